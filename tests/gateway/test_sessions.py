@@ -1,8 +1,10 @@
 import asyncio
+import shutil
 from urllib.parse import quote
 
 from tests.support.cues import Held, echo, said
 from tests.support.gateway import until
+from tests.support.provider import say
 from turnkeeper.testing import ScriptedModel, VirtualClock, call, fail
 
 
@@ -89,3 +91,20 @@ async def test_old_turns_go_unless_a_delivery_is_still_owed(site, receiver):
 
     await until(old_is_gone)
     assert [turn["id"] for turn in await client.listed("/v1/turns")] == [young["id"], owed["id"]]
+
+
+async def test_old_turns_go_though_a_hook_that_was_removed_never_heard_of_them(site, provider):
+    site.write("hooks/stuck/HOOK.yaml", "events: [agent:end]")
+    site.write("hooks/stuck/handler.py", "import threading\ndef handle(event, context): threading.Event().wait()")
+    site.configure(provider.config(), "[store]\nkeep_days = 1e-9")
+    provider.script(say("Hi."))
+    client = await site.spawn()
+    await client.run()
+    await client.kill()
+    shutil.rmtree(site.home / "hooks")
+    client = await site.serve(ScriptedModel("Hi."))
+
+    async def is_gone():
+        return not await client.listed("/v1/turns")
+
+    assert await until(is_gone)

@@ -57,6 +57,14 @@ async def finish(db: Db, n: int) -> None:
             db.announce(News(TOPIC, session))
 
 
+async def write_off(db: Db, before: float) -> None:
+    """Give up telling of turns that ended before then, and whose watcher is dead."""
+    for (owner,) in await db.run("SELECT DISTINCT owner FROM unobserved"):
+        if not await db.is_alive(owner):
+            is_old = "EXISTS (SELECT 1 FROM turns WHERE n = turn AND ended_at < $2)"
+            await db.run(f"DELETE FROM unobserved WHERE owner = $1 AND {is_old}", owner, before)
+
+
 async def sessions_behind(db: Db) -> list[str]:
     """Sessions with entries that we should tell of: our own, and those that dead processes left behind."""
     rows = await db.run(
