@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from turnkeeper.secrecy.scanner import MASK, Scanner
 from turnkeeper.tools.protocol import OUTPUT_CAP, ToolError
 
 # The pipe is open for as long as the grandchild lives.
@@ -123,6 +124,17 @@ async def test_a_background_command_is_polled_and_waited_for(bench):
     (bench.workspace / "held").write_text("two\n")
     output = await bench.call("process", action="wait", session_id=job)
     assert json.loads(output.text) == {"output": "two\n", "exit_code": 2, "status": "exited"} and output.failed
+
+
+async def test_a_secret_that_a_poll_cuts_in_two_is_masked_in_both(bench):
+    job = await start(bench, "printf 'key: correct-horse'; cat held")
+    first = ""
+    while not first:
+        first = (await bench.json("process", action="wait", session_id=job, timeout=0.02))["output"]
+    (bench.workspace / "held").write_text("-battery-staple\n")
+    second = (await bench.json("process", action="wait", session_id=job))["output"]
+    mask = Scanner(["correct-horse-battery-staple"]).mask_configured
+    assert (mask(first), mask(second)) == (f"key: {MASK}…", f"…{MASK}\n")
 
 
 async def test_only_its_session_sees_or_kills_a_background_command(bench):

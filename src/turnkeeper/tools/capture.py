@@ -26,6 +26,10 @@ class Ends:
         self._tail = (self._tail + text)[-OUTPUT_CAP:]
         self._length += len(text)
 
+    @property
+    def is_in_a_word(self) -> bool:
+        return bool(self._tail[-1:].strip())
+
     def render(self, limit: int) -> str:
         """About `limit` characters, at most OUTPUT_CAP."""
         if self._length <= limit:
@@ -80,10 +84,13 @@ class Capture:
         self._drain()
 
     def take(self) -> Ends:
-        """The output since the last call."""
+        """The output since the last call. A word that it may cut is marked, so that half a secret is masked too."""
         if self.exit_code is not None:
             self._drain()
         ends, self._ends = self._ends, Ends()
+        if self._pipe is not None and ends.is_in_a_word:
+            ends.add("…")
+            self._ends.add("…")
         return ends
 
     def _read(self) -> bool:
