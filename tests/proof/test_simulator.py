@@ -31,6 +31,17 @@ def test_a_seed_replays_exactly():
     assert one == other and b"crashes" in one
 
 
+def test_a_spin_is_reported_with_its_seed(monkeypatch):
+    async def spin(*_):
+        while True:
+            await asyncio.sleep(0)
+
+    monkeypatch.setattr(Scribe, "load_history", spin)
+    with pytest.raises(RuntimeError, match="spins") as caught:
+        list(worlds([7]))
+    assert "--first 7 " in caught.value.__notes__[0]
+
+
 def without_deduplication(patch):
     patch(admission, "_identity", lambda submission: (None, None))
     return "has 2 turns"

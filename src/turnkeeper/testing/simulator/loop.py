@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 _EPOCH = 1_767_258_000
+_MOST_ROUNDS_AT_AN_INSTANT = 100_000
 
 
 class VirtualLoop(asyncio.BaseEventLoop):
@@ -12,6 +13,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def __init__(self) -> None:
         super().__init__()
         self._time = 0.0
+        self._rounds_at_this_instant = 0
         self._selector = self
 
     def time(self) -> float:
@@ -26,6 +28,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def select(self, timeout: float | None) -> list[Any]:
         if timeout is None:
             raise RuntimeError("Everything waits, and no timer is set.")
+        self._rounds_at_this_instant = 0 if timeout else self._rounds_at_this_instant + 1
+        if self._rounds_at_this_instant > _MOST_ROUNDS_AT_AN_INSTANT:
+            raise RuntimeError("Something spins, so that time cannot pass.")
         self._time += timeout
         return []
 

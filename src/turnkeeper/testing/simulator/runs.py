@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -32,12 +33,14 @@ def worlds(seeds: Iterable[int]) -> Iterator[tuple[int, World]]:
     try:
         with tempfile.TemporaryDirectory() as folder:
             (Path(folder) / "workspace").mkdir()
-            home, disk = (
-                Home(Path(folder), Settings(tools=ToolSettings(sandbox="off")), {}, {}, frozenset()),
-                Disk(Path(folder)),
-            )
+            home = Home(Path(folder), Settings(tools=ToolSettings(sandbox="off")), {}, {}, frozenset())
+            disk = Disk(Path(folder))
             for seed in seeds:
-                world = simulate(seed, home, disk)
+                try:
+                    world = simulate(seed, home, disk)
+                except Exception as error:
+                    error.add_note(_replay(seed))
+                    raise
                 world.breaches, bugs.found = world.breaches + bugs.found, []
                 yield seed, world
     finally:
@@ -46,5 +49,21 @@ def worlds(seeds: Iterable[int]) -> Iterator[tuple[int, World]]:
 
 
 def report(seed: int, world: World) -> str:
-    replay = f"Replay it: python -m turnkeeper.testing.simulator --first {seed} --schedules 1 --trace"
-    return "\n".join([f"Seed {seed} breaks the promise:", *world.breaches[:5], replay])
+    return "\n".join([f"Seed {seed} breaks the promise:", *world.breaches[:5], _replay(seed)])
+
+
+def tally(seeds: range, *, trace: bool) -> tuple[int, Counter[str]]:
+    """Print each breach. Returns how many schedules had one, and the faults and endings that were seen."""
+    failures, seen = 0, Counter[str]()
+    for seed, world in worlds(seeds):
+        seen += world.faults
+        if trace:
+            print(*world.trace, sep="\n")
+        if world.breaches:
+            failures += 1
+            print(report(seed, world), flush=True)
+    return failures, seen
+
+
+def _replay(seed: int) -> str:
+    return f"Replay it: python -m turnkeeper.testing.simulator --first {seed} --schedules 1 --trace"
