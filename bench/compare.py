@@ -74,11 +74,9 @@ async def contest(site: Site, url: str) -> dict[str, dict[str, list[float]]]:
             alone = await run(name, 10, 1, f"alone{number}")
             if number >= len(names):  # the first round warms up
                 own = figures[name]
-                (
-                    own["cpu"].append(wide["cpu"]),
-                    own["rate"].append(wide["rate"]),
-                    own["latency"].extend(alone["latencies"]),
-                )
+                own["cpu"].append(wide["cpu"])
+                own["rate"].append(wide["rate"])
+                own["latency"].extend(alone["latencies"])
                 own["memory"].append(resident_mb(node.process.pid if name == GATEWAY else workers[name].pid))
         for name in names:
             await run(name, 190, 1, "long")

@@ -58,15 +58,8 @@ REQUESTS = [
     *(
         f"v1/turns?limit=50&{query}"
         for query in (
-            *(
-                "",
-                "after=t_200000",
-                "status=waiting",
-                "status=failed",
-                "reason=step_limit",
-                "origin=cron",
-                "session=c20000",
-            ),
+            *("", "after=t_200000", "status=waiting", "status=failed", "reason=step_limit", "origin=cron"),
+            "session=c20000",
             *("status=limited&origin=api", "status=completed&origin=cli", "status=completed&session=c20000"),
             *("status=completed&reason=provider_auth", "search=rare7", "search=notes", "search=absent"),
             *("search=notes&status=failed", "search=notes&status=stopped", "search=notes&session=c20000"),
@@ -91,7 +84,8 @@ async def stored() -> None:
         async with client() as http:
             node = await site.node()
             empty = await cpu_a_turn(http, node, "empty")
-            node.process.terminate(), node.process.wait()
+            node.process.terminate()
+            node.process.wait()
             with contextlib.closing(apsw.Connection(str(site.folder / "state.db"))) as db:
                 db.create_scalar_function("labelled", labelled)
                 db.execute(MULTIPLY).fetchall()

@@ -1,18 +1,11 @@
-"""Reading a response without trusting its size."""
+"""Fetching a platform's file without trusting its size."""
 
 from collections.abc import Mapping
 
 import aiohttp
 
 from turnkeeper.channels.protocol import ChannelError
-
-
-async def read_at_most(response: aiohttp.ClientResponse, most_bytes: int) -> bytes:
-    """The body; or, of a longer one, just enough to show that it is."""
-    body = bytearray()
-    while len(body) <= most_bytes and (chunk := await response.content.readany()):
-        body += chunk
-    return bytes(body)
+from turnkeeper.host.http import read_at_most
 
 
 async def download(url: str, headers: Mapping[str, str], most_bytes: int) -> bytes:

@@ -10,11 +10,11 @@ from typing import Any
 import aiohttp
 import msgspec
 
-from turnkeeper.channels.downloads import read_at_most
 from turnkeeper.channels.protocol import ChannelError
 from turnkeeper.config.settings.channels import VoiceSettings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import clean, one_line
+from turnkeeper.host.http import read_at_most
 from turnkeeper.host.threads import in_thread
 
 _OPENAI = "https://api.openai.com/v1"

@@ -11,7 +11,7 @@ import msgspec
 
 from turnkeeper.config.settings.gateway import WebhookSettings
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.models.transport import retry_after
+from turnkeeper.host.http import retry_after
 from turnkeeper.runtime.carriers import Parcel, SendError
 
 _SECONDS = 30

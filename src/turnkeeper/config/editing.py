@@ -1,7 +1,5 @@
 """Changes to the home's files that keep whatever else their owner wrote in them."""
 
-import fcntl
-import os
 import re
 from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
@@ -13,7 +11,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table
 
 from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, VARIABLE, fault_in, read_bindings, read_text, read_variables
-from turnkeeper.host.files import replace_file
+from turnkeeper.host.files import changing, replace_file
 
 _OF_THE_MODEL = ("name", "context_window", "max_output_tokens", "input_price", "output_price")
 _OF_THE_ENDPOINT = ("base_url", "api_key", "api_key_command", "headers", "extra_body", "server_args", *_OF_THE_MODEL)
@@ -96,14 +94,9 @@ def _reassigned(line: str, assignment: str) -> str:
 
 @contextmanager
 def _editing(file: Path) -> Iterator[None]:
-    """One editor at a time, or the later would undo the earlier. The lock is the folder's, as files get replaced."""
+    """One editor at a time, or the later would undo the earlier."""
     try:
-        folder = os.open(file.parent, os.O_RDONLY)
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
+        with changing(file.parent):
             yield
-            os.fsync(folder)
-        finally:
-            os.close(folder)
     except OSError as error:
         raise fault_in(file, f"cannot be written ({error.strerror}). Check its folder's rights and space.") from None

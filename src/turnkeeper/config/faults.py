@@ -1,10 +1,12 @@
 """Words for what a document gets wrong about a schema. No value is ever quoted: any of them may be a secret."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import inspect as schema
+
+from turnkeeper.core.spelling import did_you_mean, nearest
 
 Place = tuple[str | int, ...]
 
@@ -19,12 +21,6 @@ def spell(place: Place) -> str:
     if numbers:
         return f"[[{names}]]{numbers} {key}"
     return f"[{names}] {key}" if names else key
-
-
-def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    import difflib
-
-    return next(iter(difflib.get_close_matches(word.strip().lower(), list(choices), 1, cutoff)), None)
 
 
 def explain(document: dict[str, Any], root: type) -> str | None:
@@ -138,8 +134,8 @@ def _advice(value: Any, kind: schema.Type, place: Place) -> str:
         return f" Write its keys under {header[0]}."
     for option in _options(kind):
         match option, value:
-            case schema.LiteralType(values=choices), str() if close := nearest(value, map(str, choices)):
-                return f' Did you mean "{close}"?'
+            case schema.LiteralType(values=choices), str() if hint := did_you_mean(value, map(str, choices)):
+                return f" {hint}"
             case ((schema.BoolType() | schema.IntType() | schema.FloatType()), str()):
                 return " Write it without quotes."
             case schema.StrType(), int() | float():

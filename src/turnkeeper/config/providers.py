@@ -6,12 +6,12 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from turnkeeper.config.faults import nearest
 from turnkeeper.config.files import CONFIG_FILE
 from turnkeeper.config.home import Home
 from turnkeeper.config.presets import PRESETS, Preset
 from turnkeeper.config.settings import ModelSettings, Unchosen
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.spelling import did_you_mean, nearest
 from turnkeeper.core.text import one_line
 
 # The first of these that is set picks the provider when the file names none.
@@ -86,8 +86,7 @@ def _split(model: str, table: ModelSettings | None) -> tuple[str | None, str]:
 def _resolved(table: ModelSettings, environment: Mapping[str, str], where: str) -> ModelSettings:
     preset = PRESETS.get(table.provider)
     if preset is None:
-        close = nearest(table.provider, PRESETS)
-        cure = f'Did you mean "{close}"?' if close else 'For any compatible endpoint, write "openai" and a base_url.'
+        cure = did_you_mean(table.provider, PRESETS) or 'For any compatible endpoint, write "openai" and a base_url.'
         raise _fault(f"{where}provider must be one of {', '.join(PRESETS)}. {cure}")
     name = table.name.strip() or preset.name
     if not name:

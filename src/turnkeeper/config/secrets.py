@@ -9,9 +9,7 @@ from msgspec import Struct, structs
 
 from turnkeeper.config.presets import PRESETS
 from turnkeeper.config.settings import Secrecy, Settings
-
-# Masking a shorter value ("ollama", "none") would hide ordinary words wherever they occur.
-SHORTEST = 8
+from turnkeeper.core.text import SHORTEST_SECRET
 
 _SECRET_WORD = re.compile(
     r"(API|ACCESS|PRIVATE)?KEYS?|.*(TOKEN|SECRETS?|PASSWORD|PASSWD)|PASS(PHRASE)?|CREDENTIALS?|AUTH(ORIZATION)?|COOKIE|PAT"
@@ -30,7 +28,7 @@ def configured_secrets(
             found += _url_passwords(value)
             if _looks_secret(name, value):
                 found.append(value)
-    return frozenset(secret for value in found if len(secret := value.strip()) >= SHORTEST)
+    return frozenset(secret for value in found if len(secret := value.strip()) >= SHORTEST_SECRET)
 
 
 def without_secrets(environment: Mapping[str, str], secrets: frozenset[str]) -> dict[str, str]:

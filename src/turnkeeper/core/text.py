@@ -2,6 +2,9 @@
 
 import re
 
+# Masking a shorter value ("ollama", "none") would hide ordinary words wherever they occur.
+SHORTEST_SECRET = 8
+
 
 def clean(text: str) -> str:
     """Replace NUL and lone surrogates, which databases refuse. Split surrogate pairs are joined."""

@@ -4,36 +4,24 @@ import re
 
 _LONGEST_ACKNOWLEDGEMENT = 200
 _COURTESIES = (
-    r"(?:(?:sure|ok|okay|alright|all right|got it|of course|certainly|understood|absolutely|on it|no problem)\W+)*"
+    *("sure", "ok", "okay", "alright", "all right", "got it", "of course"),
+    *("certainly", "understood", "absolutely", "on it", "no problem"),
 )
-_SPEAKERS = r"(?:(?:first|now),? )?(?:let me|let's|i'll|i will|i'm going to|i am going to)"
+_LEADS = ("first", "now")
+_SPEAKERS = ("let me", "let's", "i'll", "i will", "i'm going to", "i am going to")
+_OPENINGS = _COURTESIES + _LEADS + _SPEAKERS
 _WORK = (
     "check|look|take a(?: quick| closer)? look|have a look|inspect|examine|investigate|read|search|run|open|fetch|scan"
     "|review|explore|dig|find|grep|list|verify|test|analy[sz]e|see (?:what|if|whether)|get (?:started|right on)"
 )
 _PROMISE = (
-    rf"{_COURTESIES}{_SPEAKERS} (?:(?:first|now|just|quickly|go ahead and|start by|begin by) )*(?:{_WORK})(?:\w?ing)?\b"
+    rf"(?:(?:{'|'.join(_COURTESIES)})\W+)*(?:(?:{'|'.join(_LEADS)}),? )?(?:{'|'.join(_SPEAKERS)}) "
+    rf"(?:(?:first|now|just|quickly|go ahead and|start by|begin by) )*(?:{_WORK})(?:\w?ing)?\b"
     r"(?P<rest>(?:[^.!?:;\n]|\.(?=\w))*)[.!:\u2026]*"
 )
 # With one of these it is an offer, a plan or already an answer.
 _NOT_NOW = (
     r"\b(?:if you|when|once|after|later|tomorrow|tonight|next|every|again|but|because|for you to)\b|[,\u2014\u2013]| - "
-)
-_OPENINGS = (
-    *("let me", "let's", "i'll", "i will", "i'm going to", "i am going to", "first", "now"),
-    *(
-        "sure",
-        "ok",
-        "alright",
-        "all right",
-        "got it",
-        "of course",
-        "certainly",
-        "understood",
-        "absolutely",
-        "on it",
-        "no problem",
-    ),
 )
 _SILENCES = {"[silent]", "silent", "no_reply", "no reply"}
 _PROSE = ("md", "markdown", "mdx", "rst", "txt", "text", "adoc", "org", "tex", "bib", "rtf", "log", "srt", "vtt", "eml")

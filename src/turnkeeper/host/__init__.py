@@ -1,1 +1,1 @@
-"""The machine underneath: time, threads and child processes."""
+"""The machine underneath: time, threads, files, child processes and the network."""

@@ -1,7 +1,22 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and one writer at a time."""
 
+import contextlib
+import fcntl
 import os
+from collections.abc import Iterator
 from pathlib import Path
+
+
+@contextlib.contextmanager
+def changing(folder: Path) -> Iterator[None]:
+    """One thread or process at a time, whose changes reach the disk. The folder is locked, as files get replaced."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def replace_file(file: Path, text: str, mode: int) -> None:

@@ -1,11 +1,6 @@
 """One request over HTTP, under deadlines on progress. Importing this imports aiohttp."""
 
 import asyncio
-import email.utils
-import ipaddress
-import math
-import time
-import urllib.request
 from collections.abc import Callable, Mapping
 
 import aiohttp
@@ -15,6 +10,7 @@ from yarl import URL
 
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.replies import FaultKind, Reply
+from turnkeeper.host.http import proxy_for, retry_after
 from turnkeeper.models.faults import MOST_ERROR_BYTES, FaultError, classify
 from turnkeeper.models.wire import Reader
 
@@ -48,7 +44,7 @@ class Transport:
     def __init__(self, url: str, settings: ModelSettings, environment: Mapping[str, str]) -> None:
         self._url = URL(url)
         self._settings = settings
-        self._proxy = _proxy_for(self._url, environment)
+        self._proxy = proxy_for(self._url, environment)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -162,36 +158,3 @@ async def _refusal(response: aiohttp.ClientResponse, reader: Reader) -> FaultErr
         body = body or b"the body of the error did not arrive"
     reader.see_refusal(body)
     return classify(body, response.status, retry_after(response.headers))
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    try:
-        if "retry-after-ms" in headers:
-            seconds = float(headers["retry-after-ms"]) / 1000
-        elif date := email.utils.parsedate_tz(headers.get("Retry-After", "")):
-            seconds = email.utils.mktime_tz(date) - time.time()
-        else:
-            seconds = float(headers.get("Retry-After", ""))
-    except (ValueError, OverflowError):
-        return None
-    return max(seconds, 0) if math.isfinite(seconds) else None
-
-
-def _proxy_for(url: URL, environment: Mapping[str, str]) -> str | None:
-    def setting(name: str) -> str:
-        return (environment.get(name) or environment.get(name.upper(), "")).strip()
-
-    proxy, host = setting(f"{url.scheme}_proxy"), url.host or ""
-    if not proxy or _is_loopback(host):
-        return None
-    if urllib.request.proxy_bypass_environment(f"{host}:{url.port}", {"no": setting("no_proxy")}):  # type: ignore[attr-defined]
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return f".{host}".rstrip(".").endswith(".localhost")
-    return address.is_loopback or address.is_unspecified

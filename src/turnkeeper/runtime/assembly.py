@@ -9,13 +9,13 @@ from typing import Protocol
 import msgspec
 from msgspec import Struct
 
-from turnkeeper.config.faults import nearest
 from turnkeeper.config.home import Home
 from turnkeeper.config.providers import endpoints
 from turnkeeper.config.settings import AgentSettings, ModelSettings
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.policy import Endpoint, Policy
+from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
 from turnkeeper.models.endpoints import open_model
 from turnkeeper.models.protocol import Model
@@ -208,6 +208,5 @@ def _endpoint(table: ModelSettings, model: Model) -> Endpoint:
 
 
 def _unknown(kind: str, name: str, known: Collection[str]) -> ConfigError:
-    close = nearest(name, known)
-    cure = f'Did you mean "{close}"?' if close else f"The {kind}s are {', '.join(known)}."
+    cure = did_you_mean(name, known) or f"The {kind}s are {', '.join(known)}."
     return ConfigError(f'There is no {kind} named "{one_line(name, 80)}". {cure if known else "None is configured."}')

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import Accepted, Outcome, ToolFinished, Vetted
+from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.messages import Call
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.runtime.assembly import Kit
@@ -82,7 +83,7 @@ class Caller:
 
 
 def _failure(call: Call, error: BaseException) -> Output:
-    if isinstance(error, ToolError):
+    if isinstance(error, ToolError | TurnkeeperError):
         return Output(f"Error: {error}", failed=True)
     log.info("The tool %s raised", call.name, exc_info=error)
     return Output(f"Error: {type(error).__name__}: {error}", failed=True)

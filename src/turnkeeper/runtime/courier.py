@@ -129,7 +129,7 @@ class Courier:
 
     def _patiently(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """A receipt that is not stored would mean a repeat."""
-        return persist(attempt, lambda: False)
+        return persist(attempt)
 
 
 async def _parcel(db: Db, attempt: Attempt, address: str) -> Parcel | None:

@@ -17,7 +17,7 @@ class Dispatcher:
     def __init__(self, services: Services, max_running: int, is_observed: Callable[[], bool]) -> None:
         self.running: dict[str, Leash] = {}
         self.lanes = Lanes(self.run_next)
-        self.summon: Callable[[str], None] | None = None  # set where something else picks the node for a session
+        self.takes_any_session = True  # not where something else picks the node for each
         self._services = services
         self._slots = asyncio.Semaphore(max_running)
         self._is_observed = is_observed

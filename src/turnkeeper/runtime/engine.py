@@ -30,7 +30,7 @@ from turnkeeper.secrecy.vault import Vault
 from turnkeeper.store import admission, attention, happenings, observed, requests, views
 from turnkeeper.store.admission import Admitted
 from turnkeeper.store.opening import store_of, vault_of
-from turnkeeper.store.protocol import Change, Listener, News, Store
+from turnkeeper.store.protocol import Change, Db, Listener, News, Store
 from turnkeeper.store.submission import Submission
 
 log = logging.getLogger(__name__)
@@ -120,26 +120,23 @@ class Engine:
 
     async def wait(self, turn: str, timeout: float | None = None) -> Turn:
         """The turn once it has ended or waits for a person; after `timeout`, as it stands."""
-        with self._settled.watch(turn) as changed, contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                while (now := await self.turn(turn)).status in (Status.QUEUED, Status.RUNNING):
-                    if self._settled.closed and not changed.is_set():
-                        raise ClosedError(turn)
-                    await changed.wait()
-                    changed.clear()
-                return now
-        return await self.turn(turn)
+        return await self._once(views.at_rest, clean(turn), timeout) or await self.turn(turn)
 
     async def ended(self, turn: str, timeout: float | None = None) -> Turn | None:
         """For a turn that nobody can be asked about. None if it is still open after `timeout`."""
+        return await self._once(views.ended, turn, timeout)
+
+    async def _once(
+        self, view: Callable[[Db, str], Awaitable[Turn | None]], turn: str, timeout: float | None
+    ) -> Turn | None:
         with self._settled.watch(turn) as changed, contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while not (ended := await self.store.read(views.ended, turn)):
+                while not (found := await self.store.read(view, turn)):
                     if self._settled.closed and not changed.is_set():
                         raise ClosedError(turn)
                     await changed.wait()
                     changed.clear()
-                return ended
+                return found
         return None
 
     def events(
@@ -178,8 +175,8 @@ class Engine:
     def _on_change(self, change: Change) -> None:
         self.services.progress.wake(change.turn)
         self.observers.wake(change.session)
-        if change.what == "queued":
-            (self.dispatcher.summon or self.dispatcher.lanes.wake)(change.session)
+        if change.what == "queued" and self.dispatcher.takes_any_session:
+            self.dispatcher.lanes.wake(change.session)
         elif change.what in ("waiting", "ended"):
             self._settled.wake(change.turn)
         if change.stop:
@@ -213,14 +210,16 @@ class Engine:
             await self._catch_up()
         elif self.hosting and tick % 10 == 0:
             await self._catch_up()
-        for turn in () if tick % 5 else await self.store.read(attention.overdue, self.clock.now()):
-            await self.store.write(requests.expire, turn, self.clock.now())
+        if tick % 5 == 0:
+            for turn in await self.store.read(attention.overdue, self.clock.now()):
+                await self.store.write(requests.expire, turn, self.clock.now())
 
     async def _catch_up(self) -> None:
         for turn, reason in await self.store.read(attention.stops):
             self.dispatcher.stop(turn, reason)
-        for session in () if self.dispatcher.summon else await self.store.read(attention.claimable_sessions):
-            self.dispatcher.lanes.wake(session)
+        if self.dispatcher.takes_any_session:
+            for session in await self.store.read(attention.claimable_sessions):
+                self.dispatcher.lanes.wake(session)
         await self.observers.catch_up()
 
 

@@ -1,6 +1,7 @@
 """One task for each key that has work, so that its work is done in order and keys never wait for each other."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Awaitable, Callable
 from contextvars import Context
@@ -28,7 +29,8 @@ class Lanes:
             return
         self._woken.add(key)
         if key not in self._tasks:
-            self._tasks[key] = asyncio.create_task(self._drive(key), context=Context())
+            task = self._tasks[key] = asyncio.create_task(self._drive(key), context=Context())
+            task.add_done_callback(functools.partial(self._forget, key))
 
     def is_busy(self, key: str) -> bool:
         return key in self._tasks
@@ -36,7 +38,7 @@ class Lanes:
     async def drain(self, key: str) -> None:
         """Wake it, and wait until it has no more to do."""
         self.wake(key)
-        if task := self._tasks.get(key):
+        while task := self._tasks.get(key):
             await asyncio.wait([task])
 
     def wake_blocked(self) -> None:
@@ -46,27 +48,28 @@ class Lanes:
             self.wake(key)
 
     async def idle(self) -> None:
-        """A task that is cancelled before it begins never takes itself off the list."""
-        while tasks := [task for task in self._tasks.values() if not task.done()]:
-            await asyncio.wait(tasks)
+        while self._tasks:
+            await asyncio.wait(self._tasks.values())
 
     async def cancel(self) -> None:
         self.closed = True
-        tasks = [task for task in self._tasks.values() if task.cancel()]
-        if tasks:
-            await asyncio.wait(tasks)
+        for task in self._tasks.values():
+            task.cancel()
+        await self.idle()
 
     async def _drive(self, key: str) -> None:
-        try:
-            while key in self._woken and not self.closed:
-                self._woken.remove(key)
-                progress = await self._guarded(key)
-                if progress == "more":
-                    self._woken.add(key)
-                elif progress == "blocked":
-                    self._blocked[key] = None
-        finally:
-            del self._tasks[key]
+        while key in self._woken and not self.closed:
+            self._woken.remove(key)
+            progress = await self._guarded(key)
+            if progress == "more":
+                self._woken.add(key)
+            elif progress == "blocked":
+                self._blocked[key] = None
+
+    def _forget(self, key: str, task: asyncio.Task[None]) -> None:
+        del self._tasks[key]
+        if key in self._woken and not task.cancelled():  # it was woken just as it finished
+            self.wake(key)
 
     async def _guarded(self, key: str) -> Progress:
         try:

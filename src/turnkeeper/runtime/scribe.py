@@ -54,9 +54,8 @@ class Scribe:
             return None
         request = intents[0] if intents and isinstance(intents[0], Requested) else None
         begins_a_step = request and request.purpose is Purpose.STEP and not self.turn.pieces
-        is_handed_over = (
-            request and request.provider == "proxy" and self.turn.model_calls
-        )  # its message must not change
+        # A message that a proxy has handed over must not change.
+        is_handed_over = request and request.provider == "proxy" and self.turn.model_calls
         heed: Heed = "stops and steers" if begins_a_step and not is_handed_over else "stops"
         write, requests = self._services.store.write, int(request is not None)
         interruption = await self.persist(

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from turnkeeper.config.faults import nearest
 from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
 
 _MOST = 20
@@ -45,9 +45,8 @@ class Targets:
         if kind in self.kinds and target.isprintable() and len(target) < 300:
             return f"{kind}:{self.kinds[kind](address)}"
         known = [*self._webhooks, *self.kinds]
-        close = nearest(target, [*self._webhooks, *(name + colon + address for name in self.kinds)], 0.7)
-        if not known:
-            cure = "Add a [webhooks.NAME] or a [channels.NAME] table to config.toml."
-        else:
-            cure = f'Did you mean "{one_line(close)}"?' if close else f"The targets are {', '.join(known)}."
+        cure = "Add a [webhooks.NAME] or a [channels.NAME] table to config.toml."
+        if known:
+            in_full = [*self._webhooks, *(name + colon + address for name in self.kinds)]
+            cure = did_you_mean(target, in_full, 0.7) or f"The targets are {', '.join(known)}."
         raise InvalidInputError(f'There is no delivery target "{one_line(target, 80)}". {cure}')

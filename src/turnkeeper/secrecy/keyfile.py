@@ -1,8 +1,9 @@
 """`secret.key`: one line of random text."""
 
-import fcntl
 import os
 from pathlib import Path
+
+from turnkeeper.host.files import changing
 
 _SHORTEST = 32
 _NOT_KEY = bytes(byte for byte in range(256) if not 0x20 < byte < 0x7F)  # what editors add: BOMs, blanks, UTF-16's NULs
@@ -21,14 +22,8 @@ def read_key(file: Path) -> bytes | None:
 
 def make_key(file: Path) -> bytes:
     """Processes that race all get the first one's key, and it is on disk before anything is sealed under it."""
-    folder = os.open(file.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        key = read_key(file) or _write_key(file)
-        os.fsync(folder)
-        return key
-    finally:
-        os.close(folder)
+    with changing(file.parent):
+        return read_key(file) or _write_key(file)
 
 
 def _write_key(file: Path) -> bytes:

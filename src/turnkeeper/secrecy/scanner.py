@@ -5,13 +5,11 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
+from turnkeeper.core.text import SHORTEST_SECRET
 from turnkeeper.secrecy.shapes import Span, shaped
 from turnkeeper.secrecy.spellings import spelled, spellings
 
 MASK = "[secret hidden]"
-
-# Masking a shorter value ("ollama", "none") would hide ordinary words wherever they occur.
-SHORTEST = 8
 
 
 def holds_mask(text: str) -> bool:
@@ -28,10 +26,10 @@ class Scanner:
             self.add(secret)
 
     def add(self, secret: str) -> None:
-        """From now on it counts as configured, unless it is shorter than SHORTEST."""
+        """From now on it counts as configured, unless it is shorter than SHORTEST_SECRET."""
         secret = secret.strip()
         with self._adding:
-            if len(secret) >= SHORTEST and secret not in self._forms:
+            if len(secret) >= SHORTEST_SECRET and secret not in self._forms:
                 self._forms = tuple({*self._forms, *spellings(secret)})
 
     def find(self, text: str) -> list[Span]:

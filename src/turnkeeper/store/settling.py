@@ -9,6 +9,7 @@ from turnkeeper.core.entries import Delegated, Ended, Entry
 from turnkeeper.core.state import State, fold
 from turnkeeper.store import fence, journal, outbox, search, tallies
 from turnkeeper.store.fence import Position
+from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Change, Db
 
 
@@ -27,8 +28,8 @@ async def settle(
         *(position.n, end.reason.status.value, end.reason.value, now),
     )
     db.announce(Change(position.turn, position.session, "ended", ending=ending))
-    facets = {"status": end.reason.status.value, "reason": end.reason.value, "origin": origin, "sender": sender}
-    await search.index(db, position.n, turn.accepted, ending, session=position.session, parent=parent, **facets)
+    found_by = TurnFilter(position.session, end.reason.status.value, end.reason.value, origin, sender, parent)
+    await search.index(db, position.n, turn.accepted, ending, **found_by.facets)
     if end.reason is not Reason.STEERED:
         await outbox.add_ending(db, position.n, turn.accepted.deliver, ending)
         await _pass_on(db, position, turn, ending)

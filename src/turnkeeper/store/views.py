@@ -1,7 +1,6 @@
 """Turns and sessions, as the surfaces show them. Secrets are masked, but for the answer of one turn fetched by id."""
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Accepted, Asked, Ended, Entry
@@ -9,7 +8,8 @@ from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.replies import Usage
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Delivery, Session, Turn, instant
-from turnkeeper.store import journal, search
+from turnkeeper.store import journal
+from turnkeeper.store.filters import TurnFilter, selection
 from turnkeeper.store.protocol import Db, Row
 
 _COLUMNS = """
@@ -27,20 +27,7 @@ _SESSIONS = """
            (SELECT count(*) FROM turns WHERE session = name AND ended_at IS NULL), created_at, updated_at
     FROM sessions
 """
-_OPEN = (Status.QUEUED, Status.RUNNING, Status.WAITING)
-_NARROWEST_FIRST = ("parent", "session", "reason", "status", "origin")
-_AS_IT_IS = " || ''"
 Place = tuple[float, str]  # of a session in the list: when it was last used, and its name
-
-
-class TurnFilter(Struct, frozen=True):
-    session: str | None = None
-    status: str | None = None
-    reason: str | None = None
-    origin: str | None = None
-    sender: str | None = None
-    parent: str | None = None
-    words: tuple[str, ...] = ()  # all in the message or the answer of an ended turn
 
 
 class Record(Struct, frozen=True):
@@ -67,6 +54,14 @@ async def turn(db: Db, turn_id: str, *, masked: bool = False) -> Turn:
     raise _no_turn(turn_id)
 
 
+async def at_rest(db: Db, turn_id: str) -> Turn | None:
+    """If it has ended, or waits for a person."""
+    if await db.run("SELECT 1 FROM turns WHERE id = $1 AND status IN ('queued', 'running')", turn_id):
+        return None
+    found = await turn(db, turn_id)
+    return None if found.status in (Status.QUEUED, Status.RUNNING) else found  # another node has just woken it
+
+
 async def ended(db: Db, turn_id: str) -> Turn | None:
     if await db.run("SELECT 1 FROM turns WHERE id = $1 AND ended_at IS NULL", turn_id):
         return None
@@ -75,30 +70,9 @@ async def ended(db: Db, turn_id: str) -> Turn | None:
 
 async def turns(db: Db, wanted: TurnFilter, limit: int, after: str | None = None) -> list[Turn]:
     """Newest first, from the one past the turn `after`."""
-    facets = {name: value for name, value in asdict(wanted).items() if isinstance(value, str)}
-    is_open, has_ended = wanted.status in _OPEN, bool(wanted.words or wanted.status or wanted.reason)
-    values: list[object] = [limit, *facets.values()]
-    # A planner without statistics would walk a million turns of one origin, in search of the few that pass the rest.
-    # So only the narrowest column is left bare for its index, and the others are made expressions.
-    narrowest = next((name for name in _NARROWEST_FIRST if name in facets), None)
-    if is_open and narrowest not in ("parent", "session"):
-        narrowest = None
-    conditions = [f"{name if name == narrowest else name + _AS_IT_IS} = ${at}" for at, name in enumerate(facets, 2)]
-    tables, order = "turns", "n + 0" if is_open else "n"
-    if is_open or has_ended:  # said so that the partial indexes apply
-        conditions.append("ended_at IS NULL" if is_open else "ended_at IS NOT NULL")
-    if wanted.words or (has_ended and not is_open and len(facets) > 1):
-        words = [*map(search.spaced, wanted.words), *search.labels(**facets)]
-        matches, query = db.matching(words, len(values) + 1)
-        tables, order = "texts CROSS JOIN turns", "texts.rowid"
-        conditions += ["n = texts.rowid", matches]
-        values.append(query)
-    if after:
-        values.append(await number(db, after))
-        conditions.append(f"{order} < ${len(values)}")
-    where = " AND ".join(conditions) or "TRUE"
-    rows = await db.run(f"{_COLUMNS} FROM {tables} {_ENTRIES} WHERE {where} ORDER BY {order} DESC LIMIT $1", *values)
-    return [await _turn(db, row, masked=True) for row in rows]
+    way = selection(db, wanted, await number(db, after) if after else None)
+    query = f"{_COLUMNS} FROM {way.tables} {_ENTRIES} WHERE {way.where} ORDER BY {way.order} DESC LIMIT $1"
+    return [await _turn(db, row, masked=True) for row in await db.run(query, limit, *way.values)]
 
 
 async def accepted(db: Db, turn_id: str) -> Accepted:

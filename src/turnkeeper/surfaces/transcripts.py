@@ -10,6 +10,7 @@ from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Accepted, Ended, Outcome, Replied, ToolFinished
 from turnkeeper.core.turns import instant
 from turnkeeper.store import views
+from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.views import Record
 
@@ -47,7 +48,7 @@ async def page_of_transcript(
 ) -> tuple[list[ShownMessage], Place | None]:
     """Newest first, and the `after` for the rest."""
     await views.session(db, session)
-    turns = [turn.id for turn in await views.turns(db, views.TurnFilter(session), limit + 1, after and after[0])]
+    turns = [turn.id for turn in await views.turns(db, TurnFilter(session), limit + 1, after and after[0])]
     page: list[ShownMessage] = []
     for turn, count in [*([after] if after else []), *((turn, None) for turn in turns)]:
         messages = list(_messages(await views.record(db, turn)))[:count]

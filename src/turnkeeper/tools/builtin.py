@@ -8,7 +8,7 @@ from turnkeeper.tools.clarify import clarify
 from turnkeeper.tools.files.read import read_file
 from turnkeeper.tools.files.search import search_files
 from turnkeeper.tools.files.write import patch, write_file
-from turnkeeper.tools.home import Home
+from turnkeeper.tools.home import GuardedHome
 from turnkeeper.tools.protocol import Tool
 from turnkeeper.tools.shell.background import Background
 from turnkeeper.tools.shell.sandbox import Sandbox
@@ -19,7 +19,7 @@ class Builtins:
     """`environment` is all that commands get. Raises ConfigError if a sandbox is required and none works."""
 
     def __init__(self, settings: ToolSettings, *, home: Path, environment: Mapping[str, str]) -> None:
-        private, seconds = Home(home), settings.timeout_seconds
+        private, seconds = GuardedHome(home), settings.timeout_seconds
         self._sandbox = Sandbox(settings, private, environment)
         self._background = Background(seconds)
         tools = (

@@ -19,7 +19,7 @@ def inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
-class Home:
+class GuardedHome:
     def __init__(self, path: Path) -> None:
         self.path = os.path.realpath(path)
         self.open_folders = tuple(f"{self.path}/{name}" for name in OPEN_FOLDERS)

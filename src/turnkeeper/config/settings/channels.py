@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from turnkeeper.config.settings.kinds import Seconds, Secret, Table
+from turnkeeper.config.settings.kinds import Amount, Seconds, Secret, Table
 
 
 class ChannelSettings(Table, frozen=True):
@@ -22,7 +22,7 @@ class ChannelSettings(Table, frozen=True):
     """The profile that answers."""
     preview_seconds: Annotated[float, Meta(ge=0)] = 1.5
     """The pause between updates of a live preview. 0 turns previews off."""
-    max_file_mb: Seconds = 20
+    max_file_mb: Amount = 20
     """The largest attachment that is taken."""
 
 

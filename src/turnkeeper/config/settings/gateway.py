@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from turnkeeper.config.settings.kinds import Pause, Positive, Seconds, Secret, Table
+from turnkeeper.config.settings.kinds import Amount, Pause, Positive, Seconds, Secret, Table
 
 
 class ServerSettings(Table, frozen=True):
@@ -44,7 +44,7 @@ class StoreSettings(Table, frozen=True):
     """How long a node may be silent before its turns are taken over."""
     connections: Positive = 8
     """Connections to PostgreSQL for this process's transactions. It opens up to 8 more for other work."""
-    keep_days: Seconds | None = None
+    keep_days: Amount | None = None
     """The gateway deletes turns this long after their ending, with their idempotency keys. Default: never."""
 
 

@@ -18,6 +18,7 @@ class Unchosen(int):
 
 
 Seconds = Annotated[float, Meta(gt=0)]
+Amount = Annotated[float, Meta(gt=0)]
 Pause = Annotated[float, Meta(ge=0)]
 Dollars = Annotated[float, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=0)]

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from turnkeeper.config.faults import nearest
 from turnkeeper.config.home import Home
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean
 from turnkeeper.extensions.hooks.names import GATES, OBSERVERS
 from turnkeeper.extensions.hooks.registry import Callback, Registry, Source, with_accepted_keywords
@@ -40,8 +40,8 @@ class PluginContext:
         if not callable(callback):
             raise ConfigError(f"The callback for {event} is not a function.")
         if event not in OBSERVERS + GATES:
-            hint = f' Did you mean "{close}"?' if (close := nearest(event, OBSERVERS + GATES, 0.8)) else ""
-            self._source.problems.append(f'The hook "{event}" is not supported, and is never called.{hint}')
+            hint = did_you_mean(event, OBSERVERS + GATES, 0.8)
+            self._source.problems.append(f'The hook "{event}" is not supported, and is never called. {hint}'.rstrip())
             return
         accepting, is_async = with_accepted_keywords(callback), inspect.iscoroutinefunction(callback)
         self._registry.callbacks.append(Callback(self._source, event, lambda _, keys: accepting(**keys), is_async))

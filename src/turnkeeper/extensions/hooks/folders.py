@@ -3,9 +3,9 @@
 import inspect
 from pathlib import Path
 
-from turnkeeper.config.faults import nearest
 from turnkeeper.config.files import fault_in
 from turnkeeper.config.yaml import file_named, read_mapping
+from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.extensions.hooks.modules import cause, folders_in, import_file
 from turnkeeper.extensions.hooks.names import COMMAND, FOLDER_EVENTS, GATES, OBSERVERS, matches
 from turnkeeper.extensions.hooks.registry import Callback, Registry, Source
@@ -48,5 +48,4 @@ def _load(folder: Path, source: Source) -> list[Callback]:
 def _unknown(event: str) -> str:
     if event in OBSERVERS + GATES:
         return f"{event} is for plugins, and is not fired for a hook folder."
-    close = nearest(event, FOLDER_EVENTS)
-    return f'The event "{event}" is not supported.' + (f' Did you mean "{close}"?' if close else "")
+    return f'The event "{event}" is not supported. {did_you_mean(event, FOLDER_EVENTS)}'.rstrip()

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from turnkeeper.config.faults import nearest
 from turnkeeper.config.home import Home
 from turnkeeper.config.yaml import file_named, read_mapping
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.extensions.hooks.context import PluginContext, unset_among
 from turnkeeper.extensions.hooks.modules import cause, folders_in, import_file
 from turnkeeper.extensions.hooks.registry import Registry, Source
@@ -65,9 +65,8 @@ def _from_entry_point(name: str, folders: Collection[str]) -> Callable[[PluginCo
 
     installed = entry_points(group=_GROUP)
     if name not in installed.names:
-        close = nearest(name, [*folders, *installed.names])
-        hint = f' Did you mean "{close}"?' if close else ""
-        raise ConfigError(f"There is no folder plugins/{name}, and no installed package offers it.{hint}")
+        hint = did_you_mean(name, [*folders, *installed.names])
+        raise ConfigError(f"There is no folder plugins/{name}, and no installed package offers it. {hint}".rstrip())
     loaded = installed[name].load()
     return loaded if callable(loaded) else _register_of(loaded)
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.store import views
+from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db, Store
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
@@ -42,13 +43,13 @@ async def _found(db: Db, context: Context, words: tuple[str, ...], limit: int) -
     return list(some.values())[:limit]
 
 
-def _within_reach(context: Context, words: tuple[str, ...]) -> views.TurnFilter:
+def _within_reach(context: Context, words: tuple[str, ...]) -> TurnFilter:
     """A direct chat finds its user's own turns. A group, which others read too, finds only its own."""
     if not context.choices.confined:
-        return views.TurnFilter(words=words)
+        return TurnFilter(words=words)
     if context.sender.user and context.sender.chat_type == "dm":
-        return views.TurnFilter(sender=f"{context.origin}:{context.sender.user}", words=words)
-    return views.TurnFilter(context.session, words=words)
+        return TurnFilter(sender=f"{context.origin}:{context.sender.user}", words=words)
+    return TurnFilter(context.session, words=words)
 
 
 def _shown(turn: Turn, words: tuple[str, ...]) -> str:

@@ -1,7 +1,6 @@
 """Reading and writing files that the agent's own commands can reach too, and so may have replaced by a link."""
 
 import contextlib
-import fcntl
 import functools
 import os
 import stat
@@ -11,8 +10,8 @@ from pathlib import Path
 from turnkeeper.config.files import read_text
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import clean
-from turnkeeper.host.files import replace_file
-from turnkeeper.tools.home import Home, inside
+from turnkeeper.host.files import changing, replace_file
+from turnkeeper.tools.home import GuardedHome, inside
 from turnkeeper.tools.protocol import ToolError
 
 _MOST_BYTES = 1_000_000
@@ -20,7 +19,7 @@ _MOST_BYTES = 1_000_000
 
 class Shelf:
     def __init__(self, home: Path) -> None:
-        self._private = Home(home)
+        self._private = GuardedHome(home)
 
     def read(self, file: Path) -> str:
         """Empty if there is no such file. Raises ToolError."""
@@ -48,12 +47,8 @@ class Shelf:
     def changing(self, folder: Path) -> Iterator[None]:
         """One writer at a time, among turns and processes. It blocks."""
         folder.mkdir(mode=0o700, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with changing(folder):
             yield
-        finally:
-            os.close(descriptor)
 
     def write(self, folder: Path, file: Path, text: str) -> None:
         check_within(folder, file)

@@ -3,12 +3,10 @@
 import itertools
 import re
 import shutil
-from collections.abc import Callable
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.extensions.knowledge.shelf import check_within
 from turnkeeper.extensions.knowledge.skills import FILE, Skills, described
 from turnkeeper.host.threads import in_thread
@@ -34,23 +32,16 @@ class Manage(Struct, frozen=True):
 
 def skill_tools(skills: Skills) -> list[Tool]:
     def view(call: View, context: Context) -> Prepared:
-        return Prepared(lambda: in_thread(_told, lambda: _view(skills, call)))
+        return Prepared(lambda: in_thread(lambda: Output(_view(skills, call))))
 
     def manage(call: Manage, context: Context) -> Prepared:
         risk = "it deletes a skill" if call.action == "delete" else None
-        return Prepared(lambda: in_thread(_told, lambda: _manage(skills, call)), risk)
+        return Prepared(lambda: in_thread(lambda: Output(_manage(skills, call))), risk)
 
     return [
         define("skill_view", "Load a skill. Without a name, list them.", View, view, repeatable=True),
         define("skill_manage", "Save a way of working as a skill, for later sessions.", Manage, manage),
     ]
-
-
-def _told(work: Callable[[], str]) -> Output:
-    try:
-        return Output(work())
-    except TurnkeeperError as error:
-        raise ToolError(str(error)) from None
 
 
 def _view(skills: Skills, call: View) -> str:

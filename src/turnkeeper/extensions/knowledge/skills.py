@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from turnkeeper.config.faults import nearest
 from turnkeeper.config.files import fault_in, read_text
 from turnkeeper.config.yaml import parse_mapping
 from turnkeeper.core.errors import ConfigError, InvalidInputError, TurnkeeperError
+from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.extensions.knowledge.shelf import Shelf, shelf_of
 from turnkeeper.runtime.engine import Engine
@@ -103,9 +103,7 @@ class Skills:
             raise InvalidInputError(
                 f'"{one_line(name, 80)}" may be any of {", ".join(one.name for one in fitting)}. Name one.'
             )
-        cure = (
-            f'Did you mean "{close}"?' if (close := nearest(name, skills)) else f"Skills are folders in {self.folder}."
-        )
+        cure = did_you_mean(name, skills) or f"Skills are folders in {self.folder}."
         raise InvalidInputError(f'There is no skill named "{one_line(name, 80)}". {cure}')
 
     def read(self, skill: Skill, file: Path) -> str:

@@ -9,8 +9,8 @@ from mcp.client.streamable_http import streamable_http_client
 from yarl import URL
 
 from turnkeeper.config.settings.mcp import McpSettings
+from turnkeeper.host.http import proxy_for
 from turnkeeper.models.sse import MOST_LINE_BYTES
-from turnkeeper.models.transport import _proxy_for
 
 _CURES = dict.fromkeys((401, 403), "Check the key in headers") | dict.fromkeys((404, 405), "Check url")
 
@@ -31,7 +31,7 @@ class HttpLink:
             timeout=httpx2.Timeout(None, connect=self._settings.connect_seconds),
             limits=httpx2.Limits(max_connections=None),
             event_hooks={"response": [self._note]},
-            proxy=_proxy_for(URL(url), self._environment),
+            proxy=proxy_for(URL(url), self._environment),
             trust_env=False,
         )
         transport = streamable_http_client(

@@ -10,7 +10,7 @@ from msgspec import Struct
 from yarl import URL
 
 from turnkeeper.core.text import one_line
-from turnkeeper.models.transport import _proxy_for
+from turnkeeper.host.http import proxy_for, read_at_most
 from turnkeeper.tools.protocol import ToolError
 
 # Sites refuse a client that does not name itself in this form.
@@ -47,7 +47,7 @@ async def download(method: str, url: str, reach: Reach, most_bytes: int, **optio
     connector, no_limit = aiohttp.TCPConnector(socket_factory=open_socket), aiohttp.ClientTimeout()
     try:
         async with aiohttp.ClientSession(connector=connector, headers=_USUAL_HEADERS, timeout=no_limit) as session:
-            proxy = None if reach.admits else _proxy_for(URL(url), reach.environment)
+            proxy = None if reach.admits else proxy_for(URL(url), reach.environment)
             async with session.request(method, url, proxy=proxy, max_field_size=65_536, **options) as response:
                 return await _read(response, most_bytes)
     except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
@@ -55,11 +55,8 @@ async def download(method: str, url: str, reach: Reach, most_bytes: int, **optio
 
 
 async def _read(response: aiohttp.ClientResponse, most_bytes: int) -> Download:
-    body = bytearray()
-    while len(body) <= most_bytes and (read := await response.content.read(65_536)):  # inflated as it is read
-        body += read
-    kind = response.headers.get("Content-Type", "")
-    return Download(str(response.url), response.status, kind, bytes(body[:most_bytes]), len(body) <= most_bytes)
+    body, kind = await read_at_most(response, most_bytes), response.headers.get("Content-Type", "")
+    return Download(str(response.url), response.status, kind, body[:most_bytes], len(body) <= most_bytes)
 
 
 def _explained(error: Exception, refused: list[str]) -> str:

@@ -45,7 +45,7 @@ class Batch:
 
     async def _turn(self, text: str, key: str) -> Turn:
         async with self._slots:
-            return await persist(lambda: self._to_its_ending(text, key), lambda: False)
+            return await persist(lambda: self._to_its_ending(text, key))
 
     async def _to_its_ending(self, text: str, key: str) -> Turn:
         engine, latest = self._engine, None

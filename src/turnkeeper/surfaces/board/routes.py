@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from turnkeeper.core.entries import Choices
 from turnkeeper.store.tasks import Card, State
 from turnkeeper.surfaces.board.board import Board, Task
-from turnkeeper.surfaces.http.inputs import Input, Page, Paging, given_fields, numeric_cursor
+from turnkeeper.surfaces.http.inputs import Input, Page, Paging, given_fields, numbered_page, numeric_cursor
 from turnkeeper.surfaces.http.routes import route
 
 
@@ -53,7 +53,7 @@ class TaskRoutes:
     async def list_tasks(self, query: TaskQuery) -> Page[Task]:
         """List tasks, newest first."""
         found, rest = await self._board.listed(query.state, query.limit, numeric_cursor(query.after))
-        return Page(found, None if rest is None else str(rest))
+        return numbered_page(found, rest)
 
     @route("GET", "/v1/tasks/{task}")
     async def get_task(self, task: str) -> Task:

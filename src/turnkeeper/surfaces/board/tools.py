@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import tasks
 from turnkeeper.store.tasks import Card
@@ -69,10 +68,7 @@ class Kanban:
     def _tool(self, name: str, description: str, shape: type[A], act: Callable[[A, Context], Awaitable[str]]) -> Tool:
         def prepare(call: A, context: Context) -> Prepared:
             async def run() -> Output:
-                try:
-                    return Output(await act(call, context))
-                except TurnkeeperError as error:
-                    raise ToolError(str(error)) from None
+                return Output(await act(call, context))
 
             return Prepared(run)
 

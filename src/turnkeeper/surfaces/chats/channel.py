@@ -18,7 +18,7 @@ from turnkeeper.runtime.lanes import Lanes, Progress
 from turnkeeper.runtime.patience import persist
 from turnkeeper.store import chats
 from turnkeeper.surfaces.chats.carrier import ChatCarrier
-from turnkeeper.surfaces.chats.commands import command_in
+from turnkeeper.surfaces.chats.commands import typed_in
 from turnkeeper.surfaces.chats.desk import Desk
 from turnkeeper.surfaces.chats.presence import Presence
 from turnkeeper.surfaces.gateway import Check, Gateway
@@ -59,7 +59,7 @@ class Channel:
 
     async def receive(self, message: Incoming) -> None:
         sender = message.sender
-        if not (message.is_addressed or message.pressed or self._desk.knows(command_in(message.text))):
+        if not (message.is_addressed or message.pressed or self._desk.knows(typed_in(message.text))):
             return
         if sender.user not in self._allowed:
             self._note_stranger(sender.user)
@@ -148,4 +148,4 @@ class Channel:
 
 
 def _patiently(attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-    return persist(attempt, lambda: False)
+    return persist(attempt)

@@ -1,20 +1,20 @@
 """The chat commands. Each runs in the transaction that marks its message as handled, and returns its reply."""
 
 import contextlib
-import re
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.text import count
-from turnkeeper.runtime.commands import Typed
+from turnkeeper.runtime.commands import Typed, command_in
 from turnkeeper.store import chats, requests, views
+from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
 from turnkeeper.surfaces.chats.exchange import Exchange
 from turnkeeper.surfaces.phrases import spending
 
-_SLASHED = re.compile(r"/([A-Za-z][\w-]{0,40})(?:\s+(.*))?", re.DOTALL)
+ALIASES = {"reset": "new", "start": "help"}
 _TURNS_COUNTED = 1000
 
 
@@ -23,14 +23,8 @@ class Command(NamedTuple):
     run: Callable[[Db, Exchange, str], Awaitable[str | None]] | None = None  # None: the desk does it
 
 
-def command_in(text: str) -> Typed | None:
-    """A path such as /etc/hosts is no command."""
-    found = _SLASHED.fullmatch(text.strip())
-    return Typed(canonical(found[1]), found[1], found[2] or "") if found else None
-
-
-def canonical(name: str) -> str:
-    return {"reset": "new", "start": "help"}.get(name.lower(), name.lower())
+def typed_in(text: str) -> Typed | None:
+    return command_in(text.strip(), ALIASES)
 
 
 async def _stop(db: Db, exchange: Exchange, _: str) -> str | None:
@@ -53,7 +47,7 @@ async def _new(db: Db, exchange: Exchange, _: str) -> str:
 
 
 async def _retry(db: Db, exchange: Exchange, _: str) -> str | None:
-    for turn in await views.turns(db, views.TurnFilter(exchange.session, sender=exchange.sender), 1):
+    for turn in await views.turns(db, TurnFilter(exchange.session, sender=exchange.sender), 1):
         await exchange.submit(db, (await views.accepted(db, turn.id)).message, exchange.busy)
         return None
     return "There is no message of yours to send again."
@@ -74,7 +68,7 @@ async def _status(db: Db, exchange: Exchange, _: str) -> str:
     if open_turns := await chats.open_turns(db, exchange.session):
         first, *behind = open_turns
         return "\n".join([*lines, f"Turn `{first.id}` is {first.status}, with {count(len(behind), 'message')} queued."])
-    last = await views.turns(db, views.TurnFilter(exchange.session), 1)
+    last = await views.turns(db, TurnFilter(exchange.session), 1)
     ended = [f"The last turn, `{turn.id}`, ended as {turn.status}: `{turn.reason}`." for turn in last]
     return "\n".join([*lines, "Nothing is running.", *ended])
 
@@ -92,7 +86,7 @@ async def _compress(db: Db, exchange: Exchange, _: str) -> str:
 
 
 async def _usage(db: Db, exchange: Exchange, _: str) -> str:
-    turns = await views.turns(db, views.TurnFilter(exchange.session), _TURNS_COUNTED)
+    turns = await views.turns(db, TurnFilter(exchange.session), _TURNS_COUNTED)
     if not turns:
         return "Nothing has been used yet."
     return f"Last turn: {spending(turns[:1])}.\nLast {count(len(turns), 'turn')}: {spending(turns)}."

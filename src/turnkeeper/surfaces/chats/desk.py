@@ -11,20 +11,19 @@ from turnkeeper.channels.chats import Addresses
 from turnkeeper.channels.protocol import ChannelError, Incoming, Platform
 from turnkeeper.channels.voice import Voice
 from turnkeeper.config.editing import editing_settings
-from turnkeeper.config.faults import nearest
 from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import InvalidInputError, StoreError, TurnkeeperError
 from turnkeeper.core.messages import User
-from turnkeeper.runtime.commands import Typed
+from turnkeeper.runtime.commands import Typed, canonical, no_such_command
 from turnkeeper.runtime.patience import persist
 from turnkeeper.store import chats
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
 from turnkeeper.surfaces.chats.attachments import Unpacker
 from turnkeeper.surfaces.chats.carrier import choices_of
-from turnkeeper.surfaces.chats.commands import COMMANDS, canonical, command_in
+from turnkeeper.surfaces.chats.commands import ALIASES, COMMANDS, typed_in
 from turnkeeper.surfaces.chats.exchange import Exchange
 from turnkeeper.surfaces.gateway import Gateway
 
@@ -47,7 +46,7 @@ class Desk:
 
     def expect(self, session: str, message: Incoming) -> None:
         """A stop does not wait for the downloads and transcriptions that are ahead of it."""
-        if (typed := command_in(message.text)) and typed.name in ("stop", "new"):
+        if (typed := typed_in(message.text)) and typed.name in ("stop", "new"):
             self._stops[session] = message.id
             if unpacking := self._unpacking.get(session):
                 unpacking.cancel()
@@ -74,7 +73,7 @@ class Desk:
         message = exchange.message
         if message.pressed is not None:
             await self._commit(exchange, n, lambda db: _press(db, exchange, message.pressed or ""))
-        elif typed := command_in(message.text):
+        elif typed := typed_in(message.text):
             await self._command(exchange, n, typed)
         else:
             await self._submit(exchange, n, message.text, None)
@@ -88,13 +87,13 @@ class Desk:
         if isinstance(vetted, str):
             await self._reply(exchange, n, vetted)
             return
-        typed = vetted._replace(name=canonical(vetted.name))
+        typed = vetted._replace(name=canonical(vetted.name, ALIASES))
         if typed.name in COMMANDS and (run := COMMANDS[typed.name].run):
             await self._commit(exchange, n, lambda db: run(db, exchange, typed.arguments))
         elif typed.name not in COMMANDS and (added := self._engine.commands.added.get(typed.name)):
             await self._reply(exchange, n, None)  # handled first: it may have an effect, which a crash must not repeat
             if reply := await added.run(typed.arguments):
-                await persist(lambda: self._engine.store.write(exchange.say, reply), lambda: False)
+                await persist(lambda: self._engine.store.write(exchange.say, reply))
         else:
             await self._own_command(exchange, n, typed)
 
@@ -115,15 +114,14 @@ class Desk:
                 await self._reply(exchange, n, "Restarting.")
                 self._gateway.leave(Reason.RESTART)
             case name:
-                cure = f"Did you mean /{close}?" if (close := nearest(name, self._summaries())) else "/help lists them."
-                raise InvalidInputError(f"There is no command /{name}. {cure}")
+                raise InvalidInputError(no_such_command(name, self._summaries()))
 
     async def _submit(self, exchange: Exchange, n: int, text: str, busy: Busy | None) -> None:
         said = await self._unpack(exchange, text) if exchange.message.attachments else User(text)
 
         async def effect(db: Db) -> str | None:
             waiting = None if busy else await exchange.pending(db)
-            if waiting and waiting[1].kind == "question" and waiting[2] and said.text.strip():
+            if waiting and waiting.pending.kind == "question" and waiting.is_theirs and said.text.strip():
                 await exchange.decide(db, answer=said.text.strip())
                 if said.images:  # an answer holds only text
                     await exchange.submit(db, User("[The image of my answer]", said.images), "steer")
@@ -161,7 +159,7 @@ class Desk:
             if reply := await effect(db):
                 await exchange.say(db, reply)
 
-        await persist(lambda: self._engine.store.write(chats.handle, n, exchange.session, with_reply), lambda: False)
+        await persist(lambda: self._engine.store.write(chats.handle, n, exchange.session, with_reply))
 
 
 async def _press(db: Db, exchange: Exchange, data: str) -> str:
@@ -170,6 +168,6 @@ async def _press(db: Db, exchange: Exchange, data: str) -> str:
         await exchange.decide(db, approve=choice == "approve", only=pending)
         return "Approved." if choice == "approve" else "Denied."
     waiting = await exchange.pending(db)
-    answers = {str(place): text for place, text in enumerate(choices_of(waiting[1]))} if waiting else {}
+    answers = {str(place): text for place, text in enumerate(choices_of(waiting.pending))} if waiting else {}
     await exchange.decide(db, answer=answers.get(choice), only=pending)
     return f"You chose: {answers[choice]}"

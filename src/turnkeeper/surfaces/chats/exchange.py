@@ -1,5 +1,7 @@
 """One stored chat message, and what can be done about it inside the transaction that handles it."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -11,6 +13,12 @@ from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import admission, chats, outbox, requests, views
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
+
+
+class Waiting(NamedTuple):
+    turn: str
+    pending: Pending
+    is_theirs: bool  # the turn is the sender's own
 
 
 class Exchange(Struct, frozen=True):
@@ -61,19 +69,19 @@ class Exchange(Struct, frozen=True):
         await admission.admit(db, replace(checked, choices=await self.choices(db)), self.now)
         await self.remember(db, "compact", None)
 
-    async def pending(self, db: Db) -> tuple[str, Pending, bool] | None:
-        """The turn that was waiting when this message came, for what, and whether it is the sender's own."""
+    async def pending(self, db: Db) -> Waiting | None:
+        """The turn that was waiting when this message came."""
         for turn in (await chats.open_turns(db, self.session))[:1]:
             if await chats.was_waiting_at(db, turn.id, self.received_at):
                 pending = (await views.turn(db, turn.id)).pending
-                return (turn.id, pending, turn.sender == self.sender) if pending else None
+                return Waiting(turn.id, pending, turn.sender == self.sender) if pending else None
         return None
 
     async def decide(
         self, db: Db, *, approve: bool | None = None, answer: str | None = None, only: str | None = None
     ) -> None:
         waiting = await self.pending(db)
-        if waiting is None or only not in (None, waiting[1].id):
+        if waiting is None or only not in (None, waiting.pending.id):
             raise ConflictError("That is no longer pending." if only else "Nothing is waiting for a decision.")
         turn, pending, is_theirs = waiting
         if not is_theirs:

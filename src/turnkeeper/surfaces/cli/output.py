@@ -59,6 +59,13 @@ def say_json(value: object) -> None:
     stream.flush()
 
 
+def say_either(value: object, text: str, as_json: bool) -> None:
+    if as_json:
+        say_json(value)
+    else:
+        say(text)
+
+
 def table(rows: Sequence[Sequence[object]]) -> str:
     """Columns that line up. Nothing is cut or wrapped, so an id can be copied."""
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]

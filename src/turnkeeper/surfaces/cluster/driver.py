@@ -37,12 +37,12 @@ class Driver:
         self._most = gateway.engine.home.settings.server.max_running
         self._is_launched = self._is_waking = False
         self._driving = 0
-        self._lingering: set[str] = set()
+        self._lingering: set[str] = set()  # driven here, and DBOS may not have recorded the end yet
         self._ending: Awaitable[None] | None = None
 
     def install(self) -> None:
         gateway = self._gateway
-        self._dispatcher.summon = self._summon
+        self._dispatcher.takes_any_session = False
         gateway.engine.listeners.append(self._hear)
         gateway.on_open.append(self._launch)
         gateway.chores["dispatch"] = self._sweep
@@ -101,11 +101,6 @@ class Driver:
             if self._driving + 1 >= self._most:
                 self._wake_soon()
 
-    def _summon(self, session: str) -> None:
-        """DBOS starts no other driver until it has recorded this one's end, so up to then the session is still ours."""
-        if session in self._lingering or self._dispatcher.lanes.is_busy(session):
-            self._dispatcher.lanes.wake(session)
-
     def _wake_soon(self) -> None:
         def wake() -> None:
             self._is_waking = False
@@ -119,15 +114,24 @@ class Driver:
         if self._is_launched:
             DBOS.wake_queue(_QUEUE)
 
-    def _begin(self, session: str) -> None:
-        """DBOS takes some 40 ms to hand a workflow out. A node with nothing to do begins meanwhile, under its claim."""
-        if self._is_launched and not (self._driving or self._dispatcher.running or self._gateway.leaving):
-            self._dispatcher.lanes.wake(session)
-        self._wake()
+    def _may_run_ahead(self, queued: Change) -> bool:
+        """DBOS takes some 40 ms to hand a workflow out. Meanwhile a turn may begin here, fenced by its claim.
+
+        It does if no other node would be sooner: ours is still the session's driver, or is idle and admitted the turn.
+        """
+        if queued.session in self._lingering or self._dispatcher.lanes.is_busy(queued.session):
+            return True
+        is_idle = self._is_launched and not (self._driving or self._dispatcher.running or self._gateway.leaving)
+        return is_idle and not queued.is_remote
 
     def _hear(self, change: Change | News | None) -> None:
         if isinstance(change, Change) and change.what == "queued":
-            self._wake_soon() if change.is_remote else self._begin(change.session)
+            if self._may_run_ahead(change):
+                self._dispatcher.lanes.wake(change.session)
+            if change.is_remote:
+                self._wake_soon()
+            else:
+                self._wake()
         elif change == News(REBORN):  # its turns are other nodes' by now
             for leash in self._dispatcher.running.values():
                 leash.leave(Reason.RESTART)

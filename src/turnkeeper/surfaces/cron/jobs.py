@@ -10,6 +10,7 @@ from turnkeeper.core.turns import Delivery, Turn, instant
 from turnkeeper.extensions.knowledge.skills import Skills
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import admission, jobs, views
+from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.jobs import Plan, State, StoredJob
 from turnkeeper.store.protocol import Db
@@ -93,8 +94,10 @@ class Jobs:
             if len(timings) > 1 or ("schedule" in changes and job.state == "done"):
                 job.next_run_at, job.fired = first_run(job.plan, now), 0
                 job.state = "active" if job.state == "done" else job.state
-            if paused is not None:
-                _pause(job) if paused else _resume(job, now)
+            if paused:
+                _pause(job)
+            elif paused is not None:
+                _resume(job, now)
             await jobs.save(db, job)
             return await _shown(db, job)
 
@@ -171,7 +174,7 @@ def _resume(job: StoredJob, now: float) -> None:
 
 async def _shown(db: Db, job: StoredJob) -> Job:
     plan, mask = job.plan, db.vault.scanner.mask
-    wanted = views.TurnFilter(job.session, origin="cron")
+    wanted = TurnFilter(job.session, origin="cron")
     runs = await views.turns(db, wanted, 1)
     if runs and plan.deliver and not runs[0].deliveries:
         runs = await views.turns(db, wanted, _RUNS_SEARCHED)

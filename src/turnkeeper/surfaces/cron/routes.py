@@ -7,11 +7,11 @@ from msgspec import UNSET, Meta, UnsetType
 
 from turnkeeper.config.settings.kinds import Dollars, Seconds
 from turnkeeper.core.turns import Turn
-from turnkeeper.store import views
+from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.jobs import Plan, State
 from turnkeeper.surfaces.cron.jobs import Job, Jobs, with_changes
 from turnkeeper.surfaces.gateway import Gateway
-from turnkeeper.surfaces.http.inputs import Input, Page, Paging, Whole, given_fields, numeric_cursor
+from turnkeeper.surfaces.http.inputs import Input, Page, Paging, Whole, given_fields, numbered_page, numeric_cursor
 from turnkeeper.surfaces.http.routes import route
 from turnkeeper.surfaces.http.turns import page_of_turns
 
@@ -57,7 +57,7 @@ class JobRoutes:
     async def list_jobs(self, query: JobQuery) -> Page[Job]:
         """List jobs, newest first."""
         found, rest = await self._jobs.listed(query.limit, numeric_cursor(query.after), query.state)
-        return Page(found, None if rest is None else str(rest))
+        return numbered_page(found, rest)
 
     @route("GET", "/v1/jobs/{job}")
     async def get_job(self, job: str) -> Job:
@@ -85,5 +85,5 @@ class JobRoutes:
     @route("GET", "/v1/jobs/{job}/runs")
     async def list_runs(self, job: str, query: Paging) -> Page[Turn]:
         """List a job's turns, newest first."""
-        wanted = views.TurnFilter((await self._jobs.get(job)).session, origin="cron")
+        wanted = TurnFilter((await self._jobs.get(job)).session, origin="cron")
         return await page_of_turns(self._gateway.engine.store, wanted, query)

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from turnkeeper.config.faults import nearest
 from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.spelling import nearest
 from turnkeeper.core.text import one_line
 
 _FORMS = 'Write "30m" (once), "every 2h", "every weekday at 9am", "@daily", a cron line, or an ISO time.'

@@ -6,11 +6,10 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store.jobs import Plan
 from turnkeeper.tools.arguments import define
-from turnkeeper.tools.protocol import UNATTENDED, Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.protocol import UNATTENDED, Context, Output, Prepared, Tool
 
 _DESCRIPTION = "Keep jobs that run a prompt on a schedule, with no history, and deliver the reply to this chat."
 _MOST_LISTED = 100
@@ -29,10 +28,7 @@ class Cronjob(Struct, frozen=True):
 def cronjob(engine: Engine) -> Tool:
     def prepare(call: Cronjob, context: Context) -> Prepared:
         async def run() -> Output:
-            try:
-                return Output(await _act(engine, call, context))
-            except TurnkeeperError as error:
-                raise ToolError(str(error)) from None
+            return Output(await _act(engine, call, context))
 
         return Prepared(run)
 

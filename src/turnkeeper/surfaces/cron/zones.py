@@ -4,9 +4,9 @@ import functools
 from pathlib import Path
 from zoneinfo import ZoneInfo, available_timezones
 
-from turnkeeper.config.faults import nearest
 from turnkeeper.config.home import Home
 from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.spelling import nearest
 from turnkeeper.core.text import one_line
 
 
@@ -20,9 +20,8 @@ def zone(name: str) -> ZoneInfo:
     if wanted in known:
         return ZoneInfo(known[wanted])
     cities = {key.rpartition("/")[2]: one for key, one in known.items()}
-    close = known.get(nearest(wanted, known, 0.8) or "") or cities.get(
-        nearest(wanted.rpartition("/")[2], cities, 0.8) or ""
-    )
+    close = known.get(nearest(wanted, known, 0.8) or "")
+    close = close or cities.get(nearest(wanted.rpartition("/")[2], cities, 0.8) or "")
     cure = f'Did you mean "{close}"?' if close else 'Write an IANA name, such as "Europe/Oslo" or "UTC".'
     raise InvalidInputError(f'There is no time zone "{one_line(name, 60)}". {cure}')
 

@@ -5,7 +5,7 @@ from typing import Literal
 from turnkeeper.core.turns import Outgoing
 from turnkeeper.store import outbox
 from turnkeeper.surfaces.gateway import Gateway
-from turnkeeper.surfaces.http.inputs import Page, Paging, numeric_cursor
+from turnkeeper.surfaces.http.inputs import Page, Paging, numbered_page, numeric_cursor
 from turnkeeper.surfaces.http.routes import route
 
 
@@ -21,7 +21,7 @@ class DeliveryRoutes:
     async def list_deliveries(self, query: DeliveryQuery) -> Page[Outgoing]:
         """List deliveries, newest first."""
         found, rest = await self._store.read(outbox.listed, query.status, query.limit, numeric_cursor(query.after))
-        return Page(found, None if rest is None else str(rest))
+        return numbered_page(found, rest)
 
     @route("POST", "/v1/deliveries/{delivery}/retry", {200: "It is due now", 409: "It has been sent"})
     async def retry_delivery(self, delivery: str) -> Outgoing:

@@ -33,6 +33,10 @@ class Page(Struct, Generic[T], frozen=True):
     next: str | None
 
 
+def numbered_page(found: list[T], rest: int | None) -> Page[T]:
+    return Page(found, None if rest is None else str(rest))
+
+
 def given_fields(body: Input) -> dict[str, Any]:
     return {key: value for key, value in msgspec.structs.asdict(body).items() if value is not msgspec.UNSET}
 

@@ -12,6 +12,7 @@ from turnkeeper.core.errors import ClosedError, InvalidInputError, NotFoundError
 from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.events import check_event_id
 from turnkeeper.store import views
+from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Store
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.surfaces.gateway import Gateway
@@ -54,7 +55,7 @@ def idempotency_key(request: web.Request) -> str | None:
     return request.headers.get("Idempotency-Key", "").strip() or None
 
 
-async def page_of_turns(store: Store, wanted: views.TurnFilter, paging: Paging) -> Page[Turn]:
+async def page_of_turns(store: Store, wanted: TurnFilter, paging: Paging) -> Page[Turn]:
     try:
         turns = await store.read(views.turns, wanted, paging.limit + 1, paging.after)
     except NotFoundError:
@@ -100,7 +101,7 @@ class TurnRoutes:
         """List turns, newest first."""
         status, reason = query.status and query.status.value, query.reason and query.reason.value
         words = tuple(query.search.split())
-        wanted = views.TurnFilter(query.session, status, reason, query.origin, parent=query.parent, words=words)
+        wanted = TurnFilter(query.session, status, reason, query.origin, parent=query.parent, words=words)
         return await page_of_turns(self._engine.store, wanted, query)
 
     @route("GET", "/v1/turns/{turn}")

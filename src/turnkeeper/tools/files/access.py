@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 
-from turnkeeper.tools.home import Home
+from turnkeeper.tools.home import GuardedHome
 from turnkeeper.tools.protocol import ToolError
 
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -18,7 +18,7 @@ class Place:
     reach what its sandbox hides. Inside `with`, an OSError becomes a ToolError.
     """
 
-    def __init__(self, path: str, shown: str, home: Home, *, create: bool = False) -> None:
+    def __init__(self, path: str, shown: str, home: GuardedHome, *, create: bool = False) -> None:
         *self._parents, name = path[1:].split("/")
         self.name = name or "."
         self.shown = shown

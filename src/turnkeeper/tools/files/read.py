@@ -14,7 +14,7 @@ from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import Place
 from turnkeeper.tools.files.encoding import SNIFF_BYTES, sniff
-from turnkeeper.tools.home import Home
+from turnkeeper.tools.home import GuardedHome
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
 
 _PAGE_BYTES = OUTPUT_CAP - 500  # leaves room for the note
@@ -27,7 +27,7 @@ class Read(Struct, frozen=True):
     limit: Annotated[int, Meta(ge=1, description="Most lines")] = 500
 
 
-def read_file(home: Home, seconds: float) -> Tool:
+def read_file(home: GuardedHome, seconds: float) -> Tool:
     def prepare(call: Read, context: Context) -> Prepared:
         path = home.resolve(call.path, context.workspace)
 

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.capture import Capture
-from turnkeeper.tools.home import OPEN_FOLDERS, Home
+from turnkeeper.tools.home import OPEN_FOLDERS, GuardedHome
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
 
 _LONGEST_SECONDS = 30
@@ -28,7 +28,7 @@ class Search(Struct, frozen=True):
     limit: Annotated[int, Meta(ge=1)] = 50
 
 
-def search_files(home: Home, seconds: float, environment: Mapping[str, str]) -> Tool:
+def search_files(home: GuardedHome, seconds: float, environment: Mapping[str, str]) -> Tool:
     """Some builds of Python need `environment` to find their libraries."""
 
     def prepare(call: Search, context: Context) -> Prepared:
@@ -46,7 +46,7 @@ def search_files(home: Home, seconds: float, environment: Mapping[str, str]) -> 
     return define("search_files", description, Search, prepare, repeatable=True)
 
 
-def _request(call: Search, root: str, context: Context, home: Home) -> str:
+def _request(call: Search, root: str, context: Context, home: GuardedHome) -> str:
     request = {
         "root": root,
         "pattern": call.pattern,

@@ -17,7 +17,7 @@ from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import Place
 from turnkeeper.tools.files.document import Document
 from turnkeeper.tools.files.encoding import SNIFF_BYTES
-from turnkeeper.tools.home import Home, inside
+from turnkeeper.tools.home import GuardedHome, inside
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 
 _LARGEST = 10_000_000  # bytes of an existing file that we hold in memory
@@ -41,17 +41,19 @@ class Patch(Struct, frozen=True):
 Call = TypeVar("Call", Write, Patch)
 
 
-def write_file(home: Home, seconds: float) -> Tool:
+def write_file(home: GuardedHome, seconds: float) -> Tool:
     description = "Create or replace a whole text file, and any missing folders. For a small change, use patch."
     return define("write_file", description, Write, _preparer(_write, home, seconds))
 
 
-def patch(home: Home, seconds: float) -> Tool:
+def patch(home: GuardedHome, seconds: float) -> Tool:
     description = "Replace text in a file. old_string must match exactly, and only once unless replace_all is set."
     return define("patch", description, Patch, _preparer(_patch, home, seconds))
 
 
-def _preparer(change: Callable[[Place, Call], str], home: Home, seconds: float) -> Callable[[Call, Context], Prepared]:
+def _preparer(
+    change: Callable[[Place, Call], str], home: GuardedHome, seconds: float
+) -> Callable[[Call, Context], Prepared]:
     def prepare(call: Call, context: Context) -> Prepared:
         if call.path.endswith("/"):
             raise ToolError(f"{call.path} names a folder. Give the path of a file.")

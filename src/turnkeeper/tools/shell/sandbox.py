@@ -9,14 +9,14 @@ from pathlib import Path
 from turnkeeper.config.settings import ToolSettings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import one_line
-from turnkeeper.tools.home import Home, inside
+from turnkeeper.tools.home import GuardedHome, inside
 
 _Mount = tuple[str, ...]  # an option of bwrap, whose last word is the mount point
 _SYSTEM: list[_Mount] = [("--ro-bind", "/", "/"), ("--dev", "/dev"), ("--proc", "/proc"), ("--tmpfs", "/tmp")]
 
 
 class Sandbox:
-    def __init__(self, settings: ToolSettings, home: Home, environment: Mapping[str, str]) -> None:
+    def __init__(self, settings: ToolSettings, home: GuardedHome, environment: Mapping[str, str]) -> None:
         self._settings = settings
         self._home = home
         self._environment = environment

@@ -1,29 +1,26 @@
 """What a line typed into a chat does, however the chat is shown."""
 
 import contextlib
-import re
 from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
-from turnkeeper.config.faults import nearest
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import InvalidInputError, NotFoundError
 from turnkeeper.core.turns import Turn
-from turnkeeper.runtime.commands import Typed
+from turnkeeper.runtime.commands import canonical, command_in, no_such_command
 from turnkeeper.runtime.engine import Engine, session_name
 from turnkeeper.store import views
+from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.submission import Submission
 from turnkeeper.surfaces import phrases
 from turnkeeper.surfaces.cli import options, output, wording
 
 Response = Turn | str | None  # a turn to show, or something to say
-_SLASHED = re.compile(r"/([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)
 
 
 def is_command(line: str) -> bool:
-    """A path such as /etc/hosts is none."""
-    return _SLASHED.fullmatch(line) is not None
+    return command_in(line, _ALIASES) is not None
 
 
 class Conversation:
@@ -40,20 +37,18 @@ class Conversation:
         return self.engine.assembly.model_name(self._choices)
 
     async def hear(self, line: str) -> Response:
-        slashed = _SLASHED.fullmatch(line)
-        if slashed is None:
+        typed = command_in(line, _ALIASES)
+        if typed is None:
             return await self._send(line.strip()) if line.strip() else None
-        name = slashed[1].lower()
-        typed = Typed(_ALIASES.get(name, name), slashed[1], (slashed[2] or "").strip())
         if isinstance(vetted := await self.engine.commands.vet(typed, "cli", ""), str):
             return vetted
-        name, added = _ALIASES.get(vetted.name, vetted.name), self.engine.commands.added
+        name, added = canonical(vetted.name, _ALIASES), self.engine.commands.added
         if name in COMMANDS:
             return await COMMANDS[name][0](self, vetted.arguments)
         if name in added:
             return await added[name].run(vetted.arguments)
-        cure = f"Did you mean /{close}?" if (close := nearest(name, [*COMMANDS, *added])) else "/help lists them."
-        raise InvalidInputError(f"There is no command /{name}. {cure} To send it as a message, put a space first.")
+        unknown = no_such_command(name, [*COMMANDS, *added])
+        raise InvalidInputError(f"{unknown} To send it as a message, put a space first.")
 
     async def open_turns(self) -> list[Turn]:
         """Those sent from here that have not ended, oldest first."""
@@ -72,7 +67,7 @@ class Conversation:
 
     async def _stored(self, limit: int | None = None) -> list[Turn]:
         """The session's turns, newest first."""
-        wanted, most = views.TurnFilter(self.session), options.how_many(limit, as_json=True)
+        wanted, most = TurnFilter(self.session), options.how_many(limit, as_json=True)
         return await self.engine.store.read(views.turns, wanted, most) if self.session else []
 
     async def _stop(self, _: str) -> Response:

@@ -56,7 +56,7 @@ def _row(task: Task) -> tuple[object, ...]:
 
 
 def _say(task: Task, as_json: bool) -> None:
-    output.say_json(task) if as_json else output.say(output.table([_HEADER, _row(task)]))
+    output.say_either(task, output.table([_HEADER, _row(task)]), as_json)
 
 
 @command.command()

@@ -44,7 +44,9 @@ async def add(
 ) -> None:
     """Save a job. It fires while `turnkeeper serve` runs."""
     folder = str(workspace.absolute()) if workspace else None
-    choices = Choices(model, None, None, None, folder, max_steps, max_seconds, max_cost_usd, agent)
+    choices = Choices(
+        model, workspace=folder, max_steps=max_steps, max_seconds=max_seconds, max_cost_usd=max_cost_usd, agent=agent
+    )
     async with open_engine() as engine:
         plan = Plan(name, prompt, schedule, timezone, tuple(deliver or ()), choices, tuple(skill or ()))
         _say(await Jobs(engine).add(plan), as_json)
@@ -71,7 +73,7 @@ def _row(job: Job) -> tuple[str, ...]:
 
 
 def _say(job: Job, as_json: bool) -> None:
-    output.say_json(job) if as_json else output.say(output.table([_HEADER, _row(job)]))
+    output.say_either(job, output.table([_HEADER, _row(job)]), as_json)
 
 
 @command.command("next")
@@ -94,7 +96,7 @@ def next_firings(
         rows = [(instant(at), f"{datetime.fromtimestamp(at, zone):%a %Y-%m-%d %H:%M:%S %Z}") for at in firings]
     except (ValueError, OverflowError):
         raise InvalidInputError("Write --after as in 2027-03-01T09:00:00Z, and stay before the year 9999.") from None
-    output.say_json([utc for utc, _ in rows]) if as_json else output.say(output.table(rows) or "Never.")
+    output.say_either([utc for utc, _ in rows], output.table(rows) or "Never.", as_json)
 
 
 @command.command()
@@ -103,9 +105,7 @@ async def run(job: JobId, as_json: options.Json = False) -> None:
     """Have the gateway run a job now."""
     async with open_engine() as engine:
         turn = await Jobs(engine).run(job)
-    output.say_json(turn) if as_json else output.say(
-        f"Turn {turn.id} is queued. The gateway runs it now, or when it starts."
-    )
+    output.say_either(turn, f"Turn {turn.id} is queued. The gateway runs it now, or when it starts.", as_json)
 
 
 @command.command()

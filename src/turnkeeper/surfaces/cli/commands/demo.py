@@ -16,6 +16,7 @@ from turnkeeper.config.home import Home
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.text import count
 from turnkeeper.store import views
+from turnkeeper.store.filters import TurnFilter
 from turnkeeper.surfaces.cli import options, output, timeline
 from turnkeeper.surfaces.cli.opening import open_store
 
@@ -58,7 +59,7 @@ async def command(console: Annotated[bool, typer.Option("--console", help="Show 
         async with _worker(home, workspace, "resume") as worker:
             await worker.wait()
         async with open_store(home) as store:
-            (turn,) = await store.read(views.turns, views.TurnFilter(), 1)
+            (turn,) = await store.read(views.turns, TurnFilter(), 1)
             record = await store.read(views.record, turn.id)
         output.say(f"\n4. What was recorded: turnkeeper turns show {turn.id}\n\n{timeline.draw(record)}")
         payments = len(ledger.read_text().splitlines())

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 from msgspec import Struct
 
-from turnkeeper.config.faults import nearest
 from turnkeeper.config.home import Home
 from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.extensions.hooks.loading import load
 from turnkeeper.extensions.hooks.modules import cause
@@ -61,8 +61,7 @@ async def fire_sample(
     """Fire a sample event at whatever listens for it. Nothing is stored."""
     known = samples(event.removeprefix(COMMAND) if event.startswith(COMMAND) else "help")
     if event not in known:
-        close = nearest(event, known)
-        cure = f'Did you mean "{close}"?' if close else f"The events are {', '.join(sorted(known))}."
+        cure = did_you_mean(event, known) or f"The events are {', '.join(sorted(known))}."
         raise InvalidInputError(f'There is no event named "{event}". {cure}')
     home, trials = Home.load(), []
     with _loaded(home) as registry:

@@ -8,6 +8,7 @@ from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.store import views
+from turnkeeper.store.filters import TurnFilter
 from turnkeeper.surfaces.cli import options, output, timeline, wording
 from turnkeeper.surfaces.cli.opening import open_engine, open_store
 
@@ -27,7 +28,7 @@ async def list_turns(
     as_json: options.Json = False,
 ) -> None:
     """List turns, newest first."""
-    wanted = views.TurnFilter(session, status and status.value, reason and reason.value, origin)
+    wanted = TurnFilter(session, status and status.value, reason and reason.value, origin)
     async with open_store() as store:
         turns = await store.read(views.turns, wanted, options.how_many(limit, as_json))
     options.say_list(turns, ("TURN", "ACCEPTED", "SESSION", "STATUS", "MESSAGE"), _row, as_json)

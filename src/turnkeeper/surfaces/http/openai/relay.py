@@ -63,14 +63,12 @@ class Relay:
         self, request: web.Request, model: str, items: Sequence[Item], told: str | None = None, session: str = ""
     ) -> Submission:
         """With a `session` from the body, all of `items` are new. With one from a header, only the last is."""
-        named, said = (
-            request.headers.get("X-Session-Id") or request.headers.get("X-Hermes-Session-Id"),
-            conversation(items, told),
-        )
-        message = (
-            join([one for one in (*said.earlier, said.message) if isinstance(one, User)]) if session else said.message
-        )
-        message, session = (latest(items), named) if named else (message, session)
+        said = conversation(items, told)
+        message = said.message
+        if named := request.headers.get("X-Session-Id") or request.headers.get("X-Hermes-Session-Id"):
+            message, session = latest(items), named
+        elif session:
+            message = join([one for one in (*said.earlier, said.message) if isinstance(one, User)])
         profile = model if model in self._engine.home.settings.agents else None
         return Submission(
             text=message.text,

@@ -1,0 +1,16 @@
+"""What a mistyped name was meant to be."""
+
+from collections.abc import Iterable
+
+from turnkeeper.core.text import one_line
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    import difflib
+
+    return next(iter(difflib.get_close_matches(word.strip().lower(), list(choices), 1, cutoff)), None)
+
+
+def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
+    """Empty if nothing is near."""
+    return f'Did you mean "{one_line(close)}"?' if (close := nearest(word, choices, cutoff)) else ""
