@@ -25,6 +25,7 @@ def connect(path: Path) -> apsw.Connection:
         migrations = sorted(_MIGRATIONS.glob("*.sql"))
         outdated = _version(connection, path, len(migrations)) < len(migrations)
         connection.execute("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON").fetchall()
+        connection.pragma("temp_store", "memory")  # or a savepoint's pages, with their text, spill to a temporary file
         if outdated:
             _migrate(connection, path, migrations)
         elif connection.pragma("journal_mode") != "wal":  # restored from a backup
