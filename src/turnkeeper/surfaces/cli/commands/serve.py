@@ -40,6 +40,7 @@ async def _serve(home: Home) -> Reason | None:
             with contextlib.suppress(OSError):  # nobody reads it
                 output.say(f"The console: {gateway.console_link()}")
             gc.freeze()  # what start-up made is here to stay, so no collection need look at it again
+            gc.set_threshold(10_000)  # few of the objects that turns make are in cycles, and most are gone by then
             asked = asyncio.ensure_future(gateway.asked_to_leave.wait())
             await signals.during(asked)
             log.info("Shutting down. Running turns get %g seconds.", home.settings.server.drain_seconds)
