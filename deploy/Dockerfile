@@ -1,4 +1,4 @@
-# Not run: no Docker engine was at hand. Build from the project's root: docker build -f deploy/Dockerfile .
+# Untested. Build from the project's root: docker build -f deploy/Dockerfile .
 FROM python:3.11-slim
 RUN apt-get update && apt-get install -y --no-install-recommends bubblewrap curl git && rm -rf /var/lib/apt/lists/*
 COPY pyproject.toml constraints.txt README.md LICENSE /src/

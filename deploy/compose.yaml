@@ -1,4 +1,4 @@
-# Not run: no Docker engine was at hand.
+# Untested. The password goes into a URL, so make it of letters and digits.
 # Set POSTGRES_PASSWORD, TURNKEEPER_API_KEY and OPENAI_API_KEY, then: docker compose -f deploy/compose.yaml up
 x-node: &node
   build: {context: .., dockerfile: deploy/Dockerfile}
