@@ -98,3 +98,15 @@ async def test_a_stop_from_another_process_kills_a_running_command(site):
     await until((site.workspace / "marks").exists)
     assert (await site.cli("turns", "stop", turn["id"])).returncode == 0
     assert (await client.ended(turn))["reason"] == "user_stop"
+
+
+async def test_a_steer_does_not_join_a_turn_from_before_a_reset(site):
+    site.configure("[server]\nmax_running = 1")
+    client = await site.serve(model := ScriptedModel(held := Held(), echo))
+    await client.submit("Elsewhere.")
+    await held.reached()
+    await client.submit("Old.", session="s")
+    await client.post("/v1/sessions/s/reset")
+    steer = await client.submit("New.", session="s", busy="steer")
+    held.release()
+    assert (await client.ended(steer))["reason"] == "answered" and said(model.requests[-1]) == ["New."]

@@ -102,7 +102,8 @@ async def test_sigterm_admits_no_more_drains_and_releases_the_rest(site, provide
     assert [line["turn"] for line in lines if "ended" in line["message"]] == [quick["id"]]
 
 
-async def test_a_gateway_leaves_a_killed_run_to_resume_until_a_message_supersedes_it(site, provider):
+@pytest.mark.parametrize("busy", ["queue", "reject"])
+async def test_a_gateway_leaves_a_killed_run_to_resume_until_a_message_supersedes_it(site, provider, busy):
     provider.script(wire.never(), wire.say("The new one."))
     process = site.command.start("run", "Old.", "--session", "s")
     await asyncio.to_thread(provider.wait_for, 1)
@@ -110,5 +111,5 @@ async def test_a_gateway_leaves_a_killed_run_to_resume_until_a_message_supersede
     client = await site.serve()
     await client.run("Elsewhere.")
     assert [turn["status"] for turn in await client.listed("/v1/turns?session=s")] == ["running"]
-    await client.run("New.", session="s")
+    await client.run("New.", session="s", busy=busy)
     assert [turn["reason"] for turn in await client.listed("/v1/turns?session=s")] == ["answered", "superseded"]

@@ -1,11 +1,13 @@
 import asyncio
 
+import pytest
+
 from tests.support import provider as wire
 from tests.support.cues import Held, echo, said
 from tests.support.gateway import until
 from turnkeeper.core.messages import Assistant
 from turnkeeper.core.replies import Reply, Usage
-from turnkeeper.testing import ScriptedModel, call, fail
+from turnkeeper.testing import ScriptedModel, VirtualClock, call, fail
 
 
 def by_goal(**lines):
@@ -79,3 +81,44 @@ async def test_resume_takes_up_a_killed_parent_with_its_children(site, provider)
 
     assert await until(resumed) == "Seven.\n"
     assert len(provider.requests) == 4
+
+
+async def test_a_childs_unknown_effect_is_not_had_again_by_a_new_child(site, provider):
+    site.configure(provider.config())
+    pay, delegate = "echo paid >> ledger; sleep 600", wire.call("delegate_task", goal="Pay.")
+    provider.script(lambda r: wire.call("terminal", command=pay) if r.prompt.startswith("Pay") else delegate)
+    client, ledger = await site.spawn(), site.workspace / "ledger"
+    parent = await client.submit()
+    await until(lambda: ledger.exists() and ledger.read_text())
+    await client.kill()
+    parent = await (await site.serve()).wait(parent)
+    assert "unknown" in parent["pending"]["prompt"] and ledger.read_text() == "paid\n"
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [
+        ("[agent]\nmax_seconds = 100", "answered"),
+        ("[recovery]\nresume = false", "shutdown"),
+        ("[recovery]\nexpire_seconds = 100", "expired"),
+    ],
+)
+async def test_a_parent_fares_as_its_child_does_in_an_outage(site, setting, reason):
+    site.configure(setting)
+    client = await site.serve(by_goal(one=(held := Held())), clock=(clock := VirtualClock()))
+    parent = await client.submit()
+    await held.reached()
+    await client.close()
+    clock.advance(1000)
+    client = await site.serve(by_goal(one="Done."), clock=clock)
+    assert (await client.ended(parent))["reason"] == reason
+
+
+async def test_the_time_that_children_work_counts_against_the_parent(site):
+    site.configure("[agent]\nmax_seconds = 100")
+    client = await site.serve(by_goal(one=(held := Held())), clock=(clock := VirtualClock()))
+    parent = await client.submit()
+    await held.reached()
+    clock.advance(101)
+    held.release()
+    assert (await client.ended(parent))["reason"] == "time_limit"

@@ -27,8 +27,17 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
     if is_unfinished := ending.reason.status is not Status.COMPLETED:
         cause = f" {ending.error.message}" if ending.error else ""
         parts.append(f"[The delegated task ended unfinished: {ending.reason}.{cause}]")
-    outcome = Outcome.FAILED if is_unfinished else Outcome.OK
-    return ToolFinished(ending.at, call, outcome, "\n\n".join(parts) or "(no output)", cost_usd=child.cost)
+    if child.effect_unknown:
+        parts.append("[A crash left the effect of one of its calls unknown. Check what happened before you repeat it.]")
+    return ToolFinished(
+        ending.at,
+        call,
+        Outcome.FAILED if is_unfinished else Outcome.OK,
+        "\n\n".join(parts) or "(no output)",
+        cost_usd=child.cost,
+        seconds=child.seconds + max(ending.at - child.last_at, 0),
+        effect_unknown=child.effect_unknown,
+    )
 
 
 def _last_result(one: OpenCall, now: float) -> ToolFinished:

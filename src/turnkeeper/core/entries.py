@@ -210,6 +210,8 @@ class ToolFinished(Fact, frozen=True):
     changed: tuple[str, ...] = ()
     verified: bool = False
     cost_usd: float = 0  # what a child turn spent
+    seconds: float | None = None  # how long a child turn worked
+    effect_unknown: bool = False  # a crash left the effect of a child turn's call unknown
 
 
 class Ended(Fact, frozen=True):

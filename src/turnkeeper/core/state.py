@@ -37,6 +37,8 @@ from turnkeeper.core.progress import Progress
 from turnkeeper.core.replies import KEY_FAULTS, Fault, FaultKind, Finish, Relay, Reply, Usage
 from turnkeeper.core.wording import is_acknowledgement, is_code
 
+_ENDS_A_WAIT = (Started, Resumed, Decided)
+
 
 class OpenCall(Struct):
     """A call that has no result yet."""
@@ -72,6 +74,7 @@ class State(Struct):
     unpriced: bool = False
     delegated_cost: float = 0
     seconds: float = 0  # of work, up to the latest entry
+    delegated_after: float = 0  # that many seconds, when the latest children began
 
     purpose: Purpose = Purpose.STEP  # of the latest request
     endpoint: int = 0
@@ -146,8 +149,15 @@ class State(Struct):
                 self.compaction, self.compaction_failed = None, True
             case Accepted() | Recalled() | Asked() | Released() | Ended():
                 pass
-        if not isinstance(entry, Started | Resumed | Decided):  # each of these ends a wait
+        self._count_time(entry)
+
+    def _count_time(self, entry: Entry) -> None:
+        if isinstance(entry, ToolFinished) and entry.seconds is not None:  # children work side by side, and may wait
+            self.seconds = max(self.seconds, self.delegated_after + entry.seconds)
+        elif not isinstance(entry, _ENDS_A_WAIT):
             self.seconds += max(entry.at - self.last_at, 0)
+        if isinstance(entry, Delegated):
+            self.delegated_after = self.seconds
         self.last_at = entry.at
 
     def _resumed(self, entry: Resumed) -> None:
@@ -239,6 +249,7 @@ class State(Struct):
         one = self.open_calls.pop(entry.call)
         self.tail = "tool"
         self.delegated_cost += entry.cost_usd
+        self.effect_unknown |= entry.effect_unknown
         self.changed += tuple(path for path in entry.changed if path not in self.changed)
         self.unverified = not entry.verified and (self.unverified or any(map(is_code, entry.changed)))
         self.progress.add(one.call, entry, bool(one.vetted and one.vetted.repeatable))

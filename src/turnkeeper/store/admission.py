@@ -30,6 +30,7 @@ class _Place(Struct, frozen=True):
 
     depth: int = 0
     host: str | None = None
+    supersedes: int | None = None
 
 
 async def admit(db: Db, submission: Submission, now: float, *, parent: str | None = None) -> Admitted:
@@ -51,7 +52,7 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
         refusal = f"The session {session} belongs to {only_from}, and takes no other messages."
     sender = f"{submission.origin}:{submission.sender.user}" if submission.sender.user else None
     owner = _NOBODY if submission.hosted and not (db.hosting or parent) else db.me
-    place = await _make_way(db, submission, sender, refusal is None, now) if submission.session else _Place()
+    place = await _place(db, submission, history, sender, refusal is None) if submission.session else _Place()
     turn = new_id("t", now)
     ((n,),) = await db.run(
         """INSERT INTO turns (id, session, history, origin, sender, dedup_key, digest, depth, host, parent,
@@ -63,6 +64,8 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
     await journal.insert(db, n, 0, [_accepted(submission, refusal, now)])
     if submission.observed:
         await observed.watch(db, n, session)
+    if place.supersedes:
+        await settling.stop(db, place.supersedes, Reason.SUPERSEDED, now)
     db.announce(Change(turn, session, "queued"))
     return Admitted(turn, is_new=True)
 
@@ -124,25 +127,25 @@ def _accepted(one: Submission, refusal: str | None, now: float) -> Accepted:
     return Accepted(now, message, *route, one.earlier, one.may_be_silent, one.compact, refusal, one.title)
 
 
-async def _make_way(db: Db, submission: Submission, sender: str | None, is_welcome: bool, now: float) -> _Place:
+async def _place(db: Db, submission: Submission, history: int, sender: str | None, is_welcome: bool) -> _Place:
     """Apply `busy`. Only its own sender, or the operator, may interrupt or steer a turn; others queue."""
     ahead = await db.run(
-        """SELECT n, id, sender, depth, stop, started_at IS NOT NULL FROM turns
+        """SELECT n, id, sender, depth, stop, started_at IS NOT NULL, history, hosted, owner FROM turns
            WHERE session = $1 AND ended_at IS NULL ORDER BY n""",
         submission.session,
     )
     if not ahead:
         return _Place()
-    n, turn, its_sender, depth, stop, has_started = ahead[0]
-    if submission.busy == "reject":
-        raise ConflictError(f"The session is busy with turn {turn}. Wait for it, or queue the message.")
+    for _, turn, *_, hosted, owner in ahead if submission.busy == "reject" else ():
+        if hosted or await db.is_alive(owner):  # a killed command's turn is superseded instead
+            raise ConflictError(f"The session is busy with turn {turn}. Wait for it, or queue the message.")
+    n, turn, its_sender, depth, stop, has_started, its_history, *_ = ahead[0]
     if len(ahead) - has_started >= submission.max_queued:
         raise QueueFullError(f"{submission.max_queued} messages are waiting in this session. Send it again later.")
     if is_welcome and not stop and sender in (None, its_sender):
-        if submission.busy == "steer":
+        if submission.busy == "steer" and its_history == history:
             await db.run("UPDATE turns SET steered = TRUE WHERE n = $1", n)
             return _Place(host=turn)
         if submission.busy == "interrupt" and has_started and depth < _DEEPEST_INTERRUPT:
-            await settling.stop(db, n, Reason.SUPERSEDED, now)
-            return _Place(depth + 1)
+            return _Place(depth + 1, supersedes=n)
     return _Place()

@@ -12,6 +12,8 @@ from turnkeeper.store.fence import Position
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Change, Db
 
+_NOT_RESUMED = (Reason.SHUTDOWN, Reason.RESTART, Reason.EXPIRED)
+
 
 async def settle(
     db: Db, position: Position, unsaved: Sequence[Entry], turn: State, end: End, now: float
@@ -32,6 +34,8 @@ async def settle(
     await search.index(db, position.n, turn.accepted, ending, **found_by.facets)
     if end.reason is not Reason.STEERED:
         await outbox.add_ending(db, position.n, turn.accepted.deliver, ending)
+        if end.reason is Reason.SUPERSEDED and turn.accepted.sender.chat:
+            await _tell_a_chat_left_unanswered(db, position, turn.accepted.deliver[0], ending)
         await _pass_on(db, position, turn, ending)
     if turn.open_calls:
         await _stop_children(db, position.turn, end.reason, now)
@@ -64,6 +68,15 @@ async def end_unclaimed(db: Db, n: int, reason: Reason, now: float) -> None:
     if reason is not Reason.STEERED:
         reason = Reason.CANCELLED if turn.tail is None else Reason(stop or reason)
     await settle(db, Position(n, turn_id, session, seq, claim), [], turn, End(reason), now)
+
+
+async def _tell_a_chat_left_unanswered(db: Db, position: Position, chat: str, ending: Ended) -> None:
+    """A successor that came over the API does not answer there."""
+    query = "SELECT n FROM turns WHERE session = $1 AND n > $2 AND NOT joined"
+    for (n,) in await db.run(query, position.session, position.n):
+        if chat in fold(await journal.read(db, n)).accepted.deliver:
+            return
+    await outbox.add_note(db, [chat], ending.notice or "", ending.at)
 
 
 async def _pass_on(db: Db, position: Position, turn: State, ending: Ended) -> None:
@@ -99,3 +112,5 @@ async def _tell_parent(db: Db, parent: str, child: str, turn: State, ending: End
         (call,) = (e.call for e in await journal.read(db, n) if isinstance(e, Delegated) and e.turn == child)
         await journal.insert(db, n, seq, [report(call, turn, ending)])
         db.announce(Change(parent, session, "progress" if children else "queued"))
+        if ending.reason in _NOT_RESUMED:  # the parent was running too, though nobody held it
+            await stop(db, n, ending.reason, ending.at)

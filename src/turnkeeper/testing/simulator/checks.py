@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Accepted, Outcome, Replied, Steered, ToolFinished
+from turnkeeper.core.entries import Accepted, Delegated, Outcome, Replied, Steered, ToolFinished
 from turnkeeper.core.turns import Turn
 from turnkeeper.store.views import Record
 from turnkeeper.testing.simulator.world import World
@@ -51,13 +51,22 @@ def _is_real(world: World, turn: Turn, records: Sequence[Record]) -> bool:
             return turn.tool_calls + len(world.said[turn.id]) >= 4
         case Reason.CRASH_LOOP | Reason.EFFECT_UNKNOWN:
             deaths = world.faults["crash"] + world.faults["pause"] + world.faults["shutdown"]
-            return min(turn.attempts - 1, deaths) >= (3 if turn.reason is Reason.CRASH_LOOP else 1)
+            if turn.reason is Reason.CRASH_LOOP:
+                return min(turn.attempts - 1, deaths) >= 3
+            return deaths > 0 and _was_resumed(turn.id, records)
         case Reason.USER_STOP | Reason.CANCELLED | Reason.SUPERSEDED | Reason.SESSION_RESET if (
             turn.origin == "delegate"
         ):
             return any(why.status is Reason.USER_STOP.status for _, why in world.causes)
         case _:
             return not {(turn.id, turn.reason), (turn.session, turn.reason)}.isdisjoint(world.causes)
+
+
+def _was_resumed(turn: str, records: Sequence[Record]) -> bool:
+    """It, or a turn that it delegated."""
+    (record,) = (one for one in records if one.turn.id == turn)
+    children = (entry.turn for entry in record.entries if isinstance(entry, Delegated))
+    return record.turn.attempts > 1 or any(_was_resumed(child, records) for child in children)
 
 
 def _of_telling(world: World, record: Record) -> Iterator[str]:
