@@ -1,5 +1,6 @@
 import json
 
+from tests.support import provider as wire
 from tests.support.cues import Held, said
 from tests.support.gateway import until
 from turnkeeper import Agent
@@ -133,3 +134,28 @@ async def test_a_chats_task_cannot_hand_work_to_another_profile(tmp_path):
     async with FakeChannel(Agent(ScriptedModel(reply), profile="guest"), home=tmp_path) as chat:
         await chat.say("First")
         assert "Leave assignee out" in await chat.reply() + await chat.reply()
+
+
+async def test_a_run_with_an_unknown_effect_blocks_its_task_and_the_next_run_is_told(site, provider):
+    site.configure(provider.config())
+    provider.script(wire.call("terminal", command="echo paid >> ledger; sleep 600"))
+    client, ledger = await site.spawn(), site.workspace / "ledger"
+    task = await add(client, workspace=str(site.workspace))
+    await until(lambda: ledger.exists() and ledger.read_text())
+    await client.kill()
+    client = await site.serve()
+    assert [run["reason"] for run in (await reaches(client, task, "blocked"))["runs"]] == ["effect_unknown"]
+    provider.script(wire.say("It was paid."))
+    await client.post(f"/v1/tasks/{task['id']}/unblock")
+    await reaches(client, task, "done")
+    assert "may have had its effect" in provider.requests[-1].prompt and ledger.read_text() == "paid\n"
+
+
+async def test_a_shutdown_is_no_failure_of_a_task(site):
+    site.configure("[recovery]\nresume = false\n[board]\nfailure_limit = 1")
+    client = await site.serve(ScriptedModel(held := Held()))
+    task = await add(client)
+    await held.reached()
+    await client.close()
+    task = await reaches(await site.serve(ScriptedModel("Done.")), task, "done")
+    assert [run["reason"] for run in task["runs"]] == ["shutdown", "answered"]

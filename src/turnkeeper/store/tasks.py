@@ -35,6 +35,7 @@ class Progress(Record, frozen=True):
     failures: int = 0  # since it was last unblocked
     result: str = ""  # or the partial answer, for the next run
     is_complete: bool = False
+    is_in_doubt: bool = False  # a crash left the effect of a run's call unknown
     blocked_for: str = ""
     summary: str = ""  # what the worker of the open run has said with kanban_complete
     obstacle: str = ""  # and with kanban_block

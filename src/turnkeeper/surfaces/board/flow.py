@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.errors import NotFoundError
+from turnkeeper.core.state import fold
 from turnkeeper.core.text import count
 from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.engine import Engine
@@ -41,7 +42,8 @@ async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) 
     except NotFoundError:  # its session was deleted first
         _block(task, "Its run was deleted before its ending was read.")
     else:
-        await tasks.set_outcome(db, run, _judge(task, turn, engine.home.settings.board.failure_limit))
+        is_in_doubt = fold((await views.record(db, run)).entries).effect_unknown
+        await tasks.set_outcome(db, run, _judge(task, turn, is_in_doubt, engine.home.settings.board.failure_limit))
     task.progress = replace(task.progress, summary="", obstacle="")
     await line_up(db, task)
     await tasks.save(db, task, now)
@@ -57,7 +59,7 @@ async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) 
         await outbox.add_note(db, creator, note, now)
 
 
-def _judge(task: StoredTask, turn: Turn, failure_limit: int) -> Outcome:
+def _judge(task: StoredTask, turn: Turn, is_in_doubt: bool, failure_limit: int) -> Outcome:
     before = task.progress
     said = "\n\n".join(dict.fromkeys(filter(None, (before.summary, turn.answer.text if turn.answer else ""))))
     task.progress = replace(before, result=said or before.result)
@@ -68,11 +70,12 @@ def _judge(task: StoredTask, turn: Turn, failure_limit: int) -> Outcome:
         task.progress = replace(task.progress, is_complete=True)
         task.state = "done" if task.state == "running" else task.state
         return "completed"
-    task.progress = replace(task.progress, failures=before.failures + 1)
-    if task.progress.failures >= failure_limit:
-        _block(
-            task, f"{count(task.progress.failures, 'run')} did not complete. The last: {turn.notice} ({turn.reason})"
-        )
+    failures = before.failures + (turn.reason is not Reason.SHUTDOWN)
+    task.progress = replace(task.progress, failures=failures, is_in_doubt=before.is_in_doubt or is_in_doubt)
+    if is_in_doubt:  # another run would not know, and might have the effect a second time
+        _block(task, "A crash left the effect of a tool call unknown. Check it before the task runs again.")
+    elif failures >= failure_limit:
+        _block(task, f"{count(failures, 'run')} did not complete. The last: {turn.notice} ({turn.reason})")
     task.state = "todo" if task.state == "running" else task.state
     return "timed_out" if turn.status is Status.LIMITED else "failed"
 
