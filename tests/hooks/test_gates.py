@@ -124,3 +124,14 @@ async def test_an_async_policy_that_blocks_its_loop_times_out_and_holds_up_nothi
     hooks.plugin("stuck", stuck + registering(pre_tool_call="stuck"))
     await (await site.serve(model := ScriptedModel(MARK, "Blocked, then."))).run()
     assert said(model.requests[1])[-1].startswith("Blocked: ")
+
+
+async def test_a_stop_does_not_wait_for_a_transform_of_the_answer(site, hooks):
+    stuck = "lambda: (record('transforming', {}), __import__('threading').Event().wait())"
+    hooks.plugin("editor", registering(transform_llm_output=stuck))
+    client = await site.serve(ScriptedModel("Old news."))
+    turn = await client.submit(session="s")
+    await hooks.heard("transforming")
+    await client.post("/v1/sessions/s/reset")
+    turn = await client.ended(turn)
+    assert (turn["reason"], turn["answer"]) == ("session_reset", None)

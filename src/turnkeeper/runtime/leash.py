@@ -33,15 +33,20 @@ class Leash:
         self.leaving = why
         self._rouse()
 
-    async def run(self, work: Coroutine[Any, Any, T], stalls_at: float | None = None) -> T | None:
+    async def run(
+        self, work: Coroutine[Any, Any, T], stalls_at: float | None = None, *, outlasts_shutdown: bool = False
+    ) -> T | None:
         """The result of `work`, or None if a stop or a shutdown came first."""
-        if self.is_pulled:
+        if self.stop or (self.leaving and not outlasts_shutdown):
             work.close()
             return None
         loop = asyncio.get_running_loop()
         child, self._wake, self.stalls_at = loop.create_task(work), loop.create_future(), stalls_at
         child.add_done_callback(self._rouse)
         await self._wake
+        while outlasts_shutdown and not (child.done() or self.stop):
+            self._wake = loop.create_future()
+            await self._wake
         if not child.done():
             child.remove_done_callback(self._rouse)
             child.cancel()

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 
-from turnkeeper.core.actions import Brief, CallModel, Note, Review, RunTools, Vet, Wait, Work
+from msgspec.structs import replace
+
+from turnkeeper.core.actions import Brief, CallModel, End, Note, Review, RunTools, Vet, Wait, Work
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import (
     Briefed,
@@ -74,11 +76,17 @@ class Performer:
             case Review():
                 self._note(await self._leash.run(self._review()))
 
-    async def polish(self, answer: Answer | None) -> Answer | None:
-        if answer is None or self.kit.gates.answer is None:
-            return answer
-        text = clean(await self.kit.gates.answer(self._scene, answer.text))
-        return Answer(text, answer.kind) if text.strip() else answer
+    async def polish(self, end: End) -> End:
+        if end.answer is None or self.kit.gates.answer is None:
+            return end
+        text = await self._leash.run(self._transformed(end.answer.text), outlasts_shutdown=True)
+        if self._leash.stop:
+            return End(self._leash.stop)
+        return replace(end, answer=Answer(text, end.answer.kind)) if text and text.strip() else end
+
+    async def _transformed(self, text: str) -> str:
+        assert self.kit.gates.answer
+        return clean(await self.kit.gates.answer(self._scene, text))
 
     async def _commit(self, *intents: Requested | ToolStarted) -> bool:
         """False if something came between, so that it has to be decided again."""

@@ -2,8 +2,6 @@
 
 import logging
 
-from msgspec.structs import replace
-
 from turnkeeper.core.actions import Delegate, End, Exit, Given, Park, Release
 from turnkeeper.core.decide import decide
 from turnkeeper.core.endings import Reason
@@ -47,7 +45,7 @@ class Runner:
             while True:
                 action = decide(self._scribe.turn, await self._given(performer))
                 if isinstance(action, End):
-                    return replace(action, answer=await performer.polish(action.answer))
+                    return await performer.polish(action)
                 if isinstance(action, Park | Delegate | Release):
                     return action
                 await performer.perform(action)
