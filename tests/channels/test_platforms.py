@@ -243,3 +243,24 @@ async def test_a_saved_job_follows_sethome(site):
         await client.post(f"/v1/jobs/{job['id']}/run")
         assert (await platform.shows("The report.")).place == "thread"
         await site.close()
+
+
+async def test_a_chat_is_told_when_a_message_from_elsewhere_supersedes_its_turn(site):
+    async with FakeTelegram() as telegram:
+        site.configure(telegram.config())
+        client = await connected(site, telegram, held := Held(), echo)
+        await telegram.say("Mine.")
+        await held.reached()
+        await client.run("The operator's.", session=telegram.sessions["dm"], busy="interrupt")
+        assert (await telegram.shows("Stopped, because a newer message took its place.")).place == "dm"
+        await site.close()
+
+
+async def test_an_update_that_cannot_be_read_holds_up_no_other(site, caplog):
+    async with FakeTelegram() as telegram:
+        site.configure(telegram.config())
+        telegram.updates.append({"update_id": 0, "message": {"date": 1, "sticker": {}}})
+        await telegram.say("After it.")
+        await connected(site, telegram, echo)
+        assert await telegram.shows("Echo After it.") and "update 0 cannot be read" in caplog.text
+        await site.close()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import html
 import itertools
+import logging
 import re
 import warnings
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ import httpx
 import telegram
 from telegram import error as errors
 from telegram.request import HTTPXRequest
-from telegram.warnings import PTBDeprecationWarning
+from telegram.warnings import PTBDeprecationWarning, PTBUserWarning
 
 from turnkeeper.channels import markup
 from turnkeeper.channels.chats import Chat
@@ -25,12 +26,14 @@ from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.core.entries import Sender
 from turnkeeper.runtime.carriers import SendError
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 _POLL_SECONDS = 25
 _ALBUM_SECONDS = 0.7
 _GENERAL_TOPIC = "1"  # which refuses to be named
 _NO_LINK_PREVIEW = telegram.LinkPreviewOptions(is_disabled=True)  # Telegram would fetch a URL that the model wrote
 warnings.filterwarnings("ignore", ".*retry_after", PTBDeprecationWarning)  # both of its types are read
+warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'", PTBUserWarning)  # see `_poll`
 
 
 class Telegram:
@@ -52,7 +55,7 @@ class Telegram:
         try:
             me, seconds = await self._bot.get_me(), 0
             while True:
-                updates = await self._bot.get_updates(self._offset, None, seconds, ("message", "callback_query"))
+                updates = await self._poll(seconds)
                 inbox.is_connected()
                 updates = await self._with_whole_albums(updates)
                 for _, album in itertools.groupby(updates, _album_of):
@@ -63,15 +66,32 @@ class Telegram:
             raise ChannelError("Telegram refused the token. Get it from @BotFather.", needs_a_person=True) from None
         except errors.Conflict:
             raise ChannelError("Another program polls with this token, or it has a webhook. Stop that one.") from None
+        except KeyError as error:
+            if error.args != ("result",):
+                raise
+            raise ChannelError("What answers at base_url is not Telegram's Bot API. Check it.") from None
         except errors.TelegramError as error:
             raise ChannelError(f"Telegram cannot be reached: {error}") from None
+
+    async def _poll(self, seconds: int) -> tuple[telegram.Update, ...]:
+        """`get_updates` gives up on a whole batch for one update that it cannot read, and never gets past it."""
+        asked = {"offset": self._offset, "timeout": seconds, "allowed_updates": ("message", "callback_query")}
+        updates = await self._bot.do_api_request("getUpdates", asked, read_timeout=seconds + 5)
+        return tuple(map(self._readable, updates))
+
+    def _readable(self, update: dict[str, Any]) -> telegram.Update:
+        try:
+            return telegram.Update.de_json(update, self._bot)
+        except (TypeError, KeyError, ValueError, AttributeError) as error:
+            log.warning("Telegram's update %s cannot be read, and is passed over: %r", update["update_id"], error)
+            return telegram.Update(update["update_id"])
 
     async def _with_whole_albums(self, updates: tuple[telegram.Update, ...]) -> tuple[telegram.Update, ...]:
         """An album comes as a message for each picture. Polling again from the same offset confirms nothing."""
         count = 0
         while len(updates) > count and isinstance(_album_of(updates[-1]), str):
             await asyncio.sleep(_ALBUM_SECONDS)
-            count, updates = len(updates), await self._bot.get_updates(self._offset, None, 0)
+            count, updates = len(updates), await self._poll(0)
         return updates
 
     async def _take(self, album: list[telegram.Update], me: telegram.User, inbox: Inbox) -> None:
@@ -182,6 +202,8 @@ def _incoming(message: telegram.Message, me: telegram.User) -> Incoming | None:
 def _described(message: telegram.Message) -> str:
     if message.location:
         return f"[A location: {message.location.latitude}, {message.location.longitude}]"
+    if contact := message.contact:
+        return f"[A contact: {contact.first_name}, {contact.phone_number}]"
     return f"[A sticker: {message.sticker.emoji or 'no emoji'}]" if message.sticker else ""
 
 
