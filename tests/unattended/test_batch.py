@@ -72,6 +72,17 @@ def test_a_file_of_something_else_is_not_overwritten(command):
     assert batch(command, CSV).returncode == 2 and (command.workspace / "out.jsonl").read_text() == "My notes."
 
 
+def test_a_line_of_another_store_keeps_an_output_from_being_overwritten(command, provider):
+    provider.script(say("Done."))
+    batch(command, CSV)
+    out = command.workspace / "out.jsonl"
+    ours = out.read_text()
+    out.write_text(ours + '{"id":"t_other"}\n')
+    assert batch(command, CSV).returncode == 2 and "t_other" in out.read_text()
+    out.write_text(ours + '{"id":"t_0')  # as a kill leaves it
+    assert batch(command, CSV).returncode == 0 and out.read_text() == ours
+
+
 def test_the_order_is_the_files_and_no_more_run_at_once_than_allowed(command, provider):
     gate, ahead = threading.Event(), []
 

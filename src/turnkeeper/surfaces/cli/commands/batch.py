@@ -72,8 +72,11 @@ async def _rewritable(engine: Engine, path: Path) -> Path:
     try:
         if path.is_file():  # noqa: ASYNC240 - nothing else is running yet
             with path.open("rb") as file:
-                if head := file.read(100):
-                    await engine.turn(found[1].decode() if (found := _OUR_LINE.match(head)) else "")
+                for line in filter(bytes.strip, file):
+                    if found := _OUR_LINE.match(line):
+                        await engine.store.read(views.number, found[1].decode())
+                    elif not b'{"id":"t_'.startswith(line[:9]) or line.endswith(b"\n"):  # a kill may cut the last one
+                        raise NotFoundError
     except NotFoundError:
         raise InvalidInputError(f"{path} holds something else than turns of this store. Give another name.") from None
     return path
