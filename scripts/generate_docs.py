@@ -10,6 +10,7 @@ import itertools
 import json
 import re
 import sys
+import typing
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -71,9 +72,11 @@ def settings() -> str:
             if first_header.setdefault(table.cls, header) != header:
                 sections.append(f"The keys are those of `{first_header[table.cls]}`.")
                 continue
-            rows = [
-                (code(key.encode_name), describe(key.type), default(key), meaning(table, key)) for key in table.fields
-            ]
+            keys = table.fields
+            if (base := table.cls.__mro__[1]) in first_header:
+                sections.append(f"The keys are those of `{first_header[base]}`, and:")
+                keys = tuple(key for key in keys if key.name not in typing.get_type_hints(base))
+            rows = [(code(key.encode_name), describe(key.type), default(key), meaning(table, key)) for key in keys]
             sections.append(markdown_table(("key", "takes", "default", "meaning"), rows))
     return "\n\n".join(filter(None, sections))
 

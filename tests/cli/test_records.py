@@ -93,6 +93,24 @@ def test_doctor_finds_a_broken_promise_and_a_wrong_setting_at_once(command, turn
         assert cause in problem
 
 
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ('[cron]\ntimezone = "Mars/X"', "config.toml: [cron] timezone"),
+        ('[webhooks.out]\nurl = "http://127.0.0.1:1"\nsecret = "not base64!"', "config.toml: [webhooks.out] secret"),
+        ('[channels.telegram]\ntoken = "1:a"\nagent = "nope"', "config.toml: [channels.telegram] agent"),
+        (
+            '[model]\nname = "m"\nbase_url = "http://127.0.0.1:1"\n[agent]\nworkspace = "~projects/app"',
+            "~projects/app is not a folder",
+        ),
+    ],
+)
+def test_doctor_finds_what_would_stop_a_gateway(command, setting, cause):
+    (command.home / "config.toml").write_text(setting)
+    (problem,) = json.loads(command("doctor", "--json").stdout)["problems"]
+    assert cause in problem
+
+
 def test_an_unreadable_store_gets_one_line_and_is_left_alone(command):
     (command.home / "state.db").write_text("no database " * 100)
     for arguments, status in ((("run", "Hi."), 2), (("turns", "list"), 2), (("doctor",), 1)):

@@ -20,9 +20,12 @@ def test_the_answer_goes_to_standard_output_and_progress_to_standard_error(comma
 
 
 def test_json_prints_only_the_turn(command, provider):
+    (hook := command.home / "hooks/noisy").mkdir(parents=True)
+    (hook / "HOOK.yaml").write_text("events: [agent:end]")
+    (hook / "handler.py").write_text("def handle(event, context): print(event)")
     provider.script(call("terminal", command="false"), say("Done."))
     done = command("run", "Go.", "--json", "--model", "other")
-    assert (json.loads(done.stdout)["origin"], done.stderr) == ("cli", "")
+    assert (json.loads(done.stdout)["origin"], done.stderr) == ("cli", "agent:end\n")
     assert provider.requests[0].body["model"] == "other"
 
 

@@ -171,7 +171,7 @@ def test_a_table_that_makes_no_sense_is_a_configuration_error(command, provider,
 def test_without_the_sdk_the_turn_goes_on_and_says_what_to_install(run, monkeypatch):
     monkeypatch.delitem(sys.modules, "turnkeeper.extensions.mcp.server", raising=False)
     monkeypatch.setitem(sys.modules, "mcp", None)
-    assert "turnkeeper[mcp]" in run(table()).stderr
+    assert "the extra `mcp`" in run(table()).stderr
 
 
 def test_a_schema_loses_what_providers_refuse():

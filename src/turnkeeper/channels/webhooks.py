@@ -20,8 +20,6 @@ _GONE = 410
 
 class Webhooks:
     def __init__(self, settings: Mapping[str, WebhookSettings]) -> None:
-        for name, webhook in settings.items():
-            _check(name, webhook)
         self._settings = settings
         self._session: aiohttp.ClientSession | None = None
 
@@ -70,6 +68,11 @@ def _headers(delivery: str, body: str, secret: str) -> dict[str, str]:
 
         headers["webhook-signature"] = Webhook(secret).sign(delivery, now, body)
     return headers
+
+
+def check(settings: Mapping[str, WebhookSettings]) -> None:
+    for name, webhook in settings.items():
+        _check(name, webhook)
 
 
 def _check(name: str, webhook: WebhookSettings) -> None:

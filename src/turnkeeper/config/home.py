@@ -10,6 +10,7 @@ from msgspec import Struct
 from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, fault_in, read_settings, read_variables
 from turnkeeper.config.secrets import configured_secrets, without_secrets
 from turnkeeper.config.settings import Settings
+from turnkeeper.host.files import expanded
 
 
 def home_path(path: str | os.PathLike[str] | None = None) -> Path:
@@ -17,7 +18,7 @@ def home_path(path: str | os.PathLike[str] | None = None) -> Path:
     folder = Path(path or os.environ.get("TURNKEEPER_HOME") or "~/.turnkeeper")
     cure = "Set TURNKEEPER_HOME to a folder that you may write to."
     try:
-        folder = folder.expanduser().absolute()
+        folder = expanded(folder).absolute()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except FileExistsError:
         raise fault_in(folder, f"the home is not a folder. {cure}") from None

@@ -1,10 +1,15 @@
-"""Writing a file whole or not at all, and one writer at a time."""
+"""Paths as people type them, and writing a file: whole or not at all, and one writer at a time."""
 
 import contextlib
 import fcntl
 import os
 from collections.abc import Iterator
 from pathlib import Path
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """As in a shell, `~name` stays as it is if there is no such user. `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextlib.contextmanager

@@ -9,7 +9,6 @@ import shutil
 import socket
 import tempfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -17,6 +16,7 @@ from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.replies import Fault, FaultKind, Reply
 from turnkeeper.core.text import one_line
+from turnkeeper.host.files import expanded
 from turnkeeper.host.processes import Child
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.remote import RemoteModel
@@ -100,7 +100,7 @@ class _Server:
 
 def _source(name: str) -> list[str]:
     with contextlib.suppress(OSError, RuntimeError):  # a name that is too long, or the home of an unknown user
-        if (path := Path(name).expanduser()).is_file():
+        if (path := expanded(name)).is_file():
             return ["-m", str(path.absolute())]
     if not name.lower().endswith(".gguf") and re.fullmatch(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?", name):
         return ["-hf", name]

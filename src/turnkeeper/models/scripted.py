@@ -14,6 +14,7 @@ from msgspec import Struct, field
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.messages import Assistant, Call, User
 from turnkeeper.core.replies import Fault, FaultKind, Reply
+from turnkeeper.host.files import expanded
 from turnkeeper.models.protocol import Request
 
 Line = str | Call | list[Call] | Reply | Fault
@@ -84,7 +85,7 @@ class ScriptFile:
 
     def __init__(self, path: Path) -> None:
         try:
-            self._steps = msgspec.json.decode(path.expanduser().read_text("utf-8-sig"), type=list[_Step]) or [_Step()]
+            self._steps = msgspec.json.decode(expanded(path).read_text("utf-8-sig"), type=list[_Step]) or [_Step()]
         except (OSError, ValueError) as error:
             cure = 'It is a JSON list of steps, such as [{"text": "Hello."}].'
             raise ConfigError(f"The script {path} cannot be read: {error}. {cure}") from error

@@ -17,6 +17,7 @@ from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.policy import Endpoint, Policy
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
+from turnkeeper.host.files import expanded
 from turnkeeper.models.endpoints import open_model
 from turnkeeper.models.protocol import Model
 from turnkeeper.models.scripted import ScriptedModel, ScriptFile
@@ -199,7 +200,7 @@ class Assembly:
 def _absolute(folder: str | Path) -> str:
     if isinstance(folder, str) and folder.startswith("/"):
         return folder
-    return str(Path(folder).expanduser().absolute())
+    return str(expanded(folder).absolute())
 
 
 def _endpoint(table: ModelSettings, model: Model) -> Endpoint:

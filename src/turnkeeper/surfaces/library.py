@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 import msgspec
@@ -14,6 +13,7 @@ from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ConfigError, ConflictError
 from turnkeeper.core.turns import Turn
 from turnkeeper.host.clock import Clock
+from turnkeeper.host.files import expanded
 from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.events import Event
@@ -177,7 +177,7 @@ def choices_of(agent: Agent) -> Choices:
         "instructions": agent.instructions,
         "tools": agent.tools and [one if isinstance(one, str) else one.tool.name for one in agent.tools],
         "approvals": agent.approvals,
-        "workspace": agent.workspace and str(Path(agent.workspace).expanduser().absolute()),
+        "workspace": agent.workspace and str(expanded(agent.workspace).absolute()),
         "max_steps": agent.max_steps,
         "agent": agent.profile,
     }

@@ -3,7 +3,7 @@
 import functools
 import secrets
 
-from turnkeeper.channels.webhooks import Webhooks
+from turnkeeper.channels import webhooks
 from turnkeeper.config.editing import default_variable
 from turnkeeper.config.home import Home
 from turnkeeper.core.entries import Choices
@@ -14,6 +14,7 @@ from turnkeeper.surfaces.chats import for_gateway as chats
 from turnkeeper.surfaces.cluster import for_gateway as cluster
 from turnkeeper.surfaces.console.routes import ConsoleRoutes
 from turnkeeper.surfaces.cron import for_gateway as cron
+from turnkeeper.surfaces.cron.zones import usual_zone
 from turnkeeper.surfaces.gateway import Gateway
 from turnkeeper.surfaces.http.deliveries import DeliveryRoutes
 from turnkeeper.surfaces.http.monitoring import MonitoringRoutes
@@ -28,7 +29,8 @@ KEY_VARIABLE = "TURNKEEPER_API_KEY"
 def new_gateway(engine: Engine) -> Gateway:
     """`engine` is a hosting one that has not been entered."""
     settings = engine.home.settings
-    for agent in (None, *settings.agents):  # a mistake in the settings shows now, and not at the first message
+    check_settings(engine.home)
+    for agent in (None, *settings.agents):  # a mistake in them shows now, and not at the first message
         engine.assembly.choose(Choices(agent=agent))
     (engine.home.path / "workspace").mkdir(exist_ok=True)
     gateway = Gateway(engine, _api_key(engine.home))
@@ -37,13 +39,20 @@ def new_gateway(engine: Engine) -> Gateway:
         gateway.api.add(routes(gateway))
     gateway.api.add(console := ConsoleRoutes(gateway.api))
     gateway.console_link = console.link
-    webhooks = gateway.courier.carriers["webhook"] = Webhooks(settings.webhooks)
-    gateway.on_close.append(webhooks.close)
+    carrier = gateway.courier.carriers["webhook"] = webhooks.Webhooks(settings.webhooks)
+    gateway.on_close.append(carrier.close)
     if settings.store.keep_days is not None:
         gateway.duties["retention"] = functools.partial(retention.enforce, engine, settings.store.keep_days)
     for feature in (openai, chats, cron, board, cluster):
         feature.install(gateway)
     return gateway
+
+
+def check_settings(home: Home) -> None:
+    """Those that only a gateway reads. Raises ConfigError, and changes nothing."""
+    webhooks.check(home.settings.webhooks)
+    usual_zone(home)
+    chats.check(home.settings)
 
 
 def _api_key(home: Home) -> str:

@@ -15,7 +15,7 @@ class ToolSettings(Table, frozen=True):
     network: bool = True
     """Whether sandboxed commands reach the network."""
     timeout_seconds: Seconds = 600
-    """The longest that a file tool's call may take."""
+    """The longest that a file tool or a command in the foreground may take, and the default for a `@tool`."""
     grant_env: tuple[str, ...] = ()
     """Variables of the environment or `.env` that tools get, [secret](#secrets) or not."""
 

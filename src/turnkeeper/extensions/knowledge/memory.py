@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from turnkeeper.config.files import read_text
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.core.text import clean, clip, one_line
+from turnkeeper.core.text import clean, clip, count, one_line
 from turnkeeper.extensions.knowledge.shelf import Shelf
 from turnkeeper.host.threads import in_thread
 from turnkeeper.runtime.assembly import Kit
@@ -74,7 +74,7 @@ class Memory:
             if sum(map(len, after)) > max(_MOST_CHARACTERS, sum(map(len, before))):
                 raise ToolError(f"It is full. Merge or remove entries first:\n{_listed(before)}")
             self._shelf.write(self._folder, file, "\n§\n".join(after) + "\n")
-        return Output(f"Saved. It has {len(after)} entries, and new sessions will be told them.")
+        return Output(f"Saved. It has {count(len(after), 'entry', 'entries')}, and new sessions will be told them.")
 
 
 def _changed(entries: list[str], call: Remember, content: str) -> list[str]:

@@ -9,7 +9,6 @@ import shutil
 import socket
 import tempfile
 from collections.abc import AsyncIterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -19,6 +18,7 @@ from mcp.shared.message import SessionMessage
 
 from turnkeeper.config.settings.mcp import McpSettings
 from turnkeeper.core.text import one_line
+from turnkeeper.host.files import expanded
 from turnkeeper.host.processes import Child
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.sse import MOST_LINE_BYTES
@@ -61,7 +61,7 @@ class StdioLink:
 
     def _program(self) -> str:
         command = self._settings.command.strip()
-        program = str(Path(command).expanduser()) if command.startswith("~/") else command
+        program = str(expanded(command)) if command.startswith("~") else command
         if found := shutil.which(program, path=self._environment.get("PATH", os.defpath)):
             return found
         cure = "Put its arguments in args" if " " in command else "Install it, or give its full path"

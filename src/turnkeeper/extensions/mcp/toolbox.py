@@ -51,7 +51,7 @@ class McpToolbox:
         try:
             await in_thread(importlib.import_module, "turnkeeper.extensions.mcp.server")  # it takes a second
         except ImportError:
-            log.warning("The MCP servers are skipped, as their SDK is missing. Run: pip install 'turnkeeper[mcp]'")
+            log.warning("MCP servers are skipped, as their SDK is missing. Install Turnkeeper with the extra `mcp`.")
             return ()
         from turnkeeper.extensions.mcp.server import Server
 

@@ -35,7 +35,7 @@ async def _stop(db: Db, exchange: Exchange, _: str) -> str | None:
     return None if turns else "Nothing is running."
 
 
-async def _new(db: Db, exchange: Exchange, _: str) -> str:
+async def _new(db: Db, exchange: Exchange, more: str) -> str:
     with contextlib.suppress(NotFoundError):  # it has no turn yet
         await requests.reset(
             db, exchange.session, exchange.now, origin=exchange.channel, user=exchange.message.sender.user
@@ -43,7 +43,7 @@ async def _new(db: Db, exchange: Exchange, _: str) -> str:
     for turn in await chats.open_turns(db, exchange.session):  # those that were queued belong to the old history
         await requests.stop(db, turn.id, Reason.SESSION_RESET, exchange.now)
     await exchange.remember(db, "compact", None)
-    return "The conversation starts afresh."
+    return "The conversation starts afresh." + " The text after the command was not sent." * bool(more)
 
 
 async def _retry(db: Db, exchange: Exchange, _: str) -> str | None:

@@ -1,11 +1,15 @@
 """A gateway serves each configured channel. A platform's library is imported only then."""
 
 import importlib
+from collections.abc import Callable
 
 from turnkeeper.channels.protocol import Platform
+from turnkeeper.channels.voice import Voice
+from turnkeeper.config.settings import Settings
 from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.surfaces.gateway import Gateway
 
 
@@ -14,17 +18,26 @@ def install(gateway: Gateway) -> None:
         from turnkeeper.surfaces.chats.channel import Channel
 
         for name, settings in configured.items():
-            Channel(gateway, name, settings, Choices(agent=settings.agent), _platform(name, settings)).install()
+            Channel(gateway, name, settings, Choices(agent=settings.agent), _adapter(name)(settings)).install()
 
 
-def _platform(name: str, settings: ChannelSettings) -> Platform:
-    if not settings.token.strip():
-        raise ConfigError(f"config.toml: [channels.{name}] token is missing. Set it to the bot's token.")
+def check(settings: Settings) -> None:
+    for name, channel in settings.channels.configured().items():
+        if not channel.token.strip():
+            raise ConfigError(f"config.toml: [channels.{name}] token is missing. Set it to the bot's token.")
+        if channel.agent is not None and channel.agent not in settings.agents:
+            cure = did_you_mean(channel.agent, settings.agents) or "Add its [agents.NAME] table."
+            raise ConfigError(f"config.toml: [channels.{name}] agent names no profile. {cure}")
+        _adapter(name)
+        Voice(settings.voice)
+
+
+def _adapter(name: str) -> Callable[[ChannelSettings], Platform]:
     try:
-        adapter = importlib.import_module(f"turnkeeper.channels.{name}")
+        module = importlib.import_module(f"turnkeeper.channels.{name}")
     except ImportError as error:
         raise ConfigError(
             f"[channels.{name}] needs {error.name}. Install Turnkeeper with the extra `{name}`."
         ) from None
-    platform: Platform = getattr(adapter, name.title())(settings)
-    return platform
+    adapter: Callable[[ChannelSettings], Platform] = getattr(module, name.title())
+    return adapter

@@ -5,7 +5,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo, available_timezones
 
 from turnkeeper.config.home import Home
-from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.errors import ConfigError, InvalidInputError
 from turnkeeper.core.spelling import nearest
 from turnkeeper.core.text import one_line
 
@@ -28,7 +28,10 @@ def zone(name: str) -> ZoneInfo:
 
 def usual_zone(home: Home) -> str:
     if home.settings.cron.timezone:
-        return zone(home.settings.cron.timezone).key
+        try:
+            return zone(home.settings.cron.timezone).key
+        except InvalidInputError as error:
+            raise ConfigError(f"config.toml: [cron] timezone: {error}") from None
     own = home.environment.get("TZ", "").lstrip(":") or str(Path("/etc/localtime").resolve())
     try:
         return zone(own.rpartition("zoneinfo/")[2]).key

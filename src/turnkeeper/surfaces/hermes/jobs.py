@@ -12,6 +12,7 @@ from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ConfigError, InvalidInputError, NotFoundError
 from turnkeeper.core.text import clean
 from turnkeeper.extensions.knowledge.skills import skill_files
+from turnkeeper.host.files import expanded
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.targets import Targets
 from turnkeeper.store import jobs
@@ -81,7 +82,7 @@ def _plan(written: Json, zone: str, targets: Targets, notes: list[str]) -> Plan:
     times = int(repeat["times"]) - int(repeat.get("completed") or 0) if repeat.get("times") else None
     if times is not None and times < 1:
         raise ConfigError("It has had its last run.")
-    workdir = written.get("workdir") and str(Path(written["workdir"]).expanduser())
+    workdir = written.get("workdir") and str(expanded(written["workdir"]))
     model, provider = written.get("model"), written.get("provider")
     if provider and provider not in (*PRESETS, "custom", "auto"):
         notes.append(f"It uses the usual model, as the provider {provider} is not supported.")

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from turnkeeper.host.files import expanded
 from turnkeeper.host.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.capture import Capture, Ends
@@ -102,7 +103,7 @@ def _check(command: str) -> None:
 
 def _folder(workdir: str, workspace: Path) -> str:
     try:
-        folder = (workspace / Path(workdir).expanduser()).resolve()
+        folder = (workspace / expanded(workdir)).resolve()
         if folder.is_dir():
             return str(folder)
     except (OSError, ValueError, RuntimeError) as error:

@@ -37,7 +37,7 @@ async def add(
     agent: options.Agent = None,
     model: options.Model = None,
     max_steps: options.MaxSteps = None,
-    max_seconds: Annotated[int | None, typer.Option(min=1, metavar="N", help="The time limit of a run.")] = None,
+    max_seconds: Annotated[float | None, typer.Option(min=0.001, metavar="N", help="The time limit of a run.")] = None,
     max_cost_usd: Annotated[float | None, typer.Option(min=0, metavar="N", help="The spending cap of a run.")] = None,
     workspace: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: the gateway's.")] = None,
     as_json: options.Json = False,

@@ -15,6 +15,7 @@ from turnkeeper.store.opening import vault_of
 from turnkeeper.store.protocol import Node, Store
 from turnkeeper.surfaces.cli import options, output
 from turnkeeper.surfaces.cli.opening import open_engine, open_store
+from turnkeeper.surfaces.serving import check_settings
 
 
 class Findings(Struct):
@@ -59,7 +60,11 @@ async def _check_agent(found: Findings) -> None:
         found.warnings += filter(None, [engine.assembly.warning(choices)])
 
 
-_CHECKS: tuple[Callable[[Findings], Awaitable[None]], ...] = (_check_store, _check_agent)
+async def _check_gateway(_: Findings) -> None:
+    check_settings(Home.load())
+
+
+_CHECKS: tuple[Callable[[Findings], Awaitable[None]], ...] = (_check_store, _check_agent, _check_gateway)
 
 
 @options.blocking

@@ -10,6 +10,7 @@ import typer
 from turnkeeper.config.home import Home, process_environment
 from turnkeeper.config.yaml import read_mapping
 from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.host.files import expanded
 from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.surfaces.cli import options, output
 from turnkeeper.surfaces.cli.opening import open_store
@@ -57,7 +58,7 @@ async def hermes(
 
 
 def _source(folder: Path | None, home: Home) -> Path:
-    source = (folder or Path(process_environment().get("HERMES_HOME") or "~/.hermes")).expanduser().resolve()
+    source = expanded(folder or process_environment().get("HERMES_HOME") or "~/.hermes").resolve()
     if not any((source / name).exists() for name in _SIGNS):
         raise InvalidInputError(f"{source} is no home of Hermes Agent. Name the folder that holds its config.yaml.")
     if home.path.resolve().is_relative_to(source):

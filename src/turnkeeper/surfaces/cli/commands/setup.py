@@ -18,6 +18,7 @@ from turnkeeper.config.settings import ModelSettings, Settings
 from turnkeeper.core.errors import ConfigError, InvalidInputError
 from turnkeeper.core.messages import User
 from turnkeeper.core.replies import Fault
+from turnkeeper.host.files import expanded
 from turnkeeper.models.endpoints import open_model
 from turnkeeper.models.protocol import Request
 from turnkeeper.surfaces.cli import output
@@ -58,7 +59,7 @@ def _choose(blank: Home) -> tuple[ModelSettings, str]:
     url = _ask("Base URL", preset.base_url) if offer in (_OTHER, "ollama") else ""
     name = _ask("GGUF file, or OWNER/MODEL to download" if offer == "local" else "Model", preset.name)
     with contextlib.suppress(OSError, RuntimeError):  # it is no path; the check will say so
-        if offer == "local" and (file := Path(name).expanduser()).is_file():
+        if offer == "local" and (file := expanded(name)).is_file():
             name = str(file.absolute())
     key = _ask_key(preset, blank) if preset.key_variable else ""
     return ModelSettings("openai" if offer == _OTHER else offer, name, url, key), preset.key_variable
