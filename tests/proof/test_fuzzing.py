@@ -7,7 +7,7 @@ import os
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from turnkeeper.channels.splitting import split, utf16_length
@@ -131,6 +131,7 @@ def test_any_text_is_a_schedule_that_moves_forward_or_is_refused(text, now):
 
 @fuzzed
 @given(made_of("```", "```py\n", "~~~", "\n", "\n\n", " ", "- ", "😀", "x" * 40, most=60), st.integers(120, 300))
+@example("```" + "x" * 120, 120)
 def test_any_text_is_split_into_parts_that_fit_and_lose_nothing(text, limit):
     parts = split(text, limit, utf16_length)
     assert all(utf16_length(part) <= limit for part in parts)

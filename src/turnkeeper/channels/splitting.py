@@ -7,6 +7,7 @@ from collections.abc import Callable
 _FENCE = re.compile(r"^[ \t]*(?:[-*+] |\d+[.)] )?(`{3,40}|~{3,40})([^`\n]*)$", re.MULTILINE)
 _BOUNDARIES = ("\n\n", "\n", ". ", " ")
 _LONGEST_LANGUAGE = 20
+_LANGUAGE = re.compile(rf"\s*[\w+#.-]{{0,{_LONGEST_LANGUAGE}}}\s*")
 
 
 def utf16_length(text: str) -> int:
@@ -55,4 +56,6 @@ def _as_part(piece: str, fence: tuple[str, str]) -> str:
 
 
 def _is_empty_block(part: str) -> bool:
-    return part.count("\n") == 1 and len(_FENCE.findall(part)) == 2
+    """With no more than a language's name after its marks."""
+    fences = _FENCE.findall(part)
+    return part.count("\n") == 1 and len(fences) == 2 and all(_LANGUAGE.fullmatch(rest) for _, rest in fences)
