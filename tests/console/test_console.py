@@ -1,5 +1,6 @@
 """The console in real headless Chromium. Each test fails on any script error, breach of policy or outside request."""
 
+import asyncio
 import re
 import shutil
 import threading
@@ -81,15 +82,15 @@ async def test_each_thing_that_needs_a_person_has_its_button(site, receiver, pag
         await press(page, name)
         await expect(page.get_by_role("button", name=name)).to_have_count(0)
     await expect(page.get_by_text("Nothing does.")).to_be_visible()
-    await client.delivered(report), await until((site.workspace / "marks").exists)
+    await client.delivered(report)
+    await until((site.workspace / "marks").exists)
 
 
 async def test_a_reload_in_mid_stream_carries_on_and_error_cards_are_redrawn(site, provider, page):
     site.configure(provider.config())
     gate = threading.Event()
-    provider.script(
-        wire.error(401, "Bad key."), wire.raw(wire.chunk(content="**One**"), gate, wire.chunk("stop", content=" two"))
-    )
+    halting = wire.raw(wire.chunk(content="**One**"), gate, wire.chunk("stop", content=" two"))
+    provider.script(wire.error(401, "Bad key."), halting)
     await sign_in(page, await site.serve(), "/chat/a%2Fb")
     for text, shown in (("First.", ".notice"), ("Count.", ".prose strong")):
         await page.get_by_label("Message").fill(text)
@@ -131,7 +132,8 @@ async def test_turns_are_filtered_searched_and_drawn_as_a_waterfall(site, page):
     )
     client = await site.serve(ScriptedModel(*lines))
     await sign_in(page, client, "/turns")
-    await client.run("Fix it."), await client.run("Then this.")
+    await client.run("Fix it.")
+    await client.run("Then this.")
     rows = page.locator("tbody tr")
     await expect(rows).to_have_count(2)
     await page.get_by_label("Status").select_option("failed")
@@ -183,6 +185,25 @@ async def test_jobs_are_run_and_tasks_added_from_their_pages(site, page):
     await press(page, "Add task")
     await page.get_by_label("done").get_by_role("link", name="Tidy up").click()
     await expect(page.get_by_text("Finished.")).to_be_visible()
+
+
+@pytest.mark.parametrize("kind", ["turns", "board"])
+async def test_a_page_that_was_left_while_it_loaded_is_not_drawn(site, page, kind):
+    client = await site.serve(ScriptedModel("Finished."))
+    record = await (client.run() if kind == "turns" else client.post("/v1/tasks", {"title": "Tidy", "body": "All."}))
+    await page.route("**/v1/markdown", (parsings := asyncio.Queue()).put)
+    await sign_in(page, client, f"/{kind}/{record['id']}")
+    parsing = await parsings.get()
+    await page.get_by_role("link", name="Jobs", exact=True).click()
+    await expect(page.get_by_text("No jobs yet")).to_be_visible()
+    await parsing.continue_()
+    await page.wait_for_event("request", lambda request: "/v1/jobs" in request.url)  # its next refresh
+    await expect(page.locator("h1")).to_have_text("Jobs")
+
+
+async def test_an_address_that_cannot_be_decoded_is_no_page(site, page):
+    await sign_in(page, await site.serve(ScriptedModel("Unused.")), "/chat/100%")
+    await expect(page.locator("h1")).to_have_text("There is no such page")
 
 
 async def test_the_demo_opens_on_a_filled_home(site, page):

@@ -1,6 +1,6 @@
 // The public HTTP API. The key goes only in the Authorization header, and is kept for this tab alone.
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status; // 0 if nothing answered

@@ -38,6 +38,15 @@ async function redeem(ticket) {
   }
 }
 
+// Null if a % in it begins no escape.
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return null;
+  }
+}
+
 async function show() {
   if (location.hash.startsWith("#ticket=")) await redeem(location.hash.slice("#ticket=".length));
   leaving.abort();
@@ -50,7 +59,8 @@ async function show() {
   report(null);
   fill(main).focus({ preventScroll: true });
   const page = Object.hasOwn(PAGES, name) && PAGES[name][id ? 1 : 0];
-  if (page) page(main, leaving.signal, decodeURIComponent(id), Object.fromEntries(new URLSearchParams(query)));
+  const subject = decoded(id);
+  if (page && subject !== null) page(main, leaving.signal, subject, Object.fromEntries(new URLSearchParams(query)));
   else fill(main, h("h1", "There is no such page"));
 }
 

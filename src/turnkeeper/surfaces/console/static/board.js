@@ -42,13 +42,12 @@ export function task(main, signal, id) {
   const path = `v1/tasks/${encodeURIComponent(id)}`;
   live(signal, () => get(path), async (task) => {
     await parse([task.body, task.result]);
+    if (signal.aborted) return; // `main` holds another page by now
     const links = (page, ids) => ids.map((one) => h("p", h("a.id", { href: `#/${page}/${one}` }, one)));
     const archive = task.state !== "archived" && button("Archive", () => patch(path, { state: "archived" }));
     const comments = task.comments.map((one) => h("li", h(".what", h("p.faint", one.author, ", ", time(one.created_at)), h("p.lines", one.text))));
     const input = h("input", { name: "comment", required: true, ariaLabel: "A comment", placeholder: "The next run reads this" });
-    const comment = async () => {
-      await post(`${path}/comments`, { text: input.value });
-    };
+    const comment = () => post(`${path}/comments`, { text: input.value });
     redraw(
       main,
       h(".title", h("h1", task.title), h(".actions", badge(task.state), unblock(task), archive)),

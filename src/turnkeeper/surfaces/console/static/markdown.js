@@ -1,6 +1,6 @@
 // The gateway parses Markdown. Only these tags, and links to the web or to mail, are built from its nodes.
 
-import { post } from "./api.js";
+import { pause, post } from "./api.js";
 import { fill, h } from "./dom.js";
 
 const TAGS = new Set("p br hr em strong s code pre blockquote ul ol li table thead tbody tr th td a h3 h4".split(" "));
@@ -35,7 +35,7 @@ export function streamed() {
     for (isBusy = true; shown !== wanted; trees.delete(shown)) {
       await parse([(shown = wanted)]);
       fill(element, shown && markdown(shown));
-      await new Promise((resolve) => setTimeout(resolve, 80 + shown.length / 50));
+      await pause(80 + shown.length / 50);
     }
     isBusy = false;
   }

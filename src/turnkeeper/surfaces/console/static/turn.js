@@ -12,6 +12,7 @@ export function turn(main, signal, id) {
   const load = () => Promise.all([get(path), list(`${path}/timeline`)]);
   live(signal, load, async ([turn, spans]) => {
     await parse([turn.answer?.text]);
+    if (signal.aborted) return; // `main` holds another page by now
     redraw(
       main,
       h(".title", h("h1", "Turn ", h("span.faint.id", turn.id)), h(".actions", ending(turn), !turn.reason && button("Stop", () => post(`${path}/stop`)))),
