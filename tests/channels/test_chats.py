@@ -1,7 +1,6 @@
 """What every platform shares, on the fake one."""
 
 import contextlib
-import json
 import logging
 import re
 
@@ -33,7 +32,7 @@ async def chat_with(site):
 
 async def turns(site):
     """Oldest first."""
-    return json.loads((await site.cli("turns", "list", "--json")).stdout)[::-1]
+    return (await site.json("turns", "list"))[::-1]
 
 
 async def test_only_allowed_users_are_served_and_a_repeat_is_one_turn(site, chat_with, caplog):
@@ -65,9 +64,8 @@ async def test_stop_ends_what_was_said_so_far_and_not_the_next_message(site, cha
     for text in ("And this.", "/STOP", "Time?"):
         await chat.say(text)
     await until(lambda: "Echo Time?" in chat.shown)
-    assert [turn["reason"] for turn in await turns(site)] == ["user_stop", "cancelled", "answered"] and len(
-        chat.shown
-    ) == 3
+    assert [turn["reason"] for turn in await turns(site)] == ["user_stop", "cancelled", "answered"]
+    assert len(chat.shown) == 3
 
 
 async def test_only_the_sender_approves_and_sees_the_command_as_it_is(site, chat_with):
@@ -173,12 +171,10 @@ async def test_a_file_that_is_too_large_or_would_leave_the_workspace_is_refused(
 async def test_a_voice_note_is_its_transcript_or_its_sender_is_told(site, chat_with, status, body, reply):
     async def transcribe(request):
         form = await request.post()
-        assert (request.path, form["model"], form["file"].filename, form["file"].file.read()) == (
-            "/v1/audio/transcriptions",
-            "m",
-            "note.ogg",
-            b"OggS",
-        )
+        assert request.path == "/v1/audio/transcriptions"
+        assert form["model"] == "m"
+        assert form["file"].filename == "note.ogg"
+        assert form["file"].file.read() == b"OggS"
         return aiohttp.web.Response(status=status, text=body)
 
     async with RawTestServer(transcribe, host="127.0.0.1") as server:

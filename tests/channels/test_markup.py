@@ -32,5 +32,8 @@ def test_any_text_gives_balanced_tags_and_no_mention(markdown):
     open_tags = []
     for closes, tag in re.findall(r"<(/?)(\w*)", render(markdown, TELEGRAM)):
         assert tag in ("b", "i", "s", "a", "code", "pre", "blockquote")
-        assert open_tags.pop() == tag if closes else not open_tags.append(tag)
+        if closes:
+            assert open_tags.pop() == tag
+        else:
+            open_tags.append(tag)
     assert open_tags == [] and not re.search("<(?!https://)", render(markdown, SLACK))

@@ -39,6 +39,10 @@ async def has_status(client, name, status):
     return await until(look)
 
 
+async def latest_turn(client):
+    return (await until(lambda: client.listed("/v1/turns")))[0]
+
+
 async def connected(site, platform, *lines):
     client = await site.serve(ScriptedModel(*lines) if lines else None)
     await has_status(client, platform.name, "ok")
@@ -73,7 +77,7 @@ async def test_what_was_said_while_the_gateway_was_down_is_caught_up_in_order(si
     site.configure(platform.config() + 'busy = "queue"')
     client = await connected(site, platform, echo)
     await platform.say("0")
-    await client.delivered((await until(lambda: client.listed("/v1/turns")))[0])
+    await client.delivered(await latest_turn(client))
     await client.close()
     for text in "123":
         await platform.say(text)
@@ -105,7 +109,7 @@ async def test_a_lost_receipt_makes_no_unmarked_repeat(site, platform):
     platform.fault, platform.fault_on = "lost receipt", "Paid."
     client = await connected(site, platform, "Paid.")
     await platform.say("Pay.")
-    await client.delivered((await until(lambda: client.listed("/v1/turns")))[0])
+    await client.delivered(await latest_turn(client))
     assert platform.texts in (["Paid."], ["Paid.", "(This may be a repeat.)\n\nPaid."]) and len(platform.history) == 2
 
 
@@ -113,9 +117,8 @@ async def test_a_refusal_is_a_dead_delivery(site, platform):
     platform.fault, platform.fault_on = "forbidden", "Hello."
     client = await connected(site, platform, "Hello.")
     await platform.say("Hi.")
-    assert (await client.delivered((await until(lambda: client.listed("/v1/turns")))[0], "dead"))[
-        "reason"
-    ] == "answered"
+    turn = await client.delivered(await latest_turn(client), "dead")
+    assert turn["reason"] == "answered"
 
 
 async def test_an_answer_waits_out_an_outage_that_health_shows(site, platform):
@@ -191,6 +194,17 @@ async def test_telegram_gets_plain_text_when_it_refuses_the_markup_and_no_genera
         await site.close()
 
 
+async def test_slack_gets_an_acknowledgement_for_every_envelope(site):
+    async with FakeSlack() as slack:
+        site.configure(slack.config())
+        await connected(site, slack, echo)
+        await slack.say("A stranger.", user=slack.stranger)
+        await slack.say("Hi.", "group", mention=True)
+        await until(lambda: not slack.unacknowledged)
+        await slack.shows("Echo Hi.")
+        await site.close()
+
+
 async def test_a_telegram_album_is_one_message(site):
     async with FakeTelegram() as platform:
         site.configure(platform.config())
@@ -218,7 +232,8 @@ async def test_a_stop_does_not_wait_for_a_transcription(site):
         await platform.say("", file=("note.ogg", b"a voice"), voice=True)
         await began.wait()
         await platform.say("/stop")
-        await platform.shows("Stopped as you asked."), await platform.shows("is cancelled")
+        await platform.shows("Stopped as you asked.")
+        await platform.shows("is cancelled")
         assert len(await client.listed("/v1/turns")) == 1
         await site.close()
 

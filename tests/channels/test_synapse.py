@@ -1,9 +1,7 @@
 """A real Matrix client, a real Synapse, a real gateway, and a voice note that is really transcribed."""
 
-import asyncio
 import io
 import json
-import socket
 import subprocess
 import threading
 from pathlib import Path
@@ -15,6 +13,7 @@ import pytest
 from tests.support.gateway import until
 from tests.support.provider import held, never, say
 from tests.support.stores import sqlite_only
+from tests.support.wire import free_port
 
 pytestmark = [pytest.mark.real_server, sqlite_only]
 CACHE = Path(__file__).parents[2] / ".cache"  # filled by `make test-all`
@@ -22,8 +21,7 @@ CACHE = Path(__file__).parents[2] / ".cache"  # filled by `make test-all`
 
 @pytest.fixture
 async def homeserver(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     generous = {"per_second": 1000, "burst_count": 1000}
     settings = {
         "server_name": "test",
@@ -72,7 +70,8 @@ def spoken(words):
 
 async def test_a_voice_note_interrupts_and_is_answered_once_across_a_kill(site, provider, hooks, homeserver):
     person, bot = nio.AsyncClient(homeserver), nio.AsyncClient(homeserver)
-    await person.register("person", "password"), await bot.register("bot", "password")
+    await person.register("person", "password")
+    await bot.register("bot", "password")
     await bot.close()
     site.configure(
         provider.config(),
@@ -83,14 +82,13 @@ async def test_a_voice_note_interrupts_and_is_answered_once_across_a_kill(site, 
     gateway = await site.spawn()
     room = (await person.room_create(invite=["@bot:test"], is_direct=True)).room_id
     await person.room_send(room, "m.room.message", {"msgtype": "m.text", "body": "Book Monday."})
-    await asyncio.to_thread(provider.wait_for, 1)
+    await provider.asked(1)
 
     note = spoken("Please make it tomorrow instead.")
     uploaded, _ = await person.upload(io.BytesIO(note), "audio/ogg", filesize=len(note))
-    await person.room_send(
-        room, "m.room.message", {"msgtype": "m.audio", "body": "note.ogg", "url": uploaded.content_uri}
-    )
-    await asyncio.to_thread(provider.wait_for, 2, 60)
+    audio = {"msgtype": "m.audio", "body": "note.ogg", "url": uploaded.content_uri}
+    await person.room_send(room, "m.room.message", audio)
+    await provider.asked(2, 60)
     second, first = await gateway.listed("/v1/turns")
     await hooks.heard("pre_api_request", second)
     await gateway.kill()

@@ -42,6 +42,7 @@ JOBS = [
         "id": "b",
         "name": "poll",
         "prompt": "Poll.",
+        "model": "mistral:7b",
         "schedule": {"kind": "interval", "minutes": 30},
         "repeat": {"times": 5, "completed": 2},
     },
@@ -105,12 +106,11 @@ def test_what_moved_works_and_what_did_not_is_named(command, provider, tmp_path)
         "busy": "queue",
     }
     poll, news = command.json("cron", "list")
-    assert (news["state"], news["deliver"], news["timezone"], poll["times"]) == (
-        "paused",
-        ["telegram:-1001:7"],
-        "Europe/Oslo",
-        3,
-    )
+    assert news["state"] == "paused"
+    assert news["deliver"] == ["telegram:-1001:7"]
+    assert news["timezone"] == "Europe/Oslo"
+    assert poll["times"] == 3
+    assert poll["model"] == "openai:mistral:7b"
     assert command.json("cron", "resume", news["id"])["next_run_at"]
 
     provider.script(say("Hello."))
@@ -131,11 +131,8 @@ def test_nothing_of_ours_is_overwritten_and_a_repeat_changes_nothing(command):
     command.configure('# Mine.\n[model]\nprovider = "ollama"\n')
     (command.home / "SOUL.md").write_text("Mine.")
     (command.home / ".env").write_text("OPENROUTER_API_KEY=mine\n")
-    assert {name for name, outcome in outcomes(command).items() if outcome == "kept ours"} == {
-        "model",
-        "SOUL.md",
-        "OPENROUTER_API_KEY",
-    }
+    kept = {name for name, outcome in outcomes(command).items() if outcome == "kept ours"}
+    assert kept == {"model", "SOUL.md", "OPENROUTER_API_KEY"}
     before = snapshot(command.home)
     assert "moved" not in outcomes(command).values() and snapshot(command.home) == before
     assert before[command.home / "config.toml"].startswith(b'# Mine.\n[model]\nprovider = "ollama"\n')
@@ -153,5 +150,6 @@ def test_a_key_of_ours_does_not_go_to_hermes_endpoint(command, provider, tmp_pat
     (tmp_path / ".hermes/config.yaml").write_text(
         f"model: {{provider: custom, default: m, base_url: '{provider.url}'}}"
     )
-    command("import", "hermes"), command("run", "Hi.")
+    command("import", "hermes")
+    command("run", "Hi.")
     assert provider.requests[0].key == KEY

@@ -1,5 +1,4 @@
 import asyncio
-import json
 import signal
 import threading
 
@@ -17,12 +16,8 @@ async def under_way(site, provider, requests=1, **fields):
     """A turn on the first of two nodes."""
     first = await site.spawn()
     turn = await first.submit(session="s", **fields)
-    await asyncio.to_thread(provider.wait_for, requests)
+    await provider.asked(requests)
     return first, await site.spawn(), turn
-
-
-async def is_healthy(node):
-    return (await node.request("GET", "/health"))[0] == 200
 
 
 async def test_nodes_that_start_together_keep_order_and_tell_everything_once(site, provider, hooks, receiver):
@@ -30,7 +25,8 @@ async def test_nodes_that_start_together_keep_order_and_tell_everything_once(sit
     nodes = await asyncio.gather(*(site.spawn() for _ in range(3)))
     turns = [await nodes[n % 3].submit(f"{n:02}", session=f"s{n % 4}", deliver=["webhook:out"]) for n in range(36)]
     for turn in turns:
-        await nodes[0].delivered(turn), await hooks.pair(turn)
+        await nodes[0].delivered(turn)
+        await hooks.pair(turn)
     for session in ("s0", "s1", "s2", "s3"):
         own = [turn["id"] for turn in turns if turn["session"] == session]
         assert [turn["id"] for turn in receiver.turns if turn["session"] == session] == own
@@ -48,9 +44,9 @@ async def test_another_node_streams_steers_and_stops_a_turn(site, provider):
             break
     steer = await second.submit("In metres.", session="s", busy="steer")
     gate.set()
-    await asyncio.to_thread(provider.wait_for, 3)
+    await provider.asked(3)
     assert provider.requests[2].prompt == "In metres."
-    await second.post(f"/v1/turns/{turn['id']}/stop")
+    await second.stop(turn)
     assert [(await second.ended(one))["reason"] for one in (turn, steer)] == ["user_stop", "steered"]
 
 
@@ -59,7 +55,8 @@ async def test_a_dead_nodes_turn_and_its_duties_are_taken_over(site, provider, h
     first, second, turn = await under_way(site, provider, 2, deliver=["webhook:out"])
     await first.kill()
     assert ((await second.ended(turn))["attempts"], (site.workspace / "marks").read_text()) == (2, "once\n")
-    await second.delivered(turn), await hooks.pair(turn)
+    await second.delivered(turn)
+    await hooks.pair(turn)
 
 
 async def test_a_paused_node_writes_nothing_when_it_wakes_and_then_rejoins(site, provider):
@@ -80,42 +77,42 @@ async def test_a_node_that_is_cut_off_says_so_and_is_replaced(site, provider, se
         site.configure(f'[store]\nurl = "{url.replace(str(server.port), str(wire.port))}"')
         first = await site.spawn()
         turn = await first.submit()
-        await asyncio.to_thread(provider.wait_for, 1)
+        await provider.asked(1)
         site.configure(f'[store]\nurl = "{url}"')
         second = await site.spawn()
         wire.cut()
-        assert (await second.ended(turn))["reason"] == "answered" and not await is_healthy(first)
+        assert (await second.ended(turn))["reason"] == "answered" and not await first.health_is(200)
         wire.mend()
-        await until(lambda: is_healthy(first))
+        await until(lambda: first.health_is(200))
 
 
 async def test_an_outage_acknowledges_nothing_and_loses_nothing(site, provider, server):
     provider.script(held(gate := threading.Event(), say("Kept.")), say("Next."))
     node = await site.spawn()
     turn = await node.submit(session="s")
-    await asyncio.to_thread(provider.wait_for, 1)
+    await provider.asked(1)
     server.crash()
     gate.set()
-    assert (await node.request("POST", "/v1/turns", {"input": "No."}))[0] == 503 and not await is_healthy(node)
+    assert (await node.request("POST", "/v1/turns", {"input": "No."}))[0] == 503 and not await node.health_is(200)
     server.start()
-    await until(lambda: is_healthy(node))
-    assert [(await node.ended(turn))["answer"]["text"], (await node.run(session="s"))["answer"]["text"]] == [
-        "Kept.",
-        "Next.",
-    ]
+    await until(lambda: node.health_is(200))
+    assert (await node.ended(turn))["answer"]["text"] == "Kept."
+    assert (await node.run(session="s"))["answer"]["text"] == "Next."
     assert len(await node.listed("/v1/turns")) == len(provider.requests) == 2
 
 
 async def test_a_rolling_restart_under_load_loses_no_turn(site, provider):
     gate = threading.Event()
-    provider.script(
-        lambda request: (
-            held(gate, say("Done.")) if request.results else call("terminal", command=f"echo {request.prompt} >> marks")
-        )
-    )
+
+    def reply(request):
+        if request.results:
+            return held(gate, say("Done."))
+        return call("terminal", command=f"echo {request.prompt} >> marks")
+
+    provider.script(reply)
     nodes = [await site.spawn(), await site.spawn()]
     turns = [await nodes[n % 2].submit(str(n)) for n in range(12)]
-    await asyncio.to_thread(provider.wait_for, 24)
+    await provider.asked(24)
     for node in nodes:
         assert await node.close() == 0
         fresh = await site.spawn()
@@ -128,7 +125,7 @@ async def test_doctor_lists_the_nodes_and_finds_one_with_another_key(site):
     await site.spawn()
     (site.home / "secret.key").unlink()
     await site.spawn()
-    found = json.loads((await site.cli("doctor", "--json")).stdout)
+    found = await site.json("doctor")
     assert [node["leads"] for node in found["nodes"]] == [True, False]
     assert len(found["problems"]) == 1 and found["nodes"][0]["id"] in found["problems"][0]
 
@@ -146,11 +143,10 @@ async def test_a_retry_after_a_node_left_gets_the_turn_that_another_ended(site, 
     body = {"messages": [{"role": "user", "content": "Pay."}]}
     first = await site.spawn()
     asking = asyncio.create_task(first.request("POST", "/v1/chat/completions", body))
-    await asyncio.to_thread(provider.wait_for, 1)
+    await provider.asked(1)
     second = await site.spawn()
-    waiting = asyncio.create_task(
-        second.request("POST", "/v1/chat/completions", body, {"x-stainless-retry-count": "1"})
-    )
+    retry = {"x-stainless-retry-count": "1"}
+    waiting = asyncio.create_task(second.request("POST", "/v1/chat/completions", body, retry))
     await until(lambda: has_a_stream(second))
     second.process.terminate()
     assert (await waiting)[0] == 503
@@ -167,7 +163,7 @@ async def has_a_stream(node):
 async def test_run_holds_its_answer_through_an_outage(site, provider, server):
     provider.script(held(gate := threading.Event(), say("Kept.")))
     process = site.command.start("run", "Work.")
-    await asyncio.to_thread(provider.wait_for, 1)
+    await provider.asked(1)
     server.crash()
     gate.set()
     assert any("The work is held" in line for line in process.stderr)

@@ -1,12 +1,10 @@
-import json
-
 import asyncpg
 import pytest
 
+from tests.secrecy.samples import KEY as SECRET
 from tests.support.provider import call, say
 
 pytestmark = pytest.mark.real_server
-SECRET = "sk-proj-" + "aB3dE5gH7jK9mN1p" * 3
 
 
 async def test_a_copy_is_whole_and_its_open_turn_goes_on(site, provider, receiver, url):
@@ -20,17 +18,16 @@ async def test_a_copy_is_whole_and_its_open_turn_goes_on(site, provider, receive
     await client.close()
 
     site.configure(f'[store]\nurl = "{url}"')
-    assert json.loads((await site.cli("store", "copy", "--json")).stdout)["turns"] == 2
+    assert (await site.json("store", "copy"))["turns"] == 2
     assert "in use already" in (await site.cli("store", "copy")).stderr
     client = await site.serve()
     assert await client.listed("/v1/turns") == before
     assert await client.listed("/v1/turns?search=plover") == before[1:]
     again = await client.submit("Remember the plover.", session="é", key="k", deliver=["webhook:out"])
     assert again["answer"]["text"] == f"Noted {SECRET} ✓"
-    await client.post(f"/v1/turns/{waiting['id']}/decision", {"pending": waiting["pending"]["id"], "approve": True})
-    assert (
-        (await client.ended(waiting))["reason"] == (await client.run(deliver=["webhook:out"]))["reason"] == "answered"
-    )
+    await client.approve(waiting)
+    assert (await client.ended(waiting))["reason"] == "answered"
+    assert (await client.run(deliver=["webhook:out"]))["reason"] == "answered"
 
 
 async def test_the_database_itself_refuses_to_break_the_promise(site, url):

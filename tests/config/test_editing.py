@@ -30,10 +30,8 @@ def test_a_fresh_home_gets_a_model_that_loads(load, tmp_path):
     write_model(tmp_path, provider="groq", name='odd "name"', api_key="${MY_KEY}")
     (endpoint,) = endpoints(load())
     assert (endpoint.provider, endpoint.name, endpoint.api_key) == ("groq", 'odd "name"', ("secret",))
-    assert {file.name: file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == {
-        ".env": 0o600,
-        "config.toml": 0o600,
-    }
+    modes = {file.name: file.stat().st_mode & 0o777 for file in tmp_path.iterdir()}
+    assert modes == {".env": 0o600, "config.toml": 0o600}
 
 
 def test_another_model_on_the_endpoint_changes_only_its_name_and_prices(tmp_path):

@@ -14,10 +14,8 @@ def test_the_step_limit_keeps_the_latest_draft_exactly_and_makes_no_call():
 
 
 def test_a_promise_never_replaces_a_draft():
-    assert outcome(Rehearsal(max_steps=3).turn(EDIT, "The report.", "Let me run the tests.")) == (
-        "step_limit",
-        ("draft", "The report."),
-    )
+    ended = Rehearsal(max_steps=3).turn(EDIT, "The report.", "Let me run the tests.")
+    assert outcome(ended) == ("step_limit", ("draft", "The report."))
 
 
 @pytest.mark.parametrize(
@@ -56,10 +54,8 @@ def test_no_summary_is_bought_past_a_cap():
 
 
 def test_a_cap_keeps_the_pieces_of_a_reply_that_was_being_continued():
-    assert outcome(Rehearsal(max_cost_usd=1).turn(says("Half", "length", cost=1))) == (
-        "cost_limit",
-        ("partial", "Half"),
-    )
+    ended = Rehearsal(max_cost_usd=1).turn(says("Half", "length", cost=1))
+    assert outcome(ended) == ("cost_limit", ("partial", "Half"))
 
 
 def test_a_restart_does_not_refill_the_time():

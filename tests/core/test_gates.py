@@ -12,10 +12,8 @@ def test_a_reply_after_a_change_of_code_is_held_until_a_command_succeeds():
 
 def test_a_failed_command_verifies_nothing_and_the_nudges_are_bounded():
     play = Rehearsal()
-    assert outcome(play.turn(EDIT, does(("terminal", {"fails": True})), "Trust me.")) == (
-        "answered",
-        ("final", "Trust me."),
-    )
+    ended = play.turn(EDIT, does(("terminal", {"fails": True})), "Trust me.")
+    assert outcome(ended) == ("answered", ("final", "Trust me."))
     assert len(play.requests) == 5
 
 
@@ -39,10 +37,8 @@ def test_only_code_needs_verifying(path, is_code):
 def test_plugins_review_after_verification_and_after_any_change():
     play = Rehearsal(review_nudges=3)
     play.reviews = iter(["Again."] * 9)
-    assert outcome(play.turn(does(("write", {"changed": ["a.md"]})), "1", "2", "3", "4")) == (
-        "answered",
-        ("final", "4"),
-    )
+    ended = play.turn(does(("write", {"changed": ["a.md"]})), "1", "2", "3", "4")
+    assert outcome(ended) == ("answered", ("final", "4"))
     assert play.sent[-1] == User("Again.")
     assert outcome(play.turn("Nothing changed.")) == ("answered", ("final", "Nothing changed."))
 

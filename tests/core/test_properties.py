@@ -76,9 +76,9 @@ def test_every_turn_has_one_ending_and_leaves_a_history_that_a_provider_takes(po
         assert fold(play.journal) == play.state and not play.state.open_calls
         assert (ended.notice is None) == (ended.reason.status is Status.COMPLETED)
         assert (ended.error is not None) == (ended.reason.status is Status.FAILED)
-        assert ended.answer is None or (
-            ended.answer.text.strip() and ended.answer.text in play.transcript.messages[-1].text
-        )
+        if ended.answer is not None:
+            assert ended.answer.text.strip()
+            assert ended.answer.text in play.transcript.messages[-1].text
         check([*play.transcript.messages, User("The next message.")])
     effects = [call.id for batch in play.ran for call in batch if call.name != "read"]
     assert len(effects) == len(set(effects))

@@ -6,10 +6,8 @@ from turnkeeper.core.messages import Assistant, Result, User
 
 def test_a_cut_off_reply_is_continued_and_joined_as_one_step():
     play = Rehearsal(max_steps=1)
-    assert outcome(play.turn(says("One, ", "length"), says("two, ", "length"), "three.")) == (
-        "answered",
-        ("final", "One, two, three."),
-    )
+    ended = play.turn(says("One, ", "length"), says("two, ", "length"), "three.")
+    assert outcome(ended) == ("answered", ("final", "One, two, three."))
 
 
 def test_a_reply_that_stays_cut_off_is_a_partial_answer():

@@ -45,6 +45,5 @@ def test_keys_come_before_fallbacks():
 
 def test_a_reply_gives_the_retries_back():
     play = Rehearsal()
-    assert (
-        play.turn(*[fault("unavailable")] * 3, does("read"), *[fault("unavailable")] * 3, "Done.").reason == "answered"
-    )
+    outage = [fault("unavailable")] * 3
+    assert play.turn(*outage, does("read"), *outage, "Done.").reason == "answered"

@@ -83,12 +83,9 @@ async def test_a_stop_hits_its_own_turn_only_and_a_cancelled_one_leaves_no_histo
     running, dropped, kept = [await client.submit(text, session="s") for text in ("Wipe.", "Dropped.", "Kept.")]
     await held.reached()
     for turn in (dropped, running, running):
-        await client.post(f"/v1/turns/{turn['id']}/stop")
-    assert [(await client.ended(turn))["reason"] for turn in (running, dropped, kept)] == [
-        "user_stop",
-        "cancelled",
-        "answered",
-    ]
+        await client.stop(turn)
+    reasons = [(await client.ended(turn))["reason"] for turn in (running, dropped, kept)]
+    assert reasons == ["user_stop", "cancelled", "answered"]
     assert said(model.requests[-1])[::2] == ["Wipe.", "Kept."]
 
 

@@ -50,7 +50,8 @@ async def test_a_kill_at_every_kind_of_step_at_once_loses_and_repeats_nothing(si
     pending = (await client.wait(turns["waiting"]))["pending"]
     await until(lambda: len(stalled) == 3 and "tool" in marks(site) and receiver.attempts)
     await client.kill()
-    gate.set(), receiver.gate.set()
+    gate.set()
+    receiver.gate.set()
 
     client = await site.spawn()
     await client.post(f"/v1/turns/{turns['waiting']['id']}/decision", {"pending": pending["id"], "answer": "This."})
@@ -84,13 +85,10 @@ async def test_sigterm_admits_no_more_drains_and_releases_the_rest(site, provide
     )
     client = await site.spawn()
     quick, slow = await client.submit("quick"), await client.submit("slow")
-    await asyncio.to_thread(provider.wait_for, 2)
+    await provider.asked(2)
     client.process.terminate()
 
-    async def is_draining():
-        return (await client.request("GET", "/health"))[0] == 503
-
-    await until(is_draining)
+    await until(lambda: client.health_is(503))
     assert (await client.request("POST", "/v1/turns", {"input": "Late."}))[0] == 503
     gate.set()
     assert (await client.ended(quick))["reason"] == "answered"
@@ -106,8 +104,16 @@ async def test_sigterm_admits_no_more_drains_and_releases_the_rest(site, provide
 async def test_a_gateway_leaves_a_killed_run_to_resume_until_a_message_supersedes_it(site, provider, busy):
     provider.script(wire.never(), wire.say("The new one."))
     process = site.command.start("run", "Old.", "--session", "s")
-    await asyncio.to_thread(provider.wait_for, 1)
-    process.kill(), process.wait()
+    await provider.asked(1)
+    process.kill()
+    process.wait()
+    (old,) = await site.json("turns", "list")
+
+    async def is_known_dead():
+        """On PostgreSQL that takes `node_timeout_seconds`."""
+        return any(old["id"] in warning for warning in (await site.json("doctor"))["warnings"])
+
+    await until(is_known_dead)
     client = await site.serve()
     await client.run("Elsewhere.")
     assert [turn["status"] for turn in await client.listed("/v1/turns?session=s")] == ["running"]

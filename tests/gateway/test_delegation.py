@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 
 from tests.support import provider as wire
@@ -28,10 +26,10 @@ async def test_children_run_side_by_side_while_the_parent_waits_as_a_row(site):
     held = Held(lambda request: request.messages[0].text.split()[0].upper())
     client = await site.serve(by_goal(one=held, two=held))
     parent = await client.submit()
-    await held.reached(), await held.reached()
-    assert (await client.turn(parent))["status"] == "running" and parent[
-        "id"
-    ] not in client.gateway.engine.dispatcher.running
+    await held.reached()
+    await held.reached()
+    assert (await client.turn(parent))["status"] == "running"
+    assert parent["id"] not in client.gateway.engine.dispatcher.running
     held.release()
     parent = await client.wait(parent)
     assert (parent["answer"]["text"], parent["attempts"]) == ("ONE + TWO", 1)
@@ -48,7 +46,7 @@ async def test_a_stop_reaches_the_children(site):
     client = await site.serve(by_goal(one=(held := Held())))
     parent = await client.submit()
     await held.reached()
-    await client.post(f"/v1/turns/{parent['id']}/stop")
+    await client.stop(parent)
     assert [(await client.ended(turn))["reason"] for turn in await client.listed("/v1/turns")] == ["user_stop"] * 2
 
 
@@ -73,8 +71,9 @@ async def test_resume_takes_up_a_killed_parent_with_its_children(site, provider)
         wire.call("delegate_task", goal="Count."), wire.never(), wire.say("Seven."), lambda r: wire.say(r.results[0])
     )
     process = site.command.start("run", "Work.")
-    await asyncio.to_thread(provider.wait_for, 2)
-    process.kill(), process.wait()
+    await provider.asked(2)
+    process.kill()
+    process.wait()
 
     async def resumed():
         return (await site.cli("resume")).stdout

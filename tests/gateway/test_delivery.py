@@ -1,7 +1,6 @@
 import asyncio
 import base64
 import hmac
-import json
 
 import pytest
 
@@ -23,9 +22,8 @@ async def test_endings_are_retried_in_order_under_one_id_and_signed(site, receiv
     turns = [await client.delivered(turn) for turn in turns]
     assert [turn["reason"] for turn in receiver.turns] == ["answered", "provider_auth"]
     first, second = (turn["deliveries"][0] for turn in turns)
-    assert [headers["webhook-id"] for headers, _ in receiver.attempts] == [first["id"]] * first["attempts"] + [
-        second["id"]
-    ]
+    ids = [headers["webhook-id"] for headers, _ in receiver.attempts]
+    assert ids == [first["id"]] * first["attempts"] + [second["id"]]
     headers, body = receiver.attempts[-1]
     signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
     signature = hmac.digest(base64.b64decode(receiver.SECRET[6:]), signed, "sha256")
@@ -36,7 +34,7 @@ async def test_a_refusal_for_good_is_dead_and_can_be_retried_from_the_command_li
     receiver.status, model = 410, ScriptedModel("Report.")
     client = await site.serve(model)
     turn = await client.delivered(await client.run(**OUT), "dead")
-    (dead,) = json.loads((await site.cli("deliveries", "list", "--status", "dead", "--json")).stdout)
+    (dead,) = await site.json("deliveries", "list", "--status", "dead")
     assert (dead["turn"], dead["attempts"], turn["reason"]) == (turn["id"], 1, "answered") and "410" in dead["error"]
     receiver.status = 200
     assert (await site.cli("deliveries", "retry", dead["id"])).returncode == 0
@@ -74,7 +72,7 @@ async def test_turns_that_were_superseded_or_cancelled_are_reported_too(site, re
     client = await site.serve(ScriptedModel(held := Held(), "Done."))
     await client.submit(session="s", **OUT)
     await held.reached()
-    await client.post(f"/v1/turns/{(await client.submit(session='s', **OUT))['id']}/stop")
+    await client.stop(await client.submit(session="s", **OUT))
     await client.delivered(await client.run(session="s", busy="interrupt", **OUT))
     assert [turn["reason"] for turn in receiver.turns] == ["cancelled", "superseded", "answered"]
 

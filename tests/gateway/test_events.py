@@ -31,7 +31,8 @@ async def test_a_try_that_breaks_off_is_taken_back(site, provider):
     client, shown = await site.serve(), ""
     async for _, name, data in client.events(await client.submit()):
         shown = "" if name == "text.reset" else shown + data.get("text", "")
-        gate.set() if shown else None
+        if shown:
+            gate.set()
     assert shown == "It is 10."
 
 

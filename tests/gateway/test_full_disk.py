@@ -1,4 +1,3 @@
-import asyncio
 import resource
 import threading
 
@@ -16,21 +15,18 @@ def store_table():
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit a running process")
 async def test_nothing_is_acknowledged_while_the_store_cannot_grow_and_finished_work_is_held(site, provider):
-    async def health_is(status):
-        return (await client.request("GET", "/health"))[0] == status
-
     gate = threading.Event()
     provider.script(wire.held(gate, wire.say("Kept.")))
     site.configure(provider.config())
     client = await site.spawn()
     turn = await client.submit()
-    await asyncio.to_thread(provider.wait_for, 1)
+    await provider.asked(1)
     resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
     gate.set()
     status, reply = await client.request("POST", "/v1/turns", {"input": "Refused."})
-    assert (status, reply["error"]["code"]) == (503, "store_unavailable") and await health_is(503)
+    assert (status, reply["error"]["code"]) == (503, "store_unavailable") and await client.health_is(503)
     assert (await client.turn(turn))["status"] == "running"
     resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    await until(lambda: health_is(200))
+    await until(lambda: client.health_is(200))
     assert (await client.ended(turn))["answer"]["text"] == "Kept."
     assert len(provider.requests) == len(await client.listed("/v1/turns")) == 1

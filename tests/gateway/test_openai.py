@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import provider as wire
 from tests.support.cues import Held, echo, said
-from tests.support.gateway import KEY
+from tests.support.gateway import KEY, until
 from turnkeeper.testing import ScriptedModel, call, fail
 
 HI = [{"role": "user", "content": "Hi."}]
@@ -126,9 +126,8 @@ async def test_text_streams_live_and_a_failure_after_it_is_an_error_event(site, 
 @pytest.mark.parametrize(("second", "repeats"), [("The dose is 10 mg.", False), ("Take 10 mg.", True)])
 async def test_a_retry_goes_on_where_it_can_and_is_marked_where_it_cannot(site, provider, second, repeats):
     site.configure(provider.config())
-    provider.script(
-        wire.raw(wire.chunk(content="The dose is 1"), gate := threading.Event(), wire.HANG_UP), wire.say(second)
-    )
+    broken = wire.raw(wire.chunk(content="The dose is 1"), gate := threading.Event(), wire.HANG_UP)
+    provider.script(broken, wire.say(second))
     text = ""
     async with sdk(await site.serve()) as api:
         async for chunk in await api.chat.completions.create(model="m", messages=HI, stream=True):
@@ -160,8 +159,9 @@ async def test_a_caller_with_a_key_may_leave_and_come_back(site):
     async with sdk(client, default_headers={"Idempotency-Key": "k"}) as api:
         await (await api.chat.completions.create(model="any", messages=HI, stream=True)).close()
         await held.reached()
+        await until(lambda: client.gateway.api.streams == 0)
         again = asyncio.create_task(chat(api, False))
-        await client.get("/health")
+        await until(lambda: client.gateway.api.streams == 1)
         held.release()
         assert ((await again)[0], len(model.requests)) == ("Kept.", 1)
 
@@ -173,9 +173,8 @@ async def test_the_sdks_own_retry_after_a_timeout_starts_no_second_turn(site):
         await held.reached()
         first.cancel()
         await client.ended((await client.listed("/v1/turns"))[0])
-    status, reply = await client.request(
-        "POST", "/v1/chat/completions", {"messages": HI}, {"x-stainless-retry-count": "1"}
-    )
+    retry = {"x-stainless-retry-count": "1"}
+    status, reply = await client.request("POST", "/v1/chat/completions", {"messages": HI}, retry)
     assert (status, reply["error"]["code"], len(model.requests)) == (409, "client_disconnected", 1)
 
 

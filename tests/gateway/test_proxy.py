@@ -45,7 +45,8 @@ async def test_the_remote_ending_is_kept(front, hooks, lines, spelled):
 
 async def test_a_session_goes_on_there_until_it_is_reset(front):
     local, _, model = await front(echo)
-    await local.run("One", session="née ✓"), await local.run("Two", session="née ✓")
+    await local.run("One", session="née ✓")
+    await local.run("Two", session="née ✓")
     await local.post("/v1/sessions/née ✓/reset")
     await local.run("Three", session="née ✓")
     assert [said(request) for request in model.requests[1:]] == [["One", "Echo One", "Two"], ["Three"]]
@@ -55,7 +56,7 @@ async def test_a_stop_reaches_the_remote(front, hooks):
     local, remote, _ = await front(held := Held())
     turn = await local.submit()
     await held.reached()
-    await local.post(f"/v1/turns/{turn['id']}/stop")
+    await local.stop(turn)
     assert (await remote.ended((await remote.listed("/v1/turns"))[0]))["reason"] == "user_stop"
     assert (await hooks.pair(turn))[1]["turn_exit_reason"] == "interrupted_by_user"
 
@@ -119,3 +120,12 @@ async def test_a_steer_does_not_change_a_message_that_was_handed_over(front, sit
     held.release()
     local = await site.serve()
     assert [(await local.ended(one))["answer"]["text"] for one in (turn, steer)] == ["Echo One", "Echo Two"]
+
+
+async def test_a_shutdown_that_ends_the_turn_reaches_the_remote(front, site):
+    site.configure("[recovery]\nresume = false")
+    local, remote, _ = await front(held := Held())
+    await local.submit()
+    await held.reached()
+    await local.close()
+    assert (await remote.ended((await remote.listed("/v1/turns"))[0]))["reason"] == "user_stop"

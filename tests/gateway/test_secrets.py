@@ -1,17 +1,10 @@
 import json
-import subprocess
 
 from tests.support.cues import said
 from tests.support.gateway import KEY
 from turnkeeper.testing import ScriptedModel, call, fail
 
 PASTED = "sk-proj-" + "Qw81kQ4mTa7bWc2d" * 3
-
-
-def on_disk(site, secret):
-    return subprocess.run(
-        ["grep", "-rlF", secret, "--exclude", "config.toml", site.home], capture_output=True, text=True
-    ).stdout
 
 
 async def test_a_pasted_key_is_open_for_the_model_tools_and_the_answer_and_masked_elsewhere(site, receiver):
@@ -29,7 +22,8 @@ async def test_a_pasted_key_is_open_for_the_model_tools_and_the_answer_and_maske
     shown = [failed, turn["input"], *[await client.get(path) for path in ("/v1/turns", "/v1/sessions/s/messages")]]
     shown += [data async for _, name, data in client.events(turn) if name.startswith("tool.")]
     shown += [(await site.cli(*words)).stdout for words in (("sessions", "export", "s"), ("turns", "show", turn["id"]))]
-    assert PASTED not in json.dumps(shown) and on_disk(site, PASTED) == ""
+    assert PASTED not in json.dumps(shown)
+    assert site.files_holding(PASTED) == []
 
 
 async def test_a_configured_secret_never_reaches_the_model_and_its_mask_never_a_file(site):

@@ -1,4 +1,3 @@
-import asyncio
 import shutil
 from urllib.parse import quote
 
@@ -70,9 +69,7 @@ async def test_delete_waits_for_open_turns_and_then_erases(site):
     held.release()
     await client.ended(turn)
     assert [(await client.request("DELETE", "/v1/sessions/s"))[0] for _ in range(2)] == [204, 404]
-    # Not from here: closing the store's file would drop this process's locks on it.
-    grep = await asyncio.create_subprocess_exec("grep", "-rq", "ylophonist", site.home)
-    assert await grep.wait() == 1
+    assert site.files_holding("ylophonist") == []
     await client.run("Anew.", session="s", key="k")
     assert said(model.requests[-1]) == ["Anew."]
 

@@ -64,7 +64,8 @@ async def test_no_more_than_max_running_turns_run_at_once(site):
     site.configure("[server]\nmax_running = 2")
     client = await site.serve(ScriptedModel(held := Held()))
     turns = [await client.submit() for _ in range(3)]
-    await held.reached(), await held.reached()
+    await held.reached()
+    await held.reached()
     assert sorted([(await client.turn(turn))["status"] for turn in turns]) == ["queued", "running", "running"]
     held.release()
     assert [(await client.ended(turn))["reason"] for turn in turns] == ["answered"] * 3

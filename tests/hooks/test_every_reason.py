@@ -124,7 +124,7 @@ async def time_limit(site, provider):
 @case("user_stop", "stopped", "interrupted_by_user")
 async def user_stop(site, provider):
     client, turn, _ = await under_way(site)
-    return client, await client.post(f"/v1/turns/{turn['id']}/stop")
+    return client, await client.stop(turn)
 
 
 @case("superseded", "stopped", "interrupted_by_user")
@@ -144,7 +144,7 @@ async def session_reset(site, provider):
 @case("cancelled", "stopped")
 async def cancelled(site, provider):
     client, _, _ = await under_way(site)
-    return client, await client.post(f"/v1/turns/{(await client.submit(session='s', **OUT))['id']}/stop")
+    return client, await client.stop(await client.submit(session="s", **OUT))
 
 
 @case("client_disconnected", "stopped", "gateway_sse_disconnect")
@@ -179,7 +179,7 @@ async def crashed(site, provider, settings):
     provider.script(never())
     client = await site.spawn()
     turn = await client.submit(**OUT)
-    await asyncio.to_thread(provider.wait_for, 1)
+    await provider.asked(1)
     await site.hooks.heard("pre_api_request", turn)
     await client.kill()
     return await site.serve(), turn
@@ -224,9 +224,8 @@ async def test_every_surface_tells_the_same_ending(site, hooks, provider, receiv
     assert bool(turn["error"]) == (status == "failed")
     if reason not in ("silent", "steered", "client_disconnected"):
         await client.delivered(turn)
-        assert [(one["reason"], one["notice"]) for one in receiver.turns if one["id"] == turn["id"]] == [
-            (reason, turn["notice"])
-        ]
+        received = [(one["reason"], one["notice"]) for one in receiver.turns if one["id"] == turn["id"]]
+        assert received == [(reason, turn["notice"])]
     await client.close()
 
     shown = await site.cli("resume", turn["id"])

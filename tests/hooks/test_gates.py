@@ -1,10 +1,11 @@
 import pytest
 
+from tests.secrecy.samples import KEY as SECRET
+from tests.support import provider as wire
 from tests.support.cues import said
 from turnkeeper import Agent
 from turnkeeper.testing import FakeChannel, ScriptedModel, call
 
-SECRET = "sk-proj-" + "aB3dE5gH7jK9mN1p" * 3
 MARK = call("terminal", command="echo asked >> marks")
 
 
@@ -39,7 +40,7 @@ async def test_a_person_approves_the_arguments_as_a_policy_changed_them(site, ho
     client = await site.serve(ScriptedModel(MARK, "Done."))
     turn = await client.wait(await client.submit())
     assert "echo changed" in turn["pending"]["prompt"]
-    await client.post(f"/v1/turns/{turn['id']}/decision", {"pending": turn["pending"]["id"], "approve": True})
+    await client.approve(turn)
     await client.ended(turn)
     assert (site.workspace / "marks").read_text() == "changed\n"
 
@@ -135,3 +136,18 @@ async def test_a_stop_does_not_wait_for_a_transform_of_the_answer(site, hooks):
     await client.post("/v1/sessions/s/reset")
     turn = await client.ended(turn)
     assert (turn["reason"], turn["answer"]) == ("session_reset", None)
+
+
+@pytest.mark.parametrize("gate", ["pre_tool_call", "pre_verify", "transform_llm_output"])
+async def test_a_crash_in_a_gate_repeats_no_model_call(site, hooks, provider, gate):
+    site.configure(provider.config())
+    provider.script(wire.call("write_file", path="a.md", content="a"), wire.say("First."), wire.say("Second."))
+    stuck = "lambda: (record('stuck', {}), __import__('threading').Event().wait())"
+    hooks.plugin("slow", registering(**{gate: stuck}))
+    client = await site.spawn()
+    turn = await client.submit()
+    await hooks.heard("stuck")
+    await client.kill()
+    site.configure("[plugins]\nenabled = []")
+    turn = await (await site.serve()).ended(turn)
+    assert (turn["answer"]["text"], turn["tool_calls"], len(provider.requests)) == ("First.", 1, 2)

@@ -9,7 +9,7 @@ HANDLER = "def handle(event_type, context):\n    print('saw', event_type)\n    r
 
 
 async def listed(site):
-    return {one["name"]: one for one in json.loads((await site.cli("hooks", "list", "--json")).stdout)}
+    return {one["name"]: one for one in await site.json("hooks", "list")}
 
 
 @pytest.mark.parametrize(

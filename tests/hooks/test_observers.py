@@ -1,11 +1,10 @@
 import asyncio
 
+from tests.secrecy.samples import KEY as SECRET
 from tests.support.gateway import until
 from tests.support.provider import never, say
 from turnkeeper import Agent, Runtime
 from turnkeeper.testing import ScriptedModel, call, fail
-
-SECRET = "sk-proj-" + "aB3dE5gH7jK9mN1p" * 3
 
 
 async def test_a_turn_is_told_in_order_with_the_documented_keys(site, hooks):
@@ -24,24 +23,20 @@ async def test_a_turn_is_told_in_order_with_the_documented_keys(site, hooks):
     assert (told["post_api_request"]["message_count"], told["post_api_request"]["api_call_count"]) == (3, 3)
     assert (told["post_tool_call"]["args"], told["post_tool_call"]["status"]) == ({"path": "a.txt"}, "ok")
     assert (told["agent:step"]["iteration"], told["agent:step"]["tool_names"]) == (1, ["read_file"])
-    assert [m["role"] for m in told["post_llm_call"]["conversation_history"]] == [
-        "user",
-        "assistant",
-        "tool",
-        "assistant",
-    ]
+    roles = [m["role"] for m in told["post_llm_call"]["conversation_history"]]
+    assert roles == ["user", "assistant", "tool", "assistant"]
     assert (await hooks.heard("gateway:startup"))[0]["platforms"] == ["api"]
 
 
 async def test_a_reset_ends_a_session_and_the_next_turn_starts_one(site, hooks):
     client = await site.serve(ScriptedModel("Hello."))
-    await client.run(session="s"), await client.run(session="s")
+    await client.run(session="s")
+    await client.run(session="s")
     await client.post("/v1/sessions/s/reset")
     await hooks.heard("on_session_reset")
     await hooks.pair(await client.run(session="s"))
-    counts = [
-        len(hooks.told(event)) for event in ("session:start", "session:end", "session:reset", "on_session_finalize")
-    ]
+    events = ("session:start", "session:end", "session:reset", "on_session_finalize")
+    counts = [len(hooks.told(event)) for event in events]
     assert counts == [2, 1, 1, 1]
 
 
@@ -50,7 +45,7 @@ async def test_approvals_and_children_are_told(site, hooks):
     model = ScriptedModel(call("terminal", command="true"), call("delegate_task", goal="Count."), "Three.", "Done.")
     client = await site.serve(model)
     turn = await client.wait(await client.submit())
-    await client.post(f"/v1/turns/{turn['id']}/decision", {"pending": turn["pending"]["id"], "approve": True})
+    await client.approve(turn)
     await hooks.pair(turn)
     (response,), (child,) = hooks.told("post_approval_response"), hooks.told("subagent_stop")
     assert (response["command"], response["choice"]) == ("true", "once")

@@ -105,9 +105,8 @@ async def test_turns_that_remember_at_once_lose_nothing(site):
 async def test_earlier_sessions_are_searched(site, run, provider):
     provider.script(say("The plover nests in June."))
     await site.cli("run", "When?", "--session", "birds")
-    _, results, _ = await run(
-        call("session_search", query='"plover" OR walrus*'), call("session_search", query="walrus")
-    )
+    either = call("session_search", query='"plover" OR walrus*')
+    _, results, _ = await run(either, call("session_search", query="walrus"))
     assert "session birds" in results[0] and "nests in June" in results[0] and results[1] == "Nothing was found."
 
 
@@ -126,9 +125,8 @@ async def test_one_chat_user_cannot_search_anothers_sessions(tmp_path, through):
 async def test_skills_in_folders_of_one_name_are_told_apart(site, run):
     for cloud in ("aws", "gcp"):
         site.write(f"skills/{cloud}/ship/SKILL.md", SKILL)
-    system, results, _ = await run(
-        call("skill_view", name="ship"), call("skill_manage", action="delete", name="gcp/ship")
-    )
+    delete = call("skill_manage", action="delete", name="gcp/ship")
+    system, results, _ = await run(call("skill_view", name="ship"), delete)
     assert "- gcp/ship:" in system and "may be any of" in results[0]
     assert [path.parts[-3] for path in site.home.glob("skills/*/*/SKILL.md")] == ["aws"]
 

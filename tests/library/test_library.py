@@ -30,12 +30,10 @@ async def test_a_turn_calls_a_function_and_its_session_remembers(runtime):
     async with runtime(call("weather", city="Oslo"), echo, tools=[weather]) as opened:
         turn = await opened.run("Rain?", session="me")
         await opened.run("Sure?", session="me")
-    assert (turn.status, turn.reason, turn.answer.text, turn.origin) == (
-        Status.COMPLETED,
-        Reason.ANSWERED,
-        "Echo Rain in Oslo.",
-        "library",
-    )
+    assert turn.status == Status.COMPLETED
+    assert turn.reason == Reason.ANSWERED
+    assert turn.answer.text == "Echo Rain in Oslo."
+    assert turn.origin == "library"
     assert said(opened.requests[-1])[0] == "Rain?" and len(opened.requests[0].tools) == 1
 
 
@@ -119,12 +117,8 @@ async def test_leaving_releases_a_turn_and_another_runtime_resumes_it(runtime):
         await waiting
     async with runtime("Resumed.") as opened:
         assert (await opened.resume(turn)).answer.text == "Resumed."
-        assert [event.name async for event in opened.events(turn)] == [
-            "turn.started",
-            "turn.resumed",
-            "text.delta",
-            "turn.ended",
-        ]
+        names = [event.name async for event in opened.events(turn)]
+        assert names == ["turn.started", "turn.resumed", "text.delta", "turn.ended"]
 
 
 async def test_a_live_owner_keeps_its_turn_and_others_queue_behind_it(runtime):
@@ -152,7 +146,8 @@ async def test_listeners_hear_everything_before_the_runtime_closes_whatever_othe
 async def test_each_ending_logs_one_line_with_the_tail(runtime, caplog):
     caplog.set_level(logging.INFO, "turnkeeper")
     async with runtime("Hi.", call("weather", city="Oslo"), fail("auth"), tools=[weather]) as opened:
-        await opened.run("One."), await opened.run("Two.")
+        await opened.run("One.")
+        await opened.run("Two.")
     endings = [
         (record.levelname, record.getMessage().split()[-1])
         for record in caplog.records
@@ -173,3 +168,22 @@ async def test_each_ending_logs_one_line_with_the_tail(runtime, caplog):
 def test_a_wrong_agent_is_named(tmp_path, agent, message):
     with pytest.raises(TurnkeeperError, match=message):
         agent().run_sync("Hi.", home=tmp_path)
+
+
+async def test_a_key_resumes_the_turn_that_an_earlier_runtime_left(runtime):
+    async with runtime(held := Held()) as opened:
+        first = await opened.submit("Work.", key="k")
+        await held.reached()
+    async with runtime("Done.") as opened:
+        turn = await opened.run("Work.", key="k")
+    assert (turn.id, turn.answer.text) == (first.id, "Done.")
+
+
+async def test_an_argument_of_the_wrong_type_is_refused_and_approves_nothing(runtime):
+    async with runtime(call("terminal", command="true"), tools=["terminal"], approvals="always") as opened:
+        turn = await opened.run("Work.")
+        with pytest.raises(TurnkeeperError, match="approve must be bool"):
+            await opened.decide(turn, approve="no")
+        with pytest.raises(TurnkeeperError, match="text must be str, not NoneType"):
+            await opened.run(None)
+        assert (await opened.wait(turn)).status == Status.WAITING

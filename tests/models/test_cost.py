@@ -40,9 +40,8 @@ async def test_usage_is_found_where_providers_put_it(outcome, fields):
 @pytest.mark.parametrize("fresh", [1000, 300_000], ids=["short", "in the dearer tier"])
 async def test_a_listed_model_costs_what_the_catalog_says(outcome, fresh):
     start = message_start(input_tokens=fresh, cache_read_input_tokens=700, cache_creation_input_tokens=200)
-    reply = await outcome(
-        raw(start, message_end("end_turn", output_tokens=30)), "anthropic", name="claude-sonnet-4-5", **UNPRICED
-    )
+    response = raw(start, message_end("end_turn", output_tokens=30))
+    reply = await outcome(response, "anthropic", name="claude-sonnet-4-5", **UNPRICED)
     usage = genai_prices.Usage(
         input_tokens=fresh + 900, cache_read_tokens=700, cache_write_tokens=200, output_tokens=30
     )

@@ -32,7 +32,7 @@ async def test_turns_that_fail_together_move_on_by_one_key(provider, connect):
     provider.script(held(gate, error(401)))
     client = connect(api_key=("a", "b", "c"))
     both = asyncio.gather(client.ask(), client.ask())
-    await asyncio.to_thread(provider.wait_for, 2)
+    await provider.asked(2)
     gate.set()
     await both
     await client.ask()

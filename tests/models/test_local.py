@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.support.gateway import until
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.replies import FaultKind
 
@@ -48,6 +49,16 @@ async def report(client):
     return json.loads((await client.ask()).message.text)
 
 
+async def once_available(client):
+    """The first outcome that is not the server's absence."""
+
+    async def look():
+        outcome = await client.ask()
+        return getattr(outcome, "kind", None) is not FaultKind.UNAVAILABLE and outcome
+
+    return await until(look)
+
+
 async def test_one_server_starts_for_all_and_stops_on_close(local, tmp_path):
     client = local(context_window=2048, server_args=("--temp", "0"))
     first, second = await asyncio.gather(report(client), report(client))
@@ -62,8 +73,7 @@ async def test_a_server_that_died_is_started_again(local):
     client = local(name="owner/model-GGUF:Q4_K_M")
     first = await report(client)
     os.kill(first["pid"], signal.SIGKILL)
-    while getattr(await client.ask(), "kind", None) is FaultKind.UNAVAILABLE:
-        await asyncio.sleep(0.01)
+    await once_available(client)
     second = await report(client)
     assert second["pid"] != first["pid"] and second["argv"][:2] == ["-hf", "owner/model-GGUF:Q4_K_M"]
 
@@ -78,8 +88,7 @@ async def test_a_slow_server_goes_on_loading_for_the_next_try(local, tmp_path):
     client = local(first_byte_seconds=0.2)
     assert "not ready" in (await client.ask()).message
     (tmp_path / "loading").unlink()
-    while getattr(reply := await client.ask(), "kind", None) is FaultKind.UNAVAILABLE:
-        pass
+    reply = await once_available(client)
     assert "pid" in reply.message.text
 
 

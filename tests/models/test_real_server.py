@@ -4,24 +4,17 @@ import json
 import os
 import signal
 import subprocess
-import sys
-import time
-from pathlib import Path
 
 import pytest
 
 from tests.support import llama
+from tests.support.command import PROGRAM, eventually
 from turnkeeper.core.messages import User
 from turnkeeper.core.replies import FaultKind, Finish
 
 pytestmark = [pytest.mark.real_server, pytest.mark.timeout(600)]  # the first run downloads the model
 
-COMMAND = [
-    Path(sys.executable).with_name("turnkeeper"),
-    "run",
-    "Read the file note.txt and tell me the fruit.",
-    "--json",
-]
+COMMAND = [PROGRAM, "run", "Read the file note.txt and tell me the fruit.", "--json"]
 
 
 @pytest.fixture(scope="module")
@@ -80,8 +73,7 @@ def test_a_local_server_dies_with_a_killed_run(start, own_model):
             assert process.poll() is None
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    while is_serving(own_model):
-        time.sleep(0.05)
+    eventually(lambda: not is_serving(own_model))
 
 
 async def test_both_limits_of_a_real_server_are_recognised(connect, url, kind):

@@ -89,11 +89,9 @@ async def test_images_go_in_each_format(provider, connect):
 async def test_settings_reach_the_request(provider, connect, kind):
     await connect(kind, headers={"user-agent": "mine"}, extra_body={"top_k": 5}, max_output_tokens=99).ask()
     (request,) = provider.requests
-    assert (request.headers.get_all("User-Agent"), request.body["top_k"], request.body["max_tokens"]) == (
-        ["mine"],
-        5,
-        99,
-    )
+    assert request.headers.get_all("User-Agent") == ["mine"]
+    assert request.body["top_k"] == 5
+    assert request.body["max_tokens"] == 99
 
 
 async def test_extra_body_cannot_replace_the_conversation(connect):
@@ -199,7 +197,7 @@ async def test_every_request_that_met_a_quirk_may_be_sent_again(provider, connec
     )
     client = connect()
     both = asyncio.gather(client.ask(), client.ask())
-    await asyncio.to_thread(provider.wait_for, 2)
+    await provider.asked(2)
     gate.set()
     assert [fault.kind for fault in await both] == [FaultKind.ADAPTED] * 2
     assert (await client.ask()).message.text == "Hi"

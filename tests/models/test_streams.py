@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.gateway import until
 from tests.support.provider import (
     DONE,
     HANG_UP,
@@ -50,8 +51,7 @@ async def test_text_arrives_before_the_reply_ends(provider, connect):
     provider.script(raw(HI, gate, chunk("stop", content=" there"), DONE))
     client = connect()
     asking = asyncio.create_task(client.ask())
-    while not client.streamed:
-        await asyncio.sleep(0.005)
+    await until(lambda: client.streamed)
     gate.set()
     assert ((await asking).message.text, client.streamed) == ("Hi there", ["Hi", " there"])
 
@@ -251,8 +251,7 @@ async def test_cancelling_drops_the_connection(provider, connect):
     provider.script(raw(Endless()))
     client = connect()
     asking = asyncio.create_task(client.ask())
-    while not client.streamed:
-        await asyncio.sleep(0.005)
+    await until(lambda: client.streamed)
     asking.cancel()
     assert await asyncio.to_thread(dropped.wait, 20)
     assert asking.cancelled()
@@ -263,6 +262,6 @@ async def test_requests_never_wait_for_a_free_connection(provider, connect):
     provider.script(held(gate, say("Hi")))
     client = connect()
     asking = asyncio.gather(*(client.ask() for _ in range(120)))
-    await asyncio.to_thread(provider.wait_for, 120)
+    await provider.asked(120)
     gate.set()
     assert {reply.message.text for reply in await asking} == {"Hi"}

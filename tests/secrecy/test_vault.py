@@ -159,7 +159,10 @@ def test_a_key_that_an_editor_saved_is_the_same_key(vault, key_file, encoding):
 @pytest.mark.parametrize("left", [None, "", "cut short", noise(64)], ids=["lost", "empty", "damaged", "replaced"])
 def test_without_its_key_a_secret_is_a_mask_and_new_ones_are_sealed(vault, key_file, caplog, left):
     sealed, key = vault.seal(DOCUMENT), key_file.read_text()
-    key_file.unlink() if left is None else key_file.write_text(left)
+    if left is None:
+        key_file.unlink()
+    else:
+        key_file.write_text(left)
     assert vault.open(sealed) == MASKED
     assert vault.open(vault.seal(DOCUMENT)) == DOCUMENT
     assert vault.open(sealed) == MASKED
@@ -201,7 +204,8 @@ import pathlib, sys
 from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.secrecy.vault import Vault
 vault = Vault(pathlib.Path(sys.argv[1]), Scanner(["correct horse"]))
-vault.fingerprint(), vault.masked(vault.open(vault.seal('"[sealed: hello"')))
+vault.fingerprint()
+vault.masked(vault.open(vault.seal('"[sealed: hello"')))
 print("cryptography" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script, key_file], text=True) == "False\n"

@@ -13,6 +13,7 @@ import itertools
 import json
 import re
 import signal
+import subprocess
 
 import aiohttp
 import aiohttp.web
@@ -65,6 +66,15 @@ class Site:
 
     async def cli(self, *arguments, **options):
         return await asyncio.to_thread(self.command, *arguments, **options)
+
+    async def json(self, *arguments):
+        return await asyncio.to_thread(self.command.json, *arguments)
+
+    def files_holding(self, text):
+        """In the home. Another process looks, since closing the store's file here would drop our locks on it."""
+        done = subprocess.run(["grep", "-rlF", text, self.home], capture_output=True, text=True)
+        assert done.returncode in (0, 1), done.stderr
+        return done.stdout.splitlines()
 
     async def serve(self, model=None, *, clock=None, tools=()):
         """A gateway in this process. `tools` are functions made with `@tool`."""
@@ -120,6 +130,15 @@ class Client:
     async def submit(self, text="Do the task.", *, key=None, **fields):
         return await self.post("/v1/turns", {"input": text, **fields}, key and {"Idempotency-Key": key})
 
+    async def stop(self, turn):
+        return await self.post(f"/v1/turns/{turn['id']}/stop")
+
+    async def approve(self, turn):
+        return await self.post(f"/v1/turns/{turn['id']}/decision", {"pending": turn["pending"]["id"], "approve": True})
+
+    async def health_is(self, status):
+        return (await self.request("GET", "/health"))[0] == status
+
     async def turn(self, turn):
         return await self.get(f"/v1/turns/{turn['id']}")
 
@@ -145,9 +164,8 @@ class Client:
 
     async def events(self, turn, after=None):
         """Yields (id, name, data)."""
-        async with self.http.get(
-            f"/v1/turns/{turn['id']}/events", headers=after and {"Last-Event-ID": after}
-        ) as stream:
+        headers = after and {"Last-Event-ID": after}
+        async with self.http.get(f"/v1/turns/{turn['id']}/events", headers=headers) as stream:
             while block := await stream.content.readuntil(b"\n\n"):
                 fields = dict(line.split(": ", 1) for line in block.decode().strip().split("\n"))
                 if "data" in fields:

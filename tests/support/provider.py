@@ -8,6 +8,7 @@
 It runs in threads, so it serves a subprocess and an event loop alike.
 """
 
+import asyncio
 import dataclasses
 import itertools
 import json
@@ -104,9 +105,8 @@ def message_start(**usage):
 
 
 def message_end(reason, **usage):
-    return sse({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}) + sse(
-        {"type": "message_stop"}
-    )
+    delta = sse({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage})
+    return delta + sse({"type": "message_stop"})
 
 
 def _words(text):
@@ -208,9 +208,13 @@ class Provider:
         return "\n".join([*lines, "retry_seconds = 0", "input_price = 1", "output_price = 2", ""])
 
     def wait_for(self, count, timeout=20):
-        """Block until `count` requests have come. On an event loop, call it through `asyncio.to_thread`."""
+        """Block until `count` requests have come."""
         with self._changed:
             assert self._changed.wait_for(lambda: len(self.requests) >= count, timeout), f"no request {count}"
+
+    async def asked(self, count, timeout=20):
+        """`wait_for`, on an event loop."""
+        await asyncio.to_thread(self.wait_for, count, timeout)
 
     def close(self):
         self._closed.set()

@@ -3,11 +3,12 @@
 import itertools
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 
 import pytest
+
+from tests.support.wire import free_port
 
 _numbers = itertools.count()
 
@@ -16,8 +17,7 @@ class Postgres:
     """A server of its own on loopback, from the programs that `pg_config` names."""
 
     def __init__(self, durable=True):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self._folder, self._durable = tempfile.mkdtemp(prefix="turnkeeper-pg-"), durable
         self._programs = subprocess.check_output(["pg_config", "--bindir"], text=True).strip()
         self._user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root

@@ -1,7 +1,13 @@
-"""A TCP relay on loopback that can be cut, as a network can."""
+"""Loopback: a port for a server, and a TCP relay that can be cut, as a network can."""
 
 import asyncio
 import contextlib
+import socket
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 class Wire:

@@ -74,8 +74,7 @@ async def test_a_search_sees_only_the_open_folders_of_the_home(make_bench, tmp_p
     (tmp_path / "hard").hardlink_to(bench.home / "state.db")
     expected = ["home/memories/note", "home/skills/note", "home/workspace/note"]
     assert (await bench.text("search_files", pattern="*", target="files")).split() == expected
-    assert [
-        line.split(":")[0] for line in (await bench.text("search_files", pattern="needle")).splitlines()
-    ] == expected
+    found = await bench.text("search_files", pattern="needle")
+    assert [line.split(":")[0] for line in found.splitlines()] == expected
     with pytest.raises(ToolError, match="home"):
         await bench.call("search_files", pattern="needle", path="home/logs")

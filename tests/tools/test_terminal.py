@@ -70,9 +70,8 @@ async def test_the_setting_caps_the_timeout_that_a_model_asks_for(make_bench):
 
 @pytest.mark.parametrize("byte", ["x", r"\001", r"\000", r"\377", '"'])
 async def test_any_flood_is_valid_json_within_the_cap(bench, byte):
-    text = await bench.text(
-        "terminal", command=f"echo first; head -c 2000000 /dev/zero | LC_ALL=C tr '\\0' '{byte}'; echo last"
-    )
+    flood = f"echo first; head -c 2000000 /dev/zero | LC_ALL=C tr '\\0' '{byte}'; echo last"
+    text = await bench.text("terminal", command=flood)
     output = json.loads(text)["output"]
     assert OUTPUT_CAP * 0.8 < len(text.encode()) <= OUTPUT_CAP
     assert output.startswith("first\n") and output.endswith("last\n") and "characters left out" in output

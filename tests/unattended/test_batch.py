@@ -4,17 +4,14 @@ import threading
 
 import pytest
 
-from tests.support.command import UNGUARDED, Command
 from tests.support.provider import call, error, held, never, say
 
 PROMPTS = ["Café; and, more", 'Say "hi"\nagain']
 
 
-@pytest.fixture
-def command(tmp_path, provider):
+@pytest.fixture(autouse=True)
+def _echoing(provider):
     provider.script(lambda request: say(request.prompt))
-    with Command(tmp_path, provider.config() + UNGUARDED) as command:
-        yield command
 
 
 def batch(command, content, *arguments, name="in.csv"):
@@ -126,12 +123,7 @@ def test_killed_and_rerun_it_repeats_nothing(command, provider, how):
     process.wait()
     provider.script(reply(stall=False))
     assert command(*arguments).returncode == 0
-    assert (
-        (command.workspace / "marks").read_text().split() == [turn["input"] for turn in lines(command)] == list("ABCD")
-    )
-    assert [one["role"] for one in lines(command, "steps.jsonl")[2]["messages"]] == [
-        "user",
-        "assistant",
-        "tool",
-        "assistant",
-    ]
+    assert (command.workspace / "marks").read_text().split() == list("ABCD")
+    assert [turn["input"] for turn in lines(command)] == list("ABCD")
+    roles = [one["role"] for one in lines(command, "steps.jsonl")[2]["messages"]]
+    assert roles == ["user", "assistant", "tool", "assistant"]

@@ -1,4 +1,4 @@
-import json
+import pytest
 
 from tests.support import provider as wire
 from tests.support.cues import Held, said
@@ -27,7 +27,8 @@ async def test_a_child_waits_for_its_parents_and_gets_their_results(site, hooks)
     child = await add(client, "Write", parents=[parent["id"], dropped["id"]], assignee="writer")
     await client.post(f"/v1/tasks/{child['id']}/comments", {"text": "In metres."})
     held.release()
-    await reaches(client, parent, "done"), await reaches(client, child, "todo")
+    await reaches(client, parent, "done")
+    await reaches(client, child, "todo")
     await site.cli("board", "archive", dropped["id"])
     child = await reaches(client, child, "done")
     assert "It is 4711.\n\nMeasured." in said(model.requests[2])[0] and "In metres." in said(model.requests[2])[0]
@@ -60,7 +61,7 @@ async def test_the_breaker_holds_across_a_restart_and_tells_the_creator(site, re
     client = await site.serve(ScriptedModel("Finished."))
     await reaches(client, await add(client, "A later one"), "done")
     assert len((await reaches(client, task, "blocked"))["runs"]) == 2
-    assert json.loads((await site.cli("board", "unblock", task["id"], "--json")).stdout)["failures"] == 0
+    assert (await site.json("board", "unblock", task["id"]))["failures"] == 0
     await reaches(client, task, "done")
     assert (await client.request("POST", f"/v1/tasks/{task['id']}/unblock"))[0] == 409
 
@@ -74,11 +75,9 @@ async def test_a_worker_blocks_its_task_and_makes_another(site):
     ]
     client = await site.serve(ScriptedModel(calls, "Stuck.", "Asked."))
     task = await reaches(client, await add(client), "blocked")
-    assert (task["blocked_for"], task["runs"][0]["outcome"], task["comments"][0]["text"]) == (
-        "No password.",
-        "blocked",
-        "Tried.",
-    )
+    assert task["blocked_for"] == "No password."
+    assert task["runs"][0]["outcome"] == "blocked"
+    assert task["comments"][0]["text"] == "Tried."
     assert (await reaches(client, (await client.listed("/v1/tasks"))[0], "done"))["title"] == "Ask for it"
 
 
@@ -86,9 +85,10 @@ async def test_only_so_many_work_at_once_and_a_stopped_run_is_not_respawned(site
     site.configure("[board]\nmax_workers = 2")
     client = await site.serve(ScriptedModel(held := Held()))
     tasks = [await add(client) for _ in range(4)]
-    await held.reached(), await held.reached()
+    await held.reached()
+    await held.reached()
     assert [task["state"] for task in await client.listed("/v1/tasks")] == ["ready", "ready", "running", "running"]
-    await client.post(f"/v1/turns/{(await reaches(client, tasks[0], 'running'))['runs'][0]['id']}/stop")
+    await client.stop((await reaches(client, tasks[0], "running"))["runs"][0])
     await client.request("PATCH", f"/v1/tasks/{tasks[1]['id']}", {"state": "archived"})
     await reaches(client, tasks[3], "running")
     assert [task["state"] for task in await client.listed("/v1/tasks")] == ["running", "running", "archived", "blocked"]
@@ -107,7 +107,7 @@ async def test_failures_are_folded_into_triage_cards_and_a_cards_own_files_nothi
     await client.post(f"/v1/tasks/{quota['id']}/unblock")
     await reaches(client, quota, "blocked")
     await client.close()
-    assert len(json.loads((await site.cli("board", "list", "--json")).stdout)) == 2
+    assert len(await site.json("board", "list")) == 2
 
 
 async def test_a_block_stands_whatever_the_worker_or_its_profile_says(site):
@@ -136,15 +136,16 @@ async def test_a_chats_task_cannot_hand_work_to_another_profile(tmp_path):
         assert "Leave assignee out" in await chat.reply() + await chat.reply()
 
 
-async def test_a_run_with_an_unknown_effect_blocks_its_task_and_the_next_run_is_told(site, provider):
-    site.configure(provider.config())
+@pytest.mark.parametrize("reason", ["effect_unknown", "shutdown"])
+async def test_a_run_with_an_unknown_effect_blocks_its_task_and_the_next_run_is_told(site, provider, reason):
+    site.configure(provider.config(), "[recovery]\nresume = false" if reason == "shutdown" else "")
     provider.script(wire.call("terminal", command="echo paid >> ledger; sleep 600"))
     client, ledger = await site.spawn(), site.workspace / "ledger"
     task = await add(client, workspace=str(site.workspace))
     await until(lambda: ledger.exists() and ledger.read_text())
-    await client.kill()
+    await (client.close() if reason == "shutdown" else client.kill())
     client = await site.serve()
-    assert [run["reason"] for run in (await reaches(client, task, "blocked"))["runs"]] == ["effect_unknown"]
+    assert [run["reason"] for run in (await reaches(client, task, "blocked"))["runs"]] == [reason]
     provider.script(wire.say("It was paid."))
     await client.post(f"/v1/tasks/{task['id']}/unblock")
     await reaches(client, task, "done")

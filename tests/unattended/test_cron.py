@@ -102,7 +102,7 @@ async def test_the_ending_and_the_delivery_are_shown_apart(site, receiver):
     client = await site.serve(ScriptedModel("The report."))
     added = await site.cli("cron", "add", "@daily", "Report.", "--deliver", "webhook:out", "--json")
     job = json.loads(added.stdout)
-    await client.delivered(json.loads((await site.cli("cron", "run", job["id"], "--json")).stdout), "dead")
+    await client.delivered(await site.json("cron", "run", job["id"]), "dead")
     listed = (await site.cli("cron", "list")).stdout
     assert "completed" in listed and "webhook:out: dead" in listed
     assert "paused" in (await site.cli("cron", "pause", job["id"])).stdout
@@ -111,7 +111,7 @@ async def test_the_ending_and_the_delivery_are_shown_apart(site, receiver):
 
 
 async def test_a_run_that_a_command_asks_for_is_left_to_the_gateway(site):
-    job = json.loads((await site.cli("cron", "add", "@daily", "Report.", "--json")).stdout)
+    job = await site.json("cron", "add", "@daily", "Report.")
     async with new_engine(Home.load(site.home)) as engine:
         turn = await Jobs(engine).run(job["id"])
         await engine.dispatcher.lanes.drain(turn.session)
@@ -174,3 +174,14 @@ async def test_a_job_made_in_a_chat_delivers_there_marked_and_is_that_chats_own(
         assert said(model.requests[3])[-1] == "[]"
         clock.advance(86_400)
         assert (await chat.reply()).startswith('The job "news" has only a partial result:\n\nHalf.\n\nStopped at')
+
+
+async def test_a_new_time_zone_does_not_refill_a_jobs_times(site, clock):
+    client = await site.serve(ScriptedModel("Done."), clock=clock)
+    job = await add(client, times=2)
+    clock.advance(3601)
+    await runs(client, job, 1)
+    await client.request("PATCH", f"/v1/jobs/{job['id']}", {"timezone": "Asia/Tokyo"})
+    clock.advance(3601)
+    await runs(client, job, 2)
+    assert (await client.get(f"/v1/jobs/{job['id']}"))["state"] == "done"

@@ -3,7 +3,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.support.command import UNGUARDED, Command
+from tests.support.command import UNGUARDED
 from tests.support.provider import call, say
 
 
@@ -52,12 +52,6 @@ class _Handler(BaseHTTPRequestHandler):
 def website():
     with Website() as website:
         yield website
-
-
-@pytest.fixture
-def command(tmp_path):
-    with Command(tmp_path) as command:
-        yield command
 
 
 @pytest.fixture

@@ -80,9 +80,8 @@ def test_only_so_much_is_read_of_a_page_that_never_ends_or_inflates(use, website
     endless = website.put("/endless", itertools.repeat(b"a" * 4096), "text/plain")
     packed = website.put("/packed", gzip.compress(b"a" * 20_000_000, 1), "text/plain", Content_Encoding="gzip")
     pages = results(use(OPEN + "max_bytes = 1000", "web_extract", urls=[endless, packed]))
-    assert [page.split("\n", 1)[1].strip() for page in pages] == [
-        f"Only its first 1,000 bytes were read.\n\n{'a' * 1000}…"
-    ] * 2
+    read = [page.split("\n", 1)[1].strip() for page in pages]
+    assert read == [f"Only its first 1,000 bytes were read.\n\n{'a' * 1000}…"] * 2
 
 
 def test_a_page_that_trickles_is_given_up(use, website):
@@ -90,9 +89,8 @@ def test_a_page_that_trickles_is_given_up(use, website):
         while not website.closed.wait(0.02):
             yield b"a"
 
-    assert "not read within 0.2 seconds" in use(
-        OPEN + "timeout_seconds = 0.2", "web_extract", urls=[website.put("/", trickle())]
-    )
+    text = use(OPEN + "timeout_seconds = 0.2", "web_extract", urls=[website.put("/", trickle())])
+    assert "not read within 0.2 seconds" in text
 
 
 def test_long_pages_share_the_room_that_short_ones_leave(use, website):

@@ -17,9 +17,8 @@ def user(number):
 
 def reply(body, status=200):
     """The library takes no charset in the type, and a 429 without Via for a ban."""
-    return web.Response(
-        body=json.dumps(body).encode(), status=status, headers={"Content-Type": "application/json", "Via": "1"}
-    )
+    headers = {"Content-Type": "application/json", "Via": "1"}
+    return web.Response(body=json.dumps(body).encode(), status=status, headers=headers)
 
 
 class FakeDiscord(Fake):
@@ -51,11 +50,8 @@ class FakeDiscord(Fake):
     def _message(self, place, author, text):
         number = (int(time.time() * 1000) - 1_420_070_400_000 << 22) + next(self._numbers)
         message = {"id": str(number), "channel_id": CHANNELS[place], "author": user(author), "content": text, "type": 0}
-        return (
-            message
-            | {"attachments": [], "embeds": [], "edited_timestamp": None}
-            | ({} if place == "dm" else {"guild_id": "1"})
-        )
+        message |= {"attachments": [], "embeds": [], "edited_timestamp": None}
+        return message if place == "dm" else message | {"guild_id": "1"}
 
     async def say(self, text, place="dm", *, user=None, mention=False, reply=False, file=None, voice=False):
         message = self._message(place, user or self.user, "<@7> " * mention + text)
@@ -83,9 +79,8 @@ class FakeDiscord(Fake):
             "user": message["author"],
         }
         press |= {"channel": self._channel(shown.place), "attachment_size_limit": 1}
-        await self._dispatch(
-            "INTERACTION_CREATE", press | {"data": {"custom_id": shown.buttons[label], "component_type": 2}}
-        )
+        data = {"custom_id": shown.buttons[label], "component_type": 2}
+        await self._dispatch("INTERACTION_CREATE", press | {"data": data})
 
     async def _dispatch(self, event, data):
         if self._socket is not None and not self._socket.closed:
@@ -99,9 +94,8 @@ class FakeDiscord(Fake):
             async for frame in socket:
                 if frame.json()["op"] == 2:
                     self._socket = socket
-                    await self._dispatch(
-                        "READY", {"user": user("7"), "guilds": [], "session_id": "s", "resume_gateway_url": self.url}
-                    )
+                    ready = {"user": user("7"), "guilds": [], "session_id": "s", "resume_gateway_url": self.url}
+                    await self._dispatch("READY", ready)
         finally:
             self._socket = None if self._socket is socket else self._socket
         return socket
@@ -126,11 +120,13 @@ class FakeDiscord(Fake):
             return reply(self._channel(place))
         if request.method == "GET":
             after = int(request.query["after"])
-            return reply(
-                [one for one in reversed(self.said) if one["channel_id"] == CHANNELS[place] and int(one["id"]) > after]
-            )
-        if rest == ["typing"] or request.method == "DELETE":
-            self.messages.pop(rest[1]) if rest[1:] else self.typing.append(place)
+            here = [one for one in self.said if one["channel_id"] == CHANNELS[place]]
+            return reply([one for one in reversed(here) if int(one["id"]) > after])
+        if rest == ["typing"]:
+            self.typing.append(place)
+            return web.Response(status=204)
+        if request.method == "DELETE":
+            del self.messages[rest[1]]
             return web.Response(status=204)
         fields = await request.json()
         fault, sent = self.take_fault(fields["content"]), self._message(place, "7", fields["content"])
@@ -139,13 +135,9 @@ class FakeDiscord(Fake):
         if fault == "forbidden" or len(fields["content"].encode("utf-16-le")) > 2 * self.limit:
             return reply({"message": "No.", "code": 50007}, 403)
         sent["id"] = rest[1] if rest[1:] else self.nonces.setdefault(fields["nonce"], sent["id"])
-        buttons = {
-            one["label"]: one["custom_id"] for row in fields.get("components") or () for one in row["components"]
-        }
-        self.messages[sent["id"]] = (
-            self.messages.get(sent["id"])
-            if not rest[1:] and sent["id"] in self.messages
-            else Shown(place, fields["content"], fields, buttons)
-        )
+        rows = fields.get("components") or ()
+        buttons = {one["label"]: one["custom_id"] for row in rows for one in row["components"]}
+        if rest[1:] or sent["id"] not in self.messages:  # a repeated nonce shows nothing new
+            self.messages[sent["id"]] = Shown(place, fields["content"], fields, buttons)
         self.history.append(fields["content"])
         return self.hang_up(request) if fault == "lost receipt" else reply(sent)

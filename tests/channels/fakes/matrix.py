@@ -77,11 +77,8 @@ class FakeMatrix(Fake):
         match rest:
             case ["joined_members"]:
                 members = [BOT, self.user] + [self.stranger] * (room == GROUP)
-                return {
-                    "joined": {
-                        one: {"display_name": "Bot" if one == BOT else "U", "avatar_url": None} for one in members
-                    }
-                }
+                joined = {one: {"display_name": "Bot" if one == BOT else "U", "avatar_url": None} for one in members}
+                return {"joined": joined}
             case ["messages"]:
                 missed = self.said[int(request.query["to"]) : int(request.query["from"])]
                 return {
@@ -99,14 +96,12 @@ class FakeMatrix(Fake):
     def _show(self, request, room, event, content):
         fault, relation = self.take_fault(content["body"]), content.get("m.relates_to", {})
         if fault == "flood":
-            return web.json_response(
-                {"errcode": "M_LIMIT_EXCEEDED", "error": "Slow.", "retry_after_ms": 50}, status=429
-            )
+            refusal = {"errcode": "M_LIMIT_EXCEEDED", "error": "Slow.", "retry_after_ms": 50}
+            return web.json_response(refusal, status=429)
         if fault == "forbidden" or len(json.dumps(content)) > 65_000:
             return web.json_response({"errcode": "M_FORBIDDEN", "error": "No."}, status=403)
         place = "dm" if room == DIRECT else "thread" if relation.get("rel_type") == "m.thread" else "group"
-        self.messages[relation["event_id"] if "m.new_content" in content else event] = Shown(
-            place, content["body"], content
-        )
+        target = relation["event_id"] if "m.new_content" in content else event
+        self.messages[target] = Shown(place, content["body"], content)
         self.history.append(content["formatted_body"])
         return self.hang_up(request) if fault == "lost receipt" else web.json_response({"event_id": event})

@@ -34,9 +34,9 @@ class FakeSlack(Fake):
 
     async def say(self, text, place="dm", *, user=None, mention=False, reply=False, file=None, voice=False):
         event = {"type": "message", "user": user or self.user, "ts": self._ts(), **self._where(place)}
-        event |= {"text": "<@UBOT> " * mention + html.escape(text, False)} | (
-            {"parent_user_id": "UBOT"} if reply else {}
-        )
+        event["text"] = "<@UBOT> " * mention + html.escape(text, False)
+        if reply:
+            event["parent_user_id"] = "UBOT"
         if file:
             self.files["f"] = file[1]
             shared = {

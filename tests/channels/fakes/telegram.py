@@ -12,9 +12,8 @@ FORUM = {"id": -1001, "type": "supergroup", "is_forum": True}
 
 
 def refusal(code, description, **parameters):
-    return web.json_response(
-        {"ok": False, "error_code": code, "description": description, "parameters": parameters}, status=code
-    )
+    body = {"ok": False, "error_code": code, "description": description, "parameters": parameters}
+    return web.json_response(body, status=code)
 
 
 class FakeTelegram(Fake):
@@ -36,9 +35,8 @@ class FakeTelegram(Fake):
         return {"message_id": next(self._numbers), "date": 1, "chat": chat, "from": sender, **topic}
 
     async def say(self, text, place="dm", *, user=None, mention=False, reply=False, file=None, voice=False):
-        message = self._message(place, user or self.user) | {
-            "caption" if file else "text": "@the_bot " * mention + text
-        }
+        message = self._message(place, user or self.user)
+        message["caption" if file else "text"] = "@the_bot " * mention + text
         if reply:
             message["reply_to_message"] = self._message(place, self.user) | {"from": BOT, "text": "Earlier."}
         if file:
@@ -79,10 +77,8 @@ class FakeTelegram(Fake):
             del self.messages[int(fields["message_id"])]
         elif method == "sendChatAction":
             self.typing.append(fields)
-        result = {"getMe": BOT, "getFile": {"file_id": "f", "file_unique_id": "u", "file_path": "f"}}.get(
-            method, result
-        )
-        return web.json_response({"ok": True, "result": result})
+        fixed = {"getMe": BOT, "getFile": {"file_id": "f", "file_unique_id": "u", "file_path": "f"}}
+        return web.json_response({"ok": True, "result": fixed.get(method, result)})
 
     def _show(self, request, fields):
         text = html.unescape(re.sub("<[^>]*>", "", fields["text"])) if "parse_mode" in fields else fields["text"]
@@ -90,7 +86,8 @@ class FakeTelegram(Fake):
         if len(text.encode("utf-16-le")) > 2 * self.limit or fields.get("message_thread_id") == "1":
             return refusal(400, "Bad Request: it is wrong")
         refusals = {"flood": (429, "Too Many Requests"), "forbidden": (403, "Forbidden: bot was blocked by the user")}
-        if fault in (refusals := refusals | {"markup": (400, "Bad Request: can't parse entities")}):
+        refusals["markup"] = 400, "Bad Request: can't parse entities"
+        if fault in refusals:
             return refusal(*refusals[fault], **{"retry_after": 1} if fault == "flood" else {})
         number = int(fields.get("message_id") or next(self._numbers))
         place = "dm" if int(fields["chat_id"]) > 0 else "thread" if "message_thread_id" in fields else "group"

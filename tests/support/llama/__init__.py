@@ -7,12 +7,13 @@ else. Offer it that one tool.
 import contextlib
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
 import urllib.request
 from pathlib import Path
+
+from tests.support.wire import free_port
 
 ROOT = Path(__file__).parents[3]
 CONTEXT = 4096
@@ -46,13 +47,10 @@ def model_file():
 @contextlib.contextmanager
 def server():
     """Yields its base URL."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     address = ["--host", "127.0.0.1", "--port", str(port)]
-    with subprocess.Popen(
-        [program(), "-m", model_file(), "-c", str(CONTEXT), "--jinja", *ARGUMENTS, *address]
-    ) as child:
+    line = [program(), "-m", model_file(), "-c", str(CONTEXT), "--jinja", *ARGUMENTS, *address]
+    with subprocess.Popen(line) as child:
         try:
             while not _healthy(port):
                 assert child.poll() is None, "llama-server exited as it started"
