@@ -1,7 +1,7 @@
 """The entries that end a turn. Every ending, from wherever it comes, is built here."""
 
 from turnkeeper.core.actions import End
-from turnkeeper.core.endings import MEANINGS, Failure, Status
+from turnkeeper.core.endings import MEANINGS, Failure, Reason, Status
 from turnkeeper.core.entries import Ended, Entry, Outcome, ToolFinished
 from turnkeeper.core.state import OpenCall, State
 from turnkeeper.core.text import clean, clip, one_line
@@ -27,8 +27,9 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
     if is_unfinished := ending.reason.status is not Status.COMPLETED:
         cause = f" {ending.error.message}" if ending.error else ""
         parts.append(f"[The delegated task ended unfinished: {ending.reason}.{cause}]")
-    if child.effect_unknown:
-        parts.append("[A crash left the effect of one of its calls unknown. Check what happened before you repeat it.]")
+    is_cut_off = any(one.may_have_had_effect for one in child.open_calls.values())
+    if child.effect_unknown or is_cut_off:
+        parts.append("[The effect of one of its calls is unknown. Check what happened before you repeat it.]")
     return ToolFinished(
         ending.at,
         call,
@@ -36,7 +37,7 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
         "\n\n".join(parts) or "(no output)",
         cost_usd=child.cost,
         seconds=child.seconds + max(ending.at - child.last_at, 0),
-        effect_unknown=child.effect_unknown,
+        effect_unknown=child.effect_unknown or (is_cut_off and ending.reason is Reason.SHUTDOWN),
     )
 
 

@@ -211,7 +211,7 @@ class ToolFinished(Fact, frozen=True):
     verified: bool = False
     cost_usd: float = 0  # what a child turn spent
     seconds: float | None = None  # how long a child turn worked
-    effect_unknown: bool = False  # a crash left the effect of a child turn's call unknown
+    effect_unknown: bool = False  # the runtime went down in a child turn's call
 
 
 class Ended(Fact, frozen=True):

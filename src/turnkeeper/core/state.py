@@ -18,6 +18,7 @@ from turnkeeper.core.entries import (
     Faulted,
     Nudge,
     Nudged,
+    Outcome,
     Purpose,
     Recalled,
     Relayed,
@@ -47,6 +48,10 @@ class OpenCall(Struct):
     vetted: Vetted | None = None
     decided: Decided | None = None
     started: bool = False
+
+    @property
+    def may_have_had_effect(self) -> bool:
+        return self.started and not (self.vetted and self.vetted.repeatable)
 
 
 class SideCall(Struct):
@@ -164,9 +169,7 @@ class State(Struct):
         self.abandoned_for = entry.at - self.last_at
         self.attempts += entry.is_new_attempt
         self.crashes += entry.after == "crash"
-        self.effect_unknown |= any(
-            one.started and not (one.vetted and one.vetted.repeatable) for one in self.open_calls.values()
-        )
+        self.effect_unknown |= any(one.may_have_had_effect for one in self.open_calls.values())
 
     def _vetted(self, entry: Vetted) -> None:
         one = self.open_calls[entry.call]
@@ -249,7 +252,7 @@ class State(Struct):
         one = self.open_calls.pop(entry.call)
         self.tail = "tool"
         self.delegated_cost += entry.cost_usd
-        self.effect_unknown |= entry.effect_unknown
+        self.effect_unknown |= entry.effect_unknown or (entry.outcome is Outcome.UNKNOWN and one.may_have_had_effect)
         self.changed += tuple(path for path in entry.changed if path not in self.changed)
         self.unverified = not entry.verified and (self.unverified or any(map(is_code, entry.changed)))
         self.progress.add(one.call, entry, bool(one.vetted and one.vetted.repeatable))

@@ -62,7 +62,7 @@ async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) 
 def _judge(task: StoredTask, turn: Turn, is_in_doubt: bool, failure_limit: int) -> Outcome:
     before = task.progress
     said = "\n\n".join(dict.fromkeys(filter(None, (before.summary, turn.answer.text if turn.answer else ""))))
-    task.progress = replace(before, result=said or before.result)
+    task.progress = replace(before, result=said or before.result, is_in_doubt=before.is_in_doubt or is_in_doubt)
     if before.obstacle or (turn.status is Status.STOPPED and turn.reason not in _NOBODYS_WISH):
         _block(task, before.obstacle or "Its run was stopped.")
         return "blocked"
@@ -71,9 +71,9 @@ def _judge(task: StoredTask, turn: Turn, is_in_doubt: bool, failure_limit: int) 
         task.state = "done" if task.state == "running" else task.state
         return "completed"
     failures = before.failures + (turn.reason is not Reason.SHUTDOWN)
-    task.progress = replace(task.progress, failures=failures, is_in_doubt=before.is_in_doubt or is_in_doubt)
+    task.progress = replace(task.progress, failures=failures)
     if is_in_doubt:  # another run would not know, and might have the effect a second time
-        _block(task, "A crash left the effect of a tool call unknown. Check it before the task runs again.")
+        _block(task, "A tool call was cut off, and its effect is unknown. Check it before the task runs again.")
     elif failures >= failure_limit:
         _block(task, f"{count(failures, 'run')} did not complete. The last: {turn.notice} ({turn.reason})")
     task.state = "todo" if task.state == "running" else task.state

@@ -83,7 +83,7 @@ async def _prompt(db: Db, task: StoredTask) -> str:
     if task.progress.result:
         parts.append(f"## How far an earlier run got\n\n{clip(task.progress.result, _LONGEST_RESULT)}")
     if task.progress.is_in_doubt:
-        parts.append("An earlier run crashed in a call that may have had its effect. Check before you repeat it.")
+        parts.append("An earlier run was cut off in a call that may have had its effect. Check before repeating it.")
     if comments := await tasks.comments(db, task.id):
         parts.append(
             "## Comments\n\n" + clip("\n".join(f"- {one.author}: {one.text}" for one in comments), _LONGEST_RESULT)
