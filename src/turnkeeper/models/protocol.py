@@ -14,7 +14,7 @@ class Handover(Struct, frozen=True):
 
     turn: str
     session: str | None  # a name for its history, so it changes with a reset; None if the remote cannot know it
-    was_stopped: Callable[[], bool]  # tells a stop from a shutdown, once the call is cancelled
+    was_stopped: Callable[[], bool]  # for good, and not to be resumed; asked once the call is cancelled
 
 
 class Request(Struct, frozen=True):

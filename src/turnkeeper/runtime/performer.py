@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -72,13 +74,14 @@ class Performer:
                 if await self._commit():
                     await self._leash.run(self._services.clock.sleep_until(action.until))
             case Brief():
-                self._note(await self._leash.run(self._brief()))
+                await self._consult(self._brief)
             case Review():
-                self._note(await self._leash.run(self._review()))
+                await self._consult(self._review)
 
     async def polish(self, end: End) -> End:
         if end.answer is None or self.kit.gates.answer is None:
             return end
+        await self._commit()  # or a crash in the plugin would cost the reply
         text = await self._leash.run(self._transformed(end.answer.text), outlasts_shutdown=True)
         if self._leash.stop:
             return End(self._leash.stop)
@@ -97,8 +100,9 @@ class Performer:
             await self._scribe.join_steers()
         return interruption is None
 
-    def _note(self, entry: Entry | None) -> None:
-        if entry:
+    async def _consult(self, plugins: Callable[[], Coroutine[Any, Any, Entry]]) -> None:
+        """They may be slow, so what has finished is first put out of a crash's reach."""
+        if await self._commit() and (entry := await self._leash.run(plugins())):
             self._scribe.note(entry)
 
     def _stalls_at(self) -> float:
@@ -150,11 +154,14 @@ class Performer:
     def _handover(self) -> Handover:
         session, history = self._scene.session, self._claim.history
         name = None if self.history.transcript.began_elsewhere else f"{session}#{history}" if history else session
-        return Handover(self._scene.turn, name, lambda: bool(self._leash.stop))
+        is_resumed = self._services.will_resume(self._claim.hosted)
+        return Handover(self._scene.turn, name, lambda: bool(self._leash.stop) or not is_resumed)
 
     async def _vet(self, call: Call) -> None:
-        vetting = self._caller.vet(call)  # it waits only for a policy
-        self._note(await (self._leash.run(vetting) if self.kit.gates.call else vetting))
+        if self.kit.gates.call:
+            await self._consult(lambda: self._caller.vet(call))
+        else:
+            self._scribe.note(await self._caller.vet(call))
 
     async def _run_tools(self, calls: tuple[Call, ...]) -> None:
         if not await self._commit(*(ToolStarted(self._now(), call.id) for call in calls)):

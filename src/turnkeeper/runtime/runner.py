@@ -70,7 +70,7 @@ class Runner:
         if policy.daily_cost_usd is not None and not (self._scribe.turn.open_calls or self._scribe.turn.reply):
             read, n = services.store.read, claim.position.n
             spent = await self._scribe.persist(lambda: read(tallies.spent_today, n, services.clock.now()))
-        now, resumable = services.clock.now(), services.resumes or not claim.hosted
+        now, resumable = services.clock.now(), services.will_resume(claim.hosted)
         transcript = performer.history.transcript
         return Given(policy, transcript, now, claim.can_ask, self.leash.stop, self.leash.leaving, resumable, spent)
 

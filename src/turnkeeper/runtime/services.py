@@ -26,3 +26,7 @@ class Services(Struct, frozen=True):
     histories: Histories = field(default_factory=Histories)
     progress: Watchers = field(default_factory=Watchers)
     previews: dict[str, Preview] = field(default_factory=dict)  # by turn
+
+    def will_resume(self, hosted: bool) -> bool:
+        """Whether a turn goes on after a shutdown or a crash. The setting is for a gateway's turns."""
+        return self.resumes or not hosted
