@@ -25,7 +25,7 @@ async def decide(db: Db, turn: str, pending: str, approve: bool | None, answer: 
         raise ConflictError(f"Turn {turn} is not waiting for that any more. Fetch the turn to see where it stands.")
     if approve is False:
         decided = Decided(now, asked.call, "denied")
-    elif asked.pending.kind == "approval" and approve:
+    elif asked.pending.kind == "approval" and approve is True:
         decided = Decided(now, asked.call, "approved")
     elif asked.pending.kind == "question" and answer:
         decided = Decided(now, asked.call, "answered", answer)

@@ -1,16 +1,18 @@
 """Turnkeeper from Python."""
 
 import asyncio
+import contextlib
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from types import UnionType
 from typing import Any, Literal, Self, TypeVar
 
 import msgspec
 
 from turnkeeper.config.home import Home
 from turnkeeper.core.entries import Choices
-from turnkeeper.core.errors import ConfigError, ConflictError
+from turnkeeper.core.errors import ConfigError, ConflictError, InvalidInputError
 from turnkeeper.core.turns import Turn
 from turnkeeper.host.clock import Clock
 from turnkeeper.host.files import expanded
@@ -91,11 +93,16 @@ class Runtime:
             raise
 
     async def submit(self, text: str, *, session: str | None = None, key: str | None = None) -> Turn:
-        """Accept a message, durably. The same `key` gives the same turn again, across restarts too."""
+        """Accept a message, durably. The same `key` gives the same turn again, and resumes it if need be."""
+        _check(text=(text, str), session=(session, str | None), key=(key, str | None))
         submission = Submission(
             text=text, origin="library", session=session, choices=self._choices, can_ask=self._can_ask, key=key
         )
-        return await self._engine.turn((await self._engine.submit(submission)).turn)
+        admitted = await self._engine.submit(submission)
+        if not admitted.is_new:
+            with contextlib.suppress(ConflictError):  # another process is running it
+                await self._engine.resume(admitted.turn, can_ask=self._can_ask)
+        return await self._engine.turn(admitted.turn)
 
     async def wait(self, turn: Turn | str, *, timeout: float | None = None) -> Turn:
         """The turn once it has ended or is `waiting` for `decide`; after `timeout` seconds, as it stands."""
@@ -113,6 +120,7 @@ class Runtime:
         self, turn: Turn | str, pending: str | None = None, *, approve: bool | None = None, answer: str | None = None
     ) -> None:
         """Settle what a turn waits for. `pending` is that request's id, and defaults to the one in the Turn given."""
+        _check(approve=(approve, bool | None), answer=(answer, str | None))
         pending = pending or (turn.pending.id if isinstance(turn, Turn) and turn.pending else None)
         if pending is None:
             raise ConflictError(
@@ -153,6 +161,12 @@ class Runtime:
         return self._open
 
 
+def _check(**arguments: tuple[object, type | UnionType]) -> None:
+    for name, (value, kind) in arguments.items():
+        if not isinstance(value, kind):
+            raise InvalidInputError(f"{name} must be {getattr(kind, '__name__', kind)}, not {type(value).__name__}.")
+
+
 def _id(turn: Turn | str) -> str:
     return turn if isinstance(turn, str) else turn.id
 
@@ -167,10 +181,12 @@ def engine_for(agent: Agent, home: Home, clock: Clock | None, *, hosting: bool =
 
 
 def choices_of(agent: Agent) -> Choices:
+    if isinstance(agent.tools, FunctionTool | str):
+        raise ConfigError("tools must be a list, also of one tool.")
     for one in agent.tools or ():
         if not isinstance(one, FunctionTool | str):
             raise ConfigError(f"{one!r} is not a tool. Decorate it with @tool, or give the name of a built-in tool.")
-    if agent.max_steps is not None and agent.max_steps < 1:
+    if isinstance(agent.max_steps, int) and agent.max_steps < 1:
         raise ConfigError("max_steps must be 1 or more.")
     chosen = {
         "model": None if isinstance(agent.model, ScriptedModel) else agent.model,
