@@ -92,7 +92,8 @@ class Jobs:
             before, job.plan = job.plan, self.checked(with_changes(job.plan, changes)) if changes else job.plan
             timings = {(plan.schedule, plan.timezone, plan.times) for plan in (before, job.plan)}
             if len(timings) > 1 or ("schedule" in changes and job.state == "done"):
-                job.next_run_at, job.fired = first_run(job.plan, now), 0
+                job.next_run_at = first_run(job.plan, now)
+                job.fired = 0 if job.state == "done" or before.times != job.plan.times else job.fired
                 job.state = "active" if job.state == "done" else job.state
             if paused:
                 _pause(job)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from turnkeeper.config.files import fault_in, read_text
+from turnkeeper.config.home import Home
 from turnkeeper.config.presets import PRESETS
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ConfigError, InvalidInputError, NotFoundError
@@ -48,7 +49,7 @@ async def move_jobs(move: Move, listed: list[Json], store: Store | None) -> None
                 continue
             notes = [f"Paused: `turnkeeper cron resume {job_id}`."]
             notes += [] if written.get("enabled", True) else ["It was disabled in Hermes."]
-            plan = _plan(written, zones.usual_zone(engine.home), engine.targets, notes)
+            plan = _plan(written, engine.home, engine.targets, notes)
             notes += _obstacles(move, plan, engine)
             job = StoredJob(plan, job_id, None, time.time(), "paused", _PAUSED_FOR, first_run(plan, time.time()))
             if store and not move.dry_run:
@@ -74,7 +75,7 @@ async def _exists(store: Store, job_id: str) -> bool:
         return False
 
 
-def _plan(written: Json, zone: str, targets: Targets, notes: list[str]) -> Plan:
+def _plan(written: Json, home: Home, targets: Targets, notes: list[str]) -> Plan:
     skills, repeat = written.get("skills") or [], written.get("repeat") or {}
     skills = tuple(map(str, skills if isinstance(skills, list) else [skills]))
     if written.get("script") or not (written.get("prompt") or skills):
@@ -83,16 +84,21 @@ def _plan(written: Json, zone: str, targets: Targets, notes: list[str]) -> Plan:
     if times is not None and times < 1:
         raise ConfigError("It has had its last run.")
     workdir = written.get("workdir") and str(expanded(written["workdir"]))
-    model, provider = written.get("model"), written.get("provider")
-    if provider and provider not in (*PRESETS, "custom", "auto"):
-        notes.append(f"It uses the usual model, as the provider {provider} is not supported.")
-        model = None
     prompt = clean(str(written.get("prompt") or "Do what your skills say."))
     name, deliver = clean(str(written.get("name") or prompt[:40])), _targets(written, targets, notes)
-    choices = Choices(
-        model=model and (f"{provider}:{model}" if provider in PRESETS else str(model)), workspace=workdir or None
-    )
+    choices, zone = Choices(_model(written, home, notes), workspace=workdir or None), zones.usual_zone(home)
     return Plan(name, prompt, _schedule(written["schedule"]), zone, deliver, choices, skills, times)
+
+
+def _model(written: Json, home: Home, notes: list[str]) -> str | None:
+    model, provider = written.get("model"), written.get("provider") or "auto"
+    if provider not in (*PRESETS, "custom", "auto"):
+        notes.append(f"It uses the usual model, as the provider {provider} is not supported.")
+        return None
+    if not model or provider in PRESETS:
+        return f"{provider}:{model}" if model else None
+    usual = home.settings.model.provider if home.settings.model else "openai"
+    return f"{usual}:{model}" if ":" in str(model) else str(model)  # or the tag mistral:7b would name a provider
 
 
 def _schedule(schedule: Json | str) -> str:
