@@ -72,7 +72,7 @@ async def end_unclaimed(db: Db, n: int, reason: Reason, now: float) -> None:
 
 async def _tell_a_chat_left_unanswered(db: Db, position: Position, chat: str, ending: Ended) -> None:
     """A successor that came over the API does not answer there."""
-    query = "SELECT n FROM turns WHERE session = $1 AND n > $2 AND NOT joined"
+    query = "SELECT n FROM turns WHERE session = $1 AND n > $2 AND depth > 0 ORDER BY n LIMIT 1"
     for (n,) in await db.run(query, position.session, position.n):
         if chat in fold(await journal.read(db, n)).accepted.deliver:
             return
