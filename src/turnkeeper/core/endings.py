@@ -120,11 +120,9 @@ MEANINGS: dict[Reason, Meaning] = {
     Reason.ANSWERED: Meaning(Status.COMPLETED, None),
     Reason.SILENT: Meaning(Status.COMPLETED, None),
     Reason.STEERED: Meaning(Status.MERGED, None),
-    Reason.STEP_LIMIT: _limited("Stopped at the limit of {limit}. Send another message to go on, or raise max_steps."),
+    Reason.STEP_LIMIT: _limited("Stopped at the limit of {limit}. Ask for the rest, or raise max_steps."),
     Reason.COST_LIMIT: _limited("Stopped at the spending cap of {limit}. Raise the cap to go on."),
-    Reason.TIME_LIMIT: _limited(
-        "Stopped at the limit of {limit}. Send another message to go on, or raise max_seconds."
-    ),
+    Reason.TIME_LIMIT: _limited("Stopped at the limit of {limit}. Ask for the rest, or raise max_seconds."),
     Reason.OUTPUT_TRUNCATED: _limited(
         "The answer is cut off: it kept reaching the model's output limit. Ask for less, or raise max_output_tokens."
     ),
