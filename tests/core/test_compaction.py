@@ -68,6 +68,15 @@ def test_without_compaction_an_overflow_goes_to_a_larger_fallback_or_ends():
     assert (play.turn(fault("overflow"), "Fits.").reason, play.requests[-1][0].endpoint) == ("answered", 2)
 
 
+def test_a_summary_that_an_outage_prevents_goes_to_the_fallback_or_is_named():
+    script = unless_summary(fault("overflow"), fault("quota"))
+    ending = long_session().turn(script)
+    assert ending.reason == "context_overflow" and "provider failed" in ending.notice
+    play = long_session(endpoints=(ENDPOINT, ENDPOINT))
+    play.turn(script)
+    assert ("compaction", 1) in [(action.purpose, action.endpoint) for action, _ in play.requests]
+
+
 def test_a_person_can_ask_for_it():
     play = long_session()
     play.turn(unless_summary("Done."), compact=True)

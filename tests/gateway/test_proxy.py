@@ -1,11 +1,13 @@
 import asyncio
+import contextlib
+import threading
 
 import pytest
 
 from tests.support import provider as wire
 from tests.support.command import Command
 from tests.support.cues import Held, echo, said
-from tests.support.gateway import KEY, Site
+from tests.support.gateway import KEY, Site, until
 from turnkeeper.testing import ScriptedModel, call, fail
 
 
@@ -49,7 +51,8 @@ async def test_a_session_goes_on_there_until_it_is_reset(front):
     await local.run("Two", session="née ✓")
     await local.post("/v1/sessions/née ✓/reset")
     await local.run("Three", session="née ✓")
-    assert [said(request) for request in model.requests[1:]] == [["One", "Echo One", "Two"], ["Three"]]
+    await local.run("Four", session="née ✓#1")
+    assert [said(request) for request in model.requests[1:]] == [["One", "Echo One", "Two"], ["Three"], ["Four"]]
 
 
 async def test_a_stop_reaches_the_remote(front, hooks):
@@ -129,3 +132,60 @@ async def test_a_shutdown_that_ends_the_turn_reaches_the_remote(front, site):
     await held.reached()
     await local.close()
     assert (await remote.ended((await remote.listed("/v1/turns"))[0]))["reason"] == "user_stop"
+
+
+async def test_a_remote_that_shuts_down_in_mid_stream_is_asked_again_for_the_same_turn(site, provider):
+    leaving = wire.sse({"error": {"code": "shutting_down", "message": "It can be resumed."}})
+    provider.script(wire.raw(wire.chunk(content="Half"), leaving, headers={"X-Turn-Id": "t"}), wire.say("Resumed."))
+    site.configure(provider.config("proxy"))
+    turn = await (await site.serve()).run()
+    assert turn["answer"]["text"] == "Resumed."
+    assert [one.headers["Idempotency-Key"] for one in provider.requests] == [turn["id"]] * 2
+
+
+@pytest.mark.parametrize("response", [wire.cut("Paying"), wire.error(500), wire.raw(wire.HANG_UP)])
+async def test_a_task_that_the_remote_may_have_done_is_not_run_again(site, provider, response):
+    site.configure(provider.config("proxy"))
+    provider.script(response)
+    client = await site.serve()
+    await client.post("/v1/tasks", {"title": "Pay"})
+    (task,) = await until(lambda: client.listed("/v1/tasks?state=blocked"))
+    assert len(task["runs"]) == 1 and "may have gone on" in task["runs"][0]["notice"]
+
+
+@pytest.mark.parametrize("is_listening", [True, False])
+async def test_a_fallback_gets_only_a_turn_that_never_reached_the_remote(site, provider, is_listening):
+    server = await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1")
+    url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    site.configure(f'[model]\nprovider = "proxy"\nbase_url = "{url}"\nretry_seconds = 0')
+    site.configure(f'[[fallbacks]]\nprovider = "openai"\nname = "m"\nbase_url = "{provider.url}"')
+    provider.script(wire.say("Done here."))
+    async with server:
+        if not is_listening:
+            server.close()
+        turn = await (await site.serve()).run()
+    assert turn["reason"] == ("provider_unavailable" if is_listening else "answered")
+
+
+async def test_a_long_session_does_not_outgrow_the_remotes_limit_on_a_request(front):
+    local, _, _ = await front("Seen.")
+    picture = [{"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 5_100_000}}]
+    for _ in range(2):
+        body = {"messages": [{"role": "user", "content": picture}]}
+        assert (await local.post("/v1/chat/completions", body, {"X-Session-Id": "s"}))["turn"]["reason"] == "answered"
+
+
+async def test_a_reader_who_reconnects_gets_the_answer_whole(site, provider):
+    gate, ending = threading.Event(), {"reason": "answered", "answer": {"text": "Do not deploy.", "kind": "final"}}
+    pieces = wire.chunk(content="Looking. "), gate, wire.chunk(content="Do not deploy."), wire.chunk("stop")
+    provider.script(wire.raw(*pieces, wire.sse({"turn": ending}), wire.DONE, headers={"X-Turn-Id": "t"}))
+    site.configure(provider.config("proxy"))
+    client = await site.serve()
+    turn = await client.submit()
+    async with contextlib.aclosing(client.events(turn)) as events:
+        await anext(events)
+        last_id, *_ = await anext(events)
+    gate.set()
+    await client.ended(turn)
+    rest = [(name, data.get("text")) async for _, name, data in client.events(turn, last_id)]
+    assert rest == [("text.reset", None), ("text.delta", "Do not deploy."), ("turn.ended", None)]

@@ -43,7 +43,12 @@ FRAGMENTS = {
     ),
     "the name in each fragment": ([piece("rain", OSLO[:4], id="a", index=0), piece("rain", OSLO[4:], index=0)], ONE),
     "the name comes last": ([piece(None, OSLO, id="a", index=0), piece("rain", index=0)], ONE),
-    "no name ever": ([piece(None, OSLO, id="a", index=0)], []),
+    "no name ever": ([piece(None, OSLO, id="a", index=0)], [("unnamed", None)]),
+    "two with no id or index": ([piece("rain", OSLO, id=""), piece("rain", ROME, id="")], TWO),
+    "two with one id and index": ([piece("rain", one, id="a", index=0) for one in (OSLO, ROME)], TWO),
+    "a second object with no name": ([piece("rain", OSLO, index=0), piece(None, ROME, index=0)], [("rain", None)]),
+    "resent whole": ([piece("rain", OSLO, index=0), piece("rain", OSLO.replace(" ", ""), index=0)], ONE),
+    "resent with closed brackets": ([piece("rain", '{"city": "O"}', index=0), piece("rain", OSLO, index=0)], ONE),
     "arguments resent": ([piece("rain", OSLO[:end], index=0) for end in (3, 9, None)], ONE),
     "an empty object, then the arguments": ([piece("rain", "{}", index=0), piece(None, OSLO, index=0)], ONE),
     "arguments as an object": ([piece("rain", {"city": "Oslo"}, index="0", id=7)], ONE),
@@ -105,3 +110,11 @@ async def test_a_call_and_its_result_go_back(provider, connect, kind):
     reply = await client.ask(User("Hello."), first, Result(first.calls[0].id, "9 mm"))
     assert (reply.message.text, provider.requests[1].results) == ("Wet.", ["9 mm"])
     assert "Tromsø" in provider.requests[1].data.decode()
+
+
+async def test_an_invented_name_goes_back_in_a_form_that_providers_take(provider, connect, kind):
+    provider.script(calls(("read_file<|channel|>" + "x" * 99, "{}")), calls(("rain", OSLO)))
+    client = connect(kind)
+    message = (await client.ask()).message
+    await client.ask(User("Hello."), message, Result(message.calls[0].id, "No such tool.", True))
+    assert f'"name": "read_file__channel__{"x" * 44}"' in json.dumps(provider.requests[1].body)

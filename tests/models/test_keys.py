@@ -27,6 +27,21 @@ async def test_a_fault_about_the_key_moves_to_the_next(provider, connect, kind):
     assert (client.model.keys, "".join(keys_sent(provider))) == (3, "abbccabb")
 
 
+async def test_a_rate_limit_does_not_lead_back_to_a_refused_key(provider, connect):
+    provider.script(error(401), error(429), say("Hi"))
+    client = connect(api_key=("a", "b"))
+    for _ in range(3):
+        await client.ask()
+    assert keys_sent(provider) == ["a", "b", "b"]
+
+
+async def test_a_long_wait_counts_only_once_every_key_has_one(provider, connect):
+    provider.script(error(429, headers={"Retry-After": "3600"}))
+    client = connect(api_key=("a", "b"))
+    assert [(await client.ask()).retry_after for _ in range(2)] == [None, 3600]
+    assert keys_sent(provider) == ["a", "b"]
+
+
 async def test_turns_that_fail_together_move_on_by_one_key(provider, connect):
     gate = threading.Event()
     provider.script(held(gate, error(401)))

@@ -13,6 +13,8 @@ def closing(turn: State, end: End, now: float) -> list[Entry]:
     """A result for every open call, then the ending."""
     meaning = MEANINGS[end.reason]
     notice = meaning.notice and (end.notice or meaning.notice.format(limit=end.limit))
+    if notice and meaning.status is Status.FAILED and _was_left_at_a_remote(turn):
+        notice += " The remote agent may have gone on with it, so check there first."
     error = None
     if meaning.status is Status.FAILED:
         error = Failure(one_line(clean(end.error or notice or end.reason), 1000), meaning.retryable)
@@ -27,7 +29,7 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
     if is_unfinished := ending.reason.status is not Status.COMPLETED:
         cause = f" {ending.error.message}" if ending.error else ""
         parts.append(f"[The delegated task ended unfinished: {ending.reason}.{cause}]")
-    is_cut_off = any(one.may_have_had_effect for one in child.open_calls.values())
+    is_cut_off = child.handovers > 0 or any(one.may_have_had_effect for one in child.open_calls.values())
     if child.effect_unknown or is_cut_off:
         parts.append("[The effect of one of its calls is unknown. Check what happened before you repeat it.]")
     return ToolFinished(
@@ -41,6 +43,10 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
     )
 
 
+def _was_left_at_a_remote(turn: State) -> bool:
+    return turn.handovers > 0 or bool(turn.relay and turn.relay.effect_unknown and not turn.relay.notice)
+
+
 def _last_result(one: OpenCall, now: float) -> ToolFinished:
     if one.started:
         text = "The turn ended while this call was running. Its outcome is unknown: it may have had its effect."
@@ -49,7 +55,8 @@ def _last_result(one: OpenCall, now: float) -> ToolFinished:
 
 
 def _boundary(turn: State, end: End) -> str:
-    if any(one.started for one in turn.open_calls.values()) or turn.effect_unknown:
+    is_remote = turn.handovers or (turn.relay and turn.relay.outcome != "not_configured")
+    if any(one.started for one in turn.open_calls.values()) or turn.effect_unknown or is_remote:
         tools = "A tool may have run, in whole or in part."
     else:
         tools = "The tool results above show what ran." if turn.tools_ran else "No tool ran."

@@ -48,6 +48,7 @@ class FaultKind(StrEnum):
     AUTH = "auth"
     QUOTA = "quota"
     REJECTED = "rejected"  # any other refusal of the request
+    FILTERED = "filtered"  # a content filter refused the request
     RATE_LIMIT = "rate_limit"
     UNAVAILABLE = "unavailable"  # 5xx, a timeout or no connection, before any output
     CUT = "cut"  # the stream broke or stalled after some output
@@ -65,6 +66,7 @@ class Fault(Record, frozen=True):
     message: str  # one printable line, without the key
     status: int | None = None
     retry_after: float | None = None
+    may_have_arrived: bool = False  # at a remote agent, which may then be running the turn
 
 
 class Relay(Record, frozen=True):
@@ -78,3 +80,4 @@ class Relay(Record, frozen=True):
     notice: str | None = None  # the remote's own
     error: str | None = None
     usage: Usage = Usage()
+    effect_unknown: bool = False  # the remote may still be at work, or had a call cut off

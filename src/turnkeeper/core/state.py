@@ -91,6 +91,7 @@ class State(Struct):
     pieces: list[str] = field(default_factory=list)  # of the text being written; more than one if it was cut off
     earlier_text: str = ""  # the latest text that came with tool calls
     relay: Relay | None = None
+    handovers: int = 0  # requests that a remote agent may have taken up, and has not told the end of
 
     briefed: bool = False
     draft: str = ""  # the latest reply that a gate held back
@@ -109,6 +110,7 @@ class State(Struct):
     overflowed: Fault | None = None  # the provider found the history too long, and it is unchanged since
     compactions: int = 0  # since the last reply
     compaction_failed: bool = False
+    compaction_fault: Fault | None = None  # what it failed of, if that was the provider's doing
 
     @property
     def text(self) -> str:
@@ -141,7 +143,8 @@ class State(Struct):
             case Reviewed():
                 self.reviewed = True
             case Relayed():
-                self.relay = entry.relay
+                self.relay, self.handovers = entry.relay, 0
+                self.effect_unknown |= entry.relay.effect_unknown
                 self._count(entry.relay.usage)
             case Decided():
                 self.open_calls[entry.call].decided = entry
@@ -151,8 +154,10 @@ class State(Struct):
                 self.compaction = self.overflowed = None
                 self.compactions += 1
             case CompactionFailed():
-                self.compaction, self.compaction_failed = None, True
-            case Accepted() | Recalled() | Asked() | Released() | Ended():
+                self._compaction_failed()
+            case Ended():
+                self.effect_unknown |= self.handovers > 0
+            case Accepted() | Recalled() | Asked() | Released():
                 pass
         self._count_time(entry)
 
@@ -189,6 +194,7 @@ class State(Struct):
 
     def _requested(self, entry: Requested) -> None:
         self.model_calls += 1
+        self.handovers += entry.provider == "proxy"
         self.progress.judged = True
         self.purpose = entry.purpose
         if entry.endpoint != self.endpoint:
@@ -198,12 +204,17 @@ class State(Struct):
         elif entry.purpose is Purpose.COMPACTION and self.compaction is None:
             self.compaction = SideCall(entry.kept)
 
+    def _compaction_failed(self) -> None:
+        side, self.compaction, self.compaction_failed = self.compaction, None, True
+        self.compaction_fault = side.faults[-1].fault if side and side.faults and not side.reply else None
+
     def _side_call(self) -> SideCall | None:
         if self.purpose is Purpose.STEP:
             return None
         return self.summary if self.purpose is Purpose.SUMMARY else self.compaction
 
     def _faulted(self, entry: Faulted) -> None:
+        self.handovers -= self.handovers > 0 and not entry.fault.may_have_arrived
         if side := self._side_call():
             side.faults.append(entry)
         elif entry.fault.kind is FaultKind.OVERFLOW:

@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Struct, field
 
 from turnkeeper.config.settings import ModelSettings
-from turnkeeper.core.messages import Assistant, Message, Result, User
+from turnkeeper.core.messages import Assistant, Call, Message, Result, User
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
-from turnkeeper.models.calls import OpenCall, as_text
+from turnkeeper.models.calls import OpenCall, as_text, sendable_name
 from turnkeeper.models.faults import FaultError, classify
 from turnkeeper.models.payloads import count, decode, encode, members
 from turnkeeper.models.protocol import Request
@@ -73,11 +73,7 @@ class Anthropic:
                 result = {"type": "tool_result", "tool_use_id": call, "content": text if said else BLANK}
                 return [result | {"is_error": True} if failed else result]
             case Assistant(_, calls, reasoning):
-                for use in calls:
-                    said.append(
-                        {"type": "tool_use", "id": use.id, "name": use.name, "input": msgspec.Raw(use.arguments)}
-                    )
-                blocks = said or [_text(BLANK)]
+                blocks = [*said, *map(_use, calls)] or [_text(BLANK)]
                 if reasoning and reasoning.origin == self._origin and Quirk.NO_REASONING not in self.quirks:
                     for position, block in reasoning.data.get("blocks", ()):
                         blocks.insert(position, block)
@@ -86,6 +82,10 @@ class Anthropic:
 
 def _text(text: str) -> dict[str, Any]:
     return {"type": "text", "text": text}
+
+
+def _use(call: Call) -> dict[str, Any]:
+    return {"type": "tool_use", "id": call.id, "name": sendable_name(call), "input": msgspec.Raw(call.arguments)}
 
 
 def _image(url: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import string
 from typing import Any
 
@@ -13,6 +14,7 @@ from turnkeeper.models.payloads import MOST_DEPTH, storable
 
 _CUT_OFF = "The call was not run: its arguments were cut off. Send it again, in smaller pieces if it was long."
 _INVALID = "The call was not run: its arguments were cut off or are not one valid JSON object. Send it again."
+_UNNAMED = "The call was not run: it named no tool. Send it again."
 
 _ALPHANUMERIC = ((string.ascii_letters + string.digits) * 5).encode()[:256]
 
@@ -32,6 +34,8 @@ class OpenCall:
     def close(self, *, cut_off: bool) -> Call:
         # Nine letters and digits is the only shape of id that Mistral takes, and the others take it too.
         id, name = os.urandom(9).translate(_ALPHANUMERIC).decode(), clean(self.name)
+        if not name:
+            return Call(id, "unnamed", "{}", _UNNAMED)
         arguments = self._arguments(cut_off)
         if arguments is None:
             return Call(id, name, "{}", _CUT_OFF if cut_off else _INVALID)
@@ -45,8 +49,14 @@ class OpenCall:
             return whole
         # Some servers resend all the arguments so far. A call cut off after an inner object must not pass as one.
         *earlier, last = self.pieces
-        resent = all(last.startswith(piece) or _as_object(piece) for piece in earlier)
-        return _as_object(last) if resent else None
+        return _as_object(last) if all(_grows_into(piece, last) for piece in earlier) else None
+
+    def is_whole_without(self, arguments: str) -> bool:
+        """Whether `arguments` begin another object, and are no resending of the one that this call has."""
+        if not (self.pieces and self.pieces[-1].rstrip().endswith("}") and arguments.lstrip().startswith("{")):
+            return False
+        own = self._arguments(cut_off=False)
+        return own is not None and not (_grows_into(own, arguments) or _grows_into(arguments, own))
 
 
 class CallFragments:
@@ -61,13 +71,13 @@ class CallFragments:
         self._unnamed: list[str] = []  # arguments that came before any name
 
     def add(self, index: int | None, id: str | int | None, name: str | None, arguments: Any, extra: Any) -> None:
-        call = self._by_index.get(index)
+        call, text = self._by_index.get(index), "" if arguments is None else as_text(arguments)
         if id and (call is None or call.id != id):
             call = self._by_id.get(id, call)
         if call is None and self.calls and (index is None or not name):
             call = self.calls[-1]
         if name:
-            if call is None or _starts_another(call, index, id, name):
+            if call is None or _starts_another(call, index, id, name) or call.is_whole_without(text):
                 call = OpenCall(name, id, index)
                 call.pieces, self._unnamed = self._unnamed, []
                 self.calls.append(call)
@@ -76,10 +86,14 @@ class CallFragments:
                 self._by_id[id] = call
             if index is not None:
                 self._by_index[index] = call
-        if arguments not in (None, ""):
-            (call.pieces if call else self._unnamed).append(as_text(arguments))
+        if text:
+            (call.pieces if call else self._unnamed).append(text)
         if call and extra:
             call.extra = extra
+
+    def all(self) -> list[OpenCall]:
+        """Arguments that never got a name are a call too, so that the model is told."""
+        return self.calls or ([OpenCall("", None, None)] if self._unnamed else [])
 
 
 def _starts_another(call: OpenCall, index: int | None, id: str | int | None, name: str) -> bool:
@@ -90,8 +104,19 @@ def _starts_another(call: OpenCall, index: int | None, id: str | int | None, nam
     return name != call.name and bool(call.pieces)
 
 
+def sendable_name(call: Call) -> str:
+    """A model may invent a name that its own provider refuses to be sent back."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", call.name[:64])
+
+
 def as_text(arguments: Any) -> str:
     return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+
+
+def _grows_into(earlier: str, later: str) -> bool:
+    """A server that resends the arguments so far may close their brackets each time, or space them otherwise."""
+    beginning = earlier.rstrip('"]} \n') if _as_object(earlier) else earlier
+    return "".join(later.split()).startswith("".join(beginning.split()))
 
 
 def _as_object(text: str) -> str | None:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
-from turnkeeper.models.calls import CallFragments
+from turnkeeper.models.calls import CallFragments, sendable_name
 from turnkeeper.models.faults import FaultError, classify
 from turnkeeper.models.payloads import count, decode, encode, members
 from turnkeeper.models.protocol import Request
@@ -93,7 +93,7 @@ def _user_content(message: User) -> str | list[dict[str, Any]]:
 
 
 def _call(call: Call, signature: Any) -> dict[str, Any]:
-    fields = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+    fields = {"id": call.id, "type": "function", "function": {"name": sendable_name(call), "arguments": call.arguments}}
     return fields | {"extra_content": signature} if signature else fields
 
 
@@ -274,7 +274,7 @@ class ChunkReader(Reader):
             )
 
     def reply(self) -> Reply:
-        calls = self._close_calls(self._fragments.calls)
+        calls = self._close_calls(self._fragments.all())
         pairs = list(zip(self._fragments.calls, calls, strict=False))
         thoughts: dict[str, Any] = {field: "".join(pieces) for field, pieces in self._thoughts.items()}
         if self._details:

@@ -1,18 +1,21 @@
 """From settings to a model."""
 
 import importlib.util
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from turnkeeper.config.presets import ADAPTED
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.protocol import Model
 from turnkeeper.models.remote import RemoteModel
 
 _CONVERSATION = ("messages", "system", "tools")
 
 
-def open_model(settings: ModelSettings, environment: Mapping[str, str]) -> Model:
+def open_model(
+    settings: ModelSettings, environment: Mapping[str, str], on_secret: Callable[[str], None] | None = None
+) -> Model:
     """Check resolved settings, raising ConfigError. Nothing is started or contacted before the first request."""
     for name in _CONVERSATION:
         if name in settings.extra_body:
@@ -21,10 +24,11 @@ def open_model(settings: ModelSettings, environment: Mapping[str, str]) -> Model
         from turnkeeper.models.local import LocalModel  # with tempfile, shutil and secrets, which others do not need
 
         return LocalModel(settings, environment)
+    keys = KeyPool(settings, environment, on_secret)
     if settings.provider == "proxy":
         from turnkeeper.models.proxy import ProxyModel
 
-        return ProxyModel(settings, environment)
+        return ProxyModel(settings, environment, keys)
     if settings.provider in ADAPTED:
         if not importlib.util.find_spec("pydantic_ai"):
             raise ConfigError(
@@ -32,5 +36,5 @@ def open_model(settings: ModelSettings, environment: Mapping[str, str]) -> Model
             )
         from turnkeeper.models.adapter.model import AdaptedModel
 
-        return AdaptedModel(settings, environment)
-    return RemoteModel(settings, environment)
+        return AdaptedModel(settings, environment, keys)
+    return RemoteModel(settings, environment, keys)

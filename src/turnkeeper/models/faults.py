@@ -17,12 +17,14 @@ _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|request_too_large|maximum (context|prompt) length"
     r"|(prompt|input)( is)? too long|reduce the length|input token count.*exceeds"
     r"|exceed[^.]{0,40}context (size|length|limit|window)|context (size|length|window)[^.]{0,20}exceeded"
+    r"|exceeded model token limit|(greater|longer) than the [^.]{0,20}(context|model) length|range of input length"
 )
 _BAD_KEY = re.compile(
     r"authentication_error|permission_error|unauthenticated|(invalid|incorrect)[ _](x-)?api[ _-]key"
     r"|api[ _]key[ _](not valid|invalid|expired)|valid api key"
 )
 _MODERATED = re.compile(r"moderation|flagged")
+_FILTERED = re.compile(r"content_filter|content_policy_violation")
 _BAD_REQUEST = re.compile(r"invalid_(request|argument)|not_found|bad ?request")
 
 
@@ -63,10 +65,17 @@ def _innermost(value: Any) -> dict[str, Any]:
 
 
 def _message(error: dict[str, Any]) -> str:
-    parts = [error.get("error"), error.get("message"), error.get("detail")]
+    parts = [error.get("error"), error.get("message"), _without_echo(error.get("detail"))]
     if isinstance(metadata := error.get("metadata"), dict):
         parts.append(metadata.get("raw"))  # OpenRouter keeps the upstream provider's words here
     return ": ".join(part if isinstance(part, str) else json.dumps(part) for part in parts if part)
+
+
+def _without_echo(detail: Any) -> Any:
+    """A validation error quotes the request, whose words must not be read as the provider's."""
+    if isinstance(detail, list):
+        return list(map(_without_echo, detail))
+    return {key: value for key, value in detail.items() if key != "input"} if isinstance(detail, dict) else detail
 
 
 def _stated_status(error: dict[str, Any]) -> int | None:
@@ -79,7 +88,7 @@ def _stated_status(error: dict[str, Any]) -> int | None:
 def _kind(said: str, status: int | None) -> FaultKind:
     if status == 402 or _NO_CREDIT.search(said):
         return FaultKind.QUOTA
-    if _SLOW_DOWN.search(said):
+    if status != 401 and _SLOW_DOWN.search(said):
         return FaultKind.RATE_LIMIT
     if _SPENT.search(said):
         return FaultKind.QUOTA
@@ -91,4 +100,6 @@ def _kind(said: str, status: int | None) -> FaultKind:
         return FaultKind.UNAVAILABLE
     if status == 401 or (status == 403 and not _MODERATED.search(said)) or _BAD_KEY.search(said):
         return FaultKind.AUTH
+    if _FILTERED.search(said):
+        return FaultKind.FILTERED
     return FaultKind.REJECTED if status or _BAD_REQUEST.search(said) else FaultKind.UNAVAILABLE

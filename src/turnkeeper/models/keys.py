@@ -2,10 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
 
 from turnkeeper.config.settings import ModelSettings
-from turnkeeper.core.replies import KEY_FAULTS, FaultKind
+from turnkeeper.core.replies import KEY_FAULTS, Fault, FaultKind
+from turnkeeper.core.rules.retries import LONGEST_RETRY_AFTER
 from turnkeeper.host.processes import Child
 from turnkeeper.models.faults import FaultError
 
@@ -13,10 +16,14 @@ _COMMAND_SECONDS = 30
 
 
 class KeyPool:
-    def __init__(self, settings: ModelSettings, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, settings: ModelSettings, environment: Mapping[str, str], on_printed: Callable[[str], None] | None = None
+    ) -> None:
         self.listed = (settings.api_key,) if isinstance(settings.api_key, str) else settings.api_key
         self._command = settings.api_key_command
         self._environment = environment
+        self._on_printed = on_printed
+        self._set_aside: set[str] = set()  # listed keys that are passed over, for as long as another is left
         self._position = 0  # past the listed keys, the command has taken over for good
         self._printed: str | None = None
         self._running: asyncio.Task[str] | None = None
@@ -38,15 +45,30 @@ class KeyPool:
             self._running.add_done_callback(lambda run: run.cancelled() or run.exception())  # all its turns may be gone
         return await asyncio.shield(self._running)  # turns share one run, and stopping one must not stop it
 
-    def failed(self, key: str, kind: FaultKind) -> None:
-        """Move on, unless another turn already has."""
-        if kind not in KEY_FAULTS and kind is not FaultKind.RATE_LIMIT:
-            return
-        if self._position < len(self.listed):
-            if key == self.listed[self._position]:
-                self._position = self._position + 1 if self._command else (self._position + 1) % len(self.listed)
-        elif key == self._printed and kind in KEY_FAULTS:
+    def failed(self, key: str, fault: Fault) -> Fault:
+        """Move on, unless another turn already has. A long wait that only this key has to sit out is dropped."""
+        is_refused = fault.kind in KEY_FAULTS
+        if not is_refused and fault.kind is not FaultKind.RATE_LIMIT:
+            return fault
+        if is_refused and key == self._printed:
             self._printed = None
+        if key not in self.listed:
+            return fault
+        is_out = is_refused or (fault.retry_after or 0) > LONGEST_RETRY_AFTER
+        if is_out:
+            self._set_aside.add(key)
+        has_another = bool(self._command) or not self._set_aside.issuperset(self.listed)
+        if not has_another:
+            self._set_aside.clear()
+        if self.listed[self._position : self._position + 1] == (key,):
+            self._position = self._following()
+        return replace(fault, retry_after=None) if is_out and has_another else fault
+
+    def _following(self) -> int:
+        if self._command:
+            return self._position + 1
+        places = ((self._position + step) % len(self.listed) for step in range(1, len(self.listed) + 1))
+        return next(place for place in places if self.listed[place] not in self._set_aside)
 
     async def close(self) -> None:
         if self._running is not None and self._running.cancel():
@@ -64,6 +86,8 @@ class KeyPool:
         if not (key := output.decode("utf-8-sig", "replace").strip()) or not (key.isascii() and key.isprintable()):
             raise _failure("must print the key alone, on one line")
         self._printed = key
+        if self._on_printed:
+            self._on_printed(key)
         return key
 
 

@@ -18,6 +18,7 @@ from turnkeeper.core.replies import Fault, FaultKind, Reply
 from turnkeeper.core.text import one_line
 from turnkeeper.host.files import expanded
 from turnkeeper.host.processes import Child
+from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.remote import RemoteModel
 
@@ -60,7 +61,9 @@ class _Server:
         port, self._key = _free_port(), secrets.token_hex(24)
         url = f"http://127.0.0.1:{port}"
         reached = replace(settings, base_url=f"{url}/v1", api_key=(self._key,), api_key_command="")
-        self.model = RemoteModel(reached, environment, origin=f"{settings.name} at local")
+        self.model = RemoteModel(
+            reached, environment, KeyPool(reached, environment), origin=f"{settings.name} at local"
+        )
         self._seconds = settings.first_byte_seconds
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - open for as long as the server runs
         # Every user of the machine can read a command line, so the key goes in the environment.

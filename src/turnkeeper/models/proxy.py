@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import quote
 
 import aiohttp
@@ -14,10 +14,12 @@ from msgspec.structs import replace
 
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.endings import Answer, Failure, Reason, Status
+from turnkeeper.core.messages import Message, User
 from turnkeeper.core.replies import Fault, FaultKind, Finish, Relay, Reply, Usage
 from turnkeeper.core.rules.retries import REASONS
 from turnkeeper.core.text import clean
 from turnkeeper.models.chat_completions import ChunkReader
+from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.protocol import Handover, Request
 from turnkeeper.models.remote import RemoteModel
 
@@ -25,6 +27,11 @@ log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 5
 _LONGEST_SESSION = 200
+_MOST_HISTORY = 500_000  # characters
+_MAY_CUT_A_CALL_OFF = (
+    *(Reason.EFFECT_UNKNOWN, Reason.CRASH_LOOP, Reason.EXPIRED, Reason.INTERNAL_ERROR),
+    *(Reason.INACTIVITY_TIMEOUT, Reason.SHUTDOWN, Reason.RESTART),
+)
 
 
 class _RemoteTurn(Struct, frozen=True):
@@ -82,15 +89,16 @@ class _AgentReader(ChunkReader):
 class ProxyModel:
     keys = 1
 
-    def __init__(self, settings: ModelSettings, environment: Mapping[str, str]) -> None:
-        self._remote = RemoteModel(settings, environment)
+    def __init__(self, settings: ModelSettings, environment: Mapping[str, str], keys: KeyPool) -> None:
+        self._remote = RemoteModel(settings, environment, keys)
         self._base_url = settings.base_url
         self._stopping: set[asyncio.Task[None]] = set()
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Relay | Fault:
         assert request.handover, "a proxied turn makes no summary and no compaction"
         reader = _AgentReader()
-        exchange = asyncio.create_task(self._remote.exchange(request, on_text, reader, _headers(request.handover)))
+        sent = replace(request, messages=_recent(request.messages)) if request.handover.session else request
+        exchange = asyncio.create_task(self._remote.exchange(sent, on_text, reader, _headers(request.handover)))
         try:
             outcome = await asyncio.shield(exchange)
         except asyncio.CancelledError:
@@ -123,6 +131,17 @@ class ProxyModel:
             exchange.cancel()
 
 
+def _recent(messages: Sequence[Message]) -> list[Message]:
+    """The remote keeps the session, and nothing compacts our copy. One that keeps none still gets the latest text."""
+    start, size = len(messages) - 1, 0
+    for place in reversed(range(start)):
+        size += len(messages[place].text)
+        if size > _MOST_HISTORY:
+            break
+        start = place if isinstance(messages[place], User) else start
+    return [*(User(one.text) if isinstance(one, User) else one for one in messages[start:-1]), messages[-1]]
+
+
 def _headers(handover: Handover) -> dict[str, str]:
     if handover.session is None:
         return {"Idempotency-Key": handover.turn}
@@ -133,19 +152,25 @@ def _headers(handover: Handover) -> dict[str, str]:
 
 
 def _relay(outcome: Reply | Fault, reader: _AgentReader) -> Relay | Fault:
-    """Only a request that no agent has taken up is a fault, to be tried again."""
+    """A fault is tried again under the same key. That is for a request with no response, or a remote that restarts."""
     if reader.turn:
-        return _as_it_ended_there(reader.turn, reader.status)
+        return _as_it_ended_there(reader.turn)
     partial = Answer(reader.text, "partial") if reader.text.strip() else None
     if isinstance(outcome, Reply):
         return replace(_of_reply(outcome, partial), usage=outcome.usage)
-    if reader.status is None or (reader.status == 503 and "shutting_down" in outcome.message):
-        return replace(outcome, kind=FaultKind.UNAVAILABLE)
-    if outcome.kind is FaultKind.PROTOCOL:
-        return Relay("protocol_error", Reason.PROTOCOL_ERROR, error=outcome.message)
-    if partial or outcome.kind is FaultKind.CUT:
-        return Relay("partial_response", Reason.STREAM_CUT, partial, error=outcome.message)
-    return Relay("http_error", REASONS[outcome.kind], error=outcome.message)
+    if reader.status is None:
+        return replace(outcome, kind=FaultKind.UNAVAILABLE, may_have_arrived=reader.was_sent)
+    if "shutting_down" in outcome.message and (reader.status == 503 or reader.turn_id):
+        return replace(outcome, kind=FaultKind.UNAVAILABLE, may_have_arrived=bool(reader.turn_id))
+    return replace(_of_fault(outcome, partial), error=outcome.message, effect_unknown=not 300 <= reader.status < 500)
+
+
+def _of_fault(fault: Fault, partial: Answer | None) -> Relay:
+    if fault.kind is FaultKind.PROTOCOL:
+        return Relay("protocol_error", Reason.PROTOCOL_ERROR)
+    if partial or fault.kind is FaultKind.CUT:
+        return Relay("partial_response", Reason.STREAM_CUT, partial)
+    return Relay("http_error", REASONS[fault.kind])
 
 
 def _of_reply(reply: Reply, partial: Answer | None) -> Relay:
@@ -161,11 +186,12 @@ def _of_reply(reply: Reply, partial: Answer | None) -> Relay:
     return Relay("partial_response", Reason.OUTPUT_TRUNCATED, partial)
 
 
-def _as_it_ended_there(turn: _RemoteTurn, status: int | None) -> Relay:
+def _as_it_ended_there(turn: _RemoteTurn) -> Relay:
     answer = turn.answer and Answer(clean(turn.answer.text), turn.answer.kind)
     if turn.reason is Reason.ANSWERED and not (answer and answer.text.strip()):
         return Relay("empty_response", Reason.EMPTY_RESPONSE, usage=turn.usage)
     notice, error = turn.notice and clean(turn.notice), turn.error.message if turn.error else None
     if turn.reason.status in (Status.COMPLETED, Status.LIMITED):
         return Relay("response_complete", turn.reason, answer, notice, error, turn.usage)
-    return Relay("partial_response" if answer else "http_error", turn.reason, answer, notice, error, turn.usage)
+    relay = Relay("partial_response" if answer else "http_error", turn.reason, answer, notice, error, turn.usage)
+    return replace(relay, effect_unknown=turn.reason in _MAY_CUT_A_CALL_OFF)

@@ -28,13 +28,15 @@ _SHORT_PROMPT = 16_000  # characters; this fits the smallest default window
 
 
 class RemoteModel:
-    def __init__(self, settings: ModelSettings, environment: Mapping[str, str], origin: str | None = None) -> None:
+    def __init__(
+        self, settings: ModelSettings, environment: Mapping[str, str], keys: KeyPool, origin: str | None = None
+    ) -> None:
         """`origin` names the maker of its reasoning, where the URL does not last."""
         origin = origin or f"{settings.name} at {settings.base_url}"
         self._wire: Wire = (Anthropic if settings.provider == "anthropic" else ChatCompletions)(settings, origin)
         self._settings = settings
         self._environment = environment
-        self._keys = KeyPool(settings, environment)
+        self._keys = keys
         self._prices = Prices(settings)
         self._own_headers = {name.title(): value for name, value in settings.headers.items()}
         self._transport: Transport | None = None
@@ -63,8 +65,7 @@ class RemoteModel:
             self._transport = self._transport or Transport(wire.url, self._settings, self._environment)
             reply = await self._transport.exchange(headers, body, reader, on_text)
         except FaultError as error:
-            fault = self._adapt(error.fault, wire, request)
-            self._keys.failed(key, fault.kind)
+            fault = self._keys.failed(key, self._adapt(error.fault, wire, request))
             return replace(fault, message=one_line(self._masked(fault.message, key), 500))
         except RecursionError as error:
             return Fault(FaultKind.PROTOCOL, one_line(f"The reply cannot be parsed: {error}"))

@@ -55,7 +55,7 @@ class Transport:
         self, headers: Mapping[str, str], body: Body, reader: Reader, on_text: Callable[[str], None]
     ) -> Reply:
         """Raises FaultError."""
-        response, trouble = None, None
+        response, trouble, reader.was_sent = None, None, True
         deadline = asyncio.timeout(self._settings.first_byte_seconds)
         try:
             async with deadline:
@@ -69,6 +69,7 @@ class Transport:
             if response.status >= 300:
                 raise await _refusal(response, reader)
         except _BROKEN as error:
+            reader.was_sent = not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
             trouble = self._stall(reader) if deadline.expired() else f"failed: {str(error) or type(error).__name__}"
         finally:
             if response is not None:

@@ -62,6 +62,7 @@ class Reader(ABC):
         self.progress = 0  # grows with each piece of text, reasoning or call; never with a ping
         self.finish: Finish | None = None
         self.ended = False  # the end marker has come
+        self.was_sent = False  # its request may have reached the server
         self._origin = origin
         self._fresh: list[str] = []  # the text of the present read
         self._text = AnswerText()

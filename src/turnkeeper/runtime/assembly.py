@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
@@ -16,7 +17,7 @@ from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.policy import Endpoint, Policy
 from turnkeeper.core.spelling import did_you_mean
-from turnkeeper.core.text import one_line
+from turnkeeper.core.text import clean, one_line
 from turnkeeper.host.files import expanded
 from turnkeeper.models.endpoints import open_model
 from turnkeeper.models.protocol import Model
@@ -24,6 +25,7 @@ from turnkeeper.models.scripted import ScriptedModel, ScriptFile
 from turnkeeper.runtime.gates import Gates
 from turnkeeper.runtime.policies import policy_for
 from turnkeeper.runtime.prompt import system_prompt
+from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.tools.builtin import Builtins
 from turnkeeper.tools.delegation import DELEGATE, delegate_task
 from turnkeeper.tools.protocol import Tool
@@ -56,8 +58,8 @@ class Toolbox(Protocol):
 class Assembly:
     """Features add to `tools`, `toolboxes`, `recollections`, `skills` and `gates` before the first turn."""
 
-    def __init__(self, home: Home, model: ScriptedModel | None, *, hosting: bool) -> None:
-        self._home = home
+    def __init__(self, home: Home, model: ScriptedModel | None, scanner: Scanner, *, hosting: bool) -> None:
+        self._home, self._scanner = home, scanner
         self._scripted = model
         self._default_workspace = home.path / "workspace" if hosting else Path()
         self._builtins = Builtins(home.settings.tools, home=home.path, environment=home.tool_environment)
@@ -86,7 +88,7 @@ class Assembly:
         self._profile(choices)
         if choices.model:
             self.check(choices)
-        if choices.workspace and not Path(_absolute(choices.workspace)).is_dir():
+        if choices.workspace and not os.path.isdir(_absolute(choices.workspace)):  # noqa: PTH112 - it never raises
             raise ConfigError(f"The workspace {one_line(choices.workspace)} is not a folder. Create it first.")
 
     def check(self, choices: Choices) -> None:
@@ -191,16 +193,20 @@ class Assembly:
     def _model(self, table: ModelSettings) -> Model:
         """One client an endpoint, so that its connections, its current key and its quirks outlast a turn."""
         key = repr(table)
-        if key not in self._models:
-            scripted = table.provider == "scripted"
-            self._models[key] = ScriptFile(Path(table.name)) if scripted else open_model(table, self._home.environment)
+        if key not in self._models and table.provider == "scripted":
+            self._models[key] = ScriptFile(Path(table.name))
+        elif key not in self._models:
+            self._models[key] = open_model(table, self._home.environment, self._scanner.add)
         return self._models[key]
 
 
 def _absolute(folder: str | Path) -> str:
     if isinstance(folder, str) and folder.startswith("/"):
         return folder
-    return str(expanded(folder).absolute())
+    path = str(expanded(folder).absolute())
+    if clean(path) != path:
+        raise ConfigError(f"The name of the workspace {clean(path)} is not UTF-8. Rename it, or work elsewhere.")
+    return path
 
 
 def _endpoint(table: ModelSettings, model: Model) -> Endpoint:

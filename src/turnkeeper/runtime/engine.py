@@ -55,7 +55,7 @@ class Engine:
         self.clock = clock or SystemClock()
         self.vault = vault_of(home)
         self.store = store(self.vault, self._hear) if store else store_of(home, self.vault, self._hear, hosting=hosting)
-        self.assembly = Assembly(home, model, hosting=hosting)
+        self.assembly = Assembly(home, model, self.vault.scanner, hosting=hosting)
         self.observers = Observers(self.store)
         self.commands = Commands()
         self.targets = Targets(home.settings.webhooks)

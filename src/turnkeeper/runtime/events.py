@@ -86,7 +86,8 @@ class Narrator:
         shown, seen = self._shown, max(len(self._shown), self._skip)
         self._shown, self._parts, self._skip = "", 0, 0
         if (text := self._take_text(entry)) is not None:
-            if not text.startswith(shown):
+            # A remote's answer may be only the end of what it streamed, and we may not know what a reader has had.
+            if not text.startswith(shown) or (isinstance(entry, Relayed) and seen > len(shown)):
                 seen = 0
                 yield "text.reset", {}
             if text[seen:]:

@@ -6,7 +6,8 @@ from turnkeeper.core.actions import Action, CallModel, End, Given, Note, Wait
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Compacted, CompactionFailed, Purpose
 from turnkeeper.core.messages import Assistant, Message, Result, User
-from turnkeeper.core.replies import Finish
+from turnkeeper.core.policy import Policy
+from turnkeeper.core.replies import PASSING_FAULTS, Fault, FaultKind, Finish
 from turnkeeper.core.rules.retries import next_try
 from turnkeeper.core.state import SideCall, State
 from turnkeeper.core.text import clip
@@ -22,6 +23,11 @@ _NEAR = 0.8  # of the window
 _KEPT = 0.25  # of the history stays word for word
 _WORTHWHILE = 0.1  # of the window: unless it has overflowed, a smaller gain is not worth a call and the prompt cache
 _MOST_IN_A_STEP = 2
+_OUTAGES = PASSING_FAULTS | {FaultKind.AUTH, FaultKind.QUOTA}
+_NO_SUMMARY = (
+    "The conversation is too long for the model, and the provider failed while it was being shortened. "
+    "Send the message again once the provider works."
+)
 
 
 def compact(turn: State, given: Given) -> Action | None:
@@ -37,12 +43,19 @@ def compact(turn: State, given: Given) -> Action | None:
         kept = 0 if turn.compactions else _how_many_stay(given.transcript.messages, window)
         if _gain(given.transcript, kept) > (0 if turn.overflowed or asked else window * _WORTHWHILE):
             return CallModel(turn.endpoint, Purpose.COMPACTION, kept)
-    if not turn.overflowed:
-        return None
+    return _still_too_long(turn, turn.overflowed, policy) if turn.overflowed else None
+
+
+def _still_too_long(turn: State, overflow: Fault, policy: Policy) -> Action:
+    """A fallback helps if it has more room, or if the summary failed only because this provider did."""
+    fault, window = turn.compaction_fault, policy.endpoint(turn.endpoint).context_window
+    outage = fault if turn.compaction_failed and fault and fault.kind in _OUTAGES else None
     for position in range(turn.endpoint + 1, len(policy.endpoints)):
-        if policy.endpoints[position].context_window > window:
+        if outage or policy.endpoints[position].context_window > window:
             return CallModel(position)
-    return End(Reason.CONTEXT_OVERFLOW, error=turn.overflowed.message)
+    if outage:
+        return End(Reason.CONTEXT_OVERFLOW, error=outage.message, notice=_NO_SUMMARY)
+    return End(Reason.CONTEXT_OVERFLOW, error=overflow.message)
 
 
 def _go_on(side: SideCall, turn: State, given: Given) -> Action:

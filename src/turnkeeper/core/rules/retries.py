@@ -11,12 +11,13 @@ from turnkeeper.core.replies import KEY_FAULTS, PASSING_FAULTS, FaultKind
 from turnkeeper.core.state import State
 
 _LONGEST_BACK_OFF = 60
-_LONGEST_RETRY_AFTER = 300  # a provider that asks for more is as good as down
+LONGEST_RETRY_AFTER = 300  # a provider that asks for more is as good as down
 _MOST_ADAPTATIONS = 4
 REASONS = {
     FaultKind.AUTH: Reason.PROVIDER_AUTH,
     FaultKind.QUOTA: Reason.PROVIDER_QUOTA,
     FaultKind.REJECTED: Reason.PROVIDER_REJECTED,
+    FaultKind.FILTERED: Reason.MODEL_REFUSED,
     FaultKind.ADAPTED: Reason.PROVIDER_REJECTED,
     FaultKind.RATE_LIMIT: Reason.PROVIDER_UNAVAILABLE,
     FaultKind.UNAVAILABLE: Reason.PROVIDER_UNAVAILABLE,
@@ -33,7 +34,7 @@ def retry(turn: State, given: Given) -> Action | None:
     due = next_try(turn.faults, given.policy.endpoint(turn.endpoint), turn.refused_keys)
     if due is not None:
         return Wait(due) if given.now < due else None
-    if turn.endpoint + 1 < len(endpoints):
+    if turn.endpoint + 1 < len(endpoints) and not turn.handovers:  # or two agents might both do it
         return CallModel(turn.endpoint + 1)
     fault = turn.faults[-1].fault
     tries = [one.fault.kind for one in turn.faults if one.fault.kind in PASSING_FAULTS]
@@ -51,7 +52,7 @@ def next_try(faults: Sequence[Faulted], endpoint: Endpoint, refused_keys: int) -
         return last.at if kinds.count(FaultKind.ADAPTED) <= _MOST_ADAPTATIONS else None
     tries = sum(kind in PASSING_FAULTS for kind in kinds)
     asked_for = last.fault.retry_after or 0
-    if last.fault.kind not in PASSING_FAULTS or tries > endpoint.max_retries or asked_for > _LONGEST_RETRY_AFTER:
+    if last.fault.kind not in PASSING_FAULTS or tries > endpoint.max_retries or asked_for > LONGEST_RETRY_AFTER:
         return None
     back_off: float = min(endpoint.retry_seconds * 2 ** min(tries - 1, 30), _LONGEST_BACK_OFF)
     jitter = crc32(repr(last.at).encode()) / 2**32  # from the journal, so that the same state gives the same action

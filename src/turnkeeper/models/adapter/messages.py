@@ -10,7 +10,7 @@ from pydantic_ai.tools import ToolDefinition
 from turnkeeper.core.messages import Assistant, Message, Reasoning, Result, User
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
 from turnkeeper.core.text import clean
-from turnkeeper.models.calls import OpenCall
+from turnkeeper.models.calls import OpenCall, sendable_name
 from turnkeeper.models.faults import FaultError
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.protocol import Request
@@ -35,7 +35,7 @@ def history(request: Request, origin: str) -> list[theirs.ModelMessage]:
     names: dict[str, str] = {}
     for message in request.messages:
         if isinstance(message, Assistant):
-            names = {call.id: call.name for call in message.calls}
+            names = {call.id: sendable_name(call) for call in message.calls}
             told.append(_response(message, origin))
         elif isinstance(last := told[-1], theirs.ModelRequest):
             last.parts = [*last.parts, _part(message, names)]
@@ -57,7 +57,7 @@ def _part(message: Message, names: dict[str, str]) -> theirs.ModelRequestPart:
 def _response(message: Assistant, origin: str) -> theirs.ModelMessage:
     if message.reasoning and message.reasoning.origin == origin:
         return theirs.ModelMessagesTypeAdapter.validate_python([message.reasoning.data])[0]
-    calls = [theirs.ToolCallPart(call.name, call.arguments, call.id) for call in message.calls]
+    calls = [theirs.ToolCallPart(sendable_name(call), call.arguments, call.id) for call in message.calls]
     return theirs.ModelResponse([theirs.TextPart(message.text), *calls] if message.text.strip() else calls)
 
 

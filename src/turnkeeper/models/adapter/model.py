@@ -23,9 +23,9 @@ from turnkeeper.models.protocol import Request
 
 
 class AdaptedModel:
-    def __init__(self, settings: ModelSettings, environment: Mapping[str, str]) -> None:
+    def __init__(self, settings: ModelSettings, environment: Mapping[str, str], keys: KeyPool) -> None:
         self._settings, self._environment = settings, environment
-        self._keys, self._prices = KeyPool(settings, environment), Prices(settings)
+        self._keys, self._prices = keys, Prices(settings)
         self._origin = f"{settings.name} at {settings.provider} {settings.base_url}"
         self._clients: dict[str, Model] = {}
 
@@ -45,8 +45,7 @@ class AdaptedModel:
             response = await self._stream(self._clients[key], request, on_text, seen)
             reply = converting.reply(response, self._origin)
         except Exception as error:  # noqa: BLE001 - each SDK has errors of its own
-            fault = _fault(error, has_output=bool(seen))
-            self._keys.failed(key, fault.kind)
+            fault = self._keys.failed(key, _fault(error, has_output=bool(seen)))
             return replace(fault, message=one_line(fault.message.replace(key, "***") if key else fault.message, 500))
         return replace(reply, usage=replace(reply.usage, cost_usd=await self._prices.cost(reply.usage)))
 
