@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from tests.support import provider as wire
 from tests.support.cues import said
 from tests.support.gateway import KEY
 from turnkeeper.testing import ScriptedModel, call, fail
@@ -45,3 +48,23 @@ async def test_a_lost_key_leaves_masks_and_a_warning(site, caplog):
     (site.home / "secret.key").unlink()
     assert (await (await site.serve(model)).run(session="s"))["reason"] == "answered"
     assert said(model.requests[1])[0] == "Use [secret hidden] today." and "secret.key" in caplog.text
+
+
+async def test_a_key_that_a_command_printed_is_a_secret(site, provider):
+    (site.workspace / "token").write_text("opensesame")
+    site.configure(provider.config())
+    site.configure(f'[model]\napi_key = []\napi_key_command = "cat {site.workspace}/token"')
+    provider.script(wire.call("read_file", path="token"), wire.say("Read."))
+    await (await site.serve()).run()
+    assert provider.requests[1].key == "opensesame" and "opensesame" not in json.dumps(provider.requests[1].body)
+    assert site.files_holding("opensesame") == []
+
+
+@pytest.mark.parametrize("word", ["assistant", "answered", "arguments", "finished"])
+async def test_a_password_may_be_one_of_the_journals_own_words(site, word):
+    site.write(".env", f"DB_PASSWORD={word}")
+    client = await site.serve(ScriptedModel(call("terminal", command="true"), "Done."))
+    await client.run(f"Sign in with {word}.", session="s")
+    (turn,) = await client.listed("/v1/turns")
+    assert (turn["input"], turn["reason"]) == ("Sign in with [secret hidden].", "answered")
+    assert (await client.listed("/v1/sessions/s/messages"))[0]["content"] == "Done."

@@ -14,6 +14,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
+from turnkeeper.core.entries import Entry
 from turnkeeper.secrecy.keyfile import make_key, read_key
 from turnkeeper.secrecy.scanner import MASK, Scanner, around, hide
 from turnkeeper.secrecy.shapes import Span
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_LONGEST_WORD = 50
 _OPENING = "[sealed:"
 _TOKEN = r"\[sealed:(?::|([A-Za-z0-9+/=]++)\])"
 _ARGUMENTS = r'(?s)("arguments": ?)("\{[^"\\]*+(?:\\.[^"\\]*+)*")'
@@ -115,10 +119,22 @@ def _in_strings(document: str, spans: list[Span]) -> Iterator[Span]:
         quotes += bare.count('"', at, start)
         for index, part in enumerate(bare[start:end].split('"')):
             quotes += index > 0
-            if part and quotes % 2:
+            if part and quotes % 2 and not _is_our_word(bare, start):
                 yield start, start + len(part)
             start += len(part) + 1
         at = end
+
+
+def _is_our_word(bare: str, at: int) -> bool:
+    """A password such as "assistant" may spell a field's name or a reason, without which no entry can be read."""
+    before, after = bare[max(at - _LONGEST_WORD, 0) : at], bare[at : at + _LONGEST_WORD]
+    word = before.rpartition('"')[2] + after.partition('"')[0]
+    return word.replace("_", "").isalpha() and word in _our_words()
+
+
+@functools.cache
+def _our_words() -> frozenset[str]:
+    return frozenset(re.findall(r'"(\w+)"', json.dumps(msgspec.json.schema(Entry))))
 
 
 def _quoted(text: str) -> str:
