@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests.support import provider as wire
@@ -160,3 +162,12 @@ async def test_a_shutdown_is_no_failure_of_a_task(site):
     await client.close()
     task = await reaches(await site.serve(ScriptedModel("Done.")), task, "done")
     assert [run["reason"] for run in task["runs"]] == ["shutdown", "answered"]
+
+
+async def test_a_tasks_own_folder_is_made_again_if_it_was_cleaned_up(site):
+    client = await site.serve(ScriptedModel(call("kanban_block", reason="Stuck."), "Blocked.", "Done."))
+    task = await reaches(client, await add(client), "blocked")
+    shutil.rmtree(site.workspace / "tasks")
+    assert (await client.request("PATCH", f"/v1/tasks/{task['id']}", {"body": "Try again."}))[0] == 200
+    await client.post(f"/v1/tasks/{task['id']}/unblock")
+    assert [run["outcome"] for run in (await reaches(client, task, "done"))["runs"]] == ["blocked", "completed"]

@@ -185,3 +185,28 @@ async def test_a_new_time_zone_does_not_refill_a_jobs_times(site, clock):
     clock.advance(3601)
     await runs(client, job, 2)
     assert (await client.get(f"/v1/jobs/{job['id']}"))["state"] == "done"
+
+
+async def test_another_zone_neither_restarts_a_countdown_nor_repeats_a_job_that_is_done(site, clock):
+    client = await site.serve(ScriptedModel("Done."), clock=clock)
+    done, counting, daily = [await add(client, schedule, timezone="UTC") for schedule in ("1m", "2h", "30 12 * * *")]
+    clock.advance(60)
+    done = await job_with(client, done, state="done")
+    for job, moves in (done, False), (counting, False), (daily, True):
+        _, moved = await client.request("PATCH", f"/v1/jobs/{job['id']}", {"timezone": "Asia/Tokyo"})
+        assert (moved["next_run_at"] != job["next_run_at"]) == moves
+
+
+async def test_manual_runs_keep_to_their_key_and_their_queue_and_hold_up_no_firing(site, clock):
+    site.configure("[server]\nmax_queued = 1")
+    client = await site.serve(ScriptedModel(held := Held()), clock=clock)
+    job = await add(client, "1m")
+    path, key = f"/v1/jobs/{job['id']}/run", {"Idempotency-Key": "k"}
+    first = await client.post(path, None, key)
+    await held.reached()
+    assert (await client.post(path, None, key))["id"] == first["id"]
+    assert [(await client.request("POST", path))[0] for _ in range(2)] == [202, 429]
+    clock.advance(60)
+    await job_with(client, job, state="done")
+    held.release()
+    assert len(await runs(client, job, 3)) == 3

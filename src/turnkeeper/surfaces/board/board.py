@@ -78,7 +78,7 @@ class Board:
         """It takes effect at the task's next run."""
 
         async def change(db: Db, task: StoredTask) -> None:
-            task.card = self._checked(edit(task.card))
+            task.card = self._checked(edit(task.card), task.card.choices.workspace)
             if parents is not None:
                 await _depend(db, task, parents)
 
@@ -132,10 +132,11 @@ class Board:
 
         return await self._store.write(write)
 
-    def _checked(self, card: Card) -> Card:
+    def _checked(self, card: Card, its_folder: str | None = None) -> Card:
         if not card.title.strip():
             raise InvalidInputError("The title is empty. Say what is to be done.")
-        self._engine.assembly.vet(card.choices)
+        is_unmoved = card.choices.workspace == its_folder
+        self._engine.assembly.vet(replace(card.choices, workspace=None) if is_unmoved else card.choices)
         deliver = self._engine.targets.checked(card.deliver)
         return replace(card, title=clean(card.title).strip(), body=clean(card.body), deliver=deliver)
 

@@ -60,12 +60,13 @@ class Foreman:
         await tell_hooks(db, "claimed", task, task.turn, now)
 
     def _with_workspace(self, task: StoredTask) -> Choices:
-        """Unless it names one, a folder of its own in its agent's workspace."""
+        """Unless it names one, a folder of its own in the workspace of its first run's agent."""
         choices = task.card.choices
         with contextlib.suppress(ConfigError, OSError):
             if choices.workspace is None:
                 folder = Path(self._engine.assembly.choose(choices).workspace or "", "tasks", task.id)
                 choices = replace(choices, workspace=str(folder))
+            if (folder := Path(choices.workspace or "")).match(f"tasks/{task.id}"):  # it may have been cleaned up
                 folder.parent.mkdir(exist_ok=True)
                 folder.mkdir(exist_ok=True)
                 task.card = replace(task.card, choices=choices)

@@ -1,6 +1,7 @@
 """A firing: its turn is admitted in the transaction that moves the job on, so it happens once."""
 
 import logging
+import sys
 
 from msgspec.structs import replace
 
@@ -35,7 +36,7 @@ async def fire(db: Db, job: StoredJob, engine: Engine, now: float) -> None:
     if job.watching and then is not None:  # an only firing is not skipped, but waits its turn
         job.skipped, job.skipped_at = job.skipped + 1, now
     else:
-        await start_run(db, job, engine, f"{job.id} {instant(job.next_run_at)}", now)
+        await start_run(db, job, engine, f"{job.id} {instant(job.next_run_at)}", now, max_queued=sys.maxsize)
         job.fired += 1
     if job.plan.times is not None and job.fired >= job.plan.times:
         then = None
@@ -47,7 +48,7 @@ def following(job: StoredJob, now: float) -> float | None:
     return schedules.next_firing(schedule, job.next_run_at or now, now)
 
 
-async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now: float) -> str:
+async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now: float, max_queued: int) -> str:
     """Nothing is checked: if the settings can no longer make its agent, the run fails, and that is delivered."""
     plan = job.plan
     told = [
@@ -67,6 +68,7 @@ async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now
         fresh=True,
         may_be_silent=True,
         hosted=True,
+        max_queued=max_queued,
     )
     job.watching = True
     return (await admission.admit(db, submission, now)).turn

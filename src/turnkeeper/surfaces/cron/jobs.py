@@ -90,8 +90,7 @@ class Jobs:
             job = await jobs.held(db, job_id, self._creator)
             await firing.count_runs(db, job, self._engine, now)
             before, job.plan = job.plan, self.checked(with_changes(job.plan, changes)) if changes else job.plan
-            timings = {(plan.schedule, plan.timezone, plan.times) for plan in (before, job.plan)}
-            if len(timings) > 1 or ("schedule" in changes and job.state == "done"):
+            if _is_timed_anew(job, before) or ("schedule" in changes and job.state == "done"):
                 job.next_run_at = first_run(job.plan, now)
                 job.fired = 0 if job.state == "done" or before.times != job.plan.times else job.fired
                 job.state = "active" if job.state == "done" else job.state
@@ -104,13 +103,14 @@ class Jobs:
 
         return await self._store.write(change)
 
-    async def run(self, job_id: str) -> Turn:
+    async def run(self, job_id: str, key: str | None = None) -> Turn:
         """Once, now, apart from its schedule. It queues behind a run that is open."""
         now = self._engine.clock.now()
 
         async def run(db: Db) -> Turn:
             job = await jobs.held(db, job_id, self._creator)
-            turn = await firing.start_run(db, job, self._engine, None, now)
+            most = self._engine.home.settings.server.max_queued
+            turn = await firing.start_run(db, job, self._engine, key and f"{job.id} asked {clean(key)}", now, most)
             await jobs.save(db, job)
             return await views.turn(db, turn)
 
@@ -156,6 +156,15 @@ def first_run(plan: Plan, now: float) -> float:
     if at is None:
         raise InvalidInputError(f'"{plan.schedule}" has passed, in {plan.timezone}. Give a later time, or "30m".')
     return at
+
+
+def _is_timed_anew(job: StoredJob, before: Plan) -> bool:
+    """Another zone moves only a time on the clock, and brings back no job that is done."""
+    if (before.schedule, before.times) != (job.plan.schedule, job.plan.times):
+        return True
+    if before.timezone == job.plan.timezone or job.state == "done":
+        return False
+    return isinstance(schedules.parse(before.schedule, zones.zone(job.plan.timezone)), schedules.Cron | schedules.Once)
 
 
 def _pause(job: StoredJob) -> None:

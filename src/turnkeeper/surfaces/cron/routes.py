@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import msgspec
+from aiohttp import web
 from msgspec import UNSET, Meta, UnsetType
 
 from turnkeeper.config.settings.kinds import Dollars, Seconds
@@ -13,7 +14,7 @@ from turnkeeper.surfaces.cron.jobs import Job, Jobs, with_changes
 from turnkeeper.surfaces.gateway import Gateway
 from turnkeeper.surfaces.http.inputs import Input, Page, Paging, Whole, given_fields, numbered_page, numeric_cursor
 from turnkeeper.surfaces.http.routes import route
-from turnkeeper.surfaces.http.turns import page_of_turns
+from turnkeeper.surfaces.http.turns import KEY_HEADER, idempotency_key, page_of_turns
 
 
 class JobChanges(Input, frozen=True, kw_only=True):
@@ -76,11 +77,11 @@ class JobRoutes:
         """Remove a job. Its runs stay."""
         await self._jobs.remove(job)
 
-    @route("POST", "/v1/jobs/{job}/run", {202: "Accepted, and stored"})
-    async def run_job(self, job: str) -> Turn:
+    @route("POST", "/v1/jobs/{job}/run", {202: "Accepted, and stored"}, headers=KEY_HEADER)
+    async def run_job(self, request: web.Request, job: str) -> Turn:
         """Run a job now, apart from its schedule."""
         self._gateway.check_open()
-        return await self._jobs.run(job)
+        return await self._jobs.run(job, idempotency_key(request))
 
     @route("GET", "/v1/jobs/{job}/runs")
     async def list_runs(self, job: str, query: Paging) -> Page[Turn]:
