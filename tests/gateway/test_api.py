@@ -18,6 +18,7 @@ BAD_BODIES = [
 ]  # fmt: skip
 BAD_PATHS = {
     "/v1/turns?limit=1001": 400, "/v1/turns?status=done": 400, "/v1/turns?statuss=failed": 400,
+    "/v1/turns?status=failed&status=limited": 400,
     "/v1/turns/x?wait=-1": 400, "/v1/turns/x?wait=nan": 400, "/v1/sessions?after=x": 400,
     "/v1/turns?after=x": 400, "/v1/deliveries?after=%C2%B2": 400,
     "/v1/sessions/s/messages?after=x": 400, "/v1/turns/x": 404, "/v1/turns/%00": 404, "/v1/turns/x/events": 404,
@@ -124,3 +125,16 @@ async def test_a_task_that_dies_shows_in_health_until_it_works_again(client):
     assert (await client.request("GET", "/health", None, {"Authorization": ""}))[1]["checks"]["flaky"]["detail"] == ""
     mended = True
     assert (await until(lambda: health(200)))["status"] == "ok"
+
+
+async def test_a_wrong_choice_is_answered_with_the_right_ones(site):
+    client = await site.serve(ScriptedModel("Unused."))
+    _, of_query = await client.request("GET", "/v1/turns?status=done")
+    _, of_body = await client.request("POST", "/v1/turns", {"input": "x", "busy": "wait"})
+    assert '"completed"' in of_query["error"]["message"] and '"steer"' in of_body["error"]["message"]
+
+
+async def test_a_monitor_may_ask_for_the_head_of_health_without_a_key(site):
+    client = await site.serve(ScriptedModel("Unused."))
+    async with aiohttp.request("HEAD", f"{client.url}/health") as response:
+        assert response.status == 200

@@ -84,12 +84,13 @@ async def test_sigterm_admits_no_more_drains_and_releases_the_rest(site, provide
         lambda request: wire.held(gate, wire.say("In time.")) if request.prompt == "quick" else wire.never()
     )
     client = await site.spawn()
-    quick, slow = await client.submit("quick"), await client.submit("slow")
+    quick, slow = await client.submit("quick", key="k"), await client.submit("slow")
     await provider.asked(2)
     client.process.terminate()
 
     await until(lambda: client.health_is(503))
     assert (await client.request("POST", "/v1/turns", {"input": "Late."}))[0] == 503
+    assert (await client.submit("quick", key="k"))["id"] == quick["id"]
     gate.set()
     assert (await client.ended(quick))["reason"] == "answered"
     assert await client.close() == 0  # a second signal cuts the drain short

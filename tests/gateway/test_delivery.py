@@ -42,6 +42,21 @@ async def test_a_refusal_for_good_is_dead_and_can_be_retried_from_the_command_li
     assert (await client.request("POST", f"/v1/deliveries/{dead['id']}/retry"))[0] == 409 and len(model.requests) == 1
 
 
+async def test_a_retry_does_not_wait_out_the_back_off_of_an_earlier_delivery(site, receiver):
+    receiver.status = 500
+    client = await site.serve(ScriptedModel("Report."), clock=VirtualClock())
+    *_, turn = [await client.run(**OUT) for _ in range(2)]
+
+    async def refused():
+        return [one for one in await client.listed("/v1/deliveries?status=pending") if one["error"]]
+
+    await until(refused)
+    receiver.status = 200
+    await client.post(f"/v1/deliveries/{turn['deliveries'][0]['id']}/retry")
+    await client.delivered(turn)
+    assert len(receiver.turns) == 2
+
+
 @pytest.mark.parametrize("status", [302, 404])
 async def test_any_other_refusal_is_retried_for_a_day(site, receiver, status):
     clock, receiver.status, receiver.headers = VirtualClock(), status, {"Location": "/elsewhere"}

@@ -95,6 +95,17 @@ async def test_a_session_goes_on_by_header_or_by_previous_response(site):
     assert said(model.requests[2]) == ["Hi.", "Echo Hi.", "Hi.", "Echo Hi.", ""]
 
 
+async def test_a_conversation_takes_every_message_of_a_response_and_no_reasoning(site):
+    client = await site.serve(model := ScriptedModel(echo))
+    thought = {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "Hm."}]}
+    async with sdk(client) as api:
+        for _ in range(2):
+            await respond(
+                api, False, input=[*HI, thought, {"role": "assistant", "content": "Yes?"}, *HI], conversation="s"
+            )
+    assert said(model.requests[1]) == ["Hi.", "Yes?", "Hi.", "Echo Hi.", "Hi.", "Yes?", "Hi."]
+
+
 @pytest.mark.parametrize(
     "messages",
     [
@@ -191,3 +202,6 @@ async def test_a_shutdown_is_no_disconnect_and_the_retry_finds_the_resumed_turn(
     await client.ended(turn)
     reply = await client.post("/v1/chat/completions", {"messages": HI}, {"x-stainless-retry-count": "1"})
     assert (reply["turn"]["id"], reply["choices"][0]["message"]["content"]) == (turn["id"], "Resumed.")
+    await client.post("/v1/chat/completions", {"messages": HI})
+    await client.post("/v1/chat/completions", {"messages": HI}, {"x-stainless-retry-count": "1"})
+    assert len(await client.listed("/v1/turns")) == 3  # a later message in the same words is no retry of that one

@@ -1,9 +1,13 @@
+import contextlib
 import shutil
 from urllib.parse import quote
+
+import apsw
 
 from tests.support.cues import Held, echo, said
 from tests.support.gateway import until
 from tests.support.provider import say
+from tests.support.stores import sqlite_only
 from turnkeeper.testing import ScriptedModel, VirtualClock, call, fail
 
 
@@ -72,6 +76,25 @@ async def test_delete_waits_for_open_turns_and_then_erases(site):
     assert site.files_holding("ylophonist") == []
     await client.run("Anew.", session="s", key="k")
     assert said(model.requests[-1]) == ["Anew."]
+
+
+@sqlite_only
+async def test_erasing_is_finished_once_a_reader_has_left(site, caplog):
+    client = await site.serve(ScriptedModel("It is xylophonist."))
+    await client.run(session="s")
+    with contextlib.closing(apsw.Connection(str(site.home / "state.db"))) as reader:
+        reader.execute("BEGIN; SELECT * FROM turns").fetchall()
+        assert (await client.request("DELETE", "/v1/sessions/s"))[0] == 204 and "lingers" in caplog.text
+    await until(lambda: not site.files_holding("ylophonist"))
+
+
+async def test_a_list_goes_on_past_turns_that_were_deleted(site):
+    client = await site.serve(ScriptedModel("Hi."))
+    older, newer = await client.run(), await client.run()
+    page = await client.get("/v1/turns?limit=1")
+    assert await client.listed(f"/v1/turns?after={newer['id']}") == [older]
+    await client.request("DELETE", f"/v1/sessions/{newer['session']}")
+    assert await client.get(f"/v1/turns?after={page['next']}") == {"data": [older], "next": None}
 
 
 async def test_old_turns_go_unless_a_delivery_is_still_owed(site, receiver):

@@ -84,6 +84,12 @@ async def known(db: Db, origin: str, key: str) -> str | None:
     return await _turn_with_key(db, _hashed(origin, key), None)
 
 
+async def repeated(db: Db, submission: Submission) -> str | None:
+    """The turn that this very request has made already, if it has a key."""
+    key, digest = _identity(submission)
+    return await _turn_with_key(db, key, digest) if key else None
+
+
 async def hang_up(db: Db, turn: str) -> bool:
     """Its caller is about to be told to try again. False if it has ended, so that there is no need."""
     return bool(await db.run("UPDATE turns SET hung_up = TRUE WHERE id = $1 AND ended_at IS NULL RETURNING 1", turn))
@@ -102,14 +108,20 @@ def _identity(one: Submission) -> tuple[str | None, str | None]:
 
 
 async def _turn_of_a_lost_try(db: Db, digest: str | None, now: float) -> str | None:
-    """One whose caller cannot have had its ending: it is open, or the caller left, or a restart came between."""
+    """One whose caller has not had its ending: it is open, or the caller left, or a restart came between.
+
+    A restart counts for the latest alone, since a caller that sent the same again was done with the one before.
+    """
     rows = await db.run(
-        """SELECT n, id FROM turns WHERE ended_at IS NULL AND digest = $1
-           UNION ALL SELECT n, id FROM turns WHERE ended_at > $2 AND digest = $1
-               AND (reason = 'client_disconnected' OR attempts > 1 OR hung_up)""",
+        """SELECT n, id, TRUE, FALSE FROM turns WHERE ended_at IS NULL AND digest = $1
+           UNION ALL SELECT n, id, reason = 'client_disconnected', attempts > 1 OR hung_up FROM turns
+               WHERE ended_at > $2 AND digest = $1""",
         *(digest, now - _RETRIES_COME_FOR),
     )
-    return max(map(tuple, rows))[1] if rows else None
+    for age, (_, turn, is_lost, spans_a_restart) in enumerate(sorted(map(tuple, rows), reverse=True)):
+        if is_lost or (spans_a_restart and not age):
+            return str(turn)
+    return None
 
 
 async def _turn_with_key(db: Db, key: str, digest: str | None) -> str | None:

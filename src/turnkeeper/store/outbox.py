@@ -141,6 +141,10 @@ async def retry(db: Db, delivery: str, now: float) -> Outgoing:
            WHERE id = $1 AND (status = 'dead' OR status = 'pending') RETURNING target""",
         *(delivery, now),
     ):
+        # Sends go in order, so it would wait out the back-off of one ahead of it.
+        await db.run(
+            "UPDATE deliveries SET due_at = $2 WHERE status = 'pending' AND due_at > $2 AND target = $1", target, now
+        )
         db.announce(News(TOPIC, target))
     return await one(db, delivery)
 

@@ -15,7 +15,7 @@ class Submission(Struct, frozen=True, kw_only=True):
     origin: str
     session: str | None = None  # None begins a new one
     images: tuple[str, ...] = ()
-    earlier: tuple[Message, ...] = ()  # for a new session: alternating, from the user's to the assistant's
+    earlier: tuple[Message, ...] = ()  # ahead of it: alternating, from the user's to the assistant's
     choices: Choices = Choices()
     sender: Sender = Sender()
     deliver: tuple[str, ...] = ()

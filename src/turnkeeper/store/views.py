@@ -68,9 +68,9 @@ async def ended(db: Db, turn_id: str) -> Turn | None:
     return await turn(db, turn_id)
 
 
-async def turns(db: Db, wanted: TurnFilter, limit: int, after: str | None = None) -> list[Turn]:
-    """Newest first, from the one past the turn `after`."""
-    way = selection(db, wanted, await number(db, after) if after else None)
+async def turns(db: Db, wanted: TurnFilter, limit: int, after: int | None = None) -> list[Turn]:
+    """Newest first, from the one past the turn with the number `after`."""
+    way = selection(db, wanted, after)
     query = f"{_COLUMNS} FROM {way.tables} {_ENTRIES} WHERE {way.where} ORDER BY {way.order} DESC LIMIT $1"
     return [await _turn(db, row, masked=True) for row in await db.run(query, limit, *way.values)]
 

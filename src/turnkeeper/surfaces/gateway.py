@@ -9,7 +9,7 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.errors import StoreError
+from turnkeeper.core.errors import StoreError, TurnkeeperError
 from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.courier import Courier
 from turnkeeper.runtime.engine import Engine
@@ -97,8 +97,15 @@ class Gateway:
             raise ApiError(503, "shutting_down", message, {"Retry-After": "1"})
 
     async def submit_and_show(self, submission: Submission) -> tuple[Admitted, Turn]:
-        self.check_open()
-        return await self.engine.store.write(_admit_and_show, self.engine.checked(submission), self.engine.clock.now())
+        store = self.engine.store
+        try:
+            self.check_open()
+            submission = self.engine.checked(submission)
+        except TurnkeeperError:  # a refusal would be untrue of what was accepted before a shutdown or a new setting
+            if first := await store.read(admission.repeated, submission):
+                return Admitted(first, is_new=False), await self.engine.turn(first)
+            raise
+        return await store.write(_admit_and_show, submission, self.engine.clock.now())
 
     async def _announce(self) -> None:
         platforms = ["api", *self.engine.targets.kinds]

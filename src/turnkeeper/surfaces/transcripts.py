@@ -48,7 +48,8 @@ async def page_of_transcript(
 ) -> tuple[list[ShownMessage], Place | None]:
     """Newest first, and the `after` for the rest."""
     await views.session(db, session)
-    turns = [turn.id for turn in await views.turns(db, TurnFilter(session), limit + 1, after and after[0])]
+    past = await views.number(db, after[0]) if after else None
+    turns = [turn.id for turn in await views.turns(db, TurnFilter(session), limit + 1, past)]
     page: list[ShownMessage] = []
     for turn, count in [*([after] if after else []), *((turn, None) for turn in turns)]:
         messages = list(_messages(await views.record(db, turn)))[:count]

@@ -5,6 +5,7 @@ thread. Running them all there would hand the interpreter lock back and forth at
 """
 
 import asyncio
+import contextlib
 import functools
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
@@ -20,6 +21,8 @@ from turnkeeper.store.sqlite import file as sqlite_file
 from turnkeeper.store.sqlite.owners import Liveness, Owners
 
 _Write = tuple[Callable[[Db], Awaitable[Any]], "asyncio.Future[Any]"]
+_SCRUB_MILLISECONDS = 250
+_SCRUB_PAUSE = 2
 _OUTAGES = (
     apsw.BusyError,
     apsw.CantOpenError,
@@ -77,6 +80,7 @@ class SqliteStore:
         self._vault, self._hosting = vault, hosting
         self._waiting: list[_Write] = []
         self._committer: asyncio.Task[None] | None = None
+        self._scrubber: asyncio.Task[None] | None = None
         self._data_version: int | None = None
         self._changed = self._is_open = False
 
@@ -134,6 +138,8 @@ class SqliteStore:
         return []
 
     async def close(self) -> None:
+        if self._scrubber:
+            self._scrubber.cancel()
         while self._committer:
             await asyncio.wait([self._committer])
         self._is_open = False
@@ -160,7 +166,19 @@ class SqliteStore:
 
     async def scrub(self) -> bool:
         """Deleted rows are overwritten in the file, but live on in the write-ahead log until this empties it."""
-        return await in_thread(self._empty_the_log)
+        if not (is_empty := await in_thread(self._empty_the_log)) and self._scrubber is None:
+            self._scrubber = asyncio.create_task(self._scrub_later())
+        return is_empty
+
+    async def _scrub_later(self) -> None:
+        try:
+            while True:
+                await asyncio.sleep(_SCRUB_PAUSE)
+                with contextlib.suppress(apsw.Error):
+                    if await in_thread(self._empty_the_log):
+                        return
+        finally:
+            self._scrubber = None
 
     def _check_open(self) -> None:
         if not self._is_open:
@@ -169,6 +187,7 @@ class SqliteStore:
     def _empty_the_log(self) -> bool:
         connection = sqlite_file.connect(self.path)
         try:
+            connection.set_busy_timeout(_SCRUB_MILLISECONDS)  # every write waits for as long as this waits for a reader
             blocked, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
             return not blocked
         finally:

@@ -41,7 +41,10 @@ class Api:
         app = web.Application(client_max_size=MOST_BYTES)
         for endpoint in self.endpoints:
             path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", endpoint.route.path)  # a name may hold braces
-            app.router.add_route(endpoint.route.method, path, self._guarded(endpoint.respond, endpoint.route.public))
+            handle = self._guarded(endpoint.respond, endpoint.route.public)
+            app.router.add_route(endpoint.route.method, path, handle)
+            if endpoint.route.public and endpoint.route.method == "GET":  # as uptime monitors ask
+                app.router.add_route("HEAD", path, handle)
         app.router.add_route("*", "/{rest:.*}", self._guarded(self._unrouted, public=False))
         # Cancelling a handler is how we learn that its caller has left.
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)

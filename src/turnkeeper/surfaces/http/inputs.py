@@ -1,6 +1,7 @@
 """A request's body and query as typed values, or a 4xx that says what is wrong with them."""
 
 import json
+import re
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
@@ -67,7 +68,7 @@ async def read_body(request: web.Request, shape: type[T]) -> T:
     except RecursionError:
         raise InvalidInputError("The body is nested too deeply.") from None
     except msgspec.ValidationError as error:
-        raise InvalidInputError(f"Invalid body: {_said(error)}.") from None
+        raise InvalidInputError(f"Invalid body: {_said(error)}.{_choices(error, shape)}") from None
     except ValueError as error:
         raise InvalidInputError(f"The body is not JSON in UTF-8: {_said(error)}.") from None
 
@@ -80,10 +81,21 @@ def _decoded(data: bytes, shape: type[T]) -> T:
 
 
 def read_query(request: web.Request, shape: type[T]) -> T:
+    for name, text in request.query.items():
+        if text != request.query[name]:
+            raise InvalidInputError(f"Invalid query: `{one_line(name, 40)}` is given twice, and takes one value.")
     try:
         return msgspec.convert({clean(name): clean(text) for name, text in request.query.items()}, shape, strict=False)
     except msgspec.ValidationError as error:
-        raise InvalidInputError(f"Invalid query: {_said(error)}.") from None
+        raise InvalidInputError(f"Invalid query: {_said(error)}.{_choices(error, shape)}") from None
+
+
+def _choices(error: msgspec.ValidationError, shape: type) -> str:
+    if not (wrong := re.fullmatch(r"(?s)Invalid enum value .* - at `\$\.(\w+)`", str(error))):
+        return ""
+    annotation = next(field.type for field in msgspec.structs.fields(shape) if field.encode_name == wrong[1])
+    values = re.findall(r'"enum": \[(.*?)\]', json.dumps(msgspec.json.schema(annotation)))
+    return f" Use one of {', '.join(values)}."
 
 
 def _said(error: Any) -> str:

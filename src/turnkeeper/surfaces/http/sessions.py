@@ -1,11 +1,15 @@
 """`/v1/sessions`."""
 
+import logging
+
 from turnkeeper.core.turns import Session
 from turnkeeper.store import erasure, views
 from turnkeeper.surfaces.gateway import Gateway
 from turnkeeper.surfaces.http.inputs import Page, Paging, bad_cursor
 from turnkeeper.surfaces.http.routes import route
 from turnkeeper.surfaces.transcripts import ShownMessage, page_of_transcript
+
+log = logging.getLogger(__name__)
 
 
 class SessionRoutes:
@@ -47,5 +51,6 @@ class SessionRoutes:
     @route("DELETE", "/v1/sessions/{session}", {204: "Erased", 409: "A turn is open"})
     async def delete_session(self, session: str) -> None:
         """Erase a session and its turns."""
-        await erasure.erase(self._store, session)
+        if not await erasure.erase(self._store, session):
+            log.warning("A deleted session lingers in the write-ahead log until another process is done reading.")
         self._engine.services.histories.clear()

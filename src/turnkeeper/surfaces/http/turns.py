@@ -13,10 +13,10 @@ from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.events import check_event_id
 from turnkeeper.store import views
 from turnkeeper.store.filters import TurnFilter
-from turnkeeper.store.protocol import Store
+from turnkeeper.store.protocol import Db, Store
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.surfaces.gateway import Gateway
-from turnkeeper.surfaces.http.inputs import Input, Page, Paging, bad_cursor
+from turnkeeper.surfaces.http.inputs import Input, Page, Paging, bad_cursor, numbered_page, numeric_cursor
 from turnkeeper.surfaces.http.routes import Sent, route
 from turnkeeper.surfaces.http.streams import event_stream, frame
 
@@ -56,11 +56,18 @@ def idempotency_key(request: web.Request) -> str | None:
 
 
 async def page_of_turns(store: Store, wanted: TurnFilter, paging: Paging) -> Page[Turn]:
+    """The cursor is a turn's number, which outlasts the turn. Its id is taken too."""
+
+    async def read(db: Db) -> Page[Turn]:
+        after, limit = paging.after, paging.limit
+        past = await views.number(db, after) if after and not after.isdecimal() else numeric_cursor(after or None)
+        turns = await views.turns(db, wanted, limit + 1, past)
+        return numbered_page(turns[:limit], await views.number(db, turns[limit - 1].id) if turns[limit:] else None)
+
     try:
-        turns = await store.read(views.turns, wanted, paging.limit + 1, paging.after)
+        return await store.read(read)
     except NotFoundError:
         raise bad_cursor() from None
-    return Page(turns[: paging.limit], turns[paging.limit - 1].id if len(turns) > paging.limit else None)
 
 
 class TurnRoutes:

@@ -38,13 +38,13 @@ def conversation(items: Sequence[Item], instructions: str | None = None) -> Conv
     """Roles are made to alternate, as a strict provider wants."""
     told = [instructions or ""]
     messages: list[Message] = []
-    for item in items:
+    for item in filter(lambda item: item.role is not None, items):
         said = _said(item)
         if item.role in ("system", "developer"):
             told.append(said.text)
-        elif item.role not in ("user", "assistant", "tool", "function", None):
+        elif item.role not in ("user", "assistant", "tool", "function"):
             raise InvalidInputError(f'"{one_line(item.role or "", 40)}" is no role. Use system, user or assistant.')
-        elif item.role and (said.text.strip() or (said.images and item.role == "user")):
+        elif said.text.strip() or (said.images and item.role == "user"):
             _add(messages, Assistant(said.text) if item.role == "assistant" else said)
     last = next((item for item in reversed(items) if item.role not in ("system", "developer")), None)
     if last is None or last.role != "user" or not (_said(last).text.strip() or _said(last).images):

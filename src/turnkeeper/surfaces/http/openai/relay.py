@@ -10,8 +10,6 @@ from aiohttp import web
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ClosedError, StoreError, TurnkeeperError
-from turnkeeper.core.messages import User
-from turnkeeper.core.transcript import join
 from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.carriers import for_people
 from turnkeeper.runtime.patience import persist
@@ -64,18 +62,16 @@ class Relay:
     ) -> Submission:
         """With a `session` from the body, all of `items` are new. With one from a header, only the last is."""
         said = conversation(items, told)
-        message = said.message
+        message, earlier = said.message, said.earlier
         if named := request.headers.get("X-Session-Id") or request.headers.get("X-Hermes-Session-Id"):
-            message, session = latest(items), named
-        elif session:
-            message = join([one for one in (*said.earlier, said.message) if isinstance(one, User)])
+            message, earlier, session = latest(items), (), named
         profile = model if model in self._engine.home.settings.agents else None
         return Submission(
             text=message.text,
             images=message.images,
             origin="api",
             session=session or None,
-            earlier=() if session else said.earlier,
+            earlier=earlier,
             choices=Choices(agent=profile, instructions=said.instructions or None),
             key=idempotency_key(request),
             is_retry=request.headers.get("x-stainless-retry-count", "0").strip() not in ("0", ""),
