@@ -98,3 +98,8 @@ def test_tools_get_no_secret_unless_it_is_granted(load):
         **secret,
     )
     assert home.tool_environment == plain | {"GH_TOKEN": "granted", "NPM_TOKEN": "from-dotenv"}
+
+
+def test_a_password_that_is_a_word_of_the_path_does_not_cost_tools_their_programs(load):
+    home = load("", "DB_PASSWORD=postgres", PATH="/usr/lib/postgresql/bin:/bin", DSN="user:postgres@db")
+    assert home.tool_environment == {"PATH": "/usr/lib/postgresql/bin:/bin"}

@@ -14,6 +14,8 @@ from turnkeeper.core.text import SHORTEST_SECRET
 _SECRET_WORD = re.compile(
     r"(API|ACCESS|PRIVATE)?KEYS?|.*(TOKEN|SECRETS?|PASSWORD|PASSWD)|PASS(PHRASE)?|CREDENTIALS?|AUTH(ORIZATION)?|COOKIE|PAT"
 )
+# A password may be a word such as "postgres". Without PATH no program is found, and that includes the sandbox.
+_ESSENTIAL = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
@@ -35,8 +37,12 @@ def without_secrets(environment: Mapping[str, str], secrets: frozenset[str]) -> 
     return {
         name: value
         for name, value in environment.items()
-        if not _is_secret_name(name) and not any(secret in value for secret in secrets)
+        if name in _ESSENTIAL or not (_is_secret_name(name) or any(secret in value for secret in secrets))
     }
+
+
+def holds_a_secret(name: str, value: str) -> bool:
+    return bool(_url_passwords(value)) or _looks_secret(name, value)
 
 
 def _is_secret_name(name: str) -> bool:
