@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -182,3 +183,18 @@ def test_a_run_imports_no_terminal_library_and_no_other_command(command):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "aiohttp" in imported
     assert not imported & {"rich", "prompt_toolkit", "tomlkit", "turnkeeper.surfaces.cli.timeline"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["__import__('os').system('echo noise')", "await __import__('asyncio').to_thread(__import__('signal').pause)"],
+)
+def test_a_hook_neither_writes_into_the_result_nor_holds_up_the_exit(command, provider, body):
+    command.configure(provider.config(), "[plugins]", "timeout_seconds = 0.2")
+    (hook := command.home / "hooks/unruly").mkdir(parents=True)
+    (hook / "HOOK.yaml").write_text("events: [agent:end]")
+    (hook / "handler.py").write_text(f"import asyncio, os, threading\nasync def handle(event, context):\n    {body}")
+    provider.script(say("Done."))
+    done = command.outside("run", "Hi.", "--json")
+    assert (done.returncode, json.loads(done.stdout)["reason"]) == (0, "answered")
+    assert re.search("^noise$|more than 0.2 seconds", done.stderr, re.MULTILINE)

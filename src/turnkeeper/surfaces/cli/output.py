@@ -27,12 +27,28 @@ def mend_streams() -> None:
 @contextlib.contextmanager
 def results_only() -> Iterator[None]:
     """Keep standard output for `say` and `say_json`. What a hook prints must not get into an answer."""
-    before = _results.set(_results.get(sys.stdout))
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
+    with _set_aside(_results.get(sys.stdout)) as results, contextlib.redirect_stdout(sys.stderr):
+        before = _results.set(results)
+        try:
             yield
+        finally:
+            _results.reset(before)
+
+
+@contextlib.contextmanager
+def _set_aside(stream: TextIO) -> Iterator[TextIO]:
+    """A program that a hook starts writes to descriptor 1, whatever `sys.stdout` is."""
+    if stream is not sys.__stdout__:
+        yield stream
+        return
+    own = os.fdopen(os.dup(1), "w", encoding=stream.encoding, errors=stream.errors)
+    os.dup2(sys.stderr.fileno(), 1)
+    try:
+        yield own
     finally:
-        _results.reset(before)
+        os.dup2(own.fileno(), 1)
+        with contextlib.suppress(OSError):  # the write that failed has raised already
+            own.close()
 
 
 def plain(text: str) -> str:
