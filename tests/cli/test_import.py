@@ -1,10 +1,12 @@
 import json
+import re
 import tomllib
 
 import pytest
 
 from tests.support.command import Command
 from tests.support.provider import KEY, say
+from turnkeeper.config.home import Home
 
 TOKEN = "123456:" + "t" * 35
 ENV = f"""\ufeffexport TELEGRAM_BOT_TOKEN="{TOKEN}"\r
@@ -153,3 +155,44 @@ def test_a_key_of_ours_does_not_go_to_hermes_endpoint(command, provider, tmp_pat
     command("import", "hermes")
     command("run", "Hi.")
     assert provider.requests[0].key == KEY
+
+
+def test_the_secrets_of_an_mcp_server_stay_out_of_the_settings(command, tmp_path):
+    servers = {
+        "git-hub": {"url": "https://example.org", "headers": {"Authorization": "Bearer open-sesame", "Accept": "*/*"}},
+        "git_hub": {"url": "https://example.com", "headers": {"Authorization": "Bearer another-sesame"}},
+        "db": {"command": "db", "args": ["--token", "let-me-in", "pg://me:pass-word@db"], "env": {"API_KEY": "a $key"}},
+    }
+    (tmp_path / ".hermes/config.yaml").write_text(json.dumps({"mcp_servers": servers}))
+    command("import", "hermes")
+    text, moved = (command.home / "config.toml").read_text(), Home.load(command.home).settings.mcp
+    assert not re.search("sesame|let-me-in|pass-word|a .key", text) and "*/*" in text and "--token" in text
+    assert all(moved[name].headers == servers[name]["headers"] for name in ("git-hub", "git_hub"))
+    assert (list(moved["db"].args), moved["db"].env) == (servers["db"]["args"], servers["db"]["env"])
+
+
+def test_a_key_that_is_written_twice_is_not_printed(command, tmp_path):
+    (tmp_path / ".hermes/config.yaml").write_text("model:\n  api_key: first-key\n  api_key: second-key\n")
+    told = command("import", "hermes").stderr
+    assert 'line 3: found duplicate key "api_key"' in told and "-key" not in told
+
+
+def test_a_model_waits_for_its_key_to_be_readable(command, provider, tmp_path):
+    (tmp_path / ".hermes/config.yaml").write_text(
+        f"model: {{provider: custom, default: m, base_url: '{provider.url}'}}"
+    )
+    (tmp_path / ".hermes/.env").write_text(f"OPENAI_API_KEY={KEY}\noops\n")
+    assert outcomes(command)["model"] == "not moved"
+    (tmp_path / ".hermes/.env").write_text(f"OPENAI_API_KEY={KEY}\n")
+    command("import", "hermes")
+    command("run", "Hi.")
+    assert provider.requests[0].key == KEY
+
+
+@pytest.mark.parametrize(
+    ("file", "text"), [("__init__.py", "from tools import registry"), ("plugin.yaml", "requires_env: [ABSENT]")]
+)
+def test_a_plugin_that_cannot_load_is_not_enabled(command, tmp_path, file, text):
+    (tmp_path / ".hermes/plugins/polite" / file).write_text(text)
+    command("import", "hermes")
+    assert (command.home / "plugins/polite").exists() and command("run", "Hi.").returncode != 2

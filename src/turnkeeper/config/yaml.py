@@ -17,7 +17,8 @@ def parse_mapping(text: str, file: Path, first_line: int = 1) -> dict[str, Any]:
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + first_line}" if mark else ""
-        raise fault_in(file, f"not valid YAML{where}: {one_line(str(getattr(error, 'problem', error)))}.") from None
+        problem = str(getattr(error, "problem", error)).partition(" with value ")[0]  # a repeated key's may be secret
+        raise fault_in(file, f"not valid YAML{where}: {one_line(problem)}.") from None
     if not isinstance(document, dict | None):
         raise fault_in(file, "it must hold keys and values, as in `name: example`.")
     return {str(key): value for key, value in (document or {}).items()}

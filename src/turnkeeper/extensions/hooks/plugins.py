@@ -50,11 +50,16 @@ def declared_name(folder: Path) -> str:
         return folder.name
 
 
+def lack_of(folder: Path, home: Home) -> str:
+    """What its manifest requires and the home does not have, as a sentence."""
+    unset = unset_among(_manifest(folder).get("requires_env"), home)
+    return f"It needs {', '.join(unset)}, in the environment or in .env." if unset else ""
+
+
 def _from_folder(folder: Path, source: Source, home: Home) -> Callable[[PluginContext], object]:
-    manifest = _manifest(folder)
-    source.description = str(manifest.get("description") or "")
-    if unset := unset_among(manifest.get("requires_env"), home):
-        raise ConfigError(f"It needs {', '.join(unset)}, in the environment or in .env.")
+    source.description = str(_manifest(folder).get("description") or "")
+    if lack := lack_of(folder, home):
+        raise ConfigError(lack)
     if not (folder / "__init__.py").is_file():
         raise ConfigError(f"{folder} has no __init__.py.")
     return _register_of(import_file(folder / "__init__.py"))

@@ -8,12 +8,12 @@ from pathlib import Path
 from turnkeeper.config.files import read_text
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.extensions.hooks.modules import folders_in
-from turnkeeper.extensions.hooks.plugins import declared_name
+from turnkeeper.extensions.hooks.plugins import declared_name, lack_of
 from turnkeeper.extensions.knowledge.skills import described, skill_files
 from turnkeeper.surfaces.hermes.move import Json, Move
 
 _ITS_MODULES = re.compile(
-    rb"(?m)^\s*(?:from|import)\s+(hermes\w*|run_agent|model_tools|(?:agent|gateway|tools|cron)\.\w+)"
+    rb"(?m)^\s*(?:from|import)\s+(hermes\w*|run_agent|model_tools|(?:agent|gateway|tools|cron)\b[.\w]*)"
 )
 _LEFT_BEHIND = {
     "state.db": "Past conversations are not imported.",
@@ -52,7 +52,7 @@ def _move_plugins(move: Move, config: Json) -> None:
             enabled = [name for name in enabled if name not in names]
             if not (folder / "__init__.py").is_file():
                 raise ConfigError("It has no __init__.py.")
-            obstacle = _needs_hermes(folder)
+            obstacle = _needs_hermes(folder) or lack_of(folder, move.settled)
             note = "It is enabled." if names and not obstacle else f"It is not enabled. {obstacle}"
             if _copy(move, "plugin", folder, note) and names and not obstacle:
                 move.set("plugin", "plugins.enabled", [folder.name], extend=True)

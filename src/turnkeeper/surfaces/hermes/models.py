@@ -69,6 +69,6 @@ def _in_our_variables(move: Move, key: str, role: str) -> str:
         if theirs == ours:
             return key
         key = theirs
-    if key:
-        move.set_variable(f"HERMES_{role}_API_KEY", key)
-    return key and f"${{HERMES_{role}_API_KEY}}"
+    if not key and not move.knows_its_keys:
+        raise ConfigError("Its key may be in Hermes' .env. Mend that file, and import again.")
+    return key and move.kept_apart(f"{role}_API_KEY", key)

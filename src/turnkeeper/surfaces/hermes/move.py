@@ -1,6 +1,7 @@
 """One import: where from, where to, and what became of each thing."""
 
 import contextlib
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,6 +32,7 @@ class Move:
     def __init__(self, source: Path, home: Path, rehearsal: Path, dry_run: bool) -> None:
         self.source, self.home, self.rehearsal, self.dry_run = source, home, rehearsal, dry_run
         self.variables = process_environment()  # as Hermes sees them, once its .env is read
+        self.knows_its_keys = False
         self.lines: list[Line] = []
         for name in (CONFIG_FILE, ENV_FILE):
             if (home / name).exists():
@@ -64,6 +66,14 @@ class Move:
             for folder in self._folders():
                 set_variable(folder, name, value)
         return is_new
+
+    def kept_apart(self, name: str, secret: str) -> str:
+        """Put it in `.env`. Returns what the settings say in its place."""
+        name = "HERMES_" + re.sub(r"[^A-Z0-9]+", "_", name.upper())
+        while self.settled.environment.get(name, secret) != secret:
+            name += "_2"
+        self.set_variable(name, secret)
+        return f"${{{name}}}"
 
     def set(
         self, kind: str, path: str | tuple[str, ...], value: object, note: str = "", *, extend: bool = False

@@ -2,9 +2,11 @@
 
 import contextlib
 import re
+from typing import Any
 
 from turnkeeper.channels.chats import parse
 from turnkeeper.config.files import ENV_FILE, read_variables
+from turnkeeper.config.secrets import holds_a_secret
 from turnkeeper.core.errors import ConfigError, InvalidInputError
 from turnkeeper.surfaces.cron.zones import zone
 from turnkeeper.surfaces.hermes.move import Json, Move
@@ -22,6 +24,7 @@ def move_variables(move: Move) -> dict[str, str]:
     variables: dict[str, str] = {}
     with move.attempt("key", ENV_FILE):
         variables = {name: value for name, value in read_variables(move.source / ENV_FILE).items() if value}
+        move.knows_its_keys = True
     move.variables |= variables
     for name, value in variables.items():
         with move.attempt("key", name):
@@ -71,7 +74,8 @@ def move_mcp_servers(move: Move, config: Json) -> None:
             with move.attempt("mcp", str(name)):
                 dropped = ", ".join(str(key) for key in server if key not in _MCP_KEYS)
                 note = f" Dropped: {dropped}." if dropped else ""
-                move.set("mcp", ("mcp", str(name)), _mcp_server(server), f"Install the extra `mcp`.{note}")
+                table = _without_secrets(move, f"MCP_{name}", "", _mcp_server(server))
+                move.set("mcp", ("mcp", str(name)), table, f"Install the extra `mcp`.{note}")
 
 
 def _mcp_server(server: Json) -> Json:
@@ -88,6 +92,19 @@ def _mcp_server(server: Json) -> Json:
     named = {key: {str(k): _text(v) for k, v in server[key].items()} for key in ("env", "headers") if server.get(key)}
     spans = {"timeout_seconds": server.get("timeout"), "connect_seconds": server.get("connect_timeout")}
     return {**table, **listed, **{key: float(seconds) for key, seconds in spans.items() if seconds}, **named}
+
+
+def _without_secrets(move: Move, place: str, key: str, value: Any) -> Any:
+    match value:
+        case dict():
+            return {key: _without_secrets(move, f"{place}_{key}", key, item) for key, item in value.items()}
+        case list():  # an argument is named by the option before it
+            names = ["", *(item if item.startswith("-") else "" for item in value)]
+            return [_without_secrets(move, f"{place}_{at}", names[at], item) for at, item in enumerate(value)]
+        case str() if "${" not in value and value.isprintable() and holds_a_secret(key, value):
+            return move.kept_apart(place, value)
+        case _:
+            return value
 
 
 def _text(value: object) -> str:
