@@ -165,3 +165,12 @@ async def test_background_commands_are_bounded(make_bench):
         await start(bench, "sleep 60")
     assert len((await bench.json("process", action="list"))["processes"]) == 16 + 8
     assert await start(bench, "sleep 60", session="other")
+
+
+async def test_a_background_command_verifies_only_in_the_wait_that_sees_it_succeed(bench):
+    job = await start(bench, "cat held")
+    waited, _ = await asyncio.gather(
+        bench.call("process", action="wait", session_id=job),
+        asyncio.to_thread((bench.workspace / "held").write_text, ""),
+    )
+    assert waited.verified and not (await bench.call("process", action="poll", session_id=job)).verified

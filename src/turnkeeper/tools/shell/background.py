@@ -76,13 +76,16 @@ class Background:
         if (job := own.get(call.session_id)) is None:
             known = f"This session has: {', '.join(own)}." if own else "This session has none; they end at a restart."
             raise ToolError(f"No background command has the session_id {one_line(call.session_id)!r}. {known}")
+        was_running = job.status == "running"  # one that had ended may have done so before the last change
         if call.action == "wait":
             await job.capture.finish(min(call.timeout, self._seconds))
         elif call.action == "kill":
             await job.capture.stop()
         code = job.capture.exit_code  # before the output, so that "exited" always comes with the last of it
         text = report(job.capture.take(), code, [], status="running" if code is None else "exited")
-        return Output(text, failed=bool(code) and call.action != "kill")
+        if call.action == "kill":
+            return Output(text)
+        return Output(text, failed=bool(code), verified=was_running and code == 0)
 
 
 def _summary(job: _Job) -> dict[str, object]:
