@@ -110,6 +110,8 @@ async def test_bytes_that_are_not_utf8_survive(bench):
         await bench.call("write_file", path="a", content=shown)
     with pytest.raises(ToolError, match="not UTF-8"):
         await bench.call("patch", path="a", old_string="caf\ufffd = 3", new_string="Caf\ufffd = 4")
+    with pytest.raises(ToolError, match="mix two encodings"):
+        await bench.call("patch", path="a", old_string="= 2", new_string="= 2 €")
     assert path.read_bytes() == b"caf\xe9 = 3\r\nna\xef\xbfve = 2\n"
 
 

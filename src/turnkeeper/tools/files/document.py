@@ -15,6 +15,10 @@ _WOULD_LOSE = (
     "The file has bytes that are not UTF-8, shown as \ufffd, and this would overwrite them with that mark. "
     "Use patch on the text between them."
 )
+_WOULD_MIX = (
+    "The file is not UTF-8, and new text beyond ASCII would mix two encodings in it. "
+    "Keep to ASCII, or edit it in the terminal, in its own encoding."
+)
 
 
 class Document(Struct, frozen=True):
@@ -51,6 +55,8 @@ class Document(Struct, frozen=True):
         before = _shared_start(old, new)
         after = _shared_start(old[before:][::-1], new[before:][::-1])
         middle = new[before : len(new) - after].replace("\n", self._newline())
+        if not middle.isascii() and _BAD_BYTE.search(self.text) and _BAD_BYTE.sub("", self.text).isascii():
+            raise ToolError(_WOULD_LOSE if "\ufffd" in middle else _WOULD_MIX)
         # Each CRLF is one character in what the model saw and two here.
         pairs = [found.start() - index for index, found in enumerate(re.finditer("\r\n", self.text))]
         pieces: list[str] = []
