@@ -127,3 +127,14 @@ def test_killed_and_rerun_it_repeats_nothing(command, provider, how):
     assert [turn["input"] for turn in lines(command)] == list("ABCD")
     roles = [one["role"] for one in lines(command, "steps.jsonl")[2]["messages"]]
     assert roles == ["user", "assistant", "tool", "assistant"]
+
+
+def test_a_plain_list_is_taken_as_typed(command):
+    typed = ['"To be" or not', '"Yes", she said', 'Compare a,"b" and c', 'A 5" disk, please']
+    assert batch(command, "\n".join(["prompt", *typed])).returncode == 0
+    assert [turn["input"] for turn in lines(command)] == typed
+
+
+def test_half_a_prompt_is_not_lost_to_a_column_without_a_name(command):
+    done = batch(command, "prompt,\nHello,\nDelete it, if it is old\n")
+    assert done.returncode == 2 and "line 3: it has more cells" in done.stderr

@@ -14,6 +14,8 @@ from turnkeeper.core.text import clean
 
 _DELIMITERS = ",;\t|"
 _MOST_LINES_ABOVE_THE_HEADER = 30
+_BAD_QUOTES = "its quotes do not close. Inside quotes, write a quote twice."
+_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"\s*')
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
@@ -84,25 +86,24 @@ class PromptFile:
     def _rows(self, head: list[str], lines: Iterator[str]) -> Iterator[Prompt]:
         csv.field_size_limit(2**31 - 1)
         header_line, delimiter, names = self._header(head)
+        lines = itertools.islice(lines, header_line, None)
+        if len(names) == 1:
+            yield from self._one_column(enumerate(lines, header_line + 1))
+            return
         column = next(place for place, name in enumerate(names) if _is_prompt(name))
-        rows = csv.reader(
-            itertools.islice(lines, header_line, None),
-            delimiter=delimiter,
-            strict=True,
-            skipinitialspace=len(names) > 1,
-        )
+        if not "".join(names[column + 1 :]).strip():  # what follows the prompt under no name may be the rest of it
+            del names[column + 1 :]
+        rows = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
         while True:
             line = header_line + rows.line_num + 1
             try:
                 cells = next(rows, None)
             except csv.Error:
-                raise self._wrong(line, "its quotes do not close. Inside quotes, write a quote twice.") from None
+                raise self._wrong(line, _BAD_QUOTES) from None
             if cells is None:
                 return
             if not "".join(cells).strip():
                 continue
-            if len(names) == 1:  # with one column, nobody quotes a comma
-                cells = [delimiter.join(cells)]
             if "".join(cells[len(names) :]).strip():
                 raise self._wrong(
                     line, f"it has more cells than the header. Put quotes around text that holds {delimiter!r}."
@@ -110,6 +111,19 @@ class PromptFile:
             if not (text := "".join(cells[column : column + 1]).strip()):
                 raise self._wrong(line, "its prompt is empty.")
             yield Prompt(line, clean(text))
+
+    def _one_column(self, lines: Iterator[tuple[int, str]]) -> Iterator[Prompt]:
+        """It may have been typed as a plain list, so only quotes around a whole prompt are CSV's."""
+        for number, line in lines:
+            pieces, is_open = [line], line.startswith('"') and line.count('"') % 2 == 1
+            while is_open and (more := next(lines, None)):
+                pieces.append(more[1])
+                is_open = more[1].count('"') % 2 == 0
+            quoted = _QUOTED.fullmatch("".join(pieces))
+            if not quoted and (is_open or len(pieces) > 1):
+                raise self._wrong(number, _BAD_QUOTES)
+            if text := (quoted[1].replace('""', '"') if quoted else line).strip():
+                yield Prompt(number, clean(text))
 
     def _header(self, head: list[str]) -> tuple[int, str, list[str]]:
         """Its line, the delimiter, and its cells. A title may stand above it."""
