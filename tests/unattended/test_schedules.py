@@ -32,6 +32,7 @@ def firings(text, zone=OSLO, start=THURSDAY_NOON):
         ("every hour", ["Thu 13:00", "Thu 14:00"]),
         ("every 30s", ["Thu 12:00", "Thu 12:01"]),
         ("0 9 * * MON", ["Mon 09:00", "Mon 09:00"]),
+        ("0 9 * * SAT-SUN", ["Sat 09:00", "Sun 09:00"]),
         ("*/20 9-17 * * mon-fri", ["Thu 12:20", "Thu 12:40"]),
         ("@daily", ["Fri 00:00", "Sat 00:00"]),
         ("every day at 9am", ["Fri 09:00", "Sat 09:00"]),

@@ -29,6 +29,7 @@ _DAYS |= {name: str(number) for number, day in enumerate(_WEEK) for name in (day
 _WORDS = (*_UNITS, *_SHORTHANDS, *_DAYS, "every", "at", "in", "and", "am", "pm", "noon", "midnight")
 _FIELDS = {"minute": "0-59", "hour": "0-23", "day-of-month": "1-31, in a month that has it", "month": "1-12 or JAN-DEC"}
 _FIELDS["day-of-week"] = "0-7 or SUN-SAT"
+_TO_SUNDAY = r"\b(mon|tue|wed|thu|fri|sat|[1-6])-(?:sun|0)\b(?=\S*$)"  # to cronsim, such a range runs backwards
 _SPAN = r"(\d{1,9}(?:\.\d{1,3})?) ?([a-z]+) ?"
 _CLOCK = r"(?:every )?(?P<days>[a-z, ]+?) (?:at )?(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d))? ?(?P<half>[ap]m)?"
 
@@ -158,6 +159,7 @@ def _cron(line: str, zone: ZoneInfo) -> Cron:
     if len(line.split()) != 5 or not line.isascii() or line[0].isalpha():
         is_cron_like = re.match(r"[\d*].* .* ", line)
         raise _WrongError('A cron line has five fields, as in "0 9 * * MON".' if is_cron_like else "")
+    line = re.sub(_TO_SUNDAY, r"\1-7", line)
     try:
         next(CronSim(line, datetime(2028, 1, 1)))
     except (CronSimError, ValueError) as error:
