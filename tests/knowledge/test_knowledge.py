@@ -134,3 +134,10 @@ async def test_skills_in_folders_of_one_name_are_told_apart(site, run):
 async def test_a_word_is_found_in_text_without_spaces(site, run):
     await site.cli("run", "我想去东京旅行")
     assert "东京旅行" in (await run(call("session_search", query="东京")))[1][0]
+
+
+@pytest.mark.parametrize("name", ['name: "deploy"', "name: deploy  # as in the folder", "# no name"])
+async def test_a_colon_in_a_description_is_text_however_the_name_is_written(site, run, name):
+    site.write("skills/deploy/SKILL.md", SKILL.replace("name: deploy", name))
+    system, _, _ = await run()
+    assert "- deploy: Use when: shipping. Not for #drafts" in system

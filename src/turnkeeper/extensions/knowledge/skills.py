@@ -34,13 +34,16 @@ class Skill(NamedTuple):
 
 
 def described(text: str, file: Path) -> Skill:
-    """Raises ConfigError. Two plain lines need no YAML, which is slow to import and refuses a colon in a sentence."""
+    """Raises ConfigError. Plain lines bypass YAML, which is slow to import and refuses a colon in a sentence."""
     front = _FRONT_MATTER.match(text)
     if front is None:
         raise fault_in(file, "it does not begin with front matter between lines of ---.")
     fields: dict[str, object] = {key.lower(): value for key, value in _PLAIN_FIELD.findall(front[1])}
+    if "name" in fields:
+        fields["name"] = str(fields["name"]).partition(" #")[0]
     if len(fields) < 2:
-        fields = {key.lower(): value for key, value in parse_mapping(front[1], file, 2).items()}
+        rest = parse_mapping(_PLAIN_FIELD.sub("\n", front[1]), file, 2)
+        fields |= {key.lower(): value for key, value in rest.items()}
     if not isinstance(description := fields.get("description"), str) or not description.strip():
         raise fault_in(file, "its front matter has no description.")
     return Skill(
