@@ -1,4 +1,4 @@
-"""setup, backup and demo."""
+"""setup, backup, doctor and demo."""
 
 import tarfile
 
@@ -67,6 +67,20 @@ def test_a_backup_overwrites_nothing_and_names_a_missing_folder(command):
     (command.workspace / "mine").write_text("precious")
     assert [command("backup", name).returncode for name in ("mine", "absent/b.tgz")] == [2, 2]
     assert [path.read_text() for path in command.workspace.iterdir()] == ["precious"]
+
+
+def test_a_backup_says_when_it_found_nothing_or_could_not_look_for_keys(command, tmp_path):
+    command.configure("[agent]", "max_stepz = 1")
+    assert "a key in config.toml is in the backup" in command("backup", tmp_path / "one.tgz").stderr
+    command.environment["TURNKEEPER_HOME"] = str(tmp_path / "mistyped")
+    done = command("backup")
+    assert done.returncode == 2 and "nothing to back up" in done.stderr and not any(command.workspace.iterdir())
+
+
+def test_doctor_names_a_profiles_missing_workspace(command, provider):
+    command.configure(provider.config(), "[agents.ops]", 'workspace = "absent"')
+    (problem,) = command.json("doctor")["problems"]
+    assert "absent is not a folder" in problem
 
 
 def test_the_demo_survives_its_crash_and_leaves_the_home_alone(command, provider):

@@ -28,6 +28,8 @@ def command(
     with_secrets: Annotated[bool, typer.Option("--with-secrets", help="Include secret.key and .env.")] = False,
 ) -> None:
     home, target = home_path(), _target(file)
+    if not any(home.iterdir()):
+        raise InvalidInputError(f"There is nothing to back up in {home}. Check TURNKEEPER_HOME, and who you run as.")
     left_out = _NEVER if with_secrets else _NEVER + _SECRET
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix="turnkeeper-backup-") as folder:
@@ -85,7 +87,9 @@ def _pack(draft: Path, home: Path, snapshot: Path, left_out: tuple[str, ...]) ->
 def _say_what_is_secret(home: Path) -> None:
     if names := [name for name in _SECRET if (home / name).exists()]:
         output.tell(f"Left out: {' and '.join(names)}. Keep a copy elsewhere, or use --with-secrets.")
-    with contextlib.suppress(ConfigError):  # wrong settings are worth a backup too
+    try:
         written = read_text(home / CONFIG_FILE)
         if any(secret in written for secret in Home.load(home).secrets):
             output.tell(f"{CONFIG_FILE} holds a secret, and so does the backup. Move it to .env, and write ${{NAME}}.")
+    except ConfigError:  # wrong settings are worth a backup too
+        output.tell(f"The settings do not load, so nothing was checked: a key in {CONFIG_FILE} is in the backup too.")

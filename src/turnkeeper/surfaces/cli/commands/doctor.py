@@ -54,9 +54,8 @@ async def _check_nodes(found: Findings, store: Store, fingerprint: str) -> None:
 async def _check_agent(found: Findings) -> None:
     async with open_engine() as engine:
         choices = engine.assembly.choose(Choices())
-        await engine.assembly.kit(choices, "cli")
-        for agent in engine.home.settings.agents:
-            engine.assembly.choose(Choices(agent=agent))
+        for agent in (None, *engine.home.settings.agents):
+            await engine.assembly.kit(engine.assembly.choose(Choices(agent=agent)), "cli")
         found.warnings += filter(None, [engine.assembly.warning(choices)])
 
 
