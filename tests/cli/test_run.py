@@ -185,10 +185,7 @@ def test_a_run_imports_no_terminal_library_and_no_other_command(command):
     assert not imported & {"rich", "prompt_toolkit", "tomlkit", "turnkeeper.surfaces.cli.timeline"}
 
 
-@pytest.mark.parametrize(
-    "body",
-    ["__import__('os').system('echo noise')", "await __import__('asyncio').to_thread(__import__('signal').pause)"],
-)
+@pytest.mark.parametrize("body", ["os.system('echo noise')", "await asyncio.to_thread(threading.Event().wait)"])
 def test_a_hook_neither_writes_into_the_result_nor_holds_up_the_exit(command, provider, body):
     command.configure(provider.config(), "[plugins]", "timeout_seconds = 0.2")
     (hook := command.home / "hooks/unruly").mkdir(parents=True)
