@@ -48,6 +48,11 @@ FRAGMENTS = {
     "two with one id and index": ([piece("rain", one, id="a", index=0) for one in (OSLO, ROME)], TWO),
     "a second object with no name": ([piece("rain", OSLO, index=0), piece(None, ROME, index=0)], [("rain", None)]),
     "resent whole": ([piece("rain", OSLO, index=0), piece("rain", OSLO.replace(" ", ""), index=0)], ONE),
+    "resent with an escape": ([piece("rain", one, index=0) for one in (OSLO.replace("O", "\\u004f"), OSLO)], ONE),
+    "resent in another order": (
+        [piece("rain", one, index=0) for one in ('{"b": [2], "a": 1}', '{"a": 1, "b": [2]}')],
+        [("rain", {"a": 1, "b": [2]})],
+    ),
     "resent with closed brackets": ([piece("rain", '{"city": "O"}', index=0), piece("rain", OSLO, index=0)], ONE),
     "arguments resent": ([piece("rain", OSLO[:end], index=0) for end in (3, 9, None)], ONE),
     "an empty object, then the arguments": ([piece("rain", "{}", index=0), piece(None, OSLO, index=0)], ONE),

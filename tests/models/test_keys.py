@@ -1,6 +1,7 @@
 import asyncio
 import os
 import threading
+import time
 
 import pytest
 
@@ -33,6 +34,16 @@ async def test_a_rate_limit_does_not_lead_back_to_a_refused_key(provider, connec
     for _ in range(3):
         await client.ask()
     assert keys_sent(provider) == ["a", "b", "b"]
+
+
+async def test_a_refused_key_gets_another_chance_later(provider, connect, monkeypatch):
+    provider.script(error(402), error(429), say("Hi"))
+    client = connect(api_key=("a", "b"))
+    await client.ask()
+    monkeypatch.setattr("turnkeeper.models.keys.monotonic", lambda: time.monotonic() + 301)
+    for _ in range(2):
+        await client.ask()
+    assert keys_sent(provider) == ["a", "b", "a"]
 
 
 async def test_a_long_wait_counts_only_once_every_key_has_one(provider, connect):

@@ -114,8 +114,12 @@ def as_text(arguments: Any) -> str:
 
 
 def _grows_into(earlier: str, later: str) -> bool:
-    """A server that resends the arguments so far may close their brackets each time, or space them otherwise."""
-    beginning = earlier.rstrip('"]} \n') if _as_object(earlier) else earlier
+    """A server that resends the arguments so far may close their brackets each time, or spell them otherwise."""
+    if (first := _as_object(earlier)) and (second := _as_object(later)):
+        if json.loads(first).items() <= json.loads(second).items():
+            return True
+        earlier, later = first, second
+    beginning = earlier.rstrip('"]} \n') if first else earlier
     return "".join(later.split()).startswith("".join(beginning.split()))
 
 

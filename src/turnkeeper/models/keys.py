@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Mapping
+from time import monotonic
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from turnkeeper.host.processes import Child
 from turnkeeper.models.faults import FaultError
 
 _COMMAND_SECONDS = 30
+_ASIDE_SECONDS = 300
 
 
 class KeyPool:
@@ -23,7 +25,7 @@ class KeyPool:
         self._command = settings.api_key_command
         self._environment = environment
         self._on_printed = on_printed
-        self._set_aside: set[str] = set()  # listed keys that are passed over, for as long as another is left
+        self._set_aside: dict[str, float] = {}  # listed keys that are passed over while another is left, and until when
         self._position = 0  # past the listed keys, the command has taken over for good
         self._printed: str | None = None
         self._running: asyncio.Task[str] | None = None
@@ -55,9 +57,10 @@ class KeyPool:
         if key not in self.listed:
             return fault
         is_out = is_refused or (fault.retry_after or 0) > LONGEST_RETRY_AFTER
+        self._set_aside = {one: until for one, until in self._set_aside.items() if until > monotonic()}
         if is_out:
-            self._set_aside.add(key)
-        has_another = bool(self._command) or not self._set_aside.issuperset(self.listed)
+            self._set_aside[key] = monotonic() + _ASIDE_SECONDS
+        has_another = bool(self._command) or any(one not in self._set_aside for one in self.listed)
         if not has_another:
             self._set_aside.clear()
         if self.listed[self._position : self._position + 1] == (key,):

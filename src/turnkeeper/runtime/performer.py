@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -154,9 +153,7 @@ class Performer:
 
     def _handover(self) -> Handover:
         session, history = self._scene.session, self._claim.history
-        if history or re.search(r"#\d+$", session):  # or "a#1" would be "a" after its first reset
-            session = f"{session}#{history}"
-        name = None if self.history.transcript.began_elsewhere else session
+        name = None if self.history.transcript.began_elsewhere else f"{session}#{history}" if history else session
         is_resumed = self._services.will_resume(self._claim.hosted)
         return Handover(self._scene.turn, name, lambda: bool(self._leash.stop) or not is_resumed)
 

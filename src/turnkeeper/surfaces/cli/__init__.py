@@ -2,9 +2,7 @@
 
 import gc
 import importlib
-import os
 import sys
-import threading
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -35,25 +33,14 @@ COMMANDS = {
     "doctor": ("doctor", "Check the settings, and the promise against the store."),
     "backup": ("backup", "Write the home to an archive, while turns go on."),
 }
-_LAST_SECONDS = 3  # for what plugins do at exit
 
 
 def main() -> None:
     output.mend_streams()
     try:
         execute(sys.argv[1:])
-    except SystemExit as leaving:
-        _leave_in_time(leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None))
-        raise
     finally:
         gc.freeze()  # or the interpreter spends a tenth of a short run on collecting what is about to go anyway
-
-
-def _leave_in_time(status: int) -> None:
-    """Python waits for every pool's threads before it exits, and a hook that timed out may have left one stuck."""
-    timer = threading.Timer(_LAST_SECONDS, os._exit, [status])
-    timer.daemon = True
-    timer.start()
 
 
 def execute(arguments: Sequence[str]) -> None:
