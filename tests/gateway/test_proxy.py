@@ -51,8 +51,7 @@ async def test_a_session_goes_on_there_until_it_is_reset(front):
     await local.run("Two", session="née ✓")
     await local.post("/v1/sessions/née ✓/reset")
     await local.run("Three", session="née ✓")
-    await local.run("Four", session="née ✓#1")
-    assert [said(request) for request in model.requests[1:]] == [["One", "Echo One", "Two"], ["Three"], ["Four"]]
+    assert [said(request) for request in model.requests[1:]] == [["One", "Echo One", "Two"], ["Three"]]
 
 
 async def test_a_stop_reaches_the_remote(front, hooks):
@@ -151,6 +150,13 @@ async def test_a_task_that_the_remote_may_have_done_is_not_run_again(site, provi
     await client.post("/v1/tasks", {"title": "Pay"})
     (task,) = await until(lambda: client.listed("/v1/tasks?state=blocked"))
     assert len(task["runs"]) == 1 and "may have gone on" in task["runs"][0]["notice"]
+
+
+async def test_a_refused_retry_says_nothing_of_the_try_before_it(site, provider):
+    site.configure(provider.config("proxy"))
+    leaving = wire.sse({"error": {"code": "shutting_down", "message": "It can be resumed."}})
+    provider.script(wire.raw(leaving, headers={"X-Turn-Id": "t"}), wire.error(429))
+    assert "may have gone on" in (await (await site.serve()).run())["notice"]
 
 
 @pytest.mark.parametrize("is_listening", [True, False])

@@ -143,9 +143,7 @@ class State(Struct):
             case Reviewed():
                 self.reviewed = True
             case Relayed():
-                self.relay, self.handovers = entry.relay, 0
-                self.effect_unknown |= entry.relay.effect_unknown
-                self._count(entry.relay.usage)
+                self._relayed(entry.relay)
             case Decided():
                 self.open_calls[entry.call].decided = entry
             case Resumed():
@@ -203,6 +201,12 @@ class State(Struct):
             self.summary = SideCall(0)
         elif entry.purpose is Purpose.COMPACTION and self.compaction is None:
             self.compaction = SideCall(entry.kept)
+
+    def _relayed(self, relay: Relay) -> None:
+        is_of_one_try = relay.outcome == "http_error" and not relay.notice  # and not the ending of a turn there
+        self.relay, self.handovers = relay, max(self.handovers - 1, 0) if is_of_one_try else 0
+        self.effect_unknown |= relay.effect_unknown
+        self._count(relay.usage)
 
     def _compaction_failed(self) -> None:
         side, self.compaction, self.compaction_failed = self.compaction, None, True
