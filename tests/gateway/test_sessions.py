@@ -88,6 +88,18 @@ async def test_erasing_is_finished_once_a_reader_has_left(site, caplog):
     await until(lambda: not site.files_holding("ylophonist"))
 
 
+@sqlite_only
+async def test_erasing_is_finished_before_the_store_closes(site):
+    client = await site.serve(ScriptedModel("It is xylophonist."))
+    await client.run(session="s")
+    with contextlib.closing(apsw.Connection(str(site.home / "state.db"))) as reader:
+        reader.execute("BEGIN; SELECT * FROM turns").fetchall()
+        await client.request("DELETE", "/v1/sessions/s")
+        reader.execute("COMMIT")
+        await client.close()
+        assert site.files_holding("ylophonist") == []
+
+
 async def test_a_list_goes_on_past_turns_that_were_deleted(site):
     client = await site.serve(ScriptedModel("Hi."))
     older, newer = await client.run(), await client.run()

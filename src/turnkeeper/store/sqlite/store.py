@@ -22,7 +22,7 @@ from turnkeeper.store.sqlite.owners import Liveness, Owners
 
 _Write = tuple[Callable[[Db], Awaitable[Any]], "asyncio.Future[Any]"]
 _SCRUB_MILLISECONDS = 250
-_SCRUB_PAUSE = 2
+_SCRUB_PAUSE = 1
 _OUTAGES = (
     apsw.BusyError,
     apsw.CantOpenError,
@@ -138,8 +138,9 @@ class SqliteStore:
         return []
 
     async def close(self) -> None:
-        if self._scrubber:
-            self._scrubber.cancel()
+        if scrubber := self._scrubber:
+            await asyncio.wait([scrubber], timeout=sqlite_file.LOCK_SECONDS)
+            scrubber.cancel()
         while self._committer:
             await asyncio.wait([self._committer])
         self._is_open = False
