@@ -6,11 +6,18 @@ import inspect
 import threading
 import weakref
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 from turnkeeper.host.threads import as_exception, in_thread
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    def run_in_executor(self, executor: Any, func: Callable[[*Ts], T], *args: *Ts) -> "asyncio.Future[T]":
+        """Python waits for the default executor at exit, so an abandoned `to_thread` would hold that up."""
+        return super().run_in_executor(executor, func, *args) if executor else in_thread(func, *args)
 
 
 class SideLoop:
@@ -21,7 +28,7 @@ class SideLoop:
 
     def run(self, work: Coroutine[Any, Any, T]) -> "asyncio.Future[T]":
         if self._loop is None:
-            self._loop = asyncio.new_event_loop()
+            self._loop = _Loop()
             threading.Thread(target=_serve, args=(self._loop,), name="turnkeeper-plugin", daemon=True).start()
             weakref.finalize(self, self._loop.call_soon_threadsafe, self._loop.stop)
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
