@@ -9,7 +9,7 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.errors import StoreError, TurnkeeperError
+from turnkeeper.core.errors import ConflictError, StoreError, TurnkeeperError
 from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.courier import Courier
 from turnkeeper.runtime.engine import Engine
@@ -93,17 +93,18 @@ class Gateway:
 
     def check_open(self) -> None:
         if self.leaving:
-            message = "The gateway is shutting down, and has not accepted this. Send it again."
+            message = "The gateway is shutting down, and takes no new work. Send it again, unchanged."
             raise ApiError(503, "shutting_down", message, {"Retry-After": "1"})
 
     async def submit_and_show(self, submission: Submission) -> tuple[Admitted, Turn]:
         store = self.engine.store
         try:
-            self.check_open()
             submission = self.engine.checked(submission)
+            self.check_open()
         except TurnkeeperError:  # a refusal would be untrue of what was accepted before a shutdown or a new setting
-            if first := await store.read(admission.repeated, submission):
-                return Admitted(first, is_new=False), await self.engine.turn(first)
+            with contextlib.suppress(ConflictError):  # unchecked, it may not be spelled as it was stored
+                if first := await store.read(admission.repeated, submission):
+                    return Admitted(first, is_new=False), await self.engine.turn(first)
             raise
         return await store.write(_admit_and_show, submission, self.engine.clock.now())
 
