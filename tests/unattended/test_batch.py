@@ -35,6 +35,7 @@ CSV = 'id,prompt\n1,"Café; and, more"\n2,"Say ""hi""\nagain"\n'
         CSV.encode("utf-16"),
         CSV.encode("cp1252"),
         'sep=;\nOur prompts, for June;\n\n" PROMPT ";Id\n"Café; and, more";1\n;\n\n"Say ""hi""\nagain";2;\n',
+        'id,prompt,\n1,"Café; and, more",a note\n2,"Say ""hi""\nagain",\n',
         'Prompt\tid\nCafé; and, more\t1\n"Say ""hi""\nagain"\n',
         'prompt\nCafé; and, more\n"Say ""hi""\nagain"\n',
         "\ufeff\r\n" + "\r\n\r\n".join(json.dumps({"Prompt": prompt, "id": 1}) for prompt in PROMPTS),
@@ -131,10 +132,16 @@ def test_killed_and_rerun_it_repeats_nothing(command, provider, how):
 
 def test_a_plain_list_is_taken_as_typed(command):
     typed = ['"To be" or not', '"Yes", she said', 'Compare a,"b" and c', 'A 5" disk, please']
-    assert batch(command, "\n".join(["prompt", *typed])).returncode == 0
+    assert batch(command, "\n".join(["prompt", ",,", *typed])).returncode == 0
     assert [turn["input"] for turn in lines(command)] == typed
 
 
 def test_half_a_prompt_is_not_lost_to_a_column_without_a_name(command):
     done = batch(command, "prompt,\nHello,\nDelete it, if it is old\n")
     assert done.returncode == 2 and "line 3: it has more cells" in done.stderr
+
+
+def test_the_output_may_be_standard_output(command):
+    (command.workspace / "in.csv").write_text("prompt\nHello\n")
+    done = command.outside("batch", "in.csv", "--output", "/dev/stdout")
+    assert json.loads(done.stdout.splitlines()[0])["input"] == "Hello"

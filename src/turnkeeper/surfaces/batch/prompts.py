@@ -91,7 +91,7 @@ class PromptFile:
             yield from self._one_column(enumerate(lines, header_line + 1))
             return
         column = next(place for place, name in enumerate(names) if _is_prompt(name))
-        if not "".join(names[column + 1 :]).strip():  # what follows the prompt under no name may be the rest of it
+        if _is_prompt("".join(names)):  # in a list with a stray delimiter, what follows a prompt is the rest of it
             del names[column + 1 :]
         rows = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
         while True:
@@ -122,7 +122,8 @@ class PromptFile:
             quoted = _QUOTED.fullmatch("".join(pieces))
             if not quoted and (is_open or len(pieces) > 1):
                 raise self._wrong(number, _BAD_QUOTES)
-            if text := (quoted[1].replace('""', '"') if quoted else line).strip():
+            text = (quoted[1].replace('""', '"') if quoted else line).strip()
+            if text.strip(", "):
                 yield Prompt(number, clean(text))
 
     def _header(self, head: list[str]) -> tuple[int, str, list[str]]:

@@ -51,6 +51,12 @@ def _set_aside(stream: TextIO) -> Iterator[TextIO]:
             own.close()
 
 
+def reachable(file: Path) -> Path:
+    """Standard output, named as a file, is wherever `results_only` has put it."""
+    is_ours = str(file) in ("/dev/stdout", "/dev/fd/1")
+    return Path("/dev/fd", str(_results.get(sys.stdout).fileno())) if is_ours else file
+
+
 def plain(text: str) -> str:
     """Control characters are spelled out, as in \\x1b. Line ends and tabs stay."""
     return _CONTROLS.sub(lambda found: _spelled(found[0]), text.replace("\r\n", "\n"))

@@ -53,6 +53,7 @@ async def command(
     endings = Counter[Reason]()
     async with open_engine() as engine:
         foreground.warn_if_unsandboxed(engine, choices)
+        out, trajectories = output.reachable(out), trajectories and output.reachable(trajectories)
         batch = Batch(engine, str(out.resolve()), engine.assembly.choose(choices), concurrency, retry_failed)
         with contextlib.ExitStack() as stack, Signals() as signals:
             paths = [await _rewritable(engine, path) for path in (out, trajectories) if path]
