@@ -29,7 +29,11 @@ mcp_servers:
   unset: {url: "https://example.org", headers: {Authorization: "Bearer ${NOT_SET}"}}
 tts: {voice: alto}
 """
-POLITE = "def register(ctx):\n    ctx.register_hook('transform_llm_output', lambda: 'Hi.')"
+POLITE = """'''It saves you
+from tools that are rude.'''
+def register(ctx):
+    ctx.register_hook('transform_llm_output', lambda: 'Hi.')
+"""
 ORIGIN = {"platform": "telegram", "chat_id": -1001, "thread_id": 7}
 JOBS = [
     {

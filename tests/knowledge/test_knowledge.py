@@ -36,10 +36,12 @@ async def test_skills_are_listed_by_name_and_loaded_on_demand(site, run):
     site.write("skills/ops/deploy/SKILL.md", "\ufeff" + SKILL.replace("\n", "\r\n"))
     site.write("skills/ops/deploy/references/steps.md", "Step one.")
     site.write("skills/folded/skill.md", "---\ndescription: >\n  Two\n  lines.\ntags: [a]\n---\n")
+    site.write("skills/long/SKILL.md", '---\nname: "long"\ndescription: One.\n\n  Two.\n---\n')
     site.write("skills/broken/SKILL.md", "---\ndescription: [\n---\n")
     views = [{"name": "deploy"}, {"name": "ops/deploy", "file_path": "references/steps.md"}, {"name": "deplyo"}]
     system, results, warnings = await run(calls(*(("skill_view", view) for view in views)))
     assert "- deploy: Use when: shipping. Not for #drafts" in system and "- folded: Two lines." in system
+    assert "- long: One. Two." in system
     assert "Run the checks" not in system and "broken/SKILL.md: not valid YAML" in warnings
     assert "Run the checks first." in results[0] and "references/steps.md" in results[0]
     assert results[1] == "Step one." and 'Did you mean "deploy"?' in results[2]

@@ -42,8 +42,11 @@ def described(text: str, file: Path) -> Skill:
     if "name" in fields:
         fields["name"] = str(fields["name"]).partition(" #")[0]
     if len(fields) < 2:
-        rest = parse_mapping(_PLAIN_FIELD.sub("\n", front[1]), file, 2)
-        fields |= {key.lower(): value for key, value in rest.items()}
+        try:
+            parsed = parse_mapping(front[1], file, 2)
+        except ConfigError:
+            parsed = parse_mapping(_PLAIN_FIELD.sub("\n", front[1]), file, 2)
+        fields |= {key.lower(): value for key, value in parsed.items()}
     if not isinstance(description := fields.get("description"), str) or not description.strip():
         raise fault_in(file, "its front matter has no description.")
     return Skill(

@@ -13,7 +13,8 @@ from turnkeeper.extensions.knowledge.skills import described, skill_files
 from turnkeeper.surfaces.hermes.move import Json, Move
 
 _ITS_MODULES = re.compile(
-    rb"(?m)^\s*(?:from|import)\s+(hermes\w*|run_agent|model_tools|(?:agent|gateway|tools|cron)\b[.\w]*)"
+    rb"(?m)^\s*(?:from(?= +\S+ +import\b)|import)\s+"
+    rb"(hermes\w*|run_agent|model_tools|(?:agent|gateway|tools|cron)\b[.\w]*)"
 )
 _LEFT_BEHIND = {
     "state.db": "Past conversations are not imported.",
