@@ -2,6 +2,7 @@ import asyncio
 import signal
 import threading
 
+import asyncpg
 import pytest
 
 from tests.support.gateway import until
@@ -169,3 +170,17 @@ async def test_run_holds_its_answer_through_an_outage(site, provider, server):
     assert any("The work is held" in line for line in process.stderr)
     server.start()
     assert (process.stdout.read(), process.wait()) == ("Kept.\n", 0)
+
+
+async def test_a_gateway_is_not_harmed_by_the_slow_end_of_the_last_one_in_its_process(site, provider, server, url):
+    provider.script(say("Hi."))
+    first = await site.serve()
+    blocker = await asyncpg.connect(url)
+    await blocker.execute("BEGIN; LOCK turnkeeper_dbos.queues")
+    await until(lambda: blocker.fetchval("SELECT 1 FROM pg_locks WHERE NOT granted"))
+    await first.close()
+    site.configure(f'[store]\nurl = "{server.new_database()}"')
+    second = await site.serve()
+    await blocker.close()
+    turns = await asyncio.gather(*(second.run() for _ in range(4)))
+    assert {turn["reason"] for turn in turns} == {"answered"} and await second.health_is(200)

@@ -6,6 +6,7 @@
 import asyncio
 import contextlib
 import logging
+import threading
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -29,6 +30,12 @@ _SWEEP_SECONDS = 0.5
 _TIDY_SECONDS = 5
 _LINGER_SECONDS = 0.25
 _HEAD_START_SECONDS = 0.04  # for the node that admitted a turn, so that all do not fight over each one
+_destroying = threading.Lock()  # a process has one DBOS, whose end may outlast the gateway that asked for it
+
+
+def _destroy(patience: int = 0) -> None:
+    with _destroying:
+        DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=patience)
 
 
 class Driver:
@@ -55,6 +62,8 @@ class Driver:
         self._is_launched = True
 
     def _launch_now(self, loop: asyncio.AbstractEventLoop) -> None:
+        with _destroying:  # an end that is still under way would take this launch with it
+            pass
         logging.getLogger("dbos").addHandler(logging.NullHandler())  # or it adds its own, which masks no secret
         DBOS(
             config={
@@ -83,7 +92,7 @@ class Driver:
                 _QUEUE, partition_concurrency=1, worker_concurrency=self._most, on_conflict="always_update"
             )
         except BaseException:
-            DBOS.destroy(destroy_registry=True)
+            _destroy()
             raise
 
     async def _drive(self, session: str) -> None:
@@ -169,9 +178,7 @@ class Driver:
         if self._is_launched:
             self._is_launched = False
             seconds = int(self._gateway.engine.home.settings.server.drain_seconds) + 2 if self._driving else 0
-            self._ending = in_thread(
-                lambda: DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=seconds)
-            )
+            self._ending = in_thread(_destroy, seconds)
 
     async def _end(self) -> None:
         self._stop_taking_work()
