@@ -98,4 +98,5 @@ def without_closing_open_calls(patch):
 )
 def test_it_catches_the_loss_of_a_protection(take_out, monkeypatch):
     symptom = take_out(monkeypatch.setattr)
-    assert any(symptom in breach for _, world in worlds(range(2000)) for breach in world.breaches)
+    seeds = sorted(range(2000), key=lambda seed: seed != 1299)  # few need the fence; try one that does first
+    assert any(symptom in breach for _, world in worlds(seeds) for breach in world.breaches)
