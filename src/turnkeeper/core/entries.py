@@ -37,6 +37,13 @@ class Sender(Record, frozen=True):
     message: str = ""  # the platform's id for it
 
 
+class Zone(Record, frozen=True):
+    """The time zone that a message was sent in."""
+
+    name: str
+    offset: int = 0  # seconds east of UTC, at that moment
+
+
 class Pending(Record, frozen=True):
     """What a waiting turn needs from a person."""
 
@@ -84,6 +91,8 @@ class Accepted(Fact, frozen=True):
     compact: bool = False  # the history first, however short it is
     refusal: str | None = None  # why its session does not take it
     title: str = ""  # what people know it by, where they did not send it themselves
+    context: str = ""  # what the model is told ahead of the message: who speaks, or what it replies to
+    zone: Zone | None = None
 
 
 class Started(Fact, frozen=True):
@@ -107,6 +116,7 @@ class Steered(Fact, frozen=True):
 
     turn: str
     message: User
+    context: str = ""
 
 
 class Released(Fact, frozen=True):
@@ -175,6 +185,7 @@ class Vetted(Fact, frozen=True):
     errand: str | None = None  # the message for a child turn, which runs in the call's place
     arguments: str | None = None  # as a policy changed them
     escalated: bool = False  # a policy wants a person's approval
+    shown: str | None = None  # for an approval, in place of the arguments
 
 
 class Asked(Fact, frozen=True):

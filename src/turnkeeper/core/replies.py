@@ -55,6 +55,7 @@ class FaultKind(StrEnum):
     PROTOCOL = "protocol"  # unparsable, past a size cap, or an unknown stop reason
     OVERFLOW = "overflow"
     ADAPTED = "adapted"  # refused over a quirk that the endpoint's client now avoids: send it again
+    STALE_REASONING = "stale_reasoning"  # the reasoning in this session's history is refused: go on without it
 
 
 KEY_FAULTS = frozenset({FaultKind.AUTH, FaultKind.QUOTA, FaultKind.REJECTED})  # never retried on the same key
@@ -67,6 +68,7 @@ class Fault(Record, frozen=True):
     status: int | None = None
     retry_after: float | None = None
     may_have_arrived: bool = False  # at a remote agent, which may then be running the turn
+    window: int | None = None  # for an overflow: the most tokens that a request may hold, where the provider says
 
 
 class Relay(Record, frozen=True):

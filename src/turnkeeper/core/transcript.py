@@ -86,9 +86,9 @@ class Transcript:
                 self.began_elsewhere |= bool(self._accepted.earlier)
                 for message in self._accepted.earlier:
                     self._append(message)
-                self._pin(self._accepted.message)
+                self._pin(_introduced(self._accepted.message, self._accepted.context))
             case Steered():
-                self._pin(entry.message)
+                self._pin(_introduced(entry.message, entry.context))
             case Recalled():
                 self.background = entry.text
             case Nudged(cause=Nudge.GUARDRAIL):  # in the result, where it reads as being about the call
@@ -160,6 +160,10 @@ class Transcript:
         self._pins = [(0 if where < cut else where + shift, message) for where, message in self._pins]
         self._sent, self._unseen, self.background = 0, 0, ""
         self._estimated = sum(map(estimate, self.messages))
+
+
+def _introduced(message: User, context: str) -> User:
+    return replace(message, text=f"{context}\n{message.text}") if context else message
 
 
 def join(messages: Sequence[User]) -> User:

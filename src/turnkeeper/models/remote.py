@@ -10,9 +10,8 @@ from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.messages import Assistant
 from turnkeeper.core.replies import Fault, FaultKind, Reply
 from turnkeeper.core.text import one_line
-from turnkeeper.models.anthropic import Anthropic
-from turnkeeper.models.chat_completions import ChatCompletions
 from turnkeeper.models.faults import FaultError
+from turnkeeper.models.formats import wire_for
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.prices import Prices
 from turnkeeper.models.protocol import Request
@@ -33,7 +32,7 @@ class RemoteModel:
     ) -> None:
         """`origin` names the maker of its reasoning, where the URL does not last."""
         origin = origin or f"{settings.name} at {settings.base_url}"
-        self._wire: Wire = (Anthropic if settings.provider == "anthropic" else ChatCompletions)(settings, origin)
+        self._wire = wire_for(settings, origin)
         self._settings = settings
         self._environment = environment
         self._keys = keys

@@ -32,7 +32,7 @@ class Caller:
     def __init__(self, services: Services, kit: Kit, scene: Scene, accepted: Accepted) -> None:
         self._services, self._kit, self._scene, self._accepted = services, kit, scene, accepted
 
-    async def vet(self, call: Call) -> Vetted | ToolFinished:
+    async def vet(self, call: Call, *, is_in_doubt: bool) -> Vetted | ToolFinished:
         policy = self._kit.gates.call
         ruling = await policy(self._scene, call) if policy and call.name in self._kit.tools else _NO_POLICY
         if ruling.block is not None:
@@ -40,11 +40,20 @@ class Caller:
         try:
             changed = None if ruling.arguments is None else msgspec.json.encode(ruling.arguments).decode()
             prepared = self._prepare(replace(call, arguments=changed) if changed else call)
+            may_ask = prepared.risk or ruling.escalate or is_in_doubt or self._kit.policy.approvals == "always"
+            shown = clean(prepared.show()) if may_ask and prepared.show else None
         except (Exception, SystemExit) as error:  # noqa: BLE001 - it becomes the call's result
             return self._finished(call, _failure(call, error))
-        now, repeatable = self._services.clock.now(), self._kit.tools[call.name].repeatable
         return Vetted(
-            now, call.id, repeatable, prepared.risk, prepared.question, prepared.errand, changed, ruling.escalate
+            at=self._services.clock.now(),
+            call=call.id,
+            repeatable=self._kit.tools[call.name].repeatable,
+            risk=prepared.risk,
+            question=prepared.question,
+            errand=prepared.errand,
+            arguments=changed,
+            escalated=ruling.escalate,
+            shown=shown and self._services.scanner.mask_configured(shown),
         )
 
     async def run(self, call: Call) -> ToolFinished:

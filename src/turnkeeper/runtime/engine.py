@@ -102,6 +102,7 @@ class Engine:
         return replace(
             submission,
             text=clean(submission.text),
+            context=clean(submission.context),
             session=None if submission.session is None else session_name(submission.session),
             key=submission.key and clean(submission.key),
             choices=self.assembly.choose(submission.choices),

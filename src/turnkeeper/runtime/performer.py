@@ -32,10 +32,11 @@ from turnkeeper.core.rules.compaction import COMPACTION_PROMPT, record_to_conden
 from turnkeeper.core.rules.gates import is_gated
 from turnkeeper.core.text import clean
 from turnkeeper.core.transcript import with_last_word
-from turnkeeper.models.protocol import Handover, Request
+from turnkeeper.models.protocol import Request
 from turnkeeper.runtime.assembly import Kit
 from turnkeeper.runtime.calling import Caller
 from turnkeeper.runtime.gates import Scene
+from turnkeeper.runtime.handovers import handover
 from turnkeeper.runtime.histories import History
 from turnkeeper.runtime.leash import Leash
 from turnkeeper.runtime.scribe import Scribe
@@ -142,7 +143,8 @@ class Performer:
         system = f"{kit.system}\n\n{transcript.background}" if transcript.background else kit.system
         match action.purpose:
             case Purpose.STEP if endpoint.provider == "proxy":
-                return Request(system, messages, handover=self._handover())
+                handed = handover(self._services, self._claim, self._leash, transcript)
+                return Request(system, messages, handover=handed)
             case Purpose.STEP:
                 return Request(system, messages, kit.schemas, memo=self.history.memo)
             case Purpose.SUMMARY:
@@ -151,17 +153,12 @@ class Performer:
                 record = record_to_condense(messages, action.kept, endpoint.context_window)
                 return Request(COMPACTION_PROMPT, [record], may_call=False)
 
-    def _handover(self) -> Handover:
-        session, history = self._scene.session, self._claim.history
-        name = None if self.history.transcript.began_elsewhere else f"{session}#{history}" if history else session
-        is_resumed = self._services.will_resume(self._claim.hosted)
-        return Handover(self._scene.turn, name, lambda: bool(self._leash.stop) or not is_resumed)
-
     async def _vet(self, call: Call) -> None:
+        is_in_doubt = self._scribe.turn.effect_unknown
         if self.kit.gates.call:
-            await self._consult(lambda: self._caller.vet(call))
+            await self._consult(lambda: self._caller.vet(call, is_in_doubt=is_in_doubt))
         else:
-            self._scribe.note(await self._caller.vet(call))
+            self._scribe.note(await self._caller.vet(call, is_in_doubt=is_in_doubt))
 
     async def _run_tools(self, calls: tuple[Call, ...]) -> None:
         if not await self._commit(*(ToolStarted(self._now(), call.id) for call in calls)):

@@ -134,9 +134,20 @@ async def _turn_with_key(db: Db, key: str, digest: str | None) -> str | None:
 
 
 def _accepted(one: Submission, refusal: str | None, now: float) -> Accepted:
-    message = User(one.text, one.images)
-    route = (one.choices, one.sender, one.deliver)
-    return Accepted(now, message, *route, one.earlier, one.may_be_silent, one.compact, refusal, one.title)
+    return Accepted(
+        at=now,
+        message=User(one.text, one.images),
+        choices=one.choices,
+        sender=one.sender,
+        deliver=one.deliver,
+        earlier=one.earlier,
+        may_be_silent=one.may_be_silent,
+        compact=one.compact,
+        refusal=refusal,
+        title=one.title,
+        context=one.context,
+        zone=one.zone,
+    )
 
 
 async def _place(db: Db, submission: Submission, history: int, sender: str | None, is_welcome: bool) -> _Place:

@@ -25,7 +25,8 @@ async def join_steers(db: Db, position: Position, unsaved: Sequence[Entry], turn
     )
     joined: list[Entry] = []
     for n, steer in sorted(map(tuple, steers)):
-        joined.append(Steered(now, steer, fold(await journal.read(db, n)).accepted.message))
+        accepted = fold(await journal.read(db, n)).accepted
+        joined.append(Steered(now, steer, accepted.message, accepted.context))
     await fence.advance(db, position, [*unsaved, *joined], turn, "nothing")
     await db.run("UPDATE turns SET steered = FALSE WHERE n = $1", position.n)
     return joined

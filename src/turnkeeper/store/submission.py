@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from turnkeeper.core.entries import Choices, Sender
+from turnkeeper.core.entries import Choices, Sender, Zone
 from turnkeeper.core.messages import Message
 
 Busy = Literal["queue", "interrupt", "steer", "reject"]
@@ -20,6 +20,8 @@ class Submission(Struct, frozen=True, kw_only=True):
     sender: Sender = Sender()
     deliver: tuple[str, ...] = ()
     title: str = ""  # what its targets know it by, as in 'The job "report"'
+    context: str = ""  # what the model is told ahead of the message: who speaks, or what it replies to
+    zone: Zone | None = None  # by default the home's
     can_ask: bool = False  # somebody can approve a call, or answer a question
     busy: Busy = "queue"  # what to do if the session has an open turn
     key: str | None = None  # one turn is made for it, however often it is sent

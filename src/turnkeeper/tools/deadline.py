@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Awaitable
 from typing import TypeVar
 
-from turnkeeper.tools.protocol import ToolError
+from turnkeeper.tools.protocol import OutcomeUnknownError
 
 T = TypeVar("T")
 
 
 async def within(seconds: float, work: Awaitable[T]) -> T:
-    """A thread cannot be stopped, so the model is told that the effect is open."""
+    """A thread cannot be stopped, so the effect may still come."""
     try:
         async with asyncio.timeout(seconds) as limit:
             return await work
     except TimeoutError:
         if not limit.expired():  # the work's own
             raise
-        raise ToolError(f"Timed out after {seconds:g} seconds. The call may still take effect.") from None
+        raise OutcomeUnknownError(f"Timed out after {seconds:g} seconds.") from None

@@ -9,7 +9,7 @@ from msgspec import Struct
 from turnkeeper.core.entries import Choices, Sender
 
 UNATTENDED = ("cron", "board", "batch", "delegate")  # the origins that no person is talking from
-OUTPUT_CAP = 50_000  # bytes of one result that the model sees
+OUTPUT_CAP = 50_000  # the most bytes of one result that any model sees
 
 
 class Context(Struct, frozen=True):
@@ -23,6 +23,7 @@ class Context(Struct, frozen=True):
     sender: Sender = Sender()
     deliver: tuple[str, ...] = ()  # where the turn's ending goes
     choices: Choices = Choices()
+    output_cap: int = OUTPUT_CAP  # bytes of this result that the model sees; less where its window is small
 
 
 class Output(Struct, frozen=True):
@@ -39,10 +40,15 @@ class Prepared(Struct, frozen=True):
     risk: str | None = None  # why `approvals = "risky"` asks first, as a clause: "it deletes files"
     question: str | None = None  # instead of running, ask the person this; their answer is the result
     errand: str | None = None  # instead of running, give this to a child turn; its answer is the result
+    show: Callable[[], str] | None = None  # all that decides its effect, for an approval; by default its arguments
 
 
 class ToolError(Exception):
     """The call failed in a way that the model can correct. Its message is the result."""
+
+
+class OutcomeUnknownError(ToolError):
+    """The call was under way and its end was not seen, so it may have had its effect, or may yet have it."""
 
 
 class Tool(Struct, frozen=True):

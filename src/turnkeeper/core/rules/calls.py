@@ -95,9 +95,7 @@ def _why_approval(vetted: Vetted, turn: State, given: Given) -> str | None:
 
 def _approval(one: OpenCall, why: str, turn: State, given: Given) -> Action:
     if given.can_ask:
-        arguments = _arguments(one)
-        command = arguments.get("command")
-        shown = command if isinstance(command, str) else msgspec.json.encode(arguments).decode()
+        shown = (one.vetted and one.vetted.shown) or msgspec.json.encode(_arguments(one)).decode()
         return _ask(one, given, "approval", f"Allow {one.call.name}? It needs approval because {why}.\n{shown}")
     if turn.effect_unknown:
         return End(Reason.EFFECT_UNKNOWN)

@@ -61,7 +61,7 @@ class Terminal:
         _check(call.command)
         folder = _folder(call.workdir, context.workspace)
         risk = risk_of(call.command, workspace=str(context.workspace), folder=folder, environment=self._environment)
-        return Prepared(lambda: self._run(call, folder, context), risk)
+        return Prepared(lambda: self._run(call, folder, context), risk, show=lambda: call.command)
 
     async def _run(self, call: Command, folder: str, context: Context) -> Output:
         workspace = str(context.workspace)
