@@ -15,6 +15,7 @@ from tests.channels.fakes.telegram import FakeTelegram
 from tests.support import provider as wire
 from tests.support.cues import Held, echo
 from tests.support.gateway import until
+from tests.support.proxies import ForwardProxy
 from tests.support.stores import sqlite_only
 from turnkeeper.testing import ScriptedModel, call
 
@@ -167,6 +168,21 @@ async def test_files_images_and_voice_notes(site, platform):
         await platform.say("Keep.", file=("../../report 1.txt", b"Figures."))
         await platform.shows("saved as inbox/")
     assert [path.read_text() for path in site.workspace.glob("inbox/*-report_1.txt")] == ["Figures."]
+
+
+async def test_calls_sockets_downloads_and_voice_go_through_the_homes_proxy(site, platform):
+    async def transcribe(request):
+        return web.json_response({"text": "By proxy."})
+
+    async with ForwardProxy() as proxy, RawTestServer(transcribe) as transcriber:
+        platform.url = f"http://chat.invalid:{platform.port}"  # which only the proxy can find
+        site.configure(platform.config(), f'[voice]\nbase_url = "http://voice.invalid:{transcriber.port}"')
+        (site.home / ".env").write_text(f"all_proxy=socks5://{proxy.address}")
+        await connected(site, platform, echo)
+        await platform.say("", file=("note.ogg", b"a voice"), voice=True)
+        await platform.shows("Echo By proxy.")
+        assert set(proxy.hosts) == {"chat.invalid", "voice.invalid"}
+        await site.close()
 
 
 async def test_a_slow_reply_shows_typing_and_a_preview_that_the_answer_replaces(site, platform, provider):

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 import aiohttp
@@ -20,6 +20,7 @@ from turnkeeper.channels.protocol import Attachment, Button, ChannelError, Inbox
 from turnkeeper.channels.splitting import utf16_length
 from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.core.entries import Sender
+from turnkeeper.host.http import Connector, LazySession, failure, never_left
 from turnkeeper.runtime.carriers import SendError
 
 _QUIET_SECONDS = 20
@@ -31,10 +32,12 @@ discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False  # it join
 class _Client(discord.Client):
     """Puts events in one queue, so that they are stored in order. None is a new connection."""
 
-    def __init__(self, reads_content: bool) -> None:
+    def __init__(self, reads_content: bool, connector: aiohttp.BaseConnector) -> None:
         intents = discord.Intents(guilds=True, messages=True, message_content=reads_content)
         quiet = discord.AllowedMentions.none()
-        super().__init__(intents=intents, allowed_mentions=quiet, max_messages=None, max_ratelimit_timeout=30)
+        super().__init__(
+            intents=intents, allowed_mentions=quiet, max_messages=None, max_ratelimit_timeout=30, connector=connector
+        )
         self.events: asyncio.Queue[discord.Message | discord.Interaction | None] = asyncio.Queue()
 
     async def on_connect(self) -> None:
@@ -52,7 +55,8 @@ class Discord:
     is_idempotent = False  # a nonce is remembered for a few minutes only
     typing_seconds = 10.0
 
-    def __init__(self, settings: ChannelSettings) -> None:
+    def __init__(self, settings: ChannelSettings, environment: Mapping[str, str]) -> None:
+        self._environment, self._http = environment, LazySession(environment)
         self._settings, self._allowed = settings, set(map(str, settings.allowed_users))
         self._client: _Client | None = None
         self._reads_content = True
@@ -62,7 +66,7 @@ class Discord:
 
     async def listen(self, inbox: Inbox) -> None:
         try:
-            async with _Client(self._reads_content) as client:
+            async with Connector(self._environment) as connector, _Client(self._reads_content, connector) as client:
                 await self._log_in(client)
                 self._client = client
                 tasks = [
@@ -147,7 +151,7 @@ class Discord:
         await inbox.receive(Incoming(str(message.id), sender, text, is_addressed, files))
 
     async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
-        return await download(attachment.reference, {}, most_bytes)
+        return await download(self._http(), attachment.reference, {}, most_bytes)
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
@@ -173,7 +177,7 @@ class Discord:
             await channel.typing()
 
     async def close(self) -> None:
-        """The client closes with `listen`."""
+        await self._http.close()  # the client closes with `listen`
 
     @contextlib.contextmanager
     def _sending(self, chat: Chat) -> Iterator[discord.PartialMessageable]:
@@ -189,8 +193,7 @@ class Discord:
                 f"Discord answered {error}", permanent=status in (400, 403, 404), in_doubt=status >= 500
             ) from None
         except (*_BROKEN, RuntimeError) as error:  # the last: the client was closed meanwhile
-            never_left = isinstance(error, aiohttp.ClientConnectorError)
-            raise SendError(f"No answer from Discord: {type(error).__name__}", in_doubt=not never_left) from None
+            raise SendError(f"No answer from Discord: {failure(error)}", in_doubt=not never_left(error)) from None
 
 
 def _sender(user: int, channel: object, message: int) -> Sender:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -18,6 +18,7 @@ from turnkeeper.channels.protocol import Attachment, Button, ChannelError, Inbox
 from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.core.entries import Sender
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.host.http import LazySession, failure
 from turnkeeper.runtime.carriers import SendError
 
 Json = dict[str, Any]
@@ -37,14 +38,20 @@ class Matrix:
     is_idempotent = True
     typing_seconds = 5.0
 
-    def __init__(self, settings: ChannelSettings) -> None:
+    def __init__(self, settings: ChannelSettings, environment: Mapping[str, str]) -> None:
         if not settings.base_url.startswith(("http://", "https://")):
             raise ConfigError("config.toml: [channels.matrix] base_url must be the homeserver's URL.")
         config = nio.AsyncClientConfig(max_limit_exceeded=0, max_timeouts=0, encryption_enabled=False)
-        self._client = nio.AsyncClient(settings.base_url.rstrip("/"), config=config)
-        self._client.access_token = settings.token.strip()
+        self._http = LazySession(environment, timeout=aiohttp.ClientTimeout(config.request_timeout))
+        self._nio = nio.AsyncClient(settings.base_url.rstrip("/"), config=config)
+        self._nio.access_token = settings.token.strip()
         self._allowed = set(map(str, settings.allowed_users))
         self._me = ""
+
+    @property
+    def _client(self) -> nio.AsyncClient:
+        self._nio.client_session = self._http()
+        return self._nio
 
     def measure(self, markdown: str) -> int:
         return len(json.dumps(_content(markdown)))
@@ -121,7 +128,7 @@ class Matrix:
         if not (media := re.fullmatch(r"mxc://([\w:\[][\w.:\]-]*/[\w-]+)", attachment.reference)):
             raise ChannelError("it is encrypted, or not kept by the homeserver")
         url = f"{self._client.homeserver}/_matrix/client/v1/media/download/{quote(media[1])}"
-        return await download(url, {"Authorization": f"Bearer {self._client.access_token}"}, most_bytes)
+        return await download(self._http(), url, {"Authorization": f"Bearer {self._client.access_token}"}, most_bytes)
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
@@ -143,7 +150,7 @@ class Matrix:
         await _answer(self._client.room_typing(chat.id, True, int(self.typing_seconds * 1000)))
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._http.close()
 
 
 def _content(markdown: str) -> Json:
@@ -175,7 +182,7 @@ async def _answer(request: Awaitable[Any]) -> Any:
     try:
         response = await request
     except (aiohttp.ClientError, OSError) as error:
-        raise SendError(f"No answer from the homeserver: {type(error).__name__}.", in_doubt=True) from None
+        raise SendError(f"No answer from the homeserver: {failure(error)}.", in_doubt=True) from None
     status = response.transport_response.status if response.transport_response else 200
     if isinstance(response, nio.ErrorResponse) or status >= 400:
         pause = (getattr(response, "retry_after_ms", None) or 1000) / 1000 if status == 429 else None

@@ -55,8 +55,9 @@ class ChannelError(Exception):
 
 
 class Platform(Protocol):
-    """Made as `Platform(settings)`, without I/O. Whatever sends raises SendError, and never retries by itself.
+    """Made as `Platform(settings, environment)`, without I/O.
 
+    Whatever sends raises SendError, and never retries by itself.
     Text comes as Markdown. It is rendered so that it can ping nobody, and sent plain if its markup is refused.
     """
 

@@ -3,7 +3,7 @@
 import contextlib
 import html
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,10 +18,12 @@ from turnkeeper.channels.downloads import download
 from turnkeeper.channels.protocol import Attachment, Button, ChannelError, Inbox, Incoming
 from turnkeeper.config.settings.channels import SlackSettings
 from turnkeeper.core.entries import Sender
+from turnkeeper.host.http import LazySession, failure, never_left
 from turnkeeper.runtime.carriers import SendError
 
 Json = dict[str, Any]
 _QUIET_SECONDS = 20
+_CALL_SECONDS = 30
 _MOST_PAGES = 5  # of one chat's missed messages
 _BAD_TOKENS = (
     "invalid_auth",
@@ -40,11 +42,18 @@ class Slack:
     is_idempotent = False
     typing_seconds = 3600.0
 
-    def __init__(self, settings: SlackSettings) -> None:
+    def __init__(self, settings: SlackSettings, environment: Mapping[str, str]) -> None:
         self._settings, self._allowed = settings, set(map(str, settings.allowed_users))
         self._base = (settings.base_url or "https://slack.com/api").rstrip("/") + "/"
-        self._web = AsyncWebClient(settings.token.strip(), self._base, retry_handlers=[])
+        self._http = LazySession(environment, timeout=aiohttp.ClientTimeout(_CALL_SECONDS))
+        self._client = AsyncWebClient(settings.token.strip(), self._base, retry_handlers=[])
+        self._client.proxy = None  # the library has read the process's variables; the session chooses the route
         self._me = ""
+
+    @property
+    def _web(self) -> AsyncWebClient:
+        self._client.session = self._http()
+        return self._client
 
     def measure(self, markdown: str) -> int:
         return max(len(markup.render(markdown, markup.SLACK)), len(markup.escaped(markdown)))
@@ -56,12 +65,12 @@ class Slack:
             self._me = str((await self._web.auth_test())["user_id"])
             while True:  # Slack asks for a new connection every few hours
                 url = str((await self._web.apps_connections_open(app_token=self._settings.app_token.strip()))["url"])
-                async with aiohttp.ClientSession() as http, http.ws_connect(url, heartbeat=_QUIET_SECONDS) as socket:
+                async with self._http().ws_connect(url, heartbeat=_QUIET_SECONDS) as socket:
                     await self._read(socket, inbox, await Bookmarks.recall(inbox))
         except _BROKEN as error:
             if (code := _code(error)) in _BAD_TOKENS:
                 raise ChannelError(f"Slack refused token or app_token: {code}.", needs_a_person=True) from None
-            raise ChannelError(f"Slack cannot be reached: {code or type(error).__name__}.") from None
+            raise ChannelError(f"Slack cannot be reached: {code or failure(error)}.") from None
 
     async def _read(self, socket: aiohttp.ClientWebSocketResponse[Any], inbox: Inbox, bookmarks: Bookmarks) -> None:
         for chat in bookmarks.chats:
@@ -136,7 +145,9 @@ class Slack:
         host = urlsplit(attachment.reference).hostname or ""
         if host != urlsplit(self._base).hostname and not host.endswith(".slack.com"):  # the token goes nowhere else
             raise ChannelError("it is not kept by Slack")
-        return await download(attachment.reference, {"Authorization": f"Bearer {self._web.token}"}, most_bytes)
+        return await download(
+            self._http(), attachment.reference, {"Authorization": f"Bearer {self._web.token}"}, most_bytes
+        )
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
@@ -167,7 +178,7 @@ class Slack:
         """Slack gives a bot no way to."""
 
     async def close(self) -> None:
-        """No connection outlasts a call or `listen`."""
+        await self._http.close()
 
 
 def _as_it_came(message: Json) -> Json:
@@ -222,5 +233,4 @@ def _as_send_errors() -> Iterator[None]:
             raise SendError(
                 f"Slack refused it: {code}.", permanent=code not in (*_BAD_TOKENS, "ratelimited", "rate_limited")
             ) from None
-        never_left = isinstance(error, aiohttp.ClientConnectorError)
-        raise SendError(f"No answer from Slack: {code or type(error).__name__}.", in_doubt=not never_left) from None
+        raise SendError(f"No answer from Slack: {code or failure(error)}.", in_doubt=not never_left(error)) from None

@@ -7,14 +7,14 @@ import itertools
 import logging
 import re
 import warnings
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypeVar
 
-import httpx
+import aiohttp
 import telegram
 from telegram import error as errors
-from telegram.request import HTTPXRequest
+from telegram.request import BaseRequest, RequestData
 from telegram.warnings import PTBDeprecationWarning, PTBUserWarning
 
 from turnkeeper.channels import markup
@@ -24,11 +24,13 @@ from turnkeeper.channels.protocol import Attachment, Button, ChannelError, Inbox
 from turnkeeper.channels.splitting import utf16_length
 from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.core.entries import Sender
+from turnkeeper.host.http import LazySession, failure, never_left
 from turnkeeper.runtime.carriers import SendError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _POLL_SECONDS = 25
+_CONNECT_SECONDS = 10
 _ALBUM_SECONDS = 0.7
 _GENERAL_TOPIC = "1"  # which refuses to be named
 _NO_LINK_PREVIEW = telegram.LinkPreviewOptions(is_disabled=True)  # Telegram would fetch a URL that the model wrote
@@ -36,15 +38,52 @@ warnings.filterwarnings("ignore", ".*retry_after", PTBDeprecationWarning)  # bot
 warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'", PTBUserWarning)  # see `_poll`
 
 
+class _Requests(BaseRequest):
+    """The library's calls, made the way that all our HTTP goes."""
+
+    def __init__(self, http: LazySession) -> None:
+        self._http = http
+
+    @property
+    def read_timeout(self) -> float:
+        return 30
+
+    async def initialize(self) -> None:
+        """The session opens on first use."""
+
+    async def shutdown(self) -> None:
+        await self._http.close()
+
+    async def do_request(
+        self,
+        url: str,
+        method: str,
+        request_data: RequestData | None = None,
+        read_timeout: object = None,
+        write_timeout: object = None,
+        connect_timeout: object = None,
+        pool_timeout: object = None,
+    ) -> tuple[int, bytes]:
+        seconds = read_timeout if isinstance(read_timeout, int | float) else self.read_timeout
+        timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=seconds)
+        form = request_data.json_parameters if request_data else None
+        try:
+            async with self._http().request(method, url, data=form, timeout=timeout, allow_redirects=False) as response:
+                return response.status, await response.read()
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise errors.NetworkError(failure(error)) from error
+
+
 class Telegram:
     limit = 4096
     is_idempotent = False
     typing_seconds = 5.0
 
-    def __init__(self, settings: ChannelSettings) -> None:
+    def __init__(self, settings: ChannelSettings, environment: Mapping[str, str]) -> None:
         base = (settings.base_url or "https://api.telegram.org").rstrip("/").removesuffix("/bot")
-        self._requests = HTTPXRequest(64, read_timeout=30, pool_timeout=30), HTTPXRequest(1)
-        self._bot = telegram.Bot(settings.token.strip(), f"{base}/bot", f"{base}/file/bot", *self._requests)
+        self._http = LazySession(environment)
+        requests = _Requests(self._http)
+        self._bot = telegram.Bot(settings.token.strip(), f"{base}/bot", f"{base}/file/bot", requests, requests)
         self._offset: int | None = None
 
     def measure(self, markdown: str) -> int:
@@ -113,7 +152,7 @@ class Telegram:
             file = await self._bot.get_file(attachment.reference)
         except errors.TelegramError as error:
             raise ChannelError(f"Telegram does not hand it out ({error})") from None
-        return await download(file.file_path or "", {}, most_bytes)
+        return await download(self._http(), file.file_path or "", {}, most_bytes)
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
@@ -135,8 +174,7 @@ class Telegram:
             await self._bot.send_chat_action(action="typing", **_where(chat))
 
     async def close(self) -> None:
-        for request in self._requests:
-            await request.shutdown()
+        await self._http.close()
 
 
 def _album_of(update: telegram.Update) -> str | int:
@@ -174,8 +212,7 @@ def _as_send_errors() -> Iterator[None]:
     except (errors.BadRequest, errors.Forbidden, errors.ChatMigrated) as error:
         raise SendError(f"Telegram refused it: {error}", permanent=True) from None
     except errors.TelegramError as error:
-        never_left = isinstance(error.__cause__, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
-        raise SendError(f"No answer from Telegram: {error}", in_doubt=not never_left) from None
+        raise SendError(f"No answer from Telegram: {error}", in_doubt=not never_left(error.__cause__)) from None
 
 
 def _sender(user: telegram.User, message: telegram.Message) -> Sender:

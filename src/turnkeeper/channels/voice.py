@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import io
 import threading
+from collections.abc import Mapping
 from typing import Any
 
 import aiohttp
@@ -14,7 +15,7 @@ from turnkeeper.channels.protocol import ChannelError
 from turnkeeper.config.settings.channels import VoiceSettings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import clean, one_line
-from turnkeeper.host.http import read_at_most
+from turnkeeper.host.http import failure, open_session, read_at_most
 from turnkeeper.host.threads import in_thread
 
 _OPENAI = "https://api.openai.com/v1"
@@ -22,10 +23,10 @@ _MOST_BYTES = 1_000_000  # of a reply
 
 
 class Voice:
-    def __init__(self, settings: VoiceSettings) -> None:
+    def __init__(self, settings: VoiceSettings, environment: Mapping[str, str]) -> None:
         if settings.local and not importlib.util.find_spec("faster_whisper"):
             raise ConfigError("[voice] local needs faster-whisper. Install Turnkeeper with the extra `voice`.")
-        self._settings = settings
+        self._settings, self._environment = settings, environment
         self._one_at_a_time = threading.Lock()
 
     async def transcribe(self, recording: bytes, name: str) -> str:
@@ -51,13 +52,16 @@ class Voice:
         url = f"{(settings.base_url or _OPENAI).rstrip('/')}/audio/transcriptions"
         headers = {"Authorization": f"Bearer {settings.api_key}"} if settings.api_key else {}
         try:
-            async with aiohttp.request("POST", url, data=form, headers=headers, allow_redirects=False) as response:
+            async with (
+                open_session(self._environment) as http,
+                http.post(url, data=form, headers=headers, allow_redirects=False) as response,
+            ):
                 body = await read_at_most(response, _MOST_BYTES)
             if response.status != 200:
                 raise ChannelError(f"the transcription service answered HTTP {response.status}")
             return msgspec.json.decode(body, type=_Transcript).text
         except (aiohttp.ClientError, ValueError) as error:
-            raise ChannelError(f"the transcription service gave no transcript ({type(error).__name__})") from error
+            raise ChannelError(f"the transcription service gave no transcript ({failure(error)})") from error
 
     def _here(self, recording: bytes) -> str:
         try:

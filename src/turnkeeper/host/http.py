@@ -1,14 +1,176 @@
-"""What every HTTP client here needs: its proxy, a bounded read, and the pause that a server asks for."""
+"""The one way out for HTTP: the proxy and the certificates that the environment names, and what every client needs."""
 
+import asyncio
+import contextlib
 import email.utils
+import functools
 import ipaddress
 import math
+import ssl
 import time
 import urllib.request
 from collections.abc import Mapping
+from typing import Any
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.connector import Connection
+from aiohttp.tracing import Trace
 from yarl import URL
+
+_SOCKS = {"socks": "socks5", "socks5": "socks5", "socks5h": "socks5", "socks4": "socks4", "socks4a": "socks4"}
+_SOCKS_PORT = 1080
+
+
+def open_session(environment: Mapping[str, str], **options: Any) -> aiohttp.ClientSession:
+    """`options` are those of a ClientSession. It keeps no cookies, and has no limit on connections."""
+    return aiohttp.ClientSession(connector=Connector(environment), cookie_jar=aiohttp.DummyCookieJar(), **options)
+
+
+class LazySession:
+    """A session for an object that is made before the event loop runs."""
+
+    def __init__(self, environment: Mapping[str, str], **options: Any) -> None:
+        self._open = functools.partial(open_session, environment, **options)
+        self._session: aiohttp.ClientSession | None = None
+
+    def __call__(self) -> aiohttp.ClientSession:
+        if self._session is None or self._session.closed:
+            self._session = self._open()
+        return self._session
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+
+def httpx_options(url: str, environment: Mapping[str, str]) -> dict[str, Any]:
+    """The same way out for a library that wants an httpx client, which then serves only `url`'s host."""
+    verify = tls_context(environment) if URL(url).scheme == "https" else None
+    return {"proxy": proxy_for(URL(url), environment), "verify": verify or True, "trust_env": False}
+
+
+class Connector(aiohttp.TCPConnector):
+    """Chooses the route of each request, so also of a redirect, a WebSocket and a library's own calls.
+
+    A proxy that fails is a ClientConnectorError, whose text never holds the proxy's password.
+    """
+
+    def __init__(self, environment: Mapping[str, str], **options: Any) -> None:
+        super().__init__(limit=0, **options)
+        self._environment = environment
+        self._proxy_for = functools.lru_cache(64)(lambda origin: proxy_for(origin, environment))
+
+    async def connect(
+        self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
+    ) -> Connection:
+        return await self.connect_by(self.proxy_of(req), req, traces, timeout)
+
+    def proxy_of(self, req: aiohttp.ClientRequest) -> URL | None:
+        try:
+            proxy = URL(named) if (named := self._proxy_for(req.url.origin())) else None
+        except ValueError:
+            raise _proxy_failure(req, "the proxy variable holds no valid URL") from None
+        if proxy is not None and not (proxy.host and proxy.scheme in ("http", "https", *_SOCKS)):
+            raise _proxy_failure(req, "the proxy variable must hold an http, https or socks5 URL")
+        return proxy
+
+    async def connect_by(
+        self, proxy: URL | None, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
+    ) -> Connection:
+        req.update_proxy(proxy, None, None)
+        try:
+            connection = await super().connect(req, traces, timeout)
+        except aiohttp.ClientHttpProxyError as error:
+            raise _proxy_failure(req, f"the proxy answered HTTP {error.status}") from None
+        except (aiohttp.ClientResponseError, aiohttp.ServerDisconnectedError):  # only a proxy has been spoken to
+            raise _proxy_failure(req, "the proxy gave no answer in HTTP") from None
+        if proxy and proxy.scheme in _SOCKS:  # a tunnel: the request is written as if there were no proxy
+            req.update_proxy(None, None, None)
+            req.headers.pop("Proxy-Authorization", None)
+        return connection
+
+    async def _create_connection(
+        self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
+    ) -> ResponseHandler:
+        if req.proxy is None or req.proxy.scheme not in _SOCKS:
+            return await super()._create_connection(req, traces, timeout)
+        from python_socks import ProxyError
+        from python_socks.async_.asyncio import Proxy
+
+        loop, context = asyncio.get_running_loop(), self._get_ssl_context(req)
+        address = req.proxy.with_scheme(_SOCKS[req.proxy.scheme]).with_port(req.proxy.port or _SOCKS_PORT)
+        try:
+            tunnel = await Proxy.from_url(str(address), rdns=True).connect(
+                req.host, req.port or 0, timeout.sock_connect
+            )
+        except (ProxyError, OSError) as error:
+            raise _proxy_failure(req, f"the SOCKS proxy failed: {error}") from None
+        name = (req.server_hostname or req.host) if context else None
+        try:
+            _, handler = await loop.create_connection(
+                lambda: ResponseHandler(loop), sock=tunnel, ssl=context, server_hostname=name
+            )
+        except OSError as error:
+            raise aiohttp.ClientConnectorError(req.connection_key, error) from None
+        return handler
+
+    def _get_ssl_context(self, req: aiohttp.ClientRequest) -> ssl.SSLContext | None:
+        """Certificates are loaded on first need, as that takes longer than a whole turn with a local model."""
+        try:
+            return (tls_context(self._environment) if req.is_ssl() else None) or super()._get_ssl_context(req)
+        except OSError as error:
+            raise aiohttp.ClientConnectorError(req.connection_key, error) from None
+
+
+def _proxy_failure(req: aiohttp.ClientRequest, cause: str) -> aiohttp.ClientProxyConnectionError:
+    return aiohttp.ClientProxyConnectionError(req.connection_key._replace(proxy=None), OSError(0, cause))
+
+
+def tls_context(environment: Mapping[str, str]) -> ssl.SSLContext | None:
+    """Trusts SSL_CERT_FILE and SSL_CERT_DIR beside the system's authorities. None if neither is set. Raises OSError."""
+    file, folder = (environment.get(name, "").strip() or None for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"))
+    return _trusting(file, folder) if file or folder else None
+
+
+@functools.cache
+def _trusting(file: str | None, folders: str | None) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    context.set_alpn_protocols(["http/1.1"])
+    try:
+        context.load_verify_locations(file, folders)
+    except OSError as error:
+        raise OSError(0, f"SSL_CERT_FILE names {file}, which is no readable file of PEM certificates") from error
+    return context
+
+
+def proxy_for(url: URL, environment: Mapping[str, str]) -> str | None:
+    def setting(name: str) -> str:
+        return (environment.get(name) or environment.get(name.upper(), "")).strip()
+
+    scheme = "https" if url.scheme in ("https", "wss") else "http"
+    proxy = setting(f"{scheme}_proxy") or setting("all_proxy")
+    if not proxy or _is_this_machine(url.host or "") or _is_exempt(url, setting("no_proxy")):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_exempt(url: URL, no_proxy: str) -> bool:
+    entries = no_proxy.replace(",", " ").split()
+    for entry in entries:
+        with contextlib.suppress(ValueError):  # one of the two is a name
+            if ipaddress.ip_address(url.host or "") in ipaddress.ip_network(entry.strip("[]"), strict=False):
+                return True
+    names = ",".join(entry.removeprefix("*.") for entry in entries)
+    return "*" in entries or urllib.request.proxy_bypass_environment(f"{url.host}:{url.port}", {"no": names})  # type: ignore[attr-defined]
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return f".{host}".rstrip(".").endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
 
 
 async def read_at_most(response: aiohttp.ClientResponse, most_bytes: int) -> bytes:
@@ -32,21 +194,13 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return max(seconds, 0) if math.isfinite(seconds) else None
 
 
-def proxy_for(url: URL, environment: Mapping[str, str]) -> str | None:
-    def setting(name: str) -> str:
-        return (environment.get(name) or environment.get(name.upper(), "")).strip()
-
-    proxy, host = setting(f"{url.scheme}_proxy"), url.host or ""
-    if not proxy or _is_this_machine(host):
-        return None
-    if urllib.request.proxy_bypass_environment(f"{host}:{url.port}", {"no": setting("no_proxy")}):  # type: ignore[attr-defined]
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+def failure(error: BaseException) -> str:
+    """Why a request got no answer, without its URL, which may hold a token."""
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return f"no connection to {error.host}: {error.os_error.strerror or type(error.os_error).__name__}"
+    return type(error).__name__
 
 
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return f".{host}".rstrip(".").endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
+def never_left(error: BaseException | None) -> bool:
+    """Whether a request failed before any of it was sent."""
+    return isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)

@@ -1,16 +1,18 @@
 """One request, of whose body only so much is read. Importing this imports aiohttp."""
 
+import asyncio
 import socket
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import aiohttp
+from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
+from aiohttp.tracing import Trace
 from msgspec import Struct
-from yarl import URL
 
 from turnkeeper.core.text import one_line
-from turnkeeper.host.http import proxy_for, read_at_most
+from turnkeeper.host.http import Connector, read_at_most
 from turnkeeper.tools.protocol import ToolError
 
 # Sites refuse a client that does not name itself in this form.
@@ -29,29 +31,61 @@ class Reach(Struct, frozen=True):
     """Where connections may go."""
 
     admits: Callable[[str], bool] | None = None  # by address; None is anywhere
-    environment: Mapping[str, str] = {}  # names a proxy. It would resolve names unseen, so it is not used with `admits`
+    environment: Mapping[str, str] = {}  # names the proxy, and the certificates to trust
+
+
+class _Guarded(Connector):
+    """Reaches only admitted addresses. No spelling, redirect or second DNS answer gets around the check."""
+
+    def __init__(self, admits: Callable[[str], bool], environment: Mapping[str, str]) -> None:
+        # No connection is reused, since two names may be sent to one address.
+        super().__init__(environment, socket_factory=self._open_socket, force_close=True)
+        self._admits, self._is_direct = admits, True
+        self.refused: list[str] = []
+
+    async def connect(
+        self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
+    ) -> Connection:
+        proxy = self.proxy_of(req)
+        self._is_direct = proxy is None  # the user chose the proxy, so it may be at a private address
+        if proxy:  # it gets the address that was checked, since it might resolve the name to another
+            req.server_hostname, req.url = req.host, req.url.with_host(await self._admitted_address(req))
+        return await self.connect_by(proxy, req, traces, timeout)
+
+    async def _admitted_address(self, req: aiohttp.ClientRequest) -> str:
+        try:
+            found = await asyncio.get_running_loop().getaddrinfo(req.host, req.port, type=socket.SOCK_STREAM)
+        except OSError:
+            raise ToolError(
+                f"The name {one_line(req.host)} cannot be resolved here, so its address cannot be checked. "
+                "The user can set allow_private in [web], which leaves names to the proxy."
+            ) from None
+        addresses = sorted((str(target[4][0]) for target in found), key=lambda address: ":" in address)  # IPv4 first
+        for address in filter(self._admits, addresses):
+            return address
+        raise ToolError(_refusal(addresses[0]))
+
+    def _open_socket(self, target: aiohttp.AddrInfoType) -> socket.socket:
+        family, kind, protocol, _, (address, *_) = target
+        if self._is_direct and not self._admits(address):
+            self.refused.append(address)
+            raise PermissionError
+        return socket.socket(family, kind, protocol)
 
 
 async def download(method: str, url: str, reach: Reach, most_bytes: int, **options: Any) -> Download:
     """`options` are those of an aiohttp request. Raises ToolError. The caller sets the deadline."""
-    refused: list[str] = []
-
-    def open_socket(target: aiohttp.AddrInfoType) -> socket.socket:
-        """Every connection starts here, so no spelling, redirect or second DNS answer gets around the check."""
-        family, kind, protocol, _, (address, *_) = target
-        if reach.admits and not reach.admits(address):
-            refused.append(address)
-            raise PermissionError
-        return socket.socket(family, kind, protocol)
-
-    connector, no_limit = aiohttp.TCPConnector(socket_factory=open_socket), aiohttp.ClientTimeout()
+    connector = _Guarded(reach.admits, reach.environment) if reach.admits else Connector(reach.environment)
     try:
-        async with aiohttp.ClientSession(connector=connector, headers=_USUAL_HEADERS, timeout=no_limit) as session:
-            proxy = None if reach.admits else proxy_for(URL(url), reach.environment)
-            async with session.request(method, url, proxy=proxy, max_field_size=65_536, **options) as response:
-                return await _read(response, most_bytes)
+        async with (
+            aiohttp.ClientSession(
+                connector=connector, headers=_USUAL_HEADERS, timeout=aiohttp.ClientTimeout()
+            ) as session,
+            session.request(method, url, max_field_size=65_536, **options) as response,
+        ):
+            return await _read(response, most_bytes)
     except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
-        raise ToolError(_explained(error, refused)) from None
+        raise ToolError(_explained(error, connector.refused if isinstance(connector, _Guarded) else [])) from None
 
 
 async def _read(response: aiohttp.ClientResponse, most_bytes: int) -> Download:
@@ -59,19 +93,23 @@ async def _read(response: aiohttp.ClientResponse, most_bytes: int) -> Download:
     return Download(str(response.url), response.status, kind, body[:most_bytes], len(body) <= most_bytes)
 
 
+def _refusal(address: str) -> str:
+    return f"Refused: {address} is a private or local address. The user can set allow_private in [web]."
+
+
 def _explained(error: Exception, refused: list[str]) -> str:
     match error:
         case aiohttp.ClientConnectorDNSError():
             return f"The name {one_line(error.host)} cannot be resolved."
         case aiohttp.ClientConnectorError() if refused:
-            return f"Refused: {refused[-1]} is a private or local address. The user can set allow_private in [web]."
+            return _refusal(refused[-1])
         case aiohttp.TooManyRedirects():
             return "It redirects too often."
         case aiohttp.RedirectClientError():
             return "It redirects to something that is not a valid http or https URL."
         case aiohttp.NonHttpUrlClientError() | ValueError() if not isinstance(error, OSError):
             return "That is not a valid http or https URL."
-        case aiohttp.ClientResponseError():  # its own text holds the proxy's URL, password and all
+        case aiohttp.ClientResponseError():
             return f"The request failed: {one_line(error.message)}"
         case _:
             return f"The request failed: {one_line(str(error)) or type(error).__name__}"

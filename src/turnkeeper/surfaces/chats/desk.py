@@ -37,7 +37,8 @@ class Desk:
     ) -> None:
         self._gateway, self._engine, self._channel, self._settings = gateway, gateway.engine, channel, settings
         self._choices = self._engine.assembly.choose(msgspec.structs.replace(choices, confined=True))
-        self._unpacker = Unpacker(platform, Voice(self._engine.home.settings.voice), int(settings.max_file_mb * 1e6))
+        voice = Voice(self._engine.home.settings.voice, self._engine.home.environment)
+        self._unpacker = Unpacker(platform, voice, int(settings.max_file_mb * 1e6))
         self._stops: dict[str, str] = {}  # by session: the latest stop that is stored and not handled
         self._unpacking: dict[str, asyncio.Task[User]] = {}
 

@@ -1,7 +1,7 @@
 """A gateway serves each configured channel. A platform's library is imported only then."""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from turnkeeper.channels.protocol import Platform
 from turnkeeper.channels.voice import Voice
@@ -12,13 +12,16 @@ from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.surfaces.gateway import Gateway
 
+_Adapter = Callable[[ChannelSettings, Mapping[str, str]], Platform]
+
 
 def install(gateway: Gateway) -> None:
     if configured := gateway.engine.home.settings.channels.configured():
         from turnkeeper.surfaces.chats.channel import Channel
 
         for name, settings in configured.items():
-            Channel(gateway, name, settings, Choices(agent=settings.agent), _adapter(name)(settings)).install()
+            platform = _adapter(name)(settings, gateway.engine.home.environment)
+            Channel(gateway, name, settings, Choices(agent=settings.agent), platform).install()
 
 
 def check(settings: Settings) -> None:
@@ -29,15 +32,15 @@ def check(settings: Settings) -> None:
             cure = did_you_mean(channel.agent, settings.agents) or "Add its [agents.NAME] table."
             raise ConfigError(f"config.toml: [channels.{name}] agent names no profile. {cure}")
         _adapter(name)
-        Voice(settings.voice)
+        Voice(settings.voice, environment={})
 
 
-def _adapter(name: str) -> Callable[[ChannelSettings], Platform]:
+def _adapter(name: str) -> _Adapter:
     try:
         module = importlib.import_module(f"turnkeeper.channels.{name}")
     except ImportError as error:
         raise ConfigError(
             f"[channels.{name}] needs {error.name}. Install Turnkeeper with the extra `{name}`."
         ) from None
-    adapter: Callable[[ChannelSettings], Platform] = getattr(module, name.title())
+    adapter: _Adapter = getattr(module, name.title())
     return adapter
