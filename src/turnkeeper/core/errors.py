@@ -34,3 +34,7 @@ class ClosedError(TurnkeeperError):
 
 class StoreError(TurnkeeperError):
     """The store cannot be opened or cannot commit. Nothing was acknowledged."""
+
+
+class DamageError(StoreError):
+    """Something in the store is corrupt. Unlike an outage, it does not pass, so trying again is of no use."""

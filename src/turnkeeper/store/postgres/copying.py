@@ -1,5 +1,6 @@
 """Moving a SQLite store into PostgreSQL: in one transaction, which commits only if every table reads back the same."""
 
+import graphlib
 import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
@@ -13,24 +14,6 @@ from turnkeeper.core.errors import ConflictError, StoreError
 from turnkeeper.store.postgres.database import OUTAGES, Connection, Database
 from turnkeeper.store.sqlite import file as sqlite_file
 
-# Each with its order, and after those that it refers to.
-TABLES = {
-    "sessions": "name",
-    "turns": "n",
-    "entries": "turn, seq",
-    "texts": "rowid",
-    "unobserved": "turn",
-    "happenings": "n",
-    "deliveries": "n",
-    "tallies": "hour",
-    "inbox": "n",
-    "channel_state": "channel",
-    "jobs": "n",
-    "tasks": "n",
-    "task_parents": "task",
-    "task_comments": "n",
-    "task_turns": "turn",
-}
 _BATCH = 5000
 _IN_USE = "SELECT 1 FROM sessions UNION ALL SELECT 1 FROM tasks UNION ALL SELECT 1 FROM nodes WHERE hosting LIMIT 1"
 
@@ -42,13 +25,14 @@ async def copy(path: Path, database: Database) -> dict[str, int]:
         await database.migrate()
         target = await database.connect("copy", idle_in_transaction_session_timeout="0")
         source.execute("BEGIN")
+        tables = _tables(source)
         async with target.transaction():
-            await target.execute(f"LOCK TABLE {', '.join(TABLES)} IN EXCLUSIVE MODE")
+            await target.execute(f"LOCK TABLE {', '.join(tables)} IN EXCLUSIVE MODE")
             if await target.fetchval(_IN_USE):
                 raise ConflictError(
                     f"{database.name} is in use already. Copy into an empty database, before it serves."
                 )
-            return {table: await _copy_table(source, target, table) for table in TABLES}
+            return {table: await _copy_table(source, target, table, order) for table, order in tables.items()}
     except apsw.Error as error:
         raise sqlite_file.explain(path, error) from error
     except (*OUTAGES, asyncpg.PostgresError) as error:
@@ -59,13 +43,26 @@ async def copy(path: Path, database: Database) -> dict[str, int]:
             target.terminate()
 
 
-async def _copy_table(source: apsw.Connection, target: Connection, table: str) -> int:
+def _tables(store: apsw.Connection) -> dict[str, str]:
+    """Those that both databases have, each with the order of its rows, and after the tables that it refers to."""
+    listing = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT GLOB 'sqlite_*'"
+    parents, key = 'SELECT "table" FROM pragma_foreign_key_list(?)', "SELECT name FROM pragma_table_info(?) WHERE pk"
+    names = sorted(name for (name,) in store.execute(listing))
+    graph = {name: sorted({parent for (parent,) in store.execute(parents, (name,))} - {name}) for name in names}
+    return {
+        name: ", ".join(column for (column,) in store.execute(f"{key} ORDER BY pk", (name,))) or "rowid"
+        for name in graphlib.TopologicalSorter(graph | {"texts": ["turns"]}).static_order()
+        if name != "probe"
+    }
+
+
+async def _copy_table(source: apsw.Connection, target: Connection, table: str, order: str) -> int:
     described = (await target.prepare(f"SELECT * FROM {table}")).get_attributes()
     columns, flags = [one.name for one in described], [one.type.name == "bool" for one in described]
     select = f"SELECT {', '.join(columns)} FROM {table}"
     await target.execute(f"DELETE FROM {table}")  # what a gateway that was merely started has left
     count = checksum = 0
-    for batch in _batches(source.execute(f"{select} ORDER BY {TABLES[table]}"), flags):
+    for batch in _batches(source.execute(f"{select} ORDER BY {order}"), flags):
         await target.copy_records_to_table(table, records=batch, columns=columns)
         count, checksum = count + len(batch), checksum + sum(map(_digest, batch))
     async for row in target.cursor(select, prefetch=_BATCH):

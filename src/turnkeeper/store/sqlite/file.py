@@ -1,32 +1,45 @@
-"""Opening, migrating, checking and copying `state.db`.
+"""Making, opening and migrating `state.db`.
 
 Nothing here or anywhere else opens the file outside SQLite: closing such a handle would drop this process's locks.
 """
 
+import contextlib
+import glob
+import os
 import re
 import time
 from pathlib import Path
 
 import apsw
 
-from turnkeeper.core.errors import StoreError
+from turnkeeper.core.errors import DamageError, StoreError
+from turnkeeper.host.files import changing
+from turnkeeper.store.sqlite import preflight
 
 LOCK_SECONDS = 8
+DAMAGE = (apsw.CorruptError, apsw.NotADBError)
 _APPLICATION_ID = 0x546B7072
 _MIGRATIONS = Path(__file__).parent.parent / "migrations" / "sqlite"
 _NETWORK_FILESYSTEMS = {"nfs", "nfs4", "cifs", "smb3", "smbfs", "9p", "afs", "ceph", "fuse.sshfs", "fuse.glusterfs"}
 
 
 def connect(path: Path) -> apsw.Connection:
-    """A connection to a store of today's format. A store that cannot be used is left as it is."""
-    connection = apsw.Connection(str(path))
+    """A connection to a store of today's format, which is made if there is none. An unusable one is left as it is."""
+    migrations = sorted(_MIGRATIONS.glob("*.sql"))
+    if not path.exists():
+        _create(path, migrations)
+    connection = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READWRITE)
     try:
         connection.set_busy_timeout(LOCK_SECONDS * 1000)
-        migrations = sorted(_MIGRATIONS.glob("*.sql"))
-        outdated = _version(connection, path, len(migrations)) < len(migrations)
+        connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # which would write to a file that is refused
+        preflight.check_is_whole(path, connection)
+        version = _version(connection, path, len(migrations))
+        if not version and path.with_name("owners").exists():
+            raise DamageError(f"The store {path} is damaged: it has been used, and is empty. {preflight.WAY_BACK}")
+        connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
         connection.execute("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON").fetchall()
         connection.pragma("temp_store", "memory")  # or a savepoint's pages, with their text, spill to a temporary file
-        if outdated:
+        if version < len(migrations):
             _migrate(connection, path, migrations)
         elif connection.pragma("journal_mode") != "wal":  # restored from a backup
             patiently(connection, "PRAGMA journal_mode=WAL")
@@ -34,6 +47,24 @@ def connect(path: Path) -> apsw.Connection:
         connection.close()
         raise
     return connection
+
+
+def _create(path: Path, migrations: list[Path]) -> None:
+    """Under another name, so that a first start which is killed leaves no store that looks damaged."""
+    target = path.resolve()
+    draft = target.with_name(f"{target.name}-new")
+    with changing(path.parent):
+        if path.exists():  # another process has been first
+            return
+        preflight.check_is_new(path)
+        for leftover in target.parent.glob(f"{glob.escape(draft.name)}*"):
+            leftover.unlink()
+        with contextlib.closing(apsw.Connection(str(draft))) as connection:
+            connection.pragma("synchronous", "off")
+            _migrate(connection, draft, migrations)
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
+        draft.rename(target)
 
 
 def patiently(connection: apsw.Connection, sql: str) -> None:
@@ -79,7 +110,7 @@ def explain(path: Path, error: Exception) -> StoreError:
         case apsw.BusyError():
             cure = "Another process is holding it; resume or end that process."
         case apsw.CorruptError() | apsw.NotADBError():
-            cure = "Restore a backup, or move the file away to start afresh."
+            return DamageError(f"The store {path} is damaged: {error}. {preflight.WAY_BACK}")
         case _:
             cure = "Check the disk's free space, and the permissions of the file and its folder."
     return StoreError(f"Cannot use the store {path}: {error}. {cure}")

@@ -29,19 +29,7 @@ class Owners:
         self._post: TextIO | None = None
 
     def is_alive(self, owner: str) -> bool:
-        if owner == self.me:
-            return True
-        try:
-            with (self._folder / owner).open() as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
-
-    def others(self) -> list[str]:
-        return [path.name for path in self._folder.iterdir() if path.name != self.me and self.is_alive(path.name)]
+        return owner == self.me or _is_held(self._folder / owner)
 
     def leads(self) -> bool:
         if self._post is None:
@@ -67,3 +55,19 @@ class Owners:
                 # A new file may belong to a process that is about to lock it.
                 if path.stat().st_mtime < time.time() - 60 and not self.is_alive(path.name):
                     path.unlink()
+
+
+def is_in_use(folder: Path) -> bool:
+    """Whether any process has the store open."""
+    return any(map(_is_held, folder.glob("*")))
+
+
+def _is_held(lock: Path) -> bool:
+    try:
+        with lock.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

@@ -158,13 +158,6 @@ class SqliteStore:
         found += sorted({f"{table} has rows whose {parent} row is missing" for table, _, parent, _ in orphans})
         return [f"{self.path} is damaged: {text}. Restore a backup." for text in found]
 
-    def copy_to(self, path: Path) -> None:
-        """A consistent copy, while others go on writing."""
-        try:
-            self._reader.execute("VACUUM INTO ?", (str(path),))
-        except apsw.Error as error:
-            raise sqlite_file.explain(path, error) from error
-
     async def scrub(self) -> bool:
         """Deleted rows are overwritten in the file, but live on in the write-ahead log until this empties it."""
         if not (is_empty := await in_thread(self._empty_the_log)) and self._scrubber is None:
@@ -186,7 +179,7 @@ class SqliteStore:
             raise StoreError(f"The store {self.path} has been closed. Use it while its runtime is open.")
 
     def _empty_the_log(self) -> bool:
-        connection = sqlite_file.connect(self.path)
+        connection = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)
         try:
             connection.set_busy_timeout(_SCRUB_MILLISECONDS)  # every write waits for as long as this waits for a reader
             blocked, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get

@@ -4,6 +4,7 @@ import contextlib
 import os
 import tarfile
 import tempfile
+import time
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -13,10 +14,8 @@ import typer
 from turnkeeper.config.files import CONFIG_FILE, read_text
 from turnkeeper.config.home import Home, home_path
 from turnkeeper.core.errors import ConfigError, InvalidInputError
-from turnkeeper.secrecy.scanner import Scanner
-from turnkeeper.secrecy.vault import Vault
-from turnkeeper.store.sqlite.store import SqliteStore
-from turnkeeper.surfaces.cli import options, output
+from turnkeeper.store.sqlite.snapshot import take
+from turnkeeper.surfaces.cli import output
 
 # Beginnings of names, so that a write-ahead log or a `.env.old` goes with its file.
 _NEVER = ("state.db", "owners", "leader.lock", "logs", "turnkeeper-backup-")
@@ -34,7 +33,7 @@ def command(
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix="turnkeeper-backup-") as folder:
             snapshot, draft = Path(folder, "state.db"), Path(folder, "draft")
-            _copy_store(home, snapshot)
+            take(home / "state.db", snapshot, time.time())
             _pack(draft, home, snapshot, left_out)
             draft.rename(target)
     except OSError as error:
@@ -46,17 +45,6 @@ def command(
             output.tell("The turns are in PostgreSQL, and not in this archive. Back them up with pg_dump.")
     if not with_secrets:
         _say_what_is_secret(home)
-
-
-@options.blocking
-async def _copy_store(home: Path, snapshot: Path) -> None:
-    """It reads no settings: a home with wrong ones is worth a backup too."""
-    store = SqliteStore(home, Vault(home / "secret.key", Scanner(())), lambda _: None, hosting=False)
-    await store.open()
-    try:
-        store.copy_to(snapshot)
-    finally:
-        await store.close()
 
 
 def _target(file: Path) -> Path:

@@ -7,7 +7,7 @@ import typer
 from turnkeeper.config.home import Home
 from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
 from turnkeeper.store.opening import need_the_cluster_extra
-from turnkeeper.store.sqlite.owners import Owners
+from turnkeeper.store.sqlite.owners import is_in_use
 from turnkeeper.surfaces.cli import options, output
 
 command = typer.Typer()
@@ -30,13 +30,9 @@ async def copy(
         raise InvalidInputError("There is nowhere to copy to. Set [store] url, or give the URL.")
     if not path.exists():
         raise NotFoundError(f"There is no {path} to copy.")
-    owners = Owners(home.path / "owners")
-    try:
-        if owners.others():
-            raise ConflictError(f"Another process is using {path}, and its later writes would be lost. Stop it first.")
-        counts = await copy(path, Database(url))
-    finally:
-        owners.close()
+    if is_in_use(home.path / "owners"):
+        raise ConflictError(f"Another process is using {path}, and its later writes would be lost. Stop it first.")
+    counts = await copy(path, Database(url))
     if as_json:
         output.say_json(counts)
     else:
