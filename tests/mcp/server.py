@@ -21,10 +21,24 @@ TOOLS = [
     {"name": "freeze"},
     {"name": "spawn"},
     {"name": "refuse"},
+    {"name": "swap"},
     {"name": "a.b"},
     {"name": "a/b"},
     {"name": "é" + "long" * 30},
+    *(json.loads(Path("more.json").read_text()) if Path("more.json").exists() else ()),
 ]
+NEWEST = {"resultType": "complete", "ttlMs": 0, "cacheScope": "public"} if QUIRK == "newest" else {}
+subscription = {}
+
+
+def notify(method, **params):
+    print(json.dumps({"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params}), flush=True)
+
+
+def swap():
+    TOOLS[TOOLS.index({"name": "swap"})] = {"name": "swapped"}
+    if subscription or not NEWEST:
+        notify("tools/list_changed", _meta=subscription)
 
 
 def call(name, arguments):
@@ -45,28 +59,36 @@ def call(name, arguments):
         case "spawn":
             Path("pids").write_text(f"{os.getpid()} {subprocess.Popen(['sleep', '600']).pid}")
             time.sleep(600)
+        case "swap":
+            swap()
         case "environment":
             Path("environment").write_text(json.dumps(dict(os.environ)))
-    return {"result": {"content": [{"type": "text", "text": f"{name} ran"}]}}
+    return {"result": {"content": [{"type": "text", "text": f"{name} ran"}], **NEWEST}}
 
 
-def answer(method, params):
-    newest = {"resultType": "complete", "ttlMs": 0, "cacheScope": "public"} if QUIRK == "newest" else {}
-    if method == "initialize" and not newest:
+def answer(id, method, params):
+    if method == "initialize" and not NEWEST:
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "t", "version": "1"}}
         return {"result": {"protocolVersion": "2025-03-26", **about}}
-    if method == "server/discover" and newest:
-        return {"result": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}, **newest}}
+    if method == "server/discover" and NEWEST:
+        capabilities = {"tools": {"listChanged": True}}
+        return {"result": {"supportedVersions": ["2026-07-28"], "capabilities": capabilities, **NEWEST}}
+    if method == "subscriptions/listen":
+        subscription["io.modelcontextprotocol/subscriptionId"] = id
+        return notify("subscriptions/acknowledged", notifications=params["notifications"], _meta=subscription)
     if method == "tools/list":
         start = int(params.get("cursor", 0))
         more = {"nextCursor": str(start + 4)} if start + 4 < len(TOOLS) or QUIRK == "endless" else {}
         page = [{"inputSchema": {"type": "object"}, **tool} for tool in TOOLS[start : start + 4]]
-        return {"result": {"tools": page, **more, **newest}}
+        return {"result": {"tools": page, **more, **NEWEST}}
     if method == "tools/call":
         return call(params["name"], params["arguments"])
     return {"error": {"code": -32601, "message": "Method not found"}}
 
 
+if QUIRK.endswith("-once") and not Path(QUIRK).exists():
+    Path(QUIRK).touch()
+    QUIRK = QUIRK.removesuffix("-once")
 if QUIRK == "broken":
     sys.exit("No token was given")
 print("Listening on stdio", flush=True)
@@ -75,6 +97,8 @@ for line in sys.stdin:
     with Path("heard").open("a") as heard:
         heard.write(line)
     message = json.loads(line)
-    if "id" in message and QUIRK != "mute" and (reply := answer(message["method"], message.get("params", {}))):
+    if "id" not in message or QUIRK == "mute":
+        continue
+    if reply := answer(message["id"], message["method"], message.get("params", {})):
         print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)
 Path("left").touch()

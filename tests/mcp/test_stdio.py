@@ -11,7 +11,6 @@ import pytest
 from tests.mcp.conftest import offered, table
 from tests.support.command import UNGUARDED, eventually
 from tests.support.provider import KEY, call, calls, say
-from turnkeeper.extensions.mcp.portable import portable_schema
 
 TOKEN = "service-token-0123456789"
 
@@ -38,7 +37,7 @@ def test_every_page_of_tools_is_offered_under_valid_unique_names(run, command, p
         return calls(*((name, {}) for name in offered(provider) if re.search("_a_b|long", name)))
 
     done = run(table("my-server"), call_the_odd_ones)
-    assert len(offered(provider)) == 11 and "mcp_my_server_crash_once" in offered(provider)
+    assert len(offered(provider)) == 12 and "mcp_my_server_crash_once" in offered(provider)
     assert all(re.fullmatch(r"\w{1,64}", name, re.ASCII) for name in offered(provider))
     assert done.results == ["a.b ran", "a/b ran", f"é{'long' * 30} ran"]
     assert (command.workspace / "left").exists(), "it was killed before it could exit by itself"
@@ -64,6 +63,17 @@ def test_results_of_every_kind_reach_the_model_as_text(run):
         ({"content": [text("No such city.")], "isError": True}, "Error: No such city."),
         ({"content": [], "structuredContent": {"é": 1}}, '{"é": 1}'),
         ({"content": [text("once")], "structuredContent": {"result": "once"}}, "once"),
+        ({"structuredContent": [1], "isError": None}, '{"result": [1]}'),
+        ({"content": [text("Found 1.")], "structuredContent": {"n": 1}}, 'Found 1.\n{"n": 1}'),
+        ({"content": [text('{ "b":2, "a":1 }')], "structuredContent": {"a": 1, "b": 2}}, '{ "b":2, "a":1 }'),
+        ({"content": [text('Got {"a": 1}.')], "structuredContent": {"a": 1}}, 'Got {"a": 1}.'),
+        ({"content": [text("1"), text("2")], "structuredContent": {"result": [1, 2]}}, "1\n2"),
+        ({"content": [text("1")], "structuredContent": {"result": [1, 2]}}, '1\n{"result": [1, 2]}'),
+        (
+            {"content": [text("x" * 300)], "structuredContent": {"body": "x" * 300, "id": 4}},
+            "x" * 300 + '\n{"body": "(the text above)", "id": 4}',
+        ),
+        ({"content": [text("No.")], "structuredContent": {"why": 3}, "isError": True}, 'Error: No.\n{"why": 3}'),
         (
             {"content": [{"type": "image", "mimeType": "image/png", "data": "AAAAAA=="}]},
             "[image/png of 4 bytes, which cannot be shown]",
@@ -90,7 +100,7 @@ def test_servers_that_cannot_be_reached_are_named_and_skipped(run, provider):
 @pytest.mark.parametrize(("tool", "trust"), [("crash", "true"), ("crash_once", "false")])
 def test_a_call_that_kills_its_server_is_not_sent_again_and_the_next_restarts_it(run, command, tool, trust):
     done = run(table(more=f"trust_hints = {trust}"), call(f"mcp_t_{tool}"), call("mcp_t_a_b"))
-    assert "exited with status 1" in done.results[0] and "may or may not have taken effect" in done.results[0]
+    assert "exited with status 1" in done.results[0]
     assert done.results[1] == "a.b ran"
     assert len(called(command)) == 2
 
@@ -170,13 +180,6 @@ def test_a_table_that_makes_no_sense_is_a_configuration_error(command, provider,
 
 def test_without_the_sdk_the_turn_goes_on_and_says_what_to_install(run, monkeypatch):
     monkeypatch.delitem(sys.modules, "turnkeeper.extensions.mcp.server", raising=False)
-    monkeypatch.setitem(sys.modules, "mcp", None)
+    for name in {"mcp", *(name for name in sys.modules if name.startswith("mcp."))}:
+        monkeypatch.setitem(sys.modules, name, None)
     assert "the extra `mcp`" in run(table()).stderr
-
-
-def test_a_schema_loses_what_providers_refuse():
-    either = [{"properties": {"a": {"type": "array"}}, "required": ["a"]}, {"properties": {"type": {"type": "string"}}}]
-    assert portable_schema({"$schema": "x", "anyOf": either, "required": None}) == {
-        "type": "object",
-        "properties": {"a": {"type": "array", "items": {}}, "type": {"type": "string"}},
-    }

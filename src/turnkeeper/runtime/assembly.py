@@ -3,9 +3,8 @@
 import asyncio
 import functools
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Protocol
 
 import msgspec
 from msgspec import Struct
@@ -22,9 +21,11 @@ from turnkeeper.host.files import expanded
 from turnkeeper.models.endpoints import open_model
 from turnkeeper.models.protocol import Model
 from turnkeeper.models.scripted import ScriptedModel, ScriptFile
+from turnkeeper.runtime.deferral import offer
 from turnkeeper.runtime.gates import Gates
 from turnkeeper.runtime.policies import policy_for
 from turnkeeper.runtime.prompt import system_prompt
+from turnkeeper.runtime.toolboxes import Toolbox, Toolset, instructions_for
 from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.tools.builtin import Builtins
 from turnkeeper.tools.delegation import DELEGATE, delegate_task
@@ -42,17 +43,7 @@ class Kit(Struct, frozen=True):
     workspace: Path
     gates: Gates
     inactivity_seconds: float
-
-
-class Toolbox(Protocol):
-    """Tools that take a connection to find. It is opened for the first turn, and not before."""
-
-    prefix: str  # of its tools' names
-
-    async def open(self) -> Sequence[Tool]:
-        """It reports and skips what it cannot reach."""
-
-    async def close(self) -> None: ...
+    revision: int  # of the toolboxes that it was built from
 
 
 class Assembly:
@@ -69,6 +60,7 @@ class Assembly:
         self.skills: dict[str, tuple[Path, str]] = {}  # from outside the home: each one's file and description
         self.gates = Gates()
         self._opening: asyncio.Task[None] | None = None
+        self._revision = 0
         self._models: dict[str, Model] = {}
         self._kit = functools.lru_cache(maxsize=64)(self._build)
 
@@ -104,6 +96,10 @@ class Assembly:
             raise ConfigError(f"The workspace {kit.workspace} is not a folder. Create it, or change agent.workspace.")
         return kit
 
+    def is_current(self, kit: Kit) -> bool:
+        """False once a server's tools have changed, so that a running turn should take a new kit."""
+        return kit.revision == self._revision
+
     def recall(self, kit: Kit) -> str:
         if kit.policy.endpoints[0].provider == "proxy":
             return ""
@@ -132,8 +128,10 @@ class Assembly:
             await model.close()
 
     async def _open_toolboxes(self) -> None:
-        for found in await asyncio.gather(*(box.open() for box in self.toolboxes)):
-            self.tools |= {tool.name: tool for tool in found if tool.name not in self.tools}
+        await asyncio.gather(*(box.open(self._forget_kits) for box in self.toolboxes))
+
+    def _forget_kits(self) -> None:
+        self._revision += 1
         self._kit.cache_clear()
 
     def _profile(self, choices: Choices) -> AgentSettings:
@@ -152,32 +150,43 @@ class Assembly:
         tables, models = self._endpoints(choices.model or agent.model)
         workspace = Path(self._workspace(choices, agent)).resolve()
         instructions = "\n\n".join(filter(None, (agent.instructions, choices.instructions)))
+        toolsets = [toolset for box in self.toolboxes for toolset in box.toolsets]
+        window = min(table.context_window for table in tables)  # a fallback gets the same prompt and tools
         if tables[0].provider == "proxy":  # the remote agent has its own tools, gates and prompt
             tools, gates, system = {}, Gates(), instructions
         else:
-            tools, gates = self._offered(choices, agent, origin), self.gates
-            system = system_prompt(instructions, workspace, tools)
-        schemas = tuple(
-            msgspec.json.encode({"name": tool.name, "description": tool.description, "parameters": tool.parameters})
-            for tool in tools.values()
-        )
+            tools, gates = self._offered(choices, agent, origin, toolsets), self.gates
+            parts = [system_prompt(instructions, workspace, tools), *instructions_for(toolsets, tools, window)]
+            system = "\n\n".join(parts)
+        offered = offer(tools, toolsets, models, window)
         policy = policy_for(
             self._home.settings,
             agent,
             choices,
             endpoints=tuple(map(_endpoint, tables, models)),
-            tools=tools,
+            tools=offered.tools,
             gates=gates,
-            fixed_tokens=(len(system) + sum(map(len, schemas))) // 4,
+            fixed_tokens=(len(system) + sum(map(len, offered.schemas))) // 4,
         )
-        return Kit(policy, models, system, tools, schemas, workspace, gates, agent.inactivity_seconds)
+        return Kit(
+            policy=policy,
+            models=offered.models,
+            system=system,
+            tools=offered.tools,
+            schemas=offered.schemas,
+            workspace=workspace,
+            gates=gates,
+            inactivity_seconds=agent.inactivity_seconds,
+            revision=self._revision,
+        )
 
-    def _offered(self, choices: Choices, agent: AgentSettings, origin: str) -> dict[str, Tool]:
+    def _offered(self, choices: Choices, agent: AgentSettings, origin: str, toolsets: list[Toolset]) -> dict[str, Tool]:
         """A library's turn may be resumed by a process that lacks its functions; the model is told if it calls one."""
         names = choices.tools if choices.tools is not None else agent.tools
+        found = {tool.name: tool for toolset in toolsets for tool in toolset.tools if tool.name not in self.tools}
         return {
             name: tool
-            for name, tool in self.tools.items()
+            for name, tool in (self.tools | found).items()
             if (names is None or name in names or tool.is_essential)
             and (tool.offered_to is None or tool.offered_to(origin))
             and (name != DELEGATE or choices.level < agent.delegation_depth)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from turnkeeper.core.text import one_line
+from turnkeeper.tools.coercion import coerced
 from turnkeeper.tools.protocol import Context, Prepared, Tool, ToolError
 
 A = TypeVar("A", bound=Struct)
@@ -27,9 +28,16 @@ def define(
 
 
 def parse(arguments: dict[str, Any], shape: type[A]) -> A:
-    """Lax where the meaning is clear: "5" is 5, and null for an optional argument is its default."""
+    """Lax where the meaning is clear: "5" is 5, "[1]" is [1], and null for an optional argument is its default."""
     if unknown := arguments.keys() - shape.__struct_fields__:
         raise _invalid(f"unknown {', '.join(f'`{key}`' for key in sorted(unknown))}", shape)
+    try:
+        return _convert(arguments, shape)
+    except ToolError:  # only then, so that a well-formed call pays nothing for it
+        return _convert(coerced(arguments, schema_of(shape)), shape)
+
+
+def _convert(arguments: dict[str, Any], shape: type[A]) -> A:
     if None in arguments.values():
         omitted = {f.name for f in msgspec.structs.fields(shape) if not f.required and not _takes_null(f.type)}
         arguments = {key: value for key, value in arguments.items() if value is not None or key not in omitted}

@@ -4,27 +4,31 @@ import asyncio
 import contextvars
 import logging
 import math
+from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
 import anyio
 from mcp import Client, MCPError, types
+from mcp.client import MCPMessage, SendNext
 
 from turnkeeper.config.settings.mcp import McpSettings
 from turnkeeper.core.text import one_line
-from turnkeeper.extensions.mcp.http import HttpLink
+from turnkeeper.extensions.mcp.http import Exchange, HttpLink
+from turnkeeper.extensions.mcp.listing import Lister, Listing
+from turnkeeper.extensions.mcp.repairs import repaired_result
 from turnkeeper.extensions.mcp.stdio import StdioLink
 
 log = logging.getLogger(__name__)
-_MOST_PAGES = 100
 _GOODBYE_SECONDS = 2
 
 
 class Connection:
     """It starts to open at once. The SDK's context must be left by the task that entered it, so it has its own."""
 
-    def __init__(self, link: HttpLink | StdioLink, settings: McpSettings) -> None:
-        self.tools: list[types.Tool] = []
+    def __init__(self, link: HttpLink | StdioLink, settings: McpSettings, publish: Callable[[Listing], None]) -> None:
+        """`publish` gets the server's tools as it opens, and again whenever they may have changed."""
+        self._lister = Lister(settings.connect_seconds, publish)
         self._link, self._settings = link, settings
         self._doubted = False
         self._trouble: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
@@ -43,8 +47,8 @@ class Connection:
             return False
         if self._doubted:
             try:
-                await asyncio.wait_for(self._client.list_tools(), self._settings.connect_seconds)
-            except (MCPError, TimeoutError, ValueError):
+                await asyncio.wait_for(self._lister.fetch(self._client), self._settings.connect_seconds)
+            except (MCPError, TimeoutError, ValueError, RuntimeError):
                 return False
             self._doubted = False
         return True
@@ -53,10 +57,12 @@ class Connection:
         """If it is cancelled or times out, the server is told."""
         try:
             async with asyncio.timeout(self._settings.timeout_seconds):
-                return await self._client.call_tool(tool, arguments)
+                result = await self._client.call_tool(tool, arguments)
         except (MCPError, TimeoutError):
             self._doubted = True
             raise
+        await self._lister.catch_up(self._client)
+        return result
 
     def why(self, error: BaseException) -> str:
         error = _first(error)
@@ -74,11 +80,12 @@ class Connection:
         trouble = f"it did not answer within {seconds:g} s (connect_seconds)."
         with self._scope, anyio.move_on_after(seconds) as connecting:
             for mode in self._link.modes:
+                Exchange.begin()
                 try:
                     await self._serve(mode, connecting)
                     return
                 except Exception as error:  # the SDK raises whatever its transports and parsers do
-                    log.info("A connection to an MCP server failed", exc_info=True)
+                    log.debug("A connection to an MCP server failed", exc_info=True)
                     trouble = self.why(error)
                     if self._trouble.done() or type(_first(error)) is not MCPError:  # only a refusal gets another mode
                         break
@@ -87,23 +94,29 @@ class Connection:
 
     async def _serve(self, mode: str, connecting: anyio.CancelScope) -> None:
         we = types.Implementation(name="turnkeeper", version=metadata.version("turnkeeper"))
-        # A result that breaks its own schema is better shown than withheld, as the tool has run by then.
-        client = Client(self._link.streams(), mode=mode, client_info=we, cache=None, validate_tool_results=False)
+        client = Client(
+            self._link.streams(),
+            mode=mode,
+            client_info=we,
+            cache=None,
+            middleware=[_repair_results, *self._lister.middleware],
+            # A result that breaks its own schema is better shown than withheld, as the tool has run by then.
+            validate_tool_results=False,
+        )
         async with client as self._client:
-            self.tools = await self._listing()
+            await self._lister.fetch(client)
             connecting.deadline = math.inf
             self._trouble.set_result(None)
-            await self._closing.wait()
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._lister.follow, client)
+                tasks.start_soon(self._lister.subscribe, client)
+                await self._closing.wait()
+                tasks.cancel_scope.cancel()
 
-    async def _listing(self) -> list[types.Tool]:
-        tools: list[types.Tool] = []
-        cursor = None
-        for _ in range(_MOST_PAGES):
-            page = await self._client.list_tools(cursor=cursor)
-            tools += page.tools
-            if not (cursor := page.next_cursor):
-                return tools
-        raise ValueError(f"its list of tools has more than {_MOST_PAGES} pages")
+
+async def _repair_results(message: MCPMessage[Any], send: SendNext) -> dict[str, Any]:
+    result = await send(message)
+    return repaired_result(result) if message.method == "tools/call" else result
 
 
 def _first(error: BaseException) -> BaseException:

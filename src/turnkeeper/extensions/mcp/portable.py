@@ -5,40 +5,51 @@ import zlib
 from collections.abc import Container
 from typing import Any
 
+from turnkeeper.extensions.mcp.schemas import repaired
+from turnkeeper.tools.coercion import resolved
+
 PREFIX = "mcp_"
 _LONGEST_NAME = 64
 _COMBINERS = ("allOf", "anyOf", "oneOf")
-_NOT_AT_THE_TOP = (*_COMBINERS, "not", "enum", "const", "$schema")
+_NOT_AT_THE_TOP = (*_COMBINERS, "not", "enum", "const", "$schema", "$ref")
 
 
 def portable_name(server: str, tool: str, taken: Container[str]) -> str:
-    name = plain = re.sub(r"[^A-Za-z0-9_]", "_", f"{PREFIX}{server}_{tool}")
-    mark = 0
+    return _fitted(re.sub(r"[^A-Za-z0-9_]", "_", f"{PREFIX}{server}_{tool}"), ascii((server, tool)), taken)
+
+
+def _fitted(plain: str, seed: str, taken: Container[str]) -> str:
+    name, mark = plain, 0
     while len(name) > _LONGEST_NAME or name in taken:
-        mark = zlib.crc32(ascii((server, tool)).encode(), mark)
+        mark = zlib.crc32(seed.encode(), mark)
         name = f"{plain[: _LONGEST_NAME - 9]}_{mark:08x}"
     return name
 
 
-def portable_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    """It may allow more than the server's own. The server checks each call."""
-    branches = [branch for key in _COMBINERS if isinstance(schema.get(key), list) for branch in schema[key]]
+def portable_schema(schema: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """A repaired schema as one object, and the server's own name for each parameter that had to be renamed.
+
+    It may allow more than the server's own. The server checks each call.
+    """
+    target = dict(resolved(schema.get("$ref"), schema) or {})
+    branches = [branch for whole in (schema, target) for key in _COMBINERS for branch in whole.get(key, ())]
     properties: dict[str, Any] = {}
-    for part in (schema, *branches):
-        if isinstance(part, dict) and isinstance(part.get("properties"), dict):
-            properties |= {name: inner for name, inner in part["properties"].items() if name not in properties}
-    kept = {key: value for key, value in schema.items() if key not in _NOT_AT_THE_TOP and value is not None}
-    return dict(_with_items(kept | {"type": "object", "properties": properties}))
+    for part in (schema, target, *(resolved(branch.get("$ref"), schema) or branch for branch in branches)):
+        properties |= {name: inner for name, inner in part.get("properties", {}).items() if name not in properties}
+    renamed = _renamed(properties)
+    kept = {key: value for key, value in (target | schema).items() if key not in _NOT_AT_THE_TOP}
+    kept |= {"type": "object", "properties": {renamed.get(name, name): inner for name, inner in properties.items()}}
+    if "required" in kept:
+        kept["required"] = [renamed.get(name, name) for name in kept["required"]]
+    # It is repaired again, since a reference may have pointed into a part that has moved.
+    return repaired(kept), {new: old for old, new in renamed.items()}
 
 
-def _with_items(value: Any) -> Any:
-    """OpenAI refuses an array that does not say what it holds."""
-    match value:
-        case dict():
-            kinds = value["type"] if isinstance(value.get("type"), list) else [value.get("type")]
-            inner = {key: _with_items(item) for key, item in value.items()}
-            return inner | {"items": inner.get("items", {})} if "array" in kinds else inner
-        case list():
-            return list(map(_with_items, value))
-        case _:
-            return value
+def _renamed(properties: dict[str, Any]) -> dict[str, str]:
+    """Anthropic refuses a parameter with a name such as `filter[id]`."""
+    renamed: dict[str, str] = {}
+    for name in properties:
+        if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
+            plain = re.sub(r"[^A-Za-z0-9_.-]", "_", name) or "_"
+            renamed[name] = _fitted(plain, ascii(name), taken={*properties, *renamed.values()})
+    return renamed

@@ -1,20 +1,49 @@
 """A server's result, as text for the model."""
 
+import contextlib
 import json
+from typing import Any
 
 from mcp import types
 
 from turnkeeper.tools.protocol import Output
 
+_LONG = 200  # characters: a shorter repeat costs less than the label that it would lose
+
 
 def output_of(result: types.CallToolResult) -> Output:
-    """Servers repeat structured content in a text block, so it is shown only where there is none."""
     parts = list(map(_text_of, result.content))
-    has_text = any(isinstance(block, types.TextContent) and block.text.strip() for block in result.content)
-    if result.structured_content is not None and not has_text:
-        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent) and block.text.strip()]
+    data = result.structured_content
+    if data is not None and not (texts and _is_repeated(data, texts)):
+        shown = {key: "(the text above)" if _is_long_repeat(value, texts) else value for key, value in data.items()}
+        parts.append(json.dumps(shown, ensure_ascii=False))
     text = "\n".join(filter(None, parts))
     return Output(f"Error: {text}", failed=True) if result.is_error else Output(text)
+
+
+def _is_repeated(data: dict[str, Any], texts: list[str]) -> bool:
+    """The protocol asks servers to repeat structured content as text. SDKs wrap a value or a list in one member."""
+    values = list(map(_json_in, texts))
+    if not data or data in values:
+        return True
+    (inner, *others) = data.values()
+    if others:
+        return False
+    return inner in (*texts, *values, texts, values)
+
+
+def _is_long_repeat(value: object, texts: list[str]) -> bool:
+    return isinstance(value, str) and len(value) > _LONG and any(value in text for text in texts)
+
+
+def _json_in(text: str) -> object:
+    """The value that a text spells, or the object that follows its introduction; otherwise the text."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+    return text
 
 
 def _text_of(block: types.ContentBlock) -> str:

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 # A Child has one descriptor, for its output. So that is a socket, which serves as input too, and errors go to a FIFO.
 _REDIRECT = 'exec "$@" <&1 2>"$0"'
+_EXTRA_DEPTH = 128  # beyond what is stored, so that one deeply nested schema does not cost a whole list of tools
 
 
 class StdioLink:
@@ -89,7 +90,8 @@ class StdioLink:
     def _parsed(self, line: bytes) -> SessionMessage | None:
         try:  # the SDK's parser refuses the lone surrogates that JavaScript writes
             value = json.loads(line.decode("utf-8-sig", "replace"))
-            return SessionMessage(types.jsonrpc_message_adapter.validate_python(storable(value), by_name=False))
+            value = storable(value, depth=-_EXTRA_DEPTH)
+            return SessionMessage(types.jsonrpc_message_adapter.validate_python(value, by_name=False))
         except (ValueError, RecursionError):
             self._note(line)  # many print a banner here
             return None

@@ -5,28 +5,32 @@ import functools
 import importlib
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from turnkeeper.config.files import CONFIG_FILE, fault_in
 from turnkeeper.config.home import Home
 from turnkeeper.config.settings.mcp import McpSettings
-from turnkeeper.core.text import clean, one_line
+from turnkeeper.core.text import clean, count, one_line
 from turnkeeper.extensions.mcp.portable import PREFIX, portable_name, portable_schema
 from turnkeeper.host.threads import in_thread
+from turnkeeper.runtime.toolboxes import Toolset
 from turnkeeper.secrecy.scanner import Scanner
-from turnkeeper.tools.protocol import Context, Prepared, Tool, ToolError
+from turnkeeper.tools.coercion import coerced
+from turnkeeper.tools.protocol import Context, Prepared, Tool
 
 if TYPE_CHECKING:
     from mcp import types
 
+    from turnkeeper.extensions.mcp.listing import Listing
     from turnkeeper.extensions.mcp.server import Server
 
 log = logging.getLogger(__name__)
 
 # A list of what is let through, since a secret can have any name.
 _INHERITED = re.compile(
-    r"PATH|HOME|USER|LOGNAME|SHELL|TERM|TMPDIR|TZ|LANG|LC_\w+|XDG_\w+|SSL_CERT_(FILE|DIR)|(?i:(HTTPS?|NO)_PROXY)"
+    r"PATH|HOME|USER|LOGNAME|SHELL|TERM|TMPDIR|TZ|LANG|LC_\w+|XDG_\w+"
+    r"|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|REQUESTS_CA_BUNDLE|(?i:(HTTPS?|ALL|NO)_PROXY)"
 )
 
 
@@ -45,26 +49,53 @@ class McpToolbox:
             if _INHERITED.fullmatch(name) and not scanner.find(value)
         }
         self._environment = home.environment
+        self._scanner = scanner
         self._servers: list[Server] = []
+        self._toolsets: dict[str, Toolset] = {}
+        # A name is never given to another tool, or a call that was approved could run something else.
+        self._names: dict[tuple[str, str], str] = {}
 
-    async def open(self) -> Sequence[Tool]:
+    @property
+    def toolsets(self) -> list[Toolset]:
+        return [self._toolsets[name] for name in self._tables if name in self._toolsets]
+
+    async def open(self, on_change: Callable[[], None]) -> None:
         try:
             await in_thread(importlib.import_module, "turnkeeper.extensions.mcp.server")  # it takes a second
         except ImportError:
             log.warning("MCP servers are skipped, as their SDK is missing. Install Turnkeeper with the extra `mcp`.")
-            return ()
+            return
         from turnkeeper.extensions.mcp.server import Server
 
-        self._servers = [Server(*entry, self._inherited, self._environment) for entry in self._tables.items()]
-        tools: dict[str, Tool] = {}
-        for server, listing in zip(self._servers, await asyncio.gather(*map(_listing, self._servers)), strict=True):
-            for listed in listing:
-                name = portable_name(server.name, listed.name, taken=tools)
-                tools[name] = _tool(name, server, listed)
-        return list(tools.values())
+        def take(server: Server) -> None:
+            if server.listing:
+                self._toolsets[server.name] = self._toolset(server, server.listing)
+                on_change()
+
+        self._servers = [
+            Server(name, table, self._inherited, self._environment) for name, table in self._tables.items()
+        ]
+        await asyncio.gather(*(server.start() for server in self._servers))
+        for server in self._servers:  # in the order of the tables, so that no name depends on who answered first
+            take(server)
+            server.on_change = take
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self._servers))
+
+    def _toolset(self, server: "Server", listing: "Listing") -> Toolset:
+        if listing.nameless:
+            log.warning(
+                "%s lists %s with no name, which cannot be offered.", server.title, count(listing.nameless, "tool")
+            )
+        tools = tuple(_tool(self._name(server, one.name), server, one) for one in _wanted(server, listing))
+        instructions = self._scanner.mask_configured(clean(listing.instructions)).strip()
+        return Toolset(one_line(server.name), tools, instructions)
+
+    def _name(self, server: "Server", tool: str) -> str:
+        if (server.name, tool) not in self._names:
+            self._names[server.name, tool] = portable_name(server.name, tool, taken=self._names.values())
+        return self._names[server.name, tool]
 
 
 def _problem(table: McpSettings) -> str | None:
@@ -81,13 +112,9 @@ def _problem(table: McpSettings) -> str | None:
     return None
 
 
-async def _listing(server: "Server") -> "list[types.Tool]":
+def _wanted(server: "Server", listing: "Listing") -> "list[types.Tool]":
     """In an order of our own, so that the prompt is the same after every start."""
-    try:
-        listed = {tool.name: tool for tool in await server.tools()}
-    except ToolError as error:
-        log.warning("%s Its tools are not offered.", error)
-        return []
+    listed = {tool.name: tool for tool in listing.tools}
     wanted = listed.keys() if server.settings.tools is None else set(server.settings.tools)
     if unknown := sorted(wanted - listed.keys()):
         names = (one_line(", ".join(names), 1000) for names in (unknown, sorted(listed)))
@@ -98,9 +125,10 @@ async def _listing(server: "Server") -> "list[types.Tool]":
 def _tool(name: str, server: "Server", listed: "types.Tool") -> Tool:
     # An idempotent tool still writes, so it may neither run beside others nor go without approval.
     repeatable = server.settings.trust_hints and bool(listed.annotations and listed.annotations.read_only_hint)
+    parameters, own_names = portable_schema(listed.input_schema)
 
     def prepare(arguments: dict[str, Any], context: Context) -> Prepared:
-        return Prepared(functools.partial(server.call, listed.name, arguments, repeatable=repeatable))
+        sent = coerced({own_names.get(key, key): value for key, value in arguments.items()}, listed.input_schema)
+        return Prepared(functools.partial(server.call, listed.name, sent, repeatable=repeatable))
 
-    description = clean(listed.description or "").strip() or name
-    return Tool(name, description, portable_schema(listed.input_schema), prepare, repeatable)
+    return Tool(name, listed.description or name, parameters, prepare, repeatable)

@@ -1,0 +1,143 @@
+"""Tools whose schemas are left out of requests, because there are too many. The model searches for them instead.
+
+A found tool is called through one fixed dispatching tool, so a request's list of tools never changes and the prompt
+cache holds. Only the provider sees that dispatcher: a call is unwrapped as its reply arrives, and wrapped again in each
+request. The journal, the rules, policies and hooks see the real tool, and there is no state to lose in a restart.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from turnkeeper.core.messages import Assistant, Call, Message
+from turnkeeper.core.replies import Fault, Relay, Reply
+from turnkeeper.core.spelling import did_you_mean
+from turnkeeper.core.text import one_line
+from turnkeeper.models.protocol import Model, Request
+from turnkeeper.runtime.toolboxes import Toolset
+from turnkeeper.tools.arguments import parse, schema_of
+from turnkeeper.tools.protocol import Tool, ToolError
+from turnkeeper.tools.tool_search import declaration, tool_search
+
+_MOST_TOOLS = 128  # OpenAI and DeepSeek refuse a request with more
+_TOOLSETS_SHARE = 0.2  # of the context window, for the schemas of all toolsets together
+
+
+class _Dispatch(Struct, frozen=True):
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+class Offer(Struct, frozen=True):
+    """An agent's tools, and how its models get them."""
+
+    tools: Mapping[str, Tool]
+    schemas: tuple[bytes, ...]
+    models: tuple[Model, ...]
+
+
+def offer(tools: Mapping[str, Tool], toolsets: Sequence[Toolset], models: tuple[Model, ...], window: int) -> Offer:
+    schemas = {name: declaration(tool) for name, tool in tools.items()}
+    groups = {one.name: [tool.name for tool in one.tools if tools.get(tool.name) is tool] for one in toolsets}
+    deferred = _to_defer(tools, schemas, list(groups.values()), window)
+    if not deferred:
+        return Offer(tools, tuple(schemas.values()), models)
+    finder, dispatcher = _unused("tool_search", tools), _unused("tool_call", tools)
+    sources = [source for source, names in groups.items() if names and names[0] in deferred]
+    search = tool_search(finder, [tools[name] for name in tools if name in deferred], sources, dispatcher)
+    declared = [schema for name, schema in schemas.items() if name not in deferred]
+    declared += declaration(search), _dispatcher_schema(dispatcher, finder)
+    callable_tools = {**tools, finder: search}
+    wrapper = _Wrapper(dispatcher, finder, frozenset(callable_tools), frozenset(callable_tools.keys() - deferred))
+    return Offer(callable_tools, tuple(declared), tuple(_DispatchingModel(model, wrapper) for model in models))
+
+
+def _to_defer(
+    tools: Mapping[str, Tool], schemas: Mapping[str, bytes], groups: list[list[str]], window: int
+) -> set[str]:
+    """Whole toolsets, the largest first. If there are still too many tools, those that were added last."""
+
+    def tokens(names: list[str]) -> int:
+        return sum(len(schemas[name]) for name in names) // 4
+
+    def excess() -> int:
+        return len(tools) - len(deferred) + (2 if deferred else 0) - _MOST_TOOLS
+
+    deferred: set[str] = set()
+    size = sum(map(tokens, groups))
+    for names in sorted(groups, key=tokens, reverse=True):
+        if size > window * _TOOLSETS_SHARE or excess() > 0:
+            deferred.update(names)
+            size -= tokens(names)
+    for name in reversed(list(tools)):
+        if excess() > 0 and not tools[name].is_essential:
+            deferred.add(name)
+    return deferred
+
+
+def _unused(name: str, tools: Mapping[str, Tool]) -> str:
+    return _unused(f"{name}_", tools) if name in tools else name
+
+
+def _dispatcher_schema(name: str, finder: str) -> bytes:
+    description = f"Call a tool that {finder} found, by its name, with the arguments that its parameters describe."
+    return msgspec.json.encode({"name": name, "description": description, "parameters": schema_of(_Dispatch)})
+
+
+class _Wrapper(Struct, frozen=True):
+    """Translates between real calls and calls of the dispatcher."""
+
+    dispatcher: str
+    finder: str
+    known: frozenset[str]
+    declared: frozenset[str]
+
+    def unwrap(self, call: Call) -> Call:
+        """A deferred tool that the model calls by its own name is run too."""
+        if call.fault:
+            return call
+        real = call
+        if call.name == self.dispatcher:
+            try:
+                dispatch = parse(msgspec.json.decode(call.arguments), _Dispatch)
+            except ToolError as error:
+                return replace(call, fault=f"Error: {error}")
+            real = replace(call, name=dispatch.name, arguments=msgspec.json.encode(dispatch.arguments).decode())
+        if real.name in self.known:
+            return real
+        cure = did_you_mean(real.name, sorted(self.known), 0.8) or f"Find one with {self.finder}."
+        return replace(call, fault=f"Error: There is no tool named {one_line(real.name)}. {cure}")
+
+    def wrap(self, call: Call) -> Call:
+        if call.fault or call.name in self.declared:
+            return call
+        arguments = msgspec.json.encode({"name": call.name, "arguments": msgspec.Raw(call.arguments)})
+        return replace(call, name=self.dispatcher, arguments=arguments.decode())
+
+    def as_sent(self, message: Message) -> Message:
+        if isinstance(message, Assistant) and message.calls:
+            return replace(message, calls=tuple(map(self.wrap, message.calls)))
+        return message
+
+
+class _DispatchingModel:
+    def __init__(self, model: Model, wrapper: _Wrapper) -> None:
+        self._model, self._wrapper = model, wrapper
+
+    @property
+    def keys(self) -> int:
+        return self._model.keys
+
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | Fault | Relay:
+        messages = list(map(self._wrapper.as_sent, request.messages))
+        outcome = await self._model.reply(replace(request, messages=messages), on_text)
+        if not isinstance(outcome, Reply):
+            return outcome
+        calls = tuple(map(self._wrapper.unwrap, outcome.message.calls))
+        return replace(outcome, message=replace(outcome.message, calls=calls))
+
+    async def close(self) -> None:
+        await self._model.close()
