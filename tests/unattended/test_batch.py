@@ -4,7 +4,10 @@ import threading
 
 import pytest
 
+from tests.support.legacy import LEGACY
 from tests.support.provider import call, error, held, never, say
+from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.surfaces.batch.prompts import PromptFile
 
 PROMPTS = ["Café; and, more", 'Say "hi"\nagain']
 
@@ -33,7 +36,6 @@ CSV = 'id,prompt\n1,"Café; and, more"\n2,"Say ""hi""\nagain"\n'
         "\ufeff" + CSV.replace("\n", "\r\n"),
         CSV.replace("\n", "\r").rstrip(),
         CSV.encode("utf-16"),
-        CSV.encode("cp1252"),
         'sep=;\nOur prompts, for June;\n\n" PROMPT ";Id\n"Café; and, more";1\n;\n\n"Say ""hi""\nagain";2;\n',
         'id,prompt,\n1,"Café; and, more",a note\n2,"Say ""hi""\nagain",\n',
         'Prompt\tid\nCafé; and, more\t1\n"Say ""hi""\nagain"\n',
@@ -145,3 +147,54 @@ def test_the_output_may_be_standard_output(command):
     (command.workspace / "in.csv").write_text("prompt\nHello\n")
     done = command.outside("batch", "in.csv", "--output", "/dev/stdout")
     assert json.loads(done.stdout.splitlines()[0])["input"] == "Hello"
+
+
+def test_a_legacy_file_runs_only_once_its_encoding_is_named(command, provider):
+    content = "prompt\r\nКогда откроется мост?\r\n".encode("cp1251")
+    refused = batch(command, content)
+    assert (refused.returncode, provider.requests) == (2, []) and "--encoding" in refused.stderr
+    assert batch(command, content, "--encoding", "windows-1251").returncode == 0
+    assert [turn["input"] for turn in lines(command)] == ["Когда откроется мост?"]
+
+
+def test_a_message_on_standard_input_is_held_to_the_same(command, provider):
+    message = "橋はいつ開きますか".encode("shift_jis")
+    assert command("run", input=message).returncode == 2
+    command("chat", input=message + b"\n")
+    assert provider.requests == []
+    assert command("run", "--encoding", "shift_jis", input=message).returncode == 0
+    assert provider.requests[0].prompt.endswith("橋はいつ開きますか")
+
+
+def read(tmp_path, data, encoding=None):
+    (tmp_path / "in").write_bytes(data)
+    return [prompt.text for prompt in PromptFile(tmp_path / "in", encoding)]
+
+
+@pytest.mark.parametrize("form", ["prompt\n{}\n", "id;prompt\r\n1;{}\r\n", '\n{{"prompt": "{}"}}\n'])
+@pytest.mark.parametrize(("encoding", "text"), LEGACY.items())
+def test_no_encoding_is_guessed(tmp_path, form, encoding, text):
+    data = form.format(text).encode(encoding)
+    with pytest.raises(InvalidInputError, match=r"line 2: it is not UTF-8.*--encoding"):
+        read(tmp_path, data)
+    assert read(tmp_path, data, encoding) == [text]
+
+
+@pytest.mark.parametrize(("saved", "named"), [("utf-8-sig", "UTF8"), ("utf-16", "utf-16-le"), ("utf-16-be", "utf-16")])
+def test_a_unicode_encoding_may_be_named_too(tmp_path, saved, named):
+    assert read(tmp_path, CSV.encode(saved), named) == PROMPTS
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding", "problem"),
+    [
+        (b"prompt\nA", "klingon", "no encoding named"),
+        (b"prompt\nA", "base64", "no encoding named"),
+        (b"prompt\nA\n\x98", "cp1251", "line 3: it is not CP1251"),
+        (CSV.encode("utf-8-sig"), "cp1251", "byte order mark"),
+        (CSV.encode("utf-16")[:-1], None, "not UTF-16"),
+    ],
+)
+def test_an_encoding_that_does_not_fit_is_refused(tmp_path, data, encoding, problem):
+    with pytest.raises(InvalidInputError, match=problem):
+        read(tmp_path, data, encoding)

@@ -1,22 +1,23 @@
 """The prompts of a JSON Lines or CSV file, as people save them. It is read a line at a time."""
 
-import codecs
 import csv
 import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import clean
+from turnkeeper.surfaces.decoding import text_lines
 
 _DELIMITERS = ",;\t|"
 _MOST_LINES_ABOVE_THE_HEADER = 30
 _BAD_QUOTES = "its quotes do not close. Inside quotes, write a quote twice."
 _QUOTED = re.compile(r'"((?:[^"]++|"")*+)"\s*')
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_SUFFIXES = (".jsonl", ".ndjson")
 
 
 class Prompt(NamedTuple):
@@ -25,48 +26,25 @@ class Prompt(NamedTuple):
 
 
 class PromptFile:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self._path, self._encoding = path, encoding
         if not path.is_file():
             raise InvalidInputError(f"{path} is not a file. A batch is read more than once, so it cannot be a pipe.")
-        self.encoding = self._encoding()
 
     def __iter__(self) -> Iterator[Prompt]:
         """Raises InvalidInputError, which names the line."""
-        with self._open(self.encoding) as file:
-            try:
-                head = list(itertools.islice(file, _MOST_LINES_ABOVE_THE_HEADER))
-                first = next((line.strip() for line in head if line.strip()), "")
-                is_json = (
-                    first.startswith(("{", "[{")) or first == "[" or self._path.suffix.lower() in (".jsonl", ".ndjson")
-                )
-                lines = itertools.chain(head, file)
-                yield from self._json_lines(lines) if is_json else self._rows(head, lines)
-            except UnicodeError:
-                raise InvalidInputError(f"{self._path} is not whole {self.encoding} text. Save it as UTF-8.") from None
-
-    def _open(self, encoding: str, errors: str = "strict") -> TextIO:
-        return self._path.open(encoding=encoding, errors=errors)
+        with self._path.open("rb") as file:
+            if file.peek().startswith(_WORKBOOKS):
+                raise InvalidInputError(f"{self._path} is a workbook. Save its sheet as CSV.")
+            rest = text_lines(file, str(self._path), self._encoding)
+            head = list(itertools.islice(rest, _MOST_LINES_ABOVE_THE_HEADER))
+            first = next((line.strip() for line in head if line.strip()), "")
+            is_json = first.startswith(("{", "[{")) or first == "[" or self._path.suffix.lower() in _JSON_SUFFIXES
+            lines = itertools.chain(head, rest)
+            yield from self._json_lines(lines) if is_json else self._rows(head, lines)
 
     def _wrong(self, line: int, problem: str) -> InvalidInputError:
         return InvalidInputError(f"{self._path}, line {line}: {problem}")
-
-    def _encoding(self) -> str:
-        with self._path.open("rb") as file:
-            head = file.read(4)
-        if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            raise InvalidInputError(f"{self._path} is a workbook. Save its sheet as CSV.")
-        if (encoding := json.detect_encoding(head)) not in ("utf-8", "utf-8-sig"):
-            return encoding
-        bad_line, has_utf8 = 0, head.startswith(codecs.BOM_UTF8)
-        with self._open("utf-8", "surrogateescape") as file:
-            for number, line in enumerate(file, 1):
-                if not line.isascii():
-                    is_bad = _NOT_UTF8.search(line) is not None
-                    bad_line, has_utf8 = bad_line or number * is_bad, has_utf8 or not is_bad
-        if bad_line and has_utf8:
-            raise self._wrong(bad_line, "it is not UTF-8, as the rest is. Save the file as UTF-8.")
-        return "cp1252" if bad_line else "utf-8-sig"  # what Excel's plain "CSV" is in the West
 
     def _json_lines(self, lines: Iterable[str]) -> Iterator[Prompt]:
         for number, line in enumerate(lines, 1):

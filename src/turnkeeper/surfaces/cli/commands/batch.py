@@ -38,18 +38,17 @@ async def command(
     trajectories: Annotated[Path | None, typer.Option(metavar="FILE", help="Also each turn's messages.")] = None,
     concurrency: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Turns at once.")] = 4,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run again what did not complete.")] = False,
+    encoding: options.Encoding = None,
     max_steps: options.MaxSteps = None,
     model: options.Model = None,
     agent: options.Agent = None,
     as_json: options.Json = False,
 ) -> None:
-    prompts, choices = PromptFile(file), Choices(model=model, max_steps=max_steps, agent=agent)
+    prompts, choices = PromptFile(file, encoding), Choices(model=model, max_steps=max_steps, agent=agent)
     if not (total := sum(1 for _ in prompts)):  # a line that cannot be read shows before anything runs
         raise InvalidInputError(f"{file} has no prompts.")
     if trajectories and trajectories.resolve() == out.resolve():
         raise InvalidInputError("--output and --trajectories name the same file. Give each its own.")
-    if prompts.encoding == "cp1252":
-        output.tell(f"{file} is not UTF-8, so it is read as Windows-1252.")
     endings = Counter[Reason]()
     async with open_engine() as engine:
         foreground.warn_if_unsandboxed(engine, choices)

@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 
 from turnkeeper.core.entries import Choices
-from turnkeeper.core.errors import TurnkeeperError
+from turnkeeper.core.errors import InvalidInputError, TurnkeeperError
 from turnkeeper.core.turns import Turn
 from turnkeeper.host.threads import in_thread
 from turnkeeper.surfaces.cli import asking, foreground, options, output
@@ -51,9 +51,8 @@ async def _line_by_line(conversation: Conversation, signals: Signals) -> None:
         reading: asyncio.Future[bytes] = in_thread(lines.readline)
         if await signals.during(reading):
             return
-        line = reading.result().decode("utf-8-sig", "replace") if reading.result() else "/quit"
         try:
-            response = await conversation.hear(line)
+            response = await conversation.hear(_decoded(reading.result()) if reading.result() else "/quit")
         except TurnkeeperError as error:
             output.tell(str(error))
             continue
@@ -64,3 +63,10 @@ async def _line_by_line(conversation: Conversation, signals: Signals) -> None:
             foreground.report(turn)
         elif response:
             output.say(response)
+
+
+def _decoded(line: bytes) -> str:
+    try:
+        return line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidInputError("That line is not UTF-8, so it was not sent. Convert the input with iconv.") from None

@@ -1,7 +1,6 @@
 """`turnkeeper run`."""
 
 import io
-import json
 import os
 import sys
 from typing import Annotated
@@ -14,6 +13,7 @@ from turnkeeper.store.submission import Submission
 from turnkeeper.surfaces.cli import asking, foreground, options, output
 from turnkeeper.surfaces.cli.opening import open_engine
 from turnkeeper.surfaces.cli.signals import Signals
+from turnkeeper.surfaces.decoding import text_lines
 
 
 def command(
@@ -23,16 +23,18 @@ def command(
     max_steps: options.MaxSteps = None,
     model: options.Model = None,
     agent: options.Agent = None,
+    encoding: options.Encoding = None,
 ) -> None:
     if prompt is None and os.isatty(0):
         raise InvalidInputError('There is no message. Write `turnkeeper run "MESSAGE"`, or use `turnkeeper chat`.')
-    text = _standard_input() if prompt is None or prompt == "-" else prompt
+    if encoding is not None and prompt not in (None, "-"):
+        raise InvalidInputError("--encoding is for a message on standard input. Leave it out, or pipe the message in.")
+    text = _standard_input(encoding) if prompt is None or prompt == "-" else prompt
     _run(text, session, Choices(model=model, max_steps=max_steps, agent=agent), as_json)
 
 
-def _standard_input() -> str:
-    data = sys.stdin.buffer.read()
-    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read().rstrip()
+def _standard_input(encoding: str | None) -> str:
+    return "".join(text_lines(io.BytesIO(sys.stdin.buffer.read()), "Standard input", encoding)).rstrip()
 
 
 @options.blocking
