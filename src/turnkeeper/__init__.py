@@ -11,7 +11,19 @@ from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.events import Event
 from turnkeeper.surfaces.library import Agent, Runtime
 from turnkeeper.tools.functions import tool
+from turnkeeper.tools.protocol import OutcomeUnknownError, ToolError
 
-__all__ = ["Agent", "Event", "Reason", "Runtime", "Status", "Turn", "TurnkeeperError", "tool"]
+__all__ = [
+    "Agent",
+    "Event",
+    "OutcomeUnknownError",
+    "Reason",
+    "Runtime",
+    "Status",
+    "ToolError",
+    "Turn",
+    "TurnkeeperError",
+    "tool",
+]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

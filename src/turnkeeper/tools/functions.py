@@ -16,6 +16,7 @@ from turnkeeper.core.errors import ConfigError
 from turnkeeper.host.threads import as_exception, in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
+from turnkeeper.tools.outcomes import unknown_if_cut_off
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool
 
 P = ParamSpec("P")
@@ -49,7 +50,7 @@ class FunctionTool(Generic[P, R]):
         seconds = self._timeout or settings.timeout_seconds
 
         def prepare(arguments: Struct, context: Context) -> Prepared:
-            return Prepared(lambda: within(seconds, self._run(arguments)))
+            return Prepared(lambda: within(seconds, unknown_if_cut_off(self._run(arguments))))
 
         return define(self._name, self._description, self._shape, prepare, repeatable=self._repeatable)
 

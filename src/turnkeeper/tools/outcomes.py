@@ -1,0 +1,79 @@
+"""Whether an exception from other people's code leaves the effect of a call unknown.
+
+Exceptions are told apart by the names of their classes, so that no client library has to be imported.
+"""
+
+import re
+from collections.abc import Awaitable, Iterator
+from typing import TypeVar
+
+from turnkeeper.tools.protocol import OutcomeUnknownError, ToolError
+
+T = TypeVar("T")
+
+# A library's word that no connection was made, whatever it met on the way.
+_NOT_CONNECTED = re.compile(
+    r"ConnectError|ConnectTimeout(Error)?|ConnectionTimeoutError|ClientConnectorError|ProxyError|PoolTimeout"
+    r"|EndpointConnectionError|ServerSelectionTimeoutError|SMTPConnectError"
+)
+# The system's word for the same.
+_REFUSED = re.compile(r"ConnectionRefusedError|gaierror|SSLCertVerificationError")
+_REFUSED_TEXT = re.compile(r"\brefused\b|unreachable|no route to host", re.IGNORECASE)
+# These come only once a connection has been made.
+_CUT_OFF = re.compile(
+    r"(Read|Write|Socket)Timeout(Error)?|\w*Disconnected(Error)?|ConnectionClosed(Error)?|ConnectionDoesNotExistError"
+    r"|IncompleteRead(Error)?|ChunkedEncodingError|ClientPayloadError|RemoteProtocolError"
+    r"|TimeoutExpired|DeadlineExceeded"
+)
+# Database drivers and gRPC have one class for many faults.
+_CUT_OFF_TEXT = re.compile(r"server closed the connection|lost connection to|DEADLINE_EXCEEDED", re.IGNORECASE)
+# These also come while connecting.
+_INTERRUPTED = re.compile(r"TimeoutError|Connection(Reset|Aborted)Error|BrokenPipeError|SSLEOFError")
+# Libraries wrap any of the above in these.
+_VAGUE = re.compile(r"\w*(ConnectionError|Timeout|TimeoutError|TimeoutException|TimedOut|NetworkError)")
+_GATEWAY_TIMEOUT = 504
+
+
+async def unknown_if_cut_off(work: Awaitable[T]) -> T:
+    """Raises OutcomeUnknownError in place of a timeout or a lost connection. A ToolError is its author's verdict."""
+    try:
+        return await work
+    except ToolError:
+        raise
+    except Exception as error:
+        if _was_cut_off(list(_chain(error, set()))):
+            raise OutcomeUnknownError(f"{type(error).__name__}: {error}".removesuffix(": ")) from error
+        raise
+
+
+def _was_cut_off(errors: list[BaseException]) -> bool:
+    def has_class(names: re.Pattern[str]) -> bool:
+        return any(names.fullmatch(kind.__name__) for error in errors for kind in type(error).__mro__)
+
+    def has_text(words: re.Pattern[str]) -> bool:
+        return any(words.search(str(error)) for error in errors)
+
+    # This comes first because a refused retry says nothing of the attempt before it.
+    if has_class(_CUT_OFF) or has_text(_CUT_OFF_TEXT) or any(map(_says_unknown, errors)):
+        return True
+    if has_class(_NOT_CONNECTED):
+        return False
+    return has_class(_INTERRUPTED) or (has_class(_VAGUE) and not has_class(_REFUSED) and not has_text(_REFUSED_TEXT))
+
+
+def _says_unknown(error: BaseException) -> bool:
+    """The author's own verdict under a wrapper, or that of a proxy which gave up waiting."""
+    holders = (error, vars(error).get("response"))
+    statuses = (getattr(holder, name, None) for holder in holders for name in ("status", "status_code"))
+    return isinstance(error, OutcomeUnknownError) or _GATEWAY_TIMEOUT in statuses
+
+
+def _chain(error: object, seen: set[int]) -> Iterator[BaseException]:
+    """The error and all that led to it. `from None` hides a timeout from a traceback, but does not undo it."""
+    if not isinstance(error, BaseException) or id(error) in seen:
+        return
+    seen.add(id(error))
+    yield error
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    for inner in (error.__cause__, error.__context__, *error.args, *members):
+        yield from _chain(inner, seen)
