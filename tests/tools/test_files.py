@@ -103,8 +103,8 @@ async def test_what_is_not_text_is_refused(bench, path, complaint):
 
 async def test_bytes_that_are_not_utf8_survive(bench):
     path = bench.file("a", b"caf\xe9 = 1\r\nna\xef\xbfve = 2\n")
-    shown = await bench.text("read_file", path="a")
-    assert shown == "caf\ufffd = 1\nna\ufffd\ufffdve = 2\n"
+    note, _, shown = (await bench.text("read_file", path="a")).partition("\n")
+    assert "not valid UTF-8" in note and shown == "caf\ufffd = 1\nna\ufffd\ufffdve = 2\n"
     await bench.call("patch", path="a", old_string=shown, new_string=shown.replace("1", "3"))
     with pytest.raises(ToolError, match="not UTF-8"):
         await bench.call("write_file", path="a", content=shown)
@@ -124,8 +124,8 @@ async def test_bytes_that_are_not_utf8_survive(bench):
 def test_a_patch_is_a_replace_on_the_text_as_shown(text, old, new):
     text += old
     if old != new:
-        data, _ = Document.parse(text.encode()).patched(old, new, everywhere=True)
-        assert data.decode().replace("\r\n", "\n") == text.replace("\r\n", "\n").replace(old, new)
+        patched, _ = Document.parse(text.encode()).patched(old, new, everywhere=True)
+        assert patched.encoded().decode().replace("\r\n", "\n") == text.replace("\r\n", "\n").replace(old, new)
 
 
 @pytest.mark.parametrize(

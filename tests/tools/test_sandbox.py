@@ -82,4 +82,4 @@ async def test_the_network_follows_the_setting(make_bench, network):
     with socket.create_server(("127.0.0.1", 0)) as server:
         command = f"exec 3<>/dev/tcp/127.0.0.1/{server.getsockname()[1]}"
         output = await make_bench(sandbox="required", network=network).call("terminal", command=command)
-    assert output.verified == network
+    assert output.failed != network

@@ -37,10 +37,10 @@ async def holder(bench):
     return has_died
 
 
-async def test_success_is_verified_and_text_is_kept(bench):
+async def test_both_streams_are_kept_as_text(bench):
     output = await bench.call("terminal", command='echo "$GREETING 世界"; echo warned >&2')
     assert output.text == '{"output":"hello 世界\\nwarned\\n","exit_code":0}'
-    assert (output.failed, output.verified) == (False, True)
+    assert not output.failed
 
 
 @pytest.mark.parametrize(("command", "code"), [("exit 3", 3), ("no-such-program", 127), ("-x", 127)])
@@ -168,7 +168,7 @@ async def test_background_commands_are_bounded(make_bench):
 
 
 async def test_a_background_command_verifies_only_in_the_wait_that_sees_it_succeed(bench):
-    job = await start(bench, "cat held")
+    job = await start(bench, "sh held")
     waited, _ = await asyncio.gather(
         bench.call("process", action="wait", session_id=job),
         asyncio.to_thread((bench.workspace / "held").write_text, ""),

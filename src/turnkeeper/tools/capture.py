@@ -19,12 +19,12 @@ class Ends:
 
     def __init__(self) -> None:
         self._head = self._tail = ""
-        self._length = 0
+        self.length = 0
 
     def add(self, text: str) -> None:
         self._head += text[: OUTPUT_CAP - len(self._head)]
         self._tail = (self._tail + text)[-OUTPUT_CAP:]
-        self._length += len(text)
+        self.length += len(text)
 
     @property
     def is_in_a_word(self) -> bool:
@@ -32,10 +32,10 @@ class Ends:
 
     def render(self, limit: int) -> str:
         """About `limit` characters, at most OUTPUT_CAP."""
-        if self._length <= limit:
+        if self.length <= limit:
             return clean(self._head)
         half = limit // 2
-        gap = f"\n[… {self._length - 2 * half:,} characters left out …]\n"
+        gap = f"\n[… {self.length - 2 * half:,} characters left out …]\n"
         return clean(self._head[:half] + gap + self._tail[len(self._tail) - half :])
 
 

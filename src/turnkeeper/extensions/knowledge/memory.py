@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -16,7 +17,9 @@ from turnkeeper.host.threads import in_thread
 from turnkeeper.runtime.assembly import Kit
 from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.tools.arguments import define
+from turnkeeper.tools.paging import room_in, whole_items
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.showing import diff, located
 
 log = logging.getLogger(__name__)
 
@@ -57,39 +60,60 @@ class Memory:
 
     def tool(self) -> Tool:
         def prepare(call: Remember, context: Context) -> Prepared:
-            return Prepared(lambda: in_thread(self._change, call))
+            cap = context.output_cap
+            return Prepared(lambda: in_thread(self._change, call, cap), show=lambda: self._show(call, cap))
 
         description = "Keep a short, lasting fact for later sessions: about the user, or about the work."
         return define("memory", description, Remember, prepare)
 
-    def _change(self, call: Remember) -> Output:
+    def _change(self, call: Remember, cap: int) -> Output:
+        with self._shelf.changing(self._folder):
+            _, after = self._planned(call, cap)
+            self._shelf.write(self._folder, self._files[call.target], _joined(after))
+        return Output(f"Saved. It has {count(len(after), 'entry', 'entries')}, and new sessions will be told them.")
+
+    def _show(self, call: Remember, cap: int) -> str:
+        """The whole entry that goes, of which `old_text` is only a part. The others do not bear on the change."""
+        before, after = self._planned(call, cap)
+        file = str(self._files[call.target])
+        gone, new = [one for one in before if one not in after], [one for one in after if one not in before]
+        lines, _ = diff(_joined(gone) if gone else "", _joined(new) if new else "")
+        return f"# Changes the entries of {located(file, os.path.realpath(file), '/')}\n{lines}"
+
+    def _planned(self, call: Remember, cap: int) -> tuple[list[str], list[str]]:
+        """The entries before and after."""
         content, file = call.content.strip(), self._files[call.target]
         if call.action != "remove" and (not content or _SEPARATOR.search(content)):
             raise ToolError("Give the entry as content, without a line that holds only §.")
         if self._scanner.find(content):
             raise ToolError("That holds a secret, and memory is a plain file. Note where the secret is kept instead.")
-        with self._shelf.changing(self._folder):
-            before = [entry.strip() for entry in _SEPARATOR.split(self._shelf.read(file)) if entry.strip()]
-            after = list(dict.fromkeys(_changed(before, call, content)))
-            if sum(map(len, after)) > max(_MOST_CHARACTERS, sum(map(len, before))):
-                raise ToolError(f"It is full. Merge or remove entries first:\n{_listed(before)}")
-            self._shelf.write(self._folder, file, "\n§\n".join(after) + "\n")
-        return Output(f"Saved. It has {count(len(after), 'entry', 'entries')}, and new sessions will be told them.")
+        before = [entry.strip() for entry in _SEPARATOR.split(self._shelf.read(file)) if entry.strip()]
+        after = list(dict.fromkeys(_changed(before, call, content, cap)))
+        if sum(map(len, after)) > max(_MOST_CHARACTERS, sum(map(len, before))):
+            raise ToolError(f"It is full. Merge or remove entries first:\n{_listed(before, cap)}")
+        return before, after
 
 
-def _changed(entries: list[str], call: Remember, content: str) -> list[str]:
+def _changed(entries: list[str], call: Remember, content: str, cap: int) -> list[str]:
     if call.action == "add":
         return [*entries, content]
     part = call.old_text.strip()
     found = {part} if part in entries else {entry for entry in entries if part and part in entry}
     if len(found) != 1:
-        raise ToolError(f"old_text must be part of exactly one entry, and is part of {len(found)}:\n{_listed(entries)}")
+        problem = f"old_text must be part of exactly one entry, and is part of {len(found)}"
+        raise ToolError(f"{problem}:\n{_listed(entries, cap)}")
     kept = call.action == "replace"
     return [content if entry in found else entry for entry in entries if kept or entry not in found]
 
 
-def _listed(entries: list[str]) -> str:
-    return "\n".join(f"- {one_line(entry, 300)}" for entry in entries) or "(none)"
+def _joined(entries: list[str]) -> str:
+    return "\n§\n".join(entries) + "\n"
+
+
+def _listed(entries: list[str], cap: int) -> str:
+    """Entries are shortened before any is left out."""
+    length = min(max(room_in(cap) // (len(entries) or 1) - 8, 40), 300)
+    return whole_items([f"- {one_line(entry, length)}" for entry in entries], cap, "entries", "\n") or "(none)"
 
 
 @functools.lru_cache(maxsize=64)

@@ -10,9 +10,11 @@ from turnkeeper.store import views
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db, Store
 from turnkeeper.tools.arguments import define
+from turnkeeper.tools.paging import whole_items
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 
-_MOST_TURNS, _MOST_WORDS, _EXCERPT = 20, 12, 600
+_MOST_TURNS, _MOST_WORDS = 20, 12
+_SHORTEST_EXCERPT, _EXCERPT = 120, 600
 
 
 class Search(Struct, frozen=True):
@@ -28,7 +30,10 @@ def session_search(store: Store) -> Tool:
 
         async def run() -> Output:
             turns = await store.read(_found, context, words, min(max(call.limit, 1), _MOST_TURNS))
-            return Output("\n\n".join(_shown(turn, words) for turn in turns) or "Nothing was found.")
+            # Each turn has two excerpts. They shrink before any turn is left out.
+            length = min(max(context.output_cap // (3 * len(turns) or 1), _SHORTEST_EXCERPT), _EXCERPT)
+            found = [_shown(turn, words, length) for turn in turns]
+            return Output(whole_items(found, context.output_cap, "turns") or "Nothing was found.")
 
         return Prepared(run)
 
@@ -52,11 +57,11 @@ def _within_reach(context: Context, words: tuple[str, ...]) -> TurnFilter:
     return TurnFilter(context.session, words=words)
 
 
-def _shown(turn: Turn, words: tuple[str, ...]) -> str:
+def _shown(turn: Turn, words: tuple[str, ...], length: int) -> str:
     def excerpt(text: str) -> str:
         found = re.search("|".join(words), text, re.IGNORECASE)
-        start = max(found.start() - _EXCERPT // 3, 0) if found else 0
-        return ("…" if start else "") + one_line(text[start:], _EXCERPT)
+        start = max(found.start() - length // 3, 0) if found else 0
+        return ("…" if start else "") + one_line(text[start:], length)
 
     answer = excerpt(turn.answer.text) if turn.answer else f"(none: {turn.reason})"
     return f"[{turn.created_at[:16]} UTC, session {turn.session}]\nUser: {excerpt(turn.input)}\nAnswer: {answer}"

@@ -14,23 +14,32 @@ from turnkeeper.extensions.web.leaks import refuse_secrets
 from turnkeeper.host.threads import in_thread
 from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.tools.arguments import define
-from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.paging import check_offset, page_of, room_in
+from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 
 if TYPE_CHECKING:
     from turnkeeper.extensions.web.download import Download
 
+_NOTE_BYTES, _LEAST_SHARE = 80, 200
 _ACCEPT = "text/html,application/xhtml+xml,text/*;q=0.9,*/*;q=0.8"
 
 
 class Extract(Struct, frozen=True):
     urls: Annotated[list[str], Meta(min_length=1, max_length=10)]
+    offset: Annotated[int, Meta(ge=0, description="To read on")] = 0
+
+
+class _Page(Struct, frozen=True):
+    heading: str
+    text: str = ""  # empty if it could not be read
 
 
 def web_extract(home: Home, scanner: Scanner) -> Tool:
     def prepare(call: Extract, context: Context) -> Prepared:
         for url in call.urls:
             refuse_secrets(url, "A URL", scanner)
-        return Prepared(functools.partial(_extract, home, list(dict.fromkeys(map(_completed, call.urls)))))
+        urls = list(dict.fromkeys(map(_completed, call.urls)))
+        return Prepared(functools.partial(_extract, home, urls, call.offset, context.output_cap))
 
     description = "Read web pages as Markdown, or text and JSON as they are. Fewer URLs get more of each."
     return define("web_extract", description, Extract, prepare, repeatable=True)
@@ -41,13 +50,21 @@ def _completed(url: str) -> str:
     return url if re.match(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d)", url) else f"https://{url.removeprefix('//')}"
 
 
-async def _extract(home: Home, urls: list[str]) -> Output:
-    pages = await asyncio.gather(*(_page(home, url) for url in urls))
-    share = _share([len(page.text.encode()) for page in pages], OUTPUT_CAP - 100 * len(pages))
-    return Output("\n\n".join(_shortened(page.text, share) for page in pages), all(page.failed for page in pages))
+async def _extract(home: Home, urls: list[str], offset: int, cap: int) -> Output:
+    """Pages that would get next to no room are not fetched."""
+    room, most = room_in(cap), 1
+    while most < len(urls) and sum(min(len(url), 500) + _NOTE_BYTES + _LEAST_SHARE for url in urls[: most + 1]) <= room:
+        most += 1
+    pages = await asyncio.gather(*(_page(home, url, offset) for url in urls[:most]))
+    room -= sum(len(page.heading.encode()) + _NOTE_BYTES for page in pages)
+    share = max(_share([len(page.text[offset:].encode()) for page in pages], room), _LEAST_SHARE // 2)
+    parts = [f"{page.heading}\n\n{page_of(page.text, offset, share)}" if page.text else page.heading for page in pages]
+    if most < len(urls):
+        parts.append(f"[Only the first {most} of the {len(urls)} URLs were read. Ask for the others in another call.]")
+    return Output("\n\n".join(parts), failed=not any(page.text for page in pages))
 
 
-async def _page(home: Home, url: str) -> Output:
+async def _page(home: Home, url: str, offset: int) -> _Page:
     from turnkeeper.extensions.web.download import Reach, download
 
     settings, heading = home.settings.web, f"URL: {one_line(url, 500)}"
@@ -58,15 +75,16 @@ async def _page(home: Home, url: str) -> Output:
             if page.status >= 300:
                 raise ToolError(f"The server answered with HTTP {page.status}.")
             text = await in_thread(_text_of, page)
+        check_offset(text, offset)
     except TimeoutError:
-        return Output(f"{heading}\nError: It was not read within {settings.timeout_seconds:g} seconds.", failed=True)
+        return _Page(f"{heading}\nError: It was not read within {settings.timeout_seconds:g} seconds.")
     except ToolError as error:
-        return Output(f"{heading}\nError: {error}", failed=True)
+        return _Page(f"{heading}\nError: {error}")
     if page.url.rstrip("/") != url.rstrip("/"):
         heading += f"\nRead from: {one_line(page.url, 500)}"
     if not page.is_whole:
         heading, text = f"{heading}\nOnly its first {settings.max_bytes:,} bytes were read.", f"{text}…"
-    return Output(f"{heading}\n\n{text}")
+    return _Page(heading, text)
 
 
 def _text_of(page: "Download") -> str:
@@ -82,8 +100,3 @@ def _share(sizes: list[int], room: int) -> int:
             return share
         room -= size
     return max(sizes)
-
-
-def _shortened(text: str, most_bytes: int) -> str:
-    kept = text.encode()[:most_bytes].decode(errors="ignore")
-    return text if kept == text else f"{kept}\n[… {len(text) - len(kept):,} characters left out …]\n"

@@ -1,61 +1,74 @@
 """Edits to a file's text as `read_file` showed it, carried back to the bytes on disk."""
 
+import codecs
 import re
 from bisect import bisect_left
 from os.path import commonprefix
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnkeeper.core.text import clean
-from turnkeeper.tools.files.encoding import sniff
+from turnkeeper.tools.files.encoding import is_misread, is_shifted
+from turnkeeper.tools.files.legacy import spelling_of
 from turnkeeper.tools.protocol import ToolError
 
-_BAD_BYTE = re.compile("[\udc80-\udcff]")
-_WOULD_LOSE = (
-    "The file has bytes that are not UTF-8, shown as \ufffd, and this would overwrite them with that mark. "
-    "Use patch on the text between them."
-)
-_WOULD_MIX = (
-    "The file is not UTF-8, and new text beyond ASCII would mix two encodings in it. "
-    "Keep to ASCII, or edit it in the terminal, in its own encoding."
-)
+_NAME_IT = "Nothing was changed. Find its encoding with read_file, and pass that as encoding; or use the terminal."
+_WOULD_LOSE = f"The file is not UTF-8, and this would overwrite its text with the mark \ufffd. {_NAME_IT}"
+_WOULD_MIX = f"The file is not UTF-8, and new text beyond ASCII would mix two encodings in it. {_NAME_IT}"
+_WOULD_CONVERT = f"The file is not UTF-8, and this would change its encoding. {_NAME_IT}"
+_WOULD_SPLIT = f"The file is not UTF-8, and this edit may cut one of its characters in two. {_NAME_IT}"
+_LOWEST_SECOND_BYTE = "0"  # in GB18030. In Shift-JIS, GBK and Big5 it is "@"
 
 
 class Document(Struct, frozen=True):
     mark: bytes
     codec: str
-    text: str  # exact: its own line endings, and a lone surrogate for each byte that is not UTF-8
+    text: str  # exact: its own line endings, and in UTF-8 a lone surrogate for each bad byte
 
     @staticmethod
-    def parse(data: bytes) -> "Document | None":
-        """None unless it is text that encodes back to the same bytes."""
-        if (spelling := sniff(data)) is None:
+    def parse(data: bytes, encoding: str = "", *, is_whole: bool = True) -> "Document | None":
+        """None if it is binary or damaged. Raises ToolError if it is not in the `encoding` that a call names."""
+        if (spelling := spelling_of(data, encoding)) is None:
             return None
         mark, codec = spelling
+        is_legacy = not codec.startswith("utf-")
+        if is_legacy and not data.isascii() and not is_misread(_decoded(data, "utf-8", is_whole)):
+            raise ToolError(f"The file is UTF-8, not {codec}. Leave encoding out; to convert it, use iconv.")
         try:
-            return Document(mark, codec, data[len(mark) :].decode(codec, _errors(codec)))
-        except UnicodeDecodeError:
+            return Document(mark, codec, _decoded(data[len(mark) :], codec, is_whole))
+        except UnicodeError:
+            if encoding:
+                raise ToolError(f"The file is not valid {codec}. {_NAME_IT}") from None
             return None
 
-    def rewritten(self, content: str) -> bytes:
+    @property
+    def plain(self) -> str:
+        """As `read_file` shows it."""
+        return _plain(clean(self.text))
+
+    def rewritten(self, content: str) -> "Document":
         """`content`, saved the way this file is."""
-        if "\ufffd" in content and _BAD_BYTE.search(self.text):
-            raise ToolError(_WOULD_LOSE)
+        if not content.isascii() and self._is_unknown():
+            raise ToolError(_WOULD_LOSE if "\ufffd" in content else _WOULD_CONVERT)
         if self.mark:
             content = content.removeprefix("\ufeff")
-        return self._encode(content if "\r" in content else content.replace("\n", self._newline()))
+        return replace(self, text=content if "\r" in content else content.replace("\n", self.newline()))
 
-    def patched(self, old: str, new: str, *, everywhere: bool) -> tuple[bytes, int]:
-        """The new bytes, and the number of matches."""
+    def patched(self, old: str, new: str, *, everywhere: bool) -> "tuple[Document, int]":
+        """The new text, and the number of matches."""
         old, new = _plain(old), _plain(new)
         if old == new:
             raise ToolError("old_string and new_string are the same, so nothing would change.")
-        starts = _matches(_plain(clean(self.text)), old, everywhere)
+        is_unknown = self._is_unknown()
+        if is_unknown and (is_shifted(self.text) or (not old.isascii() and old not in self.plain)):
+            raise ToolError(f"The file is not UTF-8, so old_string cannot be matched. {_NAME_IT}")
+        starts = _matches(self.plain, old, everywhere)
         # What both strings share stays as it is on disk, with whatever bytes and line endings it has.
         before = _shared_start(old, new)
         after = _shared_start(old[before:][::-1], new[before:][::-1])
-        middle = new[before : len(new) - after].replace("\n", self._newline())
-        if not middle.isascii() and _BAD_BYTE.search(self.text) and _BAD_BYTE.sub("", self.text).isascii():
+        middle = new[before : len(new) - after].replace("\n", self.newline())
+        if is_unknown and not middle.isascii():
             raise ToolError(_WOULD_LOSE if "\ufffd" in middle else _WOULD_MIX)
         # Each CRLF is one character in what the model saw and two here.
         pairs = [found.start() - index for index, found in enumerate(re.finditer("\r\n", self.text))]
@@ -63,19 +76,37 @@ class Document(Struct, frozen=True):
         done = 0
         for start in starts:
             low, high = (at + bisect_left(pairs, at) for at in (start + before, start + len(old) - after))
-            if "\ufffd" in middle and _BAD_BYTE.search(self.text, low, high):
-                raise ToolError(_WOULD_LOSE)
+            if is_unknown and self._may_split(low, high):
+                raise ToolError(_WOULD_SPLIT)
             pieces += self.text[done:low], middle
             done = high
-        return self._encode("".join(pieces) + self.text[done:]), len(starts)
+        return replace(self, text="".join(pieces) + self.text[done:]), len(starts)
 
-    def _newline(self) -> str:
+    def encoded(self) -> bytes:
+        try:
+            return self.mark + self.text.encode(self.codec, _errors(self.codec))
+        except UnicodeEncodeError as error:
+            lacking = error.object[error.start]
+            raise ToolError(f"{self.codec} has no {lacking!r} (U+{ord(lacking):04X}). Nothing was changed.") from None
+
+    def _is_unknown(self) -> bool:
+        """Whether it is in an encoding that nobody has named. Only its ASCII can then be edited."""
+        return self.codec == "utf-8" and is_misread(self.text)
+
+    def _may_split(self, low: int, high: int) -> bool:
+        """The second byte of a character can look like ASCII: in Shift-JIS, that of 表 is a backslash."""
+        follows_a_lead = not self.text[max(low - 1, 0) : low].isascii()
+        return not self.text[low:high].isascii() or (follows_a_lead and self.text[low : low + 1] >= _LOWEST_SECOND_BYTE)
+
+    def newline(self) -> str:
         pairs = self.text.count("\r\n")
         counts = {"\n": self.text.count("\n") - pairs, "\r\n": pairs, "\r": self.text.count("\r") - pairs}
         return max(counts, key=counts.__getitem__)
 
-    def _encode(self, text: str) -> bytes:
-        return self.mark + text.encode(self.codec, _errors(self.codec))
+
+def _decoded(data: bytes, codec: str, is_whole: bool) -> str:
+    """The start of a file may end within a character."""
+    return codecs.getincrementaldecoder(codec)(_errors(codec)).decode(data, final=is_whole)
 
 
 def _errors(codec: str) -> str:

@@ -4,7 +4,7 @@ import io
 import os
 import time
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -13,11 +13,13 @@ from turnkeeper.host.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import Place
-from turnkeeper.tools.files.encoding import SNIFF_BYTES, sniff
+from turnkeeper.tools.files.encoding import SNIFF_BYTES, is_misread
+from turnkeeper.tools.files.legacy import NOTE_BYTES, Encoding, misread_note, spelling_of
 from turnkeeper.tools.home import GuardedHome
+from turnkeeper.tools.paging import room_in, start_of
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
 
-_PAGE_BYTES = OUTPUT_CAP - 500  # leaves room for the note
+_PIECE = OUTPUT_CAP + 1  # characters of a line at a time: more than any page holds
 _SMALL = 32_768  # up to here, reading costs less than the hop to a thread
 
 
@@ -25,22 +27,31 @@ class Read(Struct, frozen=True):
     path: str
     offset: Annotated[int, Meta(ge=0, description="First line, from 1")] = 1
     limit: Annotated[int, Meta(ge=1, description="Most lines")] = 500
+    column: Annotated[int, Meta(ge=0, description="To go on in a line that was cut")] = 1
+    encoding: Encoding = ""
+
+
+class _Page(NamedTuple):
+    text: str  # with a lone surrogate for each bad byte
+    codec: str
 
 
 def read_file(home: GuardedHome, seconds: float) -> Tool:
     def prepare(call: Read, context: Context) -> Prepared:
         path = home.resolve(call.path, context.workspace)
 
-        def read_large() -> Output:
+        def read_large() -> _Page:
             with Place(path, call.path, home) as place:
                 place.status()
-                return _read(place, call, seconds)
+                return _read(place, call, context.output_cap, seconds)
 
         async def run() -> Output:
             with Place(path, call.path, home) as place:
-                if 0 < place.status().st_size <= _SMALL:  # a file of /proc says 0, and can be any size
-                    return _read(place, call, seconds)
-            return await within(seconds, in_thread(read_large))
+                is_small = 0 < place.status().st_size <= _SMALL  # a file of /proc says 0, and can be any size
+                page = _read(place, call, context.output_cap, seconds) if is_small else None
+            text, codec = page or await within(seconds, in_thread(read_large))
+            # `clean` gives one U+FFFD for each bad byte, which is how `patch` sees them.
+            return Output((await in_thread(misread_note, text, codec) if is_misread(text) else "") + clean(text))
 
         return Prepared(run)
 
@@ -48,52 +59,61 @@ def read_file(home: GuardedHome, seconds: float) -> Tool:
     return define("read_file", description, Read, prepare, repeatable=True)
 
 
-def _read(place: Place, call: Read, seconds: float) -> Output:
+def _read(place: Place, call: Read, cap: int, seconds: float) -> _Page:
     descriptor = place.open()
     with io.BufferedReader(io.FileIO(descriptor), SNIFF_BYTES) as file:
-        spelling = sniff(file.peek())
+        spelling = spelling_of(file.peek(), call.encoding)
         if spelling is None:
             size = os.fstat(descriptor).st_size
             raise ToolError(f"{call.path} is a binary file of {size:,} bytes. Inspect it with a terminal command.")
         mark, codec = spelling
         file.read(len(mark))
-        # One U+FFFD for each bad byte, which is how `patch` sees them.
-        text = io.TextIOWrapper(file, codec, "surrogateescape" if codec == "utf-8" else "replace")
-        return Output(_page(_lines(text, call, time.monotonic() + seconds), call))
+        text = io.TextIOWrapper(file, codec, "replace" if codec.startswith(("utf-16", "utf-32")) else "surrogateescape")
+        try:
+            return _Page(_page(_lines(text, call, time.monotonic() + seconds), call, room_in(cap)), codec)
+        except UnicodeError:
+            raise ToolError(f"{call.path} is not valid {codec}. Try another encoding, or none.") from None
 
 
 def _lines(text: io.TextIOWrapper, call: Read, deadline: float) -> Iterator[str]:
-    """From the offset on. A line longer than a page comes in pieces, so it is never in memory whole."""
+    """From the offset and the column on. A line longer than a page comes in pieces, so it is never in memory whole."""
     number, piece = 1, "\n"
     while number < call.offset:
-        last, piece = piece, text.readline(_PAGE_BYTES)
+        last, piece = piece, text.readline(_PIECE)
         if not piece:
             raise _past_the_end(call, number - last.endswith("\n"))
         if time.monotonic() > deadline:  # ends a thread that was abandoned
             raise ToolError(f"Timed out before line {call.offset} of {call.path}. Use tail or sed in the terminal.")
         number += piece.endswith("\n")
-    while piece := text.readline(_PAGE_BYTES + 1):
-        yield clean(piece)
+    for column in range(1, call.column, _PIECE):
+        if not (piece := text.readline(min(call.column - column, _PIECE))) or piece.endswith("\n"):
+            raise ToolError(f"column={call.column} is past the end of line {number}.")
+        if time.monotonic() > deadline:
+            raise ToolError(f"Timed out before column {call.column} of {call.path}. Use cut in the terminal.")
+    while piece := text.readline(_PIECE):
+        yield piece
 
 
-def _page(lines: Iterator[str], call: Read) -> str:
+def _page(lines: Iterator[str], call: Read, room: int) -> str:
     first = max(call.offset, 1)
     kept: list[str] = []
-    room = _PAGE_BYTES
+    # An ellipsis also tells the scanner to look for a part of a secret beside it.
+    opening, used, reserved = "…" if call.column > 1 else "", 0, 0
     for line in lines:
-        room -= len(line.encode())
-        if room < 0 and not kept:
-            start = line.encode()[:_PAGE_BYTES].decode(errors="ignore")
-            cure = f"Use the terminal for the rest of it, or offset={first + 1} for the next line."
-            # The ellipsis also tells the scanner to look for the start of a secret before it.
-            return f"{start}…\n[Line {first} is too long, and is cut here. {cure}]"
-        if room < 0 or len(kept) == call.limit:
+        used += len(clean(line).encode())
+        reserved = reserved or min(NOTE_BYTES, room // 2) * is_misread(line)
+        if used + reserved > room and not kept:
+            length = len(start_of(clean(line), room - reserved))
+            rest = f"offset={first} and column={max(call.column, 1) + length}"
+            cure = f"Use {rest} for the rest of it, or offset={first + 1} for the next line."
+            return f"{opening}{line[:length]}…\n[Line {first} is too long, and is cut here. {cure}]"
+        if used + reserved > room or len(kept) == call.limit:
             following = first + len(kept)
-            return f"{''.join(kept)}[Lines {first} to {following - 1}. There is more: use offset={following}.]"
+            return f"{opening}{''.join(kept)}[Lines {first} to {following - 1}. There is more: use offset={following}.]"
         kept.append(line)
     if not kept and first > 1:
         raise _past_the_end(call, first - 1)
-    return "".join(kept) or "[The file is empty.]"
+    return opening + "".join(kept) or "[The file is empty.]"
 
 
 def _past_the_end(call: Read, lines: int) -> ToolError:

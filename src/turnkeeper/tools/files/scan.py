@@ -14,15 +14,19 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from turnkeeper.tools.files.encoding import sniff
+    from turnkeeper.tools.files.encoding import BAD_BYTE, is_misread, sniff
 else:
-    from encoding import sniff  # the file beside this one, without the cost of importing the package
+    # The file beside this one, without the cost of importing the package.
+    from encoding import BAD_BYTE, is_misread, sniff
 
 _SKIPPED = {".git", ".hg", ".svn", ".venv", "venv", "node_modules", "__pycache__", ".tox"}
 _SKIPPED |= {".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _SYSTEM = ("/proc", "/sys", "/dev")
 _LONGEST_LINE = 1_000_000  # a longer one is searched in pieces
 _MOST_ALTERNATIVES = 1000
+_WIDE = ("utf-16", "utf-32")
+_MISREAD = "Text beyond ASCII is missed or shown wrongly there. Set encoding; read_file helps to find it."
+_WARNING_BYTES = 250
 _SHOWN = 300  # characters of a matching line
 
 
@@ -34,6 +38,8 @@ class Scan:
         self.names_only: bool = fields["names_only"]
         self.glob: str = fields["glob"]
         self.limit: int = fields["limit"]
+        self.codec: str = fields["codec"]
+        self.misread: dict[str, None] = {}  # the files in another encoding, where that bears on the result
         self.room: int = fields["room"]
         self.workspace: str = fields["workspace"].rstrip("/") + "/"
         self.home: str = fields["home"].casefold()
@@ -45,12 +51,17 @@ class Scan:
         for count, line in enumerate(self._names() if self.names_only else self._contents(), 1):
             data = f"{line}\n".encode(errors="replace")
             self.room -= len(data)
-            if count > self.limit or self.room < 0:
+            if count > self.limit or self.room < (_WARNING_BYTES if self.misread else 0):
                 print(f"[The first {count - 1} matches. There are more: narrow the search.]")
-                return
+                break
             os.write(1, data)  # unbuffered, so that a search that is killed has shown what it found
         if not count:
             print("[No matches.]")
+        if self.misread:
+            first, *others = self.misread
+            name = first.encode(errors="replace")[-100:].decode(errors="ignore")
+            files = f"{name} and {len(others)} more are" if others else f"{name} is"
+            print(f"[{files} not valid {self.codec.upper()}. {_MISREAD}]")
 
     def _names(self) -> Iterator[str]:
         wanted = _glob(self.pattern if re.search(r"[*?\[{]", self.pattern) else f"*{self.pattern}*")
@@ -59,11 +70,31 @@ class Scan:
     def _contents(self) -> Iterator[str]:
         expression = re.compile(self.pattern)
         for path, name, folder in self._files():
+            shown = path.removeprefix(self.workspace)
             try:
-                for number, line in _matching_lines(name, folder, expression):
-                    yield f"{path.removeprefix(self.workspace)}:{number}:{line}"
+                yield from self._matching_lines(shown, name, folder, expression)
+            except UnicodeError:
+                self.misread[shown] = None
             except OSError:  # unreadable, or gone by now
                 continue
+
+    def _matching_lines(self, shown: str, name: str, folder: int, expression: re.Pattern[str]) -> Iterator[str]:
+        may_miss = not self.pattern.isascii()
+        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        with io.BufferedReader(io.FileIO(descriptor)) as file:
+            if (spelling := sniff(file.peek())) is None and not self.codec.startswith(_WIDE):
+                return
+            mark, codec = spelling if spelling and spelling[0] else (b"", self.codec)
+            file.read(len(mark))
+            text = io.TextIOWrapper(file, codec, "replace" if codec.startswith(_WIDE) else "surrogateescape")
+            number = 1
+            while line := text.readline(_LONGEST_LINE):
+                found = expression.search(line.removesuffix("\n"))
+                if (found or may_miss) and is_misread(line):
+                    self.misread[shown] = None
+                if found:
+                    yield f"{shown}:{number}:{_excerpt(found)}"
+                number += line.endswith("\n")
 
     def _tail(self, path: str) -> str:
         """What a glob sees. Never a folder above both the workspace and the root, whose name is beside the point."""
@@ -117,24 +148,11 @@ def _alternatives(pattern: str) -> list[str]:
     return [pattern]
 
 
-def _matching_lines(name: str, folder: int, expression: re.Pattern[str]) -> Iterator[tuple[int, str]]:
-    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-    with io.BufferedReader(io.FileIO(descriptor)) as file:
-        if (spelling := sniff(file.peek())) is None:
-            return
-        file.read(len(spelling[0]))
-        text = io.TextIOWrapper(file, spelling[1], "replace")
-        number = 1
-        while line := text.readline(_LONGEST_LINE):
-            if found := expression.search(line.removesuffix("\n")):
-                yield number, _excerpt(found)
-            number += line.endswith("\n")
-
-
 def _excerpt(found: re.Match[str]) -> str:
     line = found.string
     start = max(0, min(found.start() - _SHOWN // 3, len(line) - _SHOWN))
-    return f"{'…' if start else ''}{line[start : start + _SHOWN]}{'…' if start + _SHOWN < len(line) else ''}"
+    part = BAD_BYTE.sub("\ufffd", line[start : start + _SHOWN])
+    return f"{'…' if start else ''}{part}{'…' if start + _SHOWN < len(line) else ''}"
 
 
 if __name__ == "__main__":

@@ -12,7 +12,9 @@ from msgspec import Meta, Struct
 
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.capture import Capture
+from turnkeeper.tools.files.legacy import Encoding, codec_named
 from turnkeeper.tools.home import OPEN_FOLDERS, GuardedHome
+from turnkeeper.tools.paging import room_in
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
 
 _LONGEST_SECONDS = 30
@@ -26,6 +28,7 @@ class Search(Struct, frozen=True):
     path: str = "."
     file_glob: Annotated[str, Meta(description="Only files that match this")] = ""
     limit: Annotated[int, Meta(ge=1)] = 50
+    encoding: Encoding = ""
 
 
 def search_files(home: GuardedHome, seconds: float, environment: Mapping[str, str]) -> Tool:
@@ -53,7 +56,8 @@ def _request(call: Search, root: str, context: Context, home: GuardedHome) -> st
         "names_only": call.target == "files",
         "glob": call.file_glob,
         "limit": call.limit,
-        "room": OUTPUT_CAP - 500,
+        "codec": codec_named(call.encoding).removesuffix("-sig"),
+        "room": room_in(context.output_cap),
         "workspace": str(context.workspace),
         "home": home.path,
         "open_folders": OPEN_FOLDERS,

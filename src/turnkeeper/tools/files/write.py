@@ -10,15 +10,17 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
-from turnkeeper.core.text import clean, one_line
+from turnkeeper.core.text import clean, clip, one_line
 from turnkeeper.host.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import Place
 from turnkeeper.tools.files.document import Document
 from turnkeeper.tools.files.encoding import SNIFF_BYTES
+from turnkeeper.tools.files.legacy import Encoding, codec_named
 from turnkeeper.tools.home import GuardedHome, inside
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.showing import diff, located
 
 _LARGEST = 10_000_000  # bytes of an existing file that we hold in memory
 
@@ -29,6 +31,7 @@ _locks: "weakref.WeakValueDictionary[str, threading.Lock]" = weakref.WeakValueDi
 class Write(Struct, frozen=True):
     path: str
     content: str
+    encoding: Encoding = ""
 
 
 class Patch(Struct, frozen=True):
@@ -36,6 +39,16 @@ class Patch(Struct, frozen=True):
     old_string: Annotated[str, Meta(min_length=1)]
     new_string: str
     replace_all: bool = False
+    encoding: Encoding = ""
+
+
+class _Change(Struct, frozen=True):
+    """What a call would do to a file as it is now."""
+
+    status: os.stat_result | None  # None if there is no file yet
+    old: Document | None  # None if it is not text
+    new: Document
+    result: str
 
 
 Call = TypeVar("Call", Write, Patch)
@@ -52,7 +65,7 @@ def patch(home: GuardedHome, seconds: float) -> Tool:
 
 
 def _preparer(
-    change: Callable[[Place, Call], str], home: GuardedHome, seconds: float
+    plan: Callable[[Place, Call], _Change], home: GuardedHome, seconds: float
 ) -> Callable[[Call, Context], Prepared]:
     def prepare(call: Call, context: Context) -> Prepared:
         if call.path.endswith("/"):
@@ -61,40 +74,71 @@ def _preparer(
 
         def apply(lock: threading.Lock) -> Output:
             with lock, Place(path, call.path, home, create=isinstance(call, Write)) as place:
-                return Output(change(place, call), changed=(path,))
+                change = plan(place, call)
+                _replace(place, change.new.encoded(), change.status)
+                return Output(change.result, changed=(path,))
 
         async def run() -> Output:
             return await within(seconds, in_thread(apply, _locks.setdefault(path, threading.Lock())))
 
-        if inside(path, str(context.workspace)):
-            return Prepared(run)
-        return Prepared(run, risk=f"it writes outside the workspace, to {one_line(path)}")
+        def show() -> str:
+            where = located(call.path, path, str(context.workspace))
+            if isinstance(call, Write) and not os.path.lexists(path):  # its folder may not exist yet
+                return _shown(where, call, _written(call, None, b""))
+            with Place(path, call.path, home) as place:
+                return _shown(where, call, plan(place, call))
+
+        outside = f"it writes outside the workspace, to {one_line(path)}"
+        return Prepared(run, None if inside(path, str(context.workspace)) else outside, show=show)
 
     return prepare
 
 
-def _write(place: Place, call: Write) -> str:
+def _write(place: Place, call: Write) -> _Change:
     try:
         status = place.status()
     except FileNotFoundError:
-        status = None
-    old = Document.parse(_load(place) if status else b"")
-    content = clean(call.content)
-    data = old.rewritten(content) if old else content.encode()
-    _replace(place, data, status)
-    return f"Wrote {len(data):,} bytes to {call.path}."
+        return _written(call, None, b"")
+    return _written(call, status, _load(place))
 
 
-def _patch(place: Place, call: Patch) -> str:
+def _written(call: Write, status: os.stat_result | None, before: bytes) -> _Change:
+    old = Document.parse(before, call.encoding, is_whole=not status or status.st_size <= _LARGEST)
+    form = old or Document(b"", codec_named(call.encoding), "")
+    new = form.rewritten(clean(call.content))
+    return _Change(status, old, new, f"Wrote {len(new.encoded()):,} bytes to {call.path}.")
+
+
+def _patch(place: Place, call: Patch) -> _Change:
     status = place.status()
     if status.st_size > _LARGEST:
         raise ToolError(f"{call.path} is over {_LARGEST:,} bytes, too large to patch. Use sed in the terminal.")
-    document = Document.parse(_load(place))
-    if document is None:
+    old = Document.parse(before := _load(place), call.encoding)
+    if old is None:
         raise ToolError(f"{call.path} is binary, or its encoding is damaged, so it cannot be patched.")
-    data, count = document.patched(clean(call.old_string), clean(call.new_string), everywhere=call.replace_all)
-    _replace(place, data, status)
-    return f"Replaced {count} {'match' if count == 1 else 'matches'} in {call.path}."
+    if old.encoded() != before:  # some encodings have two spellings of one character
+        raise ToolError(f"Saving {call.path} as {old.codec} would change other bytes of it. Use sed in the terminal.")
+    new, matches = old.patched(clean(call.old_string), clean(call.new_string), everywhere=call.replace_all)
+    return _Change(status, old, new, f"Replaced {matches} {'match' if matches == 1 else 'matches'} in {call.path}.")
+
+
+def _shown(where: str, call: Write | Patch, change: _Change) -> str:
+    status, old = change.status, change.old
+    before = old.plain if old else ""
+    if status is None:
+        heading = f"Creates {where}"
+    elif old is None or status.st_size > _LARGEST:
+        heading, before = f"Replaces all {status.st_size:,} bytes of {where}, which are not shown", ""
+    else:
+        heading = f"Changes {where}"
+    if old and old.codec != "utf-8":
+        heading += f", in {old.codec}"
+    if old and "\n" in before and (newline := change.new.newline()) != old.newline() and "\n" in change.new.plain:
+        heading += f", and its line ends to {newline!r}"
+    lines, is_whole = diff(before, change.new.plain)
+    if isinstance(call, Patch) and not is_whole:  # the change may lie in the part of a long line that is cut
+        lines += f"\n# It replaces {clip(call.old_string, 1000)!r}\n# with {clip(call.new_string, 1000)!r}"
+    return f"# {heading}\n{lines}"
 
 
 def _load(place: Place) -> bytes:

@@ -11,8 +11,9 @@ from msgspec import Meta, Struct
 from turnkeeper.core.text import one_line
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.capture import Capture
-from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
-from turnkeeper.tools.shell.results import report
+from turnkeeper.tools.paging import room_in
+from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.shell.results import NOT_AN_ERROR, report
 
 _RUNNING_IN_SESSION = 8
 _RUNNING = 64
@@ -55,7 +56,7 @@ class Background:
         for scope, kept in ((session, _ENDED_IN_SESSION), (None, _ENDED)):
             for old in self._having("exited", scope)[:-kept]:
                 self._jobs.pop(old.id).capture.take()  # closes a pipe that an escaped daemon still holds
-        job = _Job(f"proc_{os.urandom(4).hex()}", session, one_line(command), launch())
+        job = _Job(f"proc_{os.urandom(4).hex()}", session, command, launch())
         self._jobs[job.id] = job
         return job.id
 
@@ -67,26 +68,59 @@ class Background:
         return [job for job in self._jobs.values() if job.status == status and session in (None, job.session)]
 
     def _prepare(self, call: Process, context: Context) -> Prepared:
-        return Prepared(lambda: self._run(call, context.session))
+        return Prepared(lambda: self._run(call, context), show=lambda: self._show(call, context.session))
 
-    async def _run(self, call: Process, session: str) -> Output:
-        own = {job.id: job for job in self._jobs.values() if job.session == session}
+    def _show(self, call: Process, session: str) -> str:
+        """An id alone would not tell a person what is to be killed."""
         if call.action == "list":
-            return Output(msgspec.json.encode({"processes": [_summary(job) for job in own.values()]}).decode())
-        if (job := own.get(call.session_id)) is None:
+            return "List this session's background commands"
+        job = self._job(call.session_id, session)
+        waiting = f"Wait up to {min(call.timeout, self._seconds):g} seconds for"
+        verb = {"kill": "Kill", "poll": "Fetch the output of", "wait": waiting}[call.action]
+        return f"# {verb} the background command {job.id}\n{job.command}"
+
+    def _own(self, session: str) -> list[_Job]:
+        return [job for job in list(self._jobs.values()) if job.session == session]  # `_show` runs in a thread
+
+    def _job(self, session_id: str, session: str) -> _Job:
+        own = {job.id: job for job in self._own(session)}
+        if session_id not in own:
             known = f"This session has: {', '.join(own)}." if own else "This session has none; they end at a restart."
-            raise ToolError(f"No background command has the session_id {one_line(call.session_id)!r}. {known}")
+            raise ToolError(f"No background command has the session_id {one_line(session_id)!r}. {known}")
+        return own[session_id]
+
+    async def _run(self, call: Process, context: Context) -> Output:
+        from turnkeeper.tools.shell.status import is_check, is_plain_no
+
+        if call.action == "list":
+            return Output(_listing(self._own(context.session), room_in(context.output_cap)))
+        job = self._job(call.session_id, context.session)
         was_running = job.status == "running"  # one that had ended may have done so before the last change
         if call.action == "wait":
             await job.capture.finish(min(call.timeout, self._seconds))
         elif call.action == "kill":
             await job.capture.stop()
         code = job.capture.exit_code  # before the output, so that "exited" always comes with the last of it
-        text = report(job.capture.take(), code, [], status="running" if code is None else "exited")
+        output = job.capture.take()
+        is_no = is_plain_no(job.command, code, output.render(OUTPUT_CAP))
+        notes, status = [NOT_AN_ERROR] if is_no else [], "running" if code is None else "exited"
+        text = report(output, code, notes, context.output_cap, status=status)
         if call.action == "kill":
             return Output(text)
-        return Output(text, failed=bool(code), verified=was_running and code == 0)
+        verified = was_running and code == 0 and is_check(job.command)
+        return Output(text, failed=bool(code) and not is_no, verified=verified)
+
+
+def _listing(jobs: list[_Job], room: int) -> str:
+    """If they do not all fit, the oldest of those that have exited are left out first."""
+    kept = list(jobs)
+    note: dict[str, str] = {}
+    while len(data := msgspec.json.encode({"processes": [_summary(job) for job in kept], **note})) > room and kept:
+        kept.remove(next((job for job in kept if job.status == "exited"), kept[0]))
+        note = {"note": f"Older ones that do not fit: {len(jobs) - len(kept)}."}
+    return data.decode()
 
 
 def _summary(job: _Job) -> dict[str, object]:
-    return {"session_id": job.id, "command": job.command, "status": job.status, "exit_code": job.capture.exit_code}
+    command = one_line(job.command)
+    return {"session_id": job.id, "command": command, "status": job.status, "exit_code": job.capture.exit_code}

@@ -1,8 +1,8 @@
 """What is known of single programs: which destroy, which write to the paths they are given, which run others."""
 
 import re
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from itertools import pairwise, takewhile
 
 DELETES = "it deletes files"
 _DISKS = "it changes disks or file systems"
@@ -82,6 +82,29 @@ def after_options(arguments: list[str], valued: str) -> list[str]:
     while at < len(arguments) and arguments[at].startswith("-"):
         at += 2 if arguments[at] in takes_value else 1
     return arguments[at:]
+
+
+def wrapped_command(name: str, arguments: list[str]) -> list[str]:
+    """What one of the WRAPPERS runs."""
+    rest = after_options(arguments, WRAPPERS[name])
+    if name in ("timeout", "flock", "chroot", "ssh"):  # a duration, a path or a host comes first
+        return after_options(rest[1:], "")
+    return rest
+
+
+def inline_script(arguments: list[str]) -> str | None:
+    """What a shell is given with -c."""
+    for at, word in enumerate(arguments):
+        if re.fullmatch(r"-[a-z]{0,5}c[a-z]{0,5}|--command", word):
+            return "".join(after_options(arguments[at + 1 :], "-o")[:1])
+    return None
+
+
+def find_actions(arguments: list[str]) -> Iterator[list[str]]:
+    words = iter(arguments)
+    for word in words:
+        if word in ("-exec", "-execdir", "-ok", "-okdir"):
+            yield list(takewhile(lambda word: word not in (";", "+"), words))
 
 
 def has_option(arguments: list[str], letters: str, *names: str) -> bool:

@@ -3,15 +3,17 @@
 import msgspec
 
 from turnkeeper.tools.capture import Ends
-from turnkeeper.tools.protocol import OUTPUT_CAP
+from turnkeeper.tools.paging import room_in
 
-_ROOM = OUTPUT_CAP - 1000  # masking a secret later may lengthen it
+NOT_AN_ERROR = "This exit code is no error: nothing matched, the files differ, or the condition is false."
+_ENDS_ONLY = "For the middle of the output, send it to a file in the workspace, and read or search that."
 
 
-def report(output: Ends, exit_code: int | None, notes: list[str], **more: str) -> str:
-    fields = {"exit_code": exit_code, **more} | ({"note": " ".join(notes)} if notes else {})
-    limit = _ROOM
-    # A character takes from one to six bytes, so the fit is found by trying.
-    while len(data := msgspec.json.encode({"output": output.render(limit), **fields})) > _ROOM:
-        limit = limit * _ROOM // len(data) * 49 // 50
-    return data.decode()
+def report(output: Ends, exit_code: int | None, notes: list[str], cap: int, **more: str) -> str:
+    limit = room = room_in(cap)
+    while True:  # a character takes from one to six bytes, so the fit is found by trying
+        note = " ".join([*notes, _ENDS_ONLY] if output.length > limit else notes)
+        fields = {"output": output.render(limit), "exit_code": exit_code, **more} | ({"note": note} if note else {})
+        if len(data := msgspec.json.encode(fields)) <= room or not limit:
+            return data.decode()
+        limit = limit * room // len(data) * 49 // 50

@@ -3,17 +3,25 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from msgspec import Struct
 
 from turnkeeper.core.text import one_line
 from turnkeeper.tools.home import inside
 from turnkeeper.tools.shell import programs
-from turnkeeper.tools.shell.syntax import DEEPEST, PIPE_FILE, UNKNOWN, VARIABLE, Simple, TooIntricateError, parse
+from turnkeeper.tools.shell.syntax import (
+    ASSIGNMENT,
+    DEEPEST,
+    PIPE_FILE,
+    UNKNOWN,
+    VARIABLE,
+    Simple,
+    TooIntricateError,
+    parse,
+)
 
 _KEYWORDS = frozenset({"if", "then", "elif", "else", "while", "until", "do", "!", "{", "coproc"})
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)\+?=(.*)", re.DOTALL)
 _HARMLESS_TARGET = re.compile(r"/dev/(null|zero|stdout|stderr|tty|fd/\d+)")
 _LONGEST_PATH = 4096
 # The check runs on the event loop, so nesting and variables must not multiply its work. The unit is a character.
@@ -105,7 +113,7 @@ class _Review(Struct):
     def after_preamble(self, words: list[str]) -> list[str]:
         """Skip keywords, and note assignments."""
         for at, word in enumerate(words):
-            if assignment := _ASSIGNMENT.fullmatch(word):
+            if assignment := ASSIGNMENT.fullmatch(word):
                 self.variables[assignment[1]] = assignment[2]
             elif word not in _KEYWORDS and "function" not in words[max(at - 1, 0) : at + 1]:
                 return words[at:]
@@ -122,7 +130,7 @@ class _Review(Struct):
         elif name in ("eval", "trap"):
             yield from self.text(" ".join(programs.after_options(arguments, "")), scope)
         elif name == "find":
-            for action in _find_actions(arguments):
+            for action in programs.find_actions(arguments):
                 yield from self.command(action, stdin, scope.inner())
         elif name in ("export", "local", "declare", "readonly"):
             self.after_preamble(programs.operands(arguments))
@@ -132,9 +140,7 @@ class _Review(Struct):
     def wrapped(self, name: str, arguments: list[str], stdin: _Input, scope: _Scope) -> Iterator[str]:
         if name == "command" and arguments[:1] in (["-v"], ["-V"]):
             return
-        rest = programs.after_options(arguments, programs.WRAPPERS[name])
-        if name in ("timeout", "flock", "chroot", "ssh"):  # a duration, a path or a host comes first
-            rest = programs.after_options(rest[1:], "")
+        rest = programs.wrapped_command(name, arguments)
         if name == "xargs":
             stdin = _Input(False, [], stdin.query_risk)
         if name in ("ssh", "watch", "parallel") or len(rest) == 1:  # these take a script
@@ -142,11 +148,9 @@ class _Review(Struct):
         yield from self.command(rest, stdin, scope)
 
     def shell(self, arguments: list[str], stdin: _Input, scope: _Scope) -> Iterator[str]:
-        for at, word in enumerate(arguments):
-            if re.fullmatch(r"-[a-z]{0,5}c[a-z]{0,5}|--command", word):
-                for script in programs.after_options(arguments[at + 1 :], "-o")[:1]:
-                    yield from self.text(script, scope)
-                return
+        if (inline := programs.inline_script(arguments)) is not None:
+            yield from self.text(inline, scope)
+            return
         file = programs.operands(arguments, "-o -O -eo -euo")[:1]
         if file == [PIPE_FILE]:
             yield _UNSEEN
@@ -187,10 +191,3 @@ def _interpreter(arguments: list[str], stdin: _Input) -> Iterator[str]:
     reads_program = arguments[:1] == ["-"] or all(len(word) == 2 and word[0] == "-" for word in arguments)
     if (stdin.piped and reads_program) or arguments[:1] == [PIPE_FILE]:
         yield _UNSEEN
-
-
-def _find_actions(arguments: list[str]) -> Iterator[list[str]]:
-    words = iter(arguments)
-    for word in words:
-        if word in ("-exec", "-execdir", "-ok", "-okdir"):
-            yield list(takewhile(lambda word: word not in (";", "+"), words))

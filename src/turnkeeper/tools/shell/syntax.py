@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 UNKNOWN = "\x01"  # in a word, text that is only known when the command runs
 VARIABLE = re.compile("\0(\\w+)\0")  # how a word holds $NAME
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)\+?=(.*)", re.DOTALL)
 PIPE_FILE = "/dev/fd/63"  # what <(…) stands for
 DEEPEST = 24
 
@@ -30,6 +31,7 @@ class Simple(Struct):
     """One command of a script."""
 
     piped: bool = False  # it reads the output of the one before
+    then: str = ""  # the operator after it, such as && or a line break
     words: list[str] = field(default_factory=list)  # without their quotes
     writes: list[str] = field(default_factory=list)  # the targets of its redirections
     input: list[str] = field(default_factory=list)  # here-documents and here-strings
@@ -90,6 +92,7 @@ class _Parser:
                 elif separator[0] == "\n":
                     self.here_documents()
                 if command.words or command.inner or command.writes:
+                    command.then = separator[0]
                     commands.append(Simple(piped=separator[0] in ("|", "|&")))
             else:
                 self.element(command)

@@ -15,11 +15,16 @@ from turnkeeper.tools.arguments import define
 from turnkeeper.tools.capture import Capture, Ends
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.shell.background import Background
-from turnkeeper.tools.shell.results import report
+from turnkeeper.tools.shell.results import NOT_AN_ERROR, report
 from turnkeeper.tools.shell.sandbox import Sandbox
+from turnkeeper.tools.showing import located
 
 _LONGEST_COMMAND = 120_000  # Linux takes 128 KiB in one argument
 _TIMED_OUT = 124  # as timeout(1) exits
+_KILLED = (
+    "Timed out after {seconds:g} seconds and was killed. It may have had all or part of its effect: "
+    "check before you run it again. For a long job, set background."
+)
 _CONFINED = (
     "The sandbox lets a command write only in the workspace, even with approval, and gives each command "
     "an empty /tmp of its own. To write elsewhere, use write_file or ask the user."
@@ -61,9 +66,25 @@ class Terminal:
         _check(call.command)
         folder = _folder(call.workdir, context.workspace)
         risk = risk_of(call.command, workspace=str(context.workspace), folder=folder, environment=self._environment)
-        return Prepared(lambda: self._run(call, folder, context), risk, show=lambda: call.command)
+        return Prepared(lambda: self._run(call, folder, context), risk, show=lambda: self._show(call, folder, context))
+
+    def _show(self, call: Command, folder: str, context: Context) -> str:
+        from turnkeeper.tools.shell.showing import shown_command
+
+        workspace = str(context.workspace)
+        time = (
+            "in the background, with no time limit" if call.background else f"for up to {self._limit(call):g} seconds"
+        )
+        sandbox = "" if self._sandbox.prefix(workspace, folder) else ", without a sandbox"
+        conditions = [f"In {located(call.workdir, folder, workspace)}", f"Runs {time}{sandbox}"]
+        return shown_command(call.command, folder=folder, conditions=conditions)
+
+    def _limit(self, call: Command) -> float:
+        return min(call.timeout, self._seconds)
 
     async def _run(self, call: Command, folder: str, context: Context) -> Output:
+        from turnkeeper.tools.shell.status import is_check, is_plain_no
+
         workspace = str(context.workspace)
         sandbox = await in_thread(self._sandbox.prefix, workspace, folder)
         notes = [f"Not sandboxed: {self._sandbox.problem}."] if self._sandbox.problem else []
@@ -73,19 +94,22 @@ class Terminal:
 
         if call.background:
             job = self._background.start(context.session, call.command, launch)
-            return Output(report(Ends(), None, notes, status="running", session_id=job))
-        seconds = min(call.timeout, self._seconds)
+            return Output(report(Ends(), None, notes, context.output_cap, status="running", session_id=job))
+        seconds = self._limit(call)
         with launch() as capture:
             if await capture.finish(seconds):
                 code = capture.exit_code
             else:
                 await capture.stop()
                 code = _TIMED_OUT
-                notes.append(f"Timed out after {seconds:g} seconds and was killed. For a long job, set background.")
+                notes.append(_KILLED.format(seconds=seconds))
         output = capture.take()
         if sandbox and _met_the_sandbox(f"{folder} {call.command}", output, workspace):
             notes.append(_CONFINED)
-        return Output(report(output, code, notes), failed=code != 0, verified=code == 0)
+        if is_no := is_plain_no(call.command, code, output.render(OUTPUT_CAP)):
+            notes.append(NOT_AN_ERROR)
+        text = report(output, code, notes, context.output_cap)
+        return Output(text, failed=code != 0 and not is_no, verified=code == 0 and is_check(call.command))
 
 
 def _check(command: str) -> None:

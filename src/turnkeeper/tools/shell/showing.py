@@ -1,0 +1,42 @@
+"""A command as a person sees it before approving it."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+
+from turnkeeper.tools.shell.syntax import UNKNOWN, Simple, TooIntricateError, parse
+from turnkeeper.tools.showing import located
+
+_MOST_WORDS = 500
+_MOST_LINKS = 10
+
+
+def shown_command(command: str, *, folder: str, conditions: list[str]) -> str:
+    """The command is whole, since any part of it may matter. It comes last, so it cannot forge what is said of it."""
+    links = _links(command, folder)
+    if len(links) > _MOST_LINKS:
+        links[_MOST_LINKS:] = [f"{len(links) - _MOST_LINKS} more of its paths go through links"]
+    return "\n".join([*(f"# {line}" for line in conditions + links), command])
+
+
+def _links(command: str, folder: str) -> list[str]:
+    try:
+        paths = dict.fromkeys(islice(_paths(parse(command)), _MOST_WORDS))
+    except TooIntricateError:
+        return []
+    links = []
+    for path in paths:
+        whole = os.path.join(folder, path)  # noqa: PTH118 - pathlib would drop the dots and slashes that matter here
+        if not whole.startswith(("/dev/", "/proc/")) and (real := os.path.realpath(whole)) != os.path.normpath(whole):
+            links.append(located(path, real, folder))
+    return links
+
+
+def _paths(commands: list[Simple]) -> Iterator[str]:
+    """The words that may be paths, for as long as the folder that they start from is known."""
+    for command in commands:
+        for inner in command.inner:
+            yield from _paths(inner)
+        yield from (word for word in command.words[1:] + command.writes if UNKNOWN not in word and "\0" not in word)
+        if command.words[:1] in (["cd"], ["pushd"]):
+            return

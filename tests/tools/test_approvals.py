@@ -1,0 +1,69 @@
+"""What a person is shown before a call runs."""
+
+import pytest
+
+from turnkeeper.tools.protocol import ToolError
+
+
+def shown(bench, name, **arguments):
+    return bench.prepare(name, **arguments).show().replace(str(bench.workspace), "W")
+
+
+def test_a_command_is_shown_with_all_that_decides_its_effect(make_bench):
+    bench = make_bench(timeout_seconds=30)
+    bench.file("real/data/a", "")
+    (bench.workspace / "door").symlink_to("real")
+    (bench.workspace / "real/old").symlink_to("data")
+    assert shown(bench, "terminal", command="rm -r old/* b", workdir="door").splitlines() == [
+        "# In W/real (a link leads there from door)",
+        "# Runs for up to 30 seconds, without a sandbox",
+        "# W/real/data/* (a link leads there from old/*)",
+        "rm -r old/* b",
+    ]
+    assert "# In W\n# Runs in the background" in shown(bench, "terminal", command="serve", background=True)
+
+
+def test_a_name_cannot_forge_a_line_and_a_command_is_never_cut(bench):
+    (bench.workspace / "a\n# In elsewhere").mkdir()
+    command = f"echo {'x' * 100_000}; rm b"
+    lines = shown(bench, "terminal", command=command, workdir="a\n# In elsewhere").splitlines()
+    assert (len(lines), lines[-1]) == (3, command)
+
+
+async def test_a_kill_names_the_command(bench):
+    job = (await bench.json("terminal", command="sleep 60", background=True))["session_id"]
+    assert shown(bench, "process", action="kill", session_id=job) == f"# Kill the background command {job}\nsleep 60"
+
+
+def test_a_write_is_shown_as_a_diff_of_the_real_file(bench):
+    path = bench.file("real", text := "".join(f"{n}\n" for n in range(1, 21)))
+    (bench.workspace / "link").symlink_to("real")
+    expected = "# Changes W/real (a link leads there from link)\n@@ -7,7 +7,7 @@\n 7\n 8\n 9\n-10\n+ten\n 11\n 12\n 13"
+    assert shown(bench, "patch", path="link", old_string="10", new_string="ten") == expected
+    assert shown(bench, "write_file", path="link", content=text.replace("10", "ten")) == expected
+    assert shown(bench, "write_file", path="new/a", content="one\n") == "# Creates W/new/a\n@@ -0,0 +1,1 @@\n+one"
+    assert path.read_text() == text and not (bench.workspace / "new").exists()
+
+
+def test_what_a_diff_cannot_show_is_said(bench):
+    bench.file("image", b"\x89PNG\0")
+    bench.file("text", "a\n")
+    assert "Replaces all 5 bytes of W/image" in shown(bench, "write_file", path="image", content="x")
+    assert "line ends to '\\r\\n'" in shown(bench, "write_file", path="text", content="a\r\n")
+    with pytest.raises(ToolError, match="not in the file"):
+        shown(bench, "patch", path="text", old_string="b", new_string="c")
+
+
+def test_a_long_diff_is_bounded_yet_shows_what_is_added_and_differs_with_what_it_hides(bench):
+    texts = []
+    for last in ("one", "two"):
+        bench.file("a", "".join(f"old {n}\n" for n in range(9000)) + f"{last}\n")
+        texts.append(shown(bench, "write_file", path="a", content="new\n"))
+    assert len(texts[0]) < 5000 and texts[0].endswith("lines not shown]\n+new") and texts[0] != texts[1]
+    assert "Lines added in all: 1; removed: 9,001." in texts[0]
+
+
+def test_a_change_deep_in_a_long_line_is_shown(bench):
+    bench.file("a", "x" * 50_000 + "debug=0")
+    text = shown(bench, "patch", path="a", old_string="debug=0", new_string="debug=1")
+    assert len(text) < 13_000 and text.endswith("# It replaces 'debug=0'\n# with 'debug=1'")
