@@ -24,4 +24,4 @@ class PluginSettings(Table, frozen=True):
     enabled: tuple[str, ...] = ()
     """The plugins to load, by name."""
     timeout_seconds: Seconds = 30
-    """The longest that one hook call may take, in hook folders too."""
+    """How long one call may take, in hook folders too. Past it a gate has failed, and an observer counts as stuck."""

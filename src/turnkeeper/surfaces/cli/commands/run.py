@@ -9,6 +9,7 @@ import typer
 
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.turns import Turn
 from turnkeeper.store.submission import Submission
 from turnkeeper.surfaces.cli import asking, foreground, options, output
 from turnkeeper.surfaces.cli.opening import open_engine
@@ -44,9 +45,15 @@ async def _run(text: str, session: str | None, choices: Choices, as_json: bool) 
         with Signals() as signals:
             submission = Submission(text=text, origin="cli", session=session, choices=choices, can_ask=asking.can_ask())
             turn = await foreground.attend(engine, (await engine.submit(submission)).turn, signals, quiet=as_json)
-    turn = await foreground.as_left(turn)
+        if turn.reason:  # closing waits for hooks, and a slow one must not delay the answer
+            _print(turn, as_json)
+    if turn.reason is None:
+        _print(turn := await foreground.as_left(turn), as_json)
+    raise typer.Exit(foreground.exit_status(turn, signals))
+
+
+def _print(turn: Turn, as_json: bool) -> None:
     if as_json:
         output.say_json(turn)
     else:
         foreground.report(turn)
-    raise typer.Exit(foreground.exit_status(turn, signals))
