@@ -1,6 +1,7 @@
 """The OpenAI-compatible routes, through the official SDK with its own retries."""
 
 import asyncio
+import re
 import threading
 
 import openai
@@ -205,3 +206,50 @@ async def test_a_shutdown_is_no_disconnect_and_the_retry_finds_the_resumed_turn(
     await client.post("/v1/chat/completions", {"messages": HI})
     await client.post("/v1/chat/completions", {"messages": HI}, {"x-stainless-retry-count": "1"})
     assert len(await client.listed("/v1/turns")) == 3  # a later message in the same words is no retry of that one
+
+
+async def test_a_mistyped_profile_is_not_found_and_runs_nothing(site, ask):
+    site.configure('[agents.read-only]\ntools = ["read_file"]')
+    client = await site.serve(ScriptedModel("Hello."))
+    with pytest.raises(openai.NotFoundError, match='Did you mean "read-only"') as raised:
+        await ask(client, model="ReadOnly")
+    assert (raised.value.code, raised.value.type, raised.value.param) == (
+        "model_not_found",
+        "invalid_request_error",
+        "model",
+    )
+    assert await client.listed("/v1/turns") == []
+
+
+PROFILES = ("read-only", "qa", "ops", "coder", "mini", "chat", "agent", "gpt-4o-safe", "gpt-4", "o2", "Поиск", "openai")
+NEAR_MISSES = {
+    "read-only": (
+        *("Read-Only", " read-only ", "read only", "read_only", "readonly", "read-onyl", "red-only", "raed-onyl"),
+        *("read", "read-on", "read-only2", "readonlyagent", "turnkeeper/read-only", "turnkeeper-read-only"),
+        *("agents.read-only", "profile:raed-only", "read-only:latest", "turnkeeper-readonyl", "gpt-read-only"),
+    ),
+    "qa": ("QA", "aq", "q", "qaa", "q-a", "qs", "turnkeeper/qa"),
+    "ops": ("osp", "op", "opps", "ops-bot"),
+    "coder": ("codr", "code", "coders"),
+    "gpt-4o-safe": ("gpt-4o-saef", "gpt4o-safe", "openai/gpt-4o-safe"),
+    "Поиск": ("поиск", "Поикс"),
+}
+ORDINARY = (
+    *("turnkeeper", "hermes-agent", "", "x", "any", "default", "auto", "gpt-4o", "gpt-4o-mini", "gpt-4.1", "o1", "o3"),
+    *("o4-mini", "gpt-3.5-turbo", "gpt-5-chat-latest", "openai/gpt-4o-mini", "claude-sonnet-4-5", "deepseek-chat"),
+    *("qwen2.5-coder:7b", "llama3.2", "gemini-2.5-flash", "codex-mini-latest", "minimax-m2", "chatgpt-4o-latest"),
+    "z" * 100_000,
+)
+
+
+async def test_near_misses_are_told_from_the_names_that_clients_send_by_default(site):
+    site.configure(*(f'[agents."{name}"]' for name in PROFILES))
+    client = await site.serve(ScriptedModel("Hello."))
+
+    async def meant(model):
+        status, reply = await client.request("POST", "/v1/responses", {"model": model, "input": "Hi."})
+        return status if status != 404 else re.search(r'Did you mean "(.+?)"', reply["error"]["message"])[1]
+
+    expected = {model: profile for profile, models in NEAR_MISSES.items() for model in models}
+    expected |= dict.fromkeys((*ORDINARY, *PROFILES), 200)
+    assert dict(zip(expected, await asyncio.gather(*map(meant, expected)), strict=True)) == expected

@@ -1,21 +1,18 @@
 """Accepting a message: deduplicate and store it in one transaction, before anything is acknowledged."""
 
-import hashlib
-
-import msgspec
 from msgspec import Struct
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Accepted
 from turnkeeper.core.errors import ConflictError, QueueFullError
 from turnkeeper.core.messages import User
-from turnkeeper.store import journal, observed, settling
+from turnkeeper.store import journal, observed, settling, tries
 from turnkeeper.store.ids import new_id
+from turnkeeper.store.keys import hashed
 from turnkeeper.store.protocol import Change, Db
 from turnkeeper.store.submission import Submission
 
 _DEEPEST_INTERRUPT = 3
-_RETRIES_COME_FOR = 900
 
 _NOBODY = "nobody"  # owns a turn that is left to a gateway, or the command that admitted it would run it
 
@@ -35,9 +32,7 @@ class _Place(Struct, frozen=True):
 
 async def admit(db: Db, submission: Submission, now: float, *, parent: str | None = None) -> Admitted:
     key, digest = _identity(submission)
-    if key and (first := await _turn_with_key(db, key, digest)):
-        return Admitted(first, is_new=False)
-    if submission.is_retry and not key and (first := await _turn_of_a_lost_try(db, digest, now)):
+    if first := await _earlier_turn(db, submission, key, digest, now):
         return Admitted(first, is_new=False)
     session = submission.session or new_id("s", now)
     await db.lock(session)
@@ -54,12 +49,16 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
     owner = _NOBODY if submission.hosted and not (db.hosting or parent) else db.me
     place = await _place(db, submission, history, sender, refusal is None) if submission.session else _Place()
     turn = new_id("t", now)
+    admitted_by = db.me if submission.is_retry is not None and not key else None
     ((n,),) = await db.run(
         """INSERT INTO turns (id, session, history, origin, sender, dedup_key, digest, depth, host, parent,
-                              owner, hosted, can_ask, status, created_at)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, 'queued', $14) RETURNING n""",
+                              owner, hosted, can_ask, created_at, admitted_by, status, history_id)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, 'queued', coalesce(
+               (SELECT CASE WHEN history = $3 THEN history_id END FROM turns WHERE session = $2
+                ORDER BY n DESC LIMIT 1), $1))
+           RETURNING n""",
         *(turn, session, history, submission.origin, sender, key, digest, place.depth, place.host, parent),
-        *(owner, submission.hosted, submission.can_ask, now),
+        *(owner, submission.hosted, submission.can_ask, now, admitted_by),
     )
     await journal.insert(db, n, 0, [_accepted(submission, refusal, now)])
     if submission.observed:
@@ -81,7 +80,7 @@ async def reserve(db: Db, session: str, origin: str | None, now: float) -> None:
 
 async def known(db: Db, origin: str, key: str) -> str | None:
     """The turn that was made for a key, if any."""
-    return await _turn_with_key(db, _hashed(origin, key), None)
+    return await _turn_with_key(db, hashed(origin, key), None)
 
 
 async def repeated(db: Db, submission: Submission) -> str | None:
@@ -90,13 +89,20 @@ async def repeated(db: Db, submission: Submission) -> str | None:
     return await _turn_with_key(db, key, digest) if key else None
 
 
-async def hang_up(db: Db, turn: str) -> bool:
-    """Its caller is about to be told to try again. False if it has ended, so that there is no need."""
-    return bool(await db.run("UPDATE turns SET hung_up = TRUE WHERE id = $1 AND ended_at IS NULL RETURNING 1", turn))
+async def sent_before(db: Db, submission: Submission, now: float) -> str | None:
+    """As `repeated`, but it also matches a retry that has no key, and so it writes."""
+    key, digest = _identity(submission)
+    return await _earlier_turn(db, submission, key, digest, now)
 
 
-def _hashed(*values: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(values)).hexdigest()[:32]
+async def stop_by_key(db: Db, origin: str, key: str, now: float) -> None:
+    """Stop the key's turn. If there is none, its request may still be on its way, and will be refused."""
+    dedup_key = hashed(origin, key)
+    await db.lock(dedup_key)
+    for (n,) in await db.run("SELECT n FROM turns WHERE dedup_key = $1", dedup_key):
+        return await settling.stop(db, n, Reason.USER_STOP, now)
+    await db.run("INSERT INTO stopped_keys (dedup_key) VALUES ($1) ON CONFLICT DO NOTHING", dedup_key)
+    return None
 
 
 def _identity(one: Submission) -> tuple[str | None, str | None]:
@@ -104,29 +110,24 @@ def _identity(one: Submission) -> tuple[str | None, str | None]:
         return None, None
     agent = (one.choices.agent, one.choices.instructions)
     request = (one.session, one.text, one.images, one.earlier, agent, one.deliver, one.busy)
-    return one.key and _hashed(one.origin, one.key), _hashed(*request) if one.same_request else None
+    return one.key and hashed(one.origin, one.key), hashed(*request) if one.same_request else None
 
 
-async def _turn_of_a_lost_try(db: Db, digest: str | None, now: float) -> str | None:
-    """One whose caller has not had its ending: it is open, or the caller left, or a restart came between.
-
-    A restart counts for the latest alone, since a caller that sent the same again was done with the one before.
-    """
-    rows = await db.run(
-        """SELECT n, id, TRUE, FALSE FROM turns WHERE ended_at IS NULL AND digest = $1
-           UNION ALL SELECT n, id, reason = 'client_disconnected', attempts > 1 OR hung_up FROM turns
-               WHERE ended_at > $2 AND digest = $1""",
-        *(digest, now - _RETRIES_COME_FOR),
-    )
-    for age, (_, turn, is_lost, spans_a_restart) in enumerate(sorted(map(tuple, rows), reverse=True)):
-        if is_lost or (spans_a_restart and not age):
-            return str(turn)
-    return None
+async def _earlier_turn(db: Db, one: Submission, key: str | None, digest: str | None, now: float) -> str | None:
+    if key:
+        return await _turn_with_key(db, key, digest)
+    return await tries.take(db, digest, now) if one.is_retry and digest else None
 
 
 async def _turn_with_key(db: Db, key: str, digest: str | None) -> str | None:
     await db.lock(key)
-    for turn, first_digest in await db.run("SELECT id, digest FROM turns WHERE dedup_key = $1", key):
+    for turn, first_digest in await db.run(
+        """SELECT id, digest FROM turns WHERE dedup_key = $1
+           UNION ALL SELECT NULL, NULL FROM stopped_keys WHERE dedup_key = $1""",
+        key,
+    ):
+        if turn is None:
+            raise ConflictError("That idempotency key was stopped before its message came. Use a new key.")
         if digest not in (None, first_digest):
             raise ConflictError(f"That idempotency key was used for another message, in turn {turn}. Use a new key.")
         return str(turn)

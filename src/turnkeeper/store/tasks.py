@@ -12,6 +12,7 @@ from turnkeeper.core.messages import Record
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
 from turnkeeper.store import admission, journal
+from turnkeeper.store.keys import Key
 from turnkeeper.store.pages import page
 from turnkeeper.store.protocol import Db, News, Row
 
@@ -138,9 +139,10 @@ async def is_its_own_ancestor(db: Db, task: str) -> bool:
     return bool(await db.run(query, task))
 
 
-async def add_comment(db: Db, task: str, author: str, text: str, now: float) -> None:
-    query = "INSERT INTO task_comments (task, author, body, created_at) VALUES ($1, $2, $3, $4)"
-    await db.run(query, task, author, journal.sealed(db, text), now)
+async def add_comment(db: Db, task: str, author: str, text: str, now: float, key: Key | None = None) -> None:
+    query = """INSERT INTO task_comments (task, author, body, created_at, dedup_key, digest)
+               VALUES ($1, $2, $3, $4, $5, $6)"""
+    await db.run(query, task, author, journal.sealed(db, text), now, key and key.hashed, key and key.digest)
 
 
 async def comments(db: Db, task: str) -> list[Comment]:

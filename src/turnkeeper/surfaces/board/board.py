@@ -11,7 +11,7 @@ from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundErr
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Turn, instant
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import requests, tasks, views
+from turnkeeper.store import keys, requests, tasks, views
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.tasks import Card, Comment, Outcome, Progress, State, StoredTask
@@ -50,14 +50,24 @@ class Board:
         self._engine, self._store = engine, engine.store
 
     async def add(self, card: Card, parents: Sequence[str] = (), *, triage: bool = False) -> Task:
-        now, card = self._engine.clock.now(), self._checked(card)
-        task = StoredTask(card, Progress(), new_id("k", now), "triage" if triage else "todo", now, now)
+        task, _ = await self.add_once(card, parents, triage=triage, key=None)
+        return task
 
-        async def add(db: Db) -> Task:
+    async def add_once(self, card: Card, parents: Sequence[str], *, triage: bool, key: str | None) -> tuple[Task, bool]:
+        """The task, and whether it is new. A repeat is not checked again: its profile may have gone since."""
+        now, its_key = self._engine.clock.now(), keys.of(key, scope="task", request=(card, parents, triage))
+
+        async def add(db: Db) -> tuple[Task, bool]:
+            if first := await keys.made(db, "tasks", its_key):
+                return await shown(db, await tasks.one(db, first)), False
+            task = StoredTask(
+                self._checked(card), Progress(), new_id("k", now), "triage" if triage else "todo", now, now
+            )
             await tasks.save_new(db, task)
             await _depend(db, task, parents)
             await tasks.save(db, task, now)
-            return await shown(db, task)
+            await keys.attach(db, "tasks", task.id, its_key)
+            return await shown(db, task), True
 
         return await self._store.write(add)
 
@@ -106,10 +116,24 @@ class Board:
         return await self._change(task_id, change)
 
     async def comment(self, task_id: str, author: str, text: str) -> Task:
+        task, _ = await self.comment_once(task_id, author, text, key=None)
+        return task
+
+    async def comment_once(self, task_id: str, author: str, text: str, *, key: str | None) -> tuple[Task, bool]:
+        """The task, and whether the comment is new."""
         if not text.strip():
             raise InvalidInputError("The comment is empty.")
-        now = self._engine.clock.now()
-        return await self._change(task_id, lambda db, task: tasks.add_comment(db, task.id, author, clean(text), now))
+        now, its_key = self._engine.clock.now(), keys.of(key, scope=f"comment {task_id}", request=(author, text))
+
+        async def add(db: Db) -> tuple[Task, bool]:
+            is_new = await keys.made(db, "task_comments", its_key) is None
+            task = await tasks.held(db, task_id)
+            if is_new:
+                await tasks.add_comment(db, task.id, author, clean(text), now, its_key)
+                await tasks.save(db, task, now)
+            return await shown(db, task), is_new
+
+        return await self._store.write(add)
 
     async def report(self, task_id: str, turn: str, *, summary: str = "", obstacle: str = "") -> Task:
         """A worker's word on its run, which takes effect when that has ended."""

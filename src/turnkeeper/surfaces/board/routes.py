@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+from aiohttp import web
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
@@ -9,7 +10,8 @@ from turnkeeper.core.entries import Choices
 from turnkeeper.store.tasks import Card, State
 from turnkeeper.surfaces.board.board import Board, Task
 from turnkeeper.surfaces.http.inputs import Input, Page, Paging, given_fields, numbered_page, numeric_cursor
-from turnkeeper.surfaces.http.routes import route
+from turnkeeper.surfaces.http.routes import Sent, route
+from turnkeeper.surfaces.http.turns import KEY_HEADER, KEY_STATUSES, idempotency_key
 
 
 class NewTask(Input, frozen=True):
@@ -43,11 +45,12 @@ class TaskRoutes:
     def __init__(self, board: Board) -> None:
         self._board = board
 
-    @route("POST", "/v1/tasks", {201: "Saved"})
-    async def add_task(self, body: NewTask) -> Task:
+    @route("POST", "/v1/tasks", {201: "Saved"} | KEY_STATUSES, headers=KEY_HEADER)
+    async def add_task(self, request: web.Request, body: NewTask) -> Sent[Task]:
         """Put a task on the board."""
         card = Card(body.title, body.body, Choices(agent=body.assignee, workspace=body.workspace), body.deliver)
-        return await self._board.add(card, body.parents, triage=body.triage)
+        task, is_new = await self._board.add_once(card, body.parents, triage=body.triage, key=idempotency_key(request))
+        return Sent(201 if is_new else 200, task)
 
     @route("GET", "/v1/tasks")
     async def list_tasks(self, query: TaskQuery) -> Page[Task]:
@@ -78,7 +81,8 @@ class TaskRoutes:
         """Free a blocked or triage task, and reset its count of failures."""
         return await self._board.unblock(task)
 
-    @route("POST", "/v1/tasks/{task}/comments", {201: "Added"})
-    async def comment_on_task(self, task: str, body: NewComment) -> Task:
+    @route("POST", "/v1/tasks/{task}/comments", {201: "Added"} | KEY_STATUSES, headers=KEY_HEADER)
+    async def comment_on_task(self, request: web.Request, task: str, body: NewComment) -> Sent[Task]:
         """Add a comment, which the task's next run reads."""
-        return await self._board.comment(task, "operator", body.text)
+        commented, is_new = await self._board.comment_once(task, "operator", body.text, key=idempotency_key(request))
+        return Sent(201 if is_new else 200, commented)

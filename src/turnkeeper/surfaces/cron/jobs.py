@@ -9,7 +9,7 @@ from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Delivery, Turn, instant
 from turnkeeper.extensions.knowledge.skills import Skills
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import admission, jobs, views
+from turnkeeper.store import admission, jobs, keys, views
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.jobs import Plan, State, StoredJob
@@ -55,15 +55,23 @@ class Jobs:
         self._engine, self._store, self._creator = engine, engine.store, creator
 
     async def add(self, plan: Plan, *, paused_for: str | None = None) -> Job:
-        now = self._engine.clock.now()
-        job = StoredJob(self.checked(plan), new_id("j", now), self._creator, now)
-        job.next_run_at = first_run(job.plan, now)
-        if paused_for:
-            job.state, job.paused_for = "paused", paused_for
+        job, _ = await self.add_once(plan, paused_for=paused_for, key=None)
+        return job
 
-        async def save(db: Db) -> Job:
+    async def add_once(self, plan: Plan, *, paused_for: str | None, key: str | None) -> tuple[Job, bool]:
+        """The job, and whether it is new. A repeat is not checked again: its time may have passed since."""
+        now, its_key = self._engine.clock.now(), keys.of(key, scope="job", request=(plan, bool(paused_for)))
+
+        async def save(db: Db) -> tuple[Job, bool]:
+            if first := await keys.made(db, "jobs", its_key):
+                return await _shown(db, await jobs.one(db, first, self._creator)), False
+            job = StoredJob(self.checked(plan), new_id("j", now), self._creator, now)
+            job.next_run_at = first_run(job.plan, now)
+            if paused_for:
+                job.state, job.paused_for = "paused", paused_for
             await save_new(db, job)
-            return await _shown(db, job)
+            await keys.attach(db, "jobs", job.id, its_key)
+            return await _shown(db, job), True
 
         return await self._store.write(save)
 
@@ -110,11 +118,16 @@ class Jobs:
         async def run(db: Db) -> Turn:
             job = await jobs.held(db, job_id, self._creator)
             most = self._engine.home.settings.server.max_queued
-            turn = await firing.start_run(db, job, self._engine, key and f"{job.id} asked {clean(key)}", now, most)
+            turn = await firing.start_run(db, job, self._engine, key and _run_key(job.id, key), now, most)
             await jobs.save(db, job)
             return await views.turn(db, turn)
 
         return await self._store.write(run)
+
+    async def run_with_key(self, job_id: str, key: str) -> Turn | None:
+        """The run that this key has made already."""
+        turn = await self._store.read(admission.known, "cron", _run_key(job_id, key))
+        return await self._engine.turn(turn) if turn else None
 
     async def remove(self, job_id: str) -> None:
         """Its runs stay, and one that is open goes on."""
@@ -156,6 +169,10 @@ def first_run(plan: Plan, now: float) -> float:
     if at is None:
         raise InvalidInputError(f'"{plan.schedule}" has passed, in {plan.timezone}. Give a later time, or "30m".')
     return at
+
+
+def _run_key(job_id: str, key: str) -> str:
+    return f"{job_id} asked {key}"
 
 
 def _is_timed_anew(job: StoredJob, before: Plan) -> bool:

@@ -13,8 +13,8 @@ from turnkeeper.store.jobs import Plan, State
 from turnkeeper.surfaces.cron.jobs import Job, Jobs, with_changes
 from turnkeeper.surfaces.gateway import Gateway
 from turnkeeper.surfaces.http.inputs import Input, Page, Paging, Whole, given_fields, numbered_page, numeric_cursor
-from turnkeeper.surfaces.http.routes import route
-from turnkeeper.surfaces.http.turns import KEY_HEADER, idempotency_key, page_of_turns
+from turnkeeper.surfaces.http.routes import Sent, route
+from turnkeeper.surfaces.http.turns import KEY_HEADER, KEY_STATUSES, idempotency_key, page_of_turns
 
 
 class JobChanges(Input, frozen=True, kw_only=True):
@@ -47,12 +47,14 @@ class JobRoutes:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._jobs = gateway, Jobs(gateway.engine)
 
-    @route("POST", "/v1/jobs", {201: "Saved"})
-    async def add_job(self, body: NewJob) -> Job:
+    @route("POST", "/v1/jobs", {201: "Saved"} | KEY_STATUSES, headers=KEY_HEADER)
+    async def add_job(self, request: web.Request, body: NewJob) -> Sent[Job]:
         """Save a job. A wrong schedule, zone, profile, skill or target is refused."""
         changes = given_fields(body)
         paused_for = "It was saved as paused." if changes.pop("paused", False) else None
-        return await self._jobs.add(with_changes(Plan("", "", "", ""), changes), paused_for=paused_for)
+        plan = with_changes(Plan("", "", "", ""), changes)
+        job, is_new = await self._jobs.add_once(plan, paused_for=paused_for, key=idempotency_key(request))
+        return Sent(201 if is_new else 200, job)
 
     @route("GET", "/v1/jobs")
     async def list_jobs(self, query: JobQuery) -> Page[Job]:
@@ -80,8 +82,11 @@ class JobRoutes:
     @route("POST", "/v1/jobs/{job}/run", {202: "Accepted, and stored"}, headers=KEY_HEADER)
     async def run_job(self, request: web.Request, job: str) -> Turn:
         """Run a job now, apart from its schedule."""
+        key = idempotency_key(request)
+        if key and (first := await self._jobs.run_with_key(job, key)):  # even in a shutdown, or with the job removed
+            return first
         self._gateway.check_open()
-        return await self._jobs.run(job, idempotency_key(request))
+        return await self._jobs.run(job, key)
 
     @route("GET", "/v1/jobs/{job}/runs")
     async def list_runs(self, job: str, query: Paging) -> Page[Turn]:

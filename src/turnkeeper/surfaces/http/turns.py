@@ -9,9 +9,10 @@ from msgspec import Meta
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ClosedError, InvalidInputError, NotFoundError, StoreError
+from turnkeeper.core.text import clean
 from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.events import check_event_id
-from turnkeeper.store import views
+from turnkeeper.store import admission, views
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db, Store
 from turnkeeper.store.submission import Busy, Submission
@@ -20,7 +21,8 @@ from turnkeeper.surfaces.http.inputs import Input, Page, Paging, bad_cursor, num
 from turnkeeper.surfaces.http.routes import Sent, route
 from turnkeeper.surfaces.http.streams import event_stream, frame
 
-KEY_HEADER = {"Idempotency-Key": "One turn is made for it, however often the request is sent"}
+KEY_HEADER = {"Idempotency-Key": "The request takes effect once, however often it is sent with this key"}
+KEY_STATUSES = {200: "What this key has made already", 409: "The key came with another body"}
 _LONGEST_WAIT = 3600
 
 
@@ -52,7 +54,7 @@ class TurnQuery(Paging, frozen=True):
 
 
 def idempotency_key(request: web.Request) -> str | None:
-    return request.headers.get("Idempotency-Key", "").strip() or None
+    return clean(request.headers.get("Idempotency-Key", "")).strip() or None
 
 
 async def page_of_turns(store: Store, wanted: TurnFilter, paging: Paging) -> Page[Turn]:
@@ -143,6 +145,13 @@ class TurnRoutes:
         """Stop this turn and no other. Harmless once it has ended."""
         await self._engine.stop(turn)
         return await self._wait(turn, Wait(1))
+
+    @route("POST", "/v1/turns/stop", {204: "Stopped"}, headers={"Idempotency-Key": "The key of the turn. Required"})
+    async def stop_turn_by_key(self, request: web.Request) -> None:
+        """Stop a turn whose id never arrived. If its request comes later, that is refused."""
+        if (key := idempotency_key(request)) is None:
+            raise InvalidInputError("Send the Idempotency-Key of the turn to stop, or use /v1/turns/ID/stop.")
+        await self._engine.store.write(admission.stop_by_key, "api", key, self._engine.clock.now())
 
     @route("POST", "/v1/turns/{turn}/decision", {200: "Decided", 409: "That is no longer pending"})
     async def decide_turn(self, turn: str, body: Decision) -> Turn:

@@ -39,6 +39,17 @@ export const list = async (path, query) => (await get(path, query)).data;
 
 export const post = async (path, body, headers) => (await send(path, { method: "POST", body, headers })).json();
 
+// For a POST that creates something. Until one is confirmed, sending it again uses the same key, so it makes no second one.
+const unconfirmed = new Map();
+
+export async function create(path, body) {
+  const request = JSON.stringify([path, body]);
+  if (!unconfirmed.has(request)) unconfirmed.set(request, randomName());
+  const made = await post(path, body, { "Idempotency-Key": unconfirmed.get(request) });
+  unconfirmed.delete(request);
+  return made;
+}
+
 export const patch = async (path, body) => (await send(path, { method: "PATCH", body })).json();
 
 // A turn's events, up to its ending. A broken stream is taken up where it stopped.

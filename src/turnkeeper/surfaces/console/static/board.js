@@ -1,6 +1,6 @@
 // The task board, and one task.
 
-import { get, patch, post } from "./api.js";
+import { create, get, patch, post } from "./api.js";
 import { button, fill, h, live, redraw } from "./dom.js";
 import { markdown, parse } from "./markdown.js";
 import { badge, card, counted, empty, form, time, turnTable } from "./parts.js";
@@ -13,7 +13,7 @@ const unblock = ({ id, state }) =>
 export function board(main, signal) {
   const title = h("input", { required: true, placeholder: "What is to be done?", ariaLabel: "A new task" });
   const columns = h(".board");
-  fill(main, h(".title", h("h1", "Board"), form([title], "Add task", () => post("v1/tasks", { title: title.value }))), columns);
+  fill(main, h(".title", h("h1", "Board"), form([title], "Add task", () => create("v1/tasks", { title: title.value }))), columns);
   const load = () => Promise.all(COLUMNS.map((state) => get("v1/tasks", { state, limit: 25 })));
   live(signal, load, (pages) =>
     redraw(
@@ -47,7 +47,7 @@ export function task(main, signal, id) {
     const archive = task.state !== "archived" && button("Archive", () => patch(path, { state: "archived" }));
     const comments = task.comments.map((one) => h("li", h(".what", h("p.faint", one.author, ", ", time(one.created_at)), h("p.lines", one.text))));
     const input = h("input", { name: "comment", required: true, ariaLabel: "A comment", placeholder: "The next run reads this" });
-    const comment = () => post(`${path}/comments`, { text: input.value });
+    const comment = () => create(`${path}/comments`, { text: input.value });
     redraw(
       main,
       h(".title", h("h1", task.title), h(".actions", badge(task.state), unblock(task), archive)),

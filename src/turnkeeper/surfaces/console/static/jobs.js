@@ -1,6 +1,6 @@
 // Jobs, and each one's runs.
 
-import { get, list, patch, post } from "./api.js";
+import { create, get, list, patch } from "./api.js";
 import { button, h, live, redraw } from "./dom.js";
 import { badge, card, counted, delivered, empty, ending, table, time, turnTable } from "./parts.js";
 
@@ -8,7 +8,7 @@ const nextRun = (job) => (job.next_run_at ? time(job.next_run_at) : badge(job.st
 
 function actions({ id, state, paused }) {
   const toggle = state !== "done" && button(paused ? "Resume" : "Pause", () => patch(`v1/jobs/${id}`, { paused: !paused }));
-  return h(".actions", button("Run now", () => post(`v1/jobs/${id}/run`)), toggle);
+  return h(".actions", button("Run now", () => create(`v1/jobs/${id}/run`)), toggle);
 }
 
 export function jobs(main, signal, _, { after }) {

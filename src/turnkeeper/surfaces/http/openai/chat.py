@@ -10,7 +10,8 @@ from msgspec import Meta, Struct
 from turnkeeper.core.endings import Status
 from turnkeeper.core.turns import Turn
 from turnkeeper.surfaces.http.openai.conversation import Item
-from turnkeeper.surfaces.http.openai.relay import DEFAULT_MODEL, HEADERS, STATUSES, Relay
+from turnkeeper.surfaces.http.openai.profiles import DEFAULT_MODEL
+from turnkeeper.surfaces.http.openai.relay import HEADERS, MODEL, STATUSES, Relay
 from turnkeeper.surfaces.http.routes import route
 from turnkeeper.surfaces.http.streams import frame
 
@@ -21,7 +22,7 @@ class ChatRequest(Struct, frozen=True):
     """Other fields, such as `temperature` and `tools`, are the agent's own business, and are passed over."""
 
     messages: list[Item]
-    model: Annotated[str, Meta(description="A profile. Any other name is the default agent")] = DEFAULT_MODEL
+    model: Annotated[str, Meta(description=MODEL)] = DEFAULT_MODEL
     stream: bool | None = False
 
 
@@ -32,6 +33,8 @@ class ChatRoutes:
     @route("POST", "/v1/chat/completions", STATUSES, headers=HEADERS, media="text/event-stream")
     async def complete_chat(self, request: web.Request, body: ChatRequest) -> Json | web.StreamResponse:
         """Run a turn, in the form of OpenAI's chat completions."""
+        if (refusal := self._relay.refusal_of(body.model)) is not None:
+            return refusal
         submission = self._relay.submission(request, body.model, body.messages)
         return await self._relay.respond(request, submission, _Chat(body.model), bool(body.stream))
 

@@ -11,7 +11,8 @@ from turnkeeper.core.endings import Status
 from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.surfaces.http.openai.conversation import Item
-from turnkeeper.surfaces.http.openai.relay import DEFAULT_MODEL, HEADERS, STATUSES, Relay
+from turnkeeper.surfaces.http.openai.profiles import DEFAULT_MODEL
+from turnkeeper.surfaces.http.openai.relay import HEADERS, MODEL, STATUSES, Relay
 from turnkeeper.surfaces.http.routes import route
 from turnkeeper.surfaces.http.streams import frame
 
@@ -26,7 +27,7 @@ class ResponseRequest(Struct, frozen=True):
     """Other fields, such as `temperature` and `tools`, are the agent's own business, and are passed over."""
 
     input: str | list[Item]
-    model: Annotated[str, Meta(description="A profile. Any other name is the default agent")] = DEFAULT_MODEL
+    model: Annotated[str, Meta(description=MODEL)] = DEFAULT_MODEL
     instructions: str | None = None
     previous_response_id: Annotated[str, Meta(description="Continue that response's session")] | None = None
     conversation: Annotated[str, Meta(description="The name of a session")] | _Named | None = None
@@ -40,6 +41,8 @@ class ResponseRoutes:
     @route("POST", "/v1/responses", STATUSES, headers=HEADERS, media="text/event-stream")
     async def create_response(self, request: web.Request, body: ResponseRequest) -> Json | web.StreamResponse:
         """Run a turn, in the form of OpenAI's Responses API."""
+        if (refusal := self._relay.refusal_of(body.model)) is not None:
+            return refusal
         session = body.conversation.id if isinstance(body.conversation, _Named) else body.conversation or ""
         if body.previous_response_id:
             session = (await self._engine.turn(body.previous_response_id.removeprefix("resp_"))).session
