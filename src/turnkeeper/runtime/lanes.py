@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable
 from contextvars import Context
 from typing import Literal
 
-from turnkeeper.core.errors import StoreError
+from turnkeeper.core.errors import DamageError, StoreError
 
 log = logging.getLogger(__name__)
 
 Progress = Literal["more", "blocked", "idle"]
+_REST_SECONDS = 60
 
 
 class Lanes:
@@ -23,12 +24,13 @@ class Lanes:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._woken: set[str] = set()
         self._blocked: dict[str, None] = {}  # in the order that they came
+        self._resting: set[str] = set()  # they have met damage, which every look around would wake them to meet again
 
     def wake(self, key: str) -> None:
         if self.closed:
             return
         self._woken.add(key)
-        if key not in self._tasks:
+        if key not in self._tasks and key not in self._resting:
             task = self._tasks[key] = asyncio.create_task(self._drive(key), context=Context())
             task.add_done_callback(functools.partial(self._forget, key))
 
@@ -58,7 +60,7 @@ class Lanes:
         await self.idle()
 
     async def _drive(self, key: str) -> None:
-        while key in self._woken and not self.closed:
+        while key in self._woken and key not in self._resting and not self.closed:
             self._woken.remove(key)
             progress = await self._guarded(key)
             if progress == "more":
@@ -71,9 +73,19 @@ class Lanes:
         if key in self._woken and not task.cancelled():  # it was woken just as it finished
             self.wake(key)
 
+    def _end_rest(self, key: str) -> None:
+        self._resting.remove(key)
+        if key in self._woken:
+            self.wake(key)
+
     async def _guarded(self, key: str) -> Progress:
         try:
             return await self._advance(key)
+        except DamageError as error:
+            log.warning("Work on %r is set aside. %s", key, error)
+            self._resting.add(key)
+            asyncio.get_running_loop().call_later(_REST_SECONDS, self._end_rest, key)
+            return "idle"
         except StoreError as error:
             log.warning("%s", error)
         except Exception:

@@ -1,11 +1,11 @@
-"""Riding out a store that is down or full: finished work is held, and offered again."""
+"""Riding out a store that is down or full: finished work is held, and offered again. Damage is not waited out."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from turnkeeper.core.errors import StoreError
+from turnkeeper.core.errors import DamageError, StoreError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -17,7 +17,7 @@ async def persist(attempt: Callable[[], Awaitable[T]], give_up: Callable[[], boo
         try:
             return await attempt()
         except StoreError as error:
-            if give_up():
+            if isinstance(error, DamageError) or give_up():
                 raise
             if pause == first_pause:
                 log.warning("%s The work is held until it can be stored.", error)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from turnkeeper.core.errors import StoreError, TurnkeeperError
+from turnkeeper.core.errors import DamageError, StoreError, TurnkeeperError
 from turnkeeper.core.text import one_line
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,8 @@ class Supervisor:
                     is_bug = not isinstance(error, TurnkeeperError)
                     log.error("The task %s died, and is started again: %s", name, problem, exc_info=is_bug)
                 self.problems[name] = problem
-                is_passing = isinstance(error, StoreError) or loop.time() - began > _LONGEST_PAUSE
+                is_an_outage = isinstance(error, StoreError) and not isinstance(error, DamageError)
+                is_passing = is_an_outage or loop.time() - began > _LONGEST_PAUSE
                 pause = _FIRST_PAUSE if is_passing else min(pause * 2, _LONGEST_PAUSE)
             finally:
                 recovery.cancel()

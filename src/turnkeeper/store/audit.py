@@ -9,9 +9,19 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Accepted, Delegated, Ended, Entry, Replied, ToolFinished, ToolStarted, Vetted
 from turnkeeper.core.state import fold
 from turnkeeper.store import journal, outbox
+from turnkeeper.store.condition import UNREADABLE
 from turnkeeper.store.protocol import Db, Row
 
 _PAGE = 500
+_DOCUMENTS = (
+    ("deliveries", "body"),
+    ("happenings", "body"),
+    ("inbox", "body"),
+    ("jobs", "plan"),
+    ("tasks", "card"),
+    ("tasks", "progress"),
+    ("task_comments", "body"),
+)
 
 
 async def problems(db: Db) -> list[str]:
@@ -22,6 +32,9 @@ async def problems(db: Db) -> list[str]:
         for row in rows:
             found += [f"Turn {row[1]}: {problem}." for problem in await _of_turn(db, row)]
         last = rows[-1][0]
+    for table, column in _DOCUMENTS:
+        if not await _can_be_read(db, table, column):
+            found.append(f"The store is damaged: a row of {table} cannot be read. Restore a backup.")
     overtaken = await db.run(
         """SELECT id FROM turns later WHERE started_at IS NOT NULL AND EXISTS (
                SELECT 1 FROM turns WHERE session = later.session AND n < later.n AND ended_at IS NULL)"""
@@ -29,11 +42,23 @@ async def problems(db: Db) -> list[str]:
     return found + [f"Turn {turn}: it started ahead of an earlier open turn of its session." for (turn,) in overtaken]
 
 
+async def _can_be_read(db: Db, table: str, column: str) -> bool:
+    query, last = f"SELECT n, {column} FROM {table} WHERE n > $1 AND {column} <> '' ORDER BY n LIMIT $2", 0
+    try:
+        while rows := await db.run(query, last, _PAGE):
+            for _, document in rows:
+                msgspec.json.decode(document)
+            last = rows[-1][0]
+    except UNREADABLE:
+        return False
+    return True
+
+
 async def _of_turn(db: Db, row: Row) -> list[str]:
     n, _, seq, status, reason, model_calls = row
     try:
         entries = await journal.read(db, n, masked=True)
-    except msgspec.DecodeError as error:
+    except UNREADABLE as error:
         return [f"an entry of its journal cannot be read ({error})"]
     if len(entries) != seq + 1 or not isinstance(entries[0], Accepted):
         return [f"its journal has {len(entries)} entries, where {seq + 1} were written"]

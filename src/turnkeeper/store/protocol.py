@@ -8,6 +8,7 @@ from msgspec import Struct
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Ended
 from turnkeeper.secrecy.vault import Vault
+from turnkeeper.store.condition import Condition, Detour
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -68,6 +69,13 @@ class Db(Protocol):
     @property
     def vault(self) -> Vault: ...
 
+    @property
+    def condition(self) -> Condition: ...
+
+    @property
+    def detour(self) -> Detour | None:
+        """None until this transaction has met damage."""
+
     async def run(self, sql: str, *parameters: object) -> Sequence[Row]: ...
 
     async def lock(self, name: str) -> None:
@@ -78,6 +86,9 @@ class Db(Protocol):
     def matching(self, words: Sequence[str], place: int) -> tuple[str, str]:
         """A condition on `texts` that holds where all the words occur, and the value for its parameter, $place."""
 
+    async def rebuild_indexes(self, table: str) -> None:
+        """From the table's rows, without reading what the indexes hold now."""
+
     def announce(self, change: Change | News) -> None:
         """Tell the store's listener, once this transaction has committed."""
 
@@ -86,13 +97,14 @@ Transaction = Callable[Concatenate[Db, P], Awaitable[T]]
 
 
 class Store(Protocol):
-    """Both `read` and `write` raise StoreError while the database is down or full."""
+    """Both `read` and `write` raise StoreError while the database is down or full, and DamageError at corruption."""
 
     warning: str | None  # about where it is kept
+    condition: Condition
 
     @property
     def trouble(self) -> str | None:
-        """Why the latest write failed, until one succeeds."""
+        """An outage that has not been shown to be over, or damage that this process has met."""
 
     async def open(self) -> None: ...
 

@@ -8,6 +8,7 @@ import re
 import zlib
 
 from turnkeeper.core.entries import Accepted, Ended
+from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.protocol import Db
 
 _MOST_CHARACTERS = 20_000  # of a message, and of an answer
@@ -27,4 +28,8 @@ async def index(db: Db, turn: int, accepted: Accepted, ending: Ended, **facets: 
     mask = db.vault.scanner.mask
     texts = (accepted.message.text, ending.answer.text if ending.answer else "")
     body = "\n".join([*(mask(text)[:_MOST_CHARACTERS] for text in texts), *labels(**facets)])
-    await db.run("INSERT INTO texts (rowid, body) VALUES ($1, $2)", turn, spaced(body))
+    await unless_damaged(db, _insert, turn, spaced(body))  # an answer is worth more than finding it again
+
+
+async def _insert(db: Db, turn: int, body: str) -> None:
+    await db.run("INSERT INTO texts (rowid, body) VALUES ($1, $2)", turn, body)

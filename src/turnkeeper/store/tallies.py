@@ -7,6 +7,7 @@ from msgspec import Struct
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Ended
 from turnkeeper.core.state import State
+from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.protocol import Db
 
 # Seconds from acceptance to ending. Stored rows name a bucket by its place here, so this never changes.
@@ -27,6 +28,11 @@ class Tally(Struct, frozen=True):
 
 
 async def add(db: Db, origin: str, turn: State, ending: Ended) -> None:
+    """A turn ends even if the totals are damaged. A daily cap then ends later turns, since it cannot be checked."""
+    await unless_damaged(db, _add, origin, turn, ending)
+
+
+async def _add(db: Db, origin: str, turn: State, ending: Ended) -> None:
     seconds = max(ending.at - turn.accepted.at, 0)
     await db.run(
         """INSERT INTO tallies (hour, stripe, origin, reason, bucket,

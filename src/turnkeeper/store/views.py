@@ -1,22 +1,25 @@
 """Turns and sessions, as the surfaces show them. Secrets are masked, but for the answer of one turn fetched by id."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from turnkeeper.core.endings import Reason, Status
+from turnkeeper.core.endings import Failure, Reason, Status
 from turnkeeper.core.entries import Accepted, Asked, Ended, Entry
-from turnkeeper.core.errors import NotFoundError
+from turnkeeper.core.errors import DamageError, NotFoundError
 from turnkeeper.core.replies import Usage
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Delivery, Session, Turn, instant
-from turnkeeper.store import journal
-from turnkeeper.store.filters import TurnFilter, selection
+from turnkeeper.store import journal, remains
+from turnkeeper.store.damage import unless_damaged
+from turnkeeper.store.filters import Selection, TurnFilter, selection
 from turnkeeper.store.protocol import Db, Row
 
-_COLUMNS = """
+_ROW = """
     SELECT n, id, session, origin, status, depth, CASE WHEN joined THEN host END, attempts, model_calls, tool_calls,
-           created_at, started_at, ended_at, first.body, last.body,
+           created_at, started_at, ended_at,
            input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd
 """
+_COLUMNS = f"{_ROW}, first.body, last.body"
 _ENTRIES = """
     JOIN entries first ON first.turn = n AND first.seq = 0
     LEFT JOIN entries last ON last.turn = n AND last.seq = turns.seq AND status <> 'queued' AND status <> 'running'
@@ -27,6 +30,8 @@ _SESSIONS = """
            (SELECT count(*) FROM turns WHERE session = name AND ended_at IS NULL), created_at, updated_at
     FROM sessions
 """
+_OPEN = (Status.QUEUED, Status.RUNNING, Status.WAITING)
+_UNREADABLE = "The store is damaged, and a part of this turn cannot be read. Restore a backup to see it."
 Place = tuple[float, str]  # of a session in the list: when it was last used, and its name
 
 
@@ -49,13 +54,25 @@ async def number(db: Db, turn_id: str) -> int:
 
 
 async def turn(db: Db, turn_id: str, *, masked: bool = False) -> Turn:
+    _check_can_end(db, turn_id)
+    found = await unless_damaged(db, _whole_turn, turn_id, masked)
+    return found if isinstance(found, Turn) else await _what_is_left(db, turn_id, masked)
+
+
+def _check_can_end(db: Db, turn_id: str) -> None:
+    if damage := db.condition.unendable.get(turn_id):
+        raise DamageError(f"Turn {turn_id} has stopped, and its ending cannot be recorded. {damage}")
+
+
+async def _whole_turn(db: Db, turn_id: str, masked: bool) -> Turn | None:
     for row in await db.run(_TURN_BY_ID, turn_id):
         return await _turn(db, row, masked)
-    raise _no_turn(turn_id)
+    return None
 
 
 async def at_rest(db: Db, turn_id: str) -> Turn | None:
     """If it has ended, or waits for a person."""
+    _check_can_end(db, turn_id)
     if await db.run("SELECT 1 FROM turns WHERE id = $1 AND status IN ('queued', 'running')", turn_id):
         return None
     found = await turn(db, turn_id)
@@ -63,6 +80,7 @@ async def at_rest(db: Db, turn_id: str) -> Turn | None:
 
 
 async def ended(db: Db, turn_id: str) -> Turn | None:
+    _check_can_end(db, turn_id)
     if await db.run("SELECT 1 FROM turns WHERE id = $1 AND ended_at IS NULL", turn_id):
         return None
     return await turn(db, turn_id)
@@ -71,6 +89,13 @@ async def ended(db: Db, turn_id: str) -> Turn | None:
 async def turns(db: Db, wanted: TurnFilter, limit: int, after: int | None = None) -> list[Turn]:
     """Newest first, from the one past the turn with the number `after`."""
     way = selection(db, wanted, after)
+    if not isinstance(found := await unless_damaged(db, _whole_turns, limit, way), DamageError):
+        return found
+    query = f"SELECT id FROM {way.tables} WHERE {way.where} ORDER BY {way.order} DESC LIMIT $1"
+    return [await _what_is_left(db, one, masked=True) for (one,) in await db.run(query, limit, *way.values)]
+
+
+async def _whole_turns(db: Db, limit: int, way: Selection) -> list[Turn]:
     query = f"{_COLUMNS} FROM {way.tables} {_ENTRIES} WHERE {way.where} ORDER BY {way.order} DESC LIMIT $1"
     return [await _turn(db, row, masked=True) for row in await db.run(query, limit, *way.values)]
 
@@ -122,22 +147,44 @@ async def _deliveries(db: Db, n: int) -> tuple[Delivery, ...]:
 
 
 async def _turn(db: Db, row: Row, masked: bool) -> Turn:
-    n, turn_id, name, origin, status, depth, host, attempts, model_calls, tool_calls, created, started, ended = row[:13]
-    first, last = row[13:15]
+    *columns, first, last = row
     accepted, tail = journal.decode(db, first, masked=True), last and journal.decode(db, last, masked=True)
-    assert isinstance(accepted, Accepted)
+    if not isinstance(accepted, Accepted) or not (isinstance(tail, Ended) or row[4] in _OPEN):
+        return await _what_is_left(db, row[1], masked)
+    if isinstance(tail, Ended) and tail.answer and not masked and isinstance(opened := journal.decode(db, last), Ended):
+        tail = replace(tail, answer=opened.answer)
+    deliveries = await _deliveries(db, row[0]) if isinstance(tail, Ended) and accepted.deliver else ()
+    return _shown(columns, accepted.message.text, tail, deliveries)
+
+
+async def _what_is_left(db: Db, turn_id: str, masked: bool) -> Turn:
+    """A turn with each part that damage has spared. Its row alone says how it ended."""
+    for *columns, seq, reason in await db.run(f"{_ROW}, seq, reason FROM turns WHERE id = $1", turn_id):
+        first = await remains.entry(db, columns[0], 0, masked=True)
+        is_open = reason is None
+        tail = await remains.entry(db, columns[0], seq, masked=masked or is_open)
+        if is_open and columns[4] != Status.WAITING:
+            tail = None
+        if reason and not isinstance(tail, Ended):
+            failure = Failure(_UNREADABLE, retryable=False) if columns[4] == Status.FAILED else None
+            tail = Ended(columns[12], Reason(reason), notice=_UNREADABLE, error=failure)
+        deliveries = await unless_damaged(db, _deliveries, columns[0])
+        text = first.message.text if isinstance(first, Accepted) else ""
+        return _shown(columns, text, tail, () if isinstance(deliveries, DamageError) else deliveries)
+    raise _no_turn(turn_id)
+
+
+def _shown(row: Row, text: str, tail: Entry | None, deliveries: tuple[Delivery, ...]) -> Turn:
+    _, turn_id, name, origin, status, depth, host, attempts, model_calls, tool_calls, created, started, ended = row[:13]
     ending = tail if isinstance(tail, Ended) else None
-    answer = ending.answer if ending else None
-    if answer and not masked and isinstance(opened := journal.decode(db, last), Ended):
-        answer = opened.answer
     return Turn(
         id=turn_id,
         session=name,
         origin=origin,
-        input=accepted.message.text,
+        input=text,
         status=Status(status),
         reason=Reason(ending.reason) if ending else None,
-        answer=answer,
+        answer=ending.answer if ending else None,
         notice=ending.notice if ending else None,
         error=ending.error if ending else None,
         trigger="interrupt" if depth else "message",
@@ -147,8 +194,8 @@ async def _turn(db: Db, row: Row, masked: bool) -> Turn:
         attempts=attempts,
         model_calls=model_calls,
         tool_calls=tool_calls,
-        usage=Usage(*row[15:]),
-        deliveries=await _deliveries(db, n) if ending and accepted.deliver else (),
+        usage=Usage(*row[13:]),
+        deliveries=deliveries,
         created_at=instant(created),
         started_at=None if started is None else instant(started),
         ended_at=None if ended is None else instant(ended),

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import asyncpg
 
-from turnkeeper.core.errors import ConfigError, StoreError
+from turnkeeper.core.errors import ConfigError, DamageError, StoreError
 from turnkeeper.core.text import one_line
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ OUTAGES = (
     asyncpg.OperatorInterventionError,
     asyncpg.PostgresSystemError,
 )
+DAMAGE = (asyncpg.DataCorruptedError, asyncpg.IndexCorruptedError, asyncpg.UndefinedFileError)
 # Whoever is paused inside a transaction loses its locks after this.
 LONGEST_IDLE_SECONDS = 3
 _CONNECT_SECONDS = 5
@@ -53,8 +54,14 @@ class Database:
             raise ConfigError("config.toml: [store] url cannot be read. Percent-encode its password.") from None
 
     def explain(self, error: BaseException) -> StoreError:
+        if isinstance(error, DAMAGE):
+            return DamageError(self.describe_damage(error))
         cause = one_line(str(error)).rstrip(".") or "it did not answer in time"
         return StoreError(f"Cannot use the store, {self.name}: {cause}. Check the server and [store] url.")
+
+    def describe_damage(self, error: Exception) -> str:
+        cure = "REINDEX mends an index. For anything else, restore a backup."
+        return f"The store, {self.name}, is damaged: {one_line(str(error)).rstrip('.')}. {cure}"
 
     async def migrate(self) -> None:
         """Under a lock, so that nodes may start together."""

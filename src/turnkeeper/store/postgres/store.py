@@ -1,6 +1,7 @@
 """The same transactions on PostgreSQL. Writers run side by side, and keep out of each other's way by `Db.lock`."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context
@@ -11,8 +12,10 @@ import asyncpg
 from turnkeeper.config.settings.gateway import StoreSettings
 from turnkeeper.core.errors import StoreError
 from turnkeeper.secrecy.vault import Vault
-from turnkeeper.store.postgres import cluster
-from turnkeeper.store.postgres.database import OUTAGES, Connection, Database
+from turnkeeper.store import probing
+from turnkeeper.store.condition import Condition, Detour
+from turnkeeper.store.postgres import cluster, integrity
+from turnkeeper.store.postgres.database import DAMAGE, OUTAGES, Connection, Database
 from turnkeeper.store.postgres.grapevine import Grapevine
 from turnkeeper.store.postgres.heartbeat import Heartbeat
 from turnkeeper.store.protocol import REBORN, Change, Db, Listener, News, Node, P, Row, T, Transaction
@@ -21,22 +24,26 @@ _STATEMENT_SECONDS = 8  # a caller is told within 10 that the store is down
 _LOOK_SECONDS = 5  # for what a node committed, and died before it could announce
 _STRIPES = 16
 _CONFLICTS = (asyncpg.DeadlockDetectedError, asyncpg.SerializationError)
+_NO_ROOM = (asyncpg.DiskFullError, asyncpg.PostgresSystemError)
 _SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _WRITING = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 
 class _Transaction:
-    def __init__(self, connection: Connection, me: str, vault: Vault, hosting: bool, deadline: asyncio.Timeout) -> None:
-        self.me, self.vault, self.hosting = me, vault, hosting
+    def __init__(
+        self, store: "PostgresStore", connection: Connection, deadline: asyncio.Timeout, detour: Detour | None
+    ) -> None:
+        self.me, self.vault, self.hosting = store.me, store.vault, store.hosting
+        self.condition, self.detour = store.condition, detour
+        self.sent: list[Sequence[object]] = []  # the parameters of its statements
         self.stripe = connection.get_server_pid() % _STRIPES
         self.changes: list[Change | News] = []
         self._connection, self._deadline = connection, deadline
         self._locks: set[str] = set()
-        self._statements = 0
 
     async def run(self, sql: str, *parameters: object) -> Sequence[Row]:
-        self._statements += 1
-        if self._statements % 100 == 0:  # a long transaction that makes progress is no outage
+        self.sent.append(parameters)
+        if len(self.sent) % 100 == 0:  # a long transaction that makes progress is no outage
             self._deadline.reschedule(asyncio.get_running_loop().time() + _STATEMENT_SECONDS)
         return await self._connection.fetch(sql, *parameters)
 
@@ -52,6 +59,10 @@ class _Transaction:
         query = f"plainto_tsquery('simple', words_of(${place}))"
         return f"to_tsvector('simple', words_of(texts.body)) @@ {query}", " ".join(words)
 
+    async def rebuild_indexes(self, table: str) -> None:
+        self._deadline.reschedule(None)
+        await self.run(f"REINDEX TABLE {table}")
+
     def announce(self, change: Change | News) -> None:
         self.changes.append(change)
 
@@ -66,23 +77,24 @@ class PostgresStore:
     def __init__(self, settings: StoreSettings, vault: Vault, listener: Listener, *, hosting: bool) -> None:
         self.database = Database(settings.url)
         self.warning: str | None = None
-        self._settings, self._vault, self._listener, self._hosting = settings, vault, listener, hosting
+        self._settings, self.vault, self._listener, self.hosting = settings, vault, listener, hosting
         self._idle: list[Connection] = []
         self._slots = asyncio.Semaphore(settings.connections)
         self._writes: set[asyncio.Task[Any]] = set()
-        self._trouble: str | None = None
+        self.condition = Condition(DAMAGE, self.database.describe_damage)
+        self._probe: asyncio.Task[None] | None = None
         self._look_at = 0.0
         self._is_open = False
 
     @property
     def trouble(self) -> str | None:
-        return self._trouble or (self.heartbeat.trouble if self._is_open else None)
+        return self.condition.outage or (self.heartbeat.trouble if self._is_open else None) or self.condition.damage
 
     async def open(self) -> None:
-        seconds, fingerprint = self._settings.node_timeout_seconds, self._vault.fingerprint()
-        self.heartbeat = Heartbeat(self.database, seconds, self._hosting, fingerprint, self._look_now)
+        seconds, fingerprint = self._settings.node_timeout_seconds, self.vault.fingerprint()
+        self.heartbeat = Heartbeat(self.database, seconds, self.hosting, fingerprint, self._look_now)
         self.grapevine = Grapevine(self.database, self.heartbeat.executor, self._listener, self._look_now)
-        self._me = self.heartbeat.me
+        self.me = self.heartbeat.me
         try:
             await self.database.migrate()
             await self.grapevine.start()
@@ -115,8 +127,7 @@ class PostgresStore:
         return await self.read(cluster.gateways)
 
     async def damage(self) -> list[str]:
-        """PostgreSQL checks its constraints at each write, and its pages by checksums."""
-        return []
+        return await integrity.problems(self.database)
 
     async def scrub(self) -> bool:
         """Deleted rows are left to autovacuum, and to the turnover of the write-ahead log."""
@@ -126,6 +137,9 @@ class PostgresStore:
         while self._writes:
             await asyncio.wait(self._writes)
         self._is_open = False
+        if self._probe:
+            self._probe.cancel()
+            await asyncio.wait([self._probe])
         await self.grapevine.stop()
         await self.heartbeat.stop()
         self._drop_connections()
@@ -136,8 +150,8 @@ class PostgresStore:
 
     def _look_now(self) -> None:
         self._look_at = 0
-        if self._me != self.heartbeat.me:
-            self._me = self.heartbeat.me
+        if self.me != self.heartbeat.me:
+            self.me = self.heartbeat.me
             self._drop_connections()
             self._listener(News(REBORN))
 
@@ -147,27 +161,53 @@ class PostgresStore:
 
     def _written(self, task: "asyncio.Task[Any]") -> None:
         self._writes.discard(task)
-        error = None if task.cancelled() else task.exception()
-        self._trouble = str(error) if isinstance(error, StoreError) else None
+        has_committed = not task.cancelled() and task.exception() is None
+        if has_committed and self.condition.outage and (self._probe is None or self._probe.done()):
+            self._probe = asyncio.create_task(self._check_recovery(), context=Context())
+
+    async def _check_recovery(self) -> None:
+        """A transaction that wrote little or nothing can commit on a database that is full or read-only."""
+        failures, size = self.condition.failures, self.condition.shortfall
+        with contextlib.suppress(StoreError):
+            await self._transact(_WRITING, lambda db: probing.rehearse(db, size))
+            if self.condition.failures == failures:
+                self.condition.recovered()
 
     async def _transact(self, begin: str, work: Callable[[Db], Awaitable[T]]) -> T:
         try:
             async with asyncio.timeout(_STATEMENT_SECONDS) as deadline, self._slots:
-                while True:
-                    try:
-                        return await self._attempt(await self._begin(begin), work, deadline)
-                    except _CONFLICTS:
-                        continue
+                return await self._try_until_decided(begin, work, deadline)
         except asyncpg.DataError:  # among OUTAGES by its class, but a bug
             raise
         except OUTAGES as error:
-            raise self.database.explain(error) from error
+            failure = self.database.explain(error)
+            if begin == _WRITING:
+                self.condition.failed(failure)
+            raise failure from error
+
+    async def _try_until_decided(self, begin: str, work: Callable[[Db], Awaitable[T]], deadline: asyncio.Timeout) -> T:
+        detour = None
+        while True:
+            connection = await self._begin(begin)
+            db = _Transaction(self, connection, deadline, detour)
+            try:
+                return await self._attempt(connection, db, work)
+            except _CONFLICTS:
+                continue
+            except Exception as error:
+                if not (damage := self.condition.damage_in(error)):
+                    if begin == _WRITING and isinstance(error, _NO_ROOM):
+                        self.condition.lacked_room_for(db.sent)
+                    raise
+                if detour and not detour.goes_on():
+                    raise damage from None
+                detour = detour or Detour()
 
     async def _begin(self, begin: str) -> Connection:
         """A kept connection may have been closed from the other end, which is no outage."""
         while True:
             is_kept = bool(self._idle)
-            connection = self._idle.pop() if is_kept else await self.database.connect(self._me)
+            connection = self._idle.pop() if is_kept else await self.database.connect(self.me)
             try:
                 await connection.execute(begin)
             except BaseException as error:
@@ -177,10 +217,8 @@ class PostgresStore:
             else:
                 return connection
 
-    async def _attempt(
-        self, connection: Connection, work: Callable[[Db], Awaitable[T]], deadline: asyncio.Timeout
-    ) -> T:
-        db, is_sound = _Transaction(connection, self._me, self._vault, self._hosting, deadline), False
+    async def _attempt(self, connection: Connection, db: _Transaction, work: Callable[[Db], Awaitable[T]]) -> T:
+        is_sound = False
         try:
             value = await work(db)
             await db.commit()

@@ -110,10 +110,14 @@ def explain(path: Path, error: Exception) -> StoreError:
         case apsw.BusyError():
             cure = "Another process is holding it; resume or end that process."
         case apsw.CorruptError() | apsw.NotADBError():
-            return DamageError(f"The store {path} is damaged: {error}. {preflight.WAY_BACK}")
+            return DamageError(describe_damage(path, error))
         case _:
             cure = "Check the disk's free space, and the permissions of the file and its folder."
     return StoreError(f"Cannot use the store {path}: {error}. {cure}")
+
+
+def describe_damage(path: Path, error: Exception) -> str:
+    return f"The store {path} is damaged: {error}. {preflight.WAY_BACK}"
 
 
 def network_mount_warning(path: Path, mounts: Path = Path("/proc/self/mounts")) -> str | None:

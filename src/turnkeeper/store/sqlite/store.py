@@ -7,33 +7,48 @@ thread. Running them all there would hand the interpreter lock back and forth at
 import asyncio
 import contextlib
 import functools
+import itertools
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import apsw
+from msgspec import Struct
 
-from turnkeeper.core.errors import StoreError
+from turnkeeper.core.errors import DamageError, StoreError
+from turnkeeper.core.text import one_line
 from turnkeeper.host.threads import in_thread
 from turnkeeper.secrecy.vault import Vault
+from turnkeeper.store import probing
+from turnkeeper.store.condition import UNREADABLE, Condition, Detour
 from turnkeeper.store.protocol import Change, Db, Listener, News, Node, P, Row, T, Transaction
 from turnkeeper.store.sqlite import file as sqlite_file
 from turnkeeper.store.sqlite.owners import Liveness, Owners
 
-_Write = tuple[Callable[[Db], Awaitable[Any]], "asyncio.Future[Any]"]
 _SCRUB_MILLISECONDS = 250
 _SCRUB_PAUSE = 1
 _OUTAGES = (
     apsw.BusyError,
     apsw.CantOpenError,
-    apsw.CorruptError,
     apsw.FullError,
     apsw.IOError,
-    apsw.NotADBError,
     apsw.PermissionsError,
     apsw.ProtocolError,
     apsw.ReadOnlyError,
 )
+_NO_ROOM = (apsw.SQLITE_FULL, apsw.SQLITE_IOERR)  # a quota or a limit on a file's size is reported as the second
+_Outcome = tuple[Any, Exception | None]
+
+
+class _Write(Struct):
+    transaction: Callable[[Db], Awaitable[Any]]
+    done: "asyncio.Future[Any] | None"  # None for the store's own probe
+    detour: Detour | None = None
+
+    @property
+    def may_share(self) -> bool:
+        """One that is likely to fail commits alone, or it would take others with it."""
+        return self.detour is None and self.done is not None
 
 
 @functools.lru_cache(maxsize=256)
@@ -46,16 +61,22 @@ class _Connection:
 
     stripe = 0
 
-    def __init__(self, connection: apsw.Connection, owners: Liveness, vault: Vault, hosting: bool) -> None:
+    def __init__(
+        self, connection: apsw.Connection, owners: Liveness, vault: Vault, hosting: bool, condition: Condition
+    ) -> None:
         self.connection = connection
         self.execute = connection.cursor().execute
         self.me = owners.me
         self.vault = vault
         self.hosting = hosting
+        self.condition = condition
+        self.detour: Detour | None = None
         self.changes: list[Change | News] = []
+        self.sent: list[Sequence[object]] = []  # the parameters of this transaction's statements
         self._owners = owners
 
     async def run(self, sql: str, *parameters: Any) -> Sequence[Row]:
+        self.sent.append(parameters)
         return self.execute(_in_dialect(sql), parameters).fetchall()
 
     async def lock(self, name: str) -> None:
@@ -67,6 +88,17 @@ class _Connection:
     def matching(self, words: Sequence[str], place: int) -> tuple[str, str]:
         return f"texts MATCH ${place}", " ".join('"' + word.replace('"', '""') + '"' for word in words)
 
+    async def rebuild_indexes(self, table: str) -> None:
+        """REINDEX would walk the damaged pages to free them. They are abandoned instead, and no backup has them."""
+        self.execute("PRAGMA writable_schema=ON")
+        try:
+            query = "DELETE FROM sqlite_schema WHERE type = 'index' AND tbl_name = ? AND sql IS NOT NULL RETURNING sql"
+            definitions = self.execute(query, (table,)).fetchall()
+        finally:
+            self.execute("PRAGMA writable_schema=RESET")
+        for (definition,) in definitions:
+            self.execute(str(definition))
+
     def announce(self, change: Change | News) -> None:
         self.changes.append(change)
 
@@ -75,7 +107,7 @@ class SqliteStore:
     def __init__(self, home: Path, vault: Vault, listener: Listener, *, hosting: bool) -> None:
         self.path = home / "state.db"
         self.warning: str | None = None
-        self.trouble: str | None = None
+        self.condition = Condition(sqlite_file.DAMAGE, functools.partial(sqlite_file.describe_damage, self.path))
         self._listener = listener
         self._vault, self._hosting = vault, hosting
         self._waiting: list[_Write] = []
@@ -83,6 +115,10 @@ class SqliteStore:
         self._scrubber: asyncio.Task[None] | None = None
         self._data_version: int | None = None
         self._changed = self._is_open = False
+
+    @property
+    def trouble(self) -> str | None:
+        return self.condition.outage or self.condition.damage
 
     async def open(self) -> None:
         try:
@@ -97,27 +133,36 @@ class SqliteStore:
 
     def attach(self, writer: apsw.Connection, reader: apsw.Connection, owners: Liveness) -> None:
         self._owners = owners
-        self._writer = _Connection(writer, self._owners, self._vault, self._hosting)
-        self._reader = _Connection(reader, self._owners, self._vault, self._hosting)
+        self._writer = _Connection(writer, self._owners, self._vault, self._hosting, self.condition)
+        self._reader = _Connection(reader, self._owners, self._vault, self._hosting, self.condition)
         self._is_open = True
 
     async def read(self, transaction: Transaction[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         self._check_open()
-        try:
-            self._reader.execute("BEGIN")
+        reader, detour = self._reader, None
+        while True:
             try:
-                return await transaction(self._reader, *args, **kwargs)
+                reader.execute("BEGIN")
+                reader.detour = detour
+                return await transaction(reader, *args, **kwargs)
+            except _OUTAGES as error:
+                raise sqlite_file.explain(self.path, error) from error
+            except Exception as error:
+                if not (damage := self.condition.damage_in(error)):
+                    raise
+                if detour and not detour.goes_on():
+                    raise damage from None
+                detour = detour or Detour()
             finally:
-                if self._reader.connection.in_transaction:
-                    self._reader.execute("ROLLBACK")
-        except _OUTAGES as error:
-            raise sqlite_file.explain(self.path, error) from error
+                reader.sent.clear()
+                if reader.connection.in_transaction:
+                    reader.execute("ROLLBACK")
 
     def write(self, transaction: Transaction[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
         self._check_open()
         loop = asyncio.get_running_loop()
         done: asyncio.Future[T] = loop.create_future()
-        self._waiting.append((lambda db: transaction(db, *args, **kwargs), done))
+        self._waiting.append(_Write(lambda db: transaction(db, *args, **kwargs), done))
         if self._committer is None:
             self._committer = loop.create_task(self._commit_all())
         return done
@@ -126,7 +171,7 @@ class SqliteStore:
         if self._committer is None:  # otherwise it looks for itself, at each commit
             try:
                 self._look_for_changes()
-            except _OUTAGES:
+            except (*_OUTAGES, *sqlite_file.DAMAGE):
                 return True
         changed, self._changed = self._changed, False
         return changed
@@ -153,10 +198,10 @@ class SqliteStore:
         try:
             found = [text for (text,) in self._reader.execute("PRAGMA integrity_check(10)").fetchall() if text != "ok"]
             orphans = self._reader.execute("PRAGMA foreign_key_check").fetchall()
-        except _OUTAGES as error:
+        except apsw.Error as error:
             return [str(sqlite_file.explain(self.path, error))]
         found += sorted({f"{table} has rows whose {parent} row is missing" for table, _, parent, _ in orphans})
-        return [f"{self.path} is damaged: {text}. Restore a backup." for text in found]
+        return [f"{self.path} is damaged: {one_line(str(text))}. Restore a backup." for text in found]
 
     async def scrub(self) -> bool:
         """Deleted rows are overwritten in the file, but live on in the write-ahead log until this empties it."""
@@ -200,32 +245,56 @@ class SqliteStore:
             self._committer = None
 
     async def _commit_some(self) -> None:
-        connection, writes = self._writer.connection, []
+        writer, connection, writes = self._writer, self._writer.connection, []
         try:
             await self._begin()
-            writes, self._waiting = self._waiting, []
+            writes = self._next_group()
             changes = connection.total_changes()
-            outcomes = [await self._attempt(transaction) for transaction, _ in writes]
+            outcomes = [await self._attempt(write) for write in writes]
             await self._commit(has_changes := connection.total_changes() != changes)
-            self.trouble = None if has_changes else self.trouble
-        except apsw.Error as error:
+        except (apsw.Error, DamageError, *UNREADABLE) as error:
             if not writes:
                 writes, self._waiting = self._waiting, []
-            outcomes = [(None, sqlite_file.explain(self.path, error)) for _ in writes]
-            self.trouble = str(sqlite_file.explain(self.path, error))
-            self._writer.changes.clear()
+            writer.changes.clear()
             if connection.in_transaction:
-                self._writer.execute("ROLLBACK")
-        for (_, done), (value, failure) in zip(writes, outcomes, strict=True):
-            if done.cancelled():
-                continue
-            if failure:
-                done.set_exception(failure)
-            else:
-                done.set_result(value)
-        committed, self._writer.changes = self._writer.changes, []
+                writer.execute("ROLLBACK")
+            self._fail(writes, error)
+        else:
+            if self.condition.outage and has_changes:
+                self._check_recovery(writes[0])
+            for write, outcome in zip(writes, outcomes, strict=True):
+                _finish(write, outcome)
+        writer.sent.clear()
+        committed, writer.changes = writer.changes, []
         for change in committed:
             self._listener(change)
+
+    def _next_group(self) -> list[_Write]:
+        group = list(itertools.takewhile(lambda write: write.may_share, self._waiting)) or self._waiting[:1]
+        del self._waiting[: len(group)]
+        return group
+
+    def _fail(self, writes: list[_Write], error: Exception) -> None:
+        """Damage undoes the whole group, whoever met it. So each write is tried again alone."""
+        failure: StoreError | None = self.condition.damage_in(error)
+        again = []
+        if failure is None:
+            self.condition.failed(failure := sqlite_file.explain(self.path, error))
+            if getattr(error, "result", None) in _NO_ROOM:
+                self.condition.lacked_room_for(self._writer.sent)
+        for write in writes:
+            if isinstance(failure, DamageError) and (write.detour is None or write.detour.goes_on()):
+                again.append(_Write(write.transaction, write.done, write.detour or Detour()))
+            else:
+                _finish(write, (None, type(failure)(str(failure))))
+        self._waiting[:0] = again
+
+    def _check_recovery(self, committed: _Write) -> None:
+        """After a full disk, only a commit as large as the one that failed shows that there is room."""
+        if committed.done is None or not self.condition.shortfall:
+            self.condition.recovered()
+        elif all(write.done for write in self._waiting):
+            self._waiting.append(_Write(lambda db: probing.rehearse(db, self.condition.shortfall), None))
 
     async def _begin(self) -> None:
         try:
@@ -240,17 +309,27 @@ class SqliteStore:
         else:
             self._writer.execute("COMMIT")
 
-    async def _attempt(self, transaction: Callable[[Db], Awaitable[T]]) -> tuple[T | None, Exception | None]:
+    async def _attempt(self, write: _Write) -> _Outcome:
         """One write of the group. If it raises, it alone is undone."""
         self._writer.execute("SAVEPOINT one")
-        announced = len(self._writer.changes)
+        self._writer.detour, announced = write.detour, len(self._writer.changes)
         try:
-            value = await transaction(self._writer)
-        except _OUTAGES:
-            raise
-        except Exception as error:  # noqa: BLE001 - raised again to the writer that it belongs to
+            value = await write.transaction(self._writer)
+        except Exception as error:
+            if isinstance(error, _OUTAGES) or self.condition.damage_in(error):
+                raise
             self._writer.execute("ROLLBACK TO one; RELEASE one")
             del self._writer.changes[announced:]
             return None, error
         self._writer.execute("RELEASE one")
         return value, None
+
+
+def _finish(write: _Write, outcome: _Outcome) -> None:
+    value, failure = outcome
+    if write.done is None or write.done.cancelled():
+        return
+    if failure:
+        write.done.set_exception(failure)
+    else:
+        write.done.set_result(value)

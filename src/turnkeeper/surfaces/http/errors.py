@@ -14,6 +14,7 @@ _STATUSES: dict[type[errors.TurnkeeperError], tuple[int, str]] = {
     errors.NotFoundError: (404, "not_found"),
     errors.ConflictError: (409, "conflict"),
     errors.QueueFullError: (429, "queue_full"),
+    errors.DamageError: (500, "store_damaged"),
     errors.StoreError: (503, "store_unavailable"),
     errors.ClosedError: (503, "shutting_down"),
 }

@@ -1,0 +1,63 @@
+"""What a process has found out about its store: an outage, which passes, or damage, which does not."""
+
+import logging
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+import msgspec
+
+from turnkeeper.core.errors import DamageError, StoreError
+
+log = logging.getLogger(__name__)
+
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError)  # raised by a stored value that is not as it was written
+_LEAST_ROOM = 1 << 20  # in bytes, enough for a few ordinary turns
+_LONG_TEXT = 1000
+
+
+class Condition:
+    def __init__(self, damage_types: tuple[type[Exception], ...], describe: Callable[[Exception], str]) -> None:
+        """`damage_types` are how the database reports corruption."""
+        self.outage: str | None = None  # why the latest write failed, until the store is shown to work again
+        self.shortfall = 0  # the bytes that a probe has to commit to show that
+        self.failures = 0
+        self.damage: str | None = None  # the first that was met
+        self.unendable: dict[str, DamageError] = {}  # turns whose ending the damage keeps from being recorded
+        self.has_rebuilt_indexes = False
+        self._damage_types, self._describe = (*damage_types, *UNREADABLE), describe
+
+    def damage_in(self, error: Exception) -> DamageError | None:
+        """The error as damage, if it is that. From then on the store counts as damaged."""
+        if isinstance(error, self._damage_types):
+            error = DamageError(self._describe(error))
+        if not isinstance(error, DamageError):
+            return None
+        if self.damage is None:
+            self.damage = str(error)
+            log.error("%s", error)
+        return error
+
+    def failed(self, error: StoreError) -> None:
+        self.outage = str(error)
+        self.failures += 1
+
+    def lacked_room_for(self, statements: Iterable[Sequence[object]]) -> None:
+        """Given the parameters of a transaction that failed. A small commit may still fit where that one did not."""
+        texts = (value for parameters in statements for value in parameters if isinstance(value, str))
+        size = sum(len(text.encode(errors="replace")) for text in texts if len(text) > _LONG_TEXT)
+        self.shortfall = max(self.shortfall, size, _LEAST_ROOM)
+
+    def recovered(self) -> None:
+        self.outage, self.shortfall = None, 0
+
+
+class Detour:
+    """The further tries of a transaction that has met damage. Each leaves out one more step, while there is one."""
+
+    def __init__(self) -> None:
+        self.skipped: dict[Hashable, DamageError] = {}
+        self.has_news = False  # the try under way has found a step to leave out
+
+    def goes_on(self) -> bool:
+        """After a try that failed, whether the next would be different."""
+        had_news, self.has_news = self.has_news, False
+        return had_news

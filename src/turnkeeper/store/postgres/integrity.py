@@ -1,0 +1,36 @@
+"""Looking for damage. PostgreSQL checks a page when it reads it, so every table and ordered index is read."""
+
+import asyncpg
+
+from turnkeeper.store.postgres.database import DAMAGE, OUTAGES, Database
+
+_TABLE_SCANS = """
+    SELECT format('SELECT sum(length(one::text)) FROM %s one', oid::regclass) FROM pg_class
+    WHERE relnamespace = 'turnkeeper'::regnamespace AND relkind = 'r'"""
+_INDEX_SCANS = """
+    SELECT format('SELECT count(*) FROM (SELECT FROM %s WHERE %s ORDER BY %s OFFSET 0) one', indrelid::regclass,
+                  coalesce(pg_get_expr(indpred, indrelid), 'TRUE'),
+                  (SELECT string_agg(pg_get_indexdef(indexrelid, n, TRUE), ', ' ORDER BY n)
+                   FROM generate_series(1, indnkeyatts) n))
+    FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
+    WHERE relnamespace = 'turnkeeper'::regnamespace AND amname = 'btree'"""
+_SEARCH = "SELECT count(*) FROM texts WHERE to_tsvector('simple', words_of(body)) @@ to_tsquery('simple', 'zz:*')"
+_BY_INDEX = "SET enable_seqscan = off; SET enable_sort = off; SET enable_incremental_sort = off"
+
+
+async def problems(database: Database) -> list[str]:
+    found, connection = [], None
+    try:
+        connection = await database.connect("doctor")
+        tables, indexes = [[scan for (scan,) in await connection.fetch(one)] for one in (_TABLE_SCANS, _INDEX_SCANS)]
+        for statement in (*tables, _BY_INDEX, *indexes, _SEARCH):
+            try:
+                await connection.execute(statement)
+            except DAMAGE as error:
+                found.append(database.describe_damage(error))
+    except (*OUTAGES, asyncpg.PostgresError) as error:
+        raise database.explain(error) from error
+    finally:
+        if connection:
+            connection.terminate()
+    return list(dict.fromkeys(found))
