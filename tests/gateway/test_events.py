@@ -38,7 +38,7 @@ async def test_a_try_that_breaks_off_is_taken_back(site, provider):
 
 async def test_events_can_be_read_again_from_any_of_them_after_the_end(site):
     model = ScriptedModel(
-        call("write_file", path="a.py", content="x"), "Draft.", call("terminal", command="true"), "Done."
+        call("write_file", path="a.py", content="x"), "Draft.", call("terminal", command="sh -n a.py"), "Done."
     )
     client = await site.serve(model)
     turn = await client.run()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.tools.protocol import ToolError
 
 
@@ -67,3 +68,10 @@ def test_a_change_deep_in_a_long_line_is_shown(bench):
     bench.file("a", "x" * 50_000 + "debug=0")
     text = shown(bench, "patch", path="a", old_string="debug=0", new_string="debug=1")
     assert len(text) < 13_000 and text.endswith("# It replaces 'debug=0'\n# with 'debug=1'")
+
+
+@pytest.mark.parametrize("key", ["AKIA" + "Q7ZX" * 4, "AIza" + "x9Qm" * 9, "sk-" + "x9Qm2Lr8" * 5])
+def test_the_signs_of_a_diff_hide_no_secret_from_the_scanner(bench, key):
+    bench.file("a", f"{key}\n")
+    text = shown(bench, "write_file", path="a", content=f"{key} \n")
+    assert text.count(key) == 2 and key not in Scanner(()).mask(text)

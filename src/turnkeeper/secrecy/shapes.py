@@ -44,9 +44,10 @@ def _is_opaque(found: re.Match[str]) -> bool:
 
 
 def _stands_alone(found: re.Match[str]) -> bool:
-    """Not by chance in the middle of base64."""
-    start = found.start()
-    return _starts_word(found.string, start) and found.string[start - 1 : start] not in ("+", "/")
+    """Not by chance in the middle of base64. A plus that begins a line is that of a diff."""
+    text, start = found.string, found.start()
+    is_added = text.endswith(("\n+", "\\n+"), 0, start)
+    return is_added or (_starts_word(text, start) and text[start - 1 : start] not in ("+", "/"))
 
 
 def _is_password(found: re.Match[str]) -> bool:
