@@ -1,4 +1,5 @@
 # Untested. Build from the project's root: docker build -f deploy/Dockerfile .
+# To sign in to the console: docker exec CONTAINER turnkeeper console
 FROM python:3.11-slim
 RUN apt-get update && apt-get install -y --no-install-recommends bubblewrap curl git && rm -rf /var/lib/apt/lists/*
 COPY pyproject.toml constraints.txt README.md LICENSE /src/

@@ -1,5 +1,6 @@
 # Untested. The password goes into a URL, so make it of letters and digits.
 # Set POSTGRES_PASSWORD, TURNKEEPER_API_KEY and OPENAI_API_KEY, then: docker compose -f deploy/compose.yaml up
+# To sign in to the console: docker compose -f deploy/compose.yaml exec first turnkeeper console
 x-node: &node
   build: {context: .., dockerfile: deploy/Dockerfile}
   init: true

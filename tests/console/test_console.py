@@ -34,7 +34,7 @@ async def page():
 
 
 async def sign_in(page, client, path="/"):
-    await page.goto(client.gateway.console_link())
+    await page.goto(await client.gateway.console_link())
     await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
     await page.goto(f"{client.url}/#{path}")
 
@@ -47,12 +47,13 @@ async def test_the_printed_link_signs_in_once_and_no_log_holds_the_key(site, pro
     site.configure(provider.config())
     client = await site.spawn()
     printed = client.log.with_suffix(".out")
-    link = (await until(lambda: re.search(r"http\S+#ticket=\S+", printed.read_text())))[0]
+    link = (await site.cli("console")).stdout.strip()
     await page.goto(link)
     await expect(page.get_by_text("No turn has ended")).to_be_visible()
     await press(page, "Sign out")
     await page.goto(link)
     await expect(page.get_by_text("That link has been used")).to_be_visible()
+    await expect(page.locator(".sign-in")).to_contain_text("turnkeeper console")
     for key, shown in (("wrong", "not this gateway's key"), (KEY, "Needs a person")):
         await page.get_by_label("API key").fill(key)
         await page.keyboard.press("Enter")
@@ -208,7 +209,9 @@ async def test_an_address_that_cannot_be_decoded_is_no_page(site, page):
 
 async def test_the_demo_opens_on_a_filled_home(site, page):
     demo = site.command.start("demo", "--console")
-    await page.goto(next(line.split()[-1] for line in demo.stdout if "#ticket=" in line))
+    advice = next(line for line in demo.stdout if "turnkeeper console" in line)
+    site.command.environment["TURNKEEPER_HOME"] = re.search(r"TURNKEEPER_HOME=(\S+)", advice)[1]
+    await page.goto((await site.cli("console")).stdout.strip())
     for name in ("Approve", "Retry", "Unblock", "Resume"):
         await expect(page.get_by_role("button", name=name)).to_be_visible()
     demo.terminate()

@@ -181,6 +181,7 @@ async def crashed(site, provider, settings):
     turn = await client.submit(**OUT)
     await provider.asked(1)
     await site.hooks.heard("pre_api_request", turn)
+    await site.hooks.saved(turn)
     await client.kill()
     return await site.serve(), turn
 
@@ -208,6 +209,7 @@ async def effect_unknown(site, provider):
     turn = await client.post(f"/v1/jobs/{(await job_of(client))['id']}/run")
     await until((site.workspace / "began").exists)
     await site.hooks.heard("post_api_request", turn)
+    await site.hooks.saved(turn)
     await client.kill()
     return await site.serve(), turn
 

@@ -12,11 +12,13 @@ async def test_a_turn_is_told_in_order_with_the_documented_keys(site, hooks):
     client = await site.serve(ScriptedModel(fail("rate_limit"), call("read_file", path="a.txt"), "It is seven."))
     turn = await client.run("Read it.", session="s")
     await hooks.heard("on_session_end", turn)
+    await hooks.pair(turn)
     told = {one["event"]: one for one in hooks.told(turn=turn)}
-    assert [one["event"] for one in hooks.told(turn=turn)] == [
-        *("session:start", "on_session_start", "agent:start", "pre_api_request", "api_request_error"),
-        *("pre_api_request", "post_api_request", "post_tool_call", "agent:step", "pre_api_request"),
-        *("post_api_request", "post_llm_call", "agent:end", "on_session_end"),
+    events = [one["event"] for one in hooks.told(turn=turn)]
+    assert [event for event in events if ":" in event] == ["session:start", "agent:start", "agent:step", "agent:end"]
+    assert [event for event in events if ":" not in event] == [
+        *("on_session_start", "pre_api_request", "api_request_error", "pre_api_request", "post_api_request"),
+        *("post_tool_call", "pre_api_request", "post_api_request", "post_llm_call", "on_session_end"),
     ]
     assert len({one["event_id"] for one in hooks.told(turn=turn)}) == 14
     assert (told["api_request_error"]["retry_count"], told["api_request_error"]["retryable"]) == (0, True)
@@ -34,6 +36,7 @@ async def test_a_reset_ends_a_session_and_the_next_turn_starts_one(site, hooks):
     await client.run(session="s")
     await client.post("/v1/sessions/s/reset")
     await hooks.heard("on_session_reset")
+    await hooks.heard("session:reset")
     await hooks.pair(await client.run(session="s"))
     events = ("session:start", "session:end", "session:reset", "on_session_finalize")
     counts = [len(hooks.told(event)) for event in events]
@@ -46,7 +49,7 @@ async def test_approvals_and_children_are_told(site, hooks):
     client = await site.serve(model)
     turn = await client.wait(await client.submit())
     await client.approve(turn)
-    await hooks.pair(turn)
+    await hooks.heard("on_session_end", turn)
     (response,), (child,) = hooks.told("post_approval_response"), hooks.told("subagent_stop")
     assert (response["command"], response["choice"]) == ("true", "once")
     assert (child["child_goal"], child["child_summary"], child["child_status"]) == ("Count.", "Three.", "completed")
@@ -70,7 +73,7 @@ async def test_a_crash_in_a_hook_repeats_that_call_under_the_same_id(site, hooks
     (site.workspace / "go").touch()
     await site.spawn()
     await hooks.pair(turn)
-    first, again = hooks.told("slow")
+    first, again = await until(lambda: hooks.told("slow")[1:] and hooks.told("slow"))
     assert first == again
 
 

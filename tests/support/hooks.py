@@ -4,7 +4,9 @@ import json
 import textwrap
 
 from tests.support.gateway import until
+from turnkeeper.config.home import Home
 from turnkeeper.extensions.hooks.names import OBSERVERS
+from turnkeeper.surfaces.cli.opening import open_store
 
 _RECORD = """
 import json
@@ -44,6 +46,12 @@ class Hooks:
 
     async def heard(self, event, turn=None):
         return await until(lambda: self.told(event, turn))
+
+    async def saved(self, turn):
+        """Until the store knows that the folder was told of the turn's start, so that a kill does not repeat it."""
+        query = "SELECT 1 FROM unobserved JOIN turns ON n = turn WHERE id = $1 AND observer = $2 AND unobserved.seq > 0"
+        async with open_store(Home.load(self._site.home)) as store:
+            await until(lambda: store.read(lambda db: db.run(query, turn["id"], "hook recorder")))
 
     async def pair(self, turn):
         """The one `agent:start` and the one `agent:end`."""

@@ -1,5 +1,8 @@
 """What observers are to be told of that is in no turn's journal: a reset, or a change on the task board."""
 
+import itertools
+import logging
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -9,6 +12,7 @@ from turnkeeper.store import journal
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Db, News
 
+log = logging.getLogger(__name__)
 TOPIC = "happenings"
 
 
@@ -24,23 +28,39 @@ async def add(db: Db, /, name: str, now: float, **details: object) -> None:
     db.announce(News(TOPIC))
 
 
-async def any_due(db: Db) -> bool:
-    for (owner,) in await db.run("SELECT DISTINCT owner FROM happenings"):
-        if owner == db.me or not await db.is_alive(owner):
-            return True
-    return False
+async def due(db: Db) -> set[str]:
+    """The observers that we have something to tell: our own, or what a process has left behind."""
+    rows = await db.run("SELECT DISTINCT observer, owner FROM happenings")
+    return {observer for observer, owner in rows if owner == db.me or not await db.is_alive(owner)}
 
 
-async def take(db: Db) -> tuple[int, Happening] | None:
-    """The oldest that is ours to tell: our own, or one that a process has left behind."""
+async def take(db: Db, observer: str, everybody: Collection[str]) -> tuple[int, Happening] | None:
+    """The oldest that is ours to tell this observer. New ones are first shared out, as a copy for each."""
     await db.lock(TOPIC)
-    for (owner,) in await db.run("SELECT DISTINCT owner FROM happenings"):
+    rows = await db.run("SELECT DISTINCT observer, owner FROM happenings WHERE observer IN ('', $1)", observer)
+    for name, owner in rows:
         if not await db.is_alive(owner):
-            await db.run("UPDATE happenings SET owner = $2 WHERE owner = $1", owner, db.me)
-    for n, body in await db.run("SELECT n, body FROM happenings WHERE owner = $1 ORDER BY n LIMIT 1", db.me):
-        return n, msgspec.json.decode(db.vault.masked(body), type=Happening)
+            await db.run("UPDATE happenings SET owner = $3 WHERE observer = $1 AND owner = $2", name, owner, db.me)
+    new = await db.run("DELETE FROM happenings WHERE observer = '' AND owner = $1 RETURNING n, body", db.me)
+    for (_, body), name in itertools.product(sorted(map(tuple, new)), everybody):
+        await db.run("INSERT INTO happenings (owner, body, observer) VALUES ($1, $2, $3)", db.me, body, name)
+    query = "SELECT n, body FROM happenings WHERE observer = $1 AND owner = $2 ORDER BY n LIMIT 1"
+    while rows := await db.run(query, observer, db.me):
+        ((n, body),) = rows
+        try:
+            return n, msgspec.json.decode(db.vault.masked(body), type=Happening)
+        except msgspec.DecodeError:  # it would hold up all later ones
+            log.error("An event for the %s is damaged in the store, and is dropped.", observer)
+            await finish(db, n)
     return None
 
 
 async def finish(db: Db, n: int) -> None:
     await db.run("DELETE FROM happenings WHERE n = $1", n)
+
+
+async def write_off(db: Db, installed: Collection[str]) -> None:
+    """Drop what dead processes owed to other observers than these."""
+    for observer, owner in await db.run("SELECT DISTINCT observer, owner FROM happenings WHERE observer <> ''"):
+        if observer not in installed and not await db.is_alive(owner):
+            await db.run("DELETE FROM happenings WHERE observer = $1 AND owner = $2", observer, owner)

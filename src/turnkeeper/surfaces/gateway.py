@@ -18,6 +18,7 @@ from turnkeeper.store import admission, happenings, views
 from turnkeeper.store.admission import Admitted
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
+from turnkeeper.surfaces.console.address import local_url
 from turnkeeper.surfaces.http.api import Api
 from turnkeeper.surfaces.http.errors import ApiError
 
@@ -45,11 +46,12 @@ class Gateway:
         self.checks: dict[str, Callable[[], Check]] = {}
         self.on_open: list[Callable[[], Awaitable[None]]] = []
         self.on_close: list[Callable[[], Awaitable[None]]] = []
-        self.console_link: Callable[[], str] = lambda: self.api.url
+        self.console_link: Callable[[], Awaitable[str]]  # each holds a new ticket
         self.leaving: Reason | None = None
         self.asked_to_leave = asyncio.Event()
         self.leads = False
         self._supervisor = Supervisor()
+        self._hurried = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         async with contextlib.AsyncExitStack() as stack:
@@ -74,8 +76,24 @@ class Gateway:
         async with self._stack:
             self.leave(Reason.SHUTDOWN)
             assert self.leaving
-            await self.engine.wind_down(self.engine.home.settings.server.drain_seconds, self.leaving)
-            await self.courier.flush(_FLUSH_SECONDS)
+            drain_seconds = self.engine.home.settings.server.drain_seconds
+            self.engine.observers.begin_drain(drain_seconds)
+            await self.engine.wind_down(drain_seconds, self.leaving)
+            waits = [asyncio.create_task(one) for one in (self.courier.flush(_FLUSH_SECONDS), self._hurried.wait())]
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            for task in waits:
+                task.cancel()
+
+    @property
+    def local_url(self) -> str:
+        """Its address as seen from this machine."""
+        return local_url(self.engine.home.settings.server.host, int(self.api.url.rpartition(":")[2]))
+
+    def hurry(self) -> None:
+        """Cut a shutdown short: wait for no turn, delivery or hook. The store keeps them all for the next start."""
+        self._hurried.set()
+        self.engine.dispatcher.hurry()
+        self.engine.observers.hurry()
 
     def leave(self, why: Reason) -> None:
         """Admit no more over HTTP, and ask whoever has entered this to exit it."""
@@ -89,6 +107,7 @@ class Gateway:
             problem = self._supervisor.problems.get(name)
             checks[name] = Check("down", problem) if problem else Check("ok")
         checks |= {name: check() for name, check in self.checks.items() if name not in self._supervisor.problems}
+        checks |= self._check_of_hooks()
         return checks | ({"admission": Check("down", "Shutting down.")} if self.leaving else {})
 
     def check_open(self) -> None:
@@ -107,6 +126,12 @@ class Gateway:
                     return Admitted(first, is_new=False), await self.engine.turn(first)
             raise
         return await store.write(_admit_and_show, submission, self.engine.clock.now())
+
+    def _check_of_hooks(self) -> dict[str, Check]:
+        observers = self.engine.observers.stuck()
+        if stuck := [name for name, is_stuck in observers.items() if is_stuck]:
+            return {"hooks": Check("degraded", f"Stuck, with events waiting in the store: {', '.join(stuck)}.")}
+        return {"hooks": Check("ok")} if observers else {}
 
     async def _announce(self) -> None:
         platforms = ["api", *self.engine.targets.kinds]

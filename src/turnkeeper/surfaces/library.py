@@ -20,7 +20,7 @@ from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.events import Event
 from turnkeeper.store.submission import Submission
-from turnkeeper.surfaces.listeners import EVENTS, Listener, ListenerReader
+from turnkeeper.surfaces.listeners import EVENTS, Listener, Listeners
 from turnkeeper.surfaces.wiring import new_engine
 from turnkeeper.tools.functions import FunctionTool
 
@@ -66,19 +66,20 @@ class Runtime:
         self._agent = agent or Agent()
         self._choices = choices_of(self._agent)
         self._home, self._can_ask, self._clock = home, can_ask, clock
-        self._listeners: dict[str, list[Listener]] = {}
+        self._listeners = Listeners()
         self._open: Engine | None = None
 
     async def __aenter__(self) -> Self:
         if self._open:
             raise ConflictError("This runtime is open already.")
-        self._open = await engine_for(self._agent, Home.load(self._home), self._clock).__aenter__()
-        if self._listeners:
-            self._listen()
+        engine = engine_for(self._agent, Home.load(self._home), self._clock)
+        self._listeners.attach(engine)
+        self._open = await engine.__aenter__()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         try:
+            self._engine.observers.begin_drain(self._engine.home.settings.server.drain_seconds)
             await self._engine.__aexit__()
         finally:
             self._open = None
@@ -143,16 +144,10 @@ class Runtime:
             raise ConfigError(f'There is no event named "{event}". The events are {", ".join(EVENTS)}.')
 
         def register(listener: L) -> L:
-            if self._open and not self._listeners:
-                self._listen()
-            self._listeners.setdefault(event, []).append(listener)
+            self._listeners.add(event, listener, self._open)
             return listener
 
         return register
-
-    def _listen(self) -> None:
-        engine = self._engine
-        engine.observers.readers.append(lambda: ListenerReader(self._listeners, engine))
 
     @property
     def _engine(self) -> Engine:

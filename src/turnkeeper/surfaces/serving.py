@@ -12,6 +12,7 @@ from turnkeeper.runtime.engine import Engine
 from turnkeeper.surfaces.board import for_gateway as board
 from turnkeeper.surfaces.chats import for_gateway as chats
 from turnkeeper.surfaces.cluster import for_gateway as cluster
+from turnkeeper.surfaces.console.address import KEY_VARIABLE, known_key
 from turnkeeper.surfaces.console.routes import ConsoleRoutes
 from turnkeeper.surfaces.cron import for_gateway as cron
 from turnkeeper.surfaces.cron.zones import usual_zone
@@ -22,8 +23,6 @@ from turnkeeper.surfaces.http.openai import for_gateway as openai
 from turnkeeper.surfaces.http.overview import OverviewRoutes
 from turnkeeper.surfaces.http.sessions import SessionRoutes
 from turnkeeper.surfaces.http.turns import TurnRoutes
-
-KEY_VARIABLE = "TURNKEEPER_API_KEY"
 
 
 def new_gateway(engine: Engine) -> Gateway:
@@ -37,7 +36,7 @@ def new_gateway(engine: Engine) -> Gateway:
     engine.vault.scanner.add(gateway.api.key)
     for routes in (TurnRoutes, SessionRoutes, DeliveryRoutes, OverviewRoutes, MonitoringRoutes):
         gateway.api.add(routes(gateway))
-    gateway.api.add(console := ConsoleRoutes(gateway.api))
+    gateway.api.add(console := ConsoleRoutes(gateway))
     gateway.console_link = console.link
     carrier = gateway.courier.carriers["webhook"] = webhooks.Webhooks(settings.webhooks)
     gateway.on_close.append(carrier.close)
@@ -56,5 +55,4 @@ def check_settings(home: Home) -> None:
 
 
 def _api_key(home: Home) -> str:
-    key = home.settings.server.api_key.strip() or home.environment.get(KEY_VARIABLE, "").strip()
-    return key or default_variable(home.path, KEY_VARIABLE, f"tk_{secrets.token_hex(24)}")
+    return known_key(home) or default_variable(home.path, KEY_VARIABLE, f"tk_{secrets.token_hex(24)}")

@@ -204,6 +204,8 @@ class Announcer:
                 yield "post_approval_response", request | {"choice": _CHOICES[entry.verdict]}
         elif entry.pending.kind == "approval":
             description, _, command = entry.pending.prompt.partition("\n")
+            if entry.pending.tool == "terminal":  # the request also shows the folder and the time limit
+                command = str(entry.pending.arguments.get("command", command))
             where = {"session_key": self._turn.session, "surface": self._turn.origin}
             self._approvals[entry.call] = where | {"command": command, "description": description}
             yield "pre_approval_request", self._approvals[entry.call]

@@ -14,8 +14,10 @@ from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean
 from turnkeeper.extensions.hooks.names import GATES, OBSERVERS
 from turnkeeper.extensions.hooks.registry import Callback, Registry, Source, with_accepted_keywords
-from turnkeeper.host.callbacks import SideLoop, call_back
+from turnkeeper.host.callbacks import MOST_CALLS, Callee, StuckError
 from turnkeeper.runtime.commands import Added
+from turnkeeper.tools.coercion import coerced
+from turnkeeper.tools.outcomes import unknown_if_cut_off
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 
 log = logging.getLogger(__name__)
@@ -68,7 +70,8 @@ class PluginContext:
             return
         described = (schema or {}).get("function", schema or {})
         parameters = {"type": "object", "properties": {}} | json.loads(json.dumps(described.get("parameters") or {}))
-        prepare = _preparer(handler, is_async, parameters, self._home.settings.tools.timeout_seconds, self._loop)
+        callee = Callee(self._loop, timeout=self._home.settings.tools.timeout_seconds)
+        prepare = _preparer(handler, is_async, parameters, callee)
         description = str(described.get("description") or description)
         self._registry.tools[name] = Tool(name, description, parameters, prepare, repeatable)
         self._source.tools.append(name)
@@ -76,13 +79,12 @@ class PluginContext:
     def register_command(
         self, name: str, handler: Callable[[str], Any], description: str = "", args_hint: str = ""
     ) -> None:
-        name, seconds = name.strip().lstrip("/").lower().replace(" ", "-"), self._registry.seconds
+        name = name.strip().lstrip("/").lower().replace(" ", "-")
+        callee = Callee(self._loop, threads=MOST_CALLS, timeout=self._registry.seconds)
 
         async def run(arguments: str) -> str | None:
             try:
-                reply = await call_back(
-                    lambda: handler(arguments), inspect.iscoroutinefunction(handler), seconds, self._loop
-                )
+                reply = await callee.call(lambda: handler(arguments), inspect.iscoroutinefunction(handler))
             except Exception as error:
                 log.warning("The command /%s failed", name, exc_info=True)
                 return f"/{name} failed ({type(error).__name__}). The log has the details."
@@ -116,18 +118,22 @@ class PluginContext:
 
 
 def _preparer(
-    handler: Callable[..., Any], is_async: bool, parameters: Mapping[str, Any], seconds: float, loop: SideLoop
+    handler: Callable[..., Any], is_async: bool, parameters: Mapping[str, Any], callee: Callee
 ) -> Callable[[dict[str, Any], Context], Prepared]:
     accepting, is_async = with_accepted_keywords(handler, 1), is_async or inspect.iscoroutinefunction(handler)
 
     def prepare(arguments: dict[str, Any], context: Context) -> Prepared:
+        arguments = coerced(arguments, parameters)
         if missing := [name for name in parameters.get("required") or () if name not in arguments]:
             raise ToolError(f"Invalid arguments: {', '.join(missing)} must be given.")
         keys = {"task_id": context.turn, "session_id": context.session, "turn_id": context.turn}
         keys["tool_call_id"] = context.call
 
         async def run() -> Output:
-            value = await call_back(lambda: accepting(arguments, **keys), is_async, seconds, loop)
+            try:
+                value = await unknown_if_cut_off(callee.call(lambda: accepting(arguments, **keys), is_async))
+            except StuckError as error:
+                raise ToolError(f"The tool is stuck: {error}.") from None
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
             return Output(text, failed=_reports_an_error(text))
 

@@ -7,7 +7,6 @@ from turnkeeper.config.home import Home
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.extensions.hooks.folders import load_folders
 from turnkeeper.extensions.hooks.gates import PluginGates
-from turnkeeper.extensions.hooks.names import GATES
 from turnkeeper.extensions.hooks.observer import HookObserver
 from turnkeeper.extensions.hooks.plugins import load_plugins
 from turnkeeper.extensions.hooks.registry import Registry
@@ -44,6 +43,6 @@ def attach(engine: Engine) -> None:
     engine.assembly.skills |= registry.skills
     engine.commands.added |= registry.commands
     engine.commands.gate = gates.command
-    if any(callback.pattern not in GATES for callback in registry.callbacks):
-        engine.observers.readers.append(lambda: HookObserver(registry, engine))
-        engine.observers.hearers.append(HookObserver(registry, engine).hear)
+    for source in registry.sources:
+        if observer := HookObserver(source, registry, engine).as_observer():
+            engine.observers.add(observer)

@@ -15,6 +15,11 @@ OBSERVERS = (
     *("pre_approval_request", "post_approval_response", "subagent_start", "subagent_stop"),
     *("kanban_task_claimed", "kanban_task_completed", "kanban_task_blocked", "turn_failed"),
 )
+# The events that come from happenings, and not from a turn's journal.
+OUTSIDE_TURNS = (
+    *("gateway:startup", "session:end", "session:reset", "on_session_reset", "on_session_finalize"),
+    *("kanban_task_claimed", "kanban_task_completed", "kanban_task_blocked"),
+)
 GATES = ("pre_tool_call", "transform_tool_result", "pre_llm_call", "transform_llm_output", "pre_verify")
 
 _EXIT_REASONS = {

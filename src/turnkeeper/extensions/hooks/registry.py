@@ -10,7 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from turnkeeper.extensions.hooks.names import matches
-from turnkeeper.host.callbacks import SideLoop, call_back
+from turnkeeper.host.callbacks import MOST_CALLS, Callee, SideLoop
 from turnkeeper.runtime.commands import Added
 from turnkeeper.tools.protocol import Tool
 
@@ -29,6 +29,10 @@ class Source(Struct):
     commands: list[str] = []
     skills: list[str] = []
     problems: list[str] = []
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.name}"
 
 
 def with_accepted_keywords(function: Callable[..., Any], positions: int = 0) -> Callable[..., Any]:
@@ -62,10 +66,11 @@ class Registry(Struct):
     commands: dict[str, Added] = {}
     skills: dict[str, tuple[Path, str]] = {}  # each one's file and description
     _by_event: dict[str, list[Callback]] = field(default_factory=dict)
-    _loops: dict[tuple[str, str], SideLoop] = field(default_factory=dict)
+    _loops: dict[str, SideLoop] = field(default_factory=dict)
+    _callees: dict[int, Callee] = field(default_factory=dict)
 
     def loop_of(self, source: Source) -> SideLoop:
-        return self._loops.setdefault((source.kind, source.name), SideLoop())
+        return self._loops.setdefault(source.title, SideLoop())
 
     def listening(self, event: str) -> list[Callback]:
         if event not in self._by_event:
@@ -73,23 +78,24 @@ class Registry(Struct):
             self._by_event[event] = list(found.values())  # a folder that names an event twice is called once
         return self._by_event[event]
 
-    async def call(self, callback: Callback, event: str, keys: dict[str, Any]) -> Any:
+    def callee_of(self, callback: Callback) -> Callee:
+        """For calls that somebody waits for, and that therefore have a time limit."""
+        if id(callback) not in self._callees:
+            side = self.loop_of(callback.source)
+            self._callees[id(callback)] = Callee(side, threads=MOST_CALLS, timeout=self.seconds)
+        return self._callees[id(callback)]
+
+    async def call(self, callback: Callback, event: str, keys: dict[str, Any], callee: Callee | None = None) -> Any:
         """What it returns, or the exception that it raised. It gets a copy, so it changes nothing for the next."""
         try:
-            own = copy.deepcopy(keys)
-            return await call_back(
-                lambda: callback.call(event, own), callback.is_async, self.seconds, self.loop_of(callback.source)
-            )
+            own, callee = copy.deepcopy(keys), callee or self.callee_of(callback)
+            return await callee.call(lambda: callback.call(event, own), callback.is_async)
         except Exception as error:
-            source, kind = callback.source, type(error).__name__
-            log.warning("The %s %s failed on %s: %s: %s", source.kind, source.name, event, kind, error, exc_info=True)
+            kind = type(error).__name__
+            log.warning("The %s failed on %s: %s: %s", callback.source.title, event, kind, error, exc_info=True)
             return error
 
     async def ask(self, event: str, keys: dict[str, Any]) -> AsyncIterator[Any]:
         """Each callback's return value, in order. A change to `keys` reaches those that follow."""
         for callback in self.listening(event):
             yield await self.call(callback, event, keys)
-
-    async def tell(self, event: str, keys: dict[str, Any]) -> None:
-        for callback in self.listening(event):
-            await self.call(callback, event, keys)

@@ -10,7 +10,7 @@ import typer
 
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.text import clean
-from turnkeeper.surfaces.cli import output
+from turnkeeper.surfaces.cli import leaving, output
 
 # Name: (module in `commands`, help). The module's `command` is a function, or a `typer.Typer` for a group.
 # Only the chosen one is imported, so no command pays for another's libraries.
@@ -18,6 +18,7 @@ COMMANDS = {
     "run": ("run", "Run one turn, and print its answer."),
     "chat": ("chat", "Talk with the agent."),
     "serve": ("serve", "Run the gateway: the HTTP API, channels, cron and the board."),
+    "console": ("console", "Sign a browser in to the running gateway's console."),
     "demo": ("demo", "Watch a turn survive a crash, with no key."),
     "setup": ("setup", "Choose a model, and save its key."),
     "resume": ("resume", "Go on with turns whose process is gone."),
@@ -37,9 +38,14 @@ COMMANDS = {
 
 def main() -> None:
     output.mend_streams()
+    status = 1
     try:
         execute(sys.argv[1:])
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        raise
     finally:
+        leaving.exit_in_time(status)
         gc.freeze()  # or the interpreter spends a tenth of a short run on collecting what is about to go anyway
 
 

@@ -2,17 +2,19 @@
 
 import asyncio
 import secrets
+import shlex
 import sys
 import tempfile
-import webbrowser
 from pathlib import Path
 
 from aiohttp import web
 
 from turnkeeper.config.home import Home
-from turnkeeper.surfaces.cli import output
+from turnkeeper.surfaces.cli import browser, output
 from turnkeeper.surfaces.cli.signals import Signals
 from turnkeeper.surfaces.console import showcase
+from turnkeeper.surfaces.console.address import published
+from turnkeeper.surfaces.gateway import Gateway
 from turnkeeper.surfaces.serving import new_gateway
 from turnkeeper.surfaces.wiring import new_engine
 
@@ -36,14 +38,21 @@ async def show_the_console() -> None:
         )
         async with gateway:
             await showcase.fill(gateway.engine, clock, model)
-            link = gateway.console_link()
-            output.say(
-                f"\nThe console: {link}\nIts key is {gateway.api.key}. Ctrl-C ends the demo, and removes its home."
-            )
-            if sys.stdout.isatty():
-                webbrowser.open(link)
-            await signals.during(asyncio.Future())
+            with published(gateway.engine.home, gateway.local_url):
+                await _invite(gateway)
+                output.say("Ctrl-C ends the demo, and removes its home.")
+                await signals.during(asyncio.Future())
     await receiver.cleanup()
+
+
+async def _invite(gateway: Gateway) -> None:
+    if sys.stdout.isatty():
+        link = await gateway.console_link()
+        output.say(f"\nThe console: {link}\nIts key is {gateway.api.key}.")
+        browser.open_if_there_is_one(link)
+    else:
+        home = shlex.quote(str(gateway.engine.home.path))
+        output.say(f"\nTo sign a browser in, run: TURNKEEPER_HOME={home} turnkeeper console")
 
 
 def _home(folder: Path, webhook_port: int) -> Home:

@@ -7,8 +7,9 @@ from turnkeeper.config.home import Home
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store.opening import store_of, vault_of
 from turnkeeper.store.protocol import Store
-from turnkeeper.surfaces.cli import output
+from turnkeeper.surfaces.cli import leaving, output
 from turnkeeper.surfaces.cli.logs import logging_to
+from turnkeeper.surfaces.cli.signals import Signals
 from turnkeeper.surfaces.wiring import new_engine
 
 
@@ -16,8 +17,15 @@ from turnkeeper.surfaces.wiring import new_engine
 async def open_engine() -> AsyncIterator[Engine]:
     home = Home.load()
     with logging_to(home), output.results_only():
-        async with new_engine(home) as engine:
+        engine = await new_engine(home).__aenter__()
+        try:
             yield engine
+        finally:
+            with Signals() as signals:
+                signals.on_next(engine.observers.hurry)
+                engine.observers.begin_drain(home.settings.server.drain_seconds)
+                await engine.__aexit__()
+            leaving.allow(engine.observers.seconds_left())
 
 
 @asynccontextmanager

@@ -9,15 +9,20 @@ from typing import Any, Self
 _CAUGHT = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
+def caught() -> list[signal.Signals]:
+    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
+        return []
+    return [one for one in _CAUGHT if signal.getsignal(one) is not signal.SIG_IGN]  # as under nohup
+
+
 class Signals:
     """Inside `with`, a signal interrupts nothing: it is kept for `during`."""
 
     def __init__(self) -> None:
         self.last: signal.Signals | None = None
         self._arrived = asyncio.Event()
-        self._caught = [one for one in _CAUGHT if signal.getsignal(one) is not signal.SIG_IGN]  # as under nohup
-        if threading.current_thread() is not threading.main_thread():  # which alone gets signals
-            self._caught = []
+        self._caught = caught()
+        self._count = 0
 
     def __enter__(self) -> Self:
         for one in self._caught:
@@ -30,12 +35,15 @@ class Signals:
 
     def _receive(self, one: signal.Signals) -> None:
         self.last = one
+        self._count += 1
         self._arrived.set()
 
     def on_next(self, action: Callable[[], None]) -> None:
-        """From now on, a signal does this."""
+        """From now on, a signal does this. So does a second one that has come already."""
         for one in self._caught:
             asyncio.get_running_loop().add_signal_handler(one, action)
+        if self._count > 1:
+            action()
 
     async def during(self, work: "asyncio.Future[Any]") -> signal.Signals | None:
         """Wait for `work`, or for a signal that comes first. The work is left running."""

@@ -2,7 +2,6 @@
 
 import hmac
 import secrets
-import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,8 +9,11 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from turnkeeper.core.errors import NotFoundError
+from turnkeeper.core.turns import instant
 from turnkeeper.host.threads import in_thread
-from turnkeeper.surfaces.http.api import Api
+from turnkeeper.store import tickets
+from turnkeeper.surfaces.console.address import sign_in_link
+from turnkeeper.surfaces.gateway import Gateway
 from turnkeeper.surfaces.http.errors import ApiError, json_response
 from turnkeeper.surfaces.http.inputs import Input
 from turnkeeper.surfaces.http.routes import route
@@ -27,7 +29,6 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
-_TICKET_SECONDS = 900
 
 
 class Texts(Input, frozen=True):
@@ -38,17 +39,24 @@ class Trees(Struct, frozen=True):
     trees: list[list[Any]]
 
 
-class ConsoleRoutes:
-    def __init__(self, api: Api) -> None:
-        self._api = api
-        self._ticket: str | None = None
-        self._ticket_until = 0.0
+class Ticket(Struct, frozen=True):
+    ticket: str
+    expires_at: str
 
-    def link(self) -> str:
-        """It holds a ticket and not the key, since it may be printed into a log. What follows the # is never sent."""
-        self._ticket, self._ticket_until = secrets.token_urlsafe(24), time.monotonic() + _TICKET_SECONDS
-        url = self._api.url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
-        return f"{url}/#ticket={self._ticket}"
+
+class ConsoleRoutes:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._store, self._clock = gateway, gateway.engine.store, gateway.engine.clock
+
+    async def link(self) -> str:
+        return sign_in_link(self._gateway.local_url, (await self.create_ticket()).ticket)
+
+    @route("POST", "/v1/console/tickets", {201: "The ticket"})
+    async def create_ticket(self) -> Ticket:
+        """Make a ticket that signs one browser in to the console, at `/#ticket=TICKET` on any node."""
+        ticket, now = secrets.token_urlsafe(24), self._clock.now()
+        await self._store.write(tickets.add, self._digest(ticket), now)
+        return Ticket(ticket, instant(now + tickets.SECONDS))
 
     @route("GET", "/", public=True, listed=False)
     async def page(self) -> web.Response:
@@ -64,13 +72,13 @@ class ConsoleRoutes:
 
     @route("POST", "/console/key", public=True, listed=False)
     async def redeem_ticket(self, request: web.Request) -> web.Response:
-        given = request.headers.get("Authorization", "").removeprefix("Bearer ").encode(errors="replace")
-        if not (
-            self._ticket and hmac.compare_digest(given, self._ticket.encode()) and time.monotonic() < self._ticket_until
-        ):
-            raise ApiError(401, "unauthorized", "That link has been used, or is too old. Enter the key instead.")
-        self._ticket = None
-        return json_response({"key": self._api.key}, headers={"Cache-Control": "no-store"})
+        digest = self._digest(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        # Anybody can ask, so a wrong ticket must cost no more than a read.
+        is_valid = await self._store.read(tickets.is_valid, digest, self._clock.now())
+        if not (is_valid and await self._store.write(tickets.spend, digest)):
+            message = "That link has been used, or is too old. Run `turnkeeper console` for a new one."
+            raise ApiError(401, "unauthorized", message)
+        return json_response({"key": self._gateway.api.key}, headers={"Cache-Control": "no-store"})
 
     @route("POST", "/v1/markdown")
     async def parse_markdown(self, body: Texts) -> Trees:
@@ -78,3 +86,7 @@ class ConsoleRoutes:
         from turnkeeper.channels.markup import as_tree
 
         return Trees(await in_thread(lambda: [as_tree(text) for text in body.texts]))
+
+    def _digest(self, ticket: str) -> str:
+        """Keyed, so that a change of the key voids the tickets that were made under the old one."""
+        return hmac.digest(self._gateway.api.key.encode(), ticket.encode(errors="replace"), "sha256").hex()

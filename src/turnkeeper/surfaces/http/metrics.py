@@ -33,6 +33,12 @@ async def exposition(gateway: Gateway) -> bytes:
         _gauge(
             "turnkeeper_unsent_deliveries", "Deliveries that are not confirmed.", "status", await read(outbox.unsent)
         ),
+        _gauge(
+            "turnkeeper_hook_backlog",
+            "Turns that have ended, and of which a hook has yet to be told.",
+            "hook",
+            await gateway.engine.observers.backlogs(),
+        ),
         _gauge("turnkeeper_check_ok", "1 for each check of /health that this node passes.", "check", healthy),
         GaugeMetricFamily(
             "turnkeeper_node_turns", "Turns that this node runs.", len(gateway.engine.dispatcher.running)

@@ -11,10 +11,13 @@ import sys
 from turnkeeper.config.home import Home, process_environment
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Choices
-from turnkeeper.surfaces.cli import output
+from turnkeeper.core.errors import StoreError
+from turnkeeper.surfaces.cli import leaving, output
 from turnkeeper.surfaces.cli.logs import logging_to
 from turnkeeper.surfaces.cli.signals import Signals
-from turnkeeper.surfaces.serving import KEY_VARIABLE, new_gateway
+from turnkeeper.surfaces.console.address import KEY_VARIABLE, published
+from turnkeeper.surfaces.gateway import Gateway
+from turnkeeper.surfaces.serving import new_gateway
 from turnkeeper.surfaces.wiring import new_engine
 
 log = logging.getLogger(__name__)
@@ -31,21 +34,31 @@ def command() -> None:
 
 async def _serve(home: Home) -> Reason | None:
     gateway = new_gateway(new_engine(home, hosting=True))
-    with Signals() as signals:
+    with Signals() as signals, contextlib.ExitStack() as stack:
         async with gateway:
+            stack.enter_context(published(home, gateway.local_url))
             if warning := gateway.engine.assembly.warning(Choices()):
                 log.warning("%s", warning)
             where = "[server] api_key" if home.settings.server.api_key else f"{KEY_VARIABLE}, in {home.path / '.env'}"
             log.info("Listening on %s. The key is %s.", gateway.api.url, where)
             with contextlib.suppress(OSError):  # nobody reads it
-                output.say(f"The console: {gateway.console_link()}")
+                output.say(await _way_into_the_console(gateway))
             gc.freeze()  # what start-up made is here to stay, so no collection need look at it again
             gc.set_threshold(10_000)  # few of the objects that turns make are in cycles, and most are gone by then
             asked = asyncio.ensure_future(gateway.asked_to_leave.wait())
             await signals.during(asked)
             log.info("Shutting down. Running turns get %g seconds.", home.settings.server.drain_seconds)
-            signals.on_next(gateway.engine.dispatcher.hurry)
+            signals.on_next(gateway.hurry)
+    leaving.allow(gateway.engine.observers.seconds_left())
     return gateway.leaving
+
+
+async def _way_into_the_console(gateway: Gateway) -> str:
+    """A ticket is as good as the key, and output that is no terminal ends up in a log."""
+    if sys.stdout.isatty():
+        with contextlib.suppress(StoreError):  # /health has it
+            return f"The console: {await gateway.console_link()}"
+    return f"The console is at {gateway.local_url}/. To sign a browser in, run `turnkeeper console`."
 
 
 def _allow_many_sockets() -> None:

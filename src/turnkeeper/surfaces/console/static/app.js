@@ -24,7 +24,7 @@ function signIn() {
     key.set(given);
     show();
   };
-  const help = ["Open the link that ", h("code", "turnkeeper serve"), " printed, or enter ", h("code", "TURNKEEPER_API_KEY")];
+  const help = ["Run ", h("code", "turnkeeper console"), " where the gateway runs, for a link that signs in. Or enter ", h("code", "TURNKEEPER_API_KEY")];
   fill(main, h(".card.sign-in", h("h1", "Turnkeeper"), h("p", help, " from the home's .env."), form([input], "Sign in", enter)));
   input.focus();
 }

@@ -1,0 +1,100 @@
+"""The sessions that one observer has yet to hear of. Memory holds a bounded number; the store holds the rest."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextvars import Context
+
+from turnkeeper.core.errors import StoreError
+from turnkeeper.runtime.lanes import Progress
+from turnkeeper.runtime.observers.protocol import HAPPENINGS
+from turnkeeper.store import observed
+from turnkeeper.store.protocol import Store
+
+log = logging.getLogger(__name__)
+_MOST_QUEUED = 2000
+
+
+class Backlog:
+    """Calls `advance` until a session has no more to do: never twice at once, and for `width` sessions at most."""
+
+    def __init__(self, store: Store, observer: str, advance: Callable[[str], Awaitable[Progress]], width: int) -> None:
+        self.lanes: dict[str, asyncio.Task[None]] = {}
+        self.queued: dict[str, None] = {}  # in the order that they came
+        self.sweeping: asyncio.Task[None] | None = None
+        self.is_blocked = False  # by the store or by another process, so that it must look again later
+        self._store, self._observer, self._advance, self._width = store, observer, advance, width
+        self._woken: set[str] = set()  # while their lane was at work
+        self._must_sweep = self._is_closed = False
+        self._changed = asyncio.Event()
+
+    def wake(self, session: str) -> None:
+        if self._is_closed:
+            return
+        if session in self.lanes:
+            self._woken.add(session)
+        elif len(self.lanes) < self._width:
+            self.lanes[session] = asyncio.create_task(self._drive(session), context=Context())
+        elif len(self.queued) < _MOST_QUEUED or session in self.queued or session == HAPPENINGS:
+            self.queued[session] = None
+        else:
+            self.sweep()
+
+    def sweep(self) -> None:
+        """Wake each session that the store says is behind, as fast as there is room."""
+        self._must_sweep = True
+        if not (self.sweeping or self._is_closed):
+            self.sweeping = asyncio.create_task(self._sweep(), context=Context())
+
+    def notify(self) -> None:
+        self._changed.set()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """It is looked at again when a lane or a sweep ends, and after `notify`."""
+        while not condition():
+            self._changed.clear()
+            await self._changed.wait()
+
+    async def cancel(self) -> None:
+        self._is_closed = True
+        if tasks := [task for task in (*self.lanes.values(), self.sweeping) if task and task.cancel()]:
+            await asyncio.wait(tasks)
+
+    async def _drive(self, session: str) -> None:
+        progress = await self._guarded(self._advance(session))
+        del self.lanes[session]
+        if progress == "more" or session in self._woken:  # it goes to the back, so a busy session starves no other
+            self._woken.discard(session)
+            self.queued[session] = None
+        if self.queued:
+            del self.queued[first := next(iter(self.queued))]
+            self.wake(first)
+        self.notify()
+
+    async def _sweep(self) -> None:
+        while self._must_sweep:
+            self._must_sweep = False
+            for observer in (self._observer, observed.EVERYBODY):
+                await self._guarded(self._wake_those_behind(observer))
+        self.sweeping = None
+        self.notify()
+
+    async def _wake_those_behind(self, observer: str) -> Progress:
+        after: str | None = ""
+        while after is not None:
+            await self.until(lambda: len(self.queued) < observed.PAGE)
+            sessions, after = await self._store.read(observed.sessions_behind, observer, after)
+            for session in sessions:
+                self.wake(session)
+        return "idle"
+
+    async def _guarded(self, work: Awaitable[Progress]) -> Progress:
+        progress: Progress = "blocked"
+        try:
+            progress = await work
+        except StoreError as error:
+            log.debug("%s", error)  # whoever has something to write reports it
+        except Exception:
+            log.exception("Telling the %s met a bug, and will be taken up again", self._observer)
+        self.is_blocked |= progress == "blocked"
+        return progress

@@ -1,0 +1,57 @@
+"""Making one observer's calls: a few at once, and with patience for one that hangs."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from turnkeeper.runtime.observers.protocol import CALLS_AT_ONCE, Telling
+
+log = logging.getLogger(__name__)
+_TIMEOUTS_UNTIL_RETRY = 10
+_SOONEST_RETRY_SECONDS = 10  # a short timeout that is meant for gates must not repeat a slow observer's calls
+
+
+class Calls:
+    """A call that overruns is left running, and its session waits: to go on would lose the event, or its order."""
+
+    def __init__(self, observer: str, timeout: float, on_stuck: Callable[[], None]) -> None:
+        self.stuck: set[str] = set()  # the sessions whose call has overrun
+        self._observer, self._timeout, self._on_stuck = observer, timeout, on_stuck
+        self._slots = asyncio.Semaphore(CALLS_AT_ONCE)
+        self._returned = 0
+
+    async def make(self, session: str, tell: Telling) -> None:
+        patience = max(self._timeout * _TIMEOUTS_UNTIL_RETRY, _SOONEST_RETRY_SECONDS)
+        returned_before, is_last_try = self._returned, False
+        try:
+            while not await self._try(session, tell, patience):
+                where = f"in the session {session}" if session else "outside any turn"
+                if is_last_try:
+                    log.error("The %s takes other events, but hangs on one %s. It is skipped.", self._observer, where)
+                    return
+                log.warning("A call to the %s %s has not returned, and is made again.", self._observer, where)
+                patience, is_last_try = patience * 2, self._returned > returned_before
+            self._returned += 1
+            if self.stuck == {session}:
+                log.info("The %s is no longer stuck.", self._observer)
+        finally:
+            self.stuck.discard(session)
+
+    async def _try(self, session: str, tell: Telling, patience: float) -> bool:
+        async with self._slots:
+            alarm = asyncio.get_running_loop().call_later(self._timeout, self._overran, session)
+            try:
+                async with asyncio.timeout(patience):
+                    await tell()
+            except TimeoutError:
+                return False
+            finally:
+                alarm.cancel()
+        return True
+
+    def _overran(self, session: str) -> None:
+        if not self.stuck:
+            line = "The %s is stuck: a call has taken more than %g seconds. Its events wait in the store."
+            log.warning(line, self._observer, self._timeout)
+        self.stuck.add(session)
+        self._on_stuck()

@@ -1,0 +1,158 @@
+"""Observers' reads and saves. Those that come together share a transaction, so a further hook costs little."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import Context
+from typing import Literal
+
+from msgspec import Struct
+
+from turnkeeper.core.entries import Entry
+from turnkeeper.core.errors import DamageError, StoreError
+from turnkeeper.core.turns import Turn
+from turnkeeper.runtime.patience import persist
+from turnkeeper.store import happenings, journal, observed, views
+from turnkeeper.store.happenings import Happening
+from turnkeeper.store.observed import Cursor, Move
+from turnkeeper.store.protocol import Db, Store
+
+log = logging.getLogger(__name__)
+_GATHERING_SECONDS = 0.005  # about what healthy hooks take, so that one commit serves them all
+
+
+class Bookmark(Struct, frozen=True):
+    """How far a reader has got in a turn. That is past its cursor where the last entries had nothing to tell."""
+
+    n: int
+    next_seq: int
+
+
+class Unread(Struct, frozen=True):
+    cursor: Cursor
+    first_seq: int
+    entries: list[Entry]
+    turn: Turn
+
+
+_Found = Unread | Cursor | Literal["blocked"]
+_Wanted = dict[str, Bookmark | None]
+
+
+class _Batch(Struct):
+    moves: dict[tuple[str, int], Move] = {}  # by observer and turn
+    happenings: list[int] = []
+
+
+class Cursors:
+    def __init__(self, store: Store) -> None:
+        self.readers: list[str] = []
+        self.hearers: list[str] = []
+        self.is_closing = False
+        self.store = store
+        self._reads: dict[str, tuple[_Wanted, asyncio.Task[dict[str, _Found]]]] = {}
+        self._batch: _Batch | None = None
+        self._saving: asyncio.Task[bool] | None = None
+        self._joining: set[asyncio.Task[bool]] = set()
+
+    async def unread(
+        self, observer: str, session: str, bookmark: Bookmark | None
+    ) -> Unread | Literal["blocked"] | None:
+        """What is new in the session's oldest turn that the observer has not been told to its end."""
+        while True:
+            if session not in self._reads:
+                self._reads[session] = {}, asyncio.create_task(self._read(session))
+            wanted, reading = self._reads[session]
+            wanted[observer] = bookmark
+            try:
+                found = (await asyncio.shield(reading)).get(observer)
+            except DamageError:  # perhaps of a turn that only another observer is at
+                found = await self._read_past_damage(observer, session)
+            if not isinstance(found, Cursor):
+                return found
+            await self.store.write(observed.take_over, found)
+
+    async def happening(self, observer: str) -> tuple[int, Happening] | None:
+        return await self.store.write(happenings.take, observer, self.hearers)
+
+    def move(self, observer: str, move: Move) -> "asyncio.Task[bool]":
+        """The task ends once it is saved, or gives False."""
+        batch, saving = self._open_batch()
+        batch.moves[observer, move.n] = move
+        return saving
+
+    def finish_happening(self, n: int) -> "asyncio.Task[bool]":
+        batch, saving = self._open_batch()
+        batch.happenings.append(n)
+        return saving
+
+    def watch_again(self) -> None:
+        self._joining.add(task := asyncio.create_task(self._write(observed.watch_again)))
+        task.add_done_callback(self._joining.discard)
+
+    async def saved(self) -> None:
+        if tasks := [task for task in (self._saving, *self._joining) if task]:
+            await asyncio.wait(tasks)
+
+    async def _read(self, session: str) -> dict[str, _Found]:
+        wanted, _ = self._reads.pop(session)
+        return await self.store.read(_unread, session, wanted)
+
+    async def _read_past_damage(self, observer: str, session: str) -> _Found | None:
+        """A turn that cannot be read is skipped, or it would hold up the session's later ones for ever."""
+        while True:
+            try:
+                return (await self.store.read(_unread, session, {observer: None})).get(observer)
+            except DamageError as error:
+                cursor = (await self.store.read(observed.oldest, session, [observer])).get(observer)
+                if not isinstance(cursor, Cursor):
+                    return cursor
+                log.error("The %s is not told of the rest of turn %s. %s", observer, cursor.turn, error)
+                await self.store.write(observed.save, {Move(session, cursor.n, None): [observer]}, self.readers)
+
+    def _open_batch(self) -> tuple[_Batch, "asyncio.Task[bool]"]:
+        if self._batch is None or self._saving is None:
+            self._batch = _Batch()
+            self._saving = asyncio.create_task(self._save(self._batch, after=self._saving), context=Context())
+        return self._batch, self._saving
+
+    async def _save(self, batch: _Batch, after: "asyncio.Task[bool] | None") -> bool:
+        await asyncio.sleep(_GATHERING_SECONDS)
+        if after and not after.done():  # or an earlier move could land on top of a later one
+            await asyncio.wait([after])
+        self._batch = None
+        return await self._write(lambda db: _save(db, batch, self.readers))
+
+    async def _write(self, transaction: Callable[[Db], Awaitable[None]]) -> bool:
+        try:
+            # Retry until the cursors are saved: otherwise observers would get these events twice.
+            await persist(lambda: self.store.write(transaction), lambda: self.is_closing)
+        except StoreError as error:
+            log.warning("%s Hooks may be called again for some events.", error)
+            return False
+        return True
+
+
+async def _unread(db: Db, session: str, wanted: Mapping[str, Bookmark | None]) -> dict[str, _Found]:
+    """A cursor comes back bare if it must first be taken over."""
+    found = dict[str, _Found](await observed.oldest(db, session, wanted))
+    read: dict[Bookmark, tuple[list[Entry], Turn]] = {}
+    for observer, cursor in found.items():
+        if isinstance(cursor, Cursor) and cursor.is_ours:
+            bookmark = wanted[observer]
+            start = bookmark if bookmark and bookmark.n == cursor.n else Bookmark(cursor.n, 0)
+            if start not in read:  # the turn is read last, so it has ended if the entries have
+                entries = await journal.read(db, cursor.n, start.next_seq, masked=True)
+                read[start] = entries, await views.turn(db, cursor.turn, masked=True)
+            entries, turn = read[start]
+            found[observer] = Unread(cursor, start.next_seq, entries, turn)
+    return found
+
+
+async def _save(db: Db, batch: _Batch, everybody: list[str]) -> None:
+    moves: dict[Move, list[str]] = {}
+    for (observer, _), move in batch.moves.items():
+        moves.setdefault(move, []).append(observer)
+    await observed.save(db, moves, everybody)
+    for n in batch.happenings:
+        await happenings.finish(db, n)

@@ -1,0 +1,151 @@
+"""All the observers of a process."""
+
+import asyncio
+import contextlib
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+
+from turnkeeper.core.errors import StoreError
+from turnkeeper.runtime.observers.cursors import Cursors
+from turnkeeper.runtime.observers.follower import Follower
+from turnkeeper.runtime.observers.protocol import HAPPENINGS, Observer, Reader
+from turnkeeper.store import happenings, observed
+from turnkeeper.store.protocol import Store
+
+log = logging.getLogger(__name__)
+_SHORTEST_DRAIN = 2  # healthy hooks hear of the turns that a shutdown ends, even if those have used up the drain
+
+
+class Observers:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._cursors = Cursors(store)
+        self._followers: list[Follower] = []
+        self._groups = defaultdict[str, list[Follower]](list)
+        # Where no observer hears happenings, this one takes them out of the store.
+        self._nobody = Follower(Observer(name=observed.EVERYBODY), self._cursors, ())
+        self._has_own_events = False
+        self._deadline = 0.0
+        self._hurried = asyncio.Event()
+
+    @property
+    def follow_turns(self) -> bool:
+        return bool(self._cursors.readers)
+
+    def add(self, observer: Observer) -> None:
+        group = self._groups[observer.group] if observer.group else None
+        self._followers.append(Follower(observer, self._cursors, () if group is None else group))
+        if group is not None:
+            group.append(self._followers[-1])
+        if observer.reader:
+            self._cursors.readers.append(observer.name)
+        if observer.hear:
+            self._cursors.hearers.append(observer.name)
+
+    def join_open_turns(self) -> None:
+        """For an observer that is added while turns run. Without this it would hear only of later ones."""
+        self._cursors.watch_again()
+
+    def wake(self, session: str = HAPPENINGS) -> None:
+        self._has_own_events = True
+        for follower in self._hearing() if session == HAPPENINGS else self._reading():
+            follower.backlog.wake(session)
+
+    def wake_blocked(self) -> None:
+        """Neither another process's death nor the store's return announces itself."""
+        for follower in (*self._followers, self._nobody):
+            if follower.backlog.is_blocked:
+                follower.backlog.is_blocked = False
+                if follower.observer.reader:
+                    follower.backlog.sweep()
+                if follower in self._hearing():
+                    follower.backlog.wake(HAPPENINGS)
+
+    async def catch_up(self) -> None:
+        for follower in self._reading():
+            follower.backlog.sweep()
+        due = await self._store.read(happenings.due)
+        for follower in self._hearing():
+            if due & {follower.observer.name, observed.EVERYBODY}:
+                follower.backlog.wake(HAPPENINGS)
+
+    def stuck(self) -> dict[str, bool]:
+        """For each observer, whether a call of its has overrun."""
+        return {follower.observer.name: bool(follower.calls.stuck) for follower in self._followers}
+
+    async def backlogs(self) -> dict[str, int]:
+        return await self._store.read(observed.backlogs, self._cursors.readers) if self.follow_turns else {}
+
+    async def write_off(self, before: float) -> None:
+        """Forget what is owed to observers that have been removed, so that turns that ended before then can go."""
+        await self._store.write(observed.write_off, before, self._cursors.readers)
+        await self._store.write(happenings.write_off, self._cursors.hearers)
+
+    def begin_drain(self, seconds: float) -> None:
+        """`close` may wait for observers until that long from now."""
+        self._deadline = asyncio.get_running_loop().time() + seconds
+
+    def hurry(self) -> None:
+        """Wait for no observer at the end. What they are owed stays in the store."""
+        self._hurried.set()
+
+    def seconds_left(self) -> float:
+        return 0 if self._hurried.is_set() else max(self._deadline - asyncio.get_running_loop().time(), 0)
+
+    async def close(self) -> None:
+        """Tell what is due, for as long as the drain allows."""
+        # A command that only looks at records does not wait long for what earlier processes left.
+        seconds = max(self.seconds_left() if self._has_own_events else 0, _SHORTEST_DRAIN)
+        self.begin_drain(seconds)
+        self._cursors.is_closing = True
+        waits = [asyncio.create_task(self._drain()), asyncio.create_task(self._hurried.wait())]
+        try:
+            await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in waits:
+                task.cancel()
+            await self._leave()
+
+    def _reading(self) -> list[Follower]:
+        return [follower for follower in self._followers if follower.observer.reader]
+
+    def _hearing(self) -> list[Follower]:
+        return [follower for follower in self._followers if follower.observer.hear] or [self._nobody]
+
+    async def _drain(self) -> None:
+        async def drain(follower: Follower) -> None:
+            await follower.drain()
+            if follower.observer.flush:
+                await follower.observer.flush()
+
+        with contextlib.suppress(StoreError):  # what is owed then waits for the next start
+            await self.catch_up()
+        await asyncio.gather(*map(drain, (*self._followers, self._nobody)))
+
+    async def _leave(self) -> None:
+        for follower in self._followers:
+            if follower.backlog.lanes or follower.backlog.is_blocked:
+                line = "The %s has not been told everything. The rest waits in the store for the next start."
+                log.warning(line, follower.observer.name)
+        await asyncio.gather(*(follower.backlog.cancel() for follower in (*self._followers, self._nobody)))
+        await self._cursors.saved()
+
+    @property
+    def lanes(self) -> "Observers":
+        return self
+
+    @property
+    def readers(self) -> "_Unnamed":
+        return _Unnamed(self)
+
+
+class _Unnamed:
+    def __init__(self, observers: Observers) -> None:
+        self._observers = observers
+
+    def __bool__(self) -> bool:
+        return self._observers.follow_turns
+
+    def append(self, reader: Callable[[], Reader]) -> None:
+        self._observers.add(Observer(name=reader.__module__, reader=reader))
