@@ -23,7 +23,7 @@ class Scripted(ThreadingHTTPServer):
         self.server_bind()
         self.session, self.unknown_session, self.instructions = "first", 404, None
         self.tools, self.answers, self.calls = [listed("pay")], {}, []
-        self.was_listed, self._is_started = threading.Event(), False
+        self._is_started = False
         self.url = f"http://127.0.0.1:{self.server_port}/mcp"
 
     def __exit__(self, *_):
@@ -61,7 +61,6 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(server.unknown_session)
         elif message["method"] == "tools/list":
             self.reply(result={"tools": server.tools})
-            server.was_listed.set()
         elif message["method"] == "tools/call":
             name = message["params"]["name"]
             server.calls.append((name, message["params"]["arguments"]))

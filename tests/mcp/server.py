@@ -86,9 +86,10 @@ def answer(id, method, params):
     return {"error": {"code": -32601, "message": "Method not found"}}
 
 
-if QUIRK.endswith("-once") and not Path(QUIRK).exists():
-    Path(QUIRK).touch()
-    QUIRK = QUIRK.removesuffix("-once")
+if " then " in QUIRK:  # one way for its first start, and another for the later ones
+    mark, (first, later) = Path(QUIRK), QUIRK.split(" then ")
+    QUIRK = later if mark.exists() else first
+    mark.touch()
 if QUIRK == "broken":
     sys.exit("No token was given")
 print("Listening on stdio", flush=True)

@@ -4,12 +4,14 @@ import threading
 
 import pytest
 import uvicorn
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 
 from tests.mcp.conftest import offered
 from tests.mcp.scripted import Scripted, listed
-from tests.support.provider import call
+from tests.support.command import UNGUARDED
+from tests.support.provider import call, say
 from tests.support.proxies import ForwardProxy, certified
+from turnkeeper import Agent, Runtime
 
 
 @pytest.fixture
@@ -21,6 +23,12 @@ def official():
     def add(a: int, b: int) -> int:
         """Add two numbers."""
         return a + b
+
+    @built.tool()
+    async def learn(context: Context) -> list[str]:
+        built.add_tool(lambda: "new", name="learnt")
+        await context.notify_tools_changed()
+        return ["one", "two"]
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         server = uvicorn.Server(uvicorn.Config(built.streamable_http_app(), log_config=None, ws="none"))
@@ -35,6 +43,16 @@ def test_a_server_built_on_the_sdk_is_served(run, provider, official):
     done = run(f'[mcp.sums]\nurl = "{official}"', call("mcp_sums_add", a=2, b=3), call("mcp_sums_add", a="two"))
     assert offered(provider)["mcp_sums_add"]["parameters"]["required"] == ["a", "b"]
     assert done.results[0] == "5" and done.results[1].startswith("Error: ")
+
+
+async def test_a_server_built_on_the_sdk_announces_a_new_tool(command, provider, official):
+    command.configure(provider.config(), UNGUARDED, f'[mcp.sums]\nurl = "{official}"')
+    provider.script(call("mcp_sums_learn"), say("Done."))
+    async with Runtime(Agent(), home=command.home) as runtime, asyncio.timeout(30):
+        await runtime.run("Learn.")
+        assert provider.requests[-1].results == ["one\ntwo"]
+        while "mcp_sums_learnt" not in offered(provider):
+            await runtime.run("Hello.")
 
 
 def restarting(server):

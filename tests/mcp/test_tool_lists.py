@@ -12,6 +12,7 @@ from tests.support.command import UNGUARDED
 from tests.support.provider import call, say
 from turnkeeper import Agent, Runtime
 
+DIALECTS = (r"^\p{L}+$", "^(?!x)", "[a[b]")
 NOTHING = {"type": "object", "properties": {}}
 
 
@@ -36,6 +37,8 @@ def test_an_odd_tool_is_repaired_or_skipped_and_hides_no_other(run, server, prov
         (taking(a={"required": True, "exclusiveMinimum": True, "minLength": "1", "enum": "x"}), taking(a={})),
         (taking(a={"$ref": "#/gone"}, b={"$ref": "#/properties"}, c={"$ref": 5}), taking(a={}, b={}, c={})),
         (taking(a={"items": [{"type": "null"}]}), taking(a={"items": {}, "prefixItems": [{"type": "null"}]})),
+        *((taking(a={"pattern": odd}), taking(a={"description": f"It must match /{odd}/."})) for odd in DIALECTS),
+        (taking(a={"pattern": r"^(?:[a-z\[\]-]|\d)[0-9]+$"}), taking(a={"pattern": r"^(?:[a-z\[\]-]|\d)[0-9]+$"})),
         (taking(a={"default": {"type": "array"}}), taking(a={"default": {"type": "array"}})),
         (
             {"$schema": "x", "anyOf": [taking(a={"type": "array"}) | {"required": ["a"]}, taking(type={})]},
@@ -87,7 +90,8 @@ async def test_servers_that_failed_to_start_are_tried_again_and_no_turn_waits_fo
     monkeypatch.chdir(command.workspace)
     provider.script(say("Hi."))
     with Scripted() as refusing:
-        programs = table("exits", "broken-once") + table("hangs", "mute-once", "connect_seconds = 0.5")
+        programs = table("exits", "broken then well") + table("hangs", "mute then well", "connect_seconds = 0.5")
+        programs += table("hangs_later", "broken then mute", "connect_seconds = 600")
         command.configure(provider.config(), UNGUARDED, refusing.table("refuses"), programs)
         async with Runtime(Agent(), home=command.home) as runtime, asyncio.timeout(30):
             assert not await turn_offers("mcp_refuses_pay")

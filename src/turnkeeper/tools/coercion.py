@@ -15,7 +15,10 @@ _MOST_DEPTH = 64
 
 def coerced(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
     """Text stays as it is where the schema allows a string, and where it does not spell a value that is allowed."""
-    result: dict[str, Any] = _Coercion(schema).value(arguments, schema, depth=0)
+    try:
+        result: dict[str, Any] = _Coercion(schema).value(arguments, schema, depth=0)
+    except (TypeError, AttributeError, LookupError, RecursionError):  # a plugin's schema need not be valid
+        return arguments
     return result
 
 

@@ -1,9 +1,11 @@
 """A tool's input schema, made valid. What cannot be understood is left out, so the result may allow more."""
 
 import contextlib
-import json
 import math
+import re
 from typing import Any
+
+import msgspec
 
 from turnkeeper.tools.coercion import resolved
 
@@ -13,22 +15,37 @@ _TYPES = {name: name for name in ("string", "integer", "number", "boolean", "arr
 _TYPES |= {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object"}
 _MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
-_SINGLES = ("items", "contains", "propertyNames", "not", "if", "then", "else")
+_SINGLES = ("items", "contains", "propertyNames", "not", "if", "then", "else", "contentSchema")
 _SINGLES_OR_FLAGS = ("additionalProperties", "unevaluatedProperties", "unevaluatedItems")
-_COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
+_COUNTS = (
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+    "minProperties",
+    "maxProperties",
+    "minContains",
+    "maxContains",
+)
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _PLAIN_TYPES: dict[str, type] = {
-    **dict.fromkeys(("title", "description", "format", "pattern", "$comment", "$schema", "$id"), str),
+    **dict.fromkeys(
+        ("title", "description", "format", "pattern", "$comment", "$schema", "contentEncoding", "contentMediaType"), str
+    ),
     **dict.fromkeys(("uniqueItems", "deprecated", "readOnly", "writeOnly"), bool),
     **dict.fromkeys(("enum", "examples"), list),
 }
+# References are kept only where they are paths from the root, so these would mean nothing, or change that root.
+_LEFT_OUT = ("$id", "$anchor", "$dynamicAnchor", "$dynamicRef", "$recursiveAnchor", "$recursiveRef", "$vocabulary")
+# What engines disagree on: lookaround and named groups, backreferences, and a bracket or set operator within a class.
+_DIALECT = re.compile(r"\(\?(?!:)|\\[1-9]|\[(?:\\.|[^\]\\])*(?:\[|&&|--|~~|\|\|)")
 
 
 def repaired(schema: object) -> Schema:
     """The arguments of a call are always an object, whatever the schema says."""
     if isinstance(schema, str):
         with contextlib.suppress(ValueError, RecursionError):
-            schema = json.loads(schema)
+            schema = msgspec.json.decode(schema)
     parts: list[Schema] = []
     root = _valid((schema if isinstance(schema, dict) else {}) | {"type": "object"}, parts, depth=0)
     targets = set(map(id, parts))
@@ -44,10 +61,8 @@ def _valid(schema: object, parts: list[Schema], depth: int) -> Schema:
         schema = {"type": schema}
     if not isinstance(schema, dict) or depth > _MOST_DEPTH:
         schema = {}
-    if isinstance(schema.get("items"), list):  # a tuple, as older drafts wrote it
-        schema = schema | {"prefixItems": schema["items"], "items": schema.get("additionalItems", {})}
     valid: Schema = {}
-    for key, value in schema.items():
+    for key, value in _reworded(schema).items():
         kept = _keyword(key, value, parts, depth + 1)
         if kept is not None or (key in ("default", "const") and value is None):
             valid[key] = kept
@@ -55,6 +70,26 @@ def _valid(schema: object, parts: list[Schema], depth: int) -> Schema:
         valid.setdefault("items", {})
     parts.append(valid)
     return valid
+
+
+def _reworded(schema: Schema) -> Schema:
+    """What is sound, but written in a way that a provider would refuse."""
+    schema = dict(schema)
+    if isinstance(schema.get("items"), list):  # a tuple, as older drafts wrote it
+        schema |= {"prefixItems": schema["items"], "items": schema.pop("additionalItems", {})}
+    if isinstance(pattern := schema.get("pattern"), str) and not _is_portable(pattern):
+        schema["description"] = f"{schema.get('description') or ''} It must match /{schema.pop('pattern')}/.".lstrip()
+    if isinstance(patterns := schema.get("patternProperties"), dict) and not all(map(_is_portable, patterns)):
+        schema |= {"patternProperties": None, "additionalProperties": None}
+    return schema
+
+
+def _is_portable(pattern: str) -> bool:
+    """Providers compile each pattern, with engines that know less than the server's."""
+    try:
+        return not _DIALECT.search(pattern) and bool(re.compile(pattern))
+    except (re.error, OverflowError, RecursionError):
+        return False
 
 
 def _keyword(key: str, value: Any, parts: list[Schema], depth: int) -> Any:
@@ -84,9 +119,17 @@ def _type(declared: object) -> str | list[str] | None:
 
 
 def _is_well_formed(key: str, value: Any) -> bool:
+    if key in _LEFT_OUT:
+        return False
+    if key in ("dependencies", "dependentRequired"):
+        return isinstance(value, dict) and all(map(_is_names, value.values()))
     if key in _COUNTS:
         return type(value) is int and value >= 0
     if key in _BOUNDS:
         is_number = type(value) is int or (type(value) is float and math.isfinite(value))
         return is_number and (key != "multipleOf" or value > 0)
     return isinstance(value, _PLAIN_TYPES.get(key, object)) and (key != "enum" or bool(value))
+
+
+def _is_names(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(one, str) for one in value) and len(set(value)) == len(value)
