@@ -59,7 +59,7 @@ async def test_an_unknown_cost_is_none(outcome):
 
 async def test_a_prompt_that_was_silently_cut_warns_once_a_session(provider, connect):
     provider.script(say("Hi", tokens=(4096, 1)))
-    client, memo = connect("ollama"), {}
+    client, memo = connect(), {}
     fits = await client.ask(User("word " * 4000, images=("data:image/png;base64," + "A" * 90_000,)))
     first, second = [await client.ask(User("word " * 20_000), memo=memo) for _ in range(2)]
     assert (fits.warning, second.warning) == (None, None) and "4,096" in first.warning

@@ -11,7 +11,7 @@ ERRORS = [
     (401, {"message": "Who are you?"}, "auth"),
     (403, {"message": "Forbidden"}, "auth"),
     (400, {"message": "API key not valid.", "status": "INVALID_ARGUMENT"}, "auth"),
-    (403, {"message": "Your input was flagged by moderation"}, "rejected"),
+    (403, {"message": "Your input was flagged by moderation"}, "filtered"),
     (402, {"message": "Pay first"}, "quota"),
     (429, {"message": "No.", "code": "insufficient_quota"}, "quota"),
     (429, {"message": "The workspace has hit its spend limit", "type": "rate_limit_error"}, "quota"),

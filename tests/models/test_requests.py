@@ -168,8 +168,13 @@ QUIRKS = [  # the format, the refusal, and bytes that come into the request or l
     ("openai", "The `reasoning_content` must be passed back", b'"reasoning_content":""', True),
     ("openai", "Function call is missing a thought_signature", b"skip_thought_signature_validator", True),
     ("openai", "Unexpected role 'user' after role 'tool'", b"I have the results.", True),
-    ("anthropic", "Invalid `signature` in `thinking` block", b"Hmm", False),
-    ("anthropic", "max_tokens: 16384 > 8192, which is the maximum", b'"max_tokens":4096', True),
+    ("anthropic", "Content of type `thinking` is not supported", b"Hmm", False),
+    ("anthropic", "max_tokens: 16384 > 8192, which is the maximum", b'"max_tokens":8192', True),
+    ("anthropic", "max_tokens is too large", b'"max_tokens":4096', True),
+    ("openai", "Function tools with reasoning_effort are not supported for m", b'"reasoning_effort":"none"', True),
+    ("anthropic", "tools.0.custom.eager_input_streaming: Extra inputs are not permitted", b"eager_input", False),
+    ("anthropic", "Unknown field in tools[0]", b"eager_input", False),
+    ("anthropic", "system.0.cache_control: Extra inputs are not permitted", b"cache_control", False),
 ]
 
 

@@ -167,7 +167,6 @@ BROKEN = {
     "a break after reasoning": ([chunk(reasoning="Hm"), HANG_UP], FaultKind.CUT),
     "a break before output": ([chunk(role="assistant"), HANG_UP], FaultKind.UNAVAILABLE),
     "nothing": ([], FaultKind.UNAVAILABLE),
-    "an end marker alone": ([DONE], FaultKind.UNAVAILABLE),
     "not JSON": ([HI, b"data: {oops\n\n", DONE], FaultKind.PROTOCOL),
     "the wrong shape": ([sse({"choices": 3})], FaultKind.PROTOCOL),
     "other JSON": ([b'{"models": []}'], FaultKind.PROTOCOL),

@@ -34,6 +34,12 @@ class Reply(Record, frozen=True):
     finish: Finish = Finish.DONE
     usage: Usage = Usage()
     warning: str | None = None  # for the operator: the provider dropped part of the prompt, say
+    estimated_usd: float | None = None  # where `usage` has no cost: by the reply's size, or zero for a free model
+
+    @property
+    def charge(self) -> float | None:
+        """What a spending cap counts for this reply. None if nothing is known of its cost."""
+        return self.estimated_usd if self.usage.cost_usd is None else self.usage.cost_usd
 
     @property
     def is_empty(self) -> bool:
@@ -56,6 +62,7 @@ class FaultKind(StrEnum):
     OVERFLOW = "overflow"
     ADAPTED = "adapted"  # refused over a quirk that the endpoint's client now avoids: send it again
     STALE_REASONING = "stale_reasoning"  # the reasoning in this session's history is refused: go on without it
+    MALFORMED_CALL = "malformed_call"  # the provider refused a tool call that the model itself wrote
 
 
 KEY_FAULTS = frozenset({FaultKind.AUTH, FaultKind.QUOTA, FaultKind.REJECTED})  # never retried on the same key
@@ -68,7 +75,7 @@ class Fault(Record, frozen=True):
     status: int | None = None
     retry_after: float | None = None
     may_have_arrived: bool = False  # at a remote agent, which may then be running the turn
-    window: int | None = None  # for an overflow: the most tokens that a request may hold, where the provider says
+    window: int | None = None  # for an overflow or a rate limit: the most tokens that a prompt may hold, if known
 
 
 class Relay(Record, frozen=True):

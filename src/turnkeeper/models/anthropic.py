@@ -1,36 +1,45 @@
 """Anthropic's Messages format."""
 
 import functools
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 
 from turnkeeper.config.settings import ModelSettings
+from turnkeeper.config.urls import with_path
+from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
 from turnkeeper.models.calls import OpenCall, as_text, sendable_name
 from turnkeeper.models.faults import FaultError, classify
+from turnkeeper.models.openrouter import reported_cost
 from turnkeeper.models.payloads import count, decode, encode, members
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk
-from turnkeeper.models.wire import BLANK, Reader, encoded_history
+from turnkeeper.models.wire import BLANK, BREAKPOINT, Reader, encoded_history
 
-_MAX_TOKENS, _SHORT_MAX_TOKENS = 16_384, 4096  # the format demands a limit; every model takes the second
-_BREAKPOINT = b',"cache_control":{"type":"ephemeral"}}'  # takes the place of a block's closing brace
+_MAX_TOKENS, _RECENT_MAX_TOKENS = 16_384, 64_000  # the format demands a limit; Claude takes the second from 4.5 on
+_GENERATION = re.compile(r"claude-[a-z]+-(\d+)(?:[.-](\d)(?!\d))?")
+_LEAST_ANSWER = 4096  # tokens that the default limit leaves beyond a thinking budget
 
 
 class Anthropic:
     def __init__(self, settings: ModelSettings, origin: str, quirks: frozenset[Quirk] = frozenset()) -> None:
-        self.url = settings.base_url.removesuffix("/v1") + "/v1/messages"
+        self.url = with_path(settings.base_url, "/v1/messages")
         self.quirks = quirks
         self._settings = settings
         self._origin = origin
-        limit = settings.max_output_tokens or (_SHORT_MAX_TOKENS if Quirk.SHORT_REPLIES in quirks else _MAX_TOKENS)
-        fields = {"model": settings.name, "stream": True, "max_tokens": limit} | settings.extra_body
+        fields = {"model": settings.name, "stream": True, "max_tokens": _max_tokens(settings)} | settings.extra_body
         choice = fields.pop("tool_choice", None)
         self._choice = b',"tool_choice":' + encode(choice) if choice else b""
         self._head = b"{" + members(fields)
+        may_pause = Quirk.THINKING_PAUSED in quirks and _thinking_budget(settings)
+        self._paused_head = b"{" + members(fields | {"thinking": {"type": "disabled"}}) if may_pause else None
+        self._tool = _tool if Quirk.NO_EAGER_INPUT in quirks else _eager_tool
+        self._breakpoint = b"}" if Quirk.NO_CACHE_MARKS in quirks else BREAKPOINT
 
     def adapted(self, quirk: Quirk) -> "Anthropic":
         return Anthropic(self._settings, self._origin, self.quirks | {quirk})
@@ -44,16 +53,28 @@ class Anthropic:
     def body(self, request: Request) -> bytes:
         """The cache reads tools, system and messages in that order, and each ends on a breakpoint."""
         parts: list[bytes | memoryview] = [self._head]
+        if self._paused_head and self._loop_lacks_thinking(request.messages):
+            parts = [self._paused_head]
         if request.tools:
             choice = self._choice if request.may_call else b',"tool_choice":{"type":"none"}'
-            parts += choice, b',"tools":[', b",".join(map(_tool, request.tools))[:-1], _BREAKPOINT, b"]"
+            parts += choice, b',"tools":[', b",".join(map(self._tool, request.tools))[:-1], self._breakpoint, b"]"
         if request.system.strip():
-            parts += b',"system":[', encode(_text(request.system))[:-1], _BREAKPOINT, b"]"
+            parts += b',"system":[', encode(_text(request.system))[:-1], self._breakpoint, b"]"
         history = encoded_history(request, self, self._message)
         # A paused reply may end on a thinking block, which cannot be a breakpoint.
-        tail = b"}" if isinstance(request.messages[-1], Assistant) else _BREAKPOINT
+        tail = b"}" if isinstance(request.messages[-1], Assistant) else self._breakpoint
         with memoryview(history)[:-1] as unclosed:
             return b"".join((*parts, b',"messages":[', unclosed, tail, b"]}]}"))
+
+    def _loop_lacks_thinking(self, messages: Sequence[Message]) -> bool:
+        """With a thinking budget, the first reply of the tool loop that is under way must open with its thinking."""
+        first = None
+        for message in reversed(messages):
+            if isinstance(message, Assistant):
+                if not message.calls:
+                    break
+                first = message
+        return first is not None and "thinking" not in self._blocks(first)[0]["type"]
 
     def _message(self, previous: Message | None, message: Message) -> bytes:
         """Its list of blocks is left open, so that further results and a user's text can join it."""
@@ -80,6 +101,30 @@ class Anthropic:
                 return blocks
 
 
+def _max_tokens(settings: ModelSettings) -> int:
+    """Thinking counts against the limit. Raises ConfigError if a configured limit leaves nothing for the answer."""
+    budget, configured = _thinking_budget(settings), settings.extra_body.get("max_tokens", settings.max_output_tokens)
+    if not isinstance(configured, int):
+        found = _GENERATION.search(settings.name)
+        limit = _RECENT_MAX_TOKENS if found and (int(found[1]), int(found[2] or 0)) >= (4, 5) else _MAX_TOKENS
+        return limit if budget + _LEAST_ANSWER <= limit else budget + _MAX_TOKENS
+    spans_replies = any("interleaved-thinking" in value for value in settings.headers.values())
+    if 0 < configured <= budget and not spans_replies:
+        raise ConfigError(
+            f"The output limit of {configured:,} tokens must be above the thinking budget of {budget:,}. "
+            "Raise or remove max_output_tokens, or lower budget_tokens."
+        )
+    return configured
+
+
+def _thinking_budget(settings: ModelSettings) -> int:
+    match settings.extra_body.get("thinking"):
+        case {"budget_tokens": int(budget)}:
+            return budget
+        case _:
+            return 0
+
+
 def _text(text: str) -> dict[str, Any]:
     return {"type": "text", "text": text}
 
@@ -102,12 +147,21 @@ def _tool(schema: bytes) -> bytes:
     return encode(fields)
 
 
+@functools.lru_cache(maxsize=1024)
+def _eager_tool(schema: bytes) -> bytes:
+    """Otherwise Anthropic holds each argument back until it is whole, which for a long file takes minutes."""
+    return _tool(schema)[:-1] + b',"eager_input_streaming":true}'
+
+
 class _Usage(Struct, gc=False):
     input_tokens: float | None = None
     output_tokens: float | None = None
     cache_read_input_tokens: float | None = None
     cache_creation_input_tokens: float | None = None
     output_tokens_details: dict[str, Any] | None = None
+    cost: Any = None
+    cost_details: Any = None
+    is_byok: Any = None
 
 
 class _Block(Struct, gc=False):
@@ -160,6 +214,11 @@ class _EventReader(Reader):
         self._calls: list[OpenCall] = []
         self._thinking: list[_Thinking] = []
         self._usage = _Usage()
+        self._is_in_block = False
+
+    def _take_ping(self) -> None:
+        if self._is_in_block and self.finish is None:
+            self._count_ping()
 
     def _take_event(self, data: bytes) -> None:
         event = decode(_EVENT, data)
@@ -169,8 +228,13 @@ class _EventReader(Reader):
             self._take_delta(self._open.get(event.index), event.delta)
         elif event.content_block is not None:
             self._open[event.index] = self._take_block(event.content_block)
+            self._is_in_block = True
         elif isinstance(event.message, _Message):
             self._take_usage(event.message.usage)
+        elif event.type == "content_block_stop":
+            self._is_in_block = False
+        elif event.type == "ping":
+            self._take_ping()
         self._take_usage(event.usage)
         self.ended = event.type == "message_stop"
 
@@ -215,7 +279,7 @@ class _EventReader(Reader):
         """Counts are running totals, and a later event may leave some out."""
         if usage is not None:
             for name in usage.__struct_fields__:
-                if value := getattr(usage, name):
+                if (value := getattr(usage, name)) or getattr(self._usage, name) is None:
                     setattr(self._usage, name, value)
 
     def reply(self) -> Reply:
@@ -229,6 +293,7 @@ class _EventReader(Reader):
             cache_read_tokens=read,
             cache_write_tokens=written,
             reasoning_tokens=count(thinking) if isinstance(thinking, int) else 0,
+            cost_usd=reported_cost(reported.cost, reported.cost_details, reported.is_byok),
         )
         return self._reply(self._close_calls(self._calls), {"blocks": blocks} if blocks else {}, usage)
 

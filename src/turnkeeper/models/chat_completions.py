@@ -1,32 +1,38 @@
 """OpenAI's chat completions, as it and the many compatible servers speak it."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
 
 from turnkeeper.config.settings import ModelSettings
+from turnkeeper.config.urls import key_headers, with_path
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
 from turnkeeper.models.calls import CallFragments, sendable_name
-from turnkeeper.models.faults import FaultError, classify
+from turnkeeper.models.faults import FaultError, classify, is_malformed_call
+from turnkeeper.models.openrouter import is_claude_through_openrouter, reported_cost
 from turnkeeper.models.payloads import count, decode, encode, members
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk
-from turnkeeper.models.wire import BLANK, Reader, encoded_history
+from turnkeeper.models.wire import BLANK, BREAKPOINT, Reader, encoded_history
+
+Encoded = TypeVar("Encoded", bytes, bytearray)
 
 _BRIDGE = b',{"role":"assistant","content":"I have the results."}'
 # Google's value for a call that Gemini did not make: one from before a fallback, say.
 _STAND_IN = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _NEED_TOOLS = ("tool_choice", "parallel_tool_calls")  # refused in a request that offers none
+_EAGER_INPUT = {"X-Anthropic-Beta": "fine-grained-tool-streaming-2025-05-14"}  # OpenRouter passes this on
 
 
 class ChatCompletions:
     def __init__(self, settings: ModelSettings, origin: str, quirks: frozenset[Quirk] = frozenset()) -> None:
         if settings.provider == "mistral":
             quirks |= {Quirk.BRIDGED_RESULTS, Quirk.NO_STREAM_OPTIONS}
-        self.url = settings.base_url + "/chat/completions"
+        self.url = with_path(settings.base_url, "/chat/completions")
         self.quirks = quirks
         self._settings = settings
         self._origin = origin
@@ -38,24 +44,41 @@ class ChatCompletions:
             fields["max_completion_tokens" if newer else "max_tokens"] = settings.max_output_tokens
         fields |= settings.extra_body
         self._head = b"{" + members({key: value for key, value in fields.items() if key not in _NEED_TOOLS})
+        if Quirk.NO_REASONING_EFFORT in quirks:
+            fields.setdefault("reasoning_effort", "none")
+        self._is_claude = is_claude_through_openrouter(settings)
+        self._marks_cache = self._is_claude and Quirk.NO_CACHE_MARKS not in quirks and "cache_control" not in fields
         self._head_of_tools = b"{" + members(fields) + b',"tools":[{"type":"function","function":'
 
     def adapted(self, quirk: Quirk) -> "ChatCompletions":
         return ChatCompletions(self._settings, self._origin, self.quirks | {quirk})
 
     def headers(self, key: str) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"} if key else {}
+        return key_headers(self._settings.base_url, key) | (_EAGER_INPUT if self._is_claude else {})
 
     def reader(self) -> Reader:
-        return ChunkReader(self._origin)
+        return ChunkReader(self._origin, buffers_calls=self._is_claude)
 
     def body(self, request: Request) -> bytes:
         if request.tools and request.may_call:
             head = [self._head_of_tools, b'},{"type":"function","function":'.join(request.tools), b"}]"]
         else:
             head = [self._head]
-        system = encode({"role": "system", "content": request.system}) + b"," if request.system.strip() else b""
-        return b"".join((*head, b',"messages":[', system, encoded_history(request, self, self._message), b"]}"))
+        system = encode({"role": "system", "content": self._content(request.system)}) if request.system.strip() else b""
+        history = encoded_history(request, self, self._message)
+        if self._marks_cache:  # on a copy, so that the memo's prefix holds no breakpoint
+            system = system and _with_breakpoint(system)
+            history = history if isinstance(request.messages[-1], Assistant) else _with_breakpoint(history)
+        return b"".join((*head, b',"messages":[', system, system and b",", history, b"]}"))
+
+    def _content(self, text: str, images: Sequence[str] = ()) -> str | list[dict[str, Any]]:
+        """Only a part can carry a breakpoint, and a message keeps its shape when the breakpoint moves on."""
+        text = text if text.strip() else "" if images else BLANK
+        if not images and not self._marks_cache:
+            return text
+        parts: list[dict[str, Any]] = [{"type": "text", "text": text}] if text else []
+        pictures = [{"type": "image_url", "image_url": {"url": url}} for url in images]
+        return pictures + parts if self._marks_cache else parts + pictures
 
     def _message(self, previous: Message | None, message: Message) -> bytes:
         lead = b"," if previous else b""
@@ -63,11 +86,11 @@ class ChatCompletions:
             case User():
                 if isinstance(previous, Result) and Quirk.BRIDGED_RESULTS in self.quirks:
                     lead = _BRIDGE + lead
-                return lead + encode({"role": "user", "content": _user_content(message)})
+                return lead + encode({"role": "user", "content": self._content(message.text, message.images)})
             case Assistant():
                 return lead + encode(self._assistant(message))
             case Result(call, text):
-                return lead + encode({"role": "tool", "tool_call_id": call, "content": text if text.strip() else BLANK})
+                return lead + encode({"role": "tool", "tool_call_id": call, "content": self._content(text)})
 
     def _assistant(self, message: Assistant) -> dict[str, Any]:
         text = message.text if message.text.strip() else None if message.calls else BLANK
@@ -84,12 +107,9 @@ class ChatCompletions:
         return fields
 
 
-def _user_content(message: User) -> str | list[dict[str, Any]]:
-    has_text = bool(message.text.strip())
-    if not message.images:
-        return message.text if has_text else BLANK
-    parts: list[dict[str, Any]] = [{"type": "text", "text": message.text}] if has_text else []
-    return parts + [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
+def _with_breakpoint(messages: Encoded) -> Encoded:
+    """`messages` ends on a list of content parts, of which the last is marked."""
+    return messages[: -len(b"}]}")] + BREAKPOINT + b"]}"
 
 
 def _call(call: Call, signature: Any) -> dict[str, Any]:
@@ -129,6 +149,7 @@ class _Choice(Struct, gc=False):
     delta: _Delta | None = None
     message: _Delta | None = None
     finish_reason: str | None = None
+    native_finish_reason: Any = None
     error: Any = None
 
 
@@ -145,10 +166,15 @@ class _Usage(Struct, gc=False):
     prompt_cache_hit_tokens: float | None = None
     prompt_tokens_details: _Details | None = None
     completion_tokens_details: _Details | None = None
+    cache_creation_input_tokens: float | None = None
+    cost: Any = None
+    cost_details: Any = None
+    is_byok: Any = None
 
 
 class _Groq(Struct, gc=False):
     usage: _Usage | None = None
+    error: Any = None
 
 
 class _Chunk(Struct, gc=False):
@@ -156,6 +182,7 @@ class _Chunk(Struct, gc=False):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     x_groq: _Groq | None = None
+    system_fingerprint: Any = None
     error: Any = None
 
 
@@ -187,16 +214,21 @@ class _Detail:
 
 
 class ChunkReader(Reader):
-    def __init__(self, origin: str) -> None:
+    def __init__(self, origin: str, *, buffers_calls: bool = False) -> None:
         super().__init__(origin)
+        self._buffers_calls = buffers_calls  # the model may hold a call's arguments back until they are whole
         self._fragments = CallFragments()
         self._thoughts: dict[str, list[str]] = {}  # by the field that they came in, and go back in
         self._details: list[_Detail] = []
         self._extra: Any = None
         self._usage = Usage()
 
+    def _take_ping(self) -> None:
+        if self._buffers_calls and self._fragments.calls and self.finish is None:
+            self._count_ping()
+
     def _take_event(self, data: bytes) -> None:
-        for choice in self._choices(data):
+        for choice in self._choices(data) or ():
             if choice.delta is not None:
                 self._take_delta(choice.delta)
             if choice.finish_reason:
@@ -204,22 +236,28 @@ class ChunkReader(Reader):
 
     def _take_whole(self, data: bytes) -> None:
         choices = self._choices(data)
-        if not choices or (message := choices[0].message or choices[0].delta) is None:
+        if choices is None:
             raise FaultError(FaultKind.PROTOCOL, "The reply is JSON, but not a chat completion. Check base_url.")
+        choice = choices[0] if choices else _Choice()
+        message = choice.message or choice.delta or _Delta()
         for index, fragment in enumerate(message.tool_calls or ()):
             fragment.index = index
         self._take_delta(message)
-        self._take_finish(choices[0].finish_reason or "stop")
+        self._take_finish(choice.finish_reason or "stop")
 
-    def _choices(self, data: bytes) -> list[_Choice]:
+    def _choices(self, data: bytes) -> list[_Choice] | None:
         chunk = decode(_CHUNK, data)
         if chunk.error or chunk.object == "error":
             raise classify(data)
         if usage := chunk.usage or (chunk.x_groq and chunk.x_groq.usage):
             self._take_usage(usage)
-        if chunk.choices and chunk.choices[0].error:
-            raise classify(encode(chunk.choices[0].error))
-        return chunk.choices or []
+            self.is_ollama = chunk.system_fingerprint == "fp_ollama"
+        choice = chunk.choices[0] if chunk.choices else None
+        if choice and isinstance(native := choice.native_finish_reason, str) and is_malformed_call(native):
+            self._take_finish(native)  # a gateway's own reason for it is only "error", or even "stop"
+        if error := (choice and choice.error) or (chunk.x_groq and chunk.x_groq.error):
+            raise classify(encode(error))
+        return chunk.choices
 
     def _take_delta(self, delta: _Delta) -> None:
         if isinstance(delta.content, list):
@@ -264,13 +302,15 @@ class ChunkReader(Reader):
     def _take_usage(self, usage: _Usage) -> None:
         prompt, completion = usage.prompt_tokens_details or _Details(), usage.completion_tokens_details or _Details()
         sent, written = count(usage.prompt_tokens), count(usage.completion_tokens)
-        if sent or written:
+        cost = reported_cost(usage.cost, usage.cost_details, usage.is_byok)
+        if sent or written or cost:
             self._usage = Usage(
                 input_tokens=sent,
                 output_tokens=max(written, count(usage.total_tokens) - sent),  # Gemini has reasoning only in the total
                 cache_read_tokens=count(prompt.cached_tokens or usage.prompt_cache_hit_tokens),
-                cache_write_tokens=count(prompt.cache_write_tokens),
+                cache_write_tokens=count(prompt.cache_write_tokens or usage.cache_creation_input_tokens),
                 reasoning_tokens=count(completion.reasoning_tokens),
+                cost_usd=cost,
             )
 
     def reply(self) -> Reply:

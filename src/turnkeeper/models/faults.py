@@ -2,11 +2,14 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from turnkeeper.core.replies import Fault, FaultKind
+from turnkeeper.models.token_limits import limits_output, outgrown_allowance, stated_allowance, stated_window
 
 MOST_ERROR_BYTES = 65_536
+_MOST_READ = 8192  # characters of a message that are searched for its meaning
 
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance|credits?|funds)|credit balance|billing_(error|hard|not)")
 # Gemini words a limit per minute exactly as OpenAI words an empty account, so a hint to come back soon is read first.
@@ -18,25 +21,65 @@ _OVERFLOW = re.compile(
     r"|(prompt|input)( is)? too long|reduce the length|input token count.*exceeds"
     r"|exceed[^.]{0,40}context (size|length|limit|window)|context (size|length|window)[^.]{0,20}exceeded"
     r"|exceeded model token limit|(greater|longer) than the [^.]{0,20}(context|model) length|range of input length"
+    r"|tokens exceed the configured limit|tokens_limit_reached|`max_new_tokens` must be <=|prompt token count.*exceeds"
 )
 _BAD_KEY = re.compile(
     r"authentication_error|permission_error|unauthenticated|(invalid|incorrect)[ _](x-)?api[ _-]key"
     r"|api[ _]key[ _](not valid|invalid|expired)|valid api key"
 )
-_MODERATED = re.compile(r"moderation|flagged")
-_FILTERED = re.compile(r"content_filter|content_policy_violation")
-_BAD_REQUEST = re.compile(r"invalid_(request|argument)|not_found|bad ?request")
+_FILTERED = re.compile(
+    r"content[_ ]?(filter(ed|ing)?|polic(y|ies)|management policy|moderation|exists risk|violates)\b"
+    r"|policy_?violation|(bio|cyber)_policy|data_?inspection_?failed|inappropriate content|moderation_blocked"
+    r"|(input|prompt|content|request|message)s? (was|were|is|has been) flagged|requires moderation"
+    r"|safety (system|filter|reasons|check)|prohibited[_ ](content|use)|block_?reason|prompt (was |is )?blocked"
+    r"|invalid.prompt.*(usage polic|safety|violat)|guardrail_intervened|considered high risk|敏感内容"
+)
+_SENSITIVE = re.compile(r"new_sensitive|sensitive_words_detected|sensitivecontentdetected")  # these come as a 500 too
+_IMAGE = re.compile(r"(?<![\w/.-])(images?|vision|multi-?modal)(?![\w/-])|(?<![a-z])image_[a-z]|_image\b|mmproj")
+_UNUSABLE = re.compile(
+    r"support|invalid|too.?(large|small|big|many)|exceed|missing data|only|at most|format|dimension|corrupt|truncated"
+    r"|(failed|unable|could ?not|cannot|can't).{0,4}(to.)?(load|process|decode|download|fetch|identify|parse|read)"
+    r"|not an? |parse_error|empty_image|not_found"
+)
+_UNFETCHABLE = "cannot make get request"  # llama.cpp, of an image's URL
+_MALFORMED_CALL = re.compile(
+    r"tool_use_failed|output_parse_failed|malformed_(function_call|tool_use|model_output)|unexpected_tool_call"
+    r"|tool call validation failed|failed to call a function|error parsing tool call|failed to parse tool call"
+    r"|invalid sequence as part of tooluse"
+)
+_STALE_REASONING = re.compile(
+    r"(invalid|corrupt(ed)?) \W?(thought.?)?signature\W? (in|for|of) .{0,12}thinking|bound to a different"
+    r"|(invalid|corrupt(ed)?) thought.?signature|thought.?signature (is )?(not valid|invalid|expired)"
+    r"|invalid \W?data\W? in \W?redacted_thinking|thinking\W? blocks? .{0,60}cannot be modified"
+    r"|invalid_encrypted_content|encrypted.content.*could not be (verified|decrypted)|could not decrypt the provided"
+    r"|item with id 'rs_\w*' not found|provided without its required (following|'reasoning') item"
+)
+_BAD_REQUEST = re.compile(r"invalid_(request|argument|prompt)|not_found|bad ?request|data_residency_mismatch")
 
 
 class FaultError(Exception):
     """Carries a fault up to `reply`, which returns it. Its message is not yet masked or cut to a line."""
 
-    def __init__(self, kind: FaultKind, message: str, status: int | None = None, retry_after: float | None = None):
+    def __init__(
+        self,
+        kind: FaultKind,
+        message: str,
+        status: int | None = None,
+        retry_after: float | None = None,
+        window: int | None = None,
+    ) -> None:
         super().__init__(message)
-        self.fault = Fault(kind, message, status, retry_after)
+        self.fault = Fault(kind, message, status, retry_after, window=window)
 
 
-def classify(body: bytes, status: int | None = None, retry_after: float | None = None) -> FaultError:
+def is_malformed_call(said: str) -> bool:
+    """Whether an error or a finish reason says that the provider could not accept the model's own tool call."""
+    return _MALFORMED_CALL.search(said.lower()) is not None
+
+
+def classify(
+    body: bytes, status: int | None = None, retry_after: float | None = None, headers: Mapping[str, str] | None = None
+) -> FaultError:
     """`status` is None for an error inside a 200, which may state one of its own."""
     text = body[:MOST_ERROR_BYTES].decode(errors="replace")
     try:
@@ -47,9 +90,14 @@ def classify(body: bytes, status: int | None = None, retry_after: float | None =
     labels = [label for key in ("type", "code", "status", "param") if isinstance(label := error.get(key), str)]
     said = f"{message} ({', '.join(dict.fromkeys(labels))})" if labels else message
     status = status or _stated_status(error)
-    kind = _kind(said.lower(), status)
+    words = said[:_MOST_READ].lower()
+    kind, window = _kind(words, status), None
+    if kind is FaultKind.OVERFLOW:
+        retry_after, window = None, stated_window(words)
+    elif kind is FaultKind.RATE_LIMIT:
+        window = stated_allowance(words, headers or {})
     source = f"HTTP {status}" if status else "The provider reported an error"
-    return FaultError(kind, f"{source}: {said}" if said.strip() else source, status, retry_after)
+    return FaultError(kind, f"{source}: {said}" if said.strip() else source, status, retry_after, window)
 
 
 def _innermost(value: Any) -> dict[str, Any]:
@@ -86,20 +134,39 @@ def _stated_status(error: dict[str, Any]) -> int | None:
 
 
 def _kind(said: str, status: int | None) -> FaultKind:
+    if is_malformed_call(said):  # first, because it may quote the model, whose words can be any
+        return FaultKind.MALFORMED_CALL
+    if kind := _of_the_account(said, status) or _of_the_content(said, status):
+        return kind
+    if status and (status >= 500 or status in (408, 409, 425, 498, 499)):
+        return FaultKind.UNAVAILABLE
+    if status in (401, 403) or _BAD_KEY.search(said):
+        return FaultKind.AUTH
+    return FaultKind.REJECTED if status or _BAD_REQUEST.search(said) else FaultKind.UNAVAILABLE
+
+
+def _of_the_account(said: str, status: int | None) -> FaultKind | None:
     if status == 402 or _NO_CREDIT.search(said):
         return FaultKind.QUOTA
+    if outgrown_allowance(said):
+        return FaultKind.REJECTED if limits_output(said) else FaultKind.OVERFLOW
     if status != 401 and _SLOW_DOWN.search(said):
         return FaultKind.RATE_LIMIT
     if _SPENT.search(said):
         return FaultKind.QUOTA
-    if status == 429 or (status != 401 and _RATE.search(said)):
-        return FaultKind.RATE_LIMIT
-    if status == 413 or _OVERFLOW.search(said):
-        return FaultKind.OVERFLOW
-    if status and (status >= 500 or status in (408, 409, 425, 498, 499)):
-        return FaultKind.UNAVAILABLE
-    if status == 401 or (status == 403 and not _MODERATED.search(said)) or _BAD_KEY.search(said):
-        return FaultKind.AUTH
-    if _FILTERED.search(said):
+    return FaultKind.RATE_LIMIT if status == 429 or (status != 401 and _RATE.search(said)) else None
+
+
+def _of_the_content(said: str, status: int | None) -> FaultKind | None:
+    if status == 401:
+        return None
+    if _SENSITIVE.search(said) or ((status or 0) < 500 and _FILTERED.search(said)):
         return FaultKind.FILTERED
-    return FaultKind.REJECTED if status or _BAD_REQUEST.search(said) else FaultKind.UNAVAILABLE
+    if _STALE_REASONING.search(said):
+        return FaultKind.STALE_REASONING
+    is_too_long = _OVERFLOW.search(said) is not None
+    is_of_an_image = (_IMAGE.search(said) and _UNUSABLE.search(said)) or _UNFETCHABLE in said
+    # An overflow may count the images among its tokens, and a 503 is an outage whatever it names.
+    if is_of_an_image and not (is_too_long and "token" in said) and (status or 0) <= 500 and not _BAD_KEY.search(said):
+        return FaultKind.REJECTED
+    return FaultKind.OVERFLOW if status == 413 or is_too_long else None

@@ -60,9 +60,9 @@ def _outcome(line: Line) -> Reply | Fault:
     if isinstance(line, Fault):
         return line
     if isinstance(line, str):
-        return Reply(Assistant(line))
+        return Reply(Assistant(line), estimated_usd=0.0)
     if not isinstance(line, Reply):
-        line = Reply(Assistant("", (line,) if isinstance(line, Call) else tuple(line)))
+        line = Reply(Assistant("", (line,) if isinstance(line, Call) else tuple(line)), estimated_usd=0.0)
     calls = tuple(msgspec.structs.replace(one, id=os.urandom(5).hex()[:9]) for one in line.message.calls)
     return msgspec.structs.replace(line, message=msgspec.structs.replace(line.message, calls=calls))
 
@@ -100,7 +100,7 @@ class ScriptFile:
             await asyncio.sleep(step.seconds / len(words))
             on_text(word)
         calls = tuple(call(one.name, **one.arguments) for one in step.calls)
-        return _outcome(Reply(Assistant(step.text, calls)))
+        return _outcome(Reply(Assistant(step.text, calls), estimated_usd=0.0))
 
     async def close(self) -> None:
         pass

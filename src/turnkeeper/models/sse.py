@@ -18,7 +18,7 @@ class Framer:
         self._data: list[bytes] = []
 
     def feed(self, read: bytes) -> list[Event]:
-        """The events that this read completes. Comments and empty events are left out."""
+        """The events that this read completes. A comment is a ping, and empty events are left out."""
         events, name, data = [], self._name, self._data
         for line in self._lines(read):
             if line.startswith(b"data:"):
@@ -30,6 +30,8 @@ class Framer:
                 data.clear()
             elif line.startswith(b"event:"):
                 name = line[6:].strip()
+            elif line.startswith(b":"):
+                events.append((b"ping", b""))
             elif line.startswith(b"error:"):  # older llama.cpp servers made up this field
                 name = b"error"
                 data.append(line[6:])

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from time import monotonic
 from typing import Any, Protocol
 
 from turnkeeper.core.messages import Assistant, Call, Message, Reasoning
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
 from turnkeeper.models.answer_text import AnswerText
 from turnkeeper.models.calls import OpenCall
-from turnkeeper.models.faults import FaultError, classify
+from turnkeeper.models.faults import FaultError, classify, is_malformed_call
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk
@@ -16,6 +17,7 @@ from turnkeeper.models.sse import Event, Framer
 
 MOST_REPLY_BYTES = 64 * 2**20
 BLANK = "(empty)"  # stands in where a provider refuses text that is only whitespace
+BREAKPOINT = b',"cache_control":{"type":"ephemeral"}}'  # takes the place of a block's closing brace
 
 # One table for both formats, because gateways pass on the spelling of the provider behind them.
 _FINISHES = {
@@ -23,9 +25,12 @@ _FINISHES = {
     **dict.fromkeys(("tool_calls", "tool_use", "function_call"), Finish.DONE),
     **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), Finish.LENGTH),
     **dict.fromkeys(("refusal", "content_filter", "safety", "recitation", "prohibited_content"), Finish.REFUSED),
+    **dict.fromkeys(("blocklist", "spii", "image_safety", "sensitive", "guardrail_intervened"), Finish.REFUSED),
+    "content_filtered": Finish.REFUSED,
     "pause_turn": Finish.PAUSED,
 }
-_FAILURES = {"error", "abort", "network_error", "insufficient_system_resource", "malformed_function_call"}
+_FAILURES = {"error", "abort", "network_error", "insufficient_system_resource"}
+_MOST_PINGING_SECONDS = 3600  # after this long with nothing but pings, even an open block has stalled
 _LEADING = b"\xef\xbb\xbf \t\r\n"  # a byte order mark, and the whitespace that keeps a slow JSON reply alive
 
 
@@ -59,14 +64,16 @@ class Reader(ABC):
     """Turns the body of one 200 response into a reply. It does no I/O, and raises FaultError."""
 
     def __init__(self, origin: str) -> None:
-        self.progress = 0  # grows with each piece of text, reasoning or call; never with a ping
+        self.progress = 0  # grows with each piece of text, reasoning or call; with a ping only inside one
         self.finish: Finish | None = None
         self.ended = False  # the end marker has come
         self.was_sent = False  # its request may have reached the server
+        self.is_ollama = False  # the reply says so of itself
         self._origin = origin
         self._fresh: list[str] = []  # the text of the present read
         self._text = AnswerText()
         self._size = 0
+        self._pinging = (-1, 0.0)  # the progress after the latest ping, and when its run of pings began
         self._body: Framer | bytearray | None = None  # a stream or a plain JSON reply, as its first byte tells
 
     def see_head(self, status: int, headers: Mapping[str, str]) -> None:  # noqa: B027 - most readers need no more than the body
@@ -105,7 +112,7 @@ class Reader(ABC):
 
     @property
     def complete(self) -> bool:
-        return self.finish is not None or (self.ended and self.progress > 0)
+        return self.finish is not None or self.ended
 
     @abstractmethod
     def reply(self) -> Reply: ...
@@ -124,8 +131,20 @@ class Reader(ABC):
                 raise classify(data)
             if data == b"[DONE]":
                 self.ended = True
-            elif name != b"ping":
+            elif name == b"ping":
+                self._take_ping()
+            else:
                 self._take_event(data)
+
+    def _take_ping(self) -> None:  # noqa: B027 - to most readers, a keep-alive means nothing
+        """The server has sent a ping or a comment."""
+
+    def _count_ping(self) -> None:
+        """For a ping that comes while the model is known to be writing something that is held back."""
+        latest, since = self._pinging
+        since = since if latest == self.progress else monotonic()
+        self.progress += monotonic() - since < _MOST_PINGING_SECONDS
+        self._pinging = self.progress, since
 
     def _fresh_text(self) -> str:
         if not self._fresh:
@@ -136,12 +155,15 @@ class Reader(ABC):
         return self._text.add(text)
 
     def _take_finish(self, reason: str) -> None:
-        if reason.lower() in _FAILURES:
+        if is_malformed_call(reason):
+            raise FaultError(FaultKind.MALFORMED_CALL, f"The model wrote a tool call that is not valid ({reason}).")
+        name = reason.lower().partition(":")[0]  # Gemini adds the cause, as in "content_filter: SAFETY"
+        if name in _FAILURES:
             raise FaultError(FaultKind.UNAVAILABLE, f"The provider gave up on the reply ({reason}).")
-        if reason.lower() not in _FINISHES:
+        if name not in _FINISHES:
             raise FaultError(FaultKind.PROTOCOL, f"The model stopped for an unknown reason: {reason!r}.")
         if self.finish in (None, Finish.DONE):  # a repeated finish never turns a cut-off reply into a whole one
-            self.finish = _FINISHES[reason.lower()]
+            self.finish = _FINISHES[name]
 
     def _close_calls(self, calls: list[OpenCall]) -> tuple[Call, ...]:
         if self.finish is Finish.REFUSED:

@@ -12,7 +12,8 @@ from turnkeeper.core.state import State
 
 _LONGEST_BACK_OFF = 60
 LONGEST_RETRY_AFTER = 300  # a provider that asks for more is as good as down
-_MOST_ADAPTATIONS = 4
+_MOST_ADAPTATIONS = 6
+_MALFORMED = "The provider kept rejecting the model's own tool calls as malformed. Try again, or choose another model."
 REASONS = {
     FaultKind.AUTH: Reason.PROVIDER_AUTH,
     FaultKind.QUOTA: Reason.PROVIDER_QUOTA,
@@ -20,6 +21,7 @@ REASONS = {
     FaultKind.FILTERED: Reason.MODEL_REFUSED,
     FaultKind.ADAPTED: Reason.PROVIDER_REJECTED,
     FaultKind.STALE_REASONING: Reason.PROVIDER_REJECTED,
+    FaultKind.MALFORMED_CALL: Reason.PROVIDER_REJECTED,
     FaultKind.RATE_LIMIT: Reason.PROVIDER_UNAVAILABLE,
     FaultKind.UNAVAILABLE: Reason.PROVIDER_UNAVAILABLE,
     FaultKind.CUT: Reason.PROVIDER_UNAVAILABLE,
@@ -40,6 +42,8 @@ def retry(turn: State, given: Given) -> Action | None:
     fault = turn.faults[-1].fault
     tries = [one.fault.kind for one in turn.faults if one.fault.kind in PASSING_FAULTS]
     always_cut = fault.kind is FaultKind.CUT and set(tries) == {FaultKind.CUT}
+    if fault.kind is FaultKind.MALFORMED_CALL:
+        return End(REASONS[fault.kind], error=fault.message, notice=_MALFORMED)
     return End(Reason.STREAM_CUT if always_cut else REASONS[fault.kind], error=fault.message)
 
 
@@ -51,6 +55,8 @@ def next_try(faults: Sequence[Faulted], endpoint: Endpoint, refused_keys: int) -
         return last.at if refused_keys < endpoint.keys else None
     if last.fault.kind is FaultKind.ADAPTED:
         return last.at if kinds.count(FaultKind.ADAPTED) <= _MOST_ADAPTATIONS else None
+    if last.fault.kind is FaultKind.MALFORMED_CALL:  # the provider is well, so there is nothing to wait for
+        return last.at if kinds.count(FaultKind.MALFORMED_CALL) <= endpoint.max_retries else None
     tries = sum(kind in PASSING_FAULTS for kind in kinds)
     asked_for = last.fault.retry_after or 0
     if last.fault.kind not in PASSING_FAULTS or tries > endpoint.max_retries or asked_for > LONGEST_RETRY_AFTER:

@@ -1,0 +1,74 @@
+"""An endpoint's wire format, as its refusals have shaped it."""
+
+import msgspec
+from msgspec.structs import replace
+
+from turnkeeper.config.settings import ModelSettings
+from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.messages import Assistant, User
+from turnkeeper.core.replies import Fault, FaultKind
+from turnkeeper.models.formats import wire_for
+from turnkeeper.models.protocol import Request
+from turnkeeper.models.quirks import Quirk, objects_to_reasoning, suspected_quirk
+from turnkeeper.models.token_limits import counts_output, lower_output_limit
+from turnkeeper.models.wire import Wire
+
+_OUTPUT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_ABOUT_SIZE = (FaultKind.REJECTED, FaultKind.OVERFLOW, FaultKind.RATE_LIMIT)
+
+
+class AdaptingWire:
+    def __init__(self, settings: ModelSettings, origin: str) -> None:
+        self.current = wire_for(settings, origin)
+        self._settings, self._origin = settings, origin
+
+    def learn(self, fault: Fault, wire: Wire, request: Request) -> Fault:
+        """What to make of a fault that `request` met as `wire` sent it. ADAPTED if it would now be sent otherwise."""
+        quirk = suspected_quirk(fault.message) if fault.kind is FaultKind.REJECTED else None
+        if quirk and wire.adapted(quirk).body(replace(request, memo=None)) != wire.body(request):
+            if quirk not in self.current.quirks:
+                self.current = self.current.adapted(quirk)
+            return _adapted(quirk, fault)
+        if fault.kind is FaultKind.REJECTED and objects_to_reasoning(fault.message) and self._sends_reasoning(request):
+            return replace(fault, kind=FaultKind.STALE_REASONING)
+        return self._fit_output(fault, _output_limit(wire)) if fault.kind in _ABOUT_SIZE else fault
+
+    def _sends_reasoning(self, request: Request) -> bool:
+        thoughts = (message.reasoning for message in request.messages if isinstance(message, Assistant))
+        return Quirk.NO_REASONING not in self.current.quirks and any(
+            one and one.origin == self._origin for one in thoughts
+        )
+
+    def _fit_output(self, fault: Fault, asked: int | None) -> Fault:
+        said = fault.message.lower()
+        if (lower := lower_output_limit(said, asked, fault.window)) and self._limit_output(lower):
+            return _adapted(f"asking for replies of at most {lower:,} tokens", fault)
+        if fault.window and asked and asked < fault.window and counts_output(said):
+            return replace(fault, window=fault.window - asked)
+        return fault
+
+    def _limit_output(self, most: int) -> bool:
+        if (_output_limit(self.current) or most + 1) <= most:  # another turn has met the same refusal
+            return True
+        extra = self._settings.extra_body
+        if written := {name: most for name in _OUTPUT_FIELDS if name in extra}:
+            settings = replace(self._settings, extra_body=extra | written)
+        else:
+            settings = replace(self._settings, max_output_tokens=most)
+        try:
+            wire = wire_for(settings, self._origin)
+        except ConfigError:  # it would leave nothing beyond the thinking budget
+            return False
+        for quirk in self.current.quirks:
+            wire = wire.adapted(quirk)
+        self.current = wire
+        return True
+
+
+def _output_limit(wire: Wire) -> int | None:
+    fields = msgspec.json.decode(wire.body(Request("", [User("")])))
+    return max((value for name in _OUTPUT_FIELDS if isinstance(value := fields.get(name), int)), default=None)
+
+
+def _adapted(change: str, fault: Fault) -> Fault:
+    return Fault(FaultKind.ADAPTED, f"Now {change}, after {fault.message}", fault.status)

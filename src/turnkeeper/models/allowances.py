@@ -1,0 +1,41 @@
+"""Refusals that name a limit and leave it to us to see that the request can never be within it."""
+
+from time import monotonic
+
+from msgspec.structs import replace
+
+from turnkeeper.core.replies import Fault, FaultKind, Usage
+from turnkeeper.core.transcript import estimate
+from turnkeeper.models.protocol import Request
+from turnkeeper.models.sizes import estimated_tokens, image_bytes
+
+_CACHE_SECONDS = 300
+_NEARLY_ALL = 0.9  # of an allowance; the size of a request is only an estimate
+
+
+def note_served(request: Request, usage: Usage) -> None:
+    if request.memo is not None:
+        request.memo[note_served] = len(request.messages), usage, monotonic()
+
+
+def overflow_if_too_large(fault: Fault, request: Request) -> Fault:
+    """Waiting does not help a request that is larger than all the tokens of a minute."""
+    if fault.kind is FaultKind.RATE_LIMIT and fault.window and _counted(fault, request) > fault.window * _NEARLY_ALL:
+        return replace(fault, kind=FaultKind.OVERFLOW, retry_after=None)
+    is_about_bytes = fault.kind is FaultKind.OVERFLOW and fault.status == 413 and "token" not in fault.message.lower()
+    if is_about_bytes and image_bytes(request) > 4 * estimated_tokens(request):
+        return replace(fault, kind=FaultKind.REJECTED)  # a summary of the text would not help
+    return fault
+
+
+def _counted(fault: Fault, request: Request) -> int:
+    """The tokens that the provider holds against its allowance."""
+    whole = estimated_tokens(request)
+    if request.memo is None or note_served not in request.memo:
+        return whole
+    length, usage, at = request.memo[note_served]
+    added = sum(map(estimate, request.messages[length:]))
+    is_cached = (usage.cache_read_tokens or usage.cache_write_tokens) and monotonic() - at < _CACHE_SECONDS
+    if is_cached and "input tokens per minute" in fault.message:  # Anthropic does not count what it reads from cache
+        return added
+    return max(whole, int(usage.input_tokens) + added)

@@ -1,0 +1,200 @@
+"""An adaptive rate limiter for each endpoint. After a 429, the requests of all turns wait in one line."""
+
+import asyncio
+import bisect
+import itertools
+import math
+from collections.abc import Callable
+from time import monotonic
+
+from msgspec import Struct
+
+from turnkeeper.config.settings import ModelSettings
+from turnkeeper.core.replies import Fault, FaultKind, Relay, Reply
+from turnkeeper.core.rules.retries import LONGEST_RETRY_AFTER
+from turnkeeper.models.allowances import note_served, overflow_if_too_large
+from turnkeeper.models.protocol import Model, Request
+
+# The gap is the time between two requests that leave the line. It shrinks with each, and grows with refusals.
+_FIRST_GAP, _LONGEST_GAP = 0.02, 1.0
+_FASTER, _SLOWER = 0.97, 1.25
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 32  # without Retry-After
+_MOST_PROBES = 8  # their pauses add up to a minute, which is the usual period of a limit
+_RECENT_SECONDS = 120
+_MOST_OVERTAKINGS = 3
+_HEARTBEAT_SECONDS = 0.25
+
+
+class Ticket(Struct, eq=False):
+    """One request's place, which it keeps when it is refused."""
+
+    number: int
+    on_wait: Callable[[], None]
+    called: "asyncio.Future[Fault | None] | None" = None
+    round: int = 0  # in which it was sent; each round ends at its first refusal
+    is_probe: bool = False  # it was the first of that round
+    overtakings: int = 0  # refusals between which a later request was served
+    overtaken_by: int = 0
+
+
+class Limiter:
+    """First come, first served. Until an endpoint refuses a request, and once its line is gone, nobody waits."""
+
+    def __init__(self, keys: int) -> None:
+        self._keys = keys
+        self._numbers = itertools.count(1)
+        self._line: list[Ticket] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._in_flight = 0
+        self._gap = 0.0  # zero while no limit is known
+        self._next_at = self._retry_at = self._heartbeat_at = 0.0
+        self._round, self._is_round_new = 0, False
+        self._probes = 0  # refusals in a row of a round's first request
+        self._refusals = 0  # since a request was last served
+        self._is_shared = False  # two requests have met since the limit was found
+        self._served, self._served_at, self._latest_served = 0, -math.inf, 0
+
+    def ticket(self, on_wait: Callable[[], None]) -> Ticket:
+        if self._gap and not self._line and monotonic() > max(self._next_at, self._retry_at) + _LONGEST_GAP:
+            self._gap, self._probes, self._is_shared = 0.0, 0, False
+        return Ticket(next(self._numbers), on_wait)
+
+    async def acquire(self, ticket: Ticket) -> Fault | None:
+        """Wait until the request may be sent, and then call `release`. Or get the refusal that ended the line."""
+        if self._gap:
+            self._is_shared |= bool(self._line or self._in_flight)
+            ticket.called = asyncio.get_running_loop().create_future()
+            bisect.insort(self._line, ticket, key=lambda one: one.number)
+            self._advance()
+            try:
+                if fault := await ticket.called:
+                    return fault
+            except asyncio.CancelledError:
+                if ticket in self._line:
+                    self._line.remove(ticket)
+                raise
+        self._in_flight += 1
+        ticket.round, ticket.is_probe, self._is_round_new = self._round, self._is_round_new, False
+        return None
+
+    def release(self) -> None:
+        self._in_flight -= 1
+
+    def served(self, ticket: Ticket) -> None:
+        now = monotonic()
+        self._served = self._served + 1 if now - self._served_at < _RECENT_SECONDS else 1
+        self._served_at, self._latest_served = now, max(self._latest_served, ticket.number)
+        self._probes = self._refusals = 0
+        if self._line:  # where the limit is on concurrent requests, there is room again
+            self._next_at = min(self._next_at, now + self._gap)
+            self._advance()
+
+    def refused(self, ticket: Ticket, fault: Fault) -> bool:
+        """True if the request may keep its place. If not, the refusal is its turn's to deal with."""
+        now, asked_for = monotonic(), fault.retry_after or 0
+        self._refusals += 1
+        self._is_shared |= bool(self._line or self._in_flight)
+        if ticket.round == self._round:
+            self._round, self._is_round_new = self._round + 1, True
+            self._probes = self._probes + 1 if ticket.is_probe else 1
+        if 1 < self._refusals <= 4 or not self._gap:  # one refusal alone may be chance
+            self._gap = min(max(self._gap * _SLOWER, _FIRST_GAP), _LONGEST_GAP)
+        is_for_all_keys = self._refusals >= self._keys
+        if is_for_all_keys and asked_for <= LONGEST_RETRY_AFTER:
+            self._retry_at = max(self._retry_at, now + asked_for)
+        if asked_for > LONGEST_RETRY_AFTER or not self._is_moving(now):
+            self._give_up(fault if is_for_all_keys else None, now)
+            return False
+        if is_for_all_keys and not asked_for:
+            pause = min(_FIRST_PAUSE * 2 ** min(self._probes - 1, _MOST_PROBES), _LONGEST_PAUSE)
+            self._next_at = max(self._next_at, now + pause)
+        if self._latest_served > max(ticket.number, ticket.overtaken_by):
+            ticket.overtakings, ticket.overtaken_by = ticket.overtakings + 1, self._latest_served
+        return ticket.overtakings < _MOST_OVERTAKINGS
+
+    def _is_moving(self, now: float) -> bool:
+        """The more an endpoint has just served, the longer its refusals are taken for a limit that will lift."""
+        if self._in_flight:
+            return True
+        patience = min(2 + self._served, _MOST_PROBES)
+        return self._is_shared and now - self._served_at < _RECENT_SECONDS and self._probes <= patience
+
+    def _give_up(self, fault: Fault | None, now: float) -> None:
+        """The refusal stands for everybody in line, so that each turn counts a retry and can reach its fallback."""
+        self._gap, self._next_at = _FIRST_GAP, now
+        while fault and self._line:
+            _call(self._line.pop(0), fault)
+        self._advance()
+
+    def _advance(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        now, self._timer = monotonic(), None
+        while self._line and (due := max(self._next_at, self._retry_at)) <= now:
+            # Now and then the second in line is the probe, in case the endpoint refuses only the first.
+            is_turn_of_second = self._is_round_new and self._probes % 3 == 0 < self._probes and len(self._line) > 1
+            _call(self._line.pop(1 if is_turn_of_second else 0), None)
+            self._next_at = max(due, now - _FIRST_GAP / 2) + self._gap  # a late timer does not lower the rate
+            self._gap = max(self._gap * _FASTER, 1e-4)
+        if not self._line:
+            return
+        if now >= self._heartbeat_at:
+            self._heartbeat_at = now + _HEARTBEAT_SECONDS
+            for ticket in self._line:
+                ticket.on_wait()
+        self._timer = asyncio.get_running_loop().call_later(min(due, self._heartbeat_at) - now, self._advance)
+
+
+def _call(ticket: Ticket, fault: Fault | None) -> None:
+    if ticket.called and not ticket.called.done():
+        ticket.called.set_result(fault)
+
+
+class PacedModel:
+    """A model behind its endpoint's limiter."""
+
+    def __init__(self, model: Model, limiter: Limiter) -> None:
+        self._model, self._limiter = model, limiter
+
+    @property
+    def keys(self) -> int:
+        return self._model.keys
+
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | Fault | Relay:
+        limiter, has_text = self._limiter, False
+
+        def show(text: str) -> None:
+            nonlocal has_text
+            has_text = has_text or text != ""
+            on_text(text)
+
+        ticket = limiter.ticket(lambda: on_text(""))
+        while (fault := await limiter.acquire(ticket)) is None:
+            try:
+                outcome = await self._model.reply(request, show)
+            finally:
+                limiter.release()
+            if isinstance(outcome, Reply):
+                limiter.served(ticket)
+                note_served(request, outcome.usage)
+            if not isinstance(outcome, Fault):
+                return outcome
+            fault = overflow_if_too_large(outcome, request)
+            # Text that has been shown is taken back only by a new request in the journal.
+            if fault.kind is not FaultKind.RATE_LIMIT or not limiter.refused(ticket, fault) or has_text:
+                break
+        return fault
+
+    async def close(self) -> None:
+        await self._model.close()
+
+
+class Limiters:
+    """Providers limit each model of an account by itself, so that is what shares a limiter."""
+
+    def __init__(self) -> None:
+        self._limiters: dict[object, Limiter] = {}
+
+    def paced(self, model: Model, settings: ModelSettings) -> Model:
+        endpoint = (settings.base_url or settings.provider, settings.name, settings.api_key, settings.api_key_command)
+        return PacedModel(model, self._limiters.setdefault(endpoint, Limiter(model.keys)))
