@@ -151,7 +151,7 @@ def test_the_window_is_the_files_or_else_a_safe_one_for_the_provider(load, table
         ("provider = 'hunter2'", "provider must be one of openai, "),
         ("provider = 'local'", "name is missing"),
         *((f"base_url = '{url}'", "base_url must be an http") for url in ("host:80", "ftp://h", "http://", "http://[")),
-        *((f"base_url = 'http://{rest}'", "base_url must be an http") for rest in ("h:x", "h/a b", "h?key=hunter2")),
+        *((f"base_url = 'http://{rest}'", "base_url must be an http") for rest in ("h:x", "h/a b", "h#hunter2")),
         ("base_url = 'http://me:hunter2@h'", "must not hold a user or password"),
         *((f'api_key = "{key}"', "api_key holds a space") for key in ("hunter2\\nx", "Bearer hunter2", "“hunter2”")),
         ('api_key = "k"\nheaders = {A = "hunter2\\r\\nB: c"}', "line break or control character in A"),

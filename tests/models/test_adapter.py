@@ -8,9 +8,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from tests.support.proxies import ForwardProxy, certified
 from tests.support.stores import sqlite_only
+from turnkeeper.core.replies import FaultKind
 
-pytestmark = sqlite_only
 ARGUMENTS = {"path": "a.txt"}
 
 
@@ -18,28 +19,6 @@ def as_sse(*events):
     return web.Response(
         text="".join(f"data: {json.dumps(event)}\n\n" for event in events), content_type="text/event-stream"
     )
-
-
-def responses(text):
-    head = {"id": "resp_1", "created_at": 1, "model": "m", "object": "response", "output": [], "status": "in_progress"}
-    call = {
-        "type": "function_call",
-        "id": "fc_1",
-        "call_id": "c",
-        "name": "read_file",
-        "arguments": json.dumps(ARGUMENTS),
-    }
-    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2lnbmVk"}
-    said = [
-        {"type": "response.output_text.delta", "item_id": "msg_1", "delta": text, "content_index": 0, "output_index": 0}
-    ]
-    called = [
-        {"type": f"response.output_item.{when}", "item": item, "output_index": 0}
-        for when, item in (("done", thought), ("added", call))
-    ]
-    usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
-    done = {"type": "response.completed", "response": head | {"status": "completed", "usage": usage}}
-    return as_sse({"type": "response.created", "response": head}, *(said if text else called), done)
 
 
 def google(text):
@@ -52,14 +31,20 @@ def google(text):
     return as_sse({"candidates": [candidate], "usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 5}})
 
 
-def bedrock(text):
-    def frame(kind, payload):
-        pairs = {":event-type": kind, ":message-type": "event"}.items()
-        headers = b"".join(bytes([len(k)]) + k.encode() + struct.pack(">BH", 7, len(v)) + v.encode() for k, v in pairs)
-        prelude = struct.pack(">II", 16 + len(headers) + len(body := json.dumps(payload).encode()), len(headers))
-        message = prelude + struct.pack(">I", crc32(prelude)) + headers + body
-        return message + struct.pack(">I", crc32(message))
+def frame(kind, payload, role="event"):
+    pairs = {f":{role}-type": kind, ":message-type": role}.items()
+    headers = b"".join(bytes([len(k)]) + k.encode() + struct.pack(">BH", 7, len(v)) + v.encode() for k, v in pairs)
+    prelude = struct.pack(">II", 16 + len(headers) + len(body := json.dumps(payload).encode()), len(headers))
+    message = prelude + struct.pack(">I", crc32(prelude)) + headers + body
+    return message + struct.pack(">I", crc32(message))
 
+
+def as_frames(*events):
+    body = b"".join(frame(*event) for event in events)
+    return web.Response(body=body, content_type="application/vnd.amazon.eventstream")
+
+
+def bedrock(text):
     called = [
         ("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"reasoningContent": {"text": "Hm."}}}),
         ("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"reasoningContent": {"signature": "c2lnbmVk"}}}),
@@ -69,13 +54,10 @@ def bedrock(text):
     events = [("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": text}})] if text else called
     events += [("messageStop", {"stopReason": "end_turn" if text else "tool_use"})]
     events += [("metadata", {"usage": {"inputTokens": 10, "outputTokens": 5, "totalTokens": 15}})]
-    return web.Response(
-        body=b"".join(frame(*event) for event in events), content_type="application/vnd.amazon.eventstream"
-    )
+    return as_frames(*events)
 
 
 APIS = {
-    "responses": (responses, "gpt-5.4"),
     "google": (google, "gemini-3.8-flash"),
     "vertex": (google, "gemini-3.8-flash"),
     "bedrock": (bedrock, "us.anthropic.claude-sonnet-4-5-20250929-v1:0"),
@@ -107,6 +89,7 @@ async def api(request, site):
         yield run
 
 
+@sqlite_only
 async def test_a_turn_with_a_tool_and_a_signature_that_goes_back(site, api):
     (site.workspace / "a.txt").write_text("plover")
     turn, bodies = await api(None, "It says so.")
@@ -115,7 +98,51 @@ async def test_a_turn_with_a_tool_and_a_signature_that_goes_back(site, api):
     assert turn["usage"]["cost_usd"] == pytest.approx(30 / 1e6)
 
 
+@sqlite_only
 async def test_only_our_own_layer_retries(api):
     for status, reason, requests in ((503, "provider_unavailable", 2), (401, "provider_auth", 1)):
         turn, bodies = await api(status)
         assert (turn["reason"], turn["model_calls"], len(bodies)) == (reason, requests, requests)
+
+
+AWS = {"AWS_REGION": "eu-west-1", "AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "secret-0123456789"}
+
+
+def client_of(connect, kind, url, **environment):
+    keys = () if kind == "bedrock" else ("key-0123456789",)
+    return connect(kind, AWS | environment, name=APIS[kind][1], base_url=url, api_key=keys)
+
+
+@pytest.mark.parametrize(
+    ("kind", "event", "expected"),
+    [
+        ("google", {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}, FaultKind.MALFORMED_CALL),
+        ("google", {"promptFeedback": {"blockReason": "SAFETY"}}, FaultKind.FILTERED),
+        ("google", {"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "No."}}, FaultKind.RATE_LIMIT),
+        ("google", {"candidates": [{"finishReason": "STOP"}]}, None),
+        ("bedrock", ("messageStop", {"stopReason": "malformed_tool_use"}), FaultKind.MALFORMED_CALL),
+        ("bedrock", ("validationException", {"message": "Input is too long."}, "exception"), FaultKind.OVERFLOW),
+        ("bedrock", ("throttlingException", {"message": "Too many requests."}, "exception"), FaultKind.RATE_LIMIT),
+        ("bedrock", ("messageStop", {"stopReason": "end_turn"}), None),
+    ],
+)
+async def test_what_a_stream_ends_with_is_read_as_in_the_built_in_formats(connect, kind, event, expected):
+    async def handle(request):
+        return as_frames(event) if kind == "bedrock" else as_sse(event)
+
+    async with RawTestServer(handle) as server:
+        outcome = await client_of(connect, kind, str(server.make_url("/v1"))).ask()
+    assert outcome.kind is expected if expected else outcome.is_empty, outcome
+
+
+@pytest.mark.parametrize("kind", ["google", "bedrock"])
+async def test_requests_take_the_proxy_and_the_certificates_of_the_environment(connect, tmp_path, kind):
+    async def handle(request):
+        return APIS[kind][0]("Hello.")
+
+    server, certificates = RawTestServer(handle), tmp_path / "ca.pem"
+    await server.start_server(ssl=certified("models.invalid", certificates))
+    async with server, ForwardProxy() as proxy:
+        url = f"https://models.invalid:{server.port}"
+        reply = await client_of(connect, kind, url, ALL_PROXY=proxy.address, SSL_CERT_FILE=str(certificates)).ask()
+    assert (reply.message.text, proxy.hosts) == ("Hello.", ["models.invalid"])

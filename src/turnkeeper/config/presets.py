@@ -11,9 +11,9 @@ class Preset(Struct, frozen=True):
     url_variable: str = ""  # where the key in `key_variable` belongs, if set
 
 
-ADAPTED = ("responses", "google", "vertex", "bedrock")  # these need the extra `providers`
+ADAPTED = ("google", "vertex", "bedrock")  # these need the extra `providers`
+UNLISTED = ("ollama", "local", "proxy", "scripted")  # their window is the server's choice, whatever the model
 PRESETS = {
-    # From gpt-5.6 on, chat completions refuse tools unless reasoning is turned off.
     "openai": Preset("https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5.4", 1_050_000, "OPENAI_BASE_URL"),
     "anthropic": Preset(
         "https://api.anthropic.com", "ANTHROPIC_API_KEY", "claude-sonnet-5-5", 1_000_000, "ANTHROPIC_BASE_URL"

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Mapping
-from urllib.parse import urlsplit
+from pathlib import Path
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from msgspec.structs import replace
 
+from turnkeeper.config.catalog import listed_window
 from turnkeeper.config.files import CONFIG_FILE
 from turnkeeper.config.home import Home
-from turnkeeper.config.presets import PRESETS, Preset
+from turnkeeper.config.presets import ADAPTED, PRESETS, UNLISTED, Preset
+from turnkeeper.config.secrets import holds_a_secret
 from turnkeeper.config.settings import ModelSettings, Unchosen
+from turnkeeper.config.urls import is_azure, with_path
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.spelling import did_you_mean, nearest
 from turnkeeper.core.text import one_line
@@ -21,6 +25,8 @@ _PICKS = {
     "OPENROUTER_API_KEY": "openrouter",
     "OPENAI_BASE_URL": "openai",
 }
+_SIGNED = ("code", "sig", "signature")  # in a query these are keys too, and a URL is stored and shown to hooks
+_DEPLOYMENT = re.compile(r"(?<=/openai/deployments/)[^/?]+")  # in Azure's URL, where it picks the model
 
 
 class NoModelError(ConfigError):
@@ -42,7 +48,7 @@ def endpoints(home: Home, model: str | None = None) -> tuple[ModelSettings, ...]
     in_file = configured is not None and configured.provider == primary.provider
     places = [(primary, f"{file}: [model] " if in_file else "The model's ")]
     places += [(table, f"{file}: [[fallbacks]] #{n} ") for n, table in enumerate(home.settings.fallbacks, 1)]
-    return tuple(_resolved(table, home.environment, where) for table, where in places)
+    return tuple(_resolved(table, home, where) for table, where in places)
 
 
 def _fault(problem: str) -> ConfigError:
@@ -64,9 +70,15 @@ def _overridden(table: ModelSettings | None, model: str) -> ModelSettings:
     if table is None:
         cure = f"Write PROVIDER:{model} with one of {', '.join(PRESETS)}, or run `turnkeeper setup`."
         raise _fault(f'No provider is configured for the model "{model}". {cure}')
-    if name in ("", table.name or PRESETS.get(table.provider, Preset()).name):
+    if name in ("", table.name or _deployment(table.base_url) or PRESETS.get(table.provider, Preset()).name):
         return table
-    return replace(table, name=name, input_price=None, output_price=None)
+    base_url = _DEPLOYMENT.sub(quote(name, safe="", errors="replace"), table.base_url)
+    return replace(table, name=name, base_url=base_url, input_price=None, output_price=None)
+
+
+def _deployment(url: str) -> str:
+    found = _DEPLOYMENT.search(url.strip())
+    return unquote(found[0]) if found else ""
 
 
 def _split(model: str, table: ModelSettings | None) -> tuple[str | None, str]:
@@ -83,21 +95,49 @@ def _split(model: str, table: ModelSettings | None) -> tuple[str | None, str]:
     return None, model
 
 
-def _resolved(table: ModelSettings, environment: Mapping[str, str], where: str) -> ModelSettings:
+def _resolved(table: ModelSettings, home: Home, where: str) -> ModelSettings:
     preset = PRESETS.get(table.provider)
     if preset is None:
         cure = did_you_mean(table.provider, PRESETS) or 'For any compatible endpoint, write "openai" and a base_url.'
         raise _fault(f"{where}provider must be one of {', '.join(PRESETS)}. {cure}")
-    name = table.name.strip() or preset.name
-    if not name:
+    if not (table.name.strip() or preset.name):
         raise _fault(f"{where}name is missing. Name the file or model that the provider {table.provider} is to run.")
-    base_url, keys = _address(table, preset, environment, where)
-    window = table.context_window
-    if isinstance(window, Unchosen):  # a preset knows its own model's window only, so stay low for the others
-        known = (name, base_url) == (preset.name, preset.base_url)
-        window = preset.context_window if known else min(preset.context_window, int(window))
+    url, keys = _address(table, preset, home.environment, where)
+    table = _at(table, url, where)
+    table = replace(table, name=table.name.strip() or _deployment(table.base_url))
+    window = _window(table, preset, home.path)
     headers = {header: _header(header, value, where) for header, value in table.headers.items()}
-    return replace(table, name=name, base_url=base_url, api_key=keys, context_window=window, headers=headers)
+    return replace(table, name=table.name or preset.name, api_key=keys, context_window=window, headers=headers)
+
+
+def _at(table: ModelSettings, url: str, where: str) -> ModelSettings:
+    """People paste the address of the request, or of the server, where the base of the API is wanted."""
+    path, mark, query = url.partition("?")
+    if query and table.provider in ADAPTED:
+        raise _fault(f"{where}base_url cannot have a query with the provider {table.provider}. Remove it.")
+    if table.provider in ("openai", "responses") and urlsplit(path).path.endswith("/responses"):
+        return replace(table, provider="responses", base_url=path.removesuffix("/responses") + mark + query)
+    if not urlsplit(path).path and table.provider == "ollama":
+        url = with_path(url, "/v1")
+    elif not urlsplit(path).path and table.provider in ("openai", "responses") and _is_azure_resource(path):
+        url = with_path(url, "/openai/v1")
+    return replace(table, base_url=url)
+
+
+def _is_azure_resource(url: str) -> bool:
+    """The paths of an API Management gateway are its owner's choice."""
+    return is_azure(url) and not url.endswith(".azure-api.net")
+
+
+def _window(table: ModelSettings, preset: Preset, home: Path) -> int:
+    if not isinstance(table.context_window, Unchosen):
+        return table.context_window
+    if table.name in ("", preset.name) and table.base_url == preset.base_url:
+        return preset.context_window
+    listed = None
+    if table.name and table.provider not in UNLISTED:  # with no name, another server runs whatever it has loaded
+        listed = listed_window(home, provider=table.provider, name=table.name, base_url=table.base_url)
+    return listed or min(preset.context_window, int(table.context_window))
 
 
 def _address(
@@ -107,8 +147,6 @@ def _address(
     written = (table.api_key,) if isinstance(table.api_key, str) else table.api_key
     keys = _keys(written, f"{where}api_key")
     url = _url(table.base_url, f"{where}base_url") or preset.base_url
-    if table.provider == "ollama" and not urlsplit(url).path:  # the address that Ollama prints lacks it
-        url += "/v1"
     if keys or table.api_key_command or not preset.key_variable or _origin(url) != _origin(preset.base_url):
         return url, keys
     keys = _keys((environment.get(preset.key_variable, ""),), preset.key_variable)
@@ -125,19 +163,21 @@ def _origin(url: str) -> tuple[str, str]:
 
 
 def _url(text: str, label: str) -> str:
-    # People paste the address of the request, where its base is wanted.
-    url = text.strip().rstrip("/").removesuffix("/chat/completions").removesuffix("/messages")
     if not text.strip():
         return ""
+    path, _, query = text.strip().partition("?")
+    url = path.rstrip("/").removesuffix("/chat/completions").removesuffix("/messages") + (query and f"?{query}")
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         valid = False
-    if not valid or not url.isprintable() or re.search(r"[ ?#]", url):
-        raise _fault(f"{label} must be an http or https URL with no query, such as http://localhost:8080/v1.")
+    if not valid or not url.isprintable() or re.search(r"[ #]", url):
+        raise _fault(f"{label} must be an http or https URL, such as http://localhost:8080/v1.")
     if "@" in parts.netloc:
         raise _fault(f"{label} must not hold a user or password. Give them as api_key, or in headers.")
+    if any(holds_a_secret(name, "") or name.lower() in _SIGNED for name, _ in parse_qsl(query)):
+        raise _fault(f"{label} must not hold a key in its query. Give it as api_key, or in headers.")
     return url
 
 

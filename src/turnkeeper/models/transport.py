@@ -10,7 +10,7 @@ from yarl import URL
 
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.replies import FaultKind, Reply
-from turnkeeper.host.http import proxy_for, retry_after
+from turnkeeper.host.http import never_left, open_session, retry_after
 from turnkeeper.models.faults import MOST_ERROR_BYTES, FaultError, classify
 from turnkeeper.models.wire import Reader
 
@@ -44,12 +44,7 @@ class Transport:
     def __init__(self, url: str, settings: ModelSettings, environment: Mapping[str, str]) -> None:
         self._url = URL(url)
         self._settings = settings
-        self._proxy = proxy_for(self._url, environment)
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
-        )
+        self._session = open_session(environment, timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS))
 
     async def exchange(
         self, headers: Mapping[str, str], body: Body, reader: Reader, on_text: Callable[[str], None]
@@ -59,9 +54,7 @@ class Transport:
         deadline = asyncio.timeout(self._settings.first_byte_seconds)
         try:
             async with deadline:
-                response = await self._session.post(
-                    self._url, data=body, headers=headers, allow_redirects=False, proxy=self._proxy
-                )
+                response = await self._session.post(self._url, data=body, headers=headers, allow_redirects=False)
                 reader.see_head(response.status, response.headers)
                 if response.status < 300:
                     _retire_if_doomed(response)
@@ -69,7 +62,7 @@ class Transport:
             if response.status >= 300:
                 raise await _refusal(response, reader)
         except _BROKEN as error:
-            reader.was_sent = not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+            reader.was_sent = not never_left(error)
             trouble = self._stall(reader) if deadline.expired() else f"failed: {str(error) or type(error).__name__}"
         finally:
             if response is not None:
@@ -104,8 +97,6 @@ class Transport:
     def _stall(self, reader: Reader) -> str:
         if reader.progress:
             return f"made no progress for {self._settings.idle_seconds:g} s (idle_seconds)."
-        if reader.ended:
-            return "ended with no output."
         return f"gave no output within {self._settings.first_byte_seconds:g} s (first_byte_seconds)."
 
     def _unfinished(self, reader: Reader, response: aiohttp.ClientResponse | None, trouble: str | None) -> FaultError:
@@ -158,4 +149,4 @@ async def _refusal(response: aiohttp.ClientResponse, reader: Reader) -> FaultErr
     except _BROKEN:
         body = body or b"the body of the error did not arrive"
     reader.see_refusal(body)
-    return classify(body, response.status, retry_after(response.headers))
+    return classify(body, response.status, retry_after(response.headers), response.headers)

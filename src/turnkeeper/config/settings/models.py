@@ -24,13 +24,13 @@ class ModelSettings(Table, frozen=True):
     name: str = ""
     """The model. Default: the provider's."""
     base_url: str = ""
-    """Where the API is. Default: the provider's."""
+    """Where the API is. It may have a query, such as `?api-version=`. Default: the provider's."""
     api_key: Secret | tuple[Secret, ...] = ()
     """A key, or a pool of keys that are tried in order. Default: the provider's variable."""
     api_key_command: str = ""
     """A shell command that prints a key, for keys that expire."""
     context_window: Positive = Unchosen(128_000)
-    """Tokens that the model can hold; history is compacted near it. The default follows the [provider](#providers)."""
+    """Tokens that the model holds; history is compacted near it. Default: [its own](models.md#the-context-window)."""
     max_output_tokens: Positive | None = None
     """The output limit of one reply."""
     max_retries: Count = 3

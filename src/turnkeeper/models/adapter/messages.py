@@ -11,7 +11,7 @@ from turnkeeper.core.messages import Assistant, Message, Reasoning, Result, User
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
 from turnkeeper.core.text import clean
 from turnkeeper.models.calls import OpenCall, sendable_name
-from turnkeeper.models.faults import FaultError
+from turnkeeper.models.faults import FaultError, is_malformed_call
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.wire import BLANK
@@ -61,12 +61,22 @@ def _response(message: Assistant, origin: str) -> theirs.ModelMessage:
     return theirs.ModelResponse([theirs.TextPart(message.text), *calls] if message.text.strip() else calls)
 
 
-def reply(response: theirs.ModelResponse, origin: str) -> Reply:
-    """Raises FaultError."""
+def _finish(response: theirs.ModelResponse) -> Finish:
+    details = response.provider_details or {}
+    said = str(details.get("finish_reason") or "")
+    if blocked := details.get("block_reason"):
+        raise FaultError(FaultKind.FILTERED, f"The provider blocked the prompt ({blocked}).")
+    if is_malformed_call(said):
+        raise FaultError(FaultKind.MALFORMED_CALL, f"The model wrote a tool call that is not valid ({said}).")
     if (finish := _FINISHES.get(response.finish_reason or "")) is None:
-        said = (response.provider_details or {}).get("finish_reason")
         kind = FaultKind.UNAVAILABLE if response.finish_reason else FaultKind.PROTOCOL if said else FaultKind.CUT
         raise FaultError(kind, f"The reply ended unfinished ({said or 'no reason was given'}).")
+    return finish
+
+
+def reply(response: theirs.ModelResponse, origin: str) -> Reply:
+    """Raises FaultError."""
+    finish = _finish(response)
     parts, calls = list(response.parts), []
     for place, part in enumerate(parts):
         if isinstance(part, theirs.ToolCallPart) and finish is not Finish.REFUSED:

@@ -1,6 +1,7 @@
 """One request a call, with the library's own retries off. Its errors go through our classifier."""
 
 import asyncio
+import contextlib
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -28,6 +29,7 @@ class AdaptedModel:
         self._keys, self._prices = keys, Prices(settings)
         self._origin = f"{settings.name} at {settings.provider} {settings.base_url}"
         self._clients: dict[str, Model] = {}
+        self._opened = contextlib.AsyncExitStack()
 
     @property
     def keys(self) -> int:
@@ -39,21 +41,25 @@ class AdaptedModel:
         try:
             key = await self._keys.current()
             if key not in self._clients:
-                self._clients[key] = await (
-                    await in_thread(client, self._settings, key, self._environment)
-                ).__aenter__()
+                self._clients[key] = await self._open(key)
             response = await self._stream(self._clients[key], request, on_text, seen)
             reply = converting.reply(response, self._origin)
         except Exception as error:  # noqa: BLE001 - each SDK has errors of its own
             fault = self._keys.failed(key, _fault(error, has_output=bool(seen)))
             return replace(fault, message=one_line(fault.message.replace(key, "***") if key else fault.message, 500))
-        return replace(reply, usage=replace(reply.usage, cost_usd=await self._prices.cost(reply.usage)))
+        return await self._prices.priced(reply, request)
 
     async def close(self) -> None:
         self._prices.close()
         await self._keys.close()
-        while self._clients:
-            await self._clients.popitem()[1].__aexit__(None, None, None)
+        self._clients.clear()
+        await self._opened.aclose()
+
+    async def _open(self, key: str) -> Model:
+        model, connections = await in_thread(client, self._settings, key, self._environment)
+        if connections:
+            self._opened.push_async_callback(connections.aclose)
+        return await self._opened.enter_async_context(model)
 
     async def _stream(
         self, model: Model, request: Request, on_text: Callable[[str], None], seen: list[str]
@@ -88,10 +94,16 @@ def _fault(error: Exception, has_output: bool) -> Fault:
             return error.fault
         case exceptions.ModelHTTPError():
             body = error.body if isinstance(error.body, str) else json.dumps(error.body, default=str)
-            return classify(body.encode(errors="replace"), error.status_code, error.retry_after).fault
+            status = error.status_code if error.status_code >= 300 else None  # an error inside a stream has a 200
+            return classify(body.encode(errors="replace"), status, error.retry_after, error.headers).fault
+        case exceptions.ContentFilterError():
+            return Fault(FaultKind.FILTERED, said)
         case exceptions.UserError() | ImportError() | ValueError():
             return Fault(FaultKind.REJECTED, said)
         case _ if "credentials" in said.lower():
             return Fault(FaultKind.AUTH, said)
         case _:
+            fault = classify(json.dumps({"message": said}).encode()).fault
+            if fault.kind is not FaultKind.UNAVAILABLE:
+                return fault
             return Fault(FaultKind.CUT if has_output else FaultKind.UNAVAILABLE, said)

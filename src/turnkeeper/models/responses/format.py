@@ -1,0 +1,82 @@
+"""The requests of the Responses API."""
+
+import functools
+import hashlib
+import re
+from typing import Any
+
+import msgspec
+
+from turnkeeper.config.settings import ModelSettings
+from turnkeeper.config.urls import key_headers, with_path
+from turnkeeper.core.messages import Message
+from turnkeeper.models.payloads import encode, members
+from turnkeeper.models.protocol import Request
+from turnkeeper.models.quirks import Quirk
+from turnkeeper.models.responses.items import input_items
+from turnkeeper.models.responses.options import translated_options
+from turnkeeper.models.responses.reader import ResponseReader
+from turnkeeper.models.wire import Reader, encoded_history
+
+_ENCRYPTED = "reasoning.encrypted_content"
+_WITHOUT_REASONING = re.compile(r"(ft:)?(chat)?gpt-[34]")  # others that refuse the request for it are learned
+_OPENING = 2000  # characters of the first message that tell one conversation from another
+
+
+class Responses:
+    def __init__(self, settings: ModelSettings, origin: str, quirks: frozenset[Quirk] = frozenset()) -> None:
+        """Raises ConfigError."""
+        if _WITHOUT_REASONING.match(settings.name):
+            quirks |= {Quirk.NO_ENCRYPTED_REASONING}
+        self.url = with_path(settings.base_url, "/responses")
+        self.quirks = quirks
+        self._settings = settings
+        self._origin = origin
+        self._replayed = None if Quirk.NO_REASONING in quirks else origin  # whose reasoning goes back
+        fields: dict[str, Any] = {"model": settings.name, "stream": True, "store": False}
+        if settings.max_output_tokens:
+            fields["max_output_tokens"] = settings.max_output_tokens
+        fields |= translated_options(settings)
+        if Quirk.NO_ENCRYPTED_REASONING not in quirks:
+            fields["include"] = [_ENCRYPTED, *(name for name in fields.get("include", ()) if name != _ENCRYPTED)]
+        self._names_the_cache = "prompt_cache_key" not in fields and Quirk.NO_CACHE_KEY not in quirks
+        choice = fields.pop("tool_choice", None)
+        self._choice = b',"tool_choice":' + encode(choice) if choice else b""
+        self._head = b"{" + members(fields)
+
+    def adapted(self, quirk: Quirk) -> "Responses":
+        return Responses(self._settings, self._origin, self.quirks | {quirk})
+
+    def headers(self, key: str) -> dict[str, str]:
+        return key_headers(self._settings.base_url, key)
+
+    def reader(self) -> Reader:
+        return ResponseReader(self._origin)
+
+    def body(self, request: Request) -> bytes:
+        parts = [self._head]
+        if self._names_the_cache:
+            parts += b',"prompt_cache_key":', _cache_key(request)
+        if request.tools:  # they stay where none may be called, because the cached prefix begins with them
+            choice = self._choice if request.may_call else b',"tool_choice":"none"'
+            parts += choice, b',"tools":[', b",".join(map(_tool, request.tools)), b"]"
+        parts.append(b',"input":[')
+        if request.system.strip():  # not as `instructions`, where JSON mode would miss the word that it demands
+            parts += encode({"type": "message", "role": "system", "content": request.system}), b","
+        return b"".join((*parts, encoded_history(request, self, self._message), b"]}"))
+
+    def _message(self, previous: Message | None, message: Message) -> bytes:
+        return (b"," if previous else b"") + encode(input_items(message, self._replayed))[1:-1]
+
+
+def _cache_key(request: Request) -> bytes:
+    """It routes a conversation to the machine that has its prefix. One key for all would overflow that machine."""
+    opening = encode(request.messages[0].text[:_OPENING])
+    return encode(hashlib.blake2b(opening, digest_size=16).hexdigest())
+
+
+@functools.lru_cache(maxsize=1024)
+def _tool(schema: bytes) -> bytes:
+    """Unless it is told otherwise, this API makes a tool strict, and so each optional parameter required."""
+    fields = msgspec.json.decode(schema)
+    return encode({"type": "function", **fields, "strict": False})
