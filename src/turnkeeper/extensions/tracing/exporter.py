@@ -1,7 +1,7 @@
 """Sending each ended turn's spans to an OTLP receiver. Ids come from the turn's, so a repeat is the same trace."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -12,10 +12,12 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from turnkeeper.config.settings.otel import OtelSettings
+from turnkeeper.config.urls import with_path
 from turnkeeper.core.entries import Ended, Entry
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.turns import Turn
-from turnkeeper.extensions.tracing.spans import Span, Spans
+from turnkeeper.extensions.tracing.route import session_for
+from turnkeeper.extensions.tracing.spans import Endpoints, Span, Spans
 from turnkeeper.host.threads import in_thread
 from turnkeeper.runtime.observers import Reader, Telling
 
@@ -24,17 +26,20 @@ _SECONDS = 3  # for one export, so that a receiver that is down cannot hold up a
 
 
 class Exporter:
-    def __init__(self, settings: OtelSettings) -> None:
+    def __init__(self, settings: OtelSettings, environment: Mapping[str, str], endpoints: Endpoints) -> None:
         url = settings.endpoint.strip().rstrip("/")
         if not url.startswith(("http://", "https://")):
             raise ConfigError("config.toml: [otel] endpoint must be a URL, such as http://localhost:4318.")
-        url += "" if urlsplit(url).path.endswith("/traces") else "/v1/traces"
+        if not urlsplit(url).path.endswith("/traces"):
+            url = with_path(url, "/v1/traces")
+        self._endpoints = endpoints
         self._resource = Resource.create({"service.name": settings.service_name})
-        exporter = OTLPSpanExporter(url, headers=settings.headers or None, timeout=_SECONDS)
+        session = session_for(url, environment)
+        exporter = OTLPSpanExporter(url, headers=settings.headers or None, timeout=_SECONDS, session=session)
         self._processor = BatchSpanProcessor(exporter, max_queue_size=20_000, schedule_delay_millis=500)
 
     def reader(self) -> Reader:
-        return _TurnReader(self)
+        return _TurnReader(self, Spans(self._endpoints))
 
     def send(self, turn: str, spans: Sequence[Span]) -> None:
         """The first is the turn's own."""
@@ -59,8 +64,8 @@ class Exporter:
 
 
 class _TurnReader:
-    def __init__(self, exporter: Exporter) -> None:
-        self._exporter, self._spans = exporter, Spans()
+    def __init__(self, exporter: Exporter, spans: Spans) -> None:
+        self._exporter, self._spans = exporter, spans
 
     def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[Telling]:
         self._spans.add(entry)

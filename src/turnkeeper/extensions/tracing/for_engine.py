@@ -11,6 +11,6 @@ def install(engine: Engine) -> None:
         from turnkeeper.extensions.tracing.exporter import Exporter
     except ImportError as error:
         raise ConfigError(f"[otel] needs {error.name}. Install Turnkeeper with the extra `otel`.") from None
-    exporter = Exporter(engine.home.settings.otel)
+    exporter = Exporter(engine.home.settings.otel, engine.home.environment, engine.assembly.endpoint)
     engine.observers.readers.append(exporter.reader)
     engine.on_close.append(exporter.close)

@@ -1,13 +1,18 @@
 """A journal as spans, named by the GenAI semantic conventions. They hold no text of a user or a model."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Status
+from turnkeeper.core.policy import Endpoint
 from turnkeeper.core.replies import Usage
 from turnkeeper.core.turns import Turn
+from turnkeeper.extensions.tracing.providers import conventional_name
 
 Attributes = dict[str, str | int | float | tuple[str, ...]]
+Endpoints = Callable[[facts.Choices, int], Endpoint]  # by today's settings
 
 _MODEL = ""  # the key of the model's span, among those of calls
 
@@ -23,7 +28,8 @@ class Span(Struct):
 
 
 class Spans:
-    def __init__(self) -> None:
+    def __init__(self, endpoints: Endpoints) -> None:
+        self._endpoints, self._choices = endpoints, facts.Choices()
         self._spans: list[Span] = []
         self._open: dict[str, Span] = {}
         self._tools: dict[str, str] = {}
@@ -34,9 +40,12 @@ class Spans:
         match entry:
             case facts.Accepted():
                 self._began, self._agent = entry.at, entry.choices.agent or self._agent
+                self._choices = entry.choices
             case facts.Requested():
-                self._provider = entry.provider
-                named: Attributes = {"gen_ai.provider.name": entry.provider, "gen_ai.request.model": entry.model}
+                endpoint = self._endpoints(self._choices, entry.endpoint)
+                base_url = endpoint.base_url if endpoint.provider == entry.provider else ""
+                self._provider = conventional_name(entry.provider, base_url)
+                named: Attributes = {"gen_ai.provider.name": self._provider, "gen_ai.request.model": entry.model}
                 self._begin(_MODEL, Span(f"chat {entry.model}", entry.at, _operation("chat") | named, is_remote=True))
             case facts.Replied(reply=reply):
                 self._tools = {call.id: call.name for call in reply.message.calls} or self._tools
