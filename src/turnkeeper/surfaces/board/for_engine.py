@@ -1,6 +1,7 @@
 """What this adds to every engine."""
 
 from turnkeeper.runtime.engine import Engine
+from turnkeeper.runtime.observers import Observer
 from turnkeeper.surfaces.board.tools import Kanban
 
 
@@ -9,4 +10,4 @@ def install(engine: Engine) -> None:
     if engine.home.settings.board.triage:
         from turnkeeper.surfaces.board.triage import Triage
 
-        engine.observers.readers.append(lambda: Triage(engine))
+        engine.observers.add(Observer(name="board triage", reader=lambda: Triage(engine)))
