@@ -31,7 +31,7 @@ def test_a_fresh_home_gets_a_model_that_loads(load, tmp_path):
     (endpoint,) = endpoints(load())
     assert (endpoint.provider, endpoint.name, endpoint.api_key) == ("groq", 'odd "name"', ("secret",))
     modes = {file.name: file.stat().st_mode & 0o777 for file in tmp_path.iterdir()}
-    assert modes == {".env": 0o600, "config.toml": 0o600}
+    assert modes == {".env": 0o600, ".windows.json": 0o600, "config.toml": 0o600}
 
 
 def test_another_model_on_the_endpoint_changes_only_its_name_and_prices(tmp_path):

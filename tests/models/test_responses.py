@@ -104,6 +104,12 @@ async def test_a_call_is_taken_once_though_each_event_gives_it_a_new_id(outcome)
     assert [call.arguments for call in (await outcome(raw(*steps), "responses")).message.calls] == ['{"path":"a"}']
 
 
+async def test_a_call_that_only_the_last_event_holds_does_not_double_another(outcome):
+    other = function_call("b", '{"path":"b"}')
+    reply = await outcome(raw(item_events(1, other), ending(READ, other)), "responses")
+    assert [call.arguments for call in reply.message.calls] == ['{"path":"a"}', '{"path":"b"}']
+
+
 PLAIN_HELLO = {"type": "message", "role": "assistant", "content": "Hello there."}
 OPEN_THOUGHT = thought("open", encrypted=False) | {"content": [{"type": "reasoning_text", "text": "Hm."}]}
 

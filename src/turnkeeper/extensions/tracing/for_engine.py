@@ -2,6 +2,7 @@
 
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.runtime.engine import Engine
+from turnkeeper.runtime.observers import Observer
 
 
 def install(engine: Engine) -> None:
@@ -12,5 +13,4 @@ def install(engine: Engine) -> None:
     except ImportError as error:
         raise ConfigError(f"[otel] needs {error.name}. Install Turnkeeper with the extra `otel`.") from None
     exporter = Exporter(engine.home.settings.otel, engine.home.environment, engine.assembly.endpoint)
-    engine.observers.readers.append(exporter.reader)
-    engine.on_close.append(exporter.close)
+    engine.observers.add(Observer(name="trace exporter", reader=exporter.reader, flush=exporter.close))

@@ -197,7 +197,7 @@ class ResponseReader(Reader):
         for item in items:
             place = next((n for n, output in enumerate(streamed) if output.item.type == item.type), None)
             self._outputs.append(output := _Output(item) if place is None else streamed.pop(place))
-            if not output.is_done or (item.encrypted_content and not output.item.encrypted_content):
+            if not output.is_done or item.arguments or (item.encrypted_content and not output.item.encrypted_content):
                 self._close(output, item)
         self._outputs += streamed
 
