@@ -3,7 +3,7 @@
 import logging
 
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import erasure, observed
+from turnkeeper.store import erasure
 
 log = logging.getLogger(__name__)
 _LONGEST_PAUSE = 3600
@@ -12,8 +12,7 @@ _LONGEST_PAUSE = 3600
 async def enforce(engine: Engine, keep_days: float) -> None:
     kept, clock = keep_days * 86_400, engine.clock
     while True:
-        if not engine.observers.readers:  # the hooks that are owed events have since been removed
-            await engine.store.write(observed.write_off, clock.now() - kept)
+        await engine.observers.write_off(clock.now() - kept)
         deleted = 0
         while some := await engine.store.write(erasure.delete_ended, clock.now() - kept):
             deleted += some

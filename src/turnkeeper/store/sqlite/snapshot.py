@@ -19,10 +19,9 @@ def take(store: Path, copy: Path, now: float) -> None:
 
 
 def mark(copy: Path, now: float) -> None:
-    """A restored store that no engine has opened yet keeps its row, since its contents are as old as that says."""
     try:
         with contextlib.closing(apsw.Connection(str(copy))) as connection:
             connection.execute("PRAGMA journal_mode=DELETE").fetchall()
-            connection.execute("INSERT INTO backups SELECT ? WHERE NOT EXISTS (SELECT 1 FROM backups)", (now,))
+            connection.execute("INSERT INTO backups (taken_at) VALUES (?)", (now,))
     except apsw.Error as error:
         raise sqlite_file.explain(copy, error) from error
