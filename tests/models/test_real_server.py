@@ -14,6 +14,7 @@ from turnkeeper.core.replies import FaultKind, Finish
 
 pytestmark = [pytest.mark.real_server, pytest.mark.timeout(600)]  # the first run downloads the model
 
+FORMATS = ["openai", "anthropic", "responses"]
 COMMAND = [PROGRAM, "run", "Read the file note.txt and tell me the fruit.", "--json"]
 
 
@@ -58,6 +59,7 @@ def assert_answered_from_the_file(process):
     assert "mango" in turn["answer"]["text"] and turn["usage"]["input_tokens"] > 0
 
 
+@pytest.mark.parametrize("kind", FORMATS)
 def test_a_turn_reads_a_file_and_answers_from_it(start, url, kind):
     assert_answered_from_the_file(start(provider=kind, name="smol", base_url=url))
 
@@ -76,6 +78,7 @@ def test_a_local_server_dies_with_a_killed_run(start, own_model):
     eventually(lambda: not is_serving(own_model))
 
 
+@pytest.mark.parametrize("kind", FORMATS)
 async def test_both_limits_of_a_real_server_are_recognised(connect, url, kind):
     client = connect(kind, base_url=url, max_output_tokens=2)
     for _ in range(5):  # back to back, which fails if a connection that the server is closing is used again

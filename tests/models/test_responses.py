@@ -189,6 +189,10 @@ async def test_how_a_response_ended_is_its_finish(outcome, render, items, reason
     assert reply.usage.output_tokens == 10
 
 
+async def test_a_reply_that_fills_the_limit_was_cut_off_though_it_is_called_completed(outcome):
+    assert (await outcome(streamed(HELLO), "responses", max_output_tokens=10)).finish is Finish.LENGTH
+
+
 def failed(code, said="It failed."):
     return ending(status="failed", error={"code": code, "message": said})
 

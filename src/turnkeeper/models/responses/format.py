@@ -40,6 +40,7 @@ class Responses:
         if Quirk.NO_ENCRYPTED_REASONING not in quirks:
             fields["include"] = [_ENCRYPTED, *(name for name in fields.get("include", ()) if name != _ENCRYPTED)]
         self._names_the_cache = "prompt_cache_key" not in fields and Quirk.NO_CACHE_KEY not in quirks
+        self._output_limit = fields.get("max_output_tokens")
         choice = fields.pop("tool_choice", None)
         self._choice = b',"tool_choice":' + encode(choice) if choice else b""
         self._head = b"{" + members(fields)
@@ -51,7 +52,7 @@ class Responses:
         return key_headers(self._settings.base_url, key)
 
     def reader(self) -> Reader:
-        return ResponseReader(self._origin)
+        return ResponseReader(self._origin, self._output_limit)
 
     def body(self, request: Request) -> bytes:
         parts = [self._head]

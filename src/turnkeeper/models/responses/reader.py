@@ -82,8 +82,9 @@ _RESPONSE = msgspec.json.Decoder(_Response)
 
 
 class ResponseReader(Reader):
-    def __init__(self, origin: str) -> None:
+    def __init__(self, origin: str, output_limit: int | None) -> None:
         super().__init__(origin)
+        self._output_limit = output_limit
         self._outputs: list[_Output] = []
         self._known: dict[str | int | None, _Output] = {}  # by id and by index
         self._has_text = False
@@ -178,8 +179,8 @@ class ResponseReader(Reader):
             self._usage = _usage(response.usage)
         reason = response.incomplete_details.reason if response.incomplete_details else None
         match response.status or status:
-            case "completed":
-                self._take_finish("stop")
+            case "completed":  # llama.cpp says so even of a reply that the limit cut off
+                self._take_finish("length" if self._usage.output_tokens == self._output_limit else "stop")
             case "incomplete":
                 self._take_finish("length" if reason in _LIMITS else str(reason))
             case other:
