@@ -22,7 +22,8 @@ from turnkeeper.core.transcript import Transcript
 
 ENDPOINT = Endpoint("m", keys=1, max_retries=3, retry_seconds=1, context_window=100_000)
 POLICY = Policy(
-    endpoints=(ENDPOINT,), fixed_tokens=0, repeatable=frozenset({"read"}), has_tools=True,
+    endpoints=(ENDPOINT,), fixed_tokens=0, repeatable=frozenset({"read"}),
+    tools=frozenset({"read", "write", "terminal", "memory"}), bookkeeping=frozenset({"memory"}),
     max_steps=90, max_seconds=3600, max_cost_usd=None, daily_cost_usd=None,
     verify_nudges=2, review_nudges=0, acknowledgement_nudges=2, repeats=Guardrail(2, 5), failures=Guardrail(3, 8),
     briefed=False, rewritten=False, continuations=3, empty_retries=3, compaction=True,
@@ -32,13 +33,13 @@ CRASH = object()  # as a line: the process dies during this request
 _ids = itertools.count()
 
 
-def does(*calls, text="", cost=None):
+def does(*calls, text="", cost=0):
     """Each call is a tool's name, or a name and its arguments."""
     calls = [(one, {}) if isinstance(one, str) else one for one in calls]
     return Reply(Assistant(text, tuple(Call("", n, json.dumps(a)) for n, a in calls)), usage=Usage(cost_usd=cost))
 
 
-def says(text, finish="done", cost=None):
+def says(text, finish="done", cost=0):
     return Reply(Assistant(text), Finish(finish), Usage(cost_usd=cost))
 
 
@@ -58,12 +59,12 @@ class Rehearsal:
         self.given = {"can_ask": False}
         self.reviews = iter(())
 
-    def turn(self, *lines, text="The task.", **accepted):
+    def turn(self, *lines, text="The task.", images=(), **accepted):
         """Its Ended, or the action by which it left."""
-        self.journal = [entries.Accepted(self.now, User(text), **accepted)]
+        self.journal = [entries.Accepted(self.now, User(text, images), **accepted)]
         self.transcript.apply(self.journal[0])
         self.state = fold(self.journal)
-        self.note(entries.Started(self.now))
+        self.note(entries.Started(self.now, first=not self.transcript.messages))
         return self.go_on(*lines)
 
     def go_on(self, *lines):
@@ -118,8 +119,8 @@ class Rehearsal:
                 self.note(entries.Nudged(self.now, entries.Nudge.REVIEW, why) if why else entries.Reviewed(self.now))
 
     def _ask(self, action, line):
-        self.requests.append((action, list(self.transcript.messages)))
-        check(self.transcript.messages)
+        self.requests.append((action, list(self.transcript.to_send)))
+        check(self.transcript.to_send)
         self.note(entries.Requested(self.now, "m", action.endpoint, action.purpose, action.kept))
         line = line(self) if callable(line) else line
         if line is CRASH:

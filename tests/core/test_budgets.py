@@ -6,9 +6,9 @@ from turnkeeper.core.endings import Reason
 
 
 def test_the_step_limit_keeps_the_latest_draft_exactly_and_makes_no_call():
-    play = Rehearsal(max_steps=3)
-    assert outcome(play.turn(EDIT, "First.", "  Second.\n", "Unwanted.")) == ("step_limit", ("draft", "  Second.\n"))
-    assert len(play.requests) == 3
+    play = Rehearsal(max_steps=4)
+    ended = play.turn(EDIT, "First.", EDIT, "  Second.\n", "Unwanted.")
+    assert outcome(ended) == ("step_limit", ("draft", "  Second.\n")) and len(play.requests) == 4
     play.turn("Yes.")
     assert play.sent[-2].text.startswith("  Second.\n")
 

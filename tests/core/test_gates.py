@@ -10,11 +10,22 @@ def test_a_reply_after_a_change_of_code_is_held_until_a_command_succeeds():
     assert outcome(play.turn(EDIT, "Premature.", does("terminal"), "Checked.")) == ("answered", ("final", "Checked."))
 
 
-def test_a_failed_command_verifies_nothing_and_the_nudges_are_bounded():
+def test_a_failed_command_verifies_nothing_and_one_change_is_asked_about_once():
     play = Rehearsal()
     ended = play.turn(EDIT, does(("terminal", {"fails": True})), "Trust me.")
     assert outcome(ended) == ("answered", ("final", "Trust me."))
-    assert len(play.requests) == 5
+    assert len(play.requests) == 4
+
+
+def test_verification_is_asked_for_again_after_a_further_change_up_to_its_bound():
+    play = Rehearsal()
+    assert outcome(play.turn(EDIT, "One.", EDIT, "Two.", EDIT, "Three.", "Four.")) == ("answered", ("final", "Three."))
+
+
+def test_a_promise_to_verify_does_not_take_the_drafts_place():
+    play = Rehearsal()
+    assert outcome(play.turn(EDIT, "The report.", "Let me run the tests.")) == ("answered", ("final", "The report."))
+    assert "did nothing" in play.sent[-1].text
 
 
 @pytest.mark.parametrize(
@@ -31,7 +42,7 @@ def test_a_failed_command_verifies_nothing_and_the_nudges_are_bounded():
 def test_only_code_needs_verifying(path, is_code):
     play = Rehearsal()
     play.turn(does(("write", {"changed": [path]})), "Done.")
-    assert len(play.requests) == (4 if is_code else 2)
+    assert len(play.requests) == (3 if is_code else 2)
 
 
 def test_plugins_review_after_verification_and_after_any_change():
@@ -50,7 +61,7 @@ def test_a_promise_is_nudged_twice_and_then_stands():
 
 
 def test_a_promise_is_not_nudged_without_tools_or_after_one_was_called():
-    for play, lines in ((Rehearsal(has_tools=False), ()), (Rehearsal(), (does("read"),))):
+    for play, lines in ((Rehearsal(tools=frozenset()), ()), (Rehearsal(), (does("read"),))):
         play.turn(*lines, "I'll look into it.")
         assert len(play.requests) == len(lines) + 1
 

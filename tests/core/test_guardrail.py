@@ -17,7 +17,7 @@ def test_the_same_call_coming_to_the_same_warns_at_two_and_halts_at_five(line):
     assert warned(play) == [False, True, True, True, False]
 
 
-def test_one_tool_failing_in_differing_ways_warns_at_three_and_halts_at_eight():
+def test_one_tool_failing_alike_whatever_its_arguments_warns_at_three_and_halts_at_eight():
     play = Rehearsal()
     assert play.turn(lambda _: does(("terminal", {"fails": True, "n": len(play.requests)}))).reason == "guardrail_halt"
     assert (warned(play).index(True), len(play.requests)) == (2, 8)
@@ -36,9 +36,11 @@ def test_the_order_of_arguments_hides_no_loop():
 @pytest.mark.parametrize(
     "lines",
     [
-        [does("terminal")] * 9,
-        [FAILS, does("write")] * 9,
-        [does("write", ("terminal", {"fails": True}))] * 9,
+        [does("terminal")] * 3,
+        [line for n in range(9) for line in (FAILS, does(("write", {"n": n})))],
+        [does(("write", {"n": n}), ("terminal", {"fails": True})) for n in range(9)],
+        [does(("terminal", {"command": "sleep 2; ./health", "seconds": 2, "fails": True}))] * 40,
+        [does(("terminal", {"command": "sleep 1", "seconds": 1})), does("read")] * 30,
         [does(("read", {"text": str(n)})) for n in range(9)],
         [does("read", ("read", {"n": n})) for n in range(9)],
     ],
@@ -46,6 +48,28 @@ def test_the_order_of_arguments_hides_no_loop():
 def test_work_that_gets_somewhere_is_left_alone(lines):
     play = Rehearsal()
     assert play.turn(*lines, "Done.").reason == "answered" and not any(warned(play))
+
+
+@pytest.mark.parametrize(
+    ("cycle", "steps"),
+    [
+        ([does("terminal")], 10),
+        ([does("read"), does(("read", {"n": 2}))], 10),
+        ([does("write"), does("read"), FAILS], 30),
+        ([does(("terminal", {"seconds": 30, "fails": True}))], 8),
+        ([does(("terminal", {"seconds": 30}))], 20),
+        ([does(("terminal", {"command": "sleep 0"}))], 10),
+    ],
+)
+def test_a_loop_is_halted_though_its_calls_succeed_alternate_or_are_slow(cycle, steps):
+    play = Rehearsal()
+    assert (play.turn(*cycle * 40).reason, len(play.requests)) == ("guardrail_halt", steps)
+
+
+def test_failures_that_differ_get_three_times_as_long():
+    play = Rehearsal()
+    ended = play.turn(lambda _: does(("read", {"fails": True, "text": f"No file {len(play.requests)}."})))
+    assert (ended.reason, len(play.requests)) == ("guardrail_halt", 24)
 
 
 def test_nobody_is_halted_without_a_warning():

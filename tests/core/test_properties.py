@@ -20,7 +20,7 @@ wishes = st.sampled_from(
 )
 calls = st.lists(st.tuples(st.sampled_from(["read", "write", "terminal"]), wishes), min_size=1, max_size=3)
 lines = st.one_of(
-    st.builds(says, texts, st.sampled_from(Finish), st.sampled_from([None, 1])),
+    st.builds(says, texts, st.sampled_from(Finish), st.sampled_from([None, 0, 1])),
     st.builds(says, texts),
     st.builds(
         lambda asked, text, finish: replace(does(*asked, text=text), finish=finish),
@@ -57,7 +57,7 @@ def played(play, script, can_ask, verdict):
         cue = next(remaining, "The end.")
         return cue(play) if callable(cue) else cue
 
-    left = play.turn(line, may_be_silent=not can_ask)
+    left = play.turn(line, images=("data:,",) * (len(script) % 2), may_be_silent=not can_ask)
     while isinstance(left, actions.Park):
         is_answer = verdict == "approved" and left.asked.pending.kind == "question"
         play.note(entries.Decided(play.now, left.asked.call, "answered" if is_answer else verdict, "This one."))
@@ -74,13 +74,19 @@ def test_every_turn_has_one_ending_and_leaves_a_history_that_a_provider_takes(po
         ended = played(play, script, can_ask, verdict)
         assert [entry for entry in play.journal if isinstance(entry, entries.Ended)] == [ended]
         assert fold(play.journal) == play.state and not play.state.open_calls
-        assert (ended.notice is None) == (ended.reason.status is Status.COMPLETED)
+        assert (ended.notice is None) == (ended.reason.status is Status.COMPLETED and not play.state.omitted)
         assert (ended.error is not None) == (ended.reason.status is Status.FAILED)
         if ended.answer is not None:
             assert ended.answer.text.strip()
-            assert ended.answer.text in play.transcript.messages[-1].text
+            assert ended.answer.text.split("\n\n")[-1] in "".join(one.text for one in play.transcript.messages)
         check([*play.transcript.messages, User("The next message.")])
     effects = [call.id for batch in play.ran for call in batch if call.name != "read"]
     assert len(effects) == len(set(effects))
     for (action, before), (_, after) in zip(play.requests, play.requests[1:], strict=False):
-        assert action.purpose == "compaction" or after[: len(before)] == before
+        assert action.purpose == "compaction" or after[: len(before)] == before or is_cut_down(before, after)
+
+
+def is_cut_down(before, after):
+    """They differ only in what was refused, or did not fit."""
+    pairs = [pair for pair in zip(before, after, strict=False) if pair[0] != pair[1]]
+    return pairs and all("left out" in (old.text + new.text).lower() for old, new in pairs)

@@ -16,7 +16,7 @@ OUT = {"deliver": ["webhook:out"]}
 async def test_endings_are_retried_in_order_under_one_id_and_signed(site, receiver):
     receiver.status = 500
     client = await site.serve(ScriptedModel("One.", fail("auth")))
-    turns = [await client.run(**OUT) for _ in range(2)]
+    turns = [await client.run(session="s", **OUT) for _ in range(2)]
     await until(lambda: len(receiver.attempts) > 2)
     receiver.status = 200
     turns = [await client.delivered(turn) for turn in turns]
@@ -45,7 +45,7 @@ async def test_a_refusal_for_good_is_dead_and_can_be_retried_from_the_command_li
 async def test_a_retry_does_not_wait_out_the_back_off_of_an_earlier_delivery(site, receiver):
     receiver.status = 500
     client = await site.serve(ScriptedModel("Report."), clock=VirtualClock())
-    *_, turn = [await client.run(**OUT) for _ in range(2)]
+    *_, turn = [await client.run(session="s", **OUT) for _ in range(2)]
 
     async def refused():
         return [one for one in await client.listed("/v1/deliveries?status=pending") if one["error"]]

@@ -11,17 +11,17 @@ import msgspec
 
 from turnkeeper.config.settings.gateway import WebhookSettings
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.host.http import retry_after
+from turnkeeper.host.http import LazySession, failure, never_left, retry_after
 from turnkeeper.runtime.carriers import Parcel, SendError
 
 _SECONDS = 30
-_GONE = 410
+_NEVER = (410, 413, 422)  # the receiver is gone, or will refuse this body however often it comes
 
 
 class Webhooks:
-    def __init__(self, settings: Mapping[str, WebhookSettings]) -> None:
+    def __init__(self, settings: Mapping[str, WebhookSettings], environment: Mapping[str, str]) -> None:
         self._settings = settings
-        self._session: aiohttp.ClientSession | None = None
+        self._http = LazySession(environment, timeout=aiohttp.ClientTimeout(_SECONDS))
 
     def retry_seconds(self, address: str) -> float:
         return self._settings[address].retry_seconds
@@ -38,25 +38,23 @@ class Webhooks:
 
     async def send(self, parcel: Parcel, index: int, part: str, *, may_repeat: bool) -> None:
         webhook = self._settings[parcel.address]
-        self._session = self._session or aiohttp.ClientSession(
-            cookie_jar=aiohttp.DummyCookieJar(), timeout=aiohttp.ClientTimeout(_SECONDS)
-        )
         headers = _headers(parcel.id, part, webhook.secret)
         try:
-            async with self._session.post(
+            async with self._http().post(
                 webhook.url, data=part.encode(), headers=headers, allow_redirects=False
             ) as reply:
                 status, pause = reply.status, retry_after(reply.headers)
-        except (aiohttp.ClientError, OSError) as error:  # its message may hold the URL, and that a token
-            cause = getattr(error, "strerror", None) or type(error).__name__
-            raise SendError(f"No answer from {urlsplit(webhook.url).hostname}: {cause}.", in_doubt=True) from None
+        except (aiohttp.ClientError, OSError) as error:
+            cause = f"No answer from {urlsplit(webhook.url).hostname}: {failure(error)}."
+            raise SendError(cause, in_doubt=not never_left(error)) from None
         if not 200 <= status < 300:
             note = " Redirects are not followed." if 300 <= status < 400 else ""
-            raise SendError(f"The receiver answered HTTP {status}.{note}", permanent=status == _GONE, retry_after=pause)
+            raise SendError(
+                f"The receiver answered HTTP {status}.{note}", permanent=status in _NEVER, retry_after=pause
+            )
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        await self._http.close()
 
 
 def _headers(delivery: str, body: str, secret: str) -> dict[str, str]:

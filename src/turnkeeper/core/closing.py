@@ -3,6 +3,7 @@
 from turnkeeper.core.actions import End
 from turnkeeper.core.endings import MEANINGS, Failure, Reason, Status
 from turnkeeper.core.entries import Ended, Entry, Outcome, ToolFinished
+from turnkeeper.core.omissions import NOTICES
 from turnkeeper.core.state import OpenCall, State
 from turnkeeper.core.text import clean, clip, one_line
 
@@ -15,9 +16,12 @@ def closing(turn: State, end: End, now: float) -> list[Entry]:
     notice = meaning.notice and (end.notice or meaning.notice.format(limit=end.limit))
     if notice and meaning.status is Status.FAILED and _was_left_at_a_remote(turn):
         notice += " The remote agent may have gone on with it, so check there first."
+    if notice and turn.restored:
+        notice += " This turn was restored from a backup, and may have finished after the backup was taken."
     error = None
     if meaning.status is Status.FAILED:
         error = Failure(one_line(clean(end.error or notice or end.reason), 1000), meaning.retryable)
+    notice = " ".join(filter(None, (notice, *(NOTICES[what] for what in turn.omitted)))) or None
     boundary = _boundary(turn, end) if turn.tail and meaning.status is not Status.COMPLETED else None
     ended = Ended(now, end.reason, end.answer, notice, error, boundary, turn.tail, end.max_steps)
     return [*(_last_result(one, now) for one in turn.open_calls.values()), ended]

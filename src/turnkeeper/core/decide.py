@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from turnkeeper.core.actions import Action, CallModel, Given
-from turnkeeper.core.rules import budgets, calls, compaction, gates, guardrail, lifecycle, proxy, replies, retries
+from turnkeeper.core.rules import budgets, calls, gates, guardrail, lifecycle, proxy, refusals, replies
 from turnkeeper.core.state import State
 
 Rule = Callable[[State, Given], Action | None]
@@ -13,11 +13,13 @@ RULES: tuple[Rule, ...] = (
     lifecycle.refusal,
     lifecycle.crash,
     lifecycle.expiry,
+    lifecycle.restore,
     # What the model last said is dealt with, even in a shutdown: a finished answer is never left behind.
     proxy.relayed,
     replies.refusal,
     replies.cut_off,
     replies.empty,
+    gates.printed_call,
     gates.acknowledgement,
     gates.verify,
     gates.review,
@@ -30,8 +32,7 @@ RULES: tuple[Rule, ...] = (
     budgets.cost_limit,
     budgets.time_limit,
     gates.brief,
-    retries.retry,
-    compaction.compact,
+    refusals.recover,
 )
 
 

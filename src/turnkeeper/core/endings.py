@@ -31,7 +31,7 @@ class Reason(StrEnum):
     TIME_LIMIT = "time_limit"
     """`max_seconds` were used."""
     OUTPUT_TRUNCATED = "output_truncated"
-    """The reply was still cut off after its continuations."""
+    """The reply was still cut off after its continuations, or was stuck repeating itself."""
     GUARDRAIL_HALT = "guardrail_halt"
     """Tools were called in a loop without progress."""
     USER_STOP = "user_stop"
@@ -57,7 +57,7 @@ class Reason(StrEnum):
     PROVIDER_UNAVAILABLE = "provider_unavailable"
     """5xx, a rate limit, a timeout or no connection, after the retries."""
     PROTOCOL_ERROR = "protocol_error"
-    """A reply could not be parsed, or passed a size cap."""
+    """A reply could not be parsed or passed a size cap, or the model kept writing its call as text."""
     STREAM_CUT = "stream_cut"
     """The stream broke after some output, on every try."""
     EMPTY_RESPONSE = "empty_response"
@@ -73,7 +73,7 @@ class Reason(StrEnum):
     REFUSED = "refused"
     """It was sent into a cron job's session."""
     EFFECT_UNKNOWN = "effect_unknown"
-    """After a crash in mid-call, a further effect needed a person, and there was none."""
+    """A crash, a timeout or a restore left an effect in doubt. A further one needed a person, and there was none."""
     CRASH_LOOP = "crash_loop"
     """`max_crashes` crashes came with no finished step between them."""
     EXPIRED = "expired"
@@ -145,7 +145,9 @@ MEANINGS: dict[Reason, Meaning] = {
     Reason.PROTOCOL_ERROR: _failed("The provider's reply could not be understood. Check base_url and provider."),
     Reason.STREAM_CUT: _failed("The model's reply broke off on every try. Try again.", retryable=True),
     Reason.EMPTY_RESPONSE: _failed("The model kept replying with nothing. Try again, or rephrase.", retryable=True),
-    Reason.MODEL_REFUSED: _failed("The model or its content filter refused. Rephrase the request."),
+    Reason.MODEL_REFUSED: _failed(
+        "The model or its content filter refused, and will not be shown that again. Rephrase the request."
+    ),
     Reason.CONTEXT_OVERFLOW: _failed(
         "The conversation is too long for the model. Start a new session, or send a shorter message."
     ),
@@ -153,7 +155,7 @@ MEANINGS: dict[Reason, Meaning] = {
     Reason.SETUP_FAILED: _failed("The agent could not be set up. Correct the cause, then send the message again."),
     Reason.REFUSED: _failed("This session does not take messages. Use another session."),
     Reason.EFFECT_UNKNOWN: _failed(
-        "A crash left the effect of a tool call unknown, and nobody could be asked. Check it before you try again."
+        "A tool call may or may not have had its effect, and nobody could be asked. Check it before you try again."
     ),
     Reason.CRASH_LOOP: _failed("Given up after {limit} without progress. Look at the log before you try again."),
     Reason.EXPIRED: _failed("Interrupted, and not resumed in time. Send the message again.", retryable=True),

@@ -66,6 +66,16 @@ class Nudge(StrEnum):
     VERIFY = "verify"
     REVIEW = "review"
     GUARDRAIL = "guardrail"
+    PRINTED_CALL = "printed_call"
+
+
+class Omission(StrEnum):
+    """A part of the history that a provider may be refusing, from the least loss to the most."""
+
+    NEW_IMAGES = "new_images"  # those that no reply has followed
+    IMAGES = "images"
+    UNANSWERED = "unanswered"  # what earlier turns added after the last request that got a reply
+    HISTORY = "history"  # all that came before this turn
 
 
 class Outcome(StrEnum):
@@ -95,8 +105,18 @@ class Accepted(Fact, frozen=True):
     zone: Zone | None = None
 
 
+class Delivered(Record, frozen=True):
+    """What another session, such as a job's, has sent to a chat."""
+
+    at: float
+    text: str
+    title: str = ""
+
+
 class Started(Fact, frozen=True):
     first: bool = False  # of its history
+    restored: bool = False  # from a backup, so it may have run already
+    delivered: tuple[Delivered, ...] = ()  # to its chat, since the turn before it began
 
 
 class Recalled(Fact, frozen=True):
@@ -124,11 +144,11 @@ class Released(Fact, frozen=True):
 
 
 class Resumed(Fact, frozen=True):
-    after: Literal["crash", "shutdown", "decision", "delegation"]
+    after: Literal["crash", "shutdown", "decision", "delegation", "restore"]
 
     @property
     def is_new_attempt(self) -> bool:
-        return self.after in ("crash", "shutdown")
+        return self.after in ("crash", "shutdown", "restore")
 
 
 class Requested(Fact, frozen=True):
@@ -147,6 +167,25 @@ class Replied(Fact, frozen=True):
 
 class Faulted(Fact, frozen=True):
     fault: Fault
+
+
+class Interrupted(Fact, frozen=True):
+    """A stop cut the reply short, after this much of it had been streamed."""
+
+    text: str
+
+
+class Omitted(Fact, frozen=True):
+    """The refused request is tried again without this. Only if that gets a reply is it left out for good."""
+
+    what: Omission
+    endpoint: int = 0
+
+
+class Trimmed(Fact, frozen=True):
+    """The results that the model has not seen yet are cut to this many bytes each, so that they fit its window."""
+
+    most_bytes: int
 
 
 class Relayed(Fact, frozen=True):
@@ -186,6 +225,7 @@ class Vetted(Fact, frozen=True):
     arguments: str | None = None  # as a policy changed them
     escalated: bool = False  # a policy wants a person's approval
     shown: str | None = None  # for an approval, in place of the arguments
+    digest: str | None = None  # of what is shown, to tell whether an approval still describes the call
 
 
 class Asked(Fact, frozen=True):
@@ -222,7 +262,7 @@ class ToolFinished(Fact, frozen=True):
     verified: bool = False
     cost_usd: float = 0  # what a child turn spent
     seconds: float | None = None  # how long a child turn worked
-    effect_unknown: bool = False  # the runtime went down in a child turn's call
+    effect_unknown: bool = False  # of a call that a child turn made
 
 
 class Ended(Fact, frozen=True):
@@ -246,6 +286,9 @@ Entry = (
     | Requested
     | Replied
     | Faulted
+    | Interrupted
+    | Omitted
+    | Trimmed
     | Relayed
     | Reviewed
     | Nudged

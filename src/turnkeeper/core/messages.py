@@ -28,6 +28,7 @@ class Reasoning(Record, frozen=True):
 class User(Record, frozen=True, tag="user", tag_field="role"):
     text: str
     images: tuple[str, ...] = ()  # http(s) or data URLs
+    sent: str = ""  # when, as a line for the model. It stays with the message, so that prompt caches hit
 
 
 class Assistant(Record, frozen=True, tag="assistant", tag_field="role"):
@@ -43,3 +44,10 @@ class Result(Record, frozen=True, tag="tool", tag_field="role"):
 
 
 Message = User | Assistant | Result
+
+
+def dated(message: Message) -> Message:
+    """The message as a provider gets it."""
+    if isinstance(message, User) and message.sent:
+        return User(f"{message.sent}\n{message.text}", message.images)
+    return message

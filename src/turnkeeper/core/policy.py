@@ -24,7 +24,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     endpoints: tuple[Endpoint, ...]
     fixed_tokens: int  # the system prompt and the tools' schemas
     repeatable: frozenset[str]
-    has_tools: bool
+    tools: frozenset[str]
+    bookkeeping: frozenset[str]  # tools that a model calls in passing, while it answers
     max_steps: int
     max_seconds: float
     max_cost_usd: float | None

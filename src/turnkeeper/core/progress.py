@@ -1,35 +1,66 @@
 """Whether a turn's tool calls are getting anywhere."""
 
+import re
+from typing import NamedTuple
+
 import msgspec
 from msgspec import Struct, field
 
 from turnkeeper.core.entries import Outcome, ToolFinished
 from turnkeeper.core.messages import Call
 
+_LONGEST_CYCLE = 4  # steps
+_WAITS = r"sleep|wait|watch|poll"
+_PAUSE = 0.4  # seconds that a call which says that it waits must take
+_SLOW = 1.0
+
+# How many times the usual limit a loop may run to, where it could be work after all.
+_EFFECT_LEEWAY = 2  # the same click, or the same line appended
+_SLOW_LEEWAY = 4  # a check that may do its own waiting
+VARIED_FAILURES_LEEWAY = 3  # a search among names, of which most are wrong
+
+
+class _Call(NamedTuple):
+    identity: int  # of the call and its result
+    leeway: int
+
 
 class Progress(Struct):
-    repeats: int = 0  # steps in a row whose calls all came to the same as before
-    failures: int = 0  # calls in a row of `tool` that failed
-    tool: str = ""
+    repeats: int = 0  # times in a row that the latest step, or cycle of steps, has come to the same
+    leeway: int = 1  # of that loop
+    failures: int = 0  # calls in a row of one tool that failed
+    same_failures: int = 0  # the latest of those that failed in the same words
     warned: bool = False  # since these counts were last low
     judged: bool = True  # the last step's results have got their warning, or gone to the model without one
-    _last_step: dict[int, int] = field(default_factory=dict)
-    _this_step: dict[int, int] = field(default_factory=dict)
+    _failure: tuple[str, str] = ("", "")  # the tool and the words
+    _step: list[_Call] = field(default_factory=list)
+    _has_waited: bool = False  # in this step
+    _steps: list[frozenset[int]] = field(default_factory=list)  # the latest ones
+    _leeways: list[int] = field(default_factory=list)
+    _matches: list[int] = field(default_factory=lambda: [0] * _LONGEST_CYCLE)  # steps in a row, by a cycle's length
 
-    def add(self, call: Call, result: ToolFinished, read_only: bool) -> None:
+    def add(self, call: Call, result: ToolFinished, *, read_only: bool, seconds: float) -> None:
         failed = result.outcome is not Outcome.OK
-        self.failures = failed + (self.failures if failed and call.name == self.tool else 0)
-        self.tool = call.name
-        if failed or read_only:
-            arguments = msgspec.json.encode(msgspec.json.decode(call.arguments), order="sorted")
-            same = hash((call.name, arguments, failed, result.text))
-            self._this_step[same] = (self._this_step.get(same) or self._last_step.get(same, 0)) + 1
-        else:
-            self._this_step[0] = 0  # it had an effect
+        goes_on = failed and call.name == self._failure[0]
+        self.failures = failed + self.failures * goes_on
+        self.same_failures = failed + self.same_failures * (goes_on and result.text == self._failure[1])
+        self._failure = (call.name, result.text) if failed else ("", "")
+        arguments = msgspec.json.encode(msgspec.json.decode(call.arguments), order="sorted")
+        leeway = _SLOW_LEEWAY if seconds >= _SLOW else 1 if failed or read_only else _EFFECT_LEEWAY
+        self._step.append(_Call(hash((call.name, arguments, failed, result.text)), leeway))
+        self._has_waited |= seconds >= _PAUSE and bool(re.search(_WAITS, f"{call.name} {call.arguments}".lower()))
 
     def close_step(self) -> None:
-        self.repeats = min(self._this_step.values(), default=0)
-        self._last_step = {same: min(times, max(self.repeats, 1)) for same, times in self._this_step.items()}
-        self._this_step = {}
-        self.judged = False
+        if self._has_waited:  # polling is left to the limits on steps and time
+            self._steps, self._leeways, self.failures, self.same_failures = [], [], 0, 0
+        step = frozenset(call.identity for call in self._step)
+        self._matches = [
+            matches + 1 if self._steps[-length:][:1] == [step] and len(self._steps) >= length else 0
+            for length, matches in enumerate(self._matches, 1)
+        ]
+        self._steps = [*self._steps, step][-_LONGEST_CYCLE:]
+        self._leeways = [*self._leeways, max(call.leeway for call in self._step)][-_LONGEST_CYCLE:]
+        length, matches = max(enumerate(self._matches, 1), key=lambda cycle: cycle[1] // cycle[0])
+        self.repeats, self.leeway = 1 + matches // length, max(self._leeways[-length:])
+        self._step, self._has_waited, self.judged = [], False, False
         self.warned &= self.repeats > 1 or self.failures > 1

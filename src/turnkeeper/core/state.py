@@ -16,8 +16,11 @@ from turnkeeper.core.entries import (
     Ended,
     Entry,
     Faulted,
+    Interrupted,
     Nudge,
     Nudged,
+    Omission,
+    Omitted,
     Outcome,
     Purpose,
     Recalled,
@@ -31,6 +34,7 @@ from turnkeeper.core.entries import (
     Steered,
     ToolFinished,
     ToolStarted,
+    Trimmed,
     Vetted,
 )
 from turnkeeper.core.messages import Call
@@ -39,6 +43,7 @@ from turnkeeper.core.replies import KEY_FAULTS, Fault, FaultKind, Finish, Relay,
 from turnkeeper.core.wording import is_acknowledgement, is_code
 
 _ENDS_A_WAIT = (Started, Resumed, Decided)
+_REFUSALS = (FaultKind.REJECTED, FaultKind.FILTERED, FaultKind.OVERFLOW)
 
 
 class OpenCall(Struct):
@@ -48,10 +53,18 @@ class OpenCall(Struct):
     vetted: Vetted | None = None
     decided: Decided | None = None
     started: bool = False
+    started_at: float = 0
 
     @property
     def may_have_had_effect(self) -> bool:
         return self.started and not (self.vetted and self.vetted.repeatable)
+
+
+class Aside(Struct, frozen=True):
+    """Text that came with tool calls."""
+
+    text: str
+    tools: frozenset[str]
 
 
 class SideCall(Struct):
@@ -70,6 +83,7 @@ class State(Struct):
     attempts: int = 1
     crashes: int = 0  # since the last finished step
     abandoned_for: float = 0  # seconds with no owner, before the latest claim
+    restored: bool = False  # from a backup, after which it may have gone on
 
     steps: int = 0
     model_calls: int = 0
@@ -77,6 +91,7 @@ class State(Struct):
     usage: Usage = Usage()
     known_cost: float = 0
     unpriced: bool = False
+    uncharged: bool = False  # not even an estimate of a reply's cost is known
     delegated_cost: float = 0
     seconds: float = 0  # of work, up to the latest entry
     delegated_after: float = 0  # that many seconds, when the latest children began
@@ -86,10 +101,16 @@ class State(Struct):
     faults: list[Faulted] = field(default_factory=list)  # on this endpoint, since its last reply
     refused_keys: int = 0  # on this endpoint, in the whole turn
     empty_replies: int = 0  # in a row
+    has_dropped_reasoning: bool = False  # since the last reply
+    refused: tuple[int, FaultKind] | None = None  # the first endpoint to refuse the request since then, and how
+    tried_without: tuple[Omission, ...] = ()  # since then
+    omitted: tuple[Omission, ...] = ()  # for good
 
     reply: Reply | None = None  # a reply without calls, which no rule has dealt with yet
     pieces: list[str] = field(default_factory=list)  # of the text being written; more than one if it was cut off
-    earlier_text: str = ""  # the latest text that came with tool calls
+    asides: list[Aside] = field(default_factory=list)
+    is_gated: bool = False  # a gate may yet reject or rewrite the latest reply
+    printed_calls: int = 0  # since the last real one
     relay: Relay | None = None
     handovers: int = 0  # requests that a remote agent may have taken up, and has not told the end of
 
@@ -98,9 +119,10 @@ class State(Struct):
     nudges: tuple[Nudge, ...] = ()
     reviewed: bool = False  # plugins have let `reply` stand
     changed: tuple[str, ...] = ()  # files
-    unverified: bool = False  # code has changed, and no command has succeeded since
+    unverified: bool = False  # code has changed, and no check has succeeded or been asked for since
 
     open_calls: dict[str, OpenCall] = field(default_factory=dict)
+    calls_in_step: int = 0
     tools_ran: bool = False
     effect_unknown: bool = False
     progress: Progress = field(default_factory=Progress)
@@ -129,11 +151,21 @@ class State(Struct):
             case Vetted():
                 self._vetted(entry)
             case ToolStarted() | Delegated():
-                self.open_calls[entry.call].started = self.tools_ran = True
+                one = self.open_calls[entry.call]
+                one.started, one.started_at, self.tools_ran = True, entry.at, True
             case ToolFinished():
                 self._finished(entry)
-            case Started() | Steered():
+            case Started():
+                self.tail, self.restored, self.effect_unknown = "user", entry.restored, entry.restored
+            case Steered():
                 self.tail = "user"
+            case Interrupted():
+                self.pieces.append(entry.text)
+            case Omitted():
+                self.tried_without += (entry.what,)
+                self.endpoint, self.faults, self.refused_keys, self.overflowed = entry.endpoint, [], 0, None
+            case Trimmed():
+                self.overflowed = None
             case Faulted():
                 self._faulted(entry)
             case Nudged():
@@ -169,10 +201,17 @@ class State(Struct):
         self.last_at = entry.at
 
     def _resumed(self, entry: Resumed) -> None:
-        self.abandoned_for = entry.at - self.last_at
+        self.abandoned_for = 0 if entry.after == "delegation" else entry.at - self.last_at
         self.attempts += entry.is_new_attempt
         self.crashes += entry.after == "crash"
         self.effect_unknown |= any(one.may_have_had_effect for one in self.open_calls.values())
+        # A clock that was set back must not lengthen a back-off.
+        for faults in (self.faults, self.compaction.faults if self.compaction else []):
+            faults[:] = [replace(fault, at=min(fault.at, entry.at)) for fault in faults]
+        if entry.after == "restore":
+            self.restored = self.effect_unknown = True
+            for one in self.open_calls.values():  # what was decided may have been done since
+                one.decided = None
 
     def _vetted(self, entry: Vetted) -> None:
         one = self.open_calls[entry.call]
@@ -185,8 +224,10 @@ class State(Struct):
             self.progress.warned = self.progress.judged = True
             return
         if cause is not Nudge.CONTINUE:
-            if not is_acknowledgement(self.text):
+            if cause is not Nudge.PRINTED_CALL and not is_acknowledgement(self.text):
                 self.draft = self.text
+            self.printed_calls += cause is Nudge.PRINTED_CALL
+            self.unverified &= cause is not Nudge.VERIFY
             self.nudges, self.pieces = (*self.nudges, cause), []
         self.reply, self.tail = None, "user"
 
@@ -194,7 +235,7 @@ class State(Struct):
         self.model_calls += 1
         self.handovers += entry.provider == "proxy"
         self.progress.judged = True
-        self.purpose = entry.purpose
+        self.purpose, self.is_gated = entry.purpose, entry.gated
         if entry.endpoint != self.endpoint:
             self.endpoint, self.faults, self.refused_keys, self.overflowed = entry.endpoint, [], 0, None
         if entry.purpose is Purpose.SUMMARY:
@@ -206,7 +247,7 @@ class State(Struct):
         is_of_one_try = relay.outcome == "http_error" and not relay.notice  # and not the ending of a turn there
         self.relay, self.handovers = relay, max(self.handovers - 1, 0) if is_of_one_try else 0
         self.effect_unknown |= relay.effect_unknown
-        self._count(relay.usage)
+        self._count(relay.usage, relay.usage.cost_usd)
 
     def _compaction_failed(self) -> None:
         side, self.compaction, self.compaction_failed = self.compaction, None, True
@@ -221,6 +262,11 @@ class State(Struct):
         self.handovers -= self.handovers > 0 and not entry.fault.may_have_arrived
         if side := self._side_call():
             side.faults.append(entry)
+            return
+        if entry.fault.kind in _REFUSALS and (self.refused is None or self.refused[0] == self.endpoint):
+            self.refused = self.endpoint, entry.fault.kind
+        if entry.fault.kind is FaultKind.STALE_REASONING and not self.has_dropped_reasoning:
+            self.has_dropped_reasoning = True  # the transcript drops it, so the next try is another request
         elif entry.fault.kind is FaultKind.OVERFLOW:
             self.faults, self.overflowed, self.compaction_failed = [], entry.fault, False
         else:
@@ -228,7 +274,8 @@ class State(Struct):
             self.refused_keys += entry.fault.kind in KEY_FAULTS
 
     def _replied(self, reply: Reply) -> None:
-        self._count(reply.usage)
+        self._count(reply.usage, reply.charge)
+        self.uncharged |= reply.charge is None
         if side := self._side_call():
             side.reply = reply
             return
@@ -241,17 +288,20 @@ class State(Struct):
         self.pieces.append(reply.message.text)
         if reply.enters_history:
             self.tail = "assistant"
+            self.omitted += tuple(what for what in self.tried_without[-1:] if what not in self.omitted)
+            self.refused, self.tried_without, self.has_dropped_reasoning = None, (), False
         if reply.message.calls and reply.enters_history:
             self.open_calls = {call.id: OpenCall(call) for call in reply.message.calls}
             self.tool_calls += len(self.open_calls)
-            if self.text.strip() and not is_acknowledgement(self.text):
-                self.earlier_text = self.text
+            self.calls_in_step, self.printed_calls = len(self.open_calls), 0
+            if self.text.strip():
+                self.asides.append(Aside(self.text.strip(), frozenset(call.name for call in reply.message.calls)))
             self.reply, self.pieces = None, []
         else:
             self.reply, self.crashes = reply, 0
 
-    def _count(self, usage: Usage) -> None:
-        self.known_cost += usage.cost_usd or 0
+    def _count(self, usage: Usage, charge: float | None) -> None:
+        self.known_cost += charge or 0
         self.unpriced |= usage.cost_usd is None
         total = self.usage
         self.usage = Usage(
@@ -270,7 +320,8 @@ class State(Struct):
         self.effect_unknown |= entry.effect_unknown or (entry.outcome is Outcome.UNKNOWN and one.may_have_had_effect)
         self.changed += tuple(path for path in entry.changed if path not in self.changed)
         self.unverified = not entry.verified and (self.unverified or any(map(is_code, entry.changed)))
-        self.progress.add(one.call, entry, bool(one.vetted and one.vetted.repeatable))
+        seconds = entry.at - one.started_at if one.started else 0
+        self.progress.add(one.call, entry, read_only=bool(one.vetted and one.vetted.repeatable), seconds=seconds)
         if not self.open_calls:
             self.progress.close_step()
             self.crashes = 0

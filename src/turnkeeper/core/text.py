@@ -21,6 +21,20 @@ def clip(text: str, limit: int) -> str:
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[len(text) - half :]}"
 
 
+def size(text: str) -> int:
+    """In bytes, as UTF-8."""
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def clip_bytes(text: str, limit: int) -> str:
+    """Like `clip`, to at most `limit` bytes."""
+    if len(text) * 4 <= limit or len(data := text.encode(errors="replace")) <= limit:
+        return text
+    half = limit // 2 - 40
+    head, tail = data[:half].decode(errors="ignore"), data[-half:].decode(errors="ignore")
+    return f"{head}\n[… {len(data) - 2 * half:,} bytes left out …]\n{tail}"
+
+
 def one_line(text: str, limit: int = 200) -> str:
     """Printable characters only, so that it is safe in a log or on a terminal."""
     line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).split())

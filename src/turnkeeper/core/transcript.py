@@ -1,20 +1,25 @@
 """The model's view of a session: journals folded into messages that a strict provider accepts.
 
-A message that has been sent never changes, so each request extends the one before and prompt caches hit.
+Each request extends the one before, so prompt caches hit. A message that has been sent changes only in a compaction,
+or because the provider refused it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import (
     Accepted,
     Briefed,
     Compacted,
     Ended,
     Entry,
+    Faulted,
     Nudge,
     Nudged,
+    Omission,
+    Omitted,
     Outcome,
     Purpose,
     Recalled,
@@ -23,79 +28,125 @@ from turnkeeper.core.entries import (
     Started,
     Steered,
     ToolFinished,
+    Trimmed,
 )
 from turnkeeper.core.messages import Assistant, Message, Result, User
-from turnkeeper.core.replies import Reply
+from turnkeeper.core.omissions import without_images, without_reasoning, without_text
+from turnkeeper.core.preambles import introduced
+from turnkeeper.core.replies import FaultKind, Reply
+from turnkeeper.core.text import clip_bytes, size
 
 _BRIDGE = Assistant("(I have not replied yet.)")  # keeps the roles alternating
 _NOTHING = "(Nothing to report.)"
 _SUMMARY = "[The earlier part of this conversation was replaced by this summary. It is background, not a task.]"
 _PINNED = "[The request being worked on, word for word:]"
+_WINDOW_HOLDS_FOR = 86_400  # seconds; an account's allowance or a server's setting may be raised
 
 
 class Transcript:
     __slots__ = (
         "_accepted",
+        "_answered",
+        "_asides",
         "_estimated",
+        "_omission",
         "_pins",
-        "_purpose",
+        "_request",
         "_results",
         "_sent",
+        "_turn_start",
         "_unseen",
+        "_windows",
         "background",
         "began_elsewhere",
+        "last_reason",
+        "lost_background",
         "messages",
     )
 
     def __init__(self) -> None:
-        self.messages: list[Message] = []  # a compaction makes a new list; otherwise its sent part only grows
+        self.messages: list[Message] = []  # a change to its sent part makes a new list; otherwise that only grows
         self.background = ""  # for the system prompt
+        self.lost_background = False  # the turn that held it has been deleted
         self.began_elsewhere = False  # a caller brought its beginning along
+        self.last_reason: Reason | None = None  # of the turn before this one
         self._sent = 0
+        self._answered = 0  # messages in the latest request that got a reply
+        self._turn_start = 0  # where this turn's messages begin
         self._estimated = 0
         self._unseen = 0  # tokens that the provider counted beyond our estimate
-        self._purpose = Purpose.STEP
+        self._request = Requested(0, "")
+        self._omission: Omission | None = None  # being tried
+        self._windows: dict[str, tuple[int, float]] = {}  # by model: what its provider said that it takes, and when
         self._accepted: Accepted | None = None
         self._pins: list[tuple[int, User]] = []  # what the person said in this turn, and where it is
+        self._asides: list[str] = []  # what the model wrote beside this turn's calls
         self._results: dict[str, Result | None] = {}  # held until all are in, to go back in call order
 
     def tokens(self, fixed: int) -> int:
         """The size of the next request, by our estimate or by the provider's last count, whichever is more."""
         return self._estimated + max(fixed + len(self.background) // 4, self._unseen)
 
+    def stated_window(self, model: str) -> int | None:
+        return self._windows[model][0] if model in self._windows else None
+
     @property
     def is_unsent(self) -> bool:
         """No provider has cached any of it, so the system prompt is still free to change."""
         return not self._sent
 
+    @property
+    def to_send(self) -> list[Message]:
+        return (self._omission and self.without(self._omission)) or self.messages
+
+    @property
+    def unread_results(self) -> list[Result]:
+        return [message for message in self.messages[self._answered :] if isinstance(message, Result)]
+
     def pinned_before(self, position: int) -> list[User]:
         return [message for where, message in self._pins if where < position]
+
+    def without(self, what: Omission) -> list[Message] | None:
+        """None if the history holds nothing of the kind, beyond what a lesser omission leaves out."""
+        match what:
+            case Omission.NEW_IMAGES:
+                return self._changed(without_images, self._answered, len(self.messages))
+            case Omission.IMAGES:
+                has_old_ones = self._changed(without_images, 0, self._answered)
+                return has_old_ones and self._changed(without_images, 0, len(self.messages))
+            case Omission.UNANSWERED:
+                return self._changed(without_text, self._answered, self._turn_start)
+            case Omission.HISTORY:
+                has_older = self._changed(without_text, 0, min(self._answered, self._turn_start))
+                return has_older and self._changed(without_text, 0, self._turn_start)
 
     def apply(self, entry: Entry) -> None:  # noqa: C901 - one flat case for each kind of entry
         match entry:
             case Requested():
-                self._purpose = entry.purpose
-                self._sent = len(self.messages)
-            case Replied() if self._purpose is Purpose.STEP:
+                self._request, self._sent = entry, len(self.messages)
+            case Replied() if self._request.purpose is Purpose.STEP:
                 self._replied(entry.reply)
             case ToolFinished():
                 self._finished(entry)
             case Accepted():
-                self._accepted, self._pins = entry, []
+                self._accepted, self._pins, self._asides, self._omission = entry, [], [], None
             case Started() if self._accepted:
-                self.began_elsewhere |= bool(self._accepted.earlier)
-                for message in self._accepted.earlier:
-                    self._append(message)
-                self._pin(_introduced(self._accepted.message, self._accepted.context))
-            case Steered():
-                self._pin(_introduced(entry.message, entry.context))
+                self._started(self._accepted, entry)
+            case Steered() if self._accepted:
+                self._pin(introduced(entry.message, entry.at, self._accepted.zone, entry.context))
             case Recalled():
-                self.background = entry.text
+                self.background, self.lost_background = entry.text, False
             case Nudged(cause=Nudge.GUARDRAIL):  # in the result, where it reads as being about the call
                 result = self._take_back()
                 self._append(replace(result, text=f"{result.text}\n\n{entry.text}"))
             case Nudged() | Briefed() if entry.text:
                 self._say(User(entry.text))
+            case Faulted():
+                self._faulted(entry)
+            case Omitted():
+                self._omission = entry.what
+            case Trimmed():
+                self._trim(entry.most_bytes)
             case Compacted():
                 self._compacted(entry)
             case Ended() if self._pins:  # a turn that never started leaves nothing
@@ -112,6 +163,17 @@ class Transcript:
         self._estimated -= estimate(self.messages[-1])
         return self.messages.pop()
 
+    def _changed(self, change: Callable[[Message], Message], start: int, end: int) -> list[Message] | None:
+        part = list(map(change, self.messages[start:end]))
+        first = next((at for at, message in enumerate(part, start) if message != self.messages[at]), None)
+        if first is None:
+            return None
+        return [*self.messages[:first], *map(without_reasoning, [*part[first - start :], *self.messages[end:]])]
+
+    def _rewrite(self, messages: list[Message] | None) -> None:
+        if messages:
+            self.messages, self._estimated = messages, sum(map(estimate, messages))
+
     def _say(self, message: User) -> None:
         if self.messages and isinstance(last := self.messages[-1], User):
             if len(self.messages) > self._sent:
@@ -125,12 +187,46 @@ class Transcript:
         self._say(message)
         self._pins.append((len(self.messages) - 1, message))
 
+    def _started(self, accepted: Accepted, entry: Started) -> None:
+        self.lost_background |= not (self.messages or entry.first)
+        self.began_elsewhere |= bool(accepted.earlier)
+        self._turn_start = len(self.messages)
+        self._windows = {name: said for name, said in self._windows.items() if entry.at < said[1] + _WINDOW_HOLDS_FOR}
+        for message in accepted.earlier:
+            self._append(message)
+        self._pin(introduced(accepted.message, accepted.at, accepted.zone, accepted.context, entry.delivered))
+
     def _replied(self, reply: Reply) -> None:
+        if reply.enters_history:
+            self._make_omission_final()
         if reply.usage.input_tokens:
             self._unseen = reply.usage.input_tokens - self._estimated
         if reply.enters_history:
+            self._answered = len(self.messages)
             self._append(reply.message)
             self._results = {call.id: None for call in reply.message.calls}
+            self._asides += [reply.message.text.strip()] * bool(reply.message.calls)
+
+    def _make_omission_final(self) -> None:
+        if self._omission:
+            self._rewrite(self.without(self._omission))
+            if self._omission in (Omission.NEW_IMAGES, Omission.IMAGES):  # or a compaction would bring them back
+                self._pins = [(where, replace(message, images=())) for where, message in self._pins]
+            self._omission = None
+
+    def _faulted(self, entry: Faulted) -> None:
+        if entry.fault.kind is FaultKind.STALE_REASONING:
+            self._rewrite(self._changed(without_reasoning, 0, len(self.messages)))
+        elif entry.fault.kind is FaultKind.OVERFLOW and entry.fault.window:
+            self._windows[self._request.model] = entry.fault.window, entry.at
+
+    def _trim(self, most_bytes: int) -> None:
+        def trimmed(message: Message) -> Message:
+            return (
+                replace(message, text=clip_bytes(message.text, most_bytes)) if isinstance(message, Result) else message
+            )
+
+        self._rewrite(self._changed(trimmed, self._answered, len(self.messages)))
 
     def _finished(self, entry: ToolFinished) -> None:
         self._results[entry.call] = Result(entry.call, entry.text, entry.outcome is not Outcome.OK)
@@ -142,7 +238,12 @@ class Transcript:
 
     def _close(self, entry: Ended) -> None:
         """The turn's last message is the assistant's, and holds the answer and the boundary."""
+        self.last_reason, self._omission = entry.reason, None
+        if entry.reason is Reason.MODEL_REFUSED:  # or every later request would be refused for it too
+            self._rewrite(self._changed(without_text, max(self._answered, self._turn_start), len(self.messages)))
         text = entry.answer.text if entry.answer else ""
+        for aside in filter(None, self._asides):  # the history has those already
+            text = "" if text == aside else text.removeprefix(f"{aside}\n\n")
         if isinstance(last := self.messages[-1], Assistant):
             if last.text == text and not entry.boundary:
                 return
@@ -155,31 +256,30 @@ class Transcript:
         pinned = self.pinned_before(cut)
         head = join([User(f"{_SUMMARY}\n{entry.summary}"), *([User(_PINNED), *pinned] if pinned else [])])
         bridge = [_BRIDGE] if entry.kept and isinstance(entry.kept[0], User) else []
-        self.messages = [head, *bridge, *entry.kept]
-        shift = 1 + len(bridge) - cut
-        self._pins = [(0 if where < cut else where + shift, message) for where, message in self._pins]
-        self._sent, self._unseen, self.background = 0, 0, ""
-        self._estimated = sum(map(estimate, self.messages))
+        self._rewrite([head, *bridge, *map(without_reasoning, entry.kept)])
 
+        def moved(where: int) -> int:
+            return 0 if where < cut else where + 1 + len(bridge) - cut
 
-def _introduced(message: User, context: str) -> User:
-    return replace(message, text=f"{context}\n{message.text}") if context else message
+        self._pins = [(moved(where), message) for where, message in self._pins]
+        self._answered, self._turn_start = moved(self._answered), moved(self._turn_start)
+        self._sent, self._unseen, self.background, self.lost_background = 0, 0, "", False
 
 
 def join(messages: Sequence[User]) -> User:
     text = "\n\n".join(message.text for message in messages)
-    return User(text, tuple(image for message in messages for image in message.images))
+    sent = next((message.sent for message in reversed(messages) if message.sent), "")
+    return User(text, tuple(image for message in messages for image in message.images), sent)
 
 
 def estimate(message: Message) -> int:
     """Tokens, roughly: four bytes each."""
-    text = message.text
-    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    total = size(message.text)
     if isinstance(message, Assistant):
-        size += sum(len(call.arguments) + 40 for call in message.calls)
+        total += sum(len(call.arguments) + 40 for call in message.calls)
     elif isinstance(message, User):
-        size += 4000 * len(message.images)
-    return size // 4 + 4
+        total += 4000 * len(message.images) + len(message.sent)
+    return total // 4 + 4
 
 
 def with_last_word(messages: Sequence[Message], text: str) -> list[Message]:

@@ -9,18 +9,20 @@ from turnkeeper.core.endings import Answer, Failure, Reason, Status
 from turnkeeper.core.entries import Pending
 from turnkeeper.core.replies import Usage
 
+DeliveryStatus = Literal["pending", "sending", "sent", "dead", "discarded"]
+
 
 class Delivery(Struct, frozen=True):
     id: str
     target: str
-    status: Literal["pending", "sending", "sent", "dead"]
+    status: DeliveryStatus
     attempts: int
 
 
 class Outgoing(Delivery, frozen=True):
     """A delivery as the outbox lists it."""
 
-    kind: Literal["ending", "request", "note"]
+    kind: Literal["ending", "request", "note", "stop"]
     turn: str | None
     error: str | None  # of the latest try
     created_at: str

@@ -23,6 +23,13 @@ _PROMISE = (
 _NOT_NOW = (
     r"\b(?:if you|when|once|after|later|tomorrow|tonight|next|every|again|but|because|for you to)\b|[,\u2014\u2013]| - "
 )
+_NARRATION = (
+    rf"(?:(?:{'|'.join(_COURTESIES)}|good|great|perfect|thanks|noted|one moment)\b\W*)*"
+    r"(?:$|(?:(?:but |and )?(?:first|now|next|then|so|meanwhile|finally),? )*"
+    rf"(?:(?:{'|'.join(_SPEAKERS)}|i need to|i should|i'd better|time to)\b(?! know)"
+    r"|(?:i'm |i am )?(?:now |also )?"
+    r"(?:check|look|read|search|runn|open|fetch|sav|not|updat|writ|add|stor|remember)ing\b))"
+)
 _SILENCES = {"[silent]", "silent", "no_reply", "no reply"}
 _PROSE = ("md", "markdown", "mdx", "rst", "txt", "text", "adoc", "org", "tex", "bib", "rtf", "log", "srt", "vtt", "eml")
 _DATA = ("csv", "tsv", "json", "jsonl", "ndjson", "xml", "yaml", "yml", "toml", "ini", "svg", "ics")
@@ -47,6 +54,18 @@ def is_acknowledgement(text: str) -> bool:
         return False
     promise = re.fullmatch(_PROMISE, _plain(text))
     return promise is not None and not re.search(_NOT_NOW, promise["rest"])
+
+
+def sentences(text: str) -> list[str]:
+    return [part for part in re.split(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\s*\n\s*", text.strip()) if part]
+
+
+def is_narration(sentence: str) -> bool:
+    """Whether it only says what the model is about to do."""
+    plain = _plain(sentence)
+    return len(plain) <= _LONGEST_ACKNOWLEDGEMENT and bool(
+        re.match(_NARRATION, plain) or plain.endswith((":", "...", "\u2026"))
+    )
 
 
 def is_silence(text: str) -> bool:

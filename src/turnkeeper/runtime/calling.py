@@ -1,6 +1,7 @@
 """One tool call. Whatever the tool does, the model gets a result."""
 
 import asyncio
+import hashlib
 import logging
 from typing import Any
 
@@ -10,12 +11,15 @@ from msgspec.structs import replace
 from turnkeeper.core.entries import Accepted, Outcome, ToolFinished, Vetted
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.messages import Call
-from turnkeeper.core.text import clean, one_line
+from turnkeeper.core.text import clean, clip_bytes, one_line
+from turnkeeper.host.clock import Clock
+from turnkeeper.host.threads import in_thread
 from turnkeeper.runtime.assembly import Kit
 from turnkeeper.runtime.gates import Ruling, Scene
 from turnkeeper.runtime.services import Services
 from turnkeeper.secrecy.scanner import MASK, holds_mask
-from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, ToolError
+from turnkeeper.tools.coercion import coerced_json
+from turnkeeper.tools.protocol import OUTPUT_CAP, Context, OutcomeUnknownError, Output, Prepared, ToolError
 
 log = logging.getLogger(__name__)
 _arguments = msgspec.json.Decoder(dict[str, Any]).decode
@@ -24,28 +28,38 @@ _MASKED = (
     f"The arguments hold {MASK}, which only stands for a secret that you cannot see, so nothing was run. "
     "Leave that part as it is (patch around it), or refer to the secret by its variable."
 )
+_UNKNOWN = (
+    "{cause} The outcome is unknown: the call may have had all, part or none of its effect, and may yet have it. "
+    "Do not repeat it. Check with a tool that only reads, or tell the user."
+)
+_CHANGED = (
+    "Not run: what this call would do has changed since it was shown for approval. "
+    "Look again, and repeat the call if it is still right."
+)
 
 
 class Caller:
-    __slots__ = ("_accepted", "_kit", "_scene", "_services")
+    __slots__ = ("_accepted", "_clock", "_kit", "_scene", "_services")
 
-    def __init__(self, services: Services, kit: Kit, scene: Scene, accepted: Accepted) -> None:
+    def __init__(self, services: Services, kit: Kit, scene: Scene, accepted: Accepted, clock: Clock) -> None:
+        self._clock = clock
         self._services, self._kit, self._scene, self._accepted = services, kit, scene, accepted
 
     async def vet(self, call: Call, *, is_in_doubt: bool) -> Vetted | ToolFinished:
-        policy = self._kit.gates.call
-        ruling = await policy(self._scene, call) if policy and call.name in self._kit.tools else _NO_POLICY
+        ruling = _NO_POLICY
+        if (policy := self._kit.gates.call) and (tool := self._kit.tools.get(call.name)):  # it judges what would run
+            ruling = await policy(self._scene, replace(call, arguments=coerced_json(call.arguments, tool.parameters)))
         if ruling.block is not None:
             return replace(self._finished(call, Output(f"Blocked: {ruling.block}")), outcome=Outcome.BLOCKED)
         try:
             changed = None if ruling.arguments is None else msgspec.json.encode(ruling.arguments).decode()
             prepared = self._prepare(replace(call, arguments=changed) if changed else call)
             may_ask = prepared.risk or ruling.escalate or is_in_doubt or self._kit.policy.approvals == "always"
-            shown = clean(prepared.show()) if may_ask and prepared.show else None
+            shown = await _shown(prepared) if may_ask else None
         except (Exception, SystemExit) as error:  # noqa: BLE001 - it becomes the call's result
             return self._finished(call, _failure(call, error))
         return Vetted(
-            at=self._services.clock.now(),
+            at=self._clock.now(),
             call=call.id,
             repeatable=self._kit.tools[call.name].repeatable,
             risk=prepared.risk,
@@ -54,24 +68,32 @@ class Caller:
             arguments=changed,
             escalated=ruling.escalate,
             shown=shown and self._services.scanner.mask_configured(shown),
+            digest=_digest(shown),
         )
 
-    async def run(self, call: Call) -> ToolFinished:
-        began = self._services.clock.now()
+    async def run(self, call: Call, cap: int, approved: str | None) -> ToolFinished:
+        """`cap` is the most bytes of the result, and `approved` the digest of what a person was shown."""
+        began, cap, is_unknown = self._clock.now(), min(cap, OUTPUT_CAP), False
         try:
-            output = await self._prepare(call).run()
+            prepared = self._prepare(call, cap)
+            if approved and approved != _digest(await _shown(prepared)):
+                raise ToolError(_CHANGED)
+            output = await prepared.run()
         except BaseException as error:
             task = asyncio.current_task()
             if isinstance(error, GeneratorExit) or (task and task.cancelling()):
                 raise asyncio.CancelledError from error
-            output = _failure(call, error)
-        finished = self._finished(call, output)
+            is_unknown = isinstance(error, OutcomeUnknownError) and not self._kit.tools[call.name].repeatable
+            output = Output(_UNKNOWN.format(cause=error).lstrip()) if is_unknown else _failure(call, error)
+        finished = self._finished(call, output, cap)
+        if is_unknown:
+            finished = replace(finished, outcome=Outcome.UNKNOWN)
         if transform := self._kit.gates.result:
             text = await transform(self._scene, call, finished, finished.at - began)
-            finished = self._finished(call, replace(output, text=text))
+            finished = replace(self._finished(call, replace(output, text=text), cap), outcome=finished.outcome)
         return finished
 
-    def _prepare(self, call: Call) -> Prepared:
+    def _prepare(self, call: Call, cap: int = OUTPUT_CAP) -> Prepared:
         kit, scene, accepted = self._kit, self._scene, self._accepted
         if call.name not in kit.tools:
             known = ", ".join(kit.tools) or "none"
@@ -79,15 +101,23 @@ class Caller:
         tool = kit.tools[call.name]
         if not tool.repeatable and holds_mask(call.arguments):
             raise ToolError(_MASKED)
-        where = (kit.workspace, scene.session, scene.turn, call.id, scene.origin)
-        return tool.prepare(
-            _arguments(call.arguments), Context(*where, accepted.sender, accepted.deliver, accepted.choices)
+        context = Context(
+            workspace=kit.workspace,
+            session=scene.session,
+            turn=scene.turn,
+            call=call.id,
+            origin=scene.origin,
+            sender=accepted.sender,
+            deliver=accepted.deliver,
+            choices=accepted.choices,
+            output_cap=cap,
         )
+        return tool.prepare(_arguments(call.arguments), context)
 
-    def _finished(self, call: Call, output: Output) -> ToolFinished:
-        text = _capped(self._services.scanner.mask_configured(clean(output.text)))
+    def _finished(self, call: Call, output: Output, cap: int = OUTPUT_CAP) -> ToolFinished:
+        text = clip_bytes(self._services.scanner.mask_configured(clean(output.text)), cap)
         outcome = Outcome.FAILED if output.failed else Outcome.OK
-        now, changed = self._services.clock.now(), tuple(map(clean, output.changed))
+        now, changed = self._clock.now(), tuple(map(clean, output.changed))
         return ToolFinished(now, call.id, outcome, text if text.strip() else "(no output)", changed, output.verified)
 
 
@@ -98,9 +128,13 @@ def _failure(call: Call, error: BaseException) -> Output:
     return Output(f"Error: {type(error).__name__}: {error}", failed=True)
 
 
-def _capped(text: str) -> str:
-    if len(text) * 4 <= OUTPUT_CAP or len(data := text.encode()) <= OUTPUT_CAP:
-        return text
-    half = OUTPUT_CAP // 2 - 40
-    head, tail = data[:half].decode(errors="ignore"), data[-half:].decode(errors="ignore")
-    return f"{head}\n[… {len(data) - 2 * half:,} bytes left out …]\n{tail}"
+async def _shown(prepared: Prepared) -> str | None:
+    """In a thread, since a diff reads its file."""
+    if prepared.show is None:
+        return None
+    shown = await in_thread(prepared.show)
+    return clean(shown if isinstance(shown, str) else await shown)
+
+
+def _digest(shown: str | None) -> str | None:
+    return shown and hashlib.sha256(shown.encode()).hexdigest()[:32]

@@ -1,18 +1,20 @@
-"""Emptying the outbox: in order for each target, part by part, until each is confirmed or dead."""
+"""Emptying the outbox: in order for each target and session, part by part, until each is confirmed or dead."""
 
 import asyncio
 import contextlib
 import logging
 import random
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from turnkeeper.core.endings import Status
 from turnkeeper.runtime.carriers import Carrier, Parcel, SendError, for_people
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.lanes import Lanes, Progress
 from turnkeeper.runtime.patience import persist
 from turnkeeper.store import outbox, views
-from turnkeeper.store.outbox import Attempt
+from turnkeeper.store.outbox import Attempt, Head, Queue
 from turnkeeper.store.protocol import Change, Db, News
 
 log = logging.getLogger(__name__)
@@ -20,6 +22,15 @@ T = TypeVar("T")
 _LONGEST_BACK_OFF = 300
 _LONGEST_RETRY_AFTER = 3600
 _LONGEST_SEND = 120
+
+
+class _BackOff(NamedTuple):
+    """Its times are monotonic, so a step of the wall clock neither shortens nor lengthens it."""
+
+    delivery: str
+    since: float  # the failure up to which the store has counted the time spent trying
+    until: float
+    alarm: asyncio.Task[None]
 
 
 class Courier:
@@ -30,7 +41,10 @@ class Courier:
         self._store, self._clock = engine.store, engine.clock
         self._lifetime = engine.home.settings.server.delivery_seconds
         self._lanes: Lanes | None = None
-        self._alarms: dict[str, asyncio.Task[None]] = {}
+        # A target gets one send at a time, so that the parts of two answers never mingle in a chat.
+        self._sending: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._back_offs: dict[Queue, _BackOff] = {}
+        self._paused_until: dict[str, float] = {}  # by target
         self._look = asyncio.Event()
         engine.listeners.append(self._hear)
 
@@ -40,15 +54,17 @@ class Courier:
             await self.hurry()
             while True:
                 self._look.clear()
-                for target in await self._store.read(outbox.targets):
-                    lanes.wake(target)
+                for queue, is_failing in await self._store.read(outbox.queues):
+                    back_off = self._back_offs.get(queue)
+                    if not (is_failing and back_off) or back_off.alarm.done():
+                        lanes.wake(queue.key)
                 with contextlib.suppress(TimeoutError):  # a lane that has met an outage is taken up at the next look
                     await asyncio.wait_for(self._look.wait(), 5)
         finally:
             self._lanes = None
             await lanes.cancel()
-            for alarm in self._alarms.values():
-                alarm.cancel()
+            for queue in list(self._back_offs):
+                self._wake_up(queue)
 
     async def hurry(self, prefix: str = "") -> None:
         """Try at once whatever is backing off, for the targets that begin so."""
@@ -66,29 +82,46 @@ class Courier:
         elif self._lanes and isinstance(change, News) and change.topic == outbox.TOPIC:
             self._lanes.wake(change.key)
 
-    async def _send_next(self, target: str) -> Progress:
-        if alarm := self._alarms.pop(target, None):
-            alarm.cancel()
-        if not await self._store.leads():  # it has been replaced, and is about to be told
-            return "idle"
-        attempt = await self._store.write(outbox.begin, target, self._clock.now())
-        if isinstance(attempt, float):
-            self._alarms[target] = asyncio.create_task(self._wake_at(target, attempt))
-        if not isinstance(attempt, Attempt):
-            return "idle"
-        kind, _, address = target.partition(":")
+    async def _send_next(self, key: str) -> Progress:
+        queue = Queue.of(key)
+        async with self._sending[queue.target]:
+            head = await self._store.read(outbox.head, queue)
+            if head and self._must_wait(queue, head):
+                return "idle"
+            earlier = self._wake_up(queue)
+            if not head or not await self._store.leads():  # it has been replaced, and is about to be told
+                return "idle"
+            goes_on = earlier and earlier.delivery == head.id and head.failures
+            return await self._try(queue, head, earlier.since if earlier and goes_on else self._clock.monotonic())
+
+    def _must_wait(self, queue: Queue, head: Head) -> bool:
+        """For its own back-off, or for a pause that its target has asked for. A retry by a person waits for neither."""
+        if head.attempts and not head.failures:
+            return False
+        back_off = self._back_offs.get(queue)
+        if back_off and back_off.delivery == head.id and self._clock.monotonic() < back_off.until:
+            return True
+        if (left := self._paused_until.get(queue.target, 0) - self._clock.monotonic()) > 0:
+            self._back_off(queue, head.id, left, back_off.since if back_off else self._clock.monotonic())
+        return left > 0
+
+    async def _try(self, queue: Queue, head: Head, trying_since: float) -> Progress:
+        if not (attempt := await self._store.write(outbox.begin, head.id)):
+            return "more"
+        kind, _, address = queue.target.partition(":")
         parcel = await self._patiently(lambda: self._store.read(_parcel, attempt, address))
         try:
             if parcel and not await self._send(self.carriers.get(kind), parcel, attempt):
                 return "idle"
         except SendError as error:
-            await self._failed(target, attempt, error)
+            await self._failed(queue, attempt, error, trying_since)
         else:
+            self._paused_until.pop(queue.target, None)
             await self._patiently(lambda: self._store.write(outbox.sent, attempt))
         return "more"
 
     async def _send(self, carrier: Carrier | None, parcel: Parcel, attempt: Attempt) -> bool:
-        """False if another courier has taken it over."""
+        """False if another courier has taken it over, or a person has discarded it."""
         if carrier is None:
             raise SendError("Its channel is not configured. Add it to config.toml, then retry.", permanent=True)
         try:
@@ -109,23 +142,42 @@ class Courier:
     def _record_parts(self, attempt: Attempt, parts_sent: int) -> Awaitable[bool]:
         return self._patiently(lambda: self._store.write(outbox.part_sent, attempt, parts_sent))
 
-    async def _failed(self, target: str, attempt: Attempt, error: SendError) -> None:
-        kind, _, address = target.partition(":")
-        now, due_at = self._clock.now(), None
-        if error.permanent or now - attempt.queued_at >= self._lifetime:
-            log.warning("Delivery %s to %s is dead: %s", attempt.id, target, error)
+    async def _failed(self, queue: Queue, attempt: Attempt, error: SendError, trying_since: float) -> None:
+        """Only time spent trying counts toward its death, so not time switched off or behind another delivery."""
+        kind, _, address = queue.target.partition(":")
+        now, due_at = self._clock.monotonic(), None
+        tried = attempt.tried_seconds + now - trying_since
+        if error.permanent or tried >= self._lifetime:
+            log.warning("Delivery %s to %s is dead: %s", attempt.id, queue.target, error)
         else:
-            log.info("Delivery %s to %s failed, and will be tried again: %s", attempt.id, target, error)
-            back_off = min(
-                self.carriers[kind].retry_seconds(address) * 2 ** min(attempt.failures, 30), _LONGEST_BACK_OFF
+            log.info("Delivery %s to %s failed, and will be tried again: %s", attempt.id, queue.target, error)
+            usual = min(self.carriers[kind].retry_seconds(address) * 2 ** min(attempt.failures, 30), _LONGEST_BACK_OFF)
+            pause = min(error.retry_after or usual * random.uniform(0.8, 1.2), _LONGEST_RETRY_AFTER)
+            if error.retry_after:
+                self._paused_until[queue.target] = now + pause
+            pause = min(pause, self._lifetime - tried)
+            self._back_off(queue, attempt.id, pause, now)
+            due_at = self._clock.now() + pause
+        await self._patiently(
+            lambda: self._store.write(
+                outbox.failed, attempt, str(error), in_doubt=error.in_doubt, tried_seconds=tried, due_at=due_at
             )
-            pause = min(error.retry_after or back_off * random.uniform(0.8, 1.2), _LONGEST_RETRY_AFTER)
-            due_at = min(now + pause, attempt.queued_at + self._lifetime)
-        await self._patiently(lambda: self._store.write(outbox.failed, attempt, str(error), error.in_doubt, due_at))
+        )
 
-    async def _wake_at(self, target: str, instant: float) -> None:
-        await self._clock.sleep_until(instant)
-        self._hear(News(outbox.TOPIC, target))
+    def _back_off(self, queue: Queue, delivery: str, seconds: float, since: float) -> None:
+        async def alarm(until: float) -> None:
+            while (left := until - self._clock.monotonic()) > 0:
+                await self._clock.sleep_until(self._clock.now() + left)
+            self._hear(News(outbox.TOPIC, queue.key))
+
+        self._wake_up(queue)
+        until = self._clock.monotonic() + seconds
+        self._back_offs[queue] = _BackOff(delivery, since, until, asyncio.create_task(alarm(until)))
+
+    def _wake_up(self, queue: Queue) -> _BackOff | None:
+        if back_off := self._back_offs.pop(queue, None):
+            back_off.alarm.cancel()
+        return back_off
 
     def _patiently(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """A receipt that is not stored would mean a repeat."""
@@ -142,5 +194,5 @@ async def _parcel(db: Db, attempt: Attempt, address: str) -> Parcel | None:
         return Parcel(attempt.id, address, pending.prompt, turn, pending) if pending else None
     if turn.merged_into:
         turn = await views.turn(db, turn.merged_into)
-    title = (await views.accepted(db, turn.id)).title if turn.notice else ""
+    title = (await views.accepted(db, turn.id)).title if turn.status is not Status.COMPLETED else ""
     return Parcel(attempt.id, address, for_people(turn, title), turn)

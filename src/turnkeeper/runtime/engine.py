@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -9,13 +10,14 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from turnkeeper.config import zones
 from turnkeeper.config.home import Home
 from turnkeeper.core.endings import Reason, Status
-from turnkeeper.core.entries import Accepted, Ended
+from turnkeeper.core.entries import Accepted, Ended, Zone
 from turnkeeper.core.errors import ClosedError, InvalidInputError, StoreError
 from turnkeeper.core.text import clean
 from turnkeeper.core.turns import Turn
-from turnkeeper.host.clock import Clock, SystemClock
+from turnkeeper.host.clock import Clock, Steps, SystemClock
 from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime import events
 from turnkeeper.runtime.assembly import Assembly
@@ -27,7 +29,7 @@ from turnkeeper.runtime.targets import Targets
 from turnkeeper.runtime.watchers import Watchers
 from turnkeeper.secrecy.logs import scrub_records
 from turnkeeper.secrecy.vault import Vault
-from turnkeeper.store import admission, attention, happenings, observed, requests, views
+from turnkeeper.store import admission, attention, happenings, journal, observed, requests, restores, views
 from turnkeeper.store.admission import Admitted
 from turnkeeper.store.opening import store_of, vault_of
 from turnkeeper.store.protocol import Change, Db, Listener, News, Store
@@ -65,14 +67,20 @@ class Engine:
             self.store, self.clock, self.vault.scanner, self.assembly, home.settings.recovery.resume
         )
         self.dispatcher = Dispatcher(
-            self.services, home.settings.server.max_running, lambda: bool(self.observers.readers)
+            self.services, home.settings.server.max_running, lambda: self.observers.follow_turns
         )
         self.on_close: list[Callable[[], Awaitable[None]]] = []  # called once the observers have been told
         self._settled = Watchers()
+        self._steps = Steps(self.clock)
         scrub_records(self.vault.scanner)
 
     async def __aenter__(self) -> Self:
         await self.store.open()
+        try:
+            await self._check_for_a_restore()
+        except BaseException:
+            await self.store.close()
+            raise
         if self.store.warning:
             log.warning("%s", self.store.warning)
         self._ticker = asyncio.create_task(self._tick())
@@ -95,6 +103,22 @@ class Engine:
         self.services.progress.close()
         await asyncio.sleep(0)  # they take their last look while the store is open
 
+    async def _check_for_a_restore(self) -> None:
+        if await self.store.read(restores.is_unopened_backup):
+            await self.store.write(restores.put_in_doubt, self.clock.now())
+            log.warning(
+                "This store comes from a backup. Its open turns and missed jobs ask before any effect, its waiting "
+                "tasks are blocked, and its unsent deliveries are marked as possible repeats."
+            )
+
+    @functools.cached_property
+    def _zone_name(self) -> str:
+        return zones.usual_zone(self.home)
+
+    def zone(self) -> Zone:
+        """The home's, as of now."""
+        return zones.as_of(self._zone_name, self.clock.now())
+
     def checked(self, submission: Submission) -> Submission:
         """Ready for `admit`. Raises InvalidInputError, or ConfigError if the settings cannot make its agent."""
         if not submission.text.strip() and not submission.images:
@@ -103,12 +127,13 @@ class Engine:
             submission,
             text=clean(submission.text),
             context=clean(submission.context),
+            zone=submission.zone or self.zone(),
             session=None if submission.session is None else session_name(submission.session),
             key=submission.key and clean(submission.key),
             choices=self.assembly.choose(submission.choices),
             deliver=submission.deliver and self.targets.resolve(submission.deliver),
             hosted=submission.hosted or self.hosting,
-            observed=bool(self.observers.readers) and not (submission.hosted or self.hosting),
+            observed=self.observers.follow_turns and not (submission.hosted or self.hosting),
             max_queued=self.home.settings.server.max_queued,
         )
 
@@ -150,6 +175,7 @@ class Engine:
 
     async def decide(self, turn: str, pending: str, *, approve: bool | None = None, answer: str | None = None) -> None:
         answer = answer and clean(answer).strip()
+        await self._follow_the_clock()
         await self.store.write(requests.decide, clean(turn), pending, approve, answer, self.clock.now())
 
     async def abandoned(self) -> list[str]:
@@ -197,10 +223,11 @@ class Engine:
             await asyncio.sleep(_TICK_SECONDS)
 
     async def _look_around(self, tick: int) -> None:
-        self.dispatcher.stop_the_stalled(self.clock.now())
+        self.dispatcher.stop_the_stalled(self.clock.monotonic())
+        await self._follow_the_clock()
         if tick % 5 == 0:
             self.dispatcher.lanes.wake_blocked()
-            self.observers.lanes.wake_blocked()
+            self.observers.wake_blocked()
             if self.store.trouble:
                 await self.store.write(attention.probe)
         if self.store.changed_elsewhere():
@@ -212,8 +239,29 @@ class Engine:
         elif self.hosting and tick % 10 == 0:
             await self._catch_up()
         if tick % 5 == 0:
-            for turn in await self.store.read(attention.overdue, self.clock.now()):
-                await self.store.write(requests.expire, turn, self.clock.now())
+            await self._expire_the_overdue()
+        if tick % 10 == 0 and self.services.histories:
+            self.services.histories.hear_of(await self.store.read(journal.deletions))
+
+    async def _keeps_deadlines(self) -> bool:
+        """Of several gateways only one does, so that each deadline is moved once, and is held to one clock."""
+        return not self.hosting or await self.store.leads()
+
+    async def _follow_the_clock(self) -> None:
+        if step := self._steps.unhandled():
+            self._steps.handled(step)
+            try:
+                if await self._keeps_deadlines():
+                    await self.store.write(requests.move_deadlines, step, self.clock.now())
+            except StoreError:
+                self._steps.handled(-step)
+                raise
+
+    async def _expire_the_overdue(self) -> None:
+        now = self.clock.now()
+        if not self._steps.unhandled() and (overdue := await self.store.read(attention.overdue, now)):
+            for turn in overdue if await self._keeps_deadlines() else ():
+                await self.store.write(requests.expire, turn, now)
 
     async def _catch_up(self) -> None:
         for turn, reason in await self.store.read(attention.stops):

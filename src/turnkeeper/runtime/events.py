@@ -14,6 +14,7 @@ from turnkeeper.core.entries import (
     Ended,
     Entry,
     Faulted,
+    Interrupted,
     Nudge,
     Nudged,
     Purpose,
@@ -103,6 +104,8 @@ class Narrator:
         if isinstance(entry, Replied) and self._purpose is not Purpose.COMPACTION:
             self._calls = {call.id: call for call in entry.reply.message.calls}
             return entry.reply.message.text
+        if isinstance(entry, Interrupted):
+            return entry.text
         return entry.relay.answer.text if isinstance(entry, Relayed) and entry.relay.answer else None
 
     def _describe(self, entry: Entry) -> tuple[str, dict[str, Any]] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from turnkeeper.core.entries import Compacted, Entry
+from turnkeeper.core.entries import Entry
 from turnkeeper.core.transcript import Transcript
 
 _MOST_SESSIONS = 256
@@ -20,10 +20,11 @@ class History:
         self.memo: dict[object, Any] = {}
 
     def extend(self, entries: Iterable[Entry]) -> None:
+        encoded = self.transcript.messages
         for entry in entries:
             self.transcript.apply(entry)
-            if isinstance(entry, Compacted):
-                self.memo = {}
+        if self.transcript.messages is not encoded:
+            self.memo = {}
 
 
 class Histories:
@@ -32,16 +33,25 @@ class Histories:
     def __init__(self) -> None:
         self._kept: dict[str, History] = {}
         self._tokens = 0
+        self._deletions = 0
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    def hear_of(self, deletions: int) -> None:
+        """Once any process has deleted a turn, no history that might hold its words is kept."""
+        if deletions != self._deletions:
+            self._kept, self._tokens, self._deletions = {}, 0, deletions
 
     def take(self, last_turn: str) -> History | None:
         if history := self._kept.pop(last_turn, None):
             self._tokens -= history.transcript.tokens(0)
         return history
 
-    def clear(self) -> None:
-        self._kept, self._tokens = {}, 0
-
-    def keep(self, last_turn: str, history: History) -> None:
+    def keep(self, last_turn: str, history: History, deletions: int) -> None:
+        """`deletions` is the count from when the history was read."""
+        if deletions != self._deletions:
+            return
         self._kept[last_turn] = history
         self._tokens += history.transcript.tokens(0)
         while len(self._kept) > _MOST_SESSIONS or self._tokens > _MOST_TOKENS:

@@ -18,7 +18,7 @@ class Leash:
     def __init__(self, stop: Reason | None) -> None:
         self.stop = stop
         self.leaving: Reason | None = None
-        self.stalls_at: float | None = None  # when the watchdog is to stop the child, unless it has moved
+        self.stalls_at: float | None = None  # monotonic: when the watchdog is to stop the child, unless it has moved
         self._wake: asyncio.Future[None] | None = None
 
     @property

@@ -7,12 +7,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from turnkeeper.core import windows
 from turnkeeper.core.actions import Brief, CallModel, End, Note, Review, RunTools, Vet, Wait, Work
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import (
     Briefed,
     Entry,
     Faulted,
+    Interrupted,
     Nudge,
     Nudged,
     Outcome,
@@ -54,12 +56,12 @@ class Performer:
     ) -> None:
         self.kit, self.history = kit, history
         self._services, self._claim, self._scribe, self._leash = services, claim, scribe, leash
-        self._now = services.clock.now
+        self._now = scribe.clock.now
         accepted, position = scribe.turn.accepted, claim.position
         self._scene = Scene(
             position.turn, position.session, claim.origin, kit.policy.endpoints[0].model, accepted.sender
         )
-        self._caller = Caller(services, kit, self._scene, accepted)
+        self._caller = Caller(services, kit, self._scene, accepted, scribe.clock)
 
     async def perform(self, action: Work) -> None:
         match action:
@@ -73,7 +75,7 @@ class Performer:
                 self._scribe.note(action.entry)
             case Wait():
                 if await self._commit():
-                    await self._leash.run(self._services.clock.sleep_until(action.until))
+                    await self._leash.run(self._scribe.clock.sleep_until(action.until))
             case Brief():
                 await self._consult(self._brief)
             case Review():
@@ -107,11 +109,11 @@ class Performer:
             self._scribe.note(entry)
 
     def _stalls_at(self) -> float:
-        return self._now() + self.kit.inactivity_seconds
+        return self._services.clock.monotonic() + self.kit.inactivity_seconds
 
     async def _call_model(self, action: CallModel) -> None:
         kit, scribe, turn = self.kit, self._scribe, self._scene.turn
-        if self.history.transcript.is_unsent:
+        if self.history.transcript.is_unsent or self.history.transcript.lost_background:
             self._recall()
         endpoint, gated = kit.policy.endpoint(action.endpoint), is_gated(scribe.turn, kit.policy)
         asked = (endpoint.model, action.endpoint, action.purpose, action.kept, endpoint.provider)
@@ -131,26 +133,36 @@ class Performer:
         model = kit.models[min(action.endpoint, len(kit.models) - 1)]
         if outcome := await self._leash.run(model.reply(self._request(action), show), self._stalls_at()):
             scribe.note(_entry_of(outcome, self._now()))
+        elif preview.parts and action.purpose is not Purpose.COMPACTION and self._is_ending:
+            scribe.note(Interrupted(self._now(), clean("".join(preview.parts))))
+
+    @property
+    def _is_ending(self) -> bool:
+        """Whether what cut a call short ends the turn. Otherwise the next process makes the call again."""
+        return bool(self._leash.stop or (self._leash.leaving and not self._services.will_resume(self._claim.hosted)))
 
     def _recall(self) -> None:
         text = self._services.scanner.mask_configured(clean(self._services.assembly.recall(self.kit)))
-        if text != self.history.transcript.background:
+        if text != self.history.transcript.background or self.history.transcript.lost_background:
             self._scribe.note(Recalled(self._now(), text))
 
     def _request(self, action: CallModel) -> Request:
         kit, transcript = self.kit, self.history.transcript
-        messages, endpoint = transcript.messages, kit.policy.endpoint(action.endpoint)
+        messages, endpoint = transcript.to_send, kit.policy.endpoint(action.endpoint)
         system = f"{kit.system}\n\n{transcript.background}" if transcript.background else kit.system
         match action.purpose:
             case Purpose.STEP if endpoint.provider == "proxy":
                 handed = handover(self._services, self._claim, self._leash, transcript)
                 return Request(system, messages, handover=handed)
             case Purpose.STEP:
-                return Request(system, messages, kit.schemas, memo=self.history.memo)
+                memo = self.history.memo if messages is transcript.messages else None
+                return Request(system, messages, kit.schemas, memo=memo)
             case Purpose.SUMMARY:
                 return Request(system, with_last_word(messages, SUMMARY_PROMPT), kit.schemas, may_call=False)
             case Purpose.COMPACTION:
-                record = record_to_condense(messages, action.kept, endpoint.context_window)
+                record = record_to_condense(
+                    messages, action.kept, windows.window(kit.policy, action.endpoint, transcript)
+                )
                 return Request(COMPACTION_PROMPT, [record], may_call=False)
 
     async def _vet(self, call: Call) -> None:
@@ -164,9 +176,14 @@ class Performer:
         if not await self._commit(*(ToolStarted(self._now(), call.id) for call in calls)):
             return
         finished: list[ToolFinished] = []
+        turn = self._scribe.turn
+        cap = windows.result_cap(self.kit.policy, turn.endpoint, self.history.transcript, turn.calls_in_step)
 
         async def run(call: Call) -> None:
-            finished.append(await self._caller.run(call))
+            one = turn.open_calls[call.id]
+            finished.append(
+                await self._caller.run(call, cap, one.vetted.digest if one.vetted and one.decided else None)
+            )
             self._leash.stalls_at = self._stalls_at()
 
         async def side_by_side() -> None:

@@ -8,6 +8,8 @@ from turnkeeper.core.policy import Endpoint, Guardrail, Policy
 from turnkeeper.runtime.gates import Gates
 from turnkeeper.tools.protocol import Tool
 
+_BOOKKEEPING = frozenset({"memory", "skill_manage"})
+
 
 def policy_for(
     settings: Settings,
@@ -23,7 +25,8 @@ def policy_for(
         endpoints=endpoints,
         fixed_tokens=fixed_tokens,
         repeatable=frozenset(name for name, tool in tools.items() if tool.repeatable),
-        has_tools=bool(tools),
+        tools=frozenset(tools),
+        bookkeeping=_BOOKKEEPING,
         max_steps=choices.max_steps or agent.max_steps,
         max_seconds=agent.max_seconds if choices.max_seconds is None else choices.max_seconds,
         max_cost_usd=agent.max_cost_usd if choices.max_cost_usd is None else choices.max_cost_usd,

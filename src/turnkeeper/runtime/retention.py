@@ -18,6 +18,5 @@ async def enforce(engine: Engine, keep_days: float) -> None:
             deleted += some
         if deleted:
             log.info("Deleted %d turns that ended over %g days ago", deleted, keep_days)
-            engine.services.histories.clear()
             await engine.store.scrub()
         await clock.sleep_until(clock.now() + min(max(kept / 10, 0.5), _LONGEST_PAUSE))

@@ -43,6 +43,8 @@ class Runner:
         try:
             performer = await self._set_up()
             while True:
+                if not (self._services.assembly.is_current(performer.kit) or self._scribe.turn.open_calls):
+                    performer = await self._set_up()  # a server's tools have changed
                 action = decide(self._scribe.turn, await self._given(performer))
                 if isinstance(action, End):
                     return await performer.polish(action)
@@ -61,7 +63,7 @@ class Runner:
 
     async def _set_up(self) -> Performer:
         kit = await self._services.assembly.kit(self._scribe.turn.accepted.choices, self._claim.origin)
-        history = await self._scribe.load_history()
+        history = self._scribe.history or await self._scribe.load_history()
         return Performer(self._services, self._claim, self._scribe, self.leash, kit, history)
 
     async def _given(self, performer: Performer) -> Given:
@@ -70,7 +72,7 @@ class Runner:
         if policy.daily_cost_usd is not None and not (self._scribe.turn.open_calls or self._scribe.turn.reply):
             read, n = services.store.read, claim.position.n
             spent = await self._scribe.persist(lambda: read(tallies.spent_today, n, services.clock.now()))
-        now, resumable = services.clock.now(), services.will_resume(claim.hosted)
+        now, resumable = self._scribe.clock.now(), services.will_resume(claim.hosted)
         transcript = performer.history.transcript
         return Given(policy, transcript, now, claim.can_ask, self.leash.stop, self.leash.leaving, resumable, spent)
 

@@ -9,6 +9,7 @@ from turnkeeper.core.actions import Delegate, End, Park, Release
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry, Purpose, Requested, ToolStarted
 from turnkeeper.core.state import fold
+from turnkeeper.host.clock import SteadyClock
 from turnkeeper.runtime.histories import History
 from turnkeeper.runtime.patience import persist
 from turnkeeper.runtime.services import Services
@@ -22,20 +23,23 @@ T = TypeVar("T")
 class Scribe:
     """Facts are noted at once, and commit with the next intent or with the exit."""
 
-    __slots__ = ("_entries", "_give_up", "_previous", "_services", "_unsaved", "history", "position", "turn")
+    __slots__ = ("_claim", "_entries", "_give_up", "_services", "_unsaved", "clock", "history", "position", "turn")
 
     def __init__(self, services: Services, claim: Claim, entries: list[Entry], give_up: Callable[[], bool]) -> None:
         self.position = claim.position
         self.turn = fold(entries)
+        self.clock = SteadyClock(services.clock, self.turn.last_at)
         self.history: History | None = None
         self._services = services
-        self._previous = claim.previous
+        self._claim = claim
         self._entries = entries
         self._unsaved: list[Entry] = []
         self._give_up = give_up
 
     async def load_history(self) -> History:
-        history = self._services.histories.take(self._previous) if self._previous else History()
+        histories, previous = self._services.histories, self._claim.previous
+        histories.hear_of(self._claim.deletions)
+        history = histories.take(previous) if previous else History()
         if history is None:
             history = History()
             read = self._services.store.read
@@ -66,22 +70,24 @@ class Scribe:
         return interruption
 
     async def join_steers(self) -> None:
-        write, now = self._services.store.write, self._services.clock.now()
+        write, now = self._services.store.write, self.clock.now()
         self._committed(
             await self.persist(lambda: write(holding.join_steers, self.position, self._unsaved, self.turn, now))
         )
 
     async def let_go(self, action: Park | Delegate | Release) -> Reason | None:
         """Leave the turn open; or return the stop that forbids it."""
-        write, now = self._services.store.write, self._services.clock.now()
-        return await self.persist(lambda: write(holding.let_go, self.position, self._unsaved, self.turn, action, now))
+        write, now, wall = self._services.store.write, self.clock.now(), self._services.clock
+        return await self.persist(
+            lambda: write(holding.let_go, self.position, self._unsaved, self.turn, action, now, wall_now=wall.now())
+        )
 
     async def settle(self, end: End) -> None:
-        write, now = self._services.store.write, self._services.clock.now()
+        write, now = self._services.store.write, self.clock.now()
         last = await self.persist(lambda: write(settling.settle, self.position, self._unsaved, self.turn, end, now))
         if self.history:
             self.history.extend(last)
-            self._services.histories.keep(self.position.turn, self.history)
+            self._services.histories.keep(self.position.turn, self.history, self._claim.deletions)
 
     def persist(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         return persist(attempt, self._give_up)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Decided, Entry, Released, Resumed, Started
-from turnkeeper.store import journal, observed, settling
+from turnkeeper.store import chat_news, journal, observed, settling
 from turnkeeper.store.fence import Position
 from turnkeeper.store.protocol import Change, Db
 
@@ -19,6 +19,7 @@ class Claim(Struct, frozen=True):
     can_ask: bool
     stop: Reason | None
     previous: str | None  # the turn before it in the model's history
+    deletions: int  # of any turn so far. A history that was cached at another count may hold a deleted one
 
 
 Claimed = tuple[Claim, list[Entry]]
@@ -51,10 +52,12 @@ async def claim_next(db: Db, session: str, now: float, is_observed: bool) -> Cla
 
 async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: float, is_observed: bool) -> Claimed:
     """With no `after`, the claim that stands is read again."""
-    ((turn, session, origin, history, hosted, can_ask, stop, seq),) = await db.run(
-        """UPDATE turns SET status = 'running', seq = seq + $4, claim = seq + $4, owner = $2,
+    ((turn, session, origin, history, hosted, can_ask, stop, seq, restored_seq, deletions, has_news),) = await db.run(
+        f"""UPDATE turns SET status = 'running', seq = seq + $4, claim = seq + $4, owner = $2,
                started_at = coalesce(started_at, $3)
-           WHERE n = $1 RETURNING id, session, origin, history, hosted, can_ask, stop, seq""",
+           WHERE n = $1 RETURNING id, session, origin, history, hosted, can_ask, stop, seq, restored_seq,
+               (SELECT max(deletions.turns) FROM deletions),
+               EXISTS (SELECT 1 FROM deliveries WHERE target = turns.session AND {chat_news.ARRIVED})""",
         *(n, db.me, now, int(after is not None)),
     )
     before = await db.run(
@@ -65,7 +68,15 @@ async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: f
     previous = before[0][0] if before and before[0][1] == history else None
     entries = await journal.read(db, n)
     if after:
-        entry = Started(now, first=previous is None) if seq == 1 else _resumption(entries[-1], after == "crash", now)
+        restored = restored_seq is not None and not any(
+            isinstance(e, Started | Resumed) for e in entries[restored_seq + 1 :]
+        )
+        entry: Entry
+        if seq == 1:
+            delivered = await chat_news.take(db, session) if has_news else ()
+            entry = Started(now, first=previous is None, restored=restored, delivered=delivered)
+        else:
+            entry = Resumed(now, "restore") if restored else _resumption(entries[-1], after == "crash", now)
         await journal.insert(db, n, seq, [entry])
         entries.append(entry)
         if isinstance(entry, Resumed) and entry.is_new_attempt:
@@ -74,7 +85,7 @@ async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: f
         await observed.watch(db, n, session)
     db.announce(Change(turn, session, "progress"))
     position = Position(n, turn, session, seq, seq)
-    claim = Claim(position, origin, history, bool(hosted), bool(can_ask), stop and Reason(stop), previous)
+    claim = Claim(position, origin, history, bool(hosted), bool(can_ask), stop and Reason(stop), previous, deletions)
     return claim, entries
 
 

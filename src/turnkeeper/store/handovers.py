@@ -42,4 +42,4 @@ async def queue_stop(db: Db, n: int, endpoint: int, ending: Ended) -> None:
     ((turn, remote_turn),) = await db.run("SELECT id, remote_turn FROM turns WHERE n = $1", n)
     if remote_turn != "":  # An agent that does not name its turns has no route to stop one.
         body = msgspec.json.encode(RemoteStop(turn, remote_turn)).decode()
-        await outbox.add_note(db, [f"{KIND}:{endpoint}"], body, ending.at)
+        await outbox.add_stop(db, f"{KIND}:{endpoint}", body, ending.at)

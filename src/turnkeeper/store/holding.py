@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from turnkeeper.core.actions import Delegate, Park, Release
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Entry, Released, Steered
@@ -33,9 +35,19 @@ async def join_steers(db: Db, position: Position, unsaved: Sequence[Entry], turn
 
 
 async def let_go(
-    db: Db, position: Position, unsaved: Sequence[Entry], turn: State, action: Park | Delegate | Release, now: float
+    db: Db,
+    position: Position,
+    unsaved: Sequence[Entry],
+    turn: State,
+    action: Park | Delegate | Release,
+    now: float,
+    *,
+    wall_now: float,
 ) -> Reason | None:
-    """End the claim and leave the turn open. If a stop was asked for, write nothing and return it."""
+    """End the claim and leave the turn open. If a stop was asked for, write nothing and return it.
+
+    `now` is by the claim's clock, which differs from `wall_now` if the wall clock has stepped since the claim began.
+    """
     await db.lock(position.session)
     _, stop, hosted = await _held(db, position)
     if stop:
@@ -44,12 +56,15 @@ async def let_go(
     status, deadline, children = "queued", None, 0
     match action:
         case Park(asked):
-            last, status, deadline = [asked], "waiting", asked.deadline
+            last, status, deadline = [asked], "waiting", wall_now + asked.deadline - asked.at
             if turn.accepted.sender.chat:
-                await outbox.add_request(db, position.n, turn.accepted.deliver, asked)
+                await outbox.add_request(db, position.n, position.session, turn.accepted.deliver, asked)
             db.announce(Change(position.turn, position.session, "waiting"))
-        case Delegate(errands):
-            last = [await _delegate(db, position, action, *errand, bool(hosted), now) for errand in errands]
+        case Delegate(errands, choices):
+            child = Submission(
+                text="", origin="delegate", choices=choices, zone=turn.accepted.zone, hosted=bool(hosted)
+            )
+            last = [await _delegate(db, position, child, call, errand, now, wall_now) for call, errand in errands]
             status, children = "running", len(errands)
         case Release():
             last = [Released(now)]
@@ -70,8 +85,8 @@ async def _held(db: Db, position: Position) -> tuple[int, str | None, bool]:
 
 
 async def _delegate(
-    db: Db, parent: Position, action: Delegate, call: str, errand: str, hosted: bool, now: float
+    db: Db, parent: Position, child: Submission, call: str, errand: str, now: float, wall_now: float
 ) -> Delegated:
-    session = new_id("s", now)
-    child = Submission(text=errand, origin="delegate", session=session, choices=action.choices, hosted=hosted)
-    return Delegated(now, call, (await admission.admit(db, child, now, parent=parent.turn)).turn, session)
+    session = new_id("s", wall_now)
+    admitted = await admission.admit(db, replace(child, text=errand, session=session), wall_now, parent=parent.turn)
+    return Delegated(now, call, admitted.turn, session)

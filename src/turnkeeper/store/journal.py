@@ -54,3 +54,9 @@ async def read_history(db: Db, before: int) -> list[Entry]:
         before,
     )
     return [decode(db, body) for (body,) in rows]
+
+
+async def deletions(db: Db) -> int:
+    """It goes up whenever a turn is deleted."""
+    ((count,),) = await db.run("SELECT max(deletions.turns) FROM deletions")
+    return int(count)

@@ -3,7 +3,7 @@
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Decided
 from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
-from turnkeeper.store import happenings, journal, settling, views
+from turnkeeper.store import chat_news, happenings, journal, settling, views
 from turnkeeper.store.protocol import Change, Db
 
 
@@ -21,7 +21,7 @@ async def _locked(db: Db, turn: str) -> int:
 async def decide(db: Db, turn: str, pending: str, approve: bool | None, answer: str | None, now: float) -> None:
     n = await _locked(db, turn)
     asked = await _asked(db, n)
-    if asked is None or asked.pending.id != pending or now >= asked.deadline:
+    if asked is None or asked.pending.id != pending or await _is_overdue(db, n, now):
         raise ConflictError(f"Turn {turn} is not waiting for that any more. Fetch the turn to see where it stands.")
     if approve is False:
         decided = Decided(now, asked.call, "denied")
@@ -40,8 +40,29 @@ async def decide(db: Db, turn: str, pending: str, approve: bool | None, answer: 
 
 async def expire(db: Db, turn: str, now: float) -> None:
     n = await _locked(db, turn)
-    if (asked := await _asked(db, n)) and now >= asked.deadline:
+    if await _is_overdue(db, n, now):
+        await withdraw(db, turn, now)
+
+
+async def withdraw(db: Db, turn: str, now: float) -> None:
+    """Stop waiting for a person, as if nobody had replied."""
+    n = await _locked(db, turn)
+    if asked := await _asked(db, n):
         await _go_on(db, n, Decided(now, asked.call, "expired"))
+
+
+async def move_deadlines(db: Db, step: float, now: float) -> None:
+    """The wall clock has stepped, so the deadlines of this process's turns, or of a gateway's, step with it."""
+    await db.run(
+        """UPDATE turns SET deadline = deadline + $1
+           WHERE deadline > $2 AND CASE WHEN hosted THEN $3 ELSE owner = $4 END""",
+        *(step, now - step, db.hosting, db.me),
+    )
+
+
+async def _is_overdue(db: Db, n: int, now: float) -> bool:
+    """By the row and not by the journal, since only the row follows a step of the clock."""
+    return bool(await db.run("SELECT 1 FROM turns WHERE n = $1 AND deadline <= $2", n, now))
 
 
 async def _asked(db: Db, n: int) -> Asked | None:
@@ -73,7 +94,7 @@ async def adopt(db: Db, turn: str, can_ask: bool, now: float) -> None:
         if not await db.is_alive(owner):
             await db.run("UPDATE turns SET owner = $2, can_ask = $3 WHERE n = $1", number, db.me, can_ask)
             db.announce(Change(one, session, "queued"))
-            if (asked := await _asked(db, number)) and (now >= asked.deadline or not can_ask):
+            if (asked := await _asked(db, number)) and (not can_ask or await _is_overdue(db, number, now)):
                 await _go_on(db, number, Decided(now, asked.call, "expired"))
             for (child,) in await db.run("SELECT id FROM turns WHERE parent = $1 AND ended_at IS NULL", one):
                 await adopt(db, child, False, now)
@@ -90,6 +111,7 @@ async def reset(db: Db, session: str, now: float, *, origin: str, user: str = ""
         "UPDATE sessions SET history = history + 1, updated_at = $2 WHERE name = $1 RETURNING 1", session, now
     ):
         raise NotFoundError(f"There is no session named {session!r}.")
+    await chat_news.forget(db, session)
     started = "SELECT n FROM turns WHERE session = $1 AND started_at IS NOT NULL AND ended_at IS NULL"
     for (n,) in await db.run(started, session):
         await settling.stop(db, n, Reason.SESSION_RESET, now)

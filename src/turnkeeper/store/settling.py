@@ -7,7 +7,7 @@ from turnkeeper.core.closing import closing, report
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Ended, Entry
 from turnkeeper.core.state import State, fold
-from turnkeeper.store import fence, journal, outbox, search, tallies
+from turnkeeper.store import fence, handovers, journal, outbox, search, tallies
 from turnkeeper.store.fence import Position
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Change, Db
@@ -37,6 +37,8 @@ async def settle(
         if end.reason is Reason.SUPERSEDED and turn.accepted.sender.chat:
             await _tell_a_chat_left_unanswered(db, position, turn.accepted.deliver[0], ending)
         await _pass_on(db, position, turn, ending)
+    if turn.handovers:
+        await handovers.queue_stop(db, position.n, turn.endpoint, ending)
     if turn.open_calls:
         await _stop_children(db, position.turn, end.reason, now)
     if parent:

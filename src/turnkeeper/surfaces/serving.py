@@ -6,6 +6,7 @@ import secrets
 from turnkeeper.channels import webhooks
 from turnkeeper.config.editing import default_variable
 from turnkeeper.config.home import Home
+from turnkeeper.config.zones import usual_zone
 from turnkeeper.core.entries import Choices
 from turnkeeper.runtime import retention
 from turnkeeper.runtime.engine import Engine
@@ -15,7 +16,6 @@ from turnkeeper.surfaces.cluster import for_gateway as cluster
 from turnkeeper.surfaces.console.address import KEY_VARIABLE, known_key
 from turnkeeper.surfaces.console.routes import ConsoleRoutes
 from turnkeeper.surfaces.cron import for_gateway as cron
-from turnkeeper.surfaces.cron.zones import usual_zone
 from turnkeeper.surfaces.gateway import Gateway
 from turnkeeper.surfaces.http.deliveries import DeliveryRoutes
 from turnkeeper.surfaces.http.monitoring import MonitoringRoutes
@@ -38,7 +38,7 @@ def new_gateway(engine: Engine) -> Gateway:
         gateway.api.add(routes(gateway))
     gateway.api.add(console := ConsoleRoutes(gateway))
     gateway.console_link = console.link
-    carrier = gateway.courier.carriers["webhook"] = webhooks.Webhooks(settings.webhooks)
+    carrier = gateway.courier.carriers["webhook"] = webhooks.Webhooks(settings.webhooks, engine.home.environment)
     gateway.on_close.append(carrier.close)
     if settings.store.keep_days is not None:
         gateway.duties["retention"] = functools.partial(retention.enforce, engine, settings.store.keep_days)

@@ -12,6 +12,9 @@ class VirtualClock:
     def now(self) -> float:
         return self._now
 
+    def monotonic(self) -> float:
+        return self._now
+
     def advance(self, seconds: float) -> None:
         self._now += seconds
         self._moved.set()

@@ -40,7 +40,9 @@ class Prepared(Struct, frozen=True):
     risk: str | None = None  # why `approvals = "risky"` asks first, as a clause: "it deletes files"
     question: str | None = None  # instead of running, ask the person this; their answer is the result
     errand: str | None = None  # instead of running, give this to a child turn; its answer is the result
-    show: Callable[[], str] | None = None  # all that decides its effect, for an approval; by default its arguments
+    # All that decides its effect, for an approval; by default its arguments. If it reads otherwise once the call is
+    # approved, the call does not run.
+    show: Callable[[], str | Awaitable[str]] | None = None
 
 
 class ToolError(Exception):

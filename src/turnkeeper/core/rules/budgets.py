@@ -1,9 +1,10 @@
 """Limits on a turn. They are read from its journal, so a restart does not refill them."""
 
+from turnkeeper.core import answers
 from turnkeeper.core.actions import Action, CallModel, End, Given
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import Purpose
-from turnkeeper.core.replies import Finish
+from turnkeeper.core.printed_calls import is_printed_call
 from turnkeeper.core.state import State
 from turnkeeper.core.text import count
 
@@ -11,42 +12,50 @@ SUMMARY_PROMPT = (
     "[This turn has used all of its steps, and no more tools can be called. Tell the user what you found and did, "
     "and what is left. Do not claim anything that you have not done.]"
 )
+_UNKNOWN_COST = (
+    "Stopped, because a spending cap is set and the provider did not say what its reply cost. "
+    "Set input_price and output_price for the model."
+)
 
 
 def step_limit(turn: State, given: Given) -> Action | None:
     max_steps = given.policy.max_steps
     if turn.steps < max_steps or turn.pieces:
         return None
-    answer, summary = kept_answer(turn), turn.summary
+    answer, summary = kept_answer(turn, given), turn.summary
     asked = summary and (summary.reply or summary.faults)
-    if not (answer or asked or cost_limit(turn, given) or time_limit(turn, given)):
+    if not (turn.draft.strip() or asked or cost_limit(turn, given) or time_limit(turn, given)):
         return CallModel(turn.endpoint, Purpose.SUMMARY)
-    if summary and summary.reply and summary.reply.finish is not Finish.REFUSED and summary.reply.message.text.strip():
-        answer = Answer(summary.reply.message.text, "summary")
+    text = summary.reply.message.text if summary and summary.reply and summary.reply.enters_history else ""
+    if text.strip() and not is_printed_call(text, given.policy.tools):
+        answer = Answer(answers.whole(turn, given.policy, text), "summary")
     return End(Reason.STEP_LIMIT, answer, limit=count(max_steps, "step"), max_steps=max_steps)
 
 
 def cost_limit(turn: State, given: Given) -> Action | None:
     a_turn, a_day = given.policy.max_cost_usd, given.policy.daily_cost_usd
     if a_turn is not None and turn.cost >= a_turn:
-        return End(Reason.COST_LIMIT, kept_answer(turn), limit=f"${a_turn:g} a turn")
+        return End(Reason.COST_LIMIT, kept_answer(turn, given), limit=f"${a_turn:g} a turn")
     if a_day is not None and given.spent_today + turn.known_cost >= a_day:
-        return End(Reason.COST_LIMIT, kept_answer(turn), limit=f"${a_day:g} a day")
+        return End(Reason.COST_LIMIT, kept_answer(turn, given), limit=f"${a_day:g} a day")
+    if turn.uncharged and (a_turn, a_day) != (None, None):
+        return End(Reason.COST_LIMIT, kept_answer(turn, given), notice=_UNKNOWN_COST)
     return None
 
 
 def time_limit(turn: State, given: Given) -> Action | None:
     if seconds_left(turn, given) > 0:
         return None
-    return End(Reason.TIME_LIMIT, kept_answer(turn), limit=count(given.policy.max_seconds, "second"))
+    return End(Reason.TIME_LIMIT, kept_answer(turn, given), limit=count(given.policy.max_seconds, "second"))
 
 
 def seconds_left(turn: State, given: Given) -> float:
     return given.policy.max_seconds - turn.seconds - max(given.now - turn.last_at, 0)
 
 
-def kept_answer(turn: State) -> Answer | None:
-    """What a limit must not throw away: the draft, or else the pieces of a reply that was being continued."""
+def kept_answer(turn: State, given: Given) -> Answer | None:
+    """What a limit must not throw away: the draft, or else what the model has written of its answer."""
     if turn.draft.strip():
         return Answer(turn.draft, "draft")
-    return Answer(turn.text, "partial") if turn.text.strip() else None
+    text = answers.whole(turn, given.policy, turn.text)
+    return Answer(text, "partial") if text else None

@@ -16,6 +16,7 @@ _UNKNOWN = (
     "The runtime went down while this call was running, so its outcome is unknown: it may have had all, part or none "
     "of its effect. It was not run again. Check what happened before you repeat it."
 )
+_RESTORED = "this turn was restored from a backup, and may have done this already"
 _NOBODY_TO_APPROVE = "Denied: this call needs approval because {why}, and nobody can be asked here. It was not run."
 _NOBODY_TO_ANSWER = "Nobody can be asked here. Go on with your best judgement, and say what you assumed."
 _REFUSALS = {
@@ -75,13 +76,13 @@ def _obstacle(one: OpenCall, turn: State, given: Given) -> Action | None:
     if one.vetted.question is None:
         return None
     if given.can_ask:
-        return _ask(one, given, "question", one.vetted.question)
+        return _ask(one, turn, given, "question", one.vetted.question)
     return _result(one, given, Outcome.DENIED, _NOBODY_TO_ANSWER)
 
 
 def _why_approval(vetted: Vetted, turn: State, given: Given) -> str | None:
     if turn.effect_unknown and (vetted.errand or not vetted.repeatable):
-        return "a crash left the effect of an earlier call unknown"
+        return _RESTORED if turn.restored else "the effect of an earlier call is unknown"
     if vetted.escalated:
         return "a policy asks for it"
     match given.policy.approvals:
@@ -96,7 +97,7 @@ def _why_approval(vetted: Vetted, turn: State, given: Given) -> str | None:
 def _approval(one: OpenCall, why: str, turn: State, given: Given) -> Action:
     if given.can_ask:
         shown = (one.vetted and one.vetted.shown) or msgspec.json.encode(_arguments(one)).decode()
-        return _ask(one, given, "approval", f"Allow {one.call.name}? It needs approval because {why}.\n{shown}")
+        return _ask(one, turn, given, "approval", f"Allow {one.call.name}? It needs approval because {why}.\n{shown}")
     if turn.effect_unknown:
         return End(Reason.EFFECT_UNKNOWN)
     return _result(one, given, Outcome.DENIED, _NOBODY_TO_APPROVE.format(why=why))
@@ -106,8 +107,9 @@ def _arguments(one: OpenCall) -> dict[str, Any]:
     return msgspec.json.decode(one.call.arguments, type=dict[str, Any])
 
 
-def _ask(one: OpenCall, given: Given, kind: Literal["approval", "question"], prompt: str) -> Park:
-    pending = Pending(f"{kind}_{one.call.id}", kind, one.call.name, _arguments(one), prompt)
+def _ask(one: OpenCall, turn: State, given: Given, kind: Literal["approval", "question"], prompt: str) -> Park:
+    again = f"_{turn.attempts}" if turn.restored else ""  # a button from before the restore must not decide this
+    pending = Pending(f"{kind}_{one.call.id}{again}", kind, one.call.name, _arguments(one), prompt)
     return Park(Asked(given.now, one.call.id, pending, given.now + given.policy.approval_seconds))
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from turnkeeper.core import windows
 from turnkeeper.core.actions import Action, CallModel, End, Given, Note, Wait
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Compacted, CompactionFailed, Purpose
-from turnkeeper.core.messages import Assistant, Message, Result, User
-from turnkeeper.core.policy import Policy
+from turnkeeper.core.entries import Compacted, CompactionFailed, Purpose, Trimmed
+from turnkeeper.core.messages import Assistant, Message, Result, User, dated
 from turnkeeper.core.replies import PASSING_FAULTS, Fault, FaultKind, Finish
 from turnkeeper.core.rules.retries import next_try
 from turnkeeper.core.state import SideCall, State
-from turnkeeper.core.text import clip
+from turnkeeper.core.text import clip, size
 from turnkeeper.core.transcript import Transcript, estimate
 
 COMPACTION_PROMPT = (
@@ -21,6 +21,8 @@ COMPACTION_PROMPT = (
 )
 _NEAR = 0.8  # of the window
 _KEPT = 0.25  # of the history stays word for word
+_UNREAD = 0.6  # of the room for messages: up to that, a step that the model has not read yet stays too
+_SLACK = 500  # bytes over the cap, such as a warning, that are not worth trimming
 _WORTHWHILE = 0.1  # of the window: unless it has overflowed, a smaller gain is not worth a call and the prompt cache
 _MOST_IN_A_STEP = 2
 _OUTAGES = PASSING_FAULTS | {FaultKind.AUTH, FaultKind.QUOTA}
@@ -30,28 +32,42 @@ _NO_SUMMARY = (
 )
 
 
+def trim(turn: State, given: Given) -> Action | None:
+    """Results that do not fit are cut before anything is summarised, so that the model reads a part of each."""
+    transcript, sizes = given.transcript, [size(result.text) for result in given.transcript.unread_results]
+    if not sizes or turn.compaction:
+        return None
+    cap = windows.result_cap(given.policy, turn.endpoint, transcript, len(sizes))
+    if turn.overflowed and max(sizes) <= cap + _SLACK and sum(sizes) // 4 > transcript.tokens(0) * _KEPT:
+        cap = max(max(sizes) // 4, windows.LEAST_RESULT_BYTES)  # the window is smaller than we know
+    return Note(Trimmed(given.now, cap)) if max(sizes) > cap + _SLACK else None
+
+
 def compact(turn: State, given: Given) -> Action | None:
     if turn.compaction:
         return _go_on(turn.compaction, turn, given)
     policy = given.policy
-    window = policy.endpoint(turn.endpoint).context_window
+    window = windows.window(policy, turn.endpoint, given.transcript)
     near = not turn.compactions and given.transcript.tokens(policy.fixed_tokens) > window * _NEAR
     asked = turn.accepted.compact and not turn.model_calls
     if not (near or asked or turn.overflowed):
         return None
     if (policy.compaction or asked) and not turn.compaction_failed and turn.compactions < _MOST_IN_A_STEP:
-        kept = 0 if turn.compactions else _how_many_stay(given.transcript.messages, window)
+        kept = 0 if turn.compactions else max(_how_many_stay(given.transcript.messages, window), _unread(turn, given))
+        if turn.overflowed and _gain(given.transcript, kept) <= 0:
+            kept = 0
         if _gain(given.transcript, kept) > (0 if turn.overflowed or asked else window * _WORTHWHILE):
             return CallModel(turn.endpoint, Purpose.COMPACTION, kept)
-    return _still_too_long(turn, turn.overflowed, policy) if turn.overflowed else None
+    return _still_too_long(turn, turn.overflowed, given) if turn.overflowed else None
 
 
-def _still_too_long(turn: State, overflow: Fault, policy: Policy) -> Action:
+def _still_too_long(turn: State, overflow: Fault, given: Given) -> Action:
     """A fallback helps if it has more room, or if the summary failed only because this provider did."""
-    fault, window = turn.compaction_fault, policy.endpoint(turn.endpoint).context_window
+    fault, policy = turn.compaction_fault, given.policy
+    window = windows.window(policy, turn.endpoint, given.transcript)
     outage = fault if turn.compaction_failed and fault and fault.kind in _OUTAGES else None
     for position in range(turn.endpoint + 1, len(policy.endpoints)):
-        if outage or policy.endpoints[position].context_window > window:
+        if outage or windows.window(policy, position, given.transcript) > window:
             return CallModel(position)
     if outage:
         return End(Reason.CONTEXT_OVERFLOW, error=outage.message, notice=_NO_SUMMARY)
@@ -88,6 +104,14 @@ def _how_many_stay(messages: Sequence[Message], window: int) -> int:
     return kept
 
 
+def _unread(turn: State, given: Given) -> int:
+    """How many messages the latest step has, if the model has yet to read its results and they fit."""
+    messages, results = given.transcript.messages, len(given.transcript.unread_results)
+    step = messages[-results - 1 :] if results and isinstance(messages[-1], Result) else []
+    fits = sum(map(estimate, step)) <= windows.room(given.policy, turn.endpoint, given.transcript) * _UNREAD
+    return len(step) if fits else 0
+
+
 def _gain(transcript: Transcript, kept: int) -> int:
     cut = len(transcript.messages) - kept
     return sum(map(estimate, transcript.messages[:cut])) - sum(map(estimate, transcript.pinned_before(cut)))
@@ -113,7 +137,7 @@ def _shortened(lines: Sequence[str], room: int) -> list[str]:
 def _line(message: Message) -> str:
     match message:
         case User():
-            return f"USER: {message.text}"
+            return f"USER: {dated(message).text}"
         case Assistant():
             return "\n".join([f"AGENT: {message.text}", *(f"CALL: {c.name} {c.arguments}" for c in message.calls)])
         case Result():

@@ -1,16 +1,28 @@
 """Gates on a finished reply. Each may send the model back to work a bounded number of times."""
 
-from turnkeeper.core.actions import Action, Brief, Given, Note, Review
+from turnkeeper.core.actions import Action, Brief, End, Given, Note, Review
+from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Nudge, Nudged
 from turnkeeper.core.policy import Policy
+from turnkeeper.core.printed_calls import is_printed_call
 from turnkeeper.core.rules.lifecycle import shutdown
 from turnkeeper.core.state import State
 from turnkeeper.core.wording import is_acknowledgement
 
 _GO_ON = "[You said what you would do, and did nothing. Do it now with your tools, then reply with the result.]"
 _VERIFY = (
-    "[Your reply is held back: you changed code, and no command has succeeded since. Run the tests, or the code. "
-    "Then give your whole reply again, as the user has not seen it. If it cannot be checked, say so in that reply.]"
+    "[Your reply is held back: you changed code, and no check has succeeded since. Run the tests, or the code, with "
+    "no `| tail` or `|| true` to hide the exit status. Then give your whole reply again, as the user has not seen it. "
+    "If it cannot be checked, say so in that reply.]"
+)
+_CALL_IT = (
+    "[You wrote a tool call as text, so nothing was run, and the user has not seen it. Make it as a real tool call. "
+    "If you meant only to show it, explain it and put it in a code block.]"
+)
+_PRINTED_CALL_NUDGES = 2
+_NO_CALLS = (
+    "The model kept writing its tool call as text, so the call was not run. "
+    "Use a model that can call tools, and check that its server parses them."
 )
 
 
@@ -18,9 +30,17 @@ def brief(turn: State, given: Given) -> Action | None:
     return Brief() if given.policy.briefed and not turn.briefed and not turn.model_calls else None
 
 
+def printed_call(turn: State, given: Given) -> Action | None:
+    if not turn.reply or not given.policy.tools or not is_printed_call(turn.text, given.policy.tools):
+        return None
+    if turn.printed_calls < _PRINTED_CALL_NUDGES:
+        return Note(Nudged(given.now, Nudge.PRINTED_CALL, _CALL_IT))
+    return End(Reason.PROTOCOL_ERROR, error=turn.text, notice=_NO_CALLS)
+
+
 def acknowledgement(turn: State, given: Given) -> Action | None:
     policy = given.policy
-    if not turn.reply or turn.tool_calls or not policy.has_tools:
+    if not turn.reply or (turn.tool_calls and not turn.draft) or not policy.tools:
         return None
     if turn.nudges.count(Nudge.ACKNOWLEDGEMENT) < policy.acknowledgement_nudges and is_acknowledgement(turn.text):
         return Note(Nudged(given.now, Nudge.ACKNOWLEDGEMENT, _GO_ON))

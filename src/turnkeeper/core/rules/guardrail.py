@@ -3,24 +3,34 @@
 from turnkeeper.core.actions import Action, End, Given, Note
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Nudge, Nudged
+from turnkeeper.core.progress import VARIED_FAILURES_LEEWAY
 from turnkeeper.core.rules.budgets import kept_answer
 from turnkeeper.core.state import State
 
-_WARNING = "[Warning: {what}, without progress. Try another way, or tell the user what is in the way.]"
+_WARNING = (
+    "[Warning: {what}, without progress. Try another way, or tell the user what is in the way. "
+    "If you are waiting for something, sleep between the checks.]"
+)
 
 
 def guardrail(turn: State, given: Given) -> Action | None:
-    progress, policy = turn.progress, given.policy
+    progress, repeats, failures = turn.progress, given.policy.repeats, given.policy.failures
     if progress.judged:
         return None
+    failures_leeway = 1 if progress.same_failures >= failures.halt else VARIED_FAILURES_LEEWAY
     signs = (
-        (progress.repeats, policy.repeats, "calls in a row that came to the same"),
-        (progress.failures, policy.failures, "failed calls in a row"),
+        (
+            progress.repeats,
+            repeats.warn * progress.leeway,
+            repeats.halt * progress.leeway,
+            "calls in a row that came to the same",
+        ),
+        (progress.failures, failures.warn, failures.halt * failures_leeway, "failed calls in a row"),
     )
-    for times, limits, what in signs:
-        if times >= limits.halt and progress.warned:
-            return End(Reason.GUARDRAIL_HALT, kept_answer(turn), limit=f"{times} {what},")
-    for times, limits, what in signs:
-        if times >= min(limits.warn, limits.halt):
+    for times, _, halt, what in signs:
+        if times >= halt and progress.warned:
+            return End(Reason.GUARDRAIL_HALT, kept_answer(turn, given), limit=f"{times} {what},")
+    for times, warn, halt, what in signs:
+        if times >= min(warn, halt):
             return Note(Nudged(given.now, Nudge.GUARDRAIL, _WARNING.format(what=f"{times} {what}")))
     return None

@@ -1,13 +1,19 @@
-"""Stops, shutdowns and crashes."""
+"""Stops, shutdowns, crashes and restores."""
 
+from turnkeeper.core import answers
 from turnkeeper.core.actions import Action, End, Given, Release
-from turnkeeper.core.endings import Reason
+from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.state import State
 from turnkeeper.core.text import count
 
 
 def stop(turn: State, given: Given) -> Action | None:
-    return End(given.stop) if given.stop else None
+    return End(given.stop, _streamed(turn, given)) if given.stop else None
+
+
+def _streamed(turn: State, given: Given) -> Answer | None:
+    """What the person may have seen. That is never a reply that a gate has yet to pass."""
+    return None if turn.is_gated else answers.partial(turn, given.policy, turn.text)
 
 
 def refusal(turn: State, given: Given) -> Action | None:
@@ -26,7 +32,13 @@ def expiry(turn: State, given: Given) -> Action | None:
     return End(Reason.EXPIRED) if turn.abandoned_for > given.policy.expire_seconds else None
 
 
+def restore(turn: State, given: Given) -> Action | None:
+    """Here each effect of a restored turn needs approval. A remote agent that has not met the turn would not ask."""
+    is_for_a_remote = given.policy.endpoint(turn.endpoint).provider == "proxy"
+    return End(Reason.EFFECT_UNKNOWN) if turn.restored and is_for_a_remote and not turn.model_calls else None
+
+
 def shutdown(turn: State, given: Given) -> Action | None:
     if given.leaving is None:
         return None
-    return Release() if given.resumable else End(given.leaving)
+    return Release() if given.resumable else End(given.leaving, _streamed(turn, given))

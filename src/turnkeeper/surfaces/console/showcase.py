@@ -85,6 +85,8 @@ class SetBackClock:
     def now(self) -> float:
         return time.time() - self.behind
 
+    monotonic = now
+
     async def sleep_until(self, instant: float) -> None:
         await asyncio.sleep(instant - self.now())
 

@@ -5,22 +5,25 @@ import sys
 
 from msgspec.structs import replace
 
+from turnkeeper.config import zones
 from turnkeeper.core.endings import Status
+from turnkeeper.core.entries import Zone
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import count
 from turnkeeper.core.turns import instant
 from turnkeeper.extensions.knowledge.skills import Skills
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import admission, jobs, outbox
+from turnkeeper.store import admission, jobs, outbox, restores
 from turnkeeper.store.jobs import StoredJob
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
-from turnkeeper.surfaces.cron import schedules, zones
+from turnkeeper.surfaces.cron import schedules
 
 log = logging.getLogger(__name__)
 
+_CORRECTION = 3 * 3600  # seconds. A clock that steps back further was wrong, and so is what was planned by it
 _ROLE = (
-    "This is a run of a scheduled job, at {when}. Nobody can be asked. Your final reply is delivered as it is, so "
+    "This is a run of a scheduled job. Nobody can be asked. Your final reply is delivered as it is, so "
     "do not send it yourself. If there is nothing worth reporting, reply with exactly [SILENT]."
 )
 
@@ -36,7 +39,8 @@ async def fire(db: Db, job: StoredJob, engine: Engine, now: float) -> None:
     if job.watching and then is not None:  # an only firing is not skipped, but waits its turn
         job.skipped, job.skipped_at = job.skipped + 1, now
     else:
-        await start_run(db, job, engine, f"{job.id} {instant(job.next_run_at)}", now, max_queued=sys.maxsize)
+        turn = await start_run(db, job, engine, f"{job.id} {instant(job.next_run_at)}", now, max_queued=sys.maxsize)
+        await restores.doubt_if_missed(db, turn, job.next_run_at)
         job.fired += 1
     if job.plan.times is not None and job.fired >= job.plan.times:
         then = None
@@ -48,12 +52,22 @@ def following(job: StoredJob, now: float) -> float | None:
     return schedules.next_firing(schedule, job.next_run_at or now, now)
 
 
+def set_back(job: StoredJob, step: float, now: float) -> None:
+    """The wall clock has stepped back. A span keeps its length, and a time of day does not fire twice."""
+    assert job.next_run_at is not None
+    schedule = schedules.parse(job.plan.schedule, zones.zone(job.plan.timezone))
+    if isinstance(schedule, schedules.Delay | schedules.Interval):
+        job.next_run_at = max(job.next_run_at + step, min(job.next_run_at, now))
+    elif isinstance(schedule, schedules.Cron) and -step > _CORRECTION:
+        job.next_run_at = schedules.first_firing(schedule, now) or job.next_run_at
+
+
 async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now: float, max_queued: int) -> str:
     """Nothing is checked: if the settings can no longer make its agent, the run fails, and that is delivered."""
     plan = job.plan
     told = [
         plan.choices.instructions,
-        _ROLE.format(when=instant(now)[:16] + " UTC"),
+        _ROLE,
         *map(Skills(engine).preloaded, plan.skills),
     ]
     submission = Submission(
@@ -63,6 +77,7 @@ async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now
         choices=replace(plan.choices, instructions="\n\n".join(filter(None, told))),
         deliver=engine.targets.as_of_now(plan.deliver),
         title=f'The job "{plan.name}"',
+        zone=_zone(job, engine, now),
         key=key,
         same_request=False,
         fresh=True,
@@ -72,6 +87,13 @@ async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now
     )
     job.watching = True
     return (await admission.admit(db, submission, now)).turn
+
+
+def _zone(job: StoredJob, engine: Engine, now: float) -> Zone:
+    try:
+        return zones.as_of(job.plan.timezone, now)
+    except InvalidInputError:  # this machine does not know it
+        return engine.zone()
 
 
 async def count_runs(db: Db, job: StoredJob, engine: Engine, now: float) -> None:
@@ -94,4 +116,4 @@ async def _pause(db: Db, job: StoredJob, engine: Engine, why: str, now: float) -
     job.state, job.paused_for = "paused", why
     log.warning("Job %s is paused. %s", job.id, why)
     note = f'The job "{job.plan.name}" is paused. {why} To go on: `turnkeeper cron resume {job.id}`'
-    await outbox.add_note(db, engine.targets.as_of_now(job.plan.deliver), note, now)
+    await outbox.add_note(db, engine.targets.as_of_now(job.plan.deliver), note, now, session=job.session)

@@ -4,6 +4,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from turnkeeper.config import zones
 from turnkeeper.core.errors import ConflictError, InvalidInputError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Delivery, Turn, instant
@@ -14,7 +15,7 @@ from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.jobs import Plan, State, StoredJob
 from turnkeeper.store.protocol import Db
-from turnkeeper.surfaces.cron import firing, schedules, zones
+from turnkeeper.surfaces.cron import firing, schedules
 
 _PAUSED_BY_HAND = "It was paused on request."
 _RUNS_SEARCHED = 10  # for the last delivery, as a silent run has none

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from turnkeeper.config import zones
 from turnkeeper.config.files import fault_in, read_text
 from turnkeeper.config.home import Home
 from turnkeeper.config.presets import PRESETS
@@ -20,7 +21,6 @@ from turnkeeper.store import jobs
 from turnkeeper.store.jobs import Plan, StoredJob
 from turnkeeper.store.protocol import Store
 from turnkeeper.surfaces.chats import for_engine as chats
-from turnkeeper.surfaces.cron import zones
 from turnkeeper.surfaces.cron.jobs import first_run, save_new
 from turnkeeper.surfaces.hermes.move import Json, Move
 

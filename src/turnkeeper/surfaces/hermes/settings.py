@@ -7,8 +7,8 @@ from typing import Any
 from turnkeeper.channels.chats import parse
 from turnkeeper.config.files import ENV_FILE, read_variables
 from turnkeeper.config.secrets import holds_a_secret
+from turnkeeper.config.zones import zone
 from turnkeeper.core.errors import ConfigError, InvalidInputError
-from turnkeeper.surfaces.cron.zones import zone
 from turnkeeper.surfaces.hermes.move import Json, Move
 
 _TOKENS = {"telegram": "TELEGRAM_BOT_TOKEN", "discord": "DISCORD_BOT_TOKEN", "slack": "SLACK_BOT_TOKEN"}

@@ -1,16 +1,22 @@
 """`/v1/deliveries`."""
 
-from typing import Literal
-
-from turnkeeper.core.turns import Outgoing
-from turnkeeper.store import outbox
+from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.turns import DeliveryStatus, Outgoing
+from turnkeeper.store import deliveries
 from turnkeeper.surfaces.gateway import Gateway
-from turnkeeper.surfaces.http.inputs import Page, Paging, numbered_page, numeric_cursor
+from turnkeeper.surfaces.http.inputs import Input, Page, Paging, numbered_page, numeric_cursor
 from turnkeeper.surfaces.http.routes import route
 
 
 class DeliveryQuery(Paging, frozen=True):
-    status: Literal["pending", "sending", "sent", "dead"] | None = None
+    status: DeliveryStatus | None = None
+
+
+class Retries(Input, frozen=True):
+    """With neither field, every delivery that is dead or pending."""
+
+    ids: tuple[str, ...] | None = None
+    target: str | None = None
 
 
 class DeliveryRoutes:
@@ -20,10 +26,24 @@ class DeliveryRoutes:
     @route("GET", "/v1/deliveries")
     async def list_deliveries(self, query: DeliveryQuery) -> Page[Outgoing]:
         """List deliveries, newest first."""
-        found, rest = await self._store.read(outbox.listed, query.status, query.limit, numeric_cursor(query.after))
+        found, rest = await self._store.read(deliveries.listed, query.status, query.limit, numeric_cursor(query.after))
         return numbered_page(found, rest)
+
+    @route("POST", "/v1/deliveries/retry", {200: "They are due now", 404: "No such delivery", 409: "One has been sent"})
+    async def retry_deliveries(self, body: Retries) -> Page[Outgoing]:
+        """Try many deliveries now."""
+        if body.ids is None:
+            return numbered_page(await self._store.write(deliveries.retry_all, body.target, self._clock.now()), None)
+        if body.target is not None:
+            raise InvalidInputError("Give ids or a target, not both.")
+        return numbered_page(await self._store.write(deliveries.retry, body.ids, self._clock.now()), None)
 
     @route("POST", "/v1/deliveries/{delivery}/retry", {200: "It is due now", 409: "It has been sent"})
     async def retry_delivery(self, delivery: str) -> Outgoing:
-        """Try a dead or pending delivery now."""
-        return await self._store.write(outbox.retry, delivery, self._clock.now())
+        """Try a dead, pending or discarded delivery now."""
+        return (await self._store.write(deliveries.retry, [delivery], self._clock.now()))[0]
+
+    @route("POST", "/v1/deliveries/{delivery}/discard", {200: "It is given up", 409: "It has been sent"})
+    async def discard_delivery(self, delivery: str) -> Outgoing:
+        """Give a delivery up, so that those behind it go out."""
+        return (await self._store.write(deliveries.discard, [delivery]))[0]

@@ -53,4 +53,3 @@ class SessionRoutes:
         """Erase a session and its turns."""
         if not await erasure.erase(self._store, session):
             log.warning("A deleted session lingers in the write-ahead log until another process is done reading.")
-        self._engine.services.histories.clear()

@@ -7,6 +7,7 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Accepted, Delegated, Outcome, Replied, Steered, ToolFinished
 from turnkeeper.core.turns import Turn
 from turnkeeper.store.views import Record
+from turnkeeper.testing.simulator.outside import HOOKS
 from turnkeeper.testing.simulator.world import World
 
 _EFFECTS = ("pay", "edit", "delete")
@@ -72,11 +73,12 @@ def _was_resumed(turn: str, records: Sequence[Record]) -> bool:
 def _of_telling(world: World, record: Record) -> Iterator[str]:
     turn, accepted = record.turn, record.entries[0]
     assert isinstance(accepted, Accepted)
-    told = world.told[turn.id]
-    if turn.started_at and list(dict.fromkeys(told)) != [None, turn.reason]:
-        yield f"was told to observers as {told}"
-    elif len(told) > 2 and not (world.faults["crash"] or world.faults["pause"] or world.faults["store error"]):
-        yield "was told to observers twice, with no fault"
+    for hook in HOOKS:
+        told = world.told[hook, turn.id]
+        if turn.started_at and list(dict.fromkeys(told)) != [None, turn.reason]:
+            yield f"was told to the {hook} hook as {told}"
+        elif len(told) > 2 and not (world.faults["crash"] or world.faults["pause"] or world.faults["store error"]):
+            yield f"was told to the {hook} hook twice, with no fault"
     if any(reason is not turn.reason for one, *_, reason in world.arrivals if one == turn.id):
         yield "was delivered with another reason"
     if turn.reason and {one.target for one in turn.deliveries} != set(accepted.deliver):

@@ -13,6 +13,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def __init__(self) -> None:
         super().__init__()
         self._time = 0.0
+        self.offset = 0.0  # of the wall clock
         self._rounds_at_this_instant = 0
         self._selector = self
 
@@ -20,7 +21,10 @@ class VirtualLoop(asyncio.BaseEventLoop):
         return self._time
 
     def now(self) -> float:
-        return _EPOCH + self._time
+        return _EPOCH + self._time + self.offset
+
+    def monotonic(self) -> float:
+        return self._time
 
     async def sleep_until(self, instant: float) -> None:
         await asyncio.sleep(instant - self.now() + 1e-6)  # which rounding cannot leave short of the instant

@@ -19,6 +19,7 @@ from turnkeeper.testing.simulator.world import Process
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool
 
 _FAULTS = [kind for kind in FaultKind if kind is not FaultKind.ADAPTED] + [FaultKind.CUT, FaultKind.UNAVAILABLE] * 3
+HOOKS = ("healthy", "hanging")
 _CALLS = ["pay"] * 5 + ["read"] * 3 + ["edit", "delete", "clarify", "delegate_task", "missing"]
 
 
@@ -133,14 +134,16 @@ class Carrier:
             raise SendError(fault, permanent=fault == "refused", in_doubt=fault == "lost receipt")
 
 
-class Observer:
-    def __init__(self, process: Process) -> None:
-        self._process = process
+class Hook:
+    def __init__(self, process: Process, name: str) -> None:
+        self._process, self._world, self._name = process, process.world, name
 
     def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[Telling]:
         async def tell() -> None:
             await self._process.point("before a hook")
-            self._process.world.told[turn.id].append(entry.reason if isinstance(entry, Ended) else None)
+            if self._name == "hanging" and self._world.strikes("hung hook"):
+                await self._world.linger(3)  # past its timeout, and often past a shutdown
+            self._world.told[self._name, turn.id].append(entry.reason if isinstance(entry, Ended) else None)
             await self._process.point("after a hook")
 
         return [tell] if isinstance(entry, Started | Ended) else ()

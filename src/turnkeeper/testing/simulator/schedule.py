@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import random
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ConflictError, NotFoundError, StoreError
 from turnkeeper.runtime.courier import Courier
 from turnkeeper.runtime.engine import Engine
+from turnkeeper.runtime.observers import Observer
 from turnkeeper.runtime.supervisor import Supervisor
 from turnkeeper.store import audit, views
 from turnkeeper.store.protocol import Db
@@ -88,7 +90,10 @@ class _Schedule:
         )
         engine.assembly.tools = {name: engine.assembly.tools[name] for name in ("clarify", "delegate_task")}
         engine.assembly.tools |= outside.tools(process)
-        engine.observers.readers.append(lambda: outside.Observer(process))
+        for name in outside.HOOKS:
+            engine.observers.add(
+                Observer(name=name, timeout=0.5, reader=functools.partial(outside.Hook, process, name))
+            )
         courier, supervisor = Courier(engine), Supervisor()
         courier.carriers["webhook"], engine.targets.kinds["webhook"] = outside.Carrier(process), str
         self._engines[process] = await engine.__aenter__()

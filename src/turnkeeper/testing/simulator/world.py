@@ -21,7 +21,7 @@ class World:
         self.commits = 0
         self.is_calm = False
         # Each schedule has a climate of its own, so that some are nearly all crashes, and some have none.
-        kinds = ("crash", "pause", "store error", "provider fault", "send fault")
+        kinds = ("crash", "pause", "store error", "provider fault", "send fault", "hung hook")
         self._rates = {
             kind: self.chance.choice((0, 0.1, 0.3, 1)) * (0.03 if kind in kinds[:2] else 0.3) for kind in kinds
         }
@@ -31,7 +31,7 @@ class World:
         self.said: dict[str, list[str]] = defaultdict(list)  # by the model, in each turn
         self.effects: Counter[str] = Counter()
         self.arrivals: list[tuple[str, str, int, bool, Reason | None]] = []  # turn, delivery, part, is marked, reason
-        self.told: dict[str, list[Reason | None]] = defaultdict(list)  # to observers: None is a start
+        self.told: dict[tuple[str, str], list[Reason | None]] = defaultdict(list)  # by hook and turn; None is a start
 
     def note(self, what: str) -> None:
         self.trace.append(f"{self.loop.time():8.4f} {what}")

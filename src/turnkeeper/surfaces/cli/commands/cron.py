@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from turnkeeper.config import zones
 from turnkeeper.config.home import Home
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import InvalidInputError
@@ -15,7 +16,7 @@ from turnkeeper.core.turns import instant
 from turnkeeper.store.jobs import Plan
 from turnkeeper.surfaces.cli import options, output, wording
 from turnkeeper.surfaces.cli.opening import open_engine
-from turnkeeper.surfaces.cron import schedules, zones
+from turnkeeper.surfaces.cron import schedules
 from turnkeeper.surfaces.cron.jobs import Job, Jobs
 
 command = typer.Typer()

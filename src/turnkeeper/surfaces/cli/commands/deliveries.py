@@ -6,14 +6,15 @@ from typing import Annotated
 
 import typer
 
+from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Outgoing
-from turnkeeper.store import outbox
+from turnkeeper.store import deliveries
 from turnkeeper.surfaces.cli import options, output, wording
 from turnkeeper.surfaces.cli.opening import open_store
 
 command = typer.Typer()
-Status = StrEnum("Status", ["pending", "sending", "sent", "dead"])
+Status = StrEnum("Status", ["pending", "sending", "sent", "dead", "discarded"])
 
 
 @command.command("list")
@@ -25,7 +26,7 @@ async def list_deliveries(
 ) -> None:
     """List deliveries, newest first."""
     async with open_store() as store:
-        found, _ = await store.read(outbox.listed, status and status.value, options.how_many(limit, as_json))
+        found, _ = await store.read(deliveries.listed, status and status.value, options.how_many(limit, as_json))
     options.say_list(found, ("DELIVERY", "QUEUED", "TARGET", "TURN", "STATUS", "TRIES", "ERROR"), _row, as_json)
 
 
@@ -37,12 +38,41 @@ def _row(one: Outgoing) -> tuple[object, ...]:
 @command.command()
 @options.blocking
 async def retry(
-    delivery: Annotated[str, typer.Argument(help="The delivery's id.")], as_json: options.Json = False
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[DELIVERY]...", help="The deliveries' ids.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every one that is dead or pending.")] = False,
+    target: Annotated[str | None, typer.Option("--target", help="All those of this target or channel.")] = None,
+    as_json: options.Json = False,
 ) -> None:
-    """Have the gateway try a dead or pending delivery now."""
+    """Have the gateway try dead, pending or discarded deliveries now."""
+    if bool(ids) == (everything or target is not None):
+        raise InvalidInputError("Give the deliveries' ids, or else --all or --target.")
     async with open_store() as store:
-        revived = await store.write(outbox.retry, delivery, time.time())
+        if ids:
+            due = await store.write(deliveries.retry, list(dict.fromkeys(ids)), time.time())
+        else:
+            due = await store.write(deliveries.retry_all, target, time.time())
     if as_json:
-        output.say_json(revived)
+        output.say_json(due[0] if ids and len(ids) == 1 else due)
+    elif due:
+        output.say(f"{_named(due)} due. The gateway sends now, or when it starts.")
     else:
-        output.say(f"Delivery {delivery} is due. The gateway sends it now, or when it starts.")
+        output.say(f"No delivery{f' to {one_line(target)}' if target else ''} is dead or pending.")
+
+
+@command.command()
+@options.blocking
+async def discard(
+    ids: Annotated[list[str], typer.Argument(metavar="DELIVERY...", help="The deliveries' ids.")],
+    as_json: options.Json = False,
+) -> None:
+    """Give deliveries up, so that those behind them go out."""
+    async with open_store() as store:
+        discarded = await store.write(deliveries.discard, list(dict.fromkeys(ids)))
+    if as_json:
+        output.say_json(discarded[0] if len(ids) == 1 else discarded)
+    else:
+        output.say(f"{_named(discarded)} discarded.")
+
+
+def _named(some: list[Outgoing]) -> str:
+    return f"Delivery {some[0].id} is" if len(some) == 1 else f"{len(some)} deliveries are"

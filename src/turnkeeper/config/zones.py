@@ -1,10 +1,12 @@
 """IANA time zones."""
 
 import functools
+from datetime import datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo, available_timezones
 
 from turnkeeper.config.home import Home
+from turnkeeper.core.entries import Zone
 from turnkeeper.core.errors import ConfigError, InvalidInputError
 from turnkeeper.core.spelling import nearest
 from turnkeeper.core.text import one_line
@@ -37,3 +39,8 @@ def usual_zone(home: Home) -> str:
         return zone(own.rpartition("zoneinfo/")[2]).key
     except InvalidInputError:
         return "UTC"
+
+
+def as_of(name: str, now: float) -> Zone:
+    offset = datetime.fromtimestamp(now, zone(name)).utcoffset() or timedelta()
+    return Zone(name, int(offset.total_seconds()))

@@ -1,0 +1,28 @@
+"""What the model is told ahead of a message: when it was sent, and what its chat has received meanwhile."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta, timezone
+
+from turnkeeper.core.entries import Delivered, Zone
+from turnkeeper.core.messages import User
+from turnkeeper.core.text import fenced, one_line
+
+_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")  # whatever the locale
+
+
+def introduced(message: User, at: float, zone: Zone | None, context: str, delivered: Sequence[Delivered] = ()) -> User:
+    parts = [*(_delivered(one, zone) for one in delivered), context, message.text]
+    sent = f"[Sent {_local_time(at, zone)}]" if zone else ""
+    return User("\n".join(filter(None, parts)), message.images, sent)
+
+
+def _local_time(at: float, zone: Zone) -> str:
+    local = datetime.fromtimestamp(at, timezone(timedelta(seconds=zone.offset)))
+    offset = "" if zone.name == "UTC" else f" ({local.tzname()})"
+    return f"{_DAYS[local.weekday()]} {local:%Y-%m-%d %H:%M} {zone.name}{offset}"
+
+
+def _delivered(one: Delivered, zone: Zone | None) -> str:
+    source = one_line(one.title) or "Another session of yours"
+    when = f" on {_local_time(one.at, zone)}" if zone else ""
+    return f"[{source} sent this to the chat{when}. The user has seen it.]\n{fenced(one.text)}"

@@ -1,0 +1,45 @@
+"""A reply that has got stuck, and says the same over and over."""
+
+import re
+
+_TAIL = 6000  # characters that are looked at
+_SHORTEST = 400
+_ROUNDS = 5  # of one phrase, word for word
+_PROBE = 60
+_FEWEST_PHRASES = 30
+_VARIETY = 0.15
+
+
+def before_the_loop(text: str) -> str | None:
+    """The text up to where it begins to repeat itself, with one round of that. None if it does not end in a loop."""
+    return _before_a_period(text) or _before_a_shuffle(text)
+
+
+def _before_a_period(text: str) -> str | None:
+    tail = text[-_TAIL:]
+    end = len(tail) - 1
+    while (found := tail.rfind(tail[-_PROBE:], 0, end)) >= 0:
+        period, end = len(tail) - _PROBE - found, found + _PROBE - 1
+        span = max(period * _ROUNDS, _SHORTEST)
+        if span > len(tail):
+            return None
+        if tail[-span:-period] == tail[period - span :]:
+            start = len(text) - span
+            while start and text[start - 1] == text[start - 1 + period]:
+                start -= 1
+            return text[: start + period].rstrip() or None
+    return None
+
+
+def _before_a_shuffle(text: str) -> str | None:
+    """A few sentences that come in no fixed order."""
+    phrases = [phrase for phrase in re.finditer(r"[^.!?\n]+[.!?]?", text) if len(phrase[0].split()) >= 4]
+    latest = [phrase[0].strip() for phrase in phrases if phrase.start() >= len(text) - _TAIL][:-1]
+    stuck_on = set(latest)
+    if len(latest) < _FEWEST_PHRASES or len(stuck_on) > len(latest) * _VARIETY or len("".join(latest)) < _TAIL * 0.8:
+        return None
+    for phrase in phrases:
+        stuck_on.discard(phrase[0].strip())
+        if not stuck_on:
+            return text[: phrase.end()]
+    return None

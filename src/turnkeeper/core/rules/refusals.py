@@ -1,0 +1,35 @@
+"""A request that is refused for what the history holds would be refused in every later turn too.
+
+Providers word such refusals in too many ways to read. So the suspect part is left out, and the next try tells.
+"""
+
+from collections.abc import Iterator
+
+from turnkeeper.core.actions import Action, End, Given, Note
+from turnkeeper.core.endings import Reason
+from turnkeeper.core.entries import Omission, Omitted
+from turnkeeper.core.replies import FaultKind
+from turnkeeper.core.rules import compaction, retries
+from turnkeeper.core.state import State
+
+
+def recover(turn: State, given: Given) -> Action | None:
+    """Retry, or make room. Where those give up, try without what may have been refused."""
+    action = retries.retry(turn, given) or compaction.trim(turn, given) or compaction.compact(turn, given)
+    if not isinstance(action, End) or turn.refused is None:
+        return action
+    endpoint, kind = turn.refused
+    if given.policy.endpoint(endpoint).provider != "proxy":  # a remote agent keeps a history of its own
+        for what in _suspects(kind, given.transcript.last_reason):
+            if what not in turn.tried_without and given.transcript.without(what):
+                return Note(Omitted(given.now, what, endpoint))
+    return action
+
+
+def _suspects(kind: FaultKind, last_reason: Reason | None) -> Iterator[Omission]:
+    """Earlier text costs the model its context, so most of it is suspected only once two turns have failed alike."""
+    yield from (Omission.NEW_IMAGES, Omission.IMAGES)
+    if kind is FaultKind.FILTERED or (kind is FaultKind.REJECTED and last_reason is Reason.PROVIDER_REJECTED):
+        yield Omission.UNANSWERED
+    if kind is FaultKind.FILTERED and last_reason is Reason.MODEL_REFUSED:
+        yield Omission.HISTORY

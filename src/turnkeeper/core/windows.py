@@ -1,0 +1,23 @@
+"""How much fits into a model's context window."""
+
+from turnkeeper.core.policy import Policy
+from turnkeeper.core.transcript import Transcript
+
+LEAST_RESULT_BYTES = 2000
+_RESULTS = 0.4  # of the room for messages is for the results of one step
+
+
+def window(policy: Policy, endpoint: int, transcript: Transcript) -> int:
+    """In tokens: as it is configured, or less if the provider has said so."""
+    model = policy.endpoint(endpoint)
+    return min(model.context_window, transcript.stated_window(model.model) or model.context_window)
+
+
+def room(policy: Policy, endpoint: int, transcript: Transcript) -> int:
+    """The tokens that the system prompt and the tools leave for messages."""
+    return window(policy, endpoint, transcript) - policy.fixed_tokens - len(transcript.background) // 4
+
+
+def result_cap(policy: Policy, endpoint: int, transcript: Transcript, calls: int) -> int:
+    """Bytes for each result of a step with this many calls."""
+    return max(int(room(policy, endpoint, transcript) * _RESULTS * 4) // max(calls, 1), LEAST_RESULT_BYTES)
