@@ -56,7 +56,7 @@ def test_work_that_gets_somewhere_is_left_alone(lines):
         ([does("terminal")], 10),
         ([does("read"), does(("read", {"n": 2}))], 10),
         ([does("write"), does("read"), FAILS], 30),
-        ([does(("terminal", {"seconds": 30, "fails": True}))], 8),
+        ([does(("terminal", {"seconds": 30, "fails": True}))], 20),
         ([does(("terminal", {"seconds": 30}))], 20),
         ([does(("terminal", {"command": "sleep 0"}))], 10),
     ],

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.cues import Held
+from tests.support.damage import garbled
 from tests.support.gateway import until
 from tests.support.provider import call as called
 from tests.support.provider import never
@@ -172,6 +173,16 @@ async def setup_failed(site, provider):
     turn = await client.run(**OUT)
     site.workspace.mkdir()
     return client, turn
+
+
+@case("store_damaged", "failed")
+async def store_damaged(site, provider):
+    client = await site.serve(ScriptedModel("Hello."))
+    await site.hooks.pair(await client.run(session="s"))
+    await client.close()
+    async with garbled(site, turn=1, seq=0):
+        client = await site.serve(ScriptedModel("Unused."))
+        return client, await client.run(session="s", **OUT)
 
 
 async def crashed(site, provider, settings):

@@ -78,6 +78,8 @@ class Reason(StrEnum):
     """`max_crashes` crashes came with no finished step between them."""
     EXPIRED = "expired"
     """It was not resumed within `expire_seconds`."""
+    STORE_DAMAGED = "store_damaged"
+    """A part of the store that it needed is corrupt."""
     INTERNAL_ERROR = "internal_error"
     """A bug of ours."""
 
@@ -159,5 +161,8 @@ MEANINGS: dict[Reason, Meaning] = {
     ),
     Reason.CRASH_LOOP: _failed("Given up after {limit} without progress. Look at the log before you try again."),
     Reason.EXPIRED: _failed("Interrupted, and not resumed in time. Send the message again.", retryable=True),
+    Reason.STORE_DAMAGED: _failed(
+        "The store is damaged. A new session may still work. Run `turnkeeper doctor`, and restore a backup."
+    ),
     Reason.INTERNAL_ERROR: _failed("Turnkeeper hit a bug of its own. Please report it, with the log."),
 }

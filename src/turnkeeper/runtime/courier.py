@@ -8,12 +8,17 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
+import msgspec
+
 from turnkeeper.core.endings import Status
+from turnkeeper.core.entries import Accepted
+from turnkeeper.core.errors import DamageError
 from turnkeeper.runtime.carriers import Carrier, Parcel, SendError, for_people
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.lanes import Lanes, Progress
 from turnkeeper.runtime.patience import persist
 from turnkeeper.store import outbox, views
+from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.outbox import Attempt, Head, Queue
 from turnkeeper.store.protocol import Change, Db, News
 
@@ -109,10 +114,12 @@ class Courier:
         if not (attempt := await self._store.write(outbox.begin, head.id)):
             return "more"
         kind, _, address = queue.target.partition(":")
-        parcel = await self._patiently(lambda: self._store.read(_parcel, attempt, address))
         try:
+            parcel = await self._patiently(lambda: self._store.read(_parcel, attempt, address))
             if parcel and not await self._send(self.carriers.get(kind), parcel, attempt):
                 return "idle"
+        except DamageError as error:
+            await self._failed(queue, attempt, SendError(str(error), permanent=True), trying_since)
         except SendError as error:
             await self._failed(queue, attempt, error, trying_since)
         else:
@@ -186,13 +193,15 @@ class Courier:
 
 async def _parcel(db: Db, attempt: Attempt, address: str) -> Parcel | None:
     """None for a request that has been decided meanwhile."""
+    body = msgspec.json.decode(db.vault.open(attempt.body), type=str) if attempt.body else ""
     if attempt.turn is None:
-        return Parcel(attempt.id, address, attempt.body or "")
+        return Parcel(attempt.id, address, body)
     turn = await views.turn(db, attempt.turn)
     if attempt.kind == "request":
-        pending = turn.pending if turn.pending and turn.pending.id == attempt.body else None
+        pending = turn.pending if turn.pending and turn.pending.id == body else None
         return Parcel(attempt.id, address, pending.prompt, turn, pending) if pending else None
     if turn.merged_into:
         turn = await views.turn(db, turn.merged_into)
-    title = (await views.accepted(db, turn.id)).title if turn.status is not Status.COMPLETED else ""
+    accepted = None if turn.status is Status.COMPLETED else await unless_damaged(db, views.accepted, turn.id)
+    title = accepted.title if isinstance(accepted, Accepted) else ""
     return Parcel(attempt.id, address, for_people(turn, title), turn)

@@ -5,12 +5,14 @@ import contextlib
 from collections.abc import Callable
 
 from turnkeeper.core.endings import Reason
+from turnkeeper.core.errors import DamageError
+from turnkeeper.runtime import rescue
 from turnkeeper.runtime.lanes import Lanes, Progress
 from turnkeeper.runtime.leash import Leash
 from turnkeeper.runtime.patience import persist
 from turnkeeper.runtime.runner import Runner
 from turnkeeper.runtime.services import Services
-from turnkeeper.store import claims
+from turnkeeper.store import claims, salvage
 
 
 class Dispatcher:
@@ -50,17 +52,28 @@ class Dispatcher:
     async def run_next(self, session: str) -> Progress:
         """One claim. An ending announces the session's next turn, if there is one."""
         async with self._slots:
-            runner = await self._claim(session)
-            if not isinstance(runner, Runner):
-                return runner
-            self.running[runner.turn] = runner.leash
-            if self._leaving:
-                runner.leash.leave(self._leaving)
             try:
-                await runner.run()
-            finally:
-                del self.running[runner.turn]
-                self._services.previews.pop(runner.turn, None)
+                return await self._claim_and_run(session)
+            except DamageError as damage:
+                await rescue.end_next(self._services, session, damage, lambda: self.lanes.closed)
+        return "idle"
+
+    async def _claim_and_run(self, session: str) -> Progress:
+        try:
+            runner = await self._claim(session)
+        except (LookupError, TypeError, AssertionError):  # it is a bug, unless the journal has lost entries
+            await self._services.store.read(salvage.check_next, session)
+            raise
+        if not isinstance(runner, Runner):
+            return runner
+        self.running[runner.turn] = runner.leash
+        if self._leaving:
+            runner.leash.leave(self._leaving)
+        try:
+            await runner.run()
+        finally:
+            del self.running[runner.turn]
+            self._services.previews.pop(runner.turn, None)
         return "idle"
 
     async def _claim(self, session: str) -> Runner | Progress:

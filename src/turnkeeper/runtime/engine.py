@@ -19,7 +19,7 @@ from turnkeeper.core.text import clean
 from turnkeeper.core.turns import Turn
 from turnkeeper.host.clock import Clock, Steps, SystemClock
 from turnkeeper.models.scripted import ScriptedModel
-from turnkeeper.runtime import events
+from turnkeeper.runtime import events, rescue
 from turnkeeper.runtime.assembly import Assembly
 from turnkeeper.runtime.commands import Commands
 from turnkeeper.runtime.dispatch import Dispatcher
@@ -171,12 +171,12 @@ class Engine:
         return events.follow(self.services, clean(turn), after, text_only)
 
     async def stop(self, turn: str, reason: Reason = Reason.USER_STOP) -> None:
-        await self.store.write(requests.stop, clean(turn), reason, self.clock.now())
+        await rescue.or_end(self.services, requests.stop, clean(turn), reason, self.clock.now())
 
     async def decide(self, turn: str, pending: str, *, approve: bool | None = None, answer: str | None = None) -> None:
         answer = answer and clean(answer).strip()
         await self._follow_the_clock()
-        await self.store.write(requests.decide, clean(turn), pending, approve, answer, self.clock.now())
+        await rescue.or_end(self.services, requests.decide, clean(turn), pending, approve, answer, self.clock.now())
 
     async def abandoned(self) -> list[str]:
         """Open turns whose process is gone, oldest first."""
@@ -215,7 +215,7 @@ class Engine:
         """Look for what no write of ours announces: other processes' writes and deaths, and deadlines."""
         for tick in itertools.count():
             try:
-                await self._look_around(tick)
+                await rescue.despite_indexes(self.store, functools.partial(self._look_around, tick))
             except StoreError as error:
                 log.debug("%s", error)  # whoever has something to write reports it
             except Exception:
@@ -228,7 +228,7 @@ class Engine:
         if tick % 5 == 0:
             self.dispatcher.lanes.wake_blocked()
             self.observers.wake_blocked()
-            if self.store.trouble:
+            if self.store.condition.outage:
                 await self.store.write(attention.probe)
         if self.store.changed_elsewhere():
             self._settled.wake_all()
@@ -261,7 +261,7 @@ class Engine:
         now = self.clock.now()
         if not self._steps.unhandled() and (overdue := await self.store.read(attention.overdue, now)):
             for turn in overdue if await self._keeps_deadlines() else ():
-                await self.store.write(requests.expire, turn, now)
+                await rescue.or_end(self.services, requests.expire, turn, now)
 
     async def _catch_up(self) -> None:
         for turn, reason in await self.store.read(attention.stops):

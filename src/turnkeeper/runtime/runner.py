@@ -6,8 +6,9 @@ from turnkeeper.core.actions import Delegate, End, Exit, Given, Park, Release
 from turnkeeper.core.decide import decide
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry
-from turnkeeper.core.errors import StoreError, TurnkeeperError
+from turnkeeper.core.errors import DamageError, StoreError, TurnkeeperError
 from turnkeeper.host.logs import current_turn
+from turnkeeper.runtime import rescue
 from turnkeeper.runtime.leash import Leash
 from turnkeeper.runtime.performer import Performer
 from turnkeeper.runtime.scribe import Scribe
@@ -32,11 +33,20 @@ class Runner:
     async def run(self) -> None:
         token = current_turn.set(self.turn)
         try:
-            await self._exit(await self._work())
+            await self._run_to_an_exit()
         except ReplacedError:
             log.warning("Turn %s has another owner now; what was not stored is dropped.", self.turn)
         finally:
             current_turn.reset(token)
+
+    async def _run_to_an_exit(self) -> None:
+        action = None
+        try:
+            await self._exit(action := await self._work())
+        except DamageError as error:
+            end = End(Reason.STORE_DAMAGED, action.answer if isinstance(action, End) else None, str(error))
+            self._scribe.history = None
+            await rescue.despite_indexes(self._services.store, lambda: self._scribe.settle(end))
 
     async def _work(self) -> Exit:
         performer = None

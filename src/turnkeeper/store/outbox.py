@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import msgspec
 from msgspec import Struct
 
 from turnkeeper.core.endings import Reason
@@ -48,7 +47,7 @@ class Attempt(Struct, frozen=True):
     number: int
     kind: str
     turn: str | None
-    body: str | None
+    body: str | None  # sealed
     parts_sent: int
     in_doubt: bool
     failures: int
@@ -140,7 +139,6 @@ async def begin(db: Db, delivery: str) -> Attempt | None:
                 parts_sent, in_doubt, failures, tried_seconds""",
         delivery,
     ):
-        body = body and msgspec.json.decode(db.vault.open(body))
         return Attempt(delivery, number, kind, turn, body, parts_sent, bool(in_doubt), failures, tried_seconds)
     return None
 

@@ -1,16 +1,19 @@
 """The one function that ends a turn, and the ways to it for a turn that is not ours to run."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Concatenate
 
 from turnkeeper.core.actions import End
 from turnkeeper.core.closing import closing, report
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Ended, Entry
+from turnkeeper.core.errors import DamageError
 from turnkeeper.core.state import State, fold
-from turnkeeper.store import fence, handovers, journal, outbox, search, tallies
+from turnkeeper.store import fence, handovers, journal, outbox, remains, search, tallies
+from turnkeeper.store.damage import S, unless_damaged
 from turnkeeper.store.fence import Position
 from turnkeeper.store.filters import TurnFilter
-from turnkeeper.store.protocol import Change, Db
+from turnkeeper.store.protocol import Change, Db, P
 
 _NOT_RESUMED = (Reason.SHUTDOWN, Reason.RESTART, Reason.EXPIRED)
 
@@ -23,7 +26,7 @@ async def settle(
     last = closing(turn, end, now)
     ending = last[-1]
     assert isinstance(ending, Ended)
-    await fence.advance(db, position, [*unsaved, *last], turn, "nothing")
+    await _part(db, ending, fence.advance, position, [*unsaved, *last], turn, "nothing")
     ((origin, sender, parent),) = await db.run(
         """UPDATE turns SET status = $2, reason = $3, ended_at = $4, claim = NULL, deadline = NULL, children = 0
            WHERE n = $1 RETURNING origin, sender, parent""",
@@ -33,18 +36,35 @@ async def settle(
     found_by = TurnFilter(position.session, end.reason.status.value, end.reason.value, origin, sender, parent)
     await search.index(db, position.n, turn.accepted, ending, **found_by.facets)
     if end.reason is not Reason.STEERED:
-        await outbox.add_ending(db, position.n, turn.accepted.deliver, ending)
+        await _part(db, ending, outbox.add_ending, position.n, turn.accepted.deliver, ending)
         if end.reason is Reason.SUPERSEDED and turn.accepted.sender.chat:
             await _tell_a_chat_left_unanswered(db, position, turn.accepted.deliver[0], ending)
         await _pass_on(db, position, turn, ending)
     if turn.handovers:
-        await handovers.queue_stop(db, position.n, turn.endpoint, ending)
-    if turn.open_calls:
-        await _stop_children(db, position.turn, end.reason, now)
-    if parent:
-        await _tell_parent(db, parent, position.turn, turn, ending)
+        await _part(db, ending, handovers.queue_stop, position.n, turn.endpoint, ending)
+    if turn.open_calls or end.reason is Reason.STORE_DAMAGED:
+        await _part(db, ending, _stop_children, position.turn, end.reason, now)
+    if parent and not await _part(db, ending, _tell_parent, parent, position.turn, turn, ending):
+        for (n,) in await db.run("SELECT n FROM turns WHERE id = $1", parent):  # it would wait for ever
+            await stop(db, n, end.reason, now)
     await tallies.add(db, origin, turn, ending)
     return last
+
+
+async def _part(
+    db: Db,
+    ending: Ended,
+    step: Callable[Concatenate[Db, S, P], Awaitable[object]],
+    subject: S,
+    /,
+    *args: P.args,
+    **kwargs: P.kwargs,
+) -> bool:
+    """An ending for damage leaves out each part that damage prevents, and then this is False."""
+    if ending.reason is Reason.STORE_DAMAGED:
+        return not isinstance(await unless_damaged(db, step, subject, *args, **kwargs), DamageError)
+    await step(db, subject, *args, **kwargs)
+    return True
 
 
 async def stop(db: Db, n: int, reason: Reason, now: float) -> None:
@@ -61,15 +81,21 @@ async def stop(db: Db, n: int, reason: Reason, now: float) -> None:
             db.announce(Change(turn, session, "stopping", stop=reason))
 
 
-async def end_unclaimed(db: Db, n: int, reason: Reason, now: float) -> None:
+async def end_unclaimed(db: Db, n: int, reason: Reason, now: float, damage: DamageError | None = None) -> None:
     """End a turn that nobody is running: it is queued or waiting, or its owner is dead."""
     ((turn_id, session, seq, claim, stop),) = await db.run(
         "UPDATE turns SET owner = $2 WHERE n = $1 RETURNING id, session, seq, claim, stop", n, db.me
     )
-    turn = fold(await journal.read(db, n))
-    if reason is not Reason.STEERED:
+    turn = await unless_damaged(db, remains.whole, n)
+    if isinstance(turn, DamageError):
+        damage = turn
+        turn = await remains.state(db, n, now)
+    if damage:
+        reason = Reason.STORE_DAMAGED
+    elif reason is not Reason.STEERED:
         reason = Reason.CANCELLED if turn.tail is None else Reason(stop or reason)
-    await settle(db, Position(n, turn_id, session, seq, claim), [], turn, End(reason), now)
+    end = End(reason, error=str(damage) if damage else None)
+    await settle(db, Position(n, turn_id, session, seq, claim), [], turn, end, now)
 
 
 async def _tell_a_chat_left_unanswered(db: Db, position: Position, chat: str, ending: Ended) -> None:
@@ -88,12 +114,16 @@ async def _pass_on(db: Db, position: Position, turn: State, ending: Ended) -> No
     behind = await db.run(query, position.session, position.turn)
     for n, _, has_joined in behind:
         if has_joined:
-            targets = [target for target in fold(await journal.read(db, n)).accepted.deliver if target not in told]
-            told.update(targets)
-            await outbox.add_ending(db, n, targets, ending)
+            await _part(db, ending, _answer_a_steer, n, told, ending)
             await end_unclaimed(db, n, Reason.STEERED, ending.at)
     for waiting in [one for _, one, has_joined in behind if not has_joined][:1]:
         db.announce(Change(waiting, position.session, "queued"))
+
+
+async def _answer_a_steer(db: Db, n: int, told: set[str], ending: Ended) -> None:
+    targets = [target for target in fold(await journal.read(db, n)).accepted.deliver if target not in told]
+    told.update(targets)
+    await outbox.add_ending(db, n, targets, ending)
 
 
 async def _stop_children(db: Db, parent: str, reason: Reason, now: float) -> None:

@@ -17,7 +17,7 @@ def guardrail(turn: State, given: Given) -> Action | None:
     progress, repeats, failures = turn.progress, given.policy.repeats, given.policy.failures
     if progress.judged:
         return None
-    failures_leeway = 1 if progress.same_failures >= failures.halt else VARIED_FAILURES_LEEWAY
+    failures_leeway = max(progress.leeway, 1 if progress.same_failures >= failures.halt else VARIED_FAILURES_LEEWAY)
     signs = (
         (
             progress.repeats,

@@ -90,6 +90,8 @@ class _Connection:
 
     async def rebuild_indexes(self, table: str) -> None:
         """REINDEX would walk the damaged pages to free them. They are abandoned instead, and no backup has them."""
+        if self.execute(f"PRAGMA quick_check({table})").get == "ok":
+            return
         self.execute("PRAGMA writable_schema=ON")
         try:
             query = "DELETE FROM sqlite_schema WHERE type = 'index' AND tbl_name = ? AND sql IS NOT NULL RETURNING sql"

@@ -1,0 +1,55 @@
+"""What becomes of a turn that meets damage in the store: it ends, with as much recorded as still can be."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Concatenate
+
+from turnkeeper.core.errors import DamageError
+from turnkeeper.runtime.patience import persist
+from turnkeeper.runtime.services import Services
+from turnkeeper.store import salvage
+from turnkeeper.store.protocol import Db, P, Store, T
+
+
+async def despite_indexes(store: Store, attempt: Callable[[], Awaitable[T]]) -> T:
+    """For what every turn depends on. If it meets damage, it is tried again with sound indexes, once in a process."""
+    try:
+        return await attempt()
+    except DamageError:
+        if not store.condition.has_rebuilt_indexes:
+            with contextlib.suppress(DamageError):  # the table itself is damaged
+                await store.write(salvage.rebuild_indexes)
+            store.condition.has_rebuilt_indexes = True
+    return await attempt()
+
+
+async def end_next(services: Services, session: str, damage: DamageError, give_up: Callable[[], bool]) -> None:
+    """For the turn that could not be claimed or run. If even this fails, whoever waits for it gets the error."""
+    store, now = services.store, services.clock.now
+    try:
+        await persist(
+            lambda: despite_indexes(store, lambda: store.write(salvage.end_next, session, damage, now())), give_up
+        )
+    except DamageError as error:
+        if turn := await store.read(salvage.next_turn, session):
+            store.condition.unendable[turn] = error
+            await store.write(salvage.wake_waiters, turn, session)
+        raise
+
+
+async def or_end(
+    services: Services,
+    request: Callable[Concatenate[Db, str, P], Awaitable[None]],
+    turn: str,
+    /,
+    *args: P.args,
+    **kwargs: P.kwargs,
+) -> None:
+    """Write a stop or a decision. If damage prevents that, a turn that nobody runs ends, or it would stay open."""
+    store, now = services.store, services.clock.now()
+    try:
+        await store.write(request, turn, *args, **kwargs)
+    except DamageError as error:
+        damage = error
+        if not await despite_indexes(store, lambda: store.write(salvage.end_unless_running, turn, damage, now)):
+            raise
