@@ -1,31 +1,54 @@
 import asyncio
 import contextlib
+import gzip
 import threading
+from pathlib import Path
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
+from tests.release import make_store
 from tests.support import provider as wire
 from tests.support.command import Command
 from tests.support.cues import Held, echo, said
 from tests.support.gateway import KEY, Site, until
+from tests.support.stores import sqlite_only
+from tests.support.wire import free_port
+from turnkeeper.config.home import Home
+from turnkeeper.store.submission import Submission
+from turnkeeper.surfaces.wiring import new_engine
 from turnkeeper.testing import ScriptedModel, call, fail
 
 
 @pytest.fixture
-async def front(site, tmp_path):
-    """Starts a remote gateway on a model, and one in front of it."""
+async def remote_site(site, tmp_path):
     (tmp_path / "remote").mkdir()
     with Command(tmp_path / "remote") as command:
-        remote_site = Site(command, "[agent]\nmax_steps = 1")
-
-        async def start(*lines, spawned=False):
-            remote = await remote_site.serve(model := ScriptedModel(*lines))
-            site.configure(f'[model]\nprovider = "proxy"\nbase_url = "{remote.url}/v1"\napi_key = "{KEY}"')
-            return await (site.spawn() if spawned else site.serve()), remote, model
-
-        yield start
+        remote_site = Site(command, f"[agent]\nmax_steps = 1\n[server]\nport = {free_port()}")
+        yield remote_site
         await site.close()
         await remote_site.close()
+
+
+@pytest.fixture
+def front(site, remote_site):
+    """Starts a remote gateway on a model, and one in front of it."""
+
+    async def start(*lines, spawned=False):
+        remote = await remote_site.serve(model := ScriptedModel(*lines))
+        site.configure(proxy_to(remote.url))
+        return await (site.spawn() if spawned else site.serve()), remote, model
+
+    return start
+
+
+def proxy_to(url):
+    return f'[model]\nprovider = "proxy"\nbase_url = "{url}/v1"\napi_key = "{KEY}"'
+
+
+async def first_ending(remote):
+    return (await remote.ended((await remote.listed("/v1/turns"))[-1]))["reason"]
 
 
 @pytest.mark.parametrize(
@@ -195,3 +218,136 @@ async def test_a_reader_who_reconnects_gets_the_answer_whole(site, provider):
     await client.ended(turn)
     rest = [(name, data.get("text")) async for _, name, data in client.events(turn, last_id)]
     assert rest == [("text.reset", None), ("text.delta", "Do not deploy."), ("turn.ended", None)]
+
+
+async def test_no_two_histories_share_a_remote_one(front, tmp_path):
+    local, remote, model = await front("Seen.")
+    long = "é" * 255
+    for session in ("a", "a#1", long + "1", long + "2"):
+        await local.run(session=session)
+    await local.post("/v1/sessions/a/reset")
+    await local.run(session="a")
+    assert (await local.request("DELETE", "/v1/sessions/a%231"))[0] == 204
+    await local.run(session="a#1")
+    await remote.run(session="a")
+    (tmp_path / "other").mkdir()
+    with Command(tmp_path / "other") as command:
+        other = Site(command, proxy_to(remote.url))
+        await (await other.serve()).run(session="a")
+        await other.close()
+    await local.run(session=long + "1")
+    assert [len(request.messages) for request in model.requests] == [1] * 8 + [3]
+
+
+async def test_a_history_of_format_4_keeps_its_remote_name_until_it_is_reset(site, provider, store_table):
+    stored = Path(make_store.__file__).with_name("format-4.db.gz")
+    (site.home / "state.db").write_bytes(gzip.decompress(stored.read_bytes()))
+    site.write("secret.key", make_store.KEY)
+    site.configure(provider.config("proxy"))
+    if store_table:
+        assert (await site.cli("store", "copy")).returncode == 0
+    client = await site.serve()
+    before = await client.run(session="ended")
+    await client.post("/v1/sessions/ended/reset")
+    after = await client.run(session="ended")
+    names = {one.headers["Idempotency-Key"]: one.headers["X-Session-Id"] for one in provider.requests}
+    assert (names[before["id"]], names[after["id"]]) == ("ended", f"ended#{after['id']}")
+
+
+@pytest.mark.parametrize("how", ["stop", "reset"])
+async def test_a_command_stops_the_remote_turn_while_the_gateway_is_down(front, site, how):
+    local, remote, _ = await front(held := Held())
+    turn = await local.submit(session="s")
+    await held.reached()
+    await local.close()
+    async with new_engine(Home.load(site.home)) as engine:
+        await (engine.stop(turn["id"]) if how == "stop" else engine.reset("s", origin="cli"))
+    assert await first_ending(remote) == "user_stop"
+    assert await (await site.serve()).listed("/v1/deliveries") == []
+
+
+async def test_a_turn_that_expires_is_stopped_at_the_remote(front, site):
+    local, remote, _ = await front(held := Held())
+    turn = await local.submit()
+    await held.reached()
+    await local.close()
+    site.configure("[recovery]\nexpire_seconds = 0.001")
+    assert ((await (await site.serve()).ended(turn))["reason"], await first_ending(remote)) == ("expired", "user_stop")
+
+
+async def test_a_superseded_turn_makes_way_at_the_remote(front):
+    local, remote, _ = await front(held := Held(), "Second.")
+    await local.submit(session="s")
+    await held.reached()
+    assert (await local.run(session="s", busy="interrupt"))["answer"]["text"] == "Second."
+    assert await first_ending(remote) == "user_stop"
+
+
+@pytest.mark.parametrize("sender", ["gateway", "command"])
+async def test_a_stop_outlasts_its_process_its_session_and_a_remote_that_is_down(front, site, remote_site, sender):
+    local, remote, _ = await front(held := Held())
+    turn = await local.submit(session="s")
+    await held.reached()
+    await remote.close()
+    await local.stop(turn)
+    await local.ended(turn)
+    assert (await local.request("DELETE", "/v1/sessions/s"))[0] == 204
+
+    async def failed_try():
+        return [one["error"] for one in await local.listed("/v1/deliveries") if one["error"]]
+
+    assert turn["id"] in (await until(failed_try))[0]
+    await local.close()
+    remote = await remote_site.serve(ScriptedModel(Held()))
+    if sender == "gateway":
+        await site.serve()
+        assert await first_ending(remote) == "user_stop"
+    else:
+        async with new_engine(Home.load(site.home)) as engine:
+            await engine.submit(Submission(text="Next.", origin="cli"))
+            assert await first_ending(remote) == "user_stop"
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("head", "refusals", "stops"),
+    [
+        ({"X-Turn-Id": "t/1"}, [(404, "no route")], ["/v1/turns/t%2F1/stop"] * 2),
+        ({"X-Turn-Id": "t"}, [], ["/v1/turns/t/stop"]),
+        (None, [], ["/v1/turns/stop"]),
+        ({}, [], []),
+    ],
+    ids=["a reverse proxy's 404", "a turn that is gone", "no response yet", "another kind of agent"],
+)
+async def test_a_stop_is_sent_until_the_remote_has_nothing_to_stop(site, head, refusals, stops):
+    asked, done, seen = asyncio.Event(), asyncio.Event(), []
+
+    async def handle(request):
+        if request.path.endswith("/stop"):
+            seen.append((request.raw_path, request.headers["Idempotency-Key"]))
+            status, code = dict(enumerate(refusals, 1)).get(len(seen), (404, "not_found"))
+            return web.json_response({"error": {"code": code}}, status=status)
+        response = web.StreamResponse(headers=head)
+        if head is not None:
+            await response.prepare(request)
+            await response.write(wire.chunk(content="Working"))
+        asked.set()
+        await done.wait()
+        return response
+
+    async def is_all_sent():
+        return not await client.listed("/v1/deliveries")
+
+    async with RawTestServer(handle, host="127.0.0.1") as server:
+        site.configure(proxy_to(f"http://127.0.0.1:{server.port}"))
+        client = await site.serve()
+        turn = await client.submit()
+        await asked.wait()
+        if head is not None:
+            async with contextlib.aclosing(client.events(turn)) as events:
+                await anext(name async for _, name, _ in events if name == "text.delta")
+        await client.stop(turn)
+        await client.ended(turn)
+        await until(is_all_sent)
+        done.set()
+    assert seen == [(path, turn["id"]) for path in stops]

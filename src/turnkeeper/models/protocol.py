@@ -1,6 +1,6 @@
 """What the runner needs of a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -13,8 +13,8 @@ class Handover(Struct, frozen=True):
     """Which turn a remote agent is being given."""
 
     turn: str
-    session: str | None  # a name for its history, so it changes with a reset; None if the remote cannot know it
-    was_stopped: Callable[[], bool]  # for good, and not to be resumed; asked once the call is cancelled
+    session: Callable[[], Awaitable[str | None]]  # looks up its history's name; None if the remote cannot know it
+    on_taken: Callable[[str], Awaitable[None]]  # gets the remote's id for the turn, which is empty if it gives none
 
 
 class Request(Struct, frozen=True):

@@ -13,19 +13,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.config.settings import ModelSettings
+from turnkeeper.config.urls import with_path
 from turnkeeper.core.endings import Answer, Failure, Reason, Status
 from turnkeeper.core.messages import Message, User
 from turnkeeper.core.replies import Fault, FaultKind, Finish, Relay, Reply, Usage
 from turnkeeper.core.rules.retries import REASONS
 from turnkeeper.core.text import clean
+from turnkeeper.host.http import failure, open_session, read_at_most
 from turnkeeper.models.chat_completions import ChunkReader
+from turnkeeper.models.faults import MOST_ERROR_BYTES, FaultError, classify
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.protocol import Handover, Request
 from turnkeeper.models.remote import RemoteModel
 
 log = logging.getLogger(__name__)
 
-_STOP_SECONDS = 5
+_STOP_SECONDS = 10
+_NO_SUCH_ROUTE = (404, 405, 501)
 _LONGEST_SESSION = 200
 _MOST_HISTORY = 500_000  # characters
 _MAY_CUT_A_CALL_OFF = (
@@ -91,44 +95,55 @@ class ProxyModel:
 
     def __init__(self, settings: ModelSettings, environment: Mapping[str, str], keys: KeyPool) -> None:
         self._remote = RemoteModel(settings, environment, keys)
-        self._base_url = settings.base_url
-        self._stopping: set[asyncio.Task[None]] = set()
+        self._base_url, self._environment, self._keys = settings.base_url, environment, keys
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Relay | Fault:
+        """Cancelling leaves the remote running the turn. Its key finds it again, and a stop goes by the outbox."""
         assert request.handover, "a proxied turn makes no summary and no compaction"
-        reader = _AgentReader()
-        sent = replace(request, messages=_recent(request.messages)) if request.handover.session else request
-        exchange = asyncio.create_task(self._remote.exchange(sent, on_text, reader, _headers(request.handover)))
+        reader, session = _AgentReader(), await request.handover.session()
+        sent = replace(request, messages=_recent(request.messages)) if session else request
+        reporting = asyncio.create_task(_report_taken(reader, request.handover))
         try:
-            outcome = await asyncio.shield(exchange)
-        except asyncio.CancelledError:
-            if request.handover.was_stopped():
-                self._stopping.add(task := asyncio.create_task(self._stop(reader, exchange)))
-                task.add_done_callback(self._stopping.discard)
-            else:  # a shutdown: the remote goes on, and the key finds its turn again
-                exchange.cancel()
-            raise
+            outcome = await self._remote.exchange(sent, on_text, reader, _headers(request.handover.turn, session))
+        finally:
+            reporting.cancel()
         return _relay(outcome, reader)
 
+    async def stop(self, key: str, remote_turn: str | None) -> Fault | None:
+        """None once the remote has nothing left to stop. Without its id for the turn, the turn's key names that."""
+        try:
+            credential = await self._keys.current()
+            status, body = await self._post_stop(key, remote_turn)
+        except FaultError as error:
+            return error.fault
+        except (aiohttp.ClientError, OSError, UnicodeError) as error:
+            return Fault(FaultKind.UNAVAILABLE, f"The request failed: {failure(error)}.")
+        # A 404 in other words than a Turnkeeper's may be from a reverse proxy whose remote is down.
+        if status < 300 or (status == 404 and b'"not_found"' in body):
+            return None
+        if remote_turn is None and status in _NO_SUCH_ROUTE:
+            log.warning("The remote agent has no route to stop turn %s, and may go on with it.", key)
+            return None
+        fault = self._keys.failed(credential, classify(body, status).fault)
+        return replace(fault, message=f"It answered HTTP {status}.")  # Its own words may hold the key.
+
     async def close(self) -> None:
-        if self._stopping:
-            await asyncio.wait(self._stopping)
         await self._remote.close()
 
-    async def _stop(self, reader: _AgentReader, exchange: "asyncio.Task[Reply | Fault]") -> None:
-        """The remote's id for the turn comes with its headers, which a quick stop has to wait for."""
-        try:
-            async with asyncio.timeout(_STOP_SECONDS):
-                await reader.answered.wait()
-                if reader.turn_id:
-                    url = f"{self._base_url}/turns/{quote(reader.turn_id, safe='')}/stop"
-                    headers = await self._remote.headers()
-                    async with aiohttp.request("POST", url, headers=headers, allow_redirects=False) as response:
-                        response.raise_for_status()
-        except (aiohttp.ClientError, OSError) as error:
-            log.warning("The stop may not have reached the remote agent (%s).", type(error).__name__)
-        finally:
-            exchange.cancel()
+    async def _post_stop(self, key: str, remote_turn: str | None) -> tuple[int, bytes]:
+        url = with_path(self._base_url, f"/turns/{quote(remote_turn, safe='')}/stop" if remote_turn else "/turns/stop")
+        headers = await self._remote.headers() | {"Idempotency-Key": key}
+        async with (
+            open_session(self._environment, timeout=aiohttp.ClientTimeout(_STOP_SECONDS)) as http,
+            http.post(url, headers=headers, allow_redirects=False) as response,
+        ):
+            return response.status, await read_at_most(response, MOST_ERROR_BYTES)
+
+
+async def _report_taken(reader: _AgentReader, handover: Handover) -> None:
+    await reader.answered.wait()
+    if reader.turn_id or reader.status == 200:
+        await handover.on_taken(reader.turn_id or "")
 
 
 def _recent(messages: Sequence[Message]) -> list[Message]:
@@ -142,13 +157,13 @@ def _recent(messages: Sequence[Message]) -> list[Message]:
     return [*(User(one.text) if isinstance(one, User) else one for one in messages[start:-1]), messages[-1]]
 
 
-def _headers(handover: Handover) -> dict[str, str]:
-    if handover.session is None:
-        return {"Idempotency-Key": handover.turn}
-    session = quote(handover.session, safe=":/@#!$+=,")
-    if len(session) > _LONGEST_SESSION:
-        session = hashlib.sha256(session.encode()).hexdigest()
-    return {"Idempotency-Key": handover.turn, "X-Session-Id": session, "X-Hermes-Session-Id": session}
+def _headers(turn: str, session: str | None) -> dict[str, str]:
+    if session is None:
+        return {"Idempotency-Key": turn}
+    name = quote(session, safe=":/@#!$+=,")
+    if len(name) > _LONGEST_SESSION:
+        name = hashlib.sha256(name.encode()).hexdigest()
+    return {"Idempotency-Key": turn, "X-Session-Id": name, "X-Hermes-Session-Id": name}
 
 
 def _relay(outcome: Reply | Fault, reader: _AgentReader) -> Relay | Fault:

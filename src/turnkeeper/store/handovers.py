@@ -43,3 +43,16 @@ async def queue_stop(db: Db, n: int, endpoint: int, ending: Ended) -> None:
     if remote_turn != "":  # An agent that does not name its turns has no route to stop one.
         body = msgspec.json.encode(RemoteStop(turn, remote_turn)).decode()
         await outbox.add_stop(db, f"{KIND}:{endpoint}", body, ending.at)
+
+
+async def owed_stops(db: Db) -> list[tuple[str, str, str]]:
+    """Each one's delivery, address and body."""
+    rows = await db.run(
+        """SELECT id, target, body FROM deliveries
+            WHERE (status = 'pending' OR status = 'sending') AND kind = 'stop' ORDER BY n"""
+    )
+    return [(one, target.partition(":")[2], msgspec.json.decode(db.vault.open(body))) for one, target, body in rows]
+
+
+async def stop_confirmed(db: Db, delivery: str) -> None:
+    await db.run("DELETE FROM deliveries WHERE id = $1", delivery)

@@ -8,12 +8,13 @@ from turnkeeper.extensions.tracing import for_engine as tracing
 from turnkeeper.extensions.web import for_engine as web
 from turnkeeper.host.clock import Clock
 from turnkeeper.models.scripted import ScriptedModel
+from turnkeeper.runtime import remote_stops
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.surfaces.board import for_engine as board
 from turnkeeper.surfaces.chats import for_engine as chats
 from turnkeeper.surfaces.cron import for_engine as cron
 
-_OWN_FEATURES = (chats, knowledge, web, mcp, cron, board, tracing)
+_OWN_FEATURES = (chats, knowledge, web, mcp, cron, board, tracing, remote_stops)
 
 
 def new_engine(
