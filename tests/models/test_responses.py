@@ -250,6 +250,20 @@ async def test_a_model_that_is_known_not_to_reason_is_never_asked_for_its_reason
     assert "include" not in provider.requests[0].body
 
 
+async def test_a_session_goes_on_when_its_reasoning_cannot_be_decrypted(site, provider):
+    stale = error(400, "The encrypted content could not be verified.", code="invalid_encrypted_content")
+    provider.script(
+        streamed(thought("old"), function_call("a", '{"path":"a.txt"}')),
+        lambda request: stale if b"sealed-old" in request.data else streamed(thought("new"), HELLO),
+    )
+    (site.workspace / "a.txt").write_text("plover")
+    site.configure(provider.config("responses"))
+    client = await site.serve()
+    for text in ("Read it.", "Again."):
+        assert (await client.run(text, session="s"))["answer"]["text"] == "Hello there."
+    assert b"plover" in provider.requests[-1].data and b"sealed-new" in provider.requests[-1].data
+
+
 SCHEMA = {"name": "answer", "schema": {"type": "object"}, "strict": True}
 NAMED = {"type": "function", "function": {"name": "read_file"}}
 FLAT = {"type": "function", "name": "read_file"}

@@ -7,7 +7,7 @@ from pydantic_ai import messages as theirs
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
-from turnkeeper.core.messages import Assistant, Message, Reasoning, Result, User
+from turnkeeper.core.messages import Assistant, Message, Reasoning, Result, User, dated
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
 from turnkeeper.core.text import clean
 from turnkeeper.models.calls import OpenCall, sendable_name
@@ -33,7 +33,7 @@ def parameters(request: Request) -> ModelRequestParameters:
 def history(request: Request, origin: str) -> list[theirs.ModelMessage]:
     told: list[theirs.ModelMessage] = [theirs.ModelRequest([theirs.SystemPromptPart(request.system)])]
     names: dict[str, str] = {}
-    for message in request.messages:
+    for message in map(dated, request.messages):
         if isinstance(message, Assistant):
             names = {call.id: sendable_name(call) for call in message.calls}
             told.append(_response(message, origin))

@@ -9,7 +9,7 @@ import msgspec
 
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.config.urls import key_headers, with_path
-from turnkeeper.core.messages import Message
+from turnkeeper.core.messages import Message, dated
 from turnkeeper.models.payloads import encode, members
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk
@@ -72,7 +72,7 @@ class Responses:
 
 def _cache_key(request: Request) -> bytes:
     """It routes a conversation to the machine that has its prefix. One key for all would overflow that machine."""
-    opening = encode(request.messages[0].text[:_OPENING])
+    opening = encode(dated(request.messages[0]).text[:_OPENING])
     return encode(hashlib.blake2b(opening, digest_size=16).hexdigest())
 
 
