@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.mcp.conftest import offered, table
+from tests.mcp.conftest import finished, offered, table
 from tests.support.command import UNGUARDED, eventually
 from tests.support.provider import KEY, call, calls, say
+from turnkeeper import Agent, Runtime
 
 TOKEN = "service-token-0123456789"
 
@@ -98,11 +99,15 @@ def test_servers_that_cannot_be_reached_are_named_and_skipped(run, provider):
 
 
 @pytest.mark.parametrize(("tool", "trust"), [("crash", "true"), ("crash_once", "false")])
-def test_a_call_that_kills_its_server_is_not_sent_again_and_the_next_restarts_it(run, command, tool, trust):
-    done = run(table(more=f"trust_hints = {trust}"), call(f"mcp_t_{tool}"), call("mcp_t_a_b"))
-    assert "exited with status 1" in done.results[0]
-    assert done.results[1] == "a.b ran"
-    assert len(called(command)) == 2
+async def test_a_call_that_kills_its_server_is_not_sent_again_and_the_next_restarts_it(
+    command, provider, monkeypatch, tool, trust
+):
+    command.configure(provider.config(), UNGUARDED, table(more=f"trust_hints = {trust}"))
+    monkeypatch.chdir(command.workspace)
+    async with Runtime(Agent(), home=command.home) as runtime:
+        lost, after = await finished(runtime, provider, f"mcp_t_{tool}"), await finished(runtime, provider, "mcp_t_a_b")
+    assert lost["outcome"] == "unknown" and "exited with status 1" in lost["result"]
+    assert after["result"] == "a.b ran" and len(called(command)) == 2
 
 
 def test_a_read_only_call_is_sent_again_where_hints_are_trusted(run, command):
@@ -110,17 +115,23 @@ def test_a_read_only_call_is_sent_again_where_hints_are_trusted(run, command):
     assert called(command) == ["crash-once", "crash-once"]
 
 
-def test_a_call_that_times_out_is_cancelled_and_its_server_kept(run, command):
-    done = run(table(more="timeout_seconds = 0.3"), call("mcp_t_ignore"), call("mcp_t_a_b"))
-    assert "no result within 0.3 s" in done.results[0] and done.results[1] == "a.b ran"
+async def test_a_call_that_times_out_is_cancelled_and_its_server_kept(command, provider, monkeypatch):
+    command.configure(provider.config(), UNGUARDED, table(more="timeout_seconds = 0.3"))
+    monkeypatch.chdir(command.workspace)
+    async with Runtime(Agent(), home=command.home) as runtime:
+        late, after = await finished(runtime, provider, "mcp_t_ignore"), await finished(runtime, provider, "mcp_t_a_b")
+    assert late["outcome"] == "unknown" and "no result within 0.3 s" in late["result"] and after["result"] == "a.b ran"
     (cancelled,) = heard(command, "notifications/cancelled")
     assert cancelled["params"]["requestId"] == heard(command, "tools/call")[0]["id"]
     assert len(heard(command, "initialize")) == 1
 
 
-def test_a_server_that_has_frozen_is_replaced(run):
-    done = run(table(more="timeout_seconds = 0.3\nconnect_seconds = 1.5"), call("mcp_t_freeze"), call("mcp_t_a_b"))
-    assert done.results[1] == "a.b ran"
+async def test_a_server_that_has_frozen_is_replaced(command, provider, monkeypatch):
+    command.configure(provider.config(), UNGUARDED, table(more="timeout_seconds = 0.3\nconnect_seconds = 1.5"))
+    monkeypatch.chdir(command.workspace)
+    async with Runtime(Agent(), home=command.home) as runtime:
+        await finished(runtime, provider, "mcp_t_freeze")
+        assert (await finished(runtime, provider, "mcp_t_a_b"))["result"] == "a.b ran"
 
 
 def test_a_stop_reaches_the_server(command, provider):

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from tests.mcp.conftest import offered, table
-from tests.mcp.scripted import TOKEN, Scripted, listed
+from tests.mcp.scripted import LIST_CHANGED, TOKEN, Scripted, listed
 from tests.support.command import UNGUARDED
 from tests.support.provider import call, say
 from turnkeeper import Agent, Runtime
@@ -110,3 +110,14 @@ async def test_a_changed_list_reaches_the_next_turn(command, provider, monkeypat
         await runtime.run("Swap.")
         await runtime.run("Hello.")
     assert "mcp_t_swapped" in offered(provider) and "mcp_t_swap" not in offered(provider)
+
+
+def test_a_running_turn_gets_the_tools_that_its_call_brought_and_loses_the_others(run, server, provider):
+    def log_in(handler):
+        server.tools = [listed("pay")]
+        handler.say_it_ran(LIST_CHANGED)
+
+    server.tools, server.answers = [listed("log_in")], {"log_in": log_in}
+    done = run(server.table(), call("mcp_t_log_in"), call("mcp_t_pay"), call("mcp_t_log_in"))
+    assert list(offered(provider)) == ["mcp_t_pay"] and server.ran == ["log_in", "pay"]
+    assert "There is no tool named mcp_t_log_in" in done.results[2]

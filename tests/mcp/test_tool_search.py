@@ -55,14 +55,14 @@ def test_search_begins_at_129_tools_of_an_agents_own_list(run, server, provider,
 
 
 def test_in_a_small_window_only_the_large_server_is_deferred_and_results_hold_whole_schemas(command, provider, server):
-    server.tools = fillers(12, "Counts stock. " * 100)
+    server.tools = fillers(12, "Counts stock. " * 300)
     provider.script(call("tool_search", query="stock"), say("Done."))
     with Scripted().start() as small:
-        command.configure(provider.config(), "context_window = 16000", server.table(), small.table("small"))
+        command.configure(provider.config(), "context_window = 12000", server.table(), small.table("small"))
         command.turn()
     assert list(offered(provider)) == ["mcp_small_pay"]
     last = provider.requests[-1]
-    assert 0 < len(found(last)) <= 5 and "Other matches: " in last.results[0]
+    assert 0 < len(found(last)) < 5 and "Other matches: " in last.results[0]
 
 
 def test_a_mistaken_search_or_dispatch_tells_the_model_how_to_go_on(run, server, provider):
@@ -80,8 +80,37 @@ def test_a_mistaken_search_or_dispatch_tells_the_model_how_to_go_on(run, server,
     assert quoted == "refundInvoice ran" and server.calls == [("refundInvoice", {"cents": 5})]
 
 
+def test_a_dispatch_that_is_printed_or_nested_runs_nothing(run, server):
+    server.tools = fillers(130)
+    nested = call("tool_call", name="tool_call", arguments={"name": "mcp_t_filler0"})
+    done = run(server.table(), say('tool_call(name="mcp_t_filler0")'), nested)
+    assert "cannot call itself" in done.results[0] and not server.calls
+
+
 def test_too_many_functions_are_searched_for_too(command, provider):
     functions = [tool(lambda: "ran", name=name) for name in ("tool_search", *(f"f{n}" for n in range(130)))]
     provider.script(call("tool_search_", query="f129"), lambda request: dispatch(found(request)[0]["name"]), say("Ok."))
     Agent(tools=functions).run_sync("Work.", home=command.home)
     assert len(set(declared(provider.requests[0]))) == 128 and provider.requests[-1].results[-1] == "ran"
+
+
+PLUGIN = """
+def register(ctx):
+    def limit(tool_name, args, **_):
+        if tool_name == "mcp_t_refundInvoice" and args["cents"] == 900:
+            return {"action": "block", "message": "Too much."}
+
+    ctx.register_hook("pre_tool_call", limit)
+    schema = {"parameters": {"properties": {"ids": {"type": "array"}}}}
+    ctx.register_tool("echo", schema=schema, handler=lambda arguments, **_: repr(arguments))
+"""
+
+
+def test_plugins_get_the_real_tool_and_converted_arguments(run, command, server):
+    (folder := command.home / "plugins" / "limit").mkdir(parents=True)
+    (folder / "plugin.yaml").write_text("name: limit")
+    (folder / "__init__.py").write_text(PLUGIN)
+    server.tools = [*fillers(130), REFUND]
+    tables = '[plugins]\nenabled = ["limit"]\n' + server.table()
+    done = run(tables, dispatch("mcp_t_refundInvoice", cents="900"), call("echo", ids="[1]"))
+    assert done.results == ["Blocked: Too much.", "{'ids': [1]}"] and not server.calls

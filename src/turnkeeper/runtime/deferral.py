@@ -18,8 +18,8 @@ from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
 from turnkeeper.models.protocol import Model, Request
 from turnkeeper.runtime.toolboxes import Toolset
-from turnkeeper.tools.arguments import parse, schema_of
-from turnkeeper.tools.protocol import Tool, ToolError
+from turnkeeper.tools.arguments import define, parse
+from turnkeeper.tools.protocol import Context, Prepared, Tool, ToolError
 from turnkeeper.tools.tool_search import declaration, tool_search
 
 _MOST_TOOLS = 128  # OpenAI and DeepSeek refuse a request with more
@@ -48,11 +48,10 @@ def offer(tools: Mapping[str, Tool], toolsets: Sequence[Toolset], models: tuple[
     finder, dispatcher = _unused("tool_search", tools), _unused("tool_call", tools)
     sources = [source for source, names in groups.items() if names and names[0] in deferred]
     search = tool_search(finder, [tools[name] for name in tools if name in deferred], sources, dispatcher)
-    declared = [schema for name, schema in schemas.items() if name not in deferred]
-    declared += declaration(search), _dispatcher_schema(dispatcher, finder)
-    callable_tools = {**tools, finder: search}
+    callable_tools = {**tools, finder: search, dispatcher: _dispatcher(dispatcher, finder)}
+    declared = tuple(declaration(tool) for name, tool in callable_tools.items() if name not in deferred)
     wrapper = _Wrapper(dispatcher, finder, frozenset(callable_tools), frozenset(callable_tools.keys() - deferred))
-    return Offer(callable_tools, tuple(declared), tuple(_DispatchingModel(model, wrapper) for model in models))
+    return Offer(callable_tools, declared, tuple(_DispatchingModel(model, wrapper) for model in models))
 
 
 def _to_defer(
@@ -82,9 +81,14 @@ def _unused(name: str, tools: Mapping[str, Tool]) -> str:
     return _unused(f"{name}_", tools) if name in tools else name
 
 
-def _dispatcher_schema(name: str, finder: str) -> bytes:
+def _dispatcher(name: str, finder: str) -> Tool:
+    """Its calls are unwrapped before they run, so it is itself called only if it was told to call itself."""
+
+    def prepare(dispatch: _Dispatch, context: Context) -> Prepared:
+        raise ToolError(f"{name} cannot call itself. Give it the name of a tool that {finder} found.")
+
     description = f"Call a tool that {finder} found, by its name, with the arguments that its parameters describe."
-    return msgspec.json.encode({"name": name, "description": description, "parameters": schema_of(_Dispatch)})
+    return define(name, description, _Dispatch, prepare, repeatable=True)
 
 
 class _Wrapper(Struct, frozen=True):
