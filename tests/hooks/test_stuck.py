@@ -79,6 +79,7 @@ async def test_a_stuck_hook_delays_no_other_and_gets_everything_in_order_when_it
     assert "hook a_stuck_one" in (await hooks_check(client, "degraded"))["detail"]
     assert 'turnkeeper_hook_backlog{hook="hook a_stuck_one"} 17.0' in await client.get("/metrics")
     assert caplog.text.count("The hook a_stuck_one is stuck") == 1
+    assert "The hook a_stuck_one is over 2 sessions behind" in caplog.text
     assert len(await until(lambda: hooks.told("called")[CALLS_AT_ONCE - 1 :])) == 1
 
     free()
@@ -282,3 +283,22 @@ async def test_a_listener_that_is_added_during_a_turn_hears_its_ending(tmp_path)
         released.set()
         await runtime.wait(turn)
     assert heard == [turn.id]
+
+
+@sqlite_only
+async def test_a_damaged_turn_does_not_hold_up_the_later_events_of_its_session(site, hooks, caplog):
+    site.configure("[plugins]\ntimeout_seconds = 0.05")
+    hooks.folder("a_stuck_one", ["agent:*"], NEVER)
+    async with Runtime(Agent(ScriptedModel("Fine.")), home=site.home) as runtime:
+        damaged, whole = [{"id": (await runtime.run("Hi.", session="s")).id} for _ in range(2)]
+    db = sqlite3.connect(site.home / "state.db")
+    with db:
+        for (trigger,) in db.execute("SELECT name FROM sqlite_schema WHERE type = 'trigger'").fetchall():
+            db.execute(f"DROP TRIGGER {trigger}")
+        which = "seq = 1 AND turn = (SELECT n FROM turns WHERE id = ?)"
+        db.execute(f"UPDATE entries SET body = '{{' WHERE {which}", [damaged["id"]])
+    db.close()
+    stuck_hook(site, hooks)()
+    async with Runtime(Agent(ScriptedModel("Unused.")), home=site.home):
+        assert await heard_late(hooks, 2) == pairs_of([whole])
+    assert f"is not told of the rest of turn {damaged['id']}" in caplog.text

@@ -25,7 +25,7 @@ class Backlog:
         self.is_blocked = False  # by the store or by another process, so that it must look again later
         self._store, self._observer, self._advance, self._width = store, observer, advance, width
         self._woken: set[str] = set()  # while their lane was at work
-        self._must_sweep = self._is_closed = False
+        self._must_sweep = self._has_overflowed = self._is_closed = False
         self._changed = asyncio.Event()
 
     def wake(self, session: str) -> None:
@@ -38,6 +38,9 @@ class Backlog:
         elif len(self.queued) < _MOST_QUEUED or session in self.queued or session == HAPPENINGS:
             self.queued[session] = None
         else:
+            if not self._has_overflowed:
+                log.warning("The %s is over %d sessions behind. Its events wait.", self._observer, _MOST_QUEUED)
+            self._has_overflowed = True
             self.sweep()
 
     def sweep(self) -> None:
@@ -76,7 +79,7 @@ class Backlog:
             self._must_sweep = False
             for observer in (self._observer, observed.EVERYBODY):
                 await self._guarded(self._wake_those_behind(observer))
-        self.sweeping = None
+        self.sweeping, self._has_overflowed = None, False
         self.notify()
 
     async def _wake_those_behind(self, observer: str) -> Progress:

@@ -17,7 +17,7 @@ from turnkeeper.surfaces.console.address import KEY_VARIABLE, gateway_url, known
 
 _SECONDS = 15
 _MOST_BYTES = 10_000
-_START_ONE = "Start one with `turnkeeper serve`, or set TURNKEEPER_HOME to the home of the one that runs."
+_START_ONE = "Start one with `turnkeeper serve`, or name the one that runs with TURNKEEPER_HOME or --url."
 
 
 class _Problem(msgspec.Struct, frozen=True):
@@ -37,9 +37,10 @@ def command(
 ) -> None:
     home = Home.load()
     address, key = gateway_url(home) if url is None else _checked(url), known_key(home)
-    if url and not key:
-        raise ConfigError(f"The home {home.path} has no API key. Set {KEY_VARIABLE} to that gateway's.")
-    if not (address and key):
+    if not key:
+        cure = f"Start a gateway with `turnkeeper serve`. For one that runs, set TURNKEEPER_HOME or {KEY_VARIABLE}."
+        raise ConfigError(f"The home {home.path} has no API key, which a gateway's first start writes. {cure}")
+    if not address:
         raise ConfigError(f"No gateway is running on the home {home.path}. {_START_ONE}")
     link = sign_in_link(address, asyncio.run(_new_ticket(home, address, key)))
     output.say(link)
