@@ -132,7 +132,7 @@ def _places(first: int, values: Collection[object]) -> str:
     return ", ".join(f"${place}" for place in range(first, first + len(values)))
 
 
-async def write_off(db: Db, before: float, installed: Collection[str] = ()) -> None:
+async def write_off(db: Db, before: float, installed: Collection[str]) -> None:
     """Give up telling other observers than these of turns that ended before then, and whose watcher is dead."""
     kept = {EVERYBODY, *installed} if installed else set()
     for observer, owner in await db.run("SELECT DISTINCT observer, owner FROM unobserved"):

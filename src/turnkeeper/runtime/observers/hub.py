@@ -4,12 +4,11 @@ import asyncio
 import contextlib
 import logging
 from collections import defaultdict
-from collections.abc import Callable
 
 from turnkeeper.core.errors import StoreError
 from turnkeeper.runtime.observers.cursors import Cursors
 from turnkeeper.runtime.observers.follower import Follower
-from turnkeeper.runtime.observers.protocol import HAPPENINGS, Observer, Reader
+from turnkeeper.runtime.observers.protocol import HAPPENINGS, Observer
 from turnkeeper.store import happenings, observed
 from turnkeeper.store.protocol import Store
 
@@ -130,22 +129,3 @@ class Observers:
                 log.warning(line, follower.observer.name)
         await asyncio.gather(*(follower.backlog.cancel() for follower in (*self._followers, self._nobody)))
         await self._cursors.saved()
-
-    @property
-    def lanes(self) -> "Observers":
-        return self
-
-    @property
-    def readers(self) -> "_Unnamed":
-        return _Unnamed(self)
-
-
-class _Unnamed:
-    def __init__(self, observers: Observers) -> None:
-        self._observers = observers
-
-    def __bool__(self) -> bool:
-        return self._observers.follow_turns
-
-    def append(self, reader: Callable[[], Reader]) -> None:
-        self._observers.add(Observer(name=reader.__module__, reader=reader))
