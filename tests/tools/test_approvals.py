@@ -1,8 +1,12 @@
 """What a person is shown before a call runs."""
 
+import re
+
 import pytest
 
+from turnkeeper import Agent, Runtime
 from turnkeeper.secrecy.scanner import Scanner
+from turnkeeper.testing import ScriptedModel, call
 from turnkeeper.tools.protocol import ToolError
 
 
@@ -75,3 +79,44 @@ def test_the_signs_of_a_diff_hide_no_secret_from_the_scanner(bench, key):
     bench.file("a", f"{key}\n")
     text = shown(bench, "write_file", path="a", content=f"{key} \n")
     assert text.count(key) == 2 and key not in Scanner(()).mask(text)
+
+
+@pytest.mark.parametrize("meanwhile", ["first\n", "somebody else's work\n"])
+async def test_what_runs_is_what_was_approved(site, meanwhile):
+    file = site.workspace / "notes.txt"
+    file.write_text("first\n")
+    model = ScriptedModel(call("write_file", path=str(file), content="second\n"), "Done.")
+    async with Runtime(Agent(model, approvals="always"), home=site.home) as runtime:
+        turn = await runtime.run("Go.")
+        assert turn.pending.prompt.endswith("\n-first\n+second")
+        file.write_text(meanwhile)
+        await runtime.decide(turn, approve=True)
+        await runtime.wait(turn)
+    assert file.read_text() == ("second\n" if meanwhile == "first\n" else meanwhile)
+
+
+async def test_an_approval_does_not_follow_a_link_that_has_moved(site):
+    for name in ("scratch", "customers"):
+        (site.workspace / name).mkdir()
+    (link := site.workspace / "here").symlink_to("scratch")
+    model = ScriptedModel(call("terminal", command="touch ran", workdir=str(link)), "Done.")
+    async with Runtime(Agent(model, approvals="always"), home=site.home) as runtime:
+        turn = await runtime.run("Go.")
+        link.unlink()
+        link.symlink_to("customers")
+        await runtime.decide(turn, approve=True)
+        await runtime.wait(turn)
+    assert model.requests[-1].messages[-1].failed and not list(site.workspace.rglob("ran"))
+
+
+async def test_a_request_says_which_job_an_id_means(site):
+    def remove(request):
+        return call("cronjob", action="remove", job_id=re.search(r'"id":"(\w+)"', request.messages[-1].text)[1])
+
+    model = ScriptedModel(call("cronjob", action="create", prompt="Water the ferns.", schedule="every 2h"), remove)
+    async with Runtime(Agent(model, approvals="always"), home=site.home) as runtime:
+        turn = await runtime.run("Go.")
+        assert 'schedule: "every 2h"' in turn.pending.prompt
+        await runtime.decide(turn, approve=True)
+        prompt = (await runtime.wait(turn)).pending.prompt
+    assert "# Remove the job" in prompt and prompt.endswith('prompt: "Water the ferns."')
