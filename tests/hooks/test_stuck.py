@@ -302,3 +302,12 @@ async def test_a_damaged_turn_does_not_hold_up_the_later_events_of_its_session(s
     async with Runtime(Agent(ScriptedModel("Unused.")), home=site.home):
         assert await heard_late(hooks, 2) == pairs_of([whole])
     assert f"is not told of the rest of turn {damaged['id']}" in caplog.text
+
+
+async def test_listeners_that_keep_up_are_called_in_one_order_however_many_sessions_run(tmp_path):
+    runtime, heard = Runtime(Agent(ScriptedModel("Fine.")), home=tmp_path), {}
+    for name in ("turn.ended", "turn.started"):
+        runtime.on(name)(lambda event: heard.setdefault(event.turn, []).append(event.name))
+    async with runtime:
+        await asyncio.gather(*(runtime.run("Hi.", session=f"s{n % 40}") for n in range(80)))
+    assert list(heard.values()) == [["turn.started", "turn.ended"]] * 80

@@ -18,7 +18,13 @@ class Calls:
         self.stuck: set[str] = set()  # the sessions whose call has overrun
         self._observer, self._timeout, self._on_stuck = observer, timeout, on_stuck
         self._slots = asyncio.Semaphore(CALLS_AT_ONCE)
+        self._began: dict[str, float] = {}  # the calls that are under way, by session
         self._returned = 0
+
+    def longest(self) -> float:
+        """The seconds that the oldest call under way has taken."""
+        now = asyncio.get_running_loop().time()
+        return now - min(self._began.values(), default=now)
 
     async def make(self, session: str, tell: Telling) -> None:
         patience = max(self._timeout * _TIMEOUTS_UNTIL_RETRY, _SOONEST_RETRY_SECONDS)
@@ -39,7 +45,8 @@ class Calls:
 
     async def _try(self, session: str, tell: Telling, patience: float) -> bool:
         async with self._slots:
-            alarm = asyncio.get_running_loop().call_later(self._timeout, self._overran, session)
+            loop = asyncio.get_running_loop()
+            self._began[session], alarm = loop.time(), loop.call_later(self._timeout, self._overran, session)
             try:
                 async with asyncio.timeout(patience):
                     await tell()
@@ -47,6 +54,7 @@ class Calls:
                 return False
             finally:
                 alarm.cancel()
+                del self._began[session]
         return True
 
     def _overran(self, session: str) -> None:

@@ -1,6 +1,7 @@
 """Telling one observer, from its own cursors."""
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
 
 from turnkeeper.core.endings import Status
@@ -105,9 +106,11 @@ class Follower:
         _, bookmark = self._readers.get(session, (None, Bookmark(0, 0)))
         if session not in self.backlog.lanes and (bookmark.n, bookmark.next_seq) < position:
             self.backlog.wake(session)  # an entry can be read before it is announced
-        try:
-            async with asyncio.timeout(_KEEPING_UP_SECONDS):
-                await self.backlog.until(lets_pass)
-        except TimeoutError:
-            self._is_lagging = True
-            self.backlog.notify()
+        while not lets_pass():
+            # Only a slow call counts. A long queue does not, or a busy program would lose the order.
+            if (seconds := _KEEPING_UP_SECONDS - self.calls.longest()) <= 0:
+                self._is_lagging = True
+                self.backlog.notify()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self.backlog.until(lets_pass)
