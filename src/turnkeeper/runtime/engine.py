@@ -69,6 +69,7 @@ class Engine:
         self.dispatcher = Dispatcher(
             self.services, home.settings.server.max_running, lambda: self.observers.follow_turns
         )
+        self.on_close: list[Callable[[], Awaitable[None]]] = []  # called once the observers have been told
         self._settled = Watchers()
         self._steps = Steps(self.clock)
         scrub_records(self.vault.scanner)
@@ -90,6 +91,8 @@ class Engine:
         await self.wind_down()
         self._ticker.cancel()
         await self.observers.close()
+        for close in self.on_close:
+            await close()
         await self.assembly.close()
         await self.store.close()
 
