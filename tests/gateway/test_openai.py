@@ -1,6 +1,7 @@
 """The OpenAI-compatible routes, through the official SDK with its own retries."""
 
 import asyncio
+import json
 import re
 import threading
 
@@ -253,3 +254,67 @@ async def test_near_misses_are_told_from_the_names_that_clients_send_by_default(
     expected = {model: profile for profile, models in NEAR_MISSES.items() for model in models}
     expected |= dict.fromkeys((*ORDINARY, *PROFILES), 200)
     assert dict(zip(expected, await asyncio.gather(*map(meant, expected)), strict=True)) == expected
+
+
+FINDING = "The disk is at 91 percent, and the logs of March take up most of it. " * 3 + "They can go."
+SAVED = "I looked at that file."
+
+
+@pytest.mark.parametrize("route", [chat, respond])
+@pytest.mark.parametrize("aside", ["begun live", "replayed", "gated"])
+async def test_an_answer_beside_a_call_is_streamed_once(site, provider, route, aside):
+    site.configure(provider.config())
+    gates = [threading.Event(), threading.Event()]
+    name, arguments = ("terminal", {"command": "./check"}) if aside == "gated" else ("read_file", {"path": "check"})
+    (site.workspace / "check").write_text("#!/bin/sh")
+    (site.workspace / "check").chmod(0o755)
+    its_call = wire.chunk(
+        tool_calls=[{"index": 0, "id": "c", "function": {"name": name, "arguments": json.dumps(arguments)}}]
+    )
+    pause = [gates[0]] if aside == "begun live" else []
+    provider.script(
+        *([wire.call("write_file", path="a.py", content="1")] if aside == "gated" else []),
+        wire.raw(
+            wire.chunk(content=FINDING[:30]),
+            *pause,
+            wire.chunk(content=FINDING[30:]) + its_call + wire.chunk("tool_calls") + wire.DONE,
+        ),
+        wire.raw(
+            wire.chunk(content=SAVED[:15]), gates[1], wire.chunk(content=SAVED[15:]), wire.chunk("stop"), wire.DONE
+        ),
+    )
+    text = ""
+    async with sdk(client := await site.serve()) as api:
+        async for delta in deltas(api, route):
+            text += delta
+            for gate, cue in zip(gates, (FINDING[:30], SAVED[:15]), strict=True):
+                if cue in text:
+                    gate.set()
+    (turn,) = await client.listed("/v1/turns")
+    assert turn["answer"]["text"] == f"{FINDING}\n\n{SAVED}"
+    assert text == (f"{SAVED}\n\n{FINDING}" if aside == "gated" else turn["answer"]["text"])
+
+
+async def deltas(api, route):
+    if route is chat:
+        async for chunk in await api.chat.completions.create(model="m", messages=HI, stream=True):
+            yield chunk.choices[0].delta.content or ""
+    else:
+        async for event in await api.responses.create(model="m", input="Hi.", stream=True):
+            yield event.delta if event.type == "response.output_text.delta" else ""
+
+
+async def test_a_call_printed_as_text_never_reaches_the_stream(site, provider):
+    site.configure(provider.config())
+    printed = '<tool_call>{"name": "read_file", "arguments": {"path": "a"}}</tool_call>'
+    provider.script(
+        wire.raw(wire.chunk(content=printed), gate := threading.Event(), wire.chunk("stop"), wire.DONE),
+        wire.say("Read."),
+    )
+    client = await site.serve()
+    async with sdk(client) as api:
+        stream = await api.chat.completions.create(model="m", messages=HI, stream=True)
+        async for _, name, _ in client.events((await client.listed("/v1/turns"))[0]):
+            if name == "text.delta":
+                gate.set()
+        assert "".join([chunk.choices[0].delta.content or "" async for chunk in stream]) == "Read."

@@ -351,3 +351,30 @@ async def test_a_stop_is_sent_until_the_remote_has_nothing_to_stop(site, head, r
         await until(is_all_sent)
         done.set()
     assert seen == [(path, turn["id"]) for path in stops]
+
+
+async def test_the_remote_tells_its_model_the_time_once_and_in_the_senders_zone(front, site):
+    site.configure('[cron]\ntimezone = "Asia/Tokyo"')
+    local, remote, model = await front("Seen.")
+    await local.run("Hello.")
+    message = model.requests[0].messages[-1]
+    assert message.text == "Hello." and "Asia/Tokyo" in message.sent
+    status, refusal = await remote.request("POST", "/v1/responses", {"input": "Hi."}, {"X-Time-Zone": "Asia/Tokio"})
+    assert status == 400 and "Asia/Tokyo" in refusal["error"]["message"]
+
+
+@pytest.mark.parametrize(("reason", "kind"), [("answered", "final"), ("user_stop", "partial")])
+async def test_the_remotes_answer_and_its_notice_are_both_kept(site, provider, reason, kind):
+    ending = {"reason": reason, "answer": {"text": "Found it.\n\nSaved.", "kind": kind}, "notice": "Mind this."}
+    streamed = wire.chunk(content="Found it.\n\nSaving now.\n\nSaved.\n\nMind this.")
+    gate = threading.Event()
+    pieces = streamed, gate, wire.chunk("stop"), wire.sse({"turn": ending}), wire.DONE
+    provider.script(wire.raw(*pieces, headers={"X-Turn-Id": "t"}))
+    site.configure(provider.config("proxy"))
+    client = await site.serve()
+    async with client.http.post("/v1/responses", json={"input": "Hi.", "stream": True}) as stream:
+        await stream.content.readuntil(b"Mind this.")
+        gate.set()
+        assert b"output_text.delta" not in await stream.read()
+    (turn,) = await client.listed("/v1/turns")
+    assert {key: turn[key] for key in ending} == ending

@@ -13,7 +13,7 @@ _LONGEST_REPORT = 40_000
 def closing(turn: State, end: End, now: float) -> list[Entry]:
     """A result for every open call, then the ending."""
     meaning = MEANINGS[end.reason]
-    notice = meaning.notice and (end.notice or meaning.notice.format(limit=end.limit))
+    notice = end.notice or (meaning.notice and meaning.notice.format(limit=end.limit))
     if notice and meaning.status is Status.FAILED and _was_left_at_a_remote(turn):
         notice += " The remote agent may have gone on with it, so check there first."
     if notice and turn.restored:

@@ -9,11 +9,18 @@ from turnkeeper.core.messages import Message
 from turnkeeper.core.replies import Fault, Relay, Reply
 
 
+class Whereabouts(Struct, frozen=True):
+    """What a remote agent is told of a turn, apart from its messages."""
+
+    session: str | None  # the name of its history; None if the remote cannot know that history
+    zone: str | None  # where it was sent; the remote tells its own model the time
+
+
 class Handover(Struct, frozen=True):
     """Which turn a remote agent is being given."""
 
     turn: str
-    session: Callable[[], Awaitable[str | None]]  # looks up its history's name; None if the remote cannot know it
+    look_up: Callable[[], Awaitable[Whereabouts]]
     on_taken: Callable[[str], Awaitable[None]]  # gets the remote's id for the turn, which is empty if it gives none
 
 

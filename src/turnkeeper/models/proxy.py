@@ -23,7 +23,7 @@ from turnkeeper.host.http import failure, open_session, read_at_most
 from turnkeeper.models.chat_completions import ChunkReader
 from turnkeeper.models.faults import MOST_ERROR_BYTES, FaultError, classify
 from turnkeeper.models.keys import KeyPool
-from turnkeeper.models.protocol import Handover, Request
+from turnkeeper.models.protocol import Handover, Request, Whereabouts
 from turnkeeper.models.remote import RemoteModel
 
 log = logging.getLogger(__name__)
@@ -100,11 +100,11 @@ class ProxyModel:
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Relay | Fault:
         """Cancelling leaves the remote running the turn. Its key finds it again, and a stop goes by the outbox."""
         assert request.handover, "a proxied turn makes no summary and no compaction"
-        reader, session = _AgentReader(), await request.handover.session()
-        sent = replace(request, messages=_recent(request.messages)) if session else request
+        reader, where = _AgentReader(), await request.handover.look_up()
+        sent = replace(request, messages=_recent(request.messages)) if where.session else request
         reporting = asyncio.create_task(_report_taken(reader, request.handover))
         try:
-            outcome = await self._remote.exchange(sent, on_text, reader, _headers(request.handover.turn, session))
+            outcome = await self._remote.exchange(sent, on_text, reader, _headers(request.handover.turn, where))
         finally:
             reporting.cancel()
         return _relay(outcome, reader)
@@ -157,13 +157,14 @@ def _recent(messages: Sequence[Message]) -> list[Message]:
     return [*(User(one.text) if isinstance(one, User) else one for one in messages[start:-1]), messages[-1]]
 
 
-def _headers(turn: str, session: str | None) -> dict[str, str]:
-    if session is None:
-        return {"Idempotency-Key": turn}
-    name = quote(session, safe=":/@#!$+=,")
+def _headers(turn: str, where: Whereabouts) -> dict[str, str]:
+    headers = {"Idempotency-Key": turn} | ({"X-Time-Zone": where.zone} if where.zone else {})
+    if where.session is None:
+        return headers
+    name = quote(where.session, safe=":/@#!$+=,")
     if len(name) > _LONGEST_SESSION:
         name = hashlib.sha256(name.encode()).hexdigest()
-    return {"Idempotency-Key": turn, "X-Session-Id": name, "X-Hermes-Session-Id": name}
+    return headers | {"X-Session-Id": name, "X-Hermes-Session-Id": name}
 
 
 def _relay(outcome: Reply | Fault, reader: _AgentReader) -> Relay | Fault:

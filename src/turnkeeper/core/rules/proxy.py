@@ -1,5 +1,7 @@
 """A turn that a remote agent runs ends as it ended there."""
 
+from msgspec.structs import replace
+
 from turnkeeper.core.actions import Action, End, Given, Note
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Relayed
@@ -13,7 +15,8 @@ _NO_ADDRESS = Relay("not_configured", Reason.SETUP_FAILED, error='The provider "
 def relayed(turn: State, given: Given) -> Action | None:
     if relay := turn.relay:
         if relay.reason is Reason.ANSWERED and relay.answer:
-            return answered(turn, relay.answer.text)
+            end = answered(turn, relay.answer.text)
+            return replace(end, notice=relay.notice) if end.answer else end
         return End(relay.reason, relay.answer, relay.error, limit="the remote agent", notice=relay.notice)
     endpoint = given.policy.endpoint(turn.endpoint)
     if endpoint.provider == "proxy" and not endpoint.base_url:

@@ -52,11 +52,11 @@ async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) 
     if task.state == "done":
         await free_children(db, task, now)
         await tell_hooks(db, "completed", task, run, now, summary=task.progress.result)
-        await outbox.add_note(db, creator, f"{named} is done.\n\n{task.progress.result}", now)
+        await outbox.add_note(db, creator, f"{named} is done.\n\n{task.progress.result}", now, session=task.session)
     elif task.state == "blocked":
         await tell_hooks(db, "blocked", task, run, now, reason=task.progress.blocked_for)
         note = f"{named} is blocked. {task.progress.blocked_for}\n\nTo go on: `turnkeeper board unblock {task.id}`"
-        await outbox.add_note(db, creator, note, now)
+        await outbox.add_note(db, creator, note, now, session=task.session)
 
 
 def _judge(task: StoredTask, turn: Turn, is_in_doubt: bool, failure_limit: int) -> Outcome:

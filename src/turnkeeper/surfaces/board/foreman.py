@@ -52,7 +52,13 @@ class Foreman:
         """Nothing is checked: if the settings can no longer make its agent, the run fails, and counts."""
         choices = replace(self._with_workspace(task), instructions=_ROLE)
         submission = Submission(
-            text=await _prompt(db, task), origin="board", session=task.session, choices=choices, fresh=True, hosted=True
+            text=await _prompt(db, task),
+            origin="board",
+            session=task.session,
+            choices=choices,
+            fresh=True,
+            hosted=True,
+            zone=self._engine.zone(),
         )
         task.turn, task.state = (await admission.admit(db, submission, now)).turn, "running"
         await tasks.link(db, task.id, "run", task.turn)

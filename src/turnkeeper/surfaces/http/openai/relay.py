@@ -8,10 +8,11 @@ from typing import Any, Protocol
 from aiohttp import web
 from msgspec import Struct
 
+from turnkeeper.config import zones
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ClosedError, ConflictError, StoreError, TurnkeeperError
-from turnkeeper.core.text import one_line
+from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.carriers import for_people
 from turnkeeper.runtime.patience import persist
@@ -27,7 +28,10 @@ from turnkeeper.surfaces.http.streams import STREAM_HEADERS, event_stream, frame
 from turnkeeper.surfaces.http.turns import KEY_HEADER, idempotency_key
 
 MODEL = "A profile. A near miss of one is refused, and any other name is the default agent"
-HEADERS = KEY_HEADER | {"X-Session-Id": "Continue this session with the last user message"}
+HEADERS = KEY_HEADER | {
+    "X-Session-Id": "Continue this session with the last user message",
+    "X-Time-Zone": "The IANA zone in which the model is told the time. Default: the gateway's",
+}
 STATUSES = {
     200: "It is completed or limited",
     404: "The model is a mistyped profile, or there is no such response",
@@ -93,6 +97,7 @@ class Relay:
         if named := request.headers.get("X-Session-Id") or request.headers.get("X-Hermes-Session-Id"):
             message, earlier, session = latest(items), (), named
         profile = model if model in self._engine.home.settings.agents else None
+        zone = clean(request.headers.get("X-Time-Zone", "")).strip()
         return Submission(
             text=message.text,
             images=message.images,
@@ -100,6 +105,7 @@ class Relay:
             session=session or None,
             earlier=earlier,
             choices=Choices(agent=profile, instructions=said.instructions or None),
+            zone=zones.as_of(zones.zone(zone).key, self._engine.clock.now()) if zone else None,
             key=idempotency_key(request),
             is_retry=request.headers.get("x-stainless-retry-count", "0").strip() not in ("0", ""),
         )
@@ -179,9 +185,7 @@ class Relay:
             try:
                 async with contextlib.aclosing(self._engine.events(turn, text_only=True)) as events:
                     async for event in events:
-                        holdback.add(event)
-                        # An id with a dot is live text. Any other may be a replay, of text that was since rejected.
-                        if "." in event.id and (text := holdback.release()):
+                        if text := holdback.take(event):
                             await response.write(dialect.delta(text))
                 ended = await self._engine.turn(turn)
                 await self._add_receipt(this_try)
@@ -191,7 +195,7 @@ class Relay:
             if ended.status in (Status.FAILED, Status.STOPPED):
                 await response.write(frame(_failure(ended) | {"type": "error"}))
             else:
-                rest = holdback.rest_of(for_people(ended))
+                rest = holdback.rest_of(ended.answer.text if ended.answer else "", ended.notice or "")
                 await response.write((dialect.delta(rest) if rest else b"") + dialect.closing(ended))
         return response
 
