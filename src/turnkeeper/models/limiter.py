@@ -17,11 +17,12 @@ from turnkeeper.models.protocol import Model, Request
 
 # The gap is the time between two requests that leave the line. It shrinks with each, and grows with refusals.
 _FIRST_GAP, _LONGEST_GAP = 0.02, 1.0
-_FASTER, _SLOWER = 0.97, 1.25
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 32  # without Retry-After
-_MOST_PROBES = 8  # their pauses add up to a minute, which is the usual period of a limit
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8  # without Retry-After
+_PATIENCE_A_REPLY, _MOST_PATIENCE = 8, 65  # seconds; most limits are for a minute
+_MOST_PROBES = 12
 _RECENT_SECONDS = 120
-_MOST_OVERTAKINGS = 3
+_BURST_SECONDS = 1
+_MOST_OVERTAKINGS = 2
 _HEARTBEAT_SECONDS = 0.25
 
 
@@ -29,6 +30,7 @@ class Ticket(Struct, eq=False):
     """One request's place, which it keeps when it is refused."""
 
     number: int
+    issued_at: float
     on_wait: Callable[[], None]
     called: "asyncio.Future[Fault | None] | None" = None
     round: int = 0  # in which it was sent; each round ends at its first refusal
@@ -48,21 +50,21 @@ class Limiter:
         self._in_flight = 0
         self._gap = 0.0  # zero while no limit is known
         self._next_at = self._retry_at = self._heartbeat_at = 0.0
-        self._round, self._is_round_new = 0, False
+        self._round, self._round_at, self._is_round_new = 0, 0.0, False
         self._probes = 0  # refusals in a row of a round's first request
         self._refusals = 0  # since a request was last served
-        self._is_shared = False  # two requests have met since the limit was found
+        self._shared_at = -math.inf  # when two requests last met here; a turn that is alone does its own retries
         self._served, self._served_at, self._latest_served = 0, -math.inf, 0
 
     def ticket(self, on_wait: Callable[[], None]) -> Ticket:
         if self._gap and not self._line and monotonic() > max(self._next_at, self._retry_at) + _LONGEST_GAP:
-            self._gap, self._probes, self._is_shared = 0.0, 0, False
-        return Ticket(next(self._numbers), on_wait)
+            self._gap, self._probes = 0.0, 0
+        self._note_company()
+        return Ticket(next(self._numbers), monotonic(), on_wait)
 
     async def acquire(self, ticket: Ticket) -> Fault | None:
         """Wait until the request may be sent, and then call `release`. Or get the refusal that ended the line."""
         if self._gap:
-            self._is_shared |= bool(self._line or self._in_flight)
             ticket.called = asyncio.get_running_loop().create_future()
             bisect.insort(self._line, ticket, key=lambda one: one.number)
             self._advance()
@@ -74,6 +76,8 @@ class Limiter:
                     self._line.remove(ticket)
                 raise
         self._in_flight += 1
+        if self._is_round_new:
+            self._round_at = monotonic()
         ticket.round, ticket.is_probe, self._is_round_new = self._round, self._is_round_new, False
         return None
 
@@ -93,38 +97,52 @@ class Limiter:
         """True if the request may keep its place. If not, the refusal is its turn's to deal with."""
         now, asked_for = monotonic(), fault.retry_after or 0
         self._refusals += 1
-        self._is_shared |= bool(self._line or self._in_flight)
+        self._note_company()
         if ticket.round == self._round:
-            self._round, self._is_round_new = self._round + 1, True
-            self._probes = self._probes + 1 if ticket.is_probe else 1
-        if 1 < self._refusals <= 4 or not self._gap:  # one refusal alone may be chance
-            self._gap = min(max(self._gap * _SLOWER, _FIRST_GAP), _LONGEST_GAP)
+            self._end_round(ticket, now, asked_for or _FIRST_PAUSE)
         is_for_all_keys = self._refusals >= self._keys
         if is_for_all_keys and asked_for <= LONGEST_RETRY_AFTER:
             self._retry_at = max(self._retry_at, now + asked_for)
-        if asked_for > LONGEST_RETRY_AFTER or not self._is_moving(now):
-            self._give_up(fault if is_for_all_keys else None, now)
+        if asked_for > LONGEST_RETRY_AFTER or not self._is_moving(ticket, now):
+            if is_for_all_keys:
+                self._give_up(fault, now)
             return False
         if is_for_all_keys and not asked_for:
-            pause = min(_FIRST_PAUSE * 2 ** min(self._probes - 1, _MOST_PROBES), _LONGEST_PAUSE)
+            pause = min(_FIRST_PAUSE * 2 ** min(self._probes, _MOST_PROBES), _LONGEST_PAUSE)
             self._next_at = max(self._next_at, now + pause)
-        if self._latest_served > max(ticket.number, ticket.overtaken_by):
+        if ticket.is_probe and self._latest_served > max(ticket.number, ticket.overtaken_by):
             ticket.overtakings, ticket.overtaken_by = ticket.overtakings + 1, self._latest_served
         return ticket.overtakings < _MOST_OVERTAKINGS
 
-    def _is_moving(self, now: float) -> bool:
+    def _note_company(self) -> None:
+        if self._line or self._in_flight:
+            self._shared_at = monotonic()
+
+    def _end_round(self, refused: Ticket, now: float, pause: float) -> None:
+        """The gap grows most where the line would otherwise spend its time in pauses."""
+        if not self._gap:
+            self._gap = _FIRST_GAP
+        elif not refused.is_probe:
+            self._gap = min(self._gap * (1.5 if now - self._round_at < 2 * pause else 1.05), _LONGEST_GAP)
+        self._probes = self._probes + 1 if refused.is_probe else 0
+        self._round, self._is_round_new = self._round + 1, True
+
+    def _is_moving(self, refused: Ticket, now: float) -> bool:
         """The more an endpoint has just served, the longer its refusals are taken for a limit that will lift."""
         if self._in_flight:
             return True
-        patience = min(2 + self._served, _MOST_PROBES)
-        return self._is_shared and now - self._served_at < _RECENT_SECONDS and self._probes <= patience
+        patience = min(self._served * _PATIENCE_A_REPLY, _MOST_PATIENCE) if self._probes else _RECENT_SECONDS
+        is_shared = self._shared_at > refused.issued_at - _BURST_SECONDS
+        return is_shared and now - self._served_at < patience and self._probes < _MOST_PROBES
 
-    def _give_up(self, fault: Fault | None, now: float) -> None:
+    def _give_up(self, fault: Fault, now: float) -> None:
         """The refusal stands for everybody in line, so that each turn counts a retry and can reach its fallback."""
-        self._gap, self._next_at = _FIRST_GAP, now
-        while fault and self._line:
-            _call(self._line.pop(0), fault)
-        self._advance()
+        if self._line:
+            self._served_at = -math.inf  # patience has run out, and only a reply renews it
+        self._gap, self._next_at, self._probes = _FIRST_GAP, now, 0
+        line, self._line = self._line, []
+        for ticket in line:
+            _call(ticket, fault)
 
     def _advance(self) -> None:
         if self._timer:
@@ -132,10 +150,11 @@ class Limiter:
         now, self._timer = monotonic(), None
         while self._line and (due := max(self._next_at, self._retry_at)) <= now:
             # Now and then the second in line is the probe, in case the endpoint refuses only the first.
-            is_turn_of_second = self._is_round_new and self._probes % 3 == 0 < self._probes and len(self._line) > 1
+            is_turn_of_second = self._is_round_new and self._probes % 4 == 3 and len(self._line) > 1
             _call(self._line.pop(1 if is_turn_of_second else 0), None)
             self._next_at = max(due, now - _FIRST_GAP / 2) + self._gap  # a late timer does not lower the rate
-            self._gap = max(self._gap * _FASTER, 1e-4)
+            if not self._is_round_new:  # a tenth faster each second, and more so the longer that all goes well
+                self._gap *= 1 - min(self._gap * (0.1 + (now - self._round_at) / 20), 0.1)
         if not self._line:
             return
         if now >= self._heartbeat_at:

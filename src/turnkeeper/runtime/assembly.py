@@ -19,6 +19,8 @@ from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.host.files import expanded
 from turnkeeper.models.endpoints import open_model
+from turnkeeper.models.limiter import Limiters
+from turnkeeper.models.prices import require_prices
 from turnkeeper.models.protocol import Model
 from turnkeeper.models.scripted import ScriptedModel, ScriptFile
 from turnkeeper.runtime.deferral import offer
@@ -62,6 +64,7 @@ class Assembly:
         self._opening: asyncio.Task[None] | None = None
         self._revision = 0
         self._models: dict[str, Model] = {}
+        self._limiters = Limiters()
         self._kit = functools.lru_cache(maxsize=64)(self._build)
 
     def choose(self, choices: Choices) -> Choices:
@@ -168,6 +171,8 @@ class Assembly:
             gates=gates,
             fixed_tokens=(len(system) + sum(map(len, offered.schemas))) // 4,
         )
+        if policy.max_cost_usd is not None or policy.daily_cost_usd is not None:
+            require_prices(tables)
         return Kit(
             policy=policy,
             models=offered.models,
@@ -205,7 +210,7 @@ class Assembly:
         if key not in self._models and table.provider == "scripted":
             self._models[key] = ScriptFile(Path(table.name))
         elif key not in self._models:
-            self._models[key] = open_model(table, self._home.environment, self._scanner.add)
+            self._models[key] = self._limiters.paced(open_model(table, self._home.environment, self._scanner.add), table)
         return self._models[key]
 
 
