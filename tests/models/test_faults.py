@@ -37,6 +37,37 @@ ERRORS = [
     (422, {"detail": [{"msg": "Field required", "input": "How many frames per second?"}]}, "rejected"),
     (404, {"message": "No model 429-503-401", "code": "1500"}, "rejected"),
     (400, {"message": "Bad call", "failed_generation": "rate limit: prompt is too long"}, "rejected"),
+    (400, {"message": "The prompt triggered our content management policy"}, "filtered"),
+    (400, {"message": "Your prompt was flagged under our usage policy", "code": "invalid_prompt"}, "filtered"),
+    (400, {"message": "Not a valid request", "code": "invalid_prompt"}, "rejected"),
+    (403, {"message": "m requires moderation on Hosting. Reasons: violence"}, "filtered"),
+    (400, {"message": "No.", "code": "data_inspection_failed"}, "filtered"),
+    (400, {"message": "Content Exists Risk"}, "filtered"),
+    (400, {"message": "Output blocked by content filtering policy"}, "filtered"),
+    (400, {"message": "Blocked: PROHIBITED_CONTENT"}, "filtered"),
+    (400, {"message": "This image is not allowed", "code": "image_content_policy_violation"}, "filtered"),
+    (500, {"message": "input new_sensitive (1026)"}, "filtered"),
+    (503, {"message": "The content filter is down"}, "unavailable"),
+    (403, {"message": "Your account has been flagged"}, "auth"),
+    (500, {"message": "image input is not supported - hint: provide the mmproj"}, "rejected"),
+    (500, {"message": "this model is missing data required for image input"}, "rejected"),
+    (500, {"message": "Failed to load image or audio file"}, "rejected"),
+    (500, {"message": "m is not a multimodal model"}, "rejected"),
+    (404, {"message": "No endpoints found that support image input"}, "rejected"),
+    (413, {"message": "The image is too large", "code": "request_too_large"}, "rejected"),
+    (400, {"message": "The prompt is too long: text and images exceed 9000 tokens"}, "overflow"),
+    (500, {"message": "The runner of llama3.2-vision could not load its weights"}, "unavailable"),
+    (503, {"message": "The image service is unable to process requests"}, "unavailable"),
+    (400, {"message": "Invalid `signature` in `thinking` block"}, "stale_reasoning"),
+    (400, {"message": "Invalid `data` in `redacted_thinking` block"}, "stale_reasoning"),
+    (400, {"message": "`thinking` blocks in the latest assistant message cannot be modified"}, "stale_reasoning"),
+    (400, {"message": "Corrupted thought signature."}, "stale_reasoning"),
+    (400, {"message": "Upstream", "metadata": {"raw": "Thought signature is not valid"}}, "stale_reasoning"),
+    (400, {"message": "The encrypted content for item rs_1 could not be verified"}, "stale_reasoning"),
+    (404, {"message": "Item with id 'rs_1' not found."}, "stale_reasoning"),
+    (403, {"message": "Invalid signature in the request"}, "auth"),
+    (400, {"message": "Bad arguments for get_rate_limit", "code": "tool_use_failed"}, "malformed_call"),
+    (500, {"message": "error parsing tool call: raw='{'"}, "malformed_call"),
     (408, {"message": "Timed out"}, "unavailable"),
     (500, {"message": "Failed at line 401"}, "unavailable"),
     (529, {"message": "Busy", "type": "overloaded_error"}, "unavailable"),
@@ -74,6 +105,10 @@ async def test_any_shape_of_error_is_read_wherever_it_comes(outcome, body):
         (sse({"type": "error", "error": {"type": "rate_limit_error"}}), "rate_limit"),
         (sse({"type": "error", "error": {"type": "authentication_error"}}), "auth"),
         (sse({"type": "error", "error": {"type": "invalid_request_error"}}), "rejected"),
+        (sse({"type": "error", "code": "image_too_small", "message": "No."}), "rejected"),
+        (sse({"type": "error", "code": "failed_to_download_image", "message": "No."}), "rejected"),
+        (sse({"type": "error", "code": "invalid_base64_image", "message": "No."}), "rejected"),
+        (sse({"type": "error", "code": "bio_policy", "message": "No."}), "filtered"),
     ],
 )
 async def test_an_error_event_needs_no_status(outcome, kind, event, expected):
@@ -135,5 +170,5 @@ async def test_a_proxy_serves_other_hosts_and_never_loopback(provider, connect):
 @pytest.mark.parametrize("address", ["http://me:hunter2@{}", "http://me:hun/ter2@{}", "socks5://me:hunter2@{}"])
 async def test_a_proxy_that_fails_is_a_fault_without_its_password(provider, connect, address):
     environment = {"https_proxy": address.format(provider.url.split("/")[2])}  # it serves no CONNECT
-    fault = await connect(environment=environment, base_url="https://models.invalid/v1").ask()
+    fault = await connect(environment=environment, base_url="https://models.invalid/v1", first_byte_seconds=0.3).ask()
     assert fault.kind is FaultKind.UNAVAILABLE and "ter2" not in fault.message

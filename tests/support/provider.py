@@ -182,6 +182,7 @@ class Provider:
 
     def __init__(self):
         self.requests = []
+        self.pages = {}  # what a GET of each path gives, as JSON
         self.objections = []  # why requests were refused; leaving the `with` block fails if there are any
         self._script = [say("Nothing was scripted.")]
         self._changed = threading.Condition()
@@ -259,6 +260,14 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
         except ConnectionError:
             self.close_connection = True  # tests stop and kill their clients
+
+    def do_GET(self):
+        page = self.server.provider.pages.get(self.path)
+        data = json.dumps(page or {"error": "Not found."}).encode()
+        self.send_response(200 if page else 404)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
 
     def do_POST(self):
         size = int(self.headers["Content-Length"])

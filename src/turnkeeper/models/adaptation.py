@@ -36,7 +36,7 @@ class AdaptingWire:
     def _sends_reasoning(self, request: Request) -> bool:
         thoughts = (message.reasoning for message in request.messages if isinstance(message, Assistant))
         return Quirk.NO_REASONING not in self.current.quirks and any(
-            one and one.origin == self._origin for one in thoughts
+            one and one.origin.startswith(self._origin) for one in thoughts
         )
 
     def _fit_output(self, fault: Fault, asked: int | None) -> Fault:

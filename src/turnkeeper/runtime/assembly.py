@@ -210,7 +210,9 @@ class Assembly:
         if key not in self._models and table.provider == "scripted":
             self._models[key] = ScriptFile(Path(table.name))
         elif key not in self._models:
-            self._models[key] = self._limiters.paced(open_model(table, self._home.environment, self._scanner.add), table)
+            self._models[key] = self._limiters.paced(
+                open_model(table, self._home.environment, self._scanner.add), table
+            )
         return self._models[key]
 
 
