@@ -76,6 +76,13 @@ async def test_a_body_that_is_too_large_with_images_is_no_overflow(provider, con
     assert [fault.kind for fault in faults] == [FaultKind.REJECTED, FaultKind.OVERFLOW]
 
 
+async def test_an_image_that_the_server_cannot_fetch_is_no_outage(provider, connect):
+    provider.script(error(500, "error: cannot make GET request"))
+    client = connect(paced=True)
+    faults = await client.ask(User("Look.", ("https://pictures.invalid/a.png",))), await client.ask()
+    assert [fault.kind for fault in faults] == [FaultKind.REJECTED, FaultKind.UNAVAILABLE]
+
+
 @pytest.mark.parametrize(
     ("status", "said", "settings", "sent"),
     [
@@ -168,3 +175,18 @@ async def test_whole_counts_and_counts_without_the_cache_are_no_cut(provider, co
     client, memo = connect("ollama"), {}
     for end in (1, 3, 5):
         assert isinstance(await client.ask(*TALK[:end], system=SYSTEM, memo=memo), Reply)
+
+
+@pytest.mark.parametrize("kind", ["ollama", "groq"])
+async def test_a_session_that_outgrows_its_endpoint_is_compacted_and_answered_whole(site, provider, kind):
+    def endpoint(request):
+        if (size := len(request.data) // 4) <= 4096:
+            return say("Seen whole.", tokens=(size, 3))
+        too_large = error(413, f"On tokens per minute (TPM): Limit 4096, Requested {size}.")
+        return say("Seen in part.", tokens=(4096, 3)) if kind == "ollama" else too_large
+
+    provider.script(endpoint)
+    site.configure(provider.config(kind) + "context_window = 100000", "[agent]\ntools = ['read_file']")
+    client = await site.serve()
+    turns = [await client.run(words(600).text, session="s") for _ in range(7)]
+    assert {turn["answer"]["text"] for turn in turns} == {"Seen whole."}

@@ -28,7 +28,7 @@ _BAD_KEY = re.compile(
     r"|api[ _]key[ _](not valid|invalid|expired)|valid api key"
 )
 _FILTERED = re.compile(
-    r"content[_ ]?(filter(ed|ing)?|polic(y|ies)|management policy|moderation|exists risk|violates)\b"
+    r"content[_ ]?(filter(ed|ing)?|polic(y|ies)|management policy|moderation|exists risk|violates)"
     r"|policy_?violation|(bio|cyber)_policy|data_?inspection_?failed|inappropriate content|moderation_blocked"
     r"|(input|prompt|content|request|message)s? (was|were|is|has been) flagged|requires moderation"
     r"|safety (system|filter|reasons|check)|prohibited[_ ](content|use)|block_?reason|prompt (was |is )?blocked"
@@ -41,7 +41,6 @@ _UNUSABLE = re.compile(
     r"|(failed|unable|could ?not|cannot|can't).{0,4}(to.)?(load|process|decode|download|fetch|identify|parse|read)"
     r"|not an? |parse_error|empty_image|not_found"
 )
-_UNFETCHABLE = "cannot make get request"  # llama.cpp, of an image's URL
 _MALFORMED_CALL = re.compile(
     r"tool_use_failed|output_parse_failed|malformed_(function_call|tool_use|model_output)|unexpected_tool_call"
     r"|tool call validation failed|failed to call a function|error parsing tool call|failed to parse tool call"
@@ -165,7 +164,7 @@ def _of_the_content(said: str, status: int | None) -> FaultKind | None:
     if _STALE_REASONING.search(said):
         return FaultKind.STALE_REASONING
     is_too_long = _OVERFLOW.search(said) is not None
-    is_of_an_image = (_IMAGE.search(said) and _UNUSABLE.search(said)) or _UNFETCHABLE in said
+    is_of_an_image = _IMAGE.search(said) and _UNUSABLE.search(said)
     # An overflow may count the images among its tokens, and a 503 is an outage whatever it names.
     if is_of_an_image and not (is_too_long and "token" in said) and (status or 0) <= 500 and not _BAD_KEY.search(said):
         return FaultKind.REJECTED

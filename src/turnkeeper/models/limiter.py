@@ -12,8 +12,8 @@ from msgspec import Struct
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.replies import Fault, FaultKind, Relay, Reply
 from turnkeeper.core.rules.retries import LONGEST_RETRY_AFTER
-from turnkeeper.models.allowances import note_served, overflow_if_too_large
 from turnkeeper.models.protocol import Model, Request
+from turnkeeper.models.reclassification import note_served, reclassified
 
 # The gap is the time between two requests that leave the line. It shrinks with each, and grows with refusals.
 _FIRST_GAP, _LONGEST_GAP = 0.02, 1.0
@@ -198,7 +198,7 @@ class PacedModel:
                 note_served(request, outcome.usage)
             if not isinstance(outcome, Fault):
                 return outcome
-            fault = overflow_if_too_large(outcome, request)
+            fault = reclassified(outcome, request)
             # Text that has been shown is taken back only by a new request in the journal.
             if fault.kind is not FaultKind.RATE_LIMIT or not limiter.refused(ticket, fault) or has_text:
                 break

@@ -59,24 +59,24 @@ class Prices:
         if reported is not None and self._trusts_reports:
             return reply
         is_counted = bool(usage.input_tokens or usage.output_tokens)
-        if is_counted and (cost := await self.cost(usage)) is not None:
+        if is_counted and (cost := await self._price(usage)) is not None:
             return replace(reply, usage=replace(usage, cost_usd=cost))
         if reported is not None:
             return reply
-        guess = await self.cost(Usage(estimated_tokens(request), estimate(reply.message))) if not is_counted else None
+        guess = await self._price(Usage(estimated_tokens(request), estimate(reply.message))) if not is_counted else None
         is_free = self._settings.provider in _OWN_HARDWARE or (reply.is_empty and not is_counted)
         return replace(reply, estimated_usd=0.0 if guess is None and is_free else guess)
 
-    async def cost(self, usage: Usage) -> float | None:
+    def close(self) -> None:
+        if self._listing is not None and not self._listing.done():
+            self._listing = None  # it belongs to an event loop that may be about to end
+
+    async def _price(self, usage: Usage) -> float | None:
         if not usage.input_tokens and not usage.output_tokens:
             return None
         self._load()
         model = None if self._listing is None else await asyncio.shield(self._listing)
         return _cost(self._settings, model, usage)
-
-    def close(self) -> None:
-        if self._listing is not None and not self._listing.done():
-            self._listing = None  # it belongs to an event loop that may be about to end
 
     def _load(self) -> None:
         if self._wants_catalog and self._listing is None:
@@ -119,5 +119,7 @@ def _look_up(provider: str, name: str, base_url: str) -> "ModelInfo | None":
     with contextlib.suppress(LookupError):
         return genai_prices.calc_price(nothing, name, provider_api_url=base_url).model
     with contextlib.suppress(LookupError):
-        return genai_prices.calc_price(nothing, name, provider_id=provider).model
+        return genai_prices.calc_price(
+            nothing, name, provider_id="openai" if provider == "responses" else provider
+        ).model
     return None

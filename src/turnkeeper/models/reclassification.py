@@ -1,4 +1,4 @@
-"""Refusals that name a limit and leave it to us to see that the request can never be within it."""
+"""Refusals whose meaning shows only beside the request: its size, or its images."""
 
 from time import monotonic
 
@@ -9,6 +9,7 @@ from turnkeeper.core.transcript import estimate
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.sizes import estimated_tokens, image_bytes
 
+_UNFETCHABLE = "cannot make GET request"  # llama.cpp's 500 for an image at a URL that it cannot reach
 _CACHE_SECONDS = 300
 _NEARLY_ALL = 0.9  # of an allowance; the size of a request is only an estimate
 
@@ -18,13 +19,15 @@ def note_served(request: Request, usage: Usage) -> None:
         request.memo[note_served] = len(request.messages), usage, monotonic()
 
 
-def overflow_if_too_large(fault: Fault, request: Request) -> Fault:
-    """Waiting does not help a request that is larger than all the tokens of a minute."""
+def reclassified(fault: Fault, request: Request) -> Fault:
+    # Waiting does not help a request that is larger than all the tokens of a minute.
     if fault.kind is FaultKind.RATE_LIMIT and fault.window and _counted(fault, request) > fault.window * _NEARLY_ALL:
         return replace(fault, kind=FaultKind.OVERFLOW, retry_after=None)
     is_about_bytes = fault.kind is FaultKind.OVERFLOW and fault.status == 413 and "token" not in fault.message.lower()
     if is_about_bytes and image_bytes(request) > 4 * estimated_tokens(request):
         return replace(fault, kind=FaultKind.REJECTED)  # a summary of the text would not help
+    if fault.kind is FaultKind.UNAVAILABLE and _UNFETCHABLE in fault.message and image_bytes(request):
+        return replace(fault, kind=FaultKind.REJECTED)
     return fault
 
 
