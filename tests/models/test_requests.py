@@ -225,3 +225,8 @@ assert "genai_prices" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+async def test_a_message_goes_with_the_time_that_it_was_sent(provider, connect, kind):
+    await connect(kind).ask(User("Hello.", sent="Tuesday noon"))
+    assert "Tuesday noon" in provider.requests[0].prompt and provider.requests[0].prompt.endswith("Hello.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import Any, Protocol
 
-from turnkeeper.core.messages import Assistant, Call, Message, Reasoning
+from turnkeeper.core.messages import Assistant, Call, Message, Reasoning, dated
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
 from turnkeeper.models.answer_text import AnswerText
 from turnkeeper.models.calls import OpenCall
@@ -55,7 +55,8 @@ def encoded_history(request: Request, wire: Wire, encode: Callable[[Message | No
     done, encoded = memo.pop(wire, None) or (0, bytearray())
     messages = request.messages
     for position in range(done, len(messages)):
-        encoded += encode(messages[position - 1] if position else None, messages[position])
+        message = messages[position] if request.handover else dated(messages[position])  # a remote agent adds its own
+        encoded += encode(messages[position - 1] if position else None, message)
     memo[wire] = len(messages), encoded
     return encoded
 
