@@ -162,6 +162,13 @@ async def test_ollama_is_known_by_its_replies_and_is_asked_for_its_window(provid
     assert isinstance(await connect().ask(*TALK, system=SYSTEM), Reply)
 
 
+async def test_a_first_count_that_is_a_little_low_is_judged_by_the_window(provider, connect):
+    provider.script(counting(4000))
+    assert isinstance(await connect("ollama").ask(*TALK, system=SYSTEM), Reply)
+    provider.pages["/api/ps"] = {"models": [{"name": "m", "context_length": 4096}]}
+    assert (await connect("ollama").ask(*TALK, system=SYSTEM)).kind is FaultKind.OVERFLOW
+
+
 async def test_a_small_cut_shows_in_a_count_that_stops_growing(provider, connect):
     provider.script(counting(4000), counting(4050))
     client, memo = connect("ollama"), {}

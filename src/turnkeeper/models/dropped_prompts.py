@@ -40,6 +40,12 @@ class OllamaCounts:
             memo[self] = fixed, len(messages), max(counted, fewest)
         return False
 
+    def may_hide_a_drop(self, request: Request, counted: int) -> bool:
+        """With no earlier count of a long history, a small drop looks like text that takes few tokens."""
+        if len(request.messages) < 3 or self in (request.memo or {}):
+            return False
+        return _SMALLEST_WINDOW // 2 < counted < estimated_tokens(request) * 0.9
+
     def likely_window(self) -> int:
         """For a server that does not say. Its window holds every count so far, and is usually a power of two."""
         if self._largest <= _SMALLEST_WINDOW and _is_a_whole_window(self._largest):

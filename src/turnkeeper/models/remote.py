@@ -84,10 +84,14 @@ class RemoteModel:
         from turnkeeper.models.ollama import loaded_window
 
         counted = reply.usage.input_tokens
-        if not counted or not self._counts.shows_a_drop(request, counted):
+        is_in_doubt = self._counts.may_hide_a_drop(request, counted)
+        is_shown = counted > 0 and self._counts.shows_a_drop(request, counted)
+        if not (is_shown or is_in_doubt):
             return reply
         window = await loaded_window(self._settings, headers, self._environment)
-        if window and 2 * estimated_tokens(request) < window:  # there was ample room, so the count has another cause
+        # Where there was room, the count has another cause. It takes ample room to outweigh a count that shows a drop.
+        had_room = estimated_tokens(request) * (2 if is_shown else 1) <= window if window else not is_shown
+        if had_room:
             return reply
         window = window or self._counts.likely_window()
         message = (
