@@ -50,8 +50,11 @@ class Postgres:
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", name)
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
 
+    def program(self, name):
+        return f"{self._programs}/{name}"
+
     def _run(self, program, *arguments, check=True):
-        line = [f"{self._programs}/{program}", *arguments]
+        line = [self.program(program), *arguments]
         subprocess.run(line, user=self._user, cwd=self._folder, check=check, stdout=subprocess.DEVNULL)
 
 

@@ -73,7 +73,7 @@ def read_settings(file: Path, environment: Mapping[str, str]) -> Settings:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise fault_in(file, f"not valid TOML: {error}. {_syntax_cure(text, error)}") from None
-    document = _expand(document, (), file, environment)
+    document = expand(document, (), file, environment)
     try:
         settings = msgspec.convert(document, Settings)
         if not settings.agents:
@@ -95,7 +95,7 @@ def _syntax_cure(text: str, error: tomllib.TOMLDecodeError) -> str:
     return 'Write each key once, as key = "text", key = 1.5 or key = true, under its [table].'
 
 
-def _expand(value: Any, place: Place, file: Path, environment: Mapping[str, str]) -> Any:
+def expand(value: Any, place: Place, file: Path, environment: Mapping[str, str]) -> Any:
     """Fill in each `${NAME}`, and refuse the numbers that TOML has and no setting can use."""
 
     def look_up(reference: re.Match[str]) -> str:
@@ -111,9 +111,9 @@ def _expand(value: Any, place: Place, file: Path, environment: Mapping[str, str]
 
     match value:
         case dict():
-            return {key: _expand(item, (*place, key), file, environment) for key, item in value.items()}
+            return {key: expand(item, (*place, key), file, environment) for key, item in value.items()}
         case list():
-            return [_expand(item, (*place, index), file, environment) for index, item in enumerate(value)]
+            return [expand(item, (*place, index), file, environment) for index, item in enumerate(value)]
         case str() if "${" in value:
             return re.sub(rf"\$\$\{{|\$\{{(?:(?P<name>{VARIABLE})\}})?", look_up, value)
         case float() if not math.isfinite(value):

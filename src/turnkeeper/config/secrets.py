@@ -16,7 +16,7 @@ _SECRET_WORD = re.compile(
 )
 # A password may be a word such as "postgres". Without PATH no program is found, and that includes the sandbox.
 _ESSENTIAL = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR")
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
 def configured_secrets(
@@ -37,7 +37,7 @@ def without_secrets(environment: Mapping[str, str], secrets: frozenset[str]) -> 
     return {
         name: value
         for name, value in environment.items()
-        if name in _ESSENTIAL or not (_is_secret_name(name) or any(secret in value for secret in secrets))
+        if name in _ESSENTIAL or not (is_secret_name(name) or any(secret in value for secret in secrets))
     }
 
 
@@ -45,7 +45,7 @@ def holds_a_secret(name: str, value: str) -> bool:
     return bool(_url_passwords(value)) or _looks_secret(name, value)
 
 
-def _is_secret_name(name: str) -> bool:
+def is_secret_name(name: str) -> bool:
     if name.startswith("GIT_CONFIG_KEY_"):  # it names a setting, and git refuses to start if one is missing
         return False
     return name.endswith("_PWD") or any(map(_SECRET_WORD.fullmatch, re.split(r"[-_.]", name.upper())))
@@ -54,14 +54,14 @@ def _is_secret_name(name: str) -> bool:
 def _looks_secret(name: str, value: str) -> bool:
     if name.upper().endswith(("_FILE", "_PATH", "_DIR")):
         return False
-    if _is_secret_name(name) and not name.upper().endswith(("_URL", "_URI")):
+    if is_secret_name(name) and not name.upper().endswith(("_URL", "_URI")):
         return value.lower() not in {"disabled", "required", "optional"}
     runs = re.findall(r"[A-Za-z0-9]{16,}", value)
     return not value.startswith(("/", "~", ".")) and any(not run.isalpha() and not run.isdigit() for run in runs)
 
 
 def _url_passwords(text: str) -> list[str]:
-    return [form for password in _URL_PASSWORD.findall(text) for form in (password, unquote(password))]
+    return [form for password in URL_PASSWORD.findall(text) for form in (password, unquote(password))]
 
 
 def _in_settings(value: Any, secrecy: Secrecy | None) -> Iterator[str]:
@@ -71,7 +71,7 @@ def _in_settings(value: Any, secrecy: Secrecy | None) -> Iterator[str]:
                 yield from _in_settings(getattr(value, field.name), _mark(field.type))
         case dict():
             for name, item in value.items():
-                named = secrecy is Secrecy.BY_NAME and _is_secret_name(name)
+                named = secrecy is Secrecy.BY_NAME and is_secret_name(name)
                 yield from _in_settings(item, Secrecy.ALL if named else secrecy)
         case tuple() | list():
             for item in value:

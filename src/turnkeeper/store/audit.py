@@ -13,7 +13,7 @@ from turnkeeper.store.condition import UNREADABLE
 from turnkeeper.store.protocol import Db, Row
 
 _PAGE = 500
-_DOCUMENTS = (
+DOCUMENTS = (
     ("deliveries", "body"),
     ("happenings", "body"),
     ("inbox", "body"),
@@ -32,7 +32,7 @@ async def problems(db: Db) -> list[str]:
         for row in rows:
             found += [f"Turn {row[1]}: {problem}." for problem in await _of_turn(db, row)]
         last = rows[-1][0]
-    for table, column in _DOCUMENTS:
+    for table, column in DOCUMENTS:
         if not await _can_be_read(db, table, column):
             found.append(f"The store is damaged: a row of {table} cannot be read. Restore a backup.")
     overtaken = await db.run(

@@ -1,4 +1,4 @@
-"""Moving a SQLite store into PostgreSQL: in one transaction, which commits only if every table reads back the same."""
+"""Copying a store between SQLite and PostgreSQL, in one transaction. Every table has to read back the same."""
 
 import graphlib
 import hashlib
@@ -43,6 +43,54 @@ async def copy(path: Path, database: Database) -> dict[str, int]:
             target.terminate()
 
 
+async def copy_out(database: Database, path: Path) -> None:
+    """One snapshot of the database, into a new SQLite store. Nodes may go on writing."""
+    source, target = None, None
+    try:
+        await database.migrate()
+        source = await database.connect("backup", idle_in_transaction_session_timeout="0")
+        target = sqlite_file.connect(path)
+        target.pragma("journal_mode", "delete")  # a write-ahead log would hold a second copy of it all
+        target.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+        target.execute("BEGIN")
+        async with source.transaction(isolation="repeatable_read", readonly=True):
+            for table in _tables(target):
+                await _copy_table_out(source, target, table)
+        target.execute("COMMIT")
+    except apsw.Error as error:
+        raise sqlite_file.explain(path, error) from error
+    except (*OUTAGES, asyncpg.PostgresError) as error:
+        raise database.explain(error) from error
+    finally:
+        if source:
+            source.terminate()
+        if target:
+            target.close()
+
+
+async def _copy_table_out(source: Connection, target: apsw.Connection, table: str) -> None:
+    columns, flags = await _columns(source, table)
+    select = f"SELECT {', '.join(columns)} FROM {table}"
+    insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    target.execute(f"DELETE FROM {table}")  # what a migration has put there
+    checksum = 0
+    async for row in source.cursor(select, prefetch=_BATCH // 10):
+        target.execute(insert, tuple(row))
+        checksum += _digest(tuple(row))
+    if checksum != sum(_digest(row) for batch in _batches(target.execute(select), flags) for row in batch):
+        raise _differs(table)
+
+
+async def _columns(database: Connection, table: str) -> tuple[list[str], list[bool]]:
+    """Their names, and which are booleans."""
+    described = (await database.prepare(f"SELECT * FROM {table}")).get_attributes()
+    return [one.name for one in described], [one.type.name == "bool" for one in described]
+
+
+def _differs(table: str) -> StoreError:
+    return StoreError(f"The table {table} does not read back as it was written, so nothing was copied.")
+
+
 def _tables(store: apsw.Connection) -> dict[str, str]:
     """Those that both databases have, each with the order of its rows, and after the tables that it refers to."""
     listing = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT GLOB 'sqlite_*'"
@@ -57,8 +105,7 @@ def _tables(store: apsw.Connection) -> dict[str, str]:
 
 
 async def _copy_table(source: apsw.Connection, target: Connection, table: str, order: str) -> int:
-    described = (await target.prepare(f"SELECT * FROM {table}")).get_attributes()
-    columns, flags = [one.name for one in described], [one.type.name == "bool" for one in described]
+    columns, flags = await _columns(target, table)
     select = f"SELECT {', '.join(columns)} FROM {table}"
     await target.execute(f"DELETE FROM {table}")  # what a gateway that was merely started has left
     count = checksum = 0
@@ -68,7 +115,7 @@ async def _copy_table(source: apsw.Connection, target: Connection, table: str, o
     async for row in target.cursor(select, prefetch=_BATCH):
         checksum -= _digest(tuple(row))
     if checksum:
-        raise StoreError(f"The table {table} does not read back as it was written, so nothing was copied.")
+        raise _differs(table)
     if "n" in columns:
         await target.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'n'), max(n)) FROM {table}")
     return count

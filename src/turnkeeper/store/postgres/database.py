@@ -8,6 +8,7 @@ import asyncpg
 
 from turnkeeper.core.errors import ConfigError, DamageError, StoreError
 from turnkeeper.core.text import one_line
+from turnkeeper.store.postgres import lineage
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[Any]
@@ -70,19 +71,22 @@ class Database:
         try:
             if (encoding := connection.get_settings().server_encoding) != "UTF8":
                 raise StoreError(f"{self.name} has the encoding {encoding}. Create a database in UTF8.")
-            if await self._version(connection, len(migrations)) == len(migrations):
-                return
-            await connection.execute("SELECT pg_advisory_lock(hashtextextended('turnkeeper migration', 0))")
-            async with connection.transaction():
-                if not (version := await self._version(connection, len(migrations))):
-                    await connection.execute(
-                        "CREATE SCHEMA IF NOT EXISTS turnkeeper; CREATE TABLE format AS SELECT 0 AS version"
-                    )
-                for migration in migrations[version:]:
-                    await connection.execute(migration.read_text("utf-8"))
-                await connection.execute("UPDATE format SET version = $1", len(migrations))
+            if await self._version(connection, len(migrations)) < len(migrations):
+                await self._apply(connection, migrations)
+            await lineage.check(connection)
         finally:
             connection.terminate()
+
+    async def _apply(self, connection: Connection, migrations: list[Path]) -> None:
+        await connection.execute("SELECT pg_advisory_lock(hashtextextended('turnkeeper migration', 0))")
+        async with connection.transaction():
+            if not (version := await self._version(connection, len(migrations))):
+                await connection.execute(
+                    "CREATE SCHEMA IF NOT EXISTS turnkeeper; CREATE TABLE format AS SELECT 0 AS version"
+                )
+            for migration in migrations[version:]:
+                await connection.execute(migration.read_text("utf-8"))
+            await connection.execute("UPDATE format SET version = $1", len(migrations))
 
     async def _version(self, connection: Connection, newest: int) -> int:
         query = "SELECT 1 FROM pg_tables WHERE schemaname = 'turnkeeper' AND tablename = 'format'"

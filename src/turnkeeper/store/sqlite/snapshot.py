@@ -1,27 +1,50 @@
 """The store as a backup holds it: one file, which knows that it is a backup."""
 
 import contextlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import apsw
+import msgspec
 
+from turnkeeper.secrecy.vault import Vault
+from turnkeeper.store.audit import DOCUMENTS
 from turnkeeper.store.sqlite import file as sqlite_file
 
 
-def take(store: Path, copy: Path, now: float) -> None:
+def take(store: Path, copy: Path) -> None:
     """A consistent copy, while others go on writing."""
     try:
         with contextlib.closing(sqlite_file.connect(store)) as source:
             source.execute("VACUUM INTO ?", (str(copy),))
     except apsw.Error as error:
         raise sqlite_file.explain(store if isinstance(error, sqlite_file.DAMAGE) else copy, error) from error
-    mark(copy, now)
 
 
 def mark(copy: Path, now: float) -> None:
+    with _opened(copy) as connection:
+        connection.execute("INSERT INTO backups (taken_at) VALUES (?)", (now,))
+
+
+def seal(copy: Path, vault: Vault, secrets: Iterable[str]) -> None:
+    """A secret that was stored before it was configured is still in plain text."""
+    forms = [form for secret in secrets for form in {secret, msgspec.json.encode(secret).decode()[1:-1]}]
+    columns = [(table, column, "sealed") for table, column in (("entries", "body"), *DOCUMENTS)]
+    columns += [("texts", "body", "masked"), ("deliveries", "error", "masked")]
+    with _opened(copy) as connection:
+        connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+        connection.create_scalar_function("leaks", lambda *texts: any(form in str(texts[0]) for form in forms))
+        connection.create_scalar_function("sealed", lambda *texts: vault.seal(vault.open(str(texts[0]))))
+        connection.create_scalar_function("masked", lambda *texts: vault.scanner.mask_configured(str(texts[0])))
+        for table, column, mended in columns if forms else ():
+            connection.execute(f"UPDATE {table} SET {column} = {mended}({column}) WHERE leaks({column})")
+
+
+@contextlib.contextmanager
+def _opened(copy: Path) -> Iterator[apsw.Connection]:
     try:
         with contextlib.closing(apsw.Connection(str(copy))) as connection:
-            connection.execute("PRAGMA journal_mode=DELETE").fetchall()
-            connection.execute("INSERT INTO backups (taken_at) VALUES (?)", (now,))
+            connection.execute("PRAGMA journal_mode=DELETE; PRAGMA secure_delete=ON").fetchall()
+            yield connection
     except apsw.Error as error:
         raise sqlite_file.explain(copy, error) from error

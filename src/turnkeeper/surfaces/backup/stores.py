@@ -1,0 +1,41 @@
+"""Finding the store that a home uses, and copying it into one SQLite file."""
+
+import asyncio
+import re
+import time
+import tomllib
+from pathlib import Path
+
+from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, expand, read_text, read_variables
+from turnkeeper.config.home import process_environment
+from turnkeeper.core.errors import ConfigError
+from turnkeeper.store.opening import need_the_cluster_extra
+from turnkeeper.store.sqlite import snapshot
+
+
+def url_of(home: Path) -> str:
+    """`[store] url`, though other settings be wrong. Raises ConfigError if it cannot be told which store is in use."""
+    text = read_text(file := home / CONFIG_FILE)
+    try:
+        store = tomllib.loads(text).get("store", {})
+    except tomllib.TOMLDecodeError:
+        store = None if re.search(r"(?m)^\W*store\b|postgres", text) else {}
+    if not isinstance(store, dict) or not isinstance(url := store.get("url", ""), str):
+        raise ConfigError(f"{file}: [store] cannot be read, so it is unknown which store to back up. Mend the file.")
+    if "${" in url:
+        return str(expand(url, ("store", "url"), file, read_variables(home / ENV_FILE) | process_environment()))
+    return url
+
+
+def copy(home: Path, url: str, file: Path) -> None:
+    """One consistent snapshot, which is marked as a backup."""
+    now = time.time()
+    if url:
+        need_the_cluster_extra()
+        from turnkeeper.store.postgres.copying import copy_out
+        from turnkeeper.store.postgres.database import Database
+
+        asyncio.run(copy_out(Database(url), file))
+    else:
+        snapshot.take(home / "state.db", file)
+    snapshot.mark(file, now)
