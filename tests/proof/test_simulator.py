@@ -9,8 +9,12 @@ import pytest
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import ToolStarted
+from turnkeeper.host.clock import SteadyClock
+from turnkeeper.runtime import calling
+from turnkeeper.runtime.courier import Courier
 from turnkeeper.runtime.scribe import Scribe
-from turnkeeper.store import admission, fence, outbox, settling
+from turnkeeper.store import admission, fence, outbox, requests, restores, settling
+from turnkeeper.testing.simulator.loop import VirtualLoop
 from turnkeeper.testing.simulator.runs import report, worlds
 
 
@@ -86,17 +90,109 @@ def without_closing_open_calls(patch):
     return "has no result"
 
 
-@pytest.mark.parametrize(
-    "take_out",
-    [
-        without_deduplication,
-        without_the_fence,
-        without_intent_before_effect,
-        without_the_outbox_in_the_endings_transaction,
-        without_closing_open_calls,
-    ],
-)
+def without_the_unknown_outcome_of_a_timeout(patch):
+    patch(calling, "OutcomeUnknownError", type("NeverRaised", (Exception,), {}))
+    return "ran unasked"
+
+
+def without_doubt_after_a_restore(patch):
+    patch(restores, "put_in_doubt", nothing)
+    return "ran unasked"
+
+
+def without_the_mark_on_a_restored_delivery(patch):
+    async def put_in_doubt(db, now, whole=restores.put_in_doubt):
+        await whole(db, now)
+        await db.run("UPDATE deliveries SET in_doubt = FALSE WHERE status = 'pending' AND attempts = 0")
+
+    patch(restores, "put_in_doubt", put_in_doubt)
+    return "came twice with no mark"
+
+
+def without_the_monotonic_clock_for_inactivity(patch):
+    patch(VirtualLoop, "monotonic", VirtualLoop.now)
+    return "ended as inactivity_timeout"
+
+
+def without_a_steady_clock_for_the_journal(patch):
+    patch(SteadyClock, "now", lambda self: self._clock.now())
+    return "ended as time_limit"
+
+
+def without_moving_deadlines_with_the_clock(patch):
+    patch(requests, "move_deadlines", nothing)
+    return "had a request expire"
+
+
+def without_the_monotonic_clock_for_back_offs(patch):
+    class WallClock:
+        def __init__(self, clock):
+            self.now, self.monotonic, self.sleep_until = clock.now, clock.now, clock.sleep_until
+
+    def init(self, engine, usual=Courier.__init__):
+        usual(self, engine)
+        self._clock = WallClock(engine.clock)
+
+    patch(Courier, "__init__", init)
+    return "is held up"
+
+
+def without_counting_only_time_spent_trying(patch):
+    async def begin(db, delivery, usual=outbox.begin):
+        attempt = await usual(db, delivery)
+        ((queued_at,),) = await db.run("SELECT queued_at FROM deliveries WHERE id = $1", delivery)
+        return attempt and replace(attempt, tried_seconds=asyncio.get_running_loop().now() - queued_at)
+
+    patch(outbox, "begin", begin)
+    return "died, though it was neither refused"
+
+
+def without_a_queue_for_each_session(patch):
+    async def head(db, queue, own=outbox.head):
+        query = f"SELECT session FROM deliveries WHERE target = $1 AND {outbox.UNSENT} ORDER BY n LIMIT 1"
+        return await own(db, queue) if await db.run(query, queue.target) == [(queue.session,)] else None
+
+    patch(outbox, "head", head)
+    return "is held up"
+
+
+async def nothing(*_):
+    pass
+
+
+# Each with a seed that shows it. Few schedules need any one protection, so that seed is tried first.
+PROTECTIONS = {
+    without_deduplication: 0,
+    without_the_fence: 0,
+    without_intent_before_effect: 0,
+    without_the_outbox_in_the_endings_transaction: 0,
+    without_closing_open_calls: 0,
+    without_the_unknown_outcome_of_a_timeout: 0,
+    without_doubt_after_a_restore: 0,
+    without_the_mark_on_a_restored_delivery: 0,
+    without_the_monotonic_clock_for_inactivity: 0,
+    without_a_steady_clock_for_the_journal: 0,
+    without_moving_deadlines_with_the_clock: 0,
+    without_the_monotonic_clock_for_back_offs: 0,
+    without_counting_only_time_spent_trying: 0,
+    without_a_queue_for_each_session: 0,
+}
+
+
+def first_seed_that_shows(symptom, seeds):
+    """A schedule that raises has a journal which no longer folds. That is no proof of this symptom, so go on."""
+    seeds = iter(seeds)
+    while True:
+        try:
+            return next((seed for seed, world in worlds(seeds) if symptom in " ".join(world.breaches)), None)
+        except KeyError:
+            continue
+
+
+@pytest.mark.parametrize("take_out", PROTECTIONS)
 def test_it_catches_the_loss_of_a_protection(take_out, monkeypatch):
-    symptom = take_out(monkeypatch.setattr)
-    seeds = sorted(range(2000), key=lambda seed: seed != 1299)  # few need the fence; try one that does first
-    assert any(symptom in breach for _, world in worlds(seeds) for breach in world.breaches)
+    with monkeypatch.context() as patch:
+        seed = first_seed_that_shows(take_out(patch.setattr), [PROTECTIONS[take_out], *range(3000)])
+    assert seed is not None
+    ((_, world),) = worlds([seed])
+    assert not world.breaches, report(seed, world)

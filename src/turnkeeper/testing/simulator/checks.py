@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Accepted, Delegated, Outcome, Replied, Steered, ToolFinished
+from turnkeeper.core.entries import Accepted, Decided, Delegated, Outcome, Replied, Steered, ToolFinished
 from turnkeeper.core.turns import Turn
 from turnkeeper.store.views import Record
 from turnkeeper.testing.simulator.outside import HOOKS
 from turnkeeper.testing.simulator.world import World
 
 _EFFECTS = ("pay", "edit", "delete")
+_DEATHS = ("crash", "pause", "power cut", "restore")
 
 
 def breaches(world: World, records: Sequence[Record]) -> Iterator[str]:
@@ -22,13 +23,27 @@ def breaches(world: World, records: Sequence[Record]) -> Iterator[str]:
         if [turns[one].input if one in turns else None for one in told] != [text]:
             yield f"{text} was acknowledged as {sorted(told)}, and is not stored so."
     yield from (f"The call {call} had its effect {times} times." for call, times in world.effects.items() if times > 1)
-    unmarked = Counter((delivery, part) for _, delivery, part, is_marked, _ in world.arrivals if not is_marked)
-    yield from (
-        f"Part {part} of {delivery} came twice with no mark." for (delivery, part), n in unmarked.items() if n > 1
-    )
+    yield from _of_arrivals(world, records)
     for record in records:
         problems = [*_of_ending(world, record, records), *_of_telling(world, record), *_of_results(world, record)]
+        problems += _of_deliveries(world, record, records)
         yield from (f"Turn {record.turn.id} ({record.turn.input}) {problem}." for problem in problems)
+
+
+def _of_arrivals(world: World, records: Sequence[Record]) -> Iterator[str]:
+    # After a restore, the mark on a delivery's first part stands for the whole of it.
+    unmarked = Counter(
+        (one.delivery, one.part, one.part and one.restores) for one in world.arrivals if not one.is_marked
+    )
+    yield from (f"Part {part} of {one} came twice with no mark." for (one, part, _), n in unmarked.items() if n > 1)
+    order = {delivery: place for place, delivery in enumerate(dict.fromkeys(one.delivery for one in world.arrivals))}
+    latest: dict[tuple[str, str], int] = {}
+    for turn in (record.turn for record in records if record.turn.started_at and not world.faults["restore"]):
+        for delivery in turn.deliveries:
+            if delivery.status == "sent" and (place := order.get(delivery.id)) is not None:
+                if place < latest.get((delivery.target, turn.session), 0):
+                    yield f"The delivery {delivery.id} overtook an earlier one of its target and session."
+                latest[delivery.target, turn.session] = place
 
 
 def _of_ending(world: World, record: Record, records: Sequence[Record]) -> Iterator[str]:
@@ -39,6 +54,9 @@ def _of_ending(world: World, record: Record, records: Sequence[Record]) -> Itera
         yield f"ended as {turn.reason}, for which there was no cause"
     if turn.answer and turn.answer.text.replace("And ", "") not in ("", *world.said[turn.id]):
         yield "has an answer that the model never gave it"
+    has_expired = any(isinstance(entry, Decided) and entry.verdict == "expired" for entry in record.entries)
+    if has_expired and not any(world.faults[fault] for fault in (*_DEATHS, "shutdown", "store error")):
+        yield "had a request expire, though its time had not passed"
 
 
 def _is_real(world: World, turn: Turn, records: Sequence[Record]) -> bool:
@@ -50,11 +68,12 @@ def _is_real(world: World, turn: Turn, records: Sequence[Record]) -> bool:
             return any(isinstance(entry, Steered) and entry.turn == turn.id for entry in joined)
         case Reason.STEP_LIMIT | Reason.GUARDRAIL_HALT:
             return turn.tool_calls + len(world.said[turn.id]) >= 4
-        case Reason.CRASH_LOOP | Reason.EFFECT_UNKNOWN:
-            deaths = world.faults["crash"] + world.faults["pause"] + world.faults["shutdown"]
-            if turn.reason is Reason.CRASH_LOOP:
-                return min(turn.attempts - 1, deaths) >= 3
-            return deaths > 0 and _was_resumed(turn.id, records)
+        case Reason.CRASH_LOOP:
+            return min(turn.attempts - 1, sum(world.faults[fault] for fault in (*_DEATHS, "shutdown"))) >= 3
+        case Reason.EFFECT_UNKNOWN:
+            return _has_cause_for_doubt(world, turn.id, records)
+        case Reason.EXPIRED:
+            return world.faults["power cut"] > 0
         case Reason.USER_STOP | Reason.CANCELLED | Reason.SUPERSEDED | Reason.SESSION_RESET if (
             turn.origin == "delegate"
         ):
@@ -63,29 +82,39 @@ def _is_real(world: World, turn: Turn, records: Sequence[Record]) -> bool:
             return not {(turn.id, turn.reason), (turn.session, turn.reason)}.isdisjoint(world.causes)
 
 
-def _was_resumed(turn: str, records: Sequence[Record]) -> bool:
+def _has_cause_for_doubt(world: World, turn: str, records: Sequence[Record]) -> bool:
     """It, or a turn that it delegated."""
     (record,) = (one for one in records if one.turn.id == turn)
     children = (entry.turn for entry in record.entries if isinstance(entry, Delegated))
-    return record.turn.attempts > 1 or any(_was_resumed(child, records) for child in children)
+    was_cut_off = record.turn.attempts > 1 and any(world.faults[fault] for fault in (*_DEATHS, "shutdown"))
+    return was_cut_off or turn in world.in_doubt or any(_has_cause_for_doubt(world, one, records) for one in children)
 
 
 def _of_telling(world: World, record: Record) -> Iterator[str]:
-    turn, accepted = record.turn, record.entries[0]
-    assert isinstance(accepted, Accepted)
+    turn = record.turn
     for hook in HOOKS:
         told = world.told[hook, turn.id]
         if turn.started_at and list(dict.fromkeys(told)) != [None, turn.reason]:
             yield f"was told to the {hook} hook as {told}"
-        elif len(told) > 2 and not (world.faults["crash"] or world.faults["pause"] or world.faults["store error"]):
+        elif len(told) > 2 and not any(world.faults[fault] for fault in (*_DEATHS, "store error")):
             yield f"was told to the {hook} hook twice, with no fault"
-    if any(reason is not turn.reason for one, *_, reason in world.arrivals if one == turn.id):
+
+
+def _of_deliveries(world: World, record: Record, records: Sequence[Record]) -> Iterator[str]:
+    turn, accepted = record.turn, record.entries[0]
+    assert isinstance(accepted, Accepted)
+    arrivals = (one for one in world.arrivals if one.turn == turn.id and one.restores == world.faults["restore"])
+    if any(one.reason is not turn.reason for one in arrivals):
         yield "was delivered with another reason"
-    if turn.reason and {one.target for one in turn.deliveries} != set(accepted.deliver):
+    host = turn.merged_into or turn.id  # a turn and its steers tell each target once
+    together = (one.turn for one in records if host in (one.turn.id, one.turn.merged_into))
+    if turn.reason and not {one.target for other in together for one in other.deliveries} >= set(accepted.deliver):
         yield "has no delivery for its target"
     for delivery in turn.deliveries:
-        parts = {part for _, one, part, *_ in world.arrivals if one == delivery.id}
-        if delivery.status != "dead" and (delivery.status, parts) != ("sent", {0, 1}):
+        parts = {one.part for one in world.arrivals if one.delivery == delivery.id}
+        if delivery.status == "dead" and delivery.id not in world.refused:
+            yield "has a delivery that died, though it was neither refused nor tried for long"
+        elif delivery.status not in ("dead", "discarded") and (delivery.status, parts) != ("sent", {0, 1}):
             yield f"has a delivery that is {delivery.status}, of which the parts {parts or 'none'} arrived"
 
 

@@ -1,5 +1,6 @@
 """What a process talks to: a model, tools, a channel and an observer. Each tells the world what really happened."""
 
+import asyncio
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -15,11 +16,13 @@ from turnkeeper.models.protocol import Request
 from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime.carriers import Parcel, SendError
 from turnkeeper.runtime.observers import Telling
-from turnkeeper.testing.simulator.world import Process
+from turnkeeper.testing.simulator.world import Arrival, Process
+from turnkeeper.tools.deadline import within
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool
 
 _FAULTS = [kind for kind in FaultKind if kind is not FaultKind.ADAPTED] + [FaultKind.CUT, FaultKind.UNAVAILABLE] * 3
 HOOKS = ("healthy", "hanging")
+_TOOL_SECONDS = 0.03
 _CALLS = ["pay"] * 5 + ["read"] * 3 + ["edit", "delete", "clarify", "delegate_task", "missing"]
 
 
@@ -54,10 +57,12 @@ class Model(ScriptedModel):
         world, turn = self._world, current_turn.get() or ""
         await self._process.point("before a model call")
         world.breaches += (f"A request of {turn} is invalid: {why}." for why in objections(request.messages))
-        await world.linger(0.03)
+        await world.linger(0.015)
         outcome = self._fault(turn) if world.strikes("provider fault") else self._reply(request.may_call)
         if isinstance(outcome, Reply):
             world.said[turn].append(outcome.message.text)
+            on_text(outcome.message.text)
+        await world.linger(0.015)
         world.note(f"{self._process.me} hears {outcome} in {turn}")
         await self._process.point("after a model call")
         return outcome
@@ -93,8 +98,7 @@ def tools(process: Process) -> dict[str, Tool]:
         async def run() -> Output:
             await process.point(f"before {name}")
             if name != "read":
-                process.world.effects[context.call] += 1
-                process.world.note(f"{process.me} has the effect of {context.call}")
+                await _have_effect(process, context)
             await process.world.linger(0.02)
             await process.point(f"after {name}")
             return Output(f"Done, as {context.call}.", changed=("app.py",) * (name == "edit"))
@@ -103,6 +107,25 @@ def tools(process: Process) -> dict[str, Tool]:
 
     names = ("pay", "read", "edit", "delete", "terminal")
     return {name: Tool(name, "", {}, functools.partial(prepare, name), name == "read") for name in names}
+
+
+async def _have_effect(process: Process, context: Context) -> None:
+    """A call that times out may take effect later, when nobody is listening any more."""
+    world, restores = process.world, process.world.faults["restore"]
+    if context.turn in world.in_doubt and context.call not in world.approved and not process.is_given_up:
+        world.breaches.append(f"The call {context.call} ran unasked, while an effect of {context.turn} was in doubt.")
+
+    def take_effect() -> None:
+        world.effects[context.call] += world.faults["restore"] == restores  # a restore opens a new ledger
+        world.note(f"{process.me} has the effect of {context.call}")
+
+    if world.strikes("timeout"):
+        world.note(f"{context.call} is going to time out")
+        world.in_doubt.add(context.turn)
+        if world.chance.random() < 0.7:
+            world.loop.call_later(world.chance.random() * 4 * _TOOL_SECONDS, take_effect)
+        await within(_TOOL_SECONDS, asyncio.Future())
+    take_effect()
 
 
 class Carrier:
@@ -120,18 +143,28 @@ class Carrier:
     async def send(self, parcel: Parcel, index: int, part: str, *, may_repeat: bool) -> None:
         world = self._world
         await self._process.point("before a send")
-        fault = (
-            world.chance.choice(("down", "down", "lost receipt", "lost receipt", "refused"))
-            if world.strikes("send fault")
-            else None
-        )
+        fault = self._fault(parcel.id)
         if fault in (None, "lost receipt") and parcel.turn:
-            world.arrivals.append((parcel.turn.id, parcel.id, index, may_repeat, parcel.turn.reason))
+            world.arrivals.append(
+                Arrival(parcel.turn.id, parcel.id, index, may_repeat, parcel.turn.reason, world.faults["restore"])
+            )
         world.note(f"{self._process.me} sends part {index} of {parcel.id}: {fault or 'confirmed'}")
         await world.linger(0.005)
         await self._process.point("after a send")
         if fault:
             raise SendError(fault, permanent=fault == "refused", in_doubt=fault == "lost receipt")
+
+    def _fault(self, delivery: str) -> str | None:
+        world = self._world
+        if delivery in world.poisoned or world.strikes("poisoned delivery"):
+            world.poisoned.add(delivery)
+            return "poisoned"
+        if not world.strikes("send fault"):
+            return None
+        fault = world.chance.choice(("down", "down", "lost receipt", "lost receipt", "refused"))
+        if fault == "refused":
+            world.refused.add(delivery)
+        return fault
 
 
 class Hook:

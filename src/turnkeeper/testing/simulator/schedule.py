@@ -16,10 +16,10 @@ from turnkeeper.runtime.courier import Courier
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.observers import Observer
 from turnkeeper.runtime.supervisor import Supervisor
-from turnkeeper.store import audit, views
+from turnkeeper.store import audit, deliveries, views
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
-from turnkeeper.testing.simulator import checks, outside
+from turnkeeper.testing.simulator import checks, outside, upheavals
 from turnkeeper.testing.simulator.loop import VirtualLoop
 from turnkeeper.testing.simulator.store import Disk, SimulatedStore
 from turnkeeper.testing.simulator.world import Process, World
@@ -29,7 +29,10 @@ _BUSY: tuple[Busy, ...] = ("queue", "queue", "interrupt", "steer")
 _PATIENCE = 60  # virtual seconds, once the faults have stopped
 _UNFINISHED = """
     SELECT 1 FROM turns WHERE ended_at IS NULL UNION ALL SELECT 1 FROM unobserved
-    UNION ALL SELECT 1 FROM deliveries WHERE status = 'pending' OR status = 'sending' LIMIT 1"""
+    LIMIT 1"""
+_UNSENT = """
+    SELECT deliveries.id, target, turns.session FROM deliveries JOIN turns ON turns.n = turn
+    WHERE deliveries.status IN ('pending', 'sending') ORDER BY deliveries.n"""
 
 
 def simulate(seed: int, home: Home, disk: Disk) -> World:
@@ -55,13 +58,17 @@ class _Schedule:
     async def play(self) -> None:
         world, chance = self._world, self._chance
         always = [self._keep_running(chance.choice((1, 1, 2))), self._decide()]
+        always += upheavals.step_the_clock(world), upheavals.cut_the_power(world)
+        always.append(upheavals.restore_a_backup(world, self._disk))
         background = [asyncio.create_task(work) for work in always]
         await asyncio.gather(*(self._person(f"s{n}") for n in range(chance.choice((1, 1, 2)))))
         await world.linger(0.3)
         world.is_calm = True
-        deadline = world.loop.time() + _PATIENCE
-        while self._disk.connection.execute(_UNFINISHED).get and world.loop.time() < deadline:  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
+        await self._until(lambda: not (self._disk.connection.execute(_UNFINISHED).get or self._sendable()))
+        world.breaches += (f"The delivery {delivery} is held up." for delivery in self._sendable())
+        if poisoned := [delivery for delivery, *_ in self._unsent() if delivery in world.poisoned]:
+            await self._ask(lambda engine: engine.store.write(deliveries.discard, poisoned))
+        await self._until(lambda: not self._unsent())
         problems, records = await self._ask(lambda engine: engine.store.read(_everything))
         world.breaches += [*problems, *checks.breaches(world, records)]
         world.faults.update(f"ended as {record.turn.reason}" for record in records)
@@ -71,6 +78,20 @@ class _Schedule:
             for process in world.processes:
                 process.kill()
             await asyncio.wait(others, timeout=1)
+
+    async def _until(self, is_done: Callable[[], bool]) -> None:
+        deadline = self._world.loop.time() + _PATIENCE
+        while not is_done() and self._world.loop.time() < deadline:  # noqa: ASYNC110 - no process announces this
+            await asyncio.sleep(0.05)
+
+    def _unsent(self) -> list[Any]:
+        return self._disk.connection.execute(_UNSENT).fetchall()
+
+    def _sendable(self) -> list[str]:
+        """The unsent deliveries, but for those of a target and session that has a poisoned one."""
+        unsent = self._unsent()
+        stuck = {(target, session) for delivery, target, session in unsent if delivery in self._world.poisoned}
+        return [delivery for delivery, target, session in unsent if (target, session) not in stuck]
 
     async def _keep_running(self, gateways: int) -> None:
         while True:
@@ -96,7 +117,11 @@ class _Schedule:
             )
         courier, supervisor = Courier(engine), Supervisor()
         courier.carriers["webhook"], engine.targets.kinds["webhook"] = outside.Carrier(process), str
-        self._engines[process] = await engine.__aenter__()
+        try:
+            self._engines[process] = await engine.__aenter__()
+        except StoreError:  # it exits, and is started again
+            process.kill()
+            return
         leaves_at = self._world.loop.time() + self._chance.random() * 2 if not self._world.is_calm else float("inf")
         while self._world.is_calm or self._world.loop.time() < leaves_at:
             if await engine.store.leads():
@@ -119,9 +144,10 @@ class _Schedule:
 
         while True:
             if up := [one for one in self._engines.items() if not one[0].is_dead]:
-                process, engine = self._chance.choice(up)
+                (process, engine), restores = self._chance.choice(up), self._world.faults["restore"]
                 await asyncio.wait([task := process.run(send(engine))])
-                if not task.cancelled() and not isinstance(task.exception(), StoreError):
+                is_lost = restores != self._world.faults["restore"]
+                if not (task.cancelled() or isinstance(task.exception(), StoreError) or is_lost):
                     return task.result()
             await asyncio.sleep(0.02)
 
@@ -136,13 +162,15 @@ class _Schedule:
                 turns.append(turn)
             await world.linger(0.08)
             if chance.random() < 0.25:
-                await self._interfere(session, chance.choice(turns))
+                with contextlib.suppress(NotFoundError):  # a restore has taken it
+                    await self._interfere(session, chance.choice(turns))
 
     def _message(self, session: str, n: int) -> Submission:
         text, busy = f"message {n} of {session}", self._chance.choice(_BUSY)
         if busy == "interrupt":
             self._world.causes.add((session, Reason.SUPERSEDED))
-        route: dict[str, Any] = {"deliver": (f"webhook:{session}-{n}",), "can_ask": self._chance.random() < 0.7}
+        target = self._chance.choice(("webhook:shared", f"webhook:{session}-{n}"))
+        route: dict[str, Any] = {"deliver": (target,), "can_ask": self._chance.random() < 0.7}
         return Submission(
             text=text, origin="api", session=session, key=text, busy=busy, choices=Choices(max_steps=4), **route
         )
@@ -162,12 +190,12 @@ class _Schedule:
             with contextlib.suppress(ConflictError, NotFoundError):
                 if pending := (await engine.turn(turn)).pending:
                     answer = "That one." if pending.kind == "question" else None
-                    await engine.decide(
-                        turn, pending.id, approve=answer is not None or self._chance.random() < 0.8, answer=answer
-                    )
+                    if approve := answer is not None or self._chance.random() < 0.8:
+                        self._world.approved.add(pending.id.split("_")[1])
+                    await engine.decide(turn, pending.id, approve=approve, answer=answer)
 
         while True:
-            await asyncio.sleep(0.04)
+            await asyncio.sleep(self._chance.choice((0.04, 0.04, 0.04, 0.6)))
             for (turn,) in self._disk.connection.execute("SELECT id FROM turns WHERE deadline IS NOT NULL").fetchall():
                 await self._ask(lambda engine, turn=turn: decide(engine, turn))  # type: ignore[misc]
 

@@ -12,7 +12,7 @@ from turnkeeper.testing.simulator.world import Process
 
 _EMPTYING = """
     DELETE FROM turns; DELETE FROM sessions; DELETE FROM deliveries; DELETE FROM happenings; DELETE FROM tallies;
-    DELETE FROM sqlite_sequence"""
+    DELETE FROM backups; DELETE FROM sqlite_sequence"""
 
 
 class Disk:
@@ -20,14 +20,26 @@ class Disk:
 
     def __init__(self, folder: Path) -> None:
         self.connection = apsw.Connection(":memory:", statementcachesize=300)
-        migrated = sqlite_file.connect(folder / "state.db")
-        with self.connection.backup("main", migrated, "main") as backup:
-            backup.step()
-        migrated.close()
+        self.restore(sqlite_file.connect(folder / "state.db"))
         self.connection.pragma("foreign_keys", True)
 
     def empty(self) -> None:
         self.connection.execute(_EMPTYING)
+
+    def backup(self, now: float) -> apsw.Connection:
+        copy = apsw.Connection(":memory:")
+        _copy(self.connection, copy)
+        copy.execute("INSERT INTO backups (taken_at) VALUES (?)", (now,))
+        return copy
+
+    def restore(self, backup: apsw.Connection) -> None:
+        _copy(backup, self.connection)
+        backup.close()
+
+
+def _copy(source: apsw.Connection, target: apsw.Connection) -> None:
+    with target.backup("main", source, "main") as backup:
+        backup.step()
 
 
 class _Owners:

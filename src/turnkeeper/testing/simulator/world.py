@@ -4,12 +4,31 @@ import asyncio
 import random
 from collections import Counter, defaultdict
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.testing.simulator.loop import VirtualLoop
 
 T = TypeVar("T")
+_RATES = {
+    "crash": 0.03,
+    "pause": 0.03,
+    "timeout": 0.6,
+    "restore": 0.8,
+    "power cut": 0.1,
+    "poisoned delivery": 0.1,
+}  # of a chance to strike; others have 0.3
+
+
+class Arrival(NamedTuple):
+    """A part of a delivery that reached its receiver."""
+
+    turn: str
+    delivery: str
+    part: int
+    is_marked: bool  # as a possible repeat
+    reason: Reason | None
+    restores: int  # of a backup, before it
 
 
 class World:
@@ -21,23 +40,32 @@ class World:
         self.commits = 0
         self.is_calm = False
         # Each schedule has a climate of its own, so that some are nearly all crashes, and some have none.
-        kinds = ("crash", "pause", "store error", "provider fault", "send fault", "hung hook")
-        self._rates = {
-            kind: self.chance.choice((0, 0.1, 0.3, 1)) * (0.03 if kind in kinds[:2] else 0.3) for kind in kinds
-        }
+        kinds = (
+            *("crash", "pause", "store error", "provider fault", "send fault", "hung hook"),
+            *("timeout", "clock step", "restore", "power cut", "poisoned delivery"),
+        )
+        self._rates = {kind: self.chance.choice((0, 0.1, 0.3, 1)) * _RATES.get(kind, 0.3) for kind in kinds}
         self.faults: Counter[str] = Counter()
         self.acknowledged: dict[str, set[str]] = defaultdict(set)  # the turns that each message was told it had
         self.causes: set[tuple[str, Reason]] = set()  # sessions or turns, each with a reason that it was given
         self.said: dict[str, list[str]] = defaultdict(list)  # by the model, in each turn
         self.effects: Counter[str] = Counter()
-        self.arrivals: list[tuple[str, str, int, bool, Reason | None]] = []  # turn, delivery, part, is marked, reason
+        self.in_doubt: set[str] = set()  # turns that may have had an effect which their journal does not show
+        self.approved: set[str] = set()  # calls, since the latest restore
+        self.refused: set[str] = set()  # deliveries whose receiver has said that it never takes them
+        self.poisoned: set[str] = set()  # deliveries that fail on every try, though their receiver does not say so
+        self.arrivals: list[Arrival] = []
         self.told: dict[tuple[str, str], list[Reason | None]] = defaultdict(list)  # by hook and turn; None is a start
 
     def note(self, what: str) -> None:
         self.trace.append(f"{self.loop.time():8.4f} {what}")
 
+    def is_struck_by(self, fault: str) -> bool:
+        return not self.is_calm and self.chance.random() < self._rates[fault]
+
     def strikes(self, fault: str) -> bool:
-        if struck := not self.is_calm and self.chance.random() < self._rates[fault]:
+        """Like `is_struck_by`, and counted."""
+        if struck := self.is_struck_by(fault):
             self.faults[fault] += 1
         return struck
 

@@ -1,0 +1,51 @@
+"""Faults that strike the whole machine: its clock steps, its power is cut, or its store is restored from a backup."""
+
+import copy
+
+from turnkeeper.testing.simulator.store import Disk
+from turnkeeper.testing.simulator.world import World
+
+_STEP = 2 * 3600  # longer than a turn may work, be inactive or wait for a person
+_WEEKEND = 2 * 86_400  # longer than a delivery is tried
+
+
+async def step_the_clock(world: World) -> None:
+    error = 0
+    while True:
+        await world.linger(0.4)
+        if world.strikes("clock step"):
+            step = world.chance.choice([one for one in (-_STEP, 0, _STEP) if one != error]) - error
+            error, world.loop.offset = error + step, world.loop.offset + step
+            world.note(f"The clock steps by {step} s")
+
+
+async def cut_the_power(world: World) -> None:
+    while True:
+        await world.linger(0.4)
+        if world.strikes("power cut"):
+            world.note("The machine is switched off for a weekend")
+            _kill_all(world)
+            world.loop.offset += _WEEKEND
+
+
+async def restore_a_backup(world: World, disk: Disk) -> None:
+    """What was acknowledged or told after the backup is lost with it. What reached a receiver stays there."""
+    await world.linger(0.5)
+    if not world.is_struck_by("restore"):
+        return
+    world.note("A backup is taken")
+    backup, ledgers = disk.backup(world.loop.now()), copy.deepcopy((world.acknowledged, world.effects, world.told))
+    await world.linger(0.5)
+    if not world.is_calm:
+        world.note("The backup is restored")
+        world.faults["restore"] += 1
+        _kill_all(world)
+        disk.restore(backup)
+        world.acknowledged, world.effects, world.told = ledgers
+        world.in_doubt |= {turn for (turn,) in disk.connection.execute("SELECT id FROM turns WHERE ended_at IS NULL")}
+        world.approved.clear()
+
+
+def _kill_all(world: World) -> None:
+    for process in world.processes:
+        process.kill()
