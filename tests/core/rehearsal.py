@@ -1,7 +1,7 @@
 """Turns played through the core alone, with no I/O.
 
 A line is what the model does next: a text, a Reply, a Fault, or `does(...)` for tool calls. The last line repeats.
-A call's arguments say what comes of it: `fails`, `text`, `changed`, `risk`, `question`, `seconds`, `crash`.
+A call's arguments say what comes of it: `fails`, `text`, `times`, `changed`, `risk`, `question`, `seconds`, `crash`.
 The tool `read` is repeatable.
 """
 
@@ -143,7 +143,7 @@ class Rehearsal:
                 return
             outcome = Outcome.FAILED if wishes.get("fails") else Outcome.OK
             verified = call.name == "terminal" and outcome is Outcome.OK
-            text, changed = wishes.get("text", "Done."), tuple(wishes.get("changed", ()))
+            text, changed = wishes.get("text", "Done.") * wishes.get("times", 1), tuple(wishes.get("changed", ()))
             self.note(entries.ToolFinished(self.now, call.id, outcome, text, changed, verified))
 
 

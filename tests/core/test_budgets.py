@@ -71,3 +71,10 @@ def test_waiting_for_a_person_does_not_count():
     play.note(entries.Decided(3000, asked.call, "approved"))
     play.resume("decision", 3100)
     assert play.go_on("Done.").reason == "answered"
+
+
+@pytest.mark.parametrize("cap", ["max_cost_usd", "daily_cost_usd"])
+def test_a_cap_ends_the_turn_when_a_reply_turns_out_to_have_no_price(cap):
+    ended = Rehearsal(**{cap: 5}).turn(does("read", cost=None), "Unwanted.")
+    assert ended.reason == "cost_limit" and "input_price" in ended.notice
+    assert Rehearsal().turn(does("read", cost=None), "Fine.").reason == "answered"

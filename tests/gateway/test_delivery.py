@@ -46,11 +46,7 @@ async def test_a_retry_does_not_wait_out_the_back_off_of_an_earlier_delivery(sit
     receiver.status = 500
     client = await site.serve(ScriptedModel("Report."), clock=VirtualClock())
     *_, turn = [await client.run(session="s", **OUT) for _ in range(2)]
-
-    async def refused():
-        return [one for one in await client.listed("/v1/deliveries?status=pending") if one["error"]]
-
-    await until(refused)
+    await failing(client)
     receiver.status = 200
     await client.post(f"/v1/deliveries/{turn['deliveries'][0]['id']}/retry")
     await client.delivered(turn)
@@ -62,11 +58,7 @@ async def test_any_other_refusal_is_retried_for_a_day(site, receiver, status):
     clock, receiver.status, receiver.headers = VirtualClock(), status, {"Location": "/elsewhere"}
     client = await site.serve(ScriptedModel("Report."), clock=clock)
     turn = await client.run(**OUT)
-
-    async def refused():
-        return [one for one in await client.listed("/v1/deliveries?status=pending") if one["error"]]
-
-    await until(refused)
+    await failing(client)
     clock.advance(86_400)
     await client.delivered(turn, "dead")
     assert len(receiver.attempts) == 2
@@ -108,3 +100,78 @@ async def test_a_wrong_webhook_stops_the_start(site, table):
     site.configure(f"[webhooks.out]\n{table}")
     with pytest.raises(TurnkeeperError, match=r"\[webhooks.out\] (url|secret) must be"):
         await site.serve(ScriptedModel("Hi."))
+
+
+async def failing(client, count=1):
+    async def look():
+        found = [one for one in await client.listed("/v1/deliveries?status=pending") if one["error"]]
+        return len(found) >= count and found
+
+    return await until(look)
+
+
+@pytest.mark.parametrize("status", [413, 422])
+async def test_a_body_that_can_never_pass_dies_and_the_next_goes_out(site, receiver, status):
+    receiver.status, client = status, await site.serve(ScriptedModel("Report."))
+    await client.delivered(await client.run(session="s", **OUT), "dead")
+    receiver.status = 200
+    await client.delivered(await client.run(session="s", **OUT))
+
+
+async def test_a_failing_delivery_holds_up_only_its_session_until_it_is_discarded(site, receiver):
+    receiver.status, client = 400, await site.serve(ScriptedModel("Report."), clock=VirtualClock())
+    stuck, behind = [await client.run(session="s", **OUT) for _ in range(2)]
+    (delivery,) = await failing(client)
+    receiver.status = 200
+    other = await client.delivered(await client.run(session="other", **OUT))
+    assert (await site.json("deliveries", "discard", delivery["id"]))["status"] == "discarded"
+    await client.delivered(behind)
+    assert [turn["id"] for turn in receiver.turns] == [other["id"], behind["id"]]
+    assert (await client.post("/v1/deliveries/retry", {}))["data"] == []
+    await client.post(f"/v1/deliveries/{delivery['id']}/retry")
+    await client.delivered(stuck)
+    assert (await client.request("POST", f"/v1/deliveries/{delivery['id']}/discard"))[0] == 409
+
+
+async def test_a_pause_that_a_receiver_asks_for_holds_for_all_its_sessions(site, receiver):
+    clock, receiver.status, receiver.headers = VirtualClock(), 429, {"Retry-After": "60"}
+    client = await site.serve(ScriptedModel("Report."), clock=clock)
+    await client.run(**OUT)
+    await failing(client)
+    later = await client.run(**OUT)
+    await client.gateway.courier.flush(5)
+    assert len(receiver.attempts) == 1
+    receiver.status = 200
+    clock.advance(60)
+    await client.delivered(later)
+
+
+async def test_time_switched_off_or_behind_another_does_not_count_against_a_delivery(site, receiver):
+    clock, receiver.status = VirtualClock(), 503
+    client = await site.serve(ScriptedModel("Report."), clock=clock)
+    first, second = [await client.run(session="s", **OUT) for _ in range(2)]
+    await failing(client)
+    clock.advance(50_000)
+    await until(lambda: len(receiver.attempts) == 2)
+    await client.close()
+    clock.advance(2 * 86_400)
+    client = await site.serve(ScriptedModel("Report."), clock=clock)
+    await until(lambda: len(receiver.attempts) == 3)
+    await client.gateway.courier.flush(5)
+    assert await client.listed("/v1/deliveries?status=dead") == []
+    clock.advance(40_000)
+    await client.delivered(first, "dead")
+    assert [one["turn"] for one in await failing(client)] == [second["id"]]
+
+
+async def test_many_deliveries_are_retried_at_once(site, receiver):
+    receiver.status, client = 410, await site.serve(ScriptedModel("Report."))
+    turns = [await client.delivered(await client.run(**OUT), "dead") for _ in range(5)]
+    ids, receiver.status = [turn["deliveries"][0]["id"] for turn in turns], 200
+    assert (await site.cli("deliveries", "retry")).returncode == 2
+    assert (await client.request("POST", "/v1/deliveries/retry", {"ids": [ids[0], "d_none"]}))[0] == 404
+    assert await site.json("deliveries", "retry", "--target", "telegram") == []
+    assert [one["id"] for one in await site.json("deliveries", "retry", *ids[:2])] == ids[:2]
+    await client.delivered(turns[0]), await client.delivered(turns[1])
+    assert [one["id"] for one in await site.json("deliveries", "retry", "--all")] == ids[2:]
+    await until(lambda: len(receiver.turns) == 5)

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Collection
 
+from turnkeeper.core.wording import is_acknowledgement
+
 # How the chat templates of the common model families mark a call.
 _MARKS = (
-    r"<(?:\w+:)?(?:tool_?calls?|tool_use|tool_code|function_?calls?)\b|<function[= ]|<invoke name="
+    r"<(?:\w+:)?(?:tool_?calls?|tool_use|tool_code|function_?calls?)\b|<function(?:=| name=)|<invoke name="
     r"|\[TOOL_(?:CALLS?|REQUEST)\]"
     r"|<[|\uff5c]+(?:tool[_\u2581 ]?call|python_tag|DSML)|\bto=functions\.|functools\["
 )
@@ -30,6 +32,8 @@ def is_printed_call(text: str, tools: Collection[str]) -> bool:
     if block := re.fullmatch(_BLOCK, text, re.DOTALL):
         return block["language"] in ("tool_code", "tool_call") or is_printed_call(block["code"], tools)
     lead, _, rest = text.partition("\n")
+    if (block := re.fullmatch(_BLOCK, rest.strip(), re.DOTALL)) and is_acknowledgement(lead):
+        rest = block["code"]
     return _is_bare_call(text, tools) or (len(lead) <= _LONGEST_LEAD and _is_bare_call(rest.strip(), tools))
 
 

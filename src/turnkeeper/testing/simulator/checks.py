@@ -52,10 +52,10 @@ def _of_ending(world: World, record: Record, records: Sequence[Record]) -> Itera
         yield f"is still {turn.status}"
     elif not _is_real(world, turn, records):
         yield f"ended as {turn.reason}, for which there was no cause"
-    if turn.answer and turn.answer.text.replace("And ", "") not in ("", *world.said[turn.id]):
+    if turn.answer and turn.answer.text.replace("And", "").strip() not in ("", *world.said[turn.id]):
         yield "has an answer that the model never gave it"
     has_expired = any(isinstance(entry, Decided) and entry.verdict == "expired" for entry in record.entries)
-    if has_expired and not any(world.faults[fault] for fault in (*_DEATHS, "shutdown", "store error")):
+    if has_expired and not any(world.faults[fault] for fault in (*_DEATHS, "shutdown")):
         yield "had a request expire, though its time had not passed"
 
 

@@ -1,5 +1,6 @@
 """Faults that strike the whole machine: its clock steps, its power is cut, or its store is restored from a backup."""
 
+import asyncio
 import copy
 
 from turnkeeper.testing.simulator.store import Disk
@@ -12,7 +13,8 @@ _WEEKEND = 2 * 86_400  # longer than a delivery is tried
 async def step_the_clock(world: World) -> None:
     error = 0
     while True:
-        await world.linger(0.4)
+        await asyncio.sleep(0.15)
+        await world.linger(0.1)
         if world.strikes("clock step"):
             step = world.chance.choice([one for one in (-_STEP, 0, _STEP) if one != error]) - error
             error, world.loop.offset = error + step, world.loop.offset + step

@@ -14,6 +14,7 @@ _RATES = {
     "crash": 0.03,
     "pause": 0.03,
     "timeout": 0.6,
+    "clock step": 0.8,
     "restore": 0.8,
     "power cut": 0.1,
     "poisoned delivery": 0.1,

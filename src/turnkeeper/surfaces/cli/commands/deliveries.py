@@ -38,21 +38,21 @@ def _row(one: Outgoing) -> tuple[object, ...]:
 @command.command()
 @options.blocking
 async def retry(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[DELIVERY]...", help="The deliveries' ids.")] = None,
+    delivery: Annotated[list[str] | None, typer.Argument(metavar="[DELIVERY]...", help="The deliveries' ids.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every one that is dead or pending.")] = False,
     target: Annotated[str | None, typer.Option("--target", help="All those of this target or channel.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Have the gateway try dead, pending or discarded deliveries now."""
-    if bool(ids) == (everything or target is not None):
+    if bool(delivery) == (everything or target is not None):
         raise InvalidInputError("Give the deliveries' ids, or else --all or --target.")
     async with open_store() as store:
-        if ids:
-            due = await store.write(deliveries.retry, list(dict.fromkeys(ids)), time.time())
+        if delivery:
+            due = await store.write(deliveries.retry, list(dict.fromkeys(delivery)), time.time())
         else:
             due = await store.write(deliveries.retry_all, target, time.time())
     if as_json:
-        output.say_json(due[0] if ids and len(ids) == 1 else due)
+        output.say_json(due[0] if delivery and len(delivery) == 1 else due)
     elif due:
         output.say(f"{_named(due)} due. The gateway sends now, or when it starts.")
     else:
@@ -62,14 +62,14 @@ async def retry(
 @command.command()
 @options.blocking
 async def discard(
-    ids: Annotated[list[str], typer.Argument(metavar="DELIVERY...", help="The deliveries' ids.")],
+    delivery: Annotated[list[str], typer.Argument(metavar="DELIVERY...", help="The deliveries' ids.")],
     as_json: options.Json = False,
 ) -> None:
     """Give deliveries up, so that those behind them go out."""
     async with open_store() as store:
-        discarded = await store.write(deliveries.discard, list(dict.fromkeys(ids)))
+        discarded = await store.write(deliveries.discard, list(dict.fromkeys(delivery)))
     if as_json:
-        output.say_json(discarded[0] if len(ids) == 1 else discarded)
+        output.say_json(discarded[0] if len(delivery) == 1 else discarded)
     else:
         output.say(f"{_named(discarded)} discarded.")
 

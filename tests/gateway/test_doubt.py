@@ -1,0 +1,122 @@
+"""An effect that may have happened, after a timeout or a restore, is not had again unless a person says so."""
+
+import asyncio
+import shutil
+import tarfile
+
+import pytest
+
+from tests.support.cues import Held, said
+from tests.support.gateway import until
+from tests.support.stores import sqlite_only
+from turnkeeper import tool
+from turnkeeper.config.home import Home
+from turnkeeper.surfaces.cli.opening import open_store
+from turnkeeper.testing import ScriptedModel, VirtualClock, call
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def pay(paid):
+    @tool
+    async def pay() -> str:
+        """Pay."""
+        paid.append(1)
+        return "Paid."
+
+    return pay
+
+
+def payer():
+    return ScriptedModel(lambda request: "Done." if len(request.messages) > 1 else call("pay"))
+
+
+async def mark_as_a_backup(site):
+    async with open_store(Home.load(site.home)) as store:
+        await store.write(lambda db: db.run("INSERT INTO backups (taken_at) VALUES (0)"))
+
+
+@pytest.mark.parametrize("repeatable", [False, True])
+async def test_a_call_that_times_out_is_unknown_unless_it_has_no_effect(site, paid, repeatable):
+    @tool(timeout=0.01, repeatable=repeatable)
+    async def pay() -> str:
+        """Pay."""
+        paid.append(1)
+        await asyncio.Future()
+
+    client = await site.serve(ScriptedModel(call("pay"), call("pay"), "Done."), tools=[pay])
+    turn = await client.wait(await client.submit(session="s"))
+    outcomes = {one["outcome"] for one in await client.listed("/v1/sessions/s/messages") if one["role"] == "tool"}
+    if repeatable:
+        assert (turn["reason"], outcomes, paid) == ("answered", {"failed"}, [1, 1])
+    else:
+        assert (outcomes, paid) == ({"unknown"}, [1]) and "unknown" in turn["pending"]["prompt"]
+
+
+@sqlite_only
+async def test_a_turn_that_finished_after_its_backup_does_not_pay_again(site, receiver, pay, paid, tmp_path):
+    client = await site.serve(ScriptedModel(held := Held(call("pay")), "Done."), tools=[pay])
+    turn = await client.submit(deliver=["webhook:out"])
+    await held.reached()
+    assert (await site.cli("backup", tmp_path / "b.tar.gz")).returncode == 0
+    held.release()
+    await client.delivered(turn)
+    await client.close()
+    shutil.rmtree(site.home)
+    with tarfile.open(tmp_path / "b.tar.gz") as archive:
+        archive.extractall(site.home, filter="data")
+    site.configure()
+
+    client = await site.serve(payer(), tools=[pay])
+    waiting = await client.wait(turn)
+    assert "restored from a backup" in waiting["pending"]["prompt"] and paid == [1]
+    await client.stop(turn)
+    assert "backup" in (await client.delivered(turn))["notice"]
+    assert len({headers["webhook-id"] for headers, _ in receiver.attempts}) == 1  # so the receiver knows the repeat
+
+
+async def test_what_was_asked_or_queued_before_a_restore_is_asked_anew_and_later_work_is_not(site, pay, paid):
+    site.configure('[tools]\napprovals = "always"')
+    client = await site.serve(payer(), tools=[pay])
+    asked = await client.wait(await client.submit(session="s"))
+    queued = await client.submit(session="s")
+    await client.close()
+    await mark_as_a_backup(site)
+    site.configure('[tools]\napprovals = "never"')
+
+    model = ScriptedModel(lambda request: "Done." if said(request)[-1] == "Paid." else call("pay"))
+    client = await site.serve(model, tools=[pay])
+    again = await client.wait(asked)
+    old = {"pending": asked["pending"]["id"], "approve": True}
+    assert (await client.request("POST", f"/v1/turns/{asked['id']}/decision", old))[0] == 409
+    assert "backup" in again["pending"]["prompt"] and paid == []
+    await client.approve(again)
+    assert "backup" in (await client.wait(queued))["pending"]["prompt"] and paid == [1]
+    assert (await client.run())["reason"] == "answered" and paid == [1, 1]
+
+
+async def test_a_firing_missed_before_a_restore_has_no_effect_and_the_next_one_has(site, pay, paid):
+    clock = VirtualClock()
+    client = await site.serve(payer(), tools=[pay], clock=clock)
+    job = await client.post("/v1/jobs", {"name": "rent", "prompt": "Pay.", "schedule": "every 1h"})
+    await client.close()
+    await mark_as_a_backup(site)
+    clock.advance(5400)
+    client = await site.serve(payer(), tools=[pay], clock=clock)
+    (missed,) = await until(lambda: client.listed(f"/v1/jobs/{job['id']}/runs"))
+    assert (await client.ended(missed))["reason"] == "effect_unknown" and paid == []
+    clock.advance(3600)
+    assert await until(lambda: paid)
+
+
+async def test_a_task_that_had_not_started_is_blocked_by_a_restore(site, pay, paid):
+    task = await site.json("board", "add", "Pay the rent")
+    await mark_as_a_backup(site)
+    client = await site.serve(payer(), tools=[pay])
+    assert "backup" in (await client.get(f"/v1/tasks/{task['id']}"))["blocked_for"] and paid == []
+    await client.post(f"/v1/tasks/{task['id']}/unblock", {})
+    assert await until(lambda: paid)
