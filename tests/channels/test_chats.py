@@ -72,7 +72,7 @@ async def test_only_the_sender_approves_and_sees_the_command_as_it_is(site, chat
     site.configure('[tools]\napprovals = "always"')
     chat = await chat_with(call("terminal", command="echo ran >> marks # ``` \u202e"), "Deployed.")
     await chat.say("Deploy.")
-    assert "````\necho ran >> marks # ``` \\u202e\n````" in await chat.reply()
+    assert re.search(r"````\n(#.*\n)*echo ran >> marks # ``` \\u202e\n````", await chat.reply())
     await chat.say("/approve", user="bob")
     assert "Only the person" in await chat.reply()
     await chat.press("Approve")

@@ -1,53 +1,26 @@
 """One contract for every adapter, through its real library, against a fake of its platform."""
 
 import asyncio
+import importlib
 import re
 import threading
 
-import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from tests.channels.fakes.discord import FakeDiscord
-from tests.channels.fakes.matrix import FakeMatrix
 from tests.channels.fakes.slack import FakeSlack
 from tests.channels.fakes.telegram import FakeTelegram
+from tests.channels.gateways import connected, echo, has_status, latest_turn
 from tests.support import provider as wire
-from tests.support.cues import Held, echo
+from tests.support.cues import Held
 from tests.support.gateway import until
 from tests.support.proxies import ForwardProxy
 from tests.support.stores import sqlite_only
+from turnkeeper.channels.protocol import Pace
 from turnkeeper.testing import ScriptedModel, call
 
 pytestmark = sqlite_only
-FAKES = (FakeTelegram, FakeDiscord, FakeSlack, FakeMatrix)
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
-
-
-@pytest.fixture(params=FAKES, ids=lambda fake: fake.name)
-async def platform(request, site):
-    async with request.param() as fake:
-        site.configure(fake.config())
-        yield fake
-        await site.close()
-
-
-async def has_status(client, name, status):
-    async def look():
-        check = (await client.request("GET", "/health"))[1]["checks"][name]
-        return client.gateway.leads and check["status"] == status and "Connecting" not in check["detail"] and check
-
-    return await until(look)
-
-
-async def latest_turn(client):
-    return (await until(lambda: client.listed("/v1/turns")))[0]
-
-
-async def connected(site, platform, *lines):
-    client = await site.serve(ScriptedModel(*lines) if lines else None)
-    await has_status(client, platform.name, "ok")
-    return client
 
 
 async def test_each_place_is_a_session_and_its_answer_goes_back_there(site, platform, hooks):
@@ -159,7 +132,9 @@ async def test_files_images_and_voice_notes(site, platform):
     async with RawTestServer(transcribe) as transcriber:
         site.configure(f'[voice]\nbase_url = "{transcriber.make_url("/v1")}"')
         await connected(
-            site, platform, lambda request: f"{len(request.messages[-1].images)} {request.messages[-1].text}"
+            site,
+            platform,
+            lambda request: f"{len(request.messages[-1].images)} {request.messages[-1].text.splitlines()[-1]}",
         )
         await platform.say("Look.", file=("a.png", PNG))
         await platform.shows("1 Look.")
@@ -185,7 +160,9 @@ async def test_calls_sockets_downloads_and_voice_go_through_the_homes_proxy(site
         await site.close()
 
 
-async def test_a_slow_reply_shows_typing_and_a_preview_that_the_answer_replaces(site, platform, provider):
+async def test_a_slow_reply_shows_typing_and_a_preview_that_the_answer_replaces(site, platform, provider, monkeypatch):
+    adapter = getattr(importlib.import_module(f"turnkeeper.channels.{platform.name}"), platform.name.title())
+    monkeypatch.setattr(adapter, "pace", lambda *_: Pace(seconds=0))
     site.configure(provider.config(), platform.config().replace("preview_seconds = 0", "preview_seconds = 0.02"))
     gates = threading.Event(), threading.Event()
     provider.script(
@@ -290,7 +267,7 @@ async def test_a_chat_is_told_when_a_message_from_elsewhere_supersedes_its_turn(
 async def test_an_update_that_cannot_be_read_holds_up_no_other(site, caplog):
     async with FakeTelegram() as telegram:
         site.configure(telegram.config())
-        telegram.updates.append({"update_id": 0, "message": {"date": 1, "sticker": {}}})
+        telegram.updates.append({"update_id": 0, "message": {"date": 1, "from": {}}})
         await telegram.say("After it.")
         await connected(site, telegram, echo)
         assert await telegram.shows("Echo After it.") and "update 0 cannot be read" in caplog.text

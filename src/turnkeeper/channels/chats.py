@@ -1,6 +1,7 @@
 """Chats as delivery targets, `CHANNEL:CHAT[:THREAD]`. No platform's library is needed to read one."""
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
 from turnkeeper.core.errors import InvalidInputError
@@ -14,6 +15,7 @@ _FORMS = {
     "matrix": (r"![^\s]+?", r"\$\S+", "!room:example.org"),
 }
 _ANY_FORM = (r"[^\s:]+", r"[^\s:]+", "chat")
+_KEEP_THE_SLASH = ("slack", "matrix")  # their clients take a message that begins with one for a command of their own
 
 
 class Chat(NamedTuple):
@@ -38,6 +40,15 @@ def with_slash(text: str) -> str:
     return re.sub(r"^!(?=[a-z][\w-]*(\s|$))", "/", text)
 
 
+def as_typed(text: str, channel: str, commands: Container[str]) -> str:
+    """Our own text, with each of those commands as it has to be typed on the channel."""
+    if channel not in _KEEP_THE_SLASH:
+        return text
+    return re.sub(
+        r"(?<![\w/.~<>-])/([\w-]+)(?![\w/-])", lambda one: f"!{one[1]}" if one[1] in commands else one[0], text
+    )
+
+
 class Addresses:
     """Completes a channel's targets: its bare name is its home chat."""
 
@@ -48,5 +59,6 @@ class Addresses:
     def __call__(self, address: str) -> str:
         if not (address or self._home):
             name = self._channel
-            raise InvalidInputError(f"{name} has no home chat. Write {name}:CHAT, or send /sethome in the chat.")
+            command = as_typed("/sethome", name, ["sethome"])
+            raise InvalidInputError(f"{name} has no home chat. Write {name}:CHAT, or send {command} in the chat.")
         return str(parse(self._channel, address or self._home))

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import hashlib
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
@@ -14,17 +13,18 @@ from discord.gateway import DiscordWebSocket
 from discord.http import Route
 
 from turnkeeper.channels.bookmarks import Bookmarks
-from turnkeeper.channels.chats import Chat, with_slash
+from turnkeeper.channels.chats import Chat
 from turnkeeper.channels.downloads import download
-from turnkeeper.channels.protocol import Attachment, Button, ChannelError, Inbox, Incoming
+from turnkeeper.channels.parsing import discord as parsing
+from turnkeeper.channels.protocol import Attachment, Button, ChannelError, Inbox, Incoming, Pace, Quote
 from turnkeeper.channels.splitting import utf16_length
 from turnkeeper.config.settings.channels import ChannelSettings
-from turnkeeper.core.entries import Sender
 from turnkeeper.host.http import Connector, LazySession, failure, never_left
 from turnkeeper.runtime.carriers import SendError
 
 _QUIET_SECONDS = 20
 _MOST_MISSED = 500  # messages of one chat
+_PASSING = (40004, 40062, 40333)  # sending is off for a while; a rate limit; a block by Cloudflare
 _BROKEN = (discord.DiscordException, aiohttp.ClientError, OSError)
 discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False  # it joins no voice channel
 
@@ -63,6 +63,10 @@ class Discord:
 
     def measure(self, markdown: str) -> int:
         return utf16_length(markdown)
+
+    def pace(self, chat: Chat) -> Pace:
+        """Discord states a channel's limit only in its responses, and the library keeps to those."""
+        return Pace(seconds=1.25, scope=str(chat))
 
     async def listen(self, inbox: Inbox) -> None:
         try:
@@ -129,26 +133,37 @@ class Discord:
 
     async def _take(self, client: _Client, message: discord.Message, inbox: Inbox, bookmarks: Bookmarks) -> None:
         me = client.user
-        if (
-            me is None
-            or message.author.id == me.id
-            or message.is_system()
-            or not (message.content or message.attachments)
-        ):
+        if me is None or message.author.id == me.id or parsing.is_service(message):
             return
         channel: object = message.channel
         if isinstance(channel, discord.PartialMessageable):  # it is not in the library's cache
             channel = await client.fetch_channel(channel.id)
-        sender = _sender(message.author.id, channel, message.id)
-        text, mentions = re.subn(rf"<@!?{me.id}>[,:]? ?", "", message.content)
-        quoted = message.reference.resolved if message.reference else None
-        is_reply = isinstance(quoted, discord.Message) and quoted.author.id == me.id
-        is_addressed = sender.chat_type == "dm" or bool(mentions) or is_reply
-        files = tuple(Attachment(one.url, one.filename, one.size, message.flags.voice) for one in message.attachments)
-        text = with_slash(text.strip()) or ("" if files else f"@{me.name}")
-        if is_addressed and sender.user in self._allowed:
+        sender = parsing.sender_of(message.author.id, channel, message.id)
+        guild = getattr(channel, "guild", None)
+        role = await self._own_role(client, guild.id) if guild and "<@&" in message.content else None
+        incoming = parsing.incoming(message, sender, me=me, role=role, origin=_origin(client, message))
+        if incoming.is_addressed and sender.user in self._allowed:
             await bookmarks.add(str(message.channel.id))
-        await inbox.receive(Incoming(str(message.id), sender, text, is_addressed, files))
+        await inbox.receive(incoming)
+
+    async def _own_role(self, client: _Client, guild: int) -> int | None:
+        """The library learns of a server's roles only some time after it has connected."""
+        if (known := client.get_guild(guild)) and known.roles:
+            return known.self_role.id if known.self_role else None
+        with contextlib.suppress(discord.Forbidden, discord.NotFound):
+            for role in await client.http.get_roles(guild):
+                if client.user and role.get("tags", {}).get("bot_id") == str(client.user.id):
+                    return int(role["id"])
+        return None
+
+    async def thread_start(self, chat: Chat) -> Quote | None:
+        """It has the thread's id, and lies in the parent channel or, in a forum, in the thread itself."""
+        if (client := self._client) and client.user:
+            for channel in (chat.id, chat.thread):
+                with contextlib.suppress(discord.HTTPException):
+                    first = await client.get_partial_messageable(int(channel)).fetch_message(int(chat.thread))
+                    return None if parsing.is_service(first) else parsing.quote(first, client.user.id)
+        return None
 
     async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
         return await download(self._http(), attachment.reference, {}, most_bytes)
@@ -190,25 +205,26 @@ class Discord:
         except discord.HTTPException as error:
             status = error.status
             raise SendError(
-                f"Discord answered {error}", permanent=status in (400, 403, 404), in_doubt=status >= 500
+                f"Discord answered {error}",
+                permanent=status in (400, 403, 404, 405, 413) and error.code not in _PASSING,
+                in_doubt=status >= 500,
             ) from None
         except (*_BROKEN, RuntimeError) as error:  # the last: the client was closed meanwhile
             raise SendError(f"No answer from Discord: {failure(error)}", in_doubt=not never_left(error)) from None
 
 
-def _sender(user: int, channel: object, message: int) -> Sender:
-    if isinstance(channel, discord.Thread):
-        return Sender(str(user), str(channel.parent_id), str(channel.id), "group", str(message))
-    assert isinstance(channel, discord.abc.Snowflake)
-    return Sender(
-        str(user), str(channel.id), "", "dm" if isinstance(channel, discord.DMChannel) else "group", str(message)
-    )
+def _origin(client: _Client, message: discord.Message) -> str:
+    """Discord tells where a forward is from, but not who wrote it."""
+    if not (message.message_snapshots and message.reference):
+        return ""
+    name = getattr(client.get_channel(message.reference.channel_id), "name", None)
+    return f"#{name}" if name else f"the Discord channel {message.reference.channel_id}"
 
 
 async def _take_press(interaction: discord.Interaction, inbox: Inbox) -> None:
     if interaction.type is discord.InteractionType.component and interaction.channel and interaction.data:
         sender, data = (
-            _sender(interaction.user.id, interaction.channel, interaction.id),
+            parsing.sender_of(interaction.user.id, interaction.channel, interaction.id),
             interaction.data.get("custom_id"),
         )
         await inbox.receive(Incoming(str(interaction.id), sender, pressed=str(data)))

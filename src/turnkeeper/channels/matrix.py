@@ -12,24 +12,24 @@ import aiohttp
 import nio
 
 from turnkeeper.channels import markup
-from turnkeeper.channels.chats import Chat, with_slash
+from turnkeeper.channels.chats import Chat
 from turnkeeper.channels.downloads import download
-from turnkeeper.channels.protocol import Attachment, Button, ChannelError, Inbox, Incoming
+from turnkeeper.channels.parsing import matrix as parsing
+from turnkeeper.channels.protocol import Attachment, Button, ChannelError, Inbox, Pace, Quote
 from turnkeeper.config.settings.channels import ChannelSettings
-from turnkeeper.core.entries import Sender
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.host.http import LazySession, failure
+from turnkeeper.host.http import LazySession, failure, retry_after
 from turnkeeper.runtime.carriers import SendError
 
 Json = dict[str, Any]
 _POLL_MILLISECONDS = 25_000
+_TYPES = [*parsing.MESSAGE_TYPES, "m.room.encrypted"]
 _FILTER = {
     "presence": {"types": []},
-    "room": {"timeline": {"types": ["m.room.message", "m.room.encrypted"], "limit": 50}, "ephemeral": {"types": []}},
+    "room": {"timeline": {"types": _TYPES, "limit": 50}, "ephemeral": {"types": []}},
 }
 _FURTHEST = 28 * 86_400  # a repeat of an older message would not be recognised
-_MOST_PAGES = 20  # of one room's missed messages
-_FILES = ("m.image", "m.file", "m.audio", "m.video")
+_PASSING = ("M_RESOURCE_LIMIT_EXCEEDED", "M_CONSENT_NOT_GIVEN", "M_USER_SUSPENDED", "M_LIMIT_EXCEEDED")
 _ENCRYPTED = "I cannot read encrypted rooms. Invite me to one without encryption."
 
 
@@ -56,6 +56,10 @@ class Matrix:
     def measure(self, markdown: str) -> int:
         return len(json.dumps(_content(markdown)))
 
+    def pace(self, chat: Chat) -> Pace:
+        """An edit is a message, and by default Synapse allows an account one in 5 seconds, over all its rooms."""
+        return Pace(seconds=6)
+
     async def listen(self, inbox: Inbox) -> None:
         try:
             self._me = self._client.user_id = (await _answer(self._client.whoami())).user_id
@@ -65,12 +69,11 @@ class Matrix:
             while True:
                 self._client.next_batch = since  # or the library goes on from where it was
                 synced = await _answer(self._client.sync(milliseconds, _FILTER))
-                inbox.is_connected()
                 await self._join(synced.rooms.invite)
+                earliest = max(float(began), time.time() - _FURTHEST)
                 for room, news in synced.rooms.join.items():
-                    for event in await self._events(room, news.timeline, since):
-                        if event.get("origin_server_ts", 0) / 1000 >= max(float(began), time.time() - _FURTHEST):
-                            await self._take(room, event, inbox)
+                    await self._take(room, await self._events(room, news.timeline, since, earliest), inbox)
+                inbox.is_connected()
                 if synced.rooms.join or since is None:
                     await inbox.remember(f"since {self._me}", synced.next_batch)
                 since, milliseconds = synced.next_batch, _POLL_MILLISECONDS
@@ -83,46 +86,42 @@ class Matrix:
             if any(event.sender in self._allowed for event in ours):
                 await _unless_refused(self._client.join(room))
 
-    async def _events(self, room: str, timeline: Any, since: str | None) -> list[Json]:
-        """With those that a long absence has pushed out of the timeline."""
-        events, start = [event.source for event in timeline.events], timeline.prev_batch
-        for _ in range(_MOST_PAGES if timeline.limited and since else 0):
-            page = start and await _unless_refused(self._client.room_messages(room, start, since, limit=100))
-            if not page or not page.chunk:
+    async def _events(self, room: str, timeline: Any, since: str | None, earliest: float) -> list[Json]:
+        """With those that a long absence has pushed out of the timeline. A page may be empty, and yet not the last."""
+        events = [event.source for event in reversed(timeline.events)]
+        start, asked = timeline.prev_batch if timeline.limited and since else None, {since}
+        while start and start not in asked and (not events or _time_of(events[-1]) >= earliest):
+            asked.add(start)
+            request = self._client.room_messages(room, start, since, limit=100, message_filter={"types": _TYPES})
+            if not (page := await _unless_refused(request)):
                 break
-            events, start = [event.source for event in reversed(page.chunk)] + events, page.end
-        return events
+            events += [event.source for event in page.chunk]
+            start = page.end
+        return [event for event in reversed(events) if _time_of(event) >= earliest]
 
-    async def _take(self, room: str, event: Json, inbox: Inbox) -> None:
-        content, user = event.get("content") or {}, event.get("sender", "")
-        if event.get("type") == "m.room.encrypted" and user in self._allowed:
-            with contextlib.suppress(SendError):  # under one key a day, so it is said once
-                await self.send(Chat(room), _ENCRYPTED, key=f"encrypted-{time.time() // 86_400:.0f}")
-        if user == self._me or event.get("type") != "m.room.message" or not _is_well_formed(content):
-            return
-        relation = content.get("m.relates_to", {})
-        thread = str(relation.get("event_id", "")) if relation.get("rel_type") == "m.thread" else ""
-        members = await _unless_refused(self._client.joined_members(room))
-        is_direct = members is not None and len(members.members) <= 2
-        text, files = _text_and_files(content)
-        names = [
-            self._me,
-            *(one.display_name for one in (members.members if members else ()) if one.user_id == self._me),
-        ]
-        bare, mentions = re.subn(
-            rf"^(?:{'|'.join(map(re.escape, filter(None, names)))})[,:] ?|{re.escape(self._me)} ?", "", text
-        )
-        is_addressed = is_direct or bool(mentions) or self._me in str(content.get("m.mentions"))
-        is_addressed = is_addressed or (user in self._allowed and await self._replies_to_us(room, relation))
-        sender = Sender(user, room, thread, "dm" if is_direct else "group", event["event_id"])
-        await inbox.receive(Incoming(event["event_id"], sender, with_slash(bare.strip()) or text, is_addressed, files))
+    async def _take(self, room: str, events: list[Json], inbox: Inbox) -> None:
+        members = None
+        for event in events:
+            user = event.get("sender", self._me)
+            if event.get("type") == "m.room.encrypted" and user in self._allowed:
+                with contextlib.suppress(SendError):  # under one key a day, so it is said once
+                    await self.send(Chat(room), _ENCRYPTED, key=f"encrypted-{time.time() // 86_400:.0f}")
+            if user != self._me and parsing.is_message(event):
+                members = members or await self._members(room)
+                quoted = await self._event(room, parsing.replied_to(event)) if user in self._allowed else None
+                await inbox.receive(parsing.incoming(event, quoted, room=room, me=self._me, members=members))
 
-    async def _replies_to_us(self, room: str, relation: Json) -> bool:
-        quoted = relation.get("m.in_reply_to")
-        if not isinstance(quoted, dict) or not isinstance(quoted.get("event_id"), str):
-            return False
-        found = await _unless_refused(self._client.room_get_event(room, quoted["event_id"]))
-        return found is not None and found.event.sender == self._me
+    async def _members(self, room: str) -> parsing.Members:
+        found = await _unless_refused(self._client.joined_members(room))
+        return {one.user_id: one.display_name or "" for one in found.members} if found else {}
+
+    async def _event(self, room: str, event: str) -> Json | None:
+        found = event and await _unless_refused(self._client.room_get_event(room, event))
+        return found.event.source if found else None
+
+    async def thread_start(self, chat: Chat) -> Quote | None:
+        root = await self._event(chat.id, chat.thread)
+        return parsing.quote(root, self._me, await self._members(chat.id)) if root else None
 
     async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
         if not (media := re.fullmatch(r"mxc://([\w:\[][\w.:\]-]*/[\w-]+)", attachment.reference)):
@@ -153,6 +152,10 @@ class Matrix:
         await self._http.close()
 
 
+def _time_of(event: Json) -> float:
+    return at / 1000 if isinstance(at := event.get("origin_server_ts"), int | float) else 0
+
+
 def _content(markdown: str) -> Json:
     """An empty m.mentions pings nobody. Older servers look for @room in the body."""
     body = markdown.replace("@room", "@\u2060room")
@@ -160,21 +163,8 @@ def _content(markdown: str) -> Json:
     return {"msgtype": "m.text", "body": body, "m.mentions": {}, **formatted}
 
 
-def _is_well_formed(content: Json) -> bool:
-    """Anybody in a room can send anything. Edits and other bots' notices are no messages for us."""
-    relation = content.get("m.relates_to", {})
-    is_message = content.get("msgtype") in ("m.text", "m.emote", *_FILES) and isinstance(content.get("body"), str)
-    return is_message and isinstance(relation, dict) and relation.get("rel_type") != "m.replace"
-
-
-def _text_and_files(content: Json) -> tuple[str, tuple[Attachment, ...]]:
-    body = content["body"]
-    if content["msgtype"] not in _FILES:
-        is_reply = "m.in_reply_to" in content.get("m.relates_to", {})
-        return re.sub(r"\A(?:>.*\n)+\n", "", body) if is_reply else body, ()  # older clients quote what they answer
-    name = str(content.get("filename") or body)
-    file = Attachment(str(content.get("url", "")), name, None, content["msgtype"] == "m.audio")
-    return "" if name == body else body, (file,)
+class _RefusedError(SendError):
+    """The homeserver answered, and said no."""
 
 
 async def _answer(request: Awaitable[Any]) -> Any:
@@ -184,20 +174,21 @@ async def _answer(request: Awaitable[Any]) -> Any:
     except (aiohttp.ClientError, OSError) as error:
         raise SendError(f"No answer from the homeserver: {failure(error)}.", in_doubt=True) from None
     status = response.transport_response.status if response.transport_response else 200
-    if isinstance(response, nio.ErrorResponse) or status >= 400:
-        pause = (getattr(response, "retry_after_ms", None) or 1000) / 1000 if status == 429 else None
-        said = " ".join(str(getattr(response, key, None) or "") for key in ("status_code", "message")).strip()
-        raise SendError(
-            f"The homeserver answered {status}: {said}", permanent=status in (400, 403, 404, 413), retry_after=pause
-        )
-    return response
+    if not isinstance(response, nio.ErrorResponse) and status < 400:
+        return response
+    code = getattr(response, "status_code", None) or ""
+    said = f"The homeserver answered {status}: {code} {getattr(response, 'message', None) or ''}".strip()
+    if status == 429:
+        pause = (getattr(response, "retry_after_ms", None) or 1000) / 1000
+        raise SendError(said, retry_after=retry_after(response.transport_response.headers) or pause)
+    if status in (400, 403, 404, 413):  # with no code, it is from a proxy whose homeserver may be down
+        raise _RefusedError(said, permanent=status == 413 or code not in ("", *_PASSING))
+    raise SendError(said)
 
 
 async def _unless_refused(request: Awaitable[Any]) -> Any:
     """None where the room or event has gone, which must not hold up every other room."""
     try:
         return await _answer(request)
-    except SendError as error:
-        if not error.permanent:
-            raise
+    except _RefusedError:
         return None

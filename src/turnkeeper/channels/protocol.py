@@ -17,13 +17,38 @@ class Attachment(Record, frozen=True):
     is_voice: bool = False
 
 
+class Quote(Record, frozen=True):
+    """A message that comes with the sender's own. One with no content could not be read."""
+
+    author: str = ""  # or where it is from; empty if the platform does not say
+    text: str = ""
+    attachments: tuple[Attachment, ...] = ()
+    excerpt: str = ""  # the part that the sender picked out
+    is_ours: bool = False  # the bot wrote it
+
+
 class Incoming(Record, frozen=True):
+    """One with no content is of a kind that cannot be read, and its sender is told so."""
+
     id: str  # the same whenever, and by whichever event, the platform repeats this message; unique in the channel
     sender: Sender
-    text: str = ""  # plain, without the mention of the bot; a command is /NAME ARGUMENTS
+    text: str = ""  # the sender's own words, without the mention of the bot; a command is /NAME ARGUMENTS
     is_addressed: bool = True  # a direct message, a mention, a reply to the bot, or a command that names the bot
     attachments: tuple[Attachment, ...] = ()
     pressed: str | None = None  # a button's `data`; the sender's chat and thread are those of its message
+    speaker: str = ""  # the name that the sender goes by
+    sent_at: float | None = None  # by the platform's clock
+    replied_to: Quote | None = None
+    forwards: tuple[Quote, ...] = ()
+    album: str = ""  # the same for pictures that were sent together
+    joint: str | None = None  # if a client may have cut a longer text here: what goes between this and the rest
+
+
+class Pace(Struct, frozen=True):
+    """How often a preview may change, by the platform's rate limit, with room left for answers."""
+
+    seconds: float
+    scope: str = ""  # the chats that have the same one share the limit
 
 
 class Button(Struct, frozen=True):
@@ -43,7 +68,7 @@ class Inbox(Protocol):
         """Such as how far the platform has been read. It is shared by a cluster's nodes."""
 
     def is_connected(self) -> None:
-        """Say so after each good poll, or at least once a minute while the connection is known to work."""
+        """Say so once what was missed is caught up, and then at least once a minute while the connection works."""
 
 
 class ChannelError(Exception):
@@ -68,11 +93,16 @@ class Platform(Protocol):
     def measure(self, markdown: str) -> int:
         """The larger of its rendered and its plain length, in the platform's units."""
 
+    def pace(self, chat: Chat) -> Pace: ...
+
     async def listen(self, inbox: Inbox) -> None:
         """Catch up where the platform allows it, then pass messages on in order until cancelled, or ChannelError."""
 
     async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
         """It may stop reading once it has more than `most_bytes`. Raises ChannelError."""
+
+    async def thread_start(self, chat: Chat) -> Quote | None:
+        """The message that the chat's thread hangs from, if there is one. It may raise anything."""
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False

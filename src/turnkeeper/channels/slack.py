@@ -1,24 +1,24 @@
 """Slack, in Socket Mode. The socket is read here, as the library's own client would hand on envelopes out of order."""
 
+import asyncio
 import contextlib
-import html
-import re
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
+from msgspec.structs import replace
 from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.web.async_client import AsyncWebClient
 
 from turnkeeper.channels import markup
 from turnkeeper.channels.bookmarks import Bookmarks
-from turnkeeper.channels.chats import Chat, parse, with_slash
+from turnkeeper.channels.chats import Chat, parse
 from turnkeeper.channels.downloads import download
-from turnkeeper.channels.protocol import Attachment, Button, ChannelError, Inbox, Incoming
+from turnkeeper.channels.parsing import slack as parsing
+from turnkeeper.channels.protocol import Attachment, Button, ChannelError, Inbox, Incoming, Pace, Quote
 from turnkeeper.config.settings.channels import SlackSettings
-from turnkeeper.core.entries import Sender
-from turnkeeper.host.http import LazySession, failure, never_left
+from turnkeeper.host.http import LazySession, failure, never_left, retry_after
 from turnkeeper.runtime.carriers import SendError
 
 Json = dict[str, Any]
@@ -33,6 +33,7 @@ _BAD_TOKENS = (
     "token_expired",
     "not_allowed_token_type",
 )
+_PASSING = ("ratelimited", "rate_limited", "message_limit_exceeded", "team_added_to_org", "org_login_required")
 _UNKNOWN_OUTCOMES = ("internal_error", "fatal_error", "request_timeout", "service_unavailable")
 _BROKEN = (SlackClientError, aiohttp.ClientError, OSError)
 
@@ -49,6 +50,7 @@ class Slack:
         self._client = AsyncWebClient(settings.token.strip(), self._base, retry_handlers=[])
         self._client.proxy = None  # the library has read the process's variables; the session chooses the route
         self._me = ""
+        self._names: dict[str, str] = {}
 
     @property
     def _web(self) -> AsyncWebClient:
@@ -57,6 +59,10 @@ class Slack:
 
     def measure(self, markdown: str) -> int:
         return max(len(markup.render(markdown, markup.SLACK)), len(markup.escaped(markdown)))
+
+    def pace(self, chat: Chat) -> Pace:
+        """Slack allows 50 edits a minute in the whole workspace."""
+        return Pace(seconds=1.5)
 
     async def listen(self, inbox: Inbox) -> None:
         if not self._settings.app_token.strip():
@@ -101,7 +107,7 @@ class Slack:
                 page = await read(**options)
                 for event in page.get("messages") or ():
                     if float(event["ts"]) >= since:  # a thread always comes with its first message
-                        yield _as_it_came(event) | {"channel": chat.id}
+                        yield parsing.as_it_came(event) | {"channel": chat.id}
                 options["cursor"] = (page.get("response_metadata") or {}).get("next_cursor")
                 if not options["cursor"]:
                     return
@@ -110,36 +116,39 @@ class Slack:
         if kind == "events_api" and payload["event"].get("type") in ("message", "app_mention"):
             await self._take(payload["event"], inbox, bookmarks)
         elif kind == "interactive" and payload.get("type") == "block_actions" and "channel" in payload:
-            message, action = _as_it_came(payload.get("message", {})), payload["actions"][0]
-            sender = _sender(message | {"user": payload["user"]["id"], "channel": payload["channel"]["id"]})
+            message, action = parsing.as_it_came(payload.get("message", {})), payload["actions"][0]
+            sender = parsing.sender_of(message | {"user": payload["user"]["id"], "channel": payload["channel"]["id"]})
             await inbox.receive(
                 Incoming(f"press {sender.chat} {action['action_ts']}", sender, pressed=action.get("value", ""))
             )
 
     async def _take(self, event: Json, inbox: Inbox, bookmarks: Bookmarks) -> None:
-        if event.get("user", self._me) == self._me or event.get("subtype") not in (
-            None,
-            "file_share",
-            "thread_broadcast",
-        ):
+        if not (message := parsing.incoming(event, self._me)):
             return
-        sender = _sender(event)
-        text, mentions = re.subn(rf"<@{self._me}(?:\|[^>]*)?>[,:]? ?", "", event.get("text") or "")
-        is_addressed = sender.chat_type == "dm" or bool(mentions) or event.get("parent_user_id") == self._me
-        files = tuple(
-            Attachment(
-                file.get("url_private_download", ""),
-                file.get("name") or "",
-                file.get("size"),
-                file.get("subtype") == "slack_audio",
-            )
-            for file in event.get("files") or ()
-        )
-        text = with_slash(_plain(text).strip()) or ("" if files else f"@{self._me}")
-        if is_addressed and sender.user in self._allowed:
+        sender = message.sender
+        if message.is_addressed and sender.user in self._allowed:
             await bookmarks.add(str(Chat(sender.chat, sender.thread)))
-        # `message` and `app_mention` both come for one mention, and share its ts.
-        await inbox.receive(Incoming(f"{sender.chat} {event['ts']}", sender, text, is_addressed, files))
+            if sender.chat_type != "dm" and not message.speaker:
+                message = replace(message, speaker=await self._name_of(sender.user))
+        await inbox.receive(message)
+
+    async def _name_of(self, user: str) -> str:
+        """Empty without the scope users:read. The envelope waits for this, and Slack gives it 3 seconds."""
+        if user not in self._names:
+            with contextlib.suppress(*_BROKEN):
+                async with asyncio.timeout(2):
+                    found: Json = (await self._web.users_info(user=user)).get("user") or {}
+                self._names[user] = parsing.name_in(found.get("profile") or {}) or parsing.name_in(found)
+        return self._names.get(user, "")
+
+    async def thread_start(self, chat: Chat) -> Quote | None:
+        page = await self._web.conversations_replies(channel=chat.id, ts=chat.thread, limit=1)
+        for first in page.get("messages") or ():
+            quote = parsing.quote(first, self._me)
+            if quote.author == first.get("user") and not quote.is_ours:
+                return replace(quote, author=await self._name_of(quote.author) or quote.author)
+            return quote
+        return None
 
     async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
         host = urlsplit(attachment.reference).hostname or ""
@@ -181,30 +190,6 @@ class Slack:
         await self._http.close()
 
 
-def _as_it_came(message: Json) -> Json:
-    """A message gets a thread_ts of its own once somebody has replied to it."""
-    return message | {"thread_ts": ""} if message.get("thread_ts") == message.get("ts") else message
-
-
-def _sender(event: Json) -> Sender:
-    chat = event["channel"]
-    return Sender(
-        event["user"],
-        chat,
-        event.get("thread_ts") or "",
-        "dm" if chat.startswith("D") else "group",
-        event.get("ts", ""),
-    )
-
-
-def _plain(text: str) -> str:
-    def unwrapped(link: re.Match[str]) -> str:
-        target, _, label = link[1].partition("|")
-        return label if label and target.endswith(label) else f"{label} ({target})" if label else target
-
-    return html.unescape(re.sub("<([^<>]*)>", unwrapped, text))
-
-
 def _blocks(text: str, buttons: Sequence[Button]) -> list[Json]:
     elements = [
         {"type": "button", "action_id": one.data, "value": one.data, "text": {"type": "plain_text", "text": one.label}}
@@ -225,12 +210,11 @@ def _as_send_errors() -> Iterator[None]:
         yield
     except _BROKEN as error:
         code, response = _code(error), getattr(error, "response", None)
-        if response is not None and getattr(response, "status_code", None) == 429:
-            raise SendError(
-                "Slack asks for a pause.", retry_after=float(response.headers.get("Retry-After", 1))
-            ) from None
-        if code and code not in _UNKNOWN_OUTCOMES:
-            raise SendError(
-                f"Slack refused it: {code}.", permanent=code not in (*_BAD_TOKENS, "ratelimited", "rate_limited")
-            ) from None
+        status = getattr(response, "status_code", None)
+        if response is not None and status == 429:
+            raise SendError("Slack asks for a pause.", retry_after=retry_after(response.headers) or 1) from None
+        if status == 413:
+            raise SendError("Slack refused it as too large.", permanent=True) from None
+        if code and code not in _UNKNOWN_OUTCOMES and (status or 0) < 500:
+            raise SendError(f"Slack refused it: {code}.", permanent=code not in (*_BAD_TOKENS, *_PASSING)) from None
         raise SendError(f"No answer from Slack: {code or failure(error)}.", in_doubt=not never_left(error)) from None

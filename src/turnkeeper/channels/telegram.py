@@ -1,15 +1,13 @@
 """Telegram, by long polling. An update is confirmed by the next poll, and so only after it is stored."""
 
-import asyncio
 import contextlib
 import html
-import itertools
 import logging
 import re
 import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import aiohttp
 import telegram
@@ -20,22 +18,21 @@ from telegram.warnings import PTBDeprecationWarning, PTBUserWarning
 from turnkeeper.channels import markup
 from turnkeeper.channels.chats import Chat
 from turnkeeper.channels.downloads import download
-from turnkeeper.channels.protocol import Attachment, Button, ChannelError, Inbox, Incoming
+from turnkeeper.channels.parsing import telegram as parsing
+from turnkeeper.channels.protocol import Attachment, Button, ChannelError, Inbox, Incoming, Pace, Quote
 from turnkeeper.channels.splitting import utf16_length
 from turnkeeper.config.settings.channels import ChannelSettings
-from turnkeeper.core.entries import Sender
-from turnkeeper.host.http import LazySession, failure, never_left
+from turnkeeper.host.http import LazySession, failure, never_left, retry_after
 from turnkeeper.runtime.carriers import SendError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _POLL_SECONDS = 25
 _CONNECT_SECONDS = 10
-_ALBUM_SECONDS = 0.7
-_GENERAL_TOPIC = "1"  # which refuses to be named
+_MALFORMED = (TypeError, KeyError, ValueError, AttributeError)
 _NO_LINK_PREVIEW = telegram.LinkPreviewOptions(is_disabled=True)  # Telegram would fetch a URL that the model wrote
 warnings.filterwarnings("ignore", ".*retry_after", PTBDeprecationWarning)  # both of its types are read
-warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'", PTBUserWarning)  # see `_poll`
+warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'", PTBUserWarning)  # see `listen`
 
 
 class _Requests(BaseRequest):
@@ -69,13 +66,18 @@ class _Requests(BaseRequest):
         form = request_data.json_parameters if request_data else None
         try:
             async with self._http().request(method, url, data=form, timeout=timeout, allow_redirects=False) as response:
-                return response.status, await response.read()
+                status, body = response.status, await response.read()
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise errors.NetworkError(failure(error)) from error
+        if status == 413:  # the library takes these two for a failure of the network
+            raise errors.BadRequest("it is too large")
+        if status == 429 and b"retry_after" not in body:
+            raise errors.RetryAfter(timedelta(seconds=retry_after(response.headers) or 1))
+        return status, body
 
 
 class Telegram:
-    limit = 4096
+    limit = parsing.LIMIT
     is_idempotent = False
     typing_seconds = 5.0
 
@@ -90,17 +92,22 @@ class Telegram:
         shown = html.unescape(re.sub("<[^>]*>", "", markup.render(markdown, markup.TELEGRAM)))
         return max(utf16_length(shown), utf16_length(markdown))
 
+    def pace(self, chat: Chat) -> Pace:
+        """Telegram allows a message a second in a chat, and 20 a minute in a group with all its topics."""
+        return Pace(seconds=1 if chat.id.isdigit() else 4, scope=chat.id)
+
     async def listen(self, inbox: Inbox) -> None:
         try:
-            me, seconds = await self._bot.get_me(), 0
+            me, seconds = (await self._bot.get_me()).to_dict(), 0
             while True:
-                updates = await self._poll(seconds)
+                asked = {"offset": self._offset, "timeout": seconds, "allowed_updates": ("message", "callback_query")}
+                # `get_updates` gives up on a whole batch for one update that it cannot read, and never gets past it.
+                updates = await self._bot.do_api_request("getUpdates", asked, read_timeout=seconds + 5)
+                for update in updates:
+                    await self._take(update, me, inbox)
                 inbox.is_connected()
-                updates = await self._with_whole_albums(updates)
-                for _, album in itertools.groupby(updates, _album_of):
-                    await self._take(list(album), me, inbox)
                 # Ids begin again at random after a quiet week, so an offset is kept only until it has been sent.
-                self._offset, seconds = updates[-1].update_id + 1 if updates else None, _POLL_SECONDS
+                self._offset, seconds = updates[-1]["update_id"] + 1 if updates else None, _POLL_SECONDS
         except errors.InvalidToken:
             raise ChannelError("Telegram refused the token. Get it from @BotFather.", needs_a_person=True) from None
         except errors.Conflict:
@@ -112,40 +119,16 @@ class Telegram:
         except errors.TelegramError as error:
             raise ChannelError(f"Telegram cannot be reached: {error}") from None
 
-    async def _poll(self, seconds: int) -> tuple[telegram.Update, ...]:
-        """`get_updates` gives up on a whole batch for one update that it cannot read, and never gets past it."""
-        asked = {"offset": self._offset, "timeout": seconds, "allowed_updates": ("message", "callback_query")}
-        updates = await self._bot.do_api_request("getUpdates", asked, read_timeout=seconds + 5)
-        return tuple(map(self._readable, updates))
-
-    def _readable(self, update: dict[str, Any]) -> telegram.Update:
-        try:
-            return telegram.Update.de_json(update, self._bot)
-        except (TypeError, KeyError, ValueError, AttributeError) as error:
-            log.warning("Telegram's update %s cannot be read, and is passed over: %r", update["update_id"], error)
-            return telegram.Update(update["update_id"])
-
-    async def _with_whole_albums(self, updates: tuple[telegram.Update, ...]) -> tuple[telegram.Update, ...]:
-        """An album comes as a message for each picture. Polling again from the same offset confirms nothing."""
-        count = 0
-        while len(updates) > count and isinstance(_album_of(updates[-1]), str):
-            await asyncio.sleep(_ALBUM_SECONDS)
-            count, updates = len(updates), await self._poll(0)
-        return updates
-
-    async def _take(self, album: list[telegram.Update], me: telegram.User, inbox: Inbox) -> None:
-        update = album[0]
-        if (query := update.callback_query) and isinstance(query.message, telegram.Message):
-            await inbox.receive(
-                Incoming(f"press {query.id}", _sender(query.from_user, query.message), pressed=query.data or "")
-            )
+    async def _take(self, update: parsing.Json, me: parsing.Json, inbox: Inbox) -> None:
+        if message := _read(update, me):
+            await inbox.receive(message)
+        if message and message.pressed is not None:
             with contextlib.suppress(errors.TelegramError):  # it only stops the button's spinner
-                await query.answer()
-        elif parts := [part for one in album if one.message and (part := _incoming(one.message, me))]:
-            text, files = "\n".join(one.text for one in parts if one.text), sum((one.attachments for one in parts), ())
-            await inbox.receive(
-                Incoming(parts[0].id, parts[0].sender, text, any(one.is_addressed for one in parts), files)
-            )
+                await self._bot.answer_callback_query(update["callback_query"]["id"])
+
+    async def thread_start(self, chat: Chat) -> Quote | None:
+        """A topic hangs from no message."""
+        return None
 
     async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
         try:
@@ -177,14 +160,24 @@ class Telegram:
         await self._http.close()
 
 
-def _album_of(update: telegram.Update) -> str | int:
-    return (update.message.media_group_id if update.message else None) or update.update_id
+def _read(update: parsing.Json, me: parsing.Json) -> Incoming | None:
+    try:
+        if query := update.get("callback_query"):
+            sender = parsing.sender_of(query["from"], query["message"])
+            return Incoming(f"press {query['id']}", sender, pressed=query.get("data", ""))
+        if "from" in update.get("message", {}):
+            return parsing.incoming(update["message"], me)
+    except _MALFORMED as error:
+        log.warning("Telegram's update %s cannot be read: %r", update["update_id"], error)
+        with contextlib.suppress(*_MALFORMED):
+            return parsing.envelope(update["message"], me)
+    return None
 
 
 def _where(chat: Chat) -> dict[str, Any]:
     return {
         "chat_id": chat.id,
-        "message_thread_id": int(chat.thread) if chat.thread not in ("", _GENERAL_TOPIC) else None,
+        "message_thread_id": int(chat.thread) if chat.thread not in ("", parsing.GENERAL_TOPIC) else None,
     }
 
 
@@ -210,44 +203,7 @@ def _as_send_errors() -> Iterator[None]:
     except errors.InvalidToken:
         raise SendError("Telegram refused the token.") from None
     except (errors.BadRequest, errors.Forbidden, errors.ChatMigrated) as error:
-        raise SendError(f"Telegram refused it: {error}", permanent=True) from None
+        is_telegrams = error.__cause__ is None  # the cause is a body that is not JSON, as from a proxy in between
+        raise SendError(f"Telegram refused it: {error}", permanent=is_telegrams) from None
     except errors.TelegramError as error:
         raise SendError(f"No answer from Telegram: {error}", in_doubt=not never_left(error.__cause__)) from None
-
-
-def _sender(user: telegram.User, message: telegram.Message) -> Sender:
-    chat = message.chat
-    kind: Literal["dm", "group", "forum"] = "dm" if chat.type == "private" else "forum" if chat.is_forum else "group"
-    topic = str(message.message_thread_id) if message.is_topic_message else ""  # a plain reply has a thread id too
-    return Sender(str(user.id), str(chat.id), "" if topic == _GENERAL_TOPIC else topic, kind, str(message.message_id))
-
-
-def _incoming(message: telegram.Message, me: telegram.User) -> Incoming | None:
-    text, name = message.text or message.caption or _described(message), re.escape(me.username or "")
-    attachments = tuple(_attachments(message))
-    if message.from_user is None or not (text or attachments) or re.match(rf"(?i)/\w+@(?!{name}\b)", text):
-        return None
-    bare, mentions = re.subn(rf"(?i)(?:(?<=^)|(?<=\s))@{name}\b[,:]? ?|(?<=\w)@{name}\b(?!\.\w)", "", text)
-    quoted = message.reply_to_message
-    # Each message of a topic "replies" to the topic's creation.
-    is_reply = quoted is not None and quoted.from_user == me and not quoted.forum_topic_created
-    is_addressed = message.chat.type == "private" or bool(mentions) or is_reply
-    identity, sender = f"{me.id} {message.chat.id} {message.message_id}", _sender(message.from_user, message)
-    return Incoming(identity, sender, bare.strip() or ("" if attachments else text), is_addressed, attachments)
-
-
-def _described(message: telegram.Message) -> str:
-    if message.location:
-        return f"[A location: {message.location.latitude}, {message.location.longitude}]"
-    if contact := message.contact:
-        return f"[A contact: {contact.first_name}, {contact.phone_number}]"
-    return f"[A sticker: {message.sticker.emoji or 'no emoji'}]" if message.sticker else ""
-
-
-def _attachments(message: telegram.Message) -> Iterator[Attachment]:
-    if voice := message.voice:
-        yield Attachment(voice.file_id, "voice.ogg", voice.file_size, is_voice=True)
-    for photo in message.photo[-1:]:  # the largest size
-        yield Attachment(photo.file_id, "photo.jpg", photo.file_size)
-    if file := message.document or message.audio or message.video or message.video_note:
-        yield Attachment(file.file_id, getattr(file, "file_name", None) or "", file.file_size)

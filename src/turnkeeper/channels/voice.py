@@ -13,6 +13,7 @@ import msgspec
 
 from turnkeeper.channels.protocol import ChannelError
 from turnkeeper.config.settings.channels import VoiceSettings
+from turnkeeper.config.urls import key_headers, with_path
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.host.http import failure, open_session, read_at_most
@@ -49,8 +50,8 @@ class Voice:
             {"model": settings.model} | ({"language": settings.language} if settings.language else {})
         )
         form.add_field("file", recording, filename=name)
-        url = f"{(settings.base_url or _OPENAI).rstrip('/')}/audio/transcriptions"
-        headers = {"Authorization": f"Bearer {settings.api_key}"} if settings.api_key else {}
+        url = with_path(settings.base_url or _OPENAI, "/audio/transcriptions")
+        headers = key_headers(url, settings.api_key)
         try:
             async with (
                 open_session(self._environment) as http,

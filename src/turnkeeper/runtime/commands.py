@@ -9,6 +9,17 @@ from msgspec import Struct, field
 from turnkeeper.core.spelling import nearest
 
 _SLASHED = re.compile(r"/([A-Za-z][\w-]{0,40})(?:\s+(.*))?", re.DOTALL)
+_YES = (
+    "y|yes|yes please|yes do it|yes go ahead|yeah|yep|yup|ok|okay|sure|approve|approved|allow|go ahead|do it"
+    "|ja|oui|si|sí|sì|sim|tak|evet|да|так|是|是的|好|好的|はい|네|نعم|👍|✅|:+1:|:thumbsup:"
+)
+_NO = (
+    "n|no|no thanks|no thank you|nope|nah|deny|denied|reject|don't|do not|no don't"
+    "|nein|non|nee|nej|nei|não|nie|hayır|нет|ні|不|不要|否|いいえ|아니요|لا|👎|❌|:-1:|:thumbsdown:"  # noqa: RUF001
+)
+_VERDICTS = dict.fromkeys(_YES.split("|"), True) | dict.fromkeys(_NO.split("|"), False)
+_ORNAMENTS = re.compile(r"[.,!¡\u3002\uff01\ufe0f\U0001f3fb-\U0001f3ff]|:skin-tone-\d:")  # and an emoji's variants
+_LONGEST_VERDICT = 40
 
 
 class Typed(NamedTuple):
@@ -22,6 +33,13 @@ def command_in(text: str, aliases: Mapping[str, str]) -> Typed | None:
     if found := _SLASHED.fullmatch(text):
         return Typed(canonical(found[1], aliases), found[1], (found[2] or "").strip())
     return None
+
+
+def verdict_in(text: str) -> bool | None:
+    """True for a plain yes and False for a plain no. "Yes, but..." and "yes?" are neither."""
+    if len(text) > _LONGEST_VERDICT:
+        return None
+    return _VERDICTS.get(" ".join(_ORNAMENTS.sub(" ", text.lower().replace("\u2019", "'")).split()))
 
 
 def canonical(name: str, aliases: Mapping[str, str]) -> str:

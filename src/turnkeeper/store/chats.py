@@ -1,13 +1,15 @@
 """The chat channels' inbox, and what they keep between starts."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec import Struct
 
+from turnkeeper.core.entries import Asked
 from turnkeeper.store import journal
 from turnkeeper.store.protocol import Db
 
 _REPEATS_COME_FOR = 30 * 86_400
+_ROUNDING = 1e-5  # seconds that sums of instants may be off by
 
 
 class Received(Struct, frozen=True):
@@ -38,18 +40,27 @@ async def sessions_behind(db: Db, channel: str) -> list[str]:
     return [session for (session,) in rows]
 
 
-async def oldest(db: Db, session: str) -> Received | None:
-    query = "SELECT n, body, received_at FROM inbox WHERE session = $1 AND body IS NOT NULL ORDER BY n LIMIT 1"
-    for n, body, at in await db.run(query, session):
-        return Received(n, db.vault.open(body), at)
-    return None
+async def unhandled(db: Db, session: str) -> list[Received]:
+    """Oldest first, and enough to hold the pieces of one message."""
+    query = "SELECT n, body, received_at FROM inbox WHERE session = $1 AND body IS NOT NULL ORDER BY n LIMIT 200"
+    return [Received(n, db.vault.open(body), at) for n, body, at in await db.run(query, session)]
 
 
-async def handle(db: Db, n: int, session: str, effect: Callable[[Db], Awaitable[None]]) -> None:
-    """A message has its effect in the transaction that marks it as handled, and so exactly once."""
-    if await db.run("UPDATE inbox SET body = NULL WHERE n = $1 AND body IS NOT NULL RETURNING 1", n):
+async def handle(db: Db, rows: Sequence[int], session: str, effect: Callable[[Db], Awaitable[None]]) -> None:
+    """A message has its effect in the transaction that marks its pieces as handled, and so exactly once."""
+    mark = "UPDATE inbox SET body = NULL WHERE n = $1 AND body IS NOT NULL RETURNING 1"
+    if await db.run(mark, rows[0]):
+        for n in rows[1:]:
+            await db.run(mark, n)
         await db.lock(session)
         await effect(db)
+
+
+async def has_history(db: Db, session: str) -> bool:
+    """Whether a person has written since the session was last reset."""
+    query = """SELECT 1 FROM turns JOIN sessions ON sessions.name = turns.session AND sessions.history = turns.history
+               WHERE turns.session = $1 AND turns.sender IS NOT NULL LIMIT 1"""
+    return bool(await db.run(query, session))
 
 
 async def open_turns(db: Db, session: str) -> list[OpenTurn]:
@@ -60,8 +71,17 @@ async def open_turns(db: Db, session: str) -> list[OpenTurn]:
 
 async def was_waiting_at(db: Db, turn: str, instant: float) -> bool:
     """Whether what the turn waits for had been asked by then."""
-    query = "SELECT n, seq FROM turns WHERE id = $1 AND status = 'waiting'"
-    return any([(await journal.read(db, n, seq))[0].at <= instant for n, seq in await db.run(query, turn)])
+    query = "SELECT n, seq, deadline FROM turns WHERE id = $1 AND status = 'waiting'"
+    for n, seq, deadline in await db.run(query, turn):
+        (asked,) = await journal.read(db, n, seq)
+        assert isinstance(asked, Asked), "a waiting turn's journal ends on its question"
+        # The row's deadline follows a step of the wall clock, and the journal's times do not.
+        return bool(deadline - (asked.deadline - asked.at) <= instant + _ROUNDING)
+    return False
+
+
+async def was_restored_since(db: Db, instant: float) -> bool:
+    return bool(await db.run("SELECT 1 FROM backups WHERE restored_at >= $1", instant))
 
 
 async def recall(db: Db, channel: str, key: str) -> str | None:

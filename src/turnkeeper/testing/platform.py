@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 
 from turnkeeper.channels.chats import Chat
-from turnkeeper.channels.protocol import Attachment, Button, Inbox
+from turnkeeper.channels.protocol import Attachment, Button, Inbox, Pace, Quote
 from turnkeeper.runtime.carriers import SendError
 
 
@@ -27,6 +27,9 @@ class FakePlatform:
     def measure(self, markdown: str) -> int:
         return len(markdown)
 
+    def pace(self, chat: Chat) -> Pace:
+        return Pace(seconds=0)
+
     async def listen(self, inbox: Inbox) -> None:
         if not self.inbox.done():
             self.inbox.set_result(inbox)
@@ -36,6 +39,9 @@ class FakePlatform:
 
     async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
         return self.files[attachment.reference]
+
+    async def thread_start(self, chat: Chat) -> Quote | None:
+        return None
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False

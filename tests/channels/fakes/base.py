@@ -1,11 +1,13 @@
 """What the fake platforms share. Each speaks as much of its platform's protocol as the real library needs.
 
-A place is "dm", "group" or "thread". `fault` is what happens to the next message that holds `fault_on`.
+A place is "dm", "group" or "thread". `fault` is what happens to the next message that holds `fault_on`: a name, or
+a refusal's status and body. `say` lays its further keywords over the platform's own fields.
 """
 
 import asyncio
 import dataclasses
 import itertools
+import json
 
 from aiohttp import web
 
@@ -64,6 +66,11 @@ class Fake:
             self.fault_on = None
             return self.fault
         return None
+
+    def refuse(self, status, body):
+        if isinstance(body, str):
+            return web.Response(status=status, text=body, content_type="text/html")
+        return web.Response(status=status, body=json.dumps(body).encode(), content_type="application/json")
 
     def announce(self):
         self._news.set()

@@ -12,7 +12,7 @@ THREAD = {"archived": False, "auto_archive_duration": 60, "archive_timestamp": "
 
 
 def user(number):
-    return {"id": number, "username": f"user{number}", "discriminator": "0", "avatar": None}
+    return {"id": number, "username": f"user{number}", "discriminator": "0", "avatar": None, "global_name": "Ulla"}
 
 
 def reply(body, status=200):
@@ -53,7 +53,7 @@ class FakeDiscord(Fake):
         message |= {"attachments": [], "embeds": [], "edited_timestamp": None}
         return message if place == "dm" else message | {"guild_id": "1"}
 
-    async def say(self, text, place="dm", *, user=None, mention=False, reply=False, file=None, voice=False):
+    async def say(self, text, place="dm", *, user=None, mention=False, reply=False, file=None, voice=False, **fields):
         message = self._message(place, user or self.user, "<@7> " * mention + text)
         if reply:
             quoted = self._message(place, "7", "Earlier.")
@@ -62,7 +62,7 @@ class FakeDiscord(Fake):
             self.files["f"] = file[1]
             attachment = {"id": "5", "filename": file[0], "size": len(file[1]), "url": f"{self.url}/f", "proxy_url": ""}
             message |= {"attachments": [attachment], "flags": 8192 * voice}
-        self.said.append(message)
+        self.said.append(message | fields)
         await self.repeat()
 
     async def repeat(self):
@@ -110,6 +110,8 @@ class FakeDiscord(Fake):
         if request.path.startswith("/channels/"):
             _, _, channel, *rest = request.path.split("/")
             return await self._in_channel(request, PLACES[channel], rest)
+        if request.path == "/guilds/1/roles":
+            return reply([{"id": "70", "tags": {"bot_id": "7"}}, {"id": "80", "tags": {"bot_id": "8"}}, {"id": "90"}])
         application = {"id": "7", "name": "bot", "description": "", "icon": None, "owner": user("42"), "verify_key": ""}
         application |= {"bot_public": False, "bot_require_code_grant": False}
         gateway = {"url": self.url.replace("http", "ws"), "shards": 1, "session_start_limit": {}}
@@ -118,6 +120,8 @@ class FakeDiscord(Fake):
     async def _in_channel(self, request, place, rest):
         if not rest:
             return reply(self._channel(place))
+        if request.method == "GET" and rest[1:]:
+            return reply(self._message("group", self.stranger, "The first word."))
         if request.method == "GET":
             after = int(request.query["after"])
             here = [one for one in self.said if one["channel_id"] == CHANNELS[place]]
@@ -130,6 +134,8 @@ class FakeDiscord(Fake):
             return web.Response(status=204)
         fields = await request.json()
         fault, sent = self.take_fault(fields["content"]), self._message(place, "7", fields["content"])
+        if isinstance(fault, tuple):
+            return self.refuse(*fault)
         if fault == "flood":
             return reply({"retry_after": 0.05, "global": False}, 429)
         if fault == "forbidden" or len(fields["content"].encode("utf-16-le")) > 2 * self.limit:

@@ -27,7 +27,7 @@ class FakeMatrix(Fake):
         event = {"type": "m.room.message", "event_id": f"${next(self._numbers)}", "sender": user, "content": content}
         return event | {"origin_server_ts": int(time.time() * 1000)}
 
-    async def say(self, text, place="dm", *, user=None, mention=False, reply=False, file=None, voice=False):
+    async def say(self, text, place="dm", *, user=None, mention=False, reply=False, file=None, voice=False, **fields):
         content = {"msgtype": "m.text", "body": "Bot: " * mention + text, "m.mentions": {"user_ids": [BOT] * mention}}
         relation = {"rel_type": "m.thread", "event_id": "$root"} if place == "thread" else {}
         content["m.relates_to"] = relation | ({"m.in_reply_to": {"event_id": "$bots"}} if reply else {})
@@ -39,7 +39,9 @@ class FakeMatrix(Fake):
                 "filename": file[0],
                 "body": text or file[0],
             }
-        self.said.append((DIRECT if place == "dm" else GROUP, self._event(user or self.user, content)))
+        kind = fields.pop("type", "m.room.message")
+        event = self._event(user or self.user, content | fields) | {"type": kind}
+        self.said.append((DIRECT if place == "dm" else GROUP, event))
         self.announce()
 
     async def repeat(self):
@@ -77,14 +79,18 @@ class FakeMatrix(Fake):
         match rest:
             case ["joined_members"]:
                 members = [BOT, self.user] + [self.stranger] * (room == GROUP)
-                joined = {one: {"display_name": "Bot" if one == BOT else "U", "avatar_url": None} for one in members}
+                joined = {one: {"display_name": "Bot" if one == BOT else "Ulla", "avatar_url": None} for one in members}
                 return {"joined": joined}
+            case ["messages"] if not request.query["from"].startswith("+"):  # a server may give an empty page
+                return {"chunk": [], "start": request.query["from"], "end": f"+{request.query['from']}"}
             case ["messages"]:
                 missed = self.said[int(request.query["to"]) : int(request.query["from"])]
                 return {
                     "chunk": [event for where, event in reversed(missed) if where == room],
                     "start": request.query["from"],
                 }
+            case ["event", "$root"]:
+                return self._event(self.stranger, {"msgtype": "m.text", "body": "The first word."})
             case ["event", _]:
                 return self._event(BOT, {"msgtype": "m.text", "body": "Earlier."})
             case ["redact", event, _]:
@@ -95,6 +101,8 @@ class FakeMatrix(Fake):
 
     def _show(self, request, room, event, content):
         fault, relation = self.take_fault(content["body"]), content.get("m.relates_to", {})
+        if isinstance(fault, tuple):
+            return self.refuse(*fault)
         if fault == "flood":
             refusal = {"errcode": "M_LIMIT_EXCEEDED", "error": "Slow.", "retry_after_ms": 50}
             return web.json_response(refusal, status=429)

@@ -32,7 +32,9 @@ class FakeSlack(Fake):
     def _where(self, place):
         return {"channel": "D1" if place == "dm" else "C1"} | ({"thread_ts": THREAD} if place == "thread" else {})
 
-    async def say(self, text, place="dm", *, user=None, mention=False, reply=False, file=None, voice=False):
+    async def say(
+        self, text, /, place="dm", *, user=None, mention=False, reply=False, file=None, voice=False, **fields
+    ):
         event = {"type": "message", "user": user or self.user, "ts": self._ts(), **self._where(place)}
         event["text"] = "<@UBOT> " * mention + html.escape(text, False)
         if reply:
@@ -45,7 +47,7 @@ class FakeSlack(Fake):
                 "subtype": "slack_audio" if voice else None,
             }
             event |= {"subtype": "file_share", "files": [shared]}
-        self.said.append(event)
+        self.said.append(event := event | fields)
         for kind in ("message", "app_mention")[: 1 + mention]:
             await self._envelope("events_api", {"event": event | {"type": kind}})
 
@@ -91,6 +93,10 @@ class FakeSlack(Fake):
             return self._show(request, fields)
         if method == "chat.delete":
             del self.messages[fields["ts"]]
+        elif method == "users.info":
+            result = {"user": {"profile": {"display_name": "Ulla"}}}
+        elif method == "conversations.replies" and "oldest" not in fields:
+            result = {"messages": [{"user": self.stranger, "ts": THREAD, "text": "The first word."}]}
         elif method.startswith("conversations."):
             here = [
                 one
@@ -102,6 +108,8 @@ class FakeSlack(Fake):
 
     def _show(self, request, fields):
         fault, ts = self.take_fault(fields["text"]), fields.get("ts") or self._ts()
+        if isinstance(fault, tuple):
+            return self.refuse(*fault)
         if fault == "flood":
             return web.json_response({"ok": False, "error": "ratelimited"}, status=429, headers={"Retry-After": "0.05"})
         if fault == "forbidden" or len(fields["text"]) > self.limit:

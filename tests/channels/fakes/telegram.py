@@ -1,6 +1,7 @@
 import html
 import json
 import re
+import time
 from typing import ClassVar
 
 from aiohttp import web
@@ -31,10 +32,12 @@ class FakeTelegram(Fake):
     def _message(self, place, user):
         chat = {"id": int(user), "type": "private"} if place == "dm" else FORUM
         topic = {"message_thread_id": 7, "is_topic_message": True} if place == "thread" else {}
-        sender = {"id": int(user), "is_bot": False, "first_name": "U"}
-        return {"message_id": next(self._numbers), "date": 1, "chat": chat, "from": sender, **topic}
+        sender = {"id": int(user), "is_bot": False, "first_name": "Ulla"}
+        return {"message_id": next(self._numbers), "date": int(time.time()), "chat": chat, "from": sender, **topic}
 
-    async def say(self, text, place="dm", *, user=None, mention=False, reply=False, file=None, voice=False):
+    async def say(
+        self, text, /, place="dm", *, user=None, mention=False, reply=False, file=None, voice=False, **fields
+    ):
         message = self._message(place, user or self.user)
         message["caption" if file else "text"] = "@the_bot " * mention + text
         if reply:
@@ -47,7 +50,7 @@ class FakeTelegram(Fake):
                 "duration": 1,
                 "file_name": file[0],
             }
-        self._last = {"message": message}
+        self._last = {"message": message | fields}
         await self.repeat()
 
     async def repeat(self):
@@ -83,6 +86,8 @@ class FakeTelegram(Fake):
     def _show(self, request, fields):
         text = html.unescape(re.sub("<[^>]*>", "", fields["text"])) if "parse_mode" in fields else fields["text"]
         fault = self.take_fault(text)
+        if isinstance(fault, tuple):
+            return self.refuse(*fault)
         if len(text.encode("utf-16-le")) > 2 * self.limit or fields.get("message_thread_id") == "1":
             return refusal(400, "Bad Request: it is wrong")
         refusals = {"flood": (429, "Too Many Requests"), "forbidden": (403, "Forbidden: bot was blocked by the user")}

@@ -21,7 +21,7 @@ class ChannelSettings(Table, frozen=True):
     agent: str | None = None
     """The profile that answers."""
     preview_seconds: Annotated[float, Meta(ge=0)] = 1.5
-    """The pause between updates of a live preview. 0 turns previews off."""
+    """The pause between updates of a live preview, or longer if the platform needs it. 0 turns previews off."""
     max_file_mb: Amount = 20
     """The largest attachment that is taken."""
 

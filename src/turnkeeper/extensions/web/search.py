@@ -14,6 +14,7 @@ from turnkeeper.core.text import one_line
 from turnkeeper.extensions.web.leaks import refuse_secrets
 from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.tools.arguments import define
+from turnkeeper.tools.paging import whole_items
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 
 _URLS = {"brave": "https://api.search.brave.com/res/v1/web", "tavily": "https://api.tavily.com"}
@@ -42,7 +43,9 @@ def web_search(home: Home, scanner: Scanner) -> Tool | None:
             raise ToolError("The query is empty.")
         refuse_secrets(call.query, "The query", scanner)
         limit = min(max(call.limit, 1), _MOST_RESULTS)
-        return Prepared(functools.partial(_search, home, service, Search(call.query.strip(), limit)))
+        return Prepared(
+            functools.partial(_search, home, service, Search(call.query.strip(), limit), context.output_cap)
+        )
 
     return define("web_search", "Search the web. Gives titles, URLs and snippets.", Search, prepare, repeatable=True)
 
@@ -77,7 +80,7 @@ def _request(service: Service, call: Search) -> tuple[str, dict[str, Any]]:
             return "POST", {"json": {"query": call.query, "max_results": call.limit}, "headers": headers}
 
 
-async def _search(home: Home, service: Service, call: Search) -> Output:
+async def _search(home: Home, service: Service, call: Search, most_bytes: int) -> Output:
     from turnkeeper.extensions.web.download import Reach, download
 
     (method, options), seconds = _request(service, call), home.settings.web.timeout_seconds
@@ -93,7 +96,8 @@ async def _search(home: Home, service: Service, call: Search) -> Output:
         said = one_line(answer.body.decode(errors="replace"), 300)
         raise ToolError(f"The search service answered with HTTP {answer.status}. {said}")
     hits = [hit for hit in _results(answer.body) if isinstance(hit, dict) and hit.get("url")][: call.limit]
-    return Output("\n\n".join(f"{number}. {_shown(hit)}" for number, hit in enumerate(hits, 1)) or "Nothing was found.")
+    shown = [f"{number}. {_shown(hit)}" for number, hit in enumerate(hits, 1)]
+    return Output(whole_items(shown, most_bytes, "results") or "Nothing was found.")
 
 
 def _results(body: bytes) -> list[Any]:

@@ -5,11 +5,13 @@ import base64
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from turnkeeper.channels.protocol import Attachment, ChannelError, Incoming, Platform
+from msgspec import Struct
+
+from turnkeeper.channels.protocol import Attachment, ChannelError, Platform
 from turnkeeper.channels.voice import Voice
-from turnkeeper.core.messages import User
 from turnkeeper.host.threads import in_thread
 
 _FOLDER = "inbox"
@@ -18,36 +20,48 @@ _LARGEST_IMAGE = 3_700_000  # bytes; in base64 it stays under the 5 MB that prov
 _IMAGES = {rb"\x89PNG\r\n": "png", rb"\xff\xd8\xff": "jpeg", rb"GIF8[79]a": "gif", rb"(?s)RIFF....WEBP": "webp"}
 
 
+class Unpacked(Struct, frozen=True):
+    transcripts: tuple[str, ...] = ()
+    images: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # which tell the model where files are
+
+
 class Unpacker:
     def __init__(self, platform: Platform, voice: Voice, most_bytes: int) -> None:
         self._platform, self._voice, self._most_bytes = platform, voice, most_bytes
 
-    async def unpack(self, message: Incoming, text: str, workspace: Path) -> User:
-        """Raises ChannelError, worded for the sender: half a message is not acted on."""
-        texts, images = [text], []
-        for place, attachment in enumerate(message.attachments):
-            name = _safe_name(attachment.name or ("voice.ogg" if attachment.is_voice else "file"))
+    async def unpack(self, key: str, attachments: Sequence[Attachment], workspace: Path) -> Unpacked:
+        """The sender's own. Raises ChannelError, worded for the sender: half a message is not acted on."""
+        taken = []
+        for place, attachment in enumerate(attachments):
             try:
-                data = await self._fetch(attachment)
-                if attachment.is_voice:
-                    texts.append(await self._voice.transcribe(data, re.sub(r"\.(oga|opus)$", ".ogg", name)))
-                elif image := _as_image(data):
-                    images.append(image)
-                else:
-                    # The same message gives the same name, so handling it again after a crash adds no file.
-                    name = f"{hashlib.sha256(f'{message.id} {place}'.encode()).hexdigest()[:8]}-{name}"
-                    await in_thread(_save, workspace, name, data)
-                    texts.append(f"[The user attached a file, saved as {_FOLDER}/{name}]")
+                taken.append(await self.take(f"{key} {place}", attachment, workspace, whose="The user attached"))
             except ChannelError as error:
                 what = (
                     "voice note could not be transcribed"
                     if attachment.is_voice
-                    else f"file `{name}` could not be taken"
+                    else f"file `{_safe_name(attachment.name)}` could not be taken"
                 )
                 raise ChannelError(
                     f"Your {what}: {str(error).rstrip('.')}. Nothing was done with the message."
                 ) from error
-        return User("\n\n".join(filter(None, texts)) or ("[An image]" if images else ""), tuple(images))
+        return Unpacked(
+            transcripts=tuple(text for one in taken for text in one.transcripts),
+            images=tuple(image for one in taken for image in one.images),
+            notes=tuple(note for one in taken for note in one.notes),
+        )
+
+    async def take(self, key: str, attachment: Attachment, workspace: Path, *, whose: str) -> Unpacked:
+        """The same key gives the same name, so taking it again after a crash adds no file. Raises ChannelError."""
+        data = await self._fetch(attachment)
+        if attachment.is_voice:
+            name = re.sub(r"\.(oga|opus)$", ".ogg", _safe_name(attachment.name or "voice.ogg"))
+            return Unpacked(transcripts=(await self._voice.transcribe(data, name),))
+        if image := _as_image(data):
+            return Unpacked(images=(image,))
+        name = f"{hashlib.sha256(key.encode()).hexdigest()[:8]}-{_safe_name(attachment.name)}"
+        await in_thread(_save, workspace, name, data)
+        return Unpacked(notes=(f"[{whose} a file, saved as {_FOLDER}/{name}]",))
 
     async def _fetch(self, attachment: Attachment) -> bytes:
         if (attachment.size or 0) <= self._most_bytes:

@@ -4,13 +4,14 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from turnkeeper.channels.chats import Chat, parse
+from turnkeeper.channels.chats import Chat, as_typed, parse
 from turnkeeper.channels.protocol import Button, Platform
 from turnkeeper.channels.splitting import split
 from turnkeeper.core.entries import Pending
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import fenced, one_line, spelled_out
 from turnkeeper.runtime.carriers import Parcel, SendError
+from turnkeeper.surfaces.chats.commands import ALIASES, COMMANDS
 
 T = TypeVar("T")
 _REPEAT = "(This may be a repeat.)\n\n"
@@ -23,12 +24,21 @@ class ChatCarrier:
         self.platform = platform
         self._channel = channel
         self._held_until: dict[str, float] = {}  # by chat: the platform's flood control
+        self._next_preview: dict[str, float] = {}  # by the scope of a rate limit
 
     def retry_seconds(self, address: str) -> float:
         return 0.5
 
     def parts(self, parcel: Parcel) -> Sequence[str]:
-        return self.split(_request(parcel.pending) if parcel.pending else parcel.text)
+        if parcel.pending:
+            return self.split(_request(parcel.pending, self._as_typed("Reply yes or no, or /approve or /deny.")))
+        notice = parcel.turn and parcel.turn.notice
+        if notice and parcel.text.endswith(notice):  # the answer above it is the model's, and stays as it is
+            return self.split(parcel.text.removesuffix(notice) + self._as_typed(notice))
+        return self.split(parcel.text)
+
+    def _as_typed(self, text: str) -> str:
+        return as_typed(text, self._channel, COMMANDS.keys() | ALIASES)
 
     def split(self, markdown: str) -> list[str]:
         return split(markdown, self.platform.limit - _ROOM_FOR_A_MARK, self.platform.measure)
@@ -40,7 +50,20 @@ class ChatCarrier:
             raise SendError(str(error), permanent=True) from None
         text = _REPEAT + part if may_repeat and not self.platform.is_idempotent else part
         buttons = _buttons(parcel.pending) if parcel.pending and index == len(self.parts(parcel)) - 1 else ()
+        self._use_up_preview(chat)
         await self.paced(chat, lambda: self.platform.send(chat, text, key=f"{parcel.id}-{index}", buttons=buttons))
+
+    def claim_preview(self, chat: Chat) -> bool:
+        """Whether the platform's rate limit has room for a preview now. If so, the room is taken."""
+        if time.monotonic() < self._next_preview.get(self.platform.pace(chat).scope, 0):
+            return False
+        self._use_up_preview(chat)
+        return True
+
+    def _use_up_preview(self, chat: Chat) -> None:
+        pace, now = self.platform.pace(chat), time.monotonic()
+        self._next_preview = {scope: at for scope, at in self._next_preview.items() if at > now}
+        self._next_preview[pace.scope] = now + pace.seconds
 
     async def paced(self, chat: Chat, call: Callable[[], Awaitable[T]]) -> T:
         """Once a platform has asked for a pause in a chat, nothing goes there until it is over: no preview either."""
@@ -60,12 +83,12 @@ def choices_of(pending: Pending) -> list[str]:
     return [str(choice) for choice in choices] if pending.kind == "question" and isinstance(choices, list) else []
 
 
-def _request(pending: Pending) -> str:
+def _request(pending: Pending, how_to_decide: str) -> str:
     if pending.kind == "question":
         return pending.prompt
     # In a code block, no markup can hide a part of the command.
     question, _, call = pending.prompt.partition("\n")
-    return f"{spelled_out(question)}\n{fenced(spelled_out(call))}\nReply /approve or /deny."
+    return f"{spelled_out(question)}\n{fenced(spelled_out(call))}\n{how_to_decide}"
 
 
 def _buttons(pending: Pending) -> list[Button]:

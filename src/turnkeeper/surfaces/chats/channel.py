@@ -1,6 +1,7 @@
 """One configured channel: it stays connected, stores what allowed users say, and hands it on in order."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -14,12 +15,15 @@ from turnkeeper.core.entries import Choices
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
 from turnkeeper.models.payloads import storable
+from turnkeeper.runtime.commands import verdict_in
 from turnkeeper.runtime.lanes import Lanes, Progress
 from turnkeeper.runtime.patience import persist
 from turnkeeper.store import chats
+from turnkeeper.surfaces.chats.bursts import Grouping, decoded, first_burst, pause_after
 from turnkeeper.surfaces.chats.carrier import ChatCarrier
 from turnkeeper.surfaces.chats.commands import typed_in
 from turnkeeper.surfaces.chats.desk import Desk
+from turnkeeper.surfaces.chats.heard import Heard
 from turnkeeper.surfaces.chats.presence import Presence
 from turnkeeper.surfaces.gateway import Check, Gateway
 
@@ -42,6 +46,9 @@ class Channel:
         self._desk = Desk(gateway, name, settings, choices, platform)
         self._presence = Presence(gateway.engine, name, self._carrier, settings.preview_seconds)
         self._lanes = Lanes(self._handle_next)
+        self._grouping = Grouping()
+        self._arrivals: dict[str, asyncio.Event] = {}  # by session: set when another message is stored
+        self._caught_up = asyncio.Event()
         self._strangers: set[str] = set()
         self._problem: str | None = "Connecting."
         self._heard_at: float | None = None
@@ -58,16 +65,28 @@ class Channel:
             log.warning("%s serves nobody, as its allowed_users is empty. The log names whoever writes to it.", name)
 
     async def receive(self, message: Incoming) -> None:
+        self._note_life()
         sender = message.sender
-        if not (message.is_addressed or message.pressed or self._desk.knows(typed_in(message.text))):
-            return
-        if sender.user not in self._allowed:
-            self._note_stranger(sender.user)
-            return
         session = f"{self._name}:{Chat(sender.chat, sender.thread)}"
-        body, now = storable(msgspec.to_builtins(message)), self._gateway.engine.clock.now()
+        if sender.user in self._allowed:
+            heard = self._grouping.hear(session, message, was_missed=not self._caught_up.is_set())
+            # What is not for us may yet be: a later piece can hold the mention, and a yes can settle an approval.
+            if self._is_for_us(heard) or pause_after(heard) or verdict_in(heard.text) is not None:
+                await self._keep(session, heard)
+        elif self._is_for_us(message):
+            self._note_stranger(sender.user)
+        self._grouping.overhear(session, message)
+
+    def _is_for_us(self, message: Incoming) -> bool:
+        return message.is_addressed or bool(message.pressed) or self._desk.knows(typed_in(message.text))
+
+    async def _keep(self, session: str, message: Heard) -> None:
+        body = storable(msgspec.to_builtins(message))
+        now = self._gateway.engine.clock.now()
         if await _patiently(lambda: self._store.write(chats.receive, self._name, message.id, session, body, now)):
             self._desk.expect(session, message)
+        if arrival := self._arrivals.get(session):
+            arrival.set()
         self._lanes.wake(session)
 
     async def recall(self, key: str) -> str | None:
@@ -81,6 +100,10 @@ class Channel:
             log.info("%s is connected.", self._name)
             self._came_back = True
         self._problem, self._heard_at = None, self._gateway.engine.clock.now()
+        self._caught_up.set()
+        self._note_life()
+
+    def _note_life(self) -> None:
         if self._silence and not self._silence.expired():
             self._silence.reschedule(asyncio.get_running_loop().time() + _SILENCE_SECONDS)
 
@@ -92,9 +115,13 @@ class Channel:
 
     async def _serve(self) -> None:
         self._lanes = Lanes(self._handle_next)
+        behind = await self._store.read(chats.sessions_behind, self._name)
+        for session in behind:
+            for row in await self._store.read(chats.unhandled, session):
+                self._grouping.remember(session, decoded(row))
         listening = asyncio.create_task(self._listen())
         try:
-            for session in await self._store.read(chats.sessions_behind, self._name):
+            for session in behind:
                 self._lanes.wake(session)
             while not listening.done():
                 await asyncio.wait([listening], timeout=0.25)
@@ -132,14 +159,30 @@ class Channel:
             return ChannelError(f"{type(error).__name__}: {error}")
         finally:
             self._silence = None
+            self._caught_up.clear()
         return ChannelError("The connection closed.")
 
     async def _handle_next(self, session: str) -> Progress:
-        received = await self._store.read(chats.oldest, session)
-        if received is None or self._gateway.leaving:  # the next start takes it from the store
+        arrival = self._arrivals[session] = asyncio.Event()
+        try:
+            unhandled = await self._store.read(chats.unhandled, session)
+            burst = first_burst(unhandled) if unhandled else None
+            if burst and burst.pause and await self._gets_more(arrival, burst.pause):
+                return "more"
+        finally:
+            del self._arrivals[session]
+        if burst is None or self._gateway.leaving:  # the next start takes it from the store
             return "idle"
-        await self._desk.handle(session, received)
+        await self._desk.handle(session, burst)
         return "more"
+
+    async def _gets_more(self, arrival: asyncio.Event, seconds: float) -> bool:
+        """After a restart or an outage the next piece may still be at the platform, so the pause begins later."""
+        for event, most in ((self._caught_up, _LONGEST_PAUSE), (arrival, seconds)):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(most):
+                    await event.wait()
+        return arrival.is_set()
 
     def _note_stranger(self, user: str) -> None:
         if user not in self._strangers and len(self._strangers) < _MOST_STRANGERS:

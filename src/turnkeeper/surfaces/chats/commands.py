@@ -48,7 +48,8 @@ async def _new(db: Db, exchange: Exchange, more: str) -> str:
 
 async def _retry(db: Db, exchange: Exchange, _: str) -> str | None:
     for turn in await views.turns(db, TurnFilter(exchange.session, sender=exchange.sender), 1):
-        await exchange.submit(db, (await views.accepted(db, turn.id)).message, exchange.busy)
+        accepted = await views.accepted(db, turn.id)
+        await exchange.submit(db, accepted.message, exchange.busy, context=accepted.context)
         return None
     return "There is no message of yours to send again."
 
@@ -98,8 +99,8 @@ COMMANDS = {
     "queue": Command("/queue TEXT: send this after the running turn."),
     "steer": Command("/steer TEXT: add this to the running turn."),
     "retry": Command("Send your last message again.", _retry),
-    "approve": Command("Allow the call that is waiting.", _approve),
-    "deny": Command("Refuse it.", _deny),
+    "approve": Command("Allow the call that is waiting. A plain yes does too.", _approve),
+    "deny": Command("Refuse it. A plain no does too.", _deny),
     "status": Command("Show the session, the model and the turn.", _status),
     "model": Command("Show the model, or change it for this chat: /model NAME, or /model default.", _model),
     "compress": Command("Summarise the older history.", _compress),

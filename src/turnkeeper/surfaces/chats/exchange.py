@@ -1,18 +1,20 @@
 """One stored chat message, and what can be done about it inside the transaction that handles it."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnkeeper.channels.protocol import Incoming
+from turnkeeper.channels.chats import as_typed
 from turnkeeper.core.entries import Choices, Pending
 from turnkeeper.core.errors import ConflictError
 from turnkeeper.core.messages import User
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import admission, chats, outbox, requests, views
+from turnkeeper.store import admission, chats, outbox, requests, restores, views
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
+from turnkeeper.surfaces.chats.heard import Heard
 
 
 class Waiting(NamedTuple):
@@ -27,8 +29,10 @@ class Exchange(Struct, frozen=True):
     busy: Busy
     usual: Choices  # the channel's
     session: str  # also the target that replies go to
-    message: Incoming
+    message: Heard
+    rows: tuple[int, ...]  # its pieces in the inbox
     received_at: float
+    commands: Container[str]  # those that a reply may name
 
     @property
     def sender(self) -> str:
@@ -39,8 +43,15 @@ class Exchange(Struct, frozen=True):
     def now(self) -> float:
         return self.engine.clock.now()
 
+    @property
+    def written_at(self) -> float:
+        """At the earliest. The platform's clock may differ from ours, so it counts only for what was caught up."""
+        if self.message.was_missed and self.message.sent_at is not None:
+            return min(self.received_at, self.message.sent_at)
+        return self.received_at
+
     async def say(self, db: Db, text: str) -> None:
-        await outbox.add_note(db, [self.session], text, self.now)
+        await outbox.add_note(db, [self.session], as_typed(text, self.channel, self.commands), self.now)
 
     async def recall(self, db: Db, what: str) -> str | None:
         return await chats.recall(db, self.channel, f"{what} {self.session}")
@@ -51,10 +62,11 @@ class Exchange(Struct, frozen=True):
     async def choices(self, db: Db) -> Choices:
         return replace(self.usual, model=await self.recall(db, "model") or self.usual.model)
 
-    async def submit(self, db: Db, said: User, busy: Busy) -> None:
+    async def submit(self, db: Db, said: User, busy: Busy, *, context: str = "") -> None:
         submission = Submission(
             text=said.text,
             images=said.images,
+            context=context,
             origin=self.channel,
             session=self.session,
             choices=self.usual,
@@ -66,13 +78,15 @@ class Exchange(Struct, frozen=True):
         )
         checked = self.engine.checked(submission)
         # The chat's model is laid on unchecked: if it no longer works, the turn ends with the reason.
-        await admission.admit(db, replace(checked, choices=await self.choices(db)), self.now)
+        admitted = await admission.admit(db, replace(checked, choices=await self.choices(db)), self.now)
+        await restores.doubt_if_missed(db, admitted.turn, self.written_at)
         await self.remember(db, "compact", None)
 
     async def pending(self, db: Db) -> Waiting | None:
-        """The turn that was waiting when this message came."""
+        """The turn that was waiting when this message was written."""
+        latest = min(self.received_at, self.written_at + 1)  # a platform may count whole seconds
         for turn in (await chats.open_turns(db, self.session))[:1]:
-            if await chats.was_waiting_at(db, turn.id, self.received_at):
+            if await chats.was_waiting_at(db, turn.id, latest):
                 pending = (await views.turn(db, turn.id)).pending
                 return Waiting(turn.id, pending, turn.sender == self.sender) if pending else None
         return None

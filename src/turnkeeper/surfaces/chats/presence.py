@@ -96,7 +96,12 @@ class Presence:
                 if seen.is_running and now >= typing_at:
                     typing_at = now + self._platform.typing_seconds * 0.8
                     await self._carrier.paced(chat, lambda: self._platform.show_typing(chat))
-                elif now >= preview_at and (text := self._preview(seen, now)) and text != shown:
+                elif (
+                    now >= preview_at
+                    and (text := self._preview(seen, now))
+                    and text != shown
+                    and self._carrier.claim_preview(chat)
+                ):
                     preview_at = now + self._seconds
                     message, shown = await self._put(chat, message, text), text
             await asyncio.wait([following], timeout=max(min(self._seconds or 1, 1) / 3, _SHORTEST_ROUND))
