@@ -172,10 +172,10 @@ PROTECTIONS = {
     without_the_mark_on_a_restored_delivery: 468,
     without_the_monotonic_clock_for_inactivity: 520,
     without_a_steady_clock_for_the_journal: 3,
-    without_moving_deadlines_with_the_clock: 0,
-    without_the_monotonic_clock_for_back_offs: 0,
-    without_counting_only_time_spent_trying: 0,
-    without_a_queue_for_each_session: 0,
+    without_moving_deadlines_with_the_clock: 2,
+    without_the_monotonic_clock_for_back_offs: 69,
+    without_counting_only_time_spent_trying: 102,
+    without_a_queue_for_each_session: 24,
 }
 
 

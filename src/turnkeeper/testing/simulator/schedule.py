@@ -58,7 +58,7 @@ class _Schedule:
     async def play(self) -> None:
         world, chance = self._world, self._chance
         always = [self._keep_running(chance.choice((1, 1, 2))), self._decide()]
-        always += upheavals.step_the_clock(world), upheavals.cut_the_power(world)
+        always += upheavals.step_the_clock(world, self._disk), upheavals.cut_the_power(world)
         always.append(upheavals.restore_a_backup(world, self._disk))
         background = [asyncio.create_task(work) for work in always]
         await asyncio.gather(*(self._person(f"s{n}") for n in range(chance.choice((1, 1, 2)))))

@@ -10,15 +10,17 @@ _STEP = 2 * 3600  # longer than a turn may work, be inactive or wait for a perso
 _WEEKEND = 2 * 86_400  # longer than a delivery is tried
 
 
-async def step_the_clock(world: World) -> None:
+async def step_the_clock(world: World, disk: Disk) -> None:
+    """It steps most often while a turn waits for a person, since that is brief here, and long in life."""
     error = 0
     while True:
-        await asyncio.sleep(0.15)
-        await world.linger(0.1)
-        if world.strikes("clock step"):
+        await world.linger(0.02)
+        is_waiting = disk.connection.execute("SELECT 1 FROM turns WHERE deadline IS NOT NULL LIMIT 1").get
+        if (is_waiting or world.chance.random() < 0.05) and world.strikes("clock step"):
             step = world.chance.choice([one for one in (-_STEP, 0, _STEP) if one != error]) - error
             error, world.loop.offset = error + step, world.loop.offset + step
             world.note(f"The clock steps by {step} s")
+            await asyncio.sleep(0.3)
 
 
 async def cut_the_power(world: World) -> None:
