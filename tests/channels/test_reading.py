@@ -298,18 +298,40 @@ async def test_a_long_message_that_is_whole_runs_and_a_stop_is_no_part_of_it(sit
 
 
 @only("telegram")
-async def test_forwards_join_the_comment_that_came_just_before_them(site, platform, monkeypatch):
+async def test_a_late_forward_joins_the_turn_of_its_comment(site, platform, monkeypatch):
     monkeypatch.setattr(bursts, "_FORWARD_GAP", 60)
     client = await connected(site, platform, held := Held(), model := Listener())
     await platform.say("Compare these.", "group", mention=True)
     await held.reached()
-    for text in ("One.", "Two."):
-        await forward(platform, text, "group")
+    await forward(platform, "One.", "group")
     await until(lambda: turns_number(client, 2))
     held.release()
-    told = (await model.next(client)).text
-    assert "> One.\n\n[A forwarded" in told and told.endswith("> Two.")
+    assert (await model.next(client)).text.endswith("> One.")
     assert "superseded" not in [turn["reason"] for turn in await client.listed("/v1/turns")]
+
+
+@sqlite_only
+@only("telegram")
+async def test_a_comment_and_forwards_that_come_together_are_one_message(site, platform, monkeypatch):
+    monkeypatch.setattr(bursts, "FORWARD_SECONDS", 0.3)
+    client = await connected(site, platform, model := Listener())
+    await platform.say("Compare.")
+    for text in ("One.", "Two."):
+        await forward(platform, text)
+    told = (await model.next(client)).text
+    assert "> One.\n\n[A forwarded" in told and told.endswith("> Two.\n\nCompare.") and await turns_number(client, 1)
+
+
+@only("telegram")
+async def test_a_damaged_message_is_answered_and_holds_up_no_other(site, platform):
+    async def damage(db):
+        row = "('telegram', 'x', 'telegram:42', '{', 0)"
+        await db.run(f"INSERT INTO inbox (channel, identity, session, body, received_at) VALUES {row}")
+
+    client = await connected(site, platform, "Still here.")
+    await client.gateway.engine.store.write(damage)
+    await platform.say("Hello?")
+    assert await platform.shows(UNREADABLE) and await platform.shows("Still here.")
 
 
 @sqlite_only

@@ -58,8 +58,8 @@ def website():
 def use(command, provider):
     """`use(SETTINGS, TOOL, **arguments)` runs a turn, and gives the result that the model got."""
 
-    def use(settings, tool, **arguments):
-        command.configure(provider.config(), UNGUARDED, "[web]", settings)
+    def use(settings, tool, model="", **arguments):
+        command.configure(provider.config(), model, UNGUARDED, "[web]", settings)
         provider.script(call(tool, **arguments), say("Done."))
         done = command("run", "Look it up.")
         assert done.returncode == 0, done.stderr

@@ -25,6 +25,13 @@ def test_searxng_needs_only_its_address_which_may_be_private(use, website):
     assert asked(website) == {"q": QUERY, "format": "json"}
 
 
+def test_results_that_do_not_fit_a_small_window_are_left_out_whole(use, website):
+    hits = [{"title": f"T{n}", "url": f"http://h/{n}", "content": "word " * 150 + "end"} for n in range(20)]
+    url = website.put("/search", json.dumps({"results": hits}))
+    text = use(f'search_url = "{url}"', "web_search", query=QUERY, limit=20, model="context_window = 8000")
+    assert "end\n\n[The first " in text and text.endswith("of 20 results. The rest do not fit.]")
+
+
 def test_brave_gets_its_key_and_no_more_results_than_it_allows(use, website):
     hit = {"title": "Tea &amp; cake", "url": "http://h/?a=1&copy=2", "description": "At\nfour."}
     website.put("/search", json.dumps({"type": "search", "web": {"results": [hit]}}))

@@ -41,6 +41,7 @@ class Incoming(Record, frozen=True):
     replied_to: Quote | None = None
     forwards: tuple[Quote, ...] = ()
     album: str = ""  # the same for pictures that were sent together
+    has_forward_next: bool = False  # the platform has handed over a forward of the same sender's along with it
     joint: str | None = None  # if a client may have cut a longer text here: what goes between this and the rest
 
 

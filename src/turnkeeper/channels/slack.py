@@ -137,8 +137,9 @@ class Slack:
         if user not in self._names:
             with contextlib.suppress(*_BROKEN):
                 async with asyncio.timeout(2):
-                    found: Json = (await self._web.users_info(user=user)).get("user") or {}
-                self._names[user] = parsing.name_in(found.get("profile") or {}) or parsing.name_in(found)
+                    found: object = (await self._web.users_info(user=user)).get("user")
+                if isinstance(found, dict):
+                    self._names[user] = parsing.name_in(found.get("profile") or {}) or parsing.name_in(found)
         return self._names.get(user, "")
 
     async def thread_start(self, chat: Chat) -> Quote | None:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import aiohttp
 import telegram
+from msgspec.structs import replace
 from telegram import error as errors
 from telegram.request import BaseRequest, RequestData
 from telegram.warnings import PTBDeprecationWarning, PTBUserWarning
@@ -103,8 +104,7 @@ class Telegram:
                 asked = {"offset": self._offset, "timeout": seconds, "allowed_updates": ("message", "callback_query")}
                 # `get_updates` gives up on a whole batch for one update that it cannot read, and never gets past it.
                 updates = await self._bot.do_api_request("getUpdates", asked, read_timeout=seconds + 5)
-                for update in updates:
-                    await self._take(update, me, inbox)
+                await self._take(updates, me, inbox)
                 inbox.is_connected()
                 # Ids begin again at random after a quiet week, so an offset is kept only until it has been sent.
                 self._offset, seconds = updates[-1]["update_id"] + 1 if updates else None, _POLL_SECONDS
@@ -119,12 +119,15 @@ class Telegram:
         except errors.TelegramError as error:
             raise ChannelError(f"Telegram cannot be reached: {error}") from None
 
-    async def _take(self, update: parsing.Json, me: parsing.Json, inbox: Inbox) -> None:
-        if message := _read(update, me):
-            await inbox.receive(message)
-        if message and message.pressed is not None:
-            with contextlib.suppress(errors.TelegramError):  # it only stops the button's spinner
-                await self._bot.answer_callback_query(update["callback_query"]["id"])
+    async def _take(self, updates: Sequence[parsing.Json], me: parsing.Json, inbox: Inbox) -> None:
+        read = [(update, message) for update in updates if (message := _read(update, me))]
+        for place, (update, message) in enumerate(read):
+            # A comment comes as a message of its own, ahead of the forwards that it is about.
+            is_comment = any(one.forwards and _writer(one) == _writer(message) for _, one in read[place + 1 :])
+            await inbox.receive(replace(message, has_forward_next=is_comment))
+            if message.pressed is not None:
+                with contextlib.suppress(errors.TelegramError):  # it only stops the button's spinner
+                    await self._bot.answer_callback_query(update["callback_query"]["id"])
 
     async def thread_start(self, chat: Chat) -> Quote | None:
         """A topic hangs from no message."""
@@ -172,6 +175,10 @@ def _read(update: parsing.Json, me: parsing.Json) -> Incoming | None:
         with contextlib.suppress(*_MALFORMED):
             return parsing.envelope(update["message"], me)
     return None
+
+
+def _writer(message: Incoming) -> tuple[str, str, str]:
+    return message.sender.user, message.sender.chat, message.sender.thread
 
 
 def _where(chat: Chat) -> dict[str, Any]:

@@ -79,7 +79,9 @@ def _continues(previous: Incoming, message: Incoming) -> bool:
 
 def pause_after(message: Incoming) -> float:
     """0 for a message that is whole."""
-    return PASTE_SECONDS if message.joint is not None else FORWARD_SECONDS if message.album or message.forwards else 0
+    if message.joint is not None:
+        return PASTE_SECONDS
+    return FORWARD_SECONDS if message.album or message.forwards or message.has_forward_next else 0
 
 
 def first_burst(unhandled: Sequence[Received]) -> Burst:
@@ -94,7 +96,8 @@ def first_burst(unhandled: Sequence[Received]) -> Burst:
             return Burst(tuple(rows), _joined(pieces), unhandled[0].at, pause=0)
         rows.append(row.n)
         pieces.append(piece)
-    return Burst(tuple(rows), _joined(pieces), unhandled[0].at, pause_after(pieces[-1]))
+    # A late piece does not wait, or the turn that it belongs to might end without it.
+    return Burst(tuple(rows), _joined(pieces), unhandled[0].at, 0 if pieces[0].follows else pause_after(pieces[-1]))
 
 
 def decoded(row: Received) -> Heard:
