@@ -179,7 +179,9 @@ async def test_a_voice_note_is_its_transcript_or_its_sender_is_told(site, chat_w
         return aiohttp.web.Response(status=status, text=body)
 
     async with RawTestServer(transcribe, host="127.0.0.1") as server:
-        site.configure(f'[voice]\nbase_url = "{server.make_url("/v1?api-version=1")}"\napi_key = "voice-key"\nmodel = "m"')
+        site.configure(
+            f'[voice]\nbase_url = "{server.make_url("/v1?api-version=1")}"\napi_key = "voice-key"\nmodel = "m"'
+        )
         chat = await chat_with(echo)
         await chat.say("", files={"note.oga": b"OggS"})
         assert reply in await chat.reply()

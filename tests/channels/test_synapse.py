@@ -90,7 +90,7 @@ async def test_a_voice_note_interrupts_and_is_answered_once_across_a_kill(site, 
     await person.room_send(room, "m.room.message", audio)
     await provider.asked(2, 60)
     second, first = await gateway.listed("/v1/turns")
-    await hooks.heard("pre_api_request", second)
+    await hooks.saved(second)
     await gateway.kill()
     gateway = await site.spawn()
     gate.set()
