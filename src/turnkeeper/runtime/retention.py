@@ -1,4 +1,4 @@
-"""`store.keep_days`: ended turns are deleted once they are that old."""
+"""`store.keep_days`: what has ended is deleted once it is that old."""
 
 import logging
 
@@ -17,6 +17,6 @@ async def enforce(engine: Engine, keep_days: float) -> None:
         while some := await engine.store.write(erasure.delete_ended, clock.now() - kept):
             deleted += some
         if deleted:
-            log.info("Deleted %d turns that ended over %g days ago", deleted, keep_days)
+            log.info("Deleted %d turns, tasks, jobs and notes that ended over %g days ago", deleted, keep_days)
             await engine.store.scrub()
         await clock.sleep_until(clock.now() + min(max(kept / 10, 0.5), _LONGEST_PAUSE))

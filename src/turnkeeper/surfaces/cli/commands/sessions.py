@@ -1,15 +1,16 @@
 """`turnkeeper sessions`."""
 
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated
 
 import msgspec
 import typer
 
-from turnkeeper.core.text import fenced
+from turnkeeper.core.text import count, fenced
 from turnkeeper.core.turns import Session
-from turnkeeper.store import erasure, views
+from turnkeeper.store import erasure, tasks, views
 from turnkeeper.surfaces import phrases
 from turnkeeper.surfaces.cli import options, output, wording
 from turnkeeper.surfaces.cli.opening import open_store
@@ -45,12 +46,34 @@ def export(session: Name, as_json: options.Json = False) -> None:
 
 
 @command.command()
+def delete(session: Name, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False) -> None:
+    """Delete a session and its turns, for good. On a terminal it asks first."""
+    if not yes and sys.stdin.isatty():
+        _describe(session)
+        output.tell("Delete it for good? [y/N] ", end="")
+        if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
+            output.tell("Nothing was deleted.")
+            raise typer.Exit(1)
+    _delete(session)
+
+
 @options.blocking
-async def delete(session: Name) -> None:
-    """Delete a session and its turns, for good."""
+async def _describe(name: str) -> None:
     async with open_store() as store:
-        if not await erasure.erase(store, session):
+        session = await store.read(views.session, name)
+    task = " Its task goes with it." if name.startswith(tasks.SESSION) else ""
+    used = wording.local_time(session.updated_at)
+    output.tell(f"The session {name} has {count(session.turns, 'turn')}, and was last used at {used}.{task}")
+
+
+@options.blocking
+async def _delete(session: str) -> None:
+    async with open_store() as store:
+        erased = await erasure.erase(store, session)
+        if not erased.is_scrubbed:
             output.tell("Another process is reading the store, so the text lingers in its write-ahead log for now.")
+    for task in erased.open_tasks:
+        output.tell(f"Its task {task} is still needed, and stays. To delete it: sessions delete {tasks.SESSION}{task}")
     output.say(f"Deleted the session {session}.")
 
 
