@@ -8,6 +8,7 @@ from tests.support.cues import Held
 from tests.support.damage import garbled, tamper, zero_the_page_with, zero_the_root_of
 from tests.support.gateway import Site, until
 from tests.support.stores import sqlite_only
+from tests.unattended.test_board import reaches
 from turnkeeper.testing import ScriptedModel, VirtualClock, call
 
 OUT = {"deliver": ["webhook:out"]}
@@ -131,6 +132,27 @@ async def test_a_parent_whose_journal_is_damaged_does_not_wait_for_ever(site):
     async with garbled(site, 1, 1):
         child.release()
         assert (await client.ended(parent))["reason"] == "store_damaged"
+
+
+async def test_a_task_whose_run_is_damaged_is_blocked_and_the_board_goes_on(site):
+    client = await site.serve(ScriptedModel(held := Held()))
+    hurt = await client.post("/v1/tasks", {"title": "First"})
+    await held.reached()
+    await client.close()
+    async with garbled(site, 1, 1):
+        client = await site.serve(ScriptedModel("Done."))
+        await reaches(client, await client.post("/v1/tasks", {"title": "Second"}), "done")
+        assert (await reaches(client, hurt, "blocked"))["runs"][0]["reason"] == "store_damaged"
+
+
+@sqlite_only
+async def test_resume_ends_a_killed_commands_turn_whose_journal_is_damaged(site):
+    turn = await left_open(site)
+    await tamper(site, "UPDATE turns SET hosted = FALSE")
+    async with garbled(site, 1, 1):
+        done = await site.cli("resume", turn["id"])
+    assert done.returncode == 1 and "restore a backup" in done.stderr
+    assert (await site.json("turns", "show", turn["id"]))["reason"] == "store_damaged"
 
 
 @contextlib.asynccontextmanager

@@ -4,6 +4,7 @@ from tests.support.cues import said
 from tests.support.damage import tamper
 from tests.support.gateway import until
 from tests.support.provider import say
+from tests.unattended.test_board import add, reaches
 from turnkeeper import Agent
 from turnkeeper.config.home import Home
 from turnkeeper.testing import FakeChannel, ScriptedModel, VirtualClock, call, fail
@@ -17,17 +18,6 @@ async def holders(site, word):
         return site.files_holding(word[1:])  # the search index shares a word's beginning with the one before
     tables = await tamper(site, "SELECT tablename FROM pg_tables WHERE schemaname = 'turnkeeper'")
     return [name for (name,) in tables if await tamper(site, f"SELECT 1 FROM {name} one WHERE one::text ~ $1", word)]
-
-
-async def add(client, title, **fields):
-    return await client.post("/v1/tasks", {"title": title, **fields})
-
-
-async def reaches(client, task, state):
-    async def look():
-        return (now := await client.get(f"/v1/tasks/{task['id']}"))["state"] == state and now
-
-    return await until(look)
 
 
 async def test_a_tasks_session_takes_its_task_comments_and_notes_along(site, receiver):

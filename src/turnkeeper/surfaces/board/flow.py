@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from turnkeeper.core.endings import Reason, Status
-from turnkeeper.core.errors import NotFoundError
-from turnkeeper.core.state import fold
+from turnkeeper.core.errors import DamageError, NotFoundError
 from turnkeeper.core.text import count
 from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import happenings, outbox, tasks, views
+from turnkeeper.store import happenings, outbox, remains, tasks, views
+from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.tasks import Outcome, StoredTask
 
@@ -42,7 +42,8 @@ async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) 
     except NotFoundError:  # its session was deleted first
         _block(task, "Its run was deleted before its ending was read.")
     else:
-        is_in_doubt = fold((await views.record(db, run)).entries).effect_unknown
+        state = await unless_damaged(db, remains.whole, await views.number(db, run))
+        is_in_doubt = isinstance(state, DamageError) or state.effect_unknown
         await tasks.set_outcome(db, run, _judge(task, turn, is_in_doubt, engine.home.settings.board.failure_limit))
     task.progress = replace(task.progress, summary="", obstacle="")
     await line_up(db, task)
