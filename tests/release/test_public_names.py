@@ -1,4 +1,4 @@
-"""A program written against a release keeps working. A new public name is added to public_names.txt; none leaves it."""
+"""A program written against a release keeps working. A name leaves public_names.txt only with an upgrade step."""
 
 import enum
 import importlib

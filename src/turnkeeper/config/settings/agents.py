@@ -21,9 +21,9 @@ class AgentSettings(Table, frozen=True):
     inactivity_seconds: Seconds = 1800
     """How long a model call or tool may show no sign of life."""
     verify_on_stop: bool = True
-    """Hold a reply back, and ask for a check, if code was changed and no command has succeeded since."""
+    """Hold a reply back, and ask for a check, if code was changed and no check has succeeded since."""
     verify_nudges: Count = 2
-    """How often that check is asked for."""
+    """How often that check is asked for in a turn. Each time needs a further change."""
     review_nudges: Count = 3
     """How often plugins' `pre_verify` may hold a reply back."""
     acknowledgement_nudges: Count = 2
@@ -31,11 +31,11 @@ class AgentSettings(Table, frozen=True):
     repeats_warn: Positive = 2
     """The model is warned when this many calls in a row are the same and come to the same."""
     repeats_halt: Positive = 5
-    """The turn is halted at this many."""
+    """The turn is halted at this many. Calls that have an effect or are slow get [more](endings.md#the-guardrail)."""
     failures_warn: Positive = 3
     """The model is warned when one tool fails this often in a row, whatever its arguments."""
     failures_halt: Positive = 8
-    """The turn is halted at this many."""
+    """The turn is halted at this many that fail in the same words, and at three times as many that differ."""
     compaction: bool = True
     """Summarise older history when it nears the context window."""
     continuations: Count = 3

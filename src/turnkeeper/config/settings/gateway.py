@@ -25,7 +25,7 @@ class ServerSettings(Table, frozen=True):
     allowed_hosts: tuple[str, ...] = ()
     """Names, besides loopback, that a request's `Host` may have: your reverse proxy's."""
     delivery_seconds: Seconds = 86_400
-    """How long a delivery is retried before it is `dead`."""
+    """How long a delivery is tried before it is `dead`. Time switched off does not count."""
 
 
 class RecoverySettings(Table, frozen=True):

@@ -10,10 +10,10 @@ import termios
 from turnkeeper.core.entries import Pending
 from turnkeeper.core.errors import ConflictError, StoreError
 from turnkeeper.core.text import spelled_out
+from turnkeeper.runtime.commands import verdict_in
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.surfaces.cli import output
 
-_VERDICTS = {"y": True, "yes": True, "n": False, "no": False}
 CUES = {"approval": "Allow? [y/n] ", "question": "Your answer: "}
 
 
@@ -32,7 +32,7 @@ def _counted(blank: re.Match[str]) -> str:
 
 async def reply(engine: Engine, turn: str, pending: Pending, line: str) -> bool:
     """Decide by what was typed. False if it has to be asked again."""
-    approve, answer = _VERDICTS.get(line.strip().lower()), None
+    approve, answer = verdict_in(line), None
     if pending.kind == "question":
         approve, answer = None, _chosen(pending, line.strip())
     if approve is None and not answer:

@@ -4,7 +4,7 @@ import contextlib
 import re
 from typing import Any
 
-from turnkeeper.channels.chats import parse
+from turnkeeper.channels.chats import as_typed, parse
 from turnkeeper.config.files import ENV_FILE, read_variables
 from turnkeeper.config.secrets import holds_a_secret
 from turnkeeper.config.zones import zone
@@ -59,7 +59,7 @@ def _channel(name: str, config: Json, variables: dict[str, str]) -> tuple[Json, 
     if home := variables.get(f"{prefix}_HOME_CHANNEL") or variables.get(f"{prefix}_HOME_ROOM"):
         with contextlib.suppress(InvalidInputError):
             table["home"] = str(parse(name, home))
-        notes += [] if "home" in table else ["Its home is no chat's id: send /sethome."]
+        notes += [] if "home" in table else [as_typed("Its home is no chat's id: send /sethome.", name, ["sethome"])]
     if (busy := (config.get("display") or {}).get("busy_input_mode")) in ("interrupt", "queue", "steer"):
         table["busy"] = busy
     needed = {"slack": ("app_token", "SLACK_APP_TOKEN"), "matrix": ("base_url", "MATRIX_HOMESERVER")}.get(name)
