@@ -85,7 +85,7 @@ async def test_resume_takes_up_a_killed_parent_with_its_children(site, provider)
 async def test_a_childs_unknown_effect_is_not_had_again_by_a_new_child(site, provider):
     site.configure(provider.config())
     pay, delegate = "echo paid >> ledger; sleep 600", wire.call("delegate_task", goal="Pay.")
-    provider.script(lambda r: wire.call("terminal", command=pay) if r.prompt.endswith("\nPay.") else delegate)
+    provider.script(lambda r: wire.call("terminal", command=pay) if r.prompt.startswith("Pay") else delegate)
     client, ledger = await site.spawn(), site.workspace / "ledger"
     parent = await client.submit()
     await until(lambda: ledger.exists() and ledger.read_text())

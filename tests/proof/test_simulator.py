@@ -162,20 +162,20 @@ async def nothing(*_):
 
 # Each with a seed that shows it. Few schedules need any one protection, so that seed is tried first.
 PROTECTIONS = {
-    without_deduplication: 1,
-    without_the_fence: 1865,
+    without_deduplication: 6,
+    without_the_fence: 29,
     without_intent_before_effect: 13,
-    without_the_outbox_in_the_endings_transaction: 5,
-    without_closing_open_calls: 1,
-    without_the_unknown_outcome_of_a_timeout: 3,
-    without_doubt_after_a_restore: 16,
-    without_the_mark_on_a_restored_delivery: 468,
-    without_the_monotonic_clock_for_inactivity: 520,
-    without_a_steady_clock_for_the_journal: 3,
-    without_moving_deadlines_with_the_clock: 2,
-    without_the_monotonic_clock_for_back_offs: 69,
+    without_the_outbox_in_the_endings_transaction: 9,
+    without_closing_open_calls: 3,
+    without_the_unknown_outcome_of_a_timeout: 29,
+    without_doubt_after_a_restore: 26,
+    without_the_mark_on_a_restored_delivery: 154,
+    without_the_monotonic_clock_for_inactivity: 12,
+    without_a_steady_clock_for_the_journal: 12,
+    without_moving_deadlines_with_the_clock: 90,
+    without_the_monotonic_clock_for_back_offs: 65,
     without_counting_only_time_spent_trying: 102,
-    without_a_queue_for_each_session: 24,
+    without_a_queue_for_each_session: 38,
 }
 
 

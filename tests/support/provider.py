@@ -12,6 +12,7 @@ import asyncio
 import dataclasses
 import itertools
 import json
+import re
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -171,10 +172,10 @@ class Received:
 
     @property
     def prompt(self):
-        """The user's latest text, in either format."""
+        """The user's latest text, in either format, without the line that dates it."""
         contents = [message["content"] for message in self.messages if message["role"] == "user"]
         parts = [part for one in contents for part in ([{"text": one}] if isinstance(one, str) else one)]
-        return [part["text"] for part in parts if "text" in part][-1]
+        return re.sub(r"^\[Sent .*\]\n", "", [part["text"] for part in parts if "text" in part][-1])
 
 
 class Provider:

@@ -18,7 +18,7 @@ def introduced(message: User, at: float, zone: Zone | None, context: str, delive
 
 def _local_time(at: float, zone: Zone) -> str:
     local = datetime.fromtimestamp(at, timezone(timedelta(seconds=zone.offset)))
-    offset = "" if zone.name == "UTC" else f" ({local.tzname()})"
+    offset = f" ({local.tzname()})" if zone.offset else ""
     return f"{_DAYS[local.weekday()]} {local:%Y-%m-%d %H:%M} {zone.name}{offset}"
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
 from turnkeeper.core.endings import Reason
@@ -15,6 +15,7 @@ from turnkeeper.host.logs import current_turn
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime.carriers import Parcel, SendError
+from turnkeeper.runtime.gates import Ruling, Scene
 from turnkeeper.runtime.observers import Telling
 from turnkeeper.testing.simulator.world import Arrival, Process
 from turnkeeper.tools.deadline import within
@@ -62,7 +63,7 @@ class Model(ScriptedModel):
         if isinstance(outcome, Reply):
             world.said[turn].append(outcome.message.text)
             on_text(outcome.message.text)
-        await world.linger(0.015)
+        await world.linger(world.chance.choice((0.015,) * 7 + (0.3,)))
         world.note(f"{self._process.me} hears {outcome} in {turn}")
         await self._process.point("after a model call")
         return outcome
@@ -109,6 +110,17 @@ def tools(process: Process) -> dict[str, Tool]:
     return {name: Tool(name, "", {}, functools.partial(prepare, name), name == "read") for name in names}
 
 
+def policy(process: Process) -> Callable[[Scene, Call], Awaitable[Ruling]]:
+    """It allows everything. With a policy, a call is in the journal before its intent is."""
+
+    async def judge(scene: Scene, call: Call) -> Ruling:
+        await process.point("in a policy")
+        process.has_vetted = call.name == "pay"
+        return Ruling()
+
+    return judge
+
+
 async def _have_effect(process: Process, context: Context) -> None:
     """A call that times out may take effect later, when nobody is listening any more."""
     world, restores = process.world, process.world.faults["restore"]
@@ -118,6 +130,8 @@ async def _have_effect(process: Process, context: Context) -> None:
     def take_effect() -> None:
         world.effects[context.call] += world.faults["restore"] == restores  # a restore opens a new ledger
         world.note(f"{process.me} has the effect of {context.call}")
+        for other in world.processes:  # this is the worst moment for a replaced process to wake
+            other.thaw()
 
     if world.strikes("timeout"):
         world.note(f"{context.call} is going to time out")

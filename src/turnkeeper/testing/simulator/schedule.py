@@ -14,6 +14,7 @@ from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ConflictError, NotFoundError, StoreError
 from turnkeeper.runtime.courier import Courier
 from turnkeeper.runtime.engine import Engine
+from turnkeeper.runtime.gates import Gates
 from turnkeeper.runtime.observers import Observer
 from turnkeeper.runtime.supervisor import Supervisor
 from turnkeeper.store import audit, deliveries, views
@@ -66,8 +67,8 @@ class _Schedule:
         world.is_calm = True
         await self._until(lambda: not (self._disk.connection.execute(_UNFINISHED).get or self._sendable()))
         world.breaches += (f"The delivery {delivery} is held up." for delivery in self._sendable())
-        if poisoned := [delivery for delivery, *_ in self._unsent() if delivery in world.poisoned]:
-            await self._ask(lambda engine: engine.store.write(deliveries.discard, poisoned))
+        for delivery in [delivery for delivery, *_ in self._unsent() if delivery in world.poisoned]:
+            await self._discard(delivery)
         await self._until(lambda: not self._unsent())
         problems, records = await self._ask(lambda engine: engine.store.read(_everything))
         world.breaches += [*problems, *checks.breaches(world, records)]
@@ -83,6 +84,10 @@ class _Schedule:
         deadline = self._world.loop.time() + _PATIENCE
         while not is_done() and self._world.loop.time() < deadline:  # noqa: ASYNC110 - no process announces this
             await asyncio.sleep(0.05)
+
+    async def _discard(self, delivery: str) -> None:
+        with contextlib.suppress(ConflictError):  # a replaced courier's earlier try has just been confirmed
+            await self._ask(lambda engine: engine.store.write(deliveries.discard, [delivery]))
 
     def _unsent(self) -> list[Any]:
         return self._disk.connection.execute(_UNSENT).fetchall()
@@ -111,6 +116,8 @@ class _Schedule:
         )
         engine.assembly.tools = {name: engine.assembly.tools[name] for name in ("clarify", "delegate_task")}
         engine.assembly.tools |= outside.tools(process)
+        if self._chance.random() < 0.5:
+            engine.assembly.gates = Gates(call=outside.policy(process))
         for name in outside.HOOKS:
             engine.observers.add(
                 Observer(name=name, timeout=0.5, reader=functools.partial(outside.Hook, process, name))
@@ -190,7 +197,8 @@ class _Schedule:
             with contextlib.suppress(ConflictError, NotFoundError):
                 if pending := (await engine.turn(turn)).pending:
                     answer = "That one." if pending.kind == "question" else None
-                    if approve := answer is not None or self._chance.random() < 0.8:
+                    approve = answer is not None or self._chance.random() < 0.8
+                    if approve and pending.kind == "approval":
                         self._world.approved.add(pending.id.split("_")[1])
                     await engine.decide(turn, pending.id, approve=approve, answer=answer)
 

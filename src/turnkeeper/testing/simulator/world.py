@@ -61,12 +61,12 @@ class World:
     def note(self, what: str) -> None:
         self.trace.append(f"{self.loop.time():8.4f} {what}")
 
-    def is_struck_by(self, fault: str) -> bool:
-        return not self.is_calm and self.chance.random() < self._rates[fault]
+    def is_struck_by(self, fault: str, odds: float = 1) -> bool:
+        return not self.is_calm and self.chance.random() < self._rates[fault] * odds
 
-    def strikes(self, fault: str) -> bool:
+    def strikes(self, fault: str, odds: float = 1) -> bool:
         """Like `is_struck_by`, and counted."""
-        if struck := self.is_struck_by(fault):
+        if struck := self.is_struck_by(fault, odds):
             self.faults[fault] += 1
         return struck
 
@@ -94,7 +94,8 @@ class Process:
         self.world, self.me = world, f"p{len(world.processes)}"
         self.is_dead = self.is_given_up = False
         self.tasks: dict[asyncio.Task[Any], None] = {}
-        self._thaws_at = 0.0
+        self._thawed = asyncio.Event()
+        self.has_vetted = False  # a call that is in the journal, and that it is about to start
         world.processes.append(self)
 
     def run(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
@@ -113,16 +114,25 @@ class Process:
         for task in self.tasks:
             task.cancel()
 
+    def thaw(self) -> None:
+        """One that stood still goes on for a moment, before it finds that it was taken for dead."""
+        if self.is_given_up and not self._thawed.is_set():
+            self._thawed.set()
+            self.world.loop.call_later(0.1, self.kill)
+
     async def point(self, what: str) -> None:
         world = self.world
+        # A pause is most dangerous where two processes both know of a call that may run, so it strikes there most.
+        is_critical, self.has_vetted = self.has_vetted, False
         if not self.is_dead and world.strikes("crash"):
             world.note(f"{self.me} crashes {what}")
             self.kill()
-        elif not self.is_dead and world.strikes("pause"):
+        elif not self.is_dead and world.strikes("pause", 15 if is_critical else 1):
             world.note(f"{self.me} stands still {what}, and is taken for dead")
-            self.is_given_up, self._thaws_at = True, world.loop.time() + world.chance.random() * 0.6
-            world.loop.call_at(self._thaws_at + 0.1, self.kill)
-        if (frozen := self._thaws_at - world.loop.time()) > 0:
-            await asyncio.sleep(frozen)
+            self.is_given_up = True
+            self._thawed.clear()
+            world.loop.call_later(world.chance.random() * 0.6, self.thaw)
+        if self.is_given_up and not self.is_dead:
+            await self._thawed.wait()
         if self.is_dead:
             raise asyncio.CancelledError
