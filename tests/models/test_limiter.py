@@ -65,6 +65,13 @@ async def test_a_wait_gives_signs_of_life_ends_when_cancelled_and_spares_other_m
     assert [request.body["model"] for request in provider.requests] == ["m", "other"]
 
 
+async def test_a_turn_with_no_retries_does_not_wait_behind_a_line_that_has_stopped(provider, connect):
+    provider.script(error(429, headers={"Retry-After": "200"}))
+    client = connect(paced=True, max_retries=0)
+    faults = [await client.ask(), await client.ask()]
+    assert [fault.kind for fault in faults] == [FaultKind.RATE_LIMIT] * 2 and len(provider.requests) == 1
+
+
 async def test_one_limited_key_does_not_hold_up_the_pool(provider, connect):
     provider.script(lambda request: error(429, headers={"Retry-After": "200"}) if request.key == "one" else say("Hi"))
     client = connect(paced=True, api_key=("one", "two"))

@@ -22,8 +22,13 @@ _PATIENCE_A_REPLY, _MOST_PATIENCE = 8, 65  # seconds; most limits are for a minu
 _MOST_PROBES = 12
 _RECENT_SECONDS = 120
 _BURST_SECONDS = 1
+_DOUBT_SECONDS = 3
 _MOST_OVERTAKINGS = 2
 _HEARTBEAT_SECONDS = 0.25
+_SLOWDOWNS_A_TRIAL = 3
+_FIRST_CREDIT, _MOST_CREDIT, _CREDIT_A_REQUEST = 4, 10, 0.4  # in refusals
+_LONGEST_STRAY_WAIT = 2  # seconds; a longer Retry-After always holds the whole line
+_MOST_STRAYS = 4  # of one request
 
 
 class Ticket(Struct, eq=False):
@@ -33,10 +38,23 @@ class Ticket(Struct, eq=False):
     issued_at: float
     on_wait: Callable[[], None]
     called: "asyncio.Future[Fault | None] | None" = None
+    sent_at: float = 0
     round: int = 0  # in which it was sent; each round ends at its first refusal
     is_probe: bool = False  # it was the first of that round
     overtakings: int = 0  # refusals between which a later request was served
     overtaken_by: int = 0
+    strays: int = 0  # refusals that held up no other request
+    delay: float = 0  # before it joins the line again
+
+
+class _Trial(Struct):
+    """Full speed without pauses, for as long as most requests pass.
+
+    A busy provider refuses a share of requests at any rate, and slowing down for that would only build a queue.
+    """
+
+    gap_before: float
+    credit: float = _FIRST_CREDIT
 
 
 class Limiter:
@@ -47,23 +65,36 @@ class Limiter:
         self._numbers = itertools.count(1)
         self._line: list[Ticket] = []
         self._timer: asyncio.TimerHandle | None = None
-        self._in_flight = 0
+        self._in_flight: set[Ticket] = set()
         self._gap = 0.0  # zero while no limit is known
         self._next_at = self._retry_at = self._heartbeat_at = 0.0
         self._round, self._round_at, self._is_round_new = 0, 0.0, False
         self._probes = 0  # refusals in a row of a round's first request
         self._refusals = 0  # since a request was last served
+        self._refusing_since = math.inf  # the first of those
         self._shared_at = -math.inf  # when two requests last met here; a turn that is alone does its own retries
         self._served, self._served_at, self._latest_served = 0, -math.inf, 0
+        self._slowdowns = 0
+        self._trial: _Trial | None = None
+        self._stopped_by: Fault | None = None
+
+    @property
+    def standing_refusal(self) -> Fault | None:
+        """The refusal that stopped the line, until its Retry-After has passed."""
+        return self._stopped_by if monotonic() < self._retry_at else None
 
     def ticket(self, on_wait: Callable[[], None]) -> Ticket:
         if self._gap and not self._line and monotonic() > max(self._next_at, self._retry_at) + _LONGEST_GAP:
-            self._gap, self._probes = 0.0, 0
+            self._gap, self._probes, self._refusing_since = 0.0, 0, math.inf
         self._note_company()
         return Ticket(next(self._numbers), monotonic(), on_wait)
 
     async def acquire(self, ticket: Ticket) -> Fault | None:
         """Wait until the request may be sent, and then call `release`. Or get the refusal that ended the line."""
+        while (step := min(ticket.delay, _HEARTBEAT_SECONDS)) > 0:
+            ticket.on_wait()
+            await asyncio.sleep(step)
+            ticket.delay -= step
         if self._gap:
             ticket.called = asyncio.get_running_loop().create_future()
             bisect.insort(self._line, ticket, key=lambda one: one.number)
@@ -75,20 +106,23 @@ class Limiter:
                 if ticket in self._line:
                     self._line.remove(ticket)
                 raise
-        self._in_flight += 1
+        ticket.sent_at = monotonic()
+        self._in_flight.add(ticket)
+        if self._trial:
+            self._trial.credit = min(self._trial.credit + _CREDIT_A_REQUEST, _MOST_CREDIT)
         if self._is_round_new:
-            self._round_at = monotonic()
+            self._round_at = ticket.sent_at
         ticket.round, ticket.is_probe, self._is_round_new = self._round, self._is_round_new, False
         return None
 
-    def release(self) -> None:
-        self._in_flight -= 1
+    def release(self, ticket: Ticket) -> None:
+        self._in_flight.remove(ticket)
 
     def served(self, ticket: Ticket) -> None:
         now = monotonic()
         self._served = self._served + 1 if now - self._served_at < _RECENT_SECONDS else 1
         self._served_at, self._latest_served = now, max(self._latest_served, ticket.number)
-        self._probes = self._refusals = 0
+        self._probes, self._refusals, self._refusing_since, self._stopped_by = 0, 0, math.inf, None
         if self._line:  # where the limit is on concurrent requests, there is room again
             self._next_at = min(self._next_at, now + self._gap)
             self._advance()
@@ -96,8 +130,11 @@ class Limiter:
     def refused(self, ticket: Ticket, fault: Fault) -> bool:
         """True if the request may keep its place. If not, the refusal is its turn's to deal with."""
         now, asked_for = monotonic(), fault.retry_after or 0
-        self._refusals += 1
+        self._refusals, self._refusing_since = self._refusals + 1, min(self._refusing_since, now)
         self._note_company()
+        if self._is_stray(ticket, now, asked_for):
+            ticket.strays, ticket.delay = ticket.strays + 1, asked_for or _FIRST_PAUSE
+            return ticket.strays < _MOST_STRAYS
         if ticket.round == self._round:
             self._end_round(ticket, now, asked_for or _FIRST_PAUSE)
         is_for_all_keys = self._refusals >= self._keys
@@ -118,6 +155,21 @@ class Limiter:
         if self._line or self._in_flight:
             self._shared_at = monotonic()
 
+    def _is_stray(self, refused: Ticket, now: float, asked_for: float) -> bool:
+        """Whether the refusal holds up only its own request. This begins and ends a trial."""
+        may_be = asked_for <= _LONGEST_STRAY_WAIT and self._is_moving(refused, now)
+        if may_be and self._line and not self._trial and refused.round == self._round and not refused.is_probe:
+            self._slowdowns += 1
+            if self._slowdowns % _SLOWDOWNS_A_TRIAL == 0:
+                self._trial, self._gap = _Trial(self._gap), min(self._gap, _FIRST_GAP)
+        if not self._trial:
+            return False
+        self._trial.credit -= 1
+        if may_be and self._trial.credit >= 0:
+            return True
+        self._gap, self._trial = self._trial.gap_before, None
+        return False
+
     def _end_round(self, refused: Ticket, now: float, pause: float) -> None:
         """The gap grows most where the line would otherwise spend its time in pauses."""
         if not self._gap:
@@ -129,7 +181,9 @@ class Limiter:
 
     def _is_moving(self, refused: Ticket, now: float) -> bool:
         """The more an endpoint has just served, the longer its refusals are taken for a limit that will lift."""
-        if self._in_flight:
+        # After a run of refusals, a request in flight counts only once it has taken longer than a refusal does.
+        least_age = 2 * (now - refused.sent_at) if now - self._refusing_since > _DOUBT_SECONDS else 0
+        if any(now - one.sent_at >= least_age for one in self._in_flight):
             return True
         patience = min(self._served * _PATIENCE_A_REPLY, _MOST_PATIENCE) if self._probes else _RECENT_SECONDS
         is_shared = self._shared_at > refused.issued_at - _BURST_SECONDS
@@ -139,7 +193,7 @@ class Limiter:
         """The refusal stands for everybody in line, so that each turn counts a retry and can reach its fallback."""
         if self._line:
             self._served_at = -math.inf  # patience has run out, and only a reply renews it
-        self._gap, self._next_at, self._probes = _FIRST_GAP, now, 0
+        self._gap, self._next_at, self._probes, self._stopped_by = _FIRST_GAP, now, 0, fault
         line, self._line = self._line, []
         for ticket in line:
             _call(ticket, fault)
@@ -172,8 +226,8 @@ def _call(ticket: Ticket, fault: Fault | None) -> None:
 class PacedModel:
     """A model behind its endpoint's limiter."""
 
-    def __init__(self, model: Model, limiter: Limiter) -> None:
-        self._model, self._limiter = model, limiter
+    def __init__(self, model: Model, limiter: Limiter, *, has_retries: bool) -> None:
+        self._model, self._limiter, self._has_retries = model, limiter, has_retries
 
     @property
     def keys(self) -> int:
@@ -187,12 +241,14 @@ class PacedModel:
             has_text = has_text or text != ""
             on_text(text)
 
+        if not self._has_retries and (fault := limiter.standing_refusal):  # its turn goes on to a fallback at once
+            return fault
         ticket = limiter.ticket(lambda: on_text(""))
         while (fault := await limiter.acquire(ticket)) is None:
             try:
                 outcome = await self._model.reply(request, show)
             finally:
-                limiter.release()
+                limiter.release(ticket)
             if isinstance(outcome, Reply):
                 limiter.served(ticket)
                 note_served(request, outcome.usage)
@@ -216,4 +272,5 @@ class Limiters:
 
     def paced(self, model: Model, settings: ModelSettings) -> Model:
         endpoint = (settings.base_url or settings.provider, settings.name, settings.api_key, settings.api_key_command)
-        return PacedModel(model, self._limiters.setdefault(endpoint, Limiter(model.keys)))
+        limiter = self._limiters.setdefault(endpoint, Limiter(model.keys))
+        return PacedModel(model, limiter, has_retries=settings.max_retries > 0)
