@@ -54,6 +54,19 @@ def test_a_server_gets_quoted_values_as_their_declared_types_unless_a_string_is_
     assert repr(server.calls) == repr([("take", wanted | {"undeclared": "5"})])
 
 
+def test_a_deep_value_of_a_recursive_union_is_converted(run, server):
+    """Each branch leads to the same schema, so a walk that forgot its answers would take 4 ** 20 steps."""
+    inner = {"type": "array", "items": {"$ref": "#/$defs/filter"}}
+    branches = [{"type": "object", "properties": {"of": inner, name: INTEGER}} for name in "abcd"]
+    server.tools = [listed("take", filters=inner)]
+    server.tools[0]["inputSchema"]["$defs"] = {"filter": {"anyOf": branches}}
+    sent, wanted = {"a": "1"}, {"a": 1}
+    for _ in range(20):
+        sent, wanted = {"of": [sent]}, {"of": [wanted]}
+    run(server.table(), call("mcp_t_take", filters=[sent]))
+    assert server.calls == [("take", {"filters": [wanted]})]
+
+
 @dataclass
 class Box:
     sides: list[int]

@@ -38,10 +38,16 @@ def resolved(reference: object, root: Schema) -> Schema | None:
 
 
 class _Coercion:
-    """`within` holds the references being followed, since a schema may refer to itself."""
+    """`within` holds the references being followed, since a schema may refer to itself.
+
+    The branches of a union often lead to the same schema, so answers are cached, or time would grow exponentially with
+    depth. An entry holds on to the objects whose ids are its key.
+    """
 
     def __init__(self, root: Schema) -> None:
         self._root = root
+        self._known_kinds: dict[object, tuple[frozenset[str], Schema]] = {}
+        self._known_members: dict[object, tuple[Schema | None, Schema, Any]] = {}
 
     def value(self, value: Any, schema: Schema | None, depth: int) -> Any:
         if schema is None or depth > _MOST_DEPTH:
@@ -56,6 +62,11 @@ class _Coercion:
 
     def _kinds(self, schema: Schema, within: tuple[str, ...] = ()) -> frozenset[str]:
         """The JSON types that a schema allows."""
+        if (question := (id(schema), within)) not in self._known_kinds:
+            self._known_kinds[question] = self._find_kinds(schema, within), schema
+        return self._known_kinds[question][0]
+
+    def _find_kinds(self, schema: Schema, within: tuple[str, ...]) -> frozenset[str]:
         kinds = _ANY
         if declared := schema.get("type"):
             kinds = frozenset([declared] if isinstance(declared, str) else declared)
@@ -70,6 +81,11 @@ class _Coercion:
 
     def _member(self, schema: Schema, whole: Any, key: str | int, within: tuple[str, ...] = ()) -> Schema | None:
         """The schema of `whole[key]`, or None if none is declared."""
+        if (question := (id(schema), id(whole), key, within)) not in self._known_members:
+            self._known_members[question] = self._find_member(schema, whole, key, within), schema, whole
+        return self._known_members[question][0]
+
+    def _find_member(self, schema: Schema, whole: Any, key: str | int, within: tuple[str, ...]) -> Schema | None:
         found = [_own_member(schema, key)]
         found += (self._member(part, whole, key, references) for part, references in self._parts(schema, within))
         for branches in _unions(schema):
@@ -77,16 +93,16 @@ class _Coercion:
             if declared := [member for member in members if member is not None]:
                 found.append({"anyOf": declared})
         parts = [part for part in found if part is not None]
-        return {"allOf": parts} if parts else None
+        return {"allOf": parts} if len(parts) > 1 else next(iter(parts), None)
 
     def _may_describe(self, branch: Schema, whole: Any) -> bool:
         """False if a union's branch is for another type, or if a tag in the object names another branch."""
         if _kind_of(whole) not in self._kinds(branch):
             return False
         properties = (resolved(branch.get("$ref"), self._root) or branch).get("properties", {})
-        for key, value in whole.items() if isinstance(whole, dict) else ():
-            tags = _listed_values(properties[key]) if isinstance(properties.get(key), dict) else None
-            if tags and all(isinstance(tag, str) for tag in tags) and value not in tags:
+        for key in properties.keys() & whole.keys() if isinstance(whole, dict) else ():
+            tags = _listed_values(properties[key]) if isinstance(properties[key], dict) else None
+            if tags and all(isinstance(tag, str) for tag in tags) and whole[key] not in tags:
                 return False
         return True
 
