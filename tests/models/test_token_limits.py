@@ -16,6 +16,8 @@ LONG = User("word " * 2000)
     [
         (413, "Too large on tokens per minute (TPM): Limit 8000, Requested 9494. Try again in 1s.", 8000),
         (429, "Too large on tokens per min (TPM): Limit 30,000, Requested 31,500.", 30_000),
+        (429, "On tokens_usage_based per min: Limit: 8000 / min. Requested: 9494.", 8000),
+        (429, "Request too large: Limit 8000, Requested 9494.", 8000),
         (429, "On tokens per day (TPD): Limit 9000, Used 10, Requested ~9100.", 9000),
         (400, "This model's maximum context length is 8192 tokens. You sent 9000.", 8192),
         (400, "prompt is too long: 210000 tokens > 200000 maximum", 200_000),

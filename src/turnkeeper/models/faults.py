@@ -37,7 +37,8 @@ _FILTERED = re.compile(
 _SENSITIVE = re.compile(r"new_sensitive|sensitive_words_detected|sensitivecontentdetected")  # these come as a 500 too
 _IMAGE = re.compile(r"(?<![\w/.-])(images?|vision|multi-?modal)(?![\w/-])|(?<![a-z])image_[a-z]|_image\b|mmproj")
 _UNUSABLE = re.compile(
-    r"support|invalid|too.?(large|small|big|many)|exceed|missing data|only|at most|format|dimension|corrupt|truncated"
+    r"(?<!contact )(?<!our )support(?! team|[@.][a-z])|invalid|too.?(large|small|big|many)|exceed|missing data|only"
+    r"|at most|(?<!in)format|dimension|corrupt|truncated"
     r"|(failed|unable|could ?not|cannot|can't).{0,4}(to.)?(load|process|decode|download|fetch|identify|parse|read)"
     r"|not an? |parse_error|empty_image|not_found"
 )
@@ -47,7 +48,7 @@ _MALFORMED_CALL = re.compile(
     r"|invalid sequence as part of tooluse"
 )
 _STALE_REASONING = re.compile(
-    r"(invalid|corrupt(ed)?) \W?(thought.?)?signature\W? (in|for|of) .{0,12}thinking|bound to a different"
+    r"(invalid|corrupt(ed)?) \W?(thought.?)?signature\W? (in|for|of) .{0,12}thinking|bound to a different conv"
     r"|(invalid|corrupt(ed)?) thought.?signature|thought.?signature (is )?(not valid|invalid|expired)"
     r"|invalid \W?data\W? in \W?redacted_thinking|thinking\W? blocks? .{0,60}cannot be modified"
     r"|invalid_encrypted_content|encrypted.content.*could not be (verified|decrypted)|could not decrypt the provided"

@@ -4,8 +4,11 @@ import re
 from collections.abc import Mapping
 
 _N = r"(\d[\d,]{0,14})"
-_LIMIT_AND_REQUEST = re.compile(rf"limit:? {_N},? (?:used:? [\d,.]+ )?requested:? ~?{_N}")
-_OF_TOKENS = re.compile(r"tokens?[ _-]per|\b[io]?tp[mhd]\b|token.?(rate.?limit|quota)|too many tokens|token_count")
+_LIMIT_AND_REQUEST = re.compile(rf"limit:? {_N}\D{{1,16}}?(?:used:? [\d,.]+ )?requested:? ~?{_N}")
+_OF_TOKENS = re.compile(
+    r"tokens?(_usage_based)?[ _-]per|\b[io]?tp[mhd]\b|token.?(rate.?limit|quota)|too many tokens|token_count"
+    r"|request too large"
+)
 _OF_OUTPUT = re.compile(r"output tokens per|\botp[mhd]\b")
 _ALLOWANCES = (
     rf"of {_N} (?:input )?tokens per min",  # Anthropic
