@@ -38,6 +38,22 @@ async def test_a_new_file_is_saved_in_the_encoding_that_is_named(bench, encoding
     assert await bench.text("read_file", path="a", encoding=encoding) == "Шлюз"
 
 
+@pytest.mark.parametrize(
+    "head", ['<?xml version="1.0" encoding="{}"?>', "<head><meta charset={}>", "#!/bin/python\n# -*- coding: {} -*-"]
+)
+async def test_an_ascii_file_keeps_the_encoding_that_it_declares(bench, head):
+    text = f"{head}\nnone\n"
+    path = bench.file("a", text.format("Shift_JIS").encode())
+    with pytest.raises(ToolError, match="declares shift_jis"):
+        await bench.call("patch", path="a", old_string="none", new_string="水門")
+    await bench.call("patch", path="a", old_string="none", new_string="水門", encoding="shift_jis")
+    assert path.read_bytes() == text.format("Shift_JIS").replace("none", "水門").encode("shift_jis")
+
+    path = bench.file("b", text.format("Shift_JIS").encode())
+    await bench.call("write_file", path="b", content=(converted := text.format("UTF-8") + "水門"))
+    assert path.read_bytes() == converted.encode()
+
+
 async def test_the_note_offers_readings_to_choose_from(bench):
     bench.file("a", "水門は朝の六時に開きます。\n".encode("shift_jis"))
     assert 'cp932 gives "水門は朝の六時に開きます。"' in await bench.text("read_file", path="a")

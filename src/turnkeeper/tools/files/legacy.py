@@ -1,5 +1,6 @@
 """Files that are not UTF-8. The model names their encoding: a guess is offered to it, and never acted on."""
 
+import re
 from typing import Annotated
 
 from msgspec import Meta
@@ -16,6 +17,10 @@ _USUAL = (
     "cp932 euc_jp iso2022_jp gb18030 big5 cp949"
 )
 _MOST_GUESSES, _SAMPLE_BYTES = 4, 60
+_DECLARATION = re.compile(
+    r"""(?:\A<\?xml[^>]*encoding=|\A@charset |<meta[^<>]*charset=|\A(?:#.*\n)?#.*?coding[:=])[ "']*([\w.-]+)""", re.I
+)
+_DECLARED_WITHIN = 1024  # characters, as HTML has it
 
 
 def codec_named(encoding: str) -> str:
@@ -38,6 +43,12 @@ def spelling_of(head: bytes, encoding: str) -> tuple[bytes, str] | None:
     if codec.startswith(("utf-16", "utf-32")):
         return b"", codec if codec.endswith("e") else f"{codec}-le"
     return own and (b"", codec.removesuffix("-sig"))
+
+
+def declared_codec(text: str) -> str | None:
+    """The encoding that XML, HTML, CSS or a script's first comment names for its own file."""
+    found = _DECLARATION.search(text[:_DECLARED_WITHIN])
+    return text_codec(found[1]) if found else None
 
 
 def misread_note(page: str, codec: str) -> str:

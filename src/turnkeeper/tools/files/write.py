@@ -17,7 +17,7 @@ from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import Place
 from turnkeeper.tools.files.document import Document
 from turnkeeper.tools.files.encoding import SNIFF_BYTES
-from turnkeeper.tools.files.legacy import Encoding, codec_named
+from turnkeeper.tools.files.legacy import Encoding, codec_named, declared_codec
 from turnkeeper.tools.home import GuardedHome, inside
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import diff, located
@@ -106,6 +106,7 @@ def _written(call: Write, status: os.stat_result | None, before: bytes) -> _Chan
     old = Document.parse(before, call.encoding, is_whole=not status or status.st_size <= _LARGEST)
     form = old or Document(b"", codec_named(call.encoding), "")
     new = form.rewritten(clean(call.content))
+    _check_declaration(call, old, new)
     return _Change(status, old, new, f"Wrote {len(new.encoded()):,} bytes to {call.path}.")
 
 
@@ -119,7 +120,18 @@ def _patch(place: Place, call: Patch) -> _Change:
     if old.encoded() != before:  # some encodings have two spellings of one character
         raise ToolError(f"Saving {call.path} as {old.codec} would change other bytes of it. Use sed in the terminal.")
     new, matches = old.patched(clean(call.old_string), clean(call.new_string), everywhere=call.replace_all)
+    _check_declaration(call, old, new)
     return _Change(status, old, new, f"Replaced {matches} {'match' if matches == 1 else 'matches'} in {call.path}.")
+
+
+def _check_declaration(call: Write | Patch, old: Document | None, new: Document) -> None:
+    """While a file holds only ASCII, nothing but its own declaration shows that it is not UTF-8."""
+    if new.codec != "utf-8" or old is None or old.mark or not old.text.isascii() or new.text.isascii():
+        return
+    if (codec := declared_codec(new.text)) and not codec.startswith("utf-"):
+        raise ToolError(
+            f"{call.path} declares {codec}, so nothing was changed. Pass that as encoding, or declare UTF-8."
+        )
 
 
 def _shown(where: str, call: Write | Patch, change: _Change) -> str:
