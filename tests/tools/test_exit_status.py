@@ -42,6 +42,8 @@ NO_CHECKS = [
     "[[ -f app.py ]] && echo there",
     "command -v pytest",
     "python --version",
+    "pytest --help",
+    "zcat log.gz && shasum app.py && cargo tree",
     "mkdir -p out && cp a b && chmod +x b && git commit -am x",
     "cat > a.py <<EOF\npytest\nEOF",
     "python -m pip install x; npm install",

@@ -22,7 +22,8 @@ _LOOKS = _QUESTIONS | _names("""
     ls dir tree find fd locate cat tac bat nl head tail less more wc stat file du df od xxd hexdump strings
     echo printf pwd basename dirname realpath readlink whereis whoami id hostname uname date uptime free ps lsof
     printenv man seq sed awk gawk cut tr sort uniq comm paste column fold rev jq yq iconv base64
-    cksum md5sum sha1sum sha256sum sha512sum
+    cksum md5 md5sum b2sum shasum sha1sum sha256sum sha384sum sha512sum zcat bzcat xzcat sdiff eza exa lsattr getfacl
+    cal expr nproc top groups tty lsblk lscpu history help
     cd pushd popd true : sleep wait clear set export unset local declare read alias for select case
     """)
 _NO_CHECKS = _LOOKS | _names("""
@@ -31,7 +32,7 @@ _NO_CHECKS = _LOOKS | _names("""
     """)
 # What a package manager does without running the project's code.
 _MANAGERS = _names("npm pnpm yarn bun uv poetry cargo go gem bundle composer conda docker")
-_CHORES = _names("install i ci add remove sync list ls show info ps images logs env pip fmt")
+_CHORES = _names("install i ci add remove sync list ls show info ps images logs env pip fmt view tree doc outdated")
 _OPENERS = frozenset({"{", "do", "then", "else"})
 _CONDITIONS = frozenset({"if", "elif", "while", "until", "!"})
 _CLOSERS = frozenset({"}", "done", "fi", "esac"})
@@ -181,9 +182,9 @@ def _checks(command: Simple, shell: _Shell) -> bool:
 def _runs_code(name: str, arguments: list[str]) -> bool:
     if programs.INTERPRETER.fullmatch(name) and arguments[:2] in (["-m", "pip"], ["-m", "venv"]):
         return False
-    if arguments in (["--version"], ["-V"], ["version"]) or (
-        name == "perl" and programs.written_paths(name, arguments)
-    ):
+    if arguments in (["--version"], ["-V"], ["version"], ["--help"], ["-h"]):
+        return False
+    if name == "perl" and programs.written_paths(name, arguments):
         return False
     if name in _MANAGERS:
         return _CHORES.isdisjoint(arguments[:1])
