@@ -8,7 +8,7 @@ import pytest
 from rich.console import Console
 
 from tests.support.command import UNGUARDED
-from tests.support.provider import DONE, call, chunk, never, raw, say
+from tests.support.provider import DONE, call, calls, chunk, never, raw, say
 from turnkeeper.surfaces.cli.chat.markdown import Stream, rendered
 
 DOCUMENT = "# Plan\n\nOne\ntwo\n\n1. a\n\n   more\n2. b\n\n```\nx\n\ny\n```\n\n| k |\n|---|\n| v |\n\nEnd."
@@ -84,6 +84,22 @@ def test_on_a_terminal_it_streams_asks_and_outlives_ctrl_c(command, provider):
     assert terminal.exit_status() == 0 and (command.workspace / "made").exists()
     reasons = [turn["reason"] for turn in command.json("turns", "list")]
     assert reasons == ["session_reset", "answered", "cancelled", "user_stop"]
+
+
+def test_an_answer_beside_a_call_is_shown_once_and_stays(command, provider):
+    note = ("memory", {"action": "add", "target": "user", "content": "Travels by sea."})
+    aside = calls(note, text="The ferry leaves at nine.\n\nBring a warm coat.")
+    provider.script(aside, say("That is saved.\n\nGood trip."), aside, never())
+    terminal = command.terminal("chat")
+    terminal.expect(">")
+    terminal.type("first\r")
+    terminal.expect("Good trip.")
+    terminal.type("second\r")
+    provider.wait_for(4)
+    terminal.type("\x03")
+    terminal.expect("(user_stop)")
+    assert "withdrawn" not in terminal.text
+    assert "The ferry" not in terminal.text.rpartition("→ memory")[2]
 
 
 def test_a_hang_up_leaves_the_turn_for_resume(command, provider):

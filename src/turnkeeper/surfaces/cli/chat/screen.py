@@ -72,6 +72,7 @@ class Screen:
         self._turn: Turn | None = None  # the one that is being shown
         self._asked: Pending | None = None  # set only once it is on the screen
         self._stream = Stream()
+        self._asides: list[str] = []  # the turn's earlier texts, which are on the screen and may begin its answer
         self._prompt: PromptSession[str] = PromptSession(  # its history is in memory only: messages may hold secrets
             self._above_the_cursor,
             completer=WordCompleter([f"/{name}" for name in COMMANDS], sentence=True),
@@ -144,7 +145,7 @@ class Screen:
 
     async def _show_turns(self) -> None:
         while turn := await self._turns.get():
-            self._turn = turn
+            self._turn, self._asides = turn, []
             self._print(f"> {turn.input}\n", "bold")
             async with contextlib.aclosing(self._conversation.engine.events(turn.id)) as events:
                 async for event in events:
@@ -158,9 +159,11 @@ class Screen:
             return
         self._turn = turn = await self._conversation.engine.turn(event.turn)
         stream, self._stream = self._stream, Stream()
-        answer = turn.answer.text if event.name == "turn.ended" and turn.answer else None
-        if event.name != "text.reset" and (answer is None or answer.strip() == stream.text.strip()):
+        streamed = stream.text.strip()
+        answer = self._after_asides(turn.answer.text, streamed) if event.name == "turn.ended" and turn.answer else None
+        if event.name != "text.reset" and answer in (None, streamed):
             self._print_markdown(stream.rest)
+            self._asides.append(streamed)
         else:
             if stream.settled:
                 self._print("The text above was withdrawn.\n", "dim")
@@ -172,6 +175,13 @@ class Screen:
             self._print(asking.request(self._asked), "yellow")
         if event.name == "turn.ended" and (notice := wording.notice(turn)):
             self._print(f"{notice}\n", "yellow")
+
+    def _after_asides(self, answer: str, streamed: str) -> str:
+        rest = answer.strip()
+        for aside in self._asides:
+            if rest != streamed and f"{rest}\n\n".startswith(f"{aside}\n\n"):
+                rest = rest.removeprefix(aside).strip()
+        return rest
 
     def _print(self, text: str, style: str = "") -> None:
         self._console.print(Text(output.plain(text), style), soft_wrap=True)
