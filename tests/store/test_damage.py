@@ -145,6 +145,24 @@ async def test_a_task_whose_run_is_damaged_is_blocked_and_the_board_goes_on(site
         assert (await reaches(client, hurt, "blocked"))["runs"][0]["reason"] == "store_damaged"
 
 
+async def test_a_damaged_job_or_task_holds_up_no_other(site):
+    site.configure("[board]\nmax_workers = 1")
+    client = await site.serve(ScriptedModel(held := Held()), clock=(clock := VirtualClock()))
+    for title in ("Running", "Ready", "Sound"):
+        task = await client.post("/v1/tasks", {"title": title})
+    for schedule in ("every 1h", "every 2h"):
+        job = await client.post("/v1/jobs", {"name": "report", "prompt": "Report.", "schedule": schedule})
+    await held.reached()
+    await client.close()
+    await tamper(site, "UPDATE tasks SET card = '{' WHERE id <> $1", task["id"])
+    await tamper(site, "UPDATE jobs SET plan = '{' WHERE id <> $1", job["id"])
+    client = await site.serve(ScriptedModel("Done."), clock=clock)
+    clock.advance(7200)
+    await reaches(client, task, "done")
+    await until(lambda: client.listed(f"/v1/jobs/{job['id']}/runs"))
+    assert (await client.request("GET", "/health"))[0] == 503
+
+
 @sqlite_only
 async def test_resume_ends_a_killed_commands_turn_whose_journal_is_damaged(site):
     turn = await left_open(site)

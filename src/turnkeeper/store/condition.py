@@ -22,6 +22,7 @@ class Condition:
         self.failures = 0
         self.damage: str | None = None  # the first that was met
         self.unendable: dict[str, DamageError] = {}  # turns whose ending the damage keeps from being recorded
+        self.set_aside: set[str] = set()  # the sessions of jobs and tasks that damage keeps from being run
         self.has_rebuilt_indexes = False
         self._damage_types, self._describe = (*damage_types, *UNREADABLE), describe
 

@@ -1,5 +1,6 @@
 """Jobs on a schedule. Whoever changes one has `held` it."""
 
+import sys
 from typing import Literal
 
 import msgspec
@@ -66,9 +67,14 @@ async def save(db: Db, job: StoredJob) -> None:
 
 async def one(db: Db, job: str, creator: str | None = None) -> StoredJob:
     """With a `creator`, another's job is not found."""
-    for row in await db.run(f"{_SELECT} WHERE id = $1", job):
-        if creator in (None, row[3]):
-            return _job(db, row)
+    try:
+        for row in await db.run(f"{_SELECT} WHERE id = $1", job):
+            if creator in (None, row[3]):
+                return _job(db, row)
+    except Exception as error:
+        if db.condition.damage_in(error):
+            db.condition.set_aside.add(SESSION + job)
+        raise
     raise NotFoundError(f"There is no job {one_line(job, 60)}. List the jobs to see their ids.")
 
 
@@ -91,25 +97,33 @@ async def listed(
 
 async def due(db: Db, now: float, limit: int) -> list[str]:
     query = "SELECT id FROM jobs WHERE state = 'active' AND next_run_at <= $1 ORDER BY next_run_at LIMIT $2"
-    return [job for (job,) in await db.run(query, now, limit)]
+    return [job for (job,) in await _sound(db, query, now, limit=limit)]
 
 
 async def next_due(db: Db) -> float | None:
-    query = "SELECT next_run_at FROM jobs WHERE state = 'active' AND next_run_at IS NOT NULL ORDER BY 1 LIMIT 1"
-    return next((float(at) for (at,) in await db.run(query)), None)
+    query = "SELECT id, next_run_at FROM jobs WHERE state = 'active' AND next_run_at IS NOT NULL ORDER BY 2 LIMIT $1"
+    return next((float(at) for _, at in await _sound(db, query, limit=1)), None)
 
 
 async def with_ended_runs(db: Db, limit: int) -> list[str]:
     """Those with a run that `failures` does not count yet."""
-    rows = await db.run(
+    rows = await _sound(
+        db,
         f"""SELECT id FROM jobs WHERE watching AND EXISTS (
                 SELECT 1 FROM turns WHERE session = '{SESSION}' || jobs.id AND n > counted AND ended_at IS NOT NULL
                     AND NOT EXISTS (SELECT 1 FROM turns ahead
                                     WHERE ahead.session = turns.session AND ahead.n < turns.n AND ended_at IS NULL))
             LIMIT $1""",
-        limit,
+        limit=limit,
     )
     return [job for (job,) in rows]
+
+
+async def _sound(db: Db, query: str, *values: object, limit: int) -> list[Row]:
+    """The rows of jobs that are not set aside. The query selects the id first, and its last parameter is its limit."""
+    set_aside = db.condition.set_aside
+    rows = await db.run(query, *values, min(limit + len(set_aside), sys.maxsize))
+    return [row for row in rows if SESSION + row[0] not in set_aside][:limit]
 
 
 async def uncounted_turns(db: Db, job: StoredJob) -> list[tuple[int, str, Reason | None]]:

@@ -99,15 +99,20 @@ async def listed(
     return [_task(db, row) for row in rows], rest
 
 
-async def with_ended_runs(db: Db) -> list[StoredTask]:
+async def with_ended_runs(db: Db) -> list[str]:
     ended = "NOT EXISTS (SELECT 1 FROM turns WHERE turns.id = tasks.turn AND ended_at IS NULL)"
-    return [_task(db, row) for row in await db.run(f"{_SELECT} WHERE turn IS NOT NULL AND {ended}")]
+    return _sound(db, await db.run(f"SELECT id FROM tasks WHERE turn IS NOT NULL AND {ended}"))
 
 
-async def to_start(db: Db, most_workers: int) -> list[StoredTask]:
-    ((working,),) = await db.run("SELECT count(*) FROM tasks WHERE turn IS NOT NULL")
-    query = f"{_SELECT} WHERE state = 'ready' AND turn IS NULL ORDER BY n LIMIT $1"
-    return [_task(db, row) for row in await db.run(query, max(most_workers - working, 0))]
+async def to_start(db: Db, most_workers: int) -> list[str]:
+    working = _sound(db, await db.run("SELECT id FROM tasks WHERE turn IS NOT NULL"))
+    room = max(most_workers - len(working), 0)
+    query = "SELECT id FROM tasks WHERE state = 'ready' AND turn IS NULL ORDER BY n LIMIT $1"
+    return _sound(db, await db.run(query, room + len(db.condition.set_aside)))[:room]
+
+
+def _sound(db: Db, ids: Sequence[Row]) -> list[str]:
+    return [task for (task,) in ids if SESSION + task not in db.condition.set_aside]
 
 
 async def card_for(db: Db, trouble: str) -> StoredTask | None:

@@ -6,11 +6,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import Choices
-from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.errors import ConfigError, DamageError
 from turnkeeper.core.text import clip
 from turnkeeper.runtime.alarm import Alarm
 from turnkeeper.store import admission, tasks
-from turnkeeper.store.protocol import Db
+from turnkeeper.store.damage import unless_damaged
+from turnkeeper.store.protocol import Db, News
 from turnkeeper.store.submission import Submission
 from turnkeeper.store.tasks import StoredTask
 from turnkeeper.surfaces.board.flow import account_for_run, tell_hooks
@@ -35,7 +36,7 @@ class Foreman:
                 await self._engine.store.write(self._round, self._engine.clock.now())
             await self._alarm.wait()
 
-    async def _to_start(self, db: Db) -> list[StoredTask]:
+    async def _to_start(self, db: Db) -> list[str]:
         return [] if self._gateway.leaving else await tasks.to_start(db, self._settings.max_workers)
 
     async def _has_work(self, db: Db) -> bool:
@@ -43,13 +44,18 @@ class Foreman:
 
     async def _round(self, db: Db, now: float) -> None:
         await db.lock(tasks.TOPIC)
-        for task in await tasks.with_ended_runs(db):
-            await account_for_run(db, task, self._engine, now)
-        for task in await self._to_start(db):
-            await self._start(db, task, now)
+        for wanted, step in ((tasks.with_ended_runs, self._account), (self._to_start, self._start)):
+            for task_id in await wanted(db):
+                if isinstance(await unless_damaged(db, step, task_id, now), DamageError):
+                    db.condition.set_aside.add(tasks.SESSION + task_id)
+                    db.announce(News(tasks.TOPIC))  # another task may take its place
 
-    async def _start(self, db: Db, task: StoredTask, now: float) -> None:
+    async def _account(self, db: Db, task_id: str, now: float) -> None:
+        await account_for_run(db, await tasks.one(db, task_id), self._engine, now)
+
+    async def _start(self, db: Db, task_id: str, now: float) -> None:
         """Nothing is checked: if the settings can no longer make its agent, the run fails, and counts."""
+        task = await tasks.one(db, task_id)
         choices = replace(self._with_workspace(task), instructions=_ROLE)
         submission = Submission(
             text=await _prompt(db, task),
