@@ -6,14 +6,15 @@ import time
 import pytest
 
 from tests.channels.fakes.telegram import BOT
-from tests.channels.gateways import connected, latest_turn
+from tests.channels.gateways import connected, has_status, latest_turn
+from tests.gateway.test_clock_steps import SteppingClock
 from tests.support.cues import Held
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper.channels.notes import block_quote, label
 from turnkeeper.runtime.commands import verdict_in
 from turnkeeper.surfaces.chats import bursts
-from turnkeeper.testing import call
+from turnkeeper.testing import ScriptedModel, call
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 URL = "https://recipes.invalid/soup"
@@ -413,3 +414,23 @@ async def test_what_is_caught_up_after_a_restore_has_no_effect_unasked(site, pla
     assert not (site.workspace / "paid").exists()
     await platform.say("yes")
     await platform.shows("Paid.")
+
+
+@only("telegram")
+@pytest.mark.parametrize(("step", "restarts"), [(-600, False), (2 * 86_400, False), (-600, True)])
+async def test_a_yes_counts_after_a_step_of_the_clock(site, platform, step, restarts):
+    site.configure('[tools]\napprovals = "always"')
+    model = ScriptedModel(call("terminal", command="touch ran"), "Deployed.")
+    client = await site.serve(model, clock=(clock := SteppingClock()))
+    await has_status(client, "telegram", "ok")
+    await platform.say("Deploy.")
+    await platform.shows("touch ran")
+    if restarts:
+        await client.close()
+    clock.error = step
+    if restarts:
+        await has_status(await site.serve(model, clock=clock), "telegram", "ok")
+    await clock.is_read_again()
+    await platform.say("yes")
+    await platform.shows("Deployed.")
+    assert (site.workspace / "ran").exists()

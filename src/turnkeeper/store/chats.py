@@ -69,15 +69,15 @@ async def open_turns(db: Db, session: str) -> list[OpenTurn]:
     return [OpenTurn(*row) for row in await db.run(query, session)]
 
 
-async def was_waiting_at(db: Db, turn: str, instant: float) -> bool:
-    """Whether what the turn waits for had been asked by then."""
+async def waiting_since(db: Db, turn: str) -> float | None:
+    """By the wall clock. None if the turn waits for nobody."""
     query = "SELECT n, seq, deadline FROM turns WHERE id = $1 AND status = 'waiting'"
     for n, seq, deadline in await db.run(query, turn):
         (asked,) = await journal.read(db, n, seq)
         assert isinstance(asked, Asked), "a waiting turn's journal ends on its question"
         # The row's deadline follows a step of the wall clock, and the journal's times do not.
-        return bool(deadline - (asked.deadline - asked.at) <= instant + _ROUNDING)
-    return False
+        return float(deadline - (asked.deadline - asked.at) - _ROUNDING)
+    return None
 
 
 async def was_restored_since(db: Db, instant: float) -> bool:

@@ -84,12 +84,16 @@ class Exchange(Struct, frozen=True):
 
     async def pending(self, db: Db) -> Waiting | None:
         """The turn that was waiting when this message was written."""
-        latest = min(self.received_at, self.written_at + 1)  # a platform may count whole seconds
         for turn in (await chats.open_turns(db, self.session))[:1]:
-            if await chats.was_waiting_at(db, turn.id, latest):
+            if (since := await chats.waiting_since(db, turn.id)) is not None and self._is_later_than(since):
                 pending = (await views.turn(db, turn.id)).pending
                 return Waiting(turn.id, pending, turn.sender == self.sender) if pending else None
         return None
+
+    def _is_later_than(self, instant: float) -> bool:
+        if self.received_at <= self.now < instant:  # the clock has been set back since, perhaps while nothing ran
+            return not self.message.was_missed
+        return instant <= min(self.received_at, self.written_at + 1)  # a platform may count whole seconds
 
     async def decide(
         self, db: Db, *, approve: bool | None = None, answer: str | None = None, only: str | None = None
