@@ -23,6 +23,11 @@ app_token = \"\"\"hush-#app\"\"\"
 [webhooks.out]
 url = "https://example.test/services/hush0123456789abcdefXYZ"
 secret = "whsec_aHVzaC1odXNoLWh1c2g="
+[webhooks.slack]
+url = "https://example.test/getMonthlyReportsByRegion/hushQwErTyXZabKLmnOPqrSt"
+[mcp.errors]
+command = "uvx"
+args = ["git+https://hush0123456789abcdef@example.test/a", "git+ssh://deploy@example.test/b"]
 [mcp.git]
 command = "server"
 args = ["--verbose", "--api-key", "hush-flag", "--password=hush-equals", "-e", "GH_TOKEN=hush-pair", "repo"]
@@ -63,6 +68,7 @@ def test_no_secret_of_the_settings_is_in_a_backup_and_the_rest_of_them_is(comman
     assert "hush" not in kept + told and "aHVzaC1" not in kept
     for harmless in ("ops team", "2024-10-01-preview", '"${FROM_ENV}"', "Our gateway", '"debug"', '"repo"', '"ops"'):
         assert harmless in kept
+    assert "/getMonthlyReportsByRegion/" in kept and "//deploy@" in kept
     assert '"Bearer ${RESTORED_FALLBACKS_1_HEADERS_AUTHORIZATION}"' in kept and "[channels.slack] app_token" in told
 
 

@@ -20,7 +20,9 @@ _POINTERS = ("command", "file", "path", "dir", "url", "uri")  # a name that ends
 _SCHEME = r"(?:(?i:bearer|basic|token|bot) +)?"
 _NAMED_VALUE = rf"""(?:(?<![\w-])--?([\w.-]+) +|([\w.-]+)(?:=|: +))["']?{_SCHEME}([^\s"'&/-][^\s"'&]*)"""
 _UUID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
-_RANDOM = rf"[\w-]*?(?<![A-Za-z\d])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{{16,}}[\w-]*|{_UUID}"
+_WITH_DIGITS = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16,}"
+_JUMBLED = r"(?=(?:[A-Za-z]*?[a-z][A-Z][a-z]?(?![a-z])){2})[A-Za-z]{20,}"  # its humps are too short for camel case
+_RANDOM = rf"[\w-]*?(?<![A-Za-z\d])(?:{_WITH_DIGITS}|{_JUMBLED})[\w-]*|{_UUID}"
 _NO_WORD = r"(?<![\w+/=.-])(?=[\w+=-]*\d)(?=[\w+=-]*[A-Za-z])[\w+=-][\w+/=.-]{11,}"
 _STRING_OR_COMMENT = r"""(?s)"{3}(?:\\.|[^\\])*?"{3,5}|'{3}.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*"""
 
@@ -92,9 +94,10 @@ def _certain(value: _Value) -> Iterator[Span]:
 
 
 def _likely(value: _Value) -> Iterator[Span]:
-    """Where the names are the user's own, and in a URL's path, only its looks give a secret away."""
-    if host := re.match(r"[\w+]+://[^/?]*", value.text):
-        yield from (found.span() for found in re.compile(_RANDOM).finditer(value.text, host.end()))
+    """Where the names are the user's own, and in a URL's user or path, only its looks give a secret away."""
+    if host := re.match(r"[\w+]+://(?:[^/?]*@)?([^/?]*)", value.text):
+        for part in ((0, host.start(1)), (host.end(), len(value.text))):
+            yield from (found.span() for found in re.compile(_RANDOM).finditer(value.text, *part))
     elif {"headers", "env"}.intersection(value.place) and not value.text.startswith(("/", "~", ".")):
         yield from (found.span() for found in re.finditer(_NO_WORD, value.text))
     elif {"extra_body", *_COMMANDS}.intersection(value.place) and not value.text.startswith(("/", "~", ".")):
