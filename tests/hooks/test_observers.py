@@ -72,9 +72,11 @@ async def test_a_crash_in_a_hook_repeats_that_call_under_the_same_id(site, hooks
     await client.kill()
     (site.workspace / "go").touch()
     await site.spawn()
-    await hooks.pair(turn)
     first, again = await until(lambda: hooks.told("slow")[1:] and hooks.told("slow"))
-    assert first == again
+    assert first == again and first["turn_id"] == turn["id"]
+    # The kill may also have come before the healthy hook's progress was saved.
+    for event in ("agent:start", "agent:end"):
+        assert len({one["event_id"] for one in await hooks.heard(event, turn)}) == 1
 
 
 async def test_an_observer_that_raises_exits_hangs_or_meddles_changes_nothing(site, hooks):
