@@ -386,16 +386,35 @@ async def test_in_a_group_a_yes_counts_from_the_asker_unless_it_may_be_for_anoth
 
 @sqlite_only
 @only("telegram")
-@pytest.mark.parametrize(("text", "age"), [("yes", 60), ("yes, but not today", 0)])
-async def test_a_yes_from_before_the_request_or_with_a_but_is_a_message(site, platform, text, age):
+async def test_a_yes_from_before_the_request_settles_nothing_and_one_with_a_but_is_a_message(site, platform):
     site.configure('[tools]\napprovals = "always"')
     client = await connected(site, platform, call("terminal", command="touch ran"))
     await platform.say("Deploy.")
     await platform.shows("touch ran")
     await client.close()
-    await platform.say(text, date=int(time.time()) - age)
-    client = await connected(site, platform, model := Listener())
-    assert (await model.next(client)).text.endswith(text) and not (site.workspace / "ran").exists()
+    await platform.say("yes", date=int(time.time()) - 60)
+    client = await connected(site, platform, "Noted.")
+    await until(lambda: turns_number(client, 2))
+    assert (await client.listed("/v1/turns"))[1]["status"] == "waiting"
+    await platform.say("yes, but not today")
+    await until(lambda: client.listed("/v1/turns?reason=superseded"))
+    await client.ended(await latest_turn(client))
+    assert not (site.workspace / "ran").exists()
+
+
+@sqlite_only
+@only("telegram")
+async def test_a_second_yes_does_not_cancel_the_work_that_the_first_allowed(site, platform):
+    site.configure('[tools]\napprovals = "always"')
+    client = await connected(site, platform, call("terminal", command="touch ran"), held := Held(), "Deployed.")
+    await platform.say("Deploy.")
+    await platform.shows("touch ran")
+    await platform.say("yes")
+    await held.reached()
+    await platform.say("yes")
+    await until(lambda: turns_number(client, 2))
+    held.release()
+    assert (await client.ended((await client.listed("/v1/turns"))[1]))["reason"] == "answered"
 
 
 @only("telegram")

@@ -32,9 +32,10 @@ async def take(db: Db, exchange: Exchange, composed: Composed, asked_for: Busy |
 
 
 async def _busy(db: Db, exchange: Exchange) -> Busy:
-    """A late piece joins the turn of the piece before it. A bare forward is no order to drop the work in hand."""
+    """A late piece joins the turn of the piece before it. A bare forward or yes is no order to drop the work."""
     message = exchange.message
-    if message.follows or (message.forwards and not message.text and exchange.busy == "interrupt"):
+    is_no_order = verdict_in(message.text) is True if message.text else bool(message.forwards)
+    if message.follows or (is_no_order and exchange.busy == "interrupt"):
         return "steer" if len(await chats.open_turns(db, exchange.session)) <= 1 else "queue"
     return exchange.busy
 
