@@ -36,7 +36,7 @@ async def test_nodes_that_start_together_keep_order_and_tell_everything_once(sit
 
 
 async def test_another_node_streams_steers_and_stops_a_turn(site, provider):
-    long = "é🙂" * 2000
+    long = "".join(f"é🙂{n}" for n in range(1000))
     provider.script(raw(chunk(content=long), gate := threading.Event(), chunk("length"), DONE), MARK, never())
     _, second, turn = await under_way(site, provider)
     text = ""

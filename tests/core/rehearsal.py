@@ -24,6 +24,7 @@ ENDPOINT = Endpoint("m", keys=1, max_retries=3, retry_seconds=1, context_window=
 POLICY = Policy(
     endpoints=(ENDPOINT,), fixed_tokens=0, repeatable=frozenset({"read"}),
     tools=frozenset({"read", "write", "terminal", "memory"}), bookkeeping=frozenset({"memory"}),
+    shells=frozenset({"terminal"}),
     max_steps=90, max_seconds=3600, max_cost_usd=None, daily_cost_usd=None,
     verify_nudges=2, review_nudges=0, acknowledgement_nudges=2, repeats=Guardrail(2, 5), failures=Guardrail(3, 8),
     briefed=False, rewritten=False, continuations=3, empty_retries=3, compaction=True,

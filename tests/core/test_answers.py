@@ -23,6 +23,11 @@ REPORT = "The parser took each date as UTC, which moved late orders to the next 
         ("read", RECIPE, REPORT),
         ("read", f"{RECIPE} Let me note that down.", "Noted."),
         ("write", "- two onions\n- a tin of tomatoes\n- a bunch of parsley\n- 500 g of white beans, dried", "Written."),
+        ("memory", "Canberra.", "I saved that."),
+        ("memory", "Running three times a week is enough. Let's meet on Tuesday.", "I saved that."),
+        ("write", "Bob is the one to ask.", "I saved that."),
+        ("terminal", "Вы должны поставщику 412 евро.", "Записал."),
+        ("write", f"{RECIPE} Let me save it.", REPORT),
         ("memory", "Soak them for twelve hours.", "I saved that."),
         ("read", "豆は一晩水に浸けてから、九十分ほど弱火で煮てください。塩は最後に入れます。", "以上です。"),
     ],
@@ -40,6 +45,10 @@ def test_text_of_substance_beside_a_call_is_part_of_the_answer_and_in_the_histor
         ("read", "Ich sehe mir zuerst die Datei an.", "Fertig."),
         ("read", "The fixture has no time zone, so that must be it.", "Fixed."),
         ("read", "I'll read the settings first, and then I will go through each of the three services in turn.", "Ok."),
+        ("write", "The tests failed because the fixture has no zone, which I will fix right away.", "Fixed."),
+        ("terminal", "Step 2 of 3.", "Done."),
+        ("write", "Now the tests.", "Done."),
+        ("read", RECIPE, '{"beans": 500}'),
         ("memory", "Got it. I'll remember that for next time.", "Saved."),
         ("memory", "Saving that to my notes now.", "Saved."),
         ("read", f"{RECIPE} Now let me check the oven.", REPORT),
@@ -83,6 +92,15 @@ PRINTED = [
     'I will list the folder:\n\n```json\n{"name": "terminal", "arguments": {"command": "ls"}}\n```',
     '```tool_code\nprint(default_api.terminal(command="ls"))\n```',
     '[terminal(command="ls")]',
+    '<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>terminal\n```json\n{"command": "ls"}\n```',
+    '<tool_call>\n```json\n{"name": "terminal", "arguments": {"command": "ls"}}\n```\n</tool_call>',
+    'Ich schaue nach.\n```json\n{"name": "terminal", "arguments": {"command": "ls"}}\n```\nMoment.',
+    'I will run it: {"name": "terminal", "arguments": {"command": "ls"}} Let me know.',
+    '<tools>{"name": "terminal", "arguments": {}}</tools>',
+    "<terminal><command>ls</command></terminal>",
+    'Thought: look.\nAction: terminal\nAction Input: {"command": "ls"}',
+    'terminal("ls")',
+    'terminal {"command": "ls"}',
 ]
 
 
@@ -111,6 +129,10 @@ def test_a_stream_can_tell_from_its_first_characters():
         '{"name": "terminal", "parameters": {"type": "object"}}',
         "It printed <function main at 0x7f>, so you left out the (brackets) and did not read the result.",
         "open(path='a')",
+        "The <tool_call> tag is kept in memory (the KV cache) like any other token.",
+        "<tool_call> is the tag that Qwen uses (Hermes too).",
+        'For instance:\n\n    <tool_call>{"name": "terminal", "arguments": {}}</tool_call>\n\nThat is all.',
+        '```python\nwrite(target="os.getcwd")\n```',
     ],
 )
 def test_text_about_calls_is_an_answer(text):
@@ -149,11 +171,23 @@ def test_a_reply_that_is_stuck_is_not_continued_and_its_loop_is_cut(loop, longes
         "".join(f"Row {n} has been checked and is fine.\n" for n in range(400)),
         "".join(f'{{\n  "id": {n},\n  "note": "Nothing to say about this one."\n}},\n' for n in range(300)),
         "Title\n" + "-" * 120,
+        "A matrix:\n" + "[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0],\n" * 30,
     ],
-    ids=["rows", "records", "rule"],
+    ids=["rows", "records", "rule", "zeros"],
 )
 def test_a_long_regular_reply_is_continued(text):
     assert outcome(Rehearsal().turn(says(text, "length"), "End.")) == ("answered", ("final", f"{text}End."))
+
+
+def test_a_runaway_is_cut_also_if_it_ends_by_itself_or_beside_a_call():
+    assert outcome(Rehearsal().turn("I am sorry. " * 3000)) == ("output_truncated", ("partial", "I am sorry."))
+    assert len(Rehearsal().turn(does("write", text="It may be so. " * 3000), "Done.").answer.text) < 50
+    assert Rehearsal().turn("I must not be late. " * 100).reason == "answered"
+
+
+def test_a_draft_has_that_text_ahead_of_it():
+    ended = Rehearsal(max_steps=3).turn(does("memory", text=RECIPE), EDIT, "I saved that.")
+    assert outcome(ended) == ("step_limit", ("draft", f"{RECIPE}\n\nI saved that."))
 
 
 def test_a_printed_call_does_not_replace_the_draft():

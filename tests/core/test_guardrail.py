@@ -59,6 +59,7 @@ def test_work_that_gets_somewhere_is_left_alone(lines):
         ([does(("terminal", {"seconds": 30, "fails": True}))], 20),
         ([does(("terminal", {"seconds": 30}))], 20),
         ([does(("terminal", {"command": "sleep 0"}))], 10),
+        ([does(("terminal", {"command": "pytest test_watcher.py; grep await .", "seconds": 0.5, "fails": True}))], 5),
     ],
 )
 def test_a_loop_is_halted_though_its_calls_succeed_alternate_or_are_slow(cycle, steps):
@@ -66,9 +67,9 @@ def test_a_loop_is_halted_though_its_calls_succeed_alternate_or_are_slow(cycle, 
     assert (play.turn(*cycle * 40).reason, len(play.requests)) == ("guardrail_halt", steps)
 
 
-def test_failures_that_differ_get_three_times_as_long():
+def test_different_searches_that_fail_get_three_times_as_long():
     play = Rehearsal()
-    ended = play.turn(lambda _: does(("read", {"fails": True, "text": f"No file {len(play.requests)}."})))
+    ended = play.turn(lambda _: does(("read", {"fails": True, "text": "No results.", "query": len(play.requests)})))
     assert (ended.reason, len(play.requests)) == ("guardrail_halt", 24)
 
 

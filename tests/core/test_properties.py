@@ -74,7 +74,9 @@ def test_every_turn_has_one_ending_and_leaves_a_history_that_a_provider_takes(po
         ended = played(play, script, can_ask, verdict)
         assert [entry for entry in play.journal if isinstance(entry, entries.Ended)] == [ended]
         assert fold(play.journal) == play.state and not play.state.open_calls
-        assert (ended.notice is None) == (ended.reason.status is Status.COMPLETED and not play.state.omitted)
+        assert (ended.notice is None) == (
+            ended.reason.status is Status.COMPLETED and not (play.state.omitted or play.state.unknown_tools)
+        )
         assert (ended.error is not None) == (ended.reason.status is Status.FAILED)
         if ended.answer is not None:
             assert ended.answer.text.strip()

@@ -40,6 +40,28 @@ def test_a_model_that_takes_no_images_goes_on_without_the_earlier_ones():
     assert outcome(ended) == ANSWERED and "images" in ended.notice and "A cat." in told(play)
 
 
+def test_where_there_are_too_many_images_the_old_ones_go():
+    play = Rehearsal()
+    for image in "abc":
+        play.turn(lambda play: fault("rejected") if len(images(play)) > 2 else "Fine.", images=(image,))
+    assert images(play) == ["c"]
+
+
+def test_a_model_that_refuses_for_what_it_once_took_is_asked_without_that_turn():
+    play, provider = Rehearsal(), refusing("heist", says("No.", "refused"))
+    play.turn("Hello.", text="I am Ada.")
+    assert play.turn(does("write"), provider, text="Plan the heist.").reason == "model_refused"
+    assert outcome(play.turn(provider)) == ANSWERED and "I am Ada." in told(play) and "succeeded" in told(play)
+
+
+def test_a_summary_outlasts_the_refusal_of_the_message_that_it_was_joined_to():
+    play = Rehearsal(endpoints=(replace(ENDPOINT, context_window=2000),))
+    play.turn("long " * 500)
+    play.turn(unless_summary(fault("filtered"), "They met in Oslo."), text="heist " * 700)
+    play.turn("Fine.")
+    assert "Oslo" in told(play) and "heist" not in told(play)
+
+
 def test_images_stay_if_they_were_not_the_cause():
     play = Rehearsal()
     ended = play.turn(fault("rejected"), images=("cat",))
@@ -66,11 +88,11 @@ def test_filtered_text_is_left_out_and_the_rest_stays(refusal):
     assert "I am Ada." in told(play) and "Hello, Ada." in told(play)
 
 
-def test_so_is_a_filtered_result_with_its_call():
+def test_a_filtered_result_is_left_out():
     play = Rehearsal()
-    ended = play.turn(does(("read", {"text": "The heist."})), refusing("heist", fault("filtered")), text="Read it.")
+    ended = play.turn(does(("read", {"text": "ho", "times": 2})), refusing("hoho", fault("filtered")), text="Read it.")
     assert ended.reason == "model_refused"
-    assert outcome(play.turn(refusing("heist", fault("filtered")))) == ANSWERED and "Read it." in told(play)
+    assert outcome(play.turn(refusing("hoho", fault("filtered")))) == ANSWERED and "Read it." in told(play)
 
 
 def test_an_answer_that_the_filter_refuses_to_read_back_is_left_out():

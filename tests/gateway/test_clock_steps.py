@@ -82,3 +82,17 @@ async def test_a_step_back_stalls_no_delivery_retry_or_interval(site, receiver, 
 
     await passing(clock, 900, all_went_on)
     assert receiver.turns[0]["id"] == turn["id"]
+
+
+async def test_a_job_saved_just_after_a_step_back_keeps_its_time(site, clock):
+    client = await site.serve(ScriptedModel("Tick."), clock=clock)
+    before = await client.post("/v1/jobs", {"name": "before", "prompt": "Tick.", "schedule": "2h"})
+    await until(lambda: client.gateway.leads), await clock.is_read_again()
+    clock.error = -3600
+    after = await client.post("/v1/jobs", {"name": "after", "prompt": "Tick.", "schedule": "30m"})
+
+    async def is_moved():
+        return (await client.get(f"/v1/jobs/{before['id']}"))["next_run_at"] == "2026-01-01T10:00:00.000Z"
+
+    await until(is_moved)
+    assert (await client.get(f"/v1/jobs/{after['id']}"))["next_run_at"] == after["next_run_at"]

@@ -164,13 +164,20 @@ async def test_time_switched_off_or_behind_another_does_not_count_against_a_deli
     assert [one["turn"] for one in await failing(client)] == [second["id"]]
 
 
+async def test_a_send_that_hangs_holds_up_no_other_sessions(site, receiver):
+    receiver.gate, client = asyncio.Event(), await site.serve(ScriptedModel("Report."))
+    await client.run(**OUT), await client.run(**OUT)
+    assert await until(lambda: len(receiver.attempts) == 2)
+    receiver.gate.set()
+
+
 async def test_many_deliveries_are_retried_at_once(site, receiver):
     receiver.status, client = 410, await site.serve(ScriptedModel("Report."))
     turns = [await client.delivered(await client.run(**OUT), "dead") for _ in range(5)]
     ids, receiver.status = [turn["deliveries"][0]["id"] for turn in turns], 200
     assert (await site.cli("deliveries", "retry")).returncode == 2
     assert (await client.request("POST", "/v1/deliveries/retry", {"ids": [ids[0], "d_none"]}))[0] == 404
-    assert await site.json("deliveries", "retry", "--target", "telegram") == []
+    assert "webhook:out" in (await site.cli("deliveries", "retry", "--target", "webhook:uot")).stderr
     assert [one["id"] for one in await site.json("deliveries", "retry", *ids[:2])] == ids[:2]
     await client.delivered(turns[0]), await client.delivered(turns[1])
     assert [one["id"] for one in await site.json("deliveries", "retry", "--all")] == ids[2:]

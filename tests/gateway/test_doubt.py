@@ -11,6 +11,8 @@ from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import tool
 from turnkeeper.config.home import Home
+from turnkeeper.core.messages import Assistant
+from turnkeeper.core.replies import Reply
 from turnkeeper.surfaces.cli.opening import open_store
 from turnkeeper.testing import ScriptedModel, VirtualClock, call
 
@@ -55,6 +57,32 @@ async def test_a_call_that_times_out_is_unknown_unless_it_has_no_effect(site, pa
         assert (turn["reason"], outcomes, paid) == ("answered", {"failed"}, [1, 1])
     else:
         assert (outcomes, paid) == ({"unknown"}, [1]) and "unknown" in turn["pending"]["prompt"]
+
+
+async def test_a_call_that_a_new_message_cut_off_is_not_repeated_unasked_and_the_person_is_told(site, paid):
+    began = asyncio.Event()
+
+    @tool
+    async def pay(note: str) -> str:
+        """Pay."""
+        paid.append(1)
+        began.set()
+        await asyncio.Future()
+
+    client = await site.serve(ScriptedModel(call("pay", note="a"), call("pay", note="b"), "Left."), tools=[pay])
+    first = await client.submit(session="s")
+    await began.wait()
+    second = await client.wait(await client.submit("Did it go through?", session="s", busy="interrupt"))
+    assert "earlier call to pay" in second["pending"]["prompt"] and paid == [1]
+    assert "A call to pay was cut off" in (await client.turn(first))["notice"]
+
+
+async def test_a_stop_of_a_waiting_turn_keeps_what_it_had_written(site):
+    asks = Reply(Assistant("There are two ways to go.", (call("clarify", question="Which?"),)))
+    client = await site.serve(ScriptedModel(asks))
+    turn = await client.wait(await client.submit())
+    await client.stop(turn)
+    assert (await client.ended(turn))["answer"] == {"text": "There are two ways to go.", "kind": "partial"}
 
 
 @sqlite_only

@@ -20,6 +20,7 @@ REPLIES = {
     "hangs up": b"",
     "stops midway": b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf",
     "504": b"HTTP/1.1 504 Late\r\nContent-Length: 0\r\n\r\n",
+    "524": b"HTTP/1.1 524 Late\r\nContent-Length: 0\r\n\r\n",
     "402": b"HTTP/1.1 402 Declined\r\nContent-Length: 0\r\n\r\n",
 }
 

@@ -1,7 +1,9 @@
 """The targets `webhook:NAME`: each ending is posted as JSON, signed as Standard Webhooks specifies."""
 
+import asyncio
 import base64
 import binascii
+import contextlib
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
@@ -11,6 +13,7 @@ import msgspec
 
 from turnkeeper.config.settings.gateway import WebhookSettings
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.text import one_line
 from turnkeeper.host.http import LazySession, failure, never_left, retry_after
 from turnkeeper.runtime.carriers import Parcel, SendError
 
@@ -44,17 +47,28 @@ class Webhooks:
                 webhook.url, data=part.encode(), headers=headers, allow_redirects=False
             ) as reply:
                 status, pause = reply.status, retry_after(reply.headers)
+                said = b"" if status < 400 else await _beginning(reply)
         except (aiohttp.ClientError, OSError) as error:
             cause = f"No answer from {urlsplit(webhook.url).hostname}: {failure(error)}."
             raise SendError(cause, in_doubt=not never_left(error)) from None
         if not 200 <= status < 300:
-            note = " Redirects are not followed." if 300 <= status < 400 else ""
+            note = (
+                " Redirects are not followed." if 300 <= status < 400 else f" {one_line(said.decode(errors='replace'))}"
+            )
             raise SendError(
-                f"The receiver answered HTTP {status}.{note}", permanent=status in _NEVER, retry_after=pause
+                f"The receiver answered HTTP {status}.{note.rstrip()}", permanent=status in _NEVER, retry_after=pause
             )
 
     async def close(self) -> None:
         await self._http.close()
+
+
+async def _beginning(reply: aiohttp.ClientResponse) -> bytes:
+    """Of a refusal's body, which may say why. The status counts even if that never comes."""
+    with contextlib.suppress(aiohttp.ClientError, OSError):
+        async with asyncio.timeout(1):
+            return await reply.content.read(1000)
+    return b""
 
 
 def _headers(delivery: str, body: str, secret: str) -> dict[str, str]:

@@ -1,42 +1,64 @@
 """A turn's answer: its last reply, after whatever of substance the model wrote beside its tool calls."""
 
 import re
+from collections.abc import Iterable
 
 from turnkeeper.core.endings import Answer
 from turnkeeper.core.policy import Policy
+from turnkeeper.core.repetition import before_the_loop
 from turnkeeper.core.state import Aside, State
 from turnkeeper.core.wording import is_acknowledgement, is_narration, sentences
 
 _PARAGRAPH = 200  # characters
 _LINE = 80
-_PHRASE = 20
 _SAID_AGAIN = 0.7  # of a text's words
+_FIGURE = r"(?<![\w.-])\d"
 
 
 def whole(turn: State, policy: Policy, last: str) -> str:
-    parts = [last] if last.strip() else []
-    for aside in reversed(turn.asides):
-        if _is_substantial(aside, last, policy) and not _is_said_again(aside.text, " ".join(parts)):
-            parts.insert(0, aside.text)
-    return "\n\n".join(parts)
+    if last.strip()[:1] + last.strip()[-1:] in ("{}", "[]"):  # a program is going to parse it
+        return last
+    return _joined((one for one in turn.asides if _is_substantial(one, turn, last, policy)), last)
 
 
-def partial(turn: State, policy: Policy, last: str) -> Answer | None:
+def partial(asides: list[Aside], last: str) -> Answer | None:
     """For a turn that did not get to finish. With nothing else to show, a remark beside a call is better than none."""
-    remarks = [aside.text for aside in turn.asides if not is_acknowledgement(aside.text)]
-    text = whole(turn, policy, last) or "".join(remarks[-1:])
+    remarks = [one for one in asides if not is_acknowledgement(one.text)]
+    text = _joined((one for one in asides if _substance(one) >= _LINE), last) or _joined(remarks[-1:], "")
     return Answer(text, "partial") if text else None
 
 
-def _is_substantial(aside: Aside, last: str, policy: Policy) -> bool:
-    said = sentences(aside.text)
-    if said and is_narration(said[-1]) and _length(last) >= _PARAGRAPH and not aside.tools <= policy.bookkeeping:
-        return False  # it is thinking aloud on the way to a full answer
-    length = sum(_length(sentence) + 1 for sentence in said if not is_narration(sentence))
-    if aside.tools <= policy.bookkeeping:
-        return length >= _PHRASE
-    stands_out = aside.text.count("\n") >= 2 or length >= 3 * _length(last)
-    return length >= (_LINE if stands_out else _PARAGRAPH)
+def streamed(turn: State) -> Answer | None:
+    """What the person may have seen before a stop. That is never text that a gate has yet to pass."""
+    return partial([one for one in turn.asides if not one.is_gated], "" if turn.is_gated else turn.text)
+
+
+def _joined(asides: Iterable[Aside], last: str) -> str:
+    parts = [last] if last.strip() else []
+    later = _words(last)
+    for aside in reversed(list(asides)):
+        if len((words := _words(aside.text)) & later) < len(words) * _SAID_AGAIN:
+            parts.insert(0, before_the_loop(aside.text) or aside.text)
+            later |= words
+    return "\n\n".join(parts)
+
+
+def _is_substantial(aside: Aside, turn: State, last: str, policy: Policy) -> bool:
+    substance, said = _substance(aside), sentences(aside.text)
+    if not substance or aside.tools <= policy.bookkeeping:
+        return substance > 0
+    is_looking = aside.tools <= policy.repeatable | policy.shells  # so that what it says comes before the facts
+    is_signed_off = aside.step == turn.last_step_with_calls and _length(last) < _LINE
+    if is_signed_off and (not is_looking or re.search(_FIGURE, aside.text)):
+        return True
+    if is_looking and is_narration(said[-1]) and _length(last) >= _PARAGRAPH:  # on the way to a full answer
+        return substance >= 2 * _PARAGRAPH
+    stands_out = aside.text.count("\n") >= 2 or (is_signed_off and len(said) > 1)
+    return substance >= (_LINE if stands_out else _PARAGRAPH)
+
+
+def _substance(aside: Aside) -> int:
+    return sum(_length(sentence) + 1 for sentence in sentences(aside.text) if not is_narration(sentence))
 
 
 def _length(text: str) -> int:
@@ -44,6 +66,5 @@ def _length(text: str) -> int:
     return len(text) + (0 if text.isascii() else 2 * sum(character >= "\u2e80" for character in text))
 
 
-def _is_said_again(text: str, later: str) -> bool:
-    words = set(re.findall(r"\w+", text.lower()))
-    return len(words.intersection(re.findall(r"\w+", later.lower()))) >= len(words) * _SAID_AGAIN
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))

@@ -1,5 +1,6 @@
 """The entries that end a turn. Every ending, from wherever it comes, is built here."""
 
+from turnkeeper.core import answers
 from turnkeeper.core.actions import End
 from turnkeeper.core.endings import MEANINGS, Failure, Reason, Status
 from turnkeeper.core.entries import Ended, Entry, Outcome, ToolFinished
@@ -21,9 +22,10 @@ def closing(turn: State, end: End, now: float) -> list[Entry]:
     error = None
     if meaning.status is Status.FAILED:
         error = Failure(one_line(clean(end.error or notice or end.reason), 1000), meaning.retryable)
-    notice = " ".join(filter(None, (notice, *(NOTICES[what] for what in turn.omitted)))) or None
+    notice = " ".join(filter(None, (notice, _doubt(turn, end), *(NOTICES[what] for what in turn.omitted)))) or None
     boundary = _boundary(turn, end) if turn.tail and meaning.status is not Status.COMPLETED else None
-    ended = Ended(now, end.reason, end.answer, notice, error, boundary, turn.tail, end.max_steps)
+    answer = end.answer or (answers.streamed(turn) if meaning.status is Status.STOPPED else None)
+    ended = Ended(now, end.reason, answer, notice, error, boundary, turn.tail, end.max_steps)
     return [*(_last_result(one, now) for one in turn.open_calls.values()), ended]
 
 
@@ -45,6 +47,16 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
         seconds=child.seconds + max(ending.at - child.last_at, 0),
         effect_unknown=child.effect_unknown or (is_cut_off and ending.reason is Reason.SHUTDOWN),
     )
+
+
+def _doubt(turn: State, end: End) -> str | None:
+    """The person is told by us, since the model may take an unknown outcome for a failure."""
+    cut_off = (one.call.name for one in turn.open_calls.values() if one.may_have_had_effect)
+    if not (tools := ", ".join(dict.fromkeys((*turn.unknown_tools, *cut_off)))):
+        return None
+    if end.reason is Reason.EFFECT_UNKNOWN:
+        return f"The call was to {tools}."
+    return f"A call to {tools} was cut off, and may or may not have had its effect. Check before you repeat it."
 
 
 def _was_left_at_a_remote(turn: State) -> bool:

@@ -72,9 +72,10 @@ class Nudge(StrEnum):
 class Omission(StrEnum):
     """A part of the history that a provider may be refusing, from the least loss to the most."""
 
+    OLD_IMAGES = "old_images"  # to make room for new ones
     NEW_IMAGES = "new_images"  # those that no reply has followed
     IMAGES = "images"
-    UNANSWERED = "unanswered"  # what earlier turns added after the last request that got a reply
+    UNANSWERED = "unanswered"  # what earlier turns added after the last request that got a reply, or in failing
     HISTORY = "history"  # all that came before this turn
 
 

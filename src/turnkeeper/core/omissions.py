@@ -7,8 +7,12 @@ from turnkeeper.core.messages import Assistant, Message, Result, User
 from turnkeeper.core.text import count
 
 _NO_TEXT = "[Left out: the provider refused a request that held this message.]"
-_IMAGES = "The provider refused an image, so the model has not seen it. Send a smaller one, or use another model."
+_IMAGES = (
+    "The provider refused an image, so the model has not seen it. "
+    "It may be too large, the provider's filter may have stopped it, or the model may take no images."
+)
 NOTICES = {
+    Omission.OLD_IMAGES: "The provider refused so many images, so the model no longer sees the earlier ones.",
     Omission.NEW_IMAGES: _IMAGES,
     Omission.IMAGES: "The provider refused this conversation's images, so the model no longer sees them.",
     Omission.UNANSWERED: "The provider refused the messages just before this one, so the model no longer sees them.",
@@ -30,7 +34,13 @@ def without_text(message: Message) -> Message:
         case Assistant():
             return Assistant(_NO_TEXT, tuple(replace(call, arguments="{}") for call in message.calls))
         case Result():
-            return replace(message, text=_NO_TEXT)
+            outcome = "did not succeed, or its outcome is unknown" if message.failed else "ran, and succeeded"
+            return replace(message, text=f"{_NO_TEXT[:-1]} The call {outcome}.]")
+
+
+def without_input(message: Message) -> Message:
+    """What the model wrote itself stays, so that it still knows which calls it has made."""
+    return message if isinstance(message, Assistant) else without_text(message)
 
 
 def without_reasoning(message: Message) -> Message:

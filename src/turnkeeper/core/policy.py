@@ -25,6 +25,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     fixed_tokens: int  # the system prompt and the tools' schemas
     repeatable: frozenset[str]
     tools: frozenset[str]
+    shells: frozenset[str]  # tools whose name says nothing of what a call does
     bookkeeping: frozenset[str]  # tools that a model calls in passing, while it answers
     max_steps: int
     max_seconds: float

@@ -10,8 +10,12 @@ from turnkeeper.core.text import fenced, one_line
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")  # whatever the locale
 
 
-def introduced(message: User, at: float, zone: Zone | None, context: str, delivered: Sequence[Delivered] = ()) -> User:
-    parts = [*(_delivered(one, zone) for one in delivered), context, message.text]
+def news(delivered: Sequence[Delivered], zone: Zone | None) -> str:
+    return "\n".join(_delivered(one, zone) for one in delivered)
+
+
+def introduced(message: User, at: float, zone: Zone | None, *context: str) -> User:
+    parts = [*context, message.text]
     sent = f"[Sent {_local_time(at, zone)}]" if zone else ""
     return User("\n".join(filter(None, parts)), message.images, sent)
 

@@ -3,43 +3,56 @@
 import re
 from collections.abc import Collection
 
-from turnkeeper.core.wording import is_acknowledgement
-
 # How the chat templates of the common model families mark a call.
 _MARKS = (
-    r"<(?:\w+:)?(?:tool_?calls?|tool_use|tool_code|function_?calls?)\b|<function(?:=| name=)|<invoke name="
-    r"|\[TOOL_(?:CALLS?|REQUEST)\]"
-    r"|<[|\uff5c]+(?:tool[_\u2581 ]?call|python_tag|DSML)|\bto=functions\.|functools\["
+    r"<(?:\w+:)?(?:tool_?calls?|tools|tool_use|tool_code|function_?calls?)\b[^<>\n]{0,80}>"
+    r"|<(?:function|invoke)(?:=| name=\"?)"
+    r"|\[TOOL_(?:CALLS?|REQUEST)\]|<[|\uff5c]+(?:tool|python_tag|DSML|START_ACTION)[^<>\n]{0,40}>"
+    r"|\bto=functions\.|functools(?=\[)|^Action: *(?=[\w-]+\s+Action Input:)"
 )
-_CODE = r"```.*?(?:```|\Z)|`[^`\n]+`"
-_BLOCK = r"```(?P<language>\w*)\s*\n(?P<code>.*?)\n?```"
+_PAYLOAD = r"\s*(?:call:)?(?:[{\[<]|```|(?P<name>[\w-]+)\"?\s*(?:[{\[<>(]|json|Action Input))"
+_CODE = r"```.*?(?:```|\Z)|`[^`\n]+`|^(?: {4}|\t)[^\n]*"
+_BLOCK = r"```(?P<language>\w*)[ \t]*\n(?P<code>.*?)```"
 _NAME = r"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["'](?:functions\.)?([\w.-]+)["']"""
 _ARGUMENTS = (
-    r"""["'](?:arguments|args|input|tool_input|action_input|params)["']\s*:|["']parameters["']\s*:(?!\s*\{\s*"type")"""
+    r"""["'](?:arguments|args|input|tool_input|action_input|params|parameters(?!"\s*:\s*\{\s*"type"))["']\s*:"""
 )
-_EXPRESSION = r"\[?(?:print\()?(?:\w+\.)?([\w-]+)\((?:\w+\s*=|\{).*\)\]?"
-_LONGEST_LEAD = 200  # characters of narration ahead of a call that has no mark
+_EXPRESSION = r"\[?(?:print\()?(?:\w+\.)?(?P<name>[\w-]+)(?:\((?:\w+ ?=|[{\"']).*\)\]?| ?\{\".*\})"
+_ELEMENT = r"<(?P<name>[\w-]+)>\s*[<{].*</(?P=name)>"
+_EXPLAINS = r"example|e\.g\.|for instance|looks? like|like this|such as|format|schema|would|you can"
+_MOST_PROSE = 300  # characters around a call that has no mark
 
 
 def is_printed_call(text: str, tools: Collection[str]) -> bool:
     """A call that is quoted in an explanation, or that names no tool on offer and has no mark, is ordinary text."""
     text = text.strip()
-    prose = re.sub(_CODE, "", text, flags=re.DOTALL).strip() if "`" in text else text
-    if mark := re.search(_MARKS, prose, re.IGNORECASE):
-        after = prose[mark.end() :]
-        is_named = any(word in tools for word in re.findall(r"[\w-]+", after[:200]))
-        return bool(re.search(r"[{(=]|<\w", after[:200])) and (is_named or mark.start() == 0)
-    if block := re.fullmatch(_BLOCK, text, re.DOTALL):
-        return block["language"] in ("tool_code", "tool_call") or is_printed_call(block["code"], tools)
-    lead, _, rest = text.partition("\n")
-    if (block := re.fullmatch(_BLOCK, rest.strip(), re.DOTALL)) and is_acknowledgement(lead):
-        rest = block["code"]
-    return _is_bare_call(text, tools) or (len(lead) <= _LONGEST_LEAD and _is_bare_call(rest.strip(), tools))
+    if _is_marked(text, tools) or _is_bare_call(text, tools):
+        return True
+    if block := re.search(_BLOCK, text, re.DOTALL):
+        code, prose = block["code"].strip(), text[: block.start()] + text[block.end() :]
+        is_call = block["language"] in ("tool_code", "tool_call") or _is_marked(code, tools)
+        is_call |= block["language"] in ("", "json", "xml") and _is_bare_call(code, tools)
+    else:  # JSON between a few words
+        start, end = text.find("{"), text.rfind("}") + 1
+        is_call = 0 <= start < end and text[start - 1] != "`" and _is_bare_call(text[start:end], tools)
+        prose = text[:start] + text[end:]
+    return is_call and len(prose) <= _MOST_PROSE and not re.search(_EXPLAINS, prose, re.IGNORECASE)
+
+
+def _is_marked(text: str, tools: Collection[str]) -> bool:
+    prose = re.sub(_CODE, lambda code: " " * len(code[0]), text, flags=re.DOTALL | re.MULTILINE)
+    for mark in re.finditer(_MARKS, prose, re.IGNORECASE | re.MULTILINE):
+        after = text[mark.end() : mark.end() + 300]
+        if payload := re.match(_PAYLOAD, after):
+            names = [payload["name"]] if payload["name"] else re.findall(r"[\w-]+", after)
+            if mark.start() == 0 or any(name in tools for name in names):
+                return True
+    return False
 
 
 def _is_bare_call(text: str, tools: Collection[str]) -> bool:
-    if expression := re.fullmatch(_EXPRESSION, text, re.DOTALL):
-        return expression[1] in tools
+    if call := re.fullmatch(_EXPRESSION, text, re.DOTALL) or re.fullmatch(_ELEMENT, text, re.DOTALL):
+        return call["name"] in tools
     is_json = text.startswith(("{", "[")) and text.endswith(("}", "]"))
     return is_json and bool(re.search(_ARGUMENTS, text)) and any(name in tools for name in re.findall(_NAME, text))
 

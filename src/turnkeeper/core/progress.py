@@ -10,7 +10,7 @@ from turnkeeper.core.entries import Outcome, ToolFinished
 from turnkeeper.core.messages import Call
 
 _LONGEST_CYCLE = 4  # steps
-_WAITS = r"sleep|wait|watch|poll"
+_WAITS = r"(?:(?<![a-z_])|(?<=\\n))(?:sleep|wait|watch|poll)(?![a-z])"  # in JSON, where a new line is \n
 _PAUSE = 0.4  # seconds that a call which says that it waits must take
 _SLOW = 1.0
 
@@ -29,7 +29,7 @@ class Progress(Struct):
     repeats: int = 0  # times in a row that the latest step, or cycle of steps, has come to the same
     leeway: int = 1  # of that loop
     failures: int = 0  # calls in a row of one tool that failed
-    same_failures: int = 0  # the latest of those that failed in the same words
+    same_failures: int = 0  # the latest of those that failed in the same words, and were no searches
     warned: bool = False  # since these counts were last low
     judged: bool = True  # the last step's results have got their warning, or gone to the model without one
     _failure: tuple[str, str] = ("", "")  # the tool and the words
@@ -43,7 +43,9 @@ class Progress(Struct):
         failed = result.outcome is not Outcome.OK
         goes_on = failed and call.name == self._failure[0]
         self.failures = failed + self.failures * goes_on
-        self.same_failures = failed + self.same_failures * (goes_on and result.text == self._failure[1])
+        self.same_failures = failed + self.same_failures * (
+            goes_on and not read_only and result.text == self._failure[1]
+        )
         self._failure = (call.name, result.text) if failed else ("", "")
         arguments = msgspec.json.encode(msgspec.json.decode(call.arguments), order="sorted")
         leeway = _SLOW_LEEWAY if seconds >= _SLOW else 1 if failed or read_only else _EFFECT_LEEWAY

@@ -2,8 +2,10 @@
 
 import re
 
-_TAIL = 6000  # characters that are looked at
+_TAIL = 6000  # characters that are looked at for a shuffle
+_LONGEST_PERIOD = 4000
 _SHORTEST = 400
+_SHORTEST_FILLER = 2500  # of rows of zeros and the like, which real text also has
 _ROUNDS = 5  # of one phrase, word for word
 _PROBE = 60
 _FEWEST_PHRASES = 30
@@ -12,18 +14,19 @@ _VARIETY = 0.15
 
 def before_the_loop(text: str) -> str | None:
     """The text up to where it begins to repeat itself, with one round of that. None if it does not end in a loop."""
-    return _before_a_period(text) or _before_a_shuffle(text)
+    return (_before_a_period(text) or _before_a_shuffle(text)) if len(text) >= _SHORTEST else None
 
 
 def _before_a_period(text: str) -> str | None:
-    tail = text[-_TAIL:]
+    tail = text[-_LONGEST_PERIOD * _ROUNDS :]
     end = len(tail) - 1
     while (found := tail.rfind(tail[-_PROBE:], 0, end)) >= 0:
         period, end = len(tail) - _PROBE - found, found + _PROBE - 1
-        span = max(period * _ROUNDS, _SHORTEST)
-        if span > len(tail):
+        if period * _ROUNDS > len(tail):
             return None
-        if tail[-span:-period] == tail[period - span :]:
+        is_prose = len(set(filter(str.isalpha, tail[-min(period, _PROBE) :]))) >= 5
+        span = max(period * _ROUNDS, _SHORTEST if is_prose else _SHORTEST_FILLER)
+        if span <= len(tail) and tail[-span:-period] == tail[period - span :]:
             start = len(text) - span
             while start and text[start - 1] == text[start - 1 + period]:
                 start -= 1

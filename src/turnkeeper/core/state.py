@@ -65,6 +65,8 @@ class Aside(Struct, frozen=True):
 
     text: str
     tools: frozenset[str]
+    step: int
+    is_gated: bool
 
 
 class SideCall(Struct):
@@ -123,8 +125,10 @@ class State(Struct):
 
     open_calls: dict[str, OpenCall] = field(default_factory=dict)
     calls_in_step: int = 0
+    last_step_with_calls: int = 0
     tools_ran: bool = False
     effect_unknown: bool = False
+    unknown_tools: tuple[str, ...] = ()  # whose calls may have had an effect that was not seen
     progress: Progress = field(default_factory=Progress)
 
     summary: SideCall | None = None
@@ -162,8 +166,7 @@ class State(Struct):
             case Interrupted():
                 self.pieces.append(entry.text)
             case Omitted():
-                self.tried_without += (entry.what,)
-                self.endpoint, self.faults, self.refused_keys, self.overflowed = entry.endpoint, [], 0, None
+                self._omitted(entry)
             case Trimmed():
                 self.overflowed = None
             case Faulted():
@@ -212,6 +215,13 @@ class State(Struct):
             self.restored = self.effect_unknown = True
             for one in self.open_calls.values():  # what was decided may have been done since
                 one.decided = None
+
+    def _omitted(self, entry: Omitted) -> None:
+        self.tried_without += (entry.what,)
+        self.endpoint, self.faults, self.refused_keys, self.overflowed = entry.endpoint, [], 0, None
+        if self.reply:  # the model's own refusal, which is no step
+            self.reply, self.pieces = None, self.pieces[:-1]
+            self.steps -= not self.pieces
 
     def _vetted(self, entry: Vetted) -> None:
         one = self.open_calls[entry.call]
@@ -293,9 +303,10 @@ class State(Struct):
         if reply.message.calls and reply.enters_history:
             self.open_calls = {call.id: OpenCall(call) for call in reply.message.calls}
             self.tool_calls += len(self.open_calls)
-            self.calls_in_step, self.printed_calls = len(self.open_calls), 0
+            self.calls_in_step, self.last_step_with_calls, self.printed_calls = len(self.open_calls), self.steps, 0
             if self.text.strip():
-                self.asides.append(Aside(self.text.strip(), frozenset(call.name for call in reply.message.calls)))
+                tools = frozenset(call.name for call in reply.message.calls)
+                self.asides.append(Aside(self.text.strip(), tools, self.steps, self.is_gated))
             self.reply, self.pieces = None, []
         else:
             self.reply, self.crashes = reply, 0
@@ -317,7 +328,8 @@ class State(Struct):
         one = self.open_calls.pop(entry.call)
         self.tail = "tool"
         self.delegated_cost += entry.cost_usd
-        self.effect_unknown |= entry.effect_unknown or (entry.outcome is Outcome.UNKNOWN and one.may_have_had_effect)
+        if entry.effect_unknown or (entry.outcome is Outcome.UNKNOWN and one.may_have_had_effect):
+            self.effect_unknown, self.unknown_tools = True, (*self.unknown_tools, one.call.name)
         self.changed += tuple(path for path in entry.changed if path not in self.changed)
         self.unverified = not entry.verified and (self.unverified or any(map(is_code, entry.changed)))
         seconds = entry.at - one.started_at if one.started else 0

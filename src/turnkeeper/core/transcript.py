@@ -29,10 +29,11 @@ from turnkeeper.core.entries import (
     Steered,
     ToolFinished,
     Trimmed,
+    Vetted,
 )
-from turnkeeper.core.messages import Assistant, Message, Result, User
-from turnkeeper.core.omissions import without_images, without_reasoning, without_text
-from turnkeeper.core.preambles import introduced
+from turnkeeper.core.messages import Assistant, Call, Message, Result, User
+from turnkeeper.core.omissions import without_images, without_input, without_reasoning, without_text
+from turnkeeper.core.preambles import introduced, news
 from turnkeeper.core.replies import FaultKind, Reply
 from turnkeeper.core.text import clip_bytes, size
 
@@ -40,6 +41,7 @@ _BRIDGE = Assistant("(I have not replied yet.)")  # keeps the roles alternating
 _NOTHING = "(Nothing to report.)"
 _SUMMARY = "[The earlier part of this conversation was replaced by this summary. It is background, not a task.]"
 _PINNED = "[The request being worked on, word for word:]"
+_TRIMMED = "\n[This was too long for your window, so its middle is left out. To see that, ask for a smaller part.]"
 _WINDOW_HOLDS_FOR = 86_400  # seconds; an account's allowance or a server's setting may be raised
 
 
@@ -49,8 +51,11 @@ class Transcript:
         "_answered",
         "_asides",
         "_estimated",
+        "_failing_since",
+        "_harmless",
         "_omission",
         "_pins",
+        "_preface",
         "_request",
         "_results",
         "_sent",
@@ -59,6 +64,7 @@ class Transcript:
         "_windows",
         "background",
         "began_elsewhere",
+        "in_doubt",
         "last_reason",
         "lost_background",
         "messages",
@@ -70,6 +76,10 @@ class Transcript:
         self.lost_background = False  # the turn that held it has been deleted
         self.began_elsewhere = False  # a caller brought its beginning along
         self.last_reason: Reason | None = None  # of the turn before this one
+        self.in_doubt: list[Call] = []  # whose effect is unknown, and of which no notice has told the person yet
+        self._harmless: set[str] = set()  # this turn's calls that have no effect
+        self._failing_since: int | None = None  # where the latest turns begin, if they were all refused
+        self._preface = ""  # what this turn's first message holds that is not the person's
         self._sent = 0
         self._answered = 0  # messages in the latest request that got a reply
         self._turn_start = 0  # where this turn's messages begin
@@ -108,16 +118,19 @@ class Transcript:
 
     def without(self, what: Omission) -> list[Message] | None:
         """None if the history holds nothing of the kind, beyond what a lesser omission leaves out."""
+        unanswered = self._answered if self._failing_since is None else min(self._answered, self._failing_since)
         match what:
+            case Omission.OLD_IMAGES:
+                return self.without(Omission.NEW_IMAGES) and self._changed(without_images, 0, self._answered)
             case Omission.NEW_IMAGES:
                 return self._changed(without_images, self._answered, len(self.messages))
             case Omission.IMAGES:
                 has_old_ones = self._changed(without_images, 0, self._answered)
                 return has_old_ones and self._changed(without_images, 0, len(self.messages))
             case Omission.UNANSWERED:
-                return self._changed(without_text, self._answered, self._turn_start)
+                return self._changed(without_text, unanswered, self._turn_start)
             case Omission.HISTORY:
-                has_older = self._changed(without_text, 0, min(self._answered, self._turn_start))
+                has_older = self._changed(without_text, 0, min(unanswered, self._turn_start))
                 return has_older and self._changed(without_text, 0, self._turn_start)
 
     def apply(self, entry: Entry) -> None:  # noqa: C901 - one flat case for each kind of entry
@@ -128,8 +141,11 @@ class Transcript:
                 self._replied(entry.reply)
             case ToolFinished():
                 self._finished(entry)
+            case Vetted(repeatable=True):
+                self._harmless.add(entry.call)
             case Accepted():
                 self._accepted, self._pins, self._asides, self._omission = entry, [], [], None
+                self._harmless = set()
             case Started() if self._accepted:
                 self._started(self._accepted, entry)
             case Steered() if self._accepted:
@@ -194,7 +210,8 @@ class Transcript:
         self._windows = {name: said for name, said in self._windows.items() if entry.at < said[1] + _WINDOW_HOLDS_FOR}
         for message in accepted.earlier:
             self._append(message)
-        self._pin(introduced(accepted.message, accepted.at, accepted.zone, accepted.context, entry.delivered))
+        self._preface = news(entry.delivered, accepted.zone)
+        self._pin(introduced(accepted.message, accepted.at, accepted.zone, self._preface, accepted.context))
 
     def _replied(self, reply: Reply) -> None:
         if reply.enters_history:
@@ -222,13 +239,15 @@ class Transcript:
 
     def _trim(self, most_bytes: int) -> None:
         def trimmed(message: Message) -> Message:
-            return (
-                replace(message, text=clip_bytes(message.text, most_bytes)) if isinstance(message, Result) else message
-            )
+            if not isinstance(message, Result) or size(message.text) <= most_bytes:
+                return message
+            return replace(message, text=clip_bytes(message.text.removesuffix(_TRIMMED), most_bytes) + _TRIMMED)
 
         self._rewrite(self._changed(trimmed, self._answered, len(self.messages)))
 
     def _finished(self, entry: ToolFinished) -> None:
+        if entry.outcome is Outcome.UNKNOWN and entry.call not in self._harmless:
+            self.in_doubt += (call for call in getattr(self.messages[-1], "calls", ()) if call.id == entry.call)
         self._results[entry.call] = Result(entry.call, entry.text, entry.outcome is not Outcome.OK)
         results = [result for result in self._results.values() if result]
         if len(results) == len(self._results):
@@ -239,8 +258,14 @@ class Transcript:
     def _close(self, entry: Ended) -> None:
         """The turn's last message is the assistant's, and holds the answer and the boundary."""
         self.last_reason, self._omission = entry.reason, None
-        if entry.reason is Reason.MODEL_REFUSED:  # or every later request would be refused for it too
-            self._rewrite(self._changed(without_text, max(self._answered, self._turn_start), len(self.messages)))
+        if entry.reason is not Reason.SUPERSEDED:  # whose notice is not delivered to a chat
+            self.in_doubt = []
+        if entry.reason not in (Reason.MODEL_REFUSED, Reason.PROVIDER_REJECTED):
+            self._failing_since = None
+        elif self._failing_since is None:
+            self._failing_since = self._turn_start
+        if entry.reason is Reason.MODEL_REFUSED:
+            self._leave_out_what_was_refused()
         text = entry.answer.text if entry.answer else ""
         for aside in filter(None, self._asides):  # the history has those already
             text = "" if text == aside else text.removeprefix(f"{aside}\n\n")
@@ -250,6 +275,14 @@ class Transcript:
             self._take_back()
             text = text or last.text
         self._append(Assistant("\n\n".join(part for part in (text, entry.boundary) if part) or _NOTHING))
+
+    def _leave_out_what_was_refused(self) -> None:
+        """Otherwise every later request would be refused for it too."""
+        start = max(self._answered, self._turn_start)
+        if messages := self._changed(without_input, start, len(self.messages)):
+            if start == self._turn_start and self._preface:
+                messages[start] = replace(messages[start], text=f"{self._preface}\n{messages[start].text}")
+            self._rewrite(messages)
 
     def _compacted(self, entry: Compacted) -> None:
         cut = len(self.messages) - len(entry.kept)
@@ -263,6 +296,8 @@ class Transcript:
 
         self._pins = [(moved(where), message) for where, message in self._pins]
         self._answered, self._turn_start = moved(self._answered), moved(self._turn_start)
+        self._failing_since = self._failing_since and moved(self._failing_since)
+        self._preface = self._preface if self._turn_start else f"{_SUMMARY}\n{entry.summary}"
         self._sent, self._unseen, self.background, self.lost_background = 0, 0, "", False
 
 

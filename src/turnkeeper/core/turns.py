@@ -27,6 +27,7 @@ class Outgoing(Delivery, frozen=True):
     error: str | None  # of the latest try
     created_at: str
     next_try_at: str | None
+    session: str | None  # it keeps its order among that session's deliveries to its target
 
 
 class Turn(Struct, frozen=True, kw_only=True):

@@ -23,12 +23,14 @@ _PROMISE = (
 _NOT_NOW = (
     r"\b(?:if you|when|once|after|later|tomorrow|tonight|next|every|again|but|because|for you to)\b|[,\u2014\u2013]| - "
 )
+_DOING = "check|look|read|search|runn|open|fetch|sav|not|updat|writ|add|stor|remember|creat|fix|try|list|sett|work"
 _NARRATION = (
-    rf"(?:(?:{'|'.join(_COURTESIES)}|good|great|perfect|thanks|noted|one moment)\b\W*)*"
-    r"(?:$|(?:(?:but |and )?(?:first|now|next|then|so|meanwhile|finally),? )*"
-    rf"(?:(?:{'|'.join(_SPEAKERS)}|i need to|i should|i'd better|time to)\b(?! know)"
-    r"|(?:i'm |i am )?(?:now |also )?"
-    r"(?:check|look|read|search|runn|open|fetch|sav|not|updat|writ|add|stor|remember)ing\b))"
+    rf"(?:(?:{'|'.join(_COURTESIES)}|good|great|perfect|thanks|noted|one moment|just a moment|done)\b\W*)*"
+    r"(?:$|step \d|(?:first|now|next),? (?:the|for|to)\b|(?:(?:but |and )?(?:first|now|next|then|so|finally),? )*"
+    r"(?:(?:let me|i'll|i will|i'm going to|i am going to|i need to|i should|i'd better|time to)\b(?! know)"
+    rf"|let's (?:{_WORK}|see|start|try|fix|save|write|add|update)\b"
+    rf"|(?:i'm |i am )?(?:now |also )?(?:{_DOING})ing\b(?!.*\b(?:is|are|will|can|helps|makes|takes|costs)\b)))"
+    r"|\D*(?:,| and| so| which) (?:now )?(?:let me|i'll|i will) (?!know)\D*$"
 )
 _SILENCES = {"[silent]", "silent", "no_reply", "no reply"}
 _PROSE = ("md", "markdown", "mdx", "rst", "txt", "text", "adoc", "org", "tex", "bib", "rtf", "log", "srt", "vtt", "eml")
@@ -57,7 +59,8 @@ def is_acknowledgement(text: str) -> bool:
 
 
 def sentences(text: str) -> list[str]:
-    return [part for part in re.split(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\s*\n\s*", text.strip()) if part]
+    parts = re.split(r"(?<=[.!?]) |(?<=[\u3002\uff01\uff1f])|\n", text)
+    return list(filter(None, map(str.strip, parts)))
 
 
 def is_narration(sentence: str) -> bool:

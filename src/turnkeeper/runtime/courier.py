@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import random
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
@@ -27,6 +26,7 @@ T = TypeVar("T")
 _LONGEST_BACK_OFF = 300
 _LONGEST_RETRY_AFTER = 3600
 _LONGEST_SEND = 120
+_AT_ONCE = 16  # sends to one webhook, so that a few which hang hold up no others
 
 
 class _BackOff(NamedTuple):
@@ -46,8 +46,7 @@ class Courier:
         self._store, self._clock = engine.store, engine.clock
         self._lifetime = engine.home.settings.server.delivery_seconds
         self._lanes: Lanes | None = None
-        # A target gets one send at a time, so that the parts of two answers never mingle in a chat.
-        self._sending: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._slots: dict[str, asyncio.Semaphore] = {}  # by target
         self._back_offs: dict[Queue, _BackOff] = {}
         self._paused_until: dict[str, float] = {}  # by target
         self._look = asyncio.Event()
@@ -89,7 +88,8 @@ class Courier:
 
     async def _send_next(self, key: str) -> Progress:
         queue = Queue.of(key)
-        async with self._sending[queue.target]:
+        at_once = 1 if outbox.is_a_chat(queue.target) else _AT_ONCE  # in a chat, two answers' parts must not mingle
+        async with self._slots.setdefault(queue.target, asyncio.Semaphore(at_once)):
             head = await self._store.read(outbox.head, queue)
             if head and self._must_wait(queue, head):
                 return "idle"

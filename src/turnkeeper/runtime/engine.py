@@ -175,7 +175,7 @@ class Engine:
 
     async def decide(self, turn: str, pending: str, *, approve: bool | None = None, answer: str | None = None) -> None:
         answer = answer and clean(answer).strip()
-        await self._follow_the_clock()
+        await self.follow_the_clock()
         await rescue.or_end(self.services, requests.decide, clean(turn), pending, approve, answer, self.clock.now())
 
     async def abandoned(self) -> list[str]:
@@ -224,7 +224,7 @@ class Engine:
 
     async def _look_around(self, tick: int) -> None:
         self.dispatcher.stop_the_stalled(self.clock.monotonic())
-        await self._follow_the_clock()
+        await self.follow_the_clock()
         if tick % 5 == 0:
             self.dispatcher.lanes.wake_blocked()
             self.observers.wake_blocked()
@@ -247,7 +247,8 @@ class Engine:
         """Of several gateways only one does, so that each deadline is moved once, and is held to one clock."""
         return not self.hosting or await self.store.leads()
 
-    async def _follow_the_clock(self) -> None:
+    async def follow_the_clock(self) -> None:
+        """Move the deadlines if the wall clock has stepped. Call it before anything is held to one."""
         if step := self._steps.unhandled():
             self._steps.handled(step)
             try:

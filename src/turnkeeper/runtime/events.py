@@ -17,6 +17,7 @@ from turnkeeper.core.entries import (
     Interrupted,
     Nudge,
     Nudged,
+    Omitted,
     Purpose,
     Relayed,
     Replied,
@@ -108,7 +109,7 @@ class Narrator:
             return entry.text
         return entry.relay.answer.text if isinstance(entry, Relayed) and entry.relay.answer else None
 
-    def _describe(self, entry: Entry) -> tuple[str, dict[str, Any]] | None:
+    def _describe(self, entry: Entry) -> tuple[str, dict[str, Any]] | None:  # noqa: C901 - one flat case for each kind
         match entry:
             case ToolStarted() | Delegated():
                 call = self._calls[entry.call]
@@ -129,6 +130,8 @@ class Narrator:
                 return "turn.steered", {"by": entry.turn, "text": entry.message.text}
             case Compacted():
                 return "history.compacted", {}
+            case Omitted():  # a refusal may have been streamed
+                return "text.reset", {"cause": "omitted"}
             case Nudged() if entry.cause not in (Nudge.CONTINUE, Nudge.GUARDRAIL):
                 return "text.reset", {"cause": entry.cause.value}
             case _:

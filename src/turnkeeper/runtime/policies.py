@@ -8,6 +8,7 @@ from turnkeeper.core.policy import Endpoint, Guardrail, Policy
 from turnkeeper.runtime.gates import Gates
 from turnkeeper.tools.protocol import Tool
 
+_SHELLS = frozenset({"terminal", "process"})
 _BOOKKEEPING = frozenset({"memory", "skill_manage"})
 
 
@@ -26,6 +27,7 @@ def policy_for(
         fixed_tokens=fixed_tokens,
         repeatable=frozenset(name for name, tool in tools.items() if tool.repeatable),
         tools=frozenset(tools),
+        shells=_SHELLS,
         bookkeeping=_BOOKKEEPING,
         max_steps=choices.max_steps or agent.max_steps,
         max_seconds=agent.max_seconds if choices.max_seconds is None else choices.max_seconds,

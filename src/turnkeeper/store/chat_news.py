@@ -1,40 +1,40 @@
 """What other sessions have delivered to a chat, such as a job's reminder, on its way into that chat's history."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from turnkeeper.core.entries import Accepted, Delivered, Ended
 from turnkeeper.core.text import clip
 from turnkeeper.store import journal
-from turnkeeper.store.protocol import Db
+from turnkeeper.store.protocol import Db, Row
 
 # One that is being sent counts, since a person may answer it before its receipt is stored.
 ARRIVED = "is_news AND (status = 'sent' OR status = 'sending')"
 _MOST = 10
-_LONGEST = 8000
-_IN_ALL = 16_000  # characters
+_IN_ALL = 8000  # characters, which a small window has room for
+_SHORTEST = 200
 
 
 async def take(db: Db, chat: str) -> tuple[Delivered, ...]:
     """The latest ones, oldest first. From then on, none of them is news."""
-    rows = await db.run(
-        f"""SELECT turn, body, created_at FROM deliveries WHERE target = $1 AND {ARRIVED}
-            ORDER BY n DESC LIMIT {_MOST}""",
-        chat,
-    )
     found: list[Delivered] = []
     room = _IN_ALL
-    for turn, body, at in rows:
+    for _, turn, body, at in sorted(map(tuple, await forget(db, chat)), reverse=True)[:_MOST]:
         title, text = await _ending(db, turn) if turn else ("", msgspec.json.decode(db.vault.open(body)))
-        if text and room > 0:
-            found.insert(0, Delivered(at, clip(text, _LONGEST), title))
+        if text and room >= min(len(text), _SHORTEST):
+            found.insert(0, Delivered(at, clip(text, room), title))
             room -= len(found[0].text)
-    await forget(db, chat)
     return tuple(found)
 
 
-async def forget(db: Db, chat: str) -> None:
-    await db.run("DELETE FROM deliveries WHERE target = $1 AND is_news AND status = 'sent' AND turn IS NULL", chat)
-    await db.run(f"UPDATE deliveries SET is_news = FALSE WHERE target = $1 AND {ARRIVED}", chat)
+async def forget(db: Db, chat: str) -> Sequence[Row]:
+    """Returns what it forgets. A note's row is kept only for as long as it is news."""
+    query = f"UPDATE deliveries SET is_news = FALSE WHERE target = $1 AND {ARRIVED} RETURNING n, turn, body, created_at"
+    rows = await db.run(query, chat)
+    for n in (n for n, turn, *_ in rows if turn is None):
+        await db.run("DELETE FROM deliveries WHERE n = $1 AND status = 'sent'", n)
+    return rows
 
 
 async def _ending(db: Db, turn: int) -> tuple[str, str]:

@@ -10,7 +10,8 @@ from turnkeeper.store.pages import page
 from turnkeeper.store.protocol import Db, Row
 
 _LISTED = """
-    SELECT n, id, target, status, attempts, kind, (SELECT id FROM turns WHERE turns.n = turn), error, created_at, due_at
+    SELECT n, id, target, status, attempts, kind, (SELECT id FROM turns WHERE turns.n = turn), error,
+           created_at, due_at, session
     FROM deliveries
 """
 
@@ -51,7 +52,11 @@ async def retry(db: Db, ids: Sequence[str], now: float) -> list[Outgoing]:
 async def retry_all(db: Db, target: str | None, now: float) -> list[Outgoing]:
     """Every one that is dead or failing, oldest first. A discarded one stays so."""
     rows = await db.run("SELECT id, target FROM deliveries WHERE status = 'dead' OR status = 'pending' ORDER BY n")
-    return await retry(db, [delivery for delivery, its in rows if target in (None, its, its.partition(":")[0])], now)
+    ids = [delivery for delivery, its in rows if target in (None, its, its.partition(":")[0])]
+    if target is not None and rows and not ids:
+        others = one_line(", ".join(dict.fromkeys(its for _, its in rows)))
+        raise NotFoundError(f"No delivery to {one_line(target, 80)} is dead or pending. These have some: {others}.")
+    return await retry(db, ids, now)
 
 
 async def discard(db: Db, ids: Sequence[str]) -> list[Outgoing]:
@@ -73,6 +78,8 @@ async def _refuse_if_sent(db: Db, delivery: str, action: str) -> None:
 
 
 def _outgoing(row: Row) -> Outgoing:
-    _, delivery, target, status, attempts, kind, turn, error, created_at, due_at = row
+    _, delivery, target, status, attempts, kind, turn, error, created_at, due_at, session = row
     next_try_at = instant(due_at) if status == "pending" else None
-    return Outgoing(delivery, target, status, attempts, kind, turn, error, instant(created_at), next_try_at)
+    return Outgoing(
+        delivery, target, status, attempts, kind, turn, error, instant(created_at), next_try_at, session or None
+    )

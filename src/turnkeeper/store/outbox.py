@@ -69,7 +69,7 @@ async def add_ending(db: Db, turn: int, targets: Sequence[str], ending: Ended) -
                SELECT 'd' || substr(id, 2) || $2, $3, session, 'ending', n, restored_seq IS NOT NULL,
                       $4 AND session <> $3, $5, $5, $5
                FROM turns WHERE n = $1 RETURNING session""",
-            *(turn, f"{place:02x}", target, _is_a_chat(target), ending.at),
+            *(turn, f"{place:02x}", target, is_a_chat(target), ending.at),
         )
         announce(db, Queue(target, session))
 
@@ -83,7 +83,7 @@ async def add_request(db: Db, turn: int, session: str, targets: Sequence[str], a
 async def add_note(db: Db, targets: Iterable[str], text: str, now: float, *, session: str | None = None) -> None:
     """The runtime's own words to people. With no `session`, they are a chat's own, such as the reply to a command."""
     for target in targets:
-        is_news = _is_a_chat(target) and session not in (None, target)
+        is_news = is_a_chat(target) and session not in (None, target)
         await _add(db, Queue(target, session or target), "note", text, now, is_news=is_news)
 
 
@@ -92,7 +92,7 @@ async def add_stop(db: Db, target: str, body: str, now: float) -> None:
     await _add(db, Queue(target, new_id("stop", now)), "stop", body, now)
 
 
-def _is_a_chat(target: str) -> bool:
+def is_a_chat(target: str) -> bool:
     return not target.startswith("webhook:")
 
 

@@ -31,7 +31,7 @@ _CUT_OFF_TEXT = re.compile(r"server closed the connection|lost connection to|DEA
 _INTERRUPTED = re.compile(r"TimeoutError|Connection(Reset|Aborted)Error|BrokenPipeError|SSLEOFError")
 # Libraries wrap any of the above in these.
 _VAGUE = re.compile(r"\w*(ConnectionError|Timeout|TimeoutError|TimeoutException|TimedOut|NetworkError)")
-_GATEWAY_TIMEOUT = 504
+_PROXY_GAVE_UP = (502, 504, 520, 524)  # the last two are Cloudflare's. The server behind may have had the request
 
 
 async def unknown_if_cut_off(work: Awaitable[T]) -> T:
@@ -65,7 +65,7 @@ def _says_unknown(error: BaseException) -> bool:
     """The author's own verdict under a wrapper, or that of a proxy which gave up waiting."""
     holders = (error, vars(error).get("response"))
     statuses = (getattr(holder, name, None) for holder in holders for name in ("status", "status_code"))
-    return isinstance(error, OutcomeUnknownError) or _GATEWAY_TIMEOUT in statuses
+    return isinstance(error, OutcomeUnknownError) or any(status in _PROXY_GAVE_UP for status in statuses)
 
 
 def _chain(error: object, seen: set[int]) -> Iterator[BaseException]:

@@ -56,6 +56,6 @@ def seconds_left(turn: State, given: Given) -> float:
 def kept_answer(turn: State, given: Given) -> Answer | None:
     """What a limit must not throw away: the draft, or else what the model has written of its answer."""
     if turn.draft.strip():
-        return Answer(turn.draft, "draft")
+        return Answer(answers.whole(turn, given.policy, turn.draft), "draft")
     text = answers.whole(turn, given.policy, turn.text)
     return Answer(text, "partial") if text else None

@@ -1,5 +1,6 @@
 """Tool calls: vetted, perhaps put to a person, and run at most once unless they are repeatable."""
 
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any, Literal
 
@@ -9,6 +10,8 @@ from msgspec.structs import replace
 from turnkeeper.core.actions import Action, Delegate, End, Given, Note, Park, RunTools, Vet
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Outcome, Pending, ToolFinished, Vetted
+from turnkeeper.core.messages import Call
+from turnkeeper.core.policy import Policy
 from turnkeeper.core.rules.budgets import seconds_left
 from turnkeeper.core.state import OpenCall, State
 
@@ -71,7 +74,7 @@ def _obstacle(one: OpenCall, turn: State, given: Given) -> Action | None:
         return _result(one, given, Outcome.OK, one.decided.answer)
     if one.decided and one.decided.verdict in _REFUSALS:
         return _result(one, given, Outcome.DENIED, _REFUSALS[one.decided.verdict])
-    if not one.decided and (why := _why_approval(one.vetted, turn, given)):
+    if not one.decided and (why := _why_approval(one.call, one.vetted, turn, given)):
         return _approval(one, why, turn, given)
     if one.vetted.question is None:
         return None
@@ -80,9 +83,11 @@ def _obstacle(one: OpenCall, turn: State, given: Given) -> Action | None:
     return _result(one, given, Outcome.DENIED, _NOBODY_TO_ANSWER)
 
 
-def _why_approval(vetted: Vetted, turn: State, given: Given) -> str | None:
+def _why_approval(call: Call, vetted: Vetted, turn: State, given: Given) -> str | None:
     if turn.effect_unknown and (vetted.errand or not vetted.repeatable):
-        return _RESTORED if turn.restored else "the effect of an earlier call is unknown"
+        return _RESTORED if turn.restored else _in_doubt(turn.unknown_tools)
+    if any(_may_repeat(call, earlier, given.policy) for earlier in given.transcript.in_doubt):
+        return _in_doubt([call.name])
     if vetted.escalated:
         return "a policy asks for it"
     match given.policy.approvals:
@@ -92,6 +97,18 @@ def _why_approval(vetted: Vetted, turn: State, given: Given) -> str | None:
             return vetted.risk
         case "always":
             return vetted.risk or (None if vetted.repeatable else "every call with an effect needs it")
+
+
+def _in_doubt(tools: Sequence[str]) -> str:
+    return f"the effect of an earlier call{f' to {tools[-1]}' if tools else ''} is unknown"
+
+
+def _may_repeat(call: Call, earlier: Call, policy: Policy) -> bool:
+    """Of a call that this turn's message cut off. A shell is used for much else, so there the command must match."""
+    if call.name != earlier.name or call.name not in policy.shells:
+        return call.name == earlier.name
+    one, other = (msgspec.json.decode(each.arguments) | {"timeout": None} for each in (call, earlier))
+    return bool(one == other)
 
 
 def _approval(one: OpenCall, why: str, turn: State, given: Given) -> Action:

@@ -1,19 +1,13 @@
 """Stops, shutdowns, crashes and restores."""
 
-from turnkeeper.core import answers
 from turnkeeper.core.actions import Action, End, Given, Release
-from turnkeeper.core.endings import Answer, Reason
+from turnkeeper.core.endings import Reason
 from turnkeeper.core.state import State
 from turnkeeper.core.text import count
 
 
 def stop(turn: State, given: Given) -> Action | None:
-    return End(given.stop, _streamed(turn, given)) if given.stop else None
-
-
-def _streamed(turn: State, given: Given) -> Answer | None:
-    """What the person may have seen. That is never a reply that a gate has yet to pass."""
-    return None if turn.is_gated else answers.partial(turn, given.policy, turn.text)
+    return End(given.stop) if given.stop else None
 
 
 def refusal(turn: State, given: Given) -> Action | None:
@@ -41,4 +35,4 @@ def restore(turn: State, given: Given) -> Action | None:
 def shutdown(turn: State, given: Given) -> Action | None:
     if given.leaving is None:
         return None
-    return Release() if given.resumable else End(given.leaving, _streamed(turn, given))
+    return Release() if given.resumable else End(given.leaving)

@@ -18,17 +18,21 @@ def recover(turn: State, given: Given) -> Action | None:
     action = retries.retry(turn, given) or compaction.trim(turn, given) or compaction.compact(turn, given)
     if not isinstance(action, End) or turn.refused is None:
         return action
-    endpoint, kind = turn.refused
+    return omit(turn, given, *turn.refused) or action
+
+
+def omit(turn: State, given: Given, endpoint: int, kind: FaultKind) -> Note | None:
+    """The next thing to try without, if any is left."""
     if given.policy.endpoint(endpoint).provider != "proxy":  # a remote agent keeps a history of its own
         for what in _suspects(kind, given.transcript.last_reason):
             if what not in turn.tried_without and given.transcript.without(what):
                 return Note(Omitted(given.now, what, endpoint))
-    return action
+    return None
 
 
 def _suspects(kind: FaultKind, last_reason: Reason | None) -> Iterator[Omission]:
     """Earlier text costs the model its context, so most of it is suspected only once two turns have failed alike."""
-    yield from (Omission.NEW_IMAGES, Omission.IMAGES)
+    yield from (Omission.OLD_IMAGES, Omission.NEW_IMAGES, Omission.IMAGES)
     if kind is FaultKind.FILTERED or (kind is FaultKind.REJECTED and last_reason is Reason.PROVIDER_REJECTED):
         yield Omission.UNANSWERED
     if kind is FaultKind.FILTERED and last_reason is Reason.MODEL_REFUSED:

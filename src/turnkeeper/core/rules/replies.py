@@ -5,34 +5,41 @@ from turnkeeper.core.actions import Action, End, Given, Note
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import Nudge, Nudged
 from turnkeeper.core.repetition import before_the_loop
-from turnkeeper.core.replies import Finish
+from turnkeeper.core.replies import FaultKind, Finish
+from turnkeeper.core.rules import refusals
 from turnkeeper.core.state import State
 from turnkeeper.core.wording import is_acknowledgement, is_silence
 
 _CONTINUE = "[Your reply was cut off. Go on exactly where it stopped, without repeating or introducing anything.]"
 _START = "[You reached the output limit before you wrote anything. Think less, and reply.]"
+_RUNAWAY = 8000  # characters of repeats that are a loop even if the model ends it by itself
 _STUCK = "The answer is cut short: the model got stuck, and kept repeating itself. Try again, or rephrase."
 
 
 def refusal(turn: State, given: Given) -> Action | None:
     if turn.reply and turn.reply.finish is Finish.REFUSED:
-        return End(Reason.MODEL_REFUSED, error=turn.reply.message.text.strip())
+        is_again = given.transcript.last_reason is Reason.MODEL_REFUSED  # so the cause may be in the history
+        retry = refusals.omit(turn, given, turn.endpoint, FaultKind.FILTERED) if is_again else None
+        return retry or End(Reason.MODEL_REFUSED, error=turn.reply.message.text.strip())
     return None
 
 
 def cut_off(turn: State, given: Given) -> Action | None:
-    if not turn.reply or turn.reply.finish is Finish.DONE:
+    if not turn.reply or (turn.reply.finish is Finish.DONE and len(turn.text) < _RUNAWAY):
         return None
-    if text := before_the_loop(turn.text):
-        return End(Reason.OUTPUT_TRUNCATED, answers.partial(turn, given.policy, text), notice=_STUCK)
+    text = before_the_loop(turn.text)
+    if text and (turn.reply.finish is not Finish.DONE or len(turn.text) - len(text) >= _RUNAWAY):
+        return End(Reason.OUTPUT_TRUNCATED, answers.partial(turn.asides, text), notice=_STUCK)
+    if turn.reply.finish is Finish.DONE:
+        return None
     if len(turn.pieces) > given.policy.continuations:
-        return End(Reason.OUTPUT_TRUNCATED, answers.partial(turn, given.policy, turn.text))
+        return End(Reason.OUTPUT_TRUNCATED, answers.partial(turn.asides, turn.text))
     return Note(Nudged(given.now, Nudge.CONTINUE, _CONTINUE if turn.text.strip() else _START))
 
 
 def empty(turn: State, given: Given) -> Action | None:
     if turn.empty_replies > given.policy.empty_retries:
-        return End(Reason.EMPTY_RESPONSE, answers.partial(turn, given.policy, turn.text))
+        return End(Reason.EMPTY_RESPONSE, answers.partial(turn.asides, turn.text))
     return None
 
 

@@ -21,6 +21,7 @@ from turnkeeper.surfaces.cron import schedules
 
 log = logging.getLogger(__name__)
 
+_NOTICED_WITHIN = 35  # seconds, since the scheduler sleeps no longer
 _CORRECTION = 3 * 3600  # seconds. A clock that steps back further was wrong, and so is what was planned by it
 _ROLE = (
     "This is a run of a scheduled job. Nobody can be asked. Your final reply is delivered as it is, so "
@@ -57,7 +58,8 @@ def set_back(job: StoredJob, step: float, now: float) -> None:
     assert job.next_run_at is not None
     schedule = schedules.parse(job.plan.schedule, zones.zone(job.plan.timezone))
     if isinstance(schedule, schedules.Delay | schedules.Interval):
-        job.next_run_at = max(job.next_run_at + step, min(job.next_run_at, now))
+        if not 0 <= now - (job.next_run_at - schedule.seconds) < _NOTICED_WITHIN:  # or it was saved after the step
+            job.next_run_at = max(job.next_run_at + step, min(job.next_run_at, now))
     elif isinstance(schedule, schedules.Cron) and -step > _CORRECTION:
         job.next_run_at = schedules.first_firing(schedule, now) or job.next_run_at
 

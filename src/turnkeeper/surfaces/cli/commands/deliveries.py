@@ -27,12 +27,15 @@ async def list_deliveries(
     """List deliveries, newest first."""
     async with open_store() as store:
         found, _ = await store.read(deliveries.listed, status and status.value, options.how_many(limit, as_json))
-    options.say_list(found, ("DELIVERY", "QUEUED", "TARGET", "TURN", "STATUS", "TRIES", "ERROR"), _row, as_json)
+    options.say_list(
+        found, ("DELIVERY", "QUEUED", "TARGET", "SESSION", "TURN", "STATUS", "TRIES", "ERROR"), _row, as_json
+    )
 
 
 def _row(one: Outgoing) -> tuple[object, ...]:
     queued = wording.local_time(one.created_at)
-    return one.id, queued, one.target, one.turn or one.kind, one.status, one.attempts, one_line(one.error or "", 60)
+    session, error = one_line(one.session or "", 30), one_line(one.error or "", 80)
+    return one.id, queued, one.target, session, one.turn or one.kind, one.status, one.attempts, error
 
 
 @command.command()
@@ -56,7 +59,7 @@ async def retry(
     elif due:
         output.say(f"{_named(due)} due. The gateway sends now, or when it starts.")
     else:
-        output.say(f"No delivery{f' to {one_line(target)}' if target else ''} is dead or pending.")
+        output.say("No delivery is dead or pending.")
 
 
 @command.command()
