@@ -13,6 +13,7 @@ from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper.channels.notes import block_quote, label
 from turnkeeper.runtime.commands import verdict_in
+from turnkeeper.store import outbox
 from turnkeeper.surfaces.chats import bursts
 from turnkeeper.testing import ScriptedModel, call
 
@@ -449,7 +450,39 @@ async def test_a_yes_counts_after_a_step_of_the_clock(site, platform, step, rest
     clock.error = step
     if restarts:
         await has_status(await site.serve(model, clock=clock), "telegram", "ok")
-    await clock.is_read_again()
     await platform.say("yes")
     await platform.shows("Deployed.")
     assert (site.workspace / "ran").exists()
+
+
+async def reply_to(platform, shown, text):
+    match platform.name:
+        case "telegram":
+            await platform.say(text, reply_to_message={"from": BOT, "text": shown.text})
+        case "discord":
+            await platform.say(text, reply=True, referenced_message=platform._message("dm", "7", shown.text))
+        case _:
+            platform.earlier = shown.fields
+            await platform.say(text, reply=True)
+
+
+@pytest.mark.parametrize("platform", ["telegram", "discord", "matrix"], indirect=True)  # Slack has only threads
+async def test_a_yes_that_may_be_for_another_message_approves_nothing(site, platform):
+    site.configure('[tools]\napprovals = "always"')
+    client = await connected(site, platform, call("terminal", command="echo '<a_b>' >> marks"), "Deployed.", "A.", "B.")
+    await platform.say("Deploy.")
+    request = await platform.shows("marks")
+    for verdict in ("yes", "no"):
+        await platform.say(verdict, reply=True)
+    await until(lambda: sum("replies to another message" in text for text in platform.texts) == 2)
+    await client.gateway.engine.store.write(
+        outbox.add_note, [platform.sessions["dm"]], "Tea?", time.time(), session="x"
+    )
+    await platform.shows("Tea?")
+    await platform.say("ok")
+    await platform.shows("If you meant the request")
+    assert not (site.workspace / "marks").exists()
+    await reply_to(platform, request, "yes")
+    await platform.shows("Deployed.")
+    await platform.shows("B.")
+    assert (site.workspace / "marks").read_text() == "<a_b>\n"

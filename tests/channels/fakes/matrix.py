@@ -18,7 +18,7 @@ class FakeMatrix(Fake):
 
     def __init__(self):
         super().__init__()
-        self.said = []
+        self.said, self.earlier = [], {"msgtype": "m.text", "body": "Earlier."}
 
     def pings(self, shown):
         return "@room" in shown.fields["body"] or shown.fields["m.mentions"] != {}
@@ -92,7 +92,7 @@ class FakeMatrix(Fake):
             case ["event", "$root"]:
                 return self._event(self.stranger, {"msgtype": "m.text", "body": "The first word."})
             case ["event", _]:
-                return self._event(BOT, {"msgtype": "m.text", "body": "Earlier."})
+                return self._event(BOT, self.earlier)
             case ["redact", event, _]:
                 del self.messages[event]
             case _:

@@ -1,11 +1,12 @@
 """Sending to a platform's chats, within its limits."""
 
+import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from turnkeeper.channels.chats import Chat, as_typed, parse
-from turnkeeper.channels.protocol import Button, Platform
+from turnkeeper.channels.protocol import Button, Platform, Quote
 from turnkeeper.channels.splitting import split
 from turnkeeper.core.entries import Pending
 from turnkeeper.core.errors import InvalidInputError
@@ -17,6 +18,8 @@ T = TypeVar("T")
 _REPEAT = "(This may be a repeat.)\n\n"
 _ROOM_FOR_A_MARK = 2 * len(_REPEAT)
 _MOST_CHOICES = 5
+_HOW_TO_DECIDE = "Reply yes or no, or /approve or /deny."
+_SHORTEST_PART = 500  # of a request that was split, but for its last
 
 
 class ChatCarrier:
@@ -31,7 +34,7 @@ class ChatCarrier:
 
     def parts(self, parcel: Parcel) -> Sequence[str]:
         if parcel.pending:
-            return self.split(_request(parcel.pending, self._as_typed("Reply yes or no, or /approve or /deny.")))
+            return self.split(_request(parcel.pending, self._as_typed(_HOW_TO_DECIDE)))
         notice = parcel.turn and parcel.turn.notice
         if notice and parcel.text.endswith(notice):  # the answer above it is the model's, and stays as it is
             return self.split(parcel.text.removesuffix(notice) + self._as_typed(notice))
@@ -81,6 +84,19 @@ class ChatCarrier:
 def choices_of(pending: Pending) -> list[str]:
     choices = pending.arguments.get("choices")
     return [str(choice) for choice in choices] if pending.kind == "question" and isinstance(choices, list) else []
+
+
+def is_request(quote: Quote, pending: Pending, channel: str) -> bool:
+    """Whether the quoted message is the one that asked, or a part of it."""
+    how_to_decide = as_typed(_HOW_TO_DECIDE, channel, COMMANDS)
+    quoted, whole = _unmarked(quote.text).removeprefix(_unmarked(_REPEAT)), _unmarked(_request(pending, how_to_decide))
+    is_part = quoted in whole and (len(quoted) >= _SHORTEST_PART or quoted.endswith(_unmarked(how_to_decide)))
+    return quote.is_ours and (quoted == whole or is_part)
+
+
+def _unmarked(text: str) -> str:
+    """Some platforms hand a message back as it was written, and others as it was rendered."""
+    return re.sub(r"[\s`*_~\\]", "", text)
 
 
 def _request(pending: Pending, how_to_decide: str) -> str:

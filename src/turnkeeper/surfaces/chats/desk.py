@@ -59,6 +59,7 @@ class Desk:
 
     async def handle(self, session: str, burst: Burst) -> None:
         """Nobody gets silence: whatever goes wrong is told to the sender."""
+        await self._engine.follow_the_clock()  # or a decision just after a step forward would be overdue
         if self._stops.get(session) == burst.message.id:
             del self._stops[session]
         typed = _command_in(burst.message)

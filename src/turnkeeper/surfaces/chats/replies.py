@@ -8,9 +8,9 @@ from turnkeeper.runtime.commands import verdict_in
 from turnkeeper.store import chats
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
-from turnkeeper.surfaces.chats.carrier import choices_of
+from turnkeeper.surfaces.chats.carrier import choices_of, is_request
 from turnkeeper.surfaces.chats.composing import Composed
-from turnkeeper.surfaces.chats.exchange import Exchange
+from turnkeeper.surfaces.chats.exchange import Exchange, Waiting
 
 
 async def take(db: Db, exchange: Exchange, composed: Composed, asked_for: Busy | None) -> str | None:
@@ -22,11 +22,16 @@ async def take(db: Db, exchange: Exchange, composed: Composed, asked_for: Busy |
             await exchange.submit(db, said, "steer", context=composed.context)
             return "A forward is no reply to my request above. I will read it once you have replied."
         if waiting.pending.kind == "question":
-            await _answer(db, exchange, composed)
+            await _answer(db, exchange, composed, waiting)
             return None
         is_spoken = all(file.is_voice for file in message.attachments)
         if is_spoken and (approve := verdict_in(said.text)) is not None:
-            return await _decide(db, exchange, approve)
+            if not message.replied_to:
+                return await _bare_verdict(db, exchange, waiting, approve)
+            if is_request(message.replied_to, waiting.pending, exchange.channel):
+                return await _decide(db, exchange, approve)
+            await exchange.submit(db, said, "queue", context=composed.context)
+            return "That replies to another message. I will read it after my request above: send /approve or /deny."
     await exchange.submit(db, said, asked_for or await _busy(db, exchange), context=composed.context)
     return "Queued." if asked_for == "queue" and len(await chats.open_turns(db, exchange.session)) > 1 else None
 
@@ -40,9 +45,10 @@ async def _busy(db: Db, exchange: Exchange) -> Busy:
     return exchange.busy
 
 
-async def _answer(db: Db, exchange: Exchange, composed: Composed) -> None:
+async def _answer(db: Db, exchange: Exchange, composed: Composed, waiting: Waiting) -> None:
     said, quote = composed.said, exchange.message.replied_to
-    context = composed.context if quote and (quote.excerpt or not quote.is_ours) else ""
+    says_more = quote and (quote.excerpt or not is_request(quote, waiting.pending, exchange.channel))
+    context = composed.context if says_more else ""
     await exchange.decide(db, answer=f"{context}\n{said.text}".strip())
     if said.images:  # an answer holds only text
         await exchange.submit(db, User("[The image of my answer]", said.images), "steer")
@@ -59,6 +65,14 @@ async def overheard(db: Db, exchange: Exchange) -> str | None:
         return None
     if message.is_amid_talk:
         return f"If that was meant for me, send /{'approve' if approve else 'deny'}."
+    return await _bare_verdict(db, exchange, waiting, approve)
+
+
+async def _bare_verdict(db: Db, exchange: Exchange, waiting: Waiting, approve: bool) -> str:
+    """It may be meant for whatever came last, such as a job's reminder."""
+    if await chats.has_news_since_request(db, waiting.turn, exchange.session):
+        command = "/approve" if approve else "/deny"
+        return f"Another message has come since my request. If you meant the request, send {command}."
     return await _decide(db, exchange, approve)
 
 
