@@ -179,10 +179,9 @@ def test_a_long_regular_reply_is_continued(text):
     assert outcome(Rehearsal().turn(says(text, "length"), "End.")) == ("answered", ("final", f"{text}End."))
 
 
-def test_a_runaway_is_cut_also_if_it_ends_by_itself_or_beside_a_call():
-    assert outcome(Rehearsal().turn("I am sorry. " * 3000)) == ("output_truncated", ("partial", "I am sorry."))
+def test_a_loop_beside_a_call_is_cut_and_a_finished_reply_never_is():
     assert len(Rehearsal().turn(does("write", text="It may be so. " * 3000), "Done.").answer.text) < 50
-    assert Rehearsal().turn("I must not be late. " * 100).reason == "answered"
+    assert outcome(Rehearsal().turn(lines := "I must not be late. " * 1000)) == ("answered", ("final", lines))
 
 
 def test_a_draft_has_that_text_ahead_of_it():

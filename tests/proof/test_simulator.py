@@ -174,8 +174,8 @@ PROTECTIONS = {
     without_a_steady_clock_for_the_journal: 12,
     without_moving_deadlines_with_the_clock: 90,
     without_the_monotonic_clock_for_back_offs: 65,
-    without_counting_only_time_spent_trying: 102,
-    without_a_queue_for_each_session: 38,
+    without_counting_only_time_spent_trying: 505,
+    without_a_queue_for_each_session: 102,
 }
 
 

@@ -12,7 +12,6 @@ from turnkeeper.core.wording import is_acknowledgement, is_silence
 
 _CONTINUE = "[Your reply was cut off. Go on exactly where it stopped, without repeating or introducing anything.]"
 _START = "[You reached the output limit before you wrote anything. Think less, and reply.]"
-_RUNAWAY = 8000  # characters of repeats that are a loop even if the model ends it by itself
 _STUCK = "The answer is cut short: the model got stuck, and kept repeating itself. Try again, or rephrase."
 
 
@@ -25,13 +24,10 @@ def refusal(turn: State, given: Given) -> Action | None:
 
 
 def cut_off(turn: State, given: Given) -> Action | None:
-    if not turn.reply or (turn.reply.finish is Finish.DONE and len(turn.text) < _RUNAWAY):
+    if not turn.reply or turn.reply.finish is Finish.DONE:  # repeats that the model ends by itself may be asked for
         return None
-    text = before_the_loop(turn.text)
-    if text and (turn.reply.finish is not Finish.DONE or len(turn.text) - len(text) >= _RUNAWAY):
+    if text := before_the_loop(turn.text):
         return End(Reason.OUTPUT_TRUNCATED, answers.partial(turn.asides, text), notice=_STUCK)
-    if turn.reply.finish is Finish.DONE:
-        return None
     if len(turn.pieces) > given.policy.continuations:
         return End(Reason.OUTPUT_TRUNCATED, answers.partial(turn.asides, turn.text))
     return Note(Nudged(given.now, Nudge.CONTINUE, _CONTINUE if turn.text.strip() else _START))
