@@ -1,7 +1,10 @@
 """What an archive holds, and what a home that is restored from it does."""
 
+import contextlib
 import gzip
+import sqlite3
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +71,7 @@ def test_no_secret_of_the_settings_is_in_a_backup_and_the_rest_of_them_is(comman
     assert "hush" not in kept + told and "aHVzaC1" not in kept
     for harmless in ("ops team", "2024-10-01-preview", '"${FROM_ENV}"', "Our gateway", '"debug"', '"repo"', '"ops"'):
         assert harmless in kept
+    assert "RESTORED_WEBHOOKS_OUT_URL_SECRET in .env to just the part of [webhooks.out] url" in told
     assert "/getMonthlyReportsByRegion/" in kept and "//deploy@" in kept
     assert '"Bearer ${RESTORED_FALLBACKS_1_HEADERS_AUTHORIZATION}"' in kept and "[channels.slack] app_token" in told
 
@@ -94,6 +98,7 @@ def test_other_files_lose_their_secrets_unless_they_are_asked_for(command, tmp_p
         (command.home / name).write_bytes(data)
     command("backup", whole := command.home / "whole.tgz", "--with-secrets")
     assert (secret_files | kept_files).items() <= files(whole).items() and whole.stat().st_mode & 0o777 == 0o600
+    assert b"Stop every process" in files(whole)["RESTORE.txt"]
 
     told = command("backup", tmp_path / "b.tgz").stderr
     kept = files(tmp_path / "b.tgz")
@@ -133,3 +138,19 @@ def test_settings_that_are_no_toml_are_left_out(command, tmp_path):
     command.configure('[model\napi_key = "hush-hush"')
     assert "config.toml" in command("backup", tmp_path / "b.tgz").stderr
     assert set(files(tmp_path / "b.tgz")) == {"state.db", "RESTORE.txt"}
+
+
+def ask(store, query):
+    with contextlib.closing(sqlite3.connect(store)) as connection:
+        return connection.execute(query).fetchone()[0]
+
+
+def test_an_earlier_releases_store_is_not_migrated_and_its_backup_is_a_way_back(command, tmp_path):
+    earlier = Path(__file__).parents[1] / "release/format-4.db.gz"
+    (live := command.home / "state.db").write_bytes(gzip.decompress(earlier.read_bytes()))
+    assert "rename state.db.format-4 to state.db" in command("backup", tmp_path / "b.tgz").stderr
+    home = restore(command, tmp_path / "b.tgz")
+    stores = live, home / "state.db.format-4", home / "state.db"
+    assert [ask(store, "PRAGMA user_version") == 4 for store in stores] == [True, True, False]
+    assert len({ask(store, "SELECT count(*) FROM turns") for store in stores}) == 1
+    assert ask(home / "state.db", "SELECT count(*) FROM backups") == 1

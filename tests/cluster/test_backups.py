@@ -73,3 +73,11 @@ async def test_doctor_finds_a_damaged_page(site, provider, receiver, server, rel
     await asyncio.to_thread(lambda: Path(file).write_bytes(b"\xab" * Path(file).stat().st_size))
     server.start()
     assert "is damaged: invalid page" in (await site.json("doctor"))["problems"][0]
+
+
+async def test_a_backup_does_not_migrate_an_earlier_releases_database(site):
+    await site.cli("turns", "list")
+    await tamper(site, "UPDATE format SET version = version - 1")
+    done = await site.cli("backup")
+    await tamper(site, "UPDATE format SET version = version + 1")
+    assert done.returncode == 2 and "pg_dump" in done.stderr and not any(site.workspace.iterdir())

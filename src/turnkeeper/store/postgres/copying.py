@@ -47,7 +47,7 @@ async def copy_out(database: Database, path: Path) -> None:
     """One snapshot of the database, into a new SQLite store. Nodes may go on writing."""
     source, target = None, None
     try:
-        await database.migrate()
+        await database.migrate(for_a_backup=True)
         source = await database.connect("backup", idle_in_transaction_session_timeout="0")
         target = sqlite_file.connect(path)
         target.pragma("journal_mode", "delete")  # a write-ahead log would hold a second copy of it all

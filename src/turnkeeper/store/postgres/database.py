@@ -64,14 +64,19 @@ class Database:
         cure = "REINDEX mends an index. For anything else, restore a backup."
         return f"The store, {self.name}, is damaged: {one_line(str(error)).rstrip('.')}. {cure}"
 
-    async def migrate(self) -> None:
-        """Under a lock, so that nodes may start together."""
+    async def migrate(self, *, for_a_backup: bool = False) -> None:
+        """Under a lock, so that nodes may start together. A backup leaves an older database to its release."""
         migrations = sorted(_MIGRATIONS.glob("*.sql"))
         connection = await self.connect("migration", idle_in_transaction_session_timeout="60s")
         try:
             if (encoding := connection.get_settings().server_encoding) != "UTF8":
                 raise StoreError(f"{self.name} has the encoding {encoding}. Create a database in UTF8.")
-            if await self._version(connection, len(migrations)) < len(migrations):
+            if (version := await self._version(connection, len(migrations))) < len(migrations):
+                if version and for_a_backup:
+                    raise StoreError(
+                        f"{self.name} has an earlier release's format, {version}, and was left as it is. "
+                        "Back it up with pg_dump. This command can do so once the upgraded gateway has started."
+                    )
                 await self._apply(connection, migrations)
             await lineage.check(connection)
         finally:

@@ -23,8 +23,8 @@ _MIGRATIONS = Path(__file__).parent.parent / "migrations" / "sqlite"
 _NETWORK_FILESYSTEMS = {"nfs", "nfs4", "cifs", "smb3", "smbfs", "9p", "afs", "ceph", "fuse.sshfs", "fuse.glusterfs"}
 
 
-def connect(path: Path) -> apsw.Connection:
-    """A connection to a store of today's format, which is made if there is none. An unusable one is left as it is."""
+def connect(path: Path, *, migrates: bool = True) -> apsw.Connection:
+    """A connection to a store, which is made if there is none. An unusable one is left as it is."""
     migrations = sorted(_MIGRATIONS.glob("*.sql"))
     if not path.exists():
         _create(path, migrations)
@@ -39,7 +39,7 @@ def connect(path: Path) -> apsw.Connection:
         connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
         connection.execute("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON").fetchall()
         connection.pragma("temp_store", "memory")  # or a savepoint's pages, with their text, spill to a temporary file
-        if version < len(migrations):
+        if version < len(migrations) and (migrates or not version):
             _migrate(connection, path, migrations)
         elif connection.pragma("journal_mode") != "wal":  # restored from a backup
             patiently(connection, "PRAGMA journal_mode=WAL")
@@ -47,6 +47,10 @@ def connect(path: Path) -> apsw.Connection:
         connection.close()
         raise
     return connection
+
+
+def todays_format() -> int:
+    return len(list(_MIGRATIONS.glob("*.sql")))
 
 
 def _create(path: Path, migrations: list[Path]) -> None:

@@ -1,6 +1,7 @@
 """The store as a backup holds it: one file, which knows that it is a backup."""
 
 import contextlib
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,11 +13,21 @@ from turnkeeper.store.audit import DOCUMENTS
 from turnkeeper.store.sqlite import file as sqlite_file
 
 
-def take(store: Path, copy: Path) -> None:
-    """A consistent copy, while others go on writing."""
+def take(store: Path, copy: Path) -> Path | None:
+    """A consistent copy in today's format, while others go on writing.
+
+    An older store is not migrated, since its release may still be using it. Returns a second copy in that format.
+    """
     try:
-        with contextlib.closing(sqlite_file.connect(store)) as source:
+        with contextlib.closing(sqlite_file.connect(store, migrates=False)) as source:
             source.execute("VACUUM INTO ?", (str(copy),))
+        with _opened(copy) as connection:
+            version = connection.pragma("user_version")
+        if version == sqlite_file.todays_format():
+            return None
+        older = shutil.copyfile(copy, copy.with_name(f"{copy.name}.format-{version}"))
+        sqlite_file.connect(copy).close()
+        return older
     except apsw.Error as error:
         raise sqlite_file.explain(store if isinstance(error, sqlite_file.DAMAGE) else copy, error) from error
 

@@ -17,6 +17,7 @@ NOTE = "RESTORE.txt"
 # Beginnings of names, so that a write-ahead log goes with its file.
 _NEVER = ("state.db", "owners", "leader.lock", "gateway.url", "logs", "turnkeeper-backup-", NOTE)
 _FROM_POSTGRES = "Point [store] url at an empty database, and run `turnkeeper store copy` before any gateway starts."
+_WAY_BACK = "Only to go back to the earlier release, rename {} to state.db. That release may repeat unfinished work."
 
 
 def write(home: Path, target: Path, *, with_secrets: bool) -> list[str]:
@@ -24,16 +25,20 @@ def write(home: Path, target: Path, *, with_secrets: bool) -> list[str]:
     url, redactor = stores.url_of(home), None if with_secrets else Redactor(home)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix="turnkeeper-backup-") as folder:
         store, draft = Path(folder, "state.db"), Path(folder, "draft")
-        stores.copy(home, url, store)
-        if redactor:
-            snapshot.seal(store, Vault(home / "secret.key", redactor.scanner), redactor.secrets)
-        store.chmod(0o600)
+        older = stores.copy(home, url, store)
+        copies = [store, older] if older else [store]
+        for copy in copies:
+            if redactor:
+                snapshot.seal(copy, Vault(home / "secret.key", redactor.scanner), redactor.secrets)
+            copy.chmod(0o600)
         draft.touch(mode=0o600)
         with draft.open("wb") as stream:
             with tarfile.open(fileobj=stream, mode="w:gz", compresslevel=6) as archive:
-                archive.add(store, store.name)
+                for copy in copies:
+                    archive.add(copy, copy.name)
                 _Packer(archive, redactor, Path(folder).name).add_home(home)
                 steps = [*(redactor.advice() if redactor else ()), *([_FROM_POSTGRES] if url else ())]
+                steps += [_WAY_BACK.format(older.name)] if older else []
                 _add_note(archive, steps)
             stream.flush()
             os.fsync(stream.fileno())
@@ -70,9 +75,11 @@ class _Packer:
 
 
 def _add_note(archive: tarfile.TarFile, steps: list[str]) -> None:
-    if steps:
-        text = "This home comes from a backup. Before you use it:\n\n" + "".join(f"- {step}\n" for step in steps)
-        _add_bytes(archive, NOTE, text.encode(errors="backslashreplace"), 0o600)
+    lines = "".join(
+        f"- {step}\n" for step in ("Stop every process that uses the store which this one replaces.", *steps)
+    )
+    text = f"This home comes from a backup. Before you use it:\n\n{lines}"
+    _add_bytes(archive, NOTE, text.encode(errors="backslashreplace"), 0o600)
 
 
 def _add_bytes(archive: tarfile.TarFile, name: str, data: bytes, mode: int) -> None:

@@ -61,7 +61,7 @@ class Redactor:
 
     def advice(self) -> list[str]:
         """What a restored home needs. Empty if it is complete."""
-        lines = [f"Set {gap.variable} in {ENV_FILE}, for {gap.setting} in {CONFIG_FILE}." for gap in self.gaps]
+        lines = [_how_to_fill(gap) for gap in self.gaps]
         if self.left_out:
             lines.append(f"Put back what was left out for its secrets: {', '.join(self.left_out)}.")
         if self.changed:
@@ -90,6 +90,12 @@ class Redactor:
                 if any(form in window for form in self._forms):
                     return True
         return False
+
+
+def _how_to_fill(gap: settings.Gap) -> str:
+    if gap.is_part:
+        return f"Set {gap.variable} in {ENV_FILE} to just the part of {gap.setting} that it replaces in {CONFIG_FILE}."
+    return f"Set {gap.variable} in {ENV_FILE}, for {gap.setting} in {CONFIG_FILE}."
 
 
 def _secrets_of(home: Path) -> Iterator[str]:

@@ -32,6 +32,7 @@ class Gap(NamedTuple):
 
     variable: str
     setting: str
+    is_part: bool  # the rest of the value is still there
 
 
 class _Value(NamedTuple):
@@ -54,7 +55,7 @@ def redacted(text: str, scanner: Scanner) -> tuple[str, list[Gap]]:
             table: Any = document
             for key in value.place[:-1]:
                 table = table[key]
-            gaps_here = [_gap(gaps, value.text[start:end], value.place) for start, end in spans]
+            gaps_here = [_gap(gaps, value.text[start:end], value) for start, end in spans]
             first, *rest = around(value.text, spans)
             parts = (f"${{{gap.variable}}}{part}" for gap, part in zip(gaps_here, rest, strict=True))
             table[value.place[-1]] = first + "".join(parts)
@@ -114,13 +115,16 @@ def _apart(text: str, spans: list[Span]) -> list[Span]:
     return [run.span() for run in re.finditer(b"\1+", bytes(is_secret))]
 
 
-def _gap(gaps: dict[str, Gap], secret: str, place: Place) -> Gap:
+def _gap(gaps: dict[str, Gap], secret: str, value: _Value) -> Gap:
     """One for each secret, named after its first place. The prefix keeps a variable from filling it by chance."""
-    words = (str(part + 1) if isinstance(part, int) else part for part in place)
-    stem = re.sub(r"[^A-Z0-9]+", "_", "_".join(("restored", *words)).upper())
+    words = (str(part + 1) if isinstance(part, int) else part for part in value.place)
+    is_part = secret != value.text
+    is_of_a_url = is_part and "://" in value.text  # a name that ends in URL would invite the whole of one
+    stem = re.sub(r"[^A-Z0-9]+", "_", "_".join(("restored", *words, *["secret"] * is_of_a_url)).upper())
     names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
     taken = {gap.variable for gap in gaps.values()}
-    return gaps.setdefault(secret, Gap(next(name for name in names if name not in taken), spell(place)))
+    variable = next(name for name in names if name not in taken)
+    return gaps.setdefault(secret, Gap(variable, spell(value.place), is_part))
 
 
 def _if_harmless(token: str, scanner: Scanner) -> str:

@@ -27,9 +27,9 @@ def url_of(home: Path) -> str:
     return url
 
 
-def copy(home: Path, url: str, file: Path) -> None:
-    """One consistent snapshot, which is marked as a backup."""
-    now = time.time()
+def copy(home: Path, url: str, file: Path) -> Path | None:
+    """One consistent snapshot, which is marked as a backup. Returns the same in the store's own format, if older."""
+    now, older = time.time(), None
     if url:
         need_the_cluster_extra()
         from turnkeeper.store.postgres.copying import copy_out
@@ -37,5 +37,6 @@ def copy(home: Path, url: str, file: Path) -> None:
 
         asyncio.run(copy_out(Database(url), file))
     else:
-        snapshot.take(home / "state.db", file)
+        older = snapshot.take(home / "state.db", file)
     snapshot.mark(file, now)
+    return older
