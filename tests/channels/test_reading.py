@@ -8,7 +8,7 @@ import pytest
 from tests.channels.fakes.telegram import BOT
 from tests.channels.gateways import connected, has_status, latest_turn
 from tests.gateway.test_clock_steps import SteppingClock
-from tests.support.cues import Held
+from tests.support.cues import Held, said
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper.channels.notes import block_quote, label
@@ -299,10 +299,19 @@ async def test_a_long_message_that_is_whole_runs_and_a_stop_is_no_part_of_it(sit
     await platform.shows("Stopped as you asked.")
 
 
-@only("telegram")
-async def test_a_late_forward_joins_the_turn_of_its_comment(site, platform, monkeypatch):
+async def test_a_comment_and_its_late_forward_get_one_answer(site, platform, monkeypatch):
     monkeypatch.setattr(bursts, "_FORWARD_GAP", 60)
-    client = await connected(site, platform, held := Held(), model := Listener())
+    await connected(site, platform, held := Held(), lambda request: " ".join(said(request)))
+    await platform.say("Compare these.", "group", mention=True)
+    await held.reached()
+    await forward(platform, "One.", "group")
+    assert "Compare these." in (await platform.shows("One.")).text and len(platform.texts) == 1
+
+
+@only("telegram")
+async def test_a_late_forward_drops_no_work_of_its_comments_turn(site, platform, monkeypatch):
+    monkeypatch.setattr(bursts, "_FORWARD_GAP", 60)
+    client = await connected(site, platform, call("terminal", command="true"), held := Held(), model := Listener())
     await platform.say("Compare these.", "group", mention=True)
     await held.reached()
     await forward(platform, "One.", "group")
@@ -310,6 +319,21 @@ async def test_a_late_forward_joins_the_turn_of_its_comment(site, platform, monk
     held.release()
     assert (await model.next(client)).text.endswith("> One.")
     assert "superseded" not in [turn["reason"] for turn in await client.listed("/v1/turns")]
+
+
+@sqlite_only
+@pytest.mark.parametrize("platform", ["telegram", "slack"], indirect=True)  # the others cut no text
+async def test_a_split_paste_soon_after_a_forward_is_one_message(site, platform, monkeypatch):
+    monkeypatch.setattr(bursts, "_FORWARD_GAP", 60)
+    monkeypatch.setattr(bursts, "FORWARD_SECONDS", 0.01)
+    client = await connected(site, platform, model := Listener())
+    await forward(platform, "One.")
+    await model.next(client)
+    await platform.say("a" * 3900)
+    await platform.say("Hello.", "group", mention=True)  # once this is answered, the first piece has had its chance
+    assert (await model.next(client)).text.endswith("Hello.")
+    await platform.say("The end.")
+    assert (await model.next(client)).text.endswith("a\nThe end.") and await turns_number(client, 3)
 
 
 @sqlite_only

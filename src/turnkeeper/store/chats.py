@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec import Struct
 
-from turnkeeper.core.entries import Asked
+from turnkeeper.core.entries import Asked, Replied
 from turnkeeper.store import chat_news, journal
 from turnkeeper.store.protocol import Db
 
@@ -67,6 +67,13 @@ async def open_turns(db: Db, session: str) -> list[OpenTurn]:
     """Oldest first."""
     query = "SELECT id, status, sender FROM turns WHERE session = $1 AND ended_at IS NULL ORDER BY n"
     return [OpenTurn(*row) for row in await db.run(query, session)]
+
+
+async def awaits_its_first_reply(db: Db, turn: str) -> bool:
+    """It has started, and its model has yet to say anything, so no work would be lost with it."""
+    for (n,) in await db.run("SELECT n FROM turns WHERE id = $1 AND started_at IS NOT NULL", turn):
+        return not any(isinstance(entry, Replied) for entry in await journal.read(db, n))
+    return False
 
 
 async def waiting_since(db: Db, turn: str) -> float | None:

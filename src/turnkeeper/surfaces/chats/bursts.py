@@ -96,8 +96,10 @@ def first_burst(unhandled: Sequence[Received]) -> Burst:
             return Burst(tuple(rows), _joined(pieces), unhandled[0].at, pause=0)
         rows.append(row.n)
         pieces.append(piece)
-    # A late piece does not wait, or the turn that it belongs to might end without it.
-    return Burst(tuple(rows), _joined(pieces), unhandled[0].at, 0 if pieces[0].follows else pause_after(pieces[-1]))
+    # A late piece waits only if more is to be expected, or the turn that it belongs to might end without it.
+    last = pieces[-1]
+    waits = not pieces[0].follows or last.joint is not None or last.has_forward_next
+    return Burst(tuple(rows), _joined(pieces), unhandled[0].at, pause_after(last) if waits else 0)
 
 
 def decoded(row: Received) -> Heard:

@@ -37,11 +37,16 @@ async def take(db: Db, exchange: Exchange, composed: Composed, asked_for: Busy |
 
 
 async def _busy(db: Db, exchange: Exchange) -> Busy:
-    """A late piece joins the turn of the piece before it. A bare forward or yes is no order to drop the work."""
+    """A late piece restarts or joins the turn of the piece before it. A bare forward or yes drops no work."""
     message = exchange.message
     is_no_order = verdict_in(message.text) is True if message.text else bool(message.forwards)
     if message.follows or (is_no_order and exchange.busy == "interrupt"):
-        return "steer" if len(await chats.open_turns(db, exchange.session)) <= 1 else "queue"
+        turns = await chats.open_turns(db, exchange.session)
+        if len(turns) > 1:
+            return "queue"
+        # A steer would be read only after an answer to the first piece alone.
+        is_too_early = message.follows and turns and await chats.awaits_its_first_reply(db, turns[0].id)
+        return "interrupt" if is_too_early else "steer"
     return exchange.busy
 
 
