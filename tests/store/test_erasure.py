@@ -123,3 +123,10 @@ def test_delete_asks_on_a_terminal_unless_it_is_told_yes(command, provider):
         assert terminal.exit_status() == status
     assert command.terminal("sessions", "delete", "b", "--yes").exit_status() == 0
     assert command.json("sessions", "list") == []
+
+
+async def test_delete_says_that_it_drops_an_unsent_delivery(site, receiver):
+    receiver.status = 503
+    client = await site.serve(ScriptedModel("Done."))
+    await client.run(session="owed", deliver=["webhook:out"])
+    assert "Dropped 1 message still waiting" in (await site.cli("sessions", "delete", "owed")).stderr

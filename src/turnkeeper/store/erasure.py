@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from turnkeeper.core.entries import Replied, ToolFinished
 from turnkeeper.core.errors import ConflictError, NotFoundError
-from turnkeeper.store import jobs, journal, tasks
+from turnkeeper.store import jobs, journal, outbox, tasks
 from turnkeeper.store.happenings import Happening
 from turnkeeper.store.protocol import Db, News, Store
 
@@ -29,6 +29,7 @@ _IS_FINISHED = """state IN ('done', 'archived') AND turn IS NULL AND NOT EXISTS 
 
 class Erased(Struct, frozen=True):
     open_tasks: list[str]  # that the session made, and that stay
+    unsent: int  # deliveries that went with it
     is_scrubbed: bool  # False while another process's reading keeps the text in the write-ahead log
 
 
@@ -40,16 +41,16 @@ async def erase(store: Store, session: str) -> Erased:
     """It waits a while for hooks to be told of the session's turns, but not for one that is stuck."""
     for _ in range(_TRIES):
         try:
-            open_tasks = await store.write(_delete_session, session, waits_for_hooks=True)
+            open_tasks, unsent = await store.write(_delete_session, session, waits_for_hooks=True)
             break
         except _UntoldError:
             await asyncio.sleep(0.1)
     else:
-        open_tasks = await store.write(_delete_session, session, waits_for_hooks=False)
-    return Erased(open_tasks, await store.scrub())
+        open_tasks, unsent = await store.write(_delete_session, session, waits_for_hooks=False)
+    return Erased(open_tasks, unsent, await store.scrub())
 
 
-async def _delete_session(db: Db, session: str, *, waits_for_hooks: bool) -> list[str]:
+async def _delete_session(db: Db, session: str, *, waits_for_hooks: bool) -> tuple[list[str], int]:
     await db.lock(tasks.TOPIC)  # the board takes it before any session's lock
     await db.lock(session)
     if not await db.run("SELECT 1 FROM sessions WHERE name = $1", session):
@@ -59,12 +60,19 @@ async def _delete_session(db: Db, session: str, *, waits_for_hooks: bool) -> lis
         await _check_is_at_rest(db, one, waits_for_hooks)
         made += (its_tasks := await _tasks_made_in(db, one))
         sessions += [other for other in await _finished_for(db, one, its_tasks) if other not in sessions]
+    unsent = 0
     for one in sessions:
+        unsent += await unsent_deliveries(db, one)
         await _delete_turns(db, "session", one)
         await _delete_traces(db, one)
         await _delete_with_its_owner(db, one)
     await _forget_happenings(db, sessions)
-    return [task for task in made if tasks.SESSION + task not in sessions]
+    return [task for task in made if tasks.SESSION + task not in sessions], unsent
+
+
+async def unsent_deliveries(db: Db, session: str) -> int:
+    query = f"SELECT count(*) FROM deliveries WHERE session = $1 AND {outbox.UNSENT}"
+    return int((await db.run(query, session))[0][0])
 
 
 async def _check_is_at_rest(db: Db, session: str, waits_for_hooks: bool) -> None:

@@ -61,9 +61,12 @@ def delete(session: Name, yes: Annotated[bool, typer.Option("--yes", "-y", help=
 async def _describe(name: str) -> None:
     async with open_store() as store:
         session = await store.read(views.session, name)
+        unsent = await store.read(erasure.unsent_deliveries, name)
     task = " Its task goes with it." if name.startswith(tasks.SESSION) else ""
     used = wording.local_time(session.updated_at)
     output.tell(f"The session {name} has {count(session.turns, 'turn')}, and was last used at {used}.{task}")
+    if unsent:
+        output.tell(f"That drops {count(unsent, 'message')} still waiting to be delivered.")
 
 
 @options.blocking
@@ -74,6 +77,8 @@ async def _delete(session: str) -> None:
             output.tell("Another process is reading the store, so the text lingers in its write-ahead log for now.")
     for task in erased.open_tasks:
         output.tell(f"Its task {task} is still needed, and stays. To delete it: sessions delete {tasks.SESSION}{task}")
+    if erased.unsent:
+        output.tell(f"Dropped {count(erased.unsent, 'message')} still waiting to be delivered.")
     output.say(f"Deleted the session {session}.")
 
 
