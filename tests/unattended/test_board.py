@@ -171,3 +171,13 @@ async def test_a_tasks_own_folder_is_made_again_if_it_was_cleaned_up(site):
     assert (await client.request("PATCH", f"/v1/tasks/{task['id']}", {"body": "Try again."}))[0] == 200
     await client.post(f"/v1/tasks/{task['id']}/unblock")
     assert [run["outcome"] for run in (await reaches(client, task, "done"))["runs"]] == ["blocked", "completed"]
+
+
+async def test_the_note_of_a_done_task_has_its_runs_notice(site, receiver):
+    client = await site.serve(ScriptedModel(call("terminal", command="touch begun; sleep 60")))
+    await add(client, deliver=["webhook:out"])
+    await until(lambda: list(site.workspace.glob("tasks/*/begun")))
+    await client.close()
+    await site.serve(ScriptedModel("Paid."))
+    note = (await until(lambda: receiver.events))[0]["data"]["text"]
+    assert "is done.\n\nPaid.\n\nA call to terminal was cut off" in note

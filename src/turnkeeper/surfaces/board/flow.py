@@ -36,12 +36,13 @@ async def tell_hooks(db: Db, event: str, task: StoredTask, run: str, now: float,
 async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) -> None:
     """The run has ended."""
     assert task.turn
-    run, task.turn = task.turn, None
+    run, task.turn, notice = task.turn, None, None
     try:
         turn = await views.turn(db, run)
     except NotFoundError:  # its session was deleted first
         _block(task, "Its run was deleted before its ending was read.")
     else:
+        notice = turn.notice
         state = await unless_damaged(db, remains.whole, await views.number(db, run))
         is_in_doubt = isinstance(state, DamageError) or state.effect_unknown
         await tasks.set_outcome(db, run, _judge(task, turn, is_in_doubt, engine.home.settings.board.failure_limit))
@@ -53,7 +54,8 @@ async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) 
     if task.state == "done":
         await free_children(db, task, now)
         await tell_hooks(db, "completed", task, run, now, summary=task.progress.result)
-        await outbox.add_note(db, creator, f"{named} is done.\n\n{task.progress.result}", now, session=task.session)
+        note = "\n\n".join(filter(None, (f"{named} is done.", task.progress.result, notice)))
+        await outbox.add_note(db, creator, note, now, session=task.session)
     elif task.state == "blocked":
         await tell_hooks(db, "blocked", task, run, now, reason=task.progress.blocked_for)
         note = f"{named} is blocked. {task.progress.blocked_for}\n\nTo go on: `turnkeeper board unblock {task.id}`"
