@@ -6,7 +6,12 @@ from turnkeeper.models.protocol import Request
 
 
 def estimated_tokens(request: Request) -> int:
-    return (len(request.system) + sum(map(len, request.tools))) // 4 + sum(map(estimate, request.messages))
+    """Only the messages that the memo has not seen cost anything."""
+    memo = {} if request.memo is None else request.memo
+    done, tokens = memo.get(estimated_tokens, (0, 0))
+    tokens += sum(map(estimate, request.messages[done:]))
+    memo[estimated_tokens] = len(request.messages), tokens
+    return (len(request.system) + sum(map(len, request.tools))) // 4 + int(tokens)
 
 
 def image_bytes(request: Request) -> int:
