@@ -41,7 +41,7 @@ class Run:
         last = (await request.json())["messages"][-1]
         await asyncio.sleep(self.chance.random() / 20)
         return (
-            completion(tool="terminal", command=f"echo {last['content']} >> marks")
+            completion(tool="terminal", command=f"echo {last['content'].split()[-1]} >> marks")
             if last["role"] == "user"
             else completion("Done.")
         )
@@ -110,6 +110,8 @@ class Run:
             copies = {(copy["reason"], copy["delivery"]) for copy in self.delivered.get(turn["id"], ())}
             if [reason for reason, _ in copies] != [turn["reason"]] or turn["reason"] not in ("answered", "crash_loop"):
                 yield f"turn {turn['id']} ended as {turn['reason']}, and was delivered as {copies}"
+        unharmed = {int(turn["input"]) for turn in stored.values() if turn["attempts"] == 1}
+        yield from (f"message {n} met no fault, and had no effect" for n in sorted(unharmed - set(marks)))
         yield from (f"the effect of message {n} came {times} times" for n, times in Counter(marks).items() if times > 1)
         told = [int(copies[0]["input"]) for copies in self.delivered.values()]
         for session in range(SESSIONS):

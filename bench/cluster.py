@@ -21,7 +21,7 @@ held: "asyncio.Queue[float]" = asyncio.Queue()
 async def model(request: web.BaseRequest) -> web.Response:
     """Three calls and two file reads a turn. HOLD is never answered."""
     messages = (await request.json())["messages"]
-    if messages[-1]["content"] == "HOLD":
+    if messages[-1]["content"].endswith("HOLD"):
         held.put_nowait(time.time())
         await asyncio.Future()
     reads = sum(message["role"] == "tool" for message in messages)

@@ -12,11 +12,12 @@ from turnkeeper.core.wording import is_acknowledgement, is_narration, sentences
 _PARAGRAPH = 200  # characters
 _LINE = 80
 _SAID_AGAIN = 0.7  # of a text's words
+_KEEPING = r"\b(?:(?:sav|not|writ|stor)(?:e|ing)|record|remember)"
 _FIGURE = r"(?<![\w.-])\d"
 
 
 def whole(turn: State, policy: Policy, last: str) -> str:
-    if last.strip()[:1] + last.strip()[-1:] in ("{}", "[]"):  # a program is going to parse it
+    if _is_json(last):  # a program is going to parse it
         return last
     return _joined((one for one in turn.asides if _is_substantial(one, turn, last, policy)), last)
 
@@ -49,12 +50,17 @@ def _is_substantial(aside: Aside, turn: State, last: str, policy: Policy) -> boo
         return substance > 0
     is_looking = aside.tools <= policy.repeatable | policy.shells  # so that what it says comes before the facts
     is_signed_off = aside.step == turn.last_step_with_calls and _length(last) < _LINE
-    if is_signed_off and (not is_looking or re.search(_FIGURE, aside.text)):
+    goes_on = is_narration(said[-1]) and not re.search(_KEEPING, said[-1].lower())  # so it is an interim result
+    if is_signed_off and not (goes_on or _is_json(aside.text)) and (not is_looking or re.search(_FIGURE, aside.text)):
         return True
     if is_looking and is_narration(said[-1]) and _length(last) >= _PARAGRAPH:  # on the way to a full answer
         return substance >= 2 * _PARAGRAPH
     stands_out = aside.text.count("\n") >= 2 or (is_signed_off and len(said) > 1)
     return substance >= (_LINE if stands_out else _PARAGRAPH)
+
+
+def _is_json(text: str) -> bool:
+    return text.strip()[:1] + text.strip()[-1:] in ("{}", "[]")
 
 
 def _substance(aside: Aside) -> int:
