@@ -43,7 +43,7 @@ class Run:
         return (
             completion(tool="terminal", command=f"echo {last['content'].split()[-1]} >> marks")
             if last["role"] == "user"
-            else completion("Done.")
+            else completion(last["content"])
         )
 
     async def webhook(self, request: web.BaseRequest) -> web.Response:
@@ -110,8 +110,13 @@ class Run:
             copies = {(copy["reason"], copy["delivery"]) for copy in self.delivered.get(turn["id"], ())}
             if [reason for reason, _ in copies] != [turn["reason"]] or turn["reason"] not in ("answered", "crash_loop"):
                 yield f"turn {turn['id']} ended as {turn['reason']}, and was delivered as {copies}"
-        unharmed = {int(turn["input"]) for turn in stored.values() if turn["attempts"] == 1}
-        yield from (f"message {n} met no fault, and had no effect" for n in sorted(unharmed - set(marks)))
+        # An answer repeats its command's result. A command that starts on a full disk fails.
+        done = {
+            int(one["input"]) for one in stored.values() if one["answer"] and '"exit_code":0' in one["answer"]["text"]
+        }
+        yield from (f"the command of message {n} succeeded, and had no effect" for n in sorted(done - set(marks)))
+        if len(done) < self.turns / 2:
+            yield f"only {len(done)} commands succeeded, which proves little"
         yield from (f"the effect of message {n} came {times} times" for n, times in Counter(marks).items() if times > 1)
         told = [int(copies[0]["input"]) for copies in self.delivered.values()]
         for session in range(SESSIONS):
