@@ -29,6 +29,11 @@ def test_a_gateway_that_is_killed_as_it_closes_comes_to_an_end():
     assert not world.breaches, report(seed, world)
 
 
+def test_two_opposite_clock_steps_during_an_outage_expire_no_request():
+    ((seed, world),) = worlds([13908])
+    assert not world.breaches, report(seed, world)
+
+
 def test_a_seed_replays_exactly():
     line = [sys.executable, "-m", "turnkeeper.testing.simulator", "--schedules", "30", "--trace"]
     one, other = (subprocess.check_output(line, env=os.environ | {"PYTHONHASHSEED": salt}) for salt in "12")

@@ -72,6 +72,8 @@ class Engine:
         self.on_close: list[Callable[[], Awaitable[None]]] = []  # called once the observers have been told
         self._settled = Watchers()
         self._steps = Steps(self.clock)
+        self._steps_to_store: list[tuple[float, float]] = []  # each with the time just after it
+        self._storing_steps = asyncio.Lock()
         scrub_records(self.vault.scanner)
 
     async def __aenter__(self) -> Self:
@@ -251,16 +253,17 @@ class Engine:
         """Move the deadlines if the wall clock has stepped. Call it before anything is held to one."""
         if step := self._steps.unhandled():
             self._steps.handled(step)
-            try:
+            self._steps_to_store.append((step, self.clock.now()))
+        async with self._storing_steps:  # each by itself, since a deadline may have been set between two
+            while self._steps_to_store:
                 if await self._keeps_deadlines():
-                    await self.store.write(requests.move_deadlines, step, self.clock.now())
-            except StoreError:
-                self._steps.handled(-step)
-                raise
+                    await self.store.write(requests.move_deadlines, *self._steps_to_store[0])
+                del self._steps_to_store[0]
 
     async def _expire_the_overdue(self) -> None:
         now = self.clock.now()
-        if not self._steps.unhandled() and (overdue := await self.store.read(attention.overdue, now)):
+        is_settled = not (self._steps.unhandled() or self._steps_to_store)
+        if is_settled and (overdue := await self.store.read(attention.overdue, now)):
             for turn in overdue if await self._keeps_deadlines() else ():
                 await rescue.or_end(self.services, requests.expire, turn, now)
 
