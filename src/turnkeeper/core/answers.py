@@ -1,7 +1,6 @@
 """A turn's answer: its last reply, after whatever of substance the model wrote beside its tool calls."""
 
 import re
-from collections.abc import Iterable
 
 from turnkeeper.core.endings import Answer
 from turnkeeper.core.policy import Policy
@@ -19,13 +18,13 @@ _FIGURE = r"(?<![\w.-])\d"
 def whole(turn: State, policy: Policy, last: str) -> str:
     if _is_json(last):  # a program is going to parse it
         return last
-    return _joined((one for one in turn.asides if _is_substantial(one, turn, last, policy)), last)
+    return _joined([one for one in turn.asides if _is_substantial(one, turn, last, policy)], last)
 
 
 def partial(asides: list[Aside], last: str) -> Answer | None:
     """For a turn that did not get to finish. With nothing else to show, a remark beside a call is better than none."""
     remarks = [one for one in asides if not is_acknowledgement(one.text)]
-    text = _joined((one for one in asides if _substance(one) >= _LINE), last) or _joined(remarks[-1:], "")
+    text = _joined([one for one in asides if _substance(one) >= _LINE], last) or _joined(remarks[-1:], "")
     return Answer(text, "partial") if text else None
 
 
@@ -34,10 +33,10 @@ def streamed(turn: State) -> Answer | None:
     return partial([one for one in turn.asides if not one.is_gated], "" if turn.is_gated else turn.text)
 
 
-def _joined(asides: Iterable[Aside], last: str) -> str:
+def _joined(asides: list[Aside], last: str) -> str:
     parts = [last] if last.strip() else []
-    later = _words(last)
-    for aside in reversed(list(asides)):
+    later = _words(last) if asides else set()
+    for aside in reversed(asides):
         if len((words := _words(aside.text)) & later) < len(words) * _SAID_AGAIN:
             parts.insert(0, before_the_loop(aside.text) or aside.text)
             later |= words
