@@ -182,3 +182,18 @@ async def test_many_deliveries_are_retried_at_once(site, receiver):
     await client.delivered(turns[0]), await client.delivered(turns[1])
     assert [one["id"] for one in await site.json("deliveries", "retry", "--all")] == ids[2:]
     await until(lambda: len(receiver.turns) == 5)
+
+
+async def test_a_send_that_was_under_way_does_not_lift_a_pause(site, receiver):
+    gate = receiver.gate = asyncio.Event()
+    client = await site.serve(ScriptedModel("Report."), clock=VirtualClock())
+    slow = await client.run(**OUT)
+    await until(lambda: receiver.attempts)
+    receiver.gate, receiver.status, receiver.headers = None, 429, {"Retry-After": "60"}
+    await client.run(**OUT)
+    await failing(client)
+    gate.set()
+    await client.delivered(slow)
+    await client.run(**OUT)
+    await client.gateway.courier.flush(5)
+    assert len(receiver.attempts) == 2

@@ -114,6 +114,7 @@ class Courier:
         if not (attempt := await self._store.write(outbox.begin, head.id)):
             return "more"
         kind, _, address = queue.target.partition(":")
+        pause = self._paused_until.get(queue.target)
         try:
             parcel = await self._patiently(lambda: self._store.read(_parcel, attempt, address))
             if parcel and not await self._send(self.carriers.get(kind), parcel, attempt):
@@ -123,7 +124,8 @@ class Courier:
         except SendError as error:
             await self._failed(queue, attempt, error, trying_since)
         else:
-            self._paused_until.pop(queue.target, None)
+            if self._paused_until.get(queue.target) == pause:  # one that was asked for during this send still holds
+                self._paused_until.pop(queue.target, None)
             await self._patiently(lambda: self._store.write(outbox.sent, attempt))
         return "more"
 
