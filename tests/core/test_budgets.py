@@ -1,6 +1,7 @@
 import pytest
+from msgspec.structs import replace
 
-from tests.core.rehearsal import CRASH, EDIT, Rehearsal, busy, does, fault, outcome, says, unless_summary
+from tests.core.rehearsal import CRASH, EDIT, ENDPOINT, Rehearsal, busy, does, fault, outcome, says, unless_summary
 from turnkeeper.core import entries
 from turnkeeper.core.endings import Reason
 
@@ -78,3 +79,9 @@ def test_a_cap_ends_the_turn_when_a_reply_turns_out_to_have_no_price(cap):
     ended = Rehearsal(**{cap: 5}).turn(does("read", cost=None), "Unwanted.")
     assert ended.reason == "cost_limit" and "input_price" in ended.notice
     assert Rehearsal().turn(does("read", cost=None), "Fine.").reason == "answered"
+
+
+@pytest.mark.parametrize("provider", ["local", "ollama"])
+def test_a_stored_reply_with_no_price_does_not_end_a_capped_turn_on_a_free_model(provider):
+    play = Rehearsal(max_cost_usd=5, endpoints=(replace(ENDPOINT, provider=provider),))
+    assert play.turn(does("read", cost=None), "Fine.").reason == "answered"

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+OWN_HARDWARE = ("ollama", "local")  # providers that are free unless they are given prices
+
 
 class Endpoint(Struct, frozen=True):
     model: str

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.policy import OWN_HARDWARE
 from turnkeeper.core.replies import Reply, Usage
 from turnkeeper.core.text import one_line
 from turnkeeper.core.transcript import estimate
@@ -22,8 +23,7 @@ from turnkeeper.models.sizes import estimated_tokens
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-_OWN_HARDWARE = ("ollama", "local")
-_NEED_NO_PRICE = (*_OWN_HARDWARE, "scripted", "proxy")  # a remote agent reports its own cost
+_NEED_NO_PRICE = (*OWN_HARDWARE, "scripted", "proxy")  # a remote agent reports its own cost
 
 
 def require_prices(endpoints: Iterable[ModelSettings]) -> None:
@@ -44,7 +44,7 @@ class Prices:
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
         self._is_configured = _is_configured(settings)
-        self._wants_catalog = not self._is_configured and settings.provider not in _OWN_HARDWARE
+        self._wants_catalog = not self._is_configured and settings.provider not in OWN_HARDWARE
         self._trusts_reports = not self._is_configured and is_openrouter(settings)
         self._listing: asyncio.Future[ModelInfo | None] | None = None
 
@@ -64,7 +64,7 @@ class Prices:
         if reported is not None:
             return reply
         guess = await self._price(Usage(estimated_tokens(request), estimate(reply.message))) if not is_counted else None
-        is_free = self._settings.provider in _OWN_HARDWARE or (reply.is_empty and not is_counted)
+        is_free = self._settings.provider in OWN_HARDWARE or (reply.is_empty and not is_counted)
         return replace(reply, estimated_usd=0.0 if guess is None and is_free else guess)
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ from turnkeeper.core import answers
 from turnkeeper.core.actions import Action, CallModel, End, Given
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import Purpose
+from turnkeeper.core.policy import OWN_HARDWARE
 from turnkeeper.core.printed_calls import is_printed_call
 from turnkeeper.core.state import State
 from turnkeeper.core.text import count
@@ -38,7 +39,8 @@ def cost_limit(turn: State, given: Given) -> Action | None:
         return End(Reason.COST_LIMIT, kept_answer(turn, given), limit=f"${a_turn:g} a turn")
     if a_day is not None and given.spent_today + turn.known_cost >= a_day:
         return End(Reason.COST_LIMIT, kept_answer(turn, given), limit=f"${a_day:g} a day")
-    if turn.uncharged and (a_turn, a_day) != (None, None):
+    is_free = given.policy.endpoint(turn.endpoint).provider in OWN_HARDWARE
+    if turn.uncharged and not is_free and (a_turn, a_day) != (None, None):
         return End(Reason.COST_LIMIT, kept_answer(turn, given), notice=_UNKNOWN_COST)
     return None
 
