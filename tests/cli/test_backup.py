@@ -2,8 +2,10 @@
 
 import contextlib
 import gzip
+import io
 import sqlite3
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -28,6 +30,17 @@ url = "https://example.test/services/hush0123456789abcdefXYZ"
 secret = "whsec_aHVzaC1odXNoLWh1c2g="
 [webhooks.slack]
 url = "https://example.test/getMonthlyReportsByRegion/hushQwErTyXZabKLmnOPqrSt"
+[webhooks.phone]
+url = "https://example.test/topics/hush-plain-topic?code=hush&hush-bare"
+[webhooks.local]
+url = "http://localhost:9000/endings"
+[mcp.notes]
+command = "docker"
+args = ["run", "-e", "NOTES=hush in words", "-e", "TZ=Europe/Oslo", "--header", "X-Team: hush", "--at=https://a.test?t=hush"]
+env = { NOTION = "hush-only-words", SITE = "https://site.test/a", DATA_DIR = "/srv/notes", READ_ONLY = "true" }
+# env = { NOTION = "hush-older-words" }
+[otel]
+headers = { x-honeycomb-team = "hush" }
 [mcp.errors]
 command = "uvx"
 args = ["git+https://hush0123456789abcdef@example.test/a", "git+ssh://deploy@example.test/b"]
@@ -41,6 +54,12 @@ env = { DB = "postgresql://me:hush-db@example.test/db", SERVICE_SECRET = "hush-e
 def files(archive):
     with tarfile.open(archive) as opened:
         return {one.name: opened.extractfile(one).read() for one in opened if one.isfile()}
+
+
+def zipped(text):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("word/document.xml", text)
+    return data.getvalue()
 
 
 def restore(command, archive):
@@ -71,6 +90,8 @@ def test_no_secret_of_the_settings_is_in_a_backup_and_the_rest_of_them_is(comman
     assert "hush" not in kept + told and "aHVzaC1" not in kept
     for harmless in ("ops team", "2024-10-01-preview", '"${FROM_ENV}"', "Our gateway", '"debug"', '"repo"', '"ops"'):
         assert harmless in kept
+    for harmless in ("localhost:9000/endings", "TZ=Europe/Oslo", '"https://site.test/a"', '"/srv/notes"', '"true"'):
+        assert harmless in kept
     assert "RESTORED_WEBHOOKS_OUT_URL_SECRET in .env to just the part of [webhooks.out] url" in told
     assert "/getMonthlyReportsByRegion/" in kept and "//deploy@" in kept
     assert '"Bearer ${RESTORED_FALLBACKS_1_HEADERS_AUTHORIZATION}"' in kept and "[channels.slack] app_token" in told
@@ -85,6 +106,8 @@ def test_other_files_lose_their_secrets_unless_they_are_asked_for(command, tmp_p
         "workspace/app/prod.env": b"PASSWORD=hush-app",
         "workspace/dump.bin": b"\xff" + KEY.encode(),
         "workspace/wide.txt": KEY.encode("utf-16"),
+        "workspace/old.log.gz": gzip.compress(KEY.encode() * 9),
+        "workspace/report.docx": zipped(KEY * 9),
     }
     kept_files = {
         "config.toml.bak": b'[model]\napi_key = "hush-older"\n',
@@ -92,6 +115,8 @@ def test_other_files_lose_their_secrets_unless_they_are_asked_for(command, tmp_p
         "workspace/app/config.toml": b'# The key of the site.\ntitle = "Blog"\n',
         "workspace/app/.env.example": b"PASSWORD=",
         "workspace/photo.bin": b"\xff\xd8",
+        "workspace/site.zip": zipped("Nothing to hide."),
+        "workspace/cut.gz": gzip.compress(b"Nothing to hide.")[:-9],
     }
     for name, data in (secret_files | kept_files).items():
         (command.home / name).parent.mkdir(parents=True, exist_ok=True)

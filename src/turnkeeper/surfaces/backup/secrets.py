@@ -1,11 +1,18 @@
 """Keeping a home's secrets out of its backup, and the note that says what a restored home lacks."""
 
+import bz2
 import contextlib
 import fnmatch
+import gzip
+import io
+import lzma
 import tarfile
 import tomllib
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO
 
 from tomlkit.exceptions import TOMLKitError
 
@@ -23,6 +30,12 @@ from turnkeeper.surfaces.backup import settings
 _SECRET_FILES = (".env*", "..env*", "#.env*", "*.env", "*.env.*", "*.env~", "*secret.key*")
 _EXAMPLES = (".example", ".sample", ".template")
 _CHUNK = 1 << 23
+_COMPRESSIONS: dict[str, Callable[[Path], io.BufferedIOBase]] = {
+    ".gz": gzip.GzipFile,
+    ".tgz": gzip.GzipFile,
+    ".bz2": bz2.BZ2File,
+    ".xz": lzma.LZMAFile,
+}
 
 
 class Redactor:
@@ -51,8 +64,9 @@ class Redactor:
             if _holds_settings(name, path):
                 return self._settings(name, path)
             if not self._holds_a_secret(path):
-                return path
-            if path.stat().st_size <= _CHUNK:
+                if not self._is_compressed_in(path):
+                    return path
+            elif path.stat().st_size <= _CHUNK:
                 return self._checked(name, self.scanner.mask_configured(path.read_bytes().decode()))
         except (ConfigError, UnicodeDecodeError, tomllib.TOMLDecodeError, TOMLKitError):
             pass
@@ -83,12 +97,26 @@ class Redactor:
         return data if is_clean else None
 
     def _holds_a_secret(self, path: Path) -> bool:
-        overlap, window = max(map(len, self._forms), default=0), b""
         with path.open("rb") as file:
-            while overlap and (chunk := file.read(_CHUNK)):
-                window = window[-overlap:] + chunk
-                if any(form in window for form in self._forms):
-                    return True
+            return self._is_in(file)
+
+    def _is_in(self, stream: IO[bytes] | io.BufferedIOBase) -> bool:
+        overlap, window = max(map(len, self._forms), default=0), b""
+        while overlap and (chunk := stream.read(_CHUNK)):
+            window = window[-overlap:] + chunk
+            if any(form in window for form in self._forms):
+                return True
+        return False
+
+    def _is_compressed_in(self, path: Path) -> bool:
+        """What cannot be unpacked, because it is damaged or encrypted, gives nothing away."""
+        with contextlib.suppress(OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
+            if unpack := _COMPRESSIONS.get(path.suffix.lower()):
+                with unpack(path) as stream:
+                    return self._is_in(stream)
+            if zipfile.is_zipfile(path):
+                with zipfile.ZipFile(path) as archive:
+                    return any(self._is_in(archive.open(member)) for member in archive.infolist())
         return False
 
 

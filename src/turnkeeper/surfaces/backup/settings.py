@@ -19,6 +19,14 @@ _COMMANDS = {"args", "server_args", "command", "api_key_command"}
 _POINTERS = ("command", "file", "path", "dir", "url", "uri")  # a name that ends so says where a secret is
 _SCHEME = r"(?:(?i:bearer|basic|token|bot) +)?"
 _NAMED_VALUE = rf"""(?:(?<![\w-])--?([\w.-]+) +|([\w.-]+)(?:=|: +))["']?{_SCHEME}([^\s"'&/-][^\s"'&]*)"""
+_WHOLE = rf"(?s)\s*{_SCHEME}(\S.*?)\s*"
+_PASSED_ON = rf"(?s)(?:--env=|--header=)?(?:([A-Z][A-Z\d_]*)=|([A-Za-z][\w-]*): ){_SCHEME}(.+)"  # a variable or header
+_URL = re.compile(r"(?P<scheme>\b[\w+]+)://(?P<user>(?:[^/?\s]*@)?)(?P<host>[^/?#\s]*)(?P<rest>[^\s\"']*)")
+_LOOPBACK = r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?"
+_HARMLESS_NAME = (
+    r"(?i)(.*[-_])?(path|dir|file|root|home|host|port|level|version|region|timeout|encoding|language|tz|lang)"
+    r"|pythonpath|node_env|lc_all|accept|content-type|user-agent|http-referer|x-title|(anthropic|openai)-beta"
+)
 _UUID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
 _WITH_DIGITS = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16,}"
 _JUMBLED = r"(?=(?:[A-Za-z]*?[a-z][A-Z][a-z]?(?![a-z])){2})[A-Za-z]{20,}"  # its humps are too short for camel case
@@ -86,7 +94,7 @@ def _names_a_secret(name: str) -> bool:
 
 
 def _certain(value: _Value) -> Iterator[Span]:
-    if _names_a_secret(value.name) and (whole := re.fullmatch(rf"(?s)\s*{_SCHEME}(\S.*?)\s*", value.text)):
+    if _names_a_secret(value.name) and (whole := re.fullmatch(_WHOLE, value.text)):
         yield whole.span(1)
     yield from (found.span(1) for found in URL_PASSWORD.finditer(value.text))
     if _COMMANDS.intersection(value.place) or "env" in value.place or re.match(r"[\w+]+://", value.text):
@@ -95,14 +103,37 @@ def _certain(value: _Value) -> Iterator[Span]:
 
 
 def _likely(value: _Value) -> Iterator[Span]:
-    """Where the names are the user's own, and in a URL's user or path, only its looks give a secret away."""
-    if host := re.match(r"[\w+]+://(?:[^/?]*@)?([^/?]*)", value.text):
-        for part in ((0, host.start(1)), (host.end(), len(value.text))):
-            yield from (found.span() for found in re.compile(_RANDOM).finditer(value.text, *part))
-    elif {"headers", "env"}.intersection(value.place) and not value.text.startswith(("/", "~", ".")):
-        yield from (found.span() for found in re.finditer(_NO_WORD, value.text))
-    elif {"extra_body", *_COMMANDS}.intersection(value.place) and not value.text.startswith(("/", "~", ".")):
+    """Where the names are the user's own, a value stays only if it is known to be harmless."""
+    is_named_by_the_user = bool({"headers", "env"}.intersection(value.place[:-1]))
+    if is_named_by_the_user and not _URL.fullmatch(value.text):
+        if not _is_harmless(value.name, value.text) and (whole := re.fullmatch(_WHOLE, value.text)):
+            yield whole.span(1)
+        elif not value.text.startswith(("/", "~", ".")):
+            yield from (found.span() for found in re.finditer(_RANDOM, value.text))
+        return
+    for url in _URL.finditer(value.text):
+        yield from _in_a_url(url, is_a_webhook=value.place[0] == "webhooks")
+    if _COMMANDS.intersection(value.place) and (pair := re.fullmatch(_PASSED_ON, value.text)):
+        yield from [] if _is_harmless(pair[1] or pair[2], pair[3]) or _URL.fullmatch(pair[3]) else [pair.span(3)]
+    if {"extra_body", *_COMMANDS}.intersection(value.place) and not re.match(r"[/~.]|[\w+]+://", value.text):
         yield from (found.span() for found in re.finditer(_RANDOM, value.text))
+
+
+def _in_a_url(url: re.Match[str], *, is_a_webhook: bool) -> Iterator[Span]:
+    for part in ("user", "rest"):
+        yield from (found.span() for found in re.compile(_RANDOM).finditer(url.string, *url.span(part)))
+    if url["scheme"].startswith("postgres"):  # its parameters are a known set, and its secrets are named as such
+        return
+    for pair in re.compile(r"[?&#](?:([^=&#]*)=)?([^&#]+)").finditer(url.string, *url.span("rest")):
+        yield from [] if _is_harmless(pair[1] or "", pair[2]) else [pair.span(2)]
+    # To know a webhook's path is often all that it takes to post there, or to read along, as with an ntfy topic.
+    is_guarded_by_its_path = is_a_webhook and not re.fullmatch(_LOOPBACK, url["host"])
+    if is_guarded_by_its_path and (path := re.compile(r"[^?#]*/([^/?#]+)").match(url.string, *url.span("rest"))):
+        yield path.span(1)
+
+
+def _is_harmless(name: str, text: str) -> bool:
+    return bool(re.fullmatch(_HARMLESS_NAME, name) or re.fullmatch(r"(?i)true|false|yes|no|on|off|\d", text))
 
 
 def _apart(text: str, spans: list[Span]) -> list[Span]:
@@ -132,5 +163,8 @@ def _if_harmless(token: str, scanner: Scanner) -> str:
     if not token.startswith("#"):
         return token
     speaks_of_one = any(map(is_secret_name, re.findall(r"[\w.-]+", token))) or URL_PASSWORD.search(token)
+    speaks_of_one = speaks_of_one or re.search(
+        r"""[A-Z][\w-]*["']?\s*=|://\S*\?""", token
+    )  # a variable, header or query
     is_doubtful = speaks_of_one or re.search(_NO_WORD, token) or re.search(_RANDOM, token) or scanner.find(token)
     return "# (A comment that may have held a secret was left out of the backup.)" if is_doubtful else token
