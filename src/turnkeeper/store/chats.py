@@ -97,10 +97,6 @@ async def has_news_since_request(db: Db, turn: str, chat: str) -> bool:
     return False
 
 
-async def was_restored_since(db: Db, instant: float) -> bool:
-    return bool(await db.run("SELECT 1 FROM backups WHERE restored_at >= $1", instant))
-
-
 async def recall(db: Db, channel: str, key: str) -> str | None:
     rows = await db.run("SELECT value FROM channel_state WHERE channel = $1 AND key = $2", channel, key)
     return rows[0][0] if rows else None

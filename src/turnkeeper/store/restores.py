@@ -26,6 +26,12 @@ async def put_in_doubt(db: Db, now: float) -> None:
         await tasks.save(db, task, now)
 
 
+async def restored_since(db: Db, instant: float) -> float | None:
+    """When the store was last restored, if that was at the instant or later."""
+    ((at,),) = await db.run("SELECT max(restored_at) FROM backups WHERE restored_at >= $1", instant)
+    return None if at is None else float(at)
+
+
 async def doubt_if_missed(db: Db, turn: str, due_at: float) -> None:
     """For a new turn that was due at some time, as a job's is: before the restore, it may have been run."""
     await db.run(

@@ -18,7 +18,7 @@ from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import DamageError, InvalidInputError, StoreError, TurnkeeperError
 from turnkeeper.runtime.commands import Typed, canonical, no_such_command, verdict_in
 from turnkeeper.runtime.patience import persist
-from turnkeeper.store import chats
+from turnkeeper.store import chats, restores
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
 from turnkeeper.surfaces.chats import replies
@@ -108,7 +108,7 @@ class Desk:
         is_order = typed.name not in ("queue", "steer") if typed else verdict_in(message.text) is not None
         if not is_order and message.pressed is None:
             return False
-        return await self._engine.store.read(chats.was_restored_since, exchange.written_at)
+        return await self._engine.store.read(restores.restored_since, exchange.written_at) is not None
 
     def _summaries(self) -> dict[str, str]:
         own = {name: command.summary for name, command in COMMANDS.items()}

@@ -37,26 +37,48 @@ async def fire(db: Db, job: StoredJob, engine: Engine, now: float) -> None:
     except InvalidInputError as error:  # this machine does not know its zone
         await _pause(db, job, engine, str(error), now)
         return
-    if job.watching and then is not None:  # an only firing is not skipped, but waits its turn
+    if is_skipped := job.watching and then is not None:  # an only firing is not skipped, but waits its turn
         job.skipped, job.skipped_at = job.skipped + 1, now
     else:
         turn = await start_run(db, job, engine, f"{job.id} {instant(job.next_run_at)}", now, max_queued=sys.maxsize)
         await restores.doubt_if_missed(db, turn, job.next_run_at)
         job.fired += 1
-    if job.plan.times is not None and job.fired >= job.plan.times:
-        then = None
+    if job.plan.times is not None:
+        await _count_doubtful_firings(db, job, engine, now, is_skipped=is_skipped)
+        then = then if job.fired < job.plan.times else None
     job.next_run_at, job.state = then, "done" if then is None else "active"
 
 
+async def _count_doubtful_firings(db: Db, job: StoredJob, engine: Engine, now: float, *, is_skipped: bool) -> None:
+    """Those between a backup and its restore may have run, so they count against the job's `times`."""
+    assert job.next_run_at is not None
+    if (restored_at := await restores.restored_since(db, job.next_run_at)) is None:
+        return
+    left = max((job.plan.times or 0) - job.fired, 0)
+    if doubtful := min(
+        is_skipped + schedules.firings_between(_schedule(job), job.next_run_at, restored_at, left), left
+    ):
+        job.fired += doubtful
+        note = (
+            f'The job "{job.plan.name}" was restored from a backup, and may have run {count(doubtful, "more time")} '
+            f"since. That is counted, so it has fired {job.fired} of its {job.plan.times} times."
+        )
+        log.warning("%s", note)
+        await outbox.add_note(db, engine.targets.as_of_now(job.plan.deliver), note, now, session=job.session)
+
+
+def _schedule(job: StoredJob) -> schedules.Schedule:
+    return schedules.parse(job.plan.schedule, zones.zone(job.plan.timezone))
+
+
 def following(job: StoredJob, now: float) -> float | None:
-    schedule = schedules.parse(job.plan.schedule, zones.zone(job.plan.timezone))
-    return schedules.next_firing(schedule, job.next_run_at or now, now)
+    return schedules.next_firing(_schedule(job), job.next_run_at or now, now)
 
 
 def set_back(job: StoredJob, step: float, now: float) -> None:
     """The wall clock has stepped back. A span keeps its length, and a time of day does not fire twice."""
     assert job.next_run_at is not None
-    schedule = schedules.parse(job.plan.schedule, zones.zone(job.plan.timezone))
+    schedule = _schedule(job)
     if isinstance(schedule, schedules.Delay | schedules.Interval):
         if not 0 <= now - (job.next_run_at - schedule.seconds) < _NOTICED_WITHIN:  # or it was saved after the step
             job.next_run_at = max(job.next_run_at + step, min(job.next_run_at, now))

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from itertools import islice, takewhile
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -100,6 +101,18 @@ def next_firing(schedule: Schedule, last: float, now: float) -> float | None:
     if isinstance(schedule, Interval):
         return last + schedule.seconds * (max(now - last, 0) // schedule.seconds + 1)
     return first_firing(schedule, max(last, now)) if isinstance(schedule, Cron) else None
+
+
+def firings_between(schedule: Schedule, last: float, end: float, most: int) -> int:
+    """How many come after the one due at `last` and not after `end`, up to `most`."""
+    match schedule:
+        case Interval(seconds):
+            return min(int((end - last) // seconds), most)
+        case Cron(line, zone):
+            firings = (local.timestamp() for local in CronSim(line, datetime.fromtimestamp(last, zone)))
+            return sum(at > last for at in islice(takewhile(lambda at: at <= end, firings), most))
+        case Once() | Delay():
+            return 0
 
 
 class _WrongError(Exception):
