@@ -70,6 +70,9 @@ async def test_a_turn_whose_own_journal_is_damaged_ends_without_running(site, re
     client = await site.serve(model := ScriptedModel("Fine."))
     ended = await client.ended(turn)
     assert (ended["reason"], ended["model_calls"], model.requests) == ("store_damaged", 1, [])
+    ((place, name, data),) = [event async for event in client.events(turn)]
+    assert (name, data["reason"]) == ("turn.ended", "store_damaged")
+    assert [event async for event in client.events(turn, after=place)] == []
     if "seq = 2" in harm:  # its targets are in its first entry
         await client.delivered(turn)
     assert (await client.run())["reason"] == "answered"
@@ -156,6 +159,26 @@ async def test_a_damaged_job_or_task_holds_up_no_other(site):
     await client.close()
     await tamper(site, "UPDATE tasks SET card = '{' WHERE id <> $1", task["id"])
     await tamper(site, "UPDATE jobs SET plan = '{' WHERE id <> $1", job["id"])
+    client = await site.serve(ScriptedModel("Done."), clock=clock)
+    clock.advance(7200)
+    await reaches(client, task, "done")
+    await until(lambda: client.listed(f"/v1/jobs/{job['id']}/runs"))
+    assert (await client.request("GET", "/health"))[0] == 503
+
+
+@sqlite_only
+@pytest.mark.parametrize("place", [0, 9000], ids=["the row's page", "an overflow page"])
+async def test_a_damaged_page_in_a_job_or_task_holds_up_no_other(site, place):
+    site.configure("[board]\nmax_workers = 1")
+    client = await site.serve(ScriptedModel(held := Held()), clock=(clock := VirtualClock()))
+    await client.post("/v1/tasks", {"title": "Running"})
+    await held.reached()
+    for word, schedule in (("HURT", "every 1h"), ("FILL", "every 9h"), ("FILL", "every 9h"), ("GOOD", "every 2h")):
+        text = "x" * place + "{}" + word + "y" * (3000 + place)
+        task = await client.post("/v1/tasks", {"title": "Work", "body": text.format("TASK")})
+        job = await client.post("/v1/jobs", {"name": "report", "prompt": text.format("JOB"), "schedule": schedule})
+    await client.close()
+    zero_the_page_with(site.home, "JOBHURT"), zero_the_page_with(site.home, "TASKHURT")
     client = await site.serve(ScriptedModel("Done."), clock=clock)
     clock.advance(7200)
     await reaches(client, task, "done")

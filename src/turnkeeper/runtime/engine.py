@@ -14,7 +14,7 @@ from turnkeeper.config import zones
 from turnkeeper.config.home import Home
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Accepted, Ended, Zone
-from turnkeeper.core.errors import ClosedError, InvalidInputError, StoreError
+from turnkeeper.core.errors import ClosedError, DamageError, InvalidInputError, StoreError
 from turnkeeper.core.text import clean
 from turnkeeper.core.turns import Turn
 from turnkeeper.host.clock import Clock, Steps, SystemClock
@@ -185,7 +185,12 @@ class Engine:
         return await self.store.read(attention.abandoned)
 
     async def resume(self, turn: str, *, can_ask: bool) -> None:
-        record = await self.store.read(views.record, clean(turn))
+        try:
+            record = await self.store.read(views.record, clean(turn))
+        except DamageError:  # it cannot go on, and must not stay open
+            if turn in await self.abandoned():
+                await self.stop(turn, Reason.STORE_DAMAGED)
+            return
         if record.turn.reason is None and isinstance(accepted := record.entries[0], Accepted):
             self.assembly.check(accepted.choices)  # a missing key is no reason to end a turn that could go on
         await self.store.write(requests.adopt, turn, can_ask, self.clock.now())

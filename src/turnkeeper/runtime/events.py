@@ -28,11 +28,12 @@ from turnkeeper.core.entries import (
     ToolFinished,
     ToolStarted,
 )
-from turnkeeper.core.errors import ClosedError, InvalidInputError
+from turnkeeper.core.errors import ClosedError, DamageError, InvalidInputError
 from turnkeeper.core.messages import Call
 from turnkeeper.runtime.patience import persist
 from turnkeeper.runtime.services import Preview, Services
 from turnkeeper.store import journal, views
+from turnkeeper.store.protocol import Store
 
 T = TypeVar("T")
 
@@ -165,20 +166,30 @@ async def follow(services: Services, turn: str, after: str | None, text_only: bo
     with services.progress.watch(turn) as moved:
         while True:
             moved.clear()
-            for entry in await patiently(lambda: store.read(journal.read, n, narrator.seq + 1)):
+            entries, last = await patiently(lambda: _read_on(store, turn, n, narrator.seq + 1))
+            for entry in entries:
                 events = narrator.tell(entry)
-                if isinstance(entry, Ended):
-                    if narrator.seq != last_seen:
-                        ended = await patiently(lambda: store.read(views.turn, turn))
-                        yield Event(turn, str(narrator.seq), "turn.ended", msgspec.to_builtins(ended))
-                    return
                 if narrator.seq == last_seen:
                     narrator.has_seen(characters)
                 for event in events if narrator.seq > last_seen else ():
                     is_text = event.name.startswith("text.")
                     yield event if is_text else replace(event, data={} if text_only else mask(event.data))
+            if last is not None:
+                if last != last_seen:
+                    ended = await patiently(lambda: store.read(views.turn, turn))
+                    yield Event(turn, str(last), "turn.ended", msgspec.to_builtins(ended))
+                return
             if delta := narrator.preview(services.previews.get(turn)):
                 yield delta
             if services.progress.closed and not moved.is_set():
                 raise ClosedError(turn)
             await moved.wait()
+
+
+async def _read_on(store: Store, turn: str, n: int, seq: int) -> tuple[list[Entry], int | None]:
+    """The entries from `seq` on, and the place of the ending if there is one. Damage loses only the entries."""
+    try:
+        entries = await store.read(journal.read, n, seq)
+    except DamageError:
+        return [], await store.read(views.place_of_ending, turn)
+    return entries, seq + len(entries) - 1 if entries and isinstance(entries[-1], Ended) else None

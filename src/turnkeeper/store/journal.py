@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from turnkeeper.core.entries import Compacted, Ended, Entry, ToolFinished
+from turnkeeper.core.errors import DamageError
 from turnkeeper.store.protocol import Db
 
 _AT_ONCE = 6
@@ -36,8 +37,10 @@ async def insert(db: Db, turn: int, first_seq: int, entries: Sequence[Entry]) ->
 
 
 async def read(db: Db, turn: int, from_seq: int = 0, *, masked: bool = False) -> list[Entry]:
-    rows = await db.run("SELECT body FROM entries WHERE turn = $1 AND seq >= $2 ORDER BY seq", turn, from_seq)
-    return [decode(db, body, masked=masked) for (body,) in rows]
+    rows = await db.run("SELECT seq, body FROM entries WHERE turn = $1 AND seq >= $2 ORDER BY seq", turn, from_seq)
+    if rows and rows[-1][0] != from_seq + len(rows) - 1:
+        raise DamageError("The store is damaged: entries are missing from a turn's journal. Restore a backup.")
+    return [decode(db, body, masked=masked) for _, body in rows]
 
 
 async def read_history(db: Db, before: int) -> list[Entry]:

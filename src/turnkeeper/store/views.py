@@ -86,6 +86,13 @@ async def ended(db: Db, turn_id: str) -> Turn | None:
     return await turn(db, turn_id)
 
 
+async def place_of_ending(db: Db, turn_id: str) -> int | None:
+    """In the turn's journal. None while the turn is open."""
+    _check_can_end(db, turn_id)
+    rows = await db.run("SELECT seq FROM turns WHERE id = $1 AND ended_at IS NOT NULL", turn_id)
+    return next((int(seq) for (seq,) in rows), None)
+
+
 async def turns(db: Db, wanted: TurnFilter, limit: int, after: int | None = None) -> list[Turn]:
     """Newest first, from the one past the turn with the number `after`."""
     way = selection(db, wanted, after)

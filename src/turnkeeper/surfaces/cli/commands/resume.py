@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Accepted
 from turnkeeper.core.errors import DamageError
 from turnkeeper.core.text import one_line
@@ -51,9 +50,8 @@ async def _wanted(engine: Engine, turn: str | None) -> list[Turn]:
 async def _resume(engine: Engine, turn: Turn, signals: Signals, quiet: bool) -> Turn:
     try:
         record = await engine.store.read(views.record, turn.id)
-    except DamageError:  # it cannot go on, and must not keep the others from going on
-        if turn.id in await engine.abandoned():
-            await engine.stop(turn.id, Reason.STORE_DAMAGED)
+    except DamageError:  # it must not keep the others from going on
+        await engine.resume(turn.id, can_ask=False)
         return await engine.turn(turn.id)
     if record.turn.reason:
         output.tell(f"Turn {turn.id} has ended already.", dim=True)
