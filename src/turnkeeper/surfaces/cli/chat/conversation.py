@@ -56,9 +56,15 @@ class Conversation:
         self._sent = [turn for turn in turns if turn.reason is None]
         return self._sent
 
-    async def _send(self, text: str) -> Turn:
+    async def _send(self, text: str, images: tuple[str, ...] = (), context: str = "") -> Turn:
         submission = Submission(
-            text=text, origin="cli", session=self.session, choices=self._choices, can_ask=self._can_ask
+            text=text,
+            images=images,
+            context=context,
+            origin="cli",
+            session=self.session,
+            choices=self._choices,
+            can_ask=self._can_ask,
         )
         turn = await self.engine.turn((await self.engine.submit(submission)).turn)
         self.session = turn.session
@@ -87,7 +93,8 @@ class Conversation:
 
     async def _retry(self, _: str) -> Response:
         for turn in await self._stored(1):
-            return await self._send((await self.engine.store.read(views.accepted, turn.id)).message.text)
+            accepted = await self.engine.store.read(views.accepted, turn.id)
+            return await self._send(accepted.message.text, accepted.message.images, accepted.context)
         return "There is no message to send again."
 
     async def _status(self, _: str) -> Response:
