@@ -141,6 +141,40 @@ async def test_a_firing_missed_before_a_restore_has_no_effect_and_the_next_one_h
     assert await until(lambda: paid)
 
 
+@pytest.mark.parametrize("schedule", ["every 1h", "0 * * * *"])
+async def test_firings_between_a_backup_and_its_restore_count_against_a_jobs_times(site, receiver, pay, paid, schedule):
+    client = await site.serve(payer(), tools=[pay], clock=(clock := VirtualClock()))
+    plan = {"name": "instalment", "prompt": "Pay.", "schedule": schedule, "times": 4, "deliver": ["webhook:out"]}
+    job = f"/v1/jobs/{(await client.post('/v1/jobs', plan))['id']}"
+    await client.close()
+    await mark_as_a_backup(site)
+    clock.advance(3 * 3600)
+    client = await site.serve(payer(), tools=[pay], clock=clock)
+    await until(lambda: len(receiver.attempts) == 2)
+    assert "fired 3 of its 4 times" in str(receiver.attempts) and paid == []
+    clock.advance(3600)
+    await until(lambda: paid)
+    assert (await client.get(job))["state"] == "done"
+
+
+async def test_a_command_that_was_killed_at_its_timeout_is_not_repeated_unasked(site):
+    (site.workspace / "pay.sh").write_text("echo paid >> ledger; test -e again || sleep 60")
+    script = ScriptedModel(
+        call("terminal", command="sh pay.sh 31", timeout=2),
+        call("terminal", command="cat ledger && touch again"),
+        *[call("terminal", command="cd . && timeout 600 bash ./pay.sh 31", timeout=600)] * 2,
+        "Paid.",
+    )
+    client = await site.serve(script)
+    turn = await client.wait(await client.submit())
+    assert "earlier call to terminal is unknown" in turn["pending"]["prompt"] and "bash ./pay.sh" in str(
+        turn["pending"]
+    )
+    assert (site.workspace / "again").exists() and (site.workspace / "ledger").read_text() == "paid\n"
+    await client.approve(turn)
+    assert (await client.wait(turn))["reason"] == "answered"  # the person has settled the doubt
+
+
 async def test_a_task_that_had_not_started_is_blocked_by_a_restore(site, pay, paid):
     task = await site.json("board", "add", "Pay the rent")
     await mark_as_a_backup(site)

@@ -7,6 +7,7 @@ from turnkeeper.tools.shell.status import is_check
 CHECKS = [
     "pytest -q",
     "./run.sh",
+    "node -e 'require(\"./app\")'",
     "cd web && CI=1 timeout 60 npm test",
     "ls; python3 app.py\n",
     "pytest > log 2>&1 && tail log",
@@ -43,6 +44,8 @@ NO_CHECKS = [
     "command -v pytest",
     "python --version",
     "pytest --help",
+    "python -m pytest --collect-only -q",
+    "python -c 'print(1)'",
     "zcat log.gz && shasum app.py && cargo tree",
     "mkdir -p out && cp a b && chmod +x b && git commit -am x",
     "cat > a.py <<EOF\npytest\nEOF",

@@ -227,6 +227,10 @@ class Vetted(Fact, frozen=True):
     escalated: bool = False  # a policy wants a person's approval
     shown: str | None = None  # for an approval, in place of the arguments
     digest: str | None = None  # of what is shown, to tell whether an approval still describes the call
+    effects: tuple[str, ...] | None = None  # by which a repeat is known. None: by the tool's name
+
+    def effects_of(self, tool: str) -> frozenset[str]:
+        return frozenset(() if self.repeatable else (tool,) if self.effects is None else self.effects)
 
 
 class Asked(Fact, frozen=True):
@@ -264,6 +268,7 @@ class ToolFinished(Fact, frozen=True):
     cost_usd: float = 0  # what a child turn spent
     seconds: float | None = None  # how long a child turn worked
     effect_unknown: bool = False  # of a call that a child turn made
+    cut_short: bool = False  # killed part-way, so it may have had its effects
 
 
 class Ended(Fact, frozen=True):

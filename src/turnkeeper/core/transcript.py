@@ -31,7 +31,7 @@ from turnkeeper.core.entries import (
     Trimmed,
     Vetted,
 )
-from turnkeeper.core.messages import Assistant, Call, Message, Result, User
+from turnkeeper.core.messages import Assistant, Message, Result, User
 from turnkeeper.core.omissions import without_images, without_input, without_reasoning, without_text
 from turnkeeper.core.preambles import introduced, news
 from turnkeeper.core.replies import FaultKind, Reply
@@ -52,7 +52,6 @@ class Transcript:
         "_asides",
         "_estimated",
         "_failing_since",
-        "_harmless",
         "_omission",
         "_pins",
         "_preface",
@@ -61,6 +60,7 @@ class Transcript:
         "_sent",
         "_turn_start",
         "_unseen",
+        "_vetted",
         "_windows",
         "background",
         "began_elsewhere",
@@ -76,8 +76,8 @@ class Transcript:
         self.lost_background = False  # the turn that held it has been deleted
         self.began_elsewhere = False  # a caller brought its beginning along
         self.last_reason: Reason | None = None  # of the turn before this one
-        self.in_doubt: list[Call] = []  # whose effect is unknown, and of which no notice has told the person yet
-        self._harmless: set[str] = set()  # this turn's calls that have no effect
+        self.in_doubt: set[str] = set()  # effects that may have happened, of which no notice has told the person yet
+        self._vetted: dict[str, Vetted] = {}  # the calls that have no result yet
         self._failing_since: int | None = None  # where the latest turns begin, if they were all refused
         self._preface = ""  # what this turn's first message holds that is not the person's
         self._sent = 0
@@ -141,11 +141,10 @@ class Transcript:
                 self._replied(entry.reply)
             case ToolFinished():
                 self._finished(entry)
-            case Vetted(repeatable=True):
-                self._harmless.add(entry.call)
+            case Vetted():
+                self._vetted[entry.call] = entry
             case Accepted():
                 self._accepted, self._pins, self._asides, self._omission = entry, [], [], None
-                self._harmless = set()
             case Started() if self._accepted:
                 self._started(self._accepted, entry)
             case Steered() if self._accepted:
@@ -246,8 +245,8 @@ class Transcript:
         self._rewrite(self._changed(trimmed, self._answered, len(self.messages)))
 
     def _finished(self, entry: ToolFinished) -> None:
-        if entry.outcome is Outcome.UNKNOWN and entry.call not in self._harmless:
-            self.in_doubt += (call for call in getattr(self.messages[-1], "calls", ()) if call.id == entry.call)
+        if vetted := self._vetted.pop(entry.call, None):
+            self._update_doubt(vetted, entry)
         self._results[entry.call] = Result(entry.call, entry.text, entry.outcome is not Outcome.OK)
         results = [result for result in self._results.values() if result]
         if len(results) == len(self._results):
@@ -255,11 +254,18 @@ class Transcript:
             for result in results:
                 self._append(result)
 
+    def _update_doubt(self, vetted: Vetted, entry: ToolFinished) -> None:
+        if entry.outcome is Outcome.UNKNOWN or entry.cut_short:
+            tools = (call.name for call in getattr(self.messages[-1], "calls", ()) if call.id == entry.call)
+            self.in_doubt |= vetted.effects_of(next(tools, ""))
+        elif entry.outcome is Outcome.OK:  # a person has had the very same thing done again
+            self.in_doubt.difference_update(vetted.effects or ())
+
     def _close(self, entry: Ended) -> None:
         """The turn's last message is the assistant's, and holds the answer and the boundary."""
         self.last_reason, self._omission = entry.reason, None
         if entry.reason is not Reason.SUPERSEDED:  # whose notice is not delivered to a chat
-            self.in_doubt = []
+            self.in_doubt = set()
         if entry.reason not in (Reason.MODEL_REFUSED, Reason.PROVIDER_REJECTED):
             self._failing_since = None
         elif self._failing_since is None:

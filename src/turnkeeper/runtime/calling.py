@@ -69,6 +69,7 @@ class Caller:
             escalated=ruling.escalate,
             shown=shown and self._services.scanner.mask_configured(shown),
             digest=_digest(shown),
+            effects=prepared.effects,
         )
 
     async def run(self, call: Call, cap: int, approved: str | None) -> ToolFinished:
@@ -117,8 +118,15 @@ class Caller:
     def _finished(self, call: Call, output: Output, cap: int = OUTPUT_CAP) -> ToolFinished:
         text = clip_bytes(self._services.scanner.mask_configured(clean(output.text)), cap)
         outcome = Outcome.FAILED if output.failed else Outcome.OK
-        now, changed = self._clock.now(), tuple(map(clean, output.changed))
-        return ToolFinished(now, call.id, outcome, text if text.strip() else "(no output)", changed, output.verified)
+        return ToolFinished(
+            at=self._clock.now(),
+            call=call.id,
+            outcome=outcome,
+            text=text if text.strip() else "(no output)",
+            changed=tuple(map(clean, output.changed)),
+            verified=output.verified,
+            cut_short=output.cut_short,
+        )
 
 
 def _failure(call: Call, error: BaseException) -> Output:

@@ -31,6 +31,7 @@ class Output(Struct, frozen=True):
     failed: bool = False
     changed: tuple[str, ...] = ()  # files that it wrote
     verified: bool = False  # it ran a command to its end, with success
+    cut_short: bool = False  # it was killed part-way, so it is surely over, and may have had its effects
 
 
 class Prepared(Struct, frozen=True):
@@ -43,6 +44,8 @@ class Prepared(Struct, frozen=True):
     # All that decides its effect, for an approval; by default its arguments. If it reads otherwise once the call is
     # approved, the call does not run.
     show: Callable[[], str | Awaitable[str]] | None = None
+    # For a tool of many uses, such as a shell: two calls that share one of these may do the same thing twice.
+    effects: tuple[str, ...] | None = None
 
 
 class ToolError(Exception):

@@ -11,7 +11,6 @@ from turnkeeper.core.actions import Action, Delegate, End, Given, Note, Park, Ru
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Outcome, Pending, ToolFinished, Vetted
 from turnkeeper.core.messages import Call
-from turnkeeper.core.policy import Policy
 from turnkeeper.core.rules.budgets import seconds_left
 from turnkeeper.core.state import OpenCall, State
 
@@ -86,7 +85,7 @@ def _obstacle(one: OpenCall, turn: State, given: Given) -> Action | None:
 def _why_approval(call: Call, vetted: Vetted, turn: State, given: Given) -> str | None:
     if turn.effect_unknown and (vetted.errand or not vetted.repeatable):
         return _RESTORED if turn.restored else _in_doubt(turn.unknown_tools)
-    if any(_may_repeat(call, earlier, given.policy) for earlier in given.transcript.in_doubt):
+    if given.transcript.in_doubt & vetted.effects_of(call.name):
         return _in_doubt([call.name])
     if vetted.escalated:
         return "a policy asks for it"
@@ -101,14 +100,6 @@ def _why_approval(call: Call, vetted: Vetted, turn: State, given: Given) -> str 
 
 def _in_doubt(tools: Sequence[str]) -> str:
     return f"the effect of an earlier call{f' to {tools[-1]}' if tools else ''} is unknown"
-
-
-def _may_repeat(call: Call, earlier: Call, policy: Policy) -> bool:
-    """Of a call that this turn's message cut off. A shell is used for much else, so there the command must match."""
-    if call.name != earlier.name or call.name not in policy.shells:
-        return call.name == earlier.name
-    one, other = (msgspec.json.decode(each.arguments) | {"timeout": None} for each in (call, earlier))
-    return bool(one == other)
 
 
 def _approval(one: OpenCall, why: str, turn: State, given: Given) -> Action:

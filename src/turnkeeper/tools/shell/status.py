@@ -10,15 +10,15 @@ from turnkeeper.tools.shell import programs
 from turnkeeper.tools.shell.syntax import ASSIGNMENT, DEEPEST, UNKNOWN, Simple, TooIntricateError, parse
 
 
-def _names(text: str) -> frozenset[str]:
+def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_GREPS = _names("grep egrep fgrep zgrep rg ag ack")
+_GREPS = names("grep egrep fgrep zgrep rg ag ack")
 _COMPARISONS = frozenset({"diff", "cmp"})
 # For these, the exit status 1 is an answer. Their errors have a higher one.
-_QUESTIONS = _GREPS | _COMPARISONS | _names("test [ which type pgrep pidof")
-_LOOKS = _QUESTIONS | _names("""
+_QUESTIONS = _GREPS | _COMPARISONS | names("test [ which type pgrep pidof")
+LOOKS = _QUESTIONS | names("""
     ls dir tree find fd locate cat tac bat nl head tail less more wc stat file du df od xxd hexdump strings
     echo printf pwd basename dirname realpath readlink whereis whoami id hostname uname date uptime free ps lsof
     printenv man seq sed awk gawk cut tr sort uniq comm paste column fold rev jq yq iconv base64
@@ -26,18 +26,21 @@ _LOOKS = _QUESTIONS | _names("""
     cal expr nproc top groups tty lsblk lscpu history help
     cd pushd popd true : sleep wait clear set export unset local declare read alias for select case
     """)
-_NO_CHECKS = _LOOKS | _names("""
+_NO_CHECKS = LOOKS | names("""
     cp mv rm rmdir mkdir mktemp touch ln chmod chown chgrp install rsync scp tee truncate patch dd sync dos2unix
     tar zip unzip gzip gunzip xz git hg svn gh kill pkill pip pip3 apt apt-get brew false exit return break continue
     """)
 # What a package manager does without running the project's code.
-_MANAGERS = _names("npm pnpm yarn bun uv poetry cargo go gem bundle composer conda docker")
-_CHORES = _names("install i ci add remove sync list ls show info ps images logs env pip fmt view tree doc outdated")
+_MANAGERS = names("npm pnpm yarn bun uv poetry cargo go gem bundle composer conda docker")
+_CHORES = names("install i ci add remove sync list ls show info ps images logs env pip fmt view tree doc outdated")
+_LISTING = names("--collect-only --co --listTests --list-tests --fixtures --markers --just-print")
+# Code on the command line checks nothing unless it brings in some other code.
+_LOADS_CODE = re.compile(r"import|require|include|exec|eval|compile|load|system|\b(use|do)\b")
 _OPENERS = frozenset({"{", "do", "then", "else"})
-_CONDITIONS = frozenset({"if", "elif", "while", "until", "!"})
-_CLOSERS = frozenset({"}", "done", "fi", "esac"})
+CONDITIONS = frozenset({"if", "elif", "while", "until", "!"})
+CLOSERS = frozenset({"}", "done", "fi", "esac"})
 # Last lines that leave the status as it was. The unknown word is most likely `$?`.
-_PASS_ON = [[words] for words in (*([closer] for closer in _CLOSERS), ["exit"], ["exit", UNKNOWN])]
+_PASS_ON = [[words] for words in (*([closer] for closer in CLOSERS), ["exit"], ["exit", UNKNOWN])]
 _XARGS_FAILED = 123
 
 _Pipeline = list[Simple]
@@ -83,18 +86,18 @@ def is_plain_no(command: str, exit_code: int | None, output: str) -> bool:
         return False
     if exit_code == 1 and all(_asks(one) and set(one.writes) <= {"/dev/null"} for one in suspects):
         return bool(suspects)
-    only_looks = all(_asks(one) or _program(one.words)[0] in _LOOKS for one in suspects)
+    only_looks = all(_asks(one) or real_program(one.words)[0] in LOOKS for one in suspects)
     return not output.strip() and only_looks and any(map(_asks, suspects))
 
 
 def _asks(command: Simple) -> bool:
-    name, arguments = _program(command.words)
+    name, arguments = real_program(command.words)
     if name == "git":
         return programs.after_options(arguments, "-C -c")[:1] in (["grep"], ["diff"], ["check-ignore"])
     return name in _QUESTIONS
 
 
-def _program(words: list[str]) -> tuple[str, list[str]]:
+def real_program(words: list[str]) -> tuple[str, list[str]]:
     """The name and the arguments of what really runs, past keywords, assignments and wrappers."""
     for _ in range(DEEPEST):
         words = list(dropwhile(lambda word: word in _OPENERS or ASSIGNMENT.fullmatch(word), words))
@@ -144,7 +147,7 @@ def _script_checks(commands: list[Simple], shell: _Shell) -> bool:
 
 def _must_succeed(pipelines: list[_Pipeline], *, is_last: bool, errexit: bool) -> list[_Pipeline]:
     """Those of one list that have surely run, and succeeded, if the script exits with 0."""
-    if pipelines[-1][-1].then == "&" or not _CONDITIONS.isdisjoint(pipelines[0][0].words[:2]):
+    if pipelines[-1][-1].then == "&" or not CONDITIONS.isdisjoint(pipelines[0][0].words[:2]):
         return []
     last = pipelines[-1][0].words
     if len(pipelines) > 1 and pipelines[-2][-1].then == "||" and last[:1] == ["exit"] and last != ["exit", "0"]:
@@ -157,13 +160,13 @@ def _must_succeed(pipelines: list[_Pipeline], *, is_last: bool, errexit: bool) -
 
 def _pipeline_checks(pipeline: _Pipeline, shell: _Shell) -> bool:
     """Its status is that of its last command, unless pipefail is on or that command tests the others' output."""
-    name, arguments = _program(pipeline[-1].words)
+    name, arguments = real_program(pipeline[-1].words)
     tests_output = name in _COMPARISONS or (name in _GREPS and programs.has_option(arguments, "q", "--quiet"))
     return any(_checks(one, shell) for one in (pipeline if shell.pipefail or tests_output else pipeline[-1:]))
 
 
 def _checks(command: Simple, shell: _Shell) -> bool:
-    name, arguments = _program(command.words)
+    name, arguments = real_program(command.words)
     if not name or name in _COMPARISONS:  # a subshell, `out=$(…)`, or `diff <(…) expected`
         return any(_script_checks(inner, shell) for inner in command.inner[-1:])
     if name in programs.SHELLS:
@@ -175,7 +178,7 @@ def _checks(command: Simple, shell: _Shell) -> bool:
             return _script_checks(parse(script, shell.depth), _Shell(depth=shell.depth).after(options))
         return bool(arguments) and not arguments[0].endswith(("/activate", ".env"))
     if name == "find":  # only with + does it pass a failure on
-        return "+" in arguments and any(_runs_code(*_program(words)) for words in programs.find_actions(arguments))
+        return "+" in arguments and any(_runs_code(*real_program(words)) for words in programs.find_actions(arguments))
     return _runs_code(name, arguments)
 
 
@@ -184,8 +187,12 @@ def _runs_code(name: str, arguments: list[str]) -> bool:
         return False
     if arguments in (["--version"], ["-V"], ["version"], ["--help"], ["-h"]):
         return False
+    if not _LISTING.isdisjoint(arguments):
+        return False
+    if programs.INTERPRETER.fullmatch(name) and arguments[:1] in (["-c"], ["-e"], ["-r"]):
+        return bool(_LOADS_CODE.search("".join(arguments[1:2])))
     if name == "perl" and programs.written_paths(name, arguments):
         return False
     if name in _MANAGERS:
         return _CHORES.isdisjoint(arguments[:1])
-    return name not in _NO_CHECKS and name not in _CLOSERS
+    return name not in _NO_CHECKS and name not in CLOSERS

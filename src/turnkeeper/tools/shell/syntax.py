@@ -34,6 +34,7 @@ class Simple(Struct):
     then: str = ""  # the operator after it, such as && or a line break
     words: list[str] = field(default_factory=list)  # without their quotes
     writes: list[str] = field(default_factory=list)  # the targets of its redirections
+    appends: list[str] = field(default_factory=list)  # those of them that it adds to
     input: list[str] = field(default_factory=list)  # here-documents and here-strings
     inner: list[list["Simple"]] = field(default_factory=list)  # subshells and substitutions
 
@@ -135,6 +136,7 @@ class _Parser:
             command.piped = True
         elif ">" in operator and not (operator == ">&" and (target.isdigit() or target == "-")):
             command.writes.append(target)
+            command.appends += [target] * operator.endswith(">>")
 
     def here_documents(self) -> None:
         for command, end, expands in self.documents:

@@ -61,12 +61,18 @@ class Terminal:
 
     def _prepare(self, call: Command, context: Context) -> Prepared:
         # Imported here to keep its tables out of the start-up of a turn that runs no command.
+        from turnkeeper.tools.shell.effects import effects_of
         from turnkeeper.tools.shell.risk import risk_of
 
         _check(call.command)
         folder = _folder(call.workdir, context.workspace)
         risk = risk_of(call.command, workspace=str(context.workspace), folder=folder, environment=self._environment)
-        return Prepared(lambda: self._run(call, folder, context), risk, show=lambda: self._show(call, folder, context))
+        return Prepared(
+            lambda: self._run(call, folder, context),
+            risk,
+            show=lambda: self._show(call, folder, context),
+            effects=effects_of(call.command),
+        )
 
     def _show(self, call: Command, folder: str, context: Context) -> str:
         from turnkeeper.tools.shell.showing import shown_command
@@ -97,7 +103,7 @@ class Terminal:
             return Output(report(Ends(), None, notes, context.output_cap, status="running", session_id=job))
         seconds = self._limit(call)
         with launch() as capture:
-            if await capture.finish(seconds):
+            if has_finished := await capture.finish(seconds):
                 code = capture.exit_code
             else:
                 await capture.stop()
@@ -109,7 +115,8 @@ class Terminal:
         if is_no := is_plain_no(call.command, code, output.render(OUTPUT_CAP)):
             notes.append(NOT_AN_ERROR)
         text = report(output, code, notes, context.output_cap)
-        return Output(text, failed=code != 0 and not is_no, verified=code == 0 and is_check(call.command))
+        is_verified = code == 0 and is_check(call.command)
+        return Output(text, failed=code != 0 and not is_no, verified=is_verified, cut_short=not has_finished)
 
 
 def _check(command: str) -> None:

@@ -1,0 +1,61 @@
+"""Which commands count as a repeat of one whose effect is in doubt."""
+
+import pytest
+
+REPEATS = [
+    ("./pay.py 31", "cd /srv && timeout 600 python3 /srv/pay.py --verbose 31"),
+    ("python pay.py", "nohup uv run python -u pay.py > log 2>&1 &"),
+    ("python -m billing charge", "bash -c 'python3 -m billing charge' | tee log"),
+    ("curl -sX POST https://bank.test/pay", "curl --max-time 600 -v -X POST https://bank.test/pay"),
+    ("curl --json '{}' https://bank.test/pay", "out=$(curl --json '{}' https://bank.test/pay)"),
+    ("echo paid >> ledger; sleep 999", "echo paid >> ./ledger"),
+    ("pytest && git push", "git push"),
+    ("make test deploy", "make -j 4 test deploy"),
+    ("npm run sync", "npm run sync"),
+    ("docker run test", "docker run --rm test"),
+    ("sed -i s/a/aa/ big", "sed -i s/a/aa/ big"),
+    ("python <<EOF\npay()\nEOF", "python3 - <<EOF\npay()\nEOF"),
+    ("find . -exec ./send {} ';'", "find . -type f -exec ./send {} +"),
+    ("if ./send; then :; fi", "./send"),
+    ("$(" * 99, "$(" * 99),
+]
+OTHERS = [
+    ("./pay.py send", "./pay.py status"),
+    ("curl -d a=1 https://bank.test/pay", "curl https://bank.test/pay"),
+    ("python -c 'pay()'", "python -c 'look()'"),
+    ("cd app && ./pay", "cd app && ls"),
+]
+HARMLESS = [
+    "sleep 60",
+    "grep -r x / | sort > found",
+    "source .venv/bin/activate && python -m pytest -x 2>&1 | tee log",
+    "uv run --with pytest pytest",
+    "npm ci && npm run build && npx tsc && npm run test:unit",
+    "pip install torch; uv pip install torch; apt-get install -y jq",
+    "make -j 8 CC=clang",
+    "cargo test --all; go build ./...",
+    "git clone https://example.test/a && git -C a log",
+    "curl -fsSLO https://example.test/big.iso",
+    "python3 -m http.server 8000",
+    "for f in *; do wc $f; done",
+]
+
+
+@pytest.fixture
+def effects(bench):
+    return lambda command: set(bench.prepare("terminal", command=command).effects)
+
+
+@pytest.mark.parametrize(("first", "second"), REPEATS)
+def test_a_repeat_is_known_however_it_is_spelled(effects, first, second):
+    assert effects(first) & effects(second)
+
+
+@pytest.mark.parametrize(("first", "second"), OTHERS)
+def test_other_work_is_no_repeat(effects, first, second):
+    assert effects(first) and not effects(first) & effects(second)
+
+
+@pytest.mark.parametrize("command", HARMLESS)
+def test_what_only_looks_builds_tests_or_installs_may_run_again(effects, command):
+    assert not effects(command)
