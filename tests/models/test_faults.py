@@ -5,6 +5,7 @@ import time
 import pytest
 
 from tests.support.provider import DONE, KEY, Provider, chunk, error, message_start, raw, say, sse
+from turnkeeper.core.messages import User
 from turnkeeper.core.replies import FaultKind
 
 ERRORS = [
@@ -31,6 +32,9 @@ ERRORS = [
     (400, {"message": "The number of tokens to keep is greater than the context length"}, "overflow"),
     (400, {"message": "The prompt (length 9) is longer than the maximum model length of 8"}, "overflow"),
     (400, {"message": "Range of input length should be [1, 8]"}, "overflow"),
+    (400, {"message": "invalid params, context window exceeds limit (2013)"}, "overflow"),
+    (400, {"message": "Prompt exceeds max length"}, "overflow"),
+    (400, {"message": "The model is loaded with context length of only 8192 tokens"}, "overflow"),
     (413, {}, "overflow"),
     (400, {"message": "No.", "code": "content_filter"}, "filtered"),
     (401, {"message": "This key is being made. Try again in 5 minutes."}, "auth"),
@@ -131,6 +135,28 @@ async def test_an_error_event_needs_no_status(outcome, kind, event, expected):
 )
 async def test_retry_after_is_passed_on(outcome, headers, seconds):
     assert (await outcome(error(429, headers=headers))).retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    ("fields", "seconds"),
+    [
+        ({"message": "Rate limit reached. Please try again in 6m2.5s."}, 362.5),
+        ({"message": "Too many requests. Retry after 400 seconds."}, 400),
+        ({"message": "Too many requests. Try again in 400000ms."}, 400),
+        ({"status": "RESOURCE_EXHAUSTED", "details": [{"retryDelay": "400s"}]}, 400),
+    ],
+)
+async def test_a_wait_that_only_the_error_states_counts_as_retry_after(outcome, fields, seconds):
+    assert (await outcome(raw(sse({"error": fields})))).retry_after == seconds
+
+
+async def test_a_models_name_in_a_refusal_says_nothing_of_its_reasoning(provider, connect):
+    provider.script(raw(chunk(reasoning_content="Hmm."), chunk(content="Hi."), chunk("stop"), DONE))
+    client = connect()
+    history = User("Hi."), (await client.ask()).message, User("More.")
+    for name in ("kimi-k2-thinking", "grok-4-fast-reasoning", "claude:thinking"):
+        provider.script(error(400, f"Model {name} does not support that input"))
+        assert (await client.ask(*history)).kind == "rejected" and b"Hmm." in provider.requests[-1].data
 
 
 async def test_retry_after_may_be_a_date(outcome):

@@ -99,6 +99,17 @@ async def test_the_output_goes_back_as_it_came(provider, connect, reply):
     assert sent_back(provider) == without_call_ids(WORKING)
 
 
+@pytest.mark.parametrize("send", [streamed, whole])
+async def test_commentary_is_no_part_of_a_final_answer_but_goes_back(provider, connect, send):
+    items = thought("plan"), message("a", "Almost.", phase="commentary"), message("b", "{}", phase="final_answer")
+    provider.script(send(*items), send(*items[:2]))
+    client = connect("responses")
+    first = await client.ask(ASKED)
+    assert first.message.text == "".join(client.streamed) == "{}"
+    assert (await client.ask(*after(first))).message.text == "Almost."
+    assert sent_back(provider) == without_call_ids(items)
+
+
 async def test_a_call_is_taken_once_though_each_event_gives_it_a_new_id(outcome):
     steps = [step.replace(b"fc_a", b"fc_%d" % n) for n, step in enumerate([*item_events(0, READ), ending(READ)])]
     assert [call.arguments for call in (await outcome(raw(*steps), "responses")).message.calls] == ['{"path":"a"}']

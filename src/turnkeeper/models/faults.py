@@ -14,6 +14,9 @@ _MOST_READ = 8192  # characters of a message that are searched for its meaning
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance|credits?|funds)|credit balance|billing_(error|hard|not)")
 # Gemini words a limit per minute exactly as OpenAI words an empty account, so a hint to come back soon is read first.
 _SLOW_DOWN = re.compile(r"per[ _-]?(min|second)|\b[tr]pm\b|(retry|try again) in \d")
+_SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}
+_SPAN = r"(\d{1,9}(?:\.\d+)?) ?(ms|mil|s|m|h)[a-z]*"
+_WAIT = re.compile(rf"""(?:(?:retry|try again) (?:in|after) |"retrydelay": ?")((?:{_SPAN} ?)+)""")
 _SPENT = re.compile(r"spend(ing)?[ _](limit|cap)|(usage|key|monthly) limit|exceeded your current quota|out of credits")
 _RATE = re.compile(r"rate[ _-]?limit|resource_exhausted|too many requests")
 _OVERFLOW = re.compile(
@@ -22,6 +25,8 @@ _OVERFLOW = re.compile(
     r"|exceed[^.]{0,40}context (size|length|limit|window)|context (size|length|window)[^.]{0,20}exceeded"
     r"|exceeded model token limit|(greater|longer) than the [^.]{0,20}(context|model) length|range of input length"
     r"|tokens exceed the configured limit|tokens_limit_reached|`max_new_tokens` must be <=|prompt token count.*exceeds"
+    r"|(context( window| length| size)?|prompt( length)?|input (tokens?|length)) (exceeds|is too large)"
+    r"|context[^.]{0,12}overflow|loaded with (a )?context length|too many (input|prompt) tokens"
 )
 _BAD_KEY = re.compile(
     r"authentication_error|permission_error|unauthenticated|(invalid|incorrect)[ _](x-)?api[ _-]key"
@@ -96,8 +101,15 @@ def classify(
         retry_after, window = None, stated_window(words)
     elif kind is FaultKind.RATE_LIMIT:
         window = stated_allowance(words, headers or {})
+        retry_after = _stated_wait(f"{words} {text[:_MOST_READ].lower()}") if retry_after is None else retry_after
     source = f"HTTP {status}" if status else "The provider reported an error"
     return FaultError(kind, f"{source}: {said}" if said.strip() else source, status, retry_after, window)
+
+
+def _stated_wait(said: str) -> float | None:
+    """An error inside a stream has no Retry-After, and Gemini sends none."""
+    wait = _WAIT.search(said)
+    return wait and sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, wait[1]))
 
 
 def _innermost(value: Any) -> dict[str, Any]:

@@ -24,7 +24,8 @@ class Quirk(StrEnum):
 _UNKNOWN = r"unsupported|not supported|unrecognized|unknown|unexpected|not permitted|not allowed|extra_forbidden"
 _UNKNOWN += r"|(does not|doesn't) support|additional propert|does not match any of the expected tags"
 _MISSING = r"missing|must be passed back|is required|must start with"
-_REASONING = r"\breasoning(_content|_details)?\b|extra_content|thought.?signature|thinking\b|\bsignature"
+# Joined on by a hyphen or a colon, the word is part of a model's name, as in kimi-k2-thinking.
+_REASONING = r"(?<![-:])(\breasoning(_content|_details)?|thinking)\b(?!-)|extra_content|thought.?signature|\bsignature"
 _SETTING = r"thinking\.(type|enabled|adaptive)|budget_tokens|reasoning\.(effort|summary)|adaptive thinking"
 
 # The first row whose patterns are all found wins, so that a demand for reasoning is never met by dropping it.

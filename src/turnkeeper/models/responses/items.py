@@ -2,6 +2,7 @@
 
 A reply's `Reasoning` holds the outline of its output, in order, as `{"items": [...]}`. A reasoning item is there whole.
 A message has the `length` of its text, and a call has our id for it as `call`, so neither is stored twice.
+Commentary ahead of a final answer is no part of the reply's text, so it has its own `text`.
 """
 
 from typing import Any
@@ -44,7 +45,7 @@ def _plain(message: Assistant) -> list[Item]:
 
 def _as_it_came(message: Assistant, outline: list[Item]) -> list[Item]:
     """Empty if the outline is not that of this message, whose text or calls may have been changed since."""
-    lengths = [entry["length"] for entry in outline if entry["type"] == "message"]
+    lengths = [entry["length"] for entry in outline if "length" in entry]
     if len(lengths) == 1 and message.text.strip():
         lengths = [len(message.text)]
     texts = _split(message.text, lengths)
@@ -56,7 +57,7 @@ def _as_it_came(message: Assistant, outline: list[Item]) -> list[Item]:
     for entry in outline:
         match entry["type"]:
             case "message":
-                items.append(_message(next(unsaid), entry))
+                items.append(_message(entry.get("text") or next(unsaid), entry))
             case "function_call":
                 items.append(_call(next(uncalled), entry))
             case _:

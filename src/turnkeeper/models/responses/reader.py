@@ -75,6 +75,7 @@ class _Output(Struct):
     item: _Item
     pieces: list[str] = field(default_factory=list)  # of its text or arguments
     is_done: bool = False
+    is_said: bool = False  # its text is part of the reply's
 
 
 _EVENT = msgspec.json.Decoder(_Event)
@@ -87,9 +88,15 @@ class ResponseReader(Reader):
         self._output_limit = output_limit
         self._outputs: list[_Output] = []
         self._known: dict[str | int | None, _Output] = {}  # by id and by index
+        self._held: list[_Output] = []
         self._has_text = False
         self._has_refused = False
         self._usage = Usage()
+
+    def end(self) -> str:
+        if self.ended:  # perhaps by [DONE] alone
+            self._release()
+        return super().end()
 
     def _take_event(self, data: bytes) -> None:
         event = decode(_EVENT, data)
@@ -138,6 +145,8 @@ class ResponseReader(Reader):
         self._outputs.append(output)
         if id := item.id or event.item_id:
             self._known[id] = output
+        if item.type == "function_call":
+            self._release()
         self.progress += bool(item.name)
         return output
 
@@ -152,11 +161,26 @@ class ResponseReader(Reader):
         return self._open(event, _Item(kind, id))
 
     def _say(self, output: _Output, text: str) -> None:
-        if self._has_text and not output.pieces:
-            self._fresh.append(BETWEEN_MESSAGES)
-        self._has_text = True
-        self._fresh.append(text)
+        """Commentary is held back until it is known that no final answer follows, since it is no part of one."""
+        if output.item.phase == "commentary" and not output.is_said:
+            self._held += [] if output.pieces else [output]
+        else:
+            if output.item.phase == "final_answer":
+                self._held = []
+            self._release()
+            self._show(output, text)
         output.pieces.append(text)
+
+    def _release(self) -> None:
+        for output in self._held:
+            self._show(output, "".join(output.pieces))
+        self._held = []
+
+    def _show(self, output: _Output, text: str) -> None:
+        if self._has_text and not output.is_said:
+            self._fresh.append(BETWEEN_MESSAGES)
+        self._has_text = output.is_said = True
+        self._fresh.append(text)
 
     def _close(self, output: _Output, item: _Item) -> None:
         item.name, item.phase = item.name or output.item.name, item.phase or output.item.phase
@@ -175,6 +199,7 @@ class ResponseReader(Reader):
         if response.error:
             raise classify(encode(response.error))
         self._take_output(response.output or [])
+        self._release()
         if response.usage:
             self._usage = _usage(response.usage)
         reason = response.incomplete_details.reason if response.incomplete_details else None
@@ -230,7 +255,8 @@ def _outline(outputs: list[_Output], calls: tuple[Call, ...]) -> list[Item]:
         if item.type == "function_call":
             entry: Item = {"type": item.type, "call": next(uncalled).id}
         elif item.type == "message" and text:
-            entry = {"type": item.type, "length": len(text)} | ({"phase": item.phase} if item.phase else {})
+            entry = {"type": item.type} | ({"length": len(text)} if output.is_said else {"text": text})
+            entry |= {"phase": item.phase} if item.phase else {}
         else:
             thoughts = []
             continue
