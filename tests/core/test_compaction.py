@@ -4,6 +4,7 @@ from msgspec.structs import replace
 from tests.core.rehearsal import ENDPOINT, Rehearsal, does, fault, says, unless_summary
 from turnkeeper.core import entries
 from turnkeeper.core.messages import User
+from turnkeeper.core.rules.compaction import record_to_condense
 
 LONG = "word " * 800
 
@@ -81,3 +82,17 @@ def test_a_person_can_ask_for_it():
     play = long_session()
     play.turn(unless_summary("Done."), compact=True)
     assert play.purposes[-2:] == ["compaction", "step"]
+
+
+def test_a_record_is_measured_in_bytes_and_halved_each_time_that_it_is_refused():
+    play, sizes = long_session(), []
+
+    def line(_):
+        if play.requests[-1][0].purpose != "compaction":
+            return "Fits." if sizes else fault("overflow")
+        record = record_to_condense([User("季度报告" * 20_000)], replace(play.state.compaction, kept=0), 8000)
+        sizes.append(len(record.text.encode()))
+        return fault("overflow") if len(sizes) < 3 else "The gist."
+
+    assert play.turn(line).reason == "answered"
+    assert all(most / 3 < used <= most for used, most in zip(sizes, (16_000, 8000, 4000), strict=True))

@@ -6,7 +6,7 @@ import pytest
 
 from tests.mcp.conftest import found, offered
 from tests.mcp.scripted import Scripted, listed
-from tests.support.provider import call, calls, say
+from tests.support.provider import call, calls, error, say
 from turnkeeper import Agent, Runtime, tool
 
 REFUND = listed("refundInvoice", "Give a customer their money back.", cents={"type": "integer"})
@@ -63,6 +63,18 @@ def test_in_a_small_window_only_the_large_server_is_deferred_and_results_hold_wh
     assert list(offered(provider)) == ["mcp_small_pay"]
     last = provider.requests[-1]
     assert 0 < len(found(last)) < 5 and "Other matches: " in last.results[0]
+
+
+def test_tools_are_deferred_to_fit_a_limit_that_the_provider_states(command, provider, server):
+    def within_the_limit(request):
+        refusal = f"Request too large on tokens per minute (TPM): Limit 8000, Requested {len(request.data) // 4}"
+        return error(413, refusal) if len(request.data) > 32_000 else say("Hello.")
+
+    server.tools = fillers(30, "Counts stock. " * 90)
+    provider.script(within_the_limit)
+    command.configure(provider.config(), "context_window = 131072", server.table())
+    assert command.turn()["reason"] == "answered"
+    assert ["tool_search" in declared(request) for request in provider.requests] == [False, True]
 
 
 def test_a_mistaken_search_or_dispatch_tells_the_model_how_to_go_on(run, server, provider):

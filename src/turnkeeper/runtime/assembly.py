@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import math
 import os
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -64,6 +65,7 @@ class Assembly:
         self._opening: asyncio.Task[None] | None = None
         self._revision = 0
         self._models: dict[str, Model] = {}
+        self._stated_windows: dict[str, int] = {}  # by model
         self._limiters = Limiters()
         self._kit = functools.lru_cache(maxsize=64)(self._build)
 
@@ -98,6 +100,13 @@ class Assembly:
         if not kit.workspace.is_dir():
             raise ConfigError(f"The workspace {kit.workspace} is not a folder. Create it, or change agent.workspace.")
         return kit
+
+    def fitted(self, choices: Choices, origin: str, model: str, window: int) -> Kit:
+        """The agent, now that a model's provider has stated its window. Every later kit fits that too."""
+        if self.toolboxes and window < self._stated_windows.get(model, math.inf):
+            self._stated_windows[model] = window
+            self._forget_kits()
+        return self._kit(choices, origin)
 
     def is_current(self, kit: Kit) -> bool:
         """False once a server's tools have changed, so that a running turn should take a new kit."""
@@ -154,7 +163,8 @@ class Assembly:
         workspace = Path(self._workspace(choices, agent)).resolve()
         instructions = "\n\n".join(filter(None, (agent.instructions, choices.instructions)))
         toolsets = [toolset for box in self.toolboxes for toolset in box.toolsets]
-        window = min(table.context_window for table in tables)  # a fallback gets the same prompt and tools
+        stated = (self._stated_windows[table.name] for table in tables if table.name in self._stated_windows)
+        window = min((*stated, *(table.context_window for table in tables)))  # a fallback gets the same tools
         if tables[0].provider == "proxy":  # the remote agent has its own tools, gates and prompt
             tools, gates, system = {}, Gates(), instructions
         else:

@@ -28,7 +28,7 @@ from turnkeeper.core.entries import (
     ToolStarted,
 )
 from turnkeeper.core.messages import Call
-from turnkeeper.core.replies import Fault, Relay, Reply
+from turnkeeper.core.replies import Fault, FaultKind, Relay, Reply
 from turnkeeper.core.rules.budgets import SUMMARY_PROMPT
 from turnkeeper.core.rules.compaction import COMPACTION_PROMPT, record_to_condense
 from turnkeeper.core.rules.gates import is_gated
@@ -132,9 +132,21 @@ class Performer:
 
         model = kit.models[min(action.endpoint, len(kit.models) - 1)]
         if outcome := await self._leash.run(model.reply(self._request(action), show), self._stalls_at()):
+            if isinstance(outcome, Fault) and action.purpose is Purpose.STEP:
+                outcome = self._with_fewer_tools(outcome, endpoint.model) or outcome
             scribe.note(_entry_of(outcome, self._now()))
         elif preview.parts and action.purpose is not Purpose.COMPACTION and self._is_ending:
             scribe.note(Interrupted(self._now(), clean("".join(preview.parts))))
+
+    def _with_fewer_tools(self, fault: Fault, model: str) -> Fault | None:
+        """If the tools' schemas take too much of the window that the provider has stated, they are deferred."""
+        if fault.kind is not FaultKind.OVERFLOW or not fault.window:
+            return None
+        choices = self._scribe.turn.accepted.choices
+        fitted = self._services.assembly.fitted(choices, self._claim.origin, model, fault.window)
+        if fitted.policy.fixed_tokens >= self.kit.policy.fixed_tokens:
+            return None
+        return Fault(FaultKind.ADAPTED, f"Now leaving tools to be searched for, after {fault.message}", fault.status)
 
     @property
     def _is_ending(self) -> bool:
@@ -160,9 +172,9 @@ class Performer:
             case Purpose.SUMMARY:
                 return Request(system, with_last_word(messages, SUMMARY_PROMPT), kit.schemas, may_call=False)
             case Purpose.COMPACTION:
-                record = record_to_condense(
-                    messages, action.kept, windows.window(kit.policy, action.endpoint, transcript)
-                )
+                side = self._scribe.turn.compaction
+                assert side is not None
+                record = record_to_condense(messages, side, windows.window(kit.policy, action.endpoint, transcript))
                 return Request(COMPACTION_PROMPT, [record], may_call=False)
 
     async def _vet(self, call: Call) -> None:

@@ -10,7 +10,7 @@ from turnkeeper.core.messages import Assistant, Message, Result, User, dated
 from turnkeeper.core.replies import PASSING_FAULTS, Fault, FaultKind, Finish
 from turnkeeper.core.rules.retries import next_try
 from turnkeeper.core.state import SideCall, State
-from turnkeeper.core.text import clip, size
+from turnkeeper.core.text import clip_bytes, size
 from turnkeeper.core.transcript import Transcript, estimate
 
 COMPACTION_PROMPT = (
@@ -25,6 +25,8 @@ _UNREAD = 0.6  # of the room for messages: up to that, a step that the model has
 _SLACK = 500  # bytes over the cap, such as a warning, that are not worth trimming
 _WORTHWHILE = 0.1  # of the window: unless it has overflowed, a smaller gain is not worth a call and the prompt cache
 _MOST_IN_A_STEP = 2
+_MOST_HALVINGS = 3  # of a record that is itself refused as too long
+_LEAST_RECORD = 500  # bytes
 _OUTAGES = PASSING_FAULTS | {FaultKind.AUTH, FaultKind.QUOTA}
 _NO_SUMMARY = (
     "The conversation is too long for the model, and the provider failed while it was being shortened. "
@@ -82,7 +84,8 @@ def _go_on(side: SideCall, turn: State, given: Given) -> Action:
         if estimate(User(summary)) >= _gain(given.transcript, side.kept):
             return Note(CompactionFailed(given.now, "the summary was no shorter"))
         return Note(Compacted(given.now, summary, tuple(messages[len(messages) - side.kept :])))
-    if side.faults:
+    is_refused_as_too_long = side.faults and side.faults[-1].fault.kind is FaultKind.OVERFLOW
+    if side.faults and not (is_refused_as_too_long and _overflows(side) <= _MOST_HALVINGS):
         endpoint = given.policy.endpoint(turn.endpoint)
         due = next_try(side.faults, endpoint, len(side.faults))
         if due is None:
@@ -90,6 +93,10 @@ def _go_on(side: SideCall, turn: State, given: Given) -> Action:
         if given.now < due:
             return Wait(due)
     return CallModel(turn.endpoint, Purpose.COMPACTION, side.kept)
+
+
+def _overflows(side: SideCall) -> int:
+    return sum(one.fault.kind is FaultKind.OVERFLOW for one in side.faults)
 
 
 def _how_many_stay(messages: Sequence[Message], window: int) -> int:
@@ -117,21 +124,22 @@ def _gain(transcript: Transcript, kept: int) -> int:
     return sum(map(estimate, transcript.messages[:cut])) - sum(map(estimate, transcript.pinned_before(cut)))
 
 
-def record_to_condense(messages: Sequence[Message], kept: int, window: int) -> User:
+def record_to_condense(messages: Sequence[Message], side: SideCall, window: int) -> User:
     """The older messages as plain text, well short of a size that may just have been refused."""
-    room = 2 * min(window, max(sum(map(estimate, messages)), 4000))  # characters: about half the tokens
-    lines = [_line(message) for message in messages[: len(messages) - kept]]
-    if sum(map(len, lines)) > room:
+    room = 2 * min(window, max(sum(map(estimate, messages)), 4000))  # bytes: about half the tokens
+    room = max(room >> _overflows(side), _LEAST_RECORD)
+    lines = [_line(message) for message in messages[: len(messages) - side.kept]]
+    if sum(map(size, lines)) > room:
         lines = _shortened(lines, room)
-    return User(clip("\n\n".join(lines), room))
+    return User(clip_bytes("\n\n".join(lines), room))
 
 
 def _shortened(lines: Sequence[str], room: int) -> list[str]:
     """Cut the longest lines first, to one length. The first may be an earlier summary, so it is spared."""
-    longest = room // 2
-    while longest > 200 and len(lines[0]) + sum(min(len(line), longest + 50) for line in lines[1:]) > room:
+    longest, (first, *sizes) = room // 2, map(size, lines)
+    while longest > 250 and first + sum(min(one, longest) + 2 for one in sizes) > room:
         longest = longest * 3 // 4
-    return [clip(lines[0], room // 2), *(clip(line, longest) for line in lines[1:])]
+    return [clip_bytes(lines[0], room // 2), *(clip_bytes(line, longest) for line in lines[1:])]
 
 
 def _line(message: Message) -> str:
