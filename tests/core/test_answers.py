@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.core.rehearsal import EDIT, Rehearsal, does, outcome, says, unless_summary
+from tests.core.rehearsal import EDIT, Rehearsal, does, fault, outcome, says, unless_summary
 from turnkeeper.core import entries
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.printed_calls import may_become_printed_call
@@ -13,6 +13,8 @@ RECIPE = (
     "Soak the beans overnight, and throw that water away. Simmer them for ninety minutes with a bay leaf, and salt "
     "them only at the end. They keep for four days in their own broth, or for three months in the freezer."
 )
+OFFER = "Let me know if you would like me to add anything else!"
+HOST = "The disk of {} is {}% full, which is {}. Its last backup ended without errors, and was copied off site."
 REPORT = "The parser took each date as UTC, which moved late orders to the next day. " * 3
 
 
@@ -29,6 +31,9 @@ REPORT = "The parser took each date as UTC, which moved late orders to the next 
         ("write", "Bob is the one to ask.", "I saved that."),
         ("terminal", "Вы должны поставщику 412 евро.", "Записал."),
         ("write", f"{RECIPE} Let me save it.", REPORT),
+        ("write", "It comes to 1,842 a month.", f"I've saved that to notes.txt for you. {OFFER}"),
+        ("memory", "Canberra.", "[Saved to memory]"),
+        ("memory", HOST.format("db1", 97, "critical"), HOST.format("web1", 12, "fine")),
         ("memory", "Soak them for twelve hours.", "I saved that."),
         ("read", "豆は一晩水に浸けてから、九十分ほど弱火で煮てください。塩は最後に入れます。", "以上です。"),
     ],
@@ -55,11 +60,23 @@ def test_text_of_substance_beside_a_call_is_part_of_the_answer_and_in_the_histor
         ("memory", "Got it. I'll remember that for next time.", "Saved."),
         ("memory", "Saving that to my notes now.", "Saved."),
         ("read", f"{RECIPE} Now let me check the oven.", REPORT),
+        ("memory", HOST.format("db1", 97, "fine"), HOST.format("db1", 79, "fine")),
         ("read", RECIPE, f"Here it is again. {RECIPE}"),
     ],
 )
 def test_narration_and_what_is_said_again_are_not(tool, text, last):
     assert outcome(Rehearsal().turn(does(tool, text=text), last)) == ("answered", ("final", last))
+
+
+def test_a_note_to_memory_after_the_last_write_loses_no_answer():
+    ended = Rehearsal().turn(does("write", text="It comes to 412."), does("memory"), "I saved that.")
+    assert ended.answer.text == "It comes to 412.\n\nI saved that."
+
+
+@pytest.mark.parametrize("line", [does("memory", text=RECIPE), says(RECIPE, "length")])
+def test_a_provider_that_then_fails_loses_none_of_it(line):
+    assert outcome(Rehearsal().turn(line, fault("quota"))) == ("provider_quota", ("partial", RECIPE))
+    assert outcome(Rehearsal().turn(does("read", text="Let me look."), fault("quota"))) == ("provider_quota", None)
 
 
 def test_a_limit_keeps_that_text_too():
@@ -103,6 +120,11 @@ PRINTED = [
     "<terminal><command>ls</command></terminal>",
     'Thought: look.\nAction: terminal\nAction Input: {"command": "ls"}',
     'terminal("ls")',
+    'Let me look up that information.\n{"name": "terminal", "arguments": {"command": "ls"}}',
+    'I will format the file.\n{"name": "terminal", "arguments": {"command": "black ."}}',
+    'I will list it.\n\nterminal(command="ls")',
+    'functions.terminal:0{"command": "ls"}',
+    'terminal\n{"command": "ls"}',
     'terminal {"command": "ls"}',
 ]
 
@@ -132,6 +154,8 @@ def test_a_stream_can_tell_from_its_first_characters():
         '{"name": "terminal", "parameters": {"type": "object"}}',
         "It printed <function main at 0x7f>, so you left out the (brackets) and did not read the result.",
         "open(path='a')",
+        'The format is:\n{"name": "terminal", "arguments": {"command": "ls"}}',
+        'You can list it so:\nterminal(command="ls")',
         "The <tool_call> tag is kept in memory (the KV cache) like any other token.",
         "<tool_call> is the tag that Qwen uses (Hermes too).",
         'For instance:\n\n    <tool_call>{"name": "terminal", "arguments": {}}</tool_call>\n\nThat is all.',

@@ -1,7 +1,9 @@
 import pytest
 
 from tests.core.rehearsal import Rehearsal, does
-from turnkeeper.core.messages import Result
+from turnkeeper.core.entries import Outcome, ToolFinished
+from turnkeeper.core.messages import Call, Result
+from turnkeeper.core.progress import Progress
 
 FAILS = does(("terminal", {"fails": True}))
 
@@ -41,6 +43,8 @@ def test_the_order_of_arguments_hides_no_loop():
         [does(("write", {"n": n}), ("terminal", {"fails": True})) for n in range(9)],
         [does(("terminal", {"command": "sleep 2; ./health", "seconds": 2, "fails": True}))] * 40,
         [does(("terminal", {"command": "sleep 1", "seconds": 1})), does("read")] * 30,
+        [does(("terminal", {"command": "kubectl wait job/a", "seconds": 30, "fails": True}))] * 40,
+        [does(("read", {"action": "wait", "seconds": 30}))] * 40,
         [does(("read", {"text": str(n)})) for n in range(9)],
         [does("read", ("read", {"n": n})) for n in range(9)],
     ],
@@ -59,6 +63,9 @@ def test_work_that_gets_somewhere_is_left_alone(lines):
         ([does(("terminal", {"seconds": 30, "fails": True}))], 20),
         ([does(("terminal", {"seconds": 30}))], 20),
         ([does(("terminal", {"command": "sleep 0"}))], 10),
+        ([does(("read", {"query": "apple watch price", "seconds": 0.6}))], 5),
+        ([does(("read", {"url": "https://a.test/watch?v=1", "seconds": 0.6, "fails": True}))], 5),
+        ([does(("terminal", {"command": "ng test --watch=false", "seconds": 0.6, "fails": True}))], 5),
         ([does(("terminal", {"command": "pytest test_watcher.py; grep await .", "seconds": 0.5, "fails": True}))], 5),
     ],
 )
@@ -75,3 +82,14 @@ def test_different_searches_that_fail_get_three_times_as_long():
 
 def test_nobody_is_halted_without_a_warning():
     assert Rehearsal().turn(does(*["read"] * 9), "Sorry.").reason == "answered"
+
+
+def test_a_check_that_differs_only_in_its_timings_comes_to_the_same():
+    progress = Progress()
+    for n in range(3):
+        result = ToolFinished(
+            0, "c", Outcome.OK, f"Start at 10:00:1{n}. Ran 12 tests in 1{n}.5{n}s, with {n}9 ms of setup."
+        )
+        progress.add(Call("c", "terminal", "{}"), result, read_only=False, seconds=0)
+        progress.close_step()
+    assert progress.repeats == 3

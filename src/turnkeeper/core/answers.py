@@ -2,16 +2,19 @@
 
 import re
 
+import msgspec
+
 from turnkeeper.core.endings import Answer
 from turnkeeper.core.policy import Policy
 from turnkeeper.core.repetition import before_the_loop
 from turnkeeper.core.state import Aside, State
-from turnkeeper.core.wording import is_acknowledgement, is_narration, sentences
+from turnkeeper.core.wording import is_acknowledgement, is_narration, is_sign_off, sentences
 
 _PARAGRAPH = 200  # characters
 _LINE = 80
 _SAID_AGAIN = 0.7  # of a text's words
 _KEEPING = r"\b(?:(?:sav|not|writ|stor)(?:e|ing)|record|remember)"
+_PARTICULAR = r"\b[^\W\d]*+\d\w*|(?<=[\w,:] )[A-ZÀ-ÞА-Я]\w+"  # a figure, or a name within a sentence
 _FIGURE = r"(?<![\w.-])\d"
 
 
@@ -37,10 +40,16 @@ def _joined(asides: list[Aside], last: str) -> str:
     parts = [last] if last.strip() else []
     later = _words(last) if asides else set()
     for aside in reversed(asides):
-        if len((words := _words(aside.text)) & later) < len(words) * _SAID_AGAIN:
+        if not _is_said_again(aside.text, later):
             parts.insert(0, before_the_loop(aside.text) or aside.text)
-            later |= words
+            later |= _words(aside.text)
     return "\n\n".join(parts)
+
+
+def _is_said_again(text: str, later: set[str]) -> bool:
+    """One name or figure that differs is a correction. More make it another text of the same shape."""
+    words, particulars = _words(text), _words(" ".join(re.findall(_PARTICULAR, text)))
+    return len(words & later) >= len(words) * _SAID_AGAIN and len(particulars - later) <= 1
 
 
 def _is_substantial(aside: Aside, turn: State, last: str, policy: Policy) -> bool:
@@ -48,7 +57,8 @@ def _is_substantial(aside: Aside, turn: State, last: str, policy: Policy) -> boo
     if not substance or aside.tools <= policy.bookkeeping:
         return substance > 0
     is_looking = aside.tools <= policy.repeatable | policy.shells  # so that what it says comes before the facts
-    is_signed_off = aside.step == turn.last_step_with_calls and _length(last) < _LINE
+    is_last = all(step <= aside.step for tool, step in turn.last_called.items() if tool not in policy.bookkeeping)
+    is_signed_off = is_last and sum(_length(one) for one in sentences(last) if not is_sign_off(one)) < _LINE
     goes_on = is_narration(said[-1]) and not re.search(_KEEPING, said[-1].lower())  # so it is an interim result
     if is_signed_off and not (goes_on or _is_json(aside.text)) and (not is_looking or re.search(_FIGURE, aside.text)):
         return True
@@ -59,7 +69,10 @@ def _is_substantial(aside: Aside, turn: State, last: str, policy: Policy) -> boo
 
 
 def _is_json(text: str) -> bool:
-    return text.strip()[:1] + text.strip()[-1:] in ("{}", "[]")
+    try:
+        return text.lstrip().startswith(("{", "[")) and bool(msgspec.json.decode(text, type=msgspec.Raw))
+    except (msgspec.DecodeError, RecursionError):
+        return False
 
 
 def _substance(aside: Aside) -> int:

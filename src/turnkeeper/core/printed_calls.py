@@ -17,9 +17,12 @@ _NAME = r"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["'](?:functio
 _ARGUMENTS = (
     r"""["'](?:arguments|args|input|tool_input|action_input|params|parameters(?!"\s*:\s*\{\s*"type"))["']\s*:"""
 )
-_EXPRESSION = r"\[?(?:print\()?(?:\w+\.)?(?P<name>[\w-]+)(?:\((?:\w+ ?=|[{\"']).*\)\]?| ?\{\".*\})"
+_EXPRESSION = r"\[?(?:print\()?(?:\w+\.)?(?P<name>[\w-]+)(?:\((?:\w+ ?=|[{\"']).*\)\]?|(?::\d+)?\s?\{\".*\})"
 _ELEMENT = r"<(?P<name>[\w-]+)>\s*[<{].*</(?P=name)>"
-_EXPLAINS = r"example|e\.g\.|for instance|looks? like|like this|such as|format|schema|would|you can"
+_EXPLAINS = (
+    r"\b(?:examples?|for instance|looks? like|like this|such as|would|you can)\b|\be\.g\."
+    r"|(?<!'ll )(?<!will )(?<!me )(?<!to )\b(?:format|schema)\b"
+)
 _MOST_PROSE = 300  # characters around a call that has no mark
 
 
@@ -32,6 +35,8 @@ def is_printed_call(text: str, tools: Collection[str]) -> bool:
         code, prose = block["code"].strip(), text[: block.start()] + text[block.end() :]
         is_call = block["language"] in ("tool_code", "tool_call") or _is_marked(code, tools)
         is_call |= block["language"] in ("", "json", "xml") and _is_bare_call(code, tools)
+    elif _is_bare_call(last := text.rpartition("\n")[2], tools):
+        is_call, prose = True, text.removesuffix(last)
     else:  # JSON between a few words
         start, end = text.find("{"), text.rfind("}") + 1
         is_call = 0 <= start < end and text[start - 1] != "`" and _is_bare_call(text[start:end], tools)

@@ -1,7 +1,7 @@
 """Whether a turn's tool calls are getting anywhere."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct, field
@@ -10,7 +10,11 @@ from turnkeeper.core.entries import Outcome, ToolFinished
 from turnkeeper.core.messages import Call
 
 _LONGEST_CYCLE = 4  # steps
-_WAITS = r"(?:(?<![a-z_])|(?<=\\n))(?:sleep|wait|watch|poll)(?![a-z])"  # in JSON, where a new line is \n
+_WAITING = r"(?<![a-z])(?:sleep|wait|watch|poll)(?![a-z])"
+_SLEEPS = r"(?<![a-z_])sleep(?:\s+[\d$\"'.-]|\()"
+_WAITS_IN_A_COMMAND = r"(?<![^\s;&|(])(?:wait|watch)(?![^\s;&|)])"  # as in `kubectl wait`
+# These differ from one run of a check to the next, though nothing has changed.
+_TIMINGS = re.compile(r"\d(?<!\d\d)(?:\d{0,5}(?:\.\d+ ?(?:s|secs?|seconds)|(?:\.\d+)? ?ms)\b|\d:\d\d:\d\d)")
 _PAUSE = 0.4  # seconds that a call which says that it waits must take
 _SLOW = 1.0
 
@@ -47,10 +51,11 @@ class Progress(Struct):
             goes_on and not read_only and result.text == self._failure[1]
         )
         self._failure = (call.name, result.text) if failed else ("", "")
-        arguments = msgspec.json.encode(msgspec.json.decode(call.arguments), order="sorted")
+        arguments = msgspec.json.decode(call.arguments)
         leeway = _SLOW_LEEWAY if seconds >= _SLOW else 1 if failed or read_only else _EFFECT_LEEWAY
-        self._step.append(_Call(hash((call.name, arguments, failed, result.text)), leeway))
-        self._has_waited |= seconds >= _PAUSE and bool(re.search(_WAITS, f"{call.name} {call.arguments}".lower()))
+        identity = (call.name, msgspec.json.encode(arguments, order="sorted"), failed, _TIMINGS.sub("", result.text))
+        self._step.append(_Call(hash(identity), leeway))
+        self._has_waited |= seconds >= _PAUSE and _says_that_it_waits(call.name, arguments)
 
     def close_step(self) -> None:
         if self._has_waited:  # polling is left to the limits on steps and time
@@ -66,3 +71,13 @@ class Progress(Struct):
         self.repeats, self.leeway = 1 + matches // length, max(self._leeways[-length:])
         self._step, self._has_waited, self.judged = [], False, False
         self.warned &= self.repeats > 1 or self.failures > 1
+
+
+def _says_that_it_waits(tool: str, arguments: dict[str, Any]) -> bool:
+    """By a name, an action or a command. A search for "apple watch" does not."""
+    texts = {name: value.lower() for name, value in arguments.items() if isinstance(value, str)}
+    return bool(
+        re.search(_WAITING, " ".join((tool, *arguments, texts.get("action", ""))).lower())
+        or re.search(_WAITS_IN_A_COMMAND, texts.get("command", ""))
+        or any(re.search(_SLEEPS, text) for text in texts.values())
+    )

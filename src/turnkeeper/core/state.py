@@ -125,7 +125,7 @@ class State(Struct):
 
     open_calls: dict[str, OpenCall] = field(default_factory=dict)
     calls_in_step: int = 0
-    last_step_with_calls: int = 0
+    last_called: dict[str, int] = field(default_factory=dict)  # the step, by tool
     tools_ran: bool = False
     effect_unknown: bool = False
     unknown_tools: tuple[str, ...] = ()  # whose calls may have had an effect that was not seen
@@ -303,7 +303,8 @@ class State(Struct):
         if reply.message.calls and reply.enters_history:
             self.open_calls = {call.id: OpenCall(call) for call in reply.message.calls}
             self.tool_calls += len(self.open_calls)
-            self.calls_in_step, self.last_step_with_calls, self.printed_calls = len(self.open_calls), self.steps, 0
+            self.calls_in_step, self.printed_calls = len(self.open_calls), 0
+            self.last_called |= {call.name: self.steps for call in reply.message.calls}
             if self.text.strip():
                 tools = frozenset(call.name for call in reply.message.calls)
                 self.asides.append(Aside(self.text.strip(), tools, self.steps, self.is_gated))

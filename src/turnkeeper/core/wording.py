@@ -32,6 +32,10 @@ _NARRATION = (
     rf"|(?:i'm |i am )?(?:now |also )?(?:{_DOING})ing\b(?!.*\b(?:is|are|will|can|helps|makes|takes|costs)\b)))"
     r"|\D*(?:,| and| so| which) (?:now )?(?:let me|i'll|i will) (?!know)\D*$"
 )
+_SIGN_OFF = (
+    r"\b(?:saved|noted|written|wrote|stored|recorded|remember(?:ed)?|added (?:it|that|this|them))\b"
+    r"|\b(?:let me know|feel free|anything else|would you like|if you(?:'d| would)? (?:like|need|want)|happy to help)"
+)
 _SILENCES = {"[silent]", "silent", "no_reply", "no reply"}
 _PROSE = ("md", "markdown", "mdx", "rst", "txt", "text", "adoc", "org", "tex", "bib", "rtf", "log", "srt", "vtt", "eml")
 _DATA = ("csv", "tsv", "json", "jsonl", "ndjson", "xml", "yaml", "yml", "toml", "ini", "svg", "ics")
@@ -69,6 +73,11 @@ def is_narration(sentence: str) -> bool:
     return len(plain) <= _LONGEST_ACKNOWLEDGEMENT and bool(
         re.match(_NARRATION, plain) or plain.endswith((":", "...", "\u2026"))
     )
+
+
+def is_sign_off(sentence: str) -> bool:
+    """Whether it only says that something has been kept, or offers more help."""
+    return len(sentence) <= _LONGEST_ACKNOWLEDGEMENT and re.search(_SIGN_OFF, _plain(sentence)) is not None
 
 
 def is_silence(text: str) -> bool:

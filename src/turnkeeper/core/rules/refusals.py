@@ -5,20 +5,27 @@ Providers word such refusals in too many ways to read. So the suspect part is le
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from turnkeeper.core.actions import Action, End, Given, Note
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Omission, Omitted
 from turnkeeper.core.replies import FaultKind
 from turnkeeper.core.rules import compaction, retries
+from turnkeeper.core.rules.budgets import kept_answer
 from turnkeeper.core.state import State
 
 
 def recover(turn: State, given: Given) -> Action | None:
     """Retry, or make room. Where those give up, try without what may have been refused."""
     action = retries.retry(turn, given) or compaction.trim(turn, given) or compaction.compact(turn, given)
-    if not isinstance(action, End) or turn.refused is None:
+    if not isinstance(action, End):
         return action
-    return omit(turn, given, *turn.refused) or action
+    if omission := turn.refused and omit(turn, given, *turn.refused):
+        return omission
+    # What the model has already written is not lost because the provider then failed.
+    is_kept = action.reason is not Reason.MODEL_REFUSED and not turn.draft
+    return replace(action, answer=kept_answer(turn, given)) if is_kept else action
 
 
 def omit(turn: State, given: Given, endpoint: int, kind: FaultKind) -> Note | None:
