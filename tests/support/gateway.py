@@ -72,7 +72,7 @@ class Site:
 
     def files_holding(self, text):
         """In the home. Another process looks, since closing the store's file here would drop our locks on it."""
-        done = subprocess.run(["grep", "-rlF", text, self.home], capture_output=True, text=True)
+        done = subprocess.run(["grep", "-rlF", "--", text, self.home], capture_output=True, text=True)
         assert done.returncode in (0, 1), done.stderr
         return done.stdout.splitlines()
 
