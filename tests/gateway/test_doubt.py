@@ -9,12 +9,12 @@ import pytest
 from tests.support.cues import Held, said
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
-from turnkeeper import tool
+from turnkeeper import Agent, tool
 from turnkeeper.config.home import Home
 from turnkeeper.core.messages import Assistant
 from turnkeeper.core.replies import Reply
 from turnkeeper.surfaces.cli.opening import open_store
-from turnkeeper.testing import ScriptedModel, VirtualClock, call
+from turnkeeper.testing import FakeChannel, ScriptedModel, VirtualClock, call
 
 
 @pytest.fixture
@@ -75,6 +75,61 @@ async def test_a_call_that_a_new_message_cut_off_is_not_repeated_unasked_and_the
     second = await client.wait(await client.submit("Did it go through?", session="s", busy="interrupt"))
     assert "earlier call to pay" in second["pending"]["prompt"] and paid == [1]
     assert "A call to pay was cut off" in (await client.turn(first))["notice"]
+
+
+@pytest.fixture
+def began():
+    return asyncio.Event()
+
+
+@pytest.fixture
+def slow_pay(paid, began):
+    @tool
+    async def pay() -> str:
+        """Pay."""
+        paid.append(1)
+        if not began.is_set():
+            began.set()
+            await asyncio.Future()
+        return "Paid."
+
+    return pay
+
+
+@pytest.mark.parametrize("again", [call("pay"), call("delegate_task", goal="Pay.")], ids=["itself", "by a child"])
+async def test_what_a_child_had_begun_is_in_doubt_when_a_new_message_cuts_it_off(site, slow_pay, paid, began, again):
+    client = await site.serve(ScriptedModel(call("delegate_task", goal="Pay."), call("pay"), again), tools=[slow_pay])
+    first = await client.submit(session="s")
+    await began.wait()
+    second = await client.wait(await client.submit("Use the other card.", session="s", busy="interrupt"))
+    assert "is unknown" in second["pending"]["prompt"] and paid == [1]
+    assert "cut off after it had called pay" in (await client.turn(first))["notice"]
+
+
+async def test_a_child_that_has_only_looked_leaves_no_doubt(site):
+    look = call("delegate_task", goal="Look.")
+    client = await site.serve(ScriptedModel(look, call("terminal", command="ls"), held := Held(), look, "Done."))
+    first = await client.submit(session="s")
+    await held.reached()
+    assert (await client.run("Look elsewhere.", session="s", busy="interrupt"))["reason"] == "answered"
+    assert "cut off" not in (await client.turn(first))["notice"]
+
+
+async def test_a_chat_is_not_told_of_a_call_that_it_cut_off_so_the_doubt_lasts_until_it_is_asked(
+    site, slow_pay, paid, began
+):
+    model = ScriptedModel(call("pay"), "It is sunny.", call("pay"), "Paid.", call("pay"), "Paid again.")
+    async with FakeChannel(Agent(model, tools=[slow_pay]), home=site.home) as chat:
+        await chat.say("Pay.")
+        await began.wait()
+        await chat.say("What is the weather?")
+        assert await chat.reply() == "It is sunny."
+        await chat.say("Now pay.")
+        assert "earlier call to pay is unknown" in await chat.reply() and paid == [1]
+        await chat.say("yes")
+        await until(lambda: "Paid." in chat.shown)
+        await chat.say("Pay the next one.")
+        await until(lambda: "Paid again." in chat.shown)
 
 
 async def test_a_stop_of_a_waiting_turn_keeps_what_it_had_written(site):

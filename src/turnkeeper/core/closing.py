@@ -1,5 +1,8 @@
 """The entries that end a turn. Every ending, from wherever it comes, is built here."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from turnkeeper.core import answers
 from turnkeeper.core.actions import End
 from turnkeeper.core.endings import MEANINGS, Failure, Reason, Status
@@ -11,7 +14,15 @@ from turnkeeper.core.text import clean, clip, one_line
 _LONGEST_REPORT = 40_000
 
 
-def closing(turn: State, end: End, now: float) -> list[Entry]:
+class Begun(NamedTuple):
+    """A call with an effect that a child turn has started, of which its parent has had no report."""
+
+    errand: str  # the parent's call
+    tool: str
+    effects: frozenset[str]
+
+
+def closing(turn: State, end: End, now: float, begun: Sequence[Begun] = ()) -> list[Entry]:
     """A result for every open call, then the ending."""
     meaning = MEANINGS[end.reason]
     notice = end.notice or (meaning.notice and meaning.notice.format(limit=end.limit))
@@ -22,11 +33,12 @@ def closing(turn: State, end: End, now: float) -> list[Entry]:
     error = None
     if meaning.status is Status.FAILED:
         error = Failure(one_line(clean(end.error or notice or end.reason), 1000), meaning.retryable)
-    notice = " ".join(filter(None, (notice, _doubt(turn, end), *(NOTICES[what] for what in turn.omitted)))) or None
+    remarks = (_doubt(turn, end), _unreported(begun), *(NOTICES[what] for what in turn.omitted))
+    notice = " ".join(filter(None, (notice, *remarks))) or None
     boundary = _boundary(turn, end) if turn.tail and meaning.status is not Status.COMPLETED else None
     answer = end.answer or (answers.streamed(turn) if meaning.status is Status.STOPPED else None)
     ended = Ended(now, end.reason, answer, notice, error, boundary, turn.tail, end.max_steps)
-    return [*(_last_result(one, now) for one in turn.open_calls.values()), ended]
+    return [*(_last_result(one, begun, now) for one in turn.open_calls.values()), ended]
 
 
 def report(call: str, child: State, ending: Ended) -> ToolFinished:
@@ -59,14 +71,20 @@ def _doubt(turn: State, end: End) -> str | None:
     return f"A call to {tools} was cut off, and may or may not have had its effect. Check before you repeat it."
 
 
+def _unreported(begun: Sequence[Begun]) -> str:
+    tools = ", ".join(dict.fromkeys(one.tool for one in begun))
+    return tools and f"A delegated task was cut off after it had called {tools}. Check before you repeat it."
+
+
 def _was_left_at_a_remote(turn: State) -> bool:
     return turn.handovers > 0 or bool(turn.relay and turn.relay.effect_unknown and not turn.relay.notice)
 
 
-def _last_result(one: OpenCall, now: float) -> ToolFinished:
+def _last_result(one: OpenCall, begun: Sequence[Begun], now: float) -> ToolFinished:
     if one.started:
         text = "The turn ended while this call was running. Its outcome is unknown: it may have had its effect."
-        return ToolFinished(now, one.call.id, Outcome.UNKNOWN, text)
+        effects = {effect for each in begun if each.errand == one.call.id for effect in each.effects}
+        return ToolFinished(now, one.call.id, Outcome.UNKNOWN, text, effects=tuple(sorted(effects)))
     return ToolFinished(now, one.call.id, Outcome.SKIPPED, "Not run: the turn ended first.")
 
 

@@ -230,7 +230,9 @@ class Vetted(Fact, frozen=True):
     effects: tuple[str, ...] | None = None  # by which a repeat is known. None: by the tool's name
 
     def effects_of(self, tool: str) -> frozenset[str]:
-        return frozenset(() if self.repeatable else (tool,) if self.effects is None else self.effects)
+        return frozenset(
+            () if self.repeatable and not self.errand else (tool,) if self.effects is None else self.effects
+        )
 
 
 class Asked(Fact, frozen=True):
@@ -269,6 +271,7 @@ class ToolFinished(Fact, frozen=True):
     seconds: float | None = None  # how long a child turn worked
     effect_unknown: bool = False  # of a call that a child turn made
     cut_short: bool = False  # killed part-way, so it may have had its effects
+    effects: tuple[str, ...] = ()  # of the calls that a child turn had begun, if its parent ended first
 
 
 class Ended(Fact, frozen=True):

@@ -60,6 +60,7 @@ class Transcript:
         "_sent",
         "_turn_start",
         "_unseen",
+        "_untold",
         "_vetted",
         "_windows",
         "background",
@@ -76,7 +77,8 @@ class Transcript:
         self.lost_background = False  # the turn that held it has been deleted
         self.began_elsewhere = False  # a caller brought its beginning along
         self.last_reason: Reason | None = None  # of the turn before this one
-        self.in_doubt: set[str] = set()  # effects that may have happened, of which no notice has told the person yet
+        self.in_doubt: set[str] = set()  # effects that may have happened, so that a repeat needs approval
+        self._untold: set[str] = set()  # those of them that no notice is going to name
         self._vetted: dict[str, Vetted] = {}  # the calls that have no result yet
         self._failing_since: int | None = None  # where the latest turns begin, if they were all refused
         self._preface = ""  # what this turn's first message holds that is not the person's
@@ -255,17 +257,24 @@ class Transcript:
                 self._append(result)
 
     def _update_doubt(self, vetted: Vetted, entry: ToolFinished) -> None:
-        if entry.outcome is Outcome.UNKNOWN or entry.cut_short:
-            tools = (call.name for call in getattr(self.messages[-1], "calls", ()) if call.id == entry.call)
-            self.in_doubt |= vetted.effects_of(next(tools, ""))
-        elif entry.outcome is Outcome.OK:  # a person has had the very same thing done again
-            self.in_doubt.difference_update(vetted.effects or ())
+        is_unknown = entry.outcome is Outcome.UNKNOWN and bool(entry.effects or not vetted.errand)
+        if not (is_unknown or entry.cut_short or self.in_doubt):
+            return
+        tools = (call.name for call in getattr(self.messages[-1], "calls", ()) if call.id == entry.call)
+        effects = vetted.effects_of(next(tools, ""))
+        if is_unknown or entry.cut_short:
+            self.in_doubt |= effects.union(entry.effects)
+        elif entry.outcome is not Outcome.SKIPPED:  # if it was in doubt, a person has been asked about it
+            self._untold -= effects
+            self.in_doubt.difference_update(vetted.effects or () if entry.outcome is Outcome.OK else ())
 
     def _close(self, entry: Ended) -> None:
         """The turn's last message is the assistant's, and holds the answer and the boundary."""
         self.last_reason, self._omission = entry.reason, None
-        if entry.reason is not Reason.SUPERSEDED:  # whose notice is not delivered to a chat
-            self.in_doubt = set()
+        if entry.reason is not Reason.SUPERSEDED:
+            self.in_doubt = set(self._untold)
+        elif self._accepted and self._accepted.sender.chat:  # where this turn's notice is not delivered
+            self._untold = set(self.in_doubt)
         if entry.reason not in (Reason.MODEL_REFUSED, Reason.PROVIDER_REJECTED):
             self._failing_since = None
         elif self._failing_since is None:

@@ -9,7 +9,7 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Ended, Entry
 from turnkeeper.core.errors import DamageError
 from turnkeeper.core.state import State, fold
-from turnkeeper.store import fence, handovers, journal, outbox, remains, search, tallies
+from turnkeeper.store import delegated, fence, handovers, journal, outbox, remains, search, tallies
 from turnkeeper.store.damage import S, unless_damaged
 from turnkeeper.store.fence import Position
 from turnkeeper.store.filters import TurnFilter
@@ -23,7 +23,9 @@ async def settle(
 ) -> list[Entry]:
     """End a turn, and return the entries that closed it. Whatever must follow from an ending commits here, with it."""
     await db.lock(position.session)
-    last = closing(turn, end, now)
+    has_children = any(one.started and one.vetted and one.vetted.errand for one in turn.open_calls.values())
+    begun = await unless_damaged(db, delegated.begun, position.n, turn) if has_children else ()
+    last = closing(turn, end, now, () if isinstance(begun, DamageError) else begun)
     ending = last[-1]
     assert isinstance(ending, Ended)
     await _part(db, ending, fence.advance, position, [*unsaved, *last], turn, "nothing")

@@ -1,0 +1,33 @@
+"""What a turn's children have done, for a turn that ends before they have reported."""
+
+from turnkeeper.core.closing import Begun
+from turnkeeper.core.entries import Delegated, Replied, ToolStarted, Vetted
+from turnkeeper.core.state import State
+from turnkeeper.store import journal
+from turnkeeper.store.protocol import Db
+
+
+async def begun(db: Db, n: int, turn: State) -> list[Begun]:
+    """The children's sessions stay locked, so none starts a further call before it is stopped."""
+    children = [e for e in await journal.read(db, n) if isinstance(e, Delegated) and e.call in turn.open_calls]
+    return [one for child in children for one in await _begun_by(db, child, child.call)]
+
+
+async def _begun_by(db: Db, child: Delegated, errand: str) -> list[Begun]:
+    await db.lock(child.session)
+    found: list[Begun] = []
+    tools, vetted = dict[str, str](), dict[str, Vetted]()
+    for (n,) in await db.run("SELECT n FROM turns WHERE id = $1", child.turn):
+        for entry in await journal.read(db, n):
+            match entry:
+                case Replied():
+                    tools |= {call.id: call.name for call in entry.reply.message.calls}
+                case Vetted():
+                    vetted[entry.call] = entry
+                case ToolStarted() if effects := vetted[entry.call].effects_of(tools[entry.call]):
+                    found.append(Begun(errand, tools[entry.call], effects))
+                case Delegated():
+                    found += await _begun_by(db, entry, errand)
+                case _:
+                    pass
+    return found
