@@ -5,7 +5,6 @@ import re
 import pytest
 
 from turnkeeper import Agent, Runtime
-from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.testing import ScriptedModel, call
 from turnkeeper.tools.protocol import ToolError
 
@@ -78,7 +77,20 @@ def test_a_change_deep_in_a_long_line_is_shown(bench):
 def test_the_signs_of_a_diff_hide_no_secret_from_the_scanner(bench, key):
     bench.file("a", f"{key}\n")
     text = shown(bench, "write_file", path="a", content=f"{key} \n")
-    assert text.count(key) == 2 and key not in Scanner(()).mask(text)
+    assert text.count("[secret hidden]") == 2 and key not in text
+
+
+PEM = "-----BEGIN PRIVATE KEY-----\n" + ("HusH" * 16 + "\n") * 9 + "-----END PRIVATE KEY-----"
+
+
+@pytest.mark.parametrize(
+    "secret", [PEM, "DB_PASSWORD=HusH-horse", "  password: correct HusH horse", '"apiKey": "a HusH b",']
+)
+def test_a_diff_shows_no_secret_that_lies_near_the_change(bench, secret):
+    bench.file("a", f"{secret}\nkey: string\nport = 80\n")
+    text = shown(bench, "patch", path="a", old_string="port = 80", new_string="port = 81\ntoken = its-own-7")
+    assert "HusH" not in text and text.endswith(" key: string\n-port = 80\n+port = 81\n+token = its-own-7")
+    assert "HusH" not in shown(bench, "write_file", path="a", content=f"first\n {secret} \n")
 
 
 @pytest.mark.parametrize("meanwhile", ["first\n", "somebody else's work\n"])

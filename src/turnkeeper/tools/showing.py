@@ -10,6 +10,7 @@ from itertools import groupby, pairwise
 from os.path import commonprefix
 
 from turnkeeper.core.text import clean, count
+from turnkeeper.tools.file_secrets import masked_alike
 
 _CONTEXT = 3
 # The time that difflib takes grows with the lines times the changes. Beyond these, all lines count as replaced.
@@ -31,8 +32,8 @@ def located(name: str, real: str, folder: str) -> str:
 
 
 def diff(old: str, new: str) -> tuple[str, bool]:
-    """A unified diff of bounded length, and whether it is whole."""
-    lines = list(_unified(_lines(old), _lines(new)))
+    """A unified diff of bounded length, and whether it is whole. It shows none of the file's secrets."""
+    lines = list(_unified(old, new))
     if not lines:
         return "(The text stays the same.)", True
     kept, whole = list(_within_room(lines)), "\n".join(lines)
@@ -56,10 +57,12 @@ def _lines(text: str) -> list[str]:
     return [*lines, f"{last}\n\\ No newline at end of file"] if last else lines
 
 
-def _unified(old: list[str], new: list[str]) -> Iterator[str]:
+def _unified(before: str, after: str) -> Iterator[str]:
     """Only what lies between the shared start and the shared end is compared."""
-    if old == new:
+    if before == after:
         return
+    old, new = _lines(before), _lines(after)
+    shown_old, shown_new = map(_lines, masked_alike(before, after))
     start = max(len(commonprefix([old, new])) - _CONTEXT, 0)  # noqa: RUF071 - these are lines, not paths
     end = max(len(commonprefix([old[start:][::-1], new[start:][::-1]])) - _CONTEXT, 0)  # noqa: RUF071
     old, new = old[start : len(old) - end], new[start : len(new) - end]
@@ -67,9 +70,10 @@ def _unified(old: list[str], new: list[str]) -> Iterator[str]:
         (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = hunk[0], hunk[-1]
         yield f"@@ -{_span(start + old_start, old_end - old_start)} +{_span(start + new_start, new_end - new_start)} @@"
         for kind, old_from, old_to, new_from, new_to in hunk:
-            yield from (f"{' ' if kind == 'equal' else '-'}{line}" for line in old[old_from:old_to])
+            sign = " " if kind == "equal" else "-"
+            yield from (f"{sign}{line}" for line in shown_old[start + old_from : start + old_to])
             if kind != "equal":
-                yield from (f"+{line}" for line in new[new_from:new_to])
+                yield from (f"+{line}" for line in shown_new[start + new_from : start + new_to])
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterable[Sequence[tuple[str, int, int, int, int]]]:
