@@ -1,5 +1,7 @@
 """Nothing is left of what is deleted, and what is still to be done goes on."""
 
+import pytest
+
 from tests.support.cues import said
 from tests.support.damage import tamper
 from tests.support.gateway import until
@@ -63,6 +65,26 @@ async def test_a_session_takes_the_finished_tasks_that_it_made_and_leaves_the_op
     assert later["id"] in (await site.cli("sessions", "delete", "s")).stderr
     assert await holders(site, "quokka") == []
     assert [task["title"] for task in await client.listed("/v1/tasks")] == ["Later", "Held"]
+
+
+@pytest.mark.parametrize("how", ["done", "removed"])
+async def test_a_session_takes_the_jobs_that_it_made_and_that_are_over(site, how):
+    schedule = "1h" if how == "done" else "every 1h"
+    make = [
+        call("cronjob", action="create", prompt=text, schedule=when)
+        for text, when in (("quokka", schedule), ("Later", "9d"))
+    ]
+    client = await site.serve(ScriptedModel(make, "Done."), clock=(clock := VirtualClock()))
+    await client.run(session="s")
+    _, job = await client.listed("/v1/jobs")
+    clock.advance(3600)
+    await client.ended((await until(lambda: client.listed(f"/v1/jobs/{job['id']}/runs")))[0])
+    if how == "removed":
+        await client.request("DELETE", f"/v1/jobs/{job['id']}")
+    await client.request("DELETE", "/v1/sessions/s")
+    assert await holders(site, "quokka") == [] and [one["prompt"] for one in await client.listed("/v1/jobs")] == [
+        "Later"
+    ]
 
 
 async def test_a_triage_card_stops_quoting_a_deleted_turn(site):

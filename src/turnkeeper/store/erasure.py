@@ -19,7 +19,6 @@ from turnkeeper.store.protocol import Db, News, Store
 
 _AT_ONCE = 100
 _TRIES = 80
-_MAKES_A_TASK = "kanban_create"
 _IS_A_NOTE = "turn IS NULL AND kind <> 'stop'"  # a stop is still owed to a remote agent, and holds only ids
 # A task that is closed, and whose result no open task is going to be given.
 _IS_FINISHED = """state IN ('done', 'archived') AND turn IS NULL AND NOT EXISTS (
@@ -85,16 +84,21 @@ async def _check_is_at_rest(db: Db, session: str, waits_for_hooks: bool) -> None
 
 
 async def _tasks_made_in(db: Db, session: str) -> list[str]:
-    """Only the journal says which session made a task."""
+    named = await _made_in(db, session, "kanban_create", r"Task (\w+) is ")
+    return [task for task in named if await db.run("SELECT 1 FROM tasks WHERE id = $1", task)]
+
+
+async def _made_in(db: Db, session: str, tool: str, result: str, **arguments: str) -> list[str]:
+    """Only the journal says which session made a task or a job. `result` is the pattern that finds its id."""
     query = "SELECT DISTINCT n FROM turns JOIN entries ON entries.turn = n WHERE session = $1 AND body LIKE $2"
     named = []
-    for (n,) in await db.run(query, session, f'%"{_MAKES_A_TASK}"%'):
+    for (n,) in await db.run(query, session, f'%"{tool}"%'):
         entries = await journal.read(db, n, masked=True)
         calls = [call for entry in entries if isinstance(entry, Replied) for call in entry.reply.message.calls]
-        ours = {call.id for call in calls if call.name == _MAKES_A_TASK}
-        results = (entry.text for entry in entries if isinstance(entry, ToolFinished) and entry.call in ours)
-        named += [found[1] for result in results if (found := re.match(r"Task (\w+) is ", result))]
-    return [task for task in named if await db.run("SELECT 1 FROM tasks WHERE id = $1", task)]
+        ours = {c.id for c in calls if c.name == tool and arguments.items() <= msgspec.json.decode(c.arguments).items()}
+        texts = (entry.text for entry in entries if isinstance(entry, ToolFinished) and entry.call in ours)
+        named += [found[1] for text in texts if (found := re.match(result, text))]
+    return named
 
 
 async def _finished_for(db: Db, session: str, its_tasks: list[str]) -> list[str]:
@@ -103,9 +107,14 @@ async def _finished_for(db: Db, session: str, its_tasks: list[str]) -> list[str]
     found = [child for (child,) in await db.run(children, session)]
     is_finished = f"SELECT 1 FROM tasks WHERE id = $1 AND {_IS_FINISHED}"
     found += [tasks.SESSION + task for task in its_tasks if await db.run(is_finished, task)]
-    done = """SELECT id FROM jobs WHERE creator = $1 AND state = 'done'
-                AND NOT EXISTS (SELECT 1 FROM turns WHERE session = $2 || jobs.id AND ended_at IS NULL)"""
-    return found + [jobs.SESSION + job for (job,) in await db.run(done, session, jobs.SESSION)]
+    its_jobs = [job for (job,) in await db.run("SELECT id FROM jobs WHERE creator = $1", session)]
+    its_jobs += await _made_in(db, session, "cronjob", r'\{"id":"(\w+)"', action="create")
+    is_over = """SELECT name FROM sessions WHERE name = $1
+                   AND NOT EXISTS (SELECT 1 FROM jobs WHERE id = $2 AND state <> 'done')
+                   AND NOT EXISTS (SELECT 1 FROM turns WHERE session = $1 AND ended_at IS NULL)"""
+    return found + [
+        name for job in dict.fromkeys(its_jobs) for (name,) in await db.run(is_over, jobs.SESSION + job, job)
+    ]
 
 
 async def _delete_turns(db: Db, column: str, value: object) -> None:
