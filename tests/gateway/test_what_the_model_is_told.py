@@ -2,7 +2,7 @@
 
 import threading
 
-from tests.support.cues import said
+from tests.support.cues import Held, said
 from tests.support.gateway import until
 from tests.support.provider import call as real_call
 from tests.support.provider import raw, say
@@ -59,6 +59,30 @@ async def test_what_a_job_or_a_task_sent_to_a_chat_is_in_its_history_once(site):
     assert "".join(told).count("Plums") == 1 and told[-3].startswith(
         '[The job "news" sent this to the chat on Thursday'
     )
+
+
+async def test_a_steer_comes_with_what_it_may_answer_and_a_long_report_crowds_out_no_reminder(site):
+    jobs = [call("cronjob", action="create", prompt=word, schedule=when) for word, when in (("A", "1h"), ("B", "2h"))]
+    lines = {"Set.": jobs, "A": "Shall I renew the domain?", "B": "Report. " * 1100 + "End."}
+    held, clock = Held(), VirtualClock()
+
+    async def reply(request):
+        last = said(request)[-1]
+        return await held(request) if last == "Work." else lines.get(last, "Fine.")
+
+    model = ScriptedModel(reply)
+    async with FakeChannel(Agent(model), home=site.home, clock=clock) as chat:
+        await chat.say("Set.")
+        await chat.reply()
+        await chat.say("Work.")
+        await held.reached()
+        for word in ("renew", "End."):
+            clock.advance(3600)
+            await until(lambda: word in "".join(chat.shown))  # noqa: B023
+        await chat.say("yes")
+        held.release()
+        await until(lambda: said(model.requests[-1])[-1].endswith("\nyes"))
+    assert "Shall I renew the domain?" in said(model.requests[-1])[-1]
 
 
 async def test_retention_takes_a_live_sessions_old_words_from_every_process_and_leaves_its_persona(site):

@@ -13,19 +13,26 @@ from turnkeeper.store.protocol import Db, Row
 ARRIVED = "is_news AND (status = 'sent' OR status = 'sending')"
 _MOST = 10
 _IN_ALL = 8000  # characters, which a small window has room for
-_SHORTEST = 200
 
 
 async def take(db: Db, chat: str) -> tuple[Delivered, ...]:
     """The latest ones, oldest first. From then on, none of them is news."""
     found: list[Delivered] = []
-    room = _IN_ALL
     for _, turn, body, at in sorted(map(tuple, await forget(db, chat)), reverse=True)[:_MOST]:
         title, text = await _ending(db, turn) if turn else ("", msgspec.json.decode(db.vault.open(body)))
-        if text and room >= min(len(text), _SHORTEST):
-            found.insert(0, Delivered(at, clip(text, room), title))
-            room -= len(found[0].text)
-    return tuple(found)
+        found += [Delivered(at, text, title)] if text else []
+    longest = _fair_share(sorted(len(one.text) for one in found))
+    return tuple(Delivered(one.at, clip(one.text, longest), one.title) for one in reversed(found))
+
+
+def _fair_share(lengths: list[int]) -> int:
+    """Short ones stay whole, and the long ones share the rest of the room."""
+    room = _IN_ALL
+    for place, length in enumerate(lengths):
+        if length > (share := room // (len(lengths) - place)):
+            return share
+        room -= length
+    return _IN_ALL
 
 
 async def forget(db: Db, chat: str) -> Sequence[Row]:

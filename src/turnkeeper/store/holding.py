@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from turnkeeper.core.actions import Delegate, Park, Release
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Entry, Released, Steered
+from turnkeeper.core.preambles import news
 from turnkeeper.core.state import State, fold
-from turnkeeper.store import admission, fence, journal, outbox
+from turnkeeper.store import admission, chat_news, fence, journal, outbox
 from turnkeeper.store.fence import Position, ReplacedError
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Change, Db
@@ -28,7 +29,8 @@ async def join_steers(db: Db, position: Position, unsaved: Sequence[Entry], turn
     joined: list[Entry] = []
     for n, steer in sorted(map(tuple, steers)):
         accepted = fold(await journal.read(db, n)).accepted
-        joined.append(Steered(now, steer, accepted.message, accepted.context))
+        delivered = news(await chat_news.take(db, position.session), accepted.zone)  # which the steer may answer
+        joined.append(Steered(now, steer, accepted.message, "\n".join(filter(None, (delivered, accepted.context)))))
     await fence.advance(db, position, [*unsaved, *joined], turn, "nothing")
     await db.run("UPDATE turns SET steered = FALSE WHERE n = $1", position.n)
     return joined
