@@ -382,8 +382,10 @@ async def test_a_comment_that_comes_after_its_forward_is_one_message_with_it(sit
 @pytest.mark.parametrize(
     ("verdict", "texts"),
     [
-        (True, ["Yes", " y ", "OK!", "Yes, please.", "Да", "👍🏽", ":+1::skin-tone-2:"]),
-        (False, ["no", "No, thanks.", "Don’t!", "nein"]),
+        (True, ["Yes", " y ", "OK!", "Yes, please.", "Да", "👍🏽", ":+1::skin-tone-2:", ":white_check_mark:"]),
+        (True, ["yes thanks", "ok, do it", "Please go ahead", "Yes :+1:"]),
+        (False, ["no", "No, thanks.", "Don’t!", "nein", "no, don't do it", ":x:"]),
+        (None, ["thanks", "please", "ok, don't", "do it later"]),
         (None, ["yes but not there", "yes?", "no idea", "yesterday", "", "yes no", '"yes"']),
     ],
 )
@@ -510,3 +512,35 @@ async def test_a_yes_that_may_be_for_another_message_approves_nothing(site, plat
     await platform.shows("Deployed.")
     await platform.shows("B.")
     assert (site.workspace / "marks").read_text() == "<a_b>\n"
+
+
+@only("slack")
+@pytest.mark.parametrize(("place", "text"), [("dm", "yes"), ("group", "yes"), ("group", "!approve")])
+async def test_a_reply_in_a_thread_under_the_request_decides_it(site, platform, place, text):
+    site.configure('[tools]\napprovals = "always"')
+    client = await connected(site, platform, call("terminal", command="echo ran >> marks"), "Deployed.")
+    await platform.say("Deploy.", place, mention=True)
+    await platform.shows("echo ran")
+    await platform.say(text, place, thread_ts=list(platform.messages)[-1], parent_user_id="UBOT")
+    await platform.shows("Deployed.")
+    assert (site.workspace / "marks").exists() and len(await client.listed("/v1/turns")) == 1
+
+
+@only("telegram")
+async def test_a_mention_counts_after_any_sign_but_not_in_a_link(site, platform):
+    client = await connected(site, platform, listener := Listener())
+    await platform.say("https://blog.invalid/@the_bot", "group")
+    for text in ("你好，@the_bot 几点了", "hi,@the_bot time?", "👋@the_bot time?", "time? (@the_bot)"):
+        await platform.say(text, "group")
+        assert text[0] in (await listener.next(client)).text
+    assert len(await client.listed("/v1/turns")) == 4
+
+
+@only("telegram")
+async def test_a_message_that_waited_out_an_outage_says_when_it_was_written(site, platform):
+    site.configure('[cron]\ntimezone = "UTC"')
+    await platform.say("Remind me tomorrow.", date=1_767_261_600)
+    client = await connected(site, platform, listener := Listener())
+    assert "written on Thursday 2026-01-01 10:00 UTC" in (await listener.next(client)).text
+    await platform.say("Thanks.")
+    assert (await listener.next(client)).text == "Thanks."

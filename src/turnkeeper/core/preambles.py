@@ -20,6 +20,10 @@ def introduced(message: User, at: float, zone: Zone | None, *context: str) -> Us
     return User("\n".join(filter(None, parts)), message.images, sent)
 
 
+def lateness(written_at: float, zone: Zone) -> str:
+    return f'[This reached you late. It was written on {_local_time(written_at, zone)}: count any "today" from then.]'
+
+
 def _local_time(at: float, zone: Zone) -> str:
     local = datetime.fromtimestamp(at, timezone(timedelta(seconds=zone.offset)))
     offset = f" ({local.tzname()})" if zone.offset else ""

@@ -10,14 +10,15 @@ from turnkeeper.core.spelling import nearest
 
 _SLASHED = re.compile(r"/([A-Za-z][\w-]{0,40})(?:\s+(.*))?", re.DOTALL)
 _YES = (
-    "y|yes|yes please|yes do it|yes go ahead|yeah|yep|yup|ok|okay|sure|approve|approved|allow|go ahead|do it"
+    "y|yes|yeah|yep|yup|ok|okay|sure|approve|approved|allow|go ahead|go for it|do it|proceed|confirm|confirmed"
     "|ja|oui|si|sí|sì|sim|tak|evet|да|так|是|是的|好|好的|はい|네|نعم|👍|✅|:+1:|:thumbsup:"
+    "|✔|👌|:white_check_mark:|:heavy_check_mark:|:ok_hand:"
 )
 _NO = (
-    "n|no|no thanks|no thank you|nope|nah|deny|denied|reject|don't|do not|no don't"
-    "|nein|non|nee|nej|nei|não|nie|hayır|нет|ні|不|不要|否|いいえ|아니요|لا|👎|❌|:-1:|:thumbsdown:"  # noqa: RUF001
+    "n|no|nope|nah|deny|denied|reject|don't|do not|don't do it|do not do it"
+    "|nein|non|nee|nej|nei|não|nie|hayır|нет|ні|不|不要|否|いいえ|아니요|لا|👎|❌|:-1:|:thumbsdown:|:x:"  # noqa: RUF001
 )
-_VERDICTS = dict.fromkeys(_YES.split("|"), True) | dict.fromkeys(_NO.split("|"), False)
+_COURTESY = r"(?:(?:please|pls|thanks|thank you|thx) )*"
 _ORNAMENTS = re.compile(r"[.,!¡\u3002\uff01\ufe0f\U0001f3fb-\U0001f3ff]|:skin-tone-\d:")  # and an emoji's variants
 _LONGEST_VERDICT = 40
 
@@ -36,10 +37,14 @@ def command_in(text: str, aliases: Mapping[str, str]) -> Typed | None:
 
 
 def verdict_in(text: str) -> bool | None:
-    """True for a plain yes and False for a plain no. "Yes, but..." and "yes?" are neither."""
+    """True for a plain yes, such as "ok, do it please", and False for a plain no. "Yes, but" and "yes?" are neither."""
     if len(text) > _LONGEST_VERDICT:
         return None
-    return _VERDICTS.get(" ".join(_ORNAMENTS.sub(" ", text.lower().replace("\u2019", "'")).split()))
+    words = "".join(f"{word} " for word in _ORNAMENTS.sub(" ", text.lower().replace("\u2019", "'")).split())
+    for verdict, phrases in ((True, _YES), (False, _NO)):
+        if re.fullmatch(f"{_COURTESY}(?:(?:{phrases.replace('+', '[+]')}) {_COURTESY})+", words):
+            return verdict
+    return None
 
 
 def canonical(name: str, aliases: Mapping[str, str]) -> str:

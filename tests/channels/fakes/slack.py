@@ -95,6 +95,10 @@ class FakeSlack(Fake):
             del self.messages[fields["ts"]]
         elif method == "users.info":
             result = {"user": {"profile": {"display_name": "Ulla"}}}
+        elif method == "conversations.replies" and fields["ts"] in self.messages and "oldest" not in fields:
+            result = {
+                "messages": [{"user": "UBOT", "ts": fields["ts"], "text": self.messages[fields["ts"]].fields["text"]}]
+            }
         elif method == "conversations.replies" and "oldest" not in fields:
             result = {"messages": [{"user": self.stranger, "ts": THREAD, "text": "The first word."}]}
         elif method.startswith("conversations."):

@@ -55,7 +55,7 @@ def incoming(message: Json, me: Json) -> Incoming | None:
     text, files, name = _text(message), tuple(_attachments(message)), re.escape(me.get("username", ""))
     if not (text or files) and any(map(_SERVICE.fullmatch, message)):
         return None
-    bare, mentions = re.subn(rf"(?i)(?:(?<=^)|(?<=\s))@{name}\b[,:]? ?|(?<=\w)@{name}\b(?!\.\w)", "", text)
+    bare, mentions = re.subn(rf"(?i)(?<![\w/])@{name}\b[,:]? ?|(?<=\w)@{name}\b(?!\.\w)", "", text)
     found, quoted = envelope(message, me), _replied_to(message, me)
     is_addressed = found.is_addressed or bool(mentions) or _names(message, me) or bool(quoted and quoted.is_ours)
     found = replace(found, is_addressed=is_addressed, replied_to=quoted)

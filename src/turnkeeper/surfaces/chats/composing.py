@@ -42,7 +42,7 @@ class Composer:
 
     async def _context(self, message: Incoming, opens_thread: bool) -> list[User]:
         parts = []
-        start = await self._thread_start(message) if opens_thread else None
+        start = await self.thread_start(message) if opens_thread else None
         if start and start != message.replied_to:
             heading = f"This thread began with a message{_by(start)}"
             parts.append(await self._quoted(heading, start, f"{message.id} thread", _LONGEST_QUOTE))
@@ -51,7 +51,7 @@ class Composer:
             parts.append(await self._quoted(heading, quote, f"{message.id} reply", _LONGEST_QUOTE))
         return parts
 
-    async def _thread_start(self, message: Incoming) -> Quote | None:
+    async def thread_start(self, message: Incoming) -> Quote | None:
         """A message is answered without it, rather than not at all."""
         try:
             async with asyncio.timeout(_LOOK_UP_SECONDS):

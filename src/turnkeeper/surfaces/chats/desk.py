@@ -6,7 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from turnkeeper.channels.chats import Addresses
 from turnkeeper.channels.protocol import ChannelError, Platform
@@ -24,6 +24,7 @@ from turnkeeper.store.submission import Busy
 from turnkeeper.surfaces.chats import replies
 from turnkeeper.surfaces.chats.attachments import Unpacker
 from turnkeeper.surfaces.chats.bursts import Burst
+from turnkeeper.surfaces.chats.carrier import is_request
 from turnkeeper.surfaces.chats.commands import ALIASES, COMMANDS, typed_in
 from turnkeeper.surfaces.chats.composing import Composed, Composer
 from turnkeeper.surfaces.chats.exchange import Exchange
@@ -40,7 +41,7 @@ class Desk:
         self, gateway: Gateway, channel: str, settings: ChannelSettings, choices: Choices, platform: Platform
     ) -> None:
         self._gateway, self._engine, self._channel, self._settings = gateway, gateway.engine, channel, settings
-        self._choices = self._engine.assembly.choose(msgspec.structs.replace(choices, confined=True))
+        self._choices = self._engine.assembly.choose(replace(choices, confined=True))
         voice = Voice(self._engine.home.settings.voice, self._engine.home.environment)
         unpacker = Unpacker(platform, voice, int(settings.max_file_mb * 1e6))
         self._composer = Composer(platform, unpacker, Path(self._choices.workspace or "."))
@@ -75,7 +76,7 @@ class Desk:
             commands={*self._summaries(), *ALIASES, *([typed.name] if typed else [])},
         )
         try:
-            await self._act(exchange, typed)
+            await self._act(exchange := await self._out_of_a_requests_thread(exchange), typed)
         except DamageError:  # trying again would not help, and would hold up the messages behind this one
             log.exception("A message in %s met damage in the store", session)
             await self._reply(exchange, "The store is damaged, so nothing was done with that. Run `turnkeeper doctor`.")
@@ -86,6 +87,18 @@ class Desk:
         except Exception:
             log.exception("A message in %s met a bug", session)
             await self._reply(exchange, "Turnkeeper hit a bug of its own, and did nothing with that.")
+
+    async def _out_of_a_requests_thread(self, exchange: Exchange) -> Exchange:
+        """On Slack, the only way to reply to a request is in a thread under it. Such a reply is for the chat itself."""
+        message = exchange.message
+        if not message.sender.thread:
+            return exchange
+        outside = replace(exchange, session=f"{self._channel}:{message.sender.chat}")
+        waiting = await self._engine.store.read(outside.pending)
+        start = waiting and await self._composer.thread_start(message)
+        if not (waiting and start and is_request(start, waiting.pending, self._channel)):
+            return exchange
+        return replace(outside, message=replace(message, sender=replace(message.sender, thread=""), replied_to=start))
 
     async def _act(self, exchange: Exchange, typed: Typed | None) -> None:
         message = exchange.message

@@ -10,11 +10,14 @@ from turnkeeper.channels.chats import as_typed
 from turnkeeper.core.entries import Choices, Pending
 from turnkeeper.core.errors import ConflictError
 from turnkeeper.core.messages import User
+from turnkeeper.core.preambles import lateness
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import admission, chats, outbox, requests, restores, views
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.surfaces.chats.heard import Heard
+
+_LATE = 600  # seconds between the writing of a message and its handling, as after an outage
 
 
 class Waiting(NamedTuple):
@@ -63,6 +66,8 @@ class Exchange(Struct, frozen=True):
         return replace(self.usual, model=await self.recall(db, "model") or self.usual.model)
 
     async def submit(self, db: Db, said: User, busy: Busy, *, context: str = "") -> None:
+        if self.now - self.written_at > _LATE:
+            context = "\n".join(filter(None, (lateness(self.written_at, self.engine.zone()), context)))
         submission = Submission(
             text=said.text,
             images=said.images,
