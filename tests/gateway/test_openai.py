@@ -232,7 +232,7 @@ NEAR_MISSES = {
     "qa": ("QA", "aq", "q", "qaa", "q-a", "qs", "turnkeeper/qa"),
     "ops": ("osp", "op", "opps", "ops-bot"),
     "coder": ("codr", "code", "coders"),
-    "gpt-4o-safe": ("gpt-4o-saef", "gpt4o-safe", "openai/gpt-4o-safe"),
+    "gpt-4o-safe": ("gpt-4o-saef", "gpt4o-safe", "openai/gpt-4o-safe", "gpt-4o-safe:latest", "gpt-4o-safe-agent"),
     "Поиск": ("поиск", "Поикс"),
 }
 ORDINARY = (

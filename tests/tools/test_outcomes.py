@@ -95,6 +95,9 @@ def caused(error, cause, link="__cause__"):
         (aiohttp.ConnectionTimeoutError(), False),
         (ValueError("timeout must be positive"), False),
         (FileNotFoundError(), False),
+        (EOFError(), True),
+        (EOFError("Ran out of input"), False),
+        (RuntimeError("SSL connection has been closed unexpectedly"), True),
     ],
     ids=repr,
 )

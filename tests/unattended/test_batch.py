@@ -191,6 +191,7 @@ def test_a_unicode_encoding_may_be_named_too(tmp_path, saved, named):
         (b"prompt\nA", "klingon", "no encoding named"),
         (b"prompt\nA", "base64", "no encoding named"),
         (b"prompt\nA\n\x98", "cp1251", "line 3: it is not CP1251"),
+        ("prompt\nПривет".encode(), "cp1251", "is UTF-8, not cp1251"),
         (CSV.encode("utf-8-sig"), "cp1251", "byte order mark"),
         (CSV.encode("utf-16")[:-1], None, "not UTF-16"),
     ],

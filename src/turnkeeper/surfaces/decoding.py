@@ -13,6 +13,8 @@ from turnkeeper.tools.files.encoding import EXAMPLES, is_misread, sniff, text_co
 def text_lines(stream: BinaryIO, name: str, encoding: str | None) -> Iterator[str]:
     """The lines of a stream that can seek, with plain line ends. Raises InvalidInputError, which names the line."""
     codec = _codec(stream.read(4), name, encoding)
+    if not codec.startswith("utf-") and _is_utf8(stream):
+        raise InvalidInputError(f"{name} is UTF-8, not {codec}. Leave --encoding out.")
     stream.seek(0)
     problem = f"it is not {codec.upper().removesuffix('-SIG')}"
     cure = f"Name its encoding with --encoding, such as {EXAMPLES}, or save it as UTF-8."
@@ -24,6 +26,13 @@ def text_lines(stream: BinaryIO, name: str, encoding: str | None) -> Iterator[st
                 yield line
         except UnicodeError:
             raise InvalidInputError(f"{name}: {problem}. {cure}") from None
+
+
+def _is_utf8(stream: BinaryIO) -> bool:
+    """Beyond ASCII, so that another encoding would read it as other text."""
+    stream.seek(0)
+    verdicts = {is_misread(line.decode(errors="surrogateescape")) for line in stream if not line.isascii()}
+    return verdicts == {False}
 
 
 def _codec(head: bytes, name: str, encoding: str | None) -> str:

@@ -26,7 +26,11 @@ _CUT_OFF = re.compile(
     r"|TimeoutExpired|DeadlineExceeded"
 )
 # Database drivers and gRPC have one class for many faults.
-_CUT_OFF_TEXT = re.compile(r"server closed the connection|lost connection to|DEADLINE_EXCEEDED", re.IGNORECASE)
+_CUT_OFF_TEXT = re.compile(
+    r"server closed the connection|lost connection to|DEADLINE_EXCEEDED|connection has been closed unexpectedly"
+    r"|consuming input failed|(socket|SYSCALL) error: EOF",
+    re.IGNORECASE,
+)
 # These also come while connecting.
 _INTERRUPTED = re.compile(r"TimeoutError|Connection(Reset|Aborted)Error|BrokenPipeError|SSLEOFError")
 # Libraries wrap any of the above in these.
@@ -62,10 +66,11 @@ def _was_cut_off(errors: list[BaseException]) -> bool:
 
 
 def _says_unknown(error: BaseException) -> bool:
-    """The author's own verdict under a wrapper, or that of a proxy which gave up waiting."""
+    """The author's own verdict under a wrapper, that of a proxy which gave up waiting, or a peer that hung up."""
     holders = (error, vars(error).get("response"))
     statuses = (getattr(holder, name, None) for holder in holders for name in ("status", "status_code"))
-    return isinstance(error, OutcomeUnknownError) or any(status in _PROXY_GAVE_UP for status in statuses)
+    has_hung_up = type(error) is EOFError and not error.args  # as ftplib says it; the end of a file comes with words
+    return isinstance(error, OutcomeUnknownError) or has_hung_up or any(status in _PROXY_GAVE_UP for status in statuses)
 
 
 def _chain(error: object, seen: set[int]) -> Iterator[BaseException]:

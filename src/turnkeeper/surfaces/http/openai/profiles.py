@@ -19,6 +19,7 @@ _FAMILIES = (
 _TIERS = "oss|audio|realtime|opus|sonnet|haiku|pro|flash|large|medium|small|mini|lite|chat|coder|code|reasoner|agent|r"
 # A family, followed by nothing, a version or a tier: llama, gpt-4o, kimi-k2, claude-sonnet-4.
 _MODEL_NAME = re.compile(rf"(meta-)?({_FAMILIES})($|:|[- ]?[a-z]?\d|-({_TIERS})\b)")
+_MODEL_WORD = f"meta|{_FAMILIES}|{_TIERS}|nano|turbo|instruct|preview|latest"
 
 
 def profile_meant(model: str, profiles: Iterable[str]) -> str | None:
@@ -35,15 +36,20 @@ def _distance(name: str, profile: str) -> float | None:
     wanted, unqualified = _letters(profile), name.rpartition("/")[2].strip()
     if not wanted or not _letters(name):
         return None
-    if wanted in (_letters(name), _letters(unqualified)):
+    if wanted in (_letters(name), _letters(unqualified), _letters(unqualified.removesuffix(":latest"))):
         return 0
-    if _MODEL_NAME.match(unqualified):  # Another version is another model, and gpt-4o-mini is not the profile "mini".
+    # Another version is another model, and gpt-4o-mini is not the profile "mini". But llama3-safe is no model.
+    if _MODEL_NAME.match(unqualified) and (_is_all_model(unqualified) or not _MODEL_NAME.match(profile)):
         return _typos(_letters(unqualified), wanted) if _versions(unqualified) == _versions(profile) else None
     found: list[float | None] = [_typos(_letters(name), wanted)]
     for part in _parts(name):  # as in turnkeeper/NAME and NAME:latest
         typos = _typos(part, wanted) if len(wanted) > 3 or part in (wanted, _letters(unqualified)) else None
         found.append(None if typos is None else typos + 0.5)
     return min((one for one in found if one is not None), default=3 if _overlaps(name, profile) else None)
+
+
+def _is_all_model(name: str) -> bool:
+    return all(re.fullmatch(_MODEL_WORD, word) for word in re.findall(r"[^\W\d_]{2,}", name))
 
 
 def _overlaps(name: str, profile: str) -> bool:
