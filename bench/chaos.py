@@ -26,6 +26,17 @@ from tests.support.wire import Wire
 SESSIONS = 40
 NODE_TIMEOUT = 3
 MOST_OPEN = 120
+# Why a command may have left no mark, by what its turn says.
+_EXCUSES = {
+    "crash_loop": "crash loop",
+    "its outcome is unknown": "killed in mid-call",
+    f'"exit_code":{128 + signal.SIGXFSZ}': "started on a full disk",
+}
+
+
+def _excuse(turn: Json) -> str:
+    said = str(turn["answer"]["text"] if turn["answer"] else turn["reason"])
+    return next((excuse for sign, excuse in _EXCUSES.items() if sign in said), said)
 
 
 class Run:
@@ -115,6 +126,10 @@ class Run:
             int(one["input"]) for one in stored.values() if one["answer"] and '"exit_code":0' in one["answer"]["text"]
         }
         yield from (f"the command of message {n} succeeded, and had no effect" for n in sorted(done - set(marks)))
+        had_effect = set(marks)
+        excuses = Counter(_excuse(one) for one in stored.values() if int(one["input"]) not in had_effect)
+        print("turns with no effect:", dict(excuses))
+        yield from (f"a turn had no effect, and says only: {excuse}" for excuse in excuses.keys() - _EXCUSES.values())
         if len(done) < self.turns / 2:
             yield f"only {len(done)} commands succeeded, which proves little"
         yield from (f"the effect of message {n} came {times} times" for n, times in Counter(marks).items() if times > 1)
