@@ -230,6 +230,17 @@ async def test_a_command_that_was_killed_at_its_timeout_is_not_repeated_unasked(
     assert (await client.wait(turn))["reason"] == "answered"  # the person has settled the doubt
 
 
+@pytest.mark.parametrize("by_a_child", ["first", "second", "both"])
+async def test_delegating_is_no_way_round_a_timeout(site, by_a_child):
+    pay, delegate = (
+        call("terminal", command="echo paid >> ledger; sleep 60", timeout=0.01),
+        call("delegate_task", goal="Pay."),
+    )
+    first = [pay] if by_a_child == "second" else [delegate, pay, "It timed out."]
+    client = await site.serve(ScriptedModel(*first, pay if by_a_child == "first" else delegate))
+    assert "is unknown" in (await client.wait(await client.submit()))["pending"]["prompt"]
+
+
 async def test_a_task_that_had_not_started_is_blocked_by_a_restore(site, pay, paid):
     task = await site.json("board", "add", "Pay the rent")
     await mark_as_a_backup(site)

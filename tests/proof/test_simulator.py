@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import ToolStarted
+from turnkeeper.core.transcript import Transcript
 from turnkeeper.host.clock import SteadyClock
 from turnkeeper.runtime import calling
 from turnkeeper.runtime.courier import Courier
@@ -100,6 +101,16 @@ def without_the_unknown_outcome_of_a_timeout(patch):
     return "ran unasked"
 
 
+def without_doubt_after_an_interruption(patch):
+    patch(Transcript, "_update_doubt", lambda *_: None)
+    return "repeated unasked"
+
+
+def without_the_effects_of_a_child_that_is_cut_off(patch):
+    patch(settling, "closing", lambda turn, end, now, _, whole=settling.closing: whole(turn, end, now))
+    return "repeated unasked"
+
+
 def without_doubt_after_a_restore(patch):
     patch(restores, "put_in_doubt", nothing)
     return "ran unasked"
@@ -173,6 +184,8 @@ PROTECTIONS = {
     without_the_outbox_in_the_endings_transaction: 9,
     without_closing_open_calls: 3,
     without_the_unknown_outcome_of_a_timeout: 29,
+    without_doubt_after_an_interruption: 391,
+    without_the_effects_of_a_child_that_is_cut_off: 2242,
     without_doubt_after_a_restore: 26,
     without_the_mark_on_a_restored_delivery: 154,
     without_the_monotonic_clock_for_inactivity: 12,

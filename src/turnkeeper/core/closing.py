@@ -48,7 +48,7 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
         cause = f" {ending.error.message}" if ending.error else ""
         parts.append(f"[The delegated task ended unfinished: {ending.reason}.{cause}]")
     is_cut_off = child.handovers > 0 or any(one.may_have_had_effect for one in child.open_calls.values())
-    if child.effect_unknown or is_cut_off:
+    if child.effect_unknown or is_cut_off or child.cut_short:
         parts.append("[The effect of one of its calls is unknown. Check what happened before you repeat it.]")
     return ToolFinished(
         ending.at,
@@ -58,6 +58,7 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
         cost_usd=child.cost,
         seconds=child.seconds + max(ending.at - child.last_at, 0),
         effect_unknown=child.effect_unknown or (is_cut_off and ending.reason is Reason.SHUTDOWN),
+        effects=child.cut_short,
     )
 
 

@@ -230,9 +230,7 @@ class Vetted(Fact, frozen=True):
     effects: tuple[str, ...] | None = None  # by which a repeat is known. None: by the tool's name
 
     def effects_of(self, tool: str) -> frozenset[str]:
-        return frozenset(
-            () if self.repeatable and not self.errand else (tool,) if self.effects is None else self.effects
-        )
+        return frozenset(() if self.repeatable else (tool,) if self.effects is None else self.effects)
 
 
 class Asked(Fact, frozen=True):
@@ -271,7 +269,7 @@ class ToolFinished(Fact, frozen=True):
     seconds: float | None = None  # how long a child turn worked
     effect_unknown: bool = False  # of a call that a child turn made
     cut_short: bool = False  # killed part-way, so it may have had its effects
-    effects: tuple[str, ...] = ()  # of the calls that a child turn had begun, if its parent ended first
+    effects: tuple[str, ...] = ()  # that a child turn may have had, and that its report does not settle
 
 
 class Ended(Fact, frozen=True):

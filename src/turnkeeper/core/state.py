@@ -129,6 +129,7 @@ class State(Struct):
     tools_ran: bool = False
     effect_unknown: bool = False
     unknown_tools: tuple[str, ...] = ()  # whose calls may have had an effect that was not seen
+    cut_short: tuple[str, ...] = ()  # the effects of calls that were killed part-way, its children's too
     progress: Progress = field(default_factory=Progress)
 
     summary: SideCall | None = None
@@ -331,6 +332,7 @@ class State(Struct):
         self.delegated_cost += entry.cost_usd
         if entry.effect_unknown or (entry.outcome is Outcome.UNKNOWN and one.may_have_had_effect):
             self.effect_unknown, self.unknown_tools = True, (*self.unknown_tools, one.call.name)
+        self.cut_short += (one.vetted.effects or ()) if entry.cut_short and one.vetted else entry.effects
         self.changed += tuple(path for path in entry.changed if path not in self.changed)
         self.unverified = not entry.verified and (self.unverified or any(map(is_code, entry.changed)))
         seconds = entry.at - one.started_at if one.started else 0

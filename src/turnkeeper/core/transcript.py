@@ -257,16 +257,16 @@ class Transcript:
                 self._append(result)
 
     def _update_doubt(self, vetted: Vetted, entry: ToolFinished) -> None:
-        is_unknown = entry.outcome is Outcome.UNKNOWN and bool(entry.effects or not vetted.errand)
-        if not (is_unknown or entry.cut_short or self.in_doubt):
-            return
-        tools = (call.name for call in getattr(self.messages[-1], "calls", ()) if call.id == entry.call)
-        effects = vetted.effects_of(next(tools, ""))
-        if is_unknown or entry.cut_short:
-            self.in_doubt |= effects.union(entry.effects)
-        elif entry.outcome is not Outcome.SKIPPED:  # if it was in doubt, a person has been asked about it
-            self._untold -= effects
-            self.in_doubt.difference_update(vetted.effects or () if entry.outcome is Outcome.OK else ())
+        is_cut_off = entry.outcome is Outcome.UNKNOWN or entry.cut_short
+        if is_cut_off or self.in_doubt:
+            tools = (call.name for call in getattr(self.messages[-1], "calls", ()) if call.id == entry.call)
+            effects = vetted.effects_of(next(tools, ""))
+            if is_cut_off:
+                self.in_doubt |= effects
+            elif entry.outcome is not Outcome.SKIPPED:  # if it was in doubt, a person has been asked about it
+                self._untold = set() if vetted.errand else self._untold - effects
+                self.in_doubt.difference_update(vetted.effects or () if entry.outcome is Outcome.OK else ())
+        self.in_doubt.update(entry.effects)
 
     def _close(self, entry: Ended) -> None:
         """The turn's last message is the assistant's, and holds the answer and the boundary."""

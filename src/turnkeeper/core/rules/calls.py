@@ -87,6 +87,8 @@ def _why_approval(call: Call, vetted: Vetted, turn: State, given: Given) -> str 
         return _RESTORED if turn.restored else _in_doubt(turn.unknown_tools)
     if given.transcript.in_doubt & vetted.effects_of(call.name):
         return _in_doubt([call.name])
+    if given.transcript.in_doubt and vetted.errand:  # a child would not know of it
+        return _in_doubt([])
     if vetted.escalated:
         return "a policy asks for it"
     match given.policy.approvals:

@@ -24,6 +24,7 @@ def breaches(world: World, records: Sequence[Record]) -> Iterator[str]:
             yield f"{text} was acknowledged as {sorted(told)}, and is not stored so."
     yield from (f"The call {call} had its effect {times} times." for call, times in world.effects.items() if times > 1)
     yield from _of_arrivals(world, records)
+    yield from _of_interruptions(world, records)
     for record in records:
         problems = [*_of_ending(world, record, records), *_of_telling(world, record), *_of_results(world, record)]
         problems += _of_deliveries(world, record, records)
@@ -44,6 +45,29 @@ def _of_arrivals(world: World, records: Sequence[Record]) -> Iterator[str]:
                 if place < latest.get((delivery.target, turn.session), 0):
                     yield f"The delivery {delivery.id} overtook an earlier one of its target and session."
                 latest[delivery.target, turn.session] = place
+
+
+def _of_interruptions(world: World, records: Sequence[Record]) -> Iterator[str]:
+    """The model is not told of an effect that a new message cut off, so it must not have it again unasked."""
+    by_id, latest = {record.turn.id: record for record in records}, dict[tuple[str, int], Record]()
+    for record in (one for one in records if one.turn.started_at and not world.faults["restore"]):
+        before = latest.get(place := (record.turn.session, record.history))
+        latest[place] = record
+        if before and before.turn.reason is Reason.SUPERSEDED:
+            unknown = {e.call for e in before.entries if isinstance(e, ToolFinished) and e.outcome is Outcome.UNKNOWN}
+            unseen = {tool for call, tool in _effects(world, before, by_id) if call in unknown}
+            for call, tool in _effects(world, record, by_id):
+                if tool in unseen and call not in world.approved:
+                    yield f"The call {call} repeated unasked a {tool} that {before.turn.id} had been cut off in."
+
+
+def _effects(world: World, record: Record, by_id: dict[str, Record]) -> Iterator[tuple[str, str]]:
+    """Each call of the turn that had an effect, with its tool. A delegating call has those of its child."""
+    for entry in record.entries:
+        if isinstance(entry, Replied):
+            yield from ((call.id, call.name) for call in entry.reply.message.calls if world.effects[call.id])
+        elif isinstance(entry, Delegated):
+            yield from ((entry.call, tool) for _, tool in _effects(world, by_id[entry.turn], by_id))
 
 
 def _of_ending(world: World, record: Record, records: Sequence[Record]) -> Iterator[str]:
