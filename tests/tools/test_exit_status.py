@@ -7,6 +7,8 @@ from turnkeeper.tools.shell.status import is_check
 CHECKS = [
     "pytest -q",
     "./run.sh",
+    "node -r dotenv/config app.js",
+    "ruby -c app.rb",
     "node -e 'require(\"./app\")'",
     "cd web && CI=1 timeout 60 npm test",
     "ls; python3 app.py\n",

@@ -1,99 +1,118 @@
 """What a command would do twice if it ran again.
 
-Each effect is a digest of one program and its operands. Paths, options, numbers and wrappers are left out of it, so
-`./pay.py 31` and `timeout 600 python3 /srv/pay.py -v 31` have the same one.
+An effect is a digest of one program and its first operand, such as a subcommand or a URL. Folders, options, numbers and
+wrappers are left out of it, so `./pay.py 31` and `timeout 600 python3 /srv/pay.py -v 31` have the same one.
 """
 
 import hashlib
 import re
 from collections.abc import Iterator
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 
 from turnkeeper.tools.shell import programs
 from turnkeeper.tools.shell.status import CLOSERS, CONDITIONS, LOOKS, names, real_program
-from turnkeeper.tools.shell.syntax import DEEPEST, Simple, TooIntricateError, parse
+from turnkeeper.tools.shell.syntax import DEEPEST, UNKNOWN, Simple, TooIntricateError, parse
 
 # These leave the same result however often they run.
 _IDEMPOTENT = LOOKS | CLOSERS | names("""
-    exit return break continue false yes trap ping dig nslookup host traceroute
+    exit return break continue false yes trap ping dig nslookup host traceroute journalctl
     mkdir mktemp touch cp rm rmdir chmod chown ln rsync scp tar zip unzip gzip gunzip xz
     pytest py.test unittest tox nox mypy pyright ruff black flake8 pylint coverage venv
     tsc eslint prettier jest vitest mocha playwright rspec phpunit ctest
     gcc g++ cc clang clang++ rustc javac cmake ninja configure ffmpeg pandoc pdflatex latexmk
-    http.server uvicorn gunicorn vite
+    http.server uvicorn gunicorn vite next webpack
     """)  # fmt: skip
 # A project defines its own tasks, so only the conventional names can be trusted.
 _TASK_RUNNERS = names("make just mvn mvnw gradle gradlew")
-_IDEMPOTENT_TASK = re.compile(
-    r"all|build|compile|package|install|clean|dev|serve|typecheck|fmt|format|(tests?|check|lint)([:_-].*)?|\w+=.*"
+_IDEMPOTENT_TASK = (
+    rf"all|compile|package|verify|install|clean|dev|serve|runserver|typecheck|fmt|format|\w+=.*|\d+|{UNKNOWN}"
+    r"|(build|tests?|check|lint)([:_-](?!.*(deploy|push|publish|release|upload)).*)?"
 )
 _SCRIPT_RUNNERS = names("npm pnpm yarn bun")
 _WITH_SUBCOMMANDS = _SCRIPT_RUNNERS | names("""
-    uv poetry pip pip3 cargo go dotnet gem bundle composer conda apt apt-get dnf yum apk brew docker podman git
+    uv poetry pip pip3 cargo go dotnet gem bundle composer conda manage.py
+    apt apt-get dnf yum apk brew docker podman kubectl git
     """)  # fmt: skip
 _IDEMPOTENT_SUBCOMMANDS = names("""
     i ci add sync lock update upgrade download get mod restore clippy vet clone fetch pull
-    status log logs diff show blame grep list ls ls-remote ps images info
-    """)  # fmt: skip
+    status log logs diff show blame grep list ls ls-remote ps images info describe wait
+    """)
 _RUNNERS = (["uv", "run"], ["poetry", "run"], ["bundle", "exec"], ["pnpm", "exec"], ["npx"], ["uvx"])
-_SENDING = ("--data", "--form", "--json", "--upload-file", "--request", "--config", "--post-", "--method", "--body-")
+_RUNNERS_OPTIONS = "--with --extra --group --env-file --python -p --package --project --directory --from"
+_SENDING = r"-[a-zA-Z]*?[dFTK]|--(data|form|json|upload-file|config|post-|body-)"
+_OTHER_METHOD = r"(?:^| )(?:-[a-zA-Z]*X ?|--request[ =]|--method[ =])(?!GET|HEAD)[^ ]"
 
 
 def effects_of(command: str) -> tuple[str, ...]:
-    """Empty for a command that only looks, builds, tests or installs."""
+    """Empty for a command that is known only to look, build, test or install."""
     try:
         found = list(_in_script(parse(command), 0))
     except TooIntricateError:
-        found = [[command]]
-    digests = (hashlib.sha256("\0".join(words).encode(errors="replace")).hexdigest()[:12] for words in found)
-    return tuple(dict.fromkeys(digests))
+        found = [command]
+    return tuple(dict.fromkeys(hashlib.sha256(one.encode(errors="replace")).hexdigest()[:12] for one in found))
 
 
-def _in_script(commands: list[Simple], depth: int) -> Iterator[list[str]]:
+def _in_script(commands: list[Simple], depth: int) -> Iterator[str]:
     for command in commands:
         for inner in command.inner:
             yield from _in_script(inner, depth + 1)
-        yield from ([">>", target] for target in _essentials(command.appends) if target != "null")
-        yield from _in_command(command.words, command.input, depth)
+        yield from (f">> {_without_folder(target)}" for target in command.appends if target != "/dev/null")
+        yield from _in_command(command.words, "".join(command.input), depth)
 
 
-def _in_command(words: list[str], stdin: list[str], depth: int) -> Iterator[list[str]]:
+def _in_command(words: list[str], stdin: str, depth: int) -> Iterator[str]:
     if depth > DEEPEST:
         raise TooIntricateError
     name, arguments = real_program(list(dropwhile(CONDITIONS.__contains__, words)))
     if runner := next((one for one in _RUNNERS if [name, *arguments][: len(one)] == one), None):
-        yield from _in_command(programs.after_options(arguments[len(runner) - 1 :], "--with"), stdin, depth + 1)
-    elif name in programs.SHELLS and (script := programs.inline_script(arguments) or "".join(stdin)):
+        yield from _in_command(programs.after_options(arguments[len(runner) - 1 :], _RUNNERS_OPTIONS), stdin, depth + 1)
+    elif name in programs.SHELLS and (script := programs.inline_script(arguments) or stdin):
         yield from _in_script(parse(script, depth), depth + 1)
+    elif name in programs.SHELLS or programs.INTERPRETER.fullmatch(name):
+        yield from _of_an_interpreter(name, arguments, stdin, depth)
     elif name == "find":
         for action in programs.find_actions(arguments):
-            yield from _in_command(action, [], depth + 1)
-    elif programs.INTERPRETER.fullmatch(name) and arguments[:1] == ["-m"]:
-        yield from _in_command(arguments[1:], stdin, depth + 1)
+            yield from _in_command(action, "", depth + 1)
     elif name and not _is_idempotent(name, arguments):
-        is_a_scripts = name in programs.SHELLS or programs.INTERPRETER.fullmatch(name)
-        yield sorted(_essentials(arguments if is_a_scripts else [name, *arguments])) + stdin
+        yield from (f"{name} {operand}" for operand in _first_operands(arguments))
+
+
+def _of_an_interpreter(name: str, arguments: list[str], stdin: str, depth: int) -> Iterator[str]:
+    """What counts is the script, the module or the code that it is given."""
+    script = programs.after_options(arguments, "-W -X -o --require --import")
+    if code := programs.inline_code(name, arguments) or (stdin if "-" in arguments or not script else ""):
+        yield code
+    elif not script:  # it reads a pipe
+        yield from [] if "--test" in arguments else [name]
+    elif not script[0].endswith(("/activate", ".env")):
+        yield from _in_command(script, "", depth + 1)
 
 
 def _is_idempotent(name: str, arguments: list[str]) -> bool:
-    operands = programs.operands(arguments, "-C -c -f --prefix")
+    operands = programs.operands(arguments, "-C -c -n -f --prefix")
     if name in _TASK_RUNNERS:
-        return all(_IDEMPOTENT_TASK.fullmatch(task) or task.isdigit() for task in operands)
+        return all(re.fullmatch(_IDEMPOTENT_TASK, task) for task in operands)
     if name in _WITH_SUBCOMMANDS:
         verb, *rest = list(dropwhile(("pip", "compose").__contains__, operands)) or ["install"]  # as a bare `yarn` does
         task = "".join(rest[:1]) if verb == "run" and name in _SCRIPT_RUNNERS else verb
-        return verb in _IDEMPOTENT_SUBCOMMANDS or bool(_IDEMPOTENT_TASK.fullmatch(task))
+        return verb in _IDEMPOTENT_SUBCOMMANDS or bool(re.fullmatch(_IDEMPOTENT_TASK, task))
     if name in ("curl", "wget"):
-        has_a_body = name == "curl" and any(re.match(r"-[a-zA-Z]*?[dFTXK]", word) for word in arguments)
-        return not (has_a_body or any(word.startswith(_SENDING) for word in arguments))
-    if name in programs.SHELLS:
-        return "".join(arguments[:1]).endswith(("/activate", ".env"))
+        has_a_body = any(re.match(_SENDING, word) for word in arguments if name == "curl" or word.startswith("--"))
+        return not (has_a_body or re.search(_OTHER_METHOD, " ".join(arguments)))
     if name == "tee":
         return not programs.has_option(arguments, "a", "--append")
     return name in _IDEMPOTENT and not (name == "sed" and programs.written_paths(name, arguments))
 
 
-def _essentials(words: list[str]) -> list[str]:
-    """A retry often changes the rest: an option, a limit, or the folder that a file is named from."""
-    kept = (word for word in words if not re.fullmatch(r"-.*|[\d.]+[smh]?", word, re.DOTALL))
-    return [word.rpartition("/")[2] if re.fullmatch(r"[\w.~/-]+", word) else word for word in kept]
+def _first_operands(arguments: list[str]) -> Iterator[str]:
+    """Each word that may be the first operand, since one after an option may be that option's value. Or none may be."""
+    for before, word in pairwise(["", *arguments]):
+        if not re.fullmatch(r"-.*|[\d.]+[smh]?", word, re.DOTALL):
+            yield _without_folder(word)
+            if not before.startswith("-"):
+                return
+    yield ""
+
+
+def _without_folder(word: str) -> str:
+    return word.rpartition("/")[2] if re.fullmatch(r"[\w.~/-]+", word) else word

@@ -100,6 +100,13 @@ def inline_script(arguments: list[str]) -> str | None:
     return None
 
 
+def inline_code(name: str, arguments: list[str]) -> str | None:
+    """What an interpreter is given on its command line, in place of a script."""
+    flag = "-c" if name.startswith("python") else "-r" if name == "php" else "-e"
+    options = takewhile(lambda pair: pair[0].startswith("-") and pair[0] != "-m", pairwise(arguments))
+    return next((code for option, code in options if option == flag), None)
+
+
 def find_actions(arguments: list[str]) -> Iterator[list[str]]:
     words = iter(arguments)
     for word in words:

@@ -189,8 +189,8 @@ def _runs_code(name: str, arguments: list[str]) -> bool:
         return False
     if not _LISTING.isdisjoint(arguments):
         return False
-    if programs.INTERPRETER.fullmatch(name) and arguments[:1] in (["-c"], ["-e"], ["-r"]):
-        return bool(_LOADS_CODE.search("".join(arguments[1:2])))
+    if programs.INTERPRETER.fullmatch(name) and (code := programs.inline_code(name, arguments)):
+        return bool(_LOADS_CODE.search(code))
     if name == "perl" and programs.written_paths(name, arguments):
         return False
     if name in _MANAGERS:

@@ -23,7 +23,7 @@ _LONGEST_COMMAND = 120_000  # Linux takes 128 KiB in one argument
 _TIMED_OUT = 124  # as timeout(1) exits
 _KILLED = (
     "Timed out after {seconds:g} seconds and was killed. It may have had all or part of its effect: "
-    "check before you run it again. For a long job, set background."
+    "check before you run it again, which may need approval. For a long job, set background."
 )
 _CONFINED = (
     "The sandbox lets a command write only in the workspace, even with approval, and gives each command "
