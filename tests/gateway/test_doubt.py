@@ -106,9 +106,10 @@ async def test_what_a_child_had_begun_is_in_doubt_when_a_new_message_cuts_it_off
     assert "cut off after it had called pay" in (await client.turn(first))["notice"]
 
 
-async def test_a_child_that_has_only_looked_leaves_no_doubt(site):
+async def test_a_child_that_has_only_looked_and_written_a_file_leaves_no_doubt(site):
     look = call("delegate_task", goal="Look.")
-    client = await site.serve(ScriptedModel(look, call("terminal", command="ls"), held := Held(), look, "Done."))
+    work = [call("terminal", command="ls"), call("write_file", path="notes.txt", content="Seen.")]
+    client = await site.serve(ScriptedModel(look, work, held := Held(), look, "Done."))
     first = await client.submit(session="s")
     await held.reached()
     assert (await client.run("Look elsewhere.", session="s", busy="interrupt"))["reason"] == "answered"
@@ -118,12 +119,17 @@ async def test_a_child_that_has_only_looked_leaves_no_doubt(site):
 async def test_a_chat_is_not_told_of_a_call_that_it_cut_off_so_the_doubt_lasts_until_it_is_asked(
     site, slow_pay, paid, began
 ):
-    model = ScriptedModel(call("pay"), "It is sunny.", call("pay"), "Paid.", call("pay"), "Paid again.")
+    lines = "It is sunny. " * 99, "The gist.", "Hello.", call("pay"), "Paid.", call("pay"), "Paid again."
+    model = ScriptedModel(call("pay"), *lines)
     async with FakeChannel(Agent(model, tools=[slow_pay]), home=site.home) as chat:
         await chat.say("Pay.")
         await began.wait()
         await chat.say("What is the weather?")
-        assert await chat.reply() == "It is sunny."
+        for text in ("/compress", "Hello."):
+            await chat.reply()
+            await chat.say(text)
+        assert await chat.reply() == "Hello."
+    async with FakeChannel(Agent(model, tools=[slow_pay]), home=site.home) as chat:
         await chat.say("Now pay.")
         assert "earlier call to pay is unknown" in await chat.reply() and paid == [1]
         await chat.say("yes")

@@ -209,6 +209,7 @@ class Compacted(Fact, frozen=True):
 
     summary: str
     kept: tuple[Message, ...]
+    in_doubt: tuple[str, ...] = ()  # effects that outlast their turns, whose journals are no longer read
 
 
 class CompactionFailed(Fact, frozen=True):

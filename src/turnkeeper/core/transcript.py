@@ -60,7 +60,6 @@ class Transcript:
         "_sent",
         "_turn_start",
         "_unseen",
-        "_untold",
         "_vetted",
         "_windows",
         "background",
@@ -69,6 +68,7 @@ class Transcript:
         "last_reason",
         "lost_background",
         "messages",
+        "untold",
     )
 
     def __init__(self) -> None:
@@ -78,7 +78,7 @@ class Transcript:
         self.began_elsewhere = False  # a caller brought its beginning along
         self.last_reason: Reason | None = None  # of the turn before this one
         self.in_doubt: set[str] = set()  # effects that may have happened, so that a repeat needs approval
-        self._untold: set[str] = set()  # those of them that no notice is going to name
+        self.untold: set[str] = set()  # those of them that no notice is going to name
         self._vetted: dict[str, Vetted] = {}  # the calls that have no result yet
         self._failing_since: int | None = None  # where the latest turns begin, if they were all refused
         self._preface = ""  # what this turn's first message holds that is not the person's
@@ -264,17 +264,17 @@ class Transcript:
             if is_cut_off:
                 self.in_doubt |= effects
             elif entry.outcome is not Outcome.SKIPPED:  # if it was in doubt, a person has been asked about it
-                self._untold = set() if vetted.errand else self._untold - effects
-                self.in_doubt.difference_update(vetted.effects or () if entry.outcome is Outcome.OK else ())
+                self.untold = set() if vetted.errand else self.untold - effects
+                self.in_doubt -= effects if entry.outcome is Outcome.OK else set()
         self.in_doubt.update(entry.effects)
 
     def _close(self, entry: Ended) -> None:
         """The turn's last message is the assistant's, and holds the answer and the boundary."""
         self.last_reason, self._omission = entry.reason, None
         if entry.reason is not Reason.SUPERSEDED:
-            self.in_doubt = set(self._untold)
+            self.in_doubt = set(self.untold)
         elif self._accepted and self._accepted.sender.chat:  # where this turn's notice is not delivered
-            self._untold = set(self.in_doubt)
+            self.untold = set(self.in_doubt)
         if entry.reason not in (Reason.MODEL_REFUSED, Reason.PROVIDER_REJECTED):
             self._failing_since = None
         elif self._failing_since is None:
@@ -300,6 +300,8 @@ class Transcript:
             self._rewrite(messages)
 
     def _compacted(self, entry: Compacted) -> None:
+        self.untold.update(entry.in_doubt)
+        self.in_doubt.update(entry.in_doubt)
         cut = len(self.messages) - len(entry.kept)
         pinned = self.pinned_before(cut)
         head = join([User(f"{_SUMMARY}\n{entry.summary}"), *([User(_PINNED), *pinned] if pinned else [])])

@@ -1,7 +1,7 @@
 """What a turn's children have done, for a turn that ends before they have reported."""
 
 from turnkeeper.core.closing import Begun
-from turnkeeper.core.entries import Delegated, Replied, ToolStarted, Vetted
+from turnkeeper.core.entries import Delegated, Replied, ToolFinished, ToolStarted, Vetted
 from turnkeeper.core.state import State
 from turnkeeper.store import journal
 from turnkeeper.store.protocol import Db
@@ -15,7 +15,7 @@ async def begun(db: Db, n: int, turn: State) -> list[Begun]:
 
 async def _begun_by(db: Db, child: Delegated, errand: str) -> list[Begun]:
     await db.lock(child.session)
-    found: list[Begun] = []
+    found: dict[str, list[Begun]] = {}  # by call
     tools, vetted = dict[str, str](), dict[str, Vetted]()
     for (n,) in await db.run("SELECT n FROM turns WHERE id = $1", child.turn):
         for entry in await journal.read(db, n):
@@ -25,9 +25,11 @@ async def _begun_by(db: Db, child: Delegated, errand: str) -> list[Begun]:
                 case Vetted():
                     vetted[entry.call] = entry
                 case ToolStarted() if effects := vetted[entry.call].effects_of(tools[entry.call]):
-                    found.append(Begun(errand, tools[entry.call], effects))
+                    found[entry.call] = [Begun(errand, tools[entry.call], effects)]
+                case ToolFinished() if entry.changed:  # a file that was written is there for anybody to see
+                    found.pop(entry.call, None)
                 case Delegated():
-                    found += await _begun_by(db, entry, errand)
+                    found[entry.call] = await _begun_by(db, entry, errand)
                 case _:
                     pass
-    return found
+    return [one for calls in found.values() for one in calls]

@@ -83,7 +83,8 @@ def _go_on(side: SideCall, turn: State, given: Given) -> Action:
             return Note(CompactionFailed(given.now, "the model gave no whole summary"))
         if estimate(User(summary)) >= _gain(given.transcript, side.kept):
             return Note(CompactionFailed(given.now, "the summary was no shorter"))
-        return Note(Compacted(given.now, summary, tuple(messages[len(messages) - side.kept :])))
+        kept = tuple(messages[len(messages) - side.kept :])
+        return Note(Compacted(given.now, summary, kept, tuple(sorted(given.transcript.untold))))
     is_refused_as_too_long = side.faults and side.faults[-1].fault.kind is FaultKind.OVERFLOW
     if side.faults and not (is_refused_as_too_long and _overflows(side) <= _MOST_HALVINGS):
         endpoint = given.policy.endpoint(turn.endpoint)
