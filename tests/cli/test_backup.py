@@ -39,6 +39,8 @@ command = "docker"
 args = ["run", "-e", "NOTES=hush in words", "-e", "TZ=Europe/Oslo", "--header", "X-Team: hush", "--at=https://a.test?t=hush"]
 env = { NOTION = "hush-only-words", SITE = "https://site.test/a", DATA_DIR = "/srv/notes", READ_ONLY = "true" }
 # env = { NOTION = "hush-older-words" }
+[agents.scout]
+instructions = "Search at https://find.test/?q=TERM first."
 [otel]
 headers = { x-honeycomb-team = "hush" }
 [mcp.errors]
@@ -90,7 +92,14 @@ def test_no_secret_of_the_settings_is_in_a_backup_and_the_rest_of_them_is(comman
     assert "hush" not in kept + told and "aHVzaC1" not in kept
     for harmless in ("ops team", "2024-10-01-preview", '"${FROM_ENV}"', "Our gateway", '"debug"', '"repo"', '"ops"'):
         assert harmless in kept
-    for harmless in ("localhost:9000/endings", "TZ=Europe/Oslo", '"https://site.test/a"', '"/srv/notes"', '"true"'):
+    for harmless in (
+        "localhost:9000/endings",
+        "q=TERM",
+        "TZ=Europe/Oslo",
+        '"https://site.test/a"',
+        '"/srv/notes"',
+        '"true"',
+    ):
         assert harmless in kept
     assert "RESTORED_WEBHOOKS_OUT_URL_SECRET in .env to just the part of [webhooks.out] url" in told
     assert "/getMonthlyReportsByRegion/" in kept and "//deploy@" in kept

@@ -12,15 +12,20 @@ from turnkeeper.secrecy.shapes import Span
 
 _NAME = r"""(?<![\w.-])([\w.-]{1,80}+)["']?[ \t]*+[=:](?!=)[ \t]*+"""
 _VALUE = r""""([^"\n]{1,500})"|'([^'\n]{1,500})'|(\S(?:[^\n]{0,500}\S)?)"""  # quoted, or the rest of the line
-_CODE = r"(?i)(?:(?:[a-z_]+\.)+[a-z_]+|str|string|bytes|int|number|bool|none|null|nil|true|false)\W?|[\w. ]*[(\[{].*"
+_CODE = (
+    r"(?i)(?:str|string|bytes|int|number|bool|none|null|nil|true|false|required|optional|disabled)\W?"
+    r"|(?:(?:self|this|os|args|config|settings)\.|lambda |await ).*|[\w.]*[(\[{](?:.*[)\]}])?[,;]?"
+)
+_LINE_START = r"(?:\A|\n)[ \t#;-]*(?:export |ENV )?\Z"
 
 
 def masked_alike(old: str, new: str) -> tuple[str, str]:
     """Each keeps its number of lines. A password that only the new text sets is the model's own, so it is shown."""
     old, new = _without_shapes(old), _without_shapes(new)
     spans = list(_passwords(old))
-    known = {old[start:end] for start, end in spans}
-    return hide(old, spans), hide(new, [(start, end) for start, end in _passwords(new) if new[start:end] in known])
+    known = {word for start, end in spans for word in old[start:end].split()}
+    kept = [(start, end) for start, end in _passwords(new) if not known.isdisjoint(new[start:end].split())]
+    return hide(old, spans), hide(new, kept)
 
 
 def _without_shapes(text: str) -> str:
@@ -34,6 +39,12 @@ def _passwords(text: str) -> Iterator[Span]:
     end = 0
     for name in re.finditer(_NAME, text):
         value = name.start() >= end and is_secret_name(name[1]) and re.compile(_VALUE).match(text, name.end())
-        if value and not (value[3] and re.fullmatch(_CODE, value[3])):
+        if value and (not value[3] or _is_a_setting(name, value[3])):
             yield value.span(value.lastindex or 0)
             end = value.end()
+
+
+def _is_a_setting(name: re.Match[str], unquoted: str) -> bool:
+    starts_a_line = re.search(_LINE_START, name.string[max(name.start() - 80, 0) : name.start()])
+    is_a_variable = name[1].isupper() and name[0].endswith(f"{name[1]}=")
+    return is_a_variable or bool(starts_a_line and not re.fullmatch(_CODE, unquoted))

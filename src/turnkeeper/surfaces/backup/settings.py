@@ -111,7 +111,8 @@ def _likely(value: _Value) -> Iterator[Span]:
         elif not value.text.startswith(("/", "~", ".")):
             yield from (found.span() for found in re.finditer(_RANDOM, value.text))
         return
-    for url in _URL.finditer(value.text):
+    is_prose = not (_COMMANDS.intersection(value.place) or _URL.fullmatch(value.text))  # such as instructions
+    for url in () if is_prose else _URL.finditer(value.text):
         yield from _in_a_url(url, is_a_webhook=value.place[0] == "webhooks")
     if _COMMANDS.intersection(value.place) and (pair := re.fullmatch(_PASSED_ON, value.text)):
         yield from [] if _is_harmless(pair[1] or pair[2], pair[3]) or _URL.fullmatch(pair[3]) else [pair.span(3)]
