@@ -61,6 +61,12 @@ def test_text_of_substance_beside_a_call_is_part_of_the_answer_and_in_the_histor
         ("memory", "Saving that to my notes now.", "Saved."),
         ("read", f"{RECIPE} Now let me check the oven.", REPORT),
         ("memory", HOST.format("db1", 97, "fine"), HOST.format("db1", 79, "fine")),
+        ("memory", HOST.format("db1", 12.5, "fine"), HOST.format("db1", 13.75, "fine")),
+        (
+            "terminal",
+            "It is about 90% full.",
+            "It is 41% full, and the logs are written to /var/log/app, where they take 12 GB of it.",
+        ),
         ("read", RECIPE, f"Here it is again. {RECIPE}"),
     ],
 )

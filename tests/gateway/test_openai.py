@@ -222,7 +222,21 @@ async def test_a_mistyped_profile_is_not_found_and_runs_nothing(site, ask):
     assert await client.listed("/v1/turns") == []
 
 
-PROFILES = ("read-only", "qa", "ops", "coder", "mini", "chat", "agent", "gpt-4o-safe", "gpt-4", "o2", "Поиск", "openai")
+PROFILES = (
+    "read-only",
+    "qa",
+    "ops",
+    "coder",
+    "mini",
+    "chat",
+    "agent",
+    "gpt-4o-safe",
+    "gpt-4",
+    "o2",
+    "Поиск",
+    "openai",
+    "gemini",
+)
 NEAR_MISSES = {
     "read-only": (
         *("Read-Only", " read-only ", "read only", "read_only", "readonly", "read-onyl", "red-only", "raed-onyl"),
@@ -239,6 +253,7 @@ ORDINARY = (
     *("turnkeeper", "hermes-agent", "", "x", "any", "default", "auto", "gpt-4o", "gpt-4o-mini", "gpt-4.1", "o1", "o3"),
     *("o4-mini", "gpt-3.5-turbo", "gpt-5-chat-latest", "openai/gpt-4o-mini", "claude-sonnet-4-5", "deepseek-chat"),
     *("qwen2.5-coder:7b", "llama3.2", "gemini-2.5-flash", "codex-mini-latest", "minimax-m2", "chatgpt-4o-latest"),
+    "gemini-2.0-flash-exp",
     "z" * 100_000,
 )
 

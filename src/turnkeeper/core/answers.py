@@ -14,7 +14,8 @@ _PARAGRAPH = 200  # characters
 _LINE = 80
 _SAID_AGAIN = 0.7  # of a text's words
 _KEEPING = r"\b(?:(?:sav|not|writ|stor)(?:e|ing)|record|remember)"
-_PARTICULAR = r"\b[^\W\d]*+\d\w*|(?<=[\w,:] )[A-ZÀ-ÞА-Я]\w+"  # a figure, or a name within a sentence
+_WORD = r"\w+(?:(?<=\d)[.,:/-]\d\w*)*"  # 1,240.50 is one
+_PARTICULAR = rf"\b(?=[^\W\d]*+\d){_WORD}|(?<=[\w,:] )[A-ZÀ-ÞА-Я]\w+"  # a figure, or a name within a sentence
 _FIGURE = r"(?<![\w.-])\d"
 
 
@@ -85,4 +86,4 @@ def _length(text: str) -> int:
 
 
 def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.lower()))
+    return set(re.findall(_WORD, text.lower()))

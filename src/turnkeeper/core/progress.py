@@ -10,9 +10,8 @@ from turnkeeper.core.entries import Outcome, ToolFinished
 from turnkeeper.core.messages import Call
 
 _LONGEST_CYCLE = 4  # steps
-_WAITING = r"(?<![a-z])(?:sleep|wait|watch|poll)(?![a-z])"
-_SLEEPS = r"(?<![a-z_])sleep(?:\s+[\d$\"'.-]|\()"
-_WAITS_IN_A_COMMAND = r"(?<![^\s;&|(])(?:wait|watch)(?![^\s;&|)])"  # as in `kubectl wait`
+_WAITING = r"(?<![a-z])(?:sleep|wait|watch|poll)(?![a-z?]|=false)"
+_WAITING_ANYWHERE = r"^(?:wait|poll)$|(?<![a-z_])sleep(?:\s+[\d$.-]|\()|[?&]wait="
 # These differ from one run of a check to the next, though nothing has changed.
 _TIMINGS = re.compile(r"\d(?<!\d\d)(?:\d{0,5}(?:\.\d+ ?(?:s|secs?|seconds)|(?:\.\d+)? ?ms)\b|\d:\d\d:\d\d)")
 _PAUSE = 0.4  # seconds that a call which says that it waits must take
@@ -76,8 +75,5 @@ class Progress(Struct):
 def _says_that_it_waits(tool: str, arguments: dict[str, Any]) -> bool:
     """By a name, an action or a command. A search for "apple watch" does not."""
     texts = {name: value.lower() for name, value in arguments.items() if isinstance(value, str)}
-    return bool(
-        re.search(_WAITING, " ".join((tool, *arguments, texts.get("action", ""))).lower())
-        or re.search(_WAITS_IN_A_COMMAND, texts.get("command", ""))
-        or any(re.search(_SLEEPS, text) for text in texts.values())
-    )
+    names = " ".join((tool, *arguments, texts.get("action", ""), texts.get("command", ""))).lower()
+    return bool(re.search(_WAITING, names)) or any(re.search(_WAITING_ANYWHERE, text) for text in texts.values())

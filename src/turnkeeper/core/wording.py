@@ -33,7 +33,8 @@ _NARRATION = (
     r"|\D*(?:,| and| so| which) (?:now )?(?:let me|i'll|i will) (?!know)\D*$"
 )
 _SIGN_OFF = (
-    r"\b(?:saved|noted|written|wrote|stored|recorded|remember(?:ed)?|added (?:it|that|this|them))\b"
+    r"(?:^\W*|\bi(?:'ve| have|'ll| will)? |^(?:it|that|this|everything)(?:'s| is| has been) )(?:also |now |just )?"
+    r"(?:saved|noted|written|wrote|stored|recorded|remember|added (?:it|that|this|them))\b"
     r"|\b(?:let me know|feel free|anything else|would you like|if you(?:'d| would)? (?:like|need|want)|happy to help)"
 )
 _SILENCES = {"[silent]", "silent", "no_reply", "no reply"}

@@ -39,7 +39,8 @@ def _distance(name: str, profile: str) -> float | None:
     if wanted in (_letters(name), _letters(unqualified), _letters(unqualified.removesuffix(":latest"))):
         return 0
     # Another version is another model, and gpt-4o-mini is not the profile "mini". But llama3-safe is no model.
-    if _MODEL_NAME.match(unqualified) and (_is_all_model(unqualified) or not _MODEL_NAME.match(profile)):
+    may_be_the_profile = _MODEL_NAME.match(profile) and not (_is_all_model(profile) or _is_all_model(unqualified))
+    if _MODEL_NAME.match(unqualified) and not may_be_the_profile:
         return _typos(_letters(unqualified), wanted) if _versions(unqualified) == _versions(profile) else None
     found: list[float | None] = [_typos(_letters(name), wanted)]
     for part in _parts(name):  # as in turnkeeper/NAME and NAME:latest
