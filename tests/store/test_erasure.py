@@ -76,12 +76,12 @@ async def test_a_session_takes_the_jobs_that_it_made_and_that_are_over(site, how
     ]
     client = await site.serve(ScriptedModel(make, "Done."), clock=(clock := VirtualClock()))
     await client.run(session="s")
-    _, job = await client.listed("/v1/jobs")
+    later, job = await client.listed("/v1/jobs")
     clock.advance(3600)
     await client.ended((await until(lambda: client.listed(f"/v1/jobs/{job['id']}/runs")))[0])
     if how == "removed":
         await client.request("DELETE", f"/v1/jobs/{job['id']}")
-    await client.request("DELETE", "/v1/sessions/s")
+    assert f"cron remove {later['id']}" in (await site.cli("sessions", "delete", "s")).stderr
     assert await holders(site, "quokka") == [] and [one["prompt"] for one in await client.listed("/v1/jobs")] == [
         "Later"
     ]

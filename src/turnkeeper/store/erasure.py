@@ -28,6 +28,7 @@ _IS_FINISHED = """state IN ('done', 'archived') AND turn IS NULL AND NOT EXISTS 
 
 class Erased(Struct, frozen=True):
     open_tasks: list[str]  # that the session made, and that stay
+    live_jobs: list[str]  # likewise
     unsent: int  # deliveries that went with it
     is_scrubbed: bool  # False while another process's reading keeps the text in the write-ahead log
 
@@ -40,25 +41,26 @@ async def erase(store: Store, session: str) -> Erased:
     """It waits a while for hooks to be told of the session's turns, but not for one that is stuck."""
     for _ in range(_TRIES):
         try:
-            open_tasks, unsent = await store.write(_delete_session, session, waits_for_hooks=True)
+            erased = await store.write(_delete_session, session, waits_for_hooks=True)
             break
         except _UntoldError:
             await asyncio.sleep(0.1)
     else:
-        open_tasks, unsent = await store.write(_delete_session, session, waits_for_hooks=False)
-    return Erased(open_tasks, unsent, await store.scrub())
+        erased = await store.write(_delete_session, session, waits_for_hooks=False)
+    return replace(erased, is_scrubbed=await store.scrub())
 
 
-async def _delete_session(db: Db, session: str, *, waits_for_hooks: bool) -> tuple[list[str], int]:
+async def _delete_session(db: Db, session: str, *, waits_for_hooks: bool) -> Erased:
     await db.lock(tasks.TOPIC)  # the board takes it before any session's lock
     await db.lock(session)
     if not await db.run("SELECT 1 FROM sessions WHERE name = $1", session):
         raise NotFoundError(f"There is no session named {session!r}.")
-    sessions, made = [session], []
+    sessions, made, scheduled = [session], [], []
     for one in sessions:  # it grows by the sessions that each one gave work to
         await _check_is_at_rest(db, one, waits_for_hooks)
         made += (its_tasks := await _tasks_made_in(db, one))
-        sessions += [other for other in await _finished_for(db, one, its_tasks) if other not in sessions]
+        scheduled += (its_jobs := await _jobs_made_in(db, one))
+        sessions += [other for other in await _finished_for(db, one, its_tasks, its_jobs) if other not in sessions]
     unsent = 0
     for one in sessions:
         unsent += await unsent_deliveries(db, one)
@@ -66,7 +68,9 @@ async def _delete_session(db: Db, session: str, *, waits_for_hooks: bool) -> tup
         await _delete_traces(db, one)
         await _delete_with_its_owner(db, one)
     await _forget_happenings(db, sessions)
-    return [task for task in made if tasks.SESSION + task not in sessions], unsent
+    open_tasks = [task for task in made if tasks.SESSION + task not in sessions]
+    live_jobs = [job for job in scheduled if await db.run("SELECT 1 FROM jobs WHERE id = $1", job)]
+    return Erased(open_tasks, live_jobs, unsent, is_scrubbed=False)
 
 
 async def unsent_deliveries(db: Db, session: str) -> int:
@@ -88,6 +92,11 @@ async def _tasks_made_in(db: Db, session: str) -> list[str]:
     return [task for task in named if await db.run("SELECT 1 FROM tasks WHERE id = $1", task)]
 
 
+async def _jobs_made_in(db: Db, session: str) -> list[str]:
+    of_a_chat = [job for (job,) in await db.run("SELECT id FROM jobs WHERE creator = $1", session)]
+    return list(dict.fromkeys(of_a_chat + await _made_in(db, session, "cronjob", r'\{"id":"(\w+)"', action="create")))
+
+
 async def _made_in(db: Db, session: str, tool: str, result: str, **arguments: str) -> list[str]:
     """Only the journal says which session made a task or a job. `result` is the pattern that finds its id."""
     query = "SELECT DISTINCT n FROM turns JOIN entries ON entries.turn = n WHERE session = $1 AND body LIKE $2"
@@ -101,20 +110,16 @@ async def _made_in(db: Db, session: str, tool: str, result: str, **arguments: st
     return named
 
 
-async def _finished_for(db: Db, session: str, its_tasks: list[str]) -> list[str]:
+async def _finished_for(db: Db, session: str, its_tasks: list[str], its_jobs: list[str]) -> list[str]:
     """The sessions of the turns that it delegated, and of the tasks and jobs that it made and that are over."""
     children = "SELECT session FROM turns WHERE parent IN (SELECT id FROM turns WHERE session = $1)"
     found = [child for (child,) in await db.run(children, session)]
     is_finished = f"SELECT 1 FROM tasks WHERE id = $1 AND {_IS_FINISHED}"
     found += [tasks.SESSION + task for task in its_tasks if await db.run(is_finished, task)]
-    its_jobs = [job for (job,) in await db.run("SELECT id FROM jobs WHERE creator = $1", session)]
-    its_jobs += await _made_in(db, session, "cronjob", r'\{"id":"(\w+)"', action="create")
     is_over = """SELECT name FROM sessions WHERE name = $1
                    AND NOT EXISTS (SELECT 1 FROM jobs WHERE id = $2 AND state <> 'done')
                    AND NOT EXISTS (SELECT 1 FROM turns WHERE session = $1 AND ended_at IS NULL)"""
-    return found + [
-        name for job in dict.fromkeys(its_jobs) for (name,) in await db.run(is_over, jobs.SESSION + job, job)
-    ]
+    return found + [name for job in its_jobs for (name,) in await db.run(is_over, jobs.SESSION + job, job)]
 
 
 async def _delete_turns(db: Db, column: str, value: object) -> None:

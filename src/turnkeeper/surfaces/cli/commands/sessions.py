@@ -77,6 +77,8 @@ async def _delete(session: str) -> None:
             output.tell("Another process is reading the store, so the text lingers in its write-ahead log for now.")
     for task in erased.open_tasks:
         output.tell(f"Its task {task} is still needed, and stays. To delete it: sessions delete {tasks.SESSION}{task}")
+    for job in erased.live_jobs:
+        output.tell(f"Its job {job} is still to run, and stays. To remove it: cron remove {job}")
     if erased.unsent:
         output.tell(f"Dropped {count(erased.unsent, 'message')} still waiting to be delivered.")
     output.say(f"Deleted the session {session}.")
