@@ -140,7 +140,9 @@ def test_other_files_lose_their_secrets_unless_they_are_asked_for(command, tmp_p
     assert not [name for name, data in kept.items() if b"hush" in data or KEY.encode() in data]
     assert kept["memories/MEMORY.md"] == b"Search with [secret hidden]. Tea, no milk."
     assert all(kept[name] == data for name, data in kept_files.items() if name.startswith("workspace"))
-    assert all(name in told for name in (".env", "workspace/dump.bin", "whole.tgz", "memories/MEMORY.md"))
+    assert all(
+        name in told for name in (".env held SEARCH_TOKEN", "workspace/dump.bin", "whole.tgz", "memories/MEMORY.md")
+    )
 
 
 def test_a_secret_that_was_said_before_it_was_configured_is_sealed_in_the_backup(command, provider, tmp_path):

@@ -85,13 +85,26 @@ PEM = "-----BEGIN PRIVATE KEY-----\n" + ("HusH" * 16 + "\n") * 9 + "-----END PRI
 
 @pytest.mark.parametrize(
     "secret",
-    [PEM, "DB_PASSWORD=HusH(7)", "pass = blue.HusH", "  password: correct HusH horse", '"apiKey": "a HusH b",'],
+    [
+        PEM,
+        "DB_PASSWORD=HusH(7)",
+        "pass = blue.HusH",
+        "  password: correct HusH horse",
+        '"bankPin": "a HusH b",',
+        "define( 'DB_PASSWORD', 'HusH' );",
+        "'pwd' => 'HusH',",
+        "<password>HusH</password>",
+        '<add key="DbPassword" value="HusH"/>',
+        "password HusH",
+    ],
 )
 def test_a_diff_shows_no_secret_that_lies_near_the_change(bench, secret):
     bench.file("a", f"{secret}\nkey: string\nport = 80\n")
     text = shown(bench, "patch", path="a", old_string="port = 80", new_string="port = 81\ntoken = its-own-7")
     assert "HusH" not in text and text.endswith(" key: string\n-port = 80\n+port = 81\n+token = its-own-7")
-    assert "HusH" not in shown(bench, "write_file", path="a", content=f"first\n {secret}  # new\n")
+    assert "HusH" not in shown(
+        bench, "write_file", path="a", content=f"first\n {secret}{'' if secret == 'password HusH' else '  # new'}\n"
+    )
 
 
 def test_a_diff_shows_code_that_only_speaks_of_keys(bench):

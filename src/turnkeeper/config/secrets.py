@@ -12,7 +12,7 @@ from turnkeeper.config.settings import Secrecy, Settings
 from turnkeeper.core.text import SHORTEST_SECRET
 
 _SECRET_WORD = re.compile(
-    r"(API|ACCESS|PRIVATE)?KEYS?|.*(TOKEN|SECRETS?|PASSWORD|PASSWD)|PASS(PHRASE)?|CREDENTIALS?|AUTH(ORIZATION)?|COOKIE|PAT"
+    r"(API|ACCESS|PRIVATE)?KEYS?|.*(TOKEN|SECRETS?|PASSWORD|PASSWD)|PASS(PHRASE)?|PW|CREDENTIALS?|AUTH(ORIZATION)?|COOKIE|PAT"
 )
 # A password may be a word such as "postgres". Without PATH no program is found, and that includes the sandbox.
 _ESSENTIAL = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR")

@@ -10,8 +10,12 @@ from turnkeeper.config.secrets import is_secret_name
 from turnkeeper.secrecy.scanner import MASK, Scanner, around, hide
 from turnkeeper.secrecy.shapes import Span
 
-_NAME = r"""(?<![\w.-])([\w.-]{1,80}+)["']?[ \t]*+[=:](?!=)[ \t]*+"""
-_VALUE = r""""([^"\n]{1,500})"|'([^'\n]{1,500})'|(\S(?:[^\n]{0,500}\S)?)"""  # quoted, or the rest of the line
+_NAME = (
+    r"""(?<![\w./-])([\w.-]{1,80}+)"""
+    r"""(?:["'](?:\s*,\s*| value=)(?=["'])|["']?[ \t]*+(?:=>|[=:](?!=))[ \t]*+|>|[ \t]++(?=\S+[ \t\r]*$))"""
+)
+_VALUE = r""""([^"\n]{1,500})"|'([^'\n]{1,500})'|(?<=>)([^<\n]{1,500})(?=</)|(\S(?:[^\n]{0,500}\S)?)"""
+_UNQUOTED = 4  # the group for the rest of the line
 _CODE = (
     r"(?i)(?:str|string|bytes|int|number|bool|none|null|nil|true|false|required|optional|disabled)\W?"
     r"|(?:(?:self|this|os|args|config|settings)\.|lambda |await ).*|[\w.]*[(\[{](?:.*[)\]}])?[,;]?"
@@ -37,11 +41,18 @@ def _without_shapes(text: str) -> str:
 def _passwords(text: str) -> Iterator[Span]:
     """The values that are given to a name such as DB_PASSWORD. `token = self.token` and `key: string` are code."""
     end = 0
-    for name in re.finditer(_NAME, text):
-        value = name.start() >= end and is_secret_name(name[1]) and re.compile(_VALUE).match(text, name.end())
-        if value and (not value[3] or _is_a_setting(name, value[3])):
+    for name in re.finditer(_NAME, text, re.MULTILINE):
+        value = name.start() >= end and _names_one(name) and re.compile(_VALUE).match(text, name.end())
+        if value and (not value[_UNQUOTED] or _is_a_setting(name, value[_UNQUOTED])):
             yield value.span(value.lastindex or 0)
             end = value.end()
+
+
+def _names_one(name: re.Match[str]) -> bool:
+    """In `key="password" value="…"`, the key is no secret, but names one."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name[1])
+    is_an_attribute = name[1] == "key" and re.compile(r'"[^"\n]{0,80}" value=').match(name.string, name.end())
+    return not is_an_attribute and (is_secret_name(words) or bool(re.search(r"(?i)(^|[_.-])(pwd|pin)$", words)))
 
 
 def _is_a_setting(name: re.Match[str], unquoted: str) -> bool:

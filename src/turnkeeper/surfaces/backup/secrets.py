@@ -47,6 +47,7 @@ class Redactor:
         self.gaps: list[settings.Gap] = []
         self.left_out: list[str] = []
         self.changed: list[str] = []
+        self._variables = list(_variables_of(home))
         forms = {form.encode() for secret in self.secrets for form in spellings(secret)}
         self._forms = forms | {secret.encode("utf-16-le")[:-1] for secret in self.secrets}  # of either byte order
 
@@ -78,6 +79,8 @@ class Redactor:
         lines = [_how_to_fill(gap) for gap in self.gaps]
         if self.left_out:
             lines.append(f"Put back what was left out for its secrets: {', '.join(self.left_out)}.")
+        if self._variables:
+            lines.append(f"{ENV_FILE} held {', '.join(self._variables)}.")
         if self.changed:
             lines.append(f"Secrets were replaced, by {MASK} or a variable, in: {', '.join(self.changed)}.")
         return lines
@@ -126,13 +129,18 @@ def _how_to_fill(gap: settings.Gap) -> str:
     return f"Set {gap.variable} in {ENV_FILE}, for {gap.setting} in {CONFIG_FILE}."
 
 
+def _variables_of(home: Path) -> dict[str, str]:
+    with contextlib.suppress(ConfigError):
+        return {one.key: one.value for one in read_bindings(home / ENV_FILE) if one.key and one.value}
+    return {}
+
+
 def _secrets_of(home: Path) -> Iterator[str]:
     """Each source is read by itself, so that a fault in one does not hide the secrets of another."""
     with contextlib.suppress(ConfigError):
         yield from Home.load(home).secrets
-    with contextlib.suppress(ConfigError):
-        variables = {one.key: one.value for one in read_bindings(home / ENV_FILE) if one.key and one.value}
-        yield from configured_secrets(Settings(), variables, variables | process_environment())
+    variables = _variables_of(home)
+    yield from configured_secrets(Settings(), variables, variables | process_environment())
     with contextlib.suppress(ConfigError, tomllib.TOMLDecodeError):
         yield from settings.secrets_in(read_text(home / CONFIG_FILE))
     if key := read_key(home / "secret.key"):

@@ -25,6 +25,7 @@ _URL = re.compile(r"(?P<scheme>\b[\w+]+)://(?P<user>(?:[^/?\s]*@)?)(?P<host>[^/?
 _LOOPBACK = r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?"
 _HARMLESS_NAME = (
     r"(?i)(.*[-_])?(path|dir|file|root|home|host|port|level|version|region|timeout|encoding|language|tz|lang)"
+    r"|(.*[-_])?(name|user|username|mode|model|format|currency|locale|timezone)"
     r"|pythonpath|node_env|lc_all|accept|content-type|user-agent|http-referer|x-title|(anthropic|openai)-beta"
 )
 _UUID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
