@@ -96,9 +96,13 @@ def slow_pay(paid, began):
     return pay
 
 
-@pytest.mark.parametrize("again", [call("pay"), call("delegate_task", goal="Pay.")], ids=["itself", "by a child"])
-async def test_what_a_child_had_begun_is_in_doubt_when_a_new_message_cuts_it_off(site, slow_pay, paid, began, again):
-    client = await site.serve(ScriptedModel(call("delegate_task", goal="Pay."), call("pay"), again), tools=[slow_pay])
+@pytest.mark.parametrize("by_a_child", [False, True])
+async def test_what_a_child_had_begun_is_in_doubt_when_a_new_message_cuts_it_off(
+    site, slow_pay, paid, began, by_a_child
+):
+    delegate = call("delegate_task", goal="Pay.")
+    model = ScriptedModel(delegate, call("pay"), *[delegate, call("pay"), "I may not."] * by_a_child, call("pay"))
+    client = await site.serve(model, tools=[slow_pay])
     first = await client.submit(session="s")
     await began.wait()
     second = await client.wait(await client.submit("Use the other card.", session="s", busy="interrupt"))
@@ -116,26 +120,40 @@ async def test_a_child_that_has_only_looked_and_written_a_file_leaves_no_doubt(s
     assert "cut off" not in (await client.turn(first))["notice"]
 
 
-async def test_a_chat_is_not_told_of_a_call_that_it_cut_off_so_the_doubt_lasts_until_it_is_asked(
+async def test_a_chat_is_told_of_a_call_that_it_cut_off_and_the_doubt_lasts_until_it_approves(
     site, slow_pay, paid, began
 ):
-    lines = "It is sunny. " * 99, "The gist.", "Hello.", call("pay"), "Paid.", call("pay"), "Paid again."
-    model = ScriptedModel(call("pay"), *lines)
+    pay = call("pay")
+    model = ScriptedModel(pay, "It is sunny. " * 99, "The gist.", "Hello.", pay, "Left.", pay, "Paid.", pay, "Again.")
     async with FakeChannel(Agent(model, tools=[slow_pay]), home=site.home) as chat:
         await chat.say("Pay.")
         await began.wait()
         await chat.say("What is the weather?")
+        assert "A call to pay was cut off" in await chat.reply()
         for text in ("/compress", "Hello."):
             await chat.reply()
             await chat.say(text)
         assert await chat.reply() == "Hello."
     async with FakeChannel(Agent(model, tools=[slow_pay]), home=site.home) as chat:
-        await chat.say("Now pay.")
-        assert "earlier call to pay is unknown" in await chat.reply() and paid == [1]
-        await chat.say("yes")
-        await until(lambda: "Paid." in chat.shown)
+        for verdict, answer in (("no", "Left."), ("yes", "Paid.")):
+            await chat.say("Now pay.")
+            assert "may repeat an earlier call to pay" in await chat.reply() and paid == [1]
+            await chat.say(verdict)
+            assert answer in (await chat.reply(), await chat.reply())
         await chat.say("Pay the next one.")
-        await until(lambda: "Paid again." in chat.shown)
+        assert await chat.reply() == "Again."
+
+
+async def test_approving_another_payment_does_not_settle_the_one_that_was_killed(site):
+    (site.workspace / "pay.sh").write_text("test $1 != 31 || sleep 60")
+    pay = [call("terminal", command=f"sh pay.sh {n}", timeout=0.01 if n == 31 else 60) for n in (31, 32, 33, 31)]
+    client = await site.serve(ScriptedModel(*pay))
+    turn = await client.wait(await client.submit())
+    assert turn["pending"]["arguments"]["command"] == "sh pay.sh 32"
+    await client.approve(turn)
+    assert (await client.wait(turn))["pending"]["arguments"]["command"] == "sh pay.sh 31"
+    await client.stop(turn)
+    assert "killed at its timeout" in (await client.ended(turn))["notice"]
 
 
 async def test_a_stop_of_a_waiting_turn_keeps_what_it_had_written(site):
@@ -228,23 +246,34 @@ async def test_a_command_that_was_killed_at_its_timeout_is_not_repeated_unasked(
     )
     client = await site.serve(script)
     turn = await client.wait(await client.submit())
-    assert "earlier call to terminal is unknown" in turn["pending"]["prompt"] and "bash ./pay.sh" in str(
+    assert "may repeat an earlier call to terminal" in turn["pending"]["prompt"] and "bash ./pay.sh" in str(
         turn["pending"]
     )
     assert (site.workspace / "again").exists() and (site.workspace / "ledger").read_text() == "paid\n"
     await client.approve(turn)
-    assert (await client.wait(turn))["reason"] == "answered"  # the person has settled the doubt
+    ended = await client.wait(turn)
+    assert (ended["reason"], ended["notice"]) == ("answered", None)  # the person has settled the doubt
 
 
-@pytest.mark.parametrize("by_a_child", ["first", "second", "both"])
-async def test_delegating_is_no_way_round_a_timeout(site, by_a_child):
-    pay, delegate = (
-        call("terminal", command="echo paid >> ledger; sleep 60", timeout=0.01),
-        call("delegate_task", goal="Pay."),
-    )
-    first = [pay] if by_a_child == "second" else [delegate, pay, "It timed out."]
-    client = await site.serve(ScriptedModel(*first, pay if by_a_child == "first" else delegate))
+@pytest.mark.parametrize(("first", "second"), [(True, False), (False, True), (True, True)])
+async def test_delegating_is_no_way_round_a_timeout(site, first, second):
+    pay = call("terminal", command="echo paid >> ledger; sleep 60", timeout=0.01)
+    by_a_child = [call("delegate_task", goal="Pay."), pay, "It failed."]
+    client = await site.serve(model := ScriptedModel(*by_a_child if first else [pay], *by_a_child * second, pay))
     assert "is unknown" in (await client.wait(await client.submit()))["pending"]["prompt"]
+    assert any(said(request)[-1].startswith("Denied") for request in model.requests) == second
+
+
+async def test_a_message_that_interrupts_a_restored_turn_takes_over_its_doubt(site, pay, paid):
+    client = await site.serve(ScriptedModel(held := Held()), tools=[pay])
+    turn = await client.submit(session="s")
+    await held.reached()
+    await client.close()
+    await mark_as_a_backup(site)
+    client = await site.serve(model := ScriptedModel(call("pay")), tools=[pay])
+    await client.wait(turn)
+    second = await client.wait(await client.submit("What is this about?", session="s", busy="interrupt"))
+    assert "backup" in second["pending"]["prompt"] and "backup" in said(model.requests[-1])[-2] and paid == []
 
 
 async def test_a_task_that_had_not_started_is_blocked_by_a_restore(site, pay, paid):

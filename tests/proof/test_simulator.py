@@ -8,8 +8,8 @@ import sys
 import pytest
 from msgspec.structs import replace
 
+from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.entries import ToolStarted
-from turnkeeper.core.transcript import Transcript
 from turnkeeper.host.clock import SteadyClock
 from turnkeeper.runtime import calling
 from turnkeeper.runtime.courier import Courier
@@ -102,7 +102,7 @@ def without_the_unknown_outcome_of_a_timeout(patch):
 
 
 def without_doubt_after_an_interruption(patch):
-    patch(Transcript, "_update_doubt", lambda *_: None)
+    patch(Doubt, "covers", lambda *_: False)
     return "repeated unasked"
 
 

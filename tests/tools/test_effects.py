@@ -23,12 +23,15 @@ REPEATS = [
     ("git push", "git push origin main"),
     ("npm run build:deploy", "npm run build:deploy"),
     ("cat pay.py | python", "cat pay.py | python"),
+    ("for i in A B; do python3 pay.py $i; done", "python3 -m pay B"),
+    ("./pay.py --invoice A", "./pay.py --invoice=A"),
     ("$(" * 99, "$(" * 99),
 ]
 OTHERS = [
     ("./pay.py send acme", "./pay.py status acme"),
     ("curl -d a=1 https://bank.test/pay", "curl https://bank.test/pay"),
     ("python -c 'pay()'", "python -c 'look()'"),
+    ("git push", "git commit -m Fix"),
     ("cd app && ./pay", "cd app && ls"),
 ]
 HARMLESS = [
@@ -40,6 +43,7 @@ HARMLESS = [
     "pip install torch; uv pip install torch; apt-get install -y jq",
     "make -j 8 CC=clang; make -j $(nproc); mvn verify",
     "uv run --extra dev pytest; python -u -m pytest -c x.ini; python manage.py test; node --test",
+    "./run_tests.sh; bash scripts/test.sh; python3 tests/test_x.py",
     "npm run build:prod; npx next build",
     "curl -X GET https://a.test; wget -T 5 https://a.test; kubectl -n a logs -f b; journalctl -f",
     "cargo test --all; go build ./...",

@@ -67,6 +67,7 @@ class Delegate(Struct, frozen=True):
 
     errands: tuple[tuple[str, str], ...]  # each a call and its message
     choices: Choices
+    in_doubt: tuple[str, ...]  # effects that the children must not have again
 
 
 class Release(Struct, frozen=True):

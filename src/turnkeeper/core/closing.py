@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from turnkeeper.core import answers
 from turnkeeper.core.actions import End
+from turnkeeper.core.doubt import effects_of
 from turnkeeper.core.endings import MEANINGS, Failure, Reason, Status
 from turnkeeper.core.entries import Ended, Entry, Outcome, ToolFinished
 from turnkeeper.core.omissions import NOTICES
@@ -12,6 +13,7 @@ from turnkeeper.core.state import OpenCall, State
 from turnkeeper.core.text import clean, clip, one_line
 
 _LONGEST_REPORT = 40_000
+_KILLED = "A command was killed at its timeout, and may have had its effect. Check before you repeat it."
 
 
 class Begun(NamedTuple):
@@ -33,7 +35,7 @@ def closing(turn: State, end: End, now: float, begun: Sequence[Begun] = ()) -> l
     error = None
     if meaning.status is Status.FAILED:
         error = Failure(one_line(clean(end.error or notice or end.reason), 1000), meaning.retryable)
-    remarks = (_doubt(turn, end), _unreported(begun), *(NOTICES[what] for what in turn.omitted))
+    remarks = (_doubt(turn, end), _killed(turn), _unreported(begun), *(NOTICES[what] for what in turn.omitted))
     notice = " ".join(filter(None, (notice, *remarks))) or None
     boundary = _boundary(turn, end) if turn.tail and meaning.status is not Status.COMPLETED else None
     answer = end.answer or (answers.streamed(turn) if meaning.status is Status.STOPPED else None)
@@ -72,6 +74,18 @@ def _doubt(turn: State, end: End) -> str | None:
     return f"A call to {tools} was cut off, and may or may not have had its effect. Check before you repeat it."
 
 
+def warning(turn: State, begun: Sequence[Begun]) -> str:
+    """For a chat, which gets no notice of a turn that its next message has interrupted. Most often there is none."""
+    started = (one for one in turn.open_calls.values() if one.started)
+    is_in_doubt = turn.unknown_tools or any(one.vetted and effects_of(one.call, one.vetted) for one in started)
+    remarks = (_doubt(turn, End(Reason.SUPERSEDED)) if is_in_doubt else None, _killed(turn), _unreported(begun))
+    return " ".join(remark for remark in remarks if remark)
+
+
+def _killed(turn: State) -> str:
+    return _KILLED if turn.cut_short else ""
+
+
 def _unreported(begun: Sequence[Begun]) -> str:
     tools = ", ".join(dict.fromkeys(one.tool for one in begun))
     return tools and f"A delegated task was cut off after it had called {tools}. Check before you repeat it."
@@ -95,4 +109,6 @@ def _boundary(turn: State, end: End) -> str:
         tools = "A tool may have run, in whole or in part."
     else:
         tools = "The tool results above show what ran." if turn.tools_ran else "No tool ran."
+    if turn.restored:
+        tools = "It was restored from a backup, and may have done more after that backup than is shown above."
     return f"[This turn ended unfinished: {end.reason}. {tools} I will not go on with it unless I am asked to.]"

@@ -104,6 +104,7 @@ class Accepted(Fact, frozen=True):
     title: str = ""  # what people know it by, where they did not send it themselves
     context: str = ""  # what the model is told ahead of the message: who speaks, or what it replies to
     zone: Zone | None = None
+    in_doubt: tuple[str, ...] = ()  # the effects that are so in the turn that delegated this one
 
 
 class Delivered(Record, frozen=True):
@@ -209,7 +210,7 @@ class Compacted(Fact, frozen=True):
 
     summary: str
     kept: tuple[Message, ...]
-    in_doubt: tuple[str, ...] = ()  # effects that outlast their turns, whose journals are no longer read
+    in_doubt: tuple[str, ...] = ()  # effects of earlier turns, whose journals are no longer read
 
 
 class CompactionFailed(Fact, frozen=True):
@@ -229,9 +230,6 @@ class Vetted(Fact, frozen=True):
     shown: str | None = None  # for an approval, in place of the arguments
     digest: str | None = None  # of what is shown, to tell whether an approval still describes the call
     effects: tuple[str, ...] | None = None  # by which a repeat is known. None: by the tool's name
-
-    def effects_of(self, tool: str) -> frozenset[str]:
-        return frozenset(() if self.repeatable else (tool,) if self.effects is None else self.effects)
 
 
 class Asked(Fact, frozen=True):

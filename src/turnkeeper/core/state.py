@@ -332,7 +332,11 @@ class State(Struct):
         self.delegated_cost += entry.cost_usd
         if entry.effect_unknown or (entry.outcome is Outcome.UNKNOWN and one.may_have_had_effect):
             self.effect_unknown, self.unknown_tools = True, (*self.unknown_tools, one.call.name)
-        self.cut_short += (one.vetted.effects or ()) if entry.cut_short and one.vetted else entry.effects
+        effects = (one.vetted and one.vetted.effects) or ()
+        if entry.cut_short or entry.effects:
+            self.cut_short += (*effects, *entry.effects)
+        elif entry.outcome is Outcome.OK and self.cut_short:  # a person has had it run again
+            self.cut_short = tuple(effect for effect in self.cut_short if effect not in effects)
         self.changed += tuple(path for path in entry.changed if path not in self.changed)
         self.unverified = not entry.verified and (self.unverified or any(map(is_code, entry.changed)))
         seconds = entry.at - one.started_at if one.started else 0

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import (
     Accepted,
@@ -29,7 +30,6 @@ from turnkeeper.core.entries import (
     Steered,
     ToolFinished,
     Trimmed,
-    Vetted,
 )
 from turnkeeper.core.messages import Assistant, Message, Result, User
 from turnkeeper.core.omissions import without_images, without_input, without_reasoning, without_text
@@ -60,15 +60,13 @@ class Transcript:
         "_sent",
         "_turn_start",
         "_unseen",
-        "_vetted",
         "_windows",
         "background",
         "began_elsewhere",
-        "in_doubt",
+        "doubt",
         "last_reason",
         "lost_background",
         "messages",
-        "untold",
     )
 
     def __init__(self) -> None:
@@ -77,9 +75,7 @@ class Transcript:
         self.lost_background = False  # the turn that held it has been deleted
         self.began_elsewhere = False  # a caller brought its beginning along
         self.last_reason: Reason | None = None  # of the turn before this one
-        self.in_doubt: set[str] = set()  # effects that may have happened, so that a repeat needs approval
-        self.untold: set[str] = set()  # those of them that no notice is going to name
-        self._vetted: dict[str, Vetted] = {}  # the calls that have no result yet
+        self.doubt = Doubt()
         self._failing_since: int | None = None  # where the latest turns begin, if they were all refused
         self._preface = ""  # what this turn's first message holds that is not the person's
         self._sent = 0
@@ -136,6 +132,7 @@ class Transcript:
                 return has_older and self._changed(without_text, 0, self._turn_start)
 
     def apply(self, entry: Entry) -> None:  # noqa: C901 - one flat case for each kind of entry
+        self.doubt.apply(entry)
         match entry:
             case Requested():
                 self._request, self._sent = entry, len(self.messages)
@@ -143,8 +140,6 @@ class Transcript:
                 self._replied(entry.reply)
             case ToolFinished():
                 self._finished(entry)
-            case Vetted():
-                self._vetted[entry.call] = entry
             case Accepted():
                 self._accepted, self._pins, self._asides, self._omission = entry, [], [], None
             case Started() if self._accepted:
@@ -247,8 +242,6 @@ class Transcript:
         self._rewrite(self._changed(trimmed, self._answered, len(self.messages)))
 
     def _finished(self, entry: ToolFinished) -> None:
-        if vetted := self._vetted.pop(entry.call, None):
-            self._update_doubt(vetted, entry)
         self._results[entry.call] = Result(entry.call, entry.text, entry.outcome is not Outcome.OK)
         results = [result for result in self._results.values() if result]
         if len(results) == len(self._results):
@@ -256,25 +249,9 @@ class Transcript:
             for result in results:
                 self._append(result)
 
-    def _update_doubt(self, vetted: Vetted, entry: ToolFinished) -> None:
-        is_cut_off = entry.outcome is Outcome.UNKNOWN or entry.cut_short
-        if is_cut_off or self.in_doubt:
-            tools = (call.name for call in getattr(self.messages[-1], "calls", ()) if call.id == entry.call)
-            effects = vetted.effects_of(next(tools, ""))
-            if is_cut_off:
-                self.in_doubt |= effects
-            elif entry.outcome is not Outcome.SKIPPED:  # if it was in doubt, a person has been asked about it
-                self.untold = set() if vetted.errand else self.untold - effects
-                self.in_doubt -= effects if entry.outcome is Outcome.OK else set()
-        self.in_doubt.update(entry.effects)
-
     def _close(self, entry: Ended) -> None:
         """The turn's last message is the assistant's, and holds the answer and the boundary."""
         self.last_reason, self._omission = entry.reason, None
-        if entry.reason is not Reason.SUPERSEDED:
-            self.in_doubt = set(self.untold)
-        elif self._accepted and self._accepted.sender.chat:  # where this turn's notice is not delivered
-            self.untold = set(self.in_doubt)
         if entry.reason not in (Reason.MODEL_REFUSED, Reason.PROVIDER_REJECTED):
             self._failing_since = None
         elif self._failing_since is None:
@@ -300,8 +277,6 @@ class Transcript:
             self._rewrite(messages)
 
     def _compacted(self, entry: Compacted) -> None:
-        self.untold.update(entry.in_doubt)
-        self.in_doubt.update(entry.in_doubt)
         cut = len(self.messages) - len(entry.kept)
         pinned = self.pinned_before(cut)
         head = join([User(f"{_SUMMARY}\n{entry.summary}"), *([User(_PINNED), *pinned] if pinned else [])])

@@ -178,7 +178,7 @@ class Performer:
                 return Request(COMPACTION_PROMPT, [record], may_call=False)
 
     async def _vet(self, call: Call) -> None:
-        is_in_doubt = self._scribe.turn.effect_unknown or bool(self.history.transcript.in_doubt)
+        is_in_doubt = self._scribe.turn.effect_unknown or bool(self.history.transcript.doubt.effects)
         if self.kit.gates.call:
             await self._consult(lambda: self._caller.vet(call, is_in_doubt=is_in_doubt))
         else:

@@ -148,6 +148,7 @@ def _accepted(one: Submission, refusal: str | None, now: float) -> Accepted:
         title=one.title,
         context=one.context,
         zone=one.zone,
+        in_doubt=one.in_doubt,
     )
 
 

@@ -1,7 +1,9 @@
 """What a turn's children have done, for a turn that ends before they have reported."""
 
 from turnkeeper.core.closing import Begun
+from turnkeeper.core.doubt import effects_of
 from turnkeeper.core.entries import Delegated, Replied, ToolFinished, ToolStarted, Vetted
+from turnkeeper.core.messages import Call
 from turnkeeper.core.state import State
 from turnkeeper.store import journal
 from turnkeeper.store.protocol import Db
@@ -16,16 +18,16 @@ async def begun(db: Db, n: int, turn: State) -> list[Begun]:
 async def _begun_by(db: Db, child: Delegated, errand: str) -> list[Begun]:
     await db.lock(child.session)
     found: dict[str, list[Begun]] = {}  # by call
-    tools, vetted = dict[str, str](), dict[str, Vetted]()
+    calls, vetted = dict[str, Call](), dict[str, Vetted]()
     for (n,) in await db.run("SELECT n FROM turns WHERE id = $1", child.turn):
         for entry in await journal.read(db, n):
             match entry:
                 case Replied():
-                    tools |= {call.id: call.name for call in entry.reply.message.calls}
+                    calls |= {call.id: call for call in entry.reply.message.calls}
                 case Vetted():
                     vetted[entry.call] = entry
-                case ToolStarted() if effects := vetted[entry.call].effects_of(tools[entry.call]):
-                    found[entry.call] = [Begun(errand, tools[entry.call], effects)]
+                case ToolStarted() if effects := effects_of(calls[entry.call], vetted[entry.call]):
+                    found[entry.call] = [Begun(errand, calls[entry.call].name, effects)]
                 case ToolFinished() if entry.changed:  # a file that was written is there for anybody to see
                     found.pop(entry.call, None)
                 case Delegated():

@@ -62,9 +62,14 @@ async def let_go(
             if turn.accepted.sender.chat:
                 await outbox.add_request(db, position.n, position.session, turn.accepted.deliver, asked)
             db.announce(Change(position.turn, position.session, "waiting"))
-        case Delegate(errands, choices):
+        case Delegate(errands, choices, in_doubt):
             child = Submission(
-                text="", origin="delegate", choices=choices, zone=turn.accepted.zone, hosted=bool(hosted)
+                text="",
+                origin="delegate",
+                choices=choices,
+                zone=turn.accepted.zone,
+                hosted=bool(hosted),
+                in_doubt=in_doubt,
             )
             last = [await _delegate(db, position, child, call, errand, now, wall_now) for call, errand in errands]
             status, children = "running", len(errands)

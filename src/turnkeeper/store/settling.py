@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Concatenate
 
 from turnkeeper.core.actions import End
-from turnkeeper.core.closing import closing, report
+from turnkeeper.core.closing import closing, report, warning
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Ended, Entry
 from turnkeeper.core.errors import DamageError
@@ -24,8 +24,9 @@ async def settle(
     """End a turn, and return the entries that closed it. Whatever must follow from an ending commits here, with it."""
     await db.lock(position.session)
     has_children = any(one.started and one.vetted and one.vetted.errand for one in turn.open_calls.values())
-    begun = await unless_damaged(db, delegated.begun, position.n, turn) if has_children else ()
-    last = closing(turn, end, now, () if isinstance(begun, DamageError) else begun)
+    found = await unless_damaged(db, delegated.begun, position.n, turn) if has_children else ()
+    begun = () if isinstance(found, DamageError) else found
+    last = closing(turn, end, now, begun)
     ending = last[-1]
     assert isinstance(ending, Ended)
     await _part(db, ending, fence.advance, position, [*unsaved, *last], turn, "nothing")
@@ -40,7 +41,7 @@ async def settle(
     if end.reason is not Reason.STEERED:
         await _part(db, ending, outbox.add_ending, position.n, turn.accepted.deliver, ending)
         if end.reason is Reason.SUPERSEDED and turn.accepted.sender.chat:
-            await _tell_a_chat_left_unanswered(db, position, turn.accepted.deliver[0], ending)
+            await _tell_an_interrupted_chat(db, position, turn.accepted.deliver[0], ending, warning(turn, begun))
         await _pass_on(db, position, turn, ending)
     if turn.handovers:
         await _part(db, ending, handovers.queue_stop, position.n, turn.endpoint, ending)
@@ -100,13 +101,14 @@ async def end_unclaimed(db: Db, n: int, reason: Reason, now: float, damage: Dama
     await settle(db, Position(n, turn_id, session, seq, claim), [], turn, end, now)
 
 
-async def _tell_a_chat_left_unanswered(db: Db, position: Position, chat: str, ending: Ended) -> None:
-    """A successor that came over the API does not answer there."""
+async def _tell_an_interrupted_chat(db: Db, position: Position, chat: str, ending: Ended, doubt: str) -> None:
+    """Its successor answers there, so it is told only of effects in doubt. One that came over the API does not."""
     query = "SELECT n FROM turns WHERE session = $1 AND n > $2 AND depth > 0 ORDER BY n LIMIT 1"
+    note = ending.notice
     for (n,) in await db.run(query, position.session, position.n):
-        if chat in fold(await journal.read(db, n)).accepted.deliver:
-            return
-    await outbox.add_note(db, [chat], ending.notice or "", ending.at)
+        note = doubt if chat in fold(await journal.read(db, n)).accepted.deliver else note
+    if note:
+        await outbox.add_note(db, [chat], note, ending.at)
 
 
 async def _pass_on(db: Db, position: Position, turn: State, ending: Ended) -> None:

@@ -22,6 +22,7 @@ class Submission(Struct, frozen=True, kw_only=True):
     title: str = ""  # what its targets know it by, as in 'The job "report"'
     context: str = ""  # what the model is told ahead of the message: who speaks, or what it replies to
     zone: Zone | None = None  # by default the home's
+    in_doubt: tuple[str, ...] = ()  # effects that it may have only with approval
     can_ask: bool = False  # somebody can approve a call, or answer a question
     busy: Busy = "queue"  # what to do if the session has an open turn
     key: str | None = None  # one turn is made for it, however often it is sent

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from turnkeeper.core.actions import Action, Delegate, End, Given, Note, Park, RunTools, Vet
+from turnkeeper.core.doubt import ANYTHING, effects_of
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Outcome, Pending, ToolFinished, Vetted
 from turnkeeper.core.messages import Call
@@ -19,6 +20,8 @@ _UNKNOWN = (
     "of its effect. It was not run again. Check what happened before you repeat it."
 )
 _RESTORED = "this turn was restored from a backup, and may have done this already"
+_RESTORED_BEFORE = "the turn before was restored from a backup, and may have done this already"
+_MAY_REPEAT = "it may repeat an earlier call to {tool}, which was cut off, and whose effect is unknown"
 _NOBODY_TO_APPROVE = "Denied: this call needs approval because {why}, and nobody can be asked here. It was not run."
 _NOBODY_TO_ANSWER = "Nobody can be asked here. Go on with your best judgement, and say what you assumed."
 _REFUSALS = {
@@ -58,7 +61,8 @@ def _delegate(batch: list[OpenCall], turn: State, given: Given) -> Delegate:
     share = None if cap is None else max(cap - turn.cost, 0) / len(batch)
     seconds = max(seconds_left(turn, given), 0)
     choices = replace(choices, max_cost_usd=share, max_seconds=round(seconds, 3), level=choices.level + 1)
-    return Delegate(tuple((one.call.id, _errand(one)) for one in batch), choices)
+    errands = tuple((one.call.id, _errand(one)) for one in batch)
+    return Delegate(errands, choices, tuple(sorted(given.transcript.doubt.effects)))
 
 
 def _obstacle(one: OpenCall, turn: State, given: Given) -> Action | None:
@@ -85,10 +89,8 @@ def _obstacle(one: OpenCall, turn: State, given: Given) -> Action | None:
 def _why_approval(call: Call, vetted: Vetted, turn: State, given: Given) -> str | None:
     if turn.effect_unknown and (vetted.errand or not vetted.repeatable):
         return _RESTORED if turn.restored else _in_doubt(turn.unknown_tools)
-    if given.transcript.in_doubt & vetted.effects_of(call.name):
-        return _in_doubt([call.name])
-    if given.transcript.in_doubt and vetted.errand:  # a child would not know of it
-        return _in_doubt([])
+    if (doubt := given.transcript.doubt).effects and doubt.covers(effects_of(call, vetted)):
+        return _RESTORED_BEFORE if ANYTHING in doubt.effects else _MAY_REPEAT.format(tool=call.name)
     if vetted.escalated:
         return "a policy asks for it"
     match given.policy.approvals:

@@ -68,7 +68,8 @@ class Background:
         return [job for job in self._jobs.values() if job.status == status and session in (None, job.session)]
 
     def _prepare(self, call: Process, context: Context) -> Prepared:
-        return Prepared(lambda: self._run(call, context), show=lambda: self._show(call, context.session))
+        """No action has a further effect when it is repeated."""
+        return Prepared(lambda: self._run(call, context), show=lambda: self._show(call, context.session), effects=())
 
     def _show(self, call: Process, session: str) -> str:
         """An id alone would not tell a person what is to be killed."""

@@ -1,13 +1,13 @@
 """What a command would do twice if it ran again.
 
-An effect is a digest of one program and its first operand, such as a subcommand or a URL. Folders, options, numbers and
-wrappers are left out of it, so `./pay.py 31` and `timeout 600 python3 /srv/pay.py -v 31` have the same one.
+Each program or script has one effect, so `./pay.py 31` and `timeout 600 python3 /srv/pay.py -v 32` share one. It has
+another for each operand, which stays in doubt when a person approves the program's run with other operands.
 """
 
 import hashlib
 import re
 from collections.abc import Iterator
-from itertools import dropwhile, pairwise
+from itertools import dropwhile
 
 from turnkeeper.tools.shell import programs
 from turnkeeper.tools.shell.status import CLOSERS, CONDITIONS, LOOKS, names, real_program
@@ -39,6 +39,10 @@ _IDEMPOTENT_SUBCOMMANDS = names("""
     """)
 _RUNNERS = (["uv", "run"], ["poetry", "run"], ["bundle", "exec"], ["pnpm", "exec"], ["npx"], ["uvx"])
 _RUNNERS_OPTIONS = "--with --extra --group --env-file --python -p --package --project --directory --from"
+_MOST_OPERANDS = 20
+_VALUED = "-C -c -n -f --prefix"
+_TEST_SCRIPT = r"(run[_-]?)?tests?([_-]\w+)?\.\w+"
+_LOOKING = names("status list show get check help --status --list --check --help --version --dry-run")
 _SENDING = r"-[a-zA-Z]*?[dFTK]|--(data|form|json|upload-file|config|post-|body-)"
 _OTHER_METHOD = r"(?:^| )(?:-[a-zA-Z]*X ?|--request[ =]|--method[ =])(?!GET|HEAD)[^ ]"
 
@@ -74,7 +78,7 @@ def _in_command(words: list[str], stdin: str, depth: int) -> Iterator[str]:
         for action in programs.find_actions(arguments):
             yield from _in_command(action, "", depth + 1)
     elif name and not _is_idempotent(name, arguments):
-        yield from (f"{name} {operand}" for operand in _first_operands(arguments))
+        yield from _of_a_program(name, arguments)
 
 
 def _of_an_interpreter(name: str, arguments: list[str], stdin: str, depth: int) -> Iterator[str]:
@@ -89,7 +93,7 @@ def _of_an_interpreter(name: str, arguments: list[str], stdin: str, depth: int) 
 
 
 def _is_idempotent(name: str, arguments: list[str]) -> bool:
-    operands = programs.operands(arguments, "-C -c -n -f --prefix")
+    operands = programs.operands(arguments, _VALUED)
     if name in _TASK_RUNNERS:
         return all(re.fullmatch(_IDEMPOTENT_TASK, task) for task in operands)
     if name in _WITH_SUBCOMMANDS:
@@ -101,17 +105,19 @@ def _is_idempotent(name: str, arguments: list[str]) -> bool:
         return not (has_a_body or re.search(_OTHER_METHOD, " ".join(arguments)))
     if name == "tee":
         return not programs.has_option(arguments, "a", "--append")
-    return name in _IDEMPOTENT and not (name == "sed" and programs.written_paths(name, arguments))
+    if name in _IDEMPOTENT:
+        return not (name == "sed" and programs.written_paths(name, arguments))
+    return bool(re.fullmatch(_TEST_SCRIPT, name)) or not _LOOKING.isdisjoint(arguments[:1])
 
 
-def _first_operands(arguments: list[str]) -> Iterator[str]:
-    """Each word that may be the first operand, since one after an option may be that option's value. Or none may be."""
-    for before, word in pairwise(["", *arguments]):
-        if not re.fullmatch(r"-.*|[\d.]+[smh]?", word, re.DOTALL):
-            yield _without_folder(word)
-            if not before.startswith("-"):
-                return
-    yield ""
+def _of_a_program(name: str, arguments: list[str]) -> Iterator[str]:
+    program = re.sub(r"\.(py|sh|js|ts|rb)$", "", name)  # as `python -m` has it
+    if name in _WITH_SUBCOMMANDS:  # `git commit` is no repeat of `git push`
+        program = " ".join([name, *programs.operands(arguments, _VALUED)[:1]])
+    yield program
+    for word in arguments[:_MOST_OPERANDS]:
+        if operand := word.partition("=")[2] if word.startswith("-") else word:
+            yield f"{program} {_without_folder(operand)}"
 
 
 def _without_folder(word: str) -> str:

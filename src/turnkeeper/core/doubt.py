@@ -1,0 +1,82 @@
+"""Effects that may have happened unseen, so that to have one again needs a person's approval.
+
+An effect is a name that two calls share if they may do the same thing: see `effects_of`.
+"""
+
+from collections.abc import Iterable
+from zlib import crc32
+
+from turnkeeper.core.endings import Reason
+from turnkeeper.core.entries import (
+    Accepted,
+    Compacted,
+    Ended,
+    Entry,
+    Outcome,
+    Replied,
+    Resumed,
+    Started,
+    ToolFinished,
+    Vetted,
+)
+from turnkeeper.core.messages import Call
+
+ANYTHING = "*"  # whatever a restored turn went on to do after its backup
+
+
+def effects_of(call: Call, vetted: Vetted) -> frozenset[str]:
+    """By default the tool and the very call, which stays in doubt when a person approves one with other arguments."""
+    if vetted.repeatable or vetted.effects is not None:
+        return frozenset(vetted.effects or ())
+    return frozenset((call.name, f"{call.name} {crc32((vetted.arguments or call.arguments).encode()):x}"))
+
+
+class Doubt:
+    """A fold over a session's journals.
+
+    An ending's notice tells the caller, and that ends the doubt. It passes on to a turn that interrupts, whose sender
+    has had no notice yet. In a chat, where somebody can always be asked, it lasts until a repeat is approved.
+    """
+
+    __slots__ = ("_calls", "_is_in_a_chat", "_is_restored", "_vetted", "effects")
+
+    def __init__(self) -> None:
+        self.effects: set[str] = set()
+        self._calls: tuple[Call, ...] = ()  # of the latest reply
+        self._vetted: dict[str, Vetted] = {}
+        self._is_in_a_chat = self._is_restored = False
+
+    def covers(self, effects: Iterable[str]) -> bool:
+        return any(ANYTHING in self.effects or effect in self.effects for effect in effects)
+
+    def apply(self, entry: Entry) -> None:
+        match entry:
+            case Replied():
+                self._calls = entry.reply.message.calls
+            case Vetted():
+                self._vetted[entry.call] = entry
+            case ToolFinished():
+                self._finished(entry)
+            case Accepted():
+                self._is_in_a_chat, self._is_restored = bool(entry.sender.chat), False
+                self.effects.update(entry.in_doubt)
+            case Started(restored=True) | Resumed(after="restore"):
+                self._is_restored = True
+            case Compacted():
+                self.effects.update(entry.in_doubt)
+            case Ended(reason=Reason.SUPERSEDED):
+                self.effects.update([ANYTHING] * self._is_restored)
+            case Ended():
+                self.effects = self.effects - {ANYTHING} if self._is_in_a_chat else set()
+            case _:
+                pass
+
+    def _finished(self, entry: ToolFinished) -> None:
+        vetted, is_cut_off = self._vetted.pop(entry.call, None), entry.outcome is Outcome.UNKNOWN or entry.cut_short
+        if vetted and (is_cut_off or self.effects):
+            effects = {one for call in self._calls if call.id == entry.call for one in effects_of(call, vetted)}
+            if is_cut_off:
+                self.effects |= effects
+            elif entry.outcome is Outcome.OK:  # if it was in doubt, a person has approved it
+                self.effects -= effects
+        self.effects.update(entry.effects)
