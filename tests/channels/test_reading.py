@@ -514,6 +514,21 @@ async def test_a_yes_that_may_be_for_another_message_approves_nothing(site, plat
     assert (site.workspace / "marks").read_text() == "<a_b>\n"
 
 
+@only("telegram")
+async def test_an_approve_that_replies_to_an_earlier_request_does_not_approve_the_next(site, platform):
+    site.configure('[tools]\napprovals = "always"')
+    await connected(site, platform, *(call("terminal", command=f"touch {name}") for name in "ab"), "Done.")
+    await platform.say("Go.")
+    first = await platform.shows("touch a")
+    await reply_to(platform, first, "/approve")
+    second = await platform.shows("touch b")
+    await reply_to(platform, first, "/approve")
+    await platform.shows("no longer pending")
+    await reply_to(platform, second, "/deny")
+    await platform.shows("Done.")
+    assert [(site.workspace / name).exists() for name in "ab"] == [True, False]
+
+
 @only("slack")
 @pytest.mark.parametrize(("place", "text"), [("dm", "yes"), ("group", "yes"), ("group", "!approve")])
 async def test_a_reply_in_a_thread_under_the_request_decides_it(site, platform, place, text):

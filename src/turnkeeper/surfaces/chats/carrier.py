@@ -94,6 +94,11 @@ def is_request(quote: Quote, pending: Pending, channel: str) -> bool:
     return quote.is_ours and (quoted == whole or is_part)
 
 
+def is_an_approval(quote: Quote, channel: str) -> bool:
+    """Whether the quoted message asked for one, now or earlier."""
+    return quote.is_ours and _unmarked(quote.text).endswith(_unmarked(as_typed(_HOW_TO_DECIDE, channel, COMMANDS)))
+
+
 def _unmarked(text: str) -> str:
     """Some platforms hand a message back as it was written, and others as it was rendered."""
     return re.sub(r"[\s`*_~\\]", "", text)

@@ -133,7 +133,11 @@ class Desk:
             await self._reply(exchange, vetted)
             return
         typed = vetted._replace(name=canonical(vetted.name, ALIASES))
-        if typed.name in COMMANDS and (run := COMMANDS[typed.name].run):
+        if typed.name in ("approve", "deny") and await self._engine.store.read(
+            replies.answers_an_old_request, exchange
+        ):
+            await self._reply(exchange, "That request is no longer pending.")
+        elif typed.name in COMMANDS and (run := COMMANDS[typed.name].run):
             await self._commit(exchange, lambda db: run(db, exchange, typed.arguments))
         elif typed.name not in COMMANDS and (added := self._engine.commands.added.get(typed.name)):
             await self._reply(exchange, None)  # handled first: it may have an effect, which a crash must not repeat

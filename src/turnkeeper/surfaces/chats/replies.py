@@ -8,7 +8,7 @@ from turnkeeper.runtime.commands import verdict_in
 from turnkeeper.store import chats
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
-from turnkeeper.surfaces.chats.carrier import choices_of, is_request
+from turnkeeper.surfaces.chats.carrier import choices_of, is_an_approval, is_request
 from turnkeeper.surfaces.chats.composing import Composed
 from turnkeeper.surfaces.chats.exchange import Exchange, Waiting
 
@@ -79,6 +79,15 @@ async def _bare_verdict(db: Db, exchange: Exchange, waiting: Waiting, approve: b
         command = "/approve" if approve else "/deny"
         return f"Another message has come since my request. If you meant the request, send {command}."
     return await _decide(db, exchange, approve)
+
+
+async def answers_an_old_request(db: Db, exchange: Exchange) -> bool:
+    """Such an /approve must not approve a later request, which its sender may not have read."""
+    quote = exchange.message.replied_to
+    if not (quote and is_an_approval(quote, exchange.channel)):
+        return False
+    waiting = await exchange.pending(db)
+    return not (waiting and is_request(quote, waiting.pending, exchange.channel))
 
 
 async def press(db: Db, exchange: Exchange, data: str) -> str:
