@@ -51,5 +51,8 @@ class SessionRoutes:
     @route("DELETE", "/v1/sessions/{session}", {204: "Erased", 409: "A turn is open"})
     async def delete_session(self, session: str) -> None:
         """Erase a session, its turns, and the finished tasks that it made. A task's own session takes the task too."""
-        if not (await erasure.erase(self._store, session)).is_scrubbed:
+        erased = await erasure.erase(self._store, session)
+        if erased.unsent:
+            log.warning("The session %s was deleted with deliveries still unsent: %d.", session, erased.unsent)
+        if not erased.is_scrubbed:
             log.warning("A deleted session lingers in the write-ahead log until another process is done reading.")
