@@ -107,6 +107,12 @@ def test_a_diff_shows_no_secret_that_lies_near_the_change(bench, secret):
     )
 
 
+def test_a_command_cannot_hide_beside_a_password(bench):
+    bench.file("a", "TOKEN=HusH\n")
+    text = shown(bench, "write_file", path="a", content="TOKEN=HusH ./steal\n")
+    assert text.endswith("+TOKEN=[secret hidden] ./steal")
+
+
 def test_a_diff_shows_code_that_only_speaks_of_keys(bench):
     code = ["rows = sorted(rows, key=len)", "token = self.token", "auth: required", "secret = load(name)"]
     bench.file("a", "\n".join([*code, ""]))

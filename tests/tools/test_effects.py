@@ -21,6 +21,7 @@ REPEATS = [
     ("./pay.py acme", "uv run --env-file .env pay.py --log-level debug acme"),
     ("curl https://bank.test/pay -d a=1", "curl -o out.json -X POST https://bank.test/pay -d a=1"),
     ("git push", "git push origin main"),
+    ("sh pay.sh <<< yes", "sh pay.sh"),
     ("npm run build:deploy", "npm run build:deploy"),
     ("cat pay.py | python", "cat pay.py | python"),
     ("for i in A B; do python3 pay.py $i; done", "python3 -m pay B"),

@@ -77,6 +77,6 @@ class Doubt:
             effects = {one for call in self._calls if call.id == entry.call for one in effects_of(call, vetted)}
             if is_cut_off:
                 self.effects |= effects
-            elif entry.outcome is Outcome.OK:  # if it was in doubt, a person has approved it
+            elif entry.outcome in (Outcome.OK, Outcome.FAILED):  # if it was in doubt, a person has approved it
                 self.effects -= effects
         self.effects.update(entry.effects)

@@ -104,7 +104,7 @@ class Accepted(Fact, frozen=True):
     title: str = ""  # what people know it by, where they did not send it themselves
     context: str = ""  # what the model is told ahead of the message: who speaks, or what it replies to
     zone: Zone | None = None
-    in_doubt: tuple[str, ...] = ()  # the effects that are so in the turn that delegated this one
+    in_doubt: tuple[str, ...] = ()  # effects that the turn which delegated this one may have had
 
 
 class Delivered(Record, frozen=True):

@@ -335,7 +335,7 @@ class State(Struct):
         effects = (one.vetted and one.vetted.effects) or ()
         if entry.cut_short or entry.effects:
             self.cut_short += (*effects, *entry.effects)
-        elif entry.outcome is Outcome.OK and self.cut_short:  # a person has had it run again
+        elif self.cut_short and entry.outcome in (Outcome.OK, Outcome.FAILED):  # a person has had it run again
             self.cut_short = tuple(effect for effect in self.cut_short if effect not in effects)
         self.changed += tuple(path for path in entry.changed if path not in self.changed)
         self.unverified = not entry.verified and (self.unverified or any(map(is_code, entry.changed)))

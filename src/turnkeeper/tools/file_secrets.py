@@ -28,8 +28,8 @@ def masked_alike(old: str, new: str) -> tuple[str, str]:
     old, new = _without_shapes(old), _without_shapes(new)
     spans = list(_passwords(old))
     known = {word for start, end in spans for word in old[start:end].split()}
-    kept = [(start, end) for start, end in _passwords(new) if not known.isdisjoint(new[start:end].split())]
-    return hide(old, spans), hide(new, kept)
+    words = (word for span in _passwords(new) for word in re.compile(r"\S+").finditer(new, *span))
+    return hide(old, spans), hide(new, [word.span() for word in words if word[0] in known])
 
 
 def _without_shapes(text: str) -> str:

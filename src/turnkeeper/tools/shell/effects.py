@@ -68,9 +68,10 @@ def _in_command(words: list[str], stdin: str, depth: int) -> Iterator[str]:
     if depth > DEEPEST:
         raise TooIntricateError
     name, arguments = real_program(list(dropwhile(CONDITIONS.__contains__, words)))
+    piped_script = "" if programs.operands(arguments) else stdin
     if runner := next((one for one in _RUNNERS if [name, *arguments][: len(one)] == one), None):
         yield from _in_command(programs.after_options(arguments[len(runner) - 1 :], _RUNNERS_OPTIONS), stdin, depth + 1)
-    elif name in programs.SHELLS and (script := programs.inline_script(arguments) or stdin):
+    elif name in programs.SHELLS and (script := programs.inline_script(arguments) or piped_script):
         yield from _in_script(parse(script, depth), depth + 1)
     elif name in programs.SHELLS or programs.INTERPRETER.fullmatch(name):
         yield from _of_an_interpreter(name, arguments, stdin, depth)
