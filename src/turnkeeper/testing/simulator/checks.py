@@ -48,17 +48,22 @@ def _of_arrivals(world: World, records: Sequence[Record]) -> Iterator[str]:
 
 
 def _of_interruptions(world: World, records: Sequence[Record]) -> Iterator[str]:
-    """The model is not told of an effect that a new message cut off, so it must not have it again unasked."""
-    by_id, latest = {record.turn.id: record for record in records}, dict[tuple[str, int], Record]()
+    """The model is not told of an effect that a new message cut off, so a person must approve the first repeat."""
+    by_id, doubts = {record.turn.id: record for record in records}, dict[tuple[str, int], set[str]]()
     for record in (one for one in records if one.turn.started_at and not world.faults["restore"]):
-        before = latest.get(place := (record.turn.session, record.history))
-        latest[place] = record
-        if before and before.turn.reason is Reason.SUPERSEDED:
-            unknown = {e.call for e in before.entries if isinstance(e, ToolFinished) and e.outcome is Outcome.UNKNOWN}
-            unseen = {tool for call, tool in _effects(world, before, by_id) if call in unknown}
-            for call, tool in _effects(world, record, by_id):
-                if tool in unseen and call not in world.approved:
-                    yield f"The call {call} repeated unasked a {tool} that {before.turn.id} had been cut off in."
+        unseen = doubts.pop(place := (record.turn.session, record.history), set())
+        outcomes = {entry.call: entry.outcome for entry in record.entries if isinstance(entry, ToolFinished)}
+        cut_off = set[str]()
+        for call, tool in _effects(world, record, by_id):
+            if tool in unseen and call not in world.approved:
+                yield f"The call {call} repeated unasked a {tool} that the turn before had been cut off in."
+            if outcomes.get(call) is Outcome.UNKNOWN:
+                cut_off.add(tool)
+            elif call in world.approved:
+                unseen.discard(tool)
+                cut_off.discard(tool)
+        if record.turn.reason is Reason.SUPERSEDED:
+            doubts[place] = unseen | cut_off
 
 
 def _effects(world: World, record: Record, by_id: dict[str, Record]) -> Iterator[tuple[str, str]]:
