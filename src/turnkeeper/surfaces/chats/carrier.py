@@ -1,25 +1,22 @@
 """Sending to a platform's chats, within its limits."""
 
-import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from turnkeeper.channels.chats import Chat, as_typed, parse
-from turnkeeper.channels.protocol import Button, Platform, Quote
+from turnkeeper.channels.protocol import Button, Platform
 from turnkeeper.channels.splitting import split
 from turnkeeper.core.entries import Pending
 from turnkeeper.core.errors import InvalidInputError
-from turnkeeper.core.text import fenced, one_line, spelled_out
+from turnkeeper.core.text import one_line
 from turnkeeper.runtime.carriers import Parcel, SendError
 from turnkeeper.surfaces.chats.commands import ALIASES, COMMANDS
+from turnkeeper.surfaces.chats.requests import REPEAT, request_text
 
 T = TypeVar("T")
-_REPEAT = "(This may be a repeat.)\n\n"
-_ROOM_FOR_A_MARK = 2 * len(_REPEAT)
+_ROOM_FOR_A_MARK = 2 * len(REPEAT)
 _MOST_CHOICES = 5
-_HOW_TO_DECIDE = "Reply yes or no, or /approve or /deny."
-_SHORTEST_PART = 500  # of a request that was split, but for its last
 
 
 class ChatCarrier:
@@ -34,7 +31,7 @@ class ChatCarrier:
 
     def parts(self, parcel: Parcel) -> Sequence[str]:
         if parcel.pending:
-            return self.split(_request(parcel.pending, self._as_typed(_HOW_TO_DECIDE)))
+            return self.split(request_text(parcel.pending, self._channel))
         notice = parcel.turn and parcel.turn.notice
         if notice and parcel.text.endswith(notice):  # the answer above it is the model's, and stays as it is
             return self.split(parcel.text.removesuffix(notice) + self._as_typed(notice))
@@ -51,7 +48,7 @@ class ChatCarrier:
             chat = parse(self._channel, parcel.address)
         except InvalidInputError as error:
             raise SendError(str(error), permanent=True) from None
-        text = _REPEAT + part if may_repeat and not self.platform.is_idempotent else part
+        text = REPEAT + part if may_repeat and not self.platform.is_idempotent else part
         buttons = _buttons(parcel.pending) if parcel.pending and index == len(self.parts(parcel)) - 1 else ()
         self._use_up_preview(chat)
         await self.paced(chat, lambda: self.platform.send(chat, text, key=f"{parcel.id}-{index}", buttons=buttons))
@@ -84,32 +81,6 @@ class ChatCarrier:
 def choices_of(pending: Pending) -> list[str]:
     choices = pending.arguments.get("choices")
     return [str(choice) for choice in choices] if pending.kind == "question" and isinstance(choices, list) else []
-
-
-def is_request(quote: Quote, pending: Pending, channel: str) -> bool:
-    """Whether the quoted message is the one that asked, or a part of it."""
-    how_to_decide = as_typed(_HOW_TO_DECIDE, channel, COMMANDS)
-    quoted, whole = _unmarked(quote.text).removeprefix(_unmarked(_REPEAT)), _unmarked(_request(pending, how_to_decide))
-    is_part = quoted in whole and (len(quoted) >= _SHORTEST_PART or quoted.endswith(_unmarked(how_to_decide)))
-    return quote.is_ours and (quoted == whole or is_part)
-
-
-def is_an_approval(quote: Quote, channel: str) -> bool:
-    """Whether the quoted message asked for one, now or earlier."""
-    return quote.is_ours and _unmarked(quote.text).endswith(_unmarked(as_typed(_HOW_TO_DECIDE, channel, COMMANDS)))
-
-
-def _unmarked(text: str) -> str:
-    """Some platforms hand a message back as it was written, and others as it was rendered."""
-    return re.sub(r"[\s`*_~\\]", "", text)
-
-
-def _request(pending: Pending, how_to_decide: str) -> str:
-    if pending.kind == "question":
-        return pending.prompt
-    # In a code block, no markup can hide a part of the command.
-    question, _, call = pending.prompt.partition("\n")
-    return f"{spelled_out(question)}\n{fenced(spelled_out(call))}\n{how_to_decide}"
 
 
 def _buttons(pending: Pending) -> list[Button]:

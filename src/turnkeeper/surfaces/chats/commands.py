@@ -55,13 +55,11 @@ async def _retry(db: Db, exchange: Exchange, _: str) -> str | None:
 
 
 async def _approve(db: Db, exchange: Exchange, _: str) -> str:
-    await exchange.decide(db, approve=True)
-    return "Approved."
+    return await exchange.give_verdict(db, approve=True)
 
 
 async def _deny(db: Db, exchange: Exchange, _: str) -> str:
-    await exchange.decide(db, approve=False)
-    return "Denied."
+    return await exchange.give_verdict(db, approve=False)
 
 
 async def _status(db: Db, exchange: Exchange, _: str) -> str:

@@ -24,11 +24,11 @@ from turnkeeper.store.submission import Busy
 from turnkeeper.surfaces.chats import replies
 from turnkeeper.surfaces.chats.attachments import Unpacker
 from turnkeeper.surfaces.chats.bursts import Burst
-from turnkeeper.surfaces.chats.carrier import is_request
 from turnkeeper.surfaces.chats.commands import ALIASES, COMMANDS, typed_in
 from turnkeeper.surfaces.chats.composing import Composed, Composer
 from turnkeeper.surfaces.chats.exchange import Exchange
 from turnkeeper.surfaces.chats.heard import Heard
+from turnkeeper.surfaces.chats.requests import is_request
 from turnkeeper.surfaces.gateway import Gateway
 
 log = logging.getLogger(__name__)
@@ -133,11 +133,7 @@ class Desk:
             await self._reply(exchange, vetted)
             return
         typed = vetted._replace(name=canonical(vetted.name, ALIASES))
-        if typed.name in ("approve", "deny") and await self._engine.store.read(
-            replies.answers_an_old_request, exchange
-        ):
-            await self._reply(exchange, "That request is no longer pending.")
-        elif typed.name in COMMANDS and (run := COMMANDS[typed.name].run):
+        if typed.name in COMMANDS and (run := COMMANDS[typed.name].run):
             await self._commit(exchange, lambda db: run(db, exchange, typed.arguments))
         elif typed.name not in COMMANDS and (added := self._engine.commands.added.get(typed.name)):
             await self._reply(exchange, None)  # handled first: it may have an effect, which a crash must not repeat

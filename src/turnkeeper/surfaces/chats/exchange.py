@@ -16,6 +16,7 @@ from turnkeeper.store import admission, chats, outbox, requests, restores, views
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.surfaces.chats.heard import Heard
+from turnkeeper.surfaces.chats.requests import is_an_approval, is_request
 
 _LATE = 600  # seconds between the writing of a message and its handling, as after an outage
 
@@ -99,6 +100,16 @@ class Exchange(Struct, frozen=True):
         if self.received_at <= self.now < instant:  # the clock has been set back since, perhaps while nothing ran
             return not self.message.was_missed
         return instant <= min(self.received_at, self.written_at + 1)  # a platform may count whole seconds
+
+    async def give_verdict(self, db: Db, approve: bool, *, only: str | None = None) -> str:
+        """Returns the reply. One that answers an earlier request must not decide a later one, which may be unread."""
+        quote = self.message.replied_to
+        if quote and is_an_approval(quote, self.channel):
+            waiting = await self.pending(db)
+            if not (waiting and is_request(quote, waiting.pending, self.channel)):
+                return "That request is no longer pending."
+        await self.decide(db, approve=approve, only=only)
+        return "Approved." if approve else "Denied."
 
     async def decide(
         self, db: Db, *, approve: bool | None = None, answer: str | None = None, only: str | None = None

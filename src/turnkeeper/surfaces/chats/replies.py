@@ -8,9 +8,10 @@ from turnkeeper.runtime.commands import verdict_in
 from turnkeeper.store import chats
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
-from turnkeeper.surfaces.chats.carrier import choices_of, is_an_approval, is_request
+from turnkeeper.surfaces.chats.carrier import choices_of
 from turnkeeper.surfaces.chats.composing import Composed
 from turnkeeper.surfaces.chats.exchange import Exchange, Waiting
+from turnkeeper.surfaces.chats.requests import is_request
 
 
 async def take(db: Db, exchange: Exchange, composed: Composed, asked_for: Busy | None) -> str | None:
@@ -29,7 +30,7 @@ async def take(db: Db, exchange: Exchange, composed: Composed, asked_for: Busy |
             if not message.replied_to:
                 return await _bare_verdict(db, exchange, waiting, approve)
             if is_request(message.replied_to, waiting.pending, exchange.channel):
-                return await _decide(db, exchange, approve)
+                return await exchange.give_verdict(db, approve)
             await exchange.submit(db, said, "queue", context=composed.context)
             return "That replies to another message. I will read it after my request above: send /approve or /deny."
     await exchange.submit(db, said, asked_for or await _busy(db, exchange), context=composed.context)
@@ -78,28 +79,14 @@ async def _bare_verdict(db: Db, exchange: Exchange, waiting: Waiting, approve: b
     if await chats.has_news_since_request(db, waiting.turn, exchange.session):
         command = "/approve" if approve else "/deny"
         return f"Another message has come since my request. If you meant the request, send {command}."
-    return await _decide(db, exchange, approve)
-
-
-async def answers_an_old_request(db: Db, exchange: Exchange) -> bool:
-    """Such an /approve must not approve a later request, which its sender may not have read."""
-    quote = exchange.message.replied_to
-    if not (quote and is_an_approval(quote, exchange.channel)):
-        return False
-    waiting = await exchange.pending(db)
-    return not (waiting and is_request(quote, waiting.pending, exchange.channel))
+    return await exchange.give_verdict(db, approve)
 
 
 async def press(db: Db, exchange: Exchange, data: str) -> str:
     pending, _, choice = data.partition(" ")
     if choice in ("approve", "deny"):
-        return await _decide(db, exchange, choice == "approve", only=pending)
+        return await exchange.give_verdict(db, choice == "approve", only=pending)
     waiting = await exchange.pending(db)
     answers = {str(place): text for place, text in enumerate(choices_of(waiting.pending))} if waiting else {}
     await exchange.decide(db, answer=answers.get(choice), only=pending)
     return f"You chose: {answers[choice]}"
-
-
-async def _decide(db: Db, exchange: Exchange, approve: bool, *, only: str | None = None) -> str:
-    await exchange.decide(db, approve=approve, only=only)
-    return "Approved." if approve else "Denied."

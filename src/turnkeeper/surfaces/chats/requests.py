@@ -1,0 +1,40 @@
+"""A request for a decision as a chat shows it, and knowing it again when a reply quotes it."""
+
+import re
+
+from turnkeeper.channels.chats import as_typed
+from turnkeeper.channels.protocol import Quote
+from turnkeeper.core.entries import Pending
+from turnkeeper.core.text import fenced, spelled_out
+
+REPEAT = "(This may be a repeat.)\n\n"
+_SHORTEST_PART = 500  # of a request that was split, but for its last
+
+
+def request_text(pending: Pending, channel: str) -> str:
+    if pending.kind == "question":
+        return pending.prompt
+    # In a code block, no markup can hide a part of the command.
+    question, _, call = pending.prompt.partition("\n")
+    return f"{spelled_out(question)}\n{fenced(spelled_out(call))}\n{_how_to_decide(channel)}"
+
+
+def is_request(quote: Quote, pending: Pending, channel: str) -> bool:
+    """Whether the quoted message is the one that asked, or a part of it."""
+    quoted, whole = _unmarked(quote.text).removeprefix(_unmarked(REPEAT)), _unmarked(request_text(pending, channel))
+    is_part = quoted in whole and (len(quoted) >= _SHORTEST_PART or is_an_approval(quote, channel))
+    return quote.is_ours and (quoted == whole or is_part)
+
+
+def is_an_approval(quote: Quote, channel: str) -> bool:
+    """Whether the quoted message asked for one, now or earlier."""
+    return quote.is_ours and _unmarked(quote.text).endswith(_unmarked(_how_to_decide(channel)))
+
+
+def _how_to_decide(channel: str) -> str:
+    return as_typed("Reply yes or no, or /approve or /deny.", channel, ("approve", "deny"))
+
+
+def _unmarked(text: str) -> str:
+    """Some platforms hand a message back as it was written, and others as it was rendered."""
+    return re.sub(r"[\s`*_~\\]", "", text)
