@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import dropwhile
 
 from turnkeeper.tools.shell import programs
-from turnkeeper.tools.shell.status import CLOSERS, CONDITIONS, LOOKS, names, real_program
+from turnkeeper.tools.shell.programs import CLOSERS, CONDITIONS, LOOKS, names, real_program
 from turnkeeper.tools.shell.syntax import DEEPEST, UNKNOWN, Simple, TooIntricateError, parse
 
 # These leave the same result however often they run.

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import pairwise, takewhile
+from itertools import dropwhile, pairwise, takewhile
+
+from turnkeeper.tools.shell.syntax import ASSIGNMENT, DEEPEST
 
 DELETES = "it deletes files"
 _DISKS = "it changes disks or file systems"
@@ -13,9 +15,29 @@ _REMOTE = "it removes containers or cloud resources"
 _DATA = "it deletes data from a database"
 
 
-def _each(names: str, value: str) -> dict[str, str]:
-    return dict.fromkeys(names.split(), value)
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
 
+
+def _each(text: str, value: str) -> dict[str, str]:
+    return dict.fromkeys(text.split(), value)
+
+
+GREPS = names("grep egrep fgrep zgrep rg ag ack")
+COMPARISONS = frozenset({"diff", "cmp"})
+# For these, the exit status 1 is an answer. Their errors have a higher one.
+QUESTIONS = GREPS | COMPARISONS | names("test [ which type pgrep pidof")
+LOOKS = QUESTIONS | names("""
+    ls dir tree find fd locate cat tac bat nl head tail less more wc stat file du df od xxd hexdump strings
+    echo printf pwd basename dirname realpath readlink whereis whoami id hostname uname date uptime free ps lsof
+    printenv man seq sed awk gawk cut tr sort uniq comm paste column fold rev jq yq iconv base64
+    cksum md5 md5sum b2sum shasum sha1sum sha256sum sha384sum sha512sum zcat bzcat xzcat sdiff eza exa lsattr getfacl
+    cal expr nproc top groups tty lsblk lscpu history help
+    cd pushd popd true : sleep wait clear set export unset local declare read alias for select case
+    """)
+_OPENERS = frozenset({"{", "do", "then", "else"})
+CONDITIONS = frozenset({"if", "elif", "while", "until", "!"})
+CLOSERS = frozenset({"}", "done", "fi", "esac"})
 
 _ALWAYS = {
     **_each("rm unlink shred srm", DELETES),
@@ -30,7 +52,7 @@ _ALWAYS = {
 # Risky with one of these words among the arguments.
 _VERBS = {
     name: (frozenset(verbs.split()), reason)
-    for names, verbs, reason in [
+    for programs, verbs, reason in [
         ("systemctl service launchctl", "stop restart disable mask kill reboot poweroff halt unload", _MACHINE),
         ("docker podman docker-compose", "rm rmi prune kill down", _REMOTE),
         ("kubectl helm terraform tofu pulumi gcloud az gh", "delete destroy -destroy drain uninstall", _REMOTE),
@@ -40,7 +62,7 @@ _VERBS = {
         ("iptables ip6tables nft ufw", "-F --flush flush reset disable", "it drops firewall rules"),
         ("find", "-delete", DELETES),
     ]
-    for name in names.split()
+    for name in programs.split()
 }
 
 # Programs that run the rest of their arguments, and those of their options that take a value.
@@ -90,6 +112,21 @@ def wrapped_command(name: str, arguments: list[str]) -> list[str]:
     if name in ("timeout", "flock", "chroot", "ssh"):  # a duration, a path or a host comes first
         return after_options(rest[1:], "")
     return rest
+
+
+def real_program(words: list[str]) -> tuple[str, list[str]]:
+    """The name and the arguments of what really runs, past keywords, assignments and wrappers."""
+    for _ in range(DEEPEST):
+        words = list(dropwhile(lambda word: word in _OPENERS or ASSIGNMENT.fullmatch(word), words))
+        name, arguments = "".join(words[:1]).rpartition("/")[2], words[1:]
+        if name == "command" and arguments[:1] in (["-v"], ["-V"]):
+            return "which", arguments[1:]
+        if name not in WRAPPERS:
+            break
+        words = wrapped_command(name, arguments)
+        if len(words) == 1 and " " in words[0]:
+            return "sh", ["-c", *words]
+    return name, arguments
 
 
 def inline_script(arguments: list[str]) -> str | None:

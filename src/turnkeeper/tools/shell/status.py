@@ -1,31 +1,23 @@
 """What a command's exit status means: whether 0 shows that code works, and whether 1 only says "not found"."""
 
 import re
-from itertools import dropwhile
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.tools.shell import programs
-from turnkeeper.tools.shell.syntax import ASSIGNMENT, DEEPEST, UNKNOWN, Simple, TooIntricateError, parse
+from turnkeeper.tools.shell.programs import (
+    CLOSERS,
+    COMPARISONS,
+    CONDITIONS,
+    GREPS,
+    LOOKS,
+    QUESTIONS,
+    names,
+    real_program,
+)
+from turnkeeper.tools.shell.syntax import DEEPEST, UNKNOWN, Simple, TooIntricateError, parse
 
-
-def names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_GREPS = names("grep egrep fgrep zgrep rg ag ack")
-_COMPARISONS = frozenset({"diff", "cmp"})
-# For these, the exit status 1 is an answer. Their errors have a higher one.
-_QUESTIONS = _GREPS | _COMPARISONS | names("test [ which type pgrep pidof")
-LOOKS = _QUESTIONS | names("""
-    ls dir tree find fd locate cat tac bat nl head tail less more wc stat file du df od xxd hexdump strings
-    echo printf pwd basename dirname realpath readlink whereis whoami id hostname uname date uptime free ps lsof
-    printenv man seq sed awk gawk cut tr sort uniq comm paste column fold rev jq yq iconv base64
-    cksum md5 md5sum b2sum shasum sha1sum sha256sum sha384sum sha512sum zcat bzcat xzcat sdiff eza exa lsattr getfacl
-    cal expr nproc top groups tty lsblk lscpu history help
-    cd pushd popd true : sleep wait clear set export unset local declare read alias for select case
-    """)
 _NO_CHECKS = LOOKS | names("""
     cp mv rm rmdir mkdir mktemp touch ln chmod chown chgrp install rsync scp tee truncate patch dd sync dos2unix
     tar zip unzip gzip gunzip xz git hg svn gh kill pkill pip pip3 apt apt-get brew false exit return break continue
@@ -36,9 +28,6 @@ _CHORES = names("install i ci add remove sync list ls show info ps images logs e
 _LISTING = names("--collect-only --co --listTests --list-tests --fixtures --markers --just-print")
 # Code on the command line checks nothing unless it brings in some other code.
 _LOADS_CODE = re.compile(r"import|require|include|exec|eval|compile|load|system|\b(use|do)\b")
-_OPENERS = frozenset({"{", "do", "then", "else"})
-CONDITIONS = frozenset({"if", "elif", "while", "until", "!"})
-CLOSERS = frozenset({"}", "done", "fi", "esac"})
 # Last lines that leave the status as it was. The unknown word is most likely `$?`.
 _PASS_ON = [[words] for words in (*([closer] for closer in CLOSERS), ["exit"], ["exit", UNKNOWN])]
 _XARGS_FAILED = 123
@@ -94,22 +83,7 @@ def _asks(command: Simple) -> bool:
     name, arguments = real_program(command.words)
     if name == "git":
         return programs.after_options(arguments, "-C -c")[:1] in (["grep"], ["diff"], ["check-ignore"])
-    return name in _QUESTIONS
-
-
-def real_program(words: list[str]) -> tuple[str, list[str]]:
-    """The name and the arguments of what really runs, past keywords, assignments and wrappers."""
-    for _ in range(DEEPEST):
-        words = list(dropwhile(lambda word: word in _OPENERS or ASSIGNMENT.fullmatch(word), words))
-        name, arguments = "".join(words[:1]).rpartition("/")[2], words[1:]
-        if name == "command" and arguments[:1] in (["-v"], ["-V"]):
-            return "which", arguments[1:]
-        if name not in programs.WRAPPERS:
-            break
-        words = programs.wrapped_command(name, arguments)
-        if len(words) == 1 and " " in words[0]:
-            return "sh", ["-c", *words]
-    return name, arguments
+    return name in QUESTIONS
 
 
 def _lists(commands: list[Simple]) -> list[list[_Pipeline]]:
@@ -161,13 +135,13 @@ def _must_succeed(pipelines: list[_Pipeline], *, is_last: bool, errexit: bool) -
 def _pipeline_checks(pipeline: _Pipeline, shell: _Shell) -> bool:
     """Its status is that of its last command, unless pipefail is on or that command tests the others' output."""
     name, arguments = real_program(pipeline[-1].words)
-    tests_output = name in _COMPARISONS or (name in _GREPS and programs.has_option(arguments, "q", "--quiet"))
+    tests_output = name in COMPARISONS or (name in GREPS and programs.has_option(arguments, "q", "--quiet"))
     return any(_checks(one, shell) for one in (pipeline if shell.pipefail or tests_output else pipeline[-1:]))
 
 
 def _checks(command: Simple, shell: _Shell) -> bool:
     name, arguments = real_program(command.words)
-    if not name or name in _COMPARISONS:  # a subshell, `out=$(…)`, or `diff <(…) expected`
+    if not name or name in COMPARISONS:  # a subshell, `out=$(…)`, or `diff <(…) expected`
         return any(_script_checks(inner, shell) for inner in command.inner[-1:])
     if name in programs.SHELLS:
         script = programs.inline_script(arguments)
