@@ -125,8 +125,8 @@ class Run:
         done = {
             int(one["input"]) for one in stored.values() if one["answer"] and '"exit_code":0' in one["answer"]["text"]
         }
-        yield from (f"the command of message {n} succeeded, and had no effect" for n in sorted(done - set(marks)))
         had_effect = set(marks)
+        yield from (f"the command of message {n} succeeded, and had no effect" for n in sorted(done - had_effect))
         excuses = Counter(_excuse(one) for one in stored.values() if int(one["input"]) not in had_effect)
         print("turns with no effect:", dict(excuses))
         yield from (f"a turn had no effect, and says only: {excuse}" for excuse in excuses.keys() - _EXCUSES.values())

@@ -148,6 +148,14 @@ async def test_a_task_whose_run_is_damaged_is_blocked_and_the_board_goes_on(site
         assert (await reaches(client, hurt, "blocked"))["runs"][0]["reason"] == "store_damaged"
 
 
+async def assert_these_still_run(site, clock, task, job):
+    client = await site.serve(ScriptedModel("Done."), clock=clock)
+    clock.advance(7200)
+    await reaches(client, task, "done")
+    await until(lambda: client.listed(f"/v1/jobs/{job['id']}/runs"))
+    assert (await client.request("GET", "/health"))[0] == 503
+
+
 async def test_a_damaged_job_or_task_holds_up_no_other(site):
     site.configure("[board]\nmax_workers = 1")
     client = await site.serve(ScriptedModel(held := Held()), clock=(clock := VirtualClock()))
@@ -159,11 +167,7 @@ async def test_a_damaged_job_or_task_holds_up_no_other(site):
     await client.close()
     await tamper(site, "UPDATE tasks SET card = '{' WHERE id <> $1", task["id"])
     await tamper(site, "UPDATE jobs SET plan = '{' WHERE id <> $1", job["id"])
-    client = await site.serve(ScriptedModel("Done."), clock=clock)
-    clock.advance(7200)
-    await reaches(client, task, "done")
-    await until(lambda: client.listed(f"/v1/jobs/{job['id']}/runs"))
-    assert (await client.request("GET", "/health"))[0] == 503
+    await assert_these_still_run(site, clock, task, job)
 
 
 @sqlite_only
@@ -179,11 +183,7 @@ async def test_a_damaged_page_in_a_job_or_task_holds_up_no_other(site, place):
         job = await client.post("/v1/jobs", {"name": "report", "prompt": text.format("JOB"), "schedule": schedule})
     await client.close()
     zero_the_page_with(site.home, "JOBHURT"), zero_the_page_with(site.home, "TASKHURT")
-    client = await site.serve(ScriptedModel("Done."), clock=clock)
-    clock.advance(7200)
-    await reaches(client, task, "done")
-    await until(lambda: client.listed(f"/v1/jobs/{job['id']}/runs"))
-    assert (await client.request("GET", "/health"))[0] == 503
+    await assert_these_still_run(site, clock, task, job)
 
 
 @sqlite_only

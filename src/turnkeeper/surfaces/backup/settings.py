@@ -33,6 +33,7 @@ _WITH_DIGITS = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16,}"
 _JUMBLED = r"(?=(?:[A-Za-z]*?[a-z][A-Z][a-z]?(?![a-z])){2})[A-Za-z]{20,}"  # its humps are too short for camel case
 _RANDOM = rf"[\w-]*?(?<![A-Za-z\d])(?:{_WITH_DIGITS}|{_JUMBLED})[\w-]*|{_UUID}"
 _NO_WORD = r"(?<![\w+/=.-])(?=[\w+=-]*\d)(?=[\w+=-]*[A-Za-z])[\w+=-][\w+/=.-]{11,}"
+_NAMES_A_VALUE = r"""[A-Z][\w-]*["']?\s*=|://\S*\?"""  # a variable, a header or a query
 _STRING_OR_COMMENT = r"""(?s)"{3}(?:\\.|[^\\])*?"{3,5}|'{3}.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*"""
 
 
@@ -165,8 +166,5 @@ def _if_harmless(token: str, scanner: Scanner) -> str:
     if not token.startswith("#"):
         return token
     speaks_of_one = any(map(is_secret_name, re.findall(r"[\w.-]+", token))) or URL_PASSWORD.search(token)
-    speaks_of_one = speaks_of_one or re.search(
-        r"""[A-Z][\w-]*["']?\s*=|://\S*\?""", token
-    )  # a variable, header or query
-    is_doubtful = speaks_of_one or re.search(_NO_WORD, token) or re.search(_RANDOM, token) or scanner.find(token)
+    is_doubtful = speaks_of_one or re.search(f"{_NAMES_A_VALUE}|{_NO_WORD}|{_RANDOM}", token) or scanner.find(token)
     return "# (A comment that may have held a secret was left out of the backup.)" if is_doubtful else token

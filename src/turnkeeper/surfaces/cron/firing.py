@@ -55,9 +55,8 @@ async def _count_doubtful_firings(db: Db, job: StoredJob, engine: Engine, now: f
     if (restored_at := await restores.restored_since(db, job.next_run_at)) is None:
         return
     left = max((job.plan.times or 0) - job.fired, 0)
-    if doubtful := min(
-        is_skipped + schedules.firings_between(_schedule(job), job.next_run_at, restored_at, left), left
-    ):
+    later = schedules.firings_between(_schedule(job), job.next_run_at, restored_at, left)
+    if doubtful := min(is_skipped + later, left):
         job.fired += doubtful
         note = (
             f'The job "{job.plan.name}" was restored from a backup, and may have run {count(doubtful, "more time")} '
