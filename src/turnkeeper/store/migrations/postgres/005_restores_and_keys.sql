@@ -63,12 +63,3 @@ CREATE UNIQUE INDEX one_comment_per_key ON task_comments (dedup_key) WHERE dedup
 
 -- Where its one row was written, by which a restored database can tell that it is one.
 CREATE TABLE lineage (database BIGINT NOT NULL, relation BIGINT NOT NULL, written_by BIGINT NOT NULL);
-
-DROP INDEX due_jobs;
-DROP INDEX watched_jobs;
-DROP INDEX tasks_by_state;
-DROP INDEX tasks_with_a_run;
-CREATE INDEX due_jobs ON jobs (state, next_run_at, id);
-CREATE INDEX watched_jobs ON jobs (id, counted, watching) WHERE watching;
-CREATE INDEX tasks_by_state ON tasks (state, n, id, turn);
-CREATE INDEX tasks_with_a_run ON tasks (n, id, turn) WHERE turn IS NOT NULL;

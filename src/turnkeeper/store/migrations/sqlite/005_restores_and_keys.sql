@@ -75,13 +75,3 @@ CREATE UNIQUE INDEX one_task_per_key ON tasks (dedup_key) WHERE dedup_key IS NOT
 ALTER TABLE task_comments ADD COLUMN dedup_key TEXT;
 ALTER TABLE task_comments ADD COLUMN digest TEXT;
 CREATE UNIQUE INDEX one_comment_per_key ON task_comments (dedup_key) WHERE dedup_key IS NOT NULL;
-
--- These hold all that the scheduler and the board look at, so that a damaged row keeps no other from being found.
-DROP INDEX due_jobs;
-DROP INDEX watched_jobs;
-DROP INDEX tasks_by_state;
-DROP INDEX tasks_with_a_run;
-CREATE INDEX due_jobs ON jobs (state, next_run_at, id);
-CREATE INDEX watched_jobs ON jobs (id, counted, watching) WHERE watching;
-CREATE INDEX tasks_by_state ON tasks (state, n, id, turn);
-CREATE INDEX tasks_with_a_run ON tasks (n, id, turn) WHERE turn IS NOT NULL;
