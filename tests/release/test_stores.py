@@ -1,13 +1,15 @@
 """What was stored by a release opens, whole, in every later one."""
 
+import contextlib
 import gzip
 from pathlib import Path
 
+import apsw
 import pytest
 
 from tests.release.make_store import FOR_EVER, KEY, SECRET
 from tests.support.cues import said
-from turnkeeper.testing import ScriptedModel
+from turnkeeper.testing import ScriptedModel, call
 
 STORES = sorted(Path(__file__).parent.glob("format-*.db.gz"))
 
@@ -18,13 +20,28 @@ def test_todays_format_has_its_store():
     assert sqlite == postgres and f"format-{len(sqlite)}.db.gz" in [path.name for path in STORES]
 
 
-@pytest.mark.parametrize("store", STORES, ids=lambda path: path.name)
-async def test_its_open_turns_go_on_and_the_rest_is_all_there(site, receiver, store, store_table):
+async def unpack(site, store, store_table, *, journal_mode):
+    """A store in use is in WAL mode, and a backup is not."""
     (site.home / "state.db").write_bytes(gzip.decompress(store.read_bytes()))
+    with contextlib.closing(apsw.Connection(str(site.home / "state.db"))) as connection:
+        connection.pragma("journal_mode", journal_mode)
     site.write("secret.key", KEY)
     site.configure(FOR_EVER)
     if store_table:
         assert (await site.cli("store", "copy")).returncode == 0
+
+
+async def test_a_backup_by_a_release_that_marked_none_is_known_for_one(site, store_table):
+    await unpack(site, Path(__file__).with_name("format-4.db.gz"), store_table, journal_mode="delete")
+    client = await site.serve(ScriptedModel(call("terminal", command="echo paid")))
+    for session in ("open", "waiting"):
+        turn = await client.wait((await client.listed(f"/v1/turns?session={session}"))[-1])
+        assert "restored from a backup" in turn["pending"]["prompt"]
+
+
+@pytest.mark.parametrize("store", STORES, ids=lambda path: path.name)
+async def test_its_open_turns_go_on_and_the_rest_is_all_there(site, receiver, store, store_table):
+    await unpack(site, store, store_table, journal_mode="wal")
     client = await site.serve(model := ScriptedModel(lambda request: f"After {len(request.messages)} messages."))
     queued, killed = await client.listed("/v1/turns?session=open")
     assert [(await client.ended(one))["answer"]["text"] for one in (killed, queued)] == [

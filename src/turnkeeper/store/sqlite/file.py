@@ -39,10 +39,11 @@ def connect(path: Path, *, migrates: bool = True) -> apsw.Connection:
         connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
         connection.execute("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON").fetchall()
         connection.pragma("temp_store", "memory")  # or a savepoint's pages, with their text, spill to a temporary file
-        if version < len(migrations) and (migrates or not version):
-            _migrate(connection, path, migrations)
-        elif connection.pragma("journal_mode") != "wal":  # restored from a backup
-            patiently(connection, "PRAGMA journal_mode=WAL")
+        if migrates or not version:
+            if version < len(migrations):
+                _migrate(connection, path, migrations)
+            if connection.pragma("journal_mode") != "wal":  # restored from a backup
+                patiently(connection, "PRAGMA journal_mode=WAL")
     except BaseException:
         connection.close()
         raise
@@ -99,11 +100,16 @@ def _version(connection: apsw.Connection, path: Path, newest: int) -> int:
 
 
 def _migrate(connection: apsw.Connection, path: Path, migrations: list[Path]) -> None:
+    """A store in use is always in WAL mode. So an older one that is not is a backup, though it has no mark."""
     path.chmod(0o600)
-    patiently(connection, "PRAGMA journal_mode=WAL")
+    if not connection.pragma("user_version"):
+        patiently(connection, "PRAGMA journal_mode=WAL")
     patiently(connection, "BEGIN IMMEDIATE")
-    for migration in migrations[_version(connection, path, len(migrations)) :]:  # another process may have been first
+    due = migrations[_version(connection, path, len(migrations)) :]  # another process may have been first
+    for migration in due:
         connection.execute(migration.read_text(encoding="utf-8"))
+    if due and connection.pragma("journal_mode") != "wal":
+        connection.execute("INSERT INTO backups (taken_at) SELECT coalesce(max(updated_at), 0) FROM sessions")
     connection.execute(f"PRAGMA application_id={_APPLICATION_ID}; PRAGMA user_version={len(migrations)}; COMMIT")
 
 

@@ -34,6 +34,7 @@ def take(store: Path, copy: Path) -> Path | None:
 
 def mark(copy: Path, now: float) -> None:
     with _opened(copy) as connection:
+        connection.execute("DELETE FROM backups WHERE restored_at IS NULL")  # as a migration may have left
         connection.execute("INSERT INTO backups (taken_at) VALUES (?)", (now,))
 
 
