@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Literal
 
 import msgspec
@@ -27,11 +27,13 @@ class Process(Struct, frozen=True):
     timeout: Annotated[float, Meta(ge=0, description="Seconds to wait")] = 180
 
 
-class _Job(Struct, frozen=True):
+class _Job(Struct):
     id: str
     session: str
     command: str
+    effects: frozenset[str]
     capture: Capture
+    is_reported: bool = False  # the model has been told of its end
 
     @property
     def status(self) -> str:
@@ -47,7 +49,7 @@ class Background:
         description = "Manage background commands. poll, wait and kill return the output since the last call."
         return define("process", description, Process, self._prepare)
 
-    def start(self, session: str, command: str, launch: Callable[[], Capture]) -> str:
+    def start(self, session: str, command: str, effects: Iterable[str], launch: Callable[[], Capture]) -> str:
         """Return the new job's id. It is random, so that one from before a restart names nothing."""
         if len(self._having("running", session)) >= _RUNNING_IN_SESSION:
             raise ToolError(f"This session already runs {_RUNNING_IN_SESSION} background commands. Kill one first.")
@@ -56,9 +58,15 @@ class Background:
         for scope, kept in ((session, _ENDED_IN_SESSION), (None, _ENDED)):
             for old in self._having("exited", scope)[:-kept]:
                 self._jobs.pop(old.id).capture.take()  # closes a pipe that an escaped daemon still holds
-        job = _Job(f"proc_{os.urandom(4).hex()}", session, command, launch())
+        job = _Job(f"proc_{os.urandom(4).hex()}", session, command, frozenset(effects), launch())
         self._jobs[job.id] = job
         return job.id
+
+    def risk_of_a_repeat(self, session: str, effects: Iterable[str]) -> str | None:
+        """A model whose wait was cut off may take a command that is under way for one that has failed."""
+        wanted = frozenset(effects)
+        same = (job for job in self._own(session) if wanted and job.effects == wanted and not job.is_reported)
+        return next((f"it repeats the background command {job.id}, whose end has not been seen" for job in same), None)
 
     async def close(self) -> None:
         jobs, self._jobs = self._jobs, {}
@@ -102,7 +110,7 @@ class Background:
         elif call.action == "kill":
             await job.capture.stop()
         code = job.capture.exit_code  # before the output, so that "exited" always comes with the last of it
-        output = job.capture.take()
+        output, job.is_reported = job.capture.take(), code is not None
         is_no = is_plain_no(job.command, code, output.render(OUTPUT_CAP))
         notes, status = [NOT_AN_ERROR] if is_no else [], "running" if code is None else "exited"
         text = report(output, code, notes, context.output_cap, status=status)

@@ -67,11 +67,12 @@ class Terminal:
         _check(call.command)
         folder = _folder(call.workdir, context.workspace)
         risk = risk_of(call.command, workspace=str(context.workspace), folder=folder, environment=self._environment)
+        effects = effects_of(call.command)
         return Prepared(
-            lambda: self._run(call, folder, context),
-            risk,
+            lambda: self._run(call, folder, effects, context),
+            risk or self._background.risk_of_a_repeat(context.session, effects),
             show=lambda: self._show(call, folder, context),
-            effects=effects_of(call.command),
+            effects=effects,
         )
 
     def _show(self, call: Command, folder: str, context: Context) -> str:
@@ -88,7 +89,7 @@ class Terminal:
     def _limit(self, call: Command) -> float:
         return min(call.timeout, self._seconds)
 
-    async def _run(self, call: Command, folder: str, context: Context) -> Output:
+    async def _run(self, call: Command, folder: str, effects: tuple[str, ...], context: Context) -> Output:
         from turnkeeper.tools.shell.status import is_check, is_plain_no
 
         workspace = str(context.workspace)
@@ -99,7 +100,7 @@ class Terminal:
             return Capture([*sandbox, self._shell, "-c", "--", call.command], cwd=folder, env=self._environment)
 
         if call.background:
-            job = self._background.start(context.session, call.command, launch)
+            job = self._background.start(context.session, call.command, effects, launch)
             return Output(report(Ends(), None, notes, context.output_cap, status="running", session_id=job))
         seconds = self._limit(call)
         with launch() as capture:
