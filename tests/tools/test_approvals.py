@@ -101,7 +101,7 @@ PEM = "-----BEGIN PRIVATE KEY-----\n" + ("HusH" * 16 + "\n") * 9 + "-----END PRI
 def test_a_diff_shows_no_secret_that_lies_near_the_change(bench, secret):
     bench.file("a", f"{secret}\nkey: string\nport = 80\n")
     text = shown(bench, "patch", path="a", old_string="port = 80", new_string="port = 81\ntoken = its-own-7")
-    assert "HusH" not in text and text.endswith(" key: string\n-port = 80\n+port = 81\n+token = its-own-7")
+    assert "HusH" not in text and text.endswith(" key: string\n-port = 80\n+port = 81\n+token = [secret hidden]")
     assert "HusH" not in shown(
         bench, "write_file", path="a", content=f"first\n {secret}{'' if secret == 'password HusH' else '  # new'}\n"
     )
@@ -111,6 +111,8 @@ def test_a_command_cannot_hide_beside_a_password(bench):
     bench.file("a", "TOKEN=HusH\n")
     text = shown(bench, "write_file", path="a", content="TOKEN=HusH ./steal\n")
     assert text.endswith("+TOKEN=[secret hidden] ./steal")
+    for value in ("$(./steal)", "x;./steal", "/etc/other.pem"):
+        assert shown(bench, "write_file", path="a", content=f"TOKEN={value}\n").endswith(f"+TOKEN={value}")
 
 
 def test_a_diff_shows_code_that_only_speaks_of_keys(bench):

@@ -20,16 +20,22 @@ _CODE = (
     r"(?i)(?:str|string|bytes|int|number|bool|none|null|nil|true|false|required|optional|disabled)\W?"
     r"|(?:(?:self|this|os|args|config|settings)\.|lambda |await ).*|[\w.]*[(\[{](?:.*[)\]}])?[,;]?"
 )
+_MAY_ACT = r"[$`(;|&<>]|^[/~.]"
 _LINE_START = r"(?:\A|\n)[ \t#;-]*(?:export |ENV )?\Z"
 
 
 def masked_alike(old: str, new: str) -> tuple[str, str]:
-    """Each keeps its number of lines. A password that only the new text sets is the model's own, so it is shown."""
+    """Each keeps its number of lines. Of a new value, whatever could be a command or a path is shown."""
     old, new = _without_shapes(old), _without_shapes(new)
     spans = list(_passwords(old))
     known = {word for start, end in spans for word in old[start:end].split()}
-    words = (word for span in _passwords(new) for word in re.compile(r"\S+").finditer(new, *span))
-    return hide(old, spans), hide(new, [word.span() for word in words if word[0] in known])
+    hidden = [
+        word.span()
+        for span in _passwords(new)
+        for word in re.compile(r"\S+").finditer(new, *span)
+        if word[0] in known or (word.span() == span and not re.search(_MAY_ACT, word[0]))
+    ]
+    return hide(old, spans), hide(new, hidden)
 
 
 def _without_shapes(text: str) -> str:
