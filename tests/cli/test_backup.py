@@ -155,6 +155,15 @@ def test_a_secret_that_was_said_before_it_was_configured_is_sealed_in_the_backup
     assert [turn["input"] for turn in command.json("turns", "list")] == ["Use [secret hidden] from now on."]
 
 
+def test_what_is_taken_out_of_the_settings_is_sealed_in_the_store_too(command, provider, tmp_path):
+    provider.script(say("The server says hush-only-words, in production."))
+    command.turn()
+    command.configure('[mcp.notes]\ncommand = "x"\nenv = { NOTION = "hush-only-words", STAGE = "production" }')
+    command("backup", tmp_path / "b.tgz")
+    store = files(tmp_path / "b.tgz")["state.db"]
+    assert b"only-words" not in store and b"in production" in store
+
+
 def test_a_backup_overwrites_nothing_and_names_a_missing_folder_or_an_empty_home(command, tmp_path):
     (command.workspace / "mine").write_text("precious")
     assert [command("backup", name).returncode for name in ("mine", "absent/b.tgz")] == [2, 2]

@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.secrecy.vault import Vault
 from turnkeeper.store.sqlite import snapshot
 from turnkeeper.surfaces.backup import stores
@@ -29,7 +30,7 @@ def write(home: Path, target: Path, *, with_secrets: bool) -> list[str]:
         copies = [store, older] if older else [store]
         for copy in copies:
             if redactor:
-                snapshot.seal(copy, Vault(home / "secret.key", redactor.scanner), redactor.secrets)
+                snapshot.seal(copy, Vault(home / "secret.key", Scanner(redactor.to_seal)), redactor.to_seal)
             copy.chmod(0o600)
         draft.touch(mode=0o600)
         with draft.open("wb") as stream:

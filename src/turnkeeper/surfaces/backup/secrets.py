@@ -44,6 +44,7 @@ class Redactor:
     def __init__(self, home: Path) -> None:
         self.secrets = {secret for secret in _secrets_of(home) if len(secret) >= SHORTEST_SECRET}
         self.scanner = Scanner(self.secrets)
+        self.to_seal = self.secrets | _suspects_of(home)  # a tool may have echoed one, and sealing can be undone
         self.gaps: list[settings.Gap] = []
         self.left_out: list[str] = []
         self.changed: list[str] = []
@@ -145,6 +146,12 @@ def _secrets_of(home: Path) -> Iterator[str]:
         yield from settings.secrets_in(read_text(home / CONFIG_FILE))
     if key := read_key(home / "secret.key"):
         yield key.decode()
+
+
+def _suspects_of(home: Path) -> set[str]:
+    with contextlib.suppress(ConfigError, tomllib.TOMLDecodeError):
+        return {one for one in settings.suspects_in(read_text(home / CONFIG_FILE)) if len(one) >= SHORTEST_SECRET}
+    return set()
 
 
 def _holds_settings(name: str, path: Path) -> bool:

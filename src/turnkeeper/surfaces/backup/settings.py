@@ -57,6 +57,12 @@ def secrets_in(text: str) -> set[str]:
     return {form for secret in found if "${" not in secret for form in (secret, unquote(secret))}
 
 
+def suspects_in(text: str) -> set[str]:
+    """What may be a secret by its place. A single word or a path is too common to be hidden wherever it occurs."""
+    found = {value.text[start:end] for value in _values(tomllib.loads(text)) for start, end in _likely(value)}
+    return {one for one in found if not ("${" in one or one.isalpha() or one.startswith(("/", "~", ".")))}
+
+
 def redacted(text: str, scanner: Scanner) -> tuple[str, list[Gap]]:
     """Each secret becomes a `${VARIABLE}`, so that a restored home names what it lacks instead of running without."""
     document, gaps = tomlkit.parse(text), dict[str, Gap]()
