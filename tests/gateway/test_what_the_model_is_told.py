@@ -1,5 +1,7 @@
 """The date, the persona and what a chat has received reach the model, and what it wrote reaches the person."""
 
+import asyncio
+import subprocess
 import threading
 
 from tests.support.cues import Held, said
@@ -8,6 +10,7 @@ from tests.support.provider import call as real_call
 from tests.support.provider import raw, say
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime
+from turnkeeper.store.submission import Submission
 from turnkeeper.testing import FakeChannel, ScriptedModel, VirtualClock, call
 
 
@@ -127,3 +130,18 @@ async def test_a_small_window_gets_the_first_page_of_a_large_file(site):
     model = ScriptedModel([call("read_file", path="big.txt")] * 2, "Read.", context_window=8192)
     assert (await (await site.serve(model)).run())["model_calls"] == 2
     assert all("Line 0 " in text and "offset" in text and len(text) < 5000 for text in said(model.requests[1])[-2:])
+
+
+@sqlite_only
+async def test_a_retry_in_the_terminal_has_the_image_and_the_context_of_a_chats_message(site, provider):
+    image = "data:image/png;base64,AAAA"
+    client = await site.serve(ScriptedModel("Seen."))
+    said_in_a_group = Submission(text="Look.", images=(image,), context="[Ines writes.]", origin="api", session="s")
+    await client.ended({"id": (await client.gateway.engine.submit(said_in_a_group)).turn})
+    await client.close()
+    site.configure(provider.config())
+    provider.script(say("Seen again."))
+    chat = site.command.start("chat", "--session", "s", stdin=subprocess.PIPE)
+    await asyncio.to_thread(chat.communicate, "/retry\n")
+    again = str(provider.requests[-1].messages[-1])
+    assert image in again and "[Ines writes.]" in again

@@ -9,6 +9,7 @@ from tests.support.damage import garbled, tamper, zero_the_page_with, zero_the_r
 from tests.support.gateway import Site, until
 from tests.support.stores import sqlite_only
 from tests.unattended.test_board import reaches
+from turnkeeper import Agent, Runtime
 from turnkeeper.testing import ScriptedModel, VirtualClock, call
 
 OUT = {"deliver": ["webhook:out"]}
@@ -194,6 +195,14 @@ async def test_resume_ends_a_killed_commands_turn_whose_journal_is_damaged(site)
         done = await site.cli("resume", turn["id"])
     assert done.returncode == 1 and "restore a backup" in done.stderr
     assert (await site.json("turns", "show", turn["id"]))["reason"] == "store_damaged"
+
+
+@sqlite_only
+async def test_the_librarys_resume_ends_it_too(site):
+    turn = await left_open(site)
+    await tamper(site, "UPDATE turns SET hosted = FALSE")
+    async with garbled(site, 1, 1), Runtime(Agent(ScriptedModel("Unused.")), home=site.home) as runtime:
+        assert (await runtime.resume(turn["id"])).reason == "store_damaged"
 
 
 @contextlib.asynccontextmanager

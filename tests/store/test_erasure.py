@@ -152,3 +152,11 @@ async def test_delete_says_that_it_drops_an_unsent_delivery(site, receiver):
     client = await site.serve(ScriptedModel("Done."))
     await client.run(session="owed", deliver=["webhook:out"])
     assert "Dropped 1 message still waiting" in (await site.cli("sessions", "delete", "owed")).stderr
+
+
+async def test_a_deletion_over_http_logs_that_it_drops_one(site, receiver, caplog):
+    receiver.status = 503
+    client = await site.serve(ScriptedModel("Done."))
+    await client.run(session="owed", deliver=["webhook:out"])
+    await client.request("DELETE", "/v1/sessions/owed")
+    assert "owed was deleted with deliveries still unsent: 1" in caplog.text
