@@ -158,7 +158,7 @@ async def test_a_write_goes_through_a_link_and_replaces_the_file_whole(bench):
 
 async def test_folders_are_made_when_the_write_runs_and_not_before(bench):
     prepared = bench.prepare("write_file", path="a/b/c", content="x")
-    assert (prepared.risk, list(bench.workspace.iterdir())) == (None, [])
+    assert ([need.why for need in prepared.needs], list(bench.workspace.iterdir())) == ([None], [])
     await prepared.run()
     assert (bench.workspace / "a/b/c").read_text() == "x"
 
@@ -166,8 +166,8 @@ async def test_folders_are_made_when_the_write_runs_and_not_before(bench):
 @pytest.mark.parametrize("path", ["../out", "../work2/out", "door/out", "../home/skills/new"])
 def test_a_write_outside_the_workspace_is_risky(bench, path):
     (bench.workspace / "door").symlink_to("..")
-    assert "outside the workspace" in bench.prepare("write_file", path=path, content="").risk
-    assert "outside the workspace" in bench.prepare("patch", path=path, old_string="a", new_string="b").risk
+    assert "outside the workspace" in bench.risk("write_file", path=path, content="")
+    assert "outside the workspace" in bench.risk("patch", path=path, old_string="a", new_string="b")
 
 
 @pytest.mark.parametrize(

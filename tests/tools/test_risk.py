@@ -170,5 +170,5 @@ def test_broken_syntax_hides_nothing_that_comes_before_it(risk, pieces):
 
 
 def test_the_terminal_judges_a_command_from_its_workdir(bench):
-    assert bench.prepare("terminal", command="echo x > a").risk is None
-    assert "outside the workspace" in bench.prepare("terminal", command="echo x > a", workdir="..").risk
+    assert bench.risk("terminal", command="echo x > a") is None
+    assert "outside the workspace" in bench.risk("terminal", command="echo x > a", workdir="..")

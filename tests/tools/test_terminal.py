@@ -127,11 +127,11 @@ async def test_a_background_command_is_polled_and_waited_for(bench):
 
 async def test_a_background_command_is_not_repeated_unasked_until_its_end_has_been_seen(bench):
     job = await start(bench, "sh pay.sh 31")
-    assert job in bench.prepare("terminal", command="timeout 600 ./pay.sh 31").risk
-    assert not bench.prepare("terminal", command="sh pay.sh 32").risk
-    assert not bench.prepare("terminal", session="other", command="sh pay.sh 31").risk
+    assert job in bench.risk("terminal", command="timeout 600 ./pay.sh 31")
+    assert not bench.risk("terminal", command="sh pay.sh 32")
+    assert not bench.risk("terminal", session="other", command="sh pay.sh 31")
     await bench.call("process", action="wait", session_id=job)
-    assert not bench.prepare("terminal", command="sh pay.sh 31").risk
+    assert not bench.risk("terminal", command="sh pay.sh 31")
 
 
 async def test_a_secret_that_a_poll_cuts_in_two_is_masked_in_both(bench):

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from turnkeeper.core.endings import Answer, Reason
-from turnkeeper.core.entries import Asked, Choices, Entry, Purpose
+from turnkeeper.core.entries import Asked, Choices, Entry, Exposure, Purpose
 from turnkeeper.core.messages import Call
 from turnkeeper.core.policy import Policy
 from turnkeeper.core.transcript import Transcript
@@ -68,6 +68,7 @@ class Delegate(Struct, frozen=True):
     errands: tuple[tuple[str, str], ...]  # each a call and its message
     choices: Choices
     in_doubt: tuple[str, ...]  # effects that the children must not have again
+    exposure: Exposure
 
 
 class Release(Struct, frozen=True):

@@ -61,6 +61,7 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
         seconds=child.seconds + max(ending.at - child.last_at, 0),
         effect_unknown=child.effect_unknown or (is_cut_off and ending.reason is Reason.SHUTDOWN),
         effects=child.cut_short,
+        outside=child.has_read_outside,
     )
 
 

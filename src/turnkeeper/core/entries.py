@@ -25,6 +25,7 @@ class Choices(Record, frozen=True):
     agent: str | None = None  # the profile that the rest is laid over
     confined: bool = False  # it is on a chat user's behalf, and may not read other people's sessions
     level: int = 0  # how many delegations lie between this turn and a person's message
+    user: str = ""  # the chat user whose remembered approvals hold, as ORIGIN:USER; empty for the operator
 
 
 class Sender(Record, frozen=True):
@@ -44,6 +45,22 @@ class Zone(Record, frozen=True):
     offset: int = 0  # seconds east of UTC, at that moment
 
 
+class Rule(Record, frozen=True):
+    """Something that a person can approve for always."""
+
+    kind: Literal["command", "unsandboxed", "host", "read", "write", "call"]
+    value: str  # a command, a host, a real path, or a tool with its arguments
+    folder: str = ""  # where the command runs
+
+
+class Exposure(Record, frozen=True):
+    """What a turn takes over of another's dealings with the network."""
+
+    outside: bool = False  # outside content has been read
+    hosts: tuple[str, ...] = ()  # that a person has approved
+    urls: tuple[str, ...] = ()  # that the model was shown
+
+
 class Pending(Record, frozen=True):
     """What a waiting turn needs from a person."""
 
@@ -52,6 +69,7 @@ class Pending(Record, frozen=True):
     tool: str
     arguments: dict[str, Any]
     prompt: str
+    rules: tuple[Rule, ...] = ()  # what approving for always would remember; empty if that is not on offer
 
 
 class Purpose(StrEnum):
@@ -105,6 +123,7 @@ class Accepted(Fact, frozen=True):
     context: str = ""  # what the model is told ahead of the message: who speaks, or what it replies to
     zone: Zone | None = None
     in_doubt: tuple[str, ...] = ()  # effects that the turn which delegated this one may have had
+    exposure: Exposure = Exposure()
 
 
 class Delivered(Record, frozen=True):
@@ -139,6 +158,7 @@ class Steered(Fact, frozen=True):
     turn: str
     message: User
     context: str = ""
+    outside: bool = False  # it holds other people's text
 
 
 class Released(Fact, frozen=True):
@@ -211,6 +231,7 @@ class Compacted(Fact, frozen=True):
     summary: str
     kept: tuple[Message, ...]
     in_doubt: tuple[str, ...] = ()  # effects of earlier turns, whose journals are no longer read
+    exposure: Exposure = Exposure()  # likewise
 
 
 class CompactionFailed(Fact, frozen=True):
@@ -230,6 +251,10 @@ class Vetted(Fact, frozen=True):
     shown: str | None = None  # for an approval, in place of the arguments
     digest: str | None = None  # of what is shown, to tell whether an approval still describes the call
     effects: tuple[str, ...] | None = None  # by which a repeat is known. None: by the tool's name
+    is_allowed: bool = False  # by the settings or by remembered rules, where every effect needs approval
+    widens: bool = False  # it reaches past the sandbox, which only a person may allow
+    rules: tuple[Rule, ...] = ()  # that would cover it
+    hosts: tuple[str, ...] = ()  # that its approval opens to the session
 
 
 class Asked(Fact, frozen=True):
@@ -241,7 +266,8 @@ class Asked(Fact, frozen=True):
 class Decided(Fact, frozen=True):
     call: str
     verdict: Literal["approved", "denied", "answered", "expired"]
-    answer: str = ""
+    answer: str = ""  # to a question, or the reason for a denial
+    always: bool = False
 
 
 class ToolStarted(Fact, frozen=True):
@@ -269,6 +295,7 @@ class ToolFinished(Fact, frozen=True):
     effect_unknown: bool = False  # of a call that a child turn made
     cut_short: bool = False  # killed part-way, so it may have had its effects
     effects: tuple[str, ...] = ()  # that a child turn may have had, and that its report does not settle
+    outside: bool = False  # the text may have come from the network
 
 
 class Ended(Fact, frozen=True):

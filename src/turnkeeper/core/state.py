@@ -127,6 +127,7 @@ class State(Struct):
     calls_in_step: int = 0
     last_called: dict[str, int] = field(default_factory=dict)  # the step, by tool
     tools_ran: bool = False
+    has_read_outside: bool = False
     effect_unknown: bool = False
     unknown_tools: tuple[str, ...] = ()  # whose calls may have had an effect that was not seen
     cut_short: tuple[str, ...] = ()  # the effects of calls that were killed part-way, its children's too
@@ -330,6 +331,7 @@ class State(Struct):
         one = self.open_calls.pop(entry.call)
         self.tail = "tool"
         self.delegated_cost += entry.cost_usd
+        self.has_read_outside |= entry.outside
         if entry.effect_unknown or (entry.outcome is Outcome.UNKNOWN and one.may_have_had_effect):
             self.effect_unknown, self.unknown_tools = True, (*self.unknown_tools, one.call.name)
         effects = (one.vetted and one.vetted.effects) or ()

@@ -31,6 +31,7 @@ from turnkeeper.core.entries import (
     ToolFinished,
     Trimmed,
 )
+from turnkeeper.core.exposure import NetworkHistory
 from turnkeeper.core.messages import Assistant, Message, Result, User
 from turnkeeper.core.omissions import without_images, without_input, without_reasoning, without_text
 from turnkeeper.core.preambles import introduced, news
@@ -67,6 +68,7 @@ class Transcript:
         "last_reason",
         "lost_background",
         "messages",
+        "network",
     )
 
     def __init__(self) -> None:
@@ -76,6 +78,7 @@ class Transcript:
         self.began_elsewhere = False  # a caller brought its beginning along
         self.last_reason: Reason | None = None  # of the turn before this one
         self.doubt = Doubt()
+        self.network = NetworkHistory()
         self._failing_since: int | None = None  # where the latest turns begin, if they were all refused
         self._preface = ""  # what this turn's first message holds that is not the person's
         self._sent = 0
@@ -133,6 +136,7 @@ class Transcript:
 
     def apply(self, entry: Entry) -> None:  # noqa: C901 - one flat case for each kind of entry
         self.doubt.apply(entry)
+        self.network.apply(entry)
         match entry:
             case Requested():
                 self._request, self._sent = entry, len(self.messages)

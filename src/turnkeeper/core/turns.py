@@ -64,6 +64,17 @@ class Session(Struct, frozen=True):
     updated_at: str
 
 
+class Approval(Struct, frozen=True):
+    """A rule that a person has had remembered."""
+
+    id: str
+    user: str | None  # as ORIGIN:USER; None for the operator
+    kind: str
+    value: str
+    folder: str | None
+    created_at: str
+
+
 def instant(seconds: float) -> str:
     """The one spelling of a time: 2026-01-01T09:00:00.000Z."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"

@@ -16,10 +16,20 @@ from turnkeeper.host.clock import Clock
 from turnkeeper.host.threads import in_thread
 from turnkeeper.runtime.assembly import Kit
 from turnkeeper.runtime.gates import Ruling, Scene
+from turnkeeper.runtime.permissions import Permissions, needs_of
 from turnkeeper.runtime.services import Services
 from turnkeeper.secrecy.scanner import MASK, holds_mask
 from turnkeeper.tools.coercion import coerced_json
-from turnkeeper.tools.protocol import OUTPUT_CAP, Context, OutcomeUnknownError, Output, Prepared, ToolError
+from turnkeeper.tools.protocol import (
+    OUTPUT_CAP,
+    Context,
+    ForbiddenError,
+    Need,
+    OutcomeUnknownError,
+    Output,
+    Prepared,
+    ToolError,
+)
 
 log = logging.getLogger(__name__)
 _arguments = msgspec.json.Decoder(dict[str, Any]).decode
@@ -36,13 +46,16 @@ _CHANGED = (
     "Not run: what this call would do has changed since it was shown for approval. "
     "Look again, and repeat the call if it is still right."
 )
+_NEEDS_MORE = "Not run: a file or a link has changed since this call was checked, and now it needs approval. Repeat it."
 
 
 class Caller:
-    __slots__ = ("_accepted", "_clock", "_kit", "_scene", "_services")
+    __slots__ = ("_accepted", "_clock", "_kit", "_permissions", "_scene", "_services")
 
-    def __init__(self, services: Services, kit: Kit, scene: Scene, accepted: Accepted, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(
+        self, services: Services, kit: Kit, scene: Scene, accepted: Accepted, clock: Clock, permissions: Permissions
+    ) -> None:
+        self._clock, self._permissions = clock, permissions
         self._services, self._kit, self._scene, self._accepted = services, kit, scene, accepted
 
     async def vet(self, call: Call, *, is_in_doubt: bool) -> Vetted | ToolFinished:
@@ -50,35 +63,45 @@ class Caller:
         if (policy := self._kit.gates.call) and (tool := self._kit.tools.get(call.name)):  # it judges what would run
             ruling = await policy(self._scene, replace(call, arguments=coerced_json(call.arguments, tool.parameters)))
         if ruling.block is not None:
-            return replace(self._finished(call, Output(f"Blocked: {ruling.block}")), outcome=Outcome.BLOCKED)
+            return self._blocked(call, ruling.block)
         try:
             changed = None if ruling.arguments is None else msgspec.json.encode(ruling.arguments).decode()
-            prepared = self._prepare(replace(call, arguments=changed) if changed else call)
-            may_ask = prepared.risk or ruling.escalate or is_in_doubt or self._kit.policy.approvals == "always"
-            shown = await _shown(prepared) if may_ask else None
+            call = replace(call, arguments=changed) if changed else call
+            prepared = self._prepare(call)
+            needs = await self._unmet(call, prepared)
+            shown = await _shown(prepared) if needs or ruling.escalate or is_in_doubt else None
+        except ForbiddenError as error:
+            return self._blocked(call, str(error))
         except (Exception, SystemExit) as error:  # noqa: BLE001 - it becomes the call's result
             return self._finished(call, _failure(call, error))
+        mask, rules = self._services.scanner.mask_configured, [need.rule for need in needs if need.rule]
         return Vetted(
             at=self._clock.now(),
             call=call.id,
             repeatable=self._kit.tools[call.name].repeatable,
-            risk=prepared.risk,
+            risk=mask(clean(", and ".join(dict.fromkeys(need.why for need in needs if need.why)))) or None,
             question=prepared.question,
             errand=prepared.errand,
             arguments=changed,
             escalated=ruling.escalate,
-            shown=shown and self._services.scanner.mask_configured(shown),
+            shown=shown and mask(shown),
             digest=_digest(shown),
             effects=prepared.effects,
+            is_allowed=self._kit.policy.approvals == "always" and not needs,
+            widens=any(need.widens for need in needs),
+            rules=tuple(dict.fromkeys(rules)) if len(rules) == len(needs) else (),
+            hosts=tuple(rule.value for rule in rules if rule.kind == "host"),
         )
 
-    async def run(self, call: Call, cap: int, approved: str | None) -> ToolFinished:
-        """`cap` is the most bytes of the result, and `approved` the digest of what a person was shown."""
+    async def run(self, call: Call, cap: int, approved: Vetted | None) -> ToolFinished:
+        """`cap` is the most bytes of the result, and `approved` says what a person was shown."""
         began, cap, is_unknown = self._clock.now(), min(cap, OUTPUT_CAP), False
         try:
             prepared = self._prepare(call, cap)
-            if approved and approved != _digest(await _shown(prepared)):
+            if approved and approved.digest and approved.digest != _digest(await _shown(prepared)):
                 raise ToolError(_CHANGED)
+            if not approved and any(need.why for need in await self._unmet(call, prepared)):
+                raise ToolError(_NEEDS_MORE)
             output = await prepared.run()
         except BaseException as error:
             task = asyncio.current_task()
@@ -93,6 +116,13 @@ class Caller:
             text = await transform(self._scene, call, finished, finished.at - began)
             finished = replace(self._finished(call, replace(output, text=text), cap), outcome=finished.outcome)
         return finished
+
+    async def _unmet(self, call: Call, prepared: Prepared) -> list[Need]:
+        needs = needs_of(self._kit.tools[call.name], call, prepared, self._kit.policy.approvals)
+        return await self._permissions.unmet(needs)
+
+    def _blocked(self, call: Call, why: str) -> ToolFinished:
+        return replace(self._finished(call, Output(f"Blocked: {why}")), outcome=Outcome.BLOCKED)
 
     def _prepare(self, call: Call, cap: int = OUTPUT_CAP) -> Prepared:
         kit, scene, accepted = self._kit, self._scene, self._accepted
@@ -112,6 +142,7 @@ class Caller:
             deliver=accepted.deliver,
             choices=accepted.choices,
             output_cap=cap,
+            network=self._permissions,
         )
         return tool.prepare(_arguments(call.arguments), context)
 
@@ -126,6 +157,7 @@ class Caller:
             changed=tuple(map(clean, output.changed)),
             verified=output.verified,
             cut_short=output.cut_short,
+            outside=output.outside,
         )
 
 

@@ -175,10 +175,12 @@ class Engine:
     async def stop(self, turn: str, reason: Reason = Reason.USER_STOP) -> None:
         await rescue.or_end(self.services, requests.stop, clean(turn), reason, self.clock.now())
 
-    async def decide(self, turn: str, pending: str, *, approve: bool | None = None, answer: str | None = None) -> None:
-        answer = answer and clean(answer).strip()
+    async def decide(
+        self, turn: str, pending: str, *, approve: bool | None = None, answer: str | None = None, always: bool = False
+    ) -> None:
+        decision = requests.Decision(approve, answer and clean(answer).strip(), always)
         await self.follow_the_clock()
-        await rescue.or_end(self.services, requests.decide, clean(turn), pending, approve, answer, self.clock.now())
+        await rescue.or_end(self.services, requests.decide, clean(turn), pending, decision, self.clock.now())
 
     async def abandoned(self) -> list[str]:
         """Open turns whose process is gone, oldest first."""

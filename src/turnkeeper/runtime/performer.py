@@ -1,6 +1,7 @@
 """Doing what `decide` asks for, and noting what came of it."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -24,6 +25,7 @@ from turnkeeper.core.entries import (
     Replied,
     Requested,
     Reviewed,
+    Rule,
     ToolFinished,
     ToolStarted,
 )
@@ -41,8 +43,10 @@ from turnkeeper.runtime.gates import Scene
 from turnkeeper.runtime.handovers import handover
 from turnkeeper.runtime.histories import History
 from turnkeeper.runtime.leash import Leash
+from turnkeeper.runtime.permissions import Permissions
 from turnkeeper.runtime.scribe import Scribe
 from turnkeeper.runtime.services import Preview, Services
+from turnkeeper.store import approvals
 from turnkeeper.store.claims import Claim
 
 log = logging.getLogger(__name__)
@@ -61,7 +65,9 @@ class Performer:
         self._scene = Scene(
             position.turn, position.session, claim.origin, kit.policy.endpoints[0].model, accepted.sender
         )
-        self._caller = Caller(services, kit, self._scene, accepted, scribe.clock)
+        remembered = functools.partial(_remembered, services, scribe)
+        permissions = Permissions(history.transcript.network, kit.system, remembered)
+        self._caller = Caller(services, kit, self._scene, accepted, scribe.clock, permissions)
 
     async def perform(self, action: Work) -> None:
         match action:
@@ -193,9 +199,7 @@ class Performer:
 
         async def run(call: Call) -> None:
             one = turn.open_calls[call.id]
-            finished.append(
-                await self._caller.run(call, cap, one.vetted.digest if one.vetted and one.decided else None)
-            )
+            finished.append(await self._caller.run(call, cap, one.vetted if one.decided else None))
             self._leash.stalls_at = self._stalls_at()
 
         async def side_by_side() -> None:
@@ -221,6 +225,13 @@ class Performer:
         why = await self.kit.gates.review(self._scene, turn.text, turn.changed, turn.nudges.count(Nudge.REVIEW))
         why = clean(why or "").strip()
         return Nudged(self._now(), Nudge.REVIEW, why) if why else Reviewed(self._now())
+
+
+async def _remembered(services: Services, scribe: Scribe) -> frozenset[Rule]:
+    choices = scribe.turn.accepted.choices
+    if choices.confined and not choices.user:  # a chat user's work that does not say whose gets nobody's rules
+        return frozenset()
+    return await scribe.persist(lambda: services.store.read(approvals.rules_of, choices.user))
 
 
 def _entry_of(outcome: Reply | Fault | Relay, now: float) -> Entry:

@@ -149,6 +149,7 @@ def _accepted(one: Submission, refusal: str | None, now: float) -> Accepted:
         context=one.context,
         zone=one.zone,
         in_doubt=one.in_doubt,
+        exposure=one.exposure,
     )
 
 

@@ -14,6 +14,7 @@ from turnkeeper.store.protocol import Db, Row
 
 _PAGE = 500
 DOCUMENTS = (
+    ("approvals", "rule"),
     ("deliveries", "body"),
     ("happenings", "body"),
     ("inbox", "body"),

@@ -30,7 +30,8 @@ async def join_steers(db: Db, position: Position, unsaved: Sequence[Entry], turn
     for n, steer in sorted(map(tuple, steers)):
         accepted = fold(await journal.read(db, n)).accepted
         delivered = news(await chat_news.take(db, position.session), accepted.zone)  # which the steer may answer
-        joined.append(Steered(now, steer, accepted.message, "\n".join(filter(None, (delivered, accepted.context)))))
+        context = "\n".join(filter(None, (delivered, accepted.context)))
+        joined.append(Steered(now, steer, accepted.message, context, accepted.exposure.outside))
     await fence.advance(db, position, [*unsaved, *joined], turn, "nothing")
     await db.run("UPDATE turns SET steered = FALSE WHERE n = $1", position.n)
     return joined
@@ -62,7 +63,7 @@ async def let_go(
             if turn.accepted.sender.chat:
                 await outbox.add_request(db, position.n, position.session, turn.accepted.deliver, asked)
             db.announce(Change(position.turn, position.session, "waiting"))
-        case Delegate(errands, choices, in_doubt):
+        case Delegate(errands, choices, in_doubt, exposure):
             child = Submission(
                 text="",
                 origin="delegate",
@@ -70,6 +71,7 @@ async def let_go(
                 zone=turn.accepted.zone,
                 hosted=bool(hosted),
                 in_doubt=in_doubt,
+                exposure=exposure,
             )
             last = [await _delegate(db, position, child, call, errand, now, wall_now) for call, errand in errands]
             status, children = "running", len(errands)

@@ -1,10 +1,20 @@
 """What people ask of an open turn or a session: stop, decide, resume, reset."""
 
+from msgspec import Struct
+
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Decided
 from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
-from turnkeeper.store import chat_news, happenings, journal, settling, views
+from turnkeeper.store import approvals, chat_news, happenings, journal, settling, views
 from turnkeeper.store.protocol import Change, Db
+
+
+class Decision(Struct, frozen=True):
+    """A person's reply to a request."""
+
+    approve: bool | None = None
+    answer: str | None = None  # to a question, or the reason for a denial
+    always: bool = False
 
 
 async def stop(db: Db, turn: str, reason: Reason, now: float) -> None:
@@ -18,24 +28,35 @@ async def _locked(db: Db, turn: str) -> int:
     return n
 
 
-async def decide(db: Db, turn: str, pending: str, approve: bool | None, answer: str | None, now: float) -> None:
+async def decide(db: Db, turn: str, pending: str, decision: Decision, now: float) -> None:
     n = await _locked(db, turn)
     asked = await _asked(db, n)
     if asked is None or asked.pending.id != pending or await _is_overdue(db, n, now):
         raise ConflictError(f"Turn {turn} is not waiting for that any more. Fetch the turn to see where it stands.")
-    if approve is False:
-        decided = Decided(now, asked.call, "denied")
-    elif asked.pending.kind == "approval" and approve is True:
-        decided = Decided(now, asked.call, "approved")
-    elif asked.pending.kind == "question" and answer:
-        decided = Decided(now, asked.call, "answered", answer)
-    else:
-        wanted = "approve, true or false" if asked.pending.kind == "approval" else "an answer"
-        raise InvalidInputError(f"Turn {turn} is waiting for {wanted}.")
-    await _go_on(db, n, decided)
+    await _go_on(db, n, _decided(turn, asked, decision, now))
+    if decision.always:
+        await approvals.remember(db, (await views.accepted(db, turn)).choices.user, asked.pending.rules, now)
     ((owner,),) = await db.run("SELECT owner FROM turns WHERE n = $1", n)
     if not await db.is_alive(owner):
         await db.run("UPDATE turns SET owner = $2, hosted = (hosted OR $3) WHERE n = $1", n, db.me, db.hosting)
+
+
+def _decided(turn: str, asked: Asked, decision: Decision, now: float) -> Decided:
+    kind, approve, answer = asked.pending.kind, decision.approve, decision.answer
+    if decision.always and not (kind == "approval" and approve):
+        raise InvalidInputError("Only an approval can be given for always.")
+    if approve is False:
+        return Decided(now, asked.call, "denied", answer or "")
+    if kind == "question" and answer:
+        return Decided(now, asked.call, "answered", answer)
+    if kind == "question" or approve is None:
+        wanted = "approve, true or false" if kind == "approval" else "an answer"
+        raise InvalidInputError(f"Turn {turn} is waiting for {wanted}.")
+    if answer:
+        raise InvalidInputError("An approval carries no answer. Approve without one, or deny with your reason.")
+    if decision.always and not asked.pending.rules:
+        raise InvalidInputError("This request cannot be approved for always. Approve it for this once, or deny it.")
+    return Decided(now, asked.call, "approved", always=decision.always)
 
 
 async def expire(db: Db, turn: str, now: float) -> None:

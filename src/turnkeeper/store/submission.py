@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from turnkeeper.core.entries import Choices, Sender, Zone
+from turnkeeper.core.entries import Choices, Exposure, Sender, Zone
 from turnkeeper.core.messages import Message
 
 Busy = Literal["queue", "interrupt", "steer", "reject"]
@@ -23,6 +23,7 @@ class Submission(Struct, frozen=True, kw_only=True):
     context: str = ""  # what the model is told ahead of the message: who speaks, or what it replies to
     zone: Zone | None = None  # by default the home's
     in_doubt: tuple[str, ...] = ()  # effects that it may have only with approval
+    exposure: Exposure = Exposure()
     can_ask: bool = False  # somebody can approve a call, or answer a question
     busy: Busy = "queue"  # what to do if the session has an open turn
     key: str | None = None  # one turn is made for it, however often it is sent

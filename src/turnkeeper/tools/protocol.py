@@ -1,15 +1,25 @@
 """What the runner needs of a tool."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct
 
-from turnkeeper.core.entries import Choices, Sender
+from turnkeeper.core.entries import Choices, Rule, Sender
 
 UNATTENDED = ("cron", "board", "batch", "delegate")  # the origins that no person is talking from
 OUTPUT_CAP = 50_000  # the most bytes of one result that any model sees
+
+
+class Network(Protocol):
+    """What a session may reach, beyond what the settings list."""
+
+    async def hosts(self) -> Collection[str]:
+        """Those that a person has approved for the session, or for always."""
+
+    def is_suspect(self, url: str) -> bool:
+        """Whether the model made it up, after it had read outside content."""
 
 
 class Context(Struct, frozen=True):
@@ -24,6 +34,7 @@ class Context(Struct, frozen=True):
     deliver: tuple[str, ...] = ()  # where the turn's ending goes
     choices: Choices = Choices()
     output_cap: int = OUTPUT_CAP  # bytes of this result that the model sees; less where its window is small
+    network: Network | None = None
 
 
 class Output(Struct, frozen=True):
@@ -32,13 +43,22 @@ class Output(Struct, frozen=True):
     changed: tuple[str, ...] = ()  # files that it wrote
     verified: bool = False  # it ran a command to its end, with success
     cut_short: bool = False  # it was killed part-way, so it is surely over, and may have had its effects
+    outside: bool = False  # the text may have come from the network
+
+
+class Need(Struct, frozen=True):
+    """A part of a call that a person may have to approve."""
+
+    why: str | None  # as a clause: "it deletes files". None if only `approvals = "always"` asks
+    rule: Rule | None = None  # the narrowest that covers it; None if it cannot be remembered
+    widens: bool = False  # it reaches past the sandbox, so `approvals = "never"` denies it
 
 
 class Prepared(Struct, frozen=True):
     """A call with valid arguments that has done nothing yet."""
 
     run: Callable[[], Awaitable[Output]]
-    risk: str | None = None  # why `approvals = "risky"` asks first, as a clause: "it deletes files"
+    needs: tuple[Need, ...] | None = None  # None: only `approvals = "always"` asks, about the call as a whole
     question: str | None = None  # instead of running, ask the person this; their answer is the result
     errand: str | None = None  # instead of running, give this to a child turn; its answer is the result
     # All that decides its effect, for an approval; by default its arguments. If it reads otherwise once the call is
@@ -50,6 +70,10 @@ class Prepared(Struct, frozen=True):
 
 class ToolError(Exception):
     """The call failed in a way that the model can correct. Its message is the result."""
+
+
+class ForbiddenError(ToolError):
+    """The settings forbid the call, whoever approves it."""
 
 
 class OutcomeUnknownError(ToolError):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from turnkeeper.core.actions import Action, Delegate, End, Given, Note, Park, RunTools, Vet
 from turnkeeper.core.doubt import ANYTHING, effects_of
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Asked, Outcome, Pending, ToolFinished, Vetted
+from turnkeeper.core.entries import Asked, Outcome, Pending, Rule, ToolFinished, Vetted
 from turnkeeper.core.messages import Call
 from turnkeeper.core.rules.budgets import seconds_left
 from turnkeeper.core.state import OpenCall, State
@@ -23,6 +23,11 @@ _RESTORED = "this turn was restored from a backup, and may have done this alread
 _RESTORED_BEFORE = "the turn before was restored from a backup, and may have done this already"
 _MAY_REPEAT = "it may repeat an earlier call to {tool}, which was cut off, and whose effect is unknown"
 _NOBODY_TO_APPROVE = "Denied: this call needs approval because {why}, and nobody can be asked here. It was not run."
+_NEVER_WIDENED = (
+    "Denied: {why}. Only a person can allow that, and approvals are turned off. It was not run. "
+    "The user can list hosts and paths under reachable, readable and writable in [tools]."
+)
+_DENIED_WITH_A_REASON = "Denied by the user, so it was not run. The user says: {answer}"
 _NOBODY_TO_ANSWER = "Nobody can be asked here. Go on with your best judgement, and say what you assumed."
 _REFUSALS = {
     "denied": "Denied by the user. It was not run; do not try to get the same effect in another way.",
@@ -62,7 +67,8 @@ def _delegate(batch: list[OpenCall], turn: State, given: Given) -> Delegate:
     seconds = max(seconds_left(turn, given), 0)
     choices = replace(choices, max_cost_usd=share, max_seconds=round(seconds, 3), level=choices.level + 1)
     errands = tuple((one.call.id, _errand(one)) for one in batch)
-    return Delegate(errands, choices, tuple(sorted(given.transcript.doubt.effects)))
+    exposure = given.transcript.network.handed_on(errand for _, errand in errands)
+    return Delegate(errands, choices, tuple(sorted(given.transcript.doubt.effects)), exposure)
 
 
 def _obstacle(one: OpenCall, turn: State, given: Given) -> Action | None:
@@ -76,9 +82,10 @@ def _obstacle(one: OpenCall, turn: State, given: Given) -> Action | None:
     if one.decided and one.decided.verdict == "answered":
         return _result(one, given, Outcome.OK, one.decided.answer)
     if one.decided and one.decided.verdict in _REFUSALS:
-        return _result(one, given, Outcome.DENIED, _REFUSALS[one.decided.verdict])
-    if not one.decided and (why := _why_approval(one.call, one.vetted, turn, given)):
-        return _approval(one, why, turn, given)
+        reason = one.decided.answer and _DENIED_WITH_A_REASON.format(answer=one.decided.answer)
+        return _result(one, given, Outcome.DENIED, reason or _REFUSALS[one.decided.verdict])
+    if not one.decided and (action := _approval(one, one.vetted, turn, given)):
+        return action
     if one.vetted.question is None:
         return None
     if given.can_ask:
@@ -86,42 +93,60 @@ def _obstacle(one: OpenCall, turn: State, given: Given) -> Action | None:
     return _result(one, given, Outcome.DENIED, _NOBODY_TO_ANSWER)
 
 
-def _why_approval(call: Call, vetted: Vetted, turn: State, given: Given) -> str | None:
+def _approval(one: OpenCall, vetted: Vetted, turn: State, given: Given) -> Action | None:
+    if vetted.widens and given.policy.approvals == "never":
+        return _result(one, given, Outcome.DENIED, _NEVER_WIDENED.format(why=vetted.risk))
+    this_time, usually = _why_this_time(one.call, vetted, turn, given), _why_usually(vetted, given)
+    if not (why := this_time or usually):
+        return None
+    if given.can_ask:
+        why += f", and {usually}" if this_time and vetted.widens else ""
+        shown = vetted.shown or msgspec.json.encode(_arguments(one)).decode()
+        prompt = f"Allow {one.call.name}? It needs approval because {why}.\n{shown}"
+        return _ask(one, turn, given, "approval", prompt, () if this_time else vetted.rules)
+    if turn.effect_unknown:
+        return End(Reason.EFFECT_UNKNOWN)
+    return _result(one, given, Outcome.DENIED, _NOBODY_TO_APPROVE.format(why=why))
+
+
+def _why_this_time(call: Call, vetted: Vetted, turn: State, given: Given) -> str | None:
+    """No setting and no remembered rule answers these."""
     if turn.effect_unknown and (vetted.errand or not vetted.repeatable):
         return _RESTORED if turn.restored else _in_doubt(turn.unknown_tools)
     if (doubt := given.transcript.doubt).effects and doubt.covers(effects_of(call, vetted)):
         return _RESTORED_BEFORE if ANYTHING in doubt.effects else _MAY_REPEAT.format(tool=call.name)
-    if vetted.escalated:
-        return "a policy asks for it"
+    return "a policy asks for it" if vetted.escalated else None
+
+
+def _why_usually(vetted: Vetted, given: Given) -> str | None:
     match given.policy.approvals:
         case "never":
             return None
         case "risky":
             return vetted.risk
         case "always":
-            return vetted.risk or (None if vetted.repeatable else "every call with an effect needs it")
+            is_free = vetted.repeatable or vetted.is_allowed
+            return vetted.risk or (None if is_free else "every call with an effect needs it")
 
 
 def _in_doubt(tools: Sequence[str]) -> str:
     return f"the effect of an earlier call{f' to {tools[-1]}' if tools else ''} is unknown"
 
 
-def _approval(one: OpenCall, why: str, turn: State, given: Given) -> Action:
-    if given.can_ask:
-        shown = (one.vetted and one.vetted.shown) or msgspec.json.encode(_arguments(one)).decode()
-        return _ask(one, turn, given, "approval", f"Allow {one.call.name}? It needs approval because {why}.\n{shown}")
-    if turn.effect_unknown:
-        return End(Reason.EFFECT_UNKNOWN)
-    return _result(one, given, Outcome.DENIED, _NOBODY_TO_APPROVE.format(why=why))
-
-
 def _arguments(one: OpenCall) -> dict[str, Any]:
     return msgspec.json.decode(one.call.arguments, type=dict[str, Any])
 
 
-def _ask(one: OpenCall, turn: State, given: Given, kind: Literal["approval", "question"], prompt: str) -> Park:
+def _ask(
+    one: OpenCall,
+    turn: State,
+    given: Given,
+    kind: Literal["approval", "question"],
+    prompt: str,
+    rules: tuple[Rule, ...] = (),
+) -> Park:
     again = f"_{turn.attempts}" if turn.restored else ""  # a button from before the restore must not decide this
-    pending = Pending(f"{kind}_{one.call.id}{again}", kind, one.call.name, _arguments(one), prompt)
+    pending = Pending(f"{kind}_{one.call.id}{again}", kind, one.call.name, _arguments(one), prompt, rules)
     return Park(Asked(given.now, one.call.id, pending, given.now + given.policy.approval_seconds))
 
 

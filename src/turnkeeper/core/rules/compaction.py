@@ -84,7 +84,8 @@ def _go_on(side: SideCall, turn: State, given: Given) -> Action:
         if estimate(User(summary)) >= _gain(given.transcript, side.kept):
             return Note(CompactionFailed(given.now, "the summary was no shorter"))
         kept = tuple(messages[len(messages) - side.kept :])
-        return Note(Compacted(given.now, summary, kept, tuple(sorted(given.transcript.doubt.effects))))
+        in_doubt = tuple(sorted(given.transcript.doubt.effects))
+        return Note(Compacted(given.now, summary, kept, in_doubt, given.transcript.network.handed_on()))
     is_refused_as_too_long = side.faults and side.faults[-1].fault.kind is FaultKind.OVERFLOW
     if side.faults and not (is_refused_as_too_long and _overflows(side) <= _MOST_HALVINGS):
         endpoint = given.policy.endpoint(turn.endpoint)

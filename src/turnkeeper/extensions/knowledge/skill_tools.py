@@ -15,7 +15,7 @@ from turnkeeper.extensions.knowledge.skills import FILE, Skill, Skills, describe
 from turnkeeper.host.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.paging import page_of, room_in
-from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import checksum, diff, located, quoted
 
 _NAME = r"[A-Za-z0-9][\w.-]{0,63}"
@@ -43,8 +43,8 @@ def skill_tools(skills: Skills) -> list[Tool]:
         return Prepared(lambda: in_thread(lambda: Output(page_of(_view(skills, call, room), call.offset, room))))
 
     def manage(call: Manage, context: Context) -> Prepared:
-        risk = "it deletes a skill" if call.action == "delete" else None
-        return Prepared(lambda: in_thread(_manage, skills, call), risk, show=lambda: _show(skills, call))
+        needs = (Need("it deletes a skill"),) if call.action == "delete" else None
+        return Prepared(lambda: in_thread(_manage, skills, call), needs, show=lambda: _show(skills, call))
 
     return [
         define("skill_view", "Load a skill. Without a name, list them.", View, view, repeatable=True),

@@ -19,7 +19,7 @@ def output_of(result: types.CallToolResult) -> Output:
         shown = {key: "(the text above)" if _is_long_repeat(value, texts) else value for key, value in data.items()}
         parts.append(json.dumps(shown, ensure_ascii=False))
     text = "\n".join(filter(None, parts))
-    return Output(f"Error: {text}", failed=True) if result.is_error else Output(text)
+    return Output(f"Error: {text}" if result.is_error else text, failed=bool(result.is_error), outside=True)
 
 
 def _is_repeated(data: dict[str, Any], texts: list[str]) -> bool:

@@ -9,9 +9,9 @@ from msgspec import Meta, Struct
 
 from turnkeeper.config.home import Home
 from turnkeeper.core.text import one_line
-from turnkeeper.extensions.web.addresses import is_public
 from turnkeeper.extensions.web.leaks import refuse_secrets
 from turnkeeper.host.threads import in_thread
+from turnkeeper.sandbox.addresses import is_public
 from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.paging import check_offset, page_of, room_in

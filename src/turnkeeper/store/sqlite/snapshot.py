@@ -49,7 +49,8 @@ def seal(copy: Path, vault: Vault, secrets: Iterable[str]) -> None:
         connection.create_scalar_function("sealed", lambda *texts: vault.seal(vault.open(str(texts[0]))))
         connection.create_scalar_function("masked", lambda *texts: vault.scanner.mask_configured(str(texts[0])))
         for table, column, mended in columns if forms else ():
-            connection.execute(f"UPDATE {table} SET {column} = {mended}({column}) WHERE leaks({column})")
+            if connection.table_exists("main", table):  # an earlier release's store has fewer
+                connection.execute(f"UPDATE {table} SET {column} = {mended}({column}) WHERE leaks({column})")
 
 
 @contextlib.contextmanager

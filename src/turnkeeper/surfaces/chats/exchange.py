@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.channels.chats import as_typed
-from turnkeeper.core.entries import Choices, Pending
+from turnkeeper.core.entries import Choices, Exposure, Pending
 from turnkeeper.core.errors import ConflictError
 from turnkeeper.core.messages import User
 from turnkeeper.core.preambles import lateness
@@ -64,11 +64,12 @@ class Exchange(Struct, frozen=True):
         await chats.remember(db, self.channel, f"{what} {self.session}", value)
 
     async def choices(self, db: Db) -> Choices:
-        return replace(self.usual, model=await self.recall(db, "model") or self.usual.model)
+        return replace(self.usual, model=await self.recall(db, "model") or self.usual.model, user=self.sender)
 
     async def submit(self, db: Db, said: User, busy: Busy, *, context: str = "") -> None:
         if self.now - self.written_at > _LATE:
             context = "\n".join(filter(None, (lateness(self.written_at, self.engine.zone()), context)))
+        quote = self.message.replied_to
         submission = Submission(
             text=said.text,
             images=said.images,
@@ -78,6 +79,7 @@ class Exchange(Struct, frozen=True):
             choices=self.usual,
             sender=self.message.sender,
             deliver=(self.session,),
+            exposure=Exposure(outside=bool(self.message.forwards or (quote and not quote.is_ours))),
             can_ask=True,
             busy=busy,
             compact=await self.recall(db, "compact") is not None,
@@ -122,4 +124,4 @@ class Exchange(Struct, frozen=True):
             raise ConflictError("Only the person whose message it is may decide this.")
         if approve and pending.kind == "question":
             raise ConflictError("That is a question. Reply with your answer.")
-        await requests.decide(db, turn, pending.id, approve, answer, self.now)
+        await requests.decide(db, turn, pending.id, requests.Decision(approve, answer), self.now)

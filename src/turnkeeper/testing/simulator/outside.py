@@ -19,7 +19,7 @@ from turnkeeper.runtime.gates import Ruling, Scene
 from turnkeeper.runtime.observers import Telling
 from turnkeeper.testing.simulator.world import Arrival, Process
 from turnkeeper.tools.deadline import within
-from turnkeeper.tools.protocol import Context, Output, Prepared, Tool
+from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool
 
 _FAULTS = [kind for kind in FaultKind if kind is not FaultKind.ADAPTED] + [FaultKind.CUT, FaultKind.UNAVAILABLE] * 3
 HOOKS = ("healthy", "hanging")
@@ -104,7 +104,7 @@ def tools(process: Process) -> dict[str, Tool]:
             await process.point(f"after {name}")
             return Output(f"Done, as {context.call}.", changed=("app.py",) * (name == "edit"))
 
-        return Prepared(run, "it deletes" if name == "delete" else None)
+        return Prepared(run, (Need("it deletes"),) if name == "delete" else None)
 
     names = ("pay", "read", "edit", "delete", "terminal")
     return {name: Tool(name, "", {}, functools.partial(prepare, name), name == "read") for name in names}

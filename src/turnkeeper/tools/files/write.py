@@ -10,6 +10,7 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
+from turnkeeper.core.entries import Rule
 from turnkeeper.core.text import clean, clip, one_line
 from turnkeeper.host.threads import in_thread
 from turnkeeper.tools.arguments import define
@@ -19,7 +20,7 @@ from turnkeeper.tools.files.document import Document
 from turnkeeper.tools.files.encoding import SNIFF_BYTES
 from turnkeeper.tools.files.legacy import Encoding, codec_named, declared_codec
 from turnkeeper.tools.home import GuardedHome, inside
-from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import diff, located
 
 _LARGEST = 10_000_000  # bytes of an existing file that we hold in memory
@@ -89,7 +90,9 @@ def _preparer(
                 return _shown(where, call, plan(place, call))
 
         outside = f"it writes outside the workspace, to {one_line(path)}"
-        return Prepared(run, None if inside(path, str(context.workspace)) else outside, show=show)
+        return Prepared(
+            run, (Need(None if inside(path, str(context.workspace)) else outside, Rule("write", path)),), show=show
+        )
 
     return prepare
 

@@ -9,11 +9,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from turnkeeper.core.entries import Rule
 from turnkeeper.host.files import expanded
 from turnkeeper.host.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.capture import Capture, Ends
-from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Need, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.shell.background import Background
 from turnkeeper.tools.shell.results import NOT_AN_ERROR, report
 from turnkeeper.tools.shell.sandbox import Sandbox
@@ -70,7 +71,8 @@ class Terminal:
         effects = effects_of(call.command)
         return Prepared(
             lambda: self._run(call, folder, effects, context),
-            risk or self._background.risk_of_a_repeat(context.session, effects),
+            (Need(risk, Rule("command", call.command, folder)),)
+            + ((Need(repeat),) if (repeat := self._background.risk_of_a_repeat(context.session, effects)) else ()),
             show=lambda: self._show(call, folder, context),
             effects=effects,
         )

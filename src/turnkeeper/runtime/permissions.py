@@ -1,0 +1,59 @@
+"""Which of a call's needs are still open, given what the settings, the session and a person's rules allow."""
+
+from collections.abc import Awaitable, Callable, Collection
+from typing import Literal
+
+import msgspec
+
+from turnkeeper.core.entries import Rule
+from turnkeeper.core.exposure import NetworkHistory
+from turnkeeper.core.messages import Call
+from turnkeeper.sandbox.hosts import covered
+from turnkeeper.tools.protocol import Need, Prepared, Tool
+
+
+class Permissions:
+    """`remembered` reads the rules of the turn's user. They are read anew each time, so that revoking acts at once."""
+
+    __slots__ = ("_history", "_remembered", "_system")
+
+    def __init__(
+        self, history: NetworkHistory, system: str, remembered: Callable[[], Awaitable[frozenset[Rule]]]
+    ) -> None:
+        self._history, self._system, self._remembered = history, system, remembered
+
+    def is_suspect(self, url: str) -> bool:
+        return self._history.has_read_outside and not self._history.was_shown(url, self._system)
+
+    async def hosts(self) -> Collection[str]:
+        return self._hosts(await self._remembered())
+
+    async def unmet(self, needs: list[Need]) -> list[Need]:
+        if not any(need.rule for need in needs):
+            return needs
+        rules = await self._remembered()
+        hosts = self._hosts(rules)
+
+        def is_met(rule: Rule | None) -> bool:
+            return rule is not None and (covered(rule.value, hosts) if rule.kind == "host" else rule in rules)
+
+        return [need for need in needs if not is_met(need.rule)]
+
+    def _hosts(self, rules: frozenset[Rule]) -> set[str]:
+        return self._history.hosts | {rule.value for rule in rules if rule.kind == "host"}
+
+
+def needs_of(tool: Tool, call: Call, prepared: Prepared, approvals: Literal["always", "risky", "never"]) -> list[Need]:
+    """Those that count under `approvals`. A tool that names none has one for each call, unless it changes nothing."""
+    if prepared.needs is not None:
+        match approvals:
+            case "always":
+                return list(prepared.needs)
+            case "risky":
+                return [need for need in prepared.needs if need.why]
+            case "never":
+                return [need for need in prepared.needs if need.widens]
+    if tool.repeatable or approvals != "always":
+        return []
+    arguments = msgspec.json.encode(msgspec.json.decode(call.arguments), order="sorted").decode()
+    return [Need(None, Rule("call", f"{tool.name} {arguments}"))]

@@ -1,0 +1,78 @@
+"""Hosts as settings, approvals and requests name them: `example.org`, `*.example.org`, `10.0.0.5:5432`, `[::1]:80`."""
+
+import contextlib
+import re
+from collections.abc import Iterable
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import NamedTuple
+
+LOCALHOST = ("localhost", "127.0.0.1", "::1")
+_WITH_A_PORT = re.compile(r"\[(.*)\](?::(\d+))?|([^:]*):(\d+)")
+# A last label that is a number is another spelling of an address, such as 0x7f.1, and a person would misread it.
+_NAME = re.compile(r"(\*\.(?=.*\.))?([a-z0-9_][a-z0-9_-]*\.)*(?!0x|\d+$)[a-z0-9_][a-z0-9_-]*")
+
+
+class Host(NamedTuple):
+    name: str  # in lower case and ASCII; an address in its shortest form
+    port: int | None = None  # None is any
+
+    def __str__(self) -> str:
+        name = f"[{self.name}]" if ":" in self.name else self.name
+        return name if self.port is None else f"{name}:{self.port}"
+
+    @property
+    def address(self) -> IPv4Address | IPv6Address | None:
+        with contextlib.suppress(ValueError):
+            return ip_address(self.name)
+        return None
+
+    @property
+    def is_loopback(self) -> bool:
+        address = self.address
+        return self.name == "localhost" or bool(address and (address.is_loopback or address.is_unspecified))
+
+    def covers(self, other: "Host") -> bool:
+        if self.port not in (None, other.port):
+            return False
+        if self.name.startswith("*."):
+            return other.name.endswith(self.name[1:])
+        return self.name == other.name or (self.name in LOCALHOST and other.name in LOCALHOST)
+
+
+def parse(text: str) -> Host:
+    """Raises ValueError, with the cure."""
+    name, port = text.strip().lower(), None
+    if found := _WITH_A_PORT.fullmatch(name):
+        name, digits = found[1] or found[3] or "", found[2] or found[4]
+        port = int(digits[:6]) if digits else None
+    if port is not None and not 0 < port < 65_536:
+        raise ValueError("A port is from 1 to 65535.")
+    host = Host(_normal(name), port)
+    if host.is_loopback and port is None:
+        raise ValueError(f"Add the port of the service on this machine, as in {Host(host.name, 5432)}.")
+    return host
+
+
+def _normal(name: str) -> str:
+    with contextlib.suppress(ValueError):
+        address = ip_address(name)
+        return str(getattr(address, "ipv4_mapped", None) or address)
+    with contextlib.suppress(UnicodeError):
+        if _NAME.fullmatch(name := name.removesuffix(".").encode("idna").decode()):
+            return name
+    raise ValueError("Write a name or an address with no scheme or path, as in example.org, *.example.org or db:5432.")
+
+
+def of_url(url: str) -> Host:
+    """With no port if that is the scheme's own. Raises ValueError."""
+    from yarl import URL  # the parser that the request goes through, so that the two cannot disagree
+
+    parsed = URL(url)
+    host = Host(_normal(parsed.raw_host or ""), parsed.port)
+    return host._replace(port=None) if parsed.is_default_port() and not host.is_loopback else host
+
+
+def covered(host: str, patterns: Iterable[str]) -> bool:
+    """All of them have passed `parse` before."""
+    wanted = parse(host)
+    return any(parse(pattern).covers(wanted) for pattern in patterns)

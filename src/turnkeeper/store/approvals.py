@@ -1,0 +1,51 @@
+"""The rules that people have had remembered by approving a call for always."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from turnkeeper.core.entries import Rule
+from turnkeeper.core.errors import NotFoundError
+from turnkeeper.core.text import one_line
+from turnkeeper.core.turns import Approval, instant
+from turnkeeper.store import journal
+from turnkeeper.store.ids import new_id
+from turnkeeper.store.protocol import Db
+
+_decode = msgspec.json.Decoder(Rule).decode
+
+
+async def rules_of(db: Db, user: str) -> frozenset[Rule]:
+    rows = await db.run("SELECT rule FROM approvals WHERE person = $1", user)
+    return frozenset(_decode(db.vault.open(rule)) for (rule,) in rows)
+
+
+async def remember(db: Db, user: str, rules: Iterable[Rule], now: float) -> None:
+    await db.lock(f"approvals of {user}")
+    known = await rules_of(db, user)
+    for rule in rules:
+        if rule not in known:
+            await db.run(
+                "INSERT INTO approvals (id, person, rule, created_at) VALUES ($1, $2, $3, $4)",
+                *(new_id("a", now), user, journal.sealed(db, rule), now),
+            )
+
+
+async def listed(db: Db, user: str | None = None) -> list[Approval]:
+    """Oldest first, with their secrets masked. Without `user`, everybody's."""
+    rows = await db.run("SELECT id, person, rule, created_at FROM approvals ORDER BY n")
+    approvals = []
+    for approval, person, body, created_at in rows:
+        if user in (None, person):
+            rule = _decode(db.vault.masked(body))
+            approvals.append(
+                Approval(approval, person or None, rule.kind, rule.value, rule.folder or None, instant(created_at))
+            )
+    return approvals
+
+
+async def revoke(db: Db, approval: str, user: str | None = None) -> None:
+    """With `user`, only one of that person's."""
+    query = "DELETE FROM approvals WHERE id = $1 AND person = coalesce($2, person) RETURNING 1"
+    if not await db.run(query, approval, user):
+        raise NotFoundError(f"There is no remembered approval {one_line(approval, 80)!r}.")
