@@ -6,8 +6,9 @@ Only what this package and `turnkeeper.testing` export is public.
 import logging
 
 from turnkeeper.core.endings import Reason, Status
+from turnkeeper.core.entries import Rule
 from turnkeeper.core.errors import TurnkeeperError
-from turnkeeper.core.turns import Turn
+from turnkeeper.core.turns import Approval, Turn
 from turnkeeper.runtime.events import Event
 from turnkeeper.surfaces.library import Agent, Runtime
 from turnkeeper.tools.functions import tool
@@ -15,9 +16,11 @@ from turnkeeper.tools.protocol import OutcomeUnknownError, ToolError
 
 __all__ = [
     "Agent",
+    "Approval",
     "Event",
     "OutcomeUnknownError",
     "Reason",
+    "Rule",
     "Runtime",
     "Status",
     "ToolError",

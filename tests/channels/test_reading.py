@@ -384,6 +384,8 @@ async def test_a_comment_that_comes_after_its_forward_is_one_message_with_it(sit
     [
         (True, ["Yes", " y ", "OK!", "Yes, please.", "Да", "👍🏽", ":+1::skin-tone-2:", ":white_check_mark:"]),
         (True, ["yes thanks", "ok, do it", "Please go ahead", "Yes :+1:"]),
+        (True, ["Always", "yes, always", "always allow"]),
+        (None, ["always?", "not always", "no, always", "always use tabs"]),
         (False, ["no", "No, thanks.", "Don’t!", "nein", "no, don't do it", ":x:"]),
         (None, ["thanks", "please", "ok, don't", "do it later"]),
         (None, ["yes but not there", "yes?", "no idea", "yesterday", "", "yes no", '"yes"']),

@@ -133,7 +133,7 @@ def test_a_terminal_is_asked_for_approvals_and_answers(command, provider):
     question = call("clarify", question="Which?", choices=["tea", "milk"])
     provider.script(call("terminal", command="touch yes"), call("terminal", command=hidden), question, say("Done."))
     terminal = command.terminal("run", "Go.")
-    for cue, keys in (("[y/n]", "maybe\n"), ("[y/n]", "Y\n"), ("[y/n]", "\x04"), ("Your answer", "2\n")):
+    for cue, keys in (("[y/n/a]", "maybe\n"), ("[y/n/a]", "Y\n"), ("[y/n/a]", "\x04"), ("Your answer", "2\n")):
         terminal.expect(cue)
         terminal.type(keys)
     assert terminal.exit_status() == 0

@@ -9,7 +9,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from tests.support import provider as wire
-from tests.support.cues import Held, said
+from tests.support.cues import Held, in_doubt, said
 from tests.support.gateway import KEY, until
 from tests.support.stores import sqlite_only
 from turnkeeper.testing import ScriptedModel, call, fail
@@ -77,7 +77,7 @@ async def test_each_thing_that_needs_a_person_has_its_button(site, receiver, pag
     await client.wait(await client.submit())
     await client.post("/v1/jobs", {"prompt": "Look.", "schedule": "@yearly", "paused": True})
     await sign_in(page, client)
-    await expect(page.get_by_text("echo ran > marks")).to_be_visible()
+    await expect(page.get_by_text("echo ran > marks")).to_have_count(2)  # the call, and what Always remembers
     receiver.status = 200
     for name in ("Approve", "Retry", "Unblock", "Resume"):
         await press(page, name)
@@ -85,6 +85,40 @@ async def test_each_thing_that_needs_a_person_has_its_button(site, receiver, pag
     await expect(page.get_by_text("Nothing does.")).to_be_visible()
     await client.delivered(report)
     await until((site.workspace / "marks").exists)
+
+
+async def test_a_call_is_approved_for_always_revoked_and_denied_with_a_reason(site, page):
+    site.configure('[tools]\napprovals = "always"')
+    touch = call("terminal", command=f"touch one # {MARKUP}")
+    client = await site.serve(model := ScriptedModel(touch, "Done.", touch, "Left."))
+    turn = await client.wait(await client.submit())
+    await sign_in(page, client, f"/turns/{turn['id']}")
+    await expect(page.locator(".request")).to_contain_text(f"command, in {site.workspace}: touch one # {MARKUP}")
+    await press(page, "Always")
+    await expect(page.get_by_text("approved for always")).to_be_visible()
+    await client.ended(turn)
+    await page.get_by_role("link", name="Overview", exact=True).click()
+    await press(page, "Revoke")
+    await expect(page.get_by_text("Remembered approvals")).to_have_count(0)
+    turn = await client.wait(await client.submit())
+    await page.get_by_label("Reason for a denial").fill("Use the other folder.")
+    await page.keyboard.press("Enter")
+    await client.ended(turn)
+    assert said(model.requests[-1])[-1].endswith("Use the other folder.")
+    assert await page.evaluate("window.ran") is None
+
+
+async def test_always_has_no_button_where_it_is_not_on_offer(site, page):
+    site.configure('[tools]\napprovals = "always"')
+    client = await site.serve(ScriptedModel(*in_doubt(call), "Left."))
+    turn = await client.wait(await client.submit())
+    await client.approve(turn)
+    await client.wait(turn)
+    await sign_in(page, client)
+    await expect(page.get_by_text("may repeat an earlier call")).to_be_visible()
+    await expect(page.get_by_role("button", name="Always")).to_have_count(0)
+    await press(page, "Deny")
+    assert (await client.ended(turn))["answer"]["text"] == "Left."
 
 
 async def test_a_reload_in_mid_stream_carries_on_and_error_cards_are_redrawn(site, provider, page):

@@ -55,6 +55,15 @@ async def test_approvals_and_children_are_told(site, hooks):
     assert (child["child_goal"], child["child_summary"], child["child_status"]) == ("Count.", "Three.", "completed")
 
 
+async def test_an_approval_for_always_is_told_as_such(site, hooks):
+    site.configure('[tools]\napprovals = "always"')
+    client = await site.serve(ScriptedModel(call("terminal", command="touch one"), "Done."))
+    turn = await client.wait(await client.submit())
+    await client.approve(turn, always=True)
+    await hooks.heard("on_session_end", turn)
+    assert [response["choice"] for response in hooks.told("post_approval_response")] == ["always"]
+
+
 async def test_a_crash_in_a_hook_repeats_that_call_under_the_same_id(site, hooks, provider):
     slow = """
         import os, time

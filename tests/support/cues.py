@@ -25,5 +25,10 @@ def echo(request):
     return f"Echo {request.messages[-1].text}"
 
 
+def in_doubt(call):
+    """A command that times out, and its repeat, which can be approved only for this once."""
+    return [call("terminal", command="echo slow >> marks; sleep 30", timeout=1)] * 2
+
+
 def said(request):
     return [message.text for message in request.messages]

@@ -133,8 +133,9 @@ class Client:
     async def stop(self, turn):
         return await self.post(f"/v1/turns/{turn['id']}/stop")
 
-    async def approve(self, turn):
-        return await self.post(f"/v1/turns/{turn['id']}/decision", {"pending": turn["pending"]["id"], "approve": True})
+    async def approve(self, turn, **more):
+        decision = {"pending": turn["pending"]["id"], "approve": True, **more}
+        return await self.post(f"/v1/turns/{turn['id']}/decision", decision)
 
     async def health_is(self, status):
         return (await self.request("GET", "/health"))[0] == status

@@ -16,6 +16,7 @@ _FORMS = {
 }
 _ANY_FORM = (r"[^\s:]+", r"[^\s:]+", "chat")
 _KEEP_THE_SLASH = ("slack", "matrix")  # their clients take a message that begins with one for a command of their own
+_BLOCK_OR_COMMAND = re.compile(r"(?ms)^(`{3,})\n.*?\n\1$|(?<![\w/.~<>-])/(?P<name>[\w-]+)(?![\w/-])")
 
 
 class Chat(NamedTuple):
@@ -41,12 +42,10 @@ def with_slash(text: str) -> str:
 
 
 def as_typed(text: str, channel: str, commands: Container[str]) -> str:
-    """Our own text, with each of those commands as it has to be typed on the channel."""
+    """Our own text, with each of those commands as it has to be typed on the channel. Code blocks are not ours."""
     if channel not in _KEEP_THE_SLASH:
         return text
-    return re.sub(
-        r"(?<![\w/.~<>-])/([\w-]+)(?![\w/-])", lambda one: f"!{one[1]}" if one[1] in commands else one[0], text
-    )
+    return _BLOCK_OR_COMMAND.sub(lambda one: f"!{one['name']}" if (one["name"] or "") in commands else one[0], text)
 
 
 class Addresses:

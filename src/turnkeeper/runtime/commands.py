@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.spelling import nearest
+from turnkeeper.store.requests import Decision
 
 _SLASHED = re.compile(r"/([A-Za-z][\w-]{0,40})(?:\s+(.*))?", re.DOTALL)
 _YES = (
-    "y|yes|yeah|yep|yup|ok|okay|sure|approve|approved|allow|go ahead|go for it|do it|proceed|confirm|confirmed"
+    "y|yes|yeah|yep|yup|ok|okay|sure|approve|approved|allow|go ahead|go for it|do it|proceed|confirm|confirmed|always"
     "|ja|oui|si|sí|sì|sim|tak|evet|да|так|是|是的|好|好的|はい|네|نعم|👍|✅|:+1:|:thumbsup:"
     "|✔|👌|:white_check_mark:|:heavy_check_mark:|:ok_hand:"
 )
@@ -40,11 +42,34 @@ def verdict_in(text: str) -> bool | None:
     """True for a plain yes, such as "ok, do it please", and False for a plain no. "Yes, but" and "yes?" are neither."""
     if len(text) > _LONGEST_VERDICT:
         return None
-    words = "".join(f"{word} " for word in _ORNAMENTS.sub(" ", text.lower().replace("\u2019", "'")).split())
+    words = "".join(f"{word} " for word in _words(text))
     for verdict, phrases in ((True, _YES), (False, _NO)):
         if re.fullmatch(f"{_COURTESY}(?:(?:{phrases.replace('+', '[+]')}) {_COURTESY})+", words):
             return verdict
     return None
+
+
+def decision_in(text: str) -> Decision | None:
+    """What a plain yes or no decides. "Always" and "yes, always" approve for always."""
+    approve = verdict_in(text)
+    return None if approve is None else Decision(approve, always="always" in _words(text))
+
+
+def approval_with(arguments: str) -> Decision:
+    """What /approve decides. Other text after it may be a condition, which an approval cannot carry."""
+    if arguments and _words(arguments) != ["always"]:
+        raise InvalidInputError(
+            'Nothing was approved: only "always" may follow /approve. Send /approve, /approve always or /deny REASON.'
+        )
+    return Decision(approve=True, always=bool(arguments))
+
+
+def denial_with(reason: str) -> Decision:
+    return Decision(approve=False, answer=reason or None)
+
+
+def _words(text: str) -> list[str]:
+    return _ORNAMENTS.sub(" ", text.lower().replace("\u2019", "'")).split()
 
 
 def canonical(name: str, aliases: Mapping[str, str]) -> str:

@@ -10,9 +10,11 @@ from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Approval, instant
 from turnkeeper.store import journal
 from turnkeeper.store.ids import new_id
-from turnkeeper.store.protocol import Db
+from turnkeeper.store.pages import page
+from turnkeeper.store.protocol import Db, Row
 
 _decode = msgspec.json.Decoder(Rule).decode
+_COLUMNS = "n, id, person, rule, created_at"
 
 
 async def rules_of(db: Db, user: str) -> frozenset[Rule]:
@@ -33,19 +35,25 @@ async def remember(db: Db, user: str, rules: Iterable[Rule], now: float) -> None
 
 async def listed(db: Db, user: str | None = None) -> list[Approval]:
     """Oldest first, with their secrets masked. Without `user`, everybody's."""
-    rows = await db.run("SELECT id, person, rule, created_at FROM approvals ORDER BY n")
-    approvals = []
-    for approval, person, body, created_at in rows:
-        if user in (None, person):
-            rule = _decode(db.vault.masked(body))
-            approvals.append(
-                Approval(approval, person or None, rule.kind, rule.value, rule.folder or None, instant(created_at))
-            )
-    return approvals
+    rows = await db.run(f"SELECT {_COLUMNS} FROM approvals WHERE person = coalesce($1, person) ORDER BY n", user)
+    return [_approval(db, row) for row in rows]
 
 
-async def revoke(db: Db, approval: str, user: str | None = None) -> None:
+async def newest(db: Db, user: str | None, limit: int, after: int | None = None) -> tuple[list[Approval], int | None]:
+    """Like `listed`, but a page of them, newest first, and the cursor for the rest."""
+    rows, rest = await page(db, f"SELECT {_COLUMNS} FROM approvals", {"person =": user}, limit, after)
+    return [_approval(db, row) for row in rows], rest
+
+
+async def revoke(db: Db, approval: str, user: str | None = None) -> Approval:
     """With `user`, only one of that person's."""
-    query = "DELETE FROM approvals WHERE id = $1 AND person = coalesce($2, person) RETURNING 1"
-    if not await db.run(query, approval, user):
-        raise NotFoundError(f"There is no remembered approval {one_line(approval, 80)!r}.")
+    query = f"DELETE FROM approvals WHERE id = $1 AND person = coalesce($2, person) RETURNING {_COLUMNS}"
+    for row in await db.run(query, approval, user):
+        return _approval(db, row)
+    raise NotFoundError(f"There is no remembered approval {one_line(approval, 80)!r}.")
+
+
+def _approval(db: Db, row: Row) -> Approval:
+    _, approval, person, body, created_at = row
+    rule = _decode(db.vault.masked(body))
+    return Approval(approval, person or None, rule.kind, rule.value, rule.folder or None, instant(created_at))

@@ -13,12 +13,14 @@ import msgspec
 from turnkeeper.config.home import Home
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ConfigError, ConflictError, InvalidInputError
-from turnkeeper.core.turns import Turn
+from turnkeeper.core.text import clean
+from turnkeeper.core.turns import Approval, Turn
 from turnkeeper.host.clock import Clock
 from turnkeeper.host.files import expanded
 from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.events import Event
+from turnkeeper.store import approvals
 from turnkeeper.store.submission import Submission
 from turnkeeper.surfaces.listeners import EVENTS, Listener, Listeners
 from turnkeeper.surfaces.wiring import new_engine
@@ -118,16 +120,35 @@ class Runtime:
         await self._engine.stop(_id(turn))
 
     async def decide(
-        self, turn: Turn | str, pending: str | None = None, *, approve: bool | None = None, answer: str | None = None
+        self,
+        turn: Turn | str,
+        pending: str | None = None,
+        *,
+        approve: bool | None = None,
+        answer: str | None = None,
+        always: bool = False,
     ) -> None:
-        """Settle what a turn waits for. `pending` is that request's id, and defaults to the one in the Turn given."""
-        _check(approve=(approve, bool | None), answer=(answer, str | None))
+        """Settle what a turn waits for. `pending` is that request's id, and defaults to the one in the Turn given.
+
+        With an approval, `always` remembers the request's rules. With a denial, `answer` tells the model why.
+        """
+        _check(approve=(approve, bool | None), answer=(answer, str | None), always=(always, bool))
         pending = pending or (turn.pending.id if isinstance(turn, Turn) and turn.pending else None)
         if pending is None:
             raise ConflictError(
                 "Nothing to decide: pass the waiting Turn, or a turn's id and its pending request's id."
             )
-        await self._engine.decide(_id(turn), pending, approve=approve, answer=answer)
+        await self._engine.decide(_id(turn), pending, approve=approve, answer=answer, always=always)
+
+    async def approvals(self) -> list[Approval]:
+        """What anybody has approved for always in this home, oldest first, with secrets masked."""
+        return await self._engine.store.read(approvals.listed)
+
+    async def revoke(self, approval: Approval | str) -> None:
+        """Forget a remembered approval. The next call that it covered needs approval again."""
+        approval = approval.id if isinstance(approval, Approval) else approval
+        _check(approval=(approval, str))
+        await self._engine.store.write(approvals.revoke, clean(approval))
 
     async def resume(self, turn: Turn | str) -> Turn:
         """Take over a turn whose process is gone, and `wait` for it."""

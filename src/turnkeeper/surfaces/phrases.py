@@ -1,15 +1,25 @@
-"""Calls, results and spending, in a line each."""
+"""Calls, results, rules and spending, in a line each."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
+from turnkeeper.core.entries import Rule
 from turnkeeper.core.replies import Usage
-from turnkeeper.core.text import count, one_line
-from turnkeeper.core.turns import Turn
+from turnkeeper.core.text import count, one_line, spelled_out
+from turnkeeper.core.turns import Approval, Turn
 
 _MAIN_ARGUMENTS = ("command", "pattern", "path", "question", "query")
+_ALLOWED = {
+    "command": "run in {folder}: {value}",
+    "unsandboxed": "run outside the sandbox, in {folder}: {value}",
+    "host": "reach {value}",
+    "read": "read {value}",
+    "write": "write to {value}",
+    "call": "call {value}",
+}
+_LONGEST_FOLDER = 80
 
 
 def call(name: str, arguments: Mapping[str, Any]) -> str:
@@ -28,6 +38,18 @@ def result(text: str) -> str:
             return one_line(f"exit {status}: {printed}" if printed.strip() else f"exit {status}", 120)
         case _:
             return one_line(text, 120)
+
+
+def rule(one: Rule | Approval, limit: int = 200) -> str:
+    """What the rule allows, with about `limit` characters of its value. The model wrote those, so none is hidden."""
+    value, folder = _abridged(one.value, limit), _abridged(one.folder or "", _LONGEST_FOLDER)
+    return _ALLOWED[one.kind].format(value=value, folder=folder)
+
+
+def _abridged(text: str, limit: int) -> str:
+    line, half = spelled_out(text).replace("\n", "\\n").replace("\t", "\\t"), limit // 2
+    left_out = f" [… {len(line) - 2 * half:,} characters …] "
+    return line if len(line) <= limit + len(left_out) else line[:half] + left_out + line[-half:]
 
 
 def spending(turns: Sequence[Turn]) -> str:

@@ -17,6 +17,7 @@ from turnkeeper.surfaces.console.address import KEY_VARIABLE, known_key
 from turnkeeper.surfaces.console.routes import ConsoleRoutes
 from turnkeeper.surfaces.cron import for_gateway as cron
 from turnkeeper.surfaces.gateway import Gateway
+from turnkeeper.surfaces.http.approvals import ApprovalRoutes
 from turnkeeper.surfaces.http.deliveries import DeliveryRoutes
 from turnkeeper.surfaces.http.monitoring import MonitoringRoutes
 from turnkeeper.surfaces.http.openai import for_gateway as openai
@@ -34,7 +35,7 @@ def new_gateway(engine: Engine) -> Gateway:
     (engine.home.path / "workspace").mkdir(exist_ok=True)
     gateway = Gateway(engine, _api_key(engine.home))
     engine.vault.scanner.add(gateway.api.key)
-    for routes in (TurnRoutes, SessionRoutes, DeliveryRoutes, OverviewRoutes, MonitoringRoutes):
+    for routes in (TurnRoutes, SessionRoutes, ApprovalRoutes, DeliveryRoutes, OverviewRoutes, MonitoringRoutes):
         gateway.api.add(routes(gateway))
     gateway.api.add(console := ConsoleRoutes(gateway))
     gateway.console_link = console.link

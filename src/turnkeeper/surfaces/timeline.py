@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Entry
+from turnkeeper.core.text import one_line
 from turnkeeper.surfaces import phrases
 
 Verdict = Literal["ok", "failed", "cut off", "open"]
@@ -88,7 +89,9 @@ class _Reading:
                 return self._ended(_MODEL, entry.at, relay.outcome)
             case facts.Decided():
                 is_refused = entry.verdict in ("denied", "expired")
-                return self._ended(entry.call, entry.at, entry.verdict, entry.answer, "failed" if is_refused else "ok")
+                return self._ended(
+                    entry.call, entry.at, _decision(entry), entry.answer, "failed" if is_refused else "ok"
+                )
             case facts.ToolFinished():
                 is_ok = entry.outcome is facts.Outcome.OK
                 result = ("" if is_ok else f"{entry.outcome}: ") + phrases.result(entry.text)
@@ -99,6 +102,12 @@ class _Reading:
     def _ended(self, key: str, at: float, result: str, detail: str = "", verdict: Verdict = "ok") -> Span:
         span = self.begun.pop(key, None) or replace(self._calls.get(key) or Span(0, 0, "model"), start=at)
         return replace(span, end=at, result=result, verdict=verdict, detail=f"{span.detail}\n\n{detail}".strip())
+
+
+def _decision(entry: facts.Decided) -> str:
+    if entry.verdict == "denied" and entry.answer:
+        return f"denied: {one_line(entry.answer, 120)}"
+    return "approved for always" if entry.always else entry.verdict
 
 
 def _gist(entry: Entry) -> tuple[str, str, Verdict]:

@@ -201,7 +201,8 @@ class Announcer:
     def _approval(self, entry: facts.Asked | facts.Decided) -> Said:
         if isinstance(entry, facts.Decided):
             if request := self._approvals.pop(entry.call, None):
-                yield "post_approval_response", request | {"choice": _CHOICES[entry.verdict]}
+                choice = "always" if entry.always else _CHOICES[entry.verdict]
+                yield "post_approval_response", request | {"choice": choice}
         elif entry.pending.kind == "approval":
             description, _, command = entry.pending.prompt.partition("\n")
             if entry.pending.tool == "terminal":  # the request also shows the folder and the time limit

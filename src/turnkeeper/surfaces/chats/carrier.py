@@ -85,6 +85,7 @@ def choices_of(pending: Pending) -> list[str]:
 
 def _buttons(pending: Pending) -> list[Button]:
     if pending.kind == "approval":
-        return [Button("Approve", f"{pending.id} approve"), Button("Deny", f"{pending.id} deny")]
+        labels = ("Approve", "Always", "Deny") if pending.rules else ("Approve", "Deny")
+        return [Button(label, f"{pending.id} {label.lower()}") for label in labels]
     choices = enumerate(choices_of(pending)[:_MOST_CHOICES])
     return [Button(one_line(choice, 60) or str(place + 1), f"{pending.id} {place}") for place, choice in choices]

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.text import count
-from turnkeeper.runtime.commands import Typed, command_in
+from turnkeeper.runtime.commands import Typed, approval_with, command_in, denial_with
 from turnkeeper.store import chats, requests, views
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
+from turnkeeper.surfaces.chats.approvals import list_or_revoke
 from turnkeeper.surfaces.chats.exchange import Exchange
 from turnkeeper.surfaces.phrases import spending
 
@@ -54,12 +55,12 @@ async def _retry(db: Db, exchange: Exchange, _: str) -> str | None:
     return "There is no message of yours to send again."
 
 
-async def _approve(db: Db, exchange: Exchange, _: str) -> str:
-    return await exchange.give_verdict(db, approve=True)
+async def _approve(db: Db, exchange: Exchange, arguments: str) -> str:
+    return await exchange.give_verdict(db, approval_with(arguments))
 
 
-async def _deny(db: Db, exchange: Exchange, _: str) -> str:
-    return await exchange.give_verdict(db, approve=False)
+async def _deny(db: Db, exchange: Exchange, reason: str) -> str:
+    return await exchange.give_verdict(db, denial_with(reason))
 
 
 async def _status(db: Db, exchange: Exchange, _: str) -> str:
@@ -97,8 +98,11 @@ COMMANDS = {
     "queue": Command("/queue TEXT: send this after the running turn."),
     "steer": Command("/steer TEXT: add this to the running turn."),
     "retry": Command("Send your last message again.", _retry),
-    "approve": Command("Allow the call that is waiting. A plain yes does too.", _approve),
-    "deny": Command("Refuse it. A plain no does too.", _deny),
+    "approve": Command("Allow the call that is waiting. A plain yes does too. /approve always remembers it.", _approve),
+    "deny": Command("Refuse it. A plain no does too. /deny REASON tells the model why.", _deny),
+    "approvals": Command(
+        "List what you have approved for always. /approvals revoke ID takes one back.", list_or_revoke
+    ),
     "status": Command("Show the session, the model and the turn.", _status),
     "model": Command("Show the model, or change it for this chat: /model NAME, or /model default.", _model),
     "compress": Command("Summarise the older history.", _compress),

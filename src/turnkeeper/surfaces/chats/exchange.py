@@ -14,9 +14,10 @@ from turnkeeper.core.preambles import lateness
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import admission, chats, outbox, requests, restores, views
 from turnkeeper.store.protocol import Db
+from turnkeeper.store.requests import Decision
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.surfaces.chats.heard import Heard
-from turnkeeper.surfaces.chats.requests import is_an_approval, is_request
+from turnkeeper.surfaces.chats.requests import is_an_approval, is_request, rules_text
 
 _LATE = 600  # seconds between the writing of a message and its handling, as after an outage
 
@@ -103,25 +104,35 @@ class Exchange(Struct, frozen=True):
             return not self.message.was_missed
         return instant <= min(self.received_at, self.written_at + 1)  # a platform may count whole seconds
 
-    async def give_verdict(self, db: Db, approve: bool, *, only: str | None = None) -> str:
+    async def give_verdict(self, db: Db, decision: Decision, *, only: str | None = None) -> str:
         """Returns the reply. One that answers an earlier request must not decide a later one, which may be unread."""
         quote = self.message.replied_to
         if quote and is_an_approval(quote, self.channel):
             waiting = await self.pending(db)
             if not (waiting and is_request(quote, waiting.pending, self.channel)):
                 return "That request is no longer pending."
-        await self.decide(db, approve=approve, only=only)
-        return "Approved." if approve else "Denied."
+        return _confirmation(decision, await self.decide(db, decision, only=only))
 
-    async def decide(
-        self, db: Db, *, approve: bool | None = None, answer: str | None = None, only: str | None = None
-    ) -> None:
+    async def decide(self, db: Db, decision: Decision, *, only: str | None = None) -> Pending:
+        """Returns the request that was decided."""
         waiting = await self.pending(db)
         if waiting is None or only not in (None, waiting.pending.id):
             raise ConflictError("That is no longer pending." if only else "Nothing is waiting for a decision.")
         turn, pending, is_theirs = waiting
         if not is_theirs:
             raise ConflictError("Only the person whose message it is may decide this.")
-        if approve and pending.kind == "question":
+        if decision.approve and pending.kind == "question":
             raise ConflictError("That is a question. Reply with your answer.")
-        await requests.decide(db, turn, pending.id, requests.Decision(approve, answer), self.now)
+        await requests.decide(db, turn, pending.id, decision, self.now)
+        return pending
+
+
+def _confirmation(decision: Decision, pending: Pending) -> str:
+    if decision.always:
+        return (
+            f"Approved, and remembered. I will not ask you again before I:\n{rules_text(pending.rules)}\n"
+            "To take that back, find its id with /approvals and send /approvals revoke ID."
+        )
+    if decision.approve:
+        return "Approved."
+    return "Denied, with your reason." if decision.answer else "Denied."

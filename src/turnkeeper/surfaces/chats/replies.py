@@ -4,14 +4,21 @@ Each function runs in the transaction that marks the message as handled, and ret
 """
 
 from turnkeeper.core.messages import User
-from turnkeeper.runtime.commands import verdict_in
+from turnkeeper.runtime.commands import decision_in, verdict_in
 from turnkeeper.store import chats
 from turnkeeper.store.protocol import Db
+from turnkeeper.store.requests import Decision
 from turnkeeper.store.submission import Busy
 from turnkeeper.surfaces.chats.carrier import choices_of
 from turnkeeper.surfaces.chats.composing import Composed
 from turnkeeper.surfaces.chats.exchange import Exchange, Waiting
 from turnkeeper.surfaces.chats.requests import is_request
+
+_BUTTONS = {
+    "approve": Decision(approve=True),
+    "always": Decision(approve=True, always=True),
+    "deny": Decision(approve=False),
+}
 
 
 async def take(db: Db, exchange: Exchange, composed: Composed, asked_for: Busy | None) -> str | None:
@@ -26,11 +33,11 @@ async def take(db: Db, exchange: Exchange, composed: Composed, asked_for: Busy |
             await _answer(db, exchange, composed, waiting)
             return None
         is_spoken = all(file.is_voice for file in message.attachments)
-        if is_spoken and (approve := verdict_in(said.text)) is not None:
+        if is_spoken and (decision := decision_in(said.text)):
             if not message.replied_to:
-                return await _bare_verdict(db, exchange, waiting, approve)
+                return await _bare_verdict(db, exchange, waiting, decision)
             if is_request(message.replied_to, waiting.pending, exchange.channel):
-                return await exchange.give_verdict(db, approve)
+                return await exchange.give_verdict(db, decision)
             await exchange.submit(db, said, "queue", context=composed.context)
             return "That replies to another message. I will read it after my request above: send /approve or /deny."
     await exchange.submit(db, said, asked_for or await _busy(db, exchange), context=composed.context)
@@ -55,7 +62,7 @@ async def _answer(db: Db, exchange: Exchange, composed: Composed, waiting: Waiti
     said, quote = composed.said, exchange.message.replied_to
     says_more = quote and (quote.excerpt or not is_request(quote, waiting.pending, exchange.channel))
     context = composed.context if says_more else ""
-    await exchange.decide(db, answer=f"{context}\n{said.text}".strip())
+    await exchange.decide(db, Decision(answer=f"{context}\n{said.text}".strip()))
     if said.images:  # an answer holds only text
         await exchange.submit(db, User("[The image of my answer]", said.images), "steer")
 
@@ -63,30 +70,35 @@ async def _answer(db: Db, exchange: Exchange, composed: Composed, waiting: Waiti
 async def overheard(db: Db, exchange: Exchange) -> str | None:
     """In a group, a plain yes or no needs no mention, unless it may be meant for somebody else."""
     message = exchange.message
-    approve = verdict_in(message.text)
-    if approve is None or message.replied_to or message.forwards or message.attachments:
+    decision = decision_in(message.text)
+    if decision is None or message.replied_to or message.forwards or message.attachments:
         return None
     waiting = await exchange.pending(db)
     if not (waiting and waiting.is_theirs and waiting.pending.kind == "approval"):
         return None
     if message.is_amid_talk:
-        return f"If that was meant for me, send /{'approve' if approve else 'deny'}."
-    return await _bare_verdict(db, exchange, waiting, approve)
+        return f"If that was meant for me, send {_as_command(decision)}."
+    return await _bare_verdict(db, exchange, waiting, decision)
 
 
-async def _bare_verdict(db: Db, exchange: Exchange, waiting: Waiting, approve: bool) -> str:
+async def _bare_verdict(db: Db, exchange: Exchange, waiting: Waiting, decision: Decision) -> str:
     """It may be meant for whatever came last, such as a job's reminder."""
     if await chats.has_news_since_request(db, waiting.turn, exchange.session):
-        command = "/approve" if approve else "/deny"
-        return f"Another message has come since my request. If you meant the request, send {command}."
-    return await exchange.give_verdict(db, approve)
+        return f"Another message has come since my request. If you meant the request, send {_as_command(decision)}."
+    return await exchange.give_verdict(db, decision)
+
+
+def _as_command(decision: Decision) -> str:
+    if decision.always:
+        return "/approve always"
+    return "/approve" if decision.approve else "/deny"
 
 
 async def press(db: Db, exchange: Exchange, data: str) -> str:
     pending, _, choice = data.partition(" ")
-    if choice in ("approve", "deny"):
-        return await exchange.give_verdict(db, choice == "approve", only=pending)
+    if choice in _BUTTONS:
+        return await exchange.give_verdict(db, _BUTTONS[choice], only=pending)
     waiting = await exchange.pending(db)
     answers = {str(place): text for place, text in enumerate(choices_of(waiting.pending))} if waiting else {}
-    await exchange.decide(db, answer=answers.get(choice), only=pending)
+    await exchange.decide(db, Decision(answer=answers.get(choice)), only=pending)
     return f"You chose: {answers[choice]}"

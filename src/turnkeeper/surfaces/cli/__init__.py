@@ -24,6 +24,7 @@ COMMANDS = {
     "resume": ("resume", "Go on with turns whose process is gone."),
     "turns": ("turns", "List, show and stop turns."),
     "sessions": ("sessions", "List, show, export and delete sessions."),
+    "approvals": ("approvals", "List and revoke what was approved for always."),
     "deliveries": ("deliveries", "List and retry deliveries."),
     "cron": ("cron", "Add, list, run and pause jobs on a schedule."),
     "board": ("board", "Add, list and unblock tasks."),

@@ -37,7 +37,8 @@ class NewTurn(Input, frozen=True):
 class Decision(Input, frozen=True):
     pending: str
     approve: bool | None = None
-    answer: str | None = None
+    answer: Annotated[str, Meta(description="To a question, or the reason for a denial")] | None = None
+    always: Annotated[bool, Meta(description="With an approval: remember the request's `rules`")] = False
 
 
 class Wait(Input, frozen=True):
@@ -155,10 +156,10 @@ class TurnRoutes:
 
     @route("POST", "/v1/turns/{turn}/decision", {200: "Decided", 409: "That is no longer pending"})
     async def decide_turn(self, turn: str, body: Decision) -> Turn:
-        """Approve or deny a call, or answer a question."""
-        if (body.approve is None) == (body.answer is None):
-            raise InvalidInputError("Give either `approve` or `answer`.")
-        await self._engine.decide(turn, body.pending, approve=body.approve, answer=body.answer)
+        """Approve a call, once or for always; deny it, with or without a reason; or answer a question."""
+        if body.approve is not False and (body.approve is None) == (body.answer is None):
+            raise InvalidInputError("Give either `approve` or `answer`. Only a denial takes both.")
+        await self._engine.decide(turn, body.pending, approve=body.approve, answer=body.answer, always=body.always)
         return await self._engine.turn(turn)
 
     def _holding(self, query: Wait) -> contextlib.AbstractContextManager[None]:

@@ -2,21 +2,28 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import Choices, Pending
 from turnkeeper.core.errors import InvalidInputError, NotFoundError
 from turnkeeper.core.turns import Turn
-from turnkeeper.runtime.commands import canonical, command_in, no_such_command
+from turnkeeper.runtime.commands import approval_with, canonical, command_in, denial_with, no_such_command
 from turnkeeper.runtime.engine import Engine, session_name
 from turnkeeper.store import views
 from turnkeeper.store.filters import TurnFilter
+from turnkeeper.store.requests import Decision
 from turnkeeper.store.submission import Submission
 from turnkeeper.surfaces import phrases
-from turnkeeper.surfaces.cli import options, output, wording
+from turnkeeper.surfaces.cli import asking, options, output, wording
 
 Response = Turn | str | None  # a turn to show, or something to say
+
+
+class Request(NamedTuple):
+    turn: str
+    pending: Pending
 
 
 def is_command(line: str) -> bool:
@@ -28,6 +35,7 @@ class Conversation:
         self.engine = engine
         self.session = None if session is None else session_name(session)  # a new one is named by its first turn
         self.is_over = False
+        self.asked: Request | None = None  # set only once it is on the screen, so that nothing unseen is approved
         self._choices = engine.assembly.choose(choices)
         self._can_ask = can_ask
         self._sent: list[Turn] = []
@@ -97,6 +105,18 @@ class Conversation:
             return await self._send(accepted.message.text, accepted.message.images, accepted.context)
         return "There is no message to send again."
 
+    async def _approve(self, arguments: str) -> Response:
+        return await self._decide(approval_with(arguments))
+
+    async def _deny(self, reason: str) -> Response:
+        return await self._decide(denial_with(reason))
+
+    async def _decide(self, decision: Decision) -> Response:
+        if self.asked is None:
+            return "Nothing is waiting for a decision."
+        await asking.decide(self.engine, self.asked.turn, self.asked.pending, decision)
+        return None
+
     async def _status(self, _: str) -> Response:
         rows = [("session", self.session or "new"), ("model", self.model), ("workspace", str(self._choices.workspace))]
         rows += [("last turn", f"{turn.id}, {wording.state(turn)}") for turn in await self._stored(1)]
@@ -127,6 +147,8 @@ COMMANDS: dict[str, tuple[Callable[[Conversation, str], Awaitable[Response]], st
     "new": (Conversation._new, "Start from an empty history, and stop what is running. Also /reset."),
     "stop": (Conversation._stop, "Stop the turn, and cancel those that are queued. Also Ctrl-C."),
     "retry": (Conversation._retry, "Send the last message again."),
+    "approve": (Conversation._approve, "Allow the call that is waiting. Also y. /approve always, or a, remembers it."),
+    "deny": (Conversation._deny, "Refuse it. Also n. /deny REASON, or n REASON, tells the model why."),
     "status": (Conversation._status, "Show the session, the model and the last turn."),
     "model": (Conversation._model, "Show the model, or change it with /model [PROVIDER:]NAME."),
     "usage": (Conversation._usage, "Show tokens and cost."),

@@ -19,13 +19,12 @@ from prompt_toolkit.patch_stdout import StdoutProxy
 from rich.console import Console
 from rich.text import Text
 
-from turnkeeper.core.entries import Pending
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.text import clean
 from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.events import Event
 from turnkeeper.surfaces.cli import asking, output, wording
-from turnkeeper.surfaces.cli.chat.conversation import COMMANDS, Conversation, is_command
+from turnkeeper.surfaces.cli.chat.conversation import COMMANDS, Conversation, Request, is_command
 from turnkeeper.surfaces.cli.chat.markdown import Stream, rendered
 from turnkeeper.surfaces.cli.signals import Signals
 
@@ -70,7 +69,6 @@ class Screen:
         self._lines: asyncio.Queue[str] = asyncio.Queue()
         self._turns: asyncio.Queue[Turn | None] = asyncio.Queue()
         self._turn: Turn | None = None  # the one that is being shown
-        self._asked: Pending | None = None  # set only once it is on the screen
         self._stream = Stream()
         self._asides: list[str] = []  # the turn's earlier texts, which are on the screen and may begin its answer
         self._prompt: PromptSession[str] = PromptSession(  # its history is in memory only: messages may hold secrets
@@ -130,9 +128,9 @@ class Screen:
             self._prompt.app.invalidate()
 
     async def _hear(self, line: str) -> None:
-        if self._turn and self._asked and not is_command(line):
-            self._print(asking.CUES[self._asked.kind] + line)
-            await asking.reply(self._conversation.engine, self._turn.id, self._asked, line)
+        if (asked := self._conversation.asked) and not is_command(line):
+            self._print(asking.cue(asked.pending) + line)
+            await asking.reply(self._conversation.engine, asked.turn, asked.pending, line)
             return
         match await self._conversation.hear(line):
             case Turn() as turn:
@@ -170,9 +168,10 @@ class Screen:
             self._print_markdown(answer or "")
         if line := wording.progress(event):
             self._print(line, "dim")
-        self._asked = turn.pending if event.name == "turn.waiting" else None
-        if self._asked:
-            self._print(asking.request(self._asked), "yellow")
+        pending = turn.pending if event.name == "turn.waiting" else None
+        self._conversation.asked = Request(turn.id, pending) if pending else None
+        if pending:
+            self._print(asking.request(pending), "yellow")
         if event.name == "turn.ended" and (notice := wording.notice(turn)):
             self._print(f"{notice}\n", "yellow")
 
@@ -193,8 +192,8 @@ class Screen:
     def _above_the_cursor(self) -> StyleAndTextTuples:
         if self._turn is None:
             return [("bold", "> ")]
-        if self._asked:
-            return [("bold", asking.CUES[self._asked.kind])]
+        if asked := self._conversation.asked:
+            return [("bold", asking.cue(asked.pending))]
         queued = f", {self._turns.qsize()} queued" if self._turns.qsize() else ""
         doing = "Working" if self._turn.started_at else "Waiting to start"
         return [*self._unsettled(), ("italic", f"{doing}{queued}. Ctrl-C stops.\n"), ("bold", "> ")]

@@ -52,6 +52,8 @@ export async function create(path, body) {
 
 export const patch = async (path, body) => (await send(path, { method: "PATCH", body })).json();
 
+export const remove = (path) => send(path, { method: "DELETE" });
+
 // A turn's events, up to its ending. A broken stream is taken up where it stopped.
 export async function* events(turn, signal) {
   let last = "";

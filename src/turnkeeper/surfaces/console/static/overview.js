@@ -1,8 +1,8 @@
 // How turns have ended, and what needs a person.
 
-import { get, list, patch, post } from "./api.js";
+import { get, list, patch, post, remove } from "./api.js";
 import { button, fill, h, live, redraw } from "./dom.js";
-import { badge, card, counted, dollars, duration, empty, request, turnLink } from "./parts.js";
+import { badge, card, counted, dollars, duration, empty, request, rule, time, turnLink } from "./parts.js";
 
 const WINDOWS = { 24: "24 hours", 168: "7 days", 720: "30 days" };
 const STATUSES = ["completed", "merged", "stopped", "limited", "failed"];
@@ -16,16 +16,17 @@ export function overview(main, signal, _, { hours = "24" }) {
     Promise.all([
       get("v1/overview", { hours }),
       get("health", {}, { anyStatus: true }),
+      get("v1/approvals"),
       list("v1/turns", { status: "waiting", limit }),
       list("v1/deliveries", { status: "dead", limit }),
       list("v1/tasks", { state: "blocked", limit }),
       list("v1/jobs", { state: "paused", limit }),
     ]);
-  live(signal, load, ([totals, health, ...needs]) =>
+  live(signal, load, ([totals, health, approvals, ...needs]) =>
     redraw(
       body,
       figures(totals),
-      h(".column", chart(totals), attention(...needs)),
+      h(".column", chart(totals), attention(...needs), remembered(approvals)),
       h(".column", reasons(totals), checks(health, totals.nodes)),
     ),
   );
@@ -97,6 +98,18 @@ function attention(waiting, dead, blocked, paused) {
   ];
   const more = [waiting, dead, blocked, paused].some((found) => found.length === limit);
   return card("Needs a person", items.length ? h("ul.items", items) : empty("Nothing does."), more && faint(`Only the newest ${limit} of each kind are shown.`));
+}
+
+function remembered({ data, next }) {
+  const item = (one) =>
+    h(
+      "li",
+      { id: one.id },
+      h(".what", h("p.heading", one.user ?? "operator", h("span.faint", time(one.created_at))), rule(one)),
+      h(".actions", button("Revoke", () => remove(`v1/approvals/${one.id}`))),
+    );
+  const more = next && h("p.faint", `Only the newest ${data.length} are shown. For all: `, h("code", "turnkeeper approvals list --json"));
+  return data.length > 0 && card("Remembered approvals", h("ul.items", data.map(item)), more);
 }
 
 function checks(health, nodes) {

@@ -65,20 +65,36 @@ export const notice = (turn) =>
 // Characters that cannot be seen, or that reorder text, must not hide a part of what is approved.
 const spelledOut = (text) => text.replace(/(?![\n\t])\p{C}/gu, (one) => `\\u{${one.codePointAt(0).toString(16)}}`);
 
+export const rule = ({ kind, value, folder }) =>
+  h("pre", h("span.faint", spelledOut(folder ? `${kind}, in ${folder}: ` : `${kind}: `)), spelledOut(value));
+
 export function request(turn) {
-  const { id, kind, prompt } = turn.pending;
+  const { id, kind, prompt, rules = [] } = turn.pending;
   const decide = (verdict) => post(`v1/turns/${turn.id}/decision`, { pending: id, ...verdict });
   if (kind === "question") {
     const input = h("input", { name: id, required: true, ariaLabel: "Your answer" });
     return h(".request", { id }, h("p.lines", prompt), form([input], "Answer", () => decide({ answer: input.value })));
   }
   const [question, ...call] = spelledOut(prompt).split("\n");
-  const buttons = [button("Approve", () => decide({ approve: true }), "primary"), button("Deny", () => decide({ approve: false }))];
-  return h(".request", { id }, h("p", question), h("pre", call.join("\n")), h(".actions", buttons));
+  const reason = h("input", { name: id, ariaLabel: "Reason for a denial", placeholder: "Why not? The model is told (optional)" });
+  const offersAlways = rules.length > 0;
+  return h(
+    ".request",
+    { id },
+    h("p", question),
+    h("pre", call.join("\n")),
+    offersAlways && [h("p.faint", "Always remembers:"), rules.map(rule)],
+    h(
+      ".actions",
+      button("Approve", () => decide({ approve: true }), "primary"),
+      offersAlways && button("Always", () => decide({ approve: true, always: true })),
+    ),
+    form([reason], "Deny", () => decide({ approve: false, answer: reason.value }), "plain"),
+  );
 }
 
-export function form(fields, label, action) {
-  const submit = h("button.primary", label);
+export function form(fields, label, action, kind = "primary") {
+  const submit = h(`button.${kind}`, label);
   const onsubmit = (event) => {
     event.preventDefault();
     attempt(submit, async () => {
