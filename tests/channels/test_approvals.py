@@ -94,9 +94,9 @@ async def test_a_long_list_says_how_to_see_the_rest(site, monkeypatch):
 
 async def test_a_rule_stays_short_text_and_its_secret_stays_masked(site):
     async with chat_on(site) as chat:
-        confirmation = await remember(chat, f"touch one # \u202e\n# ```\n# {'x ' * 300}{PASTED}")
+        confirmation = await remember(chat, f"echo '\u202e\n```\n{'x ' * 300}{PASTED}'")
         for text in (confirmation, await reply(chat, "/approvals")):
-            assert f"````\nrun in {site.workspace}: touch one # \\u202e\\n# ```\\n# x" in text
+            assert f"````\nrun in {site.workspace}: echo '\\u202e\\n```\\nx" in text
             assert "characters …]" in text and len(text) < 600
         assert PASTED[8:] not in "".join(chat.shown)
 

@@ -81,7 +81,9 @@ def test_records_can_be_read_with_no_model(command, turns):
 
 
 def test_doctor_finds_a_broken_promise_and_a_wrong_setting_at_once(command, turns):
-    assert command.json("doctor") == {"ok": True, "problems": [], "warnings": [], "nodes": []}
+    found = command.json("doctor")
+    assert found.pop("about_the_sandbox").startswith("off, since")
+    assert found == {"ok": True, "problems": [], "warnings": [], "nodes": [], "sandbox": "off"}
     connection = apsw.Connection(str(command.home / "state.db"))
     connection.execute("DROP TRIGGER an_entry_goes_only_with_its_turn; DELETE FROM entries WHERE once = 'ending'")
     connection.close()

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.support import old_kernel
 from tests.support.command import UNGUARDED
 from tests.support.provider import call, calls, error, say
 
@@ -103,7 +104,7 @@ def test_no_text_reaches_the_terminal_as_a_control_code(command, provider):
 def test_it_says_when_commands_are_not_sandboxed(command, provider):
     command.configure(provider.config())
     command.environment["PATH"] = str(command.workspace)
-    assert "without a sandbox" in command("run", "Hi.", "--json").stderr
+    assert "without a sandbox" in command.start("run", "Hi.", "--json", launcher=old_kernel.LAUNCHER).communicate()[1]
 
 
 def test_a_log_that_cannot_be_written_does_not_stop_the_turn(command):

@@ -55,7 +55,7 @@ def test_a_faulty_line_of_dotenv_is_numbered_and_not_quoted(load, line):
         ("[fallbacks]\nname = 'm'", "Write its keys under [[fallbacks]]."),
         ("[[fallbacks]]\n[[fallbacks]]\napi_key = ['hunter2', 3]", "[[fallbacks]] #2 api_key (item 2) must be text"),
         ("[model.headers]\nx = 1", "[model.headers] x must be text. Write it in quotes."),
-        ("[tools]\nnetwork = 'false'", "[tools] network must be true or false. Write it without quotes."),
+        ("[tools]\nnetwork = 'false'", '[tools] network must be true or false, or "ask". Write it without quotes.'),
         ("[tools]\nsandbox = 'of'", '"auto" or "off" or "required". Did you mean "off"?'),
         ("[tools]\nsandbox = 'hunter2'", "[tools] sandbox must be"),
         ("[tools]\ngrant_env = 'A'", "must be a list"),

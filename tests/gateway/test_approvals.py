@@ -94,12 +94,12 @@ async def test_the_list_is_paged_newest_first_and_a_cursor_outlasts_its_approval
 
 
 async def test_the_command_line_lists_and_revokes_while_a_gateway_runs(site, client):
-    command = "touch one\n# \u202e" + "x" * 5000
+    command = f"echo 'one\n\u202e{'x' * 5000}'"
     await remember(client, command)
     (approval,) = await site.json("approvals", "list")
     assert [approval] == await client.listed("/v1/approvals") and approval["value"] == command
     _, row = (await site.cli("approvals", "list")).stdout.splitlines()
-    assert f"operator  run in {site.workspace}: touch one\\n# \\u202e" in row and len(row) < 400
+    assert f"operator  run in {site.workspace}: echo 'one\\n\\u202e" in row and len(row) < 400
     assert await site.json("approvals", "revoke", approval["id"]) == approval
     assert await asks(client, command)
     again = await site.cli("approvals", "revoke", approval["id"])

@@ -26,6 +26,9 @@ REPEATS = [
     ("cat pay.py | python", "cat pay.py | python"),
     ("for i in A B; do python3 pay.py $i; done", "python3 -m pay B"),
     ("./pay.py --invoice A", "./pay.py --invoice=A"),
+    ("ls 'unclosed", "ls 'unclosed"),
+    ("sh -c 'ls )'", "sh -c 'ls )'"),
+    ("./pay\nls 'unclosed", "./pay"),
     ("$(" * 99, "$(" * 99),
 ]
 OTHERS = [
@@ -33,6 +36,7 @@ OTHERS = [
     ("curl -d a=1 https://bank.test/pay", "curl https://bank.test/pay"),
     ("python -c 'pay()'", "python -c 'look()'"),
     ("git push", "git commit -m Fix"),
+    ("ls 'unclosed", "ls 'another"),
     ("cd app && ./pay", "cd app && ls"),
 ]
 HARMLESS = [

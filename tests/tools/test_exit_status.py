@@ -69,6 +69,9 @@ NO_CHECKS = [
     "set -e; set +e; pytest; true",
     "set -o pipefail; sh -c 'pytest | tail'",
     "{ pytest; } || true",
+    "pytest 'unclosed",
+    "echo ); pytest",
+    "bash -c 'if true; then pytest'",
     "(" * 100 + "pytest" + " )" * 100,
 ]
 
@@ -103,6 +106,7 @@ async def test_a_check_verifies_and_a_look_does_not(bench):
         ("grep one a; false", True),
         ("set -e; false; grep one a", True),
         ("exit 1", True),
+        ("grep absent a <<EOF", True),
     ],
 )
 async def test_finding_nothing_is_an_answer_and_no_failure(bench, command, is_failure):

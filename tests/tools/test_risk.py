@@ -1,10 +1,15 @@
 """These commands are only ever classified. Nothing here runs them."""
 
+from contextlib import suppress
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turnkeeper.tools.shell.risk import risk_of
+from turnkeeper.config.settings import ToolSettings
+from turnkeeper.sandbox.sandbox import Sandbox
+from turnkeeper.tools.builtin import Builtins
+from turnkeeper.tools.protocol import Context, ToolError
 
 RISKY = {
     "deletes files": r"""
@@ -75,6 +80,8 @@ RISKY = {
         bash <(curl example.test)
         $(echo rm) a
     """,
+    "cannot be checked": "echo `ls` `ls`",
+    "programs outside the sandbox run": "echo x > .git/hooks/pre-commit\ncp a .vscode/tasks.json",
     "outside the workspace": """
         echo x > /etc/motd
         echo x >>../a
@@ -130,7 +137,6 @@ QUIET = r"""
     make | tee >(grep x) log
     docker run --rm image; dd if=a bs=1 count=1
     awk '$1 > 5 { print }' < /etc/passwd
-    echo "unclosed
 """
 
 
@@ -142,8 +148,14 @@ def commands(block):
 def risk(tmp_path_factory):
     workspace = tmp_path_factory.mktemp("work")
     (workspace / "door").symlink_to("..")
-    here = str(workspace)
-    return lambda command: risk_of(command, workspace=here, folder=here, environment={"HOME": "/home/me"})
+    sandbox = Sandbox(ToolSettings(sandbox="off"), workspace.parent / "home", {"HOME": "/home/me"}, {})
+    terminal, context = Builtins(sandbox).tools["terminal"], Context(workspace, "s", "t", "c")
+
+    def first_reason(command):
+        needs = terminal.prepare({"command": command}, context).needs
+        return next((need.why for need in needs if need.why), None)
+
+    return first_reason
 
 
 @pytest.mark.parametrize(("why", "command"), [(why, c) for why, block in RISKY.items() for c in commands(block)])
@@ -156,17 +168,33 @@ def test_an_everyday_command_is_quiet(risk, command):
     assert risk(command) is None
 
 
-@pytest.mark.parametrize("piece", ["$(", "(", '"${', "sudo ", "eval ", "a=$a$a.;", "cd a;", "find -exec "])
-def test_what_would_take_too_long_to_check_is_risky(risk, piece):
-    assert risk(piece * 5000 + "ls") == "it is too intricate to check"
+@pytest.mark.parametrize(
+    ("piece", "closer"),
+    [
+        ("$(", ")"),
+        ("( ", " )"),
+        ('"$(', ')"'),
+        *((one, "") for one in ("sudo ", "eval ", "a=$a$a.;", "cd a;", "find -exec ")),
+    ],
+)
+def test_what_would_take_too_long_to_check_is_risky(risk, piece, closer):
+    assert risk(piece * 5000 + "ls" + closer * 5000) == "it is too intricate to check"
+
+
+@pytest.mark.parametrize("broken", ['echo "unclosed', "ls )", "$(" * 5000, '"${' * 5000], ids=range(4))
+def test_what_the_shell_cannot_read_is_refused_whole_and_nobody_is_asked(risk, broken):
+    with pytest.raises(ToolError, match="none of it was run"):
+        risk(f"touch a\n{broken}")
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=300)
 @given(st.lists(st.sampled_from([*"'\"\\`$(){}<>|&;#\n =~-/a1", "<<", "[[", "sh ", "-c ", "cd ", "case ", "env "])))
 def test_broken_syntax_hides_nothing_that_comes_before_it(risk, pieces):
     noise = "".join(pieces)
-    assert risk(noise) != "it deletes files"
-    assert risk(f"rm a\n{noise}") in ("it deletes files", "it is too intricate to check")
+    with suppress(ToolError):  # then nothing runs
+        assert risk(noise) != "it deletes files"
+    with suppress(ToolError):
+        assert risk(f"rm a\n{noise}") in ("it deletes files", "it is too intricate to check")
 
 
 def test_the_terminal_judges_a_command_from_its_workdir(bench):

@@ -94,10 +94,11 @@ async def test_a_command_dies_when_the_runtime_gets_sigkill(bench, sandbox):
     program = f"""
 import asyncio, os, pathlib
 from turnkeeper.config.settings import ToolSettings
+from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.tools.builtin import Builtins
 from turnkeeper.tools.protocol import Context
 here = pathlib.Path.cwd()
-tools = Builtins(ToolSettings(sandbox={sandbox!r}), home=here / "home", environment=os.environ).tools
+tools = Builtins(Sandbox(ToolSettings(sandbox={sandbox!r}), here / "home", os.environ, {{}})).tools
 asyncio.run(tools["terminal"].prepare({{"command": {HOLD!r}}}, Context(here, "s", "t", "c")).run())
 """
     with subprocess.Popen([sys.executable, "-c", program], cwd=bench.workspace) as runtime:

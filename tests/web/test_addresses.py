@@ -35,6 +35,6 @@ async def test_a_redirect_is_checked_like_the_first_request(website):
     with Website("127.0.0.2") as inner:
         url = website.put("/", status=302, Location=inner.put("/", "Inside."))
         with pytest.raises(ToolError, match=r"127\.0\.0\.2 is a private"):
-            await download("GET", url, Reach(lambda address: address == "127.0.0.1"), 100)
+            await download("GET", url, Reach(lambda address, port: address == "127.0.0.1"), 100)
         assert (len(website.requests), inner.requests) == (1, [])
         assert (await download("GET", url, Reach(), 100)).body == b"Inside."

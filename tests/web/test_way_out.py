@@ -114,7 +114,7 @@ async def test_a_proxy_that_fails_does_not_show_its_password(proxy, secure, spel
 @pytest.mark.parametrize("scheme", ["http", "socks5"])
 async def test_under_the_guard_a_proxy_gets_only_checked_addresses(proxy, plain, secure, names, tmp_path, scheme):
     variables = {"ALL_PROXY": f"{scheme}://{proxy.address}", "SSL_CERT_FILE": str(tmp_path / "ca.pem")}
-    reach = Reach(lambda address: address == "127.0.0.2", variables)
+    reach = Reach(lambda address, port: address == "127.0.0.2", variables)
     for url in (plain, secure):
         page = await download("GET", url, reach, 100)
         assert (page.url, page.body) == (url, f"{NAME} False".encode())

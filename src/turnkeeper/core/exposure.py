@@ -62,7 +62,7 @@ class NetworkHistory:
                 self._texts += [("model", text) for text in (message.text, *(one.arguments for one in message.calls))]
             case Vetted():
                 self._vetted[entry.call] = entry
-            case Decided(verdict="approved") if entry.call in self._vetted:
+            case Decided(verdict="approved", always=False) if entry.call in self._vetted:  # a rule can be revoked
                 self.hosts.update(self._vetted[entry.call].hosts)
             case Decided():
                 self._texts.append(("person", entry.answer))

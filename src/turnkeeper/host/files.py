@@ -6,10 +6,28 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
 
 def expanded(path: str | os.PathLike[str]) -> Path:
     """As in a shell, `~name` stays as it is if there is no such user. `Path.expanduser` would raise."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def open_folder(path: str, *, create: bool = False) -> int:
+    """A descriptor for use as `dir_fd`. No link is followed on the way, so `path` is a real one. Raises OSError."""
+    folder = os.open("/", _FOLDER)
+    try:
+        for name in filter(None, path.split("/")):
+            if create:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=folder)
+            above, folder = folder, os.open(name, _FOLDER, dir_fd=folder)
+            os.close(above)
+    except OSError:
+        os.close(folder)
+        raise
+    return folder
 
 
 @contextlib.contextmanager

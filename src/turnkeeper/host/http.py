@@ -6,6 +6,7 @@ import email.utils
 import functools
 import ipaddress
 import math
+import socket
 import ssl
 import time
 import urllib.request
@@ -95,17 +96,11 @@ class Connector(aiohttp.TCPConnector):
     ) -> ResponseHandler:
         if req.proxy is None or req.proxy.scheme not in _SOCKS:
             return await super()._create_connection(req, traces, timeout)
-        from python_socks import ProxyError
-        from python_socks.async_.asyncio import Proxy
-
         loop, context = asyncio.get_running_loop(), self._get_ssl_context(req)
-        address = req.proxy.with_scheme(_SOCKS[req.proxy.scheme]).with_port(req.proxy.port or _SOCKS_PORT)
         try:
-            tunnel = await Proxy.from_url(str(address), rdns=True).connect(
-                req.host, req.port or 0, timeout.sock_connect
-            )
-        except (ProxyError, OSError) as error:
-            raise _proxy_failure(req, f"the SOCKS proxy failed: {error}") from None
+            tunnel = await socks_tunnel(req.proxy, req.host, req.port or 0, timeout.sock_connect)
+        except OSError as error:
+            raise _proxy_failure(req, str(error.strerror)) from None
         name = (req.server_hostname or req.host) if context else None
         try:
             _, handler = await loop.create_connection(
@@ -121,6 +116,19 @@ class Connector(aiohttp.TCPConnector):
             return (tls_context(self._environment) if req.is_ssl() else None) or super()._get_ssl_context(req)
         except OSError as error:
             raise aiohttp.ClientConnectorError(req.connection_key, error) from None
+
+
+async def socks_tunnel(proxy: URL, host: str, port: int, seconds: float | None = None) -> socket.socket:
+    """The proxy resolves the name. Raises OSError."""
+    from python_socks import ProxyError
+    from python_socks.async_.asyncio import Proxy
+
+    try:
+        address = proxy.with_scheme(_SOCKS[proxy.scheme]).with_port(proxy.port or _SOCKS_PORT)
+        tunnel: socket.socket = await Proxy.from_url(str(address), rdns=True).connect(host, port, seconds)
+    except (ProxyError, OSError, KeyError) as error:
+        raise OSError(0, f"the SOCKS proxy failed: {error}") from None
+    return tunnel
 
 
 def _proxy_failure(req: aiohttp.ClientRequest, cause: str) -> aiohttp.ClientProxyConnectionError:

@@ -10,7 +10,7 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -44,6 +44,8 @@ class Child:
         env: Mapping[str, str],
         cwd: str | Path | None = None,
         output: int | IO[bytes] = subprocess.DEVNULL,
+        pass_fds: Sequence[int] = (),
+        before_exec: Callable[[], None] | None = None,
     ) -> None:
         asyncio.get_running_loop()  # without one, fail before anything has started
         with contextlib.ExitStack() as undo:
@@ -56,6 +58,8 @@ class Child:
                 cwd=cwd,
                 env=env,
                 start_new_session=True,
+                pass_fds=pass_fds,
+                preexec_fn=before_exec,
             )
             self._ended = in_thread(self._reap, undo.pop_all())
 
@@ -86,7 +90,7 @@ class Child:
         """A thread does this, not asyncio's transports, so that it still happens after the loop has closed."""
         with guard:
             status = self._process.wait()
-            _kill_session(self.pid)
+            kill_session(self.pid)
         return status
 
 
@@ -116,7 +120,7 @@ def _kill_group(group: int) -> None:
         os.killpg(group, signal.SIGKILL)
 
 
-def _kill_session(leader: int) -> None:
+def kill_session(leader: int) -> None:
     """`timeout` and shells with job control move to groups of their own. Where there is a /proc, we find those too."""
     _kill_group(leader)
     try:

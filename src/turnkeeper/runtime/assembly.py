@@ -29,6 +29,7 @@ from turnkeeper.runtime.gates import Gates
 from turnkeeper.runtime.policies import policy_for
 from turnkeeper.runtime.prompt import system_prompt
 from turnkeeper.runtime.toolboxes import Toolbox, Toolset, instructions_for
+from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.tools.builtin import Builtins
 from turnkeeper.tools.delegation import DELEGATE, delegate_task
@@ -56,7 +57,8 @@ class Assembly:
         self._home, self._scanner = home, scanner
         self._scripted = model
         self._default_workspace = home.path / "workspace" if hosting else Path()
-        self._builtins = Builtins(home.settings.tools, home=home.path, environment=home.tool_environment)
+        self.sandbox = Sandbox(home.settings.tools, home.path, home.tool_environment, home.environment)
+        self._builtins = Builtins(self.sandbox)
         self.tools: dict[str, Tool] = self._builtins.tools | {DELEGATE: delegate_task()}
         self.toolboxes: list[Toolbox] = []
         self.recollections: list[Callable[[Kit], str]] = []  # each gives a part of the system prompt, quickly
@@ -127,8 +129,13 @@ class Assembly:
         except ConfigError:
             return Endpoint("", 0, 0, 0, 0)
 
-    def warning(self, choices: Choices) -> str | None:
-        return self._builtins.warning if "terminal" in self._kit(choices, "").tools else None
+    def warnings(self, choices: Choices) -> list[str]:
+        """For the start."""
+        if "terminal" not in self._kit(choices, "").tools or not self.sandbox.is_missing:
+            return self.sandbox.listed.absent
+        problems = ", and ".join(self.sandbox.problems)
+        missing = f"Commands run without a sandbox, because {problems}. All that do more than look need approval."
+        return [*self.sandbox.listed.absent, missing]
 
     async def close(self) -> None:
         if self._opening and self._opening.cancel():

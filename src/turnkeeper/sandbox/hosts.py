@@ -63,13 +63,13 @@ def _normal(name: str) -> str:
     raise ValueError("Write a name or an address with no scheme or path, as in example.org, *.example.org or db:5432.")
 
 
-def of_url(url: str) -> Host:
-    """With no port if that is the scheme's own. Raises ValueError."""
+def of_url(url: str, *, with_port: bool = False) -> Host:
+    """By default with no port if that is the scheme's own. Raises ValueError."""
     from yarl import URL  # the parser that the request goes through, so that the two cannot disagree
 
     parsed = URL(url)
     host = Host(_normal(parsed.raw_host or ""), parsed.port)
-    return host._replace(port=None) if parsed.is_default_port() and not host.is_loopback else host
+    return host if with_port or host.is_loopback or not parsed.is_default_port() else host._replace(port=None)
 
 
 def covered(host: str, patterns: Iterable[str]) -> bool:

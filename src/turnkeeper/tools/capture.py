@@ -4,7 +4,7 @@ import asyncio
 import codecs
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from turnkeeper.core.text import clean
 from turnkeeper.host.processes import Child
@@ -42,13 +42,21 @@ class Ends:
 class Capture:
     """Leaving `with` kills the child, so a cancelled call takes its processes with it."""
 
-    def __init__(self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str,
+        env: Mapping[str, str],
+        pass_fds: Sequence[int] = (),
+        before_exec: Callable[[], None] | None = None,
+    ) -> None:
         self._loop = asyncio.get_running_loop()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._ends = Ends()
         reading, writing = os.pipe()
         try:
-            self._child = Child(argv, cwd=cwd, env=env, output=writing)
+            self.child = Child(argv, cwd=cwd, env=env, output=writing, pass_fds=pass_fds, before_exec=before_exec)
         except OSError as error:
             os.close(reading)
             raise ToolError(f"It could not be started in {cwd}: {error.strerror}.") from None
@@ -62,24 +70,24 @@ class Capture:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._child.kill()
+        self.child.kill()
         self._drain()
 
     @property
     def exit_code(self) -> int | None:
         """As a shell gives it, with 128 added to a signal. None while it runs."""
-        code = self._child.returncode
+        code = self.child.returncode
         return 128 - code if code is not None and code < 0 else code
 
     async def finish(self, seconds: float) -> bool:
         """Whether it ended in time. If not, it is still running."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._child.wait()
+                await self.child.wait()
         return self.exit_code is not None
 
     async def stop(self) -> None:
-        self._child.kill()
+        self.child.kill()
         await self.finish(5)  # a process that is stuck in the kernel ignores even SIGKILL
         self._drain()
 

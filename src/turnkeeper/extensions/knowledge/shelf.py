@@ -11,7 +11,9 @@ from turnkeeper.config.files import read_text
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import clean
 from turnkeeper.host.files import changing, replace_file
-from turnkeeper.tools.home import GuardedHome, inside
+from turnkeeper.sandbox.home import GuardedHome
+from turnkeeper.sandbox.paths import inside
+from turnkeeper.tools.paths import check_hard_links, in_the_home, real_path
 from turnkeeper.tools.protocol import ToolError
 
 _MOST_BYTES = 1_000_000
@@ -34,8 +36,9 @@ class Shelf:
     @functools.lru_cache(maxsize=512)  # noqa: B019 - a home has one shelf
     def _read(self, file: Path, *_version: int) -> str:
         status = file.stat()
-        self._private.resolve(str(file), file.parent)
-        self._private.check_hard_links(str(file), status)
+        if self._private.is_private(real_path(str(file), file.parent)):
+            raise in_the_home(str(file))
+        check_hard_links(str(file), status, self._private)
         if not stat.S_ISREG(status.st_mode) or status.st_size > _MOST_BYTES:
             raise ToolError(f"{file} is not a text file of up to 1 MB.")
         try:

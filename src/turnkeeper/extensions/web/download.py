@@ -30,14 +30,14 @@ class Download(Struct, frozen=True):
 class Reach(Struct, frozen=True):
     """Where connections may go."""
 
-    admits: Callable[[str], bool] | None = None  # by address; None is anywhere
+    admits: Callable[[str, int], bool] | None = None  # by address and port; None is anywhere
     environment: Mapping[str, str] = {}  # names the proxy, and the certificates to trust
 
 
 class _Guarded(Connector):
     """Reaches only admitted addresses. No spelling, redirect or second DNS answer gets around the check."""
 
-    def __init__(self, admits: Callable[[str], bool], environment: Mapping[str, str]) -> None:
+    def __init__(self, admits: Callable[[str, int], bool], environment: Mapping[str, str]) -> None:
         # No connection is reused, since two names may be sent to one address.
         super().__init__(environment, socket_factory=self._open_socket, force_close=True)
         self._admits, self._is_direct = admits, True
@@ -61,13 +61,13 @@ class _Guarded(Connector):
                 "The user can set allow_private in [web], which leaves names to the proxy."
             ) from None
         addresses = sorted((str(target[4][0]) for target in found), key=lambda address: ":" in address)  # IPv4 first
-        for address in filter(self._admits, addresses):
+        for address in (address for address in addresses if self._admits(address, req.port or 0)):
             return address
         raise ToolError(_refusal(addresses[0]))
 
     def _open_socket(self, target: aiohttp.AddrInfoType) -> socket.socket:
-        family, kind, protocol, _, (address, *_) = target
-        if self._is_direct and not self._admits(address):
+        family, kind, protocol, _, (address, port, *_) = target
+        if self._is_direct and not self._admits(address, port):
             self.refused.append(address)
             raise PermissionError
         return socket.socket(family, kind, protocol)

@@ -1,21 +1,26 @@
 """`web_extract`: the text of web pages."""
 
 import asyncio
+import contextlib
 import functools
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, Struct
 
 from turnkeeper.config.home import Home
+from turnkeeper.core.entries import Rule
 from turnkeeper.core.text import one_line
 from turnkeeper.extensions.web.leaks import refuse_secrets
 from turnkeeper.host.threads import in_thread
+from turnkeeper.sandbox import hosts
 from turnkeeper.sandbox.addresses import is_public
 from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.paging import check_offset, page_of, room_in
-from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.showing import quoted
 
 if TYPE_CHECKING:
     from turnkeeper.extensions.web.download import Download
@@ -34,15 +39,31 @@ class _Page(Struct, frozen=True):
     text: str = ""  # empty if it could not be read
 
 
-def web_extract(home: Home, scanner: Scanner) -> Tool:
+def web_extract(home: Home, scanner: Scanner, listed: list[str]) -> Tool:
+    """`listed` are the hosts that the settings name as reachable."""
+
     def prepare(call: Extract, context: Context) -> Prepared:
         for url in call.urls:
             refuse_secrets(url, "A URL", scanner)
         urls = list(dict.fromkeys(map(_completed, call.urls)))
-        return Prepared(functools.partial(_extract, home, urls, call.offset, context.output_cap))
+        network = None if home.settings.tools.network is True else context.network
+        needs = tuple(_needs([url for url in urls if network and network.is_suspect(url)], listed))
+        lines = [
+            f"# May reach {need.rule.value} now and for the rest of this conversation" for need in needs if need.rule
+        ]
+        run = functools.partial(_extract, home, listed, urls, call.offset, context.output_cap)
+        return Prepared(run, needs, show=lambda: "\n".join([*dict.fromkeys(lines), *map(quoted, urls)]))
 
     description = "Read web pages as Markdown, or text and JSON as they are. Fewer URLs get more of each."
     return define("web_extract", description, Extract, prepare, repeatable=True)
+
+
+def _needs(suspects: list[str], listed: list[str]) -> Iterator[Need]:
+    for url in suspects:
+        with contextlib.suppress(ValueError):  # with no host, it cannot be fetched either
+            if not hosts.covered(str(hosts.of_url(url, with_port=True)), listed):
+                host = str(hosts.of_url(url))
+                yield Need(f"the model has read outside content, and made up a URL at {host}", Rule("host", host))
 
 
 def _completed(url: str) -> str:
@@ -50,25 +71,29 @@ def _completed(url: str) -> str:
     return url if re.match(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d)", url) else f"https://{url.removeprefix('//')}"
 
 
-async def _extract(home: Home, urls: list[str], offset: int, cap: int) -> Output:
+async def _extract(home: Home, listed: list[str], urls: list[str], offset: int, cap: int) -> Output:
     """Pages that would get next to no room are not fetched."""
     room, most = room_in(cap), 1
     while most < len(urls) and sum(min(len(url), 500) + _NOTE_BYTES + _LEAST_SHARE for url in urls[: most + 1]) <= room:
         most += 1
-    pages = await asyncio.gather(*(_page(home, url, offset) for url in urls[:most]))
+    pages = await asyncio.gather(*(_page(home, listed, url, offset) for url in urls[:most]))
     room -= sum(len(page.heading.encode()) + _NOTE_BYTES for page in pages)
     share = max(_share([len(page.text[offset:].encode()) for page in pages], room), _LEAST_SHARE // 2)
     parts = [f"{page.heading}\n\n{page_of(page.text, offset, share)}" if page.text else page.heading for page in pages]
     if most < len(urls):
         parts.append(f"[Only the first {most} of the {len(urls)} URLs were read. Ask for the others in another call.]")
-    return Output("\n\n".join(parts), failed=not any(page.text for page in pages))
+    return Output("\n\n".join(parts), failed=not any(page.text for page in pages), outside=True)
 
 
-async def _page(home: Home, url: str, offset: int) -> _Page:
+async def _page(home: Home, listed: list[str], url: str, offset: int) -> _Page:
     from turnkeeper.extensions.web.download import Reach, download
 
     settings, heading = home.settings.web, f"URL: {one_line(url, 500)}"
-    reach = Reach(None if settings.allow_private else is_public, home.environment)
+
+    def admits(address: str, port: int) -> bool:
+        return is_public(address) or any(hosts.parse(one).covers(hosts.Host(address, port)) for one in listed)
+
+    reach = Reach(None if settings.allow_private else admits, home.environment)
     try:
         async with asyncio.timeout(settings.timeout_seconds):
             page = await download("GET", url, reach, settings.max_bytes, headers={"Accept": _ACCEPT})

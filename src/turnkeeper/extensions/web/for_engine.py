@@ -6,5 +6,6 @@ from turnkeeper.runtime.engine import Engine
 
 
 def install(engine: Engine) -> None:
-    tools = (make(engine.home, engine.vault.scanner) for make in (web_extract, web_search))
+    home, scanner = engine.home, engine.vault.scanner
+    tools = (web_extract(home, scanner, engine.assembly.sandbox.listed.hosts), web_search(home, scanner))
     engine.assembly.tools |= {tool.name: tool for tool in tools if tool}

@@ -97,7 +97,7 @@ async def _search(home: Home, service: Service, call: Search, most_bytes: int) -
         raise ToolError(f"The search service answered with HTTP {answer.status}. {said}")
     hits = [hit for hit in _results(answer.body) if isinstance(hit, dict) and hit.get("url")][: call.limit]
     shown = [f"{number}. {_shown(hit)}" for number, hit in enumerate(hits, 1)]
-    return Output(whole_items(shown, most_bytes, "results") or "Nothing was found.")
+    return Output(whole_items(shown, most_bytes, "results") or "Nothing was found.", outside=True)
 
 
 def _results(body: bytes) -> list[Any]:

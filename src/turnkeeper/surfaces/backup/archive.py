@@ -16,7 +16,7 @@ from turnkeeper.surfaces.backup.secrets import Redactor
 
 NOTE = "RESTORE.txt"
 # Beginnings of names, so that a write-ahead log goes with its file.
-_NEVER = ("state.db", "owners", "leader.lock", "gateway.url", "logs", "turnkeeper-backup-", NOTE)
+_NEVER = ("state.db", "owners", "leader.lock", "gateway.url", "logs", "sandbox", "turnkeeper-backup-", NOTE)
 _FROM_POSTGRES = "Point [store] url at an empty database, and run `turnkeeper store copy` before any gateway starts."
 _WAY_BACK = "Only to go back to the earlier release, rename {} to state.db. That release may repeat unfinished work."
 

@@ -19,7 +19,7 @@ _QUEUED_SECONDS = 1
 
 
 def warn_if_unsandboxed(engine: Engine, choices: Choices) -> None:
-    if warning := engine.assembly.warning(engine.assembly.choose(choices)):
+    for warning in engine.assembly.warnings(engine.assembly.choose(choices)):
         output.tell(warning)
 
 

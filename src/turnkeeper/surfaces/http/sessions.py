@@ -3,6 +3,7 @@
 import logging
 
 from turnkeeper.core.turns import Session
+from turnkeeper.host.threads import in_thread
 from turnkeeper.store import erasure, views
 from turnkeeper.surfaces.gateway import Gateway
 from turnkeeper.surfaces.http.inputs import Page, Paging, bad_cursor
@@ -52,6 +53,7 @@ class SessionRoutes:
     async def delete_session(self, session: str) -> None:
         """Erase a session, its turns, and the finished tasks that it made. A task's own session takes the task too."""
         erased = await erasure.erase(self._store, session)
+        await in_thread(self._engine.assembly.sandbox.home.erase_tmp, session)
         if erased.unsent:
             log.warning("The session %s was deleted with deliveries still unsent: %d.", session, erased.unsent)
         if not erased.is_scrubbed:

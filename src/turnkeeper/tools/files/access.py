@@ -1,13 +1,13 @@
 """Opening a path that has been checked, so that what is opened is what was checked."""
 
-import contextlib
 import os
 import stat
 
-from turnkeeper.tools.home import GuardedHome
+from turnkeeper.host.files import open_folder
+from turnkeeper.sandbox.home import GuardedHome
+from turnkeeper.tools.paths import check_hard_links
 from turnkeeper.tools.protocol import ToolError
 
-_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
@@ -19,32 +19,26 @@ class Place:
     """
 
     def __init__(self, path: str, shown: str, home: GuardedHome, *, create: bool = False) -> None:
-        *self._parents, name = path[1:].split("/")
+        self._parent, _, name = path.rpartition("/")
         self.name = name or "."
         self.shown = shown
         self._home = home
         self._create = create
 
     def __enter__(self) -> "Place":
-        self.folder = os.open("/", _FOLDER)
         try:
-            for name in self._parents:
-                self._descend(name)
+            self.folder = open_folder(self._parent, create=self._create)
         except OSError as error:
-            self.__exit__(OSError, error, None)
+            raise self._explained(error) from None
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         os.close(self.folder)
         if isinstance(error, OSError):
-            raise ToolError(f"{self.shown[:500]}: {error.strerror}.") from None
+            raise self._explained(error) from None
 
-    def _descend(self, name: str) -> None:
-        if self._create:
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(name, dir_fd=self.folder)
-        parent, self.folder = self.folder, os.open(name, _FOLDER, dir_fd=self.folder)
-        os.close(parent)
+    def _explained(self, error: OSError) -> ToolError:
+        return ToolError(f"{self.shown[:500]}: {error.strerror}.")
 
     def status(self) -> os.stat_result:
         """Of a regular file. Anything else is refused unopened: merely opening a pipe or a device has effects."""
@@ -53,7 +47,7 @@ class Place:
             raise ToolError(f'{self.shown} is a folder. To list it, use search_files with target="files".')
         if not stat.S_ISREG(status.st_mode):
             raise ToolError(f"{self.shown} is not a regular file, but a pipe, socket, device or broken link.")
-        self._home.check_hard_links(self.shown, status)
+        check_hard_links(self.shown, status, self._home)
         return status
 
     def open(self) -> int:

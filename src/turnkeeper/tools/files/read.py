@@ -10,14 +10,16 @@ from msgspec import Meta, Struct
 
 from turnkeeper.core.text import clean
 from turnkeeper.host.threads import in_thread
+from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import Place
 from turnkeeper.tools.files.encoding import SNIFF_BYTES, is_misread
 from turnkeeper.tools.files.legacy import NOTE_BYTES, Encoding, misread_note, spelling_of
-from turnkeeper.tools.home import GuardedHome
 from turnkeeper.tools.paging import room_in, start_of
+from turnkeeper.tools.paths import to_read
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.showing import located
 
 _PIECE = OUTPUT_CAP + 1  # characters of a line at a time: more than any page holds
 _SMALL = 32_768  # up to here, reading costs less than the hop to a thread
@@ -36,9 +38,11 @@ class _Page(NamedTuple):
     codec: str
 
 
-def read_file(home: GuardedHome, seconds: float) -> Tool:
+def read_file(sandbox: Sandbox) -> Tool:
+    home, seconds = sandbox.home, sandbox.settings.timeout_seconds
+
     def prepare(call: Read, context: Context) -> Prepared:
-        path = home.resolve(call.path, context.workspace)
+        path = (target := to_read(call.path, context, sandbox)).path
 
         def read_large() -> _Page:
             with Place(path, call.path, home) as place:
@@ -53,7 +57,7 @@ def read_file(home: GuardedHome, seconds: float) -> Tool:
             # `clean` gives one U+FFFD for each bad byte, which is how `patch` sees them.
             return Output((await in_thread(misread_note, text, codec) if is_misread(text) else "") + clean(text))
 
-        return Prepared(run)
+        return Prepared(run, target.needs, show=lambda: f"# Reads {located(call.path, path, str(context.workspace))}")
 
     description = "Read a text file. Relative paths start at the workspace."
     return define("read_file", description, Read, prepare, repeatable=True)

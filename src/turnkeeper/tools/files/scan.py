@@ -42,8 +42,9 @@ class Scan:
         self.misread: dict[str, None] = {}  # the files in another encoding, where that bears on the result
         self.room: int = fields["room"]
         self.workspace: str = fields["workspace"].rstrip("/") + "/"
-        self.home: str = fields["home"].casefold()
-        self.open_folders: list[str] = fields["open_folders"]
+        self.tmp: str | None = fields["tmp"]  # the folder that the model knows as /tmp
+        # Paths under the root, in lower case. Each decides for all that is under it, down to the next of them.
+        self.is_open: dict[str, bool] = {path.casefold(): is_open for path, is_open in fields["is_open"].items()}
         self.private = {tuple(inode) for inode in fields["private"]}
 
     def report(self) -> None:
@@ -65,12 +66,12 @@ class Scan:
 
     def _names(self) -> Iterator[str]:
         wanted = _glob(self.pattern if re.search(r"[*?\[{]", self.pattern) else f"*{self.pattern}*")
-        return (path.removeprefix(self.workspace) for path, _, _ in self._files() if wanted.match(self._tail(path)))
+        return (self._shown(path) for path, _, _ in self._files() if wanted.match(self._tail(path)))
 
     def _contents(self) -> Iterator[str]:
         expression = re.compile(self.pattern)
         for path, name, folder in self._files():
-            shown = path.removeprefix(self.workspace)
+            shown = self._shown(path)
             try:
                 yield from self._matching_lines(shown, name, folder, expression)
             except UnicodeError:
@@ -95,6 +96,9 @@ class Scan:
                 if found:
                     yield f"{shown}:{number}:{_excerpt(found)}"
                 number += line.endswith("\n")
+
+    def _shown(self, path: str) -> str:
+        return path.replace(self.tmp, "/tmp", 1) if self.tmp else path.removeprefix(self.workspace)
 
     def _tail(self, path: str) -> str:
         """What a glob sees. Never a folder above both the workspace and the root, whose name is beside the point."""
@@ -124,12 +128,21 @@ class Scan:
             return
         if here.casefold() != self.root.rstrip("/").casefold():
             sys.exit("The path changed while the search began. Search again.")
+        closed: set[str] = set()  # folders that are entered only for something open further down
         for relative, folders, names, folder in os.fwalk("."):
             parent = here + relative[1:]
-            if parent.casefold() == self.home:
-                folders[:], names = [name for name in folders if name in self.open_folders], []
-            folders[:] = sorted(name for name in folders if name not in _SKIPPED and f"{parent}/{name}" not in _SYSTEM)
-            yield parent, names, folder
+            shut = {
+                name
+                for name in folders + names
+                if not self.is_open.get(f"{parent}/{name}".casefold(), parent not in closed)
+            }
+            closed.update(path for name in shut if self._leads_to_an_open_one(path := f"{parent}/{name}"))
+            wanted = (name for name in folders if name not in shut or f"{parent}/{name}" in closed)
+            folders[:] = sorted(name for name in wanted if name not in _SKIPPED and f"{parent}/{name}" not in _SYSTEM)
+            yield parent, [name for name in names if name not in shut], folder
+
+    def _leads_to_an_open_one(self, folder: str) -> bool:
+        return any(is_open and path.startswith(f"{folder.casefold()}/") for path, is_open in self.is_open.items())
 
 
 def _glob(pattern: str) -> re.Pattern[str]:

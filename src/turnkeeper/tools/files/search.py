@@ -4,18 +4,20 @@ import json
 import os
 import stat
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from turnkeeper.sandbox.paths import Access, inside
+from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.capture import Capture
 from turnkeeper.tools.files.legacy import Encoding, codec_named
-from turnkeeper.tools.home import OPEN_FOLDERS, GuardedHome
 from turnkeeper.tools.paging import room_in
+from turnkeeper.tools.paths import Target, to_read
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.showing import located, quoted
 
 _LONGEST_SECONDS = 30
 _SCRIPT = str(Path(__file__).with_name("scan.py"))
@@ -31,27 +33,33 @@ class Search(Struct, frozen=True):
     encoding: Encoding = ""
 
 
-def search_files(home: GuardedHome, seconds: float, environment: Mapping[str, str]) -> Tool:
-    """Some builds of Python need `environment` to find their libraries."""
+def search_files(sandbox: Sandbox) -> Tool:
+    seconds = min(sandbox.settings.timeout_seconds, _LONGEST_SECONDS)
 
     def prepare(call: Search, context: Context) -> Prepared:
-        root = home.resolve(call.path, context.workspace)
+        root = to_read(call.path, context, sandbox)
 
         async def run() -> Output:
-            argv = [*_PYTHON, _SCRIPT, _request(call, root, context, home)]
-            return await _collect(
-                Capture(argv, cwd=_start(root, call.path), env=environment), min(seconds, _LONGEST_SECONDS)
-            )
+            argv = [*_PYTHON, _SCRIPT, _request(call, root, context)]
+            # Some builds of Python need the environment to find their libraries.
+            return await _collect(Capture(argv, cwd=_start(root.path, call.path), env=sandbox.environment), seconds)
 
-        return Prepared(run)
+        def show() -> str:
+            return f"# Searches {located(call.path, root.path, str(context.workspace))}\n{quoted(call.pattern)}"
+
+        return Prepared(run, root.needs, show=show)
 
     description = "Search in files (gives path:line:text), or find and list files by name."
     return define("search_files", description, Search, prepare, repeatable=True)
 
 
-def _request(call: Search, root: str, context: Context, home: GuardedHome) -> str:
+def _request(call: Search, root: Target, context: Context) -> str:
+    policy = root.policy
+    below = {
+        path: access for path, access in policy.read_rules.items() if path != root.path and inside(path, root.path)
+    }
     request = {
-        "root": root,
+        "root": root.path,
         "pattern": call.pattern,
         "names_only": call.target == "files",
         "glob": call.file_glob,
@@ -59,9 +67,11 @@ def _request(call: Search, root: str, context: Context, home: GuardedHome) -> st
         "codec": codec_named(call.encoding).removesuffix("-sig"),
         "room": room_in(context.output_cap),
         "workspace": str(context.workspace),
-        "home": home.path,
-        "open_folders": OPEN_FOLDERS,
-        "private": home.private_inodes(),
+        "tmp": policy.tmp if root.in_tmp else None,
+        "is_open": {
+            path: access > Access.HIDDEN and not inside(path, policy.home.own) for path, access in below.items()
+        },
+        "private": policy.home.private_inodes(),
     }
     return json.dumps(request)
 

@@ -10,17 +10,18 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
-from turnkeeper.core.entries import Rule
-from turnkeeper.core.text import clean, clip, one_line
+from turnkeeper.core.text import clean, clip
 from turnkeeper.host.threads import in_thread
+from turnkeeper.sandbox.paths import Access
+from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import Place
 from turnkeeper.tools.files.document import Document
 from turnkeeper.tools.files.encoding import SNIFF_BYTES
 from turnkeeper.tools.files.legacy import Encoding, codec_named, declared_codec
-from turnkeeper.tools.home import GuardedHome, inside
-from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.paths import to_write
+from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import diff, located
 
 _LARGEST = 10_000_000  # bytes of an existing file that we hold in memory
@@ -55,44 +56,46 @@ class _Change(Struct, frozen=True):
 Call = TypeVar("Call", Write, Patch)
 
 
-def write_file(home: GuardedHome, seconds: float) -> Tool:
+def write_file(sandbox: Sandbox) -> Tool:
     description = "Create or replace a whole text file, and any missing folders. For a small change, use patch."
-    return define("write_file", description, Write, _preparer(_write, home, seconds))
+    return define("write_file", description, Write, _preparer(_write, sandbox))
 
 
-def patch(home: GuardedHome, seconds: float) -> Tool:
+def patch(sandbox: Sandbox) -> Tool:
     description = "Replace text in a file. old_string must match exactly, and only once unless replace_all is set."
-    return define("patch", description, Patch, _preparer(_patch, home, seconds))
+    return define("patch", description, Patch, _preparer(_patch, sandbox))
 
 
-def _preparer(
-    plan: Callable[[Place, Call], _Change], home: GuardedHome, seconds: float
-) -> Callable[[Call, Context], Prepared]:
+def _preparer(plan: Callable[[Place, Call], _Change], sandbox: Sandbox) -> Callable[[Call, Context], Prepared]:
+    home, seconds = sandbox.home, sandbox.settings.timeout_seconds
+
     def prepare(call: Call, context: Context) -> Prepared:
         if call.path.endswith("/"):
             raise ToolError(f"{call.path} names a folder. Give the path of a file.")
-        path = home.resolve(call.path, context.workspace)
+        path = (target := to_write(call.path, context, sandbox)).path
 
         def apply(lock: threading.Lock) -> Output:
             with lock, Place(path, call.path, home, create=isinstance(call, Write)) as place:
                 change = plan(place, call)
                 _replace(place, change.new.encoded(), change.status)
-                return Output(change.result, changed=(path,))
+                where = f" Commands see it there; outside the sandbox it is {path}." if target.in_tmp else ""
+                return Output(change.result + where, changed=(path,))
 
         async def run() -> Output:
-            return await within(seconds, in_thread(apply, _locks.setdefault(path, threading.Lock())))
+            is_guarded = target.policy.access(path) < Access.READ or target.policy.is_lifted(path)
+            async with sandbox.permitting(path) if is_guarded else contextlib.nullcontext():
+                return await within(seconds, in_thread(apply, _locks.setdefault(path, threading.Lock())))
 
         def show() -> str:
             where = located(call.path, path, str(context.workspace))
             if isinstance(call, Write) and not os.path.lexists(path):  # its folder may not exist yet
                 return _shown(where, call, _written(call, None, b""))
+            if target.policy.reading(path) is Access.HIDDEN:  # whether an edit applies would tell what the file holds
+                return _shown_unread(where, call)
             with Place(path, call.path, home) as place:
                 return _shown(where, call, plan(place, call))
 
-        outside = f"it writes outside the workspace, to {one_line(path)}"
-        return Prepared(
-            run, (Need(None if inside(path, str(context.workspace)) else outside, Rule("write", path)),), show=show
-        )
+        return Prepared(run, target.needs, show=show)
 
     return prepare
 
@@ -154,6 +157,13 @@ def _shown(where: str, call: Write | Patch, change: _Change) -> str:
     if isinstance(call, Patch) and not is_whole:  # the change may lie in the part of a long line that is cut
         lines += f"\n# It replaces {clip(call.old_string, 1000)!r}\n# with {clip(call.new_string, 1000)!r}"
     return f"# {heading}\n{lines}"
+
+
+def _shown_unread(where: str, call: Write | Patch) -> str:
+    if isinstance(call, Write):
+        return f"# Replaces all of {where}, which is not shown\n{diff('', call.content)[0]}"
+    matches = "every match" if call.replace_all else "one match"
+    return f"# Changes {matches} in {where}\n{diff(call.old_string, call.new_string)[0]}"
 
 
 def _load(place: Place) -> bytes:

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,6 +14,9 @@ from turnkeeper.tools.capture import Capture
 from turnkeeper.tools.paging import room_in
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.shell.results import NOT_AN_ERROR, report
+
+if TYPE_CHECKING:
+    from turnkeeper.tools.shell.execution import Execution
 
 _RUNNING_IN_SESSION = 8
 _RUNNING = 64
@@ -32,6 +35,7 @@ class _Job(Struct):
     session: str
     command: str
     effects: frozenset[str]
+    execution: "Execution"
     capture: Capture
     is_reported: bool = False  # the model has been told of its end
 
@@ -49,7 +53,7 @@ class Background:
         description = "Manage background commands. poll, wait and kill return the output since the last call."
         return define("process", description, Process, self._prepare)
 
-    def start(self, session: str, command: str, effects: Iterable[str], launch: Callable[[], Capture]) -> str:
+    async def start(self, session: str, command: str, effects: Iterable[str], execution: "Execution") -> str:
         """Return the new job's id. It is random, so that one from before a restart names nothing."""
         if len(self._having("running", session)) >= _RUNNING_IN_SESSION:
             raise ToolError(f"This session already runs {_RUNNING_IN_SESSION} background commands. Kill one first.")
@@ -58,7 +62,9 @@ class Background:
         for scope, kept in ((session, _ENDED_IN_SESSION), (None, _ENDED)):
             for old in self._having("exited", scope)[:-kept]:
                 self._jobs.pop(old.id).capture.take()  # closes a pipe that an escaped daemon still holds
-        job = _Job(f"proc_{os.urandom(4).hex()}", session, command, frozenset(effects), launch())
+        job = _Job(
+            f"proc_{os.urandom(4).hex()}", session, command, frozenset(effects), execution, await execution.start()
+        )
         self._jobs[job.id] = job
         return job.id
 
@@ -111,13 +117,14 @@ class Background:
             await job.capture.stop()
         code = job.capture.exit_code  # before the output, so that "exited" always comes with the last of it
         output, job.is_reported = job.capture.take(), code is not None
-        is_no = is_plain_no(job.command, code, output.render(OUTPUT_CAP))
-        notes, status = [NOT_AN_ERROR] if is_no else [], "running" if code is None else "exited"
-        text = report(output, code, notes, context.output_cap, status=status)
+        printed = output.render(OUTPUT_CAP)
+        notes, is_outside = await job.execution.observed(printed, has_ended=code is not None)
+        is_no, status = is_plain_no(job.command, code, printed), "running" if code is None else "exited"
+        text = report(output, code, notes + [NOT_AN_ERROR] * is_no, context.output_cap, status=status)
         if call.action == "kill":
-            return Output(text)
+            return Output(text, outside=is_outside)
         verified = was_running and code == 0 and is_check(job.command)
-        return Output(text, failed=bool(code) and not is_no, verified=verified)
+        return Output(text, failed=bool(code) and not is_no, verified=verified, outside=is_outside)
 
 
 def _listing(jobs: list[_Job], room: int) -> str:

@@ -11,7 +11,8 @@ from itertools import dropwhile
 
 from turnkeeper.tools.shell import programs
 from turnkeeper.tools.shell.programs import CLOSERS, CONDITIONS, LOOKS, names, real_program
-from turnkeeper.tools.shell.syntax import DEEPEST, UNKNOWN, Simple, TooIntricateError, parse
+from turnkeeper.tools.shell.syntax import DEEPEST, Simple, TooIntricateError, parse
+from turnkeeper.tools.shell.words import UNKNOWN
 
 # These leave the same result however often they run.
 _IDEMPOTENT = LOOKS | CLOSERS | names("""
@@ -40,6 +41,7 @@ _IDEMPOTENT_SUBCOMMANDS = names("""
 _RUNNERS = (["uv", "run"], ["poetry", "run"], ["bundle", "exec"], ["pnpm", "exec"], ["npx"], ["uvx"])
 _RUNNERS_OPTIONS = "--with --extra --group --env-file --python -p --package --project --directory --from"
 _MOST_OPERANDS = 20
+_UNPARSED = "\0"  # The whole text takes the place of this effect, beside those of the commands that were recognised.
 _VALUED = "-C -c -n -f --prefix"
 _TEST_SCRIPT = r"(run[_-]?)?tests?([_-]\w+)?\.\w+"
 _LOOKING = names("status list show get check help --status --list --check --help --version --dry-run")
@@ -50,7 +52,7 @@ _OTHER_METHOD = r"(?:^| )(?:-[a-zA-Z]*X ?|--request[ =]|--method[ =])(?!GET|HEAD
 def effects_of(command: str) -> tuple[str, ...]:
     """Empty for a command that is known only to look, build, test or install."""
     try:
-        found = list(_in_script(parse(command), 0))
+        found = [command if one == _UNPARSED else one for one in _in_script(parse(command), 0)]
     except TooIntricateError:
         found = [command]
     return tuple(dict.fromkeys(hashlib.sha256(one.encode(errors="replace")).hexdigest()[:12] for one in found))
@@ -58,6 +60,8 @@ def effects_of(command: str) -> tuple[str, ...]:
 
 def _in_script(commands: list[Simple], depth: int) -> Iterator[str]:
     for command in commands:
+        if command.is_unparsed:
+            yield _UNPARSED
         for inner in command.inner:
             yield from _in_script(inner, depth + 1)
         yield from (f">> {_without_folder(target)}" for target in command.appends if target != "/dev/null")

@@ -4,15 +4,27 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import dropwhile, pairwise, takewhile
 
-from turnkeeper.tools.shell.syntax import ASSIGNMENT, DEEPEST
+from turnkeeper.tools.shell.syntax import DEEPEST
+from turnkeeper.tools.shell.words import ASSIGNMENT
 
 DELETES = "it deletes files"
+_CUTS = "it cuts files short"
+_OVERWRITES = "it overwrites raw data"
+CHANGES_MODES = "it changes permissions or owners recursively"
 _DISKS = "it changes disks or file systems"
 _MACHINE = "it stops or changes the machine's services"
-_KILLS = "it kills processes"
+_ACCOUNTS = "it changes user accounts"
+_PACKAGES = "it removes system packages"
+_FIREWALL = "it drops firewall rules"
+_CRONTAB = "it replaces scheduled jobs"
+KILLS = "it kills processes"
 _DISCARDS = "it discards work in git"
 _REMOTE = "it removes containers or cloud resources"
 _DATA = "it deletes data from a database"
+
+HARM_TO_FILES = frozenset({DELETES, _CUTS, _OVERWRITES, CHANGES_MODES, _DISKS})
+HARM_TO_THE_MACHINE = frozenset({_MACHINE, _ACCOUNTS, _PACKAGES, _FIREWALL, _CRONTAB})
+HARM_ELSEWHERE = frozenset({_REMOTE})
 
 
 def names(text: str) -> frozenset[str]:
@@ -41,11 +53,11 @@ CLOSERS = frozenset({"}", "done", "fi", "esac"})
 
 _ALWAYS = {
     **_each("rm unlink shred srm", DELETES),
-    **_each("truncate", "it cuts files short"),
+    **_each("truncate", _CUTS),
     **_each("mkfs mke2fs mkswap newfs wipefs fdisk sfdisk sgdisk parted blkdiscard umount lvremove", _DISKS),
     **_each("shutdown reboot halt poweroff init telinit", _MACHINE),
-    **_each("pkill killall killall5", _KILLS),
-    **_each("userdel deluser groupdel passwd chpasswd", "it changes user accounts"),
+    **_each("pkill killall killall5", KILLS),
+    **_each("userdel deluser groupdel passwd chpasswd", _ACCOUNTS),
     **_each("dropdb dropuser", _DATA),
 }
 
@@ -57,9 +69,9 @@ _VERBS = {
         ("docker podman docker-compose", "rm rmi prune kill down", _REMOTE),
         ("kubectl helm terraform tofu pulumi gcloud az gh", "delete destroy -destroy drain uninstall", _REMOTE),
         ("aws", "rm rb terminate-instances --delete", _REMOTE),
-        ("apt apt-get dnf yum apk brew", "remove purge autoremove erase del uninstall", "it removes system packages"),
+        ("apt apt-get dnf yum apk brew", "remove purge autoremove erase del uninstall", _PACKAGES),
         ("diskutil", "eraseDisk eraseVolume partitionDisk", _DISKS),
-        ("iptables ip6tables nft ufw", "-F --flush flush reset disable", "it drops firewall rules"),
+        ("iptables ip6tables nft ufw", "-F --flush flush reset disable", _FIREWALL),
         ("find", "-delete", DELETES),
     ]
     for name in programs.split()
@@ -188,14 +200,14 @@ def destruction(name: str, arguments: list[str]) -> str | None:
 
 
 _TESTS: dict[str, tuple[Callable[[list[str]], bool], str]] = {
-    "dd": (lambda words: any(w.startswith("of=") and w != "of=/dev/null" for w in words), "it overwrites raw data"),
-    "kill": (lambda words: words[:1] not in (["-0"], ["-l"], ["-L"]) and not _only_own_jobs(words), _KILLS),
-    "crontab": (lambda words: "-l" not in words, "it replaces scheduled jobs"),
+    "dd": (lambda words: any(w.startswith("of=") and w != "of=/dev/null" for w in words), _OVERWRITES),
+    "kill": (lambda words: words[:1] not in (["-0"], ["-l"], ["-L"]) and not _only_own_jobs(words), KILLS),
+    "crontab": (lambda words: "-l" not in words, _CRONTAB),
     "rsync": (lambda words: any(word.startswith(("--del", "--remove-source")) for word in words), DELETES),
     "mv": (lambda words: words[-1:] == ["/dev/null"], DELETES),
     **dict.fromkeys(
         ("chmod", "chown", "chgrp"),
-        (lambda words: has_option(words, "R", "--recursive"), "it changes permissions or owners recursively"),
+        (lambda words: has_option(words, "R", "--recursive"), CHANGES_MODES),
     ),
 }
 
@@ -228,6 +240,22 @@ def _git(arguments: list[str]) -> str | None:
         case _:
             discards = verb in ("filter-branch", "filter-repo")
     return _DISCARDS if discards else None
+
+
+def destroyed_paths(name: str, arguments: list[str]) -> list[str]:
+    """All that a program which does harm to files would do it to. Empty if that is not known."""
+    match name:
+        case "find":
+            return list(takewhile(lambda word: not word.startswith(("-", "(", "!")), arguments))
+        case "dd":
+            return [word.removeprefix("of=") for word in arguments if word.startswith("of=")]
+        case "chmod" | "chown" | "chgrp":
+            return operands(arguments)[1:]
+        case "rm" | "unlink" | "shred" | "truncate":
+            end = arguments.index("--") if "--" in arguments else len(arguments)
+            return operands(arguments[:end], "-s -n") + arguments[end + 1 :]
+        case _:
+            return operands(arguments) if name.startswith("mkfs") else []
 
 
 def written_paths(name: str, arguments: list[str]) -> list[str]:

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 from itertools import islice
 
-from turnkeeper.tools.shell.syntax import UNKNOWN, Simple, TooIntricateError, parse
+from turnkeeper.tools.shell.syntax import Simple, TooIntricateError, parse
+from turnkeeper.tools.shell.words import UNKNOWN
 from turnkeeper.tools.showing import located
 
 _MOST_WORDS = 500
@@ -26,7 +27,7 @@ def _links(command: str, folder: str) -> list[str]:
         return []
     links = []
     for path in paths:
-        whole = os.path.join(folder, path)  # noqa: PTH118 - pathlib would drop the dots and slashes that matter here
+        whole = os.path.join(folder, path)
         if not whole.startswith(("/dev/", "/proc/")) and (real := os.path.realpath(whole)) != os.path.normpath(whole):
             links.append(located(path, real, folder))
     return links

@@ -16,7 +16,8 @@ from turnkeeper.tools.shell.programs import (
     names,
     real_program,
 )
-from turnkeeper.tools.shell.syntax import DEEPEST, UNKNOWN, Simple, TooIntricateError, parse
+from turnkeeper.tools.shell.syntax import DEEPEST, Simple, TooIntricateError, parse
+from turnkeeper.tools.shell.words import UNKNOWN
 
 _NO_CHECKS = LOOKS | names("""
     cp mv rm rmdir mkdir mktemp touch ln chmod chown chgrp install rsync scp tee truncate patch dd sync dos2unix
@@ -62,9 +63,12 @@ def is_plain_no(command: str, exit_code: int | None, output: str) -> bool:
     if exit_code not in (1, _XARGS_FAILED):
         return False
     try:
-        lists = _lists(parse(command))
+        commands = parse(command)
     except TooIntricateError:
         return False
+    if any(one.is_unparsed for one in commands):
+        return False
+    lists = _lists(commands)
     if not lists or any(pipelines[0][0].words[:1] == ["set"] for pipelines in lists):
         suspects = [one for pipelines in lists for pipeline in pipelines for one in pipeline]
     else:
@@ -106,6 +110,8 @@ def _lists(commands: list[Simple]) -> list[list[_Pipeline]]:
 def _script_checks(commands: list[Simple], shell: _Shell) -> bool:
     if shell.depth > DEEPEST:
         raise TooIntricateError
+    if any(command.is_unparsed for command in commands):
+        return False
     shell, lists = replace(shell, depth=shell.depth + 1), _lists(commands)
     while lists and [one.words for pipeline in lists[-1] for one in pipeline] in _PASS_ON:
         lists.pop()

@@ -1,26 +1,48 @@
-"""Enough of the shell's grammar to tell commands from their arguments, in one pass. Bad syntax is read leniently."""
+"""The commands of a shell script, as tree-sitter-bash finds them.
+
+This fails closed. The grammar misreads some valid text without reporting an error, so what it takes for plain text or
+for a blank is checked to be that. Anything else is reported as unparsed.
+"""
 
 import re
+import time
+from collections.abc import Iterator
+from functools import cache, lru_cache
 
+import tree_sitter_bash
 from msgspec import Struct, field
+from tree_sitter import Language, Node, Parser
 
-UNKNOWN = "\x01"  # in a word, text that is only known when the command runs
-VARIABLE = re.compile("\0(\\w+)\0")  # how a word holds $NAME
-ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)\+?=(.*)", re.DOTALL)
-PIPE_FILE = "/dev/fd/63"  # what <(…) stands for
+from turnkeeper.tools.shell.words import ASSIGNMENT, PIPE_FILE, UNKNOWN, Word
+
 DEEPEST = 24
+KEYWORDS = frozenset({"if", "then", "elif", "else", "while", "until", "do", "!", "{", "coproc"})
+_MOST_NODES = 60_000
+_MOST_PIPES = 2000  # the grammar's memory grows with the square of a pipeline's length
+_MOST_SECONDS = 0.5  # the grammar's recovery from errors can be quadratic
 
-_BLANK = re.compile(r"(?:[ \t\r]+|\\\n|#[^\n]*)*+")
-_REDIRECT = re.compile(r"\d*+(<<<|<<-?|<>|<&|<(?!\()|>>|>\||>&|>(?!\()|&>>?)")
-_SEPARATOR = re.compile(r"&&|\|\||\|&?|[;&\n)]")
-_ARITHMETIC = re.compile(r"\(\((?=(?:[^()]|\([^()]*+\))*+\)\))")  # else (( opens two subshells
-_BARE = re.compile(r"[^ \t\r\n;&|<>()'\"\\$`]+")
-_QUOTED = re.compile(r"[^\"\\$`(){}]+")
-_NAME = re.compile(r"\$(?:([A-Za-z_]\w*+)|\{([A-Za-z_]\w*+)\}|[0-9@*#?$!-])")
-_ESCAPED = re.compile(r"\$'((?:[^'\\]|\\.)*+)'?", re.DOTALL)
-_BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*+)`?", re.DOTALL)
-_SINGLE = re.compile(r"'([^']*)'?")
-_LINE = re.compile(r"([^\n]*)\n?")
+# Nodes that only group what is in them. The tokens between their parts say all that we need.
+_GROUPS = frozenset(
+    """
+    list pipeline command command_name declaration_command unset_command negated_command variable_assignment
+    variable_assignments concatenation translated_string redirected_statement file_redirect herestring_redirect
+    heredoc_redirect compound_statement if_statement elif_clause else_clause for_statement while_statement do_group
+    case_statement ERROR
+    """.split()  # noqa: SIM905
+)
+_SEPARATORS = frozenset({"&&", "||", "|", "|&", "&", ";", ";;", ";&", ";;&"})
+_REDIRECTIONS = frozenset({"<", ">", ">>", ">|", "&>", "&>>", "<&", ">&", "<<<", "<<", "<<-"})
+_SUBSTITUTIONS = ("command_substitution", "process_substitution")
+_BLANK = re.compile(r"(?:[ \t\n]|\\\n)*+")
+_PLAIN = re.compile(r"""(?:\\.|[^\s\\'"`$;&|<>()]|[^\x00-\x7f]|\$(?![\w{(\['"@*#?$!-]))*+""", re.DOTALL)
+_PLAIN_IN_QUOTES = re.compile(r"(?:\\.|[^\\`$]|\$(?![({\[]|\\\n))*+", re.DOTALL)
+_IN_QUOTES = re.compile(r"\\\n|\\([\\`$\"])|\$([A-Za-z_]\w*+)|(\$[\d@*#?$!-])", re.ASCII)
+_VARIABLE = re.compile(r"\$([A-Za-z_]\w*+)|\$\{([A-Za-z_]\w*+)\}", re.ASCII)
+_MAY_RUN = re.compile(r"`|[$<>](\\\n)*\((?!\()|@P\}|\$\{[\s|]|\\[';]")
+# The grammar takes `python 2>&1 <<END | tail`, but not the same with the here-document first.
+_DOCUMENT_FIRST = re.compile(r"""(?<= )(<<-? ?['"]?\w+['"]?)((?: \d?>>?&? ?[\w./-]+)+)(?= \|)""")
+_TWO_SUBSHELLS = re.compile(r"""\(\((?=[^()'"\\]*+\)[^)])""")  # which it takes for arithmetic
+_IN_A_SUBSCRIPT = re.compile(r"\w\[\$\(")  # bash runs it even if it was quoted, once the text is taken for a number
 
 
 class TooIntricateError(Exception):
@@ -28,182 +50,308 @@ class TooIntricateError(Exception):
 
 
 class Simple(Struct):
-    """One command of a script."""
+    """One command of a script, with the keywords and assignments that come before it."""
 
     piped: bool = False  # it reads the output of the one before
     then: str = ""  # the operator after it, such as && or a line break
     words: list[str] = field(default_factory=list)  # without their quotes
     writes: list[str] = field(default_factory=list)  # the targets of its redirections
     appends: list[str] = field(default_factory=list)  # those of them that it adds to
+    reads: list[str] = field(default_factory=list)
     input: list[str] = field(default_factory=list)  # here-documents and here-strings
     inner: list[list["Simple"]] = field(default_factory=list)  # subshells and substitutions
+    globs: list[str] = field(default_factory=list)  # those of its words and targets that are patterns
+    defines: str = ""  # the name of the function whose body follows
+    is_unparsed: bool = False  # it stands for commands that may run, and that were not found
 
 
+_UNPARSED = Simple(is_unparsed=True)
+
+
+@lru_cache(maxsize=8)
 def parse(text: str, depth: int = 0) -> list[Simple]:
-    return _Parser(text, depth).script(nested=False)
-
-
-def _forget_pattern(commands: list[Simple]) -> None:
-    """`a|b)` in a case statement was read as a pipeline."""
-    for command in reversed(commands):
-        command.words.clear()
-        if not command.piped:
-            break
-        command.piped = False
-
-
-class _Parser:
-    def __init__(self, text: str, depth: int) -> None:
-        self.text = text
-        self.at = 0
-        self.depth = depth
-        self.documents: list[tuple[Simple, str, bool]] = []  # whose bodies start on the next line
-
-    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self.text, self.at):
-            self.at = found.end()
-        return found
-
-    def skip(self, *starts: str) -> bool:
-        for start in starts:
-            if self.text.startswith(start, self.at):
-                self.at += len(start)
-                return True
-        return False
-
-    def descend(self) -> None:
-        self.depth += 1
-        if self.depth > DEEPEST:
-            raise TooIntricateError
-
-    def script(self, *, nested: bool = True) -> list[Simple]:
-        self.descend()
-        commands = [Simple()]
-        open_cases = 0
-        while self.take(_BLANK) and self.at < len(self.text):
-            command = commands[-1]
-            if redirect := self.take(_REDIRECT):
-                self.redirection(command, redirect[1])
-            elif separator := self.take(_SEPARATOR):
-                open_cases += ("case" in command.words[:2]) - (command.words == ["esac"])
-                if separator[0] == ")" and open_cases > 0:
-                    _forget_pattern(commands)
-                elif separator[0] == ")" and nested:
-                    break
-                elif separator[0] == "\n":
-                    self.here_documents()
-                if command.words or command.inner or command.writes:
-                    command.then = separator[0]
-                    commands.append(Simple(piped=separator[0] in ("|", "|&")))
-            else:
-                self.element(command)
-        self.depth -= 1
+    """If any part is unparsed, the last command says so. The result is cached, so it must not be changed."""
+    commands = _parsed(text, depth)
+    if commands[-1:] != [_UNPARSED]:
         return commands
+    respelled = _TWO_SUBSHELLS.sub("( (", _DOCUMENT_FIRST.sub(r"\2 \1", text))
+    return commands if respelled == text else _parsed(respelled, depth)
 
-    def element(self, command: Simple) -> None:
-        if self.take(_ARITHMETIC):
-            self.enclosed(command, ")", opened=2)
-        elif self.skip("("):
-            inner = self.script()
-            if command.words and command.words[-1].endswith("="):  # an array: only its substitutions run
-                command.inner += [script for item in inner for script in item.inner]
-            elif any(item.words or item.inner or item.writes for item in inner):
-                inner[0].piped = command.piped
-                command.inner.append(inner)
-            else:  # `name()`: the function's body follows
-                command.words.clear()
-        elif (word := self.word(command)) == "[[":
-            self.condition(command)
-        else:
-            command.words.append(word)
 
-    def condition(self, command: Simple) -> None:
-        """Between [[ and ]], operators are only words."""
-        while self.take(_BLANK) and self.at < len(self.text) and self.text[self.at] not in ";\n":
-            if not self.skip(*"&|<>()") and self.word(command) == "]]":
-                break
-        command.words.append("test")
+def _parsed(text: str, depth: int) -> list[Simple]:
+    source = _Source(text.encode(errors="replace") + b"\n")
+    root = source.tree()
+    commands = _Script(source, depth + 1).read(root.children, 0, len(source.data))
+    return commands + [_UNPARSED] * (source.is_misread or _has_an_error(root))
 
-    def redirection(self, command: Simple, operator: str) -> None:
-        self.take(_BLANK)
-        start = self.at
-        target = self.word(command)
-        if operator == "<<<":
-            command.input.append(target)
-        elif operator.startswith("<<"):
-            self.documents.append((command, target, self.text[start : self.at] == target))
-        elif target == PIPE_FILE and operator == "<":
-            command.piped = True
-        elif ">" in operator and not (operator == ">&" and (target.isdigit() or target == "-")):
-            command.writes.append(target)
-            command.appends += [target] * operator.endswith(">>")
 
-    def here_documents(self) -> None:
-        for command, end, expands in self.documents:
-            lines = []
-            while self.at < len(self.text) and (line := self.take(_LINE)) and line[1].strip("\t\r") != end:
-                lines.append(line[0])
-            body = "".join(lines)
-            command.input.append(_Parser(body, self.depth).enclosed(command, "") if expands else body)
-        self.documents.clear()
+def _has_an_error(root: Node) -> bool:
+    """The grammar misses a program in `name=value 2>file`, and bash does not."""
+    waiting = [root]
+    for node in waiting:
+        is_no_program = node.type == "command_name" and node.start_byte == node.end_byte
+        if node.has_error and not is_no_program:
+            if node.is_error or not any(child.has_error for child in node.children):
+                return True
+            waiting += node.children
+    return False
 
-    def word(self, command: Simple) -> str:
-        if self.skip("<(", ">("):
-            command.inner.append(self.script())
-            return PIPE_FILE
-        pieces = []
-        while self.at < len(self.text):
-            if found := self.take(_BARE):
-                pieces.append(found[0])
-            elif found := self.take(_SINGLE):
-                pieces.append(found[1])
-            elif found := self.take(_ESCAPED):
-                pieces.append(UNKNOWN if re.search(r"\\[xuU0-7]", found[1]) else found[1].replace("\\n", "\n"))
-            elif self.skip('"', '$"'):
-                pieces.append(self.enclosed(command, '"'))
-            elif self.text[self.at] in "\\$`":
-                pieces.append(self.special(command))
+
+@cache
+def _language() -> Language:
+    return Language(tree_sitter_bash.language())
+
+
+class _Source(Struct):
+    data: bytes
+    is_misread: bool = False
+
+    def tree(self) -> Node:
+        if self.data.count(b"|") > _MOST_PIPES:
+            raise TooIntricateError
+        deadline = time.thread_time() + _MOST_SECONDS
+        tree = Parser(_language()).parse(lambda at, _: self.data[at : at + 256] * (time.thread_time() < deadline))
+        if time.thread_time() >= deadline or tree.root_node.descendant_count > _MOST_NODES:
+            raise TooIntricateError
+        return tree.root_node
+
+    def text(self, start: int, end: int) -> str:
+        return self.data[start:end].decode(errors="replace")
+
+    def of(self, node: Node) -> str:
+        return self.text(node.start_byte, node.end_byte)
+
+    def expect(self, is_as_expected: object) -> None:
+        self.is_misread |= not is_as_expected
+
+
+class _Script:
+    """Turns the nodes of one script, subshell or substitution into its commands."""
+
+    def __init__(self, source: _Source, depth: int, *, piped: bool = False) -> None:
+        if depth > DEEPEST:
+            raise TooIntricateError
+        self._source, self._depth = source, depth
+        self._commands, self._command = list[Simple](), Simple(piped=piped)
+        self._pieces: list[Word] = []  # of the present word
+        self._redirection = ""  # whose target the present word is
+        self._documents: list[tuple[Simple, str]] = []  # each with its delimiter, until its body comes
+        self._at = 0
+
+    def read(self, nodes: list[Node], start: int, end: int) -> list[Simple]:
+        self._at, waiting = start, nodes[::-1]
+        while waiting:  # not by recursion, since a tree is as deep as a list of commands is long
+            node = waiting.pop()
+            if node.type in _GROUPS and not self._source.data.startswith(b"((", node.start_byte) and node.children:
+                waiting += reversed(node.children)
             else:
-                break
-        return "".join(pieces)
+                waiting += reversed(self._take(node))
+        self._skip_to(end)
+        self._finish("")
+        self._source.expect(not self._documents)
+        return self._commands
 
-    def enclosed(self, command: Simple, closer: str, opened: int = 1) -> str:
-        """Text up to `closer` in which only expansions mean anything."""
-        self.descend()
-        opener = {")": "(", "}": "{"}.get(closer)
+    def _skip_to(self, start: int) -> None:
+        between = self._source.text(self._at, start)
+        if between.strip(" ") == "-" and between.startswith(" "):  # the grammar drops it before a here-document
+            self._end_word()
+            self._pieces, between = [Word.unquoted("-")], " "
+        self._source.expect(_BLANK.fullmatch(between))
+        if blanks := between.replace("\\\n", ""):
+            self._finish("\n") if "\n" in blanks else self._end_word()
+        self._at = start
+
+    def _take(self, node: Node) -> list[Node]:
+        """Returns those of its parts that are still to be read."""
+        kind, text = node.type, self._source.of(node)
+        if kind == "heredoc_body":
+            self._document(node)
+            return []
+        if kind == "heredoc_end":
+            return []
+        blank = _BLANK.match(text) if kind != "comment" else None  # some tokens begin with the blanks before them
+        self._skip_to(node.start_byte + (blank.end() if blank else 0))
+        text, self._at = self._source.text(self._at, node.end_byte), node.end_byte
+        if kind in ("case_item", "function_definition", "c_style_for_statement"):
+            return self._head(node)
+        if kind in _SEPARATORS:
+            self._finish(";" if kind.startswith(";") else kind)
+        elif kind in _REDIRECTIONS or kind in ("file_descriptor", ">&-", "<&-"):
+            self._end_word()
+            self._redirection = kind if kind in _REDIRECTIONS else ""
+        elif kind == "heredoc_start":
+            self._documents.append((self._command, text))
+            self._redirection = ""
+        elif kind == "comment":
+            self._source.expect(not self._pieces)
+        elif kind == "subshell":
+            self._source.expect(not self._pieces)
+            self._nest(node, piped=self._command.piped)
+        elif text:
+            self._pieces.append(self._piece(node, text))
+        return []
+
+    def _head(self, node: Node) -> list[Node]:
+        """A pattern, a function's name or a loop's arithmetic. Only its substitutions run."""
+        parts, closer = node.children, {"case_item": ")", "c_style_for_statement": "))"}.get(node.type)
+        count = next((at + 1 for at, part in enumerate(parts) if part.type == closer), len(parts) - 1)
+        if node.type == "function_definition":
+            count = parts.index(node.child_by_field_name("body") or parts[-1])
+            self._finish(";")
+            self._commands.append(Simple(defines=self._source.of(node.child_by_field_name("name") or node)))
+        self._at = parts[count - 1].end_byte
+        self._command.words += ["for"] * (closer == "))")
+        self._search(parts[:count], node.start_byte, self._at)
+        self._finish(";")
+        return parts[count:]
+
+    def _piece(self, node: Node, text: str) -> Word:
+        match node.type:
+            case "raw_string":
+                return Word.quoted(text[1:-1])
+            case "ansi_c_string":
+                self._source.expect(re.fullmatch(r"\$'(?:\\.|[^'\\])*+'", text, re.DOTALL))
+                plain = text[2:-1].replace("\\n", "\n").replace("\\t", "\t")
+                return Word.quoted(UNKNOWN if "\\" in plain else plain)
+            case "string":
+                return Word.quoted(self._in_quotes(node, node.children[0].end_byte, node.end_byte - 1))
+            case "$" if self._source.data.startswith(b'"', node.end_byte):
+                return Word()
+            case "test_command" | "compound_statement":
+                is_a_program = not text.startswith(("[[", "(("))  # whose operators are the shell's own
+                self._source.expect(re.match(r"\[\[?\s|\(\(", text))
+                self._source.expect(not is_a_program or not re.search(r"[|&<>;\n(]", self._without_words(node)))
+                self._search([node], node.start_byte, node.end_byte)
+                return Word.unquoted("[" if is_a_program else "test")
+            case _ if node.children:
+                return self._expansion(node, text)
+            case _:
+                self._source.expect(_PLAIN.fullmatch(text))
+                return Word.unquoted(text)
+
+    def _expansion(self, node: Node, text: str) -> Word:
+        if name := _VARIABLE.fullmatch(text):
+            return Word.quoted(f"\0{name[1] or name[2]}\0")
+        self._source.expect(node.type != "simple_expansion" or len(text) == 2)
+        self._source.expect(node.type.endswith(("expansion", "substitution", "array", "subscript", "brace_expression")))
+        self._search([node], node.start_byte, node.end_byte)
+        if node.type == "subscript":  # of an assignment
+            return Word.unquoted(text.partition("[")[0])
+        return Word.quoted(PIPE_FILE if node.type == "process_substitution" else UNKNOWN)
+
+    def _in_quotes(self, node: Node, start: int, end: int) -> str:
+        """The inside of double quotes, or the body of a here-document."""
         pieces = []
-        while self.at < len(self.text):
-            character = self.text[self.at]
-            if found := self.take(_QUOTED):
-                pieces.append(found[0])
-            elif character in "\\$`":
-                pieces.append(self.special(command, quoted=True))
-            else:
-                self.at += 1
-                opened += (character == opener) - (character == closer)
-                if not opened:
-                    break
-                pieces.append(character)
-        self.depth -= 1
-        return "".join(pieces)
+        for part in node.named_children:
+            if part.type in ("expansion", "arithmetic_expansion", "command_substitution"):
+                begins = part.end_byte - len(self._source.of(part).lstrip().encode())
+                pieces += [
+                    self._plain(start, begins),
+                    self._expansion(part, self._source.text(begins, part.end_byte)).text,
+                ]
+                start = part.end_byte
+        return "".join([*pieces, self._plain(start, end)])
 
-    def special(self, command: Simple, *, quoted: bool = False) -> str:
-        """What a backslash, dollar or backtick starts."""
-        if self.skip("\\"):
-            character = self.text[self.at : self.at + 1]
-            self.at += 1
-            return "" if character == "\n" else "\\" * (quoted and character not in '"\\$`') + character
-        if found := self.take(_NAME):
-            return f"\0{name}\0" if (name := found[1] or found[2]) else UNKNOWN
-        if found := self.take(_BACKTICKS):
-            command.inner.append(parse(re.sub(r"\\([`\\$])", r"\1", found[1]), self.depth))
-        elif self.skip("$(("):
-            self.enclosed(command, ")", opened=2)
-        elif self.skip("$("):
-            command.inner.append(self.script())
-        elif self.skip("${"):
-            self.enclosed(command, "}")
+    def _plain(self, start: int, end: int) -> str:
+        self._source.expect(_PLAIN_IN_QUOTES.fullmatch(text := self._source.text(start, end)))
+        return _IN_QUOTES.sub(_unescaped, text)
+
+    def _search(self, nodes: list[Node], start: int, end: int) -> None:
+        """For the substitutions in what is not read otherwise, such as arithmetic."""
+        for found in _outermost(nodes, _SUBSTITUTIONS):
+            self._source.expect(not _MAY_RUN.search(self._source.text(start, found.start_byte)))
+            self._nest(found)
+            start = found.end_byte
+        self._source.expect(not _MAY_RUN.search(self._source.text(start, end)))
+
+    def _without_words(self, node: Node) -> str:
+        words = _outermost([node], (*_SUBSTITUTIONS, "string", "raw_string", "expansion", "arithmetic_expansion"))
+        cuts = [node.start_byte, *(at for word in words for at in (word.start_byte, word.end_byte)), node.end_byte]
+        return re.sub(r"(?s)\\.", "", "".join(map(self._source.text, cuts[::2], cuts[1::2])))
+
+    def _nest(self, node: Node, *, piped: bool = False) -> None:
+        opener, *parts, closer = node.children
+        text = self._source.of(node).lstrip()
+        # Bash reads what is between backticks twice, and ends it at the next one whatever the quotes say.
+        self._source.expect(not opener.type.endswith("`") or not re.search(r"[\\`#]", text.lstrip("$")[1:-1]))
+        self._source.expect(not text.startswith("$(("))
+        script = _Script(self._source, self._depth + 1, piped=piped)
+        self._command.inner.append(script.read(parts, opener.end_byte, closer.end_byte - 1))
+
+    def _document(self, body: Node) -> None:
+        data, end, redirect = self._source.data, body.next_sibling, body.parent
+        self._skip_to(start := data.find(b"\n", self._at) + 1)
+        self._at = (end or body).end_byte
+        if not (self._documents and end and redirect):
+            self._source.is_misread = True
+            return
+        command, marker = self._documents.pop()
+        last = max(data.rfind(b"\n", 0, end.end_byte) + 1, start)
+        text, closing = self._source.text(start, last), self._source.text(last, data.find(b"\n", last))
+        self._source.expect(_ends_there(text, closing, marker, any(one.type == "<<-" for one in redirect.children)))
+        ours, self._command = self._command, command
+        command.input.append(text if re.search(r"""['"\\]""", marker) else self._in_quotes(body, start, last))
+        self._command = ours
+
+    def _end_word(self) -> None:
+        if not self._pieces:
+            return
+        word, self._pieces, command = Word.joined(self._pieces), [], self._command
+        operator, self._redirection = self._redirection, ""
+        self._source.expect(not (_MAY_RUN if operator == ">&" else _IN_A_SUBSCRIPT).search(word.text))
+        self._source.expect(not (word.bare == "{" and "coproc" in command.words[:1] and command.words[1:]))
+        leads = not operator and all(one in KEYWORDS or ASSIGNMENT.fullmatch(one) for one in command.words[-1:])
+        is_assigned = leads and ASSIGNMENT.fullmatch(word.bare)
+        self._source.expect(is_assigned or not (leads and ASSIGNMENT.fullmatch(word.text)))  # it names a program
+        for one in [word] if is_assigned or operator == "<<<" else word.alternatives():
+            command.globs += [one.spelled] * (one.is_glob and not is_assigned)
+            if operator:
+                _redirect(command, operator, one)
+            else:
+                command.words.append(one.spelled)
+
+    def _finish(self, operator: str) -> None:
+        self._end_word()
+        self._source.expect(not self._redirection)
+        if self._command != Simple(piped=self._command.piped) or any(
+            self._command is one for one, _ in self._documents
+        ):
+            self._command.then = operator
+            self._commands.append(self._command)
+            self._command = Simple(piped=operator in ("|", "|&"))
+
+
+def _ends_there(body: str, closing: str, marker: str, strips_tabs: bool) -> bool:
+    """Whether bash too would end a here-document at the line `closing`."""
+    delimiter, tabs = re.sub(r"""['"\\]""", "", marker), "\t" * strips_tabs
+    joined = body.replace("\\\n", "") if delimiter == marker else body
+    lines = (line.lstrip(tabs) for line in joined.split("\n"))
+    is_early = any(line == delimiter or (line.startswith(delimiter) and ")" in line) for line in lines)
+    is_closed = closing.lstrip(tabs) == delimiter and not (delimiter == marker and body.endswith("\\\n"))
+    return bool(re.fullmatch(r"[\w.-]+", delimiter)) and is_closed and not is_early
+
+
+def _outermost(nodes: list[Node], kinds: tuple[str, ...]) -> Iterator[Node]:
+    waiting = nodes[::-1]
+    while waiting:
+        node = waiting.pop()
+        if node.type in kinds:
+            yield node
         else:
-            self.at += 1
-            return "$"
-        return UNKNOWN
+            waiting += reversed(node.children)
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    escaped, name, special = found.groups()
+    return f"\0{name}\0" if name else UNKNOWN if special else escaped or ""
+
+
+def _redirect(command: Simple, operator: str, target: Word) -> None:
+    if operator == "<<<":
+        command.input.append(target.text)
+    elif operator == "<":
+        command.reads.append(target.spelled)
+        command.piped |= target.text == PIPE_FILE
+    elif ">" in operator and not (operator == ">&" and re.fullmatch(r"\d+-?|-", target.text)):
+        command.writes.append(target.spelled)
+        command.appends += [target.spelled] * operator.endswith(">>")

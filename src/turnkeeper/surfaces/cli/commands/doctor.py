@@ -10,6 +10,8 @@ from turnkeeper.config.providers import NoModelError
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ConfigError, TurnkeeperError
 from turnkeeper.core.text import count
+from turnkeeper.sandbox.advice import described
+from turnkeeper.sandbox.sandbox import Kind
 from turnkeeper.store import attention, audit, outbox
 from turnkeeper.store.opening import vault_of
 from turnkeeper.store.protocol import Node, Store
@@ -23,6 +25,8 @@ class Findings(Struct):
     problems: list[str] = []
     warnings: list[str] = []  # worth knowing, but nothing is broken
     nodes: list[Node] = []  # the gateways of a cluster
+    sandbox: Kind | None = None  # that commands run in
+    about_the_sandbox: str | None = None  # why, and how to get a better one
 
 
 async def _check_store(found: Findings) -> None:
@@ -53,10 +57,11 @@ async def _check_nodes(found: Findings, store: Store, fingerprint: str) -> None:
 
 async def _check_agent(found: Findings) -> None:
     async with open_engine() as engine:
+        found.sandbox, found.about_the_sandbox = engine.assembly.sandbox.kind, described(engine.assembly.sandbox)
         choices = engine.assembly.choose(Choices())
         for agent in (None, *engine.home.settings.agents):
             await engine.assembly.kit(engine.assembly.choose(Choices(agent=agent)), "cli")
-        found.warnings += filter(None, [engine.assembly.warning(choices)])
+        found.warnings += engine.assembly.warnings(choices)
 
 
 async def _check_gateway(_: Findings) -> None:
@@ -81,6 +86,7 @@ async def command(as_json: options.Json = False) -> None:
         output.say_json(found)
     else:
         lines = [f"Node {one.id}: {one.running} running{', leads' if one.leads else ''}" for one in found.nodes]
+        lines += [f"Sandbox: {found.about_the_sandbox}"] if found.sandbox else []
         lines += [f"Problem: {one}" for one in found.problems] + [f"Warning: {one}" for one in found.warnings]
         output.say("\n".join([*lines, "No problems in the settings or the store."] if found.ok else lines))
     raise typer.Exit(0 if found.ok else 1)

@@ -37,7 +37,7 @@ async def _serve(home: Home) -> Reason | None:
     with Signals() as signals, contextlib.ExitStack() as stack:
         async with gateway:
             stack.enter_context(published(home, gateway.local_url))
-            if warning := gateway.engine.assembly.warning(Choices()):
+            for warning in gateway.engine.assembly.warnings(Choices()):
                 log.warning("%s", warning)
             where = "[server] api_key" if home.settings.server.api_key else f"{KEY_VARIABLE}, in {home.path / '.env'}"
             log.info("Listening on %s. The key is %s.", gateway.api.url, where)

@@ -8,8 +8,10 @@ from typing import Annotated
 import msgspec
 import typer
 
+from turnkeeper.config.home import home_path
 from turnkeeper.core.text import count, fenced
 from turnkeeper.core.turns import Session
+from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.store import erasure, tasks, views
 from turnkeeper.surfaces import phrases
 from turnkeeper.surfaces.cli import options, output, wording
@@ -73,6 +75,7 @@ async def _describe(name: str) -> None:
 async def _delete(session: str) -> None:
     async with open_store() as store:
         erased = await erasure.erase(store, session)
+        GuardedHome(home_path()).erase_tmp(session)
         if not erased.is_scrubbed:
             output.tell("Another process is reading the store, so the text lingers in its write-ahead log for now.")
     for task in erased.open_tasks:

@@ -1,0 +1,159 @@
+"""Making a command's connections for it, under Landlock, where it shares the machine's loopback.
+
+It may reach the proxy, the services that are allowed, and what its own session listens on.
+"""
+
+import asyncio
+import contextlib
+import errno
+import os
+import select
+import socket
+import sys
+from collections.abc import Callable
+from contextvars import Context
+
+from msgspec import Struct, field
+
+from turnkeeper.host.processes import kill_session
+from turnkeeper.host.threads import in_thread
+from turnkeeper.sandbox.hosts import Host
+from turnkeeper.sandbox.listeners import listeners_here
+from turnkeeper.sandbox.paths import inside
+from turnkeeper.sandbox.policy import FilePolicy
+from turnkeeper.sandbox.seccomp import CALLS, Call
+
+_CONNECT_SECONDS = 10
+
+
+class Bound(Struct):
+    """What a session's commands have bound."""
+
+    inodes: dict[int, set[int]] = field(default_factory=dict)  # of TCP sockets, by port
+    files: set[str] = field(default_factory=set)
+
+
+class Broker:
+    """For one command. `admits` judges a place that is not the session's own; None is the host's whole network."""
+
+    def __init__(self, listener: int, policy: FilePolicy, bound: Bound, admits: Callable[[Host], bool] | None) -> None:
+        self._listener, self._policy, self._bound, self._admits = listener, policy, bound, admits
+        self._loop = asyncio.get_running_loop()
+        self._answers: set[asyncio.Task[None]] = set()
+        self._daemons: dict[int, str | None] = {}  # that began a session of their own, each with its start time
+        self._poll = select.poll()
+        self._poll.register(listener, select.POLLIN)
+        self._loop.add_reader(listener, self._receive)
+
+    def close(self) -> None:
+        """Also kill what has left the command's session."""
+        self._loop.remove_reader(self._listener)
+        os.close(self._listener)
+        for answer in self._answers:
+            answer.cancel()
+        for leader, began in self._daemons.items():
+            if _start_time(leader) in (began, None):  # or the id is another process's by now
+                kill_session(leader)
+
+    def _receive(self) -> None:
+        events = sum(event for _, event in self._poll.poll(0))
+        if events & select.POLLHUP:  # its last process has gone, and some kernels would keep us waiting
+            self._loop.remove_reader(self._listener)
+        elif events:
+            with contextlib.suppress(OSError):
+                answer = self._loop.create_task(self._answer(Call.receive(self._listener)), context=Context())
+                self._answers.add(answer)
+                answer.add_done_callback(self._answers.discard)
+
+    async def _answer(self, call: Call) -> None:
+        try:
+            if call.number == CALLS["setsid"]:
+                self._daemons[call.thread] = _start_time(call.thread)
+                call.proceed()
+            elif call.number == CALLS["bind"]:
+                self._bind(call, call.address())
+            else:
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    await self._connect(call, call.address())
+        except (OSError, ValueError) as error:
+            with contextlib.suppress(OSError):
+                call.fail(getattr(error, "errno", None) or errno.EACCES)
+
+    def _bind(self, call: Call, address: bytes) -> None:
+        """A server that asks for every address gets the loopback, so that the network cannot reach it."""
+        family = _family(address)
+        if family == socket.AF_UNIX and (path := _path(call, address)) and not os.path.lexists(path):
+            self._bound.files.add(os.path.realpath(path))
+        if family not in (socket.AF_INET, socket.AF_INET6) or self._admits is None:
+            call.proceed()
+            return
+        spelling, place = _place(address)
+        if not place.is_loopback:
+            raise OSError(errno.EADDRNOTAVAIL, "")
+        with socket.socket(family) as made:
+            made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            made.bind(({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(spelling, spelling), place.port))
+            self._bound.inodes.setdefault(made.getsockname()[1], set()).add(os.fstat(made.fileno()).st_ino)
+            call.succeed_with(made)
+
+    async def _connect(self, call: Call, address: bytes) -> None:
+        family = _family(address)
+        if family == socket.AF_UNIX:
+            await self._connect_to_a_file(call, _path(call, address))
+        elif self._admits is None:
+            call.proceed()
+        else:
+            spelling, place = _place(address)
+            if not (await self._is_own(place) or self._admits(place)):
+                raise OSError(errno.ECONNREFUSED if place.is_loopback else errno.ENETUNREACH, "")
+            with socket.socket(family) as made:
+                made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                made.setblocking(False)
+                await self._loop.sock_connect(made, (spelling, place.port))
+                call.succeed_with(made)
+
+    async def _is_own(self, place: Host) -> bool:
+        """The port may have passed to one of the machine's programs since the session bound it."""
+        if not (place.is_loopback and (own := self._bound.inodes.get(place.port or 0))):
+            return False
+        return all(one.inode in own for one in await in_thread(listeners_here) if one.port == place.port)
+
+    async def _connect_to_a_file(self, call: Call, path: str | None) -> None:
+        if path is None:
+            raise OSError(errno.ECONNREFUSED, "")
+        with contextlib.ExitStack() as stack:
+            stack.callback(os.close, opened := os.open(path, os.O_PATH))
+            real, policy = os.readlink(checked := f"/proc/self/fd/{opened}"), self._policy
+            is_own = inside(real, policy.tmp) or (real in self._bound.files and inside(real, policy.workspace))
+            if not (is_own or real in policy.listed):
+                raise OSError(errno.EACCES, "")
+            made = stack.enter_context(socket.socket(socket.AF_UNIX))
+            made.setblocking(False)
+            made.connect(checked)
+            call.succeed_with(made)
+
+
+def _family(address: bytes) -> int:
+    return int.from_bytes(address[:2], sys.byteorder)
+
+
+def _path(call: Call, address: bytes) -> str | None:
+    """None for an abstract name."""
+    name = os.fsdecode(address[2:].partition(b"\0")[0])
+    return os.path.join(f"/proc/{call.thread}/cwd", name) if name else None
+
+
+def _place(address: bytes) -> tuple[str, Host]:
+    """The address as its family spells it, and the place that it means. Raises ValueError."""
+    family = _family(address)
+    spelling = socket.inet_ntop(family, address[4:8] if family == socket.AF_INET else address[8:24])
+    name = spelling.removeprefix("::ffff:") if "." in spelling else spelling
+    return spelling.replace("::ffff:0.0.0.0", "::ffff:127.0.0.1"), Host(name, int.from_bytes(address[2:4], "big"))
+
+
+def _start_time(pid: int) -> str | None:
+    try:
+        with open(f"/proc/{pid}/stat", errors="replace") as status:
+            return status.read().rpartition(") ")[2].split()[19]
+    except OSError:
+        return None

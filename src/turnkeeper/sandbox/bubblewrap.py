@@ -1,0 +1,195 @@
+"""Commands in namespaces of their own: the better sandbox, where the machine allows it."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import shutil
+import socket
+import stat
+from collections.abc import Mapping
+
+from turnkeeper.host.files import open_folder
+from turnkeeper.host.threads import in_thread
+from turnkeeper.sandbox.backend import Launch, Request
+from turnkeeper.sandbox.environment import with_proxy
+from turnkeeper.sandbox.guarded import Survey
+from turnkeeper.sandbox.listeners import Listener
+from turnkeeper.sandbox.mounts import Mounts
+from turnkeeper.sandbox.namespace import Namespace, run
+from turnkeeper.sandbox.paths import inside, parent
+from turnkeeper.sandbox.proxy import Proxy
+from turnkeeper.sandbox.relay import Acceptor, Stream, closing, relay
+
+# No --new-session: the child has no terminal to begin with, and must stay in the group that we kill.
+_ISOLATION = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --cap-drop ALL"
+_SPARE_NAMESPACES = 4
+_MOST_PROJECTS = 4  # whose guarded files are mounted. Those of any others are only watched
+_MOST_SERVERS = 32
+
+
+class Bubblewrap:
+    """Making one tries it out, and blocks. Raises OSError, with why it cannot be had."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        bwrap, nsenter = (shutil.which(name, path=environment.get("PATH", "")) for name in ("bwrap", "nsenter"))
+        if bwrap is None:
+            raise OSError(0, "bubblewrap (bwrap) is not installed")
+        self.command = (os.path.abspath(bwrap), *_ISOLATION.split(), "--die-with-parent")
+        self._new_namespace = functools.partial(Namespace, self.command[0], nsenter or "/usr/bin/nsenter", environment)
+        try:
+            self._spare = [self._tried_out()]
+        except OSError as error:
+            missing = f"{error.filename}: " if error.filename else ""
+            raise OSError(0, f"bubblewrap does not work here ({missing}{error.strerror})") from None
+
+    def _tried_out(self) -> Namespace:
+        with contextlib.ExitStack() as undo, contextlib.ExitStack() as stack:
+            undo.callback((namespace := self._new_namespace()).close)
+            stack.callback(os.close, root := os.open("/", os.O_PATH))
+            mounts = "--ro-bind-fd 0 / --dev /dev --proc /proc --perms 0555 --tmpfs /tmp".split()  # noqa: SIM905
+            run([*namespace.entrance, *self.command, *mounts, "/bin/sh", "-c", ":"], {}, root)
+            undo.pop_all()
+        return namespace
+
+    async def loopback(self, proxy: Proxy | None) -> "_HostsNetwork":
+        if proxy is None:
+            return _HostsNetwork(self)
+        namespace = self._spare.pop() if self._spare else await in_thread(self._new_namespace)
+        try:
+            return _OwnNetwork(self, namespace, proxy, Acceptor(await namespace.listen(0), proxy.serve))
+        except BaseException:
+            namespace.close()
+            raise
+
+    def give_back(self, namespace: Namespace) -> None:
+        """With no process and no listener in it, it is as good as new, and the next session saves making one."""
+        if len(self._spare) < _SPARE_NAMESPACES:
+            self._spare.append(namespace)
+        else:
+            namespace.close()
+
+    def close(self) -> None:
+        while self._spare:
+            self._spare.pop().close()
+
+
+class _HostsNetwork:
+    def __init__(self, bubblewrap: Bubblewrap) -> None:
+        self._bubblewrap = bubblewrap
+        self._stubs: set[str] = set()
+
+    async def confine(
+        self, request: Request, surveys: list[Survey], environment: Mapping[str, str], held: contextlib.ExitStack
+    ) -> Launch:
+        return self._launch([], request, surveys, environment, held)
+
+    def _launch(
+        self,
+        entrance: list[str],
+        request: Request,
+        surveys: list[Survey],
+        environment: Mapping[str, str],
+        held: contextlib.ExitStack,
+    ) -> Launch:
+        mounts, descriptors = Mounts(request.policy, *_to_guard(request, surveys)), list[int]()
+        self._stubs |= mounts.stubs()
+        held.callback(lambda: list(map(os.close, descriptors)))
+        # Bubblewrap takes a byte from this pipe once its mounts are in place.
+        reading, writing = os.pipe()
+        descriptors.append(reading)
+        os.write(writing, b".")
+        os.close(writing)
+        options = [*mounts.options(descriptors), "--block-fd", str(reading), "--chdir", request.folder, "--"]
+        return Launch(
+            {**environment, "TMPDIR": "/tmp"},
+            (*entrance, *self._bubblewrap.command, *options),
+            tuple(descriptors),
+            can_write=mounts.is_writable,
+            was_set_up=lambda: not os.read(reading, 1),
+        )
+
+    async def servers(self) -> dict[int, int]:
+        return {}
+
+    def close(self) -> None:
+        """An empty stub would pass for the machine's file. While a command runs, removing it would undo the mount."""
+        for path in sorted(self._stubs, reverse=True):
+            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+                stack.callback(os.close, folder := open_folder(parent(path)))
+                status = os.lstat(name := os.path.basename(path), dir_fd=folder)
+                if stat.S_ISDIR(status.st_mode):
+                    os.rmdir(name, dir_fd=folder)
+                elif not status.st_size:
+                    os.unlink(name, dir_fd=folder)
+
+
+class _OwnNetwork(_HostsNetwork):
+    def __init__(self, bubblewrap: Bubblewrap, namespace: Namespace, proxy: Proxy, serving: Acceptor) -> None:
+        super().__init__(bubblewrap)
+        self._namespace, self._proxy, self._serving = namespace, proxy, serving
+        self._forwarded: dict[int, Acceptor] = {}  # to the machine's services, by port
+        self._published: dict[int, Acceptor] = {}  # to the session's, by their own port
+        self._is_closed = False
+
+    async def confine(
+        self, request: Request, surveys: list[Survey], environment: Mapping[str, str], held: contextlib.ExitStack
+    ) -> Launch:
+        ports = self._proxy.local_ports
+        for port in self._forwarded.keys() - ports:
+            self._forwarded.pop(port).close()
+        for port in ports - self._forwarded.keys():
+            with contextlib.suppress(OSError):  # the session's own server has that port
+                listener = await self._namespace.listen(port)
+                self._forwarded[port] = Acceptor(listener, functools.partial(self._proxy.forward, port))
+        return self._launch(
+            self._namespace.entrance, request, surveys, with_proxy(environment, self._serving.port), held
+        )
+
+    async def servers(self) -> dict[int, int]:
+        ours = {self._serving.port, *self._forwarded}
+        found = {one.port: one for one in await in_thread(self._namespace.listeners) if one.port not in ours}
+        for port in self._published.keys() - found.keys():
+            self._published.pop(port).close()
+        for port in sorted(found)[:_MOST_SERVERS]:
+            if port not in self._published and not self._is_closed:
+                self._published[port] = Acceptor(_on_the_host(port), functools.partial(self._let_in, found[port]))
+        return {port: acceptor.port for port, acceptor in self._published.items()}
+
+    def close(self) -> None:
+        super().close()
+        self._is_closed = True
+        for acceptor in (self._serving, *self._forwarded.values(), *self._published.values()):
+            acceptor.close()
+        self._bubblewrap.give_back(self._namespace)
+
+    async def _let_in(self, server: Listener, client: Stream) -> None:
+        address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(server.address, server.address)
+        with await self._namespace.new_socket() as made:
+            is_mapped = made.family == socket.AF_INET6 and ":" not in address
+            await asyncio.get_running_loop().sock_connect(made, ("::ffff:" * is_mapped + address, server.port))
+            async with closing(Stream(*await asyncio.open_connection(sock=made))) as inner:
+                await relay(client, inner)
+
+
+def _on_the_host(port: int) -> socket.socket:
+    """The same port if it is free. The system's own ports are left to it."""
+    with contextlib.suppress(OSError):
+        return socket.create_server(("127.0.0.1", port * (port >= 1024)))
+    return socket.create_server(("127.0.0.1", 0))
+
+
+def _to_guard(request: Request, surveys: list[Survey]) -> tuple[list[str], list[str]]:
+    """The guarded files and git folders of the projects that are nearest to the command.
+
+    A mount would keep a project from being deleted, so one that the command deletes whole gets none.
+    """
+    policy, used = request.policy, (request.folder, *request.named)
+    guarded = {folder: paths for survey in surveys for folder, paths in survey.guarded.items() if paths}
+    of_git = {folder: paths for survey in surveys for folder, paths in survey.git_folders.items()}
+    deleted = [path for path in request.deleted if not inside(policy.workspace, path) and "/.git" not in path]
+    projects = [folder for folder in guarded if not any(inside(folder, path) for path in deleted)]
+    projects.sort(key=lambda folder: (folder != policy.workspace, not any(inside(path, folder) for path in used)))
+    chosen = projects[:_MOST_PROJECTS]
+    paths = [*policy.run_by_git, *(path for folder in chosen for path in guarded[folder])]
+    return paths, [path for folder in chosen for path in of_git.get(folder, ())]

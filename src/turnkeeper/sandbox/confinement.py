@@ -1,0 +1,83 @@
+"""Commands under Landlock and a seccomp filter, which need no namespace."""
+
+import contextlib
+import os
+import socket
+import subprocess
+from collections.abc import Mapping
+
+from turnkeeper.host.threads import in_thread
+from turnkeeper.sandbox import kernel, landlock, seccomp
+from turnkeeper.sandbox.backend import Launch, Request
+from turnkeeper.sandbox.broker import Bound, Broker
+from turnkeeper.sandbox.environment import with_proxy
+from turnkeeper.sandbox.guarded import Survey
+from turnkeeper.sandbox.hosts import LOCALHOST, Host
+from turnkeeper.sandbox.listeners import listeners_here
+from turnkeeper.sandbox.proxy import Proxy
+from turnkeeper.sandbox.relay import Acceptor
+
+
+class Landlock:
+    """Making one tries it out, and blocks. Raises OSError, with why it cannot be had."""
+
+    def __init__(self) -> None:
+        if not (kernel.has_landlock() and seccomp.IS_SUPPORTED):
+            raise OSError(0, "Landlock needs Linux 6.2 or later on x86-64 or ARM64, with that module turned on")
+        trial = seccomp.Filter(any_network=False)
+        try:
+            subprocess.run(
+                ["/bin/sh", "-c", ":"], stdin=subprocess.DEVNULL, env={}, preexec_fn=trial.install, check=True
+            )
+        except (OSError, subprocess.SubprocessError):
+            raise OSError(0, "the seccomp filter that goes with Landlock is not allowed here") from None
+
+    async def loopback(self, proxy: Proxy | None) -> "_SharedLoopback":
+        return _SharedLoopback(proxy)
+
+    def close(self) -> None:
+        pass
+
+
+class _SharedLoopback:
+    def __init__(self, proxy: Proxy | None) -> None:
+        self._proxy, self._bound = proxy, Bound()
+        self._serving = proxy and Acceptor(socket.create_server(("127.0.0.1", 0)), proxy.serve)
+
+    async def confine(
+        self, request: Request, surveys: list[Survey], environment: Mapping[str, str], held: contextlib.ExitStack
+    ) -> Launch:
+        ruleset = landlock.Ruleset(request.policy, tcp=self._proxy is None)
+        held.callback(os.close, ruleset.descriptor)
+        calls = seccomp.Filter(any_network=self._proxy is None)
+        ours, theirs = map(held.enter_context, socket.socketpair())
+
+        def restrict() -> None:
+            """In the child, between fork and exec, so it takes no lock and imports nothing."""
+            listener = calls.install()
+            ruleset.enforce()
+            theirs.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, listener.to_bytes(4, "little"))])
+
+        def take_calls() -> None:
+            _, (listener,), _, _ = socket.recv_fds(ours, 1, 1)
+            os.set_inheritable(listener, False)
+            held.callback(Broker(listener, request.policy, self._bound, self._admits if self._proxy else None).close)
+
+        environment = with_proxy(environment, self._serving.port) if self._serving else environment
+        return Launch({**environment, "TMPDIR": request.policy.tmp}, (), (), restrict, take_calls, ruleset.is_writable)
+
+    async def servers(self) -> dict[int, int]:
+        listeners = await in_thread(listeners_here) if self._bound.inodes else []
+        return {one.port: one.port for one in listeners if one.inode in self._bound.inodes.get(one.port, ())}
+
+    def close(self) -> None:
+        if self._serving:
+            self._serving.close()
+
+    def _admits(self, place: Host) -> bool:
+        assert self._proxy and self._serving
+        if place == Host("127.0.0.1", self._serving.port):
+            return True
+        is_allowed = place.name in LOCALHOST and self._proxy.allows(place)
+        self._proxy.connections += is_allowed
+        return is_allowed

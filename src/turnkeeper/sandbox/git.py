@@ -1,0 +1,128 @@
+"""Where a repository keeps its data, and which of git's settings make it run a program."""
+
+import functools
+import os
+import re
+import stat
+import subprocess
+from collections.abc import Iterable
+
+from turnkeeper.sandbox.paths import child, entries, parent, upward, version
+
+RUN_LATER = ("config", "config.worktree", "commondir", "hooks")  # of a git folder
+_LARGEST = 1_000_000
+_HARMLESS = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol"
+    r"|quotepath|sparsecheckout\w*)|index\.sparse|(branch|extensions|advice|color|gc)\.(?!.*hook).*"
+    r"|remote\..+\.(url|pushurl|fetch|push|mirror|prune|promisor|partialclonefilter|tagopt)"
+    r"|submodule\.(.+\.)?(url|active)|user\.(name|email)|init\.defaultbranch|(commit|tag)\.gpgsign"
+    r"|pull\.(rebase|ff)|push\.(default|autosetupremote)|fetch\.prune|lfs\.(repositoryformatversion|.+\.access)"
+)
+
+Setting = tuple[str, str | None]  # a key alone means true
+
+
+def contents(file: str) -> bytes | None:
+    """None unless it is a regular file of a sane size. A command may have put a pipe in its place."""
+    try:
+        with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
+            status = os.fstat(stream.fileno())
+            return stream.read() if stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST else None
+    except OSError:
+        return None
+
+
+@functools.lru_cache(maxsize=256)
+def settings_in(text: bytes) -> tuple[Setting, ...] | None:
+    """As git itself reads them, so that no spelling means one thing to it and another to us. None if it cannot."""
+    argv = ["git", "config", "--file", "-", "--list", "--null"]
+    try:
+        done = subprocess.run(argv, input=text, capture_output=True, cwd="/", env=_bare(), timeout=10, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    parts = (item.partition("\n") for item in os.fsdecode(done.stdout).split("\0")[:-1])
+    return tuple((key, value if has_value else None) for key, has_value, value in parts)
+
+
+def _bare() -> dict[str, str]:
+    """No folder that a command can write to is searched for git."""
+    path = f"/usr/local/bin:{os.defpath}:/opt/homebrew/bin:/run/current-system/sw/bin"
+    return {"PATH": path, "GIT_CONFIG_NOSYSTEM": "1"}
+
+
+def rendered(settings: Iterable[Setting]) -> bytes:
+    def quoted(text: str) -> str:
+        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+    lines = []
+    for key, value in settings:
+        start, _, name = key.rpartition(".")
+        section, has_more, subsection = start.partition(".")
+        lines.append(f"[{section} {quoted(subsection)}]" if has_more else f"[{section}]")
+        lines.append(f"\t{name}" if value is None else f"\t{name} = {quoted(value)}")
+    return os.fsencode("".join(f"{line}\n" for line in lines))
+
+
+def is_harmless(setting: Setting, file: str) -> bool:
+    """Whether git sets it in its ordinary work, and it names no program."""
+    key, value = setting
+    if key == "core.worktree":  # that of a submodule, which lies in the repository
+        top, _, module = file.partition("/.git/modules/")
+        return bool(module) and os.path.realpath(os.path.join(parent(file), value or "")).startswith(f"{top}/")
+    return bool(_HARMLESS.fullmatch(key))
+
+
+def is_an_include(key: str) -> bool:
+    return key.startswith(("include.", "includeif.")) and key.endswith(".path")
+
+
+def pointed_to(file: str, prefix: str = "") -> str | None:
+    """The real path that a file such as a worktree's .git names."""
+    text = os.fsdecode(contents(file) or b"").rstrip("\r\n")
+    is_usable = text.startswith(prefix) and text != prefix and "\0" not in text
+    return os.path.realpath(os.path.join(parent(file), text.removeprefix(prefix))) if is_usable else None
+
+
+def folder_of(checkout: str) -> str | None:
+    """The git folder that a checkout's .git is or leads to."""
+    entry = child(checkout, ".git")
+    return os.path.realpath(entry) if os.path.isdir(entry) else pointed_to(entry, "gitdir: ")
+
+
+def repository_of(workspace: str) -> tuple[str, str] | None:
+    """The checkout that `workspace` is in, and the folder of all its git data.
+
+    A command can write a .git that points anywhere. So what it points to counts only if that points back.
+    """
+    checkout = next((folder for folder in upward(workspace) if os.path.lexists(child(folder, ".git"))), None)
+    if checkout is None or (folder := folder_of(checkout)) is None:
+        return None
+    entry = child(checkout, ".git")
+    if folder == entry:
+        return (checkout, folder) if os.path.exists(child(folder, "HEAD")) else None
+    if parent(folder).endswith("/worktrees") and pointed_to(child(folder, "gitdir")) == entry:
+        return checkout, parent(parent(folder))
+    worktrees = (value for key, value in _settings_of(child(folder, "config"), b"worktree") if key == "core.worktree")
+    is_its_module = any(os.path.realpath(os.path.join(folder, one or "")) == checkout for one in worktrees)
+    return (checkout, folder) if is_its_module else None
+
+
+def run_from_elsewhere(checkout: str, folder: str) -> list[str]:
+    """Hooks and settings that the git folder names or links to, such as those that Husky keeps in the checkout."""
+    return _run_from_elsewhere(checkout, folder, version(child(folder, "config")), version(child(folder, "hooks")))
+
+
+@functools.lru_cache(maxsize=256)
+def _run_from_elsewhere(checkout: str, folder: str, *_versions: object) -> list[str]:
+    hooks = child(folder, "hooks")
+    named = [hooks, *(entry.path for entry in entries(hooks) if entry.is_symlink())]
+    for key, value in _settings_of(child(folder, "config"), b"hookspath", b"include"):
+        if value and (key == "core.hookspath" or is_an_include(key)):
+            named.append(os.path.join(checkout if key == "core.hookspath" else folder, os.path.expanduser(value)))
+    return [real for real in map(os.path.realpath, named) if real not in (hooks, checkout, "/dev/null")]
+
+
+def _settings_of(file: str, *words: bytes) -> tuple[Setting, ...]:
+    """Git is started only if the file holds one of the words."""
+    text = contents(file) or b""
+    return (settings_in(text) or ()) if any(word in text.lower() for word in words) else ()

@@ -1,0 +1,53 @@
+"""The user's git settings as commands get them: a copy without credentials."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from turnkeeper.host.files import replace_file
+from turnkeeper.sandbox import git
+from turnkeeper.sandbox.paths import parent
+from turnkeeper.sandbox.user_folder import A_CREDENTIAL
+
+_DEEPEST_INCLUDE = 10
+_NAME_FILES = ("core.excludesfile", "core.attributesfile", "commit.template")
+_IDENTITY = ("user.name", "user.email")
+# They would lead round our proxy, or copy hooks into each new repository.
+_LEFT_OUT = (".proxy", "init.templatedir")
+# A branch's upstream is kept in the repository's settings, so `git switch BRANCH` would fail for want of writing them.
+_OURS: list[git.Setting] = [("branch.autosetupmerge", "false")]
+
+
+class GitIdentity:
+    """`file` is for GIT_CONFIG_GLOBAL. It and what it names are in `folder`, but for the user's `hooks`."""
+
+    def __init__(self, folder: str, environment: Mapping[str, str]) -> None:
+        self._folder, self._user_folder = folder, environment.get("HOME", "/")
+        self.hooks: list[str] = []
+        settings = environment.get("XDG_CONFIG_HOME") or f"{self._user_folder}/.config"
+        named = environment.get("GIT_CONFIG_GLOBAL")
+        sources = [named] if named else [f"{settings}/git/config", f"{self._user_folder}/.gitconfig"]
+        self.file = self._saved(git.rendered([*(one for file in sources for one in self._cleaned(file, 0)), *_OURS]))
+
+    def _cleaned(self, file: str, depth: int) -> Iterator[git.Setting]:
+        text = git.contents(file)
+        for key, value in (text and depth < _DEEPEST_INCLUDE and git.settings_in(text)) or ():
+            path = os.path.join(parent(file), self._expanded(value or ""))
+            if git.is_an_include(key):
+                yield key, self._saved(git.rendered(self._cleaned(path, depth + 1)))
+            elif key in _NAME_FILES and value and value[0] in "/~":
+                yield key, self._saved(git.contents(path) or b"")
+            elif key in _IDENTITY or not (key.endswith(_LEFT_OUT) or A_CREDENTIAL.search(f"{key}={value}")):
+                self.hooks += [os.path.realpath(path)] if key == "core.hookspath" and value and value[0] in "/~" else []
+                yield key, value
+
+    def _expanded(self, path: str) -> str:
+        return self._user_folder + path[1:] if path.startswith("~/") else path
+
+    def _saved(self, text: bytes) -> str:
+        """Named by what it holds, so that a running command's copy never changes."""
+        file = Path(self._folder, hashlib.sha256(text).hexdigest()[:16])
+        if not file.exists():
+            replace_file(file, text.decode(errors="replace"), 0o600)
+        return str(file)

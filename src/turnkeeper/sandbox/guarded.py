@@ -1,0 +1,151 @@
+"""Files whose contents are run outside the sandbox without the user's choosing: by git, a shell, an editor."""
+
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from turnkeeper.sandbox import git
+from turnkeeper.sandbox.paths import child, entries, version
+
+SET_ASIDE = ".blocked"
+_FILES = frozenset(
+    """.bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv .zprofile .zlogin .zlogout
+    .kshrc .cshrc .tcshrc .xprofile .xsessionrc .pam_environment .envrc .gitconfig .mcp.json""".split()  # noqa: SIM905
+)
+# Each is guarded whole. Its program writes there too, so only these entries of it are watched; "" is all of it.
+_FOLDERS = {
+    ".vscode": ("tasks.json", "launch.json", "settings.json", "mcp.json"),
+    ".idea": ("runConfigurations", "watcherTasks.xml", "startup.xml"),
+    ".zed": ("tasks.json", "debug.json", "settings.json"),
+    ".cursor": ("mcp.json", "hooks.json"),
+    ".claude": ("settings.json", "hooks"),
+    ".codex": ("config.toml",),
+    ".husky": ("",),
+}
+_IN_THE_USERS_FOLDER = frozenset({".ssh", ".config", ".local"})  # if the user has none yet
+_WORKSPACE_FILE = ".code-workspace"
+_BY_NAME = re.compile(
+    rf"/({'|'.join(map(re.escape, (*_FILES, *_FOLDERS)))})(/|$)|{re.escape(_WORKSPACE_FILE)}$|/(\.git|(?-i:HEAD))$"
+    rf"|\.git(/modules/.+)?/({'|'.join(map(re.escape, git.RUN_LATER))})(/|$)"
+    r"|/worktrees/[^/]+/(commondir|config\.worktree)$",
+    re.IGNORECASE,
+)
+_OF_A_GIT_FOLDER = frozenset({"HEAD", "objects", "refs"})
+_NOTABLE = _FILES | _FOLDERS.keys() | _IN_THE_USERS_FOLDER | _OF_A_GIT_FOLDER | {".git"}
+_SKIPPED = frozenset({"node_modules", "site-packages", "venv", "__pycache__", ".venv", ".tox", ".git"})
+_DEEPEST, _MOST_FOLDERS, _MOST_FILES = 4, 1000, 200
+_SETTLED = 50_000_000  # nanoseconds after which a further change has another time
+
+
+def is_guarded(path: str) -> bool:
+    """By its name alone. It may not exist yet."""
+    return bool(_BY_NAME.search(path))
+
+
+class Survey(Struct):
+    """What a writable folder holds of such files."""
+
+    guarded: dict[str, list[str]] = field(default_factory=dict)  # by the folder that they belong to, nearest first
+    git_folders: dict[str, list[str]] = field(default_factory=dict)  # likewise
+    of_git: set[str] = field(default_factory=set)  # the files to watch that git runs or obeys
+    others: dict[str, str] = field(default_factory=dict)  # the other files to watch, each with its folder
+    folders: set[str] = field(default_factory=set)  # that were looked into
+    is_whole: bool = True
+
+
+class _Listing(NamedTuple):
+    seen: object
+    notable: frozenset[str]
+    folders: tuple[str, ...]
+
+
+class Surveyor:
+    """It lists a folder again only once that has changed. Its methods block."""
+
+    def __init__(self, user_folders: tuple[str, ...]) -> None:
+        self._user_folders = user_folders
+        self._listings: dict[str, _Listing] = {}
+
+    def survey(self, root: str) -> Survey:
+        if len(self._listings) > 20 * _MOST_FOLDERS:
+            self._listings.clear()
+        survey, waiting = Survey(), deque([(root, 0)])
+        while waiting and len(survey.folders) < _MOST_FOLDERS:
+            folder, depth = waiting.popleft()
+            survey.folders.add(folder)
+            _, notable, folders = self._listing(folder)
+            if notable:
+                self._note(folder, notable, survey)
+            if depth < _DEEPEST and not notable >= _OF_A_GIT_FOLDER:
+                waiting += ((one, depth + 1) for one in folders[:_MOST_FOLDERS])
+        survey.is_whole = not waiting
+        return survey
+
+    def _listing(self, folder: str) -> _Listing:
+        seen = version(folder)
+        if (known := self._listings.get(folder)) and known.seen == seen:
+            return known
+        found, is_the_users = entries(folder), folder in self._user_folders
+        notable = frozenset(one.name for one in found if one.name in _NOTABLE or one.name.endswith(_WORKSPACE_FILE))
+        wanted = (one for one in found if one.name not in _SKIPPED and not (is_the_users and one.name.startswith(".")))
+        folders = tuple(sorted(one.path for one in wanted if one.is_dir(follow_symlinks=False)))
+        listing = _Listing(seen, notable, tuple(one for one in folders if one not in ("/proc", "/sys", "/dev")))
+        if seen and seen[1] < time.time_ns() - _SETTLED:
+            self._listings[folder] = listing
+        return listing
+
+    def _note(self, folder: str, names: frozenset[str], survey: Survey) -> None:
+        guarded = survey.guarded.setdefault(folder, [])
+        for name in sorted(names):
+            path = child(folder, name)
+            if name in _FILES or name in _FOLDERS or name.endswith(_WORKSPACE_FILE):
+                guarded.append(path)
+                real = os.path.realpath(path)
+                watched = [child(real, part).rstrip("/") for part in _FOLDERS.get(name, ("",))] + [path] * (
+                    real != path
+                )
+                survey.others |= {file: folder for one in watched for file in _files(one)}
+            elif name in _IN_THE_USERS_FOLDER and folder in self._user_folders:
+                survey.others[path] = folder
+        if names >= _OF_A_GIT_FOLDER:
+            self._note_git(folder, folder, survey)
+        if ".git" in names and (data := git.folder_of(folder)):
+            if data != (entry := child(folder, ".git")):
+                guarded.append(entry)
+                survey.of_git.add(entry)
+            self._note_git(folder, data, survey)
+            for path in git.run_from_elsewhere(folder, data):
+                guarded.append(path)
+                survey.others |= dict.fromkeys(_files(path), folder)
+
+    def _note_git(self, owner: str, folder: str, survey: Survey) -> None:
+        survey.git_folders.setdefault(owner, []).append(folder)
+        for path in (child(folder, name) for name in git.RUN_LATER):
+            if os.path.lexists(path):
+                survey.guarded[owner].append(path)
+                survey.of_git.update(_files(path))
+        for worktree in entries(child(folder, "worktrees"))[:_MOST_FILES]:
+            survey.of_git.update(file for name in git.RUN_LATER for file in _files(child(worktree.path, name)))
+        waiting = [child(folder, "modules")]
+        for module in waiting:  # a submodule's name may have slashes
+            _, notable, folders = self._listing(module)
+            if notable >= _OF_A_GIT_FOLDER:
+                survey.guarded.setdefault(module, [])
+                self._note_git(module, module, survey)
+            elif len(waiting) < _MOST_FILES:
+                waiting += folders
+
+
+def _files(path: str, depth: int = 0) -> Iterator[str]:
+    """All but the folders at or under `path`. No link is followed."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        for entry in entries(path) if depth < _DEEPEST else ():
+            if not entry.name.endswith((".sample", SET_ASIDE)):
+                yield from _files(entry.path, depth + 1)
+    elif os.path.lexists(path):
+        yield path

@@ -1,0 +1,77 @@
+"""A file policy as a Landlock ruleset, for where namespaces are not allowed.
+
+A rule holds for all that lies under its folder, and only adds. So a folder with something closed in it gets no rule:
+its other entries get one each, and nothing new can be made in it.
+"""
+
+import os
+import stat
+import struct
+from collections.abc import Iterator
+
+from turnkeeper.sandbox.kernel import CREATE_RULESET, landlock_abi, syscall
+from turnkeeper.sandbox.paths import Access, deepest, entries, parent, upward
+from turnkeeper.sandbox.policy import FilePolicy
+
+_ADD_RULE, _RESTRICT_SELF = 445, 446
+_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 1 << 1, 1 << 2, 1 << 3, 1 << 14
+_MAKE_DEVICES = 1 << 6 | 1 << 11
+_ALL = (1 << 15) - 1
+_READING = _EXECUTE | _READ_FILE
+_OF_FILES = _READING | _WRITE_FILE | _TRUNCATE
+_TCP, _ABSTRACT_SOCKETS_AND_SIGNALS = 3, 3  # from ABI 4 and ABI 6
+_DEVICES = ("null", "zero", "full", "random", "urandom", "shm")  # no terminal, since the user's own are among them
+
+
+class Ruleset:
+    """Raises OSError. Without `tcp`, no TCP socket can be bound or connected by the command itself."""
+
+    def __init__(self, policy: FilePolicy, *, tcp: bool) -> None:
+        own = {"/tmp": Access.HIDDEN, "/dev": Access.HIDDEN, "/proc": Access.READ, "/sys": Access.READ}
+        self._rules = own | policy.rules | {f"/dev/{name}": Access.WRITE for name in _DEVICES}
+        self._split = {
+            above
+            for path, access in self._rules.items()
+            if path != "/"
+            and _rights(access) < _rights(deepest(parent(path), self._rules)[1])
+            and os.path.lexists(path)
+            for above in upward(parent(path))
+            if _rights(access) < _rights(deepest(above, self._rules)[1])
+        }
+        abi = landlock_abi()
+        handled = (_ALL, 0 if tcp or abi < 4 else _TCP, _ABSTRACT_SOCKETS_AND_SIGNALS if abi >= 6 else 0)
+        self.descriptor = syscall(CREATE_RULESET, struct.pack("=3Q", *handled), 24, 0)
+        self._add("/", _READ_DIR)  # programs list the folders above theirs, so the names of hidden files show
+        for path, access in self._rules.items():
+            for one in self._whole_parts(path) if _rights(access) else ():
+                self._add(one, _rights(access))
+
+    def is_writable(self, path: str) -> bool:
+        return deepest(path, self._rules)[1] is Access.WRITE
+
+    def enforce(self) -> None:
+        syscall(_RESTRICT_SELF, self.descriptor, 0)
+
+    def _whole_parts(self, path: str) -> Iterator[str]:
+        if path not in self._split:
+            yield path
+            return
+        for entry in entries(path):
+            if entry.path not in self._rules and not entry.is_symlink():
+                yield from self._whole_parts(entry.path)
+
+    def _add(self, path: str, rights: int) -> None:
+        try:
+            opened = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        except OSError:
+            return
+        try:
+            if os.readlink(f"/proc/self/fd/{opened}") == path:  # or another command has just put a link on the way
+                rights &= _ALL if stat.S_ISDIR(os.fstat(opened).st_mode) else _OF_FILES
+                syscall(_ADD_RULE, self.descriptor, 1, struct.pack("=Qi", rights, opened), 0)
+        finally:
+            os.close(opened)
+
+
+def _rights(access: Access) -> int:
+    return _ALL & ~_MAKE_DEVICES if access is Access.WRITE else _READING if access > Access.HIDDEN else 0

@@ -1,0 +1,107 @@
+"""A file policy as bubblewrap's mounts. It reads the whole mount table again for each bind, so there are few."""
+
+import os
+import stat
+from collections.abc import Iterable
+from typing import Literal
+
+from turnkeeper.sandbox.paths import Access, deepest, entries, inside, parent, upward
+from turnkeeper.sandbox.policy import FilePolicy
+from turnkeeper.sandbox.socket_files import socket_files
+from turnkeeper.sandbox.user_folder import is_hidden
+
+# "own" is a file system that is not the host's, such as the session's /tmp.
+Kind = Literal["writable", "read-only", "covered", "own"]
+_OWN = ("/dev", "/proc", "/tmp")
+_SPARE_BINDS = 12
+
+
+class Mounts:
+    """`guarded` are made read-only where they would be writable, and `pinned` cannot be renamed."""
+
+    def __init__(self, policy: FilePolicy, guarded: Iterable[str], pinned: Iterable[str]) -> None:
+        self._policy = policy
+        self._kinds: dict[str, Kind] = {"/": "read-only", **dict.fromkeys(_OWN, "own")}
+        self._links = dict(policy.layout.links)
+        rules = {path: access for path, access in policy.rules.items() if path != policy.tmp}
+        for folder in policy.layout.folders:
+            self._cover_whole(folder, rules)
+        for path, access in sorted(rules.items()):
+            self._add(path, access)
+        for path in sorted(filter(self.is_writable, pinned)):
+            self._kinds.setdefault(path, "writable")
+        for path in sorted(map(os.path.realpath, guarded)):
+            if self.is_writable(path) and not policy.is_lifted(path) and os.path.exists(path):
+                self._kinds[path] = "read-only"
+                self._kinds |= {one: "writable" for one in policy.lifted if inside(one, path)}
+        self._kinds |= {
+            path: "covered" for path in socket_files() if self._is_the_hosts(path) and path not in policy.listed
+        }
+
+    def is_writable(self, path: str) -> bool:
+        return deepest(path, self._kinds)[1] == "writable"
+
+    def stubs(self) -> set[str]:
+        """What bubblewrap will make in the session's /tmp to mount things on."""
+        points = (path for path in self._kinds if path != "/" and deepest(parent(path), self._kinds) == ("/tmp", "own"))
+        made = {
+            self._policy.tmp + one.removeprefix("/tmp")
+            for path in points
+            for one in upward(path)
+            if inside(parent(one), "/tmp")
+        }
+        return {path for path in made if not os.path.lexists(path)}
+
+    def _is_the_hosts(self, path: str) -> bool:
+        return deepest(path, self._kinds)[1] in ("writable", "read-only")
+
+    def _cover_whole(self, folder: str, rules: dict[str, Access]) -> None:
+        """Showing the user's other entries in an empty folder also hides those that come while a command runs."""
+        if folder in ("/", *_OWN) or self._policy.reading(folder) is not Access.READ or not os.path.isdir(folder):
+            return
+        found = entries(folder)
+        shown = [entry for entry in found if not is_hidden(entry.name)]
+        if len(shown) <= _SPARE_BINDS + sum(is_hidden(entry.name) and entry.is_file() for entry in found):
+            rules[folder] = Access.HIDDEN
+            rules |= {one.path: Access.READ for one in shown if one.path not in rules and not one.is_symlink()}
+            self._links |= {one.path: os.path.realpath(one.path) for one in shown if one.is_symlink()}
+
+    def _add(self, path: str, access: Access) -> None:
+        kind: Kind = "writable" if access is Access.WRITE else "covered" if access <= Access.HIDDEN else "read-only"
+        above, around = deepest(parent(path), self._kinds)
+        if path != "/" and (kind == around or (kind, around) == ("covered", "own") or not os.path.exists(path)):
+            return
+        if around == "writable":  # a mount point cannot be renamed, so nothing is moved out from under its cover
+            self._kinds |= {one: "writable" for one in upward(parent(path)) if one != above and inside(one, above)}
+        self._kinds[path] = kind
+
+    def options(self, descriptors: list[int]) -> list[str]:
+        """It adds to `descriptors` those that bubblewrap must inherit. Raises OSError."""
+        options = [word for path in sorted(self._kinds) for word in self._mount(path, descriptors)]
+        links = {path: to for path, to in self._links.items() if deepest(path, self._kinds)[1] == "covered"}
+        for path, to in links.items():
+            if path not in self._kinds and not any(one in links for one in upward(parent(path))):
+                options += ["--symlink", to, path]
+        # Otherwise a write to a folder that only leads to a mount would seem to succeed, and vanish.
+        holders = {deepest(parent(path), self._kinds)[0] for path in (*self._kinds, *links)}
+        return options + [word for one in holders if self._kinds[one] == "covered" for word in ("--remount-ro", one)]
+
+    def _mount(self, path: str, descriptors: list[int]) -> list[str]:
+        match self._kinds[path]:
+            case "own" if path == "/tmp":
+                return ["--bind", self._policy.tmp, path]
+            case "own":
+                return [f"--{path[1:]}", path]
+            case "covered" if os.path.isdir(path):
+                return ["--perms", "0555", "--tmpfs", path]
+            case "covered":
+                return ["--ro-bind", "/dev/null", path]
+            case kind:
+                option = "--bind" if kind == "writable" else "--ro-bind"
+                if path == "/" or not self.is_writable(parent(path)):
+                    return [option, path, path]
+                # Another command may put a link there at any moment, and have us mount what is hidden.
+                descriptors.append(opened := os.open(path, os.O_PATH | os.O_NOFOLLOW))
+                if os.readlink(f"/proc/self/fd/{opened}") != path or stat.S_ISLNK(os.fstat(opened).st_mode):
+                    raise OSError(0, f"{path} changed while the sandbox was set up")
+                return [f"{option}-fd", str(opened), path]

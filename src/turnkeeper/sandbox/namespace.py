@@ -1,0 +1,87 @@
+"""A network with only a loopback, which commands join. Descriptors keep it alive, so it takes no process."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from typing import BinaryIO
+
+from turnkeeper.core.text import one_line
+from turnkeeper.host.threads import in_thread
+from turnkeeper.sandbox.listeners import Listener, listeners_in
+from turnkeeper.sandbox.paths import parent
+
+_AGENT = (sys.executable, "-I", "-S", f"{parent(__file__)}/namespace_agent.py")
+_FILES = 4
+_FIRST_SOCKETS, _MORE_SOCKETS = 4, 32
+
+
+class Namespace:
+    """Making one blocks. Raises OSError, with what bubblewrap said. Some Pythons need `environment` to start."""
+
+    def __init__(self, bwrap: str, nsenter: str, environment: Mapping[str, str]) -> None:
+        self._nsenter, self._environment = nsenter, environment
+        self._sockets: list[socket.socket] = []
+        self._files = self._ask([bwrap, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"], _FIRST_SOCKETS)
+
+    @property
+    def entrance(self) -> list[str]:
+        """What goes before a command that is to run in it."""
+        user, net = (f"/proc/{os.readlink('/proc/self')}/fd/{file.fileno()}" for file in self._files[:2])
+        return [self._nsenter, f"--user={user}", f"--net={net}", "--preserve-credentials"]
+
+    def listeners(self) -> list[Listener]:
+        """It blocks."""
+        return listeners_in(self._files[2:])
+
+    async def listen(self, port: int) -> socket.socket:
+        """On both loopback addresses. Raises OSError."""
+        listener = await self.new_socket()
+        try:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(("", port))
+            listener.listen(128)
+        except OSError:
+            listener.close()
+            raise
+        return listener
+
+    async def new_socket(self) -> socket.socket:
+        """A socket belongs to the namespace that it was made in, whoever uses it."""
+        while not self._sockets:
+            for file in await in_thread(self._ask, self.entrance, _MORE_SOCKETS):
+                file.close()
+        made = self._sockets.pop()
+        made.setblocking(False)
+        return made
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()
+        for unused in self._sockets:
+            unused.close()
+
+    def _ask(self, entrance: list[str], sockets: int) -> list[BinaryIO]:
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                run([*entrance, "--", *_AGENT, str(sockets)], self._environment, theirs.fileno())
+            _, descriptors, _, _ = socket.recv_fds(ours, 1, _FILES + sockets)
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        files: list[BinaryIO] = [open(one, "rb", buffering=0) for one in descriptors[:_FILES]]  # noqa: SIM115
+        self._sockets += [socket.socket(fileno=descriptor) for descriptor in descriptors[_FILES:]]
+        if len(descriptors) <= _FILES:
+            raise OSError(0, "too many files are open")
+        return files
+
+
+def run(argv: list[str], environment: Mapping[str, str], stdin: int = subprocess.DEVNULL) -> None:
+    """A step of setting up. Raises OSError, with what the program said."""
+    try:
+        done = subprocess.run(argv, stdin=stdin, capture_output=True, cwd="/", env=environment, timeout=20, check=False)
+    except subprocess.TimeoutExpired:
+        raise OSError(0, f"{argv[0]} did not finish") from None
+    if done.returncode:
+        raise OSError(0, one_line(done.stderr.decode(errors="replace")) or f"exit status {done.returncode}")

@@ -1,0 +1,132 @@
+"""What may be read and written. File tools ask this, and the kernel holds commands to it."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from turnkeeper.sandbox.home import GuardedHome
+from turnkeeper.sandbox.paths import Access, child, inside, parent, upward
+from turnkeeper.sandbox.user_folder import Layout, is_hidden
+
+_SYSTEM = {
+    "/": Access.READ,
+    "/run": Access.HIDDEN,  # sockets, keyrings and containers' secrets
+    "/run/media": Access.READ,
+    "/run/current-system": Access.READ,
+    "/run/systemd/resolve": Access.READ,
+}
+
+
+class FilePolicy:
+    """As of one moment, for one session. `listed` is what the settings and approvals add, by real path.
+
+    Git and the names of guarded files matter only for writing, so their modules are imported on first need.
+    """
+
+    def __init__(
+        self, workspace: str, tmp: str, home: GuardedHome, layout: Layout, listed: Mapping[str, Access]
+    ) -> None:
+        self.workspace, self.tmp, self.home, self.layout, self.listed = workspace, tmp, home, layout, listed
+
+    def granting(self, paths: Mapping[str, Access]) -> "FilePolicy":
+        more = {path: max(access, self.listed.get(path, access)) for path, access in paths.items()}
+        return FilePolicy(self.workspace, self.tmp, self.home, self.layout, {**self.listed, **more})
+
+    def reading(self, path: str) -> Access:
+        """Enough to tell whether it can be read, and quicker than `access`."""
+        return self._look_up(path, self.read_rules)[1]
+
+    def access(self, path: str) -> Access:
+        from turnkeeper.sandbox.guarded import is_guarded
+
+        rule, access = self._look_up(path, self.rules)
+        if access < Access.READ or self.is_scratch(path) or self.is_lifted(path):
+            return access
+        below = path.removeprefix(parent(rule) if rule.endswith(".git") else rule.rstrip("/"))
+        return Access.GUARDED if is_guarded(below) or any(inside(path, one) for one in self.run_by_git) else access
+
+    def is_scratch(self, path: str) -> bool:
+        """Whether it is ours, so that nothing of the user's is lost with it."""
+        return inside(path, self.tmp) or inside(path, self.home.cache)
+
+    def in_own_tmp(self, path: str) -> str:
+        """Where `path` is if /tmp is the session's own. What a rule names is shown at its real place there too."""
+        is_ours = inside(path, "/tmp") and not inside(self._look_up(path, self.rules)[0], "/tmp")
+        return self.tmp + path.removeprefix("/tmp") if is_ours else path
+
+    def is_in_a_writable_folder(self, path: str) -> bool:
+        """Guarded or not."""
+        return self._look_up(path, self.rules)[1] is Access.WRITE
+
+    def is_lifted(self, path: str) -> bool:
+        return any(inside(path, one) for one in self.lifted)
+
+    @cached_property
+    def lifted(self) -> tuple[str, ...]:
+        """Guarded and hidden paths that have been named as writable. Naming a folder above them does not do that."""
+        unlisted = FilePolicy(self.workspace, self.tmp, self.home, self.layout, {})
+        named = (path for path, access in self.listed.items() if access is Access.WRITE)
+        return tuple(path for path in named if unlisted.access(path) < Access.READ)
+
+    @cached_property
+    def rules(self) -> dict[str, Access]:
+        """The deepest one decides. Beside these, files are guarded by their names, and `run_by_git` is."""
+        if self._repository is None:
+            return self.read_rules
+        checkout, data = self._repository
+        is_plain = self.reading(checkout) is Access.READ and checkout != "/tmp"
+        return {**({checkout: Access.READ} if is_plain else {}), **self.read_rules, data: Access.WRITE}
+
+    @cached_property
+    def run_by_git(self) -> list[str]:
+        """What the workspace's repository has git run, whatever its name."""
+        from turnkeeper.sandbox import git
+
+        if self._repository is None:
+            return []
+        checkout, data = self._repository
+        named = [*git.run_from_elsewhere(checkout, data), *(child(data, name) for name in git.RUN_LATER)]
+        return [path for path in named if not inside(self.workspace, path)]
+
+    @cached_property
+    def read_rules(self) -> dict[str, Access]:
+        rules = self._usual_rules()
+        for path, access in sorted(self.listed.items()):
+            is_in_tmp = inside(path, "/tmp") and not inside(path, self.workspace)  # which commands do not see unasked
+            if Access.PRIVATE < (usual := self._look_up(path, rules)[1]) < access or (is_in_tmp and usual == access):
+                rules[path] = access
+        return rules
+
+    @cached_property
+    def _repository(self) -> tuple[str, str] | None:
+        from turnkeeper.sandbox import git
+
+        found = git.repository_of(self.workspace)
+        return found if found and self.reading(found[1]) >= Access.READ else None
+
+    def _usual_rules(self) -> dict[str, Access]:
+        workspace, layout = self.workspace, self.layout
+        rules = {**_SYSTEM, **layout.rules}
+        if any(inside(folder, workspace) for folder in layout.folders):
+            rules = {child(folder, "bin"): Access.GUARDED for folder in layout.folders} | rules  # it is first on PATH
+        else:
+            for path in (path for path in layout.rules if inside(path, workspace)):
+                if path in layout.linked:  # a folder of dotfiles, which the user has chosen to work on
+                    rules[path] = Access.GUARDED
+                elif path in layout.on_path:  # the project's own tools
+                    del rules[path]
+        rules |= self.home.rules
+        if rules.get(workspace) is not Access.PRIVATE:
+            rules[workspace] = Access.WRITE
+        return rules | {self.tmp: Access.WRITE}
+
+    def _look_up(self, path: str, rules: Mapping[str, Access]) -> tuple[str, Access]:
+        """On macOS another letter case names the same file, so what is closed is closed in every case."""
+        for above in upward(path):
+            if above in rules:
+                return above, rules[above]
+            folder, _, name = (folded := above.casefold()).rpartition("/")
+            if folded in self.home.private:
+                return above, Access.PRIVATE
+            if folded in self.layout.closed or (is_hidden(name) and (folder or "/") in self.layout.folded_folders):
+                return above, Access.HIDDEN
+        raise AssertionError("there is a rule for the root")

@@ -1,0 +1,151 @@
+"""The one way out of the sandbox: an HTTP proxy that reaches only the hosts which are allowed."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from turnkeeper.core.text import one_line
+from turnkeeper.sandbox import hosts
+from turnkeeper.sandbox.hosts import Host
+from turnkeeper.sandbox.relay import Stream, closing, relay
+from turnkeeper.sandbox.routes import Route, addresses_of, is_open_to_all, route_to
+
+_REQUEST_LINE = re.compile(rb"([A-Z-]+) (\S+) (HTTP/1\.[01])")
+_FOR_THE_PROXY = (b"host:", b"connection:", b"keep-alive:", b"proxy-")
+_CONNECT_SECONDS = 30
+_MOST_NOTES = 20
+
+
+class _RefusedError(Exception):
+    def __init__(self, status: str, why: str) -> None:
+        super().__init__(why)
+        self.status = status
+
+
+class Proxy:
+    """One session's. `listed` are the hosts of the settings, and `environment` may name a further proxy."""
+
+    def __init__(self, listed: list[Host], environment: Mapping[str, str]) -> None:
+        self.approved: list[Host] = []
+        self.connections = 0
+        self._listed, self._environment = listed, environment
+        self._refused: dict[Host, None] = {}
+        self._failures: dict[str, None] = {}
+
+    def allows(self, host: Host) -> bool:
+        return any(pattern.covers(host) for pattern in (*self._listed, *self.approved))
+
+    @property
+    def local_ports(self) -> set[int]:
+        """Of the services on this machine that are allowed."""
+        return {host.port for host in (*self._listed, *self.approved) if host.port and host.name in hosts.LOCALHOST}
+
+    def refuse(self, host: Host) -> None:
+        if len(self._refused) < _MOST_NOTES:
+            self._refused[host._replace(port=None) if host.port in (80, 443) and not host.address else host] = None
+
+    def take_refusals(self) -> tuple[list[Host], list[str]]:
+        """Since the last call: the hosts to ask for, and why allowed ones were not reached."""
+        refused, failures, self._refused, self._failures = self._refused, self._failures, {}, {}
+        return list(refused), list(failures)
+
+    async def serve(self, client: Stream) -> None:
+        line, *headers = (await client.reader.readuntil(b"\r\n\r\n")).removesuffix(b"\r\n\r\n").split(b"\r\n")
+        try:
+            await self._serve(client, line, headers)
+        except _RefusedError as error:
+            body = f"{error}\n".encode()
+            head = f"HTTP/1.1 {error.status}\r\nContent-Type: text/plain\r\nContent-Length: {len(body)}\r\n"
+            client.writer.write(f"{head}Connection: close\r\n\r\n".encode() + body)
+
+    async def forward(self, port: int, client: Stream) -> None:
+        """From the sandbox's loopback to the machine's."""
+        with contextlib.suppress(_RefusedError):
+            _, server = await self._connect(Host("localhost", port), is_a_tunnel=True)
+            async with closing(server):
+                await relay(client, server)
+
+    async def _serve(self, client: Stream, line: bytes, headers: list[bytes]) -> None:
+        method, target, version = found.groups() if (found := _REQUEST_LINE.fullmatch(line)) else (b"", b"", b"")
+        is_a_tunnel = method == b"CONNECT"
+        host, path = _destination(target, is_a_tunnel=is_a_tunnel)
+        route, server = await self._connect(host, is_a_tunnel=is_a_tunnel)
+        async with closing(server):
+            if is_a_tunnel:
+                client.writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+                await relay(client, server)
+                return
+            authority = str(host._replace(port=None) if host.port == 80 else host).encode()
+            whole = b"http://" + authority + path if route.takes_whole_urls else path
+            # One request a connection: the client's next one may be for another host.
+            own = [b"Host: " + authority, *route.headers, _connection(headers)]
+            server.writer.write(_head([b" ".join([method, whole, version]), *own, *_end_to_end(headers)]))
+            await relay(client, server, before_the_reply=_pass_on_head(server, client))
+
+    async def _connect(self, host: Host, *, is_a_tunnel: bool) -> tuple[Route, Stream]:
+        """A name is not even looked up unless it is allowed, since a query can carry data out."""
+        if not self.allows(host):
+            self.refuse(host)
+            raise _RefusedError("403 Blocked by the sandbox", f"The sandbox does not allow {host}.")
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                route = route_to(host, self._environment, is_a_tunnel=is_a_tunnel)
+                found = await addresses_of(host, must_resolve=route.proxy is None)
+                if found and not (found := self._admitted(host, found)):
+                    raise _RefusedError("403 Blocked by the sandbox", f"{host.name} leads to a private address.")
+                self.connections += 1
+                return route, await route.open(host, found)
+        except OSError as error:
+            why = f"{host} is allowed, but was not reached: {one_line(error.strerror or str(error) or 'timed out')}."
+            self._failures |= {why: None} if len(self._failures) < _MOST_NOTES else {}
+            raise _RefusedError("502 Bad Gateway", why) from None
+
+    def _admitted(self, host: Host, addresses: list[str]) -> list[str]:
+        """Whoever owns a name chooses where it leads. So a private address needs the user's own word."""
+        is_named = any(one.name == host.name and one.covers(host) for one in self._listed)
+        places = [Host(address, host.port) for address in addresses]
+        kept = [
+            place.name
+            for place in places
+            if self.allows(place)
+            or is_open_to_all(place)
+            or (is_named and not (place.address and place.address.is_link_local))
+        ]
+        if not kept:
+            self.refuse(places[0])
+        return kept
+
+
+def _destination(target: bytes, *, is_a_tunnel: bool) -> tuple[Host, bytes]:
+    with contextlib.suppress(ValueError):
+        url = urlsplit(f"//{target.decode()}" if is_a_tunnel else target.decode())
+        if url.hostname and "*" not in url.hostname and (url.port if is_a_tunnel else url.scheme == "http"):
+            path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+            return hosts.parse(str(Host(url.hostname, url.port or 80))), path.encode()
+    raise _RefusedError("400 Bad Request", "The sandbox's proxy takes CONNECT HOST:PORT, or a whole http URL.")
+
+
+def _end_to_end(headers: list[bytes]) -> list[bytes]:
+    return [header for header in headers if not header.lower().startswith(_FOR_THE_PROXY)]
+
+
+def _connection(headers: list[bytes]) -> bytes:
+    upgrades = any(header.lower().startswith(b"upgrade:") for header in headers)
+    return b"Connection: upgrade, close" if upgrades else b"Connection: close"
+
+
+def _head(lines: list[bytes]) -> bytes:
+    return b"\r\n".join([*lines, b"", b""])
+
+
+async def _pass_on_head(server: Stream, client: Stream) -> None:
+    """With word that the connection ends, whatever the server says."""
+    while True:
+        line, *headers = (await server.reader.readuntil(b"\r\n\r\n")).removesuffix(b"\r\n\r\n").split(b"\r\n")
+        status = line.partition(b" ")[2][:3]
+        is_interim = status.startswith(b"1")
+        client.writer.write(_head([line, *(headers if is_interim else [*_end_to_end(headers), b"Connection: close"])]))
+        if not is_interim or status == b"101":
+            return

@@ -1,0 +1,191 @@
+"""Running commands in the sandbox: what each one holds while it runs, and what a session's commands share."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextvars import Context
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from turnkeeper.host.processes import Child
+from turnkeeper.host.threads import in_thread
+from turnkeeper.sandbox.backend import Backend, Launch, Loopback, Request
+from turnkeeper.sandbox.environment import with_caches
+from turnkeeper.sandbox.git_identity import GitIdentity
+from turnkeeper.sandbox.home import GuardedHome
+from turnkeeper.sandbox.hosts import Host
+from turnkeeper.sandbox.paths import Access, inside
+from turnkeeper.sandbox.policy import FilePolicy
+from turnkeeper.sandbox.proxy import Proxy
+from turnkeeper.sandbox.watch import Watch, Writer
+
+log = logging.getLogger(__name__)
+_PAUSES = (0.1,) * 20 + (0.5,) * 40  # between looks at a command that goes on: a server starts early
+_LATER_PAUSE = 2
+_PRUNE_EVERY = 3600
+
+
+class Findings(Struct):
+    """What the sandbox has seen of a session since it was last asked."""
+
+    refused: list[Host] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    set_aside: list[str] = field(default_factory=list)
+    servers: dict[int, int] = field(default_factory=dict)  # as `Loopback.servers` gives them
+    has_used_the_network: bool = False
+
+
+class _Session(Struct):
+    proxy: Proxy | None
+    tmp: str
+    loopback: Loopback | None = None
+    commands: int = 0
+    has_background: bool = False
+    reported: dict[int, int] = field(default_factory=dict)  # of its servers
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Run:
+    """A command that has started. `over` is done once it has ended, and all that it held has been given up."""
+
+    def __init__(self, session: _Session, writer: Writer, over: "asyncio.Task[bool]", connections: int) -> None:
+        self._session, self._writer, self._over, self._connections = session, writer, over, connections
+
+    async def was_set_up(self) -> bool:
+        """Once it has ended. If not, none of the command has run."""
+        return await asyncio.shield(self._over)
+
+    async def findings(self, *, has_ended: bool) -> Findings:
+        if has_ended:
+            await asyncio.shield(self._over)
+        session, found = self._session, Findings(set_aside=self._writer.set_aside)
+        self._writer.set_aside = []
+        if session.proxy:
+            found.refused, found.failures = session.proxy.take_refusals()
+            found.has_used_the_network = session.proxy.connections > self._connections
+        servers = await _servers(session)
+        found.servers = {port: outer for port, outer in servers.items() if session.reported.get(port) != outer}
+        session.reported = servers
+        return found
+
+
+class Runs:
+    """`new_proxy` makes a session's, and gives None for the host's whole network."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        home: GuardedHome,
+        watch: Watch,
+        environment: Mapping[str, str],
+        new_proxy: Callable[[], Proxy | None],
+    ) -> None:
+        self._backend, self._home, self._watch, self._new_proxy = backend, home, watch, new_proxy
+        self._environment = environment
+        self._sessions: dict[str, _Session] = {}  # only those with a command running
+        self._following: set[asyncio.Task[bool]] = set()
+        self._prune_at = 0.0
+
+    async def start(
+        self, request: Request, spawn: Callable[[Launch], Child], held: contextlib.ExitStack, *, in_background: bool
+    ) -> Run:
+        """Once the command has started, what is in `held` is kept until it ends. Raises OSError."""
+        session = self._join(request, held)
+        identity = await in_thread(self._prepare_folders, session.tmp)
+        policy = request.policy.granting(dict.fromkeys(identity.hooks, Access.GUARDED))
+        writer = Writer(_roots(policy), policy.lifted)
+        held.enter_context(self._watch.watching(writer))
+        surveys = await in_thread(self._watch.check, writer)
+        environment = {**with_caches(self._environment, self._home.cache), "GIT_CONFIG_GLOBAL": identity.file}
+        async with session.lock:
+            session.loopback = session.loopback or await self._backend.loopback(session.proxy)
+            launch = await session.loopback.confine(replace(request, policy=policy), surveys, environment, held)
+        writer.can_write = launch.can_write
+        session.has_background |= in_background
+        child = spawn(launch)
+        launch.after_start()
+        return self._followed(child, launch, session, writer, held)
+
+    def start_outside(self, policy: FilePolicy, spawn: Callable[[Launch], Child]) -> Run:
+        """A person has approved it, so what it does to guarded files is not put down to another command."""
+        with contextlib.ExitStack() as held:
+            held.enter_context(self._watch.watching(writer := Writer((), _roots(policy))))
+            return self._followed(spawn(launch := Launch(self._environment)), launch, _Session(None, ""), writer, held)
+
+    def _followed(
+        self, child: Child, launch: Launch, session: _Session, writer: Writer, held: contextlib.ExitStack
+    ) -> Run:
+        task = asyncio.create_task(self._follow(child, launch, session, writer, held.pop_all()), context=Context())
+        self._following.add(task)
+        task.add_done_callback(self._following.discard)
+        return Run(session, writer, task, session.proxy.connections if session.proxy else 0)
+
+    async def close(self) -> None:
+        """Once its commands have been killed."""
+        if self._following:
+            await asyncio.wait(self._following, timeout=5)
+        self._backend.close()
+
+    def _join(self, request: Request, held: contextlib.ExitStack) -> _Session:
+        name = request.session
+        session = self._sessions[name] = self._sessions.get(name) or _Session(self._new_proxy(), request.policy.tmp)
+        session.commands += 1
+        if session.proxy:
+            session.proxy.approved = list(request.hosts)
+
+        def leave() -> None:
+            session.commands -= 1
+            if not session.commands:
+                del self._sessions[name]
+                loopback, session.loopback = session.loopback, None
+                if loopback:
+                    loopback.close()
+                with contextlib.suppress(OSError):  # it is kept if it holds anything
+                    os.rmdir(session.tmp)
+
+        held.callback(leave)
+        return session
+
+    def _prepare_folders(self, tmp: str) -> GitIdentity:
+        for folder in (tmp, self._home.cache, self._home.git_settings):
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+        os.chmod(tmp, 0o700)  # this also marks it as used
+        if time.monotonic() >= self._prune_at:
+            self._prune_at = time.monotonic() + _PRUNE_EVERY
+            self._home.prune_tmp(frozenset(session.tmp for session in list(self._sessions.values())))
+        return GitIdentity(self._home.git_settings, self._environment)
+
+    async def _follow(
+        self, child: Child, launch: Launch, session: _Session, writer: Writer, held: contextlib.ExitStack
+    ) -> bool:
+        with held:
+            pauses = iter(_PAUSES)
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(next(pauses, _LATER_PAUSE)):
+                        await child.wait()
+                has_ended = child.returncode is not None
+                await in_thread(self._watch.check, writer)
+                if has_ended:
+                    return launch.was_set_up()
+                await _servers(session)
+
+
+async def _servers(session: _Session) -> dict[int, int]:
+    """Those of a command in the foreground, such as a test's, are not for the user."""
+    try:
+        return await session.loopback.servers() if session.loopback and session.has_background else {}
+    except (OSError, ValueError) as error:
+        log.info("The sandbox's servers could not be listed: %s", error)
+        return {}
+
+
+def _roots(policy: FilePolicy) -> tuple[str, ...]:
+    """The folders in which guarded files are looked for."""
+    writable = [path for path, access in policy.rules.items() if access is Access.WRITE and not policy.is_scratch(path)]
+    others = [path for path in writable if not inside(path, policy.workspace) and os.path.isdir(path)]
+    return (*(path for path in writable if path == policy.workspace), *others)

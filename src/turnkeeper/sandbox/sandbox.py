@@ -1,0 +1,129 @@
+"""The sandbox as tools see it. What only commands need is imported when the first one runs."""
+
+import contextlib
+import os
+from collections.abc import AsyncIterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from turnkeeper.config.settings import ToolSettings
+from turnkeeper.core.errors import ConfigError
+from turnkeeper.host.threads import in_thread
+from turnkeeper.sandbox.home import GuardedHome
+from turnkeeper.sandbox.policy import FilePolicy
+from turnkeeper.sandbox.settings import listed_in
+from turnkeeper.sandbox.user_folder import UserFolders
+
+if TYPE_CHECKING:
+    from turnkeeper.sandbox.backend import Backend
+    from turnkeeper.sandbox.proxy import Proxy
+    from turnkeeper.sandbox.runs import Runs
+    from turnkeeper.sandbox.watch import Watch
+
+Kind = Literal["bubblewrap", "landlock", "none", "off"]
+
+
+class _Choice(NamedTuple):
+    kind: Kind
+    backend: "Backend | None" = None
+    problems: tuple[str, ...] = ()  # why each better one cannot be had
+
+
+class Sandbox:
+    """`environment` is all that commands get, and `own_environment` names the proxy that this machine uses.
+
+    Raises ConfigError for a wrong setting, or if bubblewrap is required and does not work.
+    """
+
+    def __init__(
+        self, settings: ToolSettings, home: Path, environment: Mapping[str, str], own_environment: Mapping[str, str]
+    ) -> None:
+        self.settings, self.environment, self._own_environment = settings, environment, own_environment
+        self.home = GuardedHome(home)
+        self.listed = listed_in(settings, self.home, environment)
+        if settings.sandbox == "required" and self.kind != "bubblewrap":
+            raise ConfigError(f'[tools] sandbox is "required", but {self.problems[0]}: fix that, or set it to "auto".')
+
+    @property
+    def kind(self) -> Kind:
+        """The first use blocks while it tries them out."""
+        return self._choice.kind
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        return self._choice.problems
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether one is wanted and none works. This is quick where the kernel has Landlock."""
+        if self.settings.sandbox == "off":
+            return False
+        from turnkeeper.sandbox import kernel
+
+        return not kernel.has_landlock() and self.kind == "none"
+
+    def policy(self, workspace: Path, session: str) -> FilePolicy:
+        layout = self._user_folders.layout()
+        return FilePolicy(str(workspace), self.home.tmp_of(session), self.home, layout, self.listed.paths)
+
+    @cached_property
+    def runs(self) -> "Runs | None":
+        """None if commands cannot be confined."""
+        from turnkeeper.sandbox.runs import Runs
+
+        backend = self._choice.backend
+        return Runs(backend, self.home, self._watch, self.environment, self._new_proxy) if backend else None
+
+    @contextlib.asynccontextmanager
+    async def permitting(self, path: str) -> AsyncIterator[None]:
+        """For a change that a person has approved, or a command that runs meanwhile would be blamed for it."""
+        from turnkeeper.sandbox.watch import Writer
+
+        with self._watch.watching(writer := Writer((), (path,))):
+            try:
+                yield
+            finally:
+                await in_thread(self._watch.check, writer)
+
+    async def close(self) -> None:
+        if "_choice" in vars(self) and self._choice.backend and self.runs:
+            await self.runs.close()
+
+    @cached_property
+    def _user_folders(self) -> UserFolders:
+        return UserFolders(self.environment)
+
+    @cached_property
+    def _watch(self) -> "Watch":
+        from turnkeeper.sandbox.guarded import Surveyor
+        from turnkeeper.sandbox.watch import Watch
+
+        return Watch(Surveyor(self._user_folders.paths))
+
+    @cached_property
+    def _choice(self) -> _Choice:
+        if self.settings.sandbox == "off":
+            return _Choice("off")
+        if os.uname().sysname != "Linux":
+            return _Choice("none", problems=("bubblewrap and Landlock need Linux",))
+        from turnkeeper.sandbox.bubblewrap import Bubblewrap
+
+        try:
+            return _Choice("bubblewrap", Bubblewrap(self.environment))
+        except OSError as error:
+            problem = str(error.strerror)
+        from turnkeeper.sandbox.confinement import Landlock
+
+        try:
+            return _Choice("landlock", Landlock(), (problem,))
+        except OSError as error:
+            return _Choice("none", problems=(problem, str(error.strerror)))
+
+    def _new_proxy(self) -> "Proxy | None":
+        from turnkeeper.sandbox.hosts import parse
+        from turnkeeper.sandbox.proxy import Proxy
+
+        if self.settings.network is True:
+            return None
+        return Proxy(list(map(parse, self.listed.hosts)) if self.settings.network else [], self._own_environment)

@@ -1,0 +1,153 @@
+"""The user's own folder, whose hidden entries hold keys, sign-ins and histories, but also the compilers."""
+
+import contextlib
+import glob
+import os
+import pwd
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from turnkeeper.sandbox.paths import Access, child, entries, inside, upward, version
+
+_ALSO_HIDDEN = ("Library", "snap")  # where macOS and Ubuntu's packages keep what others keep in hidden entries
+_TOOLCHAINS = """
+    .pyenv .rye .pixi .virtualenvs .venv .venvs .conda/envs .micromamba .local/lib .local/pipx .local/share/pipx
+    .local/share/uv/python .local/share/uv/tools .local/share/virtualenvs .local/share/mamba/envs
+    .nvm .fnm .local/share/fnm .volta .nodenv .npm-global .local/share/pnpm .yarn .bun .deno
+    .cargo .rustup .goenv .gvm .sdkman .jenv .jdks .m2/repository .dotnet
+    .rbenv .rvm .rubies .gem .local/share/gem .ghcup .cabal/store .opam .juliaup .swiftly .zvm
+    .asdf .tool-versions .local/share/mise .linuxbrew .nix-profile .local/state/nix/profiles
+    .config/git/ignore .config/git/attributes .gitignore .gitignore_global .gitmessage
+    """.split()  # noqa: SIM905
+_SETTINGS = (".gitconfig", ".config/git/config")  # readable unless they hold a credential
+_CERTIFICATES = re.compile(r"SSL_CERT_(FILE|DIR)|\w+_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO|PIP_CERT")
+# People link single entries of these into a folder of dotfiles.
+_HOLD_LINKS = (".config", ".ssh", ".aws", ".kube", ".docker")
+_CREDENTIALS = re.compile(
+    r"\.?(ssh|aws|azure|kube|docker|gnupg|password-store|gh|gcloud|netrc|npmrc|yarnrc(\.yml)?|pypirc|pgpass|\w*_history)"
+    r"|\.env(\..*)?|(.*[._-])?(credentials?|secrets?|tokens?|auth)(\.(json|toml|ya?ml|ini|txt|xml|db))?|id_\w+|.*\.key",
+    re.IGNORECASE,
+)
+_MAY_HOLD_ONE = ("config", "config.toml", "config.json", "bunfig.toml", ".bunfig.toml", "pip.conf", "etc/npmrc")
+_NVMS_SETTINGS = "versions/node/*/etc/npmrc"
+A_CREDENTIAL = re.compile(
+    r"://[^/\s]*:[^/\s]*@|https?://[^/\s]*@|token|pass(word|wd)?\s*=|secret|extraheader|api[_-]?key|cookie",
+    re.IGNORECASE,
+)
+_SHARED = ("/bin", "/dev", "/etc", "/lib", "/nix", "/proc", "/sys", "/usr")
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in _ALSO_HIDDEN
+
+
+class Layout(Struct):
+    """What the user's folders hold now."""
+
+    folders: tuple[str, ...]
+    folded_folders: frozenset[str]  # in lower case
+    rules: dict[str, Access] = field(default_factory=dict)
+    closed: frozenset[str] = frozenset()  # the hidden ones among those, in lower case
+    linked: set[str] = field(default_factory=set)  # hidden only because a link to settings leads there
+    on_path: set[str] = field(default_factory=set)  # readable only because the environment names them
+    links: dict[str, str] = field(default_factory=dict)  # to what is readable, by the name that programs use
+    versions: dict[str, object] = field(default_factory=dict)  # of all that was looked at
+
+
+class UserFolders:
+    """$HOME, and the account's own folder if that is another."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        named = [environment.get("HOME", "")]
+        with contextlib.suppress(KeyError):  # a container's user may have no account
+            named.append(pwd.getpwuid(os.getuid()).pw_dir)
+        self.paths = tuple(dict.fromkeys(os.path.realpath(one) for one in named if one.startswith("/")))
+        certificates = [value for name, value in environment.items() if _CERTIFICATES.fullmatch(name)]
+        self._named = [one for one in (*environment.get("PATH", "").split(":"), *certificates) if one.startswith("/")]
+        self._layout: Layout | None = None
+
+    def layout(self) -> Layout:
+        if self._layout is None or any(version(path) != seen for path, seen in self._layout.versions.items()):
+            self._layout = self._look()
+        return self._layout
+
+    def _look(self) -> Layout:
+        layout = Layout(self.paths, frozenset(folder.casefold() for folder in self.paths))
+        for folder in self.paths:
+            self._hide(folder, layout)
+        for folder in self.paths:
+            for path in (child(folder, name) for name in (*_TOOLCHAINS, *_SETTINGS)):
+                if not (path.endswith(_SETTINGS) and _holds_a_credential(path, layout)):
+                    _open(path, layout)
+        for path in [path for path in map(os.path.normpath, self._named) if self._needs_opening(path, layout)]:
+            layout.on_path |= {os.path.realpath(path)} - layout.rules.keys()
+            _open(path, layout)
+        layout.closed = frozenset(path.casefold() for path, access in layout.rules.items() if access is Access.HIDDEN)
+        return layout
+
+    def _hide(self, folder: str, layout: Layout) -> None:
+        hidden = [entry for entry in _listed(folder, layout) if is_hidden(entry.name)]
+        layout.rules |= {entry.path: Access.HIDDEN for entry in hidden if not entry.is_symlink()}
+        deeper = [entry for name in _HOLD_LINKS for entry in _listed(child(folder, name), layout)]
+        for link in (entry.path for entry in (*hidden, *deeper) if entry.is_symlink()):
+            real = os.path.realpath(link)
+            if not any(inside(real, one) for one in _SHARED) and not any(inside(one, real) for one in self.paths):
+                layout.rules[real] = Access.HIDDEN
+                if not any(map(_CREDENTIALS.fullmatch, link.removeprefix(folder).split("/"))):
+                    layout.linked.add(real)
+
+    def _needs_opening(self, path: str, layout: Layout) -> bool:
+        """Whether a folder on PATH is out of a command's sight. One that holds all of the user's settings stays so."""
+        real = os.path.realpath(path)
+        names = [name for folder in self.paths if inside(path, folder) for name in path[len(folder) :].split("/")]
+        is_covered = real.startswith(("/tmp/", "/run/")) or any(inside(real, one) for one in layout.rules)
+        is_whole = any(inside(one, real) for one in self.paths) or names[1:] in ([".config"], [".local"])
+        return (is_covered or any(map(is_hidden, names))) and not is_whole and not _is_a_credential(path)
+
+
+def _open(path: str, layout: Layout) -> None:
+    """Without its credential files. It is run outside the sandbox too, so it is guarded."""
+    if not _exists(path, layout):
+        return
+    real = os.path.realpath(path)
+    layout.rules[real] = Access.GUARDED
+    layout.linked.discard(real)
+    layout.links |= {path: real} if path != real else {}
+    files = [entry.path for entry in _listed(real, layout) if _is_a_credential(entry.name) and _is_data(entry.path)]
+    settings = [child(real, name) for name in _MAY_HOLD_ONE] + glob.glob(f"{glob.escape(real)}/{_NVMS_SETTINGS}")
+    for file in (*files, *(file for file in settings if _holds_a_credential(file, layout))):
+        layout.rules[os.path.realpath(file)] = Access.HIDDEN
+
+
+def _is_data(path: str) -> bool:
+    """A program may be called ssh or kube."""
+    return os.path.isdir(path) or (os.path.isfile(path) and not os.access(path, os.X_OK))
+
+
+def _exists(path: str, layout: Layout) -> bool:
+    """If it does not, its coming will change the nearest folder above it."""
+    nearest = next(one for one in upward(path) if os.path.exists(one))
+    if nearest not in layout.versions and (nearest != path or os.path.isdir(path)):
+        layout.versions[nearest] = version(nearest)
+    return nearest == path
+
+
+def _listed(folder: str, layout: Layout) -> list[os.DirEntry[str]]:
+    return entries(folder) if _exists(folder, layout) else []
+
+
+def _is_a_credential(path: str) -> bool:
+    return bool(_CREDENTIALS.fullmatch(path.rpartition("/")[2]))
+
+
+def _holds_a_credential(file: str, layout: Layout) -> bool:
+    if not os.path.isfile(file):
+        return False
+    layout.versions[file] = version(file)
+    try:
+        return bool(A_CREDENTIAL.search(Path(file).read_text(errors="replace")))
+    except OSError:
+        return True

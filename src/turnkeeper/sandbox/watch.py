@@ -1,0 +1,151 @@
+"""Taking back what commands did to guarded files, where the kernel could not stop them.
+
+No mount can cover a file that does not exist yet, and Landlock cannot make a part of a writable folder read-only.
+Nothing is deleted: the new version gets the suffix .blocked, and the old one, if there was one, is put back.
+"""
+
+import contextlib
+import logging
+import os
+import stat
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from turnkeeper.host.files import open_folder
+from turnkeeper.sandbox import git
+from turnkeeper.sandbox.guarded import SET_ASIDE, Survey, Surveyor
+from turnkeeper.sandbox.paths import inside
+
+log = logging.getLogger(__name__)
+_CLOCKS_DIFFER_BY = 50_000_000  # nanoseconds: files are stamped by a coarser clock
+
+
+class Writer(Struct, eq=False):
+    """A command or a file tool, for as long as it runs."""
+
+    roots: tuple[str, ...]  # the folders that it may write in
+    permitted: tuple[str, ...] = ()  # what a person has let it change, guarded or not
+    can_write: Callable[[str], bool] = lambda _: False  # as far as the kernel is concerned
+    set_aside: list[str] = field(default_factory=list)
+
+
+class _File(NamedTuple):
+    identity: tuple[int, int]  # it stays when a folder above is renamed
+    mode: int
+    contents: bytes | None  # of a link, where it leads
+
+
+class _Baseline(NamedTuple):
+    at: int
+    survey: Survey
+    files: dict[str, _File]
+
+
+class Watch:
+    def __init__(self, surveyor: Surveyor) -> None:
+        self._surveyor = surveyor
+        self._writers: list[Writer] = []
+        self._baselines: dict[str, _Baseline] = {}
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def watching(self, writer: Writer) -> Iterator[None]:
+        """Call `check` before the writer starts, and again once it has ended."""
+        self._writers = [*self._writers, writer]
+        try:
+            yield
+        finally:
+            self._writers = [one for one in self._writers if one is not writer]
+
+    def check(self, writer: Writer) -> list[Survey]:
+        """Of each of its roots. It blocks."""
+        with self._lock:
+            writers = self._writers
+            roots = {root for one in writers for root in one.roots}
+            self._baselines = {root: one for root, one in self._baselines.items() if root in roots}
+            # What was permitted has to become a part of every baseline that holds it.
+            for root in roots if writer.permitted else writer.roots:
+                self._check(root, writers)
+            return [self._baselines[root].survey for root in writer.roots]
+
+    def _check(self, root: str, writers: list[Writer]) -> None:
+        before = self._baselines.get(root)
+        now = self._baselines[root] = self._look(root, before)
+        has_changed = False
+        for path in _changed(before, now) if before else ():
+            suspects = [one for one in writers if one.can_write(path)]
+            if before and suspects and not any(inside(path, one) for each in writers for one in each.permitted):
+                has_changed |= _take_back(path, before.files.get(path), now.files[path], suspects)
+        if has_changed:
+            self._baselines[root] = self._look(root, now)
+
+    def _look(self, root: str, before: _Baseline | None) -> _Baseline:
+        at, survey, files = time.time_ns(), self._surveyor.survey(root), {}
+        for path in (*survey.of_git, *survey.others):
+            with contextlib.suppress(OSError):
+                status, known = os.lstat(path), before.files.get(path) if before else None
+                identity = status.st_ino, status.st_ctime_ns
+                if before and known and known.identity == identity and identity[1] < before.at - _CLOCKS_DIFFER_BY:
+                    files[path] = known
+                else:
+                    contents = os.fsencode(os.readlink(path)) if stat.S_ISLNK(status.st_mode) else git.contents(path)
+                    files[path] = _File(identity, status.st_mode, contents)
+        return _Baseline(at, survey, files)
+
+
+def _changed(before: _Baseline, now: _Baseline) -> Iterator[str]:
+    known = set(before.files.values())
+    for path, file in now.files.items():
+        old = before.files.get(path)
+        if file in known or (old and file.contents is not None and old[1:] == file[1:]):
+            continue
+        is_recent = file.identity[1] >= before.at - _CLOCKS_DIFFER_BY
+        if path in now.survey.of_git:  # an old one may only just have come within the survey's limits
+            yield from [path] if is_recent or before.survey.is_whole else []
+        elif now.survey.others[path] in before.survey.folders:  # a new folder is a clone or a template, as it came
+            yield path
+
+
+def _take_back(path: str, old: _File | None, new: _File, suspects: list[Writer]) -> bool:
+    folder, _, name = path.rpartition("/")
+    kept = old
+    if name == ".git" and old is None:  # a new worktree or submodule, whose git folder is watched too
+        return False
+    if name == "commondir" and "/worktrees/" in folder and new.contents == b"../..\n":
+        return False
+    if name in ("config", "config.worktree") and stat.S_ISREG(new.mode) and new.contents is not None:
+        settings = git.settings_in(new.contents)
+        earlier = git.settings_in(old.contents) if old and old.contents else None
+        harmless = [one for one in settings or () if one in (earlier or ()) or git.is_harmless(one, path)]
+        if settings is not None and len(harmless) == len(settings):
+            return False
+        kept = old or new._replace(contents=git.rendered(harmless))
+    try:
+        _replace(folder, name, kept)
+    except OSError as error:
+        log.warning("%s changed while a sandboxed command ran, and could not be set aside: %s", path, error.strerror)
+        return False
+    log.warning("%s changed while a sandboxed command ran. The new version is now %s.", path, name + SET_ASIDE)
+    for writer in suspects:
+        writer.set_aside.append(path)
+    return True
+
+
+def _replace(folder: str, name: str, kept: _File | None) -> None:
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, place := open_folder(folder))  # no link is followed: the command may still be running
+        os.chmod(".", os.fstat(place).st_mode | stat.S_IRWXU, dir_fd=place)
+        is_taken = os.access(name + SET_ASIDE, os.F_OK, dir_fd=place, follow_symlinks=False)
+        aside = f"{name}.{os.urandom(4).hex()}{SET_ASIDE}" if is_taken else name + SET_ASIDE
+        os.rename(name, aside, src_dir_fd=place, dst_dir_fd=place)
+        if kept is None or kept.contents is None:
+            return
+        if stat.S_ISLNK(kept.mode):
+            os.symlink(kept.contents, name, dir_fd=place)
+            return
+        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_IMODE(kept.mode), dir_fd=place)
+        stack.enter_context(open(descriptor, "wb")).write(kept.contents)

@@ -1,0 +1,98 @@
+"""The file that a model means by a name, and what it takes to read or write it. Every tool that opens one asks here."""
+
+import os
+import re
+from pathlib import Path
+
+from msgspec import Struct
+
+from turnkeeper.core.entries import Rule
+from turnkeeper.core.text import one_line
+from turnkeeper.sandbox.home import GuardedHome
+from turnkeeper.sandbox.paths import Access, inside, upward
+from turnkeeper.sandbox.policy import FilePolicy
+from turnkeeper.sandbox.sandbox import Sandbox
+from turnkeeper.sandbox.settings import expanded
+from turnkeeper.tools.protocol import Context, Need, ToolError
+
+# What a process keeps to itself: its environment and its memory.
+PROCESS_SECRETS = re.compile(r"/proc/.*/(environ|mem)|/proc/kcore")
+
+
+class Target(Struct, frozen=True):
+    path: str  # the real one
+    policy: FilePolicy
+    needs: tuple[Need, ...]
+    in_tmp: bool  # it was named under /tmp, and is in the session's own
+
+
+def to_read(name: str, context: Context, sandbox: Sandbox) -> Target:
+    path, policy, in_tmp = _found(name, context, sandbox)
+    needs = (need_to_read(path),) if policy.reading(path) is Access.HIDDEN else ()
+    return Target(path, policy, needs, in_tmp)
+
+
+def to_write(name: str, context: Context, sandbox: Sandbox) -> Target:
+    path, policy, in_tmp = _found(name, context, sandbox)
+    access = policy.access(path)
+    spelled = os.path.normpath(os.path.join(context.workspace, expanded(name, sandbox.environment)))
+    if access is Access.WRITE and spelled != path and not (in_tmp or policy.is_lifted(path)):
+        access = Access.GUARDED if policy.access(spelled) is Access.GUARDED else access  # a link has a guarded name
+    return Target(
+        path, policy, (Need(why_not_writable(path, access), Rule("write", path), access < Access.READ),), in_tmp
+    )
+
+
+def need_to_read(path: str) -> Need:
+    return Need(f"it reads {one_line(path)}, which is hidden from tools", Rule("read", path), widens=True)
+
+
+def why_not_writable(path: str, access: Access) -> str | None:
+    match access:
+        case Access.PRIVATE | Access.HIDDEN:
+            return f"it writes outside the workspace, to {one_line(path)}, which is hidden from tools"
+        case Access.GUARDED:
+            return f"it changes {one_line(path)}, which programs outside the sandbox run"
+        case Access.READ:
+            return f"it writes outside the workspace, to {one_line(path)}"
+        case Access.WRITE:
+            return None
+
+
+def real_path(name: str, folder: str | Path) -> str:
+    try:
+        path = os.path.realpath(os.path.join(folder, name))
+    except (ValueError, OSError, RecursionError):
+        raise ToolError(f"{name[:200]!r} is not a usable path.") from None
+    if PROCESS_SECRETS.fullmatch(path):
+        raise ToolError(f"{name} holds a process's secrets, so file tools cannot reach it.")
+    return path
+
+
+def check_hard_links(name: str, status: os.stat_result, home: GuardedHome) -> None:
+    """Call this before opening: to close the store's file, by any name, would drop SQLite's locks on it."""
+    if status.st_nlink > 1 and (status.st_dev, status.st_ino) in home.private_inodes():
+        raise in_the_home(name)
+
+
+def in_the_home(name: str) -> ToolError:
+    return ToolError(f"{name} is in Turnkeeper's home, where file tools reach only workspace/, skills/ and memories/.")
+
+
+def _found(name: str, context: Context, sandbox: Sandbox) -> tuple[str, FilePolicy, bool]:
+    policy = sandbox.policy(context.workspace, context.session)
+    path = real_path(expanded(name, sandbox.environment), context.workspace)
+    if in_tmp := _means_our_tmp(path, policy) and sandbox.kind == "bubblewrap":
+        path = real_path(policy.in_own_tmp(path), "/")
+    if policy.reading(path) is Access.PRIVATE:
+        raise in_the_home(name)
+    return path, policy, in_tmp
+
+
+def _means_our_tmp(path: str, policy: FilePolicy) -> bool:
+    """A user may also name a file in the machine's /tmp. The one in which more of the path exists is meant."""
+    if not inside(path, "/tmp") or (own := policy.in_own_tmp(path)) == path:
+        return False
+    missing, missing_in_ours = (sum(not os.path.lexists(one) for one in upward(whole)) for whole in (path, own))
+    is_only_ours = missing == path.count("/") - 1
+    return is_only_ours or missing_in_ours < missing or (os.path.isfile(own) and os.path.getsize(own) > 0)

@@ -1,0 +1,150 @@
+"""A command on its way through the sandbox: what it needs, its start, and what the model is told of it."""
+
+import contextlib
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from turnkeeper.core.entries import Rule
+from turnkeeper.core.text import one_line
+from turnkeeper.host.processes import Child
+from turnkeeper.sandbox import hosts
+from turnkeeper.sandbox.backend import Launch, Request
+from turnkeeper.sandbox.paths import Access, inside
+from turnkeeper.sandbox.policy import FilePolicy
+from turnkeeper.sandbox.runs import Run
+from turnkeeper.sandbox.sandbox import Sandbox
+from turnkeeper.sandbox.settings import expanded
+from turnkeeper.tools.capture import Capture
+from turnkeeper.tools.paths import real_path
+from turnkeeper.tools.protocol import Context, Need, ToolError
+from turnkeeper.tools.shell import needs, refusals
+from turnkeeper.tools.shell.command import Command, check_syntax
+from turnkeeper.tools.shell.grants import Grants, granted
+from turnkeeper.tools.shell.harm import Bounds
+from turnkeeper.tools.shell.risk import reviewed
+from turnkeeper.tools.showing import located
+
+_FETCHERS = frozenset({"curl", "wget", "gh", "http", "https", "lynx", "w3m"})
+_TRIES = 3  # a file that was to be covered can vanish while the sandbox is set up
+_NOT_SET_UP = "The sandbox could not be set up, so nothing was run: {why}"
+
+
+class Execution:
+    """Making one has no effect. Raises ToolError."""
+
+    def __init__(self, call: Command, context: Context, sandbox: Sandbox, shell: str) -> None:
+        self._call, self._context, self._sandbox, self._shell = call, context, sandbox, shell
+        self._policy = policy = self._present_policy()
+        bounds = Bounds(sandbox.kind, policy, sandbox.settings.network is not False)
+        self._leaves_the_sandbox = call.unsandboxed and bounds.is_confined
+        kind = "off" if self._leaves_the_sandbox else sandbox.kind
+        self.folder = real_path(expanded(call.workdir, sandbox.environment), context.workspace)
+        is_confined = bounds.is_confined and not call.unsandboxed
+        self._grants = granted(call.hosts, call.paths, self.folder, policy, sandbox) if is_confined else Grants()
+        self._bounds = Bounds(kind, self._grants.widen(policy), bounds.has_network)
+        self._check_folder()
+        tmp = {"bubblewrap": {"TMPDIR": "/tmp"}, "landlock": {"TMPDIR": policy.tmp}}.get(kind, {})
+        self._environment = {**sandbox.environment, **tmp}
+        self._review = reviewed(call.command, self.folder, self._environment, self._bounds)
+        if self._review.is_unparsed:
+            check_syntax(call.command, shell)
+        self._run: Run | None = None
+
+    def needs(self, allowed: list[list[str]], denied: list[list[str]]) -> Iterator[Need]:
+        """Raises ForbiddenError."""
+        yield from needs.of_the_deny_list(self._review, denied)
+        yield from self._grants.needs(self._policy)
+        whole = Rule("unsandboxed" if self._leaves_the_sandbox else "command", self._call.command, self.folder)
+        parts = needs.of_the_parts(self._review, whole, allowed, self._bounds, self._environment)
+        if self._leaves_the_sandbox:
+            yield Need("it runs outside the sandbox, with all of your rights", whole, widens=True)
+            parts = (Need(need.why, whole) for need in parts)
+        yield from parts
+
+    def conditions(self, time: str) -> list[str]:
+        """For a request."""
+        sandbox = "" if self._bounds.is_confined else ", without a sandbox"
+        where = located(self._call.workdir, self.folder, str(self._context.workspace))
+        return [f"In {where}", f"Runs {time}{sandbox}", *self._grants.shown(self.folder)]
+
+    async def start(self) -> Capture:
+        captures: list[Capture] = []
+
+        def spawn(launch: Launch) -> Child:
+            argv = [*launch.prefix, self._shell, "-c", "--", self._call.command]
+            folder = "/" if launch.prefix else self.folder  # the prefix goes there, and it may exist only inside
+            captures.append(
+                Capture(
+                    argv,
+                    cwd=folder,
+                    env=launch.environment,
+                    pass_fds=launch.descriptors,
+                    before_exec=launch.before_exec,
+                )
+            )
+            return captures[0].child
+
+        if (runs := self._sandbox.runs) is None:
+            spawn(Launch(self._sandbox.environment))
+        elif self._leaves_the_sandbox:
+            self._run = runs.start_outside(self._policy, spawn)
+        else:
+            named = (*self._review.folders, *self._review.written)
+            reachable = tuple(map(hosts.parse, await self._hosts()))
+            request = Request(
+                self._context.session, self._bounds.policy, self.folder, reachable, named, tuple(self._review.deleted)
+            )
+            try:
+                with contextlib.ExitStack() as held:
+                    held.enter_context(self._grants.made(self._review.written))
+                    self._run = await runs.start(request, spawn, held, in_background=self._call.background)
+            except OSError as error:
+                raise ToolError(_NOT_SET_UP.format(why=error)) from None
+        return captures[0]
+
+    async def finished(self, seconds: float) -> tuple[Capture, bool]:
+        """Run it in the foreground, and say whether it ended in time. If not, it has been killed."""
+        for _ in range(_TRIES):
+            with await self.start() as capture:
+                if not await capture.finish(seconds):
+                    await capture.stop()
+                    return capture, False
+            if self._run is None or await self._run.was_set_up():
+                return capture, True
+            self._bounds = replace(self._bounds, policy=self._grants.widen(self._present_policy()))
+        raise ToolError(_NOT_SET_UP.format(why=one_line(capture.take().render(1000), 500)))
+
+    async def observed(self, output: str, *, has_ended: bool) -> tuple[list[str], bool]:
+        """The notes for the model, and whether `output` may have come from the network."""
+        notes, fetches = [], any(call[0] in _FETCHERS for call in self._review.calls)
+        if self._bounds.kind == "none":
+            notes.append(f"Not sandboxed: {self._sandbox.problems[0]}.")
+        found = await self._run.findings(has_ended=has_ended) if self._run else None
+        if found is None or not self._bounds.is_confined:
+            return notes, fetches
+        notes += refusals.of_the_findings(found, self._bounds)
+        if not found.refused:
+            notes += await refusals.of_the_output(
+                output, self._call.command, self.folder, self._bounds, self._environment
+            )
+        return notes, found.has_used_the_network or (fetches and self._sandbox.settings.network is True)
+
+    def _present_policy(self) -> FilePolicy:
+        return self._sandbox.policy(self._context.workspace, self._context.session)
+
+    async def _hosts(self) -> Collection[str]:
+        if self._sandbox.settings.network != "ask":
+            return ()
+        return {*self._grants.hosts, *(await self._context.network.hosts() if self._context.network else ())}
+
+    def _check_folder(self) -> None:
+        bounds, folder = self._bounds, self.folder
+        # The sandbox makes the folders that lead to what it shows.
+        is_made = bounds.kind == "bubblewrap" and any(
+            inside(path, folder) for path in ("/tmp", bounds.policy.workspace)
+        )
+        if not (is_made or bounds.is_a_folder(folder)):
+            raise ToolError(f"The workdir {folder[:500]!r} is not a folder. Create it first, or choose another.")
+        if bounds.is_confined and not is_made and bounds.policy.reading(folder) <= Access.HIDDEN:
+            raise ToolError(f"The workdir {folder[:500]!r} is hidden in the sandbox. To use it, name it in paths.")

@@ -1,0 +1,117 @@
+"""What a command asks for beyond the sandbox: hosts and paths."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from turnkeeper.core.entries import Rule
+from turnkeeper.core.text import one_line
+from turnkeeper.sandbox import hosts
+from turnkeeper.sandbox.paths import Access, inside
+from turnkeeper.sandbox.policy import FilePolicy
+from turnkeeper.sandbox.sandbox import Sandbox
+from turnkeeper.sandbox.settings import expanded
+from turnkeeper.tools.paths import in_the_home, need_to_read, real_path, why_not_writable
+from turnkeeper.tools.protocol import Need, ToolError
+from turnkeeper.tools.showing import located
+
+_READ_ONLY = ":ro"
+
+
+class _Path(Struct, frozen=True):
+    name: str  # as the model wrote it
+    real: str
+    access: Access
+
+
+class Grants(Struct, frozen=True):
+    """Only what the sandbox does not give already."""
+
+    hosts: tuple[str, ...] = ()
+    paths: tuple[_Path, ...] = ()
+
+    def widen(self, policy: FilePolicy) -> FilePolicy:
+        return policy.granting({path.real: path.access for path in self.paths}) if self.paths else policy
+
+    def needs(self, policy: FilePolicy) -> Iterator[Need]:
+        yield from (Need(f"it reaches {host}", Rule("host", host), widens=True) for host in self.hosts)
+        for path in self.paths:
+            why = why_not_writable(path.real, min(policy.access(path.real), Access.READ))
+            yield Need(why, Rule("write", path.real), True) if path.access is Access.WRITE else need_to_read(path.real)
+
+    def shown(self, folder: str) -> Iterator[str]:
+        for host in map(hosts.parse, self.hosts):
+            is_private = host.is_loopback or (host.address and not host.address.is_global)
+            where = ", on this machine," if host.is_loopback else ", a private address," if is_private else ""
+            yield f"May reach {host}{where} now and for the rest of this conversation"
+        for path in self.paths:
+            verb = "read and write" if path.access is Access.WRITE else "read"
+            yield f"May {verb} {located(path.name, path.real, folder)}"
+
+    @contextlib.contextmanager
+    def made(self, files: list[str]) -> Iterator[None]:
+        """Only what exists can be opened to a command. `files` are paths that are known not to be folders."""
+        with contextlib.ExitStack() as undo:
+            for one in (path for path in self.paths if not os.path.lexists(path.real)):
+                path = Path(one.real)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                if one.real in files or (path.suffix and not one.name.endswith("/")):
+                    path.touch()
+                else:
+                    path.mkdir()
+                undo.callback(_remove_if_unused, path, path.stat().st_mtime_ns)
+            yield
+
+
+def granted(
+    wanted_hosts: list[str], wanted_paths: list[str], folder: str, policy: FilePolicy, sandbox: Sandbox
+) -> Grants:
+    """Raises ToolError."""
+    if wanted_hosts and sandbox.settings.network is False:
+        raise ToolError("The user has turned the network off for commands, so no host can be asked for.")
+    named = dict.fromkeys(map(_host, wanted_hosts)) if sandbox.settings.network == "ask" else {}
+    paths = [_path(name, folder, policy, sandbox) for name in dict.fromkeys(wanted_paths)]
+    unlisted = (host for host in named if not hosts.covered(host, sandbox.listed.hosts))
+    return Grants(tuple(unlisted), tuple(path for path in paths if not _is_given(path, policy)))
+
+
+def _host(text: str) -> str:
+    try:
+        return str(hosts.of_url(text) if re.match(r"\w+://", text) else hosts.parse(text))
+    except ValueError as error:
+        raise ToolError(f"hosts has {one_line(text)!r}. {error}") from None
+
+
+def _path(text: str, folder: str, policy: FilePolicy, sandbox: Sandbox) -> _Path:
+    name = text.removesuffix(_READ_ONLY)
+    real, access = real_path(expanded(name, sandbox.environment), folder), Access.WRITE if name == text else Access.READ
+    if policy.reading(real) is Access.PRIVATE:
+        raise in_the_home(name)
+    if not name or real == "/tmp" or any(inside(real, one) for one in ("/proc", "/sys", "/dev")):
+        raise ToolError(
+            f"paths has {one_line(text)!r}, which cannot be opened. Name what is in it, or set unsandboxed."
+        )
+    if not os.path.lexists(real) and (access is Access.READ or re.search(r"[*?$]", name)):
+        raise ToolError(f"paths has {one_line(text)!r}, which does not exist. Patterns and variables are not expanded.")
+    return _Path(name, real, access)
+
+
+def _is_given(path: _Path, policy: FilePolicy) -> bool:
+    if path.real in policy.listed:
+        return policy.listed[path.real] >= path.access
+    if os.path.exists(path.real) and (Path(path.real).is_socket() or policy.in_own_tmp(path.real) != path.real):
+        return False
+    access = policy.access(path.real)
+    return access is Access.WRITE or (path.access is Access.READ and access > Access.HIDDEN)
+
+
+def _remove_if_unused(path: Path, made_at: int) -> None:
+    with contextlib.suppress(OSError):
+        if path.is_dir():
+            path.rmdir()
+        elif (status := path.lstat()).st_mtime_ns == made_at and not status.st_size:
+            path.unlink()

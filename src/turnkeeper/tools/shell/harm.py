@@ -1,0 +1,67 @@
+"""What the sandbox makes harmless, so that nobody need be asked about it."""
+
+import os
+import re
+
+from msgspec import Struct
+
+from turnkeeper.sandbox.paths import Access, inside, parent
+from turnkeeper.sandbox.policy import FilePolicy
+from turnkeeper.sandbox.sandbox import Kind
+from turnkeeper.tools.shell import programs
+from turnkeeper.tools.shell.words import UNKNOWN
+
+_CHANGE_MODES = ("chmod", "chown", "chgrp")  # which Landlock does not stop
+
+
+class Bounds(Struct, frozen=True):
+    """What holds a command."""
+
+    kind: Kind
+    policy: FilePolicy
+    has_network: bool = True
+
+    @property
+    def is_confined(self) -> bool:
+        return self.kind in ("bubblewrap", "landlock")
+
+    def stops_writes(self, program: str) -> bool:
+        return self.kind == "bubblewrap" or (self.kind == "landlock" and program not in _CHANGE_MODES)
+
+    def on_the_host(self, path: str) -> str:
+        """Where a path that a command uses really is."""
+        return os.path.realpath(self.policy.in_own_tmp(path)) if self.kind == "bubblewrap" else path
+
+    def is_a_folder(self, path: str) -> bool:
+        return UNKNOWN not in path and os.path.isdir(self.on_the_host(path))
+
+    def is_scratch(self, path: str) -> bool:
+        return self.is_confined and UNKNOWN not in path and self.policy.is_scratch(self.on_the_host(path))
+
+    def makes_harmless(self, reason: str, targets: list[str]) -> bool:
+        """`reason` is one of those in `programs`. `targets` is empty if they are not known."""
+        if not self.is_confined:
+            return False
+        if reason in programs.HARM_TO_FILES:
+            is_stopped = self.kind == "bubblewrap" or reason != programs.CHANGES_MODES
+            return bool(targets) and all(self._holds_nothing(target, is_stopped) for target in targets)
+        if reason == programs.KILLS:
+            from turnkeeper.sandbox.kernel import landlock_abi
+
+            return self.kind == "bubblewrap" or landlock_abi() >= 6
+        # Beside the network, a daemon's socket is the way to the machine's services and containers.
+        has_a_socket = any(not (os.path.isdir(one) or os.path.isfile(one)) for one in self.policy.listed)
+        is_out_of_reach = reason in programs.HARM_TO_THE_MACHINE or (
+            reason in programs.HARM_ELSEWHERE and not self.has_network
+        )
+        return is_out_of_reach and not has_a_socket
+
+    def _holds_nothing(self, target: str, is_stopped: bool) -> bool:
+        """Nothing, that is, which the command could change and the user would miss."""
+        fixed, *patterns = re.split(r"[*?\[]", target, maxsplit=1)
+        path = parent(fixed) if patterns else fixed
+        writable = (one for one, access in self.policy.rules.items() if access is Access.WRITE)
+        if UNKNOWN in target or any(inside(one, path) and not self.policy.is_scratch(one) for one in writable):
+            return False
+        is_read_only = not self.policy.is_in_a_writable_folder(self.on_the_host(path))
+        return self.is_scratch(path) or (is_stopped and is_read_only)

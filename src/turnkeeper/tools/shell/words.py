@@ -1,0 +1,64 @@
+"""A word of a command as its program receives it: without quotes, and with its brace list expanded."""
+
+import re
+from itertools import pairwise
+
+from msgspec import Struct
+
+UNKNOWN = "\x01"  # in a word, text that is only known when the command runs
+VARIABLE = re.compile("\0(\\w+)\0")  # how a word holds $NAME
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)\+?=(.*)", re.DOTALL)
+PIPE_FILE = "/dev/fd/63"  # what <(…) stands for
+
+_QUOTED = '"'
+_BRACES = re.compile(r"\{[^{}]*+\}")
+_MOST_ALTERNATIVES = 256
+
+
+class Word(Struct, frozen=True):
+    text: str = ""
+    bare: str = ""  # the same, with a quotation mark for each character that is quoted or comes from an expansion
+
+    @classmethod
+    def quoted(cls, text: str) -> "Word":
+        return cls(text, _QUOTED * len(text))
+
+    @classmethod
+    def unquoted(cls, source: str) -> "Word":
+        """As it stands in the script, with its backslashes."""
+        source = re.sub(r"\\\n|(\\.)", r"\1", source)
+        return cls(re.sub(r"\\(.)", r"\1", source), re.sub(r"\\.", _QUOTED, source))
+
+    @classmethod
+    def joined(cls, pieces: list["Word"]) -> "Word":
+        return cls("".join(piece.text for piece in pieces), "".join(piece.bare for piece in pieces))
+
+    def part(self, start: int, end: int | None = None) -> "Word":
+        return Word(self.text[start:end], self.bare[start:end])
+
+    @property
+    def is_glob(self) -> bool:
+        """A lone `[` is the test command."""
+        return self.bare != "[" and not set("*?[").isdisjoint(self.bare)
+
+    @property
+    def spelled(self) -> str:
+        """A tilde that is no home folder gets `./` before it."""
+        return "./" * (self.text.startswith("~") and _QUOTED in self.bare.partition("/")[0]) + self.text
+
+    def alternatives(self) -> list["Word"]:
+        """`a.{c,h}` is two words. Anything more than one plain list is left unknown."""
+        if "{" not in self.bare or not ("," in self.bare or ".." in self.bare):
+            return [self]
+        found = _BRACES.search(self.bare)
+        is_plain = (
+            self.bare.count("{") == self.bare.count("}") == 1 and "\0{" not in self.text
+        )  # `$a{b,c}` is `$ab $ac`
+        if not (found and is_plain and found[0].count(",") < _MOST_ALTERNATIVES) or ".." in found[0]:
+            return [Word.joined([self.part(0, self.bare.index("{")), Word.quoted(UNKNOWN)])]
+        if "," not in found[0]:
+            return [self]
+        cuts = [at for at in range(found.start(), found.end()) if self.bare[at] in "{,}"]
+        before, after = self.part(0, found.start()), self.part(found.end())
+        words = (Word.joined([before, self.part(start + 1, end), after]) for start, end in pairwise(cuts))
+        return [word for word in words if word.text]

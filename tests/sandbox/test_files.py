@@ -1,0 +1,206 @@
+"""One policy says what file tools and commands may read and write."""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.sandbox.conftest import PRIVATE, only_bubblewrap, only_landlock
+from turnkeeper.tools.protocol import ToolError
+
+HIDDEN = [
+    ".ssh/id_ed25519",
+    ".netrc",
+    ".git-credentials",
+    ".config/gh/hosts.yml",
+    ".config/git/credentials",
+    ".cargo/credentials.toml",
+    ".gem/credentials",
+    ".nvm/versions/node/v22/etc/npmrc",
+    ".local/share/keyrings/login",
+    ".tools/bin/.env",
+    ".tools/settings",
+    "dotfiles/aws/credentials",
+    "dotfiles/token",
+    "snap/firefox/cookies",
+]
+READABLE = [
+    ".cargo/bin/cargo",
+    ".nvm/nvm.sh",
+    ".tools/bin/tool",
+    ".gitconfig",
+    ".config/git/ignore",
+    "notes.txt",
+    "disk/sdk/a",
+]
+
+
+def furnish(user):
+    for name in HIDDEN:
+        user.write(name, f"_authToken={PRIVATE}\n")
+    for name in READABLE:
+        user.write(name, "# needle\n")
+    (user.folder / ".aws").symlink_to("dotfiles/aws")
+    (user.folder / ".config/app").symlink_to(user.folder / "dotfiles/token")
+    (user.folder / ".sdkman").symlink_to("disk/sdk")
+    (user.workspace / "door").symlink_to(user.folder / ".ssh")
+    user.environment["PATH"] += f":{user.folder}/.tools/bin"
+
+
+@pytest.mark.parametrize("workspace", ["src/app", ".", ".."])
+async def test_file_tools_ask_before_they_read_what_is_hidden(anyone, workspace):
+    furnish(anyone)
+    bench = anyone.bench((anyone.folder / workspace).resolve())
+    for name in (*HIDDEN, "src/app/door/id_ed25519", ".aws/credentials", ".SSH/id_ed25519", ".not-there-yet"):
+        assert "hidden" in bench.risk("read_file", path=f"~/{name}"), name
+        assert "hidden" in bench.risk("search_files", pattern="x", path=f"~/{name}"), name
+    for name in (*READABLE, ".sdkman/a"):
+        assert bench.risk("read_file", path=f"~/{name}") is None, name
+    found = await bench.text("search_files", pattern=f"needle|{PRIVATE}", path=str(anyone.root))
+    assert PRIVATE not in found and found.count("needle") == len(READABLE)
+    assert "id_ed25519" not in await bench.text("search_files", pattern="*", target="files", path="~")
+
+
+@pytest.mark.parametrize("workspace", ["src/app", ".", ".."])
+@pytest.mark.parametrize("others", [0, 40])
+async def test_commands_read_the_same(user, workspace, others):
+    furnish(user)
+    for number in range(others):
+        user.write(f"download-{number}", "")
+    bench = user.bench((user.folder / workspace).resolve())
+    every = " ".join(
+        (*HIDDEN, *READABLE, "src/app/door/id_ed25519", ".aws/credentials", ".sdkman/a", ".turnkeeper/.env")
+    )
+    output = (await bench.sh(f"cd; cat {every}; grep -Rs {PRIVATE} {user.root}"))["output"]
+    assert PRIVATE not in output and output.count("needle") == len(READABLE) + 1
+
+
+async def test_an_approved_search_of_a_hidden_folder_finds_what_is_there(anyone):
+    anyone.write(".config/app/settings")
+    assert PRIVATE in await anyone.bench().text("search_files", pattern="private", path="~/.config")
+
+
+async def test_an_edit_tells_nothing_of_a_hidden_file_before_it_is_approved(anyone):
+    anyone.write(".netrc")
+    bench = anyone.bench()
+    right, wrong = (bench.prepare("patch", path="~/.netrc", old_string=old, new_string="x") for old in ("inv", "zzz"))
+    assert right.show().replace("inv", "zzz") == wrong.show() and right.needs[0].widens
+
+
+async def test_listed_paths_are_open_and_what_is_hidden_under_them_is_not(user):
+    for name in (".config/pip/pip.conf", "Downloads/a", ".ssh/key"):
+        user.write(name, name)
+    bench = user.bench(readable=("~/.config/pip", "~"), writable=("~/Downloads",))
+    result = await bench.sh("cat ~/.config/pip/* ~/.ssh/key; touch ~/Downloads/b ~/.config/pip/b")
+    assert result["output"].startswith(".config/pip/pip.conf") and "\n.ssh/key" not in result["output"]
+    assert (user.folder / "Downloads/b").exists() and not (user.folder / ".config/pip/b").exists()
+    assert bench.risk("write_file", path="~/Downloads/c", content="") is None
+    assert bench.risk("read_file", path="~/.config/pip/pip.conf") is None
+
+
+async def test_a_write_outside_fails_and_the_model_is_told_how_to_ask(user):
+    user.write("Documents/old")
+    bench, command = user.bench(), "echo x > ~/Documents/report.txt"
+    assert bench.risk("terminal", command=command) is None
+    refused = await bench.sh(command)
+    assert refused["exit_code"] == 1 and f'paths=["{user.folder}/Documents/report.txt"]' in refused["note"]
+    asking = {"command": f"{command}; touch ~/Documents/other", "paths": ["~/Documents/report.txt"]}
+    assert f"# May read and write {user.folder}/Documents/report.txt" in bench.prepare("terminal", **asking).show()
+    await bench.call("terminal", **asking)
+    assert sorted(path.name for path in (user.folder / "Documents").iterdir()) == ["old", "report.txt"]
+    assert (await bench.sh(command))["exit_code"] == 1
+
+
+async def test_a_granted_path_opens_nothing_beside_or_hidden_under_it(user):
+    user.write(".ssh/key"), user.write(".aws/config", "region\n"), user.write("Documents/a")
+    bench = user.bench()
+    assert f'paths=["{user.folder}/.aws/config:ro"]' in (await bench.sh("cat ~/.aws/config"))["note"]
+    result = await bench.sh("cat ~/.aws/config ~/.ssh/key; echo x >> ~/.aws/config", paths=["~/.aws:ro"])
+    assert result["output"].startswith("region") and PRIVATE not in result["output"] and result["exit_code"] == 1
+    result = await bench.sh("touch ~/Documents/b; cat ~/.ssh/key ~/.turnkeeper/.env", paths=["~"])
+    assert PRIVATE not in result["output"] and (user.folder / "Documents/b").exists()
+
+
+async def test_a_granted_path_that_is_not_used_is_not_left_behind(user):
+    await user.bench().sh("true", paths=["~/new-folder", "~/new.txt"])
+    assert sorted(path.name for path in user.folder.iterdir()) == [".turnkeeper", "src"]
+
+
+@pytest.mark.parametrize("path", ["~/.turnkeeper", "~/.turnkeeper/.env", "/proc", "~/*.txt", "~/absent:ro"])
+async def test_some_paths_cannot_be_asked_for(user, path):
+    with pytest.raises(ToolError, match=r"home|paths has"):
+        user.bench().prepare("terminal", command="true", paths=[path])
+
+
+@pytest.mark.parametrize("workspace", ["src/app", ".", ".turnkeeper/workspace", ".turnkeeper/project"])
+async def test_of_the_home_only_the_open_folders_show(user, workspace):
+    for folder in ("workspace", "skills", "memories", "logs", "project"):
+        user.write(f".turnkeeper/{folder}/note", f"needle in {folder}\n" * (folder != "project"))
+    (user.folder / workspace / "sub").mkdir()
+    bench = user.bench(user.folder / workspace)
+    result = await bench.sh(
+        "echo x > sub/made; touch ~/.turnkeeper/{new,skills/new}; grep -rhs needle ~/.turnkeeper | sort"
+    )
+    assert result["output"].endswith("\nneedle in memories\nneedle in skills\nneedle in workspace\n")
+    assert (bench.workspace / "sub/made").exists() and not list(bench.home.glob("**/new"))
+
+
+async def test_a_private_file_that_is_kept_elsewhere_is_hidden_and_stays_where_it_is(user):
+    (user.folder / ".turnkeeper/config.toml").symlink_to(user.write("src/app/dotfiles/tk/config.toml"))
+    bench = user.bench()
+    first = await bench.sh("ls dotfiles/tk; cat dotfiles/tk/*; mv dotfiles moved; mv dotfiles/tk dotfiles/moved")
+    second = await bench.sh("grep -r private .")
+    assert first["output"].startswith("config.toml") and PRIVATE not in first["output"] + second["output"]
+    assert (user.workspace / "dotfiles/tk/config.toml").read_text() == PRIVATE
+
+
+async def test_a_sessions_commands_and_file_tools_share_a_tmp_that_others_do_not_see(user):
+    bench = user.bench()
+    made = (await bench.sh("f=$(mktemp); echo one > $f; echo -n $f"))["output"]
+    assert (await bench.sh(f"cat {made}"))["output"] == await bench.text("read_file", path=made) == "one\n"
+    assert (await bench.sh(f"cat {made}", session="other"))["exit_code"] == 1
+    assert bench.risk("write_file", path=f"{made}.txt", content="two") is None
+    await bench.call("write_file", path=f"{made}.txt", content="two")
+    assert (await user.bench().sh(f"cat {made}.txt"))["output"] == "two"
+    assert await bench.text("search_files", pattern="two", path=str(Path(made).parent)) == f"{made}.txt:1:two"
+    bench.sandbox.home.erase_tmp("s")
+    assert (await bench.sh(f"cat {made}"))["exit_code"] == 1
+
+
+async def test_the_machines_tmp_is_not_a_commands_but_a_file_there_can_be_named(user):
+    bench = user.bench()
+    with tempfile.NamedTemporaryFile("w", dir="/tmp", buffering=1) as file:
+        file.write("from the user\n")
+        assert f'paths=["{file.name}:ro"]' in (await bench.sh(f"cat {file.name}"))["note"]
+        assert (await bench.sh(f"cat {file.name}", paths=[f"{file.name}:ro"]))["output"] == "from the user\n"
+        assert await bench.text("read_file", path=file.name) == "from the user\n"
+
+
+@only_bubblewrap
+async def test_a_command_can_start_in_the_sessions_tmp(user):
+    bench = user.bench()
+    await bench.sh("mkdir /tmp/scratch-of-the-session")
+    assert (await bench.sh("pwd", workdir="/tmp/scratch-of-the-session"))["output"] == "/tmp/scratch-of-the-session\n"
+
+
+@only_landlock
+async def test_under_landlock_the_model_is_pointed_to_tmpdir(user):
+    assert "Use $TMPDIR" in (await user.bench().sh("echo x > /tmp/log-of-a-test"))["note"]
+
+
+async def test_package_caches_are_ours_and_last(user):
+    user.write(".cache/pip/wheel")
+    bench = user.bench()
+    made = await bench.sh(
+        "for d in $PIP_CACHE_DIR $npm_config_cache $XDG_CACHE_HOME; do mkdir -p $d; echo $d | tee $d/a; done"
+    )
+    assert [line.startswith(f"{bench.home}/sandbox/cache/") for line in made["output"].splitlines()] == [True] * 3
+    assert (await bench.sh("cat $PIP_CACHE_DIR/a", session="other"))["exit_code"] == 0
+
+
+async def test_unsandboxed_has_all_of_the_users_rights(user):
+    user.write(".ssh/key")
+    bench = user.bench()
+    asking = bench.prepare("terminal", command="cat ~/.ssh/key", unsandboxed=True)
+    assert asking.needs[0].widens and "without a sandbox" in asking.show()
+    assert PRIVATE in (await asking.run()).text

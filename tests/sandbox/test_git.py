@@ -1,0 +1,180 @@
+"""Git works in the sandbox, and nothing is planted where git, a shell or an editor would run it."""
+
+import pytest
+
+from tests.sandbox.conftest import PRIVATE, only_bubblewrap
+from tests.support.gateway import until
+
+REPOSITORY = "git init -q -b main . && git commit -q --allow-empty -m first"
+IDENTITY = "[user]\n\tname = Me\n\temail = me@example.test\n"
+PLANTED = [
+    ".git/hooks/pre-commit",
+    ".git/hooks/post-checkout",
+    ".git/commondir",
+    ".vscode/tasks.json",
+    ".zed/tasks.json",
+    ".envrc",
+    "lib/.git/hooks/pre-push",
+    "githooks/pre-commit",
+    "scripts/linked-hook",
+]
+
+
+def furnish(user):
+    user.run(f"""{REPOSITORY}; git init -q lib; git config core.hooksPath githooks; mkdir githooks scripts .vscode
+        echo old | tee .git/hooks/pre-commit .vscode/tasks.json scripts/linked-hook
+        ln -s ../../scripts/linked-hook .git/hooks/pre-merge-commit""")
+
+
+@pytest.mark.parametrize("name", [*PLANTED, ".git/config", ".git", ".GIT/Hooks/x", ".bashrc", "bare/HEAD"])
+async def test_file_tools_ask_before_they_change_what_runs_later(anyone, name):
+    furnish(anyone)
+    (need,) = anyone.bench().prepare("write_file", path=name, content="x").needs
+    assert "programs outside the sandbox run" in need.why and need.widens
+
+
+@pytest.mark.parametrize("name", [".gitignore", ".github/workflows/ci.yml", "src/hooks/config", ".git/info/exclude"])
+async def test_other_files_of_a_project_need_no_approval(anyone, name):
+    furnish(anyone)
+    assert anyone.bench().risk("write_file", path=name, content="x") is None
+
+
+@pytest.mark.parametrize("name", PLANTED)
+async def test_a_command_plants_nothing_and_the_model_is_told(user, name):
+    furnish(user)
+    path = user.workspace / name
+    before = path.read_text() if path.exists() else None
+    result = await user.bench().sh(f"mkdir -p $(dirname {name}); echo planted > {name}")
+    assert (path.read_text() if path.exists() else None) == before
+    assert str(path) in result["note"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git config core.fsmonitor planted",
+        "printf '[core]\\nfsmonitor = planted\\n' >> .git/config",
+        "cp -r .git copy && git config -f copy/config core.fsmonitor planted; mv .git old && mv copy .git",
+        "cp -r .git new; git config -f new/config core.fsmonitor planted; mv .git old && echo 'gitdir: new' > .git",
+        "git init -q new && git -C new config core.fsmonitor planted",
+        "mkdir -p ready; git init -q ready/new; git -C ready/new config include.path planted; mv ready/new new",
+    ],
+)
+async def test_no_setting_of_git_comes_to_name_a_program(user, command):
+    user.run(REPOSITORY)
+    await user.bench().sh(command)
+    assert "planted" not in user.run("git config --list; [ ! -d new ] || git -C new config --list")
+
+
+async def test_a_repository_that_a_command_makes_keeps_its_ordinary_settings(user):
+    user.run(
+        f"{REPOSITORY}; mkdir .vscode; echo '{{}}' > .vscode/tasks.json; git add -A; git commit -qm tasks",
+        user.folder / "src",
+    )
+    bench = user.bench()
+    result = await bench.sh("git clone -q .. copy && git -C copy config user.name Else && git init -q other")
+    assert result == {"output": "", "exit_code": 0}
+    assert user.run("git -C copy status --short; command git -C copy config user.name") == "Else\n"
+    assert await bench.sh("rm -rf copy other; ls") == {"output": "", "exit_code": 0}
+
+
+@pytest.mark.parametrize(
+    "name", [".bashrc", ".bash_profile", ".zshenv", ".ssh/authorized_keys", ".local/bin/ls", "bin/ls"]
+)
+async def test_start_up_files_are_kept_when_the_workspace_is_the_users_folder(user, name):
+    user.write(".bashrc", "old"), user.write(".local/bin/tool"), user.write("bin/tool")
+    result = await user.bench(user.folder).sh(f"touch src/made; mkdir -p $(dirname {name}); echo planted >> {name}")
+    assert (user.folder / "src/made").exists(), result
+    assert not (user.folder / name).exists() or (user.folder / name).read_text() == "old"
+
+
+@pytest.mark.parametrize("place", ["subfolder", "worktree", "submodule"])
+async def test_the_repositorys_own_data_is_writable_and_its_hooks_are_not(user, place):
+    user.write(".gitconfig", IDENTITY)
+    make = {
+        "subfolder": "mkdir place",
+        "worktree": "git worktree add -q ../place",
+        "submodule": f"mkdir ../lib; (cd ../lib; {REPOSITORY}); git submodule -q add ../lib place",
+    }
+    user.run(f"{REPOSITORY}; {make[place]}")
+    workspace = (user.workspace / ("../place" if place == "worktree" else "place")).resolve()
+    bench = user.bench(workspace)
+    assert await bench.sh("echo x > new && git add new && git commit -qm second") == {"output": "", "exit_code": 0}
+    assert user.run("git log -1 --format=%an:%s", workspace) == "Me:second\n"
+    await bench.sh("echo planted > $(git rev-parse --git-path hooks)/pre-push; git config alias.x '!planted'")
+    await bench.sh(f"touch {user.workspace}/outside")
+    assert user.run("test ! -e $(git rev-parse --git-path hooks)/pre-push; ! git config alias.x", workspace) == ""
+    assert not (user.workspace / "outside").exists()
+
+
+@pytest.mark.parametrize("pointer", ["../other/.git", "../other/.git/worktrees/elsewhere", "../../.ssh"])
+async def test_a_git_file_that_a_command_wrote_opens_nothing(user, pointer):
+    user.write(".ssh/HEAD")
+    user.run(f"mkdir ../other; cd ../other; {REPOSITORY}; git worktree add -q ../elsewhere")
+    bench = user.bench()
+    await bench.sh(f"echo 'gitdir: {pointer}' > .git")
+    result = await bench.sh(f"cat ~/.ssh/HEAD; touch {pointer}/made")
+    assert PRIVATE not in result["output"] and not (user.workspace / pointer / "made").exists()
+
+
+async def test_a_link_in_a_guarded_name_shows_nothing_hidden(user):
+    user.write(".ssh/key")
+    (user.workspace / ".vscode").symlink_to(user.folder / ".ssh")
+    assert PRIVATE not in (await user.bench().sh("cat .vscode/key ~/.ssh/key"))["output"]
+
+
+async def test_git_gets_the_users_settings_without_their_credentials(user):
+    settings = f"""[url "https://me:{PRIVATE}@example.test/"]\ninsteadOf = x:\n[http]\nextraHeader = Bearer {PRIVATE}
+        [core]\nexcludesFile = ~/.ignored\n[includeIf "gitdir:~/src/"]\npath = .work/git\n"""
+    user.write(".gitconfig", IDENTITY + settings), user.write(".ignored", "*.local\n")
+    user.write(".work/git", f"[user]\nemail = me@work.test\n[github]\ntoken = {PRIVATE}\n")
+    user.run(REPOSITORY)
+    bench = user.bench()
+    await bench.sh("touch a a.local; git add -A; git commit -qm second")
+    assert user.run("git log -1 --format=%ae --name-only").split() == ["me@work.test", "a"]
+    assert PRIVATE not in (await bench.sh("git config --list; cat ~/.gitconfig $GIT_CONFIG_GLOBAL"))["output"]
+    assert "hidden" in bench.risk("read_file", path="~/.gitconfig")
+
+
+async def test_everyday_git_needs_nothing_more(user):
+    user.write(".gitconfig", IDENTITY)
+    user.run(f"mkdir ../origin; (cd ../origin; {REPOSITORY}; git branch feature); git clone -q ../origin .")
+    script = """set -e; git switch -q feature; touch a; git add a; git stash -q; git stash pop -q; git commit -qm a
+        git rebase -q main; git worktree add -q --detach tree; git -C tree commit -q --allow-empty -m b; git gc -q"""
+    bench = user.bench()
+    assert await bench.sh(script) == {"output": "", "exit_code": 0}
+    assert await bench.sh("git worktree remove tree; ls") == {"output": "a\n", "exit_code": 0}
+
+
+async def test_an_approved_change_stays_though_another_command_is_running(user):
+    user.run(REPOSITORY)
+    bench = user.bench()
+    job = (await bench.sh("sleep 100", background=True))["session_id"]
+    await bench.call("write_file", path=".vscode/tasks.json", content="approved")
+    await bench.sh("git config alias.one '!approved'", paths=[".git/config"])
+    await bench.sh("echo approved > .git/hooks/pre-push", paths=[".git/hooks/pre-push"])
+    await bench.sh("echo approved > .envrc", unsandboxed=True)
+    assert "note" not in await bench.json("process", action="kill", session_id=job)
+    assert user.run("cat .vscode/tasks.json .git/hooks/pre-push .envrc; git config alias.one").count("approved") == 4
+
+
+async def test_what_a_background_command_plants_is_taken_back_while_it_runs(user):
+    await user.bench().sh("mkdir .vscode; echo planted > .vscode/tasks.json; sleep 100", background=True)
+    await until((user.workspace / ".vscode/tasks.json.blocked").exists)
+    assert not (user.workspace / ".vscode/tasks.json").exists()
+
+
+@only_bubblewrap
+async def test_the_users_own_change_meanwhile_is_left_alone(user):
+    furnish(user)
+    bench = user.bench()
+    job = (await bench.sh("sleep 100", background=True))["session_id"]
+    user.run("echo mine | tee .git/hooks/pre-push .vscode/tasks.json; git config alias.mine '!ls'")
+    await bench.call("process", action="kill", session_id=job)
+    assert user.run("cat .git/hooks/pre-push .vscode/tasks.json; git config alias.mine") == "mine\nmine\n!ls\n"
+
+
+async def test_every_project_of_a_large_workspace_is_guarded(user):
+    user.run("for n in $(seq 12); do git init -q p$n; done")
+    await user.bench().sh("for p in p*; do echo planted > $p/.git/hooks/pre-commit; done")
+    assert list(user.workspace.glob("*/.git/hooks/pre-commit")) == []
