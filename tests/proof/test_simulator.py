@@ -13,8 +13,9 @@ from turnkeeper.core.entries import ToolStarted
 from turnkeeper.host.clock import SteadyClock
 from turnkeeper.runtime import calling
 from turnkeeper.runtime.courier import Courier
+from turnkeeper.runtime.permissions import Permissions
 from turnkeeper.runtime.scribe import Scribe
-from turnkeeper.store import admission, fence, outbox, requests, restores, settling
+from turnkeeper.store import admission, approvals, fence, outbox, requests, restores, settling
 from turnkeeper.testing.simulator.loop import VirtualLoop
 from turnkeeper.testing.simulator.runs import report, worlds
 
@@ -172,6 +173,19 @@ def without_a_queue_for_each_session(patch):
     return "is held up"
 
 
+def without_the_rule_in_the_decisions_transaction(patch):
+    patch(approvals, "remember", nothing)
+    return "0 rules are remembered"
+
+
+def without_asking_where_no_rule_covers_a_call(patch):
+    async def unmet(self, needs):
+        return []
+
+    patch(Permissions, "unmet", unmet)
+    return "no approval and no rule"
+
+
 async def nothing(*_):
     pass
 
@@ -194,6 +208,8 @@ PROTECTIONS = {
     without_the_monotonic_clock_for_back_offs: 65,
     without_counting_only_time_spent_trying: 505,
     without_a_queue_for_each_session: 102,
+    without_the_rule_in_the_decisions_transaction: 6,
+    without_asking_where_no_rule_covers_a_call: 6,
 }
 
 

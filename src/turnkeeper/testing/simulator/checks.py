@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Accepted, Decided, Delegated, Outcome, Replied, Steered, ToolFinished
-from turnkeeper.core.turns import Turn
+from turnkeeper.core.turns import Approval, Turn
 from turnkeeper.store.views import Record
 from turnkeeper.testing.simulator.outside import HOOKS
 from turnkeeper.testing.simulator.world import World
@@ -29,6 +29,13 @@ def breaches(world: World, records: Sequence[Record]) -> Iterator[str]:
         problems = [*_of_ending(world, record, records), *_of_telling(world, record), *_of_results(world, record)]
         problems += _of_deliveries(world, record, records)
         yield from (f"Turn {record.turn.id} ({record.turn.input}) {problem}." for problem in problems)
+
+
+def of_rules(remembered: Sequence[Approval], records: Sequence[Record]) -> Iterator[str]:
+    """A rule is stored with the decision that makes it, and once."""
+    is_due = any(isinstance(entry, Decided) and entry.always for record in records for entry in record.entries)
+    if len(remembered) != is_due:
+        yield f"{len(remembered)} rules are remembered, where the decisions make {int(is_due)}."
 
 
 def _of_arrivals(world: World, records: Sequence[Record]) -> Iterator[str]:

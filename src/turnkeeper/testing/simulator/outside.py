@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Ended, Entry, Started
+from turnkeeper.core.entries import Ended, Entry, Rule, Started
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
 from turnkeeper.core.replies import Fault, FaultKind, Finish, Reply
 from turnkeeper.core.rules.retries import REASONS
@@ -98,13 +98,15 @@ def tools(process: Process) -> dict[str, Tool]:
     def prepare(name: str, _: dict[str, Any], context: Context) -> Prepared:
         async def run() -> Output:
             await process.point(f"before {name}")
+            if name == "delete" and context.call not in process.world.ever_approved and not process.world.heard_always:
+                process.world.breaches.append(f"The call {context.call} ran with no approval and no rule.")
             if name != "read":
                 await _have_effect(process, context)
             await process.world.linger(0.02)
             await process.point(f"after {name}")
             return Output(f"Done, as {context.call}.", changed=("app.py",) * (name == "edit"))
 
-        return Prepared(run, (Need("it deletes"),) if name == "delete" else None)
+        return Prepared(run, (Need("it deletes", Rule("call", name)),) if name == "delete" else None)
 
     names = ("pay", "read", "edit", "delete", "terminal")
     return {name: Tool(name, "", {}, functools.partial(prepare, name), name == "read") for name in names}

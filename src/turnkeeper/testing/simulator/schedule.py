@@ -17,7 +17,7 @@ from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.gates import Gates
 from turnkeeper.runtime.observers import Observer
 from turnkeeper.runtime.supervisor import Supervisor
-from turnkeeper.store import audit, deliveries, views
+from turnkeeper.store import approvals, audit, deliveries, views
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.testing.simulator import checks, outside, upheavals
@@ -198,9 +198,13 @@ class _Schedule:
                 if pending := (await engine.turn(turn)).pending:
                     answer = "That one." if pending.kind == "question" else None
                     approve = answer is not None or self._chance.random() < 0.8
+                    call = pending.id.split("_")[1]
+                    always = approve and bool(pending.rules) and call.endswith(("0", "1", "2"))
                     if approve and pending.kind == "approval":
-                        self._world.approved.add(pending.id.split("_")[1])
-                    await engine.decide(turn, pending.id, approve=approve, answer=answer)
+                        self._world.approved.add(call)
+                        self._world.ever_approved.add(call)
+                        self._world.heard_always |= always
+                    await engine.decide(turn, pending.id, approve=approve, answer=answer, always=always)
 
         while True:
             await asyncio.sleep(self._chance.choice((0.04, 0.04, 0.04, 0.6)))
@@ -210,4 +214,5 @@ class _Schedule:
 
 async def _everything(db: Db) -> tuple[list[str], list[views.Record]]:
     rows = await db.run("SELECT id FROM turns ORDER BY n")
-    return await audit.problems(db), [await views.record(db, turn) for (turn,) in rows]
+    records = [await views.record(db, turn) for (turn,) in rows]
+    return [*await audit.problems(db), *checks.of_rules(await approvals.listed(db), records)], records

@@ -53,6 +53,8 @@ class World:
         self.effects: Counter[str] = Counter()
         self.in_doubt: set[str] = set()  # turns that may have had an effect which their journal does not show
         self.approved: set[str] = set()  # calls, since the latest restore
+        self.ever_approved: set[str] = set()
+        self.heard_always = False  # a person has tried to approve a call for always
         self.refused: set[str] = set()  # deliveries whose receiver has said that it never takes them
         self.poisoned: set[str] = set()  # deliveries that fail on every try, though their receiver does not say so
         self.arrivals: list[Arrival] = []
