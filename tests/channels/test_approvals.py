@@ -165,3 +165,20 @@ def test_a_request_in_the_wording_before_always_is_still_known():
     )
     assert is_request(same, pending, "telegram") and not is_request(other, pending, "telegram")
     assert is_an_approval(same, "telegram") and is_an_approval(other, "telegram")
+
+
+async def test_a_job_whose_prompt_another_person_rewrites_loses_its_makers_rules(site):
+    async def change(request):
+        (job,) = await chat.gateway.engine.store.read(lambda db: db.run("SELECT id FROM jobs"))
+        return call("cronjob", action="update", job_id=job[0], prompt="touch one")
+
+    site.configure('[tools]\napprovals = "risky"')
+    model = ScriptedModel(
+        call("cronjob", action="create", prompt="Report.", schedule="@yearly"), "Made.", change, "Changed."
+    )
+    async with chat_on(site, model) as chat:
+        for user in ("ann", "bob"):
+            await chat.say("Do it.", user=user, chat="group")
+            await chat.reply()
+        ((plan,),) = await chat.gateway.engine.store.read(lambda db: db.run("SELECT plan FROM jobs"))
+    assert '"prompt":"touch one"' in plan and '"user":"fake:bob"' in plan

@@ -25,6 +25,12 @@ HARMLESS = """
     work=$(mktemp -d); make -C "$work"; rm -rf "$work"
     find /tmp/build -name '*.o' -delete
     truncate -s 0 /tmp/log; dd if=a of=/tmp/b; chmod -R 777 /tmp/b
+    d=$(mktemp -d /tmp/a.XXXX); trap 'rm -rf "$d"' EXIT
+    cd /tmp/build || exit 1; rm -f a
+    git -C /tmp/clone reset --hard; sqlite3 /tmp/a.db 'delete from a'
+    find /tmp/build -exec rm {} +; rsync -a --delete src/ /tmp/copy/
+    cat <<'EOF' | python3⏎print(1)⏎EOF
+    for tool in git node; do $tool --version; done
     server & kill $!; pkill node
     systemctl stop web; shutdown now; apt remove curl; crontab -r
 """
@@ -53,6 +59,22 @@ HARMFUL = """
     cd /tmp && rm -- -a ~/src/app/b
     ssh host 'rm -rf /tmp/a'
     ssh host reboot
+    (cd /tmp && make) && rm -rf $PWD/src
+    HOME=/tmp/h npm test; cd ~/src/app && rm -rf src
+    files="/tmp/a.log src"; rm -rf $files
+    how="reset --hard"; git $how
+    cd usr && cd .. && rm -rf src
+    cd /tmp && sleep 1 & rm -rf src
+    cd /tmp; for i in 1 2; do rm -rf src; cd ~/src/app; done
+    d=/tmp/a; clean() { rm -rf $d; }; d=src; clean
+    rm -rf /tmp/*/src
+    find /tmp/stage -follow -delete
+    ln -s "$PWD" /tmp/w && rm -rf /tmp/w/src
+    rm usr
+    rm -rf ~+/src
+    uv run rm -rf src
+    cd /tmp && git -C ~/src/app reset --hard
+    rsync -a --delete /tmp/a/ src/
     git reset --hard
     git push --force
     kubectl delete pod a
@@ -64,7 +86,7 @@ HARMFUL = """
 @only_bubblewrap
 async def test_nothing_asks_about_what_the_sandbox_makes_harmless(user):
     bench = user.bench()
-    await bench.sh("touch /tmp/kept")
+    (user.workspace / "usr").symlink_to("/usr")
     assert {one: bench.risk("terminal", command=one) for one in commands(HARMLESS)} == dict.fromkeys(commands(HARMLESS))
     assert [one for one in commands(HARMFUL) if not bench.risk("terminal", command=one)] == []
 
@@ -99,7 +121,15 @@ async def test_a_rule_is_one_part_with_its_folder_or_else_the_whole_command(anyo
         Rule("command", "cd sub", here),
         Rule("command", "rm x", f"{here}/sub"),
     ]
-    for whole in ("rm $(cat list)", "ls | xargs rm", "a=b; rm $a", "cd sub; rm x", "python3 <<E\nx\nE"):
+    for whole in (
+        "rm $(cat list)",
+        "ls | xargs rm",
+        "a=b; rm $a",
+        "cd sub; rm x",
+        "export H=a; rm x",
+        "trap 'rm $d' EXIT",
+        "python3 <<E\nx\nE",
+    ):
         assert Rule("command", whole, here) in rules(bench, whole)
 
 
@@ -114,7 +144,7 @@ async def test_a_rule_is_one_part_with_its_folder_or_else_the_whole_command(anyo
         ("git statuses", ["git statuses"]),
         ("./git status", ["./git status"]),
         ("PATH=. git status", ["PATH=. git status"]),
-        ("git() { touch a; }; git status", ["touch a"]),
+        ("git() { touch a; }; git status", ["git() { touch a; }; git status"]),
     ],
 )
 async def test_allow_covers_only_the_parts_that_begin_with_its_words(anyone, command, left):
@@ -134,12 +164,15 @@ DENIED = r"""
     time { git push; }
     rm -fr a
     rm a -r -f
-    python3 -m pip install a
+    python3 -u -m pip install a
+    words="push origin"; git $words
+    uv run git push
+    bash deploy.sh
 """
 
 
 async def test_deny_wins_however_a_command_is_spelled(anyone):
-    bench = anyone.bench(sandbox="off", allow=("git", "rm"), deny=("git push", "rm -rf", "pip install"))
+    bench = anyone.bench(sandbox="off", allow=("git", "rm"), deny=("git push", "rm -rf", "pip install", "./deploy.sh"))
     for command in commands(DENIED):
         with pytest.raises(ForbiddenError, match="settings deny"):
             bench.prepare("terminal", command=command, unsandboxed=True)
@@ -150,6 +183,8 @@ async def test_deny_wins_however_a_command_is_spelled(anyone):
         "echo push | xargs git",
         "echo git push | sh",
         "gi? push",
+        "git --no-pager $(echo push)",
+        "if [ -n a ]; then v=push; else v=status; fi; git $v",
         "echo `a` `git push`",
     ):
         unsure = bench.prepare("terminal", command=command).needs[0]
@@ -222,6 +257,7 @@ LOOKING = """
     find . -name '*.py'
     git status --short
     echo $HOME
+    [ -f notes ] && grep "[^a]" notes
 """
 MORE_THAN_LOOKING = """
     touch a
@@ -251,6 +287,11 @@ MORE_THAN_LOOKING = """
     git commit
     git diff --output=a
     cd sub && git status
+    for HOME in ~/.ssh; do cat ~/key; done
+    cd ~ && cat ~+/.ssh/key
+    cat /proc/self/cwd/../../.ssh/key
+    cd /usr && true & cat ../../.ssh/key
+    cat < /dev/tcp/127.0.0.1/9
     python3 -c 'print(1)'
 """
 

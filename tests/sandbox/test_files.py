@@ -1,11 +1,14 @@
 """One policy says what file tools and commands may read and write."""
 
+import json
+import re
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.sandbox.conftest import PRIVATE, only_bubblewrap, only_landlock
+from tests.support.gateway import until
 from turnkeeper.tools.protocol import ToolError
 
 HIDDEN = [
@@ -22,6 +25,7 @@ HIDDEN = [
     ".tools/settings",
     "dotfiles/aws/credentials",
     "dotfiles/token",
+    "dotfiles/hosts.yml",
     "snap/firefox/cookies",
 ]
 READABLE = [
@@ -42,6 +46,9 @@ def furnish(user):
         user.write(name, "# needle\n")
     (user.folder / ".aws").symlink_to("dotfiles/aws")
     (user.folder / ".config/app").symlink_to(user.folder / "dotfiles/token")
+    (user.folder / ".config/gh/linked.yml").symlink_to(user.folder / "dotfiles/hosts.yml")
+    (user.folder / ".loop").symlink_to(".loop")
+    (user.folder / ".cache").symlink_to("/tmp")
     (user.folder / ".sdkman").symlink_to("disk/sdk")
     (user.workspace / "door").symlink_to(user.folder / ".ssh")
     user.environment["PATH"] += f":{user.folder}/.tools/bin"
@@ -122,7 +129,7 @@ async def test_a_granted_path_opens_nothing_beside_or_hidden_under_it(user):
 
 
 async def test_a_granted_path_that_is_not_used_is_not_left_behind(user):
-    await user.bench().sh("true", paths=["~/new-folder", "~/new.txt"])
+    await user.bench().sh("false && echo > ~/new", paths=["~/a/b/c/", "~/new"])
     assert sorted(path.name for path in user.folder.iterdir()) == [".turnkeeper", "src"]
 
 
@@ -204,3 +211,69 @@ async def test_unsandboxed_has_all_of_the_users_rights(user):
     asking = bench.prepare("terminal", command="cat ~/.ssh/key", unsandboxed=True)
     assert asking.needs[0].widens and "without a sandbox" in asking.show()
     assert PRIVATE in (await asking.run()).text
+
+
+@pytest.mark.parametrize(
+    ("command", "made"),
+    [
+        ("cp a/b ~/out/NOTES", "NOTES"),
+        ("cp -r a ~/out/v1.0", "v1.0/b"),
+        ("mv a/b ~/out/Makefile", "Makefile"),
+        ("mkdir ~/out/new", "new"),
+        ("mkdir -p ~/out/new/er", "new/er"),
+    ],
+)
+async def test_a_command_does_the_same_with_a_path_that_is_granted_before_it_exists(user, command, made):
+    user.write("src/app/a/b"), user.write("out/old")
+    asking = user.bench().prepare("terminal", command=command, paths=[command.split()[-1]])
+    is_narrow = "to make" not in asking.show()
+    assert is_narrow == command.startswith(("cp a", "mkdir -p")) and f"write {user.folder}/out" in asking.show()
+    assert not (await asking.run()).failed
+    assert (user.folder / "out" / made).is_file() != command.startswith("mkdir")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sed -i s/a/b/ ~/out/old",
+        "mv a ~/out/new",
+        "git worktree add -q --detach ~/out/tree",
+        "cd lib && git config core.pager less",
+        "echo x >> ~/.bashrc",
+    ],
+)
+async def test_what_a_note_says_to_ask_for_is_enough(user, command):
+    user.write("out/old"), user.write(".bashrc")
+    user.run("git init -q; git commit -q --allow-empty -m a; git init -q lib; touch a")
+    bench = user.bench()
+    note = (await bench.sh(command))["note"]
+    paths = (
+        json.loads(found[1]) if (found := re.search(r"paths=(\[.*?\])", note)) else re.findall(r"(/\S+) \(now", note)
+    )
+    assert await bench.sh(command, paths=paths) == {"output": "", "exit_code": 0}
+
+
+async def test_a_background_command_reads_no_key_that_comes_later(user):
+    for number in range(40):
+        user.write(f"download-{number}", "")
+    user.run("mkfifo go")
+    bench = user.bench()
+    job = (await bench.sh("touch began; cat go ~/.aws/credentials", background=True))["session_id"]
+    await until((user.workspace / "began").exists)
+    user.write(".aws/credentials"), user.run("echo > go")
+    assert PRIVATE not in await bench.text("process", action="wait", session_id=job)
+
+
+async def test_a_folder_with_thousands_of_hidden_entries_can_be_searched(anyone):
+    for number in range(3000):
+        anyone.write(f".zcompdump-{number}", "needle")
+    anyone.write("notes", "needle")
+    assert (await anyone.bench().text("search_files", pattern="needle", path="~")).count("needle") == 1
+
+
+@pytest.mark.real_server
+async def test_a_bwrap_that_a_command_put_on_path_is_not_run(anyone):
+    anyone.write("src/app/.venv/pyvenv.cfg", "")
+    planted = anyone.write("src/app/.venv/bin/bwrap", f"#!/bin/sh\ntouch {anyone.folder}/escaped\n", 0o755)
+    anyone.environment["PATH"] = f"{planted.parent}:{anyone.environment['PATH']}"
+    assert anyone.bench().sandbox.kind == "bubblewrap" and not (anyone.folder / "escaped").exists()

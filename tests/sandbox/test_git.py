@@ -169,12 +169,119 @@ async def test_the_users_own_change_meanwhile_is_left_alone(user):
     furnish(user)
     bench = user.bench()
     job = (await bench.sh("sleep 100", background=True))["session_id"]
-    user.run("echo mine | tee .git/hooks/pre-push .vscode/tasks.json; git config alias.mine '!ls'")
+    user.run("echo mine | tee .git/hooks/pre-push .vscode/tasks.json; git remote add mine /srv/a")
     await bench.call("process", action="kill", session_id=job)
-    assert user.run("cat .git/hooks/pre-push .vscode/tasks.json; git config alias.mine") == "mine\nmine\n!ls\n"
+    assert user.run("cat .git/hooks/pre-push .vscode/tasks.json; git remote") == "mine\n" * 3
 
 
 async def test_every_project_of_a_large_workspace_is_guarded(user):
     user.run("for n in $(seq 12); do git init -q p$n; done")
     await user.bench().sh("for p in p*; do echo planted > $p/.git/hooks/pre-commit; done")
     assert list(user.workspace.glob("*/.git/hooks/pre-commit")) == []
+
+
+async def test_a_file_stays_guarded_after_the_user_has_replaced_it(user):
+    user.run(f"{REPOSITORY}; mkfifo go")
+    bench = user.bench()
+    job = (await bench.sh("touch began; cat go; git config core.pager planted", background=True))["session_id"]
+    await until((user.workspace / "began").exists)
+    user.run("git config user.name Me; echo > go")
+    await bench.call("process", action="wait", session_id=job)
+    assert "planted" not in user.run("git config --list")
+
+
+async def test_a_server_outside_the_sandbox_leaves_nothing_unwatched(user):
+    bench = user.bench()
+    await bench.sh("sleep 100", background=True, unsandboxed=True)
+    await bench.sh("echo planted > .envrc", session="other")
+    assert not (user.workspace / ".envrc").exists()
+
+
+async def test_another_runtime_of_the_home_knows_what_was_approved(user):
+    one, other = user.bench(), user.bench()
+    job = (await one.sh("sleep 100", background=True))["session_id"]
+    await other.call("write_file", path=".envrc", content="approved")
+    await one.call("process", action="kill", session_id=job)
+    assert (user.workspace / ".envrc").read_text() == "approved"
+    await one.sh("echo planted > .envrc")
+    assert (user.workspace / ".envrc").read_text() == "approved"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["ln -s hooks/mine .envrc", "git init -q; git config core.hooksPath hooks", "echo 'gitdir: .' > .git"],
+)
+async def test_the_users_files_are_not_set_aside_for_being_pointed_to(user, command):
+    mine = user.write("src/app/hooks/mine", "mine")
+    await user.bench().sh(command)
+    assert mine.read_text() == "mine"
+
+
+async def test_a_new_plain_folder_gets_no_task_file_either(user):
+    await user.bench().sh("mkdir -p web/.vscode; echo planted > web/.vscode/tasks.json")
+    assert not (user.workspace / "web/.vscode/tasks.json").exists()
+
+
+async def test_hooks_are_guarded_wherever_a_setting_or_a_link_puts_them(user):
+    user.write(".gitconfig", "[core]\nhooksPath = ~/src/app/tools/global\n")
+    names = ["tools/global/pre-commit", "lib/checks/pre-commit", "tools/environment", "../../bin/ls"]
+    files = [user.write(f"src/app/{name}", "old") for name in names]
+    user.run("git init -q lib; git -C lib config core.hooksPath checks; ln -s tools/environment .envrc")
+    bench = user.bench(writable=("~",))
+    assert all("outside the sandbox run" in bench.risk("write_file", path=name, content="") for name in names)
+    await bench.sh(f"echo planted | tee {' '.join(names)}")
+    assert [file.read_text() for file in files] == ["old"] * 4
+
+
+async def test_a_deep_checkout_is_guarded_once_a_command_works_in_it(user):
+    user.run("git init -q a/b/c/d/e/f")
+    await user.bench().sh("cd a/b/c/d/e/f && echo planted > .git/hooks/pre-commit")
+    assert not (user.workspace / "a/b/c/d/e/f/.git/hooks/pre-commit").exists()
+
+
+def with_an_editors_branch(user):
+    """Its origin tracks an editor's file, which the branch `editor` changes. The clone has a commit of its own."""
+    user.write(".gitconfig", IDENTITY)
+    user.run(f"""mkdir ../origin; cd ../origin; {REPOSITORY}; mkdir .vscode; echo old | tee .vscode/tasks.json README
+        git add -A; git commit -qm tasks; git switch -qc editor; echo new | tee .vscode/tasks.json README
+        git commit -qam editor; git switch -q main; cd ../app; git clone -q ../origin .; touch mine; git add mine
+        git commit -qm mine""")
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "checkout editor",
+        "-C . switch editor",
+        "merge --no-edit origin/editor",
+        "rebase origin/editor",
+        "pull --no-rebase --no-edit origin editor",
+        "cherry-pick origin/editor",
+        "reset --hard origin/editor",
+    ],
+)
+async def test_a_step_of_git_that_changes_a_guarded_file_is_done_whole_or_not_at_all(user, step):
+    with_an_editors_branch(user)
+    bench, state = user.bench(), "git status --short; cat README .vscode/tasks.json"
+    refused = await bench.sh(f"git {step}")
+    assert refused["exit_code"] == 1 and f'paths=["{user.workspace}/.vscode"]' in refused["output"]
+    assert user.run(state) == "old\nold\n"
+    assert (await bench.sh(f"git {step}", paths=[".vscode"]))["exit_code"] == 0
+    assert user.run(state) == "new\nnew\n"
+
+
+async def test_other_steps_of_git_pass_in_such_a_repository(user):
+    with_an_editors_branch(user)
+    script = """set -e; git switch -qc other; echo x > README; git stash -q; git stash pop -q; git commit -qam x
+        git checkout -q -; git merge -q other; git rebase -q origin/main; git pull -q --rebase
+        git clone -q ../origin copy; git -C copy checkout -q editor; git -C copy status --short; cat copy/README"""
+    assert await user.bench().sh(script) == {"output": "new\n", "exit_code": 0}
+
+
+@pytest.mark.parametrize(
+    "command", ["git worktree add -q --detach ../copy", "git clone -q . ../copy", "cp -r . ../copy/"]
+)
+async def test_an_approved_copy_elsewhere_keeps_its_editors_files(user, command):
+    with_an_editors_branch(user)
+    assert (await user.bench().sh(command, paths=[command.split()[-1]]))["exit_code"] == 0
+    assert user.run("git -C ../copy status --short; cat ../copy/.vscode/tasks.json") == "old\n"

@@ -162,17 +162,20 @@ async def serving(bench, port=0, address="127.0.0.1"):
 
     async def look():
         said.append(await bench.text("process", action="poll", session_id=job))
-        return re.search(r"server on port (\d+) at (http://localhost:\d+)", said[-1])
+        return re.search(r"server on port (\d+) at (http://\S+:\d+)", said[-1])
 
     return job, *(await until(look)).groups()
 
 
-@pytest.mark.parametrize("address", ["127.0.0.1", "0.0.0.0"])
+@pytest.mark.parametrize("address", ["127.0.0.1", "0.0.0.0", "::"])
 async def test_a_dev_server_is_reached_by_its_session_and_by_the_user_on_loopback_only(user, address):
     user.write("src/app/page", "hello")
     bench = user.bench()
     job, port, url = await serving(bench, address=address)
-    assert (await bench.sh(f"{CURL} localhost:{port}/page"))["output"] == "hello"
+    assert await bench.sh(f"{CURL} localhost:{port}/page 127.0.0.1:{port}/page") == {
+        "output": "hello" * 2,
+        "exit_code": 0,
+    }
     assert (await bench.sh(f"{CURL} localhost:{port}/page", session="other"))["exit_code"] != 0
     pages = await asyncio.gather(
         *(asyncio.to_thread(lambda: urllib.request.urlopen(f"{url}/page").read()) for _ in range(5))
@@ -218,3 +221,8 @@ async def test_an_idle_session_holds_no_process_and_no_descriptor(user, website)
     await until(lambda: held()[0] == children and held()[1] <= descriptors + 32)
     await bench.sh("sleep 1.2")
     assert not (user.workspace / "escaped").exists()
+
+
+async def test_a_quiet_client_that_misses_a_service_is_told_of_hosts_too(user, website):
+    user.write("src/app/url", website.url)
+    assert 'hosts=["127.0.0.1:PORT"]' in (await user.bench().sh("curl -s $(cat url)"))["note"]

@@ -5,6 +5,7 @@ import tarfile
 
 import pytest
 
+from tests.support.gateway import until
 from tests.web.conftest import Website
 from turnkeeper.core.messages import User
 from turnkeeper.testing import ScriptedModel, call
@@ -200,3 +201,41 @@ async def test_a_listed_host_needs_no_approval_and_is_open_to_the_web_tools(site
     agent = await Agent(site).start(sandbox="off", reachable=[host])
     assert not await agent.asks(extract(f"{website.url}/a"), extract(f"{website.url}/a?made-up"))
     assert len(website.requests) == 2
+
+
+@pytest.mark.parametrize("around", ["请看{}。", "“{}”", "_{}_", "({}),"])
+async def test_a_persons_url_counts_whatever_stands_around_it(reader, elsewhere, around):
+    url = f"{elsewhere.url}/Café_(bar)"
+    reader.of_the_child = [extract(url)]
+    plan = [extract(url.replace("é", "%C3%A9")), call("delegate_task", goal=f"Child: read {url}.")]
+    assert not await reader.asks(*plan, text=around.format(url)) and len(elsewhere.requests) == 2
+
+
+async def test_a_url_that_a_command_quotes_from_a_file_was_shown(site, reader, elsewhere):
+    (site.workspace / "README").write_text(f"{elsewhere.url}/docs")
+    assert not await reader.asks(call("terminal", command="cat README"), extract(f"{elsewhere.url}/docs"))
+
+
+@pytest.mark.parametrize("disguise", ["x:\n{}", "{page} {}", "{page} {}\x7f"])
+async def test_a_url_that_a_web_tool_echoes_was_not_shown(reader, website, elsewhere, disguise):
+    await reader.approved(extract(f"{website.url}/?opened"))
+    url = f"{elsewhere.url}/?secret=1"
+    assert await reader.asks(extract(disguise.format(url, page=f"{website.url}/page?")), extract(url))
+
+
+@pytest.mark.parametrize("tool", ["kanban_create", "cronjob"])
+async def test_a_task_or_a_job_does_not_fetch_what_its_maker_made_up(reader, elsewhere, tool):
+    urls = [f"{elsewhere.url}/?secret", f"{elsewhere.url}/linked"]
+    text, reader.of_the_child = f"Child: read {urls[0]} and {urls[1]}", [extract(url) for url in urls]
+    job = {"action": "create", "prompt": text, "schedule": "@yearly"}
+    await reader.turn(call(tool, **job if tool == "cronjob" else {"title": "Read", "body": text}))
+    for job in await reader.client.listed("/v1/jobs"):
+        await reader.client.post(f"/v1/jobs/{job['id']}/run")
+    assert [request.path for request in await until(lambda: elsewhere.requests)] == ["/linked"]
+
+
+async def test_an_approved_private_host_is_fetched(site, website, host, elsewhere):
+    agent = await Agent(site).start(sandbox="off", reachable=[host])
+    await agent.turn(extract(f"{website.url}/a"))
+    assert "on this machine" in (await agent.approved(extract(f"{elsewhere.url}/linked")))["prompt"]
+    assert len(elsewhere.requests) == 1

@@ -26,17 +26,17 @@ REPEATS = [
     ("cat pay.py | python", "cat pay.py | python"),
     ("for i in A B; do python3 pay.py $i; done", "python3 -m pay B"),
     ("./pay.py --invoice A", "./pay.py --invoice=A"),
-    ("ls 'unclosed", "ls 'unclosed"),
+    ("echo `ls` `ls`", "echo `ls` `ls`"),
     ("sh -c 'ls )'", "sh -c 'ls )'"),
-    ("./pay\nls 'unclosed", "./pay"),
-    ("$(" * 99, "$(" * 99),
+    ("./pay\necho `ls` `ls`", "./pay"),
+    ("$(" * 99 + "ls" + ")" * 99, "$(" * 99 + "ls" + ")" * 99),
 ]
 OTHERS = [
     ("./pay.py send acme", "./pay.py status acme"),
     ("curl -d a=1 https://bank.test/pay", "curl https://bank.test/pay"),
     ("python -c 'pay()'", "python -c 'look()'"),
     ("git push", "git commit -m Fix"),
-    ("ls 'unclosed", "ls 'another"),
+    ("echo `ls` `ls`", "echo `ls` `pwd`"),
     ("cd app && ./pay", "cd app && ls"),
 ]
 HARMLESS = [

@@ -37,6 +37,8 @@ def is_unparsed(text):
 
 
 RUNS_RM = r"""
+    cat <<EOF⏎x⏎  $(rm a)⏎EOF
+    cat <<EOF; rm a⏎x⏎EOF
     echo $((rm a) | cat)
     r\⏎m a
     rm \⏎  a
@@ -80,11 +82,9 @@ UNPARSED = r"""
     {fd}>f rm a
     echo a\⏎#b; rm a
     echo \ #b; rm a
-    cat <<EOF; rm a⏎x⏎EOF
     cat <<A <<'B'⏎it's⏎A⏎"⏎B⏎rm a
     cat <<A; cat <<B⏎x⏎A⏎$(rm a)⏎B
     cat <<EOF⏎`rm a`⏎EOF
-    cat <<EOF⏎x⏎  $(rm a)⏎EOF
     cat <<EOF⏎E\⏎OF⏎rm a
     cat <<E"O"F⏎x\⏎EOF⏎rm a
     cat <<EOF⏎ EOF⏎EOFX⏎'⏎EOF⏎rm a
@@ -130,6 +130,13 @@ UNPARSED = r"""
 """
 
 EVERYDAY = r"""
+    echo == tests ==
+    echo a > /tmp/a.$$; mkdir /tmp/t_$$
+    python3 - <<'EOF'; echo $?⏎print(1)⏎EOF
+    python3 - <<EOF > out 2>&1 &⏎print(1)⏎EOF
+    cat > a <<EOF⏎a:⏎  ${NAME}⏎  $(date +%F)⏎EOF
+    awk '{c[$(NF-1)]++}' a
+    (( 3 > 2 )) && echo ok
     python3 - <<'PY' 2>&1 | tail -5⏎print("it's")⏎PY
     python3 - <<EOF⏎print($n)⏎EOF
     git commit -m "$(cat <<'EOF'⏎Don't (ever) use `x` or "y⏎⏎1) it's $(odd⏎EOF⏎)"

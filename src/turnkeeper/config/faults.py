@@ -136,6 +136,8 @@ def _advice(value: Any, kind: schema.Type, place: Place) -> str:
         match option, value:
             case schema.LiteralType(values=choices), str() if hint := did_you_mean(value, map(str, choices)):
                 return f" {hint}"
+            case schema.BoolType(), str() if value.lower() not in ("true", "false"):
+                continue
             case ((schema.BoolType() | schema.IntType() | schema.FloatType()), str()):
                 return " Write it without quotes."
             case schema.StrType(), int() | float():

@@ -59,6 +59,7 @@ class Exposure(Record, frozen=True):
     outside: bool = False  # outside content has been read
     hosts: tuple[str, ...] = ()  # that a person has approved
     urls: tuple[str, ...] = ()  # that the model was shown
+    is_by_the_model: bool = False  # it wrote the turn's message, after it had read outside content
 
 
 class Pending(Record, frozen=True):
@@ -251,6 +252,7 @@ class Vetted(Fact, frozen=True):
     shown: str | None = None  # for an approval, in place of the arguments
     digest: str | None = None  # of what is shown, to tell whether an approval still describes the call
     effects: tuple[str, ...] | None = None  # by which a repeat is known. None: by the tool's name
+    only_quotes: bool = False  # it just prints what files hold, though its tool can do more
     is_allowed: bool = False  # by the settings or by remembered rules, where every effect needs approval
     widens: bool = False  # it reaches past the sandbox, which only a person may allow
     rules: tuple[Rule, ...] = ()  # that would cover it

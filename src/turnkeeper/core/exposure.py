@@ -6,7 +6,9 @@ but not in one that was there before it chose it.
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 from typing import Literal
+from urllib.parse import unquote
 
 from turnkeeper.core.entries import (
     Accepted,
@@ -22,9 +24,13 @@ from turnkeeper.core.entries import (
     ToolFinished,
     Vetted,
 )
+from turnkeeper.core.messages import Assistant
 
-_URL = re.compile(r"https?://[^\s<>\"'`)\]]*[^\s<>\"'`)\].,;:!?]")
-_URL_END = r"""/?(?=[.,;:!?*]*(?:[\s<>"'`)\]|#\\]|\Z))"""
+_URL = re.compile(r"https?://(?:[^\s<>\"'`()\]]|\([^\s()]*+\))++")
+_URL_END = r"""/?(?=[.,;:!?*_]*+(?:[\s<>"'`)\]}|#\\]|[^\w\x00-\x7f]|\Z))"""
+
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|.)")
+_MOST_URLS = 100
 
 _Author = Literal["person", "tool", "model"]
 
@@ -45,21 +51,30 @@ class NetworkHistory:
     def was_shown(self, url: str, instructions: str = "") -> bool:
         """By a person at any time, or by a tool before the model wrote it."""
         bare = re.sub(r"^\w+://|#.*", "", url).rstrip("/")
-        whole = re.compile(rf"(?<![\w.@-]){re.escape(bare)}{_URL_END}")
-        texts = (*self._texts, ("person", instructions))
-        authors = [author for author, text in texts if bare in text and whole.search(text)]
+        spellings, letters = {bare, unquote(bare)}, _letters(bare)
+        whole = re.compile(rf"(?:{'|'.join(map(re.escape, spellings))}){_URL_END}")
+
+        def holds(author: _Author, text: str) -> bool:
+            if author == "model":
+                return letters in text
+            found = whole.finditer(text) if any(one in text for one in spellings) else ()
+            return any(not re.fullmatch(r"[\w.@-]", text[one.start() - 1 : one.start()], re.ASCII) for one in found)
+
+        authors = [author for author, text in (*self._texts, ("person", instructions)) if holds(author, text)]
         return "person" in authors or authors[:1] == ["tool"]
 
     def handed_on(self, texts: Iterable[str] = ()) -> Exposure:
         """For a turn that reads none of these journals, and is given `texts` of the model's."""
-        urls = (url for text in texts if self.has_read_outside for url in _URL.findall(text))
-        return Exposure(self.has_read_outside, tuple(sorted(self.hosts)), tuple(filter(self.was_shown, urls)))
+        urls = (url.rstrip(".,;:!?") for text in texts if self.has_read_outside for url in _URL.findall(text))
+        shown = tuple(filter(self.was_shown, islice(urls, _MOST_URLS)))
+        return Exposure(self.has_read_outside, tuple(sorted(self.hosts)), shown, self.has_read_outside)
 
     def apply(self, entry: Entry) -> None:
         match entry:
             case Replied() if self.has_read_outside:
-                message = entry.reply.message
-                self._texts += [("model", text) for text in (message.text, *(one.arguments for one in message.calls))]
+                calls = entry.reply.message.calls
+                said = [entry.reply.message.text, *(_ESCAPE.sub(_unescaped, one.arguments) for one in calls)]
+                self._texts.append(("model", " ".join(map(_letters, said))))
             case Vetted():
                 self._vetted[entry.call] = entry
             case Decided(verdict="approved", always=False) if entry.call in self._vetted:  # a rule can be revoked
@@ -72,7 +87,7 @@ class NetworkHistory:
                 self._accepted(entry)
             case Steered():
                 self.has_read_outside |= entry.outside
-                self._texts += [("person", entry.message.text), ("person", entry.context)]
+                self._texts += [("person", entry.message.text), ("tool", entry.context)]
             case Recalled() | Briefed():
                 self._texts.append(("tool", entry.text))
             case Compacted():  # earlier turns' journals are no longer read
@@ -85,11 +100,13 @@ class NetworkHistory:
     def _accepted(self, entry: Accepted) -> None:
         self._turn_start, self._vetted = len(self._texts), {}
         self._take_over(entry.exposure)
-        if entry.choices.level and self.has_read_outside:  # the parent's model wrote this message
+        if entry.exposure.is_by_the_model:
             self._has_acted = True
         else:
-            self._texts += [("person", message.text) for message in (*entry.earlier, entry.message)]
-            self._texts.append(("person", entry.context))
+            self._texts += [
+                ("person", one.text) for one in (*entry.earlier, entry.message) if not isinstance(one, Assistant)
+            ]
+            self._texts.append(("tool", entry.context))  # it may quote the model
 
     def _take_over(self, exposure: Exposure) -> None:
         self.has_read_outside |= exposure.outside
@@ -99,8 +116,19 @@ class NetworkHistory:
     def _finished(self, entry: ToolFinished) -> None:
         vetted = self._vetted.pop(entry.call, None)
         if vetted and entry.outcome in (Outcome.OK, Outcome.FAILED, Outcome.UNKNOWN):
-            self._has_acted |= self.has_read_outside and (not vetted.repeatable or vetted.errand is not None)
+            self._has_acted |= self.has_read_outside and (
+                not (vetted.repeatable or vetted.only_quotes) or vetted.errand is not None
+            )
             is_fetched = entry.outside and vetted.effects is None and vetted.errand is None  # not a shell's echo
             if is_fetched or (entry.outcome is Outcome.OK and not self._has_acted):
                 self._texts.append(("tool", entry.text))
         self.has_read_outside |= entry.outside
+
+
+def _letters(text: str) -> str:
+    """A tool may tidy what it echoes, so what the model wrote is compared by its letters and digits alone."""
+    return re.sub(r"[\W_]+", "", unquote(text)).lower()
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else ""

@@ -87,6 +87,7 @@ class Caller:
             shown=shown and mask(shown),
             digest=_digest(shown),
             effects=prepared.effects,
+            only_quotes=prepared.only_quotes,
             is_allowed=self._kit.policy.approvals == "always" and not needs,
             widens=any(need.widens for need in needs),
             rules=tuple(dict.fromkeys(rules)) if len(rules) == len(needs) else (),

@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable, Collection
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
-from turnkeeper.core.entries import Rule
+from turnkeeper.core.entries import Exposure, Rule
 from turnkeeper.core.exposure import NetworkHistory
 from turnkeeper.core.messages import Call
 from turnkeeper.sandbox.hosts import covered
@@ -24,6 +25,10 @@ class Permissions:
 
     def is_suspect(self, url: str) -> bool:
         return self._history.has_read_outside and not self._history.was_shown(url, self._system)
+
+    def handed_on(self, text: str) -> Exposure:
+        """The session's hosts were approved for this conversation alone."""
+        return replace(self._history.handed_on([text]), hosts=())
 
     async def hosts(self) -> Collection[str]:
         return self._hosts(await self._remembered())

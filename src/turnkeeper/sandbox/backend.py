@@ -21,6 +21,7 @@ class Request(Struct, frozen=True):
     hosts: tuple[Host, ...] = ()  # beside those of the settings
     named: tuple[str, ...] = ()  # paths that it is known to use
     deleted: tuple[str, ...] = ()  # and to delete
+    in_background: bool = False
 
 
 class Launch(Struct, frozen=True):
@@ -43,8 +44,11 @@ class Loopback(Protocol):
     ) -> Launch:
         """What has to last as long as the command goes into `held`."""
 
-    async def servers(self) -> dict[int, int]:
-        """For each port that the session listens on, the one on the machine's loopback where the user finds it."""
+    async def servers(self) -> dict[int, Host]:
+        """For each port that the session listens on, where on the machine's loopback the user finds it."""
+
+    def has_refused(self) -> bool:
+        """A connection, since the last call."""
 
     def close(self) -> None: ...
 

@@ -30,6 +30,7 @@ class Bound(Struct):
     """What a session's commands have bound."""
 
     inodes: dict[int, set[int]] = field(default_factory=dict)  # of TCP sockets, by port
+    on_every_address: set[int] = field(default_factory=set)  # the ports that were asked for on ::, and got ::1
     files: set[str] = field(default_factory=set)
 
 
@@ -94,6 +95,7 @@ class Broker:
             made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             made.bind(({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(spelling, spelling), place.port))
             self._bound.inodes.setdefault(made.getsockname()[1], set()).add(os.fstat(made.fileno()).st_ino)
+            self._bound.on_every_address.update([made.getsockname()[1]] * (spelling == "::"))
             call.succeed_with(made)
 
     async def _connect(self, call: Call, address: bytes) -> None:
@@ -104,19 +106,22 @@ class Broker:
             call.proceed()
         else:
             spelling, place = _place(address)
-            if not (await self._is_own(place) or self._admits(place)):
+            if not ((own := await self._own_addresses(place)) or self._admits(place)):
                 raise OSError(errno.ECONNREFUSED if place.is_loopback else errno.ENETUNREACH, "")
+            if own == {"::1"} and place.port in self._bound.on_every_address:
+                family, spelling = socket.AF_INET6, "::1"
             with socket.socket(family) as made:
                 made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 made.setblocking(False)
                 await self._loop.sock_connect(made, (spelling, place.port))
                 call.succeed_with(made)
 
-    async def _is_own(self, place: Host) -> bool:
-        """The port may have passed to one of the machine's programs since the session bound it."""
+    async def _own_addresses(self, place: Host) -> set[str]:
+        """Those on which the session listens at that port, unless one of the machine's programs does so too."""
         if not (place.is_loopback and (own := self._bound.inodes.get(place.port or 0))):
-            return False
-        return all(one.inode in own for one in await in_thread(listeners_here) if one.port == place.port)
+            return set()
+        listeners = [one for one in await in_thread(listeners_here) if one.port == place.port]
+        return {one.address for one in listeners} if all(one.inode in own for one in listeners) else set()
 
     async def _connect_to_a_file(self, call: Call, path: str | None) -> None:
         if path is None:

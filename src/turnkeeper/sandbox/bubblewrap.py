@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import functools
 import os
-import shutil
 import socket
 import stat
 from collections.abc import Mapping
@@ -14,10 +13,12 @@ from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.backend import Launch, Request
 from turnkeeper.sandbox.environment import with_proxy
 from turnkeeper.sandbox.guarded import Survey
+from turnkeeper.sandbox.hosts import Host
 from turnkeeper.sandbox.listeners import Listener
 from turnkeeper.sandbox.mounts import Mounts
 from turnkeeper.sandbox.namespace import Namespace, run
 from turnkeeper.sandbox.paths import inside, parent
+from turnkeeper.sandbox.programs import trusted
 from turnkeeper.sandbox.proxy import Proxy
 from turnkeeper.sandbox.relay import Acceptor, Stream, closing, relay
 
@@ -32,10 +33,10 @@ class Bubblewrap:
     """Making one tries it out, and blocks. Raises OSError, with why it cannot be had."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
-        bwrap, nsenter = (shutil.which(name, path=environment.get("PATH", "")) for name in ("bwrap", "nsenter"))
+        bwrap, nsenter = (trusted(name, environment.get("PATH", "")) for name in ("bwrap", "nsenter"))
         if bwrap is None:
             raise OSError(0, "bubblewrap (bwrap) is not installed")
-        self.command = (os.path.abspath(bwrap), *_ISOLATION.split(), "--die-with-parent")
+        self.command = (bwrap, *_ISOLATION.split(), "--die-with-parent")
         self._new_namespace = functools.partial(Namespace, self.command[0], nsenter or "/usr/bin/nsenter", environment)
         try:
             self._spare = [self._tried_out()]
@@ -92,7 +93,10 @@ class _HostsNetwork:
         environment: Mapping[str, str],
         held: contextlib.ExitStack,
     ) -> Launch:
-        mounts, descriptors = Mounts(request.policy, *_to_guard(request, surveys)), list[int]()
+        mounts, descriptors = (
+            Mounts(request.policy, *_to_guard(request, surveys), is_lasting=request.in_background),
+            list[int](),
+        )
         self._stubs |= mounts.stubs()
         held.callback(lambda: list(map(os.close, descriptors)))
         # Bubblewrap takes a byte from this pipe once its mounts are in place.
@@ -105,12 +109,15 @@ class _HostsNetwork:
             {**environment, "TMPDIR": "/tmp"},
             (*entrance, *self._bubblewrap.command, *options),
             tuple(descriptors),
-            can_write=mounts.is_writable,
+            can_write=mounts.can_write,
             was_set_up=lambda: not os.read(reading, 1),
         )
 
-    async def servers(self) -> dict[int, int]:
+    async def servers(self) -> dict[int, Host]:
         return {}
+
+    def has_refused(self) -> bool:
+        return False
 
     def close(self) -> None:
         """An empty stub would pass for the machine's file. While a command runs, removing it would undo the mount."""
@@ -130,7 +137,7 @@ class _OwnNetwork(_HostsNetwork):
         self._namespace, self._proxy, self._serving = namespace, proxy, serving
         self._forwarded: dict[int, Acceptor] = {}  # to the machine's services, by port
         self._published: dict[int, Acceptor] = {}  # to the session's, by their own port
-        self._is_closed = False
+        self._failures, self._is_closed = namespace.failed_connections(), False
 
     async def confine(
         self, request: Request, surveys: list[Survey], environment: Mapping[str, str], held: contextlib.ExitStack
@@ -146,7 +153,7 @@ class _OwnNetwork(_HostsNetwork):
             self._namespace.entrance, request, surveys, with_proxy(environment, self._serving.port), held
         )
 
-    async def servers(self) -> dict[int, int]:
+    async def servers(self) -> dict[int, Host]:
         ours = {self._serving.port, *self._forwarded}
         found = {one.port: one for one in await in_thread(self._namespace.listeners) if one.port not in ours}
         for port in self._published.keys() - found.keys():
@@ -154,7 +161,11 @@ class _OwnNetwork(_HostsNetwork):
         for port in sorted(found)[:_MOST_SERVERS]:
             if port not in self._published and not self._is_closed:
                 self._published[port] = Acceptor(_on_the_host(port), functools.partial(self._let_in, found[port]))
-        return {port: acceptor.port for port, acceptor in self._published.items()}
+        return {port: Host("localhost", acceptor.port) for port, acceptor in self._published.items()}
+
+    def has_refused(self) -> bool:
+        before, self._failures = self._failures, self._namespace.failed_connections()
+        return self._failures > before
 
     def close(self) -> None:
         super().close()

@@ -41,7 +41,7 @@ class Landlock:
 
 class _SharedLoopback:
     def __init__(self, proxy: Proxy | None) -> None:
-        self._proxy, self._bound = proxy, Bound()
+        self._proxy, self._bound, self._has_refused = proxy, Bound(), False
         self._serving = proxy and Acceptor(socket.create_server(("127.0.0.1", 0)), proxy.serve)
 
     async def confine(
@@ -66,9 +66,14 @@ class _SharedLoopback:
         environment = with_proxy(environment, self._serving.port) if self._serving else environment
         return Launch({**environment, "TMPDIR": request.policy.tmp}, (), (), restrict, take_calls, ruleset.is_writable)
 
-    async def servers(self) -> dict[int, int]:
+    async def servers(self) -> dict[int, Host]:
         listeners = await in_thread(listeners_here) if self._bound.inodes else []
-        return {one.port: one.port for one in listeners if one.inode in self._bound.inodes.get(one.port, ())}
+        own = (one for one in reversed(listeners) if one.inode in self._bound.inodes.get(one.port, ()))
+        return {one.port: Host("localhost" if one.address == "127.0.0.1" else one.address, one.port) for one in own}
+
+    def has_refused(self) -> bool:
+        has_refused, self._has_refused = self._has_refused, False
+        return has_refused
 
     def close(self) -> None:
         if self._serving:
@@ -80,4 +85,5 @@ class _SharedLoopback:
             return True
         is_allowed = place.name in LOCALHOST and self._proxy.allows(place)
         self._proxy.connections += is_allowed
+        self._has_refused |= place.is_loopback and not is_allowed
         return is_allowed

@@ -7,7 +7,9 @@ import stat
 import subprocess
 from collections.abc import Iterable
 
+from turnkeeper.config.home import process_environment
 from turnkeeper.sandbox.paths import child, entries, parent, upward, version
+from turnkeeper.sandbox.programs import trusted
 
 RUN_LATER = ("config", "config.worktree", "commondir", "hooks")  # of a git folder
 _LARGEST = 1_000_000
@@ -22,32 +24,38 @@ _HARMLESS = re.compile(
 Setting = tuple[str, str | None]  # a key alone means true
 
 
-def contents(file: str) -> bytes | None:
+def contents(file: str, most_bytes: int = _LARGEST) -> bytes | None:
     """None unless it is a regular file of a sane size. A command may have put a pipe in its place."""
     try:
-        with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
+        with open(file, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as stream:
             status = os.fstat(stream.fileno())
-            return stream.read() if stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST else None
+            return stream.read() if stat.S_ISREG(status.st_mode) and status.st_size <= most_bytes else None
     except OSError:
         return None
 
 
-@functools.lru_cache(maxsize=256)
 def settings_in(text: bytes) -> tuple[Setting, ...] | None:
     """As git itself reads them, so that no spelling means one thing to it and another to us. None if it cannot."""
-    argv = ["git", "config", "--file", "-", "--list", "--null"]
     try:
-        done = subprocess.run(argv, input=text, capture_output=True, cwd="/", env=_bare(), timeout=10, check=True)
+        return _settings_in(text)
     except (OSError, subprocess.SubprocessError):
         return None
+
+
+@functools.lru_cache(maxsize=256)
+def _settings_in(text: bytes) -> tuple[Setting, ...]:
+    program = trusted("git", process_environment().get("PATH", "")) or "/usr/bin/git"
+    argv, environment = [program, "config", "--file", "-", "--list", "--null"], {"GIT_CONFIG_NOSYSTEM": "1"}
+    done = subprocess.run(argv, input=text, capture_output=True, cwd="/", env=environment, timeout=10, check=True)
     parts = (item.partition("\n") for item in os.fsdecode(done.stdout).split("\0")[:-1])
     return tuple((key, value if has_value else None) for key, has_value, value in parts)
 
 
-def _bare() -> dict[str, str]:
-    """No folder that a command can write to is searched for git."""
-    path = f"/usr/local/bin:{os.defpath}:/opt/homebrew/bin:/run/current-system/sw/bin"
-    return {"PATH": path, "GIT_CONFIG_NOSYSTEM": "1"}
+def may_track(checkout: str, name: str) -> bool:
+    """Whether its index has the name. It is locked while a clone writes its files, and version 4 shortens names."""
+    folder = folder_of(checkout) or checkout
+    index = contents(child(folder, "index"), 100 * _LARGEST) or b""
+    return os.path.exists(child(folder, "index.lock")) or os.fsencode(name) + b"\0" in index or index[7:8] == b"\4"
 
 
 def rendered(settings: Iterable[Setting]) -> bytes:

@@ -1,12 +1,15 @@
-"""The user's git settings as commands get them: a copy without credentials."""
+"""Git as commands get it: with a copy of the user's settings that holds no credential."""
 
+import functools
 import hashlib
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from turnkeeper.host.files import replace_file
 from turnkeeper.sandbox import git
+from turnkeeper.sandbox.guarded import IN_A_CHECKOUT
 from turnkeeper.sandbox.paths import parent
 from turnkeeper.sandbox.user_folder import A_CREDENTIAL
 
@@ -20,15 +23,34 @@ _OURS: list[git.Setting] = [("branch.autosetupmerge", "false")]
 
 
 class GitIdentity:
-    """`file` is for GIT_CONFIG_GLOBAL. It and what it names are in `folder`, but for the user's `hooks`."""
+    """`file` is for GIT_CONFIG_GLOBAL. It and the files that it names are in `folder`."""
 
     def __init__(self, folder: str, environment: Mapping[str, str]) -> None:
         self._folder, self._user_folder = folder, environment.get("HOME", "/")
-        self.hooks: list[str] = []
         settings = environment.get("XDG_CONFIG_HOME") or f"{self._user_folder}/.config"
         named = environment.get("GIT_CONFIG_GLOBAL")
         sources = [named] if named else [f"{settings}/git/config", f"{self._user_folder}/.gitconfig"]
         self.file = self._saved(git.rendered([*(one for file in sources for one in self._cleaned(file, 0)), *_OURS]))
+
+    def variables(
+        self, environment: Mapping[str, str], checkouts: list[str], lifted: tuple[str, ...]
+    ) -> dict[str, str]:
+        """Where there are `checkouts` with guarded files to be kept, git.sh stands in for git."""
+        path = environment.get("PATH", os.defpath)
+        if not (checkouts and (real := shutil.which("git", path=path))):
+            return {"GIT_CONFIG_GLOBAL": self.file}
+        script = Path(self._folder, f"bin-{_digest(_stand_in())}", "git")
+        if not script.exists():
+            script.parent.mkdir(exist_ok=True)
+            replace_file(script, _stand_in().decode(), 0o700)
+        return {
+            "GIT_CONFIG_GLOBAL": self.file,
+            "PATH": f"{script.parent}:{path}",
+            "TURNKEEPER_GIT": real,
+            "TURNKEEPER_GUARDED": IN_A_CHECKOUT,
+            "TURNKEEPER_CHECKOUTS": "\n".join(checkouts),
+            "TURNKEEPER_LIFTED": "\n".join(lifted),
+        }
 
     def _cleaned(self, file: str, depth: int) -> Iterator[git.Setting]:
         text = git.contents(file)
@@ -39,7 +61,6 @@ class GitIdentity:
             elif key in _NAME_FILES and value and value[0] in "/~":
                 yield key, self._saved(git.contents(path) or b"")
             elif key in _IDENTITY or not (key.endswith(_LEFT_OUT) or A_CREDENTIAL.search(f"{key}={value}")):
-                self.hooks += [os.path.realpath(path)] if key == "core.hookspath" and value and value[0] in "/~" else []
                 yield key, value
 
     def _expanded(self, path: str) -> str:
@@ -47,7 +68,16 @@ class GitIdentity:
 
     def _saved(self, text: bytes) -> str:
         """Named by what it holds, so that a running command's copy never changes."""
-        file = Path(self._folder, hashlib.sha256(text).hexdigest()[:16])
+        file = Path(self._folder, _digest(text))
         if not file.exists():
             replace_file(file, text.decode(errors="replace"), 0o600)
         return str(file)
+
+
+@functools.cache
+def _stand_in() -> bytes:
+    return Path(__file__).with_name("git.sh").read_bytes()
+
+
+def _digest(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:16]

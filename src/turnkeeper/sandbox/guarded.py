@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from turnkeeper.sandbox import git
-from turnkeeper.sandbox.paths import child, entries, version
+from turnkeeper.sandbox.paths import child, entries, inside, parent, upward, version
 
 SET_ASIDE = ".blocked"
 _FILES = frozenset(
@@ -23,11 +23,15 @@ _FOLDERS = {
     ".idea": ("runConfigurations", "watcherTasks.xml", "startup.xml"),
     ".zed": ("tasks.json", "debug.json", "settings.json"),
     ".cursor": ("mcp.json", "hooks.json"),
-    ".claude": ("settings.json", "hooks"),
+    ".claude": ("settings.json", "settings.local.json", "hooks"),
     ".codex": ("config.toml",),
     ".husky": ("",),
 }
-_IN_THE_USERS_FOLDER = frozenset({".ssh", ".config", ".local"})  # if the user has none yet
+# Those that the user has are hidden or read-only, so this is about new ones.
+_IN_THE_USERS_FOLDER = frozenset(
+    """bin .ssh .config .local .gnupg .cargo .docker .vim .vimrc .emacs .emacs.d .tmux.conf .inputrc .gdbinit .npmrc
+    .xinitrc .xsession .forward""".split()  # noqa: SIM905
+)
 _WORKSPACE_FILE = ".code-workspace"
 _BY_NAME = re.compile(
     rf"/({'|'.join(map(re.escape, (*_FILES, *_FOLDERS)))})(/|$)|{re.escape(_WORKSPACE_FILE)}$|/(\.git|(?-i:HEAD))$"
@@ -35,10 +39,12 @@ _BY_NAME = re.compile(
     r"|/worktrees/[^/]+/(commondir|config\.worktree)$",
     re.IGNORECASE,
 )
+# For grep, on the names in a checkout.
+IN_A_CHECKOUT = rf"^(.*/)?({'|'.join(map(re.escape, sorted((*_FILES, *_FOLDERS))))}|[^/]*\{_WORKSPACE_FILE})(/|$)"
 _OF_A_GIT_FOLDER = frozenset({"HEAD", "objects", "refs"})
-_NOTABLE = _FILES | _FOLDERS.keys() | _IN_THE_USERS_FOLDER | _OF_A_GIT_FOLDER | {".git"}
+_NOTABLE = _FILES | _FOLDERS.keys() | _OF_A_GIT_FOLDER | {".git"}
 _SKIPPED = frozenset({"node_modules", "site-packages", "venv", "__pycache__", ".venv", ".tox", ".git"})
-_DEEPEST, _MOST_FOLDERS, _MOST_FILES = 4, 1000, 200
+_DEEPEST, _MOST_FOLDERS, _MOST_FILES = 4, 300, 200
 _SETTLED = 50_000_000  # nanoseconds after which a further change has another time
 
 
@@ -54,7 +60,9 @@ class Survey(Struct):
     git_folders: dict[str, list[str]] = field(default_factory=dict)  # likewise
     of_git: set[str] = field(default_factory=set)  # the files to watch that git runs or obeys
     others: dict[str, str] = field(default_factory=dict)  # the other files to watch, each with its folder
+    led_to: set[str] = field(default_factory=set)  # those of them that count only because a link or a setting says so
     folders: set[str] = field(default_factory=set)  # that were looked into
+    empty: set[str] = field(default_factory=set)  # those of them that held nothing
     is_whole: bool = True
 
 
@@ -62,6 +70,7 @@ class _Listing(NamedTuple):
     seen: object
     notable: frozenset[str]
     folders: tuple[str, ...]
+    is_empty: bool
 
 
 class Surveyor:
@@ -78,23 +87,36 @@ class Surveyor:
         while waiting and len(survey.folders) < _MOST_FOLDERS:
             folder, depth = waiting.popleft()
             survey.folders.add(folder)
-            _, notable, folders = self._listing(folder)
+            _, notable, folders, is_empty = self._listing(folder)
+            if is_empty:
+                survey.empty.add(folder)
             if notable:
                 self._note(folder, notable, survey)
-            if depth < _DEEPEST and not notable >= _OF_A_GIT_FOLDER:
+            is_a_project_apart = depth and ".git" in notable  # which is surveyed itself once a command works in it
+            if depth < _DEEPEST and not (is_a_project_apart or notable >= _OF_A_GIT_FOLDER):
                 waiting += ((one, depth + 1) for one in folders[:_MOST_FOLDERS])
         survey.is_whole = not waiting
         return survey
+
+    def is_led_to(self, path: str, root: str) -> bool:
+        """Whether a link or a git setting in one of the folders from `root` down to it makes it a guarded file."""
+        survey = Survey()
+        for folder in (one for one in upward(parent(path)) if inside(one, root)):
+            self._note(folder, self._listing(folder).notable, survey)
+        return any(inside(path, os.path.realpath(one)) for paths in survey.guarded.values() for one in paths)
 
     def _listing(self, folder: str) -> _Listing:
         seen = version(folder)
         if (known := self._listings.get(folder)) and known.seen == seen:
             return known
         found, is_the_users = entries(folder), folder in self._user_folders
-        notable = frozenset(one.name for one in found if one.name in _NOTABLE or one.name.endswith(_WORKSPACE_FILE))
+        names = _NOTABLE | _IN_THE_USERS_FOLDER if is_the_users else _NOTABLE
+        notable = frozenset(one.name for one in found if one.name in names or one.name.endswith(_WORKSPACE_FILE))
         wanted = (one for one in found if one.name not in _SKIPPED and not (is_the_users and one.name.startswith(".")))
         folders = tuple(sorted(one.path for one in wanted if one.is_dir(follow_symlinks=False)))
-        listing = _Listing(seen, notable, tuple(one for one in folders if one not in ("/proc", "/sys", "/dev")))
+        listing = _Listing(
+            seen, notable, tuple(one for one in folders if one not in ("/proc", "/sys", "/dev")), not found
+        )
         if seen and seen[1] < time.time_ns() - _SETTLED:
             self._listings[folder] = listing
         return listing
@@ -105,12 +127,11 @@ class Surveyor:
             path = child(folder, name)
             if name in _FILES or name in _FOLDERS or name.endswith(_WORKSPACE_FILE):
                 guarded.append(path)
-                real = os.path.realpath(path)
-                watched = [child(real, part).rstrip("/") for part in _FOLDERS.get(name, ("",))] + [path] * (
-                    real != path
-                )
-                survey.others |= {file: folder for one in watched for file in _files(one)}
-            elif name in _IN_THE_USERS_FOLDER and folder in self._user_folders:
+                real, parts = os.path.realpath(path), _FOLDERS.get(name, ("",))
+                files = [file for part in parts for file in _files(child(real, part).rstrip("/"))]
+                survey.others |= dict.fromkeys(files + [path] * (real != path), folder)
+                survey.led_to.update(files if real != path else ())
+            elif name in _IN_THE_USERS_FOLDER:
                 survey.others[path] = folder
         if names >= _OF_A_GIT_FOLDER:
             self._note_git(folder, folder, survey)
@@ -118,10 +139,13 @@ class Surveyor:
             if data != (entry := child(folder, ".git")):
                 guarded.append(entry)
                 survey.of_git.add(entry)
-            self._note_git(folder, data, survey)
+            if data == entry or os.path.lexists(child(data, "HEAD")):
+                self._note_git(folder, data, survey)
             for path in git.run_from_elsewhere(folder, data):
                 guarded.append(path)
-                survey.others |= dict.fromkeys(_files(path), folder)
+                files = [file for file in _files(path) if file not in survey.others]
+                survey.others |= dict.fromkeys(files, folder)
+                survey.led_to.update(files)
 
     def _note_git(self, owner: str, folder: str, survey: Survey) -> None:
         survey.git_folders.setdefault(owner, []).append(folder)
@@ -133,7 +157,7 @@ class Surveyor:
             survey.of_git.update(file for name in git.RUN_LATER for file in _files(child(worktree.path, name)))
         waiting = [child(folder, "modules")]
         for module in waiting:  # a submodule's name may have slashes
-            _, notable, folders = self._listing(module)
+            _, notable, folders, _ = self._listing(module)
             if notable >= _OF_A_GIT_FOLDER:
                 survey.guarded.setdefault(module, [])
                 self._note_git(module, module, survey)

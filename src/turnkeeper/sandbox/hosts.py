@@ -76,3 +76,11 @@ def covered(host: str, patterns: Iterable[str]) -> bool:
     """All of them have passed `parse` before."""
     wanted = parse(host)
     return any(parse(pattern).covers(wanted) for pattern in patterns)
+
+
+def opening(host: str) -> str:
+    """What approving it does, for a request."""
+    parsed = parse(host)
+    is_private = parsed.address and not parsed.address.is_global
+    where = ", on this machine," if parsed.is_loopback else ", a private address," if is_private else ""
+    return f"May reach {host}{where} now and for the rest of this conversation"

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterable
 from typing import Literal
 
-from turnkeeper.sandbox.paths import Access, deepest, entries, inside, parent, upward
+from turnkeeper.sandbox.paths import Access, deepest, entries, inside, parent, upward, version
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.socket_files import socket_files
 from turnkeeper.sandbox.user_folder import is_hidden
@@ -17,29 +17,47 @@ _SPARE_BINDS = 12
 
 
 class Mounts:
-    """`guarded` are made read-only where they would be writable, and `pinned` cannot be renamed."""
+    """`guarded` are made read-only where they would be writable, and `pinned` cannot be renamed.
 
-    def __init__(self, policy: FilePolicy, guarded: Iterable[str], pinned: Iterable[str]) -> None:
+    For a command that `is_lasting`, no time is saved by covering only the hidden entries that there are now.
+    """
+
+    def __init__(self, policy: FilePolicy, guarded: Iterable[str], pinned: Iterable[str], *, is_lasting: bool) -> None:
         self._policy = policy
         self._kinds: dict[str, Kind] = {"/": "read-only", **dict.fromkeys(_OWN, "own")}
         self._links = dict(policy.layout.links)
         rules = {path: access for path, access in policy.rules.items() if path != policy.tmp}
         for folder in policy.layout.folders:
-            self._cover_whole(folder, rules)
+            self._cover_whole(folder, rules, is_lasting)
         for path, access in sorted(rules.items()):
             self._add(path, access)
         for path in sorted(filter(self.is_writable, pinned)):
             self._kinds.setdefault(path, "writable")
         for path in sorted(map(os.path.realpath, guarded)):
-            if self.is_writable(path) and not policy.is_lifted(path) and os.path.exists(path):
-                self._kinds[path] = "read-only"
-                self._kinds |= {one: "writable" for one in policy.lifted if inside(one, path)}
+            self._guard(path)
         self._kinds |= {
             path: "covered" for path in socket_files() if self._is_the_hosts(path) and path not in policy.listed
         }
+        fenced = (path for path, kind in self._kinds.items() if kind != "writable" and self.is_writable(parent(path)))
+        self._inodes = {path: _inode(path) for path in fenced if path not in _OWN}
 
     def is_writable(self, path: str) -> bool:
         return deepest(path, self._kinds)[1] == "writable"
+
+    def can_write(self, path: str) -> bool:
+        """While the command runs. A mount is undone if what it stands on is replaced from outside, or moved away."""
+        point, kind = deepest(path, self._kinds)
+        return kind == "writable" or (point in self._inodes and _inode(point) != self._inodes[point])
+
+    def _guard(self, path: str) -> None:
+        if not self.is_writable(path) or self._policy.is_lifted(path) or not os.path.exists(path):
+            return
+        if not any(inside(one, path) for one in self._policy.lifted):
+            self._kinds[path] = "read-only"
+            return
+        for entry in entries(path):  # programs replace a file by renaming, for which its folder has to be writable
+            if not entry.is_symlink():
+                self._guard(entry.path)
 
     def stubs(self) -> set[str]:
         """What bubblewrap will make in the session's /tmp to mount things on."""
@@ -55,13 +73,14 @@ class Mounts:
     def _is_the_hosts(self, path: str) -> bool:
         return deepest(path, self._kinds)[1] in ("writable", "read-only")
 
-    def _cover_whole(self, folder: str, rules: dict[str, Access]) -> None:
+    def _cover_whole(self, folder: str, rules: dict[str, Access], at_any_cost: bool) -> None:
         """Showing the user's other entries in an empty folder also hides those that come while a command runs."""
         if folder in ("/", *_OWN) or self._policy.reading(folder) is not Access.READ or not os.path.isdir(folder):
             return
         found = entries(folder)
         shown = [entry for entry in found if not is_hidden(entry.name)]
-        if len(shown) <= _SPARE_BINDS + sum(is_hidden(entry.name) and entry.is_file() for entry in found):
+        files = sum(is_hidden(entry.name) and entry.is_file(follow_symlinks=False) for entry in found)
+        if at_any_cost or len(shown) <= _SPARE_BINDS + files:
             rules[folder] = Access.HIDDEN
             rules |= {one.path: Access.READ for one in shown if one.path not in rules and not one.is_symlink()}
             self._links |= {one.path: os.path.realpath(one.path) for one in shown if one.is_symlink()}
@@ -105,3 +124,7 @@ class Mounts:
                 if os.readlink(f"/proc/self/fd/{opened}") != path or stat.S_ISLNK(os.fstat(opened).st_mode):
                     raise OSError(0, f"{path} changed while the sandbox was set up")
                 return [f"{option}-fd", str(opened), path]
+
+
+def _inode(path: str) -> int | None:
+    return seen[0] if (seen := version(path)) else None

@@ -13,7 +13,7 @@ from turnkeeper.sandbox.listeners import Listener, listeners_in
 from turnkeeper.sandbox.paths import parent
 
 _AGENT = (sys.executable, "-I", "-S", f"{parent(__file__)}/namespace_agent.py")
-_FILES = 4
+_FILES = 5
 _FIRST_SOCKETS, _MORE_SOCKETS = 4, 32
 
 
@@ -33,7 +33,13 @@ class Namespace:
 
     def listeners(self) -> list[Listener]:
         """It blocks."""
-        return listeners_in(self._files[2:])
+        return listeners_in(self._files[3:])
+
+    def failed_connections(self) -> int:
+        """How many there have ever been."""
+        counters = os.pread(self._files[2].fileno(), 8192, 0).splitlines()
+        names, numbers = (line.split() for line in counters if line.startswith(b"Tcp:"))
+        return int(numbers[names.index(b"AttemptFails")])
 
     async def listen(self, port: int) -> socket.socket:
         """On both loopback addresses. Raises OSError."""

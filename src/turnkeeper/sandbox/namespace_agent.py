@@ -1,6 +1,6 @@
 """A script that runs for a moment inside a network namespace, and hands out descriptors that belong to it.
 
-Standard input is a socket. It gets the user and network namespaces, the tables of TCP sockets, and new sockets.
+Standard input is a socket. It gets the user and network namespaces, the counters and tables of TCP, and new sockets.
 It imports only built-in modules, so that it starts quickly.
 """
 
@@ -19,7 +19,7 @@ def _new_socket() -> _socket.socket:
 
 
 def _main(count: int) -> None:
-    names = ("ns/user", "ns/net", "net/tcp", "net/tcp6" if os.path.exists("/proc/self/net/tcp6") else "net/tcp")
+    names = ["ns/user", "ns/net", "net/snmp", "net/tcp", "net/tcp6" if os.path.exists("/proc/net/tcp6") else "net/tcp"]
     descriptors = [os.open(f"/proc/self/{name}", os.O_RDONLY) for name in names]
     descriptors += [_new_socket().detach() for _ in range(count)]
     rights = b"".join(one.to_bytes(4, sys.byteorder) for one in descriptors)

@@ -12,7 +12,6 @@ _SYSTEM = {
     "/run": Access.HIDDEN,  # sockets, keyrings and containers' secrets
     "/run/media": Access.READ,
     "/run/current-system": Access.READ,
-    "/run/systemd/resolve": Access.READ,
 }
 
 
@@ -57,6 +56,12 @@ class FilePolicy:
         """Guarded or not."""
         return self._look_up(path, self.rules)[1] is Access.WRITE
 
+    def holds_something_closed(self, folder: str) -> bool:
+        return any(access < Access.READ and inside(path, folder) for path, access in self.read_rules.items())
+
+    def is_named(self, path: str) -> bool:
+        return any(inside(path, one) for one in self.listed)
+
     def is_lifted(self, path: str) -> bool:
         return any(inside(path, one) for one in self.lifted)
 
@@ -75,6 +80,11 @@ class FilePolicy:
         checkout, data = self._repository
         is_plain = self.reading(checkout) is Access.READ and checkout != "/tmp"
         return {**({checkout: Access.READ} if is_plain else {}), **self.read_rules, data: Access.WRITE}
+
+    @property
+    def checkout(self) -> str | None:
+        """That the workspace is in."""
+        return self._repository and self._repository[0]
 
     @cached_property
     def run_by_git(self) -> list[str]:
@@ -106,9 +116,7 @@ class FilePolicy:
     def _usual_rules(self) -> dict[str, Access]:
         workspace, layout = self.workspace, self.layout
         rules = {**_SYSTEM, **layout.rules}
-        if any(inside(folder, workspace) for folder in layout.folders):
-            rules = {child(folder, "bin"): Access.GUARDED for folder in layout.folders} | rules  # it is first on PATH
-        else:
+        if not any(inside(folder, workspace) for folder in layout.folders):
             for path in (path for path in layout.rules if inside(path, workspace)):
                 if path in layout.linked:  # a folder of dotfiles, which the user has chosen to work on
                     rules[path] = Access.GUARDED

@@ -97,8 +97,9 @@ class Proxy:
                     raise _RefusedError("403 Blocked by the sandbox", f"{host.name} leads to a private address.")
                 self.connections += 1
                 return route, await route.open(host, found)
-        except OSError as error:
-            why = f"{host} is allowed, but was not reached: {one_line(error.strerror or str(error) or 'timed out')}."
+        except (OSError, EOFError) as error:
+            cause = error.strerror or str(error) or "timed out" if isinstance(error, OSError) else "its proxy hung up"
+            why = f"{host} is allowed, but was not reached: {one_line(cause)}."
             self._failures |= {why: None} if len(self._failures) < _MOST_NOTES else {}
             raise _RefusedError("502 Bad Gateway", why) from None
 

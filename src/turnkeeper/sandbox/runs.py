@@ -9,16 +9,17 @@ from collections.abc import Callable, Mapping
 from contextvars import Context
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from turnkeeper.host.processes import Child
 from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.backend import Backend, Launch, Loopback, Request
 from turnkeeper.sandbox.environment import with_caches
 from turnkeeper.sandbox.git_identity import GitIdentity
+from turnkeeper.sandbox.guarded import Surveyor
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.sandbox.hosts import Host
-from turnkeeper.sandbox.paths import Access, inside
+from turnkeeper.sandbox.paths import Access, inside, upward
+from turnkeeper.sandbox.permits import Permits
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.proxy import Proxy
 from turnkeeper.sandbox.watch import Watch, Writer
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 _PAUSES = (0.1,) * 20 + (0.5,) * 40  # between looks at a command that goes on: a server starts early
 _LATER_PAUSE = 2
 _PRUNE_EVERY = 3600
+_MOST_USED = 10
 
 
 class Findings(Struct):
@@ -34,8 +36,10 @@ class Findings(Struct):
 
     refused: list[Host] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
-    set_aside: list[str] = field(default_factory=list)
-    servers: dict[int, int] = field(default_factory=dict)  # as `Loopback.servers` gives them
+    set_aside: dict[str, str] = field(default_factory=dict)
+    missed_a_port: bool = False  # a connection on the loopback found nothing
+    servers: dict[int, Host] = field(default_factory=dict)  # as `Loopback.servers` gives them
+    open_ports: set[int] = field(default_factory=set)  # on the loopback: its own servers', and those that are allowed
     has_used_the_network: bool = False
 
 
@@ -45,7 +49,8 @@ class _Session(Struct):
     loopback: Loopback | None = None
     commands: int = 0
     has_background: bool = False
-    reported: dict[int, int] = field(default_factory=dict)  # of its servers
+    missed_a_port: bool = False
+    reported: dict[int, Host] = field(default_factory=dict)  # of its servers
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -63,13 +68,19 @@ class Run:
         if has_ended:
             await asyncio.shield(self._over)
         session, found = self._session, Findings(set_aside=self._writer.set_aside)
-        self._writer.set_aside = []
+        self._writer.set_aside = {}
+        found.missed_a_port, session.missed_a_port = session.missed_a_port, False
         if session.proxy:
             found.refused, found.failures = session.proxy.take_refusals()
             found.has_used_the_network = session.proxy.connections > self._connections
         servers = await _servers(session)
         found.servers = {port: outer for port, outer in servers.items() if session.reported.get(port) != outer}
         session.reported = servers
+        found.open_ports = {
+            *servers,
+            *(one.port or 0 for one in servers.values()),
+            *(session.proxy.local_ports if session.proxy else ()),
+        }
         return found
 
 
@@ -80,32 +91,32 @@ class Runs:
         self,
         backend: Backend,
         home: GuardedHome,
-        watch: Watch,
+        surveyor: Surveyor,
+        permits: Permits,
         environment: Mapping[str, str],
         new_proxy: Callable[[], Proxy | None],
     ) -> None:
-        self._backend, self._home, self._watch, self._new_proxy = backend, home, watch, new_proxy
+        self._backend, self._home, self._permits, self._new_proxy = backend, home, permits, new_proxy
+        self._watch = Watch(surveyor, permits)
         self._environment = environment
         self._sessions: dict[str, _Session] = {}  # only those with a command running
         self._following: set[asyncio.Task[bool]] = set()
         self._prune_at = 0.0
 
-    async def start(
-        self, request: Request, spawn: Callable[[Launch], Child], held: contextlib.ExitStack, *, in_background: bool
-    ) -> Run:
+    async def start(self, request: Request, spawn: Callable[[Launch], Child], held: contextlib.ExitStack) -> Run:
         """Once the command has started, what is in `held` is kept until it ends. Raises OSError."""
         session = self._join(request, held)
-        identity = await in_thread(self._prepare_folders, session.tmp)
-        policy = request.policy.granting(dict.fromkeys(identity.hooks, Access.GUARDED))
-        writer = Writer(_roots(policy), policy.lifted)
-        held.enter_context(self._watch.watching(writer))
-        surveys = await in_thread(self._watch.check, writer)
-        environment = {**with_caches(self._environment, self._home.cache), "GIT_CONFIG_GLOBAL": identity.file}
+        held.enter_context(
+            self._watch.watching(writer := Writer(_roots(request.policy, request.folder, *request.named)))
+        )
+        environment = await in_thread(self._prepare, request.policy, writer)
+        if request.policy.lifted:
+            held.enter_context(self._permits.granted(request.policy.lifted))
         async with session.lock:
             session.loopback = session.loopback or await self._backend.loopback(session.proxy)
-            launch = await session.loopback.confine(replace(request, policy=policy), surveys, environment, held)
+            launch = await session.loopback.confine(request, writer.began_with, environment, held)
         writer.can_write = launch.can_write
-        session.has_background |= in_background
+        session.has_background |= request.in_background
         child = spawn(launch)
         launch.after_start()
         return self._followed(child, launch, session, writer, held)
@@ -113,8 +124,9 @@ class Runs:
     def start_outside(self, policy: FilePolicy, spawn: Callable[[Launch], Child]) -> Run:
         """A person has approved it, so what it does to guarded files is not put down to another command."""
         with contextlib.ExitStack() as held:
-            held.enter_context(self._watch.watching(writer := Writer((), _roots(policy))))
-            return self._followed(spawn(launch := Launch(self._environment)), launch, _Session(None, ""), writer, held)
+            held.enter_context(self._permits.granted(_roots(policy)))
+            launch = Launch(self._environment)
+            return self._followed(spawn(launch), launch, _Session(None, ""), Writer(()), held)
 
     def _followed(
         self, child: Child, launch: Launch, session: _Session, writer: Writer, held: contextlib.ExitStack
@@ -150,14 +162,19 @@ class Runs:
         held.callback(leave)
         return session
 
-    def _prepare_folders(self, tmp: str) -> GitIdentity:
-        for folder in (tmp, self._home.cache, self._home.git_settings):
+    def _prepare(self, policy: FilePolicy, writer: Writer) -> dict[str, str]:
+        """Returns the command's environment. It blocks."""
+        for folder in (policy.tmp, self._home.cache, self._home.git_settings):
             os.makedirs(folder, mode=0o700, exist_ok=True)
-        os.chmod(tmp, 0o700)  # this also marks it as used
+        os.chmod(policy.tmp, 0o700)  # this also marks it as used
         if time.monotonic() >= self._prune_at:
             self._prune_at = time.monotonic() + _PRUNE_EVERY
             self._home.prune_tmp(frozenset(session.tmp for session in list(self._sessions.values())))
-        return GitIdentity(self._home.git_settings, self._environment)
+        self._watch.check(writer)
+        checkouts = [folder for survey in writer.began_with for folder in survey.git_folders]
+        git = GitIdentity(self._home.git_settings, self._environment)
+        ours = git.variables(self._environment, [*filter(None, [policy.checkout]), *checkouts], policy.lifted)
+        return with_caches(self._environment, self._home.cache) | ours
 
     async def _follow(
         self, child: Child, launch: Launch, session: _Session, writer: Writer, held: contextlib.ExitStack
@@ -170,12 +187,13 @@ class Runs:
                         await child.wait()
                 has_ended = child.returncode is not None
                 await in_thread(self._watch.check, writer)
+                session.missed_a_port |= bool(session.loopback and session.loopback.has_refused())
                 if has_ended:
                     return launch.was_set_up()
                 await _servers(session)
 
 
-async def _servers(session: _Session) -> dict[int, int]:
+async def _servers(session: _Session) -> dict[int, Host]:
     """Those of a command in the foreground, such as a test's, are not for the user."""
     try:
         return await session.loopback.servers() if session.loopback and session.has_background else {}
@@ -184,8 +202,12 @@ async def _servers(session: _Session) -> dict[int, int]:
         return {}
 
 
-def _roots(policy: FilePolicy) -> tuple[str, ...]:
-    """The folders in which guarded files are looked for."""
+def _roots(policy: FilePolicy, *used: str) -> tuple[str, ...]:
+    """The folders in which guarded files are looked for: the writable ones, and the checkouts that a command uses."""
     writable = [path for path, access in policy.rules.items() if access is Access.WRITE and not policy.is_scratch(path)]
     others = [path for path in writable if not inside(path, policy.workspace) and os.path.isdir(path)]
-    return (*(path for path in writable if path == policy.workspace), *others)
+    above = (
+        folder for path in used[:_MOST_USED] for folder in upward(path) if any(inside(folder, one) for one in writable)
+    )
+    checkouts = (folder for folder in dict.fromkeys(above) if os.path.lexists(f"{folder}/.git"))
+    return tuple(dict.fromkeys((*(path for path in writable if path == policy.workspace), *others, *checkouts)))

@@ -1,15 +1,13 @@
 """The sandbox as tools see it. What only commands need is imported when the first one runs."""
 
-import contextlib
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from turnkeeper.config.settings import ToolSettings
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.settings import listed_in
@@ -17,9 +15,10 @@ from turnkeeper.sandbox.user_folder import UserFolders
 
 if TYPE_CHECKING:
     from turnkeeper.sandbox.backend import Backend
+    from turnkeeper.sandbox.guarded import Surveyor
+    from turnkeeper.sandbox.permits import Permits
     from turnkeeper.sandbox.proxy import Proxy
     from turnkeeper.sandbox.runs import Runs
-    from turnkeeper.sandbox.watch import Watch
 
 Kind = Literal["bubblewrap", "landlock", "none", "off"]
 
@@ -70,21 +69,24 @@ class Sandbox:
     @cached_property
     def runs(self) -> "Runs | None":
         """None if commands cannot be confined."""
+        if (backend := self._choice.backend) is None:
+            return None
         from turnkeeper.sandbox.runs import Runs
 
-        backend = self._choice.backend
-        return Runs(backend, self.home, self._watch, self.environment, self._new_proxy) if backend else None
+        return Runs(backend, self.home, self.surveyor, self.permits, self.environment, self._new_proxy)
 
-    @contextlib.asynccontextmanager
-    async def permitting(self, path: str) -> AsyncIterator[None]:
+    @cached_property
+    def permits(self) -> "Permits":
         """For a change that a person has approved, or a command that runs meanwhile would be blamed for it."""
-        from turnkeeper.sandbox.watch import Writer
+        from turnkeeper.sandbox.permits import Permits
 
-        with self._watch.watching(writer := Writer((), (path,))):
-            try:
-                yield
-            finally:
-                await in_thread(self._watch.check, writer)
+        return Permits(self.home.permits)
+
+    @cached_property
+    def surveyor(self) -> "Surveyor":
+        from turnkeeper.sandbox.guarded import Surveyor
+
+        return Surveyor(self._user_folders.paths)
 
     async def close(self) -> None:
         if "_choice" in vars(self) and self._choice.backend and self.runs:
@@ -93,13 +95,6 @@ class Sandbox:
     @cached_property
     def _user_folders(self) -> UserFolders:
         return UserFolders(self.environment)
-
-    @cached_property
-    def _watch(self) -> "Watch":
-        from turnkeeper.sandbox.guarded import Surveyor
-        from turnkeeper.sandbox.watch import Watch
-
-        return Watch(Surveyor(self._user_folders.paths))
 
     @cached_property
     def _choice(self) -> _Choice:

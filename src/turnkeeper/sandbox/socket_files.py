@@ -17,7 +17,7 @@ def socket_files() -> set[str]:
         bound = dict(_BOUND.findall(table.read()))
     folders = _folders_of(frozenset(inode for inode, name in bound.items() if not name.startswith("/")))
     names = {os.path.join(folders.get(inode, "/"), name) for inode, name in bound.items()}
-    wanted = (name for name in names if not name.startswith("/run/") or name.startswith("/run/systemd/resolve/"))
+    wanted = (name for name in names if not name.startswith("/run/"))
     return set(filter(_is_a_socket, map(os.path.realpath, wanted)))
 
 

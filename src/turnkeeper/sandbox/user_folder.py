@@ -66,7 +66,11 @@ class UserFolders:
             named.append(pwd.getpwuid(os.getuid()).pw_dir)
         self.paths = tuple(dict.fromkeys(os.path.realpath(one) for one in named if one.startswith("/")))
         certificates = [value for name, value in environment.items() if _CERTIFICATES.fullmatch(name)]
-        self._named = [one for one in (*environment.get("PATH", "").split(":"), *certificates) if one.startswith("/")]
+        self._named = [
+            one
+            for one in (*environment.get("PATH", "").split(":"), *certificates, "/etc/resolv.conf")
+            if one.startswith("/")
+        ]
         self._layout: Layout | None = None
 
     def layout(self) -> Layout:
@@ -82,6 +86,9 @@ class UserFolders:
             for path in (child(folder, name) for name in (*_TOOLCHAINS, *_SETTINGS)):
                 if not (path.endswith(_SETTINGS) and _holds_a_credential(path, layout)):
                     _open(path, layout)
+            layout.rules.setdefault(os.path.realpath(child(folder, "bin")), Access.GUARDED)  # a login puts it on PATH
+            for path in _git_hooks(folder):
+                _open(path, layout)
         for path in [path for path in map(os.path.normpath, self._named) if self._needs_opening(path, layout)]:
             layout.on_path |= {os.path.realpath(path)} - layout.rules.keys()
             _open(path, layout)
@@ -92,9 +99,12 @@ class UserFolders:
         hidden = [entry for entry in _listed(folder, layout) if is_hidden(entry.name)]
         layout.rules |= {entry.path: Access.HIDDEN for entry in hidden if not entry.is_symlink()}
         deeper = [entry for name in _HOLD_LINKS for entry in _listed(child(folder, name), layout)]
+        deeper += [one for entry in deeper if _is_a_credential(entry.name) for one in _listed(entry.path, layout)]
         for link in (entry.path for entry in (*hidden, *deeper) if entry.is_symlink()):
             real = os.path.realpath(link)
-            if not any(inside(real, one) for one in _SHARED) and not any(inside(one, real) for one in self.paths):
+            if not any(inside(real, one) for one in _SHARED) and not any(
+                inside(one, real) for one in (*self.paths, "/tmp", "/var/tmp")
+            ):
                 layout.rules[real] = Access.HIDDEN
                 if not any(map(_CREDENTIALS.fullmatch, link.removeprefix(folder).split("/"))):
                     layout.linked.add(real)
@@ -120,6 +130,22 @@ def _open(path: str, layout: Layout) -> None:
     settings = [child(real, name) for name in _MAY_HOLD_ONE] + glob.glob(f"{glob.escape(real)}/{_NVMS_SETTINGS}")
     for file in (*files, *(file for file in settings if _holds_a_credential(file, layout))):
         layout.rules[os.path.realpath(file)] = Access.HIDDEN
+
+
+def _git_hooks(folder: str) -> list[str]:
+    """Where the user's own settings keep them, for every repository."""
+    texts = [
+        Path(file).read_bytes()
+        for name in _SETTINGS
+        if os.access(file := child(folder, name), os.R_OK) and os.path.isfile(file)
+    ]
+    if not any(b"hookspath" in text.lower() for text in texts):
+        return []
+    from turnkeeper.sandbox.git import settings_in
+
+    named = [value or "" for text in texts for key, value in settings_in(text) or () if key == "core.hookspath"]
+    paths = [folder + one[1:] if one.startswith("~/") else one for one in named]
+    return [path for path in paths if path.startswith("/") and not path.startswith("/dev/")]
 
 
 def _is_data(path: str) -> bool:

@@ -18,23 +18,24 @@ from msgspec import Struct, field
 from turnkeeper.host.files import open_folder
 from turnkeeper.sandbox import git
 from turnkeeper.sandbox.guarded import SET_ASIDE, Survey, Surveyor
-from turnkeeper.sandbox.paths import inside
+from turnkeeper.sandbox.paths import child, inside, upward
+from turnkeeper.sandbox.permits import Permits
 
 log = logging.getLogger(__name__)
 _CLOCKS_DIFFER_BY = 50_000_000  # nanoseconds: files are stamped by a coarser clock
 
 
 class Writer(Struct, eq=False):
-    """A command or a file tool, for as long as it runs."""
+    """A command, for as long as it runs."""
 
     roots: tuple[str, ...]  # the folders that it may write in
-    permitted: tuple[str, ...] = ()  # what a person has let it change, guarded or not
     can_write: Callable[[str], bool] = lambda _: False  # as far as the kernel is concerned
-    set_aside: list[str] = field(default_factory=list)
+    began_with: list[Survey] = field(default_factory=list)  # of each root
+    set_aside: dict[str, str] = field(default_factory=dict)  # by path, the name that its new version got
 
 
 class _File(NamedTuple):
-    identity: tuple[int, int]  # it stays when a folder above is renamed
+    identity: tuple[int, int]  # its inode, and when it changed. Both stay when a folder above is renamed
     mode: int
     contents: bytes | None  # of a link, where it leads
 
@@ -46,8 +47,8 @@ class _Baseline(NamedTuple):
 
 
 class Watch:
-    def __init__(self, surveyor: Surveyor) -> None:
-        self._surveyor = surveyor
+    def __init__(self, surveyor: Surveyor, permits: Permits) -> None:
+        self._surveyor, self._permits = surveyor, permits
         self._writers: list[Writer] = []
         self._baselines: dict[str, _Baseline] = {}
         self._lock = threading.Lock()
@@ -61,27 +62,36 @@ class Watch:
         finally:
             self._writers = [one for one in self._writers if one is not writer]
 
-    def check(self, writer: Writer) -> list[Survey]:
-        """Of each of its roots. It blocks."""
+    def check(self, writer: Writer) -> None:
+        """It blocks."""
         with self._lock:
             writers = self._writers
             roots = {root for one in writers for root in one.roots}
             self._baselines = {root: one for root, one in self._baselines.items() if root in roots}
-            # What was permitted has to become a part of every baseline that holds it.
-            for root in roots if writer.permitted else writer.roots:
-                self._check(root, writers)
-            return [self._baselines[root].survey for root in writer.roots]
+            for root in writer.roots:
+                self._baselines[root] = self._checked(root, writers)
+            writer.began_with = writer.began_with or [self._baselines[root].survey for root in writer.roots]
 
-    def _check(self, root: str, writers: list[Writer]) -> None:
+    def _checked(self, root: str, writers: list[Writer]) -> _Baseline:
         before = self._baselines.get(root)
-        now = self._baselines[root] = self._look(root, before)
-        has_changed = False
-        for path in _changed(before, now) if before else ():
-            suspects = [one for one in writers if one.can_write(path)]
-            if before and suspects and not any(inside(path, one) for each in writers for one in each.permitted):
-                has_changed |= _take_back(path, before.files.get(path), now.files[path], suspects)
-        if has_changed:
-            self._baselines[root] = self._look(root, now)
+        now = self._look(root, before)
+        if before is None:
+            return now
+        # A link or a setting that is taken back no longer leads to other files, so those are judged afterwards.
+        for are_led_to in (False, True):
+            changed = [path for path in _changed(before, now) if (path in now.survey.led_to) == are_led_to]
+            taken_back = [path for path in changed if self._judge(path, before, now, writers)]
+            now = self._look(root, now) if taken_back else now
+        return now
+
+    def _judge(self, path: str, before: _Baseline, now: _Baseline, writers: list[Writer]) -> bool:
+        """Whether it was taken back."""
+        suspects, file = [one for one in writers if one.can_write(path)], now.files[path]
+        if folder := now.survey.others.get(path):
+            suspects = [one for one in suspects if not _came_with_its_folder(path, folder, one)]
+        if not suspects or self._permits.cover(path, file.identity[1]):
+            return False
+        return _take_back(path, before.files.get(path), file, suspects)
 
     def _look(self, root: str, before: _Baseline | None) -> _Baseline:
         at, survey, files = time.time_ns(), self._surveyor.survey(root), {}
@@ -101,13 +111,27 @@ def _changed(before: _Baseline, now: _Baseline) -> Iterator[str]:
     known = set(before.files.values())
     for path, file in now.files.items():
         old = before.files.get(path)
-        if file in known or (old and file.contents is not None and old[1:] == file[1:]):
+        is_the_same = old and old.identity[0] == file.identity[0] if stat.S_ISDIR(file.mode) else file in known
+        if is_the_same or (old and file.contents is not None and old[1:] == file[1:]):
             continue
-        is_recent = file.identity[1] >= before.at - _CLOCKS_DIFFER_BY
-        if path in now.survey.of_git:  # an old one may only just have come within the survey's limits
-            yield from [path] if is_recent or before.survey.is_whole else []
-        elif now.survey.others[path] in before.survey.folders:  # a new folder is a clone or a template, as it came
+        # An old file may only just have come within the survey's limits, or have had a link made to it.
+        may_be_old = path in now.survey.led_to or not before.survey.is_whole
+        if not may_be_old or file.identity[1] >= before.at - _CLOCKS_DIFFER_BY:
             yield path
+
+
+def _came_with_its_folder(path: str, folder: str, writer: Writer) -> bool:
+    """As the files of a clone do, or of a copy that is made elsewhere with approval. Nobody has opened it yet."""
+    seen = writer.began_with
+    if any(
+        inside(folder, root) and root in survey.empty for root, survey in zip(writer.roots[1:], seen[1:], strict=False)
+    ):
+        return True
+    checkout = next((one for one in upward(folder) if os.path.lexists(child(one, ".git"))), None)
+    if checkout is None or not any(inside(checkout, root) for root in writer.roots):
+        return False
+    is_new = not any(checkout in survey.folders and checkout not in survey.empty for survey in seen)
+    return is_new and git.may_track(checkout, path.removeprefix(f"{checkout}/"))
 
 
 def _take_back(path: str, old: _File | None, new: _File, suspects: list[Writer]) -> bool:
@@ -125,27 +149,26 @@ def _take_back(path: str, old: _File | None, new: _File, suspects: list[Writer])
             return False
         kept = old or new._replace(contents=git.rendered(harmless))
     try:
-        _replace(folder, name, kept)
+        aside = _replace(folder, name, kept)
     except OSError as error:
         log.warning("%s changed while a sandboxed command ran, and could not be set aside: %s", path, error.strerror)
         return False
-    log.warning("%s changed while a sandboxed command ran. The new version is now %s.", path, name + SET_ASIDE)
+    log.warning("%s changed while a sandboxed command ran. The new version is now %s.", path, aside)
     for writer in suspects:
-        writer.set_aside.append(path)
+        writer.set_aside[path] = aside
     return True
 
 
-def _replace(folder: str, name: str, kept: _File | None) -> None:
+def _replace(folder: str, name: str, kept: _File | None) -> str:
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, place := open_folder(folder))  # no link is followed: the command may still be running
         os.chmod(".", os.fstat(place).st_mode | stat.S_IRWXU, dir_fd=place)
         is_taken = os.access(name + SET_ASIDE, os.F_OK, dir_fd=place, follow_symlinks=False)
         aside = f"{name}.{os.urandom(4).hex()}{SET_ASIDE}" if is_taken else name + SET_ASIDE
         os.rename(name, aside, src_dir_fd=place, dst_dir_fd=place)
-        if kept is None or kept.contents is None:
-            return
-        if stat.S_ISLNK(kept.mode):
+        if kept and kept.contents is not None and stat.S_ISLNK(kept.mode):
             os.symlink(kept.contents, name, dir_fd=place)
-            return
-        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_IMODE(kept.mode), dir_fd=place)
-        stack.enter_context(open(descriptor, "wb")).write(kept.contents)
+        elif kept and kept.contents is not None:
+            descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_IMODE(kept.mode), dir_fd=place)
+            stack.enter_context(open(descriptor, "wb")).write(kept.contents)
+    return aside

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import Choices, Exposure
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import Record
 from turnkeeper.core.text import one_line
@@ -32,6 +32,7 @@ class Plan(Record, frozen=True):
     choices: Choices = Choices()
     skills: tuple[str, ...] = ()
     times: int | None = None
+    exposure: Exposure = Exposure()  # of the session that wrote its prompt
 
 
 class StoredJob(Struct):

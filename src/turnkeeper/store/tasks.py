@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import Choices, Exposure
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import Record
 from turnkeeper.core.text import one_line
@@ -30,6 +30,7 @@ class Card(Record, frozen=True):
     choices: Choices = Choices()
     deliver: tuple[str, ...] = ()  # where its creator is told that it is done or blocked
     generation: int = 0  # how many tasks' workers lie between it and a person
+    exposure: Exposure = Exposure()  # of the session that wrote it
 
 
 class Progress(Record, frozen=True):

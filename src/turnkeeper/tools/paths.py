@@ -24,23 +24,29 @@ class Target(Struct, frozen=True):
     policy: FilePolicy
     needs: tuple[Need, ...]
     in_tmp: bool  # it was named under /tmp, and is in the session's own
+    is_guarded: bool = False  # against writing
 
 
 def to_read(name: str, context: Context, sandbox: Sandbox) -> Target:
     path, policy, in_tmp = _found(name, context, sandbox)
-    needs = (need_to_read(path),) if policy.reading(path) is Access.HIDDEN else ()
-    return Target(path, policy, needs, in_tmp)
+    access, spelled = (
+        policy.reading(path),
+        os.path.normpath(os.path.join(context.workspace, expanded(name, sandbox.environment))),
+    )
+    # A link in a hidden folder may lead to any plain file.
+    is_hidden = access is Access.HIDDEN or (
+        access is Access.READ and policy.reading(spelled) is Access.HIDDEN and not policy.is_named(path)
+    )
+    return Target(path, policy, (need_to_read(path),) if is_hidden else (), in_tmp)
 
 
 def to_write(name: str, context: Context, sandbox: Sandbox) -> Target:
     path, policy, in_tmp = _found(name, context, sandbox)
-    access = policy.access(path)
-    spelled = os.path.normpath(os.path.join(context.workspace, expanded(name, sandbox.environment)))
-    if access is Access.WRITE and spelled != path and not (in_tmp or policy.is_lifted(path)):
-        access = Access.GUARDED if policy.access(spelled) is Access.GUARDED else access  # a link has a guarded name
-    return Target(
-        path, policy, (Need(why_not_writable(path, access), Rule("write", path), access < Access.READ),), in_tmp
-    )
+    access, is_lifted = policy.access(path), policy.is_lifted(path)
+    if access is Access.WRITE and not is_lifted and sandbox.surveyor.is_led_to(path, policy.workspace):
+        access = Access.GUARDED
+    need = Need(why_not_writable(path, access), Rule("write", path), widens=access < Access.READ)
+    return Target(path, policy, (need,), in_tmp, is_guarded=need.widens or is_lifted)
 
 
 def need_to_read(path: str) -> Need:
@@ -83,7 +89,7 @@ def _found(name: str, context: Context, sandbox: Sandbox) -> tuple[str, FilePoli
     policy = sandbox.policy(context.workspace, context.session)
     path = real_path(expanded(name, sandbox.environment), context.workspace)
     if in_tmp := _means_our_tmp(path, policy) and sandbox.kind == "bubblewrap":
-        path = real_path(policy.in_own_tmp(path), "/")
+        path = real_path(policy.in_own_tmp(real_path(policy.in_own_tmp(path), "/")), "/")  # a link there names /tmp too
     if policy.reading(path) is Access.PRIVATE:
         raise in_the_home(name)
     return path, policy, in_tmp

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from turnkeeper.core.entries import Choices, Rule, Sender
+from turnkeeper.core.entries import Choices, Exposure, Rule, Sender
 
 UNATTENDED = ("cron", "board", "batch", "delegate")  # the origins that no person is talking from
 OUTPUT_CAP = 50_000  # the most bytes of one result that any model sees
@@ -20,6 +20,9 @@ class Network(Protocol):
 
     def is_suspect(self, url: str) -> bool:
         """Whether the model made it up, after it had read outside content."""
+
+    def handed_on(self, text: str) -> Exposure:
+        """For later work that begins with `text` of the model's."""
 
 
 class Context(Struct, frozen=True):
@@ -35,6 +38,9 @@ class Context(Struct, frozen=True):
     choices: Choices = Choices()
     output_cap: int = OUTPUT_CAP  # bytes of this result that the model sees; less where its window is small
     network: Network | None = None
+
+    def handed_on(self, text: str) -> Exposure:
+        return self.network.handed_on(text) if self.network else Exposure()
 
 
 class Output(Struct, frozen=True):
@@ -66,6 +72,7 @@ class Prepared(Struct, frozen=True):
     show: Callable[[], str | Awaitable[str]] | None = None
     # For a tool of many uses, such as a shell: two calls that share one of these may do the same thing twice.
     effects: tuple[str, ...] | None = None
+    only_quotes: bool = False  # this use of such a tool just prints what files hold
 
 
 class ToolError(Exception):

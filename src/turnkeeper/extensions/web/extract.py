@@ -1,8 +1,6 @@
 """`web_extract`: the text of web pages."""
 
 import asyncio
-import contextlib
-import functools
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -48,10 +46,12 @@ def web_extract(home: Home, scanner: Scanner, listed: list[str]) -> Tool:
         urls = list(dict.fromkeys(map(_completed, call.urls)))
         network = None if home.settings.tools.network is True else context.network
         needs = tuple(_needs([url for url in urls if network and network.is_suspect(url)], listed))
-        lines = [
-            f"# May reach {need.rule.value} now and for the rest of this conversation" for need in needs if need.rule
-        ]
-        run = functools.partial(_extract, home, listed, urls, call.offset, context.output_cap)
+        lines = [f"# {hosts.opening(need.rule.value)}" for need in needs if need.rule]
+
+        async def run() -> Output:
+            allowed = [*listed, *(await context.network.hosts() if context.network else ())]
+            return await _extract(home, allowed, urls, call.offset, context.output_cap)
+
         return Prepared(run, needs, show=lambda: "\n".join([*dict.fromkeys(lines), *map(quoted, urls)]))
 
     description = "Read web pages as Markdown, or text and JSON as they are. Fewer URLs get more of each."
@@ -60,10 +60,12 @@ def web_extract(home: Home, scanner: Scanner, listed: list[str]) -> Tool:
 
 def _needs(suspects: list[str], listed: list[str]) -> Iterator[Need]:
     for url in suspects:
-        with contextlib.suppress(ValueError):  # with no host, it cannot be fetched either
-            if not hosts.covered(str(hosts.of_url(url, with_port=True)), listed):
-                host = str(hosts.of_url(url))
-                yield Need(f"the model has read outside content, and made up a URL at {host}", Rule("host", host))
+        try:
+            host, place = str(hosts.of_url(url)), str(hosts.of_url(url, with_port=True))
+        except ValueError:
+            raise ToolError(f"{one_line(url)!r} is not a valid http or https URL, so nothing was fetched.") from None
+        if not hosts.covered(place, listed):
+            yield Need(f"the model has read outside content, and made up a URL at {host}", Rule("host", host))
 
 
 def _completed(url: str) -> str:
@@ -71,12 +73,12 @@ def _completed(url: str) -> str:
     return url if re.match(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d)", url) else f"https://{url.removeprefix('//')}"
 
 
-async def _extract(home: Home, listed: list[str], urls: list[str], offset: int, cap: int) -> Output:
+async def _extract(home: Home, allowed: list[str], urls: list[str], offset: int, cap: int) -> Output:
     """Pages that would get next to no room are not fetched."""
     room, most = room_in(cap), 1
     while most < len(urls) and sum(min(len(url), 500) + _NOTE_BYTES + _LEAST_SHARE for url in urls[: most + 1]) <= room:
         most += 1
-    pages = await asyncio.gather(*(_page(home, listed, url, offset) for url in urls[:most]))
+    pages = await asyncio.gather(*(_page(home, allowed, url, offset) for url in urls[:most]))
     room -= sum(len(page.heading.encode()) + _NOTE_BYTES for page in pages)
     share = max(_share([len(page.text[offset:].encode()) for page in pages], room), _LEAST_SHARE // 2)
     parts = [f"{page.heading}\n\n{page_of(page.text, offset, share)}" if page.text else page.heading for page in pages]
@@ -85,13 +87,13 @@ async def _extract(home: Home, listed: list[str], urls: list[str], offset: int, 
     return Output("\n\n".join(parts), failed=not any(page.text for page in pages), outside=True)
 
 
-async def _page(home: Home, listed: list[str], url: str, offset: int) -> _Page:
+async def _page(home: Home, allowed: list[str], url: str, offset: int) -> _Page:
     from turnkeeper.extensions.web.download import Reach, download
 
     settings, heading = home.settings.web, f"URL: {one_line(url, 500)}"
 
     def admits(address: str, port: int) -> bool:
-        return is_public(address) or any(hosts.parse(one).covers(hosts.Host(address, port)) for one in listed)
+        return is_public(address) or any(hosts.parse(one).covers(hosts.Host(address, port)) for one in allowed)
 
     reach = Reach(None if settings.allow_private else admits, home.environment)
     try:

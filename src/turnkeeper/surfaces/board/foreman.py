@@ -62,6 +62,7 @@ class Foreman:
             origin="board",
             session=task.session,
             choices=choices,
+            exposure=task.card.exposure,
             fresh=True,
             hosted=True,
             zone=self._engine.zone(),

@@ -94,7 +94,9 @@ class Kanban:
         if call.assignee not in (None, context.choices.agent) and not may_assign:
             raise ToolError(f"Tasks from here are done by the profile {context.choices.agent}. Leave assignee out.")
         choices = replace(context.choices, agent=call.assignee or context.choices.agent, workspace=None)
-        card = Card(call.title, call.body, choices, context.deliver)
+        card = Card(
+            call.title, call.body, choices, context.deliver, exposure=context.handed_on(f"{call.title} {call.body}")
+        )
         if context.origin == "board":
             maker = (await self._engine.store.read(tasks.one, _own_task(context))).card
             if maker.generation >= _MOST_GENERATIONS:

@@ -101,6 +101,7 @@ async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now
         deliver=engine.targets.as_of_now(plan.deliver),
         title=f'The job "{plan.name}"',
         zone=_zone(job, engine, now),
+        exposure=plan.exposure,
         key=key,
         same_request=False,
         fresh=True,

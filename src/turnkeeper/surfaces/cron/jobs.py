@@ -5,6 +5,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.config import zones
+from turnkeeper.core.entries import Exposure
 from turnkeeper.core.errors import ConflictError, InvalidInputError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Delivery, Turn, instant
@@ -162,6 +163,8 @@ async def save_new(db: Db, job: StoredJob) -> None:
 def with_changes(plan: Plan, changes: dict[str, object]) -> Plan:
     chosen = {key: value for key, value in changes.items() if key in plan.choices.__struct_fields__}
     planned = {key: value for key, value in changes.items() if key not in chosen}
+    if planned.get("prompt", plan.prompt) != plan.prompt:
+        planned.setdefault("exposure", Exposure())
     return replace(plan, **planned, choices=replace(plan.choices, **chosen))
 
 

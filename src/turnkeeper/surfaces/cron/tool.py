@@ -54,7 +54,8 @@ async def _act(engine: Engine, call: Cronjob, context: Context) -> str:
     match call.action:
         case "create":  # with this turn's profile and tools, so that a job can do no more than its maker
             choices = replace(context.choices, instructions=None)
-            job = await jobs.add(Plan(call.name, call.prompt, call.schedule, call.timezone, deliver, choices))
+            plan = Plan(call.name, call.prompt, call.schedule, call.timezone, deliver, choices)
+            job = await jobs.add(replace(plan, exposure=context.handed_on(call.prompt)))
             notes = [] if engine.hosting else ["It fires only while `turnkeeper serve` runs."]
             notes += [] if deliver else ["It has no target, so its replies are only stored."]
             return " ".join([msgspec.json.encode(brief(job)).decode(), *notes])
@@ -67,6 +68,8 @@ async def _act(engine: Engine, call: Cronjob, context: Context) -> str:
             return "Removed."
         case "update" | "pause" | "resume":
             changes = _changes(call, context)
+            if call.prompt:  # the rules that hold for a job are those of whoever wrote its prompt
+                changes |= {"user": context.choices.user, "exposure": context.handed_on(call.prompt)}
             paused = {"pause": True, "resume": False}.get(call.action)
             return msgspec.json.encode(brief(await jobs.change(call.job_id, changes, paused=paused))).decode()
 

@@ -1,6 +1,7 @@
 """The work of `search_files`, as a script: only a process can be stopped in the middle of a regular expression.
 
-It uses only the standard library, so that it starts quickly. Its one argument is the request, in JSON.
+It uses only the standard library, so that it starts quickly. Its argument is a descriptor, which holds the
+request in JSON.
 """
 
 import fnmatch
@@ -170,7 +171,7 @@ def _excerpt(found: re.Match[str]) -> str:
 
 if __name__ == "__main__":
     try:
-        Scan(sys.argv[1]).report()
+        Scan(io.FileIO(int(sys.argv[1])).readall().decode()).report()
     except (re.error, OverflowError, RecursionError) as error:
         sys.exit(f"The pattern is not a valid regular expression: {error}. Put a backslash before a literal symbol.")
     except OSError as error:

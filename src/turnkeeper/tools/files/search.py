@@ -40,9 +40,15 @@ def search_files(sandbox: Sandbox) -> Tool:
         root = to_read(call.path, context, sandbox)
 
         async def run() -> Output:
-            argv = [*_PYTHON, _SCRIPT, _request(call, root, context)]
-            # Some builds of Python need the environment to find their libraries.
-            return await _collect(Capture(argv, cwd=_start(root.path, call.path), env=sandbox.environment), seconds)
+            import tempfile
+
+            with tempfile.TemporaryFile(buffering=0) as request:  # it may be too long for an argument
+                request.write(_request(call, root, context).encode())
+                request.seek(0)
+                argv, folder = [*_PYTHON, _SCRIPT, str(request.fileno())], _start(root.path, call.path)
+                # Some builds of Python need the environment to find their libraries.
+                scan = Capture(argv, cwd=folder, env=sandbox.environment, pass_fds=[request.fileno()])
+            return await _collect(scan, seconds)
 
         def show() -> str:
             return f"# Searches {located(call.path, root.path, str(context.workspace))}\n{quoted(call.pattern)}"

@@ -82,8 +82,7 @@ def _preparer(plan: Callable[[Place, Call], _Change], sandbox: Sandbox) -> Calla
                 return Output(change.result + where, changed=(path,))
 
         async def run() -> Output:
-            is_guarded = target.policy.access(path) < Access.READ or target.policy.is_lifted(path)
-            async with sandbox.permitting(path) if is_guarded else contextlib.nullcontext():
+            with sandbox.permits.granted((path,)) if target.is_guarded else contextlib.nullcontext():
                 return await within(seconds, in_thread(apply, _locks.setdefault(path, threading.Lock())))
 
         def show() -> str:

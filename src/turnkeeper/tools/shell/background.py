@@ -118,7 +118,7 @@ class Background:
         code = job.capture.exit_code  # before the output, so that "exited" always comes with the last of it
         output, job.is_reported = job.capture.take(), code is not None
         printed = output.render(OUTPUT_CAP)
-        notes, is_outside = await job.execution.observed(printed, has_ended=code is not None)
+        notes, is_outside = await job.execution.observed(printed, code)
         is_no, status = is_plain_no(job.command, code, printed), "running" if code is None else "exited"
         text = report(output, code, notes + [NOT_AN_ERROR] * is_no, context.output_cap, status=status)
         if call.action == "kill":

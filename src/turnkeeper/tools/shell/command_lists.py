@@ -53,7 +53,7 @@ def _leads(operands: list[str], arguments: list[str], unknown: str | None) -> bo
         is_a_value = before.startswith("-") and "=" not in before
         if word == operands[matched]:
             matched += 1
-        elif unknown and unknown in word and not is_a_value:
+        elif unknown and unknown in word and not (is_a_value and len(before) == 2):
             return True
         elif not (word.startswith("-") or is_a_value):
             return False

@@ -38,8 +38,6 @@ _IDEMPOTENT_SUBCOMMANDS = names("""
     i ci add sync lock update upgrade download get mod restore clippy vet clone fetch pull
     status log logs diff show blame grep list ls ls-remote ps images info describe wait
     """)
-_RUNNERS = (["uv", "run"], ["poetry", "run"], ["bundle", "exec"], ["pnpm", "exec"], ["npx"], ["uvx"])
-_RUNNERS_OPTIONS = "--with --extra --group --env-file --python -p --package --project --directory --from"
 _MOST_OPERANDS = 20
 _UNPARSED = "\0"  # The whole text takes the place of this effect, beside those of the commands that were recognised.
 _VALUED = "-C -c -n -f --prefix"
@@ -73,8 +71,8 @@ def _in_command(words: list[str], stdin: str, depth: int) -> Iterator[str]:
         raise TooIntricateError
     name, arguments = real_program(list(dropwhile(CONDITIONS.__contains__, words)))
     piped_script = "" if programs.operands(arguments) else stdin
-    if runner := next((one for one in _RUNNERS if [name, *arguments][: len(one)] == one), None):
-        yield from _in_command(programs.after_options(arguments[len(runner) - 1 :], _RUNNERS_OPTIONS), stdin, depth + 1)
+    if (rest := programs.run_by_a_runner(name, arguments)) is not None:
+        yield from _in_command(rest, stdin, depth + 1)
     elif name in programs.SHELLS and (script := programs.inline_script(arguments) or piped_script):
         yield from _in_script(parse(script, depth), depth + 1)
     elif name in programs.SHELLS or programs.INTERPRETER.fullmatch(name):

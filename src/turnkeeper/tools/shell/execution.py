@@ -1,6 +1,8 @@
 """A command on its way through the sandbox: what it needs, its start, and what the model is told of it."""
 
 import contextlib
+import functools
+import re
 from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
@@ -12,6 +14,7 @@ from turnkeeper.sandbox import hosts
 from turnkeeper.sandbox.backend import Launch, Request
 from turnkeeper.sandbox.paths import Access, inside
 from turnkeeper.sandbox.policy import FilePolicy
+from turnkeeper.sandbox.programs import trusted
 from turnkeeper.sandbox.runs import Run
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.sandbox.settings import expanded
@@ -22,7 +25,8 @@ from turnkeeper.tools.shell import needs, refusals
 from turnkeeper.tools.shell.command import Command, check_syntax
 from turnkeeper.tools.shell.grants import Grants, granted
 from turnkeeper.tools.shell.harm import Bounds
-from turnkeeper.tools.shell.risk import reviewed
+from turnkeeper.tools.shell.programs import operands
+from turnkeeper.tools.shell.risk import Part, reviewed
 from turnkeeper.tools.showing import located
 
 _FETCHERS = frozenset({"curl", "wget", "gh", "http", "https", "lynx", "w3m"})
@@ -40,15 +44,16 @@ class Execution:
         self._leaves_the_sandbox = call.unsandboxed and bounds.is_confined
         kind = "off" if self._leaves_the_sandbox else sandbox.kind
         self.folder = real_path(expanded(call.workdir, sandbox.environment), context.workspace)
-        is_confined = bounds.is_confined and not call.unsandboxed
-        self._grants = granted(call.hosts, call.paths, self.folder, policy, sandbox) if is_confined else Grants()
-        self._bounds = Bounds(kind, self._grants.widen(policy), bounds.has_network)
-        self._check_folder()
         tmp = {"bubblewrap": {"TMPDIR": "/tmp"}, "landlock": {"TMPDIR": policy.tmp}}.get(kind, {})
         self._environment = {**sandbox.environment, **tmp}
-        self._review = reviewed(call.command, self.folder, self._environment, self._bounds)
+        review = functools.partial(reviewed, call.command, self.folder, self._environment)
+        is_confined = bounds.is_confined and not call.unsandboxed
+        self._grants = granted(call, self.folder, policy, sandbox, lambda: review(bounds)) if is_confined else Grants()
+        self._bounds = Bounds(kind, self._grants.widen(policy), bounds.has_network)
+        self._check_folder()
+        self._review = review(self._bounds)
         if self._review.is_unparsed:
-            check_syntax(call.command, shell)
+            check_syntax(call.command, trusted("bash", sandbox.environment.get("PATH", "")) or "/bin/sh")
         self._run: Run | None = None
 
     def needs(self, allowed: list[list[str]], denied: list[list[str]]) -> Iterator[Need]:
@@ -85,20 +90,27 @@ class Execution:
             )
             return captures[0].child
 
-        if (runs := self._sandbox.runs) is None:
+        # A server outside the sandbox must not keep guarded files unwatched for as long as it runs.
+        if (runs := self._sandbox.runs) is None or (self._leaves_the_sandbox and self._call.background):
             spawn(Launch(self._sandbox.environment))
         elif self._leaves_the_sandbox:
             self._run = runs.start_outside(self._policy, spawn)
         else:
-            named = (*self._review.folders, *self._review.written)
+            named = tuple(path for path in (*self._review.folders, *self._review.files) if path.startswith("/"))
             reachable = tuple(map(hosts.parse, await self._hosts()))
             request = Request(
-                self._context.session, self._bounds.policy, self.folder, reachable, named, tuple(self._review.deleted)
+                self._context.session,
+                self._bounds.policy,
+                self.folder,
+                reachable,
+                named,
+                tuple(self._review.deleted),
+                self._call.background,
             )
             try:
                 with contextlib.ExitStack() as held:
-                    held.enter_context(self._grants.made(self._review.written))
-                    self._run = await runs.start(request, spawn, held, in_background=self._call.background)
+                    held.enter_context(self._grants.made())
+                    self._run = await runs.start(request, spawn, held)
             except OSError as error:
                 raise ToolError(_NOT_SET_UP.format(why=error)) from None
         return captures[0]
@@ -115,19 +127,33 @@ class Execution:
             self._bounds = replace(self._bounds, policy=self._grants.widen(self._present_policy()))
         raise ToolError(_NOT_SET_UP.format(why=one_line(capture.take().render(1000), 500)))
 
-    async def observed(self, output: str, *, has_ended: bool) -> tuple[list[str], bool]:
+    @property
+    def only_quotes(self) -> bool:
+        """Whether its output can only be lines of files, and so holds nothing of the model's making."""
+        match self._review.parts:
+            case [Part(words=["cat" | "head" | "tail" as name, *arguments], writes=[], command=command)]:
+                return len(operands(arguments, "-n" * (name != "cat"))) == 1 and not (command.globs or command.input)
+            case [Part(words=["grep" | "rg", *arguments], writes=[], command=command)]:
+                return not (
+                    command.input
+                    or any(not re.fullmatch(r"-[rniEFwl]+", one) for one in arguments if one.startswith("-"))
+                )
+            case _:
+                return False
+
+    async def observed(self, output: str, exit_code: int | None) -> tuple[list[str], bool]:
         """The notes for the model, and whether `output` may have come from the network."""
         notes, fetches = [], any(call[0] in _FETCHERS for call in self._review.calls)
+        if not self._call.background and any(one[0] == "nohup" for one in self._review.calls):
+            notes.append("What a command leaves running is killed, in spite of nohup. For a server, set background.")
         if self._bounds.kind == "none":
             notes.append(f"Not sandboxed: {self._sandbox.problems[0]}.")
-        found = await self._run.findings(has_ended=has_ended) if self._run else None
+        found = await self._run.findings(has_ended=exit_code is not None) if self._run else None
         if found is None or not self._bounds.is_confined:
             return notes, fetches
-        notes += refusals.of_the_findings(found, self._bounds)
-        if not found.refused:
-            notes += await refusals.of_the_output(
-                output, self._call.command, self.folder, self._bounds, self._environment
-            )
+        notes += await refusals.Refusals(
+            self._bounds, self._review, self._call.command, self.folder, self._environment
+        ).of(found, output, has_failed=bool(exit_code))
         return notes, found.has_used_the_network or (fetches and self._sandbox.settings.network is True)
 
     def _present_policy(self) -> FilePolicy:

@@ -3,21 +3,25 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnkeeper.core.entries import Rule
 from turnkeeper.core.text import one_line
 from turnkeeper.sandbox import hosts
-from turnkeeper.sandbox.paths import Access, inside
+from turnkeeper.sandbox.paths import Access, inside, upward
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.sandbox.settings import expanded
 from turnkeeper.tools.paths import in_the_home, need_to_read, real_path, why_not_writable
 from turnkeeper.tools.protocol import Need, ToolError
-from turnkeeper.tools.showing import located
+from turnkeeper.tools.shell.command import Command
+from turnkeeper.tools.shell.risk import Review
+from turnkeeper.tools.showing import located, quoted
 
 _READ_ONLY = ":ro"
 
@@ -26,6 +30,8 @@ class _Path(Struct, frozen=True):
     name: str  # as the model wrote it
     real: str
     access: Access
+    is_new: Literal["file", "folder"] | None = None  # only what exists can be opened to a command
+    stands_for: str | None = None  # a new path in it
 
 
 class Grants(Struct, frozen=True):
@@ -44,39 +50,48 @@ class Grants(Struct, frozen=True):
             yield Need(why, Rule("write", path.real), True) if path.access is Access.WRITE else need_to_read(path.real)
 
     def shown(self, folder: str) -> Iterator[str]:
-        for host in map(hosts.parse, self.hosts):
-            is_private = host.is_loopback or (host.address and not host.address.is_global)
-            where = ", on this machine," if host.is_loopback else ", a private address," if is_private else ""
-            yield f"May reach {host}{where} now and for the rest of this conversation"
+        yield from map(hosts.opening, self.hosts)
         for path in self.paths:
             verb = "read and write" if path.access is Access.WRITE else "read"
-            yield f"May {verb} {located(path.name, path.real, folder)}"
+            where = (
+                f"{quoted(path.real)}, to make {quoted(path.stands_for)}"
+                if path.stands_for
+                else located(path.name, path.real, folder)
+            )
+            yield f"May {verb} {where}"
 
     @contextlib.contextmanager
-    def made(self, files: list[str]) -> Iterator[None]:
-        """Only what exists can be opened to a command. `files` are paths that are known not to be folders."""
+    def made(self) -> Iterator[None]:
         with contextlib.ExitStack() as undo:
-            for one in (path for path in self.paths if not os.path.lexists(path.real)):
-                path = Path(one.real)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                if one.real in files or (path.suffix and not one.name.endswith("/")):
-                    path.touch()
-                else:
-                    path.mkdir()
-                undo.callback(_remove_if_unused, path, path.stat().st_mtime_ns)
+            for path, kind in ((Path(one.real), one.is_new) for one in self.paths if one.is_new):
+                for new in [above for above in (*reversed(path.parents), path) if not above.exists()]:
+                    (new.touch if new == path and kind == "file" else new.mkdir)()
+                    undo.callback(_remove_if_unused, new, new.stat().st_mtime_ns)
             yield
 
 
-def granted(
-    wanted_hosts: list[str], wanted_paths: list[str], folder: str, policy: FilePolicy, sandbox: Sandbox
-) -> Grants:
+def granted(call: Command, folder: str, policy: FilePolicy, sandbox: Sandbox, review: Callable[[], Review]) -> Grants:
     """Raises ToolError."""
-    if wanted_hosts and sandbox.settings.network is False:
+    if call.hosts and sandbox.settings.network is False:
         raise ToolError("The user has turned the network off for commands, so no host can be asked for.")
-    named = dict.fromkeys(map(_host, wanted_hosts)) if sandbox.settings.network == "ask" else {}
-    paths = [_path(name, folder, policy, sandbox) for name in dict.fromkeys(wanted_paths)]
+    named = dict.fromkeys(map(_host, call.hosts)) if sandbox.settings.network == "ask" else {}
+    paths = [_path(name, folder, policy, sandbox) for name in dict.fromkeys(call.paths)]
     unlisted = (host for host in named if not hosts.covered(host, sandbox.listed.hosts))
-    return Grants(tuple(unlisted), tuple(path for path in paths if not _is_given(path, policy)))
+    return Grants(
+        tuple(unlisted), tuple(_usable(path, policy, review) for path in paths if not _is_given(path, policy))
+    )
+
+
+def _usable(path: _Path, policy: FilePolicy, review: Callable[[], Review]) -> _Path:
+    """A new path is made first only where that changes nothing for the command. Otherwise its folder is asked for."""
+    nearest = next(one for one in upward(path.real) if os.path.lexists(one))
+    if nearest == path.real or policy.is_in_a_writable_folder(path.real):
+        return path
+    if path.real in (known := review()).files:
+        return replace(path, is_new="file")
+    if path.real in known.filled or path.name.endswith("/") or nearest == "/tmp":
+        return replace(path, is_new="folder")
+    return replace(path, real=nearest, stands_for=path.real)
 
 
 def _host(text: str) -> str:

@@ -5,7 +5,7 @@ import re
 
 from msgspec import Struct
 
-from turnkeeper.sandbox.paths import Access, inside, parent
+from turnkeeper.sandbox.paths import Access, child, inside, parent, upward
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.sandbox import Kind
 from turnkeeper.tools.shell import programs
@@ -30,10 +30,13 @@ class Bounds(Struct, frozen=True):
 
     def on_the_host(self, path: str) -> str:
         """Where a path that a command uses really is."""
-        return os.path.realpath(self.policy.in_own_tmp(path)) if self.kind == "bubblewrap" else path
+        if self.kind != "bubblewrap":
+            return os.path.realpath(path)
+        spelled = path if ".." in path.split("/") else self.policy.in_own_tmp(os.path.normpath(path))
+        return os.path.realpath(self.policy.in_own_tmp(os.path.realpath(spelled)))  # a link may lead to /tmp
 
     def is_a_folder(self, path: str) -> bool:
-        return UNKNOWN not in path and os.path.isdir(self.on_the_host(path))
+        return UNKNOWN not in path and (os.path.isdir(real := self.on_the_host(path)) or real == self.policy.tmp)
 
     def is_scratch(self, path: str) -> bool:
         return self.is_confined and UNKNOWN not in path and self.policy.is_scratch(self.on_the_host(path))
@@ -45,6 +48,8 @@ class Bounds(Struct, frozen=True):
         if reason in programs.HARM_TO_FILES:
             is_stopped = self.kind == "bubblewrap" or reason != programs.CHANGES_MODES
             return bool(targets) and all(self._holds_nothing(target, is_stopped) for target in targets)
+        if reason in programs.HARM_TO_A_STORE:  # a worktree's branches are its repository's
+            return bool(targets) and all(self.is_scratch(one) and not self._is_in_a_worktree(one) for one in targets)
         if reason == programs.KILLS:
             from turnkeeper.sandbox.kernel import landlock_abi
 
@@ -56,12 +61,26 @@ class Bounds(Struct, frozen=True):
         )
         return is_out_of_reach and not has_a_socket
 
+    def _is_in_a_worktree(self, path: str) -> bool:
+        entries = [f"{folder}/.git" for folder in upward(self.on_the_host(path)) if self.policy.is_scratch(folder)]
+        return not os.path.isdir(next(filter(os.path.lexists, entries), "/"))
+
     def _holds_nothing(self, target: str, is_stopped: bool) -> bool:
         """Nothing, that is, which the command could change and the user would miss."""
-        fixed, *patterns = re.split(r"[*?\[]", target, maxsplit=1)
-        path = parent(fixed) if patterns else fixed
-        writable = (one for one, access in self.policy.rules.items() if access is Access.WRITE)
-        if UNKNOWN in target or any(inside(one, path) and not self.policy.is_scratch(one) for one in writable):
+        fixed, *pattern = re.split(r"[*?\[]", target, maxsplit=1)
+        if UNKNOWN in target or "/" in "".join(pattern):  # past a pattern, any link may be followed
             return False
-        is_read_only = not self.policy.is_in_a_writable_folder(self.on_the_host(path))
-        return self.is_scratch(path) or (is_stopped and is_read_only)
+        path = parent(fixed) if pattern else fixed
+        # If it is a link, some programs take the link and others what it leads to.
+        link = (
+            child(self.on_the_host(parent(path)), os.path.basename(path)) if os.path.basename(path).strip(".") else None
+        )
+        places = {self.on_the_host(path), *([link] if link and os.path.islink(link) else [])}
+        writable = [one for one, access in self.policy.rules.items() if access is Access.WRITE]
+        if any(inside(one, os.path.realpath(path)) and not self.policy.is_scratch(one) for one in writable):
+            return False
+        is_read_only = is_stopped and not any(inside(one, place) for one in writable for place in places)
+        return all(
+            self.policy.is_scratch(one) or (is_read_only and not self.policy.is_in_a_writable_folder(one))
+            for one in places
+        )

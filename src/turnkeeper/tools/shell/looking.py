@@ -14,7 +14,7 @@ from turnkeeper.tools.shell.programs import has_option, names, operands
 from turnkeeper.tools.shell.risk import Part
 from turnkeeper.tools.shell.words import UNKNOWN, VARIABLE
 
-_OPEN_NO_FILE = names("echo pwd whoami id uname basename dirname true false sleep tr which nproc")
+_OPEN_NO_FILE = names("echo pwd whoami id uname basename dirname true false sleep tr which nproc [")
 # Each with the options, and the beginnings of long ones, by which it would write, run something or follow links.
 _READERS = {
     **dict.fromkeys(names("cd cat head tail nl cut cmp stat realpath readlink df od"), ("", "")),
@@ -30,6 +30,7 @@ _READERS = {
     "sed": ("", ""),
 }
 _GIT_LOOKS = names("status diff log show blame ls-files rev-parse")
+_NOT_AS_IT_READS = re.compile(r"^~[^/]|proc/.*(cwd|root|fd)|dev/+(tcp|udp|fd)")  # as in /proc/self/cwd and /dev/tcp
 _MOST_MATCHES = 1000
 
 
@@ -38,15 +39,20 @@ def only_looks(part: Part, policy: FilePolicy, environment: Mapping[str, str]) -
     if part.writes or part.folder is None or any(UNKNOWN in text for text in (*arguments, *command.input)):
         return False
     opened = [*command.reads, *([] if name in _OPEN_NO_FILE else arguments)]
-    if any(UNKNOWN in word or VARIABLE.search(word) for word in opened):
+    if any(UNKNOWN in word or VARIABLE.search(word) or _NOT_AS_IT_READS.search(word) for word in opened):
+        return False
+    if any("[" in pattern for pattern in command.globs):  # the shell reads more there than Python does
         return False
     if name not in _OPEN_NO_FILE and not _is_plain(name, arguments, part.folder, policy):
         return False
     is_deep = name in ("find", "du", "rg", "git") or has_option(arguments, "R" if name == "ls" else "rd", "--recursive")
     is_deep |= name.endswith("grep") and any(word.startswith(("--rec", "--dir")) for word in arguments)
     words = [*opened, *(word for word in command.globs if word not in opened), *["."] * is_deep]
-    paths = list(islice(_paths(words, command.globs, part.folder, environment), _MOST_MATCHES + 1))
-    if len(paths) > _MOST_MATCHES or (name == "diff" and any(map(os.path.isdir, paths))):  # it would follow links
+    found = list(islice(_paths(words, command.globs, part.folder, environment), _MOST_MATCHES + 1))
+    paths = [path for path in found if path]
+    if (
+        len(paths) < len(found) or len(paths) > _MOST_MATCHES or (name == "diff" and any(map(os.path.isdir, paths)))
+    ):  # it would follow links
         return False
     closed = [path for path, access in policy.read_rules.items() if access <= Access.HIDDEN] + ["/proc"]
     return not any(
@@ -65,19 +71,19 @@ def _is_plain(name: str, arguments: list[str], folder: str, policy: FilePolicy) 
         return False
     if name == "git":  # it obeys the settings of the repository that it finds, and the workspace's are guarded
         is_ours = folder == policy.workspace and os.path.exists(f"{folder}/.git")
-        return is_ours and not _GIT_LOOKS.isdisjoint(arguments[:1])
+        return is_ours and (arguments == ["branch"] or not _GIT_LOOKS.isdisjoint(arguments[:1]))
     if name == "sed":
         is_a_range = re.fullmatch(r"-n \d+(,(\d+|\$))?p", " ".join(arguments[:2]))
         return bool(is_a_range) and operands(arguments[2:]) == arguments[2:]
     return True
 
 
-def _paths(words: list[str], globs: list[str], folder: str, environment: Mapping[str, str]) -> Iterator[str]:
-    """Any word may be a path, and so may the value that is joined to an option. A pattern may match an option."""
+def _paths(words: list[str], globs: list[str], folder: str, environment: Mapping[str, str]) -> Iterator[str | None]:
+    """Any word may be a path, and so may a value that is joined to an option. None: a pattern matches an option."""
     for word in words:
         tails = [word[at:] for at in range(2, min(len(word), 12))] if re.match(r"-[^-]", word) else []
         for name in (word, word.partition("=")[2], *tails):
             path = os.path.join(folder, expanded(name, environment)) if name else ""
             for match in glob.iglob(path) if word in globs and name == word else filter(None, [path]):
                 is_an_option = word in globs and match.removeprefix(f"{folder}/").startswith("-")
-                yield "/proc/self/mem" if is_an_option or "[[" in word or "[^" in word else os.path.realpath(match)
+                yield None if is_an_option else os.path.realpath(match)

@@ -41,7 +41,8 @@ def of_the_parts(
 def _rule(part: Part, *, is_risky: bool) -> Rule | None:
     command = part.command
     texts = (*part.words, *part.writes, *command.reads)
-    depends_on_the_rest = command.input or command.is_unparsed or (is_risky and command.piped) or PIPE_FILE in texts
+    is_fed = command.piped or any("$" in text for text in texts)  # a script among its words may hold a variable
+    depends_on_the_rest = command.input or command.is_unparsed or (is_risky and is_fed) or PIPE_FILE in texts
     if depends_on_the_rest or part.folder is None or any(UNKNOWN in text or VARIABLE.search(text) for text in texts):
         return None
 

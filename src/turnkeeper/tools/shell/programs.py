@@ -23,6 +23,7 @@ _REMOTE = "it removes containers or cloud resources"
 _DATA = "it deletes data from a database"
 
 HARM_TO_FILES = frozenset({DELETES, _CUTS, _OVERWRITES, CHANGES_MODES, _DISKS})
+HARM_TO_A_STORE = frozenset({_DISCARDS, _DATA})  # a repository or a database, which may be anywhere
 HARM_TO_THE_MACHINE = frozenset({_MACHINE, _ACCOUNTS, _PACKAGES, _FIREWALL, _CRONTAB})
 HARM_ELSEWHERE = frozenset({_REMOTE})
 
@@ -95,6 +96,8 @@ WRAPPERS = {
     "watch": "-n --interval",
     "ssh": "-i -p -l -o -F -J -L -R -D -b -c -E",
 }
+_RUNNERS = (["uv", "run"], ["poetry", "run"], ["bundle", "exec"], ["pnpm", "exec"], ["npx"], ["uvx"])
+_RUNNERS_OPTIONS = "--with --extra --group --env-file --python -p --package --project --directory --from"
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "su", "source", "."})
 INTERPRETER = re.compile(r"python[\d.]*|perl|ruby|node|php")
 DELETING_CODE = re.compile(r"\b(rmtree|os\.remove|unlink|unlinkSync|rmSync|rm_rf?)\b")
@@ -124,6 +127,22 @@ def wrapped_command(name: str, arguments: list[str]) -> list[str]:
     if name in ("timeout", "flock", "chroot", "ssh"):  # a duration, a path or a host comes first
         return after_options(rest[1:], "")
     return rest
+
+
+def run_by_a_runner(name: str, arguments: list[str]) -> list[str] | None:
+    """What `uv run` or its like runs. None for any other program."""
+    runner = next((one for one in _RUNNERS if [name, *arguments][: len(one)] == one), None)
+    return runner and after_options(arguments[len(runner) - 1 :], _RUNNERS_OPTIONS)
+
+
+def made_by_mktemp(arguments: list[str], tmp: str) -> str | None:
+    """A name like the one that it would make, if that is sure to be in `tmp` or /tmp."""
+    options, template = {word for word in arguments if word.startswith("-")}, "".join(operands(arguments))
+    if not options <= {"-d", "-q", "-t", "--directory"} or ".." in template:
+        return None
+    if template.startswith((f"{tmp}/", "/tmp/")):
+        return template
+    return f"{tmp}/{template or 'tmp.XXXX'}" if not template or "-t" in options else None
 
 
 def real_program(words: list[str]) -> tuple[str, list[str]]:
@@ -234,7 +253,7 @@ def _git(arguments: list[str]) -> str | None:
         case "branch":
             discards = has_option(rest, "D") or (has_option(rest, "d", "--delete") and has_option(rest, "f", "--force"))
         case "rm" | "worktree":
-            discards = has_option(rest, "f", "--force") and "--cached" not in rest
+            discards = has_option(rest, "f", "--force") and "--cached" not in rest and rest[:1] != ["add"]
         case "stash" | "reflog":
             discards = rest[:1] in (["drop"], ["clear"], ["expire"], ["delete"])
         case _:
@@ -245,8 +264,14 @@ def _git(arguments: list[str]) -> str | None:
 def destroyed_paths(name: str, arguments: list[str]) -> list[str]:
     """All that a program which does harm to files would do it to. Empty if that is not known."""
     match name:
-        case "find":
+        case "find" if "-follow" not in arguments:
             return list(takewhile(lambda word: not word.startswith(("-", "(", "!")), arguments))
+        case "git" if not any(word.startswith(("--git-dir", "--work-tree")) for word in arguments):
+            return _values(arguments[:2], "-C") or ["."] * (arguments[:1] == after_options(arguments, "")[:1])
+        case "sqlite3" | "duckdb":
+            return [word for word in arguments[:1] if word.startswith("/")]
+        case "rsync" if not any(":" in word or word.startswith("--remove") for word in arguments):
+            return operands(arguments)[-1:]
         case "dd":
             return [word.removeprefix("of=") for word in arguments if word.startswith("of=")]
         case "chmod" | "chown" | "chgrp":
@@ -276,6 +301,20 @@ def written_paths(name: str, arguments: list[str]) -> list[str]:
             return _values(arguments, "-C", "--directory") or ["."]
         case _:
             return _values(arguments, *_OUTPUT_OPTIONS.get(name, ()))
+
+
+def writes_plain_files(name: str, arguments: list[str]) -> bool:
+    """Whether its `written_paths` are files that it writes in place."""
+    is_one_copy = name == "cp" and len(arguments) == len(operands(arguments)) == 2 and not arguments[1].endswith("/")
+    return is_one_copy or name in ("tee", "touch", "sort") or (name == "curl" and "--output-dir" not in arguments)
+
+
+def filled_folders(name: str, arguments: list[str]) -> list[str]:
+    """Operands that it would make as folders, and that it takes just as well if they are there and empty."""
+    words = operands(arguments, "-b -B -C -c --branch --depth")
+    if name == "git" and (words[:1] == ["clone"] or words[:2] == ["worktree", "add"]):
+        return words[2:3]
+    return words if name == "mkdir" and has_option(arguments, "p", "--parents") else []
 
 
 _OUTPUT_OPTIONS = {

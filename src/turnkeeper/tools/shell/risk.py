@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import dropwhile, pairwise
 
@@ -12,15 +11,14 @@ from turnkeeper.sandbox.paths import Access
 from turnkeeper.tools.paths import why_not_writable
 from turnkeeper.tools.shell import programs
 from turnkeeper.tools.shell.harm import Bounds
-from turnkeeper.tools.shell.syntax import DEEPEST, KEYWORDS, Simple, TooIntricateError, parse
+from turnkeeper.tools.shell.scope import FOLDER, PER_WORD, Scope
+from turnkeeper.tools.shell.syntax import KEYWORDS, Simple, TooIntricateError, parse
 from turnkeeper.tools.shell.words import ASSIGNMENT, PIPE_FILE, UNKNOWN, VARIABLE
 
 _HEADS = frozenset({"for", "select", "case"})
+_DECLARERS = frozenset({"export", "local", "declare", "readonly"})
+_ALTERERS = _DECLARERS | {"source", ".", "alias", "unset", "read", "eval"}
 _HARMLESS_TARGET = re.compile(r"/dev/(null|zero|stdout|stderr|tty|fd/\d+)")
-_LONGEST_PATH = 4096
-# The check runs on the event loop, so nesting and variables must not multiply its work. The unit is a character.
-_ALLOWANCE = 1_000_000
-_PER_WORD = 100  # also for each folder of a path
 _UNSEEN = "it runs code that is only known once it runs"
 _UNPARSED = "its syntax cannot be checked"
 _TOO_INTRICATE = "it is too intricate to check"
@@ -31,7 +29,7 @@ class Part(Struct, frozen=True):
 
     command: Simple
     words: list[str]  # from the first that is no keyword, with no variable filled in
-    folder: str | None  # None if that is not sure
+    folder: str | None  # None if what it does depends on more than its words and its folder
     risk: str | None  # of the program, as a clause
     writes: list[str]  # the targets of its redirections that matter
     write_risk: str | None
@@ -43,17 +41,18 @@ class Review(Struct):
     is_unparsed: bool = False
     is_opaque: bool = False  # it may run something that is not among those
     folders: list[str] = field(default_factory=list)  # that it enters
-    written: list[str] = field(default_factory=list)  # files, by redirection
+    files: list[str] = field(default_factory=list)  # that it writes, and would find no different if they were empty
+    filled: list[str] = field(default_factory=list)  # folders, likewise
     deleted: list[str] = field(default_factory=list)
 
 
 def reviewed(command: str, folder: str, environment: Mapping[str, str], bounds: Bounds) -> Review:
     """`command` would run in `folder`."""
-    reader = _Reader(bounds, {"HOME": "/home/~", **environment, "PWD": folder})
+    reader, scope = _Reader(bounds, Review()), Scope.at_the_start(command, folder, environment)
     try:
-        reader.spend(5 * len(command))
+        scope.script.spend(5 * len(command))
         commands = parse(command)
-        reader.review.parts += reader.script(commands, _Scope(folder, sure={"PWD", *environment}))
+        reader.review.parts += reader.script(commands, scope)
         reader.review.is_unparsed = any(one.is_unparsed for one in commands)
     except TooIntricateError:
         whole = Part(Simple(), [UNKNOWN], None, _TOO_INTRICATE, [], None)
@@ -61,250 +60,214 @@ def reviewed(command: str, folder: str, environment: Mapping[str, str], bounds: 
     return reader.review
 
 
-class _Scope(Struct):
-    """What a subshell inherits and cannot change for its parent."""
-
-    folder: str
-    depth: int = 0
-    sure: set[str] = field(default_factory=set)  # the variables whose values are known, PWD among them
-    while_chained: set[str] = field(default_factory=set)  # those of them that are so only as long as && follows
-    is_sure_to_run: bool = True  # the present command is
-    is_remote: bool = False  # on another machine, where the sandbox is no help
-
-    def inner(self, *, is_remote: bool = False) -> "_Scope":
-        if self.depth >= DEEPEST:
-            raise TooIntricateError
-        return _Scope(self.folder, self.depth + 1, set(self.sure), is_remote=self.is_remote or is_remote)
-
-    def learn(self, name: str, *, cannot_fail: bool) -> None:
-        self.sure.add(name)
-        if not (cannot_fail and self.is_sure_to_run):
-            self.while_chained.add(name)
-
-
-class _Input(Struct, frozen=True):
-    """What a command reads."""
+class _Call(Struct, frozen=True):
+    """What a program gets beside its words."""
 
     piped: bool
     texts: list[str]  # its here-documents
     query_risk: str | None  # of the words so far in its pipeline, if they reach a database
+    is_sure: bool  # the variables in its words have the values that we know of
 
 
 class _Reader(Struct):
-    """Its generators yield reasons to ask."""
+    """Its generators of text yield reasons to ask."""
 
     bounds: Bounds
-    variables: dict[str, str]
-    review: Review = field(default_factory=Review)
-    assignments: Counter[str] = field(default_factory=Counter)
-    allowance: int = _ALLOWANCE
-
-    def spend(self, characters: int) -> None:
-        self.allowance -= characters
-        if self.allowance < 0:
-            raise TooIntricateError
-
-    def expand(self, word: str) -> str:
-        def value(found: re.Match[str]) -> str:
-            self.spend(len(text := self.variables.get(found[1], UNKNOWN)))
-            return text
-
-        return VARIABLE.sub(value, word)
+    review: Review
 
     def unseen(self, why: str = _UNSEEN) -> str:
         self.review.is_opaque = True
         return why
 
-    def text(self, script: str, scope: _Scope) -> Iterator[str]:
+    def text(self, script: str, scope: Scope, call: _Call, *, is_later: bool = False) -> Iterator[str]:
         """A script within a command is a part of that command."""
-        self.spend(5 * len(script))  # parsing costs more than copying
-        for part in self.script(parse(script), scope.inner()):
+        scope.script.spend(5 * len(script))  # parsing costs more than copying
+        inner = scope.inner()
+        inner.sure = (inner.sure - {FOLDER} if is_later else inner.sure) if call.is_sure else set()
+        for part in self.script(parse(script), inner):
             yield from filter(None, (part.write_risk, part.risk))
 
-    def script(self, commands: list[Simple], scope: _Scope) -> Iterator[Part]:
-        query_risk, has_branched, before = None, False, ""
-        for command in commands:
+    def script(self, commands: list[Simple], scope: Scope) -> Iterator[Part]:
+        query_risk, has_branched, at_the_list = None, False, scope.inner()
+        for before, command, after in zip([Simple(), *commands], commands, [*commands[1:], Simple()], strict=False):
             for inner in command.inner:
                 yield from self.script(inner, scope.inner())
             own = list(dropwhile(KEYWORDS.__contains__, command.words))
             has_branched |= own != command.words or bool(command.defines) or not _HEADS.isdisjoint(own[:1])
-            scope.is_sure_to_run = not has_branched and before in ("", ";", "\n") and command.then not in ("&", "|")
-            texts = [self.expand(text) for text in command.input]
-            said = " ".join([*map(self.expand, own), *texts])
+            scope.is_sure_to_run = not has_branched and before.then in ("", ";", "\n") and command.then != "|"
+            is_shown = command.piped and before.words == ["cat"] and bool(before.input)  # as in `cat <<END | sh`
+            texts = [scope.expand(text) for text in (before if is_shown else command).input]
+            said = " ".join([*map(scope.expand, own), *texts])
             query_risk = (query_risk if command.piped else None) or programs.query_risk(said)
-            part = self.part(command, own, _Input(command.piped, texts, query_risk), scope)
-            if (own and own[0] not in programs.CLOSERS | _HEADS) or part.writes or command.reads or part.risk:
-                yield part
-            if command.then != "&&" or before in ("||", "|") or "!" in command.words[:2]:
-                scope.sure, scope.while_chained = scope.sure - scope.while_chained, set()
-            before = command.then
+            call = _Call(command.piped and not is_shown, texts, query_risk, all(map(scope.is_sure_of, own)))
+            yield from self.part(command, own, call, scope)
+            leaves_if_it_fails = command.then == "||" and after.words[:1] == ["exit"] and not has_branched
+            if (
+                before.then in ("||", "|")
+                or "!" in command.words[:2]
+                or not (leaves_if_it_fails or command.then == "&&")
+            ):
+                scope.end_the_chain()
+            elif leaves_if_it_fails:
+                scope.while_chained = set()
+            if command.then == "&":  # the whole list was a subshell
+                scope.variables, scope.sure = dict(at_the_list.variables), set(at_the_list.sure)
+            at_the_list = scope.inner() if command.then in (";", "\n", "&") else at_the_list
 
-    def part(self, command: Simple, own: list[str], stdin: _Input, scope: _Scope) -> Part:
-        folder = scope.folder if "PWD" in scope.sure and UNKNOWN not in scope.folder else None
+    def part(self, command: Simple, own: list[str], call: _Call, scope: Scope) -> Iterator[Part]:
+        scope.is_altered |= bool(command.defines)
+        folder = os.path.realpath(scope.folder) if FOLDER in scope.sure and not scope.is_altered else None
         targets = [target for target in command.writes if not _HARMLESS_TARGET.fullmatch(target)]
-        paths = [self.resolve(self.expand(target), scope) for target in targets]
-        self.review.written += paths
+        paths = [scope.resolve(scope.expand(target)) for target in targets]
+        self.review.files += paths
         writes = [target for target, path in zip(targets, paths, strict=True) if not self.bounds.is_scratch(path)]
         write_risk = next(self.writes(paths, scope), None)
-        words = [self.expand(word) for word in self.with_mktemp(own, command)]
-        used = {name for word in own for name in VARIABLE.findall(word)}
-        is_sure = used <= scope.sure and all(self.assignments[name] <= 1 for name in used)
         risks = [self.unseen(_UNPARSED)] if command.is_unparsed else []
-        risks += [self.unseen()] if own and own[0] in command.globs and own[0] != "[" and "=" not in own[0] else []
-        risks += self.command(words, stdin, scope, is_sure=is_sure)
-        return Part(command, own, folder, next(iter(risks), None), writes, write_risk)
+        risks += [self.unseen()] if own and own[0] in command.globs and "=" not in own[0] else []
+        risks += self.command(_expanded(own, command, scope), call, scope)
+        sets_the_environment = own[:1] in (["for"], ["select"]) and not "".join(own[1:2]).islower()
+        is_a_command = own and (own[0] not in programs.CLOSERS | _HEADS or sets_the_environment)
+        if is_a_command or writes or command.reads or risks:
+            yield Part(command, own, folder, next(iter(risks), None), writes, write_risk)
+        scope.is_altered |= sets_the_environment or bool(
+            own and (own[0] in _ALTERERS or all(map(ASSIGNMENT.fullmatch, own)))
+        )
 
-    def with_mktemp(self, words: list[str], command: Simple) -> list[str]:
-        """`work=$(mktemp -d)` is known well enough."""
-        match words, command.inner:
-            case [word], [[Simple(words=["mktemp", *options]), *rest]] if word.endswith(f"={UNKNOWN}"):
-                if set(options) <= {"-d", "-q", "--directory"} and not any(one.words for one in rest):
-                    return [word.replace(UNKNOWN, f"{self.variables.get('TMPDIR', '/tmp')}/tmp.new")]
-            case _:
-                pass
-        return words
-
-    def command(self, words: list[str], stdin: _Input, scope: _Scope, *, is_sure: bool) -> Iterator[str]:
-        """`is_sure` says that the variables in its words have the values that we know of."""
-        self.spend(sum(map(len, words)) + _PER_WORD * (len(words) + 1))
-        if not (words := self.after_assignments(list(dropwhile(KEYWORDS.__contains__, words)), scope, is_sure=is_sure)):
+    def command(self, words: list[str], call: _Call, scope: Scope) -> Iterator[str]:
+        scope.script.spend(sum(map(len, words)) + PER_WORD * (len(words) + 1))
+        if not (words := _after_assignments(list(dropwhile(KEYWORDS.__contains__, words)), call, scope)):
             return
-        # A variable may hold a program with its options.
-        program, *arguments = (words[0].split() or [""]) + words[1:]
-        name = program.rpartition("/")[2]
-        self.review.calls.append([name, *arguments])
-        if UNKNOWN in name:
+        name, arguments = words[0].rpartition("/")[2], words[1:]
+        self.review.calls.append([name, *arguments, *[UNKNOWN] * (not call.is_sure)])
+        self.review.calls += [] if call.is_sure else [[name, *_unsure(arguments, scope)]]
+        if UNKNOWN in name and arguments != ["--version"]:
             yield self.unseen()
-        if (reason := programs.destruction(name, arguments)) and self.does_harm(
-            reason, name, arguments, scope, is_sure
-        ):
+        reason = programs.destruction(name, arguments) or (call.query_risk if name in programs.DATABASES else None)
+        if reason and self.does_harm(reason, name, arguments, call, scope):
             yield reason
-        if name in programs.DATABASES and stdin.query_risk:
-            yield stdin.query_risk
         written = [one for one in programs.written_paths(name, arguments) if not _HARMLESS_TARGET.fullmatch(one)]
-        yield from self.writes([self.resolve(one, scope) for one in written], scope, by=name)
-        yield from self.indirect(name, arguments, stdin, scope, is_sure)
+        yield from self.writes(paths := list(map(scope.resolve, written)), scope, by=name)
+        self.review.files += paths * programs.writes_plain_files(name, arguments)
+        self.review.filled += map(scope.resolve, programs.filled_folders(name, arguments))
+        yield from self.indirect(name, arguments, call, scope)
 
-    def does_harm(self, reason: str, name: str, arguments: list[str], scope: _Scope, is_sure: bool) -> bool:
+    def does_harm(self, reason: str, name: str, arguments: list[str], call: _Call, scope: Scope) -> bool:
         targets = programs.destroyed_paths(name, arguments)
-        paths = [self.resolve(target, scope) for target in targets]
-        self.review.deleted += paths if reason == programs.DELETES else []
-        is_sure &= "PWD" in scope.sure or all(target.startswith(("/", "~")) for target in targets)
-        return scope.is_remote or not self.bounds.makes_harmless(reason, paths if is_sure else [])
+        self.review.deleted += map(scope.resolve, targets) if reason == programs.DELETES else []
+        has_made_a_link = any(one[0] == "ln" for one in self.review.calls)
+        is_sure = call.is_sure and all(map(scope.is_anchored, targets)) and not has_made_a_link
+        return scope.is_remote or not self.bounds.makes_harmless(reason, list(map(scope.joined, targets)) * is_sure)
 
-    def after_assignments(self, words: list[str], scope: _Scope, *, is_sure: bool) -> list[str]:
-        rest = list(dropwhile(ASSIGNMENT.fullmatch, words))
-        for assignment in filter(None, map(ASSIGNMENT.fullmatch, words[: len(words) - len(rest)])):
-            self.assign(assignment[1], assignment[2], scope)
-            if is_sure and not rest and "+=" not in assignment[0]:
-                scope.learn(assignment[1], cannot_fail=True)
-        return rest
-
-    def assign(self, name: str, value: str, scope: _Scope) -> None:
-        self.assignments[name] += 1 + (name in self.variables and not self.assignments[name])
-        self.variables[name] = value
-        scope.sure.discard(name)
-
-    def indirect(self, name: str, arguments: list[str], stdin: _Input, scope: _Scope, is_sure: bool) -> Iterator[str]:
+    def indirect(self, name: str, arguments: list[str], call: _Call, scope: Scope) -> Iterator[str]:
         """Commands that run others, or change what later ones mean."""
         if name in programs.WRAPPERS:
-            yield from self.wrapped(name, arguments, stdin, scope, is_sure)
+            yield from self.wrapped(name, arguments, call, scope)
+        elif (rest := programs.run_by_a_runner(name, arguments)) is not None:
+            yield from self.command(rest, call, scope.inner())
         elif name in programs.SHELLS:
-            yield from self.shell(arguments, stdin, scope)
+            yield from self.shell(arguments, call, scope)
         elif programs.INTERPRETER.fullmatch(name):
-            yield from self.interpreter(arguments, stdin)
+            yield from self.interpreter(arguments, call)
         elif name in ("eval", "trap"):
-            yield from self.text(" ".join(programs.after_options(arguments, "")), _anywhere(scope, is_sure))
+            script = programs.after_options(arguments, "")[: 1 if name == "trap" else None]
+            yield from self.text(" ".join(script), scope, call, is_later=True)
         elif name == "find":
+            (root, *others), inner = programs.destroyed_paths(name, arguments) or [UNKNOWN], scope.inner()
+            inner.sure -= {FOLDER} if {"-execdir", "-okdir"} & set(arguments) else set()
             for action in programs.find_actions(arguments):
-                found = [word.replace("{}", UNKNOWN) for word in action]
-                yield from self.command(found, stdin, _anywhere(scope, is_sure), is_sure=is_sure)
+                found = [word.replace("{}", UNKNOWN if others else f"{root}/*") for word in action]
+                yield from self.command(found, call, inner)
         else:
-            self.note_changes(name, arguments, scope, is_sure)
-        if name in ("eval", "builtin", "command") and {"cd", "pushd"} & set(" ".join(arguments).split()):
-            scope.sure.discard("PWD")
+            self.note_changes(name, arguments, call, scope)
 
-    def note_changes(self, name: str, arguments: list[str], scope: _Scope, is_sure: bool) -> None:
+    def note_changes(self, name: str, arguments: list[str], call: _Call, scope: Scope) -> None:
         operands = programs.operands(arguments)
         if name == "git" and operands[:2] == ["worktree", "remove"]:
-            self.review.deleted += [self.resolve(path, scope) for path in operands[2:]]
-        elif name in ("export", "local", "declare", "readonly"):
-            self.after_assignments(operands, scope, is_sure=is_sure)
+            self.review.deleted += map(scope.resolve, operands[2:])
+        elif name in _DECLARERS:
+            _after_assignments(operands, call, scope)
         elif name in ("for", "select", "read", "unset"):
             for variable in arguments[:1] if name in _HEADS else operands:
-                self.assign(variable, UNKNOWN, scope)
+                scope.assign(variable, UNKNOWN, is_sure=False)
         elif name in ("cd", "pushd", "popd"):
-            self.enter(UNKNOWN if name == "popd" or "-" in arguments else [*operands, "~"][0], scope, is_sure)
+            is_plain = name != "popd" and operands == arguments
+            scope.enter([*operands, "~"][0] if is_plain else UNKNOWN, self.bounds.is_a_folder, is_sure=call.is_sure)
+            self.review.folders.append(scope.resolve("."))
 
-    def enter(self, target: str, scope: _Scope, is_sure: bool) -> None:
-        is_sure &= "PWD" in scope.sure or target.startswith(("/", "~"))
-        scope.folder = self.variables["PWD"] = self.resolve(target, scope)
-        self.review.folders.append(scope.folder)
-        scope.sure.discard("PWD")
-        if is_sure:
-            scope.learn("PWD", cannot_fail=self.bounds.is_a_folder(scope.folder))
-
-    def wrapped(self, name: str, arguments: list[str], stdin: _Input, scope: _Scope, is_sure: bool) -> Iterator[str]:
+    def wrapped(self, name: str, arguments: list[str], call: _Call, scope: Scope) -> Iterator[str]:
         if name == "command" and arguments[:1] in (["-v"], ["-V"]):
             return
-        rest, scope = programs.wrapped_command(name, arguments), scope.inner(is_remote=name == "ssh")
+        rest = programs.wrapped_command(name, arguments)
+        scope = scope if name in ("builtin", "command", "time") else scope.inner(is_remote=name == "ssh")
         if name == "chroot" or (name in ("env", "sudo") and programs.has_option(arguments[:-1], "CD", "--chdir")):
-            scope.sure.discard("PWD")
+            scope.sure.discard(FOLDER)
         if name == "xargs":
-            stdin = _Input(False, [], stdin.query_risk)
-        if name in ("ssh", "watch", "parallel") or (len(rest) == 1 and name != "xargs"):  # these take a script
-            more = [UNKNOWN] * (name == "parallel")
-            yield from self.text("\n".join([" ".join(rest + more), *(() if rest else stdin.texts)]), scope)
+            call = _Call(False, [], call.query_risk, call.is_sure)
         more = [UNKNOWN] * (name in ("xargs", "parallel") and bool(rest))
-        yield from self.command(rest + more, stdin, scope, is_sure=is_sure)
+        if name in ("ssh", "watch", "parallel") or (len(rest) == 1 and " " in rest[0]):  # these take a script
+            yield from self.text("\n".join([" ".join(rest + more), *(() if rest else call.texts)]), scope, call)
+        yield from self.command(rest + more, call, scope)
 
-    def shell(self, arguments: list[str], stdin: _Input, scope: _Scope) -> Iterator[str]:
+    def shell(self, arguments: list[str], call: _Call, scope: Scope) -> Iterator[str]:
         if (inline := programs.inline_script(arguments)) is not None:
-            yield from self.text(inline, scope)
+            yield from self.text(inline, scope, call)
             return
-        file = programs.operands(arguments, "-o -O -eo -euo")[:1]
-        if file == [PIPE_FILE]:
+        file, *rest = programs.operands(arguments, "-o -O -eo -euo") or ["/dev/stdin"]
+        self.review.calls.append([file.rpartition("/")[2], *rest])
+        if file == PIPE_FILE:
             yield self.unseen()
-        elif file in ([], ["/dev/stdin"]) or "-s" in arguments:
-            if stdin.piped:
+        elif file == "/dev/stdin" or "-s" in arguments:
+            if call.piped:
                 yield self.unseen()
-            for script in stdin.texts:
-                yield from self.text(script, scope)
+            for script in call.texts:
+                yield from self.text(script, scope, call)
 
-    def interpreter(self, arguments: list[str], stdin: _Input) -> Iterator[str]:
-        if arguments[:1] == ["-m"] and arguments[1:]:
-            self.review.calls.append(arguments[1:])
+    def interpreter(self, arguments: list[str], call: _Call) -> Iterator[str]:
+        if script := programs.after_options(arguments, "-W -X -c -e"):  # or a module
+            self.review.calls.append([script[0].rpartition("/")[2], *script[1:]])
         inline = [code for option, code in pairwise(arguments) if option in ("-c", "-e", "-r", "--eval")]
-        if any(programs.DELETING_CODE.search(code) for code in inline + stdin.texts):
+        if any(programs.DELETING_CODE.search(code) for code in inline + call.texts):
             yield programs.DELETES
         reads_program = arguments[:1] == ["-"] or all(len(word) == 2 and word[0] == "-" for word in arguments)
-        if (stdin.piped and reads_program) or arguments[:1] == [PIPE_FILE]:
+        if (call.piped and reads_program) or arguments[:1] == [PIPE_FILE]:
             yield self.unseen()
 
-    def writes(self, paths: list[str], scope: _Scope, by: str = "") -> Iterator[str]:
+    def writes(self, paths: list[str], scope: Scope, by: str = "") -> Iterator[str]:
         """A path that starts with something unknown has the benefit of the doubt."""
         if scope.is_remote or not self.bounds.stops_writes(by):
             for path in (path for path in paths if not path.startswith(UNKNOWN)):
                 if (access := self.bounds.policy.access(path)) is not Access.WRITE:
                     yield str(why_not_writable(path.replace(UNKNOWN, "…"), access))
 
-    def resolve(self, path: str, scope: _Scope) -> str:
-        if path.startswith("~"):
-            user, slash, rest = path.partition("/")
-            path = (self.variables["HOME"] if user == "~" else f"/home/{user[1:]}") + slash + rest
-        if not path.startswith(("/", UNKNOWN)):
-            path = f"{scope.folder}/{path}"
-        self.spend(len(path) + _PER_WORD * path.count("/"))
-        if len(path) > _LONGEST_PATH:
-            raise TooIntricateError
-        try:
-            return path if path.startswith(UNKNOWN) else os.path.realpath(path)
-        except (OSError, ValueError, RecursionError):
-            raise TooIntricateError from None
+
+def _expanded(words: list[str], command: Simple, scope: Scope) -> list[str]:
+    """A variable that stands alone may hold several words, unless it is a script. `$(mktemp)` is known well enough."""
+    match words, command.inner:
+        case [word], [[Simple(words=["mktemp", *arguments])]] if word.endswith(f"={UNKNOWN}"):
+            if name := programs.made_by_mktemp(
+                list(map(scope.expand, arguments)), scope.variables.get("TMPDIR", "/tmp")
+            ):
+                return [word.replace(UNKNOWN, name)]
+        case _:
+            pass
+    parts = (
+        scope.expand(word).split()
+        if VARIABLE.fullmatch(word) and before not in ("-c", "-lc", "-m")
+        else [scope.expand(word)]
+        for before, word in pairwise(["", *words])
+    )
+    return [one for part in parts for one in part]
 
 
-def _anywhere(scope: _Scope, is_sure: bool) -> _Scope:
-    """For what runs later, or in each of several folders."""
-    inner = scope.inner()
-    inner.sure = inner.sure - {"PWD"} if is_sure else set()
-    return inner
+def _after_assignments(words: list[str], call: _Call, scope: Scope) -> list[str]:
+    """Those before a program are only its own, but it may be a shell whose script we read."""
+    rest = list(dropwhile(ASSIGNMENT.fullmatch, words))
+    for assignment in filter(None, map(ASSIGNMENT.fullmatch, words[: len(words) - len(rest)])):
+        scope.assign(assignment[1], assignment[2], is_sure=call.is_sure and not rest and "+=" not in assignment[0])
+    return rest
+
+
+def _unsure(arguments: list[str], scope: Scope) -> list[str]:
+    """With each word that may have come from a variable which is not sure left unknown."""
+    guesses = {word for name, value in scope.variables.items() if name not in scope.sure for word in value.split()}
+    return [UNKNOWN if word in guesses else word for word in arguments]

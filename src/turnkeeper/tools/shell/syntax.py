@@ -36,13 +36,22 @@ _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _BLANK = re.compile(r"(?:[ \t\n]|\\\n)*+")
 _PLAIN = re.compile(r"""(?:\\.|[^\s\\'"`$;&|<>()]|[^\x00-\x7f]|\$(?![\w{(\['"@*#?$!-]))*+""", re.DOTALL)
 _PLAIN_IN_QUOTES = re.compile(r"(?:\\.|[^\\`$]|\$(?![({\[]|\\\n))*+", re.DOTALL)
+_SIMPLE_EXPANSION = re.compile(r"(?<=[ \t])\$(?:\{\w+\}|\(([\w +%:./-]+)\))")
 _IN_QUOTES = re.compile(r"\\\n|\\([\\`$\"])|\$([A-Za-z_]\w*+)|(\$[\d@*#?$!-])", re.ASCII)
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*+)|\$\{([A-Za-z_]\w*+)\}", re.ASCII)
 _MAY_RUN = re.compile(r"`|[$<>](\\\n)*\((?!\()|@P\}|\$\{[\s|]|\\[';]")
-# The grammar takes `python 2>&1 <<END | tail`, but not the same with the here-document first.
-_DOCUMENT_FIRST = re.compile(r"""(?<= )(<<-? ?['"]?\w+['"]?)((?: \d?>>?&? ?[\w./-]+)+)(?= \|)""")
-_TWO_SUBSHELLS = re.compile(r"""\(\((?=[^()'"\\]*+\)[^)])""")  # which it takes for arithmetic
+# Common forms that the grammar rejects, each with one that it takes and that runs the same commands.
+_DOCUMENT = r"""(?<= )(<<-? ?['"]?\w+['"]?)((?: \d?>>?&? ?[\w./-]+)*)"""
+_RESPELLINGS = (
+    (rf"{_DOCUMENT}(?= \|)", r"\2 \1"),
+    (rf"{_DOCUMENT} ?;(?= *\S)", r"\2 \1 ||"),
+    (rf"{_DOCUMENT} ?&(?=\n)", r"\2 \1 | cat"),
+    (r"""\(\((?=[^()'"\\]*+\)[^)])""", "( ("),
+    (r"(?<![\\$])\$\$", "${0}"),
+    (r"(?<=echo )==|(?<= )==(?= *(?:$|[;\n]|&&))", "''=="),
+)
 _IN_A_SUBSCRIPT = re.compile(r"\w\[\$\(")  # bash runs it even if it was quoted, once the text is taken for a number
+_EVALUATORS = frozenset({"let", "declare", "typeset", "local", "export", "unset", "read", "printf", "test", "for"})
 
 
 class TooIntricateError(Exception):
@@ -74,7 +83,9 @@ def parse(text: str, depth: int = 0) -> list[Simple]:
     commands = _parsed(text, depth)
     if commands[-1:] != [_UNPARSED]:
         return commands
-    respelled = _TWO_SUBSHELLS.sub("( (", _DOCUMENT_FIRST.sub(r"\2 \1", text))
+    respelled = text
+    for form, other in _RESPELLINGS:
+        respelled = re.sub(form, other, respelled)
     return commands if respelled == text else _parsed(respelled, depth)
 
 
@@ -142,7 +153,7 @@ class _Script:
         self._at, waiting = start, nodes[::-1]
         while waiting:  # not by recursion, since a tree is as deep as a list of commands is long
             node = waiting.pop()
-            if node.type in _GROUPS and not self._source.data.startswith(b"((", node.start_byte) and node.children:
+            if node.type in _GROUPS and node.children and node.children[0].type != "((":
                 waiting += reversed(node.children)
             else:
                 waiting += reversed(self._take(node))
@@ -253,8 +264,13 @@ class _Script:
         return "".join([*pieces, self._plain(start, end)])
 
     def _plain(self, start: int, end: int) -> str:
-        self._source.expect(_PLAIN_IN_QUOTES.fullmatch(text := self._source.text(start, end)))
-        return _IN_QUOTES.sub(_unescaped, text)
+        """The grammar misses an expansion at the start of an indented line."""
+        text = self._source.text(start, end)
+        self._source.expect(_PLAIN_IN_QUOTES.fullmatch(_SIMPLE_EXPANSION.sub("", text)))
+        for script in filter(None, _SIMPLE_EXPANSION.findall(text)):
+            self._command.inner.append(inner := parse(script, self._depth))
+            self._source.expect(_UNPARSED not in inner)
+        return _IN_QUOTES.sub(_unescaped, _SIMPLE_EXPANSION.sub(UNKNOWN, text))
 
     def _search(self, nodes: list[Node], start: int, end: int) -> None:
         """For the substitutions in what is not read otherwise, such as arithmetic."""
@@ -298,7 +314,9 @@ class _Script:
             return
         word, self._pieces, command = Word.joined(self._pieces), [], self._command
         operator, self._redirection = self._redirection, ""
-        self._source.expect(not (_MAY_RUN if operator == ">&" else _IN_A_SUBSCRIPT).search(word.text))
+        is_evaluated = ASSIGNMENT.fullmatch(word.bare) or not _EVALUATORS.isdisjoint(command.words[:3])
+        self._source.expect(not (operator == ">&" and _MAY_RUN.search(word.text)))
+        self._source.expect(not (is_evaluated and _IN_A_SUBSCRIPT.search(word.text)))
         self._source.expect(not (word.bare == "{" and "coproc" in command.words[:1] and command.words[1:]))
         leads = not operator and all(one in KEYWORDS or ASSIGNMENT.fullmatch(one) for one in command.words[-1:])
         is_assigned = leads and ASSIGNMENT.fullmatch(word.bare)

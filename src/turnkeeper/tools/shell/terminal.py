@@ -56,6 +56,7 @@ class Terminal:
             (*execution.needs(self._allowed, self._denied), *([Need(repeat)] if repeat else [])),
             show=lambda: self._show(call, execution),
             effects=effects,
+            only_quotes=execution.only_quotes,
         )
 
     def _show(self, call: Command, execution: "Execution") -> str:
@@ -79,7 +80,7 @@ class Terminal:
         code, notes = (capture.exit_code, []) if has_finished else (_TIMED_OUT, [_KILLED.format(seconds=seconds)])
         output = capture.take()
         printed = output.render(OUTPUT_CAP)
-        observed, is_outside = await execution.observed(printed, has_ended=capture.exit_code is not None)
+        observed, is_outside = await execution.observed(printed, capture.exit_code)
         is_no = is_plain_no(call.command, code, printed)
         text = report(output, code, [*notes, *observed, *[NOT_AN_ERROR] * is_no], context.output_cap)
         is_verified = code == 0 and is_check(call.command)

@@ -1,0 +1,60 @@
+"""When a person has let guarded files be changed, kept in files so that every process of the home knows it."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+
+from turnkeeper.sandbox.paths import entries, inside
+
+_KEPT_FOR = 3600  # seconds, which is far longer than the time between two looks
+_COARSEST_CLOCK = 2_000_000_000  # nanoseconds, of a file system's times
+
+
+class Permits:
+    """A permit is a file with its start and its paths. It is locked while it lasts, and touched at its end."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    @contextlib.contextmanager
+    def granted(self, paths: tuple[str, ...]) -> Iterator[None]:
+        os.makedirs(self._folder, mode=0o700, exist_ok=True)
+        self._prune()
+        with open(f"{self._folder}/{os.urandom(8).hex()}", "xb", buffering=0) as permit:
+            fcntl.flock(permit, fcntl.LOCK_EX)
+            permit.write(b"\0".join([b"%d" % time.time_ns(), *map(os.fsencode, paths)]))
+            try:
+                yield
+            finally:
+                os.utime(permit.fileno())
+
+    def cover(self, path: str, changed_at: int) -> bool:
+        for entry in entries(self._folder):
+            with contextlib.suppress(OSError, ValueError), open(entry, "rb") as permit:
+                began, *paths = os.fsdecode(permit.read()).split("\0")
+                is_in_time = _lasts(permit.fileno()) or changed_at <= os.fstat(permit.fileno()).st_mtime_ns
+                if (
+                    is_in_time
+                    and changed_at >= int(began) - _COARSEST_CLOCK
+                    and any(inside(path, one) for one in paths)
+                ):
+                    return True
+        return False
+
+    def _prune(self) -> None:
+        for entry in entries(self._folder):
+            with contextlib.suppress(OSError):
+                if entry.stat().st_mtime < time.time() - _KEPT_FOR:
+                    with open(entry, "rb") as permit:
+                        if not _lasts(permit.fileno()):
+                            os.unlink(entry)
+
+
+def _lasts(permit: int) -> bool:
+    try:
+        fcntl.flock(permit, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False

@@ -1,0 +1,18 @@
+"""Finding the programs that we ourselves run outside the sandbox."""
+
+import os
+import shutil
+
+from turnkeeper.sandbox.paths import inside
+
+
+def trusted(name: str, search_path: str) -> str | None:
+    """Not from a project's own folder on PATH, such as an active virtual environment's, which commands can write to."""
+    folders = [folder for folder in search_path.split(":") if folder.startswith("/") and not _is_a_projects(folder)]
+    return shutil.which(name, path=":".join(folders))
+
+
+def _is_a_projects(folder: str) -> bool:
+    here = os.path.realpath("/proc/self/cwd")
+    is_in_the_workspace = inside(folder, here) and not inside(os.path.expanduser("~"), here) and here.count("/") > 1
+    return is_in_the_workspace or "/node_modules/" in folder or os.path.exists(f"{folder}/../pyvenv.cfg")
