@@ -10,9 +10,11 @@ from tests.support.cues import in_doubt, said
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime, Status
 from turnkeeper.channels.protocol import Quote
+from turnkeeper.config.home import Home
 from turnkeeper.core.entries import Pending, Rule
 from turnkeeper.surfaces.chats import approvals
 from turnkeeper.surfaces.chats.requests import is_an_approval, is_request
+from turnkeeper.surfaces.cli.opening import open_store
 from turnkeeper.testing import FakeChannel, ScriptedModel, call
 
 
@@ -168,17 +170,17 @@ def test_a_request_in_the_wording_before_always_is_still_known():
 
 
 async def test_a_job_whose_prompt_another_person_rewrites_loses_its_makers_rules(site):
-    async def change(request):
-        (job,) = await chat.gateway.engine.store.read(lambda db: db.run("SELECT id FROM jobs"))
-        return call("cronjob", action="update", job_id=job[0], prompt="touch one")
-
     site.configure('[tools]\napprovals = "risky"')
-    model = ScriptedModel(
-        call("cronjob", action="create", prompt="Report.", schedule="@yearly"), "Made.", change, "Changed."
-    )
-    async with chat_on(site, model) as chat:
+
+    def change(request):
+        made = next(one.text for one in request.messages if one.text.startswith('{"id"'))
+        return call("cronjob", action="update", job_id=made.split('"')[3], prompt="touch one")
+
+    make = call("cronjob", action="create", prompt="Report.", schedule="@yearly")
+    async with chat_on(site, ScriptedModel(make, "Made.", change, "Changed.")) as chat:
         for user in ("ann", "bob"):
             await chat.say("Do it.", user=user, chat="group")
             await chat.reply()
-        ((plan,),) = await chat.gateway.engine.store.read(lambda db: db.run("SELECT plan FROM jobs"))
+    async with open_store(Home.load(site.home)) as store:
+        ((plan,),) = await store.read(lambda db: db.run("SELECT plan FROM jobs"))
     assert '"prompt":"touch one"' in plan and '"user":"fake:bob"' in plan

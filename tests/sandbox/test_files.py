@@ -277,3 +277,29 @@ async def test_a_bwrap_that_a_command_put_on_path_is_not_run(anyone):
     planted = anyone.write("src/app/.venv/bin/bwrap", f"#!/bin/sh\ntouch {anyone.folder}/escaped\n", 0o755)
     anyone.environment["PATH"] = f"{planted.parent}:{anyone.environment['PATH']}"
     assert anyone.bench().sandbox.kind == "bubblewrap" and not (anyone.folder / "escaped").exists()
+
+
+async def from_a_view(bench):
+    """Run commands until one starts from the mounts that were kept, where the machine's /proc lies under its own."""
+
+    async def look():
+        return (await bench.sh("grep -c ' /proc ' /proc/self/mountinfo"))["output"] == "3\n"
+
+    await until(look)
+
+
+@only_bubblewrap
+@pytest.mark.parametrize("workspace", ["src/app", "."])
+async def test_a_long_run_of_commands_is_held_as_the_first_was_while_files_come_and_go(user, workspace):
+    user.write(".netrc"), user.write(".ssh/key"), user.run("git init -q")
+    bench = user.bench((user.folder / workspace).resolve())
+    script = """cd; cat .netrc .ssh/key .aws/key .turnkeeper/.env /proc/*/comm
+        echo >> src/app/.git/config; touch ../made"""
+    changes = ["sed -i s/a/a/ .netrc; sed -i s/a/a/ .netrc", "mv .ssh .old; cp -r .old .ssh", "cp -r .ssh .aws", "true"]
+    for change in changes:
+        await from_a_view(bench)
+        user.run(change, user.folder)
+        output = (await bench.sh(script))["output"]
+        assert PRIVATE not in output and output.count("Read-only file system") == 2 and "python" not in output
+    await bench.sh("echo mine > /tmp/note")
+    assert (await bench.sh("cat /tmp/note", session="other"))["exit_code"] == 1

@@ -193,7 +193,7 @@ async def test_a_dev_server_is_reached_by_its_session_and_by_the_user_on_loopbac
 async def test_a_port_that_the_machine_uses_is_published_as_another(user, website):
     user.write("src/app/page", "hello")
     _, _, url = await serving(user.bench(), website.server_port)
-    assert (await asyncio.to_thread(urllib.request.urlopen, f"{url}/page")).read() == b"hello"
+    assert await asyncio.to_thread(lambda: urllib.request.urlopen(f"{url}/page").read()) == b"hello"
     assert website.requests == []
 
 

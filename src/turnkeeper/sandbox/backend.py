@@ -54,7 +54,7 @@ class Loopback(Protocol):
 
 
 class Backend(Protocol):
-    async def loopback(self, proxy: Proxy | None) -> Loopback:
+    async def loopback(self, session: str, proxy: Proxy | None) -> Loopback:
         """Without a proxy, it is the host's whole network."""
 
     def close(self) -> None: ...

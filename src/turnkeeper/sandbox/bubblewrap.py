@@ -10,13 +10,14 @@ from collections.abc import Mapping
 
 from turnkeeper.host.files import open_folder
 from turnkeeper.host.threads import in_thread
+from turnkeeper.sandbox import view
 from turnkeeper.sandbox.backend import Launch, Request
 from turnkeeper.sandbox.environment import with_proxy
 from turnkeeper.sandbox.guarded import Survey
 from turnkeeper.sandbox.hosts import Host
 from turnkeeper.sandbox.listeners import Listener
 from turnkeeper.sandbox.mounts import Mounts
-from turnkeeper.sandbox.namespace import Namespace, run
+from turnkeeper.sandbox.namespace import Namespace, as_a_path, run
 from turnkeeper.sandbox.paths import inside, parent
 from turnkeeper.sandbox.programs import trusted
 from turnkeeper.sandbox.proxy import Proxy
@@ -53,10 +54,12 @@ class Bubblewrap:
             undo.pop_all()
         return namespace
 
-    async def loopback(self, proxy: Proxy | None) -> "_HostsNetwork":
+    async def loopback(self, session: str, proxy: Proxy | None) -> "_HostsNetwork":
         if proxy is None:
             return _HostsNetwork(self)
+        self._spare.sort(key=lambda one: one.last_session == session)  # that one may still have the session's view
         namespace = self._spare.pop() if self._spare else await in_thread(self._new_namespace)
+        namespace.last_session = session
         try:
             return _OwnNetwork(self, namespace, proxy, Acceptor(await namespace.listen(0), proxy.serve))
         except BaseException:
@@ -83,35 +86,24 @@ class _HostsNetwork:
     async def confine(
         self, request: Request, surveys: list[Survey], environment: Mapping[str, str], held: contextlib.ExitStack
     ) -> Launch:
-        return self._launch([], request, surveys, environment, held)
-
-    def _launch(
-        self,
-        entrance: list[str],
-        request: Request,
-        surveys: list[Survey],
-        environment: Mapping[str, str],
-        held: contextlib.ExitStack,
-    ) -> Launch:
-        mounts, descriptors = (
-            Mounts(request.policy, *_to_guard(request, surveys), is_lasting=request.in_background),
-            list[int](),
-        )
+        mounts = Mounts(request.policy, *_to_guard(request, surveys), is_lasting=request.in_background)
         self._stubs |= mounts.stubs()
+        reading, writing = os.pipe()  # bubblewrap takes a byte from it once its mounts are in place
+        descriptors = [reading]
         held.callback(lambda: list(map(os.close, descriptors)))
-        # Bubblewrap takes a byte from this pipe once its mounts are in place.
-        reading, writing = os.pipe()
-        descriptors.append(reading)
         os.write(writing, b".")
         os.close(writing)
-        options = [*mounts.options(descriptors), "--block-fd", str(reading), "--chdir", request.folder, "--"]
+        prefix = self._prefix(mounts, descriptors, held)
         return Launch(
             {**environment, "TMPDIR": "/tmp"},
-            (*entrance, *self._bubblewrap.command, *options),
+            (*prefix, "--block-fd", str(reading), "--chdir", request.folder, "--"),
             tuple(descriptors),
             can_write=mounts.can_write,
             was_set_up=lambda: not os.read(reading, 1),
         )
+
+    def _prefix(self, mounts: Mounts, descriptors: list[int], held: contextlib.ExitStack) -> list[str]:
+        return [*self._bubblewrap.command, *mounts.options(descriptors)]
 
     async def servers(self) -> dict[int, Host]:
         return {}
@@ -149,9 +141,12 @@ class _OwnNetwork(_HostsNetwork):
             with contextlib.suppress(OSError):  # the session's own server has that port
                 listener = await self._namespace.listen(port)
                 self._forwarded[port] = Acceptor(listener, functools.partial(self._proxy.forward, port))
-        return self._launch(
-            self._namespace.entrance, request, surveys, with_proxy(environment, self._serving.port), held
-        )
+        return await super().confine(request, surveys, with_proxy(environment, self._serving.port), held)
+
+    def _prefix(self, mounts: Mounts, descriptors: list[int], held: contextlib.ExitStack) -> list[str]:
+        if (ready := self._namespace.views.take(mounts, held)) is None:
+            return [*self._namespace.entrance, *super()._prefix(mounts, descriptors, held)]
+        return [*self._namespace.entrance, f"--mount={as_a_path(ready)}", *self._bubblewrap.command, *view.OPTIONS]
 
     async def servers(self) -> dict[int, Host]:
         ours = {self._serving.port, *self._forwarded}

@@ -32,7 +32,7 @@ class Landlock:
         except (OSError, subprocess.SubprocessError):
             raise OSError(0, "the seccomp filter that goes with Landlock is not allowed here") from None
 
-    async def loopback(self, proxy: Proxy | None) -> "_SharedLoopback":
+    async def loopback(self, session: str, proxy: Proxy | None) -> "_SharedLoopback":
         return _SharedLoopback(proxy)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""A file policy as bubblewrap's mounts. It reads the whole mount table again for each bind, so there are few."""
+"""A file policy as bubblewrap's mounts. Each bind is slow, so there are as few as will do."""
 
 import os
 import stat
@@ -59,6 +59,18 @@ class Mounts:
             if not entry.is_symlink():
                 self._guard(entry.path)
 
+    def signature(self) -> object:
+        """It is the same for as long as the same mounts would stand on the same files. None if they stand on stubs."""
+        if any(inside(parent(path), "/tmp") for path in self._kinds):
+            return None
+        return (
+            self._kinds,
+            self._links,
+            [_inode(path) for path in self._kinds],
+            self._policy.tmp,
+            _inode(self._policy.tmp),
+        )
+
     def stubs(self) -> set[str]:
         """What bubblewrap will make in the session's /tmp to mount things on."""
         points = (path for path in self._kinds if path != "/" and deepest(parent(path), self._kinds) == ("/tmp", "own"))
@@ -94,9 +106,10 @@ class Mounts:
             self._kinds |= {one: "writable" for one in upward(parent(path)) if one != above and inside(one, above)}
         self._kinds[path] = kind
 
-    def options(self, descriptors: list[int]) -> list[str]:
+    def options(self, descriptors: list[int], proc: tuple[str, ...] = ("--proc", "/proc")) -> list[str]:
         """It adds to `descriptors` those that bubblewrap must inherit. Raises OSError."""
-        options = [word for path in sorted(self._kinds) for word in self._mount(path, descriptors)]
+        mounts = (proc if path == "/proc" else self._mount(path, descriptors) for path in sorted(self._kinds))
+        options = [word for mount in mounts for word in mount]
         links = {path: to for path, to in self._links.items() if deepest(path, self._kinds)[1] == "covered"}
         for path, to in links.items():
             if path not in self._kinds and not any(one in links for one in upward(parent(path))):
@@ -110,7 +123,7 @@ class Mounts:
             case "own" if path == "/tmp":
                 return ["--bind", self._policy.tmp, path]
             case "own":
-                return [f"--{path[1:]}", path]
+                return ["--dev", path]
             case "covered" if os.path.isdir(path):
                 return ["--perms", "0555", "--tmpfs", path]
             case "covered":

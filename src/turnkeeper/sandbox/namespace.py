@@ -11,6 +11,7 @@ from turnkeeper.core.text import one_line
 from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.listeners import Listener, listeners_in
 from turnkeeper.sandbox.paths import parent
+from turnkeeper.sandbox.view import ViewCache
 
 _AGENT = (sys.executable, "-I", "-S", f"{parent(__file__)}/namespace_agent.py")
 _FILES = 5
@@ -24,11 +25,13 @@ class Namespace:
         self._nsenter, self._environment = nsenter, environment
         self._sockets: list[socket.socket] = []
         self._files = self._ask([bwrap, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"], _FIRST_SOCKETS)
+        self.views = ViewCache([*self.entrance, bwrap, "--unshare-user", "--cap-drop", "ALL"])
+        self.last_session = ""
 
     @property
     def entrance(self) -> list[str]:
         """What goes before a command that is to run in it."""
-        user, net = (f"/proc/{os.readlink('/proc/self')}/fd/{file.fileno()}" for file in self._files[:2])
+        user, net = (as_a_path(file.fileno()) for file in self._files[:2])
         return [self._nsenter, f"--user={user}", f"--net={net}", "--preserve-credentials"]
 
     def listeners(self) -> list[Listener]:
@@ -63,6 +66,7 @@ class Namespace:
         return made
 
     def close(self) -> None:
+        self.views.close()
         for file in self._files:
             file.close()
         for unused in self._sockets:
@@ -81,6 +85,11 @@ class Namespace:
         if len(descriptors) <= _FILES:
             raise OSError(0, "too many files are open")
         return files
+
+
+def as_a_path(descriptor: int) -> str:
+    """By which a child can open it, with no need to inherit it."""
+    return f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}"
 
 
 def run(argv: list[str], environment: Mapping[str, str], stdin: int = subprocess.DEVNULL) -> None:

@@ -50,7 +50,8 @@ class _Session(Struct):
     commands: int = 0
     has_background: bool = False
     missed_a_port: bool = False
-    reported: dict[int, Host] = field(default_factory=dict)  # of its servers
+    servers: dict[int, Host] = field(default_factory=dict)
+    reported: dict[int, Host] = field(default_factory=dict)  # of those
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -73,7 +74,9 @@ class Run:
         if session.proxy:
             found.refused, found.failures = session.proxy.take_refusals()
             found.has_used_the_network = session.proxy.connections > self._connections
-        servers = await _servers(session)
+        if not has_ended:  # otherwise the last look will do, since each takes the kernel some milliseconds
+            await _look_for_servers(session)
+        servers = session.servers if session.loopback else {}
         found.servers = {port: outer for port, outer in servers.items() if session.reported.get(port) != outer}
         session.reported = servers
         found.open_ports = {
@@ -113,7 +116,7 @@ class Runs:
         if request.policy.lifted:
             held.enter_context(self._permits.granted(request.policy.lifted))
         async with session.lock:
-            session.loopback = session.loopback or await self._backend.loopback(session.proxy)
+            session.loopback = session.loopback or await self._backend.loopback(request.session, session.proxy)
             launch = await session.loopback.confine(request, writer.began_with, environment, held)
         writer.can_write = launch.can_write
         session.has_background |= request.in_background
@@ -156,8 +159,6 @@ class Runs:
                 loopback, session.loopback = session.loopback, None
                 if loopback:
                     loopback.close()
-                with contextlib.suppress(OSError):  # it is kept if it holds anything
-                    os.rmdir(session.tmp)
 
         held.callback(leave)
         return session
@@ -190,16 +191,16 @@ class Runs:
                 session.missed_a_port |= bool(session.loopback and session.loopback.has_refused())
                 if has_ended:
                     return launch.was_set_up()
-                await _servers(session)
+                await _look_for_servers(session)
 
 
-async def _servers(session: _Session) -> dict[int, Host]:
+async def _look_for_servers(session: _Session) -> None:
     """Those of a command in the foreground, such as a test's, are not for the user."""
     try:
-        return await session.loopback.servers() if session.loopback and session.has_background else {}
+        if session.loopback and session.has_background:
+            session.servers = await session.loopback.servers()
     except (OSError, ValueError) as error:
         log.info("The sandbox's servers could not be listed: %s", error)
-        return {}
 
 
 def _roots(policy: FilePolicy, *used: str) -> tuple[str, ...]:

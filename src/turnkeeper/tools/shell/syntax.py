@@ -49,6 +49,7 @@ _RESPELLINGS = (
     (r"""\(\((?=[^()'"\\]*+\)[^)])""", "( ("),
     (r"(?<![\\$])\$\$", "${0}"),
     (r"(?<=echo )==|(?<= )==(?= *(?:$|[;\n]|&&))", "''=="),
+    (r"(\becho [^\n\[]*? )==", r"\1''=="),
 )
 _IN_A_SUBSCRIPT = re.compile(r"\w\[\$\(")  # bash runs it even if it was quoted, once the text is taken for a number
 _EVALUATORS = frozenset({"let", "declare", "typeset", "local", "export", "unset", "read", "printf", "test", "for"})
@@ -319,6 +320,9 @@ class _Script:
         self._source.expect(not (is_evaluated and _IN_A_SUBSCRIPT.search(word.text)))
         self._source.expect(not (word.bare == "{" and "coproc" in command.words[:1] and command.words[1:]))
         leads = not operator and all(one in KEYWORDS or ASSIGNMENT.fullmatch(one) for one in command.words[-1:])
+        self._source.expect(
+            not (word.bare in KEYWORDS and leads and any(map(ASSIGNMENT.fullmatch, command.words[-1:])))
+        )
         is_assigned = leads and ASSIGNMENT.fullmatch(word.bare)
         self._source.expect(is_assigned or not (leads and ASSIGNMENT.fullmatch(word.text)))  # it names a program
         for one in [word] if is_assigned or operator == "<<<" else word.alternatives():
