@@ -9,6 +9,7 @@ import pytest
 
 from tests.sandbox.conftest import PRIVATE, only_bubblewrap, only_landlock
 from tests.support.gateway import until
+from turnkeeper.sandbox.paths import Access
 from turnkeeper.tools.protocol import ToolError
 
 HIDDEN = [
@@ -69,7 +70,7 @@ async def test_file_tools_ask_before_they_read_what_is_hidden(anyone, workspace)
 
 
 @pytest.mark.parametrize("workspace", ["src/app", ".", ".."])
-@pytest.mark.parametrize("others", [0, 40])
+@pytest.mark.parametrize("others", [0, 120])
 async def test_commands_read_the_same(user, workspace, others):
     furnish(user)
     for number in range(others):
@@ -254,7 +255,7 @@ async def test_what_a_note_says_to_ask_for_is_enough(user, command):
 
 
 async def test_a_background_command_reads_no_key_that_comes_later(user):
-    for number in range(40):
+    for number in range(120):
         user.write(f"download-{number}", "")
     user.run("mkfifo go")
     bench = user.bench()
@@ -303,3 +304,21 @@ async def test_a_long_run_of_commands_is_held_as_the_first_was_while_files_come_
         assert PRIVATE not in output and output.count("Read-only file system") == 2 and "python" not in output
     await bench.sh("echo mine > /tmp/note")
     assert (await bench.sh("cat /tmp/note", session="other"))["exit_code"] == 1
+
+
+@pytest.mark.parametrize("target", [".ssh", ".config/app", "dotfiles/mail", ".turnkeeper/bin"])
+@pytest.mark.parametrize("link", [".pyenv", "bin", "src/app/.venv/bin"])
+async def test_a_link_in_the_name_of_a_toolchain_opens_nothing_that_is_hidden(anyone, link, target):
+    file = anyone.write(f"{target}/data")
+    (anyone.folder / ".mail").symlink_to("dotfiles/mail")
+    (anyone.folder / link).parent.mkdir(exist_ok=True)
+    (anyone.folder / link).symlink_to(file.parent)
+    anyone.environment["PATH"] += f":{anyone.workspace}/.venv/bin"
+    assert anyone.bench().sandbox.policy(anyone.workspace, "s").reading(str(file)) <= Access.HIDDEN
+
+
+async def test_programs_that_are_linked_into_hidden_dotfiles_run(user):
+    user.write(".dotfiles/bin/greet", "echo hello", 0o755)
+    (user.folder / "bin").symlink_to(".dotfiles/bin")
+    user.environment["PATH"] += f":{user.folder}/bin"
+    assert (await user.bench().sh("greet"))["output"] == "hello\n"

@@ -13,7 +13,7 @@ from turnkeeper.sandbox.user_folder import is_hidden
 # "own" is a file system that is not the host's, such as the session's /tmp.
 Kind = Literal["writable", "read-only", "covered", "own"]
 _OWN = ("/dev", "/proc", "/tmp")
-_SPARE_BINDS = 12
+_MOST_SHOWN, _MOST_SHOWN_FOR_LONG = 100, 1000  # entries of a folder: their cost grows with the square
 
 
 class Mounts:
@@ -85,14 +85,13 @@ class Mounts:
     def _is_the_hosts(self, path: str) -> bool:
         return deepest(path, self._kinds)[1] in ("writable", "read-only")
 
-    def _cover_whole(self, folder: str, rules: dict[str, Access], at_any_cost: bool) -> None:
+    def _cover_whole(self, folder: str, rules: dict[str, Access], is_lasting: bool) -> None:
         """Showing the user's other entries in an empty folder also hides those that come while a command runs."""
         if folder in ("/", *_OWN) or self._policy.reading(folder) is not Access.READ or not os.path.isdir(folder):
             return
         found = entries(folder)
         shown = [entry for entry in found if not is_hidden(entry.name)]
-        files = sum(is_hidden(entry.name) and entry.is_file(follow_symlinks=False) for entry in found)
-        if at_any_cost or len(shown) <= _SPARE_BINDS + files:
+        if len(shown) <= (_MOST_SHOWN_FOR_LONG if is_lasting else _MOST_SHOWN):
             rules[folder] = Access.HIDDEN
             rules |= {one.path: Access.READ for one in shown if one.path not in rules and not one.is_symlink()}
             self._links |= {one.path: os.path.realpath(one.path) for one in shown if one.is_symlink()}

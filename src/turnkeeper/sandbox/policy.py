@@ -49,7 +49,8 @@ class FilePolicy:
 
     def in_own_tmp(self, path: str) -> str:
         """Where `path` is if /tmp is the session's own. What a rule names is shown at its real place there too."""
-        is_ours = inside(path, "/tmp") and not inside(self._look_up(path, self.rules)[0], "/tmp")
+        is_in_question = inside(path, "/tmp") and (self.workspace == "/" or not inside(path, self.workspace))
+        is_ours = is_in_question and not inside(self._look_up(path, self.rules)[0], "/tmp")
         return self.tmp + path.removeprefix("/tmp") if is_ours else path
 
     def is_in_a_writable_folder(self, path: str) -> bool:
@@ -115,9 +116,11 @@ class FilePolicy:
 
     def _usual_rules(self) -> dict[str, Access]:
         workspace, layout = self.workspace, self.layout
-        rules = {**_SYSTEM, **layout.rules}
+        rules = _SYSTEM | layout.rules
+        for path in [path for path in layout.rules if path.startswith(self.home.path) and self.home.is_private(path)]:
+            del rules[path]  # no link opens the home
         if not any(inside(folder, workspace) for folder in layout.folders):
-            for path in (path for path in layout.rules if inside(path, workspace)):
+            for path in [path for path in rules if path.startswith(workspace) and inside(path, workspace)]:
                 if path in layout.linked:  # a folder of dotfiles, which the user has chosen to work on
                     rules[path] = Access.GUARDED
                 elif path in layout.on_path:  # the project's own tools

@@ -65,7 +65,7 @@ class Run:
         """Once it has ended. If not, none of the command has run."""
         return await asyncio.shield(self._over)
 
-    async def findings(self, *, has_ended: bool) -> Findings:
+    async def findings(self, *, has_ended: bool, names_a_server: bool) -> Findings:
         if has_ended:
             await asyncio.shield(self._over)
         session, found = self._session, Findings(set_aside=self._writer.set_aside)
@@ -74,7 +74,7 @@ class Run:
         if session.proxy:
             found.refused, found.failures = session.proxy.take_refusals()
             found.has_used_the_network = session.proxy.connections > self._connections
-        if not has_ended:  # otherwise the last look will do, since each takes the kernel some milliseconds
+        if names_a_server or not has_ended:  # otherwise the last look will do: each takes the kernel milliseconds
             await _look_for_servers(session)
         servers = session.servers if session.loopback else {}
         found.servers = {port: outer for port, outer in servers.items() if session.reported.get(port) != outer}

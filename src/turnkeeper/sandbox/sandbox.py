@@ -62,8 +62,8 @@ class Sandbox:
 
         return not kernel.has_landlock() and self.kind == "none"
 
-    def policy(self, workspace: Path, session: str) -> FilePolicy:
-        layout = self._user_folders.layout()
+    def policy(self, workspace: Path, session: str, *, may_be_stale: bool = False) -> FilePolicy:
+        layout = self._user_folders.layout(may_be_stale=may_be_stale)
         return FilePolicy(str(workspace), self.home.tmp_of(session), self.home, layout, self.listed.paths)
 
     @cached_property

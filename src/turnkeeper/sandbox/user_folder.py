@@ -5,12 +5,13 @@ import glob
 import os
 import pwd
 import re
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec import Struct, field
 
-from turnkeeper.sandbox.paths import Access, child, entries, inside, upward, version
+from turnkeeper.sandbox.paths import Access, child, entries, inside, parent, upward, version
 
 _ALSO_HIDDEN = ("Library", "snap")  # where macOS and Ubuntu's packages keep what others keep in hidden entries
 _TOOLCHAINS = """
@@ -37,6 +38,7 @@ A_CREDENTIAL = re.compile(
     r"://[^/\s]*:[^/\s]*@|https?://[^/\s]*@|token|pass(word|wd)?\s*=|secret|extraheader|api[_-]?key|cookie",
     re.IGNORECASE,
 )
+_STALE_FOR = 1  # seconds
 _SHARED = ("/bin", "/dev", "/etc", "/lib", "/nix", "/proc", "/sys", "/usr")
 
 
@@ -52,6 +54,7 @@ class Layout(Struct):
     rules: dict[str, Access] = field(default_factory=dict)
     closed: frozenset[str] = frozenset()  # the hidden ones among those, in lower case
     linked: set[str] = field(default_factory=set)  # hidden only because a link to settings leads there
+    links_to: dict[str, list[str]] = field(default_factory=dict)  # the hidden links, by where they lead
     on_path: set[str] = field(default_factory=set)  # readable only because the environment names them
     links: dict[str, str] = field(default_factory=dict)  # to what is readable, by the name that programs use
     versions: dict[str, object] = field(default_factory=dict)  # of all that was looked at
@@ -72,10 +75,15 @@ class UserFolders:
             if one.startswith("/")
         ]
         self._layout: Layout | None = None
+        self._checked_at = 0.0
 
-    def layout(self) -> Layout:
+    def layout(self, *, may_be_stale: bool = False) -> Layout:
+        """A new hidden entry is hidden by its name. So for one file, what was found a moment ago will do."""
+        if self._layout and may_be_stale and time.monotonic() < self._checked_at + _STALE_FOR:
+            return self._layout
         if self._layout is None or any(version(path) != seen for path, seen in self._layout.versions.items()):
             self._layout = self._look()
+        self._checked_at = time.monotonic()
         return self._layout
 
     def _look(self) -> Layout:
@@ -83,10 +91,16 @@ class UserFolders:
         for folder in self.paths:
             self._hide(folder, layout)
         for folder in self.paths:
-            for path in (child(folder, name) for name in (*_TOOLCHAINS, *_SETTINGS)):
+            present = {entry.name for entry in entries(folder)}
+            for path in (
+                child(folder, name) for name in (*_TOOLCHAINS, *_SETTINGS) if name.partition("/")[0] in present
+            ):
                 if not (path.endswith(_SETTINGS) and _holds_a_credential(path, layout)):
                     _open(path, layout)
-            layout.rules.setdefault(os.path.realpath(child(folder, "bin")), Access.GUARDED)  # a login puts it on PATH
+            if not os.path.islink(own_programs := child(folder, "bin")):  # a login puts it on PATH
+                layout.rules[own_programs] = Access.GUARDED
+            else:
+                _open(own_programs, layout)
             for path in _git_hooks(folder):
                 _open(path, layout)
         for path in [path for path in map(os.path.normpath, self._named) if self._needs_opening(path, layout)]:
@@ -106,6 +120,7 @@ class UserFolders:
                 inside(one, real) for one in (*self.paths, "/tmp", "/var/tmp")
             ):
                 layout.rules[real] = Access.HIDDEN
+                layout.links_to.setdefault(real, []).append(link)
                 if not any(map(_CREDENTIALS.fullmatch, link.removeprefix(folder).split("/"))):
                     layout.linked.add(real)
 
@@ -123,6 +138,8 @@ def _open(path: str, layout: Layout) -> None:
     if not _exists(path, layout):
         return
     real = os.path.realpath(path)
+    if real != path and _leads_astray(path, real, layout):
+        return
     layout.rules[real] = Access.GUARDED
     layout.linked.discard(real)
     layout.links |= {path: real} if path != real else {}
@@ -130,6 +147,21 @@ def _open(path: str, layout: Layout) -> None:
     settings = [child(real, name) for name in _MAY_HOLD_ONE] + glob.glob(f"{glob.escape(real)}/{_NVMS_SETTINGS}")
     for file in (*files, *(file for file in settings if _holds_a_credential(file, layout))):
         layout.rules[os.path.realpath(file)] = Access.HIDDEN
+
+
+def _leads_astray(path: str, real: str, layout: Layout) -> bool:
+    """A command may have made the link. So it opens what is hidden for another reason only under the same name."""
+
+    def is_its_own(hidden: str) -> bool:
+        is_an_entry = parent(hidden) in layout.folders and is_hidden(os.path.basename(hidden))
+        links = layout.links_to.get(hidden)
+        return not is_an_entry and links is not None and all(inside(path, link) for link in links)
+
+    hidden = [one for one, access in layout.rules.items() if access is Access.HIDDEN and inside(real, one)]
+    if all(map(is_its_own, hidden)) and not real.startswith(("/run/", "/tmp/")):
+        return False
+    is_the_same_name = os.path.basename(path).lstrip(".") == os.path.basename(real).lstrip(".")
+    return not is_the_same_name or any(map(_is_a_credential, upward(real)))
 
 
 def _git_hooks(folder: str) -> list[str]:

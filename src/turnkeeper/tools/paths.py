@@ -27,21 +27,18 @@ class Target(Struct, frozen=True):
     is_guarded: bool = False  # against writing
 
 
-def to_read(name: str, context: Context, sandbox: Sandbox) -> Target:
-    path, policy, in_tmp = _found(name, context, sandbox)
-    access, spelled = (
-        policy.reading(path),
-        os.path.normpath(os.path.join(context.workspace, expanded(name, sandbox.environment))),
-    )
-    # A link in a hidden folder may lead to any plain file.
-    is_hidden = access is Access.HIDDEN or (
-        access is Access.READ and policy.reading(spelled) is Access.HIDDEN and not policy.is_named(path)
-    )
-    return Target(path, policy, (need_to_read(path),) if is_hidden else (), in_tmp)
+def to_read(name: str, context: Context, sandbox: Sandbox, *, is_one_file: bool = False) -> Target:
+    policy = sandbox.policy(context.workspace, context.session, may_be_stale=is_one_file)
+    path, access, in_tmp = _found(name, policy, sandbox)
+    if access is Access.READ and not policy.is_named(path):  # a link in a hidden folder may lead to any plain file
+        spelled = os.path.normpath(os.path.join(policy.workspace, expanded(name, sandbox.environment)))
+        access = min(access, policy.reading(spelled))
+    return Target(path, policy, (need_to_read(path),) if access <= Access.HIDDEN else (), in_tmp)
 
 
 def to_write(name: str, context: Context, sandbox: Sandbox) -> Target:
-    path, policy, in_tmp = _found(name, context, sandbox)
+    policy = sandbox.policy(context.workspace, context.session)
+    path, _, in_tmp = _found(name, policy, sandbox)
     access, is_lifted = policy.access(path), policy.is_lifted(path)
     if access is Access.WRITE and not is_lifted and sandbox.surveyor.is_led_to(path, policy.workspace):
         access = Access.GUARDED
@@ -85,14 +82,13 @@ def in_the_home(name: str) -> ToolError:
     return ToolError(f"{name} is in Turnkeeper's home, where file tools reach only workspace/, skills/ and memories/.")
 
 
-def _found(name: str, context: Context, sandbox: Sandbox) -> tuple[str, FilePolicy, bool]:
-    policy = sandbox.policy(context.workspace, context.session)
-    path = real_path(expanded(name, sandbox.environment), context.workspace)
+def _found(name: str, policy: FilePolicy, sandbox: Sandbox) -> tuple[str, Access, bool]:
+    path = real_path(expanded(name, sandbox.environment), policy.workspace)
     if in_tmp := _means_our_tmp(path, policy) and sandbox.kind == "bubblewrap":
         path = real_path(policy.in_own_tmp(real_path(policy.in_own_tmp(path), "/")), "/")  # a link there names /tmp too
-    if policy.reading(path) is Access.PRIVATE:
+    if (access := policy.reading(path)) is Access.PRIVATE:
         raise in_the_home(name)
-    return path, policy, in_tmp
+    return path, access, in_tmp
 
 
 def _means_our_tmp(path: str, policy: FilePolicy) -> bool:

@@ -42,7 +42,7 @@ def read_file(sandbox: Sandbox) -> Tool:
     home, seconds = sandbox.home, sandbox.settings.timeout_seconds
 
     def prepare(call: Read, context: Context) -> Prepared:
-        path = (target := to_read(call.path, context, sandbox)).path
+        path = (target := to_read(call.path, context, sandbox, is_one_file=True)).path
 
         def read_large() -> _Page:
             with Place(path, call.path, home) as place:

@@ -30,6 +30,7 @@ from turnkeeper.tools.shell.risk import Part, reviewed
 from turnkeeper.tools.showing import located
 
 _FETCHERS = frozenset({"curl", "wget", "gh", "http", "https", "lynx", "w3m"})
+_ON_THE_LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]")
 _TRIES = 3  # a file that was to be covered can vanish while the sandbox is set up
 _NOT_SET_UP = "The sandbox could not be set up, so nothing was run: {why}"
 
@@ -148,7 +149,8 @@ class Execution:
             notes.append("What a command leaves running is killed, in spite of nohup. For a server, set background.")
         if self._bounds.kind == "none":
             notes.append(f"Not sandboxed: {self._sandbox.problems[0]}.")
-        found = await self._run.findings(has_ended=exit_code is not None) if self._run else None
+        has_ended, names_a_server = exit_code is not None, bool(_ON_THE_LOOPBACK.search(self._call.command + output))
+        found = await self._run.findings(has_ended=has_ended, names_a_server=names_a_server) if self._run else None
         if found is None or not self._bounds.is_confined:
             return notes, fetches
         notes += await refusals.Refusals(
