@@ -167,7 +167,7 @@ async def test_after_outside_content_a_made_up_url_needs_approval_and_a_shown_on
     assert not await reader.asks(call("read_file", path="README"), extract(f"{elsewhere.url}/docs"))
     assert not await reader.asks(extract(f"{elsewhere.url}/?fresh"), session="other")
     asked = len(elsewhere.requests)
-    for path in ("/linked?secret=1", "/link", "/linked/secret"):
+    for path in ("/linked?secret=1", "/link", "/linked/secret", "/%6cink%65d", "/linked///"):
         assert await reader.asks(extract(f"{elsewhere.url}/linked", f"{elsewhere.url}{path}"))
     assert len(elsewhere.requests) == asked
     pending = await reader.approved(extract(f"{elsewhere.url}/?secret=1"))

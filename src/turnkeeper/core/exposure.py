@@ -5,10 +5,11 @@ but not in one that was there before it chose it.
 """
 
 import re
+import string
 from collections.abc import Iterable
 from itertools import islice
 from typing import Literal
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from turnkeeper.core.entries import (
     Accepted,
@@ -50,8 +51,10 @@ class NetworkHistory:
 
     def was_shown(self, url: str, instructions: str = "") -> bool:
         """By a person at any time, or by a tool before the model wrote it."""
-        bare = re.sub(r"^\w+://|#.*", "", url).rstrip("/")
-        spellings, letters = {bare, unquote(bare)}, _letters(bare)
+        bare = re.sub(r"^\w+://|#.*", "", url).removesuffix("/")
+        plain, letters = unquote(bare), _letters(bare)
+        # Only the usual escapes, since a choice among the others could spell a message.
+        spellings = {bare, plain} if quote(plain, safe=string.punctuation, errors="replace") == bare else {bare}
         whole = re.compile(rf"(?:{'|'.join(map(re.escape, spellings))}){_URL_END}")
 
         def holds(author: _Author, text: str) -> bool:

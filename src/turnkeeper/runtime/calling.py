@@ -75,11 +75,12 @@ class Caller:
         except (Exception, SystemExit) as error:  # noqa: BLE001 - it becomes the call's result
             return self._finished(call, _failure(call, error))
         mask, rules = self._services.scanner.mask_configured, [need.rule for need in needs if need.rule]
+        risk = ", and ".join(dict.fromkeys(need.why for need in needs if need.why))
         return Vetted(
             at=self._clock.now(),
             call=call.id,
             repeatable=self._kit.tools[call.name].repeatable,
-            risk=mask(clean(", and ".join(dict.fromkeys(need.why for need in needs if need.why)))) or None,
+            risk=mask(clean(risk)) if risk else None,
             question=prepared.question,
             errand=prepared.errand,
             arguments=changed,
@@ -120,7 +121,7 @@ class Caller:
 
     async def _unmet(self, call: Call, prepared: Prepared) -> list[Need]:
         needs = needs_of(self._kit.tools[call.name], call, prepared, self._kit.policy.approvals)
-        return await self._permissions.unmet(needs)
+        return needs and await self._permissions.unmet(needs)
 
     def _blocked(self, call: Call, why: str) -> ToolFinished:
         return replace(self._finished(call, Output(f"Blocked: {why}")), outcome=Outcome.BLOCKED)

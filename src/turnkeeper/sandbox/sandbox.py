@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from turnkeeper.sandbox.proxy import Proxy
     from turnkeeper.sandbox.runs import Runs
 
+_MOST_KEPT = 128
+
 Kind = Literal["bubblewrap", "landlock", "none", "off"]
 
 
@@ -41,6 +43,7 @@ class Sandbox:
         self.settings, self.environment, self._own_environment = settings, environment, own_environment
         self.home = GuardedHome(home)
         self.listed = listed_in(settings, self.home, environment)
+        self._for_reading: dict[tuple[Path, str], FilePolicy] = {}
         if settings.sandbox == "required" and self.kind != "bubblewrap":
             raise ConfigError(f'[tools] sandbox is "required", but {self.problems[0]}: fix that, or set it to "auto".')
 
@@ -63,8 +66,16 @@ class Sandbox:
         return not kernel.has_landlock() and self.kind == "none"
 
     def policy(self, workspace: Path, session: str, *, may_be_stale: bool = False) -> FilePolicy:
-        layout = self._user_folders.layout(may_be_stale=may_be_stale)
-        return FilePolicy(str(workspace), self.home.tmp_of(session), self.home, layout, self.listed.paths)
+        """One that `may_be_stale` is only for asking whether a single file can be read."""
+        layout, last = self._user_folders.layout(may_be_stale=may_be_stale), self._for_reading.get((workspace, session))
+        if may_be_stale and last and last.layout is layout:
+            return last
+        policy = FilePolicy(str(workspace), self.home.tmp_of(session), self.home, layout, self.listed.paths)
+        if may_be_stale:
+            if len(self._for_reading) >= _MOST_KEPT:
+                self._for_reading.clear()
+            self._for_reading[workspace, session] = policy
+        return policy
 
     @cached_property
     def runs(self) -> "Runs | None":

@@ -25,8 +25,8 @@ from turnkeeper.tools.shell import needs, refusals
 from turnkeeper.tools.shell.command import Command, check_syntax
 from turnkeeper.tools.shell.grants import Grants, granted
 from turnkeeper.tools.shell.harm import Bounds
-from turnkeeper.tools.shell.programs import operands
-from turnkeeper.tools.shell.risk import Part, reviewed
+from turnkeeper.tools.shell.looking import only_quotes
+from turnkeeper.tools.shell.risk import reviewed
 from turnkeeper.tools.showing import located
 
 _FETCHERS = frozenset({"curl", "wget", "gh", "http", "https", "lynx", "w3m"})
@@ -100,13 +100,13 @@ class Execution:
             named = tuple(path for path in (*self._review.folders, *self._review.files) if path.startswith("/"))
             reachable = tuple(map(hosts.parse, await self._hosts()))
             request = Request(
-                self._context.session,
-                self._bounds.policy,
-                self.folder,
-                reachable,
-                named,
-                tuple(self._review.deleted),
-                self._call.background,
+                session=self._context.session,
+                policy=self._bounds.policy,
+                folder=self.folder,
+                hosts=reachable,
+                named=named,
+                deleted=tuple(self._review.deleted),
+                in_background=self._call.background,
             )
             try:
                 with contextlib.ExitStack() as held:
@@ -130,17 +130,7 @@ class Execution:
 
     @property
     def only_quotes(self) -> bool:
-        """Whether its output can only be lines of files, and so holds nothing of the model's making."""
-        match self._review.parts:
-            case [Part(words=["cat" | "head" | "tail" as name, *arguments], writes=[], command=command)]:
-                return len(operands(arguments, "-n" * (name != "cat"))) == 1 and not (command.globs or command.input)
-            case [Part(words=["grep" | "rg", *arguments], writes=[], command=command)]:
-                return not (
-                    command.input
-                    or any(not re.fullmatch(r"-[rniEFwl]+", one) for one in arguments if one.startswith("-"))
-                )
-            case _:
-                return False
+        return len(self._review.parts) == 1 and only_quotes(self._review.parts[0])
 
     async def observed(self, output: str, exit_code: int | None) -> tuple[list[str], bool]:
         """The notes for the model, and whether `output` may have come from the network."""
@@ -153,9 +143,8 @@ class Execution:
         found = await self._run.findings(has_ended=has_ended, names_a_server=names_a_server) if self._run else None
         if found is None or not self._bounds.is_confined:
             return notes, fetches
-        notes += await refusals.Refusals(
-            self._bounds, self._review, self._call.command, self.folder, self._environment
-        ).of(found, output, has_failed=bool(exit_code))
+        told = refusals.Refusals(self._bounds, self._review, self._call.command, self.folder, self._environment)
+        notes += await told.of(found, output, has_failed=bool(exit_code))
         return notes, found.has_used_the_network or (fetches and self._sandbox.settings.network is True)
 
     def _present_policy(self) -> FilePolicy:

@@ -1,4 +1,4 @@
-"""Where no sandbox works: whether a command only looks, and only at what a file tool may read."""
+"""Commands that only look."""
 
 import glob
 import os
@@ -35,6 +35,7 @@ _MOST_MATCHES = 1000
 
 
 def only_looks(part: Part, policy: FilePolicy, environment: Mapping[str, str]) -> bool:
+    """And only at what a file tool may read, so that it needs no approval even where no sandbox works."""
     command, (name, *arguments) = part.command, part.words or ["cat"]
     if part.writes or part.folder is None or any(UNKNOWN in text for text in (*arguments, *command.input)):
         return False
@@ -87,3 +88,14 @@ def _paths(words: list[str], globs: list[str], folder: str, environment: Mapping
             for match in glob.iglob(path) if word in globs and name == word else filter(None, [path]):
                 is_an_option = word in globs and match.removeprefix(f"{folder}/").startswith("-")
                 yield None if is_an_option else os.path.realpath(match)
+
+
+def only_quotes(part: Part) -> bool:
+    """Whether its output can only be whole lines of files, and so holds nothing of the model's making."""
+    name, *arguments = part.words or [""]
+    if part.writes or part.command.input:
+        return False
+    if name in ("grep", "rg"):
+        return all(re.fullmatch(r"-[rniEFwl]+", word) for word in arguments if word.startswith("-"))
+    files = operands(arguments, "-n" * (name != "cat"))
+    return name in ("cat", "head", "tail") and len(files) == 1 and not part.command.globs
