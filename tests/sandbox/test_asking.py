@@ -31,6 +31,8 @@ HARMLESS = """
     find /tmp/build -exec rm {} +; rsync -a --delete src/ /tmp/copy/
     cat <<'EOF' | python3⏎print(1)⏎EOF
     for tool in git node; do $tool --version; done
+    cd /tmp && rm -f a.log && python3 -c 'print()' && echo "ready for tests"
+    rm -rf "${TMPDIR:-/tmp}/a"
     server & kill $!; pkill node
     systemctl stop web; shutdown now; apt remove curl; crontab -r
 """
@@ -71,6 +73,15 @@ HARMFUL = """
     find /tmp/stage -follow -delete
     ln -s "$PWD" /tmp/w && rm -rf /tmp/w/src
     rm usr
+    mv src /tmp/old && rm -rf /tmp/old
+    git worktree add /tmp/tree && cd /tmp/tree && git branch -D feature
+    cd /tmp && rsync -a --delete /tmp/a/ ~/src/app/ --exclude .git
+    cd /tmp && git worktree remove --force ~/src/app/tree
+    git -C /tmp -C ~/src/app reset --hard
+    cd /tmp && GIT_DIR=~/src/app/.git git stash clear
+    cd /tmp && uv run --directory ~/src/app rm -rf src
+    cd /tmp && source ~/src/app/env.sh && rm -rf src
+    d="/tmp/a src"; rm -rf $d/
     rm -rf ~+/src
     uv run rm -rf src
     cd /tmp && git -C ~/src/app reset --hard

@@ -322,3 +322,8 @@ async def test_programs_that_are_linked_into_hidden_dotfiles_run(user):
     (user.folder / "bin").symlink_to(".dotfiles/bin")
     user.environment["PATH"] += f":{user.folder}/bin"
     assert (await user.bench().sh("greet"))["output"] == "hello\n"
+
+
+async def test_a_text_that_speaks_of_refusals_gets_no_note(user):
+    user.write("src/app/errors.py", "A = 'permission denied: ../docs/a.md'\nB = 'Network is unreachable'\n")
+    assert "note" not in await user.bench().sh("cat errors.py | head")

@@ -1,5 +1,7 @@
 """Git works in the sandbox, and nothing is planted where git, a shell or an editor would run it."""
 
+import time
+
 import pytest
 
 from tests.sandbox.conftest import PRIVATE, only_bubblewrap
@@ -241,11 +243,11 @@ async def test_a_deep_checkout_is_guarded_once_a_command_works_in_it(user):
 
 def with_an_editors_branch(user):
     """Its origin tracks an editor's file, which the branch `editor` changes. The clone has a commit of its own."""
-    user.write(".gitconfig", IDENTITY)
+    user.write(".gitconfig", f"{IDENTITY}[alias]\nco = checkout\n")
     user.run(f"""mkdir ../origin; cd ../origin; {REPOSITORY}; mkdir .vscode; echo old | tee .vscode/tasks.json README
         git add -A; git commit -qm tasks; git switch -qc editor; echo new | tee .vscode/tasks.json README
         git commit -qam editor; git switch -q main; cd ../app; git clone -q ../origin .; touch mine; git add mine
-        git commit -qm mine""")
+        git commit -qm mine; git format-patch -1 --stdout origin/editor > ../editor.patch""")
 
 
 @pytest.mark.parametrize(
@@ -258,6 +260,11 @@ def with_an_editors_branch(user):
         "pull --no-rebase --no-edit origin editor",
         "cherry-pick origin/editor",
         "reset --hard origin/editor",
+        "merge origin/editor -m merged",
+        "checkout origin/editor -b other --",
+        "co editor",
+        "pull -X theirs --no-rebase --no-edit origin editor",
+        "am ../editor.patch",
     ],
 )
 async def test_a_step_of_git_that_changes_a_guarded_file_is_done_whole_or_not_at_all(user, step):
@@ -285,3 +292,32 @@ async def test_an_approved_copy_elsewhere_keeps_its_editors_files(user, command)
     with_an_editors_branch(user)
     assert (await user.bench().sh(command, paths=[command.split()[-1]]))["exit_code"] == 0
     assert user.run("git -C ../copy status --short; cat ../copy/.vscode/tasks.json") == "old\n"
+
+
+async def test_steps_that_leave_the_users_edited_task_file_alone_pass(user):
+    with_an_editors_branch(user)
+    user.run("echo edited > .vscode/tasks.json")
+    bench = user.bench()
+    script = """set -e; echo x > README; git stash push -q README; git stash pop -q; git checkout -qb editor-2
+        git checkout -q -- README; env -i PATH="$PATH" git rev-parse -q --verify HEAD > /dev/null"""
+    assert await bench.sh(script) == {"output": "", "exit_code": 0}
+    assert "stopped this git command" in (await bench.sh("git stash"))["output"]
+    assert (await bench.sh("git stash -q", paths=[".vscode/tasks.json"]))["exit_code"] == 0
+
+
+async def test_from_a_subfolder_a_step_that_changes_the_rest_of_the_checkout_asks_for_it(user):
+    with_an_editors_branch(user)
+    user.run("git switch -qc other; echo other > README; git commit -qam other; git switch -q main; mkdir café")
+    bench = user.bench(user.workspace / "café")
+    assert f'paths=["{user.workspace}"]' in (await bench.sh("git switch other"))["output"]
+    assert (await bench.sh("git switch -q other", paths=[".."]))["exit_code"] == 0
+    assert user.run("git status --short; cat README") == "other\n"
+
+
+@pytest.mark.parametrize(("command", "place"), [("mv p/web web", "web"), ("rm -rf p/.git .git", "p/web")])
+async def test_the_users_own_files_stay_when_they_come_into_view(user, command, place):
+    user.run("git init -q; git init -q p; mkdir p/web; echo mine > p/web/.envrc")
+    bench = user.bench()
+    await until(lambda: (user.workspace / "p/web/.envrc").stat().st_ctime < time.time() - 0.1)
+    assert await bench.sh(command) == {"output": "", "exit_code": 0}
+    assert (user.workspace / place / ".envrc").read_text() == "mine\n"

@@ -188,7 +188,7 @@ def _on_the_host(port: int) -> socket.socket:
 def _to_guard(request: Request, surveys: list[Survey]) -> tuple[list[str], list[str]]:
     """The guarded files and git folders of the projects that are nearest to the command.
 
-    A mount would keep a project from being deleted, so one that the command deletes whole gets none.
+    A mount would keep a project from being deleted, so one that the command deletes whole, or whose .git, gets none.
     """
     policy, used = request.policy, (request.folder, *request.named)
     guarded = {folder: paths for survey in surveys for folder, paths in survey.guarded.items() if paths}
@@ -198,4 +198,10 @@ def _to_guard(request: Request, surveys: list[Survey]) -> tuple[list[str], list[
     projects.sort(key=lambda folder: (folder != policy.workspace, not any(inside(path, folder) for path in used)))
     chosen = projects[:_MOST_PROJECTS]
     paths = [*policy.run_by_git, *(path for folder in chosen for path in guarded[folder])]
-    return paths, [path for folder in chosen for path in of_git.get(folder, ())]
+    pinned = [path for folder in chosen for path in of_git.get(folder, ())]
+    gone = [path for path in request.deleted if path.endswith("/.git")]
+    return _outside(paths, gone), _outside(pinned, gone)
+
+
+def _outside(paths: list[str], folders: list[str]) -> list[str]:
+    return [path for path in paths if not any(inside(path, folder) for folder in folders)]

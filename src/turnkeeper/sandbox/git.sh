@@ -1,55 +1,118 @@
-#!/bin/sh
-# Stands in for git in the sandbox. It is no part of the boundary.
+# Stands in for git in the sandbox, under a line that sets `real`. It is no part of the boundary.
 #
 # Git goes on when it cannot replace a file, and leaves a working tree whose next commit would undo other people's
-# changes. So a step that would change a guarded file is refused before it begins.
+# changes. So a step that would change a file which the sandbox keeps is refused before it begins.
 #
-# TURNKEEPER_GIT is the real one. TURNKEEPER_GUARDED is a pattern for the names of guarded files, TURNKEEPER_CHECKOUTS
-# lists the checkouts in which they are guarded, and TURNKEEPER_LIFTED the paths that may be changed all the same.
+# TURNKEEPER_GUARDED is a pattern for the names of guarded files. The others have a path on each line: the checkouts in
+# which files are guarded, the writable folders, and the guarded paths that may be changed all the same.
 
-git() { "$TURNKEEPER_GIT" "$@" 2>/dev/null; }
-names() { git diff --name-only --no-renames --no-relative "$@" --; }
+git() { "$real" -c core.quotePath=false "$@" 2>/dev/null; }
+names() { git diff --name-only --no-renames --no-relative "$@"; }
 commit() { git rev-parse -q --verify "$1^{commit}" || git rev-parse -q --verify "origin/$1^{commit}"; }
+has() { for option; do case $options in *" $option "*) return 0 ;; esac; done; return 1; }
 
-changed_by() {
-    verb=$1 && shift
-    options=" $* " last= all=
-    case $options in *" --abort "* | *" --continue "* | *" --skip "* | *" --quit "* | *" -- "*) return ;; esac
-    for word; do
-        case $word in -) last='@{-1}' ;; -*) ;; *) last=$word all="$all $word" ;; esac
+# Sets `options`, `all` to the operands, `last` to the last of them, and `files` to what follows "--".
+read_words() {
+    options=" $* " all= last= files=
+    while [ $# -gt 0 ]; do
+        case $1 in
+            --) shift && files=$* && return ;;
+            -[mXsbBcCF] | --message | --strategy | --strategy-option | --orphan | --create) [ $# -gt 1 ] && shift ;;
+            -) last='@{-1}' ;;
+            -*) ;;
+            *) last=$1 all="$all $1" ;;
+        esac
+        shift
     done
-    case $verb in
-        checkout | switch) to=$(commit "$last") && names HEAD "$to" ;;
-        merge) to=$(commit "${last:-@{u\}}") && names "HEAD...$to" ;;
-        rebase) for word in ${all:-'@{u}'}; do to=$(commit "$word") && names HEAD "$to"; done ;;
-        cherry-pick | revert) for word in $all; do git log --no-walk --format= --name-only --no-renames "$word" --; done ;;
-        pull) git fetch -q $all && case $options in *" --rebase"* | *" -r "*) names HEAD FETCH_HEAD ;; *) names HEAD...FETCH_HEAD ;; esac ;;
-        reset) case $options in *" --hard "* | *" --keep "* | *" --merge "*) names "${last:-HEAD}" ;; esac ;;
-        stash) case $1 in pop | apply) names 'stash@{0}^' 'stash@{0}' ;; '' | -* | push | save) names HEAD ;; esac ;;
+}
+
+changed_by_a_pull() {
+    has --dry-run --depth --unshallow --all && return
+    git fetch -q --no-tags $all || return
+    if has --rebase -r || { ! has --no-rebase --ff-only && [ "$(git config --default false pull.rebase)" != false ]; }; then
+        changed_by_a_rebase FETCH_HEAD
+    else
+        names HEAD...FETCH_HEAD --
+    fi
+}
+
+changed_by_a_rebase() {
+    for word; do
+        to=$(commit "$word") || continue
+        if has -i --interactive -f --onto || ! git merge-base --is-ancestor "$to" HEAD; then names HEAD "$to" --; fi
+    done
+}
+
+changed_by_a_stash() {
+    case $1 in
+        pop | apply)
+            case $2 in '') stash='stash@{0}' ;; [0-9]*) stash="stash@{$2}" ;; *) stash=$2 ;; esac
+            names "$stash^" "$stash" --
+            git ls-tree -r --full-tree --name-only "$stash^3"
+            ;;
+        '' | push | save)
+            [ "$1" = push ] && shift || set --
+            if has --staged -S; then names --cached -- "$@" $files; else names HEAD -- "$@" $files; fi
+            has -u --include-untracked && git ls-files --others --exclude-standard --full-name -- "$@" $files
+            ;;
     esac
 }
 
+changed_by() {
+    verb=$1 && shift && read_words "$@"
+    has --abort --continue --skip --quit --help -h && return
+    case $verb in
+        checkout | switch) [ -z "$files" ] && to=$(commit "$last") && names HEAD "$to" -- ;;
+        merge) for word in ${all:-'@{u}'}; do to=$(commit "$word") && names "HEAD...$to" --; done ;;
+        rebase) changed_by_a_rebase ${all:-'@{u}'} ;;
+        cherry-pick | revert) for word in $all; do git log --no-walk --format= --name-only --no-renames "$word" --; done ;;
+        am) [ -n "$all" ] && git apply --numstat $all | cut -f 3 ;;
+        pull) changed_by_a_pull ;;
+        reset) has --hard --keep --merge && names "${last:-HEAD}" -- ;;
+        stash) changed_by_a_stash $all ;;
+    esac
+}
+
+# From names in the checkout `top`, to the quoted paths that have to be asked for.
+to_ask_for() {
+    awk '
+        function is_under(path, list,    folders, at) {
+            for (at = split(list, folders, "\n"); at > 0; at--)
+                if (folders[at] == "/" || index(path "/", folders[at] "/") == 1) return 1
+        }
+        {
+            path = ENVIRON["top"] "/" $0
+            if (is_under(path, ENVIRON["TURNKEEPER_LIFTED"])) next
+            if (match($0, ENVIRON["TURNKEEPER_GUARDED"])) wanted = ENVIRON["top"] "/" substr($0, 1, RLENGTH)
+            else if (ENVIRON["hooks"] != "" && is_under($0, ENVIRON["hooks"])) wanted = ENVIRON["top"] "/" ENVIRON["hooks"]
+            else if (!is_under(path, ENVIRON["TURNKEEPER_WRITABLE"])) wanted = ENVIRON["top"]
+            else next
+            sub("/$", "", wanted)
+            if (!seen[wanted]++) printf "%s\"%s\"", (count++ ? "," : ""), wanted
+        }'
+}
+
 in_the_way() {
+    set -f
     while [ $# -gt 0 ]; do
         case $1 in
             -C) cd "$2" 2>/dev/null && shift 2 || return ;;
             -c) [ $# -gt 1 ] && shift 2 || return ;;
             -*) shift ;;
-            checkout | switch | merge | rebase | cherry-pick | revert | pull | reset | stash) break ;;
-            *) return ;;
+            status | diff | log | show | add | commit | rev-parse | ls-files | config | branch | clone | init) return ;;
+            checkout | switch | merge | rebase | cherry-pick | revert | am | pull | reset | stash) break ;;
+            *) meaning=$(git config "alias.$1") && shift && set -- $meaning "$@" && break || return ;;
         esac
     done
     [ $# -gt 0 ] && top=$(git rev-parse --show-toplevel) || return
     printf '%s\n' "$TURNKEEPER_CHECKOUTS" | grep -qxF -- "$top" || return
     hooks=$(git config core.hooksPath)
-    set -f
-    changed_by "$@" | grep -oE -e "$TURNKEEPER_GUARDED" ${hooks:+-e "^$hooks/"} | sort -u | while read -r name; do
-        printf '%s\n' "$TURNKEEPER_LIFTED" | grep -qxF -- "$top/${name%/}" || printf '"%s",' "$top/${name%/}"
-    done
+    export top hooks
+    changed_by "$@" | to_ask_for
 }
 
-paths=$(in_the_way "$@" </dev/null)
-[ -z "$paths" ] && exec "$TURNKEEPER_GIT" "$@"
-echo "The sandbox stopped this git command before it began: it would change files that programs outside the sandbox run." >&2
-echo "Run it again with paths=[${paths%,}], which a person is asked to approve." >&2
+[ -n "$TURNKEEPER_GUARDED" ] && paths=$(in_the_way "$@" </dev/null) || paths=
+[ -z "$paths" ] && exec "$real" "$@"
+echo "The sandbox stopped this git command before it began: it would change files that the sandbox keeps read-only." >&2
+echo "Run it again with paths=[$paths], which a person is asked to approve." >&2
 exit 1

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import shlex
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,7 +11,8 @@ from pathlib import Path
 from turnkeeper.host.files import replace_file
 from turnkeeper.sandbox import git
 from turnkeeper.sandbox.guarded import IN_A_CHECKOUT
-from turnkeeper.sandbox.paths import parent
+from turnkeeper.sandbox.paths import Access, parent
+from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.user_folder import A_CREDENTIAL
 
 _DEEPEST_INCLUDE = 10
@@ -32,24 +34,23 @@ class GitIdentity:
         sources = [named] if named else [f"{settings}/git/config", f"{self._user_folder}/.gitconfig"]
         self.file = self._saved(git.rendered([*(one for file in sources for one in self._cleaned(file, 0)), *_OURS]))
 
-    def variables(
-        self, environment: Mapping[str, str], checkouts: list[str], lifted: tuple[str, ...]
-    ) -> dict[str, str]:
+    def variables(self, environment: Mapping[str, str], checkouts: list[str], policy: FilePolicy) -> dict[str, str]:
         """Where there are `checkouts` with guarded files to be kept, git.sh stands in for git."""
         path = environment.get("PATH", os.defpath)
         if not (checkouts and (real := shutil.which("git", path=path))):
             return {"GIT_CONFIG_GLOBAL": self.file}
-        script = Path(self._folder, f"bin-{_digest(_stand_in())}", "git")
+        text = f"#!/bin/sh\nreal={shlex.quote(real)}\n{_stand_in()}"
+        script = Path(self._folder, f"bin-{_digest(os.fsencode(text))}", "git")
         if not script.exists():
             script.parent.mkdir(exist_ok=True)
-            replace_file(script, _stand_in().decode(), 0o700)
+            replace_file(script, text, 0o700)
         return {
             "GIT_CONFIG_GLOBAL": self.file,
             "PATH": f"{script.parent}:{path}",
-            "TURNKEEPER_GIT": real,
             "TURNKEEPER_GUARDED": IN_A_CHECKOUT,
             "TURNKEEPER_CHECKOUTS": "\n".join(checkouts),
-            "TURNKEEPER_LIFTED": "\n".join(lifted),
+            "TURNKEEPER_WRITABLE": "\n".join(path for path, access in policy.rules.items() if access is Access.WRITE),
+            "TURNKEEPER_LIFTED": "\n".join(policy.lifted),
         }
 
     def _cleaned(self, file: str, depth: int) -> Iterator[git.Setting]:
@@ -75,8 +76,8 @@ class GitIdentity:
 
 
 @functools.cache
-def _stand_in() -> bytes:
-    return Path(__file__).with_name("git.sh").read_bytes()
+def _stand_in() -> str:
+    return Path(__file__).with_name("git.sh").read_text()
 
 
 def _digest(text: bytes) -> str:

@@ -39,7 +39,7 @@ _BY_NAME = re.compile(
     r"|/worktrees/[^/]+/(commondir|config\.worktree)$",
     re.IGNORECASE,
 )
-# For grep, on the names in a checkout.
+# For awk, on the names in a checkout.
 IN_A_CHECKOUT = rf"^(.*/)?({'|'.join(map(re.escape, sorted((*_FILES, *_FOLDERS))))}|[^/]*\{_WORKSPACE_FILE})(/|$)"
 _OF_A_GIT_FOLDER = frozenset({"HEAD", "objects", "refs"})
 _NOTABLE = _FILES | _FOLDERS.keys() | _OF_A_GIT_FOLDER | {".git"}
@@ -58,12 +58,13 @@ class Survey(Struct):
 
     guarded: dict[str, list[str]] = field(default_factory=dict)  # by the folder that they belong to, nearest first
     git_folders: dict[str, list[str]] = field(default_factory=dict)  # likewise
-    of_git: set[str] = field(default_factory=set)  # the files to watch that git runs or obeys
-    others: dict[str, str] = field(default_factory=dict)  # the other files to watch, each with its folder
+    of_git: dict[str, str] = field(
+        default_factory=dict
+    )  # the files to watch that git runs or obeys, each with its folder
+    others: dict[str, str] = field(default_factory=dict)  # the other files to watch, likewise
     led_to: set[str] = field(default_factory=set)  # those of them that count only because a link or a setting says so
     folders: set[str] = field(default_factory=set)  # that were looked into
     empty: set[str] = field(default_factory=set)  # those of them that held nothing
-    is_whole: bool = True
 
 
 class _Listing(NamedTuple):
@@ -95,7 +96,6 @@ class Surveyor:
             is_a_project_apart = depth and ".git" in notable  # which is surveyed itself once a command works in it
             if depth < _DEEPEST and not (is_a_project_apart or notable >= _OF_A_GIT_FOLDER):
                 waiting += ((one, depth + 1) for one in folders[:_MOST_FOLDERS])
-        survey.is_whole = not waiting
         return survey
 
     def is_led_to(self, path: str, root: str) -> bool:
@@ -138,7 +138,7 @@ class Surveyor:
         if ".git" in names and (data := git.folder_of(folder)):
             if data != (entry := child(folder, ".git")):
                 guarded.append(entry)
-                survey.of_git.add(entry)
+                survey.of_git[entry] = folder
             if data == entry or os.path.lexists(child(data, "HEAD")):
                 self._note_git(folder, data, survey)
             for path in git.run_from_elsewhere(folder, data):
@@ -152,9 +152,9 @@ class Surveyor:
         for path in (child(folder, name) for name in git.RUN_LATER):
             if os.path.lexists(path):
                 survey.guarded[owner].append(path)
-                survey.of_git.update(_files(path))
+                survey.of_git |= dict.fromkeys(_files(path), owner)
         for worktree in entries(child(folder, "worktrees"))[:_MOST_FILES]:
-            survey.of_git.update(file for name in git.RUN_LATER for file in _files(child(worktree.path, name)))
+            survey.of_git |= {file: owner for name in git.RUN_LATER for file in _files(child(worktree.path, name))}
         waiting = [child(folder, "modules")]
         for module in waiting:  # a submodule's name may have slashes
             _, notable, folders, _ = self._listing(module)

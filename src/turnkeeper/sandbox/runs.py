@@ -174,7 +174,7 @@ class Runs:
         self._watch.check(writer)
         checkouts = [folder for survey in writer.began_with for folder in survey.git_folders]
         git = GitIdentity(self._home.git_settings, self._environment)
-        ours = git.variables(self._environment, [*filter(None, [policy.checkout]), *checkouts], policy.lifted)
+        ours = git.variables(self._environment, [*filter(None, [policy.checkout]), *checkouts], policy)
         return with_caches(self._environment, self._home.cache) | ours
 
     async def _follow(

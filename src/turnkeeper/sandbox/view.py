@@ -17,7 +17,7 @@ from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.mounts import Mounts
 
 log = logging.getLogger(__name__)
-OPTIONS = ("--dev-bind", "/", "/", "--proc", "/proc")  # for a command that starts from one
+OPTIONS = ("--dev-bind", "/", "/", "--proc", "/proc", "--tmpfs", "/dev/shm")  # for a command that starts from one
 _KEPT_FOR = 300  # seconds without use. Its mounts keep a disk from being taken out
 
 
@@ -79,7 +79,14 @@ class ViewCache:
         descriptors: list[int] = []
         try:
             # A /proc of its own can be mounted only where the machine's is in full view.
-            options = [*mounts.options(descriptors, proc=("--bind", "/proc", "/proc")), "--", "/bin/sh", "-c"]
+            options = [
+                *mounts.options(descriptors, proc=("--bind", "/proc", "/proc")),
+                "--remount-ro",
+                "/dev",
+                "--",
+                "/bin/sh",
+                "-c",
+            ]
             argv, pipe = [*self._bubblewrap, *options, "echo $$; read -r _"], subprocess.PIPE
             with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env={}, pass_fds=descriptors) as holder:
                 assert holder.stdout

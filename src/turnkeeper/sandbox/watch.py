@@ -115,7 +115,8 @@ def _changed(before: _Baseline, now: _Baseline) -> Iterator[str]:
         if is_the_same or (old and file.contents is not None and old[1:] == file[1:]):
             continue
         # An old file may only just have come within the survey's limits, or have had a link made to it.
-        may_be_old = path in now.survey.led_to or not before.survey.is_whole
+        folder = now.survey.of_git.get(path) or now.survey.others[path]
+        may_be_old = path in now.survey.led_to or folder not in before.survey.folders
         if not may_be_old or file.identity[1] >= before.at - _CLOCKS_DIFFER_BY:
             yield path
 

@@ -254,6 +254,8 @@ def _git(arguments: list[str]) -> str | None:
             discards = has_option(rest, "D") or (has_option(rest, "d", "--delete") and has_option(rest, "f", "--force"))
         case "rm" | "worktree":
             discards = has_option(rest, "f", "--force") and "--cached" not in rest and rest[:1] != ["add"]
+        case "submodule":
+            discards = "deinit" in rest and has_option(rest, "f", "--force")
         case "stash" | "reflog":
             discards = rest[:1] in (["drop"], ["clear"], ["expire"], ["delete"])
         case _:
@@ -266,12 +268,14 @@ def destroyed_paths(name: str, arguments: list[str]) -> list[str]:
     match name:
         case "find" if "-follow" not in arguments:
             return list(takewhile(lambda word: not word.startswith(("-", "(", "!")), arguments))
-        case "git" if not any(word.startswith(("--git-dir", "--work-tree")) for word in arguments):
-            return _values(arguments[:2], "-C") or ["."] * (arguments[:1] == after_options(arguments, "")[:1])
+        case "git" if not any(
+            word.startswith(("--git-dir", "--work-tree", "worktree", "-C")) for word in arguments[1:]
+        ):
+            return _values(arguments[:2], "-C") or ["."] * (arguments[:1] == operands(arguments)[:1] != ["worktree"])
         case "sqlite3" | "duckdb":
             return [word for word in arguments[:1] if word.startswith("/")]
         case "rsync" if not any(":" in word or word.startswith("--remove") for word in arguments):
-            return operands(arguments)[-1:]
+            return operands(arguments)[1:]
         case "dd":
             return [word.removeprefix("of=") for word in arguments if word.startswith("of=")]
         case "chmod" | "chown" | "chgrp":
@@ -301,6 +305,12 @@ def written_paths(name: str, arguments: list[str]) -> list[str]:
             return _values(arguments, "-C", "--directory") or ["."]
         case _:
             return _values(arguments, *_OUTPUT_OPTIONS.get(name, ()))
+
+
+def brings_files_elsewhere(name: str, *arguments: str) -> bool:
+    """Whether a path may afterwards stand for the user's own files, wherever it is."""
+    is_linking = name == "cp" and has_option(list(arguments), "sl", "--link", "--symbolic-link")
+    return name in ("ln", "mv") or is_linking or (name == "git" and "worktree" in arguments)
 
 
 def writes_plain_files(name: str, arguments: list[str]) -> bool:

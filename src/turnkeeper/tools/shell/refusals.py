@@ -15,10 +15,14 @@ from turnkeeper.sandbox.paths import Access, inside, parent, upward
 from turnkeeper.sandbox.runs import Findings
 from turnkeeper.sandbox.settings import expanded
 from turnkeeper.tools.shell.harm import Bounds
+from turnkeeper.tools.shell.programs import LOOKS
 from turnkeeper.tools.shell.risk import Review
 
 # The kernel's refusals show only as a program's own complaints.
 _NOT_WRITTEN = re.compile(r"read-only file system|permission denied|resource busy|EROFS|EACCES", re.IGNORECASE)
+_READ_ONLY = re.compile(r"read-only file system|resource busy|EROFS", re.IGNORECASE)
+_OWN_COMPLAINT = re.compile(r"(/\S+/)?\w+: ")  # as in "cat: "
+_GIT_FAILED = re.compile(r"unable to (unlink old|create file|unlink) .*(Read-only file system|resource busy)")
 _NOT_FOUND = re.compile(
     r"no such file|not found|ENOENT|cannot connect|does not exist|(could not|unable to) (open|access)", re.I
 )
@@ -32,6 +36,7 @@ _ASK_FOR_PATHS = (
     "The sandbox kept it from some files. If the user's task needs them, run it again with paths={paths}. " + _APPROVAL
 )
 _NAME_THE_PLACE = "To write outside the workspace, name the place in paths; to move or replace a file, name its folder."
+_HALF_DONE = "Git has left some files as they were. Before any commit, check git status and restore them, with paths."
 _NOTHING_NEW_IN = (
     "On this machine a command cannot add, rename or remove entries of {folder} itself. "
     "Use write_file, or work in a folder under it."
@@ -50,7 +55,10 @@ class Refusals(Struct, frozen=True):
     environment: Mapping[str, str]
 
     async def of(self, found: Findings, output: str, *, has_failed: bool) -> list[str]:
+        if not has_failed and all(call[0] in LOOKS for call in self.review.calls):  # it may be a text that it has shown
+            output = "\n".join(line for line in output.splitlines() if _OWN_COMPLAINT.match(line))
         notes = [*self._of_hosts(found.refused), *found.failures, *self._of_files(output)]
+        notes += [_HALF_DONE] * bool(_GIT_FAILED.search(output))
         if found.missed_a_port and not found.refused and (has_failed or _NO_CONNECTION.search(output)):
             notes += await self._of_the_loopback(output, found.open_ports)
         if _NO_ROUTE.search(output) and not found.refused:
@@ -83,8 +91,9 @@ class Refusals(Struct, frozen=True):
     def _of_files(self, output: str) -> Iterator[str]:
         lines = [line[:1000] for line in output.splitlines() if _NOT_WRITTEN.search(line) or _NOT_FOUND.search(line)]
         folder = next(filter(os.path.isdir, reversed(self.review.folders)), self.folder)
+        not_written = _NOT_WRITTEN if self.bounds.kind == "landlock" else _READ_ONLY
         named = {
-            os.path.realpath(os.path.join(folder, expanded(word, self.environment))): bool(_NOT_WRITTEN.search(line))
+            os.path.realpath(os.path.join(folder, expanded(word, self.environment))): bool(not_written.search(line))
             for line in lines[:_MOST_LINES]
             for word in _PATH.findall(line)
             if "/" in word or word.startswith(".")

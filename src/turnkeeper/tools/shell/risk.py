@@ -154,8 +154,9 @@ class _Reader(Struct):
     def does_harm(self, reason: str, name: str, arguments: list[str], call: _Call, scope: Scope) -> bool:
         targets = programs.destroyed_paths(name, arguments)
         self.review.deleted += map(scope.resolve, targets) if reason == programs.DELETES else []
-        has_made_a_link = any(one[0] == "ln" for one in self.review.calls)
-        is_sure = call.is_sure and all(map(scope.is_anchored, targets)) and not has_made_a_link
+        is_redirected = any(programs.brings_files_elsewhere(*one) for one in self.review.calls[:-1])
+        is_redirected |= name == "git" and not {"GIT_DIR", "GIT_WORK_TREE"}.isdisjoint(scope.variables)
+        is_sure = call.is_sure and all(map(scope.is_anchored, targets)) and not is_redirected
         return scope.is_remote or not self.bounds.makes_harmless(reason, list(map(scope.joined, targets)) * is_sure)
 
     def indirect(self, name: str, arguments: list[str], call: _Call, scope: Scope) -> Iterator[str]:
@@ -163,9 +164,15 @@ class _Reader(Struct):
         if name in programs.WRAPPERS:
             yield from self.wrapped(name, arguments, call, scope)
         elif (rest := programs.run_by_a_runner(name, arguments)) is not None:
-            yield from self.command(rest, call, scope.inner())
+            inner = scope.inner()
+            inner.sure -= (
+                {FOLDER} if any(word.startswith(("--dir", "--project", "-C")) for word in arguments) else set()
+            )
+            yield from self.command(rest, call, inner)
         elif name in programs.SHELLS:
             yield from self.shell(arguments, call, scope)
+            if name in ("source", ".") and not "".join(arguments).endswith("/activate"):
+                scope.sure = set()
         elif programs.INTERPRETER.fullmatch(name):
             yield from self.interpreter(arguments, call)
         elif name in ("eval", "trap"):

@@ -18,7 +18,7 @@ _LONGEST_PATH = 4096
 _ALLOWANCE = 1_000_000
 PER_WORD = 100  # also for each folder of a path
 _NAMED = re.compile(r"(?<![\w$/.-])(?<!\$\{)[A-Za-z_]\w*")
-_REPEATS = re.compile(r"\b(for|while|until|select|function|eval|trap)\b|\(\s*\)")
+_REPEATS = re.compile(r"\bdo\s|\bfunction\s+[\w-]+\s*[({]|\b(eval|trap)\s|\(\s*\)\s*[({]")
 
 
 class Script(Struct):
@@ -81,7 +81,7 @@ class Scope(Struct):
     def assign(self, name: str, value: str, *, is_sure: bool) -> None:
         is_first = self.script.mentions.get(name) == 1 and name not in self.variables
         self.variables[name] = value
-        self._learn(name, is_sure=is_sure and is_first, cannot_fail=True)
+        self._learn(name, is_sure=is_sure and is_first and len(value.split()) == 1, cannot_fail=True)
 
     def enter(self, target: str, exists: Callable[[str], bool], *, is_sure: bool) -> None:
         is_sure &= not self.script.wanders and "CDPATH" not in self.variables and self.is_anchored(target)

@@ -38,7 +38,7 @@ _PLAIN = re.compile(r"""(?:\\.|[^\s\\'"`$;&|<>()]|[^\x00-\x7f]|\$(?![\w{(\['"@*#
 _PLAIN_IN_QUOTES = re.compile(r"(?:\\.|[^\\`$]|\$(?![({\[]|\\\n))*+", re.DOTALL)
 _SIMPLE_EXPANSION = re.compile(r"(?<=[ \t])\$(?:\{\w+\}|\(([\w +%:./-]+)\))")
 _IN_QUOTES = re.compile(r"\\\n|\\([\\`$\"])|\$([A-Za-z_]\w*+)|(\$[\d@*#?$!-])", re.ASCII)
-_VARIABLE = re.compile(r"\$([A-Za-z_]\w*+)|\$\{([A-Za-z_]\w*+)\}", re.ASCII)
+_VARIABLE = re.compile(r"\$([A-Za-z_]\w*+)|\$\{([A-Za-z_]\w*+)(?:(?<=\{TMPDIR):-/tmp)?\}", re.ASCII)
 _MAY_RUN = re.compile(r"`|[$<>](\\\n)*\((?!\()|@P\}|\$\{[\s|]|\\[';]")
 # Common forms that the grammar rejects, each with one that it takes and that runs the same commands.
 _DOCUMENT = r"""(?<= )(<<-? ?['"]?\w+['"]?)((?: \d?>>?&? ?[\w./-]+)*)"""
