@@ -327,3 +327,11 @@ async def test_programs_that_are_linked_into_hidden_dotfiles_run(user):
 async def test_a_text_that_speaks_of_refusals_gets_no_note(user):
     user.write("src/app/errors.py", "A = 'permission denied: ../docs/a.md'\nB = 'Network is unreachable'\n")
     assert "note" not in await user.bench().sh("cat errors.py | head")
+
+
+async def test_a_key_stays_hidden_when_a_command_removes_the_link_to_it(user):
+    user.write("dotfiles/ssh/key")
+    (user.folder / ".ssh").symlink_to("dotfiles/ssh")
+    bench = user.bench(user.folder)
+    await bench.sh("unlink .ssh")
+    assert PRIVATE not in (await bench.sh("cat dotfiles/ssh/key"))["output"]

@@ -44,6 +44,7 @@ IN_A_CHECKOUT = rf"^(.*/)?({'|'.join(map(re.escape, sorted((*_FILES, *_FOLDERS))
 _OF_A_GIT_FOLDER = frozenset({"HEAD", "objects", "refs"})
 _NOTABLE = _FILES | _FOLDERS.keys() | _OF_A_GIT_FOLDER | {".git"}
 _SKIPPED = frozenset({"node_modules", "site-packages", "venv", "__pycache__", ".venv", ".tox", ".git"})
+_SYSTEM = ("/proc", "/sys", "/dev")
 _DEEPEST, _MOST_FOLDERS, _MOST_FILES = 4, 300, 200
 _SETTLED = 50_000_000  # nanoseconds after which a further change has another time
 
@@ -58,9 +59,7 @@ class Survey(Struct):
 
     guarded: dict[str, list[str]] = field(default_factory=dict)  # by the folder that they belong to, nearest first
     git_folders: dict[str, list[str]] = field(default_factory=dict)  # likewise
-    of_git: dict[str, str] = field(
-        default_factory=dict
-    )  # the files to watch that git runs or obeys, each with its folder
+    of_git: dict[str, str] = field(default_factory=dict)  # git's own files to watch, each with its folder
     others: dict[str, str] = field(default_factory=dict)  # the other files to watch, likewise
     led_to: set[str] = field(default_factory=set)  # those of them that count only because a link or a setting says so
     folders: set[str] = field(default_factory=set)  # that were looked into
@@ -68,9 +67,9 @@ class Survey(Struct):
 
 
 class _Listing(NamedTuple):
-    seen: object
+    seen: object  # the folder's version, unless it may change again within the clock's tick
     notable: frozenset[str]
-    folders: tuple[str, ...]
+    folders: list[str]
     is_empty: bool
 
 
@@ -80,23 +79,30 @@ class Surveyor:
     def __init__(self, user_folders: tuple[str, ...]) -> None:
         self._user_folders = user_folders
         self._listings: dict[str, _Listing] = {}
+        self._trees: dict[str, dict[str, _Listing]] = {}
 
     def survey(self, root: str) -> Survey:
-        if len(self._listings) > 20 * _MOST_FOLDERS:
-            self._listings.clear()
-        survey, waiting = Survey(), deque([(root, 0)])
-        while waiting and len(survey.folders) < _MOST_FOLDERS:
-            folder, depth = waiting.popleft()
-            survey.folders.add(folder)
-            _, notable, folders, is_empty = self._listing(folder)
-            if is_empty:
-                survey.empty.add(folder)
-            if notable:
-                self._note(folder, notable, survey)
-            is_a_project_apart = depth and ".git" in notable  # which is surveyed itself once a command works in it
-            if depth < _DEEPEST and not (is_a_project_apart or notable >= _OF_A_GIT_FOLDER):
-                waiting += ((one, depth + 1) for one in folders[:_MOST_FOLDERS])
+        tree = self._trees.get(root)
+        if tree is None or any(version(folder) != listing.seen for folder, listing in tree.items()):
+            tree = self._trees[root] = self._tree(root)
+        survey = Survey(folders=set(tree), empty={folder for folder, listing in tree.items() if listing.is_empty})
+        for folder, listing in tree.items():
+            if listing.notable:
+                self._note(folder, listing.notable, survey)
         return survey
+
+    def _tree(self, root: str) -> dict[str, _Listing]:
+        """The nearest folders first."""
+        if len(self._listings) > 20 * _MOST_FOLDERS:
+            self._listings, self._trees = {}, {}
+        tree, waiting = dict[str, _Listing](), deque([(root, 0)])
+        while waiting and len(tree) < _MOST_FOLDERS:
+            folder, depth = waiting.popleft()
+            listing = tree[folder] = self._listing(folder)
+            is_a_project_apart = depth and ".git" in listing.notable  # which is surveyed once a command works in it
+            if depth < _DEEPEST and not (is_a_project_apart or listing.notable >= _OF_A_GIT_FOLDER):
+                waiting += ((one, depth + 1) for one in listing.folders[:_MOST_FOLDERS])
+        return tree
 
     def is_led_to(self, path: str, root: str) -> bool:
         """Whether a link or a git setting in one of the folders from `root` down to it makes it a guarded file."""
@@ -113,12 +119,9 @@ class Surveyor:
         names = _NOTABLE | _IN_THE_USERS_FOLDER if is_the_users else _NOTABLE
         notable = frozenset(one.name for one in found if one.name in names or one.name.endswith(_WORKSPACE_FILE))
         wanted = (one for one in found if one.name not in _SKIPPED and not (is_the_users and one.name.startswith(".")))
-        folders = tuple(sorted(one.path for one in wanted if one.is_dir(follow_symlinks=False)))
-        listing = _Listing(
-            seen, notable, tuple(one for one in folders if one not in ("/proc", "/sys", "/dev")), not found
-        )
-        if seen and seen[1] < time.time_ns() - _SETTLED:
-            self._listings[folder] = listing
+        folders = sorted(one.path for one in wanted if one.is_dir(follow_symlinks=False) and one.path not in _SYSTEM)
+        is_settled = seen and seen[1] < time.time_ns() - _SETTLED
+        listing = self._listings[folder] = _Listing(seen if is_settled else "unsettled", notable, folders, not found)
         return listing
 
     def _note(self, folder: str, names: frozenset[str], survey: Survey) -> None:

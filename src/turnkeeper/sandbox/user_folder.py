@@ -76,6 +76,7 @@ class UserFolders:
         ]
         self._layout: Layout | None = None
         self._checked_at = 0.0
+        self._linked_credentials: set[str] = set()
 
     def layout(self, *, may_be_stale: bool = False) -> Layout:
         """A new hidden entry is hidden by its name. So for one file, what was found a moment ago will do."""
@@ -90,6 +91,9 @@ class UserFolders:
         layout = Layout(self.paths, frozenset(folder.casefold() for folder in self.paths))
         for folder in self.paths:
             self._hide(folder, layout)
+        # A command that can write in the user's folder can remove a link, and that must not bring its target to light.
+        self._linked_credentials |= layout.links_to.keys() - layout.linked
+        layout.rules |= dict.fromkeys(self._linked_credentials, Access.HIDDEN)
         for folder in self.paths:
             present = {entry.name for entry in entries(folder)}
             for path in (
