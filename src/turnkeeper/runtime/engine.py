@@ -77,6 +77,7 @@ class Engine:
         scrub_records(self.vault.scanner)
 
     async def __aenter__(self) -> Self:
+        await self.assembly.sandbox.recover()
         await self.store.open()
         try:
             await self._check_for_a_restore()

@@ -21,7 +21,7 @@ class GuardedHome:
         self.path = os.path.realpath(path)
         self.own = f"{self.path}/{FOLDER}"
         self.cache, self.git_settings, self._tmp = f"{self.own}/cache", f"{self.own}/git", f"{self.own}/tmp"
-        self.permits = f"{self.own}/permits"
+        self.permits, self.records = f"{self.own}/permits", f"{self.own}/watch"
         self._open_folders = tuple(f"{self.path}/{name}" for name in _OPEN_FOLDERS)
 
     @cached_property

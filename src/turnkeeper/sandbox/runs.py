@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import time
@@ -15,7 +16,6 @@ from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.backend import Backend, Launch, Loopback, Request
 from turnkeeper.sandbox.environment import with_caches
 from turnkeeper.sandbox.git_identity import GitIdentity
-from turnkeeper.sandbox.guarded import Surveyor
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.sandbox.hosts import Host
 from turnkeeper.sandbox.paths import Access, inside, upward
@@ -94,13 +94,13 @@ class Runs:
         self,
         backend: Backend,
         home: GuardedHome,
-        surveyor: Surveyor,
+        watch: Watch,
         permits: Permits,
         environment: Mapping[str, str],
         new_proxy: Callable[[], Proxy | None],
     ) -> None:
         self._backend, self._home, self._permits, self._new_proxy = backend, home, permits, new_proxy
-        self._watch = Watch(surveyor, permits)
+        self._watch = watch
         self._environment = environment
         self._sessions: dict[str, _Session] = {}  # only those with a command running
         self._following: set[asyncio.Task[bool]] = set()
@@ -109,9 +109,8 @@ class Runs:
     async def start(self, request: Request, spawn: Callable[[Launch], Child], held: contextlib.ExitStack) -> Run:
         """Once the command has started, what is in `held` is kept until it ends. Raises OSError."""
         session = self._join(request, held)
-        held.enter_context(
-            self._watch.watching(writer := Writer(_roots(request.policy, request.folder, *request.named)))
-        )
+        writer = Writer(_roots(request.policy, request.folder, *request.named), request.policy.lifted)
+        held.enter_context(self._watch.watching(writer))
         environment = await in_thread(self._prepare, request.policy, writer)
         if request.policy.lifted:
             held.enter_context(self._permits.granted(request.policy.lifted))
@@ -119,6 +118,7 @@ class Runs:
             session.loopback = session.loopback or await self._backend.loopback(request.session, session.proxy)
             launch = await session.loopback.confine(request, writer.began_with, environment, held)
         writer.can_write = launch.can_write
+        self._watch.record(writer)
         session.has_background |= request.in_background
         child = spawn(launch)
         launch.after_start()
@@ -187,7 +187,7 @@ class Runs:
                     async with asyncio.timeout(next(pauses, _LATER_PAUSE)):
                         await child.wait()
                 has_ended = child.returncode is not None
-                await in_thread(self._watch.check, writer)
+                await in_thread(functools.partial(self._watch.check, writer, has_ended=has_ended))
                 session.missed_a_port |= bool(session.loopback and session.loopback.has_refused())
                 if has_ended:
                     return launch.was_set_up()

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from turnkeeper.config.settings import ToolSettings
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.home import GuardedHome
+from turnkeeper.sandbox.paths import entries
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.settings import listed_in
 from turnkeeper.sandbox.user_folder import UserFolders
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from turnkeeper.sandbox.permits import Permits
     from turnkeeper.sandbox.proxy import Proxy
     from turnkeeper.sandbox.runs import Runs
+    from turnkeeper.sandbox.watch import Watch
 
 _MOST_KEPT = 128
 
@@ -84,7 +87,7 @@ class Sandbox:
             return None
         from turnkeeper.sandbox.runs import Runs
 
-        return Runs(backend, self.home, self.surveyor, self.permits, self.environment, self._new_proxy)
+        return Runs(backend, self.home, self._watch, self.permits, self.environment, self._new_proxy)
 
     @cached_property
     def permits(self) -> "Permits":
@@ -99,9 +102,21 @@ class Sandbox:
 
         return Surveyor(self._user_folders.paths)
 
+    async def recover(self) -> None:
+        """Take back what the commands of a process that was killed did to guarded files."""
+        if entries(self.home.records):
+            await in_thread(self._watch.recover)
+
     async def close(self) -> None:
         if "_choice" in vars(self) and self._choice.backend and self.runs:
             await self.runs.close()
+
+    @cached_property
+    def _watch(self) -> "Watch":
+        from turnkeeper.sandbox.records import Records
+        from turnkeeper.sandbox.watch import Watch
+
+        return Watch(self.surveyor, self.permits, Records(self.home.records))
 
     @cached_property
     def _user_folders(self) -> UserFolders:

@@ -5,6 +5,7 @@ Nothing is deleted: the new version gets the suffix .blocked, and the old one, i
 """
 
 import contextlib
+import functools
 import logging
 import os
 import stat
@@ -20,15 +21,18 @@ from turnkeeper.sandbox import git
 from turnkeeper.sandbox.guarded import SET_ASIDE, Survey, Surveyor
 from turnkeeper.sandbox.paths import child, inside, upward
 from turnkeeper.sandbox.permits import Permits
+from turnkeeper.sandbox.records import Records
 
 log = logging.getLogger(__name__)
 _CLOCKS_DIFFER_BY = 50_000_000  # nanoseconds: files are stamped by a coarser clock
+_OUTLIVES_A_LOOK_BY = 5_000_000_000  # at most: looks are 2 seconds apart, and a command dies with our process
 
 
 class Writer(Struct, eq=False):
     """A command, for as long as it runs."""
 
     roots: tuple[str, ...]  # the folders that it may write in
+    lifted: tuple[str, ...] = ()  # the guarded paths that it may change
     can_write: Callable[[str], bool] = lambda _: False  # as far as the kernel is concerned
     began_with: list[Survey] = field(default_factory=list)  # of each root
     set_aside: dict[str, str] = field(default_factory=dict)  # by path, the name that its new version got
@@ -46,37 +50,74 @@ class _Baseline(NamedTuple):
     files: dict[str, _File]
 
 
+class _Record(NamedTuple):
+    """Of a writer. The lists go with its roots."""
+
+    roots: tuple[str, ...]
+    began_with: list[Survey]
+    baselines: list[_Baseline]
+    exempt: list[str]  # what it cannot change, or has leave to
+
+
 class Watch:
-    def __init__(self, surveyor: Surveyor, permits: Permits) -> None:
-        self._surveyor, self._permits = surveyor, permits
+    """Its methods block."""
+
+    def __init__(self, surveyor: Surveyor, permits: Permits, records: Records) -> None:
+        self._surveyor, self._permits, self._records = surveyor, permits, records
         self._writers: list[Writer] = []
         self._baselines: dict[str, _Baseline] = {}
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
     def watching(self, writer: Writer) -> Iterator[None]:
-        """Call `check` before the writer starts, and again once it has ended."""
+        """Call `check` and `record` before the writer starts, and `check` again until it has ended."""
         self._writers = [*self._writers, writer]
         try:
             yield
+        except OSError:  # it could not start
+            self._records.drop(writer)
+            raise
         finally:
             self._writers = [one for one in self._writers if one is not writer]
+            self._records.abandon(writer)
 
-    def check(self, writer: Writer) -> None:
-        """It blocks."""
+    def check(self, writer: Writer, *, has_ended: bool = False) -> None:
+        if is_first := not writer.began_with:
+            self.recover()
         with self._lock:
             writers = self._writers
             roots = {root for one in writers for root in one.roots}
             self._baselines = {root: one for root, one in self._baselines.items() if root in roots}
             for root in writer.roots:
-                self._baselines[root] = self._checked(root, writers)
+                before = self._baselines.get(root)
+                self._baselines[root] = self._checked(root, before, writers) if before else self._look(root, None)
             writer.began_with = writer.began_with or [self._baselines[root].survey for root in writer.roots]
+        if has_ended:
+            self._records.drop(writer)
+        elif not is_first:
+            self.record(writer)
 
-    def _checked(self, root: str, writers: list[Writer]) -> _Baseline:
-        before = self._baselines.get(root)
+    def record(self, writer: Writer) -> None:
+        if not writer.roots:
+            return
+        baselines = [self._baselines[root] for root in writer.roots]
+        fenced = (path for one in baselines for path in one.files if not writer.can_write(path))
+        try:
+            self._records.keep(writer, _Record(writer.roots, writer.began_with, baselines, [*writer.lifted, *fenced]))
+        except OSError as error:  # a full disk must not stop the command that would free it
+            log.debug("The watch on guarded files would not outlast a kill: %s", error)
+
+    def recover(self) -> None:
+        """Take the last look for processes that were killed. What has changed since then is the user's doing."""
+        for record, looked_at in self._records.abandoned(_Record):
+            can_write = functools.partial(_could_have_written, record, looked_at + _OUTLIVES_A_LOOK_BY)
+            writer = Writer(record.roots, (), can_write, record.began_with)
+            with self._lock:
+                for root, before in zip(record.roots, record.baselines, strict=True):
+                    self._checked(root, before, [writer])
+
+    def _checked(self, root: str, before: _Baseline, writers: list[Writer]) -> _Baseline:
         now = self._look(root, before)
-        if before is None:
-            return now
         # A link or a setting that is taken back no longer leads to other files, so those are judged afterwards.
         for are_led_to in (False, True):
             changed = [path for path in _changed(before, now) if (path in now.survey.led_to) == are_led_to]
@@ -119,6 +160,11 @@ def _changed(before: _Baseline, now: _Baseline) -> Iterator[str]:
         may_be_old = path in now.survey.led_to or folder not in before.survey.folders
         if not may_be_old or file.identity[1] >= before.at - _CLOCKS_DIFFER_BY:
             yield path
+
+
+def _could_have_written(record: _Record, until: int, path: str) -> bool:
+    status = os.lstat(path) if os.path.lexists(path) else None
+    return bool(status and status.st_ctime_ns <= until) and not any(inside(path, one) for one in record.exempt)
 
 
 def _came_with_its_folder(path: str, folder: str, writer: Writer) -> bool:
