@@ -33,6 +33,10 @@ HARMLESS = """
     for tool in git node; do $tool --version; done
     cd /tmp && rm -f a.log && python3 -c 'print()' && echo "ready for tests"
     rm -rf "${TMPDIR:-/tmp}/a"
+    mv /tmp/a /tmp/b && rm -rf /tmp/b
+    tar xf /tmp/x.tgz -C /tmp && mv /tmp/x/tool . && rm -rf /tmp/x
+    mv a.py b.py; git worktree list; rm /tmp/log
+    rsync -a --delete --exclude .git src/ /tmp/copy/
     server & kill $!; pkill node
     systemctl stop web; shutdown now; apt remove curl; crontab -r
 """
@@ -74,6 +78,8 @@ HARMFUL = """
     ln -s "$PWD" /tmp/w && rm -rf /tmp/w/src
     rm usr
     mv src /tmp/old && rm -rf /tmp/old
+    mv -t /tmp/old src && rm -rf /tmp/old
+    mv src "$(cat place)"; rm -rf /tmp/old
     git worktree add /tmp/tree && cd /tmp/tree && git branch -D feature
     cd /tmp && rsync -a --delete /tmp/a/ ~/src/app/ --exclude .git
     cd /tmp && git worktree remove --force ~/src/app/tree

@@ -306,7 +306,9 @@ async def test_a_long_run_of_commands_is_held_as_the_first_was_while_files_come_
     assert (await bench.sh("cat /tmp/note", session="other"))["exit_code"] == 1
 
 
-@pytest.mark.parametrize("target", [".ssh", ".config/app", "dotfiles/mail", ".turnkeeper/bin"])
+@pytest.mark.parametrize(
+    "target", [".ssh", ".config/app", "dotfiles/mail", ".dotfiles", ".dotfiles/ssh/more", ".turnkeeper/bin"]
+)
 @pytest.mark.parametrize("link", [".pyenv", "bin", "src/app/.venv/bin"])
 async def test_a_link_in_the_name_of_a_toolchain_opens_nothing_that_is_hidden(anyone, link, target):
     file = anyone.write(f"{target}/data")
@@ -317,9 +319,10 @@ async def test_a_link_in_the_name_of_a_toolchain_opens_nothing_that_is_hidden(an
     assert anyone.bench().sandbox.policy(anyone.workspace, "s").reading(str(file)) <= Access.HIDDEN
 
 
-async def test_programs_that_are_linked_into_hidden_dotfiles_run(user):
-    user.write(".dotfiles/bin/greet", "echo hello", 0o755)
-    (user.folder / "bin").symlink_to(".dotfiles/bin")
+@pytest.mark.parametrize("folder", [".tools/bin", ".dotfiles/scripts"])
+async def test_programs_that_are_linked_into_hidden_dotfiles_run(user, folder):
+    user.write(f"{folder}/greet", "echo hello", 0o755)
+    (user.folder / "bin").symlink_to(folder)
     user.environment["PATH"] += f":{user.folder}/bin"
     assert (await user.bench().sh("greet"))["output"] == "hello\n"
 
@@ -329,9 +332,29 @@ async def test_a_text_that_speaks_of_refusals_gets_no_note(user):
     assert "note" not in await user.bench().sh("cat errors.py | head")
 
 
-async def test_a_key_stays_hidden_when_a_command_removes_the_link_to_it(user):
+@only_bubblewrap
+async def test_a_hidden_link_that_a_command_removes_is_put_back(user):
     user.write("dotfiles/ssh/key")
-    (user.folder / ".ssh").symlink_to("dotfiles/ssh")
-    bench = user.bench(user.folder)
-    await bench.sh("unlink .ssh")
-    assert PRIVATE not in (await bench.sh("cat dotfiles/ssh/key"))["output"]
+    user.write("dotfiles/mail/account")
+    user.run("ln -s dotfiles/ssh .ssh; ln -s dotfiles/mail .mail", user.folder)
+    done = await user.bench(user.folder).sh("unlink .ssh && mv .mail mail")
+    assert done["exit_code"] == 0 and "/.ssh" in done["note"] and "/.mail" in done["note"]
+    assert PRIVATE not in (await user.bench(user.folder).sh("cat dotfiles/*/*"))["output"]
+    assert user.run("cat .ssh/key .mail/account", user.folder) == PRIVATE * 2
+
+
+async def test_what_a_link_led_to_stays_hidden_for_a_moment_after_it_goes(anyone):
+    anyone.write("dotfiles/mail/account")
+    (anyone.folder / ".mail").symlink_to("dotfiles/mail")
+    bench = anyone.bench()
+    assert bench.risk("search_files", pattern=".", path="~/dotfiles/mail")
+    (anyone.folder / ".mail").unlink()
+    assert bench.risk("search_files", pattern=".", path="~/dotfiles/mail")
+
+
+async def test_a_credential_that_a_toolchain_has_just_got_is_hidden(anyone):
+    anyone.write(".cargo/env", "plain")
+    bench = anyone.bench()
+    assert bench.risk("read_file", path="~/.cargo/env") is None
+    anyone.write(".cargo/credentials.toml")
+    assert bench.risk("read_file", path="~/.cargo/credentials.toml")

@@ -265,6 +265,10 @@ def with_an_editors_branch(user):
         "co editor",
         "pull -X theirs --no-rebase --no-edit origin editor",
         "am ../editor.patch",
+        "am -s ../editor.patch",
+        "am -3 < ../editor.patch",
+        "cherry-pick -s origin/editor",
+        "-c branch.main.merge=refs/heads/editor pull --all --no-rebase --no-edit",
     ],
 )
 async def test_a_step_of_git_that_changes_a_guarded_file_is_done_whole_or_not_at_all(user, step):
@@ -275,6 +279,72 @@ async def test_a_step_of_git_that_changes_a_guarded_file_is_done_whole_or_not_at
     assert user.run(state) == "old\nold\n"
     assert (await bench.sh(f"git {step}", paths=[".vscode"]))["exit_code"] == 0
     assert user.run(state) == "new\nnew\n"
+
+
+EDITED = "echo edited | tee .vscode/tasks.json README; git -C ../origin commit -q --allow-empty -m later; git fetch -q"
+
+
+@pytest.mark.parametrize(
+    ("before", "step"),
+    [
+        (EDITED, "pull --rebase --autostash"),
+        (EDITED, "rebase --autostash origin/main"),
+        (EDITED, "merge --autostash --no-edit origin/main"),
+        (f"{EDITED}; git config pull.rebase true; git config rebase.autoStash true", "pull"),
+        (EDITED, "stash -um work"),
+        (EDITED, "stash push -um work"),
+        (EDITED, "checkout ."),
+        (EDITED, "restore ."),
+        ("", "checkout origin/editor -- ."),
+        ("", "restore -s origin/editor README .vscode"),
+        ("git merge -q --no-ff --no-edit origin/editor", "revert -m 1 --no-edit HEAD"),
+    ],
+)
+async def test_no_work_is_lost_to_a_step_that_would_stop_half_way(user, before, step):
+    with_an_editors_branch(user)
+    user.run(before)
+    bench, state = user.bench(), "git status; git stash list; cat README .vscode/tasks.json"
+    as_it_was = user.run(state)
+    assert "stopped this git command" in (await bench.sh(f"git {step}"))["output"]
+    assert user.run(state) == as_it_was
+    done = await bench.sh(f"git {step}", paths=[".vscode"])
+    assert done["exit_code"] == 0 and "note" not in done
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "git checkout -qb editor",
+        "git merge -q -s ours --no-edit origin/editor",
+        "git checkout -q origin/editor README; git restore --staged .; git restore README",
+        "echo x > README; git commit -qam x; git format-patch -1 --stdout >p; git reset -q --hard @~; cat p|git am -q",
+    ],
+)
+async def test_a_step_that_only_looks_like_one_of_those_passes(user, script):
+    with_an_editors_branch(user)
+    assert await user.bench().sh(f"set -e; {script}") == {"output": "", "exit_code": 0}
+
+
+async def test_a_merge_passes_if_its_guarded_change_is_there_already(user):
+    with_an_editors_branch(user)
+    user.run("git cherry-pick origin/editor")
+    assert await user.bench().sh("git merge -q --no-edit origin/editor") == {"output": "", "exit_code": 0}
+
+
+@only_bubblewrap
+async def test_a_step_that_was_not_foreseen_is_followed_by_a_warning_not_to_commit(user):
+    with_an_editors_branch(user)
+    assert "Before any commit" in (await user.bench().sh("git read-tree -u --reset origin/editor"))["note"]
+
+
+async def test_the_users_ignore_file_and_hooks_hold_when_they_are_links_into_dotfiles(user):
+    user.write(".dotfiles/git/hooks/pre-push", "#!/bin/sh\necho the hook ran\n", 0o755)
+    user.write(".private/patterns", ".env\n")
+    user.write(".gitconfig", f"{IDENTITY}[core]\nhooksPath = ~/.githooks\n")
+    user.run("""git init -q; touch a .env; cd ~; mkdir -p .config/git
+        ln -s ~/.private/patterns .config/git/ignore; ln -s .dotfiles/git/hooks .githooks""")
+    done = await user.bench().sh("git add -A; git ls-files; git hook run pre-push")
+    assert done["output"] == "a\nthe hook ran\n"
 
 
 async def test_other_steps_of_git_pass_in_such_a_repository(user):
@@ -310,6 +380,9 @@ async def test_from_a_subfolder_a_step_that_changes_the_rest_of_the_checkout_ask
     user.run("git switch -qc other; echo other > README; git commit -qam other; git switch -q main; mkdir café")
     bench = user.bench(user.workspace / "café")
     assert f'paths=["{user.workspace}"]' in (await bench.sh("git switch other"))["output"]
+    user.run("touch notes")
+    assert f'paths=["{user.workspace}"]' in (await bench.sh("git stash -u"))["output"]
+    user.run("rm notes")
     assert (await bench.sh("git switch -q other", paths=[".."]))["exit_code"] == 0
     assert user.run("git status --short; cat README") == "other\n"
 

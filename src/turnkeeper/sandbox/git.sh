@@ -10,33 +10,78 @@ git() { "$real" -c core.quotePath=false "$@" 2>/dev/null; }
 names() { git diff --name-only --no-renames --no-relative "$@"; }
 commit() { git rev-parse -q --verify "$1^{commit}" || git rev-parse -q --verify "origin/$1^{commit}"; }
 has() { for option; do case $options in *" $option "*) return 0 ;; esac; done; return 1; }
+goes_on() { has --abort --continue --skip --quit --show-current-patch --help -h; }
+is_set() { [ "$(git config --default false "$1")" != false ]; }
 
-# Sets `options`, `all` to the operands, `last` to the last of them, and `files` to what follows "--".
+# Sets `options`, `all` to the operands, `files` to what follows "--", and `source` to that option's value.
 read_words() {
-    options=" $* " all= last= files=
+    options=" $* " all= files= source=
+    case $verb in # the letters that take a value
+        checkout | switch) valued=bBcC ;;
+        merge) valued=mXsF ;;
+        rebase | pull | restore) valued=Xsx ;;
+        cherry-pick | revert | stash) valued=mX ;;
+        *) valued=_ ;;
+    esac
     while [ $# -gt 0 ]; do
         case $1 in
             --) shift && files=$* && return ;;
-            -[mXsbBcCF] | --message | --strategy | --strategy-option | --orphan | --create) [ $# -gt 1 ] && shift ;;
-            -) last='@{-1}' ;;
-            -*) ;;
-            *) last=$1 all="$all $1" ;;
+            --source=*) source=${1#*=} ;;
+            --message | --strategy | --strategy-option | --orphan | --create | --mainline | --source)
+                [ $# -gt 1 ] && shift && source=$1
+                ;;
+            --*) ;;
+            -) all="$all @{-1}" ;;
+            -*)
+                letters=${1#-}
+                while [ -n "$letters" ]; do
+                    letter=${letters%"${letters#?}"} && letters=${letters#?} && options="$options-$letter "
+                    case $valued in *"$letter"*)
+                        [ -z "$letters" ] && [ $# -gt 1 ] && shift && letters=$1
+                        source=$letters && letters=
+                        ;;
+                    esac
+                done
+                ;;
+            *) all="$all $1" ;;
         esac
         shift
     done
 }
 
+changed_by_an_autostash() {
+    if has --autostash || { ! has --no-autostash && is_set "$1.autoStash"; }; then names HEAD --; fi
+}
+
+changed_by_a_checkout() {
+    if [ $# -gt 0 ] && to=$(commit "$1"); then shift; else to=; fi
+    if [ -n "$*$files" ]; then
+        names --diff-filter=a $to -- "$@" $files
+    elif [ -n "$to" ]; then
+        names HEAD "$to" --
+    fi
+}
+
+changed_by_a_merge() {
+    changed_by_an_autostash merge
+    has '-s ours' '--strategy ours' --strategy=ours && return
+    for word; do
+        to=$(commit "$word") && { names "HEAD...$to" -- && names HEAD "$to" --; } | sort | uniq -d
+    done
+}
+
 changed_by_a_pull() {
-    has --dry-run --depth --unshallow --all && return
+    has --dry-run --depth --unshallow && return
     git fetch -q --no-tags $all || return
-    if has --rebase -r || { ! has --no-rebase --ff-only && [ "$(git config --default false pull.rebase)" != false ]; }; then
+    if has --rebase -r || { ! has --no-rebase --ff-only && is_set pull.rebase; }; then
         changed_by_a_rebase FETCH_HEAD
     else
-        names HEAD...FETCH_HEAD --
+        changed_by_a_merge FETCH_HEAD
     fi
 }
 
 changed_by_a_rebase() {
+    changed_by_an_autostash rebase
     for word; do
         to=$(commit "$word") || continue
         if has -i --interactive -f --onto || ! git merge-base --is-ancestor "$to" HEAD; then names HEAD "$to" --; fi
@@ -52,6 +97,7 @@ changed_by_a_stash() {
             ;;
         '' | push | save)
             [ "$1" = push ] && shift || set --
+            [ -n "$*$files" ] || set -- :/
             if has --staged -S; then names --cached -- "$@" $files; else names HEAD -- "$@" $files; fi
             has -u --include-untracked && git ls-files --others --exclude-standard --full-name -- "$@" $files
             ;;
@@ -60,15 +106,18 @@ changed_by_a_stash() {
 
 changed_by() {
     verb=$1 && shift && read_words "$@"
-    has --abort --continue --skip --quit --help -h && return
+    goes_on && return
     case $verb in
-        checkout | switch) [ -z "$files" ] && to=$(commit "$last") && names HEAD "$to" -- ;;
-        merge) for word in ${all:-'@{u}'}; do to=$(commit "$word") && names "HEAD...$to" --; done ;;
+        checkout | switch) changed_by_a_checkout $all ;;
+        restore) if has -W --worktree || ! has -S --staged; then names $source -- $all $files; fi ;;
+        merge) changed_by_a_merge ${all:-'@{u}'} ;;
         rebase) changed_by_a_rebase ${all:-'@{u}'} ;;
-        cherry-pick | revert) for word in $all; do git log --no-walk --format= --name-only --no-renames "$word" --; done ;;
-        am) [ -n "$all" ] && git apply --numstat $all | cut -f 3 ;;
+        cherry-pick | revert)
+            for word in $all; do git log --no-walk -m --first-parent --format= --name-only --no-renames "$word" --; done
+            ;;
+        am) cat -- ${all:-$patches} 2>/dev/null | git -C "$top" apply --numstat | cut -f 3 ;;
         pull) changed_by_a_pull ;;
-        reset) has --hard --keep --merge && names "${last:-HEAD}" -- ;;
+        reset) has --hard --keep --merge && names ${all:-HEAD} -- ;;
         stash) changed_by_a_stash $all ;;
     esac
 }
@@ -94,24 +143,31 @@ to_ask_for() {
 
 in_the_way() {
     set -f
+    settings=$GIT_CONFIG_PARAMETERS
     while [ $# -gt 0 ]; do
         case $1 in
             -C) cd "$2" 2>/dev/null && shift 2 || return ;;
-            -c) [ $# -gt 1 ] && shift 2 || return ;;
+            -c) [ $# -gt 1 ] && settings="$settings${settings:+ }'$2'" && shift 2 || return ;;
             -*) shift ;;
             status | diff | log | show | add | commit | rev-parse | ls-files | config | branch | clone | init) return ;;
-            checkout | switch | merge | rebase | cherry-pick | revert | am | pull | reset | stash) break ;;
+            checkout | switch | restore | merge | rebase | cherry-pick | revert | am | pull | reset | stash) break ;;
             *) meaning=$(git config "alias.$1") && shift && set -- $meaning "$@" && break || return ;;
         esac
     done
     [ $# -gt 0 ] && top=$(git rev-parse --show-toplevel) || return
     printf '%s\n' "$TURNKEEPER_CHECKOUTS" | grep -qxF -- "$top" || return
     hooks=$(git config core.hooksPath)
-    export top hooks
+    export top hooks GIT_CONFIG_PARAMETERS="$settings"
     changed_by "$@" | to_ask_for
 }
 
+# Patches on standard input have to be read twice.
+patches=
+if [ "$1" = am ] && (verb=am && shift && read_words "$@"; [ -z "$all$files" ] && ! goes_on) && patches=$(mktemp); then
+    cat >"$patches" && exec <"$patches" || exit
+fi
 [ -n "$TURNKEEPER_GUARDED" ] && paths=$(in_the_way "$@" </dev/null) || paths=
+[ -n "$patches" ] && rm -f "$patches"
 [ -z "$paths" ] && exec "$real" "$@"
 echo "The sandbox stopped this git command before it began: it would change files that the sandbox keeps read-only." >&2
 echo "Run it again with paths=[$paths], which a person is asked to approve." >&2

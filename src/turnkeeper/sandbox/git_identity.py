@@ -16,7 +16,8 @@ from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.user_folder import A_CREDENTIAL
 
 _DEEPEST_INCLUDE = 10
-_NAME_FILES = ("core.excludesfile", "core.attributesfile", "commit.template")
+_USUAL_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}  # where no setting names another
+_NAME_FILES = (*_USUAL_FILES, "commit.template")
 _IDENTITY = ("user.name", "user.email")
 # They would lead round our proxy, or copy hooks into each new repository.
 _LEFT_OUT = (".proxy", "init.templatedir")
@@ -32,7 +33,9 @@ class GitIdentity:
         settings = environment.get("XDG_CONFIG_HOME") or f"{self._user_folder}/.config"
         named = environment.get("GIT_CONFIG_GLOBAL")
         sources = [named] if named else [f"{settings}/git/config", f"{self._user_folder}/.gitconfig"]
-        self.file = self._saved(git.rendered([*(one for file in sources for one in self._cleaned(file, 0)), *_OURS]))
+        usual = [(key, text) for key, name in _USUAL_FILES.items() if (text := git.contents(f"{settings}/git/{name}"))]
+        theirs = (one for file in sources for one in self._cleaned(file, 0))
+        self.file = self._saved(git.rendered([*((key, self._saved(text)) for key, text in usual), *theirs, *_OURS]))
 
     def variables(self, environment: Mapping[str, str], checkouts: list[str], policy: FilePolicy) -> dict[str, str]:
         """Where there are `checkouts` with guarded files to be kept, git.sh stands in for git."""

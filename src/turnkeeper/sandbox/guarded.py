@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from turnkeeper.sandbox import git
 from turnkeeper.sandbox.paths import child, entries, inside, parent, upward, version
+from turnkeeper.sandbox.user_folder import is_hidden
 
 SET_ASIDE = ".blocked"
 _FILES = frozenset(
@@ -30,7 +31,7 @@ _FOLDERS = {
 # Those that the user has are hidden or read-only, so this is about new ones.
 _IN_THE_USERS_FOLDER = frozenset(
     """bin .ssh .config .local .gnupg .cargo .docker .vim .vimrc .emacs .emacs.d .tmux.conf .inputrc .gdbinit .npmrc
-    .xinitrc .xsession .forward""".split()  # noqa: SIM905
+    .xinitrc .xsession .forward .m2 .conda .cabal""".split()  # noqa: SIM905
 )
 _WORKSPACE_FILE = ".code-workspace"
 _BY_NAME = re.compile(
@@ -62,6 +63,7 @@ class Survey(Struct):
     of_git: dict[str, str] = field(default_factory=dict)  # git's own files to watch, each with its folder
     others: dict[str, str] = field(default_factory=dict)  # the other files to watch, likewise
     led_to: set[str] = field(default_factory=set)  # those of them that count only because a link or a setting says so
+    hiding: set[str] = field(default_factory=set)  # those of them that are links, and hide where they lead
     folders: set[str] = field(default_factory=set)  # that were looked into
     empty: set[str] = field(default_factory=set)  # those of them that held nothing
 
@@ -118,6 +120,7 @@ class Surveyor:
         found, is_the_users = entries(folder), folder in self._user_folders
         names = _NOTABLE | _IN_THE_USERS_FOLDER if is_the_users else _NOTABLE
         notable = frozenset(one.name for one in found if one.name in names or one.name.endswith(_WORKSPACE_FILE))
+        notable |= {one.name for one in found if is_the_users and _is_a_hidden_link(one)}
         wanted = (one for one in found if one.name not in _SKIPPED and not (is_the_users and one.name.startswith(".")))
         folders = sorted(one.path for one in wanted if one.is_dir(follow_symlinks=False) and one.path not in _SYSTEM)
         is_settled = seen and seen[1] < time.time_ns() - _SETTLED
@@ -134,8 +137,10 @@ class Surveyor:
                 files = [file for part in parts for file in _files(child(real, part).rstrip("/"))]
                 survey.others |= dict.fromkeys(files + [path] * (real != path), folder)
                 survey.led_to.update(files if real != path else ())
-            elif name in _IN_THE_USERS_FOLDER:
+            elif folder in self._user_folders and name != ".git" and (name == "bin" or is_hidden(name)):
                 survey.others[path] = folder
+            if folder in self._user_folders and is_hidden(name) and os.path.islink(path):
+                survey.hiding.add(path)
         if names >= _OF_A_GIT_FOLDER:
             self._note_git(folder, folder, survey)
         if ".git" in names and (data := git.folder_of(folder)):
@@ -166,6 +171,10 @@ class Surveyor:
                 self._note_git(module, module, survey)
             elif len(waiting) < _MOST_FILES:
                 waiting += folders
+
+
+def _is_a_hidden_link(entry: os.DirEntry[str]) -> bool:
+    return is_hidden(entry.name) and entry.is_symlink() and not entry.name.endswith(SET_ASIDE)
 
 
 def _files(path: str, depth: int = 0) -> Iterator[str]:

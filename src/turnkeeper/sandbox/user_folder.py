@@ -1,7 +1,9 @@
 """The user's own folder, whose hidden entries hold keys, sign-ins and histories, but also the compilers."""
 
 import contextlib
+import functools
 import glob
+import logging
 import os
 import pwd
 import re
@@ -13,6 +15,7 @@ from msgspec import Struct, field
 
 from turnkeeper.sandbox.paths import Access, child, entries, inside, parent, upward, version
 
+log = logging.getLogger(__name__)
 _ALSO_HIDDEN = ("Library", "snap")  # where macOS and Ubuntu's packages keep what others keep in hidden entries
 _TOOLCHAINS = """
     .pyenv .rye .pixi .virtualenvs .venv .venvs .conda/envs .micromamba .local/lib .local/pipx .local/share/pipx
@@ -38,7 +41,9 @@ A_CREDENTIAL = re.compile(
     r"://[^/\s]*:[^/\s]*@|https?://[^/\s]*@|token|pass(word|wd)?\s*=|secret|extraheader|api[_-]?key|cookie",
     re.IGNORECASE,
 )
+_DOTFILES = re.compile(r"/\.?(dot-?files?|dots|homesick|yadm|chezmoi|home-manager)\b[^/]*/", re.IGNORECASE)
 _STALE_FOR = 1  # seconds
+_PUT_BACK_WITHIN = 10  # seconds, for a hidden link that a command has removed
 _SHARED = ("/bin", "/dev", "/etc", "/lib", "/nix", "/proc", "/sys", "/usr")
 
 
@@ -76,13 +81,17 @@ class UserFolders:
         ]
         self._layout: Layout | None = None
         self._checked_at = 0.0
-        self._linked_credentials: set[str] = set()
+        self._unlinked: dict[str, float] = {}  # where hidden links led, each with how long it stays hidden
 
     def layout(self, *, may_be_stale: bool = False) -> Layout:
         """A new hidden entry is hidden by its name. So for one file, what was found a moment ago will do."""
         if self._layout and may_be_stale and time.monotonic() < self._checked_at + _STALE_FOR:
             return self._layout
-        if self._layout is None or any(version(path) != seen for path, seen in self._layout.versions.items()):
+        if (
+            self._layout is None
+            or any(version(path) != seen for path, seen in self._layout.versions.items())
+            or any(until < time.monotonic() for until in self._unlinked.values())
+        ):
             self._layout = self._look()
         self._checked_at = time.monotonic()
         return self._layout
@@ -92,8 +101,10 @@ class UserFolders:
         for folder in self.paths:
             self._hide(folder, layout)
         # A command that can write in the user's folder can remove a link, and that must not bring its target to light.
-        self._linked_credentials |= layout.links_to.keys() - layout.linked
-        layout.rules |= dict.fromkeys(self._linked_credentials, Access.HIDDEN)
+        now, gone = time.monotonic(), (self._layout or layout).links_to.keys() - layout.links_to.keys()
+        lasting = {real: until for real, until in self._unlinked.items() if until > now and real not in layout.links_to}
+        self._unlinked = lasting | dict.fromkeys(gone, now + _PUT_BACK_WITHIN)
+        layout.rules |= dict.fromkeys(self._unlinked, Access.HIDDEN)
         for folder in self.paths:
             present = {entry.name for entry in entries(folder)}
             for path in (
@@ -143,6 +154,7 @@ def _open(path: str, layout: Layout) -> None:
         return
     real = os.path.realpath(path)
     if real != path and _leads_astray(path, real, layout):
+        _warn_once(path, real)
         return
     layout.rules[real] = Access.GUARDED
     layout.linked.discard(real)
@@ -154,7 +166,10 @@ def _open(path: str, layout: Layout) -> None:
 
 
 def _leads_astray(path: str, real: str, layout: Layout) -> bool:
-    """A command may have made the link. So it opens what is hidden for another reason only under the same name."""
+    """A command may have made the link.
+
+    So it opens what is hidden for another reason only under the same name, or as one of the user's own dotfiles.
+    """
 
     def is_its_own(hidden: str) -> bool:
         is_an_entry = parent(hidden) in layout.folders and is_hidden(os.path.basename(hidden))
@@ -165,7 +180,18 @@ def _leads_astray(path: str, real: str, layout: Layout) -> bool:
     if all(map(is_its_own, hidden)) and not real.startswith(("/run/", "/tmp/")):
         return False
     is_the_same_name = os.path.basename(path).lstrip(".") == os.path.basename(real).lstrip(".")
-    return not is_the_same_name or any(map(_is_a_credential, upward(real)))
+    first_names = [path[len(folder) + 1 :].partition("/")[0] for folder in layout.folders if inside(path, folder)]
+    is_a_dotfile = (
+        any(is_hidden(name) or name == "bin" for name in first_names)
+        and bool(_DOTFILES.search(real))
+        and all(is_its_own(one) for one in hidden if one in layout.links_to and _DOTFILES.search(one))
+    )
+    return not (is_the_same_name or is_a_dotfile) or any(map(_is_a_credential, upward(real)))
+
+
+@functools.cache
+def _warn_once(path: str, real: str) -> None:
+    log.warning("%s is a link to %s, which tools cannot read. If they should, list it in [tools] readable.", path, real)
 
 
 def _git_hooks(folder: str) -> list[str]:

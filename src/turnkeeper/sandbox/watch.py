@@ -35,7 +35,7 @@ class Writer(Struct, eq=False):
     lifted: tuple[str, ...] = ()  # the guarded paths that it may change
     can_write: Callable[[str], bool] = lambda _: False  # as far as the kernel is concerned
     began_with: list[Survey] = field(default_factory=list)  # of each root
-    set_aside: dict[str, str] = field(default_factory=dict)  # by path, the name that its new version got
+    set_aside: dict[str, str] = field(default_factory=dict)  # by path, the name that its new version got, if any
 
 
 class _File(NamedTuple):
@@ -123,7 +123,24 @@ class Watch:
             changed = [path for path in _changed(before, now) if (path in now.survey.led_to) == are_led_to]
             taken_back = [path for path in changed if self._judge(path, before, now, writers)]
             now = self._look(root, now) if taken_back else now
-        return now
+        gone = (before.survey.hiding & before.files.keys()) - now.files.keys()
+        put_back = [path for path in gone if self._put_back(path, before, writers)]
+        return self._look(root, now) if put_back else now
+
+    def _put_back(self, path: str, before: _Baseline, writers: list[Writer]) -> bool:
+        """No mount can stand on a link. Without this one, the keys that it led to would be plain files."""
+        suspects = [one for one in writers if one.can_write(path)]
+        if not suspects or any(self._permits.cover(path, at) for at in (before.at, time.time_ns())):
+            return False
+        try:
+            os.symlink(before.files[path].contents or b"", path)
+        except OSError as error:
+            log.warning("%s went while a sandboxed command ran, and could not be put back: %s", path, error.strerror)
+            return False
+        log.warning("%s went while a sandboxed command ran. It has been put back.", path)
+        for writer in suspects:
+            writer.set_aside[path] = ""
+        return True
 
     def _judge(self, path: str, before: _Baseline, now: _Baseline, writers: list[Writer]) -> bool:
         """Whether it was taken back."""
@@ -163,8 +180,12 @@ def _changed(before: _Baseline, now: _Baseline) -> Iterator[str]:
 
 
 def _could_have_written(record: _Record, until: int, path: str) -> bool:
-    status = os.lstat(path) if os.path.lexists(path) else None
-    return bool(status and status.st_ctime_ns <= until) and not any(inside(path, one) for one in record.exempt)
+    """Of a link that has gone, only the time of its folder is left."""
+    try:
+        changed_at = os.lstat(next(filter(os.path.lexists, upward(path)))).st_ctime_ns
+    except OSError:
+        return False
+    return changed_at <= until and not any(inside(path, one) for one in record.exempt)
 
 
 def _came_with_its_folder(path: str, folder: str, writer: Writer) -> bool:

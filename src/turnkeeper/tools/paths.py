@@ -30,6 +30,8 @@ class Target(Struct, frozen=True):
 def to_read(name: str, context: Context, sandbox: Sandbox, *, is_one_file: bool = False) -> Target:
     policy = sandbox.policy(context.workspace, context.session, may_be_stale=is_one_file)
     path, access, in_tmp = _found(name, policy, sandbox)
+    if is_one_file and access < Access.READ:  # a toolchain may just have got a credential file
+        return to_read(name, context, sandbox)
     if access is Access.READ and not policy.is_named(path):  # a link in a hidden folder may lead to any plain file
         spelled = os.path.normpath(os.path.join(policy.workspace, expanded(name, sandbox.environment)))
         access = min(access, policy.reading(spelled))

@@ -96,6 +96,7 @@ def only_quotes(part: Part) -> bool:
     if part.writes or part.command.input:
         return False
     if name in ("grep", "rg"):
-        return all(re.fullmatch(r"-[rniEFwl]+", word) for word in arguments if word.startswith("-"))
+        plain = r"-[rniEFwl]+" if name == "grep" else r"-[niFwl]+"  # rg's -r replaces what it finds
+        return all(re.fullmatch(plain, word) for word in arguments if word.startswith("-"))
     files = operands(arguments, "-n" * (name != "cat"))
     return name in ("cat", "head", "tail") and len(files) == 1 and not part.command.globs

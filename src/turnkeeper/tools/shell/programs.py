@@ -275,7 +275,7 @@ def destroyed_paths(name: str, arguments: list[str]) -> list[str]:
         case "sqlite3" | "duckdb":
             return [word for word in arguments[:1] if word.startswith("/")]
         case "rsync" if not any(":" in word or word.startswith("--remove") for word in arguments):
-            return operands(arguments)[1:]
+            return operands(arguments, "--exclude --include --filter -f --exclude-from --include-from")[1:]
         case "dd":
             return [word.removeprefix("of=") for word in arguments if word.startswith("of=")]
         case "chmod" | "chown" | "chgrp":
@@ -307,10 +307,11 @@ def written_paths(name: str, arguments: list[str]) -> list[str]:
             return _values(arguments, *_OUTPUT_OPTIONS.get(name, ()))
 
 
-def brings_files_elsewhere(name: str, *arguments: str) -> bool:
+def links_files(name: str, arguments: list[str]) -> bool:
     """Whether a path may afterwards stand for the user's own files, wherever it is."""
-    is_linking = name == "cp" and has_option(list(arguments), "sl", "--link", "--symbolic-link")
-    return name in ("ln", "mv") or is_linking or (name == "git" and "worktree" in arguments)
+    is_linking = name == "cp" and has_option(arguments, "sl", "--link", "--symbolic-link")
+    places_a_worktree = name == "git" and "worktree" in arguments and not {"add", "move"}.isdisjoint(arguments)
+    return name == "ln" or is_linking or places_a_worktree
 
 
 def writes_plain_files(name: str, arguments: list[str]) -> bool:

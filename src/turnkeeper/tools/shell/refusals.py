@@ -66,9 +66,8 @@ class Refusals(Struct, frozen=True):
             notes.append(how if self.bounds.has_network else _NO_NETWORK)
         if _NO_KEY.search(output):
             notes.append(f"The user's keys and sign-ins are hidden. To use them, set unsandboxed. {_APPROVAL}")
-        if moves := [f"{one_line(path)} (now {one_line(name)})" for path, name in found.set_aside.items()][
-            :_MOST_NAMED
-        ]:
+        changes = list(found.set_aside.items())[:_MOST_NAMED]
+        if moves := [one_line(path) + f" (now {one_line(name)})" * bool(name) for path, name in changes]:
             notes.append(
                 f"Programs outside the sandbox run these files, so their change was taken back: {', '.join(moves)}. "
                 "Do not commit that. If the user wants the change, make it again with those files in paths."

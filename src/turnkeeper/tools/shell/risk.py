@@ -74,6 +74,7 @@ class _Reader(Struct):
 
     bounds: Bounds
     review: Review
+    is_redirected: bool = False  # a path in a scratch folder may by now stand for the user's own files
 
     def unseen(self, why: str = _UNSEEN) -> str:
         self.review.is_opaque = True
@@ -149,13 +150,24 @@ class _Reader(Struct):
         yield from self.writes(paths := list(map(scope.resolve, written)), scope, by=name)
         self.review.files += paths * programs.writes_plain_files(name, arguments)
         self.review.filled += map(scope.resolve, programs.filled_folders(name, arguments))
+        self.is_redirected |= programs.links_files(name, arguments)
+        self.is_redirected |= name == "mv" and self.may_move_into_scratch(arguments, call, scope)
         yield from self.indirect(name, arguments, call, scope)
+
+    def may_move_into_scratch(self, arguments: list[str], call: _Call, scope: Scope) -> bool:
+        paths = programs.operands(arguments)
+        is_plain = not programs.has_option(arguments, "tS", "--target-directory", "--suffix", "--exchange")
+        is_known = call.is_sure and is_plain and not any(UNKNOWN in path for path in paths)
+        if not (paths and is_known and all(map(scope.is_anchored, paths))):
+            return True
+        *sources, target = (self.bounds.is_scratch(scope.joined(path)) for path in paths)
+        return target and not all(sources)
 
     def does_harm(self, reason: str, name: str, arguments: list[str], call: _Call, scope: Scope) -> bool:
         targets = programs.destroyed_paths(name, arguments)
         self.review.deleted += map(scope.resolve, targets) if reason == programs.DELETES else []
-        is_redirected = any(programs.brings_files_elsewhere(*one) for one in self.review.calls[:-1])
-        is_redirected |= name == "git" and not {"GIT_DIR", "GIT_WORK_TREE"}.isdisjoint(scope.variables)
+        names_a_repository = name == "git" and not {"GIT_DIR", "GIT_WORK_TREE"}.isdisjoint(scope.variables)
+        is_redirected = self.is_redirected or names_a_repository
         is_sure = call.is_sure and all(map(scope.is_anchored, targets)) and not is_redirected
         return scope.is_remote or not self.bounds.makes_harmless(reason, list(map(scope.joined, targets)) * is_sure)
 
