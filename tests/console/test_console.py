@@ -89,11 +89,11 @@ async def test_each_thing_that_needs_a_person_has_its_button(site, receiver, pag
 
 async def test_a_call_is_approved_for_always_revoked_and_denied_with_a_reason(site, page):
     site.configure('[tools]\napprovals = "always"')
-    touch = call("terminal", command=f"touch one # {MARKUP}")
+    touch = call("terminal", command=f"touch one '{MARKUP}'")
     client = await site.serve(model := ScriptedModel(touch, "Done.", touch, "Left."))
     turn = await client.wait(await client.submit())
     await sign_in(page, client, f"/turns/{turn['id']}")
-    await expect(page.locator(".request")).to_contain_text(f"command, in {site.workspace}: touch one # {MARKUP}")
+    await expect(page.locator(".request")).to_contain_text(f"command, in {site.workspace}: touch one '{MARKUP}'")
     await press(page, "Always")
     await expect(page.get_by_text("approved for always")).to_be_visible()
     await client.ended(turn)
