@@ -78,6 +78,8 @@ HARMFUL = """
     ln -s "$PWD" /tmp/w && rm -rf /tmp/w/src
     rm usr
     mv src /tmp/old && rm -rf /tmp/old
+    mv --target=/tmp/old src && rm -rf /tmp/old
+    mv src /t*p/old && rm -rf /tmp/old
     mv -t /tmp/old src && rm -rf /tmp/old
     mv src "$(cat place)"; rm -rf /tmp/old
     git worktree add /tmp/tree && cd /tmp/tree && git branch -D feature

@@ -358,3 +358,30 @@ async def test_a_credential_that_a_toolchain_has_just_got_is_hidden(anyone):
     assert bench.risk("read_file", path="~/.cargo/env") is None
     anyone.write(".cargo/credentials.toml")
     assert bench.risk("read_file", path="~/.cargo/credentials.toml")
+
+
+@only_bubblewrap
+@pytest.mark.parametrize(
+    ("command", "path", "left"),
+    [
+        ("rm .mail", "~/.mail", ""),
+        ("ln -sfn notes .mail", ".mail", "./.mail notes"),
+        ("ln -s notes .new", "~/.new", "./.mail dotfiles/mail ./.new notes"),
+    ],
+)
+async def test_an_approved_change_to_a_hidden_link_stays(user, command, path, left):
+    user.write("dotfiles/mail/account")
+    user.run("ln -s dotfiles/mail .mail; touch notes", user.folder)
+    bench = user.bench(user.folder)
+    assert "hidden" in bench.risk("terminal", command=command, paths=[path])
+    assert await bench.sh(command, paths=[path]) == {"output": "", "exit_code": 0}
+    assert user.run("find . -maxdepth 1 -type l -printf '%p %l\\n' | sort", user.folder).split() == left.split()
+
+
+async def test_an_editors_lock_is_no_hidden_link(user):
+    user.run("ln -s me@machine.1 '.#old'", user.folder)
+    bench = user.bench(user.folder)
+    job = (await bench.sh("sleep 100", background=True))["session_id"]
+    user.run("mv '.#old' '.#new'", user.folder)
+    assert "note" not in await bench.json("process", action="kill", session_id=job)
+    assert [path.name for path in user.folder.glob(".#*")] == [".#new"]

@@ -247,7 +247,8 @@ def with_an_editors_branch(user):
     user.run(f"""mkdir ../origin; cd ../origin; {REPOSITORY}; mkdir .vscode; echo old | tee .vscode/tasks.json README
         git add -A; git commit -qm tasks; git switch -qc editor; echo new | tee .vscode/tasks.json README
         git commit -qam editor; git switch -q main; cd ../app; git clone -q ../origin .; touch mine; git add mine
-        git commit -qm mine; git format-patch -1 --stdout origin/editor > ../editor.patch""")
+        git commit -qm mine
+        git format-patch -1 --stdout origin/editor | tee ../editor.patch > '../the editor.patch'""")
 
 
 @pytest.mark.parametrize(
@@ -266,6 +267,11 @@ def with_an_editors_branch(user):
         "pull -X theirs --no-rebase --no-edit origin editor",
         "am ../editor.patch",
         "am -s ../editor.patch",
+        "am '../the editor.patch'",
+        "-C . am --whitespace fix < ../editor.patch",
+        "switch --force-create other origin/editor",
+        "checkout --conflict diff3 editor",
+        """-c "user.name=It's me" merge --no-edit origin/editor""",
         "am -3 < ../editor.patch",
         "cherry-pick -s origin/editor",
         "-c branch.main.merge=refs/heads/editor pull --all --no-rebase --no-edit",
@@ -323,6 +329,17 @@ async def test_no_work_is_lost_to_a_step_that_would_stop_half_way(user, before, 
 async def test_a_step_that_only_looks_like_one_of_those_passes(user, script):
     with_an_editors_branch(user)
     assert await user.bench().sh(f"set -e; {script}") == {"output": "", "exit_code": 0}
+
+
+async def test_with_nothing_to_pull_an_autostash_is_not_in_the_way(user):
+    with_an_editors_branch(user)
+    user.run("git reset -q --hard origin/main; echo edited > .vscode/tasks.json")
+    assert await user.bench().sh("git pull -q --rebase --autostash") == {"output": "", "exit_code": 0}
+
+
+async def test_going_on_with_patches_leaves_standard_input_unread(user):
+    with_an_editors_branch(user)
+    assert (await user.bench().sh("echo unread | { git am --resolved 2>/dev/null; cat; }"))["output"] == "unread\n"
 
 
 async def test_a_merge_passes_if_its_guarded_change_is_there_already(user):

@@ -11,6 +11,7 @@ import time
 import pytest
 
 import turnkeeper
+from tests.sandbox.conftest import PRIVATE, only_bubblewrap
 from tests.support.gateway import until
 from turnkeeper.testing import ScriptedModel
 
@@ -47,6 +48,8 @@ class Agent:
         finally:
             self.process.kill()
             self.process.wait()
+        for record in records(self.user):
+            record.touch()  # however long this machine kept it stopped, it was killed between two looks
 
 
 @pytest.fixture
@@ -102,3 +105,26 @@ async def test_a_living_process_keeps_its_record_until_its_command_ends(user):
     assert records(user)
     await bench.call("process", action="kill", session_id=job)
     assert records(user) == []
+
+
+async def test_a_folder_that_the_user_moves_in_after_the_kill_stays(user, repository):
+    user.write("src/template/.vscode/settings.json", "mine")
+    await Agent(user, "true").killed_before_it_looks()
+    for record in records(user):
+        os.utime(record, (a_while_ago := time.time() - 5.05, a_while_ago))
+    user.run("mv ../template/.vscode .")
+    await user.bench().sandbox.recover()
+    assert user.run("cat .vscode/settings.json") == "mine"
+
+
+@only_bubblewrap
+async def test_a_hidden_link_is_put_back_whatever_has_happened_since(user):
+    user.write("dotfiles/ssh/key")
+    user.workspace = user.folder
+    user.run("ln -s dotfiles/ssh .ssh")
+    await Agent(user, "unlink .ssh").killed_before_it_looks()
+    for record in records(user):
+        os.utime(record, (an_hour_ago := time.time() - 3600, an_hour_ago))
+    await (bench := user.bench()).sandbox.recover()
+    assert PRIVATE not in (await bench.sh("cat dotfiles/ssh/key"))["output"]
+    assert (user.folder / ".ssh").is_symlink()

@@ -21,6 +21,7 @@ class Request(Struct, frozen=True):
     hosts: tuple[Host, ...] = ()  # beside those of the settings
     named: tuple[str, ...] = ()  # paths that it is known to use
     deleted: tuple[str, ...] = ()  # and to delete
+    lifted: tuple[str, ...] = ()  # the hidden and guarded ones that it may change
     in_background: bool = False
 
 

@@ -6,14 +6,19 @@
 # TURNKEEPER_GUARDED is a pattern for the names of guarded files. The others have a path on each line: the checkouts in
 # which files are guarded, the writable folders, and the guarded paths that may be changed all the same.
 
+line='
+'
 git() { "$real" -c core.quotePath=false "$@" 2>/dev/null; }
 names() { git diff --name-only --no-renames --no-relative "$@"; }
 commit() { git rev-parse -q --verify "$1^{commit}" || git rev-parse -q --verify "origin/$1^{commit}"; }
 has() { for option; do case $options in *" $option "*) return 0 ;; esac; done; return 1; }
-goes_on() { has --abort --continue --skip --quit --show-current-patch --help -h; }
+goes_on() {
+    has --abort --continue --skip --quit --edit-todo --resolved --retry --help -h && return
+    case $verb$options in am*" -r "* | am*" --allow-empty "* | *" --show-current-patch"*) ;; *) return 1 ;; esac
+}
 is_set() { [ "$(git config --default false "$1")" != false ]; }
 
-# Sets `options`, `all` to the operands, `files` to what follows "--", and `source` to that option's value.
+# Sets `options`, `all` to the operands, one a line, `files` to what follows "--", and `source` to that option's value.
 read_words() {
     options=" $* " all= files= source=
     case $verb in # the letters that take a value
@@ -25,13 +30,14 @@ read_words() {
     esac
     while [ $# -gt 0 ]; do
         case $1 in
-            --) shift && files=$* && return ;;
-            --source=*) source=${1#*=} ;;
-            --message | --strategy | --strategy-option | --orphan | --create | --mainline | --source)
+            --) shift && files=$(printf '%s\n' "$@") && return ;;
+            --source=* | --mainline=*) options="$options${1%%=*} " && source=${1#*=} ;;
+            --message | --strategy | --strategy-option | --orphan | --create | --force-create | --conflict | \
+                --mainline | --source | --whitespace | --directory | --exclude | --include)
                 [ $# -gt 1 ] && shift && source=$1
                 ;;
             --*) ;;
-            -) all="$all @{-1}" ;;
+            -) all="$all@{-1}$line" ;;
             -*)
                 letters=${1#-}
                 while [ -n "$letters" ]; do
@@ -43,7 +49,7 @@ read_words() {
                     esac
                 done
                 ;;
-            *) all="$all $1" ;;
+            *) all="$all$1$line" ;;
         esac
         shift
     done
@@ -63,16 +69,16 @@ changed_by_a_checkout() {
 }
 
 changed_by_a_merge() {
-    changed_by_an_autostash merge
-    has '-s ours' '--strategy ours' --strategy=ours && return
     for word; do
-        to=$(commit "$word") && { names "HEAD...$to" -- && names HEAD "$to" --; } | sort | uniq -d
+        to=$(commit "$word") && ! git merge-base --is-ancestor "$to" HEAD || continue
+        changed_by_an_autostash merge
+        has '-s ours' '--strategy ours' --strategy=ours || { names "HEAD...$to" -- && names HEAD "$to" --; } | sort | uniq -d
     done
 }
 
 changed_by_a_pull() {
     has --dry-run --depth --unshallow && return
-    git fetch -q --no-tags $all || return
+    git fetch -q --no-tags $all && [ "$(commit FETCH_HEAD)" != "$(commit HEAD)" ] || return
     if has --rebase -r || { ! has --no-rebase --ff-only && is_set pull.rebase; }; then
         changed_by_a_rebase FETCH_HEAD
     else
@@ -106,14 +112,18 @@ changed_by_a_stash() {
 
 changed_by() {
     verb=$1 && shift && read_words "$@"
+    IFS=$line
     goes_on && return
     case $verb in
         checkout | switch) changed_by_a_checkout $all ;;
-        restore) if has -W --worktree || ! has -S --staged; then names $source -- $all $files; fi ;;
+        restore) [ -n "$all$files" ] && { has -W --worktree || ! has -S --staged; } && names $source -- $all $files ;;
         merge) changed_by_a_merge ${all:-'@{u}'} ;;
         rebase) changed_by_a_rebase ${all:-'@{u}'} ;;
         cherry-pick | revert)
-            for word in $all; do git log --no-walk -m --first-parent --format= --name-only --no-renames "$word" --; done
+            for word in $all; do
+                if has -m --mainline; then names "$word^$source" "$word" --; fi
+                git log --no-walk --format= --name-only --no-renames "$word" --
+            done
             ;;
         am) cat -- ${all:-$patches} 2>/dev/null | git -C "$top" apply --numstat | cut -f 3 ;;
         pull) changed_by_a_pull ;;
@@ -147,7 +157,7 @@ in_the_way() {
     while [ $# -gt 0 ]; do
         case $1 in
             -C) cd "$2" 2>/dev/null && shift 2 || return ;;
-            -c) [ $# -gt 1 ] && settings="$settings${settings:+ }'$2'" && shift 2 || return ;;
+            -c) [ $# -gt 1 ] && settings=$settings$(git rev-parse --sq-quote "$2") && shift 2 || return ;;
             -*) shift ;;
             status | diff | log | show | add | commit | rev-parse | ls-files | config | branch | clone | init) return ;;
             checkout | switch | restore | merge | rebase | cherry-pick | revert | am | pull | reset | stash) break ;;
@@ -157,13 +167,20 @@ in_the_way() {
     [ $# -gt 0 ] && top=$(git rev-parse --show-toplevel) || return
     printf '%s\n' "$TURNKEEPER_CHECKOUTS" | grep -qxF -- "$top" || return
     hooks=$(git config core.hooksPath)
-    export top hooks GIT_CONFIG_PARAMETERS="$settings"
+    export top hooks GIT_CONFIG_PARAMETERS="${settings# }"
     changed_by "$@" | to_ask_for
+}
+
+reads_patches() {
+    while case $1 in -[Cc]) [ $# -gt 1 ] ;; *) false ;; esac do shift 2; done
+    [ "$1" = am ] && verb=am && shift || return
+    read_words "$@"
+    [ -z "$all$files" ] && ! goes_on
 }
 
 # Patches on standard input have to be read twice.
 patches=
-if [ "$1" = am ] && (verb=am && shift && read_words "$@"; [ -z "$all$files" ] && ! goes_on) && patches=$(mktemp); then
+if reads_patches "$@" && patches=$(mktemp); then
     cat >"$patches" && exec <"$patches" || exit
 fi
 [ -n "$TURNKEEPER_GUARDED" ] && paths=$(in_the_way "$@" </dev/null) || paths=

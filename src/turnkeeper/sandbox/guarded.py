@@ -174,7 +174,8 @@ class Surveyor:
 
 
 def _is_a_hidden_link(entry: os.DirEntry[str]) -> bool:
-    return is_hidden(entry.name) and entry.is_symlink() and not entry.name.endswith(SET_ASIDE)
+    is_a_lock = entry.name.startswith(".#")  # Emacs's
+    return is_hidden(entry.name) and entry.is_symlink() and not (is_a_lock or entry.name.endswith(SET_ASIDE))
 
 
 def _files(path: str, depth: int = 0) -> Iterator[str]:

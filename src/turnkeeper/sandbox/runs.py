@@ -109,11 +109,11 @@ class Runs:
     async def start(self, request: Request, spawn: Callable[[Launch], Child], held: contextlib.ExitStack) -> Run:
         """Once the command has started, what is in `held` is kept until it ends. Raises OSError."""
         session = self._join(request, held)
-        writer = Writer(_roots(request.policy, request.folder, *request.named), request.policy.lifted)
+        writer = Writer(_roots(request.policy, request.folder, *request.named), request.lifted)
         held.enter_context(self._watch.watching(writer))
         environment = await in_thread(self._prepare, request.policy, writer)
-        if request.policy.lifted:
-            held.enter_context(self._permits.granted(request.policy.lifted))
+        if request.lifted:
+            held.enter_context(self._permits.granted(request.lifted))
         async with session.lock:
             session.loopback = session.loopback or await self._backend.loopback(request.session, session.proxy)
             launch = await session.loopback.confine(request, writer.began_with, environment, held)

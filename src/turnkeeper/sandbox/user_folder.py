@@ -4,6 +4,7 @@ import contextlib
 import functools
 import glob
 import logging
+import math
 import os
 import pwd
 import re
@@ -43,7 +44,7 @@ A_CREDENTIAL = re.compile(
 )
 _DOTFILES = re.compile(r"/\.?(dot-?files?|dots|homesick|yadm|chezmoi|home-manager)\b[^/]*/", re.IGNORECASE)
 _STALE_FOR = 1  # seconds
-_PUT_BACK_WITHIN = 10  # seconds, for a hidden link that a command has removed
+_PUT_BACK_WITHIN = 10  # seconds, for a hidden link that a command has removed. A credential stays hidden anyway
 _SHARED = ("/bin", "/dev", "/etc", "/lib", "/nix", "/proc", "/sys", "/usr")
 
 
@@ -101,9 +102,10 @@ class UserFolders:
         for folder in self.paths:
             self._hide(folder, layout)
         # A command that can write in the user's folder can remove a link, and that must not bring its target to light.
-        now, gone = time.monotonic(), (self._layout or layout).links_to.keys() - layout.links_to.keys()
+        now, last = time.monotonic(), self._layout or layout
+        gone = last.links_to.keys() - layout.links_to.keys()
         lasting = {real: until for real, until in self._unlinked.items() if until > now and real not in layout.links_to}
-        self._unlinked = lasting | dict.fromkeys(gone, now + _PUT_BACK_WITHIN)
+        self._unlinked = lasting | {real: now + _PUT_BACK_WITHIN if real in last.linked else math.inf for real in gone}
         layout.rules |= dict.fromkeys(self._unlinked, Access.HIDDEN)
         for folder in self.paths:
             present = {entry.name for entry in entries(folder)}

@@ -180,11 +180,11 @@ def _changed(before: _Baseline, now: _Baseline) -> Iterator[str]:
 
 
 def _could_have_written(record: _Record, until: int, path: str) -> bool:
-    """Of a link that has gone, only the time of its folder is left."""
-    try:
-        changed_at = os.lstat(next(filter(os.path.lexists, upward(path)))).st_ctime_ns
-    except OSError:
-        return False
+    """An old file is dated by the folder that was moved with it. A link that has gone has left no date."""
+    since, times = min(one.at for one in record.baselines) - _CLOCKS_DIFFER_BY, []
+    with contextlib.suppress(OSError):
+        times = [os.lstat(one).st_ctime_ns for one in upward(path)]
+    changed_at = next((at for at in times if at >= since), 0)
     return changed_at <= until and not any(inside(path, one) for one in record.exempt)
 
 

@@ -105,6 +105,7 @@ class Execution:
                 folder=self.folder,
                 hosts=reachable,
                 named=named,
+                lifted=(*self._bounds.policy.lifted, *self._grants.entries),
                 deleted=tuple(self._review.deleted),
                 in_background=self._call.background,
             )

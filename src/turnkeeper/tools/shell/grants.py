@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from turnkeeper.core.entries import Rule
 from turnkeeper.core.text import one_line
 from turnkeeper.sandbox import hosts
-from turnkeeper.sandbox.paths import Access, inside, upward
+from turnkeeper.sandbox.paths import Access, child, inside, upward
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.sandbox.settings import expanded
@@ -32,6 +32,7 @@ class _Path(Struct, frozen=True):
     access: Access
     is_new: Literal["file", "folder"] | None = None  # only what exists can be opened to a command
     stands_for: str | None = None  # a new path in it
+    entry: str | None = None  # a hidden or guarded name that it was asked for by: a link to it, or that new path
 
 
 class Grants(Struct, frozen=True):
@@ -43,11 +44,17 @@ class Grants(Struct, frozen=True):
     def widen(self, policy: FilePolicy) -> FilePolicy:
         return policy.granting({path.real: path.access for path in self.paths}) if self.paths else policy
 
+    @property
+    def entries(self) -> tuple[str, ...]:
+        return tuple(path.entry for path in self.paths if path.entry)
+
     def needs(self, policy: FilePolicy) -> Iterator[Need]:
         yield from (Need(f"it reaches {host}", Rule("host", host), widens=True) for host in self.hosts)
         for path in self.paths:
             why = why_not_writable(path.real, min(policy.access(path.real), Access.READ))
             yield Need(why, Rule("write", path.real), True) if path.access is Access.WRITE else need_to_read(path.real)
+            if path.stands_for and path.entry:
+                yield Need(why_not_writable(path.entry, policy.access(path.entry)), Rule("write", path.entry), True)
 
     def shown(self, folder: str) -> Iterator[str]:
         yield from map(hosts.opening, self.hosts)
@@ -91,7 +98,8 @@ def _usable(path: _Path, policy: FilePolicy, review: Callable[[], Review]) -> _P
         return replace(path, is_new="file")
     if path.real in known.filled or path.name.endswith("/") or nearest == "/tmp":
         return replace(path, is_new="folder")
-    return replace(path, real=nearest, stands_for=path.real)
+    entry = path.real if policy.access(path.real) < Access.READ else None
+    return replace(path, real=nearest, stands_for=path.real, entry=entry)
 
 
 def _host(text: str) -> str:
@@ -112,7 +120,10 @@ def _path(text: str, folder: str, policy: FilePolicy, sandbox: Sandbox) -> _Path
         )
     if not os.path.lexists(real) and (access is Access.READ or re.search(r"[*?$]", name)):
         raise ToolError(f"paths has {one_line(text)!r}, which does not exist. Patterns and variables are not expanded.")
-    return _Path(name, real, access)
+    above, last = os.path.split(expanded(name, sandbox.environment).rstrip("/"))
+    link = child(real_path(above, folder), last)
+    is_kept = access is Access.WRITE and os.path.islink(link) and policy.access(link) < Access.READ
+    return _Path(name, real, access, entry=link if is_kept else None)
 
 
 def _is_given(path: _Path, policy: FilePolicy) -> bool:

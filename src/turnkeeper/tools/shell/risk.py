@@ -156,9 +156,9 @@ class _Reader(Struct):
 
     def may_move_into_scratch(self, arguments: list[str], call: _Call, scope: Scope) -> bool:
         paths = programs.operands(arguments)
-        is_plain = not programs.has_option(arguments, "tS", "--target-directory", "--suffix", "--exchange")
+        is_plain = all(re.fullmatch(r"-[finuvT]+|--", word) for word in arguments if word.startswith("-"))
         is_known = call.is_sure and is_plain and not any(UNKNOWN in path for path in paths)
-        if not (paths and is_known and all(map(scope.is_anchored, paths))):
+        if not (paths and is_known and all(map(scope.is_anchored, paths))) or re.search(r"[*?\[]", paths[-1]):
             return True
         *sources, target = (self.bounds.is_scratch(scope.joined(path)) for path in paths)
         return target and not all(sources)
