@@ -17,7 +17,7 @@ from msgspec import Struct, field
 
 from turnkeeper.host.processes import kill_session
 from turnkeeper.host.threads import in_thread
-from turnkeeper.sandbox.hosts import Host
+from turnkeeper.sandbox.hosts import Host, on_the_loopback
 from turnkeeper.sandbox.listeners import listeners_here
 from turnkeeper.sandbox.paths import inside
 from turnkeeper.sandbox.policy import FilePolicy
@@ -93,7 +93,7 @@ class Broker:
             raise OSError(errno.EADDRNOTAVAIL, "")
         with socket.socket(family) as made:
             made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            made.bind(({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(spelling, spelling), place.port))
+            made.bind((on_the_loopback(spelling), place.port))
             self._bound.inodes.setdefault(made.getsockname()[1], set()).add(os.fstat(made.fileno()).st_ino)
             self._bound.on_every_address.update([made.getsockname()[1]] * (spelling == "::"))
             call.succeed_with(made)

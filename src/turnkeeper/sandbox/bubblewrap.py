@@ -14,7 +14,7 @@ from turnkeeper.sandbox import view
 from turnkeeper.sandbox.backend import Launch, Request
 from turnkeeper.sandbox.environment import with_proxy
 from turnkeeper.sandbox.guarded import Survey
-from turnkeeper.sandbox.hosts import Host
+from turnkeeper.sandbox.hosts import Host, on_the_loopback
 from turnkeeper.sandbox.listeners import Listener
 from turnkeeper.sandbox.mounts import Mounts
 from turnkeeper.sandbox.namespace import Namespace, as_a_path, run
@@ -170,7 +170,7 @@ class _OwnNetwork(_HostsNetwork):
         self._bubblewrap.give_back(self._namespace)
 
     async def _let_in(self, server: Listener, client: Stream) -> None:
-        address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(server.address, server.address)
+        address = on_the_loopback(server.address)
         with await self._namespace.new_socket() as made:
             is_mapped = made.family == socket.AF_INET6 and ":" not in address
             await asyncio.get_running_loop().sock_connect(made, ("::ffff:" * is_mapped + address, server.port))
@@ -194,7 +194,7 @@ def _to_guard(request: Request, surveys: list[Survey]) -> tuple[list[str], list[
     guarded = {folder: paths for survey in surveys for folder, paths in survey.guarded.items() if paths}
     of_git = {folder: paths for survey in surveys for folder, paths in survey.git_folders.items()}
     deleted = [path for path in request.deleted if not inside(policy.workspace, path) and "/.git" not in path]
-    projects = [folder for folder in guarded if not any(inside(folder, path) for path in deleted)]
+    projects = _outside(list(guarded), deleted)
     projects.sort(key=lambda folder: (folder != policy.workspace, not any(inside(path, folder) for path in used)))
     chosen = projects[:_MOST_PROJECTS]
     paths = [*policy.run_by_git, *(path for folder in chosen for path in guarded[folder])]

@@ -27,7 +27,7 @@ _CACHES = {
     "BUNDLE_USER_HOME": "bundler",
     "CCACHE_DIR": "ccache",
 }
-_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
+PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 # Each would take a tool past the variables above, to a proxy that it cannot reach.
 _OTHER_PROXIES = ("pip_proxy", "npm_config_proxy", "npm_config_https_proxy", "npm_config_noproxy", "cargo_http_proxy")
 _DIRECT = "localhost,127.0.0.1,::1,0.0.0.0"
@@ -39,7 +39,7 @@ def with_caches(environment: Mapping[str, str], cache: str) -> dict[str, str]:
 
 
 def with_proxy(environment: Mapping[str, str], port: int) -> dict[str, str]:
-    ours = dict.fromkeys(_PROXIES, f"http://127.0.0.1:{port}") | {"no_proxy": _DIRECT}
+    ours = dict.fromkeys(PROXIES, f"http://127.0.0.1:{port}") | {"no_proxy": _DIRECT}
     ours |= {name.upper(): value for name, value in ours.items()} | {"NODE_USE_ENV_PROXY": "1"}
     java = " ".join(f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https"))
     kept = {name: value for name, value in environment.items() if name.lower() not in _OTHER_PROXIES}

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from turnkeeper.config.home import process_environment
 from turnkeeper.sandbox.paths import child, entries, parent, upward, version
@@ -97,12 +97,17 @@ def folder_of(checkout: str) -> str | None:
     return os.path.realpath(entry) if os.path.isdir(entry) else pointed_to(entry, "gitdir: ")
 
 
+def checkouts_above(path: str) -> Iterator[str]:
+    """The nearest first."""
+    return (folder for folder in upward(path) if os.path.lexists(child(folder, ".git")))
+
+
 def repository_of(workspace: str) -> tuple[str, str] | None:
     """The checkout that `workspace` is in, and the folder of all its git data.
 
     A command can write a .git that points anywhere. So what it points to counts only if that points back.
     """
-    checkout = next((folder for folder in upward(workspace) if os.path.lexists(child(folder, ".git"))), None)
+    checkout = next(checkouts_above(workspace), None)
     if checkout is None or (folder := folder_of(checkout)) is None:
         return None
     entry = child(checkout, ".git")

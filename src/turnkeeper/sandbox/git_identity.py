@@ -29,7 +29,7 @@ class GitIdentity:
     """`file` is for GIT_CONFIG_GLOBAL. It and the files that it names are in `folder`."""
 
     def __init__(self, folder: str, environment: Mapping[str, str]) -> None:
-        self._folder, self._user_folder = folder, environment.get("HOME", "/")
+        self._folder, self._environment, self._user_folder = folder, environment, environment.get("HOME", "/")
         settings = environment.get("XDG_CONFIG_HOME") or f"{self._user_folder}/.config"
         named = environment.get("GIT_CONFIG_GLOBAL")
         sources = [named] if named else [f"{settings}/git/config", f"{self._user_folder}/.gitconfig"]
@@ -37,9 +37,9 @@ class GitIdentity:
         theirs = (one for file in sources for one in self._cleaned(file, 0))
         self.file = self._saved(git.rendered([*((key, self._saved(text)) for key, text in usual), *theirs, *_OURS]))
 
-    def variables(self, environment: Mapping[str, str], checkouts: list[str], policy: FilePolicy) -> dict[str, str]:
+    def variables(self, checkouts: list[str], policy: FilePolicy) -> dict[str, str]:
         """Where there are `checkouts` with guarded files to be kept, git.sh stands in for git."""
-        path = environment.get("PATH", os.defpath)
+        path = self._environment.get("PATH", os.defpath)
         if not (checkouts and (real := shutil.which("git", path=path))):
             return {"GIT_CONFIG_GLOBAL": self.file}
         text = f"#!/bin/sh\nreal={shlex.quote(real)}\n{_stand_in()}"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from turnkeeper.sandbox import git
-from turnkeeper.sandbox.paths import child, entries, inside, parent, upward, version
+from turnkeeper.sandbox.paths import CLOCK_TICK, child, entries, inside, parent, upward, version
 from turnkeeper.sandbox.user_folder import is_hidden
 
 SET_ASIDE = ".blocked"
@@ -47,7 +47,6 @@ _NOTABLE = _FILES | _FOLDERS.keys() | _OF_A_GIT_FOLDER | {".git"}
 _SKIPPED = frozenset({"node_modules", "site-packages", "venv", "__pycache__", ".venv", ".tox", ".git"})
 _SYSTEM = ("/proc", "/sys", "/dev")
 _DEEPEST, _MOST_FOLDERS, _MOST_FILES = 4, 300, 200
-_SETTLED = 50_000_000  # nanoseconds after which a further change has another time
 
 
 def is_guarded(path: str) -> bool:
@@ -123,7 +122,7 @@ class Surveyor:
         notable |= {one.name for one in found if is_the_users and _is_a_hidden_link(one)}
         wanted = (one for one in found if one.name not in _SKIPPED and not (is_the_users and one.name.startswith(".")))
         folders = sorted(one.path for one in wanted if one.is_dir(follow_symlinks=False) and one.path not in _SYSTEM)
-        is_settled = seen and seen[1] < time.time_ns() - _SETTLED
+        is_settled = seen and seen[1] < time.time_ns() - CLOCK_TICK
         listing = self._listings[folder] = _Listing(seen if is_settled else "unsettled", notable, folders, not found)
         return listing
 

@@ -72,6 +72,11 @@ def of_url(url: str, *, with_port: bool = False) -> Host:
     return host if with_port or host.is_loopback or not parsed.is_default_port() else host._replace(port=None)
 
 
+def on_the_loopback(address: str) -> str:
+    """Where a server that asks for every address is reached. Any other address stays as it is."""
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+
+
 def covered(host: str, patterns: Iterable[str]) -> bool:
     """All of them have passed `parse` before."""
     wanted = parse(host)

@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import TypeVar
 
 T = TypeVar("T")
+CLOCK_TICK = 50_000_000  # nanoseconds, at most, of the coarse clock by which files are stamped
 
 
 class Access(IntEnum):

@@ -52,7 +52,7 @@ class Proxy:
         return list(refused), list(failures)
 
     async def serve(self, client: Stream) -> None:
-        line, *headers = (await client.reader.readuntil(b"\r\n\r\n")).removesuffix(b"\r\n\r\n").split(b"\r\n")
+        line, *headers = await client.read_head()
         try:
             await self._serve(client, line, headers)
         except _RefusedError as error:
@@ -74,14 +74,14 @@ class Proxy:
         route, server = await self._connect(host, is_a_tunnel=is_a_tunnel)
         async with closing(server):
             if is_a_tunnel:
-                client.writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+                client.write_head(b"HTTP/1.1 200 Connection established")
                 await relay(client, server)
                 return
             authority = str(host._replace(port=None) if host.port == 80 else host).encode()
             whole = b"http://" + authority + path if route.takes_whole_urls else path
             # One request a connection: the client's next one may be for another host.
             own = [b"Host: " + authority, *route.headers, _connection(headers)]
-            server.writer.write(_head([b" ".join([method, whole, version]), *own, *_end_to_end(headers)]))
+            server.write_head(b" ".join([method, whole, version]), *own, *_end_to_end(headers))
             await relay(client, server, before_the_reply=_pass_on_head(server, client))
 
     async def _connect(self, host: Host, *, is_a_tunnel: bool) -> tuple[Route, Stream]:
@@ -137,16 +137,12 @@ def _connection(headers: list[bytes]) -> bytes:
     return b"Connection: upgrade, close" if upgrades else b"Connection: close"
 
 
-def _head(lines: list[bytes]) -> bytes:
-    return b"\r\n".join([*lines, b"", b""])
-
-
 async def _pass_on_head(server: Stream, client: Stream) -> None:
     """With word that the connection ends, whatever the server says."""
     while True:
-        line, *headers = (await server.reader.readuntil(b"\r\n\r\n")).removesuffix(b"\r\n\r\n").split(b"\r\n")
+        line, *headers = await server.read_head()
         status = line.partition(b" ")[2][:3]
         is_interim = status.startswith(b"1")
-        client.writer.write(_head([line, *(headers if is_interim else [*_end_to_end(headers), b"Connection: close"])]))
+        client.write_head(line, *(headers if is_interim else [*_end_to_end(headers), b"Connection: close"]))
         if not is_interim or status == b"101":
             return

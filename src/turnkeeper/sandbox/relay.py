@@ -15,6 +15,13 @@ class Stream(NamedTuple):
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
 
+    async def read_head(self) -> list[bytes]:
+        """The lines of an HTTP request or response, up to its body."""
+        return (await self.reader.readuntil(b"\r\n\r\n")).removesuffix(b"\r\n\r\n").split(b"\r\n")
+
+    def write_head(self, *lines: bytes) -> None:
+        self.writer.write(b"\r\n".join([*lines, b"", b""]))
+
 
 class Acceptor:
     """It owns `listener`. Closing it also ends the connections that it has accepted."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from turnkeeper.sandbox.addresses import is_public
+from turnkeeper.sandbox.environment import PROXIES
 from turnkeeper.sandbox.hosts import Host
 from turnkeeper.sandbox.relay import Stream
 
@@ -54,16 +55,15 @@ class Route(NamedTuple):
         return stream
 
     async def _tunnel(self, stream: Stream, host: Host) -> None:
-        request = [f"CONNECT {host} HTTP/1.1".encode(), f"Host: {host}".encode(), *self._credentials, b"", b""]
-        stream.writer.write(b"\r\n".join(request))
-        status = (await stream.reader.readuntil(b"\r\n\r\n")).partition(b" ")[2][:3].decode(errors="replace")
+        stream.write_head(f"CONNECT {host} HTTP/1.1".encode(), f"Host: {host}".encode(), *self._credentials)
+        status = (await stream.read_head())[0].partition(b" ")[2][:3].decode(errors="replace")
         if status != "200":
             raise OSError(0, f"this machine's proxy answered HTTP {status}")
 
 
 def route_to(host: Host, environment: Mapping[str, str], *, is_a_tunnel: bool) -> Route:
     """Raises OSError."""
-    if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
+    if not any(name.lower() in PROXIES for name in environment):
         return Route()
     from yarl import URL
 

@@ -15,10 +15,11 @@ from turnkeeper.host.processes import Child
 from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.backend import Backend, Launch, Loopback, Request
 from turnkeeper.sandbox.environment import with_caches
+from turnkeeper.sandbox.git import checkouts_above
 from turnkeeper.sandbox.git_identity import GitIdentity
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.sandbox.hosts import Host
-from turnkeeper.sandbox.paths import Access, inside, upward
+from turnkeeper.sandbox.paths import Access, inside
 from turnkeeper.sandbox.permits import Permits
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.proxy import Proxy
@@ -174,7 +175,7 @@ class Runs:
         self._watch.check(writer)
         checkouts = [folder for survey in writer.began_with for folder in survey.git_folders]
         git = GitIdentity(self._home.git_settings, self._environment)
-        ours = git.variables(self._environment, [*filter(None, [policy.checkout]), *checkouts], policy)
+        ours = git.variables([*filter(None, [policy.checkout]), *checkouts], policy)
         return with_caches(self._environment, self._home.cache) | ours
 
     async def _follow(
@@ -207,8 +208,6 @@ def _roots(policy: FilePolicy, *used: str) -> tuple[str, ...]:
     """The folders in which guarded files are looked for: the writable ones, and the checkouts that a command uses."""
     writable = [path for path, access in policy.rules.items() if access is Access.WRITE and not policy.is_scratch(path)]
     others = [path for path in writable if not inside(path, policy.workspace) and os.path.isdir(path)]
-    above = (
-        folder for path in used[:_MOST_USED] for folder in upward(path) if any(inside(folder, one) for one in writable)
-    )
-    checkouts = (folder for folder in dict.fromkeys(above) if os.path.lexists(f"{folder}/.git"))
+    above = (folder for path in used[:_MOST_USED] for folder in checkouts_above(path))
+    checkouts = (folder for folder in above if any(inside(folder, one) for one in writable))
     return tuple(dict.fromkeys((*(path for path in writable if path == policy.workspace), *others, *checkouts)))

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import fcntl
+import functools
 import os
 import socket
 import struct
@@ -50,6 +51,7 @@ def _where(values: Iterable[int], then: _Code) -> _Code:
     return [op for value in values for op in _op(0x15, value, 0, len(then)) + then]
 
 
+@functools.cache
 def _program(*, any_network: bool) -> bytes:
     allow, absent, refuse = _give(_ALLOW), _give(_FAIL | errno.ENOSYS), _give(_FAIL | errno.EACCES)
     kind, internet = _argument(1, 0xF), (socket.AF_INET, socket.AF_INET6)

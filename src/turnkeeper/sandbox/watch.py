@@ -19,13 +19,12 @@ from msgspec import Struct, field
 from turnkeeper.host.files import open_folder
 from turnkeeper.sandbox import git
 from turnkeeper.sandbox.guarded import SET_ASIDE, Survey, Surveyor
-from turnkeeper.sandbox.paths import child, inside, upward
+from turnkeeper.sandbox.paths import CLOCK_TICK, inside, upward
 from turnkeeper.sandbox.permits import Permits
 from turnkeeper.sandbox.records import Records
 
 log = logging.getLogger(__name__)
-_CLOCKS_DIFFER_BY = 50_000_000  # nanoseconds: files are stamped by a coarser clock
-_OUTLIVES_A_LOOK_BY = 5_000_000_000  # at most: looks are 2 seconds apart, and a command dies with our process
+_OUTLIVES_A_LOOK_BY = 5_000_000_000  # nanoseconds: looks are 2 seconds apart, and a command dies with our process
 
 
 class Writer(Struct, eq=False):
@@ -157,7 +156,7 @@ class Watch:
             with contextlib.suppress(OSError):
                 status, known = os.lstat(path), before.files.get(path) if before else None
                 identity = status.st_ino, status.st_ctime_ns
-                if before and known and known.identity == identity and identity[1] < before.at - _CLOCKS_DIFFER_BY:
+                if before and known and known.identity == identity and identity[1] < before.at - CLOCK_TICK:
                     files[path] = known
                 else:
                     contents = os.fsencode(os.readlink(path)) if stat.S_ISLNK(status.st_mode) else git.contents(path)
@@ -175,13 +174,13 @@ def _changed(before: _Baseline, now: _Baseline) -> Iterator[str]:
         # An old file may only just have come within the survey's limits, or have had a link made to it.
         folder = now.survey.of_git.get(path) or now.survey.others[path]
         may_be_old = path in now.survey.led_to or folder not in before.survey.folders
-        if not may_be_old or file.identity[1] >= before.at - _CLOCKS_DIFFER_BY:
+        if not may_be_old or file.identity[1] >= before.at - CLOCK_TICK:
             yield path
 
 
 def _could_have_written(record: _Record, until: int, path: str) -> bool:
     """An old file is dated by the folder that was moved with it. A link that has gone has left no date."""
-    since, times = min(one.at for one in record.baselines) - _CLOCKS_DIFFER_BY, []
+    since, times = min(one.at for one in record.baselines) - CLOCK_TICK, []
     with contextlib.suppress(OSError):
         times = [os.lstat(one).st_ctime_ns for one in upward(path)]
     changed_at = next((at for at in times if at >= since), 0)
@@ -195,7 +194,7 @@ def _came_with_its_folder(path: str, folder: str, writer: Writer) -> bool:
         inside(folder, root) and root in survey.empty for root, survey in zip(writer.roots[1:], seen[1:], strict=False)
     ):
         return True
-    checkout = next((one for one in upward(folder) if os.path.lexists(child(one, ".git"))), None)
+    checkout = next(git.checkouts_above(folder), None)
     if checkout is None or not any(inside(checkout, root) for root in writer.roots):
         return False
     is_new = not any(checkout in survey.folders and checkout not in survey.empty for survey in seen)

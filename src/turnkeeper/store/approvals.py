@@ -33,14 +33,14 @@ async def remember(db: Db, user: str, rules: Iterable[Rule], now: float) -> None
             )
 
 
-async def listed(db: Db, user: str | None = None) -> list[Approval]:
-    """Oldest first, with their secrets masked. Without `user`, everybody's."""
-    rows = await db.run(f"SELECT {_COLUMNS} FROM approvals WHERE person = coalesce($1, person) ORDER BY n", user)
+async def listed(db: Db) -> list[Approval]:
+    """Everybody's, oldest first, with their secrets masked."""
+    rows = await db.run(f"SELECT {_COLUMNS} FROM approvals ORDER BY n")
     return [_approval(db, row) for row in rows]
 
 
 async def newest(db: Db, user: str | None, limit: int, after: int | None = None) -> tuple[list[Approval], int | None]:
-    """Like `listed`, but a page of them, newest first, and the cursor for the rest."""
+    """Like `listed`, but a page of them, newest first, and the cursor for the rest. With `user`, only theirs."""
     rows, rest = await page(db, f"SELECT {_COLUMNS} FROM approvals", {"person =": user}, limit, after)
     return [_approval(db, row) for row in rows], rest
 
