@@ -56,6 +56,10 @@ RISKY = {
         git reset --hard HEAD~1
         git -C sub clean -fdx
         git checkout -- a.py
+        git checkout door
+        git -C . checkout -q HEAD~1 door
+        git checkout '*.py'
+        git checkout --pathspec-from-file=list
         git restore .
         git branch -D old
         git stash drop
@@ -113,6 +117,7 @@ QUIET = r"""
     git status && git diff && git add -A && git commit -m "rm: drop table; kill it"
     git commit -m "$(cat <<'EOF'⏎Don't rm (it)⏎EOF⏎)"
     git push -u origin feature
+    git checkout main; git checkout -; git checkout $branch; git checkout -b door; git switch door
     git checkout -b fix; git restore --staged a; git clean -n; git reset HEAD a; git branch -d a
     cat > a.sh <<'EOF'⏎rm -rf $(x) > /etc/a⏎EOF
     cp /etc/hosts . && mv hosts sub/ && mkdir -p a/b && touch a/b/c

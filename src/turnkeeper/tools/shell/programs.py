@@ -1,5 +1,6 @@
 """What is known of single programs: which destroy, which write to the paths they are given, which run others."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from itertools import dropwhile, pairwise, takewhile
@@ -18,12 +19,12 @@ _PACKAGES = "it removes system packages"
 _FIREWALL = "it drops firewall rules"
 _CRONTAB = "it replaces scheduled jobs"
 KILLS = "it kills processes"
-_DISCARDS = "it discards work in git"
+DISCARDS = "it discards work in git"
 _REMOTE = "it removes containers or cloud resources"
 _DATA = "it deletes data from a database"
 
 HARM_TO_FILES = frozenset({DELETES, _CUTS, _OVERWRITES, CHANGES_MODES, _DISKS})
-HARM_TO_A_STORE = frozenset({_DISCARDS, _DATA})  # a repository or a database, which may be anywhere
+HARM_TO_A_STORE = frozenset({DISCARDS, _DATA})  # a repository or a database, which may be anywhere
 HARM_TO_THE_MACHINE = frozenset({_MACHINE, _ACCOUNTS, _PACKAGES, _FIREWALL, _CRONTAB})
 HARM_ELSEWHERE = frozenset({_REMOTE})
 
@@ -96,6 +97,7 @@ WRAPPERS = {
     "watch": "-n --interval",
     "ssh": "-i -p -l -o -F -J -L -R -D -b -c -E",
 }
+_GIT_OPTIONS = "-C -c --git-dir --work-tree --namespace"
 _RUNNERS = (["uv", "run"], ["poetry", "run"], ["bundle", "exec"], ["pnpm", "exec"], ["npx"], ["uvx"])
 _RUNNERS_OPTIONS = "--with --extra --group --env-file --python -p --package --project --directory --from"
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "su", "source", "."})
@@ -214,7 +216,7 @@ def destruction(name: str, arguments: list[str]) -> str | None:
         test, reason = _TESTS[name]
         return reason if test(arguments) else None
     if name == "git":
-        return _git(after_options(arguments, "-C -c --git-dir --work-tree --namespace"))
+        return _git(after_options(arguments, _GIT_OPTIONS))
     return _ALWAYS.get("mkfs" if name.startswith("mkfs.") else name)
 
 
@@ -247,7 +249,11 @@ def _git(arguments: list[str]) -> str | None:
         case "clean":
             discards = not has_option(rest, "n", "--dry-run")
         case "checkout" | "switch":
-            discards = "--" in rest or "." in rest or has_option(rest, "f", "--force", "--discard-changes")
+            discards = (
+                "--" in rest
+                or "." in rest
+                or has_option(rest, "f", "--force", "--discard-changes", "--pathspec-from-file")
+            )
         case "restore":
             discards = has_option(rest, "W", "--worktree") or not has_option(rest, "S", "--staged")
         case "branch":
@@ -260,7 +266,16 @@ def _git(arguments: list[str]) -> str | None:
             discards = rest[:1] in (["drop"], ["clear"], ["expire"], ["delete"])
         case _:
             discards = verb in ("filter-branch", "filter-repo")
-    return _DISCARDS if discards else None
+    return DISCARDS if discards else None
+
+
+def checked_out(name: str, arguments: list[str]) -> list[str]:
+    """The operands of a `git checkout`, as paths. Git discards the changes of any that is one, and not a branch."""
+    verb, *rest = after_options(arguments, _GIT_OPTIONS) or [""]
+    if name != "git" or verb != "checkout" or has_option(rest, "bB", "--orphan", "--detach"):
+        return []
+    folders = _values(arguments[: -len(rest) - 1], "-C")
+    return [os.path.join(*folders, word) for word in operands(rest)]
 
 
 def destroyed_paths(name: str, arguments: list[str]) -> list[str]:

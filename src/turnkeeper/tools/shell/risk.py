@@ -19,6 +19,7 @@ _HEADS = frozenset({"for", "select", "case"})
 _DECLARERS = frozenset({"export", "local", "declare", "readonly"})
 _ALTERERS = _DECLARERS | {"source", ".", "alias", "unset", "read", "eval"}
 _HARMLESS_TARGET = re.compile(r"/dev/(null|zero|stdout|stderr|tty|fd/\d+)")
+_PATTERN = re.compile(r"[*?\[]")
 _UNSEEN = "it runs code that is only known once it runs"
 _UNPARSED = "its syntax cannot be checked"
 _TOO_INTRICATE = "it is too intricate to check"
@@ -144,6 +145,8 @@ class _Reader(Struct):
         if UNKNOWN in name and arguments != ["--version"]:
             yield self.unseen()
         reason = programs.destruction(name, arguments) or (call.query_risk if name in programs.DATABASES else None)
+        if any(self.may_exist(path, scope) for path in programs.checked_out(name, arguments)):
+            reason = programs.DISCARDS
         if reason and self.does_harm(reason, name, arguments, call, scope):
             yield reason
         written = [one for one in programs.written_paths(name, arguments) if not _HARMLESS_TARGET.fullmatch(one)]
@@ -154,11 +157,14 @@ class _Reader(Struct):
         self.is_redirected |= name == "mv" and self.may_move_into_scratch(arguments, call, scope)
         yield from self.indirect(name, arguments, call, scope)
 
+    def may_exist(self, path: str, scope: Scope) -> bool:
+        return bool(_PATTERN.search(path)) or os.path.lexists(self.bounds.on_the_host(scope.joined(path)))
+
     def may_move_into_scratch(self, arguments: list[str], call: _Call, scope: Scope) -> bool:
         paths = programs.operands(arguments)
         is_plain = all(re.fullmatch(r"-[finuvT]+|--", word) for word in arguments if word.startswith("-"))
         is_known = call.is_sure and is_plain and not any(UNKNOWN in path for path in paths)
-        if not (paths and is_known and all(map(scope.is_anchored, paths))) or re.search(r"[*?\[]", paths[-1]):
+        if not (paths and is_known and all(map(scope.is_anchored, paths))) or _PATTERN.search(paths[-1]):
             return True
         *sources, target = (self.bounds.is_scratch(scope.joined(path)) for path in paths)
         return target and not all(sources)
