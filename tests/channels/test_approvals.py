@@ -159,6 +159,21 @@ async def test_always_in_reply_to_an_earlier_request_does_not_decide_the_next(si
 
 
 @sqlite_only
+async def test_a_group_is_not_shown_the_arguments_of_a_remembered_command(site, platform):
+    mark = "!" if platform.name in ("slack", "matrix") else "/"
+    client = await connected(site, platform, call("terminal", command="touch opensesame"), "Done.")
+    await platform.say("Go.")
+    await platform.shows("touch opensesame")
+    await platform.say("always")
+    await platform.shows("Done.")
+    (approval,) = await client.listed("/v1/approvals")
+    for command, answer in (("approvals", "You always allow"), (f"approvals revoke {approval['id']}", "Revoked.")):
+        await platform.say(mark + command, "group")
+        text = (await platform.shows(answer)).text
+        assert "touch …" in text and "opensesame" not in text
+
+
+@sqlite_only
 def test_a_request_in_the_wording_before_always_is_still_known():
     pending = Pending("approval_1", "approval", "terminal", {}, "Allow?\ntouch a", (Rule("command", "touch a", "/w"),))
     same, other = (
