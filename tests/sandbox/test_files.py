@@ -1,5 +1,6 @@
 """One policy says what file tools and commands may read and write."""
 
+import asyncio
 import json
 import re
 import tempfile
@@ -70,7 +71,7 @@ async def test_file_tools_ask_before_they_read_what_is_hidden(anyone, workspace)
 
 
 @pytest.mark.parametrize("workspace", ["src/app", ".", ".."])
-@pytest.mark.parametrize("others", [0, 120])
+@pytest.mark.parametrize("others", [0, 120, 1100])
 async def test_commands_read_the_same(user, workspace, others):
     furnish(user)
     for number in range(others):
@@ -265,6 +266,16 @@ async def test_a_background_command_reads_no_key_that_comes_later(user):
     assert PRIVATE not in await bench.text("process", action="wait", session_id=job)
 
 
+async def test_nor_does_one_in_the_foreground(user):
+    for number in range(120):
+        user.write(f"download-{number}", "")
+    user.run("mkfifo go")
+    running = asyncio.create_task(user.bench().sh("touch began; cat go ~/.aws/credentials"))
+    await until((user.workspace / "began").exists)
+    user.write(".aws/credentials"), user.run("echo > go")
+    assert PRIVATE not in (await running)["output"]
+
+
 async def test_a_folder_with_thousands_of_hidden_entries_can_be_searched(anyone):
     for number in range(3000):
         anyone.write(f".zcompdump-{number}", "needle")
@@ -385,3 +396,18 @@ async def test_an_editors_lock_is_no_hidden_link(user):
     user.run("mv '.#old' '.#new'", user.folder)
     assert "note" not in await bench.json("process", action="kill", session_id=job)
     assert [path.name for path in user.folder.glob(".#*")] == [".#new"]
+
+
+async def test_a_key_stays_hidden_after_a_restart_when_a_link_on_the_way_to_it_has_gone(anyone):
+    key = anyone.write("dotfiles/work/ssh/key")
+    anyone.run("ln -s work dotfiles/current; ln -s dotfiles/current/ssh .ssh", anyone.folder)
+    assert anyone.bench(anyone.folder / "dotfiles").risk("read_file", path=str(key))
+    (anyone.folder / "dotfiles/current").unlink()
+    assert anyone.bench(anyone.folder / "dotfiles").risk("read_file", path=str(key))
+
+
+async def test_in_a_workspace_of_dotfiles_a_sign_in_under_a_linked_folder_is_hidden(user):
+    user.write("dotfiles/config/gh/hosts.yml"), user.write("dotfiles/config/editor/theme", "dark")
+    (user.folder / ".config").symlink_to("dotfiles/config")
+    output = (await user.bench(user.folder / "dotfiles").sh("cat config/editor/theme config/gh/hosts.yml"))["output"]
+    assert "dark" in output and PRIVATE not in output

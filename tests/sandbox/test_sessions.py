@@ -138,6 +138,16 @@ async def test_a_deleted_session_takes_its_tmp_along_and_a_backup_holds_none(sit
     assert site.files_holding("left-42") == []
 
 
+@real
+async def test_it_takes_its_childrens_tmp_along_too(site):
+    agent = await Agent(site).start()
+    agent.of_the_child = [call("terminal", command="echo left-$((6*7)) > /tmp/note")]
+    await agent.turn(call("delegate_task", goal="Child: take a note."))
+    assert len(site.files_holding("left-42")) == 1
+    await agent.client.request("DELETE", "/v1/sessions/s")
+    assert site.files_holding("left-42") == []
+
+
 def extract(*urls):
     return call("web_extract", urls=list(urls))
 

@@ -86,7 +86,7 @@ class _HostsNetwork:
     async def confine(
         self, request: Request, surveys: list[Survey], environment: Mapping[str, str], held: contextlib.ExitStack
     ) -> Launch:
-        mounts = Mounts(request.policy, *_to_guard(request, surveys), is_lasting=request.in_background)
+        mounts = Mounts(request.policy, *_to_guard(request, surveys))
         self._stubs |= mounts.stubs()
         reading, writing = os.pipe()  # bubblewrap takes a byte from it once its mounts are in place
         descriptors = [reading]

@@ -22,6 +22,7 @@ class GuardedHome:
         self.own = f"{self.path}/{FOLDER}"
         self.cache, self.git_settings, self._tmp = f"{self.own}/cache", f"{self.own}/git", f"{self.own}/tmp"
         self.permits, self.records = f"{self.own}/permits", f"{self.own}/watch"
+        self.linked_credentials = f"{self.own}/linked-credentials"
         self._open_folders = tuple(f"{self.path}/{name}" for name in _OPEN_FOLDERS)
 
     @cached_property
@@ -60,8 +61,9 @@ class GuardedHome:
         """The name is short, because a socket's whole path may have only 107 bytes."""
         return f"{self._tmp}/{hashlib.sha256(session.encode(errors='replace')).hexdigest()[:16]}"
 
-    def erase_tmp(self, session: str) -> None:
-        _remove(self.tmp_of(session))
+    def erase_tmp(self, sessions: list[str]) -> None:
+        for session in sessions:
+            _remove(self.tmp_of(session))
 
     def prune_tmp(self, in_use: frozenset[str]) -> None:
         for entry in entries(self._tmp):

@@ -13,22 +13,19 @@ from turnkeeper.sandbox.user_folder import is_hidden
 # "own" is a file system that is not the host's, such as the session's /tmp.
 Kind = Literal["writable", "read-only", "covered", "own"]
 _OWN = ("/dev", "/proc", "/tmp")
-_MOST_SHOWN, _MOST_SHOWN_FOR_LONG = 100, 1000  # entries of a folder: their cost grows with the square
+_MOST_SHOWN = 1000  # entries of a folder: their cost grows with the square
 
 
 class Mounts:
-    """`guarded` are made read-only where they would be writable, and `pinned` cannot be renamed.
+    """`guarded` are made read-only where they would be writable, and `pinned` cannot be renamed."""
 
-    For a command that `is_lasting`, no time is saved by covering only the hidden entries that there are now.
-    """
-
-    def __init__(self, policy: FilePolicy, guarded: Iterable[str], pinned: Iterable[str], *, is_lasting: bool) -> None:
+    def __init__(self, policy: FilePolicy, guarded: Iterable[str], pinned: Iterable[str]) -> None:
         self._policy = policy
         self._kinds: dict[str, Kind] = {"/": "read-only", **dict.fromkeys(_OWN, "own")}
         self._links = dict(policy.layout.links)
         rules = {path: access for path, access in policy.rules.items() if path != policy.tmp}
         for folder in policy.layout.folders:
-            self._cover_whole(folder, rules, is_lasting)
+            self._cover_whole(folder, rules)
         for path, access in sorted(rules.items()):
             self._add(path, access)
         for path in sorted(filter(self.is_writable, pinned)):
@@ -85,13 +82,13 @@ class Mounts:
     def _is_the_hosts(self, path: str) -> bool:
         return deepest(path, self._kinds)[1] in ("writable", "read-only")
 
-    def _cover_whole(self, folder: str, rules: dict[str, Access], is_lasting: bool) -> None:
+    def _cover_whole(self, folder: str, rules: dict[str, Access]) -> None:
         """Showing the user's other entries in an empty folder also hides those that come while a command runs."""
         if folder in ("/", *_OWN) or self._policy.reading(folder) is not Access.READ or not os.path.isdir(folder):
             return
         found = entries(folder)
         shown = [entry for entry in found if not is_hidden(entry.name)]
-        if len(shown) <= (_MOST_SHOWN_FOR_LONG if is_lasting else _MOST_SHOWN):
+        if len(shown) <= _MOST_SHOWN:
             rules[folder] = Access.HIDDEN
             rules |= {one.path: Access.READ for one in shown if one.path not in rules and not one.is_symlink()}
             self._links |= {one.path: os.path.realpath(one.path) for one in shown if one.is_symlink()}

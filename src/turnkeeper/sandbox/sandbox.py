@@ -120,7 +120,7 @@ class Sandbox:
 
     @cached_property
     def _user_folders(self) -> UserFolders:
-        return UserFolders(self.environment)
+        return UserFolders(self.environment, self.home.linked_credentials)
 
     @cached_property
     def _choice(self) -> _Choice:

@@ -3,8 +3,8 @@
 import contextlib
 import functools
 import glob
+import hashlib
 import logging
-import math
 import os
 import pwd
 import re
@@ -67,9 +67,10 @@ class Layout(Struct):
 
 
 class UserFolders:
-    """$HOME, and the account's own folder if that is another."""
+    """$HOME, and the account's own folder if that is another. `memory` is a folder of ours."""
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], memory: str) -> None:
+        self._memory = memory
         named = [environment.get("HOME", "")]
         with contextlib.suppress(KeyError):  # a container's user may have no account
             named.append(pwd.getpwuid(os.getuid()).pw_dir)
@@ -82,6 +83,7 @@ class UserFolders:
         ]
         self._layout: Layout | None = None
         self._checked_at = 0.0
+        self._credentials: set[str] = set()  # that links lead to, or once did
         self._unlinked: dict[str, float] = {}  # where hidden links led, each with how long it stays hidden
 
     def layout(self, *, may_be_stale: bool = False) -> Layout:
@@ -102,11 +104,11 @@ class UserFolders:
         for folder in self.paths:
             self._hide(folder, layout)
         # A command that can write in the user's folder can remove a link, and that must not bring its target to light.
-        now, last = time.monotonic(), self._layout or layout
-        gone = last.links_to.keys() - layout.links_to.keys()
+        now, gone = time.monotonic(), (self._layout or layout).links_to.keys() - layout.links_to.keys()
         lasting = {real: until for real, until in self._unlinked.items() if until > now and real not in layout.links_to}
-        self._unlinked = lasting | {real: now + _PUT_BACK_WITHIN if real in last.linked else math.inf for real in gone}
-        layout.rules |= dict.fromkeys(self._unlinked, Access.HIDDEN)
+        self._unlinked = lasting | dict.fromkeys(gone, now + _PUT_BACK_WITHIN)
+        credentials = self._remembered(layout.links_to.keys() - layout.linked)
+        layout.rules |= dict.fromkeys((*self._unlinked, *credentials), Access.HIDDEN)
         for folder in self.paths:
             present = {entry.name for entry in entries(folder)}
             for path in (
@@ -126,13 +128,25 @@ class UserFolders:
         layout.closed = frozenset(path.casefold() for path, access in layout.rules.items() if access is Access.HIDDEN)
         return layout
 
+    def _remembered(self, credentials: set[str]) -> set[str]:
+        """These, and all that links have led to before. A command may break a link on the way, in its workspace."""
+        with contextlib.suppress(OSError):
+            kept = {os.readlink(entry) for entry in entries(self._memory)}
+            self._credentials |= kept
+            for path in filter(os.path.exists, credentials - kept):
+                os.makedirs(self._memory, mode=0o700, exist_ok=True)
+                os.symlink(path, child(self._memory, hashlib.sha256(os.fsencode(path)).hexdigest()))
+        self._credentials |= credentials
+        return self._credentials
+
     def _hide(self, folder: str, layout: Layout) -> None:
         hidden = [entry for entry in _listed(folder, layout) if is_hidden(entry.name)]
         layout.rules |= {entry.path: Access.HIDDEN for entry in hidden if not entry.is_symlink()}
         deeper = [entry for name in _HOLD_LINKS for entry in _listed(child(folder, name), layout)]
         deeper += [one for entry in deeper if _is_a_credential(entry.name) for one in _listed(entry.path, layout)]
-        for link in (entry.path for entry in (*hidden, *deeper) if entry.is_symlink()):
-            real = os.path.realpath(link)
+        for link in (entry.path for entry in (*hidden, *deeper) if entry.is_symlink() or _is_a_credential(entry.name)):
+            if (real := os.path.realpath(link)) == link:  # no link is on the way to it either
+                continue
             if not any(inside(real, one) for one in _SHARED) and not any(
                 inside(one, real) for one in (*self.paths, "/tmp", "/var/tmp")
             ):

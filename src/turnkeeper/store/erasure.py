@@ -27,6 +27,7 @@ _IS_FINISHED = """state IN ('done', 'archived') AND turn IS NULL AND NOT EXISTS 
 
 
 class Erased(Struct, frozen=True):
+    sessions: list[str]  # it, and those that it gave work to
     open_tasks: list[str]  # that the session made, and that stay
     live_jobs: list[str]  # likewise
     unsent: int  # deliveries that went with it
@@ -70,7 +71,7 @@ async def _delete_session(db: Db, session: str, *, waits_for_hooks: bool) -> Era
     await _forget_happenings(db, sessions)
     open_tasks = [task for task in made if tasks.SESSION + task not in sessions]
     live_jobs = [job for job in scheduled if await db.run("SELECT 1 FROM jobs WHERE id = $1", job)]
-    return Erased(open_tasks, live_jobs, unsent, is_scrubbed=False)
+    return Erased(sessions, open_tasks, live_jobs, unsent, is_scrubbed=False)
 
 
 async def unsent_deliveries(db: Db, session: str) -> int:

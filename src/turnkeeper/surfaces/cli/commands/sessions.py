@@ -75,7 +75,7 @@ async def _describe(name: str) -> None:
 async def _delete(session: str) -> None:
     async with open_store() as store:
         erased = await erasure.erase(store, session)
-        GuardedHome(home_path()).erase_tmp(session)
+        GuardedHome(home_path()).erase_tmp(erased.sessions)
         if not erased.is_scrubbed:
             output.tell("Another process is reading the store, so the text lingers in its write-ahead log for now.")
     for task in erased.open_tasks:
