@@ -1,6 +1,7 @@
 """What a turn's journal can hold. Each entry is a fact; none is ever changed.
 
-Entries are stored as JSON under their tag. A new field needs a default, and a changed meaning needs a new tag.
+Entries are stored as JSON. Tags and field names are part of the store's format, so a renamed class keeps its tag, and
+a renamed field keeps its stored name. A new field needs a default, and a changed meaning needs a new tag.
 """
 
 from enum import StrEnum
@@ -107,11 +108,11 @@ class Outcome(StrEnum):
     SKIPPED = "skipped"  # the turn ended first
 
 
-class Fact(Record, frozen=True, tag=str.lower):
+class Fact(Record, frozen=True):
     at: float  # seconds since the epoch
 
 
-class Accepted(Fact, frozen=True):
+class Accepted(Fact, frozen=True, tag="accepted"):
     message: User
     choices: Choices = Choices()
     sender: Sender = Sender()
@@ -135,25 +136,25 @@ class Delivered(Record, frozen=True):
     title: str = ""
 
 
-class Started(Fact, frozen=True):
+class Started(Fact, frozen=True, tag="started"):
     first: bool = False  # of its history
     restored: bool = False  # from a backup, so it may have run already
     delivered: tuple[Delivered, ...] = ()  # to its chat, since the turn before it began
 
 
-class Recalled(Fact, frozen=True):
+class Recalled(Fact, frozen=True, tag="recalled"):
     """What the system prompt says of memory and skills. It stands until the next compaction, so that caches hit."""
 
     text: str
 
 
-class Briefed(Fact, frozen=True):
+class Briefed(Fact, frozen=True, tag="briefed"):
     """What plugins add to the user's message."""
 
     text: str = ""
 
 
-class Steered(Fact, frozen=True):
+class Steered(Fact, frozen=True, tag="steered"):
     """Another turn's message has joined this one."""
 
     turn: str
@@ -162,11 +163,11 @@ class Steered(Fact, frozen=True):
     outside: bool = False  # it holds other people's text
 
 
-class Released(Fact, frozen=True):
+class Released(Fact, frozen=True, tag="released"):
     """Its owner shut down in good order and left it for the next."""
 
 
-class Resumed(Fact, frozen=True):
+class Resumed(Fact, frozen=True, tag="resumed"):
     after: Literal["crash", "shutdown", "decision", "delegation", "restore"]
 
     @property
@@ -174,7 +175,7 @@ class Resumed(Fact, frozen=True):
         return self.after in ("crash", "shutdown", "restore")
 
 
-class Requested(Fact, frozen=True):
+class Requested(Fact, frozen=True, tag="requested"):
     model: str
     endpoint: int = 0  # 0 is the model, and the fallbacks follow
     purpose: Purpose = Purpose.STEP
@@ -184,49 +185,49 @@ class Requested(Fact, frozen=True):
     messages: int = 0  # in the history
 
 
-class Replied(Fact, frozen=True):
+class Replied(Fact, frozen=True, tag="replied"):
     reply: Reply
 
 
-class Faulted(Fact, frozen=True):
+class Faulted(Fact, frozen=True, tag="faulted"):
     fault: Fault
 
 
-class Interrupted(Fact, frozen=True):
+class Interrupted(Fact, frozen=True, tag="interrupted"):
     """A stop cut the reply short, after this much of it had been streamed."""
 
     text: str
 
 
-class Omitted(Fact, frozen=True):
+class Omitted(Fact, frozen=True, tag="omitted"):
     """The refused request is tried again without this. Only if that gets a reply is it left out for good."""
 
     what: Omission
     endpoint: int = 0
 
 
-class Trimmed(Fact, frozen=True):
+class Trimmed(Fact, frozen=True, tag="trimmed"):
     """The results that the model has not seen yet are cut to this many bytes each, so that they fit its window."""
 
     most_bytes: int
 
 
-class Relayed(Fact, frozen=True):
+class Relayed(Fact, frozen=True, tag="relayed"):
     relay: Relay
 
 
-class Reviewed(Fact, frozen=True):
+class Reviewed(Fact, frozen=True, tag="reviewed"):
     """Plugins have let the latest reply stand."""
 
 
-class Nudged(Fact, frozen=True):
+class Nudged(Fact, frozen=True, tag="nudged"):
     """The runtime's own words to the model."""
 
     cause: Nudge
     text: str
 
 
-class Compacted(Fact, frozen=True):
+class Compacted(Fact, frozen=True, tag="compacted"):
     """A new view of the history. It carries the messages that stay, so nothing older has to be read again."""
 
     summary: str
@@ -235,11 +236,11 @@ class Compacted(Fact, frozen=True):
     exposure: Exposure = Exposure()  # likewise
 
 
-class CompactionFailed(Fact, frozen=True):
+class CompactionFailed(Fact, frozen=True, tag="compactionfailed"):
     why: str
 
 
-class Vetted(Fact, frozen=True):
+class Vetted(Fact, frozen=True, tag="vetted"):
     """What is known of a call before it runs."""
 
     call: str
@@ -259,26 +260,26 @@ class Vetted(Fact, frozen=True):
     hosts: tuple[str, ...] = ()  # that its approval opens to the session
 
 
-class Asked(Fact, frozen=True):
+class Asked(Fact, frozen=True, tag="asked"):
     call: str
     pending: Pending
     deadline: float
 
 
-class Decided(Fact, frozen=True):
+class Decided(Fact, frozen=True, tag="decided"):
     call: str
     verdict: Literal["approved", "denied", "answered", "expired"]
     answer: str = ""  # to a question, or the reason for a denial
     always: bool = False
 
 
-class ToolStarted(Fact, frozen=True):
+class ToolStarted(Fact, frozen=True, tag="toolstarted"):
     """The intent. It is committed before the tool runs."""
 
     call: str
 
 
-class Delegated(Fact, frozen=True):
+class Delegated(Fact, frozen=True, tag="delegated"):
     """The call has become a child turn, whose ending will be its result."""
 
     call: str
@@ -286,7 +287,7 @@ class Delegated(Fact, frozen=True):
     session: str
 
 
-class ToolFinished(Fact, frozen=True):
+class ToolFinished(Fact, frozen=True, tag="toolfinished"):
     call: str
     outcome: Outcome
     text: str
@@ -300,7 +301,7 @@ class ToolFinished(Fact, frozen=True):
     outside: bool = False  # the text may have come from the network
 
 
-class Ended(Fact, frozen=True):
+class Ended(Fact, frozen=True, tag="ended"):
     reason: Reason
     answer: Answer | None = None
     notice: str | None = None

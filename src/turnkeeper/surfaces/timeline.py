@@ -56,7 +56,7 @@ class _Reading:
             self.begun.clear()
         self._last_at = entry.at
         if not self._begin(entry):
-            yield self._finish(entry) or Span(entry.at, entry.at, type(entry).__name__.lower(), *_gist(entry))
+            yield self._finish(entry) or Span(entry.at, entry.at, str(entry.__struct_config__.tag), *_gist(entry))
 
     def _begin(self, entry: Entry) -> bool:
         match entry:
