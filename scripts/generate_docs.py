@@ -20,7 +20,7 @@ from turnkeeper.config.faults import describe, tables
 from turnkeeper.config.presets import PRESETS
 from turnkeeper.config.settings import Settings
 from turnkeeper.core.endings import MEANINGS, Reason
-from turnkeeper.extensions.hooks.names import usual_exit_reason
+from turnkeeper.features.plugins.names import usual_exit_reason
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

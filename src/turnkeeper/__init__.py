@@ -9,10 +9,10 @@ from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Rule
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.turns import Approval, Turn
-from turnkeeper.runtime.events import Event
-from turnkeeper.surfaces.library import Agent, Runtime
+from turnkeeper.interfaces.library.runtime import Agent, Runtime
 from turnkeeper.tools.functions import tool
 from turnkeeper.tools.protocol import OutcomeUnknownError, ToolError
+from turnkeeper.views.events import Event
 
 __all__ = [
     "Agent",

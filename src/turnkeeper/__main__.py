@@ -1,6 +1,6 @@
 """`python -m turnkeeper`."""
 
-from turnkeeper.surfaces.cli import main
+from turnkeeper.interfaces.cli import main
 
 if __name__ == "__main__":
     main()

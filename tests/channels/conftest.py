@@ -4,7 +4,7 @@ from tests.channels.fakes.discord import FakeDiscord
 from tests.channels.fakes.matrix import FakeMatrix
 from tests.channels.fakes.slack import FakeSlack
 from tests.channels.fakes.telegram import FakeTelegram
-from turnkeeper.surfaces.chats import bursts
+from turnkeeper.features.channels import bursts
 
 FAKES = {fake.name: fake for fake in (FakeTelegram, FakeDiscord, FakeSlack, FakeMatrix)}
 

@@ -9,12 +9,12 @@ from tests.gateway.test_secrets import PASTED
 from tests.support.cues import in_doubt, said
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime, Status
-from turnkeeper.channels.protocol import Quote
+from turnkeeper.commandline.opening import open_store
 from turnkeeper.config.home import Home
 from turnkeeper.core.entries import Pending, Rule
-from turnkeeper.surfaces.chats import approvals
-from turnkeeper.surfaces.chats.requests import is_an_approval, is_request
-from turnkeeper.surfaces.cli.opening import open_store
+from turnkeeper.features.channels import approvals
+from turnkeeper.features.channels.adapters.protocol import Quote
+from turnkeeper.features.channels.requests import is_an_approval, is_request
 from turnkeeper.testing import FakeChannel, ScriptedModel, call
 
 

@@ -7,10 +7,10 @@ import pytest
 
 from tests.channels.gateways import connected
 from tests.support.stores import sqlite_only
-from turnkeeper.channels.chats import Chat
 from turnkeeper.config.settings.channels import SlackSettings
-from turnkeeper.runtime.carriers import SendError
-from turnkeeper.surfaces.chats import carrier
+from turnkeeper.delivery.carriers import SendError
+from turnkeeper.features.channels import carrier
+from turnkeeper.features.channels.chats import Chat
 
 PAGE = "<h1>Not here</h1>"
 # The status, the body, and whether it is permanent.
@@ -70,7 +70,7 @@ async def test_only_a_refusal_that_can_never_pass_is_permanent(site, platform):
     ],
 )
 def test_a_minute_of_previews_stays_under_the_platforms_limit(monkeypatch, name, chats, most):
-    adapter = getattr(importlib.import_module(f"turnkeeper.channels.{name}"), name.title())
+    adapter = getattr(importlib.import_module(f"turnkeeper.features.channels.adapters.{name}"), name.title())
     previews = carrier.ChatCarrier(name, adapter(SlackSettings(token="1:t", base_url="http://127.0.0.1:1"), {}))
     claimed = 0
     for tenth in range(600):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turnkeeper.channels.markup import SLACK, TELEGRAM, render
+from turnkeeper.features.channels.adapters.markup import SLACK, TELEGRAM, render
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from tests.support.cues import Held
 from tests.support.gateway import until
 from tests.support.proxies import ForwardProxy
 from tests.support.stores import sqlite_only
-from turnkeeper.channels.protocol import Pace
+from turnkeeper.features.channels.adapters.protocol import Pace
 from turnkeeper.testing import ScriptedModel, call
 
 pytestmark = sqlite_only
@@ -161,7 +161,9 @@ async def test_calls_sockets_downloads_and_voice_go_through_the_homes_proxy(site
 
 
 async def test_a_slow_reply_shows_typing_and_a_preview_that_the_answer_replaces(site, platform, provider, monkeypatch):
-    adapter = getattr(importlib.import_module(f"turnkeeper.channels.{platform.name}"), platform.name.title())
+    adapter = getattr(
+        importlib.import_module(f"turnkeeper.features.channels.adapters.{platform.name}"), platform.name.title()
+    )
     monkeypatch.setattr(adapter, "pace", lambda *_: Pace(seconds=0))
     site.configure(provider.config(), platform.config().replace("preview_seconds = 0", "preview_seconds = 0.02"))
     gates = threading.Event(), threading.Event()

@@ -11,10 +11,10 @@ from tests.gateway.test_clock_steps import SteppingClock
 from tests.support.cues import Held, said
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
-from turnkeeper.channels.notes import block_quote, label
+from turnkeeper.features.channels import bursts
+from turnkeeper.features.channels.notes import block_quote, label
 from turnkeeper.runtime.commands import verdict_in
 from turnkeeper.store import outbox
-from turnkeeper.surfaces.chats import bursts
 from turnkeeper.testing import ScriptedModel, call
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from turnkeeper.channels.splitting import split, utf16_length
+from turnkeeper.features.channels.splitting import split, utf16_length
 
 
 def blocks(markdown):

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from tests.support.command import UNGUARDED
 from tests.support.provider import DONE, call, calls, chunk, never, raw, say
-from turnkeeper.surfaces.cli.chat.markdown import Stream, rendered
+from turnkeeper.interfaces.cli.chat.markdown import Stream, rendered
 
 DOCUMENT = "# Plan\n\nOne\ntwo\n\n1. a\n\n   more\n2. b\n\n```\nx\n\ny\n```\n\n| k |\n|---|\n| v |\n\nEnd."
 

@@ -7,7 +7,7 @@ import apsw
 import pytest
 
 from tests.support.provider import call, error, say
-from turnkeeper.surfaces.cli import COMMANDS
+from turnkeeper.interfaces.cli import COMMANDS
 
 
 @pytest.fixture

@@ -183,7 +183,7 @@ def test_a_run_imports_no_terminal_library_and_no_other_command(command):
     done = subprocess.run(argv, env=command.environment, cwd=command.workspace, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "aiohttp" in imported
-    assert not imported & {"rich", "prompt_toolkit", "tomlkit", "turnkeeper.surfaces.cli.timeline"}
+    assert not imported & {"rich", "prompt_toolkit", "tomlkit", "turnkeeper.interfaces.cli.timeline"}
 
 
 @pytest.mark.parametrize("body", ["os.system('echo noise')", "await asyncio.to_thread(threading.Event().wait)"])

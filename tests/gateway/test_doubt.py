@@ -10,10 +10,10 @@ from tests.support.cues import Held, said
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, tool
+from turnkeeper.commandline.opening import open_store
 from turnkeeper.config.home import Home
 from turnkeeper.core.messages import Assistant
 from turnkeeper.core.replies import Reply
-from turnkeeper.surfaces.cli.opening import open_store
 from turnkeeper.testing import FakeChannel, ScriptedModel, VirtualClock, call
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.cues import Held
 from tests.support.gateway import until
+from turnkeeper.app.wiring import new_engine
 from turnkeeper.config.home import Home
 from turnkeeper.core.endings import Reason
-from turnkeeper.surfaces.wiring import new_engine
 from turnkeeper.testing import ScriptedModel
 
 CHAT, WORDS = "/v1/chat/completions", {"messages": [{"role": "user", "content": "Go on."}]}

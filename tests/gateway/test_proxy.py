@@ -15,9 +15,9 @@ from tests.support.cues import Held, echo, said
 from tests.support.gateway import KEY, Site, until
 from tests.support.stores import sqlite_only
 from tests.support.wire import free_port
+from turnkeeper.app.wiring import new_engine
 from turnkeeper.config.home import Home
 from turnkeeper.store.submission import Submission
-from turnkeeper.surfaces.wiring import new_engine
 from turnkeeper.testing import ScriptedModel, call, fail
 
 

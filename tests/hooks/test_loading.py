@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.provider import say
-from turnkeeper.extensions.hooks.names import FOLDER_EVENTS, GATES, OBSERVERS
+from turnkeeper.features.plugins.names import FOLDER_EVENTS, GATES, OBSERVERS
 
 HANDLER = "def handle(event_type, context):\n    print('saw', event_type)\n    return context['reason']\n"
 

@@ -15,11 +15,11 @@ from tests.support.gateway import until
 from tests.support.provider import say
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime
+from turnkeeper.commandline.opening import open_store
 from turnkeeper.config.home import Home
-from turnkeeper.host import callbacks
 from turnkeeper.runtime.observers import CALLS_AT_ONCE, backlog, calls, follower
 from turnkeeper.store import observed
-from turnkeeper.surfaces.cli.opening import open_store
+from turnkeeper.system import callbacks
 from turnkeeper.testing import ScriptedModel, call
 
 # Each records that it was called, and then its event, once the file `go` is in the hook's folder.

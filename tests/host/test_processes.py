@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from turnkeeper.host.processes import Child
+from turnkeeper.system.processes import Child
 
 ENV = {"PATH": os.environ["PATH"]}
 # Each says "up" from a process that then holds the output open, so the end of the output proves that it died.
@@ -20,7 +20,7 @@ families = pytest.mark.parametrize("script", FAMILIES.values(), ids=FAMILIES)
 
 OWNER = """
 import asyncio, os, sys
-from turnkeeper.host.processes import Child
+from turnkeeper.system.processes import Child
 
 async def main():
     child = Child(["sh", "-c", sys.argv[1]], env=os.environ, output=1)

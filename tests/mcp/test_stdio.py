@@ -190,7 +190,7 @@ def test_a_table_that_makes_no_sense_is_a_configuration_error(command, provider,
 
 
 def test_without_the_sdk_the_turn_goes_on_and_says_what_to_install(run, monkeypatch):
-    monkeypatch.delitem(sys.modules, "turnkeeper.extensions.mcp.server", raising=False)
+    monkeypatch.delitem(sys.modules, "turnkeeper.features.mcp.server", raising=False)
     for name in {"mcp", *(name for name in sys.modules if name.startswith("mcp."))}:
         monkeypatch.setitem(sys.modules, name, None)
     assert "the extra `mcp`" in run(table()).stderr

@@ -10,15 +10,15 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from turnkeeper.channels.splitting import split, utf16_length
 from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.features.channels.splitting import split, utf16_length
+from turnkeeper.features.cron.schedules import first_firing, next_firing, parse
 from turnkeeper.models.calls import CallFragments
 from turnkeeper.models.chat_completions import ChunkReader
 from turnkeeper.models.faults import FaultError
 from turnkeeper.models.sse import Framer
-from turnkeeper.secrecy.scanner import Scanner
-from turnkeeper.secrecy.vault import Vault
-from turnkeeper.surfaces.cron.schedules import first_firing, next_firing, parse
+from turnkeeper.redaction.scanner import Scanner
+from turnkeeper.redaction.vault import Vault
 
 fuzzed = settings(
     derandomize=True, database=None, deadline=None, max_examples=int(os.environ.get("FUZZ_EXAMPLES", 150))

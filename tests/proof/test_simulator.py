@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.entries import ToolStarted
-from turnkeeper.host.clock import SteadyClock
-from turnkeeper.runtime import calling
-from turnkeeper.runtime.courier import Courier
-from turnkeeper.runtime.permissions import Permissions
-from turnkeeper.runtime.scribe import Scribe
+from turnkeeper.delivery.courier import Courier
+from turnkeeper.runtime.turn import calling
+from turnkeeper.runtime.turn.permissions import Permissions
+from turnkeeper.runtime.turn.scribe import Scribe
 from turnkeeper.store import admission, approvals, fence, outbox, requests, restores, settling
+from turnkeeper.system.clock import SteadyClock
 from turnkeeper.testing.simulator.loop import VirtualLoop
 from turnkeeper.testing.simulator.runs import report, worlds
 

@@ -14,9 +14,9 @@ import turnkeeper.testing
 from tests.support.stores import sqlite_only
 from turnkeeper.config.faults import tables
 from turnkeeper.config.settings import Settings
-from turnkeeper.extensions.hooks.samples import samples
-from turnkeeper.surfaces.cli import COMMANDS
-from turnkeeper.surfaces.listeners import EVENTS
+from turnkeeper.features.plugins.samples import samples
+from turnkeeper.interfaces.cli import COMMANDS
+from turnkeeper.interfaces.library.listeners import EVENTS
 
 
 def of_library():
@@ -40,7 +40,7 @@ def _parameters(thing):
 def of_commands():
     for name, (module, _) in COMMANDS.items():
         app = typer.Typer(add_completion=False)
-        command = importlib.import_module(f"turnkeeper.surfaces.cli.commands.{module}").command
+        command = importlib.import_module(f"turnkeeper.{module}").command
         group = isinstance(command, typer.Typer)
         app.add_typer(command, name=name) if group else app.command(name)(command)
         made = typer.main.get_command(app)

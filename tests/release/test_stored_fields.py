@@ -6,11 +6,11 @@ from pathlib import Path
 from msgspec import inspect as schema
 
 from turnkeeper.core.entries import Entry, Rule
+from turnkeeper.features.board.queries import Card, Progress
+from turnkeeper.features.channels.heard import Heard
+from turnkeeper.features.cron.queries import Plan
 from turnkeeper.store.handovers import RemoteStop
 from turnkeeper.store.happenings import Happening
-from turnkeeper.store.jobs import Plan
-from turnkeeper.store.tasks import Card, Progress
-from turnkeeper.surfaces.chats.heard import Heard
 
 COLUMNS = {
     "approvals.rule": Rule,

@@ -4,7 +4,7 @@ import pytest
 
 from tests.secrecy.samples import noise
 from tests.tools.conftest import bench, make_bench  # noqa: F401
-from turnkeeper.secrecy.scanner import MASK, Scanner
+from turnkeeper.redaction.scanner import MASK, Scanner
 
 SECRET = noise(997)
 

@@ -4,8 +4,8 @@ import logging
 import pytest
 
 from tests.secrecy.samples import KEY
-from turnkeeper.secrecy.logs import MaskingFormatter, scrub_records
-from turnkeeper.secrecy.scanner import MASK, Scanner
+from turnkeeper.redaction.logs import MaskingFormatter, scrub_records
+from turnkeeper.redaction.scanner import MASK, Scanner
 
 PASSWORD = "correct horse"
 

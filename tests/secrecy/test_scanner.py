@@ -7,7 +7,7 @@ import pytest
 
 from tests.secrecy.samples import AWKWARD, KEY, SHAPES, key_lines, noise, private_key
 from turnkeeper.core.text import clip, one_line
-from turnkeeper.secrecy.scanner import MASK, Scanner, holds_mask
+from turnkeeper.redaction.scanner import MASK, Scanner, holds_mask
 
 mask = Scanner([]).mask
 

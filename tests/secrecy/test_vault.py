@@ -9,8 +9,8 @@ import msgspec
 import pytest
 
 from tests.secrecy.samples import AWKWARD, KEY, SHAPES, key_lines, noise, private_key
-from turnkeeper.secrecy.scanner import MASK, Scanner
-from turnkeeper.secrecy.vault import Vault
+from turnkeeper.redaction.scanner import MASK, Scanner
+from turnkeeper.redaction.vault import Vault
 
 DOCUMENT = json.dumps({"text": f"Use {KEY}."})
 MASKED = json.dumps({"text": f"Use {MASK}."})

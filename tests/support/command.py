@@ -26,7 +26,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from turnkeeper.surfaces.cli import execute
+from turnkeeper.interfaces.cli import execute
 
 PROGRAM = Path(sys.executable).with_name("turnkeeper")
 UNGUARDED = '[tools]\napprovals = "never"\nsandbox = "off"\n'

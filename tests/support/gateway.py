@@ -20,11 +20,11 @@ import aiohttp.web
 import tomlkit
 
 from tests.support.command import PATIENCE, Command
+from turnkeeper.app.wiring import new_engine
+from turnkeeper.commandline.opening import open_store
 from turnkeeper.config.home import Home
+from turnkeeper.interfaces.serving import new_gateway
 from turnkeeper.store import audit
-from turnkeeper.surfaces.cli.opening import open_store
-from turnkeeper.surfaces.serving import new_gateway
-from turnkeeper.surfaces.wiring import new_engine
 
 KEY = "operator-key-0123456789"
 OPEN = ("queued", "running", "waiting")

@@ -4,9 +4,9 @@ import json
 import textwrap
 
 from tests.support.gateway import until
+from turnkeeper.commandline.opening import open_store
 from turnkeeper.config.home import Home
-from turnkeeper.extensions.hooks.names import OBSERVERS
-from turnkeeper.surfaces.cli.opening import open_store
+from turnkeeper.features.plugins.names import OBSERVERS
 
 _RECORD = """
 import json

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from turnkeeper.secrecy.scanner import MASK, Scanner
+from turnkeeper.redaction.scanner import MASK, Scanner
 from turnkeeper.tools.protocol import OUTPUT_CAP, ToolError
 
 # The pipe is open for as long as the grandchild lives.

@@ -7,7 +7,7 @@ import pytest
 from tests.support.legacy import LEGACY
 from tests.support.provider import call, error, held, never, say
 from turnkeeper.core.errors import InvalidInputError
-from turnkeeper.surfaces.batch.prompts import PromptFile
+from turnkeeper.interfaces.batch.prompts import PromptFile
 
 PROMPTS = ["Café; and, more", 'Say "hi"\nagain']
 

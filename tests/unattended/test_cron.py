@@ -7,9 +7,9 @@ from tests.support.cues import Held, said
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent
+from turnkeeper.app.wiring import new_engine
 from turnkeeper.config.home import Home
-from turnkeeper.surfaces.cron.jobs import Jobs
-from turnkeeper.surfaces.wiring import new_engine
+from turnkeeper.features.cron.jobs import Jobs
 from turnkeeper.testing import FakeChannel, ScriptedModel, VirtualClock, call, fail
 
 

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from turnkeeper import TurnkeeperError
-from turnkeeper.surfaces.cron.schedules import first_firing, next_firing, parse
+from turnkeeper.features.cron.schedules import first_firing, next_firing, parse
 
 OSLO = ZoneInfo("Europe/Oslo")
 THURSDAY_NOON = datetime(2026, 1, 1, 12, tzinfo=OSLO).timestamp()

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.web.conftest import Website
-from turnkeeper.extensions.web.download import Reach, download
+from turnkeeper.features.web.download import Reach, download
 from turnkeeper.sandbox.addresses import is_public
 from turnkeeper.tools.protocol import ToolError
 

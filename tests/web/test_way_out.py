@@ -9,8 +9,8 @@ from aiohttp.test_utils import RawTestServer
 from yarl import URL
 
 from tests.support.proxies import ForwardProxy, certified
-from turnkeeper.extensions.web.download import Reach, download
-from turnkeeper.host.http import failure, never_left, open_session, proxy_for
+from turnkeeper.features.web.download import Reach, download
+from turnkeeper.system.http import failure, never_left, open_session, proxy_for
 from turnkeeper.tools.protocol import ToolError
 
 NAME = "site.invalid"

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from turnkeeper.config.settings.kinds import Positive
 from turnkeeper.config.urls import host
-from turnkeeper.host.files import replace_file
+from turnkeeper.system.files import replace_file
 
 _CACHE_FILE = ".windows.json"
 _MOST_CACHED = 200  # callers of the API may name any number of models

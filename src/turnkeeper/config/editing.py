@@ -11,7 +11,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table
 
 from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, VARIABLE, fault_in, read_bindings, read_text, read_variables
-from turnkeeper.host.files import changing, replace_file
+from turnkeeper.system.files import changing, replace_file
 
 _OF_THE_MODEL = ("name", "context_window", "max_output_tokens", "input_price", "output_price")
 _OF_THE_ENDPOINT = ("base_url", "api_key", "api_key_command", "headers", "extra_body", "server_args", *_OF_THE_MODEL)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, fault_in, read_settings, read_variables
 from turnkeeper.config.secrets import configured_secrets, without_secrets
 from turnkeeper.config.settings import Settings
-from turnkeeper.host.files import expanded
+from turnkeeper.system.files import expanded
 
 
 def home_path(path: str | os.PathLike[str] | None = None) -> Path:

@@ -16,11 +16,11 @@ from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.replies import Fault, FaultKind, Reply
 from turnkeeper.core.text import one_line
-from turnkeeper.host.files import expanded
-from turnkeeper.host.processes import Child
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.remote import RemoteModel
+from turnkeeper.system.files import expanded
+from turnkeeper.system.processes import Child
 
 _POLL_SECONDS = 0.05
 _LOG_TAIL_BYTES = 600

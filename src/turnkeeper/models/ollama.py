@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.config.urls import with_path
-from turnkeeper.host.http import open_session, read_at_most
+from turnkeeper.system.http import open_session, read_at_most
 
 _SECONDS = 5
 _MOST_BYTES = 2**20

@@ -15,10 +15,10 @@ from turnkeeper.core.policy import OWN_HARDWARE
 from turnkeeper.core.replies import Reply, Usage
 from turnkeeper.core.text import one_line
 from turnkeeper.core.transcript import estimate
-from turnkeeper.host.threads import in_thread
 from turnkeeper.models.openrouter import is_openrouter
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.sizes import estimated_tokens
+from turnkeeper.system.threads import in_thread
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo

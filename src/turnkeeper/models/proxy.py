@@ -19,12 +19,12 @@ from turnkeeper.core.messages import Message, User
 from turnkeeper.core.replies import Fault, FaultKind, Finish, Relay, Reply, Usage
 from turnkeeper.core.rules.retries import REASONS
 from turnkeeper.core.text import clean
-from turnkeeper.host.http import failure, open_session, read_at_most
 from turnkeeper.models.chat_completions import ChunkReader
 from turnkeeper.models.faults import MOST_ERROR_BYTES, FaultError, classify
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.protocol import Handover, Request, Whereabouts
 from turnkeeper.models.remote import RemoteModel
+from turnkeeper.system.http import failure, open_session, read_at_most
 
 log = logging.getLogger(__name__)
 

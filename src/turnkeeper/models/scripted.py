@@ -14,8 +14,8 @@ from msgspec import Struct, field
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.messages import Assistant, Call, User
 from turnkeeper.core.replies import Fault, FaultKind, Reply
-from turnkeeper.host.files import expanded
 from turnkeeper.models.protocol import Request
+from turnkeeper.system.files import expanded
 
 Line = str | Call | list[Call] | Reply | Fault
 Cue = Line | Callable[[Request], Line | Awaitable[Line]]

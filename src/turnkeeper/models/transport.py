@@ -10,9 +10,9 @@ from yarl import URL
 
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.replies import FaultKind, Reply
-from turnkeeper.host.http import never_left, open_session, retry_after
 from turnkeeper.models.faults import MOST_ERROR_BYTES, FaultError, classify
 from turnkeeper.models.wire import Reader
+from turnkeeper.system.http import never_left, open_session, retry_after
 
 _CONNECT_SECONDS = 30
 _ERROR_BODY_SECONDS = 5

@@ -18,19 +18,19 @@ from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.policy import Endpoint, Policy
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean, one_line
-from turnkeeper.host.files import expanded
 from turnkeeper.models.endpoints import open_model
 from turnkeeper.models.limiter import Limiters
 from turnkeeper.models.prices import require_prices
 from turnkeeper.models.protocol import Model
 from turnkeeper.models.scripted import ScriptedModel, ScriptFile
+from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.runtime.deferral import offer
 from turnkeeper.runtime.gates import Gates
 from turnkeeper.runtime.policies import policy_for
 from turnkeeper.runtime.prompt import system_prompt
 from turnkeeper.runtime.toolboxes import Toolbox, Toolset, instructions_for
 from turnkeeper.sandbox.sandbox import Sandbox
-from turnkeeper.secrecy.scanner import Scanner
+from turnkeeper.system.files import expanded
 from turnkeeper.tools.builtin import Builtins
 from turnkeeper.tools.delegation import DELEGATE, delegate_task
 from turnkeeper.tools.protocol import Tool

@@ -8,10 +8,10 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import DamageError
 from turnkeeper.runtime import rescue
 from turnkeeper.runtime.lanes import Lanes, Progress
-from turnkeeper.runtime.leash import Leash
 from turnkeeper.runtime.patience import persist
-from turnkeeper.runtime.runner import Runner
 from turnkeeper.runtime.services import Services
+from turnkeeper.runtime.turn.leash import Leash
+from turnkeeper.runtime.turn.runner import Runner
 from turnkeeper.store import claims, salvage
 
 

@@ -17,9 +17,10 @@ from turnkeeper.core.entries import Accepted, Ended, Zone
 from turnkeeper.core.errors import ClosedError, DamageError, InvalidInputError, StoreError
 from turnkeeper.core.text import clean
 from turnkeeper.core.turns import Turn
-from turnkeeper.host.clock import Clock, Steps, SystemClock
 from turnkeeper.models.scripted import ScriptedModel
-from turnkeeper.runtime import events, rescue
+from turnkeeper.redaction.logs import scrub_records
+from turnkeeper.redaction.vault import Vault
+from turnkeeper.runtime import rescue
 from turnkeeper.runtime.assembly import Assembly
 from turnkeeper.runtime.commands import Commands
 from turnkeeper.runtime.dispatch import Dispatcher
@@ -27,13 +28,13 @@ from turnkeeper.runtime.observers import Observers
 from turnkeeper.runtime.services import Services
 from turnkeeper.runtime.targets import Targets
 from turnkeeper.runtime.watchers import Watchers
-from turnkeeper.secrecy.logs import scrub_records
-from turnkeeper.secrecy.vault import Vault
 from turnkeeper.store import admission, attention, happenings, journal, observed, requests, restores, views
 from turnkeeper.store.admission import Admitted
 from turnkeeper.store.opening import store_of, vault_of
 from turnkeeper.store.protocol import Change, Db, Listener, News, Store
 from turnkeeper.store.submission import Submission
+from turnkeeper.system.clock import Clock, Steps, SystemClock
+from turnkeeper.views import events
 
 log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.1

@@ -2,12 +2,12 @@
 
 from msgspec import Struct, field
 
-from turnkeeper.host.clock import Clock
+from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.runtime.assembly import Assembly
 from turnkeeper.runtime.histories import Histories
 from turnkeeper.runtime.watchers import Watchers
-from turnkeeper.secrecy.scanner import Scanner
 from turnkeeper.store.protocol import Store
+from turnkeeper.system.clock import Clock
 
 
 class Preview(Struct):

@@ -15,13 +15,13 @@ from contextvars import Context
 
 from msgspec import Struct, field
 
-from turnkeeper.host.processes import kill_session
-from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.hosts import Host, on_the_loopback
 from turnkeeper.sandbox.listeners import listeners_here
 from turnkeeper.sandbox.paths import inside
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.seccomp import CALLS, Call
+from turnkeeper.system.processes import kill_session
+from turnkeeper.system.threads import in_thread
 
 _CONNECT_SECONDS = 10
 

@@ -8,8 +8,6 @@ import socket
 import stat
 from collections.abc import Mapping
 
-from turnkeeper.host.files import open_folder
-from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox import view
 from turnkeeper.sandbox.backend import Launch, Request
 from turnkeeper.sandbox.environment import with_proxy
@@ -22,6 +20,8 @@ from turnkeeper.sandbox.paths import inside, parent
 from turnkeeper.sandbox.programs import trusted
 from turnkeeper.sandbox.proxy import Proxy
 from turnkeeper.sandbox.relay import Acceptor, Stream, closing, relay
+from turnkeeper.system.files import open_folder
+from turnkeeper.system.threads import in_thread
 
 # No --new-session: the child has no terminal to begin with, and must stay in the group that we kill.
 _ISOLATION = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --cap-drop ALL"

@@ -6,7 +6,6 @@ import socket
 import subprocess
 from collections.abc import Mapping
 
-from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox import kernel, landlock, seccomp
 from turnkeeper.sandbox.backend import Launch, Request
 from turnkeeper.sandbox.broker import Bound, Broker
@@ -16,6 +15,7 @@ from turnkeeper.sandbox.hosts import LOCALHOST, Host
 from turnkeeper.sandbox.listeners import listeners_here
 from turnkeeper.sandbox.proxy import Proxy
 from turnkeeper.sandbox.relay import Acceptor
+from turnkeeper.system.threads import in_thread
 
 
 class Landlock:

@@ -8,12 +8,12 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from turnkeeper.host.files import replace_file
 from turnkeeper.sandbox import git
 from turnkeeper.sandbox.guarded import IN_A_CHECKOUT
 from turnkeeper.sandbox.paths import Access, parent
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.user_folder import A_CREDENTIAL
+from turnkeeper.system.files import replace_file
 
 _DEEPEST_INCLUDE = 10
 _USUAL_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}  # where no setting names another

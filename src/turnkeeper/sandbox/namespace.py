@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import BinaryIO
 
 from turnkeeper.core.text import one_line
-from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.listeners import Listener, listeners_in
 from turnkeeper.sandbox.paths import parent
 from turnkeeper.sandbox.view import ViewCache
+from turnkeeper.system.threads import in_thread
 
 _AGENT = (sys.executable, "-I", "-S", f"{parent(__file__)}/namespace_agent.py")
 _FILES = 5

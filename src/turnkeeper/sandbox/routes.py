@@ -40,7 +40,7 @@ class Route(NamedTuple):
         if self.proxy is None:
             return await _first_to_answer(addresses, host.port or 0)
         if self.proxy.scheme.startswith("socks"):
-            from turnkeeper.host.http import socks_tunnel
+            from turnkeeper.system.http import socks_tunnel
 
             return Stream(
                 *await asyncio.open_connection(sock=await socks_tunnel(self.proxy, host.name, host.port or 0))
@@ -67,7 +67,7 @@ def route_to(host: Host, environment: Mapping[str, str], *, is_a_tunnel: bool) -
         return Route()
     from yarl import URL
 
-    from turnkeeper.host.http import proxy_for, tls_context
+    from turnkeeper.system.http import proxy_for, tls_context
 
     try:
         named = proxy_for(URL(f"{'https' if is_a_tunnel else 'http'}://{host}"), environment)

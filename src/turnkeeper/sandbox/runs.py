@@ -11,8 +11,6 @@ from contextvars import Context
 
 from msgspec import Struct, field
 
-from turnkeeper.host.processes import Child
-from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.backend import Backend, Launch, Loopback, Request
 from turnkeeper.sandbox.environment import with_caches
 from turnkeeper.sandbox.git import checkouts_above
@@ -24,6 +22,8 @@ from turnkeeper.sandbox.permits import Permits
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.proxy import Proxy
 from turnkeeper.sandbox.watch import Watch, Writer
+from turnkeeper.system.processes import Child
+from turnkeeper.system.threads import in_thread
 
 log = logging.getLogger(__name__)
 _PAUSES = (0.1,) * 20 + (0.5,) * 40  # between looks at a command that goes on: a server starts early

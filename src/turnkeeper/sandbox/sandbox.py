@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from turnkeeper.config.settings import ToolSettings
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.sandbox.paths import entries
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.settings import listed_in
 from turnkeeper.sandbox.user_folder import UserFolders
+from turnkeeper.system.threads import in_thread
 
 if TYPE_CHECKING:
     from turnkeeper.sandbox.backend import Backend

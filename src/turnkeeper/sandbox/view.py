@@ -13,8 +13,8 @@ import subprocess
 from contextvars import Context
 from typing import BinaryIO, NamedTuple
 
-from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.mounts import Mounts
+from turnkeeper.system.threads import in_thread
 
 log = logging.getLogger(__name__)
 OPTIONS = ("--dev-bind", "/", "/", "--proc", "/proc", "--tmpfs", "/dev/shm")  # for a command that starts from one

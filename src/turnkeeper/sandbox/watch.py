@@ -16,12 +16,12 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from turnkeeper.host.files import open_folder
 from turnkeeper.sandbox import git
 from turnkeeper.sandbox.guarded import SET_ASIDE, Survey, Surveyor
 from turnkeeper.sandbox.paths import CLOCK_TICK, inside, upward
 from turnkeeper.sandbox.permits import Permits
 from turnkeeper.sandbox.records import Records
+from turnkeeper.system.files import open_folder
 
 log = logging.getLogger(__name__)
 _OUTLIVES_A_LOOK_BY = 5_000_000_000  # nanoseconds: looks are 2 seconds apart, and a command dies with our process

@@ -13,7 +13,9 @@ from msgspec.structs import replace
 
 from turnkeeper.core.entries import Replied, ToolFinished
 from turnkeeper.core.errors import ConflictError, NotFoundError
-from turnkeeper.store import jobs, journal, outbox, tasks
+from turnkeeper.features.board import queries as tasks
+from turnkeeper.features.cron import queries as jobs
+from turnkeeper.store import journal, outbox
 from turnkeeper.store.happenings import Happening
 from turnkeeper.store.protocol import Db, News, Store
 

@@ -4,8 +4,8 @@ import importlib.util
 
 from turnkeeper.config.home import Home
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.secrecy.scanner import Scanner
-from turnkeeper.secrecy.vault import Vault
+from turnkeeper.redaction.scanner import Scanner
+from turnkeeper.redaction.vault import Vault
 from turnkeeper.store.protocol import Listener, Store
 from turnkeeper.store.sqlite.store import SqliteStore
 

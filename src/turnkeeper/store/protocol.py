@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Ended
-from turnkeeper.secrecy.vault import Vault
+from turnkeeper.redaction.vault import Vault
 from turnkeeper.store.condition import Condition, Detour
 
 P = ParamSpec("P")

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from turnkeeper.store import requests, tasks
+from turnkeeper.features.board import queries
+from turnkeeper.store import requests
 from turnkeeper.store.protocol import Db
 
 _BLOCKED_FOR = "It was restored from a backup, and may have run after the backup was taken. Check, then unblock it."
@@ -21,9 +22,9 @@ async def put_in_doubt(db: Db, now: float) -> None:
     await db.run("UPDATE turns SET restored_seq = seq WHERE ended_at IS NULL")
     await db.run("UPDATE deliveries SET in_doubt = TRUE WHERE status <> 'sent'")
     for (task_id,) in await db.run("SELECT id FROM tasks WHERE state IN ('todo', 'ready') ORDER BY n"):
-        task = await tasks.held(db, task_id)
+        task = await queries.held(db, task_id)
         task.state, task.progress = "blocked", replace(task.progress, blocked_for=_BLOCKED_FOR)
-        await tasks.save(db, task, now)
+        await queries.save(db, task, now)
 
 
 async def restored_since(db: Db, instant: float) -> float | None:

@@ -6,18 +6,18 @@ from typing import Literal, Self
 
 from msgspec.structs import replace
 
-from turnkeeper.channels.chats import Addresses
-from turnkeeper.channels.protocol import Attachment, Incoming
 from turnkeeper.config.home import Home
 from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.config.settings.gateway import ServerSettings
 from turnkeeper.core.entries import Sender
-from turnkeeper.host.clock import Clock
-from turnkeeper.surfaces.board import for_gateway as board
-from turnkeeper.surfaces.chats.channel import Channel
-from turnkeeper.surfaces.cron import for_gateway as cron
-from turnkeeper.surfaces.gateway import Gateway
-from turnkeeper.surfaces.library import Agent, choices_of, engine_for
+from turnkeeper.features.board import for_gateway as board
+from turnkeeper.features.channels.adapters.protocol import Attachment, Incoming
+from turnkeeper.features.channels.channel import Channel
+from turnkeeper.features.channels.chats import Addresses
+from turnkeeper.features.cron import for_gateway as cron
+from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.interfaces.library.runtime import Agent, choices_of, engine_for
+from turnkeeper.system.clock import Clock
 from turnkeeper.testing.platform import FakePlatform
 
 _NAME = "fake"

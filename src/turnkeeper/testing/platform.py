@@ -4,9 +4,9 @@ import asyncio
 import itertools
 from collections.abc import Sequence
 
-from turnkeeper.channels.chats import Chat
-from turnkeeper.channels.protocol import Attachment, Button, Inbox, Pace, Quote
-from turnkeeper.runtime.carriers import SendError
+from turnkeeper.delivery.carriers import SendError
+from turnkeeper.features.channels.adapters.protocol import Attachment, Button, Inbox, Pace, Quote
+from turnkeeper.features.channels.chats import Chat
 
 
 class FakePlatform:

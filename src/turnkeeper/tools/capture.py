@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 
 from turnkeeper.core.text import clean
-from turnkeeper.host.processes import Child
+from turnkeeper.system.processes import Child
 from turnkeeper.tools.protocol import OUTPUT_CAP, ToolError
 
 _READ_BYTES = 65_536

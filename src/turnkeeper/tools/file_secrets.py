@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 
 from turnkeeper.config.secrets import is_secret_name
-from turnkeeper.secrecy.scanner import MASK, Scanner, around, hide
-from turnkeeper.secrecy.shapes import Span
+from turnkeeper.redaction.scanner import MASK, Scanner, around, hide
+from turnkeeper.redaction.shapes import Span
 
 _NAME = (
     r"""(?<![\w./-])([\w.-]{1,80}+)"""

@@ -13,7 +13,7 @@ from msgspec import UNSET, Meta, Struct
 
 from turnkeeper.config.settings import ToolSettings
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.host.threads import as_exception, in_thread
+from turnkeeper.system.threads import as_exception, in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.outcomes import unknown_if_cut_off

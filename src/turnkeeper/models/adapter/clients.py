@@ -7,7 +7,7 @@ from pydantic_ai.models import Model
 from yarl import URL
 
 from turnkeeper.config.settings import ModelSettings
-from turnkeeper.host.http import httpx_options, proxy_for
+from turnkeeper.system.http import httpx_options, proxy_for
 
 if TYPE_CHECKING:
     import httpx2

@@ -14,13 +14,13 @@ from pydantic_ai.models import Model
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.replies import Fault, FaultKind, Reply
 from turnkeeper.core.text import clean, one_line
-from turnkeeper.host.threads import in_thread
 from turnkeeper.models.adapter import messages as converting
 from turnkeeper.models.adapter.clients import client
 from turnkeeper.models.faults import FaultError, classify
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.prices import Prices
 from turnkeeper.models.protocol import Request
+from turnkeeper.system.threads import in_thread
 
 
 class AdaptedModel:

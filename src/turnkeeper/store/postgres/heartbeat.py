@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
-from turnkeeper.host.threads import in_thread
 from turnkeeper.store.postgres.database import OUTAGES, Connection, Database
+from turnkeeper.system.threads import in_thread
 
 log = logging.getLogger(__name__)
 

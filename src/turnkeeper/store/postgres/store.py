@@ -11,7 +11,7 @@ import asyncpg
 
 from turnkeeper.config.settings.gateway import StoreSettings
 from turnkeeper.core.errors import StoreError
-from turnkeeper.secrecy.vault import Vault
+from turnkeeper.redaction.vault import Vault
 from turnkeeper.store import probing
 from turnkeeper.store.condition import Condition, Detour
 from turnkeeper.store.postgres import cluster, integrity

@@ -13,8 +13,8 @@ from pathlib import Path
 import apsw
 
 from turnkeeper.core.errors import DamageError, StoreError
-from turnkeeper.host.files import changing
 from turnkeeper.store.sqlite import preflight
+from turnkeeper.system.files import changing
 
 LOCK_SECONDS = 8
 DAMAGE = (apsw.CorruptError, apsw.NotADBError)

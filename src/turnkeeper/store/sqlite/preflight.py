@@ -9,8 +9,8 @@ from pathlib import Path
 import apsw
 
 from turnkeeper.core.errors import DamageError, StoreError
-from turnkeeper.host.files import changing
 from turnkeeper.store.sqlite.owners import is_in_use
+from turnkeeper.system.files import changing
 
 WAY_BACK = "Restore a backup, or move state.db and any state.db-wal and state.db-shm away to start afresh."
 _HEADER_BYTES = 100

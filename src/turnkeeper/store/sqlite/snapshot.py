@@ -8,7 +8,7 @@ from pathlib import Path
 import apsw
 import msgspec
 
-from turnkeeper.secrecy.vault import Vault
+from turnkeeper.redaction.vault import Vault
 from turnkeeper.store.audit import DOCUMENTS
 from turnkeeper.store.sqlite import file as sqlite_file
 

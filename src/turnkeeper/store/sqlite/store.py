@@ -17,13 +17,13 @@ from msgspec import Struct
 
 from turnkeeper.core.errors import DamageError, StoreError
 from turnkeeper.core.text import one_line
-from turnkeeper.host.threads import in_thread
-from turnkeeper.secrecy.vault import Vault
+from turnkeeper.redaction.vault import Vault
 from turnkeeper.store import probing
 from turnkeeper.store.condition import UNREADABLE, Condition, Detour
 from turnkeeper.store.protocol import Change, Db, Listener, News, Node, P, Row, T, Transaction
 from turnkeeper.store.sqlite import file as sqlite_file
 from turnkeeper.store.sqlite.owners import Liveness, Owners
+from turnkeeper.system.threads import in_thread
 
 _SCRUB_MILLISECONDS = 250
 _SCRUB_PAUSE = 1

@@ -11,12 +11,12 @@ from turnkeeper.core.messages import Assistant, Call, Message, Result, User
 from turnkeeper.core.replies import Fault, FaultKind, Finish, Reply
 from turnkeeper.core.rules.retries import REASONS
 from turnkeeper.core.turns import Turn
-from turnkeeper.host.logs import current_turn
+from turnkeeper.delivery.carriers import Parcel, SendError
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.scripted import ScriptedModel
-from turnkeeper.runtime.carriers import Parcel, SendError
 from turnkeeper.runtime.gates import Ruling, Scene
 from turnkeeper.runtime.observers import Telling
+from turnkeeper.system.logs import current_turn
 from turnkeeper.testing.simulator.world import Arrival, Process
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool

@@ -12,11 +12,11 @@ from turnkeeper.config.home import Home
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ConflictError, NotFoundError, StoreError
-from turnkeeper.runtime.courier import Courier
+from turnkeeper.delivery.courier import Courier
+from turnkeeper.gateway.supervisor import Supervisor
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.gates import Gates
 from turnkeeper.runtime.observers import Observer
-from turnkeeper.runtime.supervisor import Supervisor
 from turnkeeper.store import approvals, audit, deliveries, views
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission

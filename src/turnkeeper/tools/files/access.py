@@ -3,8 +3,8 @@
 import os
 import stat
 
-from turnkeeper.host.files import open_folder
 from turnkeeper.sandbox.home import GuardedHome
+from turnkeeper.system.files import open_folder
 from turnkeeper.tools.paths import check_hard_links
 from turnkeeper.tools.protocol import ToolError
 

@@ -9,8 +9,8 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, Struct
 
 from turnkeeper.core.text import clean
-from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.sandbox import Sandbox
+from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import Place

@@ -11,9 +11,9 @@ from typing import Annotated, TypeVar
 from msgspec import Meta, Struct
 
 from turnkeeper.core.text import clean, clip
-from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.paths import Access
 from turnkeeper.sandbox.sandbox import Sandbox
+from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import Place

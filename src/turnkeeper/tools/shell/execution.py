@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from turnkeeper.core.entries import Rule
 from turnkeeper.core.text import one_line
-from turnkeeper.host.processes import Child
 from turnkeeper.sandbox import hosts
 from turnkeeper.sandbox.backend import Launch, Request
 from turnkeeper.sandbox.paths import Access, inside
@@ -18,6 +17,7 @@ from turnkeeper.sandbox.programs import trusted
 from turnkeeper.sandbox.runs import Run
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.sandbox.settings import expanded
+from turnkeeper.system.processes import Child
 from turnkeeper.tools.capture import Capture
 from turnkeeper.tools.paths import real_path
 from turnkeeper.tools.protocol import Context, Need, ToolError

@@ -8,12 +8,12 @@ import msgspec
 from msgspec import Struct
 
 from turnkeeper.core.text import one_line
-from turnkeeper.host.threads import in_thread
 from turnkeeper.sandbox.hosts import Host
 from turnkeeper.sandbox.listeners import listeners_here
 from turnkeeper.sandbox.paths import Access, inside, parent, upward
 from turnkeeper.sandbox.runs import Findings
 from turnkeeper.sandbox.settings import expanded
+from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.shell.harm import Bounds
 from turnkeeper.tools.shell.programs import LOOKS
 from turnkeeper.tools.shell.risk import Review

@@ -1,0 +1,1 @@
+"""Putting the program together: the `Feature` protocol, the list of features, and an engine with them all."""

@@ -1,0 +1,193 @@
+"""DBOS decides which node drives a session. This is the only module that imports it.
+
+`drive` has no DBOS steps: the journal is what a turn resumes from, and its claim is what fences a replaced driver.
+"""
+
+import asyncio
+import contextlib
+import logging
+import threading
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from dbos import DBOS, DBOSPortableJSONSerializer
+
+from turnkeeper.core.endings import Reason
+from turnkeeper.core.errors import StoreError
+from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.store.postgres import cluster
+from turnkeeper.store.postgres.database import LONGEST_IDLE_SECONDS
+from turnkeeper.store.postgres.store import PostgresStore
+from turnkeeper.store.protocol import REBORN, Change, News
+from turnkeeper.system.threads import in_thread
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# As `enqueue_drive` names them. The version never changes, since another would strand the workflows of this one.
+_WORKFLOW, _QUEUE, _SCHEMA, _VERSION = "drive", "sessions", "turnkeeper_dbos", "turnkeeper"
+_SWEEP_SECONDS = 0.5
+_TIDY_SECONDS = 5
+_LINGER_SECONDS = 0.25
+_HEAD_START_SECONDS = 0.04  # for the node that admitted a turn, so that all do not fight over each one
+_destroying = threading.Lock()  # a process has one DBOS, whose end may outlast the gateway that asked for it
+
+
+def _destroy(patience: int = 0) -> None:
+    with _destroying:
+        DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=patience)
+
+
+class Driver:
+    def __init__(self, gateway: Gateway, store: PostgresStore) -> None:
+        self._gateway, self._store, self._dispatcher = gateway, store, gateway.engine.dispatcher
+        self._most = gateway.engine.home.settings.server.max_running
+        self._is_launched = self._is_waking = False
+        self._driving = 0
+        self._lingering: set[str] = set()  # driven here, and DBOS may not have recorded the end yet
+        self._ending: Awaitable[None] | None = None
+
+    def install(self) -> None:
+        gateway = self._gateway
+        self._dispatcher.takes_any_session = False
+        gateway.engine.listeners.append(self._hear)
+        gateway.on_open.append(self._launch)
+        gateway.chores["dispatch"] = self._sweep
+        gateway.duties["tidying"] = self._tidy
+        gateway.on_close.append(self._end)
+
+    async def _launch(self) -> None:
+        """From a thread, or DBOS would take over this event loop's executor."""
+        await self._call(self._launch_now, asyncio.get_running_loop())
+        self._is_launched = True
+
+    def _launch_now(self, loop: asyncio.AbstractEventLoop) -> None:
+        with _destroying:  # an end that is still under way would take this launch with it
+            pass
+        logging.getLogger("dbos").addHandler(logging.NullHandler())  # or it adds its own, which masks no secret
+        DBOS(
+            config={
+                "name": "turnkeeper",
+                "system_database_url": self._store.database.url.replace("postgres://", "postgresql://", 1),
+                "dbos_system_schema": _SCHEMA,
+                "application_version": _VERSION,
+                "executor_id": self._store.heartbeat.executor,
+                "serializer": DBOSPortableJSONSerializer(),
+                "sys_db_pool_size": 5,
+                "db_engine_kwargs": {"pool_use_lifo": True},  # so that prepared statements are met again
+                "max_executor_threads": 8,
+                "sys_db_idle_transaction_timeout_sec": LONGEST_IDLE_SECONDS,
+                "use_listen_notify": False,
+                "log_level": "ERROR",
+            }
+        )
+
+        @DBOS.workflow(name=_WORKFLOW)
+        async def drive(session: str) -> None:
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._drive(session), loop))
+
+        try:
+            DBOS.launch()
+            DBOS.register_queue(
+                _QUEUE, partition_concurrency=1, worker_concurrency=self._most, on_conflict="always_update"
+            )
+        except BaseException:
+            _destroy()
+            raise
+
+    async def _drive(self, session: str) -> None:
+        """Until the session has no turn to take. A turn that waits is left as a row, and its decision enqueues anew."""
+        self._driving += 1
+        try:
+            await self._dispatcher.lanes.drain(session)
+            if self._gateway.leaving:
+                with contextlib.suppress(StoreError):  # then a sweep finds it
+                    await self._store.write(cluster.enqueue, session)
+        finally:
+            self._driving -= 1
+            self._lingering.add(session)
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._lingering.discard, session)
+            if self._driving + 1 >= self._most:
+                self._wake_soon()
+
+    def _wake_soon(self) -> None:
+        def wake() -> None:
+            self._is_waking = False
+            self._wake()
+
+        if not self._is_waking:
+            self._is_waking = True
+            asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, wake)
+
+    def _wake(self) -> None:
+        if self._is_launched:
+            DBOS.wake_queue(_QUEUE)
+
+    def _may_run_ahead(self, queued: Change) -> bool:
+        """DBOS takes some 40 ms to hand a workflow out. Meanwhile a turn may begin here, fenced by its claim.
+
+        It does if no other node would be sooner: ours is still the session's driver, or is idle and admitted the turn.
+        """
+        if queued.session in self._lingering or self._dispatcher.lanes.is_busy(queued.session):
+            return True
+        is_idle = self._is_launched and not (self._driving or self._dispatcher.running or self._gateway.leaving)
+        return is_idle and not queued.is_remote
+
+    def _hear(self, change: Change | News | None) -> None:
+        if isinstance(change, Change) and change.what == "queued":
+            if self._may_run_ahead(change):
+                self._dispatcher.lanes.wake(change.session)
+            if change.is_remote:
+                self._wake_soon()
+            else:
+                self._wake()
+        elif change == News(REBORN):  # its turns are other nodes' by now
+            for leash in self._dispatcher.running.values():
+                leash.leave(Reason.RESTART)
+
+    async def _sweep(self) -> None:
+        """Rows are the truth: whatever became of a workflow, an open turn gets a driver."""
+        while not self._gateway.leaving:
+            with contextlib.suppress(StoreError):  # /health has it
+                await self._sweep_once()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._gateway.asked_to_leave.wait(), _SWEEP_SECONDS)
+        self._stop_taking_work()
+        await asyncio.Future()
+
+    async def _sweep_once(self) -> None:
+        if self._gateway.leads and (dead := await self._store.read(cluster.dead_executors)):
+            await self._call(DBOS.recover_workflows, dead)
+            self._wake()
+        for session, is_ours in await self._store.read(cluster.stranded, self._store.heartbeat.executor):
+            if is_ours:
+                self._dispatcher.lanes.wake(session)
+            elif self._gateway.leads:
+                await self._store.write(cluster.enqueue, session)
+                self._wake()
+
+    async def _tidy(self) -> None:
+        """DBOS keeps its rows for ever."""
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            with contextlib.suppress(StoreError):
+                if self._is_launched and (finished := await self._store.read(cluster.finished_workflows)):
+                    await self._call(DBOS.delete_workflows, finished)
+
+    def _stop_taking_work(self) -> None:
+        if self._is_launched:
+            self._is_launched = False
+            seconds = int(self._gateway.engine.home.settings.server.drain_seconds) + 2 if self._driving else 0
+            self._ending = in_thread(_destroy, seconds)
+
+    async def _end(self) -> None:
+        self._stop_taking_work()
+        if self._ending:
+            with contextlib.suppress(TimeoutError):  # the database is down; other nodes recover what is left
+                await asyncio.wait_for(self._ending, 5)
+
+    async def _call(self, function: Callable[[T], object], argument: T) -> None:
+        try:
+            await in_thread(function, argument)
+        except Exception as error:
+            raise self._store.database.explain(error) from error

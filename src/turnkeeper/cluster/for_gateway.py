@@ -1,0 +1,15 @@
+"""Without `store.url`, none of this is imported."""
+
+from turnkeeper.gateway.gateway import Gateway
+
+
+def install(gateway: Gateway) -> None:
+    if gateway.engine.home.settings.store.url:
+        from turnkeeper.cluster.driver import Driver
+        from turnkeeper.cluster.mirror import Mirror
+        from turnkeeper.store.postgres.store import PostgresStore
+
+        store = gateway.engine.store
+        assert isinstance(store, PostgresStore)
+        Driver(gateway, store).install()
+        gateway.chores["live text"] = Mirror(gateway.engine, store).run

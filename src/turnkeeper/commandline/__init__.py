@@ -1,0 +1,1 @@
+"""What every command shares: output, options, logging, signals, and opening the home."""

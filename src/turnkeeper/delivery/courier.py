@@ -1,0 +1,209 @@
+"""Emptying the outbox: in order for each target and session, part by part, until each is confirmed or dead."""
+
+import asyncio
+import contextlib
+import logging
+import random
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from turnkeeper.core.endings import Status
+from turnkeeper.core.entries import Accepted
+from turnkeeper.core.errors import DamageError
+from turnkeeper.delivery.carriers import Carrier, Parcel, SendError, for_people
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.runtime.lanes import Lanes, Progress
+from turnkeeper.runtime.patience import persist
+from turnkeeper.store import outbox, views
+from turnkeeper.store.damage import unless_damaged
+from turnkeeper.store.outbox import Attempt, Head, Queue
+from turnkeeper.store.protocol import Change, Db, News
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_LONGEST_BACK_OFF = 300
+_LONGEST_RETRY_AFTER = 3600
+_LONGEST_SEND = 120
+_AT_ONCE = 16  # sends to one webhook, so that a few which hang hold up no others
+
+
+class _BackOff(NamedTuple):
+    """Its times are monotonic, so a step of the wall clock neither shortens nor lengthens it."""
+
+    delivery: str
+    since: float  # the failure up to which the store has counted the time spent trying
+    until: float
+    alarm: asyncio.Task[None]
+
+
+class Courier:
+    """Each kind of target adds itself to `carriers`. Only one process at a time calls `run`."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.carriers: dict[str, Carrier] = {}
+        self._store, self._clock = engine.store, engine.clock
+        self._lifetime = engine.home.settings.server.delivery_seconds
+        self._lanes: Lanes | None = None
+        self._slots: dict[str, asyncio.Semaphore] = {}  # by target
+        self._back_offs: dict[Queue, _BackOff] = {}
+        self._paused_until: dict[str, float] = {}  # by target
+        self._look = asyncio.Event()
+        engine.listeners.append(self._hear)
+
+    async def run(self) -> None:
+        lanes = self._lanes = Lanes(self._send_next)
+        try:
+            await self.hurry()
+            while True:
+                self._look.clear()
+                for queue, is_failing in await self._store.read(outbox.queues):
+                    back_off = self._back_offs.get(queue)
+                    if not (is_failing and back_off) or back_off.alarm.done():
+                        lanes.wake(queue.key)
+                with contextlib.suppress(TimeoutError):  # a lane that has met an outage is taken up at the next look
+                    await asyncio.wait_for(self._look.wait(), 5)
+        finally:
+            self._lanes = None
+            await lanes.cancel()
+            for queue in list(self._back_offs):
+                self._wake_up(queue)
+
+    async def hurry(self, prefix: str = "") -> None:
+        """Try at once whatever is backing off, for the targets that begin so."""
+        await self._store.write(outbox.hurry, prefix, self._clock.now())
+
+    async def flush(self, seconds: float) -> None:
+        """Before a shutdown: wait for the sends that are due, so that they are not left in doubt."""
+        if self._lanes:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._lanes.idle(), seconds)
+
+    def _hear(self, change: Change | News | None) -> None:
+        if change is None:
+            self._look.set()
+        elif self._lanes and isinstance(change, News) and change.topic == outbox.TOPIC:
+            self._lanes.wake(change.key)
+
+    async def _send_next(self, key: str) -> Progress:
+        queue = Queue.of(key)
+        at_once = 1 if outbox.is_a_chat(queue.target) else _AT_ONCE  # in a chat, two answers' parts must not mingle
+        async with self._slots.setdefault(queue.target, asyncio.Semaphore(at_once)):
+            head = await self._store.read(outbox.head, queue)
+            if head and self._must_wait(queue, head):
+                return "idle"
+            earlier = self._wake_up(queue)
+            if not head or not await self._store.leads():  # it has been replaced, and is about to be told
+                return "idle"
+            goes_on = earlier and earlier.delivery == head.id and head.failures
+            return await self._try(queue, head, earlier.since if earlier and goes_on else self._clock.monotonic())
+
+    def _must_wait(self, queue: Queue, head: Head) -> bool:
+        """For its own back-off, or for a pause that its target has asked for. A retry by a person waits for neither."""
+        if head.attempts and not head.failures:
+            return False
+        back_off = self._back_offs.get(queue)
+        if back_off and back_off.delivery == head.id and self._clock.monotonic() < back_off.until:
+            return True
+        if (left := self._paused_until.get(queue.target, 0) - self._clock.monotonic()) > 0:
+            self._back_off(queue, head.id, left, back_off.since if back_off else self._clock.monotonic())
+        return left > 0
+
+    async def _try(self, queue: Queue, head: Head, trying_since: float) -> Progress:
+        if not (attempt := await self._store.write(outbox.begin, head.id)):
+            return "more"
+        kind, _, address = queue.target.partition(":")
+        pause = self._paused_until.get(queue.target)
+        try:
+            parcel = await self._patiently(lambda: self._store.read(_parcel, attempt, address))
+            if parcel and not await self._send(self.carriers.get(kind), parcel, attempt):
+                return "idle"
+        except DamageError as error:
+            await self._failed(queue, attempt, SendError(str(error), permanent=True), trying_since)
+        except SendError as error:
+            await self._failed(queue, attempt, error, trying_since)
+        else:
+            if self._paused_until.get(queue.target) == pause:  # one that was asked for during this send still holds
+                self._paused_until.pop(queue.target, None)
+            await self._patiently(lambda: self._store.write(outbox.sent, attempt))
+        return "more"
+
+    async def _send(self, carrier: Carrier | None, parcel: Parcel, attempt: Attempt) -> bool:
+        """False if another courier has taken it over, or a person has discarded it."""
+        if carrier is None:
+            raise SendError("Its channel is not configured. Add it to config.toml, then retry.", permanent=True)
+        try:
+            parts = carrier.parts(parcel)
+            for index in range(attempt.parts_sent, len(parts)):
+                if index > attempt.parts_sent and not await self._record_parts(attempt, index):
+                    return False
+                async with asyncio.timeout(_LONGEST_SEND):
+                    may_repeat = attempt.in_doubt and index == attempt.parts_sent
+                    await carrier.send(parcel, index, parts[index], may_repeat=may_repeat)
+        except SendError:
+            raise
+        except Exception as error:
+            log.exception("Delivery %s met an error that its carrier does not know", attempt.id)
+            raise SendError(f"{type(error).__name__}: {error}", in_doubt=True) from error
+        return True
+
+    def _record_parts(self, attempt: Attempt, parts_sent: int) -> Awaitable[bool]:
+        return self._patiently(lambda: self._store.write(outbox.part_sent, attempt, parts_sent))
+
+    async def _failed(self, queue: Queue, attempt: Attempt, error: SendError, trying_since: float) -> None:
+        """Only time spent trying counts toward its death, so not time switched off or behind another delivery."""
+        kind, _, address = queue.target.partition(":")
+        now, due_at = self._clock.monotonic(), None
+        tried = attempt.tried_seconds + now - trying_since
+        if error.permanent or tried >= self._lifetime:
+            log.warning("Delivery %s to %s is dead: %s", attempt.id, queue.target, error)
+        else:
+            log.info("Delivery %s to %s failed, and will be tried again: %s", attempt.id, queue.target, error)
+            usual = min(self.carriers[kind].retry_seconds(address) * 2 ** min(attempt.failures, 30), _LONGEST_BACK_OFF)
+            pause = min(error.retry_after or usual * random.uniform(0.8, 1.2), _LONGEST_RETRY_AFTER)
+            if error.retry_after:
+                self._paused_until[queue.target] = now + pause
+            pause = min(pause, self._lifetime - tried)
+            self._back_off(queue, attempt.id, pause, now)
+            due_at = self._clock.now() + pause
+        await self._patiently(
+            lambda: self._store.write(
+                outbox.failed, attempt, str(error), in_doubt=error.in_doubt, tried_seconds=tried, due_at=due_at
+            )
+        )
+
+    def _back_off(self, queue: Queue, delivery: str, seconds: float, since: float) -> None:
+        async def alarm(until: float) -> None:
+            while (left := until - self._clock.monotonic()) > 0:
+                await self._clock.sleep_until(self._clock.now() + left)
+            self._hear(News(outbox.TOPIC, queue.key))
+
+        self._wake_up(queue)
+        until = self._clock.monotonic() + seconds
+        self._back_offs[queue] = _BackOff(delivery, since, until, asyncio.create_task(alarm(until)))
+
+    def _wake_up(self, queue: Queue) -> _BackOff | None:
+        if back_off := self._back_offs.pop(queue, None):
+            back_off.alarm.cancel()
+        return back_off
+
+    def _patiently(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+        """A receipt that is not stored would mean a repeat."""
+        return persist(attempt)
+
+
+async def _parcel(db: Db, attempt: Attempt, address: str) -> Parcel | None:
+    """None for a request that has been decided meanwhile."""
+    body = msgspec.json.decode(db.vault.open(attempt.body), type=str) if attempt.body else ""
+    if attempt.turn is None:
+        return Parcel(attempt.id, address, body)
+    turn = await views.turn(db, attempt.turn)
+    if attempt.kind == "request":
+        pending = turn.pending if turn.pending and turn.pending.id == body else None
+        return Parcel(attempt.id, address, pending.prompt, turn, pending) if pending else None
+    if turn.merged_into:
+        turn = await views.turn(db, turn.merged_into)
+    accepted = None if turn.status is Status.COMPLETED else await unless_damaged(db, views.accepted, turn.id)
+    title = accepted.title if isinstance(accepted, Accepted) else ""
+    return Parcel(attempt.id, address, for_people(turn, title), turn)

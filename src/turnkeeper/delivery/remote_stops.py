@@ -1,0 +1,129 @@
+"""Carrying a stop from the outbox to the remote agent that runs the turn."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from turnkeeper.config.providers import endpoints
+from turnkeeper.core.errors import ConfigError, StoreError
+from turnkeeper.delivery.carriers import Parcel, SendError
+from turnkeeper.models.keys import KeyPool
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.store import handovers, outbox
+from turnkeeper.store.handovers import RemoteStop
+from turnkeeper.store.protocol import Change, News
+
+if TYPE_CHECKING:
+    from turnkeeper.models.proxy import ProxyModel
+
+log = logging.getLogger(__name__)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60
+_CLOSING_SECONDS = 5
+
+
+class StopCarrier:
+    """It goes by today's settings, as a resumed turn does, so a stop follows a remote that has moved."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._home, self._scanner = engine.home, engine.vault.scanner
+        self._remotes: dict[int, ProxyModel] = {}
+
+    def retry_seconds(self, address: str) -> float:
+        return _FIRST_PAUSE
+
+    def parts(self, parcel: Parcel) -> Sequence[str]:
+        return [parcel.text]
+
+    async def send(self, parcel: Parcel, index: int, part: str, *, may_repeat: bool) -> None:
+        await self.stop(parcel.address, part)
+
+    async def stop(self, address: str, body: str) -> None:
+        stop = msgspec.json.decode(body, type=RemoteStop)
+        if fault := await self._remote(int(address)).stop(stop.key, stop.remote_turn):
+            message = f"The stop of turn {stop.key} has not reached the remote agent. {fault.message}"
+            raise SendError(message, retry_after=fault.retry_after)
+
+    async def close(self) -> None:
+        for remote in self._remotes.values():
+            await remote.close()
+
+    def _remote(self, place: int) -> "ProxyModel":
+        from turnkeeper.models.proxy import ProxyModel
+
+        if place not in self._remotes:
+            try:
+                tables = endpoints(self._home)
+            except ConfigError as error:
+                raise SendError(str(error)) from None
+            if place >= len(tables) or tables[place].provider != "proxy" or not tables[place].base_url:
+                raise SendError("The remote agent is not in config.toml any more. Stop the turn there.", permanent=True)
+            keys = KeyPool(tables[place], self._home.environment, self._scanner.add)
+            self._remotes[place] = ProxyModel(tables[place], self._home.environment, keys)
+        return self._remotes[place]
+
+
+class _Sender:
+    """Stands in for the courier in a command or a library's program, where there may be no gateway at all.
+
+    A stop is harmless to repeat, so this claims nothing, and leaves in the outbox whatever it cannot send.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._store, self._carrier = engine.store, StopCarrier(engine)
+        self._task: asyncio.Task[None] | None = None
+        self._is_due, self._has_tried = asyncio.Event(), asyncio.Event()
+        self._reported: set[str] = set()
+
+    def hear(self, change: Change | News | None) -> None:
+        """A new turn counts too: at the remote it would wait behind one that an earlier process failed to stop."""
+        is_stop = isinstance(change, News) and change.topic == outbox.TOPIC and change.key.startswith(handovers.KIND)
+        if is_stop or (isinstance(change, Change) and change.what == "queued"):
+            self._has_tried.clear()
+            self._is_due.set()
+            self._task = self._task or asyncio.create_task(self._run())
+
+    async def close(self) -> None:
+        if self._task:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._has_tried.wait(), _CLOSING_SECONDS)
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        await self._carrier.close()
+
+    async def _run(self) -> None:
+        pause: float | None = None
+        while True:
+            self._is_due.clear()
+            try:
+                is_done = all([await self._send(*owed) for owed in await self._store.read(handovers.owed_stops)])
+            except StoreError:
+                is_done = False
+            pause = None if is_done else min(pause * 2 if pause else _FIRST_PAUSE, _LONGEST_PAUSE)
+            if not self._is_due.is_set():
+                self._has_tried.set()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._is_due.wait()
+
+    async def _send(self, delivery: str, address: str, body: str) -> bool:
+        try:
+            await self._carrier.stop(address, body)
+        except SendError as error:
+            if delivery not in self._reported:
+                self._reported.add(delivery)
+                log.warning("%s It is kept as delivery %s, to be tried again.", error, delivery)
+            return False
+        await self._store.write(handovers.stop_confirmed, delivery)
+        return True
+
+
+def install(engine: Engine) -> None:
+    settings = engine.home.settings
+    if not engine.hosting and any(one and one.provider == "proxy" for one in (settings.model, *settings.fallbacks)):
+        sender = _Sender(engine)
+        engine.listeners.append(sender.hear)
+        engine.on_close.append(sender.close)

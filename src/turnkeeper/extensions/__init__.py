@@ -1,1 +1,0 @@
-"""What users add to an agent: hooks, plugins, skills, memory and outside tools."""

@@ -1,1 +1,0 @@
-"""What an agent knows besides its conversation: skills, memory, and earlier sessions."""

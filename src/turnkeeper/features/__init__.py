@@ -1,0 +1,1 @@
+"""One folder for each feature. Its `feature.py` declares what it adds."""

@@ -1,0 +1,40 @@
+"""`turnkeeper store`."""
+
+from typing import Annotated
+
+import typer
+
+from turnkeeper.commandline import options, output
+from turnkeeper.config.home import Home
+from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
+from turnkeeper.store.opening import need_the_cluster_extra
+from turnkeeper.store.sqlite.owners import is_in_use
+
+command = typer.Typer()
+
+
+@command.command()
+@options.blocking
+async def copy(
+    url: Annotated[str, typer.Argument(help="An empty PostgreSQL database. Default: [store] url.")] = "",
+    as_json: options.Json = False,
+) -> None:
+    """Copy state.db into PostgreSQL, and verify it. state.db stays as it is."""
+    need_the_cluster_extra()
+    from turnkeeper.store.postgres.copying import copy
+    from turnkeeper.store.postgres.database import Database
+
+    home = Home.load()
+    path = home.path / "state.db"
+    if not (url := url or home.settings.store.url):
+        raise InvalidInputError("There is nowhere to copy to. Set [store] url, or give the URL.")
+    if not path.exists():
+        raise NotFoundError(f"There is no {path} to copy.")
+    if is_in_use(home.path / "owners"):
+        raise ConflictError(f"Another process is using {path}, and its later writes would be lost. Stop it first.")
+    counts = await copy(path, Database(url))
+    if as_json:
+        output.say_json(counts)
+    else:
+        output.say(output.table([("TABLE", "ROWS"), *counts.items()]))
+        output.tell("Every table reads back the same. With [store] url set, give each node this secret.key.")

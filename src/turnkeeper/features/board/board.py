@@ -1,0 +1,211 @@
+"""What people and workers do with tasks. The API, the command line and the tools all come through here."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnkeeper.core.endings import Reason
+from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
+from turnkeeper.core.text import clean, one_line
+from turnkeeper.core.turns import Turn, instant
+from turnkeeper.features.board import queries
+from turnkeeper.features.board.flow import free_children, line_up
+from turnkeeper.features.board.queries import Card, Comment, Outcome, Progress, State, StoredTask
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.store import keys, requests, views
+from turnkeeper.store.ids import new_id
+from turnkeeper.store.protocol import Db
+
+_MOST_RUNS, _MOST_FAILURES, _MOST_PARENTS = 100, 10, 100
+
+
+class Run(Turn, frozen=True, kw_only=True):
+    outcome: Outcome | None
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    id: str
+    title: str
+    body: str
+    state: State
+    parents: list[str]
+    assignee: str | None
+    workspace: str | None
+    deliver: tuple[str, ...]
+    session: str
+    failures: int
+    blocked_for: str | None
+    result: str | None  # the answer of a done task, or the partial one that its next run gets
+    repeats: int  # how many failed turns a triage card stands for
+    failed_turns: list[str]  # the latest of them
+    runs: list[Run]
+    comments: list[Comment]
+    created_at: str
+    updated_at: str
+
+
+class Board:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._store = engine, engine.store
+
+    async def add(self, card: Card, parents: Sequence[str] = (), *, triage: bool = False) -> Task:
+        task, _ = await self.add_once(card, parents, triage=triage, key=None)
+        return task
+
+    async def add_once(self, card: Card, parents: Sequence[str], *, triage: bool, key: str | None) -> tuple[Task, bool]:
+        """The task, and whether it is new. A repeat is not checked again: its profile may have gone since."""
+        now, its_key = self._engine.clock.now(), keys.of(key, scope="task", request=(card, parents, triage))
+
+        async def add(db: Db) -> tuple[Task, bool]:
+            if first := await keys.made(db, "tasks", its_key):
+                return await shown(db, await queries.one(db, first)), False
+            task = StoredTask(
+                self._checked(card), Progress(), new_id("k", now), "triage" if triage else "todo", now, now
+            )
+            await queries.save_new(db, task)
+            await _depend(db, task, parents)
+            await queries.save(db, task, now)
+            await keys.attach(db, "tasks", task.id, its_key)
+            return await shown(db, task), True
+
+        return await self._store.write(add)
+
+    async def get(self, task_id: str) -> Task:
+        async def read(db: Db) -> Task:
+            return await shown(db, await queries.one(db, task_id))
+
+        return await self._store.read(read)
+
+    async def listed(self, state: str | None, limit: int, after: int | None = None) -> tuple[list[Task], int | None]:
+        async def read(db: Db) -> tuple[list[Task], int | None]:
+            found, rest = await queries.listed(db, state, limit, after)
+            return [await shown(db, task) for task in found], rest
+
+        return await self._store.read(read)
+
+    async def edit(self, task_id: str, edit: Callable[[Card], Card], parents: Sequence[str] | None) -> Task:
+        """It takes effect at the task's next run."""
+
+        async def change(db: Db, task: StoredTask) -> None:
+            task.card = self._checked(edit(task.card), task.card.choices.workspace)
+            if parents is not None:
+                await _depend(db, task, parents)
+
+        return await self._change(task_id, change)
+
+    async def unblock(self, task_id: str) -> Task:
+        async def change(db: Db, task: StoredTask) -> None:
+            if task.state not in ("blocked", "triage"):
+                raise ConflictError(f"Task {task.id} is {task.state}. Only a blocked or triage task can be unblocked.")
+            task.progress, task.state = replace(task.progress, failures=0, blocked_for=""), "todo"
+            await line_up(db, task)
+
+        return await self._change(task_id, change)
+
+    async def archive(self, task_id: str) -> Task:
+        """Its run is stopped, and its children no longer wait for it."""
+
+        async def change(db: Db, task: StoredTask) -> None:
+            task.state, now = "archived", self._engine.clock.now()
+            if task.turn:
+                await requests.stop(db, task.turn, Reason.USER_STOP, now)
+            await queries.save(db, task, now)
+            await free_children(db, task, now)
+
+        return await self._change(task_id, change)
+
+    async def comment(self, task_id: str, author: str, text: str) -> Task:
+        task, _ = await self.comment_once(task_id, author, text, key=None)
+        return task
+
+    async def comment_once(self, task_id: str, author: str, text: str, *, key: str | None) -> tuple[Task, bool]:
+        """The task, and whether the comment is new."""
+        if not text.strip():
+            raise InvalidInputError("The comment is empty.")
+        now, its_key = self._engine.clock.now(), keys.of(key, scope=f"comment {task_id}", request=(author, text))
+
+        async def add(db: Db) -> tuple[Task, bool]:
+            is_new = await keys.made(db, "task_comments", its_key) is None
+            task = await queries.held(db, task_id)
+            if is_new:
+                await queries.add_comment(db, task.id, author, clean(text), now, its_key)
+                await queries.save(db, task, now)
+            return await shown(db, task), is_new
+
+        return await self._store.write(add)
+
+    async def report(self, task_id: str, turn: str, *, summary: str = "", obstacle: str = "") -> Task:
+        """A worker's word on its run, which takes effect when that has ended."""
+
+        async def change(db: Db, task: StoredTask) -> None:
+            if task.turn != turn:
+                raise ConflictError(f"This turn is not the run of task {task.id}.")
+            said = task.progress
+            task.progress = replace(
+                said, summary=clean(summary) or said.summary, obstacle=clean(obstacle) or said.obstacle
+            )
+
+        return await self._change(task_id, change)
+
+    async def _change(self, task_id: str, change: Callable[[Db, StoredTask], Awaitable[None]]) -> Task:
+        async def write(db: Db) -> Task:
+            await change(db, task := await queries.held(db, task_id))
+            await queries.save(db, task, self._engine.clock.now())
+            return await shown(db, task)
+
+        return await self._store.write(write)
+
+    def _checked(self, card: Card, its_folder: str | None = None) -> Card:
+        if not card.title.strip():
+            raise InvalidInputError("The title is empty. Say what is to be done.")
+        is_unmoved = card.choices.workspace == its_folder
+        self._engine.assembly.vet(replace(card.choices, workspace=None) if is_unmoved else card.choices)
+        deliver = self._engine.targets.checked(card.deliver)
+        return replace(card, title=clean(card.title).strip(), body=clean(card.body), deliver=deliver)
+
+
+async def _depend(db: Db, task: StoredTask, parents: Sequence[str]) -> None:
+    if len(parents) > _MOST_PARENTS:
+        raise InvalidInputError(f"A task has at most {_MOST_PARENTS} parents.")
+    for parent in parents:
+        try:
+            await queries.one(db, parent)
+        except NotFoundError:
+            raise InvalidInputError(
+                f"The parent {one_line(parent, 60)} is no task. List the tasks to see their ids."
+            ) from None
+    await queries.set_parents(db, task.id, parents)
+    if await queries.is_its_own_ancestor(db, task.id):
+        raise InvalidInputError(f"Those parents make a cycle: task {task.id} would wait for itself.")
+    await line_up(db, task)
+
+
+async def shown(db: Db, task: StoredTask) -> Task:
+    card, progress, mask = task.card, task.progress, db.vault.scanner.mask
+    runs = [
+        Run(**msgspec.structs.asdict(await views.turn(db, turn, masked=True)), outcome=outcome)
+        for turn, outcome in await queries.linked(db, task.id, "run", _MOST_RUNS)
+    ]
+    failed = await queries.linked(db, task.id, "failure", _MOST_FAILURES) if task.trouble else []
+    return Task(
+        id=task.id,
+        title=mask(card.title),
+        body=mask(card.body),
+        state=task.state,
+        parents=[parent.id for parent in await queries.parents(db, task.id)],
+        assignee=card.choices.agent,
+        workspace=card.choices.workspace,
+        deliver=card.deliver,
+        session=task.session,
+        failures=progress.failures,
+        blocked_for=mask(progress.blocked_for) or None,
+        result=mask(progress.result) or None,
+        repeats=progress.repeats,
+        failed_turns=[turn for turn, _ in failed],
+        runs=runs,
+        comments=[replace(comment, text=mask(comment.text)) for comment in await queries.comments(db, task.id)],
+        created_at=instant(task.created_at),
+        updated_at=instant(task.updated_at),
+    )

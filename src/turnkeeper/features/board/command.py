@@ -1,0 +1,102 @@
+"""`turnkeeper board`."""
+
+import typing
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from turnkeeper.commandline import options, output, wording
+from turnkeeper.commandline.opening import open_engine
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.text import one_line
+from turnkeeper.features.board import queries
+from turnkeeper.features.board.board import Board, Task
+
+command = typer.Typer()
+TaskId = Annotated[str, typer.Argument(help="The task's id.")]
+State = StrEnum("State", typing.get_args(queries.State))  # type: ignore[misc]
+_HEADER = ("TASK", "STATE", "ASSIGNEE", "RUNS", "TITLE")
+
+
+@command.command()
+@options.blocking
+async def add(
+    title: Annotated[str, typer.Argument(help="What is to be done.")],
+    body: Annotated[str, typer.Option(metavar="TEXT", help="The details.")] = "",
+    parent: Annotated[list[str] | None, typer.Option(metavar="TASK", help="A task to wait for. Repeatable.")] = None,
+    assignee: Annotated[str | None, typer.Option("--assignee", "--agent", metavar="NAME", help="A profile.")] = None,
+    workspace: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: a folder of its own.")] = None,
+    deliver: options.Targets = None,
+    as_json: options.Json = False,
+) -> None:
+    """Put a task on the board. `turnkeeper serve` runs it."""
+    choices = Choices(agent=assignee, workspace=str(workspace.absolute()) if workspace else None)
+    async with open_engine() as engine:
+        _say(await Board(engine).add(queries.Card(title, body, choices, tuple(deliver or ())), parent or ()), as_json)
+
+
+@command.command("list")
+@options.blocking
+async def list_tasks(
+    state: Annotated[State | None, typer.Option("--state", metavar="STATE", help="Such as blocked.")] = None,
+    limit: options.Limit = None,
+    as_json: options.Json = False,
+) -> None:
+    """List tasks, newest first."""
+    async with open_engine() as engine:
+        found, _ = await Board(engine).listed(state and state.value, options.how_many(limit, as_json))
+    options.say_list(found, _HEADER, _row, as_json)
+
+
+def _row(task: Task) -> tuple[object, ...]:
+    repeats = f" ({task.repeats} times)" if task.repeats > 1 else ""
+    return task.id, task.state, task.assignee or "-", len(task.runs), one_line(task.title, 60) + repeats
+
+
+def _say(task: Task, as_json: bool) -> None:
+    output.say_either(task, output.table([_HEADER, _row(task)]), as_json)
+
+
+@command.command()
+@options.blocking
+async def show(task: TaskId, as_json: options.Json = False) -> None:
+    """Show a task, with its runs and comments."""
+    async with open_engine() as engine:
+        _say(found := await Board(engine).get(task), as_json)
+    facts = {"waits for": ", ".join(found.parents), "workspace": found.workspace, "blocked": found.blocked_for}
+    facts["failed turns"] = ", ".join(found.failed_turns)
+    parts = [
+        found.body,
+        output.table([fact for fact in facts.items() if fact[1]]),
+        output.table([(run.id, run.outcome or "-", wording.state(run)) for run in found.runs]),
+        *(f"{one.author}, {wording.local_time(one.created_at)}: {one.text}" for one in found.comments),
+        found.result,
+    ]
+    for part in () if as_json else filter(None, parts):
+        output.say(f"\n{part}")
+
+
+@command.command()
+@options.blocking
+async def comment(task: TaskId, text: Annotated[str, typer.Argument()], as_json: options.Json = False) -> None:
+    """Add a comment, which the task's next run reads."""
+    async with open_engine() as engine:
+        _say(await Board(engine).comment(task, "operator", text), as_json)
+
+
+@command.command()
+@options.blocking
+async def unblock(task: TaskId, as_json: options.Json = False) -> None:
+    """Free a blocked or triage task."""
+    async with open_engine() as engine:
+        _say(await Board(engine).unblock(task), as_json)
+
+
+@command.command()
+@options.blocking
+async def archive(task: TaskId, as_json: options.Json = False) -> None:
+    """Put a task away, and stop its run."""
+    async with open_engine() as engine:
+        _say(await Board(engine).archive(task), as_json)

@@ -1,0 +1,89 @@
+"""How a task moves on when its parents close, and when its run ends. The counts live in the store."""
+
+from msgspec.structs import replace
+
+from turnkeeper.core.endings import Reason, Status
+from turnkeeper.core.errors import DamageError, NotFoundError
+from turnkeeper.core.text import count
+from turnkeeper.core.turns import Turn
+from turnkeeper.features.board import queries
+from turnkeeper.features.board.queries import Outcome, StoredTask
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.store import happenings, outbox, remains, views
+from turnkeeper.store.damage import unless_damaged
+from turnkeeper.store.protocol import Db
+
+_NOBODYS_WISH = (Reason.SHUTDOWN, Reason.RESTART)
+
+
+async def line_up(db: Db, task: StoredTask) -> None:
+    if task.state in ("todo", "ready"):
+        is_free = all(parent.state in ("done", "archived") for parent in await queries.parents(db, task.id))
+        task.state = "ready" if is_free else "todo"
+
+
+async def free_children(db: Db, task: StoredTask, now: float) -> None:
+    for child in await queries.waiting_children(db, task.id):
+        await line_up(db, child)
+        if child.state == "ready":
+            await queries.save(db, child, now)
+
+
+async def tell_hooks(db: Db, event: str, task: StoredTask, run: str, now: float, **more: str) -> None:
+    keys = {"task_id": task.id, "board": "default", "assignee": task.card.choices.agent, "run_id": run}
+    await happenings.add(db, f"task.{event}", now, **keys, **more)
+
+
+async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) -> None:
+    """The run has ended."""
+    assert task.turn
+    run, task.turn, notice = task.turn, None, None
+    try:
+        turn = await views.turn(db, run)
+    except NotFoundError:  # its session was deleted first
+        _block(task, "Its run was deleted before its ending was read.")
+    else:
+        notice = turn.notice
+        state = await unless_damaged(db, remains.whole, await views.number(db, run))
+        is_in_doubt = isinstance(state, DamageError) or state.effect_unknown
+        await queries.set_outcome(db, run, _judge(task, turn, is_in_doubt, engine.home.settings.board.failure_limit))
+    task.progress = replace(task.progress, summary="", obstacle="")
+    await line_up(db, task)
+    await queries.save(db, task, now)
+    creator = engine.targets.as_of_now(task.card.deliver)
+    named = f'The task "{task.card.title}" ({task.id})'
+    if task.state == "done":
+        await free_children(db, task, now)
+        await tell_hooks(db, "completed", task, run, now, summary=task.progress.result)
+        note = "\n\n".join(filter(None, (f"{named} is done.", task.progress.result, notice)))
+        await outbox.add_note(db, creator, note, now, session=task.session)
+    elif task.state == "blocked":
+        await tell_hooks(db, "blocked", task, run, now, reason=task.progress.blocked_for)
+        note = f"{named} is blocked. {task.progress.blocked_for}\n\nTo go on: `turnkeeper board unblock {task.id}`"
+        await outbox.add_note(db, creator, note, now, session=task.session)
+
+
+def _judge(task: StoredTask, turn: Turn, is_in_doubt: bool, failure_limit: int) -> Outcome:
+    before = task.progress
+    said = "\n\n".join(dict.fromkeys(filter(None, (before.summary, turn.answer.text if turn.answer else ""))))
+    task.progress = replace(before, result=said or before.result, is_in_doubt=before.is_in_doubt or is_in_doubt)
+    if before.obstacle or (turn.status is Status.STOPPED and turn.reason not in _NOBODYS_WISH):
+        _block(task, before.obstacle or "Its run was stopped.")
+        return "blocked"
+    if turn.status is Status.COMPLETED:
+        task.progress = replace(task.progress, is_complete=True)
+        task.state = "done" if task.state == "running" else task.state
+        return "completed"
+    failures = before.failures + (turn.reason is not Reason.SHUTDOWN)
+    task.progress = replace(task.progress, failures=failures)
+    if is_in_doubt:  # another run would not know, and might have the effect a second time
+        _block(task, "A tool call was cut off, and its effect is unknown. Check it before the task runs again.")
+    elif failures >= failure_limit:
+        _block(task, f"{count(failures, 'run')} did not complete. The last: {turn.notice} ({turn.reason})")
+    task.state = "todo" if task.state == "running" else task.state
+    return "timed_out" if turn.status is Status.LIMITED else "failed"
+
+
+def _block(task: StoredTask, why: str) -> None:
+    if task.state == "running":  # and not archived meanwhile
+        task.state, task.progress = "blocked", replace(task.progress, blocked_for=why)

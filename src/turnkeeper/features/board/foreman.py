@@ -1,0 +1,106 @@
+"""Starting ready tasks, and accounting for their runs."""
+
+import contextlib
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.errors import ConfigError, DamageError
+from turnkeeper.core.text import clip
+from turnkeeper.features.board import queries
+from turnkeeper.features.board.flow import account_for_run, tell_hooks
+from turnkeeper.features.board.queries import StoredTask
+from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.runtime.alarm import Alarm
+from turnkeeper.store import admission
+from turnkeeper.store.damage import unless_damaged
+from turnkeeper.store.protocol import Db, News
+from turnkeeper.store.submission import Submission
+
+_ROLE = (
+    "You are working on a task of a board. Nobody can be asked. Your final reply is the task's result, and is handed "
+    "to the tasks that wait for it. If you cannot go on without a person, call kanban_block."
+)
+_LONGEST_RESULT = 20_000
+
+
+class Foreman:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._engine, self._settings = gateway, gateway.engine, gateway.engine.home.settings.board
+        self._alarm = Alarm(gateway.engine, queries.TOPIC, queries.SESSION)
+
+    async def run(self) -> None:
+        while True:
+            self._alarm.reset()
+            if await self._engine.store.read(self._has_work):
+                await self._engine.store.write(self._round, self._engine.clock.now())
+            await self._alarm.wait()
+
+    async def _to_start(self, db: Db) -> list[str]:
+        return [] if self._gateway.leaving else await queries.to_start(db, self._settings.max_workers)
+
+    async def _has_work(self, db: Db) -> bool:
+        return bool(await queries.with_ended_runs(db) or await self._to_start(db))
+
+    async def _round(self, db: Db, now: float) -> None:
+        await db.lock(queries.TOPIC)
+        for wanted, step in ((queries.with_ended_runs, self._account), (self._to_start, self._start)):
+            for task_id in await wanted(db):
+                if isinstance(await unless_damaged(db, step, task_id, now), DamageError):
+                    db.condition.set_aside.add(queries.SESSION + task_id)
+                    db.announce(News(queries.TOPIC))  # another task may take its place
+
+    async def _account(self, db: Db, task_id: str, now: float) -> None:
+        await account_for_run(db, await queries.one(db, task_id), self._engine, now)
+
+    async def _start(self, db: Db, task_id: str, now: float) -> None:
+        """Nothing is checked: if the settings can no longer make its agent, the run fails, and counts."""
+        task = await queries.one(db, task_id)
+        choices = replace(self._with_workspace(task), instructions=_ROLE)
+        submission = Submission(
+            text=await _prompt(db, task),
+            origin="board",
+            session=task.session,
+            choices=choices,
+            exposure=task.card.exposure,
+            fresh=True,
+            hosted=True,
+            zone=self._engine.zone(),
+        )
+        task.turn, task.state = (await admission.admit(db, submission, now)).turn, "running"
+        await queries.link(db, task.id, "run", task.turn)
+        await queries.save(db, task, now)
+        await tell_hooks(db, "claimed", task, task.turn, now)
+
+    def _with_workspace(self, task: StoredTask) -> Choices:
+        """Unless it names one, a folder of its own in the workspace of its first run's agent."""
+        choices = task.card.choices
+        with contextlib.suppress(ConfigError, OSError):
+            if choices.workspace is None:
+                folder = Path(self._engine.assembly.choose(choices).workspace or "", "tasks", task.id)
+                choices = replace(choices, workspace=str(folder))
+            if (folder := Path(choices.workspace or "")).match(f"tasks/{task.id}"):  # it may have been cleaned up
+                folder.parent.mkdir(exist_ok=True)
+                folder.mkdir(exist_ok=True)
+                task.card = replace(task.card, choices=choices)
+        return choices
+
+
+async def _prompt(db: Db, task: StoredTask) -> str:
+    parts = [task.card.title, task.card.body]
+    for parent in await queries.parents(db, task.id):
+        result = clip(parent.progress.result, _LONGEST_RESULT) or "(It was archived without one.)"
+        if parent.progress.result and not parent.progress.is_complete:
+            result = f"(It was archived unfinished. This is how far it got.)\n\n{result}"
+        files = f"\n\nIts files are in {parent.card.choices.workspace}." if parent.card.choices.workspace else ""
+        parts.append(f'## The result of the task "{parent.card.title}"\n\n{result}{files}')
+    if task.progress.result:
+        parts.append(f"## How far an earlier run got\n\n{clip(task.progress.result, _LONGEST_RESULT)}")
+    if task.progress.is_in_doubt:
+        parts.append("An earlier run was cut off in a call that may have had its effect. Check before repeating it.")
+    if comments := await queries.comments(db, task.id):
+        parts.append(
+            "## Comments\n\n" + clip("\n".join(f"- {one.author}: {one.text}" for one in comments), _LONGEST_RESULT)
+        )
+    return "\n\n".join(filter(None, parts))

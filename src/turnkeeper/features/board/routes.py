@@ -1,0 +1,88 @@
+"""`/v1/tasks`."""
+
+from typing import Annotated, Literal
+
+from aiohttp import web
+from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import replace
+
+from turnkeeper.core.entries import Choices
+from turnkeeper.features.board.board import Board, Task
+from turnkeeper.features.board.queries import Card, State
+from turnkeeper.gateway.http.inputs import Input, Page, Paging, given_fields, numbered_page, numeric_cursor
+from turnkeeper.gateway.http.routes import Sent, route
+from turnkeeper.interfaces.rest.turns import KEY_HEADER, KEY_STATUSES, idempotency_key
+
+
+class NewTask(Input, frozen=True):
+    title: str
+    body: str = ""
+    parents: tuple[str, ...] = ()
+    assignee: Annotated[str, Meta(description="The name of a profile")] | None = None
+    workspace: Annotated[str, Meta(description="Default: a folder of its own")] | None = None
+    deliver: Annotated[tuple[str, ...], Meta(description="The targets that are told when it is done or blocked")] = ()
+    triage: Annotated[bool, Meta(description="Hold it until it is unblocked")] = False
+
+
+class TaskChanges(Input, frozen=True):
+    title: str | UnsetType = UNSET
+    body: str | UnsetType = UNSET
+    parents: tuple[str, ...] | None = None
+    assignee: str | UnsetType | None = UNSET
+    deliver: tuple[str, ...] | UnsetType = UNSET
+    state: Literal["archived"] | None = None
+
+
+class NewComment(Input, frozen=True):
+    text: str
+
+
+class TaskQuery(Paging, frozen=True):
+    state: State | None = None
+
+
+class TaskRoutes:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+
+    @route("POST", "/v1/tasks", {201: "Saved"} | KEY_STATUSES, headers=KEY_HEADER)
+    async def add_task(self, request: web.Request, body: NewTask) -> Sent[Task]:
+        """Put a task on the board."""
+        card = Card(body.title, body.body, Choices(agent=body.assignee, workspace=body.workspace), body.deliver)
+        task, is_new = await self._board.add_once(card, body.parents, triage=body.triage, key=idempotency_key(request))
+        return Sent(201 if is_new else 200, task)
+
+    @route("GET", "/v1/tasks")
+    async def list_tasks(self, query: TaskQuery) -> Page[Task]:
+        """List tasks, newest first."""
+        found, rest = await self._board.listed(query.state, query.limit, numeric_cursor(query.after))
+        return numbered_page(found, rest)
+
+    @route("GET", "/v1/tasks/{task}")
+    async def get_task(self, task: str) -> Task:
+        """Fetch a task, with its runs."""
+        return await self._board.get(task)
+
+    @route("PATCH", "/v1/tasks/{task}")
+    async def change_task(self, task: str, body: TaskChanges) -> Task:
+        """Change or archive a task. Parents that would make a cycle are refused."""
+        changes = {key: value for key, value in given_fields(body).items() if key in Card.__struct_fields__}
+
+        def edit(card: Card) -> Card:
+            choices = card.choices if body.assignee is UNSET else replace(card.choices, agent=body.assignee)
+            return replace(card, **changes, choices=choices)
+
+        if changes or body.parents is not None or body.assignee is not UNSET:
+            await self._board.edit(task, edit, body.parents)
+        return await (self._board.archive(task) if body.state else self._board.get(task))
+
+    @route("POST", "/v1/tasks/{task}/unblock", {200: "It may run again", 409: "It is neither blocked nor in triage"})
+    async def unblock_task(self, task: str) -> Task:
+        """Free a blocked or triage task, and reset its count of failures."""
+        return await self._board.unblock(task)
+
+    @route("POST", "/v1/tasks/{task}/comments", {201: "Added"} | KEY_STATUSES, headers=KEY_HEADER)
+    async def comment_on_task(self, request: web.Request, task: str, body: NewComment) -> Sent[Task]:
+        """Add a comment, which the task's next run reads."""
+        commented, is_new = await self._board.comment_once(task, "operator", body.text, key=idempotency_key(request))
+        return Sent(201 if is_new else 200, commented)

@@ -1,0 +1,45 @@
+"""`[board] triage`: each failed turn is filed as a card. It observes the journal, so a crash cannot lose one."""
+
+import functools
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from turnkeeper.core.endings import Status
+from turnkeeper.core.entries import Ended, Entry
+from turnkeeper.core.text import fenced
+from turnkeeper.core.turns import Turn
+from turnkeeper.features.board import queries
+from turnkeeper.features.board.queries import Card, Progress, StoredTask
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.runtime.observers import Telling
+from turnkeeper.store.ids import new_id
+from turnkeeper.store.protocol import Db
+
+
+class Triage:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[Telling]:
+        has_failed = isinstance(entry, Ended) and turn.status is Status.FAILED
+        return [functools.partial(self._tell, turn)] if has_failed else ()
+
+    async def _tell(self, turn: Turn) -> None:
+        await self._engine.store.write(_file, turn, self._engine.clock.now())
+
+
+async def _file(db: Db, turn: Turn, now: float) -> None:
+    await db.lock(queries.TOPIC)
+    if await queries.needs_no_card(db, turn.id):
+        return
+    trouble = f"{turn.reason} {turn.origin}"
+    body = f"Turn {turn.id} failed: {turn.notice}\n\n{fenced(turn.error.message if turn.error else '')}"
+    card = Card(f"Turns from {turn.origin} fail with {str(turn.reason).replace('_', ' ')}", body)
+    if (task := await queries.card_for(db, trouble)) is None:
+        await queries.save_new(
+            db, task := StoredTask(card, Progress(), new_id("k", now), "triage", now, now, None, trouble)
+        )
+    task.progress = replace(task.progress, repeats=task.progress.repeats + 1)
+    await queries.save(db, task, now)
+    await queries.link(db, task.id, "failure", turn.id)

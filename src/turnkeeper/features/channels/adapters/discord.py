@@ -1,0 +1,240 @@
+"""Discord, over its gateway. It takes no acknowledgements, so what was missed is read from the chats' history."""
+
+import asyncio
+import contextlib
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+
+import aiohttp
+import discord
+import yarl
+from discord.gateway import DiscordWebSocket
+from discord.http import Route
+
+from turnkeeper.config.settings.channels import ChannelSettings
+from turnkeeper.delivery.carriers import SendError
+from turnkeeper.features.channels.adapters.bookmarks import Bookmarks
+from turnkeeper.features.channels.adapters.downloads import download
+from turnkeeper.features.channels.adapters.parsing import discord as parsing
+from turnkeeper.features.channels.adapters.protocol import (
+    Attachment,
+    Button,
+    ChannelError,
+    Inbox,
+    Incoming,
+    Pace,
+    Quote,
+)
+from turnkeeper.features.channels.chats import Chat
+from turnkeeper.features.channels.splitting import utf16_length
+from turnkeeper.system.http import Connector, LazySession, failure, never_left
+
+_QUIET_SECONDS = 20
+_MOST_MISSED = 500  # messages of one chat
+_PASSING = (40004, 40062, 40333)  # sending is off for a while; a rate limit; a block by Cloudflare
+_BROKEN = (discord.DiscordException, aiohttp.ClientError, OSError)
+discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False  # it joins no voice channel
+
+
+class _Client(discord.Client):
+    """Puts events in one queue, so that they are stored in order. None is a new connection."""
+
+    def __init__(self, reads_content: bool, connector: aiohttp.BaseConnector) -> None:
+        intents = discord.Intents(guilds=True, messages=True, message_content=reads_content)
+        quiet = discord.AllowedMentions.none()
+        super().__init__(
+            intents=intents, allowed_mentions=quiet, max_messages=None, max_ratelimit_timeout=30, connector=connector
+        )
+        self.events: asyncio.Queue[discord.Message | discord.Interaction | None] = asyncio.Queue()
+
+    async def on_connect(self) -> None:
+        self.events.put_nowait(None)
+
+    async def on_message(self, message: discord.Message) -> None:
+        self.events.put_nowait(message)
+
+    async def on_interaction(self, interaction: discord.Interaction) -> None:
+        self.events.put_nowait(interaction)
+
+
+class Discord:
+    limit = 2000
+    is_idempotent = False  # a nonce is remembered for a few minutes only
+    typing_seconds = 10.0
+
+    def __init__(self, settings: ChannelSettings, environment: Mapping[str, str]) -> None:
+        self._environment, self._http = environment, LazySession(environment)
+        self._settings, self._allowed = settings, set(map(str, settings.allowed_users))
+        self._client: _Client | None = None
+        self._reads_content = True
+
+    def measure(self, markdown: str) -> int:
+        return utf16_length(markdown)
+
+    def pace(self, chat: Chat) -> Pace:
+        """Discord states a channel's limit only in its responses, and the library keeps to those."""
+        return Pace(seconds=1.25, scope=str(chat))
+
+    async def listen(self, inbox: Inbox) -> None:
+        try:
+            async with Connector(self._environment) as connector, _Client(self._reads_content, connector) as client:
+                await self._log_in(client)
+                self._client = client
+                tasks = [
+                    asyncio.create_task(work) for work in (client.connect(reconnect=False), self._pump(client, inbox))
+                ]
+                try:
+                    for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+                        ended.result()
+                finally:
+                    self._client = None
+                    for task in tasks:
+                        task.cancel()
+                    await asyncio.gather(*tasks, return_exceptions=True)
+        except _BROKEN as error:
+            raise self._explain(error) from None
+
+    def _explain(self, error: Exception) -> ChannelError:
+        code = error.code if isinstance(error, discord.ConnectionClosed) else None
+        if isinstance(error, discord.LoginFailure) or code == 4004:
+            return ChannelError("Discord refused the token. Reset it in the developer portal.", needs_a_person=True)
+        if code == 4014:
+            self._reads_content = False
+            return ChannelError("The Message Content intent is off, so in servers only mentions will be read.")
+        return ChannelError(f"Discord cannot be reached: {error or type(error).__name__}")
+
+    async def _log_in(self, client: _Client) -> None:
+        if base := self._settings.base_url.rstrip("/"):
+            Route.BASE = base
+        await client.login(self._settings.token)
+        if base:
+            DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL((await client.http.get_bot_gateway())[1])
+
+    async def _pump(self, client: _Client, inbox: Inbox) -> None:
+        bookmarks, event = await Bookmarks.recall(inbox), await client.events.get()
+        while True:
+            if event is None:
+                bookmarks = await Bookmarks.recall(inbox)
+                await self._catch_up(client, inbox, bookmarks)
+            elif isinstance(event, discord.Message):
+                await self._take(client, event, inbox, bookmarks)
+            else:
+                await _take_press(event, inbox)
+            while client.events.empty():  # the library's heartbeats end a dead connection
+                await bookmarks.note_caught_up(at_once=event is None)
+                with contextlib.suppress(TimeoutError):
+                    event = await asyncio.wait_for(client.events.get(), _QUIET_SECONDS)
+                    break
+            else:
+                event = client.events.get_nowait()
+
+    async def _catch_up(self, client: _Client, inbox: Inbox, bookmarks: Bookmarks) -> None:
+        for chat in bookmarks.chats:
+            with contextlib.suppress(discord.Forbidden, discord.NotFound):
+                channel = await client.fetch_channel(int(chat))
+                if isinstance(channel, discord.abc.Messageable):
+                    async for message in channel.history(
+                        limit=_MOST_MISSED, after=datetime.fromtimestamp(bookmarks.since, UTC)
+                    ):
+                        await self._take(client, message, inbox, bookmarks)
+
+    async def _take(self, client: _Client, message: discord.Message, inbox: Inbox, bookmarks: Bookmarks) -> None:
+        me = client.user
+        if me is None or message.author.id == me.id or parsing.is_service(message):
+            return
+        channel: object = message.channel
+        if isinstance(channel, discord.PartialMessageable):  # it is not in the library's cache
+            channel = await client.fetch_channel(channel.id)
+        sender = parsing.sender_of(message.author.id, channel, message.id)
+        guild = getattr(channel, "guild", None)
+        role = await self._own_role(client, guild.id) if guild and "<@&" in message.content else None
+        incoming = parsing.incoming(message, sender, me=me, role=role, origin=_origin(client, message))
+        if incoming.is_addressed and sender.user in self._allowed:
+            await bookmarks.add(str(message.channel.id))
+        await inbox.receive(incoming)
+
+    async def _own_role(self, client: _Client, guild: int) -> int | None:
+        """The library learns of a server's roles only some time after it has connected."""
+        if (known := client.get_guild(guild)) and known.roles:
+            return known.self_role.id if known.self_role else None
+        with contextlib.suppress(discord.Forbidden, discord.NotFound):
+            for role in await client.http.get_roles(guild):
+                if client.user and role.get("tags", {}).get("bot_id") == str(client.user.id):
+                    return int(role["id"])
+        return None
+
+    async def thread_start(self, chat: Chat) -> Quote | None:
+        """It has the thread's id, and lies in the parent channel or, in a forum, in the thread itself."""
+        if (client := self._client) and client.user:
+            for channel in (chat.id, chat.thread):
+                with contextlib.suppress(discord.HTTPException):
+                    first = await client.get_partial_messageable(int(channel)).fetch_message(int(chat.thread))
+                    return None if parsing.is_service(first) else parsing.quote(first, client.user.id)
+        return None
+
+    async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
+        return await download(self._http(), attachment.reference, {}, most_bytes)
+
+    async def send(
+        self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
+    ) -> str:
+        view = discord.ui.View()
+        for button in buttons:
+            view.add_item(discord.ui.Button(label=button.label, custom_id=button.data))
+        view.stop()  # so that the library does not keep it: a press is an event like any other
+        nonce = hashlib.sha256(key.encode()).hexdigest()[:24]
+        with self._sending(chat) as channel:
+            return str((await channel.send(markdown, nonce=nonce, view=view, silent=quietly, suppress_embeds=True)).id)
+
+    async def edit(self, chat: Chat, message: str, markdown: str) -> None:
+        with self._sending(chat) as channel:
+            await channel.get_partial_message(int(message)).edit(content=markdown)
+
+    async def delete(self, chat: Chat, message: str) -> None:
+        with self._sending(chat) as channel:
+            await channel.get_partial_message(int(message)).delete()
+
+    async def show_typing(self, chat: Chat) -> None:
+        with self._sending(chat) as channel:
+            await channel.typing()
+
+    async def close(self) -> None:
+        await self._http.close()  # the client closes with `listen`
+
+    @contextlib.contextmanager
+    def _sending(self, chat: Chat) -> Iterator[discord.PartialMessageable]:
+        if self._client is None or self._client.is_closed():
+            raise SendError("Discord is not connected.")
+        try:
+            yield self._client.get_partial_messageable(int(chat.thread or chat.id))  # a thread is a channel
+        except discord.RateLimited as error:
+            raise SendError("Discord asks for a pause.", retry_after=error.retry_after) from None
+        except discord.HTTPException as error:
+            status = error.status
+            raise SendError(
+                f"Discord answered {error}",
+                permanent=status in (400, 403, 404, 405, 413) and error.code not in _PASSING,
+                in_doubt=status >= 500,
+            ) from None
+        except (*_BROKEN, RuntimeError) as error:  # the last: the client was closed meanwhile
+            raise SendError(f"No answer from Discord: {failure(error)}", in_doubt=not never_left(error)) from None
+
+
+def _origin(client: _Client, message: discord.Message) -> str:
+    """Discord tells where a forward is from, but not who wrote it."""
+    if not (message.message_snapshots and message.reference):
+        return ""
+    name = getattr(client.get_channel(message.reference.channel_id), "name", None)
+    return f"#{name}" if name else f"the Discord channel {message.reference.channel_id}"
+
+
+async def _take_press(interaction: discord.Interaction, inbox: Inbox) -> None:
+    if interaction.type is discord.InteractionType.component and interaction.channel and interaction.data:
+        sender, data = (
+            parsing.sender_of(interaction.user.id, interaction.channel, interaction.id),
+            interaction.data.get("custom_id"),
+        )
+        await inbox.receive(Incoming(str(interaction.id), sender, pressed=str(data)))
+        with contextlib.suppress(discord.HTTPException):  # it is too late to stop the button's spinner
+            await interaction.response.defer()

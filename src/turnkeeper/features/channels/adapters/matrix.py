@@ -1,0 +1,194 @@
+"""Matrix, by /sync. Its token is stored only after the messages before it. Encrypted rooms cannot be read."""
+
+import contextlib
+import json
+import re
+import time
+from collections.abc import Awaitable, Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import nio
+
+from turnkeeper.config.settings.channels import ChannelSettings
+from turnkeeper.core.errors import ConfigError
+from turnkeeper.delivery.carriers import SendError
+from turnkeeper.features.channels.adapters import markup
+from turnkeeper.features.channels.adapters.downloads import download
+from turnkeeper.features.channels.adapters.parsing import matrix as parsing
+from turnkeeper.features.channels.adapters.protocol import Attachment, Button, ChannelError, Inbox, Pace, Quote
+from turnkeeper.features.channels.chats import Chat
+from turnkeeper.system.http import LazySession, failure, retry_after
+
+Json = dict[str, Any]
+_POLL_MILLISECONDS = 25_000
+_TYPES = [*parsing.MESSAGE_TYPES, "m.room.encrypted"]
+_FILTER = {
+    "presence": {"types": []},
+    "room": {"timeline": {"types": _TYPES, "limit": 50}, "ephemeral": {"types": []}},
+}
+_FURTHEST = 28 * 86_400  # a repeat of an older message would not be recognised
+_PASSING = ("M_RESOURCE_LIMIT_EXCEEDED", "M_CONSENT_NOT_GIVEN", "M_USER_SUSPENDED", "M_LIMIT_EXCEEDED")
+_ENCRYPTED = "I cannot read encrypted rooms. Invite me to one without encryption."
+
+
+class Matrix:
+    limit = 30_000  # bytes of both bodies, which an edit holds twice, in an event of up to 65,536
+    is_idempotent = True
+    typing_seconds = 5.0
+
+    def __init__(self, settings: ChannelSettings, environment: Mapping[str, str]) -> None:
+        if not settings.base_url.startswith(("http://", "https://")):
+            raise ConfigError("config.toml: [channels.matrix] base_url must be the homeserver's URL.")
+        config = nio.AsyncClientConfig(max_limit_exceeded=0, max_timeouts=0, encryption_enabled=False)
+        self._http = LazySession(environment, timeout=aiohttp.ClientTimeout(config.request_timeout))
+        self._nio = nio.AsyncClient(settings.base_url.rstrip("/"), config=config)
+        self._nio.access_token = settings.token.strip()
+        self._allowed = set(map(str, settings.allowed_users))
+        self._me = ""
+
+    @property
+    def _client(self) -> nio.AsyncClient:
+        self._nio.client_session = self._http()
+        return self._nio
+
+    def measure(self, markdown: str) -> int:
+        return len(json.dumps(_content(markdown)))
+
+    def pace(self, chat: Chat) -> Pace:
+        """An edit is a message, and by default Synapse allows an account one in 5 seconds, over all its rooms."""
+        return Pace(seconds=6)
+
+    async def listen(self, inbox: Inbox) -> None:
+        try:
+            self._me = self._client.user_id = (await _answer(self._client.whoami())).user_id
+            if not (began := await inbox.recall(f"began {self._me}")):  # what was said before that was not said to us
+                await inbox.remember(f"began {self._me}", began := repr(time.time() - 60))
+            since, milliseconds = await inbox.recall(f"since {self._me}"), 0
+            while True:
+                self._client.next_batch = since  # or the library goes on from where it was
+                synced = await _answer(self._client.sync(milliseconds, _FILTER))
+                await self._join(synced.rooms.invite)
+                earliest = max(float(began), time.time() - _FURTHEST)
+                for room, news in synced.rooms.join.items():
+                    await self._take(room, await self._events(room, news.timeline, since, earliest), inbox)
+                inbox.is_connected()
+                if synced.rooms.join or since is None:
+                    await inbox.remember(f"since {self._me}", synced.next_batch)
+                since, milliseconds = synced.next_batch, _POLL_MILLISECONDS
+        except SendError as error:
+            raise ChannelError(str(error), needs_a_person="_TOKEN" in str(error)) from None
+
+    async def _join(self, invitations: dict[str, Any]) -> None:
+        for room, invitation in invitations.items():
+            ours = [event for event in invitation.invite_state if getattr(event, "state_key", "") == self._me]
+            if any(event.sender in self._allowed for event in ours):
+                await _unless_refused(self._client.join(room))
+
+    async def _events(self, room: str, timeline: Any, since: str | None, earliest: float) -> list[Json]:
+        """With those that a long absence has pushed out of the timeline. A page may be empty, and yet not the last."""
+        events = [event.source for event in reversed(timeline.events)]
+        start, asked = timeline.prev_batch if timeline.limited and since else None, {since}
+        while start and start not in asked and (not events or _time_of(events[-1]) >= earliest):
+            asked.add(start)
+            request = self._client.room_messages(room, start, since, limit=100, message_filter={"types": _TYPES})
+            if not (page := await _unless_refused(request)):
+                break
+            events += [event.source for event in page.chunk]
+            start = page.end
+        return [event for event in reversed(events) if _time_of(event) >= earliest]
+
+    async def _take(self, room: str, events: list[Json], inbox: Inbox) -> None:
+        members = None
+        for event in events:
+            user = event.get("sender", self._me)
+            if event.get("type") == "m.room.encrypted" and user in self._allowed:
+                with contextlib.suppress(SendError):  # under one key a day, so it is said once
+                    await self.send(Chat(room), _ENCRYPTED, key=f"encrypted-{time.time() // 86_400:.0f}")
+            if user != self._me and parsing.is_message(event):
+                members = members or await self._members(room)
+                quoted = await self._event(room, parsing.replied_to(event)) if user in self._allowed else None
+                await inbox.receive(parsing.incoming(event, quoted, room=room, me=self._me, members=members))
+
+    async def _members(self, room: str) -> parsing.Members:
+        found = await _unless_refused(self._client.joined_members(room))
+        return {one.user_id: one.display_name or "" for one in found.members} if found else {}
+
+    async def _event(self, room: str, event: str) -> Json | None:
+        found = event and await _unless_refused(self._client.room_get_event(room, event))
+        return found.event.source if found else None
+
+    async def thread_start(self, chat: Chat) -> Quote | None:
+        root = await self._event(chat.id, chat.thread)
+        return parsing.quote(root, self._me, await self._members(chat.id)) if root else None
+
+    async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
+        if not (media := re.fullmatch(r"mxc://([\w:\[][\w.:\]-]*/[\w-]+)", attachment.reference)):
+            raise ChannelError("it is encrypted, or not kept by the homeserver")
+        url = f"{self._client.homeserver}/_matrix/client/v1/media/download/{quote(media[1])}"
+        return await download(self._http(), url, {"Authorization": f"Bearer {self._client.access_token}"}, most_bytes)
+
+    async def send(
+        self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
+    ) -> str:
+        content = _content(markdown) | ({"msgtype": "m.notice"} if quietly else {})
+        if chat.thread:
+            content["m.relates_to"] = {"rel_type": "m.thread", "event_id": chat.thread}
+        return str((await _answer(self._client.room_send(chat.id, "m.room.message", content, key))).event_id)
+
+    async def edit(self, chat: Chat, message: str, markdown: str) -> None:
+        content = _content(markdown) | {"msgtype": "m.notice"}
+        change = {"m.new_content": content, "m.relates_to": {"rel_type": "m.replace", "event_id": message}}
+        await _answer(self._client.room_send(chat.id, "m.room.message", content | change))
+
+    async def delete(self, chat: Chat, message: str) -> None:
+        await _answer(self._client.room_redact(chat.id, message))
+
+    async def show_typing(self, chat: Chat) -> None:
+        await _answer(self._client.room_typing(chat.id, True, int(self.typing_seconds * 1000)))
+
+    async def close(self) -> None:
+        await self._http.close()
+
+
+def _time_of(event: Json) -> float:
+    return at / 1000 if isinstance(at := event.get("origin_server_ts"), int | float) else 0
+
+
+def _content(markdown: str) -> Json:
+    """An empty m.mentions pings nobody. Older servers look for @room in the body."""
+    body = markdown.replace("@room", "@\u2060room")
+    formatted = {"format": "org.matrix.custom.html", "formatted_body": markup.as_html(markdown)}
+    return {"msgtype": "m.text", "body": body, "m.mentions": {}, **formatted}
+
+
+class _RefusedError(SendError):
+    """The homeserver answered, and said no."""
+
+
+async def _answer(request: Awaitable[Any]) -> Any:
+    """The library returns a refusal as a value. Raises SendError."""
+    try:
+        response = await request
+    except (aiohttp.ClientError, OSError) as error:
+        raise SendError(f"No answer from the homeserver: {failure(error)}.", in_doubt=True) from None
+    status = response.transport_response.status if response.transport_response else 200
+    if not isinstance(response, nio.ErrorResponse) and status < 400:
+        return response
+    code = getattr(response, "status_code", None) or ""
+    said = f"The homeserver answered {status}: {code} {getattr(response, 'message', None) or ''}".strip()
+    if status == 429:
+        pause = (getattr(response, "retry_after_ms", None) or 1000) / 1000
+        raise SendError(said, retry_after=retry_after(response.transport_response.headers) or pause)
+    if status in (400, 403, 404, 413):  # with no code, it is from a proxy whose homeserver may be down
+        raise _RefusedError(said, permanent=status == 413 or code not in ("", *_PASSING))
+    raise SendError(said)
+
+
+async def _unless_refused(request: Awaitable[Any]) -> Any:
+    """None where the room or event has gone, which must not hold up every other room."""
+    try:
+        return await _answer(request)
+    except _RefusedError:
+        return None

@@ -1,0 +1,119 @@
+"""What an adapter for a chat platform has to do. Access, commands, splitting, previews and retries are not its job."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from turnkeeper.core.entries import Sender
+from turnkeeper.core.messages import Record
+from turnkeeper.features.channels.chats import Chat
+
+
+class Attachment(Record, frozen=True):
+    reference: str  # all that `fetch` needs, after a restart too
+    name: str = ""
+    size: int | None = None
+    is_voice: bool = False
+
+
+class Quote(Record, frozen=True):
+    """A message that comes with the sender's own. One with no content could not be read."""
+
+    author: str = ""  # or where it is from; empty if the platform does not say
+    text: str = ""
+    attachments: tuple[Attachment, ...] = ()
+    excerpt: str = ""  # the part that the sender picked out
+    is_ours: bool = False  # the bot wrote it
+
+
+class Incoming(Record, frozen=True):
+    """One with no content is of a kind that cannot be read, and its sender is told so."""
+
+    id: str  # the same whenever, and by whichever event, the platform repeats this message; unique in the channel
+    sender: Sender
+    text: str = ""  # the sender's own words, without the mention of the bot; a command is /NAME ARGUMENTS
+    is_addressed: bool = True  # a direct message, a mention, a reply to the bot, or a command that names the bot
+    attachments: tuple[Attachment, ...] = ()
+    pressed: str | None = None  # a button's `data`; the sender's chat and thread are those of its message
+    speaker: str = ""  # the name that the sender goes by
+    sent_at: float | None = None  # by the platform's clock
+    replied_to: Quote | None = None
+    forwards: tuple[Quote, ...] = ()
+    album: str = ""  # the same for pictures that were sent together
+    has_forward_next: bool = False  # the platform has handed over a forward of the same sender's along with it
+    joint: str | None = None  # if a client may have cut a longer text here: what goes between this and the rest
+
+
+class Pace(Struct, frozen=True):
+    """How often a preview may change, by the platform's rate limit, with room left for answers."""
+
+    seconds: float
+    scope: str = ""  # the chats that have the same one share the limit
+
+
+class Button(Struct, frozen=True):
+    label: str
+    data: str  # ASCII, up to 64 bytes
+
+
+class Inbox(Protocol):
+    """The gateway, as an adapter sees it. Each call waits out an outage of the store."""
+
+    async def receive(self, message: Incoming) -> None:
+        """Once this returns, the message is stored or is not for us, and may be acknowledged."""
+
+    async def recall(self, key: str) -> str | None: ...
+
+    async def remember(self, key: str, value: str) -> None:
+        """Such as how far the platform has been read. It is shared by a cluster's nodes."""
+
+    def is_connected(self) -> None:
+        """Say so once what was missed is caught up, and then at least once a minute while the connection works."""
+
+
+class ChannelError(Exception):
+    """The platform cannot be reached, or a file cannot be had. Its message is one line for people."""
+
+    def __init__(self, message: str, *, needs_a_person: bool = False) -> None:
+        super().__init__(message)
+        self.needs_a_person = needs_a_person  # a bad token, say, which no quick retry will mend
+
+
+class Platform(Protocol):
+    """Made as `Platform(settings, environment)`, without I/O.
+
+    Whatever sends raises SendError, and never retries by itself.
+    Text comes as Markdown. It is rendered so that it can ping nobody, and sent plain if its markup is refused.
+    """
+
+    limit: int  # of one message, as `measure` counts
+    is_idempotent: bool  # a send that is repeated under its key is not shown twice
+    typing_seconds: float  # how long `show_typing` lasts
+
+    def measure(self, markdown: str) -> int:
+        """The larger of its rendered and its plain length, in the platform's units."""
+
+    def pace(self, chat: Chat) -> Pace: ...
+
+    async def listen(self, inbox: Inbox) -> None:
+        """Catch up where the platform allows it, then pass messages on in order until cancelled, or ChannelError."""
+
+    async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
+        """It may stop reading once it has more than `most_bytes`. Raises ChannelError."""
+
+    async def thread_start(self, chat: Chat) -> Quote | None:
+        """The message that the chat's thread hangs from, if there is one. It may raise anything."""
+
+    async def send(
+        self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
+    ) -> str:
+        """Returns the new message's id. Buttons are left out where the platform has none."""
+
+    async def edit(self, chat: Chat, message: str, markdown: str) -> None: ...
+
+    async def delete(self, chat: Chat, message: str) -> None: ...
+
+    async def show_typing(self, chat: Chat) -> None: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,224 @@
+"""Telegram, by long polling. An update is confirmed by the next poll, and so only after it is stored."""
+
+import contextlib
+import html
+import logging
+import re
+import warnings
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import aiohttp
+import telegram
+from msgspec.structs import replace
+from telegram import error as errors
+from telegram.request import BaseRequest, RequestData
+from telegram.warnings import PTBDeprecationWarning, PTBUserWarning
+
+from turnkeeper.config.settings.channels import ChannelSettings
+from turnkeeper.delivery.carriers import SendError
+from turnkeeper.features.channels.adapters import markup
+from turnkeeper.features.channels.adapters.downloads import download
+from turnkeeper.features.channels.adapters.parsing import telegram as parsing
+from turnkeeper.features.channels.adapters.protocol import (
+    Attachment,
+    Button,
+    ChannelError,
+    Inbox,
+    Incoming,
+    Pace,
+    Quote,
+)
+from turnkeeper.features.channels.chats import Chat
+from turnkeeper.features.channels.splitting import utf16_length
+from turnkeeper.system.http import LazySession, failure, never_left, retry_after
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_POLL_SECONDS = 25
+_CONNECT_SECONDS = 10
+_MALFORMED = (TypeError, KeyError, ValueError, AttributeError)
+_NO_LINK_PREVIEW = telegram.LinkPreviewOptions(is_disabled=True)  # Telegram would fetch a URL that the model wrote
+warnings.filterwarnings("ignore", ".*retry_after", PTBDeprecationWarning)  # both of its types are read
+warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'", PTBUserWarning)  # see `listen`
+
+
+class _Requests(BaseRequest):
+    """The library's calls, made the way that all our HTTP goes."""
+
+    def __init__(self, http: LazySession) -> None:
+        self._http = http
+
+    @property
+    def read_timeout(self) -> float:
+        return 30
+
+    async def initialize(self) -> None:
+        """The session opens on first use."""
+
+    async def shutdown(self) -> None:
+        await self._http.close()
+
+    async def do_request(
+        self,
+        url: str,
+        method: str,
+        request_data: RequestData | None = None,
+        read_timeout: object = None,
+        write_timeout: object = None,
+        connect_timeout: object = None,
+        pool_timeout: object = None,
+    ) -> tuple[int, bytes]:
+        seconds = read_timeout if isinstance(read_timeout, int | float) else self.read_timeout
+        timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=seconds)
+        form = request_data.json_parameters if request_data else None
+        try:
+            async with self._http().request(method, url, data=form, timeout=timeout, allow_redirects=False) as response:
+                status, body = response.status, await response.read()
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise errors.NetworkError(failure(error)) from error
+        if status == 413:  # the library takes these two for a failure of the network
+            raise errors.BadRequest("it is too large")
+        if status == 429 and b"retry_after" not in body:
+            raise errors.RetryAfter(timedelta(seconds=retry_after(response.headers) or 1))
+        return status, body
+
+
+class Telegram:
+    limit = parsing.LIMIT
+    is_idempotent = False
+    typing_seconds = 5.0
+
+    def __init__(self, settings: ChannelSettings, environment: Mapping[str, str]) -> None:
+        base = (settings.base_url or "https://api.telegram.org").rstrip("/").removesuffix("/bot")
+        self._http = LazySession(environment)
+        requests = _Requests(self._http)
+        self._bot = telegram.Bot(settings.token.strip(), f"{base}/bot", f"{base}/file/bot", requests, requests)
+        self._offset: int | None = None
+
+    def measure(self, markdown: str) -> int:
+        shown = html.unescape(re.sub("<[^>]*>", "", markup.render(markdown, markup.TELEGRAM)))
+        return max(utf16_length(shown), utf16_length(markdown))
+
+    def pace(self, chat: Chat) -> Pace:
+        """Telegram allows a message a second in a chat, and 20 a minute in a group with all its topics."""
+        return Pace(seconds=1 if chat.id.isdigit() else 4, scope=chat.id)
+
+    async def listen(self, inbox: Inbox) -> None:
+        try:
+            me, seconds = (await self._bot.get_me()).to_dict(), 0
+            while True:
+                asked = {"offset": self._offset, "timeout": seconds, "allowed_updates": ("message", "callback_query")}
+                # `get_updates` gives up on a whole batch for one update that it cannot read, and never gets past it.
+                updates = await self._bot.do_api_request("getUpdates", asked, read_timeout=seconds + 5)
+                await self._take(updates, me, inbox)
+                inbox.is_connected()
+                # Ids begin again at random after a quiet week, so an offset is kept only until it has been sent.
+                self._offset, seconds = updates[-1]["update_id"] + 1 if updates else None, _POLL_SECONDS
+        except errors.InvalidToken:
+            raise ChannelError("Telegram refused the token. Get it from @BotFather.", needs_a_person=True) from None
+        except errors.Conflict:
+            raise ChannelError("Another program polls with this token, or it has a webhook. Stop that one.") from None
+        except KeyError as error:
+            if error.args != ("result",):
+                raise
+            raise ChannelError("What answers at base_url is not Telegram's Bot API. Check it.") from None
+        except errors.TelegramError as error:
+            raise ChannelError(f"Telegram cannot be reached: {error}") from None
+
+    async def _take(self, updates: Sequence[parsing.Json], me: parsing.Json, inbox: Inbox) -> None:
+        read = [(update, message) for update in updates if (message := _read(update, me))]
+        for place, (update, message) in enumerate(read):
+            # A comment comes as a message of its own, ahead of the forwards that it is about.
+            is_comment = any(one.forwards and _writer(one) == _writer(message) for _, one in read[place + 1 :])
+            await inbox.receive(replace(message, has_forward_next=is_comment))
+            if message.pressed is not None:
+                with contextlib.suppress(errors.TelegramError):  # it only stops the button's spinner
+                    await self._bot.answer_callback_query(update["callback_query"]["id"])
+
+    async def thread_start(self, chat: Chat) -> Quote | None:
+        """A topic hangs from no message."""
+        return None
+
+    async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
+        try:
+            file = await self._bot.get_file(attachment.reference)
+        except errors.TelegramError as error:
+            raise ChannelError(f"Telegram does not hand it out ({error})") from None
+        return await download(self._http(), file.file_path or "", {}, most_bytes)
+
+    async def send(
+        self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
+    ) -> str:
+        rows = [[telegram.InlineKeyboardButton(one.label, callback_data=one.data)] for one in buttons]
+        options = _where(chat) | {"disable_notification": quietly}
+        options["reply_markup"] = telegram.InlineKeyboardMarkup(rows) if rows else None
+        return str((await _formatted(self._bot.send_message, markdown, options)).message_id)
+
+    async def edit(self, chat: Chat, message: str, markdown: str) -> None:
+        await _formatted(self._bot.edit_message_text, markdown, {"chat_id": chat.id, "message_id": int(message)})
+
+    async def delete(self, chat: Chat, message: str) -> None:
+        with _as_send_errors():
+            await self._bot.delete_message(chat.id, int(message))
+
+    async def show_typing(self, chat: Chat) -> None:
+        with _as_send_errors():
+            await self._bot.send_chat_action(action="typing", **_where(chat))
+
+    async def close(self) -> None:
+        await self._http.close()
+
+
+def _read(update: parsing.Json, me: parsing.Json) -> Incoming | None:
+    try:
+        if query := update.get("callback_query"):
+            sender = parsing.sender_of(query["from"], query["message"])
+            return Incoming(f"press {query['id']}", sender, pressed=query.get("data", ""))
+        if "from" in update.get("message", {}):
+            return parsing.incoming(update["message"], me)
+    except _MALFORMED as error:
+        log.warning("Telegram's update %s cannot be read: %r", update["update_id"], error)
+        with contextlib.suppress(*_MALFORMED):
+            return parsing.envelope(update["message"], me)
+    return None
+
+
+def _writer(message: Incoming) -> tuple[str, str, str]:
+    return message.sender.user, message.sender.chat, message.sender.thread
+
+
+def _where(chat: Chat) -> dict[str, Any]:
+    return {
+        "chat_id": chat.id,
+        "message_thread_id": int(chat.thread) if chat.thread not in ("", parsing.GENERAL_TOPIC) else None,
+    }
+
+
+async def _formatted(call: Callable[..., Awaitable[T]], markdown: str, options: dict[str, Any]) -> T:
+    options = options | {"link_preview_options": _NO_LINK_PREVIEW}
+    with _as_send_errors():
+        try:
+            return await call(text=markup.render(markdown, markup.TELEGRAM), parse_mode="HTML", **options)
+        except errors.BadRequest as error:
+            if not re.search("(?i)parse|entit|url|too long", error.message):
+                raise
+        return await call(text=markdown, **options)
+
+
+@contextlib.contextmanager
+def _as_send_errors() -> Iterator[None]:
+    try:
+        yield
+    except errors.RetryAfter as error:
+        pause = error.retry_after
+        seconds = pause.total_seconds() if isinstance(pause, timedelta) else pause
+        raise SendError("Telegram asks for a pause.", retry_after=seconds) from None
+    except errors.InvalidToken:
+        raise SendError("Telegram refused the token.") from None
+    except (errors.BadRequest, errors.Forbidden, errors.ChatMigrated) as error:
+        is_telegrams = error.__cause__ is None  # the cause is a body that is not JSON, as from a proxy in between
+        raise SendError(f"Telegram refused it: {error}", permanent=is_telegrams) from None
+    except errors.TelegramError as error:
+        raise SendError(f"No answer from Telegram: {error}", in_doubt=not never_left(error.__cause__)) from None

@@ -1,0 +1,122 @@
+"""What a person sends at one go, and a platform hands over in pieces: a long paste, an album, forwards with a comment.
+
+Each piece is stored as it comes, so a restart loses none. They are joined when they are handled.
+"""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from turnkeeper.core.entries import Sender
+from turnkeeper.features.channels.adapters.protocol import Incoming
+from turnkeeper.features.channels.commands import typed_in
+from turnkeeper.features.channels.heard import Heard
+from turnkeeper.features.channels.queries import Received
+from turnkeeper.runtime.commands import verdict_in
+
+T = TypeVar("T")
+V = TypeVar("V")
+PASTE_SECONDS, FORWARD_SECONDS = 2.5, 1.0  # how long the next piece is waited for
+_PASTE_GAP, _FORWARD_GAP = 5, 2  # the most that two pieces are apart, by a platform's clock that counts whole seconds
+_MOST_REMEMBERED = 1000
+
+
+class Burst(msgspec.Struct, frozen=True):
+    rows: tuple[int, ...]  # in the inbox
+    message: Heard
+    received_at: float  # of the first piece
+    pause: float  # how long to wait for another piece
+
+
+class Grouping:
+    """Notes how each message stands to those before it in its chat."""
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[str, str], Heard] = {}  # by session and user
+        self._talking: dict[str, str] = {}  # by session: who spoke last, if it was not to the bot
+
+    def hear(self, session: str, message: Incoming, *, was_missed: bool) -> Heard:
+        user = message.sender.user
+        heard = Heard(**asdict(message), was_missed=was_missed, is_amid_talk=self._talking.get(session, user) != user)
+        previous = self._latest.get((session, user))
+        if previous and previous.id != heard.id and _continues(previous, heard):
+            heard = replace(heard, follows=True, is_addressed=heard.is_addressed or previous.is_addressed)
+        self.remember(session, heard)
+        return heard
+
+    def remember(self, session: str, message: Heard) -> None:
+        _put(self._latest, (session, message.sender.user), message)
+
+    def overhear(self, session: str, message: Incoming) -> None:
+        """Strangers count too: a bare yes may be meant for one."""
+        if message.is_addressed:
+            self._talking.pop(session, None)
+        elif message.pressed is None and verdict_in(message.text) is None:
+            _put(self._talking, session, message.sender.user)
+
+
+def _put(recent: dict[T, V], key: T, value: V) -> None:
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > _MOST_REMEMBERED:
+        del recent[next(iter(recent))]
+
+
+def _continues(previous: Incoming, message: Incoming) -> bool:
+    if previous.sent_at is None or message.sent_at is None:
+        return False
+    gap, typed, typed_before = message.sent_at - previous.sent_at, typed_in(message.text), typed_in(previous.text)
+    if message.album and message.album == previous.album:
+        return gap <= _PASTE_GAP
+    if previous.forwards or message.forwards:
+        is_comment = typed_before is None or typed_before.name in ("queue", "steer")
+        return 0 <= gap <= _FORWARD_GAP and is_comment and typed is None
+    is_text = bool(message.text) and not message.attachments and not (typed and not typed.arguments)
+    return previous.joint is not None and 0 <= gap <= _PASTE_GAP and is_text
+
+
+def pause_after(message: Incoming) -> float:
+    """0 for a message that is whole."""
+    if message.joint is not None:
+        return PASTE_SECONDS
+    return FORWARD_SECONDS if message.album or message.forwards or message.has_forward_next else 0
+
+
+def first_burst(unhandled: Sequence[Received]) -> Burst:
+    """Other people's messages may lie between its pieces."""
+    rows: list[int] = []
+    pieces: list[Heard] = []
+    for row in unhandled:
+        piece = decoded(row)
+        if pieces and piece.sender.user != pieces[0].sender.user:
+            continue
+        if pieces and not piece.follows:
+            return Burst(tuple(rows), _joined(pieces), unhandled[0].at, pause=0)
+        rows.append(row.n)
+        pieces.append(piece)
+    # A late piece waits only if more is to be expected, or the turn that it belongs to might end without it.
+    last = pieces[-1]
+    waits = not pieces[0].follows or last.joint is not None or last.has_forward_next
+    return Burst(tuple(rows), _joined(pieces), unhandled[0].at, pause_after(last) if waits else 0)
+
+
+def decoded(row: Received) -> Heard:
+    """A damaged row reads as a message with no content, which is answered and so holds up no other."""
+    try:
+        return msgspec.json.decode(row.body, type=Heard)
+    except msgspec.DecodeError:
+        return Heard(id="", sender=Sender())
+
+
+def _joined(pieces: Sequence[Heard]) -> Heard:
+    text = "".join(piece.text + ("\n" if piece.joint is None else piece.joint) for piece in pieces if piece.text)
+    return replace(
+        pieces[0],
+        text=text.removesuffix("\n"),
+        is_addressed=any(piece.is_addressed for piece in pieces),
+        attachments=tuple(file for piece in pieces for file in piece.attachments),
+        forwards=tuple(forward for piece in pieces for forward in piece.forwards),
+        replied_to=next((piece.replied_to for piece in pieces if piece.replied_to), None),
+    )

@@ -1,0 +1,91 @@
+"""Sending to a platform's chats, within its limits."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from turnkeeper.core.entries import Pending
+from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.text import one_line
+from turnkeeper.delivery.carriers import Parcel, SendError
+from turnkeeper.features.channels.adapters.protocol import Button, Platform
+from turnkeeper.features.channels.chats import Chat, as_typed, parse
+from turnkeeper.features.channels.commands import ALIASES, COMMANDS
+from turnkeeper.features.channels.requests import REPEAT, request_text
+from turnkeeper.features.channels.splitting import split
+
+T = TypeVar("T")
+_ROOM_FOR_A_MARK = 2 * len(REPEAT)
+_MOST_CHOICES = 5
+
+
+class ChatCarrier:
+    def __init__(self, channel: str, platform: Platform) -> None:
+        self.platform = platform
+        self._channel = channel
+        self._held_until: dict[str, float] = {}  # by chat: the platform's flood control
+        self._next_preview: dict[str, float] = {}  # by the scope of a rate limit
+
+    def retry_seconds(self, address: str) -> float:
+        return 0.5
+
+    def parts(self, parcel: Parcel) -> Sequence[str]:
+        if parcel.pending:
+            return self.split(request_text(parcel.pending, self._channel))
+        notice = parcel.turn and parcel.turn.notice
+        if notice and parcel.text.endswith(notice):  # the answer above it is the model's, and stays as it is
+            return self.split(parcel.text.removesuffix(notice) + self._as_typed(notice))
+        return self.split(parcel.text)
+
+    def _as_typed(self, text: str) -> str:
+        return as_typed(text, self._channel, COMMANDS.keys() | ALIASES)
+
+    def split(self, markdown: str) -> list[str]:
+        return split(markdown, self.platform.limit - _ROOM_FOR_A_MARK, self.platform.measure)
+
+    async def send(self, parcel: Parcel, index: int, part: str, *, may_repeat: bool) -> None:
+        try:
+            chat = parse(self._channel, parcel.address)
+        except InvalidInputError as error:
+            raise SendError(str(error), permanent=True) from None
+        text = REPEAT + part if may_repeat and not self.platform.is_idempotent else part
+        buttons = _buttons(parcel.pending) if parcel.pending and index == len(self.parts(parcel)) - 1 else ()
+        self._use_up_preview(chat)
+        await self.paced(chat, lambda: self.platform.send(chat, text, key=f"{parcel.id}-{index}", buttons=buttons))
+
+    def claim_preview(self, chat: Chat) -> bool:
+        """Whether the platform's rate limit has room for a preview now. If so, the room is taken."""
+        if time.monotonic() < self._next_preview.get(self.platform.pace(chat).scope, 0):
+            return False
+        self._use_up_preview(chat)
+        return True
+
+    def _use_up_preview(self, chat: Chat) -> None:
+        pace, now = self.platform.pace(chat), time.monotonic()
+        self._next_preview = {scope: at for scope, at in self._next_preview.items() if at > now}
+        self._next_preview[pace.scope] = now + pace.seconds
+
+    async def paced(self, chat: Chat, call: Callable[[], Awaitable[T]]) -> T:
+        """Once a platform has asked for a pause in a chat, nothing goes there until it is over: no preview either."""
+        if (left := self._held_until.get(chat.id, 0) - time.monotonic()) > 0:
+            raise SendError("The platform has asked for a pause.", retry_after=left)
+        self._held_until.pop(chat.id, None)
+        try:
+            return await call()
+        except SendError as error:
+            if error.retry_after:
+                self._held_until[chat.id] = time.monotonic() + error.retry_after
+            raise
+
+
+def choices_of(pending: Pending) -> list[str]:
+    choices = pending.arguments.get("choices")
+    return [str(choice) for choice in choices] if pending.kind == "question" and isinstance(choices, list) else []
+
+
+def _buttons(pending: Pending) -> list[Button]:
+    if pending.kind == "approval":
+        labels = ("Approve", "Always", "Deny") if pending.rules else ("Approve", "Deny")
+        return [Button(label, f"{pending.id} {label.lower()}") for label in labels]
+    choices = enumerate(choices_of(pending)[:_MOST_CHOICES])
+    return [Button(one_line(choice, 60) or str(place + 1), f"{pending.id} {place}") for place, choice in choices]

@@ -1,0 +1,194 @@
+"""One configured channel: it stays connected, stores what allowed users say, and hands it on in order."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import msgspec
+
+from turnkeeper.config.settings.channels import ChannelSettings
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.text import one_line
+from turnkeeper.core.turns import instant
+from turnkeeper.features.channels import queries
+from turnkeeper.features.channels.adapters.protocol import ChannelError, Incoming, Platform
+from turnkeeper.features.channels.bursts import Grouping, decoded, first_burst, pause_after
+from turnkeeper.features.channels.carrier import ChatCarrier
+from turnkeeper.features.channels.chats import Chat
+from turnkeeper.features.channels.commands import typed_in
+from turnkeeper.features.channels.desk import Desk
+from turnkeeper.features.channels.heard import Heard
+from turnkeeper.features.channels.presence import Presence
+from turnkeeper.gateway.gateway import Check, Gateway
+from turnkeeper.models.payloads import storable
+from turnkeeper.runtime.commands import verdict_in
+from turnkeeper.runtime.lanes import Lanes, Progress
+from turnkeeper.runtime.patience import persist
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_SILENCE_SECONDS = 150  # a connection that shows no sign of life for this long is made again
+_FIRST_PAUSE, _LONGEST_PAUSE, _PAUSE_FOR_A_PERSON = 0.25, 30, 300
+_MOST_STRANGERS = 1000
+
+
+class Channel:
+    """It is its adapter's `Inbox`."""
+
+    def __init__(
+        self, gateway: Gateway, name: str, settings: ChannelSettings, choices: Choices, platform: Platform
+    ) -> None:
+        self._gateway, self._store, self._name, self._platform = gateway, gateway.engine.store, name, platform
+        self._allowed = {str(user).strip() for user in settings.allowed_users}
+        self._carrier = ChatCarrier(name, platform)
+        self._desk = Desk(gateway, name, settings, choices, platform)
+        self._presence = Presence(gateway.engine, name, self._carrier, settings.preview_seconds)
+        self._lanes = Lanes(self._handle_next)
+        self._grouping = Grouping()
+        self._arrivals: dict[str, asyncio.Event] = {}  # by session: set when another message is stored
+        self._caught_up = asyncio.Event()
+        self._strangers: set[str] = set()
+        self._problem: str | None = "Connecting."
+        self._heard_at: float | None = None
+        self._silence: asyncio.Timeout | None = None
+        self._came_back = False
+
+    def install(self) -> None:
+        gateway, name = self._gateway, self._name
+        gateway.duties |= {name: self._serve, f"{name} previews": self._presence.run}
+        gateway.checks[name] = self._check
+        gateway.courier.carriers[name] = self._carrier
+        gateway.on_close.append(self._platform.close)
+        if not self._allowed:
+            log.warning("%s serves nobody, as its allowed_users is empty. The log names whoever writes to it.", name)
+
+    async def receive(self, message: Incoming) -> None:
+        self._note_life()
+        sender = message.sender
+        session = f"{self._name}:{Chat(sender.chat, sender.thread)}"
+        if sender.user in self._allowed:
+            heard = self._grouping.hear(session, message, was_missed=not self._caught_up.is_set())
+            # What is not for us may yet be: a later piece can hold the mention, and a yes can settle an approval.
+            if self._is_for_us(heard) or pause_after(heard) or verdict_in(heard.text) is not None:
+                await self._keep(session, heard)
+        elif self._is_for_us(message):
+            self._note_stranger(sender.user)
+        self._grouping.overhear(session, message)
+
+    def _is_for_us(self, message: Incoming) -> bool:
+        return message.is_addressed or bool(message.pressed) or self._desk.knows(typed_in(message.text))
+
+    async def _keep(self, session: str, message: Heard) -> None:
+        body = storable(msgspec.to_builtins(message))
+        now = self._gateway.engine.clock.now()
+        if await _patiently(lambda: self._store.write(queries.receive, self._name, message.id, session, body, now)):
+            self._desk.expect(session, message)
+        if arrival := self._arrivals.get(session):
+            arrival.set()
+        self._lanes.wake(session)
+
+    async def recall(self, key: str) -> str | None:
+        return await _patiently(lambda: self._store.read(queries.recall, self._name, f"platform {key}"))
+
+    async def remember(self, key: str, value: str) -> None:
+        await _patiently(lambda: self._store.write(queries.remember, self._name, f"platform {key}", value))
+
+    def is_connected(self) -> None:
+        if self._problem:
+            log.info("%s is connected.", self._name)
+            self._came_back = True
+        self._problem, self._heard_at = None, self._gateway.engine.clock.now()
+        self._caught_up.set()
+        self._note_life()
+
+    def _note_life(self) -> None:
+        if self._silence and not self._silence.expired():
+            self._silence.reschedule(asyncio.get_running_loop().time() + _SILENCE_SECONDS)
+
+    def _check(self) -> Check:
+        if not self._gateway.leads:
+            return Check("ok", "Another node serves it.")
+        heard = f"Last good poll: {instant(self._heard_at) if self._heard_at else 'never'}."
+        return Check("degraded", f"{self._problem} {heard}") if self._problem else Check("ok", heard)
+
+    async def _serve(self) -> None:
+        self._lanes = Lanes(self._handle_next)
+        behind = await self._store.read(queries.sessions_behind, self._name)
+        for session in behind:
+            for row in await self._store.read(queries.unhandled, session):
+                self._grouping.remember(session, decoded(row))
+        listening = asyncio.create_task(self._listen())
+        try:
+            for session in behind:
+                self._lanes.wake(session)
+            while not listening.done():
+                await asyncio.wait([listening], timeout=0.25)
+                self._lanes.wake_blocked()
+                if self._came_back:
+                    self._came_back = False
+                    await self._gateway.courier.hurry(f"{self._name}:")
+            listening.result()
+        finally:
+            listening.cancel()
+            await asyncio.wait([listening])
+            await self._lanes.cancel()
+
+    async def _listen(self) -> None:
+        pause = _FIRST_PAUSE
+        while True:
+            error = await self._listen_once()
+            pause = _FIRST_PAUSE if self._problem is None else min(pause * 2, _LONGEST_PAUSE)
+            problem = one_line(self._gateway.engine.vault.scanner.mask(str(error)), 500)
+            if problem != self._problem:
+                log.warning("The channel %s is down: %s", self._name, problem)
+            self._problem = problem
+            await asyncio.sleep(_PAUSE_FOR_A_PERSON if error.needs_a_person else pause)
+
+    async def _listen_once(self) -> ChannelError:
+        try:
+            async with asyncio.timeout(_SILENCE_SECONDS) as self._silence:
+                await self._platform.listen(self)
+        except ChannelError as error:
+            return error
+        except TimeoutError:
+            return ChannelError("The connection showed no sign of life.")
+        except Exception as error:
+            log.exception("The channel %s met an error that its adapter does not know", self._name)
+            return ChannelError(f"{type(error).__name__}: {error}")
+        finally:
+            self._silence = None
+            self._caught_up.clear()
+        return ChannelError("The connection closed.")
+
+    async def _handle_next(self, session: str) -> Progress:
+        arrival = self._arrivals[session] = asyncio.Event()
+        try:
+            unhandled = await self._store.read(queries.unhandled, session)
+            burst = first_burst(unhandled) if unhandled else None
+            if burst and burst.pause and await self._gets_more(arrival, burst.pause):
+                return "more"
+        finally:
+            del self._arrivals[session]
+        if burst is None or self._gateway.leaving:  # the next start takes it from the store
+            return "idle"
+        await self._desk.handle(session, burst)
+        return "more"
+
+    async def _gets_more(self, arrival: asyncio.Event, seconds: float) -> bool:
+        """After a restart or an outage the next piece may still be at the platform, so the pause begins later."""
+        for event, most in ((self._caught_up, _LONGEST_PAUSE), (arrival, seconds)):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(most):
+                    await event.wait()
+        return arrival.is_set()
+
+    def _note_stranger(self, user: str) -> None:
+        if user not in self._strangers and len(self._strangers) < _MOST_STRANGERS:
+            self._strangers.add(user)
+            log.warning("%s ignores the user %s, who is not in its allowed_users.", self._name, one_line(user, 100))
+
+
+def _patiently(attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+    return persist(attempt)

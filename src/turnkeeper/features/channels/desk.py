@@ -1,0 +1,205 @@
+"""Dealing with a stored chat message. Slow work comes first; then its whole effect is one transaction."""
+
+import asyncio
+import functools
+import logging
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from turnkeeper.config.editing import editing_settings
+from turnkeeper.config.settings.channels import ChannelSettings
+from turnkeeper.core.endings import Reason
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.errors import DamageError, InvalidInputError, StoreError, TurnkeeperError
+from turnkeeper.features.channels import queries, replies
+from turnkeeper.features.channels.adapters.protocol import ChannelError, Platform
+from turnkeeper.features.channels.attachments import Unpacker
+from turnkeeper.features.channels.bursts import Burst
+from turnkeeper.features.channels.chats import Addresses
+from turnkeeper.features.channels.commands import ALIASES, COMMANDS, typed_in
+from turnkeeper.features.channels.composing import Composed, Composer
+from turnkeeper.features.channels.exchange import Exchange
+from turnkeeper.features.channels.heard import Heard
+from turnkeeper.features.channels.requests import is_request
+from turnkeeper.features.channels.voice import Voice
+from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.runtime.commands import Typed, canonical, no_such_command, verdict_in
+from turnkeeper.runtime.patience import persist
+from turnkeeper.store import restores
+from turnkeeper.store.protocol import Db
+from turnkeeper.store.submission import Busy
+
+log = logging.getLogger(__name__)
+_NOT_REPEATED = "That was sent before I was restored from a backup, so it was not repeated. Send it again if need be."
+Effect = Callable[[Db], Awaitable[str | None]]  # returns the reply, if there is one
+
+
+class Desk:
+    def __init__(
+        self, gateway: Gateway, channel: str, settings: ChannelSettings, choices: Choices, platform: Platform
+    ) -> None:
+        self._gateway, self._engine, self._channel, self._settings = gateway, gateway.engine, channel, settings
+        self._choices = self._engine.assembly.choose(replace(choices, confined=True))
+        voice = Voice(self._engine.home.settings.voice, self._engine.home.environment)
+        unpacker = Unpacker(platform, voice, int(settings.max_file_mb * 1e6))
+        self._composer = Composer(platform, unpacker, Path(self._choices.workspace or "."))
+        self._stops: dict[str, str] = {}  # by session: the latest stop that is stored and not handled
+        self._unpacking: dict[str, asyncio.Task[Composed]] = {}
+
+    def knows(self, typed: Typed | None) -> bool:
+        return typed is not None and typed.name in self._summaries()
+
+    def expect(self, session: str, message: Heard) -> None:
+        """A stop does not wait for the downloads and transcriptions that are ahead of it."""
+        if (typed := _command_in(message)) and typed.name in ("stop", "new"):
+            self._stops[session] = message.id
+            if unpacking := self._unpacking.get(session):
+                unpacking.cancel()
+
+    async def handle(self, session: str, burst: Burst) -> None:
+        """Nobody gets silence: whatever goes wrong is told to the sender."""
+        await self._engine.follow_the_clock()  # or a decision just after a step forward would be overdue
+        if self._stops.get(session) == burst.message.id:
+            del self._stops[session]
+        typed = _command_in(burst.message)
+        exchange = Exchange(
+            engine=self._engine,
+            channel=self._channel,
+            busy=self._settings.busy,
+            usual=self._choices,
+            session=session,
+            message=burst.message,
+            rows=burst.rows,
+            received_at=burst.received_at,
+            commands={*self._summaries(), *ALIASES, *([typed.name] if typed else [])},
+        )
+        try:
+            await self._act(exchange := await self._out_of_a_requests_thread(exchange), typed)
+        except DamageError:  # trying again would not help, and would hold up the messages behind this one
+            log.exception("A message in %s met damage in the store", session)
+            await self._reply(exchange, "The store is damaged, so nothing was done with that. Run `turnkeeper doctor`.")
+        except StoreError:
+            raise
+        except (TurnkeeperError, ChannelError) as error:
+            await self._reply(exchange, self._engine.vault.scanner.mask(str(error)))
+        except Exception:
+            log.exception("A message in %s met a bug", session)
+            await self._reply(exchange, "Turnkeeper hit a bug of its own, and did nothing with that.")
+
+    async def _out_of_a_requests_thread(self, exchange: Exchange) -> Exchange:
+        """On Slack, the only way to reply to a request is in a thread under it. Such a reply is for the chat itself."""
+        message = exchange.message
+        if not message.sender.thread:
+            return exchange
+        outside = replace(exchange, session=f"{self._channel}:{message.sender.chat}")
+        waiting = await self._engine.store.read(outside.pending)
+        start = waiting and await self._composer.thread_start(message)
+        if not (waiting and start and is_request(start, waiting.pending, self._channel)):
+            return exchange
+        return replace(outside, message=replace(message, sender=replace(message.sender, thread=""), replied_to=start))
+
+    async def _act(self, exchange: Exchange, typed: Typed | None) -> None:
+        message = exchange.message
+        if await self._may_be_a_repeat(exchange, typed):
+            await self._reply(exchange, _NOT_REPEATED if message.is_addressed or self.knows(typed) else None)
+        elif message.pressed is not None:
+            await self._commit(exchange, lambda db: replies.press(db, exchange, message.pressed or ""))
+        elif typed and (message.is_addressed or self.knows(typed)):
+            await self._command(exchange, typed)
+        elif not message.is_addressed:
+            await self._commit(exchange, lambda db: replies.overheard(db, exchange))
+        elif message.text or message.attachments or message.forwards:
+            await self._submit(exchange, message.text, None)
+        else:
+            await self._reply(exchange, "I cannot read that kind of message. Send it as text or as a file.")
+
+    async def _may_be_a_repeat(self, exchange: Exchange, typed: Typed | None) -> bool:
+        """A restored store has forgotten what it did with later messages. Those that make a turn put it in doubt."""
+        message = exchange.message
+        is_order = typed.name not in ("queue", "steer") if typed else verdict_in(message.text) is not None
+        if not is_order and message.pressed is None:
+            return False
+        return await self._engine.store.read(restores.restored_since, exchange.written_at) is not None
+
+    def _summaries(self) -> dict[str, str]:
+        own = {name: command.summary for name, command in COMMANDS.items()}
+        return own | {name: one.summary for name, one in self._engine.commands.added.items() if name not in own}
+
+    async def _command(self, exchange: Exchange, written: Typed) -> None:
+        vetted = await self._engine.commands.vet(written, self._channel, exchange.message.sender.user)
+        if isinstance(vetted, str):
+            await self._reply(exchange, vetted)
+            return
+        typed = vetted._replace(name=canonical(vetted.name, ALIASES))
+        if typed.name in COMMANDS and (run := COMMANDS[typed.name].run):
+            await self._commit(exchange, lambda db: run(db, exchange, typed.arguments))
+        elif typed.name not in COMMANDS and (added := self._engine.commands.added.get(typed.name)):
+            await self._reply(exchange, None)  # handled first: it may have an effect, which a crash must not repeat
+            if reply := await added.run(typed.arguments):
+                await persist(lambda: self._engine.store.write(exchange.say, reply))
+        else:
+            await self._own_command(exchange, typed)
+
+    async def _own_command(self, exchange: Exchange, typed: Typed) -> None:
+        """Those that have an effect outside the store."""
+        match typed.name:
+            case "queue" | "steer" as busy:
+                if not (typed.arguments or exchange.message.attachments or exchange.message.forwards):
+                    raise InvalidInputError(f"Write the message after the command: /{busy} TEXT")
+                await self._submit(exchange, typed.arguments, "steer" if busy == "steer" else "queue")
+            case "help":
+                lines = [f"/{name}: {summary}" for name, summary in self._summaries().items()]
+                await self._reply(exchange, "\n".join(lines))
+            case "sethome":
+                self._set_home(exchange.session.partition(":")[2])
+                await self._reply(exchange, f"The target `{self._channel}` now delivers here.")
+            case "restart":  # handled first, or the restarted gateway would restart again
+                await self._reply(exchange, "Restarting.")
+                self._gateway.leave(Reason.RESTART)
+            case name:
+                raise InvalidInputError(no_such_command(name, self._summaries()))
+
+    async def _submit(self, exchange: Exchange, text: str, busy: Busy | None) -> None:
+        composed = await self._compose(exchange, text)
+        await self._commit(exchange, lambda db: replies.take(db, exchange, composed, busy))
+
+    async def _compose(self, exchange: Exchange, text: str) -> Composed:
+        message, session = exchange.message, exchange.session
+        opens_thread = bool(message.sender.thread) and not await self._engine.store.read(queries.has_history, session)
+        compose = functools.partial(self._composer.compose, message, text, opens_thread=opens_thread)
+        if not any(part and part.attachments for part in (message, message.replied_to, *message.forwards)):
+            return await compose()
+        unpacking = self._unpacking[session] = asyncio.create_task(compose())
+        try:
+            if session not in self._stops:
+                await asyncio.wait([unpacking])
+        finally:
+            self._unpacking.pop(session).cancel()
+        if not unpacking.done() or unpacking.cancelled():
+            raise ChannelError("Your message with the voice note or file is cancelled. Nothing was done with it.")
+        return unpacking.result()
+
+    def _set_home(self, address: str) -> None:
+        with editing_settings(self._engine.home.path) as document:
+            document["channels"][self._channel]["home"] = address
+        self._engine.targets.kinds[self._channel] = Addresses(self._channel, address)
+
+    async def _reply(self, exchange: Exchange, reply: str | None) -> None:
+        async def effect(_: Db) -> str | None:
+            return reply
+
+        await self._commit(exchange, effect)
+
+    async def _commit(self, exchange: Exchange, effect: Effect) -> None:
+        async def with_reply(db: Db) -> None:
+            if reply := await effect(db):
+                await exchange.say(db, reply)
+
+        await persist(lambda: self._engine.store.write(queries.handle, exchange.rows, exchange.session, with_reply))
+
+
+def _command_in(message: Heard) -> Typed | None:
+    """The rest of a long paste may happen to begin with a slash."""
+    return None if message.follows else typed_in(message.text)

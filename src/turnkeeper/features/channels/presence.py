@@ -1,0 +1,141 @@
+"""What a chat sees of a turn before its answer: that the bot is typing, and a preview that the answer replaces."""
+
+import asyncio
+import contextlib
+import logging
+import time
+
+from turnkeeper.core.errors import StoreError, TurnkeeperError
+from turnkeeper.core.wording import is_acknowledgement
+from turnkeeper.delivery.carriers import SendError
+from turnkeeper.features.channels import queries
+from turnkeeper.features.channels.carrier import ChatCarrier
+from turnkeeper.features.channels.chats import Chat, parse
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.store import views
+from turnkeeper.store.ids import new_id
+from turnkeeper.store.protocol import Change, News
+from turnkeeper.views.events import Event
+
+log = logging.getLogger(__name__)
+_PREVIEW = "preview "  # begins the key under which a preview is remembered, so that a crash does not leave it behind
+_MORE = " …"
+_SHORTEST_ROUND = 0.05
+_TRIES_TO_DELETE = 5
+
+
+class _Seen:
+    """A turn as its events have shown it so far."""
+
+    def __init__(self) -> None:
+        self.is_running = False
+        self.text = ""
+        self.since = 0.0  # when that text began
+
+    def add(self, event: Event) -> None:
+        if event.name != "text.delta":
+            self.is_running, self.text = event.name != "turn.waiting", ""
+        elif not event.data.get("gated"):
+            self.since = self.since if self.text else time.monotonic()
+            self.text += event.data["text"]
+
+
+class Presence:
+    def __init__(self, engine: Engine, channel: str, carrier: ChatCarrier, preview_seconds: float) -> None:
+        self._engine, self._channel, self._carrier, self._seconds = engine, channel, carrier, preview_seconds
+        self._platform = carrier.platform
+        self._attending: dict[str, asyncio.Task[None]] = {}
+
+    async def run(self) -> None:
+        left_behind = await self._engine.store.read(queries.recall_all, self._channel, _PREVIEW)
+        self._engine.listeners.append(self._hear)
+        try:
+            for key, address in left_behind.items():
+                await self._withdraw(parse(self._channel, address), key.split(" ", 2)[2])
+            await asyncio.Future()
+        finally:
+            self._engine.listeners.remove(self._hear)
+            for task in self._attending.values():
+                task.cancel()
+
+    def _hear(self, change: Change | News | None) -> None:
+        if not isinstance(change, Change) or change.what not in ("queued", "progress"):
+            return
+        if change.session.startswith(f"{self._channel}:") and change.turn not in self._attending:
+            self._attending[change.turn] = asyncio.create_task(self._attend(change.turn))
+
+    async def _attend(self, turn: str) -> None:
+        """None of this is owed to anybody, so whatever fails is let go."""
+        seen = _Seen()
+        following = asyncio.create_task(self._follow(turn, seen))
+        try:
+            sender = (await self._engine.store.read(views.accepted, turn)).sender
+            if sender.chat:
+                await self._show(Chat(sender.chat, sender.thread), seen, following)
+            await asyncio.wait([following])
+        except Exception:
+            log.info("The preview of turn %s failed", turn, exc_info=True)
+        finally:
+            following.cancel()
+            del self._attending[turn]
+
+    async def _follow(self, turn: str, seen: _Seen) -> None:
+        """Until the turn ends or waits. A waiting turn has no task, here either."""
+        with contextlib.suppress(TurnkeeperError):
+            async with contextlib.aclosing(self._engine.events(turn, text_only=True)) as events:
+                async for event in events:
+                    seen.add(event)
+                    if event.name == "turn.waiting" and (await self._engine.turn(turn)).pending:
+                        return
+
+    async def _show(self, chat: Chat, seen: _Seen, following: asyncio.Task[None]) -> None:
+        typing_at = preview_at = 0.0
+        message, shown = None, ""
+        while not following.done():
+            now = time.monotonic()
+            with contextlib.suppress(SendError):
+                if seen.is_running and now >= typing_at:
+                    typing_at = now + self._platform.typing_seconds * 0.8
+                    await self._carrier.paced(chat, lambda: self._platform.show_typing(chat))
+                elif (
+                    now >= preview_at
+                    and (text := self._preview(seen, now))
+                    and text != shown
+                    and self._carrier.claim_preview(chat)
+                ):
+                    preview_at = now + self._seconds
+                    message, shown = await self._put(chat, message, text), text
+            await asyncio.wait([following], timeout=max(min(self._seconds or 1, 1) / 3, _SHORTEST_ROUND))
+        if message:
+            await self._withdraw(chat, message)
+
+    def _preview(self, seen: _Seen, now: float) -> str:
+        """A reply that is quick gets none."""
+        if not self._seconds or now < seen.since + self._seconds or is_acknowledgement(seen.text):
+            return ""
+        text = self._engine.vault.scanner.mask(seen.text[: self._platform.limit * 2])
+        return "".join(self._carrier.split(text + _MORE)[:1]) if text.strip() else ""
+
+    async def _put(self, chat: Chat, message: str | None, text: str) -> str:
+        if message:
+            await self._carrier.paced(chat, lambda: self._platform.edit(chat, message, text))
+            return message
+        key = new_id("p", time.time())
+        sent = await self._carrier.paced(chat, lambda: self._platform.send(chat, text, key=key, quietly=True))
+        await self._remember(chat, sent, str(chat))
+        return sent
+
+    async def _withdraw(self, chat: Chat, message: str) -> None:
+        for tries in range(_TRIES_TO_DELETE):
+            try:
+                await self._carrier.paced(chat, lambda: self._platform.delete(chat, message))
+            except SendError as error:
+                if not error.permanent:
+                    await asyncio.sleep(error.retry_after or 2**tries)
+                    continue
+            await self._remember(chat, message, None)
+            return
+
+    async def _remember(self, chat: Chat, message: str, address: str | None) -> None:
+        with contextlib.suppress(StoreError):
+            await self._engine.store.write(queries.remember, self._channel, f"{_PREVIEW}{chat.id} {message}", address)

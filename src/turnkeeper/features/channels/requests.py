@@ -1,0 +1,59 @@
+"""A request for a decision as a chat shows it, and knowing it again when a reply quotes it."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from turnkeeper.core.entries import Pending, Rule
+from turnkeeper.core.text import fenced, spelled_out
+from turnkeeper.core.turns import Approval
+from turnkeeper.features.channels.adapters.protocol import Quote
+from turnkeeper.features.channels.chats import as_typed
+from turnkeeper.views import phrases
+
+REPEAT = "(This may be a repeat.)\n\n"
+_SHORTEST_PART = 500  # of a request that was split, but for its last
+
+
+def request_text(pending: Pending, channel: str) -> str:
+    if pending.kind == "question":
+        return pending.prompt
+    # In a code block, no markup can hide a part of the command.
+    question, _, call = pending.prompt.partition("\n")
+    return f"{spelled_out(question)}\n{fenced(spelled_out(call))}\n{_offer(pending, channel)}{_how_to_decide(channel)}"
+
+
+def rules_text(rules: Iterable[Rule | Approval]) -> str:
+    return fenced("\n".join(map(phrases.rule, rules)))
+
+
+def is_request(quote: Quote, pending: Pending, channel: str) -> bool:
+    """Whether the quoted message is the one that asked, or a part of it. An earlier version offered no "always"."""
+    return any(_quotes(quote, request_text(one, channel), channel) for one in (pending, replace(pending, rules=())))
+
+
+def _quotes(quote: Quote, request: str, channel: str) -> bool:
+    quoted, whole = _unmarked(quote.text).removeprefix(_unmarked(REPEAT)), _unmarked(request)
+    is_part = quoted in whole and (len(quoted) >= _SHORTEST_PART or is_an_approval(quote, channel))
+    return quote.is_ours and (quoted == whole or is_part)
+
+
+def is_an_approval(quote: Quote, channel: str) -> bool:
+    """Whether the quoted message asked for one, now or earlier."""
+    return quote.is_ours and _unmarked(quote.text).endswith(_unmarked(_how_to_decide(channel)))
+
+
+def _offer(pending: Pending, channel: str) -> str:
+    offer = as_typed('With "always" or /approve always, I will not ask you again before I:', channel, ("approve",))
+    return f"{offer}\n{rules_text(pending.rules)}\n" if pending.rules else ""
+
+
+def _how_to_decide(channel: str) -> str:
+    """Requests that are already in people's chats are known by these last words, so they must not change."""
+    return as_typed("Reply yes or no, or /approve or /deny.", channel, ("approve", "deny"))
+
+
+def _unmarked(text: str) -> str:
+    """Some platforms hand a message back as it was written, and others as it was rendered."""
+    return re.sub(r"[\s`*_~\\]", "", text)

@@ -1,0 +1,134 @@
+"""`turnkeeper cron`."""
+
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from turnkeeper.commandline import options, output, wording
+from turnkeeper.commandline.opening import open_engine
+from turnkeeper.config import zones
+from turnkeeper.config.home import Home
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.text import one_line
+from turnkeeper.core.turns import instant
+from turnkeeper.features.cron import schedules
+from turnkeeper.features.cron.jobs import Job, Jobs
+from turnkeeper.features.cron.queries import Plan
+
+command = typer.Typer()
+JobId = Annotated[str, typer.Argument(help="The job's id.")]
+Schedule = Annotated[str, typer.Argument(help='Such as "every weekday at 9am", "every 2h", "30m" or a cron line.')]
+Zone = Annotated[str, typer.Option(metavar="ZONE", help="An IANA name. Default: [cron] timezone, or this machine's.")]
+_HEADER = ("JOB", "NAME", "SCHEDULE", "NEXT RUN", "LAST ENDING", "LAST DELIVERY")
+
+
+@command.command()
+@options.blocking
+async def add(
+    schedule: Schedule,
+    prompt: Annotated[str, typer.Argument(help="What each run is to do.")],
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="Default: the prompt's beginning.")] = "",
+    timezone: Zone = "",
+    deliver: options.Targets = None,
+    skill: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A skill to load. Repeatable.")] = None,
+    agent: options.Agent = None,
+    model: options.Model = None,
+    max_steps: options.MaxSteps = None,
+    max_seconds: Annotated[float | None, typer.Option(min=0.001, metavar="N", help="The time limit of a run.")] = None,
+    max_cost_usd: Annotated[float | None, typer.Option(min=0, metavar="N", help="The spending cap of a run.")] = None,
+    workspace: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: the gateway's.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Save a job. It fires while `turnkeeper serve` runs."""
+    folder = str(workspace.absolute()) if workspace else None
+    choices = Choices(
+        model, workspace=folder, max_steps=max_steps, max_seconds=max_seconds, max_cost_usd=max_cost_usd, agent=agent
+    )
+    async with open_engine() as engine:
+        plan = Plan(name, prompt, schedule, timezone, tuple(deliver or ()), choices, tuple(skill or ()))
+        _say(await Jobs(engine).add(plan), as_json)
+
+
+@command.command("list")
+@options.blocking
+async def list_jobs(limit: options.Limit = None, as_json: options.Json = False) -> None:
+    """List jobs, with the next run, the last ending and the last delivery."""
+    async with open_engine() as engine:
+        found, _ = await Jobs(engine).listed(options.how_many(limit, as_json))
+    options.say_list(found, _HEADER, _row, as_json)
+    for job in () if as_json else found:
+        if job.paused_for:
+            output.say(f"{job.id}: {job.paused_for}")
+
+
+def _row(job: Job) -> tuple[str, ...]:
+    ending = wording.state(job.last_run) if job.last_run else "-"
+    ending += f" ({job.skipped} skipped)" if job.skipped else ""
+    delivery = ", ".join(f"{one.target}: {one.status}" for one in job.last_deliveries) or "-"
+    next_run = wording.local_time(job.next_run_at) if job.next_run_at else job.state
+    return job.id, one_line(job.name, 30), f"{one_line(job.schedule, 40)} ({job.timezone})", next_run, ending, delivery
+
+
+def _say(job: Job, as_json: bool) -> None:
+    output.say_either(job, output.table([_HEADER, _row(job)]), as_json)
+
+
+@command.command("next")
+def next_firings(
+    schedule: Schedule,
+    timezone: Zone = "",
+    after: Annotated[str, typer.Option(metavar="ISO", help="Default: now.")] = "",
+    count: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="How many.")] = 5,
+    as_json: options.Json = False,
+) -> None:
+    """Show when a schedule would fire."""
+    zone = zones.zone(timezone or zones.usual_zone(Home.load()))
+    parsed, firings = schedules.parse(schedule, zone), list[float]()
+    try:
+        start = datetime.fromisoformat(after.upper()) if after else datetime.fromtimestamp(time.time(), zone)
+        at = schedules.first_firing(parsed, start.replace(tzinfo=start.tzinfo or zone).timestamp())
+        while at is not None and len(firings) < count:
+            firings.append(at)
+            at = schedules.next_firing(parsed, at, at)
+        rows = [(instant(at), f"{datetime.fromtimestamp(at, zone):%a %Y-%m-%d %H:%M:%S %Z}") for at in firings]
+    except (ValueError, OverflowError):
+        raise InvalidInputError("Write --after as in 2027-03-01T09:00:00Z, and stay before the year 9999.") from None
+    output.say_either([utc for utc, _ in rows], output.table(rows) or "Never.", as_json)
+
+
+@command.command()
+@options.blocking
+async def run(job: JobId, as_json: options.Json = False) -> None:
+    """Have the gateway run a job now."""
+    async with open_engine() as engine:
+        turn = await Jobs(engine).run(job)
+    output.say_either(turn, f"Turn {turn.id} is queued. The gateway runs it now, or when it starts.", as_json)
+
+
+@command.command()
+@options.blocking
+async def pause(job: JobId, as_json: options.Json = False) -> None:
+    """Keep a job from firing."""
+    async with open_engine() as engine:
+        _say(await Jobs(engine).change(job, {}, paused=True), as_json)
+
+
+@command.command()
+@options.blocking
+async def resume(job: JobId, as_json: options.Json = False) -> None:
+    """Let a paused job fire again."""
+    async with open_engine() as engine:
+        _say(await Jobs(engine).change(job, {}, paused=False), as_json)
+
+
+@command.command()
+@options.blocking
+async def remove(job: JobId) -> None:
+    """Remove a job. Its runs stay."""
+    async with open_engine() as engine:
+        await Jobs(engine).remove(job)
+    output.say(f"Job {job} is removed.")

@@ -1,0 +1,143 @@
+"""A firing: its turn is admitted in the transaction that moves the job on, so it happens once."""
+
+import logging
+import sys
+
+from msgspec.structs import replace
+
+from turnkeeper.config import zones
+from turnkeeper.core.endings import Status
+from turnkeeper.core.entries import Zone
+from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.text import count
+from turnkeeper.core.turns import instant
+from turnkeeper.features.cron import queries, schedules
+from turnkeeper.features.cron.queries import StoredJob
+from turnkeeper.features.skills.skills import Skills
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.store import admission, outbox, restores
+from turnkeeper.store.protocol import Db
+from turnkeeper.store.submission import Submission
+
+log = logging.getLogger(__name__)
+
+_NOTICED_WITHIN = 35  # seconds, since the scheduler sleeps no longer
+_CORRECTION = 3 * 3600  # seconds. A clock that steps back further was wrong, and so is what was planned by it
+_ROLE = (
+    "This is a run of a scheduled job. Nobody can be asked. Your final reply is delivered as it is, so "
+    "do not send it yourself. If there is nothing worth reporting, reply with exactly [SILENT]."
+)
+
+
+async def fire(db: Db, job: StoredJob, engine: Engine, now: float) -> None:
+    """The job is held and due, and its runs are counted."""
+    assert job.next_run_at is not None
+    try:
+        then = following(job, now)
+    except InvalidInputError as error:  # this machine does not know its zone
+        await _pause(db, job, engine, str(error), now)
+        return
+    if is_skipped := job.watching and then is not None:  # an only firing is not skipped, but waits its turn
+        job.skipped, job.skipped_at = job.skipped + 1, now
+    else:
+        turn = await start_run(db, job, engine, f"{job.id} {instant(job.next_run_at)}", now, max_queued=sys.maxsize)
+        await restores.doubt_if_missed(db, turn, job.next_run_at)
+        job.fired += 1
+    if job.plan.times is not None:
+        await _count_doubtful_firings(db, job, engine, now, is_skipped=is_skipped)
+        then = then if job.fired < job.plan.times else None
+    job.next_run_at, job.state = then, "done" if then is None else "active"
+
+
+async def _count_doubtful_firings(db: Db, job: StoredJob, engine: Engine, now: float, *, is_skipped: bool) -> None:
+    """Those between a backup and its restore may have run, so they count against the job's `times`."""
+    assert job.next_run_at is not None
+    if (restored_at := await restores.restored_since(db, job.next_run_at)) is None:
+        return
+    left = max((job.plan.times or 0) - job.fired, 0)
+    later = schedules.firings_between(_schedule(job), job.next_run_at, restored_at, left)
+    if doubtful := min(is_skipped + later, left):
+        job.fired += doubtful
+        note = (
+            f'The job "{job.plan.name}" was restored from a backup, and may have run {count(doubtful, "more time")} '
+            f"since. That is counted, so it has fired {job.fired} of its {job.plan.times} times."
+        )
+        log.warning("%s", note)
+        await outbox.add_note(db, engine.targets.as_of_now(job.plan.deliver), note, now, session=job.session)
+
+
+def _schedule(job: StoredJob) -> schedules.Schedule:
+    return schedules.parse(job.plan.schedule, zones.zone(job.plan.timezone))
+
+
+def following(job: StoredJob, now: float) -> float | None:
+    return schedules.next_firing(_schedule(job), job.next_run_at or now, now)
+
+
+def set_back(job: StoredJob, step: float, now: float) -> None:
+    """The wall clock has stepped back. A span keeps its length, and a time of day does not fire twice."""
+    assert job.next_run_at is not None
+    schedule = _schedule(job)
+    if isinstance(schedule, schedules.Delay | schedules.Interval):
+        if not 0 <= now - (job.next_run_at - schedule.seconds) < _NOTICED_WITHIN:  # or it was saved after the step
+            job.next_run_at = max(job.next_run_at + step, min(job.next_run_at, now))
+    elif isinstance(schedule, schedules.Cron) and -step > _CORRECTION:
+        job.next_run_at = schedules.first_firing(schedule, now) or job.next_run_at
+
+
+async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now: float, max_queued: int) -> str:
+    """Nothing is checked: if the settings can no longer make its agent, the run fails, and that is delivered."""
+    plan = job.plan
+    told = [
+        plan.choices.instructions,
+        _ROLE,
+        *map(Skills(engine).preloaded, plan.skills),
+    ]
+    submission = Submission(
+        text=plan.prompt,
+        origin="cron",
+        session=job.session,
+        choices=replace(plan.choices, instructions="\n\n".join(filter(None, told))),
+        deliver=engine.targets.as_of_now(plan.deliver),
+        title=f'The job "{plan.name}"',
+        zone=_zone(job, engine, now),
+        exposure=plan.exposure,
+        key=key,
+        same_request=False,
+        fresh=True,
+        may_be_silent=True,
+        hosted=True,
+        max_queued=max_queued,
+    )
+    job.watching = True
+    return (await admission.admit(db, submission, now)).turn
+
+
+def _zone(job: StoredJob, engine: Engine, now: float) -> Zone:
+    try:
+        return zones.as_of(job.plan.timezone, now)
+    except InvalidInputError:  # this machine does not know it
+        return engine.zone()
+
+
+async def count_runs(db: Db, job: StoredJob, engine: Engine, now: float) -> None:
+    """Bring `failures` up to date with the runs that have ended, and pause the job at the limit."""
+    job.watching = False
+    for n, origin, reason in await queries.uncounted_turns(db, job):
+        if reason is None and origin == "cron":
+            job.watching = True
+            break
+        job.counted = n
+        if reason and origin == "cron" and reason.status is not Status.STOPPED:
+            job.failures = job.failures + 1 if reason.status is Status.FAILED else 0
+            if job.failures >= engine.home.settings.cron.failure_limit and job.state == "active":
+                await _pause(
+                    db, job, engine, f"It failed {count(job.failures, 'time')} in a row, last with {reason}.", now
+                )
+
+
+async def _pause(db: Db, job: StoredJob, engine: Engine, why: str, now: float) -> None:
+    job.state, job.paused_for = "paused", why
+    log.warning("Job %s is paused. %s", job.id, why)
+    note = f'The job "{job.plan.name}" is paused. {why} To go on: `turnkeeper cron resume {job.id}`'
+    await outbox.add_note(db, engine.targets.as_of_now(job.plan.deliver), note, now, session=job.session)

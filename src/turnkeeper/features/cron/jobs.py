@@ -1,0 +1,224 @@
+"""What people do with jobs. The API, the command line and the tool all come through here."""
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnkeeper.config import zones
+from turnkeeper.core.entries import Exposure
+from turnkeeper.core.errors import ConflictError, InvalidInputError
+from turnkeeper.core.text import clean, one_line
+from turnkeeper.core.turns import Delivery, Turn, instant
+from turnkeeper.features.cron import firing, queries, schedules
+from turnkeeper.features.cron.queries import Plan, State, StoredJob
+from turnkeeper.features.skills.skills import Skills
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.store import admission, keys, views
+from turnkeeper.store.filters import TurnFilter
+from turnkeeper.store.ids import new_id
+from turnkeeper.store.protocol import Db
+
+_PAUSED_BY_HAND = "It was paused on request."
+_RUNS_SEARCHED = 10  # for the last delivery, as a silent run has none
+
+
+class Job(Struct, frozen=True):
+    id: str
+    name: str
+    prompt: str
+    schedule: str
+    timezone: str
+    deliver: tuple[str, ...]
+    agent: str | None
+    model: str | None
+    skills: tuple[str, ...]
+    max_steps: int | None
+    max_seconds: float | None
+    max_cost_usd: float | None
+    workspace: str | None
+    times: int | None
+    session: str
+    state: State
+    paused: bool
+    paused_for: str | None
+    next_run_at: str | None
+    failures: int
+    skipped: int
+    last_skipped_at: str | None
+    last_run: Turn | None
+    last_deliveries: tuple[Delivery, ...]
+    created_at: str
+
+
+class Jobs:
+    """With a `creator`, only that chat's jobs exist."""
+
+    def __init__(self, engine: Engine, creator: str | None = None) -> None:
+        self._engine, self._store, self._creator = engine, engine.store, creator
+
+    async def add(self, plan: Plan, *, paused_for: str | None = None) -> Job:
+        job, _ = await self.add_once(plan, paused_for=paused_for, key=None)
+        return job
+
+    async def add_once(self, plan: Plan, *, paused_for: str | None, key: str | None) -> tuple[Job, bool]:
+        """The job, and whether it is new. A repeat is not checked again: its time may have passed since."""
+        now, its_key = self._engine.clock.now(), keys.of(key, scope="job", request=(plan, bool(paused_for)))
+
+        async def save(db: Db) -> tuple[Job, bool]:
+            if first := await keys.made(db, "jobs", its_key):
+                return await _shown(db, await queries.one(db, first, self._creator)), False
+            job = StoredJob(self.checked(plan), new_id("j", now), self._creator, now)
+            job.next_run_at = first_run(job.plan, now)
+            if paused_for:
+                job.state, job.paused_for = "paused", paused_for
+            await save_new(db, job)
+            await keys.attach(db, "jobs", job.id, its_key)
+            return await _shown(db, job), True
+
+        return await self._store.write(save)
+
+    async def get(self, job_id: str) -> Job:
+        async def read(db: Db) -> Job:
+            return await _shown(db, await queries.one(db, job_id, self._creator))
+
+        return await self._store.read(read)
+
+    async def listed(
+        self, limit: int, after: int | None = None, state: str | None = None
+    ) -> tuple[list[Job], int | None]:
+        async def read(db: Db) -> tuple[list[Job], int | None]:
+            found, rest = await queries.listed(db, limit, after, state=state, creator=self._creator)
+            return [await _shown(db, job) for job in found], rest
+
+        return await self._store.read(read)
+
+    async def change(self, job_id: str, changes: dict[str, object], *, paused: bool | None = None) -> Job:
+        """`changes` are fields of a plan, or of its choices."""
+        now = self._engine.clock.now()
+
+        async def change(db: Db) -> Job:
+            job = await queries.held(db, job_id, self._creator)
+            await firing.count_runs(db, job, self._engine, now)
+            before, job.plan = job.plan, self.checked(with_changes(job.plan, changes)) if changes else job.plan
+            if _is_timed_anew(job, before) or ("schedule" in changes and job.state == "done"):
+                job.next_run_at = first_run(job.plan, now)
+                job.fired = 0 if job.state == "done" or before.times != job.plan.times else job.fired
+                job.state = "active" if job.state == "done" else job.state
+            if paused:
+                _pause(job)
+            elif paused is not None:
+                _resume(job, now)
+            await queries.save(db, job)
+            return await _shown(db, job)
+
+        return await self._store.write(change)
+
+    async def run(self, job_id: str, key: str | None = None) -> Turn:
+        """Once, now, apart from its schedule. It queues behind a run that is open."""
+        now = self._engine.clock.now()
+
+        async def run(db: Db) -> Turn:
+            job = await queries.held(db, job_id, self._creator)
+            most = self._engine.home.settings.server.max_queued
+            turn = await firing.start_run(db, job, self._engine, key and _run_key(job.id, key), now, most)
+            await queries.save(db, job)
+            return await views.turn(db, turn)
+
+        return await self._store.write(run)
+
+    async def run_with_key(self, job_id: str, key: str) -> Turn | None:
+        """The run that this key has made already."""
+        turn = await self._store.read(admission.known, "cron", _run_key(job_id, key))
+        return await self._engine.turn(turn) if turn else None
+
+    async def remove(self, job_id: str) -> None:
+        """Its runs stay, and one that is open goes on."""
+
+        async def remove(db: Db) -> None:
+            job = await queries.held(db, job_id, self._creator)
+            await queries.delete(db, job.id)
+            await admission.reserve(db, job.session, None, self._engine.clock.now())
+
+        await self._store.write(remove)
+
+    def checked(self, plan: Plan) -> Plan:
+        """Whatever could be wrong at the firing is refused now."""
+        if not plan.prompt.strip():
+            raise InvalidInputError("The prompt is empty. Say what the job is to do.")
+        zone = zones.zone(plan.timezone or zones.usual_zone(self._engine.home))
+        schedules.parse(plan.schedule, zone)
+        self._engine.assembly.vet(plan.choices)
+        for skill in plan.skills:
+            Skills(self._engine).find(skill)
+        name = one_line(clean(plan.name).strip() or clean(plan.prompt), 100 if plan.name else 40)
+        deliver = self._engine.targets.checked(plan.deliver)
+        return replace(plan, name=name, prompt=clean(plan.prompt), timezone=zone.key, deliver=deliver)
+
+
+async def save_new(db: Db, job: StoredJob) -> None:
+    await admission.reserve(db, job.session, "cron", job.created_at)
+    await queries.save(db, job)
+
+
+def with_changes(plan: Plan, changes: dict[str, object]) -> Plan:
+    chosen = {key: value for key, value in changes.items() if key in plan.choices.__struct_fields__}
+    planned = {key: value for key, value in changes.items() if key not in chosen}
+    if planned.get("prompt", plan.prompt) != plan.prompt:
+        planned.setdefault("exposure", Exposure())
+    return replace(plan, **planned, choices=replace(plan.choices, **chosen))
+
+
+def first_run(plan: Plan, now: float) -> float:
+    at = schedules.first_firing(schedules.parse(plan.schedule, zones.zone(plan.timezone)), now)
+    if at is None:
+        raise InvalidInputError(f'"{plan.schedule}" has passed, in {plan.timezone}. Give a later time, or "30m".')
+    return at
+
+
+def _run_key(job_id: str, key: str) -> str:
+    return f"{job_id} asked {key}"
+
+
+def _is_timed_anew(job: StoredJob, before: Plan) -> bool:
+    """Another zone moves only a time on the clock, and brings back no job that is done."""
+    if (before.schedule, before.times) != (job.plan.schedule, job.plan.times):
+        return True
+    if before.timezone == job.plan.timezone or job.state == "done":
+        return False
+    return isinstance(schedules.parse(before.schedule, zones.zone(job.plan.timezone)), schedules.Cron | schedules.Once)
+
+
+def _pause(job: StoredJob) -> None:
+    if job.state == "active":
+        job.state, job.paused_for = "paused", _PAUSED_BY_HAND
+
+
+def _resume(job: StoredJob, now: float) -> None:
+    """What it missed is not made up for, unless that was its only firing."""
+    if job.state == "done":
+        raise ConflictError(f"Job {job.id} has had its last firing. Give it a new schedule, or run it.")
+    if job.state == "paused" and job.next_run_at is not None:
+        job.state, job.paused_for, job.failures = "active", None, 0
+        if job.next_run_at <= now:
+            job.next_run_at = firing.following(job, now) or job.next_run_at
+
+
+async def _shown(db: Db, job: StoredJob) -> Job:
+    plan, mask = job.plan, db.vault.scanner.mask
+    wanted = TurnFilter(job.session, origin="cron")
+    runs = await views.turns(db, wanted, 1)
+    if runs and plan.deliver and not runs[0].deliveries:
+        runs = await views.turns(db, wanted, _RUNS_SEARCHED)
+    fields = msgspec.structs.asdict(plan.choices) | msgspec.structs.asdict(plan) | msgspec.structs.asdict(job)
+    fields |= {
+        "name": mask(plan.name),
+        "prompt": mask(plan.prompt),
+        "session": job.session,
+        "paused": job.state == "paused",
+        "next_run_at": instant(job.next_run_at) if job.next_run_at and job.state == "active" else None,
+        "last_skipped_at": job.skipped_at and instant(job.skipped_at),
+        "last_run": runs[0] if runs else None,
+        "last_deliveries": next((run.deliveries for run in runs if run.deliveries), ()),
+        "created_at": instant(job.created_at),
+    }
+    return Job(**{name: fields[name] for name in Job.__struct_fields__})

@@ -1,0 +1,55 @@
+"""Names and schemas that every provider takes. One that is refused would fail every request, not only its tool."""
+
+import re
+import zlib
+from collections.abc import Container
+from typing import Any
+
+from turnkeeper.features.mcp.schemas import repaired
+from turnkeeper.tools.coercion import resolved
+
+PREFIX = "mcp_"
+_LONGEST_NAME = 64
+_COMBINERS = ("allOf", "anyOf", "oneOf")
+_NOT_AT_THE_TOP = (*_COMBINERS, "not", "enum", "const", "$schema", "$ref")
+
+
+def portable_name(server: str, tool: str, taken: Container[str]) -> str:
+    return _fitted(re.sub(r"[^A-Za-z0-9_]", "_", f"{PREFIX}{server}_{tool}"), ascii((server, tool)), taken)
+
+
+def _fitted(plain: str, seed: str, taken: Container[str]) -> str:
+    name, mark = plain, 0
+    while len(name) > _LONGEST_NAME or name in taken:
+        mark = zlib.crc32(seed.encode(), mark)
+        name = f"{plain[: _LONGEST_NAME - 9]}_{mark:08x}"
+    return name
+
+
+def portable_schema(schema: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """A repaired schema as one object, and the server's own name for each parameter that had to be renamed.
+
+    It may allow more than the server's own. The server checks each call.
+    """
+    target = dict(resolved(schema.get("$ref"), schema) or {})
+    branches = [branch for whole in (schema, target) for key in _COMBINERS for branch in whole.get(key, ())]
+    properties: dict[str, Any] = {}
+    for part in (schema, target, *(resolved(branch.get("$ref"), schema) or branch for branch in branches)):
+        properties |= {name: inner for name, inner in part.get("properties", {}).items() if name not in properties}
+    renamed = _renamed(properties)
+    kept = {key: value for key, value in (target | schema).items() if key not in _NOT_AT_THE_TOP}
+    kept |= {"type": "object", "properties": {renamed.get(name, name): inner for name, inner in properties.items()}}
+    if "required" in kept:
+        kept["required"] = [renamed.get(name, name) for name in kept["required"]]
+    # It is repaired again, since a reference may have pointed into a part that has moved.
+    return repaired(kept), {new: old for old, new in renamed.items()}
+
+
+def _renamed(properties: dict[str, Any]) -> dict[str, str]:
+    """Anthropic refuses a parameter with a name such as `filter[id]`."""
+    renamed: dict[str, str] = {}
+    for name in properties:
+        if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
+            plain = re.sub(r"[^A-Za-z0-9_.-]", "_", name) or "_"
+            renamed[name] = _fitted(plain, ascii(name), taken={*properties, *renamed.values()})
+    return renamed

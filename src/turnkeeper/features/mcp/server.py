@@ -1,0 +1,111 @@
+"""One server, over as many connections as it takes. Importing this imports the SDK."""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from turnkeeper.config.settings.mcp import McpSettings
+from turnkeeper.core.text import one_line
+from turnkeeper.features.mcp.backoff import pauses
+from turnkeeper.features.mcp.connection import Connection
+from turnkeeper.features.mcp.failures import Failure, failure_of
+from turnkeeper.features.mcp.http import Exchange, HttpLink
+from turnkeeper.features.mcp.listing import Listing
+from turnkeeper.features.mcp.results import output_of
+from turnkeeper.features.mcp.stdio import StdioLink
+from turnkeeper.tools.protocol import OutcomeUnknownError, Output, ToolError
+
+log = logging.getLogger(__name__)
+
+
+class Server:
+    def __init__(
+        self, name: str, settings: McpSettings, inherited: Mapping[str, str], environment: Mapping[str, str]
+    ) -> None:
+        """Its program gets `inherited`. `environment` only names a proxy and certificates."""
+        self.name, self.settings, self.title = name, settings, f'The MCP server "{one_line(name)}"'
+        self.listing: Listing | None = None  # it outlasts a lost connection, since the next call makes another
+        self.on_change: Callable[[Server], None] | None = None
+        self._inherited, self._environment = inherited, environment
+        self._connection: Connection | None = None
+        self._connecting = asyncio.Lock()
+        self._retrying: asyncio.Task[None] | None = None
+
+    async def start(self) -> None:
+        """Try once. If that fails, go on trying in the background, where no turn waits for it."""
+        try:
+            await self._connected()
+        except ToolError as error:
+            log.warning("%s Its tools are offered once it answers.", error)
+            self._retrying = asyncio.create_task(self._retry(), context=contextvars.Context())  # it belongs to no turn
+
+    async def call(self, tool: str, arguments: dict[str, Any], *, repeatable: bool, again: bool = True) -> Output:
+        """Raises OutcomeUnknownError if the call may have run and no result was seen, and otherwise ToolError."""
+        connection = await self._connected()
+        exchange = Exchange.begin()
+        try:
+            result = await connection.call(tool, arguments)
+        except Exception as error:  # noqa: BLE001 - whatever the SDK raises, the request may have been sent
+            failure = failure_of(error, exchange)
+            has_lost_session = isinstance(error, SessionNotFoundError) and failure is Failure.NOT_RUN
+            if again and (has_lost_session or (repeatable and isinstance(error, ConnectionClosedError))):
+                return await self.call(tool, arguments, repeatable=repeatable, again=False)
+            raise self._error(error, failure, connection.why(error)) from None
+        return output_of(result)
+
+    async def close(self) -> None:
+        if self._retrying and self._retrying.cancel():
+            await asyncio.wait([self._retrying])
+        if self._connection:
+            await self._connection.close()
+
+    def _error(self, error: Exception, failure: Failure, why: str) -> ToolError:
+        match failure:
+            case Failure.ANSWERED:
+                return ToolError(str(error))
+            case Failure.NOT_RUN:
+                return ToolError(f"{self.title} did not run the call: {why} ({one_line(str(error), 500)})")
+            case Failure.UNKNOWN if isinstance(error, TimeoutError):
+                return OutcomeUnknownError(f"{self.title} gave no result within {self.settings.timeout_seconds:g} s.")
+            case Failure.UNKNOWN if isinstance(error, ConnectionClosedError):
+                return OutcomeUnknownError(f"{self.title} was lost during the call: {why}")
+            case Failure.UNKNOWN:
+                return OutcomeUnknownError(f"{self.title} gave no usable result: {why}")
+
+    async def _retry(self) -> None:
+        for pause in pauses():
+            await asyncio.sleep(pause)
+            try:
+                await self._connected()
+            except ToolError as error:
+                log.debug("%s", error)
+            else:
+                log.info("%s has answered, and its tools are offered.", self.title)
+                return
+
+    def _publish(self, listing: Listing) -> None:
+        if listing != self.listing:
+            self.listing = listing
+            if self.on_change:
+                self.on_change(self)
+
+    async def _connected(self) -> Connection:
+        """Calls share one attempt to connect, and it outlives a call that is stopped."""
+        async with self._connecting:
+            if self._connection is None or not await self._connection.is_usable():
+                if self._connection:
+                    await self._connection.close()
+                self._connection = Connection(self._link(), self.settings, self._publish)
+            connection = self._connection
+        if trouble := await connection.opened():
+            raise ToolError(f"{self.title} cannot be reached: {trouble}")
+        return connection
+
+    def _link(self) -> HttpLink | StdioLink:
+        if self.settings.url:
+            return HttpLink(self.settings, self._environment)
+        return StdioLink(self.name, self.settings, self._inherited)

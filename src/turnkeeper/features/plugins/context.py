@@ -1,0 +1,150 @@
+"""The `ctx` that a plugin's `register` gets."""
+
+import inspect
+import json
+import logging
+import re
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from turnkeeper.config.home import Home
+from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.spelling import did_you_mean
+from turnkeeper.core.text import clean
+from turnkeeper.features.plugins.names import GATES, OBSERVERS
+from turnkeeper.features.plugins.registry import Callback, Registry, Source, with_accepted_keywords
+from turnkeeper.runtime.commands import Added
+from turnkeeper.system.callbacks import MOST_CALLS, Callee, StuckError
+from turnkeeper.tools.coercion import coerced
+from turnkeeper.tools.outcomes import unknown_if_cut_off
+from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
+
+log = logging.getLogger(__name__)
+
+
+def unset_among(required: object, home: Home) -> list[str]:
+    """`requires_env` holds names, or tables with a `name`."""
+    listed = required if isinstance(required, list | tuple) else [required] if required else []
+    names = [str(one.get("name") if isinstance(one, dict) else one) for one in listed]
+    return [name for name in names if not home.environment.get(name)]
+
+
+class PluginContext:
+    def __init__(
+        self, registry: Registry, source: Source, home: Home, folder: Path | None, taken: Collection[str]
+    ) -> None:
+        self._registry, self._source, self._home, self._folder, self._taken = registry, source, home, folder, taken
+        self._loop = registry.loop_of(source)
+
+    def register_hook(self, hook_name: str = "", callback: Callable[..., Any] | None = None, name: str = "") -> None:
+        event = name or hook_name
+        if not callable(callback):
+            raise ConfigError(f"The callback for {event} is not a function.")
+        if event not in OBSERVERS + GATES:
+            hint = did_you_mean(event, OBSERVERS + GATES, 0.8)
+            self._source.problems.append(f'The hook "{event}" is not supported, and is never called. {hint}'.rstrip())
+            return
+        accepting, is_async = with_accepted_keywords(callback), inspect.iscoroutinefunction(callback)
+        self._registry.callbacks.append(Callback(self._source, event, lambda _, keys: accepting(**keys), is_async))
+        self._source.events.append(event)
+
+    def register_tool(
+        self,
+        name: str,
+        toolset: str = "",
+        schema: Mapping[str, Any] | None = None,
+        handler: Callable[..., Any] | None = None,
+        check_fn: Callable[[], object] | None = None,
+        requires_env: object = None,
+        is_async: bool = False,
+        description: str = "",
+        emoji: str = "",
+        override: bool = False,
+        repeatable: bool = False,
+    ) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) or not callable(handler):
+            raise ConfigError(f"The tool {name!r} needs a handler, and a name of up to 64 of A-Z, a-z, 0-9, _ and -.")
+        if why := self._why_not(name, check_fn, requires_env, override):
+            self._source.problems.append(f"The tool {name} is not offered: {why}.")
+            return
+        described = (schema or {}).get("function", schema or {})
+        parameters = {"type": "object", "properties": {}} | json.loads(json.dumps(described.get("parameters") or {}))
+        callee = Callee(self._loop, timeout=self._home.settings.tools.timeout_seconds)
+        prepare = _preparer(handler, is_async, parameters, callee)
+        description = str(described.get("description") or description)
+        self._registry.tools[name] = Tool(name, description, parameters, prepare, repeatable)
+        self._source.tools.append(name)
+
+    def register_command(
+        self, name: str, handler: Callable[[str], Any], description: str = "", args_hint: str = ""
+    ) -> None:
+        name = name.strip().lstrip("/").lower().replace(" ", "-")
+        callee = Callee(self._loop, threads=MOST_CALLS, timeout=self._registry.seconds)
+
+        async def run(arguments: str) -> str | None:
+            try:
+                reply = await callee.call(lambda: handler(arguments), inspect.iscoroutinefunction(handler))
+            except Exception as error:
+                log.warning("The command /%s failed", name, exc_info=True)
+                return f"/{name} failed ({type(error).__name__}). The log has the details."
+            return None if reply is None else clean(str(reply))
+
+        usage = f"/{name} {args_hint}: " if args_hint else ""
+        self._registry.commands[name] = Added(usage + (description or f"From the plugin {self._source.name}."), run)
+        self._source.commands.append(name)
+
+    def register_skill(self, name: str, path: str | Path, description: str = "") -> None:
+        file = (self._folder or Path()) / path
+        file = file / "SKILL.md" if file.is_dir() else file
+        if not file.is_file():
+            self._source.problems.append(f"The skill {name} is not offered: there is no {file}.")
+            return
+        self._registry.skills[name] = file.absolute(), description
+        self._source.skills.append(name)
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        """What else Hermes Agent offers. Middleware may be a policy, so that cannot be passed over."""
+        if not name.startswith("register_") or "middleware" in name:
+            raise AttributeError(f"ctx.{name} is not supported")
+        return lambda *_, **__: self._source.problems.append(f"ctx.{name} is not supported, and did nothing.")
+
+    def _why_not(self, name: str, check: Callable[[], object] | None, required: object, override: bool) -> str | None:
+        if not override and (name in self._taken or name in self._registry.tools):
+            return "another tool has that name, and override is not set"
+        if unset := unset_among(required, self._home):
+            return f"it needs {', '.join(unset)}"
+        return "its check_fn says no" if check and not check() else None
+
+
+def _preparer(
+    handler: Callable[..., Any], is_async: bool, parameters: Mapping[str, Any], callee: Callee
+) -> Callable[[dict[str, Any], Context], Prepared]:
+    accepting, is_async = with_accepted_keywords(handler, 1), is_async or inspect.iscoroutinefunction(handler)
+
+    def prepare(arguments: dict[str, Any], context: Context) -> Prepared:
+        arguments = coerced(arguments, parameters)
+        if missing := [name for name in parameters.get("required") or () if name not in arguments]:
+            raise ToolError(f"Invalid arguments: {', '.join(missing)} must be given.")
+        keys = {"task_id": context.turn, "session_id": context.session, "turn_id": context.turn}
+        keys["tool_call_id"] = context.call
+
+        async def run() -> Output:
+            try:
+                value = await unknown_if_cut_off(callee.call(lambda: accepting(arguments, **keys), is_async))
+            except StuckError as error:
+                raise ToolError(f"The tool is stuck: {error}.") from None
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+            return Output(text, failed=_reports_an_error(text))
+
+        return Prepared(run)
+
+    return prepare
+
+
+def _reports_an_error(text: str) -> bool:
+    """By convention a handler does not raise, and returns {"error": …} instead."""
+    try:
+        return text.startswith("{") and bool(json.loads(text).get("error"))
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,48 @@
+"""Loading a home's hook folders and plugins, and giving them their places in an engine."""
+
+import logging
+from collections.abc import Collection
+
+from turnkeeper.config.home import Home
+from turnkeeper.core.errors import ConfigError
+from turnkeeper.features.plugins.folders import load_folders
+from turnkeeper.features.plugins.gates import PluginGates
+from turnkeeper.features.plugins.observer import HookObserver
+from turnkeeper.features.plugins.plugins import load_plugins
+from turnkeeper.features.plugins.registry import Registry
+from turnkeeper.redaction.scanner import Scanner
+from turnkeeper.runtime.engine import Engine
+
+log = logging.getLogger(__name__)
+
+
+def load(home: Home, taken: Collection[str]) -> Registry:
+    """It raises nothing: each source holds its own problems."""
+    registry, mask = Registry(home.settings.plugins.timeout_seconds), Scanner(home.secrets).mask
+    home.export_variables()
+    load_folders(registry, home.path / "hooks")
+    load_plugins(registry, home, taken)
+    for source in registry.sources:
+        source.problems[:] = map(mask, source.problems)
+    return registry
+
+
+def attach(engine: Engine) -> None:
+    registry = load(engine.home, engine.assembly.tools)
+    for source in registry.sources:
+        problems = " ".join(source.problems)
+        if source.status == "failed":
+            cure = "It may be a policy, so nothing was started. Mend it, or take it out of [plugins] enabled."
+            raise ConfigError(f"The plugin {source.name} did not load: {problems.rstrip('.')}. {cure}")
+        if problems and source.status != "disabled":
+            verdict = " is skipped" if source.status == "skipped" else ""
+            log.warning("The %s %s%s: %s", source.kind, source.name, verdict, problems)
+    gates = PluginGates(registry, engine.vault.scanner)
+    engine.assembly.gates = gates.in_use()
+    engine.assembly.tools |= registry.tools
+    engine.assembly.skills |= registry.skills
+    engine.commands.added |= registry.commands
+    engine.commands.gate = gates.command
+    for source in registry.sources:
+        if observer := HookObserver(source, registry, engine).as_observer():
+            engine.observers.add(observer)

@@ -1,0 +1,84 @@
+"""Telling hook folders and plugins what has happened."""
+
+import functools
+import logging
+from collections.abc import Sequence
+
+from turnkeeper.core.entries import Entry
+from turnkeeper.core.errors import TurnkeeperError
+from turnkeeper.core.transcript import Transcript
+from turnkeeper.core.turns import Turn
+from turnkeeper.features.plugins.announcer import Announcement, Announcer, of_happening
+from turnkeeper.features.plugins.names import FOLDER_EVENTS, OBSERVERS, OUTSIDE_TURNS
+from turnkeeper.features.plugins.registry import Callback, Registry, Source
+from turnkeeper.models.plain import conversation
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.runtime.observers import CALLS_AT_ONCE, Observer, Reader, Telling
+from turnkeeper.store import journal, views
+from turnkeeper.store.happenings import Happening
+from turnkeeper.store.protocol import Db
+from turnkeeper.system.callbacks import Callee
+
+log = logging.getLogger(__name__)
+
+
+class HookObserver:
+    """One folder or plugin."""
+
+    def __init__(self, source: Source, registry: Registry, engine: Engine) -> None:
+        self._source, self._registry, self._engine = source, registry, engine
+        self._callee = Callee(registry.loop_of(source), threads=CALLS_AT_ONCE)
+        self._callbacks = {
+            event: own
+            for event in (*FOLDER_EVENTS, *OBSERVERS)
+            if (own := [callback for callback in registry.listening(event) if callback.source is source])
+        }
+
+    def as_observer(self) -> Observer | None:
+        """None if it has only gates, tools or commands."""
+        events = self._callbacks.keys()
+        reader = self._reader if events - set(OUTSIDE_TURNS) else None
+        hear = self._hear if events & set(OUTSIDE_TURNS) else None
+        observer = Observer(name=self._source.title, timeout=self._registry.seconds, reader=reader, hear=hear)
+        return observer if events else None
+
+    def tellings(self, announcements: Sequence[Announcement]) -> Sequence[Telling]:
+        return [
+            functools.partial(self._tell, callback, one)
+            for one in announcements
+            for callback in self._callbacks.get(one.event, ())
+        ]
+
+    def _reader(self) -> Reader:
+        return _TurnReader(self, Announcer(self._engine.assembly.endpoint))
+
+    def _hear(self, happening: Happening) -> Sequence[Telling]:
+        return self.tellings(of_happening(happening))
+
+    async def _tell(self, callback: Callback, announcement: Announcement) -> None:
+        event, keys = announcement
+        if event == "post_llm_call":
+            keys = keys | {"conversation_history": await self._history(keys["turn_id"])}
+        await self._registry.call(callback, event, self._engine.vault.scanner.mask_values(keys), self._callee)
+
+    async def _history(self, turn: str) -> list[dict[str, object]]:
+        transcript = Transcript()
+        try:
+            for entry in await self._engine.store.read(_journals_up_to, turn):
+                transcript.apply(entry)
+        except TurnkeeperError as error:
+            log.warning("post_llm_call gets no conversation_history: %s", error)
+        return conversation(transcript.messages)
+
+
+class _TurnReader:
+    def __init__(self, observer: HookObserver, announcer: Announcer) -> None:
+        self._observer, self._announcer = observer, announcer
+
+    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[Telling]:
+        return self._observer.tellings(self._announcer.read(seq, entry, turn))
+
+
+async def _journals_up_to(db: Db, turn: str) -> list[Entry]:
+    n = await views.number(db, turn)
+    return [*await journal.read_history(db, n), *await journal.read(db, n)]

@@ -1,0 +1,1 @@
+"""Skills: instructions that the model loads when it needs them."""

@@ -1,0 +1,135 @@
+"""`skills/[CATEGORY/]NAME/SKILL.md`. The model sees names and descriptions, and loads a body on demand."""
+
+import functools
+import logging
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from turnkeeper.config.files import fault_in, read_text
+from turnkeeper.config.yaml import parse_mapping
+from turnkeeper.core.errors import ConfigError, InvalidInputError, TurnkeeperError
+from turnkeeper.core.spelling import did_you_mean
+from turnkeeper.core.text import clean, one_line
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.tools.files.shelf import Shelf, shelf_of
+from turnkeeper.tools.protocol import ToolError
+
+log = logging.getLogger(__name__)
+
+FILE = "SKILL.md"
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_PLAIN_FIELD = re.compile(r"^(name|description): +([^\s\"'|>\[{&*!%@`#].*)\n(?![ \t])", re.MULTILINE | re.IGNORECASE)
+_DEEPEST = 4
+_LONGEST_LISTING = 3000  # characters of the system prompt
+_HEADING = "Skills. If one fits the task, load it with skill_view before you begin:"
+
+
+class Skill(NamedTuple):
+    name: str
+    description: str
+    file: Path
+
+
+def described(text: str, file: Path) -> Skill:
+    """Raises ConfigError. Plain lines bypass YAML, which is slow to import and refuses a colon in a sentence."""
+    front = _FRONT_MATTER.match(text)
+    if front is None:
+        raise fault_in(file, "it does not begin with front matter between lines of ---.")
+    fields: dict[str, object] = {key.lower(): value for key, value in _PLAIN_FIELD.findall(front[1])}
+    if "name" in fields:
+        fields["name"] = str(fields["name"]).partition(" #")[0]
+    if len(fields) < 2:
+        try:
+            parsed = parse_mapping(front[1], file, 2)
+        except ConfigError:
+            parsed = parse_mapping(_PLAIN_FIELD.sub("\n", front[1]), file, 2)
+        fields |= {key.lower(): value for key, value in parsed.items()}
+    if not isinstance(description := fields.get("description"), str) or not description.strip():
+        raise fault_in(file, "its front matter has no description.")
+    return Skill(
+        one_line(clean(str(fields.get("name") or file.parent.name)), 100), one_line(clean(description), 1000), file
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _read(shelf: Shelf, file: str, _version: tuple[int, int]) -> Skill | None:
+    """Once for each version of a file, so a broken one is named once too."""
+    try:
+        return described(shelf.read(Path(file)), Path(file))
+    except (ConfigError, ToolError) as error:
+        log.warning("A skill is skipped. %s", error)
+        return None
+
+
+def skill_files(folder: str, depth: int = 0) -> Iterator[str]:
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError:
+        return
+    own = [entry.path for entry in entries if entry.name.lower() == FILE.lower() and entry.is_file()]
+    if depth and own:
+        yield own[0]
+    elif depth < _DEEPEST:
+        for entry in entries:
+            if not entry.name.startswith(".") and entry.is_dir():
+                yield from skill_files(entry.path, depth + 1)
+
+
+class Skills:
+    def __init__(self, engine: Engine) -> None:
+        self.folder = engine.home.path / "skills"
+        self.shelf = shelf_of(engine.home.path)
+        self._of_plugins = engine.assembly.skills
+
+    def all(self) -> dict[str, Skill]:
+        found = {name: Skill(name, description, file) for name, (file, description) in self._of_plugins.items()}
+        for path in skill_files(str(self.folder)):
+            status = os.stat(path)  # noqa: PTH116 - this runs for each new session
+            if skill := _read(self.shelf, path, (status.st_mtime_ns, status.st_size)):
+                name = os.path.relpath(skill.file.parent, self.folder) if skill.name in found else skill.name
+                found[name] = skill._replace(name=name)  # the second of one name goes by its path
+        return found
+
+    def find(self, name: str) -> Skill:
+        """By its name, after a plugin's or not, or by the end of its folder's path."""
+        skills, path = self.all(), name.strip().rpartition(":")[2].lower()
+        if name in skills:
+            return skills[name]
+        fitting = [
+            one
+            for one in skills.values()
+            if path == one.name.lower() or str(one.file.parent).lower().endswith(f"/{path}")
+        ]
+        if len(fitting) == 1:
+            return fitting[0]
+        if fitting:
+            raise InvalidInputError(
+                f'"{one_line(name, 80)}" may be any of {", ".join(one.name for one in fitting)}. Name one.'
+            )
+        cure = did_you_mean(name, skills) or f"Skills are folders in {self.folder}."
+        raise InvalidInputError(f'There is no skill named "{one_line(name, 80)}". {cure}')
+
+    def read(self, skill: Skill, file: Path) -> str:
+        """A plugin's files are out of the agent's reach, so no link of its making is among them."""
+        return clean(read_text(file)) if skill.name in self._of_plugins else self.shelf.read(file)
+
+    def listing(self) -> str:
+        """Descriptions are shortened, then left out, so that many skills do not crowd the prompt."""
+        skills = self.all().values()
+        for length in (300, 120, 60):
+            lines = [f"- {skill.name}: {one_line(skill.description, length)}" for skill in skills]
+            if sum(map(len, lines)) + len(lines) <= _LONGEST_LISTING:
+                return "\n".join([_HEADING, *lines]) if lines else ""
+        names = one_line(", ".join(skill.name for skill in skills), _LONGEST_LISTING)
+        return f"{_HEADING} {names}\nWithout a name, skill_view describes them all."
+
+    def preloaded(self, name: str) -> str:
+        try:
+            skill = self.find(name)
+            body = self.read(skill, skill.file)
+            return f'Follow the skill "{skill.name}", whose files are in {skill.file.parent}:\n\n{body}'
+        except (TurnkeeperError, ToolError) as error:
+            return f"The skill {name} could not be loaded. Say so in your reply. {error}"

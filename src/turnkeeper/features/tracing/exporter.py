@@ -1,0 +1,83 @@
+"""Sending each ended turn's spans to an OTLP receiver. Ids come from the turn's, so a repeat is the same trace."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from urllib.parse import urlsplit
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
+
+from turnkeeper.config.settings.otel import OtelSettings
+from turnkeeper.config.urls import with_path
+from turnkeeper.core.entries import Ended, Entry
+from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.turns import Turn
+from turnkeeper.features.tracing.route import session_for
+from turnkeeper.features.tracing.spans import Endpoints, Span, Spans
+from turnkeeper.runtime.observers import Reader, Telling
+from turnkeeper.system.threads import in_thread
+
+_SCOPE = InstrumentationScope("turnkeeper")
+_SECONDS = 3  # for one export, so that a receiver that is down cannot hold up an exit
+
+
+class Exporter:
+    def __init__(self, settings: OtelSettings, environment: Mapping[str, str], endpoints: Endpoints) -> None:
+        url = settings.endpoint.strip().rstrip("/")
+        if not url.startswith(("http://", "https://")):
+            raise ConfigError("config.toml: [otel] endpoint must be a URL, such as http://localhost:4318.")
+        if not urlsplit(url).path.endswith("/traces"):
+            url = with_path(url, "/v1/traces")
+        self._endpoints = endpoints
+        self._resource = Resource.create({"service.name": settings.service_name})
+        session = session_for(url, environment)
+        exporter = OTLPSpanExporter(url, headers=settings.headers or None, timeout=_SECONDS, session=session)
+        self._processor = BatchSpanProcessor(exporter, max_queue_size=20_000, schedule_delay_millis=500)
+
+    def reader(self) -> Reader:
+        return _TurnReader(self, Spans(self._endpoints))
+
+    def send(self, turn: str, spans: Sequence[Span]) -> None:
+        """The first is the turn's own."""
+        for place, span in enumerate(spans):
+            readable = ReadableSpan(
+                span.name,
+                _context(turn, place),
+                _context(turn, 0) if place else None,
+                self._resource,
+                span.attributes | ({"error.type": span.error} if span.error else {}),
+                links=[Link(_context(span.child, 0))] if span.child else [],
+                kind=SpanKind.CLIENT if span.is_remote else SpanKind.INTERNAL,
+                status=Status(StatusCode.ERROR, span.error) if span.error else Status(),
+                start_time=int(span.start * 1e9),
+                end_time=int(max(span.end, span.start) * 1e9),
+                instrumentation_scope=_SCOPE,
+            )
+            self._processor.on_end(readable)
+
+    async def close(self) -> None:
+        await in_thread(self._processor.shutdown)
+
+
+class _TurnReader:
+    def __init__(self, exporter: Exporter, spans: Spans) -> None:
+        self._exporter, self._spans = exporter, spans
+
+    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[Telling]:
+        self._spans.add(entry)
+        if not isinstance(entry, Ended):
+            return ()
+
+        async def send() -> None:
+            self._exporter.send(turn.id, self._spans.of(turn, entry))
+
+        return [send]
+
+
+def _context(turn: str, place: int) -> SpanContext:
+    trace, span = (hashlib.sha256(text.encode()).digest() for text in (turn, f"{turn}.{place}"))
+    return SpanContext(int.from_bytes(trace[:16]), int.from_bytes(span[:8]), False, TraceFlags(TraceFlags.SAMPLED))

@@ -1,0 +1,115 @@
+"""One request, of whose body only so much is read. Importing this imports aiohttp."""
+
+import asyncio
+import socket
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import aiohttp
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError
+from aiohttp.tracing import Trace
+from msgspec import Struct
+
+from turnkeeper.core.text import one_line
+from turnkeeper.system.http import Connector, read_at_most
+from turnkeeper.tools.protocol import ToolError
+
+# Sites refuse a client that does not name itself in this form.
+_USUAL_HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; turnkeeper)"}
+
+
+class Download(Struct, frozen=True):
+    url: str  # after redirects
+    status: int
+    content_type: str  # the whole header
+    body: bytes
+    is_whole: bool
+
+
+class Reach(Struct, frozen=True):
+    """Where connections may go."""
+
+    admits: Callable[[str, int], bool] | None = None  # by address and port; None is anywhere
+    environment: Mapping[str, str] = {}  # names the proxy, and the certificates to trust
+
+
+class _Guarded(Connector):
+    """Reaches only admitted addresses. No spelling, redirect or second DNS answer gets around the check."""
+
+    def __init__(self, admits: Callable[[str, int], bool], environment: Mapping[str, str]) -> None:
+        # No connection is reused, since two names may be sent to one address.
+        super().__init__(environment, socket_factory=self._open_socket, force_close=True)
+        self._admits, self._is_direct = admits, True
+        self.refused: list[str] = []
+
+    async def connect(
+        self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
+    ) -> Connection:
+        proxy = self.proxy_of(req)
+        self._is_direct = proxy is None  # the user chose the proxy, so it may be at a private address
+        if proxy:  # it gets the address that was checked, since it might resolve the name to another
+            req.server_hostname, req.url = req.host, req.url.with_host(await self._admitted_address(req))
+        return await self.connect_by(proxy, req, traces, timeout)
+
+    async def _admitted_address(self, req: aiohttp.ClientRequest) -> str:
+        try:
+            found = await asyncio.get_running_loop().getaddrinfo(req.host, req.port, type=socket.SOCK_STREAM)
+        except OSError:
+            raise ToolError(
+                f"The name {one_line(req.host)} cannot be resolved here, so its address cannot be checked. "
+                "The user can set allow_private in [web], which leaves names to the proxy."
+            ) from None
+        addresses = sorted((str(target[4][0]) for target in found), key=lambda address: ":" in address)  # IPv4 first
+        for address in (address for address in addresses if self._admits(address, req.port or 0)):
+            return address
+        raise ToolError(_refusal(addresses[0]))
+
+    def _open_socket(self, target: aiohttp.AddrInfoType) -> socket.socket:
+        family, kind, protocol, _, (address, port, *_) = target
+        if self._is_direct and not self._admits(address, port):
+            self.refused.append(address)
+            raise PermissionError
+        return socket.socket(family, kind, protocol)
+
+
+async def download(method: str, url: str, reach: Reach, most_bytes: int, **options: Any) -> Download:
+    """`options` are those of an aiohttp request. Raises ToolError. The caller sets the deadline."""
+    connector = _Guarded(reach.admits, reach.environment) if reach.admits else Connector(reach.environment)
+    try:
+        async with (
+            aiohttp.ClientSession(
+                connector=connector, headers=_USUAL_HEADERS, timeout=aiohttp.ClientTimeout()
+            ) as session,
+            session.request(method, url, max_field_size=65_536, **options) as response,
+        ):
+            return await _read(response, most_bytes)
+    except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
+        raise ToolError(_explained(error, connector.refused if isinstance(connector, _Guarded) else [])) from None
+
+
+async def _read(response: aiohttp.ClientResponse, most_bytes: int) -> Download:
+    body, kind = await read_at_most(response, most_bytes), response.headers.get("Content-Type", "")
+    return Download(str(response.url), response.status, kind, body[:most_bytes], len(body) <= most_bytes)
+
+
+def _refusal(address: str) -> str:
+    return f"Refused: {address} is a private or local address. The user can set allow_private in [web]."
+
+
+def _explained(error: Exception, refused: list[str]) -> str:
+    match error:
+        case aiohttp.ClientConnectorDNSError():
+            return f"The name {one_line(error.host)} cannot be resolved."
+        case aiohttp.ClientConnectorError() if refused:
+            return _refusal(refused[-1])
+        case aiohttp.TooManyRedirects():
+            return "It redirects too often."
+        case aiohttp.RedirectClientError():
+            return "It redirects to something that is not a valid http or https URL."
+        case aiohttp.NonHttpUrlClientError() | ValueError() if not isinstance(error, OSError):
+            return "That is not a valid http or https URL."
+        case aiohttp.ClientResponseError():
+            return f"The request failed: {one_line(error.message)}"
+        case _:
+            return f"The request failed: {one_line(str(error)) or type(error).__name__}"

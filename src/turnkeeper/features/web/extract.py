@@ -1,0 +1,129 @@
+"""`web_extract`: the text of web pages."""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta, Struct
+
+from turnkeeper.config.home import Home
+from turnkeeper.core.entries import Rule
+from turnkeeper.core.text import one_line
+from turnkeeper.features.web.leaks import refuse_secrets
+from turnkeeper.redaction.scanner import Scanner
+from turnkeeper.sandbox import hosts
+from turnkeeper.sandbox.addresses import is_public
+from turnkeeper.system.threads import in_thread
+from turnkeeper.tools.arguments import define
+from turnkeeper.tools.paging import check_offset, page_of, room_in
+from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.showing import quoted
+
+if TYPE_CHECKING:
+    from turnkeeper.features.web.download import Download
+
+_NOTE_BYTES, _LEAST_SHARE = 80, 200
+_ACCEPT = "text/html,application/xhtml+xml,text/*;q=0.9,*/*;q=0.8"
+
+
+class Extract(Struct, frozen=True):
+    urls: Annotated[list[str], Meta(min_length=1, max_length=10)]
+    offset: Annotated[int, Meta(ge=0, description="To read on")] = 0
+
+
+class _Page(Struct, frozen=True):
+    heading: str
+    text: str = ""  # empty if it could not be read
+
+
+def web_extract(home: Home, scanner: Scanner, listed: list[str]) -> Tool:
+    """`listed` are the hosts that the settings name as reachable."""
+
+    def prepare(call: Extract, context: Context) -> Prepared:
+        for url in call.urls:
+            refuse_secrets(url, "A URL", scanner)
+        urls = list(dict.fromkeys(map(_completed, call.urls)))
+        network = None if home.settings.tools.network is True else context.network
+        needs = tuple(_needs([url for url in urls if network and network.is_suspect(url)], listed))
+        lines = [f"# {hosts.opening(need.rule.value)}" for need in needs if need.rule]
+
+        async def run() -> Output:
+            allowed = [*listed, *(await context.network.hosts() if context.network else ())]
+            return await _extract(home, allowed, urls, call.offset, context.output_cap)
+
+        return Prepared(run, needs, show=lambda: "\n".join([*dict.fromkeys(lines), *map(quoted, urls)]))
+
+    description = "Read web pages as Markdown, or text and JSON as they are. Fewer URLs get more of each."
+    return define("web_extract", description, Extract, prepare, repeatable=True)
+
+
+def _needs(suspects: list[str], listed: list[str]) -> Iterator[Need]:
+    for url in suspects:
+        try:
+            host, place = str(hosts.of_url(url)), str(hosts.of_url(url, with_port=True))
+        except ValueError:
+            raise ToolError(f"{one_line(url)!r} is not a valid http or https URL, so nothing was fetched.") from None
+        if not hosts.covered(place, listed):
+            yield Need(f"the model has read outside content, and made up a URL at {host}", Rule("host", host))
+
+
+def _completed(url: str) -> str:
+    url = url.strip()
+    return url if re.match(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d)", url) else f"https://{url.removeprefix('//')}"
+
+
+async def _extract(home: Home, allowed: list[str], urls: list[str], offset: int, cap: int) -> Output:
+    """Pages that would get next to no room are not fetched."""
+    room, most = room_in(cap), 1
+    while most < len(urls) and sum(min(len(url), 500) + _NOTE_BYTES + _LEAST_SHARE for url in urls[: most + 1]) <= room:
+        most += 1
+    pages = await asyncio.gather(*(_page(home, allowed, url, offset) for url in urls[:most]))
+    room -= sum(len(page.heading.encode()) + _NOTE_BYTES for page in pages)
+    share = max(_share([len(page.text[offset:].encode()) for page in pages], room), _LEAST_SHARE // 2)
+    parts = [f"{page.heading}\n\n{page_of(page.text, offset, share)}" if page.text else page.heading for page in pages]
+    if most < len(urls):
+        parts.append(f"[Only the first {most} of the {len(urls)} URLs were read. Ask for the others in another call.]")
+    return Output("\n\n".join(parts), failed=not any(page.text for page in pages), outside=True)
+
+
+async def _page(home: Home, allowed: list[str], url: str, offset: int) -> _Page:
+    from turnkeeper.features.web.download import Reach, download
+
+    settings, heading = home.settings.web, f"URL: {one_line(url, 500)}"
+
+    def admits(address: str, port: int) -> bool:
+        return is_public(address) or any(hosts.parse(one).covers(hosts.Host(address, port)) for one in allowed)
+
+    reach = Reach(None if settings.allow_private else admits, home.environment)
+    try:
+        async with asyncio.timeout(settings.timeout_seconds):
+            page = await download("GET", url, reach, settings.max_bytes, headers={"Accept": _ACCEPT})
+            if page.status >= 300:
+                raise ToolError(f"The server answered with HTTP {page.status}.")
+            text = await in_thread(_text_of, page)
+        check_offset(text, offset)
+    except TimeoutError:
+        return _Page(f"{heading}\nError: It was not read within {settings.timeout_seconds:g} seconds.")
+    except ToolError as error:
+        return _Page(f"{heading}\nError: {error}")
+    if page.url.rstrip("/") != url.rstrip("/"):
+        heading += f"\nRead from: {one_line(page.url, 500)}"
+    if not page.is_whole:
+        heading, text = f"{heading}\nOnly its first {settings.max_bytes:,} bytes were read.", f"{text}…"
+    return _Page(heading, text)
+
+
+def _text_of(page: "Download") -> str:
+    from turnkeeper.features.web.reading import text_of
+
+    return text_of(page)
+
+
+def _share(sizes: list[int], room: int) -> int:
+    """The most that any page may take, when what the short ones leave goes to the long ones."""
+    for position, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - position)):
+            return share
+        room -= size
+    return max(sizes)

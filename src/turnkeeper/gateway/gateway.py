@@ -1,0 +1,157 @@
+"""One node of the gateway: an engine, its API, and the work that it does in the background."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Literal, Self
+
+from msgspec import Struct
+
+from turnkeeper.core.endings import Reason
+from turnkeeper.core.errors import ConflictError, StoreError, TurnkeeperError
+from turnkeeper.core.turns import Turn
+from turnkeeper.delivery.courier import Courier
+from turnkeeper.gateway.address import local_url
+from turnkeeper.gateway.http.api import Api
+from turnkeeper.gateway.http.errors import ApiError
+from turnkeeper.gateway.supervisor import Supervisor, Work
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.store import admission, happenings, views
+from turnkeeper.store.admission import Admitted
+from turnkeeper.store.protocol import Db
+from turnkeeper.store.submission import Submission
+
+log = logging.getLogger(__name__)
+_ELECTION_SECONDS = 0.5
+_FLUSH_SECONDS = 2
+
+
+class Check(Struct, frozen=True):
+    """`down` makes the whole node so; `degraded` is for a part that the rest can work without."""
+
+    status: Literal["ok", "degraded", "down"]
+    detail: str = ""
+
+
+class Gateway:
+    """Features add to `api`, `courier.carriers` and the attributes below, before it is entered."""
+
+    def __init__(self, engine: Engine, key: str) -> None:
+        self.engine = engine
+        self.api = Api(engine.home.settings.server, key, engine.vault.scanner)
+        self.courier = Courier(engine)
+        self.duties: dict[str, Work] = {"courier": self.courier.run}  # run by one gateway of a store at a time
+        self.chores: dict[str, Work] = {"election": self._stand_for_election}  # run by every gateway
+        self.checks: dict[str, Callable[[], Check]] = {}
+        self.on_open: list[Callable[[], Awaitable[None]]] = []
+        self.on_close: list[Callable[[], Awaitable[None]]] = []
+        self.console_link: Callable[[], Awaitable[str]]  # each holds a new ticket
+        self.leaving: Reason | None = None
+        self.asked_to_leave = asyncio.Event()
+        self.leads = False
+        self._supervisor = Supervisor()
+        self._hurried = asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        async with contextlib.AsyncExitStack() as stack:
+            # The port comes first, so that a gateway that cannot listen takes no turn. Requests wait for the engine.
+            stack.push_async_callback(self.api.close)
+            await self.api.start()
+            await stack.enter_async_context(self.engine)
+            stack.push_async_callback(self.api.close)
+            for close in self.on_close:
+                stack.push_async_callback(close)
+            stack.push_async_callback(self._supervisor.close)
+            for begin in self.on_open:
+                await begin()
+            for name, work in self.chores.items():
+                self._supervisor.start(name, work)
+            self.api.ready.set()
+            await self._announce()
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        async with self._stack:
+            self.leave(Reason.SHUTDOWN)
+            assert self.leaving
+            drain_seconds = self.engine.home.settings.server.drain_seconds
+            self.engine.observers.begin_drain(drain_seconds)
+            await self.engine.wind_down(drain_seconds, self.leaving)
+            waits = [asyncio.create_task(one) for one in (self.courier.flush(_FLUSH_SECONDS), self._hurried.wait())]
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            for task in waits:
+                task.cancel()
+
+    @property
+    def local_url(self) -> str:
+        """Its address as seen from this machine."""
+        return local_url(self.engine.home.settings.server.host, int(self.api.url.rpartition(":")[2]))
+
+    def hurry(self) -> None:
+        """Cut a shutdown short: wait for no turn, delivery or hook. The store keeps them all for the next start."""
+        self._hurried.set()
+        self.engine.dispatcher.hurry()
+        self.engine.observers.hurry()
+
+    def leave(self, why: Reason) -> None:
+        """Admit no more over HTTP, and ask whoever has entered this to exit it."""
+        self.leaving = self.leaving or why
+        self.asked_to_leave.set()
+
+    def health(self) -> dict[str, Check]:
+        trouble = self.engine.store.trouble
+        checks = {"store": Check("down", trouble) if trouble else Check("ok")}
+        for name in (*self.chores, *(self.duties if self.leads else ())):
+            problem = self._supervisor.problems.get(name)
+            checks[name] = Check("down", problem) if problem else Check("ok")
+        checks |= {name: check() for name, check in self.checks.items() if name not in self._supervisor.problems}
+        checks |= self._check_of_hooks()
+        return checks | ({"admission": Check("down", "Shutting down.")} if self.leaving else {})
+
+    def check_open(self) -> None:
+        if self.leaving:
+            message = "The gateway is shutting down, and takes no new work. Send it again, unchanged."
+            raise ApiError(503, "shutting_down", message, {"Retry-After": "1"})
+
+    async def submit_and_show(self, submission: Submission) -> tuple[Admitted, Turn]:
+        store = self.engine.store
+        try:
+            submission = self.engine.checked(submission)
+            self.check_open()
+        except TurnkeeperError:  # a refusal would be untrue of what was accepted before a shutdown or a new setting
+            with contextlib.suppress(ConflictError):  # unchecked, it may not be spelled as it was stored
+                if first := await store.read(admission.repeated, submission):
+                    return Admitted(first, is_new=False), await self.engine.turn(first)
+            raise
+        return await store.write(_admit_and_show, submission, self.engine.clock.now())
+
+    def _check_of_hooks(self) -> dict[str, Check]:
+        observers = self.engine.observers.stuck()
+        if stuck := [name for name, is_stuck in observers.items() if is_stuck]:
+            return {"hooks": Check("degraded", f"Stuck, with events waiting in the store: {', '.join(stuck)}.")}
+        return {"hooks": Check("ok")} if observers else {}
+
+    async def _announce(self) -> None:
+        platforms = ["api", *self.engine.targets.kinds]
+        with contextlib.suppress(StoreError):  # /health has it
+            await self.engine.store.write(
+                happenings.add, "gateway.startup", self.engine.clock.now(), platforms=platforms
+            )
+
+    async def _stand_for_election(self) -> None:
+        while True:
+            with contextlib.suppress(StoreError):  # /health has it already, and nobody else can be elected meanwhile
+                self.leads = await self.engine.store.leads()
+            if self.leads:
+                for name, work in self.duties.items():
+                    self._supervisor.start(name, work)
+            else:
+                await self._supervisor.cancel(*self.duties)
+            await asyncio.sleep(_ELECTION_SECONDS)
+
+
+async def _admit_and_show(db: Db, submission: Submission, now: float) -> tuple[Admitted, Turn]:
+    admitted = await admission.admit(db, submission, now)
+    return admitted, await views.turn(db, admitted.turn)

@@ -1,0 +1,1 @@
+"""The HTTP server, and how a route is declared, parsed and described."""

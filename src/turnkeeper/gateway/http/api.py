@@ -1,0 +1,134 @@
+"""The listening socket, and what every request passes through."""
+
+import asyncio
+import contextlib
+import hmac
+import ipaddress
+import logging
+import re
+from collections.abc import Awaitable, Callable, Iterator
+
+from aiohttp import web
+
+from turnkeeper.config.settings.gateway import ServerSettings
+from turnkeeper.core.errors import ConfigError, TurnkeeperError
+from turnkeeper.core.text import one_line
+from turnkeeper.gateway.http.errors import ApiError, Error, Problem, as_api_error, json_response
+from turnkeeper.gateway.http.inputs import MOST_BYTES
+from turnkeeper.gateway.http.routes import Endpoint, endpoints_of
+from turnkeeper.redaction.scanner import Scanner
+
+log = logging.getLogger(__name__)
+
+
+class Api:
+    def __init__(self, settings: ServerSettings, key: str, scanner: Scanner) -> None:
+        self.endpoints: list[Endpoint] = []
+        self.url = ""
+        self.ready = asyncio.Event()
+        self.key = key
+        self.streams = 0
+        self._settings = settings
+        self._scanner = scanner
+        self._allowed_hosts = {_host_name(host) for host in settings.allowed_hosts}
+        self._checks_host = _is_loopback(settings.host)
+        self._runner: web.AppRunner | None = None
+
+    def add(self, routes: object) -> None:
+        self.endpoints += endpoints_of(routes)
+
+    async def start(self) -> None:
+        app = web.Application(client_max_size=MOST_BYTES)
+        for endpoint in self.endpoints:
+            path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", endpoint.route.path)  # a name may hold braces
+            handle = self._guarded(endpoint.respond, endpoint.route.public)
+            app.router.add_route(endpoint.route.method, path, handle)
+            if endpoint.route.public and endpoint.route.method == "GET":  # as uptime monitors ask
+                app.router.add_route("HEAD", path, handle)
+        app.router.add_route("*", "/{rest:.*}", self._guarded(self._unrouted, public=False))
+        # Cancelling a handler is how we learn that its caller has left.
+        self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
+        await self._runner.setup()
+        host, port = self._settings.host, self._settings.port
+        try:
+            await web.TCPSite(self._runner, host, port, backlog=2048).start()
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise ConfigError(f"Cannot listen on {host}:{port}: {cause}. Change [server] host or port.") from None
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._runner.addresses[0][1]}"
+
+    async def close(self) -> None:
+        runner, self._runner = self._runner, None
+        if runner:
+            await runner.cleanup()
+
+    def has_key(self, request: web.Request) -> bool:
+        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+        return (
+            hmac.compare_digest(key.strip().encode(errors="replace"), self.key.encode()) and scheme.lower() == "bearer"
+        )
+
+    @contextlib.contextmanager
+    def stream(self) -> Iterator[None]:
+        """Around whatever keeps a connection open."""
+        if self.streams >= self._settings.max_streams:
+            message = f"{self.streams} streams and long polls are open. Close some, or raise [server] max_streams."
+            raise ApiError(429, "too_many_streams", message, {"Retry-After": "1"})
+        self.streams += 1
+        try:
+            yield
+        finally:
+            self.streams -= 1
+
+    def _guarded(
+        self, respond: Callable[[web.Request], Awaitable[web.StreamResponse]], public: bool
+    ) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            try:
+                self._let_in(request, public)
+                await self.ready.wait()
+                return await respond(request)
+            except TurnkeeperError as error:
+                refusal = as_api_error(error)
+            except ConnectionError:  # the caller has left
+                return web.Response(status=499)
+            except Exception:
+                log.exception("%s %s met a bug", request.method, one_line(request.path))
+                refusal = ApiError(500, "internal_error", "Turnkeeper hit a bug of its own. The log has the details.")
+            problem = Problem(refusal.code, self._scanner.mask(one_line(str(refusal), 2000)))
+            return json_response(Error(problem), refusal.status, refusal.headers)
+
+        return handle
+
+    def _let_in(self, request: web.Request, public: bool) -> None:
+        # A web page can point its own name at 127.0.0.1, but it cannot choose the Host that the browser sends.
+        if self._checks_host:
+            host = _host_name(request.headers.get("Host", "localhost"))
+            if host != "127.0.0.1" and not _is_loopback(host) and host not in self._allowed_hosts:
+                raise ApiError(403, "forbidden_host", f"The host {host} is not in [server] allowed_hosts.")
+        if not public and not self.has_key(request):
+            message = "Send the API key as `Authorization: Bearer KEY`."
+            raise ApiError(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
+
+    async def _unrouted(self, request: web.Request) -> web.StreamResponse:
+        path = request.rel_url.raw_path
+        methods = [
+            e.route.method for e in self.endpoints if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", e.route.path), path)
+        ]
+        if methods:
+            raise ApiError(
+                405, "method_not_allowed", f"This route takes {', '.join(methods)}.", {"Allow": ", ".join(methods)}
+            )
+        raise ApiError(404, "not_found", "There is no such route. /openapi.json lists them.")
+
+
+def _host_name(host: str) -> str:
+    """Without its port."""
+    return (host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]).lower().rstrip(".")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

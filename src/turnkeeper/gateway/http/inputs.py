@@ -1,0 +1,102 @@
+"""A request's body and query as typed values, or a 4xx that says what is wrong with them."""
+
+import json
+import re
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.text import clean, one_line
+from turnkeeper.gateway.http.errors import ApiError
+from turnkeeper.models.payloads import storable
+
+T = TypeVar("T")
+MOST_BYTES = 10_000_000
+
+
+Whole = Annotated[int, Meta(ge=1, le=10**9)]
+
+
+class Input(Struct, frozen=True, forbid_unknown_fields=True):
+    """A body or a query. A misspelled field is refused, since ignoring it would do something else than was meant."""
+
+
+class Paging(Input, frozen=True):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    after: Annotated[str, Meta(description="The `next` of the page before")] | None = None
+
+
+class Page(Struct, Generic[T], frozen=True):
+    data: list[T]
+    next: str | None
+
+
+def numbered_page(found: list[T], rest: int | None) -> Page[T]:
+    return Page(found, None if rest is None else str(rest))
+
+
+def given_fields(body: Input) -> dict[str, Any]:
+    return {key: value for key, value in msgspec.structs.asdict(body).items() if value is not msgspec.UNSET}
+
+
+def bad_cursor() -> InvalidInputError:
+    return InvalidInputError("`after` is not the `next` of an earlier page of this list.")
+
+
+def numeric_cursor(after: str | None) -> int | None:
+    if after is not None and not (after.isascii() and after.isdecimal() and len(after) < 18):
+        raise bad_cursor()
+    return None if after is None else int(after)
+
+
+async def read_body(request: web.Request, shape: type[T]) -> T:
+    try:
+        if (request.content_length or 0) > MOST_BYTES:
+            raise web.HTTPRequestEntityTooLarge(MOST_BYTES, 0)
+        data = await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        raise ApiError(
+            413, "too_large", "The body is over 10 MB. Put large content in a file in the workspace."
+        ) from None
+    except web.RequestPayloadError:
+        raise InvalidInputError("The body broke off, or is not in the encoding that its headers name.") from None
+    try:
+        return _decoded(data, shape)
+    except RecursionError:
+        raise InvalidInputError("The body is nested too deeply.") from None
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(f"Invalid body: {_said(error)}.{_choices(error, shape)}") from None
+    except ValueError as error:
+        raise InvalidInputError(f"The body is not JSON in UTF-8: {_said(error)}.") from None
+
+
+def _decoded(data: bytes, shape: type[T]) -> T:
+    """NUL and lone surrogates are JSON that no database takes. Only a body with such an escape goes the slow way."""
+    if not data.startswith(b"{") or any(escape in data for escape in (b"\\u0000", b"\\ud", b"\\uD")):
+        return msgspec.convert(storable(json.loads(data)), shape)
+    return msgspec.json.decode(data, type=shape)
+
+
+def read_query(request: web.Request, shape: type[T]) -> T:
+    for name, text in request.query.items():
+        if text != request.query[name]:
+            raise InvalidInputError(f"Invalid query: `{one_line(name, 40)}` is given twice, and takes one value.")
+    try:
+        return msgspec.convert({clean(name): clean(text) for name, text in request.query.items()}, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(f"Invalid query: {_said(error)}.{_choices(error, shape)}") from None
+
+
+def _choices(error: msgspec.ValidationError, shape: type) -> str:
+    if not (wrong := re.fullmatch(r"(?s)Invalid enum value .* - at `\$\.(\w+)`", str(error))):
+        return ""
+    annotation = next(field.type for field in msgspec.structs.fields(shape) if field.encode_name == wrong[1])
+    values = re.findall(r'"enum": \[(.*?)\]', json.dumps(msgspec.json.schema(annotation)))
+    return f" Use one of {', '.join(values)}."
+
+
+def _said(error: Any) -> str:
+    return one_line(str(error).replace("`$.", "`"), 300)

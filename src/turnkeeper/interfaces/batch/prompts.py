@@ -1,0 +1,122 @@
+"""The prompts of a JSON Lines or CSV file, as people save them. It is read a line at a time."""
+
+import csv
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.text import clean
+from turnkeeper.system.decoding import text_lines
+
+_DELIMITERS = ",;\t|"
+_MOST_LINES_ABOVE_THE_HEADER = 30
+_BAD_QUOTES = "its quotes do not close. Inside quotes, write a quote twice."
+_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"\s*')
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_SUFFIXES = (".jsonl", ".ndjson")
+
+
+class Prompt(NamedTuple):
+    line: int
+    text: str
+
+
+class PromptFile:
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self._path, self._encoding = path, encoding
+        if not path.is_file():
+            raise InvalidInputError(f"{path} is not a file. A batch is read more than once, so it cannot be a pipe.")
+
+    def __iter__(self) -> Iterator[Prompt]:
+        """Raises InvalidInputError, which names the line."""
+        with self._path.open("rb") as file:
+            if file.peek().startswith(_WORKBOOKS):
+                raise InvalidInputError(f"{self._path} is a workbook. Save its sheet as CSV.")
+            rest = text_lines(file, str(self._path), self._encoding)
+            head = list(itertools.islice(rest, _MOST_LINES_ABOVE_THE_HEADER))
+            first = next((line.strip() for line in head if line.strip()), "")
+            is_json = first.startswith(("{", "[{")) or first == "[" or self._path.suffix.lower() in _JSON_SUFFIXES
+            lines = itertools.chain(head, rest)
+            yield from self._json_lines(lines) if is_json else self._rows(head, lines)
+
+    def _wrong(self, line: int, problem: str) -> InvalidInputError:
+        return InvalidInputError(f"{self._path}, line {line}: {problem}")
+
+    def _json_lines(self, lines: Iterable[str]) -> Iterator[Prompt]:
+        for number, line in enumerate(lines, 1):
+            if not (line := line.lstrip("\ufeff").strip()):
+                continue
+            try:
+                record = json.loads(line, strict=False)
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise self._wrong(number, 'it is not a JSON object. Write one a line, as in {"prompt": "Hello."}.')
+            text = next((value for key, value in record.items() if _is_prompt(key)), None)
+            if not isinstance(text, str) or not text.strip():
+                raise self._wrong(number, 'it has no "prompt" with text.')
+            yield Prompt(number, clean(text))
+
+    def _rows(self, head: list[str], lines: Iterator[str]) -> Iterator[Prompt]:
+        csv.field_size_limit(2**31 - 1)
+        header_line, delimiter, names = self._header(head)
+        lines = itertools.islice(lines, header_line, None)
+        if len(names) == 1:
+            yield from self._one_column(enumerate(lines, header_line + 1))
+            return
+        column = next(place for place, name in enumerate(names) if _is_prompt(name))
+        if _is_prompt("".join(names)):  # in a list with a stray delimiter, what follows a prompt is the rest of it
+            del names[column + 1 :]
+        rows = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+        while True:
+            line = header_line + rows.line_num + 1
+            try:
+                cells = next(rows, None)
+            except csv.Error:
+                raise self._wrong(line, _BAD_QUOTES) from None
+            if cells is None:
+                return
+            if not "".join(cells).strip():
+                continue
+            if "".join(cells[len(names) :]).strip():
+                raise self._wrong(
+                    line, f"it has more cells than the header. Put quotes around text that holds {delimiter!r}."
+                )
+            if not (text := "".join(cells[column : column + 1]).strip()):
+                raise self._wrong(line, "its prompt is empty.")
+            yield Prompt(line, clean(text))
+
+    def _one_column(self, lines: Iterator[tuple[int, str]]) -> Iterator[Prompt]:
+        """It may have been typed as a plain list, so only quotes around a whole prompt are CSV's."""
+        for number, line in lines:
+            pieces, is_open = [line], line.startswith('"') and line.count('"') % 2 == 1
+            while is_open and (more := next(lines, None)):
+                pieces.append(more[1])
+                is_open = more[1].count('"') % 2 == 0
+            quoted = _QUOTED.fullmatch("".join(pieces))
+            if not quoted and (is_open or len(pieces) > 1):
+                raise self._wrong(number, _BAD_QUOTES)
+            text = (quoted[1].replace('""', '"') if quoted else line).strip()
+            if text.strip(", "):
+                yield Prompt(number, clean(text))
+
+    def _header(self, head: list[str]) -> tuple[int, str, list[str]]:
+        """Its line, the delimiter, and its cells. A title may stand above it."""
+        for number, line in enumerate(head, 1):
+            splits = [(one, next(csv.reader([line], delimiter=one, skipinitialspace=True), [])) for one in _DELIMITERS]
+            if found := [(delimiter, names) for delimiter, names in splits if any(map(_is_prompt, names))]:
+                delimiter, names = max(found, key=lambda split: len(split[1]))
+                if sum(map(_is_prompt, names)) > 1:
+                    raise self._wrong(number, "two columns are named prompt. Rename one.")
+                return number, delimiter, names
+        raise InvalidInputError(
+            f'{self._path} has no column named prompt. Add that header, or write {{"prompt": …}} lines.'
+        )
+
+
+def _is_prompt(name: str) -> bool:
+    return name.strip(" \t\ufeff\xa0\u200b").lower() == "prompt"

@@ -1,0 +1,66 @@
+"""Running a batch. The store is what remembers it: a line's turn is found again by its key."""
+
+import asyncio
+import contextlib
+import hashlib
+import itertools
+from collections import deque
+from collections.abc import AsyncGenerator, Iterable
+
+from turnkeeper.core.endings import Status
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.turns import Turn
+from turnkeeper.interfaces.batch.prompts import Prompt
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.runtime.patience import persist
+from turnkeeper.store import admission
+from turnkeeper.store.sqlite.counter import DiskCounter
+from turnkeeper.store.submission import Submission
+
+_LOOK_AHEAD = 50  # times the concurrency: how far others may go on past a slow turn
+
+
+class Batch:
+    def __init__(self, engine: Engine, name: str, choices: Choices, concurrency: int, retry_failed: bool) -> None:
+        self._engine, self._name, self._choices, self._retry_failed = engine, name, choices, retry_failed
+        self._slots, self._window = asyncio.Semaphore(concurrency), concurrency * _LOOK_AHEAD
+
+    async def turns(self, prompts: Iterable[Prompt]) -> AsyncGenerator[Turn, None]:
+        """Each ended, in the order of the file."""
+        under_way: deque[asyncio.Task[Turn]] = deque()
+        with contextlib.closing(DiskCounter()) as seen:
+            try:
+                for prompt in prompts:
+                    # By its text and not its line, so that editing the file does not run the other lines again.
+                    digest = hashlib.sha256(prompt.text.encode()).hexdigest()[:32]
+                    under_way.append(asyncio.create_task(self._turn(prompt.text, f"{digest} {seen.add(digest)}")))
+                    if len(under_way) >= self._window:
+                        yield await under_way.popleft()
+                while under_way:
+                    yield await under_way.popleft()
+            finally:
+                for task in under_way:
+                    task.cancel()
+                await asyncio.gather(*under_way, return_exceptions=True)
+
+    async def _turn(self, text: str, key: str) -> Turn:
+        async with self._slots:
+            return await persist(lambda: self._to_its_ending(text, key))
+
+    async def _to_its_ending(self, text: str, key: str) -> Turn:
+        engine, latest = self._engine, None
+        for attempt in itertools.count():
+            unused = f"{self._name} {key} {attempt}"
+            if not (known := await engine.store.read(admission.known, "batch", unused)):
+                break
+            latest = known
+        turn = await engine.turn(latest) if latest else None
+        if turn and turn.reason is None:
+            await engine.resume(turn.id, can_ask=False)
+        elif turn and (turn.status is Status.COMPLETED or not self._retry_failed):
+            return turn
+        else:
+            submission = Submission(text=text, origin="batch", choices=self._choices, key=unused, same_request=False)
+            latest = (await engine.submit(submission)).turn
+        assert latest
+        return await engine.wait(latest)

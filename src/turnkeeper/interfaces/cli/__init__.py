@@ -1,0 +1,90 @@
+"""The `turnkeeper` command."""
+
+import gc
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from turnkeeper.commandline import leaving, output
+from turnkeeper.core.errors import TurnkeeperError
+from turnkeeper.core.text import clean
+
+# Name: (module, help). The module's `command` is a function, or a `typer.Typer` for a group.
+# Only the chosen one is imported, so no command pays for another's libraries.
+COMMANDS = {
+    "run": ("interfaces.cli.commands.run", "Run one turn, and print its answer."),
+    "chat": ("interfaces.cli.commands.chat", "Talk with the agent."),
+    "serve": ("interfaces.cli.commands.serve", "Run the gateway: the HTTP API, channels, cron and the board."),
+    "console": ("interfaces.cli.commands.console", "Sign a browser in to the running gateway's console."),
+    "demo": ("interfaces.cli.commands.demo", "Watch a turn survive a crash, with no key."),
+    "setup": ("interfaces.cli.commands.setup", "Choose a model, and save its key."),
+    "resume": ("interfaces.cli.commands.resume", "Go on with turns whose process is gone."),
+    "turns": ("interfaces.cli.commands.turns", "List, show and stop turns."),
+    "sessions": ("interfaces.cli.commands.sessions", "List, show, export and delete sessions."),
+    "approvals": ("interfaces.cli.commands.approvals", "List and revoke what was approved for always."),
+    "deliveries": ("interfaces.cli.commands.deliveries", "List and retry deliveries."),
+    "cron": ("features.cron.command", "Add, list, run and pause jobs on a schedule."),
+    "board": ("features.board.command", "Add, list and unblock tasks."),
+    "batch": ("interfaces.cli.commands.batch", "Run a turn for each line of a file."),
+    "hooks": ("features.plugins.command", "List hooks and plugins, and fire a sample event."),
+    "import": ("features.hermes.command", "Bring over what you have in Hermes Agent."),
+    "store": ("features.backup.store_command", "Copy the store into PostgreSQL."),
+    "doctor": ("interfaces.cli.commands.doctor", "Check the settings, and the promise against the store."),
+    "backup": ("features.backup.command", "Write the home to an archive, while turns go on."),
+}
+
+
+def main() -> None:
+    output.mend_streams()
+    status = 1
+    try:
+        execute(sys.argv[1:])
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        raise
+    finally:
+        leaving.exit_in_time(status)
+        gc.freeze()  # or the interpreter spends a tenth of a short run on collecting what is about to go anyway
+
+
+def execute(arguments: Sequence[str]) -> None:
+    """Ends by raising SystemExit."""
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    app.callback(invoke_without_command=True)(_root)
+    for name, (module, summary) in COMMANDS.items():
+        chosen = name in arguments[:1]
+        command = importlib.import_module(f"turnkeeper.{module}").command if chosen else _listed_only
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, help=summary, no_args_is_help=True)
+        else:
+            app.command(name, help=summary)(command)
+    try:
+        app([clean(one) for one in arguments], prog_name="turnkeeper")
+    except (TurnkeeperError, OSError) as error:
+        output.tell(str(error) if isinstance(error, TurnkeeperError) else f"Input or output failed: {error}.")
+        sys.exit(2)
+
+
+def _root(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """A runtime for AI agents in which every accepted message gets exactly one recorded ending."""
+    if version:
+        from importlib import metadata
+
+        output.say(f"turnkeeper {metadata.version('turnkeeper')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        output.say(context.get_help())
+
+
+def _listed_only(context: typer.Context) -> None:
+    context.fail("The command's name comes first.")

@@ -1,0 +1,104 @@
+"""Putting an approval or a question to the person at the terminal."""
+
+import asyncio
+import contextlib
+import os
+import re
+import sys
+import termios
+
+from turnkeeper.commandline import output
+from turnkeeper.core.entries import Pending
+from turnkeeper.core.errors import ConflictError, InvalidInputError, StoreError
+from turnkeeper.core.text import spelled_out
+from turnkeeper.runtime.commands import approval_with, command_in, decision_in, denial_with
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.store.requests import Decision
+from turnkeeper.views import phrases
+
+# "No" needs punctuation before its reason, since "no problem" is no denial.
+_NO_WITH_A_REASON = re.compile(r"(?:no?\s*[,:;.]|n\s)\s*(.+)", re.IGNORECASE | re.DOTALL)
+_REMEMBERED = "Remembered. To take it back: turnkeeper approvals list, then turnkeeper approvals revoke ID."
+_FEW_WORDS = 60
+
+
+def can_ask() -> bool:
+    return os.isatty(0) and os.isatty(2)
+
+
+def request(pending: Pending) -> str:
+    """Runs of blank lines are counted, or they could push the start of a command off the screen."""
+    return re.sub(r"\s{80,}|(?:[ \t]*\n){4,}", _counted, spelled_out(pending.prompt))
+
+
+def cue(pending: Pending) -> str:
+    if pending.kind == "question":
+        return "Your answer: "
+    offers = "".join(f"a = always {phrases.rule(rule, _FEW_WORDS)}\n" for rule in pending.rules)
+    return f"{offers}Allow? [y/n{'/a' if offers else ''}] "
+
+
+def _counted(blank: re.Match[str]) -> str:
+    return f" [{len(blank[0])} blank characters]" + ("\n" if "\n" in blank[0] else " ")
+
+
+async def reply(engine: Engine, turn: str, pending: Pending, line: str) -> bool:
+    """Decide by what was typed. False if it has to be asked again."""
+    try:
+        if decision := _decision_in(pending, line.strip()):
+            await decide(engine, turn, pending, decision)
+    except (InvalidInputError, StoreError) as error:
+        output.tell(str(error))
+        return False
+    return decision is not None
+
+
+async def decide(engine: Engine, turn: str, pending: Pending, decision: Decision) -> None:
+    with contextlib.suppress(ConflictError):  # it has just expired, or was decided elsewhere
+        await engine.decide(turn, pending.id, approve=decision.approve, answer=decision.answer, always=decision.always)
+        if decision.always:
+            output.tell(_REMEMBERED, dim=True)
+
+
+def _decision_in(pending: Pending, line: str) -> Decision | None:
+    if (typed := command_in(line, {})) and typed.name in ("approve", "deny"):
+        return (approval_with if typed.name == "approve" else denial_with)(typed.arguments)
+    if pending.kind == "question":
+        return Decision(answer=_chosen(pending, line)) if line else None
+    if plain := decision_in("always" if line.lower() == "a" else line):
+        return plain
+    if denial := _NO_WITH_A_REASON.fullmatch(line):
+        return denial_with(denial[1])
+    raise InvalidInputError(f"Type y to allow it, {'a for always, ' if pending.rules else ''}n or n REASON to deny it.")
+
+
+def _chosen(pending: Pending, answer: str) -> str:
+    choices: list[str] = pending.arguments.get("choices") or []
+    return {str(number): choice for number, choice in enumerate(choices, 1)}.get(answer, answer)
+
+
+async def ask(engine: Engine, turn: str, pending: Pending) -> None:
+    """On standard input and error. The end of input is a no."""
+    with contextlib.suppress(termios.error):
+        termios.tcflush(0, termios.TCIFLUSH)  # what was typed ahead is no reply to this
+    output.tell(request(pending))
+    while line := await _read_line(cue(pending)):
+        if await reply(engine, turn, pending, line):
+            return
+    await decide(engine, turn, pending, Decision(approve=False))
+
+
+async def _read_line(prompt: str) -> str:
+    """No thread, as one that was abandoned would swallow the next line. A terminal gives a line at a time."""
+    loop, readable, line = asyncio.get_running_loop(), asyncio.Event(), ""
+    output.tell(prompt, end="")
+    loop.add_reader(0, readable.set)
+    try:
+        await readable.wait()
+        with contextlib.suppress(OSError):  # the terminal is gone
+            line = os.read(0, 65536).decode(sys.stdin.encoding, "replace")
+        return line
+    finally:
+        loop.remove_reader(0)
+        if not line.endswith("\n"):
+            output.tell("")

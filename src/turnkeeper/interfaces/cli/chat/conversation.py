@@ -1,0 +1,159 @@
+"""What a line typed into a chat does, however the chat is shown."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from turnkeeper.commandline import options, output, wording
+from turnkeeper.core.entries import Choices, Pending
+from turnkeeper.core.errors import InvalidInputError, NotFoundError
+from turnkeeper.core.turns import Turn
+from turnkeeper.interfaces.cli import asking
+from turnkeeper.runtime.commands import approval_with, canonical, command_in, denial_with, no_such_command
+from turnkeeper.runtime.engine import Engine, session_name
+from turnkeeper.store import views
+from turnkeeper.store.filters import TurnFilter
+from turnkeeper.store.requests import Decision
+from turnkeeper.store.submission import Submission
+from turnkeeper.views import phrases
+
+Response = Turn | str | None  # a turn to show, or something to say
+
+
+class Request(NamedTuple):
+    turn: str
+    pending: Pending
+
+
+def is_command(line: str) -> bool:
+    return command_in(line, _ALIASES) is not None
+
+
+class Conversation:
+    def __init__(self, engine: Engine, session: str | None, choices: Choices, *, can_ask: bool) -> None:
+        self.engine = engine
+        self.session = None if session is None else session_name(session)  # a new one is named by its first turn
+        self.is_over = False
+        self.asked: Request | None = None  # set only once it is on the screen, so that nothing unseen is approved
+        self._choices = engine.assembly.choose(choices)
+        self._can_ask = can_ask
+        self._sent: list[Turn] = []
+
+    @property
+    def model(self) -> str:
+        return self.engine.assembly.model_name(self._choices)
+
+    async def hear(self, line: str) -> Response:
+        typed = command_in(line, _ALIASES)
+        if typed is None:
+            return await self._send(line.strip()) if line.strip() else None
+        if isinstance(vetted := await self.engine.commands.vet(typed, "cli", ""), str):
+            return vetted
+        name, added = canonical(vetted.name, _ALIASES), self.engine.commands.added
+        if name in COMMANDS:
+            return await COMMANDS[name][0](self, vetted.arguments)
+        if name in added:
+            return await added[name].run(vetted.arguments)
+        unknown = no_such_command(name, [*COMMANDS, *added])
+        raise InvalidInputError(f"{unknown} To send it as a message, put a space first.")
+
+    async def open_turns(self) -> list[Turn]:
+        """Those sent from here that have not ended, oldest first."""
+        turns = [await self.engine.turn(turn.id) for turn in self._sent]
+        self._sent = [turn for turn in turns if turn.reason is None]
+        return self._sent
+
+    async def _send(self, text: str, images: tuple[str, ...] = (), context: str = "") -> Turn:
+        submission = Submission(
+            text=text,
+            images=images,
+            context=context,
+            origin="cli",
+            session=self.session,
+            choices=self._choices,
+            can_ask=self._can_ask,
+        )
+        turn = await self.engine.turn((await self.engine.submit(submission)).turn)
+        self.session = turn.session
+        self._sent.append(turn)
+        return turn
+
+    async def _stored(self, limit: int | None = None) -> list[Turn]:
+        """The session's turns, newest first."""
+        wanted, most = TurnFilter(self.session), options.how_many(limit, as_json=True)
+        return await self.engine.store.read(views.turns, wanted, most) if self.session else []
+
+    async def _stop(self, _: str) -> Response:
+        turns = await self.open_turns()
+        for turn in reversed(turns):  # or each stop would let the next one start
+            await self.engine.stop(turn.id)
+        return None if turns else "Nothing is running. Ctrl-D or /quit leaves."
+
+    async def _new(self, _: str) -> Response:
+        for turn in await self.open_turns():
+            if turn.started_at is None:
+                await self.engine.stop(turn.id)
+        if self.session:
+            with contextlib.suppress(NotFoundError):  # it has no turn yet
+                await self.engine.reset(self.session, origin="cli")
+        return "The model now starts from an empty history."
+
+    async def _retry(self, _: str) -> Response:
+        for turn in await self._stored(1):
+            accepted = await self.engine.store.read(views.accepted, turn.id)
+            return await self._send(accepted.message.text, accepted.message.images, accepted.context)
+        return "There is no message to send again."
+
+    async def _approve(self, arguments: str) -> Response:
+        return await self._decide(approval_with(arguments))
+
+    async def _deny(self, reason: str) -> Response:
+        return await self._decide(denial_with(reason))
+
+    async def _decide(self, decision: Decision) -> Response:
+        if self.asked is None:
+            return "Nothing is waiting for a decision."
+        await asking.decide(self.engine, self.asked.turn, self.asked.pending, decision)
+        return None
+
+    async def _status(self, _: str) -> Response:
+        rows = [("session", self.session or "new"), ("model", self.model), ("workspace", str(self._choices.workspace))]
+        rows += [("last turn", f"{turn.id}, {wording.state(turn)}") for turn in await self._stored(1)]
+        return output.table(rows)
+
+    async def _model(self, name: str) -> Response:
+        if name:
+            self._choices = self.engine.assembly.choose(replace(self._choices, model=name))
+        return f"The model is {self.model}."
+
+    async def _usage(self, _: str) -> Response:
+        turns = await self._stored()
+        rows = [("last turn", phrases.spending(turns[:1])), ("session", phrases.spending(turns))]
+        return output.table(rows) if turns else "Nothing has been used yet."
+
+    async def _help(self, _: str) -> Response:
+        rows = [(f"/{name}", summary) for name, (_, summary) in COMMANDS.items()]
+        rows += [(f"/{name}", one.summary) for name, one in self.engine.commands.added.items() if name not in COMMANDS]
+        return output.table([*rows, ("Alt-Enter", "Begin a new line."), ("Up, Ctrl-R", "Find an earlier message.")])
+
+    async def _quit(self, _: str) -> Response:
+        await self._stop("")
+        self.is_over = True
+        return None
+
+
+COMMANDS: dict[str, tuple[Callable[[Conversation, str], Awaitable[Response]], str]] = {
+    "new": (Conversation._new, "Start from an empty history, and stop what is running. Also /reset."),
+    "stop": (Conversation._stop, "Stop the turn, and cancel those that are queued. Also Ctrl-C."),
+    "retry": (Conversation._retry, "Send the last message again."),
+    "approve": (Conversation._approve, "Allow the call that is waiting. Also y. /approve always, or a, remembers it."),
+    "deny": (Conversation._deny, "Refuse it. Also n. /deny REASON, or n REASON, tells the model why."),
+    "status": (Conversation._status, "Show the session, the model and the last turn."),
+    "model": (Conversation._model, "Show the model, or change it with /model [PROVIDER:]NAME."),
+    "usage": (Conversation._usage, "Show tokens and cost."),
+    "help": (Conversation._help, "Show this."),
+    "quit": (Conversation._quit, "Stop what is running, and leave. Also /exit and Ctrl-D."),
+}
+_ALIASES = {"reset": "new", "exit": "quit"}

@@ -1,0 +1,38 @@
+"""`turnkeeper approvals`."""
+
+from typing import Annotated
+
+import typer
+
+from turnkeeper.commandline import options, output, wording
+from turnkeeper.commandline.opening import open_store
+from turnkeeper.core.text import one_line
+from turnkeeper.core.turns import Approval
+from turnkeeper.store import approvals
+from turnkeeper.views import phrases
+
+command = typer.Typer()
+
+
+@command.command("list")
+@options.blocking
+async def list_approvals(limit: options.Limit = None, as_json: options.Json = False) -> None:
+    """List what anybody has approved for always, newest first."""
+    async with open_store() as store:
+        found, _ = await store.read(approvals.newest, None, options.how_many(limit, as_json))
+    options.say_list(found, ("APPROVAL", "GIVEN", "USER", "ALLOWS"), _row, as_json)
+
+
+def _row(one: Approval) -> tuple[str, ...]:
+    return one.id, wording.local_time(one.created_at), one_line(one.user or "operator"), phrases.rule(one)
+
+
+@command.command()
+@options.blocking
+async def revoke(
+    approval: Annotated[str, typer.Argument(help="The approval's id.")], as_json: options.Json = False
+) -> None:
+    """Forget a remembered approval, in every process at once."""
+    async with open_store() as store:
+        revoked = await store.write(approvals.revoke, approval)
+    output.say_either(revoked, f"Revoked the approval to {phrases.rule(revoked)}", as_json)

@@ -1,0 +1,117 @@
+"""`turnkeeper batch`."""
+
+import asyncio
+import contextlib
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import msgspec
+import typer
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from turnkeeper.commandline import options, output
+from turnkeeper.commandline.opening import open_engine
+from turnkeeper.commandline.signals import Signals
+from turnkeeper.core.endings import Reason, Status
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.errors import InvalidInputError, NotFoundError
+from turnkeeper.core.transcript import Transcript
+from turnkeeper.core.turns import Turn
+from turnkeeper.interfaces.batch.prompts import PromptFile
+from turnkeeper.interfaces.batch.running import Batch
+from turnkeeper.interfaces.cli import foreground
+from turnkeeper.models.plain import conversation
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.store import views
+
+_OUR_LINE = re.compile(rb'\{"id":"(t_\w+)"')
+
+
+@options.blocking
+async def command(
+    file: Annotated[Path, typer.Argument(help="JSON Lines or CSV, with a prompt in each line.")],
+    out: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="One turn a line, in input order.")],
+    trajectories: Annotated[Path | None, typer.Option(metavar="FILE", help="Also each turn's messages.")] = None,
+    concurrency: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Turns at once.")] = 4,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run again what did not complete.")] = False,
+    encoding: options.Encoding = None,
+    max_steps: options.MaxSteps = None,
+    model: options.Model = None,
+    agent: options.Agent = None,
+    as_json: options.Json = False,
+) -> None:
+    prompts, choices = PromptFile(file, encoding), Choices(model=model, max_steps=max_steps, agent=agent)
+    if not (total := sum(1 for _ in prompts)):  # a line that cannot be read shows before anything runs
+        raise InvalidInputError(f"{file} has no prompts.")
+    if trajectories and trajectories.resolve() == out.resolve():
+        raise InvalidInputError("--output and --trajectories name the same file. Give each its own.")
+    endings = Counter[Reason]()
+    async with open_engine() as engine:
+        foreground.warn_if_unsandboxed(engine, choices)
+        out, trajectories = output.reachable(out), trajectories and output.reachable(trajectories)
+        batch = Batch(engine, str(out.resolve()), engine.assembly.choose(choices), concurrency, retry_failed)
+        with contextlib.ExitStack() as stack, Signals() as signals:
+            paths = [await _rewritable(engine, path) for path in (out, trajectories) if path]
+            files = [stack.enter_context(path.open("wb")) for path in paths]
+            writing = asyncio.create_task(_write(engine, batch, prompts, total, files, endings))
+            if await signals.during(writing):
+                writing.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await writing
+    _report(endings, total, as_json)
+    is_clean = all(reason.status is Status.COMPLETED for reason in endings)
+    raise typer.Exit(128 + signals.last if signals.last else 0 if is_clean else 1)
+
+
+async def _rewritable(engine: Engine, path: Path) -> Path:
+    """It is written anew from the store, so it may hold nothing that the store lacks."""
+    try:
+        if path.is_file():  # noqa: ASYNC240 - nothing else is running yet
+            with path.open("rb") as file:
+                for line in filter(bytes.strip, file):
+                    if found := _OUR_LINE.match(line):
+                        await engine.store.read(views.number, found[1].decode())
+                    elif not b'{"id":"t_'.startswith(line[:9]) or line.endswith(b"\n"):  # a kill may cut the last one
+                        raise NotFoundError
+    except NotFoundError:
+        raise InvalidInputError(f"{path} holds something else than turns of this store. Give another name.") from None
+    return path
+
+
+async def _write(
+    engine: Engine, batch: Batch, prompts: PromptFile, total: int, files: Sequence[BinaryIO], endings: Counter[Reason]
+) -> None:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        shown = bar.add_task("Turns", total=total)
+        async with contextlib.aclosing(batch.turns(prompts)) as turns:
+            async for turn in turns:
+                assert turn.reason
+                records = [turn, await _trajectory(engine, turn)] if len(files) > 1 else [turn]
+                for file, record in zip(files, records, strict=True):
+                    file.write(msgspec.json.encode(record) + b"\n")
+                    file.flush()
+                endings[turn.reason] += 1
+                bar.advance(shown)
+
+
+async def _trajectory(engine: Engine, turn: Turn) -> dict[str, object]:
+    transcript = Transcript()
+    for entry in (await engine.store.read(views.record, turn.id)).entries:
+        transcript.apply(entry)
+    return {"id": turn.id, "status": turn.status, "reason": turn.reason, "messages": conversation(transcript.messages)}
+
+
+def _report(endings: Counter[Reason], total: int, as_json: bool) -> None:
+    rows = [{"status": reason.status, "reason": reason, "turns": turns} for reason, turns in endings.most_common()]
+    if as_json:
+        output.say_json(rows)
+    else:
+        output.say(output.table([("STATUS", "REASON", "TURNS"), *(list(row.values()) for row in rows)]))
+    if endings.total() < total:
+        output.tell(f"{total - endings.total()} lines are left. Run the same command to go on.")

@@ -1,0 +1,73 @@
+"""`turnkeeper chat`."""
+
+import asyncio
+import io
+import os
+import shlex
+
+import typer
+from rich.console import Console
+
+from turnkeeper.commandline import options, output
+from turnkeeper.commandline.opening import open_engine
+from turnkeeper.commandline.signals import Signals
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.errors import InvalidInputError, TurnkeeperError
+from turnkeeper.core.turns import Turn
+from turnkeeper.interfaces.cli import asking, foreground
+from turnkeeper.interfaces.cli.chat import screen
+from turnkeeper.interfaces.cli.chat.conversation import Conversation
+from turnkeeper.system.threads import in_thread
+
+
+@options.blocking
+async def command(
+    session: options.Session = None,
+    max_steps: options.MaxSteps = None,
+    model: options.Model = None,
+    agent: options.Agent = None,
+) -> None:
+    choices = Choices(model=model, max_steps=max_steps, agent=agent)
+    has_screen = asking.can_ask() and os.isatty(1) and not Console().is_dumb_terminal
+    async with open_engine() as engine:
+        conversation = Conversation(engine, session, choices, can_ask=asking.can_ask())
+        output.tell(f"Chatting with {conversation.model}. /help lists the commands.\n", dim=True)
+        foreground.warn_if_unsandboxed(engine, choices)
+        with Signals() as signals:
+            await (screen.converse if has_screen else _line_by_line)(conversation, signals)
+        left = await conversation.open_turns()
+    for turn in left:
+        foreground.report(await foreground.as_left(turn))
+    if conversation.session:
+        output.tell(f"Come back with: turnkeeper chat --session {shlex.quote(conversation.session)}", dim=True)
+    raise typer.Exit(0 if conversation.is_over or not signals.last else 128 + signals.last)
+
+
+async def _line_by_line(conversation: Conversation, signals: Signals) -> None:
+    """For a pipe or a plain terminal: each line is dealt with, as `run` would, before the next is read."""
+    lines = io.FileIO(0, closefd=False)  # unbuffered, so an abandoned read holds no lock when Python exits
+    while not conversation.is_over:
+        if asking.can_ask():
+            output.tell("> ", end="")
+        reading: asyncio.Future[bytes] = in_thread(lines.readline)
+        if await signals.during(reading):
+            return
+        try:
+            response = await conversation.hear(_decoded(reading.result()) if reading.result() else "/quit")
+        except TurnkeeperError as error:
+            output.tell(str(error))
+            continue
+        if isinstance(response, Turn):
+            turn = await foreground.attend(conversation.engine, response.id, signals, quiet=False)
+            if turn.reason is None:
+                return
+            foreground.report(turn)
+        elif response:
+            output.say(response)
+
+
+def _decoded(line: bytes) -> str:
+    try:
+        return line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidInputError("That line is not UTF-8, so it was not sent. Convert the input with iconv.") from None

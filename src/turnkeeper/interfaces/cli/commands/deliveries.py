@@ -1,0 +1,81 @@
+"""`turnkeeper deliveries`."""
+
+import time
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from turnkeeper.commandline import options, output, wording
+from turnkeeper.commandline.opening import open_store
+from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.text import one_line
+from turnkeeper.core.turns import Outgoing
+from turnkeeper.store import deliveries
+
+command = typer.Typer()
+Status = StrEnum("Status", ["pending", "sending", "sent", "dead", "discarded"])
+
+
+@command.command("list")
+@options.blocking
+async def list_deliveries(
+    status: Annotated[Status | None, typer.Option("--status", metavar="STATUS", help="Such as dead.")] = None,
+    limit: options.Limit = None,
+    as_json: options.Json = False,
+) -> None:
+    """List deliveries, newest first."""
+    async with open_store() as store:
+        found, _ = await store.read(deliveries.listed, status and status.value, options.how_many(limit, as_json))
+    options.say_list(
+        found, ("DELIVERY", "QUEUED", "TARGET", "SESSION", "TURN", "STATUS", "TRIES", "ERROR"), _row, as_json
+    )
+
+
+def _row(one: Outgoing) -> tuple[object, ...]:
+    queued = wording.local_time(one.created_at)
+    session, error = one_line(one.session or "", 30), one_line(one.error or "", 80)
+    return one.id, queued, one.target, session, one.turn or one.kind, one.status, one.attempts, error
+
+
+@command.command()
+@options.blocking
+async def retry(
+    delivery: Annotated[list[str] | None, typer.Argument(metavar="[DELIVERY]...", help="The deliveries' ids.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every one that is dead or pending.")] = False,
+    target: Annotated[str | None, typer.Option("--target", help="All those of this target or channel.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Have the gateway try dead, pending or discarded deliveries now."""
+    if bool(delivery) == (everything or target is not None):
+        raise InvalidInputError("Give the deliveries' ids, or else --all or --target.")
+    async with open_store() as store:
+        if delivery:
+            due = await store.write(deliveries.retry, list(dict.fromkeys(delivery)), time.time())
+        else:
+            due = await store.write(deliveries.retry_all, target, time.time())
+    if as_json:
+        output.say_json(due[0] if delivery and len(delivery) == 1 else due)
+    elif due:
+        output.say(f"{_named(due)} due. The gateway sends now, or when it starts.")
+    else:
+        output.say("No delivery is dead or pending.")
+
+
+@command.command()
+@options.blocking
+async def discard(
+    delivery: Annotated[list[str], typer.Argument(metavar="DELIVERY...", help="The deliveries' ids.")],
+    as_json: options.Json = False,
+) -> None:
+    """Give deliveries up, so that those behind them go out."""
+    async with open_store() as store:
+        discarded = await store.write(deliveries.discard, list(dict.fromkeys(delivery)))
+    if as_json:
+        output.say_json(discarded[0] if len(delivery) == 1 else discarded)
+    else:
+        output.say(f"{_named(discarded)} discarded.")
+
+
+def _named(some: list[Outgoing]) -> str:
+    return f"Delivery {some[0].id} is" if len(some) == 1 else f"{len(some)} deliveries are"

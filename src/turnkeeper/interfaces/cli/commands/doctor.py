@@ -1,0 +1,92 @@
+"""`turnkeeper doctor`. It contacts no provider."""
+
+from collections.abc import Awaitable, Callable
+
+import typer
+from msgspec import Struct
+
+from turnkeeper.commandline import options, output
+from turnkeeper.commandline.opening import open_engine, open_store
+from turnkeeper.config.home import Home
+from turnkeeper.config.providers import NoModelError
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.errors import ConfigError, TurnkeeperError
+from turnkeeper.core.text import count
+from turnkeeper.interfaces.serving import check_settings
+from turnkeeper.sandbox.advice import described
+from turnkeeper.sandbox.sandbox import Kind
+from turnkeeper.store import attention, audit, outbox
+from turnkeeper.store.opening import vault_of
+from turnkeeper.store.protocol import Node, Store
+
+
+class Findings(Struct):
+    ok: bool = True
+    problems: list[str] = []
+    warnings: list[str] = []  # worth knowing, but nothing is broken
+    nodes: list[Node] = []  # the gateways of a cluster
+    sandbox: Kind | None = None  # that commands run in
+    about_the_sandbox: str | None = None  # why, and how to get a better one
+
+
+async def _check_store(found: Findings) -> None:
+    try:
+        home = Home.load()
+    except ConfigError:  # the other check reports it
+        home = Home.unread()
+    async with open_store(home) as store:
+        found.problems += await store.damage() or await store.read(audit.problems)
+        found.warnings += filter(None, [store.warning])
+        if home.settings.store.url:
+            await _check_nodes(found, store, vault_of(home).fingerprint())
+        if dead := (await store.read(outbox.unsent))["dead"]:
+            found.warnings.append(
+                f"{count(dead, 'delivery is', 'deliveries are')} dead. See `turnkeeper deliveries list`."
+            )
+        for turn in await store.read(attention.abandoned):
+            found.warnings.append(f"Turn {turn} is open, and its process is gone. Resume it, or stop it.")
+
+
+async def _check_nodes(found: Findings, store: Store, fingerprint: str) -> None:
+    found.nodes += await store.nodes()
+    for node in found.nodes:
+        if node.key_fingerprint != fingerprint:
+            cure = "Copy one secret.key to every node: what one seals, the others cannot open."
+            found.problems.append(f"The node {node.id} has another secret.key than this home. {cure}")
+
+
+async def _check_agent(found: Findings) -> None:
+    async with open_engine() as engine:
+        found.sandbox, found.about_the_sandbox = engine.assembly.sandbox.kind, described(engine.assembly.sandbox)
+        choices = engine.assembly.choose(Choices())
+        for agent in (None, *engine.home.settings.agents):
+            await engine.assembly.kit(engine.assembly.choose(Choices(agent=agent)), "cli")
+        found.warnings += engine.assembly.warnings(choices)
+
+
+async def _check_gateway(_: Findings) -> None:
+    check_settings(Home.load())
+
+
+_CHECKS: tuple[Callable[[Findings], Awaitable[None]], ...] = (_check_store, _check_agent, _check_gateway)
+
+
+@options.blocking
+async def command(as_json: options.Json = False) -> None:
+    found = Findings()
+    for check in _CHECKS:
+        try:
+            await check(found)
+        except NoModelError as error:  # the library and --model bring their own
+            found.warnings.append(str(error))
+        except TurnkeeperError as error:
+            found.problems += {str(error)} - set(found.problems)
+    found.ok = not found.problems
+    if as_json:
+        output.say_json(found)
+    else:
+        lines = [f"Node {one.id}: {one.running} running{', leads' if one.leads else ''}" for one in found.nodes]
+        lines += [f"Sandbox: {found.about_the_sandbox}"] if found.sandbox else []
+        lines += [f"Problem: {one}" for one in found.problems] + [f"Warning: {one}" for one in found.warnings]
+        output.say("\n".join([*lines, "No problems in the settings or the store."] if found.ok else lines))
+    raise typer.Exit(0 if found.ok else 1)

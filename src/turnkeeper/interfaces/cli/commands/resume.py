@@ -1,0 +1,65 @@
+"""`turnkeeper resume`."""
+
+from typing import Annotated
+
+import typer
+
+from turnkeeper.commandline import options, output
+from turnkeeper.commandline.opening import open_engine
+from turnkeeper.commandline.signals import Signals
+from turnkeeper.core.entries import Accepted
+from turnkeeper.core.errors import DamageError
+from turnkeeper.core.text import one_line
+from turnkeeper.core.turns import Turn
+from turnkeeper.interfaces.cli import asking, foreground
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.store import views
+
+
+@options.blocking
+async def command(
+    turn: Annotated[str | None, typer.Argument(help="Default: all that a command or the library left open.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    turns: list[Turn] = []
+    async with open_engine() as engine:
+        with Signals() as signals:
+            for one in await _wanted(engine, turn):
+                if not signals.last:
+                    turns.append(await _resume(engine, one, signals, as_json))
+    turns = [await foreground.as_left(one) for one in turns]
+    if as_json:
+        output.say_json(turns[-1] if turn and turns else turns)
+    elif not turns:
+        output.tell("There is no turn to resume.")
+    else:
+        for one in turns:
+            foreground.report(one)
+    raise typer.Exit(max((foreground.exit_status(one, signals) for one in (turns[-1:] if turn else turns)), default=0))
+
+
+async def _wanted(engine: Engine, turn: str | None) -> list[Turn]:
+    """Oldest first. A session's turns run in order, so a named one brings along those ahead of it."""
+    abandoned = [await engine.turn(one) for one in await engine.abandoned()]
+    if turn is None:
+        return [one for one in abandoned if one.origin in ("cli", "library")]
+    named = await engine.turn(turn)
+    earlier = abandoned[: abandoned.index(named)] if named in abandoned else []
+    return [*(one for one in earlier if one.session == named.session), named]
+
+
+async def _resume(engine: Engine, turn: Turn, signals: Signals, quiet: bool) -> Turn:
+    try:
+        record = await engine.store.read(views.record, turn.id)
+    except DamageError:  # it must not keep the others from going on
+        await engine.resume(turn.id, can_ask=False)
+        return await engine.turn(turn.id)
+    if record.turn.reason:
+        output.tell(f"Turn {turn.id} has ended already.", dim=True)
+        return record.turn
+    await engine.resume(turn.id, can_ask=asking.can_ask())
+    if not quiet:
+        output.tell(f"Turn {turn.id}: {one_line(turn.input, 80)}", dim=True)
+    if isinstance(accepted := record.entries[0], Accepted):
+        foreground.warn_if_unsandboxed(engine, accepted.choices)
+    return await foreground.attend(engine, turn.id, signals, quiet=quiet, after=str(len(record.entries) - 1))

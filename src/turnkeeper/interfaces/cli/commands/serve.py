@@ -1,0 +1,70 @@
+"""`turnkeeper serve`."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import resource
+import sys
+
+from turnkeeper.app.wiring import new_engine
+from turnkeeper.commandline import leaving, output
+from turnkeeper.commandline.logs import logging_to
+from turnkeeper.commandline.signals import Signals
+from turnkeeper.config.home import Home, process_environment
+from turnkeeper.core.endings import Reason
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.errors import StoreError
+from turnkeeper.gateway.address import KEY_VARIABLE, published
+from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.interfaces.serving import new_gateway
+
+log = logging.getLogger(__name__)
+
+
+def command() -> None:
+    _allow_many_sockets()
+    home = Home.load()
+    with logging_to(home, as_service=True):
+        why = asyncio.run(_serve(home))
+    if why is Reason.RESTART:
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], process_environment())
+
+
+async def _serve(home: Home) -> Reason | None:
+    gateway = new_gateway(new_engine(home, hosting=True))
+    with Signals() as signals, contextlib.ExitStack() as stack:
+        async with gateway:
+            stack.enter_context(published(home, gateway.local_url))
+            for warning in gateway.engine.assembly.warnings(Choices()):
+                log.warning("%s", warning)
+            where = "[server] api_key" if home.settings.server.api_key else f"{KEY_VARIABLE}, in {home.path / '.env'}"
+            log.info("Listening on %s. The key is %s.", gateway.api.url, where)
+            with contextlib.suppress(OSError):  # nobody reads it
+                output.say(await _way_into_the_console(gateway))
+            gc.freeze()  # what start-up made is here to stay, so no collection need look at it again
+            gc.set_threshold(10_000)  # few of the objects that turns make are in cycles, and most are gone by then
+            asked = asyncio.ensure_future(gateway.asked_to_leave.wait())
+            await signals.during(asked)
+            log.info("Shutting down. Running turns get %g seconds.", home.settings.server.drain_seconds)
+            signals.on_next(gateway.hurry)
+    leaving.allow(gateway.engine.observers.seconds_left())
+    return gateway.leaving
+
+
+async def _way_into_the_console(gateway: Gateway) -> str:
+    """A ticket is as good as the key, and output that is no terminal ends up in a log."""
+    if sys.stdout.isatty():
+        with contextlib.suppress(StoreError):  # /health has it
+            return f"The console: {await gateway.console_link()}"
+    return f"The console is at {gateway.local_url}/. To sign a browser in, run `turnkeeper console`."
+
+
+def _allow_many_sockets() -> None:
+    """Each running turn holds a connection, and the usual soft limit is 1,024 files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    with contextlib.suppress(ValueError, OSError):  # macOS has a lower ceiling than it reports
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,138 @@
+"""`turnkeeper sessions`."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated
+
+import msgspec
+import typer
+
+from turnkeeper.commandline import options, output, wording
+from turnkeeper.commandline.opening import open_store
+from turnkeeper.config.home import home_path
+from turnkeeper.core.text import count, fenced
+from turnkeeper.core.turns import Session
+from turnkeeper.features.board import queries
+from turnkeeper.sandbox.home import GuardedHome
+from turnkeeper.store import erasure, views
+from turnkeeper.views import phrases
+from turnkeeper.views.transcript import ShownMessage, transcript
+
+command = typer.Typer()
+Name = Annotated[str, typer.Argument(help="The session's name.")]
+
+
+@command.command("list")
+@options.blocking
+async def list_sessions(limit: options.Limit = None, as_json: options.Json = False) -> None:
+    """List sessions, the most recently used first."""
+    async with open_store() as store:
+        sessions, _ = await store.read(views.sessions, options.how_many(limit, as_json))
+    options.say_list(sessions, ("LAST USED", "TURNS", "OPEN", "SESSION"), _row, as_json)
+
+
+def _row(session: Session) -> tuple[object, ...]:
+    return wording.local_time(session.updated_at), session.turns, session.open_turns, session.name
+
+
+@command.command()
+def show(session: Name, as_json: options.Json = False) -> None:
+    """Print a session's transcript, with a line for each tool call."""
+    _print(session, _in_brief, as_json)
+
+
+@command.command()
+def export(session: Name, as_json: options.Json = False) -> None:
+    """Print a session's whole transcript as Markdown."""
+    _print(session, _as_markdown, as_json)
+
+
+@command.command()
+def delete(session: Name, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False) -> None:
+    """Delete a session and its turns, for good. On a terminal it asks first."""
+    if not yes and sys.stdin.isatty():
+        _describe(session)
+        output.tell("Delete it for good? [y/N] ", end="")
+        if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
+            output.tell("Nothing was deleted.")
+            raise typer.Exit(1)
+    _delete(session)
+
+
+@options.blocking
+async def _describe(name: str) -> None:
+    async with open_store() as store:
+        session = await store.read(views.session, name)
+        unsent = await store.read(erasure.unsent_deliveries, name)
+    task = " Its task goes with it." if name.startswith(queries.SESSION) else ""
+    used = wording.local_time(session.updated_at)
+    output.tell(f"The session {name} has {count(session.turns, 'turn')}, and was last used at {used}.{task}")
+    if unsent:
+        output.tell(f"That drops {count(unsent, 'message')} still waiting to be delivered.")
+
+
+@options.blocking
+async def _delete(session: str) -> None:
+    async with open_store() as store:
+        erased = await erasure.erase(store, session)
+        GuardedHome(home_path()).erase_tmp(erased.sessions)
+        if not erased.is_scrubbed:
+            output.tell("Another process is reading the store, so the text lingers in its write-ahead log for now.")
+    for task in erased.open_tasks:
+        output.tell(
+            f"Its task {task} is still needed, and stays. To delete it: sessions delete {queries.SESSION}{task}"
+        )
+    for job in erased.live_jobs:
+        output.tell(f"Its job {job} is still to run, and stays. To remove it: cron remove {job}")
+    if erased.unsent:
+        output.tell(f"Dropped {count(erased.unsent, 'message')} still waiting to be delivered.")
+    output.say(f"Deleted the session {session}.")
+
+
+@options.blocking
+async def _print(session: str, render: Callable[[Sequence[ShownMessage]], Iterator[str]], as_json: bool) -> None:
+    async with open_store() as store:
+        messages = transcript(await store.read(views.records, session))
+    if as_json:
+        output.say_json(messages)
+    else:
+        output.say("\n".join(render(messages)).strip())
+
+
+def _heading(message: ShownMessage, before: ShownMessage) -> str:
+    reset = ", after a reset" if message.history != before.history else ""
+    return f"{wording.local_time(message.created_at)}, {message.turn}: {message.reason or message.status}{reset}"
+
+
+def _in_brief(messages: Sequence[ShownMessage]) -> Iterator[str]:
+    for before, message in zip([*messages[:1], *messages], messages, strict=False):
+        match message.role:
+            case "user":
+                yield f"\n── {_heading(message, before)}\n" + re.sub(r"(?m)^", "> ", message.content)
+            case "assistant":
+                yield from filter(None, [message.content])
+                yield from (f"→ {phrases.call(call.name, call.arguments)}" for call in message.calls)
+            case "tool":
+                yield f"  {message.outcome}: {phrases.result(message.content)}"
+            case "notice":
+                yield f"! {message.content} {message.error or ''}".rstrip()
+
+
+def _as_markdown(messages: Sequence[ShownMessage]) -> Iterator[str]:
+    for before, message in zip([*messages[:1], *messages], messages, strict=False):
+        match message.role:
+            case "user":
+                yield f"## {_heading(message, before)}\n\n**User**\n\n{message.content}\n"
+            case "assistant":
+                yield f"**Assistant{f' ({message.kind})' if message.kind else ''}**\n"
+                yield from [f"{message.content}\n"] if message.content else []
+                yield from (_fenced(msgspec.json.encode(call).decode()) for call in message.calls)
+            case "tool":
+                yield f"**Result of {message.call} ({message.outcome})**\n\n{_fenced(message.content)}"
+            case "notice":
+                yield f"**Notice**\n\n{message.content}\n" + (f"\n{_fenced(message.error)}" if message.error else "")
+
+
+def _fenced(text: str) -> str:
+    return fenced(text) + "\n"

@@ -1,0 +1,65 @@
+"""`turnkeeper turns`."""
+
+from typing import Annotated
+
+import typer
+
+from turnkeeper.commandline import options, output, wording
+from turnkeeper.commandline.opening import open_engine, open_store
+from turnkeeper.core.endings import Reason, Status
+from turnkeeper.core.text import one_line
+from turnkeeper.core.turns import Turn
+from turnkeeper.interfaces.cli import timeline
+from turnkeeper.store import views
+from turnkeeper.store.filters import TurnFilter
+
+command = typer.Typer()
+TurnId = Annotated[str, typer.Argument(help="The turn's id.")]
+_STOP_SECONDS = 5
+
+
+@command.command("list")
+@options.blocking
+async def list_turns(
+    session: Annotated[str | None, typer.Option(metavar="NAME", help="Only this session's.")] = None,
+    status: Annotated[Status | None, typer.Option("--status", metavar="STATUS", help="Such as failed.")] = None,
+    reason: Annotated[Reason | None, typer.Option("--reason", metavar="REASON", help="Such as step_limit.")] = None,
+    origin: Annotated[str | None, typer.Option("--origin", metavar="ORIGIN", help="Such as cli.")] = None,
+    limit: options.Limit = None,
+    as_json: options.Json = False,
+) -> None:
+    """List turns, newest first."""
+    wanted = TurnFilter(session, status and status.value, reason and reason.value, origin)
+    async with open_store() as store:
+        turns = await store.read(views.turns, wanted, options.how_many(limit, as_json))
+    options.say_list(turns, ("TURN", "ACCEPTED", "SESSION", "STATUS", "MESSAGE"), _row, as_json)
+
+
+def _row(turn: Turn) -> tuple[str, ...]:
+    return turn.id, wording.local_time(turn.created_at), turn.session, wording.state(turn), one_line(turn.input, 40)
+
+
+@command.command()
+@options.blocking
+async def show(turn: TurnId, as_json: options.Json = False) -> None:
+    """Draw a turn's timeline."""
+    async with open_store() as store:
+        if as_json:
+            output.say_json(await store.read(views.turn, turn))
+        else:
+            output.say(timeline.draw(await store.read(views.record, turn)))
+
+
+@command.command()
+@options.blocking
+async def stop(turn: TurnId, as_json: options.Json = False) -> None:
+    """Stop a turn, in whichever process it runs."""
+    async with open_engine() as engine:
+        await engine.stop(turn)
+        stopped = await engine.wait(turn, _STOP_SECONDS)
+    if as_json:
+        output.say_json(stopped)
+    elif stopped.reason:
+        output.say(f"Turn {turn}: {wording.state(stopped)}.")
+    else:
+        output.say(f"Turn {turn}: the stop is recorded, but its process has not acted on it yet.")

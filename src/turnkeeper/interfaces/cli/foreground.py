@@ -1,0 +1,89 @@
+"""A turn that somebody waits for at the command line: its progress, its signals, and its exit status."""
+
+import asyncio
+import signal
+from contextlib import aclosing
+
+from turnkeeper.commandline import output, wording
+from turnkeeper.commandline.opening import open_store
+from turnkeeper.commandline.signals import Signals
+from turnkeeper.core.endings import Status
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.text import one_line
+from turnkeeper.core.turns import Turn
+from turnkeeper.interfaces.cli import asking
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.store import views
+
+_EXIT_STATUSES = {Status.COMPLETED: 0, Status.MERGED: 0, Status.FAILED: 1, Status.LIMITED: 3, Status.STOPPED: 4}
+_QUEUED_SECONDS = 1
+
+
+def warn_if_unsandboxed(engine: Engine, choices: Choices) -> None:
+    for warning in engine.assembly.warnings(engine.assembly.choose(choices)):
+        output.tell(warning)
+
+
+async def attend(engine: Engine, turn: str, signals: Signals, *, quiet: bool, after: str | None = None) -> Turn:
+    """Ctrl-C stops the turn. Any other signal, or a second Ctrl-C, gives up waiting: the turn may then be open."""
+    following = asyncio.create_task(_follow(engine, turn, quiet, after))
+    try:
+        if await signals.during(following) is signal.SIGINT:
+            await engine.stop(turn)
+            await signals.during(following)
+        if following.done():
+            following.result()
+    finally:
+        following.cancel()
+    return await engine.turn(turn)
+
+
+async def _follow(engine: Engine, turn: str, quiet: bool, after: str | None) -> None:
+    aside, said = asyncio.create_task(_between_events(engine, turn)), ""
+    try:
+        async with aclosing(engine.events(turn, after)) as events:
+            async for event in events:
+                aside.cancel()
+                if event.name == "text.delta":
+                    said += event.data["text"]
+                    continue
+                remark = one_line(said) if event.name in ("tool.started", "turn.waiting") else None
+                for line in () if quiet else filter(None, (remark, wording.progress(event))):
+                    output.tell(line, dim=True)
+                said = ""
+                if event.name == "turn.waiting":
+                    aside = asyncio.create_task(_between_events(engine, turn))
+    finally:
+        aside.cancel()
+
+
+async def _between_events(engine: Engine, turn: str) -> None:
+    """Ask what the turn waits for, or say why it does not start. The next event cancels this."""
+    now = await engine.turn(turn)
+    if now.pending and asking.can_ask():
+        await asking.ask(engine, turn, now.pending)
+    elif now.status is Status.QUEUED:
+        await asyncio.sleep(_QUEUED_SECONDS)
+        if (await engine.turn(turn)).status is Status.QUEUED:
+            output.tell(f"Waiting for an earlier turn of the session {now.session} to end.", dim=True)
+
+
+async def as_left(turn: Turn) -> Turn:
+    """Once the engine has closed, a turn that was open has been released, or has ended after all."""
+    if turn.reason:
+        return turn
+    async with open_store() as store:
+        return await store.read(views.turn, turn.id)
+
+
+def report(turn: Turn) -> None:
+    if turn.answer:
+        output.say(turn.answer.text.removesuffix("\n"))
+    if notice := wording.notice(turn):
+        output.tell(notice)
+
+
+def exit_status(turn: Turn, signals: Signals) -> int:
+    if signals.last and (turn.reason is None or turn.status is Status.STOPPED):
+        return 128 + signals.last
+    return _EXIT_STATUSES[turn.status]

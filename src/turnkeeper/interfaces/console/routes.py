@@ -1,0 +1,92 @@
+"""Serving the console, signing it in, and rendering its Markdown."""
+
+import hmac
+import secrets
+from pathlib import Path
+from typing import Annotated, Any
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from turnkeeper.core.errors import NotFoundError
+from turnkeeper.core.turns import instant
+from turnkeeper.gateway.address import sign_in_link
+from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.gateway.http.errors import ApiError, json_response
+from turnkeeper.gateway.http.inputs import Input
+from turnkeeper.gateway.http.routes import route
+from turnkeeper.store import tickets
+from turnkeeper.system.threads import in_thread
+
+_STATIC = Path(__file__).parent / "static"
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+class Texts(Input, frozen=True):
+    texts: Annotated[list[str], Meta(max_length=200)]
+
+
+class Trees(Struct, frozen=True):
+    trees: list[list[Any]]
+
+
+class Ticket(Struct, frozen=True):
+    ticket: str
+    expires_at: str
+
+
+class ConsoleRoutes:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._store, self._clock = gateway, gateway.engine.store, gateway.engine.clock
+
+    async def link(self) -> str:
+        return sign_in_link(self._gateway.local_url, (await self.create_ticket()).ticket)
+
+    @route("POST", "/v1/console/tickets", {201: "The ticket"})
+    async def create_ticket(self) -> Ticket:
+        """Make a ticket that signs one browser in to the console, at `/#ticket=TICKET` on any node."""
+        ticket, now = secrets.token_urlsafe(24), self._clock.now()
+        await self._store.write(tickets.add, self._digest(ticket), now)
+        return Ticket(ticket, instant(now + tickets.SECONDS))
+
+    @route("GET", "/", public=True, listed=False)
+    async def page(self) -> web.Response:
+        return await self.file("index.html")
+
+    @route("GET", "/console/{name}", public=True, listed=False)
+    async def file(self, name: str) -> web.Response:
+        for path in (path for path in _STATIC.iterdir() if path.name == name):
+            return web.Response(
+                body=path.read_bytes(), content_type=_TYPES[path.suffix], charset="utf-8", headers=_HEADERS
+            )
+        raise NotFoundError("The console has no such file.")
+
+    @route("POST", "/console/key", public=True, listed=False)
+    async def redeem_ticket(self, request: web.Request) -> web.Response:
+        digest = self._digest(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        # Anybody can ask, so a wrong ticket must cost no more than a read.
+        is_valid = await self._store.read(tickets.is_valid, digest, self._clock.now())
+        if not (is_valid and await self._store.write(tickets.spend, digest)):
+            message = "That link has been used, or is too old. Run `turnkeeper console` for a new one."
+            raise ApiError(401, "unauthorized", message)
+        return json_response({"key": self._gateway.api.key}, headers={"Cache-Control": "no-store"})
+
+    @route("POST", "/v1/markdown")
+    async def parse_markdown(self, body: Texts) -> Trees:
+        """Parse Markdown into nodes: each a text, or [tag, attributes, children]. There is no raw HTML and no image."""
+        from turnkeeper.features.channels.adapters.markup import as_tree
+
+        return Trees(await in_thread(lambda: [as_tree(text) for text in body.texts]))
+
+    def _digest(self, ticket: str) -> str:
+        """Keyed, so that a change of the key voids the tickets that were made under the old one."""
+        return hmac.digest(self._gateway.api.key.encode(), ticket.encode(errors="replace"), "sha256").hex()

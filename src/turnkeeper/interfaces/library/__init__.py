@@ -1,0 +1,1 @@
+"""Turnkeeper from Python."""

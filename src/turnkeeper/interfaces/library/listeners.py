@@ -1,0 +1,89 @@
+"""`Runtime.on`: a library's callbacks, as observers of every turn's events."""
+
+import functools
+import inspect
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from turnkeeper.core.entries import Ended, Entry
+from turnkeeper.core.turns import Turn
+from turnkeeper.features.plugins.announcer import Announcer
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.runtime.observers import CALLS_AT_ONCE, Observer, Telling
+from turnkeeper.system.callbacks import Callee
+from turnkeeper.views.events import Event, Narrator
+
+log = logging.getLogger(__name__)
+Listener = Callable[[Event], Any]
+
+EVENTS = (
+    *("turn.started", "turn.waiting", "turn.resumed", "turn.ended", "tool.started", "tool.finished"),
+    *("model.failed", "history.compacted", "agent:start", "agent:step", "agent:end", "turn_failed"),
+)
+
+
+class Listeners:
+    """Each function is an observer of its own, so one that hangs holds up no other."""
+
+    def __init__(self) -> None:
+        self._subscriptions: list[_Subscription] = []
+
+    def add(self, event: str, listener: Listener, engine: Engine | None) -> None:
+        """`engine` is the one that is open, if any."""
+        for known in self._subscriptions:
+            if known.listener == listener:
+                known.events.append(event)
+                return
+        self._subscriptions.append(subscription := _Subscription(self._name_for(listener), listener, [event]))
+        if engine:
+            engine.observers.add(subscription.as_observer(engine))
+            engine.observers.join_open_turns()
+
+    def attach(self, engine: Engine) -> None:
+        for subscription in self._subscriptions:
+            engine.observers.add(subscription.as_observer(engine))
+
+    def _name_for(self, listener: Listener) -> str:
+        """The same in the program's next run, which is then told what this one was not."""
+        named: Any = listener if hasattr(listener, "__qualname__") else type(listener)
+        name = f"listener {named.__module__ or 'builtins'}.{named.__qualname__}"
+        namesakes = sum(known.name.partition("#")[0] == name for known in self._subscriptions)
+        return f"{name}#{namesakes + 1}" if namesakes else name
+
+
+class _Subscription(msgspec.Struct, frozen=True):
+    name: str
+    listener: Listener
+    events: list[str]
+
+    def as_observer(self, engine: Engine) -> Observer:
+        callee, timeout = Callee(threads=CALLS_AT_ONCE), engine.home.settings.plugins.timeout_seconds
+        return Observer(
+            name=self.name, timeout=timeout, reader=lambda: _TurnReader(self, callee, engine), group="listeners"
+        )
+
+
+class _TurnReader:
+    def __init__(self, subscription: _Subscription, callee: Callee, engine: Engine) -> None:
+        self._subscription, self._callee = subscription, callee
+        self._announcer = Announcer(engine.assembly.endpoint)
+        self._narrator: Narrator | None = None
+
+    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[Telling]:
+        narrator = self._narrator = self._narrator or Narrator(turn.id)
+        events = narrator.tell(entry)
+        if isinstance(entry, Ended):
+            events = [Event(turn.id, str(seq), "turn.ended", msgspec.to_builtins(turn))]
+        events += [Event(turn.id, str(seq), *said) for said in self._announcer.read(seq, entry, turn)]
+        wanted = self._subscription.events
+        return [functools.partial(self._tell, event) for event in events for name in wanted if name == event.name]
+
+    async def _tell(self, event: Event) -> None:
+        listener = self._subscription.listener
+        try:
+            await self._callee.call(lambda: listener(event), inspect.iscoroutinefunction(listener))
+        except Exception:
+            log.exception("A listener for %s failed on turn %s", event.name, event.turn)

@@ -1,0 +1,219 @@
+"""Turnkeeper from Python."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from types import UnionType
+from typing import Any, Literal, Self, TypeVar
+
+import msgspec
+
+from turnkeeper.app.wiring import new_engine
+from turnkeeper.config.home import Home
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.errors import ConfigError, ConflictError, InvalidInputError
+from turnkeeper.core.text import clean
+from turnkeeper.core.turns import Approval, Turn
+from turnkeeper.interfaces.library.listeners import EVENTS, Listener, Listeners
+from turnkeeper.models.scripted import ScriptedModel
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.store import approvals
+from turnkeeper.store.submission import Submission
+from turnkeeper.system.clock import Clock
+from turnkeeper.system.files import expanded
+from turnkeeper.tools.functions import FunctionTool
+from turnkeeper.views.events import Event
+
+L = TypeVar("L", bound=Listener)
+Folder = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Agent:
+    """What to run. Whatever is left as None comes from the home's `config.toml`."""
+
+    model: str | ScriptedModel | None = None
+    _: KW_ONLY
+    instructions: str | None = None
+    tools: Sequence[FunctionTool[..., Any] | str] | None = None  # exactly these; a string names a built-in tool
+    approvals: Literal["always", "risky", "never"] | None = None
+    workspace: Folder | None = None
+    max_steps: int | None = None
+    profile: str | None = None  # the name of an `[agents.NAME]` table, which the rest is laid over
+
+    def run_sync(self, text: str, *, session: str | None = None, home: Folder | None = None) -> Turn:
+        """Run one turn to its ending, from code with no event loop. Nobody can be asked for an approval."""
+
+        async def run() -> Turn:
+            async with Runtime(self, home=home, can_ask=False) as runtime:
+                return await runtime.run(text, session=session)
+
+        return asyncio.run(run())
+
+
+class Runtime:
+    """Runs an agent's turns on a home's store, inside `async with`. Leaving it releases open turns for `resume`."""
+
+    def __init__(
+        self,
+        agent: Agent | None = None,
+        *,
+        home: Folder | None = None,
+        can_ask: bool = True,
+        clock: Clock | None = None,
+    ) -> None:
+        """With `can_ask` off, a call that needs a person is denied at once, and no turn is ever `waiting`."""
+        self._agent = agent or Agent()
+        self._choices = choices_of(self._agent)
+        self._home, self._can_ask, self._clock = home, can_ask, clock
+        self._listeners = Listeners()
+        self._open: Engine | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._open:
+            raise ConflictError("This runtime is open already.")
+        engine = engine_for(self._agent, Home.load(self._home), self._clock)
+        self._listeners.attach(engine)
+        self._open = await engine.__aenter__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            self._engine.observers.begin_drain(self._engine.home.settings.server.drain_seconds)
+            await self._engine.__aexit__()
+        finally:
+            self._open = None
+
+    async def run(self, text: str, *, session: str | None = None, key: str | None = None) -> Turn:
+        """`submit`, then `wait`. Cancelling this stops the turn."""
+        submitting = asyncio.ensure_future(self.submit(text, session=session, key=key))
+        try:
+            return await self.wait(await asyncio.shield(submitting))
+        except asyncio.CancelledError:
+            await self.stop(await submitting)
+            raise
+
+    async def submit(self, text: str, *, session: str | None = None, key: str | None = None) -> Turn:
+        """Accept a message, durably. The same `key` gives the same turn again, and resumes it if need be."""
+        _check(text=(text, str), session=(session, str | None), key=(key, str | None))
+        submission = Submission(
+            text=text, origin="library", session=session, choices=self._choices, can_ask=self._can_ask, key=key
+        )
+        admitted = await self._engine.submit(submission)
+        if not admitted.is_new:
+            with contextlib.suppress(ConflictError):  # another process is running it
+                await self._engine.resume(admitted.turn, can_ask=self._can_ask)
+        return await self._engine.turn(admitted.turn)
+
+    async def wait(self, turn: Turn | str, *, timeout: float | None = None) -> Turn:
+        """The turn once it has ended or is `waiting` for `decide`; after `timeout` seconds, as it stands."""
+        return await self._engine.wait(_id(turn), timeout)
+
+    def events(self, turn: Turn | str, *, after: str | None = None) -> AsyncIterator[Event]:
+        """The turn's events from its beginning, or from the one after that id, up to `turn.ended`."""
+        return self._engine.events(_id(turn), after)
+
+    async def stop(self, turn: Turn | str) -> None:
+        """Stop this turn and no other. Harmless once it has ended."""
+        await self._engine.stop(_id(turn))
+
+    async def decide(
+        self,
+        turn: Turn | str,
+        pending: str | None = None,
+        *,
+        approve: bool | None = None,
+        answer: str | None = None,
+        always: bool = False,
+    ) -> None:
+        """Settle what a turn waits for. `pending` is that request's id, and defaults to the one in the Turn given.
+
+        With an approval, `always` remembers the request's rules. With a denial, `answer` tells the model why.
+        """
+        _check(approve=(approve, bool | None), answer=(answer, str | None), always=(always, bool))
+        pending = pending or (turn.pending.id if isinstance(turn, Turn) and turn.pending else None)
+        if pending is None:
+            raise ConflictError(
+                "Nothing to decide: pass the waiting Turn, or a turn's id and its pending request's id."
+            )
+        await self._engine.decide(_id(turn), pending, approve=approve, answer=answer, always=always)
+
+    async def approvals(self) -> list[Approval]:
+        """What anybody has approved for always in this home, oldest first, with secrets masked."""
+        return await self._engine.store.read(approvals.listed)
+
+    async def revoke(self, approval: Approval | str) -> None:
+        """Forget a remembered approval. The next call that it covered needs approval again."""
+        approval = approval.id if isinstance(approval, Approval) else approval
+        _check(approval=(approval, str))
+        await self._engine.store.write(approvals.revoke, clean(approval))
+
+    async def resume(self, turn: Turn | str) -> Turn:
+        """Take over a turn whose process is gone, and `wait` for it."""
+        await self._engine.resume(_id(turn), can_ask=self._can_ask)
+        return await self.wait(turn)
+
+    async def reset(self, session: str) -> None:
+        """Begin a new history under the same name. A turn that is under way is stopped."""
+        await self._engine.reset(session, origin="library")
+
+    def on(self, event: str) -> Callable[[L], L]:
+        """A decorator: call the function, sync or async, with each such event of every turn."""
+        if event not in EVENTS:
+            raise ConfigError(f'There is no event named "{event}". The events are {", ".join(EVENTS)}.')
+
+        def register(listener: L) -> L:
+            self._listeners.add(event, listener, self._open)
+            return listener
+
+        return register
+
+    @property
+    def _engine(self) -> Engine:
+        if self._open is None:
+            raise ConflictError("This runtime is not open. Use it inside `async with Runtime(...) as runtime`.")
+        return self._open
+
+
+def _check(**arguments: tuple[object, type | UnionType]) -> None:
+    for name, (value, kind) in arguments.items():
+        if not isinstance(value, kind):
+            raise InvalidInputError(f"{name} must be {getattr(kind, '__name__', kind)}, not {type(value).__name__}.")
+
+
+def _id(turn: Turn | str) -> str:
+    return turn if isinstance(turn, str) else turn.id
+
+
+def engine_for(agent: Agent, home: Home, clock: Clock | None, *, hosting: bool = False) -> Engine:
+    model = agent.model if isinstance(agent.model, ScriptedModel) else None
+    engine = new_engine(home, model=model, clock=clock, hosting=hosting)
+    for function in agent.tools or ():
+        if isinstance(function, FunctionTool):
+            engine.assembly.tools[function.tool.name] = function.configured(home.settings.tools)
+    return engine
+
+
+def choices_of(agent: Agent) -> Choices:
+    if isinstance(agent.tools, FunctionTool | str):
+        raise ConfigError("tools must be a list, also of one tool.")
+    for one in agent.tools or ():
+        if not isinstance(one, FunctionTool | str):
+            raise ConfigError(f"{one!r} is not a tool. Decorate it with @tool, or give the name of a built-in tool.")
+    if isinstance(agent.max_steps, int) and agent.max_steps < 1:
+        raise ConfigError("max_steps must be 1 or more.")
+    chosen = {
+        "model": None if isinstance(agent.model, ScriptedModel) else agent.model,
+        "instructions": agent.instructions,
+        "tools": agent.tools and [one if isinstance(one, str) else one.tool.name for one in agent.tools],
+        "approvals": agent.approvals,
+        "workspace": agent.workspace and str(expanded(agent.workspace).absolute()),
+        "max_steps": agent.max_steps,
+        "agent": agent.profile,
+    }
+    try:
+        return msgspec.convert(chosen, Choices)
+    except msgspec.ValidationError as error:
+        raise ConfigError(f"The Agent has a wrong argument: {error}.") from None

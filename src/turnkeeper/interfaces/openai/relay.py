@@ -1,0 +1,214 @@
+"""One OpenAI-style request: its turn is admitted, waited for, and told as it really ended."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from aiohttp import web
+from msgspec import Struct
+
+from turnkeeper.config import zones
+from turnkeeper.core.endings import Reason, Status
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.errors import ClosedError, ConflictError, StoreError, TurnkeeperError
+from turnkeeper.core.text import clean, one_line
+from turnkeeper.core.turns import Turn
+from turnkeeper.delivery.carriers import for_people
+from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.gateway.http.errors import as_api_error, json_response
+from turnkeeper.gateway.http.streams import STREAM_HEADERS, event_stream, frame
+from turnkeeper.interfaces.openai.conversation import Item, conversation, latest
+from turnkeeper.interfaces.openai.holdback import Holdback
+from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL, profile_meant
+from turnkeeper.interfaces.rest.turns import KEY_HEADER, idempotency_key
+from turnkeeper.runtime.patience import persist
+from turnkeeper.store import admission, tries
+from turnkeeper.store.admission import Admitted
+from turnkeeper.store.submission import Submission
+
+MODEL = "A profile. A near miss of one is refused, and any other name is the default agent"
+HEADERS = KEY_HEADER | {
+    "X-Session-Id": "Continue this session with the last user message",
+    "X-Time-Zone": "The IANA zone in which the model is told the time. Default: the gateway's",
+}
+STATUSES = {
+    200: "It is completed or limited",
+    404: "The model is a mistyped profile, or there is no such response",
+    409: "It was stopped, or the key came with another body",
+    500: "It failed",
+    502: "The provider failed",
+}
+
+# A turn that ends this soon is sent in one piece, and a failure is then a plain HTTP error.
+_QUICK_SECONDS = 0.2
+_UPSTREAM = (
+    *(Reason.PROVIDER_AUTH, Reason.PROVIDER_QUOTA, Reason.PROVIDER_REJECTED, Reason.PROVIDER_UNAVAILABLE),
+    *(Reason.PROTOCOL_ERROR, Reason.STREAM_CUT, Reason.EMPTY_RESPONSE),
+)
+_STATUSES = dict.fromkeys(_UPSTREAM, 502) | {
+    Reason.REFUSED: 409,
+    Reason.CONTEXT_OVERFLOW: 400,
+    Reason.MODEL_REFUSED: 400,
+}
+
+
+class Dialect(Protocol):
+    """How one API spells a reply."""
+
+    def whole(self, turn: Turn, text: str) -> object: ...
+
+    def opening(self, turn: str) -> bytes: ...
+
+    def delta(self, text: str) -> bytes: ...
+
+    def closing(self, turn: Turn) -> bytes: ...
+
+
+class _Try(Struct, frozen=True):
+    """One sending of a request."""
+
+    turn: str
+    is_first: bool
+    has_key: bool
+
+
+class Relay:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._engine = gateway, gateway.engine
+        self._hanging_up: set[asyncio.Task[None]] = set()
+
+    def refusal_of(self, model: str) -> web.Response | None:
+        """For a mistyped profile, the error that OpenAI gives for a model that it does not have."""
+        profiles = self._engine.home.settings.agents
+        if not profiles or model in profiles or (meant := profile_meant(model, profiles)) is None:
+            return None
+        given = one_line(self._engine.vault.scanner.mask(model), 80)
+        message = f'There is no model "{given}". Did you mean "{meant}"? The default agent is "{DEFAULT_MODEL}".'
+        error = {"message": message, "type": "invalid_request_error", "param": "model", "code": "model_not_found"}
+        return json_response({"error": error}, 404)
+
+    def submission(
+        self, request: web.Request, model: str, items: Sequence[Item], told: str | None = None, session: str = ""
+    ) -> Submission:
+        """With a `session` from the body, all of `items` are new. With one from a header, only the last is."""
+        said = conversation(items, told)
+        message, earlier = said.message, said.earlier
+        if named := request.headers.get("X-Session-Id") or request.headers.get("X-Hermes-Session-Id"):
+            message, earlier, session = latest(items), (), named
+        profile = model if model in self._engine.home.settings.agents else None
+        zone = clean(request.headers.get("X-Time-Zone", "")).strip()
+        return Submission(
+            text=message.text,
+            images=message.images,
+            origin="api",
+            session=session or None,
+            earlier=earlier,
+            choices=Choices(agent=profile, instructions=said.instructions or None),
+            zone=zones.as_of(zones.zone(zone).key, self._engine.clock.now()) if zone else None,
+            key=idempotency_key(request),
+            is_retry=request.headers.get("x-stainless-retry-count", "0").strip() not in ("0", ""),
+        )
+
+    async def respond(
+        self, request: web.Request, submission: Submission, dialect: Dialect, stream: bool
+    ) -> web.StreamResponse:
+        with self._gateway.api.stream():
+            admitting = asyncio.ensure_future(self._admit(submission))
+            try:
+                admitted = await asyncio.shield(admitting)
+                this_try = _Try(admitted.turn, is_first=admitted.is_new, has_key=submission.key is not None)
+                return await self._answer(request, this_try, dialect, stream)
+            except (asyncio.CancelledError, ConnectionError):
+                if submission.key is None:
+                    task = asyncio.create_task(self._hang_up(admitting, stops=not self._is_leaving()))
+                    self._hanging_up.add(task)
+                    task.add_done_callback(self._hanging_up.discard)
+                raise
+
+    async def _admit(self, submission: Submission) -> Admitted:
+        store, now = self._engine.store, self._engine.clock.now()
+        try:
+            submission = self._engine.checked(submission)
+            self._gateway.check_open()
+        except TurnkeeperError:  # What was accepted before a shutdown or a new setting still has its turn.
+            with contextlib.suppress(ConflictError, StoreError):
+                if first := await store.write(admission.sent_before, submission, now):
+                    return Admitted(first, is_new=False)
+            raise
+        return await store.write(admission.admit, submission, now)
+
+    async def _hang_up(self, admitting: "asyncio.Future[Admitted]", *, stops: bool) -> None:
+        with contextlib.suppress(TurnkeeperError):  # it was not accepted, or the gateway has gone
+            turn = (await admitting).turn
+            await persist(lambda: self._engine.store.write(tries.hang_up, turn), self._is_leaving)
+            if stops:
+                await persist(lambda: self._engine.stop(turn, Reason.CLIENT_DISCONNECTED), self._is_leaving)
+
+    def _is_leaving(self) -> bool:
+        return self._gateway.leaving is not None
+
+    async def _add_receipt(self, this_try: _Try) -> None:
+        """It commits before the ending is sent, so that no crash lets a later request get that ending too."""
+        store = self._engine.store
+
+        async def add() -> None:
+            if not this_try.is_first or await store.read(tries.needs_receipt, this_try.turn):
+                await store.write(tries.add_receipt, this_try.turn)
+
+        if not this_try.has_key:
+            await persist(add, self._is_leaving)
+
+    async def _answer(self, request: web.Request, this_try: _Try, dialect: Dialect, stream: bool) -> web.StreamResponse:
+        turn, seconds = this_try.turn, _QUICK_SECONDS if stream else None
+        headers = {"X-Turn-Id": turn}
+        try:
+            if ended := await persist(lambda: self._engine.ended(turn, seconds), self._is_leaving):
+                await self._add_receipt(this_try)
+        except (ClosedError, StoreError) as error:  # a retry finds the turn again
+            return json_response(_interruption(error), 503, headers | {"Retry-After": "1"})
+        if ended is None:
+            return await self._stream(request, this_try, dialect, headers)
+        if ended.status in (Status.FAILED, Status.STOPPED):
+            return json_response(_failure(ended), _status(ended), headers | {"x-should-retry": "false"})
+        if not stream:
+            return json_response(dialect.whole(ended, for_people(ended)), 200, headers)
+        body = dialect.opening(turn) + dialect.delta(for_people(ended)) + dialect.closing(ended)
+        return web.Response(body=body, headers=headers | STREAM_HEADERS)
+
+    async def _stream(
+        self, request: web.Request, this_try: _Try, dialect: Dialect, headers: dict[str, str]
+    ) -> web.StreamResponse:
+        turn, holdback = this_try.turn, Holdback()
+        async with event_stream(request, headers) as response:
+            await response.write(dialect.opening(turn))
+            try:
+                async with contextlib.aclosing(self._engine.events(turn, text_only=True)) as events:
+                    async for event in events:
+                        if text := holdback.take(event):
+                            await response.write(dialect.delta(text))
+                ended = await self._engine.turn(turn)
+                await self._add_receipt(this_try)
+            except (ClosedError, StoreError) as error:
+                await response.write(frame(_interruption(error) | {"type": "error"}))
+                return response
+            if ended.status in (Status.FAILED, Status.STOPPED):
+                await response.write(frame(_failure(ended) | {"type": "error"}))
+            else:
+                rest = holdback.rest_of(ended.answer.text if ended.answer else "", ended.notice or "")
+                await response.write((dialect.delta(rest) if rest else b"") + dialect.closing(ended))
+        return response
+
+
+def _status(turn: Turn) -> int:
+    assert turn.reason
+    return 409 if turn.status is Status.STOPPED else _STATUSES.get(turn.reason, 500)
+
+
+def _failure(turn: Turn) -> dict[str, Any]:
+    cause = f" ({turn.error.message})" if turn.error and turn.error.message != turn.notice else ""
+    return {"error": {"code": turn.reason, "type": turn.status, "message": f"{turn.notice}{cause}"}, "turn": turn}
+
+
+def _interruption(error: TurnkeeperError) -> dict[str, Any]:
+    return {"error": {"code": as_api_error(error).code, "message": str(error)}}

@@ -1,0 +1,80 @@
+"""Metrics are views of the store, so they outlast a restart, and every node of a cluster gives the same totals."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.utils import floatToGoString
+
+from turnkeeper.core.endings import Reason
+from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.store import outbox, tallies
+from turnkeeper.store.tallies import BUCKETS, Tally
+
+_ALL_TIME = 10**9  # hours
+
+
+class _Collected:
+    def __init__(self, metrics: Sequence[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> Sequence[Metric]:
+        return self._metrics
+
+
+async def exposition(gateway: Gateway) -> bytes:
+    read = gateway.engine.store.read
+    healthy = {name: int(check.status == "ok") for name, check in gateway.health().items()}
+    metrics = [
+        *_of_endings(await read(tallies.since, 0, _ALL_TIME)),
+        _gauge("turnkeeper_open_turns", "Turns that have not ended.", "status", await read(tallies.open_turns)),
+        _gauge(
+            "turnkeeper_unsent_deliveries", "Deliveries that are not confirmed.", "status", await read(outbox.unsent)
+        ),
+        _gauge(
+            "turnkeeper_hook_backlog",
+            "Turns that have ended, and of which a hook has yet to be told.",
+            "hook",
+            await gateway.engine.observers.backlogs(),
+        ),
+        _gauge("turnkeeper_check_ok", "1 for each check of /health that this node passes.", "check", healthy),
+        GaugeMetricFamily(
+            "turnkeeper_node_turns", "Turns that this node runs.", len(gateway.engine.dispatcher.running)
+        ),
+        GaugeMetricFamily("turnkeeper_node_streams", "Open streams and long polls.", gateway.api.streams),
+    ]
+    registry = CollectorRegistry()
+    registry.register(_Collected(metrics))
+    ProcessCollector(registry=registry)
+    return generate_latest(registry)
+
+
+def _gauge(name: str, meaning: str, label: str, values: dict[str, int]) -> Metric:
+    gauge = GaugeMetricFamily(name, meaning, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge
+
+
+def _of_endings(counted: Sequence[Tally]) -> Iterator[Metric]:
+    by_reason, by_bucket = Counter[Reason](), Counter[int]()
+    for tally in counted:
+        by_reason[tally.reason] += tally.turns
+        by_bucket[tally.bucket] += tally.turns
+    turns = CounterMetricFamily("turnkeeper_turns", "Turns that have ended.", labels=["status", "reason"])
+    for reason in Reason:  # a series that begins at 0 lets an alert see its first failure
+        turns.add_metric([reason.status.value, reason.value], by_reason[reason])
+    yield turns
+    below = accumulate(by_bucket[place] for place in range(len(BUCKETS)))
+    buckets = list(zip(map(floatToGoString, BUCKETS), below, strict=True))
+    seconds = sum(tally.seconds for tally in counted)
+    yield HistogramMetricFamily("turnkeeper_turn_seconds", "From acceptance to ending.", buckets, seconds)
+    for name, meaning, field in (
+        ("turnkeeper_model_calls", "Requests to models, retries too.", "model_calls"),
+        ("turnkeeper_input_tokens", "Tokens read by models.", "input_tokens"),
+        ("turnkeeper_output_tokens", "Tokens written by models.", "output_tokens"),
+        ("turnkeeper_cost_usd", "Dollars spent, where the price is known.", "spent"),
+    ):
+        yield CounterMetricFamily(name, meaning, sum(getattr(tally, field) for tally in counted))

@@ -1,0 +1,91 @@
+"""What the console asks besides the usual routes. Totals come from the hourly tallies, whatever the store's size."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from turnkeeper.core.endings import Reason, Status
+from turnkeeper.core.turns import instant
+from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.gateway.http.inputs import Input, Page
+from turnkeeper.gateway.http.routes import route
+from turnkeeper.store import outbox, tallies, views
+from turnkeeper.store.protocol import Node
+from turnkeeper.store.tallies import BUCKETS, Tally
+from turnkeeper.views import timeline
+
+_MOST_PERIODS = 30
+
+
+class Window(Input, frozen=True):
+    hours: Annotated[int, Meta(ge=1, le=24 * 366)] = 24
+
+
+class Period(Struct, frozen=True):
+    start: str
+    endings: dict[Status, int]
+
+
+class ReasonCount(Struct, frozen=True):
+    reason: Reason
+    status: Status
+    turns: int
+
+
+class Overview(Struct, frozen=True):
+    hours_a_period: int
+    periods: list[Period]
+    reasons: list[ReasonCount]
+    median_seconds: float | None  # from acceptance to ending; estimated from a histogram, as is the next
+    p95_seconds: float | None
+    cost_usd: float  # where the price is known
+    tokens: int
+    open_turns: dict[str, int]
+    unsent_deliveries: dict[str, int]
+    nodes: list[Node]  # empty without a cluster
+
+
+class OverviewRoutes:
+    def __init__(self, gateway: Gateway) -> None:
+        self._engine, self._store = gateway.engine, gateway.engine.store
+
+    @route("GET", "/v1/overview")
+    async def overview(self, query: Window) -> Overview:
+        """Endings over time, latency, spending and queues."""
+        width = next(width for width in (1, 2, 6, 12, 24, 168, 336) if query.hours / width <= _MOST_PERIODS)
+        last = int(self._engine.clock.now() // 3600) // width * width
+        starts = range(last - (max(query.hours // width, 1) - 1) * width, last + 1, width)
+        counted = await self._store.read(tallies.since, starts[0], width)
+        endings, reasons = {start: Counter[Status]() for start in starts}, Counter[Reason]()
+        for tally in counted:
+            endings[min(tally.period, last)][tally.reason.status] += tally.turns
+            reasons[tally.reason] += tally.turns
+        return Overview(
+            width,
+            [Period(instant(start * 3600), dict(counts)) for start, counts in endings.items()],
+            [ReasonCount(reason, reason.status, turns) for reason, turns in reasons.most_common()],
+            _quantile(counted, 0.5),
+            _quantile(counted, 0.95),
+            sum(tally.spent for tally in counted),
+            sum(tally.input_tokens + tally.output_tokens for tally in counted),
+            await self._store.read(tallies.open_turns),
+            await self._store.read(outbox.unsent),
+            await self._store.nodes(),
+        )
+
+    @route("GET", "/v1/turns/{turn}/timeline")
+    async def get_timeline(self, turn: str) -> Page[timeline.Span]:
+        """A turn's model calls, tools, gates, crashes and resumes, oldest first."""
+        return Page(timeline.spans((await self._store.read(views.record, turn)).entries), None)
+
+
+def _quantile(counted: Sequence[Tally], share: float) -> float | None:
+    """The mean of the bucket that it falls into."""
+    rank = share * sum(tally.turns for tally in counted)
+    for bucket in range(len(BUCKETS)):
+        turns = sum(tally.turns for tally in counted if tally.bucket == bucket)
+        if turns and (rank := rank - turns) <= 0:
+            return sum(tally.seconds for tally in counted if tally.bucket == bucket) / turns
+    return None

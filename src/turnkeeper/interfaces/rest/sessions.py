@@ -1,0 +1,60 @@
+"""`/v1/sessions`."""
+
+import logging
+
+from turnkeeper.core.turns import Session
+from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.gateway.http.inputs import Page, Paging, bad_cursor
+from turnkeeper.gateway.http.routes import route
+from turnkeeper.store import erasure, views
+from turnkeeper.system.threads import in_thread
+from turnkeeper.views.transcript import ShownMessage, page_of_transcript
+
+log = logging.getLogger(__name__)
+
+
+class SessionRoutes:
+    def __init__(self, gateway: Gateway) -> None:
+        self._engine, self._store = gateway.engine, gateway.engine.store
+
+    @route("GET", "/v1/sessions")
+    async def list_sessions(self, query: Paging) -> Page[Session]:
+        """List sessions, the most recently used first."""
+        try:
+            at, _, name = (query.after or "").partition("_")
+            after = (float(at), bytes.fromhex(name).decode().replace("\0", "")) if query.after else None
+        except ValueError:
+            raise bad_cursor() from None
+        sessions, last = await self._store.read(views.sessions, query.limit, after)
+        return Page(sessions, last and f"{last[0]!r}_{last[1].encode().hex()}")
+
+    @route("GET", "/v1/sessions/{session}")
+    async def get_session(self, session: str) -> Session:
+        """Fetch a session."""
+        return await self._store.read(views.session, session)
+
+    @route("GET", "/v1/sessions/{session}/messages")
+    async def list_messages(self, session: str, query: Paging) -> Page[ShownMessage]:
+        """A session's transcript, newest first. Each turn's notice and reason are part of it."""
+        turn, _, count = (query.after or "").rpartition(".")
+        if query.after and not (turn and count.isascii() and count.isdecimal() and len(count) < 10):
+            raise bad_cursor()
+        after = (turn, int(count)) if turn else None
+        messages, rest = await self._store.read(page_of_transcript, session, query.limit, after)
+        return Page(messages, rest and f"{rest[0]}.{rest[1]}")
+
+    @route("POST", "/v1/sessions/{session}/reset")
+    async def reset_session(self, session: str) -> Session:
+        """Begin a new history under the same name. A turn that is under way is stopped."""
+        await self._engine.reset(session, origin="api")
+        return await self._store.read(views.session, session)
+
+    @route("DELETE", "/v1/sessions/{session}", {204: "Erased", 409: "A turn is open"})
+    async def delete_session(self, session: str) -> None:
+        """Erase a session, its turns, and the finished tasks that it made. A task's own session takes the task too."""
+        erased = await erasure.erase(self._store, session)
+        await in_thread(self._engine.assembly.sandbox.home.erase_tmp, erased.sessions)
+        if erased.unsent:
+            log.warning("The session %s was deleted with deliveries still unsent: %d.", session, erased.unsent)
+        if not erased.is_scrubbed:
+            log.warning("A deleted session lingers in the write-ahead log until another process is done reading.")

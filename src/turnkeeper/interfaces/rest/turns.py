@@ -1,0 +1,172 @@
+"""`/v1/turns`."""
+
+import contextlib
+from typing import Annotated
+
+from aiohttp import web
+from msgspec import Meta
+
+from turnkeeper.core.endings import Reason, Status
+from turnkeeper.core.entries import Choices
+from turnkeeper.core.errors import ClosedError, InvalidInputError, NotFoundError, StoreError
+from turnkeeper.core.text import clean
+from turnkeeper.core.turns import Turn
+from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.gateway.http.inputs import Input, Page, Paging, bad_cursor, numbered_page, numeric_cursor
+from turnkeeper.gateway.http.routes import Sent, route
+from turnkeeper.gateway.http.streams import event_stream, frame
+from turnkeeper.store import admission, views
+from turnkeeper.store.filters import TurnFilter
+from turnkeeper.store.protocol import Db, Store
+from turnkeeper.store.submission import Busy, Submission
+from turnkeeper.views.events import check_event_id
+
+KEY_HEADER = {"Idempotency-Key": "The request takes effect once, however often it is sent with this key"}
+KEY_STATUSES = {200: "What this key has made already", 409: "The key came with another body"}
+_LONGEST_WAIT = 3600
+
+
+class NewTurn(Input, frozen=True):
+    input: str
+    session: Annotated[str, Meta(description="Default: a new one")] | None = None
+    agent: Annotated[str, Meta(description="The name of a profile")] | None = None
+    busy: Annotated[Busy, Meta(description="What to do if the session has an open turn")] = "queue"
+    deliver: Annotated[tuple[str, ...], Meta(description="The targets that get the ending")] = ()
+
+
+class Decision(Input, frozen=True):
+    pending: str
+    approve: bool | None = None
+    answer: Annotated[str, Meta(description="To a question, or the reason for a denial")] | None = None
+    always: Annotated[bool, Meta(description="With an approval: remember the request's `rules`")] = False
+
+
+class Wait(Input, frozen=True):
+    wait: Annotated[float, Meta(ge=0, description="Seconds to wait for it to end, or to need a decision")] = 0
+
+
+class TurnQuery(Paging, frozen=True):
+    session: str | None = None
+    status: Status | None = None
+    reason: Reason | None = None
+    origin: str | None = None
+    parent: Annotated[str, Meta(description="The turn that delegated it")] | None = None
+    search: Annotated[str, Meta(max_length=200, description="Words in an ended turn's message or answer")] = ""
+
+
+def idempotency_key(request: web.Request) -> str | None:
+    return clean(request.headers.get("Idempotency-Key", "")).strip() or None
+
+
+async def page_of_turns(store: Store, wanted: TurnFilter, paging: Paging) -> Page[Turn]:
+    """The cursor is a turn's number, which outlasts the turn. Its id is taken too."""
+
+    async def read(db: Db) -> Page[Turn]:
+        after, limit = paging.after, paging.limit
+        past = await views.number(db, after) if after and not after.isdecimal() else numeric_cursor(after or None)
+        turns = await views.turns(db, wanted, limit + 1, past)
+        return numbered_page(turns[:limit], await views.number(db, turns[limit - 1].id) if turns[limit:] else None)
+
+    try:
+        return await store.read(read)
+    except NotFoundError:
+        raise bad_cursor() from None
+
+
+class TurnRoutes:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._engine = gateway, gateway.engine
+
+    @route(
+        "POST",
+        "/v1/turns",
+        {
+            202: "Accepted, and stored",
+            200: "The turn that this key has made already",
+            409: "The key came with another body, or `busy` is `reject` and the session is busy",
+        },
+        headers=KEY_HEADER,
+    )
+    async def submit_turn(self, request: web.Request, body: NewTurn, query: Wait) -> Sent[Turn]:
+        """Submit a message."""
+        submission = Submission(
+            text=body.input,
+            origin="api",
+            session=body.session,
+            choices=Choices(agent=body.agent),
+            deliver=body.deliver,
+            can_ask=True,
+            busy=body.busy,
+            key=idempotency_key(request),
+        )
+        # Whatever could refuse the request comes before the commit: an error must mean that nothing was accepted.
+        with self._holding(query):
+            admitted, turn = await self._gateway.submit_and_show(submission)
+            with contextlib.suppress(StoreError):
+                turn = await self._wait(turn.id, query) if query.wait else turn
+        return Sent(202 if admitted.is_new else 200, turn)
+
+    @route("GET", "/v1/turns")
+    async def list_turns(self, query: TurnQuery) -> Page[Turn]:
+        """List turns, newest first."""
+        status, reason = query.status and query.status.value, query.reason and query.reason.value
+        words = tuple(query.search.split())
+        wanted = TurnFilter(query.session, status, reason, query.origin, parent=query.parent, words=words)
+        return await page_of_turns(self._engine.store, wanted, query)
+
+    @route("GET", "/v1/turns/{turn}")
+    async def get_turn(self, turn: str, query: Wait) -> Turn:
+        """Fetch a turn."""
+        with self._holding(query):
+            return await self._wait(turn, query)
+
+    @route(
+        "GET",
+        "/v1/turns/{turn}/events",
+        headers={"Last-Event-ID": "Go on after this event"},
+        media="text/event-stream",
+    )
+    async def follow_turn(self, request: web.Request, turn: str) -> web.StreamResponse:
+        """Stream a turn's events, from its beginning to its ending."""
+        after = request.headers.get("Last-Event-ID") or None
+        check_event_id(after)
+        await self._engine.store.read(views.number, turn)
+        with self._gateway.api.stream():
+            async with (
+                event_stream(request) as response,
+                contextlib.aclosing(self._engine.events(turn, after)) as events,
+            ):
+                with contextlib.suppress(ClosedError, StoreError):  # no `turn.ended` came, so the reader reconnects
+                    async for event in events:
+                        await response.write(frame(event.data, event.name, event.id))
+        return response
+
+    @route("POST", "/v1/turns/{turn}/stop")
+    async def stop_turn(self, turn: str) -> Turn:
+        """Stop this turn and no other. Harmless once it has ended."""
+        await self._engine.stop(turn)
+        return await self._wait(turn, Wait(1))
+
+    @route("POST", "/v1/turns/stop", {204: "Stopped"}, headers={"Idempotency-Key": "The key of the turn. Required"})
+    async def stop_turn_by_key(self, request: web.Request) -> None:
+        """Stop a turn whose id never arrived. If its request comes later, that is refused."""
+        if (key := idempotency_key(request)) is None:
+            raise InvalidInputError("Send the Idempotency-Key of the turn to stop, or use /v1/turns/ID/stop.")
+        await self._engine.store.write(admission.stop_by_key, "api", key, self._engine.clock.now())
+
+    @route("POST", "/v1/turns/{turn}/decision", {200: "Decided", 409: "That is no longer pending"})
+    async def decide_turn(self, turn: str, body: Decision) -> Turn:
+        """Approve a call, once or for always; deny it, with or without a reason; or answer a question."""
+        if body.approve is not False and (body.approve is None) == (body.answer is None):
+            raise InvalidInputError("Give either `approve` or `answer`. Only a denial takes both.")
+        await self._engine.decide(turn, body.pending, approve=body.approve, answer=body.answer, always=body.always)
+        return await self._engine.turn(turn)
+
+    def _holding(self, query: Wait) -> contextlib.AbstractContextManager[None]:
+        return self._gateway.api.stream() if query.wait else contextlib.nullcontext()
+
+    async def _wait(self, turn: str, query: Wait) -> Turn:
+        with contextlib.suppress(ClosedError):
+            if query.wait:
+                return await self._engine.wait(turn, min(query.wait, _LONGEST_WAIT))
+        return await self._engine.turn(turn)

@@ -1,0 +1,75 @@
+"""Logs without secrets."""
+
+import functools
+import logging
+import weakref
+from typing import Any
+
+from turnkeeper.redaction.scanner import Scanner
+
+_scanners: "weakref.WeakKeyDictionary[Scanner, None]" = weakref.WeakKeyDictionary()
+_shapes_only = Scanner(())
+
+
+class MaskingFormatter(logging.Formatter):
+    """For our own handlers. It masks the whole line, so it covers other libraries' records too."""
+
+    def __init__(self, inner: logging.Formatter, scanner: Scanner) -> None:
+        super().__init__()
+        self._inner = inner
+        self._scanner = scanner
+
+    def format(self, record: logging.LogRecord) -> str:
+        _mend(record)
+        return self._scanner.mask(self._inner.format(record))
+
+
+def scrub_records(scanner: Scanner) -> None:
+    """Mask the records of the `turnkeeper` loggers before any handler sees them, for as long as the scanner lives."""
+    _scanners[scanner] = None
+    _install()
+
+
+@functools.cache
+def _install() -> None:
+    """A logger's filter would miss the records of its children, and a handler's would miss other handlers."""
+    make = logging.getLogRecordFactory()
+
+    def make_scrubbed(*arguments: Any, **keywords: Any) -> logging.LogRecord:
+        record = make(*arguments, **keywords)
+        if str(record.name).partition(".")[0] == "turnkeeper":
+            _scrub(record)
+        return record
+
+    logging.setLogRecordFactory(make_scrubbed)
+
+
+def _mask(text: str) -> str:
+    # Not by iterating, which fails if another thread adds one. Shapes come last, since they may match only a part.
+    for reference in _scanners.keyrefs():
+        if scanner := reference():
+            text = scanner.mask_configured(text)
+    return _shapes_only.mask(text)
+
+
+def _scrub(record: logging.LogRecord) -> None:
+    """What holds no secret keeps its arguments and its exception, which structured handlers want."""
+    _mend(record)
+    message = record.getMessage()
+    if (masked := _mask(message)) != message:
+        record.msg, record.args = masked, ()
+    if record.exc_info:
+        traceback = logging.Formatter().formatException(record.exc_info)
+        if (masked := _mask(traceback)) != traceback:
+            record.exc_info, record.exc_text = None, masked
+    if record.stack_info:
+        record.stack_info = _mask(record.stack_info)
+
+
+def _mend(record: logging.LogRecord) -> None:
+    """If arguments do not fit their message, `logging` prints both to stderr as they are."""
+    try:
+        record.getMessage()
+    except Exception as error:  # noqa: BLE001 - any `__str__` may raise, and logging must not
+        template = record.msg if isinstance(record.msg, str) else "A message"
+        record.msg, record.args = f"{template} (not formatted: {type(error).__name__})", ()

@@ -1,0 +1,91 @@
+"""Where the secrets in a text are, and the text without them."""
+
+import re
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+from turnkeeper.core.text import SHORTEST_SECRET
+from turnkeeper.redaction.shapes import Span, shaped
+from turnkeeper.redaction.spellings import spelled, spellings
+
+MASK = "[secret hidden]"
+
+
+def holds_mask(text: str) -> bool:
+    return MASK in text
+
+
+class Scanner:
+    """Any thread may use it."""
+
+    def __init__(self, configured: Iterable[str]) -> None:
+        self._forms: tuple[str, ...] = ()
+        self._adding = threading.Lock()
+        for secret in configured:
+            self.add(secret)
+
+    def add(self, secret: str) -> None:
+        """From now on it counts as configured, unless it is shorter than SHORTEST_SECRET."""
+        secret = secret.strip()
+        with self._adding:
+            if len(secret) >= SHORTEST_SECRET and secret not in self._forms:
+                self._forms = tuple({*self._forms, *spellings(secret)})
+
+    def find(self, text: str) -> list[Span]:
+        """Every secret, configured or known by its shape: in order, apart, and splitting no JSON escape."""
+        return _tidied(text, spelled(text, self._forms) + shaped(text))
+
+    def mask(self, text: str) -> str:
+        return hide(text, self.find(text))
+
+    def mask_configured(self, text: str) -> str:
+        """For what the model reads. It may need the other secrets for its work, and those are only sealed."""
+        return hide(text, _tidied(text, spelled(text, self._forms)))
+
+    def mask_values(self, value: Any) -> Any:
+        """A copy of a JSON-like value with every string masked, keys too."""
+        match value:
+            case str():
+                return self.mask(value)
+            case dict():
+                return dict(zip(map(self.mask_values, value), map(self.mask_values, value.values()), strict=True))
+            case list():
+                return list(map(self.mask_values, value))
+            case tuple():
+                return tuple(map(self.mask_values, value))
+            case _:
+                return value
+
+
+def hide(text: str, spans: list[Span]) -> str:
+    return MASK.join(around(text, spans)) if spans else text
+
+
+def around(text: str, spans: list[Span]) -> list[str]:
+    """The text before, between and after the spans."""
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    return [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def _tidied(text: str, spans: list[Span]) -> list[Span]:
+    if not spans:
+        return spans
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return [(start, end) for start, end in (_between_escapes(text, *span) for span in merged) if start < end]
+
+
+def _between_escapes(text: str, start: int, end: int) -> Span:
+    """Shrink a span until it splits no escape, so that JSON stays valid without it, however deeply it is nested."""
+    before = text.rfind("\\", max(start - 5, 0), start)
+    if before >= 0 and (escape := re.compile(r'\\+(?:u[0-9a-fA-F]{4}|["/bfnrt])?').match(text, before, end)):
+        start = max(start, escape.end())
+    last = text.rfind("\\", max(end - 5, start), end)
+    if last >= 0 and re.fullmatch(r"\\(?:u[0-9a-fA-F]{0,3})?", text[last:end]):
+        end = start + len(text[start:last].rstrip("\\"))
+    return start, end

@@ -1,0 +1,77 @@
+"""Secrets that were configured: how they may be written, and where they are, whole or cut."""
+
+import bisect
+import itertools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from urllib.parse import quote, quote_plus
+
+from turnkeeper.redaction.shapes import Span
+
+_ESCAPES = 3  # a JSON file, in a command's JSON result, in a stored entry
+_SHORTEST_PIECE = 6  # less than this gives little away, and occurs by chance
+_SHORTEST_MIDDLE = 100
+# Whatever shortens a text marks the place with an ellipsis: alone, or on a line that says how much is missing.
+_CUT = r"\n\[… [\d,]+ \w+ left out …\]\n|\\\\{0,3}n\[… [\d,]+ \w+ left out …\]\\{1,4}n|…"
+
+
+def spellings(secret: str) -> set[str]:
+    data = secret.encode(errors="replace")
+    in_urls = {quote(data), quote(data, safe=""), quote_plus(data)}
+    in_urls |= {re.sub("%..", lambda escape: escape[0].lower(), form) for form in in_urls}
+    forms = {secret, repr(secret)[1:-1], *(form.replace("/", r"\/") for form in _escaped(secret))}
+    for _ in range(_ESCAPES):
+        forms = forms.union(*map(_escaped, forms))
+    # A key of many lines is also shown a page at a time, indented, or with its lines numbered.
+    lines = re.findall(r"(?m)^[A-Za-z0-9+/=]{40,}(?=\r?$)", secret) if "\n" in secret else []
+    return {*forms, *in_urls, *lines}
+
+
+def spelled(text: str, forms: Sequence[str]) -> list[Span]:
+    """In no order, and they may overlap."""
+    spans: list[Span] = []
+    for form in forms:
+        if form in text:
+            spans += ((start, start + len(form)) for start in _occurrences(text, form, step=len(form)))
+    if "…" in text:
+        spans += _ends(text, forms)
+        spans += _middles(text, forms)
+    return spans
+
+
+def _ends(text: str, forms: Sequence[str]) -> Iterator[Span]:
+    """The start of a secret that runs into the mark of a cut, and the end of one that comes out of it."""
+    forms = [form for form in forms if form[:_SHORTEST_PIECE] in text or form[-_SHORTEST_PIECE:] in text]
+    cuts = [cut.span() for cut in re.finditer(_CUT, text)] if forms else []
+    for form in forms:
+        for start in _occurrences(text, form[:_SHORTEST_PIECE]):
+            following = bisect.bisect(cuts, (start + _SHORTEST_PIECE,))
+            end = cuts[following][0] if following < len(cuts) else start + len(form)
+            if end - start < len(form) and form.startswith(text[start:end]):
+                yield start, end
+        for last in _occurrences(text, form[-_SHORTEST_PIECE:]):
+            end, following = last + _SHORTEST_PIECE, bisect.bisect(cuts, (last,))
+            start = cuts[following - 1][1] if following else end - len(form)
+            if _SHORTEST_PIECE <= end - start < len(form) and form.endswith(text[start:end]):
+                yield start, end
+
+
+def _middles(text: str, forms: Sequence[str]) -> Iterator[Span]:
+    """What a search shows of a secret that is longer than its excerpt."""
+    if forms := [form for form in forms if len(form) > _SHORTEST_MIDDLE]:
+        for before, end in itertools.pairwise(_occurrences(text, "…")):
+            middle = text[before + 1 : end]
+            if len(middle) >= _SHORTEST_MIDDLE and any(middle in form for form in forms):
+                yield before + 1, end
+
+
+def _occurrences(text: str, part: str, step: int = 1) -> Iterator[int]:
+    at = text.find(part)
+    while at >= 0:
+        yield at
+        at = text.find(part, at + step)
+
+
+def _escaped(text: str) -> set[str]:
+    return {json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}

@@ -1,0 +1,104 @@
+"""A claimed turn's journal: what it adds up to, and the commits that make it durable."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from turnkeeper.core.actions import Delegate, End, Park, Release
+from turnkeeper.core.endings import Reason
+from turnkeeper.core.entries import Entry, Purpose, Requested, ToolStarted
+from turnkeeper.core.state import fold
+from turnkeeper.runtime.histories import History
+from turnkeeper.runtime.patience import persist
+from turnkeeper.runtime.services import Services
+from turnkeeper.store import fence, holding, journal, settling
+from turnkeeper.store.claims import Claim
+from turnkeeper.store.fence import Heed, Interruption
+from turnkeeper.system.clock import SteadyClock
+
+T = TypeVar("T")
+
+
+class Scribe:
+    """Facts are noted at once, and commit with the next intent or with the exit."""
+
+    __slots__ = ("_claim", "_entries", "_give_up", "_services", "_unsaved", "clock", "history", "position", "turn")
+
+    def __init__(self, services: Services, claim: Claim, entries: list[Entry], give_up: Callable[[], bool]) -> None:
+        self.position = claim.position
+        self.turn = fold(entries)
+        self.clock = SteadyClock(services.clock, self.turn.last_at)
+        self.history: History | None = None
+        self._services = services
+        self._claim = claim
+        self._entries = entries
+        self._unsaved: list[Entry] = []
+        self._give_up = give_up
+
+    async def load_history(self) -> History:
+        histories, previous = self._services.histories, self._claim.previous
+        histories.hear_of(self._claim.deletions)
+        history = histories.take(previous) if previous else History()
+        if history is None:
+            history = History()
+            read = self._services.store.read
+            history.extend(await self.persist(lambda: read(journal.read_history, self.position.n)))
+        history.extend(self._entries)
+        self.history, self._entries = history, []
+        return history
+
+    def note(self, entry: Entry) -> None:
+        self._apply(entry)
+        self._unsaved.append(entry)
+
+    async def commit(self, *intents: Requested | ToolStarted) -> Interruption | None:
+        """Make the facts so far durable, with what we are about to do; or return what forbids doing it."""
+        if not (entries := [*self._unsaved, *intents]):
+            return None
+        request = intents[0] if intents and isinstance(intents[0], Requested) else None
+        begins_a_step = request and request.purpose is Purpose.STEP and not self.turn.pieces
+        # A message that a proxy has handed over must not change.
+        is_handed_over = request and request.provider == "proxy" and self.turn.model_calls
+        heed: Heed = "stops and steers" if begins_a_step and not is_handed_over else "stops"
+        write, requests = self._services.store.write, int(request is not None)
+        interruption = await self.persist(
+            lambda: write(fence.advance, self.position, entries, self.turn, heed, requests)
+        )
+        if interruption is None:
+            self._committed(list(intents))
+        return interruption
+
+    async def join_steers(self) -> None:
+        write, now = self._services.store.write, self.clock.now()
+        self._committed(
+            await self.persist(lambda: write(holding.join_steers, self.position, self._unsaved, self.turn, now))
+        )
+
+    async def let_go(self, action: Park | Delegate | Release) -> Reason | None:
+        """Leave the turn open; or return the stop that forbids it."""
+        write, now, wall = self._services.store.write, self.clock.now(), self._services.clock
+        return await self.persist(
+            lambda: write(holding.let_go, self.position, self._unsaved, self.turn, action, now, wall_now=wall.now())
+        )
+
+    async def settle(self, end: End) -> None:
+        write, now = self._services.store.write, self.clock.now()
+        last = await self.persist(lambda: write(settling.settle, self.position, self._unsaved, self.turn, end, now))
+        if self.history:
+            self.history.extend(last)
+            self._services.histories.keep(self.position.turn, self.history, self._claim.deletions)
+
+    def persist(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+        return persist(attempt, self._give_up)
+
+    def _committed(self, last: list[Entry]) -> None:
+        self.position = replace(self.position, seq=self.position.seq + len(self._unsaved) + len(last))
+        self._unsaved = []
+        for entry in last:
+            self._apply(entry)
+
+    def _apply(self, entry: Entry) -> None:
+        self.turn.apply(entry)
+        if self.history:
+            self.history.extend((entry,))

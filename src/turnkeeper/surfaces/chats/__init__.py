@@ -1,1 +1,0 @@
-"""What every chat platform shares: access, commands, attachments, previews and delivery."""

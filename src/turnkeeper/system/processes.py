@@ -1,0 +1,133 @@
+"""Child processes that cannot outlive us, even when we get SIGKILL.
+
+Each child has a guard: a small shell, outside the child's session, that reads a pipe whose other end we hold. The
+kernel closes our end however we die, and the guard then kills the session. The guard starts first, and the child
+writes its own id into the pipe before it becomes the program, so the program never runs unguarded.
+"""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from turnkeeper.system.threads import in_thread
+
+# The pipe is standard input for both scripts, because dash cannot name a descriptor above 9.
+_ANNOUNCE = 'echo $$ >&0 && exec "$@" </dev/null'
+_GUARD = """
+read -r leader || exit
+read -r _
+kill -s KILL -- "-$leader"
+for stat in /proc/[0-9]*/stat; do
+    read -r line <"$stat" || continue
+    set -- ${line##*) }
+    [ "$4" = "$leader" ] && kill -s KILL -- "-$3"
+done
+"""
+
+
+class Child:
+    """A program in a session of its own. When it ends, whatever it left running there is killed.
+
+    It starts at once, with standard input from /dev/null and both output streams to `output`. A bad `cwd` raises
+    OSError. A program that is not on the PATH of `env` exits 127, as in a shell.
+    """
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str],
+        cwd: str | Path | None = None,
+        output: int | IO[bytes] = subprocess.DEVNULL,
+        pass_fds: Sequence[int] = (),
+        before_exec: Callable[[], None] | None = None,
+    ) -> None:
+        asyncio.get_running_loop()  # without one, fail before anything has started
+        with contextlib.ExitStack() as undo:
+            lifeline = _start_guard(undo)
+            self._process = subprocess.Popen(
+                ["/bin/sh", "-c", _ANNOUNCE, "sh", *argv],
+                stdin=lifeline,
+                stdout=output,
+                stderr=output,
+                cwd=cwd,
+                env=env,
+                start_new_session=True,
+                pass_fds=pass_fds,
+                preexec_fn=before_exec,
+            )
+            self._ended = in_thread(self._reap, undo.pop_all())
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def returncode(self) -> int | None:
+        """None while it runs. Negative if a signal ended it."""
+        return self._process.returncode
+
+    def kill(self) -> None:
+        """Kill it and all that it started. Harmless once it has ended."""
+        if self.returncode is None:
+            _kill_group(self.pid)
+
+    async def wait(self) -> int:
+        """Its exit status. Cancelling the wait leaves it running."""
+        return await asyncio.shield(self._ended)
+
+    async def stop(self) -> int:
+        """Kill it, and wait."""
+        self.kill()
+        return await self.wait()
+
+    def _reap(self, guard: contextlib.ExitStack) -> int:
+        """A thread does this, not asyncio's transports, so that it still happens after the loop has closed."""
+        with guard:
+            status = self._process.wait()
+            kill_session(self.pid)
+        return status
+
+
+def _start_guard(undo: contextlib.ExitStack) -> int:
+    """Return our end of the guard's pipe. Closing `undo` dismisses the guard."""
+    watched, lifeline = os.pipe()
+    undo.callback(os.close, lifeline)
+    try:
+        guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, "turnkeeper-guard"],
+            stdin=watched,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={},
+            start_new_session=True,
+        )
+    finally:
+        os.close(watched)
+    undo.callback(guard.wait)
+    undo.callback(guard.kill)
+    return lifeline
+
+
+def _kill_group(group: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS says EPERM for a group of zombies
+        os.killpg(group, signal.SIGKILL)
+
+
+def kill_session(leader: int) -> None:
+    """`timeout` and shells with job control move to groups of their own. Where there is a /proc, we find those too."""
+    _kill_group(leader)
+    try:
+        names = os.listdir("/proc")  # noqa: PTH208 - a Path for each process would cost more than the command
+    except OSError:
+        return
+    for pid in map(int, filter(str.isdigit, names)):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if os.getsid(pid) == leader:
+                _kill_group(os.getpgid(pid))

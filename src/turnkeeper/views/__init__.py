@@ -1,0 +1,1 @@
+"""Read models of a journal: events, the timeline and the transcript."""

@@ -1,0 +1,126 @@
+"""A turn's journal as spans of time, for `turns show` and the console."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnkeeper.core import entries as facts
+from turnkeeper.core.endings import Status
+from turnkeeper.core.entries import Entry
+from turnkeeper.core.text import one_line
+from turnkeeper.views import phrases
+
+Verdict = Literal["ok", "failed", "cut off", "open"]
+_UNREMARKABLE = (facts.Started, facts.Vetted, facts.Recalled, facts.Reviewed)
+_MODEL = ""  # the key of the model's span, among those of calls
+
+
+class Span(Struct, frozen=True):
+    """A request and its reply make one span, as do a tool's start and end, and a question and its decision."""
+
+    start: float  # seconds after the turn was accepted
+    end: float
+    kind: str  # model, tool, delegate, approval, question, or the name of an entry
+    subject: str = ""
+    result: str = ""
+    verdict: Verdict = "ok"
+    detail: str = ""  # the whole of what `subject` and `result` shorten
+    child: str | None = None  # the turn that it was delegated to
+
+
+def spans(entries: Sequence[Entry]) -> list[Span]:
+    """In the order of their starts."""
+    reading, zero = _Reading(), entries[0].at
+    found = [span for entry in entries if not isinstance(entry, _UNREMARKABLE) for span in reading.read(entry)]
+    found += [replace(span, verdict="open") for span in reading.begun.values()]
+    return [
+        replace(span, start=span.start - zero, end=span.end - zero) for span in sorted(found, key=lambda s: s.start)
+    ]
+
+
+class _Reading:
+    def __init__(self) -> None:
+        self.begun: dict[str, Span] = {}
+        self._calls: dict[str, Span] = {}
+        self._last_at = 0.0
+
+    def read(self, entry: Entry) -> Iterator[Span]:
+        if isinstance(entry, facts.Released | facts.Ended) or (
+            isinstance(entry, facts.Resumed) and entry.is_new_attempt
+        ):
+            end = self._last_at if isinstance(entry, facts.Resumed) else entry.at  # nobody saw when a crash came
+            yield from (replace(span, end=end, verdict="cut off") for span in self.begun.values())
+            self.begun.clear()
+        self._last_at = entry.at
+        if not self._begin(entry):
+            yield self._finish(entry) or Span(entry.at, entry.at, str(entry.__struct_config__.tag), *_gist(entry))
+
+    def _begin(self, entry: Entry) -> bool:
+        match entry:
+            case facts.Requested():
+                purpose = "" if entry.purpose is facts.Purpose.STEP else f", {entry.purpose}"
+                self.begun[_MODEL] = Span(entry.at, entry.at, "model", entry.model + purpose)
+            case facts.ToolStarted() | facts.Delegated() | facts.Asked():
+                span = replace(self._calls[entry.call], start=entry.at, end=entry.at)
+                if isinstance(entry, facts.Asked):
+                    span = replace(span, kind=entry.pending.kind)
+                self.begun[entry.call] = (
+                    replace(span, kind="delegate", child=entry.turn) if isinstance(entry, facts.Delegated) else span
+                )
+            case _:
+                return False
+        return True
+
+    def _finish(self, entry: Entry) -> Span | None:
+        match entry:
+            case facts.Replied(reply=reply):
+                calls = reply.message.calls
+                for call in calls:
+                    subject = phrases.call(call.name, msgspec.json.decode(call.arguments))
+                    self._calls[call.id] = Span(0, 0, "tool", subject, detail=call.arguments)
+                said = ", ".join(call.name for call in calls) or f'"{phrases.result(reply.message.text)}"'
+                return self._ended(_MODEL, entry.at, said, reply.message.text)
+            case facts.Faulted(fault=fault):
+                return self._ended(_MODEL, entry.at, f"{fault.kind}: {fault.message}", fault.message, "failed")
+            case facts.Relayed(relay=relay):
+                return self._ended(_MODEL, entry.at, relay.outcome)
+            case facts.Decided():
+                is_refused = entry.verdict in ("denied", "expired")
+                return self._ended(
+                    entry.call, entry.at, _decision(entry), entry.answer, "failed" if is_refused else "ok"
+                )
+            case facts.ToolFinished():
+                is_ok = entry.outcome is facts.Outcome.OK
+                result = ("" if is_ok else f"{entry.outcome}: ") + phrases.result(entry.text)
+                return self._ended(entry.call, entry.at, result, entry.text, "ok" if is_ok else "failed")
+            case _:
+                return None
+
+    def _ended(self, key: str, at: float, result: str, detail: str = "", verdict: Verdict = "ok") -> Span:
+        span = self.begun.pop(key, None) or replace(self._calls.get(key) or Span(0, 0, "model"), start=at)
+        return replace(span, end=at, result=result, verdict=verdict, detail=f"{span.detail}\n\n{detail}".strip())
+
+
+def _decision(entry: facts.Decided) -> str:
+    if entry.verdict == "denied" and entry.answer:
+        return f"denied: {one_line(entry.answer, 120)}"
+    return "approved for always" if entry.always else entry.verdict
+
+
+def _gist(entry: Entry) -> tuple[str, str, Verdict]:
+    match entry:
+        case facts.Accepted() | facts.Steered():
+            return entry.message.text[:1000], "", "ok"
+        case facts.Resumed():
+            return f"after a {entry.after}", "", "failed" if entry.after == "crash" else "ok"
+        case facts.Ended():
+            return entry.reason.value, "", "failed" if entry.reason.status is Status.FAILED else "ok"
+        case _:
+            return (
+                ": ".join(one for one in msgspec.structs.astuple(entry) if isinstance(one, str) and one)[:1000],
+                "",
+                "ok",
+            )
