@@ -1,7 +1,7 @@
 import asyncpg
 import pytest
 
-from tests.secrecy.samples import KEY as SECRET
+from tests.redaction.samples import KEY as SECRET
 from tests.support.provider import call, say
 
 pytestmark = pytest.mark.real_server

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.features.web.conftest import website  # noqa: F401 - a fixture
 from tests.tools.conftest import Bench
-from tests.web.conftest import website  # noqa: F401 - a fixture
 from turnkeeper.config.settings import ToolSettings
 
 PRIVATE = "invented-private-words"

@@ -11,10 +11,10 @@ from unittest import mock
 
 import pytest
 
+from tests.features.web.conftest import Website
 from tests.sandbox.conftest import only_landlock
 from tests.support.gateway import until
 from tests.support.proxies import ForwardProxy, certified
-from tests.web.conftest import Website
 from turnkeeper.tools.protocol import ToolError
 
 CURL = "curl -sSf --max-time 20"

@@ -5,8 +5,8 @@ import tarfile
 
 import pytest
 
+from tests.features.web.conftest import Website
 from tests.support.gateway import until
-from tests.web.conftest import Website
 from turnkeeper.core.messages import User
 from turnkeeper.testing import ScriptedModel, call
 

@@ -4,11 +4,11 @@ import contextlib
 
 import pytest
 
+from tests.features.board.test_board import reaches
 from tests.support.cues import Held
 from tests.support.damage import garbled, tamper, zero_the_page_with, zero_the_root_of
 from tests.support.gateway import Site, until
 from tests.support.stores import sqlite_only
-from tests.unattended.test_board import reaches
 from turnkeeper import Agent, Runtime
 from turnkeeper.testing import ScriptedModel, VirtualClock, call
 

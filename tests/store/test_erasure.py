@@ -2,11 +2,11 @@
 
 import pytest
 
+from tests.features.board.test_board import add, reaches
 from tests.support.cues import said
 from tests.support.damage import tamper
 from tests.support.gateway import until
 from tests.support.provider import say
-from tests.unattended.test_board import add, reaches
 from turnkeeper import Agent
 from turnkeeper.config.home import Home
 from turnkeeper.testing import FakeChannel, ScriptedModel, VirtualClock, call, fail
