@@ -16,9 +16,9 @@ from pathlib import Path
 
 from msgspec import inspect as schema
 
-from turnkeeper.config.faults import describe, tables
 from turnkeeper.config.presets import PRESETS
 from turnkeeper.config.settings import Settings
+from turnkeeper.config.validation import describe, tables
 from turnkeeper.core.endings import MEANINGS, Reason
 from turnkeeper.features.plugins.names import usual_exit_reason
 

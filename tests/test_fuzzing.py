@@ -15,7 +15,7 @@ from turnkeeper.features.channels.splitting import split, utf16_length
 from turnkeeper.features.cron.schedules import first_firing, next_firing, parse
 from turnkeeper.models.calls import CallFragments
 from turnkeeper.models.chat_completions import ChunkReader
-from turnkeeper.models.faults import FaultError
+from turnkeeper.models.errors import FaultError
 from turnkeeper.models.sse import Framer
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.redaction.vault import Vault

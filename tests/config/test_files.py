@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import Meta, ValidationError, convert, structs
 
-from turnkeeper.config.faults import explain
 from turnkeeper.config.settings import AgentSettings, ModelSettings, Settings, Table, ToolSettings
+from turnkeeper.config.validation import explain
 from turnkeeper.core.errors import ConfigError
 
 

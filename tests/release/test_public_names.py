@@ -12,8 +12,8 @@ import typer
 import turnkeeper
 import turnkeeper.testing
 from tests.support.stores import sqlite_only
-from turnkeeper.config.faults import tables
 from turnkeeper.config.settings import Settings
+from turnkeeper.config.validation import tables
 from turnkeeper.features.plugins.samples import samples
 from turnkeeper.interfaces.cli import COMMANDS
 from turnkeeper.interfaces.library.listeners import EVENTS

@@ -9,8 +9,8 @@ from turnkeeper.core.entries import Entry, Rule
 from turnkeeper.features.board.queries import Card, Progress
 from turnkeeper.features.channels.heard import Heard
 from turnkeeper.features.cron.queries import Plan
-from turnkeeper.store.handovers import RemoteStop
-from turnkeeper.store.happenings import Happening
+from turnkeeper.store.remote_turns import RemoteStop
+from turnkeeper.store.system_events import Happening
 
 COLUMNS = {
     "approvals.rule": Rule,

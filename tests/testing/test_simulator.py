@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.entries import ToolStarted
-from turnkeeper.delivery.courier import Courier
-from turnkeeper.runtime.turn import calling
+from turnkeeper.delivery.worker import Courier
+from turnkeeper.runtime.turn import tool_executor
+from turnkeeper.runtime.turn.journal_writer import Scribe
 from turnkeeper.runtime.turn.permissions import Permissions
-from turnkeeper.runtime.turn.scribe import Scribe
 from turnkeeper.store import admission, approvals, fence, outbox, requests, restores, settling
 from turnkeeper.system.clock import SteadyClock
 from turnkeeper.testing.simulator.loop import VirtualLoop
@@ -98,7 +98,7 @@ def without_closing_open_calls(patch):
 
 
 def without_the_unknown_outcome_of_a_timeout(patch):
-    patch(calling, "OutcomeUnknownError", type("NeverRaised", (Exception,), {}))
+    patch(tool_executor, "OutcomeUnknownError", type("NeverRaised", (Exception,), {}))
     return "ran unasked"
 
 

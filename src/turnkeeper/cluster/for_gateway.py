@@ -6,7 +6,7 @@ from turnkeeper.gateway.gateway import Gateway
 def install(gateway: Gateway) -> None:
     if gateway.engine.home.settings.store.url:
         from turnkeeper.cluster.driver import Driver
-        from turnkeeper.cluster.mirror import Mirror
+        from turnkeeper.cluster.stream_relay import Mirror
         from turnkeeper.store.postgres.store import PostgresStore
 
         store = gateway.engine.store

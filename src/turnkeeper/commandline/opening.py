@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from turnkeeper.app.wiring import new_engine
-from turnkeeper.commandline import leaving, output
+from turnkeeper.commandline import exiting, output
 from turnkeeper.commandline.logs import logging_to
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.config.home import Home
@@ -25,7 +25,7 @@ async def open_engine() -> AsyncIterator[Engine]:
                 signals.on_next(engine.observers.hurry)
                 engine.observers.begin_drain(home.settings.server.drain_seconds)
                 await engine.__aexit__()
-            leaving.allow(engine.observers.seconds_left())
+            exiting.allow(engine.observers.seconds_left())
 
 
 @asynccontextmanager

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from turnkeeper.config.faults import Place, explain, spell
 from turnkeeper.config.settings import Settings
+from turnkeeper.config.validation import Place, explain, spell
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import one_line
 

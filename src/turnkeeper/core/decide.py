@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from turnkeeper.core.actions import Action, CallModel, Given
-from turnkeeper.core.rules import budgets, calls, gates, guardrail, lifecycle, proxy, refusals, replies
+from turnkeeper.core.rules import budgets, calls, gates, guardrail, lifecycle, refusals, remote, replies
 from turnkeeper.core.state import State
 
 Rule = Callable[[State, Given], Action | None]
@@ -15,7 +15,7 @@ RULES: tuple[Rule, ...] = (
     lifecycle.expiry,
     lifecycle.restore,
     # What the model last said is dealt with, even in a shutdown: a finished answer is never left behind.
-    proxy.relayed,
+    remote.relayed,
     replies.refusal,
     replies.cut_off,
     replies.empty,

@@ -10,12 +10,12 @@ import msgspec
 
 from turnkeeper.config.providers import endpoints
 from turnkeeper.core.errors import ConfigError, StoreError
-from turnkeeper.delivery.carriers import Parcel, SendError
+from turnkeeper.delivery.transport import Parcel, SendError
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import handovers, outbox
-from turnkeeper.store.handovers import RemoteStop
+from turnkeeper.store import outbox, remote_turns
 from turnkeeper.store.protocol import Change, News
+from turnkeeper.store.remote_turns import RemoteStop
 
 if TYPE_CHECKING:
     from turnkeeper.models.proxy import ProxyModel
@@ -80,7 +80,7 @@ class _Sender:
 
     def hear(self, change: Change | News | None) -> None:
         """A new turn counts too: at the remote it would wait behind one that an earlier process failed to stop."""
-        is_stop = isinstance(change, News) and change.topic == outbox.TOPIC and change.key.startswith(handovers.KIND)
+        is_stop = isinstance(change, News) and change.topic == outbox.TOPIC and change.key.startswith(remote_turns.KIND)
         if is_stop or (isinstance(change, Change) and change.what == "queued"):
             self._has_tried.clear()
             self._is_due.set()
@@ -99,7 +99,7 @@ class _Sender:
         while True:
             self._is_due.clear()
             try:
-                is_done = all([await self._send(*owed) for owed in await self._store.read(handovers.owed_stops)])
+                is_done = all([await self._send(*owed) for owed in await self._store.read(remote_turns.owed_stops)])
             except StoreError:
                 is_done = False
             pause = None if is_done else min(pause * 2 if pause else _FIRST_PAUSE, _LONGEST_PAUSE)
@@ -117,7 +117,7 @@ class _Sender:
                 self._reported.add(delivery)
                 log.warning("%s It is kept as delivery %s, to be tried again.", error, delivery)
             return False
-        await self._store.write(handovers.stop_confirmed, delivery)
+        await self._store.write(remote_turns.stop_confirmed, delivery)
         return True
 
 

@@ -14,7 +14,7 @@ import msgspec
 from turnkeeper.config.settings.gateway import WebhookSettings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import one_line
-from turnkeeper.delivery.carriers import Parcel, SendError
+from turnkeeper.delivery.transport import Parcel, SendError
 from turnkeeper.system.http import LazySession, failure, never_left, retry_after
 
 _SECONDS = 30

@@ -11,13 +11,13 @@ from msgspec import Struct
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import ConflictError, StoreError, TurnkeeperError
 from turnkeeper.core.turns import Turn
-from turnkeeper.delivery.courier import Courier
+from turnkeeper.delivery.worker import Courier
 from turnkeeper.gateway.address import local_url
 from turnkeeper.gateway.http.api import Api
 from turnkeeper.gateway.http.errors import ApiError
 from turnkeeper.gateway.supervisor import Supervisor, Work
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import admission, happenings, views
+from turnkeeper.store import admission, system_events, views
 from turnkeeper.store.admission import Admitted
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
@@ -137,7 +137,7 @@ class Gateway:
         platforms = ["api", *self.engine.targets.kinds]
         with contextlib.suppress(StoreError):  # /health has it
             await self.engine.store.write(
-                happenings.add, "gateway.startup", self.engine.clock.now(), platforms=platforms
+                system_events.add, "gateway.startup", self.engine.clock.now(), platforms=platforms
             )
 
     async def _stand_for_election(self) -> None:

@@ -3,7 +3,7 @@
 import logging
 
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import erasure
+from turnkeeper.store import deletion
 
 log = logging.getLogger(__name__)
 _LONGEST_PAUSE = 3600
@@ -14,7 +14,7 @@ async def enforce(engine: Engine, keep_days: float) -> None:
     while True:
         await engine.observers.write_off(clock.now() - kept)
         deleted = 0
-        while some := await engine.store.write(erasure.delete_ended, clock.now() - kept):
+        while some := await engine.store.write(deletion.delete_ended, clock.now() - kept):
             deleted += some
         if deleted:
             log.info("Deleted %d turns, tasks, jobs and notes that ended over %g days ago", deleted, keep_days)

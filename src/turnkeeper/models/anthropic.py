@@ -14,7 +14,7 @@ from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
 from turnkeeper.models.calls import OpenCall, as_text, sendable_name
-from turnkeeper.models.faults import FaultError, classify
+from turnkeeper.models.errors import FaultError, classify
 from turnkeeper.models.openrouter import reported_cost
 from turnkeeper.models.payloads import count, decode, encode, members
 from turnkeeper.models.protocol import Request

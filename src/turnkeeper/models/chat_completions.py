@@ -12,7 +12,7 @@ from turnkeeper.config.urls import key_headers, with_path
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
 from turnkeeper.models.calls import CallFragments, sendable_name
-from turnkeeper.models.faults import FaultError, classify, is_malformed_call
+from turnkeeper.models.errors import FaultError, classify, is_malformed_call
 from turnkeeper.models.openrouter import is_claude_through_openrouter, reported_cost
 from turnkeeper.models.payloads import count, decode, encode, members
 from turnkeeper.models.protocol import Request

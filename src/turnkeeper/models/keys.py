@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.replies import KEY_FAULTS, Fault, FaultKind
 from turnkeeper.core.rules.retries import LONGEST_RETRY_AFTER
-from turnkeeper.models.faults import FaultError
+from turnkeeper.models.errors import FaultError
 from turnkeeper.system.processes import Child
 
 _COMMAND_SECONDS = 30

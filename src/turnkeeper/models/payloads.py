@@ -7,7 +7,7 @@ import msgspec
 
 from turnkeeper.core.replies import FaultKind
 from turnkeeper.core.text import clean
-from turnkeeper.models.faults import FaultError, classify
+from turnkeeper.models.errors import FaultError, classify
 
 T = TypeVar("T")
 MOST_DEPTH = 64

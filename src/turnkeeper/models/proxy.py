@@ -20,7 +20,7 @@ from turnkeeper.core.replies import Fault, FaultKind, Finish, Relay, Reply, Usag
 from turnkeeper.core.rules.retries import REASONS
 from turnkeeper.core.text import clean
 from turnkeeper.models.chat_completions import ChunkReader
-from turnkeeper.models.faults import MOST_ERROR_BYTES, FaultError, classify
+from turnkeeper.models.errors import MOST_ERROR_BYTES, FaultError, classify
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.protocol import Handover, Request, Whereabouts
 from turnkeeper.models.remote import RemoteModel

@@ -11,7 +11,7 @@ from turnkeeper.core.replies import Fault, FaultKind, Reply
 from turnkeeper.core.text import one_line
 from turnkeeper.models.adaptation import AdaptingWire
 from turnkeeper.models.dropped_prompts import OllamaCounts, warning_of_a_drop
-from turnkeeper.models.faults import FaultError
+from turnkeeper.models.errors import FaultError
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.prices import Prices
 from turnkeeper.models.protocol import Request

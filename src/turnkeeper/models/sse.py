@@ -1,7 +1,7 @@
 """Server-sent events, framed on bytes: U+2028 is no line end, and a read may stop inside a character."""
 
 from turnkeeper.core.replies import FaultKind
-from turnkeeper.models.faults import FaultError
+from turnkeeper.models.errors import FaultError
 
 MOST_LINE_BYTES = 16 * 2**20
 

@@ -10,7 +10,7 @@ from yarl import URL
 
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.replies import FaultKind, Reply
-from turnkeeper.models.faults import MOST_ERROR_BYTES, FaultError, classify
+from turnkeeper.models.errors import MOST_ERROR_BYTES, FaultError, classify
 from turnkeeper.models.wire import Reader
 from turnkeeper.system.http import never_left, open_session, retry_after
 

@@ -9,7 +9,7 @@ from turnkeeper.core.messages import Assistant, Call, Message, Reasoning, dated
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
 from turnkeeper.models.answer_text import AnswerText
 from turnkeeper.models.calls import OpenCall
-from turnkeeper.models.faults import FaultError, classify, is_malformed_call
+from turnkeeper.models.errors import FaultError, classify, is_malformed_call
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import DamageError
 from turnkeeper.runtime import rescue
-from turnkeeper.runtime.lanes import Lanes, Progress
-from turnkeeper.runtime.patience import persist
+from turnkeeper.runtime.keyed_workers import Lanes, Progress
+from turnkeeper.runtime.outages import persist
 from turnkeeper.runtime.services import Services
-from turnkeeper.runtime.turn.leash import Leash
+from turnkeeper.runtime.turn.cancellation import Leash
 from turnkeeper.runtime.turn.runner import Runner
 from turnkeeper.store import claims, salvage
 

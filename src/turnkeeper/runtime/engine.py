@@ -21,14 +21,14 @@ from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.redaction.logs import scrub_records
 from turnkeeper.redaction.vault import Vault
 from turnkeeper.runtime import rescue
-from turnkeeper.runtime.assembly import Assembly
+from turnkeeper.runtime.agent_builder import Assembly
 from turnkeeper.runtime.commands import Commands
 from turnkeeper.runtime.dispatch import Dispatcher
 from turnkeeper.runtime.observers import Observers
 from turnkeeper.runtime.services import Services
 from turnkeeper.runtime.targets import Targets
 from turnkeeper.runtime.watchers import Watchers
-from turnkeeper.store import admission, attention, happenings, journal, observed, requests, restores, views
+from turnkeeper.store import admission, cursors, journal, polling, requests, restores, system_events, views
 from turnkeeper.store.admission import Admitted
 from turnkeeper.store.opening import store_of, vault_of
 from turnkeeper.store.protocol import Change, Db, Listener, News, Store
@@ -186,7 +186,7 @@ class Engine:
 
     async def abandoned(self) -> list[str]:
         """Open turns whose process is gone, oldest first."""
-        return await self.store.read(attention.abandoned)
+        return await self.store.read(polling.abandoned)
 
     async def resume(self, turn: str, *, can_ask: bool) -> None:
         try:
@@ -205,7 +205,7 @@ class Engine:
     def _hear(self, change: Change | News) -> None:
         if isinstance(change, Change):
             self._on_change(change)
-        elif change.topic in (happenings.TOPIC, observed.TOPIC):
+        elif change.topic in (system_events.TOPIC, cursors.TOPIC):
             self.observers.wake(change.key)
         for listener in tuple(self.listeners):
             listener(change)
@@ -240,7 +240,7 @@ class Engine:
             self.dispatcher.lanes.wake_blocked()
             self.observers.wake_blocked()
             if self.store.condition.outage:
-                await self.store.write(attention.probe)
+                await self.store.write(polling.probe)
         if self.store.changed_elsewhere():
             self._settled.wake_all()
             self.services.progress.wake_all()
@@ -272,15 +272,15 @@ class Engine:
     async def _expire_the_overdue(self) -> None:
         now = self.clock.now()
         is_settled = not (self._steps.unhandled() or self._steps_to_store)
-        if is_settled and (overdue := await self.store.read(attention.overdue, now)):
+        if is_settled and (overdue := await self.store.read(polling.overdue, now)):
             for turn in overdue if await self._keeps_deadlines() else ():
                 await rescue.or_end(self.services, requests.expire, turn, now)
 
     async def _catch_up(self) -> None:
-        for turn, reason in await self.store.read(attention.stops):
+        for turn, reason in await self.store.read(polling.stops):
             self.dispatcher.stop(turn, reason)
         if self.dispatcher.takes_any_session:
-            for session in await self.store.read(attention.claimable_sessions):
+            for session in await self.store.read(polling.claimable_sessions):
                 self.dispatcher.lanes.wake(session)
         await self.observers.catch_up()
 

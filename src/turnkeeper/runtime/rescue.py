@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Concatenate
 
 from turnkeeper.core.errors import DamageError
-from turnkeeper.runtime.patience import persist
+from turnkeeper.runtime.outages import persist
 from turnkeeper.runtime.services import Services
 from turnkeeper.store import salvage
 from turnkeeper.store.protocol import Db, P, Store, T

@@ -3,8 +3,8 @@
 from msgspec import Struct, field
 
 from turnkeeper.redaction.scanner import Scanner
-from turnkeeper.runtime.assembly import Assembly
-from turnkeeper.runtime.histories import Histories
+from turnkeeper.runtime.agent_builder import Assembly
+from turnkeeper.runtime.transcript_cache import Histories
 from turnkeeper.runtime.watchers import Watchers
 from turnkeeper.store.protocol import Store
 from turnkeeper.system.clock import Clock

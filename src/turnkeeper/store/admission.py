@@ -6,7 +6,7 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Accepted
 from turnkeeper.core.errors import ConflictError, QueueFullError
 from turnkeeper.core.messages import User
-from turnkeeper.store import journal, observed, settling, tries
+from turnkeeper.store import cursors, journal, sdk_retries, settling
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.keys import hashed
 from turnkeeper.store.protocol import Change, Db
@@ -62,7 +62,7 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
     )
     await journal.insert(db, n, 0, [_accepted(submission, refusal, now)])
     if submission.observed:
-        await observed.watch(db, n, session)
+        await cursors.watch(db, n, session)
     if place.supersedes:
         await settling.stop(db, place.supersedes, Reason.SUPERSEDED, now)
     db.announce(Change(turn, session, "queued"))
@@ -116,7 +116,7 @@ def _identity(one: Submission) -> tuple[str | None, str | None]:
 async def _earlier_turn(db: Db, one: Submission, key: str | None, digest: str | None, now: float) -> str | None:
     if key:
         return await _turn_with_key(db, key, digest)
-    return await tries.take(db, digest, now) if one.is_retry and digest else None
+    return await sdk_retries.take(db, digest, now) if one.is_retry and digest else None
 
 
 async def _turn_with_key(db: Db, key: str, digest: str | None) -> str | None:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Decided, Entry, Released, Resumed, Started
-from turnkeeper.store import chat_news, journal, observed, settling
+from turnkeeper.store import cursors, journal, settling, unread
 from turnkeeper.store.fence import Position
 from turnkeeper.store.protocol import Change, Db
 
@@ -57,7 +57,7 @@ async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: f
                started_at = coalesce(started_at, $3)
            WHERE n = $1 RETURNING id, session, origin, history, hosted, can_ask, stop, seq, restored_seq,
                (SELECT max(deletions.turns) FROM deletions),
-               EXISTS (SELECT 1 FROM deliveries WHERE target = turns.session AND {chat_news.ARRIVED})""",
+               EXISTS (SELECT 1 FROM deliveries WHERE target = turns.session AND {unread.ARRIVED})""",
         *(n, db.me, now, int(after is not None)),
     )
     before = await db.run(
@@ -73,7 +73,7 @@ async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: f
         )
         entry: Entry
         if seq == 1:
-            delivered = await chat_news.take(db, session) if has_news else ()
+            delivered = await unread.take(db, session) if has_news else ()
             entry = Started(now, first=previous is None, restored=restored, delivered=delivered)
         else:
             entry = Resumed(now, "restore") if restored else _resumption(entries[-1], after == "crash", now)
@@ -82,7 +82,7 @@ async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: f
         if isinstance(entry, Resumed) and entry.is_new_attempt:
             await db.run("UPDATE turns SET attempts = attempts + 1 WHERE n = $1", n)
     if is_observed:
-        await observed.watch(db, n, session)
+        await cursors.watch(db, n, session)
     db.announce(Change(turn, session, "progress"))
     position = Position(n, turn, session, seq, seq)
     claim = Claim(position, origin, history, bool(hosted), bool(can_ask), stop and Reason(stop), previous, deletions)

@@ -5,7 +5,7 @@ from msgspec import Struct
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Decided
 from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
-from turnkeeper.store import approvals, chat_news, happenings, journal, settling, views
+from turnkeeper.store import approvals, journal, settling, system_events, unread, views
 from turnkeeper.store.protocol import Change, Db
 
 
@@ -132,8 +132,8 @@ async def reset(db: Db, session: str, now: float, *, origin: str, user: str = ""
         "UPDATE sessions SET history = history + 1, updated_at = $2 WHERE name = $1 RETURNING 1", session, now
     ):
         raise NotFoundError(f"There is no session named {session!r}.")
-    await chat_news.forget(db, session)
+    await unread.forget(db, session)
     started = "SELECT n FROM turns WHERE session = $1 AND started_at IS NOT NULL AND ended_at IS NULL"
     for (n,) in await db.run(started, session):
         await settling.stop(db, n, Reason.SESSION_RESET, now)
-    await happenings.add(db, "session.reset", now, session=session, origin=origin, user=user)
+    await system_events.add(db, "session.reset", now, session=session, origin=origin, user=user)

@@ -2,7 +2,7 @@
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import DamageError
-from turnkeeper.store import remains, settling
+from turnkeeper.store import damaged_journals, settling
 from turnkeeper.store.protocol import Change, Db
 
 
@@ -22,7 +22,7 @@ async def next_turn(db: Db, session: str) -> str | None:
 async def check_next(db: Db, session: str) -> None:
     """Raises DamageError if the journal of the session's next turn does not add up."""
     for (n,) in await db.run("SELECT n FROM turns WHERE id = $1", await next_turn(db, session)):
-        await remains.whole(db, n)
+        await damaged_journals.whole(db, n)
 
 
 async def end_next(db: Db, session: str, damage: DamageError, now: float) -> None:

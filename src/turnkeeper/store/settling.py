@@ -9,7 +9,7 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Ended, Entry
 from turnkeeper.core.errors import DamageError
 from turnkeeper.core.state import State, fold
-from turnkeeper.store import delegated, fence, handovers, journal, outbox, remains, search, tallies
+from turnkeeper.store import damaged_journals, delegated, fence, journal, outbox, remote_turns, rollups, search
 from turnkeeper.store.damage import S, unless_damaged
 from turnkeeper.store.fence import Position
 from turnkeeper.store.filters import TurnFilter
@@ -44,13 +44,13 @@ async def settle(
             await _tell_an_interrupted_chat(db, position, turn.accepted.deliver[0], ending, warning(turn, begun))
         await _pass_on(db, position, turn, ending)
     if turn.handovers:
-        await _part(db, ending, handovers.queue_stop, position.n, turn.endpoint, ending)
+        await _part(db, ending, remote_turns.queue_stop, position.n, turn.endpoint, ending)
     if turn.open_calls or end.reason is Reason.STORE_DAMAGED:
         await _part(db, ending, _stop_children, position.turn, end.reason, now)
     if parent and not await _part(db, ending, _tell_parent, parent, position.turn, turn, ending):
         for (n,) in await db.run("SELECT n FROM turns WHERE id = $1", parent):  # it would wait for ever
             await stop(db, n, end.reason, now)
-    await tallies.add(db, origin, turn, ending)
+    await rollups.add(db, origin, turn, ending)
     return last
 
 
@@ -89,10 +89,10 @@ async def end_unclaimed(db: Db, n: int, reason: Reason, now: float, damage: Dama
     ((turn_id, session, seq, claim, stop),) = await db.run(
         "UPDATE turns SET owner = $2 WHERE n = $1 RETURNING id, session, seq, claim, stop", n, db.me
     )
-    turn = await unless_damaged(db, remains.whole, n)
+    turn = await unless_damaged(db, damaged_journals.whole, n)
     if isinstance(turn, DamageError):
         damage = turn
-        turn = await remains.state(db, n, now)
+        turn = await damaged_journals.state(db, n, now)
     if damage:
         reason = Reason.STORE_DAMAGED
     elif reason is not Reason.STEERED:

@@ -9,7 +9,7 @@ from turnkeeper.core.errors import DamageError, NotFoundError
 from turnkeeper.core.replies import Usage
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Delivery, Session, Turn, instant
-from turnkeeper.store import journal, remains
+from turnkeeper.store import damaged_journals, journal
 from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.filters import Selection, TurnFilter, selection
 from turnkeeper.store.protocol import Db, Row
@@ -167,9 +167,9 @@ async def _turn(db: Db, row: Row, masked: bool) -> Turn:
 async def _what_is_left(db: Db, turn_id: str, masked: bool) -> Turn:
     """A turn with each part that damage has spared. Its row alone says how it ended."""
     for *columns, seq, reason in await db.run(f"{_ROW}, seq, reason FROM turns WHERE id = $1", turn_id):
-        first = await remains.entry(db, columns[0], 0, masked=True)
+        first = await damaged_journals.entry(db, columns[0], 0, masked=True)
         is_open = reason is None
-        tail = await remains.entry(db, columns[0], seq, masked=masked or is_open)
+        tail = await damaged_journals.entry(db, columns[0], seq, masked=masked or is_open)
         if is_open and columns[4] != Status.WAITING:
             tail = None
         if reason and not isinstance(tail, Ended):

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 from collections.abc import Sequence
 
-from turnkeeper.delivery.carriers import SendError
+from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels.adapters.protocol import Attachment, Button, Inbox, Pace, Quote
 from turnkeeper.features.channels.chats import Chat
 

@@ -30,7 +30,7 @@ from turnkeeper.core.entries import (
 )
 from turnkeeper.core.errors import ClosedError, DamageError, InvalidInputError
 from turnkeeper.core.messages import Call
-from turnkeeper.runtime.patience import persist
+from turnkeeper.runtime.outages import persist
 from turnkeeper.runtime.services import Preview, Services
 from turnkeeper.store import journal, views
 from turnkeeper.store.protocol import Store

@@ -8,8 +8,8 @@ import pytest
 from tests.features.channels.gateways import connected
 from tests.support.stores import sqlite_only
 from turnkeeper.config.settings.channels import SlackSettings
-from turnkeeper.delivery.carriers import SendError
-from turnkeeper.features.channels import carrier
+from turnkeeper.delivery.transport import SendError
+from turnkeeper.features.channels import transport
 from turnkeeper.features.channels.chats import Chat
 
 PAGE = "<h1>Not here</h1>"
@@ -71,9 +71,9 @@ async def test_only_a_refusal_that_can_never_pass_is_permanent(site, platform):
 )
 def test_a_minute_of_previews_stays_under_the_platforms_limit(monkeypatch, name, chats, most):
     adapter = getattr(importlib.import_module(f"turnkeeper.features.channels.adapters.{name}"), name.title())
-    previews = carrier.ChatCarrier(name, adapter(SlackSettings(token="1:t", base_url="http://127.0.0.1:1"), {}))
+    previews = transport.ChatCarrier(name, adapter(SlackSettings(token="1:t", base_url="http://127.0.0.1:1"), {}))
     claimed = 0
     for tenth in range(600):
-        monkeypatch.setattr(carrier, "time", SimpleNamespace(monotonic=lambda tenth=tenth: tenth / 10))
+        monkeypatch.setattr(transport, "time", SimpleNamespace(monotonic=lambda tenth=tenth: tenth / 10))
         claimed += sum(map(previews.claim_preview, chats))
     assert most / 2 < claimed < most

@@ -18,7 +18,7 @@ from turnkeeper import Agent, Runtime
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.config.home import Home
 from turnkeeper.runtime.observers import CALLS_AT_ONCE, backlog, calls, follower
-from turnkeeper.store import observed
+from turnkeeper.store import cursors
 from turnkeeper.system import callbacks
 from turnkeeper.testing import ScriptedModel, call
 
@@ -68,7 +68,7 @@ async def hooks_check(client, status):
 async def test_a_stuck_hook_delays_no_other_and_gets_everything_in_order_when_it_recovers(
     site, hooks, kind, caplog, monkeypatch
 ):
-    for module, limit, value in ((follower, "_LANES", 9), (backlog, "_MOST_QUEUED", 2), (observed, "PAGE", 2)):
+    for module, limit, value in ((follower, "_LANES", 9), (backlog, "_MOST_QUEUED", 2), (cursors, "PAGE", 2)):
         monkeypatch.setattr(module, limit, value)  # so that these few sessions overflow into the store
     free = stuck_hook(site, hooks, kind)
     client = await site.serve(ScriptedModel("Fine."))

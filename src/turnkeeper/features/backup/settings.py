@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 import tomlkit
 
-from turnkeeper.config.faults import Place, spell
 from turnkeeper.config.files import VARIABLE
 from turnkeeper.config.secrets import URL_PASSWORD, is_secret_name
+from turnkeeper.config.validation import Place, spell
 from turnkeeper.redaction.scanner import Scanner, around
 from turnkeeper.redaction.shapes import Span
 

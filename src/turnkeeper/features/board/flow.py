@@ -9,7 +9,7 @@ from turnkeeper.core.turns import Turn
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.queries import Outcome, StoredTask
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import happenings, outbox, remains, views
+from turnkeeper.store import damaged_journals, outbox, system_events, views
 from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.protocol import Db
 
@@ -31,7 +31,7 @@ async def free_children(db: Db, task: StoredTask, now: float) -> None:
 
 async def tell_hooks(db: Db, event: str, task: StoredTask, run: str, now: float, **more: str) -> None:
     keys = {"task_id": task.id, "board": "default", "assignee": task.card.choices.agent, "run_id": run}
-    await happenings.add(db, f"task.{event}", now, **keys, **more)
+    await system_events.add(db, f"task.{event}", now, **keys, **more)
 
 
 async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) -> None:
@@ -44,7 +44,7 @@ async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) 
         _block(task, "Its run was deleted before its ending was read.")
     else:
         notice = turn.notice
-        state = await unless_damaged(db, remains.whole, await views.number(db, run))
+        state = await unless_damaged(db, damaged_journals.whole, await views.number(db, run))
         is_in_doubt = isinstance(state, DamageError) or state.effect_unknown
         await queries.set_outcome(db, run, _judge(task, turn, is_in_doubt, engine.home.settings.board.failure_limit))
     task.progress = replace(task.progress, summary="", obstacle="")

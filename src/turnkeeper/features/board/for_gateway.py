@@ -1,7 +1,7 @@
 """What this adds to a gateway."""
 
 from turnkeeper.features.board.board import Board
-from turnkeeper.features.board.foreman import Foreman
+from turnkeeper.features.board.dispatcher import Foreman
 from turnkeeper.features.board.routes import TaskRoutes
 from turnkeeper.gateway.gateway import Gateway
 

@@ -15,17 +15,17 @@ from turnkeeper.core.turns import instant
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Incoming, Platform
 from turnkeeper.features.channels.bursts import Grouping, decoded, first_burst, pause_after
-from turnkeeper.features.channels.carrier import ChatCarrier
 from turnkeeper.features.channels.chats import Chat
 from turnkeeper.features.channels.commands import typed_in
-from turnkeeper.features.channels.desk import Desk
 from turnkeeper.features.channels.heard import Heard
-from turnkeeper.features.channels.presence import Presence
+from turnkeeper.features.channels.inbound import Desk
+from turnkeeper.features.channels.previews import Presence
+from turnkeeper.features.channels.transport import ChatCarrier
 from turnkeeper.gateway.gateway import Check, Gateway
 from turnkeeper.models.payloads import storable
 from turnkeeper.runtime.commands import verdict_in
-from turnkeeper.runtime.lanes import Lanes, Progress
-from turnkeeper.runtime.patience import persist
+from turnkeeper.runtime.keyed_workers import Lanes, Progress
+from turnkeeper.runtime.outages import persist
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

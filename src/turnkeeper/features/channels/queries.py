@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from msgspec import Struct
 
 from turnkeeper.core.entries import Asked, Replied
-from turnkeeper.store import chat_news, journal
+from turnkeeper.store import journal, unread
 from turnkeeper.store.protocol import Db
 
 _REPEATS_COME_FOR = 30 * 86_400
@@ -92,7 +92,7 @@ async def has_news_since_request(db: Db, turn: str, chat: str) -> bool:
     for n, seq in await db.run("SELECT n, seq FROM turns WHERE id = $1 AND status = 'waiting'", turn):
         (asked,) = await journal.read(db, n, seq)
         since = min(asked.at, await waiting_since(db, turn) or asked.at)  # they differ after a step of the clock
-        query = f"SELECT 1 FROM deliveries WHERE target = $1 AND {chat_news.ARRIVED} AND due_at >= $2 LIMIT 1"
+        query = f"SELECT 1 FROM deliveries WHERE target = $1 AND {unread.ARRIVED} AND due_at >= $2 LIMIT 1"
         return bool(await db.run(query, chat, since))
     return False
 

@@ -5,10 +5,10 @@ Each function runs in the transaction that marks the message as handled, and ret
 
 from turnkeeper.core.messages import User
 from turnkeeper.features.channels import queries
-from turnkeeper.features.channels.carrier import choices_of
 from turnkeeper.features.channels.composing import Composed
 from turnkeeper.features.channels.exchange import Exchange, Waiting
 from turnkeeper.features.channels.requests import is_request
+from turnkeeper.features.channels.transport import choices_of
 from turnkeeper.runtime.commands import decision_in, verdict_in
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.requests import Decision

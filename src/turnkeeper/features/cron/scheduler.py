@@ -6,7 +6,7 @@ import sys
 from turnkeeper.core.errors import InvalidInputError, NotFoundError
 from turnkeeper.features.cron import firing, queries
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.runtime.alarm import Alarm
+from turnkeeper.runtime.wakeup import Alarm
 from turnkeeper.store.protocol import Db
 from turnkeeper.system.clock import Steps
 

@@ -13,10 +13,10 @@ from turnkeeper.config.files import read_text
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import clean, clip, count, one_line
 from turnkeeper.redaction.scanner import Scanner
-from turnkeeper.runtime.assembly import Kit
+from turnkeeper.runtime.agent_builder import Kit
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
-from turnkeeper.tools.files.shelf import Shelf
+from turnkeeper.tools.files.guarded_files import Shelf
 from turnkeeper.tools.paging import room_in, whole_items
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import diff, located

@@ -9,8 +9,8 @@ from turnkeeper.core.entries import ToolFinished
 from turnkeeper.core.messages import Call, Message
 from turnkeeper.core.text import clean
 from turnkeeper.core.wording import is_code
-from turnkeeper.features.plugins.announcer import Keys, call_keys, result_keys
 from turnkeeper.features.plugins.names import COMMAND
+from turnkeeper.features.plugins.projector import Keys, call_keys, result_keys
 from turnkeeper.features.plugins.registry import Registry
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.plain import conversation

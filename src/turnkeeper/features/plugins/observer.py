@@ -8,15 +8,15 @@ from turnkeeper.core.entries import Entry
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.transcript import Transcript
 from turnkeeper.core.turns import Turn
-from turnkeeper.features.plugins.announcer import Announcement, Announcer, of_happening
 from turnkeeper.features.plugins.names import FOLDER_EVENTS, OBSERVERS, OUTSIDE_TURNS
+from turnkeeper.features.plugins.projector import Announcement, Announcer, of_happening
 from turnkeeper.features.plugins.registry import Callback, Registry, Source
 from turnkeeper.models.plain import conversation
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.observers import CALLS_AT_ONCE, Observer, Reader, Telling
 from turnkeeper.store import journal, views
-from turnkeeper.store.happenings import Happening
 from turnkeeper.store.protocol import Db
+from turnkeeper.store.system_events import Happening
 from turnkeeper.system.callbacks import Callee
 
 log = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ from turnkeeper.core.messages import Assistant, Call, User
 from turnkeeper.core.policy import Endpoint
 from turnkeeper.core.replies import Fault, FaultKind, Reply
 from turnkeeper.core.turns import Turn
-from turnkeeper.features.plugins.announcer import Announcer, Keys, of_happening
 from turnkeeper.features.plugins.names import COMMAND
-from turnkeeper.store.happenings import Happening
+from turnkeeper.features.plugins.projector import Announcer, Keys, of_happening
+from turnkeeper.store.system_events import Happening
 
 _MESSAGE = "This is a sample event."
 _SHELL = Call("call_1", "terminal", '{"command": "echo sample"}')

@@ -14,7 +14,7 @@ from turnkeeper.core.errors import ConfigError, InvalidInputError, TurnkeeperErr
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.tools.files.shelf import Shelf, shelf_of
+from turnkeeper.tools.files.guarded_files import Shelf, shelf_of
 from turnkeeper.tools.protocol import ToolError
 
 log = logging.getLogger(__name__)

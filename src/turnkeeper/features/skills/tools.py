@@ -13,7 +13,7 @@ from turnkeeper.core.text import count, one_line
 from turnkeeper.features.skills.skills import FILE, Skill, Skills, described
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
-from turnkeeper.tools.files.shelf import check_within
+from turnkeeper.tools.files.guarded_files import check_within
 from turnkeeper.tools.paging import page_of, room_in
 from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import checksum, diff, located, quoted

@@ -12,7 +12,7 @@ from turnkeeper.core.entries import Choices
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.batch.prompts import Prompt
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.runtime.patience import persist
+from turnkeeper.runtime.outages import persist
 from turnkeeper.store import admission
 from turnkeeper.store.sqlite.counter import DiskCounter
 from turnkeeper.store.submission import Submission

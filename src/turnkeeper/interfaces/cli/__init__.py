@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.commandline import leaving, output
+from turnkeeper.commandline import exiting, output
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.text import clean
 
@@ -46,7 +46,7 @@ def main() -> None:
         status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
         raise
     finally:
-        leaving.exit_in_time(status)
+        exiting.exit_in_time(status)
         gc.freeze()  # or the interpreter spends a tenth of a short run on collecting what is about to go anyway
 
 

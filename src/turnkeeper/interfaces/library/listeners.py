@@ -10,7 +10,7 @@ import msgspec
 
 from turnkeeper.core.entries import Ended, Entry
 from turnkeeper.core.turns import Turn
-from turnkeeper.features.plugins.announcer import Announcer
+from turnkeeper.features.plugins.projector import Announcer
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.observers import CALLS_AT_ONCE, Observer, Telling
 from turnkeeper.system.callbacks import Callee

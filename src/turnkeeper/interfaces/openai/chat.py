@@ -13,7 +13,7 @@ from turnkeeper.gateway.http.routes import route
 from turnkeeper.gateway.http.streams import frame
 from turnkeeper.interfaces.openai.conversation import Item
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL
-from turnkeeper.interfaces.openai.relay import HEADERS, MODEL, STATUSES, Relay
+from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Relay
 
 Json = dict[str, Any]
 

@@ -10,8 +10,8 @@ from prometheus_client.utils import floatToGoString
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.store import outbox, tallies
-from turnkeeper.store.tallies import BUCKETS, Tally
+from turnkeeper.store import outbox, rollups
+from turnkeeper.store.rollups import BUCKETS, Tally
 
 _ALL_TIME = 10**9  # hours
 
@@ -28,8 +28,8 @@ async def exposition(gateway: Gateway) -> bytes:
     read = gateway.engine.store.read
     healthy = {name: int(check.status == "ok") for name, check in gateway.health().items()}
     metrics = [
-        *_of_endings(await read(tallies.since, 0, _ALL_TIME)),
-        _gauge("turnkeeper_open_turns", "Turns that have not ended.", "status", await read(tallies.open_turns)),
+        *_of_endings(await read(rollups.since, 0, _ALL_TIME)),
+        _gauge("turnkeeper_open_turns", "Turns that have not ended.", "status", await read(rollups.open_turns)),
         _gauge(
             "turnkeeper_unsent_deliveries", "Deliveries that are not confirmed.", "status", await read(outbox.unsent)
         ),

@@ -11,9 +11,9 @@ from turnkeeper.core.turns import instant
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http.inputs import Input, Page
 from turnkeeper.gateway.http.routes import route
-from turnkeeper.store import outbox, tallies, views
+from turnkeeper.store import outbox, rollups, views
 from turnkeeper.store.protocol import Node
-from turnkeeper.store.tallies import BUCKETS, Tally
+from turnkeeper.store.rollups import BUCKETS, Tally
 from turnkeeper.views import timeline
 
 _MOST_PERIODS = 30
@@ -57,7 +57,7 @@ class OverviewRoutes:
         width = next(width for width in (1, 2, 6, 12, 24, 168, 336) if query.hours / width <= _MOST_PERIODS)
         last = int(self._engine.clock.now() // 3600) // width * width
         starts = range(last - (max(query.hours // width, 1) - 1) * width, last + 1, width)
-        counted = await self._store.read(tallies.since, starts[0], width)
+        counted = await self._store.read(rollups.since, starts[0], width)
         endings, reasons = {start: Counter[Status]() for start in starts}, Counter[Reason]()
         for tally in counted:
             endings[min(tally.period, last)][tally.reason.status] += tally.turns
@@ -70,7 +70,7 @@ class OverviewRoutes:
             _quantile(counted, 0.95),
             sum(tally.spent for tally in counted),
             sum(tally.input_tokens + tally.output_tokens for tally in counted),
-            await self._store.read(tallies.open_turns),
+            await self._store.read(rollups.open_turns),
             await self._store.read(outbox.unsent),
             await self._store.nodes(),
         )

@@ -6,7 +6,7 @@ from turnkeeper.core.turns import Session
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http.inputs import Page, Paging, bad_cursor
 from turnkeeper.gateway.http.routes import route
-from turnkeeper.store import erasure, views
+from turnkeeper.store import deletion, views
 from turnkeeper.system.threads import in_thread
 from turnkeeper.views.transcript import ShownMessage, page_of_transcript
 
@@ -52,7 +52,7 @@ class SessionRoutes:
     @route("DELETE", "/v1/sessions/{session}", {204: "Erased", 409: "A turn is open"})
     async def delete_session(self, session: str) -> None:
         """Erase a session, its turns, and the finished tasks that it made. A task's own session takes the task too."""
-        erased = await erasure.erase(self._store, session)
+        erased = await deletion.erase(self._store, session)
         await in_thread(self._engine.assembly.sandbox.home.erase_tmp, erased.sessions)
         if erased.unsent:
             log.warning("The session %s was deleted with deliveries still unsent: %d.", session, erased.unsent)

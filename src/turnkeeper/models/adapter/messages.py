@@ -11,7 +11,7 @@ from turnkeeper.core.messages import Assistant, Message, Reasoning, Result, User
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
 from turnkeeper.core.text import clean
 from turnkeeper.models.calls import OpenCall, sendable_name
-from turnkeeper.models.faults import FaultError, is_malformed_call
+from turnkeeper.models.errors import FaultError, is_malformed_call
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.wire import BLANK

@@ -16,7 +16,7 @@ from turnkeeper.core.replies import Fault, FaultKind, Reply
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.models.adapter import messages as converting
 from turnkeeper.models.adapter.clients import client
-from turnkeeper.models.faults import FaultError, classify
+from turnkeeper.models.errors import FaultError, classify
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.prices import Prices
 from turnkeeper.models.protocol import Request

@@ -9,7 +9,7 @@ from turnkeeper.core.messages import Call
 from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
 from turnkeeper.core.text import clean
 from turnkeeper.models.calls import OpenCall, as_text
-from turnkeeper.models.faults import FaultError, classify
+from turnkeeper.models.errors import FaultError, classify
 from turnkeeper.models.openrouter import reported_cost
 from turnkeeper.models.payloads import count, decode, encode
 from turnkeeper.models.responses.items import BETWEEN_MESSAGES, Item

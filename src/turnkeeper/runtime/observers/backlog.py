@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from contextvars import Context
 
 from turnkeeper.core.errors import StoreError
-from turnkeeper.runtime.lanes import Progress
+from turnkeeper.runtime.keyed_workers import Progress
 from turnkeeper.runtime.observers.protocol import HAPPENINGS
-from turnkeeper.store import observed
+from turnkeeper.store import cursors
 from turnkeeper.store.protocol import Store
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class Backlog:
     async def _sweep(self) -> None:
         while self._must_sweep:
             self._must_sweep = False
-            for observer in (self._observer, observed.EVERYBODY):
+            for observer in (self._observer, cursors.EVERYBODY):
                 await self._guarded(self._wake_those_behind(observer))
         self.sweeping, self._has_overflowed = None, False
         self.notify()
@@ -85,8 +85,8 @@ class Backlog:
     async def _wake_those_behind(self, observer: str) -> Progress:
         after: str | None = ""
         while after is not None:
-            await self.until(lambda: len(self.queued) < observed.PAGE)
-            sessions, after = await self._store.read(observed.sessions_behind, observer, after)
+            await self.until(lambda: len(self.queued) < cursors.PAGE)
+            sessions, after = await self._store.read(cursors.sessions_behind, observer, after)
             for session in sessions:
                 self.wake(session)
         return "idle"

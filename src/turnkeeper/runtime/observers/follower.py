@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Ended
-from turnkeeper.runtime.lanes import Progress
+from turnkeeper.runtime.keyed_workers import Progress
 from turnkeeper.runtime.observers.backlog import Backlog
+from turnkeeper.runtime.observers.batching import Bookmark, Cursors, Unread
 from turnkeeper.runtime.observers.calls import Calls
-from turnkeeper.runtime.observers.cursors import Bookmark, Cursors, Unread
 from turnkeeper.runtime.observers.protocol import CALLS_AT_ONCE, HAPPENINGS, Observer, Reader
-from turnkeeper.store.observed import Move
+from turnkeeper.store.cursors import Move
 
 _LANES = 32  # each holds a journal in memory
 _LANES_IN_A_GROUP = 1000  # with few, two observers could each wait for a session that the other has no lane for

@@ -6,10 +6,10 @@ import logging
 from collections import defaultdict
 
 from turnkeeper.core.errors import StoreError
-from turnkeeper.runtime.observers.cursors import Cursors
+from turnkeeper.runtime.observers.batching import Cursors
 from turnkeeper.runtime.observers.follower import Follower
 from turnkeeper.runtime.observers.protocol import HAPPENINGS, Observer
-from turnkeeper.store import happenings, observed
+from turnkeeper.store import cursors, system_events
 from turnkeeper.store.protocol import Store
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ class Observers:
         self._followers: list[Follower] = []
         self._groups = defaultdict[str, list[Follower]](list)
         # Where no observer hears happenings, this one takes them out of the store.
-        self._nobody = Follower(Observer(name=observed.EVERYBODY), self._cursors, ())
+        self._nobody = Follower(Observer(name=cursors.EVERYBODY), self._cursors, ())
         self._has_own_events = False
         self._deadline = 0.0
         self._hurried = asyncio.Event()
@@ -64,9 +64,9 @@ class Observers:
     async def catch_up(self) -> None:
         for follower in self._reading():
             follower.backlog.sweep()
-        due = await self._store.read(happenings.due)
+        due = await self._store.read(system_events.due)
         for follower in self._hearing():
-            if due & {follower.observer.name, observed.EVERYBODY}:
+            if due & {follower.observer.name, cursors.EVERYBODY}:
                 follower.backlog.wake(HAPPENINGS)
 
     def stuck(self) -> dict[str, bool]:
@@ -74,12 +74,12 @@ class Observers:
         return {follower.observer.name: bool(follower.calls.stuck) for follower in self._followers}
 
     async def backlogs(self) -> dict[str, int]:
-        return await self._store.read(observed.backlogs, self._cursors.readers) if self.follow_turns else {}
+        return await self._store.read(cursors.backlogs, self._cursors.readers) if self.follow_turns else {}
 
     async def write_off(self, before: float) -> None:
         """Forget what is owed to observers that have been removed, so that turns that ended before then can go."""
-        await self._store.write(observed.write_off, before, self._cursors.readers)
-        await self._store.write(happenings.write_off, self._cursors.hearers)
+        await self._store.write(cursors.write_off, before, self._cursors.readers)
+        await self._store.write(system_events.write_off, self._cursors.hearers)
 
     def begin_drain(self, seconds: float) -> None:
         """`close` may wait for observers until that long from now."""

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from turnkeeper.core.entries import Entry
 from turnkeeper.core.turns import Turn
-from turnkeeper.store.happenings import Happening
+from turnkeeper.store.system_events import Happening
 
 CALLS_AT_ONCE = 8  # to one observer, each for another session
 HAPPENINGS = ""  # stands where a session's name would, for what is in no journal

@@ -9,10 +9,10 @@ from turnkeeper.core.entries import Entry
 from turnkeeper.core.errors import DamageError, StoreError, TurnkeeperError
 from turnkeeper.runtime import rescue
 from turnkeeper.runtime.services import Services
-from turnkeeper.runtime.turn.leash import Leash
-from turnkeeper.runtime.turn.performer import Performer
-from turnkeeper.runtime.turn.scribe import Scribe
-from turnkeeper.store import tallies
+from turnkeeper.runtime.turn.cancellation import Leash
+from turnkeeper.runtime.turn.executor import Performer
+from turnkeeper.runtime.turn.journal_writer import Scribe
+from turnkeeper.store import rollups
 from turnkeeper.store.claims import Claim
 from turnkeeper.store.fence import ReplacedError
 from turnkeeper.system.logs import current_turn
@@ -81,7 +81,7 @@ class Runner:
         spent = 0.0
         if policy.daily_cost_usd is not None and not (self._scribe.turn.open_calls or self._scribe.turn.reply):
             read, n = services.store.read, claim.position.n
-            spent = await self._scribe.persist(lambda: read(tallies.spent_today, n, services.clock.now()))
+            spent = await self._scribe.persist(lambda: read(rollups.spent_today, n, services.clock.now()))
         now, resumable = self._scribe.clock.now(), services.will_resume(claim.hosted)
         transcript = performer.history.transcript
         return Given(policy, transcript, now, claim.can_ask, self.leash.stop, self.leash.leaving, resumable, spent)

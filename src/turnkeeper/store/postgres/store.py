@@ -16,8 +16,8 @@ from turnkeeper.store import probing
 from turnkeeper.store.condition import Condition, Detour
 from turnkeeper.store.postgres import cluster, integrity
 from turnkeeper.store.postgres.database import DAMAGE, OUTAGES, Connection, Database
-from turnkeeper.store.postgres.grapevine import Grapevine
 from turnkeeper.store.postgres.heartbeat import Heartbeat
+from turnkeeper.store.postgres.notifier import Grapevine
 from turnkeeper.store.protocol import REBORN, Change, Db, Listener, News, Node, P, Row, T, Transaction
 
 _STATEMENT_SECONDS = 8  # a caller is told within 10 that the store is down

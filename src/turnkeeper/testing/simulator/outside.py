@@ -11,7 +11,7 @@ from turnkeeper.core.messages import Assistant, Call, Message, Result, User
 from turnkeeper.core.replies import Fault, FaultKind, Finish, Reply
 from turnkeeper.core.rules.retries import REASONS
 from turnkeeper.core.turns import Turn
-from turnkeeper.delivery.carriers import Parcel, SendError
+from turnkeeper.delivery.transport import Parcel, SendError
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime.gates import Ruling, Scene

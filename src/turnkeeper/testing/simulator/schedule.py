@@ -12,7 +12,7 @@ from turnkeeper.config.home import Home
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ConflictError, NotFoundError, StoreError
-from turnkeeper.delivery.courier import Courier
+from turnkeeper.delivery.worker import Courier
 from turnkeeper.gateway.supervisor import Supervisor
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.gates import Gates
@@ -20,7 +20,7 @@ from turnkeeper.runtime.observers import Observer
 from turnkeeper.store import approvals, audit, deliveries, views
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
-from turnkeeper.testing.simulator import checks, outside, upheavals
+from turnkeeper.testing.simulator import checks, machine_faults, outside
 from turnkeeper.testing.simulator.loop import VirtualLoop
 from turnkeeper.testing.simulator.store import Disk, SimulatedStore
 from turnkeeper.testing.simulator.world import Process, World
@@ -59,8 +59,8 @@ class _Schedule:
     async def play(self) -> None:
         world, chance = self._world, self._chance
         always = [self._keep_running(chance.choice((1, 1, 2))), self._decide()]
-        always += upheavals.step_the_clock(world, self._disk), upheavals.cut_the_power(world)
-        always.append(upheavals.restore_a_backup(world, self._disk))
+        always += machine_faults.step_the_clock(world, self._disk), machine_faults.cut_the_power(world)
+        always.append(machine_faults.restore_a_backup(world, self._disk))
         background = [asyncio.create_task(work) for work in always]
         await asyncio.gather(*(self._person(f"s{n}") for n in range(chance.choice((1, 1, 2)))))
         await world.linger(0.3)

@@ -13,7 +13,7 @@ from discord.gateway import DiscordWebSocket
 from discord.http import Route
 
 from turnkeeper.config.settings.channels import ChannelSettings
-from turnkeeper.delivery.carriers import SendError
+from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels.adapters.bookmarks import Bookmarks
 from turnkeeper.features.channels.adapters.downloads import download
 from turnkeeper.features.channels.adapters.parsing import discord as parsing

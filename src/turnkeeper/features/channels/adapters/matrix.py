@@ -13,7 +13,7 @@ import nio
 
 from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.delivery.carriers import SendError
+from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels.adapters import markup
 from turnkeeper.features.channels.adapters.downloads import download
 from turnkeeper.features.channels.adapters.parsing import matrix as parsing

@@ -12,7 +12,7 @@ from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.web.async_client import AsyncWebClient
 
 from turnkeeper.config.settings.channels import SlackSettings
-from turnkeeper.delivery.carriers import SendError
+from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels.adapters import markup
 from turnkeeper.features.channels.adapters.bookmarks import Bookmarks
 from turnkeeper.features.channels.adapters.downloads import download

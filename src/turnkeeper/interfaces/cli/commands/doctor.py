@@ -15,7 +15,7 @@ from turnkeeper.core.text import count
 from turnkeeper.interfaces.serving import check_settings
 from turnkeeper.sandbox.advice import described
 from turnkeeper.sandbox.sandbox import Kind
-from turnkeeper.store import attention, audit, outbox
+from turnkeeper.store import audit, outbox, polling
 from turnkeeper.store.opening import vault_of
 from turnkeeper.store.protocol import Node, Store
 
@@ -43,7 +43,7 @@ async def _check_store(found: Findings) -> None:
             found.warnings.append(
                 f"{count(dead, 'delivery is', 'deliveries are')} dead. See `turnkeeper deliveries list`."
             )
-        for turn in await store.read(attention.abandoned):
+        for turn in await store.read(polling.abandoned):
             found.warnings.append(f"Turn {turn} is open, and its process is gone. Resume it, or stop it.")
 
 

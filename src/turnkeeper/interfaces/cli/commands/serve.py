@@ -9,7 +9,7 @@ import resource
 import sys
 
 from turnkeeper.app.wiring import new_engine
-from turnkeeper.commandline import leaving, output
+from turnkeeper.commandline import exiting, output
 from turnkeeper.commandline.logs import logging_to
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.config.home import Home, process_environment
@@ -49,7 +49,7 @@ async def _serve(home: Home) -> Reason | None:
             await signals.during(asked)
             log.info("Shutting down. Running turns get %g seconds.", home.settings.server.drain_seconds)
             signals.on_next(gateway.hurry)
-    leaving.allow(gateway.engine.observers.seconds_left())
+    exiting.allow(gateway.engine.observers.seconds_left())
     return gateway.leaving
 
 

@@ -15,7 +15,7 @@ from turnkeeper.core.text import count, fenced
 from turnkeeper.core.turns import Session
 from turnkeeper.features.board import queries
 from turnkeeper.sandbox.home import GuardedHome
-from turnkeeper.store import erasure, views
+from turnkeeper.store import deletion, views
 from turnkeeper.views import phrases
 from turnkeeper.views.transcript import ShownMessage, transcript
 
@@ -64,7 +64,7 @@ def delete(session: Name, yes: Annotated[bool, typer.Option("--yes", "-y", help=
 async def _describe(name: str) -> None:
     async with open_store() as store:
         session = await store.read(views.session, name)
-        unsent = await store.read(erasure.unsent_deliveries, name)
+        unsent = await store.read(deletion.unsent_deliveries, name)
     task = " Its task goes with it." if name.startswith(queries.SESSION) else ""
     used = wording.local_time(session.updated_at)
     output.tell(f"The session {name} has {count(session.turns, 'turn')}, and was last used at {used}.{task}")
@@ -75,7 +75,7 @@ async def _describe(name: str) -> None:
 @options.blocking
 async def _delete(session: str) -> None:
     async with open_store() as store:
-        erased = await erasure.erase(store, session)
+        erased = await deletion.erase(store, session)
         GuardedHome(home_path()).erase_tmp(erased.sessions)
         if not erased.is_scrubbed:
             output.tell("Another process is reading the store, so the text lingers in its write-ahead log for now.")

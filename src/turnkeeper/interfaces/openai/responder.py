@@ -14,7 +14,7 @@ from turnkeeper.core.entries import Choices
 from turnkeeper.core.errors import ClosedError, ConflictError, StoreError, TurnkeeperError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Turn
-from turnkeeper.delivery.carriers import for_people
+from turnkeeper.delivery.transport import for_people
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http.errors import as_api_error, json_response
 from turnkeeper.gateway.http.streams import STREAM_HEADERS, event_stream, frame
@@ -22,8 +22,8 @@ from turnkeeper.interfaces.openai.conversation import Item, conversation, latest
 from turnkeeper.interfaces.openai.holdback import Holdback
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL, profile_meant
 from turnkeeper.interfaces.rest.turns import KEY_HEADER, idempotency_key
-from turnkeeper.runtime.patience import persist
-from turnkeeper.store import admission, tries
+from turnkeeper.runtime.outages import persist
+from turnkeeper.store import admission, sdk_retries
 from turnkeeper.store.admission import Admitted
 from turnkeeper.store.submission import Submission
 
@@ -141,7 +141,7 @@ class Relay:
     async def _hang_up(self, admitting: "asyncio.Future[Admitted]", *, stops: bool) -> None:
         with contextlib.suppress(TurnkeeperError):  # it was not accepted, or the gateway has gone
             turn = (await admitting).turn
-            await persist(lambda: self._engine.store.write(tries.hang_up, turn), self._is_leaving)
+            await persist(lambda: self._engine.store.write(sdk_retries.hang_up, turn), self._is_leaving)
             if stops:
                 await persist(lambda: self._engine.stop(turn, Reason.CLIENT_DISCONNECTED), self._is_leaving)
 
@@ -153,8 +153,8 @@ class Relay:
         store = self._engine.store
 
         async def add() -> None:
-            if not this_try.is_first or await store.read(tries.needs_receipt, this_try.turn):
-                await store.write(tries.add_receipt, this_try.turn)
+            if not this_try.is_first or await store.read(sdk_retries.needs_receipt, this_try.turn):
+                await store.write(sdk_retries.add_receipt, this_try.turn)
 
         if not this_try.has_key:
             await persist(add, self._is_leaving)

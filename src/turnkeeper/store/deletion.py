@@ -16,8 +16,8 @@ from turnkeeper.core.errors import ConflictError, NotFoundError
 from turnkeeper.features.board import queries as tasks
 from turnkeeper.features.cron import queries as jobs
 from turnkeeper.store import journal, outbox
-from turnkeeper.store.happenings import Happening
 from turnkeeper.store.protocol import Db, News, Store
+from turnkeeper.store.system_events import Happening
 
 _AT_ONCE = 100
 _TRIES = 80

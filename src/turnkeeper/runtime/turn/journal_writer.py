@@ -9,10 +9,10 @@ from turnkeeper.core.actions import Delegate, End, Park, Release
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry, Purpose, Requested, ToolStarted
 from turnkeeper.core.state import fold
-from turnkeeper.runtime.histories import History
-from turnkeeper.runtime.patience import persist
+from turnkeeper.runtime.outages import persist
 from turnkeeper.runtime.services import Services
-from turnkeeper.store import fence, holding, journal, settling
+from turnkeeper.runtime.transcript_cache import History
+from turnkeeper.store import fence, journal, settling, suspension
 from turnkeeper.store.claims import Claim
 from turnkeeper.store.fence import Heed, Interruption
 from turnkeeper.system.clock import SteadyClock
@@ -72,14 +72,14 @@ class Scribe:
     async def join_steers(self) -> None:
         write, now = self._services.store.write, self.clock.now()
         self._committed(
-            await self.persist(lambda: write(holding.join_steers, self.position, self._unsaved, self.turn, now))
+            await self.persist(lambda: write(suspension.join_steers, self.position, self._unsaved, self.turn, now))
         )
 
     async def let_go(self, action: Park | Delegate | Release) -> Reason | None:
         """Leave the turn open; or return the stop that forbids it."""
         write, now, wall = self._services.store.write, self.clock.now(), self._services.clock
         return await self.persist(
-            lambda: write(holding.let_go, self.position, self._unsaved, self.turn, action, now, wall_now=wall.now())
+            lambda: write(suspension.let_go, self.position, self._unsaved, self.turn, action, now, wall_now=wall.now())
         )
 
     async def settle(self, end: End) -> None:

@@ -9,7 +9,7 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Entry, Released, Steered
 from turnkeeper.core.preambles import news
 from turnkeeper.core.state import State, fold
-from turnkeeper.store import admission, chat_news, fence, journal, outbox
+from turnkeeper.store import admission, fence, journal, outbox, unread
 from turnkeeper.store.fence import Position, ReplacedError
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Change, Db
@@ -29,7 +29,7 @@ async def join_steers(db: Db, position: Position, unsaved: Sequence[Entry], turn
     joined: list[Entry] = []
     for n, steer in sorted(map(tuple, steers)):
         accepted = fold(await journal.read(db, n)).accepted
-        delivered = news(await chat_news.take(db, position.session), accepted.zone)  # which the steer may answer
+        delivered = news(await unread.take(db, position.session), accepted.zone)  # which the steer may answer
         context = "\n".join(filter(None, (delivered, accepted.context)))
         joined.append(Steered(now, steer, accepted.message, context, accepted.exposure.outside))
     await fence.advance(db, position, [*unsaved, *joined], turn, "nothing")

@@ -7,10 +7,10 @@ import time
 
 from turnkeeper.core.errors import StoreError, TurnkeeperError
 from turnkeeper.core.wording import is_acknowledgement
-from turnkeeper.delivery.carriers import SendError
+from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels import queries
-from turnkeeper.features.channels.carrier import ChatCarrier
 from turnkeeper.features.channels.chats import Chat, parse
+from turnkeeper.features.channels.transport import ChatCarrier
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import views
 from turnkeeper.store.ids import new_id

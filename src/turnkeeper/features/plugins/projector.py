@@ -14,7 +14,7 @@ from turnkeeper.core.replies import PASSING_FAULTS, Finish, Reply
 from turnkeeper.core.state import State, fold
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.plugins.names import exit_reason
-from turnkeeper.store.happenings import Happening
+from turnkeeper.store.system_events import Happening
 
 Keys = dict[str, Any]
 Said = Iterator[tuple[str, Keys]]

@@ -11,11 +11,11 @@ from msgspec import Struct
 from turnkeeper.core.entries import Entry
 from turnkeeper.core.errors import DamageError, StoreError
 from turnkeeper.core.turns import Turn
-from turnkeeper.runtime.patience import persist
-from turnkeeper.store import happenings, journal, observed, views
-from turnkeeper.store.happenings import Happening
-from turnkeeper.store.observed import Cursor, Move
+from turnkeeper.runtime.outages import persist
+from turnkeeper.store import cursors, journal, system_events, views
+from turnkeeper.store.cursors import Cursor, Move
 from turnkeeper.store.protocol import Db, Store
+from turnkeeper.store.system_events import Happening
 
 log = logging.getLogger(__name__)
 _GATHERING_SECONDS = 0.005  # about what healthy hooks take, so that one commit serves them all
@@ -70,10 +70,10 @@ class Cursors:
                 found = await self._read_past_damage(observer, session)
             if not isinstance(found, Cursor):
                 return found
-            await self.store.write(observed.take_over, found)
+            await self.store.write(cursors.take_over, found)
 
     async def happening(self, observer: str) -> tuple[int, Happening] | None:
-        return await self.store.write(happenings.take, observer, self.hearers)
+        return await self.store.write(system_events.take, observer, self.hearers)
 
     def move(self, observer: str, move: Move) -> "asyncio.Task[bool]":
         """The task ends once it is saved, or gives False."""
@@ -87,7 +87,7 @@ class Cursors:
         return saving
 
     def watch_again(self) -> None:
-        self._joining.add(task := asyncio.create_task(self._write(observed.watch_again)))
+        self._joining.add(task := asyncio.create_task(self._write(cursors.watch_again)))
         task.add_done_callback(self._joining.discard)
 
     async def saved(self) -> None:
@@ -104,11 +104,11 @@ class Cursors:
             try:
                 return (await self.store.read(_unread, session, {observer: None})).get(observer)
             except DamageError as error:
-                cursor = (await self.store.read(observed.oldest, session, [observer])).get(observer)
+                cursor = (await self.store.read(cursors.oldest, session, [observer])).get(observer)
                 if not isinstance(cursor, Cursor):
                     return cursor
                 log.error("The %s is not told of the rest of turn %s. %s", observer, cursor.turn, error)
-                await self.store.write(observed.save, {Move(session, cursor.n, None): [observer]}, self.readers)
+                await self.store.write(cursors.save, {Move(session, cursor.n, None): [observer]}, self.readers)
 
     def _open_batch(self) -> tuple[_Batch, "asyncio.Task[bool]"]:
         if self._batch is None or self._saving is None:
@@ -135,7 +135,7 @@ class Cursors:
 
 async def _unread(db: Db, session: str, wanted: Mapping[str, Bookmark | None]) -> dict[str, _Found]:
     """A cursor comes back bare if it must first be taken over."""
-    found = dict[str, _Found](await observed.oldest(db, session, wanted))
+    found = dict[str, _Found](await cursors.oldest(db, session, wanted))
     read: dict[Bookmark, tuple[list[Entry], Turn]] = {}
     for observer, cursor in found.items():
         if isinstance(cursor, Cursor) and cursor.is_ours:
@@ -153,6 +153,6 @@ async def _save(db: Db, batch: _Batch, everybody: list[str]) -> None:
     moves: dict[Move, list[str]] = {}
     for (observer, _), move in batch.moves.items():
         moves.setdefault(move, []).append(observer)
-    await observed.save(db, moves, everybody)
+    await cursors.save(db, moves, everybody)
     for n in batch.happenings:
-        await happenings.finish(db, n)
+        await system_events.finish(db, n)

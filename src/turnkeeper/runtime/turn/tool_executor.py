@@ -13,7 +13,7 @@ from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.messages import Call
 from turnkeeper.core.text import clean, clip_bytes, one_line
 from turnkeeper.redaction.scanner import MASK, holds_mask
-from turnkeeper.runtime.assembly import Kit
+from turnkeeper.runtime.agent_builder import Kit
 from turnkeeper.runtime.gates import Ruling, Scene
 from turnkeeper.runtime.services import Services
 from turnkeeper.runtime.turn.permissions import Permissions, needs_of

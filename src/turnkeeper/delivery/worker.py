@@ -12,10 +12,10 @@ import msgspec
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Accepted
 from turnkeeper.core.errors import DamageError
-from turnkeeper.delivery.carriers import Carrier, Parcel, SendError, for_people
+from turnkeeper.delivery.transport import Carrier, Parcel, SendError, for_people
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.runtime.lanes import Lanes, Progress
-from turnkeeper.runtime.patience import persist
+from turnkeeper.runtime.keyed_workers import Lanes, Progress
+from turnkeeper.runtime.outages import persist
 from turnkeeper.store import outbox, views
 from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.outbox import Attempt, Head, Queue

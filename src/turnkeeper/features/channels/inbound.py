@@ -26,7 +26,7 @@ from turnkeeper.features.channels.requests import is_request
 from turnkeeper.features.channels.voice import Voice
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.commands import Typed, canonical, no_such_command, verdict_in
-from turnkeeper.runtime.patience import persist
+from turnkeeper.runtime.outages import persist
 from turnkeeper.store import restores
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy

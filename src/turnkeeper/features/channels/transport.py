@@ -7,7 +7,7 @@ from typing import TypeVar
 from turnkeeper.core.entries import Pending
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import one_line
-from turnkeeper.delivery.carriers import Parcel, SendError
+from turnkeeper.delivery.transport import Parcel, SendError
 from turnkeeper.features.channels.adapters.protocol import Button, Platform
 from turnkeeper.features.channels.chats import Chat, as_typed, parse
 from turnkeeper.features.channels.commands import ALIASES, COMMANDS

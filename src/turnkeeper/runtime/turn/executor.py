@@ -37,15 +37,15 @@ from turnkeeper.core.rules.gates import is_gated
 from turnkeeper.core.text import clean
 from turnkeeper.core.transcript import with_last_word
 from turnkeeper.models.protocol import Request
-from turnkeeper.runtime.assembly import Kit
+from turnkeeper.runtime.agent_builder import Kit
 from turnkeeper.runtime.gates import Scene
-from turnkeeper.runtime.histories import History
 from turnkeeper.runtime.services import Preview, Services
-from turnkeeper.runtime.turn.calling import Caller
-from turnkeeper.runtime.turn.handovers import handover
-from turnkeeper.runtime.turn.leash import Leash
+from turnkeeper.runtime.transcript_cache import History
+from turnkeeper.runtime.turn.cancellation import Leash
+from turnkeeper.runtime.turn.journal_writer import Scribe
 from turnkeeper.runtime.turn.permissions import Permissions
-from turnkeeper.runtime.turn.scribe import Scribe
+from turnkeeper.runtime.turn.remote import handover
+from turnkeeper.runtime.turn.tool_executor import Caller
 from turnkeeper.store import approvals
 from turnkeeper.store.claims import Claim
 

@@ -12,7 +12,7 @@ from turnkeeper.features.board import queries
 from turnkeeper.features.board.flow import account_for_run, tell_hooks
 from turnkeeper.features.board.queries import StoredTask
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.runtime.alarm import Alarm
+from turnkeeper.runtime.wakeup import Alarm
 from turnkeeper.store import admission
 from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.protocol import Db, News
