@@ -28,10 +28,10 @@ async def bare(url: str) -> AsyncIterator[Turn]:
     """It stores nothing."""
     import aiohttp
 
-    histories: dict[str, list[Any]] = {}
+    transcripts: dict[str, list[Any]] = {}
 
     async def turn(session: str) -> str:
-        messages = histories.setdefault(session, []) if session.startswith("long") else []
+        messages = transcripts.setdefault(session, []) if session.startswith("long") else []
         messages.append({"role": "user", "content": PROMPT})
         while True:
             async with http.post(
@@ -92,13 +92,13 @@ async def pydantic_ai(url: str) -> AsyncIterator[Turn]:
     from pydantic_ai.providers.openai import OpenAIProvider
 
     agent = Agent(OpenAIChatModel("m", provider=OpenAIProvider(url, "none")), tools=[read_file])
-    histories: dict[str, Any] = {}
+    transcripts: dict[str, Any] = {}
 
     async def turn(session: str) -> str:
-        async with agent.run_stream(PROMPT, message_history=histories.get(session)) as result:
+        async with agent.run_stream(PROMPT, message_history=transcripts.get(session)) as result:
             text = await result.get_output()
         if session.startswith("long"):
-            histories[session] = result.all_messages()
+            transcripts[session] = result.all_messages()
         return str(text)
 
     yield turn

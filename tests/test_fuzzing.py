@@ -15,7 +15,7 @@ from turnkeeper.features.channels.splitting import split, utf16_length
 from turnkeeper.features.cron.schedules import first_firing, next_firing, parse
 from turnkeeper.models.calls import CallFragments
 from turnkeeper.models.chat_completions import ChunkReader
-from turnkeeper.models.errors import FaultError
+from turnkeeper.models.errors import ModelCallError
 from turnkeeper.models.sse import Framer
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.redaction.vault import Vault
@@ -73,7 +73,7 @@ def test_any_chunks_give_a_reply_that_can_be_stored_or_a_fault(deltas, finish, p
     choices = [*({"delta": delta} for delta in deltas), {"finish_reason": finish}]
     data = "".join(f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices).encode()
     reader = ChunkReader("origin")
-    with contextlib.suppress(FaultError):
+    with contextlib.suppress(ModelCallError):
         for piece in in_pieces(data, places):
             reader.feed(piece)
         reader.end()

@@ -16,7 +16,7 @@ from turnkeeper.core.decide import decide
 from turnkeeper.core.entries import Outcome, Purpose
 from turnkeeper.core.messages import Assistant, Call, Result, User
 from turnkeeper.core.policy import Endpoint, Guardrail, Policy
-from turnkeeper.core.replies import Fault, FaultKind, Finish, Reply, Usage
+from turnkeeper.core.replies import Finish, ModelError, ModelErrorKind, Reply, Usage
 from turnkeeper.core.state import fold
 from turnkeeper.core.transcript import Transcript
 
@@ -44,8 +44,8 @@ def says(text, finish="done", cost=0):
     return Reply(Assistant(text), Finish(finish), Usage(cost_usd=cost))
 
 
-def fault(kind, retry_after=None):
-    return Fault(FaultKind(kind), f"A fault: {kind}.", retry_after=retry_after)
+def error(kind, retry_after=None):
+    return ModelError(ModelErrorKind(kind), f"A fault: {kind}.", retry_after=retry_after)
 
 
 EDIT = does(("write", {"changed": ["/w/app.py"]}))
@@ -57,7 +57,7 @@ class Rehearsal:
     def __init__(self, **policy):
         self.policy, self.transcript, self.now = replace(POLICY, **policy), Transcript(), 0.0
         self.requests, self.ran, self.journal = [], [], []
-        self.given = {"can_ask": False}
+        self.context = {"can_ask": False}
         self.reviews = iter(())
 
     def turn(self, *lines, text="The task.", images=(), **accepted):
@@ -71,12 +71,12 @@ class Rehearsal:
     def go_on(self, *lines):
         lines = itertools.chain(lines, itertools.repeat(lines[-1]))
         for _ in range(2000):
-            action = decide(self.state, actions.Given(self.policy, self.transcript, self.now, **self.given))
+            action = decide(self.state, actions.DecisionContext(self.policy, self.transcript, self.now, **self.context))
             if isinstance(action, actions.End):
                 self.note(*closing(self.state, action, self.now))
                 return self.journal[-1]
             if isinstance(action, actions.Exit):
-                self.note(*([action.asked] if isinstance(action, actions.Park) else []))
+                self.note(*([action.asked] if isinstance(action, actions.Suspend) else []))
                 return action
             self._perform(action, lines)
         raise AssertionError("the turn never ends")
@@ -103,16 +103,16 @@ class Rehearsal:
 
     def _perform(self, action, lines):
         match action:
-            case actions.Note():
+            case actions.Append():
                 self.note(action.entry)
             case actions.Wait():
                 self.now = action.until
             case actions.CallModel():
                 self._ask(action, next(lines))
-            case actions.Vet(call):
+            case actions.CheckCall(call):
                 wishes = json.loads(call.arguments)
-                known = {name: wishes[name] for name in ("risk", "question", "errand", "escalated") if name in wishes}
-                self.note(entries.Vetted(self.now, call.id, call.name == "read", **known))
+                known = {name: wishes[name] for name in ("risk", "question", "subtask", "escalated") if name in wishes}
+                self.note(entries.CallChecked(self.now, call.id, call.name == "read", **known))
             case actions.RunTools():
                 self._run(action.calls)
             case actions.Review():
@@ -126,8 +126,8 @@ class Rehearsal:
         line = line(self) if callable(line) else line
         if line is CRASH:
             self.resume("crash")
-        elif isinstance(line, Fault):
-            self.note(entries.Faulted(self.now, line))
+        elif isinstance(line, ModelError):
+            self.note(entries.ModelFailed(self.now, line))
         elif line is not None:
             reply = says(line) if isinstance(line, str) else line
             calls = tuple(replace(call, id=f"c{next(_ids)}") for call in reply.message.calls)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.core.rehearsal import EDIT, Rehearsal, does, fault, outcome, says, unless_summary
+from tests.core.rehearsal import EDIT, Rehearsal, does, error, outcome, says, unless_summary
 from turnkeeper.core import entries
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.printed_calls import may_become_printed_call
@@ -81,8 +81,8 @@ def test_a_note_to_memory_after_the_last_write_loses_no_answer():
 
 @pytest.mark.parametrize("line", [does("memory", text=RECIPE), says(RECIPE, "length")])
 def test_a_provider_that_then_fails_loses_none_of_it(line):
-    assert outcome(Rehearsal().turn(line, fault("quota"))) == ("provider_quota", ("partial", RECIPE))
-    assert outcome(Rehearsal().turn(does("read", text="Let me look."), fault("quota"))) == ("provider_quota", None)
+    assert outcome(Rehearsal().turn(line, error("quota"))) == ("provider_quota", ("partial", RECIPE))
+    assert outcome(Rehearsal().turn(does("read", text="Let me look."), error("quota"))) == ("provider_quota", None)
 
 
 def test_a_limit_keeps_that_text_too():
@@ -95,7 +95,7 @@ def test_a_limit_keeps_that_text_too():
 def test_a_stop_keeps_all_that_was_written_of_the_answer():
     def stop(play):
         play.note(entries.Interrupted(play.now, "two, thr"))
-        play.given.update(stop=Reason.USER_STOP)
+        play.context.update(stop=Reason.USER_STOP)
 
     ended = Rehearsal().turn(does("read", text=RECIPE), says("One, ", "length"), stop)
     assert outcome(ended) == ("user_stop", ("partial", f"{RECIPE}\n\nOne, two, thr"))

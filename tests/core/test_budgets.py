@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.core.rehearsal import CRASH, EDIT, ENDPOINT, Rehearsal, busy, does, fault, outcome, says, unless_summary
+from tests.core.rehearsal import CRASH, EDIT, ENDPOINT, Rehearsal, busy, does, error, outcome, says, unless_summary
 from turnkeeper.core import entries
 from turnkeeper.core.endings import Reason
 
@@ -20,7 +20,7 @@ def test_a_promise_never_replaces_a_draft():
 
 
 @pytest.mark.parametrize(
-    ("summary", "answer"), [("So far.", ("summary", "So far.")), ("", None), (fault("unavailable"), None)]
+    ("summary", "answer"), [("So far.", ("summary", "So far.")), ("", None), (error("unavailable"), None)]
 )
 def test_without_a_draft_one_more_call_asks_for_a_summary(summary, answer):
     play = Rehearsal(max_steps=2)
@@ -30,9 +30,9 @@ def test_without_a_draft_one_more_call_asks_for_a_summary(summary, answer):
 
 
 def test_a_failure_or_a_stop_after_a_draft_keeps_its_own_reason():
-    assert outcome(Rehearsal().turn(EDIT, "Draft.", fault("auth"))) == ("provider_auth", None)
+    assert outcome(Rehearsal().turn(EDIT, "Draft.", error("auth"))) == ("provider_auth", None)
     assert outcome(Rehearsal().turn(EDIT, "Draft.", "")) == ("empty_response", None)
-    stopped = Rehearsal().turn(EDIT, "Draft.", lambda play: play.given.update(stop=Reason.USER_STOP))
+    stopped = Rehearsal().turn(EDIT, "Draft.", lambda play: play.context.update(stop=Reason.USER_STOP))
     assert outcome(stopped) == ("user_stop", None)
 
 
@@ -44,7 +44,7 @@ def test_the_cost_cap_is_checked_before_each_call_and_keeps_the_draft():
 
 def test_the_daily_cap_counts_other_turns():
     play = Rehearsal(daily_cost_usd=5)
-    play.given["spent_today"] = 5
+    play.context["spent_today"] = 5
     ended = play.turn("Unwanted.")
     assert (ended.reason, play.requests) == ("cost_limit", []) and "$5 a day" in ended.notice
 
@@ -67,7 +67,7 @@ def test_a_restart_does_not_refill_the_time():
 
 def test_waiting_for_a_person_does_not_count():
     play = Rehearsal(max_seconds=10)
-    play.given["can_ask"] = True
+    play.context["can_ask"] = True
     asked = play.turn(does(("terminal", {"risk": "it deletes"}))).asked
     play.note(entries.Decided(3000, asked.call, "approved"))
     play.resume("decision", 3100)

@@ -16,7 +16,7 @@ def results(play):
 
 def attended(**policy):
     play = Rehearsal(**policy)
-    play.given["can_ask"] = True
+    play.context["can_ask"] = True
     return play
 
 
@@ -28,7 +28,7 @@ def test_reads_run_side_by_side_and_results_keep_the_order_of_the_calls():
 
 def test_a_call_whose_arguments_were_cut_off_never_runs():
     play = Rehearsal()
-    play.turn(Reply(Assistant("", (Call("", "terminal", "{}", fault="They were cut off."),))), "Sorry.")
+    play.turn(Reply(Assistant("", (Call("", "terminal", "{}", error="They were cut off."),))), "Sorry.")
     assert (play.ran, results(play)) == ([], ["They were cut off."])
 
 
@@ -57,7 +57,7 @@ def test_with_nobody_to_ask_a_risky_call_is_denied_at_once():
     ],
 )
 def test_the_setting_and_policies_say_what_needs_approval(approvals, line, asks):
-    assert isinstance(attended(approvals=approvals).turn(line, "Done."), actions.Park) == asks
+    assert isinstance(attended(approvals=approvals).turn(line, "Done."), actions.Suspend) == asks
 
 
 def test_a_repeatable_call_that_a_crash_cut_runs_again():
@@ -67,11 +67,11 @@ def test_a_repeatable_call_that_a_crash_cut_runs_again():
 
 def test_any_other_is_unknown_and_then_only_reads_need_no_approval():
     play = attended(approvals="never")
-    assert isinstance(play.turn(CUT_BY_A_CRASH, does("read"), does("terminal")), actions.Park)
+    assert isinstance(play.turn(CUT_BY_A_CRASH, does("read"), does("terminal")), actions.Suspend)
     assert [call.name for (call,) in play.ran] == ["terminal", "read"] and "unknown" in results(play)[0]
 
 
-@pytest.mark.parametrize("line", [does("terminal"), does(("read", {"errand": "Do it for me."}))])
+@pytest.mark.parametrize("line", [does("terminal"), does(("read", {"subtask": "Do it for me."}))])
 def test_an_unknown_effect_ends_a_turn_that_can_ask_nobody(line):
     ended = Rehearsal(approvals="never").turn(CUT_BY_A_CRASH, line)
     assert ended.reason == "effect_unknown" and "may have run" in ended.boundary
@@ -88,13 +88,13 @@ def test_a_turn_that_is_resumed_too_late_has_expired():
 
 def test_a_shutdown_releases_a_turn_but_never_leaves_a_finished_answer_behind():
     def leaving(line):
-        return lambda play: play.given.update(leaving=Reason.SHUTDOWN) or line
+        return lambda play: play.context.update(leaving=Reason.SHUTDOWN) or line
 
     assert Rehearsal().turn(leaving(does("terminal"))) == actions.Release()
     assert Rehearsal().turn(leaving("Done.")).reason == "answered"
 
 
 def test_children_share_what_is_left_of_the_cap():
-    errands = [("read", {"errand": text}) for text in ("One.", "Two.")]
-    action = Rehearsal(max_cost_usd=5).turn(does(*errands, cost=1))
-    assert ([text for _, text in action.errands], action.choices.max_cost_usd) == (["One.", "Two."], 2)
+    subtasks = [("read", {"subtask": text}) for text in ("One.", "Two.")]
+    action = Rehearsal(max_cost_usd=5).turn(does(*subtasks, cost=1))
+    assert ([text for _, text in action.subtasks], action.options.max_cost_usd) == (["One.", "Two."], 2)

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.core.rehearsal import ENDPOINT, Rehearsal, does, fault, says, unless_summary
+from tests.core.rehearsal import ENDPOINT, Rehearsal, does, error, says, unless_summary
 from turnkeeper.core import entries
 from turnkeeper.core.messages import User
 from turnkeeper.core.rules.compaction import record_to_condense
@@ -34,7 +34,7 @@ def test_the_request_and_its_steers_stay_word_for_word():
     def work(_):
         return does(("read", {"text": f"{len(play.requests)} {LONG}"})) if len(play.requests) < 16 else "Done."
 
-    play.given["can_ask"] = True
+    play.context["can_ask"] = True
     asked = play.turn(does(("read", {"question": "Go?"})), text="The exact request.").asked
     play.note(
         entries.Decided(0, asked.call, "answered", "Go."),
@@ -46,31 +46,31 @@ def test_the_request_and_its_steers_stay_word_for_word():
 
 
 @pytest.mark.parametrize(
-    "summary", ["", fault("auth"), says("Half", "length"), pytest.param(LONG * 20, id="no shorter")]
+    "summary", ["", error("auth"), says("Half", "length"), pytest.param(LONG * 20, id="no shorter")]
 )
 def test_a_failed_summary_changes_nothing(summary):
     play = long_session()
     before = list(play.transcript.messages)
-    assert play.turn(unless_summary(fault("overflow"), summary)).reason == "context_overflow"
+    assert play.turn(unless_summary(error("overflow"), summary)).reason == "context_overflow"
     assert play.transcript.messages[: len(before)] == before
 
 
 def test_a_request_that_overflowed_is_never_sent_again_unchanged():
     play = long_session()
     play.requests.clear()
-    assert play.turn(unless_summary(fault("overflow"))).reason == "context_overflow"
+    assert play.turn(unless_summary(error("overflow"))).reason == "context_overflow"
     sizes = [size(messages) for action, messages in play.requests if action.purpose == "step"]
     assert len(sizes) > 1 and sizes == sorted(set(sizes), reverse=True)
 
 
 def test_without_compaction_an_overflow_goes_to_a_larger_fallback_or_ends():
-    assert long_session(compaction=False).turn(fault("overflow")).reason == "context_overflow"
+    assert long_session(compaction=False).turn(error("overflow")).reason == "context_overflow"
     play = long_session(compaction=False, endpoints=(ENDPOINT, ENDPOINT, replace(ENDPOINT, context_window=10**6)))
-    assert (play.turn(fault("overflow"), "Fits.").reason, play.requests[-1][0].endpoint) == ("answered", 2)
+    assert (play.turn(error("overflow"), "Fits.").reason, play.requests[-1][0].endpoint) == ("answered", 2)
 
 
 def test_a_summary_that_an_outage_prevents_goes_to_the_fallback_or_is_named():
-    script = unless_summary(fault("overflow"), fault("quota"))
+    script = unless_summary(error("overflow"), error("quota"))
     ending = long_session().turn(script)
     assert ending.reason == "context_overflow" and "provider failed" in ending.notice
     play = long_session(endpoints=(ENDPOINT, ENDPOINT))
@@ -89,10 +89,10 @@ def test_a_record_is_measured_in_bytes_and_halved_each_time_that_it_is_refused()
 
     def line(_):
         if play.requests[-1][0].purpose != "compaction":
-            return "Fits." if sizes else fault("overflow")
+            return "Fits." if sizes else error("overflow")
         record = record_to_condense([User("季度报告" * 20_000)], replace(play.state.compaction, kept=0), 8000)
         sizes.append(len(record.text.encode()))
-        return fault("overflow") if len(sizes) < 3 else "The gist."
+        return error("overflow") if len(sizes) < 3 else "The gist."
 
     assert play.turn(line).reason == "answered"
     assert all(most / 3 < used <= most for used, most in zip(sizes, (16_000, 8000, 4000), strict=True))

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tests.core.rehearsal import CRASH, ENDPOINT, Rehearsal, check, does, fault, says
+from tests.core.rehearsal import CRASH, ENDPOINT, Rehearsal, check, does, error, says
 from turnkeeper.core import actions, entries
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.messages import User
-from turnkeeper.core.replies import FaultKind, Finish
+from turnkeeper.core.replies import Finish, ModelErrorKind
 from turnkeeper.core.state import fold
 
 texts = st.sampled_from(["", " ", "An answer.", "Let me check the logs.", "[SILENT]", "long " * 400])
@@ -29,9 +29,9 @@ lines = st.one_of(
         st.sampled_from(Finish),
     ),
     st.builds(lambda asked: does(*asked), calls),
-    st.builds(fault, st.sampled_from(FaultKind)),
+    st.builds(error, st.sampled_from(ModelErrorKind)),
     st.just(CRASH),
-    st.just(lambda play: play.given.update(stop=Reason.USER_STOP)),
+    st.just(lambda play: play.context.update(stop=Reason.USER_STOP)),
     st.just(
         lambda play: play.note(entries.Steered(play.now, "t", User("A steer."))) if not play.state.compaction else None
     ),
@@ -51,14 +51,14 @@ verdicts = st.sampled_from(["approved", "denied", "expired"])
 
 
 def played(play, script, can_ask, verdict):
-    play.given, play.reviews, remaining = {"can_ask": can_ask}, iter(["Again.", None, "Again."]), iter(script)
+    play.context, play.reviews, remaining = {"can_ask": can_ask}, iter(["Again.", None, "Again."]), iter(script)
 
     def line(_):
         cue = next(remaining, "The end.")
         return cue(play) if callable(cue) else cue
 
     left = play.turn(line, images=("data:,",) * (len(script) % 2), may_be_silent=not can_ask)
-    while isinstance(left, actions.Park):
+    while isinstance(left, actions.Suspend):
         is_answer = verdict == "approved" and left.asked.pending.kind == "question"
         play.note(entries.Decided(play.now, left.asked.call, "answered" if is_answer else verdict, "This one."))
         play.resume("decision")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.core.rehearsal import Rehearsal, does, fault, outcome, says
+from tests.core.rehearsal import Rehearsal, does, error, outcome, says
 from turnkeeper.core.messages import Assistant, Result, User
 
 
@@ -53,7 +53,7 @@ def test_a_marker_in_the_middle_is_ordinary_text(text):
 
 def test_an_unfinished_turn_is_closed_so_that_the_next_message_stands_alone():
     play = Rehearsal()
-    ended = play.turn(does("terminal"), fault("auth"), text="Wipe it.")
+    ended = play.turn(does("terminal"), error("auth"), text="Wipe it.")
     play.turn("Noon.", text="Time?")
     assert ended.tail == "tool"
     assert [type(message) for message in play.sent] == [User, Assistant, Result, Assistant, User]

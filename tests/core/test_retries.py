@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.core.rehearsal import ENDPOINT, Rehearsal, does, fault, outcome
+from tests.core.rehearsal import ENDPOINT, Rehearsal, does, error, outcome
 
 
 def endpoints_tried(play):
@@ -22,28 +22,28 @@ def endpoints_tried(play):
 )
 def test_each_fault_has_its_reason_and_its_tries(kind, reason, tries):
     play = Rehearsal()
-    ended = play.turn(fault(kind))
+    ended = play.turn(error(kind))
     assert (outcome(ended), len(play.requests), ended.error.retryable) == ((reason, None), tries, tries > 1)
 
 
 def test_a_stream_is_cut_only_if_it_was_on_every_try():
-    assert Rehearsal().turn(fault("unavailable"), fault("cut")).reason == "provider_unavailable"
+    assert Rehearsal().turn(error("unavailable"), error("cut")).reason == "provider_unavailable"
 
 
 def test_the_back_off_doubles_and_honours_retry_after():
     doubling, told = Rehearsal(), Rehearsal()
-    doubling.turn(fault("unavailable"))
-    told.turn(fault("rate_limit", retry_after=40), "Done.")
+    doubling.turn(error("unavailable"))
+    told.turn(error("rate_limit", retry_after=40), "Done.")
     assert 7 * 0.75 <= doubling.now <= 7 * 1.25 and told.now == 40
 
 
 def test_keys_come_before_fallbacks():
     play = Rehearsal(endpoints=(replace(ENDPOINT, keys=2), ENDPOINT))
-    assert play.turn(fault("auth"), fault("quota"), does("read"), "Done.").reason == "answered"
+    assert play.turn(error("auth"), error("quota"), does("read"), "Done.").reason == "answered"
     assert endpoints_tried(play) == [0, 0, 1, 1]
 
 
 def test_a_reply_gives_the_retries_back():
     play = Rehearsal()
-    outage = [fault("unavailable")] * 3
+    outage = [error("unavailable")] * 3
     assert play.turn(*outage, does("read"), *outage, "Done.").reason == "answered"

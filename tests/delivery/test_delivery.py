@@ -139,7 +139,7 @@ async def test_a_pause_that_a_receiver_asks_for_holds_for_all_its_sessions(site,
     await client.run(**OUT)
     await failing(client)
     later = await client.run(**OUT)
-    await client.gateway.courier.flush(5)
+    await client.gateway.delivery_worker.flush(5)
     assert len(receiver.attempts) == 1
     receiver.status = 200
     clock.advance(60)
@@ -157,7 +157,7 @@ async def test_time_switched_off_or_behind_another_does_not_count_against_a_deli
     clock.advance(2 * 86_400)
     client = await site.serve(ScriptedModel("Report."), clock=clock)
     await until(lambda: len(receiver.attempts) == 3)
-    await client.gateway.courier.flush(5)
+    await client.gateway.delivery_worker.flush(5)
     assert await client.listed("/v1/deliveries?status=dead") == []
     clock.advance(40_000)
     await client.delivered(first, "dead")
@@ -195,5 +195,5 @@ async def test_a_send_that_was_under_way_does_not_lift_a_pause(site, receiver):
     gate.set()
     await client.delivered(slow)
     await client.run(**OUT)
-    await client.gateway.courier.flush(5)
+    await client.gateway.delivery_worker.flush(5)
     assert len(receiver.attempts) == 2

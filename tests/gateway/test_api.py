@@ -120,7 +120,7 @@ async def test_a_task_that_dies_shows_in_health_until_it_works_again(client):
         code, body = await client.request("GET", "/health")
         return code == status and body
 
-    mended, client.gateway.duties["flaky"] = False, flaky
+    mended, client.gateway.leader_tasks["flaky"] = False, flaky
     assert "The disk fell off." in (await until(lambda: health(503)))["checks"]["flaky"]["detail"]
     assert (await client.request("GET", "/health", None, {"Authorization": ""}))[1]["checks"]["flaky"]["detail"] == ""
     mended = True

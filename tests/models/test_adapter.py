@@ -11,7 +11,7 @@ from aiohttp.test_utils import RawTestServer
 
 from tests.support.proxies import ForwardProxy, certified
 from tests.support.stores import sqlite_only
-from turnkeeper.core.replies import FaultKind
+from turnkeeper.core.replies import ModelErrorKind
 
 ARGUMENTS = {"path": "a.txt"}
 
@@ -118,13 +118,17 @@ def client_of(connect, kind, url, **environment):
 @pytest.mark.parametrize(
     ("kind", "event", "expected"),
     [
-        ("google", {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}, FaultKind.MALFORMED_CALL),
-        ("google", {"promptFeedback": {"blockReason": "SAFETY"}}, FaultKind.FILTERED),
-        ("google", {"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "No."}}, FaultKind.RATE_LIMIT),
+        ("google", {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}, ModelErrorKind.MALFORMED_CALL),
+        ("google", {"promptFeedback": {"blockReason": "SAFETY"}}, ModelErrorKind.FILTERED),
+        (
+            "google",
+            {"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "No."}},
+            ModelErrorKind.RATE_LIMIT,
+        ),
         ("google", {"candidates": [{"finishReason": "STOP"}]}, None),
-        ("bedrock", ("messageStop", {"stopReason": "malformed_tool_use"}), FaultKind.MALFORMED_CALL),
-        ("bedrock", ("validationException", {"message": "Input is too long."}, "exception"), FaultKind.OVERFLOW),
-        ("bedrock", ("throttlingException", {"message": "Too many requests."}, "exception"), FaultKind.RATE_LIMIT),
+        ("bedrock", ("messageStop", {"stopReason": "malformed_tool_use"}), ModelErrorKind.MALFORMED_CALL),
+        ("bedrock", ("validationException", {"message": "Input is too long."}, "exception"), ModelErrorKind.OVERFLOW),
+        ("bedrock", ("throttlingException", {"message": "Too many requests."}, "exception"), ModelErrorKind.RATE_LIMIT),
         ("bedrock", ("messageStop", {"stopReason": "end_turn"}), None),
     ],
 )

@@ -16,7 +16,7 @@ def piece(name=None, arguments=None, **head):
 
 
 def usable(reply):
-    return [(one.name, None if one.fault else json.loads(one.arguments)) for one in reply.message.calls]
+    return [(one.name, None if one.error else json.loads(one.arguments)) for one in reply.message.calls]
 
 
 FRAGMENTS = {
@@ -88,7 +88,7 @@ async def test_an_anthropic_call_without_input_needs_a_clean_finish(outcome, rea
 )
 async def test_unusable_arguments_are_replaced_and_explained(outcome, kind, arguments):
     (made,) = (await outcome(calls(("rain", arguments)), kind)).message.calls
-    assert made.arguments == "{}" and "not run" in made.fault
+    assert made.arguments == "{}" and "not run" in made.error
 
 
 @pytest.mark.parametrize("arguments", ['{"t": "a\\ud83d\\u0000\\n"}', '{"t": "a\ud83d\0\n"}'], ids=["escaped", "bare"])

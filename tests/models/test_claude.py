@@ -7,7 +7,7 @@ import pytest
 from tests.models.test_streams import slowly
 from tests.support.provider import DONE, block, chunk, error, message_end, message_start, raw, say, sse
 from turnkeeper.core.messages import Assistant, Call, Result, User
-from turnkeeper.core.replies import FaultKind
+from turnkeeper.core.replies import ModelErrorKind
 
 CLAUDE = "anthropic/claude-sonnet-5.5"
 CALL = Call("a" * 9, "read_file", "{}")
@@ -58,7 +58,7 @@ async def test_stale_reasoning_leaves_the_endpoint_as_it_was(provider, connect, 
     provider.script(THINKS, error(400, said), say("Hi"))
     client = connect("anthropic", api_key=("one", "two"))
     history = User("One."), (await client.ask()).message, User("Two.")
-    assert (await client.ask(*history)).kind is FaultKind.STALE_REASONING
+    assert (await client.ask(*history)).kind is ModelErrorKind.STALE_REASONING
     await client.ask(*history)
     assert b"Hmm" in provider.requests[2].data and provider.requests[2].key == "one"
 
@@ -66,13 +66,13 @@ async def test_stale_reasoning_leaves_the_endpoint_as_it_was(provider, connect, 
 async def test_a_refused_thinking_setting_is_not_blamed_on_the_history(provider, connect):
     provider.script(THINKS, error(400, '"thinking.type.enabled" is not supported for this model.'))
     client = connect("anthropic")
-    assert (await client.ask(User("One."), (await client.ask()).message, User("Two."))).kind is FaultKind.REJECTED
+    assert (await client.ask(User("One."), (await client.ask()).message, User("Two."))).kind is ModelErrorKind.REJECTED
 
 
 async def test_thinking_pauses_for_a_tool_loop_that_has_lost_its_thinking(provider, connect):
     provider.script(error(400, "A final `assistant` message must start with a thinking block."), say("Hi"))
     client = connect("anthropic", extra_body={"thinking": {"type": "enabled", "budget_tokens": 2000}})
-    assert (await client.ask(*HISTORY)).kind is FaultKind.ADAPTED
+    assert (await client.ask(*HISTORY)).kind is ModelErrorKind.ADAPTED
     await client.ask(*HISTORY)
     await client.ask(*HISTORY, Assistant("Seven."), User("Thanks."))
     assert [request.body["thinking"]["type"] for request in provider.requests] == ["enabled", "disabled", "enabled"]

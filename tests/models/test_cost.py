@@ -2,7 +2,7 @@ import genai_prices
 import pytest
 
 from tests.support.provider import DONE, chunk, message_end, message_start, raw, say, sse
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.messages import User
 from turnkeeper.core.replies import Usage
@@ -125,8 +125,8 @@ async def test_a_turns_own_cap_needs_a_price_unless_the_model_is_free_or_reports
     monkeypatch.setenv("OPENROUTER_API_KEY", "k")
     site.configure(provider.config())
     client = await site.serve()
-    check = client.gateway.engine.assembly.check
+    check = client.gateway.engine.builder.check
     with pytest.raises(ConfigError, match="input_price"):
-        check(Choices(model="other", max_cost_usd=1))
+        check(TurnOptions(model="other", max_cost_usd=1))
     for model in None, "ollama:other", "openrouter:other":
-        check(Choices(model=model, max_cost_usd=1))
+        check(TurnOptions(model=model, max_cost_usd=1))

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.provider import DONE, KEY, Provider, chunk, error, message_start, raw, say, sse
 from turnkeeper.core.messages import User
-from turnkeeper.core.replies import FaultKind
+from turnkeeper.core.replies import ModelErrorKind
 
 ERRORS = [
     (401, {"message": "Who are you?"}, "auth"),
@@ -99,7 +99,7 @@ async def test_an_error_means_the_same_as_a_status_and_inside_a_200(outcome, sta
 )
 async def test_any_shape_of_error_is_read_wherever_it_comes(outcome, body):
     for response in raw(body, status=400), raw(body), raw(b"data: " + body + b"\n\n"):
-        assert (await outcome(response)).kind is FaultKind.OVERFLOW
+        assert (await outcome(response)).kind is ModelErrorKind.OVERFLOW
 
 
 @pytest.mark.parametrize(
@@ -166,15 +166,19 @@ async def test_retry_after_may_be_a_date(outcome):
 
 async def test_a_message_is_one_short_line_without_secrets(outcome):
     said = f"Bad {KEY}\x1b[2J\n\ud800 for https://me:hunter2@host, team-token-1. " + f"{KEY}" * 500
-    fault = await outcome(error(401, said), headers={"X-Team": "team-token-1"})
-    assert fault.message.startswith("HTTP 401: Bad ***") and fault.message.isprintable() and len(fault.message) <= 500
-    assert not any(secret in fault.message for secret in (KEY[:8], "hunter2", "team-token"))
+    failure = await outcome(error(401, said), headers={"X-Team": "team-token-1"})
+    assert (
+        failure.message.startswith("HTTP 401: Bad ***")
+        and failure.message.isprintable()
+        and len(failure.message) <= 500
+    )
+    assert not any(secret in failure.message for secret in (KEY[:8], "hunter2", "team-token"))
 
 
 async def test_a_redirect_is_not_followed(outcome):
     with Provider() as elsewhere:
-        fault = await outcome(raw(status=307, headers={"Location": elsewhere.url + "/chat/completions"}))
-    assert (fault.kind, elsewhere.requests) == (FaultKind.REJECTED, [])
+        failure = await outcome(raw(status=307, headers={"Location": elsewhere.url + "/chat/completions"}))
+    assert (failure.kind, elsewhere.requests) == (ModelErrorKind.REJECTED, [])
 
 
 async def test_cookies_are_not_kept(provider, connect):
@@ -199,5 +203,5 @@ async def test_a_proxy_serves_other_hosts_and_never_loopback(provider, connect):
 @pytest.mark.parametrize("address", ["http://me:hunter2@{}", "http://me:hun/ter2@{}", "socks5://me:hunter2@{}"])
 async def test_a_proxy_that_fails_is_a_fault_without_its_password(provider, connect, address):
     environment = {"https_proxy": address.format(provider.url.split("/")[2])}  # it serves no CONNECT
-    fault = await connect(environment=environment, base_url="https://models.invalid/v1", first_byte_seconds=0.3).ask()
-    assert fault.kind is FaultKind.UNAVAILABLE and "ter2" not in fault.message
+    failure = await connect(environment=environment, base_url="https://models.invalid/v1", first_byte_seconds=0.3).ask()
+    assert failure.kind is ModelErrorKind.UNAVAILABLE and "ter2" not in failure.message

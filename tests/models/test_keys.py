@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.support.provider import error, held, say
-from turnkeeper.core.replies import FaultKind
+from turnkeeper.core.replies import ModelErrorKind
 
 
 @pytest.fixture
@@ -84,6 +84,6 @@ async def test_the_command_takes_over_from_the_listed_keys(provider, connect, co
 
 @pytest.mark.parametrize("command", ["echo secret; exit 3", "true", "echo secret; echo more", "read key", "if"])
 async def test_a_command_that_gives_no_key_sends_nothing(provider, connect, command):
-    fault = await connect(api_key=(), api_key_command=command).ask()
-    assert (fault.kind, provider.requests) == (FaultKind.AUTH, [])
-    assert "api_key_command" in fault.message and "secret" not in fault.message
+    failure = await connect(api_key=(), api_key_command=command).ask()
+    assert (failure.kind, provider.requests) == (ModelErrorKind.AUTH, [])
+    assert "api_key_command" in failure.message and "secret" not in failure.message

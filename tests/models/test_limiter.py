@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.provider import Provider, chunk, error, held, never, raw, say, sse
 from turnkeeper.core.messages import User
-from turnkeeper.core.replies import FaultKind, Reply
+from turnkeeper.core.replies import ModelErrorKind, Reply
 from turnkeeper.models.protocol import Request
 
 SOON = {"retry-after-ms": "5"}
@@ -26,7 +26,7 @@ async def test_a_refusal_of_a_turn_that_is_alone_is_its_own_to_retry(provider, c
     provider.script(say("Hi"), error(429, headers=SOON))
     client = connect(paced=True)
     await client.ask()
-    assert (await client.ask()).kind is FaultKind.RATE_LIMIT and len(provider.requests) == 2
+    assert (await client.ask()).kind is ModelErrorKind.RATE_LIMIT and len(provider.requests) == 2
 
 
 class Waiter:
@@ -68,14 +68,14 @@ async def test_a_wait_gives_signs_of_life_ends_when_cancelled_and_spares_other_m
 async def test_a_turn_with_no_retries_does_not_wait_behind_a_line_that_has_stopped(provider, connect):
     provider.script(error(429, headers={"Retry-After": "200"}))
     client = connect(paced=True, max_retries=0)
-    faults = [await client.ask(), await client.ask()]
-    assert [fault.kind for fault in faults] == [FaultKind.RATE_LIMIT] * 2 and len(provider.requests) == 1
+    failures = [await client.ask(), await client.ask()]
+    assert [failure.kind for failure in failures] == [ModelErrorKind.RATE_LIMIT] * 2 and len(provider.requests) == 1
 
 
 async def test_one_limited_key_does_not_hold_up_the_pool(provider, connect):
     provider.script(lambda request: error(429, headers={"Retry-After": "200"}) if request.key == "one" else say("Hi"))
     client = connect(paced=True, api_key=("one", "two"))
-    assert (await client.ask()).kind is FaultKind.RATE_LIMIT and isinstance(await client.ask(), Reply)
+    assert (await client.ask()).kind is ModelErrorKind.RATE_LIMIT and isinstance(await client.ask(), Reply)
 
 
 async def test_a_request_is_not_sent_again_unseen_after_it_has_shown_text(provider, connect):
@@ -84,8 +84,8 @@ async def test_a_request_is_not_sent_again_unseen_after_it_has_shown_text(provid
     running = Waiter(client, "running")
     await provider.asked(1)
     provider.script(raw(chunk(content="Half"), is_shown := threading.Event(), sse({"error": {"code": 429}})))
-    fault = await client.model.reply(Request("", [User("Hi")]), lambda _: is_shown.set())
-    assert fault.kind is FaultKind.RATE_LIMIT and len(provider.requests) == 2
+    failure = await client.model.reply(Request("", [User("Hi")]), lambda _: is_shown.set())
+    assert failure.kind is ModelErrorKind.RATE_LIMIT and len(provider.requests) == 2
     running.task.cancel()
 
 
@@ -93,7 +93,7 @@ async def test_a_request_that_is_refused_while_others_pass_leaves_the_line(provi
     provider.script(lambda request: error(429, headers=SOON) if request.prompt == "odd" else say("Hi"))
     client = connect(paced=True)
     odd, *others = await asyncio.gather(*(client.ask(User(text)) for text in ("odd", *"abcdef")))
-    assert odd.kind is FaultKind.RATE_LIMIT and all(isinstance(reply, Reply) for reply in others)
+    assert odd.kind is ModelErrorKind.RATE_LIMIT and all(isinstance(reply, Reply) for reply in others)
 
 
 async def test_waiting_in_a_line_that_moves_uses_no_retries(site, provider):

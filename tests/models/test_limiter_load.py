@@ -8,7 +8,7 @@ import pytest
 
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.messages import Assistant, User
-from turnkeeper.core.replies import Fault, FaultKind, Finish, Reply, Usage
+from turnkeeper.core.replies import Finish, ModelError, ModelErrorKind, Reply, Usage
 from turnkeeper.models import limiter
 from turnkeeper.models.protocol import Request
 
@@ -35,7 +35,7 @@ class Endpoint:
         await asyncio.sleep(0.08 + self.requests * 7 % 5 / 100)  # replies overtake each other
         if is_admitted:
             return Reply(Assistant("Hi"), Finish.DONE, Usage())
-        return Fault(FaultKind.RATE_LIMIT, "Slow down.", 429, self.retry_after)
+        return ModelError(ModelErrorKind.RATE_LIMIT, "Slow down.", 429, self.retry_after)
 
 
 @pytest.fixture

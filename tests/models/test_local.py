@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.gateway import until
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.core.replies import FaultKind
+from turnkeeper.core.replies import ModelErrorKind
 
 STAND_IN = """
 import http.server, json, os, sys, time
@@ -54,7 +54,7 @@ async def once_available(client):
 
     async def look():
         outcome = await client.ask()
-        return getattr(outcome, "kind", None) is not FaultKind.UNAVAILABLE and outcome
+        return getattr(outcome, "kind", None) is not ModelErrorKind.UNAVAILABLE and outcome
 
     return await until(look)
 
@@ -79,8 +79,8 @@ async def test_a_server_that_died_is_started_again(local):
 
 
 async def test_a_server_that_cannot_start_is_quoted(local):
-    fault = await local(server_args=("--broken",)).ask()
-    assert fault.kind is FaultKind.UNAVAILABLE and "this file is no model" in fault.message
+    error = await local(server_args=("--broken",)).ask()
+    assert error.kind is ModelErrorKind.UNAVAILABLE and "this file is no model" in error.message
 
 
 async def test_a_slow_server_goes_on_loading_for_the_next_try(local, tmp_path):

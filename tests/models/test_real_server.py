@@ -10,7 +10,7 @@ import pytest
 from tests.support import llama
 from tests.support.command import PROGRAM, eventually
 from turnkeeper.core.messages import User
-from turnkeeper.core.replies import FaultKind, Finish
+from turnkeeper.core.replies import Finish, ModelErrorKind
 
 pytestmark = [pytest.mark.real_server, pytest.mark.timeout(600)]  # the first run downloads the model
 
@@ -83,4 +83,4 @@ async def test_both_limits_of_a_real_server_are_recognised(connect, url, kind):
     client = connect(kind, base_url=url, max_output_tokens=2)
     for _ in range(5):  # back to back, which fails if a connection that the server is closing is used again
         assert (await client.ask(User("Tell me a long story."), tools=())).finish is Finish.LENGTH
-    assert (await client.ask(User("word " * 2 * llama.CONTEXT))).kind is FaultKind.OVERFLOW
+    assert (await client.ask(User("word " * 2 * llama.CONTEXT))).kind is ModelErrorKind.OVERFLOW

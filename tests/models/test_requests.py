@@ -8,7 +8,7 @@ import pytest
 from tests.support.provider import DONE, KEY, block, chunk, error, held, message_end, raw, say
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.messages import Assistant, Call, Reasoning, Result, User
-from turnkeeper.core.replies import FaultKind
+from turnkeeper.core.replies import ModelErrorKind
 
 CALLS = (Call("a" * 9, "read_file", '{"path": "a"}'), Call("b" * 9, "read_file", "{}"))
 HISTORY = (
@@ -183,8 +183,8 @@ async def test_a_quirk_is_adapted_to_once_and_remembered(provider, connect, kind
     provider.script(THOUGHT[kind], error(400, refusal))
     client, memo = connect(kind, api_key=("one", "two"), max_output_tokens=9 if kind == "openai" else None), {}
     history = *HISTORY, (await client.ask()).message, User("More.")
-    faults = [await client.ask(*history, memo=memo) for _ in range(2)]
-    assert [fault.kind for fault in faults] == [FaultKind.ADAPTED, FaultKind.REJECTED]
+    failures = [await client.ask(*history, memo=memo) for _ in range(2)]
+    assert [failure.kind for failure in failures] == [ModelErrorKind.ADAPTED, ModelErrorKind.REJECTED]
     assert [(sign in one.data, one.key) for one in provider.requests[1:]] == [(not comes, "one"), (comes, "one")]
 
 
@@ -192,7 +192,7 @@ async def test_a_quirk_is_adapted_to_once_and_remembered(provider, connect, kind
 async def test_a_refusal_of_what_we_never_sent_is_final(provider, connect, refusal):
     provider.script(error(400, refusal))
     foreign = Assistant("Hi", reasoning=Reasoning("elsewhere", {"reasoning_content": "Hmm"}))
-    assert (await connect().ask(User("A"), foreign, User("B"))).kind is FaultKind.REJECTED
+    assert (await connect().ask(User("A"), foreign, User("B"))).kind is ModelErrorKind.REJECTED
 
 
 async def test_every_request_that_met_a_quirk_may_be_sent_again(provider, connect):
@@ -204,7 +204,7 @@ async def test_every_request_that_met_a_quirk_may_be_sent_again(provider, connec
     both = asyncio.gather(client.ask(), client.ask())
     await provider.asked(2)
     gate.set()
-    assert [fault.kind for fault in await both] == [FaultKind.ADAPTED] * 2
+    assert [failure.kind for failure in await both] == [ModelErrorKind.ADAPTED] * 2
     assert (await client.ask()).message.text == "Hi"
 
 

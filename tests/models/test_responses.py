@@ -22,7 +22,7 @@ from tests.support.responses import (
 )
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.messages import Assistant, Call, Reasoning, Result, User
-from turnkeeper.core.replies import FaultKind, Finish, Usage
+from turnkeeper.core.replies import Finish, ModelErrorKind, Usage
 from turnkeeper.models.protocol import Request
 
 ASKED = User("Read a and b.")
@@ -196,7 +196,7 @@ async def test_images_go_with_their_message(provider, connect):
 async def test_how_a_response_ended_is_its_finish(outcome, render, items, reason, finish, faulty):
     fields = {"status": "incomplete", "incomplete_details": {"reason": reason}} if reason else {}
     reply = await outcome(render(*items, **fields), "responses")
-    assert (reply.finish, [bool(call.fault) for call in reply.message.calls]) == (finish, faulty)
+    assert (reply.finish, [bool(call.error) for call in reply.message.calls]) == (finish, faulty)
     assert reply.usage.output_tokens == 10
 
 
@@ -211,20 +211,20 @@ def failed(code, said="It failed."):
 @pytest.mark.parametrize(
     ("reply", "kind"),
     [
-        (raw(item_events(0, HELLO), failed("server_error")), FaultKind.UNAVAILABLE),
-        (raw(failed("rate_limit_exceeded")), FaultKind.RATE_LIMIT),
-        (raw(failed("bio_policy")), FaultKind.FILTERED),
-        (raw(ending(status="failed")), FaultKind.UNAVAILABLE),
-        (raw(event("error", code="context_length_exceeded", message="Too much.")), FaultKind.OVERFLOW),
-        (raw(b'data: {"type":"error","error":{"code":"insufficient_quota"}}\n\n'), FaultKind.QUOTA),
-        (whole(status="failed", error={"code": "rate_limit_exceeded", "message": "Wait."}), FaultKind.RATE_LIMIT),
-        (whole(status="queued"), FaultKind.UNAVAILABLE),
-        (raw(item_events(0, HELLO), HANG_UP), FaultKind.CUT),
-        (raw(item_events(0, READ)), FaultKind.CUT),
-        (whole(HELLO, status="incomplete", incomplete_details={"reason": "novel"}), FaultKind.PROTOCOL),
-        (raw(b'{"choices": []}'), FaultKind.PROTOCOL),
-        (raw(chunk(content="Hi."), DONE), FaultKind.PROTOCOL),
-        (raw(b"data: ", b"x" * (2**24 + 1)), FaultKind.PROTOCOL),
+        (raw(item_events(0, HELLO), failed("server_error")), ModelErrorKind.UNAVAILABLE),
+        (raw(failed("rate_limit_exceeded")), ModelErrorKind.RATE_LIMIT),
+        (raw(failed("bio_policy")), ModelErrorKind.FILTERED),
+        (raw(ending(status="failed")), ModelErrorKind.UNAVAILABLE),
+        (raw(event("error", code="context_length_exceeded", message="Too much.")), ModelErrorKind.OVERFLOW),
+        (raw(b'data: {"type":"error","error":{"code":"insufficient_quota"}}\n\n'), ModelErrorKind.QUOTA),
+        (whole(status="failed", error={"code": "rate_limit_exceeded", "message": "Wait."}), ModelErrorKind.RATE_LIMIT),
+        (whole(status="queued"), ModelErrorKind.UNAVAILABLE),
+        (raw(item_events(0, HELLO), HANG_UP), ModelErrorKind.CUT),
+        (raw(item_events(0, READ)), ModelErrorKind.CUT),
+        (whole(HELLO, status="incomplete", incomplete_details={"reason": "novel"}), ModelErrorKind.PROTOCOL),
+        (raw(b'{"choices": []}'), ModelErrorKind.PROTOCOL),
+        (raw(chunk(content="Hi."), DONE), ModelErrorKind.PROTOCOL),
+        (raw(b"data: ", b"x" * (2**24 + 1)), ModelErrorKind.PROTOCOL),
     ],
 )
 async def test_a_response_that_fails_is_a_fault_of_its_kind(outcome, reply, kind):
@@ -252,7 +252,7 @@ async def test_a_field_that_the_model_refuses_is_left_out_from_then_on(provider,
     refused = error(400, said, type="invalid_request_error", param=field)
     provider.script(lambda request: refused if field in request.body else streamed(HELLO))
     client = connect("responses")
-    assert (await client.ask()).kind is FaultKind.ADAPTED
+    assert (await client.ask()).kind is ModelErrorKind.ADAPTED
     assert (await client.ask()).message.text == "Hello there."
 
 

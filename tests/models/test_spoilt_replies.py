@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.provider import DONE, chunk, error, message_start, raw, say, sse
-from turnkeeper.core.replies import FaultKind, Finish
+from turnkeeper.core.replies import Finish, ModelErrorKind
 
 SLIP = error(400, "Failed to call a function.", code="tool_use_failed")
 
@@ -34,7 +34,7 @@ async def test_a_reply_that_ends_properly_with_nothing_in_it_is_empty(outcome, k
     ],
 )
 async def test_a_malformed_call_is_known_inside_a_stream(outcome, event):
-    assert (await outcome(raw(event, DONE))).kind is FaultKind.MALFORMED_CALL
+    assert (await outcome(raw(event, DONE))).kind is ModelErrorKind.MALFORMED_CALL
 
 
 async def test_a_finish_reason_may_carry_the_filters_cause(outcome):

@@ -25,7 +25,7 @@ from tests.support.provider import (
     sse,
 )
 from turnkeeper.config.settings import ModelSettings
-from turnkeeper.core.replies import FaultKind, Finish
+from turnkeeper.core.replies import Finish, ModelErrorKind
 from turnkeeper.models.chat_completions import ChatCompletions
 
 HI = chunk(content="Hi")
@@ -154,52 +154,56 @@ async def test_reasoning_without_text_is_an_empty_reply(provider, connect):
 
 
 @pytest.mark.parametrize(
-    ("response", "fault"),
-    [(say("Hi", "tired"), FaultKind.PROTOCOL), (say("Hi", "error"), FaultKind.UNAVAILABLE), (cut("Hi"), FaultKind.CUT)],
+    ("response", "error"),
+    [
+        (say("Hi", "tired"), ModelErrorKind.PROTOCOL),
+        (say("Hi", "error"), ModelErrorKind.UNAVAILABLE),
+        (cut("Hi"), ModelErrorKind.CUT),
+    ],
 )
-async def test_a_bad_ending_is_never_success(outcome, kind, response, fault):
-    assert (await outcome(response, kind)).kind is fault
+async def test_a_bad_ending_is_never_success(outcome, kind, response, error):
+    assert (await outcome(response, kind)).kind is error
 
 
 BROKEN = {
-    "neither finish nor end marker": ([HI], FaultKind.CUT),
-    "half an event": ([HI, HI[:20]], FaultKind.CUT),
-    "a break after reasoning": ([chunk(reasoning="Hm"), HANG_UP], FaultKind.CUT),
-    "a break before output": ([chunk(role="assistant"), HANG_UP], FaultKind.UNAVAILABLE),
-    "nothing": ([], FaultKind.UNAVAILABLE),
-    "not JSON": ([HI, b"data: {oops\n\n", DONE], FaultKind.PROTOCOL),
-    "the wrong shape": ([sse({"choices": 3})], FaultKind.PROTOCOL),
-    "other JSON": ([b'{"models": []}'], FaultKind.PROTOCOL),
-    "endless nesting": ([b'data: {"error":' + b"[" * 100_000 + b"\n\n"], FaultKind.PROTOCOL),
-    "deep reasoning": ([chunk(extra_content=json.loads("[" * 99 + "]" * 99)), DONE], FaultKind.PROTOCOL),
-    "a line past the cap": ([b"data: ", [b"x" * 2**20] * 17, FOR_EVER], FaultKind.PROTOCOL),
-    "a reply past the cap": ([[b":" + b"x" * 2**20 + b"\n"] * 65, FOR_EVER], FaultKind.PROTOCOL),
+    "neither finish nor end marker": ([HI], ModelErrorKind.CUT),
+    "half an event": ([HI, HI[:20]], ModelErrorKind.CUT),
+    "a break after reasoning": ([chunk(reasoning="Hm"), HANG_UP], ModelErrorKind.CUT),
+    "a break before output": ([chunk(role="assistant"), HANG_UP], ModelErrorKind.UNAVAILABLE),
+    "nothing": ([], ModelErrorKind.UNAVAILABLE),
+    "not JSON": ([HI, b"data: {oops\n\n", DONE], ModelErrorKind.PROTOCOL),
+    "the wrong shape": ([sse({"choices": 3})], ModelErrorKind.PROTOCOL),
+    "other JSON": ([b'{"models": []}'], ModelErrorKind.PROTOCOL),
+    "endless nesting": ([b'data: {"error":' + b"[" * 100_000 + b"\n\n"], ModelErrorKind.PROTOCOL),
+    "deep reasoning": ([chunk(extra_content=json.loads("[" * 99 + "]" * 99)), DONE], ModelErrorKind.PROTOCOL),
+    "a line past the cap": ([b"data: ", [b"x" * 2**20] * 17, FOR_EVER], ModelErrorKind.PROTOCOL),
+    "a reply past the cap": ([[b":" + b"x" * 2**20 + b"\n"] * 65, FOR_EVER], ModelErrorKind.PROTOCOL),
 }
 
 
 @pytest.mark.parametrize("case", BROKEN)
 async def test_a_broken_reply_is_told_apart(outcome, case):
-    pieces, fault = BROKEN[case]
-    assert (await outcome(raw(*pieces))).kind is fault
+    pieces, error = BROKEN[case]
+    assert (await outcome(raw(*pieces))).kind is error
 
 
 async def test_a_web_page_points_at_the_base_url(outcome):
-    fault = await outcome(raw(b"<html>Sign in</html>", headers={"Content-Type": "text/html"}))
-    assert fault.kind is FaultKind.PROTOCOL and "base_url" in fault.message
+    error = await outcome(raw(b"<html>Sign in</html>", headers={"Content-Type": "text/html"}))
+    assert error.kind is ModelErrorKind.PROTOCOL and "base_url" in error.message
 
 
 @pytest.mark.parametrize("filler", [b": ping\n\n", b"x", chunk(content="")], ids=["pings", "trickle", "empty deltas"])
 async def test_bytes_are_not_progress(outcome, filler):
     before = await outcome(raw(slowly(itertools.repeat(filler))), first_byte_seconds=0.1)
     after = await outcome(raw(HI, slowly(itertools.repeat(filler))), idle_seconds=0.1)
-    assert before.kind is FaultKind.UNAVAILABLE and "first_byte_seconds" in before.message
-    assert after.kind is FaultKind.CUT and "idle_seconds" in after.message
+    assert before.kind is ModelErrorKind.UNAVAILABLE and "first_byte_seconds" in before.message
+    assert after.kind is ModelErrorKind.CUT and "idle_seconds" in after.message
 
 
 async def test_anthropic_pings_are_not_progress(outcome):
     text = block(0, {"type": "text", "text": "Hi"})
     pings = slowly(itertools.repeat(sse({"type": "ping"})))
-    assert (await outcome(raw(message_start(), text, pings), "anthropic", idle_seconds=0.1)).kind is FaultKind.CUT
+    assert (await outcome(raw(message_start(), text, pings), "anthropic", idle_seconds=0.1)).kind is ModelErrorKind.CUT
 
 
 async def test_unknown_anthropic_events_and_blocks_are_skipped(outcome):
@@ -215,14 +219,14 @@ async def test_steady_output_outlasts_both_deadlines(outcome):
 
 
 async def test_silence_times_out(outcome):
-    assert (await outcome(never(), first_byte_seconds=0.05)).kind is FaultKind.UNAVAILABLE
+    assert (await outcome(never(), first_byte_seconds=0.05)).kind is ModelErrorKind.UNAVAILABLE
 
 
 async def test_a_closed_port_is_unavailable(connect):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        fault = await connect(base_url=f"http://127.0.0.1:{unheard.getsockname()[1]}").ask()
-    assert fault.kind is FaultKind.UNAVAILABLE and "127.0.0.1" in fault.message
+        error = await connect(base_url=f"http://127.0.0.1:{unheard.getsockname()[1]}").ask()
+    assert error.kind is ModelErrorKind.UNAVAILABLE and "127.0.0.1" in error.message
 
 
 async def test_a_connection_is_used_again_and_its_loss_is_ordinary(provider, connect):
@@ -232,7 +236,7 @@ async def test_a_connection_is_used_again_and_its_loss_is_ordinary(provider, con
     provider.script(raw(b'{"choices": [{"message": {"content": "Hi"}}]}'), drop, say("Back."))
     client = connect()
     await client.ask()
-    assert (await client.ask()).kind is FaultKind.UNAVAILABLE
+    assert (await client.ask()).kind is ModelErrorKind.UNAVAILABLE
     assert [request.port for request in provider.requests] == [provider.requests[0].port] * 2
     assert (await client.ask()).message.text == "Back."
 

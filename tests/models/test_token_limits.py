@@ -5,7 +5,7 @@ import pytest
 from tests.support.provider import DONE, chunk, error, message_end, message_start, raw, say, sse
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.messages import Assistant, User
-from turnkeeper.core.replies import FaultKind, Reply
+from turnkeeper.core.replies import ModelErrorKind, Reply
 
 PER_MINUTE = "This request would exceed the rate limit of 2,000 input tokens per minute."
 LONG = User("word " * 2000)
@@ -32,8 +32,8 @@ LONG = User("word " * 2000)
     ],
 )
 async def test_an_overflow_carries_the_limit_that_it_states(outcome, status, said, window):
-    fault = await outcome(error(status, said, {"Retry-After": "9"}), paced=True)
-    assert (fault.kind, fault.window, fault.retry_after) == (FaultKind.OVERFLOW, window, None)
+    failure = await outcome(error(status, said, {"Retry-After": "9"}), paced=True)
+    assert (failure.kind, failure.window, failure.retry_after) == (ModelErrorKind.OVERFLOW, window, None)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ async def test_an_overflow_carries_the_limit_that_it_states(outcome, status, sai
     ],
 )
 async def test_a_request_that_can_fit_later_has_met_a_rate_limit(outcome, said):
-    assert (await outcome(error(429, said), paced=True)).kind is FaultKind.RATE_LIMIT
+    assert (await outcome(error(429, said), paced=True)).kind is ModelErrorKind.RATE_LIMIT
 
 
 @pytest.mark.parametrize(
@@ -59,8 +59,8 @@ async def test_a_request_that_can_fit_later_has_met_a_rate_limit(outcome, said):
 )
 async def test_a_request_larger_than_the_stated_allowance_is_an_overflow(provider, connect, refusal):
     provider.script(refusal)
-    fault = await connect(paced=True).ask(LONG)
-    assert (fault.kind, fault.window) == (FaultKind.OVERFLOW, 2000)
+    failure = await connect(paced=True).ask(LONG)
+    assert (failure.kind, failure.window) == (ModelErrorKind.OVERFLOW, 2000)
 
 
 async def test_what_anthropic_has_cached_is_not_held_against_its_allowance(provider, connect):
@@ -68,21 +68,21 @@ async def test_what_anthropic_has_cached_is_not_held_against_its_allowance(provi
     provider.script(cached, error(429, PER_MINUTE))
     client, memo = connect("anthropic", paced=True), {}
     await client.ask(LONG, memo=memo)
-    assert (await client.ask(LONG, Assistant("Yes."), User("More."), memo=memo)).kind is FaultKind.RATE_LIMIT
+    assert (await client.ask(LONG, Assistant("Yes."), User("More."), memo=memo)).kind is ModelErrorKind.RATE_LIMIT
 
 
 async def test_a_body_that_is_too_large_with_images_is_no_overflow(provider, connect):
     provider.script(raw(b"<h1>Request Entity Too Large</h1>", status=413))
     client = connect(paced=True)
-    faults = await client.ask(User("Look.", ("data:image/png;base64," + "A" * 90_000,))), await client.ask(LONG)
-    assert [fault.kind for fault in faults] == [FaultKind.REJECTED, FaultKind.OVERFLOW]
+    failures = await client.ask(User("Look.", ("data:image/png;base64," + "A" * 90_000,))), await client.ask(LONG)
+    assert [failure.kind for failure in failures] == [ModelErrorKind.REJECTED, ModelErrorKind.OVERFLOW]
 
 
 async def test_an_image_that_the_server_cannot_fetch_is_no_outage(provider, connect):
     provider.script(error(500, "error: cannot make GET request"))
     client = connect(paced=True)
-    faults = await client.ask(User("Look.", ("https://pictures.invalid/a.png",))), await client.ask()
-    assert [fault.kind for fault in faults] == [FaultKind.REJECTED, FaultKind.UNAVAILABLE]
+    failures = await client.ask(User("Look.", ("https://pictures.invalid/a.png",))), await client.ask()
+    assert [failure.kind for failure in failures] == [ModelErrorKind.REJECTED, ModelErrorKind.UNAVAILABLE]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ async def test_an_image_that_the_server_cannot_fetch_is_no_outage(provider, conn
 async def test_an_output_limit_that_can_never_fit_is_lowered(provider, connect, status, said, settings, sent):
     provider.script(error(status, said), say("Hi"))
     client = connect(**settings)
-    assert (await client.ask()).kind is FaultKind.ADAPTED and (await client.ask()).message.text == "Hi"
+    assert (await client.ask()).kind is ModelErrorKind.ADAPTED and (await client.ask()).message.text == "Hi"
     assert provider.requests[1].body["max_tokens"] == sent
 
 
@@ -129,7 +129,7 @@ async def test_an_output_limit_is_never_within_the_thinking_budget(provider, con
     with pytest.raises(ConfigError, match="budget_tokens"):
         connect("anthropic", extra_body=extra, max_output_tokens=20_000)
     provider.script(error(400, "max_tokens: 36384 > 8192, which is the maximum"))
-    assert (await connect("anthropic", extra_body=extra).ask()).kind is FaultKind.REJECTED
+    assert (await connect("anthropic", extra_body=extra).ask()).kind is ModelErrorKind.REJECTED
 
 
 def counting(tokens, **fields):
@@ -151,8 +151,11 @@ TALK = (words(2000), Assistant("Yes."), words(300), Assistant("Yes."), words(400
 )
 async def test_a_prompt_that_ollama_cut_is_an_overflow(provider, connect, messages, counted, window):
     provider.script(counting(counted))
-    fault = await connect("ollama").ask(*messages, system=SYSTEM)
-    assert (fault.kind, fault.window) == (FaultKind.OVERFLOW, window) and "OLLAMA_CONTEXT_LENGTH" in fault.message
+    failure = await connect("ollama").ask(*messages, system=SYSTEM)
+    assert (failure.kind, failure.window) == (
+        ModelErrorKind.OVERFLOW,
+        window,
+    ) and "OLLAMA_CONTEXT_LENGTH" in failure.message
 
 
 async def test_ollama_is_known_by_its_replies_and_is_asked_for_its_window(provider, connect):
@@ -168,14 +171,14 @@ async def test_a_first_count_that_is_a_little_low_is_judged_by_the_window(provid
     provider.script(counting(4000))
     assert isinstance(await connect("ollama").ask(*TALK, system=SYSTEM), Reply)
     provider.pages["/api/ps"] = {"models": [{"name": "m", "context_length": 4096}]}
-    assert (await connect("ollama").ask(*TALK, system=SYSTEM)).kind is FaultKind.OVERFLOW
+    assert (await connect("ollama").ask(*TALK, system=SYSTEM)).kind is ModelErrorKind.OVERFLOW
 
 
 async def test_a_small_cut_shows_in_a_count_that_stops_growing(provider, connect):
     provider.script(counting(4000), counting(4050))
     client, memo = connect("ollama"), {}
     assert isinstance(await client.ask(*TALK[:1], system=SYSTEM, memo=memo), Reply)
-    assert (await client.ask(*TALK[:3], system=SYSTEM, memo=memo)).kind is FaultKind.OVERFLOW
+    assert (await client.ask(*TALK[:3], system=SYSTEM, memo=memo)).kind is ModelErrorKind.OVERFLOW
 
 
 @pytest.mark.parametrize("counts", [(3600, 3950, 4400), (3600, 320, 420), (12, 12, 1200)], ids=str)

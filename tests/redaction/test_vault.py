@@ -201,8 +201,8 @@ def test_a_damaged_token_is_a_mask(vault, token):
 def test_cryptography_is_not_imported_for_text_without_secrets(key_file):
     script = """
 import pathlib, sys
-from turnkeeper.secrecy.scanner import Scanner
-from turnkeeper.secrecy.vault import Vault
+from turnkeeper.redaction.scanner import Scanner
+from turnkeeper.redaction.vault import Vault
 vault = Vault(pathlib.Path(sys.argv[1]), Scanner(["correct horse"]))
 vault.fingerprint()
 vault.masked(vault.open(vault.seal('"[sealed: hello"')))

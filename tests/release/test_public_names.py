@@ -74,7 +74,7 @@ def pairs(lines):
 async def test_the_public_names_are_those_that_are_pinned(site):
     client = await site.serve(turnkeeper.testing.ScriptedModel("Unused."))
     hooks = (f"hook {event} {' '.join(sorted(keys))}" for event, keys in samples().items())
-    tools = client.gateway.engine.assembly.tools.values()
+    tools = client.gateway.engine.builder.tools.values()
     lines = [*of_library(), *of_commands(), *of_settings(), *of_api(await client.get("/openapi.json")), *hooks]
     lines += (" ".join([f"tool {tool.name}", *tool.parameters["properties"]]) for tool in tools)
     (site.home / "public_names.txt").write_text("\n".join(sorted(lines)) + "\n")

@@ -6,21 +6,21 @@ from pathlib import Path
 from msgspec import inspect as schema
 
 from turnkeeper.core.entries import Entry, Rule
-from turnkeeper.features.board.queries import Card, Progress
-from turnkeeper.features.channels.heard import Heard
+from turnkeeper.features.board.queries import Card, TaskProgress
+from turnkeeper.features.channels.heard import StoredMessage
 from turnkeeper.features.cron.queries import Plan
 from turnkeeper.store.remote_turns import RemoteStop
-from turnkeeper.store.system_events import Happening
+from turnkeeper.store.system_events import SystemEvent
 
 COLUMNS = {
     "approvals.rule": Rule,
     "deliveries.body": RemoteStop,
     "entries.body": Entry,
-    "happenings.body": Happening,
-    "inbox.body": Heard,
+    "happenings.body": SystemEvent,
+    "inbox.body": StoredMessage,
     "jobs.plan": Plan,
     "tasks.card": Card,
-    "tasks.progress": Progress,
+    "tasks.progress": TaskProgress,
 }
 
 

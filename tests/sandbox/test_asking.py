@@ -211,7 +211,7 @@ async def test_deny_wins_however_a_command_is_spelled(anyone):
 
 
 @pytest.mark.parametrize(
-    ("key", "entry", "cure"),
+    ("key", "entry", "advice"),
     [
         ("reachable", "https://example.org/a", "no scheme or path"),
         ("reachable", "exa mple.org", "no scheme or path"),
@@ -233,8 +233,8 @@ async def test_deny_wins_however_a_command_is_spelled(anyone):
         ("deny", "echo 'a", "quotes"),
     ],
 )
-def test_a_wrong_entry_is_named(tmp_path, key, entry, cure):
-    with pytest.raises(ConfigError, match=cure) as raised:
+def test_a_wrong_entry_is_named(tmp_path, key, entry, advice):
+    with pytest.raises(ConfigError, match=advice) as raised:
         Builtins(Sandbox(ToolSettings(**{key: (entry,)}), tmp_path / ".turnkeeper", {"HOME": str(tmp_path)}, {}))
     assert str(raised.value).startswith(f'[tools] {key} has "{entry.strip()}"')
 

@@ -78,8 +78,8 @@ class Site:
 
     async def serve(self, model=None, *, clock=None, tools=()):
         """A gateway in this process. `tools` are functions made with `@tool`."""
-        engine = new_engine(Home.load(self.home), model=model, clock=clock, hosting=True)
-        engine.assembly.tools |= {function.tool.name: function.tool for function in tools}
+        engine = new_engine(Home.load(self.home), model=model, clock=clock, is_gateway=True)
+        engine.builder.tools |= {function.tool.name: function.tool for function in tools}
         gateway = await new_gateway(engine).__aenter__()
         self._clients.append(Client(gateway.api.url, gateway=gateway))
         return self._clients[-1]

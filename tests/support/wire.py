@@ -18,14 +18,14 @@ class Wire:
         self._whole.set()
 
     async def __aenter__(self):
-        self._server = await asyncio.start_server(self._relay, "127.0.0.1")
+        self._server = await asyncio.start_server(self._remote_result, "127.0.0.1")
         self.port = self._server.sockets[0].getsockname()[1]
         return self
 
     async def __aexit__(self, *_):
         self._server.close()
-        for relay in self._relays:
-            relay.cancel()
+        for remote_result in self._relays:
+            remote_result.cancel()
 
     def cut(self):
         self._whole.clear()
@@ -33,7 +33,7 @@ class Wire:
     def mend(self):
         self._whole.set()
 
-    async def _relay(self, reader, writer):
+    async def _remote_result(self, reader, writer):
         self._relays.add(asyncio.current_task())
         with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(writer):
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.entries import ToolStarted
-from turnkeeper.delivery.worker import Courier
+from turnkeeper.delivery.worker import DeliveryWorker
 from turnkeeper.runtime.turn import tool_executor
-from turnkeeper.runtime.turn.journal_writer import Scribe
+from turnkeeper.runtime.turn.journal_writer import JournalWriter
 from turnkeeper.runtime.turn.permissions import Permissions
 from turnkeeper.store import admission, approvals, fence, outbox, requests, restores, settling
 from turnkeeper.system.clock import SteadyClock
@@ -47,7 +47,7 @@ def test_a_spin_is_reported_with_its_seed(monkeypatch):
         while True:
             await asyncio.sleep(0)
 
-    monkeypatch.setattr(Scribe, "load_history", spin)
+    monkeypatch.setattr(JournalWriter, "load_history", spin)
     with pytest.raises(RuntimeError, match="spins") as caught:
         list(worlds([7]))
     assert "--first 7 " in caught.value.__notes__[0]
@@ -68,15 +68,15 @@ def without_the_fence(patch):
 
 
 def without_intent_before_effect(patch):
-    async def commit(self, *intents, careful=Scribe.commit):
+    async def commit(self, *intents, careful=JournalWriter.commit):
         if not (intents and isinstance(intents[0], ToolStarted)):
             return await careful(self, *intents)
         interruption = await careful(self)
         for intent in () if interruption else intents:
-            self.note(intent)
+            self.append(intent)
         return interruption
 
-    patch(Scribe, "commit", commit)
+    patch(JournalWriter, "commit", commit)
     return "had its effect 2 times"
 
 
@@ -146,11 +146,11 @@ def without_the_monotonic_clock_for_back_offs(patch):
         def __init__(self, clock):
             self.now, self.monotonic, self.sleep_until = clock.now, clock.now, clock.sleep_until
 
-    def init(self, engine, usual=Courier.__init__):
+    def init(self, engine, usual=DeliveryWorker.__init__):
         usual(self, engine)
         self._clock = WallClock(engine.clock)
 
-    patch(Courier, "__init__", init)
+    patch(DeliveryWorker, "__init__", init)
     return "is held up"
 
 

@@ -27,7 +27,7 @@ class Unit(enum.Enum):
 
 
 @dataclass
-class Place:
+class CheckedPath:
     title: str
 
 
@@ -38,7 +38,7 @@ class Tree:
 
 @tool(repeatable=True)
 def weather(
-    places: list[Place], /, unit: Unit = Unit.CELSIUS, *, days: Literal[1, 7] = 1, hour: int | None = 12
+    places: list[CheckedPath], /, unit: Unit = Unit.CELSIUS, *, days: Literal[1, 7] = 1, hour: int | None = 12
 ) -> Sized:
     """Look up the weather.
 
@@ -93,7 +93,7 @@ async def test_arguments_arrive_as_their_types_and_the_result_is_json():
 
 
 def test_it_is_still_the_plain_function():
-    assert (weather([Place("Oslo")], days=7)["days"], weather.__name__) == (7, "weather")
+    assert (weather([CheckedPath("Oslo")], days=7)["days"], weather.__name__) == (7, "weather")
 
 
 async def test_async_functions_methods_and_partials_work():
@@ -145,7 +145,7 @@ async def test_exiting_is_an_ordinary_error():
 
 
 async def test_a_result_with_no_json_form_becomes_text():
-    assert json.loads(await call(tool(lambda: [Place("a"), Path("/b")], name="f").tool)) == [{"title": "a"}, "/b"]
+    assert json.loads(await call(tool(lambda: [CheckedPath("a"), Path("/b")], name="f").tool)) == [{"title": "a"}, "/b"]
 
 
 def test_a_function_that_cannot_be_a_tool_is_refused_at_once():

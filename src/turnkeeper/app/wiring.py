@@ -18,9 +18,9 @@ _OWN_FEATURES = (chats, knowledge, web, mcp, cron, board, tracing, remote_stops)
 
 
 def new_engine(
-    home: Home, *, model: ScriptedModel | None = None, clock: Clock | None = None, hosting: bool = False
+    home: Home, *, model: ScriptedModel | None = None, clock: Clock | None = None, is_gateway: bool = False
 ) -> Engine:
-    engine = Engine(home, model=model, clock=clock, hosting=hosting)
+    engine = Engine(home, model=model, clock=clock, is_gateway=is_gateway)
     for feature in (*_OWN_FEATURES, hooks):  # plugins come last, as they may replace a tool
         feature.install(engine)
     return engine
@@ -31,4 +31,4 @@ def own_tools(home: Home) -> list[str]:
     engine = Engine(home)
     for feature in _OWN_FEATURES:
         feature.install(engine)
-    return list(engine.assembly.tools)
+    return list(engine.builder.tools)

@@ -52,8 +52,8 @@ class Driver:
         self._dispatcher.takes_any_session = False
         gateway.engine.listeners.append(self._hear)
         gateway.on_open.append(self._launch)
-        gateway.chores["dispatch"] = self._sweep
-        gateway.duties["tidying"] = self._tidy
+        gateway.node_tasks["dispatch"] = self._sweep
+        gateway.leader_tasks["tidying"] = self._tidy
         gateway.on_close.append(self._end)
 
     async def _launch(self) -> None:
@@ -99,7 +99,7 @@ class Driver:
         """Until the session has no turn to take. A turn that waits is left as a row, and its decision enqueues anew."""
         self._driving += 1
         try:
-            await self._dispatcher.lanes.drain(session)
+            await self._dispatcher.workers.drain(session)
             if self._gateway.leaving:
                 with contextlib.suppress(StoreError):  # then a sweep finds it
                     await self._store.write(cluster.enqueue, session)
@@ -128,7 +128,7 @@ class Driver:
 
         It does if no other node would be sooner: ours is still the session's driver, or is idle and admitted the turn.
         """
-        if queued.session in self._lingering or self._dispatcher.lanes.is_busy(queued.session):
+        if queued.session in self._lingering or self._dispatcher.workers.is_busy(queued.session):
             return True
         is_idle = self._is_launched and not (self._driving or self._dispatcher.running or self._gateway.leaving)
         return is_idle and not queued.is_remote
@@ -136,14 +136,14 @@ class Driver:
     def _hear(self, change: Change | News | None) -> None:
         if isinstance(change, Change) and change.what == "queued":
             if self._may_run_ahead(change):
-                self._dispatcher.lanes.wake(change.session)
+                self._dispatcher.workers.wake(change.session)
             if change.is_remote:
                 self._wake_soon()
             else:
                 self._wake()
         elif change == News(REBORN):  # its turns are other nodes' by now
-            for leash in self._dispatcher.running.values():
-                leash.leave(Reason.RESTART)
+            for scope in self._dispatcher.running.values():
+                scope.leave(Reason.RESTART)
 
     async def _sweep(self) -> None:
         """Rows are the truth: whatever became of a workflow, an open turn gets a driver."""
@@ -161,7 +161,7 @@ class Driver:
             self._wake()
         for session, is_ours in await self._store.read(cluster.stranded, self._store.heartbeat.executor):
             if is_ours:
-                self._dispatcher.lanes.wake(session)
+                self._dispatcher.workers.wake(session)
             elif self._gateway.leads:
                 await self._store.write(cluster.enqueue, session)
                 self._wake()

@@ -6,10 +6,10 @@ from turnkeeper.gateway.gateway import Gateway
 def install(gateway: Gateway) -> None:
     if gateway.engine.home.settings.store.url:
         from turnkeeper.cluster.driver import Driver
-        from turnkeeper.cluster.stream_relay import Mirror
+        from turnkeeper.cluster.stream_relay import StreamRelay
         from turnkeeper.store.postgres.store import PostgresStore
 
         store = gateway.engine.store
         assert isinstance(store, PostgresStore)
         Driver(gateway, store).install()
-        gateway.chores["live text"] = Mirror(gateway.engine, store).run
+        gateway.node_tasks["live text"] = StreamRelay(gateway.engine, store).run

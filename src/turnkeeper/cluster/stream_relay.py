@@ -14,27 +14,27 @@ _SECONDS = 0.1
 _MOST_CHARACTERS = 1000  # in one reply, which then fits a notification whatever its script
 
 
-class Mirror:
+class StreamRelay:
     def __init__(self, engine: Engine, store: PostgresStore) -> None:
         self._services, self._running, self._vault = engine.services, engine.dispatcher.running, engine.vault
         self._store = store
-        self._mirrored: dict[str, Preview] = {}
+        self._relayed_previews: dict[str, Preview] = {}
         engine.listeners.append(self._hear)
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_SECONDS)
             elsewhere = set(self._services.progress.turns) - self._running.keys()
-            for turn in self._mirrored.keys() - elsewhere:
-                if self._services.previews.get(turn) is self._mirrored.pop(turn):
+            for turn in self._relayed_previews.keys() - elsewhere:
+                if self._services.previews.get(turn) is self._relayed_previews.pop(turn):
                     del self._services.previews[turn]
             for turn in elsewhere:
                 self._ask(turn)
 
     def _ask(self, turn: str) -> None:
-        preview = self._mirrored.setdefault(turn, Preview(-1))
+        preview = self._relayed_previews.setdefault(turn, Preview(-1))
         self._services.previews[turn] = preview
-        self._store.grapevine.send([News(_WANTED, f"{turn} {preview.seq} {sum(map(len, preview.parts))}")])
+        self._store.notifier.send([News(_WANTED, f"{turn} {preview.seq} {sum(map(len, preview.parts))}")])
 
     def _hear(self, change: Change | News | None) -> None:
         if isinstance(change, News) and change.topic == _WANTED:
@@ -42,7 +42,7 @@ class Mirror:
             self._answer(turn, int(seq), int(had))
         elif isinstance(change, News) and change.topic == _TEXT:
             turn, *rest = msgspec.json.decode(change.key)
-            if turn in self._mirrored and turn not in self._running:
+            if turn in self._relayed_previews and turn not in self._running:
                 self._take(turn, *rest)
 
     def _answer(self, turn: str, seq: int, had: int) -> None:
@@ -50,12 +50,12 @@ class Mirror:
             start = had if seq == preview.seq else 0
             if text := "".join(preview.parts)[start : start + _MOST_CHARACTERS]:
                 reply = (turn, preview.seq, start, self._vault.encrypt(text))  # half a secret has no shape to seal by
-                self._store.grapevine.send([News(_TEXT, msgspec.json.encode(reply).decode())])
+                self._store.notifier.send([News(_TEXT, msgspec.json.encode(reply).decode())])
 
     def _take(self, turn: str, seq: int, start: int, encrypted: str) -> None:
-        if seq > self._mirrored[turn].seq:
-            self._services.previews[turn] = self._mirrored[turn] = Preview(seq)
-        preview, text = self._mirrored[turn], self._vault.decrypt(encrypted)
+        if seq > self._relayed_previews[turn].seq:
+            self._services.previews[turn] = self._relayed_previews[turn] = Preview(seq)
+        preview, text = self._relayed_previews[turn], self._vault.decrypt(encrypted)
         if text and (seq, start) == (preview.seq, sum(map(len, preview.parts))):
             preview.parts.append(text)
             self._services.progress.wake(turn)

@@ -10,7 +10,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table
 
-from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, VARIABLE, fault_in, read_bindings, read_text, read_variables
+from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, VARIABLE, error_in, read_bindings, read_text, read_variables
 from turnkeeper.system.files import changing, replace_file
 
 _OF_THE_MODEL = ("name", "context_window", "max_output_tokens", "input_price", "output_price")
@@ -44,7 +44,7 @@ def editing_settings(folder: Path) -> Iterator[Any]:
         try:
             document = tomlkit.parse(read_text(file))
         except TOMLKitError as error:
-            raise fault_in(file, f"not valid TOML: {error}. Mend the file, or move it away.") from None
+            raise error_in(file, f"not valid TOML: {error}. Mend the file, or move it away.") from None
         yield document
         replace_file(file, tomlkit.dumps(document), file.stat().st_mode if file.exists() else 0o600)
 
@@ -66,9 +66,9 @@ def default_variable(folder: Path, name: str, value: str) -> str:
 
 def _assign(file: Path, name: str, value: str) -> None:
     if not re.fullmatch(VARIABLE, name):
-        raise fault_in(file, "a variable's name takes letters, digits and underscores only.")
+        raise error_in(file, "a variable's name takes letters, digits and underscores only.")
     if not value.isprintable():
-        raise fault_in(file, f"the value for {name} holds a line break or control character. Copy it again.")
+        raise error_in(file, f"the value for {name} holds a line break or control character. Copy it again.")
     assignment = "{}='{}'\n".format(name, re.sub(r"(['\\])", r"\\\1", value))
     bindings = read_bindings(file)
     lines = [
@@ -99,4 +99,4 @@ def _editing(file: Path) -> Iterator[None]:
         with changing(file.parent):
             yield
     except OSError as error:
-        raise fault_in(file, f"cannot be written ({error.strerror}). Check its folder's rights and space.") from None
+        raise error_in(file, f"cannot be written ({error.strerror}). Check its folder's rights and space.") from None

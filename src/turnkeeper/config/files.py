@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from turnkeeper.config.settings import Settings
-from turnkeeper.config.validation import Place, explain, spell
+from turnkeeper.config.validation import KeyPath, explain, spell
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import one_line
 
@@ -24,7 +24,7 @@ ENV_FILE = ".env"
 VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 
 
-def fault_in(file: Path, problem: str) -> ConfigError:
+def error_in(file: Path, problem: str) -> ConfigError:
     return ConfigError(one_line(f"{file}: {problem}", 2000))
 
 
@@ -35,13 +35,13 @@ def read_text(file: Path) -> str:
         return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except FileNotFoundError:
         if file.is_symlink():
-            raise fault_in(file, "it links to a file that does not exist. Mend or remove the link.") from None
+            raise error_in(file, "it links to a file that does not exist. Mend or remove the link.") from None
         return ""
     except OSError as error:
-        raise fault_in(file, f"cannot be read ({error.strerror}). Make it a file that you may read.") from None
+        raise error_in(file, f"cannot be read ({error.strerror}). Make it a file that you may read.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise fault_in(file, f"line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+        raise error_in(file, f"line {line} is not UTF-8 text. Save the file as UTF-8.") from None
 
 
 def read_bindings(file: Path) -> "list[Binding]":
@@ -62,7 +62,7 @@ def read_variables(file: Path) -> dict[str, str]:
         if key is None or value is None or "\0" in value or not re.fullmatch(r"[\w.-]+", key):
             text = original.string  # it begins with the blank lines above it
             line = original.line + text.count("\n", 0, len(text) - len(text.lstrip()))
-            raise fault_in(file, f'line {line} is not NAME=value or NAME="value". Mend it, or put # before it.')
+            raise error_in(file, f'line {line} is not NAME=value or NAME="value". Mend it, or put # before it.')
         variables[key] = value
     return variables
 
@@ -72,7 +72,7 @@ def read_settings(file: Path, environment: Mapping[str, str]) -> Settings:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise fault_in(file, f"not valid TOML: {error}. {_syntax_cure(text, error)}") from None
+        raise error_in(file, f"not valid TOML: {error}. {_syntax_cure(text, error)}") from None
     document = expand(document, (), file, environment)
     try:
         settings = msgspec.convert(document, Settings)
@@ -81,7 +81,7 @@ def read_settings(file: Path, environment: Mapping[str, str]) -> Settings:
         profiles = {name: document.get("agent", {}) | table for name, table in document["agents"].items()}
         return msgspec.convert(document | {"agents": profiles}, Settings)
     except msgspec.ValidationError as error:
-        raise fault_in(file, explain(document, Settings) or str(error)) from None
+        raise error_in(file, explain(document, Settings) or str(error)) from None
 
 
 def _syntax_cure(text: str, error: tomllib.TOMLDecodeError) -> str:
@@ -95,7 +95,7 @@ def _syntax_cure(text: str, error: tomllib.TOMLDecodeError) -> str:
     return 'Write each key once, as key = "text", key = 1.5 or key = true, under its [table].'
 
 
-def expand(value: Any, place: Place, file: Path, environment: Mapping[str, str]) -> Any:
+def expand(value: Any, place: KeyPath, file: Path, environment: Mapping[str, str]) -> Any:
     """Fill in each `${NAME}`, and refuse the numbers that TOML has and no setting can use."""
 
     def look_up(reference: re.Match[str]) -> str:
@@ -103,10 +103,10 @@ def expand(value: Any, place: Place, file: Path, environment: Mapping[str, str])
         if reference[0] == "$${":
             return "${"
         if name is None:
-            raise fault_in(file, f"{spell(place)} has a ${{ that is not ${{NAME}}. Write $${{ for the text itself.")
+            raise error_in(file, f"{spell(place)} has a ${{ that is not ${{NAME}}. Write $${{ for the text itself.")
         if name not in environment:
-            cure = f"Set it in the environment or in {ENV_FILE}, or write $${{{name}}} for the text itself."
-            raise fault_in(file, f"{spell(place)} reads {name}, which is not set. {cure}")
+            advice = f"Set it in the environment or in {ENV_FILE}, or write $${{{name}}} for the text itself."
+            raise error_in(file, f"{spell(place)} reads {name}, which is not set. {advice}")
         return environment[name]
 
     match value:
@@ -117,6 +117,6 @@ def expand(value: Any, place: Place, file: Path, environment: Mapping[str, str])
         case str() if "${" in value:
             return re.sub(rf"\$\$\{{|\$\{{(?:(?P<name>{VARIABLE})\}})?", look_up, value)
         case float() if not math.isfinite(value):
-            raise fault_in(file, f"{spell(place)} is {value}, which no setting takes. Write a finite number.")
+            raise error_in(file, f"{spell(place)} is {value}, which no setting takes. Write a finite number.")
         case _:
             return value

@@ -7,7 +7,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, fault_in, read_settings, read_variables
+from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, error_in, read_settings, read_variables
 from turnkeeper.config.secrets import configured_secrets, without_secrets
 from turnkeeper.config.settings import Settings
 from turnkeeper.system.files import expanded
@@ -16,16 +16,16 @@ from turnkeeper.system.files import expanded
 def home_path(path: str | os.PathLike[str] | None = None) -> Path:
     """Find the home, and make it if it is absent. No file in it is read."""
     folder = Path(path or os.environ.get("TURNKEEPER_HOME") or "~/.turnkeeper")
-    cure = "Set TURNKEEPER_HOME to a folder that you may write to."
+    advice = "Set TURNKEEPER_HOME to a folder that you may write to."
     try:
         folder = expanded(folder).absolute()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except FileExistsError:
-        raise fault_in(folder, f"the home is not a folder. {cure}") from None
+        raise error_in(folder, f"the home is not a folder. {advice}") from None
     except OSError as error:
-        raise fault_in(folder, f"the home cannot be made ({error.strerror}). {cure}") from None
+        raise error_in(folder, f"the home cannot be made ({error.strerror}). {advice}") from None
     except RuntimeError:
-        raise fault_in(folder, f"the ~ stands for no known folder. {cure}") from None
+        raise error_in(folder, f"the ~ stands for no known folder. {advice}") from None
     return folder
 
 

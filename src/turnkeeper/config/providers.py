@@ -68,8 +68,8 @@ def _overridden(table: ModelSettings | None, model: str) -> ModelSettings:
         # Nothing is carried over, so no key or header can reach a provider that it was not meant for.
         return ModelSettings(provider, name)
     if table is None:
-        cure = f"Write PROVIDER:{model} with one of {', '.join(PRESETS)}, or run `turnkeeper setup`."
-        raise _fault(f'No provider is configured for the model "{model}". {cure}')
+        advice = f"Write PROVIDER:{model} with one of {', '.join(PRESETS)}, or run `turnkeeper setup`."
+        raise _fault(f'No provider is configured for the model "{model}". {advice}')
     if name in ("", table.name or _deployment(table.base_url) or PRESETS.get(table.provider, Preset()).name):
         return table
     base_url = _DEPLOYMENT.sub(quote(name, safe="", errors="replace"), table.base_url)
@@ -98,8 +98,8 @@ def _split(model: str, table: ModelSettings | None) -> tuple[str | None, str]:
 def _resolved(table: ModelSettings, home: Home, where: str) -> ModelSettings:
     preset = PRESETS.get(table.provider)
     if preset is None:
-        cure = did_you_mean(table.provider, PRESETS) or 'For any compatible endpoint, write "openai" and a base_url.'
-        raise _fault(f"{where}provider must be one of {', '.join(PRESETS)}. {cure}")
+        advice = did_you_mean(table.provider, PRESETS) or 'For any compatible endpoint, write "openai" and a base_url.'
+        raise _fault(f"{where}provider must be one of {', '.join(PRESETS)}. {advice}")
     if not (table.name.strip() or preset.name):
         raise _fault(f"{where}name is missing. Name the file or model that the provider {table.provider} is to run.")
     url, keys = _address(table, preset, home.environment, where)

@@ -8,10 +8,10 @@ from msgspec import inspect as schema
 
 from turnkeeper.core.spelling import did_you_mean, nearest
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 
-def spell(place: Place) -> str:
+def spell(place: KeyPath) -> str:
     """`[agent] max_steps`, or `[[fallbacks]] #2 name`."""
     *tables, key = place
     if isinstance(key, int):
@@ -83,11 +83,11 @@ def _options(kind: schema.Type) -> list[schema.Type]:
             return [kind]
 
 
-def _faults(value: Any, kind: schema.Type, place: Place, top: schema.Type) -> Iterator[str]:
+def _faults(value: Any, kind: schema.Type, place: KeyPath, top: schema.Type) -> Iterator[str]:
     for option in _options(kind):
         match option, value:
             case schema.StructType() as table, dict():
-                yield from _table_faults(value, table, place, top)
+                yield from _table_errors(value, table, place, top)
             case schema.DictType(value_type=inner), dict():
                 for key, item in value.items():
                     yield from _faults(item, inner, (*place, key), top)
@@ -101,7 +101,7 @@ def _faults(value: Any, kind: schema.Type, place: Place, top: schema.Type) -> It
     yield f"{spell(place)} must be {describe(kind)}.{_advice(value, kind, place)}"
 
 
-def _table_faults(value: dict[str, Any], table: schema.StructType, place: Place, top: schema.Type) -> Iterator[str]:
+def _table_errors(value: dict[str, Any], table: schema.StructType, place: KeyPath, top: schema.Type) -> Iterator[str]:
     fields = {field.encode_name: field for field in table.fields}
     for key, item in value.items():
         if key in fields:
@@ -128,7 +128,7 @@ def _fits(value: Any, kind: schema.Type) -> bool:
             return not isinstance(kind, schema.StructType | schema.DictType | schema.CollectionType)
 
 
-def _advice(value: Any, kind: schema.Type, place: Place) -> str:
+def _advice(value: Any, kind: schema.Type, place: KeyPath) -> str:
     """The cure for the usual slips: a table's brackets, a choice's spelling, and quotes."""
     if header := next(tables(kind, ".".join(part for part in place if isinstance(part, str))), None):
         return f" Write its keys under {header[0]}."
@@ -149,7 +149,7 @@ def _advice(value: Any, kind: schema.Type, place: Place) -> str:
     return ""
 
 
-def _meant(key: str, place: Place, here: schema.StructType, top: schema.Type) -> str:
+def _meant(key: str, place: KeyPath, here: schema.StructType, top: schema.Type) -> str:
     elsewhere: dict[str, list[str]] = {}
     for header, table in tables(top):
         for field in table.fields:

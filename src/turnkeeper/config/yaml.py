@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from turnkeeper.config.files import fault_in, read_text
+from turnkeeper.config.files import error_in, read_text
 from turnkeeper.core.text import one_line
 
 
@@ -18,9 +18,9 @@ def parse_mapping(text: str, file: Path, first_line: int = 1) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + first_line}" if mark else ""
         problem = str(getattr(error, "problem", error)).partition(" with value ")[0]  # a repeated key's may be secret
-        raise fault_in(file, f"not valid YAML{where}: {one_line(problem)}.") from None
+        raise error_in(file, f"not valid YAML{where}: {one_line(problem)}.") from None
     if not isinstance(document, dict | None):
-        raise fault_in(file, "it must hold keys and values, as in `name: example`.")
+        raise error_in(file, "it must hold keys and values, as in `name: example`.")
     return {str(key): value for key, value in (document or {}).items()}
 
 

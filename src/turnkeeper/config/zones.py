@@ -24,8 +24,8 @@ def zone(name: str) -> ZoneInfo:
     cities = {key.rpartition("/")[2]: one for key, one in known.items()}
     close = known.get(nearest(wanted, known, 0.8) or "")
     close = close or cities.get(nearest(wanted.rpartition("/")[2], cities, 0.8) or "")
-    cure = f'Did you mean "{close}"?' if close else 'Write an IANA name, such as "Europe/Oslo" or "UTC".'
-    raise InvalidInputError(f'There is no time zone "{one_line(name, 60)}". {cure}')
+    advice = f'Did you mean "{close}"?' if close else 'Write an IANA name, such as "Europe/Oslo" or "UTC".'
+    raise InvalidInputError(f'There is no time zone "{one_line(name, 60)}". {advice}')
 
 
 def usual_zone(home: Home) -> str:

@@ -3,13 +3,13 @@
 from msgspec import Struct
 
 from turnkeeper.core.endings import Answer, Reason
-from turnkeeper.core.entries import Asked, Choices, Entry, Exposure, Purpose
+from turnkeeper.core.entries import Asked, Entry, Exposure, Purpose, TurnOptions
 from turnkeeper.core.messages import Call
 from turnkeeper.core.policy import Policy
 from turnkeeper.core.transcript import Transcript
 
 
-class Given(Struct, frozen=True):
+class DecisionContext(Struct, frozen=True):
     """Everything outside the turn's own journal that bears on its next action."""
 
     policy: Policy
@@ -22,7 +22,7 @@ class Given(Struct, frozen=True):
     spent_today: float = 0  # by all other turns
 
 
-class Note(Struct, frozen=True):
+class Append(Struct, frozen=True):
     """Add an entry that needs no outside work."""
 
     entry: Entry
@@ -38,11 +38,11 @@ class CallModel(Struct, frozen=True):
     kept: int = 0
 
 
-class Vet(Struct, frozen=True):
+class CheckCall(Struct, frozen=True):
     call: Call
 
 
-class Brief(Struct, frozen=True):
+class InjectContext(Struct, frozen=True):
     """Ask plugins what they add to the message."""
 
 
@@ -56,7 +56,7 @@ class RunTools(Struct, frozen=True):
     calls: tuple[Call, ...]
 
 
-class Park(Struct, frozen=True):
+class Suspend(Struct, frozen=True):
     """Wait for a person, as a row with no task."""
 
     asked: Asked
@@ -65,8 +65,8 @@ class Park(Struct, frozen=True):
 class Delegate(Struct, frozen=True):
     """Start a child turn for each errand, and wait for them as a row with no task."""
 
-    errands: tuple[tuple[str, str], ...]  # each a call and its message
-    choices: Choices
+    subtasks: tuple[tuple[str, str], ...]  # each a call and its message
+    options: TurnOptions
     in_doubt: tuple[str, ...]  # effects that the children must not have again
     exposure: Exposure
 
@@ -84,6 +84,6 @@ class End(Struct, frozen=True):
     notice: str | None = None  # in place of the reason's own
 
 
-Work = Note | Wait | CallModel | Vet | RunTools | Brief | Review
-Exit = Park | Delegate | Release | End
+Work = Append | Wait | CallModel | CheckCall | RunTools | InjectContext | Review
+Exit = Suspend | Delegate | Release | End
 Action = Work | Exit

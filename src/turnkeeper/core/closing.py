@@ -19,7 +19,7 @@ _KILLED = "A command was killed at its timeout, and may have had its effect. Che
 class Begun(NamedTuple):
     """A call with an effect that a child turn has started, of which its parent has had no report."""
 
-    errand: str  # the parent's call
+    subtask: str  # the parent's call
     tool: str
     effects: frozenset[str]
 
@@ -49,7 +49,7 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
     if is_unfinished := ending.reason.status is not Status.COMPLETED:
         cause = f" {ending.error.message}" if ending.error else ""
         parts.append(f"[The delegated task ended unfinished: {ending.reason}.{cause}]")
-    is_cut_off = child.handovers > 0 or any(one.may_have_had_effect for one in child.open_calls.values())
+    is_cut_off = child.remote_requests > 0 or any(one.may_have_had_effect for one in child.open_calls.values())
     if child.effect_unknown or is_cut_off or child.cut_short:
         parts.append("[The effect of one of its calls is unknown. Check what happened before you repeat it.]")
     return ToolFinished(
@@ -78,7 +78,7 @@ def _doubt(turn: State, end: End) -> str | None:
 def warning(turn: State, begun: Sequence[Begun]) -> str:
     """For a chat, which gets no notice of a turn that its next message has interrupted. Most often there is none."""
     started = (one for one in turn.open_calls.values() if one.started)
-    is_in_doubt = turn.unknown_tools or any(one.vetted and effects_of(one.call, one.vetted) for one in started)
+    is_in_doubt = turn.unknown_tools or any(one.checked and effects_of(one.call, one.checked) for one in started)
     remarks = (_doubt(turn, End(Reason.SUPERSEDED)) if is_in_doubt else None, _killed(turn), _unreported(begun))
     return " ".join(remark for remark in remarks if remark)
 
@@ -93,19 +93,21 @@ def _unreported(begun: Sequence[Begun]) -> str:
 
 
 def _was_left_at_a_remote(turn: State) -> bool:
-    return turn.handovers > 0 or bool(turn.relay and turn.relay.effect_unknown and not turn.relay.notice)
+    return turn.remote_requests > 0 or bool(
+        turn.remote_result and turn.remote_result.effect_unknown and not turn.remote_result.notice
+    )
 
 
 def _last_result(one: OpenCall, begun: Sequence[Begun], now: float) -> ToolFinished:
     if one.started:
         text = "The turn ended while this call was running. Its outcome is unknown: it may have had its effect."
-        effects = {effect for each in begun if each.errand == one.call.id for effect in each.effects}
+        effects = {effect for each in begun if each.subtask == one.call.id for effect in each.effects}
         return ToolFinished(now, one.call.id, Outcome.UNKNOWN, text, effects=tuple(sorted(effects)))
     return ToolFinished(now, one.call.id, Outcome.SKIPPED, "Not run: the turn ended first.")
 
 
 def _boundary(turn: State, end: End) -> str:
-    is_remote = turn.handovers or (turn.relay and turn.relay.outcome != "not_configured")
+    is_remote = turn.remote_requests or (turn.remote_result and turn.remote_result.outcome != "not_configured")
     if any(one.started for one in turn.open_calls.values()) or turn.effect_unknown or is_remote:
         tools = "A tool may have run, in whole or in part."
     else:

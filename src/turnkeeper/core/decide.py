@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from turnkeeper.core.actions import Action, CallModel, Given
+from turnkeeper.core.actions import Action, CallModel, DecisionContext
 from turnkeeper.core.rules import budgets, calls, gates, guardrail, lifecycle, refusals, remote, replies
 from turnkeeper.core.state import State
 
-Rule = Callable[[State, Given], Action | None]
+Rule = Callable[[State, DecisionContext], Action | None]
 
 RULES: tuple[Rule, ...] = (
     lifecycle.stop,
@@ -15,7 +15,7 @@ RULES: tuple[Rule, ...] = (
     lifecycle.expiry,
     lifecycle.restore,
     # What the model last said is dealt with, even in a shutdown: a finished answer is never left behind.
-    remote.relayed,
+    remote.remote_ended,
     replies.refusal,
     replies.cut_off,
     replies.empty,
@@ -31,13 +31,13 @@ RULES: tuple[Rule, ...] = (
     budgets.step_limit,
     budgets.cost_limit,
     budgets.time_limit,
-    gates.brief,
+    gates.inject_context,
     refusals.recover,
 )
 
 
-def decide(turn: State, given: Given) -> Action:
+def decide(turn: State, context: DecisionContext) -> Action:
     for rule in RULES:
-        if action := rule(turn, given):
+        if action := rule(turn, context):
             return action
     return CallModel(turn.endpoint)

@@ -9,6 +9,7 @@ from zlib import crc32
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import (
     Accepted,
+    CallChecked,
     Compacted,
     Ended,
     Entry,
@@ -17,18 +18,17 @@ from turnkeeper.core.entries import (
     Resumed,
     Started,
     ToolFinished,
-    Vetted,
 )
 from turnkeeper.core.messages import Call
 
 ANYTHING = "*"  # whatever a restored turn went on to do after its backup
 
 
-def effects_of(call: Call, vetted: Vetted) -> frozenset[str]:
+def effects_of(call: Call, checked: CallChecked) -> frozenset[str]:
     """By default the tool and the very call, which stays in doubt when a person approves one with other arguments."""
-    if vetted.repeatable or vetted.effects is not None:
-        return frozenset(vetted.effects or ())
-    return frozenset((call.name, f"{call.name} {crc32((vetted.arguments or call.arguments).encode()):x}"))
+    if checked.repeatable or checked.effects is not None:
+        return frozenset(checked.effects or ())
+    return frozenset((call.name, f"{call.name} {crc32((checked.arguments or call.arguments).encode()):x}"))
 
 
 class Doubt:
@@ -38,12 +38,12 @@ class Doubt:
     has had no notice yet. In a chat, where somebody can always be asked, it lasts until a repeat is approved.
     """
 
-    __slots__ = ("_calls", "_is_in_a_chat", "_is_restored", "_vetted", "effects")
+    __slots__ = ("_calls", "_checked", "_is_in_a_chat", "_is_restored", "effects")
 
     def __init__(self) -> None:
         self.effects: set[str] = set()
         self._calls: tuple[Call, ...] = ()  # of the latest reply
-        self._vetted: dict[str, Vetted] = {}
+        self._checked: dict[str, CallChecked] = {}
         self._is_in_a_chat = self._is_restored = False
 
     def covers(self, effects: Iterable[str]) -> bool:
@@ -53,8 +53,8 @@ class Doubt:
         match entry:
             case Replied():
                 self._calls = entry.reply.message.calls
-            case Vetted():
-                self._vetted[entry.call] = entry
+            case CallChecked():
+                self._checked[entry.call] = entry
             case ToolFinished():
                 self._finished(entry)
             case Accepted():
@@ -72,9 +72,9 @@ class Doubt:
                 pass
 
     def _finished(self, entry: ToolFinished) -> None:
-        vetted, is_cut_off = self._vetted.pop(entry.call, None), entry.outcome is Outcome.UNKNOWN or entry.cut_short
-        if vetted and (is_cut_off or self.effects):
-            effects = {one for call in self._calls if call.id == entry.call for one in effects_of(call, vetted)}
+        checked, is_cut_off = self._checked.pop(entry.call, None), entry.outcome is Outcome.UNKNOWN or entry.cut_short
+        if checked and (is_cut_off or self.effects):
+            effects = {one for call in self._calls if call.id == entry.call for one in effects_of(call, checked)}
             if is_cut_off:
                 self.effects |= effects
             elif entry.outcome in (Outcome.OK, Outcome.FAILED):  # if it was in doubt, a person has approved it

@@ -7,12 +7,14 @@ a renamed field keeps its stored name. A new field needs a default, and a change
 from enum import StrEnum
 from typing import Any, Literal
 
+from msgspec import field
+
 from turnkeeper.core.endings import Answer, Failure, Reason
 from turnkeeper.core.messages import Message, Record, User
-from turnkeeper.core.replies import Fault, Relay, Reply
+from turnkeeper.core.replies import ModelError, RemoteResult, Reply
 
 
-class Choices(Record, frozen=True):
+class TurnOptions(Record, frozen=True):
     """What was chosen for this one turn, so that whoever resumes it builds the same agent."""
 
     model: str | None = None
@@ -114,7 +116,7 @@ class Fact(Record, frozen=True):
 
 class Accepted(Fact, frozen=True, tag="accepted"):
     message: User
-    choices: Choices = Choices()
+    options: TurnOptions = field(default=TurnOptions(), name="choices")
     sender: Sender = Sender()
     deliver: tuple[str, ...] = ()  # the targets that get the ending
     earlier: tuple[Message, ...] = ()  # a conversation that the caller brought along; it ends on the assistant
@@ -148,7 +150,7 @@ class Recalled(Fact, frozen=True, tag="recalled"):
     text: str
 
 
-class Briefed(Fact, frozen=True, tag="briefed"):
+class ContextInjected(Fact, frozen=True, tag="briefed"):
     """What plugins add to the user's message."""
 
     text: str = ""
@@ -189,8 +191,8 @@ class Replied(Fact, frozen=True, tag="replied"):
     reply: Reply
 
 
-class Faulted(Fact, frozen=True, tag="faulted"):
-    fault: Fault
+class ModelFailed(Fact, frozen=True, tag="faulted"):
+    error: ModelError = field(name="fault")
 
 
 class Interrupted(Fact, frozen=True, tag="interrupted"):
@@ -212,8 +214,8 @@ class Trimmed(Fact, frozen=True, tag="trimmed"):
     most_bytes: int
 
 
-class Relayed(Fact, frozen=True, tag="relayed"):
-    relay: Relay
+class RemoteEnded(Fact, frozen=True, tag="relayed"):
+    remote_result: RemoteResult = field(name="relay")
 
 
 class Reviewed(Fact, frozen=True, tag="reviewed"):
@@ -240,14 +242,14 @@ class CompactionFailed(Fact, frozen=True, tag="compactionfailed"):
     why: str
 
 
-class Vetted(Fact, frozen=True, tag="vetted"):
+class CallChecked(Fact, frozen=True, tag="vetted"):
     """What is known of a call before it runs."""
 
     call: str
     repeatable: bool = False
     risk: str | None = None
     question: str | None = None
-    errand: str | None = None  # the message for a child turn, which runs in the call's place
+    subtask: str | None = field(default=None, name="errand")  # the message for a child turn that runs in its place
     arguments: str | None = None  # as a policy changed them
     escalated: bool = False  # a policy wants a person's approval
     shown: str | None = None  # for an approval, in place of the arguments
@@ -315,22 +317,22 @@ Entry = (
     Accepted
     | Started
     | Recalled
-    | Briefed
+    | ContextInjected
     | Steered
     | Released
     | Resumed
     | Requested
     | Replied
-    | Faulted
+    | ModelFailed
     | Interrupted
     | Omitted
     | Trimmed
-    | Relayed
+    | RemoteEnded
     | Reviewed
     | Nudged
     | Compacted
     | CompactionFailed
-    | Vetted
+    | CallChecked
     | Asked
     | Decided
     | ToolStarted

@@ -13,8 +13,9 @@ from urllib.parse import quote, unquote
 
 from turnkeeper.core.entries import (
     Accepted,
-    Briefed,
+    CallChecked,
     Compacted,
+    ContextInjected,
     Decided,
     Entry,
     Exposure,
@@ -23,7 +24,6 @@ from turnkeeper.core.entries import (
     Replied,
     Steered,
     ToolFinished,
-    Vetted,
 )
 from turnkeeper.core.messages import Assistant
 
@@ -39,7 +39,7 @@ _Author = Literal["person", "tool", "model"]
 class NetworkHistory:
     """A fold over a session's journals."""
 
-    __slots__ = ("_has_acted", "_texts", "_turn_start", "_vetted", "has_read_outside", "hosts")
+    __slots__ = ("_checked", "_has_acted", "_texts", "_turn_start", "has_read_outside", "hosts")
 
     def __init__(self) -> None:
         self.has_read_outside = False
@@ -47,7 +47,7 @@ class NetworkHistory:
         self._has_acted = False  # since it read outside content, so a local result may be of its own making
         self._texts: list[tuple[_Author, str]] = []
         self._turn_start = 0
-        self._vetted: dict[str, Vetted] = {}
+        self._checked: dict[str, CallChecked] = {}
 
     def was_shown(self, url: str, instructions: str = "") -> bool:
         """By a person at any time, or by a tool before the model wrote it."""
@@ -78,10 +78,10 @@ class NetworkHistory:
                 calls = entry.reply.message.calls
                 said = [entry.reply.message.text, *(_ESCAPE.sub(_unescaped, one.arguments) for one in calls)]
                 self._texts.append(("model", " ".join(map(_letters, said))))
-            case Vetted():
-                self._vetted[entry.call] = entry
-            case Decided(verdict="approved", always=False) if entry.call in self._vetted:  # a rule can be revoked
-                self.hosts.update(self._vetted[entry.call].hosts)
+            case CallChecked():
+                self._checked[entry.call] = entry
+            case Decided(verdict="approved", always=False) if entry.call in self._checked:  # a rule can be revoked
+                self.hosts.update(self._checked[entry.call].hosts)
             case Decided():
                 self._texts.append(("person", entry.answer))
             case ToolFinished():
@@ -91,7 +91,7 @@ class NetworkHistory:
             case Steered():
                 self.has_read_outside |= entry.outside
                 self._texts += [("person", entry.message.text), ("tool", entry.context)]
-            case Recalled() | Briefed():
+            case Recalled() | ContextInjected():
                 self._texts.append(("tool", entry.text))
             case Compacted():  # earlier turns' journals are no longer read
                 self._texts, self._turn_start = self._texts[self._turn_start :], 0
@@ -101,7 +101,7 @@ class NetworkHistory:
                 pass
 
     def _accepted(self, entry: Accepted) -> None:
-        self._turn_start, self._vetted = len(self._texts), {}
+        self._turn_start, self._checked = len(self._texts), {}
         self._take_over(entry.exposure)
         if entry.exposure.is_by_the_model:
             self._has_acted = True
@@ -117,12 +117,12 @@ class NetworkHistory:
         self._texts += [("person", url) for url in exposure.urls]
 
     def _finished(self, entry: ToolFinished) -> None:
-        vetted = self._vetted.pop(entry.call, None)
-        if vetted and entry.outcome in (Outcome.OK, Outcome.FAILED, Outcome.UNKNOWN):
+        checked = self._checked.pop(entry.call, None)
+        if checked and entry.outcome in (Outcome.OK, Outcome.FAILED, Outcome.UNKNOWN):
             self._has_acted |= self.has_read_outside and (
-                not (vetted.repeatable or vetted.only_quotes) or vetted.errand is not None
+                not (checked.repeatable or checked.only_quotes) or checked.subtask is not None
             )
-            is_fetched = entry.outside and vetted.effects is None and vetted.errand is None  # not a shell's echo
+            is_fetched = entry.outside and checked.effects is None and checked.subtask is None  # not a shell's echo
             if is_fetched or (entry.outcome is Outcome.OK and not self._has_acted):
                 self._texts.append(("tool", entry.text))
         self.has_read_outside |= entry.outside

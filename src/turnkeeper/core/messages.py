@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -15,7 +15,7 @@ class Call(Record, frozen=True):
     id: str  # ours, never the provider's
     name: str
     arguments: str  # always a JSON object, so that it can be replayed
-    fault: str | None = None  # why what the model wrote cannot be used; such a call never runs
+    error: str | None = field(default=None, name="fault")  # why the call is malformed, so that it never runs
 
 
 class Reasoning(Record, frozen=True):

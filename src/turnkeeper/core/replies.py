@@ -50,7 +50,7 @@ class Reply(Record, frozen=True):
         return not self.is_empty and self.finish is not Finish.REFUSED
 
 
-class FaultKind(StrEnum):
+class ModelErrorKind(StrEnum):
     AUTH = "auth"
     QUOTA = "quota"
     REJECTED = "rejected"  # any other refusal of the request
@@ -65,12 +65,14 @@ class FaultKind(StrEnum):
     MALFORMED_CALL = "malformed_call"  # the provider refused a tool call that the model itself wrote
 
 
-KEY_FAULTS = frozenset({FaultKind.AUTH, FaultKind.QUOTA, FaultKind.REJECTED})  # never retried on the same key
-PASSING_FAULTS = frozenset({FaultKind.RATE_LIMIT, FaultKind.UNAVAILABLE, FaultKind.CUT})
+KEY_ERRORS = frozenset(
+    {ModelErrorKind.AUTH, ModelErrorKind.QUOTA, ModelErrorKind.REJECTED}
+)  # never retried on the same key
+TRANSIENT_ERRORS = frozenset({ModelErrorKind.RATE_LIMIT, ModelErrorKind.UNAVAILABLE, ModelErrorKind.CUT})
 
 
-class Fault(Record, frozen=True):
-    kind: FaultKind
+class ModelError(Record, frozen=True):
+    kind: ModelErrorKind
     message: str  # one printable line, without the key
     status: int | None = None
     retry_after: float | None = None
@@ -78,7 +80,7 @@ class Fault(Record, frozen=True):
     window: int | None = None  # for an overflow or a rate limit: the most tokens that a prompt may hold, if known
 
 
-class Relay(Record, frozen=True):
+class RemoteResult(Record, frozen=True):
     """How a turn that was handed to a remote agent ended there."""
 
     outcome: Literal[

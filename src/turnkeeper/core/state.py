@@ -8,15 +8,16 @@ from msgspec.structs import replace
 from turnkeeper.core.entries import (
     Accepted,
     Asked,
-    Briefed,
+    CallChecked,
     Compacted,
     CompactionFailed,
+    ContextInjected,
     Decided,
     Delegated,
     Ended,
     Entry,
-    Faulted,
     Interrupted,
+    ModelFailed,
     Nudge,
     Nudged,
     Omission,
@@ -24,8 +25,8 @@ from turnkeeper.core.entries import (
     Outcome,
     Purpose,
     Recalled,
-    Relayed,
     Released,
+    RemoteEnded,
     Replied,
     Requested,
     Resumed,
@@ -35,29 +36,28 @@ from turnkeeper.core.entries import (
     ToolFinished,
     ToolStarted,
     Trimmed,
-    Vetted,
 )
 from turnkeeper.core.messages import Call
 from turnkeeper.core.progress import Progress
-from turnkeeper.core.replies import KEY_FAULTS, Fault, FaultKind, Finish, Relay, Reply, Usage
+from turnkeeper.core.replies import KEY_ERRORS, Finish, ModelError, ModelErrorKind, RemoteResult, Reply, Usage
 from turnkeeper.core.wording import is_acknowledgement, is_code
 
 _ENDS_A_WAIT = (Started, Resumed, Decided)
-_REFUSALS = (FaultKind.REJECTED, FaultKind.FILTERED, FaultKind.OVERFLOW)
+_REFUSALS = (ModelErrorKind.REJECTED, ModelErrorKind.FILTERED, ModelErrorKind.OVERFLOW)
 
 
 class OpenCall(Struct):
     """A call that has no result yet."""
 
     call: Call
-    vetted: Vetted | None = None
+    checked: CallChecked | None = None
     decided: Decided | None = None
     started: bool = False
     started_at: float = 0
 
     @property
     def may_have_had_effect(self) -> bool:
-        return self.started and not (self.vetted and self.vetted.repeatable)
+        return self.started and not (self.checked and self.checked.repeatable)
 
 
 class Aside(Struct, frozen=True):
@@ -73,7 +73,7 @@ class SideCall(Struct):
     """A summary or compaction under way: a model call that is no step."""
 
     kept: int
-    faults: list[Faulted] = field(default_factory=list)
+    errors: list[ModelFailed] = field(default_factory=list)
     reply: Reply | None = None
 
 
@@ -100,11 +100,11 @@ class State(Struct):
 
     purpose: Purpose = Purpose.STEP  # of the latest request
     endpoint: int = 0
-    faults: list[Faulted] = field(default_factory=list)  # on this endpoint, since its last reply
+    errors: list[ModelFailed] = field(default_factory=list)  # on this endpoint, since its last reply
     refused_keys: int = 0  # on this endpoint, in the whole turn
     empty_replies: int = 0  # in a row
     has_dropped_reasoning: bool = False  # since the last reply
-    refused: tuple[int, FaultKind] | None = None  # the first endpoint to refuse the request since then, and how
+    refused: tuple[int, ModelErrorKind] | None = None  # the first endpoint to refuse the request since then, and how
     tried_without: tuple[Omission, ...] = ()  # since then
     omitted: tuple[Omission, ...] = ()  # for good
 
@@ -113,8 +113,8 @@ class State(Struct):
     asides: list[Aside] = field(default_factory=list)
     is_gated: bool = False  # a gate may yet reject or rewrite the latest reply
     printed_calls: int = 0  # since the last real one
-    relay: Relay | None = None
-    handovers: int = 0  # requests that a remote agent may have taken up, and has not told the end of
+    remote_result: RemoteResult | None = None
+    remote_requests: int = 0  # requests that a remote agent may have taken up, and has not told the end of
 
     briefed: bool = False
     draft: str = ""  # the latest reply that a gate held back
@@ -135,10 +135,10 @@ class State(Struct):
 
     summary: SideCall | None = None
     compaction: SideCall | None = None
-    overflowed: Fault | None = None  # the provider found the history too long, and it is unchanged since
+    overflowed: ModelError | None = None  # the provider found the history too long, and it is unchanged since
     compactions: int = 0  # since the last reply
     compaction_failed: bool = False
-    compaction_fault: Fault | None = None  # what it failed of, if that was the provider's doing
+    compaction_error: ModelError | None = None  # what it failed of, if that was the provider's doing
 
     @property
     def text(self) -> str:
@@ -154,8 +154,8 @@ class State(Struct):
                 self._requested(entry)
             case Replied():
                 self._replied(entry.reply)
-            case Vetted():
-                self._vetted(entry)
+            case CallChecked():
+                self._checked(entry)
             case ToolStarted() | Delegated():
                 one = self.open_calls[entry.call]
                 one.started, one.started_at, self.tools_ran = True, entry.at, True
@@ -171,16 +171,16 @@ class State(Struct):
                 self._omitted(entry)
             case Trimmed():
                 self.overflowed = None
-            case Faulted():
-                self._faulted(entry)
+            case ModelFailed():
+                self._model_failed(entry)
             case Nudged():
                 self._nudged(entry.cause)
-            case Briefed():
+            case ContextInjected():
                 self.briefed = True
             case Reviewed():
                 self.reviewed = True
-            case Relayed():
-                self._relayed(entry.relay)
+            case RemoteEnded():
+                self._remote_ended(entry.remote_result)
             case Decided():
                 self.open_calls[entry.call].decided = entry
             case Resumed():
@@ -191,7 +191,7 @@ class State(Struct):
             case CompactionFailed():
                 self._compaction_failed()
             case Ended():
-                self.effect_unknown |= self.handovers > 0
+                self.effect_unknown |= self.remote_requests > 0
             case Accepted() | Recalled() | Asked() | Released():
                 pass
         self._count_time(entry)
@@ -211,8 +211,8 @@ class State(Struct):
         self.crashes += entry.after == "crash"
         self.effect_unknown |= any(one.may_have_had_effect for one in self.open_calls.values())
         # A clock that was set back must not lengthen a back-off.
-        for faults in (self.faults, self.compaction.faults if self.compaction else []):
-            faults[:] = [replace(fault, at=min(fault.at, entry.at)) for fault in faults]
+        for errors in (self.errors, self.compaction.errors if self.compaction else []):
+            errors[:] = [replace(error, at=min(error.at, entry.at)) for error in errors]
         if entry.after == "restore":
             self.restored = self.effect_unknown = True
             for one in self.open_calls.values():  # what was decided may have been done since
@@ -220,14 +220,14 @@ class State(Struct):
 
     def _omitted(self, entry: Omitted) -> None:
         self.tried_without += (entry.what,)
-        self.endpoint, self.faults, self.refused_keys, self.overflowed = entry.endpoint, [], 0, None
+        self.endpoint, self.errors, self.refused_keys, self.overflowed = entry.endpoint, [], 0, None
         if self.reply:  # the model's own refusal, which is no step
             self.reply, self.pieces = None, self.pieces[:-1]
             self.steps -= not self.pieces
 
-    def _vetted(self, entry: Vetted) -> None:
+    def _checked(self, entry: CallChecked) -> None:
         one = self.open_calls[entry.call]
-        one.vetted = entry
+        one.checked = entry
         if entry.arguments is not None:
             one.call = replace(one.call, arguments=entry.arguments)
 
@@ -245,45 +245,50 @@ class State(Struct):
 
     def _requested(self, entry: Requested) -> None:
         self.model_calls += 1
-        self.handovers += entry.provider == "proxy"
+        self.remote_requests += entry.provider == "proxy"
         self.progress.judged = True
         self.purpose, self.is_gated = entry.purpose, entry.gated
         if entry.endpoint != self.endpoint:
-            self.endpoint, self.faults, self.refused_keys, self.overflowed = entry.endpoint, [], 0, None
+            self.endpoint, self.errors, self.refused_keys, self.overflowed = entry.endpoint, [], 0, None
         if entry.purpose is Purpose.SUMMARY:
             self.summary = SideCall(0)
         elif entry.purpose is Purpose.COMPACTION and self.compaction is None:
             self.compaction = SideCall(entry.kept)
 
-    def _relayed(self, relay: Relay) -> None:
-        is_of_one_try = relay.outcome == "http_error" and not relay.notice  # and not the ending of a turn there
-        self.relay, self.handovers = relay, max(self.handovers - 1, 0) if is_of_one_try else 0
-        self.effect_unknown |= relay.effect_unknown
-        self._count(relay.usage, relay.usage.cost_usd)
+    def _remote_ended(self, remote_result: RemoteResult) -> None:
+        is_of_one_try = (
+            remote_result.outcome == "http_error" and not remote_result.notice
+        )  # and not the ending of a turn there
+        self.remote_result, self.remote_requests = (
+            remote_result,
+            max(self.remote_requests - 1, 0) if is_of_one_try else 0,
+        )
+        self.effect_unknown |= remote_result.effect_unknown
+        self._count(remote_result.usage, remote_result.usage.cost_usd)
 
     def _compaction_failed(self) -> None:
         side, self.compaction, self.compaction_failed = self.compaction, None, True
-        self.compaction_fault = side.faults[-1].fault if side and side.faults and not side.reply else None
+        self.compaction_error = side.errors[-1].error if side and side.errors and not side.reply else None
 
     def _side_call(self) -> SideCall | None:
         if self.purpose is Purpose.STEP:
             return None
         return self.summary if self.purpose is Purpose.SUMMARY else self.compaction
 
-    def _faulted(self, entry: Faulted) -> None:
-        self.handovers -= self.handovers > 0 and not entry.fault.may_have_arrived
+    def _model_failed(self, entry: ModelFailed) -> None:
+        self.remote_requests -= self.remote_requests > 0 and not entry.error.may_have_arrived
         if side := self._side_call():
-            side.faults.append(entry)
+            side.errors.append(entry)
             return
-        if entry.fault.kind in _REFUSALS and (self.refused is None or self.refused[0] == self.endpoint):
-            self.refused = self.endpoint, entry.fault.kind
-        if entry.fault.kind is FaultKind.STALE_REASONING and not self.has_dropped_reasoning:
+        if entry.error.kind in _REFUSALS and (self.refused is None or self.refused[0] == self.endpoint):
+            self.refused = self.endpoint, entry.error.kind
+        if entry.error.kind is ModelErrorKind.STALE_REASONING and not self.has_dropped_reasoning:
             self.has_dropped_reasoning = True  # the transcript drops it, so the next try is another request
-        elif entry.fault.kind is FaultKind.OVERFLOW:
-            self.faults, self.overflowed, self.compaction_failed = [], entry.fault, False
+        elif entry.error.kind is ModelErrorKind.OVERFLOW:
+            self.errors, self.overflowed, self.compaction_failed = [], entry.error, False
         else:
-            self.faults.append(entry)
-            self.refused_keys += entry.fault.kind in KEY_FAULTS
+            self.errors.append(entry)
+            self.refused_keys += entry.error.kind in KEY_ERRORS
 
     def _replied(self, reply: Reply) -> None:
         self._count(reply.usage, reply.charge)
@@ -291,7 +296,7 @@ class State(Struct):
         if side := self._side_call():
             side.reply = reply
             return
-        self.faults, self.compactions = [], 0
+        self.errors, self.compactions = [], 0
         if reply.is_empty and reply.finish is Finish.DONE:
             self.empty_replies += 1
             return
@@ -334,7 +339,7 @@ class State(Struct):
         self.has_read_outside |= entry.outside
         if entry.effect_unknown or (entry.outcome is Outcome.UNKNOWN and one.may_have_had_effect):
             self.effect_unknown, self.unknown_tools = True, (*self.unknown_tools, one.call.name)
-        effects = (one.vetted and one.vetted.effects) or ()
+        effects = (one.checked and one.checked.effects) or ()
         if entry.cut_short or entry.effects:
             self.cut_short += (*effects, *entry.effects)
         elif self.cut_short and entry.outcome in (Outcome.OK, Outcome.FAILED):  # a person has had it run again
@@ -342,7 +347,7 @@ class State(Struct):
         self.changed += tuple(path for path in entry.changed if path not in self.changed)
         self.unverified = not entry.verified and (self.unverified or any(map(is_code, entry.changed)))
         seconds = entry.at - one.started_at if one.started else 0
-        self.progress.add(one.call, entry, read_only=bool(one.vetted and one.vetted.repeatable), seconds=seconds)
+        self.progress.add(one.call, entry, read_only=bool(one.checked and one.checked.repeatable), seconds=seconds)
         if not self.open_calls:
             self.progress.close_step()
             self.crashes = 0

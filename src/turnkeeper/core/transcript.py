@@ -12,11 +12,11 @@ from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import (
     Accepted,
-    Briefed,
     Compacted,
+    ContextInjected,
     Ended,
     Entry,
-    Faulted,
+    ModelFailed,
     Nudge,
     Nudged,
     Omission,
@@ -35,7 +35,7 @@ from turnkeeper.core.exposure import NetworkHistory
 from turnkeeper.core.messages import Assistant, Message, Result, User
 from turnkeeper.core.omissions import without_images, without_input, without_reasoning, without_text
 from turnkeeper.core.preambles import introduced, news
-from turnkeeper.core.replies import FaultKind, Reply
+from turnkeeper.core.replies import ModelErrorKind, Reply
 from turnkeeper.core.text import clip_bytes, size
 
 _BRIDGE = Assistant("(I have not replied yet.)")  # keeps the roles alternating
@@ -155,10 +155,10 @@ class Transcript:
             case Nudged(cause=Nudge.GUARDRAIL):  # in the result, where it reads as being about the call
                 result = self._take_back()
                 self._append(replace(result, text=f"{result.text}\n\n{entry.text}"))
-            case Nudged() | Briefed() if entry.text:
+            case Nudged() | ContextInjected() if entry.text:
                 self._say(User(entry.text))
-            case Faulted():
-                self._faulted(entry)
+            case ModelFailed():
+                self._model_failed(entry)
             case Omitted():
                 self._omission = entry.what
             case Trimmed():
@@ -231,11 +231,11 @@ class Transcript:
                 self._pins = [(where, replace(message, images=())) for where, message in self._pins]
             self._omission = None
 
-    def _faulted(self, entry: Faulted) -> None:
-        if entry.fault.kind is FaultKind.STALE_REASONING:
+    def _model_failed(self, entry: ModelFailed) -> None:
+        if entry.error.kind is ModelErrorKind.STALE_REASONING:
             self._rewrite(self._changed(without_reasoning, 0, len(self.messages)))
-        elif entry.fault.kind is FaultKind.OVERFLOW and entry.fault.window:
-            self._windows[self._request.model] = entry.fault.window, entry.at
+        elif entry.error.kind is ModelErrorKind.OVERFLOW and entry.error.window:
+            self._windows[self._request.model] = entry.error.window, entry.at
 
     def _trim(self, most_bytes: int) -> None:
         def trimmed(message: Message) -> Message:

@@ -10,7 +10,7 @@ import msgspec
 
 from turnkeeper.config.providers import endpoints
 from turnkeeper.core.errors import ConfigError, StoreError
-from turnkeeper.delivery.transport import Parcel, SendError
+from turnkeeper.delivery.transport import OutboundMessage, SendError
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import outbox, remote_turns
@@ -25,7 +25,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60
 _CLOSING_SECONDS = 5
 
 
-class StopCarrier:
+class StopTransport:
     """It goes by today's settings, as a resumed turn does, so a stop follows a remote that has moved."""
 
     def __init__(self, engine: Engine) -> None:
@@ -35,17 +35,17 @@ class StopCarrier:
     def retry_seconds(self, address: str) -> float:
         return _FIRST_PAUSE
 
-    def parts(self, parcel: Parcel) -> Sequence[str]:
-        return [parcel.text]
+    def parts(self, outbound: OutboundMessage) -> Sequence[str]:
+        return [outbound.text]
 
-    async def send(self, parcel: Parcel, index: int, part: str, *, may_repeat: bool) -> None:
-        await self.stop(parcel.address, part)
+    async def send(self, outbound: OutboundMessage, index: int, part: str, *, may_repeat: bool) -> None:
+        await self.stop(outbound.address, part)
 
     async def stop(self, address: str, body: str) -> None:
         stop = msgspec.json.decode(body, type=RemoteStop)
-        if fault := await self._remote(int(address)).stop(stop.key, stop.remote_turn):
-            message = f"The stop of turn {stop.key} has not reached the remote agent. {fault.message}"
-            raise SendError(message, retry_after=fault.retry_after)
+        if error := await self._remote(int(address)).stop(stop.key, stop.remote_turn):
+            message = f"The stop of turn {stop.key} has not reached the remote agent. {error.message}"
+            raise SendError(message, retry_after=error.retry_after)
 
     async def close(self) -> None:
         for remote in self._remotes.values():
@@ -73,7 +73,7 @@ class _Sender:
     """
 
     def __init__(self, engine: Engine) -> None:
-        self._store, self._carrier = engine.store, StopCarrier(engine)
+        self._store, self._transport = engine.store, StopTransport(engine)
         self._task: asyncio.Task[None] | None = None
         self._is_due, self._has_tried = asyncio.Event(), asyncio.Event()
         self._reported: set[str] = set()
@@ -92,7 +92,7 @@ class _Sender:
                 await asyncio.wait_for(self._has_tried.wait(), _CLOSING_SECONDS)
             self._task.cancel()
             await asyncio.wait([self._task])
-        await self._carrier.close()
+        await self._transport.close()
 
     async def _run(self) -> None:
         pause: float | None = None
@@ -111,7 +111,7 @@ class _Sender:
 
     async def _send(self, delivery: str, address: str, body: str) -> bool:
         try:
-            await self._carrier.stop(address, body)
+            await self._transport.stop(address, body)
         except SendError as error:
             if delivery not in self._reported:
                 self._reported.add(delivery)
@@ -123,7 +123,7 @@ class _Sender:
 
 def install(engine: Engine) -> None:
     settings = engine.home.settings
-    if not engine.hosting and any(one and one.provider == "proxy" for one in (settings.model, *settings.fallbacks)):
+    if not engine.is_gateway and any(one and one.provider == "proxy" for one in (settings.model, *settings.fallbacks)):
         sender = _Sender(engine)
         engine.listeners.append(sender.hear)
         engine.on_close.append(sender.close)

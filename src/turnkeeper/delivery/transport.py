@@ -9,7 +9,7 @@ from turnkeeper.core.entries import Pending
 from turnkeeper.core.turns import Turn
 
 
-class Parcel(Struct, frozen=True):
+class OutboundMessage(Struct, frozen=True):
     """One delivery: a turn's ending, a request for a decision, or a note."""
 
     id: str  # the same on every try
@@ -31,14 +31,14 @@ class SendError(Exception):
         self.retry_after = retry_after
 
 
-class Carrier(Protocol):
+class Transport(Protocol):
     def retry_seconds(self, address: str) -> float:
         """The first back-off."""
 
-    def parts(self, parcel: Parcel) -> Sequence[str]:
+    def parts(self, outbound: OutboundMessage) -> Sequence[str]:
         """The same on every try, since the store remembers only how many have been sent."""
 
-    async def send(self, parcel: Parcel, index: int, part: str, *, may_repeat: bool) -> None:
+    async def send(self, outbound: OutboundMessage, index: int, part: str, *, may_repeat: bool) -> None:
         """Return once the other side has confirmed it. If it `may_repeat`, use an idempotency key, or mark it."""
 
 

@@ -14,7 +14,7 @@ import msgspec
 from turnkeeper.config.settings.gateway import WebhookSettings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import one_line
-from turnkeeper.delivery.transport import Parcel, SendError
+from turnkeeper.delivery.transport import OutboundMessage, SendError
 from turnkeeper.system.http import LazySession, failure, never_left, retry_after
 
 _SECONDS = 30
@@ -29,19 +29,19 @@ class Webhooks:
     def retry_seconds(self, address: str) -> float:
         return self._settings[address].retry_seconds
 
-    def parts(self, parcel: Parcel) -> Sequence[str]:
-        if parcel.address not in self._settings:
-            raise SendError(f"config.toml has no [webhooks.{parcel.address}]. Add it, then retry.", permanent=True)
+    def parts(self, outbound: OutboundMessage) -> Sequence[str]:
+        if outbound.address not in self._settings:
+            raise SendError(f"config.toml has no [webhooks.{outbound.address}]. Add it, then retry.", permanent=True)
         event: dict[str, object]
-        if parcel.turn:
-            event = {"type": "turn.ended", "timestamp": parcel.turn.ended_at, "data": parcel.turn}
+        if outbound.turn:
+            event = {"type": "turn.ended", "timestamp": outbound.turn.ended_at, "data": outbound.turn}
         else:
-            event = {"type": "note", "timestamp": datetime.now(UTC).isoformat(), "data": {"text": parcel.text}}
+            event = {"type": "note", "timestamp": datetime.now(UTC).isoformat(), "data": {"text": outbound.text}}
         return [msgspec.json.encode(event).decode()]
 
-    async def send(self, parcel: Parcel, index: int, part: str, *, may_repeat: bool) -> None:
-        webhook = self._settings[parcel.address]
-        headers = _headers(parcel.id, part, webhook.secret)
+    async def send(self, outbound: OutboundMessage, index: int, part: str, *, may_repeat: bool) -> None:
+        webhook = self._settings[outbound.address]
+        headers = _headers(outbound.id, part, webhook.secret)
         try:
             async with self._http().post(
                 webhook.url, data=part.encode(), headers=headers, allow_redirects=False
@@ -100,5 +100,5 @@ def _check(name: str, webhook: WebhookSettings) -> None:
     try:
         base64.b64decode(key + "=" * (-len(key) % 4), validate=True)
     except (binascii.Error, ValueError):
-        cure = "Make one with: echo whsec_$(openssl rand -base64 32)"
-        raise ConfigError(f"{where} secret must be whsec_ and then base64. {cure}") from None
+        advice = "Make one with: echo whsec_$(openssl rand -base64 32)"
+        raise ConfigError(f"{where} secret must be whsec_ and then base64. {advice}") from None

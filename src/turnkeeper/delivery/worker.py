@@ -12,10 +12,10 @@ import msgspec
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Accepted
 from turnkeeper.core.errors import DamageError
-from turnkeeper.delivery.transport import Carrier, Parcel, SendError, for_people
+from turnkeeper.delivery.transport import OutboundMessage, SendError, Transport, for_people
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.runtime.keyed_workers import Lanes, Progress
-from turnkeeper.runtime.outages import persist
+from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
+from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.store import outbox, views
 from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.outbox import Attempt, Head, Queue
@@ -38,14 +38,14 @@ class _BackOff(NamedTuple):
     alarm: asyncio.Task[None]
 
 
-class Courier:
-    """Each kind of target adds itself to `carriers`. Only one process at a time calls `run`."""
+class DeliveryWorker:
+    """Each kind of target adds itself to `transports`. Only one process at a time calls `run`."""
 
     def __init__(self, engine: Engine) -> None:
-        self.carriers: dict[str, Carrier] = {}
+        self.transports: dict[str, Transport] = {}
         self._store, self._clock = engine.store, engine.clock
         self._lifetime = engine.home.settings.server.delivery_seconds
-        self._lanes: Lanes | None = None
+        self._workers: KeyedWorkers | None = None
         self._slots: dict[str, asyncio.Semaphore] = {}  # by target
         self._back_offs: dict[Queue, _BackOff] = {}
         self._paused_until: dict[str, float] = {}  # by target
@@ -53,7 +53,7 @@ class Courier:
         engine.listeners.append(self._hear)
 
     async def run(self) -> None:
-        lanes = self._lanes = Lanes(self._send_next)
+        workers = self._workers = KeyedWorkers(self._send_next)
         try:
             await self.hurry()
             while True:
@@ -61,12 +61,12 @@ class Courier:
                 for queue, is_failing in await self._store.read(outbox.queues):
                     back_off = self._back_offs.get(queue)
                     if not (is_failing and back_off) or back_off.alarm.done():
-                        lanes.wake(queue.key)
+                        workers.wake(queue.key)
                 with contextlib.suppress(TimeoutError):  # a lane that has met an outage is taken up at the next look
                     await asyncio.wait_for(self._look.wait(), 5)
         finally:
-            self._lanes = None
-            await lanes.cancel()
+            self._workers = None
+            await workers.cancel()
             for queue in list(self._back_offs):
                 self._wake_up(queue)
 
@@ -76,17 +76,17 @@ class Courier:
 
     async def flush(self, seconds: float) -> None:
         """Before a shutdown: wait for the sends that are due, so that they are not left in doubt."""
-        if self._lanes:
+        if self._workers:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._lanes.idle(), seconds)
+                await asyncio.wait_for(self._workers.idle(), seconds)
 
     def _hear(self, change: Change | News | None) -> None:
         if change is None:
             self._look.set()
-        elif self._lanes and isinstance(change, News) and change.topic == outbox.TOPIC:
-            self._lanes.wake(change.key)
+        elif self._workers and isinstance(change, News) and change.topic == outbox.TOPIC:
+            self._workers.wake(change.key)
 
-    async def _send_next(self, key: str) -> Progress:
+    async def _send_next(self, key: str) -> WorkResult:
         queue = Queue.of(key)
         at_once = 1 if outbox.is_a_chat(queue.target) else _AT_ONCE  # in a chat, two answers' parts must not mingle
         async with self._slots.setdefault(queue.target, asyncio.Semaphore(at_once)):
@@ -110,14 +110,14 @@ class Courier:
             self._back_off(queue, head.id, left, back_off.since if back_off else self._clock.monotonic())
         return left > 0
 
-    async def _try(self, queue: Queue, head: Head, trying_since: float) -> Progress:
+    async def _try(self, queue: Queue, head: Head, trying_since: float) -> WorkResult:
         if not (attempt := await self._store.write(outbox.begin, head.id)):
             return "more"
         kind, _, address = queue.target.partition(":")
         pause = self._paused_until.get(queue.target)
         try:
-            parcel = await self._patiently(lambda: self._store.read(_parcel, attempt, address))
-            if parcel and not await self._send(self.carriers.get(kind), parcel, attempt):
+            outbound = await self._patiently(lambda: self._store.read(_outbound, attempt, address))
+            if outbound and not await self._send(self.transports.get(kind), outbound, attempt):
                 return "idle"
         except DamageError as error:
             await self._failed(queue, attempt, SendError(str(error), permanent=True), trying_since)
@@ -129,18 +129,18 @@ class Courier:
             await self._patiently(lambda: self._store.write(outbox.sent, attempt))
         return "more"
 
-    async def _send(self, carrier: Carrier | None, parcel: Parcel, attempt: Attempt) -> bool:
+    async def _send(self, transport: Transport | None, outbound: OutboundMessage, attempt: Attempt) -> bool:
         """False if another courier has taken it over, or a person has discarded it."""
-        if carrier is None:
+        if transport is None:
             raise SendError("Its channel is not configured. Add it to config.toml, then retry.", permanent=True)
         try:
-            parts = carrier.parts(parcel)
+            parts = transport.parts(outbound)
             for index in range(attempt.parts_sent, len(parts)):
                 if index > attempt.parts_sent and not await self._record_parts(attempt, index):
                     return False
                 async with asyncio.timeout(_LONGEST_SEND):
                     may_repeat = attempt.in_doubt and index == attempt.parts_sent
-                    await carrier.send(parcel, index, parts[index], may_repeat=may_repeat)
+                    await transport.send(outbound, index, parts[index], may_repeat=may_repeat)
         except SendError:
             raise
         except Exception as error:
@@ -160,7 +160,9 @@ class Courier:
             log.warning("Delivery %s to %s is dead: %s", attempt.id, queue.target, error)
         else:
             log.info("Delivery %s to %s failed, and will be tried again: %s", attempt.id, queue.target, error)
-            usual = min(self.carriers[kind].retry_seconds(address) * 2 ** min(attempt.failures, 30), _LONGEST_BACK_OFF)
+            usual = min(
+                self.transports[kind].retry_seconds(address) * 2 ** min(attempt.failures, 30), _LONGEST_BACK_OFF
+            )
             pause = min(error.retry_after or usual * random.uniform(0.8, 1.2), _LONGEST_RETRY_AFTER)
             if error.retry_after:
                 self._paused_until[queue.target] = now + pause
@@ -190,20 +192,20 @@ class Courier:
 
     def _patiently(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """A receipt that is not stored would mean a repeat."""
-        return persist(attempt)
+        return retry_on_outage(attempt)
 
 
-async def _parcel(db: Db, attempt: Attempt, address: str) -> Parcel | None:
+async def _outbound(db: Db, attempt: Attempt, address: str) -> OutboundMessage | None:
     """None for a request that has been decided meanwhile."""
     body = msgspec.json.decode(db.vault.open(attempt.body), type=str) if attempt.body else ""
     if attempt.turn is None:
-        return Parcel(attempt.id, address, body)
+        return OutboundMessage(attempt.id, address, body)
     turn = await views.turn(db, attempt.turn)
     if attempt.kind == "request":
         pending = turn.pending if turn.pending and turn.pending.id == body else None
-        return Parcel(attempt.id, address, pending.prompt, turn, pending) if pending else None
+        return OutboundMessage(attempt.id, address, pending.prompt, turn, pending) if pending else None
     if turn.merged_into:
         turn = await views.turn(db, turn.merged_into)
     accepted = None if turn.status is Status.COMPLETED else await unless_damaged(db, views.accepted, turn.id)
     title = accepted.title if isinstance(accepted, Accepted) else ""
-    return Parcel(attempt.id, address, for_people(turn, title), turn)
+    return OutboundMessage(attempt.id, address, for_people(turn, title), turn)

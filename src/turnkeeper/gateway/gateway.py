@@ -11,7 +11,7 @@ from msgspec import Struct
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import ConflictError, StoreError, TurnkeeperError
 from turnkeeper.core.turns import Turn
-from turnkeeper.delivery.worker import Courier
+from turnkeeper.delivery.worker import DeliveryWorker
 from turnkeeper.gateway.address import local_url
 from turnkeeper.gateway.http.api import Api
 from turnkeeper.gateway.http.errors import ApiError
@@ -35,14 +35,16 @@ class Check(Struct, frozen=True):
 
 
 class Gateway:
-    """Features add to `api`, `courier.carriers` and the attributes below, before it is entered."""
+    """Features add to `api`, `delivery_worker.transports` and the attributes below, before it is entered."""
 
     def __init__(self, engine: Engine, key: str) -> None:
         self.engine = engine
         self.api = Api(engine.home.settings.server, key, engine.vault.scanner)
-        self.courier = Courier(engine)
-        self.duties: dict[str, Work] = {"courier": self.courier.run}  # run by one gateway of a store at a time
-        self.chores: dict[str, Work] = {"election": self._stand_for_election}  # run by every gateway
+        self.delivery_worker = DeliveryWorker(engine)
+        self.leader_tasks: dict[str, Work] = {
+            "courier": self.delivery_worker.run
+        }  # run by one gateway of a store at a time
+        self.node_tasks: dict[str, Work] = {"election": self._stand_for_election}  # run by every gateway
         self.checks: dict[str, Callable[[], Check]] = {}
         self.on_open: list[Callable[[], Awaitable[None]]] = []
         self.on_close: list[Callable[[], Awaitable[None]]] = []
@@ -65,7 +67,7 @@ class Gateway:
             stack.push_async_callback(self._supervisor.close)
             for begin in self.on_open:
                 await begin()
-            for name, work in self.chores.items():
+            for name, work in self.node_tasks.items():
                 self._supervisor.start(name, work)
             self.api.ready.set()
             await self._announce()
@@ -79,7 +81,9 @@ class Gateway:
             drain_seconds = self.engine.home.settings.server.drain_seconds
             self.engine.observers.begin_drain(drain_seconds)
             await self.engine.wind_down(drain_seconds, self.leaving)
-            waits = [asyncio.create_task(one) for one in (self.courier.flush(_FLUSH_SECONDS), self._hurried.wait())]
+            waits = [
+                asyncio.create_task(one) for one in (self.delivery_worker.flush(_FLUSH_SECONDS), self._hurried.wait())
+            ]
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
             for task in waits:
                 task.cancel()
@@ -103,7 +107,7 @@ class Gateway:
     def health(self) -> dict[str, Check]:
         trouble = self.engine.store.trouble
         checks = {"store": Check("down", trouble) if trouble else Check("ok")}
-        for name in (*self.chores, *(self.duties if self.leads else ())):
+        for name in (*self.node_tasks, *(self.leader_tasks if self.leads else ())):
             problem = self._supervisor.problems.get(name)
             checks[name] = Check("down", problem) if problem else Check("ok")
         checks |= {name: check() for name, check in self.checks.items() if name not in self._supervisor.problems}
@@ -145,10 +149,10 @@ class Gateway:
             with contextlib.suppress(StoreError):  # /health has it already, and nobody else can be elected meanwhile
                 self.leads = await self.engine.store.leads()
             if self.leads:
-                for name, work in self.duties.items():
+                for name, work in self.leader_tasks.items():
                     self._supervisor.start(name, work)
             else:
-                await self._supervisor.cancel(*self.duties)
+                await self._supervisor.cancel(*self.leader_tasks)
             await asyncio.sleep(_ELECTION_SECONDS)
 
 

@@ -7,7 +7,7 @@ from turnkeeper.cluster import for_gateway as cluster
 from turnkeeper.config.editing import default_variable
 from turnkeeper.config.home import Home
 from turnkeeper.config.zones import usual_zone
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.delivery import webhooks
 from turnkeeper.features.board import for_gateway as board
 from turnkeeper.features.channels import for_gateway as chats
@@ -31,7 +31,7 @@ def new_gateway(engine: Engine) -> Gateway:
     settings = engine.home.settings
     check_settings(engine.home)
     for agent in (None, *settings.agents):  # a mistake in them shows now, and not at the first message
-        engine.assembly.choose(Choices(agent=agent))
+        engine.builder.choose(TurnOptions(agent=agent))
     (engine.home.path / "workspace").mkdir(exist_ok=True)
     gateway = Gateway(engine, _api_key(engine.home))
     engine.vault.scanner.add(gateway.api.key)
@@ -39,10 +39,12 @@ def new_gateway(engine: Engine) -> Gateway:
         gateway.api.add(routes(gateway))
     gateway.api.add(console := ConsoleRoutes(gateway))
     gateway.console_link = console.link
-    carrier = gateway.courier.carriers["webhook"] = webhooks.Webhooks(settings.webhooks, engine.home.environment)
-    gateway.on_close.append(carrier.close)
+    transport = gateway.delivery_worker.transports["webhook"] = webhooks.Webhooks(
+        settings.webhooks, engine.home.environment
+    )
+    gateway.on_close.append(transport.close)
     if settings.store.keep_days is not None:
-        gateway.duties["retention"] = functools.partial(retention.enforce, engine, settings.store.keep_days)
+        gateway.leader_tasks["retention"] = functools.partial(retention.enforce, engine, settings.store.keep_days)
     for feature in (openai, chats, cron, board, cluster):
         feature.install(gateway)
     return gateway

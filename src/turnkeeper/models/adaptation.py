@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.messages import Assistant, User
-from turnkeeper.core.replies import Fault, FaultKind
+from turnkeeper.core.replies import ModelError, ModelErrorKind
 from turnkeeper.models.formats import wire_for
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk, objects_to_reasoning, suspected_quirk
@@ -14,7 +14,7 @@ from turnkeeper.models.token_limits import counts_output, lower_output_limit
 from turnkeeper.models.wire import Wire
 
 _OUTPUT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-_ABOUT_SIZE = (FaultKind.REJECTED, FaultKind.OVERFLOW, FaultKind.RATE_LIMIT)
+_ABOUT_SIZE = (ModelErrorKind.REJECTED, ModelErrorKind.OVERFLOW, ModelErrorKind.RATE_LIMIT)
 
 
 class AdaptingWire:
@@ -22,16 +22,20 @@ class AdaptingWire:
         self.current = wire_for(settings, origin)
         self._settings, self._origin = settings, origin
 
-    def learn(self, fault: Fault, wire: Wire, request: Request) -> Fault:
+    def learn(self, error: ModelError, wire: Wire, request: Request) -> ModelError:
         """What to make of a fault that `request` met as `wire` sent it. ADAPTED if it would now be sent otherwise."""
-        quirk = suspected_quirk(fault.message) if fault.kind is FaultKind.REJECTED else None
+        quirk = suspected_quirk(error.message) if error.kind is ModelErrorKind.REJECTED else None
         if quirk and wire.adapted(quirk).body(replace(request, memo=None)) != wire.body(request):
             if quirk not in self.current.quirks:
                 self.current = self.current.adapted(quirk)
-            return _adapted(quirk, fault)
-        if fault.kind is FaultKind.REJECTED and objects_to_reasoning(fault.message) and self._sends_reasoning(request):
-            return replace(fault, kind=FaultKind.STALE_REASONING)
-        return self._fit_output(fault, _output_limit(wire)) if fault.kind in _ABOUT_SIZE else fault
+            return _adapted(quirk, error)
+        if (
+            error.kind is ModelErrorKind.REJECTED
+            and objects_to_reasoning(error.message)
+            and self._sends_reasoning(request)
+        ):
+            return replace(error, kind=ModelErrorKind.STALE_REASONING)
+        return self._fit_output(error, _output_limit(wire)) if error.kind in _ABOUT_SIZE else error
 
     def _sends_reasoning(self, request: Request) -> bool:
         thoughts = (message.reasoning for message in request.messages if isinstance(message, Assistant))
@@ -39,13 +43,13 @@ class AdaptingWire:
             one and one.origin.startswith(self._origin) for one in thoughts
         )
 
-    def _fit_output(self, fault: Fault, asked: int | None) -> Fault:
-        said = fault.message.lower()
-        if (lower := lower_output_limit(said, asked, fault.window)) and self._limit_output(lower):
-            return _adapted(f"asking for replies of at most {lower:,} tokens", fault)
-        if fault.window and asked and asked < fault.window and counts_output(said):
-            return replace(fault, window=fault.window - asked)
-        return fault
+    def _fit_output(self, error: ModelError, asked: int | None) -> ModelError:
+        said = error.message.lower()
+        if (lower := lower_output_limit(said, asked, error.window)) and self._limit_output(lower):
+            return _adapted(f"asking for replies of at most {lower:,} tokens", error)
+        if error.window and asked and asked < error.window and counts_output(said):
+            return replace(error, window=error.window - asked)
+        return error
 
     def _limit_output(self, most: int) -> bool:
         if (_output_limit(self.current) or most + 1) <= most:  # another turn has met the same refusal
@@ -70,5 +74,5 @@ def _output_limit(wire: Wire) -> int | None:
     return max((value for name in _OUTPUT_FIELDS if isinstance(value := fields.get(name), int)), default=None)
 
 
-def _adapted(change: str, fault: Fault) -> Fault:
-    return Fault(FaultKind.ADAPTED, f"Now {change}, after {fault.message}", fault.status)
+def _adapted(change: str, error: ModelError) -> ModelError:
+    return ModelError(ModelErrorKind.ADAPTED, f"Now {change}, after {error.message}", error.status)

@@ -12,9 +12,9 @@ from turnkeeper.config.settings import ModelSettings
 from turnkeeper.config.urls import with_path
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
-from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
+from turnkeeper.core.replies import Finish, ModelErrorKind, Reply, Usage
 from turnkeeper.models.calls import OpenCall, as_text, sendable_name
-from turnkeeper.models.errors import FaultError, classify
+from turnkeeper.models.errors import ModelCallError, classify
 from turnkeeper.models.openrouter import reported_cost
 from turnkeeper.models.payloads import count, decode, encode, members
 from turnkeeper.models.protocol import Request
@@ -243,7 +243,7 @@ class _EventReader(Reader):
         if message.error or message.type == "error":
             raise classify(data)
         if message.content is None:
-            raise FaultError(FaultKind.PROTOCOL, "The reply is JSON, but not a message. Check base_url.")
+            raise ModelCallError(ModelErrorKind.PROTOCOL, "The reply is JSON, but not a message. Check base_url.")
         for block in message.content:
             self._take_block(block)
         self._take_usage(message.usage)

@@ -10,9 +10,9 @@ from msgspec import Struct
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.config.urls import key_headers, with_path
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
-from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
+from turnkeeper.core.replies import Finish, ModelErrorKind, Reply, Usage
 from turnkeeper.models.calls import CallFragments, sendable_name
-from turnkeeper.models.errors import FaultError, classify, is_malformed_call
+from turnkeeper.models.errors import ModelCallError, classify, is_malformed_call
 from turnkeeper.models.openrouter import is_claude_through_openrouter, reported_cost
 from turnkeeper.models.payloads import count, decode, encode, members
 from turnkeeper.models.protocol import Request
@@ -237,7 +237,9 @@ class ChunkReader(Reader):
     def _take_whole(self, data: bytes) -> None:
         choices = self._choices(data)
         if choices is None:
-            raise FaultError(FaultKind.PROTOCOL, "The reply is JSON, but not a chat completion. Check base_url.")
+            raise ModelCallError(
+                ModelErrorKind.PROTOCOL, "The reply is JSON, but not a chat completion. Check base_url."
+            )
         choice = choices[0] if choices else _Choice()
         message = choice.message or choice.delta or _Delta()
         for index, fragment in enumerate(message.tool_calls or ()):

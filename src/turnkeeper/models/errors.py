@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from turnkeeper.core.replies import Fault, FaultKind
+from turnkeeper.core.replies import ModelError, ModelErrorKind
 from turnkeeper.models.token_limits import limits_output, outgrown_allowance, stated_allowance, stated_window
 
 MOST_ERROR_BYTES = 65_536
@@ -62,19 +62,19 @@ _STALE_REASONING = re.compile(
 _BAD_REQUEST = re.compile(r"invalid_(request|argument|prompt)|not_found|bad ?request|data_residency_mismatch")
 
 
-class FaultError(Exception):
+class ModelCallError(Exception):
     """Carries a fault up to `reply`, which returns it. Its message is not yet masked or cut to a line."""
 
     def __init__(
         self,
-        kind: FaultKind,
+        kind: ModelErrorKind,
         message: str,
         status: int | None = None,
         retry_after: float | None = None,
         window: int | None = None,
     ) -> None:
         super().__init__(message)
-        self.fault = Fault(kind, message, status, retry_after, window=window)
+        self.error = ModelError(kind, message, status, retry_after, window=window)
 
 
 def is_malformed_call(said: str) -> bool:
@@ -84,7 +84,7 @@ def is_malformed_call(said: str) -> bool:
 
 def classify(
     body: bytes, status: int | None = None, retry_after: float | None = None, headers: Mapping[str, str] | None = None
-) -> FaultError:
+) -> ModelCallError:
     """`status` is None for an error inside a 200, which may state one of its own."""
     text = body[:MOST_ERROR_BYTES].decode(errors="replace")
     try:
@@ -97,13 +97,13 @@ def classify(
     status = status or _stated_status(error)
     words = said[:_MOST_READ].lower()
     kind, window = _kind(words, status), None
-    if kind is FaultKind.OVERFLOW:
+    if kind is ModelErrorKind.OVERFLOW:
         retry_after, window = None, stated_window(words)
-    elif kind is FaultKind.RATE_LIMIT:
+    elif kind is ModelErrorKind.RATE_LIMIT:
         window = stated_allowance(words, headers or {})
         retry_after = _stated_wait(f"{words} {text[:_MOST_READ].lower()}") if retry_after is None else retry_after
     source = f"HTTP {status}" if status else "The provider reported an error"
-    return FaultError(kind, f"{source}: {said}" if said.strip() else source, status, retry_after, window)
+    return ModelCallError(kind, f"{source}: {said}" if said.strip() else source, status, retry_after, window)
 
 
 def _stated_wait(said: str) -> float | None:
@@ -145,40 +145,40 @@ def _stated_status(error: dict[str, Any]) -> int | None:
     return None
 
 
-def _kind(said: str, status: int | None) -> FaultKind:
+def _kind(said: str, status: int | None) -> ModelErrorKind:
     if is_malformed_call(said):  # first, because it may quote the model, whose words can be any
-        return FaultKind.MALFORMED_CALL
+        return ModelErrorKind.MALFORMED_CALL
     if kind := _of_the_account(said, status) or _of_the_content(said, status):
         return kind
     if status and (status >= 500 or status in (408, 409, 425, 498, 499)):
-        return FaultKind.UNAVAILABLE
+        return ModelErrorKind.UNAVAILABLE
     if status in (401, 403) or _BAD_KEY.search(said):
-        return FaultKind.AUTH
-    return FaultKind.REJECTED if status or _BAD_REQUEST.search(said) else FaultKind.UNAVAILABLE
+        return ModelErrorKind.AUTH
+    return ModelErrorKind.REJECTED if status or _BAD_REQUEST.search(said) else ModelErrorKind.UNAVAILABLE
 
 
-def _of_the_account(said: str, status: int | None) -> FaultKind | None:
+def _of_the_account(said: str, status: int | None) -> ModelErrorKind | None:
     if status == 402 or _NO_CREDIT.search(said):
-        return FaultKind.QUOTA
+        return ModelErrorKind.QUOTA
     if outgrown_allowance(said):
-        return FaultKind.REJECTED if limits_output(said) else FaultKind.OVERFLOW
+        return ModelErrorKind.REJECTED if limits_output(said) else ModelErrorKind.OVERFLOW
     if status != 401 and _SLOW_DOWN.search(said):
-        return FaultKind.RATE_LIMIT
+        return ModelErrorKind.RATE_LIMIT
     if _SPENT.search(said):
-        return FaultKind.QUOTA
-    return FaultKind.RATE_LIMIT if status == 429 or (status != 401 and _RATE.search(said)) else None
+        return ModelErrorKind.QUOTA
+    return ModelErrorKind.RATE_LIMIT if status == 429 or (status != 401 and _RATE.search(said)) else None
 
 
-def _of_the_content(said: str, status: int | None) -> FaultKind | None:
+def _of_the_content(said: str, status: int | None) -> ModelErrorKind | None:
     if status == 401:
         return None
     if _SENSITIVE.search(said) or ((status or 0) < 500 and _FILTERED.search(said)):
-        return FaultKind.FILTERED
+        return ModelErrorKind.FILTERED
     if _STALE_REASONING.search(said):
-        return FaultKind.STALE_REASONING
+        return ModelErrorKind.STALE_REASONING
     is_too_long = _OVERFLOW.search(said) is not None
     is_of_an_image = _IMAGE.search(said) and _UNUSABLE.search(said)
     # An overflow may count the images among its tokens, and a 503 is an outage whatever it names.
     if is_of_an_image and not (is_too_long and "token" in said) and (status or 0) <= 500 and not _BAD_KEY.search(said):
-        return FaultKind.REJECTED
-    return FaultKind.OVERFLOW if status == 413 or is_too_long else None
+        return ModelErrorKind.REJECTED
+    return ModelErrorKind.OVERFLOW if status == 413 or is_too_long else None

@@ -8,9 +8,9 @@ from time import monotonic
 from msgspec.structs import replace
 
 from turnkeeper.config.settings import ModelSettings
-from turnkeeper.core.replies import KEY_FAULTS, Fault, FaultKind
+from turnkeeper.core.replies import KEY_ERRORS, ModelError, ModelErrorKind
 from turnkeeper.core.rules.retries import LONGEST_RETRY_AFTER
-from turnkeeper.models.errors import FaultError
+from turnkeeper.models.errors import ModelCallError
 from turnkeeper.system.processes import Child
 
 _COMMAND_SECONDS = 30
@@ -47,16 +47,16 @@ class KeyPool:
             self._running.add_done_callback(lambda run: run.cancelled() or run.exception())  # all its turns may be gone
         return await asyncio.shield(self._running)  # turns share one run, and stopping one must not stop it
 
-    def failed(self, key: str, fault: Fault) -> Fault:
+    def failed(self, key: str, error: ModelError) -> ModelError:
         """Move on, unless another turn already has. A long wait that only this key has to sit out is dropped."""
-        is_refused = fault.kind in KEY_FAULTS
-        if not is_refused and fault.kind is not FaultKind.RATE_LIMIT:
-            return fault
+        is_refused = error.kind in KEY_ERRORS
+        if not is_refused and error.kind is not ModelErrorKind.RATE_LIMIT:
+            return error
         if is_refused and key == self._printed:
             self._printed = None
         if key not in self.listed:
-            return fault
-        is_out = is_refused or (fault.retry_after or 0) > LONGEST_RETRY_AFTER
+            return error
+        is_out = is_refused or (error.retry_after or 0) > LONGEST_RETRY_AFTER
         self._set_aside = {one: until for one, until in self._set_aside.items() if until > monotonic()}
         if is_out:
             self._set_aside[key] = monotonic() + _ASIDE_SECONDS
@@ -65,7 +65,7 @@ class KeyPool:
             self._set_aside.clear()
         if self.listed[self._position : self._position + 1] == (key,):
             self._position = self._following()
-        return replace(fault, retry_after=None) if is_out and has_another else fault
+        return replace(error, retry_after=None) if is_out and has_another else error
 
     def _following(self) -> int:
         if self._command:
@@ -107,5 +107,5 @@ async def _run(command: str, environment: Mapping[str, str]) -> tuple[int, bytes
         return status, output.read() or b""
 
 
-def _failure(what: str) -> FaultError:
-    return FaultError(FaultKind.AUTH, f"api_key_command {what}. Run it in a terminal to see why.")
+def _failure(what: str) -> ModelCallError:
+    return ModelCallError(ModelErrorKind.AUTH, f"api_key_command {what}. Run it in a terminal to see why.")

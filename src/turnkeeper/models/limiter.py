@@ -10,7 +10,7 @@ from time import monotonic
 from msgspec import Struct
 
 from turnkeeper.config.settings import ModelSettings
-from turnkeeper.core.replies import Fault, FaultKind, Relay, Reply
+from turnkeeper.core.replies import ModelError, ModelErrorKind, RemoteResult, Reply
 from turnkeeper.core.rules.retries import LONGEST_RETRY_AFTER
 from turnkeeper.models.protocol import Model, Request
 from turnkeeper.models.reclassification import note_served, reclassified
@@ -37,7 +37,7 @@ class Ticket(Struct, eq=False):
     number: int
     issued_at: float
     on_wait: Callable[[], None]
-    called: "asyncio.Future[Fault | None] | None" = None
+    called: "asyncio.Future[ModelError | None] | None" = None
     sent_at: float = 0
     round: int = 0  # in which it was sent; each round ends at its first refusal
     is_probe: bool = False  # it was the first of that round
@@ -76,10 +76,10 @@ class Limiter:
         self._served, self._served_at, self._latest_served = 0, -math.inf, 0
         self._slowdowns = 0
         self._trial: _Trial | None = None
-        self._stopped_by: Fault | None = None
+        self._stopped_by: ModelError | None = None
 
     @property
-    def standing_refusal(self) -> Fault | None:
+    def standing_refusal(self) -> ModelError | None:
         """The refusal that stopped the line, until its Retry-After has passed."""
         return self._stopped_by if monotonic() < self._retry_at else None
 
@@ -89,7 +89,7 @@ class Limiter:
         self._note_company()
         return Ticket(next(self._numbers), monotonic(), on_wait)
 
-    async def acquire(self, ticket: Ticket) -> Fault | None:
+    async def acquire(self, ticket: Ticket) -> ModelError | None:
         """Wait until the request may be sent, and then call `release`. Or get the refusal that ended the line."""
         while (step := min(ticket.delay, _HEARTBEAT_SECONDS)) > 0:
             ticket.on_wait()
@@ -100,8 +100,8 @@ class Limiter:
             bisect.insort(self._line, ticket, key=lambda one: one.number)
             self._advance()
             try:
-                if fault := await ticket.called:
-                    return fault
+                if error := await ticket.called:
+                    return error
             except asyncio.CancelledError:
                 if ticket in self._line:
                     self._line.remove(ticket)
@@ -127,9 +127,9 @@ class Limiter:
             self._next_at = min(self._next_at, now + self._gap)
             self._advance()
 
-    def refused(self, ticket: Ticket, fault: Fault) -> bool:
+    def refused(self, ticket: Ticket, error: ModelError) -> bool:
         """True if the request may keep its place. If not, the refusal is its turn's to deal with."""
-        now, asked_for = monotonic(), fault.retry_after or 0
+        now, asked_for = monotonic(), error.retry_after or 0
         self._refusals, self._refusing_since = self._refusals + 1, min(self._refusing_since, now)
         self._note_company()
         if self._is_stray(ticket, now, asked_for):
@@ -142,7 +142,7 @@ class Limiter:
             self._retry_at = max(self._retry_at, now + asked_for)
         if asked_for > LONGEST_RETRY_AFTER or not self._is_moving(ticket, now):
             if is_for_all_keys:
-                self._give_up(fault, now)
+                self._give_up(error, now)
             return False
         if is_for_all_keys and not asked_for:
             pause = min(_FIRST_PAUSE * 2 ** min(self._probes, _MOST_PROBES), _LONGEST_PAUSE)
@@ -189,14 +189,14 @@ class Limiter:
         is_shared = self._shared_at > refused.issued_at - _BURST_SECONDS
         return is_shared and now - self._served_at < patience and self._probes < _MOST_PROBES
 
-    def _give_up(self, fault: Fault, now: float) -> None:
+    def _give_up(self, error: ModelError, now: float) -> None:
         """The refusal stands for everybody in line, so that each turn counts a retry and can reach its fallback."""
         if self._line:
             self._served_at = -math.inf  # patience has run out, and only a reply renews it
-        self._gap, self._next_at, self._probes, self._stopped_by = _FIRST_GAP, now, 0, fault
+        self._gap, self._next_at, self._probes, self._stopped_by = _FIRST_GAP, now, 0, error
         line, self._line = self._line, []
         for ticket in line:
-            _call(ticket, fault)
+            _call(ticket, error)
 
     def _advance(self) -> None:
         if self._timer:
@@ -218,9 +218,9 @@ class Limiter:
         self._timer = asyncio.get_running_loop().call_later(min(due, self._heartbeat_at) - now, self._advance)
 
 
-def _call(ticket: Ticket, fault: Fault | None) -> None:
+def _call(ticket: Ticket, error: ModelError | None) -> None:
     if ticket.called and not ticket.called.done():
-        ticket.called.set_result(fault)
+        ticket.called.set_result(error)
 
 
 class PacedModel:
@@ -233,7 +233,7 @@ class PacedModel:
     def keys(self) -> int:
         return self._model.keys
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | Fault | Relay:
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError | RemoteResult:
         limiter, has_text = self._limiter, False
 
         def show(text: str) -> None:
@@ -241,10 +241,10 @@ class PacedModel:
             has_text = has_text or text != ""
             on_text(text)
 
-        if not self._has_retries and (fault := limiter.standing_refusal):  # its turn goes on to a fallback at once
-            return fault
+        if not self._has_retries and (error := limiter.standing_refusal):  # its turn goes on to a fallback at once
+            return error
         ticket = limiter.ticket(lambda: on_text(""))
-        while (fault := await limiter.acquire(ticket)) is None:
+        while (error := await limiter.acquire(ticket)) is None:
             try:
                 outcome = await self._model.reply(request, show)
             finally:
@@ -252,13 +252,13 @@ class PacedModel:
             if isinstance(outcome, Reply):
                 limiter.served(ticket)
                 note_served(request, outcome.usage)
-            if not isinstance(outcome, Fault):
+            if not isinstance(outcome, ModelError):
                 return outcome
-            fault = reclassified(outcome, request)
+            error = reclassified(outcome, request)
             # Text that has been shown is taken back only by a new request in the journal.
-            if fault.kind is not FaultKind.RATE_LIMIT or not limiter.refused(ticket, fault) or has_text:
+            if error.kind is not ModelErrorKind.RATE_LIMIT or not limiter.refused(ticket, error) or has_text:
                 break
-        return fault
+        return error
 
     async def close(self) -> None:
         await self._model.close()

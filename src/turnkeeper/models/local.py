@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.core.replies import Fault, FaultKind, Reply
+from turnkeeper.core.replies import ModelError, ModelErrorKind, Reply
 from turnkeeper.core.text import one_line
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.protocol import Request
@@ -39,13 +39,13 @@ class LocalModel:
         self._environment = environment
         self._server: _Server | None = None
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | Fault:
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError:
         while self._server is not None and self._server.child.returncode is not None:
             await self.close()
         try:
             server = self._server = self._server or _Server(self._argv, self._settings, self._environment)
         except OSError as error:
-            return Fault(FaultKind.UNAVAILABLE, one_line(f"llama-server could not be started: {error}"))
+            return ModelError(ModelErrorKind.UNAVAILABLE, one_line(f"llama-server could not be started: {error}"))
         return await server.ready() or await server.model.reply(request, on_text)
 
     async def close(self) -> None:
@@ -71,13 +71,13 @@ class _Server:
         self.child = Child([*argv, "--host", "127.0.0.1", "--port", str(port)], env=env, output=self._log)
         self._starting = asyncio.create_task(self._start(f"{url}/health"))
 
-    async def ready(self) -> Fault | None:
+    async def ready(self) -> ModelError | None:
         """One that is slow is left running, so that a retry finds its download or load further on."""
         if not self._starting.done():
             await asyncio.wait([self._starting], timeout=self._seconds)
         if self._starting.done():
             return self._starting.result()
-        return self._fault(f"was not ready within {self._seconds:g} s (first_byte_seconds)")
+        return self._error(f"was not ready within {self._seconds:g} s (first_byte_seconds)")
 
     async def stop(self) -> None:
         await self.child.stop()
@@ -85,20 +85,22 @@ class _Server:
         await self.model.close()
         self._log.close()
 
-    async def _start(self, health: str) -> Fault | None:
+    async def _start(self, health: str) -> ModelError | None:
         from turnkeeper.models.transport import answers_ok
 
         while self.child.returncode is None:
             if await answers_ok(health):
                 return None
             await asyncio.sleep(_POLL_SECONDS)
-        return self._fault(f"exited with status {self.child.returncode} as it started")
+        return self._error(f"exited with status {self.child.returncode} as it started")
 
-    def _fault(self, what: str) -> Fault:
+    def _error(self, what: str) -> ModelError:
         log = self._log.fileno()
         tail = os.pread(log, _LOG_TAIL_BYTES, max(os.fstat(log).st_size - _LOG_TAIL_BYTES, 0))
         said = tail.decode(errors="replace").replace(self._key, "***")
-        return Fault(FaultKind.UNAVAILABLE, one_line(f"llama-server {what}. Its log ends: {said}", 2 * _LOG_TAIL_BYTES))
+        return ModelError(
+            ModelErrorKind.UNAVAILABLE, one_line(f"llama-server {what}. Its log ends: {said}", 2 * _LOG_TAIL_BYTES)
+        )
 
 
 def _source(name: str) -> list[str]:

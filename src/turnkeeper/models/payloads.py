@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from turnkeeper.core.replies import FaultKind
+from turnkeeper.core.replies import ModelErrorKind
 from turnkeeper.core.text import clean
-from turnkeeper.models.errors import FaultError, classify
+from turnkeeper.models.errors import ModelCallError, classify
 
 T = TypeVar("T")
 MOST_DEPTH = 64
@@ -28,7 +28,7 @@ def _decode_leniently(decoder: "msgspec.json.Decoder[T]", data: bytes) -> T:
             raise classify(data)
         converted: T = msgspec.convert(value, decoder.type, strict=False)
     except (ValueError, RecursionError) as error:
-        raise FaultError(FaultKind.PROTOCOL, f"The reply cannot be parsed: {error}") from error
+        raise ModelCallError(ModelErrorKind.PROTOCOL, f"The reply cannot be parsed: {error}") from error
     return converted
 
 

@@ -6,21 +6,21 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from turnkeeper.core.messages import Message
-from turnkeeper.core.replies import Fault, Relay, Reply
+from turnkeeper.core.replies import ModelError, RemoteResult, Reply
 
 
-class Whereabouts(Struct, frozen=True):
+class RemoteSession(Struct, frozen=True):
     """What a remote agent is told of a turn, apart from its messages."""
 
     session: str | None  # the name of its history; None if the remote cannot know that history
     zone: str | None  # where it was sent; the remote tells its own model the time
 
 
-class Handover(Struct, frozen=True):
+class RemoteTurn(Struct, frozen=True):
     """Which turn a remote agent is being given."""
 
     turn: str
-    look_up: Callable[[], Awaitable[Whereabouts]]
+    look_up: Callable[[], Awaitable[RemoteSession]]
     on_taken: Callable[[str], Awaitable[None]]  # gets the remote's id for the turn, which is empty if it gives none
 
 
@@ -31,7 +31,7 @@ class Request(Struct, frozen=True):
     may_call: bool = True  # False: `tools` only explains the history's calls, and none may be called
     # Lives as long as `messages` is only appended to. A model keeps its encoded prefix here, under a key of its own.
     memo: dict[object, Any] | None = None
-    handover: Handover | None = None  # with the provider `proxy`
+    remote_turn: RemoteTurn | None = None  # with the provider `proxy`
 
 
 class Model(Protocol):
@@ -41,7 +41,7 @@ class Model(Protocol):
     def keys(self) -> int:
         """How many credentials a turn may try. After a fault that concerns the key, the next call uses the next."""
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | Fault | Relay:
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError | RemoteResult:
         """Cancelling drops the connection.
 
         `on_text` gets the answer's text as it arrives, never reasoning; an empty text is any other sign of life.

@@ -16,13 +16,13 @@ from turnkeeper.config.settings import ModelSettings
 from turnkeeper.config.urls import with_path
 from turnkeeper.core.endings import Answer, Failure, Reason, Status
 from turnkeeper.core.messages import Message, User
-from turnkeeper.core.replies import Fault, FaultKind, Finish, Relay, Reply, Usage
+from turnkeeper.core.replies import Finish, ModelError, ModelErrorKind, RemoteResult, Reply, Usage
 from turnkeeper.core.rules.retries import REASONS
 from turnkeeper.core.text import clean
 from turnkeeper.models.chat_completions import ChunkReader
-from turnkeeper.models.errors import MOST_ERROR_BYTES, FaultError, classify
+from turnkeeper.models.errors import MOST_ERROR_BYTES, ModelCallError, classify
 from turnkeeper.models.keys import KeyPool
-from turnkeeper.models.protocol import Handover, Request, Whereabouts
+from turnkeeper.models.protocol import RemoteSession, RemoteTurn, Request
 from turnkeeper.models.remote import RemoteModel
 from turnkeeper.system.http import failure, open_session, read_at_most
 
@@ -38,7 +38,7 @@ _MAY_CUT_A_CALL_OFF = (
 )
 
 
-class _RemoteTurn(Struct, frozen=True):
+class _RemoteStatus(Struct, frozen=True):
     reason: Reason
     answer: Answer | None = None
     notice: str | None = None
@@ -47,7 +47,7 @@ class _RemoteTurn(Struct, frozen=True):
 
 
 class _Envelope(Struct, frozen=True):
-    turn: _RemoteTurn
+    turn: _RemoteStatus
 
 
 class _AgentReader(ChunkReader):
@@ -57,7 +57,7 @@ class _AgentReader(ChunkReader):
         super().__init__("proxy")
         self.status: int | None = None
         self.turn_id: str | None = None
-        self.turn: _RemoteTurn | None = None
+        self.turn: _RemoteStatus | None = None
         self.answered = asyncio.Event()
 
     @property
@@ -97,35 +97,35 @@ class ProxyModel:
         self._remote = RemoteModel(settings, environment, keys)
         self._base_url, self._environment, self._keys = settings.base_url, environment, keys
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Relay | Fault:
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> RemoteResult | ModelError:
         """Cancelling leaves the remote running the turn. Its key finds it again, and a stop goes by the outbox."""
-        assert request.handover, "a proxied turn makes no summary and no compaction"
-        reader, where = _AgentReader(), await request.handover.look_up()
+        assert request.remote_turn, "a proxied turn makes no summary and no compaction"
+        reader, where = _AgentReader(), await request.remote_turn.look_up()
         sent = replace(request, messages=_recent(request.messages)) if where.session else request
-        reporting = asyncio.create_task(_report_taken(reader, request.handover))
+        reporting = asyncio.create_task(_report_taken(reader, request.remote_turn))
         try:
-            outcome = await self._remote.exchange(sent, on_text, reader, _headers(request.handover.turn, where))
+            outcome = await self._remote.exchange(sent, on_text, reader, _headers(request.remote_turn.turn, where))
         finally:
             reporting.cancel()
-        return _relay(outcome, reader)
+        return _remote_result(outcome, reader)
 
-    async def stop(self, key: str, remote_turn: str | None) -> Fault | None:
+    async def stop(self, key: str, remote_turn: str | None) -> ModelError | None:
         """None once the remote has nothing left to stop. Without its id for the turn, the turn's key names that."""
         try:
             credential = await self._keys.current()
             status, body = await self._post_stop(key, remote_turn)
-        except FaultError as error:
-            return error.fault
+        except ModelCallError as error:
+            return error.error
         except (aiohttp.ClientError, OSError, UnicodeError) as error:
-            return Fault(FaultKind.UNAVAILABLE, f"The request failed: {failure(error)}.")
+            return ModelError(ModelErrorKind.UNAVAILABLE, f"The request failed: {failure(error)}.")
         # A 404 in other words than a Turnkeeper's may be from a reverse proxy whose remote is down.
         if status < 300 or (status == 404 and b'"not_found"' in body):
             return None
         if remote_turn is None and status in _NO_SUCH_ROUTE:
             log.warning("The remote agent has no route to stop turn %s, and may go on with it.", key)
             return None
-        fault = self._keys.failed(credential, classify(body, status).fault)
-        return replace(fault, message=f"It answered HTTP {status}.")  # Its own words may hold the key.
+        refusal = self._keys.failed(credential, classify(body, status).error)
+        return replace(refusal, message=f"It answered HTTP {status}.")  # Its own words may hold the key.
 
     async def close(self) -> None:
         await self._remote.close()
@@ -140,10 +140,10 @@ class ProxyModel:
             return response.status, await read_at_most(response, MOST_ERROR_BYTES)
 
 
-async def _report_taken(reader: _AgentReader, handover: Handover) -> None:
+async def _report_taken(reader: _AgentReader, remote_turn: RemoteTurn) -> None:
     await reader.answered.wait()
     if reader.turn_id or reader.status == 200:
-        await handover.on_taken(reader.turn_id or "")
+        await remote_turn.on_taken(reader.turn_id or "")
 
 
 def _recent(messages: Sequence[Message]) -> list[Message]:
@@ -157,7 +157,7 @@ def _recent(messages: Sequence[Message]) -> list[Message]:
     return [*(User(one.text) if isinstance(one, User) else one for one in messages[start:-1]), messages[-1]]
 
 
-def _headers(turn: str, where: Whereabouts) -> dict[str, str]:
+def _headers(turn: str, where: RemoteSession) -> dict[str, str]:
     headers = {"Idempotency-Key": turn} | ({"X-Time-Zone": where.zone} if where.zone else {})
     if where.session is None:
         return headers
@@ -167,7 +167,7 @@ def _headers(turn: str, where: Whereabouts) -> dict[str, str]:
     return headers | {"X-Session-Id": name, "X-Hermes-Session-Id": name}
 
 
-def _relay(outcome: Reply | Fault, reader: _AgentReader) -> Relay | Fault:
+def _remote_result(outcome: Reply | ModelError, reader: _AgentReader) -> RemoteResult | ModelError:
     """A fault is tried again under the same key. That is for a request with no response, or a remote that restarts."""
     if reader.turn:
         return _as_it_ended_there(reader.turn)
@@ -175,39 +175,41 @@ def _relay(outcome: Reply | Fault, reader: _AgentReader) -> Relay | Fault:
     if isinstance(outcome, Reply):
         return replace(_of_reply(outcome, partial), usage=outcome.usage)
     if reader.status is None:
-        return replace(outcome, kind=FaultKind.UNAVAILABLE, may_have_arrived=reader.was_sent)
+        return replace(outcome, kind=ModelErrorKind.UNAVAILABLE, may_have_arrived=reader.was_sent)
     if "shutting_down" in outcome.message and (reader.status == 503 or reader.turn_id):
-        return replace(outcome, kind=FaultKind.UNAVAILABLE, may_have_arrived=bool(reader.turn_id))
-    return replace(_of_fault(outcome, partial), error=outcome.message, effect_unknown=not 300 <= reader.status < 500)
+        return replace(outcome, kind=ModelErrorKind.UNAVAILABLE, may_have_arrived=bool(reader.turn_id))
+    return replace(_of_error(outcome, partial), error=outcome.message, effect_unknown=not 300 <= reader.status < 500)
 
 
-def _of_fault(fault: Fault, partial: Answer | None) -> Relay:
-    if fault.kind is FaultKind.PROTOCOL:
-        return Relay("protocol_error", Reason.PROTOCOL_ERROR)
-    if partial or fault.kind is FaultKind.CUT:
-        return Relay("partial_response", Reason.STREAM_CUT, partial)
-    return Relay("http_error", REASONS[fault.kind])
+def _of_error(error: ModelError, partial: Answer | None) -> RemoteResult:
+    if error.kind is ModelErrorKind.PROTOCOL:
+        return RemoteResult("protocol_error", Reason.PROTOCOL_ERROR)
+    if partial or error.kind is ModelErrorKind.CUT:
+        return RemoteResult("partial_response", Reason.STREAM_CUT, partial)
+    return RemoteResult("http_error", REASONS[error.kind])
 
 
-def _of_reply(reply: Reply, partial: Answer | None) -> Relay:
+def _of_reply(reply: Reply, partial: Answer | None) -> RemoteResult:
     if reply.message.calls:
         error = "The remote asked for tool calls, so it is a model and no agent. Use another provider for it."
-        return Relay("protocol_error", Reason.PROTOCOL_ERROR, error=error)
+        return RemoteResult("protocol_error", Reason.PROTOCOL_ERROR, error=error)
     if reply.finish is Finish.REFUSED:
-        return Relay("response_complete", Reason.MODEL_REFUSED)
+        return RemoteResult("response_complete", Reason.MODEL_REFUSED)
     if partial is None:
-        return Relay("empty_response", Reason.EMPTY_RESPONSE)
+        return RemoteResult("empty_response", Reason.EMPTY_RESPONSE)
     if reply.finish is Finish.DONE:
-        return Relay("response_complete", Reason.ANSWERED, Answer(partial.text, "final"))
-    return Relay("partial_response", Reason.OUTPUT_TRUNCATED, partial)
+        return RemoteResult("response_complete", Reason.ANSWERED, Answer(partial.text, "final"))
+    return RemoteResult("partial_response", Reason.OUTPUT_TRUNCATED, partial)
 
 
-def _as_it_ended_there(turn: _RemoteTurn) -> Relay:
+def _as_it_ended_there(turn: _RemoteStatus) -> RemoteResult:
     answer = turn.answer and Answer(clean(turn.answer.text), turn.answer.kind)
     if turn.reason is Reason.ANSWERED and not (answer and answer.text.strip()):
-        return Relay("empty_response", Reason.EMPTY_RESPONSE, usage=turn.usage)
+        return RemoteResult("empty_response", Reason.EMPTY_RESPONSE, usage=turn.usage)
     notice, error = turn.notice and clean(turn.notice), turn.error.message if turn.error else None
     if turn.reason.status in (Status.COMPLETED, Status.LIMITED):
-        return Relay("response_complete", turn.reason, answer, notice, error, turn.usage)
-    relay = Relay("partial_response" if answer else "http_error", turn.reason, answer, notice, error, turn.usage)
-    return replace(relay, effect_unknown=turn.reason in _MAY_CUT_A_CALL_OFF)
+        return RemoteResult("response_complete", turn.reason, answer, notice, error, turn.usage)
+    remote_result = RemoteResult(
+        "partial_response" if answer else "http_error", turn.reason, answer, notice, error, turn.usage
+    )
+    return replace(remote_result, effect_unknown=turn.reason in _MAY_CUT_A_CALL_OFF)

@@ -4,7 +4,7 @@ from time import monotonic
 
 from msgspec.structs import replace
 
-from turnkeeper.core.replies import Fault, FaultKind, Usage
+from turnkeeper.core.replies import ModelError, ModelErrorKind, Usage
 from turnkeeper.core.transcript import estimate
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.sizes import estimated_tokens, image_bytes
@@ -19,19 +19,25 @@ def note_served(request: Request, usage: Usage) -> None:
         request.memo[note_served] = len(request.messages), usage, monotonic()
 
 
-def reclassified(fault: Fault, request: Request) -> Fault:
+def reclassified(error: ModelError, request: Request) -> ModelError:
     # Waiting does not help a request that is larger than all the tokens of a minute.
-    if fault.kind is FaultKind.RATE_LIMIT and fault.window and _counted(fault, request) > fault.window * _NEARLY_ALL:
-        return replace(fault, kind=FaultKind.OVERFLOW, retry_after=None)
-    is_about_bytes = fault.kind is FaultKind.OVERFLOW and fault.status == 413 and "token" not in fault.message.lower()
+    if (
+        error.kind is ModelErrorKind.RATE_LIMIT
+        and error.window
+        and _counted(error, request) > error.window * _NEARLY_ALL
+    ):
+        return replace(error, kind=ModelErrorKind.OVERFLOW, retry_after=None)
+    is_about_bytes = (
+        error.kind is ModelErrorKind.OVERFLOW and error.status == 413 and "token" not in error.message.lower()
+    )
     if is_about_bytes and image_bytes(request) > 4 * estimated_tokens(request):
-        return replace(fault, kind=FaultKind.REJECTED)  # a summary of the text would not help
-    if fault.kind is FaultKind.UNAVAILABLE and _UNFETCHABLE in fault.message and image_bytes(request):
-        return replace(fault, kind=FaultKind.REJECTED)
-    return fault
+        return replace(error, kind=ModelErrorKind.REJECTED)  # a summary of the text would not help
+    if error.kind is ModelErrorKind.UNAVAILABLE and _UNFETCHABLE in error.message and image_bytes(request):
+        return replace(error, kind=ModelErrorKind.REJECTED)
+    return error
 
 
-def _counted(fault: Fault, request: Request) -> int:
+def _counted(error: ModelError, request: Request) -> int:
     """The tokens that the provider holds against its allowance."""
     whole = estimated_tokens(request)
     if request.memo is None or note_served not in request.memo:
@@ -39,6 +45,6 @@ def _counted(fault: Fault, request: Request) -> int:
     length, usage, at = request.memo[note_served]
     added = sum(map(estimate, request.messages[length:]))
     is_cached = (usage.cache_read_tokens or usage.cache_write_tokens) and monotonic() - at < _CACHE_SECONDS
-    if is_cached and "input tokens per minute" in fault.message:  # Anthropic does not count what it reads from cache
+    if is_cached and "input tokens per minute" in error.message:  # Anthropic does not count what it reads from cache
         return added
     return max(whole, int(usage.input_tokens) + added)

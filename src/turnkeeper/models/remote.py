@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from turnkeeper.config.settings import ModelSettings
-from turnkeeper.core.replies import Fault, FaultKind, Reply
+from turnkeeper.core.replies import ModelError, ModelErrorKind, Reply
 from turnkeeper.core.text import one_line
 from turnkeeper.models.adaptation import AdaptingWire
 from turnkeeper.models.dropped_prompts import OllamaCounts, warning_of_a_drop
-from turnkeeper.models.errors import FaultError
+from turnkeeper.models.errors import ModelCallError
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.prices import Prices
 from turnkeeper.models.protocol import Request
@@ -19,7 +19,7 @@ from turnkeeper.models.sizes import estimated_tokens
 from turnkeeper.models.wire import Reader
 
 if TYPE_CHECKING:
-    from turnkeeper.models.transport import Transport
+    from turnkeeper.models.transport import HttpTransport
 
 _USUAL_HEADERS = {"User-Agent": "turnkeeper", "Accept-Encoding": "identity"}  # a compressor would hold deltas back
 
@@ -37,13 +37,13 @@ class RemoteModel:
         self._keys = keys
         self._prices = Prices(settings)
         self._own_headers = {name.title(): value for name, value in settings.headers.items()}
-        self._transport: Transport | None = None
+        self._transport: HttpTransport | None = None
 
     @property
     def keys(self) -> int:
         return len(self._keys)
 
-    def reply(self, request: Request, on_text: Callable[[str], None]) -> Coroutine[Any, Any, Reply | Fault]:
+    def reply(self, request: Request, on_text: Callable[[str], None]) -> Coroutine[Any, Any, Reply | ModelError]:
         return self.exchange(request, on_text, self._wire.current.reader(), {})
 
     async def headers(self) -> dict[str, str]:
@@ -51,8 +51,8 @@ class RemoteModel:
 
     async def exchange(
         self, request: Request, on_text: Callable[[str], None], reader: Reader, more_headers: dict[str, str]
-    ) -> Reply | Fault:
-        from turnkeeper.models.transport import Body, Transport
+    ) -> Reply | ModelError:
+        from turnkeeper.models.transport import Body, HttpTransport
 
         wire, key = self._wire.current, ""
         self._prices.prepare()
@@ -60,13 +60,13 @@ class RemoteModel:
             key = await self._keys.current()
             headers = _USUAL_HEADERS | wire.headers(key) | self._own_headers | more_headers
             body = Body(wire.body(request))
-            self._transport = self._transport or Transport(wire.url, self._settings, self._environment)
+            self._transport = self._transport or HttpTransport(wire.url, self._settings, self._environment)
             reply = await self._transport.exchange(headers, body, reader, on_text)
-        except FaultError as error:
-            fault = self._keys.failed(key, self._wire.learn(error.fault, wire, request))
-            return replace(fault, message=one_line(self._masked(fault.message, key), 500))
+        except ModelCallError as error:
+            failure = self._keys.failed(key, self._wire.learn(error.error, wire, request))
+            return replace(failure, message=one_line(self._masked(failure.message, key), 500))
         except RecursionError as error:
-            return Fault(FaultKind.PROTOCOL, one_line(f"The reply cannot be parsed: {error}"))
+            return ModelError(ModelErrorKind.PROTOCOL, one_line(f"The reply cannot be parsed: {error}"))
         reply = await self._prices.priced(reply, request)
         if reader.is_ollama or self._settings.provider == "ollama":
             return await self._checked_for_a_drop(reply, request, headers)
@@ -79,7 +79,9 @@ class RemoteModel:
         if transport is not None:
             await transport.close()
 
-    async def _checked_for_a_drop(self, reply: Reply, request: Request, headers: Mapping[str, str]) -> Reply | Fault:
+    async def _checked_for_a_drop(
+        self, reply: Reply, request: Request, headers: Mapping[str, str]
+    ) -> Reply | ModelError:
         """An answer to part of the prompt is no answer, so Ollama's silent cut is made an overflow."""
         from turnkeeper.models.ollama import loaded_window
 
@@ -98,7 +100,7 @@ class RemoteModel:
             f"Ollama cut the prompt to {counted:,} tokens to fit a window of {window:,}. "
             "For more room, raise OLLAMA_CONTEXT_LENGTH on its server, and context_window here."
         )
-        return Fault(FaultKind.OVERFLOW, message, window=window)
+        return ModelError(ModelErrorKind.OVERFLOW, message, window=window)
 
     def _masked(self, message: str, key: str) -> str:
         for secret in sorted((key, *self._keys.listed, *self._own_headers.values()), key=len, reverse=True):

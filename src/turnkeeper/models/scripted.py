@@ -13,11 +13,11 @@ from msgspec import Struct, field
 
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.messages import Assistant, Call, User
-from turnkeeper.core.replies import Fault, FaultKind, Reply
+from turnkeeper.core.replies import ModelError, ModelErrorKind, Reply
 from turnkeeper.models.protocol import Request
 from turnkeeper.system.files import expanded
 
-Line = str | Call | list[Call] | Reply | Fault
+Line = str | Call | list[Call] | Reply | ModelError
 Cue = Line | Callable[[Request], Line | Awaitable[Line]]
 
 
@@ -26,9 +26,9 @@ def call(tool: str, /, **arguments: Any) -> Call:
     return Call("", tool, msgspec.json.encode(arguments).decode())
 
 
-def fail(kind: str, message: str = "A scripted failure.") -> Fault:
+def fail(kind: str, message: str = "A scripted failure.") -> ModelError:
     """A line that fails: auth, quota, rejected, rate_limit, unavailable, cut, protocol or overflow."""
-    return Fault(FaultKind(kind), message)
+    return ModelError(ModelErrorKind(kind), message)
 
 
 class ScriptedModel:
@@ -43,7 +43,7 @@ class ScriptedModel:
         self.context_window = context_window
         self._lines = lines
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | Fault:
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError:
         cue = self._lines[min(len(self.requests), len(self._lines) - 1)]
         self.requests.append(msgspec.structs.replace(request, messages=tuple(request.messages), memo=None))
         line = cue(self.requests[-1]) if callable(cue) else cue
@@ -56,8 +56,8 @@ class ScriptedModel:
         pass
 
 
-def _outcome(line: Line) -> Reply | Fault:
-    if isinstance(line, Fault):
+def _outcome(line: Line) -> Reply | ModelError:
+    if isinstance(line, ModelError):
         return line
     if isinstance(line, str):
         return Reply(Assistant(line), estimated_usd=0.0)
@@ -87,10 +87,10 @@ class ScriptFile:
         try:
             self._steps = msgspec.json.decode(expanded(path).read_text("utf-8-sig"), type=list[_Step]) or [_Step()]
         except (OSError, ValueError) as error:
-            cure = 'It is a JSON list of steps, such as [{"text": "Hello."}].'
-            raise ConfigError(f"The script {path} cannot be read: {error}. {cure}") from error
+            advice = 'It is a JSON list of steps, such as [{"text": "Hello."}].'
+            raise ConfigError(f"The script {path} cannot be read: {error}. {advice}") from error
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | Fault:
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError:
         place = 0
         for message in request.messages:
             place = 0 if isinstance(message, User) else place + isinstance(message, Assistant)

@@ -9,8 +9,8 @@ from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from turnkeeper.config.settings import ModelSettings
-from turnkeeper.core.replies import FaultKind, Reply
-from turnkeeper.models.errors import MOST_ERROR_BYTES, FaultError, classify
+from turnkeeper.core.replies import ModelErrorKind, Reply
+from turnkeeper.models.errors import MOST_ERROR_BYTES, ModelCallError, classify
 from turnkeeper.models.wire import Reader
 from turnkeeper.system.http import never_left, open_session, retry_after
 
@@ -38,7 +38,7 @@ class Body(aiohttp.Payload):
         await writer.write(data)
 
 
-class Transport:
+class HttpTransport:
     """The connections to one URL."""
 
     def __init__(self, url: str, settings: ModelSettings, environment: Mapping[str, str]) -> None:
@@ -99,14 +99,16 @@ class Transport:
             return f"made no progress for {self._settings.idle_seconds:g} s (idle_seconds)."
         return f"gave no output within {self._settings.first_byte_seconds:g} s (first_byte_seconds)."
 
-    def _unfinished(self, reader: Reader, response: aiohttp.ClientResponse | None, trouble: str | None) -> FaultError:
+    def _unfinished(
+        self, reader: Reader, response: aiohttp.ClientResponse | None, trouble: str | None
+    ) -> ModelCallError:
         subject = f"The request to {self._url.host_port_subcomponent}"
         if response and not trouble and not reader.progress and response.content_type in ("text/html", "text/plain"):
-            return FaultError(
-                FaultKind.PROTOCOL, f"{subject} got {response.content_type}, not a reply. Check base_url."
+            return ModelCallError(
+                ModelErrorKind.PROTOCOL, f"{subject} got {response.content_type}, not a reply. Check base_url."
             )
-        kind = FaultKind.CUT if reader.progress else FaultKind.UNAVAILABLE
-        return FaultError(kind, f"{subject} {trouble or 'ended before the reply did.'}")
+        kind = ModelErrorKind.CUT if reader.progress else ModelErrorKind.UNAVAILABLE
+        return ModelCallError(kind, f"{subject} {trouble or 'ended before the reply did.'}")
 
     async def close(self) -> None:
         await self._session.close()
@@ -136,11 +138,11 @@ def _postpone(deadline: asyncio.Timeout, seconds: float) -> None:
         deadline.reschedule(latest)
 
 
-async def _refusal(response: aiohttp.ClientResponse, reader: Reader) -> FaultError:
+async def _refusal(response: aiohttp.ClientResponse, reader: Reader) -> ModelCallError:
     if response.status < 400:
         where = response.headers.get("Location", "elsewhere")
         message = f"HTTP {response.status}: redirected to {where}, which is not followed. Check base_url."
-        return FaultError(FaultKind.REJECTED, message, response.status)
+        return ModelCallError(ModelErrorKind.REJECTED, message, response.status)
     body = b""
     try:
         async with asyncio.timeout(_ERROR_BODY_SECONDS):

@@ -6,10 +6,10 @@ from time import monotonic
 from typing import Any, Protocol
 
 from turnkeeper.core.messages import Assistant, Call, Message, Reasoning, dated
-from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
+from turnkeeper.core.replies import Finish, ModelErrorKind, Reply, Usage
 from turnkeeper.models.answer_text import AnswerText
 from turnkeeper.models.calls import OpenCall
-from turnkeeper.models.errors import FaultError, classify, is_malformed_call
+from turnkeeper.models.errors import ModelCallError, classify, is_malformed_call
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk
@@ -55,7 +55,9 @@ def encoded_history(request: Request, wire: Wire, encode: Callable[[Message | No
     done, encoded = memo.pop(wire, None) or (0, bytearray())
     messages = request.messages
     for position in range(done, len(messages)):
-        message = messages[position] if request.handover else dated(messages[position])  # a remote agent adds its own
+        message = (
+            messages[position] if request.remote_turn else dated(messages[position])
+        )  # a remote agent adds its own
         encoded += encode(messages[position - 1] if position else None, message)
     memo[wire] = len(messages), encoded
     return encoded
@@ -87,7 +89,7 @@ class Reader(ABC):
         """Return the answer text that this read adds."""
         self._size += len(read)
         if self._size > MOST_REPLY_BYTES:
-            raise FaultError(FaultKind.PROTOCOL, "The reply is larger than 64 MiB.")
+            raise ModelCallError(ModelErrorKind.PROTOCOL, "The reply is larger than 64 MiB.")
         if self._body is None:
             if not (read := read.lstrip(_LEADING)):
                 return ""
@@ -106,8 +108,8 @@ class Reader(ABC):
         elif self._body is not None and not self.ended:
             try:
                 self._take_events(self._body.feed(b"\n\n"))  # some servers leave out the last blank line
-            except FaultError as error:
-                if error.fault.kind is not FaultKind.PROTOCOL:  # half an event only shows where the stream broke
+            except ModelCallError as error:
+                if error.error.kind is not ModelErrorKind.PROTOCOL:  # half an event only shows where the stream broke
                     raise
         return self._fresh_text() + self._text.end()
 
@@ -157,12 +159,14 @@ class Reader(ABC):
 
     def _take_finish(self, reason: str) -> None:
         if is_malformed_call(reason):
-            raise FaultError(FaultKind.MALFORMED_CALL, f"The model wrote a tool call that is not valid ({reason}).")
+            raise ModelCallError(
+                ModelErrorKind.MALFORMED_CALL, f"The model wrote a tool call that is not valid ({reason})."
+            )
         name = reason.lower().partition(":")[0]  # Gemini adds the cause, as in "content_filter: SAFETY"
         if name in _FAILURES:
-            raise FaultError(FaultKind.UNAVAILABLE, f"The provider gave up on the reply ({reason}).")
+            raise ModelCallError(ModelErrorKind.UNAVAILABLE, f"The provider gave up on the reply ({reason}).")
         if name not in _FINISHES:
-            raise FaultError(FaultKind.PROTOCOL, f"The model stopped for an unknown reason: {reason!r}.")
+            raise ModelCallError(ModelErrorKind.PROTOCOL, f"The model stopped for an unknown reason: {reason!r}.")
         if self.finish in (None, Finish.DONE):  # a repeated finish never turns a cut-off reply into a whole one
             self.finish = _FINISHES[name]
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 from turnkeeper.config.home import Home
 from turnkeeper.config.providers import endpoints
 from turnkeeper.config.settings import AgentSettings, ModelSettings
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.policy import Endpoint, Policy
 from turnkeeper.core.spelling import did_you_mean
@@ -36,7 +36,7 @@ from turnkeeper.tools.delegation import DELEGATE, delegate_task
 from turnkeeper.tools.protocol import Tool
 
 
-class Kit(Struct, frozen=True):
+class ResolvedAgent(Struct, frozen=True):
     """An agent, ready to run. Turns with the same choices and origin share one."""
 
     policy: Policy
@@ -50,18 +50,20 @@ class Kit(Struct, frozen=True):
     revision: int  # of the toolboxes that it was built from
 
 
-class Assembly:
-    """Features add to `tools`, `toolboxes`, `recollections`, `skills` and `gates` before the first turn."""
+class AgentBuilder:
+    """Features add to `tools`, `toolboxes`, `prompt_sections`, `skills` and `gates` before the first turn."""
 
-    def __init__(self, home: Home, model: ScriptedModel | None, scanner: Scanner, *, hosting: bool) -> None:
+    def __init__(self, home: Home, model: ScriptedModel | None, scanner: Scanner, *, is_gateway: bool) -> None:
         self._home, self._scanner = home, scanner
         self._scripted = model
-        self._default_workspace = home.path / "workspace" if hosting else Path()
+        self._default_workspace = home.path / "workspace" if is_gateway else Path()
         self.sandbox = Sandbox(home.settings.tools, home.path, home.tool_environment, home.environment)
         self._builtins = Builtins(self.sandbox)
         self.tools: dict[str, Tool] = self._builtins.tools | {DELEGATE: delegate_task()}
         self.toolboxes: list[Toolbox] = []
-        self.recollections: list[Callable[[Kit], str]] = []  # each gives a part of the system prompt, quickly
+        self.prompt_sections: list[
+            Callable[[ResolvedAgent], str]
+        ] = []  # each gives a part of the system prompt, quickly
         self.skills: dict[str, tuple[Path, str]] = {}  # from outside the home: each one's file and description
         self.gates = Gates()
         self._opening: asyncio.Task[None] | None = None
@@ -69,69 +71,69 @@ class Assembly:
         self._models: dict[str, Model] = {}
         self._stated_windows: dict[str, int] = {}  # by model
         self._limiters = Limiters()
-        self._kit = functools.lru_cache(maxsize=64)(self._build)
+        self._agent = functools.lru_cache(maxsize=64)(self._build)
 
-    def choose(self, choices: Choices) -> Choices:
+    def choose(self, options: TurnOptions) -> TurnOptions:
         """Check a new turn's choices, and pin its workspace: it may be resumed from another folder."""
-        agent = self._profile(choices)
-        if not (choices.workspace or "").startswith("/"):
-            choices = msgspec.structs.replace(choices, workspace=self._workspace(choices, agent))
-        for name in choices.tools or agent.tools or ():
+        profile = self._profile(options)
+        if not (options.workspace or "").startswith("/"):
+            options = msgspec.structs.replace(options, workspace=self._workspace(options, profile))
+        for name in options.tools or profile.tools or ():
             if name not in self.tools and not any(name.startswith(box.prefix) for box in self.toolboxes):
                 raise _unknown("tool", name, self.tools)
-        self.check(choices)
-        return choices
+        self.check(options)
+        return options
 
-    def vet(self, choices: Choices) -> None:
+    def vet(self, options: TurnOptions) -> None:
         """For what will run later, perhaps elsewhere: this process need not have a model."""
-        self._profile(choices)
-        if choices.model:
-            self.check(choices)
-        if choices.workspace and not os.path.isdir(_absolute(choices.workspace)):  # noqa: PTH112 - it never raises
-            raise ConfigError(f"The workspace {one_line(choices.workspace)} is not a folder. Create it first.")
+        self._profile(options)
+        if options.model:
+            self.check(options)
+        if options.workspace and not os.path.isdir(_absolute(options.workspace)):  # noqa: PTH112 - it never raises
+            raise ConfigError(f"The workspace {one_line(options.workspace)} is not a folder. Create it first.")
 
-    def check(self, choices: Choices) -> None:
+    def check(self, options: TurnOptions) -> None:
         """Raise ConfigError if the settings cannot make this agent."""
-        self._kit(choices, "")
+        self._agent(options, "")
 
-    async def kit(self, choices: Choices, origin: str) -> Kit:
+    async def agent(self, options: TurnOptions, origin: str) -> ResolvedAgent:
         if self.toolboxes:
             self._opening = self._opening or asyncio.create_task(self._open_toolboxes())
             await asyncio.shield(self._opening)
-        kit = self._kit(choices, origin)
-        if not kit.workspace.is_dir():
-            raise ConfigError(f"The workspace {kit.workspace} is not a folder. Create it, or change agent.workspace.")
-        return kit
+        agent = self._agent(options, origin)
+        if not agent.workspace.is_dir():
+            raise ConfigError(f"The workspace {agent.workspace} is not a folder. Create it, or change agent.workspace.")
+        return agent
 
-    def fitted(self, choices: Choices, origin: str, model: str, window: int) -> Kit:
+    def fitted(self, options: TurnOptions, origin: str, model: str, window: int) -> ResolvedAgent:
         """The agent, now that a model's provider has stated its window. Every later kit fits that too."""
         if self.toolboxes and window < self._stated_windows.get(model, math.inf):
             self._stated_windows[model] = window
-            self._forget_kits()
-        return self._kit(choices, origin)
+            self._forget_agents()
+        return self._agent(options, origin)
 
-    def is_current(self, kit: Kit) -> bool:
+    def is_current(self, agent: ResolvedAgent) -> bool:
         """False once a server's tools have changed, so that a running turn should take a new kit."""
-        return kit.revision == self._revision
+        return agent.revision == self._revision
 
-    def recall(self, kit: Kit) -> str:
-        if kit.policy.endpoints[0].provider == "proxy":
+    def recall(self, agent: ResolvedAgent) -> str:
+        if agent.policy.endpoints[0].provider == "proxy":
             return ""
-        return "\n\n".join(text for recollection in self.recollections if (text := recollection(kit)))
+        return "\n\n".join(text for section in self.prompt_sections if (text := section(agent)))
 
-    def model_name(self, choices: Choices) -> str:
-        return self._kit(choices, "").policy.endpoints[0].model
+    def model_name(self, options: TurnOptions) -> str:
+        return self._agent(options, "").policy.endpoints[0].model
 
-    def endpoint(self, choices: Choices, position: int) -> Endpoint:
+    def endpoint(self, options: TurnOptions, position: int) -> Endpoint:
         """For reports on a turn, so it is blank where today's settings cannot make that turn's agent."""
         try:
-            return self._kit(choices, "").policy.endpoint(position)
+            return self._agent(options, "").policy.endpoint(position)
         except ConfigError:
             return Endpoint("", 0, 0, 0, 0)
 
-    def warnings(self, choices: Choices) -> list[str]:
+    def warnings(self, options: TurnOptions) -> list[str]:
         """For the start."""
-        if "terminal" not in self._kit(choices, "").tools or not self.sandbox.is_missing:
+        if "terminal" not in self._agent(options, "").tools or not self.sandbox.is_missing:
             return self.sandbox.listed.absent
         problems = ", and ".join(self.sandbox.problems)
         missing = f"Commands run without a sandbox, because {problems}. All that do more than look need approval."
@@ -147,42 +149,42 @@ class Assembly:
             await model.close()
 
     async def _open_toolboxes(self) -> None:
-        await asyncio.gather(*(box.open(self._forget_kits) for box in self.toolboxes))
+        await asyncio.gather(*(box.open(self._forget_agents) for box in self.toolboxes))
 
-    def _forget_kits(self) -> None:
+    def _forget_agents(self) -> None:
         self._revision += 1
-        self._kit.cache_clear()
+        self._agent.cache_clear()
 
-    def _profile(self, choices: Choices) -> AgentSettings:
+    def _profile(self, options: TurnOptions) -> AgentSettings:
         settings = self._home.settings
-        if choices.agent is None:
+        if options.agent is None:
             return settings.agent
-        if choices.agent not in settings.agents:
-            raise _unknown("agent", choices.agent, settings.agents)
-        return settings.agents[choices.agent]
+        if options.agent not in settings.agents:
+            raise _unknown("agent", options.agent, settings.agents)
+        return settings.agents[options.agent]
 
-    def _workspace(self, choices: Choices, agent: AgentSettings) -> str:
-        return _absolute(choices.workspace or agent.workspace or self._default_workspace)
+    def _workspace(self, options: TurnOptions, profile: AgentSettings) -> str:
+        return _absolute(options.workspace or profile.workspace or self._default_workspace)
 
-    def _build(self, choices: Choices, origin: str) -> Kit:
-        agent = self._profile(choices)
-        tables, models = self._endpoints(choices.model or agent.model)
-        workspace = Path(self._workspace(choices, agent)).resolve()
-        instructions = "\n\n".join(filter(None, (agent.instructions, choices.instructions)))
+    def _build(self, options: TurnOptions, origin: str) -> ResolvedAgent:
+        profile = self._profile(options)
+        tables, models = self._endpoints(options.model or profile.model)
+        workspace = Path(self._workspace(options, profile)).resolve()
+        instructions = "\n\n".join(filter(None, (profile.instructions, options.instructions)))
         toolsets = [toolset for box in self.toolboxes for toolset in box.toolsets]
         stated = (self._stated_windows[table.name] for table in tables if table.name in self._stated_windows)
         window = min((*stated, *(table.context_window for table in tables)))  # a fallback gets the same tools
         if tables[0].provider == "proxy":  # the remote agent has its own tools, gates and prompt
             tools, gates, system = {}, Gates(), instructions
         else:
-            tools, gates = self._offered(choices, agent, origin, toolsets), self.gates
+            tools, gates = self._offered(options, profile, origin, toolsets), self.gates
             parts = [system_prompt(instructions, workspace, tools), *instructions_for(toolsets, tools, window)]
             system = "\n\n".join(parts)
         offered = offer(tools, toolsets, models, window)
         policy = policy_for(
             self._home.settings,
-            agent,
-            choices,
+            profile,
+            options,
             endpoints=tuple(map(_endpoint, tables, models)),
             tools=offered.tools,
             gates=gates,
@@ -190,7 +192,7 @@ class Assembly:
         )
         if policy.max_cost_usd is not None or policy.daily_cost_usd is not None:
             require_prices(tables)
-        return Kit(
+        return ResolvedAgent(
             policy=policy,
             models=offered.models,
             system=system,
@@ -198,20 +200,22 @@ class Assembly:
             schemas=offered.schemas,
             workspace=workspace,
             gates=gates,
-            inactivity_seconds=agent.inactivity_seconds,
+            inactivity_seconds=profile.inactivity_seconds,
             revision=self._revision,
         )
 
-    def _offered(self, choices: Choices, agent: AgentSettings, origin: str, toolsets: list[Toolset]) -> dict[str, Tool]:
+    def _offered(
+        self, options: TurnOptions, profile: AgentSettings, origin: str, toolsets: list[Toolset]
+    ) -> dict[str, Tool]:
         """A library's turn may be resumed by a process that lacks its functions; the model is told if it calls one."""
-        names = choices.tools if choices.tools is not None else agent.tools
+        names = options.tools if options.tools is not None else profile.tools
         found = {tool.name: tool for toolset in toolsets for tool in toolset.tools if tool.name not in self.tools}
         return {
             name: tool
             for name, tool in (self.tools | found).items()
             if (names is None or name in names or tool.is_essential)
             and (tool.offered_to is None or tool.offered_to(origin))
-            and (name != DELEGATE or choices.level < agent.delegation_depth)
+            and (name != DELEGATE or options.level < profile.delegation_depth)
         }
 
     def _endpoints(self, override: str | None) -> tuple[tuple[ModelSettings, ...], tuple[Model, ...]]:
@@ -248,5 +252,5 @@ def _endpoint(table: ModelSettings, model: Model) -> Endpoint:
 
 
 def _unknown(kind: str, name: str, known: Collection[str]) -> ConfigError:
-    cure = did_you_mean(name, known) or f"The {kind}s are {', '.join(known)}."
-    return ConfigError(f'There is no {kind} named "{one_line(name, 80)}". {cure if known else "None is configured."}')
+    advice = did_you_mean(name, known) or f"The {kind}s are {', '.join(known)}."
+    return ConfigError(f'There is no {kind} named "{one_line(name, 80)}". {advice if known else "None is configured."}')

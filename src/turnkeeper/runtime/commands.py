@@ -77,8 +77,8 @@ def canonical(name: str, aliases: Mapping[str, str]) -> str:
 
 
 def no_such_command(name: str, known: Iterable[str]) -> str:
-    cure = f"Did you mean /{close}?" if (close := nearest(name, known)) else "/help lists them."
-    return f"There is no command /{name}. {cure}"
+    advice = f"Did you mean /{close}?" if (close := nearest(name, known)) else "/help lists them."
+    return f"There is no command /{name}. {advice}"
 
 
 class Added(NamedTuple):

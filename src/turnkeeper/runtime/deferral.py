@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from turnkeeper.core.messages import Assistant, Call, Message
-from turnkeeper.core.replies import Fault, Relay, Reply
+from turnkeeper.core.replies import ModelError, RemoteResult, Reply
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
 from turnkeeper.models.protocol import Model, Request
@@ -101,22 +101,22 @@ class _Wrapper(Struct, frozen=True):
 
     def unwrap(self, call: Call) -> Call:
         """A deferred tool that the model calls by its own name is run too."""
-        if call.fault:
+        if call.error:
             return call
         real = call
         if call.name == self.dispatcher:
             try:
                 dispatch = parse(msgspec.json.decode(call.arguments), _Dispatch)
             except ToolError as error:
-                return replace(call, fault=f"Error: {error}")
+                return replace(call, error=f"Error: {error}")
             real = replace(call, name=dispatch.name, arguments=msgspec.json.encode(dispatch.arguments).decode())
         if real.name in self.known:
             return real
-        cure = did_you_mean(real.name, sorted(self.known), 0.8) or f"Find one with {self.finder}."
-        return replace(call, fault=f"Error: There is no tool named {one_line(real.name)}. {cure}")
+        advice = did_you_mean(real.name, sorted(self.known), 0.8) or f"Find one with {self.finder}."
+        return replace(call, error=f"Error: There is no tool named {one_line(real.name)}. {advice}")
 
     def wrap(self, call: Call) -> Call:
-        if call.fault or call.name in self.declared:
+        if call.error or call.name in self.declared:
             return call
         arguments = msgspec.json.encode({"name": call.name, "arguments": msgspec.Raw(call.arguments)})
         return replace(call, name=self.dispatcher, arguments=arguments.decode())
@@ -135,7 +135,7 @@ class _DispatchingModel:
     def keys(self) -> int:
         return self._model.keys
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | Fault | Relay:
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError | RemoteResult:
         messages = list(map(self._wrapper.as_sent, request.messages))
         outcome = await self._model.reply(replace(request, messages=messages), on_text)
         if not isinstance(outcome, Reply):

@@ -7,18 +7,18 @@ from collections.abc import Callable
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import DamageError
 from turnkeeper.runtime import rescue
-from turnkeeper.runtime.keyed_workers import Lanes, Progress
-from turnkeeper.runtime.outages import persist
+from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
+from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.runtime.services import Services
-from turnkeeper.runtime.turn.cancellation import Leash
+from turnkeeper.runtime.turn.cancellation import CancelScope
 from turnkeeper.runtime.turn.runner import Runner
 from turnkeeper.store import claims, salvage
 
 
 class Dispatcher:
     def __init__(self, services: Services, max_running: int, is_observed: Callable[[], bool]) -> None:
-        self.running: dict[str, Leash] = {}
-        self.lanes = Lanes(self.run_next)
+        self.running: dict[str, CancelScope] = {}
+        self.workers = KeyedWorkers(self.run_next)
         self.takes_any_session = True  # not where something else picks the node for each
         self._services = services
         self._slots = asyncio.Semaphore(max_running)
@@ -27,38 +27,38 @@ class Dispatcher:
         self._why = Reason.SHUTDOWN
 
     def stop(self, turn: str, reason: Reason) -> None:
-        if leash := self.running.get(turn):
-            leash.pull(reason)
+        if scope := self.running.get(turn):
+            scope.cancel(reason)
 
     def stop_the_stalled(self, now: float) -> None:
-        for leash in self.running.values():
-            if leash.stalls_at is not None and leash.stalls_at <= now:
-                leash.pull(Reason.INACTIVITY_TIMEOUT)
+        for scope in self.running.values():
+            if scope.stalls_at is not None and scope.stalls_at <= now:
+                scope.cancel(Reason.INACTIVITY_TIMEOUT)
 
     async def close(self, drain_seconds: float = 0, why: Reason = Reason.SHUTDOWN) -> None:
         """Start nothing more, let what is running go on for a while, and release the rest for the next process."""
-        self.lanes.closed, self._why = True, why
+        self.workers.closed, self._why = True, why
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.lanes.idle(), drain_seconds)
+            await asyncio.wait_for(self.workers.idle(), drain_seconds)
         self.hurry()
-        await self.lanes.idle()
+        await self.workers.idle()
 
     def hurry(self) -> None:
         """Cut a drain short."""
         self._leaving = self._why
-        for leash in self.running.values():
-            leash.leave(self._why)
+        for scope in self.running.values():
+            scope.leave(self._why)
 
-    async def run_next(self, session: str) -> Progress:
+    async def run_next(self, session: str) -> WorkResult:
         """One claim. An ending announces the session's next turn, if there is one."""
         async with self._slots:
             try:
                 return await self._claim_and_run(session)
             except DamageError as damage:
-                await rescue.end_next(self._services, session, damage, lambda: self.lanes.closed)
+                await rescue.end_next(self._services, session, damage, lambda: self.workers.closed)
         return "idle"
 
-    async def _claim_and_run(self, session: str) -> Progress:
+    async def _claim_and_run(self, session: str) -> WorkResult:
         try:
             runner = await self._claim(session)
         except (LookupError, TypeError, AssertionError):  # it is a bug, unless the journal has lost entries
@@ -66,9 +66,9 @@ class Dispatcher:
             raise
         if not isinstance(runner, Runner):
             return runner
-        self.running[runner.turn] = runner.leash
+        self.running[runner.turn] = runner.scope
         if self._leaving:
-            runner.leash.leave(self._leaving)
+            runner.scope.leave(self._leaving)
         try:
             await runner.run()
         finally:
@@ -76,11 +76,11 @@ class Dispatcher:
             self._services.previews.pop(runner.turn, None)
         return "idle"
 
-    async def _claim(self, session: str) -> Runner | Progress:
-        if self.lanes.closed:
+    async def _claim(self, session: str) -> Runner | WorkResult:
+        if self.workers.closed:
             return "idle"
         write, now = self._services.store.write, self._services.clock.now
-        claimed = await persist(
-            lambda: write(claims.claim_next, session, now(), self._is_observed()), lambda: self.lanes.closed
+        claimed = await retry_on_outage(
+            lambda: write(claims.claim_next, session, now(), self._is_observed()), lambda: self.workers.closed
         )
         return Runner(self._services, *claimed) if isinstance(claimed, tuple) else claimed or "idle"

@@ -21,7 +21,7 @@ from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.redaction.logs import scrub_records
 from turnkeeper.redaction.vault import Vault
 from turnkeeper.runtime import rescue
-from turnkeeper.runtime.agent_builder import Assembly
+from turnkeeper.runtime.agent_builder import AgentBuilder
 from turnkeeper.runtime.commands import Commands
 from turnkeeper.runtime.dispatch import Dispatcher
 from turnkeeper.runtime.observers import Observers
@@ -42,7 +42,7 @@ _LONGEST_SESSION_NAME = 256
 
 
 class Engine:
-    """Before it is entered, features add to `assembly`, `observers`, `commands`, `targets` and its lists."""
+    """Before it is entered, features add to `builder`, `observers`, `commands`, `targets` and its lists."""
 
     def __init__(
         self,
@@ -50,22 +50,24 @@ class Engine:
         *,
         model: ScriptedModel | None = None,
         clock: Clock | None = None,
-        hosting: bool = False,
+        is_gateway: bool = False,
         store: Callable[[Vault, Listener], Store] | None = None,
     ) -> None:
-        """With `hosting` it is a gateway: it also runs the turns that other gateways accepted."""
-        self.home, self.hosting = home, hosting
+        """With `is_gateway` it is a gateway: it also runs the turns that other gateways accepted."""
+        self.home, self.is_gateway = home, is_gateway
         self.clock = clock or SystemClock()
         self.vault = vault_of(home)
-        self.store = store(self.vault, self._hear) if store else store_of(home, self.vault, self._hear, hosting=hosting)
-        self.assembly = Assembly(home, model, self.vault.scanner, hosting=hosting)
+        self.store = (
+            store(self.vault, self._hear) if store else store_of(home, self.vault, self._hear, is_gateway=is_gateway)
+        )
+        self.builder = AgentBuilder(home, model, self.vault.scanner, is_gateway=is_gateway)
         self.observers = Observers(self.store)
         self.commands = Commands()
         self.targets = Targets(home.settings.webhooks)
         # None says that anything may have changed.
         self.listeners: list[Callable[[Change | News | None], None]] = []
         self.services = Services(
-            self.store, self.clock, self.vault.scanner, self.assembly, home.settings.recovery.resume
+            self.store, self.clock, self.vault.scanner, self.builder, home.settings.recovery.resume
         )
         self.dispatcher = Dispatcher(
             self.services, home.settings.server.max_running, lambda: self.observers.follow_turns
@@ -78,7 +80,7 @@ class Engine:
         scrub_records(self.vault.scanner)
 
     async def __aenter__(self) -> Self:
-        await self.assembly.sandbox.recover()
+        await self.builder.sandbox.recover()
         await self.store.open()
         try:
             await self._check_for_a_restore()
@@ -97,7 +99,7 @@ class Engine:
         await self.observers.close()
         for close in self.on_close:
             await close()
-        await self.assembly.close()
+        await self.builder.close()
         await self.store.close()
 
     async def wind_down(self, drain_seconds: float = 0, why: Reason = Reason.SHUTDOWN) -> None:
@@ -134,10 +136,10 @@ class Engine:
             zone=submission.zone or self.zone(),
             session=None if submission.session is None else session_name(submission.session),
             key=submission.key and clean(submission.key),
-            choices=self.assembly.choose(submission.choices),
+            options=self.builder.choose(submission.options),
             deliver=submission.deliver and self.targets.resolve(submission.deliver),
-            hosted=submission.hosted or self.hosting,
-            observed=self.observers.follow_turns and not (submission.hosted or self.hosting),
+            on_gateway=submission.on_gateway or self.is_gateway,
+            observed=self.observers.follow_turns and not (submission.on_gateway or self.is_gateway),
             max_queued=self.home.settings.server.max_queued,
         )
 
@@ -196,7 +198,7 @@ class Engine:
                 await self.stop(turn, Reason.STORE_DAMAGED)
             return
         if record.turn.reason is None and isinstance(accepted := record.entries[0], Accepted):
-            self.assembly.check(accepted.choices)  # a missing key is no reason to end a turn that could go on
+            self.builder.check(accepted.options)  # a missing key is no reason to end a turn that could go on
         await self.store.write(requests.adopt, turn, can_ask, self.clock.now())
 
     async def reset(self, session: str, *, origin: str) -> None:
@@ -214,7 +216,7 @@ class Engine:
         self.services.progress.wake(change.turn)
         self.observers.wake(change.session)
         if change.what == "queued" and self.dispatcher.takes_any_session:
-            self.dispatcher.lanes.wake(change.session)
+            self.dispatcher.workers.wake(change.session)
         elif change.what in ("waiting", "ended"):
             self._settled.wake(change.turn)
         if change.stop:
@@ -237,7 +239,7 @@ class Engine:
         self.dispatcher.stop_the_stalled(self.clock.monotonic())
         await self.follow_the_clock()
         if tick % 5 == 0:
-            self.dispatcher.lanes.wake_blocked()
+            self.dispatcher.workers.wake_blocked()
             self.observers.wake_blocked()
             if self.store.condition.outage:
                 await self.store.write(polling.probe)
@@ -247,16 +249,16 @@ class Engine:
             for listener in self.listeners:
                 listener(None)
             await self._catch_up()
-        elif self.hosting and tick % 10 == 0:
+        elif self.is_gateway and tick % 10 == 0:
             await self._catch_up()
         if tick % 5 == 0:
             await self._expire_the_overdue()
-        if tick % 10 == 0 and self.services.histories:
-            self.services.histories.hear_of(await self.store.read(journal.deletions))
+        if tick % 10 == 0 and self.services.transcripts:
+            self.services.transcripts.hear_of(await self.store.read(journal.deletions))
 
     async def _keeps_deadlines(self) -> bool:
         """Of several gateways only one does, so that each deadline is moved once, and is held to one clock."""
-        return not self.hosting or await self.store.leads()
+        return not self.is_gateway or await self.store.leads()
 
     async def follow_the_clock(self) -> None:
         """Move the deadlines if the wall clock has stepped. Call it before anything is held to one."""
@@ -281,7 +283,7 @@ class Engine:
             self.dispatcher.stop(turn, reason)
         if self.dispatcher.takes_any_session:
             for session in await self.store.read(polling.claimable_sessions):
-                self.dispatcher.lanes.wake(session)
+                self.dispatcher.workers.wake(session)
         await self.observers.catch_up()
 
 

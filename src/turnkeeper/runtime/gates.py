@@ -9,7 +9,7 @@ from turnkeeper.core.entries import Sender, ToolFinished
 from turnkeeper.core.messages import Call, Message
 
 
-class Scene(Struct, frozen=True):
+class HookContext(Struct, frozen=True):
     """The turn that a gate is asked about."""
 
     turn: str
@@ -19,7 +19,7 @@ class Scene(Struct, frozen=True):
     sender: Sender
 
 
-class Ruling(Struct, frozen=True):
+class PolicyDecision(Struct, frozen=True):
     """What policies make of a call."""
 
     block: str | None = None  # the model is told this, and the call does not run
@@ -31,10 +31,10 @@ class Gates(Struct, frozen=True):
     """Each is None unless a plugin uses it. Texts have their secrets open."""
 
     # Given the message and the history before it; returns what to add to the message.
-    brief: Callable[[Scene, str, Sequence[Message]], Awaitable[str]] | None = None
-    call: Callable[[Scene, Call], Awaitable[Ruling]] | None = None
+    inject_context: Callable[[HookContext, str, Sequence[Message]], Awaitable[str]] | None = None
+    call: Callable[[HookContext, Call], Awaitable[PolicyDecision]] | None = None
     # Given the call, its result and the seconds that it took; returns the result's text.
-    result: Callable[[Scene, Call, ToolFinished, float], Awaitable[str]] | None = None
+    result: Callable[[HookContext, Call, ToolFinished, float], Awaitable[str]] | None = None
     # Given the reply, the changed files and how often it has held back a reply of this turn; returns why to go on.
-    review: Callable[[Scene, str, Sequence[str], int], Awaitable[str | None]] | None = None
-    answer: Callable[[Scene, str], Awaitable[str]] | None = None
+    review: Callable[[HookContext, str, Sequence[str], int], Awaitable[str | None]] | None = None
+    answer: Callable[[HookContext, str], Awaitable[str]] | None = None

@@ -11,14 +11,14 @@ from turnkeeper.core.errors import DamageError, StoreError
 
 log = logging.getLogger(__name__)
 
-Progress = Literal["more", "blocked", "idle"]
+WorkResult = Literal["more", "blocked", "idle"]
 _REST_SECONDS = 60
 
 
-class Lanes:
+class KeyedWorkers:
     """Calls `advance` for a key until it has no more to do, and never twice at once."""
 
-    def __init__(self, advance: Callable[[str], Awaitable[Progress]]) -> None:
+    def __init__(self, advance: Callable[[str], Awaitable[WorkResult]]) -> None:
         self.closed = False
         self._advance = advance
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -78,7 +78,7 @@ class Lanes:
         if key in self._woken:
             self.wake(key)
 
-    async def _guarded(self, key: str) -> Progress:
+    async def _guarded(self, key: str) -> WorkResult:
         try:
             return await self._advance(key)
         except DamageError as error:

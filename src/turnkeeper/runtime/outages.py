@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-async def persist(attempt: Callable[[], Awaitable[T]], give_up: Callable[[], bool] = lambda: False) -> T:
+async def retry_on_outage(attempt: Callable[[], Awaitable[T]], give_up: Callable[[], bool] = lambda: False) -> T:
     pause = first_pause = 0.05
     while True:
         try:

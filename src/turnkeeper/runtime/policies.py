@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from turnkeeper.config.settings import AgentSettings, Settings
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.policy import Endpoint, Guardrail, Policy
 from turnkeeper.runtime.gates import Gates
 from turnkeeper.tools.protocol import Tool
@@ -14,8 +14,8 @@ _BOOKKEEPING = frozenset({"memory", "skill_manage"})
 
 def policy_for(
     settings: Settings,
-    agent: AgentSettings,
-    choices: Choices,
+    profile: AgentSettings,
+    options: TurnOptions,
     *,
     endpoints: tuple[Endpoint, ...],
     tools: Mapping[str, Tool],
@@ -29,21 +29,21 @@ def policy_for(
         tools=frozenset(tools),
         shells=_SHELLS,
         bookkeeping=_BOOKKEEPING,
-        max_steps=choices.max_steps or agent.max_steps,
-        max_seconds=agent.max_seconds if choices.max_seconds is None else choices.max_seconds,
-        max_cost_usd=agent.max_cost_usd if choices.max_cost_usd is None else choices.max_cost_usd,
-        daily_cost_usd=agent.daily_cost_usd,
-        verify_nudges=agent.verify_nudges if agent.verify_on_stop and "terminal" in tools else 0,
-        review_nudges=agent.review_nudges if gates.review else 0,
-        acknowledgement_nudges=agent.acknowledgement_nudges,
-        repeats=Guardrail(agent.repeats_warn, agent.repeats_halt),
-        failures=Guardrail(agent.failures_warn, agent.failures_halt),
-        briefed=gates.brief is not None,
+        max_steps=options.max_steps or profile.max_steps,
+        max_seconds=profile.max_seconds if options.max_seconds is None else options.max_seconds,
+        max_cost_usd=profile.max_cost_usd if options.max_cost_usd is None else options.max_cost_usd,
+        daily_cost_usd=profile.daily_cost_usd,
+        verify_nudges=profile.verify_nudges if profile.verify_on_stop and "terminal" in tools else 0,
+        review_nudges=profile.review_nudges if gates.review else 0,
+        acknowledgement_nudges=profile.acknowledgement_nudges,
+        repeats=Guardrail(profile.repeats_warn, profile.repeats_halt),
+        failures=Guardrail(profile.failures_warn, profile.failures_halt),
+        briefed=gates.inject_context is not None,
         rewritten=gates.answer is not None,
-        continuations=agent.continuations,
-        empty_retries=agent.empty_retries,
-        compaction=agent.compaction and endpoints[0].provider != "proxy",
-        approvals=choices.approvals or settings.tools.approvals,
+        continuations=profile.continuations,
+        empty_retries=profile.empty_retries,
+        compaction=profile.compaction and endpoints[0].provider != "proxy",
+        approvals=options.approvals or settings.tools.approvals,
         approval_seconds=settings.tools.approval_seconds,
         max_crashes=settings.recovery.max_crashes,
         expire_seconds=settings.recovery.expire_seconds,

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Concatenate
 
 from turnkeeper.core.errors import DamageError
-from turnkeeper.runtime.outages import persist
+from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.runtime.services import Services
 from turnkeeper.store import salvage
 from turnkeeper.store.protocol import Db, P, Store, T
@@ -27,7 +27,7 @@ async def end_next(services: Services, session: str, damage: DamageError, give_u
     """For the turn that could not be claimed or run. If even this fails, whoever waits for it gets the error."""
     store, now = services.store, services.clock.now
     try:
-        await persist(
+        await retry_on_outage(
             lambda: despite_indexes(store, lambda: store.write(salvage.end_next, session, damage, now())), give_up
         )
     except DamageError as error:

@@ -3,8 +3,8 @@
 from msgspec import Struct, field
 
 from turnkeeper.redaction.scanner import Scanner
-from turnkeeper.runtime.agent_builder import Assembly
-from turnkeeper.runtime.transcript_cache import Histories
+from turnkeeper.runtime.agent_builder import AgentBuilder
+from turnkeeper.runtime.transcript_cache import TranscriptCache
 from turnkeeper.runtime.watchers import Watchers
 from turnkeeper.store.protocol import Store
 from turnkeeper.system.clock import Clock
@@ -21,12 +21,12 @@ class Services(Struct, frozen=True):
     store: Store
     clock: Clock
     scanner: Scanner
-    assembly: Assembly
+    builder: AgentBuilder
     resumes: bool  # a gateway's turns, after a shutdown or crash
-    histories: Histories = field(default_factory=Histories)
+    transcripts: TranscriptCache = field(default_factory=TranscriptCache)
     progress: Watchers = field(default_factory=Watchers)
     previews: dict[str, Preview] = field(default_factory=dict)  # by turn
 
-    def will_resume(self, hosted: bool) -> bool:
+    def will_resume(self, on_gateway: bool) -> bool:
         """Whether a turn goes on after a shutdown or a crash. The setting is for a gateway's turns."""
-        return self.resumes or not hosted
+        return self.resumes or not on_gateway

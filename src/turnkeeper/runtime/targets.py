@@ -45,8 +45,8 @@ class Targets:
         if kind in self.kinds and target.isprintable() and len(target) < 300:
             return f"{kind}:{self.kinds[kind](address)}"
         known = [*self._webhooks, *self.kinds]
-        cure = "Add a [webhooks.NAME] or a [channels.NAME] table to config.toml."
+        advice = "Add a [webhooks.NAME] or a [channels.NAME] table to config.toml."
         if known:
             in_full = [*self._webhooks, *(name + colon + address for name in self.kinds)]
-            cure = did_you_mean(target, in_full, 0.7) or f"The targets are {', '.join(known)}."
-        raise InvalidInputError(f'There is no delivery target "{one_line(target, 80)}". {cure}')
+            advice = did_you_mean(target, in_full, 0.7) or f"The targets are {', '.join(known)}."
+        raise InvalidInputError(f'There is no delivery target "{one_line(target, 80)}". {advice}')

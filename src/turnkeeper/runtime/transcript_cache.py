@@ -10,7 +10,7 @@ _MOST_SESSIONS = 256
 _MOST_TOKENS = 4_000_000
 
 
-class History:
+class CachedTranscript:
     """A transcript, and what the models have encoded of it."""
 
     __slots__ = ("memo", "transcript")
@@ -27,11 +27,11 @@ class History:
             self.memo = {}
 
 
-class Histories:
+class TranscriptCache:
     """Each is filed under the last turn in it, so a turn that another process ran is simply a miss."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, History] = {}
+        self._kept: dict[str, CachedTranscript] = {}
         self._tokens = 0
         self._deletions = 0
 
@@ -43,12 +43,12 @@ class Histories:
         if deletions != self._deletions:
             self._kept, self._tokens, self._deletions = {}, 0, deletions
 
-    def take(self, last_turn: str) -> History | None:
+    def take(self, last_turn: str) -> CachedTranscript | None:
         if history := self._kept.pop(last_turn, None):
             self._tokens -= history.transcript.tokens(0)
         return history
 
-    def keep(self, last_turn: str, history: History, deletions: int) -> None:
+    def keep(self, last_turn: str, history: CachedTranscript, deletions: int) -> None:
         """`deletions` is the count from when the history was read."""
         if deletions != self._deletions:
             return

@@ -8,7 +8,7 @@ from turnkeeper.store.protocol import Change, News
 _LONGEST_SLEEP = 30  # a machine that has been suspended finds out this soon
 
 
-class Alarm:
+class Wakeup:
     def __init__(self, engine: Engine, topic: str, sessions: str) -> None:
         """`sessions` is how the names of its sessions begin."""
         self._clock, self._topic, self._sessions = engine.clock, topic, sessions

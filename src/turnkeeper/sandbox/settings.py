@@ -39,8 +39,8 @@ def listed_in(settings: ToolSettings, home: GuardedHome, environment: Mapping[st
     return listed
 
 
-def wrong_entry(key: str, entry: str, cure: str) -> ConfigError:
-    return ConfigError(f'[tools] {key} has "{one_line(entry)}". {cure}')
+def wrong_entry(key: str, entry: str, advice: str) -> ConfigError:
+    return ConfigError(f'[tools] {key} has "{one_line(entry)}". {advice}')
 
 
 def expanded(path: str, environment: Mapping[str, str]) -> str:

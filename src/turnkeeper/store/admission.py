@@ -22,7 +22,7 @@ class Admitted(Struct, frozen=True):
     is_new: bool
 
 
-class _Place(Struct, frozen=True):
+class _Placement(Struct, frozen=True):
     """How a new turn stands to the one that is under way."""
 
     depth: int = 0
@@ -46,8 +46,8 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
     if only_from not in (None, submission.origin):
         refusal = f"The session {session} belongs to {only_from}, and takes no other messages."
     sender = f"{submission.origin}:{submission.sender.user}" if submission.sender.user else None
-    owner = _NOBODY if submission.hosted and not (db.hosting or parent) else db.me
-    place = await _place(db, submission, history, sender, refusal is None) if submission.session else _Place()
+    owner = _NOBODY if submission.on_gateway and not (db.is_gateway or parent) else db.me
+    place = await _place(db, submission, history, sender, refusal is None) if submission.session else _Placement()
     turn = new_id("t", now)
     admitted_by = db.me if submission.is_retry is not None and not key else None
     ((n,),) = await db.run(
@@ -58,7 +58,7 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
                 ORDER BY n DESC LIMIT 1), $1))
            RETURNING n""",
         *(turn, session, history, submission.origin, sender, key, digest, place.depth, place.host, parent),
-        *(owner, submission.hosted, submission.can_ask, now, admitted_by),
+        *(owner, submission.on_gateway, submission.can_ask, now, admitted_by),
     )
     await journal.insert(db, n, 0, [_accepted(submission, refusal, now)])
     if submission.observed:
@@ -108,7 +108,7 @@ async def stop_by_key(db: Db, origin: str, key: str, now: float) -> None:
 def _identity(one: Submission) -> tuple[str | None, str | None]:
     if one.key is None and one.is_retry is None:
         return None, None
-    agent = (one.choices.agent, one.choices.instructions)
+    agent = (one.options.agent, one.options.instructions)
     request = (one.session, one.text, one.images, one.earlier, agent, one.deliver, one.busy)
     return one.key and hashed(one.origin, one.key), hashed(*request) if one.same_request else None
 
@@ -138,7 +138,7 @@ def _accepted(one: Submission, refusal: str | None, now: float) -> Accepted:
     return Accepted(
         at=now,
         message=User(one.text, one.images),
-        choices=one.choices,
+        options=one.options,
         sender=one.sender,
         deliver=one.deliver,
         earlier=one.earlier,
@@ -153,7 +153,7 @@ def _accepted(one: Submission, refusal: str | None, now: float) -> Accepted:
     )
 
 
-async def _place(db: Db, submission: Submission, history: int, sender: str | None, is_welcome: bool) -> _Place:
+async def _place(db: Db, submission: Submission, history: int, sender: str | None, is_welcome: bool) -> _Placement:
     """Apply `busy`. Only its own sender, or the operator, may interrupt or steer a turn; others queue."""
     ahead = await db.run(
         """SELECT n, id, sender, depth, stop, started_at IS NOT NULL, history, hosted, owner FROM turns
@@ -161,9 +161,9 @@ async def _place(db: Db, submission: Submission, history: int, sender: str | Non
         submission.session,
     )
     if not ahead:
-        return _Place()
-    for _, turn, *_, hosted, owner in ahead if submission.busy == "reject" else ():
-        if hosted or await db.is_alive(owner):  # a killed command's turn is superseded instead
+        return _Placement()
+    for _, turn, *_, on_gateway, owner in ahead if submission.busy == "reject" else ():
+        if on_gateway or await db.is_alive(owner):  # a killed command's turn is superseded instead
             raise ConflictError(f"The session is busy with turn {turn}. Wait for it, or queue the message.")
     n, turn, its_sender, depth, stop, has_started, its_history, *_ = ahead[0]
     if len(ahead) - has_started >= submission.max_queued:
@@ -171,7 +171,7 @@ async def _place(db: Db, submission: Submission, history: int, sender: str | Non
     if is_welcome and not stop and sender in (None, its_sender):
         if submission.busy == "steer" and its_history == history:
             await db.run("UPDATE turns SET steered = TRUE WHERE n = $1", n)
-            return _Place(host=turn)
+            return _Placement(host=turn)
         if submission.busy == "interrupt" and has_started and depth < _DEEPEST_INTERRUPT:
-            return _Place(depth + 1, supersedes=n)
-    return _Place()
+            return _Placement(depth + 1, supersedes=n)
+    return _Placement()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Accepted, Delegated, Ended, Entry, Replied, ToolFinished, ToolStarted, Vetted
+from turnkeeper.core.entries import Accepted, CallChecked, Delegated, Ended, Entry, Replied, ToolFinished, ToolStarted
 from turnkeeper.core.state import fold
 from turnkeeper.store import journal, outbox
 from turnkeeper.store.condition import UNREADABLE
@@ -88,10 +88,13 @@ def _of_ending(entries: Sequence[Entry], status: str, reason: str | None) -> Ite
 
 def _of_calls(entries: Sequence[Entry]) -> Iterator[str]:
     asked = {call.id for entry in entries if isinstance(entry, Replied) for call in entry.reply.message.calls}
-    if strays := {e.call for e in entries if isinstance(e, Vetted | ToolStarted | Delegated | ToolFinished)} - asked:
+    if (
+        strays := {e.call for e in entries if isinstance(e, CallChecked | ToolStarted | Delegated | ToolFinished)}
+        - asked
+    ):
         yield f"it has entries for calls that the model never made ({', '.join(sorted(strays))})"
         return
-    repeatable = {entry.call for entry in entries if isinstance(entry, Vetted) and entry.repeatable}
+    repeatable = {entry.call for entry in entries if isinstance(entry, CallChecked) and entry.repeatable}
     for call, runs in Counter(entry.call for entry in entries if isinstance(entry, ToolStarted)).items():
         if runs > 1 and call not in repeatable:
             yield f"call {call} is not repeatable, and was started {runs} times"

@@ -15,7 +15,7 @@ class Claim(Struct, frozen=True):
     position: Position
     origin: str
     history: int
-    hosted: bool
+    on_gateway: bool
     can_ask: bool
     stop: Reason | None
     previous: str | None  # the turn before it in the model's history
@@ -33,9 +33,9 @@ async def claim_next(db: Db, session: str, now: float, is_observed: bool) -> Cla
     while rows := await db.run(
         """SELECT n, status, claim, owner, hosted, owner = $2 OR (hosted AND $3), seq FROM turns
            WHERE session = $1 AND ended_at IS NULL ORDER BY n""",
-        *(session, db.me, db.hosting),
+        *(session, db.me, db.is_gateway),
     ):
-        n, status, claim, owner, hosted, is_ours, seq = rows[0]
+        n, status, claim, owner, on_gateway, is_ours, seq = rows[0]
         if is_ours and claim is None:  # unless it is queued, it waits for a person or for its children
             return await _claim(db, n, "queue", now, is_observed) if status == "queued" else None
         if is_ours and owner == db.me and claim == seq:  # an earlier try did commit, though it reported a failure
@@ -44,7 +44,7 @@ async def claim_next(db: Db, session: str, now: float, is_observed: bool) -> Cla
             return await _claim(db, n, "crash", now, is_observed)
         if is_ours or not any(row[5] for row in rows):
             return None
-        if hosted or await db.is_alive(owner):
+        if on_gateway or await db.is_alive(owner):
             return "blocked"
         await settling.end_unclaimed(db, n, Reason.SUPERSEDED, now)
     return None
@@ -52,7 +52,9 @@ async def claim_next(db: Db, session: str, now: float, is_observed: bool) -> Cla
 
 async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: float, is_observed: bool) -> Claimed:
     """With no `after`, the claim that stands is read again."""
-    ((turn, session, origin, history, hosted, can_ask, stop, seq, restored_seq, deletions, has_news),) = await db.run(
+    (
+        (turn, session, origin, history, on_gateway, can_ask, stop, seq, restored_seq, deletions, has_news),
+    ) = await db.run(
         f"""UPDATE turns SET status = 'running', seq = seq + $4, claim = seq + $4, owner = $2,
                started_at = coalesce(started_at, $3)
            WHERE n = $1 RETURNING id, session, origin, history, hosted, can_ask, stop, seq, restored_seq,
@@ -85,7 +87,9 @@ async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: f
         await cursors.watch(db, n, session)
     db.announce(Change(turn, session, "progress"))
     position = Position(n, turn, session, seq, seq)
-    claim = Claim(position, origin, history, bool(hosted), bool(can_ask), stop and Reason(stop), previous, deletions)
+    claim = Claim(
+        position, origin, history, bool(on_gateway), bool(can_ask), stop and Reason(stop), previous, deletions
+    )
     return claim, entries
 
 

@@ -64,7 +64,7 @@ async def oldest(db: Db, session: str, observers: Collection[str]) -> dict[str, 
         cursor, is_our_concern = min(candidates, key=lambda candidate: candidate[0].n)  # its own wins a tie
         if cursor.is_ours or (is_our_concern and not await db.is_alive(cursor.owner)):
             found[observer] = cursor
-        elif not db.hosting and await db.run(  # a gateway looks for other processes' deaths anyway
+        elif not db.is_gateway and await db.run(  # a gateway looks for other processes' deaths anyway
             "SELECT 1 FROM unobserved WHERE observer IN ('', $1) AND session = $2 AND owner = $3 LIMIT 1",
             observer,
             session,
@@ -91,7 +91,7 @@ async def _firsts(db: Db, session: str, observers: Collection[str]) -> dict[str,
     return {
         observer: (
             Cursor(turn, n, seq, observer, owner, is_ours=owner == db.me),
-            db.hosting or ended_at is not None or runner == db.me,
+            db.is_gateway or ended_at is not None or runner == db.me,
         )
         for turn, n, seq, observer, owner, ended_at, runner in rows
     }

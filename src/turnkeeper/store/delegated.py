@@ -2,7 +2,7 @@
 
 from turnkeeper.core.closing import Begun
 from turnkeeper.core.doubt import effects_of
-from turnkeeper.core.entries import Delegated, Replied, ToolFinished, ToolStarted, Vetted
+from turnkeeper.core.entries import CallChecked, Delegated, Replied, ToolFinished, ToolStarted
 from turnkeeper.core.messages import Call
 from turnkeeper.core.state import State
 from turnkeeper.store import journal
@@ -15,23 +15,23 @@ async def begun(db: Db, n: int, turn: State) -> list[Begun]:
     return [one for child in children for one in await _begun_by(db, child, child.call)]
 
 
-async def _begun_by(db: Db, child: Delegated, errand: str) -> list[Begun]:
+async def _begun_by(db: Db, child: Delegated, subtask: str) -> list[Begun]:
     await db.lock(child.session)
     found: dict[str, list[Begun]] = {}  # by call
-    calls, vetted = dict[str, Call](), dict[str, Vetted]()
+    calls, checked = dict[str, Call](), dict[str, CallChecked]()
     for (n,) in await db.run("SELECT n FROM turns WHERE id = $1", child.turn):
         for entry in await journal.read(db, n):
             match entry:
                 case Replied():
                     calls |= {call.id: call for call in entry.reply.message.calls}
-                case Vetted():
-                    vetted[entry.call] = entry
-                case ToolStarted() if effects := effects_of(calls[entry.call], vetted[entry.call]):
-                    found[entry.call] = [Begun(errand, calls[entry.call].name, effects)]
+                case CallChecked():
+                    checked[entry.call] = entry
+                case ToolStarted() if effects := effects_of(calls[entry.call], checked[entry.call]):
+                    found[entry.call] = [Begun(subtask, calls[entry.call].name, effects)]
                 case ToolFinished() if entry.changed:  # a file that was written is there for anybody to see
                     found.pop(entry.call, None)
                 case Delegated():
-                    found[entry.call] = await _begun_by(db, entry, errand)
+                    found[entry.call] = await _begun_by(db, entry, subtask)
                 case _:
                     pass
     return [one for calls in found.values() for one in calls]

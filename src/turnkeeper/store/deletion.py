@@ -17,7 +17,7 @@ from turnkeeper.features.board import queries as tasks
 from turnkeeper.features.cron import queries as jobs
 from turnkeeper.store import journal, outbox
 from turnkeeper.store.protocol import Db, News, Store
-from turnkeeper.store.system_events import Happening
+from turnkeeper.store.system_events import SystemEvent
 
 _AT_ONCE = 100
 _TRIES = 80
@@ -28,7 +28,7 @@ _IS_FINISHED = """state IN ('done', 'archived') AND turn IS NULL AND NOT EXISTS 
     WHERE parent = tasks.id AND child.state NOT IN ('done', 'archived'))"""
 
 
-class Erased(Struct, frozen=True):
+class Deleted(Struct, frozen=True):
     sessions: list[str]  # it, and those that it gave work to
     open_tasks: list[str]  # that the session made, and that stay
     live_jobs: list[str]  # likewise
@@ -40,7 +40,7 @@ class _UntoldError(Exception):
     """Hooks are still being told of the session's turns."""
 
 
-async def erase(store: Store, session: str) -> Erased:
+async def erase(store: Store, session: str) -> Deleted:
     """It waits a while for hooks to be told of the session's turns, but not for one that is stuck."""
     for _ in range(_TRIES):
         try:
@@ -53,7 +53,7 @@ async def erase(store: Store, session: str) -> Erased:
     return replace(erased, is_scrubbed=await store.scrub())
 
 
-async def _delete_session(db: Db, session: str, *, waits_for_hooks: bool) -> Erased:
+async def _delete_session(db: Db, session: str, *, waits_for_hooks: bool) -> Deleted:
     await db.lock(tasks.TOPIC)  # the board takes it before any session's lock
     await db.lock(session)
     if not await db.run("SELECT 1 FROM sessions WHERE name = $1", session):
@@ -70,10 +70,10 @@ async def _delete_session(db: Db, session: str, *, waits_for_hooks: bool) -> Era
         await _delete_turns(db, "session", one)
         await _delete_traces(db, one)
         await _delete_with_its_owner(db, one)
-    await _forget_happenings(db, sessions)
+    await _forget_system_events(db, sessions)
     open_tasks = [task for task in made if tasks.SESSION + task not in sessions]
     live_jobs = [job for job in scheduled if await db.run("SELECT 1 FROM jobs WHERE id = $1", job)]
-    return Erased(sessions, open_tasks, live_jobs, unsent, is_scrubbed=False)
+    return Deleted(sessions, open_tasks, live_jobs, unsent, is_scrubbed=False)
 
 
 async def unsent_deliveries(db: Db, session: str) -> int:
@@ -183,9 +183,9 @@ async def _delete_task(db: Db, task_id: str) -> None:
     db.announce(News(tasks.TOPIC))
 
 
-async def _forget_happenings(db: Db, sessions: list[str]) -> None:
+async def _forget_system_events(db: Db, sessions: list[str]) -> None:
     for n, body in await db.run("SELECT n, body FROM happenings"):
-        details = msgspec.json.decode(db.vault.masked(body), type=Happening).details
+        details = msgspec.json.decode(db.vault.masked(body), type=SystemEvent).details
         if details.get("session") in sessions or f"{tasks.SESSION}{details.get('task_id')}" in sessions:
             await db.run("DELETE FROM happenings WHERE n = $1", n)
 

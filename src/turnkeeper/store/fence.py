@@ -11,7 +11,7 @@ from turnkeeper.core.state import State
 from turnkeeper.store import journal
 from turnkeeper.store.protocol import Change, Db
 
-Heed = Literal["nothing", "stops", "stops and steers"]
+InterruptOn = Literal["nothing", "stops", "stops and steers"]
 Interruption = Reason | Literal["steer"]
 
 
@@ -30,7 +30,7 @@ class ReplacedError(Exception):
 
 
 async def advance(
-    db: Db, position: Position, entries: Sequence[Entry], turn: State, heed: Heed, requests: int = 0
+    db: Db, position: Position, entries: Sequence[Entry], turn: State, interrupt_on: InterruptOn, requests: int = 0
 ) -> Interruption | None:
     """Append, and bring the row's totals up to date; or write nothing, and return what has to be heeded first.
 
@@ -42,7 +42,7 @@ async def advance(
                cache_read_tokens = $11, cache_write_tokens = $12, reasoning_tokens = $13, cost_usd = $14, spent = $15
            WHERE n = $1 AND seq = $2 AND claim IS NOT DISTINCT FROM $3
              AND NOT ($4 AND stop IS NOT NULL) AND NOT ($5 AND steered) RETURNING 1""",
-        *(position.n, position.seq, position.claim, heed != "nothing", heed == "stops and steers"),
+        *(position.n, position.seq, position.claim, interrupt_on != "nothing", interrupt_on == "stops and steers"),
         *(seq, turn.model_calls + requests, turn.tool_calls, usage.input_tokens, usage.output_tokens),
         *(usage.cache_read_tokens, usage.cache_write_tokens, usage.reasoning_tokens, usage.cost_usd, turn.known_cost),
     )

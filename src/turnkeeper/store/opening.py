@@ -14,14 +14,14 @@ def vault_of(home: Home) -> Vault:
     return Vault(home.path / "secret.key", Scanner(home.secrets))
 
 
-def store_of(home: Home, vault: Vault, listener: Listener = lambda _: None, *, hosting: bool = False) -> Store:
+def store_of(home: Home, vault: Vault, listener: Listener = lambda _: None, *, is_gateway: bool = False) -> Store:
     """Nothing is touched until its `open`."""
     if not home.settings.store.url:
-        return SqliteStore(home.path, vault, listener, hosting=hosting)
+        return SqliteStore(home.path, vault, listener, is_gateway=is_gateway)
     need_the_cluster_extra()
     from turnkeeper.store.postgres.store import PostgresStore
 
-    return PostgresStore(home.settings.store, vault, listener, hosting=hosting)
+    return PostgresStore(home.settings.store, vault, listener, is_gateway=is_gateway)
 
 
 def need_the_cluster_extra() -> None:

@@ -19,7 +19,7 @@ async def claimable_sessions(db: Db) -> list[str]:
             HAVING max(CASE WHEN claim IS NULL AND status <> 'queued' OR claim IS NOT NULL AND owner = $1
                             THEN 1 ELSE 0 END) = 0
             ORDER BY min(n)""",
-        *(db.me, db.hosting),
+        *(db.me, db.is_gateway),
     )
     alive = {runner: runner is not None and await db.is_alive(runner) for runner in {runner for _, runner in rows}}
     return [session for session, runner in rows if not alive[runner]]
@@ -27,7 +27,7 @@ async def claimable_sessions(db: Db) -> list[str]:
 
 async def overdue(db: Db, now: float) -> list[str]:
     """Waiting turns of ours whose deadline has passed."""
-    rows = await db.run(f"SELECT id FROM turns WHERE deadline <= $3 AND {_OURS}", db.me, db.hosting, now)
+    rows = await db.run(f"SELECT id FROM turns WHERE deadline <= $3 AND {_OURS}", db.me, db.is_gateway, now)
     return [turn for (turn,) in rows]
 
 

@@ -59,7 +59,7 @@ class Db(Protocol):
         """This process, as the owner of turns."""
 
     @property
-    def hosting(self) -> bool:
+    def is_gateway(self) -> bool:
         """Whether this process is a gateway."""
 
     @property

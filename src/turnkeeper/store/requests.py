@@ -35,10 +35,10 @@ async def decide(db: Db, turn: str, pending: str, decision: Decision, now: float
         raise ConflictError(f"Turn {turn} is not waiting for that any more. Fetch the turn to see where it stands.")
     await _go_on(db, n, _decided(turn, asked, decision, now))
     if decision.always:
-        await approvals.remember(db, (await views.accepted(db, turn)).choices.user, asked.pending.rules, now)
+        await approvals.remember(db, (await views.accepted(db, turn)).options.user, asked.pending.rules, now)
     ((owner,),) = await db.run("SELECT owner FROM turns WHERE n = $1", n)
     if not await db.is_alive(owner):
-        await db.run("UPDATE turns SET owner = $2, hosted = (hosted OR $3) WHERE n = $1", n, db.me, db.hosting)
+        await db.run("UPDATE turns SET owner = $2, hosted = (hosted OR $3) WHERE n = $1", n, db.me, db.is_gateway)
 
 
 def _decided(turn: str, asked: Asked, decision: Decision, now: float) -> Decided:
@@ -77,7 +77,7 @@ async def move_deadlines(db: Db, step: float, now: float) -> None:
     await db.run(
         """UPDATE turns SET deadline = deadline + $1
            WHERE deadline > $2 AND CASE WHEN hosted THEN $3 ELSE owner = $4 END""",
-        *(step, now - step, db.hosting, db.me),
+        *(step, now - step, db.is_gateway, db.me),
     )
 
 

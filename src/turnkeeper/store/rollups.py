@@ -14,7 +14,7 @@ from turnkeeper.store.protocol import Db
 BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 60, 120, 300, 900, 3600, float("inf"))
 
 
-class Tally(Struct, frozen=True):
+class Rollup(Struct, frozen=True):
     period: int  # the first hour of it, since the epoch
     origin: str
     reason: Reason
@@ -47,7 +47,7 @@ async def _add(db: Db, origin: str, turn: State, ending: Ended) -> None:
     )
 
 
-async def since(db: Db, first_hour: int, hours_a_period: int) -> list[Tally]:
+async def since(db: Db, first_hour: int, hours_a_period: int) -> list[Rollup]:
     rows = await db.run(
         """SELECT hour - (hour - $1) % $2, origin, reason, bucket,
                   sum(turns), sum(seconds), sum(model_calls), sum(input_tokens), sum(output_tokens), sum(spent)
@@ -55,7 +55,7 @@ async def since(db: Db, first_hour: int, hours_a_period: int) -> list[Tally]:
         *(first_hour, hours_a_period),
     )
     return [
-        Tally(period, origin, Reason(reason), bucket, int(turns), seconds, int(calls), int(read), int(written), spent)
+        Rollup(period, origin, Reason(reason), bucket, int(turns), seconds, int(calls), int(read), int(written), spent)
         for period, origin, reason, bucket, turns, seconds, calls, read, written, spent in rows
     ]
 

@@ -8,12 +8,12 @@ from turnkeeper.store.protocol import Change, Db
 
 async def next_turn(db: Db, session: str) -> str | None:
     """The session's oldest open turn, if this process is the one to run it. The caller must not be running it."""
-    for turn, status, claim, owner, hosted in await db.run(
+    for turn, status, claim, owner, on_gateway in await db.run(
         """SELECT id, status, claim, owner, hosted FROM turns
            WHERE session = $1 AND ended_at IS NULL ORDER BY n LIMIT 1""",
         session,
     ):
-        is_free = hosted and db.hosting and claim is None
+        is_free = on_gateway and db.is_gateway and claim is None
         if (status == "queued" or claim is not None) and (owner == db.me or is_free or not await db.is_alive(owner)):
             return str(turn)
     return None

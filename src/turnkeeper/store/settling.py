@@ -23,7 +23,7 @@ async def settle(
 ) -> list[Entry]:
     """End a turn, and return the entries that closed it. Whatever must follow from an ending commits here, with it."""
     await db.lock(position.session)
-    has_children = any(one.started and one.vetted and one.vetted.errand for one in turn.open_calls.values())
+    has_children = any(one.started and one.checked and one.checked.subtask for one in turn.open_calls.values())
     found = await unless_damaged(db, delegated.begun, position.n, turn) if has_children else ()
     begun = () if isinstance(found, DamageError) else found
     last = closing(turn, end, now, begun)
@@ -43,7 +43,7 @@ async def settle(
         if end.reason is Reason.SUPERSEDED and turn.accepted.sender.chat:
             await _tell_an_interrupted_chat(db, position, turn.accepted.deliver[0], ending, warning(turn, begun))
         await _pass_on(db, position, turn, ending)
-    if turn.handovers:
+    if turn.remote_requests:
         await _part(db, ending, remote_turns.queue_stop, position.n, turn.endpoint, ending)
     if turn.open_calls or end.reason is Reason.STORE_DAMAGED:
         await _part(db, ending, _stop_children, position.turn, end.reason, now)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from turnkeeper.core.entries import Choices, Exposure, Sender, Zone
+from turnkeeper.core.entries import Exposure, Sender, TurnOptions, Zone
 from turnkeeper.core.messages import Message
 
 Busy = Literal["queue", "interrupt", "steer", "reject"]
@@ -16,7 +16,7 @@ class Submission(Struct, frozen=True, kw_only=True):
     session: str | None = None  # None begins a new one
     images: tuple[str, ...] = ()
     earlier: tuple[Message, ...] = ()  # ahead of it: alternating, from the user's to the assistant's
-    choices: Choices = Choices()
+    options: TurnOptions = TurnOptions()
     sender: Sender = Sender()
     deliver: tuple[str, ...] = ()
     title: str = ""  # what its targets know it by, as in 'The job "report"'
@@ -32,6 +32,6 @@ class Submission(Struct, frozen=True, kw_only=True):
     fresh: bool = False  # begin a new history with it
     compact: bool = False  # the history first
     may_be_silent: bool = False
-    hosted: bool = False  # leave it to a gateway; a gateway's own turns always are
+    on_gateway: bool = False  # leave it to a gateway; a gateway's own turns always are
     observed: bool = False  # tell this process's observers of it, even if it never starts
     max_queued: int = 100

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from turnkeeper.core.actions import Delegate, Park, Release
+from turnkeeper.core.actions import Delegate, Release, Suspend
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Entry, Released, Steered
 from turnkeeper.core.preambles import news
@@ -37,12 +37,12 @@ async def join_steers(db: Db, position: Position, unsaved: Sequence[Entry], turn
     return joined
 
 
-async def let_go(
+async def suspend(
     db: Db,
     position: Position,
     unsaved: Sequence[Entry],
     turn: State,
-    action: Park | Delegate | Release,
+    action: Suspend | Delegate | Release,
     now: float,
     *,
     wall_now: float,
@@ -52,29 +52,29 @@ async def let_go(
     `now` is by the claim's clock, which differs from `wall_now` if the wall clock has stepped since the claim began.
     """
     await db.lock(position.session)
-    _, stop, hosted = await _held(db, position)
+    _, stop, on_gateway = await _held(db, position)
     if stop:
         return Reason(stop)
     last: Sequence[Entry]
     status, deadline, children = "queued", None, 0
     match action:
-        case Park(asked):
+        case Suspend(asked):
             last, status, deadline = [asked], "waiting", wall_now + asked.deadline - asked.at
             if turn.accepted.sender.chat:
                 await outbox.add_request(db, position.n, position.session, turn.accepted.deliver, asked)
             db.announce(Change(position.turn, position.session, "waiting"))
-        case Delegate(errands, choices, in_doubt, exposure):
+        case Delegate(subtasks, options, in_doubt, exposure):
             child = Submission(
                 text="",
                 origin="delegate",
-                choices=choices,
+                options=options,
                 zone=turn.accepted.zone,
-                hosted=bool(hosted),
+                on_gateway=bool(on_gateway),
                 in_doubt=in_doubt,
                 exposure=exposure,
             )
-            last = [await _delegate(db, position, child, call, errand, now, wall_now) for call, errand in errands]
-            status, children = "running", len(errands)
+            last = [await _delegate(db, position, child, call, subtask, now, wall_now) for call, subtask in subtasks]
+            status, children = "running", len(subtasks)
         case Release():
             last = [Released(now)]
             db.announce(Change(position.turn, position.session, "queued"))
@@ -88,14 +88,14 @@ async def let_go(
 
 async def _held(db: Db, position: Position) -> tuple[int, str | None, bool]:
     query = "SELECT seq, stop, hosted FROM turns WHERE n = $1 AND claim = $2"
-    for seq, stop, hosted in await db.run(query, position.n, position.claim):
-        return seq, stop, hosted
+    for seq, stop, on_gateway in await db.run(query, position.n, position.claim):
+        return seq, stop, on_gateway
     raise ReplacedError
 
 
 async def _delegate(
-    db: Db, parent: Position, child: Submission, call: str, errand: str, now: float, wall_now: float
+    db: Db, parent: Position, child: Submission, call: str, subtask: str, now: float, wall_now: float
 ) -> Delegated:
     session = new_id("s", wall_now)
-    admitted = await admission.admit(db, replace(child, text=errand, session=session), wall_now, parent=parent.turn)
+    admitted = await admission.admit(db, replace(child, text=subtask, session=session), wall_now, parent=parent.turn)
     return Delegated(now, call, admitted.turn, session)

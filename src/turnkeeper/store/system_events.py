@@ -16,14 +16,14 @@ log = logging.getLogger(__name__)
 TOPIC = "happenings"
 
 
-class Happening(Struct, frozen=True):
+class SystemEvent(Struct, frozen=True):
     id: str
     name: str
     details: dict[str, Any]
 
 
 async def add(db: Db, /, name: str, now: float, **details: object) -> None:
-    body = journal.sealed(db, Happening(new_id("h", now), name, details))
+    body = journal.sealed(db, SystemEvent(new_id("h", now), name, details))
     await db.run("INSERT INTO happenings (owner, body) VALUES ($1, $2)", db.me, body)
     db.announce(News(TOPIC))
 
@@ -34,7 +34,7 @@ async def due(db: Db) -> set[str]:
     return {observer for observer, owner in rows if owner == db.me or not await db.is_alive(owner)}
 
 
-async def take(db: Db, observer: str, everybody: Collection[str]) -> tuple[int, Happening] | None:
+async def take(db: Db, observer: str, everybody: Collection[str]) -> tuple[int, SystemEvent] | None:
     """The oldest that is ours to tell this observer. New ones are first shared out, as a copy for each."""
     await db.lock(TOPIC)
     rows = await db.run("SELECT DISTINCT observer, owner FROM happenings WHERE observer IN ('', $1)", observer)
@@ -48,7 +48,7 @@ async def take(db: Db, observer: str, everybody: Collection[str]) -> tuple[int, 
     while rows := await db.run(query, observer, db.me):
         ((n, body),) = rows
         try:
-            return n, msgspec.json.decode(db.vault.masked(body), type=Happening)
+            return n, msgspec.json.decode(db.vault.masked(body), type=SystemEvent)
         except msgspec.DecodeError:  # it would hold up all later ones
             log.error("An event for the %s is damaged in the store, and is dropped.", observer)
             await finish(db, n)

@@ -32,7 +32,7 @@ _SESSIONS = """
 """
 _OPEN = (Status.QUEUED, Status.RUNNING, Status.WAITING)
 _UNREADABLE = "The store is damaged, and a part of this turn cannot be read. Restore a backup to see it."
-Place = tuple[float, str]  # of a session in the list: when it was last used, and its name
+SessionCursor = tuple[float, str]  # of a session in the list: when it was last used, and its name
 
 
 class Record(Struct, frozen=True):
@@ -135,7 +135,9 @@ async def session(db: Db, name: str) -> Session:
     raise NotFoundError(f"There is no session named {name!r}. List the sessions to see their names.")
 
 
-async def sessions(db: Db, limit: int, after: Place | None = None) -> tuple[list[Session], Place | None]:
+async def sessions(
+    db: Db, limit: int, after: SessionCursor | None = None
+) -> tuple[list[Session], SessionCursor | None]:
     """The most recently used first, and the `after` for the rest."""
     where = "WHERE (updated_at, name) < ($2, $3)" if after else ""
     rows = await db.run(f"{_SESSIONS} {where} ORDER BY updated_at DESC, name DESC LIMIT $1", limit + 1, *(after or ()))

@@ -17,15 +17,15 @@ def text_lines(stream: BinaryIO, name: str, encoding: str | None) -> Iterator[st
         raise InvalidInputError(f"{name} is UTF-8, not {codec}. Leave --encoding out.")
     stream.seek(0)
     problem = f"it is not {codec.upper().removesuffix('-SIG')}"
-    cure = f"Name its encoding with --encoding, such as {EXAMPLES}, or save it as UTF-8."
+    advice = f"Name its encoding with --encoding, such as {EXAMPLES}, or save it as UTF-8."
     with io.TextIOWrapper(stream, codec, "surrogateescape") as text:
         try:
             for number, line in enumerate(text, 1):
                 if is_misread(line):
-                    raise InvalidInputError(f"{name}, line {number}: {problem}. {cure}")
+                    raise InvalidInputError(f"{name}, line {number}: {problem}. {advice}")
                 yield line
         except UnicodeError:
-            raise InvalidInputError(f"{name}: {problem}. {cure}") from None
+            raise InvalidInputError(f"{name}: {problem}. {advice}") from None
 
 
 def _is_utf8(stream: BinaryIO) -> bool:

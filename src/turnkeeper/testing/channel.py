@@ -16,7 +16,7 @@ from turnkeeper.features.channels.channel import Channel
 from turnkeeper.features.channels.chats import Addresses
 from turnkeeper.features.cron import for_gateway as cron
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.interfaces.library.runtime import Agent, choices_of, engine_for
+from turnkeeper.interfaces.library.runtime import Agent, engine_for, options_of
 from turnkeeper.system.clock import Clock
 from turnkeeper.testing.platform import FakePlatform
 
@@ -42,10 +42,10 @@ class FakeChannel:
         home = Home.load(self._home)
         home = replace(home, settings=replace(home.settings, server=ServerSettings(port=0, drain_seconds=0)))
         (home.path / "workspace").mkdir(exist_ok=True)
-        engine = engine_for(self._agent, home, self._clock, hosting=True)
+        engine = engine_for(self._agent, home, self._clock, is_gateway=True)
         engine.targets.kinds[_NAME] = Addresses(_NAME, "chat")
         self._platform, self._gateway = FakePlatform(), Gateway(engine, os.urandom(16).hex())
-        Channel(self._gateway, _NAME, self._settings, choices_of(self._agent), self._platform).install()
+        Channel(self._gateway, _NAME, self._settings, options_of(self._agent), self._platform).install()
         cron.install(self._gateway)
         board.install(self._gateway)
         await self._gateway.__aenter__()

@@ -11,21 +11,21 @@ DELEGATE = "delegate_task"
 _ROLE = "[Another agent has delegated this to you. Nobody can be asked. Your final reply is all that it will see.]"
 
 
-class Errand(Struct, frozen=True):
+class Subtask(Struct, frozen=True):
     goal: str
     context: Annotated[str, Meta(description="All that it needs: it sees nothing of this conversation")] = ""
 
 
 def delegate_task() -> Tool:
     description = "Have another agent with your tools do a task, and get its report. Several calls run side by side."
-    return define(DELEGATE, description, Errand, _prepare, repeatable=True)
+    return define(DELEGATE, description, Subtask, _prepare, repeatable=True)
 
 
-def _prepare(call: Errand, context: Context) -> Prepared:
+def _prepare(call: Subtask, context: Context) -> Prepared:
     if not call.goal.strip():
         raise ToolError("The goal is empty.")
     parts = (call.goal.strip(), call.context.strip(), _ROLE)
-    return Prepared(_undelegated, errand="\n\n".join(filter(None, parts)))
+    return Prepared(_undelegated, subtask="\n\n".join(filter(None, parts)))
 
 
 async def _undelegated() -> Output:

@@ -79,8 +79,8 @@ class FunctionTool(Generic[P, R]):
         except NameError as error:
             raise ConfigError(f"{where} has a type that is not found ({error}): define it at module level.") from None
         except TypeError:
-            cure = "use plain types, Literal, an enum, a dataclass or a TypedDict"
-            raise ConfigError(f"{where} has a type with no JSON form: {cure}.") from None
+            advice = "use plain types, Literal, an enum, a dataclass or a TypedDict"
+            raise ConfigError(f"{where} has a type with no JSON form: {advice}.") from None
         meta = Meta(description=notes.get(parameter.name), extra_json_schema=_shown_default(parameter))
         # The function fills in its own defaults, whatever objects they are.
         default = msgspec.field(default_factory=lambda: UNSET)

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from turnkeeper.core.entries import Choices, Exposure, Rule, Sender
+from turnkeeper.core.entries import Exposure, Rule, Sender, TurnOptions
 
 UNATTENDED = ("cron", "board", "batch", "delegate")  # the origins that no person is talking from
 OUTPUT_CAP = 50_000  # the most bytes of one result that any model sees
@@ -35,7 +35,7 @@ class Context(Struct, frozen=True):
     origin: str = ""
     sender: Sender = Sender()
     deliver: tuple[str, ...] = ()  # where the turn's ending goes
-    choices: Choices = Choices()
+    options: TurnOptions = TurnOptions()
     output_cap: int = OUTPUT_CAP  # bytes of this result that the model sees; less where its window is small
     network: Network | None = None
 
@@ -66,7 +66,7 @@ class Prepared(Struct, frozen=True):
     run: Callable[[], Awaitable[Output]]
     needs: tuple[Need, ...] | None = None  # None: only `approvals = "always"` asks, about the call as a whole
     question: str | None = None  # instead of running, ask the person this; their answer is the result
-    errand: str | None = None  # instead of running, give this to a child turn; its answer is the result
+    subtask: str | None = None  # instead of running, give this to a child turn; its answer is the result
     # All that decides its effect, for an approval; by default its arguments. If it reads otherwise once the call is
     # approved, the call does not run.
     show: Callable[[], str | Awaitable[str]] | None = None

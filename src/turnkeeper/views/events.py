@@ -13,13 +13,13 @@ from turnkeeper.core.entries import (
     Delegated,
     Ended,
     Entry,
-    Faulted,
     Interrupted,
+    ModelFailed,
     Nudge,
     Nudged,
     Omitted,
     Purpose,
-    Relayed,
+    RemoteEnded,
     Replied,
     Requested,
     Resumed,
@@ -30,7 +30,7 @@ from turnkeeper.core.entries import (
 )
 from turnkeeper.core.errors import ClosedError, DamageError, InvalidInputError
 from turnkeeper.core.messages import Call
-from turnkeeper.runtime.outages import persist
+from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.runtime.services import Preview, Services
 from turnkeeper.store import journal, views
 from turnkeeper.store.protocol import Store
@@ -47,7 +47,7 @@ class Event(Struct, frozen=True):
     data: dict[str, Any]
 
 
-class Narrator:
+class EventProjector:
     """Turns one journal into events, entry by entry. The ending is left to the caller, who has the whole turn."""
 
     def __init__(self, turn: str) -> None:
@@ -90,7 +90,7 @@ class Narrator:
         self._shown, self._parts, self._skip = "", 0, 0
         if (text := self._take_text(entry)) is not None:
             # A remote's answer may be only the end of what it streamed, and we may not know what a reader has had.
-            if not text.startswith(shown) or (isinstance(entry, Relayed) and seen > len(shown)):
+            if not text.startswith(shown) or (isinstance(entry, RemoteEnded) and seen > len(shown)):
                 seen = 0
                 yield "text.reset", {}
             if text[seen:]:
@@ -108,7 +108,9 @@ class Narrator:
             return entry.reply.message.text
         if isinstance(entry, Interrupted):
             return entry.text
-        return entry.relay.answer.text if isinstance(entry, Relayed) and entry.relay.answer else None
+        return (
+            entry.remote_result.answer.text if isinstance(entry, RemoteEnded) and entry.remote_result.answer else None
+        )
 
     def _describe(self, entry: Entry) -> tuple[str, dict[str, Any]] | None:  # noqa: C901 - one flat case for each kind
         match entry:
@@ -125,8 +127,8 @@ class Narrator:
                 return "turn.resumed", {"after": entry.after}
             case Asked():
                 return "turn.waiting", {"pending": msgspec.to_builtins(entry.pending)}
-            case Faulted():
-                return "model.failed", {"kind": entry.fault.kind.value, "message": entry.fault.message}
+            case ModelFailed():
+                return "model.failed", {"kind": entry.error.kind.value, "message": entry.error.message}
             case Steered():
                 return "turn.steered", {"by": entry.turn, "text": entry.message.text}
             case Compacted():
@@ -157,21 +159,21 @@ async def follow(services: Services, turn: str, after: str | None, text_only: bo
     With `text_only`, the other events come without their data, which spares masking it.
     """
     last_seen, characters = check_event_id(after)
-    store, narrator, mask = services.store, Narrator(turn), services.scanner.mask_values
+    store, projector, mask = services.store, EventProjector(turn), services.scanner.mask_values
 
     def patiently(read: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-        return persist(read, lambda: services.progress.closed)
+        return retry_on_outage(read, lambda: services.progress.closed)
 
     n = await patiently(lambda: store.read(views.number, turn))
     with services.progress.watch(turn) as moved:
         while True:
             moved.clear()
-            entries, last = await patiently(lambda: _read_on(store, turn, n, narrator.seq + 1))
+            entries, last = await patiently(lambda: _read_on(store, turn, n, projector.seq + 1))
             for entry in entries:
-                events = narrator.tell(entry)
-                if narrator.seq == last_seen:
-                    narrator.has_seen(characters)
-                for event in events if narrator.seq > last_seen else ():
+                events = projector.tell(entry)
+                if projector.seq == last_seen:
+                    projector.has_seen(characters)
+                for event in events if projector.seq > last_seen else ():
                     is_text = event.name.startswith("text.")
                     yield event if is_text else replace(event, data={} if text_only else mask(event.data))
             if last is not None:
@@ -179,7 +181,7 @@ async def follow(services: Services, turn: str, after: str | None, text_only: bo
                     ended = await patiently(lambda: store.read(views.turn, turn))
                     yield Event(turn, str(last), "turn.ended", msgspec.to_builtins(ended))
                 return
-            if delta := narrator.preview(services.previews.get(turn)):
+            if delta := projector.preview(services.previews.get(turn)):
                 yield delta
             if services.progress.closed and not moved.is_set():
                 raise ClosedError(turn)

@@ -14,7 +14,7 @@ from turnkeeper.core.text import one_line
 from turnkeeper.views import phrases
 
 Verdict = Literal["ok", "failed", "cut off", "open"]
-_UNREMARKABLE = (facts.Started, facts.Vetted, facts.Recalled, facts.Reviewed)
+_UNREMARKABLE = (facts.Started, facts.CallChecked, facts.Recalled, facts.Reviewed)
 _MODEL = ""  # the key of the model's span, among those of calls
 
 
@@ -83,10 +83,10 @@ class _Reading:
                     self._calls[call.id] = Span(0, 0, "tool", subject, detail=call.arguments)
                 said = ", ".join(call.name for call in calls) or f'"{phrases.result(reply.message.text)}"'
                 return self._ended(_MODEL, entry.at, said, reply.message.text)
-            case facts.Faulted(fault=fault):
-                return self._ended(_MODEL, entry.at, f"{fault.kind}: {fault.message}", fault.message, "failed")
-            case facts.Relayed(relay=relay):
-                return self._ended(_MODEL, entry.at, relay.outcome)
+            case facts.ModelFailed(error=error):
+                return self._ended(_MODEL, entry.at, f"{error.kind}: {error.message}", error.message, "failed")
+            case facts.RemoteEnded(remote_result=remote_result):
+                return self._ended(_MODEL, entry.at, remote_result.outcome)
             case facts.Decided():
                 is_refused = entry.verdict in ("denied", "expired")
                 return self._ended(

@@ -14,7 +14,7 @@ from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.views import Record
 
-Place = tuple[str, int]  # a turn, and how many of its messages are still to come
+TranscriptCursor = tuple[str, int]  # a turn, and how many of its messages are still to come
 
 
 class ShownCall(Struct, frozen=True):
@@ -44,8 +44,8 @@ def transcript(records: Iterable[Record]) -> list[ShownMessage]:
 
 
 async def page_of_transcript(
-    db: Db, session: str, limit: int, after: Place | None
-) -> tuple[list[ShownMessage], Place | None]:
+    db: Db, session: str, limit: int, after: TranscriptCursor | None
+) -> tuple[list[ShownMessage], TranscriptCursor | None]:
     """Newest first, and the `after` for the rest."""
     await views.session(db, session)
     past = await views.number(db, after[0]) if after else None

@@ -50,7 +50,7 @@ REFUSALS = {
 @sqlite_only
 async def test_only_a_refusal_that_can_never_pass_is_permanent(site, platform):
     client = await connected(site, platform, "Unused.")
-    sending = client.gateway.courier.carriers[platform.name]
+    sending = client.gateway.delivery_worker.transports[platform.name]
     chat = Chat(platform.sessions["dm"].partition(":")[2])
     for status, body, is_permanent in REFUSALS[platform.name]:
         platform.fault, platform.fault_on = (status, body), "Hello."
@@ -71,7 +71,7 @@ async def test_only_a_refusal_that_can_never_pass_is_permanent(site, platform):
 )
 def test_a_minute_of_previews_stays_under_the_platforms_limit(monkeypatch, name, chats, most):
     adapter = getattr(importlib.import_module(f"turnkeeper.features.channels.adapters.{name}"), name.title())
-    previews = transport.ChatCarrier(name, adapter(SlackSettings(token="1:t", base_url="http://127.0.0.1:1"), {}))
+    previews = transport.ChatTransport(name, adapter(SlackSettings(token="1:t", base_url="http://127.0.0.1:1"), {}))
     claimed = 0
     for tenth in range(600):
         monkeypatch.setattr(transport, "time", SimpleNamespace(monotonic=lambda tenth=tenth: tenth / 10))

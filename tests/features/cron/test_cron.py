@@ -114,7 +114,7 @@ async def test_a_run_that_a_command_asks_for_is_left_to_the_gateway(site):
     job = await site.json("cron", "add", "@daily", "Report.")
     async with new_engine(Home.load(site.home)) as engine:
         turn = await Jobs(engine).run(job["id"])
-        await engine.dispatcher.lanes.drain(turn.session)
+        await engine.dispatcher.workers.drain(turn.session)
         assert (await engine.turn(turn.id)).status == "queued"
     client = await site.serve(ScriptedModel("The report."))
     assert (await client.ended({"id": turn.id}))["reason"] == "answered"
@@ -144,7 +144,7 @@ async def test_a_job_whose_profile_has_gone_fails_out_loud(site, receiver):
 async def test_what_is_wrong_is_refused_when_it_is_saved(site, receiver):
     client = await site.serve(ScriptedModel("Unused."))
     job = await add(client)
-    for wrong, cure in [
+    for wrong, advice in [
         ({"timezone": "Europe/Olso"}, "Europe/Oslo"),
         ({"timezone": "new york"}, "America/New_York"),
         ({"timezone": "../../etc/passwd"}, "IANA"),
@@ -156,7 +156,7 @@ async def test_what_is_wrong_is_refused_when_it_is_saved(site, receiver):
     ]:
         for method, path in (("POST", "/v1/jobs"), ("PATCH", f"/v1/jobs/{job['id']}")):
             status, reply = await client.request(method, path, {"prompt": "P", "schedule": "@daily"} | wrong)
-            assert status == 400 and cure in reply["error"]["message"]
+            assert status == 400 and advice in reply["error"]["message"]
     assert await client.listed("/v1/jobs") == [job]
 
 

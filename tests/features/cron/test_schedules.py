@@ -47,7 +47,7 @@ def test_each_spelling_fires_when_it_says(text, expected):
 
 
 @pytest.mark.parametrize(
-    ("text", "cure"),
+    ("text", "advice"),
     [
         ("evry 30m", '"every 30m"'),
         ("every 30", '"every 30m"'),
@@ -67,10 +67,10 @@ def test_each_spelling_fires_when_it_says(text, expected):
         ("", "every weekday at 9am"),
     ],
 )
-def test_a_wrong_schedule_is_told_the_nearest_valid_form(text, cure):
+def test_a_wrong_schedule_is_told_the_nearest_valid_form(text, advice):
     with pytest.raises(TurnkeeperError) as raised:
         parse(text, OSLO)
-    assert cure in str(raised.value)
+    assert advice in str(raised.value)
 
 
 @pytest.mark.parametrize("name", ["America/New_York", "Europe/Oslo", "Australia/Lord_Howe", "America/Santiago"])

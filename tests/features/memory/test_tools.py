@@ -21,7 +21,7 @@ async def runtime(site):
 @pytest.fixture
 def prepare(runtime, site):
     context = Context(site.workspace, "s", "t", "c", output_cap=CAP)
-    return lambda tool, **arguments: runtime._engine.assembly.tools[tool].prepare(arguments, context)
+    return lambda tool, **arguments: runtime._engine.builder.tools[tool].prepare(arguments, context)
 
 
 async def test_a_long_skill_comes_in_pages(site, prepare):

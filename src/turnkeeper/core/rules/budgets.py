@@ -1,7 +1,7 @@
 """Limits on a turn. They are read from its journal, so a restart does not refill them."""
 
 from turnkeeper.core import answers
-from turnkeeper.core.actions import Action, CallModel, End, Given
+from turnkeeper.core.actions import Action, CallModel, DecisionContext, End
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import Purpose
 from turnkeeper.core.policy import OWN_HARDWARE
@@ -19,45 +19,45 @@ _UNKNOWN_COST = (
 )
 
 
-def step_limit(turn: State, given: Given) -> Action | None:
-    max_steps = given.policy.max_steps
+def step_limit(turn: State, context: DecisionContext) -> Action | None:
+    max_steps = context.policy.max_steps
     if turn.steps < max_steps or turn.pieces:
         return None
-    answer, summary = kept_answer(turn, given), turn.summary
-    asked = summary and (summary.reply or summary.faults)
-    if not (turn.draft.strip() or asked or cost_limit(turn, given) or time_limit(turn, given)):
+    answer, summary = kept_answer(turn, context), turn.summary
+    asked = summary and (summary.reply or summary.errors)
+    if not (turn.draft.strip() or asked or cost_limit(turn, context) or time_limit(turn, context)):
         return CallModel(turn.endpoint, Purpose.SUMMARY)
     text = summary.reply.message.text if summary and summary.reply and summary.reply.enters_history else ""
-    if text.strip() and not is_printed_call(text, given.policy.tools):
-        answer = Answer(answers.whole(turn, given.policy, text), "summary")
+    if text.strip() and not is_printed_call(text, context.policy.tools):
+        answer = Answer(answers.whole(turn, context.policy, text), "summary")
     return End(Reason.STEP_LIMIT, answer, limit=count(max_steps, "step"), max_steps=max_steps)
 
 
-def cost_limit(turn: State, given: Given) -> Action | None:
-    a_turn, a_day = given.policy.max_cost_usd, given.policy.daily_cost_usd
+def cost_limit(turn: State, context: DecisionContext) -> Action | None:
+    a_turn, a_day = context.policy.max_cost_usd, context.policy.daily_cost_usd
     if a_turn is not None and turn.cost >= a_turn:
-        return End(Reason.COST_LIMIT, kept_answer(turn, given), limit=f"${a_turn:g} a turn")
-    if a_day is not None and given.spent_today + turn.known_cost >= a_day:
-        return End(Reason.COST_LIMIT, kept_answer(turn, given), limit=f"${a_day:g} a day")
-    is_free = given.policy.endpoint(turn.endpoint).provider in OWN_HARDWARE
+        return End(Reason.COST_LIMIT, kept_answer(turn, context), limit=f"${a_turn:g} a turn")
+    if a_day is not None and context.spent_today + turn.known_cost >= a_day:
+        return End(Reason.COST_LIMIT, kept_answer(turn, context), limit=f"${a_day:g} a day")
+    is_free = context.policy.endpoint(turn.endpoint).provider in OWN_HARDWARE
     if turn.uncharged and not is_free and (a_turn, a_day) != (None, None):
-        return End(Reason.COST_LIMIT, kept_answer(turn, given), notice=_UNKNOWN_COST)
+        return End(Reason.COST_LIMIT, kept_answer(turn, context), notice=_UNKNOWN_COST)
     return None
 
 
-def time_limit(turn: State, given: Given) -> Action | None:
-    if seconds_left(turn, given) > 0:
+def time_limit(turn: State, context: DecisionContext) -> Action | None:
+    if seconds_left(turn, context) > 0:
         return None
-    return End(Reason.TIME_LIMIT, kept_answer(turn, given), limit=count(given.policy.max_seconds, "second"))
+    return End(Reason.TIME_LIMIT, kept_answer(turn, context), limit=count(context.policy.max_seconds, "second"))
 
 
-def seconds_left(turn: State, given: Given) -> float:
-    return given.policy.max_seconds - turn.seconds - max(given.now - turn.last_at, 0)
+def seconds_left(turn: State, context: DecisionContext) -> float:
+    return context.policy.max_seconds - turn.seconds - max(context.now - turn.last_at, 0)
 
 
-def kept_answer(turn: State, given: Given) -> Answer | None:
+def kept_answer(turn: State, context: DecisionContext) -> Answer | None:
     """What a limit must not throw away: the draft, or else what the model has written of its answer."""
     if turn.draft.strip():
-        return Answer(answers.whole(turn, given.policy, turn.draft), "draft")
-    text = answers.whole(turn, given.policy, turn.text)
+        return Answer(answers.whole(turn, context.policy, turn.draft), "draft")
+    text = answers.whole(turn, context.policy, turn.text)
     return Answer(text, "partial") if text else None

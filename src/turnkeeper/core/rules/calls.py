@@ -7,10 +7,10 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from turnkeeper.core.actions import Action, Delegate, End, Given, Note, Park, RunTools, Vet
+from turnkeeper.core.actions import Action, Append, CheckCall, DecisionContext, Delegate, End, RunTools, Suspend
 from turnkeeper.core.doubt import ANYTHING, effects_of
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Asked, Outcome, Pending, Rule, ToolFinished, Vetted
+from turnkeeper.core.entries import Asked, CallChecked, Outcome, Pending, Rule, ToolFinished
 from turnkeeper.core.messages import Call
 from turnkeeper.core.rules.budgets import seconds_left
 from turnkeeper.core.state import OpenCall, State
@@ -35,98 +35,98 @@ _REFUSALS = {
 }
 
 
-def tool_calls(turn: State, given: Given) -> Action | None:
+def tool_calls(turn: State, context: DecisionContext) -> Action | None:
     """Deal with the first open call. If it is repeatable, the repeatable ones after it run beside it."""
     if not turn.open_calls:
         return None
     first = next(iter(turn.open_calls.values()))
-    if action := _obstacle(first, turn, given):
+    if action := _obstacle(first, turn, context):
         return action
     batch = [first]
-    if first.call.name in given.policy.repeatable:
+    if first.call.name in context.policy.repeatable:
         for one in islice(turn.open_calls.values(), 1, None):
-            if one.call.name not in given.policy.repeatable:
+            if one.call.name not in context.policy.repeatable:
                 break
-            action = _obstacle(one, turn, given)
-            if isinstance(action, Vet | Note):
+            action = _obstacle(one, turn, context)
+            if isinstance(action, CheckCall | Append):
                 return action
-            if action or bool(_errand(one)) != bool(_errand(first)):
+            if action or bool(_subtask(one)) != bool(_subtask(first)):
                 break
             batch.append(one)
-    return _delegate(batch, turn, given) if _errand(first) else RunTools(tuple(one.call for one in batch))
+    return _delegate(batch, turn, context) if _subtask(first) else RunTools(tuple(one.call for one in batch))
 
 
-def _errand(one: OpenCall) -> str:
-    return (one.vetted and one.vetted.errand) or ""
+def _subtask(one: OpenCall) -> str:
+    return (one.checked and one.checked.subtask) or ""
 
 
-def _delegate(batch: list[OpenCall], turn: State, given: Given) -> Delegate:
+def _delegate(batch: list[OpenCall], turn: State, context: DecisionContext) -> Delegate:
     """The children share what is left of this turn's money, and each may take what is left of its time."""
-    cap, choices = given.policy.max_cost_usd, turn.accepted.choices
+    cap, options = context.policy.max_cost_usd, turn.accepted.options
     share = None if cap is None else max(cap - turn.cost, 0) / len(batch)
-    seconds = max(seconds_left(turn, given), 0)
-    choices = replace(choices, max_cost_usd=share, max_seconds=round(seconds, 3), level=choices.level + 1)
-    errands = tuple((one.call.id, _errand(one)) for one in batch)
-    exposure = given.transcript.network.handed_on(errand for _, errand in errands)
-    return Delegate(errands, choices, tuple(sorted(given.transcript.doubt.effects)), exposure)
+    seconds = max(seconds_left(turn, context), 0)
+    options = replace(options, max_cost_usd=share, max_seconds=round(seconds, 3), level=options.level + 1)
+    subtasks = tuple((one.call.id, _subtask(one)) for one in batch)
+    exposure = context.transcript.network.handed_on(subtask for _, subtask in subtasks)
+    return Delegate(subtasks, options, tuple(sorted(context.transcript.doubt.effects)), exposure)
 
 
-def _obstacle(one: OpenCall, turn: State, given: Given) -> Action | None:
+def _obstacle(one: OpenCall, turn: State, context: DecisionContext) -> Action | None:
     """What has to happen before this call runs, or in its place."""
-    if one.call.fault:
-        return _result(one, given, Outcome.FAILED, one.call.fault)
-    if one.vetted is None:
-        return Vet(one.call)
-    if one.started and not one.vetted.repeatable:
-        return _result(one, given, Outcome.UNKNOWN, _UNKNOWN)
+    if one.call.error:
+        return _result(one, context, Outcome.FAILED, one.call.error)
+    if one.checked is None:
+        return CheckCall(one.call)
+    if one.started and not one.checked.repeatable:
+        return _result(one, context, Outcome.UNKNOWN, _UNKNOWN)
     if one.decided and one.decided.verdict == "answered":
-        return _result(one, given, Outcome.OK, one.decided.answer)
+        return _result(one, context, Outcome.OK, one.decided.answer)
     if one.decided and one.decided.verdict in _REFUSALS:
         reason = one.decided.answer and _DENIED_WITH_A_REASON.format(answer=one.decided.answer)
-        return _result(one, given, Outcome.DENIED, reason or _REFUSALS[one.decided.verdict])
-    if not one.decided and (action := _approval(one, one.vetted, turn, given)):
+        return _result(one, context, Outcome.DENIED, reason or _REFUSALS[one.decided.verdict])
+    if not one.decided and (action := _approval(one, one.checked, turn, context)):
         return action
-    if one.vetted.question is None:
+    if one.checked.question is None:
         return None
-    if given.can_ask:
-        return _ask(one, turn, given, "question", one.vetted.question)
-    return _result(one, given, Outcome.DENIED, _NOBODY_TO_ANSWER)
+    if context.can_ask:
+        return _ask(one, turn, context, "question", one.checked.question)
+    return _result(one, context, Outcome.DENIED, _NOBODY_TO_ANSWER)
 
 
-def _approval(one: OpenCall, vetted: Vetted, turn: State, given: Given) -> Action | None:
-    if vetted.widens and given.policy.approvals == "never":
-        return _result(one, given, Outcome.DENIED, _NEVER_WIDENED.format(why=vetted.risk))
-    this_time, usually = _why_this_time(one.call, vetted, turn, given), _why_usually(vetted, given)
+def _approval(one: OpenCall, checked: CallChecked, turn: State, context: DecisionContext) -> Action | None:
+    if checked.widens and context.policy.approvals == "never":
+        return _result(one, context, Outcome.DENIED, _NEVER_WIDENED.format(why=checked.risk))
+    this_time, usually = _why_this_time(one.call, checked, turn, context), _why_usually(checked, context)
     if not (why := this_time or usually):
         return None
-    if given.can_ask:
-        why += f", and {usually}" if this_time and vetted.widens else ""
-        shown = vetted.shown or msgspec.json.encode(_arguments(one)).decode()
+    if context.can_ask:
+        why += f", and {usually}" if this_time and checked.widens else ""
+        shown = checked.shown or msgspec.json.encode(_arguments(one)).decode()
         prompt = f"Allow {one.call.name}? It needs approval because {why}.\n{shown}"
-        return _ask(one, turn, given, "approval", prompt, () if this_time else vetted.rules)
+        return _ask(one, turn, context, "approval", prompt, () if this_time else checked.rules)
     if turn.effect_unknown:
         return End(Reason.EFFECT_UNKNOWN)
-    return _result(one, given, Outcome.DENIED, _NOBODY_TO_APPROVE.format(why=why))
+    return _result(one, context, Outcome.DENIED, _NOBODY_TO_APPROVE.format(why=why))
 
 
-def _why_this_time(call: Call, vetted: Vetted, turn: State, given: Given) -> str | None:
+def _why_this_time(call: Call, checked: CallChecked, turn: State, context: DecisionContext) -> str | None:
     """No setting and no remembered rule answers these."""
-    if turn.effect_unknown and (vetted.errand or not vetted.repeatable):
+    if turn.effect_unknown and (checked.subtask or not checked.repeatable):
         return _RESTORED if turn.restored else _in_doubt(turn.unknown_tools)
-    if (doubt := given.transcript.doubt).effects and doubt.covers(effects_of(call, vetted)):
+    if (doubt := context.transcript.doubt).effects and doubt.covers(effects_of(call, checked)):
         return _RESTORED_BEFORE if ANYTHING in doubt.effects else _MAY_REPEAT.format(tool=call.name)
-    return "a policy asks for it" if vetted.escalated else None
+    return "a policy asks for it" if checked.escalated else None
 
 
-def _why_usually(vetted: Vetted, given: Given) -> str | None:
-    match given.policy.approvals:
+def _why_usually(checked: CallChecked, context: DecisionContext) -> str | None:
+    match context.policy.approvals:
         case "never":
             return None
         case "risky":
-            return vetted.risk
+            return checked.risk
         case "always":
-            is_free = vetted.repeatable or vetted.is_allowed
-            return vetted.risk or (None if is_free else "every call with an effect needs it")
+            is_free = checked.repeatable or checked.is_allowed
+            return checked.risk or (None if is_free else "every call with an effect needs it")
 
 
 def _in_doubt(tools: Sequence[str]) -> str:
@@ -140,15 +140,15 @@ def _arguments(one: OpenCall) -> dict[str, Any]:
 def _ask(
     one: OpenCall,
     turn: State,
-    given: Given,
+    context: DecisionContext,
     kind: Literal["approval", "question"],
     prompt: str,
     rules: tuple[Rule, ...] = (),
-) -> Park:
+) -> Suspend:
     again = f"_{turn.attempts}" if turn.restored else ""  # a button from before the restore must not decide this
     pending = Pending(f"{kind}_{one.call.id}{again}", kind, one.call.name, _arguments(one), prompt, rules)
-    return Park(Asked(given.now, one.call.id, pending, given.now + given.policy.approval_seconds))
+    return Suspend(Asked(context.now, one.call.id, pending, context.now + context.policy.approval_seconds))
 
 
-def _result(one: OpenCall, given: Given, outcome: Outcome, text: str) -> Note:
-    return Note(ToolFinished(given.now, one.call.id, outcome, text))
+def _result(one: OpenCall, context: DecisionContext, outcome: Outcome, text: str) -> Append:
+    return Append(ToolFinished(context.now, one.call.id, outcome, text))

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from turnkeeper.core import windows
-from turnkeeper.core.actions import Action, CallModel, End, Given, Note, Wait
+from turnkeeper.core.actions import Action, Append, CallModel, DecisionContext, End, Wait
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Compacted, CompactionFailed, Purpose, Trimmed
 from turnkeeper.core.messages import Assistant, Message, Result, User, dated
-from turnkeeper.core.replies import PASSING_FAULTS, Fault, FaultKind, Finish
+from turnkeeper.core.replies import TRANSIENT_ERRORS, Finish, ModelError, ModelErrorKind
 from turnkeeper.core.rules.retries import next_try
 from turnkeeper.core.state import SideCall, State
 from turnkeeper.core.text import clip_bytes, size
@@ -27,78 +27,80 @@ _WORTHWHILE = 0.1  # of the window: unless it has overflowed, a smaller gain is 
 _MOST_IN_A_STEP = 2
 _MOST_HALVINGS = 3  # of a record that is itself refused as too long
 _LEAST_RECORD = 500  # bytes
-_OUTAGES = PASSING_FAULTS | {FaultKind.AUTH, FaultKind.QUOTA}
+_OUTAGES = TRANSIENT_ERRORS | {ModelErrorKind.AUTH, ModelErrorKind.QUOTA}
 _NO_SUMMARY = (
     "The conversation is too long for the model, and the provider failed while it was being shortened. "
     "Send the message again once the provider works."
 )
 
 
-def trim(turn: State, given: Given) -> Action | None:
+def trim(turn: State, context: DecisionContext) -> Action | None:
     """Results that do not fit are cut before anything is summarised, so that the model reads a part of each."""
-    transcript, sizes = given.transcript, [size(result.text) for result in given.transcript.unread_results]
+    transcript, sizes = context.transcript, [size(result.text) for result in context.transcript.unread_results]
     if not sizes or turn.compaction:
         return None
-    cap = windows.result_cap(given.policy, turn.endpoint, transcript, len(sizes))
+    cap = windows.result_cap(context.policy, turn.endpoint, transcript, len(sizes))
     if turn.overflowed and max(sizes) <= cap + _SLACK and sum(sizes) // 4 > transcript.tokens(0) * _KEPT:
         cap = max(max(sizes) // 4, windows.LEAST_RESULT_BYTES)  # the window is smaller than we know
-    return Note(Trimmed(given.now, cap)) if max(sizes) > cap + _SLACK else None
+    return Append(Trimmed(context.now, cap)) if max(sizes) > cap + _SLACK else None
 
 
-def compact(turn: State, given: Given) -> Action | None:
+def compact(turn: State, context: DecisionContext) -> Action | None:
     if turn.compaction:
-        return _go_on(turn.compaction, turn, given)
-    policy = given.policy
-    window = windows.window(policy, turn.endpoint, given.transcript)
-    near = not turn.compactions and given.transcript.tokens(policy.fixed_tokens) > window * _NEAR
+        return _go_on(turn.compaction, turn, context)
+    policy = context.policy
+    window = windows.window(policy, turn.endpoint, context.transcript)
+    near = not turn.compactions and context.transcript.tokens(policy.fixed_tokens) > window * _NEAR
     asked = turn.accepted.compact and not turn.model_calls
     if not (near or asked or turn.overflowed):
         return None
     if (policy.compaction or asked) and not turn.compaction_failed and turn.compactions < _MOST_IN_A_STEP:
-        kept = 0 if turn.compactions else max(_how_many_stay(given.transcript.messages, window), _unread(turn, given))
-        if turn.overflowed and _gain(given.transcript, kept) <= 0:
+        kept = (
+            0 if turn.compactions else max(_how_many_stay(context.transcript.messages, window), _unread(turn, context))
+        )
+        if turn.overflowed and _gain(context.transcript, kept) <= 0:
             kept = 0
-        if _gain(given.transcript, kept) > (0 if turn.overflowed or asked else window * _WORTHWHILE):
+        if _gain(context.transcript, kept) > (0 if turn.overflowed or asked else window * _WORTHWHILE):
             return CallModel(turn.endpoint, Purpose.COMPACTION, kept)
-    return _still_too_long(turn, turn.overflowed, given) if turn.overflowed else None
+    return _still_too_long(turn, turn.overflowed, context) if turn.overflowed else None
 
 
-def _still_too_long(turn: State, overflow: Fault, given: Given) -> Action:
+def _still_too_long(turn: State, overflow: ModelError, context: DecisionContext) -> Action:
     """A fallback helps if it has more room, or if the summary failed only because this provider did."""
-    fault, policy = turn.compaction_fault, given.policy
-    window = windows.window(policy, turn.endpoint, given.transcript)
-    outage = fault if turn.compaction_failed and fault and fault.kind in _OUTAGES else None
+    error, policy = turn.compaction_error, context.policy
+    window = windows.window(policy, turn.endpoint, context.transcript)
+    outage = error if turn.compaction_failed and error and error.kind in _OUTAGES else None
     for position in range(turn.endpoint + 1, len(policy.endpoints)):
-        if outage or windows.window(policy, position, given.transcript) > window:
+        if outage or windows.window(policy, position, context.transcript) > window:
             return CallModel(position)
     if outage:
         return End(Reason.CONTEXT_OVERFLOW, error=outage.message, notice=_NO_SUMMARY)
     return End(Reason.CONTEXT_OVERFLOW, error=overflow.message)
 
 
-def _go_on(side: SideCall, turn: State, given: Given) -> Action:
+def _go_on(side: SideCall, turn: State, context: DecisionContext) -> Action:
     if side.reply:
-        summary, messages = side.reply.message.text.strip(), given.transcript.messages
+        summary, messages = side.reply.message.text.strip(), context.transcript.messages
         if not summary or side.reply.finish is not Finish.DONE:
-            return Note(CompactionFailed(given.now, "the model gave no whole summary"))
-        if estimate(User(summary)) >= _gain(given.transcript, side.kept):
-            return Note(CompactionFailed(given.now, "the summary was no shorter"))
+            return Append(CompactionFailed(context.now, "the model gave no whole summary"))
+        if estimate(User(summary)) >= _gain(context.transcript, side.kept):
+            return Append(CompactionFailed(context.now, "the summary was no shorter"))
         kept = tuple(messages[len(messages) - side.kept :])
-        in_doubt = tuple(sorted(given.transcript.doubt.effects))
-        return Note(Compacted(given.now, summary, kept, in_doubt, given.transcript.network.handed_on()))
-    is_refused_as_too_long = side.faults and side.faults[-1].fault.kind is FaultKind.OVERFLOW
-    if side.faults and not (is_refused_as_too_long and _overflows(side) <= _MOST_HALVINGS):
-        endpoint = given.policy.endpoint(turn.endpoint)
-        due = next_try(side.faults, endpoint, len(side.faults))
+        in_doubt = tuple(sorted(context.transcript.doubt.effects))
+        return Append(Compacted(context.now, summary, kept, in_doubt, context.transcript.network.handed_on()))
+    is_refused_as_too_long = side.errors and side.errors[-1].error.kind is ModelErrorKind.OVERFLOW
+    if side.errors and not (is_refused_as_too_long and _overflows(side) <= _MOST_HALVINGS):
+        endpoint = context.policy.endpoint(turn.endpoint)
+        due = next_try(side.errors, endpoint, len(side.errors))
         if due is None:
-            return Note(CompactionFailed(given.now, side.faults[-1].fault.message))
-        if given.now < due:
+            return Append(CompactionFailed(context.now, side.errors[-1].error.message))
+        if context.now < due:
             return Wait(due)
     return CallModel(turn.endpoint, Purpose.COMPACTION, side.kept)
 
 
 def _overflows(side: SideCall) -> int:
-    return sum(one.fault.kind is FaultKind.OVERFLOW for one in side.faults)
+    return sum(one.error.kind is ModelErrorKind.OVERFLOW for one in side.errors)
 
 
 def _how_many_stay(messages: Sequence[Message], window: int) -> int:
@@ -113,11 +115,11 @@ def _how_many_stay(messages: Sequence[Message], window: int) -> int:
     return kept
 
 
-def _unread(turn: State, given: Given) -> int:
+def _unread(turn: State, context: DecisionContext) -> int:
     """How many messages the latest step has, if the model has yet to read its results and they fit."""
-    messages, results = given.transcript.messages, len(given.transcript.unread_results)
+    messages, results = context.transcript.messages, len(context.transcript.unread_results)
     step = messages[-results - 1 :] if results and isinstance(messages[-1], Result) else []
-    fits = sum(map(estimate, step)) <= windows.room(given.policy, turn.endpoint, given.transcript) * _UNREAD
+    fits = sum(map(estimate, step)) <= windows.room(context.policy, turn.endpoint, context.transcript) * _UNREAD
     return len(step) if fits else 0
 
 

@@ -1,6 +1,6 @@
 """Gates on a finished reply. Each may send the model back to work a bounded number of times."""
 
-from turnkeeper.core.actions import Action, Brief, End, Given, Note, Review
+from turnkeeper.core.actions import Action, Append, DecisionContext, End, InjectContext, Review
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Nudge, Nudged
 from turnkeeper.core.policy import Policy
@@ -26,35 +26,37 @@ _NO_CALLS = (
 )
 
 
-def brief(turn: State, given: Given) -> Action | None:
-    return Brief() if given.policy.briefed and not turn.briefed and not turn.model_calls else None
+def inject_context(turn: State, context: DecisionContext) -> Action | None:
+    return InjectContext() if context.policy.briefed and not turn.briefed and not turn.model_calls else None
 
 
-def printed_call(turn: State, given: Given) -> Action | None:
-    if not turn.reply or not given.policy.tools or not is_printed_call(turn.text, given.policy.tools):
+def printed_call(turn: State, context: DecisionContext) -> Action | None:
+    if not turn.reply or not context.policy.tools or not is_printed_call(turn.text, context.policy.tools):
         return None
     if turn.printed_calls < _PRINTED_CALL_NUDGES:
-        return Note(Nudged(given.now, Nudge.PRINTED_CALL, _CALL_IT))
+        return Append(Nudged(context.now, Nudge.PRINTED_CALL, _CALL_IT))
     return End(Reason.PROTOCOL_ERROR, error=turn.text, notice=_NO_CALLS)
 
 
-def acknowledgement(turn: State, given: Given) -> Action | None:
-    policy = given.policy
+def acknowledgement(turn: State, context: DecisionContext) -> Action | None:
+    policy = context.policy
     if not turn.reply or (turn.tool_calls and not turn.draft) or not policy.tools:
         return None
     if turn.nudges.count(Nudge.ACKNOWLEDGEMENT) < policy.acknowledgement_nudges and is_acknowledgement(turn.text):
-        return Note(Nudged(given.now, Nudge.ACKNOWLEDGEMENT, _GO_ON))
+        return Append(Nudged(context.now, Nudge.ACKNOWLEDGEMENT, _GO_ON))
     return None
 
 
-def verify(turn: State, given: Given) -> Action | None:
-    return Note(Nudged(given.now, Nudge.VERIFY, _VERIFY)) if turn.reply and _verifies(turn, given.policy) else None
+def verify(turn: State, context: DecisionContext) -> Action | None:
+    return (
+        Append(Nudged(context.now, Nudge.VERIFY, _VERIFY)) if turn.reply and _verifies(turn, context.policy) else None
+    )
 
 
-def review(turn: State, given: Given) -> Action | None:
-    if not turn.reply or turn.reviewed or not _reviews(turn, given.policy):
+def review(turn: State, context: DecisionContext) -> Action | None:
+    if not turn.reply or turn.reviewed or not _reviews(turn, context.policy):
         return None
-    return shutdown(turn, given) or Review()
+    return shutdown(turn, context) or Review()
 
 
 def is_gated(turn: State, policy: Policy) -> bool:

@@ -1,6 +1,6 @@
 """A tool loop without progress: the model is warned, and halted if it goes on."""
 
-from turnkeeper.core.actions import Action, End, Given, Note
+from turnkeeper.core.actions import Action, Append, DecisionContext, End
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Nudge, Nudged
 from turnkeeper.core.progress import VARIED_FAILURES_LEEWAY
@@ -13,8 +13,8 @@ _WARNING = (
 )
 
 
-def guardrail(turn: State, given: Given) -> Action | None:
-    progress, repeats, failures = turn.progress, given.policy.repeats, given.policy.failures
+def guardrail(turn: State, context: DecisionContext) -> Action | None:
+    progress, repeats, failures = turn.progress, context.policy.repeats, context.policy.failures
     if progress.judged:
         return None
     failures_leeway = max(progress.leeway, 1 if progress.same_failures >= failures.halt else VARIED_FAILURES_LEEWAY)
@@ -29,8 +29,8 @@ def guardrail(turn: State, given: Given) -> Action | None:
     )
     for times, _, halt, what in signs:
         if times >= halt and progress.warned:
-            return End(Reason.GUARDRAIL_HALT, kept_answer(turn, given), limit=f"{times} {what},")
+            return End(Reason.GUARDRAIL_HALT, kept_answer(turn, context), limit=f"{times} {what},")
     for times, warn, halt, what in signs:
         if times >= min(warn, halt):
-            return Note(Nudged(given.now, Nudge.GUARDRAIL, _WARNING.format(what=f"{times} {what}")))
+            return Append(Nudged(context.now, Nudge.GUARDRAIL, _WARNING.format(what=f"{times} {what}")))
     return None

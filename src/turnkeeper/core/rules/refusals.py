@@ -7,40 +7,40 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from turnkeeper.core.actions import Action, End, Given, Note
+from turnkeeper.core.actions import Action, Append, DecisionContext, End
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Omission, Omitted
-from turnkeeper.core.replies import FaultKind
+from turnkeeper.core.replies import ModelErrorKind
 from turnkeeper.core.rules import compaction, retries
 from turnkeeper.core.rules.budgets import kept_answer
 from turnkeeper.core.state import State
 
 
-def recover(turn: State, given: Given) -> Action | None:
+def recover(turn: State, context: DecisionContext) -> Action | None:
     """Retry, or make room. Where those give up, try without what may have been refused."""
-    action = retries.retry(turn, given) or compaction.trim(turn, given) or compaction.compact(turn, given)
+    action = retries.retry(turn, context) or compaction.trim(turn, context) or compaction.compact(turn, context)
     if not isinstance(action, End):
         return action
-    if omission := turn.refused and omit(turn, given, *turn.refused):
+    if omission := turn.refused and omit(turn, context, *turn.refused):
         return omission
     # What the model has already written is not lost because the provider then failed.
     is_kept = action.reason is not Reason.MODEL_REFUSED and not turn.draft
-    return replace(action, answer=kept_answer(turn, given)) if is_kept else action
+    return replace(action, answer=kept_answer(turn, context)) if is_kept else action
 
 
-def omit(turn: State, given: Given, endpoint: int, kind: FaultKind) -> Note | None:
+def omit(turn: State, context: DecisionContext, endpoint: int, kind: ModelErrorKind) -> Append | None:
     """The next thing to try without, if any is left."""
-    if given.policy.endpoint(endpoint).provider != "proxy":  # a remote agent keeps a history of its own
-        for what in _suspects(kind, given.transcript.last_reason):
-            if what not in turn.tried_without and given.transcript.without(what):
-                return Note(Omitted(given.now, what, endpoint))
+    if context.policy.endpoint(endpoint).provider != "proxy":  # a remote agent keeps a history of its own
+        for what in _suspects(kind, context.transcript.last_reason):
+            if what not in turn.tried_without and context.transcript.without(what):
+                return Append(Omitted(context.now, what, endpoint))
     return None
 
 
-def _suspects(kind: FaultKind, last_reason: Reason | None) -> Iterator[Omission]:
+def _suspects(kind: ModelErrorKind, last_reason: Reason | None) -> Iterator[Omission]:
     """Earlier text costs the model its context, so most of it is suspected only once two turns have failed alike."""
     yield from (Omission.OLD_IMAGES, Omission.NEW_IMAGES, Omission.IMAGES)
-    if kind is FaultKind.FILTERED or (kind is FaultKind.REJECTED and last_reason is Reason.PROVIDER_REJECTED):
+    if kind is ModelErrorKind.FILTERED or (kind is ModelErrorKind.REJECTED and last_reason is Reason.PROVIDER_REJECTED):
         yield Omission.UNANSWERED
-    if kind is FaultKind.FILTERED and last_reason is Reason.MODEL_REFUSED:
+    if kind is ModelErrorKind.FILTERED and last_reason is Reason.MODEL_REFUSED:
         yield Omission.HISTORY

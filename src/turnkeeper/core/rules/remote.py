@@ -2,23 +2,29 @@
 
 from msgspec.structs import replace
 
-from turnkeeper.core.actions import Action, End, Given, Note
+from turnkeeper.core.actions import Action, Append, DecisionContext, End
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Relayed
-from turnkeeper.core.replies import Relay
+from turnkeeper.core.entries import RemoteEnded
+from turnkeeper.core.replies import RemoteResult
 from turnkeeper.core.rules.replies import answered
 from turnkeeper.core.state import State
 
-_NO_ADDRESS = Relay("not_configured", Reason.SETUP_FAILED, error='The provider "proxy" needs a base_url.')
+_NO_ADDRESS = RemoteResult("not_configured", Reason.SETUP_FAILED, error='The provider "proxy" needs a base_url.')
 
 
-def relayed(turn: State, given: Given) -> Action | None:
-    if relay := turn.relay:
-        if relay.reason is Reason.ANSWERED and relay.answer:
-            end = answered(turn, relay.answer.text)
-            return replace(end, notice=relay.notice) if end.answer else end
-        return End(relay.reason, relay.answer, relay.error, limit="the remote agent", notice=relay.notice)
-    endpoint = given.policy.endpoint(turn.endpoint)
+def remote_ended(turn: State, context: DecisionContext) -> Action | None:
+    if remote_result := turn.remote_result:
+        if remote_result.reason is Reason.ANSWERED and remote_result.answer:
+            end = answered(turn, remote_result.answer.text)
+            return replace(end, notice=remote_result.notice) if end.answer else end
+        return End(
+            remote_result.reason,
+            remote_result.answer,
+            remote_result.error,
+            limit="the remote agent",
+            notice=remote_result.notice,
+        )
+    endpoint = context.policy.endpoint(turn.endpoint)
     if endpoint.provider == "proxy" and not endpoint.base_url:
-        return Note(Relayed(given.now, _NO_ADDRESS))
+        return Append(RemoteEnded(context.now, _NO_ADDRESS))
     return None

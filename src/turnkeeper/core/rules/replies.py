@@ -1,11 +1,11 @@
 """What to make of a reply that calls no tool."""
 
 from turnkeeper.core import answers
-from turnkeeper.core.actions import Action, End, Given, Note
+from turnkeeper.core.actions import Action, Append, DecisionContext, End
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import Nudge, Nudged
 from turnkeeper.core.repetition import before_the_loop
-from turnkeeper.core.replies import FaultKind, Finish
+from turnkeeper.core.replies import Finish, ModelErrorKind
 from turnkeeper.core.rules import refusals
 from turnkeeper.core.state import State
 from turnkeeper.core.wording import is_acknowledgement, is_silence
@@ -15,36 +15,36 @@ _START = "[You reached the output limit before you wrote anything. Think less, a
 _STUCK = "The answer is cut short: the model got stuck, and kept repeating itself. Try again, or rephrase."
 
 
-def refusal(turn: State, given: Given) -> Action | None:
+def refusal(turn: State, context: DecisionContext) -> Action | None:
     if turn.reply and turn.reply.finish is Finish.REFUSED:
-        is_again = given.transcript.last_reason is Reason.MODEL_REFUSED  # so the cause may be in the history
-        retry = refusals.omit(turn, given, turn.endpoint, FaultKind.FILTERED) if is_again else None
+        is_again = context.transcript.last_reason is Reason.MODEL_REFUSED  # so the cause may be in the history
+        retry = refusals.omit(turn, context, turn.endpoint, ModelErrorKind.FILTERED) if is_again else None
         return retry or End(Reason.MODEL_REFUSED, error=turn.reply.message.text.strip())
     return None
 
 
-def cut_off(turn: State, given: Given) -> Action | None:
+def cut_off(turn: State, context: DecisionContext) -> Action | None:
     if not turn.reply or turn.reply.finish is Finish.DONE:  # repeats that the model ends by itself may be asked for
         return None
     if text := before_the_loop(turn.text):
         return End(Reason.OUTPUT_TRUNCATED, answers.partial(turn.asides, text), notice=_STUCK)
-    if len(turn.pieces) > given.policy.continuations:
+    if len(turn.pieces) > context.policy.continuations:
         return End(Reason.OUTPUT_TRUNCATED, answers.partial(turn.asides, turn.text))
-    return Note(Nudged(given.now, Nudge.CONTINUE, _CONTINUE if turn.text.strip() else _START))
+    return Append(Nudged(context.now, Nudge.CONTINUE, _CONTINUE if turn.text.strip() else _START))
 
 
-def empty(turn: State, given: Given) -> Action | None:
-    if turn.empty_replies > given.policy.empty_retries:
+def empty(turn: State, context: DecisionContext) -> Action | None:
+    if turn.empty_replies > context.policy.empty_retries:
         return End(Reason.EMPTY_RESPONSE, answers.partial(turn.asides, turn.text))
     return None
 
 
-def answer(turn: State, given: Given) -> Action | None:
+def answer(turn: State, context: DecisionContext) -> Action | None:
     if not turn.reply:
         return None
     text = turn.draft if turn.draft and is_acknowledgement(turn.text) else turn.text
     end = answered(turn, text)
-    return end if end.answer is None else End(end.reason, Answer(answers.whole(turn, given.policy, text), "final"))
+    return end if end.answer is None else End(end.reason, Answer(answers.whole(turn, context.policy, text), "final"))
 
 
 def answered(turn: State, text: str) -> End:

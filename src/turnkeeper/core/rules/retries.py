@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from zlib import crc32
 
-from turnkeeper.core.actions import Action, CallModel, End, Given, Wait
+from turnkeeper.core.actions import Action, CallModel, DecisionContext, End, Wait
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Faulted
+from turnkeeper.core.entries import ModelFailed
 from turnkeeper.core.policy import Endpoint
-from turnkeeper.core.replies import KEY_FAULTS, PASSING_FAULTS, FaultKind
+from turnkeeper.core.replies import KEY_ERRORS, TRANSIENT_ERRORS, ModelErrorKind
 from turnkeeper.core.state import State
 
 _LONGEST_BACK_OFF = 60
@@ -15,51 +15,51 @@ LONGEST_RETRY_AFTER = 300  # a provider that asks for more is as good as down
 _MOST_ADAPTATIONS = 6
 _MALFORMED = "The provider kept rejecting the model's own tool calls as malformed. Try again, or choose another model."
 REASONS = {
-    FaultKind.AUTH: Reason.PROVIDER_AUTH,
-    FaultKind.QUOTA: Reason.PROVIDER_QUOTA,
-    FaultKind.REJECTED: Reason.PROVIDER_REJECTED,
-    FaultKind.FILTERED: Reason.MODEL_REFUSED,
-    FaultKind.ADAPTED: Reason.PROVIDER_REJECTED,
-    FaultKind.STALE_REASONING: Reason.PROVIDER_REJECTED,
-    FaultKind.MALFORMED_CALL: Reason.PROVIDER_REJECTED,
-    FaultKind.RATE_LIMIT: Reason.PROVIDER_UNAVAILABLE,
-    FaultKind.UNAVAILABLE: Reason.PROVIDER_UNAVAILABLE,
-    FaultKind.CUT: Reason.PROVIDER_UNAVAILABLE,
-    FaultKind.PROTOCOL: Reason.PROTOCOL_ERROR,
-    FaultKind.OVERFLOW: Reason.CONTEXT_OVERFLOW,
+    ModelErrorKind.AUTH: Reason.PROVIDER_AUTH,
+    ModelErrorKind.QUOTA: Reason.PROVIDER_QUOTA,
+    ModelErrorKind.REJECTED: Reason.PROVIDER_REJECTED,
+    ModelErrorKind.FILTERED: Reason.MODEL_REFUSED,
+    ModelErrorKind.ADAPTED: Reason.PROVIDER_REJECTED,
+    ModelErrorKind.STALE_REASONING: Reason.PROVIDER_REJECTED,
+    ModelErrorKind.MALFORMED_CALL: Reason.PROVIDER_REJECTED,
+    ModelErrorKind.RATE_LIMIT: Reason.PROVIDER_UNAVAILABLE,
+    ModelErrorKind.UNAVAILABLE: Reason.PROVIDER_UNAVAILABLE,
+    ModelErrorKind.CUT: Reason.PROVIDER_UNAVAILABLE,
+    ModelErrorKind.PROTOCOL: Reason.PROTOCOL_ERROR,
+    ModelErrorKind.OVERFLOW: Reason.CONTEXT_OVERFLOW,
 }
 
 
-def retry(turn: State, given: Given) -> Action | None:
-    if not turn.faults:
+def retry(turn: State, context: DecisionContext) -> Action | None:
+    if not turn.errors:
         return None
-    endpoints = given.policy.endpoints
-    due = next_try(turn.faults, given.policy.endpoint(turn.endpoint), turn.refused_keys)
+    endpoints = context.policy.endpoints
+    due = next_try(turn.errors, context.policy.endpoint(turn.endpoint), turn.refused_keys)
     if due is not None:
-        return Wait(due) if given.now < due else None
-    if turn.endpoint + 1 < len(endpoints) and not turn.handovers:  # or two agents might both do it
+        return Wait(due) if context.now < due else None
+    if turn.endpoint + 1 < len(endpoints) and not turn.remote_requests:  # or two agents might both do it
         return CallModel(turn.endpoint + 1)
-    fault = turn.faults[-1].fault
-    tries = [one.fault.kind for one in turn.faults if one.fault.kind in PASSING_FAULTS]
-    always_cut = fault.kind is FaultKind.CUT and set(tries) == {FaultKind.CUT}
-    if fault.kind is FaultKind.MALFORMED_CALL:
-        return End(REASONS[fault.kind], error=fault.message, notice=_MALFORMED)
-    return End(Reason.STREAM_CUT if always_cut else REASONS[fault.kind], error=fault.message)
+    error = turn.errors[-1].error
+    tries = [one.error.kind for one in turn.errors if one.error.kind in TRANSIENT_ERRORS]
+    always_cut = error.kind is ModelErrorKind.CUT and set(tries) == {ModelErrorKind.CUT}
+    if error.kind is ModelErrorKind.MALFORMED_CALL:
+        return End(REASONS[error.kind], error=error.message, notice=_MALFORMED)
+    return End(Reason.STREAM_CUT if always_cut else REASONS[error.kind], error=error.message)
 
 
-def next_try(faults: Sequence[Faulted], endpoint: Endpoint, refused_keys: int) -> float | None:
+def next_try(errors: Sequence[ModelFailed], endpoint: Endpoint, refused_keys: int) -> float | None:
     """When to ask this endpoint again, or None to give it up."""
-    last = faults[-1]
-    kinds = [one.fault.kind for one in faults]
-    if last.fault.kind in KEY_FAULTS:
+    last = errors[-1]
+    kinds = [one.error.kind for one in errors]
+    if last.error.kind in KEY_ERRORS:
         return last.at if refused_keys < endpoint.keys else None
-    if last.fault.kind is FaultKind.ADAPTED:
-        return last.at if kinds.count(FaultKind.ADAPTED) <= _MOST_ADAPTATIONS else None
-    if last.fault.kind is FaultKind.MALFORMED_CALL:  # the provider is well, so there is nothing to wait for
-        return last.at if kinds.count(FaultKind.MALFORMED_CALL) <= endpoint.max_retries else None
-    tries = sum(kind in PASSING_FAULTS for kind in kinds)
-    asked_for = last.fault.retry_after or 0
-    if last.fault.kind not in PASSING_FAULTS or tries > endpoint.max_retries or asked_for > LONGEST_RETRY_AFTER:
+    if last.error.kind is ModelErrorKind.ADAPTED:
+        return last.at if kinds.count(ModelErrorKind.ADAPTED) <= _MOST_ADAPTATIONS else None
+    if last.error.kind is ModelErrorKind.MALFORMED_CALL:  # the provider is well, so there is nothing to wait for
+        return last.at if kinds.count(ModelErrorKind.MALFORMED_CALL) <= endpoint.max_retries else None
+    tries = sum(kind in TRANSIENT_ERRORS for kind in kinds)
+    asked_for = last.error.retry_after or 0
+    if last.error.kind not in TRANSIENT_ERRORS or tries > endpoint.max_retries or asked_for > LONGEST_RETRY_AFTER:
         return None
     back_off: float = min(endpoint.retry_seconds * 2 ** min(tries - 1, 30), _LONGEST_BACK_OFF)
     jitter = crc32(repr(last.at).encode()) / 2**32  # from the journal, so that the same state gives the same action

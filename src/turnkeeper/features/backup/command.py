@@ -24,8 +24,8 @@ def command(
     try:
         steps = archive.write(home, target, with_secrets=with_secrets)
     except OSError as error:
-        cure = "Check that its folder exists and has room, and that you may read all of the home."
-        raise InvalidInputError(f"The backup {target} was not written: {error}. {cure}") from None
+        advice = "Check that its folder exists and has room, and that you may read all of the home."
+        raise InvalidInputError(f"The backup {target} was not written: {error}. {advice}") from None
     output.say(str(target))
     if steps:
         output.tell("\n- ".join([f"A restore takes these steps, which are in its {archive.NOTE} too:", *steps]))

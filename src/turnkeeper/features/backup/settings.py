@@ -11,7 +11,7 @@ import tomlkit
 
 from turnkeeper.config.files import VARIABLE
 from turnkeeper.config.secrets import URL_PASSWORD, is_secret_name
-from turnkeeper.config.validation import Place, spell
+from turnkeeper.config.validation import KeyPath, spell
 from turnkeeper.redaction.scanner import Scanner, around
 from turnkeeper.redaction.shapes import Span
 
@@ -46,7 +46,7 @@ class Gap(NamedTuple):
 
 
 class _Value(NamedTuple):
-    place: Place
+    place: KeyPath
     text: str
     name: str  # its key, or for an argument the flag before it
 
@@ -79,7 +79,7 @@ def redacted(text: str, scanner: Scanner) -> tuple[str, list[Gap]]:
     return text, list(gaps.values())
 
 
-def _values(node: object, place: Place = (), name: str = "") -> Iterator[_Value]:
+def _values(node: object, place: KeyPath = (), name: str = "") -> Iterator[_Value]:
     match node:
         case dict():
             for key, item in node.items():

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.commandline import options, output
+from turnkeeper.commandline import flags, output
 from turnkeeper.config.home import Home
 from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
 from turnkeeper.store.opening import need_the_cluster_extra
@@ -14,10 +14,10 @@ command = typer.Typer()
 
 
 @command.command()
-@options.blocking
+@flags.blocking
 async def copy(
     url: Annotated[str, typer.Argument(help="An empty PostgreSQL database. Default: [store] url.")] = "",
-    as_json: options.Json = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Copy state.db into PostgreSQL, and verify it. state.db stays as it is."""
     need_the_cluster_extra()

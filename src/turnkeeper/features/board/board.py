@@ -12,7 +12,7 @@ from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Turn, instant
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.flow import free_children, line_up
-from turnkeeper.features.board.queries import Card, Comment, Outcome, Progress, State, StoredTask
+from turnkeeper.features.board.queries import Card, Comment, RunOutcome, StoredTask, TaskProgress, TaskState
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import keys, requests, views
 from turnkeeper.store.ids import new_id
@@ -22,14 +22,14 @@ _MOST_RUNS, _MOST_FAILURES, _MOST_PARENTS = 100, 10, 100
 
 
 class Run(Turn, frozen=True, kw_only=True):
-    outcome: Outcome | None
+    outcome: RunOutcome | None
 
 
 class Task(Struct, frozen=True, kw_only=True):
     id: str
     title: str
     body: str
-    state: State
+    state: TaskState
     parents: list[str]
     assignee: str | None
     workspace: str | None
@@ -62,7 +62,7 @@ class Board:
             if first := await keys.made(db, "tasks", its_key):
                 return await shown(db, await queries.one(db, first)), False
             task = StoredTask(
-                self._checked(card), Progress(), new_id("k", now), "triage" if triage else "todo", now, now
+                self._checked(card), TaskProgress(), new_id("k", now), "triage" if triage else "todo", now, now
             )
             await queries.save_new(db, task)
             await _depend(db, task, parents)
@@ -89,7 +89,7 @@ class Board:
         """It takes effect at the task's next run."""
 
         async def change(db: Db, task: StoredTask) -> None:
-            task.card = self._checked(edit(task.card), task.card.choices.workspace)
+            task.card = self._checked(edit(task.card), task.card.options.workspace)
             if parents is not None:
                 await _depend(db, task, parents)
 
@@ -160,8 +160,8 @@ class Board:
     def _checked(self, card: Card, its_folder: str | None = None) -> Card:
         if not card.title.strip():
             raise InvalidInputError("The title is empty. Say what is to be done.")
-        is_unmoved = card.choices.workspace == its_folder
-        self._engine.assembly.vet(replace(card.choices, workspace=None) if is_unmoved else card.choices)
+        is_unmoved = card.options.workspace == its_folder
+        self._engine.builder.vet(replace(card.options, workspace=None) if is_unmoved else card.options)
         deliver = self._engine.targets.checked(card.deliver)
         return replace(card, title=clean(card.title).strip(), body=clean(card.body), deliver=deliver)
 
@@ -195,8 +195,8 @@ async def shown(db: Db, task: StoredTask) -> Task:
         body=mask(card.body),
         state=task.state,
         parents=[parent.id for parent in await queries.parents(db, task.id)],
-        assignee=card.choices.agent,
-        workspace=card.choices.workspace,
+        assignee=card.options.agent,
+        workspace=card.options.workspace,
         deliver=card.deliver,
         session=task.session,
         failures=progress.failures,

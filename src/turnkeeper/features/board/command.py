@@ -7,47 +7,47 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.commandline import options, output, wording
+from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_engine
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.text import one_line
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.board import Board, Task
 
 command = typer.Typer()
 TaskId = Annotated[str, typer.Argument(help="The task's id.")]
-State = StrEnum("State", typing.get_args(queries.State))  # type: ignore[misc]
+StateOption = StrEnum("State", typing.get_args(queries.TaskState))  # type: ignore[misc]
 _HEADER = ("TASK", "STATE", "ASSIGNEE", "RUNS", "TITLE")
 
 
 @command.command()
-@options.blocking
+@flags.blocking
 async def add(
     title: Annotated[str, typer.Argument(help="What is to be done.")],
     body: Annotated[str, typer.Option(metavar="TEXT", help="The details.")] = "",
     parent: Annotated[list[str] | None, typer.Option(metavar="TASK", help="A task to wait for. Repeatable.")] = None,
     assignee: Annotated[str | None, typer.Option("--assignee", "--agent", metavar="NAME", help="A profile.")] = None,
     workspace: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: a folder of its own.")] = None,
-    deliver: options.Targets = None,
-    as_json: options.Json = False,
+    deliver: flags.Targets = None,
+    as_json: flags.Json = False,
 ) -> None:
     """Put a task on the board. `turnkeeper serve` runs it."""
-    choices = Choices(agent=assignee, workspace=str(workspace.absolute()) if workspace else None)
+    options = TurnOptions(agent=assignee, workspace=str(workspace.absolute()) if workspace else None)
     async with open_engine() as engine:
-        _say(await Board(engine).add(queries.Card(title, body, choices, tuple(deliver or ())), parent or ()), as_json)
+        _say(await Board(engine).add(queries.Card(title, body, options, tuple(deliver or ())), parent or ()), as_json)
 
 
 @command.command("list")
-@options.blocking
+@flags.blocking
 async def list_tasks(
-    state: Annotated[State | None, typer.Option("--state", metavar="STATE", help="Such as blocked.")] = None,
-    limit: options.Limit = None,
-    as_json: options.Json = False,
+    state: Annotated[StateOption | None, typer.Option("--state", metavar="STATE", help="Such as blocked.")] = None,
+    limit: flags.Limit = None,
+    as_json: flags.Json = False,
 ) -> None:
     """List tasks, newest first."""
     async with open_engine() as engine:
-        found, _ = await Board(engine).listed(state and state.value, options.how_many(limit, as_json))
-    options.say_list(found, _HEADER, _row, as_json)
+        found, _ = await Board(engine).listed(state and state.value, flags.how_many(limit, as_json))
+    flags.say_list(found, _HEADER, _row, as_json)
 
 
 def _row(task: Task) -> tuple[object, ...]:
@@ -60,8 +60,8 @@ def _say(task: Task, as_json: bool) -> None:
 
 
 @command.command()
-@options.blocking
-async def show(task: TaskId, as_json: options.Json = False) -> None:
+@flags.blocking
+async def show(task: TaskId, as_json: flags.Json = False) -> None:
     """Show a task, with its runs and comments."""
     async with open_engine() as engine:
         _say(found := await Board(engine).get(task), as_json)
@@ -79,24 +79,24 @@ async def show(task: TaskId, as_json: options.Json = False) -> None:
 
 
 @command.command()
-@options.blocking
-async def comment(task: TaskId, text: Annotated[str, typer.Argument()], as_json: options.Json = False) -> None:
+@flags.blocking
+async def comment(task: TaskId, text: Annotated[str, typer.Argument()], as_json: flags.Json = False) -> None:
     """Add a comment, which the task's next run reads."""
     async with open_engine() as engine:
         _say(await Board(engine).comment(task, "operator", text), as_json)
 
 
 @command.command()
-@options.blocking
-async def unblock(task: TaskId, as_json: options.Json = False) -> None:
+@flags.blocking
+async def unblock(task: TaskId, as_json: flags.Json = False) -> None:
     """Free a blocked or triage task."""
     async with open_engine() as engine:
         _say(await Board(engine).unblock(task), as_json)
 
 
 @command.command()
-@options.blocking
-async def archive(task: TaskId, as_json: options.Json = False) -> None:
+@flags.blocking
+async def archive(task: TaskId, as_json: flags.Json = False) -> None:
     """Put a task away, and stop its run."""
     async with open_engine() as engine:
         _say(await Board(engine).archive(task), as_json)

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, DamageError
 from turnkeeper.core.text import clip
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.flow import account_for_run, tell_hooks
 from turnkeeper.features.board.queries import StoredTask
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.runtime.wakeup import Alarm
+from turnkeeper.runtime.wakeup import Wakeup
 from turnkeeper.store import admission
 from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.protocol import Db, News
@@ -25,17 +25,17 @@ _ROLE = (
 _LONGEST_RESULT = 20_000
 
 
-class Foreman:
+class TaskDispatcher:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._engine, self._settings = gateway, gateway.engine, gateway.engine.home.settings.board
-        self._alarm = Alarm(gateway.engine, queries.TOPIC, queries.SESSION)
+        self._wakeup = Wakeup(gateway.engine, queries.TOPIC, queries.SESSION)
 
     async def run(self) -> None:
         while True:
-            self._alarm.reset()
+            self._wakeup.reset()
             if await self._engine.store.read(self._has_work):
                 await self._engine.store.write(self._round, self._engine.clock.now())
-            await self._alarm.wait()
+            await self._wakeup.wait()
 
     async def _to_start(self, db: Db) -> list[str]:
         return [] if self._gateway.leaving else await queries.to_start(db, self._settings.max_workers)
@@ -57,15 +57,15 @@ class Foreman:
     async def _start(self, db: Db, task_id: str, now: float) -> None:
         """Nothing is checked: if the settings can no longer make its agent, the run fails, and counts."""
         task = await queries.one(db, task_id)
-        choices = replace(self._with_workspace(task), instructions=_ROLE)
+        options = replace(self._with_workspace(task), instructions=_ROLE)
         submission = Submission(
             text=await _prompt(db, task),
             origin="board",
             session=task.session,
-            choices=choices,
+            options=options,
             exposure=task.card.exposure,
             fresh=True,
-            hosted=True,
+            on_gateway=True,
             zone=self._engine.zone(),
         )
         task.turn, task.state = (await admission.admit(db, submission, now)).turn, "running"
@@ -73,18 +73,18 @@ class Foreman:
         await queries.save(db, task, now)
         await tell_hooks(db, "claimed", task, task.turn, now)
 
-    def _with_workspace(self, task: StoredTask) -> Choices:
+    def _with_workspace(self, task: StoredTask) -> TurnOptions:
         """Unless it names one, a folder of its own in the workspace of its first run's agent."""
-        choices = task.card.choices
+        options = task.card.options
         with contextlib.suppress(ConfigError, OSError):
-            if choices.workspace is None:
-                folder = Path(self._engine.assembly.choose(choices).workspace or "", "tasks", task.id)
-                choices = replace(choices, workspace=str(folder))
-            if (folder := Path(choices.workspace or "")).match(f"tasks/{task.id}"):  # it may have been cleaned up
+            if options.workspace is None:
+                folder = Path(self._engine.builder.choose(options).workspace or "", "tasks", task.id)
+                options = replace(options, workspace=str(folder))
+            if (folder := Path(options.workspace or "")).match(f"tasks/{task.id}"):  # it may have been cleaned up
                 folder.parent.mkdir(exist_ok=True)
                 folder.mkdir(exist_ok=True)
-                task.card = replace(task.card, choices=choices)
-        return choices
+                task.card = replace(task.card, options=options)
+        return options
 
 
 async def _prompt(db: Db, task: StoredTask) -> str:
@@ -93,7 +93,7 @@ async def _prompt(db: Db, task: StoredTask) -> str:
         result = clip(parent.progress.result, _LONGEST_RESULT) or "(It was archived without one.)"
         if parent.progress.result and not parent.progress.is_complete:
             result = f"(It was archived unfinished. This is how far it got.)\n\n{result}"
-        files = f"\n\nIts files are in {parent.card.choices.workspace}." if parent.card.choices.workspace else ""
+        files = f"\n\nIts files are in {parent.card.options.workspace}." if parent.card.options.workspace else ""
         parts.append(f'## The result of the task "{parent.card.title}"\n\n{result}{files}')
     if task.progress.result:
         parts.append(f"## How far an earlier run got\n\n{clip(task.progress.result, _LONGEST_RESULT)}")

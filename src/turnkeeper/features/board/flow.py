@@ -7,7 +7,7 @@ from turnkeeper.core.errors import DamageError, NotFoundError
 from turnkeeper.core.text import count
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.board import queries
-from turnkeeper.features.board.queries import Outcome, StoredTask
+from turnkeeper.features.board.queries import RunOutcome, StoredTask
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import damaged_journals, outbox, system_events, views
 from turnkeeper.store.damage import unless_damaged
@@ -30,7 +30,7 @@ async def free_children(db: Db, task: StoredTask, now: float) -> None:
 
 
 async def tell_hooks(db: Db, event: str, task: StoredTask, run: str, now: float, **more: str) -> None:
-    keys = {"task_id": task.id, "board": "default", "assignee": task.card.choices.agent, "run_id": run}
+    keys = {"task_id": task.id, "board": "default", "assignee": task.card.options.agent, "run_id": run}
     await system_events.add(db, f"task.{event}", now, **keys, **more)
 
 
@@ -63,7 +63,7 @@ async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) 
         await outbox.add_note(db, creator, note, now, session=task.session)
 
 
-def _judge(task: StoredTask, turn: Turn, is_in_doubt: bool, failure_limit: int) -> Outcome:
+def _judge(task: StoredTask, turn: Turn, is_in_doubt: bool, failure_limit: int) -> RunOutcome:
     before = task.progress
     said = "\n\n".join(dict.fromkeys(filter(None, (before.summary, turn.answer.text if turn.answer else ""))))
     task.progress = replace(before, result=said or before.result, is_in_doubt=before.is_in_doubt or is_in_doubt)

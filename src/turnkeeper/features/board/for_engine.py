@@ -6,7 +6,7 @@ from turnkeeper.runtime.observers import Observer
 
 
 def install(engine: Engine) -> None:
-    engine.assembly.tools |= {tool.name: tool for tool in Kanban(engine).tools()}
+    engine.builder.tools |= {tool.name: tool for tool in Kanban(engine).tools()}
     if engine.home.settings.board.triage:
         from turnkeeper.features.board.triage import Triage
 

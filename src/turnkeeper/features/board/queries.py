@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
-from turnkeeper.core.entries import Choices, Exposure
+from turnkeeper.core.entries import Exposure, TurnOptions
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import Record
 from turnkeeper.core.text import one_line
@@ -18,8 +18,8 @@ from turnkeeper.store.protocol import Db, News, Row
 
 TOPIC = "tasks"
 SESSION = "board:"
-State = Literal["triage", "todo", "ready", "running", "blocked", "done", "archived"]
-Outcome = Literal["completed", "timed_out", "failed", "blocked"]
+TaskState = Literal["triage", "todo", "ready", "running", "blocked", "done", "archived"]
+RunOutcome = Literal["completed", "timed_out", "failed", "blocked"]
 
 _SELECT = "SELECT n, card, progress, id, state, created_at, updated_at, turn, trouble FROM tasks"
 
@@ -27,13 +27,13 @@ _SELECT = "SELECT n, card, progress, id, state, created_at, updated_at, turn, tr
 class Card(Record, frozen=True):
     title: str
     body: str = ""
-    choices: Choices = Choices()
+    options: TurnOptions = field(default=TurnOptions(), name="choices")
     deliver: tuple[str, ...] = ()  # where its creator is told that it is done or blocked
     generation: int = 0  # how many tasks' workers lie between it and a person
     exposure: Exposure = Exposure()  # of the session that wrote it
 
 
-class Progress(Record, frozen=True):
+class TaskProgress(Record, frozen=True):
     failures: int = 0  # since it was last unblocked
     result: str = ""  # or the partial answer, for the next run
     is_complete: bool = False
@@ -46,9 +46,9 @@ class Progress(Record, frozen=True):
 
 class StoredTask(Struct):
     card: Card
-    progress: Progress
+    progress: TaskProgress
     id: str
-    state: State
+    state: TaskState
     created_at: float
     updated_at: float
     turn: str | None = None
@@ -161,12 +161,12 @@ async def link(db: Db, task: str, role: Literal["run", "failure"], turn: str) ->
     await db.run(query, turn, role, task)
 
 
-async def set_outcome(db: Db, turn: str, outcome: Outcome) -> None:
+async def set_outcome(db: Db, turn: str, outcome: RunOutcome) -> None:
     query = "UPDATE task_turns SET outcome = $2 WHERE role = 'run' AND turn = (SELECT n FROM turns WHERE id = $1)"
     await db.run(query, turn, outcome)
 
 
-async def linked(db: Db, task: str, role: Literal["run", "failure"], limit: int) -> list[tuple[str, Outcome | None]]:
+async def linked(db: Db, task: str, role: Literal["run", "failure"], limit: int) -> list[tuple[str, RunOutcome | None]]:
     """The latest turns, oldest first."""
     rows = await db.run(
         """SELECT (SELECT id FROM turns WHERE n = turn), outcome FROM task_turns WHERE task = $1 AND role = $2
@@ -188,4 +188,4 @@ async def needs_no_card(db: Db, turn: str) -> bool:
 
 def _task(db: Db, row: Row) -> StoredTask:
     card, progress = (db.vault.open(body) for body in row[1:3])
-    return StoredTask(msgspec.json.decode(card, type=Card), msgspec.json.decode(progress, type=Progress), *row[3:])
+    return StoredTask(msgspec.json.decode(card, type=Card), msgspec.json.decode(progress, type=TaskProgress), *row[3:])

@@ -6,9 +6,9 @@ from aiohttp import web
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.features.board.board import Board, Task
-from turnkeeper.features.board.queries import Card, State
+from turnkeeper.features.board.queries import Card, TaskState
 from turnkeeper.gateway.http.inputs import Input, Page, Paging, given_fields, numbered_page, numeric_cursor
 from turnkeeper.gateway.http.routes import Sent, route
 from turnkeeper.interfaces.rest.turns import KEY_HEADER, KEY_STATUSES, idempotency_key
@@ -38,7 +38,7 @@ class NewComment(Input, frozen=True):
 
 
 class TaskQuery(Paging, frozen=True):
-    state: State | None = None
+    state: TaskState | None = None
 
 
 class TaskRoutes:
@@ -48,7 +48,7 @@ class TaskRoutes:
     @route("POST", "/v1/tasks", {201: "Saved"} | KEY_STATUSES, headers=KEY_HEADER)
     async def add_task(self, request: web.Request, body: NewTask) -> Sent[Task]:
         """Put a task on the board."""
-        card = Card(body.title, body.body, Choices(agent=body.assignee, workspace=body.workspace), body.deliver)
+        card = Card(body.title, body.body, TurnOptions(agent=body.assignee, workspace=body.workspace), body.deliver)
         task, is_new = await self._board.add_once(card, body.parents, triage=body.triage, key=idempotency_key(request))
         return Sent(201 if is_new else 200, task)
 
@@ -69,8 +69,8 @@ class TaskRoutes:
         changes = {key: value for key, value in given_fields(body).items() if key in Card.__struct_fields__}
 
         def edit(card: Card) -> Card:
-            choices = card.choices if body.assignee is UNSET else replace(card.choices, agent=body.assignee)
-            return replace(card, **changes, choices=choices)
+            options = card.options if body.assignee is UNSET else replace(card.options, agent=body.assignee)
+            return replace(card, **changes, options=options)
 
         if changes or body.parents is not None or body.assignee is not UNSET:
             await self._board.edit(task, edit, body.parents)

@@ -90,12 +90,12 @@ class Kanban:
 
     async def _create(self, call: Create, context: Context) -> str:
         """With this turn's profile and tools, so that a task can do no more than its maker."""
-        may_assign = context.choices.agent is None or (context.origin == "board" and not context.choices.confined)
-        if call.assignee not in (None, context.choices.agent) and not may_assign:
-            raise ToolError(f"Tasks from here are done by the profile {context.choices.agent}. Leave assignee out.")
-        choices = replace(context.choices, agent=call.assignee or context.choices.agent, workspace=None)
+        may_assign = context.options.agent is None or (context.origin == "board" and not context.options.confined)
+        if call.assignee not in (None, context.options.agent) and not may_assign:
+            raise ToolError(f"Tasks from here are done by the profile {context.options.agent}. Leave assignee out.")
+        options = replace(context.options, agent=call.assignee or context.options.agent, workspace=None)
         card = Card(
-            call.title, call.body, choices, context.deliver, exposure=context.handed_on(f"{call.title} {call.body}")
+            call.title, call.body, options, context.deliver, exposure=context.handed_on(f"{call.title} {call.body}")
         )
         if context.origin == "board":
             maker = (await self._engine.store.read(queries.one, _own_task(context))).card
@@ -103,7 +103,7 @@ class Kanban:
                 raise ToolError("This task is too far from a person's to make more. Do the work yourself.")
             card = replace(card, deliver=maker.deliver, generation=maker.generation + 1)
         task = await self._board.add(card, call.parents)
-        return f"Task {task.id} is {task.state}." + ("" if self._engine.hosting else " `turnkeeper serve` runs it.")
+        return f"Task {task.id} is {task.state}." + ("" if self._engine.is_gateway else " `turnkeeper serve` runs it.")
 
 
 def _own_task(context: Context) -> str:

@@ -10,9 +10,9 @@ from turnkeeper.core.entries import Ended, Entry
 from turnkeeper.core.text import fenced
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.board import queries
-from turnkeeper.features.board.queries import Card, Progress, StoredTask
+from turnkeeper.features.board.queries import Card, StoredTask, TaskProgress
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.runtime.observers import Telling
+from turnkeeper.runtime.observers import ObserverCall
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Db
 
@@ -21,7 +21,7 @@ class Triage:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[Telling]:
+    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[ObserverCall]:
         has_failed = isinstance(entry, Ended) and turn.status is Status.FAILED
         return [functools.partial(self._tell, turn)] if has_failed else ()
 
@@ -38,7 +38,7 @@ async def _file(db: Db, turn: Turn, now: float) -> None:
     card = Card(f"Turns from {turn.origin} fail with {str(turn.reason).replace('_', ' ')}", body)
     if (task := await queries.card_for(db, trouble)) is None:
         await queries.save_new(
-            db, task := StoredTask(card, Progress(), new_id("k", now), "triage", now, now, None, trouble)
+            db, task := StoredTask(card, TaskProgress(), new_id("k", now), "triage", now, now, None, trouble)
         )
     task.progress = replace(task.progress, repeats=task.progress.repeats + 1)
     await queries.save(db, task, now)

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 from turnkeeper.core.entries import Sender
 from turnkeeper.features.channels.adapters.protocol import Incoming
 from turnkeeper.features.channels.commands import typed_in
-from turnkeeper.features.channels.heard import Heard
+from turnkeeper.features.channels.heard import StoredMessage
 from turnkeeper.features.channels.queries import Received
 from turnkeeper.runtime.commands import verdict_in
 
@@ -25,7 +25,7 @@ _MOST_REMEMBERED = 1000
 
 class Burst(msgspec.Struct, frozen=True):
     rows: tuple[int, ...]  # in the inbox
-    message: Heard
+    message: StoredMessage
     received_at: float  # of the first piece
     pause: float  # how long to wait for another piece
 
@@ -34,19 +34,21 @@ class Grouping:
     """Notes how each message stands to those before it in its chat."""
 
     def __init__(self) -> None:
-        self._latest: dict[tuple[str, str], Heard] = {}  # by session and user
+        self._latest: dict[tuple[str, str], StoredMessage] = {}  # by session and user
         self._talking: dict[str, str] = {}  # by session: who spoke last, if it was not to the bot
 
-    def hear(self, session: str, message: Incoming, *, was_missed: bool) -> Heard:
+    def hear(self, session: str, message: Incoming, *, was_missed: bool) -> StoredMessage:
         user = message.sender.user
-        heard = Heard(**asdict(message), was_missed=was_missed, is_amid_talk=self._talking.get(session, user) != user)
+        heard = StoredMessage(
+            **asdict(message), was_missed=was_missed, is_amid_talk=self._talking.get(session, user) != user
+        )
         previous = self._latest.get((session, user))
         if previous and previous.id != heard.id and _continues(previous, heard):
             heard = replace(heard, follows=True, is_addressed=heard.is_addressed or previous.is_addressed)
         self.remember(session, heard)
         return heard
 
-    def remember(self, session: str, message: Heard) -> None:
+    def remember(self, session: str, message: StoredMessage) -> None:
         _put(self._latest, (session, message.sender.user), message)
 
     def overhear(self, session: str, message: Incoming) -> None:
@@ -87,7 +89,7 @@ def pause_after(message: Incoming) -> float:
 def first_burst(unhandled: Sequence[Received]) -> Burst:
     """Other people's messages may lie between its pieces."""
     rows: list[int] = []
-    pieces: list[Heard] = []
+    pieces: list[StoredMessage] = []
     for row in unhandled:
         piece = decoded(row)
         if pieces and piece.sender.user != pieces[0].sender.user:
@@ -102,15 +104,15 @@ def first_burst(unhandled: Sequence[Received]) -> Burst:
     return Burst(tuple(rows), _joined(pieces), unhandled[0].at, pause_after(last) if waits else 0)
 
 
-def decoded(row: Received) -> Heard:
+def decoded(row: Received) -> StoredMessage:
     """A damaged row reads as a message with no content, which is answered and so holds up no other."""
     try:
-        return msgspec.json.decode(row.body, type=Heard)
+        return msgspec.json.decode(row.body, type=StoredMessage)
     except msgspec.DecodeError:
-        return Heard(id="", sender=Sender())
+        return StoredMessage(id="", sender=Sender())
 
 
-def _joined(pieces: Sequence[Heard]) -> Heard:
+def _joined(pieces: Sequence[StoredMessage]) -> StoredMessage:
     text = "".join(piece.text + ("\n" if piece.joint is None else piece.joint) for piece in pieces if piece.text)
     return replace(
         pieces[0],

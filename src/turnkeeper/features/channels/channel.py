@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from turnkeeper.config.settings.channels import ChannelSettings
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
 from turnkeeper.features.channels import queries
@@ -17,15 +17,15 @@ from turnkeeper.features.channels.adapters.protocol import ChannelError, Incomin
 from turnkeeper.features.channels.bursts import Grouping, decoded, first_burst, pause_after
 from turnkeeper.features.channels.chats import Chat
 from turnkeeper.features.channels.commands import typed_in
-from turnkeeper.features.channels.heard import Heard
-from turnkeeper.features.channels.inbound import Desk
-from turnkeeper.features.channels.previews import Presence
-from turnkeeper.features.channels.transport import ChatCarrier
+from turnkeeper.features.channels.heard import StoredMessage
+from turnkeeper.features.channels.inbound import InboundHandler
+from turnkeeper.features.channels.previews import Previews
+from turnkeeper.features.channels.transport import ChatTransport
 from turnkeeper.gateway.gateway import Check, Gateway
 from turnkeeper.models.payloads import storable
 from turnkeeper.runtime.commands import verdict_in
-from turnkeeper.runtime.keyed_workers import Lanes, Progress
-from turnkeeper.runtime.outages import persist
+from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
+from turnkeeper.runtime.outages import retry_on_outage
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -38,14 +38,14 @@ class Channel:
     """It is its adapter's `Inbox`."""
 
     def __init__(
-        self, gateway: Gateway, name: str, settings: ChannelSettings, choices: Choices, platform: Platform
+        self, gateway: Gateway, name: str, settings: ChannelSettings, options: TurnOptions, platform: Platform
     ) -> None:
         self._gateway, self._store, self._name, self._platform = gateway, gateway.engine.store, name, platform
         self._allowed = {str(user).strip() for user in settings.allowed_users}
-        self._carrier = ChatCarrier(name, platform)
-        self._desk = Desk(gateway, name, settings, choices, platform)
-        self._presence = Presence(gateway.engine, name, self._carrier, settings.preview_seconds)
-        self._lanes = Lanes(self._handle_next)
+        self._transport = ChatTransport(name, platform)
+        self._inbound = InboundHandler(gateway, name, settings, options, platform)
+        self._previews = Previews(gateway.engine, name, self._transport, settings.preview_seconds)
+        self._workers = KeyedWorkers(self._handle_next)
         self._grouping = Grouping()
         self._arrivals: dict[str, asyncio.Event] = {}  # by session: set when another message is stored
         self._caught_up = asyncio.Event()
@@ -57,9 +57,9 @@ class Channel:
 
     def install(self) -> None:
         gateway, name = self._gateway, self._name
-        gateway.duties |= {name: self._serve, f"{name} previews": self._presence.run}
+        gateway.leader_tasks |= {name: self._serve, f"{name} previews": self._previews.run}
         gateway.checks[name] = self._check
-        gateway.courier.carriers[name] = self._carrier
+        gateway.delivery_worker.transports[name] = self._transport
         gateway.on_close.append(self._platform.close)
         if not self._allowed:
             log.warning("%s serves nobody, as its allowed_users is empty. The log names whoever writes to it.", name)
@@ -78,16 +78,16 @@ class Channel:
         self._grouping.overhear(session, message)
 
     def _is_for_us(self, message: Incoming) -> bool:
-        return message.is_addressed or bool(message.pressed) or self._desk.knows(typed_in(message.text))
+        return message.is_addressed or bool(message.pressed) or self._inbound.knows(typed_in(message.text))
 
-    async def _keep(self, session: str, message: Heard) -> None:
+    async def _keep(self, session: str, message: StoredMessage) -> None:
         body = storable(msgspec.to_builtins(message))
         now = self._gateway.engine.clock.now()
         if await _patiently(lambda: self._store.write(queries.receive, self._name, message.id, session, body, now)):
-            self._desk.expect(session, message)
+            self._inbound.expect(session, message)
         if arrival := self._arrivals.get(session):
             arrival.set()
-        self._lanes.wake(session)
+        self._workers.wake(session)
 
     async def recall(self, key: str) -> str | None:
         return await _patiently(lambda: self._store.read(queries.recall, self._name, f"platform {key}"))
@@ -114,7 +114,7 @@ class Channel:
         return Check("degraded", f"{self._problem} {heard}") if self._problem else Check("ok", heard)
 
     async def _serve(self) -> None:
-        self._lanes = Lanes(self._handle_next)
+        self._workers = KeyedWorkers(self._handle_next)
         behind = await self._store.read(queries.sessions_behind, self._name)
         for session in behind:
             for row in await self._store.read(queries.unhandled, session):
@@ -122,18 +122,18 @@ class Channel:
         listening = asyncio.create_task(self._listen())
         try:
             for session in behind:
-                self._lanes.wake(session)
+                self._workers.wake(session)
             while not listening.done():
                 await asyncio.wait([listening], timeout=0.25)
-                self._lanes.wake_blocked()
+                self._workers.wake_blocked()
                 if self._came_back:
                     self._came_back = False
-                    await self._gateway.courier.hurry(f"{self._name}:")
+                    await self._gateway.delivery_worker.hurry(f"{self._name}:")
             listening.result()
         finally:
             listening.cancel()
             await asyncio.wait([listening])
-            await self._lanes.cancel()
+            await self._workers.cancel()
 
     async def _listen(self) -> None:
         pause = _FIRST_PAUSE
@@ -162,7 +162,7 @@ class Channel:
             self._caught_up.clear()
         return ChannelError("The connection closed.")
 
-    async def _handle_next(self, session: str) -> Progress:
+    async def _handle_next(self, session: str) -> WorkResult:
         arrival = self._arrivals[session] = asyncio.Event()
         try:
             unhandled = await self._store.read(queries.unhandled, session)
@@ -173,7 +173,7 @@ class Channel:
             del self._arrivals[session]
         if burst is None or self._gateway.leaving:  # the next start takes it from the store
             return "idle"
-        await self._desk.handle(session, burst)
+        await self._inbound.handle(session, burst)
         return "more"
 
     async def _gets_more(self, arrival: asyncio.Event, seconds: float) -> bool:
@@ -191,4 +191,4 @@ class Channel:
 
 
 def _patiently(attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-    return persist(attempt)
+    return retry_on_outage(attempt)

@@ -78,7 +78,7 @@ async def _model(db: Db, exchange: Exchange, name: str) -> str:
     """A name that is wrong raises, and so undoes its own remembering."""
     if name:
         await exchange.remember(db, "model", None if name == "default" else name)
-    return f"Model: `{exchange.engine.assembly.model_name(await exchange.choices(db))}`"
+    return f"Model: `{exchange.engine.builder.model_name(await exchange.options(db))}`"
 
 
 async def _compress(db: Db, exchange: Exchange, _: str) -> str:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnkeeper.core.entries import Choices, Exposure, Pending
+from turnkeeper.core.entries import Exposure, Pending, TurnOptions
 from turnkeeper.core.errors import ConflictError
 from turnkeeper.core.messages import User
 from turnkeeper.core.preambles import lateness
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.chats import as_typed
-from turnkeeper.features.channels.heard import Heard
+from turnkeeper.features.channels.heard import StoredMessage
 from turnkeeper.features.channels.requests import is_an_approval, is_request, rules_text
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import admission, outbox, requests, restores, views
@@ -33,9 +33,9 @@ class Exchange(Struct, frozen=True):
     engine: Engine
     channel: str
     busy: Busy
-    usual: Choices  # the channel's
+    usual: TurnOptions  # the channel's
     session: str  # also the target that replies go to
-    message: Heard
+    message: StoredMessage
     rows: tuple[int, ...]  # its pieces in the inbox
     received_at: float
     commands: Container[str]  # those that a reply may name
@@ -65,7 +65,7 @@ class Exchange(Struct, frozen=True):
     async def remember(self, db: Db, what: str, value: str | None) -> None:
         await queries.remember(db, self.channel, f"{what} {self.session}", value)
 
-    async def choices(self, db: Db) -> Choices:
+    async def options(self, db: Db) -> TurnOptions:
         return replace(self.usual, model=await self.recall(db, "model") or self.usual.model, user=self.sender)
 
     async def submit(self, db: Db, said: User, busy: Busy, *, context: str = "") -> None:
@@ -78,7 +78,7 @@ class Exchange(Struct, frozen=True):
             context=context,
             origin=self.channel,
             session=self.session,
-            choices=self.usual,
+            options=self.usual,
             sender=self.message.sender,
             deliver=(self.session,),
             exposure=Exposure(outside=bool(self.message.forwards or (quote and not quote.is_ours))),
@@ -88,7 +88,7 @@ class Exchange(Struct, frozen=True):
         )
         checked = self.engine.checked(submission)
         # The chat's model is laid on unchecked: if it no longer works, the turn ends with the reason.
-        admitted = await admission.admit(db, replace(checked, choices=await self.choices(db)), self.now)
+        admitted = await admission.admit(db, replace(checked, options=await self.options(db)), self.now)
         await restores.doubt_if_missed(db, admitted.turn, self.written_at)
         await self.remember(db, "compact", None)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from turnkeeper.config.settings import Settings
 from turnkeeper.config.settings.channels import ChannelSettings
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.features.channels.adapters.protocol import Platform
@@ -21,7 +21,7 @@ def install(gateway: Gateway) -> None:
 
         for name, settings in configured.items():
             platform = _adapter(name)(settings, gateway.engine.home.environment)
-            Channel(gateway, name, settings, Choices(agent=settings.agent), platform).install()
+            Channel(gateway, name, settings, TurnOptions(agent=settings.agent), platform).install()
 
 
 def check(settings: Settings) -> None:
@@ -29,8 +29,8 @@ def check(settings: Settings) -> None:
         if not channel.token.strip():
             raise ConfigError(f"config.toml: [channels.{name}] token is missing. Set it to the bot's token.")
         if channel.agent is not None and channel.agent not in settings.agents:
-            cure = did_you_mean(channel.agent, settings.agents) or "Add its [agents.NAME] table."
-            raise ConfigError(f"config.toml: [channels.{name}] agent names no profile. {cure}")
+            advice = did_you_mean(channel.agent, settings.agents) or "Add its [agents.NAME] table."
+            raise ConfigError(f"config.toml: [channels.{name}] agent names no profile. {advice}")
         _adapter(name)
         Voice(settings.voice, environment={})
 

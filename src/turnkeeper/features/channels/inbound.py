@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from turnkeeper.config.editing import editing_settings
 from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import DamageError, InvalidInputError, StoreError, TurnkeeperError
 from turnkeeper.features.channels import queries, replies
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Platform
@@ -21,12 +21,12 @@ from turnkeeper.features.channels.chats import Addresses
 from turnkeeper.features.channels.commands import ALIASES, COMMANDS, typed_in
 from turnkeeper.features.channels.composing import Composed, Composer
 from turnkeeper.features.channels.exchange import Exchange
-from turnkeeper.features.channels.heard import Heard
+from turnkeeper.features.channels.heard import StoredMessage
 from turnkeeper.features.channels.requests import is_request
 from turnkeeper.features.channels.voice import Voice
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.commands import Typed, canonical, no_such_command, verdict_in
-from turnkeeper.runtime.outages import persist
+from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.store import restores
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
@@ -36,22 +36,22 @@ _NOT_REPEATED = "That was sent before I was restored from a backup, so it was no
 Effect = Callable[[Db], Awaitable[str | None]]  # returns the reply, if there is one
 
 
-class Desk:
+class InboundHandler:
     def __init__(
-        self, gateway: Gateway, channel: str, settings: ChannelSettings, choices: Choices, platform: Platform
+        self, gateway: Gateway, channel: str, settings: ChannelSettings, options: TurnOptions, platform: Platform
     ) -> None:
         self._gateway, self._engine, self._channel, self._settings = gateway, gateway.engine, channel, settings
-        self._choices = self._engine.assembly.choose(replace(choices, confined=True))
+        self._options = self._engine.builder.choose(replace(options, confined=True))
         voice = Voice(self._engine.home.settings.voice, self._engine.home.environment)
         unpacker = Unpacker(platform, voice, int(settings.max_file_mb * 1e6))
-        self._composer = Composer(platform, unpacker, Path(self._choices.workspace or "."))
+        self._composer = Composer(platform, unpacker, Path(self._options.workspace or "."))
         self._stops: dict[str, str] = {}  # by session: the latest stop that is stored and not handled
         self._unpacking: dict[str, asyncio.Task[Composed]] = {}
 
     def knows(self, typed: Typed | None) -> bool:
         return typed is not None and typed.name in self._summaries()
 
-    def expect(self, session: str, message: Heard) -> None:
+    def expect(self, session: str, message: StoredMessage) -> None:
         """A stop does not wait for the downloads and transcriptions that are ahead of it."""
         if (typed := _command_in(message)) and typed.name in ("stop", "new"):
             self._stops[session] = message.id
@@ -68,7 +68,7 @@ class Desk:
             engine=self._engine,
             channel=self._channel,
             busy=self._settings.busy,
-            usual=self._choices,
+            usual=self._options,
             session=session,
             message=burst.message,
             rows=burst.rows,
@@ -128,17 +128,17 @@ class Desk:
         return own | {name: one.summary for name, one in self._engine.commands.added.items() if name not in own}
 
     async def _command(self, exchange: Exchange, written: Typed) -> None:
-        vetted = await self._engine.commands.vet(written, self._channel, exchange.message.sender.user)
-        if isinstance(vetted, str):
-            await self._reply(exchange, vetted)
+        checked = await self._engine.commands.vet(written, self._channel, exchange.message.sender.user)
+        if isinstance(checked, str):
+            await self._reply(exchange, checked)
             return
-        typed = vetted._replace(name=canonical(vetted.name, ALIASES))
+        typed = checked._replace(name=canonical(checked.name, ALIASES))
         if typed.name in COMMANDS and (run := COMMANDS[typed.name].run):
             await self._commit(exchange, lambda db: run(db, exchange, typed.arguments))
         elif typed.name not in COMMANDS and (added := self._engine.commands.added.get(typed.name)):
             await self._reply(exchange, None)  # handled first: it may have an effect, which a crash must not repeat
             if reply := await added.run(typed.arguments):
-                await persist(lambda: self._engine.store.write(exchange.say, reply))
+                await retry_on_outage(lambda: self._engine.store.write(exchange.say, reply))
         else:
             await self._own_command(exchange, typed)
 
@@ -197,9 +197,11 @@ class Desk:
             if reply := await effect(db):
                 await exchange.say(db, reply)
 
-        await persist(lambda: self._engine.store.write(queries.handle, exchange.rows, exchange.session, with_reply))
+        await retry_on_outage(
+            lambda: self._engine.store.write(queries.handle, exchange.rows, exchange.session, with_reply)
+        )
 
 
-def _command_in(message: Heard) -> Typed | None:
+def _command_in(message: StoredMessage) -> Typed | None:
     """The rest of a long paste may happen to begin with a slash."""
     return None if message.follows else typed_in(message.text)

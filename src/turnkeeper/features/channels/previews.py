@@ -10,7 +10,7 @@ from turnkeeper.core.wording import is_acknowledgement
 from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.chats import Chat, parse
-from turnkeeper.features.channels.transport import ChatCarrier
+from turnkeeper.features.channels.transport import ChatTransport
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import views
 from turnkeeper.store.ids import new_id
@@ -40,10 +40,10 @@ class _Seen:
             self.text += event.data["text"]
 
 
-class Presence:
-    def __init__(self, engine: Engine, channel: str, carrier: ChatCarrier, preview_seconds: float) -> None:
-        self._engine, self._channel, self._carrier, self._seconds = engine, channel, carrier, preview_seconds
-        self._platform = carrier.platform
+class Previews:
+    def __init__(self, engine: Engine, channel: str, transport: ChatTransport, preview_seconds: float) -> None:
+        self._engine, self._channel, self._transport, self._seconds = engine, channel, transport, preview_seconds
+        self._platform = transport.platform
         self._attending: dict[str, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
@@ -96,12 +96,12 @@ class Presence:
             with contextlib.suppress(SendError):
                 if seen.is_running and now >= typing_at:
                     typing_at = now + self._platform.typing_seconds * 0.8
-                    await self._carrier.paced(chat, lambda: self._platform.show_typing(chat))
+                    await self._transport.paced(chat, lambda: self._platform.show_typing(chat))
                 elif (
                     now >= preview_at
                     and (text := self._preview(seen, now))
                     and text != shown
-                    and self._carrier.claim_preview(chat)
+                    and self._transport.claim_preview(chat)
                 ):
                     preview_at = now + self._seconds
                     message, shown = await self._put(chat, message, text), text
@@ -114,21 +114,21 @@ class Presence:
         if not self._seconds or now < seen.since + self._seconds or is_acknowledgement(seen.text):
             return ""
         text = self._engine.vault.scanner.mask(seen.text[: self._platform.limit * 2])
-        return "".join(self._carrier.split(text + _MORE)[:1]) if text.strip() else ""
+        return "".join(self._transport.split(text + _MORE)[:1]) if text.strip() else ""
 
     async def _put(self, chat: Chat, message: str | None, text: str) -> str:
         if message:
-            await self._carrier.paced(chat, lambda: self._platform.edit(chat, message, text))
+            await self._transport.paced(chat, lambda: self._platform.edit(chat, message, text))
             return message
         key = new_id("p", time.time())
-        sent = await self._carrier.paced(chat, lambda: self._platform.send(chat, text, key=key, quietly=True))
+        sent = await self._transport.paced(chat, lambda: self._platform.send(chat, text, key=key, quietly=True))
         await self._remember(chat, sent, str(chat))
         return sent
 
     async def _withdraw(self, chat: Chat, message: str) -> None:
         for tries in range(_TRIES_TO_DELETE):
             try:
-                await self._carrier.paced(chat, lambda: self._platform.delete(chat, message))
+                await self._transport.paced(chat, lambda: self._platform.delete(chat, message))
             except SendError as error:
                 if not error.permanent:
                     await asyncio.sleep(error.retry_after or 2**tries)

@@ -7,7 +7,7 @@ from typing import TypeVar
 from turnkeeper.core.entries import Pending
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import one_line
-from turnkeeper.delivery.transport import Parcel, SendError
+from turnkeeper.delivery.transport import OutboundMessage, SendError
 from turnkeeper.features.channels.adapters.protocol import Button, Platform
 from turnkeeper.features.channels.chats import Chat, as_typed, parse
 from turnkeeper.features.channels.commands import ALIASES, COMMANDS
@@ -19,7 +19,7 @@ _ROOM_FOR_A_MARK = 2 * len(REPEAT)
 _MOST_CHOICES = 5
 
 
-class ChatCarrier:
+class ChatTransport:
     def __init__(self, channel: str, platform: Platform) -> None:
         self.platform = platform
         self._channel = channel
@@ -29,13 +29,13 @@ class ChatCarrier:
     def retry_seconds(self, address: str) -> float:
         return 0.5
 
-    def parts(self, parcel: Parcel) -> Sequence[str]:
-        if parcel.pending:
-            return self.split(request_text(parcel.pending, self._channel))
-        notice = parcel.turn and parcel.turn.notice
-        if notice and parcel.text.endswith(notice):  # the answer above it is the model's, and stays as it is
-            return self.split(parcel.text.removesuffix(notice) + self._as_typed(notice))
-        return self.split(parcel.text)
+    def parts(self, outbound: OutboundMessage) -> Sequence[str]:
+        if outbound.pending:
+            return self.split(request_text(outbound.pending, self._channel))
+        notice = outbound.turn and outbound.turn.notice
+        if notice and outbound.text.endswith(notice):  # the answer above it is the model's, and stays as it is
+            return self.split(outbound.text.removesuffix(notice) + self._as_typed(notice))
+        return self.split(outbound.text)
 
     def _as_typed(self, text: str) -> str:
         return as_typed(text, self._channel, COMMANDS.keys() | ALIASES)
@@ -43,15 +43,15 @@ class ChatCarrier:
     def split(self, markdown: str) -> list[str]:
         return split(markdown, self.platform.limit - _ROOM_FOR_A_MARK, self.platform.measure)
 
-    async def send(self, parcel: Parcel, index: int, part: str, *, may_repeat: bool) -> None:
+    async def send(self, outbound: OutboundMessage, index: int, part: str, *, may_repeat: bool) -> None:
         try:
-            chat = parse(self._channel, parcel.address)
+            chat = parse(self._channel, outbound.address)
         except InvalidInputError as error:
             raise SendError(str(error), permanent=True) from None
         text = REPEAT + part if may_repeat and not self.platform.is_idempotent else part
-        buttons = _buttons(parcel.pending) if parcel.pending and index == len(self.parts(parcel)) - 1 else ()
+        buttons = _buttons(outbound.pending) if outbound.pending and index == len(self.parts(outbound)) - 1 else ()
         self._use_up_preview(chat)
-        await self.paced(chat, lambda: self.platform.send(chat, text, key=f"{parcel.id}-{index}", buttons=buttons))
+        await self.paced(chat, lambda: self.platform.send(chat, text, key=f"{outbound.id}-{index}", buttons=buttons))
 
     def claim_preview(self, chat: Chat) -> bool:
         """Whether the platform's rate limit has room for a preview now. If so, the room is taken."""

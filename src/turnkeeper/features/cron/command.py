@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.commandline import options, output, wording
+from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_engine
 from turnkeeper.config import zones
 from turnkeeper.config.home import Home
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
@@ -27,39 +27,39 @@ _HEADER = ("JOB", "NAME", "SCHEDULE", "NEXT RUN", "LAST ENDING", "LAST DELIVERY"
 
 
 @command.command()
-@options.blocking
+@flags.blocking
 async def add(
     schedule: Schedule,
     prompt: Annotated[str, typer.Argument(help="What each run is to do.")],
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="Default: the prompt's beginning.")] = "",
     timezone: Zone = "",
-    deliver: options.Targets = None,
+    deliver: flags.Targets = None,
     skill: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A skill to load. Repeatable.")] = None,
-    agent: options.Agent = None,
-    model: options.Model = None,
-    max_steps: options.MaxSteps = None,
+    agent: flags.Agent = None,
+    model: flags.Model = None,
+    max_steps: flags.MaxSteps = None,
     max_seconds: Annotated[float | None, typer.Option(min=0.001, metavar="N", help="The time limit of a run.")] = None,
     max_cost_usd: Annotated[float | None, typer.Option(min=0, metavar="N", help="The spending cap of a run.")] = None,
     workspace: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: the gateway's.")] = None,
-    as_json: options.Json = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Save a job. It fires while `turnkeeper serve` runs."""
     folder = str(workspace.absolute()) if workspace else None
-    choices = Choices(
+    options = TurnOptions(
         model, workspace=folder, max_steps=max_steps, max_seconds=max_seconds, max_cost_usd=max_cost_usd, agent=agent
     )
     async with open_engine() as engine:
-        plan = Plan(name, prompt, schedule, timezone, tuple(deliver or ()), choices, tuple(skill or ()))
+        plan = Plan(name, prompt, schedule, timezone, tuple(deliver or ()), options, tuple(skill or ()))
         _say(await Jobs(engine).add(plan), as_json)
 
 
 @command.command("list")
-@options.blocking
-async def list_jobs(limit: options.Limit = None, as_json: options.Json = False) -> None:
+@flags.blocking
+async def list_jobs(limit: flags.Limit = None, as_json: flags.Json = False) -> None:
     """List jobs, with the next run, the last ending and the last delivery."""
     async with open_engine() as engine:
-        found, _ = await Jobs(engine).listed(options.how_many(limit, as_json))
-    options.say_list(found, _HEADER, _row, as_json)
+        found, _ = await Jobs(engine).listed(flags.how_many(limit, as_json))
+    flags.say_list(found, _HEADER, _row, as_json)
     for job in () if as_json else found:
         if job.paused_for:
             output.say(f"{job.id}: {job.paused_for}")
@@ -83,7 +83,7 @@ def next_firings(
     timezone: Zone = "",
     after: Annotated[str, typer.Option(metavar="ISO", help="Default: now.")] = "",
     count: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="How many.")] = 5,
-    as_json: options.Json = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Show when a schedule would fire."""
     zone = zones.zone(timezone or zones.usual_zone(Home.load()))
@@ -101,8 +101,8 @@ def next_firings(
 
 
 @command.command()
-@options.blocking
-async def run(job: JobId, as_json: options.Json = False) -> None:
+@flags.blocking
+async def run(job: JobId, as_json: flags.Json = False) -> None:
     """Have the gateway run a job now."""
     async with open_engine() as engine:
         turn = await Jobs(engine).run(job)
@@ -110,23 +110,23 @@ async def run(job: JobId, as_json: options.Json = False) -> None:
 
 
 @command.command()
-@options.blocking
-async def pause(job: JobId, as_json: options.Json = False) -> None:
+@flags.blocking
+async def pause(job: JobId, as_json: flags.Json = False) -> None:
     """Keep a job from firing."""
     async with open_engine() as engine:
         _say(await Jobs(engine).change(job, {}, paused=True), as_json)
 
 
 @command.command()
-@options.blocking
-async def resume(job: JobId, as_json: options.Json = False) -> None:
+@flags.blocking
+async def resume(job: JobId, as_json: flags.Json = False) -> None:
     """Let a paused job fire again."""
     async with open_engine() as engine:
         _say(await Jobs(engine).change(job, {}, paused=False), as_json)
 
 
 @command.command()
-@options.blocking
+@flags.blocking
 async def remove(job: JobId) -> None:
     """Remove a job. Its runs stay."""
     async with open_engine() as engine:

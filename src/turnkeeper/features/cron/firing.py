@@ -89,7 +89,7 @@ async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now
     """Nothing is checked: if the settings can no longer make its agent, the run fails, and that is delivered."""
     plan = job.plan
     told = [
-        plan.choices.instructions,
+        plan.options.instructions,
         _ROLE,
         *map(Skills(engine).preloaded, plan.skills),
     ]
@@ -97,7 +97,7 @@ async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now
         text=plan.prompt,
         origin="cron",
         session=job.session,
-        choices=replace(plan.choices, instructions="\n\n".join(filter(None, told))),
+        options=replace(plan.options, instructions="\n\n".join(filter(None, told))),
         deliver=engine.targets.as_of_now(plan.deliver),
         title=f'The job "{plan.name}"',
         zone=_zone(job, engine, now),
@@ -106,7 +106,7 @@ async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now
         same_request=False,
         fresh=True,
         may_be_silent=True,
-        hosted=True,
+        on_gateway=True,
         max_queued=max_queued,
     )
     job.watching = True

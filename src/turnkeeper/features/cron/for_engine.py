@@ -5,4 +5,4 @@ from turnkeeper.runtime.engine import Engine
 
 
 def install(engine: Engine) -> None:
-    engine.assembly.tools["cronjob"] = cronjob(engine)
+    engine.builder.tools["cronjob"] = cronjob(engine)

@@ -7,4 +7,4 @@ from turnkeeper.gateway.gateway import Gateway
 
 def install(gateway: Gateway) -> None:
     gateway.api.add(JobRoutes(gateway))
-    gateway.duties["cron"] = Scheduler(gateway).run
+    gateway.leader_tasks["cron"] = Scheduler(gateway).run

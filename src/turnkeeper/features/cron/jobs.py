@@ -10,7 +10,7 @@ from turnkeeper.core.errors import ConflictError, InvalidInputError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Delivery, Turn, instant
 from turnkeeper.features.cron import firing, queries, schedules
-from turnkeeper.features.cron.queries import Plan, State, StoredJob
+from turnkeeper.features.cron.queries import JobState, Plan, StoredJob
 from turnkeeper.features.skills.skills import Skills
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import admission, keys, views
@@ -38,7 +38,7 @@ class Job(Struct, frozen=True):
     workspace: str | None
     times: int | None
     session: str
-    state: State
+    state: JobState
     paused: bool
     paused_for: str | None
     next_run_at: str | None
@@ -147,7 +147,7 @@ class Jobs:
             raise InvalidInputError("The prompt is empty. Say what the job is to do.")
         zone = zones.zone(plan.timezone or zones.usual_zone(self._engine.home))
         schedules.parse(plan.schedule, zone)
-        self._engine.assembly.vet(plan.choices)
+        self._engine.builder.vet(plan.options)
         for skill in plan.skills:
             Skills(self._engine).find(skill)
         name = one_line(clean(plan.name).strip() or clean(plan.prompt), 100 if plan.name else 40)
@@ -161,11 +161,11 @@ async def save_new(db: Db, job: StoredJob) -> None:
 
 
 def with_changes(plan: Plan, changes: dict[str, object]) -> Plan:
-    chosen = {key: value for key, value in changes.items() if key in plan.choices.__struct_fields__}
+    chosen = {key: value for key, value in changes.items() if key in plan.options.__struct_fields__}
     planned = {key: value for key, value in changes.items() if key not in chosen}
     if planned.get("prompt", plan.prompt) != plan.prompt:
         planned.setdefault("exposure", Exposure())
-    return replace(plan, **planned, choices=replace(plan.choices, **chosen))
+    return replace(plan, **planned, options=replace(plan.options, **chosen))
 
 
 def first_run(plan: Plan, now: float) -> float:
@@ -209,7 +209,7 @@ async def _shown(db: Db, job: StoredJob) -> Job:
     runs = await views.turns(db, wanted, 1)
     if runs and plan.deliver and not runs[0].deliveries:
         runs = await views.turns(db, wanted, _RUNS_SEARCHED)
-    fields = msgspec.structs.asdict(plan.choices) | msgspec.structs.asdict(plan) | msgspec.structs.asdict(job)
+    fields = msgspec.structs.asdict(plan.options) | msgspec.structs.asdict(plan) | msgspec.structs.asdict(job)
     fields |= {
         "name": mask(plan.name),
         "prompt": mask(plan.prompt),

@@ -4,10 +4,10 @@ import sys
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Choices, Exposure
+from turnkeeper.core.entries import Exposure, TurnOptions
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import Record
 from turnkeeper.core.text import one_line
@@ -17,7 +17,7 @@ from turnkeeper.store.protocol import Db, News, Row
 
 TOPIC = "jobs"
 SESSION = "cron:"
-State = Literal["active", "paused", "done"]
+JobState = Literal["active", "paused", "done"]
 
 _CHANGING = ("state", "paused_for", "next_run_at", "fired", "skipped", "skipped_at", "failures", "counted", "watching")
 _SELECT = f"SELECT n, plan, id, creator, created_at, {', '.join(_CHANGING)} FROM jobs"
@@ -29,7 +29,7 @@ class Plan(Record, frozen=True):
     schedule: str
     timezone: str
     deliver: tuple[str, ...] = ()
-    choices: Choices = Choices()
+    options: TurnOptions = field(default=TurnOptions(), name="choices")
     skills: tuple[str, ...] = ()
     times: int | None = None
     exposure: Exposure = Exposure()  # of the session that wrote its prompt
@@ -40,7 +40,7 @@ class StoredJob(Struct):
     id: str
     creator: str | None
     created_at: float
-    state: State = "active"
+    state: JobState = "active"
     paused_for: str | None = None
     next_run_at: float | None = None
     fired: int = 0

@@ -9,7 +9,7 @@ from msgspec import UNSET, Meta, UnsetType
 from turnkeeper.config.settings.kinds import Dollars, Seconds
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.cron.jobs import Job, Jobs, with_changes
-from turnkeeper.features.cron.queries import Plan, State
+from turnkeeper.features.cron.queries import JobState, Plan
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http.inputs import Input, Page, Paging, Whole, given_fields, numbered_page, numeric_cursor
 from turnkeeper.gateway.http.routes import Sent, route
@@ -40,7 +40,7 @@ class NewJob(JobChanges, frozen=True, kw_only=True):
 
 
 class JobQuery(Paging, frozen=True):
-    state: State | None = None
+    state: JobState | None = None
 
 
 class JobRoutes:

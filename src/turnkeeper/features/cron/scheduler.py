@@ -6,7 +6,7 @@ import sys
 from turnkeeper.core.errors import InvalidInputError, NotFoundError
 from turnkeeper.features.cron import firing, queries
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.runtime.wakeup import Alarm
+from turnkeeper.runtime.wakeup import Wakeup
 from turnkeeper.store.protocol import Db
 from turnkeeper.system.clock import Steps
 
@@ -16,14 +16,14 @@ _AT_ONCE = 50
 class Scheduler:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._engine = gateway, gateway.engine
-        self._alarm = Alarm(gateway.engine, queries.TOPIC, queries.SESSION)
+        self._wakeup = Wakeup(gateway.engine, queries.TOPIC, queries.SESSION)
         self._steps = Steps(gateway.engine.clock)
 
     async def run(self) -> None:
         store, clock = self._engine.store, self._engine.clock
         self._steps.handled(self._steps.unhandled())  # an earlier leader saw to it
         while True:
-            self._alarm.reset()
+            self._wakeup.reset()
             if (step := self._steps.unhandled()) < 0:  # a step forward is most often time that did pass, in a suspend
                 await store.write(_set_back, step, clock.now())
             self._steps.handled(step)
@@ -31,7 +31,7 @@ class Scheduler:
             if wanted and not self._gateway.leaving:
                 await store.write(self._attend, wanted, clock.now())
             else:
-                await self._alarm.wait(None if self._gateway.leaving else next_due)
+                await self._wakeup.wait(None if self._gateway.leaving else next_due)
 
     async def _attend(self, db: Db, wanted: list[str], now: float) -> None:
         for job_id in wanted:

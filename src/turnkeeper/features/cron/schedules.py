@@ -61,7 +61,7 @@ def parse(text: str, zone: ZoneInfo) -> Schedule:
     try:
         return _parse(plain, zone)
     except _WrongError as error:
-        cure = str(error) or _FORMS
+        advice = str(error) or _FORMS
     mended = re.sub(r"@?[a-z]+", lambda word: nearest(word[0], _WORDS, 0.7) or word[0], plain)
     guesses = [
         mended,
@@ -73,15 +73,15 @@ def parse(text: str, zone: ZoneInfo) -> Schedule:
         f"{plain} *",
     ]
     if re.search("today|tonight|tomorrow", plain):
-        guesses, cure = [], _ISO
+        guesses, advice = [], _ISO
     for guess in guesses:
         try:
             _parse(guess, zone)
         except _WrongError:
             continue
-        cure = f'Did you mean "{guess}"?'
+        advice = f'Did you mean "{guess}"?'
         break
-    raise InvalidInputError(f'"{one_line(text, 80)}" is not a schedule. {cure}')
+    raise InvalidInputError(f'"{one_line(text, 80)}" is not a schedule. {advice}')
 
 
 def first_firing(schedule: Schedule, now: float) -> float | None:

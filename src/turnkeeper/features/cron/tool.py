@@ -53,10 +53,10 @@ async def _act(engine: Engine, call: Cronjob, context: Context) -> str:
     jobs, deliver = _jobs(engine, context), _targets(call.deliver, context)
     match call.action:
         case "create":  # with this turn's profile and tools, so that a job can do no more than its maker
-            choices = replace(context.choices, instructions=None)
-            plan = Plan(call.name, call.prompt, call.schedule, call.timezone, deliver, choices)
+            options = replace(context.options, instructions=None)
+            plan = Plan(call.name, call.prompt, call.schedule, call.timezone, deliver, options)
             job = await jobs.add(replace(plan, exposure=context.handed_on(call.prompt)))
-            notes = [] if engine.hosting else ["It fires only while `turnkeeper serve` runs."]
+            notes = [] if engine.is_gateway else ["It fires only while `turnkeeper serve` runs."]
             notes += [] if deliver else ["It has no target, so its replies are only stored."]
             return " ".join([msgspec.json.encode(brief(job)).decode(), *notes])
         case "list":
@@ -69,7 +69,7 @@ async def _act(engine: Engine, call: Cronjob, context: Context) -> str:
         case "update" | "pause" | "resume":
             changes = _changes(call, context)
             if call.prompt:  # the rules that hold for a job are those of whoever wrote its prompt
-                changes |= {"user": context.choices.user, "exposure": context.handed_on(call.prompt)}
+                changes |= {"user": context.options.user, "exposure": context.handed_on(call.prompt)}
             paused = {"pause": True, "resume": False}.get(call.action)
             return msgspec.json.encode(brief(await jobs.change(call.job_id, changes, paused=paused))).decode()
 

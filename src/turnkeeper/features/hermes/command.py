@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.commandline import options, output
+from turnkeeper.commandline import flags, output
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.config.home import Home, process_environment
 from turnkeeper.config.yaml import read_mapping
@@ -22,11 +22,11 @@ _SIGNS = ("config.yaml", ".env", "SOUL.md", "memories", "skills", "hooks", "plug
 
 
 @command.command()
-@options.blocking
+@flags.blocking
 async def hermes(
     folder: Annotated[Path | None, typer.Argument(help="Default: HERMES_HOME, or ~/.hermes.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would move, and change nothing.")] = False,
-    as_json: options.Json = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Bring over Hermes Agent's settings, keys, hooks, plugins, skills, memories and jobs."""
     home = Home.load()

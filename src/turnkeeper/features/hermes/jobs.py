@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from turnkeeper.config import zones
-from turnkeeper.config.files import fault_in, read_text
+from turnkeeper.config.files import error_in, read_text
 from turnkeeper.config.home import Home
 from turnkeeper.config.presets import PRESETS
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, InvalidInputError, NotFoundError
 from turnkeeper.core.text import clean
 from turnkeeper.features.channels import for_engine as chats
@@ -33,7 +33,7 @@ def listed_jobs(move: Move) -> list[Json]:
         try:
             document = json.loads(read_text(file).strip() or "[]", strict=False)
         except ValueError as error:
-            raise fault_in(file, f"not valid JSON: {error}.") from None
+            raise error_in(file, f"not valid JSON: {error}.") from None
         return [dict(job) for job in (document["jobs"] if isinstance(document, dict) else document)]
     return []
 
@@ -59,7 +59,7 @@ async def move_jobs(move: Move, listed: list[Json], store: Store | None) -> None
 
 def _obstacles(move: Move, plan: Plan, engine: Engine) -> Iterator[str]:
     try:
-        engine.assembly.vet(plan.choices)
+        engine.builder.vet(plan.options)
     except ConfigError as error:
         yield f"Its runs will fail: {error}"
     folders = {
@@ -86,8 +86,8 @@ def _plan(written: Json, home: Home, targets: Targets, notes: list[str]) -> Plan
     workdir = written.get("workdir") and str(expanded(written["workdir"]))
     prompt = clean(str(written.get("prompt") or "Do what your skills say."))
     name, deliver = clean(str(written.get("name") or prompt[:40])), _targets(written, targets, notes)
-    choices, zone = Choices(_model(written, home, notes), workspace=workdir or None), zones.usual_zone(home)
-    return Plan(name, prompt, _schedule(written["schedule"]), zone, deliver, choices, skills, times)
+    options, zone = TurnOptions(_model(written, home, notes), workspace=workdir or None), zones.usual_zone(home)
+    return Plan(name, prompt, _schedule(written["schedule"]), zone, deliver, options, skills, times)
 
 
 def _model(written: Json, home: Home, notes: list[str]) -> str | None:

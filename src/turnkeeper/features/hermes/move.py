@@ -15,14 +15,14 @@ from turnkeeper.config.home import Home, process_environment
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.text import clean, one_line
 
-Outcome = Literal["moved", "would move", "kept ours", "not moved"]
+ImportStatus = Literal["moved", "would move", "kept ours", "not moved"]
 Json = dict[str, Any]
 
 
 class Line(Struct, frozen=True):
     kind: str
     name: str
-    outcome: Outcome
+    outcome: ImportStatus
     why: str
 
 
@@ -46,7 +46,7 @@ class Move:
     def moved(self, kind: str, name: str, note: str = "") -> None:
         self.say(kind, name, "would move" if self.dry_run else "moved", note)
 
-    def say(self, kind: str, name: str, outcome: Outcome, why: str) -> None:
+    def say(self, kind: str, name: str, outcome: ImportStatus, why: str) -> None:
         why = why.replace(f"{self.rehearsal / CONFIG_FILE}: ", "")
         self.lines.append(Line(kind, one_line(clean(name), 60), outcome, one_line(clean(why), 400)))
 

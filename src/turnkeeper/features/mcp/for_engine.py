@@ -7,4 +7,4 @@ def install(engine: Engine) -> None:
     if engine.home.settings.mcp:
         from turnkeeper.features.mcp.toolbox import McpToolbox
 
-        engine.assembly.toolboxes.append(McpToolbox(engine.home, engine.vault.scanner))
+        engine.builder.toolboxes.append(McpToolbox(engine.home, engine.vault.scanner))

@@ -65,8 +65,8 @@ class StdioLink:
         program = str(expanded(command)) if command.startswith("~") else command
         if found := shutil.which(program, path=self._environment.get("PATH", os.defpath)):
             return found
-        cure = "Put its arguments in args" if " " in command else "Install it, or give its full path"
-        raise FileNotFoundError(f"there is no program {command}. {cure}")
+        advice = "Put its arguments in args" if " " in command else "Install it, or give its full path"
+        raise FileNotFoundError(f"there is no program {command}. {advice}")
 
     async def _receive(
         self, reader: asyncio.StreamReader, heard: ObjectSendStream[SessionMessage], child: Child

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from turnkeeper.config.files import CONFIG_FILE, fault_in
+from turnkeeper.config.files import CONFIG_FILE, error_in
 from turnkeeper.config.home import Home
 from turnkeeper.config.settings.mcp import McpSettings
 from turnkeeper.core.text import clean, count, one_line
@@ -41,7 +41,7 @@ class McpToolbox:
         """Raises ConfigError."""
         for name, table in home.settings.mcp.items():
             if problem := _problem(table):
-                raise fault_in(home.path / CONFIG_FILE, f"[mcp.{name}] {problem}")
+                raise error_in(home.path / CONFIG_FILE, f"[mcp.{name}] {problem}")
         self._tables = home.settings.mcp
         self._inherited = {
             name: value

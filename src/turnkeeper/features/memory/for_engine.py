@@ -8,7 +8,7 @@ from turnkeeper.runtime.engine import Engine
 
 
 def install(engine: Engine) -> None:
-    skills, assembly = Skills(engine), engine.assembly
-    memory = Memory(engine.home.path, skills.shelf, engine.vault.scanner)
-    assembly.tools |= {tool.name: tool for tool in (memory.tool(), session_search(engine.store), *skill_tools(skills))}
-    assembly.recollections += [memory.recall, lambda kit: skills.listing() if "skill_view" in kit.tools else ""]
+    skills, builder = Skills(engine), engine.builder
+    memory = Memory(engine.home.path, skills.files, engine.vault.scanner)
+    builder.tools |= {tool.name: tool for tool in (memory.tool(), session_search(engine.store), *skill_tools(skills))}
+    builder.prompt_sections += [memory.recall, lambda agent: skills.listing() if "skill_view" in agent.tools else ""]

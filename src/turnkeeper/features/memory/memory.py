@@ -13,10 +13,10 @@ from turnkeeper.config.files import read_text
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import clean, clip, count, one_line
 from turnkeeper.redaction.scanner import Scanner
-from turnkeeper.runtime.agent_builder import Kit
+from turnkeeper.runtime.agent_builder import ResolvedAgent
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
-from turnkeeper.tools.files.guarded_files import Shelf
+from turnkeeper.tools.files.guarded_files import GuardedFiles
 from turnkeeper.tools.paging import room_in, whole_items
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import diff, located
@@ -38,14 +38,14 @@ class Remember(Struct, frozen=True):
 
 
 class Memory:
-    def __init__(self, home: Path, shelf: Shelf, scanner: Scanner) -> None:
-        self._soul, self._folder, self._shelf, self._scanner = home / "SOUL.md", home / "memories", shelf, scanner
+    def __init__(self, home: Path, guarded: GuardedFiles, scanner: Scanner) -> None:
+        self._soul, self._folder, self._guarded, self._scanner = home / "SOUL.md", home / "memories", guarded, scanner
         self._files = {target: self._folder / name for target, name in _FILES.items()}
 
-    def recall(self, kit: Kit) -> str:
+    def recall(self, agent: ResolvedAgent) -> str:
         """An agent without the `memory` tool is not told what is remembered either."""
-        files = {"": self._soul, "# The workspace's AGENTS.md": kit.workspace / "AGENTS.md"}
-        files |= {_HEADINGS[target]: file for target, file in self._files.items() if "memory" in kit.tools}
+        files = {"": self._soul, "# The workspace's AGENTS.md": agent.workspace / "AGENTS.md"}
+        files |= {_HEADINGS[target]: file for target, file in self._files.items() if "memory" in agent.tools}
         texts = {heading: self._text(file) for heading, file in files.items()}
         return "\n\n".join(
             f"{heading}\n{clip(text, _LONGEST_SHOWN)}".strip() for heading, text in texts.items() if text
@@ -53,7 +53,7 @@ class Memory:
 
     def _text(self, file: Path) -> str:
         try:
-            return (clean(read_text(file)) if file is self._soul else self._shelf.read(file)).strip()
+            return (clean(read_text(file)) if file is self._soul else self._guarded.read(file)).strip()
         except (ToolError, ConfigError) as error:
             _warn_once(str(error))
             return ""
@@ -67,9 +67,9 @@ class Memory:
         return define("memory", description, Remember, prepare)
 
     def _change(self, call: Remember, cap: int) -> Output:
-        with self._shelf.changing(self._folder):
+        with self._guarded.changing(self._folder):
             _, after = self._planned(call, cap)
-            self._shelf.write(self._folder, self._files[call.target], _joined(after))
+            self._guarded.write(self._folder, self._files[call.target], _joined(after))
         return Output(f"Saved. It has {count(len(after), 'entry', 'entries')}, and new sessions will be told them.")
 
     def _show(self, call: Remember, cap: int) -> str:
@@ -87,7 +87,7 @@ class Memory:
             raise ToolError("Give the entry as content, without a line that holds only §.")
         if self._scanner.find(content):
             raise ToolError("That holds a secret, and memory is a plain file. Note where the secret is kept instead.")
-        before = [entry.strip() for entry in _SEPARATOR.split(self._shelf.read(file)) if entry.strip()]
+        before = [entry.strip() for entry in _SEPARATOR.split(self._guarded.read(file)) if entry.strip()]
         after = list(dict.fromkeys(_changed(before, call, content, cap)))
         if sum(map(len, after)) > max(_MOST_CHARACTERS, sum(map(len, before))):
             raise ToolError(f"It is full. Merge or remove entries first:\n{_listed(before, cap)}")

@@ -50,7 +50,7 @@ async def _found(db: Db, context: Context, words: tuple[str, ...], limit: int) -
 
 def _within_reach(context: Context, words: tuple[str, ...]) -> TurnFilter:
     """A direct chat finds its user's own turns. A group, which others read too, finds only its own."""
-    if not context.choices.confined:
+    if not context.options.confined:
         return TurnFilter(words=words)
     if context.sender.user and context.sender.chat_type == "dm":
         return TurnFilter(sender=f"{context.origin}:{context.sender.user}", words=words)

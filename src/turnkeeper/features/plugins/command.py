@@ -8,7 +8,7 @@ import typer
 from msgspec import Struct
 
 from turnkeeper.app.wiring import own_tools
-from turnkeeper.commandline import options, output
+from turnkeeper.commandline import flags, output
 from turnkeeper.config.home import Home
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.spelling import did_you_mean
@@ -38,10 +38,10 @@ def _loaded(home: Home) -> Iterator[Registry]:
 
 
 @command.command("list")
-def list_hooks(as_json: options.Json = False) -> None:
+def list_hooks(as_json: flags.Json = False) -> None:
     """Show what loaded, and why something did not."""
     with _loaded(Home.load()) as registry:
-        options.say_list(registry.sources, ("KIND", "NAME", "STATUS", "ADDS"), _row, as_json)
+        flags.say_list(registry.sources, ("KIND", "NAME", "STATUS", "ADDS"), _row, as_json)
         for source in () if as_json else registry.sources:
             for problem in source.problems:
                 output.say(f"{source.name}: {problem}")
@@ -53,16 +53,16 @@ def _row(source: Source) -> tuple[str, ...]:
 
 
 @command.command("test")
-@options.blocking
+@flags.blocking
 async def fire_sample(
     event: Annotated[str, typer.Argument(help="Such as agent:end, turn_failed or command:new.")] = "agent:end",
-    as_json: options.Json = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Fire a sample event at whatever listens for it. Nothing is stored."""
     known = samples(event.removeprefix(COMMAND) if event.startswith(COMMAND) else "help")
     if event not in known:
-        cure = did_you_mean(event, known) or f"The events are {', '.join(sorted(known))}."
-        raise InvalidInputError(f'There is no event named "{event}". {cure}')
+        advice = did_you_mean(event, known) or f"The events are {', '.join(sorted(known))}."
+        raise InvalidInputError(f'There is no event named "{event}". {advice}')
     home, trials = Home.load(), []
     with _loaded(home) as registry:
         for callback in registry.listening(event):
@@ -72,9 +72,7 @@ async def fire_sample(
             said = one_line(Scanner(home.secrets).mask(clean(said)), 400)
             trials.append(Trial(callback.source.kind, callback.source.name, event, is_ok, said))
         if trials or as_json:
-            options.say_list(
-                trials, ("KIND", "NAME", "OUTCOME"), lambda one: (one.kind, one.name, one.outcome), as_json
-            )
+            flags.say_list(trials, ("KIND", "NAME", "OUTCOME"), lambda one: (one.kind, one.name, one.outcome), as_json)
         else:
             output.tell(f"Nothing listens for {event}. `turnkeeper hooks list` shows what loaded.")
     raise typer.Exit(0 if all(trial.ok for trial in trials) else 1)

@@ -16,7 +16,7 @@ from turnkeeper.models.payloads import storable
 from turnkeeper.models.plain import conversation
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.runtime.commands import Typed
-from turnkeeper.runtime.gates import Gates, Ruling, Scene
+from turnkeeper.runtime.gates import Gates, HookContext, PolicyDecision
 
 
 class PluginGates:
@@ -28,7 +28,7 @@ class PluginGates:
     def in_use(self) -> Gates:
         listening = self._registry.listening
         return Gates(
-            brief=self._brief if listening("pre_llm_call") else None,
+            inject_context=self._inject_context if listening("pre_llm_call") else None,
             call=self._call if listening("pre_tool_call") else None,
             result=self._result if listening("transform_tool_result") else None,
             review=self._review if listening("pre_verify") else None,
@@ -50,36 +50,38 @@ class PluginGates:
                     pass
         return typed
 
-    async def _brief(self, scene: Scene, message: str, before: Sequence[Message]) -> str:
-        keys = _of_scene(scene) | {"user_message": message, "conversation_history": conversation(before)}
-        keys |= {"is_first_turn": not before, "sender_id": scene.sender.user}
+    async def _inject_context(self, context: HookContext, message: str, before: Sequence[Message]) -> str:
+        keys = _of_context(context) | {"user_message": message, "conversation_history": conversation(before)}
+        keys |= {"is_first_turn": not before, "sender_id": context.sender.user}
         values = [value async for value in self._registry.ask("pre_llm_call", self._masked(keys))]
         return "\n\n".join(filter(None, (one if isinstance(one, str) else _text(one, "context") for one in values)))
 
-    async def _call(self, scene: Scene, call: Call) -> Ruling:
-        keys, escalate, changed = _of_scene(scene) | call_keys(scene.session, scene.turn, call), False, None
+    async def _call(self, context: HookContext, call: Call) -> PolicyDecision:
+        keys, escalate, changed = _of_context(context) | call_keys(context.session, context.turn, call), False, None
         async for verdict in self._registry.ask("pre_tool_call", keys):
             action = _word(verdict, "action") or _word(verdict, "decision")
             if isinstance(verdict, Exception):
-                return Ruling(f"a policy failed ({type(verdict).__name__}), so the call was not run.")
+                return PolicyDecision(f"a policy failed ({type(verdict).__name__}), so the call was not run.")
             if action in ("block", "deny"):
-                return Ruling(_text(verdict, "message") or _text(verdict, "reason") or "a policy forbids this call.")
+                return PolicyDecision(
+                    _text(verdict, "message") or _text(verdict, "reason") or "a policy forbids this call."
+                )
             if action == "modify":
                 try:
                     changed = keys["args"] = keys["args"] | storable(
                         msgspec.to_builtins(verdict["args"], str_keys=True)
                     )
                 except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
-                    return Ruling("a policy gave arguments that are no JSON object, so the call was not run.")
+                    return PolicyDecision("a policy gave arguments that are no JSON object, so the call was not run.")
             escalate |= action == "approve"
-        return Ruling(None, escalate, changed)
+        return PolicyDecision(None, escalate, changed)
 
-    async def _result(self, scene: Scene, call: Call, result: ToolFinished, seconds: float) -> str:
-        keys = _of_scene(scene) | call_keys(scene.session, scene.turn, call) | result_keys(result, seconds)
+    async def _result(self, context: HookContext, call: Call, result: ToolFinished, seconds: float) -> str:
+        keys = _of_context(context) | call_keys(context.session, context.turn, call) | result_keys(result, seconds)
         return await self._transformed("transform_tool_result", keys, "result")
 
-    async def _answer(self, scene: Scene, text: str) -> str:
-        keys = _of_scene(scene) | {"response_text": text}
+    async def _answer(self, context: HookContext, text: str) -> str:
+        keys = _of_context(context) | {"response_text": text}
         return await self._transformed("transform_llm_output", keys, "response_text")
 
     async def _transformed(self, event: str, keys: Keys, key: str) -> str:
@@ -87,8 +89,8 @@ class PluginGates:
             keys[key] = value if isinstance(value, str) else keys[key]
         return str(keys[key])
 
-    async def _review(self, scene: Scene, reply: str, changed: Sequence[str], attempt: int) -> str | None:
-        keys = _of_scene(scene) | {"final_response": reply, "changed_paths": list(changed), "attempt": attempt}
+    async def _review(self, context: HookContext, reply: str, changed: Sequence[str], attempt: int) -> str | None:
+        keys = _of_context(context) | {"final_response": reply, "changed_paths": list(changed), "attempt": attempt}
         keys["coding"] = any(map(is_code, changed))
         async for verdict in self._registry.ask("pre_verify", self._masked(keys)):
             if _word(verdict, "action") == "continue" or _word(verdict, "decision") == "block":
@@ -97,9 +99,9 @@ class PluginGates:
         return None
 
 
-def _of_scene(scene: Scene) -> Keys:
-    ids = {"session_id": scene.session, "task_id": scene.turn, "turn_id": scene.turn}
-    return ids | {"model": scene.model, "platform": scene.origin}
+def _of_context(context: HookContext) -> Keys:
+    ids = {"session_id": context.session, "task_id": context.turn, "turn_id": context.turn}
+    return ids | {"model": context.model, "platform": context.origin}
 
 
 def _text(verdict: Any, key: str) -> str:

@@ -28,19 +28,19 @@ def load(home: Home, taken: Collection[str]) -> Registry:
 
 
 def attach(engine: Engine) -> None:
-    registry = load(engine.home, engine.assembly.tools)
+    registry = load(engine.home, engine.builder.tools)
     for source in registry.sources:
         problems = " ".join(source.problems)
         if source.status == "failed":
-            cure = "It may be a policy, so nothing was started. Mend it, or take it out of [plugins] enabled."
-            raise ConfigError(f"The plugin {source.name} did not load: {problems.rstrip('.')}. {cure}")
+            advice = "It may be a policy, so nothing was started. Mend it, or take it out of [plugins] enabled."
+            raise ConfigError(f"The plugin {source.name} did not load: {problems.rstrip('.')}. {advice}")
         if problems and source.status != "disabled":
             verdict = " is skipped" if source.status == "skipped" else ""
             log.warning("The %s %s%s: %s", source.kind, source.name, verdict, problems)
     gates = PluginGates(registry, engine.vault.scanner)
-    engine.assembly.gates = gates.in_use()
-    engine.assembly.tools |= registry.tools
-    engine.assembly.skills |= registry.skills
+    engine.builder.gates = gates.in_use()
+    engine.builder.tools |= registry.tools
+    engine.builder.skills |= registry.skills
     engine.commands.added |= registry.commands
     engine.commands.gate = gates.command
     for source in registry.sources:

@@ -2,7 +2,7 @@
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Ended
-from turnkeeper.core.replies import Relay
+from turnkeeper.core.replies import RemoteResult
 
 FOLDER_EVENTS = (
     *("gateway:startup", "session:start", "session:end", "session:reset", "session:compress"),
@@ -44,11 +44,11 @@ def usual_exit_reason(reason: Reason) -> str:
     return _EXIT_REASONS.get(reason, reason.value)
 
 
-def exit_reason(ending: Ended, steps: int, relay: Relay | None, is_proxied: bool) -> str:
+def exit_reason(ending: Ended, steps: int, remote_result: RemoteResult | None, is_proxied: bool) -> str:
     """`turn_exit_reason`. It holds no text of an exception or a user."""
     reason = ending.reason
-    if relay and reason in (relay.reason, Reason.SILENT):
-        return f"gateway_proxy_{relay.outcome}"
+    if remote_result and reason in (remote_result.reason, Reason.SILENT):
+        return f"gateway_proxy_{remote_result.outcome}"
     if is_proxied and reason is Reason.PROVIDER_UNAVAILABLE:
         return "gateway_proxy_connection_error"
     if reason is Reason.STEP_LIMIT:

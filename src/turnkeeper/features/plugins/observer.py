@@ -9,14 +9,14 @@ from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.transcript import Transcript
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.plugins.names import FOLDER_EVENTS, OBSERVERS, OUTSIDE_TURNS
-from turnkeeper.features.plugins.projector import Announcement, Announcer, of_happening
+from turnkeeper.features.plugins.projector import HookEvent, HookProjector, of_system_event
 from turnkeeper.features.plugins.registry import Callback, Registry, Source
 from turnkeeper.models.plain import conversation
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.runtime.observers import CALLS_AT_ONCE, Observer, Reader, Telling
+from turnkeeper.runtime.observers import CALLS_AT_ONCE, Observer, ObserverCall, Reader
 from turnkeeper.store import journal, views
 from turnkeeper.store.protocol import Db
-from turnkeeper.store.system_events import Happening
+from turnkeeper.store.system_events import SystemEvent
 from turnkeeper.system.callbacks import Callee
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class HookObserver:
         observer = Observer(name=self._source.title, timeout=self._registry.seconds, reader=reader, hear=hear)
         return observer if events else None
 
-    def tellings(self, announcements: Sequence[Announcement]) -> Sequence[Telling]:
+    def tellings(self, announcements: Sequence[HookEvent]) -> Sequence[ObserverCall]:
         return [
             functools.partial(self._tell, callback, one)
             for one in announcements
@@ -50,12 +50,12 @@ class HookObserver:
         ]
 
     def _reader(self) -> Reader:
-        return _TurnReader(self, Announcer(self._engine.assembly.endpoint))
+        return _TurnReader(self, HookProjector(self._engine.builder.endpoint))
 
-    def _hear(self, happening: Happening) -> Sequence[Telling]:
-        return self.tellings(of_happening(happening))
+    def _hear(self, system_event: SystemEvent) -> Sequence[ObserverCall]:
+        return self.tellings(of_system_event(system_event))
 
-    async def _tell(self, callback: Callback, announcement: Announcement) -> None:
+    async def _tell(self, callback: Callback, announcement: HookEvent) -> None:
         event, keys = announcement
         if event == "post_llm_call":
             keys = keys | {"conversation_history": await self._history(keys["turn_id"])}
@@ -72,11 +72,11 @@ class HookObserver:
 
 
 class _TurnReader:
-    def __init__(self, observer: HookObserver, announcer: Announcer) -> None:
-        self._observer, self._announcer = observer, announcer
+    def __init__(self, observer: HookObserver, projector: HookProjector) -> None:
+        self._observer, self._projector = observer, projector
 
-    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[Telling]:
-        return self._observer.tellings(self._announcer.read(seq, entry, turn))
+    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[ObserverCall]:
+        return self._observer.tellings(self._projector.read(seq, entry, turn))
 
 
 async def _journals_up_to(db: Db, turn: str) -> list[Entry]:

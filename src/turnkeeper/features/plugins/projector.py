@@ -7,14 +7,14 @@ import msgspec
 
 from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Reason, Status
-from turnkeeper.core.entries import Choices, Entry, Outcome
+from turnkeeper.core.entries import Entry, Outcome, TurnOptions
 from turnkeeper.core.messages import Call
 from turnkeeper.core.policy import Endpoint
-from turnkeeper.core.replies import PASSING_FAULTS, Finish, Reply
+from turnkeeper.core.replies import TRANSIENT_ERRORS, Finish, Reply
 from turnkeeper.core.state import State, fold
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.plugins.names import exit_reason
-from turnkeeper.store.system_events import Happening
+from turnkeeper.store.system_events import SystemEvent
 
 Keys = dict[str, Any]
 Said = Iterator[tuple[str, Keys]]
@@ -23,7 +23,7 @@ _EXCERPT = 500
 _CHOICES = {"approved": "once", "denied": "deny", "expired": "timeout"}
 
 
-class Announcement(NamedTuple):
+class HookEvent(NamedTuple):
     event: str
     keys: Keys
 
@@ -44,27 +44,27 @@ def result_keys(result: facts.ToolFinished, seconds: float) -> Keys:
     }
 
 
-def of_happening(happening: Happening) -> list[Announcement]:
-    details = happening.details
+def of_system_event(system_event: SystemEvent) -> list[HookEvent]:
+    details = system_event.details
     said: list[tuple[str, Keys]]
-    if happening.name == "session.reset":
+    if system_event.name == "session.reset":
         keys = {"platform": details["origin"], "session_id": details["session"]}
         context = keys | {"user_id": details["user"], "session_key": details["session"]}
         keys["reason"] = "new_session"
         said = [("session:end", context), ("on_session_finalize", keys)]
         said += [("session:reset", context), ("on_session_reset", keys)]
     else:
-        said = [(happening.name.replace("gateway.", "gateway:").replace("task.", "kanban_task_"), details)]
-    return [Announcement(event, keys | {"event_id": f"{happening.id}.{event}"}) for event, keys in said]
+        said = [(system_event.name.replace("gateway.", "gateway:").replace("task.", "kanban_task_"), details)]
+    return [HookEvent(event, keys | {"event_id": f"{system_event.id}.{event}"}) for event, keys in said]
 
 
-class Announcer:
+class HookProjector:
     """Follows one turn."""
 
     _state: State
     _turn: Turn
 
-    def __init__(self, endpoint: Callable[[Choices, int], Endpoint]) -> None:
+    def __init__(self, endpoint: Callable[[TurnOptions, int], Endpoint]) -> None:
         self._endpoint = endpoint
         self._is_first = False
         self._request: facts.Requested | None = None
@@ -75,14 +75,14 @@ class Announcer:
         self._approvals: dict[str, Keys] = {}
         self._tool_steps = self._compactions = 0
 
-    def read(self, seq: int, entry: Entry, turn: Turn) -> list[Announcement]:
+    def read(self, seq: int, entry: Entry, turn: Turn) -> list[HookEvent]:
         self._turn = turn
         if isinstance(entry, facts.Accepted):
             self._state = fold([entry])
             return []
         self._state.apply(entry)
         return [
-            Announcement(event, {"turn_id": turn.id, "event_id": f"{turn.id}.{seq}.{event}", **keys})
+            HookEvent(event, {"turn_id": turn.id, "event_id": f"{turn.id}.{seq}.{event}", **keys})
             for event, keys in self._say(entry)
         ]
 
@@ -93,9 +93,9 @@ class Announcer:
             case facts.Requested():
                 self._request = entry
                 yield "pre_api_request", self._api()
-            case facts.Replied() | facts.Relayed() | facts.Faulted():
+            case facts.Replied() | facts.RemoteEnded() | facts.ModelFailed():
                 yield from self._heard(entry)
-            case facts.Vetted(arguments=str(arguments)):
+            case facts.CallChecked(arguments=str(arguments)):
                 self._calls[entry.call] = msgspec.structs.replace(self._calls[entry.call], arguments=arguments)
             case facts.ToolStarted() | facts.Delegated():
                 yield from self._call_began(entry)
@@ -116,7 +116,7 @@ class Announcer:
         return {"platform": self._turn.origin, "session_id": self._turn.session}
 
     def _model(self) -> Keys:
-        model = self._request.model if self._request else self._endpoint(self._state.accepted.choices, 0).model
+        model = self._request.model if self._request else self._endpoint(self._state.accepted.options, 0).model
         return self._where() | {"model": model, "task_id": self._turn.id}
 
     def _pair(self) -> Keys:
@@ -136,7 +136,7 @@ class Announcer:
         return self._model() | {
             "api_request_id": f"{self._turn.id}.{self._state.model_calls}",
             "provider": self._request.provider,
-            "base_url": self._endpoint(self._state.accepted.choices, self._request.endpoint).base_url,
+            "base_url": self._endpoint(self._state.accepted.options, self._request.endpoint).base_url,
             "api_call_count": self._state.model_calls,
             "message_count": self._request.messages,
         }
@@ -149,16 +149,20 @@ class Announcer:
             yield "on_session_start", self._model()
         yield "agent:start", self._pair()
 
-    def _heard(self, entry: facts.Replied | facts.Relayed | facts.Faulted) -> Said:
+    def _heard(self, entry: facts.Replied | facts.RemoteEnded | facts.ModelFailed) -> Said:
         if self._request is None:  # a proxy with no address
             return
         keys = self._api() | {"api_duration": max(entry.at - self._request.at, 0)}
-        if isinstance(entry, facts.Faulted):
-            fault = entry.fault
-            keys["retry_count"] = max(len(self._state.faults) - 1, 0)
-            keys["max_retries"] = self._endpoint(self._state.accepted.choices, self._request.endpoint).max_retries
-            keys |= {"status_code": fault.status, "retryable": fault.kind in PASSING_FAULTS, "reason": fault.kind.value}
-            yield "api_request_error", keys | {"error": {"type": fault.kind.value, "message": fault.message}}
+        if isinstance(entry, facts.ModelFailed):
+            error = entry.error
+            keys["retry_count"] = max(len(self._state.errors) - 1, 0)
+            keys["max_retries"] = self._endpoint(self._state.accepted.options, self._request.endpoint).max_retries
+            keys |= {
+                "status_code": error.status,
+                "retryable": error.kind in TRANSIENT_ERRORS,
+                "reason": error.kind.value,
+            }
+            yield "api_request_error", keys | {"error": {"type": error.kind.value, "message": error.message}}
         elif isinstance(entry, facts.Replied):
             if self._state.open_calls:
                 self._calls, self._results = {call.id: call for call in entry.reply.message.calls}, {}
@@ -166,8 +170,8 @@ class Announcer:
             usage = msgspec.to_builtins(entry.reply.usage)
             yield "post_api_request", keys | {"finish_reason": _finish_reason(entry.reply), "usage": usage}
         else:
-            usage = msgspec.to_builtins(entry.relay.usage)
-            yield "post_api_request", keys | {"finish_reason": entry.relay.outcome, "usage": usage}
+            usage = msgspec.to_builtins(entry.remote_result.usage)
+            yield "post_api_request", keys | {"finish_reason": entry.remote_result.outcome, "usage": usage}
 
     def _call_began(self, entry: facts.ToolStarted | facts.Delegated) -> Said:
         self._began[entry.call] = entry.at
@@ -214,7 +218,7 @@ class Announcer:
     def _ended(self, entry: facts.Ended) -> Said:
         state, status = self._state, entry.reason.status
         is_proxied = bool(self._request and self._request.provider == "proxy")
-        spelled = exit_reason(entry, state.steps, state.relay, is_proxied)
+        spelled = exit_reason(entry, state.steps, state.remote_result, is_proxied)
         response = entry.answer.text if entry.answer else ""
         exchange = {"user_message": self._turn.input, "assistant_response": response, "is_first_turn": self._is_first}
         yield "post_llm_call", self._model() | exchange | {"sender_id": state.accepted.sender.user}

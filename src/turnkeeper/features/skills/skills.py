@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from turnkeeper.config.files import fault_in, read_text
+from turnkeeper.config.files import error_in, read_text
 from turnkeeper.config.yaml import parse_mapping
 from turnkeeper.core.errors import ConfigError, InvalidInputError, TurnkeeperError
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.tools.files.guarded_files import Shelf, shelf_of
+from turnkeeper.tools.files.guarded_files import GuardedFiles, guarded_files_of
 from turnkeeper.tools.protocol import ToolError
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def described(text: str, file: Path) -> Skill:
     """Raises ConfigError. Plain lines bypass YAML, which is slow to import and refuses a colon in a sentence."""
     front = _FRONT_MATTER.match(text)
     if front is None:
-        raise fault_in(file, "it does not begin with front matter between lines of ---.")
+        raise error_in(file, "it does not begin with front matter between lines of ---.")
     fields: dict[str, object] = {key.lower(): value for key, value in _PLAIN_FIELD.findall(front[1])}
     if "name" in fields:
         fields["name"] = str(fields["name"]).partition(" #")[0]
@@ -48,17 +48,17 @@ def described(text: str, file: Path) -> Skill:
             parsed = parse_mapping(_PLAIN_FIELD.sub("\n", front[1]), file, 2)
         fields |= {key.lower(): value for key, value in parsed.items()}
     if not isinstance(description := fields.get("description"), str) or not description.strip():
-        raise fault_in(file, "its front matter has no description.")
+        raise error_in(file, "its front matter has no description.")
     return Skill(
         one_line(clean(str(fields.get("name") or file.parent.name)), 100), one_line(clean(description), 1000), file
     )
 
 
 @functools.lru_cache(maxsize=4096)
-def _read(shelf: Shelf, file: str, _version: tuple[int, int]) -> Skill | None:
+def _read(files: GuardedFiles, file: str, _version: tuple[int, int]) -> Skill | None:
     """Once for each version of a file, so a broken one is named once too."""
     try:
-        return described(shelf.read(Path(file)), Path(file))
+        return described(files.read(Path(file)), Path(file))
     except (ConfigError, ToolError) as error:
         log.warning("A skill is skipped. %s", error)
         return None
@@ -81,14 +81,14 @@ def skill_files(folder: str, depth: int = 0) -> Iterator[str]:
 class Skills:
     def __init__(self, engine: Engine) -> None:
         self.folder = engine.home.path / "skills"
-        self.shelf = shelf_of(engine.home.path)
-        self._of_plugins = engine.assembly.skills
+        self.files = guarded_files_of(engine.home.path)
+        self._of_plugins = engine.builder.skills
 
     def all(self) -> dict[str, Skill]:
         found = {name: Skill(name, description, file) for name, (file, description) in self._of_plugins.items()}
         for path in skill_files(str(self.folder)):
             status = os.stat(path)  # noqa: PTH116 - this runs for each new session
-            if skill := _read(self.shelf, path, (status.st_mtime_ns, status.st_size)):
+            if skill := _read(self.files, path, (status.st_mtime_ns, status.st_size)):
                 name = os.path.relpath(skill.file.parent, self.folder) if skill.name in found else skill.name
                 found[name] = skill._replace(name=name)  # the second of one name goes by its path
         return found
@@ -109,12 +109,12 @@ class Skills:
             raise InvalidInputError(
                 f'"{one_line(name, 80)}" may be any of {", ".join(one.name for one in fitting)}. Name one.'
             )
-        cure = did_you_mean(name, skills) or f"Skills are folders in {self.folder}."
-        raise InvalidInputError(f'There is no skill named "{one_line(name, 80)}". {cure}')
+        advice = did_you_mean(name, skills) or f"Skills are folders in {self.folder}."
+        raise InvalidInputError(f'There is no skill named "{one_line(name, 80)}". {advice}')
 
     def read(self, skill: Skill, file: Path) -> str:
         """A plugin's files are out of the agent's reach, so no link of its making is among them."""
-        return clean(read_text(file)) if skill.name in self._of_plugins else self.shelf.read(file)
+        return clean(read_text(file)) if skill.name in self._of_plugins else self.files.read(file)
 
     def listing(self) -> str:
         """Descriptions are shortened, then left out, so that many skills do not crowd the prompt."""

@@ -78,20 +78,20 @@ def _listing(skills: list[Skill], room: int) -> str:
 
 
 def _manage(skills: Skills, call: Manage) -> Output:
-    with skills.shelf.changing(skills.folder):
+    with skills.files.changing(skills.folder):
         file = _target(skills, call)
         if call.action == "delete":
             shutil.rmtree(file.parent)
             return Output("Deleted.")
         name = described(call.content, file).name
-        skills.shelf.write(skills.folder, file, _text(call))
+        skills.files.write(skills.folder, file, _text(call))
     return Output(f"Saved as the skill {name}, in {file.parent}.")
 
 
 def _show(skills: Skills, call: Manage) -> str:
     file = _target(skills, call)
     if call.action != "delete":
-        lines, _ = diff(skills.shelf.read(file), _text(call))
+        lines, _ = diff(skills.files.read(file), _text(call))
         return f"# {'Creates' if call.action == 'create' else 'Changes'} {_located(file)}\n{lines}"
     folder = file.parent
     names = sorted(quoted(str(path.relative_to(folder))) for path in folder.rglob("*") if not path.is_dir())

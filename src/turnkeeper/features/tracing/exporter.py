@@ -18,7 +18,7 @@ from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.tracing.route import session_for
 from turnkeeper.features.tracing.spans import Endpoints, Span, Spans
-from turnkeeper.runtime.observers import Reader, Telling
+from turnkeeper.runtime.observers import ObserverCall, Reader
 from turnkeeper.system.threads import in_thread
 
 _SCOPE = InstrumentationScope("turnkeeper")
@@ -67,7 +67,7 @@ class _TurnReader:
     def __init__(self, exporter: Exporter, spans: Spans) -> None:
         self._exporter, self._spans = exporter, spans
 
-    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[Telling]:
+    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[ObserverCall]:
         self._spans.add(entry)
         if not isinstance(entry, Ended):
             return ()

@@ -12,5 +12,5 @@ def install(engine: Engine) -> None:
         from turnkeeper.features.tracing.exporter import Exporter
     except ImportError as error:
         raise ConfigError(f"[otel] needs {error.name}. Install Turnkeeper with the extra `otel`.") from None
-    exporter = Exporter(engine.home.settings.otel, engine.home.environment, engine.assembly.endpoint)
+    exporter = Exporter(engine.home.settings.otel, engine.home.environment, engine.builder.endpoint)
     engine.observers.add(Observer(name="trace exporter", reader=exporter.reader, flush=exporter.close))

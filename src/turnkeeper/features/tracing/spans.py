@@ -12,7 +12,7 @@ from turnkeeper.core.turns import Turn
 from turnkeeper.features.tracing.providers import conventional_name
 
 Attributes = dict[str, str | int | float | tuple[str, ...]]
-Endpoints = Callable[[facts.Choices, int], Endpoint]  # by today's settings
+Endpoints = Callable[[facts.TurnOptions, int], Endpoint]  # by today's settings
 
 _MODEL = ""  # the key of the model's span, among those of calls
 
@@ -29,7 +29,7 @@ class Span(Struct):
 
 class Spans:
     def __init__(self, endpoints: Endpoints) -> None:
-        self._endpoints, self._choices = endpoints, facts.Choices()
+        self._endpoints, self._options = endpoints, facts.TurnOptions()
         self._spans: list[Span] = []
         self._open: dict[str, Span] = {}
         self._tools: dict[str, str] = {}
@@ -39,10 +39,10 @@ class Spans:
     def add(self, entry: facts.Entry) -> None:
         match entry:
             case facts.Accepted():
-                self._began, self._agent = entry.at, entry.choices.agent or self._agent
-                self._choices = entry.choices
+                self._began, self._agent = entry.at, entry.options.agent or self._agent
+                self._options = entry.options
             case facts.Requested():
-                endpoint = self._endpoints(self._choices, entry.endpoint)
+                endpoint = self._endpoints(self._options, entry.endpoint)
                 base_url = endpoint.base_url if endpoint.provider == entry.provider else ""
                 self._provider = conventional_name(entry.provider, base_url)
                 named: Attributes = {"gen_ai.provider.name": self._provider, "gen_ai.request.model": entry.model}
@@ -51,10 +51,10 @@ class Spans:
                 self._tools = {call.id: call.name for call in reply.message.calls} or self._tools
                 finish = "tool_calls" if reply.message.calls else reply.finish.value.replace("done", "stop")
                 self._end(_MODEL, entry.at, None, _usage(reply.usage) | {"gen_ai.response.finish_reasons": (finish,)})
-            case facts.Relayed():
-                self._end(_MODEL, entry.at, None, _usage(entry.relay.usage))
-            case facts.Faulted():
-                self._end(_MODEL, entry.at, entry.fault.kind.value, {})
+            case facts.RemoteEnded():
+                self._end(_MODEL, entry.at, None, _usage(entry.remote_result.usage))
+            case facts.ModelFailed():
+                self._end(_MODEL, entry.at, entry.error.kind.value, {})
             case facts.ToolStarted() | facts.Delegated():
                 tool = self._tools[entry.call]
                 named = _operation("execute_tool") | {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": entry.call}

@@ -7,5 +7,5 @@ from turnkeeper.runtime.engine import Engine
 
 def install(engine: Engine) -> None:
     home, scanner = engine.home, engine.vault.scanner
-    tools = (web_extract(home, scanner, engine.assembly.sandbox.listed.hosts), web_search(home, scanner))
-    engine.assembly.tools |= {tool.name: tool for tool in tools if tool}
+    tools = (web_extract(home, scanner, engine.builder.sandbox.listed.hosts), web_search(home, scanner))
+    engine.builder.tools |= {tool.name: tool for tool in tools if tool}

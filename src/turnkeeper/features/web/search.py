@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from turnkeeper.config.files import CONFIG_FILE, fault_in
+from turnkeeper.config.files import CONFIG_FILE, error_in
 from turnkeeper.config.home import Home
 from turnkeeper.core.text import one_line
 from turnkeeper.features.web.leaks import refuse_secrets
@@ -64,7 +64,7 @@ def _service(home: Home) -> Service | None:
         problem = "search_url must be an http or https URL with no query, such as http://localhost:8888."
     else:
         return Service(name, f"{url.rstrip('/').removesuffix('/search')}/search", key)
-    raise fault_in(home.path / CONFIG_FILE, f"[web] {problem}")
+    raise error_in(home.path / CONFIG_FILE, f"[web] {problem}")
 
 
 def _request(service: Service, call: Search) -> tuple[str, dict[str, Any]]:

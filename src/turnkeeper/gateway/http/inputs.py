@@ -68,7 +68,7 @@ async def read_body(request: web.Request, shape: type[T]) -> T:
     except RecursionError:
         raise InvalidInputError("The body is nested too deeply.") from None
     except msgspec.ValidationError as error:
-        raise InvalidInputError(f"Invalid body: {_said(error)}.{_choices(error, shape)}") from None
+        raise InvalidInputError(f"Invalid body: {_said(error)}.{_options(error, shape)}") from None
     except ValueError as error:
         raise InvalidInputError(f"The body is not JSON in UTF-8: {_said(error)}.") from None
 
@@ -87,10 +87,10 @@ def read_query(request: web.Request, shape: type[T]) -> T:
     try:
         return msgspec.convert({clean(name): clean(text) for name, text in request.query.items()}, shape, strict=False)
     except msgspec.ValidationError as error:
-        raise InvalidInputError(f"Invalid query: {_said(error)}.{_choices(error, shape)}") from None
+        raise InvalidInputError(f"Invalid query: {_said(error)}.{_options(error, shape)}") from None
 
 
-def _choices(error: msgspec.ValidationError, shape: type) -> str:
+def _options(error: msgspec.ValidationError, shape: type) -> str:
     if not (wrong := re.fullmatch(r"(?s)Invalid enum value .* - at `\$\.(\w+)`", str(error))):
         return ""
     annotation = next(field.type for field in msgspec.structs.fields(shape) if field.encode_name == wrong[1])

@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterable
 
 from turnkeeper.core.endings import Status
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.batch.prompts import Prompt
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.runtime.outages import persist
+from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.store import admission
 from turnkeeper.store.sqlite.counter import DiskCounter
 from turnkeeper.store.submission import Submission
@@ -21,8 +21,8 @@ _LOOK_AHEAD = 50  # times the concurrency: how far others may go on past a slow 
 
 
 class Batch:
-    def __init__(self, engine: Engine, name: str, choices: Choices, concurrency: int, retry_failed: bool) -> None:
-        self._engine, self._name, self._choices, self._retry_failed = engine, name, choices, retry_failed
+    def __init__(self, engine: Engine, name: str, options: TurnOptions, concurrency: int, retry_failed: bool) -> None:
+        self._engine, self._name, self._options, self._retry_failed = engine, name, options, retry_failed
         self._slots, self._window = asyncio.Semaphore(concurrency), concurrency * _LOOK_AHEAD
 
     async def turns(self, prompts: Iterable[Prompt]) -> AsyncGenerator[Turn, None]:
@@ -45,7 +45,7 @@ class Batch:
 
     async def _turn(self, text: str, key: str) -> Turn:
         async with self._slots:
-            return await persist(lambda: self._to_its_ending(text, key))
+            return await retry_on_outage(lambda: self._to_its_ending(text, key))
 
     async def _to_its_ending(self, text: str, key: str) -> Turn:
         engine, latest = self._engine, None
@@ -60,7 +60,7 @@ class Batch:
         elif turn and (turn.status is Status.COMPLETED or not self._retry_failed):
             return turn
         else:
-            submission = Submission(text=text, origin="batch", choices=self._choices, key=unused, same_request=False)
+            submission = Submission(text=text, origin="batch", options=self._options, key=unused, same_request=False)
             latest = (await engine.submit(submission)).turn
         assert latest
         return await engine.wait(latest)

@@ -35,7 +35,7 @@ async def show_the_console() -> None:
     with tempfile.TemporaryDirectory(prefix="turnkeeper-demo-") as folder, Signals() as signals:
         model, clock = showcase.Director(), showcase.SetBackClock()
         gateway = new_gateway(
-            new_engine(_home(Path(folder), receiver.addresses[0][1]), model=model, clock=clock, hosting=True)
+            new_engine(_home(Path(folder), receiver.addresses[0][1]), model=model, clock=clock, is_gateway=True)
         )
         async with gateway:
             await showcase.fill(gateway.engine, clock, model)

@@ -8,7 +8,7 @@ from turnkeeper.commandline import output, wording
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.core.endings import Status
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import asking
@@ -19,8 +19,8 @@ _EXIT_STATUSES = {Status.COMPLETED: 0, Status.MERGED: 0, Status.FAILED: 1, Statu
 _QUEUED_SECONDS = 1
 
 
-def warn_if_unsandboxed(engine: Engine, choices: Choices) -> None:
-    for warning in engine.assembly.warnings(engine.assembly.choose(choices)):
+def warn_if_unsandboxed(engine: Engine, options: TurnOptions) -> None:
+    for warning in engine.builder.warnings(engine.builder.choose(options)):
         output.tell(warning)
 
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.messages import Assistant, User
-from turnkeeper.core.replies import Fault, Reply, Usage
+from turnkeeper.core.replies import ModelError, Reply, Usage
 from turnkeeper.features.board.board import Board
 from turnkeeper.features.board.queries import Card
 from turnkeeper.features.cron.jobs import Jobs
@@ -58,7 +58,7 @@ class Director(ScriptedModel):
         self._chance = random.Random(1)
         self._is_busy = False
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | Fault:
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError:
         asked = max(
             n for n, one in enumerate(request.messages) if isinstance(one, User) and not one.text.startswith("[")
         )
@@ -68,7 +68,7 @@ class Director(ScriptedModel):
         line = fail("rate_limit", "HTTP 429: slow down") if self._is_busy else lines[min(step, len(lines) - 1)]
         await asyncio.sleep(self._chance.uniform(0.02, 0.15))
         outcome = await ScriptedModel(line).reply(request, lambda _: None)
-        if isinstance(outcome, Fault):
+        if isinstance(outcome, ModelError):
             return outcome
         for word in re.findall(r"\S+\s*", outcome.message.text):
             await asyncio.sleep(self.seconds_a_word)
@@ -95,9 +95,9 @@ async def fill(engine: Engine, clock: SetBackClock, model: Director) -> None:
     chance, cues = random.Random(2), list(_SCRIPTS)
 
     async def run(text: str, session: str | None = None, deliver: tuple[str, ...] = ()) -> None:
-        choices = Choices(max_steps=2 if "every link" in text else None)
+        options = TurnOptions(max_steps=2 if "every link" in text else None)
         submission = Submission(
-            text=text, origin="api", session=session, choices=choices, deliver=deliver, can_ask=True
+            text=text, origin="api", session=session, options=options, deliver=deliver, can_ask=True
         )
         await engine.wait((await engine.submit(submission)).turn)
 

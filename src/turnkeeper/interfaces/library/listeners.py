@@ -10,11 +10,11 @@ import msgspec
 
 from turnkeeper.core.entries import Ended, Entry
 from turnkeeper.core.turns import Turn
-from turnkeeper.features.plugins.projector import Announcer
+from turnkeeper.features.plugins.projector import HookProjector
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.runtime.observers import CALLS_AT_ONCE, Observer, Telling
+from turnkeeper.runtime.observers import CALLS_AT_ONCE, Observer, ObserverCall
 from turnkeeper.system.callbacks import Callee
-from turnkeeper.views.events import Event, Narrator
+from turnkeeper.views.events import Event, EventProjector
 
 log = logging.getLogger(__name__)
 Listener = Callable[[Event], Any]
@@ -69,15 +69,15 @@ class _Subscription(msgspec.Struct, frozen=True):
 class _TurnReader:
     def __init__(self, subscription: _Subscription, callee: Callee, engine: Engine) -> None:
         self._subscription, self._callee = subscription, callee
-        self._announcer = Announcer(engine.assembly.endpoint)
-        self._narrator: Narrator | None = None
+        self._hook_projector = HookProjector(engine.builder.endpoint)
+        self._projector: EventProjector | None = None
 
-    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[Telling]:
-        narrator = self._narrator = self._narrator or Narrator(turn.id)
-        events = narrator.tell(entry)
+    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[ObserverCall]:
+        projector = self._projector = self._projector or EventProjector(turn.id)
+        events = projector.tell(entry)
         if isinstance(entry, Ended):
             events = [Event(turn.id, str(seq), "turn.ended", msgspec.to_builtins(turn))]
-        events += [Event(turn.id, str(seq), *said) for said in self._announcer.read(seq, entry, turn)]
+        events += [Event(turn.id, str(seq), *said) for said in self._hook_projector.read(seq, entry, turn)]
         wanted = self._subscription.events
         return [functools.partial(self._tell, event) for event in events for name in wanted if name == event.name]
 

@@ -12,7 +12,7 @@ import msgspec
 
 from turnkeeper.app.wiring import new_engine
 from turnkeeper.config.home import Home
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, ConflictError, InvalidInputError
 from turnkeeper.core.text import clean
 from turnkeeper.core.turns import Approval, Turn
@@ -66,7 +66,7 @@ class Runtime:
     ) -> None:
         """With `can_ask` off, a call that needs a person is denied at once, and no turn is ever `waiting`."""
         self._agent = agent or Agent()
-        self._choices = choices_of(self._agent)
+        self._options = options_of(self._agent)
         self._home, self._can_ask, self._clock = home, can_ask, clock
         self._listeners = Listeners()
         self._open: Engine | None = None
@@ -99,7 +99,7 @@ class Runtime:
         """Accept a message, durably. The same `key` gives the same turn again, and resumes it if need be."""
         _check(text=(text, str), session=(session, str | None), key=(key, str | None))
         submission = Submission(
-            text=text, origin="library", session=session, choices=self._choices, can_ask=self._can_ask, key=key
+            text=text, origin="library", session=session, options=self._options, can_ask=self._can_ask, key=key
         )
         admitted = await self._engine.submit(submission)
         if not admitted.is_new:
@@ -187,16 +187,16 @@ def _id(turn: Turn | str) -> str:
     return turn if isinstance(turn, str) else turn.id
 
 
-def engine_for(agent: Agent, home: Home, clock: Clock | None, *, hosting: bool = False) -> Engine:
+def engine_for(agent: Agent, home: Home, clock: Clock | None, *, is_gateway: bool = False) -> Engine:
     model = agent.model if isinstance(agent.model, ScriptedModel) else None
-    engine = new_engine(home, model=model, clock=clock, hosting=hosting)
+    engine = new_engine(home, model=model, clock=clock, is_gateway=is_gateway)
     for function in agent.tools or ():
         if isinstance(function, FunctionTool):
-            engine.assembly.tools[function.tool.name] = function.configured(home.settings.tools)
+            engine.builder.tools[function.tool.name] = function.configured(home.settings.tools)
     return engine
 
 
-def choices_of(agent: Agent) -> Choices:
+def options_of(agent: Agent) -> TurnOptions:
     if isinstance(agent.tools, FunctionTool | str):
         raise ConfigError("tools must be a list, also of one tool.")
     for one in agent.tools or ():
@@ -214,6 +214,6 @@ def choices_of(agent: Agent) -> Choices:
         "agent": agent.profile,
     }
     try:
-        return msgspec.convert(chosen, Choices)
+        return msgspec.convert(chosen, TurnOptions)
     except msgspec.ValidationError as error:
         raise ConfigError(f"The Agent has a wrong argument: {error}.") from None

@@ -13,7 +13,7 @@ from turnkeeper.gateway.http.routes import route
 from turnkeeper.gateway.http.streams import frame
 from turnkeeper.interfaces.openai.conversation import Item
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL
-from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Relay
+from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Responder
 
 Json = dict[str, Any]
 
@@ -27,16 +27,16 @@ class ChatRequest(Struct, frozen=True):
 
 
 class ChatRoutes:
-    def __init__(self, relay: Relay, profiles: Iterable[str]) -> None:
-        self._relay, self._models = relay, list(dict.fromkeys([DEFAULT_MODEL, *profiles]))
+    def __init__(self, responder: Responder, profiles: Iterable[str]) -> None:
+        self._responder, self._models = responder, list(dict.fromkeys([DEFAULT_MODEL, *profiles]))
 
     @route("POST", "/v1/chat/completions", STATUSES, headers=HEADERS, media="text/event-stream")
     async def complete_chat(self, request: web.Request, body: ChatRequest) -> Json | web.StreamResponse:
         """Run a turn, in the form of OpenAI's chat completions."""
-        if (refusal := self._relay.refusal_of(body.model)) is not None:
+        if (refusal := self._responder.refusal_of(body.model)) is not None:
             return refusal
-        submission = self._relay.submission(request, body.model, body.messages)
-        return await self._relay.respond(request, submission, _Chat(body.model), bool(body.stream))
+        submission = self._responder.submission(request, body.model, body.messages)
+        return await self._responder.respond(request, submission, _Chat(body.model), bool(body.stream))
 
     @route("GET", "/v1/models")
     async def list_models(self) -> Json:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from turnkeeper.config import zones
 from turnkeeper.core.endings import Reason, Status
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ClosedError, ConflictError, StoreError, TurnkeeperError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Turn
@@ -22,7 +22,7 @@ from turnkeeper.interfaces.openai.conversation import Item, conversation, latest
 from turnkeeper.interfaces.openai.holdback import Holdback
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL, profile_meant
 from turnkeeper.interfaces.rest.turns import KEY_HEADER, idempotency_key
-from turnkeeper.runtime.outages import persist
+from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.store import admission, sdk_retries
 from turnkeeper.store.admission import Admitted
 from turnkeeper.store.submission import Submission
@@ -73,7 +73,7 @@ class _Try(Struct, frozen=True):
     has_key: bool
 
 
-class Relay:
+class Responder:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._engine = gateway, gateway.engine
         self._hanging_up: set[asyncio.Task[None]] = set()
@@ -104,7 +104,7 @@ class Relay:
             origin="api",
             session=session or None,
             earlier=earlier,
-            choices=Choices(agent=profile, instructions=said.instructions or None),
+            options=TurnOptions(agent=profile, instructions=said.instructions or None),
             zone=zones.as_of(zones.zone(zone).key, self._engine.clock.now()) if zone else None,
             key=idempotency_key(request),
             is_retry=request.headers.get("x-stainless-retry-count", "0").strip() not in ("0", ""),
@@ -141,9 +141,9 @@ class Relay:
     async def _hang_up(self, admitting: "asyncio.Future[Admitted]", *, stops: bool) -> None:
         with contextlib.suppress(TurnkeeperError):  # it was not accepted, or the gateway has gone
             turn = (await admitting).turn
-            await persist(lambda: self._engine.store.write(sdk_retries.hang_up, turn), self._is_leaving)
+            await retry_on_outage(lambda: self._engine.store.write(sdk_retries.hang_up, turn), self._is_leaving)
             if stops:
-                await persist(lambda: self._engine.stop(turn, Reason.CLIENT_DISCONNECTED), self._is_leaving)
+                await retry_on_outage(lambda: self._engine.stop(turn, Reason.CLIENT_DISCONNECTED), self._is_leaving)
 
     def _is_leaving(self) -> bool:
         return self._gateway.leaving is not None
@@ -157,13 +157,13 @@ class Relay:
                 await store.write(sdk_retries.add_receipt, this_try.turn)
 
         if not this_try.has_key:
-            await persist(add, self._is_leaving)
+            await retry_on_outage(add, self._is_leaving)
 
     async def _answer(self, request: web.Request, this_try: _Try, dialect: Dialect, stream: bool) -> web.StreamResponse:
         turn, seconds = this_try.turn, _QUICK_SECONDS if stream else None
         headers = {"X-Turn-Id": turn}
         try:
-            if ended := await persist(lambda: self._engine.ended(turn, seconds), self._is_leaving):
+            if ended := await retry_on_outage(lambda: self._engine.ended(turn, seconds), self._is_leaving):
                 await self._add_receipt(this_try)
         except (ClosedError, StoreError) as error:  # a retry finds the turn again
             return json_response(_interruption(error), 503, headers | {"Retry-After": "1"})

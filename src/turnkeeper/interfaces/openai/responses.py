@@ -13,7 +13,7 @@ from turnkeeper.gateway.http.routes import route
 from turnkeeper.gateway.http.streams import frame
 from turnkeeper.interfaces.openai.conversation import Item
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL
-from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Relay
+from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Responder
 from turnkeeper.runtime.engine import Engine
 
 Json = dict[str, Any]
@@ -35,20 +35,20 @@ class ResponseRequest(Struct, frozen=True):
 
 
 class ResponseRoutes:
-    def __init__(self, relay: Relay, engine: Engine) -> None:
-        self._relay, self._engine = relay, engine
+    def __init__(self, responder: Responder, engine: Engine) -> None:
+        self._responder, self._engine = responder, engine
 
     @route("POST", "/v1/responses", STATUSES, headers=HEADERS, media="text/event-stream")
     async def create_response(self, request: web.Request, body: ResponseRequest) -> Json | web.StreamResponse:
         """Run a turn, in the form of OpenAI's Responses API."""
-        if (refusal := self._relay.refusal_of(body.model)) is not None:
+        if (refusal := self._responder.refusal_of(body.model)) is not None:
             return refusal
         session = body.conversation.id if isinstance(body.conversation, _Named) else body.conversation or ""
         if body.previous_response_id:
             session = (await self._engine.turn(body.previous_response_id.removeprefix("resp_"))).session
         items = [Item("user", body.input)] if isinstance(body.input, str) else body.input
-        submission = self._relay.submission(request, body.model, items, body.instructions, session)
-        return await self._relay.respond(request, submission, _Responses(body), bool(body.stream))
+        submission = self._responder.submission(request, body.model, items, body.instructions, session)
+        return await self._responder.respond(request, submission, _Responses(body), bool(body.stream))
 
 
 class _Responses:

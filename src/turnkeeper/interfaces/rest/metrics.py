@@ -11,7 +11,7 @@ from prometheus_client.utils import floatToGoString
 from turnkeeper.core.endings import Reason
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.store import outbox, rollups
-from turnkeeper.store.rollups import BUCKETS, Tally
+from turnkeeper.store.rollups import BUCKETS, Rollup
 
 _ALL_TIME = 10**9  # hours
 
@@ -58,18 +58,18 @@ def _gauge(name: str, meaning: str, label: str, values: dict[str, int]) -> Metri
     return gauge
 
 
-def _of_endings(counted: Sequence[Tally]) -> Iterator[Metric]:
+def _of_endings(counted: Sequence[Rollup]) -> Iterator[Metric]:
     by_reason, by_bucket = Counter[Reason](), Counter[int]()
-    for tally in counted:
-        by_reason[tally.reason] += tally.turns
-        by_bucket[tally.bucket] += tally.turns
+    for rollup in counted:
+        by_reason[rollup.reason] += rollup.turns
+        by_bucket[rollup.bucket] += rollup.turns
     turns = CounterMetricFamily("turnkeeper_turns", "Turns that have ended.", labels=["status", "reason"])
     for reason in Reason:  # a series that begins at 0 lets an alert see its first failure
         turns.add_metric([reason.status.value, reason.value], by_reason[reason])
     yield turns
     below = accumulate(by_bucket[place] for place in range(len(BUCKETS)))
     buckets = list(zip(map(floatToGoString, BUCKETS), below, strict=True))
-    seconds = sum(tally.seconds for tally in counted)
+    seconds = sum(rollup.seconds for rollup in counted)
     yield HistogramMetricFamily("turnkeeper_turn_seconds", "From acceptance to ending.", buckets, seconds)
     for name, meaning, field in (
         ("turnkeeper_model_calls", "Requests to models, retries too.", "model_calls"),
@@ -77,4 +77,4 @@ def _of_endings(counted: Sequence[Tally]) -> Iterator[Metric]:
         ("turnkeeper_output_tokens", "Tokens written by models.", "output_tokens"),
         ("turnkeeper_cost_usd", "Dollars spent, where the price is known.", "spent"),
     ):
-        yield CounterMetricFamily(name, meaning, sum(getattr(tally, field) for tally in counted))
+        yield CounterMetricFamily(name, meaning, sum(getattr(rollup, field) for rollup in counted))

@@ -13,7 +13,7 @@ from turnkeeper.gateway.http.inputs import Input, Page
 from turnkeeper.gateway.http.routes import route
 from turnkeeper.store import outbox, rollups, views
 from turnkeeper.store.protocol import Node
-from turnkeeper.store.rollups import BUCKETS, Tally
+from turnkeeper.store.rollups import BUCKETS, Rollup
 from turnkeeper.views import timeline
 
 _MOST_PERIODS = 30
@@ -59,17 +59,17 @@ class OverviewRoutes:
         starts = range(last - (max(query.hours // width, 1) - 1) * width, last + 1, width)
         counted = await self._store.read(rollups.since, starts[0], width)
         endings, reasons = {start: Counter[Status]() for start in starts}, Counter[Reason]()
-        for tally in counted:
-            endings[min(tally.period, last)][tally.reason.status] += tally.turns
-            reasons[tally.reason] += tally.turns
+        for rollup in counted:
+            endings[min(rollup.period, last)][rollup.reason.status] += rollup.turns
+            reasons[rollup.reason] += rollup.turns
         return Overview(
             width,
             [Period(instant(start * 3600), dict(counts)) for start, counts in endings.items()],
             [ReasonCount(reason, reason.status, turns) for reason, turns in reasons.most_common()],
             _quantile(counted, 0.5),
             _quantile(counted, 0.95),
-            sum(tally.spent for tally in counted),
-            sum(tally.input_tokens + tally.output_tokens for tally in counted),
+            sum(rollup.spent for rollup in counted),
+            sum(rollup.input_tokens + rollup.output_tokens for rollup in counted),
             await self._store.read(rollups.open_turns),
             await self._store.read(outbox.unsent),
             await self._store.nodes(),
@@ -81,11 +81,11 @@ class OverviewRoutes:
         return Page(timeline.spans((await self._store.read(views.record, turn)).entries), None)
 
 
-def _quantile(counted: Sequence[Tally], share: float) -> float | None:
+def _quantile(counted: Sequence[Rollup], share: float) -> float | None:
     """The mean of the bucket that it falls into."""
-    rank = share * sum(tally.turns for tally in counted)
+    rank = share * sum(rollup.turns for rollup in counted)
     for bucket in range(len(BUCKETS)):
-        turns = sum(tally.turns for tally in counted if tally.bucket == bucket)
+        turns = sum(rollup.turns for rollup in counted if rollup.bucket == bucket)
         if turns and (rank := rank - turns) <= 0:
-            return sum(tally.seconds for tally in counted if tally.bucket == bucket) / turns
+            return sum(rollup.seconds for rollup in counted if rollup.bucket == bucket) / turns
     return None

@@ -53,7 +53,7 @@ class SessionRoutes:
     async def delete_session(self, session: str) -> None:
         """Erase a session, its turns, and the finished tasks that it made. A task's own session takes the task too."""
         erased = await deletion.erase(self._store, session)
-        await in_thread(self._engine.assembly.sandbox.home.erase_tmp, erased.sessions)
+        await in_thread(self._engine.builder.sandbox.home.erase_tmp, erased.sessions)
         if erased.unsent:
             log.warning("The session %s was deleted with deliveries still unsent: %d.", session, erased.unsent)
         if not erased.is_scrubbed:

@@ -7,7 +7,7 @@ from aiohttp import web
 from msgspec import Meta
 
 from turnkeeper.core.endings import Reason, Status
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ClosedError, InvalidInputError, NotFoundError, StoreError
 from turnkeeper.core.text import clean
 from turnkeeper.core.turns import Turn
@@ -93,7 +93,7 @@ class TurnRoutes:
             text=body.input,
             origin="api",
             session=body.session,
-            choices=Choices(agent=body.agent),
+            options=TurnOptions(agent=body.agent),
             deliver=body.deliver,
             can_ask=True,
             busy=body.busy,

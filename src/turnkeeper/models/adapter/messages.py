@@ -8,10 +8,10 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from turnkeeper.core.messages import Assistant, Message, Reasoning, Result, User, dated
-from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
+from turnkeeper.core.replies import Finish, ModelErrorKind, Reply, Usage
 from turnkeeper.core.text import clean
 from turnkeeper.models.calls import OpenCall, sendable_name
-from turnkeeper.models.errors import FaultError, is_malformed_call
+from turnkeeper.models.errors import ModelCallError, is_malformed_call
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.wire import BLANK
@@ -65,12 +65,18 @@ def _finish(response: theirs.ModelResponse) -> Finish:
     details = response.provider_details or {}
     said = str(details.get("finish_reason") or "")
     if blocked := details.get("block_reason"):
-        raise FaultError(FaultKind.FILTERED, f"The provider blocked the prompt ({blocked}).")
+        raise ModelCallError(ModelErrorKind.FILTERED, f"The provider blocked the prompt ({blocked}).")
     if is_malformed_call(said):
-        raise FaultError(FaultKind.MALFORMED_CALL, f"The model wrote a tool call that is not valid ({said}).")
+        raise ModelCallError(ModelErrorKind.MALFORMED_CALL, f"The model wrote a tool call that is not valid ({said}).")
     if (finish := _FINISHES.get(response.finish_reason or "")) is None:
-        kind = FaultKind.UNAVAILABLE if response.finish_reason else FaultKind.PROTOCOL if said else FaultKind.CUT
-        raise FaultError(kind, f"The reply ended unfinished ({said or 'no reason was given'}).")
+        kind = (
+            ModelErrorKind.UNAVAILABLE
+            if response.finish_reason
+            else ModelErrorKind.PROTOCOL
+            if said
+            else ModelErrorKind.CUT
+        )
+        raise ModelCallError(kind, f"The reply ended unfinished ({said or 'no reason was given'}).")
     return finish
 
 

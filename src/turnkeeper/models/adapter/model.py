@@ -12,11 +12,11 @@ from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model
 
 from turnkeeper.config.settings import ModelSettings
-from turnkeeper.core.replies import Fault, FaultKind, Reply
+from turnkeeper.core.replies import ModelError, ModelErrorKind, Reply
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.models.adapter import messages as converting
 from turnkeeper.models.adapter.clients import client
-from turnkeeper.models.errors import FaultError, classify
+from turnkeeper.models.errors import ModelCallError, classify
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.prices import Prices
 from turnkeeper.models.protocol import Request
@@ -35,7 +35,7 @@ class AdaptedModel:
     def keys(self) -> int:
         return len(self._keys)
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | Fault:
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError:
         key, seen = "", list[str]()
         self._prices.prepare()
         try:
@@ -45,8 +45,10 @@ class AdaptedModel:
             response = await self._stream(self._clients[key], request, on_text, seen)
             reply = converting.reply(response, self._origin)
         except Exception as error:  # noqa: BLE001 - each SDK has errors of its own
-            fault = self._keys.failed(key, _fault(error, has_output=bool(seen)))
-            return replace(fault, message=one_line(fault.message.replace(key, "***") if key else fault.message, 500))
+            failure = self._keys.failed(key, _model_error(error, has_output=bool(seen)))
+            return replace(
+                failure, message=one_line(failure.message.replace(key, "***") if key else failure.message, 500)
+            )
         return await self._prices.priced(reply, request)
 
     async def close(self) -> None:
@@ -87,23 +89,23 @@ class AdaptedModel:
             return stream.get()
 
 
-def _fault(error: Exception, has_output: bool) -> Fault:
+def _model_error(error: Exception, has_output: bool) -> ModelError:
     said = f"{type(error).__name__}: {error}"
     match error:
-        case FaultError():
-            return error.fault
+        case ModelCallError():
+            return error.error
         case exceptions.ModelHTTPError():
             body = error.body if isinstance(error.body, str) else json.dumps(error.body, default=str)
             status = error.status_code if error.status_code >= 300 else None  # an error inside a stream has a 200
-            return classify(body.encode(errors="replace"), status, error.retry_after, error.headers).fault
+            return classify(body.encode(errors="replace"), status, error.retry_after, error.headers).error
         case exceptions.ContentFilterError():
-            return Fault(FaultKind.FILTERED, said)
+            return ModelError(ModelErrorKind.FILTERED, said)
         case exceptions.UserError() | ImportError() | ValueError():
-            return Fault(FaultKind.REJECTED, said)
+            return ModelError(ModelErrorKind.REJECTED, said)
         case _ if "credentials" in said.lower():
-            return Fault(FaultKind.AUTH, said)
+            return ModelError(ModelErrorKind.AUTH, said)
         case _:
-            fault = classify(json.dumps({"message": said}).encode()).fault
-            if fault.kind is not FaultKind.UNAVAILABLE:
-                return fault
-            return Fault(FaultKind.CUT if has_output else FaultKind.UNAVAILABLE, said)
+            failure = classify(json.dumps({"message": said}).encode()).error
+            if failure.kind is not ModelErrorKind.UNAVAILABLE:
+                return failure
+            return ModelError(ModelErrorKind.CUT if has_output else ModelErrorKind.UNAVAILABLE, said)

@@ -6,10 +6,10 @@ import msgspec
 from msgspec import Struct, field
 
 from turnkeeper.core.messages import Call
-from turnkeeper.core.replies import FaultKind, Finish, Reply, Usage
+from turnkeeper.core.replies import Finish, ModelErrorKind, Reply, Usage
 from turnkeeper.core.text import clean
 from turnkeeper.models.calls import OpenCall, as_text
-from turnkeeper.models.errors import FaultError, classify
+from turnkeeper.models.errors import ModelCallError, classify
 from turnkeeper.models.openrouter import reported_cost
 from turnkeeper.models.payloads import count, decode, encode
 from turnkeeper.models.responses.items import BETWEEN_MESSAGES, Item
@@ -103,7 +103,9 @@ class ResponseReader(Reader):
         if event.error or event.type == "error":
             raise classify(data)
         if event.choices is not None:
-            raise FaultError(FaultKind.PROTOCOL, "The reply is a chat completion, not a response. Check provider.")
+            raise ModelCallError(
+                ModelErrorKind.PROTOCOL, "The reply is a chat completion, not a response. Check provider."
+            )
         match event.type.removeprefix("response."):
             case _ if event.delta:
                 self._take_delta(event, as_text(event.delta))
@@ -132,7 +134,7 @@ class ResponseReader(Reader):
     def _take_whole(self, data: bytes) -> None:
         response = decode(_RESPONSE, data)
         if response.output is None and not response.error:
-            raise FaultError(FaultKind.PROTOCOL, "The reply is JSON, but not a response. Check base_url.")
+            raise ModelCallError(ModelErrorKind.PROTOCOL, "The reply is JSON, but not a response. Check base_url.")
         self._take_response(response, "completed")
 
     def _take_ping(self) -> None:
@@ -209,7 +211,7 @@ class ResponseReader(Reader):
             case "incomplete":
                 self._take_finish("length" if reason in _LIMITS else str(reason))
             case other:
-                raise FaultError(FaultKind.UNAVAILABLE, f"The provider gave up on the reply ({other}).")
+                raise ModelCallError(ModelErrorKind.UNAVAILABLE, f"The provider gave up on the reply ({other}).")
         self.ended = True
 
     def _take_output(self, items: list[_Item]) -> None:

@@ -1,6 +1,6 @@
 """Telling observers what happened, from the journal: at least once, in order within a session, each at its own pace."""
 
 from turnkeeper.runtime.observers.hub import Observers
-from turnkeeper.runtime.observers.protocol import CALLS_AT_ONCE, Observer, Reader, Telling
+from turnkeeper.runtime.observers.protocol import CALLS_AT_ONCE, Observer, ObserverCall, Reader
 
-__all__ = ["CALLS_AT_ONCE", "Observer", "Observers", "Reader", "Telling"]
+__all__ = ["CALLS_AT_ONCE", "Observer", "ObserverCall", "Observers", "Reader"]

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextvars import Context
 
 from turnkeeper.core.errors import StoreError
-from turnkeeper.runtime.keyed_workers import Progress
-from turnkeeper.runtime.observers.protocol import HAPPENINGS
+from turnkeeper.runtime.keyed_workers import WorkResult
+from turnkeeper.runtime.observers.protocol import SYSTEM_EVENTS
 from turnkeeper.store import cursors
 from turnkeeper.store.protocol import Store
 
@@ -18,8 +18,10 @@ _MOST_QUEUED = 2000
 class Backlog:
     """Calls `advance` until a session has no more to do: never twice at once, and for `width` sessions at most."""
 
-    def __init__(self, store: Store, observer: str, advance: Callable[[str], Awaitable[Progress]], width: int) -> None:
-        self.lanes: dict[str, asyncio.Task[None]] = {}
+    def __init__(
+        self, store: Store, observer: str, advance: Callable[[str], Awaitable[WorkResult]], width: int
+    ) -> None:
+        self.workers: dict[str, asyncio.Task[None]] = {}
         self.queued: dict[str, None] = {}  # in the order that they came
         self.sweeping: asyncio.Task[None] | None = None
         self.is_blocked = False  # by the store or by another process, so that it must look again later
@@ -31,11 +33,11 @@ class Backlog:
     def wake(self, session: str) -> None:
         if self._is_closed:
             return
-        if session in self.lanes:
+        if session in self.workers:
             self._woken.add(session)
-        elif len(self.lanes) < self._width:
-            self.lanes[session] = asyncio.create_task(self._drive(session), context=Context())
-        elif len(self.queued) < _MOST_QUEUED or session in self.queued or session == HAPPENINGS:
+        elif len(self.workers) < self._width:
+            self.workers[session] = asyncio.create_task(self._drive(session), context=Context())
+        elif len(self.queued) < _MOST_QUEUED or session in self.queued or session == SYSTEM_EVENTS:
             self.queued[session] = None
         else:
             if not self._has_overflowed:
@@ -60,12 +62,12 @@ class Backlog:
 
     async def cancel(self) -> None:
         self._is_closed = True
-        if tasks := [task for task in (*self.lanes.values(), self.sweeping) if task and task.cancel()]:
+        if tasks := [task for task in (*self.workers.values(), self.sweeping) if task and task.cancel()]:
             await asyncio.wait(tasks)
 
     async def _drive(self, session: str) -> None:
         progress = await self._guarded(self._advance(session))
-        del self.lanes[session]
+        del self.workers[session]
         if progress == "more" or session in self._woken:  # it goes to the back, so a busy session starves no other
             self._woken.discard(session)
             self.queued[session] = None
@@ -82,7 +84,7 @@ class Backlog:
         self.sweeping, self._has_overflowed = None, False
         self.notify()
 
-    async def _wake_those_behind(self, observer: str) -> Progress:
+    async def _wake_those_behind(self, observer: str) -> WorkResult:
         after: str | None = ""
         while after is not None:
             await self.until(lambda: len(self.queued) < cursors.PAGE)
@@ -91,8 +93,8 @@ class Backlog:
                 self.wake(session)
         return "idle"
 
-    async def _guarded(self, work: Awaitable[Progress]) -> Progress:
-        progress: Progress = "blocked"
+    async def _guarded(self, work: Awaitable[WorkResult]) -> WorkResult:
+        progress: WorkResult = "blocked"
         try:
             progress = await work
         except StoreError as error:

@@ -11,11 +11,11 @@ from msgspec import Struct
 from turnkeeper.core.entries import Entry
 from turnkeeper.core.errors import DamageError, StoreError
 from turnkeeper.core.turns import Turn
-from turnkeeper.runtime.outages import persist
+from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.store import cursors, journal, system_events, views
 from turnkeeper.store.cursors import Cursor, Move
 from turnkeeper.store.protocol import Db, Store
-from turnkeeper.store.system_events import Happening
+from turnkeeper.store.system_events import SystemEvent
 
 log = logging.getLogger(__name__)
 _GATHERING_SECONDS = 0.005  # about what healthy hooks take, so that one commit serves them all
@@ -72,7 +72,7 @@ class Cursors:
                 return found
             await self.store.write(cursors.take_over, found)
 
-    async def happening(self, observer: str) -> tuple[int, Happening] | None:
+    async def system_event(self, observer: str) -> tuple[int, SystemEvent] | None:
         return await self.store.write(system_events.take, observer, self.hearers)
 
     def move(self, observer: str, move: Move) -> "asyncio.Task[bool]":
@@ -81,7 +81,7 @@ class Cursors:
         batch.moves[observer, move.n] = move
         return saving
 
-    def finish_happening(self, n: int) -> "asyncio.Task[bool]":
+    def finish_system_event(self, n: int) -> "asyncio.Task[bool]":
         batch, saving = self._open_batch()
         batch.happenings.append(n)
         return saving
@@ -126,7 +126,7 @@ class Cursors:
     async def _write(self, transaction: Callable[[Db], Awaitable[None]]) -> bool:
         try:
             # Retry until the cursors are saved: otherwise observers would get these events twice.
-            await persist(lambda: self.store.write(transaction), lambda: self.is_closing)
+            await retry_on_outage(lambda: self.store.write(transaction), lambda: self.is_closing)
         except StoreError as error:
             log.warning("%s Hooks may be called again for some events.", error)
             return False

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from turnkeeper.runtime.observers.protocol import CALLS_AT_ONCE, Telling
+from turnkeeper.runtime.observers.protocol import CALLS_AT_ONCE, ObserverCall
 
 log = logging.getLogger(__name__)
 _TIMEOUTS_UNTIL_RETRY = 10
@@ -26,7 +26,7 @@ class Calls:
         now = asyncio.get_running_loop().time()
         return now - min(self._began.values(), default=now)
 
-    async def make(self, session: str, tell: Telling) -> None:
+    async def make(self, session: str, tell: ObserverCall) -> None:
         patience = max(self._timeout * _TIMEOUTS_UNTIL_RETRY, _SOONEST_RETRY_SECONDS)
         returned_before, is_last_try = self._returned, False
         try:
@@ -43,7 +43,7 @@ class Calls:
         finally:
             self.stuck.discard(session)
 
-    async def _try(self, session: str, tell: Telling, patience: float) -> bool:
+    async def _try(self, session: str, tell: ObserverCall, patience: float) -> bool:
         async with self._slots:
             loop = asyncio.get_running_loop()
             self._began[session], alarm = loop.time(), loop.call_later(self._timeout, self._overran, session)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Ended
-from turnkeeper.runtime.keyed_workers import Progress
+from turnkeeper.runtime.keyed_workers import WorkResult
 from turnkeeper.runtime.observers.backlog import Backlog
 from turnkeeper.runtime.observers.batching import Bookmark, Cursors, Unread
 from turnkeeper.runtime.observers.calls import Calls
-from turnkeeper.runtime.observers.protocol import CALLS_AT_ONCE, HAPPENINGS, Observer, Reader
+from turnkeeper.runtime.observers.protocol import CALLS_AT_ONCE, SYSTEM_EVENTS, Observer, Reader
 from turnkeeper.store.cursors import Move
 
 _LANES = 32  # each holds a journal in memory
@@ -37,16 +37,16 @@ class Follower:
         """Until it has been told everything, or all that is left waits for a call that has overrun."""
         backlog, stuck = self.backlog, self.calls.stuck
         await backlog.until(
-            lambda: len(stuck) >= CALLS_AT_ONCE or (len(stuck) == len(backlog.lanes) and not backlog.sweeping)
+            lambda: len(stuck) >= CALLS_AT_ONCE or (len(stuck) == len(backlog.workers) and not backlog.sweeping)
         )
 
-    async def _advance(self, session: str) -> Progress:
-        if session == HAPPENINGS:
-            return await self._tell_happening()
+    async def _advance(self, session: str) -> WorkResult:
+        if session == SYSTEM_EVENTS:
+            return await self._deliver_system_event()
         reader, bookmark = self._readers.pop(session, (None, None))
         unread = await self._cursors.unread(self.observer.name, session, bookmark)
         if not isinstance(unread, Unread):
-            self._is_lagging &= len(self.backlog.lanes) > 1
+            self._is_lagging &= len(self.backlog.workers) > 1
             return unread or "idle"
         assert self.observer.reader
         try:
@@ -56,7 +56,7 @@ class Follower:
         finally:
             self._positions.pop(session, None)
 
-    async def _tell_entries(self, session: str, unread: Unread, reader: Reader) -> Progress:
+    async def _tell_entries(self, session: str, unread: Unread, reader: Reader) -> WorkResult:
         n, saving, has_ended = unread.cursor.n, None, False
         for seq, entry in enumerate(unread.entries, unread.first_seq):
             tellings, has_ended = reader.read(seq, entry, unread.turn), isinstance(entry, Ended)
@@ -78,13 +78,13 @@ class Follower:
                 del self._readers[next(iter(self._readers))]
         return "more" if has_ended else "idle"
 
-    async def _tell_happening(self) -> Progress:
-        if not (taken := await self._cursors.happening(self.observer.name)):
+    async def _deliver_system_event(self) -> WorkResult:
+        if not (taken := await self._cursors.system_event(self.observer.name)):
             return "idle"
-        n, happening = taken
-        for tell in self.observer.hear(happening) if self.observer.hear else ():
-            await self.calls.make(HAPPENINGS, tell)
-        return "more" if await asyncio.shield(self._cursors.finish_happening(n)) else "blocked"
+        n, system_event = taken
+        for tell in self.observer.hear(system_event) if self.observer.hear else ():
+            await self.calls.make(SYSTEM_EVENTS, tell)
+        return "more" if await asyncio.shield(self._cursors.finish_system_event(n)) else "blocked"
 
     def _reach(self, session: str, position: _Position) -> None:
         self._positions[session] = position
@@ -100,11 +100,11 @@ class Follower:
 
     async def _has_reached(self, session: str, position: _Position) -> None:
         def lets_pass() -> bool:
-            is_at_work = session in self.backlog.lanes or session in self.backlog.queued
+            is_at_work = session in self.backlog.workers or session in self.backlog.queued
             return self._is_lagging or not is_at_work or self._positions.get(session, (0, 0)) >= position
 
         _, bookmark = self._readers.get(session, (None, Bookmark(0, 0)))
-        if session not in self.backlog.lanes and (bookmark.n, bookmark.next_seq) < position:
+        if session not in self.backlog.workers and (bookmark.n, bookmark.next_seq) < position:
             self.backlog.wake(session)  # an entry can be read before it is announced
         while not lets_pass():
             # Only a slow call counts. A long queue does not, or a busy program would lose the order.

@@ -8,7 +8,7 @@ from collections import defaultdict
 from turnkeeper.core.errors import StoreError
 from turnkeeper.runtime.observers.batching import Cursors
 from turnkeeper.runtime.observers.follower import Follower
-from turnkeeper.runtime.observers.protocol import HAPPENINGS, Observer
+from turnkeeper.runtime.observers.protocol import SYSTEM_EVENTS, Observer
 from turnkeeper.store import cursors, system_events
 from turnkeeper.store.protocol import Store
 
@@ -46,9 +46,9 @@ class Observers:
         """For an observer that is added while turns run. Without this it would hear only of later ones."""
         self._cursors.watch_again()
 
-    def wake(self, session: str = HAPPENINGS) -> None:
+    def wake(self, session: str = SYSTEM_EVENTS) -> None:
         self._has_own_events = True
-        for follower in self._hearing() if session == HAPPENINGS else self._reading():
+        for follower in self._hearing() if session == SYSTEM_EVENTS else self._reading():
             follower.backlog.wake(session)
 
     def wake_blocked(self) -> None:
@@ -59,7 +59,7 @@ class Observers:
                 if follower.observer.reader:
                     follower.backlog.sweep()
                 if follower in self._hearing():
-                    follower.backlog.wake(HAPPENINGS)
+                    follower.backlog.wake(SYSTEM_EVENTS)
 
     async def catch_up(self) -> None:
         for follower in self._reading():
@@ -67,7 +67,7 @@ class Observers:
         due = await self._store.read(system_events.due)
         for follower in self._hearing():
             if due & {follower.observer.name, cursors.EVERYBODY}:
-                follower.backlog.wake(HAPPENINGS)
+                follower.backlog.wake(SYSTEM_EVENTS)
 
     def stuck(self) -> dict[str, bool]:
         """For each observer, whether a call of its has overrun."""
@@ -124,7 +124,7 @@ class Observers:
 
     async def _leave(self) -> None:
         for follower in self._followers:
-            if follower.backlog.lanes or follower.backlog.is_blocked:
+            if follower.backlog.workers or follower.backlog.is_blocked:
                 line = "The %s has not been told everything. The rest waits in the store for the next start."
                 log.warning(line, follower.observer.name)
         await asyncio.gather(*(follower.backlog.cancel() for follower in (*self._followers, self._nobody)))

@@ -10,7 +10,7 @@ T = TypeVar("T")
 _CANCEL_SECONDS = 0.5  # a child that takes longer to stop is abandoned
 
 
-class Leash:
+class CancelScope:
     """Only the child that does the work is ever cancelled. Its runner is not, since a last write would be lost."""
 
     __slots__ = ("_wake", "leaving", "stalls_at", "stop")
@@ -22,10 +22,10 @@ class Leash:
         self._wake: asyncio.Future[None] | None = None
 
     @property
-    def is_pulled(self) -> bool:
+    def is_cancelled(self) -> bool:
         return bool(self.stop or self.leaving)
 
-    def pull(self, stop: Reason) -> None:
+    def cancel(self, stop: Reason) -> None:
         self.stop = self.stop or stop
         self._rouse()
 

@@ -5,22 +5,22 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from turnkeeper.core.actions import Delegate, End, Park, Release
+from turnkeeper.core.actions import Delegate, End, Release, Suspend
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry, Purpose, Requested, ToolStarted
 from turnkeeper.core.state import fold
-from turnkeeper.runtime.outages import persist
+from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.runtime.services import Services
-from turnkeeper.runtime.transcript_cache import History
+from turnkeeper.runtime.transcript_cache import CachedTranscript
 from turnkeeper.store import fence, journal, settling, suspension
 from turnkeeper.store.claims import Claim
-from turnkeeper.store.fence import Heed, Interruption
+from turnkeeper.store.fence import Interruption, InterruptOn
 from turnkeeper.system.clock import SteadyClock
 
 T = TypeVar("T")
 
 
-class Scribe:
+class JournalWriter:
     """Facts are noted at once, and commit with the next intent or with the exit."""
 
     __slots__ = ("_claim", "_entries", "_give_up", "_services", "_unsaved", "clock", "history", "position", "turn")
@@ -29,26 +29,26 @@ class Scribe:
         self.position = claim.position
         self.turn = fold(entries)
         self.clock = SteadyClock(services.clock, self.turn.last_at)
-        self.history: History | None = None
+        self.history: CachedTranscript | None = None
         self._services = services
         self._claim = claim
         self._entries = entries
         self._unsaved: list[Entry] = []
         self._give_up = give_up
 
-    async def load_history(self) -> History:
-        histories, previous = self._services.histories, self._claim.previous
-        histories.hear_of(self._claim.deletions)
-        history = histories.take(previous) if previous else History()
+    async def load_history(self) -> CachedTranscript:
+        transcripts, previous = self._services.transcripts, self._claim.previous
+        transcripts.hear_of(self._claim.deletions)
+        history = transcripts.take(previous) if previous else CachedTranscript()
         if history is None:
-            history = History()
+            history = CachedTranscript()
             read = self._services.store.read
-            history.extend(await self.persist(lambda: read(journal.read_history, self.position.n)))
+            history.extend(await self.retry_on_outage(lambda: read(journal.read_history, self.position.n)))
         history.extend(self._entries)
         self.history, self._entries = history, []
         return history
 
-    def note(self, entry: Entry) -> None:
+    def append(self, entry: Entry) -> None:
         self._apply(entry)
         self._unsaved.append(entry)
 
@@ -60,10 +60,10 @@ class Scribe:
         begins_a_step = request and request.purpose is Purpose.STEP and not self.turn.pieces
         # A message that a proxy has handed over must not change.
         is_handed_over = request and request.provider == "proxy" and self.turn.model_calls
-        heed: Heed = "stops and steers" if begins_a_step and not is_handed_over else "stops"
+        interrupt_on: InterruptOn = "stops and steers" if begins_a_step and not is_handed_over else "stops"
         write, requests = self._services.store.write, int(request is not None)
-        interruption = await self.persist(
-            lambda: write(fence.advance, self.position, entries, self.turn, heed, requests)
+        interruption = await self.retry_on_outage(
+            lambda: write(fence.advance, self.position, entries, self.turn, interrupt_on, requests)
         )
         if interruption is None:
             self._committed(list(intents))
@@ -72,25 +72,29 @@ class Scribe:
     async def join_steers(self) -> None:
         write, now = self._services.store.write, self.clock.now()
         self._committed(
-            await self.persist(lambda: write(suspension.join_steers, self.position, self._unsaved, self.turn, now))
+            await self.retry_on_outage(
+                lambda: write(suspension.join_steers, self.position, self._unsaved, self.turn, now)
+            )
         )
 
-    async def let_go(self, action: Park | Delegate | Release) -> Reason | None:
+    async def suspend(self, action: Suspend | Delegate | Release) -> Reason | None:
         """Leave the turn open; or return the stop that forbids it."""
         write, now, wall = self._services.store.write, self.clock.now(), self._services.clock
-        return await self.persist(
-            lambda: write(suspension.let_go, self.position, self._unsaved, self.turn, action, now, wall_now=wall.now())
+        return await self.retry_on_outage(
+            lambda: write(suspension.suspend, self.position, self._unsaved, self.turn, action, now, wall_now=wall.now())
         )
 
     async def settle(self, end: End) -> None:
         write, now = self._services.store.write, self.clock.now()
-        last = await self.persist(lambda: write(settling.settle, self.position, self._unsaved, self.turn, end, now))
+        last = await self.retry_on_outage(
+            lambda: write(settling.settle, self.position, self._unsaved, self.turn, end, now)
+        )
         if self.history:
             self.history.extend(last)
-            self._services.histories.keep(self.position.turn, self.history, self._claim.deletions)
+            self._services.transcripts.keep(self.position.turn, self.history, self._claim.deletions)
 
-    def persist(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-        return persist(attempt, self._give_up)
+    def retry_on_outage(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+        return retry_on_outage(attempt, self._give_up)
 
     def _committed(self, last: list[Entry]) -> None:
         self.position = replace(self.position, seq=self.position.seq + len(self._unsaved) + len(last))

@@ -4,25 +4,25 @@ import contextlib
 
 from turnkeeper.core.errors import StoreError
 from turnkeeper.core.transcript import Transcript
-from turnkeeper.models.protocol import Handover, Whereabouts
-from turnkeeper.runtime.outages import persist
+from turnkeeper.models.protocol import RemoteSession, RemoteTurn
+from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.runtime.services import Services
-from turnkeeper.runtime.turn.cancellation import Leash
+from turnkeeper.runtime.turn.cancellation import CancelScope
 from turnkeeper.store import remote_turns, views
 from turnkeeper.store.claims import Claim
 from turnkeeper.store.protocol import Db
 
 
-def handover(services: Services, claim: Claim, leash: Leash, transcript: Transcript) -> Handover:
+def remote_turn_for(services: Services, claim: Claim, scope: CancelScope, transcript: Transcript) -> RemoteTurn:
     turn, store = claim.position.turn, services.store
 
-    async def read(db: Db) -> Whereabouts:
+    async def read(db: Db) -> RemoteSession:
         session = None if transcript.began_elsewhere else await remote_turns.history_name(db, turn)
         zone = (await views.accepted(db, turn)).zone
-        return Whereabouts(session, zone.name if zone else None)
+        return RemoteSession(session, zone.name if zone else None)
 
-    async def on_taken(remote_turn: str) -> None:
+    async def on_taken(remote_id: str) -> None:
         with contextlib.suppress(StoreError):  # A stop can still name the turn by its key.
-            await store.write(remote_turns.note_remote_turn, turn, remote_turn)
+            await store.write(remote_turns.note_remote_turn, turn, remote_id)
 
-    return Handover(turn, lambda: persist(lambda: store.read(read), lambda: leash.is_pulled), on_taken)
+    return RemoteTurn(turn, lambda: retry_on_outage(lambda: store.read(read), lambda: scope.is_cancelled), on_taken)

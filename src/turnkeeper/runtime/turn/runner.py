@@ -2,16 +2,16 @@
 
 import logging
 
-from turnkeeper.core.actions import Delegate, End, Exit, Given, Park, Release
+from turnkeeper.core.actions import DecisionContext, Delegate, End, Exit, Release, Suspend
 from turnkeeper.core.decide import decide
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry
 from turnkeeper.core.errors import DamageError, StoreError, TurnkeeperError
 from turnkeeper.runtime import rescue
 from turnkeeper.runtime.services import Services
-from turnkeeper.runtime.turn.cancellation import Leash
-from turnkeeper.runtime.turn.executor import Performer
-from turnkeeper.runtime.turn.journal_writer import Scribe
+from turnkeeper.runtime.turn.cancellation import CancelScope
+from turnkeeper.runtime.turn.executor import Executor
+from turnkeeper.runtime.turn.journal_writer import JournalWriter
 from turnkeeper.store import rollups
 from turnkeeper.store.claims import Claim
 from turnkeeper.store.fence import ReplacedError
@@ -21,14 +21,14 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    __slots__ = ("_claim", "_scribe", "_services", "leash", "turn")
+    __slots__ = ("_claim", "_services", "_writer", "scope", "turn")
 
     def __init__(self, services: Services, claim: Claim, entries: list[Entry]) -> None:
-        leash = self.leash = Leash(claim.stop)
+        scope = self.scope = CancelScope(claim.stop)
         self.turn = claim.position.turn
         self._services = services
         self._claim = claim
-        self._scribe = Scribe(services, claim, entries, give_up=lambda: leash.leaving is not None)
+        self._writer = JournalWriter(services, claim, entries, give_up=lambda: scope.leaving is not None)
 
     async def run(self) -> None:
         token = current_turn.set(self.turn)
@@ -45,49 +45,51 @@ class Runner:
             await self._exit(action := await self._work())
         except DamageError as error:
             end = End(Reason.STORE_DAMAGED, action.answer if isinstance(action, End) else None, str(error))
-            self._scribe.history = None
-            await rescue.despite_indexes(self._services.store, lambda: self._scribe.settle(end))
+            self._writer.history = None
+            await rescue.despite_indexes(self._services.store, lambda: self._writer.settle(end))
 
     async def _work(self) -> Exit:
-        performer = None
+        executor = None
         try:
-            performer = await self._set_up()
+            executor = await self._set_up()
             while True:
-                if not (self._services.assembly.is_current(performer.kit) or self._scribe.turn.open_calls):
-                    performer = await self._set_up()  # a server's tools have changed
-                action = decide(self._scribe.turn, await self._given(performer))
+                if not (self._services.builder.is_current(executor.agent) or self._writer.turn.open_calls):
+                    executor = await self._set_up()  # a server's tools have changed
+                action = decide(self._writer.turn, await self._decision_context(executor))
                 if isinstance(action, End):
-                    return await performer.polish(action)
-                if isinstance(action, Park | Delegate | Release):
+                    return await executor.polish(action)
+                if isinstance(action, Suspend | Delegate | Release):
                     return action
-                await performer.perform(action)
+                await executor.execute(action)
         except (ReplacedError, StoreError):
             raise
         except Exception as error:
-            if performer is None and isinstance(error, TurnkeeperError):
-                return End(self.leash.stop or Reason.SETUP_FAILED, error=str(error))
+            if executor is None and isinstance(error, TurnkeeperError):
+                return End(self.scope.stop or Reason.SETUP_FAILED, error=str(error))
             log.exception("Turn %s met a bug", self.turn)
-            self._scribe.history = None
-            reason = Reason.INTERNAL_ERROR if performer else Reason.SETUP_FAILED
+            self._writer.history = None
+            reason = Reason.INTERNAL_ERROR if executor else Reason.SETUP_FAILED
             return End(reason, error=f"{type(error).__name__}: {error}")
 
-    async def _set_up(self) -> Performer:
-        kit = await self._services.assembly.kit(self._scribe.turn.accepted.choices, self._claim.origin)
-        history = self._scribe.history or await self._scribe.load_history()
-        return Performer(self._services, self._claim, self._scribe, self.leash, kit, history)
+    async def _set_up(self) -> Executor:
+        agent = await self._services.builder.agent(self._writer.turn.accepted.options, self._claim.origin)
+        history = self._writer.history or await self._writer.load_history()
+        return Executor(self._services, self._claim, self._writer, self.scope, agent, history)
 
-    async def _given(self, performer: Performer) -> Given:
-        services, claim, policy = self._services, self._claim, performer.kit.policy
+    async def _decision_context(self, executor: Executor) -> DecisionContext:
+        services, claim, policy = self._services, self._claim, executor.agent.policy
         spent = 0.0
-        if policy.daily_cost_usd is not None and not (self._scribe.turn.open_calls or self._scribe.turn.reply):
+        if policy.daily_cost_usd is not None and not (self._writer.turn.open_calls or self._writer.turn.reply):
             read, n = services.store.read, claim.position.n
-            spent = await self._scribe.persist(lambda: read(rollups.spent_today, n, services.clock.now()))
-        now, resumable = self._scribe.clock.now(), services.will_resume(claim.hosted)
-        transcript = performer.history.transcript
-        return Given(policy, transcript, now, claim.can_ask, self.leash.stop, self.leash.leaving, resumable, spent)
+            spent = await self._writer.retry_on_outage(lambda: read(rollups.spent_today, n, services.clock.now()))
+        now, resumable = self._writer.clock.now(), services.will_resume(claim.on_gateway)
+        transcript = executor.history.transcript
+        return DecisionContext(
+            policy, transcript, now, claim.can_ask, self.scope.stop, self.scope.leaving, resumable, spent
+        )
 
     async def _exit(self, action: Exit) -> None:
         if isinstance(action, End):
-            await self._scribe.settle(action)
-        elif stop := await self._scribe.let_go(action):
-            await self._scribe.settle(End(stop))
+            await self._writer.settle(action)
+        elif stop := await self._writer.suspend(action):
+            await self._writer.settle(End(stop))

@@ -61,8 +61,8 @@ class Database:
         return StoreError(f"Cannot use the store, {self.name}: {cause}. Check the server and [store] url.")
 
     def describe_damage(self, error: Exception) -> str:
-        cure = "REINDEX mends an index. For anything else, restore a backup."
-        return f"The store, {self.name}, is damaged: {one_line(str(error)).rstrip('.')}. {cure}"
+        advice = "REINDEX mends an index. For anything else, restore a backup."
+        return f"The store, {self.name}, is damaged: {one_line(str(error)).rstrip('.')}. {advice}"
 
     async def migrate(self, *, for_a_backup: bool = False) -> None:
         """Under a lock, so that nodes may start together. A backup leaves an older database to its release."""

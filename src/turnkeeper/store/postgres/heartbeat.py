@@ -24,14 +24,14 @@ _STUCK_TIMEOUTS = 4  # an event loop that has not turned for this many is as goo
 
 class Heartbeat:
     def __init__(
-        self, database: Database, seconds: float, hosting: bool, fingerprint: str, on_change: Callable[[], None]
+        self, database: Database, seconds: float, is_gateway: bool, fingerprint: str, on_change: Callable[[], None]
     ) -> None:
         """`on_change` is called on the event loop when a node has come or gone, this one too."""
         self.executor = f"{socket.gethostname()[:30]}-{os.getpid()}-{os.urandom(4).hex()}"
         self.me = f"{self.executor}.0"
         self.trouble: str | None = None
         self._database, self._seconds, self._on_change = database, seconds, on_change
-        self._details = (self.executor, socket.gethostname(), hosting, fingerprint, timedelta(seconds=seconds))
+        self._details = (self.executor, socket.gethostname(), is_gateway, fingerprint, timedelta(seconds=seconds))
         self._gateways: list[str] = []  # oldest first
         self._nodes: list[str] = []
         self._beat_at = self._loop_at = time.monotonic()

@@ -24,7 +24,7 @@ _PING_SECONDS = 2
 _decode = msgspec.json.Decoder(tuple[str, list[Change | News]]).decode
 
 
-class Grapevine:
+class Notifier:
     def __init__(self, database: Database, name: str, listener: Listener, on_gap: Callable[[], None]) -> None:
         """`on_gap` is called when wake-ups may have been missed."""
         self._database, self._name, self._listener, self._on_gap = database, name, listener, on_gap

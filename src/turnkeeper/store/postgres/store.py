@@ -17,7 +17,7 @@ from turnkeeper.store.condition import Condition, Detour
 from turnkeeper.store.postgres import cluster, integrity
 from turnkeeper.store.postgres.database import DAMAGE, OUTAGES, Connection, Database
 from turnkeeper.store.postgres.heartbeat import Heartbeat
-from turnkeeper.store.postgres.notifier import Grapevine
+from turnkeeper.store.postgres.notifier import Notifier
 from turnkeeper.store.protocol import REBORN, Change, Db, Listener, News, Node, P, Row, T, Transaction
 
 _STATEMENT_SECONDS = 8  # a caller is told within 10 that the store is down
@@ -33,7 +33,7 @@ class _Transaction:
     def __init__(
         self, store: "PostgresStore", connection: Connection, deadline: asyncio.Timeout, detour: Detour | None
     ) -> None:
-        self.me, self.vault, self.hosting = store.me, store.vault, store.hosting
+        self.me, self.vault, self.is_gateway = store.me, store.vault, store.is_gateway
         self.condition, self.detour = store.condition, detour
         self.sent: list[Sequence[object]] = []  # the parameters of its statements
         self.stripe = connection.get_server_pid() % _STRIPES
@@ -74,10 +74,10 @@ class _Transaction:
 
 
 class PostgresStore:
-    def __init__(self, settings: StoreSettings, vault: Vault, listener: Listener, *, hosting: bool) -> None:
+    def __init__(self, settings: StoreSettings, vault: Vault, listener: Listener, *, is_gateway: bool) -> None:
         self.database = Database(settings.url)
         self.warning: str | None = None
-        self._settings, self.vault, self._listener, self.hosting = settings, vault, listener, hosting
+        self._settings, self.vault, self._listener, self.is_gateway = settings, vault, listener, is_gateway
         self._idle: list[Connection] = []
         self._slots = asyncio.Semaphore(settings.connections)
         self._writes: set[asyncio.Task[Any]] = set()
@@ -92,12 +92,12 @@ class PostgresStore:
 
     async def open(self) -> None:
         seconds, fingerprint = self._settings.node_timeout_seconds, self.vault.fingerprint()
-        self.heartbeat = Heartbeat(self.database, seconds, self.hosting, fingerprint, self._look_now)
-        self.grapevine = Grapevine(self.database, self.heartbeat.executor, self._listener, self._look_now)
+        self.heartbeat = Heartbeat(self.database, seconds, self.is_gateway, fingerprint, self._look_now)
+        self.notifier = Notifier(self.database, self.heartbeat.executor, self._listener, self._look_now)
         self.me = self.heartbeat.me
         try:
             await self.database.migrate()
-            await self.grapevine.start()
+            await self.notifier.start()
             await self.heartbeat.start()
         except (*OUTAGES, asyncpg.PostgresError) as error:
             raise self.database.explain(error) from error
@@ -140,7 +140,7 @@ class PostgresStore:
         if self._probe:
             self._probe.cancel()
             await asyncio.wait([self._probe])
-        await self.grapevine.stop()
+        await self.notifier.stop()
         await self.heartbeat.stop()
         self._drop_connections()
 
@@ -233,7 +233,7 @@ class PostgresStore:
                 self._idle.append(connection)
             else:
                 connection.terminate()
-        self.grapevine.send(db.changes)
+        self.notifier.send(db.changes)
         for change in db.changes:
             self._listener(change)
         return value

@@ -116,14 +116,14 @@ def _migrate(connection: apsw.Connection, path: Path, migrations: list[Path]) ->
 def explain(path: Path, error: Exception) -> StoreError:
     match error:
         case apsw.FullError():
-            cure = "Free some disk space."
+            advice = "Free some disk space."
         case apsw.BusyError():
-            cure = "Another process is holding it; resume or end that process."
+            advice = "Another process is holding it; resume or end that process."
         case apsw.CorruptError() | apsw.NotADBError():
             return DamageError(describe_damage(path, error))
         case _:
-            cure = "Check the disk's free space, and the permissions of the file and its folder."
-    return StoreError(f"Cannot use the store {path}: {error}. {cure}")
+            advice = "Check the disk's free space, and the permissions of the file and its folder."
+    return StoreError(f"Cannot use the store {path}: {error}. {advice}")
 
 
 def describe_damage(path: Path, error: Exception) -> str:

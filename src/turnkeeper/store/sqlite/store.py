@@ -62,13 +62,13 @@ class _Connection:
     stripe = 0
 
     def __init__(
-        self, connection: apsw.Connection, owners: Liveness, vault: Vault, hosting: bool, condition: Condition
+        self, connection: apsw.Connection, owners: Liveness, vault: Vault, is_gateway: bool, condition: Condition
     ) -> None:
         self.connection = connection
         self.execute = connection.cursor().execute
         self.me = owners.me
         self.vault = vault
-        self.hosting = hosting
+        self.is_gateway = is_gateway
         self.condition = condition
         self.detour: Detour | None = None
         self.changes: list[Change | News] = []
@@ -106,12 +106,12 @@ class _Connection:
 
 
 class SqliteStore:
-    def __init__(self, home: Path, vault: Vault, listener: Listener, *, hosting: bool) -> None:
+    def __init__(self, home: Path, vault: Vault, listener: Listener, *, is_gateway: bool) -> None:
         self.path = home / "state.db"
         self.warning: str | None = None
         self.condition = Condition(sqlite_file.DAMAGE, functools.partial(sqlite_file.describe_damage, self.path))
         self._listener = listener
-        self._vault, self._hosting = vault, hosting
+        self._vault, self._is_gateway = vault, is_gateway
         self._waiting: list[_Write] = []
         self._committer: asyncio.Task[None] | None = None
         self._scrubber: asyncio.Task[None] | None = None
@@ -135,8 +135,8 @@ class SqliteStore:
 
     def attach(self, writer: apsw.Connection, reader: apsw.Connection, owners: Liveness) -> None:
         self._owners = owners
-        self._writer = _Connection(writer, self._owners, self._vault, self._hosting, self.condition)
-        self._reader = _Connection(reader, self._owners, self._vault, self._hosting, self.condition)
+        self._writer = _Connection(writer, self._owners, self._vault, self._is_gateway, self.condition)
+        self._reader = _Connection(reader, self._owners, self._vault, self._is_gateway, self.condition)
         self._is_open = True
 
     async def read(self, transaction: Transaction[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -91,7 +91,7 @@ def _of_ending(world: World, record: Record, records: Sequence[Record]) -> Itera
     if turn.answer and turn.answer.text.replace("And", "").strip() not in ("", *world.said[turn.id]):
         yield "has an answer that the model never gave it"
     has_expired = any(isinstance(entry, Decided) and entry.verdict == "expired" for entry in record.entries)
-    if has_expired and not any(world.faults[fault] for fault in (*_DEATHS, "shutdown")):
+    if has_expired and not any(world.faults[error] for error in (*_DEATHS, "shutdown")):
         yield "had a request expire, though its time had not passed"
 
 
@@ -105,7 +105,7 @@ def _is_real(world: World, turn: Turn, records: Sequence[Record]) -> bool:
         case Reason.STEP_LIMIT | Reason.GUARDRAIL_HALT:
             return turn.tool_calls + len(world.said[turn.id]) >= 4
         case Reason.CRASH_LOOP:
-            return min(turn.attempts - 1, sum(world.faults[fault] for fault in (*_DEATHS, "shutdown"))) >= 3
+            return min(turn.attempts - 1, sum(world.faults[error] for error in (*_DEATHS, "shutdown"))) >= 3
         case Reason.EFFECT_UNKNOWN:
             return _has_cause_for_doubt(world, turn.id, records)
         case Reason.EXPIRED:
@@ -122,7 +122,7 @@ def _has_cause_for_doubt(world: World, turn: str, records: Sequence[Record]) -> 
     """It, or a turn that it delegated."""
     (record,) = (one for one in records if one.turn.id == turn)
     children = (entry.turn for entry in record.entries if isinstance(entry, Delegated))
-    was_cut_off = record.turn.attempts > 1 and any(world.faults[fault] for fault in (*_DEATHS, "shutdown"))
+    was_cut_off = record.turn.attempts > 1 and any(world.faults[error] for error in (*_DEATHS, "shutdown"))
     return was_cut_off or turn in world.in_doubt or any(_has_cause_for_doubt(world, one, records) for one in children)
 
 
@@ -132,7 +132,7 @@ def _of_telling(world: World, record: Record) -> Iterator[str]:
         told = world.told[hook, turn.id]
         if turn.started_at and list(dict.fromkeys(told)) != [None, turn.reason]:
             yield f"was told to the {hook} hook as {told}"
-        elif len(told) > 2 and not any(world.faults[fault] for fault in (*_DEATHS, "store error")):
+        elif len(told) > 2 and not any(world.faults[error] for error in (*_DEATHS, "store error")):
             yield f"was told to the {hook} hook twice, with no fault"
 
 

@@ -8,20 +8,23 @@ from typing import Any
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Ended, Entry, Rule, Started
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
-from turnkeeper.core.replies import Fault, FaultKind, Finish, Reply
+from turnkeeper.core.replies import Finish, ModelError, ModelErrorKind, Reply
 from turnkeeper.core.rules.retries import REASONS
 from turnkeeper.core.turns import Turn
-from turnkeeper.delivery.transport import Parcel, SendError
+from turnkeeper.delivery.transport import OutboundMessage, SendError
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.scripted import ScriptedModel
-from turnkeeper.runtime.gates import Ruling, Scene
-from turnkeeper.runtime.observers import Telling
+from turnkeeper.runtime.gates import HookContext, PolicyDecision
+from turnkeeper.runtime.observers import ObserverCall
 from turnkeeper.system.logs import current_turn
 from turnkeeper.testing.simulator.world import Arrival, Process
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool
 
-_FAULTS = [kind for kind in FaultKind if kind is not FaultKind.ADAPTED] + [FaultKind.CUT, FaultKind.UNAVAILABLE] * 3
+_FAULTS = [kind for kind in ModelErrorKind if kind is not ModelErrorKind.ADAPTED] + [
+    ModelErrorKind.CUT,
+    ModelErrorKind.UNAVAILABLE,
+] * 3
 HOOKS = ("healthy", "hanging")
 _TOOL_SECONDS = 0.03
 _CALLS = ["pay"] * 5 + ["read"] * 3 + ["edit", "delete", "clarify", "delegate_task", "missing"]
@@ -54,12 +57,12 @@ class Model(ScriptedModel):
         super().__init__("")
         self._process, self._world = process, process.world
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | Fault:
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError:
         world, turn = self._world, current_turn.get() or ""
         await self._process.point("before a model call")
         world.breaches += (f"A request of {turn} is invalid: {why}." for why in objections(request.messages))
         await world.linger(0.015)
-        outcome = self._fault(turn) if world.strikes("provider fault") else self._reply(request.may_call)
+        outcome = self._error(turn) if world.strikes("provider fault") else self._reply(request.may_call)
         if isinstance(outcome, Reply):
             world.said[turn].append(outcome.message.text)
             on_text(outcome.message.text)
@@ -68,7 +71,7 @@ class Model(ScriptedModel):
         await self._process.point("after a model call")
         return outcome
 
-    def _fault(self, turn: str) -> Reply | Fault:
+    def _error(self, turn: str) -> Reply | ModelError:
         spoilt = {
             Reason.EMPTY_RESPONSE: Reply(Assistant("")),
             Reason.OUTPUT_TRUNCATED: Reply(Assistant("And "), Finish.LENGTH),
@@ -79,9 +82,9 @@ class Model(ScriptedModel):
             return spoilt[kind]
         self._world.causes |= {
             (turn, REASONS[kind]),
-            (turn, Reason.STREAM_CUT if kind is FaultKind.CUT else REASONS[kind]),
+            (turn, Reason.STREAM_CUT if kind is ModelErrorKind.CUT else REASONS[kind]),
         }
-        return Fault(kind, "A simulated fault.")
+        return ModelError(kind, "A simulated fault.")
 
     def _reply(self, may_call: bool) -> Reply:
         chance = self._world.chance
@@ -112,13 +115,13 @@ def tools(process: Process) -> dict[str, Tool]:
     return {name: Tool(name, "", {}, functools.partial(prepare, name), name == "read") for name in names}
 
 
-def policy(process: Process) -> Callable[[Scene, Call], Awaitable[Ruling]]:
+def policy(process: Process) -> Callable[[HookContext, Call], Awaitable[PolicyDecision]]:
     """It allows everything. With a policy, a call is in the journal before its intent is."""
 
-    async def judge(scene: Scene, call: Call) -> Ruling:
+    async def judge(scene: HookContext, call: Call) -> PolicyDecision:
         await process.point("in a policy")
-        process.has_vetted = call.name == "pay"
-        return Ruling()
+        process.has_checked = call.name == "pay"
+        return PolicyDecision()
 
     return judge
 
@@ -144,7 +147,7 @@ async def _have_effect(process: Process, context: Context) -> None:
     take_effect()
 
 
-class Carrier:
+class Transport:
     """Every delivery has two parts."""
 
     def __init__(self, process: Process) -> None:
@@ -153,41 +156,41 @@ class Carrier:
     def retry_seconds(self, address: str) -> float:
         return 0.02
 
-    def parts(self, parcel: Parcel) -> Sequence[str]:
+    def parts(self, outbound: OutboundMessage) -> Sequence[str]:
         return ["first", "second"]
 
-    async def send(self, parcel: Parcel, index: int, part: str, *, may_repeat: bool) -> None:
+    async def send(self, outbound: OutboundMessage, index: int, part: str, *, may_repeat: bool) -> None:
         world = self._world
         await self._process.point("before a send")
-        fault = self._fault(parcel.id)
-        if fault in (None, "lost receipt") and parcel.turn:
+        error = self._error(outbound.id)
+        if error in (None, "lost receipt") and outbound.turn:
             world.arrivals.append(
-                Arrival(parcel.turn.id, parcel.id, index, may_repeat, parcel.turn.reason, world.faults["restore"])
+                Arrival(outbound.turn.id, outbound.id, index, may_repeat, outbound.turn.reason, world.faults["restore"])
             )
-        world.note(f"{self._process.me} sends part {index} of {parcel.id}: {fault or 'confirmed'}")
+        world.note(f"{self._process.me} sends part {index} of {outbound.id}: {error or 'confirmed'}")
         await world.linger(0.005)
         await self._process.point("after a send")
-        if fault:
-            raise SendError(fault, permanent=fault == "refused", in_doubt=fault == "lost receipt")
+        if error:
+            raise SendError(error, permanent=error == "refused", in_doubt=error == "lost receipt")
 
-    def _fault(self, delivery: str) -> str | None:
+    def _error(self, delivery: str) -> str | None:
         world = self._world
         if delivery in world.poisoned or world.strikes("poisoned delivery"):
             world.poisoned.add(delivery)
             return "poisoned"
         if not world.strikes("send fault"):
             return None
-        fault = world.chance.choice(("down", "down", "lost receipt", "lost receipt", "refused"))
-        if fault == "refused":
+        error = world.chance.choice(("down", "down", "lost receipt", "lost receipt", "refused"))
+        if error == "refused":
             world.refused.add(delivery)
-        return fault
+        return error
 
 
 class Hook:
     def __init__(self, process: Process, name: str) -> None:
         self._process, self._world, self._name = process, process.world, name
 
-    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[Telling]:
+    def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[ObserverCall]:
         async def tell() -> None:
             await self._process.point("before a hook")
             if self._name == "hanging" and self._world.strikes("hung hook"):

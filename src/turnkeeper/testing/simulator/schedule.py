@@ -10,9 +10,9 @@ from unittest import mock
 
 from turnkeeper.config.home import Home
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConflictError, NotFoundError, StoreError
-from turnkeeper.delivery.worker import Courier
+from turnkeeper.delivery.worker import DeliveryWorker
 from turnkeeper.gateway.supervisor import Supervisor
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.gates import Gates
@@ -111,19 +111,19 @@ class _Schedule:
             self._home,
             model=outside.Model(process),
             clock=self._world.loop,
-            hosting=True,
+            is_gateway=True,
             store=lambda vault, listener: SimulatedStore(self._disk, process, vault, listener),
         )
-        engine.assembly.tools = {name: engine.assembly.tools[name] for name in ("clarify", "delegate_task")}
-        engine.assembly.tools |= outside.tools(process)
+        engine.builder.tools = {name: engine.builder.tools[name] for name in ("clarify", "delegate_task")}
+        engine.builder.tools |= outside.tools(process)
         if self._chance.random() < 0.5:
-            engine.assembly.gates = Gates(call=outside.policy(process))
+            engine.builder.gates = Gates(call=outside.policy(process))
         for name in outside.HOOKS:
             engine.observers.add(
                 Observer(name=name, timeout=0.5, reader=functools.partial(outside.Hook, process, name))
             )
-        courier, supervisor = Courier(engine), Supervisor()
-        courier.carriers["webhook"], engine.targets.kinds["webhook"] = outside.Carrier(process), str
+        delivery_worker, supervisor = DeliveryWorker(engine), Supervisor()
+        delivery_worker.transports["webhook"], engine.targets.kinds["webhook"] = outside.Transport(process), str
         try:
             self._engines[process] = await engine.__aenter__()
         except StoreError:  # it exits, and is started again
@@ -132,13 +132,13 @@ class _Schedule:
         leaves_at = self._world.loop.time() + self._chance.random() * 2 if not self._world.is_calm else float("inf")
         while self._world.is_calm or self._world.loop.time() < leaves_at:
             if await engine.store.leads():
-                supervisor.start("courier", courier.run)
+                supervisor.start("courier", delivery_worker.run)
             await asyncio.sleep(0.1)
         self._world.note(f"{process.me} shuts down")
         self._world.faults["shutdown"] += 1
         self._engines.pop(process, None)
         await engine.wind_down(self._chance.random() * 0.02)
-        await courier.flush(2)
+        await delivery_worker.flush(2)
         await supervisor.close()
         await engine.__aexit__()
         process.kill()
@@ -179,7 +179,7 @@ class _Schedule:
         target = self._chance.choice(("webhook:shared", f"webhook:{session}-{n}"))
         route: dict[str, Any] = {"deliver": (target,), "can_ask": self._chance.random() < 0.7}
         return Submission(
-            text=text, origin="api", session=session, key=text, busy=busy, choices=Choices(max_steps=4), **route
+            text=text, origin="api", session=session, key=text, busy=busy, options=TurnOptions(max_steps=4), **route
         )
 
     async def _interfere(self, session: str, turn: str) -> None:

@@ -58,7 +58,7 @@ class _Owners:
 
 class SimulatedStore(SqliteStore):
     def __init__(self, disk: Disk, process: Process, vault: Vault, listener: Listener) -> None:
-        super().__init__(Path("simulated"), vault, listener, hosting=True)
+        super().__init__(Path("simulated"), vault, listener, is_gateway=True)
         self._disk, self._process, self._world = disk, process, process.world
         self._seen = (-1, 0)
 

@@ -97,7 +97,7 @@ class Process:
         self.is_dead = self.is_given_up = False
         self.tasks: dict[asyncio.Task[Any], None] = {}
         self._thawed = asyncio.Event()
-        self.has_vetted = False  # a call that is in the journal, and that it is about to start
+        self.has_checked = False  # a call that is in the journal, and that it is about to start
         world.processes.append(self)
 
     def run(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
@@ -125,7 +125,7 @@ class Process:
     async def point(self, what: str) -> None:
         world = self.world
         # A pause is most dangerous where two processes both know of a call that may run, so it strikes there most.
-        is_critical, self.has_vetted = self.has_vetted, False
+        is_critical, self.has_checked = self.has_checked, False
         if not self.is_dead and world.strikes("crash"):
             world.note(f"{self.me} crashes {what}")
             self.kill()

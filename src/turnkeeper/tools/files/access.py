@@ -11,7 +11,7 @@ from turnkeeper.tools.protocol import ToolError
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
-class Place:
+class CheckedPath:
     """A name in an open folder. `path` has its links resolved, and `shown` is what the model called it.
 
     No link is followed on the way there: a background command could plant one after the check, and so have us
@@ -25,7 +25,7 @@ class Place:
         self._home = home
         self._create = create
 
-    def __enter__(self) -> "Place":
+    def __enter__(self) -> "CheckedPath":
         try:
             self.folder = open_folder(self._parent, create=self._create)
         except OSError as error:

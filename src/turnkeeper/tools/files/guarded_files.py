@@ -19,7 +19,7 @@ from turnkeeper.tools.protocol import ToolError
 _MOST_BYTES = 1_000_000
 
 
-class Shelf:
+class GuardedFiles:
     def __init__(self, home: Path) -> None:
         self._private = GuardedHome(home)
 
@@ -59,7 +59,7 @@ class Shelf:
         replace_file(file, text, 0o600)
 
 
-shelf_of = functools.lru_cache(maxsize=8)(Shelf)
+guarded_files_of = functools.lru_cache(maxsize=8)(GuardedFiles)
 
 
 def check_within(folder: Path, file: Path) -> None:

@@ -13,7 +13,7 @@ from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
-from turnkeeper.tools.files.access import Place
+from turnkeeper.tools.files.access import CheckedPath
 from turnkeeper.tools.files.encoding import SNIFF_BYTES, is_misread
 from turnkeeper.tools.files.legacy import NOTE_BYTES, Encoding, misread_note, spelling_of
 from turnkeeper.tools.paging import room_in, start_of
@@ -45,12 +45,12 @@ def read_file(sandbox: Sandbox) -> Tool:
         path = (target := to_read(call.path, context, sandbox, is_one_file=True)).path
 
         def read_large() -> _Page:
-            with Place(path, call.path, home) as place:
+            with CheckedPath(path, call.path, home) as place:
                 place.status()
                 return _read(place, call, context.output_cap, seconds)
 
         async def run() -> Output:
-            with Place(path, call.path, home) as place:
+            with CheckedPath(path, call.path, home) as place:
                 is_small = 0 < place.status().st_size <= _SMALL  # a file of /proc says 0, and can be any size
                 page = _read(place, call, context.output_cap, seconds) if is_small else None
             text, codec = page or await within(seconds, in_thread(read_large))
@@ -63,7 +63,7 @@ def read_file(sandbox: Sandbox) -> Tool:
     return define("read_file", description, Read, prepare, repeatable=True)
 
 
-def _read(place: Place, call: Read, cap: int, seconds: float) -> _Page:
+def _read(place: CheckedPath, call: Read, cap: int, seconds: float) -> _Page:
     descriptor = place.open()
     with io.BufferedReader(io.FileIO(descriptor), SNIFF_BYTES) as file:
         spelling = spelling_of(file.peek(), call.encoding)
@@ -109,8 +109,8 @@ def _page(lines: Iterator[str], call: Read, room: int) -> str:
         if used + reserved > room and not kept:
             length = len(start_of(clean(line), room - reserved))
             rest = f"offset={first} and column={max(call.column, 1) + length}"
-            cure = f"Use {rest} for the rest of it, or offset={first + 1} for the next line."
-            return f"{opening}{line[:length]}…\n[Line {first} is too long, and is cut here. {cure}]"
+            advice = f"Use {rest} for the rest of it, or offset={first + 1} for the next line."
+            return f"{opening}{line[:length]}…\n[Line {first} is too long, and is cut here. {advice}]"
         if used + reserved > room or len(kept) == call.limit:
             following = first + len(kept)
             return f"{opening}{''.join(kept)}[Lines {first} to {following - 1}. There is more: use offset={following}.]"

@@ -16,7 +16,7 @@ from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
-from turnkeeper.tools.files.access import Place
+from turnkeeper.tools.files.access import CheckedPath
 from turnkeeper.tools.files.document import Document
 from turnkeeper.tools.files.encoding import SNIFF_BYTES
 from turnkeeper.tools.files.legacy import Encoding, codec_named, declared_codec
@@ -66,7 +66,7 @@ def patch(sandbox: Sandbox) -> Tool:
     return define("patch", description, Patch, _preparer(_patch, sandbox))
 
 
-def _preparer(plan: Callable[[Place, Call], _Change], sandbox: Sandbox) -> Callable[[Call, Context], Prepared]:
+def _preparer(plan: Callable[[CheckedPath, Call], _Change], sandbox: Sandbox) -> Callable[[Call, Context], Prepared]:
     home, seconds = sandbox.home, sandbox.settings.timeout_seconds
 
     def prepare(call: Call, context: Context) -> Prepared:
@@ -75,7 +75,7 @@ def _preparer(plan: Callable[[Place, Call], _Change], sandbox: Sandbox) -> Calla
         path = (target := to_write(call.path, context, sandbox)).path
 
         def apply(lock: threading.Lock) -> Output:
-            with lock, Place(path, call.path, home, create=isinstance(call, Write)) as place:
+            with lock, CheckedPath(path, call.path, home, create=isinstance(call, Write)) as place:
                 change = plan(place, call)
                 _replace(place, change.new.encoded(), change.status)
                 where = f" Commands see it there; outside the sandbox it is {path}." if target.in_tmp else ""
@@ -91,7 +91,7 @@ def _preparer(plan: Callable[[Place, Call], _Change], sandbox: Sandbox) -> Calla
                 return _shown(where, call, _written(call, None, b""))
             if target.policy.reading(path) is Access.HIDDEN:  # whether an edit applies would tell what the file holds
                 return _shown_unread(where, call)
-            with Place(path, call.path, home) as place:
+            with CheckedPath(path, call.path, home) as place:
                 return _shown(where, call, plan(place, call))
 
         return Prepared(run, target.needs, show=show)
@@ -99,7 +99,7 @@ def _preparer(plan: Callable[[Place, Call], _Change], sandbox: Sandbox) -> Calla
     return prepare
 
 
-def _write(place: Place, call: Write) -> _Change:
+def _write(place: CheckedPath, call: Write) -> _Change:
     try:
         status = place.status()
     except FileNotFoundError:
@@ -115,7 +115,7 @@ def _written(call: Write, status: os.stat_result | None, before: bytes) -> _Chan
     return _Change(status, old, new, f"Wrote {len(new.encoded()):,} bytes to {call.path}.")
 
 
-def _patch(place: Place, call: Patch) -> _Change:
+def _patch(place: CheckedPath, call: Patch) -> _Change:
     status = place.status()
     if status.st_size > _LARGEST:
         raise ToolError(f"{call.path} is over {_LARGEST:,} bytes, too large to patch. Use sed in the terminal.")
@@ -165,13 +165,13 @@ def _shown_unread(where: str, call: Write | Patch) -> str:
     return f"# Changes {matches} in {where}\n{diff(call.old_string, call.new_string)[0]}"
 
 
-def _load(place: Place) -> bytes:
+def _load(place: CheckedPath) -> bytes:
     """All of it, or of a huge file enough to see how it is saved."""
     with os.fdopen(place.open(), "rb") as file:
         return file.read(SNIFF_BYTES if os.fstat(file.fileno()).st_size > _LARGEST else -1)
 
 
-def _replace(place: Place, data: bytes, old: os.stat_result | None) -> None:
+def _replace(place: CheckedPath, data: bytes, old: os.stat_result | None) -> None:
     if old and not os.access(place.name, os.W_OK, dir_fd=place.folder):  # a rename would not ask
         raise ToolError(f"{place.shown} is read-only.")
     draft = f".turnkeeper-{os.urandom(6).hex()}"

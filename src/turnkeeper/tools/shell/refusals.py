@@ -77,8 +77,8 @@ class Refusals(Struct, frozen=True):
 
     def _of_hosts(self, hosts: list[Host]) -> Iterator[str]:
         if names := list(map(str, hosts)):
-            cure = f"If that is needed, run the command again with hosts={_json(names)}. {_APPROVAL}"
-            yield f"The sandbox refused {', '.join(names)}. {cure if self.bounds.has_network else _NO_NETWORK}"
+            advice = f"If that is needed, run the command again with hosts={_json(names)}. {_APPROVAL}"
+            yield f"The sandbox refused {', '.join(names)}. {advice if self.bounds.has_network else _NO_NETWORK}"
 
     async def _of_the_loopback(self, output: str, open_ports: set[int]) -> list[str]:
         named = {int(number) for number in re.findall(r"\b\d{2,5}\b", f"{self.command} {output}")}

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from turnkeeper.commandline import options, output, wording
-from turnkeeper.core.entries import Choices, Pending
+from turnkeeper.commandline import flags, output, wording
+from turnkeeper.core.entries import Pending, TurnOptions
 from turnkeeper.core.errors import InvalidInputError, NotFoundError
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import asking
@@ -32,30 +32,30 @@ def is_command(line: str) -> bool:
 
 
 class Conversation:
-    def __init__(self, engine: Engine, session: str | None, choices: Choices, *, can_ask: bool) -> None:
+    def __init__(self, engine: Engine, session: str | None, options: TurnOptions, *, can_ask: bool) -> None:
         self.engine = engine
         self.session = None if session is None else session_name(session)  # a new one is named by its first turn
         self.is_over = False
         self.asked: Request | None = None  # set only once it is on the screen, so that nothing unseen is approved
-        self._choices = engine.assembly.choose(choices)
+        self._options = engine.builder.choose(options)
         self._can_ask = can_ask
         self._sent: list[Turn] = []
 
     @property
     def model(self) -> str:
-        return self.engine.assembly.model_name(self._choices)
+        return self.engine.builder.model_name(self._options)
 
     async def hear(self, line: str) -> Response:
         typed = command_in(line, _ALIASES)
         if typed is None:
             return await self._send(line.strip()) if line.strip() else None
-        if isinstance(vetted := await self.engine.commands.vet(typed, "cli", ""), str):
-            return vetted
-        name, added = canonical(vetted.name, _ALIASES), self.engine.commands.added
+        if isinstance(checked := await self.engine.commands.vet(typed, "cli", ""), str):
+            return checked
+        name, added = canonical(checked.name, _ALIASES), self.engine.commands.added
         if name in COMMANDS:
-            return await COMMANDS[name][0](self, vetted.arguments)
+            return await COMMANDS[name][0](self, checked.arguments)
         if name in added:
-            return await added[name].run(vetted.arguments)
+            return await added[name].run(checked.arguments)
         unknown = no_such_command(name, [*COMMANDS, *added])
         raise InvalidInputError(f"{unknown} To send it as a message, put a space first.")
 
@@ -72,7 +72,7 @@ class Conversation:
             context=context,
             origin="cli",
             session=self.session,
-            choices=self._choices,
+            options=self._options,
             can_ask=self._can_ask,
         )
         turn = await self.engine.turn((await self.engine.submit(submission)).turn)
@@ -82,7 +82,7 @@ class Conversation:
 
     async def _stored(self, limit: int | None = None) -> list[Turn]:
         """The session's turns, newest first."""
-        wanted, most = TurnFilter(self.session), options.how_many(limit, as_json=True)
+        wanted, most = TurnFilter(self.session), flags.how_many(limit, as_json=True)
         return await self.engine.store.read(views.turns, wanted, most) if self.session else []
 
     async def _stop(self, _: str) -> Response:
@@ -119,13 +119,13 @@ class Conversation:
         return None
 
     async def _status(self, _: str) -> Response:
-        rows = [("session", self.session or "new"), ("model", self.model), ("workspace", str(self._choices.workspace))]
+        rows = [("session", self.session or "new"), ("model", self.model), ("workspace", str(self._options.workspace))]
         rows += [("last turn", f"{turn.id}, {wording.state(turn)}") for turn in await self._stored(1)]
         return output.table(rows)
 
     async def _model(self, name: str) -> Response:
         if name:
-            self._choices = self.engine.assembly.choose(replace(self._choices, model=name))
+            self._options = self.engine.builder.choose(replace(self._options, model=name))
         return f"The model is {self.model}."
 
     async def _usage(self, _: str) -> Response:

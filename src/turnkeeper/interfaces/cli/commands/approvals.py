@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.commandline import options, output, wording
+from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Approval
@@ -15,12 +15,12 @@ command = typer.Typer()
 
 
 @command.command("list")
-@options.blocking
-async def list_approvals(limit: options.Limit = None, as_json: options.Json = False) -> None:
+@flags.blocking
+async def list_approvals(limit: flags.Limit = None, as_json: flags.Json = False) -> None:
     """List what anybody has approved for always, newest first."""
     async with open_store() as store:
-        found, _ = await store.read(approvals.newest, None, options.how_many(limit, as_json))
-    options.say_list(found, ("APPROVAL", "GIVEN", "USER", "ALLOWS"), _row, as_json)
+        found, _ = await store.read(approvals.newest, None, flags.how_many(limit, as_json))
+    flags.say_list(found, ("APPROVAL", "GIVEN", "USER", "ALLOWS"), _row, as_json)
 
 
 def _row(one: Approval) -> tuple[str, ...]:
@@ -28,9 +28,9 @@ def _row(one: Approval) -> tuple[str, ...]:
 
 
 @command.command()
-@options.blocking
+@flags.blocking
 async def revoke(
-    approval: Annotated[str, typer.Argument(help="The approval's id.")], as_json: options.Json = False
+    approval: Annotated[str, typer.Argument(help="The approval's id.")], as_json: flags.Json = False
 ) -> None:
     """Forget a remembered approval, in every process at once."""
     async with open_store() as store:

@@ -14,11 +14,11 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from turnkeeper.commandline import options, output
+from turnkeeper.commandline import flags, output
 from turnkeeper.commandline.opening import open_engine
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.core.endings import Reason, Status
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError, NotFoundError
 from turnkeeper.core.transcript import Transcript
 from turnkeeper.core.turns import Turn
@@ -32,29 +32,29 @@ from turnkeeper.store import views
 _OUR_LINE = re.compile(rb'\{"id":"(t_\w+)"')
 
 
-@options.blocking
+@flags.blocking
 async def command(
     file: Annotated[Path, typer.Argument(help="JSON Lines or CSV, with a prompt in each line.")],
     out: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="One turn a line, in input order.")],
     trajectories: Annotated[Path | None, typer.Option(metavar="FILE", help="Also each turn's messages.")] = None,
     concurrency: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Turns at once.")] = 4,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run again what did not complete.")] = False,
-    encoding: options.Encoding = None,
-    max_steps: options.MaxSteps = None,
-    model: options.Model = None,
-    agent: options.Agent = None,
-    as_json: options.Json = False,
+    encoding: flags.Encoding = None,
+    max_steps: flags.MaxSteps = None,
+    model: flags.Model = None,
+    agent: flags.Agent = None,
+    as_json: flags.Json = False,
 ) -> None:
-    prompts, choices = PromptFile(file, encoding), Choices(model=model, max_steps=max_steps, agent=agent)
+    prompts, options = PromptFile(file, encoding), TurnOptions(model=model, max_steps=max_steps, agent=agent)
     if not (total := sum(1 for _ in prompts)):  # a line that cannot be read shows before anything runs
         raise InvalidInputError(f"{file} has no prompts.")
     if trajectories and trajectories.resolve() == out.resolve():
         raise InvalidInputError("--output and --trajectories name the same file. Give each its own.")
     endings = Counter[Reason]()
     async with open_engine() as engine:
-        foreground.warn_if_unsandboxed(engine, choices)
+        foreground.warn_if_unsandboxed(engine, options)
         out, trajectories = output.reachable(out), trajectories and output.reachable(trajectories)
-        batch = Batch(engine, str(out.resolve()), engine.assembly.choose(choices), concurrency, retry_failed)
+        batch = Batch(engine, str(out.resolve()), engine.builder.choose(options), concurrency, retry_failed)
         with contextlib.ExitStack() as stack, Signals() as signals:
             paths = [await _rewritable(engine, path) for path in (out, trajectories) if path]
             files = [stack.enter_context(path.open("wb")) for path in paths]

@@ -8,10 +8,10 @@ import shlex
 import typer
 from rich.console import Console
 
-from turnkeeper.commandline import options, output
+from turnkeeper.commandline import flags, output
 from turnkeeper.commandline.opening import open_engine
 from turnkeeper.commandline.signals import Signals
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError, TurnkeeperError
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import asking, foreground
@@ -20,19 +20,19 @@ from turnkeeper.interfaces.cli.chat.conversation import Conversation
 from turnkeeper.system.threads import in_thread
 
 
-@options.blocking
+@flags.blocking
 async def command(
-    session: options.Session = None,
-    max_steps: options.MaxSteps = None,
-    model: options.Model = None,
-    agent: options.Agent = None,
+    session: flags.Session = None,
+    max_steps: flags.MaxSteps = None,
+    model: flags.Model = None,
+    agent: flags.Agent = None,
 ) -> None:
-    choices = Choices(model=model, max_steps=max_steps, agent=agent)
+    options = TurnOptions(model=model, max_steps=max_steps, agent=agent)
     has_screen = asking.can_ask() and os.isatty(1) and not Console().is_dumb_terminal
     async with open_engine() as engine:
-        conversation = Conversation(engine, session, choices, can_ask=asking.can_ask())
+        conversation = Conversation(engine, session, options, can_ask=asking.can_ask())
         output.tell(f"Chatting with {conversation.model}. /help lists the commands.\n", dim=True)
-        foreground.warn_if_unsandboxed(engine, choices)
+        foreground.warn_if_unsandboxed(engine, options)
         with Signals() as signals:
             await (screen.converse if has_screen else _line_by_line)(conversation, signals)
         left = await conversation.open_turns()

@@ -39,8 +39,8 @@ def command(
     home = Home.load()
     address, key = gateway_url(home) if url is None else _checked(url), known_key(home)
     if not key:
-        cure = f"Start a gateway with `turnkeeper serve`. For one that runs, set TURNKEEPER_HOME or {KEY_VARIABLE}."
-        raise ConfigError(f"The home {home.path} has no API key, which a gateway's first start writes. {cure}")
+        advice = f"Start a gateway with `turnkeeper serve`. For one that runs, set TURNKEEPER_HOME or {KEY_VARIABLE}."
+        raise ConfigError(f"The home {home.path} has no API key, which a gateway's first start writes. {advice}")
     if not address:
         raise ConfigError(f"No gateway is running on the home {home.path}. {_START_ONE}")
     link = sign_in_link(address, asyncio.run(_new_ticket(home, address, key)))
@@ -77,9 +77,9 @@ async def _new_ticket(home: Home, address: str, key: str) -> str:
     if response.status == 201 and answer.ticket:
         return answer.ticket
     if response.status == 401:
-        cure = f"Set TURNKEEPER_HOME to its home, or {KEY_VARIABLE} to its key."
-        raise ConfigError(f"The gateway at {address} does not take the key of the home {home.path}. {cure}")
+        advice = f"Set TURNKEEPER_HOME to its home, or {KEY_VARIABLE} to its key."
+        raise ConfigError(f"The gateway at {address} does not take the key of the home {home.path}. {advice}")
     if answer.error and response.status != 404:
         raise ConfigError(f"The gateway at {address} gave no ticket: {one_line(answer.error.message)}")
-    cure = "Give the gateway's address with --url."
-    raise ConfigError(f"What answers at {address} is no gateway of this version (HTTP {response.status}). {cure}")
+    advice = "Give the gateway's address with --url."
+    raise ConfigError(f"What answers at {address} is no gateway of this version (HTTP {response.status}). {advice}")

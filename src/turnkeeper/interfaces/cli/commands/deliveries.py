@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.commandline import options, output, wording
+from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import one_line
@@ -18,16 +18,16 @@ Status = StrEnum("Status", ["pending", "sending", "sent", "dead", "discarded"])
 
 
 @command.command("list")
-@options.blocking
+@flags.blocking
 async def list_deliveries(
     status: Annotated[Status | None, typer.Option("--status", metavar="STATUS", help="Such as dead.")] = None,
-    limit: options.Limit = None,
-    as_json: options.Json = False,
+    limit: flags.Limit = None,
+    as_json: flags.Json = False,
 ) -> None:
     """List deliveries, newest first."""
     async with open_store() as store:
-        found, _ = await store.read(deliveries.listed, status and status.value, options.how_many(limit, as_json))
-    options.say_list(
+        found, _ = await store.read(deliveries.listed, status and status.value, flags.how_many(limit, as_json))
+    flags.say_list(
         found, ("DELIVERY", "QUEUED", "TARGET", "SESSION", "TURN", "STATUS", "TRIES", "ERROR"), _row, as_json
     )
 
@@ -39,12 +39,12 @@ def _row(one: Outgoing) -> tuple[object, ...]:
 
 
 @command.command()
-@options.blocking
+@flags.blocking
 async def retry(
     delivery: Annotated[list[str] | None, typer.Argument(metavar="[DELIVERY]...", help="The deliveries' ids.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every one that is dead or pending.")] = False,
     target: Annotated[str | None, typer.Option("--target", help="All those of this target or channel.")] = None,
-    as_json: options.Json = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Have the gateway try dead, pending or discarded deliveries now."""
     if bool(delivery) == (everything or target is not None):
@@ -63,10 +63,10 @@ async def retry(
 
 
 @command.command()
-@options.blocking
+@flags.blocking
 async def discard(
     delivery: Annotated[list[str], typer.Argument(metavar="DELIVERY...", help="The deliveries' ids.")],
-    as_json: options.Json = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Give deliveries up, so that those behind them go out."""
     async with open_store() as store:

@@ -11,7 +11,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from turnkeeper.commandline import options, output
+from turnkeeper.commandline import flags, output
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.config.editing import write_model
 from turnkeeper.config.home import Home
@@ -37,7 +37,7 @@ _SCRIPT = [
 ]
 
 
-@options.blocking
+@flags.blocking
 async def command(console: Annotated[bool, typer.Option("--console", help="Show the web console.")] = False) -> None:
     if console:
         from turnkeeper.interfaces.cli.console_demo import show_the_console

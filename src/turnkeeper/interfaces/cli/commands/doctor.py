@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 import typer
 from msgspec import Struct
 
-from turnkeeper.commandline import options, output
+from turnkeeper.commandline import flags, output
 from turnkeeper.commandline.opening import open_engine, open_store
 from turnkeeper.config.home import Home
 from turnkeeper.config.providers import NoModelError
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, TurnkeeperError
 from turnkeeper.core.text import count
 from turnkeeper.interfaces.serving import check_settings
@@ -51,17 +51,17 @@ async def _check_nodes(found: Findings, store: Store, fingerprint: str) -> None:
     found.nodes += await store.nodes()
     for node in found.nodes:
         if node.key_fingerprint != fingerprint:
-            cure = "Copy one secret.key to every node: what one seals, the others cannot open."
-            found.problems.append(f"The node {node.id} has another secret.key than this home. {cure}")
+            advice = "Copy one secret.key to every node: what one seals, the others cannot open."
+            found.problems.append(f"The node {node.id} has another secret.key than this home. {advice}")
 
 
 async def _check_agent(found: Findings) -> None:
     async with open_engine() as engine:
-        found.sandbox, found.about_the_sandbox = engine.assembly.sandbox.kind, described(engine.assembly.sandbox)
-        choices = engine.assembly.choose(Choices())
+        found.sandbox, found.about_the_sandbox = engine.builder.sandbox.kind, described(engine.builder.sandbox)
+        options = engine.builder.choose(TurnOptions())
         for agent in (None, *engine.home.settings.agents):
-            await engine.assembly.kit(engine.assembly.choose(Choices(agent=agent)), "cli")
-        found.warnings += engine.assembly.warnings(choices)
+            await engine.builder.agent(engine.builder.choose(TurnOptions(agent=agent)), "cli")
+        found.warnings += engine.builder.warnings(options)
 
 
 async def _check_gateway(_: Findings) -> None:
@@ -71,8 +71,8 @@ async def _check_gateway(_: Findings) -> None:
 _CHECKS: tuple[Callable[[Findings], Awaitable[None]], ...] = (_check_store, _check_agent, _check_gateway)
 
 
-@options.blocking
-async def command(as_json: options.Json = False) -> None:
+@flags.blocking
+async def command(as_json: flags.Json = False) -> None:
     found = Findings()
     for check in _CHECKS:
         try:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.commandline import options, output
+from turnkeeper.commandline import flags, output
 from turnkeeper.commandline.opening import open_engine
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.core.entries import Accepted
@@ -16,10 +16,10 @@ from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import views
 
 
-@options.blocking
+@flags.blocking
 async def command(
     turn: Annotated[str | None, typer.Argument(help="Default: all that a command or the library left open.")] = None,
-    as_json: options.Json = False,
+    as_json: flags.Json = False,
 ) -> None:
     turns: list[Turn] = []
     async with open_engine() as engine:
@@ -61,5 +61,5 @@ async def _resume(engine: Engine, turn: Turn, signals: Signals, quiet: bool) -> 
     if not quiet:
         output.tell(f"Turn {turn.id}: {one_line(turn.input, 80)}", dim=True)
     if isinstance(accepted := record.entries[0], Accepted):
-        foreground.warn_if_unsandboxed(engine, accepted.choices)
+        foreground.warn_if_unsandboxed(engine, accepted.options)
     return await foreground.attend(engine, turn.id, signals, quiet=quiet, after=str(len(record.entries) - 1))

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.commandline import options, output
+from turnkeeper.commandline import flags, output
 from turnkeeper.commandline.opening import open_engine
 from turnkeeper.commandline.signals import Signals
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import asking, foreground
@@ -20,31 +20,31 @@ from turnkeeper.system.decoding import text_lines
 
 def command(
     prompt: Annotated[str | None, typer.Argument(help="The message. Absent or -: standard input.")] = None,
-    session: options.Session = None,
-    as_json: options.Json = False,
-    max_steps: options.MaxSteps = None,
-    model: options.Model = None,
-    agent: options.Agent = None,
-    encoding: options.Encoding = None,
+    session: flags.Session = None,
+    as_json: flags.Json = False,
+    max_steps: flags.MaxSteps = None,
+    model: flags.Model = None,
+    agent: flags.Agent = None,
+    encoding: flags.Encoding = None,
 ) -> None:
     if prompt is None and os.isatty(0):
         raise InvalidInputError('There is no message. Write `turnkeeper run "MESSAGE"`, or use `turnkeeper chat`.')
     if encoding is not None and prompt not in (None, "-"):
         raise InvalidInputError("--encoding is for a message on standard input. Leave it out, or pipe the message in.")
     text = _standard_input(encoding) if prompt is None or prompt == "-" else prompt
-    _run(text, session, Choices(model=model, max_steps=max_steps, agent=agent), as_json)
+    _run(text, session, TurnOptions(model=model, max_steps=max_steps, agent=agent), as_json)
 
 
 def _standard_input(encoding: str | None) -> str:
     return "".join(text_lines(io.BytesIO(sys.stdin.buffer.read()), "Standard input", encoding)).rstrip()
 
 
-@options.blocking
-async def _run(text: str, session: str | None, choices: Choices, as_json: bool) -> None:
+@flags.blocking
+async def _run(text: str, session: str | None, options: TurnOptions, as_json: bool) -> None:
     async with open_engine() as engine:
-        foreground.warn_if_unsandboxed(engine, choices)
+        foreground.warn_if_unsandboxed(engine, options)
         with Signals() as signals:
-            submission = Submission(text=text, origin="cli", session=session, choices=choices, can_ask=asking.can_ask())
+            submission = Submission(text=text, origin="cli", session=session, options=options, can_ask=asking.can_ask())
             turn = await foreground.attend(engine, (await engine.submit(submission)).turn, signals, quiet=as_json)
         if turn.reason:  # closing waits for hooks, and a slow one must not delay the answer
             _print(turn, as_json)

@@ -14,7 +14,7 @@ from turnkeeper.commandline.logs import logging_to
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.config.home import Home, process_environment
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Choices
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import StoreError
 from turnkeeper.gateway.address import KEY_VARIABLE, published
 from turnkeeper.gateway.gateway import Gateway
@@ -33,11 +33,11 @@ def command() -> None:
 
 
 async def _serve(home: Home) -> Reason | None:
-    gateway = new_gateway(new_engine(home, hosting=True))
+    gateway = new_gateway(new_engine(home, is_gateway=True))
     with Signals() as signals, contextlib.ExitStack() as stack:
         async with gateway:
             stack.enter_context(published(home, gateway.local_url))
-            for warning in gateway.engine.assembly.warnings(Choices()):
+            for warning in gateway.engine.builder.warnings(TurnOptions()):
                 log.warning("%s", warning)
             where = "[server] api_key" if home.settings.server.api_key else f"{KEY_VARIABLE}, in {home.path / '.env'}"
             log.info("Listening on %s. The key is %s.", gateway.api.url, where)

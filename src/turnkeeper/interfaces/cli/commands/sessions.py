@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from turnkeeper.commandline import options, output, wording
+from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.config.home import home_path
 from turnkeeper.core.text import count, fenced
@@ -24,12 +24,12 @@ Name = Annotated[str, typer.Argument(help="The session's name.")]
 
 
 @command.command("list")
-@options.blocking
-async def list_sessions(limit: options.Limit = None, as_json: options.Json = False) -> None:
+@flags.blocking
+async def list_sessions(limit: flags.Limit = None, as_json: flags.Json = False) -> None:
     """List sessions, the most recently used first."""
     async with open_store() as store:
-        sessions, _ = await store.read(views.sessions, options.how_many(limit, as_json))
-    options.say_list(sessions, ("LAST USED", "TURNS", "OPEN", "SESSION"), _row, as_json)
+        sessions, _ = await store.read(views.sessions, flags.how_many(limit, as_json))
+    flags.say_list(sessions, ("LAST USED", "TURNS", "OPEN", "SESSION"), _row, as_json)
 
 
 def _row(session: Session) -> tuple[object, ...]:
@@ -37,13 +37,13 @@ def _row(session: Session) -> tuple[object, ...]:
 
 
 @command.command()
-def show(session: Name, as_json: options.Json = False) -> None:
+def show(session: Name, as_json: flags.Json = False) -> None:
     """Print a session's transcript, with a line for each tool call."""
     _print(session, _in_brief, as_json)
 
 
 @command.command()
-def export(session: Name, as_json: options.Json = False) -> None:
+def export(session: Name, as_json: flags.Json = False) -> None:
     """Print a session's whole transcript as Markdown."""
     _print(session, _as_markdown, as_json)
 
@@ -60,7 +60,7 @@ def delete(session: Name, yes: Annotated[bool, typer.Option("--yes", "-y", help=
     _delete(session)
 
 
-@options.blocking
+@flags.blocking
 async def _describe(name: str) -> None:
     async with open_store() as store:
         session = await store.read(views.session, name)
@@ -72,7 +72,7 @@ async def _describe(name: str) -> None:
         output.tell(f"That drops {count(unsent, 'message')} still waiting to be delivered.")
 
 
-@options.blocking
+@flags.blocking
 async def _delete(session: str) -> None:
     async with open_store() as store:
         erased = await deletion.erase(store, session)
@@ -90,7 +90,7 @@ async def _delete(session: str) -> None:
     output.say(f"Deleted the session {session}.")
 
 
-@options.blocking
+@flags.blocking
 async def _print(session: str, render: Callable[[Sequence[ShownMessage]], Iterator[str]], as_json: bool) -> None:
     async with open_store() as store:
         messages = transcript(await store.read(views.records, session))

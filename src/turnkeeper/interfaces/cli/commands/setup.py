@@ -18,7 +18,7 @@ from turnkeeper.config.providers import endpoints
 from turnkeeper.config.settings import ModelSettings, Settings
 from turnkeeper.core.errors import ConfigError, InvalidInputError
 from turnkeeper.core.messages import User
-from turnkeeper.core.replies import Fault
+from turnkeeper.core.replies import ModelError
 from turnkeeper.models.endpoints import open_model
 from turnkeeper.models.protocol import Request
 from turnkeeper.system.files import expanded
@@ -100,7 +100,7 @@ def _is_usable(home: Home) -> bool:
         finally:
             await model.close()
 
-    if isinstance(outcome := asyncio.run(greet()), Fault):
+    if isinstance(outcome := asyncio.run(greet()), ModelError):
         output.tell(f"The test failed ({outcome.kind}): {outcome.message}")
         return _confirm("Save it anyway?", default=False)
     output.tell("It answered.")

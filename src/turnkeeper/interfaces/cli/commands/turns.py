@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.commandline import options, output, wording
+from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_engine, open_store
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.text import one_line
@@ -19,20 +19,20 @@ _STOP_SECONDS = 5
 
 
 @command.command("list")
-@options.blocking
+@flags.blocking
 async def list_turns(
     session: Annotated[str | None, typer.Option(metavar="NAME", help="Only this session's.")] = None,
     status: Annotated[Status | None, typer.Option("--status", metavar="STATUS", help="Such as failed.")] = None,
     reason: Annotated[Reason | None, typer.Option("--reason", metavar="REASON", help="Such as step_limit.")] = None,
     origin: Annotated[str | None, typer.Option("--origin", metavar="ORIGIN", help="Such as cli.")] = None,
-    limit: options.Limit = None,
-    as_json: options.Json = False,
+    limit: flags.Limit = None,
+    as_json: flags.Json = False,
 ) -> None:
     """List turns, newest first."""
     wanted = TurnFilter(session, status and status.value, reason and reason.value, origin)
     async with open_store() as store:
-        turns = await store.read(views.turns, wanted, options.how_many(limit, as_json))
-    options.say_list(turns, ("TURN", "ACCEPTED", "SESSION", "STATUS", "MESSAGE"), _row, as_json)
+        turns = await store.read(views.turns, wanted, flags.how_many(limit, as_json))
+    flags.say_list(turns, ("TURN", "ACCEPTED", "SESSION", "STATUS", "MESSAGE"), _row, as_json)
 
 
 def _row(turn: Turn) -> tuple[str, ...]:
@@ -40,8 +40,8 @@ def _row(turn: Turn) -> tuple[str, ...]:
 
 
 @command.command()
-@options.blocking
-async def show(turn: TurnId, as_json: options.Json = False) -> None:
+@flags.blocking
+async def show(turn: TurnId, as_json: flags.Json = False) -> None:
     """Draw a turn's timeline."""
     async with open_store() as store:
         if as_json:
@@ -51,8 +51,8 @@ async def show(turn: TurnId, as_json: options.Json = False) -> None:
 
 
 @command.command()
-@options.blocking
-async def stop(turn: TurnId, as_json: options.Json = False) -> None:
+@flags.blocking
+async def stop(turn: TurnId, as_json: flags.Json = False) -> None:
     """Stop a turn, in whichever process it runs."""
     async with open_engine() as engine:
         await engine.stop(turn)
