@@ -20,7 +20,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.channels.fakes.telegram import FakeTelegram
+from tests.features.channels.fakes.telegram import FakeTelegram
 from tests.support.command import PATIENCE
 from tests.support.gateway import until
 
