@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from turnkeeper.config.home import Home
+from turnkeeper.app.wiring import load_home
 from turnkeeper.config.providers import NoModelError, endpoints
 from turnkeeper.core.errors import ConfigError
 
@@ -13,7 +13,7 @@ PROMPT = "Read the file pyproject.toml and tell me what this project is."
 
 def arguments() -> list[str]:
     try:
-        endpoints(Home.load())
+        endpoints(load_home())
     except NoModelError as error:
         print(f"{error} Until then, here is the demo.", file=sys.stderr)
         return ["demo"]

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from msgspec import inspect as schema
 
+from turnkeeper.app import wiring
 from turnkeeper.config.presets import PRESETS
 from turnkeeper.config.settings import Settings
 from turnkeeper.config.validation import describe, tables
@@ -65,10 +66,11 @@ def default(field: schema.Field) -> str:
 def settings() -> str:
     sections = []
     first_header: dict[type, str] = {}
-    (_, root), *_ = tables(schema.type_info(Settings))
+    (_, root), *_ = tables(schema.type_info(wiring.schema()))
+    described = descriptions(Settings) | {one.key: one.description for f in wiring.features() for one in f.settings}
     for top in root.fields:
         for position, (header, table) in enumerate(tables(top.type, top.encode_name)):
-            sections += [f"### `{header}`", meaning(root, top) if position == 0 else ""]
+            sections += [f"### `{header}`", described[top.name] if position == 0 else ""]
             if first_header.setdefault(table.cls, header) != header:
                 sections.append(f"The keys are those of `{first_header[table.cls]}`.")
                 continue

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from turnkeeper.config.home import Home
+from turnkeeper.app.wiring import load_home
 
 
 @pytest.fixture
@@ -18,6 +18,6 @@ def load(tmp_path, monkeypatch):
                 patch.delenv(name)
             for name, value in environment.items():
                 patch.setenv(name, value)
-            return Home.load(tmp_path)
+            return load_home(tmp_path)
 
     return load

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import Meta, ValidationError, convert, structs
 
-from turnkeeper.config.settings import AgentSettings, ModelSettings, Settings, Table, ToolSettings
+from turnkeeper.app.wiring import schema
+from turnkeeper.config.settings import AgentSettings, ModelSettings, Table, ToolSettings
 from turnkeeper.config.validation import explain
 from turnkeeper.core.errors import ConfigError
 
@@ -131,8 +132,8 @@ def test_exactly_the_values_that_are_refused_get_an_explanation(place, value):
     table, key = place
     document = {table: {key: value}}
     try:
-        convert(document, Settings)
+        convert(document, schema())
     except ValidationError:
-        assert key in explain(document, Settings)
+        assert key in explain(document, schema())
     else:
-        assert explain(document, Settings) is None
+        assert explain(document, schema()) is None

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from turnkeeper.config.home import Home, home_path
-from turnkeeper.config.settings import Settings
+from turnkeeper.app.wiring import load_home, schema
+from turnkeeper.config.home import home_path
 from turnkeeper.core.errors import ConfigError
 
 
@@ -14,12 +14,14 @@ def test_the_home_is_the_argument_then_the_variable_then_in_the_users_folder(tmp
     assert home_path(tmp_path / "given") == tmp_path / "given"
     assert home_path() == tmp_path / "named"
     monkeypatch.setenv("TURNKEEPER_HOME", "")
-    assert Home.load().path == tmp_path / ".turnkeeper"
+    assert load_home().path == tmp_path / ".turnkeeper"
 
 
 def test_eight_processes_make_one_private_home(tmp_path):
     folder = tmp_path / "a" / "b" / "home"
-    program = "import sys; from turnkeeper.config.home import Home; print(flush=True); input(); Home.load(sys.argv[1])"
+    program = (
+        "import sys; from turnkeeper.app.wiring import load_home; print(flush=True); input(); load_home(sys.argv[1])"
+    )
     command = [sys.executable, "-c", program, folder]
     children = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) for _ in range(8)]
     for child in children:
@@ -33,8 +35,8 @@ def test_eight_processes_make_one_private_home(tmp_path):
 
 
 def test_an_empty_home_has_the_defaults_and_loads_no_library_for_absent_files(tmp_path):
-    assert Home.load(tmp_path).settings == Settings()
-    program = "import sys; from turnkeeper.config.providers import Home; Home.load(sys.argv[1]); print(*sys.modules)"
+    assert load_home(tmp_path).settings == schema()()
+    program = "import sys; from turnkeeper.app.wiring import load_home; load_home(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).split()
     assert "tomllib" in modules
     assert not {"dotenv", "tomlkit", "difflib"} & set(modules)

@@ -12,10 +12,10 @@ import typer
 import turnkeeper
 import turnkeeper.testing
 from tests.support.stores import sqlite_only
-from turnkeeper.config.settings import Settings
+from turnkeeper.app import wiring
 from turnkeeper.config.validation import tables
 from turnkeeper.features.plugins.samples import samples
-from turnkeeper.interfaces.cli import COMMANDS
+from turnkeeper.interfaces.cli import all_commands
 from turnkeeper.interfaces.library.listeners import EVENTS
 
 
@@ -38,9 +38,9 @@ def _parameters(thing):
 
 
 def of_commands():
-    for name, (module, _) in COMMANDS.items():
+    for name, module, _ in all_commands():
         app = typer.Typer(add_completion=False)
-        command = importlib.import_module(f"turnkeeper.{module}").command
+        command = importlib.import_module(module).command
         group = isinstance(command, typer.Typer)
         app.add_typer(command, name=name) if group else app.command(name)(command)
         made = typer.main.get_command(app)
@@ -51,7 +51,7 @@ def of_commands():
 
 
 def of_settings():
-    (_, root), *_ = tables(msgspec.inspect.type_info(Settings))
+    (_, root), *_ = tables(msgspec.inspect.type_info(wiring.schema()))
     for header, table in (one for top in root.fields for one in tables(top.type, top.encode_name)):
         yield f"setting {header} {' '.join(field.encode_name for field in table.fields)}"
 

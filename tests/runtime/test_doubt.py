@@ -10,8 +10,8 @@ from tests.support.cues import Held, said
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, tool
+from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline.opening import open_store
-from turnkeeper.config.home import Home
 from turnkeeper.core.messages import Assistant
 from turnkeeper.core.replies import Reply
 from turnkeeper.testing import FakeChannel, ScriptedModel, VirtualClock, call
@@ -38,7 +38,7 @@ def payer():
 
 
 async def mark_as_a_backup(site):
-    async with open_store(Home.load(site.home)) as store:
+    async with open_store(load_home(site.home)) as store:
         await store.write(lambda db: db.run("INSERT INTO backups (taken_at) VALUES (0)"))
 
 

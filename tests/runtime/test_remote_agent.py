@@ -15,8 +15,7 @@ from tests.support.cues import Held, echo, said
 from tests.support.gateway import KEY, Site, until
 from tests.support.stores import sqlite_only
 from tests.support.wire import free_port
-from turnkeeper.app.wiring import new_engine
-from turnkeeper.config.home import Home
+from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.store.submission import Submission
 from turnkeeper.testing import ScriptedModel, call, fail
 
@@ -260,7 +259,7 @@ async def test_a_command_stops_the_remote_turn_while_the_gateway_is_down(front, 
     turn = await local.submit(session="s")
     await held.reached()
     await local.close()
-    async with new_engine(Home.load(site.home)) as engine:
+    async with new_engine(load_home(site.home)) as engine:
         await (engine.stop(turn["id"]) if how == "stop" else engine.reset("s", origin="cli"))
     assert await first_ending(remote) == "user_stop"
     assert await (await site.serve()).listed("/v1/deliveries") == []
@@ -303,7 +302,7 @@ async def test_a_stop_outlasts_its_process_its_session_and_a_remote_that_is_down
         await site.serve()
         assert await first_ending(remote) == "user_stop"
     else:
-        async with new_engine(Home.load(site.home)) as engine:
+        async with new_engine(load_home(site.home)) as engine:
             await engine.submit(Submission(text="Next.", origin="cli"))
             assert await first_ending(remote) == "user_stop"
 

@@ -8,7 +8,7 @@ from tests.support.damage import tamper
 from tests.support.gateway import until
 from tests.support.provider import say
 from turnkeeper import Agent
-from turnkeeper.config.home import Home
+from turnkeeper.app.wiring import load_home
 from turnkeeper.testing import FakeChannel, ScriptedModel, VirtualClock, call, fail
 
 DAY = 86_400
@@ -16,7 +16,7 @@ DAY = 86_400
 
 async def holders(site, word):
     """The tables, and on SQLite the files, in which the word is."""
-    if not Home.load(site.home).settings.store.url:
+    if not load_home(site.home).settings.store.url:
         return site.files_holding(word[1:])  # the search index shares a word's beginning with the one before
     tables = await tamper(site, "SELECT tablename FROM pg_tables WHERE schemaname = 'turnkeeper'")
     return [name for (name,) in tables if await tamper(site, f"SELECT 1 FROM {name} one WHERE one::text ~ $1", word)]

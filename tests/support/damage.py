@@ -5,14 +5,14 @@ import contextlib
 import apsw
 import asyncpg
 
-from turnkeeper.config.home import Home
+from turnkeeper.app.wiring import load_home
 
 _PAGE = 4096
 
 
 async def tamper(site, sql, *parameters):
     """Run a statement on either store, with the triggers that guard it switched off."""
-    if url := Home.load(site.home).settings.store.url:
+    if url := load_home(site.home).settings.store.url:
         settings = {"search_path": "turnkeeper", "session_replication_role": "replica"}
         connection = await asyncpg.connect(url, server_settings=settings)
         try:

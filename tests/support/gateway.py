@@ -20,10 +20,9 @@ import aiohttp.web
 import tomlkit
 
 from tests.support.command import PATIENCE, Command
-from turnkeeper.app.wiring import new_engine
+from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.commandline.opening import open_store
-from turnkeeper.config.home import Home
-from turnkeeper.interfaces.serving import new_gateway
+from turnkeeper.interfaces.server import new_gateway
 from turnkeeper.store import audit
 
 KEY = "operator-key-0123456789"
@@ -78,7 +77,7 @@ class Site:
 
     async def serve(self, model=None, *, clock=None, tools=()):
         """A gateway in this process. `tools` are functions made with `@tool`."""
-        engine = new_engine(Home.load(self.home), model=model, clock=clock, is_gateway=True)
+        engine = new_engine(load_home(self.home), model=model, clock=clock, is_gateway=True)
         engine.builder.tools |= {function.tool.name: function.tool for function in tools}
         gateway = await new_gateway(engine).__aenter__()
         self._clients.append(Client(gateway.api.url, gateway=gateway))
@@ -102,7 +101,7 @@ class Site:
         for client in self._clients:
             await (client.kill() if client.process else client.close())
         if self._clients:
-            async with open_store(Home.load(self.home)) as store:
+            async with open_store(load_home(self.home)) as store:
                 assert await store.read(audit.problems) == []
 
 

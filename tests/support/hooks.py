@@ -4,8 +4,8 @@ import json
 import textwrap
 
 from tests.support.gateway import until
+from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline.opening import open_store
-from turnkeeper.config.home import Home
 from turnkeeper.features.plugins.names import OBSERVERS
 
 _RECORD = """
@@ -50,7 +50,7 @@ class Hooks:
     async def saved(self, turn):
         """Until the store knows that the folder was told of the turn's start, so that a kill does not repeat it."""
         query = "SELECT 1 FROM unobserved JOIN turns ON n = turn WHERE id = $1 AND observer = $2 AND unobserved.seq > 0"
-        async with open_store(Home.load(self._site.home)) as store:
+        async with open_store(load_home(self._site.home)) as store:
             await until(lambda: store.read(lambda db: db.run(query, turn["id"], "hook recorder")))
 
     async def pair(self, turn):

@@ -118,8 +118,8 @@ def without_doubt_after_a_restore(patch):
 
 
 def without_the_mark_on_a_restored_delivery(patch):
-    async def put_in_doubt(db, now, whole=restores.put_in_doubt):
-        await whole(db, now)
+    async def put_in_doubt(db, *rest, whole=restores.put_in_doubt):
+        await whole(db, *rest)
         await db.run("UPDATE deliveries SET in_doubt = FALSE WHERE status = 'pending' AND attempts = 0")
 
     patch(restores, "put_in_doubt", put_in_doubt)

@@ -1,34 +1,79 @@
-"""The engine with every feature that the home turns on. Each surface gets its engine here, so they all behave alike."""
+"""The list of features, and a home, an engine and a gateway that have them all."""
 
-from turnkeeper.config.home import Home
+import functools
+import importlib
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from turnkeeper.app.feature import Feature
+from turnkeeper.config.home import Home, home_path
+from turnkeeper.config.settings import Settings, with_sections
 from turnkeeper.delivery import remote_stops
-from turnkeeper.features.board import for_engine as board
-from turnkeeper.features.channels import for_engine as chats
-from turnkeeper.features.cron import for_engine as cron
-from turnkeeper.features.mcp import for_engine as mcp
-from turnkeeper.features.memory import for_engine as knowledge
-from turnkeeper.features.plugins import for_engine as hooks
-from turnkeeper.features.tracing import for_engine as tracing
-from turnkeeper.features.web import for_engine as web
 from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime.engine import Engine
+from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.system.clock import Clock
 
-_OWN_FEATURES = (chats, knowledge, web, mcp, cron, board, tracing, remote_stops)
+if TYPE_CHECKING:
+    from turnkeeper.gateway.gateway import Gateway
+
+# The folders of `features/`, in the order in which the model sees their tools.
+FEATURES = (
+    "channels",
+    "memory",
+    "skills",
+    "web",
+    "mcp",
+    "cron",
+    "board",
+    "tracing",
+    "hermes",
+    "backup",
+    "plugins",  # This stays last, because a plugin may replace any other tool.
+)
+
+
+@functools.cache
+def features(names: tuple[str, ...] = FEATURES) -> list[Feature]:
+    return [importlib.import_module(f"turnkeeper.features.{name}.feature").FEATURE for name in names]
+
+
+@functools.cache
+def schema() -> type[Settings]:
+    return with_sections(section for feature in features() for section in feature.settings)
+
+
+def feature_rows() -> list[FeatureRows]:
+    return [rows for feature in features() if (rows := feature.rows())]
+
+
+def load_home(path: str | PathLike[str] | None = None) -> Home:
+    return Home.load(path, schema())
+
+
+def default_home() -> Home:
+    """The home with every setting at its default, for commands that must work even if its files are wrong."""
+    return Home(home_path(), schema()(), {}, {}, frozenset())
 
 
 def new_engine(
-    home: Home, *, model: ScriptedModel | None = None, clock: Clock | None = None, is_gateway: bool = False
+    home: Home,
+    *,
+    model: ScriptedModel | None = None,
+    clock: Clock | None = None,
+    is_gateway: bool = False,
+    names: tuple[str, ...] = FEATURES,
 ) -> Engine:
-    engine = Engine(home, model=model, clock=clock, is_gateway=is_gateway)
-    for feature in (*_OWN_FEATURES, hooks):  # plugins come last, as they may replace a tool
+    """Every interface gets its engine here, so they all behave alike."""
+    engine = Engine(home, model=model, clock=clock, is_gateway=is_gateway, feature_rows=feature_rows)
+    remote_stops.install(engine)
+    for feature in features(names):
+        engine.builder.tools |= {tool.name: tool for tool in feature.tools(engine)}
         feature.install(engine)
     return engine
 
 
-def own_tools(home: Home) -> list[str]:
-    """The names of the tools that there are without plugins."""
-    engine = Engine(home)
-    for feature in _OWN_FEATURES:
-        feature.install(engine)
-    return list(engine.builder.tools)
+def add_to_gateway(gateway: "Gateway", names: tuple[str, ...] = FEATURES) -> None:
+    for feature in features(names):
+        gateway.api.add(*feature.routes(gateway))
+        gateway.leader_tasks |= feature.leader_tasks(gateway)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from turnkeeper.app.wiring import new_engine
+from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.commandline import exiting, output
 from turnkeeper.commandline.logs import logging_to
 from turnkeeper.commandline.signals import Signals
@@ -15,7 +15,7 @@ from turnkeeper.store.protocol import Store
 
 @asynccontextmanager
 async def open_engine() -> AsyncIterator[Engine]:
-    home = Home.load()
+    home = load_home()
     with logging_to(home), output.results_only():
         engine = await new_engine(home).__aenter__()
         try:
@@ -31,7 +31,7 @@ async def open_engine() -> AsyncIterator[Engine]:
 @asynccontextmanager
 async def open_store(home: Home | None = None) -> AsyncIterator[Store]:
     """For looking at records. It needs no model, and runs no plugin."""
-    home = home or Home.load()
+    home = home or load_home()
     store = store_of(home, vault_of(home))
     await store.open()
     try:

@@ -67,7 +67,7 @@ def read_variables(file: Path) -> dict[str, str]:
     return variables
 
 
-def read_settings(file: Path, environment: Mapping[str, str]) -> Settings:
+def read_settings(file: Path, environment: Mapping[str, str], schema: type[Settings]) -> Settings:
     text = read_text(file)
     try:
         document = tomllib.loads(text)
@@ -75,13 +75,13 @@ def read_settings(file: Path, environment: Mapping[str, str]) -> Settings:
         raise error_in(file, f"not valid TOML: {error}. {_syntax_cure(text, error)}") from None
     document = expand(document, (), file, environment)
     try:
-        settings = msgspec.convert(document, Settings)
+        settings = msgspec.convert(document, schema)
         if not settings.agents:
             return settings
         profiles = {name: document.get("agent", {}) | table for name, table in document["agents"].items()}
-        return msgspec.convert(document | {"agents": profiles}, Settings)
+        return msgspec.convert(document | {"agents": profiles}, schema)
     except msgspec.ValidationError as error:
-        raise error_in(file, explain(document, Settings) or str(error)) from None
+        raise error_in(file, explain(document, schema) or str(error)) from None
 
 
 def _syntax_cure(text: str, error: tomllib.TOMLDecodeError) -> str:

@@ -45,20 +45,15 @@ class Home(Struct, frozen=True):
     secrets: frozenset[str]
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str] | None = None) -> Self:
+    def load(cls, path: str | os.PathLike[str] | None, schema: type[Settings]) -> Self:
         folder = home_path(path)
         process = process_environment()
         variables = read_variables(folder / ENV_FILE)
         environment = variables | process
-        settings = read_settings(folder / CONFIG_FILE, environment)
+        settings = read_settings(folder / CONFIG_FILE, environment, schema)
         secrets = configured_secrets(settings, variables, environment)
         granted = {name: environment[name] for name in settings.tools.grant_env if name in environment}
         return cls(folder, settings, environment, without_secrets(process, secrets) | granted, secrets)
-
-    @classmethod
-    def unread(cls, path: str | os.PathLike[str] | None = None) -> Self:
-        """With every setting at its default, for what must work even if the files are wrong."""
-        return cls(home_path(path), Settings(), {}, {}, frozenset())
 
     def export_variables(self) -> None:
         """Put `.env` into `os.environ`, where hooks, plugins and providers' libraries look. Tools do not get it."""

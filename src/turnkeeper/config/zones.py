@@ -1,13 +1,13 @@
 """IANA time zones."""
 
 import functools
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo, available_timezones
 
-from turnkeeper.config.home import Home
 from turnkeeper.core.entries import Zone
-from turnkeeper.core.errors import ConfigError, InvalidInputError
+from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.spelling import nearest
 from turnkeeper.core.text import one_line
 
@@ -28,13 +28,8 @@ def zone(name: str) -> ZoneInfo:
     raise InvalidInputError(f'There is no time zone "{one_line(name, 60)}". {advice}')
 
 
-def usual_zone(home: Home) -> str:
-    if home.settings.cron.timezone:
-        try:
-            return zone(home.settings.cron.timezone).key
-        except InvalidInputError as error:
-            raise ConfigError(f"config.toml: [cron] timezone: {error}") from None
-    own = home.environment.get("TZ", "").lstrip(":") or str(Path("/etc/localtime").resolve())
+def local_zone(environment: Mapping[str, str]) -> str:
+    own = environment.get("TZ", "").lstrip(":") or str(Path("/etc/localtime").resolve())
     try:
         return zone(own.rpartition("zoneinfo/")[2]).key
     except InvalidInputError:

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from turnkeeper.config.targets import is_conversation
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Accepted
 from turnkeeper.core.errors import DamageError
@@ -88,7 +89,7 @@ class DeliveryWorker:
 
     async def _send_next(self, key: str) -> WorkResult:
         queue = Queue.of(key)
-        at_once = 1 if outbox.is_a_chat(queue.target) else _AT_ONCE  # in a chat, two answers' parts must not mingle
+        at_once = 1 if is_conversation(queue.target) else _AT_ONCE  # in a chat, two answers' parts must not mingle
         async with self._slots.setdefault(queue.target, asyncio.Semaphore(at_once)):
             head = await self._store.read(outbox.head, queue)
             if head and self._must_wait(queue, head):

@@ -48,7 +48,6 @@ class Gateway:
         self.checks: dict[str, Callable[[], Check]] = {}
         self.on_open: list[Callable[[], Awaitable[None]]] = []
         self.on_close: list[Callable[[], Awaitable[None]]] = []
-        self.console_link: Callable[[], Awaitable[str]]  # each holds a new ticket
         self.leaving: Reason | None = None
         self.asked_to_leave = asyncio.Event()
         self.leads = False

@@ -14,7 +14,7 @@ async def enforce(engine: Engine, keep_days: float) -> None:
     while True:
         await engine.observers.write_off(clock.now() - kept)
         deleted = 0
-        while some := await engine.store.write(deletion.delete_ended, clock.now() - kept):
+        while some := await engine.store.write(deletion.delete_ended, clock.now() - kept, engine.feature_rows()):
             deleted += some
         if deleted:
             log.info("Deleted %d turns, tasks, jobs and notes that ended over %g days ago", deleted, keep_days)

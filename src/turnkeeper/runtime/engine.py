@@ -5,13 +5,14 @@ import contextlib
 import functools
 import itertools
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import Self
 
 from msgspec.structs import replace
 
 from turnkeeper.config import zones
 from turnkeeper.config.home import Home
+from turnkeeper.config.targets import Targets
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Accepted, Ended, Zone
 from turnkeeper.core.errors import ClosedError, DamageError, InvalidInputError, StoreError
@@ -26,10 +27,10 @@ from turnkeeper.runtime.commands import Commands
 from turnkeeper.runtime.dispatch import Dispatcher
 from turnkeeper.runtime.observers import Observers
 from turnkeeper.runtime.services import Services
-from turnkeeper.runtime.targets import Targets
 from turnkeeper.runtime.watchers import Watchers
 from turnkeeper.store import admission, cursors, journal, polling, requests, restores, system_events, views
 from turnkeeper.store.admission import Admitted
+from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.opening import store_of, vault_of
 from turnkeeper.store.protocol import Change, Db, Listener, News, Store
 from turnkeeper.store.submission import Submission
@@ -52,9 +53,10 @@ class Engine:
         clock: Clock | None = None,
         is_gateway: bool = False,
         store: Callable[[Vault, Listener], Store] | None = None,
+        feature_rows: Callable[[], Sequence[FeatureRows]] = tuple,
     ) -> None:
         """With `is_gateway` it is a gateway: it also runs the turns that other gateways accepted."""
-        self.home, self.is_gateway = home, is_gateway
+        self.home, self.is_gateway, self.feature_rows = home, is_gateway, feature_rows
         self.clock = clock or SystemClock()
         self.vault = vault_of(home)
         self.store = (
@@ -73,6 +75,7 @@ class Engine:
             self.services, home.settings.server.max_running, lambda: self.observers.follow_turns
         )
         self.on_close: list[Callable[[], Awaitable[None]]] = []  # called once the observers have been told
+        self.zone_name: Callable[[], str] = lambda: "UTC"
         self._settled = Watchers()
         self._steps = Steps(self.clock)
         self._steps_to_store: list[tuple[float, float]] = []  # each with the time just after it
@@ -111,19 +114,15 @@ class Engine:
 
     async def _check_for_a_restore(self) -> None:
         if await self.store.read(restores.is_unopened_backup):
-            await self.store.write(restores.put_in_doubt, self.clock.now())
+            await self.store.write(restores.put_in_doubt, self.clock.now(), self.feature_rows())
             log.warning(
                 "This store comes from a backup. Its open turns and missed jobs ask before any effect, its waiting "
                 "tasks are blocked, and its unsent deliveries are marked as possible repeats."
             )
 
-    @functools.cached_property
-    def _zone_name(self) -> str:
-        return zones.usual_zone(self.home)
-
     def zone(self) -> Zone:
         """The home's, as of now."""
-        return zones.as_of(self._zone_name, self.clock.now())
+        return zones.as_of(self.zone_name(), self.clock.now())
 
     def checked(self, submission: Submission) -> Submission:
         """Ready for `admit`. Raises InvalidInputError, or ConfigError if the settings cannot make its agent."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from turnkeeper.config.targets import is_conversation
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Ended
 from turnkeeper.core.text import one_line
@@ -56,7 +57,7 @@ class Attempt(Struct, frozen=True):
 
 def due_to(targets: Sequence[str], ending: Ended) -> Sequence[str]:
     if ending.reason is Reason.SUPERSEDED:  # in a chat, its successor answers
-        return [target for target in targets if target.startswith("webhook:")]
+        return [target for target in targets if not is_conversation(target)]
     return () if ending.reason is Reason.SILENT else targets
 
 
@@ -69,7 +70,7 @@ async def add_ending(db: Db, turn: int, targets: Sequence[str], ending: Ended) -
                SELECT 'd' || substr(id, 2) || $2, $3, session, 'ending', n, restored_seq IS NOT NULL,
                       $4 AND session <> $3, $5, $5, $5
                FROM turns WHERE n = $1 RETURNING session""",
-            *(turn, f"{place:02x}", target, is_a_chat(target), ending.at),
+            *(turn, f"{place:02x}", target, is_conversation(target), ending.at),
         )
         announce(db, Queue(target, session))
 
@@ -83,17 +84,13 @@ async def add_request(db: Db, turn: int, session: str, targets: Sequence[str], a
 async def add_note(db: Db, targets: Iterable[str], text: str, now: float, *, session: str | None = None) -> None:
     """The runtime's own words to people. With no `session`, they are a chat's own, such as the reply to a command."""
     for target in targets:
-        is_news = is_a_chat(target) and session not in (None, target)
+        is_news = is_conversation(target) and session not in (None, target)
         await _add(db, Queue(target, session or target), "note", text, now, is_news=is_news)
 
 
 async def add_stop(db: Db, target: str, body: str, now: float) -> None:
     """For a remote agent. It is in no session's queue, since it has to outlast the session."""
     await _add(db, Queue(target, new_id("stop", now)), "stop", body, now)
-
-
-def is_a_chat(target: str) -> bool:
-    return not target.startswith("webhook:")
 
 
 async def _add(

@@ -48,7 +48,7 @@ async def take(db: Db, observer: str, everybody: Collection[str]) -> tuple[int, 
     while rows := await db.run(query, observer, db.me):
         ((n, body),) = rows
         try:
-            return n, msgspec.json.decode(db.vault.masked(body), type=SystemEvent)
+            return n, _masked(db, body)
         except msgspec.DecodeError:  # it would hold up all later ones
             log.error("An event for the %s is damaged in the store, and is dropped.", observer)
             await finish(db, n)
@@ -64,3 +64,14 @@ async def write_off(db: Db, installed: Collection[str]) -> None:
     for observer, owner in await db.run("SELECT DISTINCT observer, owner FROM happenings WHERE observer <> ''"):
         if observer not in installed and not await db.is_alive(owner):
             await db.run("DELETE FROM happenings WHERE observer = $1 AND owner = $2", observer, owner)
+
+
+async def forget(db: Db, detail: str, values: Collection[str]) -> None:
+    """Drop the waiting events in which that detail has one of these values."""
+    for n, body in await db.run("SELECT n, body FROM happenings"):
+        if _masked(db, body).details.get(detail) in values:
+            await finish(db, n)
+
+
+def _masked(db: Db, body: str) -> SystemEvent:
+    return msgspec.json.decode(db.vault.masked(body), type=SystemEvent)

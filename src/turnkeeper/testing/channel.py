@@ -6,15 +6,13 @@ from typing import Literal, Self
 
 from msgspec.structs import replace
 
-from turnkeeper.config.home import Home
-from turnkeeper.config.settings.channels import ChannelSettings
+from turnkeeper.app.wiring import add_to_gateway, load_home
 from turnkeeper.config.settings.gateway import ServerSettings
 from turnkeeper.core.entries import Sender
-from turnkeeper.features.board import for_gateway as board
 from turnkeeper.features.channels.adapters.protocol import Attachment, Incoming
 from turnkeeper.features.channels.channel import Channel
 from turnkeeper.features.channels.chats import Addresses
-from turnkeeper.features.cron import for_gateway as cron
+from turnkeeper.features.channels.settings import ChannelSettings
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.interfaces.library.runtime import Agent, engine_for, options_of
 from turnkeeper.system.clock import Clock
@@ -39,15 +37,15 @@ class FakeChannel:
         self._settings = ChannelSettings(allowed_users=tuple(users), busy=busy, preview_seconds=0)
 
     async def __aenter__(self) -> Self:
-        home = Home.load(self._home)
+        home = load_home(self._home)
         home = replace(home, settings=replace(home.settings, server=ServerSettings(port=0, drain_seconds=0)))
         (home.path / "workspace").mkdir(exist_ok=True)
         engine = engine_for(self._agent, home, self._clock, is_gateway=True)
         engine.targets.kinds[_NAME] = Addresses(_NAME, "chat")
         self._platform, self._gateway = FakePlatform(), Gateway(engine, os.urandom(16).hex())
-        Channel(self._gateway, _NAME, self._settings, options_of(self._agent), self._platform).install()
-        cron.install(self._gateway)
-        board.install(self._gateway)
+        channel = Channel(self._gateway, _NAME, self._settings, options_of(self._agent), self._platform)
+        self._gateway.leader_tasks |= channel.install()
+        add_to_gateway(self._gateway, ("cron", "board"))
         await self._gateway.__aenter__()
         return self
 

@@ -9,8 +9,8 @@ from tests.redaction.test_secrets import PASTED
 from tests.support.cues import in_doubt, said
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime, Status
+from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline.opening import open_store
-from turnkeeper.config.home import Home
 from turnkeeper.core.entries import Pending, Rule
 from turnkeeper.features.channels import approvals
 from turnkeeper.features.channels.adapters.protocol import Quote
@@ -196,6 +196,6 @@ async def test_a_job_whose_prompt_another_person_rewrites_loses_its_makers_rules
         for user in ("ann", "bob"):
             await chat.say("Do it.", user=user, chat="group")
             await chat.reply()
-    async with open_store(Home.load(site.home)) as store:
+    async with open_store(load_home(site.home)) as store:
         ((plan,),) = await store.read(lambda db: db.run("SELECT plan FROM jobs"))
     assert '"prompt":"touch one"' in plan and '"user":"fake:bob"' in plan

@@ -7,10 +7,10 @@ import pytest
 
 from tests.features.channels.gateways import connected
 from tests.support.stores import sqlite_only
-from turnkeeper.config.settings.channels import SlackSettings
 from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels import transport
 from turnkeeper.features.channels.chats import Chat
+from turnkeeper.features.channels.settings import SlackSettings
 
 PAGE = "<h1>Not here</h1>"
 # The status, the body, and whether it is permanent.

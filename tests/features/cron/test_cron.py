@@ -7,8 +7,7 @@ from tests.support.cues import Held, said
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent
-from turnkeeper.app.wiring import new_engine
-from turnkeeper.config.home import Home
+from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.features.cron.jobs import Jobs
 from turnkeeper.testing import FakeChannel, ScriptedModel, VirtualClock, call, fail
 
@@ -112,7 +111,7 @@ async def test_the_ending_and_the_delivery_are_shown_apart(site, receiver):
 
 async def test_a_run_that_a_command_asks_for_is_left_to_the_gateway(site):
     job = await site.json("cron", "add", "@daily", "Report.")
-    async with new_engine(Home.load(site.home)) as engine:
+    async with new_engine(load_home(site.home)) as engine:
         turn = await Jobs(engine).run(job["id"])
         await engine.dispatcher.workers.drain(turn.session)
         assert (await engine.turn(turn.id)).status == "queued"

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.command import Command
 from tests.support.provider import KEY, say
-from turnkeeper.config.home import Home
+from turnkeeper.app.wiring import load_home
 
 TOKEN = "123456:" + "t" * 35
 ENV = f"""\ufeffexport TELEGRAM_BOT_TOKEN="{TOKEN}"\r
@@ -169,7 +169,7 @@ def test_the_secrets_of_an_mcp_server_stay_out_of_the_settings(command, tmp_path
     }
     (tmp_path / ".hermes/config.yaml").write_text(json.dumps({"mcp_servers": servers}))
     command("import", "hermes")
-    text, moved = (command.home / "config.toml").read_text(), Home.load(command.home).settings.mcp
+    text, moved = (command.home / "config.toml").read_text(), load_home(command.home).settings.mcp
     assert not re.search("sesame|let-me-in|pass-word|a .key", text) and "*/*" in text and "--token" in text
     assert all(moved[name].headers == servers[name]["headers"] for name in ("git-hub", "git_hub"))
     assert (list(moved["db"].args), moved["db"].env) == (servers["db"]["args"], servers["db"]["env"])

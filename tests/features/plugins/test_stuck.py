@@ -15,8 +15,8 @@ from tests.support.project import ROOT
 from tests.support.provider import say
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime
+from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline.opening import open_store
-from turnkeeper.config.home import Home
 from turnkeeper.runtime.observers import CALLS_AT_ONCE, backlog, calls, follower
 from turnkeeper.store import cursors
 from turnkeeper.system import callbacks
@@ -277,7 +277,7 @@ async def test_a_listener_that_is_added_during_a_turn_hears_its_ending(tmp_path)
         runtime.on("turn.started")(started.put)
         turn = await runtime.submit("Hi.")
         await started.get()
-        async with open_store(Home.load(tmp_path)) as store:  # until then the turn's cursor is for everybody
+        async with open_store(load_home(tmp_path)) as store:  # until then the turn's cursor is for everybody
             await until(lambda: store.read(lambda db: db.run("SELECT 1 FROM unobserved WHERE observer <> ''")))
         runtime.on("turn.ended")(lambda event: heard.append(event.turn))
         released.set()

@@ -7,7 +7,7 @@ import apsw
 import pytest
 
 from tests.support.provider import call, error, say
-from turnkeeper.interfaces.cli import COMMANDS
+from turnkeeper.interfaces.cli import all_commands
 
 
 @pytest.fixture
@@ -124,6 +124,6 @@ def test_an_unreadable_store_gets_one_line_and_is_left_alone(command):
 
 def test_every_command_is_listed_and_has_help(command):
     listed = command().stdout
-    for name, (_, summary) in COMMANDS.items():
+    for name, _, summary in all_commands():
         assert name in listed and summary in command(name, "--help").stdout
     assert re.fullmatch(r"turnkeeper \d+\.\d+\S*\n", command("--version").stdout)

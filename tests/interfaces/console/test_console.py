@@ -12,6 +12,7 @@ from tests.support import provider as wire
 from tests.support.cues import Held, in_doubt, said
 from tests.support.gateway import KEY, until
 from tests.support.stores import sqlite_only
+from turnkeeper.interfaces.console.routes import ConsoleRoutes
 from turnkeeper.testing import ScriptedModel, call, fail
 
 pytestmark = [pytest.mark.real_server, sqlite_only]
@@ -34,7 +35,7 @@ async def page():
 
 
 async def sign_in(page, client, path="/"):
-    await page.goto(await client.gateway.console_link())
+    await page.goto(await ConsoleRoutes(client.gateway).link())
     await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
     await page.goto(f"{client.url}/#{path}")
 

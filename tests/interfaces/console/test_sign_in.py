@@ -8,6 +8,7 @@ import pytest
 from tests.support.gateway import KEY, until
 from tests.support.stores import sqlite_only
 from tests.support.wire import free_port
+from turnkeeper.interfaces.console.routes import ConsoleRoutes
 from turnkeeper.testing import ScriptedModel, VirtualClock
 
 
@@ -55,10 +56,10 @@ async def test_each_link_works_once_at_any_gateway_of_the_store(site):
 @sqlite_only
 async def test_a_link_ends_with_its_time_or_with_the_key(site):
     client = await site.serve(ScriptedModel("Unused."), clock=(clock := VirtualClock()))
-    old = await client.gateway.console_link()
+    old = await ConsoleRoutes(client.gateway).link()
     clock.advance(901)
     assert "too old" in await redeem(client, old)
-    link = await client.gateway.console_link()
+    link = await ConsoleRoutes(client.gateway).link()
     site.configure('[server]\napi_key = "another-key-0123456789"')
     assert "too old" in await redeem(await site.serve(ScriptedModel("Unused."), clock=clock), link)
 

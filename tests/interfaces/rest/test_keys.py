@@ -6,8 +6,7 @@ import pytest
 
 from tests.support.cues import Held
 from tests.support.gateway import until
-from turnkeeper.app.wiring import new_engine
-from turnkeeper.config.home import Home
+from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.core.endings import Reason
 from turnkeeper.testing import ScriptedModel
 
@@ -80,7 +79,7 @@ async def test_an_ending_that_another_process_wrote_is_not_handed_out_twice(site
     await held.reached()
     asking = asyncio.create_task(client.request("POST", CHAT, WORDS))
     (queued,) = await until(lambda: client.listed("/v1/turns?status=queued"))
-    async with new_engine(Home.load(site.home)) as other:
+    async with new_engine(load_home(site.home)) as other:
         await other.stop(queued["id"])
     assert (await asking)[0] == 409
     held.release()

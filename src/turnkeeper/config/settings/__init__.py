@@ -1,18 +1,15 @@
-"""The one schema of `config.toml`. The string under each key is its line in docs/configuration.md."""
+"""The tables of `config.toml` that no feature owns. The string under a key is its line in docs/configuration.md."""
 
-from msgspec import field
+from collections.abc import Iterable
+from typing import Any, cast
+
+from msgspec import defstruct, field
 
 from turnkeeper.config.settings.agents import AgentSettings
-from turnkeeper.config.settings.board import BoardSettings
-from turnkeeper.config.settings.channels import Channels, VoiceSettings
-from turnkeeper.config.settings.cron import CronSettings
 from turnkeeper.config.settings.gateway import RecoverySettings, ServerSettings, StoreSettings, WebhookSettings
-from turnkeeper.config.settings.kinds import Secrecy, Table, Unchosen
-from turnkeeper.config.settings.mcp import McpSettings
+from turnkeeper.config.settings.kinds import Secrecy, Section, Table, Unchosen
 from turnkeeper.config.settings.models import ModelSettings
-from turnkeeper.config.settings.otel import OtelSettings
-from turnkeeper.config.settings.tools import PluginSettings, ToolSettings
-from turnkeeper.config.settings.web import WebSettings
+from turnkeeper.config.settings.tools import ToolSettings
 
 __all__ = ["AgentSettings", "ModelSettings", "Secrecy", "Settings", "ToolSettings", "Unchosen"]
 
@@ -28,12 +25,6 @@ class Settings(Table, frozen=True):
     """A profile: `[agent]` with these keys changed. Choose it with `agent` wherever a turn is submitted."""
     tools: ToolSettings = ToolSettings()
     """What tools may do."""
-    web: WebSettings = WebSettings()
-    """The [web tools](web.md)."""
-    mcp: dict[str, McpSettings] = field(default_factory=dict)
-    """An [MCP server](mcp.md), whose tools the agent gets."""
-    plugins: PluginSettings = PluginSettings()
-    """[Hooks and plugins](hooks.md)."""
     server: ServerSettings = ServerSettings()
     """The [gateway](operating.md)."""
     recovery: RecoverySettings = RecoverySettings()
@@ -42,13 +33,9 @@ class Settings(Table, frozen=True):
     """Where turns are kept, and for how long."""
     webhooks: dict[str, WebhookSettings] = field(default_factory=dict)
     """The delivery target `webhook:NAME`."""
-    channels: Channels = Channels()
-    """[Chat platforms](channels.md)."""
-    voice: VoiceSettings = VoiceSettings()
-    """How [voice notes](channels.md#voice-notes-and-files) are transcribed."""
-    cron: CronSettings = CronSettings()
-    """[Jobs on a schedule](cron.md)."""
-    board: BoardSettings = BoardSettings()
-    """The [task board](board.md)."""
-    otel: OtelSettings = OtelSettings()
-    """[Traces](tracing.md)."""
+
+
+def with_sections(sections: Iterable[Section[Any]]) -> type[Settings]:
+    """The whole schema: these tables, and those that features declare."""
+    fields = [(one.key, one.kind, field(default_factory=one.kind)) for one in sections]
+    return cast(type[Settings], defstruct("Settings", fields, bases=(Settings,), frozen=True))

@@ -1,9 +1,11 @@
 """The types that settings are made of."""
 
 from enum import Enum, auto
-from typing import Annotated
+from typing import Annotated, Generic, TypeVar
 
 from msgspec import Meta, Struct
+
+T = TypeVar("T")
 
 
 class Secrecy(Enum):
@@ -29,3 +31,15 @@ NamedValues = Annotated[dict[str, str], Secrecy.BY_NAME]
 
 class Table(Struct, frozen=True, forbid_unknown_fields=True):
     """A table of the file. Every key is optional."""
+
+
+class Section(Struct, Generic[T], frozen=True):
+    """A top-level table of `config.toml` that a feature declares. `kind()` is its default."""
+
+    key: str
+    kind: type[T]
+    description: str  # for docs/configuration.md
+
+    def of(self, settings: Table) -> T:
+        table: T = getattr(settings, self.key)
+        return table

@@ -1,4 +1,4 @@
-"""What tools may do, and where more of them come from."""
+"""What tools may do."""
 
 from typing import Literal
 
@@ -28,10 +28,3 @@ class ToolSettings(Table, frozen=True):
     """The longest that a file tool or a command in the foreground may take, and the default for a `@tool`."""
     grant_env: tuple[str, ...] = ()
     """Variables of the environment or `.env` that tools get, [secret](#secrets) or not."""
-
-
-class PluginSettings(Table, frozen=True):
-    enabled: tuple[str, ...] = ()
-    """The plugins to load, by name."""
-    timeout_seconds: Seconds = 30
-    """How long one call may take, in hook folders too. Past it a gate has failed, and an observer counts as stuck."""

@@ -16,8 +16,9 @@ from typing import IO
 
 from tomlkit.exceptions import TOMLKitError
 
+from turnkeeper.app.wiring import load_home, schema
 from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, read_bindings, read_text
-from turnkeeper.config.home import Home, process_environment
+from turnkeeper.config.home import process_environment
 from turnkeeper.config.secrets import configured_secrets
 from turnkeeper.config.settings import Settings
 from turnkeeper.core.errors import ConfigError
@@ -139,7 +140,7 @@ def _variables_of(home: Path) -> dict[str, str]:
 def _secrets_of(home: Path) -> Iterator[str]:
     """Each source is read by itself, so that a fault in one does not hide the secrets of another."""
     with contextlib.suppress(ConfigError):
-        yield from Home.load(home).secrets
+        yield from load_home(home).secrets
     variables = _variables_of(home)
     yield from configured_secrets(Settings(), variables, variables | process_environment())
     with contextlib.suppress(ConfigError, tomllib.TOMLDecodeError):
@@ -161,7 +162,7 @@ def _holds_settings(name: str, path: Path) -> bool:
         return ".toml" in own or (own.startswith("config.") and own.endswith(("bak", "old", "orig", "backup", "save")))
     try:
         return (
-            "config" in own and ".toml" in own and set(tomllib.loads(read_text(path))) <= {*Settings.__struct_fields__}
+            "config" in own and ".toml" in own and set(tomllib.loads(read_text(path))) <= {*schema().__struct_fields__}
         )
     except (ConfigError, tomllib.TOMLDecodeError):
         return False

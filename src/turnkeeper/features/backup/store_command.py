@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import flags, output
-from turnkeeper.config.home import Home
 from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
 from turnkeeper.store.opening import need_the_cluster_extra
 from turnkeeper.store.sqlite.owners import is_in_use
@@ -24,7 +24,7 @@ async def copy(
     from turnkeeper.store.postgres.copying import copy
     from turnkeeper.store.postgres.database import Database
 
-    home = Home.load()
+    home = load_home()
     path = home.path / "state.db"
     if not (url := url or home.settings.store.url):
         raise InvalidInputError("There is nowhere to copy to. Set [store] url, or give the URL.")

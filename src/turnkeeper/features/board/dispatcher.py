@@ -11,6 +11,7 @@ from turnkeeper.core.text import clip
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.flow import account_for_run, tell_hooks
 from turnkeeper.features.board.queries import StoredTask
+from turnkeeper.features.board.settings import BOARD
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.wakeup import Wakeup
 from turnkeeper.store import admission
@@ -27,7 +28,7 @@ _LONGEST_RESULT = 20_000
 
 class TaskDispatcher:
     def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._engine, self._settings = gateway, gateway.engine, gateway.engine.home.settings.board
+        self._gateway, self._engine, self._settings = gateway, gateway.engine, BOARD.of(gateway.engine.home.settings)
         self._wakeup = Wakeup(gateway.engine, queries.TOPIC, queries.SESSION)
 
     async def run(self) -> None:

@@ -8,6 +8,7 @@ from turnkeeper.core.text import count
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.queries import RunOutcome, StoredTask
+from turnkeeper.features.board.settings import BOARD
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import damaged_journals, outbox, system_events, views
 from turnkeeper.store.damage import unless_damaged
@@ -46,7 +47,9 @@ async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) 
         notice = turn.notice
         state = await unless_damaged(db, damaged_journals.whole, await views.number(db, run))
         is_in_doubt = isinstance(state, DamageError) or state.effect_unknown
-        await queries.set_outcome(db, run, _judge(task, turn, is_in_doubt, engine.home.settings.board.failure_limit))
+        await queries.set_outcome(
+            db, run, _judge(task, turn, is_in_doubt, BOARD.of(engine.home.settings).failure_limit)
+        )
     task.progress = replace(task.progress, summary="", obstacle="")
     await line_up(db, task)
     await queries.save(db, task, now)

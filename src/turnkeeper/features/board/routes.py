@@ -9,9 +9,19 @@ from msgspec.structs import replace
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.features.board.board import Board, Task
 from turnkeeper.features.board.queries import Card, TaskState
-from turnkeeper.gateway.http.inputs import Input, Page, Paging, given_fields, numbered_page, numeric_cursor
+from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.gateway.http.inputs import (
+    KEY_HEADER,
+    KEY_STATUSES,
+    Input,
+    Page,
+    Paging,
+    given_fields,
+    idempotency_key,
+    numbered_page,
+    numeric_cursor,
+)
 from turnkeeper.gateway.http.routes import Sent, route
-from turnkeeper.interfaces.rest.turns import KEY_HEADER, KEY_STATUSES, idempotency_key
 
 
 class NewTask(Input, frozen=True):
@@ -42,8 +52,8 @@ class TaskQuery(Paging, frozen=True):
 
 
 class TaskRoutes:
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, gateway: Gateway) -> None:
+        self._board = Board(gateway.engine)
 
     @route("POST", "/v1/tasks", {201: "Saved"} | KEY_STATUSES, headers=KEY_HEADER)
     async def add_task(self, request: web.Request, body: NewTask) -> Sent[Task]:

@@ -8,7 +8,6 @@ from typing import TypeVar
 
 import msgspec
 
-from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
@@ -20,8 +19,10 @@ from turnkeeper.features.channels.commands import typed_in
 from turnkeeper.features.channels.heard import StoredMessage
 from turnkeeper.features.channels.inbound import InboundHandler
 from turnkeeper.features.channels.previews import Previews
+from turnkeeper.features.channels.settings import ChannelSettings
 from turnkeeper.features.channels.transport import ChatTransport
 from turnkeeper.gateway.gateway import Check, Gateway
+from turnkeeper.gateway.supervisor import Work
 from turnkeeper.models.payloads import storable
 from turnkeeper.runtime.commands import verdict_in
 from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
@@ -55,14 +56,15 @@ class Channel:
         self._silence: asyncio.Timeout | None = None
         self._came_back = False
 
-    def install(self) -> None:
+    def install(self) -> dict[str, Work]:
+        """Add its transport and health check to the gateway, and return the tasks that serve it."""
         gateway, name = self._gateway, self._name
-        gateway.leader_tasks |= {name: self._serve, f"{name} previews": self._previews.run}
         gateway.checks[name] = self._check
         gateway.delivery_worker.transports[name] = self._transport
         gateway.on_close.append(self._platform.close)
         if not self._allowed:
             log.warning("%s serves nobody, as its allowed_users is empty. The log names whoever writes to it.", name)
+        return {name: self._serve, f"{name} previews": self._previews.run}
 
     async def receive(self, message: Incoming) -> None:
         self._note_life()

@@ -9,7 +9,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from turnkeeper.config.editing import editing_settings
-from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import DamageError, InvalidInputError, StoreError, TurnkeeperError
@@ -23,6 +22,7 @@ from turnkeeper.features.channels.composing import Composed, Composer
 from turnkeeper.features.channels.exchange import Exchange
 from turnkeeper.features.channels.heard import StoredMessage
 from turnkeeper.features.channels.requests import is_request
+from turnkeeper.features.channels.settings import VOICE, ChannelSettings
 from turnkeeper.features.channels.voice import Voice
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.commands import Typed, canonical, no_such_command, verdict_in
@@ -42,7 +42,7 @@ class InboundHandler:
     ) -> None:
         self._gateway, self._engine, self._channel, self._settings = gateway, gateway.engine, channel, settings
         self._options = self._engine.builder.choose(replace(options, confined=True))
-        voice = Voice(self._engine.home.settings.voice, self._engine.home.environment)
+        voice = Voice(VOICE.of(self._engine.home.settings), self._engine.home.environment)
         unpacker = Unpacker(platform, voice, int(settings.max_file_mb * 1e6))
         self._composer = Composer(platform, unpacker, Path(self._options.workspace or "."))
         self._stops: dict[str, str] = {}  # by session: the latest stop that is stored and not handled

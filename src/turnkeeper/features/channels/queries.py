@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from turnkeeper.core.entries import Asked, Replied
 from turnkeeper.store import journal, unread
+from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db
 
 _REPEATS_COME_FOR = 30 * 86_400
@@ -117,3 +118,12 @@ async def remember(db: Db, channel: str, key: str, value: str | None) -> None:
                ON CONFLICT (channel, key) DO UPDATE SET value = $3""",
             *(channel, key, value),
         )
+
+
+class ChatRows(FeatureRows):
+    async def forget_sessions(self, db: Db, sessions: Sequence[str]) -> None:
+        """A handled message keeps its id, so that a repeat of it is still recognised."""
+        ends_in_it = "length(key) > length($1) AND substr(key, length(key) - length($1)) = ' ' || $1"
+        for session in sessions:
+            await db.run("UPDATE inbox SET body = NULL, session = '' WHERE session = $1", session)
+            await db.run(f"DELETE FROM channel_state WHERE {ends_in_it}", session)

@@ -11,11 +11,11 @@ from typing import Any
 import aiohttp
 import msgspec
 
-from turnkeeper.config.settings.channels import VoiceSettings
 from turnkeeper.config.urls import key_headers, with_path
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.features.channels.adapters.protocol import ChannelError
+from turnkeeper.features.channels.settings import VoiceSettings
 from turnkeeper.system.http import failure, open_session, read_at_most
 from turnkeeper.system.threads import in_thread
 

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
+from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_engine
 from turnkeeper.config import zones
-from turnkeeper.config.home import Home
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import one_line
@@ -18,6 +18,7 @@ from turnkeeper.core.turns import instant
 from turnkeeper.features.cron import schedules
 from turnkeeper.features.cron.jobs import Job, Jobs
 from turnkeeper.features.cron.queries import Plan
+from turnkeeper.features.cron.settings import home_zone
 
 command = typer.Typer()
 JobId = Annotated[str, typer.Argument(help="The job's id.")]
@@ -86,7 +87,7 @@ def next_firings(
     as_json: flags.Json = False,
 ) -> None:
     """Show when a schedule would fire."""
-    zone = zones.zone(timezone or zones.usual_zone(Home.load()))
+    zone = zones.zone(timezone or home_zone(load_home()))
     parsed, firings = schedules.parse(schedule, zone), list[float]()
     try:
         start = datetime.fromisoformat(after.upper()) if after else datetime.fromtimestamp(time.time(), zone)

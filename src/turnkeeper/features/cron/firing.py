@@ -13,6 +13,7 @@ from turnkeeper.core.text import count
 from turnkeeper.core.turns import instant
 from turnkeeper.features.cron import queries, schedules
 from turnkeeper.features.cron.queries import StoredJob
+from turnkeeper.features.cron.settings import CRON
 from turnkeeper.features.skills.skills import Skills
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import admission, outbox, restores
@@ -130,7 +131,7 @@ async def count_runs(db: Db, job: StoredJob, engine: Engine, now: float) -> None
         job.counted = n
         if reason and origin == "cron" and reason.status is not Status.STOPPED:
             job.failures = job.failures + 1 if reason.status is Status.FAILED else 0
-            if job.failures >= engine.home.settings.cron.failure_limit and job.state == "active":
+            if job.failures >= CRON.of(engine.home.settings).failure_limit and job.state == "active":
                 await _pause(
                     db, job, engine, f"It failed {count(job.failures, 'time')} in a row, last with {reason}.", now
                 )

@@ -11,6 +11,7 @@ from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Delivery, Turn, instant
 from turnkeeper.features.cron import firing, queries, schedules
 from turnkeeper.features.cron.queries import JobState, Plan, StoredJob
+from turnkeeper.features.cron.settings import home_zone
 from turnkeeper.features.skills.skills import Skills
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import admission, keys, views
@@ -145,7 +146,7 @@ class Jobs:
         """Whatever could be wrong at the firing is refused now."""
         if not plan.prompt.strip():
             raise InvalidInputError("The prompt is empty. Say what the job is to do.")
-        zone = zones.zone(plan.timezone or zones.usual_zone(self._engine.home))
+        zone = zones.zone(plan.timezone or home_zone(self._engine.home))
         schedules.parse(plan.schedule, zone)
         self._engine.builder.vet(plan.options)
         for skill in plan.skills:

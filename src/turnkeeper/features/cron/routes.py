@@ -11,9 +11,20 @@ from turnkeeper.core.turns import Turn
 from turnkeeper.features.cron.jobs import Job, Jobs, with_changes
 from turnkeeper.features.cron.queries import JobState, Plan
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.gateway.http.inputs import Input, Page, Paging, Whole, given_fields, numbered_page, numeric_cursor
+from turnkeeper.gateway.http.inputs import (
+    KEY_HEADER,
+    KEY_STATUSES,
+    Input,
+    Page,
+    Paging,
+    Whole,
+    given_fields,
+    idempotency_key,
+    numbered_page,
+    numeric_cursor,
+    page_of_turns,
+)
 from turnkeeper.gateway.http.routes import Sent, route
-from turnkeeper.interfaces.rest.turns import KEY_HEADER, KEY_STATUSES, idempotency_key, page_of_turns
 from turnkeeper.store.filters import TurnFilter
 
 

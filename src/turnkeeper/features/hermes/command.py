@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import flags, output
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.config.home import Home, process_environment
@@ -29,7 +30,7 @@ async def hermes(
     as_json: flags.Json = False,
 ) -> None:
     """Bring over Hermes Agent's settings, keys, hooks, plugins, skills, memories and jobs."""
-    home = Home.load()
+    home = load_home()
     source = _source(folder, home)
     config = read_mapping(source / "config.yaml")
     with tempfile.TemporaryDirectory() as rehearsal:

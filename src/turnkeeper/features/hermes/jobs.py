@@ -6,21 +6,21 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from turnkeeper.config import zones
+from turnkeeper.app.wiring import new_engine
 from turnkeeper.config.files import error_in, read_text
 from turnkeeper.config.home import Home
 from turnkeeper.config.presets import PRESETS
+from turnkeeper.config.targets import Targets
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, InvalidInputError, NotFoundError
 from turnkeeper.core.text import clean
-from turnkeeper.features.channels import for_engine as chats
 from turnkeeper.features.cron import queries
 from turnkeeper.features.cron.jobs import first_run, save_new
 from turnkeeper.features.cron.queries import Plan, StoredJob
+from turnkeeper.features.cron.settings import home_zone
 from turnkeeper.features.hermes.move import Json, Move
 from turnkeeper.features.skills.skills import skill_files
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.runtime.targets import Targets
 from turnkeeper.store.protocol import Store
 from turnkeeper.system.files import expanded
 
@@ -40,7 +40,7 @@ def listed_jobs(move: Move) -> list[Json]:
 
 async def move_jobs(move: Move, listed: list[Json], store: Store | None) -> None:
     """There is no store in a dry run on a home that has none yet."""
-    chats.install(engine := Engine(move.settled))
+    engine = new_engine(move.settled, names=("channels",))
     for written in listed:
         with move.attempt("job", name := str(written.get("name") or written.get("id"))):
             job_id = "j_hermes" + hashlib.sha256(clean(str(written.get("id") or written)).encode()).hexdigest()[:14]
@@ -86,7 +86,7 @@ def _plan(written: Json, home: Home, targets: Targets, notes: list[str]) -> Plan
     workdir = written.get("workdir") and str(expanded(written["workdir"]))
     prompt = clean(str(written.get("prompt") or "Do what your skills say."))
     name, deliver = clean(str(written.get("name") or prompt[:40])), _targets(written, targets, notes)
-    options, zone = TurnOptions(_model(written, home, notes), workspace=workdir or None), zones.usual_zone(home)
+    options, zone = TurnOptions(_model(written, home, notes), workspace=workdir or None), home_zone(home)
     return Plan(name, prompt, _schedule(written["schedule"]), zone, deliver, options, skills, times)
 
 

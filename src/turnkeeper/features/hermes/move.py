@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from turnkeeper.app.wiring import load_home
 from turnkeeper.config.editing import editing_settings, set_variable
 from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, read_variables
 from turnkeeper.config.home import Home, process_environment
@@ -41,7 +42,7 @@ class Move:
     @property
     def settled(self) -> Home:
         """The settings and variables as they now are, or would be."""
-        return Home.load(self.rehearsal)
+        return load_home(self.rehearsal)
 
     def moved(self, kind: str, name: str, note: str = "") -> None:
         self.say(kind, name, "would move" if self.dry_run else "moved", note)
@@ -85,7 +86,7 @@ class Move:
             if not _assign(self.rehearsal, keys, value, extend):
                 self.say(kind, ".".join(keys), "kept ours", "config.toml has it already.")
                 return
-            Home.load(self.rehearsal)
+            load_home(self.rehearsal)
         except Exception:
             file.write_bytes(before)
             raise

@@ -12,11 +12,11 @@ import anyio
 from mcp import Client, MCPError, types
 from mcp.client import MCPMessage, SendNext
 
-from turnkeeper.config.settings.mcp import McpSettings
 from turnkeeper.core.text import one_line
 from turnkeeper.features.mcp.http import Exchange, HttpLink
 from turnkeeper.features.mcp.listing import Lister, Listing
 from turnkeeper.features.mcp.repairs import repaired_result
+from turnkeeper.features.mcp.settings import McpSettings
 from turnkeeper.features.mcp.stdio import StdioLink
 
 log = logging.getLogger(__name__)

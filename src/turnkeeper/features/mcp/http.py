@@ -10,7 +10,7 @@ import httpx2
 from mcp.client.streamable_http import streamable_http_client
 from msgspec import Struct
 
-from turnkeeper.config.settings.mcp import McpSettings
+from turnkeeper.features.mcp.settings import McpSettings
 from turnkeeper.models.sse import MOST_LINE_BYTES
 from turnkeeper.system.http import httpx_options
 

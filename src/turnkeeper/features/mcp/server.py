@@ -8,7 +8,6 @@ from typing import Any
 
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from turnkeeper.config.settings.mcp import McpSettings
 from turnkeeper.core.text import one_line
 from turnkeeper.features.mcp.backoff import pauses
 from turnkeeper.features.mcp.connection import Connection
@@ -16,6 +15,7 @@ from turnkeeper.features.mcp.failures import Failure, failure_of
 from turnkeeper.features.mcp.http import Exchange, HttpLink
 from turnkeeper.features.mcp.listing import Listing
 from turnkeeper.features.mcp.results import output_of
+from turnkeeper.features.mcp.settings import McpSettings
 from turnkeeper.features.mcp.stdio import StdioLink
 from turnkeeper.tools.protocol import OutcomeUnknownError, Output, ToolError
 

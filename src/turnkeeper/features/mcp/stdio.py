@@ -16,8 +16,8 @@ from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp import types
 from mcp.shared.message import SessionMessage
 
-from turnkeeper.config.settings.mcp import McpSettings
 from turnkeeper.core.text import one_line
+from turnkeeper.features.mcp.settings import McpSettings
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.sse import MOST_LINE_BYTES
 from turnkeeper.system.files import expanded

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from turnkeeper.config.files import CONFIG_FILE, error_in
 from turnkeeper.config.home import Home
-from turnkeeper.config.settings.mcp import McpSettings
 from turnkeeper.core.text import clean, count, one_line
 from turnkeeper.features.mcp.portable import PREFIX, portable_name, portable_schema
+from turnkeeper.features.mcp.settings import MCP, McpSettings
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.runtime.toolboxes import Toolset
 from turnkeeper.system.threads import in_thread
@@ -39,10 +39,10 @@ class McpToolbox:
 
     def __init__(self, home: Home, scanner: Scanner) -> None:
         """Raises ConfigError."""
-        for name, table in home.settings.mcp.items():
+        for name, table in MCP.of(home.settings).items():
             if problem := _problem(table):
                 raise error_in(home.path / CONFIG_FILE, f"[mcp.{name}] {problem}")
-        self._tables = home.settings.mcp
+        self._tables = MCP.of(home.settings)
         self._inherited = {
             name: value
             for name, value in home.tool_environment.items()

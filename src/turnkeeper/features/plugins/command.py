@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from msgspec import Struct
 
-from turnkeeper.app.wiring import own_tools
+from turnkeeper.app.wiring import FEATURES, load_home, new_engine
 from turnkeeper.commandline import flags, output
 from turnkeeper.config.home import Home
 from turnkeeper.core.errors import InvalidInputError
@@ -34,13 +34,13 @@ class Trial(Struct, frozen=True):
 @contextlib.contextmanager
 def _loaded(home: Home) -> Iterator[Registry]:
     with output.results_only():
-        yield load(home, own_tools(home))
+        yield load(home, new_engine(home, names=FEATURES[:-1]).builder.tools)
 
 
 @command.command("list")
 def list_hooks(as_json: flags.Json = False) -> None:
     """Show what loaded, and why something did not."""
-    with _loaded(Home.load()) as registry:
+    with _loaded(load_home()) as registry:
         flags.say_list(registry.sources, ("KIND", "NAME", "STATUS", "ADDS"), _row, as_json)
         for source in () if as_json else registry.sources:
             for problem in source.problems:
@@ -63,7 +63,7 @@ async def fire_sample(
     if event not in known:
         advice = did_you_mean(event, known) or f"The events are {', '.join(sorted(known))}."
         raise InvalidInputError(f'There is no event named "{event}". {advice}')
-    home, trials = Home.load(), []
+    home, trials = load_home(), []
     with _loaded(home) as registry:
         for callback in registry.listening(event):
             value = await registry.call(callback, event, known[event])

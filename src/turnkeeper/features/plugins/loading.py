@@ -10,6 +10,7 @@ from turnkeeper.features.plugins.gates import PluginGates
 from turnkeeper.features.plugins.observer import HookObserver
 from turnkeeper.features.plugins.plugins import load_plugins
 from turnkeeper.features.plugins.registry import Registry
+from turnkeeper.features.plugins.settings import PLUGINS
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.runtime.engine import Engine
 
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 def load(home: Home, taken: Collection[str]) -> Registry:
     """It raises nothing: each source holds its own problems."""
-    registry, mask = Registry(home.settings.plugins.timeout_seconds), Scanner(home.secrets).mask
+    registry, mask = Registry(PLUGINS.of(home.settings).timeout_seconds), Scanner(home.secrets).mask
     home.export_variables()
     load_folders(registry, home.path / "hooks")
     load_plugins(registry, home, taken)

@@ -12,6 +12,7 @@ from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.features.plugins.context import PluginContext, unset_among
 from turnkeeper.features.plugins.modules import cause, folders_in, import_file
 from turnkeeper.features.plugins.registry import Registry, Source
+from turnkeeper.features.plugins.settings import PLUGINS
 
 _GROUP = "turnkeeper.plugins"
 
@@ -19,7 +20,7 @@ _GROUP = "turnkeeper.plugins"
 def load_plugins(registry: Registry, home: Home, taken: Collection[str]) -> None:
     """`taken` are the names of the tools that exist."""
     folders = {folder.name: folder for folder in folders_in(home.path / "plugins")}
-    enabled = dict.fromkeys(home.settings.plugins.enabled)
+    enabled = dict.fromkeys(PLUGINS.of(home.settings).enabled)
     if not enabled.keys() <= folders.keys():
         folders = {declared_name(folder): folder for folder in folders.values()} | folders
     for name in enabled:

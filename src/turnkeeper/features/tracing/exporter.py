@@ -11,12 +11,12 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
-from turnkeeper.config.settings.otel import OtelSettings
 from turnkeeper.config.urls import with_path
 from turnkeeper.core.entries import Ended, Entry
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.tracing.route import session_for
+from turnkeeper.features.tracing.settings import OtelSettings
 from turnkeeper.features.tracing.spans import Endpoints, Span, Spans
 from turnkeeper.runtime.observers import ObserverCall, Reader
 from turnkeeper.system.threads import in_thread

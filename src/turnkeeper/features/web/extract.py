@@ -11,6 +11,7 @@ from turnkeeper.config.home import Home
 from turnkeeper.core.entries import Rule
 from turnkeeper.core.text import one_line
 from turnkeeper.features.web.leaks import refuse_secrets
+from turnkeeper.features.web.settings import WEB
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.sandbox import hosts
 from turnkeeper.sandbox.addresses import is_public
@@ -90,7 +91,7 @@ async def _extract(home: Home, allowed: list[str], urls: list[str], offset: int,
 async def _page(home: Home, allowed: list[str], url: str, offset: int) -> _Page:
     from turnkeeper.features.web.download import Reach, download
 
-    settings, heading = home.settings.web, f"URL: {one_line(url, 500)}"
+    settings, heading = WEB.of(home.settings), f"URL: {one_line(url, 500)}"
 
     def admits(address: str, port: int) -> bool:
         return is_public(address) or any(hosts.parse(one).covers(hosts.Host(address, port)) for one in allowed)

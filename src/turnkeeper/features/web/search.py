@@ -12,6 +12,7 @@ from turnkeeper.config.files import CONFIG_FILE, error_in
 from turnkeeper.config.home import Home
 from turnkeeper.core.text import one_line
 from turnkeeper.features.web.leaks import refuse_secrets
+from turnkeeper.features.web.settings import WEB
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.paging import whole_items
@@ -51,7 +52,7 @@ def web_search(home: Home, scanner: Scanner) -> Tool | None:
 
 
 def _service(home: Home) -> Service | None:
-    settings = home.settings.web
+    settings = WEB.of(home.settings)
     name, url, key = settings.search or "searxng", settings.search_url.strip(), settings.search_key.strip()
     if not (settings.search or url or key):
         return None
@@ -83,7 +84,7 @@ def _request(service: Service, call: Search) -> tuple[str, dict[str, Any]]:
 async def _search(home: Home, service: Service, call: Search, most_bytes: int) -> Output:
     from turnkeeper.features.web.download import Reach, download
 
-    (method, options), seconds = _request(service, call), home.settings.web.timeout_seconds
+    (method, options), seconds = _request(service, call), WEB.of(home.settings).timeout_seconds
     anywhere = Reach(None, home.environment)  # the user chose this address, not the model
     try:
         async with asyncio.timeout(seconds):  # a redirect would take the key along

@@ -34,8 +34,8 @@ class Api:
         self._checks_host = _is_loopback(settings.host)
         self._runner: web.AppRunner | None = None
 
-    def add(self, routes: object) -> None:
-        self.endpoints += endpoints_of(routes)
+    def add(self, *routes: object) -> None:
+        self.endpoints += (endpoint for one in routes for endpoint in endpoints_of(one))
 
     async def start(self) -> None:
         app = web.Application(client_max_size=MOST_BYTES)

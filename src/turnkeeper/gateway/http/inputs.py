@@ -8,16 +8,22 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.errors import InvalidInputError, NotFoundError
 from turnkeeper.core.text import clean, one_line
+from turnkeeper.core.turns import Turn
 from turnkeeper.gateway.http.errors import ApiError
 from turnkeeper.models.payloads import storable
+from turnkeeper.store import views
+from turnkeeper.store.filters import TurnFilter
+from turnkeeper.store.protocol import Db, Store
 
 T = TypeVar("T")
 MOST_BYTES = 10_000_000
 
 
 Whole = Annotated[int, Meta(ge=1, le=10**9)]
+KEY_HEADER = {"Idempotency-Key": "The request takes effect once, however often it is sent with this key"}
+KEY_STATUSES = {200: "What this key has made already", 409: "The key came with another body"}
 
 
 class Input(Struct, frozen=True, forbid_unknown_fields=True):
@@ -100,3 +106,22 @@ def _options(error: msgspec.ValidationError, shape: type) -> str:
 
 def _said(error: Any) -> str:
     return one_line(str(error).replace("`$.", "`"), 300)
+
+
+def idempotency_key(request: web.Request) -> str | None:
+    return clean(request.headers.get("Idempotency-Key", "")).strip() or None
+
+
+async def page_of_turns(store: Store, wanted: TurnFilter, paging: Paging) -> Page[Turn]:
+    """The cursor is a turn's number, which outlasts the turn. Its id is taken too."""
+
+    async def read(db: Db) -> Page[Turn]:
+        after, limit = paging.after, paging.limit
+        past = await views.number(db, after) if after and not after.isdecimal() else numeric_cursor(after or None)
+        turns = await views.turns(db, wanted, limit + 1, past)
+        return numbered_page(turns[:limit], await views.number(db, turns[limit - 1].id) if turns[limit:] else None)
+
+    try:
+        return await store.read(read)
+    except NotFoundError:
+        raise bad_cursor() from None

@@ -8,33 +8,32 @@ from typing import Annotated
 
 import typer
 
+from turnkeeper.app.feature import Command
+from turnkeeper.app.wiring import features
 from turnkeeper.commandline import exiting, output
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.text import clean
 
-# Name: (module, help). The module's `command` is a function, or a `typer.Typer` for a group.
-# Only the chosen one is imported, so no command pays for another's libraries.
-COMMANDS = {
-    "run": ("interfaces.cli.commands.run", "Run one turn, and print its answer."),
-    "chat": ("interfaces.cli.commands.chat", "Talk with the agent."),
-    "serve": ("interfaces.cli.commands.serve", "Run the gateway: the HTTP API, channels, cron and the board."),
-    "console": ("interfaces.cli.commands.console", "Sign a browser in to the running gateway's console."),
-    "demo": ("interfaces.cli.commands.demo", "Watch a turn survive a crash, with no key."),
-    "setup": ("interfaces.cli.commands.setup", "Choose a model, and save its key."),
-    "resume": ("interfaces.cli.commands.resume", "Go on with turns whose process is gone."),
-    "turns": ("interfaces.cli.commands.turns", "List, show and stop turns."),
-    "sessions": ("interfaces.cli.commands.sessions", "List, show, export and delete sessions."),
-    "approvals": ("interfaces.cli.commands.approvals", "List and revoke what was approved for always."),
-    "deliveries": ("interfaces.cli.commands.deliveries", "List and retry deliveries."),
-    "cron": ("features.cron.command", "Add, list, run and pause jobs on a schedule."),
-    "board": ("features.board.command", "Add, list and unblock tasks."),
-    "batch": ("interfaces.cli.commands.batch", "Run a turn for each line of a file."),
-    "hooks": ("features.plugins.command", "List hooks and plugins, and fire a sample event."),
-    "import": ("features.hermes.command", "Bring over what you have in Hermes Agent."),
-    "store": ("features.backup.store_command", "Copy the store into PostgreSQL."),
-    "doctor": ("interfaces.cli.commands.doctor", "Check the settings, and the promise against the store."),
-    "backup": ("features.backup.command", "Write the home to an archive, while turns go on."),
+_OWN_COMMANDS = {  # each has a module of the same name in `commands`
+    "run": "Run one turn, and print its answer.",
+    "chat": "Talk with the agent.",
+    "serve": "Run the gateway: the HTTP API, channels, cron and the board.",
+    "console": "Sign a browser in to the running gateway's console.",
+    "demo": "Watch a turn survive a crash, with no key.",
+    "setup": "Choose a model, and save its key.",
+    "resume": "Go on with turns whose process is gone.",
+    "turns": "List, show and stop turns.",
+    "sessions": "List, show, export and delete sessions.",
+    "approvals": "List and revoke what was approved for always.",
+    "deliveries": "List and retry deliveries.",
+    "batch": "Run a turn for each line of a file.",
+    "doctor": "Check the settings, and the promise against the store.",
 }
+
+
+def all_commands() -> list[Command]:
+    own = [Command(name, f"{__name__}.commands.{name}", summary) for name, summary in _OWN_COMMANDS.items()]
+    return own + [command for feature in features() for command in feature.commands]
 
 
 def main() -> None:
@@ -59,9 +58,9 @@ def execute(arguments: Sequence[str]) -> None:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
     app.callback(invoke_without_command=True)(_root)
-    for name, (module, summary) in COMMANDS.items():
-        chosen = name in arguments[:1]
-        command = importlib.import_module(f"turnkeeper.{module}").command if chosen else _listed_only
+    for name, module, summary in all_commands():
+        chosen = name in arguments[:1]  # No command pays for importing the libraries of another.
+        command = importlib.import_module(module).command if chosen else _listed_only
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, help=summary, no_args_is_help=True)
         else:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from turnkeeper.app.wiring import new_engine
+from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.commandline import output
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.config.home import Home
@@ -17,7 +17,8 @@ from turnkeeper.gateway.address import published
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.interfaces.cli import browser
 from turnkeeper.interfaces.console import showcase
-from turnkeeper.interfaces.serving import new_gateway
+from turnkeeper.interfaces.console.routes import ConsoleRoutes
+from turnkeeper.interfaces.server import new_gateway
 
 
 async def show_the_console() -> None:
@@ -48,7 +49,7 @@ async def show_the_console() -> None:
 
 async def _invite(gateway: Gateway) -> None:
     if sys.stdout.isatty():
-        link = await gateway.console_link()
+        link = await ConsoleRoutes(gateway).link()
         output.say(f"\nThe console: {link}\nIts key is {gateway.api.key}.")
         browser.open_if_there_is_one(link)
     else:
@@ -64,4 +65,4 @@ def _home(folder: Path, webhook_port: int) -> Home:
     (folder / "workspace").mkdir()
     for name, text in showcase.FILES.items():
         (folder / "workspace" / name).write_text(text)
-    return Home.load(folder)
+    return load_home(folder)

@@ -11,6 +11,7 @@ import msgspec
 from turnkeeper.core.entries import Ended, Entry
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.plugins.projector import HookProjector
+from turnkeeper.features.plugins.settings import PLUGINS
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.observers import CALLS_AT_ONCE, Observer, ObserverCall
 from turnkeeper.system.callbacks import Callee
@@ -60,7 +61,7 @@ class _Subscription(msgspec.Struct, frozen=True):
     events: list[str]
 
     def as_observer(self, engine: Engine) -> Observer:
-        callee, timeout = Callee(threads=CALLS_AT_ONCE), engine.home.settings.plugins.timeout_seconds
+        callee, timeout = Callee(threads=CALLS_AT_ONCE), PLUGINS.of(engine.home.settings).timeout_seconds
         return Observer(
             name=self.name, timeout=timeout, reader=lambda: _TurnReader(self, callee, engine), group="listeners"
         )

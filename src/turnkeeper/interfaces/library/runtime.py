@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, TypeVar
 
 import msgspec
 
-from turnkeeper.app.wiring import new_engine
+from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.config.home import Home
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, ConflictError, InvalidInputError
@@ -74,7 +74,7 @@ class Runtime:
     async def __aenter__(self) -> Self:
         if self._open:
             raise ConflictError("This runtime is open already.")
-        engine = engine_for(self._agent, Home.load(self._home), self._clock)
+        engine = engine_for(self._agent, load_home(self._home), self._clock)
         self._listeners.attach(engine)
         self._open = await engine.__aenter__()
         return self

@@ -17,11 +17,11 @@ from turnkeeper.core.turns import Turn
 from turnkeeper.delivery.transport import for_people
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http.errors import as_api_error, json_response
+from turnkeeper.gateway.http.inputs import KEY_HEADER, idempotency_key
 from turnkeeper.gateway.http.streams import STREAM_HEADERS, event_stream, frame
 from turnkeeper.interfaces.openai.conversation import Item, conversation, latest
 from turnkeeper.interfaces.openai.holdback import Holdback
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL, profile_meant
-from turnkeeper.interfaces.rest.turns import KEY_HEADER, idempotency_key
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.store import admission, sdk_retries
 from turnkeeper.store.admission import Admitted

@@ -52,7 +52,7 @@ class SessionRoutes:
     @route("DELETE", "/v1/sessions/{session}", {204: "Erased", 409: "A turn is open"})
     async def delete_session(self, session: str) -> None:
         """Erase a session, its turns, and the finished tasks that it made. A task's own session takes the task too."""
-        erased = await deletion.erase(self._store, session)
+        erased = await deletion.delete_session(self._store, session, self._engine.feature_rows())
         await in_thread(self._engine.builder.sandbox.home.erase_tmp, erased.sessions)
         if erased.unsent:
             log.warning("The session %s was deleted with deliveries still unsent: %d.", session, erased.unsent)

@@ -8,21 +8,24 @@ from msgspec import Meta
 
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import TurnOptions
-from turnkeeper.core.errors import ClosedError, InvalidInputError, NotFoundError, StoreError
-from turnkeeper.core.text import clean
+from turnkeeper.core.errors import ClosedError, InvalidInputError, StoreError
 from turnkeeper.core.turns import Turn
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.gateway.http.inputs import Input, Page, Paging, bad_cursor, numbered_page, numeric_cursor
+from turnkeeper.gateway.http.inputs import (
+    KEY_HEADER,
+    Input,
+    Page,
+    Paging,
+    idempotency_key,
+    page_of_turns,
+)
 from turnkeeper.gateway.http.routes import Sent, route
 from turnkeeper.gateway.http.streams import event_stream, frame
 from turnkeeper.store import admission, views
 from turnkeeper.store.filters import TurnFilter
-from turnkeeper.store.protocol import Db, Store
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.views.events import check_event_id
 
-KEY_HEADER = {"Idempotency-Key": "The request takes effect once, however often it is sent with this key"}
-KEY_STATUSES = {200: "What this key has made already", 409: "The key came with another body"}
 _LONGEST_WAIT = 3600
 
 
@@ -52,25 +55,6 @@ class TurnQuery(Paging, frozen=True):
     origin: str | None = None
     parent: Annotated[str, Meta(description="The turn that delegated it")] | None = None
     search: Annotated[str, Meta(max_length=200, description="Words in an ended turn's message or answer")] = ""
-
-
-def idempotency_key(request: web.Request) -> str | None:
-    return clean(request.headers.get("Idempotency-Key", "")).strip() or None
-
-
-async def page_of_turns(store: Store, wanted: TurnFilter, paging: Paging) -> Page[Turn]:
-    """The cursor is a turn's number, which outlasts the turn. Its id is taken too."""
-
-    async def read(db: Db) -> Page[Turn]:
-        after, limit = paging.after, paging.limit
-        past = await views.number(db, after) if after and not after.isdecimal() else numeric_cursor(after or None)
-        turns = await views.turns(db, wanted, limit + 1, past)
-        return numbered_page(turns[:limit], await views.number(db, turns[limit - 1].id) if turns[limit:] else None)
-
-    try:
-        return await store.read(read)
-    except NotFoundError:
-        raise bad_cursor() from None
 
 
 class TurnRoutes:

@@ -12,7 +12,6 @@ import yarl
 from discord.gateway import DiscordWebSocket
 from discord.http import Route
 
-from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels.adapters.bookmarks import Bookmarks
 from turnkeeper.features.channels.adapters.downloads import download
@@ -27,6 +26,7 @@ from turnkeeper.features.channels.adapters.protocol import (
     Quote,
 )
 from turnkeeper.features.channels.chats import Chat
+from turnkeeper.features.channels.settings import ChannelSettings
 from turnkeeper.features.channels.splitting import utf16_length
 from turnkeeper.system.http import Connector, LazySession, failure, never_left
 

@@ -11,7 +11,6 @@ from urllib.parse import quote
 import aiohttp
 import nio
 
-from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels.adapters import markup
@@ -19,6 +18,7 @@ from turnkeeper.features.channels.adapters.downloads import download
 from turnkeeper.features.channels.adapters.parsing import matrix as parsing
 from turnkeeper.features.channels.adapters.protocol import Attachment, Button, ChannelError, Inbox, Pace, Quote
 from turnkeeper.features.channels.chats import Chat
+from turnkeeper.features.channels.settings import ChannelSettings
 from turnkeeper.system.http import LazySession, failure, retry_after
 
 Json = dict[str, Any]

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.web.async_client import AsyncWebClient
 
-from turnkeeper.config.settings.channels import SlackSettings
 from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels.adapters import markup
 from turnkeeper.features.channels.adapters.bookmarks import Bookmarks
@@ -27,6 +26,7 @@ from turnkeeper.features.channels.adapters.protocol import (
     Quote,
 )
 from turnkeeper.features.channels.chats import Chat, parse
+from turnkeeper.features.channels.settings import SlackSettings
 from turnkeeper.system.http import LazySession, failure, never_left, retry_after
 
 Json = dict[str, Any]

@@ -16,7 +16,6 @@ from telegram import error as errors
 from telegram.request import BaseRequest, RequestData
 from telegram.warnings import PTBDeprecationWarning, PTBUserWarning
 
-from turnkeeper.config.settings.channels import ChannelSettings
 from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels.adapters import markup
 from turnkeeper.features.channels.adapters.downloads import download
@@ -31,6 +30,7 @@ from turnkeeper.features.channels.adapters.protocol import (
     Quote,
 )
 from turnkeeper.features.channels.chats import Chat
+from turnkeeper.features.channels.settings import ChannelSettings
 from turnkeeper.features.channels.splitting import utf16_length
 from turnkeeper.system.http import LazySession, failure, never_left, retry_after
 

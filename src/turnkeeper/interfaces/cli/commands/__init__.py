@@ -1,1 +1,1 @@
-"""One module for each line of `COMMANDS`."""
+"""One module for each command that belongs to no feature."""

@@ -8,6 +8,7 @@ import msgspec
 import typer
 from yarl import URL
 
+from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import output
 from turnkeeper.config.home import Home
 from turnkeeper.core.errors import ConfigError, InvalidInputError
@@ -36,7 +37,7 @@ def command(
     ] = None,
     no_open: Annotated[bool, typer.Option("--no-open", help="Only print the link.")] = False,
 ) -> None:
-    home = Home.load()
+    home = load_home()
     address, key = gateway_url(home) if url is None else _checked(url), known_key(home)
     if not key:
         advice = f"Start a gateway with `turnkeeper serve`. For one that runs, set TURNKEEPER_HOME or {KEY_VARIABLE}."

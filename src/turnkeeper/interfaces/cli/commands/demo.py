@@ -11,6 +11,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import flags, output
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.config.editing import write_model
@@ -71,7 +72,7 @@ async def command(console: Annotated[bool, typer.Option("--console", help="Show 
 
 
 def _prepare(folder: Path) -> tuple[Home, Path]:
-    home, workspace, script = Home.load(folder / "home"), folder / "workspace", folder / "script"
+    home, workspace, script = load_home(folder / "home"), folder / "workspace", folder / "script"
     script.write_bytes(msgspec.json.encode(_SCRIPT))
     write_model(home.path, provider="scripted", name="../script")  # from the workers' folder
     workspace.mkdir()

@@ -5,14 +5,14 @@ from collections.abc import Awaitable, Callable
 import typer
 from msgspec import Struct
 
+from turnkeeper.app.wiring import default_home, load_home
 from turnkeeper.commandline import flags, output
 from turnkeeper.commandline.opening import open_engine, open_store
-from turnkeeper.config.home import Home
 from turnkeeper.config.providers import NoModelError
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, TurnkeeperError
 from turnkeeper.core.text import count
-from turnkeeper.interfaces.serving import check_settings
+from turnkeeper.interfaces.server import check_settings
 from turnkeeper.sandbox.advice import described
 from turnkeeper.sandbox.sandbox import Kind
 from turnkeeper.store import audit, outbox, polling
@@ -31,9 +31,9 @@ class Findings(Struct):
 
 async def _check_store(found: Findings) -> None:
     try:
-        home = Home.load()
+        home = load_home()
     except ConfigError:  # the other check reports it
-        home = Home.unread()
+        home = default_home()
     async with open_store(home) as store:
         found.problems += await store.damage() or await store.read(audit.problems)
         found.warnings += filter(None, [store.warning])
@@ -65,7 +65,7 @@ async def _check_agent(found: Findings) -> None:
 
 
 async def _check_gateway(_: Findings) -> None:
-    check_settings(Home.load())
+    check_settings(load_home())
 
 
 _CHECKS: tuple[Callable[[Findings], Awaitable[None]], ...] = (_check_store, _check_agent, _check_gateway)

@@ -8,7 +8,7 @@ import os
 import resource
 import sys
 
-from turnkeeper.app.wiring import new_engine
+from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.commandline import exiting, output
 from turnkeeper.commandline.logs import logging_to
 from turnkeeper.commandline.signals import Signals
@@ -18,14 +18,15 @@ from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import StoreError
 from turnkeeper.gateway.address import KEY_VARIABLE, published
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.interfaces.serving import new_gateway
+from turnkeeper.interfaces.console.routes import ConsoleRoutes
+from turnkeeper.interfaces.server import new_gateway
 
 log = logging.getLogger(__name__)
 
 
 def command() -> None:
     _allow_many_sockets()
-    home = Home.load()
+    home = load_home()
     with logging_to(home, as_service=True):
         why = asyncio.run(_serve(home))
     if why is Reason.RESTART:
@@ -57,7 +58,7 @@ async def _way_into_the_console(gateway: Gateway) -> str:
     """A ticket is as good as the key, and output that is no terminal ends up in a log."""
     if sys.stdout.isatty():
         with contextlib.suppress(StoreError):  # /health has it
-            return f"The console: {await gateway.console_link()}"
+            return f"The console: {await ConsoleRoutes(gateway).link()}"
     return f"The console is at {gateway.local_url}/. To sign a browser in, run `turnkeeper console`."
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from turnkeeper.app.wiring import feature_rows
 from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.config.home import home_path
@@ -75,16 +76,12 @@ async def _describe(name: str) -> None:
 @flags.blocking
 async def _delete(session: str) -> None:
     async with open_store() as store:
-        erased = await deletion.erase(store, session)
+        erased = await deletion.delete_session(store, session, feature_rows())
         GuardedHome(home_path()).erase_tmp(erased.sessions)
         if not erased.is_scrubbed:
             output.tell("Another process is reading the store, so the text lingers in its write-ahead log for now.")
-    for task in erased.open_tasks:
-        output.tell(
-            f"Its task {task} is still needed, and stays. To delete it: sessions delete {queries.SESSION}{task}"
-        )
-    for job in erased.live_jobs:
-        output.tell(f"Its job {job} is still to run, and stays. To remove it: cron remove {job}")
+    for sentence in erased.kept:
+        output.tell(sentence)
     if erased.unsent:
         output.tell(f"Dropped {count(erased.unsent, 'message')} still waiting to be delivered.")
     output.say(f"Deleted the session {session}.")

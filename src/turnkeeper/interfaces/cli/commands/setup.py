@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import output
 from turnkeeper.config import editing
 from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, read_variables
@@ -52,7 +53,7 @@ def command() -> None:
 def _unconfigured(folder: Path) -> Home:
     """The home without its settings, which may be what is broken."""
     with tempfile.TemporaryDirectory() as empty:
-        return replace(Home.load(empty), path=folder)
+        return replace(load_home(empty), path=folder)
 
 
 def _choose(blank: Home) -> tuple[ModelSettings, str]:
@@ -120,7 +121,7 @@ def _save(folder: Path, table: ModelSettings, variable: str, blank: Home) -> Non
     output.tell(f"Saved the model in {folder / CONFIG_FILE}.")
     if url:
         output.tell("Set context_window there to the number of tokens that this server can hold.")
-    Home.load(folder)  # says what else is wrong in the file
+    load_home(folder)  # says what else is wrong in the file
 
 
 def _ask(question: str, default: str = "") -> str:

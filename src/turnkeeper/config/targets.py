@@ -6,14 +6,20 @@ from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
 
+WEBHOOK = "webhook"
 _MOST = 20
+
+
+def is_conversation(target: str) -> bool:
+    """Whether people read the target and can answer there. A webhook only receives."""
+    return target.partition(":")[0] != WEBHOOK
 
 
 class Targets:
     """A target is `KIND` or `KIND:ADDRESS`. Each kind has a function that returns the address in full, or raises."""
 
     def __init__(self, webhooks: Iterable[str]) -> None:
-        self._webhooks = [f"webhook:{name}" for name in webhooks]
+        self._webhooks = [f"{WEBHOOK}:{name}" for name in webhooks]
         self.kinds: dict[str, Callable[[str], str]] = {}
 
     def resolve(self, targets: Iterable[str]) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """The task board."""
 
-from turnkeeper.config.settings.kinds import Positive, Table
+from turnkeeper.config.settings.kinds import Positive, Section, Table
 
 
 class BoardSettings(Table, frozen=True):
@@ -10,3 +10,6 @@ class BoardSettings(Table, frozen=True):
     """Tasks that run at once, in a whole cluster too."""
     triage: bool = False
     """File each failed turn as a `triage` card."""
+
+
+BOARD = Section("board", BoardSettings, "The [task board](board.md).")

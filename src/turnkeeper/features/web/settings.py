@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from turnkeeper.config.settings.kinds import Positive, Seconds, Secret, Table
+from turnkeeper.config.settings.kinds import Positive, Seconds, Secret, Section, Table
 
 
 class WebSettings(Table, frozen=True):
@@ -18,3 +18,6 @@ class WebSettings(Table, frozen=True):
     """Where that service is. SearXNG needs it."""
     search_key: Secret = ""
     """The key of Brave or Tavily."""
+
+
+WEB = Section("web", WebSettings, "The [web tools](web.md).")

@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from turnkeeper.config.settings.kinds import NamedValues, Seconds, Table
+from turnkeeper.config.settings.kinds import NamedValues, Seconds, Section, Table
 
 
 class McpSettings(Table, frozen=True):
@@ -24,3 +24,6 @@ class McpSettings(Table, frozen=True):
     """How long the server may take to start and list its tools."""
     timeout_seconds: Seconds = 120
     """The longest that one call may take."""
+
+
+MCP = Section("mcp", dict[str, McpSettings], "An [MCP server](mcp.md), whose tools the agent gets.")

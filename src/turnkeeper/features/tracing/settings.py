@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from turnkeeper.config.settings.kinds import NamedValues, Table
+from turnkeeper.config.settings.kinds import NamedValues, Section, Table
 
 
 class OtelSettings(Table, frozen=True):
@@ -12,3 +12,6 @@ class OtelSettings(Table, frozen=True):
     """HTTP headers added to each export."""
     service_name: str = "turnkeeper"
     """The `service.name` of the traces."""
+
+
+OTEL = Section("otel", OtelSettings, "[Traces](tracing.md).")

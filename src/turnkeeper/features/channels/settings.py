@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from turnkeeper.config.settings.kinds import Amount, Seconds, Secret, Table
+from turnkeeper.config.settings.kinds import Amount, Seconds, Secret, Section, Table
 
 
 class ChannelSettings(Table, frozen=True):
@@ -58,3 +58,7 @@ class VoiceSettings(Table, frozen=True):
     """The language that is spoken, as in `en`. Default: detected."""
     timeout_seconds: Seconds = 120
     """The longest that one transcription may take."""
+
+
+CHANNELS = Section("channels", Channels, "[Chat platforms](channels.md).")
+VOICE = Section("voice", VoiceSettings, "How [voice notes](channels.md#voice-notes-and-files) are transcribed.")
