@@ -1,1 +1,1 @@
-"""What tools may read, write and reach, and how commands are held to it."""
+"""The policy on what tools may read, write and reach, and its enforcement on commands."""

@@ -1,4 +1,4 @@
-"""What bubblewrap and Landlock each have to offer, for commands to run under them."""
+"""The interface that the bubblewrap and Landlock backends both implement."""
 
 import contextlib
 from collections.abc import Callable, Mapping
@@ -13,15 +13,15 @@ from turnkeeper.sandbox.proxy import Proxy
 
 
 class Request(Struct, frozen=True):
-    """One command's share of the machine."""
+    """The files and hosts that one command may use."""
 
     session: str
     policy: FilePolicy
     folder: str
-    hosts: tuple[Host, ...] = ()  # beside those of the settings
-    named: tuple[str, ...] = ()  # paths that it is known to use
-    deleted: tuple[str, ...] = ()  # and to delete
-    lifted: tuple[str, ...] = ()  # the hidden and guarded ones that it may change
+    hosts: tuple[Host, ...] = ()  # approved hosts, in addition to those in the settings
+    named: tuple[str, ...] = ()  # paths that the command is known to use
+    deleted: tuple[str, ...] = ()  # paths that the command is known to delete
+    lifted: tuple[str, ...] = ()  # hidden or guarded paths that the command may change
     in_background: bool = False
 
 
@@ -30,32 +30,32 @@ class Launch(Struct, frozen=True):
 
     environment: Mapping[str, str]
     prefix: tuple[str, ...] = ()
-    descriptors: tuple[int, ...] = ()  # for it to inherit
+    descriptors: tuple[int, ...] = ()  # for the command to inherit
     before_exec: Callable[[], None] | None = None
     after_start: Callable[[], None] = lambda: None
     can_write: Callable[[str], bool] = lambda _: True
-    was_set_up: Callable[[], bool] = lambda: True  # to be asked once it has ended. If not, none of it has run
+    was_set_up: Callable[[], bool] = lambda: True  # call after the command ends; False means that none of it ran
 
 
 class Loopback(Protocol):
-    """What a session's commands share, for as long as any of them runs. Its methods raise OSError."""
+    """The network that a session's commands share while any of them runs. The methods raise OSError."""
 
     async def confine(
         self, request: Request, surveys: list[Survey], environment: Mapping[str, str], held: contextlib.ExitStack
     ) -> Launch:
-        """What has to last as long as the command goes into `held`."""
+        """Return how to launch the command. Resources that must last until the command ends are put in `held`."""
 
     async def servers(self) -> dict[int, Host]:
-        """For each port that the session listens on, where on the machine's loopback the user finds it."""
+        """Map each port that the session listens on to the address at which the user can reach that server."""
 
     def has_refused(self) -> bool:
-        """A connection, since the last call."""
+        """Whether a connection on the loopback has been refused since the last call."""
 
     def close(self) -> None: ...
 
 
 class Backend(Protocol):
     async def loopback(self, session: str, proxy: Proxy | None) -> Loopback:
-        """Without a proxy, it is the host's whole network."""
+        """Create a session's network. Without a proxy, its commands get the machine's whole network."""
 
     def close(self) -> None: ...

@@ -1,6 +1,6 @@
-"""Making a command's connections for it, under Landlock, where it shares the machine's loopback.
+"""Performs `connect` and `bind` on behalf of a command under Landlock, which shares the machine's loopback.
 
-It may reach the proxy, the services that are allowed, and what its own session listens on.
+The command may reach the proxy, the allowed local services, and the servers of its own session.
 """
 
 import asyncio
@@ -27,38 +27,38 @@ _CONNECT_SECONDS = 10
 
 
 class Bound(Struct):
-    """What a session's commands have bound."""
+    """The sockets that a session's commands have bound."""
 
     inodes: dict[int, set[int]] = field(default_factory=dict)  # of TCP sockets, by port
-    on_every_address: set[int] = field(default_factory=set)  # the ports that were asked for on ::, and got ::1
+    on_every_address: set[int] = field(default_factory=set)  # ports requested on :: but bound to ::1
     files: set[str] = field(default_factory=set)
 
 
 class Broker:
-    """For one command. `admits` judges a place that is not the session's own; None is the host's whole network."""
+    """Answers one command's system calls. `admits` checks addresses outside the session; None allows them all."""
 
     def __init__(self, listener: int, policy: FilePolicy, bound: Bound, admits: Callable[[Host], bool] | None) -> None:
         self._listener, self._policy, self._bound, self._admits = listener, policy, bound, admits
         self._loop = asyncio.get_running_loop()
         self._answers: set[asyncio.Task[None]] = set()
-        self._daemons: dict[int, str | None] = {}  # that began a session of their own, each with its start time
+        self._daemons: dict[int, str | None] = {}  # the start time of each process that called setsid, by pid
         self._poll = select.poll()
         self._poll.register(listener, select.POLLIN)
         self._loop.add_reader(listener, self._receive)
 
     def close(self) -> None:
-        """Also kill what has left the command's session."""
+        """Stop answering calls, and kill the processes that left the command's process session with setsid."""
         self._loop.remove_reader(self._listener)
         os.close(self._listener)
         for answer in self._answers:
             answer.cancel()
         for leader, began in self._daemons.items():
-            if _start_time(leader) in (began, None):  # or the id is another process's by now
+            if _start_time(leader) in (began, None):  # otherwise the pid now belongs to another process
                 kill_session(leader)
 
     def _receive(self) -> None:
         events = sum(event for _, event in self._poll.poll(0))
-        if events & select.POLLHUP:  # its last process has gone, and some kernels would keep us waiting
+        if events & select.POLLHUP:  # the last process has exited, and some kernels would block on a receive
             self._loop.remove_reader(self._listener)
         elif events:
             with contextlib.suppress(OSError):
@@ -81,7 +81,7 @@ class Broker:
                 call.fail(getattr(error, "errno", None) or errno.EACCES)
 
     def _bind(self, call: Call, address: bytes) -> None:
-        """A server that asks for every address gets the loopback, so that the network cannot reach it."""
+        """Bind a wildcard address to the loopback instead, so that other machines cannot reach the server."""
         family = _family(address)
         if family == socket.AF_UNIX and (path := _path(call, address)) and not os.path.lexists(path):
             self._bound.files.add(os.path.realpath(path))
@@ -117,7 +117,7 @@ class Broker:
                 call.succeed_with(made)
 
     async def _own_addresses(self, place: Host) -> set[str]:
-        """Those on which the session listens at that port, unless one of the machine's programs does so too."""
+        """The addresses on which the session listens at this port. Empty if any other program listens there too."""
         if not (place.is_loopback and (own := self._bound.inodes.get(place.port or 0))):
             return set()
         listeners = [one for one in await in_thread(listeners_here) if one.port == place.port]
@@ -143,13 +143,13 @@ def _family(address: bytes) -> int:
 
 
 def _path(call: Call, address: bytes) -> str | None:
-    """None for an abstract name."""
+    """The path in a Unix socket address, or None for an abstract socket."""
     name = os.fsdecode(address[2:].partition(b"\0")[0])
     return os.path.join(f"/proc/{call.thread}/cwd", name) if name else None
 
 
 def _place(address: bytes) -> tuple[str, Host]:
-    """The address as its family spells it, and the place that it means. Raises ValueError."""
+    """Return the IP address as text for its own family, and the Host that it stands for. Raises ValueError."""
     family = _family(address)
     spelling = socket.inet_ntop(family, address[4:8] if family == socket.AF_INET else address[8:24])
     name = spelling.removeprefix("::ffff:") if "." in spelling else spelling

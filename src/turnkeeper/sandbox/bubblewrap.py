@@ -1,4 +1,4 @@
-"""Commands in namespaces of their own: the better sandbox, where the machine allows it."""
+"""Runs commands in their own namespaces. This is the preferred sandbox, where the machine allows it."""
 
 import asyncio
 import contextlib
@@ -23,15 +23,15 @@ from turnkeeper.sandbox.relay import Acceptor, Stream, closing, relay
 from turnkeeper.system.files import open_folder
 from turnkeeper.system.threads import in_thread
 
-# No --new-session: the child has no terminal to begin with, and must stay in the group that we kill.
+# --new-session is left out: the child has no terminal anyway, and must stay in the process group that we kill.
 _ISOLATION = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --cap-drop ALL"
 _SPARE_NAMESPACES = 4
-_MOST_PROJECTS = 4  # whose guarded files are mounted. Those of any others are only watched
+_MOST_PROJECTS = 4  # projects whose guarded files are mounted read-only; in the others they are only watched
 _MOST_SERVERS = 32
 
 
 class Bubblewrap:
-    """Making one tries it out, and blocks. Raises OSError, with why it cannot be had."""
+    """The constructor blocks while it tests bubblewrap, and raises OSError with the reason if the test fails."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         bwrap, nsenter = (trusted(name, environment.get("PATH", "")) for name in ("bwrap", "nsenter"))
@@ -57,7 +57,7 @@ class Bubblewrap:
     async def loopback(self, session: str, proxy: Proxy | None) -> "_HostsNetwork":
         if proxy is None:
             return _HostsNetwork(self)
-        self._spare.sort(key=lambda one: one.last_session == session)  # that one may still have the session's view
+        self._spare.sort(key=lambda one: one.last_session == session)  # prefer the one that may cache its mounts
         namespace = self._spare.pop() if self._spare else await in_thread(self._new_namespace)
         namespace.last_session = session
         try:
@@ -67,7 +67,7 @@ class Bubblewrap:
             raise
 
     def give_back(self, namespace: Namespace) -> None:
-        """With no process and no listener in it, it is as good as new, and the next session saves making one."""
+        """Keep a namespace for the next session. Once it has no process and no listener, it is safe to reuse."""
         if len(self._spare) < _SPARE_NAMESPACES:
             self._spare.append(namespace)
         else:
@@ -88,7 +88,7 @@ class _HostsNetwork:
     ) -> Launch:
         mounts = Mounts(request.policy, *_to_guard(request, surveys))
         self._stubs |= mounts.stubs()
-        reading, writing = os.pipe()  # bubblewrap takes a byte from it once its mounts are in place
+        reading, writing = os.pipe()  # bubblewrap reads a byte from this pipe once its mounts are in place
         descriptors = [reading]
         held.callback(lambda: list(map(os.close, descriptors)))
         os.write(writing, b".")
@@ -112,7 +112,7 @@ class _HostsNetwork:
         return False
 
     def close(self) -> None:
-        """An empty stub would pass for the machine's file. While a command runs, removing it would undo the mount."""
+        """Remove empty mount points, which look like the machine's files. Doing so earlier would undo the mounts."""
         for path in sorted(self._stubs, reverse=True):
             with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
                 stack.callback(os.close, folder := open_folder(parent(path)))
@@ -128,7 +128,7 @@ class _OwnNetwork(_HostsNetwork):
         super().__init__(bubblewrap)
         self._namespace, self._proxy, self._serving = namespace, proxy, serving
         self._forwarded: dict[int, Acceptor] = {}  # to the machine's services, by port
-        self._published: dict[int, Acceptor] = {}  # to the session's, by their own port
+        self._published: dict[int, Acceptor] = {}  # to the session's servers, by their port in the sandbox
         self._failures, self._is_closed = namespace.failed_connections(), False
 
     async def confine(
@@ -138,7 +138,7 @@ class _OwnNetwork(_HostsNetwork):
         for port in self._forwarded.keys() - ports:
             self._forwarded.pop(port).close()
         for port in ports - self._forwarded.keys():
-            with contextlib.suppress(OSError):  # the session's own server has that port
+            with contextlib.suppress(OSError):  # a server of the session already has that port
                 listener = await self._namespace.listen(port)
                 self._forwarded[port] = Acceptor(listener, functools.partial(self._proxy.forward, port))
         return await super().confine(request, surveys, with_proxy(environment, self._serving.port), held)
@@ -179,16 +179,16 @@ class _OwnNetwork(_HostsNetwork):
 
 
 def _on_the_host(port: int) -> socket.socket:
-    """The same port if it is free. The system's own ports are left to it."""
+    """Listen on the machine's loopback: on `port` if it is free and unprivileged, otherwise on any port."""
     with contextlib.suppress(OSError):
         return socket.create_server(("127.0.0.1", port * (port >= 1024)))
     return socket.create_server(("127.0.0.1", 0))
 
 
 def _to_guard(request: Request, surveys: list[Survey]) -> tuple[list[str], list[str]]:
-    """The guarded files and git folders of the projects that are nearest to the command.
+    """Return the guarded files and the git folders to mount, from the projects nearest to the command.
 
-    A mount would keep a project from being deleted, so one that the command deletes whole, or whose .git, gets none.
+    A mount point cannot be deleted, so a project or a .git that the command deletes whole gets no mounts.
     """
     policy, used = request.policy, (request.folder, *request.named)
     guarded = {folder: paths for survey in surveys for folder, paths in survey.guarded.items() if paths}

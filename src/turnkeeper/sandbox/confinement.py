@@ -1,4 +1,4 @@
-"""Commands under Landlock and a seccomp filter, which need no namespace."""
+"""Runs commands under Landlock and a seccomp filter. This is the fallback sandbox, which needs no namespace."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ from turnkeeper.system.threads import in_thread
 
 
 class Landlock:
-    """Making one tries it out, and blocks. Raises OSError, with why it cannot be had."""
+    """The constructor blocks while it tests for support, and raises OSError with the reason if there is none."""
 
     def __init__(self) -> None:
         if not (kernel.has_landlock() and seccomp.IS_SUPPORTED):
@@ -53,7 +53,7 @@ class _SharedLoopback:
         ours, theirs = map(held.enter_context, socket.socketpair())
 
         def restrict() -> None:
-            """In the child, between fork and exec, so it takes no lock and imports nothing."""
+            """Runs in the child between fork and exec, so it must not take a lock or import anything."""
             listener = calls.install()
             ruleset.enforce()
             theirs.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, listener.to_bytes(4, "little"))])

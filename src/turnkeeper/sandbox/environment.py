@@ -1,4 +1,4 @@
-"""The variables that send a command's tools to our proxy, and to caches that the user's own tools never read."""
+"""Environment variables that point a command's tools at our proxy, and at caches separate from the user's own."""
 
 from collections.abc import Mapping
 
@@ -28,7 +28,7 @@ _CACHES = {
     "CCACHE_DIR": "ccache",
 }
 PROXIES = ("http_proxy", "https_proxy", "all_proxy")
-# Each would take a tool past the variables above, to a proxy that it cannot reach.
+# These would override the variables above, and send a tool to a proxy that it cannot reach.
 _OTHER_PROXIES = ("pip_proxy", "npm_config_proxy", "npm_config_https_proxy", "npm_config_noproxy", "cargo_http_proxy")
 _DIRECT = "localhost,127.0.0.1,::1,0.0.0.0"
 
@@ -47,7 +47,7 @@ def with_proxy(environment: Mapping[str, str], port: int) -> dict[str, str]:
 
 
 def _replaced(environment: Mapping[str, str], ours: dict[str, str]) -> dict[str, str]:
-    """npm reads its variables in any letter case."""
+    """Override variables with `ours`, dropping other spellings too, because npm ignores letter case in names."""
     names = {name.lower() for name in ours}
     return {name: value for name, value in environment.items() if name.lower() not in names} | ours
 

@@ -11,7 +11,7 @@ from turnkeeper.config.home import process_environment
 from turnkeeper.sandbox.paths import child, entries, parent, upward, version
 from turnkeeper.sandbox.programs import trusted
 
-RUN_LATER = ("config", "config.worktree", "commondir", "hooks")  # of a git folder
+RUN_LATER = ("config", "config.worktree", "commondir", "hooks")  # entries of a git folder that can make git run code
 _LARGEST = 1_000_000
 _HARMLESS = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol"
@@ -21,11 +21,11 @@ _HARMLESS = re.compile(
     r"|pull\.(rebase|ff)|push\.(default|autosetupremote)|fetch\.prune|lfs\.(repositoryformatversion|.+\.access)"
 )
 
-Setting = tuple[str, str | None]  # a key alone means true
+Setting = tuple[str, str | None]  # a key without a value means true
 
 
 def contents(file: str, most_bytes: int = _LARGEST) -> bytes | None:
-    """None unless it is a regular file of a sane size. A command may have put a pipe in its place."""
+    """Read a file, or return None unless it is a small regular file: a command may have replaced it with a pipe."""
     try:
         with open(file, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as stream:
             status = os.fstat(stream.fileno())
@@ -35,7 +35,7 @@ def contents(file: str, most_bytes: int = _LARGEST) -> bytes | None:
 
 
 def settings_in(text: bytes) -> tuple[Setting, ...] | None:
-    """As git itself reads them, so that no spelling means one thing to it and another to us. None if it cannot."""
+    """Parse a config file with git itself, so that git cannot read it differently from us. None if that fails."""
     try:
         return _settings_in(text)
     except (OSError, subprocess.SubprocessError):
@@ -52,7 +52,7 @@ def _settings_in(text: bytes) -> tuple[Setting, ...]:
 
 
 def may_track(checkout: str, name: str) -> bool:
-    """Whether its index has the name. It is locked while a clone writes its files, and version 4 shortens names."""
+    """Whether the index may list `name`. Assumed if it is locked, as in a clone, or compresses names (version 4)."""
     folder = folder_of(checkout) or checkout
     index = contents(child(folder, "index"), 100 * _LARGEST) or b""
     return os.path.exists(child(folder, "index.lock")) or os.fsencode(name) + b"\0" in index or index[7:8] == b"\4"
@@ -72,9 +72,9 @@ def rendered(settings: Iterable[Setting]) -> bytes:
 
 
 def is_harmless(setting: Setting, file: str) -> bool:
-    """Whether git sets it in its ordinary work, and it names no program."""
+    """Whether git writes this setting in its ordinary work, and the setting names no program."""
     key, value = setting
-    if key == "core.worktree":  # that of a submodule, which lies in the repository
+    if key == "core.worktree":  # harmless only for a submodule whose worktree lies inside the repository
         top, _, module = file.partition("/.git/modules/")
         return bool(module) and os.path.realpath(os.path.join(parent(file), value or "")).startswith(f"{top}/")
     return bool(_HARMLESS.fullmatch(key))
@@ -85,7 +85,7 @@ def is_an_include(key: str) -> bool:
 
 
 def pointed_to(file: str, prefix: str = "") -> str | None:
-    """The real path that a file such as a worktree's .git names."""
+    """The real path named in a pointer file, such as a worktree's .git."""
     text = os.fsdecode(contents(file) or b"").rstrip("\r\n")
     is_usable = text.startswith(prefix) and text != prefix and "\0" not in text
     return os.path.realpath(os.path.join(parent(file), text.removeprefix(prefix))) if is_usable else None
@@ -98,14 +98,14 @@ def folder_of(checkout: str) -> str | None:
 
 
 def checkouts_above(path: str) -> Iterator[str]:
-    """The nearest first."""
+    """The git checkouts that contain `path`, nearest first."""
     return (folder for folder in upward(path) if os.path.lexists(child(folder, ".git")))
 
 
 def repository_of(workspace: str) -> tuple[str, str] | None:
-    """The checkout that `workspace` is in, and the folder of all its git data.
+    """Return the checkout that contains `workspace`, and the folder that holds all of its git data.
 
-    A command can write a .git that points anywhere. So what it points to counts only if that points back.
+    A command can write a .git file that points anywhere, so the target counts only if it points back at the checkout.
     """
     checkout = next(checkouts_above(workspace), None)
     if checkout is None or (folder := folder_of(checkout)) is None:
@@ -121,7 +121,7 @@ def repository_of(workspace: str) -> tuple[str, str] | None:
 
 
 def run_from_elsewhere(checkout: str, folder: str) -> list[str]:
-    """Hooks and settings that the git folder names or links to, such as those that Husky keeps in the checkout."""
+    """The hooks and config files that the git folder names or links to, such as Husky's hooks in the checkout."""
     return _run_from_elsewhere(checkout, folder, version(child(folder, "config")), version(child(folder, "hooks")))
 
 
@@ -136,6 +136,6 @@ def _run_from_elsewhere(checkout: str, folder: str, *_versions: object) -> list[
 
 
 def _settings_of(file: str, *words: bytes) -> tuple[Setting, ...]:
-    """Git is started only if the file holds one of the words."""
+    """Parse a config file only if it contains one of `words`, which usually avoids starting git."""
     text = contents(file) or b""
     return (settings_in(text) or ()) if any(word in text.lower() for word in words) else ()

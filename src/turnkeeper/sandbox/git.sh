@@ -1,10 +1,10 @@
-# Stands in for git in the sandbox, under a line that sets `real`. It is no part of the boundary.
+# Wraps git in the sandbox. A line that sets `real` is prepended. This script is not part of the security boundary.
 #
-# Git goes on when it cannot replace a file, and leaves a working tree whose next commit would undo other people's
-# changes. So a step that would change a file which the sandbox keeps is refused before it begins.
+# Git carries on when it cannot replace a file, and leaves a working tree whose next commit would undo other people's
+# changes. So an operation that would change a read-only or guarded file is refused before it begins.
 #
-# TURNKEEPER_GUARDED is a pattern for the names of guarded files. The others have a path on each line: the checkouts in
-# which files are guarded, the writable folders, and the guarded paths that may be changed all the same.
+# TURNKEEPER_GUARDED is a pattern for the names of guarded files. Three more variables list one path a line: the
+# checkouts to check (_CHECKOUTS), the writable folders (_WRITABLE), and the guarded paths that may change (_LIFTED).
 
 line='
 '
@@ -18,7 +18,7 @@ goes_on() {
 }
 is_set() { [ "$(git config --default false "$1")" != false ]; }
 
-# Sets `options`, `all` to the operands, one a line, `files` to what follows "--", and `source` to that option's value.
+# Sets `options`, `all` (the operands, one a line), `files` (what follows "--") and `source` (the last option value).
 read_words() {
     options=" $* " all= files= source=
     case $verb in # the letters that take a value
@@ -132,7 +132,7 @@ changed_by() {
     esac
 }
 
-# From names in the checkout `top`, to the quoted paths that have to be asked for.
+# Reads file names relative to the checkout `top`, and prints the quoted paths that need approval.
 to_ask_for() {
     awk '
         function is_under(path, list,    folders, at) {

@@ -1,4 +1,4 @@
-"""Git as commands get it: with a copy of the user's settings that holds no credential."""
+"""Gives commands a copy of the user's git settings with the credentials removed."""
 
 import functools
 import hashlib
@@ -16,17 +16,17 @@ from turnkeeper.sandbox.user_folder import A_CREDENTIAL
 from turnkeeper.system.files import replace_file
 
 _DEEPEST_INCLUDE = 10
-_USUAL_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}  # where no setting names another
+_USUAL_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}  # git's default file names
 _NAME_FILES = (*_USUAL_FILES, "commit.template")
 _IDENTITY = ("user.name", "user.email")
-# They would lead round our proxy, or copy hooks into each new repository.
+# These settings would bypass our proxy, or copy hooks into each new repository.
 _LEFT_OUT = (".proxy", "init.templatedir")
-# A branch's upstream is kept in the repository's settings, so `git switch BRANCH` would fail for want of writing them.
+# Setting an upstream writes to the repository's read-only config, which would make `git switch BRANCH` fail.
 _OURS: list[git.Setting] = [("branch.autosetupmerge", "false")]
 
 
 class GitIdentity:
-    """`file` is for GIT_CONFIG_GLOBAL. It and the files that it names are in `folder`."""
+    """Writes the copy, and the files that it names, into `folder`. `file` is the value for GIT_CONFIG_GLOBAL."""
 
     def __init__(self, folder: str, environment: Mapping[str, str]) -> None:
         self._folder, self._environment, self._user_folder = folder, environment, environment.get("HOME", "/")
@@ -38,7 +38,7 @@ class GitIdentity:
         self.file = self._saved(git.rendered([*((key, self._saved(text)) for key, text in usual), *theirs, *_OURS]))
 
     def variables(self, checkouts: list[str], policy: FilePolicy) -> dict[str, str]:
-        """Where there are `checkouts` with guarded files to be kept, git.sh stands in for git."""
+        """Git's environment variables. If there are `checkouts` to protect, they put the wrapper git.sh on PATH."""
         path = self._environment.get("PATH", os.defpath)
         if not (checkouts and (real := shutil.which("git", path=path))):
             return {"GIT_CONFIG_GLOBAL": self.file}
@@ -71,7 +71,7 @@ class GitIdentity:
         return self._user_folder + path[1:] if path.startswith("~/") else path
 
     def _saved(self, text: bytes) -> str:
-        """Named by what it holds, so that a running command's copy never changes."""
+        """Save `text` under its hash and return the path, so that a running command's copy never changes."""
         file = Path(self._folder, _digest(text))
         if not file.exists():
             replace_file(file, text.decode(errors="replace"), 0o600)

@@ -1,4 +1,4 @@
-"""Files whose contents are run outside the sandbox without the user's choosing: by git, a shell, an editor."""
+"""Finds guarded files: files that git, a shell or an editor runs automatically, outside the sandbox."""
 
 import os
 import re
@@ -18,7 +18,7 @@ _FILES = frozenset(
     """.bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv .zprofile .zlogin .zlogout
     .kshrc .cshrc .tcshrc .xprofile .xsessionrc .pam_environment .envrc .gitconfig .mcp.json""".split()  # noqa: SIM905
 )
-# Each is guarded whole. Its program writes there too, so only these entries of it are watched; "" is all of it.
+# Each folder is guarded whole, but its own program writes there too, so only these entries are watched ("" means all).
 _FOLDERS = {
     ".vscode": ("tasks.json", "launch.json", "settings.json", "mcp.json"),
     ".idea": ("runConfigurations", "watcherTasks.xml", "startup.xml"),
@@ -28,7 +28,7 @@ _FOLDERS = {
     ".codex": ("config.toml",),
     ".husky": ("",),
 }
-# Those that the user has are hidden or read-only, so this is about new ones.
+# Existing entries with these names are already hidden or read-only. The list is there to catch new ones.
 _IN_THE_USERS_FOLDER = frozenset(
     """bin .ssh .config .local .gnupg .cargo .docker .vim .vimrc .emacs .emacs.d .tmux.conf .inputrc .gdbinit .npmrc
     .xinitrc .xsession .forward .m2 .conda .cabal""".split()  # noqa: SIM905
@@ -40,7 +40,7 @@ _BY_NAME = re.compile(
     r"|/worktrees/[^/]+/(commondir|config\.worktree)$",
     re.IGNORECASE,
 )
-# For awk, on the names in a checkout.
+# The pattern with which awk, in git.sh, matches guarded paths relative to a checkout.
 IN_A_CHECKOUT = rf"^(.*/)?({'|'.join(map(re.escape, sorted((*_FILES, *_FOLDERS))))}|[^/]*\{_WORKSPACE_FILE})(/|$)"
 _OF_A_GIT_FOLDER = frozenset({"HEAD", "objects", "refs"})
 _NOTABLE = _FILES | _FOLDERS.keys() | _OF_A_GIT_FOLDER | {".git"}
@@ -50,32 +50,32 @@ _DEEPEST, _MOST_FOLDERS, _MOST_FILES = 4, 300, 200
 
 
 def is_guarded(path: str) -> bool:
-    """By its name alone. It may not exist yet."""
+    """Whether the name alone makes `path` a guarded file. The file need not exist."""
     return bool(_BY_NAME.search(path))
 
 
 class Survey(Struct):
-    """What a writable folder holds of such files."""
+    """The guarded files found under one writable folder."""
 
-    guarded: dict[str, list[str]] = field(default_factory=dict)  # by the folder that they belong to, nearest first
-    git_folders: dict[str, list[str]] = field(default_factory=dict)  # likewise
-    of_git: dict[str, str] = field(default_factory=dict)  # git's own files to watch, each with its folder
-    others: dict[str, str] = field(default_factory=dict)  # the other files to watch, likewise
-    led_to: set[str] = field(default_factory=set)  # those of them that count only because a link or a setting says so
-    hiding: set[str] = field(default_factory=set)  # those of them that are links, and hide where they lead
-    folders: set[str] = field(default_factory=set)  # that were looked into
-    empty: set[str] = field(default_factory=set)  # those of them that held nothing
+    guarded: dict[str, list[str]] = field(default_factory=dict)  # by project folder, nearest first
+    git_folders: dict[str, list[str]] = field(default_factory=dict)  # by project folder
+    of_git: dict[str, str] = field(default_factory=dict)  # git's own files to watch, each with its project folder
+    others: dict[str, str] = field(default_factory=dict)  # the other files to watch, each with its project folder
+    led_to: set[str] = field(default_factory=set)  # `others` guarded only through a link or a git setting
+    hiding: set[str] = field(default_factory=set)  # `others` that are links whose targets must stay hidden
+    folders: set[str] = field(default_factory=set)  # every folder that was scanned
+    empty: set[str] = field(default_factory=set)  # the scanned folders that were empty
 
 
 class _Listing(NamedTuple):
-    seen: object  # the folder's version, unless it may change again within the clock's tick
+    seen: object  # the folder's version, or "unsettled" if it could change again within the same clock tick
     notable: frozenset[str]
     folders: list[str]
     is_empty: bool
 
 
 class Surveyor:
-    """It lists a folder again only once that has changed. Its methods block."""
+    """Scans for guarded files, and caches each folder's listing until the folder changes. The methods block."""
 
     def __init__(self, user_folders: tuple[str, ...]) -> None:
         self._user_folders = user_folders
@@ -93,20 +93,20 @@ class Surveyor:
         return survey
 
     def _tree(self, root: str) -> dict[str, _Listing]:
-        """The nearest folders first."""
+        """List the folders under `root` breadth first, up to the limits on depth and count."""
         if len(self._listings) > 20 * _MOST_FOLDERS:
             self._listings, self._trees = {}, {}
         tree, waiting = dict[str, _Listing](), deque([(root, 0)])
         while waiting and len(tree) < _MOST_FOLDERS:
             folder, depth = waiting.popleft()
             listing = tree[folder] = self._listing(folder)
-            is_a_project_apart = depth and ".git" in listing.notable  # which is surveyed once a command works in it
+            is_a_project_apart = depth and ".git" in listing.notable  # surveyed separately when a command uses it
             if depth < _DEEPEST and not (is_a_project_apart or listing.notable >= _OF_A_GIT_FOLDER):
                 waiting += ((one, depth + 1) for one in listing.folders[:_MOST_FOLDERS])
         return tree
 
     def is_led_to(self, path: str, root: str) -> bool:
-        """Whether a link or a git setting in one of the folders from `root` down to it makes it a guarded file."""
+        """Whether `path` is guarded through a link or a git setting in any folder between `root` and `path`."""
         survey = Survey()
         for folder in (one for one in upward(parent(path)) if inside(one, root)):
             self._note(folder, self._listing(folder).notable, survey)
@@ -173,12 +173,12 @@ class Surveyor:
 
 
 def _is_a_hidden_link(entry: os.DirEntry[str]) -> bool:
-    is_a_lock = entry.name.startswith(".#")  # Emacs's
+    is_a_lock = entry.name.startswith(".#")  # Emacs makes such links as lock files
     return is_hidden(entry.name) and entry.is_symlink() and not (is_a_lock or entry.name.endswith(SET_ASIDE))
 
 
 def _files(path: str, depth: int = 0) -> Iterator[str]:
-    """All but the folders at or under `path`. No link is followed."""
+    """Yield everything at or under `path` that is not a folder, without following links."""
     if os.path.isdir(path) and not os.path.islink(path):
         for entry in entries(path) if depth < _DEEPEST else ():
             if not entry.name.endswith((".sample", SET_ASIDE)):

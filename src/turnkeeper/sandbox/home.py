@@ -1,4 +1,4 @@
-"""What tools may reach of the home, which holds the keys and the store."""
+"""Which parts of the Turnkeeper home tools may reach. The home holds the keys and the store."""
 
 import contextlib
 import hashlib
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from turnkeeper.sandbox.paths import Access, entries, inside
 
-FOLDER = "sandbox"  # all that it holds can be deleted while no command runs
+FOLDER = "sandbox"  # everything in this folder can be deleted while no command runs
 _OPEN_FOLDERS = ("workspace", "skills", "memories")
 _PRIVATE_FILES = (".env", "config.toml", "secret.key", "state.db")
 _TMP_KEPT_FOR = 7 * 86_400  # seconds since its session's last command
@@ -27,7 +27,7 @@ class GuardedHome:
 
     @cached_property
     def _private_files(self) -> tuple[str, ...]:
-        """Where they really are: people link them to a folder of dotfiles, or to another disk."""
+        """The real paths of the private files, which people may link into a dotfiles folder or to another disk."""
         *others, store = (os.path.realpath(f"{self.path}/{name}") for name in _PRIVATE_FILES)
         return (*others, store, f"{store}-wal", f"{store}-shm")
 
@@ -42,7 +42,7 @@ class GuardedHome:
 
     @cached_property
     def private(self) -> frozenset[str]:
-        """In lower case."""
+        """The private paths, in lower case."""
         return frozenset(path.casefold() for path in (self.path, *self._private_files))
 
     def is_private(self, path: str) -> bool:
@@ -58,7 +58,7 @@ class GuardedHome:
         return inodes
 
     def tmp_of(self, session: str) -> str:
-        """The name is short, because a socket's whole path may have only 107 bytes."""
+        """The session's /tmp folder. Its name is short because a socket's whole path is limited to 107 bytes."""
         return f"{self._tmp}/{hashlib.sha256(session.encode(errors='replace')).hexdigest()[:16]}"
 
     def erase_tmp(self, sessions: list[str]) -> None:
@@ -73,9 +73,9 @@ class GuardedHome:
 
 
 def _remove(folder: str) -> None:
-    """Go and some installers leave folders that their owner may not write to."""
+    """Delete a tree, making its folders writable first: Go and some installers leave read-only folders."""
     for _, folders, _, descriptor in os.fwalk(folder) if os.path.isdir(folder) else ():
         for name in folders:
-            with contextlib.suppress(OSError, NotImplementedError, ValueError):  # it is a link
+            with contextlib.suppress(OSError, NotImplementedError, ValueError):  # chmod fails on a link
                 os.chmod(name, 0o700, dir_fd=descriptor, follow_symlinks=False)
     shutil.rmtree(folder, ignore_errors=True)

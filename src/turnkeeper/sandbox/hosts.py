@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 LOCALHOST = ("localhost", "127.0.0.1", "::1")
 _WITH_A_PORT = re.compile(r"\[(.*)\](?::(\d+))?|([^:]*):(\d+)")
-# A last label that is a number is another spelling of an address, such as 0x7f.1, and a person would misread it.
+# A name that ends in a number, such as 0x7f.1, is refused: it is an IP address in a form that a person would misread.
 _NAME = re.compile(r"(\*\.(?=.*\.))?([a-z0-9_][a-z0-9_-]*\.)*(?!0x|\d+$)[a-z0-9_][a-z0-9_-]*")
 
 
 class Host(NamedTuple):
     name: str  # in lower case and ASCII; an address in its shortest form
-    port: int | None = None  # None is any
+    port: int | None = None  # None means any port
 
     def __str__(self) -> str:
         name = f"[{self.name}]" if ":" in self.name else self.name
@@ -40,7 +40,7 @@ class Host(NamedTuple):
 
 
 def parse(text: str) -> Host:
-    """Raises ValueError, with the cure."""
+    """Parse a host or a host pattern. Raises ValueError with a message that says how to correct the text."""
     name, port = text.strip().lower(), None
     if found := _WITH_A_PORT.fullmatch(name):
         name, digits = found[1] or found[3] or "", found[2] or found[4]
@@ -64,7 +64,7 @@ def _normal(name: str) -> str:
 
 
 def of_url(url: str, *, with_port: bool = False) -> Host:
-    """By default with no port if that is the scheme's own. Raises ValueError."""
+    """The host of a URL. Without `with_port`, a default port is omitted, except on loopback. Raises ValueError."""
     from yarl import URL  # the parser that the request goes through, so that the two cannot disagree
 
     parsed = URL(url)
@@ -73,18 +73,18 @@ def of_url(url: str, *, with_port: bool = False) -> Host:
 
 
 def on_the_loopback(address: str) -> str:
-    """Where a server that asks for every address is reached. Any other address stays as it is."""
+    """Map a wildcard address to the loopback address of its family. Any other address is returned unchanged."""
     return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
 
 
 def covered(host: str, patterns: Iterable[str]) -> bool:
-    """All of them have passed `parse` before."""
+    """Whether any pattern covers `host`. The host and the patterns must already be known to pass `parse`."""
     wanted = parse(host)
     return any(parse(pattern).covers(wanted) for pattern in patterns)
 
 
 def opening(host: str) -> str:
-    """What approving it does, for a request."""
+    """The line of an approval request that says what approving `host` allows."""
     parsed = parse(host)
     is_private = parsed.address and not parsed.address.is_global
     where = ", on this machine," if parsed.is_loopback else ", a private address," if is_private else ""

@@ -7,7 +7,7 @@ import os
 import sys
 
 CREATE_RULESET = 444
-_OLDEST_ABI = 3  # that of Linux 6.2. Before it, Landlock lets any file be truncated
+_OLDEST_ABI = 3  # Linux 6.2; in older versions Landlock lets any file be truncated
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -22,7 +22,7 @@ def syscall(number: int, *arguments: int | bytes | None) -> int:
 
 @functools.cache
 def landlock_abi() -> int:
-    """0 if the kernel has no Landlock, or has it turned off."""
+    """The version of the kernel's Landlock ABI, or 0 if Landlock is missing or turned off."""
     with contextlib.suppress(OSError):
         return syscall(CREATE_RULESET, None, 0, 1) if sys.platform == "linux" else 0
     return 0

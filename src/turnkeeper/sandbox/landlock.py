@@ -1,7 +1,7 @@
-"""A file policy as a Landlock ruleset, for where namespaces are not allowed.
+"""Translates a file policy into a Landlock ruleset, for machines that do not allow namespaces.
 
-A rule holds for all that lies under its folder, and only adds. So a folder with something closed in it gets no rule:
-its other entries get one each, and nothing new can be made in it.
+A Landlock rule covers everything under its folder, and can only add rights. So a folder that contains a more restricted
+path gets no rule itself: each of its other entries gets one, and nothing new can be created directly in the folder.
 """
 
 import os
@@ -24,7 +24,7 @@ _DEVICES = ("null", "zero", "full", "random", "urandom", "shm")  # no terminal, 
 
 
 class Ruleset:
-    """Raises OSError. Without `tcp`, no TCP socket can be bound or connected by the command itself."""
+    """Raises OSError. Unless `tcp` is set, the command cannot itself bind or connect a TCP socket."""
 
     def __init__(self, policy: FilePolicy, *, tcp: bool) -> None:
         own = {"/tmp": Access.HIDDEN, "/dev": Access.HIDDEN, "/proc": Access.READ, "/sys": Access.READ}
@@ -41,7 +41,7 @@ class Ruleset:
         abi = landlock_abi()
         handled = (_ALL, 0 if tcp or abi < 4 else _TCP, _ABSTRACT_SOCKETS_AND_SIGNALS if abi >= 6 else 0)
         self.descriptor = syscall(CREATE_RULESET, struct.pack("=3Q", *handled), 24, 0)
-        self._add("/", _READ_DIR)  # programs list the folders above theirs, so the names of hidden files show
+        self._add("/", _READ_DIR)  # programs list their parent folders, so hidden files' names are visible
         for path, access in self._rules.items():
             for one in self._whole_parts(path) if _rights(access) else ():
                 self._add(one, _rights(access))
@@ -66,7 +66,7 @@ class Ruleset:
         except OSError:
             return
         try:
-            if os.readlink(f"/proc/self/fd/{opened}") == path:  # or another command has just put a link on the way
+            if os.readlink(f"/proc/self/fd/{opened}") == path:  # otherwise another command has just swapped in a link
                 rights &= _ALL if stat.S_ISDIR(os.fstat(opened).st_mode) else _OF_FILES
                 syscall(_ADD_RULE, self.descriptor, 1, struct.pack("=Qi", rights, opened), 0)
         finally:

@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from typing import BinaryIO, NamedTuple
 
 _LISTENING = re.compile(rb"^ *\d+: (\w+):(\w{4}) \w+:\w{4} 0A (?:\S+ +){5}(\d+)", re.MULTILINE)
-_reading = threading.Lock()  # an open table has one position
+_reading = threading.Lock()  # threads share each open table's file position
 
 
 class Listener(NamedTuple):
@@ -19,7 +19,7 @@ class Listener(NamedTuple):
 
 
 def listeners_in(tables: Iterable[BinaryIO]) -> list[Listener]:
-    """The kernel takes a few milliseconds for it."""
+    """Read the listening sockets from open /proc/net/tcp tables. This takes the kernel a few milliseconds."""
     found = []
     with _reading:
         for table in tables:
@@ -37,7 +37,7 @@ def listeners_here() -> list[Listener]:
 
 
 def _address(digits: bytes) -> str:
-    """The kernel prints it as words of 32 bits, in the machine's own byte order."""
+    """Decode an address that the kernel printed as 32-bit hexadecimal words in the machine's byte order."""
     words = [int(digits[at : at + 8], 16) for at in range(0, len(digits), 8)]
     address = ip_address(struct.pack(f"={len(words)}I", *words))
     return str(getattr(address, "ipv4_mapped", None) or address)

@@ -1,4 +1,4 @@
-"""A file policy as bubblewrap's mounts. Each bind is slow, so there are as few as will do."""
+"""Translates a file policy into bubblewrap mounts. Each bind mount is slow, so as few as possible are used."""
 
 import os
 import stat
@@ -10,14 +10,14 @@ from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.socket_files import socket_files
 from turnkeeper.sandbox.user_folder import is_hidden
 
-# "own" is a file system that is not the host's, such as the session's /tmp.
+# "covered" is hidden under an empty folder or /dev/null. "own" is the sandbox's own /dev, /proc or /tmp.
 Kind = Literal["writable", "read-only", "covered", "own"]
 _OWN = ("/dev", "/proc", "/tmp")
-_MOST_SHOWN = 1000  # entries of a folder: their cost grows with the square
+_MOST_SHOWN = 1000  # entries of a folder to mount one by one; the cost is quadratic
 
 
 class Mounts:
-    """`guarded` are made read-only where they would be writable, and `pinned` cannot be renamed."""
+    """Paths in `guarded` are made read-only. Folders in `pinned` become mount points, which cannot be renamed."""
 
     def __init__(self, policy: FilePolicy, guarded: Iterable[str], pinned: Iterable[str]) -> None:
         self._policy = policy
@@ -42,7 +42,7 @@ class Mounts:
         return deepest(path, self._kinds)[1] == "writable"
 
     def can_write(self, path: str) -> bool:
-        """While the command runs. A mount is undone if what it stands on is replaced from outside, or moved away."""
+        """Like `is_writable`, for a running command: a mount is lost if its mount point is replaced or moved."""
         point, kind = deepest(path, self._kinds)
         return kind == "writable" or (point in self._inodes and _inode(point) != self._inodes[point])
 
@@ -57,7 +57,7 @@ class Mounts:
                 self._guard(entry.path)
 
     def signature(self) -> object:
-        """It is the same for as long as the same mounts would stand on the same files. None if they stand on stubs."""
+        """A value that is equal while the same mounts cover the same files. None if any mount is under /tmp."""
         if any(inside(parent(path), "/tmp") for path in self._kinds):
             return None
         return (
@@ -69,7 +69,7 @@ class Mounts:
         )
 
     def stubs(self) -> set[str]:
-        """What bubblewrap will make in the session's /tmp to mount things on."""
+        """The empty mount points that bubblewrap will create in the session's /tmp."""
         points = (path for path in self._kinds if path != "/" and deepest(parent(path), self._kinds) == ("/tmp", "own"))
         made = {
             self._policy.tmp + one.removeprefix("/tmp")
@@ -83,7 +83,7 @@ class Mounts:
         return deepest(path, self._kinds)[1] in ("writable", "read-only")
 
     def _cover_whole(self, folder: str, rules: dict[str, Access]) -> None:
-        """Showing the user's other entries in an empty folder also hides those that come while a command runs."""
+        """Hide the user's folder and mount its visible entries back, so that dotfiles made later are hidden too."""
         if folder in ("/", *_OWN) or self._policy.reading(folder) is not Access.READ or not os.path.isdir(folder):
             return
         found = entries(folder)
@@ -98,12 +98,12 @@ class Mounts:
         above, around = deepest(parent(path), self._kinds)
         if path != "/" and (kind == around or (kind, around) == ("covered", "own") or not os.path.exists(path)):
             return
-        if around == "writable":  # a mount point cannot be renamed, so nothing is moved out from under its cover
+        if around == "writable":  # make the parents mount points, so a rename cannot move `path` out of its mount
             self._kinds |= {one: "writable" for one in upward(parent(path)) if one != above and inside(one, above)}
         self._kinds[path] = kind
 
     def options(self, descriptors: list[int], proc: tuple[str, ...] = ("--proc", "/proc")) -> list[str]:
-        """It adds to `descriptors` those that bubblewrap must inherit. Raises OSError."""
+        """Return bubblewrap's mount options, and add to `descriptors` those that it must inherit. Raises OSError."""
         mounts = (proc if path == "/proc" else self._mount(path, descriptors) for path in sorted(self._kinds))
         options = [word for mount in mounts for word in mount]
         links = {path: to for path, to in self._links.items() if deepest(path, self._kinds)[1] == "covered"}
@@ -128,7 +128,7 @@ class Mounts:
                 option = "--bind" if kind == "writable" else "--ro-bind"
                 if path == "/" or not self.is_writable(parent(path)):
                     return [option, path, path]
-                # Another command may put a link there at any moment, and have us mount what is hidden.
+                # Mount by descriptor: another command could swap in a link, and make us mount a hidden path.
                 descriptors.append(opened := os.open(path, os.O_PATH | os.O_NOFOLLOW))
                 if os.readlink(f"/proc/self/fd/{opened}") != path or stat.S_ISLNK(os.fstat(opened).st_mode):
                     raise OSError(0, f"{path} changed while the sandbox was set up")

@@ -1,4 +1,4 @@
-"""A network with only a loopback, which commands join. Descriptors keep it alive, so it takes no process."""
+"""A loopback-only network namespace that commands join. Open descriptors keep it alive, so it needs no process."""
 
 import os
 import socket
@@ -19,7 +19,7 @@ _FIRST_SOCKETS, _MORE_SOCKETS = 4, 32
 
 
 class Namespace:
-    """Making one blocks. Raises OSError, with what bubblewrap said. Some Pythons need `environment` to start."""
+    """The constructor blocks, and raises OSError with bubblewrap's error. Some Pythons need `environment` to run."""
 
     def __init__(self, bwrap: str, nsenter: str, environment: Mapping[str, str]) -> None:
         self._nsenter, self._environment = nsenter, environment
@@ -30,22 +30,22 @@ class Namespace:
 
     @property
     def entrance(self) -> list[str]:
-        """What goes before a command that is to run in it."""
+        """The argv prefix that runs a command inside this namespace."""
         user, net = (as_a_path(file.fileno()) for file in self._files[:2])
         return [self._nsenter, f"--user={user}", f"--net={net}", "--preserve-credentials"]
 
     def listeners(self) -> list[Listener]:
-        """It blocks."""
+        """The sockets that listen in this namespace. This blocks."""
         return listeners_in(self._files[3:])
 
     def failed_connections(self) -> int:
-        """How many there have ever been."""
+        """The total number of failed TCP connection attempts in this namespace."""
         counters = os.pread(self._files[2].fileno(), 8192, 0).splitlines()
         names, numbers = (line.split() for line in counters if line.startswith(b"Tcp:"))
         return int(numbers[names.index(b"AttemptFails")])
 
     async def listen(self, port: int) -> socket.socket:
-        """On both loopback addresses. Raises OSError."""
+        """Listen on `port` inside the namespace, on both loopback addresses. Raises OSError."""
         listener = await self.new_socket()
         try:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -57,7 +57,7 @@ class Namespace:
         return listener
 
     async def new_socket(self) -> socket.socket:
-        """A socket belongs to the namespace that it was made in, whoever uses it."""
+        """Return a socket that was made inside the namespace. It stays in that network whichever process uses it."""
         while not self._sockets:
             for file in await in_thread(self._ask, self.entrance, _MORE_SOCKETS):
                 file.close()
@@ -88,12 +88,12 @@ class Namespace:
 
 
 def as_a_path(descriptor: int) -> str:
-    """By which a child can open it, with no need to inherit it."""
+    """A path by which a child can open our descriptor without inheriting it."""
     return f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}"
 
 
 def run(argv: list[str], environment: Mapping[str, str], stdin: int = subprocess.DEVNULL) -> None:
-    """A step of setting up. Raises OSError, with what the program said."""
+    """Run a set-up command to completion. Raises OSError with the program's error output."""
     try:
         done = subprocess.run(argv, stdin=stdin, capture_output=True, cwd="/", env=environment, timeout=20, check=False)
     except subprocess.TimeoutExpired:

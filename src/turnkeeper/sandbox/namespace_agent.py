@@ -1,7 +1,7 @@
-"""A script that runs for a moment inside a network namespace, and hands out descriptors that belong to it.
+"""A script that runs briefly inside a network namespace, and passes descriptors from there to its parent.
 
-Standard input is a socket. It gets the user and network namespaces, the counters and tables of TCP, and new sockets.
-It imports only built-in modules, so that it starts quickly.
+Standard input is a socket. Over it go the user and network namespaces, the TCP counters and tables, and new sockets.
+The script imports only built-in modules, so that it starts quickly.
 """
 
 import _socket

@@ -1,4 +1,4 @@
-"""Real paths, and tables in which the deepest entry decides. A real path is absolute, with its links resolved."""
+"""Helpers for real paths (absolute, with links resolved), and for tables in which the deepest matching path wins."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -6,13 +6,13 @@ from enum import IntEnum
 from typing import TypeVar
 
 T = TypeVar("T")
-CLOCK_TICK = 50_000_000  # nanoseconds, at most, of the coarse clock by which files are stamped
+CLOCK_TICK = 50_000_000  # nanoseconds: the longest tick of the coarse clock that timestamps files
 
 
 class Access(IntEnum):
-    PRIVATE = 0  # Turnkeeper's own, which no approval opens
+    PRIVATE = 0  # Turnkeeper's own files, which no approval opens
     HIDDEN = 1
-    GUARDED = 2  # readable, and what it says is run outside the sandbox
+    GUARDED = 2  # readable, but programs outside the sandbox run its contents
     READ = 3
     WRITE = 4
 
@@ -39,12 +39,12 @@ def upward(path: str) -> Iterator[str]:
 
 
 def deepest(path: str, table: Mapping[str, T]) -> tuple[str, T]:
-    """`table` has an entry for the root."""
+    """The entry of `table` for `path` or its nearest ancestor. `table` must have an entry for the root."""
     return next((above, table[above]) for above in upward(path) if above in table)
 
 
 def entries(folder: str) -> list[os.DirEntry[str]]:
-    """Empty if it cannot be listed."""
+    """The entries of a folder, or an empty list if it cannot be listed."""
     try:
         with os.scandir(folder) as found:
             return list(found)
@@ -53,7 +53,7 @@ def entries(folder: str) -> list[os.DirEntry[str]]:
 
 
 def version(path: str) -> tuple[int, int, int] | None:
-    """It changes whenever the file or the folder does, and no program can set it back. None if there is none."""
+    """A stamp that changes whenever the file or folder does, and that no program can reset. None if it is absent."""
     try:
         status = os.stat(path)
     except OSError:

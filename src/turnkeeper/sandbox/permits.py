@@ -1,4 +1,4 @@
-"""When a person has let guarded files be changed, kept in files so that every process of the home knows it."""
+"""Records when a person has approved changes to guarded files. Permits are files, so every process sees them."""
 
 import contextlib
 import fcntl
@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 from turnkeeper.sandbox.paths import entries, inside
 
-_KEPT_FOR = 3600  # seconds, which is far longer than the time between two looks
-_COARSEST_CLOCK = 2_000_000_000  # nanoseconds, of a file system's times
+_KEPT_FOR = 3600  # seconds, which is far longer than the time between two scans
+_COARSEST_CLOCK = 2_000_000_000  # nanoseconds: the coarsest resolution of a file system's timestamps
 
 
 class Permits:
-    """A permit is a file with its start and its paths. It is locked while it lasts, and touched at its end."""
+    """A permit file holds its start time and paths. It is locked while active; afterwards its mtime is its end."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder

@@ -1,4 +1,4 @@
-"""What may be read and written. File tools ask this, and the kernel holds commands to it."""
+"""Which paths may be read and written. File tools consult this policy, and the kernel enforces it on commands."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -16,9 +16,9 @@ _SYSTEM = {
 
 
 class FilePolicy:
-    """As of one moment, for one session. `listed` is what the settings and approvals add, by real path.
+    """A snapshot of one session's access. `listed` holds the real paths that the settings and approvals add.
 
-    Git and the names of guarded files matter only for writing, so their modules are imported on first need.
+    The `git` and `guarded` modules matter only for writing, so they are imported on first use.
     """
 
     def __init__(
@@ -31,7 +31,7 @@ class FilePolicy:
         return FilePolicy(self.workspace, self.tmp, self.home, self.layout, {**self.listed, **more})
 
     def reading(self, path: str) -> Access:
-        """Enough to tell whether it can be read, and quicker than `access`."""
+        """A quicker form of `access`, whose result only tells whether `path` can be read."""
         return self._look_up(path, self.read_rules)[1]
 
     def access(self, path: str) -> Access:
@@ -44,17 +44,17 @@ class FilePolicy:
         return Access.GUARDED if is_guarded(below) or any(inside(path, one) for one in self.run_by_git) else access
 
     def is_scratch(self, path: str) -> bool:
-        """Whether it is ours, so that nothing of the user's is lost with it."""
+        """Whether `path` is in the session's tmp folder or the package caches, where the user has nothing to lose."""
         return inside(path, self.tmp) or inside(path, self.home.cache)
 
     def in_own_tmp(self, path: str) -> str:
-        """Where `path` is if /tmp is the session's own. What a rule names is shown at its real place there too."""
+        """Map a path in /tmp to the session's own tmp folder, unless a rule mounts it at its real place."""
         is_in_question = inside(path, "/tmp") and (self.workspace == "/" or not inside(path, self.workspace))
         is_ours = is_in_question and not inside(self._look_up(path, self.rules)[0], "/tmp")
         return self.tmp + path.removeprefix("/tmp") if is_ours else path
 
     def is_in_a_writable_folder(self, path: str) -> bool:
-        """Guarded or not."""
+        """Whether the deepest rule for `path` allows writing, even if the file itself is guarded."""
         return self._look_up(path, self.rules)[1] is Access.WRITE
 
     def holds_something_closed(self, folder: str) -> bool:
@@ -68,14 +68,14 @@ class FilePolicy:
 
     @cached_property
     def lifted(self) -> tuple[str, ...]:
-        """Guarded and hidden paths that have been named as writable. Naming a folder above them does not do that."""
+        """The guarded and hidden paths that are themselves listed as writable. Listing a parent does not count."""
         unlisted = FilePolicy(self.workspace, self.tmp, self.home, self.layout, {})
         named = (path for path, access in self.listed.items() if access is Access.WRITE)
         return tuple(path for path in named if unlisted.access(path) < Access.READ)
 
     @cached_property
     def rules(self) -> dict[str, Access]:
-        """The deepest one decides. Beside these, files are guarded by their names, and `run_by_git` is."""
+        """Access by path; the deepest rule wins. `access` also guards files by name, and those in `run_by_git`."""
         if self._repository is None:
             return self.read_rules
         checkout, data = self._repository
@@ -84,12 +84,12 @@ class FilePolicy:
 
     @property
     def checkout(self) -> str | None:
-        """That the workspace is in."""
+        """The git checkout that contains the workspace, if any."""
         return self._repository and self._repository[0]
 
     @cached_property
     def run_by_git(self) -> list[str]:
-        """What the workspace's repository has git run, whatever its name."""
+        """The hooks and config files of the workspace's repository, whatever their names."""
         from turnkeeper.sandbox import git
 
         if self._repository is None:
@@ -102,7 +102,7 @@ class FilePolicy:
     def read_rules(self) -> dict[str, Access]:
         rules = self._usual_rules()
         for path, access in sorted(self.listed.items()):
-            is_in_tmp = inside(path, "/tmp") and not inside(path, self.workspace)  # which commands do not see unasked
+            is_in_tmp = inside(path, "/tmp") and not inside(path, self.workspace)  # hidden from commands by default
             if Access.PRIVATE < (usual := self._look_up(path, rules)[1]) < access or (is_in_tmp and usual == access):
                 rules[path] = access
         return rules
@@ -118,7 +118,7 @@ class FilePolicy:
         workspace, layout = self.workspace, self.layout
         rules = _SYSTEM | layout.rules
         for path in [path for path in layout.rules if path.startswith(self.home.path) and self.home.is_private(path)]:
-            del rules[path]  # no link opens the home
+            del rules[path]  # a link must not open the Turnkeeper home
         if not any(inside(folder, workspace) for folder in layout.folders):
             for path in [path for path in rules if path.startswith(workspace) and inside(path, workspace)]:
                 if path in layout.linked:  # a folder of dotfiles, which the user has chosen to work on
@@ -131,7 +131,7 @@ class FilePolicy:
         return rules | {self.tmp: Access.WRITE}
 
     def _look_up(self, path: str, rules: Mapping[str, Access]) -> tuple[str, Access]:
-        """On macOS another letter case names the same file, so what is closed is closed in every case."""
+        """Find the deepest rule. Hidden and private paths match in any letter case, because macOS ignores case."""
         for above in upward(path):
             if above in rules:
                 return above, rules[above]

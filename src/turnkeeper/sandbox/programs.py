@@ -7,7 +7,7 @@ from turnkeeper.sandbox.paths import inside
 
 
 def trusted(name: str, search_path: str) -> str | None:
-    """Not from a project's own folder on PATH, such as an active virtual environment's, which commands can write to."""
+    """Find a program on PATH, skipping folders that commands can write to, such as a virtual environment's."""
     folders = [folder for folder in search_path.split(":") if folder.startswith("/") and not _is_a_projects(folder)]
     return shutil.which(name, path=":".join(folders))
 

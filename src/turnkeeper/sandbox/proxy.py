@@ -1,4 +1,4 @@
-"""The one way out of the sandbox: an HTTP proxy that reaches only the hosts which are allowed."""
+"""The only way out of the sandbox: an HTTP proxy that connects only to allowed hosts."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ class _RefusedError(Exception):
 
 
 class Proxy:
-    """One session's. `listed` are the hosts of the settings, and `environment` may name a further proxy."""
+    """One session's proxy. `listed` holds the hosts in the settings. `environment` may name an upstream proxy."""
 
     def __init__(self, listed: list[Host], environment: Mapping[str, str]) -> None:
         self.approved: list[Host] = []
@@ -39,7 +39,7 @@ class Proxy:
 
     @property
     def local_ports(self) -> set[int]:
-        """Of the services on this machine that are allowed."""
+        """The ports of the allowed services on this machine."""
         return {host.port for host in (*self._listed, *self.approved) if host.port and host.name in hosts.LOCALHOST}
 
     def refuse(self, host: Host) -> None:
@@ -47,7 +47,7 @@ class Proxy:
             self._refused[host._replace(port=None) if host.port in (80, 443) and not host.address else host] = None
 
     def take_refusals(self) -> tuple[list[Host], list[str]]:
-        """Since the last call: the hosts to ask for, and why allowed ones were not reached."""
+        """Return and clear the refused hosts, and the reasons why allowed hosts could not be reached."""
         refused, failures, self._refused, self._failures = self._refused, self._failures, {}, {}
         return list(refused), list(failures)
 
@@ -61,7 +61,7 @@ class Proxy:
             client.writer.write(f"{head}Connection: close\r\n\r\n".encode() + body)
 
     async def forward(self, port: int, client: Stream) -> None:
-        """From the sandbox's loopback to the machine's."""
+        """Relay a connection from the sandbox's loopback to the same port on the machine's loopback."""
         with contextlib.suppress(_RefusedError):
             _, server = await self._connect(Host("localhost", port), is_a_tunnel=True)
             async with closing(server):
@@ -79,13 +79,13 @@ class Proxy:
                 return
             authority = str(host._replace(port=None) if host.port == 80 else host).encode()
             whole = b"http://" + authority + path if route.takes_whole_urls else path
-            # One request a connection: the client's next one may be for another host.
+            # Serve one request per connection, because the client's next request may be for another host.
             own = [b"Host: " + authority, *route.headers, _connection(headers)]
             server.write_head(b" ".join([method, whole, version]), *own, *_end_to_end(headers))
             await relay(client, server, before_the_reply=_pass_on_head(server, client))
 
     async def _connect(self, host: Host, *, is_a_tunnel: bool) -> tuple[Route, Stream]:
-        """A name is not even looked up unless it is allowed, since a query can carry data out."""
+        """Connect to an allowed host. Other names are not even resolved, because a DNS query can leak data."""
         if not self.allows(host):
             self.refuse(host)
             raise _RefusedError("403 Blocked by the sandbox", f"The sandbox does not allow {host}.")
@@ -104,7 +104,7 @@ class Proxy:
             raise _RefusedError("502 Bad Gateway", why) from None
 
     def _admitted(self, host: Host, addresses: list[str]) -> list[str]:
-        """Whoever owns a name chooses where it leads. So a private address needs the user's own word."""
+        """Keep public addresses, and private ones that the user allowed: a name's owner can point it anywhere."""
         is_named = any(one.name == host.name and one.covers(host) for one in self._listed)
         places = [Host(address, host.port) for address in addresses]
         kept = [
@@ -138,7 +138,7 @@ def _connection(headers: list[bytes]) -> bytes:
 
 
 async def _pass_on_head(server: Stream, client: Stream) -> None:
-    """With word that the connection ends, whatever the server says."""
+    """Relay the head of the response, with `Connection: close` whatever the server sent."""
     while True:
         line, *headers = await server.read_head()
         status = line.partition(b" ")[2][:3]

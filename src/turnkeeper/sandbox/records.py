@@ -1,4 +1,4 @@
-"""What a watch knows, kept in files so that another process can take the last look if this one is killed."""
+"""Saves the state of a Watch in files, so that another process can run the final scan if this one is killed."""
 
 import contextlib
 import fcntl
@@ -15,19 +15,19 @@ T = TypeVar("T")
 
 
 class Records:
-    """A record is locked while its process lives, and its time is that of the last look. The methods block."""
+    """A record file is locked while its process lives, and its mtime is the last scan's time. The methods block."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._own: dict[object, BinaryIO] = {}
 
     def keep(self, owner: object, state: object) -> None:
-        """In place of the last one. Raises OSError."""
+        """Save `state` in place of the owner's previous record. Raises OSError."""
         os.makedirs(self._folder, mode=0o700, exist_ok=True)
         with contextlib.ExitStack() as undo:
             undo.callback(_discard, file := open(f"{self._folder}/{os.urandom(8).hex()}", "xb"))  # noqa: SIM115
             fcntl.flock(file, fcntl.LOCK_EX)
-            file.write(json.dumps(msgspec.to_builtins(state)).encode())  # msgspec takes no name that is not UTF-8
+            file.write(json.dumps(msgspec.to_builtins(state)).encode())  # msgspec rejects non-UTF-8 file names
             file.flush()
             undo.pop_all()
         self.drop(owner)
@@ -42,13 +42,13 @@ class Records:
             own.close()
 
     def abandoned(self, kind: type[T]) -> Iterator[tuple[T, int]]:
-        """Each with the time of its last look. It is deleted when the next one is asked for."""
+        """Yield each unlocked record with the time of its last scan, and delete it once the caller moves on."""
         own = {file.name for file in list(self._own.values())}
         for path in (entry.path for entry in entries(self._folder) if entry.path not in own):
             with contextlib.suppress(OSError), open(path, "rb") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                with contextlib.suppress(ValueError):  # it was cut short, so the one before it is still there
-                    if os.path.exists(path):  # or its owner has just dropped it
+                with contextlib.suppress(ValueError):  # a partly written record; the previous one still exists
+                    if os.path.exists(path):  # otherwise its owner has just deleted it
                         yield msgspec.convert(json.load(file), kind), os.fstat(file.fileno()).st_mtime_ns
                 os.unlink(path)
 

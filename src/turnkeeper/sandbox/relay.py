@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import Context
 from typing import NamedTuple
 
-_MOST_CONNECTIONS = 256  # of one listener, so that no command can use up the process's descriptors
+_MOST_CONNECTIONS = 256  # per listener, so that no command can use up the process's descriptors
 _CHUNK = 262_144
 
 
@@ -24,7 +24,7 @@ class Stream(NamedTuple):
 
 
 class Acceptor:
-    """It owns `listener`. Closing it also ends the connections that it has accepted."""
+    """Serves each connection to `listener`, which it owns. Closing it also ends the accepted connections."""
 
     def __init__(self, listener: socket.socket, serve: Callable[[Stream], Awaitable[None]]) -> None:
         listener.setblocking(False)
@@ -49,7 +49,7 @@ class Acceptor:
             connection = self._listener.accept()[0] if len(self._connections) < _MOST_CONNECTIONS else None
         except OSError:
             connection = None
-        if connection is None:  # it waits in the kernel's queue meanwhile
+        if connection is None:  # pause, and leave the connection in the kernel's queue
             self._loop.remove_reader(self._listener)
             self._loop.call_later(0.05, self._listen)
             return
@@ -64,7 +64,7 @@ class Acceptor:
 
 
 class closing:
-    """What has been written is sent first, unless the connection is being cut off."""
+    """Closes a stream on exit. Buffered data is sent first, unless the block ended with an exception."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
@@ -84,7 +84,7 @@ class closing:
 
 
 async def copy(source: Stream, target: Stream) -> None:
-    """To the end of what `source` sends."""
+    """Copy data until `source` ends, then half-close `target`."""
     while data := await source.reader.read(_CHUNK):
         target.writer.write(data)
         await target.writer.drain()
@@ -93,13 +93,13 @@ async def copy(source: Stream, target: Stream) -> None:
 
 
 async def relay(client: Stream, server: Stream, *, before_the_reply: Awaitable[None] | None = None) -> None:
-    """Until the server has finished. A client may finish first, and still read."""
+    """Copy both ways until the server has finished sending. The client may finish first and still read the reply."""
 
     async def send() -> None:
         try:
             await copy(client, server)
         except OSError:
-            if client.reader.exception():  # and not the server, whose refusal is still to be passed on
+            if client.reader.exception():  # if the server failed instead, its reply must still be relayed
                 server.writer.transport.abort()
 
     sending = asyncio.create_task(send())

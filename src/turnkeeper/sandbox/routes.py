@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 
     from yarl import URL
 
-_TRY_SECONDS = 10  # for one address of several
+_TRY_SECONDS = 10  # for each address but the last
 
 
 class Route(NamedTuple):
     proxy: "URL | None" = None
-    takes_whole_urls: bool = False  # plain HTTP goes to an HTTP proxy as it is, since many tunnel only to port 443
+    takes_whole_urls: bool = False  # plain HTTP is sent to an HTTP proxy untunnelled: many tunnel only to port 443
     tls: "ssl.SSLContext | bool | None" = None  # for the proxy itself
 
     @property
@@ -36,7 +36,7 @@ class Route(NamedTuple):
         return [b"Proxy-Authorization: Basic " + base64.b64encode(pair)]
 
     async def open(self, host: Host, addresses: list[str]) -> Stream:
-        """A further proxy gets the name, since such proxies often admit sites by name. Raises OSError."""
+        """Connect to `host`. An upstream proxy is sent the name, as many filter by name. Raises OSError."""
         if self.proxy is None:
             return await _first_to_answer(addresses, host.port or 0)
         if self.proxy.scheme.startswith("socks"):
@@ -62,7 +62,7 @@ class Route(NamedTuple):
 
 
 def route_to(host: Host, environment: Mapping[str, str], *, is_a_tunnel: bool) -> Route:
-    """Raises OSError."""
+    """Choose the route to `host` from the proxy variables in `environment`. Raises OSError."""
     if not any(name.lower() in PROXIES for name in environment):
         return Route()
     from yarl import URL
@@ -81,7 +81,7 @@ def route_to(host: Host, environment: Mapping[str, str], *, is_a_tunnel: bool) -
 
 
 async def addresses_of(host: Host, *, must_resolve: bool) -> list[str]:
-    """IPv4 first. Behind a proxy, names often resolve only there."""
+    """Resolve `host`, IPv4 first. `must_resolve` is off behind a proxy, where often only the proxy can resolve."""
     if host.name == "localhost":
         return ["127.0.0.1", "::1"]
     try:
@@ -94,14 +94,14 @@ async def addresses_of(host: Host, *, must_resolve: bool) -> list[str]:
 
 
 def is_open_to_all(place: Host) -> bool:
-    """Whether the address is public, and not one of this machine's own, where a firewall may be all that guards it."""
+    """Whether the address is public and not this machine's own, where only a firewall may protect the services."""
     if not is_public(place.name):
         return False
     try:
         with socket.socket(socket.AF_INET6 if ":" in place.name else socket.AF_INET, socket.SOCK_DGRAM) as probe:
             probe.connect((place.name, 9))  # this only chooses a route, and sends nothing
             return bool(probe.getsockname()[0] != place.name)
-    except OSError:  # there is no route, which a proxy may have
+    except OSError:  # this machine has no route there, but an upstream proxy may have one
         return True
 
 

@@ -26,21 +26,21 @@ from turnkeeper.system.processes import Child
 from turnkeeper.system.threads import in_thread
 
 log = logging.getLogger(__name__)
-_PAUSES = (0.1,) * 20 + (0.5,) * 40  # between looks at a command that goes on: a server starts early
+_PAUSES = (0.1,) * 20 + (0.5,) * 40  # seconds between scans; short at first, because a server starts early
 _LATER_PAUSE = 2
 _PRUNE_EVERY = 3600
 _MOST_USED = 10
 
 
 class Findings(Struct):
-    """What the sandbox has seen of a session since it was last asked."""
+    """What the sandbox has observed in a session since the last report."""
 
     refused: list[Host] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     set_aside: dict[str, str] = field(default_factory=dict)
     missed_a_port: bool = False  # a connection on the loopback found nothing
-    servers: dict[int, Host] = field(default_factory=dict)  # as `Loopback.servers` gives them
-    open_ports: set[int] = field(default_factory=set)  # on the loopback: its own servers', and those that are allowed
+    servers: dict[int, Host] = field(default_factory=dict)  # as `Loopback.servers` returns them
+    open_ports: set[int] = field(default_factory=set)  # loopback ports of its servers and of allowed services
     has_used_the_network: bool = False
 
 
@@ -52,18 +52,18 @@ class _Session(Struct):
     has_background: bool = False
     missed_a_port: bool = False
     servers: dict[int, Host] = field(default_factory=dict)
-    reported: dict[int, Host] = field(default_factory=dict)  # of those
+    reported: dict[int, Host] = field(default_factory=dict)  # the servers that the model already knows of
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Run:
-    """A command that has started. `over` is done once it has ended, and all that it held has been given up."""
+    """A command that has started. The task `over` finishes once the command has ended and released its resources."""
 
     def __init__(self, session: _Session, writer: Writer, over: "asyncio.Task[bool]", connections: int) -> None:
         self._session, self._writer, self._over, self._connections = session, writer, over, connections
 
     async def was_set_up(self) -> bool:
-        """Once it has ended. If not, none of the command has run."""
+        """Wait for the command to end. False means that the sandbox could not be set up, so none of it ran."""
         return await asyncio.shield(self._over)
 
     async def findings(self, *, has_ended: bool, names_a_server: bool) -> Findings:
@@ -75,7 +75,7 @@ class Run:
         if session.proxy:
             found.refused, found.failures = session.proxy.take_refusals()
             found.has_used_the_network = session.proxy.connections > self._connections
-        if names_a_server or not has_ended:  # otherwise the last look will do: each takes the kernel milliseconds
+        if names_a_server or not has_ended:  # otherwise reuse the last listing, as each takes milliseconds
             await _look_for_servers(session)
         servers = session.servers if session.loopback else {}
         found.servers = {port: outer for port, outer in servers.items() if session.reported.get(port) != outer}
@@ -89,7 +89,7 @@ class Run:
 
 
 class Runs:
-    """`new_proxy` makes a session's, and gives None for the host's whole network."""
+    """Starts and monitors commands. `new_proxy` makes a session's proxy, or returns None for an open network."""
 
     def __init__(
         self,
@@ -108,7 +108,7 @@ class Runs:
         self._prune_at = 0.0
 
     async def start(self, request: Request, spawn: Callable[[Launch], Child], held: contextlib.ExitStack) -> Run:
-        """Once the command has started, what is in `held` is kept until it ends. Raises OSError."""
+        """Start a confined command, and keep the resources in `held` until it ends. Raises OSError."""
         session = self._join(request, held)
         writer = Writer(_roots(request.policy, request.folder, *request.named), request.lifted)
         held.enter_context(self._watch.watching(writer))
@@ -126,7 +126,7 @@ class Runs:
         return self._followed(child, launch, session, writer, held)
 
     def start_outside(self, policy: FilePolicy, spawn: Callable[[Launch], Child]) -> Run:
-        """A person has approved it, so what it does to guarded files is not put down to another command."""
+        """Start an approved command unconfined. A permit keeps other commands from being blamed for its changes."""
         with contextlib.ExitStack() as held:
             held.enter_context(self._permits.granted(_roots(policy)))
             launch = Launch(self._environment)
@@ -141,7 +141,7 @@ class Runs:
         return Run(session, writer, task, session.proxy.connections if session.proxy else 0)
 
     async def close(self) -> None:
-        """Once its commands have been killed."""
+        """Wait briefly for the commands, which the caller must already have killed, then close the backend."""
         if self._following:
             await asyncio.wait(self._following, timeout=5)
         self._backend.close()
@@ -165,10 +165,10 @@ class Runs:
         return session
 
     def _prepare(self, policy: FilePolicy, writer: Writer) -> dict[str, str]:
-        """Returns the command's environment. It blocks."""
+        """Create the command's folders, run the first scan, and return the command's environment. This blocks."""
         for folder in (policy.tmp, self._home.cache, self._home.git_settings):
             os.makedirs(folder, mode=0o700, exist_ok=True)
-        os.chmod(policy.tmp, 0o700)  # this also marks it as used
+        os.chmod(policy.tmp, 0o700)  # this also updates the ctime, which keeps the folder from being pruned
         if time.monotonic() >= self._prune_at:
             self._prune_at = time.monotonic() + _PRUNE_EVERY
             self._home.prune_tmp(frozenset(session.tmp for session in list(self._sessions.values())))
@@ -196,7 +196,7 @@ class Runs:
 
 
 async def _look_for_servers(session: _Session) -> None:
-    """Those of a command in the foreground, such as a test's, are not for the user."""
+    """List the session's servers if it has a background command. Others, such as a test's, are not for the user."""
     try:
         if session.loopback and session.has_background:
             session.servers = await session.loopback.servers()
@@ -205,7 +205,7 @@ async def _look_for_servers(session: _Session) -> None:
 
 
 def _roots(policy: FilePolicy, *used: str) -> tuple[str, ...]:
-    """The folders in which guarded files are looked for: the writable ones, and the checkouts that a command uses."""
+    """The folders to scan for guarded files: the writable ones, and the checkouts that the command uses."""
     writable = [path for path, access in policy.rules.items() if access is Access.WRITE and not policy.is_scratch(path)]
     others = [path for path in writable if not inside(path, policy.workspace) and os.path.isdir(path)]
     above = (folder for path in used[:_MOST_USED] for folder in checkouts_above(path))

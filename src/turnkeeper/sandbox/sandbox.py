@@ -1,4 +1,4 @@
-"""The sandbox as tools see it. What only commands need is imported when the first one runs."""
+"""The sandbox's interface to tools. Modules that only commands need are imported when the first command runs."""
 
 import os
 from collections.abc import Mapping
@@ -31,11 +31,11 @@ Kind = Literal["bubblewrap", "landlock", "none", "off"]
 class _Choice(NamedTuple):
     kind: Kind
     backend: "Backend | None" = None
-    problems: tuple[str, ...] = ()  # why each better one cannot be had
+    problems: tuple[str, ...] = ()  # why each preferred backend is unavailable
 
 
 class Sandbox:
-    """`environment` is all that commands get, and `own_environment` names the proxy that this machine uses.
+    """`environment` is the whole environment of commands. `own_environment` names this machine's proxy, if any.
 
     Raises ConfigError for a wrong setting, or if bubblewrap is required and does not work.
     """
@@ -52,7 +52,7 @@ class Sandbox:
 
     @property
     def kind(self) -> Kind:
-        """The first use blocks while it tries them out."""
+        """The backend in use. The first access blocks while the backends are tested."""
         return self._choice.kind
 
     @property
@@ -61,7 +61,7 @@ class Sandbox:
 
     @property
     def is_missing(self) -> bool:
-        """Whether one is wanted and none works. This is quick where the kernel has Landlock."""
+        """Whether a sandbox is wanted and none works. Where the kernel has Landlock, no backend has to be tested."""
         if self.settings.sandbox == "off":
             return False
         from turnkeeper.sandbox import kernel
@@ -69,7 +69,7 @@ class Sandbox:
         return not kernel.has_landlock() and self.kind == "none"
 
     def policy(self, workspace: Path, session: str, *, may_be_stale: bool = False) -> FilePolicy:
-        """One that `may_be_stale` is only for asking whether a single file can be read."""
+        """The session's file policy. Use `may_be_stale` only to ask whether a single file can be read."""
         layout, last = self._user_folders.layout(may_be_stale=may_be_stale), self._for_reading.get((workspace, session))
         if may_be_stale and last and last.layout is layout:
             return last
@@ -91,7 +91,7 @@ class Sandbox:
 
     @cached_property
     def permits(self) -> "Permits":
-        """For a change that a person has approved, or a command that runs meanwhile would be blamed for it."""
+        """Hold a permit while making an approved change, or a command that runs meanwhile is blamed for it."""
         from turnkeeper.sandbox.permits import Permits
 
         return Permits(self.home.permits)
@@ -103,7 +103,7 @@ class Sandbox:
         return Surveyor(self._user_folders.paths)
 
     async def recover(self) -> None:
-        """Take back what the commands of a process that was killed did to guarded files."""
+        """Revert the changes to guarded files made by the commands of a Turnkeeper process that was killed."""
         if entries(self.home.records):
             await in_thread(self._watch.recover)
 

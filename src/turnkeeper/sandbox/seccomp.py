@@ -1,4 +1,4 @@
-"""A filter that hands a command's connections to us. Landlock judges only a TCP port, and no address or socket file."""
+"""A seccomp filter that passes a command's connections to us: Landlock checks only TCP ports, not addresses."""
 
 import ctypes
 import errno
@@ -20,8 +20,8 @@ _MACHINES = {
 IS_SUPPORTED = os.uname().machine in _MACHINES
 _ARCHITECTURE, _NUMBERS = _MACHINES.get(os.uname().machine, (0, ()))
 CALLS = dict(zip(_NAMES.split(), _NUMBERS, strict=False))
-_IO_URING_SETUP, _X32 = 425, 0x40000000  # both would go round the filter
-_FAST_OPEN = 0x20000000  # a flag with which sending connects
+_IO_URING_SETUP, _X32 = 425, 0x40000000  # both would bypass the filter
+_FAST_OPEN = 0x20000000  # MSG_FASTOPEN makes a send connect, without a call to `connect`
 
 _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _NO_NEW_PRIVILEGES, _NEW_LISTENER, _WAIT_KILLABLY = 38, 1 << 3, 1 << 5
@@ -47,7 +47,7 @@ def _give(verdict: int) -> _Code:
 
 
 def _where(values: Iterable[int], then: _Code) -> _Code:
-    """`then` ends in a verdict, and runs if what was loaded is one of the values."""
+    """Code that runs `then` if the loaded word is one of `values`. `then` must end in a verdict."""
     return [op for value in values for op in _op(0x15, value, 0, len(then)) + then]
 
 
@@ -76,7 +76,7 @@ class Filter:
         self._header = struct.pack("HP", len(program) // 8, ctypes.addressof(self._code))
 
     def install(self) -> int:
-        """In a new child. It also gives up root's powers, for good. Returns the descriptor that gets the calls."""
+        """Call in a new child. Drops all capabilities for good, and returns the descriptor that receives calls."""
         libc.prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
         syscall(CALLS["capset"], struct.pack("=Ii", 0x20080522, 0), bytes(24))
         return syscall(CALLS["seccomp"], 1, _NEW_LISTENER | _WAIT_KILLABLY, self._header)
@@ -98,16 +98,16 @@ class Call(NamedTuple):
         return cls(listener, identity, thread, number, tuple(arguments))
 
     def address(self) -> bytes:
-        """Its second argument, as it is now. The command may change it later, so we act on this copy ourselves."""
+        """Copy the call's socket address. The command can change the original, so we act on this copy ourselves."""
         with open(f"/proc/{self.thread}/mem", "rb", buffering=0) as memory:
             data = os.pread(
                 memory.fileno(), min(self.arguments[2] & 0xFFFFFFFF, 128), self.arguments[1] & (1 << 56) - 1
             )
-        fcntl.ioctl(self.listener, _IS_VALID, struct.pack("=Q", self.id))  # so that the id was still its thread's
+        fcntl.ioctl(self.listener, _IS_VALID, struct.pack("=Q", self.id))  # the thread's id was not reused meanwhile
         return data
 
     def succeed_with(self, made: socket.socket) -> None:
-        """Put `made` in the place of the socket that is its first argument."""
+        """Replace the socket in the call's first argument with `made`, and let the call return success."""
         number = self.arguments[0] & 0xFFFFFFFF
         with open(f"/proc/{self.thread}/fdinfo/{number}") as facts:
             flags = next(int(line.split()[1], 8) for line in facts if line.startswith("flags:"))

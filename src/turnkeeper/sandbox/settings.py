@@ -1,4 +1,4 @@
-"""The lists of `[tools]`, checked and made ready for use."""
+"""Validates and resolves the `readable`, `writable` and `reachable` lists of `[tools]`."""
 
 import os
 from collections.abc import Mapping
@@ -14,12 +14,12 @@ from turnkeeper.sandbox.paths import Access
 
 class Listed(Struct):
     hosts: list[str] = field(default_factory=list)
-    paths: dict[str, Access] = field(default_factory=dict)  # real ones
-    absent: list[str] = field(default_factory=list)  # a warning for each of those that does not exist
+    paths: dict[str, Access] = field(default_factory=dict)  # by real path
+    absent: list[str] = field(default_factory=list)  # a warning for each listed path that does not exist
 
 
 def listed_in(settings: ToolSettings, home: GuardedHome, environment: Mapping[str, str]) -> Listed:
-    """Raises ConfigError, which names the entry."""
+    """Resolve the three lists. Raises ConfigError, which names the invalid entry."""
     listed = Listed()
     lists = {"readable": settings.readable, "writable": settings.writable, "reachable": settings.reachable}
     for key, entries in lists.items():
@@ -44,7 +44,7 @@ def wrong_entry(key: str, entry: str, advice: str) -> ConfigError:
 
 
 def expanded(path: str, environment: Mapping[str, str]) -> str:
-    """With ~ as a command's shell would read it."""
+    """Expand a leading ~ as a command's shell would."""
     is_own = (path == "~" or path.startswith("~/")) and "HOME" in environment
     return environment["HOME"] + path[1:] if is_own else os.path.expanduser(path)
 

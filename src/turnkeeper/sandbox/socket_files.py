@@ -12,7 +12,7 @@ _BOUND = re.compile(r"^(?:\S+ +){4}(?:0002 \w+|\w+ 01) +(\d+) ([^@].*)$", re.MUL
 
 
 def socket_files() -> set[str]:
-    """By their real paths. Those under /run are left out, since all of that is hidden."""
+    """The real paths of the bound socket files. Those under /run are left out, because /run is hidden."""
     with open("/proc/net/unix", errors="surrogateescape") as table:
         bound = dict(_BOUND.findall(table.read()))
     folders = _folders_of(frozenset(inode for inode, name in bound.items() if not name.startswith("/")))
@@ -23,7 +23,7 @@ def socket_files() -> set[str]:
 
 @functools.lru_cache(maxsize=1)
 def _folders_of(inodes: frozenset[str]) -> dict[str, str]:
-    """The kernel keeps a name as it was given, so a relative one starts at the folder of the process that holds it."""
+    """Map each socket's inode to its process's working folder, because the kernel lists relative names as given."""
     wanted, folders = {f"socket:[{inode}]": inode for inode in inodes}, {}
     for process in (entry.path for entry in (entries("/proc") if wanted else ()) if entry.name.isdigit()):
         for descriptor in entries(f"{process}/fd"):

@@ -1,4 +1,4 @@
-"""The user's own folder, whose hidden entries hold keys, sign-ins and histories, but also the compilers."""
+"""Access to the user's home directory, whose dotfiles hold keys, logins and histories, but also toolchains."""
 
 import contextlib
 import functools
@@ -17,7 +17,7 @@ from msgspec import Struct, field
 from turnkeeper.sandbox.paths import Access, child, entries, inside, parent, upward, version
 
 log = logging.getLogger(__name__)
-_ALSO_HIDDEN = ("Library", "snap")  # where macOS and Ubuntu's packages keep what others keep in hidden entries
+_ALSO_HIDDEN = ("Library", "snap")  # macOS and Ubuntu's snaps use these in place of dot folders
 _TOOLCHAINS = """
     .pyenv .rye .pixi .virtualenvs .venv .venvs .conda/envs .micromamba .local/lib .local/pipx .local/share/pipx
     .local/share/uv/python .local/share/uv/tools .local/share/virtualenvs .local/share/mamba/envs
@@ -44,7 +44,7 @@ A_CREDENTIAL = re.compile(
 )
 _DOTFILES = re.compile(r"/\.?(dot-?files?|dots|homesick|yadm|chezmoi|home-manager)\b[^/]*/", re.IGNORECASE)
 _STALE_FOR = 1  # seconds
-_PUT_BACK_WITHIN = 10  # seconds, for a hidden link that a command has removed. A credential stays hidden anyway
+_PUT_BACK_WITHIN = 10  # seconds that a removed link's target stays hidden. A credential stays hidden for good
 _SHARED = ("/bin", "/dev", "/etc", "/lib", "/nix", "/proc", "/sys", "/usr")
 
 
@@ -53,21 +53,21 @@ def is_hidden(name: str) -> bool:
 
 
 class Layout(Struct):
-    """What the user's folders hold now."""
+    """A snapshot of the access rules for the user's folders."""
 
     folders: tuple[str, ...]
     folded_folders: frozenset[str]  # in lower case
     rules: dict[str, Access] = field(default_factory=dict)
-    closed: frozenset[str] = frozenset()  # the hidden ones among those, in lower case
-    linked: set[str] = field(default_factory=set)  # hidden only because a link to settings leads there
-    links_to: dict[str, list[str]] = field(default_factory=dict)  # the hidden links, by where they lead
+    closed: frozenset[str] = frozenset()  # the paths that `rules` hides, in lower case
+    linked: set[str] = field(default_factory=set)  # hidden only as targets of links, and not credentials
+    links_to: dict[str, list[str]] = field(default_factory=dict)  # the hidden links, by their target
     on_path: set[str] = field(default_factory=set)  # readable only because the environment names them
-    links: dict[str, str] = field(default_factory=dict)  # to what is readable, by the name that programs use
-    versions: dict[str, object] = field(default_factory=dict)  # of all that was looked at
+    links: dict[str, str] = field(default_factory=dict)  # from the path that programs use to its readable target
+    versions: dict[str, object] = field(default_factory=dict)  # of each path examined, to detect changes
 
 
 class UserFolders:
-    """$HOME, and the account's own folder if that is another. `memory` is a folder of ours."""
+    """$HOME, and the account's home directory if that differs. `memory` is our folder of linked credentials."""
 
     def __init__(self, environment: Mapping[str, str], memory: str) -> None:
         self._memory = memory
@@ -83,11 +83,11 @@ class UserFolders:
         ]
         self._layout: Layout | None = None
         self._checked_at = 0.0
-        self._credentials: set[str] = set()  # that links lead to, or once did
-        self._unlinked: dict[str, float] = {}  # where hidden links led, each with how long it stays hidden
+        self._credentials: set[str] = set()  # the present and past targets of links to credentials
+        self._unlinked: dict[str, float] = {}  # the targets of removed links, each with when it stops being hidden
 
     def layout(self, *, may_be_stale: bool = False) -> Layout:
-        """A new hidden entry is hidden by its name. So for one file, what was found a moment ago will do."""
+        """Return the layout. A stale one will do for a single file, because new dotfiles are hidden by name."""
         if self._layout and may_be_stale and time.monotonic() < self._checked_at + _STALE_FOR:
             return self._layout
         if (
@@ -103,7 +103,7 @@ class UserFolders:
         layout = Layout(self.paths, frozenset(folder.casefold() for folder in self.paths))
         for folder in self.paths:
             self._hide(folder, layout)
-        # A command that can write in the user's folder can remove a link, and that must not bring its target to light.
+        # A command that can write in the user's folder can remove a link, and that must not expose the link's target.
         now, gone = time.monotonic(), (self._layout or layout).links_to.keys() - layout.links_to.keys()
         lasting = {real: until for real, until in self._unlinked.items() if until > now and real not in layout.links_to}
         self._unlinked = lasting | dict.fromkeys(gone, now + _PUT_BACK_WITHIN)
@@ -129,7 +129,7 @@ class UserFolders:
         return layout
 
     def _remembered(self, credentials: set[str]) -> set[str]:
-        """These, and all that links have led to before. A command may break a link on the way, in its workspace."""
+        """Save `credentials`, and return them with all earlier ones: a command may break a link that led to one."""
         with contextlib.suppress(OSError):
             kept = {os.readlink(entry) for entry in entries(self._memory)}
             self._credentials |= kept
@@ -145,7 +145,7 @@ class UserFolders:
         deeper = [entry for name in _HOLD_LINKS for entry in _listed(child(folder, name), layout)]
         deeper += [one for entry in deeper if _is_a_credential(entry.name) for one in _listed(entry.path, layout)]
         for link in (entry.path for entry in (*hidden, *deeper) if entry.is_symlink() or _is_a_credential(entry.name)):
-            if (real := os.path.realpath(link)) == link:  # no link is on the way to it either
+            if (real := os.path.realpath(link)) == link:  # the path goes through no link
                 continue
             if not any(inside(real, one) for one in _SHARED) and not any(
                 inside(one, real) for one in (*self.paths, "/tmp", "/var/tmp")
@@ -156,7 +156,7 @@ class UserFolders:
                     layout.linked.add(real)
 
     def _needs_opening(self, path: str, layout: Layout) -> bool:
-        """Whether a folder on PATH is out of a command's sight. One that holds all of the user's settings stays so."""
+        """Whether a path from the environment is hidden and may be opened. ~, ~/.config and ~/.local never are."""
         real = os.path.realpath(path)
         names = [name for folder in self.paths if inside(path, folder) for name in path[len(folder) :].split("/")]
         is_covered = real.startswith(("/tmp/", "/run/")) or any(inside(real, one) for one in layout.rules)
@@ -165,7 +165,7 @@ class UserFolders:
 
 
 def _open(path: str, layout: Layout) -> None:
-    """Without its credential files. It is run outside the sandbox too, so it is guarded."""
+    """Make `path` readable, except for its credential files. It is guarded, since it also runs unsandboxed."""
     if not _exists(path, layout):
         return
     real = os.path.realpath(path)
@@ -182,9 +182,9 @@ def _open(path: str, layout: Layout) -> None:
 
 
 def _leads_astray(path: str, real: str, layout: Layout) -> bool:
-    """A command may have made the link.
+    """Whether following the link at `path` would expose a place that is hidden for another reason.
 
-    So it opens what is hidden for another reason only under the same name, or as one of the user's own dotfiles.
+    A command may have made the link, so such a target is trusted only if it has the same name or is among dotfiles.
     """
 
     def is_its_own(hidden: str) -> bool:
@@ -211,7 +211,7 @@ def _warn_once(path: str, real: str) -> None:
 
 
 def _git_hooks(folder: str) -> list[str]:
-    """Where the user's own settings keep them, for every repository."""
+    """The global hook folders that the user's git settings name in core.hooksPath."""
     texts = [
         Path(file).read_bytes()
         for name in _SETTINGS
@@ -227,12 +227,12 @@ def _git_hooks(folder: str) -> list[str]:
 
 
 def _is_data(path: str) -> bool:
-    """A program may be called ssh or kube."""
+    """Whether `path` is a folder or a non-executable file. A program named ssh or kube is not a credential."""
     return os.path.isdir(path) or (os.path.isfile(path) and not os.access(path, os.X_OK))
 
 
 def _exists(path: str, layout: Layout) -> bool:
-    """If it does not, its coming will change the nearest folder above it."""
+    """Whether `path` exists. Also records the version of the nearest existing folder, to notice later changes."""
     nearest = next(one for one in upward(path) if os.path.exists(one))
     if nearest not in layout.versions and (nearest != path or os.path.isdir(path)):
         layout.versions[nearest] = version(nearest)

@@ -1,7 +1,7 @@
-"""A mount namespace that is set up once for a run of commands with the same mounts. It takes no process.
+"""A view is a mount namespace that is set up once and reused by commands with the same mounts. It needs no process.
 
-Bubblewrap reads the whole mount table again for each bind, which for a lived-in folder is most of a command's cost.
-A command that starts from a view needs one bind.
+Bubblewrap rereads the whole mount table for each bind, which in a full home directory is most of a command's cost.
+A command that starts from a view needs only one bind.
 """
 
 import asyncio
@@ -17,14 +17,14 @@ from turnkeeper.sandbox.mounts import Mounts
 from turnkeeper.system.threads import in_thread
 
 log = logging.getLogger(__name__)
-OPTIONS = ("--dev-bind", "/", "/", "--proc", "/proc", "--tmpfs", "/dev/shm")  # for a command that starts from one
-_KEPT_FOR = 300  # seconds without use. Its mounts keep a disk from being taken out
+OPTIONS = ("--dev-bind", "/", "/", "--proc", "/proc", "--tmpfs", "/dev/shm")  # for a command run from a view
+_KEPT_FOR = 300  # seconds without use, since a view's mounts keep a disk from being ejected
 
 
 class _View(NamedTuple):
     signature: object
     namespace: BinaryIO
-    table: BinaryIO  # it polls as urgent once a mount has come or gone
+    table: BinaryIO  # mountinfo, which signals POLLPRI once a mount has been added or removed
 
     def is_intact(self) -> bool:
         changes = select.poll()
@@ -33,7 +33,7 @@ class _View(NamedTuple):
 
 
 class ViewCache:
-    """It holds one view. `bubblewrap` is what goes before its mounts, within the user namespace of its commands."""
+    """Holds at most one view. `bubblewrap` is the argv prefix that runs bwrap in the commands' user namespace."""
 
     def __init__(self, bubblewrap: list[str]) -> None:
         self._bubblewrap = bubblewrap
@@ -43,7 +43,7 @@ class ViewCache:
         self._expiry: asyncio.TimerHandle | None = None
 
     def take(self, mounts: Mounts, held: contextlib.ExitStack) -> int | None:
-        """A descriptor of the view that has these mounts. If there is none, their second use in a row has one made."""
+        """Return a descriptor of the view with these mounts, or None. A second miss in a row starts building one."""
         signature, last = mounts.signature(), self._wanted
         self._wanted = signature
         if self._view and self._view.signature == signature and self._view.is_intact():
@@ -78,7 +78,7 @@ class ViewCache:
     def _made(self, mounts: Mounts, signature: object) -> _View:
         descriptors: list[int] = []
         try:
-            # A /proc of its own can be mounted only where the machine's is in full view.
+            # A command can mount its own /proc only if the machine's /proc is fully visible.
             options = [
                 *mounts.options(descriptors, proc=("--bind", "/proc", "/proc")),
                 "--remount-ro",

@@ -1,4 +1,4 @@
-"""Taking back what commands did to guarded files, where the kernel could not stop them.
+"""Reverts the changes that commands make to guarded files, where the kernel could not prevent them.
 
 No mount can cover a file that does not exist yet, and Landlock cannot make a part of a writable folder read-only.
 Nothing is deleted: the new version gets the suffix .blocked, and the old one, if there was one, is put back.
@@ -24,23 +24,23 @@ from turnkeeper.sandbox.records import Records
 from turnkeeper.system.files import open_folder
 
 log = logging.getLogger(__name__)
-_OUTLIVES_A_LOOK_BY = 5_000_000_000  # nanoseconds: looks are 2 seconds apart, and a command dies with our process
+_OUTLIVES_A_LOOK_BY = 5_000_000_000  # nanoseconds: scans are 2 seconds apart, and a command dies with our process
 
 
 class Writer(Struct, eq=False):
-    """A command, for as long as it runs."""
+    """A running command, as a possible author of changes to guarded files."""
 
     roots: tuple[str, ...]  # the folders that it may write in
     lifted: tuple[str, ...] = ()  # the guarded paths that it may change
-    can_write: Callable[[str], bool] = lambda _: False  # as far as the kernel is concerned
-    began_with: list[Survey] = field(default_factory=list)  # of each root
-    set_aside: dict[str, str] = field(default_factory=dict)  # by path, the name that its new version got, if any
+    can_write: Callable[[str], bool] = lambda _: False  # whether the kernel would allow the write
+    began_with: list[Survey] = field(default_factory=list)  # the survey of each root when the command started
+    set_aside: dict[str, str] = field(default_factory=dict)  # each reverted path, with its .blocked name or ""
 
 
 class _File(NamedTuple):
-    identity: tuple[int, int]  # its inode, and when it changed. Both stay when a folder above is renamed
+    identity: tuple[int, int]  # inode and ctime, which both survive the renaming of a parent folder
     mode: int
-    contents: bytes | None  # of a link, where it leads
+    contents: bytes | None  # for a link, its target
 
 
 class _Baseline(NamedTuple):
@@ -50,16 +50,16 @@ class _Baseline(NamedTuple):
 
 
 class _Record(NamedTuple):
-    """Of a writer. The lists go with its roots."""
+    """The saved state of a Writer. `began_with` and `baselines` have one item for each root."""
 
     roots: tuple[str, ...]
     began_with: list[Survey]
     baselines: list[_Baseline]
-    exempt: list[str]  # what it cannot change, or has leave to
+    exempt: list[str]  # paths that the command cannot change, or is allowed to change
 
 
 class Watch:
-    """Its methods block."""
+    """Scans the guarded files while commands run, and reverts unapproved changes. The methods block."""
 
     def __init__(self, surveyor: Surveyor, permits: Permits, records: Records) -> None:
         self._surveyor, self._permits, self._records = surveyor, permits, records
@@ -73,7 +73,7 @@ class Watch:
         self._writers = [*self._writers, writer]
         try:
             yield
-        except OSError:  # it could not start
+        except OSError:  # the command could not start
             self._records.drop(writer)
             raise
         finally:
@@ -107,7 +107,7 @@ class Watch:
             log.debug("The watch on guarded files would not outlast a kill: %s", error)
 
     def recover(self) -> None:
-        """Take the last look for processes that were killed. What has changed since then is the user's doing."""
+        """Run the final scan for processes that were killed. Changes made well after the kill are left alone."""
         for record, looked_at in self._records.abandoned(_Record):
             can_write = functools.partial(_could_have_written, record, looked_at + _OUTLIVES_A_LOOK_BY)
             writer = Writer(record.roots, (), can_write, record.began_with)
@@ -117,7 +117,7 @@ class Watch:
 
     def _checked(self, root: str, before: _Baseline, writers: list[Writer]) -> _Baseline:
         now = self._look(root, before)
-        # A link or a setting that is taken back no longer leads to other files, so those are judged afterwards.
+        # Revert links and settings first: the files that they pointed to are then no longer guarded.
         for are_led_to in (False, True):
             changed = [path for path in _changed(before, now) if (path in now.survey.led_to) == are_led_to]
             taken_back = [path for path in changed if self._judge(path, before, now, writers)]
@@ -127,7 +127,7 @@ class Watch:
         return self._look(root, now) if put_back else now
 
     def _put_back(self, path: str, before: _Baseline, writers: list[Writer]) -> bool:
-        """No mount can stand on a link. Without this one, the keys that it led to would be plain files."""
+        """Restore a removed hidden link, whose target would otherwise be exposed. No mount can protect a link."""
         suspects = [one for one in writers if one.can_write(path)]
         if not suspects or any(self._permits.cover(path, at) for at in (before.at, time.time_ns())):
             return False
@@ -142,7 +142,7 @@ class Watch:
         return True
 
     def _judge(self, path: str, before: _Baseline, now: _Baseline, writers: list[Writer]) -> bool:
-        """Whether it was taken back."""
+        """Revert the change to `path` if a command may have made it without approval. Return whether it did so."""
         suspects, file = [one for one in writers if one.can_write(path)], now.files[path]
         if folder := now.survey.others.get(path):
             suspects = [one for one in suspects if not _came_with_its_folder(path, folder, one)]
@@ -179,7 +179,7 @@ def _changed(before: _Baseline, now: _Baseline) -> Iterator[str]:
 
 
 def _could_have_written(record: _Record, until: int, path: str) -> bool:
-    """An old file is dated by the folder that was moved with it. A link that has gone has left no date."""
+    """Whether the killed command may have changed `path`. An old file takes the time of its moved folder."""
     since, times = min(one.at for one in record.baselines) - CLOCK_TICK, []
     with contextlib.suppress(OSError):
         times = [os.lstat(one).st_ctime_ns for one in upward(path)]
@@ -188,7 +188,7 @@ def _could_have_written(record: _Record, until: int, path: str) -> bool:
 
 
 def _came_with_its_folder(path: str, folder: str, writer: Writer) -> bool:
-    """As the files of a clone do, or of a copy that is made elsewhere with approval. Nobody has opened it yet."""
+    """Whether the file came with a new folder, as in a clone or an approved copy, which nobody has opened yet."""
     seen = writer.began_with
     if any(
         inside(folder, root) and root in survey.empty for root, survey in zip(writer.roots[1:], seen[1:], strict=False)
@@ -228,7 +228,7 @@ def _take_back(path: str, old: _File | None, new: _File, suspects: list[Writer])
 
 def _replace(folder: str, name: str, kept: _File | None) -> str:
     with contextlib.ExitStack() as stack:
-        stack.callback(os.close, place := open_folder(folder))  # no link is followed: the command may still be running
+        stack.callback(os.close, place := open_folder(folder))  # follow no link: the command may still be running
         os.chmod(".", os.fstat(place).st_mode | stat.S_IRWXU, dir_fd=place)
         is_taken = os.access(name + SET_ASIDE, os.F_OK, dir_fd=place, follow_symlinks=False)
         aside = f"{name}.{os.urandom(4).hex()}{SET_ASIDE}" if is_taken else name + SET_ASIDE
