@@ -1,4 +1,4 @@
-"""A Struct as a tool's arguments: the schema that the model sees, and the check of what it sends."""
+"""Uses a Struct for a tool's arguments: it gives the schema that the model sees, and validates each call."""
 
 import functools
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
 def define(
     name: str, description: str, shape: type[A], prepare: Callable[[A, Context], Prepared], *, repeatable: bool = False
 ) -> Tool:
-    """A tool whose `prepare` gets its arguments as a valid `shape`."""
+    """Make a tool whose `prepare` receives its arguments as a validated `shape`."""
 
     def checked(arguments: dict[str, Any], context: Context) -> Prepared:
         return prepare(parse(arguments, shape), context)
@@ -28,12 +28,12 @@ def define(
 
 
 def parse(arguments: dict[str, Any], shape: type[A]) -> A:
-    """Lax where the meaning is clear: "5" is 5, "[1]" is [1], and null for an optional argument is its default."""
+    """Validate leniently: "5" is 5, "[1]" is [1], and null for an optional argument means its default."""
     if unknown := arguments.keys() - shape.__struct_fields__:
         raise _invalid(f"unknown {', '.join(f'`{key}`' for key in sorted(unknown))}", shape)
     try:
         return _convert(arguments, shape)
-    except ToolError:  # only then, so that a well-formed call pays nothing for it
+    except ToolError:  # coerce only after a failure, so that a well-formed call does not pay for it
         return _convert(coerced(arguments, schema_of(shape)), shape)
 
 
@@ -67,7 +67,7 @@ def _invalid(problem: str, shape: type[Struct]) -> ToolError:
 
 @functools.lru_cache(maxsize=256)
 def schema_of(shape: type[Struct]) -> Schema:
-    """Written out in place, since not every provider follows `$ref`. Only a type that contains itself keeps one."""
+    """The JSON Schema, inlined because not every provider follows `$ref`. Only a recursive type keeps a `$ref`."""
     (root,), definitions = msgspec.json.schema_components([shape])
     recursive: list[str] = []
 

@@ -1,4 +1,4 @@
-"""A child process and its output, of which only both ends are kept."""
+"""Runs a child process, and keeps only the start and the end of its output."""
 
 import asyncio
 import codecs
@@ -31,7 +31,7 @@ class Ends:
         return bool(self._tail[-1:].strip())
 
     def render(self, limit: int) -> str:
-        """About `limit` characters, at most OUTPUT_CAP."""
+        """The text, cut in the middle to about `limit` characters. `limit` must not exceed OUTPUT_CAP."""
         if self.length <= limit:
             return clean(self._head)
         half = limit // 2
@@ -75,12 +75,12 @@ class Capture:
 
     @property
     def exit_code(self) -> int | None:
-        """As a shell gives it, with 128 added to a signal. None while it runs."""
+        """The exit code as a shell reports it: 128 plus the number for a signal. None while the child runs."""
         code = self.child.returncode
         return 128 - code if code is not None and code < 0 else code
 
     async def finish(self, seconds: float) -> bool:
-        """Whether it ended in time. If not, it is still running."""
+        """Wait up to `seconds`, and return whether the child ended. If not, it is left running."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self.child.wait()
@@ -92,7 +92,7 @@ class Capture:
         self._drain()
 
     def take(self) -> Ends:
-        """The output since the last call. A word that it may cut is marked, so that half a secret is masked too."""
+        """Return the output since the last call. "…" marks a word that may be cut, so half a secret is redacted."""
         if self.exit_code is not None:
             self._drain()
         ends, self._ends = self._ends, Ends()
@@ -102,7 +102,7 @@ class Capture:
         return ends
 
     def _read(self) -> bool:
-        """Whether there was anything to read."""
+        """Read one chunk, and return whether there was any data."""
         if self._pipe is None:
             return False
         try:

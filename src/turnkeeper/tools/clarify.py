@@ -24,5 +24,5 @@ def _prepare(call: Clarify, context: Context) -> Prepared:
 
 
 async def _unanswered() -> Output:
-    """For a caller that runs the call instead of asking."""
+    """The fallback result, for a caller that runs the call instead of asking a person."""
     return Output("Nobody can be asked here. Decide yourself, and say what you assumed.", failed=True)

@@ -1,4 +1,4 @@
-"""Arguments that a model wrote in quotes, as the types that a JSON Schema asks for: "5" as 5, "[1]" as [1]."""
+"""Converts arguments that a model wrote as strings to the types in their JSON Schema: "5" to 5, "[1]" to [1]."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ _MOST_DEPTH = 64
 
 
 def coerced(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
-    """Text stays as it is where the schema allows a string, and where it does not spell a value that is allowed."""
+    """Convert quoted values. A string is kept if the schema allows strings, or if it spells no allowed type."""
     try:
         result: dict[str, Any] = _Coercion(schema).value(arguments, schema, depth=0)
     except (TypeError, AttributeError, LookupError, RecursionError):  # a plugin's schema need not be valid
@@ -27,7 +27,7 @@ def coerced_json(arguments: str, schema: Schema) -> str:
 
 
 def resolved(reference: object, root: Schema) -> Schema | None:
-    """What a `$ref` points to within its own schema."""
+    """The subschema of `root` that a local `$ref` points to, or None."""
     if not isinstance(reference, str) or not f"{reference}/".startswith("#/"):
         return None
     target: Any = root
@@ -40,8 +40,8 @@ def resolved(reference: object, root: Schema) -> Schema | None:
 class _Coercion:
     """`within` holds the references being followed, since a schema may refer to itself.
 
-    The branches of a union often lead to the same schema, so answers are cached, or time would grow exponentially with
-    depth. An entry holds on to the objects whose ids are its key.
+    The branches of a union often lead to the same schema, so results are cached to avoid exponential time. Each cache
+    entry keeps alive the objects whose ids form its key, so that those ids cannot be reused.
     """
 
     def __init__(self, root: Schema) -> None:
@@ -132,7 +132,7 @@ def _own_member(schema: Schema, key: str | int) -> Schema | None:
         member = leading[key] if key < len(leading) else schema.get("items")
     elif key in schema.get("properties", ()):
         member = schema["properties"][key]
-    else:  # patterns are not run, since a server's own could take for ever; so the member may fit any of these
+    else:  # patterns are not run, since a server's regex could take for ever; so the member may fit any of these
         others = [*schema.get("patternProperties", {}).values(), schema.get("additionalProperties")]
         declared = [other for other in others if isinstance(other, dict)]
         member = {"anyOf": declared} if declared else None

@@ -29,5 +29,5 @@ def _prepare(call: Subtask, context: Context) -> Prepared:
 
 
 async def _undelegated() -> Output:
-    """For a caller that runs the call instead of starting a turn."""
+    """The fallback result, for a caller that runs the call instead of starting a child turn."""
     return Output("Nothing can be delegated here. Do it yourself.", failed=True)

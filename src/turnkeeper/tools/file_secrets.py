@@ -1,4 +1,4 @@
-"""A file's text without its secrets, for a diff that may be posted to a chat.
+"""Redacts the secrets in a file's text, for a diff that may be posted to a chat.
 
 The whole text is searched, because a diff may hold the middle of a private key without the line that marks it as one.
 """
@@ -25,7 +25,7 @@ _LINE_START = r"(?:\A|\n)[ \t#;-]*(?:export |ENV )?\Z"
 
 
 def masked_alike(old: str, new: str) -> tuple[str, str]:
-    """Each keeps its number of lines. Of a new value, whatever could be a command or a path is shown."""
+    """Redact both texts, keeping their line counts. A new value stays visible if it could be a command or a path."""
     old, new = _without_shapes(old), _without_shapes(new)
     spans = list(_passwords(old))
     known = {word for start, end in spans for word in old[start:end].split()}
@@ -45,7 +45,7 @@ def _without_shapes(text: str) -> str:
 
 
 def _passwords(text: str) -> Iterator[Span]:
-    """The values that are given to a name such as DB_PASSWORD. `token = self.token` and `key: string` are code."""
+    """The spans of values assigned to names such as DB_PASSWORD. Code such as `token = self.token` is skipped."""
     end = 0
     for name in re.finditer(_NAME, text, re.MULTILINE):
         value = name.start() >= end and _names_one(name) and re.compile(_VALUE).match(text, name.end())
@@ -55,7 +55,7 @@ def _passwords(text: str) -> Iterator[Span]:
 
 
 def _names_one(name: re.Match[str]) -> bool:
-    """In `key="password" value="…"`, the key is no secret, but names one."""
+    """Whether the name is that of a secret. In `key="password" value="…"`, `key` itself is not."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name[1])
     is_an_attribute = name[1] == "key" and re.compile(r'"[^"\n]{0,80}" value=').match(name.string, name.end())
     return not is_an_attribute and (is_secret_name(words) or bool(re.search(r"(?i)(^|[_.-])(pwd|pin)$", words)))

@@ -24,7 +24,7 @@ R = TypeVar("R")
 
 
 class FunctionTool(Generic[P, R]):
-    """A function that a model can call too. Calling it yourself is calling the plain function."""
+    """A function that a model can call too. Calling the object directly just calls the plain function."""
 
     def __init__(self, function: Callable[P, R], name: str | None, repeatable: bool, timeout: float | None) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -89,7 +89,7 @@ class FunctionTool(Generic[P, R]):
 
 
 def _resolve(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
-    """One at a time, so that a return type imported only for type checkers does no harm."""
+    """Resolve one parameter's annotation alone, so that a return type imported only for type checkers is safe."""
     if parameter.annotation is parameter.empty:
         return Any
     holder = types.SimpleNamespace(__annotations__={"value": parameter.annotation})
@@ -100,12 +100,12 @@ def _resolve(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
 def _shown_default(parameter: inspect.Parameter) -> dict[str, Any] | None:
     try:
         return {"default": msgspec.to_builtins(parameter.default)}
-    except TypeError:  # it has none, or none that JSON can show
+    except TypeError:  # there is no default, or it has no JSON form
         return None
 
 
 def _documentation(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
-    """The description, and one for each parameter."""
+    """The tool's description and each parameter's description, from the function's docstring."""
     import docstring_parser
 
     parsed = docstring_parser.parse(
@@ -137,7 +137,7 @@ def tool(
 
     Args:
         name: What the model calls it. Default: the function's name.
-        repeatable: It is safe to run again after a crash, and side by side with other calls.
+        repeatable: It is safe to run again after a crash, and in parallel with other calls.
         timeout: Seconds for one call. Default: `[tools] timeout_seconds`, which is 600 unless set.
     """
     if function is None:

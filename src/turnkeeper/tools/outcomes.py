@@ -1,6 +1,6 @@
-"""Whether an exception from other people's code leaves the effect of a call unknown.
+"""Decides whether an exception from third-party code leaves the outcome of a call unknown.
 
-Exceptions are told apart by the names of their classes, so that no client library has to be imported.
+Exceptions are recognised by their class names, so that no client library has to be imported.
 """
 
 import re
@@ -11,35 +11,35 @@ from turnkeeper.tools.protocol import OutcomeUnknownError, ToolError
 
 T = TypeVar("T")
 
-# A library's word that no connection was made, whatever it met on the way.
+# Libraries raise these when no connection was made, whatever the underlying error was.
 _NOT_CONNECTED = re.compile(
     r"ConnectError|ConnectTimeout(Error)?|ConnectionTimeoutError|ClientConnectorError|ProxyError|PoolTimeout"
     r"|EndpointConnectionError|ServerSelectionTimeoutError|SMTPConnectError"
 )
-# The system's word for the same.
+# The standard library's errors for a connection that was never made.
 _REFUSED = re.compile(r"ConnectionRefusedError|gaierror|SSLCertVerificationError")
 _REFUSED_TEXT = re.compile(r"\brefused\b|unreachable|no route to host", re.IGNORECASE)
-# These come only once a connection has been made.
+# These occur only after a connection has been made.
 _CUT_OFF = re.compile(
     r"(Read|Write|Socket)Timeout(Error)?|\w*Disconnected(Error)?|ConnectionClosed(Error)?|ConnectionDoesNotExistError"
     r"|IncompleteRead(Error)?|ChunkedEncodingError|ClientPayloadError|RemoteProtocolError"
     r"|TimeoutExpired|DeadlineExceeded"
 )
-# Database drivers and gRPC have one class for many faults.
+# Database drivers and gRPC use one class for many failures, so their messages are matched instead.
 _CUT_OFF_TEXT = re.compile(
     r"server closed the connection|lost connection to|DEADLINE_EXCEEDED|connection has been closed unexpectedly"
     r"|consuming input failed|(socket|SYSCALL) error: EOF",
     re.IGNORECASE,
 )
-# These also come while connecting.
+# These can occur while connecting as well as afterwards.
 _INTERRUPTED = re.compile(r"TimeoutError|Connection(Reset|Aborted)Error|BrokenPipeError|SSLEOFError")
 # Libraries wrap any of the above in these.
 _VAGUE = re.compile(r"\w*(ConnectionError|Timeout|TimeoutError|TimeoutException|TimedOut|NetworkError)")
-_PROXY_GAVE_UP = (502, 504, 520, 524)  # the last two are Cloudflare's. The server behind may have had the request
+_PROXY_GAVE_UP = (502, 504, 520, 524)  # the last two are Cloudflare's. The origin may have received the request
 
 
 async def unknown_if_cut_off(work: Awaitable[T]) -> T:
-    """Raises OutcomeUnknownError in place of a timeout or a lost connection. A ToolError is its author's verdict."""
+    """Await `work`, turning a timeout or a lost connection into OutcomeUnknownError. A ToolError passes through."""
     try:
         return await work
     except ToolError:
@@ -66,15 +66,15 @@ def _was_cut_off(errors: list[BaseException]) -> bool:
 
 
 def _says_unknown(error: BaseException) -> bool:
-    """The author's own verdict under a wrapper, that of a proxy which gave up waiting, or a peer that hung up."""
+    """Whether the error is an OutcomeUnknownError, a proxy that gave up waiting, or a peer that hung up."""
     holders = (error, vars(error).get("response"))
     statuses = (getattr(holder, name, None) for holder in holders for name in ("status", "status_code"))
-    has_hung_up = type(error) is EOFError and not error.args  # as ftplib says it; the end of a file comes with words
+    has_hung_up = type(error) is EOFError and not error.args  # as ftplib raises it; a file's EOFError has a message
     return isinstance(error, OutcomeUnknownError) or has_hung_up or any(status in _PROXY_GAVE_UP for status in statuses)
 
 
 def _chain(error: object, seen: set[int]) -> Iterator[BaseException]:
-    """The error and all that led to it. `from None` hides a timeout from a traceback, but does not undo it."""
+    """Yield the error and all of its causes, including a cause that `from None` hides from the traceback."""
     if not isinstance(error, BaseException) or id(error) in seen:
         return
     seen.add(id(error))

@@ -1,4 +1,4 @@
-"""Fitting a result into `Context.output_cap`, with a true note of what is left for another call."""
+"""Fits a result into `Context.output_cap`, with a note of what is left for another call."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ _NOTE_BYTES = 250
 
 
 def room_in(cap: int) -> int:
-    """The bytes of text that leave space for a closing note, and for masks that are longer than their secrets."""
+    """The bytes of `cap` left for text, after room for a closing note and for masks longer than their secrets."""
     return max(cap - _NOTE_BYTES - cap // 100, cap // 2)
 
 
@@ -26,13 +26,13 @@ def page_of(text: str, offset: int, room: int) -> str:
     check_offset(text, offset)
     kept = start_of(text[offset:], room)
     end = offset + len(kept)
-    # An ellipsis tells the scanner to look for a part of a secret beside it.
+    # An ellipsis tells the redaction scanner to look for part of a secret next to it.
     page = f"…{kept}" if offset else kept
     return page if end == len(text) else f"{page}…\n[{len(text) - end:,} characters left out: use offset={end}.]"
 
 
 def whole_items(items: Sequence[str], cap: int, plural: str, separator: str = "\n\n") -> str:
-    """As many of the first items as fit. Only an item that does not fit alone is cut."""
+    """Join as many of the first items as fit. An item is cut only if it is the first and does not fit alone."""
     room = room_in(cap)
     kept: list[str] = []
     for item in items:

@@ -1,4 +1,4 @@
-"""The file that a model means by a name, and what it takes to read or write it. Every tool that opens one asks here."""
+"""Resolves a path that a model gives to a tool, and finds the approvals needed to read or write it."""
 
 import os
 import re
@@ -15,22 +15,22 @@ from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.sandbox.settings import expanded
 from turnkeeper.tools.protocol import Context, Need, ToolError
 
-# What a process keeps to itself: its environment and its memory.
+# The files that expose a process's environment or memory.
 PROCESS_SECRETS = re.compile(r"/proc/.*/(environ|mem)|/proc/kcore")
 
 
 class Target(Struct, frozen=True):
-    path: str  # the real one
+    path: str  # the real path
     policy: FilePolicy
     needs: tuple[Need, ...]
-    in_tmp: bool  # it was named under /tmp, and is in the session's own
+    in_tmp: bool  # the path was given under /tmp, and resolved into the session's own tmp folder
     is_guarded: bool = False  # against writing
 
 
 def to_read(name: str, context: Context, sandbox: Sandbox, *, is_one_file: bool = False) -> Target:
     policy = sandbox.policy(context.workspace, context.session, may_be_stale=is_one_file)
     path, access, in_tmp = _found(name, policy, sandbox)
-    if is_one_file and access < Access.READ:  # a toolchain may just have got a credential file
+    if is_one_file and access < Access.READ:  # recheck with a fresh policy: a toolchain may have a new credential
         return to_read(name, context, sandbox)
     if access is Access.READ and not policy.is_named(path):  # a link in a hidden folder may lead to any plain file
         spelled = os.path.normpath(os.path.join(policy.workspace, expanded(name, sandbox.environment)))
@@ -75,7 +75,7 @@ def real_path(name: str, folder: str | Path) -> str:
 
 
 def check_hard_links(name: str, status: os.stat_result, home: GuardedHome) -> None:
-    """Call this before opening: to close the store's file, by any name, would drop SQLite's locks on it."""
+    """Refuse a hard link to a private file. Call before opening: closing the store's file drops SQLite's locks."""
     if status.st_nlink > 1 and (status.st_dev, status.st_ino) in home.private_inodes():
         raise in_the_home(name)
 
@@ -87,14 +87,14 @@ def in_the_home(name: str) -> ToolError:
 def _found(name: str, policy: FilePolicy, sandbox: Sandbox) -> tuple[str, Access, bool]:
     path = real_path(expanded(name, sandbox.environment), policy.workspace)
     if in_tmp := _means_our_tmp(path, policy) and sandbox.kind == "bubblewrap":
-        path = real_path(policy.in_own_tmp(real_path(policy.in_own_tmp(path), "/")), "/")  # a link there names /tmp too
+        path = real_path(policy.in_own_tmp(real_path(policy.in_own_tmp(path), "/")), "/")  # links there name /tmp too
     if (access := policy.reading(path)) is Access.PRIVATE:
         raise in_the_home(name)
     return path, access, in_tmp
 
 
 def _means_our_tmp(path: str, policy: FilePolicy) -> bool:
-    """A user may also name a file in the machine's /tmp. The one in which more of the path exists is meant."""
+    """Whether `path` means the session's /tmp and not the machine's: the one where more of the path exists wins."""
     if not inside(path, "/tmp") or (own := policy.in_own_tmp(path)) == path:
         return False
     missing, missing_in_ours = (sum(not os.path.lexists(one) for one in upward(whole)) for whole in (path, own))

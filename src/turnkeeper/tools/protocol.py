@@ -1,4 +1,4 @@
-"""What the runner needs of a tool."""
+"""The interface between the runner and a tool."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from pathlib import Path
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from turnkeeper.core.entries import Exposure, Rule, Sender, TurnOptions
 
-UNATTENDED = ("cron", "board", "batch", "delegate")  # the origins that no person is talking from
+UNATTENDED = ("cron", "board", "batch", "delegate")  # the origins of turns in which no person takes part
 OUTPUT_CAP = 50_000  # the most bytes of one result that any model sees
 
 
@@ -16,13 +16,13 @@ class Network(Protocol):
     """What a session may reach, beyond what the settings list."""
 
     async def hosts(self) -> Collection[str]:
-        """Those that a person has approved for the session, or for always."""
+        """The hosts that a person has approved, for this session or permanently."""
 
     def is_suspect(self, url: str) -> bool:
-        """Whether the model made it up, after it had read outside content."""
+        """Whether the model made up the URL after it had read outside content."""
 
     def handed_on(self, text: str) -> Exposure:
-        """For later work that begins with `text` of the model's."""
+        """The exposure that later work inherits when it starts from `text`, which the model wrote."""
 
 
 class Context(Struct, frozen=True):
@@ -47,8 +47,8 @@ class Output(Struct, frozen=True):
     text: str
     failed: bool = False
     changed: tuple[str, ...] = ()  # files that it wrote
-    verified: bool = False  # it ran a command to its end, with success
-    cut_short: bool = False  # it was killed part-way, so it is surely over, and may have had its effects
+    verified: bool = False  # it ran a check of the code, such as the tests, and the check passed
+    cut_short: bool = False  # it was killed part-way: it has certainly stopped, but may have had its effects
     outside: bool = False  # the text may have come from the network
 
 
@@ -56,7 +56,7 @@ class Need(Struct, frozen=True):
     """A part of a call that a person may have to approve."""
 
     why: str | None  # as a clause: "it deletes files". None if only `approvals = "always"` asks
-    rule: Rule | None = None  # the narrowest that covers it; None if it cannot be remembered
+    rule: Rule | None = None  # the narrowest rule that covers the need; None if it cannot be remembered
     widens: bool = False  # it reaches past the sandbox, so `approvals = "never"` denies it
 
 
@@ -67,12 +67,12 @@ class Prepared(Struct, frozen=True):
     needs: tuple[Need, ...] | None = None  # None: only `approvals = "always"` asks, about the call as a whole
     question: str | None = None  # instead of running, ask the person this; their answer is the result
     subtask: str | None = None  # instead of running, give this to a child turn; its answer is the result
-    # All that decides its effect, for an approval; by default its arguments. If it reads otherwise once the call is
-    # approved, the call does not run.
+    # Describes everything that decides the call's effect, for approval; the default is its arguments. If the text has
+    # changed by the time the call is approved, the call does not run.
     show: Callable[[], str | Awaitable[str]] | None = None
-    # For a tool of many uses, such as a shell: two calls that share one of these may do the same thing twice.
+    # For a general tool such as a shell: two calls that share one of these keys may do the same thing twice.
     effects: tuple[str, ...] | None = None
-    only_quotes: bool = False  # this use of such a tool just prints what files hold
+    only_quotes: bool = False  # this call to such a tool only prints the contents of files
 
 
 class ToolError(Exception):
@@ -84,7 +84,7 @@ class ForbiddenError(ToolError):
 
 
 class OutcomeUnknownError(ToolError):
-    """The call was under way and its end was not seen, so it may have had its effect, or may yet have it."""
+    """The call started but its end was not seen, so it may have had its effect, or may still have it."""
 
 
 class Tool(Struct, frozen=True):
@@ -92,6 +92,6 @@ class Tool(Struct, frozen=True):
     description: str
     parameters: Mapping[str, Any]  # JSON Schema
     prepare: Callable[[dict[str, Any], Context], Prepared]  # quick, without effects; raises ToolError on bad arguments
-    repeatable: bool = False  # safe to run twice, and side by side with others
-    offered_to: Callable[[str], bool] | None = None  # by a turn's origin; None is to all
-    is_essential: bool = False  # to those origins, even if a list of tools leaves it out
+    repeatable: bool = False  # safe to run twice, and in parallel with other calls
+    offered_to: Callable[[str], bool] | None = None  # decides by a turn's origin; None offers the tool to all
+    is_essential: bool = False  # offered to those origins even if a list of tools leaves it out

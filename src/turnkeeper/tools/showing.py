@@ -1,6 +1,6 @@
 """What a person sees of a call before approving it.
 
-The same effect always gives the same text, and another effect gives another, because the runner compares the two.
+The runner compares the text before and after approval, so equal effects must give equal text, and others must not.
 """
 
 import hashlib
@@ -15,24 +15,24 @@ from turnkeeper.tools.file_secrets import masked_alike
 _CONTEXT = 3
 # The time that difflib takes grows with the lines times the changes. Beyond these, all lines count as replaced.
 _MOST_LINES, _MOST_WORK = 50_000, 20_000_000
-# Each has room of its own, so that a long deletion cannot push out what is added.
+# Added lines have their own budget, so that a long deletion cannot push them out.
 _ADDED_CHARACTERS, _OTHER_CHARACTERS = 8000, 4000
 _SHORTEST_PART = 200  # of a line that is cut
 
 
 def quoted(name: str) -> str:
-    """On one line, so that a name cannot pass for more lines of the request."""
+    """Escape an unprintable name, so that it cannot forge more lines of the approval request."""
     return name if name.isprintable() else ascii(name)
 
 
 def located(name: str, real: str, folder: str) -> str:
-    """The real path of `name`, with a word on the link if one leads there from `folder`."""
+    """Show the path `real`, with a note if `name`, relative to `folder`, reaches it through a link."""
     plain = os.path.normpath(os.path.join(folder, os.path.expanduser(name)))  # noqa: PTH111, PTH118 - no link is read
     return quoted(real) if plain == real else f"{quoted(real)} (a link leads there from {quoted(name)})"
 
 
 def diff(old: str, new: str) -> tuple[str, bool]:
-    """A unified diff of bounded length, and whether it is whole. It shows none of the file's secrets."""
+    """A unified diff of bounded length with secrets redacted, and whether the diff is complete."""
     lines = list(_unified(old, new))
     if not lines:
         return "(The text stays the same.)", True
@@ -58,7 +58,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _unified(before: str, after: str) -> Iterator[str]:
-    """Only what lies between the shared start and the shared end is compared."""
+    """Yield the lines of a unified diff. Only the text between the common prefix and suffix is compared."""
     if before == after:
         return
     old, new = _lines(before), _lines(after)
@@ -90,7 +90,7 @@ def _span(start: int, length: int) -> str:
 
 
 def _within_room(lines: list[str]) -> Iterator[str]:
-    """Each line whole, cut, or empty if it is left out."""
+    """Yield each line whole or cut to fit its budget, or an empty string if it is left out."""
     room = {True: _ADDED_CHARACTERS, False: _OTHER_CHARACTERS}
     for line in lines:
         is_added = line[0] == "+"

@@ -25,12 +25,12 @@ class _Search(Struct, frozen=True):
 
 
 def declaration(tool: Tool) -> bytes:
-    """What a model is told of a tool."""
+    """The JSON that declares a tool to a model."""
     return msgspec.json.encode({"name": tool.name, "description": tool.description, "parameters": tool.parameters})
 
 
 def tool_search(name: str, tools: Sequence[Tool], sources: Sequence[str], dispatcher: str) -> Tool:
-    """Its description names no tool and no count, so that the prompt cache outlasts a change among `tools`."""
+    """Make the search tool. Its description names no tool or count, so the prompt cache survives their changes."""
     description = (
         f"Search the many more tools that you have{', from ' if sources else ''}{', '.join(sources)}. "
         f"Gives the best matches with their parameters; call one with {dispatcher}. "
@@ -80,7 +80,7 @@ class _Index:
         return [self._tools[position] for position in best]
 
     def _having(self, word: str) -> dict[int, float]:
-        """A word that begins another counts for half, so that "invoices" finds "invoice", in most languages."""
+        """Weigh `word` in each tool, by position. A prefix match counts half, so that "invoices" finds "invoice"."""
         having: dict[int, float] = {}
         for other, weights in self._weights.items():
             if min(len(word), len(other)) > 2 and (other.startswith(word) or word.startswith(other)):
@@ -94,7 +94,7 @@ def _words(text: str) -> set[str]:
 
 
 def _matches(found: Sequence[Tool], dispatcher: str, cap: int) -> str:
-    """Whole schemas while they fit in `cap` bytes, and then only names. The best match always has its schema."""
+    """Show whole schemas while they fit in `cap` bytes, then only names. The best match always has its schema."""
     text, shown = f"Call these with {dispatcher}:".encode(), 0
     for tool in found[:_MOST_SCHEMAS]:
         longer = text + b"\n" + declaration(tool)
@@ -108,7 +108,7 @@ def _matches(found: Sequence[Tool], dispatcher: str, cap: int) -> str:
 
 
 def _abridged(tool: Tool) -> Tool:
-    """Its parameters without their descriptions, for a result that has little room."""
+    """The tool with a short description and no parameter descriptions, for a result that has little room."""
 
     def bare(value: object) -> object:
         if isinstance(value, dict):

@@ -1,1 +1,1 @@
-"""The tools that run commands, their sandbox, and the check for destructive ones."""
+"""The tools that run shell commands, and the analysis that decides which commands need approval."""

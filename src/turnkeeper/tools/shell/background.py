@@ -37,7 +37,7 @@ class _Job(Struct):
     effects: frozenset[str]
     execution: "Execution"
     capture: Capture
-    is_reported: bool = False  # the model has been told of its end
+    is_reported: bool = False  # the model has seen that the job ended
 
     @property
     def status(self) -> str:
@@ -54,7 +54,7 @@ class Background:
         return define("process", description, Process, self._prepare)
 
     async def start(self, session: str, command: str, effects: Iterable[str], execution: "Execution") -> str:
-        """Return the new job's id. It is random, so that one from before a restart names nothing."""
+        """Return the new job's id. Ids are random, so that an id from before a restart matches no job."""
         if len(self._having("running", session)) >= _RUNNING_IN_SESSION:
             raise ToolError(f"This session already runs {_RUNNING_IN_SESSION} background commands. Kill one first.")
         if len(self._having("running")) >= _RUNNING:
@@ -69,7 +69,7 @@ class Background:
         return job.id
 
     def risk_of_a_repeat(self, session: str, effects: Iterable[str]) -> str | None:
-        """A model whose wait was cut off may take a command that is under way for one that has failed."""
+        """The reason to ask, if this repeats a job whose end the model has not seen and may take for a failure."""
         wanted = frozenset(effects)
         same = (job for job in self._own(session) if wanted and job.effects == wanted and not job.is_reported)
         return next((f"it repeats the background command {job.id}, whose end has not been seen" for job in same), None)
@@ -82,11 +82,11 @@ class Background:
         return [job for job in self._jobs.values() if job.status == status and session in (None, job.session)]
 
     def _prepare(self, call: Process, context: Context) -> Prepared:
-        """No action has a further effect when it is repeated."""
+        """The call has no effects, because every action is safe to repeat."""
         return Prepared(lambda: self._run(call, context), show=lambda: self._show(call, context.session), effects=())
 
     def _show(self, call: Process, session: str) -> str:
-        """An id alone would not tell a person what is to be killed."""
+        """Describe the call for approval, with the job's command: an id alone would not show what is killed."""
         if call.action == "list":
             return "List this session's background commands"
         job = self._job(call.session_id, session)
@@ -110,12 +110,12 @@ class Background:
         if call.action == "list":
             return Output(_listing(self._own(context.session), room_in(context.output_cap)))
         job = self._job(call.session_id, context.session)
-        was_running = job.status == "running"  # one that had ended may have done so before the last change
+        was_running = job.status == "running"  # a job that ended earlier may predate the last file change
         if call.action == "wait":
             await job.capture.finish(min(call.timeout, self._seconds))
         elif call.action == "kill":
             await job.capture.stop()
-        code = job.capture.exit_code  # before the output, so that "exited" always comes with the last of it
+        code = job.capture.exit_code  # read first, so that "exited" always comes with the last of the output
         output, job.is_reported = job.capture.take(), code is not None
         printed = output.render(OUTPUT_CAP)
         notes, is_outside = await job.execution.observed(printed, code)
@@ -128,7 +128,7 @@ class Background:
 
 
 def _listing(jobs: list[_Job], room: int) -> str:
-    """If they do not all fit, the oldest of those that have exited are left out first."""
+    """The jobs as JSON within `room` bytes. If they do not fit, the oldest exited jobs are left out first."""
     kept = list(jobs)
     note: dict[str, str] = {}
     while len(data := msgspec.json.encode({"processes": [_summary(job) for job in kept], **note})) > room and kept:

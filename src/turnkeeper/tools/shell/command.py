@@ -40,7 +40,7 @@ def check(command: str) -> None:
 
 
 def check_syntax(command: str, shell: str) -> None:
-    """For what we cannot parse. If the shell cannot either, the model should mend it, and nobody need be asked."""
+    """Check a command that we cannot parse. If the shell rejects it too, the model must fix it; nobody is asked."""
     argv = [shell, *(["-O", "extglob"] if shell.endswith("bash") else []), "-n", "-c", "--", command]
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=10, check=False)
     if done.returncode:

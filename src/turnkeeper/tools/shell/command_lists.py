@@ -10,7 +10,7 @@ Verdict = Literal["yes", "maybe", "no"]
 
 
 def words_of(key: str, entries: tuple[str, ...]) -> list[list[str]]:
-    """Raises ConfigError, which names the entry."""
+    """Split each entry of the setting `key` into words. Raises ConfigError, which names the invalid entry."""
     lists = []
     for entry in entries:
         unquoted = re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", entry)
@@ -30,7 +30,7 @@ def is_allowed(words: list[str], allowed: list[list[str]]) -> bool:
 
 
 def is_denied(call: list[str], entry: list[str], unknown: str) -> Verdict:
-    """Unlike `allow`, it sees past a program's folder and its options: `/usr/bin/git -C web push` is a `git push`.
+    """Whether `call` matches a deny entry, ignoring its folder and other options: `/bin/git -C web push` is `git push`.
 
     `unknown` marks text that is only known when the command runs.
     """
@@ -45,7 +45,7 @@ def is_denied(call: list[str], entry: list[str], unknown: str) -> Verdict:
 
 
 def _leads(operands: list[str], arguments: list[str], unknown: str | None) -> bool:
-    """Whether they come first, but for options and what may be the options' values."""
+    """Whether `arguments` begin with `operands`, skipping options and words that may be their values."""
     matched, before = 0, ""
     for word in arguments:
         if matched == len(operands):
@@ -62,7 +62,7 @@ def _leads(operands: list[str], arguments: list[str], unknown: str | None) -> bo
 
 
 def _has(option: str, arguments: list[str]) -> bool:
-    """-rf is also -fr, and -r -f."""
+    """Whether `arguments` contain `option`. -rf also matches -fr and -r -f."""
     letters = {letter for word in arguments if re.fullmatch(r"-[A-Za-z]+", word) for letter in word[1:]}
     is_a_cluster = bool(re.fullmatch(r"-[A-Za-z]+", option)) and set(option[1:]) <= letters
     return is_a_cluster or any(option in (word, word.partition("=")[0]) for word in arguments)

@@ -1,7 +1,7 @@
-"""What a command would do twice if it ran again.
+"""Identifies a command's side effects, so that a repeat of them can be recognised.
 
-Each program or script has one effect, so `./pay.py 31` and `timeout 600 python3 /srv/pay.py -v 32` share one. It has
-another for each operand, which stays in doubt when a person approves the program's run with other operands.
+Each program or script is one effect, so `./pay.py 31` and `timeout 600 python3 /srv/pay.py -v 32` share one. Each
+operand adds another effect, whose outcome stays unknown when a person approves a run with different operands.
 """
 
 import hashlib
@@ -39,7 +39,7 @@ _IDEMPOTENT_SUBCOMMANDS = names("""
     status log logs diff show blame grep list ls ls-remote ps images info describe wait
     """)
 _MOST_OPERANDS = 20
-_UNPARSED = "\0"  # The whole text takes the place of this effect, beside those of the commands that were recognised.
+_UNPARSED = "\0"  # A placeholder for unparsed text. `effects_of` replaces it with the whole command.
 _VALUED = "-C -c -n -f --prefix"
 _TEST_SCRIPT = r"(run[_-]?)?tests?([_-]\w+)?\.\w+"
 _LOOKING = names("status list show get check help --status --list --check --help --version --dry-run")
@@ -48,7 +48,7 @@ _OTHER_METHOD = r"(?:^| )(?:-[a-zA-Z]*X ?|--request[ =]|--method[ =])(?!GET|HEAD
 
 
 def effects_of(command: str) -> tuple[str, ...]:
-    """Empty for a command that is known only to look, build, test or install."""
+    """A hash for each effect. Empty for a command that is known only to read, build, test or install."""
     try:
         found = [command if one == _UNPARSED else one for one in _in_script(parse(command), 0)]
     except TooIntricateError:
@@ -85,11 +85,11 @@ def _in_command(words: list[str], stdin: str, depth: int) -> Iterator[str]:
 
 
 def _of_an_interpreter(name: str, arguments: list[str], stdin: str, depth: int) -> Iterator[str]:
-    """What counts is the script, the module or the code that it is given."""
+    """An interpreter's effects are those of the script, module or inline code that it is given."""
     script = programs.after_options(arguments, "-W -X -o --require --import")
     if code := programs.inline_code(name, arguments) or (stdin if "-" in arguments or not script else ""):
         yield code
-    elif not script:  # it reads a pipe
+    elif not script:  # the code comes from a pipe
         yield from [] if "--test" in arguments else [name]
     elif not script[0].endswith(("/activate", ".env")):
         yield from _in_command(script, "", depth + 1)
@@ -114,8 +114,8 @@ def _is_idempotent(name: str, arguments: list[str]) -> bool:
 
 
 def _of_a_program(name: str, arguments: list[str]) -> Iterator[str]:
-    program = re.sub(r"\.(py|sh|js|ts|rb)$", "", name)  # as `python -m` has it
-    if name in _WITH_SUBCOMMANDS:  # `git commit` is no repeat of `git push`
+    program = re.sub(r"\.(py|sh|js|ts|rb)$", "", name)  # so that `pay.py` matches `python -m pay`
+    if name in _WITH_SUBCOMMANDS:  # `git commit` is not a repeat of `git push`
         program = " ".join([name, *programs.operands(arguments, _VALUED)[:1]])
     yield program
     for word in arguments[:_MOST_OPERANDS]:

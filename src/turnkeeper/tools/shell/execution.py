@@ -1,4 +1,4 @@
-"""A command on its way through the sandbox: what it needs, its start, and what the model is told of it."""
+"""One command in the sandbox: the approvals that it needs, how it starts, and the notes that the model gets."""
 
 import contextlib
 import functools
@@ -31,12 +31,12 @@ from turnkeeper.tools.showing import located
 
 _FETCHERS = frozenset({"curl", "wget", "gh", "http", "https", "lynx", "w3m"})
 _ON_THE_LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]")
-_TRIES = 3  # a file that was to be covered can vanish while the sandbox is set up
+_TRIES = 3  # a file that was to be mounted over can vanish while the sandbox is set up
 _NOT_SET_UP = "The sandbox could not be set up, so nothing was run: {why}"
 
 
 class Execution:
-    """Making one has no effect. Raises ToolError."""
+    """The constructor only checks and analyses the command, and runs none of it. Raises ToolError."""
 
     def __init__(self, call: Command, context: Context, sandbox: Sandbox, shell: str) -> None:
         self._call, self._context, self._sandbox, self._shell = call, context, sandbox, shell
@@ -58,7 +58,7 @@ class Execution:
         self._run: Run | None = None
 
     def needs(self, allowed: list[list[str]], denied: list[list[str]]) -> Iterator[Need]:
-        """Raises ForbiddenError."""
+        """Yield everything that a person may have to approve. Raises ForbiddenError for a denied command."""
         yield from needs.of_the_deny_list(self._review, denied)
         yield from self._grants.needs(self._policy)
         whole = Rule("unsandboxed" if self._leaves_the_sandbox else "command", self._call.command, self.folder)
@@ -69,7 +69,7 @@ class Execution:
         yield from parts
 
     def conditions(self, time: str) -> list[str]:
-        """For a request."""
+        """The lines of an approval request that say where, for how long and with what access the command runs."""
         sandbox = "" if self._bounds.is_confined else ", without a sandbox"
         where = located(self._call.workdir, self.folder, str(self._context.workspace))
         return [f"In {where}", f"Runs {time}{sandbox}", *self._grants.shown(self.folder)]
@@ -79,7 +79,7 @@ class Execution:
 
         def spawn(launch: Launch) -> Child:
             argv = [*launch.prefix, self._shell, "-c", "--", self._call.command]
-            folder = "/" if launch.prefix else self.folder  # the prefix goes there, and it may exist only inside
+            folder = "/" if launch.prefix else self.folder  # bwrap changes to the folder, which may exist only inside
             captures.append(
                 Capture(
                     argv,
@@ -91,7 +91,7 @@ class Execution:
             )
             return captures[0].child
 
-        # A server outside the sandbox must not keep guarded files unwatched for as long as it runs.
+        # A background command outside the sandbox gets no permit, which would suspend the watch for as long as it runs.
         if (runs := self._sandbox.runs) is None or (self._leaves_the_sandbox and self._call.background):
             spawn(Launch(self._sandbox.environment))
         elif self._leaves_the_sandbox:
@@ -118,7 +118,7 @@ class Execution:
         return captures[0]
 
     async def finished(self, seconds: float) -> tuple[Capture, bool]:
-        """Run it in the foreground, and say whether it ended in time. If not, it has been killed."""
+        """Run the command in the foreground. Also return whether it ended in time; if not, it has been killed."""
         for _ in range(_TRIES):
             with await self.start() as capture:
                 if not await capture.finish(seconds):
@@ -158,7 +158,7 @@ class Execution:
 
     def _check_folder(self) -> None:
         bounds, folder = self._bounds, self.folder
-        # The sandbox makes the folders that lead to what it shows.
+        # Bubblewrap creates the parent folders of its mounts, so those exist in the sandbox in any case.
         is_made = bounds.kind == "bubblewrap" and any(
             inside(path, folder) for path in ("/tmp", bounds.policy.workspace)
         )

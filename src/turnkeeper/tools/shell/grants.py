@@ -30,13 +30,13 @@ class _Path(Struct, frozen=True):
     name: str  # as the model wrote it
     real: str
     access: Access
-    is_new: Literal["file", "folder"] | None = None  # only what exists can be opened to a command
-    stands_for: str | None = None  # a new path in it
-    entry: str | None = None  # a hidden or guarded name that it was asked for by: a link to it, or that new path
+    is_new: Literal["file", "folder"] | None = None  # what to create first: only existing paths can be granted
+    stands_for: str | None = None  # the new path that was asked for, when `real` is its nearest existing folder
+    entry: str | None = None  # the hidden or guarded name that was asked for: a link to `real`, or the new path
 
 
 class Grants(Struct, frozen=True):
-    """Only what the sandbox does not give already."""
+    """The requested hosts and paths, without those that the sandbox already allows."""
 
     hosts: tuple[str, ...] = ()
     paths: tuple[_Path, ...] = ()
@@ -78,7 +78,7 @@ class Grants(Struct, frozen=True):
 
 
 def granted(call: Command, folder: str, policy: FilePolicy, sandbox: Sandbox, review: Callable[[], Review]) -> Grants:
-    """Raises ToolError."""
+    """Validate the call's `hosts` and `paths`, and return those that need a grant. Raises ToolError."""
     if call.hosts and sandbox.settings.network is False:
         raise ToolError("The user has turned the network off for commands, so no host can be asked for.")
     named = dict.fromkeys(map(_host, call.hosts)) if sandbox.settings.network == "ask" else {}
@@ -90,7 +90,7 @@ def granted(call: Command, folder: str, policy: FilePolicy, sandbox: Sandbox, re
 
 
 def _usable(path: _Path, policy: FilePolicy, review: Callable[[], Review]) -> _Path:
-    """A new path is made first only where that changes nothing for the command. Otherwise its folder is asked for."""
+    """Plan to create a missing path first, if the command would not mind. Otherwise ask for its nearest folder."""
     nearest = next(one for one in upward(path.real) if os.path.lexists(one))
     if nearest == path.real or policy.is_in_a_writable_folder(path.real):
         return path

@@ -1,4 +1,4 @@
-"""What the sandbox makes harmless, so that nobody need be asked about it."""
+"""Decides which destructive commands the sandbox makes harmless, so that they need no approval."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _CHANGE_MODES = ("chmod", "chown", "chgrp")  # which Landlock does not stop
 
 
 class Bounds(Struct, frozen=True):
-    """What holds a command."""
+    """The confinement that a command runs under."""
 
     kind: Kind
     policy: FilePolicy
@@ -29,7 +29,7 @@ class Bounds(Struct, frozen=True):
         return self.kind == "bubblewrap" or (self.kind == "landlock" and program not in _CHANGE_MODES)
 
     def on_the_host(self, path: str) -> str:
-        """Where a path that a command uses really is."""
+        """Resolve a path as the command sees it to its real place on the machine."""
         if self.kind != "bubblewrap":
             return os.path.realpath(path)
         spelled = path if ".." in path.split("/") else self.policy.in_own_tmp(os.path.normpath(path))
@@ -42,19 +42,19 @@ class Bounds(Struct, frozen=True):
         return self.is_confined and UNKNOWN not in path and self.policy.is_scratch(self.on_the_host(path))
 
     def makes_harmless(self, reason: str, targets: list[str]) -> bool:
-        """`reason` is one of those in `programs`. `targets` is empty if they are not known."""
+        """Whether the sandbox prevents the harm in `reason`, from `programs`. `targets` is empty if unknown."""
         if not self.is_confined:
             return False
         if reason in programs.HARM_TO_FILES:
             is_stopped = self.kind == "bubblewrap" or reason != programs.CHANGES_MODES
             return bool(targets) and all(self._holds_nothing(target, is_stopped) for target in targets)
-        if reason in programs.HARM_TO_A_STORE:  # a worktree's branches are its repository's
+        if reason in programs.HARM_TO_A_STORE:  # a worktree shares its repository's branches
             return bool(targets) and all(self.is_scratch(one) and not self._is_in_a_worktree(one) for one in targets)
         if reason == programs.KILLS:
             from turnkeeper.sandbox.kernel import landlock_abi
 
             return self.kind == "bubblewrap" or landlock_abi() >= 6
-        # Beside the network, a daemon's socket is the way to the machine's services and containers.
+        # Besides the network, a listed daemon's socket can reach the machine's services and containers.
         has_a_socket = any(not (os.path.isdir(one) or os.path.isfile(one)) for one in self.policy.listed)
         is_out_of_reach = reason in programs.HARM_TO_THE_MACHINE or (
             reason in programs.HARM_ELSEWHERE and not self.has_network
@@ -66,12 +66,12 @@ class Bounds(Struct, frozen=True):
         return not os.path.isdir(next(filter(os.path.lexists, entries), "/"))
 
     def _holds_nothing(self, target: str, is_stopped: bool) -> bool:
-        """Nothing, that is, which the command could change and the user would miss."""
+        """Whether `target` holds nothing that the command could change and the user would miss."""
         fixed, *pattern = re.split(r"[*?\[]", target, maxsplit=1)
-        if UNKNOWN in target or "/" in "".join(pattern):  # past a pattern, any link may be followed
+        if UNKNOWN in target or "/" in "".join(pattern):  # a pattern in a folder's name could match any link
             return False
         path = parent(fixed) if pattern else fixed
-        # If it is a link, some programs take the link and others what it leads to.
+        # Given a link, some programs act on the link and others on its target, so both are checked.
         link = (
             child(self.on_the_host(parent(path)), os.path.basename(path)) if os.path.basename(path).strip(".") else None
         )

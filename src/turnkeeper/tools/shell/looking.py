@@ -1,4 +1,4 @@
-"""Commands that only look."""
+"""Recognises read-only commands."""
 
 import glob
 import os
@@ -15,7 +15,7 @@ from turnkeeper.tools.shell.risk import Part
 from turnkeeper.tools.shell.words import UNKNOWN, VARIABLE
 
 _OPEN_NO_FILE = names("echo pwd whoami id uname basename dirname true false sleep tr which nproc [")
-# Each with the options, and the beginnings of long ones, by which it would write, run something or follow links.
+# For each reader, the option letters and long-option prefixes that would make it write, run code or follow links.
 _READERS = {
     **dict.fromkeys(names("cd cat head tail nl cut cmp stat realpath readlink df od"), ("", "")),
     **dict.fromkeys(names("grep egrep fgrep"), ("RS", "--der")),
@@ -35,14 +35,14 @@ _MOST_MATCHES = 1000
 
 
 def only_looks(part: Part, policy: FilePolicy, environment: Mapping[str, str]) -> bool:
-    """And only at what a file tool may read, so that it needs no approval even where no sandbox works."""
+    """Whether the part only reads, and only what file tools may read. If so, it needs no approval or sandbox."""
     command, (name, *arguments) = part.command, part.words or ["cat"]
     if part.writes or part.folder is None or any(UNKNOWN in text for text in (*arguments, *command.input)):
         return False
     opened = [*command.reads, *([] if name in _OPEN_NO_FILE else arguments)]
     if any(UNKNOWN in word or VARIABLE.search(word) or _NOT_AS_IT_READS.search(word) for word in opened):
         return False
-    if any("[" in pattern for pattern in command.globs):  # the shell reads more there than Python does
+    if any("[" in pattern for pattern in command.globs):  # the shell's bracket patterns can match more than Python's do
         return False
     if name not in _OPEN_NO_FILE and not _is_plain(name, arguments, part.folder, policy):
         return False
@@ -53,7 +53,7 @@ def only_looks(part: Part, policy: FilePolicy, environment: Mapping[str, str]) -
     paths = [path for path in found if path]
     if (
         len(paths) < len(found) or len(paths) > _MOST_MATCHES or (name == "diff" and any(map(os.path.isdir, paths)))
-    ):  # it would follow links
+    ):  # diff follows the links in a folder
         return False
     closed = [path for path, access in policy.read_rules.items() if access <= Access.HIDDEN] + ["/proc"]
     return not any(
@@ -70,7 +70,7 @@ def _is_plain(name: str, arguments: list[str], folder: str, policy: FilePolicy) 
     letters, beginnings = _READERS[name]
     if has_option(arguments, letters) or any(word.startswith(tuple(beginnings.split())) for word in arguments):
         return False
-    if name == "git":  # it obeys the settings of the repository that it finds, and the workspace's are guarded
+    if name == "git":  # git obeys the config of whichever repository it finds, and the workspace's config is guarded
         is_ours = folder == policy.workspace and os.path.exists(f"{folder}/.git")
         return is_ours and (arguments == ["branch"] or not _GIT_LOOKS.isdisjoint(arguments[:1]))
     if name == "sed":
@@ -80,7 +80,7 @@ def _is_plain(name: str, arguments: list[str], folder: str, policy: FilePolicy) 
 
 
 def _paths(words: list[str], globs: list[str], folder: str, environment: Mapping[str, str]) -> Iterator[str | None]:
-    """Any word may be a path, and so may a value that is joined to an option. None: a pattern matches an option."""
+    """Yield each path that a word or an option's joined value may name, or None if a glob matches an option."""
     for word in words:
         tails = [word[at:] for at in range(2, min(len(word), 12))] if re.match(r"-[^-]", word) else []
         for name in (word, word.partition("=")[2], *tails):
@@ -91,7 +91,7 @@ def _paths(words: list[str], globs: list[str], folder: str, environment: Mapping
 
 
 def only_quotes(part: Part) -> bool:
-    """Whether its output can only be whole lines of files, and so holds nothing of the model's making."""
+    """Whether the output can only be whole lines of files, and so contains no text that the model made up."""
     name, *arguments = part.words or [""]
     if part.writes or part.command.input:
         return False

@@ -1,4 +1,4 @@
-"""From what a command's parts would do, to what a person has to approve."""
+"""Turns the review of a command into the needs that a person has to approve."""
 
 import re
 import shlex
@@ -16,7 +16,7 @@ _NO_SANDBOX = "no sandbox works on this machine, and it does more than look at w
 
 
 def of_the_deny_list(review: Review, denied: list[list[str]]) -> Iterator[Need]:
-    """Raises ForbiddenError. What may or may not be denied is put to a person, each time."""
+    """Raise ForbiddenError for a denied command. A command that might be denied needs approval every time."""
     verdicts = {shlex.join(entry): {is_denied(call, entry, UNKNOWN) for call in review.calls} for entry in denied}
     for entry in (entry for entry, found in verdicts.items() if "yes" in found):
         raise ForbiddenError(f"the user's settings deny `{entry}`. Nothing was run. Do not try it in another way.")
@@ -27,7 +27,7 @@ def of_the_deny_list(review: Review, denied: list[list[str]]) -> Iterator[Need]:
 def of_the_parts(
     review: Review, whole: Rule, allowed: list[list[str]], bounds: Bounds, environment: Mapping[str, str]
 ) -> Iterator[Need]:
-    """`whole` covers the very command, and stands in for a part that means nothing by itself."""
+    """Yield each part's need. `whole` is the whole command's rule, used for a part that depends on the rest."""
     for part in review.parts:
         is_listed = is_allowed(part.words, allowed)
         if is_listed and not part.writes:

@@ -1,4 +1,4 @@
-"""What is known of single programs: which destroy, which write to the paths they are given, which run others."""
+"""Facts about individual programs: which destroy data, which write to their arguments, and which run others."""
 
 import os
 import re
@@ -39,7 +39,7 @@ def _each(text: str, value: str) -> dict[str, str]:
 
 GREPS = names("grep egrep fgrep zgrep rg ag ack")
 COMPARISONS = frozenset({"diff", "cmp"})
-# For these, the exit status 1 is an answer. Their errors have a higher one.
+# For these programs, exit status 1 means "no". Their errors have a higher status.
 QUESTIONS = GREPS | COMPARISONS | names("test [ which type pgrep pidof")
 LOOKS = QUESTIONS | names("""
     ls dir tree find fd locate cat tac bat nl head tail less more wc stat file du df od xxd hexdump strings
@@ -63,7 +63,7 @@ _ALWAYS = {
     **_each("dropdb dropuser", _DATA),
 }
 
-# Risky with one of these words among the arguments.
+# These programs are destructive when one of the given words is among their arguments.
 _VERBS = {
     name: (frozenset(verbs.split()), reason)
     for programs, verbs, reason in [
@@ -116,7 +116,7 @@ def query_risk(text: str) -> str | None:
 
 
 def after_options(arguments: list[str], valued: str) -> list[str]:
-    """From the first operand on. `valued` lists the options that take the next word."""
+    """The arguments from the first operand on. `valued` lists the options that take the next word as a value."""
     takes_value, at = valued.split(), 0
     while at < len(arguments) and arguments[at].startswith("-"):
         at += 2 if arguments[at] in takes_value else 1
@@ -124,7 +124,7 @@ def after_options(arguments: list[str], valued: str) -> list[str]:
 
 
 def wrapped_command(name: str, arguments: list[str]) -> list[str]:
-    """What one of the WRAPPERS runs."""
+    """The command that one of the WRAPPERS runs."""
     rest = after_options(arguments, WRAPPERS[name])
     if name in ("timeout", "flock", "chroot", "ssh"):  # a duration, a path or a host comes first
         return after_options(rest[1:], "")
@@ -132,13 +132,13 @@ def wrapped_command(name: str, arguments: list[str]) -> list[str]:
 
 
 def run_by_a_runner(name: str, arguments: list[str]) -> list[str] | None:
-    """What `uv run` or its like runs. None for any other program."""
+    """The command that a runner such as `uv run` or `npx` runs. None for any other program."""
     runner = next((one for one in _RUNNERS if [name, *arguments][: len(one)] == one), None)
     return runner and after_options(arguments[len(runner) - 1 :], _RUNNERS_OPTIONS)
 
 
 def made_by_mktemp(arguments: list[str], tmp: str) -> str | None:
-    """A name like the one that it would make, if that is sure to be in `tmp` or /tmp."""
+    """A path like the one that mktemp would create, or None unless it is certain to be in `tmp` or /tmp."""
     options, template = {word for word in arguments if word.startswith("-")}, "".join(operands(arguments))
     if not options <= {"-d", "-q", "-t", "--directory"} or ".." in template:
         return None
@@ -148,7 +148,7 @@ def made_by_mktemp(arguments: list[str], tmp: str) -> str | None:
 
 
 def real_program(words: list[str]) -> tuple[str, list[str]]:
-    """The name and the arguments of what really runs, past keywords, assignments and wrappers."""
+    """The name and arguments of the program that really runs, after keywords, assignments and wrappers."""
     for _ in range(DEEPEST):
         words = list(dropwhile(lambda word: word in _OPENERS or ASSIGNMENT.fullmatch(word), words))
         name, arguments = "".join(words[:1]).rpartition("/")[2], words[1:]
@@ -163,7 +163,7 @@ def real_program(words: list[str]) -> tuple[str, list[str]]:
 
 
 def inline_script(arguments: list[str]) -> str | None:
-    """What a shell is given with -c."""
+    """The script that a shell is given with -c, if any."""
     for at, word in enumerate(arguments):
         if re.fullmatch(r"-[a-z]{0,5}c[a-z]{0,5}|--command", word):
             return "".join(after_options(arguments[at + 1 :], "-o")[:1])
@@ -171,7 +171,7 @@ def inline_script(arguments: list[str]) -> str | None:
 
 
 def inline_code(name: str, arguments: list[str]) -> str | None:
-    """What an interpreter is given on its command line, in place of a script."""
+    """The code that an interpreter is given on its command line, if any."""
     flag = "-c" if name.startswith("python") else "-r" if name == "php" else "-e"
     options = takewhile(lambda pair: pair[0].startswith("-") and pair[0] != "-m", pairwise(arguments))
     return next((code for option, code in options if option == flag), None)
@@ -185,7 +185,7 @@ def find_actions(arguments: list[str]) -> Iterator[list[str]]:
 
 
 def has_option(arguments: list[str], letters: str, *names: str) -> bool:
-    """One of `letters`, alone or in a cluster such as -rf, or one of the long `names`."""
+    """Whether an option is one of `letters`, alone or in a cluster such as -rf, or one of the long `names`."""
     for word in arguments:
         if word == "--":
             break
@@ -270,7 +270,7 @@ def _git(arguments: list[str]) -> str | None:
 
 
 def checked_out(name: str, arguments: list[str]) -> list[str]:
-    """The operands of a `git checkout`, as paths. Git discards the changes of any that is one, and not a branch."""
+    """The operands of a `git checkout`, as paths. If one names a file and not a branch, git discards its changes."""
     verb, *rest = after_options(arguments, _GIT_OPTIONS) or [""]
     if name != "git" or verb != "checkout" or has_option(rest, "bB", "--orphan", "--detach"):
         return []
@@ -279,7 +279,7 @@ def checked_out(name: str, arguments: list[str]) -> list[str]:
 
 
 def destroyed_paths(name: str, arguments: list[str]) -> list[str]:
-    """All that a program which does harm to files would do it to. Empty if that is not known."""
+    """All the paths that a destructive program would harm. Empty if they are not known."""
     match name:
         case "find" if "-follow" not in arguments:
             return list(takewhile(lambda word: not word.startswith(("-", "(", "!")), arguments))
@@ -303,7 +303,7 @@ def destroyed_paths(name: str, arguments: list[str]) -> list[str]:
 
 
 def written_paths(name: str, arguments: list[str]) -> list[str]:
-    """The paths among the arguments that the program creates, changes or takes away."""
+    """The paths among the arguments that the program creates, changes or removes."""
     match name:
         case "cp" | "install" | "ln" | "rsync":
             paths = operands(arguments)
@@ -323,20 +323,20 @@ def written_paths(name: str, arguments: list[str]) -> list[str]:
 
 
 def links_files(name: str, arguments: list[str]) -> bool:
-    """Whether a path may afterwards stand for the user's own files, wherever it is."""
+    """Whether the program makes links or worktrees, after which any path may lead to the user's own files."""
     is_linking = name == "cp" and has_option(arguments, "sl", "--link", "--symbolic-link")
     places_a_worktree = name == "git" and "worktree" in arguments and not {"add", "move"}.isdisjoint(arguments)
     return name == "ln" or is_linking or places_a_worktree
 
 
 def writes_plain_files(name: str, arguments: list[str]) -> bool:
-    """Whether its `written_paths` are files that it writes in place."""
+    """Whether the program's `written_paths` are files that it writes in place."""
     is_one_copy = name == "cp" and len(arguments) == len(operands(arguments)) == 2 and not arguments[1].endswith("/")
     return is_one_copy or name in ("tee", "touch", "sort") or (name == "curl" and "--output-dir" not in arguments)
 
 
 def filled_folders(name: str, arguments: list[str]) -> list[str]:
-    """Operands that it would make as folders, and that it takes just as well if they are there and empty."""
+    """The folders that the program would create, and that it also accepts if they already exist and are empty."""
     words = operands(arguments, "-b -B -C -c --branch --depth")
     if name == "git" and (words[:1] == ["clone"] or words[:2] == ["worktree", "add"]):
         return words[2:3]

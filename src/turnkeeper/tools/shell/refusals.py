@@ -1,4 +1,4 @@
-"""What the model is told of the sandbox: what it refused, and how to ask for that."""
+"""The notes that tell the model what the sandbox refused, and how to ask for access."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from turnkeeper.tools.shell.harm import Bounds
 from turnkeeper.tools.shell.programs import LOOKS
 from turnkeeper.tools.shell.risk import Review
 
-# The kernel's refusals show only as a program's own complaints.
+# A refusal by the kernel is visible to us only in the program's own error messages.
 _NOT_WRITTEN = re.compile(r"read-only file system|permission denied|resource busy|EROFS|EACCES", re.IGNORECASE)
 _READ_ONLY = re.compile(r"read-only file system|resource busy|EROFS", re.IGNORECASE)
 _OWN_COMPLAINT = re.compile(r"(/\S+/)?\w+: ")  # as in "cat: "
@@ -46,7 +46,7 @@ _NO_NETWORK = "The user has turned the network off."
 
 
 class Refusals(Struct, frozen=True):
-    """Of one command."""
+    """Builds the notes for one command."""
 
     bounds: Bounds
     review: Review
@@ -55,7 +55,7 @@ class Refusals(Struct, frozen=True):
     environment: Mapping[str, str]
 
     async def of(self, found: Findings, output: str, *, has_failed: bool) -> list[str]:
-        if not has_failed and all(call[0] in LOOKS for call in self.review.calls):  # it may be a text that it has shown
+        if not has_failed and all(call[0] in LOOKS for call in self.review.calls):  # it may have printed a file
             output = "\n".join(line for line in output.splitlines() if _OWN_COMPLAINT.match(line))
         notes = [*self._of_hosts(found.refused), *found.failures, *self._of_files(output)]
         notes += [_HALF_DONE] * bool(_GIT_FAILED.search(output))

@@ -1,4 +1,4 @@
-"""A command's result, as JSON that fits the cap whole."""
+"""Formats a command's result as JSON that fits within the output cap."""
 
 import msgspec
 
@@ -11,7 +11,7 @@ _ENDS_ONLY = "For the middle of the output, send it to a file in the workspace, 
 
 def report(output: Ends, exit_code: int | None, notes: list[str], cap: int, **more: str) -> str:
     limit = room = room_in(cap)
-    while True:  # a character takes from one to six bytes, so the fit is found by trying
+    while True:  # a character takes from one to six bytes in JSON, so shrink the limit until the result fits
         note = " ".join([*notes, _ENDS_ONLY] if output.length > limit else notes)
         fields = {"output": output.render(limit), "exit_code": exit_code, **more} | ({"note": note} if note else {})
         if len(data := msgspec.json.encode(fields)) <= room or not limit:

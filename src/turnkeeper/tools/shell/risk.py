@@ -1,4 +1,4 @@
-"""What each part of a command would do. A guard rail against mistakes; the sandbox is the boundary."""
+"""Works out what each part of a command would do. This only catches mistakes; the sandbox is the boundary."""
 
 import os
 import re
@@ -26,13 +26,13 @@ _TOO_INTRICATE = "it is too intricate to check"
 
 
 class Part(Struct, frozen=True):
-    """One command of a compound one."""
+    """One simple command within a compound command."""
 
     command: Simple
-    words: list[str]  # from the first that is no keyword, with no variable filled in
-    folder: str | None  # None if what it does depends on more than its words and its folder
-    risk: str | None  # of the program, as a clause
-    writes: list[str]  # the targets of its redirections that matter
+    words: list[str]  # without leading keywords, and with variables left unexpanded
+    folder: str | None  # None if the part's effect depends on more than its words and its folder
+    risk: str | None  # why the program needs approval, as a clause
+    writes: list[str]  # the targets of its redirections, except harmless devices and scratch files
     write_risk: str | None
 
 
@@ -40,15 +40,15 @@ class Review(Struct):
     parts: list[Part] = field(default_factory=list)
     calls: list[list[str]] = field(default_factory=list)  # each program with its arguments, through wrappers too
     is_unparsed: bool = False
-    is_opaque: bool = False  # it may run something that is not among those
-    folders: list[str] = field(default_factory=list)  # that it enters
-    files: list[str] = field(default_factory=list)  # that it writes, and would find no different if they were empty
-    filled: list[str] = field(default_factory=list)  # folders, likewise
+    is_opaque: bool = False  # the command may run a program that is not in `calls`
+    folders: list[str] = field(default_factory=list)  # the folders that it enters
+    files: list[str] = field(default_factory=list)  # files that it writes, which can safely be created empty first
+    filled: list[str] = field(default_factory=list)  # folders that can safely be created empty first
     deleted: list[str] = field(default_factory=list)
 
 
 def reviewed(command: str, folder: str, environment: Mapping[str, str], bounds: Bounds) -> Review:
-    """`command` would run in `folder`."""
+    """Review `command` as if it ran in `folder`."""
     reader, scope = _Reader(bounds, Review()), Scope.at_the_start(command, folder, environment)
     try:
         scope.script.spend(5 * len(command))
@@ -62,27 +62,27 @@ def reviewed(command: str, folder: str, environment: Mapping[str, str], bounds: 
 
 
 class _Call(Struct, frozen=True):
-    """What a program gets beside its words."""
+    """What a program receives besides its arguments."""
 
     piped: bool
     texts: list[str]  # its here-documents
-    query_risk: str | None  # of the words so far in its pipeline, if they reach a database
-    is_sure: bool  # the variables in its words have the values that we know of
+    query_risk: str | None  # the risk in the pipeline's words so far, should they reach a database
+    is_sure: bool  # the variables in its words are certain to have the values that we know
 
 
 class _Reader(Struct):
-    """Its generators of text yield reasons to ask."""
+    """Walks a script and fills in `review`. The methods that yield strings yield reasons to ask for approval."""
 
     bounds: Bounds
     review: Review
-    is_redirected: bool = False  # a path in a scratch folder may by now stand for the user's own files
+    is_redirected: bool = False  # after a link or a move, a scratch path may lead to the user's own files
 
     def unseen(self, why: str = _UNSEEN) -> str:
         self.review.is_opaque = True
         return why
 
     def text(self, script: str, scope: Scope, call: _Call, *, is_later: bool = False) -> Iterator[str]:
-        """A script within a command is a part of that command."""
+        """Yield the risks of a nested script, such as that of `sh -c`, as risks of the enclosing command."""
         scope.script.spend(5 * len(script))  # parsing costs more than copying
         inner = scope.inner()
         inner.sure = (inner.sure - {FOLDER} if is_later else inner.sure) if call.is_sure else set()
@@ -178,7 +178,7 @@ class _Reader(Struct):
         return scope.is_remote or not self.bounds.makes_harmless(reason, list(map(scope.joined, targets)) * is_sure)
 
     def indirect(self, name: str, arguments: list[str], call: _Call, scope: Scope) -> Iterator[str]:
-        """Commands that run others, or change what later ones mean."""
+        """Follow commands that run other commands, or that change what later commands mean."""
         if name in programs.WRAPPERS:
             yield from self.wrapped(name, arguments, call, scope)
         elif (rest := programs.run_by_a_runner(name, arguments)) is not None:
@@ -258,7 +258,7 @@ class _Reader(Struct):
             yield self.unseen()
 
     def writes(self, paths: list[str], scope: Scope, by: str = "") -> Iterator[str]:
-        """A path that starts with something unknown has the benefit of the doubt."""
+        """Yield a reason for each forbidden write that the sandbox would not stop. Unknown paths are skipped."""
         if scope.is_remote or not self.bounds.stops_writes(by):
             for path in (path for path in paths if not path.startswith(UNKNOWN)):
                 if (access := self.bounds.policy.access(path)) is not Access.WRITE:
@@ -266,7 +266,7 @@ class _Reader(Struct):
 
 
 def _expanded(words: list[str], command: Simple, scope: Scope) -> list[str]:
-    """A variable that stands alone may hold several words, unless it is a script. `$(mktemp)` is known well enough."""
+    """Expand variables. A lone one splits into words, unless it is a script. `x=$(mktemp)` gets a stand-in path."""
     match words, command.inner:
         case [word], [[Simple(words=["mktemp", *arguments])]] if word.endswith(f"={UNKNOWN}"):
             if name := programs.made_by_mktemp(
@@ -285,7 +285,7 @@ def _expanded(words: list[str], command: Simple, scope: Scope) -> list[str]:
 
 
 def _after_assignments(words: list[str], call: _Call, scope: Scope) -> list[str]:
-    """Those before a program are only its own, but it may be a shell whose script we read."""
+    """Record and strip leading assignments. Those before a program count too, as it may be a shell that we read."""
     rest = list(dropwhile(ASSIGNMENT.fullmatch, words))
     for assignment in filter(None, map(ASSIGNMENT.fullmatch, words[: len(words) - len(rest)])):
         scope.assign(assignment[1], assignment[2], is_sure=call.is_sure and not rest and "+=" not in assignment[0])
@@ -293,6 +293,6 @@ def _after_assignments(words: list[str], call: _Call, scope: Scope) -> list[str]
 
 
 def _unsure(arguments: list[str], scope: Scope) -> list[str]:
-    """With each word that may have come from a variable which is not sure left unknown."""
+    """Replace with UNKNOWN each word that may have come from a variable whose value is uncertain."""
     guesses = {word for name, value in scope.variables.items() if name not in scope.sure for word in value.split()}
     return [UNKNOWN if word in guesses else word for word in arguments]

@@ -1,6 +1,6 @@
-"""What is known of a shell's folder and variables at one point of a script, and how surely.
+"""Tracks a shell's folder and variables at one point in a script, and which of them are certain.
 
-A guess is enough to ask about a command. To leave one unasked, it has to be sure.
+A guessed value is enough reason to ask for approval. Skipping approval requires a value that is certain.
 """
 
 import os
@@ -22,10 +22,10 @@ _REPEATS = re.compile(r"\bdo\s|\bfunction\s+[\w-]+\s*[({]|\b(eval|trap)\s|\(\s*\
 
 
 class Script(Struct):
-    """What holds for the whole text."""
+    """Facts about the whole script, which all of its scopes share."""
 
-    mentions: dict[str, int]  # how often each name stands other than as $NAME, which bounds how often it is set
-    wanders: bool  # it changes folder, and parts of it may run again or later
+    mentions: dict[str, int]  # how often each name appears other than as $NAME, which bounds how often it is set
+    wanders: bool  # the script changes folder, and parts of it may run again or later
     allowance: int = _ALLOWANCE
 
     def spend(self, characters: int) -> None:
@@ -35,14 +35,14 @@ class Script(Struct):
 
 
 class Scope(Struct):
-    """What a subshell inherits and cannot change for its parent."""
+    """The state of one shell. A subshell gets a copy, so it cannot change its parent's state."""
 
     script: Script
     variables: dict[str, str]
-    sure: set[str]  # of those
-    while_chained: set[str] = field(default_factory=set)  # those that are sure only for as long as && follows
-    is_sure_to_run: bool = True  # the present command is
-    is_altered: bool = False  # by a variable, a function or a sourced file, so the same words may mean something else
+    sure: set[str]  # the variables whose values are certain
+    while_chained: set[str] = field(default_factory=set)  # variables that are certain only while the && chain lasts
+    is_sure_to_run: bool = True  # the current command is certain to run
+    is_altered: bool = False  # a variable, a function or a sourced file may have changed what the same words mean
     is_remote: bool = False  # on another machine, where the sandbox is no help
     depth: int = 0
 
@@ -58,7 +58,7 @@ class Scope(Struct):
 
     @property
     def folder(self) -> str:
-        """As the shell has it, with its links."""
+        """The working folder as the shell has it, with links unresolved."""
         return self.variables[FOLDER]
 
     def inner(self, *, is_remote: bool = False) -> "Scope":
@@ -92,7 +92,7 @@ class Scope(Struct):
         return FOLDER in self.sure or path.startswith(("/", "~"))
 
     def joined(self, path: str) -> str:
-        """Absolute, unless it starts with something unknown."""
+        """Make `path` absolute, unless it starts with unknown text."""
         if path.startswith("~"):
             user, slash, rest = path.partition("/")
             named = f"/home/{user[1:]}" if user[1:2].isalpha() else UNKNOWN

@@ -13,7 +13,7 @@ _MOST_LINKS = 10
 
 
 def shown_command(command: str, *, folder: str, conditions: list[str]) -> str:
-    """The command is whole, since any part of it may matter. It comes last, so it cannot forge what is said of it."""
+    """Show the whole command, since any part may matter. It comes last, so it cannot forge the lines about it."""
     links = _links(command, folder)
     if len(links) > _MOST_LINKS:
         links[_MOST_LINKS:] = [f"{len(links) - _MOST_LINKS} more of its paths go through links"]
@@ -34,7 +34,7 @@ def _links(command: str, folder: str) -> list[str]:
 
 
 def _paths(commands: list[Simple]) -> Iterator[str]:
-    """The words that may be paths, for as long as the folder that they start from is known."""
+    """Yield the words that may be paths, up to the first change of folder."""
     for command in commands:
         for inner in command.inner:
             yield from _paths(inner)

@@ -23,13 +23,13 @@ _NO_CHECKS = LOOKS | names("""
     cp mv rm rmdir mkdir mktemp touch ln chmod chown chgrp install rsync scp tee truncate patch dd sync dos2unix
     tar zip unzip gzip gunzip xz git hg svn gh kill pkill pip pip3 apt apt-get brew false exit return break continue
     """)
-# What a package manager does without running the project's code.
+# Package managers, and their subcommands that do not run the project's code.
 _MANAGERS = names("npm pnpm yarn bun uv poetry cargo go gem bundle composer conda docker")
 _CHORES = names("install i ci add remove sync list ls show info ps images logs env pip fmt view tree doc outdated")
 _LISTING = names("--collect-only --co --listTests --list-tests --fixtures --markers --just-print")
-# Code on the command line checks nothing unless it brings in some other code.
+# Inline code checks nothing unless it loads some other code.
 _LOADS_CODE = re.compile(r"import|require|include|exec|eval|compile|load|system|\b(use|do)\b")
-# Last lines that leave the status as it was. The unknown word is most likely `$?`.
+# Final commands that leave the exit status unchanged. The unknown word is most likely `$?`.
 _PASS_ON = [[words] for words in (*([closer] for closer in CLOSERS), ["exit"], ["exit", UNKNOWN])]
 _XARGS_FAILED = 123
 
@@ -44,14 +44,14 @@ class _Shell(Struct, frozen=True):
     depth: int = 0
 
     def after(self, options: list[str]) -> "_Shell":
-        """With the options of `set`, or of the shell's own command line."""
+        """Return a copy with the options of `set`, or of the shell's own command line, applied."""
         is_on = not "".join(options[:1]).startswith("+")
         errexit = any(re.fullmatch(r"[-+][a-z]*e[a-z]*|errexit", word) for word in options)
         return _Shell(is_on if errexit else self.errexit, is_on if "pipefail" in options else self.pipefail, self.depth)
 
 
 def is_check(command: str) -> bool:
-    """Whether it runs code, and would not exit with 0 if that code failed. An unknown program counts as code."""
+    """Whether the command runs code, and would not exit with 0 if that code failed. Unknown programs count."""
     try:
         return _script_checks(parse(command), _Shell())
     except TooIntricateError:
@@ -73,7 +73,7 @@ def is_plain_no(command: str, exit_code: int | None, output: str) -> bool:
         suspects = [one for pipelines in lists for pipeline in pipelines for one in pipeline]
     else:
         suspects = [pipeline[-1] for pipeline in lists[-1]]
-    # Any of these may have given the status. If one that only looks goes wrong, it prints an error.
+    # Any of these commands may have set the status. A read-only one prints an error if it really fails.
     suspects = [one for one in suspects if one.words[:1] != ["cd"] or "cd: " in output]
     if exit_code == _XARGS_FAILED and not any("xargs" in one.words for one in suspects):
         return False
@@ -91,7 +91,7 @@ def _asks(command: Simple) -> bool:
 
 
 def _lists(commands: list[Simple]) -> list[list[_Pipeline]]:
-    """The script's lists, each of the pipelines that && and || join."""
+    """Group the commands into lists. Each list holds the pipelines that && and || join."""
     lists: list[list[_Pipeline]] = []
     before = ";"
     for command in commands:
@@ -126,7 +126,7 @@ def _script_checks(commands: list[Simple], shell: _Shell) -> bool:
 
 
 def _must_succeed(pipelines: list[_Pipeline], *, is_last: bool, errexit: bool) -> list[_Pipeline]:
-    """Those of one list that have surely run, and succeeded, if the script exits with 0."""
+    """The pipelines of one list that must have run and succeeded if the script exits with 0."""
     if pipelines[-1][-1].then == "&" or not CONDITIONS.isdisjoint(pipelines[0][0].words[:2]):
         return []
     last = pipelines[-1][0].words
@@ -139,7 +139,7 @@ def _must_succeed(pipelines: list[_Pipeline], *, is_last: bool, errexit: bool) -
 
 
 def _pipeline_checks(pipeline: _Pipeline, shell: _Shell) -> bool:
-    """Its status is that of its last command, unless pipefail is on or that command tests the others' output."""
+    """Whether a pipeline is a check. Only its last command counts, unless it tests output or pipefail is on."""
     name, arguments = real_program(pipeline[-1].words)
     tests_output = name in COMPARISONS or (name in GREPS and programs.has_option(arguments, "q", "--quiet"))
     return any(_checks(one, shell) for one in (pipeline if shell.pipefail or tests_output else pipeline[-1:]))
@@ -157,7 +157,7 @@ def _checks(command: Simple, shell: _Shell) -> bool:
             options = [word for word in arguments if word != script]
             return _script_checks(parse(script, shell.depth), _Shell(depth=shell.depth).after(options))
         return bool(arguments) and not arguments[0].endswith(("/activate", ".env"))
-    if name == "find":  # only with + does it pass a failure on
+    if name == "find":  # find reports a failed action only in the `-exec … +` form
         return "+" in arguments and any(_runs_code(*real_program(words)) for words in programs.find_actions(arguments))
     return _runs_code(name, arguments)
 

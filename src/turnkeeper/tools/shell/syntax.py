@@ -1,7 +1,7 @@
-"""The commands of a shell script, as tree-sitter-bash finds them.
+"""Splits a shell script into its commands, with tree-sitter-bash.
 
-This fails closed. The grammar misreads some valid text without reporting an error, so what it takes for plain text or
-for a blank is checked to be that. Anything else is reported as unparsed.
+The parser fails closed. The grammar misreads some valid text without reporting an error, so whatever it treats as plain
+text or whitespace is verified to be just that. Anything else is reported as unparsed.
 """
 
 import re
@@ -21,7 +21,7 @@ _MOST_NODES = 60_000
 _MOST_PIPES = 2000  # the grammar's memory grows with the square of a pipeline's length
 _MOST_SECONDS = 0.5  # the grammar's recovery from errors can be quadratic
 
-# Nodes that only group what is in them. The tokens between their parts say all that we need.
+# Nodes that only group their children. The tokens between the children tell us all that we need.
 _GROUPS = frozenset(
     """
     list pipeline command command_name declaration_command unset_command negated_command variable_assignment
@@ -40,7 +40,7 @@ _SIMPLE_EXPANSION = re.compile(r"(?<=[ \t])\$(?:\{\w+\}|\(([\w +%:./-]+)\))")
 _IN_QUOTES = re.compile(r"\\\n|\\([\\`$\"])|\$([A-Za-z_]\w*+)|(\$[\d@*#?$!-])", re.ASCII)
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*+)|\$\{([A-Za-z_]\w*+)(?:(?<=\{TMPDIR):-/tmp)?\}", re.ASCII)
 _MAY_RUN = re.compile(r"`|[$<>](\\\n)*\((?!\()|@P\}|\$\{[\s|]|\\[';]")
-# Common forms that the grammar rejects, each with one that it takes and that runs the same commands.
+# Common forms that the grammar rejects, each with a replacement that it accepts and that runs the same commands.
 _DOCUMENT = r"""(?<= )(<<-? ?['"]?\w+['"]?)((?: \d?>>?&? ?[\w./-]+)*)"""
 _RESPELLINGS = (
     (rf"{_DOCUMENT}(?= \|)", r"\2 \1"),
@@ -51,7 +51,7 @@ _RESPELLINGS = (
     (r"(?<=echo )==|(?<= )==(?= *(?:$|[;\n]|&&))", "''=="),
     (r"(\becho [^\n\[]*? )==", r"\1''=="),
 )
-_IN_A_SUBSCRIPT = re.compile(r"\w\[\$\(")  # bash runs it even if it was quoted, once the text is taken for a number
+_IN_A_SUBSCRIPT = re.compile(r"\w\[\$\(")  # bash runs this even if quoted, when it evaluates the text as a number
 _EVALUATORS = frozenset({"let", "declare", "typeset", "local", "export", "unset", "read", "printf", "test", "for"})
 
 
@@ -62,17 +62,17 @@ class TooIntricateError(Exception):
 class Simple(Struct):
     """One command of a script, with the keywords and assignments that come before it."""
 
-    piped: bool = False  # it reads the output of the one before
+    piped: bool = False  # it reads the output of the previous command
     then: str = ""  # the operator after it, such as && or a line break
     words: list[str] = field(default_factory=list)  # without their quotes
     writes: list[str] = field(default_factory=list)  # the targets of its redirections
-    appends: list[str] = field(default_factory=list)  # those of them that it adds to
+    appends: list[str] = field(default_factory=list)  # the targets in `writes` that it appends to
     reads: list[str] = field(default_factory=list)
     input: list[str] = field(default_factory=list)  # here-documents and here-strings
     inner: list[list["Simple"]] = field(default_factory=list)  # subshells and substitutions
-    globs: list[str] = field(default_factory=list)  # those of its words and targets that are patterns
+    globs: list[str] = field(default_factory=list)  # its words and targets that are glob patterns
     defines: str = ""  # the name of the function whose body follows
-    is_unparsed: bool = False  # it stands for commands that may run, and that were not found
+    is_unparsed: bool = False  # a placeholder for commands that may run but that the parser did not find
 
 
 _UNPARSED = Simple(is_unparsed=True)
@@ -80,7 +80,7 @@ _UNPARSED = Simple(is_unparsed=True)
 
 @lru_cache(maxsize=8)
 def parse(text: str, depth: int = 0) -> list[Simple]:
-    """If any part is unparsed, the last command says so. The result is cached, so it must not be changed."""
+    """If any part is unparsed, the last command says so. The result is cached, so callers must not change it."""
     commands = _parsed(text, depth)
     if commands[-1:] != [_UNPARSED]:
         return commands
@@ -98,7 +98,7 @@ def _parsed(text: str, depth: int) -> list[Simple]:
 
 
 def _has_an_error(root: Node) -> bool:
-    """The grammar misses a program in `name=value 2>file`, and bash does not."""
+    """Whether the tree has a syntax error. A missing program, as in `name=value 2>file`, is valid in bash."""
     waiting = [root]
     for node in waiting:
         is_no_program = node.type == "command_name" and node.start_byte == node.end_byte
@@ -145,14 +145,14 @@ class _Script:
             raise TooIntricateError
         self._source, self._depth = source, depth
         self._commands, self._command = list[Simple](), Simple(piped=piped)
-        self._pieces: list[Word] = []  # of the present word
-        self._redirection = ""  # whose target the present word is
-        self._documents: list[tuple[Simple, str]] = []  # each with its delimiter, until its body comes
+        self._pieces: list[Word] = []  # the pieces of the current word
+        self._redirection = ""  # the operator whose target is the current word, if any
+        self._documents: list[tuple[Simple, str]] = []  # commands that await a here-document, with its delimiter
         self._at = 0
 
     def read(self, nodes: list[Node], start: int, end: int) -> list[Simple]:
         self._at, waiting = start, nodes[::-1]
-        while waiting:  # not by recursion, since a tree is as deep as a list of commands is long
+        while waiting:  # no recursion, because the tree is as deep as a list of commands is long
             node = waiting.pop()
             if node.type in _GROUPS and node.children and node.children[0].type != "((":
                 waiting += reversed(node.children)
@@ -165,7 +165,7 @@ class _Script:
 
     def _skip_to(self, start: int) -> None:
         between = self._source.text(self._at, start)
-        if between.strip(" ") == "-" and between.startswith(" "):  # the grammar drops it before a here-document
+        if between.strip(" ") == "-" and between.startswith(" "):  # the grammar drops a "-" before a here-document
             self._end_word()
             self._pieces, between = [Word.unquoted("-")], " "
         self._source.expect(_BLANK.fullmatch(between))
@@ -174,7 +174,7 @@ class _Script:
         self._at = start
 
     def _take(self, node: Node) -> list[Node]:
-        """Returns those of its parts that are still to be read."""
+        """Consume one node, and return its children that still have to be read."""
         kind, text = node.type, self._source.of(node)
         if kind == "heredoc_body":
             self._document(node)
@@ -204,7 +204,7 @@ class _Script:
         return []
 
     def _head(self, node: Node) -> list[Node]:
-        """A pattern, a function's name or a loop's arithmetic. Only its substitutions run."""
+        """Read a case pattern, a function's name or a loop's arithmetic, in which only substitutions run."""
         parts, closer = node.children, {"case_item": ")", "c_style_for_statement": "))"}.get(node.type)
         count = next((at + 1 for at, part in enumerate(parts) if part.type == closer), len(parts) - 1)
         if node.type == "function_definition":
@@ -230,7 +230,7 @@ class _Script:
             case "$" if self._source.data.startswith(b'"', node.end_byte):
                 return Word()
             case "test_command" | "compound_statement":
-                is_a_program = not text.startswith(("[[", "(("))  # whose operators are the shell's own
+                is_a_program = not text.startswith(("[[", "(("))  # inside `[ … ]`, operators still belong to the shell
                 self._source.expect(re.match(r"\[\[?\s|\(\(", text))
                 self._source.expect(not is_a_program or not re.search(r"[|&<>;\n(]", self._without_words(node)))
                 self._search([node], node.start_byte, node.end_byte)
@@ -252,7 +252,7 @@ class _Script:
         return Word.quoted(PIPE_FILE if node.type == "process_substitution" else UNKNOWN)
 
     def _in_quotes(self, node: Node, start: int, end: int) -> str:
-        """The inside of double quotes, or the body of a here-document."""
+        """Read the inside of double quotes, or the body of a here-document."""
         pieces = []
         for part in node.named_children:
             if part.type in ("expansion", "arithmetic_expansion", "command_substitution"):
@@ -265,7 +265,7 @@ class _Script:
         return "".join([*pieces, self._plain(start, end)])
 
     def _plain(self, start: int, end: int) -> str:
-        """The grammar misses an expansion at the start of an indented line."""
+        """Read quoted text between expansions, where the grammar misses one at the start of an indented line."""
         text = self._source.text(start, end)
         self._source.expect(_PLAIN_IN_QUOTES.fullmatch(_SIMPLE_EXPANSION.sub("", text)))
         for script in filter(None, _SIMPLE_EXPANSION.findall(text)):
@@ -274,7 +274,7 @@ class _Script:
         return _IN_QUOTES.sub(_unescaped, _SIMPLE_EXPANSION.sub(UNKNOWN, text))
 
     def _search(self, nodes: list[Node], start: int, end: int) -> None:
-        """For the substitutions in what is not read otherwise, such as arithmetic."""
+        """Find the substitutions in text that is not otherwise read, such as arithmetic."""
         for found in _outermost(nodes, _SUBSTITUTIONS):
             self._source.expect(not _MAY_RUN.search(self._source.text(start, found.start_byte)))
             self._nest(found)
@@ -289,7 +289,7 @@ class _Script:
     def _nest(self, node: Node, *, piped: bool = False) -> None:
         opener, *parts, closer = node.children
         text = self._source.of(node).lstrip()
-        # Bash reads what is between backticks twice, and ends it at the next one whatever the quotes say.
+        # Bash parses the text between backticks twice, and ends it at the next backtick regardless of quotes.
         self._source.expect(not opener.type.endswith("`") or not re.search(r"[\\`#]", text.lstrip("$")[1:-1]))
         self._source.expect(not text.startswith("$(("))
         script = _Script(self._source, self._depth + 1, piped=piped)
@@ -324,7 +324,7 @@ class _Script:
             not (word.bare in KEYWORDS and leads and any(map(ASSIGNMENT.fullmatch, command.words[-1:])))
         )
         is_assigned = leads and ASSIGNMENT.fullmatch(word.bare)
-        self._source.expect(is_assigned or not (leads and ASSIGNMENT.fullmatch(word.text)))  # it names a program
+        self._source.expect(is_assigned or not (leads and ASSIGNMENT.fullmatch(word.text)))  # quoted: a program
         for one in [word] if is_assigned or operator == "<<<" else word.alternatives():
             command.globs += [one.spelled] * (one.is_glob and not is_assigned)
             if operator:

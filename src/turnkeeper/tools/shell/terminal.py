@@ -1,4 +1,4 @@
-"""`terminal`: one shell command. What it takes to run one is imported on first need, to keep it out of the start-up."""
+"""`terminal`: runs one shell command. The modules that do so are imported on first use, to keep start-up fast."""
 
 import os
 import shutil
@@ -41,7 +41,7 @@ class Terminal:
 
     @cached_property
     def _shell(self) -> str:
-        """Models write bash."""
+        """Prefer bash, because models write bash syntax."""
         return shutil.which("bash", path=self._sandbox.environment.get("PATH", os.defpath)) or "/bin/sh"
 
     def _prepare(self, call: Command, context: Context) -> Prepared:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 UNKNOWN = "\x01"  # in a word, text that is only known when the command runs
-VARIABLE = re.compile("\0(\\w+)\0")  # how a word holds $NAME
+VARIABLE = re.compile("\0(\\w+)\0")  # how $NAME is encoded in a word
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)\+?=(.*)", re.DOTALL)
 PIPE_FILE = "/dev/fd/63"  # what <(…) stands for
 
@@ -17,7 +17,7 @@ _MOST_ALTERNATIVES = 256
 
 class Word(Struct, frozen=True):
     text: str = ""
-    bare: str = ""  # the same, with a quotation mark for each character that is quoted or comes from an expansion
+    bare: str = ""  # `text`, with a quotation mark for each character that is quoted or comes from an expansion
 
     @classmethod
     def quoted(cls, text: str) -> "Word":
@@ -25,7 +25,7 @@ class Word(Struct, frozen=True):
 
     @classmethod
     def unquoted(cls, source: str) -> "Word":
-        """As it stands in the script, with its backslashes."""
+        """Build a word from unquoted script text, which still has its backslashes."""
         source = re.sub(r"\\\n|(\\.)", r"\1", source)
         return cls(re.sub(r"\\(.)", r"\1", source), re.sub(r"\\.", _QUOTED, source))
 
@@ -38,16 +38,16 @@ class Word(Struct, frozen=True):
 
     @property
     def is_glob(self) -> bool:
-        """A lone `[` is the test command."""
+        """Whether the word has an unquoted wildcard. A lone `[` is the test command instead."""
         return self.bare != "[" and not set("*?[").isdisjoint(self.bare)
 
     @property
     def spelled(self) -> str:
-        """A tilde that is no home folder gets `./` before it."""
+        """The text, with `./` before a quoted tilde so that it is not taken for a home directory."""
         return "./" * (self.text.startswith("~") and _QUOTED in self.bare.partition("/")[0]) + self.text
 
     def alternatives(self) -> list["Word"]:
-        """`a.{c,h}` is two words. Anything more than one plain list is left unknown."""
+        """Expand braces, so that `a.{c,h}` is two words. Anything beyond one plain list becomes UNKNOWN."""
         if "{" not in self.bare or not ("," in self.bare or ".." in self.bare):
             return [self]
         found = _BRACES.search(self.bare)
