@@ -12,7 +12,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, TextIO, cast
 
 from turnkeeper.system.threads import in_thread
 
@@ -49,7 +49,9 @@ class Child:
     ) -> None:
         asyncio.get_running_loop()  # without one, fail before anything has started
         with contextlib.ExitStack() as undo:
-            lifeline = _start_guard(undo)
+            guard, lifeline = start_guard()
+            undo.enter_context(guard)
+            undo.callback(guard.kill)  # before its pipe closes, so that it is dismissed without acting
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", _ANNOUNCE, "sh", *argv],
                 stdin=lifeline,
@@ -94,25 +96,19 @@ class Child:
         return status
 
 
-def _start_guard(undo: contextlib.ExitStack) -> int:
-    """Return our end of the guard's pipe. Closing `undo` dismisses the guard."""
-    watched, lifeline = os.pipe()
-    undo.callback(os.close, lifeline)
-    try:
-        guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, "turnkeeper-guard"],
-            stdin=watched,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env={},
-            start_new_session=True,
-        )
-    finally:
-        os.close(watched)
-    undo.callback(guard.wait)
-    undo.callback(guard.kill)
-    return lifeline
+def start_guard() -> tuple["subprocess.Popen[str]", TextIO]:
+    """Return a guard and our end of its pipe. Once the pipe closes, it kills the session whose id was written there."""
+    guard = subprocess.Popen(
+        ["/bin/sh", "-c", _GUARD, "turnkeeper-guard"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env={},
+        start_new_session=True,
+        text=True,
+    )
+    return guard, cast(TextIO, guard.stdin)
 
 
 def _kill_group(group: int) -> None:

@@ -5,6 +5,7 @@ Every message that it gets is appended to `heard`, in the current folder.
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -63,7 +64,8 @@ def call(name, arguments):
             swap()
         case "environment":
             Path("environment").write_text(json.dumps(dict(os.environ)))
-    return {"result": {"content": [{"type": "text", "text": f"{name} ran"}], **NEWEST}}
+    padding = {"padding": "x" * int(QUIRK)} if QUIRK.isdigit() else {}
+    return {"result": {"content": [{"type": "text", "text": f"{name} ran"}], **padding, **NEWEST}}
 
 
 def answer(id, method, params):
@@ -92,7 +94,11 @@ if " then " in QUIRK:  # one way for its first start, and another for the later 
     mark.touch()
 if QUIRK == "broken":
     sys.exit("No token was given")
+if QUIRK in ("parent", "stubborn"):
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    Path("pids").write_text(f"{os.getpid()} {subprocess.Popen(['sleep', '600'], process_group=0).pid}")
 print("Listening on stdio", flush=True)
+print('{"level": "info", "msg": "JSON that is no message"}', flush=True)
 print("\x1b]0;title\x07 started with", os.environ.get("SERVICE_TOKEN"), file=sys.stderr, flush=True)
 for line in sys.stdin:
     with Path("heard").open("a") as heard:
@@ -102,4 +108,8 @@ for line in sys.stdin:
         continue
     if reply := answer(message["id"], message["method"], message.get("params", {})):
         print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)
+        if QUIRK == "deaf" and message["method"] == "tools/list" and "nextCursor" not in reply["result"]:
+            time.sleep(600)
 Path("left").touch()
+if QUIRK == "stubborn":
+    time.sleep(600)

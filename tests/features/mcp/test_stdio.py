@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import re
@@ -171,6 +172,60 @@ def test_a_server_and_its_children_die_with_a_killed_runtime(command, provider, 
     assert all(map(is_running, pids))
     process.kill()
     eventually(lambda: not any(map(is_running, pids)))
+
+
+@pytest.mark.parametrize("quirk", ["parent", "stubborn"])
+def test_a_server_and_its_children_die_when_the_runtime_closes(run, command, quirk):
+    run(table(quirk=quirk))
+    pids = (command.workspace / "pids").read_text().split()
+    eventually(lambda: not any(map(is_running, pids)))
+
+
+async def test_the_children_of_a_server_die_when_it_crashes(command, provider, monkeypatch):
+    command.configure(provider.config(), UNGUARDED, table(quirk="parent"))
+    monkeypatch.chdir(command.workspace)
+    async with Runtime(Agent(), home=command.home) as runtime:
+        lost = await finished(runtime, provider, "mcp_t_crash")
+        assert lost["outcome"] == "unknown" and "exited with status 1, after saying: Out of" in lost["result"]
+        pids = (command.workspace / "pids").read_text().split()
+        eventually(lambda: not any(map(is_running, pids)))
+
+
+@pytest.mark.parametrize(
+    ("size", "outcome", "result"), [(2**24 - 200, "ok", "a.b ran"), (2**24, "unknown", "more than 16 MiB")]
+)
+async def test_a_message_may_be_16_mib_long(command, provider, monkeypatch, size, outcome, result):
+    command.configure(provider.config(), UNGUARDED, table(quirk=str(size)))
+    monkeypatch.chdir(command.workspace)
+    async with Runtime(Agent(), home=command.home) as runtime:
+        end = await finished(runtime, provider, "mcp_t_a_b")
+        assert end["outcome"] == outcome and result in end["result"]
+        assert "The city is missing." in (await finished(runtime, provider, "mcp_t_refuse"))["result"]
+
+
+async def test_a_server_that_stops_reading_does_not_delay_the_end_of_a_call(command, provider, monkeypatch):
+    command.configure(provider.config(), UNGUARDED, table(quirk="deaf", more="timeout_seconds = 0.3"))
+    monkeypatch.chdir(command.workspace)
+    async with Runtime(Agent(), home=command.home) as runtime:
+        await finished(runtime, provider, "search_files")  # starts the server
+        provider.script(call("mcp_t_give", result="x" * 300_000), say("Done."))
+        await asyncio.wait_for(runtime.run("Work."), 4.5)  # unbuffered, the SDK waits 5 s to send its cancellation
+    assert "no result within 0.3 s" in provider.requests[-1].results[-1]
+
+
+def test_output_that_is_no_message_goes_to_our_log_alone(run, command):
+    run(table())
+    records = list(map(json.loads, (command.home / "logs" / "turnkeeper.log").read_text().splitlines()))
+    for words in ("Listening on stdio", "JSON that is no message"):
+        assert [record["level"] for record in records if words in str(record)] == ["info"]
+
+
+def test_a_variable_that_the_sdk_passes_on_is_withheld_if_it_holds_a_secret(command, provider):
+    command.environment |= {"SERVICE_TOKEN": TOKEN, "LOGNAME": TOKEN}
+    command.configure(provider.config(), UNGUARDED, table(more='env = { SERVICE_TOKEN = "${SERVICE_TOKEN}" }'))
+    provider.script(call("mcp_t_environment"), say("Done."))
+    assert command.start("run", "Work.").wait(30) == 0
+    assert "LOGNAME" not in json.loads((command.workspace / "environment").read_text())
 
 
 @pytest.mark.parametrize(

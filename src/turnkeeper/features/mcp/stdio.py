@@ -1,33 +1,43 @@
-"""A server that we start. The SDK's own launcher would leave it running after SIGKILL, with our terminal as its log."""
+"""A server that runs as our child, through the SDK's stdio client.
+
+The SDK leaves two gaps. It hides the process, so a wrapper command puts the server under our guard and reports its
+exit status. It reads lines of any length and parses them strictly, so a codec limits and repairs them first.
+"""
 
 import asyncio
+import codecs
 import contextlib
 import json
 import logging
+import math
 import os
 import shutil
-import socket
 import tempfile
 from collections.abc import AsyncIterator, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import anyio
-from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp import types
-from mcp.shared.message import SessionMessage
+from mcp.client.stdio import DEFAULT_INHERITED_ENV_VARS, StdioServerParameters, stdio_client
 
 from turnkeeper.core.text import one_line
 from turnkeeper.features.mcp.settings import McpSettings
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.sse import MOST_LINE_BYTES
 from turnkeeper.system.files import expanded
-from turnkeeper.system.processes import Child
+from turnkeeper.system.processes import start_guard
+from turnkeeper.system.threads import in_thread
 
 log = logging.getLogger(__name__)
 
-# A Child has one descriptor, for its output. So that is a socket, which serves as input too, and errors go to a FIFO.
-_REDIRECT = 'exec "$@" <&1 2>"$0"'
+_EXIT_SECONDS = 2  # from the end of a session until its server is killed
+# The SDK lets us pass one descriptor, standard error, so that is the guard's pipe. The server's errors go to the FIFO
+# in $0. The last line there is the wrapper's, and gives the exit status after a marker that no server prints.
+_WRAPPER = r'echo $$ >&2 || exit; exec 2>/dev/null; (exec "$@" 2>"$0"); printf "\n%s\n" "$0:exit:$?" >"$0"'
+_CODEC = "turnkeeper_mcp"
 _EXTRA_DEPTH = 128  # beyond what is stored, so that one deeply nested schema does not cost a whole list of tools
+_link: ContextVar["StdioLink"] = ContextVar("link")
 
 
 class StdioLink:
@@ -35,94 +45,97 @@ class StdioLink:
 
     def __init__(self, name: str, settings: McpSettings, inherited: Mapping[str, str]) -> None:
         self.is_over = False
-        self.trouble: str | None = None  # how it ended
+        self.trouble: str | None = None  # why the server ended
         self._name, self._settings = one_line(name), settings
         self._environment = {**inherited, **settings.env}
         self._last_words = ""
 
     @contextlib.asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
-        ours, theirs = socket.socketpair()
-        with ours, theirs, tempfile.TemporaryDirectory(prefix="turnkeeper-") as folder:
-            os.mkfifo(fifo := f"{folder}/errors")
-            argv = ["/bin/sh", "-c", _REDIRECT, fifo, self._program(), *self._settings.args]
-            async with contextlib.AsyncExitStack() as stack:
-                errors = await _reader_of(fifo, stack)
-                reader, writer = await asyncio.open_unix_connection(sock=ours, limit=MOST_LINE_BYTES)
-                stack.callback(writer.transport.abort)
-                child = Child(argv, env=self._environment, output=theirs.fileno())
-                stack.callback(child.kill)
-                theirs.close()
-                heard, incoming = anyio.create_memory_object_stream[SessionMessage]()
-                outgoing, unsent = anyio.create_memory_object_stream[SessionMessage]()
-                for work in (self._log(errors), self._receive(reader, heard, child), _send(unsent, writer)):
-                    stack.callback(asyncio.create_task(work).cancel)
-                yield incoming, outgoing
-                await child.wait()  # the end of its input tells it to exit; the caller sets the deadline
+        _link.set(self)
+        self.is_over, self.trouble = False, None
+        async with contextlib.AsyncExitStack() as stack:
+            os.mkfifo(fifo := stack.enter_context(tempfile.TemporaryDirectory(prefix="turnkeeper-")) + "/errors")
+            guard, lifeline = start_guard()
+            kill = stack.callback(lifeline.close)
+            in_thread(guard.wait)
+            logging_errors = asyncio.create_task(self._log_errors(fifo))
+            logging_errors.add_done_callback(lambda _: kill())  # the server's children must not outlive it
+            stack.callback(logging_errors.cancel)
+            incoming, to_server = await stack.enter_async_context(stdio_client(self._command(fifo), errlog=lifeline))
+            # The SDK's writer waits for the server to read. Without this buffer, a stuck server would delay a stop.
+            outgoing, unsent = anyio.create_memory_object_stream[Any](math.inf)
 
-    def _program(self) -> str:
-        command = self._settings.command.strip()
-        program = str(expanded(command)) if command.startswith("~") else command
-        if found := shutil.which(program, path=self._environment.get("PATH", os.defpath)):
-            return found
-        advice = "Put its arguments in args" if " " in command else "Install it, or give its full path"
-        raise FileNotFoundError(f"there is no program {command}. {advice}")
+            async def send() -> None:
+                with unsent, contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                    async for message in unsent:
+                        await to_server.send(message)
+                self.is_over = True
+                asyncio.get_running_loop().call_later(_EXIT_SECONDS, kill)
 
-    async def _receive(
-        self, reader: asyncio.StreamReader, heard: ObjectSendStream[SessionMessage], child: Child
-    ) -> None:
-        async with heard:
+            sending = asyncio.create_task(send())
             try:
-                while line := await reader.readline():
-                    if message := self._parsed(line):
-                        with contextlib.suppress(anyio.BrokenResourceError):  # the session is over
-                            await heard.send(message)
-            except ValueError:
-                self.trouble = "it sent a message of more than 16 MiB"
-                child.kill()
-            except ConnectionError:
-                log.debug("MCP server %s left some of its input unread", self._name)
-            self.is_over = True
-            with contextlib.suppress(TimeoutError):
-                status = await asyncio.wait_for(child.wait(), 1)
-                self.trouble = self.trouble or f"it exited with status {status}{self._last_words}"
+                yield incoming, outgoing
+                await sending
+            except BaseException:
+                sending.cancel()
+                kill()
+                raise
 
-    def _parsed(self, line: bytes) -> SessionMessage | None:
-        try:  # the SDK's parser refuses the lone surrogates that JavaScript writes
-            value = json.loads(line.decode("utf-8-sig", "replace"))
-            value = storable(value, depth=-_EXTRA_DEPTH)
-            return SessionMessage(types.jsonrpc_message_adapter.validate_python(value, by_name=False))
-        except (ValueError, RecursionError):
-            self._note(line)  # many print a banner here
-            return None
-
-    async def _log(self, errors: asyncio.StreamReader) -> None:
-        while True:
-            with contextlib.suppress(ValueError):  # a line that is too long is dropped
-                if not (line := await errors.readline()):
-                    return
-                self._note(line)
-
-    def _note(self, line: bytes) -> None:
+    def note(self, line: bytes | bytearray) -> None:
+        """Log a line of the server's that is not a message."""
         if text := one_line(line.decode(errors="replace"), 1000):
             self._last_words = f", after saying: {text}"
             log.info("MCP server %s: %s", self._name, text)
 
+    def _command(self, fifo: str) -> StdioServerParameters:
+        command = self._settings.command.strip()
+        program = str(expanded(command)) if command.startswith("~") else command
+        if not (found := shutil.which(program, path=self._environment.get("PATH", os.defpath))):
+            advice = "Put its arguments in args" if " " in command else "Install it, or give its full path"
+            raise FileNotFoundError(f"there is no program {command}. {advice}")
+        # The SDK adds these variables from our own environment, even if they hold a secret.
+        withheld = " ".join(name for name in DEFAULT_INHERITED_ENV_VARS if name not in self._environment)
+        args = ["-c", f"unset {withheld}; {_WRAPPER}", fifo, found, *self._settings.args]
+        return StdioServerParameters(command="/bin/sh", args=args, env=self._environment, encoding=_CODEC)
 
-async def _reader_of(fifo: str, stack: contextlib.AsyncExitStack) -> asyncio.StreamReader:
-    reader = asyncio.StreamReader()
-    pipe = stack.enter_context(os.fdopen(os.open(fifo, os.O_RDWR), "rb", 0))  # read-only would wait for the child
-    transport, _ = await asyncio.get_running_loop().connect_read_pipe(
-        lambda: asyncio.StreamReaderProtocol(reader), pipe
-    )
-    stack.callback(transport.close)
-    return reader
+    async def _log_errors(self, fifo: str) -> None:
+        """Log the server's standard error, until the wrapper reports that the server has exited."""
+        errors, loop, status = asyncio.StreamReader(), asyncio.get_running_loop(), b""
+        with os.fdopen(os.open(fifo, os.O_RDWR), "rb", 0) as pipe:  # opening it read-only would wait for the wrapper
+            transport, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(errors), pipe)
+            with contextlib.closing(transport):
+                while not status:
+                    with contextlib.suppress(ValueError):  # a line that is too long is dropped
+                        line, _, status = (await errors.readline()).partition(os.fsencode(f"{fifo}:exit:"))
+                        self.note(line)
+        self.is_over = True
+        self.trouble = self.trouble or f"it exited with status {int(status)}{self._last_words}"
 
 
-async def _send(unsent: ObjectReceiveStream[SessionMessage], writer: asyncio.StreamWriter) -> None:
-    """It never waits for the server to read, so one that is stuck cannot hold up a stop."""
-    async with unsent:
-        async for each in unsent:
-            writer.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
-    with contextlib.suppress(OSError):
-        writer.write_eof()
+class _Decoder(codecs.IncrementalDecoder):
+    """Turns the server's output into whole lines that the SDK can parse, and logs the other lines."""
+
+    def __init__(self, errors: str = "strict") -> None:
+        self._link, self._line = _link.get(), bytearray()
+
+    def decode(self, input: Any, final: bool = False) -> str:
+        first, *others = input.split(b"\n")
+        self._line += first
+        if len(self._line) > MOST_LINE_BYTES:
+            self._link.trouble = "it sent a message of more than 16 MiB"
+            raise ValueError(self._link.trouble)
+        *lines, self._line = self._line, *map(bytearray, others)
+        return "".join(map(self._repaired, lines))
+
+    def _repaired(self, line: bytearray) -> str:
+        try:  # the SDK's parser refuses the lone surrogates that JavaScript writes
+            value = storable(json.loads(line.decode("utf-8-sig", "replace")), depth=-_EXTRA_DEPTH)
+            types.jsonrpc_message_adapter.validate_python(value, by_name=False)
+        except (ValueError, RecursionError):
+            self._link.note(line)  # many servers print a banner
+            return ""
+        return json.dumps(value) + "\n"
+
+
+codecs.register({_CODEC: codecs.CodecInfo(codecs.utf_8_encode, codecs.utf_8_decode, incrementaldecoder=_Decoder)}.get)
