@@ -166,7 +166,7 @@ def vault(tmp_path_factory):
     )
 )
 def test_any_text_is_sealed_without_its_secrets_and_opens_as_it_was(vault, text):
-    sealed = vault.seal(json.dumps({"text": text}, ensure_ascii=False))
-    assert json.loads(vault.open(sealed)) == {"text": text}
-    for shown in (json.loads(sealed)["text"], json.loads(vault.masked(sealed))["text"], vault.scanner.mask(text)):
+    sealed = vault.seal(text)
+    assert vault.open(sealed, str) == text
+    for shown in (json.loads(sealed), vault.open(sealed, str, masked=True), vault.scanner.mask(text)):
         assert CONFIGURED not in shown and SHAPED not in shown

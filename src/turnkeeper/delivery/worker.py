@@ -7,8 +7,6 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
-import msgspec
-
 from turnkeeper.config.targets import is_conversation
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Accepted
@@ -198,7 +196,7 @@ class DeliveryWorker:
 
 async def _outbound(db: Db, attempt: Attempt, address: str) -> OutboundMessage | None:
     """None for a request that has been decided meanwhile."""
-    body = msgspec.json.decode(db.vault.open(attempt.body), type=str) if attempt.body else ""
+    body = db.vault.open(attempt.body, str) if attempt.body else ""
     if attempt.turn is None:
         return OutboundMessage(attempt.id, address, body)
     turn = await views.turn(db, attempt.turn)

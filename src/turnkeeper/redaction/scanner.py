@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from turnkeeper.core.text import SHORTEST_SECRET
+from turnkeeper.redaction.fields import map_text
 from turnkeeper.redaction.shapes import Span, shaped
 from turnkeeper.redaction.spellings import spelled, spellings
 
@@ -44,18 +45,8 @@ class Scanner:
         return hide(text, _tidied(text, spelled(text, self._forms)))
 
     def mask_values(self, value: Any) -> Any:
-        """A copy of a JSON-like value with every string masked, keys too."""
-        match value:
-            case str():
-                return self.mask(value)
-            case dict():
-                return dict(zip(map(self.mask_values, value), map(self.mask_values, value.values()), strict=True))
-            case list():
-                return list(map(self.mask_values, value))
-            case tuple():
-                return tuple(map(self.mask_values, value))
-            case _:
-                return value
+        """Returns a copy of a JSON-like value with every string masked, including keys."""
+        return map_text(value, lambda text, _: self.mask(text))
 
 
 def hide(text: str, spans: list[Span]) -> str:
@@ -68,16 +59,19 @@ def around(text: str, spans: list[Span]) -> list[str]:
     return [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
-def _tidied(text: str, spans: list[Span]) -> list[Span]:
-    if not spans:
-        return spans
-    merged: list[Span] = []
+def merged(spans: list[Span]) -> list[Span]:
+    """Returns the spans in order, joined where they overlap or touch."""
+    joined: list[Span] = []
     for start, end in sorted(spans):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
         else:
-            merged.append((start, end))
-    return [(start, end) for start, end in (_between_escapes(text, *span) for span in merged) if start < end]
+            joined.append((start, end))
+    return joined
+
+
+def _tidied(text: str, spans: list[Span]) -> list[Span]:
+    return spans and [(start, end) for start, end in (_between_escapes(text, *s) for s in merged(spans)) if start < end]
 
 
 def _between_escapes(text: str, start: int, end: int) -> Span:

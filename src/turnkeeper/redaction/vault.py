@@ -1,24 +1,24 @@
-"""Secrets encrypted in place, inside the strings of a JSON document.
+"""Typed values as the store holds them: JSON in which each secret is sealed, which means encrypted in place.
 
-A secret becomes `[sealed:BASE64]`. Where the document itself says `[sealed:`, the colon is doubled, so a token that
-somebody imitates, or copies from the store, comes back as the text that it was.
+A secret becomes the token `[sealed:BASE64]`, which holds the secret as it is escaped for JSON. Where the text itself
+says `[sealed:`, the colon is doubled, so an imitated or copied token comes back as plain text and is never decrypted.
 """
 
 import binascii
+import bisect
 import functools
 import hashlib
-import json
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import msgspec
+from msgspec import DecodeError, json
 
-from turnkeeper.core.entries import Entry
+from turnkeeper.redaction.fields import map_text
 from turnkeeper.redaction.keyfile import make_key, read_key
-from turnkeeper.redaction.scanner import MASK, Scanner, around, hide
+from turnkeeper.redaction.scanner import MASK, Scanner, around, merged
 from turnkeeper.redaction.shapes import Span
 
 if TYPE_CHECKING:
@@ -26,61 +26,54 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_LONGEST_WORD = 50
+T = TypeVar("T")
 _OPENING = "[sealed:"
 _TOKEN = r"\[sealed:(?::|([A-Za-z0-9+/=]++)\])"
-_ARGUMENTS = r'(?s)("arguments": ?)("\{[^"\\]*+(?:\\.[^"\\]*+)*")'
+_STRING = r'"((?:[^"\\]++|\\.)*+)"'
+_encode = json.Encoder().encode
 
 
 class Vault:
-    """Any thread may use it. The key is read at each need, so all processes follow one that is restored or replaced."""
+    """Thread-safe. The key is read whenever it is needed, so every process notices when the key file is replaced."""
 
     def __init__(self, key_file: Path, scanner: Scanner) -> None:
         self.scanner = scanner
         self.warning: str | None = None  # what was logged about the key, if anything
         self._file = key_file
 
-    def seal(self, document: str) -> str:
-        """The same document under the same key and configuration always gives the same result."""
-        spans = self._find(document)
-        if not spans:
-            return _quoted(document)
-        key = self._key(create=True)
-        if not key:
-            return _quoted(_mended(hide(document, spans)))
-        seal = functools.cache(functools.partial(_encrypt, key))
-        tokens = [*(seal(document[start:end]) for start, end in spans), ""]
-        return "".join(_quoted(text) + token for text, token in zip(around(document, spans), tokens, strict=True))
+    def seal(self, value: object) -> str:
+        """Returns the JSON to store. The same value, key and configuration always give the same result."""
+        document = _encode(value).decode()
+        spans = self.scanner.find(document)
+        if spans and (secrets := _by_string(document, spans)):
+            if key := self._key(create=True):
+                seal = functools.cache(functools.partial(_encrypt, key))
+                return _encode(map_text(value, lambda text, _: _replaced(text, secrets, seal, _quoted))).decode()
+            document = _encode(_masked(value, secrets)).decode()
+        return _quoted(document)
 
-    def open(self, document: str) -> str:
-        """Exactly what was given to `seal`, but with a mask for each secret that the key does not open."""
-        if _OPENING not in document:
-            return document
-        payloads = set(re.findall(_TOKEN, document)) - {""}
-        key = self._key(create=False) if payloads else None
-        secrets = {payload: _decrypt(key, payload) if key else None for payload in payloads}
-        document = _unsealed(document, secrets)
-        if all(secrets.values()):
-            return document
-        self._warn(
-            f"Some stored secrets are shown as {MASK}, because {self._file} is missing or is not the key that "
-            "sealed them. Put that key back to open them."
-        )
-        return _mended(document)
+    def open(self, document: str, shape: "type[T] | json.Decoder[T]", *, masked: bool = False) -> T:
+        """Returns the value that was sealed, with a mask for each secret that the key cannot decrypt.
 
-    def masked(self, document: str) -> str:
-        """A sealed document for those who may not see its secrets. It needs no key."""
-        if _OPENING in document:
-            document = _unsealed(document, {})
-        return _mended(hide(document, self._find(document)))
+        With `masked`, no key is needed and every secret is masked, even one that was configured after it was stored.
+        """
+        is_whole = True
+        if _OPENING in document:  # This comes before decoding, because earlier releases sealed some field names too.
+            opened = {} if masked else self._decrypt_tokens(document)
+            is_whole = not masked and all(opened.values())
+            document = re.sub(_TOKEN, lambda token: (opened.get(token[1]) or MASK) if token[1] else _OPENING, document)
+        value = shape.decode(document) if isinstance(shape, json.Decoder) else json.decode(document, type=shape)
+        if masked and (spans := self.scanner.find(document)):
+            return _masked(value, _by_string(document, spans))
+        return value if is_whole else _masked(value, {})
 
     def fingerprint(self) -> str:
-        """Equal for equal keys, and of no help in guessing one. Empty if no key can be read or made."""
+        """Identifies the key without helping anyone to guess it. Empty if no key can be read or made."""
         key = self._key(create=True)
         return hashlib.sha256(b"turnkeeper fingerprint " + key).hexdigest()[:16] if key else ""
 
     def encrypt(self, text: str) -> str:
-        """All of it, for another node."""
+        """Encrypts the whole text, for sending to another node. Empty if no key can be read or made."""
         key = self._key(create=True)
         return _encrypt(key, text) if key else ""
 
@@ -88,9 +81,16 @@ class Vault:
         key = self._key(create=False)
         return _decrypt(key, payload[len(_OPENING) : -1]) if key and payload else None
 
-    def _find(self, document: str) -> list[Span]:
-        spans = self.scanner.find(document)
-        return list(_in_strings(document, spans)) if spans else spans
+    def _decrypt_tokens(self, document: str) -> dict[str, str | None]:
+        payloads = set(re.findall(_TOKEN, document)) - {""}
+        key = self._key(create=False) if payloads else None
+        secrets = {payload: _decrypt(key, payload) if key else None for payload in payloads}
+        if not all(secrets.values()):
+            self._warn(
+                f"Some stored secrets are shown as {MASK}, because {self._file} is missing or is not the key that "
+                "sealed them. Put that key back to open them."
+            )
+        return secrets
 
     def _key(self, *, create: bool) -> bytes | None:
         try:
@@ -111,59 +111,56 @@ class Vault:
             log.warning("%s", warning)
 
 
-def _in_strings(document: str, spans: list[Span]) -> Iterator[Span]:
-    """The parts of the spans that lie inside strings. Digits of a number may match a secret, and have to stay."""
-    bare = document.replace("\\\\", "..").replace('\\"', "..")  # as long as before, and each quote left is a real one
-    quotes = at = 0
-    for start, end in spans:
-        quotes += bare.count('"', at, start)
-        for index, part in enumerate(bare[start:end].split('"')):
-            quotes += index > 0
-            if part and quotes % 2 and not _is_our_word(bare, start):
-                yield start, start + len(part)
-            start += len(part) + 1
-        at = end
+def _by_string(document: str, spans: list[Span]) -> dict[str, list[Span]]:
+    """Maps each string that holds a secret to the secret's spans in its escaped form.
+
+    The document is scanned as a whole, since a secret may be known only by its neighbour, such as a header's name.
+    """
+    found: dict[str, list[Span]] = {}
+    for string in re.finditer(_STRING, document):
+        start, end = string.span(1)
+        first, last = bisect.bisect(spans, start, key=lambda span: span[1]), bisect.bisect(spans, (end,))
+        if start < end and (inside := [(max(a, start) - start, min(b, end) - start) for a, b in spans[first:last]]):
+            found.setdefault(string[1], []).extend(inside)
+    return {string: merged(inside) for string, inside in found.items()}
 
 
-def _is_our_word(bare: str, at: int) -> bool:
-    """A password such as "assistant" may spell a field's name or a reason, without which no entry can be read."""
-    before, after = bare[max(at - _LONGEST_WORD, 0) : at], bare[at : at + _LONGEST_WORD]
-    word = before.rpartition('"')[2] + after.partition('"')[0]
-    return word.replace("_", "").isalpha() and word in _our_words()
+def _replaced(
+    text: str, secrets: dict[str, list[Span]], replace: Callable[[str], str], keep: Callable[[str], str] = str
+) -> str:
+    """Returns the text with `replace` applied to each secret, and `keep` to the parts around the secrets."""
+    escaped = _encode(text).decode()[1:-1]
+    spans = secrets.get(escaped, [])
+    tokens = [*(replace(escaped[start:end]) for start, end in spans), ""]
+    parts = (keep(part) + token for part, token in zip(around(escaped, spans), tokens, strict=True))
+    return json.decode(f'"{"".join(parts)}"', type=str)
 
 
-@functools.cache
-def _our_words() -> frozenset[str]:
-    return frozenset(re.findall(r'"(\w+)"', json.dumps(msgspec.json.schema(Entry))))
+def _masked(value: T, secrets: dict[str, list[Span]]) -> T:
+    def mask(text: str, field: str) -> str:
+        text = _replaced(text, secrets, lambda _: MASK) if secrets else text
+        return _as_object(text) if field == "arguments" and MASK in text else text
+
+    copy: T = map_text(value, mask)
+    return copy
+
+
+def _as_object(arguments: str) -> str:
+    """Keeps a call's arguments a JSON object, even where a mask has replaced a number in them."""
+    try:
+        json.decode(arguments, type=dict[str, Any])
+    except (DecodeError, RecursionError):
+        return _encode({"masked": arguments}).decode()
+    return arguments
 
 
 def _quoted(text: str) -> str:
     return text.replace(_OPENING, _OPENING + ":")
 
 
-def _unsealed(document: str, secrets: Mapping[str, str | None]) -> str:
-    return re.sub(_TOKEN, lambda token: (secrets.get(token[1]) or MASK) if token[1] else _OPENING, document)
-
-
-def _mended(document: str) -> str:
-    """A call's arguments have to stay a JSON object, even where a mask took the place of a number in them."""
-
-    return re.sub(_ARGUMENTS, _as_object, document) if MASK in document else document
-
-
-def _as_object(field: re.Match[str]) -> str:
-    name, arguments = field.groups()
-    try:
-        if MASK in arguments:
-            json.loads(json.loads(arguments))
-    except (ValueError, RecursionError):
-        return name + json.dumps(f'{{"masked":{arguments}}}')
-    return field[0]
-
-
 @functools.lru_cache(maxsize=1)
 def _cipher(key: bytes) -> "AESSIV":
-    """AES-SIV is authenticated and needs no nonce. It gives away only a secret's length, and which are equal."""
+    """AES-SIV is authenticated and needs no nonce. It reveals only the secrets' lengths, and which are equal."""
     from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
     return AESSIV(hashlib.sha512(b"turnkeeper seal " + key).digest())

@@ -2,24 +2,20 @@
 
 from collections.abc import Iterable
 
-import msgspec
-
 from turnkeeper.core.entries import Rule
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Approval, instant
-from turnkeeper.store import journal
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.pages import page
 from turnkeeper.store.protocol import Db, Row
 
-_decode = msgspec.json.Decoder(Rule).decode
 _COLUMNS = "n, id, person, rule, created_at"
 
 
 async def rules_of(db: Db, user: str) -> frozenset[Rule]:
     rows = await db.run("SELECT rule FROM approvals WHERE person = $1", user)
-    return frozenset(_decode(db.vault.open(rule)) for (rule,) in rows)
+    return frozenset(db.vault.open(rule, Rule) for (rule,) in rows)
 
 
 async def remember(db: Db, user: str, rules: Iterable[Rule], now: float) -> None:
@@ -29,7 +25,7 @@ async def remember(db: Db, user: str, rules: Iterable[Rule], now: float) -> None
         if rule not in known:
             await db.run(
                 "INSERT INTO approvals (id, person, rule, created_at) VALUES ($1, $2, $3, $4)",
-                *(new_id("a", now), user, journal.sealed(db, rule), now),
+                *(new_id("a", now), user, db.vault.seal(rule), now),
             )
 
 
@@ -55,5 +51,5 @@ async def revoke(db: Db, approval: str, user: str | None = None) -> Approval:
 
 def _approval(db: Db, row: Row) -> Approval:
     _, approval, person, body, created_at = row
-    rule = _decode(db.vault.masked(body))
+    rule = db.vault.open(body, Rule, masked=True)
     return Approval(approval, person or None, rule.kind, rule.value, rule.folder or None, instant(created_at))

@@ -11,18 +11,11 @@ from turnkeeper.store.protocol import Db
 _AT_ONCE = 6
 _ROWS = [f"($1, ${3 * row + 2}, ${3 * row + 3}, ${3 * row + 4})" for row in range(_AT_ONCE)]
 _INSERTS = [f"INSERT INTO entries (turn, seq, once, body) VALUES {', '.join(_ROWS[:n])}" for n in range(_AT_ONCE + 1)]
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Entry).decode
-
-
-def sealed(db: Db, value: object) -> str:
-    """JSON that is fit to be stored."""
-    return db.vault.seal(_encode(value).decode())
+_ENTRY: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
 
 def decode(db: Db, body: str, *, masked: bool = False) -> Entry:
-    entry: Entry = _decode(db.vault.masked(body) if masked else db.vault.open(body))
-    return entry
+    return db.vault.open(body, _ENTRY, masked=masked)
 
 
 async def insert(db: Db, turn: int, first_seq: int, entries: Sequence[Entry]) -> None:
@@ -30,7 +23,7 @@ async def insert(db: Db, turn: int, first_seq: int, entries: Sequence[Entry]) ->
         values: list[object] = []
         for seq, entry in enumerate(entries[start : start + _AT_ONCE], first_seq + start):
             once = entry.call if isinstance(entry, ToolFinished) else "ending" if isinstance(entry, Ended) else None
-            values += (seq, once, sealed(db, entry))
+            values += (seq, once, db.vault.seal(entry))
         await db.run(_INSERTS[len(values) // 3], turn, *values)
     if any(isinstance(entry, Compacted) for entry in entries):
         await db.run("UPDATE turns SET compacted = TRUE WHERE n = $1", turn)

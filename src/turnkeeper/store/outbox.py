@@ -9,7 +9,6 @@ from turnkeeper.config.targets import is_conversation
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Ended
 from turnkeeper.core.text import one_line
-from turnkeeper.store import journal
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Db, News
 
@@ -99,7 +98,7 @@ async def _add(
     await db.run(
         """INSERT INTO deliveries (id, target, session, kind, turn, body, is_news, created_at, queued_at, due_at)
            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8, $8)""",
-        *(new_id("d", now), queue.target, queue.session, kind, turn, journal.sealed(db, body), is_news, now),
+        *(new_id("d", now), queue.target, queue.session, kind, turn, db.vault.seal(body), is_news, now),
     )
     announce(db, queue)
 

@@ -51,7 +51,7 @@ async def owed_stops(db: Db) -> list[tuple[str, str, str]]:
         """SELECT id, target, body FROM deliveries
             WHERE (status = 'pending' OR status = 'sending') AND kind = 'stop' ORDER BY n"""
     )
-    return [(one, target.partition(":")[2], msgspec.json.decode(db.vault.open(body))) for one, target, body in rows]
+    return [(one, target.partition(":")[2], db.vault.open(body, str)) for one, target, body in rows]
 
 
 async def stop_confirmed(db: Db, delivery: str) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from turnkeeper.store import journal
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Db, News
 
@@ -23,7 +22,7 @@ class SystemEvent(Struct, frozen=True):
 
 
 async def add(db: Db, /, name: str, now: float, **details: object) -> None:
-    body = journal.sealed(db, SystemEvent(new_id("h", now), name, details))
+    body = db.vault.seal(SystemEvent(new_id("h", now), name, details))
     await db.run("INSERT INTO happenings (owner, body) VALUES ($1, $2)", db.me, body)
     db.announce(News(TOPIC))
 
@@ -48,7 +47,7 @@ async def take(db: Db, observer: str, everybody: Collection[str]) -> tuple[int, 
     while rows := await db.run(query, observer, db.me):
         ((n, body),) = rows
         try:
-            return n, _masked(db, body)
+            return n, db.vault.open(body, SystemEvent, masked=True)
         except msgspec.DecodeError:  # it would hold up all later ones
             log.error("An event for the %s is damaged in the store, and is dropped.", observer)
             await finish(db, n)
@@ -69,9 +68,5 @@ async def write_off(db: Db, installed: Collection[str]) -> None:
 async def forget(db: Db, detail: str, values: Collection[str]) -> None:
     """Drop the waiting events in which that detail has one of these values."""
     for n, body in await db.run("SELECT n, body FROM happenings"):
-        if _masked(db, body).details.get(detail) in values:
+        if db.vault.open(body, SystemEvent, masked=True).details.get(detail) in values:
             await finish(db, n)
-
-
-def _masked(db: Db, body: str) -> SystemEvent:
-    return msgspec.json.decode(db.vault.masked(body), type=SystemEvent)

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from turnkeeper.core.entries import Accepted, Delivered, Ended
 from turnkeeper.core.text import clip
 from turnkeeper.store import journal
@@ -19,7 +17,7 @@ async def take(db: Db, chat: str) -> tuple[Delivered, ...]:
     """The latest ones, oldest first. From then on, none of them is news."""
     found: list[Delivered] = []
     for _, turn, body, at in sorted(map(tuple, await forget(db, chat)), reverse=True)[:_MOST]:
-        title, text = await _ending(db, turn) if turn else ("", msgspec.json.decode(db.vault.open(body)))
+        title, text = await _ending(db, turn) if turn else ("", db.vault.open(body, str))
         found += [Delivered(at, text, title)] if text else []
     longest = _fair_share(sorted(len(one.text) for one in found))
     return tuple(Delivered(one.at, clip(one.text, longest), one.title) for one in reversed(found))

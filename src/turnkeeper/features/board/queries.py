@@ -11,7 +11,7 @@ from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import Record
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
-from turnkeeper.store import admission, journal
+from turnkeeper.store import admission
 from turnkeeper.store.keys import Key
 from turnkeeper.store.pages import page
 from turnkeeper.store.protocol import Db, News, Row
@@ -71,7 +71,7 @@ async def save(db: Db, task: StoredTask, now: float) -> None:
         """INSERT INTO tasks (card, progress, id, state, created_at, updated_at, turn, trouble)
            VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
            ON CONFLICT (id) DO UPDATE SET card = $1, progress = $2, state = $4, updated_at = $6, turn = $7""",
-        *(journal.sealed(db, task.card), journal.sealed(db, task.progress), *msgspec.structs.astuple(task)[2:]),
+        *(db.vault.seal(task.card), db.vault.seal(task.progress), *msgspec.structs.astuple(task)[2:]),
     )
     db.announce(News(TOPIC))
 
@@ -148,12 +148,12 @@ async def is_its_own_ancestor(db: Db, task: str) -> bool:
 async def add_comment(db: Db, task: str, author: str, text: str, now: float, key: Key | None = None) -> None:
     query = """INSERT INTO task_comments (task, author, body, created_at, dedup_key, digest)
                VALUES ($1, $2, $3, $4, $5, $6)"""
-    await db.run(query, task, author, journal.sealed(db, text), now, key and key.hashed, key and key.digest)
+    await db.run(query, task, author, db.vault.seal(text), now, key and key.hashed, key and key.digest)
 
 
 async def comments(db: Db, task: str) -> list[Comment]:
     rows = await db.run("SELECT author, body, created_at FROM task_comments WHERE task = $1 ORDER BY n", task)
-    return [Comment(author, msgspec.json.decode(db.vault.open(body)), instant(at)) for author, body, at in rows]
+    return [Comment(author, db.vault.open(body, str), instant(at)) for author, body, at in rows]
 
 
 async def link(db: Db, task: str, role: Literal["run", "failure"], turn: str) -> None:
@@ -187,5 +187,4 @@ async def needs_no_card(db: Db, turn: str) -> bool:
 
 
 def _task(db: Db, row: Row) -> StoredTask:
-    card, progress = (db.vault.open(body) for body in row[1:3])
-    return StoredTask(msgspec.json.decode(card, type=Card), msgspec.json.decode(progress, type=TaskProgress), *row[3:])
+    return StoredTask(db.vault.open(row[1], Card), db.vault.open(row[2], TaskProgress), *row[3:])

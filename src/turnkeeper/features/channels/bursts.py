@@ -9,7 +9,6 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import asdict, replace
 
-from turnkeeper.core.entries import Sender
 from turnkeeper.features.channels.adapters.protocol import Incoming
 from turnkeeper.features.channels.commands import typed_in
 from turnkeeper.features.channels.heard import StoredMessage
@@ -91,7 +90,7 @@ def first_burst(unhandled: Sequence[Received]) -> Burst:
     rows: list[int] = []
     pieces: list[StoredMessage] = []
     for row in unhandled:
-        piece = decoded(row)
+        piece = row.message
         if pieces and piece.sender.user != pieces[0].sender.user:
             continue
         if pieces and not piece.follows:
@@ -102,14 +101,6 @@ def first_burst(unhandled: Sequence[Received]) -> Burst:
     last = pieces[-1]
     waits = not pieces[0].follows or last.joint is not None or last.has_forward_next
     return Burst(tuple(rows), _joined(pieces), unhandled[0].at, pause_after(last) if waits else 0)
-
-
-def decoded(row: Received) -> StoredMessage:
-    """A damaged row reads as a message with no content, which is answered and so holds up no other."""
-    try:
-        return msgspec.json.decode(row.body, type=StoredMessage)
-    except msgspec.DecodeError:
-        return StoredMessage(id="", sender=Sender())
 
 
 def _joined(pieces: Sequence[StoredMessage]) -> StoredMessage:

@@ -13,7 +13,7 @@ from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Incoming, Platform
-from turnkeeper.features.channels.bursts import Grouping, decoded, first_burst, pause_after
+from turnkeeper.features.channels.bursts import Grouping, first_burst, pause_after
 from turnkeeper.features.channels.chats import Chat
 from turnkeeper.features.channels.commands import typed_in
 from turnkeeper.features.channels.heard import StoredMessage
@@ -120,7 +120,7 @@ class Channel:
         behind = await self._store.read(queries.sessions_behind, self._name)
         for session in behind:
             for row in await self._store.read(queries.unhandled, session):
-                self._grouping.remember(session, decoded(row))
+                self._grouping.remember(session, row.message)
         listening = asyncio.create_task(self._listen())
         try:
             for session in behind:

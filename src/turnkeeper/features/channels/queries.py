@@ -2,9 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct
 
-from turnkeeper.core.entries import Asked, Replied
+from turnkeeper.core.entries import Asked, Replied, Sender
+from turnkeeper.features.channels.heard import StoredMessage
 from turnkeeper.store import journal, unread
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db
@@ -15,7 +16,7 @@ _ROUNDING = 1e-5  # seconds that sums of instants may be off by
 
 class Received(Struct, frozen=True):
     n: int
-    body: str  # JSON
+    message: StoredMessage
     at: float
 
 
@@ -30,7 +31,7 @@ async def receive(db: Db, channel: str, identity: str, session: str, message: ob
     added = await db.run(
         """INSERT INTO inbox (channel, identity, session, body, received_at) VALUES ($1, $2, $3, $4, $5)
            ON CONFLICT (channel, identity) DO NOTHING RETURNING 1""",
-        *(channel, identity, session, journal.sealed(db, message), now),
+        *(channel, identity, session, db.vault.seal(message), now),
     )
     await db.run("DELETE FROM inbox WHERE received_at < $1 AND body IS NULL", now - _REPEATS_COME_FOR)
     return bool(added)
@@ -44,7 +45,15 @@ async def sessions_behind(db: Db, channel: str) -> list[str]:
 async def unhandled(db: Db, session: str) -> list[Received]:
     """Oldest first, and enough to hold the pieces of one message."""
     query = "SELECT n, body, received_at FROM inbox WHERE session = $1 AND body IS NOT NULL ORDER BY n LIMIT 200"
-    return [Received(n, db.vault.open(body), at) for n, body, at in await db.run(query, session)]
+    return [Received(n, _message(db, body), at) for n, body, at in await db.run(query, session)]
+
+
+def _message(db: Db, body: str) -> StoredMessage:
+    """A damaged row reads as a message with no content, which is answered and so holds up no other."""
+    try:
+        return db.vault.open(body, StoredMessage)
+    except DecodeError:
+        return StoredMessage(id="", sender=Sender())
 
 
 async def handle(db: Db, rows: Sequence[int], session: str, effect: Callable[[Db], Awaitable[None]]) -> None:

@@ -11,7 +11,6 @@ from turnkeeper.core.entries import Exposure, TurnOptions
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import Record
 from turnkeeper.core.text import one_line
-from turnkeeper.store import journal
 from turnkeeper.store.pages import page
 from turnkeeper.store.protocol import Db, News, Row
 
@@ -61,7 +60,7 @@ async def save(db: Db, job: StoredJob) -> None:
     await db.run(
         f"""INSERT INTO jobs (plan, id, creator, created_at, {", ".join(_CHANGING)}) VALUES ($1, $2, $3, $4, {places})
             ON CONFLICT (id) DO UPDATE SET {changes}""",
-        *(journal.sealed(db, job.plan), *msgspec.structs.astuple(job)[1:]),
+        *(db.vault.seal(job.plan), *msgspec.structs.astuple(job)[1:]),
     )
     db.announce(News(TOPIC))
 
@@ -134,6 +133,6 @@ async def uncounted_turns(db: Db, job: StoredJob) -> list[tuple[int, str, Reason
 
 
 def _job(db: Db, row: Row) -> StoredJob:
-    job = StoredJob(msgspec.json.decode(db.vault.open(row[1]), type=Plan), *row[2:])
+    job = StoredJob(db.vault.open(row[1], Plan), *row[2:])
     job.watching = bool(job.watching)
     return job

@@ -4,13 +4,17 @@ import contextlib
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import apsw
 import msgspec
 
+from turnkeeper.core.entries import Entry, Rule
 from turnkeeper.redaction.vault import Vault
 from turnkeeper.store.audit import DOCUMENTS
 from turnkeeper.store.sqlite import file as sqlite_file
+
+_TYPES: dict[str, Any] = {"entries": Entry, "approvals": Rule}  # The other tables are sealed as plain JSON.
 
 
 def take(store: Path, copy: Path) -> Path | None:
@@ -39,18 +43,24 @@ def mark(copy: Path, now: float) -> None:
 
 
 def seal(copy: Path, vault: Vault, secrets: Iterable[str]) -> None:
-    """A secret that was stored before it was configured is still in plain text."""
+    """Seals the secrets that were stored before they were configured."""
+
+    def redacted(table: str, column: str, text: str) -> str:
+        if (table, column) in documents:
+            with contextlib.suppress(msgspec.DecodeError):  # A damaged row can still be masked.
+                return vault.seal(vault.open(text, _TYPES.get(table, Any)))
+        return vault.scanner.mask_configured(text)
+
     forms = [form for secret in secrets for form in {secret, msgspec.json.encode(secret).decode()[1:-1]}]
-    columns = [(table, column, "sealed") for table, column in (("entries", "body"), *DOCUMENTS)]
-    columns += [("texts", "body", "masked"), ("deliveries", "error", "masked")]
+    documents = [("entries", "body"), *DOCUMENTS]
     with _opened(copy) as connection:
         connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
         connection.create_scalar_function("leaks", lambda *texts: any(form in str(texts[0]) for form in forms))
-        connection.create_scalar_function("sealed", lambda *texts: vault.seal(vault.open(str(texts[0]))))
-        connection.create_scalar_function("masked", lambda *texts: vault.scanner.mask_configured(str(texts[0])))
-        for table, column, mended in columns if forms else ():
+        connection.create_scalar_function("redacted", lambda *texts: redacted(*map(str, texts)))
+        for table, column in [*documents, ("texts", "body"), ("deliveries", "error")] if forms else ():
             if connection.table_exists("main", table):  # an earlier release's store has fewer
-                connection.execute(f"UPDATE {table} SET {column} = {mended}({column}) WHERE leaks({column})")
+                query = f"UPDATE {table} SET {column} = redacted(?, ?, {column}) WHERE leaks({column})"
+                connection.execute(query, (table, column))
 
 
 @contextlib.contextmanager
