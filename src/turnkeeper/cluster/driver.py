@@ -15,10 +15,10 @@ from dbos import DBOS, DBOSPortableJSONSerializer
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import StoreError
 from turnkeeper.gateway.gateway import Gateway
+from turnkeeper.store.notifications import NodeRejoined, TurnChanged
 from turnkeeper.store.postgres import cluster
 from turnkeeper.store.postgres.database import LONGEST_IDLE_SECONDS
 from turnkeeper.store.postgres.store import PostgresStore
-from turnkeeper.store.protocol import REBORN, Change, News
 from turnkeeper.system.threads import in_thread
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,8 @@ class Driver:
     def install(self) -> None:
         gateway = self._gateway
         self._dispatcher.takes_any_session = False
-        gateway.engine.listeners.append(self._hear)
+        gateway.engine.subscribe(TurnChanged, self._on_turn)
+        gateway.engine.subscribe(NodeRejoined, self._on_rejoin)
         gateway.on_open.append(self._launch)
         gateway.node_tasks["dispatch"] = self._sweep
         gateway.leader_tasks["tidying"] = self._tidy
@@ -123,7 +124,7 @@ class Driver:
         if self._is_launched:
             DBOS.wake_queue(_QUEUE)
 
-    def _may_run_ahead(self, queued: Change) -> bool:
+    def _may_run_ahead(self, queued: TurnChanged) -> bool:
         """DBOS takes some 40 ms to hand a workflow out. Meanwhile a turn may begin here, fenced by its claim.
 
         It does if no other node would be sooner: ours is still the session's driver, or is idle and admitted the turn.
@@ -133,17 +134,18 @@ class Driver:
         is_idle = self._is_launched and not (self._driving or self._dispatcher.running or self._gateway.leaving)
         return is_idle and not queued.is_remote
 
-    def _hear(self, change: Change | News | None) -> None:
-        if isinstance(change, Change) and change.what == "queued":
+    def _on_turn(self, change: TurnChanged) -> None:
+        if change.what == "queued":
             if self._may_run_ahead(change):
                 self._dispatcher.workers.wake(change.session)
             if change.is_remote:
                 self._wake_soon()
             else:
                 self._wake()
-        elif change == News(REBORN):  # its turns are other nodes' by now
-            for scope in self._dispatcher.running.values():
-                scope.leave(Reason.RESTART)
+
+    def _on_rejoin(self, _: NodeRejoined) -> None:
+        for scope in self._dispatcher.running.values():  # Other nodes own these turns by now.
+            scope.leave(Reason.RESTART)
 
     async def _sweep(self) -> None:
         """Rows are the truth: whatever became of a workflow, an open turn gets a driver."""

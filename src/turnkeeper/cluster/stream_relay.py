@@ -2,60 +2,63 @@
 
 import asyncio
 
-import msgspec
-
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.services import Preview
+from turnkeeper.store.notifications import Notification
 from turnkeeper.store.postgres.store import PostgresStore
-from turnkeeper.store.protocol import Change, News
 
-_WANTED, _TEXT = "text wanted", "text"
 _SECONDS = 0.1
 _MOST_CHARACTERS = 1000  # in one reply, which then fits a notification whatever its script
+
+
+class TextWanted(Notification, frozen=True):
+    turn: str
+    seq: int  # of the request whose reply is streaming in
+    start: int  # the first character that is meant
+
+
+class TextSent(Notification, frozen=True):
+    place: TextWanted
+    encrypted: str  # all of it, since half a secret has no shape to be recognised by
 
 
 class StreamRelay:
     def __init__(self, engine: Engine, store: PostgresStore) -> None:
         self._services, self._running, self._vault = engine.services, engine.dispatcher.running, engine.vault
         self._store = store
-        self._relayed_previews: dict[str, Preview] = {}
-        engine.listeners.append(self._hear)
+        self._relayed: dict[str, Preview] = {}
+        engine.subscribe(TextWanted, self._answer)
+        engine.subscribe(TextSent, self._take)
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_SECONDS)
             elsewhere = set(self._services.progress.turns) - self._running.keys()
-            for turn in self._relayed_previews.keys() - elsewhere:
-                if self._services.previews.get(turn) is self._relayed_previews.pop(turn):
+            for turn in self._relayed.keys() - elsewhere:
+                if self._services.previews.get(turn) is self._relayed.pop(turn):
                     del self._services.previews[turn]
             for turn in elsewhere:
                 self._ask(turn)
 
     def _ask(self, turn: str) -> None:
-        preview = self._relayed_previews.setdefault(turn, Preview(-1))
+        preview = self._relayed.setdefault(turn, Preview(-1))
         self._services.previews[turn] = preview
-        self._store.notifier.send([News(_WANTED, f"{turn} {preview.seq} {sum(map(len, preview.parts))}")])
+        self._store.notifier.send([TextWanted(turn, preview.seq, sum(map(len, preview.parts)))])
 
-    def _hear(self, change: Change | News | None) -> None:
-        if isinstance(change, News) and change.topic == _WANTED:
-            turn, seq, had = change.key.split()
-            self._answer(turn, int(seq), int(had))
-        elif isinstance(change, News) and change.topic == _TEXT:
-            turn, *rest = msgspec.json.decode(change.key)
-            if turn in self._relayed_previews and turn not in self._running:
-                self._take(turn, *rest)
-
-    def _answer(self, turn: str, seq: int, had: int) -> None:
-        if turn in self._running and (preview := self._services.previews.get(turn)):
-            start = had if seq == preview.seq else 0
+    def _answer(self, wanted: TextWanted) -> None:
+        if wanted.turn in self._running and (preview := self._services.previews.get(wanted.turn)):
+            start = wanted.start if wanted.seq == preview.seq else 0
             if text := "".join(preview.parts)[start : start + _MOST_CHARACTERS]:
-                reply = (turn, preview.seq, start, self._vault.encrypt(text))  # half a secret has no shape to seal by
-                self._store.notifier.send([News(_TEXT, msgspec.json.encode(reply).decode())])
+                place = TextWanted(wanted.turn, preview.seq, start)
+                self._store.notifier.send([TextSent(place, self._vault.encrypt(text))])
 
-    def _take(self, turn: str, seq: int, start: int, encrypted: str) -> None:
-        if seq > self._relayed_previews[turn].seq:
-            self._services.previews[turn] = self._relayed_previews[turn] = Preview(seq)
-        preview, text = self._relayed_previews[turn], self._vault.decrypt(encrypted)
+    def _take(self, sent: TextSent) -> None:
+        turn, seq, start = sent.place.turn, sent.place.seq, sent.place.start
+        if turn not in self._relayed or turn in self._running:
+            return
+        if seq > self._relayed[turn].seq:
+            self._services.previews[turn] = self._relayed[turn] = Preview(seq)
+        preview, text = self._relayed[turn], self._vault.decrypt(sent.encrypted)
         if text and (seq, start) == (preview.seq, sum(map(len, preview.parts))):
             preview.parts.append(text)
             self._services.progress.wake(turn)

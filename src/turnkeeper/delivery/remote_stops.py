@@ -14,7 +14,7 @@ from turnkeeper.delivery.transport import OutboundMessage, SendError
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import outbox, remote_turns
-from turnkeeper.store.protocol import Change, News
+from turnkeeper.store.notifications import TurnChanged
 from turnkeeper.store.remote_turns import RemoteStop
 
 if TYPE_CHECKING:
@@ -77,11 +77,12 @@ class _Sender:
         self._task: asyncio.Task[None] | None = None
         self._is_due, self._has_tried = asyncio.Event(), asyncio.Event()
         self._reported: set[str] = set()
+        engine.subscribe(outbox.DeliveryDue, lambda due: self._wake(due.queue.target.startswith(remote_turns.KIND)))
+        # At the remote, a new turn would wait behind one that an earlier process failed to stop.
+        engine.subscribe(TurnChanged, lambda change: self._wake(change.what == "queued"))
 
-    def hear(self, change: Change | News | None) -> None:
-        """A new turn counts too: at the remote it would wait behind one that an earlier process failed to stop."""
-        is_stop = isinstance(change, News) and change.topic == outbox.TOPIC and change.key.startswith(remote_turns.KIND)
-        if is_stop or (isinstance(change, Change) and change.what == "queued"):
+    def _wake(self, is_due: bool) -> None:
+        if is_due:
             self._has_tried.clear()
             self._is_due.set()
             self._task = self._task or asyncio.create_task(self._run())
@@ -124,6 +125,4 @@ class _Sender:
 def install(engine: Engine) -> None:
     settings = engine.home.settings
     if not engine.is_gateway and any(one and one.provider == "proxy" for one in (settings.model, *settings.fallbacks)):
-        sender = _Sender(engine)
-        engine.listeners.append(sender.hear)
-        engine.on_close.append(sender.close)
+        engine.on_close.append(_Sender(engine).close)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from typing import NamedTuple, TypeVar
 
 from turnkeeper.config.targets import is_conversation
@@ -17,8 +17,9 @@ from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.store import outbox, views
 from turnkeeper.store.damage import unless_damaged
+from turnkeeper.store.notifications import ChangedElsewhere
 from turnkeeper.store.outbox import Attempt, Head, Queue
-from turnkeeper.store.protocol import Change, Db, News
+from turnkeeper.store.protocol import Db
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -34,7 +35,7 @@ class _BackOff(NamedTuple):
     delivery: str
     since: float  # the failure up to which the store has counted the time spent trying
     until: float
-    alarm: asyncio.Task[None]
+    timer: asyncio.Task[None]
 
 
 class DeliveryWorker:
@@ -49,7 +50,8 @@ class DeliveryWorker:
         self._back_offs: dict[Queue, _BackOff] = {}
         self._paused_until: dict[str, float] = {}  # by target
         self._look = asyncio.Event()
-        engine.listeners.append(self._hear)
+        engine.subscribe(ChangedElsewhere, lambda _: self._look.set())
+        engine.subscribe(outbox.DeliveryDue, lambda due: self._wake(due.queue))
 
     async def run(self) -> None:
         workers = self._workers = KeyedWorkers(self._send_next)
@@ -59,7 +61,7 @@ class DeliveryWorker:
                 self._look.clear()
                 for queue, is_failing in await self._store.read(outbox.queues):
                     back_off = self._back_offs.get(queue)
-                    if not (is_failing and back_off) or back_off.alarm.done():
+                    if not (is_failing and back_off) or back_off.timer.done():
                         workers.wake(queue.key)
                 with contextlib.suppress(TimeoutError):  # a lane that has met an outage is taken up at the next look
                     await asyncio.wait_for(self._look.wait(), 5)
@@ -67,7 +69,7 @@ class DeliveryWorker:
             self._workers = None
             await workers.cancel()
             for queue in list(self._back_offs):
-                self._wake_up(queue)
+                self._cancel_back_off(queue)
 
     async def hurry(self, prefix: str = "") -> None:
         """Try at once whatever is backing off, for the targets that begin so."""
@@ -79,11 +81,9 @@ class DeliveryWorker:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._workers.idle(), seconds)
 
-    def _hear(self, change: Change | News | None) -> None:
-        if change is None:
-            self._look.set()
-        elif self._workers and isinstance(change, News) and change.topic == outbox.TOPIC:
-            self._workers.wake(change.key)
+    def _wake(self, queue: Queue) -> None:
+        if self._workers:
+            self._workers.wake(queue.key)
 
     async def _send_next(self, key: str) -> WorkResult:
         queue = Queue.of(key)
@@ -92,7 +92,7 @@ class DeliveryWorker:
             head = await self._store.read(outbox.head, queue)
             if head and self._must_wait(queue, head):
                 return "idle"
-            earlier = self._wake_up(queue)
+            earlier = self._cancel_back_off(queue)
             if not head or not await self._store.leads():  # it has been replaced, and is about to be told
                 return "idle"
             goes_on = earlier and earlier.delivery == head.id and head.failures
@@ -115,7 +115,7 @@ class DeliveryWorker:
         kind, _, address = queue.target.partition(":")
         pause = self._paused_until.get(queue.target)
         try:
-            outbound = await self._patiently(lambda: self._store.read(_outbound, attempt, address))
+            outbound = await retry_on_outage(lambda: self._store.read(_outbound, attempt, address))
             if outbound and not await self._send(self.transports.get(kind), outbound, attempt):
                 return "idle"
         except DamageError as error:
@@ -125,7 +125,7 @@ class DeliveryWorker:
         else:
             if self._paused_until.get(queue.target) == pause:  # one that was asked for during this send still holds
                 self._paused_until.pop(queue.target, None)
-            await self._patiently(lambda: self._store.write(outbox.sent, attempt))
+            await retry_on_outage(lambda: self._store.write(outbox.sent, attempt))
         return "more"
 
     async def _send(self, transport: Transport | None, outbound: OutboundMessage, attempt: Attempt) -> bool:
@@ -148,7 +148,7 @@ class DeliveryWorker:
         return True
 
     def _record_parts(self, attempt: Attempt, parts_sent: int) -> Awaitable[bool]:
-        return self._patiently(lambda: self._store.write(outbox.part_sent, attempt, parts_sent))
+        return retry_on_outage(lambda: self._store.write(outbox.part_sent, attempt, parts_sent))
 
     async def _failed(self, queue: Queue, attempt: Attempt, error: SendError, trying_since: float) -> None:
         """Only time spent trying counts toward its death, so not time switched off or behind another delivery."""
@@ -168,30 +168,26 @@ class DeliveryWorker:
             pause = min(pause, self._lifetime - tried)
             self._back_off(queue, attempt.id, pause, now)
             due_at = self._clock.now() + pause
-        await self._patiently(
+        await retry_on_outage(
             lambda: self._store.write(
                 outbox.failed, attempt, str(error), in_doubt=error.in_doubt, tried_seconds=tried, due_at=due_at
             )
         )
 
     def _back_off(self, queue: Queue, delivery: str, seconds: float, since: float) -> None:
-        async def alarm(until: float) -> None:
+        async def timer(until: float) -> None:
             while (left := until - self._clock.monotonic()) > 0:
                 await self._clock.sleep_until(self._clock.now() + left)
-            self._hear(News(outbox.TOPIC, queue.key))
+            self._wake(queue)
 
-        self._wake_up(queue)
+        self._cancel_back_off(queue)
         until = self._clock.monotonic() + seconds
-        self._back_offs[queue] = _BackOff(delivery, since, until, asyncio.create_task(alarm(until)))
+        self._back_offs[queue] = _BackOff(delivery, since, until, asyncio.create_task(timer(until)))
 
-    def _wake_up(self, queue: Queue) -> _BackOff | None:
+    def _cancel_back_off(self, queue: Queue) -> _BackOff | None:
         if back_off := self._back_offs.pop(queue, None):
-            back_off.alarm.cancel()
+            back_off.timer.cancel()
         return back_off
-
-    def _patiently(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-        """A receipt that is not stored would mean a repeat."""
-        return retry_on_outage(attempt)
 
 
 async def _outbound(db: Db, attempt: Attempt, address: str) -> OutboundMessage | None:

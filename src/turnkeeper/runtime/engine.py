@@ -28,11 +28,12 @@ from turnkeeper.runtime.dispatch import Dispatcher
 from turnkeeper.runtime.observers import Observers
 from turnkeeper.runtime.services import Services
 from turnkeeper.runtime.watchers import Watchers
-from turnkeeper.store import admission, cursors, journal, polling, requests, restores, system_events, views
+from turnkeeper.store import admission, journal, polling, requests, restores, views
 from turnkeeper.store.admission import Admitted
 from turnkeeper.store.feature_rows import FeatureRows
+from turnkeeper.store.notifications import ChangedElsewhere, Listener, ObserversBehind, Subscriptions, TurnChanged
 from turnkeeper.store.opening import store_of, vault_of
-from turnkeeper.store.protocol import Change, Db, Listener, News, Store
+from turnkeeper.store.protocol import Db, Store
 from turnkeeper.store.submission import Submission
 from turnkeeper.system.clock import Clock, Steps, SystemClock
 from turnkeeper.views import events
@@ -59,15 +60,17 @@ class Engine:
         self.home, self.is_gateway, self.feature_rows = home, is_gateway, feature_rows
         self.clock = clock or SystemClock()
         self.vault = vault_of(home)
+        subscriptions = Subscriptions()
+        self.subscribe, self._publish = subscriptions.subscribe, subscriptions.publish
         self.store = (
-            store(self.vault, self._hear) if store else store_of(home, self.vault, self._hear, is_gateway=is_gateway)
+            store(self.vault, self._publish)
+            if store
+            else store_of(home, self.vault, self._publish, is_gateway=is_gateway)
         )
         self.builder = AgentBuilder(home, model, self.vault.scanner, is_gateway=is_gateway)
         self.observers = Observers(self.store)
         self.commands = Commands()
         self.targets = Targets(home.settings.webhooks)
-        # None says that anything may have changed.
-        self.listeners: list[Callable[[Change | News | None], None]] = []
         self.services = Services(
             self.store, self.clock, self.vault.scanner, self.builder, home.settings.recovery.resume
         )
@@ -80,6 +83,8 @@ class Engine:
         self._steps = Steps(self.clock)
         self._steps_to_store: list[tuple[float, float]] = []  # each with the time just after it
         self._storing_steps = asyncio.Lock()
+        self.subscribe(TurnChanged, self._on_change)
+        self.subscribe(ObserversBehind, lambda behind: self.observers.wake(behind.session))
         scrub_records(self.vault.scanner)
 
     async def __aenter__(self) -> Self:
@@ -203,15 +208,7 @@ class Engine:
     async def reset(self, session: str, *, origin: str) -> None:
         await self.store.write(requests.reset, clean(session), self.clock.now(), origin=origin)
 
-    def _hear(self, change: Change | News) -> None:
-        if isinstance(change, Change):
-            self._on_change(change)
-        elif change.topic in (system_events.TOPIC, cursors.TOPIC):
-            self.observers.wake(change.key)
-        for listener in tuple(self.listeners):
-            listener(change)
-
-    def _on_change(self, change: Change) -> None:
+    def _on_change(self, change: TurnChanged) -> None:
         self.services.progress.wake(change.turn)
         self.observers.wake(change.session)
         if change.what == "queued" and self.dispatcher.takes_any_session:
@@ -245,8 +242,7 @@ class Engine:
         if self.store.changed_elsewhere():
             self._settled.wake_all()
             self.services.progress.wake_all()
-            for listener in self.listeners:
-                listener(None)
+            self._publish(ChangedElsewhere())
             await self._catch_up()
         elif self.is_gateway and tick % 10 == 0:
             await self._catch_up()
@@ -292,7 +288,7 @@ def session_name(name: str) -> str:
     return name
 
 
-def _log_ending(change: Change, ending: Ended) -> None:
+def _log_ending(change: TurnChanged, ending: Ended) -> None:
     status = ending.reason.status
     level = logging.WARNING if status in (Status.LIMITED, Status.FAILED) else logging.INFO
     line = "Turn %s ended: status=%s reason=%s session=%s tail=%s"

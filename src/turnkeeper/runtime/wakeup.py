@@ -3,34 +3,32 @@
 import asyncio
 
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store.protocol import Change, News
+from turnkeeper.store.notifications import ChangedElsewhere, Notification, TurnChanged
 
 _LONGEST_SLEEP = 30  # a machine that has been suspended finds out this soon
 
 
 class Wakeup:
-    def __init__(self, engine: Engine, topic: str, sessions: str) -> None:
-        """`sessions` is how the names of its sessions begin."""
-        self._clock, self._topic, self._sessions = engine.clock, topic, sessions
-        self._rung = asyncio.Event()
-        engine.listeners.append(self._hear)
+    def __init__(self, engine: Engine, topic: type[Notification], *, origin: str) -> None:
+        self._clock, self._origin = engine.clock, origin
+        self._woken = asyncio.Event()
+        engine.subscribe(topic, lambda _: self._woken.set())
+        engine.subscribe(ChangedElsewhere, lambda _: self._woken.set())
+        engine.subscribe(TurnChanged, self._on_turn)
 
     def reset(self) -> None:
         """Before looking, so that a change in between is not missed."""
-        self._rung.clear()
+        self._woken.clear()
 
     async def wait(self, until: float | None = None) -> None:
         latest = self._clock.now() + _LONGEST_SLEEP
         sleep = asyncio.create_task(self._clock.sleep_until(min(until or latest, latest)))
-        sleep.add_done_callback(lambda _: None if sleep.cancelled() else self._rung.set())
+        sleep.add_done_callback(lambda _: None if sleep.cancelled() else self._woken.set())
         try:
-            await self._rung.wait()
+            await self._woken.wait()
         finally:
             sleep.cancel()
 
-    def _hear(self, change: Change | News | None) -> None:
-        if isinstance(change, Change):
-            if change.what == "ended" and change.session.startswith(self._sessions):
-                self._rung.set()
-        elif change is None or change.topic == self._topic:
-            self._rung.set()
+    def _on_turn(self, change: TurnChanged) -> None:
+        if change.what == "ended" and change.origin == self._origin:
+            self._woken.set()

@@ -9,7 +9,8 @@ from turnkeeper.core.messages import User
 from turnkeeper.store import cursors, journal, sdk_retries, settling
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.keys import hashed
-from turnkeeper.store.protocol import Change, Db
+from turnkeeper.store.notifications import TurnChanged
+from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
 
 _DEEPEST_INTERRUPT = 3
@@ -65,7 +66,7 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
         await cursors.watch(db, n, session)
     if place.supersedes:
         await settling.stop(db, place.supersedes, Reason.SUPERSEDED, now)
-    db.announce(Change(turn, session, "queued"))
+    db.notify(TurnChanged(turn, session, submission.origin, "queued"))
     return Admitted(turn, is_new=True)
 
 

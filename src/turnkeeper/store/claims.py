@@ -8,12 +8,11 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Decided, Entry, Released, Resumed, Started
 from turnkeeper.store import cursors, journal, settling, unread
 from turnkeeper.store.fence import Position
-from turnkeeper.store.protocol import Change, Db
+from turnkeeper.store.protocol import Db
 
 
 class Claim(Struct, frozen=True):
     position: Position
-    origin: str
     history: int
     on_gateway: bool
     can_ask: bool
@@ -85,11 +84,9 @@ async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: f
             await db.run("UPDATE turns SET attempts = attempts + 1 WHERE n = $1", n)
     if is_observed:
         await cursors.watch(db, n, session)
-    db.announce(Change(turn, session, "progress"))
-    position = Position(n, turn, session, seq, seq)
-    claim = Claim(
-        position, origin, history, bool(on_gateway), bool(can_ask), stop and Reason(stop), previous, deletions
-    )
+    position = Position(n, turn, session, origin, seq, seq)
+    db.notify(position.changed("progress"))
+    claim = Claim(position, history, bool(on_gateway), bool(can_ask), stop and Reason(stop), previous, deletions)
     return claim, entries
 
 

@@ -9,9 +9,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from turnkeeper.store.protocol import Db, News
+from turnkeeper.store.notifications import ObserversBehind
+from turnkeeper.store.protocol import Db
 
-TOPIC = "unobserved"
 EVERYBODY = ""
 PAGE = 200
 
@@ -117,7 +117,7 @@ async def save(db: Db, moves: Mapping[Move, Sequence[str]], everybody: Collectio
             await db.run(f"UPDATE unobserved SET seq = $2 WHERE {which}", move.n, move.seq, db.me, *observers)
     for session, names in finished.items():
         if not all(cursor.is_ours for cursor, _ in (await _firsts(db, session, names)).values()):
-            db.announce(News(TOPIC, session))
+            db.notify(ObserversBehind(session))
 
 
 async def _share_out(db: Db, n: int, everybody: Collection[str]) -> None:

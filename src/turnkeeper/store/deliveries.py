@@ -45,7 +45,7 @@ async def retry(db: Db, ids: Sequence[str], now: float) -> list[Outgoing]:
                 WHERE target = $1 AND session = $2 AND {outbox.UNSENT} AND failures > 0""",
             *(queue.target, queue.session, now),
         )
-        outbox.announce(db, queue)
+        db.notify(outbox.DeliveryDue(queue))
     return [await one(db, delivery) for delivery in ids]
 
 
@@ -68,7 +68,7 @@ async def discard(db: Db, ids: Sequence[str]) -> list[Outgoing]:
         )
         await db.run("UPDATE deliveries SET in_doubt = TRUE WHERE id = $1 AND status = 'sending'", delivery)
         for target, session in await db.run(query, delivery):
-            outbox.announce(db, outbox.Queue(target, session))
+            db.notify(outbox.DeliveryDue(outbox.Queue(target, session)))
     return [await one(db, delivery) for delivery in ids]
 
 

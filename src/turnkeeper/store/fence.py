@@ -6,10 +6,13 @@ from typing import Literal
 from msgspec import Struct
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Entry
+from turnkeeper.core.entries import Ended, Entry
 from turnkeeper.core.state import State
 from turnkeeper.store import journal
-from turnkeeper.store.protocol import Change, Db
+from turnkeeper.store.notifications import (
+    TurnChanged,
+)
+from turnkeeper.store.protocol import Db
 
 InterruptOn = Literal["nothing", "stops", "stops and steers"]
 Interruption = Reason | Literal["steer"]
@@ -21,8 +24,14 @@ class Position(Struct, frozen=True):
     n: int
     turn: str
     session: str
+    origin: str
     seq: int
     claim: int | None
+
+    def changed(
+        self, what: Literal["queued", "progress", "waiting", "ended"], ending: Ended | None = None
+    ) -> TurnChanged:
+        return TurnChanged(self.turn, self.session, self.origin, what, ending=ending)
 
 
 class ReplacedError(Exception):
@@ -48,7 +57,7 @@ async def advance(
     )
     if moved:
         await journal.insert(db, position.n, position.seq + 1, entries)
-        db.announce(Change(position.turn, position.session, "progress"))
+        db.notify(position.changed("progress"))
         return None
     held = await db.run("SELECT seq, stop FROM turns WHERE n = $1 AND claim = $2", position.n, position.claim)
     if not held or held[0][0] not in (position.seq, seq):

@@ -6,7 +6,8 @@ from turnkeeper.config.home import Home
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.redaction.vault import Vault
-from turnkeeper.store.protocol import Listener, Store
+from turnkeeper.store.notifications import Listener
+from turnkeeper.store.protocol import Store
 from turnkeeper.store.sqlite.store import SqliteStore
 
 

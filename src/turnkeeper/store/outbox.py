@@ -10,9 +10,9 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Ended
 from turnkeeper.core.text import one_line
 from turnkeeper.store.ids import new_id
-from turnkeeper.store.protocol import Db, News
+from turnkeeper.store.notifications import Notification
+from turnkeeper.store.protocol import Db
 
-TOPIC = "deliveries"
 UNSENT = "(status = 'pending' OR status = 'sending')"
 
 
@@ -30,6 +30,10 @@ class Queue(NamedTuple):
     def of(cls, key: str) -> "Queue":
         target, _, session = key.partition("\n")
         return cls(target, session)
+
+
+class DeliveryDue(Notification, frozen=True):
+    queue: Queue
 
 
 class Head(Struct, frozen=True):
@@ -71,7 +75,7 @@ async def add_ending(db: Db, turn: int, targets: Sequence[str], ending: Ended) -
                FROM turns WHERE n = $1 RETURNING session""",
             *(turn, f"{place:02x}", target, is_conversation(target), ending.at),
         )
-        announce(db, Queue(target, session))
+        db.notify(DeliveryDue(Queue(target, session)))
 
 
 async def add_request(db: Db, turn: int, session: str, targets: Sequence[str], asked: Asked) -> None:
@@ -100,11 +104,7 @@ async def _add(
            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8, $8)""",
         *(new_id("d", now), queue.target, queue.session, kind, turn, db.vault.seal(body), is_news, now),
     )
-    announce(db, queue)
-
-
-def announce(db: Db, queue: Queue) -> None:
-    db.announce(News(TOPIC, queue.key))
+    db.notify(DeliveryDue(queue))
 
 
 async def queues(db: Db) -> list[tuple[Queue, bool]]:
@@ -179,4 +179,4 @@ async def hurry(db: Db, prefix: str, now: float) -> None:
         *(prefix, now),
     )
     for _, target, session in sorted(map(tuple, rows)):
-        announce(db, Queue(target, session))
+        db.notify(DeliveryDue(Queue(target, session)))

@@ -1,40 +1,17 @@
 """What a database has to offer for the transactions in this package to run on it."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from msgspec import Struct
 
-from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Ended
 from turnkeeper.redaction.vault import Vault
 from turnkeeper.store.condition import Condition, Detour
+from turnkeeper.store.notifications import Notification
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Row = Sequence[Any]
-
-
-class Change(Struct, frozen=True, tag=True, omit_defaults=True):
-    """A wake-up about a turn. The rows are the truth: whoever misses one finds the same by looking."""
-
-    turn: str
-    session: str
-    what: Literal["queued", "progress", "waiting", "stopping", "ended"]
-    stop: Reason | None = None
-    ending: Ended | None = None  # only for the process that wrote it
-    is_remote: bool = False  # another node announced it
-
-
-class News(Struct, frozen=True, tag=True):
-    """A wake-up about anything else: `topic` names a table, and `key` the part of it to look at."""
-
-    topic: str
-    key: str = ""
-
-
-REBORN = "reborn"  # the news that this process was taken for dead, and has a new name
-Listener = Callable[[Change | News], None]
 
 
 class Node(Struct, frozen=True):
@@ -89,8 +66,8 @@ class Db(Protocol):
     async def rebuild_indexes(self, table: str) -> None:
         """From the table's rows, without reading what the indexes hold now."""
 
-    def announce(self, change: Change | News) -> None:
-        """Tell the store's listener, once this transaction has committed."""
+    def notify(self, notification: Notification) -> None:
+        """Publish it once this transaction has committed."""
 
 
 Transaction = Callable[Concatenate[Db, P], Awaitable[T]]

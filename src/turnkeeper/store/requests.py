@@ -6,7 +6,8 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Decided
 from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
 from turnkeeper.store import approvals, journal, settling, system_events, unread, views
-from turnkeeper.store.protocol import Change, Db
+from turnkeeper.store.notifications import TurnChanged
+from turnkeeper.store.protocol import Db
 
 
 class Decision(Struct, frozen=True):
@@ -95,26 +96,28 @@ async def _asked(db: Db, n: int) -> Asked | None:
 
 
 async def _go_on(db: Db, n: int, decided: Decided) -> None:
-    ((turn, session, seq),) = await db.run(
-        "UPDATE turns SET status = 'queued', deadline = NULL, seq = seq + 1 WHERE n = $1 RETURNING id, session, seq", n
+    ((turn, session, origin, seq),) = await db.run(
+        """UPDATE turns SET status = 'queued', deadline = NULL, seq = seq + 1 WHERE n = $1
+           RETURNING id, session, origin, seq""",
+        n,
     )
     await journal.insert(db, n, seq, [decided])
-    db.announce(Change(turn, session, "queued"))
+    db.notify(TurnChanged(turn, session, origin, "queued"))
 
 
 async def adopt(db: Db, turn: str, can_ask: bool, now: float) -> None:
     """Take over a turn whose owner is gone, with those ahead of it in its session and those that it delegated."""
     n = await _locked(db, turn)
     ahead = await db.run(
-        """SELECT n, id, session, owner FROM turns
+        """SELECT n, id, session, origin, owner FROM turns
            WHERE session = (SELECT session FROM turns WHERE n = $1 AND ended_at IS NULL)
              AND ended_at IS NULL AND n <= $1""",
         n,
     )
-    for number, one, session, owner in ahead:
+    for number, one, session, origin, owner in ahead:
         if not await db.is_alive(owner):
             await db.run("UPDATE turns SET owner = $2, can_ask = $3 WHERE n = $1", number, db.me, can_ask)
-            db.announce(Change(one, session, "queued"))
+            db.notify(TurnChanged(one, session, origin, "queued"))
             if (asked := await _asked(db, number)) and (not can_ask or await _is_overdue(db, number, now)):
                 await _go_on(db, number, Decided(now, asked.call, "expired"))
             for (child,) in await db.run("SELECT id FROM turns WHERE parent = $1 AND ended_at IS NULL", one):

@@ -3,7 +3,8 @@
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import DamageError
 from turnkeeper.store import damaged_journals, settling
-from turnkeeper.store.protocol import Change, Db
+from turnkeeper.store.notifications import TurnChanged
+from turnkeeper.store.protocol import Db
 
 
 async def next_turn(db: Db, session: str) -> str | None:
@@ -54,4 +55,4 @@ async def rebuild_indexes(db: Db) -> None:
 
 async def wake_waiters(db: Db, turn: str, session: str) -> None:
     """For a turn whose ending cannot be recorded. It writes nothing."""
-    db.announce(Change(turn, session, "ended"))
+    db.notify(TurnChanged(turn, session, origin="", what="ended"))

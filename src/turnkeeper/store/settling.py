@@ -13,7 +13,8 @@ from turnkeeper.store import damaged_journals, delegated, fence, journal, outbox
 from turnkeeper.store.damage import S, unless_damaged
 from turnkeeper.store.fence import Position
 from turnkeeper.store.filters import TurnFilter
-from turnkeeper.store.protocol import Change, Db, P
+from turnkeeper.store.notifications import TurnChanged
+from turnkeeper.store.protocol import Db, P
 
 _NOT_RESUMED = (Reason.SHUTDOWN, Reason.RESTART, Reason.EXPIRED)
 
@@ -35,7 +36,7 @@ async def settle(
            WHERE n = $1 RETURNING origin, sender, parent""",
         *(position.n, end.reason.status.value, end.reason.value, now),
     )
-    db.announce(Change(position.turn, position.session, "ended", ending=ending))
+    db.notify(position.changed("ended", ending=ending))
     found_by = TurnFilter(position.session, end.reason.status.value, end.reason.value, origin, sender, parent)
     await search.index(db, position.n, turn.accepted, ending, **found_by.facets)
     if end.reason is not Reason.STEERED:
@@ -75,19 +76,19 @@ async def stop(db: Db, n: int, reason: Reason, now: float) -> None:
     for (session,) in await db.run("SELECT session FROM turns WHERE n = $1", n):
         await db.lock(session)
     # A steer that has joined is part of its host now, and ends with it.
-    query = "SELECT id, session, claim, owner, stop FROM turns WHERE n = $1 AND ended_at IS NULL AND NOT joined"
-    for turn, session, claim, owner, earlier in await db.run(query, n):
+    query = "SELECT id, session, origin, claim, owner, stop FROM turns WHERE n = $1 AND ended_at IS NULL AND NOT joined"
+    for turn, session, origin, claim, owner, earlier in await db.run(query, n):
         if claim is None or not await db.is_alive(owner):
             await end_unclaimed(db, n, reason, now)
         elif not earlier:
             await db.run("UPDATE turns SET stop = $2 WHERE n = $1", n, reason.value)
-            db.announce(Change(turn, session, "stopping", stop=reason))
+            db.notify(TurnChanged(turn, session, origin, "stopping", stop=reason))
 
 
 async def end_unclaimed(db: Db, n: int, reason: Reason, now: float, damage: DamageError | None = None) -> None:
     """End a turn that nobody is running: it is queued or waiting, or its owner is dead."""
-    ((turn_id, session, seq, claim, stop),) = await db.run(
-        "UPDATE turns SET owner = $2 WHERE n = $1 RETURNING id, session, seq, claim, stop", n, db.me
+    ((turn_id, session, origin, seq, claim, stop),) = await db.run(
+        "UPDATE turns SET owner = $2 WHERE n = $1 RETURNING id, session, origin, seq, claim, stop", n, db.me
     )
     turn = await unless_damaged(db, damaged_journals.whole, n)
     if isinstance(turn, DamageError):
@@ -98,7 +99,7 @@ async def end_unclaimed(db: Db, n: int, reason: Reason, now: float, damage: Dama
     elif reason is not Reason.STEERED:
         reason = Reason.CANCELLED if turn.tail is None else Reason(stop or reason)
     end = End(reason, error=str(damage) if damage else None)
-    await settle(db, Position(n, turn_id, session, seq, claim), [], turn, end, now)
+    await settle(db, Position(n, turn_id, session, origin, seq, claim), [], turn, end, now)
 
 
 async def _tell_an_interrupted_chat(db: Db, position: Position, chat: str, ending: Ended, doubt: str) -> None:
@@ -114,14 +115,14 @@ async def _tell_an_interrupted_chat(db: Db, position: Position, chat: str, endin
 async def _pass_on(db: Db, position: Position, turn: State, ending: Ended) -> None:
     """End the steers that joined this turn, and wake the session if more is waiting."""
     told = set(turn.accepted.deliver)
-    query = "SELECT n, id, joined AND host = $2 FROM turns WHERE session = $1 AND ended_at IS NULL ORDER BY n"
+    query = "SELECT n, id, origin, joined AND host = $2 FROM turns WHERE session = $1 AND ended_at IS NULL ORDER BY n"
     behind = await db.run(query, position.session, position.turn)
-    for n, _, has_joined in behind:
+    for n, _, _, has_joined in behind:
         if has_joined:
             await _part(db, ending, _answer_a_steer, n, told, ending)
             await end_unclaimed(db, n, Reason.STEERED, ending.at)
-    for waiting in [one for _, one, has_joined in behind if not has_joined][:1]:
-        db.announce(Change(waiting, position.session, "queued"))
+    for _, waiting, origin, _ in [row for row in behind if not row[3]][:1]:
+        db.notify(TurnChanged(waiting, position.session, origin, "queued"))
 
 
 async def _answer_a_steer(db: Db, n: int, told: set[str], ending: Ended) -> None:
@@ -139,14 +140,14 @@ async def _tell_parent(db: Db, parent: str, child: str, turn: State, ending: End
     """The ending is the result of the parent's call. The last child to end wakes the parent."""
     for (session,) in await db.run("SELECT session FROM turns WHERE id = $1", parent):
         await db.lock(session)
-    for n, session, seq, children in await db.run(
+    for n, session, origin, seq, children in await db.run(
         """UPDATE turns SET seq = seq + 1, children = children - 1,
                status = CASE WHEN children = 1 THEN 'queued' ELSE status END
-           WHERE id = $1 AND children > 0 RETURNING n, session, seq, children""",
+           WHERE id = $1 AND children > 0 RETURNING n, session, origin, seq, children""",
         parent,
     ):
         (call,) = (e.call for e in await journal.read(db, n) if isinstance(e, Delegated) and e.turn == child)
         await journal.insert(db, n, seq, [report(call, turn, ending)])
-        db.announce(Change(parent, session, "progress" if children else "queued"))
+        db.notify(TurnChanged(parent, session, origin, "progress" if children else "queued"))
         if ending.reason in _NOT_RESUMED:  # the parent was running too, though nobody held it
             await stop(db, n, ending.reason, ending.at)

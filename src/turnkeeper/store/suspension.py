@@ -12,7 +12,7 @@ from turnkeeper.core.state import State, fold
 from turnkeeper.store import admission, fence, journal, outbox, unread
 from turnkeeper.store.fence import Position, ReplacedError
 from turnkeeper.store.ids import new_id
-from turnkeeper.store.protocol import Change, Db
+from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
 
 
@@ -62,7 +62,7 @@ async def suspend(
             last, status, deadline = [asked], "waiting", wall_now + asked.deadline - asked.at
             if turn.accepted.sender.chat:
                 await outbox.add_request(db, position.n, position.session, turn.accepted.deliver, asked)
-            db.announce(Change(position.turn, position.session, "waiting"))
+            db.notify(position.changed("waiting"))
         case Delegate(subtasks, options, in_doubt, exposure):
             child = Submission(
                 text="",
@@ -77,7 +77,7 @@ async def suspend(
             status, children = "running", len(subtasks)
         case Release():
             last = [Released(now)]
-            db.announce(Change(position.turn, position.session, "queued"))
+            db.notify(position.changed("queued"))
     await fence.advance(db, position, [*unsaved, *last], turn, "nothing")
     await db.run(
         "UPDATE turns SET status = $2, deadline = $3, children = $4, claim = NULL WHERE n = $1",

@@ -9,10 +9,11 @@ import msgspec
 from msgspec import Struct
 
 from turnkeeper.store.ids import new_id
-from turnkeeper.store.protocol import Db, News
+from turnkeeper.store.notifications import ObserversBehind
+from turnkeeper.store.protocol import Db
 
 log = logging.getLogger(__name__)
-TOPIC = "happenings"
+_LOCK = "happenings"
 
 
 class SystemEvent(Struct, frozen=True):
@@ -24,7 +25,7 @@ class SystemEvent(Struct, frozen=True):
 async def add(db: Db, /, name: str, now: float, **details: object) -> None:
     body = db.vault.seal(SystemEvent(new_id("h", now), name, details))
     await db.run("INSERT INTO happenings (owner, body) VALUES ($1, $2)", db.me, body)
-    db.announce(News(TOPIC))
+    db.notify(ObserversBehind())
 
 
 async def due(db: Db) -> set[str]:
@@ -35,7 +36,7 @@ async def due(db: Db) -> set[str]:
 
 async def take(db: Db, observer: str, everybody: Collection[str]) -> tuple[int, SystemEvent] | None:
     """The oldest that is ours to tell this observer. New ones are first shared out, as a copy for each."""
-    await db.lock(TOPIC)
+    await db.lock(_LOCK)
     rows = await db.run("SELECT DISTINCT observer, owner FROM happenings WHERE observer IN ('', $1)", observer)
     for name, owner in rows:
         if not await db.is_alive(owner):

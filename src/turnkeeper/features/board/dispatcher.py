@@ -16,7 +16,7 @@ from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.wakeup import Wakeup
 from turnkeeper.store import admission
 from turnkeeper.store.damage import unless_damaged
-from turnkeeper.store.protocol import Db, News
+from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
 
 _ROLE = (
@@ -29,7 +29,7 @@ _LONGEST_RESULT = 20_000
 class TaskDispatcher:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._engine, self._settings = gateway, gateway.engine, BOARD.of(gateway.engine.home.settings)
-        self._wakeup = Wakeup(gateway.engine, queries.TOPIC, queries.SESSION)
+        self._wakeup = Wakeup(gateway.engine, queries.TasksChanged, origin="board")
 
     async def run(self) -> None:
         while True:
@@ -45,12 +45,12 @@ class TaskDispatcher:
         return bool(await queries.with_ended_runs(db) or await self._to_start(db))
 
     async def _round(self, db: Db, now: float) -> None:
-        await db.lock(queries.TOPIC)
+        await db.lock(queries.LOCK)
         for wanted, step in ((queries.with_ended_runs, self._account), (self._to_start, self._start)):
             for task_id in await wanted(db):
                 if isinstance(await unless_damaged(db, step, task_id, now), DamageError):
                     db.condition.set_aside.add(queries.SESSION + task_id)
-                    db.announce(News(queries.TOPIC))  # another task may take its place
+                    db.notify(queries.TasksChanged())  # another task may take its place
 
     async def _account(self, db: Db, task_id: str, now: float) -> None:
         await account_for_run(db, await queries.one(db, task_id), self._engine, now)

@@ -1,4 +1,4 @@
-"""The task board. Whoever changes it locks TOPIC."""
+"""The task board. Whoever changes it locks LOCK."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -13,15 +13,20 @@ from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
 from turnkeeper.store import admission
 from turnkeeper.store.keys import Key
+from turnkeeper.store.notifications import Notification
 from turnkeeper.store.pages import page
-from turnkeeper.store.protocol import Db, News, Row
+from turnkeeper.store.protocol import Db, Row
 
-TOPIC = "tasks"
+LOCK = "tasks"
 SESSION = "board:"
 TaskState = Literal["triage", "todo", "ready", "running", "blocked", "done", "archived"]
 RunOutcome = Literal["completed", "timed_out", "failed", "blocked"]
 
 _SELECT = "SELECT n, card, progress, id, state, created_at, updated_at, turn, trouble FROM tasks"
+
+
+class TasksChanged(Notification, frozen=True):
+    pass
 
 
 class Card(Record, frozen=True):
@@ -73,11 +78,11 @@ async def save(db: Db, task: StoredTask, now: float) -> None:
            ON CONFLICT (id) DO UPDATE SET card = $1, progress = $2, state = $4, updated_at = $6, turn = $7""",
         *(db.vault.seal(task.card), db.vault.seal(task.progress), *msgspec.structs.astuple(task)[2:]),
     )
-    db.announce(News(TOPIC))
+    db.notify(TasksChanged())
 
 
 async def save_new(db: Db, task: StoredTask) -> None:
-    await db.lock(TOPIC)
+    await db.lock(LOCK)
     await admission.reserve(db, task.session, "board", task.created_at)
     await save(db, task, task.created_at)
 
@@ -89,7 +94,7 @@ async def one(db: Db, task: str) -> StoredTask:
 
 
 async def held(db: Db, task: str) -> StoredTask:
-    await db.lock(TOPIC)
+    await db.lock(LOCK)
     return await one(db, task)
 
 

@@ -8,7 +8,7 @@ from turnkeeper.features.board import queries
 from turnkeeper.features.board.queries import SESSION, StoredTask
 from turnkeeper.store import deletion, system_events
 from turnkeeper.store.feature_rows import FeatureRows, Spawned
-from turnkeeper.store.protocol import Db, News
+from turnkeeper.store.protocol import Db
 
 _BLOCKED_FOR = "It was restored from a backup, and may have run after the backup was taken. Check, then unblock it."
 # A task that is closed, and whose result no open task is going to be given.
@@ -19,7 +19,7 @@ _IS_FINISHED = """state IN ('done', 'archived') AND turn IS NULL AND NOT EXISTS 
 
 class TaskRows(FeatureRows):
     async def lock(self, db: Db) -> None:
-        await db.lock(queries.TOPIC)
+        await db.lock(queries.LOCK)
 
     async def spawned_by(self, db: Db, session: str) -> list[Spawned]:
         spawned = []
@@ -71,7 +71,7 @@ async def _delete(db: Db, task: StoredTask) -> None:
     await db.run("DELETE FROM task_turns WHERE task = $1", task.id)
     await db.run("DELETE FROM task_comments WHERE task = $1", task.id)
     await db.run("DELETE FROM tasks WHERE id = $1", task.id)
-    db.announce(News(queries.TOPIC))
+    db.notify(queries.TasksChanged())
 
 
 async def _block(db: Db, task: StoredTask, why: str, now: float) -> None:

@@ -30,7 +30,7 @@ class Triage:
 
 
 async def _file(db: Db, turn: Turn, now: float) -> None:
-    await db.lock(queries.TOPIC)
+    await db.lock(queries.LOCK)
     if await queries.needs_no_card(db, turn.id):
         return
     trouble = f"{turn.reason} {turn.origin}"

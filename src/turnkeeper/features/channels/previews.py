@@ -14,7 +14,7 @@ from turnkeeper.features.channels.transport import ChatTransport
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import views
 from turnkeeper.store.ids import new_id
-from turnkeeper.store.protocol import Change, News
+from turnkeeper.store.notifications import TurnChanged
 from turnkeeper.views.events import Event
 
 log = logging.getLogger(__name__)
@@ -48,20 +48,22 @@ class Previews:
 
     async def run(self) -> None:
         left_behind = await self._engine.store.read(queries.recall_all, self._channel, _PREVIEW)
-        self._engine.listeners.append(self._hear)
+        unsubscribe = self._engine.subscribe(TurnChanged, self._on_turn)
         try:
             for key, address in left_behind.items():
                 await self._withdraw(parse(self._channel, address), key.split(" ", 2)[2])
             await asyncio.Future()
         finally:
-            self._engine.listeners.remove(self._hear)
+            unsubscribe()
             for task in self._attending.values():
                 task.cancel()
 
-    def _hear(self, change: Change | News | None) -> None:
-        if not isinstance(change, Change) or change.what not in ("queued", "progress"):
-            return
-        if change.session.startswith(f"{self._channel}:") and change.turn not in self._attending:
+    def _on_turn(self, change: TurnChanged) -> None:
+        if (
+            change.origin == self._channel
+            and change.what in ("queued", "progress")
+            and change.turn not in self._attending
+        ):
             self._attending[change.turn] = asyncio.create_task(self._attend(change.turn))
 
     async def _attend(self, turn: str) -> None:

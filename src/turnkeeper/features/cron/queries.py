@@ -11,15 +11,19 @@ from turnkeeper.core.entries import Exposure, TurnOptions
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import Record
 from turnkeeper.core.text import one_line
+from turnkeeper.store.notifications import Notification
 from turnkeeper.store.pages import page
-from turnkeeper.store.protocol import Db, News, Row
+from turnkeeper.store.protocol import Db, Row
 
-TOPIC = "jobs"
 SESSION = "cron:"
 JobState = Literal["active", "paused", "done"]
 
 _CHANGING = ("state", "paused_for", "next_run_at", "fired", "skipped", "skipped_at", "failures", "counted", "watching")
 _SELECT = f"SELECT n, plan, id, creator, created_at, {', '.join(_CHANGING)} FROM jobs"
+
+
+class JobsChanged(Notification, frozen=True):
+    pass
 
 
 class Plan(Record, frozen=True):
@@ -62,7 +66,7 @@ async def save(db: Db, job: StoredJob) -> None:
             ON CONFLICT (id) DO UPDATE SET {changes}""",
         *(db.vault.seal(job.plan), *msgspec.structs.astuple(job)[1:]),
     )
-    db.announce(News(TOPIC))
+    db.notify(JobsChanged())
 
 
 async def one(db: Db, job: str, creator: str | None = None) -> StoredJob:

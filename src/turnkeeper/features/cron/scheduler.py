@@ -16,7 +16,7 @@ _AT_ONCE = 50
 class Scheduler:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._engine = gateway, gateway.engine
-        self._wakeup = Wakeup(gateway.engine, queries.TOPIC, queries.SESSION)
+        self._wakeup = Wakeup(gateway.engine, queries.JobsChanged, origin="cron")
         self._steps = Steps(gateway.engine.clock)
 
     async def run(self) -> None:

@@ -69,7 +69,7 @@ class Executor:
         self._now = writer.clock.now
         accepted, position = writer.turn.accepted, claim.position
         self._hook_context = HookContext(
-            position.turn, position.session, claim.origin, agent.policy.endpoints[0].model, accepted.sender
+            position.turn, position.session, position.origin, agent.policy.endpoints[0].model, accepted.sender
         )
         remembered = functools.partial(_remembered, services, writer)
         permissions = Permissions(history.transcript.network, agent.system, remembered)
@@ -155,7 +155,7 @@ class Executor:
         if error.kind is not ModelErrorKind.OVERFLOW or not error.window:
             return None
         options = self._writer.turn.accepted.options
-        fitted = self._services.builder.fitted(options, self._claim.origin, model, error.window)
+        fitted = self._services.builder.fitted(options, self._claim.position.origin, model, error.window)
         if fitted.policy.fixed_tokens >= self.agent.policy.fixed_tokens:
             return None
         return ModelError(

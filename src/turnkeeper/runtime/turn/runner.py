@@ -72,7 +72,7 @@ class Runner:
             return End(reason, error=f"{type(error).__name__}: {error}")
 
     async def _set_up(self) -> Executor:
-        agent = await self._services.builder.agent(self._writer.turn.accepted.options, self._claim.origin)
+        agent = await self._services.builder.agent(self._writer.turn.accepted.options, self._claim.position.origin)
         history = self._writer.history or await self._writer.load_history()
         return Executor(self._services, self._claim, self._writer, self.scope, agent, history)
 

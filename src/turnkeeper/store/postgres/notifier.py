@@ -13,15 +13,15 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
+from turnkeeper.store.notifications import Listener, Notification, TurnChanged
 from turnkeeper.store.postgres.database import OUTAGES, Connection, Database
-from turnkeeper.store.protocol import Change, Listener, News
 
 log = logging.getLogger(__name__)
 
 _CHANNEL = "turnkeeper"
 _MOST_BYTES = 7900  # of one payload
 _PING_SECONDS = 2
-_decode = msgspec.json.Decoder(tuple[str, list[Change | News]]).decode
+_decode = msgspec.json.Decoder(tuple[str, list[tuple[str, msgspec.Raw]]]).decode
 
 
 class Notifier:
@@ -35,13 +35,10 @@ class Notifier:
     async def start(self) -> None:
         self._task = asyncio.create_task(self._run(await self._connect()))
 
-    def send(self, changes: Iterable[Change | News]) -> None:
-        for change in changes:
-            self._unsent[
-                msgspec.json.encode(
-                    replace(change, ending=None, is_remote=True) if isinstance(change, Change) else change
-                )
-            ] = None
+    def send(self, notifications: Iterable[Notification]) -> None:
+        for one in notifications:
+            body = replace(one, ending=None, is_remote=True) if isinstance(one, TurnChanged) else one
+            self._unsent[msgspec.json.encode((type(one).__name__, body))] = None
             self._sent.clear()
             self._due.set()
 
@@ -53,7 +50,7 @@ class Notifier:
 
     async def _connect(self) -> Connection:
         connection = await self._database.connect(self._name, synchronous_commit="off")
-        await connection.add_listener(_CHANNEL, self._hear)
+        await connection.add_listener(_CHANNEL, self._receive)
         self._sent.set()
         return connection
 
@@ -99,11 +96,14 @@ class Notifier:
             room -= len(change) + 1
         return (f'["{self._tag}",[{b",".join(batch).decode()}]]' for batch in batches)
 
-    def _hear(self, _connection: object, _pid: int, _channel: str, payload: object) -> None:
+    def _receive(self, _connection: object, _pid: int, _channel: str, payload: object) -> None:
+        topics = {topic.__name__: topic for topic in Notification.__subclasses__()}  # No other can have a subscriber.
         try:
-            tag, changes = _decode(str(payload))
-        except msgspec.DecodeError:  # from a newer node, in a rolling upgrade
+            sender, batch = _decode(str(payload))
+            known = [(topics[name], body) for name, body in batch if name in topics and sender != self._tag]
+            received = [msgspec.json.decode(body, type=topic) for topic, body in known]
+        except msgspec.DecodeError:  # The sender runs another version, in a rolling upgrade.
             self._on_gap()
             return
-        for change in changes if tag != self._tag else ():
-            self._listener(change)
+        for notification in received:
+            self._listener(notification)

@@ -14,11 +14,12 @@ from turnkeeper.core.errors import StoreError
 from turnkeeper.redaction.vault import Vault
 from turnkeeper.store import probing
 from turnkeeper.store.condition import Condition, Detour
+from turnkeeper.store.notifications import Listener, NodeRejoined, Notification, TurnChanged
 from turnkeeper.store.postgres import cluster, integrity
 from turnkeeper.store.postgres.database import DAMAGE, OUTAGES, Connection, Database
 from turnkeeper.store.postgres.heartbeat import Heartbeat
 from turnkeeper.store.postgres.notifier import Notifier
-from turnkeeper.store.protocol import REBORN, Change, Db, Listener, News, Node, P, Row, T, Transaction
+from turnkeeper.store.protocol import Db, Node, P, Row, T, Transaction
 
 _STATEMENT_SECONDS = 8  # a caller is told within 10 that the store is down
 _LOOK_SECONDS = 5  # for what a node committed, and died before it could announce
@@ -37,7 +38,7 @@ class _Transaction:
         self.condition, self.detour = store.condition, detour
         self.sent: list[Sequence[object]] = []  # the parameters of its statements
         self.stripe = connection.get_server_pid() % _STRIPES
-        self.changes: list[Change | News] = []
+        self.notifications: list[Notification] = []
         self._connection, self._deadline = connection, deadline
         self._locks: set[str] = set()
 
@@ -63,12 +64,14 @@ class _Transaction:
         self._deadline.reschedule(None)
         await self.run(f"REINDEX TABLE {table}")
 
-    def announce(self, change: Change | News) -> None:
-        self.changes.append(change)
+    def notify(self, notification: Notification) -> None:
+        self.notifications.append(notification)
 
     async def commit(self) -> None:
         """A turn that is to run, and the workflow that will run it, commit together."""
-        for session in {one.session for one in self.changes if isinstance(one, Change) and one.what == "queued"}:
+        for session in {
+            one.session for one in self.notifications if isinstance(one, TurnChanged) and one.what == "queued"
+        }:
             await self.run("SELECT enqueue_drive($1)", session)
         await self._connection.execute("COMMIT")
 
@@ -153,7 +156,7 @@ class PostgresStore:
         if self.me != self.heartbeat.me:
             self.me = self.heartbeat.me
             self._drop_connections()
-            self._listener(News(REBORN))
+            self._listener(NodeRejoined())
 
     def _drop_connections(self) -> None:
         while self._idle:
@@ -233,7 +236,7 @@ class PostgresStore:
                 self._idle.append(connection)
             else:
                 connection.terminate()
-        self.notifier.send(db.changes)
-        for change in db.changes:
+        self.notifier.send(db.notifications)
+        for change in db.notifications:
             self._listener(change)
         return value

@@ -20,7 +20,8 @@ from turnkeeper.core.text import one_line
 from turnkeeper.redaction.vault import Vault
 from turnkeeper.store import probing
 from turnkeeper.store.condition import UNREADABLE, Condition, Detour
-from turnkeeper.store.protocol import Change, Db, Listener, News, Node, P, Row, T, Transaction
+from turnkeeper.store.notifications import Listener, Notification
+from turnkeeper.store.protocol import Db, Node, P, Row, T, Transaction
 from turnkeeper.store.sqlite import file as sqlite_file
 from turnkeeper.store.sqlite.owners import Liveness, Owners
 from turnkeeper.system.threads import in_thread
@@ -71,7 +72,7 @@ class _Connection:
         self.is_gateway = is_gateway
         self.condition = condition
         self.detour: Detour | None = None
-        self.changes: list[Change | News] = []
+        self.notifications: list[Notification] = []
         self.sent: list[Sequence[object]] = []  # the parameters of this transaction's statements
         self._owners = owners
 
@@ -101,8 +102,8 @@ class _Connection:
         for (definition,) in definitions:
             self.execute(str(definition))
 
-    def announce(self, change: Change | News) -> None:
-        self.changes.append(change)
+    def notify(self, notification: Notification) -> None:
+        self.notifications.append(notification)
 
 
 class SqliteStore:
@@ -257,7 +258,7 @@ class SqliteStore:
         except (apsw.Error, DamageError, *UNREADABLE) as error:
             if not writes:
                 writes, self._waiting = self._waiting, []
-            writer.changes.clear()
+            writer.notifications.clear()
             if connection.in_transaction:
                 writer.execute("ROLLBACK")
             self._fail(writes, error)
@@ -267,7 +268,7 @@ class SqliteStore:
             for write, outcome in zip(writes, outcomes, strict=True):
                 _finish(write, outcome)
         writer.sent.clear()
-        committed, writer.changes = writer.changes, []
+        committed, writer.notifications = writer.notifications, []
         for change in committed:
             self._listener(change)
 
@@ -314,14 +315,14 @@ class SqliteStore:
     async def _attempt(self, write: _Write) -> _Outcome:
         """One write of the group. If it raises, it alone is undone."""
         self._writer.execute("SAVEPOINT one")
-        self._writer.detour, announced = write.detour, len(self._writer.changes)
+        self._writer.detour, announced = write.detour, len(self._writer.notifications)
         try:
             value = await write.transaction(self._writer)
         except Exception as error:
             if isinstance(error, _OUTAGES) or self.condition.damage_in(error):
                 raise
             self._writer.execute("ROLLBACK TO one; RELEASE one")
-            del self._writer.changes[announced:]
+            del self._writer.notifications[announced:]
             return None, error
         self._writer.execute("RELEASE one")
         return value, None

@@ -5,7 +5,7 @@ from pathlib import Path
 import apsw
 
 from turnkeeper.redaction.vault import Vault
-from turnkeeper.store.protocol import Listener
+from turnkeeper.store.notifications import Listener
 from turnkeeper.store.sqlite import file as sqlite_file
 from turnkeeper.store.sqlite.store import SqliteStore
 from turnkeeper.testing.simulator.world import Process
