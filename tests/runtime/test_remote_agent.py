@@ -377,3 +377,12 @@ async def test_the_remotes_answer_and_its_notice_are_both_kept(site, provider, r
         assert b"output_text.delta" not in await stream.read()
     (turn,) = await client.listed("/v1/turns")
     assert {key: turn[key] for key in ending} == ending
+
+
+async def test_a_request_to_compact_leaves_the_history_to_the_remote(front):
+    client, _, _ = await front("One. " * 2000, "Two.", "Three.")
+    await client.run("First. " * 2000, session="s")
+    await client.run("Second.", session="s")
+    engine = client.gateway.engine
+    admitted = await engine.submit(Submission(text="Third.", origin="api", session="s", compact=True))
+    assert (await engine.wait(admitted.turn)).answer.text == "Three."

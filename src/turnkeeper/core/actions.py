@@ -38,6 +38,12 @@ class CallModel(Struct, frozen=True):
     kept: int = 0
 
 
+class CallRemoteAgent(Struct, frozen=True):
+    """Hand the whole turn to the agent at this endpoint."""
+
+    endpoint: int
+
+
 class CheckCall(Struct, frozen=True):
     call: Call
 
@@ -84,6 +90,6 @@ class End(Struct, frozen=True):
     notice: str | None = None  # in place of the reason's own
 
 
-Work = Append | Wait | CallModel | CheckCall | RunTools | InjectContext | Review
+Work = Append | Wait | CallModel | CallRemoteAgent | CheckCall | RunTools | InjectContext | Review
 Exit = Suspend | Delegate | Release | End
 Action = Work | Exit

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from turnkeeper.core.actions import Action, CallModel, DecisionContext
+from turnkeeper.core.actions import Action, CallModel, CallRemoteAgent, DecisionContext
 from turnkeeper.core.rules import budgets, calls, gates, guardrail, lifecycle, refusals, remote, replies
 from turnkeeper.core.state import State
 
@@ -13,9 +13,9 @@ RULES: tuple[Rule, ...] = (
     lifecycle.refusal,
     lifecycle.crash,
     lifecycle.expiry,
-    lifecycle.restore,
+    remote.restored,
     # What the model last said is dealt with, even in a shutdown: a finished answer is never left behind.
-    remote.remote_ended,
+    remote.ended,
     replies.refusal,
     replies.cut_off,
     replies.empty,
@@ -39,5 +39,9 @@ RULES: tuple[Rule, ...] = (
 def decide(turn: State, context: DecisionContext) -> Action:
     for rule in RULES:
         if action := rule(turn, context):
-            return action
-    return CallModel(turn.endpoint)
+            break
+    else:
+        action = CallModel(turn.endpoint)
+    if isinstance(action, CallModel) and context.policy.endpoint(action.endpoint).is_remote_agent:
+        return CallRemoteAgent(action.endpoint)
+    return action

@@ -35,16 +35,16 @@ class Doubt:
     """A fold over a session's journals.
 
     An ending's notice tells the caller, and that ends the doubt. It passes on to a turn that interrupts, whose sender
-    has had no notice yet. In a chat, where somebody can always be asked, it lasts until a repeat is approved.
+    has had no notice yet. Where the sender can always be asked, it lasts until a repeat is approved.
     """
 
-    __slots__ = ("_calls", "_checked", "_is_in_a_chat", "_is_restored", "effects")
+    __slots__ = ("_calls", "_checked", "_has_sender", "_is_restored", "effects")
 
     def __init__(self) -> None:
         self.effects: set[str] = set()
         self._calls: tuple[Call, ...] = ()  # of the latest reply
         self._checked: dict[str, CallChecked] = {}
-        self._is_in_a_chat = self._is_restored = False
+        self._has_sender = self._is_restored = False
 
     def covers(self, effects: Iterable[str]) -> bool:
         return any(ANYTHING in self.effects or effect in self.effects for effect in effects)
@@ -58,7 +58,7 @@ class Doubt:
             case ToolFinished():
                 self._finished(entry)
             case Accepted():
-                self._is_in_a_chat, self._is_restored = bool(entry.sender.chat), False
+                self._has_sender, self._is_restored = entry.has_sender, False
                 self.effects.update(entry.in_doubt)
             case Started(restored=True) | Resumed(after="restore"):
                 self._is_restored = True
@@ -67,7 +67,7 @@ class Doubt:
             case Ended(reason=Reason.SUPERSEDED):
                 self.effects.update([ANYTHING] * self._is_restored)
             case Ended():
-                self.effects = self.effects - {ANYTHING} if self._is_in_a_chat else set()
+                self.effects = self.effects - {ANYTHING} if self._has_sender else set()
             case _:
                 pass
 

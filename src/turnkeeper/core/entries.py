@@ -13,6 +13,8 @@ from turnkeeper.core.endings import Answer, Failure, Reason
 from turnkeeper.core.messages import Message, Record, User
 from turnkeeper.core.replies import ModelError, RemoteResult, Reply
 
+REMOTE_AGENT = "proxy"  # the stored provider of a request that hands the turn to a remote agent
+
 
 class TurnOptions(Record, frozen=True):
     """What was chosen for this one turn, so that whoever resumes it builds the same agent."""
@@ -129,6 +131,11 @@ class Accepted(Fact, frozen=True, tag="accepted"):
     in_doubt: tuple[str, ...] = ()  # effects that the turn which delegated this one may have had
     exposure: Exposure = Exposure()
 
+    @property
+    def has_sender(self) -> bool:
+        """Whether a person sent it from its first target, where that person can be asked and warned."""
+        return self.sender != Sender()
+
 
 class Delivered(Record, frozen=True):
     """What another session, such as a job's, has sent to a chat."""
@@ -185,6 +192,10 @@ class Requested(Fact, frozen=True, tag="requested"):
     provider: str = ""
     gated: bool = False  # a gate may yet reject or rewrite the reply
     messages: int = 0  # in the history
+
+    @property
+    def is_remote(self) -> bool:
+        return self.provider == REMOTE_AGENT
 
 
 class Replied(Fact, frozen=True, tag="replied"):

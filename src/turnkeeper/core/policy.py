@@ -15,6 +15,7 @@ class Endpoint(Struct, frozen=True):
     context_window: int
     provider: str = ""
     base_url: str = ""
+    is_remote_agent: bool = False  # It runs whole turns, with its own prompt, tools and history.
 
 
 class Guardrail(Struct, frozen=True):

@@ -245,7 +245,7 @@ class State(Struct):
 
     def _requested(self, entry: Requested) -> None:
         self.model_calls += 1
-        self.remote_requests += entry.provider == "proxy"
+        self.remote_requests += entry.is_remote
         self.progress.judged = True
         self.purpose, self.is_gated = entry.purpose, entry.gated
         if entry.endpoint != self.endpoint:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from turnkeeper.config.providers import endpoints
+from turnkeeper.core.backoff import backoff
 from turnkeeper.core.errors import ConfigError, StoreError
 from turnkeeper.delivery.transport import OutboundMessage, SendError
 from turnkeeper.models.keys import KeyPool
@@ -59,7 +60,7 @@ class StopTransport:
                 tables = endpoints(self._home)
             except ConfigError as error:
                 raise SendError(str(error)) from None
-            if place >= len(tables) or tables[place].provider != "proxy" or not tables[place].base_url:
+            if place >= len(tables) or not tables[place].is_remote_agent or not tables[place].base_url:
                 raise SendError("The remote agent is not in config.toml any more. Stop the turn there.", permanent=True)
             keys = KeyPool(tables[place], self._home.environment, self._scanner.add)
             self._remotes[place] = ProxyModel(tables[place], self._home.environment, keys)
@@ -96,18 +97,20 @@ class _Sender:
         await self._transport.close()
 
     async def _run(self) -> None:
-        pause: float | None = None
+        failures = 0
         while True:
             self._is_due.clear()
             try:
                 is_done = all([await self._send(*owed) for owed in await self._store.read(remote_turns.owed_stops)])
             except StoreError:
                 is_done = False
-            pause = None if is_done else min(pause * 2 if pause else _FIRST_PAUSE, _LONGEST_PAUSE)
+            failures = 0 if is_done else failures + 1
             if not self._is_due.is_set():
                 self._has_tried.set()
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(pause):
+                async with asyncio.timeout(
+                    None if is_done else backoff(failures, first=_FIRST_PAUSE, longest=_LONGEST_PAUSE)
+                ):
                     await self._is_due.wait()
 
     async def _send(self, delivery: str, address: str, body: str) -> bool:
@@ -124,5 +127,5 @@ class _Sender:
 
 def install(engine: Engine) -> None:
     settings = engine.home.settings
-    if not engine.is_gateway and any(one and one.provider == "proxy" for one in (settings.model, *settings.fallbacks)):
+    if not engine.is_gateway and any(one and one.is_remote_agent for one in (settings.model, *settings.fallbacks)):
         engine.on_close.append(_Sender(engine).close)

@@ -8,6 +8,7 @@ from collections.abc import Awaitable
 from typing import NamedTuple, TypeVar
 
 from turnkeeper.config.targets import is_conversation
+from turnkeeper.core.backoff import backoff
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Accepted
 from turnkeeper.core.errors import DamageError
@@ -159,9 +160,8 @@ class DeliveryWorker:
             log.warning("Delivery %s to %s is dead: %s", attempt.id, queue.target, error)
         else:
             log.info("Delivery %s to %s failed, and will be tried again: %s", attempt.id, queue.target, error)
-            usual = min(
-                self.transports[kind].retry_seconds(address) * 2 ** min(attempt.failures, 30), _LONGEST_BACK_OFF
-            )
+            first = self.transports[kind].retry_seconds(address)
+            usual = backoff(attempt.failures + 1, first=first, longest=_LONGEST_BACK_OFF)
             pause = min(error.retry_after or usual * random.uniform(0.8, 1.2), _LONGEST_RETRY_AFTER)
             if error.retry_after:
                 self._paused_until[queue.target] = now + pause

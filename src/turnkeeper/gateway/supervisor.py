@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
+from turnkeeper.core.backoff import backoff
 from turnkeeper.core.errors import DamageError, StoreError, TurnkeeperError
 from turnkeeper.core.text import one_line
 
@@ -36,7 +37,7 @@ class Supervisor:
         await self.cancel(*self._tasks)
 
     async def _keep_alive(self, name: str, work: Work) -> None:
-        loop, pause = asyncio.get_running_loop(), _FIRST_PAUSE
+        loop, failures = asyncio.get_running_loop(), 1
         while True:
             began, recovery = loop.time(), loop.call_later(_PROOF_SECONDS, self.problems.pop, name, None)
             try:
@@ -50,7 +51,7 @@ class Supervisor:
                 self.problems[name] = problem
                 is_an_outage = isinstance(error, StoreError) and not isinstance(error, DamageError)
                 is_passing = is_an_outage or loop.time() - began > _LONGEST_PAUSE
-                pause = _FIRST_PAUSE if is_passing else min(pause * 2, _LONGEST_PAUSE)
+                failures = 1 if is_passing else failures + 1
             finally:
                 recovery.cancel()
-            await asyncio.sleep(pause)
+            await asyncio.sleep(backoff(failures, first=_FIRST_PAUSE, longest=_LONGEST_PAUSE))

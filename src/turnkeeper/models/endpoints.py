@@ -25,7 +25,7 @@ def open_model(
 
         return LocalModel(settings, environment)
     keys = KeyPool(settings, environment, on_secret)
-    if settings.provider == "proxy":
+    if settings.is_remote_agent:
         from turnkeeper.models.proxy import ProxyModel
 
         return ProxyModel(settings, environment, keys)

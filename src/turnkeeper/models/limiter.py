@@ -10,6 +10,7 @@ from time import monotonic
 from msgspec import Struct
 
 from turnkeeper.config.settings import ModelSettings
+from turnkeeper.core.backoff import backoff
 from turnkeeper.core.replies import ModelError, ModelErrorKind, RemoteResult, Reply
 from turnkeeper.core.rules.retries import LONGEST_RETRY_AFTER
 from turnkeeper.models.protocol import Model, Request
@@ -145,7 +146,7 @@ class Limiter:
                 self._give_up(error, now)
             return False
         if is_for_all_keys and not asked_for:
-            pause = min(_FIRST_PAUSE * 2 ** min(self._probes, _MOST_PROBES), _LONGEST_PAUSE)
+            pause = backoff(self._probes + 1, first=_FIRST_PAUSE, longest=_LONGEST_PAUSE)
             self._next_at = max(self._next_at, now + pause)
         if ticket.is_probe and self._latest_served > max(ticket.number, ticket.overtaken_by):
             ticket.overtakings, ticket.overtaken_by = ticket.overtakings + 1, self._latest_served

@@ -71,7 +71,7 @@ class AgentBuilder:
         self._models: dict[str, Model] = {}
         self._stated_windows: dict[str, int] = {}  # by model
         self._limiters = Limiters()
-        self._agent = functools.lru_cache(maxsize=64)(self._build)
+        self._resolved = functools.lru_cache(maxsize=64)(self._build)
 
     def choose(self, options: TurnOptions) -> TurnOptions:
         """Check a new turn's choices, and pin its workspace: it may be resumed from another folder."""
@@ -84,7 +84,7 @@ class AgentBuilder:
         self.check(options)
         return options
 
-    def vet(self, options: TurnOptions) -> None:
+    def check_for_later(self, options: TurnOptions) -> None:
         """For what will run later, perhaps elsewhere: this process need not have a model."""
         self._profile(options)
         if options.model:
@@ -94,13 +94,13 @@ class AgentBuilder:
 
     def check(self, options: TurnOptions) -> None:
         """Raise ConfigError if the settings cannot make this agent."""
-        self._agent(options, "")
+        self._resolved(options, "")
 
-    async def agent(self, options: TurnOptions, origin: str) -> ResolvedAgent:
+    async def resolve(self, options: TurnOptions, origin: str) -> ResolvedAgent:
         if self.toolboxes:
             self._opening = self._opening or asyncio.create_task(self._open_toolboxes())
             await asyncio.shield(self._opening)
-        agent = self._agent(options, origin)
+        agent = self._resolved(options, origin)
         if not agent.workspace.is_dir():
             raise ConfigError(f"The workspace {agent.workspace} is not a folder. Create it, or change agent.workspace.")
         return agent
@@ -110,30 +110,30 @@ class AgentBuilder:
         if self.toolboxes and window < self._stated_windows.get(model, math.inf):
             self._stated_windows[model] = window
             self._forget_agents()
-        return self._agent(options, origin)
+        return self._resolved(options, origin)
 
     def is_current(self, agent: ResolvedAgent) -> bool:
         """False once a server's tools have changed, so that a running turn should take a new kit."""
         return agent.revision == self._revision
 
     def recall(self, agent: ResolvedAgent) -> str:
-        if agent.policy.endpoints[0].provider == "proxy":
+        if agent.policy.endpoints[0].is_remote_agent:
             return ""
         return "\n\n".join(text for section in self.prompt_sections if (text := section(agent)))
 
     def model_name(self, options: TurnOptions) -> str:
-        return self._agent(options, "").policy.endpoints[0].model
+        return self._resolved(options, "").policy.endpoints[0].model
 
     def endpoint(self, options: TurnOptions, position: int) -> Endpoint:
         """For reports on a turn, so it is blank where today's settings cannot make that turn's agent."""
         try:
-            return self._agent(options, "").policy.endpoint(position)
+            return self._resolved(options, "").policy.endpoint(position)
         except ConfigError:
             return Endpoint("", 0, 0, 0, 0)
 
     def warnings(self, options: TurnOptions) -> list[str]:
         """For the start."""
-        if "terminal" not in self._agent(options, "").tools or not self.sandbox.is_missing:
+        if "terminal" not in self._resolved(options, "").tools or not self.sandbox.is_missing:
             return self.sandbox.listed.absent
         problems = ", and ".join(self.sandbox.problems)
         missing = f"Commands run without a sandbox, because {problems}. All that do more than look need approval."
@@ -153,7 +153,7 @@ class AgentBuilder:
 
     def _forget_agents(self) -> None:
         self._revision += 1
-        self._agent.cache_clear()
+        self._resolved.cache_clear()
 
     def _profile(self, options: TurnOptions) -> AgentSettings:
         settings = self._home.settings
@@ -174,7 +174,7 @@ class AgentBuilder:
         toolsets = [toolset for box in self.toolboxes for toolset in box.toolsets]
         stated = (self._stated_windows[table.name] for table in tables if table.name in self._stated_windows)
         window = min((*stated, *(table.context_window for table in tables)))  # a fallback gets the same tools
-        if tables[0].provider == "proxy":  # the remote agent has its own tools, gates and prompt
+        if tables[0].is_remote_agent:  # the remote agent has its own tools, gates and prompt
             tools, gates, system = {}, Gates(), instructions
         else:
             tools, gates = self._offered(options, profile, origin, toolsets), self.gates
@@ -247,8 +247,16 @@ def _absolute(folder: str | Path) -> str:
 
 
 def _endpoint(table: ModelSettings, model: Model) -> Endpoint:
-    retries = (table.max_retries, table.retry_seconds)
-    return Endpoint(table.name, model.keys, *retries, table.context_window, table.provider, table.base_url)
+    return Endpoint(
+        model=table.name,
+        keys=model.keys,
+        max_retries=table.max_retries,
+        retry_seconds=table.retry_seconds,
+        context_window=table.context_window,
+        provider=table.provider,
+        base_url=table.base_url,
+        is_remote_agent=table.is_remote_agent,
+    )
 
 
 def _unknown(kind: str, name: str, known: Collection[str]) -> ConfigError:

@@ -91,5 +91,5 @@ class Commands(Struct):
     # Given the command, the origin and the user. Returns the command to run, or a reply in its place.
     gate: Callable[[Typed, str, str], Awaitable[Typed | str]] | None = None
 
-    async def vet(self, typed: Typed, origin: str, user: str) -> Typed | str:
+    async def check(self, typed: Typed, origin: str, user: str) -> Typed | str:
         return await self.gate(typed, origin, user) if self.gate else typed

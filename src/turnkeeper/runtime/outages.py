@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from turnkeeper.core.backoff import backoff
 from turnkeeper.core.errors import DamageError, StoreError
 
 log = logging.getLogger(__name__)
@@ -12,14 +13,14 @@ T = TypeVar("T")
 
 
 async def retry_on_outage(attempt: Callable[[], Awaitable[T]], give_up: Callable[[], bool] = lambda: False) -> T:
-    pause = first_pause = 0.05
+    failures = 0
     while True:
         try:
             return await attempt()
         except StoreError as error:
             if isinstance(error, DamageError) or give_up():
                 raise
-            if pause == first_pause:
+            if not failures:
                 log.warning("%s The work is held until it can be stored.", error)
-        await asyncio.sleep(pause)
-        pause = min(pause * 2, 1)
+        failures += 1
+        await asyncio.sleep(backoff(failures, first=0.05, longest=1))

@@ -42,7 +42,7 @@ def policy_for(
         rewritten=gates.answer is not None,
         continuations=profile.continuations,
         empty_retries=profile.empty_retries,
-        compaction=profile.compaction and endpoints[0].provider != "proxy",
+        compaction=profile.compaction,
         approvals=options.approvals or settings.tools.approvals,
         approval_seconds=settings.tools.approval_seconds,
         max_crashes=settings.recovery.max_crashes,

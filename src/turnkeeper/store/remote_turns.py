@@ -4,12 +4,12 @@ import msgspec
 from msgspec import Struct
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Ended
+from turnkeeper.core.entries import REMOTE_AGENT, Ended
 from turnkeeper.core.rules.retries import REASONS
 from turnkeeper.store import outbox
 from turnkeeper.store.protocol import Db
 
-KIND = "proxy"  # of a stop's target. The address is the endpoint's place: 0 is the model, and the fallbacks follow.
+KIND = REMOTE_AGENT  # of a stop's target, whose address is the endpoint's position
 
 # Nobody asked for these endings, and their notice says that the remote may have gone on with the turn.
 _LOST_TOUCH = (*REASONS.values(), Reason.STREAM_CUT)

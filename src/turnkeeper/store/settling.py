@@ -41,8 +41,8 @@ async def settle(
     await search.index(db, position.n, turn.accepted, ending, **found_by.facets)
     if end.reason is not Reason.STEERED:
         await _part(db, ending, outbox.add_ending, position.n, turn.accepted.deliver, ending)
-        if end.reason is Reason.SUPERSEDED and turn.accepted.sender.chat:
-            await _tell_an_interrupted_chat(db, position, turn.accepted.deliver[0], ending, warning(turn, begun))
+        if end.reason is Reason.SUPERSEDED and turn.accepted.has_sender:
+            await _warn_sender(db, position, turn.accepted.deliver[0], ending, warning(turn, begun))
         await _pass_on(db, position, turn, ending)
     if turn.remote_requests:
         await _part(db, ending, remote_turns.queue_stop, position.n, turn.endpoint, ending)
@@ -102,14 +102,14 @@ async def end_unclaimed(db: Db, n: int, reason: Reason, now: float, damage: Dama
     await settle(db, Position(n, turn_id, session, origin, seq, claim), [], turn, end, now)
 
 
-async def _tell_an_interrupted_chat(db: Db, position: Position, chat: str, ending: Ended, doubt: str) -> None:
+async def _warn_sender(db: Db, position: Position, target: str, ending: Ended, doubt: str) -> None:
     """Its successor answers there, so it is told only of effects in doubt. One that came over the API does not."""
     query = "SELECT n FROM turns WHERE session = $1 AND n > $2 AND depth > 0 ORDER BY n LIMIT 1"
     note = ending.notice
     for (n,) in await db.run(query, position.session, position.n):
-        note = doubt if chat in fold(await journal.read(db, n)).accepted.deliver else note
+        note = doubt if target in fold(await journal.read(db, n)).accepted.deliver else note
     if note:
-        await outbox.add_note(db, [chat], note, ending.at)
+        await outbox.add_note(db, [target], note, ending.at)
 
 
 async def _pass_on(db: Db, position: Position, turn: State, ending: Ended) -> None:

@@ -60,7 +60,7 @@ async def suspend(
     match action:
         case Suspend(asked):
             last, status, deadline = [asked], "waiting", wall_now + asked.deadline - asked.at
-            if turn.accepted.sender.chat:
+            if turn.accepted.has_sender:
                 await outbox.add_request(db, position.n, position.session, turn.accepted.deliver, asked)
             db.notify(position.changed("waiting"))
         case Delegate(subtasks, options, in_doubt, exposure):

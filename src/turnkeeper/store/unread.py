@@ -1,4 +1,4 @@
-"""What other sessions have delivered to a chat, such as a job's reminder, on its way into that chat's history."""
+"""What other sessions have delivered to a target, such as a job's reminder, on its way into that chat's history."""
 
 from collections.abc import Sequence
 
@@ -13,10 +13,10 @@ _MOST = 10
 _IN_ALL = 8000  # characters, which a small window has room for
 
 
-async def take(db: Db, chat: str) -> tuple[Delivered, ...]:
+async def take(db: Db, target: str) -> tuple[Delivered, ...]:
     """The latest ones, oldest first. From then on, none of them is news."""
     found: list[Delivered] = []
-    for _, turn, body, at in sorted(map(tuple, await forget(db, chat)), reverse=True)[:_MOST]:
+    for _, turn, body, at in sorted(map(tuple, await forget(db, target)), reverse=True)[:_MOST]:
         title, text = await _ending(db, turn) if turn else ("", db.vault.open(body, str))
         found += [Delivered(at, text, title)] if text else []
     longest = _fair_share(sorted(len(one.text) for one in found))
@@ -33,10 +33,10 @@ def _fair_share(lengths: list[int]) -> int:
     return _IN_ALL
 
 
-async def forget(db: Db, chat: str) -> Sequence[Row]:
+async def forget(db: Db, target: str) -> Sequence[Row]:
     """Returns what it forgets. A note's row is kept only for as long as it is news."""
     query = f"UPDATE deliveries SET is_news = FALSE WHERE target = $1 AND {ARRIVED} RETURNING n, turn, body, created_at"
-    rows = await db.run(query, chat)
+    rows = await db.run(query, target)
     for n in (n for n, turn, *_ in rows if turn is None):
         await db.run("DELETE FROM deliveries WHERE n = $1 AND status = 'sent'", n)
     return rows

@@ -16,6 +16,7 @@ from turnkeeper.config.settings.kinds import (
     Table,
     Unchosen,
 )
+from turnkeeper.core.entries import REMOTE_AGENT
 
 
 class ModelSettings(Table, frozen=True):
@@ -51,3 +52,7 @@ class ModelSettings(Table, frozen=True):
     """Fields added to each request's body, such as `temperature`."""
     server_args: tuple[str, ...] = ()
     """More arguments for `llama-server`, with the provider `local`."""
+
+    @property
+    def is_remote_agent(self) -> bool:
+        return self.provider == REMOTE_AGENT

@@ -54,7 +54,8 @@ def compact(turn: State, context: DecisionContext) -> Action | None:
     asked = turn.accepted.compact and not turn.model_calls
     if not (near or asked or turn.overflowed):
         return None
-    if (policy.compaction or asked) and not turn.compaction_failed and turn.compactions < _MOST_IN_A_STEP:
+    is_allowed = (policy.compaction or asked) and not policy.endpoint(turn.endpoint).is_remote_agent
+    if is_allowed and not turn.compaction_failed and turn.compactions < _MOST_IN_A_STEP:
         kept = (
             0 if turn.compactions else max(_how_many_stay(context.transcript.messages, window), _unread(turn, context))
         )

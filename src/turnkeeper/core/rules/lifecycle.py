@@ -26,12 +26,6 @@ def expiry(turn: State, context: DecisionContext) -> Action | None:
     return End(Reason.EXPIRED) if turn.abandoned_for > context.policy.expire_seconds else None
 
 
-def restore(turn: State, context: DecisionContext) -> Action | None:
-    """Here each effect of a restored turn needs approval. A remote agent that has not met the turn would not ask."""
-    is_for_a_remote = context.policy.endpoint(turn.endpoint).provider == "proxy"
-    return End(Reason.EFFECT_UNKNOWN) if turn.restored and is_for_a_remote and not turn.model_calls else None
-
-
 def shutdown(turn: State, context: DecisionContext) -> Action | None:
     if context.leaving is None:
         return None

@@ -30,7 +30,7 @@ def recover(turn: State, context: DecisionContext) -> Action | None:
 
 def omit(turn: State, context: DecisionContext, endpoint: int, kind: ModelErrorKind) -> Append | None:
     """The next thing to try without, if any is left."""
-    if context.policy.endpoint(endpoint).provider != "proxy":  # a remote agent keeps a history of its own
+    if not context.policy.endpoint(endpoint).is_remote_agent:  # a remote agent keeps a history of its own
         for what in _suspects(kind, context.transcript.last_reason):
             if what not in turn.tried_without and context.transcript.without(what):
                 return Append(Omitted(context.now, what, endpoint))

@@ -2,29 +2,22 @@
 
 from msgspec.structs import replace
 
-from turnkeeper.core.actions import Action, Append, DecisionContext, End
+from turnkeeper.core.actions import Action, DecisionContext, End
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import RemoteEnded
-from turnkeeper.core.replies import RemoteResult
 from turnkeeper.core.rules.replies import answered
 from turnkeeper.core.state import State
 
-_NO_ADDRESS = RemoteResult("not_configured", Reason.SETUP_FAILED, error='The provider "proxy" needs a base_url.')
+
+def restored(turn: State, context: DecisionContext) -> Action | None:
+    """Each effect of a restored turn needs approval, and a remote agent that has not met the turn would not ask."""
+    is_remote = context.policy.endpoint(turn.endpoint).is_remote_agent
+    return End(Reason.EFFECT_UNKNOWN) if turn.restored and is_remote and not turn.model_calls else None
 
 
-def remote_ended(turn: State, context: DecisionContext) -> Action | None:
-    if remote_result := turn.remote_result:
-        if remote_result.reason is Reason.ANSWERED and remote_result.answer:
-            end = answered(turn, remote_result.answer.text)
-            return replace(end, notice=remote_result.notice) if end.answer else end
-        return End(
-            remote_result.reason,
-            remote_result.answer,
-            remote_result.error,
-            limit="the remote agent",
-            notice=remote_result.notice,
-        )
-    endpoint = context.policy.endpoint(turn.endpoint)
-    if endpoint.provider == "proxy" and not endpoint.base_url:
-        return Append(RemoteEnded(context.now, _NO_ADDRESS))
-    return None
+def ended(turn: State, context: DecisionContext) -> Action | None:
+    if (result := turn.remote_result) is None:
+        return None
+    if result.reason is Reason.ANSWERED and result.answer:
+        end = answered(turn, result.answer.text)
+        return replace(end, notice=result.notice) if end.answer else end
+    return End(result.reason, result.answer, result.error, limit="the remote agent", notice=result.notice)

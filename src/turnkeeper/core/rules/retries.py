@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from zlib import crc32
 
 from turnkeeper.core.actions import Action, CallModel, DecisionContext, End, Wait
+from turnkeeper.core.backoff import backoff
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import ModelFailed
 from turnkeeper.core.policy import Endpoint
@@ -61,6 +62,6 @@ def next_try(errors: Sequence[ModelFailed], endpoint: Endpoint, refused_keys: in
     asked_for = last.error.retry_after or 0
     if last.error.kind not in TRANSIENT_ERRORS or tries > endpoint.max_retries or asked_for > LONGEST_RETRY_AFTER:
         return None
-    back_off: float = min(endpoint.retry_seconds * 2 ** min(tries - 1, 30), _LONGEST_BACK_OFF)
+    pause = backoff(tries, first=endpoint.retry_seconds, longest=_LONGEST_BACK_OFF)
     jitter = crc32(repr(last.at).encode()) / 2**32  # from the journal, so that the same state gives the same action
-    return last.at + max(asked_for, back_off * (0.75 + jitter / 2))
+    return last.at + max(asked_for, pause * (0.75 + jitter / 2))

@@ -161,7 +161,7 @@ class Board:
         if not card.title.strip():
             raise InvalidInputError("The title is empty. Say what is to be done.")
         is_unmoved = card.options.workspace == its_folder
-        self._engine.builder.vet(replace(card.options, workspace=None) if is_unmoved else card.options)
+        self._engine.builder.check_for_later(replace(card.options, workspace=None) if is_unmoved else card.options)
         deliver = self._engine.targets.checked(card.deliver)
         return replace(card, title=clean(card.title).strip(), body=clean(card.body), deliver=deliver)
 

@@ -3,11 +3,10 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 import msgspec
 
+from turnkeeper.core.backoff import backoff
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
@@ -29,7 +28,6 @@ from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
 from turnkeeper.runtime.outages import retry_on_outage
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 _SILENCE_SECONDS = 150  # a connection that shows no sign of life for this long is made again
 _FIRST_PAUSE, _LONGEST_PAUSE, _PAUSE_FOR_A_PERSON = 0.25, 30, 300
 _MOST_STRANGERS = 1000
@@ -85,17 +83,19 @@ class Channel:
     async def _keep(self, session: str, message: StoredMessage) -> None:
         body = storable(msgspec.to_builtins(message))
         now = self._gateway.engine.clock.now()
-        if await _patiently(lambda: self._store.write(queries.receive, self._name, message.id, session, body, now)):
+        if await retry_on_outage(
+            lambda: self._store.write(queries.receive, self._name, message.id, session, body, now)
+        ):
             self._inbound.expect(session, message)
         if arrival := self._arrivals.get(session):
             arrival.set()
         self._workers.wake(session)
 
     async def recall(self, key: str) -> str | None:
-        return await _patiently(lambda: self._store.read(queries.recall, self._name, f"platform {key}"))
+        return await retry_on_outage(lambda: self._store.read(queries.recall, self._name, f"platform {key}"))
 
     async def remember(self, key: str, value: str) -> None:
-        await _patiently(lambda: self._store.write(queries.remember, self._name, f"platform {key}", value))
+        await retry_on_outage(lambda: self._store.write(queries.remember, self._name, f"platform {key}", value))
 
     def is_connected(self) -> None:
         if self._problem:
@@ -138,10 +138,11 @@ class Channel:
             await self._workers.cancel()
 
     async def _listen(self) -> None:
-        pause = _FIRST_PAUSE
+        failures = 1
         while True:
             error = await self._listen_once()
-            pause = _FIRST_PAUSE if self._problem is None else min(pause * 2, _LONGEST_PAUSE)
+            failures = 1 if self._problem is None else failures + 1
+            pause = backoff(failures, first=_FIRST_PAUSE, longest=_LONGEST_PAUSE)
             problem = one_line(self._gateway.engine.vault.scanner.mask(str(error)), 500)
             if problem != self._problem:
                 log.warning("The channel %s is down: %s", self._name, problem)
@@ -190,7 +191,3 @@ class Channel:
         if user not in self._strangers and len(self._strangers) < _MOST_STRANGERS:
             self._strangers.add(user)
             log.warning("%s ignores the user %s, who is not in its allowed_users.", self._name, one_line(user, 100))
-
-
-def _patiently(attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-    return retry_on_outage(attempt)

@@ -128,7 +128,7 @@ class InboundHandler:
         return own | {name: one.summary for name, one in self._engine.commands.added.items() if name not in own}
 
     async def _command(self, exchange: Exchange, written: Typed) -> None:
-        checked = await self._engine.commands.vet(written, self._channel, exchange.message.sender.user)
+        checked = await self._engine.commands.check(written, self._channel, exchange.message.sender.user)
         if isinstance(checked, str):
             await self._reply(exchange, checked)
             return

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 
+from turnkeeper.core.backoff import backoff
 from turnkeeper.core.errors import StoreError, TurnkeeperError
 from turnkeeper.core.wording import is_acknowledgement
 from turnkeeper.delivery.transport import SendError
@@ -133,7 +134,7 @@ class Previews:
                 await self._transport.paced(chat, lambda: self._platform.delete(chat, message))
             except SendError as error:
                 if not error.permanent:
-                    await asyncio.sleep(error.retry_after or 2**tries)
+                    await asyncio.sleep(error.retry_after or backoff(tries + 1, first=1, longest=16))
                     continue
             await self._remember(chat, message, None)
             return

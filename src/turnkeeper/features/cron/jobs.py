@@ -148,7 +148,7 @@ class Jobs:
             raise InvalidInputError("The prompt is empty. Say what the job is to do.")
         zone = zones.zone(plan.timezone or home_zone(self._engine.home))
         schedules.parse(plan.schedule, zone)
-        self._engine.builder.vet(plan.options)
+        self._engine.builder.check_for_later(plan.options)
         for skill in plan.skills:
             Skills(self._engine).find(skill)
         name = one_line(clean(plan.name).strip() or clean(plan.prompt), 100 if plan.name else 40)

@@ -59,7 +59,7 @@ async def move_jobs(move: Move, listed: list[Json], store: Store | None) -> None
 
 def _obstacles(move: Move, plan: Plan, engine: Engine) -> Iterator[str]:
     try:
-        engine.builder.vet(plan.options)
+        engine.builder.check_for_later(plan.options)
     except ConfigError as error:
         yield f"Its runs will fail: {error}"
     folders = {

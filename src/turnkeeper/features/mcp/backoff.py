@@ -1,13 +1,10 @@
 """The pauses between attempts to reach a server."""
 
+import itertools
 from collections.abc import Iterator
 
-_FIRST_SECONDS = 0.5
-_LONGEST_SECONDS = 60
+from turnkeeper.core.backoff import backoff
 
 
 def pauses() -> Iterator[float]:
-    seconds = _FIRST_SECONDS
-    while True:
-        yield seconds
-        seconds = min(2 * seconds, _LONGEST_SECONDS)
+    return (backoff(failures, first=0.5, longest=60) for failures in itertools.count(1))

@@ -217,7 +217,7 @@ class HookProjector:
 
     def _ended(self, entry: facts.Ended) -> Said:
         state, status = self._state, entry.reason.status
-        is_proxied = bool(self._request and self._request.provider == "proxy")
+        is_proxied = bool(self._request and self._request.is_remote)
         spelled = exit_reason(entry, state.steps, state.remote_result, is_proxied)
         response = entry.answer.text if entry.answer else ""
         exchange = {"user_message": self._turn.input, "assistant_response": response, "is_first_turn": self._is_first}

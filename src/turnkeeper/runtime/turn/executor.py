@@ -8,8 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turnkeeper.core import windows
-from turnkeeper.core.actions import Append, CallModel, CheckCall, End, InjectContext, Review, RunTools, Wait, Work
+from turnkeeper.core import actions, windows
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import (
     ContextInjected,
@@ -44,7 +43,7 @@ from turnkeeper.runtime.transcript_cache import CachedTranscript
 from turnkeeper.runtime.turn.cancellation import CancelScope
 from turnkeeper.runtime.turn.journal_writer import JournalWriter
 from turnkeeper.runtime.turn.permissions import Permissions
-from turnkeeper.runtime.turn.remote import remote_turn_for
+from turnkeeper.runtime.turn.remote_agent import NO_ADDRESS, remote_turn_for
 from turnkeeper.runtime.turn.tool_executor import ToolExecutor
 from turnkeeper.store import approvals
 from turnkeeper.store.claims import Claim
@@ -53,7 +52,7 @@ log = logging.getLogger(__name__)
 
 
 class Executor:
-    __slots__ = ("_claim", "_hook_context", "_now", "_scope", "_services", "_tools", "_writer", "agent", "history")
+    __slots__ = ("_claim", "_hook_context", "_now", "_scope", "_services", "_tools", "_writer", "agent", "cached")
 
     def __init__(
         self,
@@ -64,7 +63,7 @@ class Executor:
         agent: ResolvedAgent,
         history: CachedTranscript,
     ) -> None:
-        self.agent, self.history = agent, history
+        self.agent, self.cached = agent, history
         self._services, self._claim, self._writer, self._scope = services, claim, writer, scope
         self._now = writer.clock.now
         accepted, position = writer.turn.accepted, claim.position
@@ -75,31 +74,33 @@ class Executor:
         permissions = Permissions(history.transcript.network, agent.system, remembered)
         self._tools = ToolExecutor(services, agent, self._hook_context, accepted, writer.clock, permissions)
 
-    async def execute(self, action: Work) -> None:
+    async def execute(self, action: actions.Work) -> None:
         match action:
-            case CallModel():
-                await self._call_model(action)
-            case CheckCall():
+            case actions.CallModel():
+                await self._call_model(action, self._request)
+            case actions.CallRemoteAgent():
+                await self._call_remote_agent(action)
+            case actions.CheckCall():
                 await self._check(action.call)
-            case RunTools():
+            case actions.RunTools():
                 await self._run_tools(action.calls)
-            case Append():
+            case actions.Append():
                 self._writer.append(action.entry)
-            case Wait():
+            case actions.Wait():
                 if await self._commit():
                     await self._scope.run(self._writer.clock.sleep_until(action.until))
-            case InjectContext():
+            case actions.InjectContext():
                 await self._consult(self._inject_context)
-            case Review():
+            case actions.Review():
                 await self._consult(self._review)
 
-    async def polish(self, end: End) -> End:
+    async def polish(self, end: actions.End) -> actions.End:
         if end.answer is None or self.agent.gates.answer is None:
             return end
         await self._commit()  # or a crash in the plugin would cost the reply
         text = await self._scope.run(self._transformed(end.answer.text), outlasts_shutdown=True)
         if self._scope.stop:
-            return End(self._scope.stop)
+            return actions.End(self._scope.stop)
         return replace(end, answer=Answer(text, end.answer.kind)) if text and text.strip() else end
 
     async def _transformed(self, text: str) -> str:
@@ -123,13 +124,31 @@ class Executor:
     def _stalls_at(self) -> float:
         return self._services.clock.monotonic() + self.agent.inactivity_seconds
 
-    async def _call_model(self, action: CallModel) -> None:
+    async def _call_remote_agent(self, action: actions.CallRemoteAgent) -> None:
+        if not self.agent.policy.endpoint(action.endpoint).base_url:
+            self._writer.append(RemoteEnded(self._now(), NO_ADDRESS))
+            return
+        remote = remote_turn_for(self._services, self._claim, self._scope, self.cached.transcript)
+        await self._call_model(
+            actions.CallModel(action.endpoint),
+            lambda _: Request(self._system(), self.cached.transcript.to_send, remote_turn=remote),
+        )
+
+    async def _call_model(self, action: actions.CallModel, request: Callable[[actions.CallModel], Request]) -> None:
         agent, writer, turn = self.agent, self._writer, self._hook_context.turn
-        if self.history.transcript.is_unsent or self.history.transcript.lost_background:
+        if self.cached.transcript.is_unsent or self.cached.transcript.lost_background:
             self._recall()
         endpoint, gated = agent.policy.endpoint(action.endpoint), is_gated(writer.turn, agent.policy)
-        asked = (endpoint.model, action.endpoint, action.purpose, action.kept, endpoint.provider)
-        intent = Requested(self._now(), *asked, gated, len(self.history.transcript.messages))
+        intent = Requested(
+            at=self._now(),
+            model=endpoint.model,
+            endpoint=action.endpoint,
+            purpose=action.purpose,
+            kept=action.kept,
+            provider=endpoint.provider,
+            gated=gated,
+            messages=len(self.cached.transcript.messages),
+        )
         if not await self._commit(intent):
             return
         preview = Preview(writer.position.seq)
@@ -143,7 +162,7 @@ class Executor:
                 self._services.progress.wake(turn)
 
         model = agent.models[min(action.endpoint, len(agent.models) - 1)]
-        if outcome := await self._scope.run(model.reply(self._request(action), show), self._stalls_at()):
+        if outcome := await self._scope.run(model.reply(request(action), show), self._stalls_at()):
             if isinstance(outcome, ModelError) and action.purpose is Purpose.STEP:
                 outcome = self._with_fewer_tools(outcome, endpoint.model) or outcome
             writer.append(_entry_of(outcome, self._now()))
@@ -171,19 +190,19 @@ class Executor:
 
     def _recall(self) -> None:
         text = self._services.scanner.mask_configured(clean(self._services.builder.recall(self.agent)))
-        if text != self.history.transcript.background or self.history.transcript.lost_background:
+        if text != self.cached.transcript.background or self.cached.transcript.lost_background:
             self._writer.append(Recalled(self._now(), text))
 
-    def _request(self, action: CallModel) -> Request:
-        agent, transcript = self.agent, self.history.transcript
-        messages, endpoint = transcript.to_send, agent.policy.endpoint(action.endpoint)
-        system = f"{agent.system}\n\n{transcript.background}" if transcript.background else agent.system
+    def _system(self) -> str:
+        background = self.cached.transcript.background
+        return f"{self.agent.system}\n\n{background}" if background else self.agent.system
+
+    def _request(self, action: actions.CallModel) -> Request:
+        agent, transcript = self.agent, self.cached.transcript
+        system, messages = self._system(), transcript.to_send
         match action.purpose:
-            case Purpose.STEP if endpoint.provider == "proxy":
-                remote_turn = remote_turn_for(self._services, self._claim, self._scope, transcript)
-                return Request(system, messages, remote_turn=remote_turn)
             case Purpose.STEP:
-                memo = self.history.memo if messages is transcript.messages else None
+                memo = self.cached.memo if messages is transcript.messages else None
                 return Request(system, messages, agent.schemas, memo=memo)
             case Purpose.SUMMARY:
                 return Request(system, with_last_word(messages, SUMMARY_PROMPT), agent.schemas, may_call=False)
@@ -194,7 +213,7 @@ class Executor:
                 return Request(COMPACTION_PROMPT, [record], may_call=False)
 
     async def _check(self, call: Call) -> None:
-        is_in_doubt = self._writer.turn.effect_unknown or bool(self.history.transcript.doubt.effects)
+        is_in_doubt = self._writer.turn.effect_unknown or bool(self.cached.transcript.doubt.effects)
         if self.agent.gates.call:
             await self._consult(lambda: self._tools.check(call, is_in_doubt=is_in_doubt))
         else:
@@ -205,27 +224,27 @@ class Executor:
             return
         finished: list[ToolFinished] = []
         turn = self._writer.turn
-        cap = windows.result_cap(self.agent.policy, turn.endpoint, self.history.transcript, turn.calls_in_step)
+        cap = windows.result_cap(self.agent.policy, turn.endpoint, self.cached.transcript, turn.calls_in_step)
 
         async def run(call: Call) -> None:
             one = turn.open_calls[call.id]
             finished.append(await self._tools.run(call, cap, one.checked if one.decided else None))
             self._scope.stalls_at = self._stalls_at()
 
-        async def side_by_side() -> None:
+        async def in_parallel() -> None:
             await asyncio.gather(*map(run, calls))
 
         if self._scope.is_cancelled:  # it came during the commit, so we know more than the journal says
             text = "Not run: the turn was interrupted."
             finished += (ToolFinished(self._now(), call.id, Outcome.SKIPPED, text) for call in calls)
         else:
-            await self._scope.run(run(calls[0]) if len(calls) == 1 else side_by_side(), self._stalls_at())
+            await self._scope.run(run(calls[0]) if len(calls) == 1 else in_parallel(), self._stalls_at())
         for entry in finished:
             self._writer.append(entry)
 
     async def _inject_context(self) -> ContextInjected:
         assert self.agent.gates.inject_context
-        message, before = self._writer.turn.accepted.message.text, self.history.transcript.messages[:-1]
+        message, before = self._writer.turn.accepted.message.text, self.cached.transcript.messages[:-1]
         text = await self.agent.gates.inject_context(self._hook_context, message, before)
         return ContextInjected(self._now(), clean(text).strip())
 

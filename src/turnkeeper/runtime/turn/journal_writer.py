@@ -23,13 +23,13 @@ T = TypeVar("T")
 class JournalWriter:
     """Facts are noted at once, and commit with the next intent or with the exit."""
 
-    __slots__ = ("_claim", "_entries", "_give_up", "_services", "_unsaved", "clock", "history", "position", "turn")
+    __slots__ = ("_claim", "_entries", "_give_up", "_services", "_unsaved", "cached", "clock", "position", "turn")
 
     def __init__(self, services: Services, claim: Claim, entries: list[Entry], give_up: Callable[[], bool]) -> None:
         self.position = claim.position
         self.turn = fold(entries)
         self.clock = SteadyClock(services.clock, self.turn.last_at)
-        self.history: CachedTranscript | None = None
+        self.cached: CachedTranscript | None = None
         self._services = services
         self._claim = claim
         self._entries = entries
@@ -45,7 +45,7 @@ class JournalWriter:
             read = self._services.store.read
             history.extend(await self.retry_on_outage(lambda: read(journal.read_history, self.position.n)))
         history.extend(self._entries)
-        self.history, self._entries = history, []
+        self.cached, self._entries = history, []
         return history
 
     def append(self, entry: Entry) -> None:
@@ -59,7 +59,7 @@ class JournalWriter:
         request = intents[0] if intents and isinstance(intents[0], Requested) else None
         begins_a_step = request and request.purpose is Purpose.STEP and not self.turn.pieces
         # A message that a proxy has handed over must not change.
-        is_handed_over = request and request.provider == "proxy" and self.turn.model_calls
+        is_handed_over = request and request.is_remote and self.turn.model_calls
         interrupt_on: InterruptOn = "stops and steers" if begins_a_step and not is_handed_over else "stops"
         write, requests = self._services.store.write, int(request is not None)
         interruption = await self.retry_on_outage(
@@ -89,9 +89,9 @@ class JournalWriter:
         last = await self.retry_on_outage(
             lambda: write(settling.settle, self.position, self._unsaved, self.turn, end, now)
         )
-        if self.history:
-            self.history.extend(last)
-            self._services.transcripts.keep(self.position.turn, self.history, self._claim.deletions)
+        if self.cached:
+            self.cached.extend(last)
+            self._services.transcripts.keep(self.position.turn, self.cached, self._claim.deletions)
 
     def retry_on_outage(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         return retry_on_outage(attempt, self._give_up)
@@ -104,5 +104,5 @@ class JournalWriter:
 
     def _apply(self, entry: Entry) -> None:
         self.turn.apply(entry)
-        if self.history:
-            self.history.extend((entry,))
+        if self.cached:
+            self.cached.extend((entry,))

@@ -45,7 +45,7 @@ class Runner:
             await self._exit(action := await self._work())
         except DamageError as error:
             end = End(Reason.STORE_DAMAGED, action.answer if isinstance(action, End) else None, str(error))
-            self._writer.history = None
+            self._writer.cached = None
             await rescue.despite_indexes(self._services.store, lambda: self._writer.settle(end))
 
     async def _work(self) -> Exit:
@@ -67,13 +67,13 @@ class Runner:
             if executor is None and isinstance(error, TurnkeeperError):
                 return End(self.scope.stop or Reason.SETUP_FAILED, error=str(error))
             log.exception("Turn %s met a bug", self.turn)
-            self._writer.history = None
+            self._writer.cached = None
             reason = Reason.INTERNAL_ERROR if executor else Reason.SETUP_FAILED
             return End(reason, error=f"{type(error).__name__}: {error}")
 
     async def _set_up(self) -> Executor:
-        agent = await self._services.builder.agent(self._writer.turn.accepted.options, self._claim.position.origin)
-        history = self._writer.history or await self._writer.load_history()
+        agent = await self._services.builder.resolve(self._writer.turn.accepted.options, self._claim.position.origin)
+        history = self._writer.cached or await self._writer.load_history()
         return Executor(self._services, self._claim, self._writer, self.scope, agent, history)
 
     async def _decision_context(self, executor: Executor) -> DecisionContext:
@@ -83,7 +83,7 @@ class Runner:
             read, n = services.store.read, claim.position.n
             spent = await self._writer.retry_on_outage(lambda: read(rollups.spent_today, n, services.clock.now()))
         now, resumable = self._writer.clock.now(), services.will_resume(claim.on_gateway)
-        transcript = executor.history.transcript
+        transcript = executor.cached.transcript
         return DecisionContext(
             policy, transcript, now, claim.can_ask, self.scope.stop, self.scope.leaving, resumable, spent
         )

@@ -49,7 +49,7 @@ class Conversation:
         typed = command_in(line, _ALIASES)
         if typed is None:
             return await self._send(line.strip()) if line.strip() else None
-        if isinstance(checked := await self.engine.commands.vet(typed, "cli", ""), str):
+        if isinstance(checked := await self.engine.commands.check(typed, "cli", ""), str):
             return checked
         name, added = canonical(checked.name, _ALIASES), self.engine.commands.added
         if name in COMMANDS:

@@ -60,7 +60,7 @@ async def _check_agent(found: Findings) -> None:
         found.sandbox, found.about_the_sandbox = engine.builder.sandbox.kind, described(engine.builder.sandbox)
         options = engine.builder.choose(TurnOptions())
         for agent in (None, *engine.home.settings.agents):
-            await engine.builder.agent(engine.builder.choose(TurnOptions(agent=agent)), "cli")
+            await engine.builder.resolve(engine.builder.choose(TurnOptions(agent=agent)), "cli")
         found.warnings += engine.builder.warnings(options)
 
 

@@ -2,7 +2,9 @@
 
 import contextlib
 
+from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import StoreError
+from turnkeeper.core.replies import RemoteResult
 from turnkeeper.core.transcript import Transcript
 from turnkeeper.models.protocol import RemoteSession, RemoteTurn
 from turnkeeper.runtime.outages import retry_on_outage
@@ -11,6 +13,8 @@ from turnkeeper.runtime.turn.cancellation import CancelScope
 from turnkeeper.store import remote_turns, views
 from turnkeeper.store.claims import Claim
 from turnkeeper.store.protocol import Db
+
+NO_ADDRESS = RemoteResult("not_configured", Reason.SETUP_FAILED, error='The provider "proxy" needs a base_url.')
 
 
 def remote_turn_for(services: Services, claim: Claim, scope: CancelScope, transcript: Transcript) -> RemoteTurn:
