@@ -11,20 +11,8 @@ from itertools import islice
 from typing import Literal
 from urllib.parse import quote, unquote
 
-from turnkeeper.core.entries import (
-    Accepted,
-    CallChecked,
-    Compacted,
-    ContextInjected,
-    Decided,
-    Entry,
-    Exposure,
-    Outcome,
-    Recalled,
-    Replied,
-    Steered,
-    ToolFinished,
-)
+from turnkeeper.core import entries as facts
+from turnkeeper.core.entries import Entry, Exposure, Outcome
 from turnkeeper.core.messages import Assistant
 
 _URL = re.compile(r"https?://(?:[^\s<>\"'`()\]]|\([^\s()]*+\))++")
@@ -47,7 +35,7 @@ class NetworkHistory:
         self._has_acted = False  # since it read outside content, so a local result may be of its own making
         self._texts: list[tuple[_Author, str]] = []
         self._turn_start = 0
-        self._checked: dict[str, CallChecked] = {}
+        self._checked: dict[str, facts.CallChecked] = {}
 
     def was_shown(self, url: str, instructions: str = "") -> bool:
         """By a person at any time, or by a tool before the model wrote it."""
@@ -72,35 +60,43 @@ class NetworkHistory:
         shown = tuple(filter(self.was_shown, islice(urls, _MOST_URLS)))
         return Exposure(self.has_read_outside, tuple(sorted(self.hosts)), shown, self.has_read_outside)
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: Entry) -> None:  # noqa: C901 - one flat case for each kind of entry
         match entry:
-            case Replied() if self.has_read_outside:
+            case facts.Replied() if self.has_read_outside:
                 calls = entry.reply.message.calls
                 said = [entry.reply.message.text, *(_ESCAPE.sub(_unescaped, one.arguments) for one in calls)]
                 self._texts.append(("model", " ".join(map(_letters, said))))
-            case CallChecked():
+            case facts.CallChecked():
                 self._checked[entry.call] = entry
-            case Decided(verdict="approved", always=False) if entry.call in self._checked:  # a rule can be revoked
+            case facts.Decided(verdict="approved", always=False) if (
+                entry.call in self._checked
+            ):  # a rule can be revoked
                 self.hosts.update(self._checked[entry.call].hosts)
-            case Decided():
+            case facts.Decided():
                 self._texts.append(("person", entry.answer))
-            case ToolFinished():
+            case facts.ToolFinished():
                 self._finished(entry)
-            case Accepted():
+            case facts.Accepted():
                 self._accepted(entry)
-            case Steered():
+            case facts.Steered():
                 self.has_read_outside |= entry.outside
                 self._texts += [("person", entry.message.text), ("tool", entry.context)]
-            case Recalled() | ContextInjected():
+            case facts.Recalled() | facts.ContextInjected():
                 self._texts.append(("tool", entry.text))
-            case Compacted():  # earlier turns' journals are no longer read
+            case facts.Compacted():  # earlier turns' journals are no longer read
                 self._texts, self._turn_start = self._texts[self._turn_start :], 0
                 self._take_over(entry.exposure)
                 self._has_acted = self.has_read_outside
-            case _:
+            case facts.Requested() | facts.Replied() | facts.ToolStarted() | facts.Started() | facts.Ended():
+                pass
+            case facts.Released() | facts.Resumed() | facts.ModelFailed() | facts.Interrupted() | facts.Omitted():
+                pass
+            case facts.Trimmed() | facts.RemoteEnded() | facts.Reviewed() | facts.Nudged() | facts.CompactionFailed():
+                pass
+            case facts.Asked() | facts.Delegated():
                 pass
 
-    def _accepted(self, entry: Accepted) -> None:
+    def _accepted(self, entry: facts.Accepted) -> None:
         self._turn_start, self._checked = len(self._texts), {}
         self._take_over(entry.exposure)
         if entry.exposure.is_by_the_model:
@@ -116,7 +112,7 @@ class NetworkHistory:
         self.hosts.update(exposure.hosts)
         self._texts += [("person", url) for url in exposure.urls]
 
-    def _finished(self, entry: ToolFinished) -> None:
+    def _finished(self, entry: facts.ToolFinished) -> None:
         checked = self._checked.pop(entry.call, None)
         if checked and entry.outcome in (Outcome.OK, Outcome.FAILED, Outcome.UNKNOWN):
             self._has_acted |= self.has_read_outside and (

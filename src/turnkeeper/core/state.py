@@ -5,44 +5,14 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from turnkeeper.core.entries import (
-    Accepted,
-    Asked,
-    CallChecked,
-    Compacted,
-    CompactionFailed,
-    ContextInjected,
-    Decided,
-    Delegated,
-    Ended,
-    Entry,
-    Interrupted,
-    ModelFailed,
-    Nudge,
-    Nudged,
-    Omission,
-    Omitted,
-    Outcome,
-    Purpose,
-    Recalled,
-    Released,
-    RemoteEnded,
-    Replied,
-    Requested,
-    Resumed,
-    Reviewed,
-    Started,
-    Steered,
-    ToolFinished,
-    ToolStarted,
-    Trimmed,
-)
+from turnkeeper.core import entries as facts
+from turnkeeper.core.entries import Entry, Nudge, Omission, Outcome, Purpose
 from turnkeeper.core.messages import Call
 from turnkeeper.core.progress import Progress
 from turnkeeper.core.replies import KEY_ERRORS, Finish, ModelError, ModelErrorKind, RemoteResult, Reply, Usage
 from turnkeeper.core.wording import is_acknowledgement, is_code
 
-_ENDS_A_WAIT = (Started, Resumed, Decided)
+_ENDS_A_WAIT = (facts.Started, facts.Resumed, facts.Decided)
 _REFUSALS = (ModelErrorKind.REJECTED, ModelErrorKind.FILTERED, ModelErrorKind.OVERFLOW)
 
 
@@ -50,8 +20,8 @@ class OpenCall(Struct):
     """A call that has no result yet."""
 
     call: Call
-    checked: CallChecked | None = None
-    decided: Decided | None = None
+    checked: facts.CallChecked | None = None
+    decided: facts.Decided | None = None
     started: bool = False
     started_at: float = 0
 
@@ -73,12 +43,12 @@ class SideCall(Struct):
     """A summary or compaction under way: a model call that is no step."""
 
     kept: int
-    errors: list[ModelFailed] = field(default_factory=list)
+    errors: list[facts.ModelFailed] = field(default_factory=list)
     reply: Reply | None = None
 
 
 class State(Struct):
-    accepted: Accepted
+    accepted: facts.Accepted
     last_at: float
     tail: str | None = None  # the role of this turn's last message; None until it starts
 
@@ -100,7 +70,7 @@ class State(Struct):
 
     purpose: Purpose = Purpose.STEP  # of the latest request
     endpoint: int = 0
-    errors: list[ModelFailed] = field(default_factory=list)  # on this endpoint, since its last reply
+    errors: list[facts.ModelFailed] = field(default_factory=list)  # on this endpoint, since its last reply
     refused_keys: int = 0  # on this endpoint, in the whole turn
     empty_replies: int = 0  # in a row
     has_dropped_reasoning: bool = False  # since the last reply
@@ -150,62 +120,64 @@ class State(Struct):
 
     def apply(self, entry: Entry) -> None:  # noqa: C901 - one flat case for each kind of entry
         match entry:
-            case Requested():
+            case facts.Requested():
                 self._requested(entry)
-            case Replied():
+            case facts.Replied():
                 self._replied(entry.reply)
-            case CallChecked():
+            case facts.CallChecked():
                 self._checked(entry)
-            case ToolStarted() | Delegated():
+            case facts.ToolStarted() | facts.Delegated():
                 one = self.open_calls[entry.call]
                 one.started, one.started_at, self.tools_ran = True, entry.at, True
-            case ToolFinished():
+            case facts.ToolFinished():
                 self._finished(entry)
-            case Started():
+            case facts.Started():
                 self.tail, self.restored, self.effect_unknown = "user", entry.restored, entry.restored
-            case Steered():
+            case facts.Steered():
                 self.tail = "user"
-            case Interrupted():
+            case facts.Interrupted():
                 self.pieces.append(entry.text)
-            case Omitted():
+            case facts.Omitted():
                 self._omitted(entry)
-            case Trimmed():
+            case facts.Trimmed():
                 self.overflowed = None
-            case ModelFailed():
+            case facts.ModelFailed():
                 self._model_failed(entry)
-            case Nudged():
+            case facts.Nudged():
                 self._nudged(entry.cause)
-            case ContextInjected():
+            case facts.ContextInjected():
                 self.briefed = True
-            case Reviewed():
+            case facts.Reviewed():
                 self.reviewed = True
-            case RemoteEnded():
+            case facts.RemoteEnded():
                 self._remote_ended(entry.remote_result)
-            case Decided():
+            case facts.Decided():
                 self.open_calls[entry.call].decided = entry
-            case Resumed():
+            case facts.Resumed():
                 self._resumed(entry)
-            case Compacted():
+            case facts.Compacted():
                 self.compaction = self.overflowed = None
                 self.compactions += 1
-            case CompactionFailed():
+            case facts.CompactionFailed():
                 self._compaction_failed()
-            case Ended():
+            case facts.Ended():
                 self.effect_unknown |= self.remote_requests > 0
-            case Accepted() | Recalled() | Asked() | Released():
+            case facts.Accepted() | facts.Recalled() | facts.Asked() | facts.Released():
                 pass
         self._count_time(entry)
 
     def _count_time(self, entry: Entry) -> None:
-        if isinstance(entry, ToolFinished) and entry.seconds is not None:  # children work side by side, and may wait
+        if (
+            isinstance(entry, facts.ToolFinished) and entry.seconds is not None
+        ):  # children work side by side, and may wait
             self.seconds = max(self.seconds, self.delegated_after + entry.seconds)
         elif not isinstance(entry, _ENDS_A_WAIT):
             self.seconds += max(entry.at - self.last_at, 0)
-        if isinstance(entry, Delegated):
+        if isinstance(entry, facts.Delegated):
             self.delegated_after = self.seconds
         self.last_at = entry.at
 
-    def _resumed(self, entry: Resumed) -> None:
+    def _resumed(self, entry: facts.Resumed) -> None:
         self.abandoned_for = 0 if entry.after == "delegation" else entry.at - self.last_at
         self.attempts += entry.is_new_attempt
         self.crashes += entry.after == "crash"
@@ -218,14 +190,14 @@ class State(Struct):
             for one in self.open_calls.values():  # what was decided may have been done since
                 one.decided = None
 
-    def _omitted(self, entry: Omitted) -> None:
+    def _omitted(self, entry: facts.Omitted) -> None:
         self.tried_without += (entry.what,)
         self.endpoint, self.errors, self.refused_keys, self.overflowed = entry.endpoint, [], 0, None
         if self.reply:  # the model's own refusal, which is no step
             self.reply, self.pieces = None, self.pieces[:-1]
             self.steps -= not self.pieces
 
-    def _checked(self, entry: CallChecked) -> None:
+    def _checked(self, entry: facts.CallChecked) -> None:
         one = self.open_calls[entry.call]
         one.checked = entry
         if entry.arguments is not None:
@@ -243,7 +215,7 @@ class State(Struct):
             self.nudges, self.pieces = (*self.nudges, cause), []
         self.reply, self.tail = None, "user"
 
-    def _requested(self, entry: Requested) -> None:
+    def _requested(self, entry: facts.Requested) -> None:
         self.model_calls += 1
         self.remote_requests += entry.is_remote
         self.progress.judged = True
@@ -275,7 +247,7 @@ class State(Struct):
             return None
         return self.summary if self.purpose is Purpose.SUMMARY else self.compaction
 
-    def _model_failed(self, entry: ModelFailed) -> None:
+    def _model_failed(self, entry: facts.ModelFailed) -> None:
         self.remote_requests -= self.remote_requests > 0 and not entry.error.may_have_arrived
         if side := self._side_call():
             side.errors.append(entry)
@@ -332,7 +304,7 @@ class State(Struct):
             None if self.unpriced else self.known_cost,
         )
 
-    def _finished(self, entry: ToolFinished) -> None:
+    def _finished(self, entry: facts.ToolFinished) -> None:
         one = self.open_calls.pop(entry.call)
         self.tail = "tool"
         self.delegated_cost += entry.cost_usd
@@ -356,7 +328,7 @@ class State(Struct):
 def fold(journal: Iterable[Entry]) -> State:
     entries = iter(journal)
     accepted = next(entries)
-    assert isinstance(accepted, Accepted), "a journal begins with its message"
+    assert isinstance(accepted, facts.Accepted), "a journal begins with its message"
     state = State(accepted, accepted.at)
     for entry in entries:
         state.apply(entry)

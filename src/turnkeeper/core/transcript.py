@@ -8,29 +8,10 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from turnkeeper.core import entries as facts
 from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import (
-    Accepted,
-    Compacted,
-    ContextInjected,
-    Ended,
-    Entry,
-    ModelFailed,
-    Nudge,
-    Nudged,
-    Omission,
-    Omitted,
-    Outcome,
-    Purpose,
-    Recalled,
-    Replied,
-    Requested,
-    Started,
-    Steered,
-    ToolFinished,
-    Trimmed,
-)
+from turnkeeper.core.entries import Entry, Nudge, Omission, Outcome, Purpose
 from turnkeeper.core.exposure import NetworkHistory
 from turnkeeper.core.messages import Assistant, Message, Result, User
 from turnkeeper.core.omissions import without_images, without_input, without_reasoning, without_text
@@ -86,10 +67,10 @@ class Transcript:
         self._turn_start = 0  # where this turn's messages begin
         self._estimated = 0
         self._unseen = 0  # tokens that the provider counted beyond our estimate
-        self._request = Requested(0, "")
+        self._request = facts.Requested(0, "")
         self._omission: Omission | None = None  # being tried
         self._windows: dict[str, tuple[int, float]] = {}  # by model: what its provider said that it takes, and when
-        self._accepted: Accepted | None = None
+        self._accepted: facts.Accepted | None = None
         self._pins: list[tuple[int, User]] = []  # what the person said in this turn, and where it is
         self._asides: list[str] = []  # what the model wrote beside this turn's calls
         self._results: dict[str, Result | None] = {}  # held until all are in, to go back in call order
@@ -138,36 +119,42 @@ class Transcript:
         self.doubt.apply(entry)
         self.network.apply(entry)
         match entry:
-            case Requested():
+            case facts.Requested():
                 self._request, self._sent = entry, len(self.messages)
-            case Replied() if self._request.purpose is Purpose.STEP:
+            case facts.Replied() if self._request.purpose is Purpose.STEP:
                 self._replied(entry.reply)
-            case ToolFinished():
+            case facts.ToolFinished():
                 self._finished(entry)
-            case Accepted():
+            case facts.Accepted():
                 self._accepted, self._pins, self._asides, self._omission = entry, [], [], None
-            case Started() if self._accepted:
+            case facts.Started() if self._accepted:
                 self._started(self._accepted, entry)
-            case Steered() if self._accepted:
+            case facts.Steered() if self._accepted:
                 self._pin(introduced(entry.message, entry.at, self._accepted.zone, entry.context))
-            case Recalled():
+            case facts.Recalled():
                 self.background, self.lost_background = entry.text, False
-            case Nudged(cause=Nudge.GUARDRAIL):  # in the result, where it reads as being about the call
+            case facts.Nudged(cause=Nudge.GUARDRAIL):  # in the result, where it reads as being about the call
                 result = self._take_back()
                 self._append(replace(result, text=f"{result.text}\n\n{entry.text}"))
-            case Nudged() | ContextInjected() if entry.text:
+            case facts.Nudged() | facts.ContextInjected() if entry.text:
                 self._say(User(entry.text))
-            case ModelFailed():
+            case facts.ModelFailed():
                 self._model_failed(entry)
-            case Omitted():
+            case facts.Omitted():
                 self._omission = entry.what
-            case Trimmed():
+            case facts.Trimmed():
                 self._trim(entry.most_bytes)
-            case Compacted():
+            case facts.Compacted():
                 self._compacted(entry)
-            case Ended() if self._pins:  # a turn that never started leaves nothing
+            case facts.Ended() if self._pins:  # a turn that never started leaves nothing
                 self._close(entry)
-            case _:
+            case facts.Replied() | facts.CallChecked() | facts.ToolStarted() | facts.Started() | facts.Ended():
+                pass
+            case facts.ContextInjected() | facts.Steered() | facts.Released() | facts.Resumed() | facts.Interrupted():
+                pass
+            case facts.RemoteEnded() | facts.Reviewed() | facts.Nudged() | facts.CompactionFailed() | facts.Asked():
+                pass
+            case facts.Decided() | facts.Delegated():
                 pass
 
     def _append(self, message: Message) -> None:
@@ -203,7 +190,7 @@ class Transcript:
         self._say(message)
         self._pins.append((len(self.messages) - 1, message))
 
-    def _started(self, accepted: Accepted, entry: Started) -> None:
+    def _started(self, accepted: facts.Accepted, entry: facts.Started) -> None:
         self.lost_background |= not (self.messages or entry.first)
         self.began_elsewhere |= bool(accepted.earlier)
         self._turn_start = len(self.messages)
@@ -231,7 +218,7 @@ class Transcript:
                 self._pins = [(where, replace(message, images=())) for where, message in self._pins]
             self._omission = None
 
-    def _model_failed(self, entry: ModelFailed) -> None:
+    def _model_failed(self, entry: facts.ModelFailed) -> None:
         if entry.error.kind is ModelErrorKind.STALE_REASONING:
             self._rewrite(self._changed(without_reasoning, 0, len(self.messages)))
         elif entry.error.kind is ModelErrorKind.OVERFLOW and entry.error.window:
@@ -245,7 +232,7 @@ class Transcript:
 
         self._rewrite(self._changed(trimmed, self._answered, len(self.messages)))
 
-    def _finished(self, entry: ToolFinished) -> None:
+    def _finished(self, entry: facts.ToolFinished) -> None:
         self._results[entry.call] = Result(entry.call, entry.text, entry.outcome is not Outcome.OK)
         results = [result for result in self._results.values() if result]
         if len(results) == len(self._results):
@@ -253,7 +240,7 @@ class Transcript:
             for result in results:
                 self._append(result)
 
-    def _close(self, entry: Ended) -> None:
+    def _close(self, entry: facts.Ended) -> None:
         """The turn's last message is the assistant's, and holds the answer and the boundary."""
         self.last_reason, self._omission = entry.reason, None
         if entry.reason not in (Reason.MODEL_REFUSED, Reason.PROVIDER_REJECTED):
@@ -280,7 +267,7 @@ class Transcript:
                 messages[start] = replace(messages[start], text=f"{self._preface}\n{messages[start].text}")
             self._rewrite(messages)
 
-    def _compacted(self, entry: Compacted) -> None:
+    def _compacted(self, entry: facts.Compacted) -> None:
         cut = len(self.messages) - len(entry.kept)
         pinned = self.pinned_before(cut)
         head = join([User(f"{_SUMMARY}\n{entry.summary}"), *([User(_PINNED), *pinned] if pinned else [])])

@@ -7,27 +7,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnkeeper.core.entries import (
-    Asked,
-    Compacted,
-    Delegated,
-    Ended,
-    Entry,
-    Interrupted,
-    ModelFailed,
-    Nudge,
-    Nudged,
-    Omitted,
-    Purpose,
-    RemoteEnded,
-    Replied,
-    Requested,
-    Resumed,
-    Started,
-    Steered,
-    ToolFinished,
-    ToolStarted,
-)
+from turnkeeper.core import entries as facts
+from turnkeeper.core.entries import Entry, Nudge, Purpose
 from turnkeeper.core.errors import ClosedError, DamageError, InvalidInputError
 from turnkeeper.core.messages import Call
 from turnkeeper.runtime.outages import retry_on_outage
@@ -90,54 +71,60 @@ class EventProjector:
         self._shown, self._parts, self._skip = "", 0, 0
         if (text := self._take_text(entry)) is not None:
             # A remote's answer may be only the end of what it streamed, and we may not know what a reader has had.
-            if not text.startswith(shown) or (isinstance(entry, RemoteEnded) and seen > len(shown)):
+            if not text.startswith(shown) or (isinstance(entry, facts.RemoteEnded) and seen > len(shown)):
                 seen = 0
                 yield "text.reset", {}
             if text[seen:]:
                 yield "text.delta", {"text": text[seen:], **self._gated}
-        elif seen and not isinstance(entry, Ended):  # the try that was being shown came to nothing
+        elif seen and not isinstance(entry, facts.Ended):  # the try that was being shown came to nothing
             yield "text.reset", {}
-        if isinstance(entry, Requested):
+        if isinstance(entry, facts.Requested):
             self._purpose, self._gated = entry.purpose, {"gated": True} if entry.gated else {}
         elif told := self._describe(entry):
             yield told
 
     def _take_text(self, entry: Entry) -> str | None:
-        if isinstance(entry, Replied) and self._purpose is not Purpose.COMPACTION:
+        if isinstance(entry, facts.Replied) and self._purpose is not Purpose.COMPACTION:
             self._calls = {call.id: call for call in entry.reply.message.calls}
             return entry.reply.message.text
-        if isinstance(entry, Interrupted):
+        if isinstance(entry, facts.Interrupted):
             return entry.text
         return (
-            entry.remote_result.answer.text if isinstance(entry, RemoteEnded) and entry.remote_result.answer else None
+            entry.remote_result.answer.text
+            if isinstance(entry, facts.RemoteEnded) and entry.remote_result.answer
+            else None
         )
 
     def _describe(self, entry: Entry) -> tuple[str, dict[str, Any]] | None:  # noqa: C901 - one flat case for each kind
         match entry:
-            case ToolStarted() | Delegated():
+            case facts.ToolStarted() | facts.Delegated():
                 call = self._calls[entry.call]
                 return "tool.started", {"id": call.id, "name": call.name, "arguments": _arguments(call)}
-            case ToolFinished():
+            case facts.ToolFinished():
                 call = self._calls[entry.call]
                 head = {"id": call.id, "name": call.name, "arguments": _arguments(call)}
                 return "tool.finished", head | {"outcome": entry.outcome.value, "result": entry.text}
-            case Started():
+            case facts.Started():
                 return "turn.started", {}
-            case Resumed():
+            case facts.Resumed():
                 return "turn.resumed", {"after": entry.after}
-            case Asked():
+            case facts.Asked():
                 return "turn.waiting", {"pending": msgspec.to_builtins(entry.pending)}
-            case ModelFailed():
+            case facts.ModelFailed():
                 return "model.failed", {"kind": entry.error.kind.value, "message": entry.error.message}
-            case Steered():
+            case facts.Steered():
                 return "turn.steered", {"by": entry.turn, "text": entry.message.text}
-            case Compacted():
+            case facts.Compacted():
                 return "history.compacted", {}
-            case Omitted():  # a refusal may have been streamed
+            case facts.Omitted():  # a refusal may have been streamed
                 return "text.reset", {"cause": "omitted"}
-            case Nudged() if entry.cause not in (Nudge.CONTINUE, Nudge.GUARDRAIL):
+            case facts.Nudged() if entry.cause not in (Nudge.CONTINUE, Nudge.GUARDRAIL):
                 return "text.reset", {"cause": entry.cause.value}
-            case _:
+            case facts.Requested() | facts.Replied() | facts.CallChecked() | facts.Ended() | facts.Accepted():
+                return None
+            case facts.Recalled() | facts.ContextInjected() | facts.Released() | facts.Interrupted() | facts.Trimmed():
+                return None
+            case facts.RemoteEnded() | facts.Reviewed() | facts.Nudged() | facts.CompactionFailed() | facts.Decided():
                 return None
 
 
@@ -194,4 +181,4 @@ async def _read_on(store: Store, turn: str, n: int, seq: int) -> tuple[list[Entr
         entries = await store.read(journal.read, n, seq)
     except DamageError:
         return [], await store.read(views.place_of_ending, turn)
-    return entries, seq + len(entries) - 1 if entries and isinstance(entries[-1], Ended) else None
+    return entries, seq + len(entries) - 1 if entries and isinstance(entries[-1], facts.Ended) else None

@@ -118,9 +118,14 @@ def _gist(entry: Entry) -> tuple[str, str, Verdict]:
             return f"after a {entry.after}", "", "failed" if entry.after == "crash" else "ok"
         case facts.Ended():
             return entry.reason.value, "", "failed" if entry.reason.status is Status.FAILED else "ok"
-        case _:
-            return (
-                ": ".join(one for one in msgspec.structs.astuple(entry) if isinstance(one, str) and one)[:1000],
-                "",
-                "ok",
-            )
+        case facts.Requested() | facts.Replied() | facts.CallChecked() | facts.ToolStarted() | facts.ToolFinished():
+            pass
+        case facts.Started() | facts.Recalled() | facts.ContextInjected() | facts.Released() | facts.ModelFailed():
+            pass
+        case facts.Interrupted() | facts.Omitted() | facts.Trimmed() | facts.RemoteEnded() | facts.Reviewed():
+            pass
+        case facts.Nudged() | facts.Compacted() | facts.CompactionFailed() | facts.Asked() | facts.Decided():
+            pass
+        case facts.Delegated():
+            pass
+    return ": ".join(one for one in msgspec.structs.astuple(entry) if isinstance(one, str) and one)[:1000], "", "ok"

@@ -6,8 +6,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Reason, Status
-from turnkeeper.core.entries import Accepted, Ended, Outcome, Replied, ToolFinished
+from turnkeeper.core.entries import Outcome
 from turnkeeper.core.turns import instant
 from turnkeeper.store import views
 from turnkeeper.store.filters import TurnFilter
@@ -60,7 +61,7 @@ async def page_of_transcript(
     return page, None
 
 
-def _messages(record: Record) -> Iterator[ShownMessage]:
+def _messages(record: Record) -> Iterator[ShownMessage]:  # noqa: C901 - one flat case for each kind of entry
     turn = record.turn
 
     def message(at: float, **fields: Any) -> ShownMessage:
@@ -75,19 +76,27 @@ def _messages(record: Record) -> Iterator[ShownMessage]:
 
     for entry in record.entries:
         match entry:
-            case Accepted():
+            case facts.Accepted():
                 yield message(entry.at, role="user", content=entry.message.text)
-            case Replied(reply=reply) if reply.message.calls:
+            case facts.Replied(reply=reply) if reply.message.calls:
                 calls = tuple(ShownCall(c.id, c.name, msgspec.json.decode(c.arguments)) for c in reply.message.calls)
                 yield message(entry.at, role="assistant", content=reply.message.text, calls=calls)
-            case ToolFinished():
+            case facts.ToolFinished():
                 yield message(entry.at, role="tool", content=entry.text, call=entry.call, outcome=entry.outcome)
-            case Ended():
+            case facts.Ended():
                 if entry.answer:
                     yield message(entry.at, role="assistant", content=entry.answer.text, kind=entry.answer.kind)
                 if entry.notice:
                     yield message(
                         entry.at, role="notice", content=entry.notice, error=entry.error and entry.error.message
                     )
-            case _:
+            case facts.Requested() | facts.Replied() | facts.CallChecked() | facts.ToolStarted() | facts.Started():
+                pass
+            case facts.Recalled() | facts.ContextInjected() | facts.Steered() | facts.Released() | facts.Resumed():
+                pass
+            case facts.ModelFailed() | facts.Interrupted() | facts.Omitted() | facts.Trimmed() | facts.RemoteEnded():
+                pass
+            case facts.Reviewed() | facts.Nudged() | facts.Compacted() | facts.CompactionFailed() | facts.Asked():
+                pass
+            case facts.Decided() | facts.Delegated():
                 pass

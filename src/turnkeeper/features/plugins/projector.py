@@ -86,7 +86,7 @@ class HookProjector:
             for event, keys in self._say(entry)
         ]
 
-    def _say(self, entry: Entry) -> Said:
+    def _say(self, entry: Entry) -> Said:  # noqa: C901 - one flat case for each kind of entry
         match entry:
             case facts.Started():
                 yield from self._started(entry)
@@ -109,7 +109,11 @@ class HookProjector:
                 yield "session:compress", self._where() | keys
             case facts.Ended() if self._state.tail:  # a turn that never started has no events
                 yield from self._ended(entry)
-            case _:
+            case facts.CallChecked() | facts.Ended() | facts.Accepted() | facts.Recalled() | facts.ContextInjected():
+                pass
+            case facts.Steered() | facts.Released() | facts.Resumed() | facts.Interrupted() | facts.Omitted():
+                pass
+            case facts.Trimmed() | facts.Reviewed() | facts.Nudged() | facts.CompactionFailed():
                 pass
 
     def _where(self) -> Keys:

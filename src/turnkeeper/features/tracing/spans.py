@@ -36,7 +36,7 @@ class Spans:
         self._agent, self._provider = "turnkeeper", ""
         self._began = 0.0
 
-    def add(self, entry: facts.Entry) -> None:
+    def add(self, entry: facts.Entry) -> None:  # noqa: C901 - one flat case for each kind of entry
         match entry:
             case facts.Accepted():
                 self._began, self._agent = entry.at, entry.options.agent or self._agent
@@ -63,7 +63,13 @@ class Spans:
                 )
             case facts.ToolFinished():
                 self._end(entry.call, entry.at, None if entry.outcome is facts.Outcome.OK else entry.outcome.value, {})
-            case _:
+            case facts.CallChecked() | facts.Started() | facts.Ended() | facts.Recalled() | facts.ContextInjected():
+                pass
+            case facts.Steered() | facts.Released() | facts.Resumed() | facts.Interrupted() | facts.Omitted():
+                pass
+            case facts.Trimmed() | facts.Reviewed() | facts.Nudged() | facts.Compacted() | facts.CompactionFailed():
+                pass
+            case facts.Asked() | facts.Decided():
                 pass
 
     def of(self, turn: Turn, ending: facts.Ended) -> list[Span]:
