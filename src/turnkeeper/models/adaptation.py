@@ -24,24 +24,20 @@ class AdaptingWire:
 
     def learn(self, error: ModelError, wire: Wire, request: Request) -> ModelError:
         """What to make of a fault that `request` met as `wire` sent it. ADAPTED if it would now be sent otherwise."""
-        quirk = suspected_quirk(error.message) if error.kind is ModelErrorKind.REJECTED else None
+        is_rejected = error.kind is ModelErrorKind.REJECTED
+        quirk = suspected_quirk(error.message) if is_rejected else None
         if quirk and wire.adapted(quirk).body(replace(request, memo=None)) != wire.body(request):
             if quirk not in self.current.quirks:
                 self.current = self.current.adapted(quirk)
             return _adapted(quirk, error)
-        if (
-            error.kind is ModelErrorKind.REJECTED
-            and objects_to_reasoning(error.message)
-            and self._sends_reasoning(request)
-        ):
+        if is_rejected and objects_to_reasoning(error.message) and self._sends_reasoning(request):
             return replace(error, kind=ModelErrorKind.STALE_REASONING)
         return self._fit_output(error, _output_limit(wire)) if error.kind in _ABOUT_SIZE else error
 
     def _sends_reasoning(self, request: Request) -> bool:
         thoughts = (message.reasoning for message in request.messages if isinstance(message, Assistant))
-        return Quirk.NO_REASONING not in self.current.quirks and any(
-            one and one.origin.startswith(self._origin) for one in thoughts
-        )
+        has_own = any(one and one.origin.startswith(self._origin) for one in thoughts)
+        return has_own and Quirk.NO_REASONING not in self.current.quirks
 
     def _fit_output(self, error: ModelError, asked: int | None) -> ModelError:
         said = error.message.lower()
@@ -60,12 +56,9 @@ class AdaptingWire:
         else:
             settings = replace(self._settings, max_output_tokens=most)
         try:
-            wire = wire_for(settings, self._origin)
+            self.current = wire_for(settings, self._origin, self.current.quirks)
         except ConfigError:  # it would leave nothing beyond the thinking budget
             return False
-        for quirk in self.current.quirks:
-            wire = wire.adapted(quirk)
-        self.current = wire
         return True
 
 

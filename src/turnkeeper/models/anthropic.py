@@ -9,40 +9,35 @@ import msgspec
 from msgspec import Struct, field
 
 from turnkeeper.config.settings import ModelSettings
-from turnkeeper.config.urls import with_path
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
-from turnkeeper.core.replies import Finish, ModelErrorKind, Reply, Usage
+from turnkeeper.core.replies import Finish, Reply, Usage
 from turnkeeper.models.calls import OpenCall, as_text, sendable_name
-from turnkeeper.models.errors import ModelCallError, classify
-from turnkeeper.models.openrouter import reported_cost
-from turnkeeper.models.payloads import count, decode, encode, members
+from turnkeeper.models.errors import classify, protocol_error
+from turnkeeper.models.openrouter import CostReport
+from turnkeeper.models.payloads import count, decode, encode
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk
-from turnkeeper.models.wire import BLANK, BREAKPOINT, Reader, encoded_history
+from turnkeeper.models.wire import BLANK, BREAKPOINT, Reader, Wire, encoded_history
 
 _MAX_TOKENS, _RECENT_MAX_TOKENS = 16_384, 64_000  # the format demands a limit; Claude takes the second from 4.5 on
 _GENERATION = re.compile(r"claude-[a-z]+-(\d+)(?:[.-](\d)(?!\d))?")
 _LEAST_ANSWER = 4096  # tokens that the default limit leaves beyond a thinking budget
 
 
-class Anthropic:
+class Anthropic(Wire):
+    path = "/v1/messages"
+
     def __init__(self, settings: ModelSettings, origin: str, quirks: frozenset[Quirk] = frozenset()) -> None:
-        self.url = with_path(settings.base_url, "/v1/messages")
-        self.quirks = quirks
-        self._settings = settings
-        self._origin = origin
+        super().__init__(settings, origin, quirks)
         fields = {"model": settings.name, "stream": True, "max_tokens": _max_tokens(settings)} | settings.extra_body
         choice = fields.pop("tool_choice", None)
         self._choice = b',"tool_choice":' + encode(choice) if choice else b""
-        self._head = b"{" + members(fields)
+        self._head = encode(fields)[:-1]
         may_pause = Quirk.THINKING_PAUSED in quirks and _thinking_budget(settings)
-        self._paused_head = b"{" + members(fields | {"thinking": {"type": "disabled"}}) if may_pause else None
-        self._tool = _tool if Quirk.NO_EAGER_INPUT in quirks else _eager_tool
+        self._paused_head = encode(fields | {"thinking": {"type": "disabled"}})[:-1] if may_pause else None
+        self._tool = functools.partial(_tool, Quirk.NO_EAGER_INPUT not in quirks)
         self._breakpoint = b"}" if Quirk.NO_CACHE_MARKS in quirks else BREAKPOINT
-
-    def adapted(self, quirk: Quirk) -> "Anthropic":
-        return Anthropic(self._settings, self._origin, self.quirks | {quirk})
 
     def headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
@@ -52,9 +47,7 @@ class Anthropic:
 
     def body(self, request: Request) -> bytes:
         """The cache reads tools, system and messages in that order, and each ends on a breakpoint."""
-        parts: list[bytes | memoryview] = [self._head]
-        if self._paused_head and self._loop_lacks_thinking(request.messages):
-            parts = [self._paused_head]
+        parts = [self._paused_head if self._paused_head and self._loop_lacks_thinking(request.messages) else self._head]
         if request.tools:
             choice = self._choice if request.may_call else b',"tool_choice":{"type":"none"}'
             parts += choice, b',"tools":[', b",".join(map(self._tool, request.tools))[:-1], self._breakpoint, b"]"
@@ -141,27 +134,19 @@ def _image(url: str) -> dict[str, Any]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _tool(schema: bytes) -> bytes:
+def _tool(is_eager: bool, schema: bytes) -> bytes:
+    """Without eager streaming, Anthropic holds each argument back until it is whole. A long file then takes minutes."""
     fields = msgspec.json.decode(schema)
     fields["input_schema"] = fields.pop("parameters", None) or {"type": "object"}
-    return encode(fields)
+    return encode(fields | {"eager_input_streaming": True} if is_eager else fields)
 
 
-@functools.lru_cache(maxsize=1024)
-def _eager_tool(schema: bytes) -> bytes:
-    """Otherwise Anthropic holds each argument back until it is whole, which for a long file takes minutes."""
-    return _tool(schema)[:-1] + b',"eager_input_streaming":true}'
-
-
-class _Usage(Struct, gc=False):
+class _Usage(CostReport):
     input_tokens: float | None = None
     output_tokens: float | None = None
     cache_read_input_tokens: float | None = None
     cache_creation_input_tokens: float | None = None
     output_tokens_details: dict[str, Any] | None = None
-    cost: Any = None
-    cost_details: Any = None
-    is_byok: Any = None
 
 
 class _Block(Struct, gc=False):
@@ -216,9 +201,8 @@ class _EventReader(Reader):
         self._usage = _Usage()
         self._is_in_block = False
 
-    def _take_ping(self) -> None:
-        if self._is_in_block and self.finish is None:
-            self._count_ping()
+    def _is_writing_unseen(self) -> bool:
+        return self._is_in_block and self.finish is None
 
     def _take_event(self, data: bytes) -> None:
         event = decode(_EVENT, data)
@@ -243,7 +227,7 @@ class _EventReader(Reader):
         if message.error or message.type == "error":
             raise classify(data)
         if message.content is None:
-            raise ModelCallError(ModelErrorKind.PROTOCOL, "The reply is JSON, but not a message. Check base_url.")
+            raise protocol_error("The reply is JSON, but not a message. Check base_url.")
         for block in message.content:
             self._take_block(block)
         self._take_usage(message.usage)
@@ -252,9 +236,8 @@ class _EventReader(Reader):
     def _take_block(self, block: _Block) -> OpenCall | _Thinking | None:
         opened: OpenCall | _Thinking | None = None
         if block.type == "tool_use" and block.name:
-            self._calls.append(opened := OpenCall(block.name, None, None))
-            if block.input:
-                opened.pieces.append(as_text(block.input))
+            opened = OpenCall(block.name, pieces=[as_text(block.input)] if block.input else [])
+            self._calls.append(opened)
             self.progress += 1
         elif block.type in ("thinking", "redacted_thinking"):
             position = len(self._thinking) + len(self._calls) + bool(self._fresh or self._text.pieces)
@@ -293,7 +276,7 @@ class _EventReader(Reader):
             cache_read_tokens=read,
             cache_write_tokens=written,
             reasoning_tokens=count(thinking) if isinstance(thinking, int) else 0,
-            cost_usd=reported_cost(reported.cost, reported.cost_details, reported.is_byok),
+            cost_usd=reported.dollars(),
         )
         return self._reply(self._close_calls(self._calls), {"blocks": blocks} if blocks else {}, usage)
 

@@ -19,17 +19,14 @@ _UNNAMED = "The call was not run: it named no tool. Send it again."
 _ALPHANUMERIC = ((string.ascii_letters + string.digits) * 5).encode()[:256]
 
 
-class OpenCall:
+class OpenCall(msgspec.Struct, eq=False):
     """A call that is still arriving. `id` and `index` are the provider's."""
 
-    __slots__ = ("extra", "id", "index", "name", "pieces")
-
-    def __init__(self, name: str, id: str | int | None, index: int | None) -> None:
-        self.name = name
-        self.id = id
-        self.index = index
-        self.pieces: list[str] = []
-        self.extra: Any = None  # Gemini's thought signature
+    name: str
+    id: str | int | None = None
+    index: int | None = None
+    pieces: list[str] = msgspec.field(default_factory=list)  # of its arguments
+    extra: Any = None  # Gemini's thought signature
 
     def close(self, *, cut_off: bool) -> Call:
         # Nine letters and digits is the only shape of id that Mistral takes, and the others take it too.
@@ -78,8 +75,8 @@ class CallFragments:
             call = self.calls[-1]
         if name:
             if call is None or _starts_another(call, index, id, name) or call.is_whole_without(text):
-                call = OpenCall(name, id, index)
-                call.pieces, self._unnamed = self._unnamed, []
+                call = OpenCall(name, id=id, index=index, pieces=self._unnamed)
+                self._unnamed = []
                 self.calls.append(call)
             call.name, call.id = name, call.id or id
             if id:
@@ -93,7 +90,7 @@ class CallFragments:
 
     def all(self) -> list[OpenCall]:
         """Arguments that never got a name are a call too, so that the model is told."""
-        return self.calls or ([OpenCall("", None, None)] if self._unnamed else [])
+        return self.calls or ([OpenCall("")] if self._unnamed else [])
 
 
 def _starts_another(call: OpenCall, index: int | None, id: str | int | None, name: str) -> bool:

@@ -1,25 +1,22 @@
 """OpenAI's chat completions, as it and the many compatible servers speak it."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
 
 from turnkeeper.config.settings import ModelSettings
-from turnkeeper.config.urls import key_headers, with_path
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
-from turnkeeper.core.replies import Finish, ModelErrorKind, Reply, Usage
+from turnkeeper.core.replies import Finish, Reply, Usage
 from turnkeeper.models.calls import CallFragments, sendable_name
-from turnkeeper.models.errors import ModelCallError, classify, is_malformed_call
-from turnkeeper.models.openrouter import is_claude_through_openrouter, reported_cost
-from turnkeeper.models.payloads import count, decode, encode, members
+from turnkeeper.models.errors import classify, protocol_error, reject_malformed_call
+from turnkeeper.models.openrouter import CostReport, is_claude_through_openrouter
+from turnkeeper.models.payloads import TokenDetails, count, decode, encode
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk
-from turnkeeper.models.wire import BLANK, BREAKPOINT, Reader, encoded_history
-
-Encoded = TypeVar("Encoded", bytes, bytearray)
+from turnkeeper.models.wire import BLANK, BREAKPOINT, Reader, Wire, encoded_history
 
 _BRIDGE = b',{"role":"assistant","content":"I have the results."}'
 # Google's value for a call that Gemini did not make: one from before a fallback, say.
@@ -28,14 +25,13 @@ _NEED_TOOLS = ("tool_choice", "parallel_tool_calls")  # refused in a request tha
 _EAGER_INPUT = {"X-Anthropic-Beta": "fine-grained-tool-streaming-2025-05-14"}  # OpenRouter passes this on
 
 
-class ChatCompletions:
+class ChatCompletions(Wire):
+    path = "/chat/completions"
+
     def __init__(self, settings: ModelSettings, origin: str, quirks: frozenset[Quirk] = frozenset()) -> None:
         if settings.provider == "mistral":
             quirks |= {Quirk.BRIDGED_RESULTS, Quirk.NO_STREAM_OPTIONS}
-        self.url = with_path(settings.base_url, "/chat/completions")
-        self.quirks = quirks
-        self._settings = settings
-        self._origin = origin
+        super().__init__(settings, origin, quirks)
         fields: dict[str, Any] = {"model": settings.name, "stream": True}
         if Quirk.NO_STREAM_OPTIONS not in quirks:
             fields["stream_options"] = {"include_usage": True}
@@ -43,18 +39,15 @@ class ChatCompletions:
             newer = (urlsplit(settings.base_url).hostname == "api.openai.com") != (Quirk.OTHER_TOKEN_LIMIT in quirks)
             fields["max_completion_tokens" if newer else "max_tokens"] = settings.max_output_tokens
         fields |= settings.extra_body
-        self._head = b"{" + members({key: value for key, value in fields.items() if key not in _NEED_TOOLS})
+        self._head = encode({key: value for key, value in fields.items() if key not in _NEED_TOOLS})[:-1]
         if Quirk.NO_REASONING_EFFORT in quirks:
             fields.setdefault("reasoning_effort", "none")
         self._is_claude = is_claude_through_openrouter(settings)
         self._marks_cache = self._is_claude and Quirk.NO_CACHE_MARKS not in quirks and "cache_control" not in fields
-        self._head_of_tools = b"{" + members(fields) + b',"tools":[{"type":"function","function":'
-
-    def adapted(self, quirk: Quirk) -> "ChatCompletions":
-        return ChatCompletions(self._settings, self._origin, self.quirks | {quirk})
+        self._head_of_tools = encode(fields)[:-1] + b',"tools":[{"type":"function","function":'
 
     def headers(self, key: str) -> dict[str, str]:
-        return key_headers(self._settings.base_url, key) | (_EAGER_INPUT if self._is_claude else {})
+        return super().headers(key) | (_EAGER_INPUT if self._is_claude else {})
 
     def reader(self) -> Reader:
         return ChunkReader(self._origin, buffers_calls=self._is_claude)
@@ -65,7 +58,7 @@ class ChatCompletions:
         else:
             head = [self._head]
         system = encode({"role": "system", "content": self._content(request.system)}) if request.system.strip() else b""
-        history = encoded_history(request, self, self._message)
+        history: bytes | bytearray = encoded_history(request, self, self._message)
         if self._marks_cache:  # on a copy, so that the memo's prefix holds no breakpoint
             system = system and _with_breakpoint(system)
             history = history if isinstance(request.messages[-1], Assistant) else _with_breakpoint(history)
@@ -107,9 +100,9 @@ class ChatCompletions:
         return fields
 
 
-def _with_breakpoint(messages: Encoded) -> Encoded:
+def _with_breakpoint(messages: bytes | bytearray) -> bytes:
     """`messages` ends on a list of content parts, of which the last is marked."""
-    return messages[: -len(b"}]}")] + BREAKPOINT + b"]}"
+    return b"".join((messages[: -len(b"}]}")], BREAKPOINT, b"]}"))
 
 
 def _call(call: Call, signature: Any) -> dict[str, Any]:
@@ -153,23 +146,14 @@ class _Choice(Struct, gc=False):
     error: Any = None
 
 
-class _Details(Struct, gc=False):
-    cached_tokens: float | None = None
-    cache_write_tokens: float | None = None
-    reasoning_tokens: float | None = None
-
-
-class _Usage(Struct, gc=False):
+class _Usage(CostReport):
     prompt_tokens: float | None = None
     completion_tokens: float | None = None
     total_tokens: float | None = None
     prompt_cache_hit_tokens: float | None = None
-    prompt_tokens_details: _Details | None = None
-    completion_tokens_details: _Details | None = None
+    prompt_tokens_details: TokenDetails | None = None
+    completion_tokens_details: TokenDetails | None = None
     cache_creation_input_tokens: float | None = None
-    cost: Any = None
-    cost_details: Any = None
-    is_byok: Any = None
 
 
 class _Groq(Struct, gc=False):
@@ -223,9 +207,8 @@ class ChunkReader(Reader):
         self._extra: Any = None
         self._usage = Usage()
 
-    def _take_ping(self) -> None:
-        if self._buffers_calls and self._fragments.calls and self.finish is None:
-            self._count_ping()
+    def _is_writing_unseen(self) -> bool:
+        return self._buffers_calls and bool(self._fragments.calls) and self.finish is None
 
     def _take_event(self, data: bytes) -> None:
         for choice in self._choices(data) or ():
@@ -237,9 +220,7 @@ class ChunkReader(Reader):
     def _take_whole(self, data: bytes) -> None:
         choices = self._choices(data)
         if choices is None:
-            raise ModelCallError(
-                ModelErrorKind.PROTOCOL, "The reply is JSON, but not a chat completion. Check base_url."
-            )
+            raise protocol_error("The reply is JSON, but not a chat completion. Check base_url.")
         choice = choices[0] if choices else _Choice()
         message = choice.message or choice.delta or _Delta()
         for index, fragment in enumerate(message.tool_calls or ()):
@@ -255,8 +236,8 @@ class ChunkReader(Reader):
             self._take_usage(usage)
             self.is_ollama = chunk.system_fingerprint == "fp_ollama"
         choice = chunk.choices[0] if chunk.choices else None
-        if choice and isinstance(native := choice.native_finish_reason, str) and is_malformed_call(native):
-            self._take_finish(native)  # a gateway's own reason for it is only "error", or even "stop"
+        if choice and isinstance(native := choice.native_finish_reason, str):
+            reject_malformed_call(native)  # a gateway's own finish reason for this is only "error", or even "stop"
         if error := (choice and choice.error) or (chunk.x_groq and chunk.x_groq.error):
             raise classify(encode(error))
         return chunk.choices
@@ -302,9 +283,10 @@ class ChunkReader(Reader):
         self._extra = delta.extra_content or self._extra
 
     def _take_usage(self, usage: _Usage) -> None:
-        prompt, completion = usage.prompt_tokens_details or _Details(), usage.completion_tokens_details or _Details()
+        prompt = usage.prompt_tokens_details or TokenDetails()
+        completion = usage.completion_tokens_details or TokenDetails()
         sent, written = count(usage.prompt_tokens), count(usage.completion_tokens)
-        cost = reported_cost(usage.cost, usage.cost_details, usage.is_byok)
+        cost = usage.dollars()
         if sent or written or cost:
             self._usage = Usage(
                 input_tokens=sent,

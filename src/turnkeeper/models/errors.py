@@ -65,21 +65,20 @@ _BAD_REQUEST = re.compile(r"invalid_(request|argument|prompt)|not_found|bad ?req
 class ModelCallError(Exception):
     """Carries a fault up to `reply`, which returns it. Its message is not yet masked or cut to a line."""
 
-    def __init__(
-        self,
-        kind: ModelErrorKind,
-        message: str,
-        status: int | None = None,
-        retry_after: float | None = None,
-        window: int | None = None,
-    ) -> None:
+    def __init__(self, kind: ModelErrorKind, message: str, **details: Any) -> None:
         super().__init__(message)
-        self.error = ModelError(kind, message, status, retry_after, window=window)
+        self.error = ModelError(kind, message, **details)
 
 
-def is_malformed_call(said: str) -> bool:
-    """Whether an error or a finish reason says that the provider could not accept the model's own tool call."""
-    return _MALFORMED_CALL.search(said.lower()) is not None
+def protocol_error(message: str) -> ModelCallError:
+    return ModelCallError(ModelErrorKind.PROTOCOL, message)
+
+
+def reject_malformed_call(reason: str) -> None:
+    """Raise ModelCallError if a finish reason says that the provider could not accept the model's tool call."""
+    if _MALFORMED_CALL.search(reason.lower()):
+        message = f"The model wrote a tool call that is not valid ({reason})."
+        raise ModelCallError(ModelErrorKind.MALFORMED_CALL, message)
 
 
 def classify(
@@ -103,7 +102,8 @@ def classify(
         window = stated_allowance(words, headers or {})
         retry_after = _stated_wait(f"{words} {text[:_MOST_READ].lower()}") if retry_after is None else retry_after
     source = f"HTTP {status}" if status else "The provider reported an error"
-    return ModelCallError(kind, f"{source}: {said}" if said.strip() else source, status, retry_after, window)
+    summary = f"{source}: {said}" if said.strip() else source
+    return ModelCallError(kind, summary, status=status, retry_after=retry_after, window=window)
 
 
 def _stated_wait(said: str) -> float | None:
@@ -146,9 +146,9 @@ def _stated_status(error: dict[str, Any]) -> int | None:
 
 
 def _kind(said: str, status: int | None) -> ModelErrorKind:
-    if is_malformed_call(said):  # first, because it may quote the model, whose words can be any
+    if _MALFORMED_CALL.search(said):  # checked first, because this error may quote anything that the model wrote
         return ModelErrorKind.MALFORMED_CALL
-    if kind := _of_the_account(said, status) or _of_the_content(said, status):
+    if kind := _account_problem(said, status) or _content_problem(said, status):
         return kind
     if status and (status >= 500 or status in (408, 409, 425, 498, 499)):
         return ModelErrorKind.UNAVAILABLE
@@ -157,7 +157,7 @@ def _kind(said: str, status: int | None) -> ModelErrorKind:
     return ModelErrorKind.REJECTED if status or _BAD_REQUEST.search(said) else ModelErrorKind.UNAVAILABLE
 
 
-def _of_the_account(said: str, status: int | None) -> ModelErrorKind | None:
+def _account_problem(said: str, status: int | None) -> ModelErrorKind | None:
     if status == 402 or _NO_CREDIT.search(said):
         return ModelErrorKind.QUOTA
     if outgrown_allowance(said):
@@ -169,7 +169,7 @@ def _of_the_account(said: str, status: int | None) -> ModelErrorKind | None:
     return ModelErrorKind.RATE_LIMIT if status == 429 or (status != 401 and _RATE.search(said)) else None
 
 
-def _of_the_content(said: str, status: int | None) -> ModelErrorKind | None:
+def _content_problem(said: str, status: int | None) -> ModelErrorKind | None:
     if status == 401:
         return None
     if _SENSITIVE.search(said) or ((status or 0) < 500 and _FILTERED.search(said)):

@@ -229,10 +229,7 @@ class PacedModel:
 
     def __init__(self, model: Model, limiter: Limiter, *, has_retries: bool) -> None:
         self._model, self._limiter, self._has_retries = model, limiter, has_retries
-
-    @property
-    def keys(self) -> int:
-        return self._model.keys
+        self.keys = model.keys
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError | RemoteResult:
         limiter, has_text = self._limiter, False

@@ -61,9 +61,8 @@ class _Server:
         port, self._key = _free_port(), secrets.token_hex(24)
         url = f"http://127.0.0.1:{port}"
         reached = replace(settings, base_url=f"{url}/v1", api_key=(self._key,), api_key_command="")
-        self.model = RemoteModel(
-            reached, environment, KeyPool(reached, environment), origin=f"{settings.name} at local"
-        )
+        keys = KeyPool(reached, environment)
+        self.model = RemoteModel(reached, environment, keys, origin=f"{settings.name} at local")
         self._seconds = settings.first_byte_seconds
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - open for as long as the server runs
         # Every user of the machine can read a command line, so the key goes in the environment.
@@ -98,13 +97,12 @@ class _Server:
         log = self._log.fileno()
         tail = os.pread(log, _LOG_TAIL_BYTES, max(os.fstat(log).st_size - _LOG_TAIL_BYTES, 0))
         said = tail.decode(errors="replace").replace(self._key, "***")
-        return ModelError(
-            ModelErrorKind.UNAVAILABLE, one_line(f"llama-server {what}. Its log ends: {said}", 2 * _LOG_TAIL_BYTES)
-        )
+        message = one_line(f"llama-server {what}. Its log ends: {said}", 2 * _LOG_TAIL_BYTES)
+        return ModelError(ModelErrorKind.UNAVAILABLE, message)
 
 
 def _source(name: str) -> list[str]:
-    with contextlib.suppress(OSError, RuntimeError):  # a name that is too long, or the home of an unknown user
+    with contextlib.suppress(OSError):  # the name may be too long for a path
         if (path := expanded(name)).is_file():
             return ["-m", str(path.absolute())]
     if not name.lower().endswith(".gguf") and re.fullmatch(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?", name):
@@ -117,5 +115,4 @@ def _source(name: str) -> list[str]:
 def _free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port: int = probe.getsockname()[1]
-        return port
+        return int(probe.getsockname()[1])

@@ -5,12 +5,17 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from turnkeeper.core.replies import ModelErrorKind
 from turnkeeper.core.text import clean
-from turnkeeper.models.errors import ModelCallError, classify
+from turnkeeper.models.errors import classify, protocol_error
 
 T = TypeVar("T")
 MOST_DEPTH = 64
+
+
+class TokenDetails(msgspec.Struct, gc=False):
+    cached_tokens: float | None = None
+    cache_write_tokens: float | None = None
+    reasoning_tokens: float | None = None
 
 
 def decode(decoder: "msgspec.json.Decoder[T]", data: bytes) -> T:
@@ -18,17 +23,14 @@ def decode(decoder: "msgspec.json.Decoder[T]", data: bytes) -> T:
     try:
         return decoder.decode(data)
     except (ValueError, RecursionError):
-        return _decode_leniently(decoder, data)
-
-
-def _decode_leniently(decoder: "msgspec.json.Decoder[T]", data: bytes) -> T:
+        pass  # the standard library is more lenient
     try:
         value = json.loads(data.decode(errors="replace"), strict=False)
         if isinstance(value, list | str):
             raise classify(data)
         converted: T = msgspec.convert(value, decoder.type, strict=False)
     except (ValueError, RecursionError) as error:
-        raise ModelCallError(ModelErrorKind.PROTOCOL, f"The reply cannot be parsed: {error}") from error
+        raise protocol_error(f"The reply cannot be parsed: {error}") from error
     return converted
 
 
@@ -52,11 +54,6 @@ def encode(value: Any) -> bytes:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
         return msgspec.json.encode(storable(value))
-
-
-def members(fields: dict[str, Any]) -> bytes:
-    """An object's JSON without its braces, to be joined with parts that are already encoded."""
-    return encode(fields)[1:-1]
 
 
 def count(reported: float | None) -> int:

@@ -118,8 +118,7 @@ def _look_up(provider: str, name: str, base_url: str) -> "ModelInfo | None":
     nothing, name = genai_prices.Usage(), name.removeprefix("models/")
     with contextlib.suppress(LookupError):
         return genai_prices.calc_price(nothing, name, provider_api_url=base_url).model
+    provider_id = "openai" if provider == "responses" else provider
     with contextlib.suppress(LookupError):
-        return genai_prices.calc_price(
-            nothing, name, provider_id="openai" if provider == "responses" else provider
-        ).model
+        return genai_prices.calc_price(nothing, name, provider_id=provider_id).model
     return None

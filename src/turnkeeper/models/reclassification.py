@@ -21,16 +21,11 @@ def note_served(request: Request, usage: Usage) -> None:
 
 def reclassified(error: ModelError, request: Request) -> ModelError:
     # Waiting does not help a request that is larger than all the tokens of a minute.
-    if (
-        error.kind is ModelErrorKind.RATE_LIMIT
-        and error.window
-        and _counted(error, request) > error.window * _NEARLY_ALL
-    ):
+    allowance = error.window if error.kind is ModelErrorKind.RATE_LIMIT else None
+    if allowance and _counted(error, request) > allowance * _NEARLY_ALL:
         return replace(error, kind=ModelErrorKind.OVERFLOW, retry_after=None)
-    is_about_bytes = (
-        error.kind is ModelErrorKind.OVERFLOW and error.status == 413 and "token" not in error.message.lower()
-    )
-    if is_about_bytes and image_bytes(request) > 4 * estimated_tokens(request):
+    is_too_large = error.kind is ModelErrorKind.OVERFLOW and error.status == 413
+    if is_too_large and "token" not in error.message.lower() and image_bytes(request) > 4 * estimated_tokens(request):
         return replace(error, kind=ModelErrorKind.REJECTED)  # a summary of the text would not help
     if error.kind is ModelErrorKind.UNAVAILABLE and _UNFETCHABLE in error.message and image_bytes(request):
         return replace(error, kind=ModelErrorKind.REJECTED)

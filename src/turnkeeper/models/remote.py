@@ -29,8 +29,7 @@ class RemoteModel:
         self, settings: ModelSettings, environment: Mapping[str, str], keys: KeyPool, origin: str | None = None
     ) -> None:
         """`origin` names the maker of its reasoning, where the URL does not last."""
-        origin = origin or f"{settings.name} at {settings.base_url}"
-        self._wire = AdaptingWire(settings, origin)
+        self._wire = AdaptingWire(settings, origin or f"{settings.name} at {settings.base_url}")
         self._counts = OllamaCounts()
         self._settings = settings
         self._environment = environment
@@ -38,10 +37,7 @@ class RemoteModel:
         self._prices = Prices(settings)
         self._own_headers = {name.title(): value for name, value in settings.headers.items()}
         self._transport: HttpTransport | None = None
-
-    @property
-    def keys(self) -> int:
-        return len(self._keys)
+        self.keys = len(keys)
 
     def reply(self, request: Request, on_text: Callable[[str], None]) -> Coroutine[Any, Any, Reply | ModelError]:
         return self.exchange(request, on_text, self._wire.current.reader(), {})

@@ -1,7 +1,6 @@
 """Server-sent events, framed on bytes: U+2028 is no line end, and a read may stop inside a character."""
 
-from turnkeeper.core.replies import ModelErrorKind
-from turnkeeper.models.errors import ModelCallError
+from turnkeeper.models.errors import protocol_error
 
 MOST_LINE_BYTES = 16 * 2**20
 
@@ -49,5 +48,5 @@ class Framer:
             self._unended.clear()
         self._unended += rest
         if len(self._unended) > MOST_LINE_BYTES or max(map(len, lines), default=0) > MOST_LINE_BYTES:
-            raise ModelCallError(ModelErrorKind.PROTOCOL, "A line of the reply is longer than 16 MiB.")
+            raise protocol_error("A line of the reply is longer than 16 MiB.")
         return lines

@@ -10,7 +10,7 @@ from yarl import URL
 
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.core.replies import ModelErrorKind, Reply
-from turnkeeper.models.errors import MOST_ERROR_BYTES, ModelCallError, classify
+from turnkeeper.models.errors import MOST_ERROR_BYTES, ModelCallError, classify, protocol_error
 from turnkeeper.models.wire import Reader
 from turnkeeper.system.http import never_left, open_session, retry_after
 
@@ -72,7 +72,11 @@ class HttpTransport:
                 on_text(text)
             if reader.complete:
                 return reader.reply()
-        raise self._unfinished(reader, response, trouble)
+        subject = f"The request to {self._url.host_port_subcomponent}"
+        if response and not trouble and not reader.progress and response.content_type in ("text/html", "text/plain"):
+            raise protocol_error(f"{subject} got {response.content_type}, not a reply. Check base_url.")
+        kind = ModelErrorKind.CUT if reader.progress else ModelErrorKind.UNAVAILABLE
+        raise ModelCallError(kind, f"{subject} {trouble or 'ended before the reply did.'}")
 
     async def _read(
         self, content: aiohttp.StreamReader, reader: Reader, on_text: Callable[[str], None], deadline: asyncio.Timeout
@@ -98,17 +102,6 @@ class HttpTransport:
         if reader.progress:
             return f"made no progress for {self._settings.idle_seconds:g} s (idle_seconds)."
         return f"gave no output within {self._settings.first_byte_seconds:g} s (first_byte_seconds)."
-
-    def _unfinished(
-        self, reader: Reader, response: aiohttp.ClientResponse | None, trouble: str | None
-    ) -> ModelCallError:
-        subject = f"The request to {self._url.host_port_subcomponent}"
-        if response and not trouble and not reader.progress and response.content_type in ("text/html", "text/plain"):
-            return ModelCallError(
-                ModelErrorKind.PROTOCOL, f"{subject} got {response.content_type}, not a reply. Check base_url."
-            )
-        kind = ModelErrorKind.CUT if reader.progress else ModelErrorKind.UNAVAILABLE
-        return ModelCallError(kind, f"{subject} {trouble or 'ended before the reply did.'}")
 
     async def close(self) -> None:
         await self._session.close()
@@ -142,7 +135,7 @@ async def _refusal(response: aiohttp.ClientResponse, reader: Reader) -> ModelCal
     if response.status < 400:
         where = response.headers.get("Location", "elsewhere")
         message = f"HTTP {response.status}: redirected to {where}, which is not followed. Check base_url."
-        return ModelCallError(ModelErrorKind.REJECTED, message, response.status)
+        return ModelCallError(ModelErrorKind.REJECTED, message, status=response.status)
     body = b""
     try:
         async with asyncio.timeout(_ERROR_BODY_SECONDS):

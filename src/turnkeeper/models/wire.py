@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any, ClassVar, Self
 
+from turnkeeper.config.settings import ModelSettings
+from turnkeeper.config.urls import key_headers, with_path
 from turnkeeper.core.messages import Assistant, Call, Message, Reasoning, dated
 from turnkeeper.core.replies import Finish, ModelErrorKind, Reply, Usage
 from turnkeeper.models.answer_text import AnswerText
 from turnkeeper.models.calls import OpenCall
-from turnkeeper.models.errors import ModelCallError, classify, is_malformed_call
+from turnkeeper.models.errors import ModelCallError, classify, protocol_error, reject_malformed_call
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk
@@ -34,18 +36,25 @@ _MOST_PINGING_SECONDS = 3600  # after this long with nothing but pings, even an 
 _LEADING = b"\xef\xbb\xbf \t\r\n"  # a byte order mark, and the whitespace that keeps a slow JSON reply alive
 
 
-class Wire(Protocol):
+class Wire(ABC):
     """A format, set up for one endpoint. It never changes, so the same request always gives the same bytes."""
 
-    url: str
-    quirks: frozenset[Quirk]
+    path: ClassVar[str]
 
-    def adapted(self, quirk: Quirk) -> "Wire": ...
+    def __init__(self, settings: ModelSettings, origin: str, quirks: frozenset[Quirk]) -> None:
+        self.url, self.quirks = with_path(settings.base_url, self.path), quirks
+        self._settings, self._origin = settings, origin
 
-    def headers(self, key: str) -> dict[str, str]: ...
+    def adapted(self, quirk: Quirk) -> Self:
+        return type(self)(self._settings, self._origin, self.quirks | {quirk})
 
+    def headers(self, key: str) -> dict[str, str]:
+        return key_headers(self._settings.base_url, key)
+
+    @abstractmethod
     def body(self, request: Request) -> bytes: ...
 
+    @abstractmethod
     def reader(self) -> "Reader": ...
 
 
@@ -55,9 +64,8 @@ def encoded_history(request: Request, wire: Wire, encode: Callable[[Message | No
     done, encoded = memo.pop(wire, None) or (0, bytearray())
     messages = request.messages
     for position in range(done, len(messages)):
-        message = (
-            messages[position] if request.remote_turn else dated(messages[position])
-        )  # a remote agent adds its own
+        # A remote agent adds the date itself.
+        message = messages[position] if request.remote_turn else dated(messages[position])
         encoded += encode(messages[position - 1] if position else None, message)
     memo[wire] = len(messages), encoded
     return encoded
@@ -89,7 +97,7 @@ class Reader(ABC):
         """Return the answer text that this read adds."""
         self._size += len(read)
         if self._size > MOST_REPLY_BYTES:
-            raise ModelCallError(ModelErrorKind.PROTOCOL, "The reply is larger than 64 MiB.")
+            raise protocol_error("The reply is larger than 64 MiB.")
         if self._body is None:
             if not (read := read.lstrip(_LEADING)):
                 return ""
@@ -139,15 +147,16 @@ class Reader(ABC):
             else:
                 self._take_event(data)
 
-    def _take_ping(self) -> None:  # noqa: B027 - to most readers, a keep-alive means nothing
-        """The server has sent a ping or a comment."""
+    @abstractmethod
+    def _is_writing_unseen(self) -> bool:
+        """Whether the model is writing something that the server holds back. Only then is a ping progress."""
 
-    def _count_ping(self) -> None:
-        """For a ping that comes while the model is known to be writing something that is held back."""
-        latest, since = self._pinging
-        since = since if latest == self.progress else monotonic()
-        self.progress += monotonic() - since < _MOST_PINGING_SECONDS
-        self._pinging = self.progress, since
+    def _take_ping(self) -> None:
+        if self._is_writing_unseen():
+            latest, since = self._pinging
+            since = since if latest == self.progress else monotonic()
+            self.progress += monotonic() - since < _MOST_PINGING_SECONDS
+            self._pinging = self.progress, since
 
     def _fresh_text(self) -> str:
         if not self._fresh:
@@ -158,15 +167,12 @@ class Reader(ABC):
         return self._text.add(text)
 
     def _take_finish(self, reason: str) -> None:
-        if is_malformed_call(reason):
-            raise ModelCallError(
-                ModelErrorKind.MALFORMED_CALL, f"The model wrote a tool call that is not valid ({reason})."
-            )
+        reject_malformed_call(reason)
         name = reason.lower().partition(":")[0]  # Gemini adds the cause, as in "content_filter: SAFETY"
         if name in _FAILURES:
             raise ModelCallError(ModelErrorKind.UNAVAILABLE, f"The provider gave up on the reply ({reason}).")
         if name not in _FINISHES:
-            raise ModelCallError(ModelErrorKind.PROTOCOL, f"The model stopped for an unknown reason: {reason!r}.")
+            raise protocol_error(f"The model stopped for an unknown reason: {reason!r}.")
         if self.finish in (None, Finish.DONE):  # a repeated finish never turns a cut-off reply into a whole one
             self.finish = _FINISHES[name]
 

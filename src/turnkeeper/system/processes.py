@@ -63,11 +63,8 @@ class Child:
                 pass_fds=pass_fds,
                 preexec_fn=before_exec,
             )
+            self.pid = self._process.pid
             self._ended = in_thread(self._reap, undo.pop_all())
-
-    @property
-    def pid(self) -> int:
-        return self._process.pid
 
     @property
     def returncode(self) -> int | None:

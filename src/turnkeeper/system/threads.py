@@ -32,16 +32,13 @@ def in_thread(function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]
 
 
 def _work(inbox: "queue.SimpleQueue[_Job]") -> None:
-    while _run(inbox, *inbox.get()):
+    while _run(inbox, inbox.get()):
         pass
 
 
-def _run(
-    inbox: "queue.SimpleQueue[_Job]",
-    function: Callable[..., Any],
-    arguments: tuple[Any, ...],
-    future: "asyncio.Future[Any]",
-) -> bool:
+def _run(inbox: "queue.SimpleQueue[_Job]", job: _Job) -> bool:
+    """Run one job, and return whether the thread should wait for another."""
+    function, arguments, future = job
     value, error = None, None
     try:
         value = function(*arguments)

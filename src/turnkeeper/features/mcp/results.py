@@ -28,9 +28,7 @@ def _is_repeated(data: dict[str, Any], texts: list[str]) -> bool:
     if not data or data in values:
         return True
     (inner, *others) = data.values()
-    if others:
-        return False
-    return inner in (*texts, *values, texts, values)
+    return not others and inner in (*texts, *values, texts, values)
 
 
 def _is_long_repeat(value: object, texts: list[str]) -> bool:

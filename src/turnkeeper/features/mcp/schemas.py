@@ -17,24 +17,11 @@ _MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "defini
 _LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
 _SINGLES = ("items", "contains", "propertyNames", "not", "if", "then", "else", "contentSchema")
 _SINGLES_OR_FLAGS = ("additionalProperties", "unevaluatedProperties", "unevaluatedItems")
-_COUNTS = (
-    "minLength",
-    "maxLength",
-    "minItems",
-    "maxItems",
-    "minProperties",
-    "maxProperties",
-    "minContains",
-    "maxContains",
-)
+_COUNTS = {end + counted for end in ("min", "max") for counted in ("Length", "Items", "Properties", "Contains")}
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
-_PLAIN_TYPES: dict[str, type] = {
-    **dict.fromkeys(
-        ("title", "description", "format", "pattern", "$comment", "$schema", "contentEncoding", "contentMediaType"), str
-    ),
-    **dict.fromkeys(("uniqueItems", "deprecated", "readOnly", "writeOnly"), bool),
-    **dict.fromkeys(("enum", "examples"), list),
-}
+_TEXTS = ("title", "description", "format", "pattern", "$comment", "$schema", "contentEncoding", "contentMediaType")
+_FLAGS = ("uniqueItems", "deprecated", "readOnly", "writeOnly")
+_PLAIN_TYPES = dict.fromkeys(_TEXTS, str) | dict.fromkeys(_FLAGS, bool) | dict.fromkeys(("enum", "examples"), list)
 # References are kept only where they are paths from the root, so these would mean nothing, or change that root.
 _LEFT_OUT = ("$id", "$anchor", "$dynamicAnchor", "$dynamicRef", "$recursiveAnchor", "$recursiveRef", "$vocabulary")
 # What engines disagree on: lookaround and named groups, backreferences, and a bracket or set operator within a class.

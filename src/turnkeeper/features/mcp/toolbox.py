@@ -72,9 +72,8 @@ class McpToolbox:
                 self._toolsets[server.name] = self._toolset(server, server.listing)
                 on_change()
 
-        self._servers = [
-            Server(name, table, self._inherited, self._environment) for name, table in self._tables.items()
-        ]
+        new_server = functools.partial(Server, inherited=self._inherited, environment=self._environment)
+        self._servers = [new_server(name, table) for name, table in self._tables.items()]
         await asyncio.gather(*(server.start() for server in self._servers))
         for server in self._servers:  # in the order of the tables, so that no name depends on who answered first
             take(server)
@@ -85,9 +84,8 @@ class McpToolbox:
 
     def _toolset(self, server: "Server", listing: "Listing") -> Toolset:
         if listing.nameless:
-            log.warning(
-                "%s lists %s with no name, which cannot be offered.", server.title, count(listing.nameless, "tool")
-            )
+            nameless = count(listing.nameless, "tool")
+            log.warning("%s lists %s with no name, which cannot be offered.", server.title, nameless)
         tools = tuple(_tool(self._name(server, one.name), server, one) for one in _wanted(server, listing))
         instructions = self._scanner.mask_configured(clean(listing.instructions)).strip()
         return Toolset(one_line(server.name), tools, instructions)
@@ -117,8 +115,8 @@ def _wanted(server: "Server", listing: "Listing") -> "list[types.Tool]":
     listed = {tool.name: tool for tool in listing.tools}
     wanted = listed.keys() if server.settings.tools is None else set(server.settings.tools)
     if unknown := sorted(wanted - listed.keys()):
-        names = (one_line(", ".join(names), 1000) for names in (unknown, sorted(listed)))
-        log.warning("%s has no tool named %s. It has: %s.", server.title, *names)
+        missing, present = one_line(", ".join(unknown), 1000), one_line(", ".join(sorted(listed)), 1000)
+        log.warning("%s has no tool named %s. It has: %s.", server.title, missing, present)
     return [listed[name] for name in sorted(wanted & listed.keys())]
 
 

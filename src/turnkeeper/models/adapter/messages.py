@@ -1,6 +1,7 @@
 """Between our messages and the library's."""
 
 import dataclasses
+from typing import Any
 
 import msgspec
 from pydantic_ai import messages as theirs
@@ -11,7 +12,7 @@ from turnkeeper.core.messages import Assistant, Message, Reasoning, Result, User
 from turnkeeper.core.replies import Finish, ModelErrorKind, Reply, Usage
 from turnkeeper.core.text import clean
 from turnkeeper.models.calls import OpenCall, sendable_name
-from turnkeeper.models.errors import ModelCallError, is_malformed_call
+from turnkeeper.models.errors import ModelCallError, reject_malformed_call
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.wire import BLANK
@@ -20,14 +21,11 @@ _FINISHES = {"stop": Finish.DONE, "tool_call": Finish.DONE, "length": Finish.LEN
 
 
 def parameters(request: Request) -> ModelRequestParameters:
-    schemas = map(msgspec.json.decode, request.tools)
-    tools = [
-        ToolDefinition(
-            name=s["name"], description=s["description"], parameters_json_schema=s["parameters"], strict=False
-        )
-        for s in schemas
-    ]
-    return ModelRequestParameters(function_tools=tools)
+    return ModelRequestParameters(function_tools=[_tool(**msgspec.json.decode(schema)) for schema in request.tools])
+
+
+def _tool(name: str, description: str, parameters: dict[str, Any]) -> ToolDefinition:
+    return ToolDefinition(name=name, description=description, parameters_json_schema=parameters, strict=False)
 
 
 def history(request: Request, origin: str) -> list[theirs.ModelMessage]:
@@ -66,18 +64,13 @@ def _finish(response: theirs.ModelResponse) -> Finish:
     said = str(details.get("finish_reason") or "")
     if blocked := details.get("block_reason"):
         raise ModelCallError(ModelErrorKind.FILTERED, f"The provider blocked the prompt ({blocked}).")
-    if is_malformed_call(said):
-        raise ModelCallError(ModelErrorKind.MALFORMED_CALL, f"The model wrote a tool call that is not valid ({said}).")
-    if (finish := _FINISHES.get(response.finish_reason or "")) is None:
-        kind = (
-            ModelErrorKind.UNAVAILABLE
-            if response.finish_reason
-            else ModelErrorKind.PROTOCOL
-            if said
-            else ModelErrorKind.CUT
-        )
-        raise ModelCallError(kind, f"The reply ended unfinished ({said or 'no reason was given'}).")
-    return finish
+    reject_malformed_call(said)
+    if response.finish_reason in _FINISHES:
+        return _FINISHES[response.finish_reason]
+    message = f"The reply ended unfinished ({said or 'no reason was given'})."
+    if response.finish_reason:
+        raise ModelCallError(ModelErrorKind.UNAVAILABLE, message)
+    raise ModelCallError(ModelErrorKind.PROTOCOL if said else ModelErrorKind.CUT, message)
 
 
 def reply(response: theirs.ModelResponse, origin: str) -> Reply:
@@ -86,14 +79,19 @@ def reply(response: theirs.ModelResponse, origin: str) -> Reply:
     parts, calls = list(response.parts), []
     for place, part in enumerate(parts):
         if isinstance(part, theirs.ToolCallPart) and finish is not Finish.REFUSED:
-            arriving = OpenCall(part.tool_name, None, None)
-            arriving.pieces.append(part.args if isinstance(part.args, str) else part.args_as_json_str())
-            calls.append(call := arriving.close(cut_off=finish is Finish.LENGTH))
+            arguments = part.args if isinstance(part.args, str) else part.args_as_json_str()
+            calls.append(call := OpenCall(part.tool_name, pieces=[arguments]).close(cut_off=finish is Finish.LENGTH))
             parts[place] = dataclasses.replace(part, tool_call_id=call.id, args=call.arguments)
     reasoning = None
     if any(isinstance(part, theirs.ThinkingPart) or getattr(part, "provider_details", None) for part in parts):
         kept = dataclasses.replace(response, parts=parts)  # signatures belong to their parts, in their order
         reasoning = Reasoning(origin, storable(theirs.ModelMessagesTypeAdapter.dump_python([kept], mode="json")[0]))
     text, used = "".join(part.content for part in parts if isinstance(part, theirs.TextPart)), response.usage
-    counts = (used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens)
-    return Reply(Assistant(clean(text), tuple(calls), reasoning), finish, Usage(*counts, used.output_reasoning_tokens))
+    usage = Usage(
+        input_tokens=used.input_tokens,
+        output_tokens=used.output_tokens,
+        cache_read_tokens=used.cache_read_tokens,
+        cache_write_tokens=used.cache_write_tokens,
+        reasoning_tokens=used.output_reasoning_tokens,
+    )
+    return Reply(Assistant(clean(text), tuple(calls), reasoning), finish, usage)

@@ -30,10 +30,7 @@ class AdaptedModel:
         self._origin = f"{settings.name} at {settings.provider} {settings.base_url}"
         self._clients: dict[str, Model] = {}
         self._opened = contextlib.AsyncExitStack()
-
-    @property
-    def keys(self) -> int:
-        return len(self._keys)
+        self.keys = len(keys)
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError:
         key, seen = "", list[str]()
@@ -46,9 +43,8 @@ class AdaptedModel:
             reply = converting.reply(response, self._origin)
         except Exception as error:  # noqa: BLE001 - each SDK has errors of its own
             failure = self._keys.failed(key, _model_error(error, has_output=bool(seen)))
-            return replace(
-                failure, message=one_line(failure.message.replace(key, "***") if key else failure.message, 500)
-            )
+            message = failure.message.replace(key, "***") if key else failure.message
+            return replace(failure, message=one_line(message, 500))
         return await self._prices.priced(reply, request)
 
     async def close(self) -> None:

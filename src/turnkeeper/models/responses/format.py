@@ -8,30 +8,28 @@ from typing import Any
 import msgspec
 
 from turnkeeper.config.settings import ModelSettings
-from turnkeeper.config.urls import key_headers, with_path
 from turnkeeper.core.messages import Message, dated
-from turnkeeper.models.payloads import encode, members
+from turnkeeper.models.payloads import encode
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk
 from turnkeeper.models.responses.items import input_items
 from turnkeeper.models.responses.options import translated_options
 from turnkeeper.models.responses.reader import ResponseReader
-from turnkeeper.models.wire import Reader, encoded_history
+from turnkeeper.models.wire import Reader, Wire, encoded_history
 
 _ENCRYPTED = "reasoning.encrypted_content"
 _WITHOUT_REASONING = re.compile(r"(ft:)?(chat)?gpt-[34]")  # others that refuse the request for it are learned
 _OPENING = 2000  # characters of the first message that tell one conversation from another
 
 
-class Responses:
+class Responses(Wire):
+    path = "/responses"
+
     def __init__(self, settings: ModelSettings, origin: str, quirks: frozenset[Quirk] = frozenset()) -> None:
         """Raises ConfigError."""
         if _WITHOUT_REASONING.match(settings.name):
             quirks |= {Quirk.NO_ENCRYPTED_REASONING}
-        self.url = with_path(settings.base_url, "/responses")
-        self.quirks = quirks
-        self._settings = settings
-        self._origin = origin
+        super().__init__(settings, origin, quirks)
         self._replayed = None if Quirk.NO_REASONING in quirks else origin  # whose reasoning goes back
         fields: dict[str, Any] = {"model": settings.name, "stream": True, "store": False}
         if settings.max_output_tokens:
@@ -43,13 +41,7 @@ class Responses:
         self._output_limit = fields.get("max_output_tokens")
         choice = fields.pop("tool_choice", None)
         self._choice = b',"tool_choice":' + encode(choice) if choice else b""
-        self._head = b"{" + members(fields)
-
-    def adapted(self, quirk: Quirk) -> "Responses":
-        return Responses(self._settings, self._origin, self.quirks | {quirk})
-
-    def headers(self, key: str) -> dict[str, str]:
-        return key_headers(self._settings.base_url, key)
+        self._head = encode(fields)[:-1]
 
     def reader(self) -> Reader:
         return ResponseReader(self._origin, self._output_limit)
@@ -79,5 +71,4 @@ def _cache_key(request: Request) -> bytes:
 @functools.lru_cache(maxsize=1024)
 def _tool(schema: bytes) -> bytes:
     """Unless it is told otherwise, this API makes a tool strict, and so each optional parameter required."""
-    fields = msgspec.json.decode(schema)
-    return encode({"type": "function", **fields, "strict": False})
+    return encode({"type": "function", **msgspec.json.decode(schema), "strict": False})

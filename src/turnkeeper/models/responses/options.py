@@ -68,9 +68,7 @@ def _flattened(value: Any) -> Any:
     """Chat completions nest a value's details under the name of its type. Responses has them beside the type."""
     match value:
         case {"type": str(kind)} if isinstance(details := value.get(kind), dict):
-            flat = {"type": kind} | details
-            return (
-                flat | {"tools": list(map(_flattened, flat["tools"]))} if isinstance(flat.get("tools"), list) else flat
-            )
-        case _:
-            return value
+            value = {"type": kind} | details
+            if isinstance(value.get("tools"), list):
+                value["tools"] = list(map(_flattened, value["tools"]))
+    return value

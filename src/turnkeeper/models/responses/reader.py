@@ -9,9 +9,9 @@ from turnkeeper.core.messages import Call
 from turnkeeper.core.replies import Finish, ModelErrorKind, Reply, Usage
 from turnkeeper.core.text import clean
 from turnkeeper.models.calls import OpenCall, as_text
-from turnkeeper.models.errors import ModelCallError, classify
-from turnkeeper.models.openrouter import reported_cost
-from turnkeeper.models.payloads import count, decode, encode
+from turnkeeper.models.errors import ModelCallError, classify, protocol_error
+from turnkeeper.models.openrouter import CostReport
+from turnkeeper.models.payloads import TokenDetails, count, decode, encode
 from turnkeeper.models.responses.items import BETWEEN_MESSAGES, Item
 from turnkeeper.models.wire import Reader
 
@@ -29,20 +29,11 @@ class _Item(Struct, gc=False):
     arguments: Any = None
 
 
-class _Details(Struct, gc=False):
-    cached_tokens: float | None = None
-    cache_write_tokens: float | None = None
-    reasoning_tokens: float | None = None
-
-
-class _Usage(Struct, gc=False):
+class _Usage(CostReport):
     input_tokens: float | None = None
     output_tokens: float | None = None
-    input_tokens_details: _Details | None = None
-    output_tokens_details: _Details | None = None
-    cost: Any = None
-    cost_details: Any = None
-    is_byok: Any = None
+    input_tokens_details: TokenDetails | None = None
+    output_tokens_details: TokenDetails | None = None
 
 
 class _Incomplete(Struct, gc=False):
@@ -103,9 +94,7 @@ class ResponseReader(Reader):
         if event.error or event.type == "error":
             raise classify(data)
         if event.choices is not None:
-            raise ModelCallError(
-                ModelErrorKind.PROTOCOL, "The reply is a chat completion, not a response. Check provider."
-            )
+            raise protocol_error("The reply is a chat completion, not a response. Check provider.")
         match event.type.removeprefix("response."):
             case _ if event.delta:
                 self._take_delta(event, as_text(event.delta))
@@ -134,13 +123,12 @@ class ResponseReader(Reader):
     def _take_whole(self, data: bytes) -> None:
         response = decode(_RESPONSE, data)
         if response.output is None and not response.error:
-            raise ModelCallError(ModelErrorKind.PROTOCOL, "The reply is JSON, but not a response. Check base_url.")
+            raise protocol_error("The reply is JSON, but not a response. Check base_url.")
         self._take_response(response, "completed")
 
-    def _take_ping(self) -> None:
-        """Reasoning is hidden, so for minutes these may be all that an open item has to show."""
-        if not all(output.is_done for output in self._outputs):
-            self._count_ping()
+    def _is_writing_unseen(self) -> bool:
+        """Reasoning is hidden, so an open item may produce nothing but pings for minutes."""
+        return not all(output.is_done for output in self._outputs)
 
     def _open(self, event: _Event, item: _Item) -> _Output:
         output = self._known[event.output_index] = _Output(item)
@@ -232,16 +220,11 @@ class ResponseReader(Reader):
     def reply(self) -> Reply:
         if self._has_refused:
             self.finish = Finish.REFUSED
-        calls = self._close_calls([_call(output) for output in self._outputs if output.item.type == "function_call"])
+        called = (output for output in self._outputs if output.item.type == "function_call")
+        calls = self._close_calls([OpenCall(output.item.name or "", pieces=output.pieces) for output in called])
         outline = [] if self.finish is Finish.REFUSED else _outline(self._outputs, calls)
         is_needed = any(entry["type"] == "reasoning" or "phase" in entry for entry in outline)
         return self._reply(calls, {"items": outline} if is_needed else {}, self._usage)
-
-
-def _call(output: _Output) -> OpenCall:
-    call = OpenCall(output.item.name or "", None, None)
-    call.pieces = output.pieces
-    return call
 
 
 def _outline(outputs: list[_Output], calls: tuple[Call, ...]) -> list[Item]:
@@ -278,18 +261,17 @@ def _can_go_back(thought: _Output) -> bool:
 def _reasoning(thought: _Output) -> Item:
     item = thought.item
     given = {"id": item.id, "content": item.content, "encrypted_content": item.encrypted_content}
-    return {"type": "reasoning", "summary": item.summary or []} | {
-        name: value for name, value in given.items() if value
-    }
+    present = {name: value for name, value in given.items() if value}
+    return {"type": "reasoning", "summary": item.summary or [], **present}
 
 
 def _usage(reported: _Usage) -> Usage:
-    sent, written = reported.input_tokens_details or _Details(), reported.output_tokens_details or _Details()
+    sent, written = reported.input_tokens_details or TokenDetails(), reported.output_tokens_details or TokenDetails()
     return Usage(
         input_tokens=count(reported.input_tokens),
         output_tokens=count(reported.output_tokens),
         cache_read_tokens=count(sent.cached_tokens),
         cache_write_tokens=count(sent.cache_write_tokens),
         reasoning_tokens=count(written.reasoning_tokens),
-        cost_usd=reported_cost(reported.cost, reported.cost_details, reported.is_byok),
+        cost_usd=reported.dollars(),
     )
