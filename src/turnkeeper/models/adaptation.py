@@ -1,4 +1,4 @@
-"""An endpoint's wire format, as its refusals have shaped it."""
+"""Adapts an endpoint's wire format to what the endpoint has refused."""
 
 import msgspec
 from msgspec.structs import replace
@@ -23,7 +23,7 @@ class AdaptingWire:
         self._settings, self._origin = settings, origin
 
     def learn(self, error: ModelError, wire: Wire, request: Request) -> ModelError:
-        """What to make of a fault that `request` met as `wire` sent it. ADAPTED if it would now be sent otherwise."""
+        """Interpret the error that `request` got via `wire`. The result is ADAPTED if a retry would be different."""
         is_rejected = error.kind is ModelErrorKind.REJECTED
         quirk = suspected_quirk(error.message) if is_rejected else None
         if quirk and wire.adapted(quirk).body(replace(request, memo=None)) != wire.body(request):
@@ -57,7 +57,7 @@ class AdaptingWire:
             settings = replace(self._settings, max_output_tokens=most)
         try:
             self.current = wire_for(settings, self._origin, self.current.quirks)
-        except ConfigError:  # it would leave nothing beyond the thinking budget
+        except ConfigError:  # the limit would leave nothing beyond the thinking budget
             return False
         return True
 

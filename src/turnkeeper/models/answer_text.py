@@ -12,8 +12,8 @@ class AnswerText:
 
     def __init__(self) -> None:
         self.pieces: list[str] = []
-        self._held = ""  # what may yet turn out to be a tag, or half of a surrogate pair
-        self._closer = ""  # the tag that ends the block which we are in
+        self._held = ""  # text that may turn out to be a tag, or half of a surrogate pair
+        self._closer = ""  # the tag that will end the current reasoning block
         self._thought = False
         self._begun = False
 
@@ -27,7 +27,7 @@ class AnswerText:
         return self._keep(text)
 
     def end(self) -> str:
-        """Return what was held back."""
+        """Return the text that was held back."""
         text, self._held = self._held, ""
         return "" if self._closer else self._keep(text)
 

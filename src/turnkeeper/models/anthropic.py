@@ -20,7 +20,7 @@ from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk
 from turnkeeper.models.wire import BLANK, BREAKPOINT, Reader, Wire, encoded_history
 
-_MAX_TOKENS, _RECENT_MAX_TOKENS = 16_384, 64_000  # the format demands a limit; Claude takes the second from 4.5 on
+_MAX_TOKENS, _RECENT_MAX_TOKENS = 16_384, 64_000  # a limit is required; Claude 4.5 and later accept the larger
 _GENERATION = re.compile(r"claude-[a-z]+-(\d+)(?:[.-](\d)(?!\d))?")
 _LEAST_ANSWER = 4096  # tokens that the default limit leaves beyond a thinking budget
 
@@ -70,7 +70,7 @@ class Anthropic(Wire):
         return first is not None and "thinking" not in self._blocks(first)[0]["type"]
 
     def _message(self, previous: Message | None, message: Message) -> bytes:
-        """Its list of blocks is left open, so that further results and a user's text can join it."""
+        """Encode a message with its list of blocks left open, so that more results and a user's text can join it."""
         blocks = encode(self._blocks(message))[1:-1]
         is_assistant = isinstance(message, Assistant)
         if previous and isinstance(previous, Assistant) == is_assistant:
@@ -95,7 +95,7 @@ class Anthropic(Wire):
 
 
 def _max_tokens(settings: ModelSettings) -> int:
-    """Thinking counts against the limit. Raises ConfigError if a configured limit leaves nothing for the answer."""
+    """Choose `max_tokens`, which includes thinking. Raises ConfigError if the setting leaves no room for an answer."""
     budget, configured = _thinking_budget(settings), settings.extra_body.get("max_tokens", settings.max_output_tokens)
     if not isinstance(configured, int):
         found = _GENERATION.search(settings.name)

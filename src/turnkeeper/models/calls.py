@@ -49,7 +49,7 @@ class OpenCall(msgspec.Struct, eq=False):
         return _as_object(last) if all(_grows_into(piece, last) for piece in earlier) else None
 
     def is_whole_without(self, arguments: str) -> bool:
-        """Whether `arguments` begin another object, and are no resending of the one that this call has."""
+        """Whether `arguments` begin another object, instead of resending the one that this call already has."""
         if not (self.pieces and self.pieces[-1].rstrip().endswith("}") and arguments.lstrip().startswith("{")):
             return False
         own = self._arguments(cut_off=False)
@@ -89,7 +89,7 @@ class CallFragments:
             call.extra = extra
 
     def all(self) -> list[OpenCall]:
-        """Arguments that never got a name are a call too, so that the model is told."""
+        """Return the calls. Arguments that never got a name count as a call, so that the model learns of its error."""
         return self.calls or ([OpenCall("")] if self._unnamed else [])
 
 
@@ -102,7 +102,7 @@ def _starts_another(call: OpenCall, index: int | None, id: str | int | None, nam
 
 
 def sendable_name(call: Call) -> str:
-    """A model may invent a name that its own provider refuses to be sent back."""
+    """Sanitise a call's name. A model may invent a name that its own provider refuses in the history."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", call.name[:64])
 
 
@@ -111,7 +111,7 @@ def as_text(arguments: Any) -> str:
 
 
 def _grows_into(earlier: str, later: str) -> bool:
-    """A server that resends the arguments so far may close their brackets each time, or spell them otherwise."""
+    """Whether `later` extends `earlier`. A server that resends arguments may close their brackets or reformat them."""
     if (first := _as_object(earlier)) and (second := _as_object(later)):
         if json.loads(first).items() <= json.loads(second).items():
             return True

@@ -1,4 +1,4 @@
-"""OpenAI's chat completions, as it and the many compatible servers speak it."""
+"""OpenAI's chat completions, as OpenAI and the many compatible servers implement it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +19,7 @@ from turnkeeper.models.quirks import Quirk
 from turnkeeper.models.wire import BLANK, BREAKPOINT, Reader, Wire, encoded_history
 
 _BRIDGE = b',{"role":"assistant","content":"I have the results."}'
-# Google's value for a call that Gemini did not make: one from before a fallback, say.
+# Google's placeholder signature for a call that Gemini did not make, such as a call from before a fallback.
 _STAND_IN = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _NEED_TOOLS = ("tool_choice", "parallel_tool_calls")  # refused in a request that offers none
 _EAGER_INPUT = {"X-Anthropic-Beta": "fine-grained-tool-streaming-2025-05-14"}  # OpenRouter passes this on
@@ -65,7 +65,7 @@ class ChatCompletions(Wire):
         return b"".join((*head, b',"messages":[', system, system and b",", history, b"]}"))
 
     def _content(self, text: str, images: Sequence[str] = ()) -> str | list[dict[str, Any]]:
-        """Only a part can carry a breakpoint, and a message keeps its shape when the breakpoint moves on."""
+        """With cache marks, content is always a list: only a part can carry a mark, and its shape must stay stable."""
         text = text if text.strip() else "" if images else BLANK
         if not images and not self._marks_cache:
             return text
@@ -101,7 +101,7 @@ class ChatCompletions(Wire):
 
 
 def _with_breakpoint(messages: bytes | bytearray) -> bytes:
-    """`messages` ends on a list of content parts, of which the last is marked."""
+    """Add a cache breakpoint to the last content part. `messages` must end with a list of parts."""
     return b"".join((messages[: -len(b"}]}")], BREAKPOINT, b"]}"))
 
 
@@ -180,7 +180,7 @@ class _Detail:
         self._fields: dict[str, Any] = {}
         self._pieces: dict[str, list[str]] = {}
 
-    def goes_on_in(self, piece: dict[str, Any]) -> bool:
+    def is_continued_by(self, piece: dict[str, Any]) -> bool:
         same = all(self._fields.get(key) == piece.get(key) for key in ("type", "index"))
         return same and bool(self._pieces) and not self._fields.get("signature")
 
@@ -192,7 +192,7 @@ class _Detail:
                 self._fields[key] = value
 
     def whole(self, call_ids: dict[Any, str]) -> dict[str, Any]:
-        """A block that signs a call names it, and must follow it to our id."""
+        """Return the joined block. If it signs a call, the provider's id for that call is replaced with ours."""
         fields = self._fields | {key: "".join(pieces) for key, pieces in self._pieces.items()}
         return fields | {"id": call_ids[id]} if isinstance(id := fields.get("id"), str) and id in call_ids else fields
 
@@ -202,7 +202,7 @@ class ChunkReader(Reader):
         super().__init__(origin)
         self._buffers_calls = buffers_calls  # the model may hold a call's arguments back until they are whole
         self._fragments = CallFragments()
-        self._thoughts: dict[str, list[str]] = {}  # by the field that they came in, and go back in
+        self._thoughts: dict[str, list[str]] = {}  # by field name, since each is sent back in the same field
         self._details: list[_Detail] = []
         self._extra: Any = None
         self._usage = Usage()
@@ -277,7 +277,7 @@ class ChunkReader(Reader):
             if text and isinstance(text, str):
                 self._thoughts.setdefault(field, []).append(text)
         for detail in delta.reasoning_details or ():
-            if not self._details or not self._details[-1].goes_on_in(detail):
+            if not self._details or not self._details[-1].is_continued_by(detail):
                 self._details.append(_Detail())
             self._details[-1].add(detail)
         self._extra = delta.extra_content or self._extra

@@ -1,4 +1,4 @@
-"""Noticing that a server cut the prompt to its window and answered as usual, from the tokens that it counted."""
+"""Detects from the reported token count that a server silently cut the prompt to fit its window."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ class OllamaCounts:
     """Ollama leaves out the oldest messages of a prompt that is too long, and then the front of what is left."""
 
     def __init__(self) -> None:
-        self._largest = 0  # of the counts so far, all of which fitted the window
+        self._largest = 0  # the largest count so far, which must have fitted the window
 
     def shows_a_drop(self, request: Request, counted: int) -> bool:
         self._largest = max(self._largest, counted)
@@ -36,18 +36,18 @@ class OllamaCounts:
             return fewest > _SMALLEST_WINDOW and not _may_leave_out_the_cache(messages, counted, fixed)
         if counted >= _SMALLEST_WINDOW and counted.bit_count() == 1 and estimated_tokens(request) > counted:
             return True
-        if not _holds_passing_reasoning(messages):
+        if not _holds_transient_reasoning(messages):
             memo[self] = fixed, len(messages), max(counted, fewest)
         return False
 
     def may_hide_a_drop(self, request: Request, counted: int) -> bool:
-        """With no earlier count of a long history, a small drop looks like text that takes few tokens."""
+        """Whether the count is inconclusive. With no earlier count, a small drop looks like text with few tokens."""
         if len(request.messages) < 3 or self in (request.memo or {}):
             return False
         return _SMALLEST_WINDOW // 2 < counted < estimated_tokens(request) * 0.9
 
     def likely_window(self) -> int:
-        """For a server that does not say. Its window holds every count so far, and is usually a power of two."""
+        """Guess an unreported window. It holds every count so far, and is usually a power of two."""
         if self._largest <= _SMALLEST_WINDOW and _is_a_whole_window(self._largest):
             return self._largest
         return max(1 << (self._largest - 1).bit_length(), _USUAL_WINDOW)
@@ -66,7 +66,7 @@ def _is_a_whole_window(counted: int) -> bool:
     return counted >= _SMALLEST_WINDOW - 8 and (counted + 8) % 1024 <= 16
 
 
-def _holds_passing_reasoning(messages: Sequence[Message]) -> bool:
+def _holds_transient_reasoning(messages: Sequence[Message]) -> bool:
     """A chat template shows reasoning only until the next user message, so the count may then fall."""
     for message in reversed(messages):
         if isinstance(message, User):
@@ -98,7 +98,7 @@ def _fewest_tokens(texts: Iterable[str]) -> int:
 
 
 def warning_of_a_drop(request: Request, body_bytes: int, counted: int) -> str | None:
-    """For any other server, whose way of counting is not known. A session is warned once."""
+    """Return a warning, once per session, if a server other than Ollama counted implausibly few tokens."""
     plausible = max(counted * _MOST_CHARACTERS_A_TOKEN, _SHORT_PROMPT)
     memo = {} if request.memo is None else request.memo
     if not counted or body_bytes <= plausible or warning_of_a_drop in memo:

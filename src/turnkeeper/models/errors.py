@@ -1,4 +1,4 @@
-"""The one classifier, for HTTP errors and for errors inside a 200."""
+"""Classifies a provider's errors, whether they come as an HTTP status or inside a 200 response."""
 
 import json
 import re
@@ -63,7 +63,7 @@ _BAD_REQUEST = re.compile(r"invalid_(request|argument|prompt)|not_found|bad ?req
 
 
 class ModelCallError(Exception):
-    """Carries a fault up to `reply`, which returns it. Its message is not yet masked or cut to a line."""
+    """Carries a ModelError up to `reply`, which returns it. The message is not yet redacted or cut to one line."""
 
     def __init__(self, kind: ModelErrorKind, message: str, **details: Any) -> None:
         super().__init__(message)
@@ -84,7 +84,7 @@ def reject_malformed_call(reason: str) -> None:
 def classify(
     body: bytes, status: int | None = None, retry_after: float | None = None, headers: Mapping[str, str] | None = None
 ) -> ModelCallError:
-    """`status` is None for an error inside a 200, which may state one of its own."""
+    """Classify an error's body. `status` is None inside a 200 response, where the body may state a status itself."""
     text = body[:MOST_ERROR_BYTES].decode(errors="replace")
     try:
         error = _innermost(json.loads(text))
@@ -107,7 +107,7 @@ def classify(
 
 
 def _stated_wait(said: str) -> float | None:
-    """An error inside a stream has no Retry-After, and Gemini sends none."""
+    """Read the seconds to wait from the message. An error in a stream has no Retry-After, and Gemini sends none."""
     wait = _WAIT.search(said)
     return wait and sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, wait[1]))
 
@@ -132,7 +132,7 @@ def _message(error: dict[str, Any]) -> str:
 
 
 def _without_echo(detail: Any) -> Any:
-    """A validation error quotes the request, whose words must not be read as the provider's."""
+    """Remove the request that a validation error quotes, so that its words are not read as the provider's."""
     if isinstance(detail, list):
         return list(map(_without_echo, detail))
     return {key: value for key, value in detail.items() if key != "input"} if isinstance(detail, dict) else detail

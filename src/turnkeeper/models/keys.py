@@ -25,7 +25,7 @@ class KeyPool:
         self._command = settings.api_key_command
         self._environment = environment
         self._on_printed = on_printed
-        self._set_aside: dict[str, float] = {}  # listed keys that are passed over while another is left, and until when
+        self._set_aside: dict[str, float] = {}  # listed keys to skip while another is left, and until when
         self._position = 0  # past the listed keys, the command has taken over for good
         self._printed: str | None = None
         self._running: asyncio.Task[str] | None = None
@@ -35,7 +35,7 @@ class KeyPool:
         return max(len(self.listed), 1) + bool(self._command)
 
     async def current(self) -> str:
-        """Empty if the endpoint needs none. Raises FaultError if the command fails."""
+        """Return the key to use, or "" if the endpoint needs none. Raises ModelCallError if the command fails."""
         if self._position < len(self.listed):
             return self.listed[self._position]
         if not self._command:
@@ -44,11 +44,11 @@ class KeyPool:
             return self._printed
         if self._running is None or self._running.done():
             self._running = asyncio.create_task(self._print())
-            self._running.add_done_callback(lambda run: run.cancelled() or run.exception())  # all its turns may be gone
+            self._running.add_done_callback(lambda run: run.cancelled() or run.exception())  # no turn may await it
         return await asyncio.shield(self._running)  # turns share one run, and stopping one must not stop it
 
     def failed(self, key: str, error: ModelError) -> ModelError:
-        """Move on, unless another turn already has. A long wait that only this key has to sit out is dropped."""
+        """Move to the next key, unless another turn already has. Drop a long Retry-After if another key can be used."""
         is_refused = error.kind in KEY_ERRORS
         if not is_refused and error.kind is not ModelErrorKind.RATE_LIMIT:
             return error

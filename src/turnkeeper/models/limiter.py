@@ -16,36 +16,36 @@ from turnkeeper.core.rules.retries import LONGEST_RETRY_AFTER
 from turnkeeper.models.protocol import Model, Request
 from turnkeeper.models.reclassification import note_served, reclassified
 
-# The gap is the time between two requests that leave the line. It shrinks with each, and grows with refusals.
+# The gap is the time between two requests that leave the line. Each request shrinks it, and refusals grow it.
 _FIRST_GAP, _LONGEST_GAP = 0.02, 1.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8  # without Retry-After
-_PATIENCE_A_REPLY, _MOST_PATIENCE = 8, 65  # seconds; most limits are for a minute
+_WAIT_PER_REPLY, _LONGEST_WAIT = 8, 65  # seconds; most limits are for a minute
 _MOST_PROBES = 12
 _RECENT_SECONDS = 120
 _BURST_SECONDS = 1
 _DOUBT_SECONDS = 3
 _MOST_OVERTAKINGS = 2
 _HEARTBEAT_SECONDS = 0.25
-_SLOWDOWNS_A_TRIAL = 3
-_FIRST_CREDIT, _MOST_CREDIT, _CREDIT_A_REQUEST = 4, 10, 0.4  # in refusals
+_SLOWDOWNS_PER_TRIAL = 3
+_FIRST_CREDIT, _MOST_CREDIT, _CREDIT_PER_REQUEST = 4, 10, 0.4  # in refusals
 _LONGEST_STRAY_WAIT = 2  # seconds; a longer Retry-After always holds the whole line
 _MOST_STRAYS = 4  # of one request
 
 
 class Ticket(Struct, eq=False):
-    """One request's place, which it keeps when it is refused."""
+    """One request's place in the line. A refused request keeps its place."""
 
     number: int
     issued_at: float
     on_wait: Callable[[], None]
     called: "asyncio.Future[ModelError | None] | None" = None
     sent_at: float = 0
-    round: int = 0  # in which it was sent; each round ends at its first refusal
-    is_probe: bool = False  # it was the first of that round
+    round: int = 0  # the round in which the request was sent; each round ends at its first refusal
+    is_probe: bool = False  # the request was the first of its round
     overtakings: int = 0  # refusals between which a later request was served
     overtaken_by: int = 0
     strays: int = 0  # refusals that held up no other request
-    delay: float = 0  # before it joins the line again
+    delay: float = 0  # seconds before the request joins the line again
 
 
 class _Trial(Struct):
@@ -59,7 +59,7 @@ class _Trial(Struct):
 
 
 class Limiter:
-    """First come, first served. Until an endpoint refuses a request, and once its line is gone, nobody waits."""
+    """First come, first served. Requests wait only from an endpoint's first refusal until the line has cleared."""
 
     def __init__(self, keys: int) -> None:
         self._keys = keys
@@ -72,8 +72,8 @@ class Limiter:
         self._round, self._round_at, self._is_round_new = 0, 0.0, False
         self._probes = 0  # refusals in a row of a round's first request
         self._refusals = 0  # since a request was last served
-        self._refusing_since = math.inf  # the first of those
-        self._shared_at = -math.inf  # when two requests last met here; a turn that is alone does its own retries
+        self._refusing_since = math.inf  # when the first of those refusals came
+        self._shared_at = -math.inf  # when two requests last overlapped; a turn that is alone does its own retries
         self._served, self._served_at, self._latest_served = 0, -math.inf, 0
         self._slowdowns = 0
         self._trial: _Trial | None = None
@@ -87,11 +87,11 @@ class Limiter:
     def ticket(self, on_wait: Callable[[], None]) -> Ticket:
         if self._gap and not self._line and monotonic() > max(self._next_at, self._retry_at) + _LONGEST_GAP:
             self._gap, self._probes, self._refusing_since = 0.0, 0, math.inf
-        self._note_company()
+        self._note_overlap()
         return Ticket(next(self._numbers), monotonic(), on_wait)
 
     async def acquire(self, ticket: Ticket) -> ModelError | None:
-        """Wait until the request may be sent, and then call `release`. Or get the refusal that ended the line."""
+        """Wait, then return None (send the request and call `release`) or the refusal that ended the line."""
         while (step := min(ticket.delay, _HEARTBEAT_SECONDS)) > 0:
             ticket.on_wait()
             await asyncio.sleep(step)
@@ -110,7 +110,7 @@ class Limiter:
         ticket.sent_at = monotonic()
         self._in_flight.add(ticket)
         if self._trial:
-            self._trial.credit = min(self._trial.credit + _CREDIT_A_REQUEST, _MOST_CREDIT)
+            self._trial.credit = min(self._trial.credit + _CREDIT_PER_REQUEST, _MOST_CREDIT)
         if self._is_round_new:
             self._round_at = ticket.sent_at
         ticket.round, ticket.is_probe, self._is_round_new = self._round, self._is_round_new, False
@@ -129,10 +129,10 @@ class Limiter:
             self._advance()
 
     def refused(self, ticket: Ticket, error: ModelError) -> bool:
-        """True if the request may keep its place. If not, the refusal is its turn's to deal with."""
+        """Record a refusal. Return True if the request keeps its place, or False if its turn must handle the error."""
         now, asked_for = monotonic(), error.retry_after or 0
         self._refusals, self._refusing_since = self._refusals + 1, min(self._refusing_since, now)
-        self._note_company()
+        self._note_overlap()
         if self._is_stray(ticket, now, asked_for):
             ticket.strays, ticket.delay = ticket.strays + 1, asked_for or _FIRST_PAUSE
             return ticket.strays < _MOST_STRAYS
@@ -152,16 +152,16 @@ class Limiter:
             ticket.overtakings, ticket.overtaken_by = ticket.overtakings + 1, self._latest_served
         return ticket.overtakings < _MOST_OVERTAKINGS
 
-    def _note_company(self) -> None:
+    def _note_overlap(self) -> None:
         if self._line or self._in_flight:
             self._shared_at = monotonic()
 
     def _is_stray(self, refused: Ticket, now: float, asked_for: float) -> bool:
-        """Whether the refusal holds up only its own request. This begins and ends a trial."""
+        """Whether the refusal should delay only its own request. This method also starts and ends trials."""
         may_be = asked_for <= _LONGEST_STRAY_WAIT and self._is_moving(refused, now)
         if may_be and self._line and not self._trial and refused.round == self._round and not refused.is_probe:
             self._slowdowns += 1
-            if self._slowdowns % _SLOWDOWNS_A_TRIAL == 0:
+            if self._slowdowns % _SLOWDOWNS_PER_TRIAL == 0:
                 self._trial, self._gap = _Trial(self._gap), min(self._gap, _FIRST_GAP)
         if not self._trial:
             return False
@@ -172,7 +172,7 @@ class Limiter:
         return False
 
     def _end_round(self, refused: Ticket, now: float, pause: float) -> None:
-        """The gap grows most where the line would otherwise spend its time in pauses."""
+        """Start a new round with a wider gap. The gap grows most if the line would otherwise be mostly paused."""
         if not self._gap:
             self._gap = _FIRST_GAP
         elif not refused.is_probe:
@@ -181,19 +181,19 @@ class Limiter:
         self._round, self._is_round_new = self._round + 1, True
 
     def _is_moving(self, refused: Ticket, now: float) -> bool:
-        """The more an endpoint has just served, the longer its refusals are taken for a limit that will lift."""
+        """Whether the limit seems temporary. The more an endpoint has just served, the longer we assume that it is."""
         # After a run of refusals, a request in flight counts only once it has taken longer than a refusal does.
         least_age = 2 * (now - refused.sent_at) if now - self._refusing_since > _DOUBT_SECONDS else 0
         if any(now - one.sent_at >= least_age for one in self._in_flight):
             return True
-        patience = min(self._served * _PATIENCE_A_REPLY, _MOST_PATIENCE) if self._probes else _RECENT_SECONDS
+        longest_wait = min(self._served * _WAIT_PER_REPLY, _LONGEST_WAIT) if self._probes else _RECENT_SECONDS
         is_shared = self._shared_at > refused.issued_at - _BURST_SECONDS
-        return is_shared and now - self._served_at < patience and self._probes < _MOST_PROBES
+        return is_shared and now - self._served_at < longest_wait and self._probes < _MOST_PROBES
 
     def _give_up(self, error: ModelError, now: float) -> None:
-        """The refusal stands for everybody in line, so that each turn counts a retry and can reach its fallback."""
+        """Give the refusal to every waiting request, so that each turn counts a retry and can reach its fallback."""
         if self._line:
-            self._served_at = -math.inf  # patience has run out, and only a reply renews it
+            self._served_at = -math.inf  # no request waits again until the endpoint has served one
         self._gap, self._next_at, self._probes, self._stopped_by = _FIRST_GAP, now, 0, error
         line, self._line = self._line, []
         for ticket in line:
@@ -208,7 +208,7 @@ class Limiter:
             is_turn_of_second = self._is_round_new and self._probes % 4 == 3 and len(self._line) > 1
             _call(self._line.pop(1 if is_turn_of_second else 0), None)
             self._next_at = max(due, now - _FIRST_GAP / 2) + self._gap  # a late timer does not lower the rate
-            if not self._is_round_new:  # a tenth faster each second, and more so the longer that all goes well
+            if not self._is_round_new:  # a tenth faster each second, and more so the longer nothing is refused
                 self._gap *= 1 - min(self._gap * (0.1 + (now - self._round_at) / 20), 0.1)
         if not self._line:
             return
@@ -239,7 +239,7 @@ class PacedModel:
             has_text = has_text or text != ""
             on_text(text)
 
-        if not self._has_retries and (error := limiter.standing_refusal):  # its turn goes on to a fallback at once
+        if not self._has_retries and (error := limiter.standing_refusal):  # the turn falls back at once
             return error
         ticket = limiter.ticket(lambda: on_text(""))
         while (error := await limiter.acquire(ticket)) is None:
@@ -253,7 +253,7 @@ class PacedModel:
             if not isinstance(outcome, ModelError):
                 return outcome
             error = reclassified(outcome, request)
-            # Text that has been shown is taken back only by a new request in the journal.
+            # Do not retry here once text has been shown: only a new request in the journal can retract that text.
             if error.kind is not ModelErrorKind.RATE_LIMIT or not limiter.refused(ticket, error) or has_text:
                 break
         return error
@@ -263,7 +263,7 @@ class PacedModel:
 
 
 class Limiters:
-    """Providers limit each model of an account by itself, so that is what shares a limiter."""
+    """One limiter for each model of each account, since that is how providers apply their limits."""
 
     def __init__(self) -> None:
         self._limiters: dict[object, Limiter] = {}

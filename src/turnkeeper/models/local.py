@@ -55,7 +55,7 @@ class LocalModel:
 
 
 class _Server:
-    """One life of the program."""
+    """One llama-server process, from its start to its exit."""
 
     def __init__(self, argv: list[str], settings: ModelSettings, environment: Mapping[str, str]) -> None:
         port, self._key = _free_port(), secrets.token_hex(24)
@@ -71,7 +71,7 @@ class _Server:
         self._starting = asyncio.create_task(self._start(f"{url}/health"))
 
     async def ready(self) -> ModelError | None:
-        """One that is slow is left running, so that a retry finds its download or load further on."""
+        """Wait for the server. A slow one is left running, so that its download or load continues until a retry."""
         if not self._starting.done():
             await asyncio.wait([self._starting], timeout=self._seconds)
         if self._starting.done():

@@ -26,7 +26,7 @@ class _Running(Struct):
 async def loaded_window(
     settings: ModelSettings, headers: Mapping[str, str], environment: Mapping[str, str]
 ) -> int | None:
-    """None if the server does not say: an older release, or one behind a gateway that passes on only /v1."""
+    """Return the window, or None from an older Ollama or through a gateway that forwards only /v1."""
     url = with_path(settings.base_url.partition("?")[0].removesuffix("/v1"), "/api/ps")
     try:
         async with (

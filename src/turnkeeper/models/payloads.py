@@ -19,7 +19,7 @@ class TokenDetails(msgspec.Struct, gc=False):
 
 
 def decode(decoder: "msgspec.json.Decoder[T]", data: bytes) -> T:
-    """Strings may hold lone surrogates afterwards: the other half can be in the next event."""
+    """Decode one payload. Its strings may hold lone surrogates, because the other half can be in the next event."""
     try:
         return decoder.decode(data)
     except (ValueError, RecursionError):
@@ -35,7 +35,7 @@ def decode(decoder: "msgspec.json.Decoder[T]", data: bytes) -> T:
 
 
 def storable(value: Any, depth: int = 0) -> Any:
-    """A copy with clean strings. Raises RecursionError early, so that no later reader of the copy can."""
+    """A copy with clean strings. Raises RecursionError for deep nesting, so that no later reader hits it."""
     if depth > MOST_DEPTH:
         raise RecursionError(f"JSON is nested more than {MOST_DEPTH} deep")
     match value:

@@ -27,7 +27,7 @@ _NEED_NO_PRICE = (*OWN_HARDWARE, "scripted", "proxy")  # a remote agent reports 
 
 
 def require_prices(endpoints: Iterable[ModelSettings]) -> None:
-    """Raise ConfigError if a spending cap could not count the replies of one of these."""
+    """Raise ConfigError if an endpoint's price is unknown, so that a spending cap could not count its replies."""
     for position, settings in enumerate(endpoints):
         if settings.provider in _NEED_NO_PRICE or is_openrouter(settings) or _is_configured(settings):
             continue
@@ -49,7 +49,7 @@ class Prices:
         self._listing: asyncio.Future[ModelInfo | None] | None = None
 
     def prepare(self) -> None:
-        """Start to load the catalog, which takes about as long as a quick model does."""
+        """Start to load the catalog, which takes about as long as a quick model takes to reply."""
         if not self._trusts_reports:
             self._load()
 
@@ -69,7 +69,7 @@ class Prices:
 
     def close(self) -> None:
         if self._listing is not None and not self._listing.done():
-            self._listing = None  # it belongs to an event loop that may be about to end
+            self._listing = None  # the future belongs to an event loop that may be about to end
 
     async def _price(self, usage: Usage) -> float | None:
         if not usage.input_tokens and not usage.output_tokens:
@@ -88,7 +88,7 @@ def _is_configured(settings: ModelSettings) -> bool:
 
 
 def _cost(settings: ModelSettings, model: "ModelInfo | None", usage: Usage) -> float | None:
-    """In dollars. The library's own sum is left aside: in Decimal, it costs as much CPU as reading the reply."""
+    """Return the cost in dollars. The library's own sum uses Decimal, which takes as much CPU as reading the reply."""
     listed = model.get_prices(datetime.now(UTC)) if model else None
 
     def rate(configured: float | None, name: str) -> float | None:
@@ -105,7 +105,7 @@ def _cost(settings: ModelSettings, model: "ModelInfo | None", usage: Usage) -> f
 
 
 def _tier(price: Any, input_tokens: int) -> float | None:
-    """A long prompt moves all the tokens of its request to a dearer tier."""
+    """Return the price that applies. A long prompt moves all the tokens of its request to a more expensive tier."""
     if hasattr(price, "tiers"):
         price = next((tier.price for tier in reversed(price.tiers) if input_tokens > tier.start), price.base)
     return None if price is None else float(price)

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 
 class Quirk(StrEnum):
-    """The value says what we do about it."""
+    """Each value describes our workaround, in the words that the user sees."""
 
     OTHER_TOKEN_LIMIT = "using the other name of max_tokens"
     NO_REASONING_EFFORT = 'asking for reasoning_effort "none" when tools are offered'
@@ -56,6 +56,6 @@ def suspected_quirk(refusal: str) -> Quirk | None:
 
 
 def objects_to_reasoning(refusal: str) -> bool:
-    """Whether it finds fault with reasoning that was sent, and not with a setting or with its absence."""
+    """Whether the refusal is about reasoning that was sent, and not about a setting or missing reasoning."""
     said = refusal.lower()
     return re.search(_REASONING, said) is not None and re.search(f"{_MISSING}|{_SETTING}", said) is None

@@ -1,4 +1,4 @@
-"""Refusals whose meaning shows only beside the request: its size, or its images."""
+"""Corrects the kind of an error where that depends on the request's size or its images."""
 
 from time import monotonic
 
@@ -33,7 +33,7 @@ def reclassified(error: ModelError, request: Request) -> ModelError:
 
 
 def _counted(error: ModelError, request: Request) -> int:
-    """The tokens that the provider holds against its allowance."""
+    """Estimate how many of the request's tokens count toward the provider's rate limit."""
     whole = estimated_tokens(request)
     if request.memo is None or note_served not in request.memo:
         return whole

@@ -28,7 +28,7 @@ class RemoteModel:
     def __init__(
         self, settings: ModelSettings, environment: Mapping[str, str], keys: KeyPool, origin: str | None = None
     ) -> None:
-        """`origin` names the maker of its reasoning, where the URL does not last."""
+        """`origin` labels the reasoning that this model produces. Give one if the URL changes between runs."""
         self._wire = AdaptingWire(settings, origin or f"{settings.name} at {settings.base_url}")
         self._counts = OllamaCounts()
         self._settings = settings
@@ -78,7 +78,7 @@ class RemoteModel:
     async def _checked_for_a_drop(
         self, reply: Reply, request: Request, headers: Mapping[str, str]
     ) -> Reply | ModelError:
-        """An answer to part of the prompt is no answer, so Ollama's silent cut is made an overflow."""
+        """Return an overflow error if Ollama silently cut the prompt, since the reply then ignores part of it."""
         from turnkeeper.models.ollama import loaded_window
 
         counted = reply.usage.input_tokens
@@ -100,7 +100,7 @@ class RemoteModel:
 
     def _masked(self, message: str, key: str) -> str:
         for secret in sorted((key, *self._keys.listed, *self._own_headers.values()), key=len, reverse=True):
-            if secret:  # a short one, such as the dummy key of a local server, counts only as a whole word
+            if secret:  # a short secret, such as the dummy key of a local server, counts only as a whole word
                 pattern = re.escape(secret)
                 message = re.sub(pattern if len(secret) >= 8 else rf"\b{pattern}\b", "***", message)
         return re.sub(r"://\S*@", "://***@", message)  # a proxy's password

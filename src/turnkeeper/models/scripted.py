@@ -75,7 +75,7 @@ class _ScriptedCall(Struct, forbid_unknown_fields=True):
 class _Step(Struct, forbid_unknown_fields=True):
     text: str = ""
     calls: tuple[_ScriptedCall, ...] = ()
-    seconds: float = 0  # how long it takes to write
+    seconds: float = 0  # how long the step's text takes to stream
 
 
 class ScriptFile:

@@ -6,7 +6,7 @@ from turnkeeper.models.protocol import Request
 
 
 def estimated_tokens(request: Request) -> int:
-    """Only the messages that the memo has not seen cost anything."""
+    """Estimate the request's tokens. The total is kept in the memo, so only new messages are measured."""
     memo = {} if request.memo is None else request.memo
     done, tokens = memo.get(estimated_tokens, (0, 0))
     tokens += sum(map(estimate, request.messages[done:]))

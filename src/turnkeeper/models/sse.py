@@ -1,4 +1,4 @@
-"""Server-sent events, framed on bytes: U+2028 is no line end, and a read may stop inside a character."""
+"""Server-sent events, split as bytes, because U+2028 must not end a line and a read may stop inside a character."""
 
 from turnkeeper.models.errors import protocol_error
 

@@ -36,11 +36,11 @@ _OUTPUT_LIMITS = (
 _TOO_MUCH_OUTPUT = re.compile(rf"{_OUTPUT_FIELD}.{{0,60}}(too (large|high|big)|exceed|out of range|above max)")
 _COUNTS_OUTPUT = re.compile(r"completion|max_(new_)?tokens|output|\btp[mhd]\b|tokens per|token rate limit")
 _SMALLEST_WINDOW = 256  # a smaller number is about something else
-_SHORT_REPLY = 4096  # every model takes this limit
+_SHORT_REPLY = 4096  # every model accepts this limit
 
 
 def outgrown_allowance(said: str) -> int | None:
-    """The limit in "Limit 8000, Requested 9494", if it is one on tokens and the request alone is over it."""
+    """The limit in "Limit 8000, Requested 9494", if it limits tokens and the request alone exceeds it."""
     found = _LIMIT_AND_REQUEST.search(said)
     if found is None or not _OF_TOKENS.search(said):
         return None
@@ -53,7 +53,7 @@ def limits_output(said: str) -> bool:
 
 
 def stated_allowance(said: str, headers: Mapping[str, str]) -> int | None:
-    """The tokens of a minute, from a rate limit that does not say how many the request has."""
+    """Return the limit on tokens per minute, from a rate-limit error that does not state the request's size."""
     if not _OF_TOKENS.search(said) or limits_output(said) or _LIMIT_AND_REQUEST.search(said):
         return None
     in_headers = (re.fullmatch(_N, headers.get(name, "")) for name in _ALLOWANCE_HEADERS)
@@ -70,7 +70,7 @@ def counts_output(said: str) -> bool:
 
 
 def lower_output_limit(said: str, asked: int | None, window: int | None) -> int | None:
-    """A max_tokens that would pass, if `asked` is what the provider refused. `window` is the limit that it stated."""
+    """Return a smaller max_tokens, if the provider refused `asked`. `window` is the limit that the provider stated."""
     if limits_output(said):
         most = outgrown_allowance(said)
     elif window:

@@ -18,11 +18,11 @@ _CONNECT_SECONDS = 30
 _ERROR_BODY_SECONDS = 5
 _AFTER_FINISH_SECONDS = 2  # for the usage and the end marker
 _AFTER_END_SECONDS = 0.05  # for the end of the body, without which the connection cannot be used again
-_BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError, UnicodeError)  # the last: a host name that IDNA refuses
+_BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError, UnicodeError)  # IDNA raises the last for a bad host
 
 
 class Body(aiohttp.Payload):
-    """Lets go of its bytes once they are sent: a request may stay open for minutes, and thousands at once."""
+    """Frees its bytes once they are sent, because a request may stay open for minutes, and thousands at once."""
 
     _autoclose = True
 
@@ -49,7 +49,7 @@ class HttpTransport:
     async def exchange(
         self, headers: Mapping[str, str], body: Body, reader: Reader, on_text: Callable[[str], None]
     ) -> Reply:
-        """Raises FaultError."""
+        """Send one request and read its reply. Raises ModelCallError."""
         response, trouble, reader.was_sent = None, None, True
         deadline = asyncio.timeout(self._settings.first_byte_seconds)
         try:
@@ -57,7 +57,7 @@ class HttpTransport:
                 response = await self._session.post(self._url, data=body, headers=headers, allow_redirects=False)
                 reader.see_head(response.status, response.headers)
                 if response.status < 300:
-                    _retire_if_doomed(response)
+                    _avoid_reuse_if_llama_cpp(response)
                     await self._read(response.content, reader, on_text, deadline)
             if response.status >= 300:
                 raise await _refusal(response, reader)
@@ -88,11 +88,11 @@ class HttpTransport:
             if content.at_eof():
                 return
             if seen != (seen := (reader.progress, reader.finish is not None, reader.ended)):
-                _postpone(deadline, self._patience(reader))
+                _postpone(deadline, self._idle_limit(reader))
                 if not text:
                     on_text("")
 
-    def _patience(self, reader: Reader) -> float:
+    def _idle_limit(self, reader: Reader) -> float:
         if reader.ended:
             return _AFTER_END_SECONDS
         idle = self._settings.idle_seconds
@@ -116,7 +116,7 @@ async def answers_ok(url: str) -> bool:
         return False
 
 
-def _retire_if_doomed(response: aiohttp.ClientResponse) -> None:
+def _avoid_reuse_if_llama_cpp(response: aiohttp.ClientResponse) -> None:
     """llama.cpp promises keep-alive and hangs up just after each stream, so a quick next request would be lost."""
     connection = response.connection
     if response.headers.get("Server") == "llama.cpp" and connection is not None and connection.protocol is not None:
@@ -124,7 +124,7 @@ def _retire_if_doomed(response: aiohttp.ClientResponse) -> None:
 
 
 def _postpone(deadline: asyncio.Timeout, seconds: float) -> None:
-    """A twentieth of slack means a new timer every few seconds, not one for every read."""
+    """Move the deadline, with 5% of slack so that a new timer is needed only every few seconds, not for each read."""
     due = asyncio.get_running_loop().time() + seconds
     latest = due + seconds / 20
     if not due <= (deadline.when() or 0) <= latest:

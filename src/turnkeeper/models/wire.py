@@ -1,4 +1,4 @@
-"""What the wire formats share: the shape of one, the encoded prefix of a history, and the reading of a reply."""
+"""What the wire formats share: their base class, the cached encoding of a history, and the reader of a reply."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -59,7 +59,7 @@ class Wire(ABC):
 
 
 def encoded_history(request: Request, wire: Wire, encode: Callable[[Message | None, Message], bytes]) -> bytearray:
-    """Every message, encoded in the light of the one before it. Only those that the memo has not seen cost anything."""
+    """Encode each message, given the one before it. The bytes are kept in the memo, so only new messages cost time."""
     memo = {} if request.memo is None else request.memo
     done, encoded = memo.pop(wire, None) or (0, bytearray())
     messages = request.messages
@@ -72,14 +72,14 @@ def encoded_history(request: Request, wire: Wire, encode: Callable[[Message | No
 
 
 class Reader(ABC):
-    """Turns the body of one 200 response into a reply. It does no I/O, and raises FaultError."""
+    """Turns the body of one 200 response into a reply. It does no I/O, and raises ModelCallError."""
 
     def __init__(self, origin: str) -> None:
-        self.progress = 0  # grows with each piece of text, reasoning or call; with a ping only inside one
+        self.progress = 0  # grows with each piece of text, reasoning or call, and with pings during one
         self.finish: Finish | None = None
         self.ended = False  # the end marker has come
         self.was_sent = False  # its request may have reached the server
-        self.is_ollama = False  # the reply says so of itself
+        self.is_ollama = False  # the reply identifies its server as Ollama
         self._origin = origin
         self._fresh: list[str] = []  # the text of the present read
         self._text = AnswerText()
@@ -87,11 +87,11 @@ class Reader(ABC):
         self._pinging = (-1, 0.0)  # the progress after the latest ping, and when its run of pings began
         self._body: Framer | bytearray | None = None  # a stream or a plain JSON reply, as its first byte tells
 
-    def see_head(self, status: int, headers: Mapping[str, str]) -> None:  # noqa: B027 - most readers need no more than the body
-        """The response has begun."""
+    def see_head(self, status: int, headers: Mapping[str, str]) -> None:  # noqa: B027 - most readers need only the body
+        """Called when the response's status and headers arrive."""
 
     def see_refusal(self, body: bytes) -> None:  # noqa: B027
-        """It is an error, with this body."""
+        """Called with the body of an error response."""
 
     def feed(self, read: bytes) -> str:
         """Return the answer text that this read adds."""

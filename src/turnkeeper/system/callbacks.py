@@ -17,7 +17,7 @@ T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 _Outcome = tuple[Any, Exception | None]
 
-MOST_CALLS = 16  # of one function that may hang
+MOST_CALLS = 16  # how many calls of one function may hang at once
 
 
 class StuckError(Exception):
@@ -37,13 +37,13 @@ class _Loop(asyncio.SelectorEventLoop):
 
 
 class SideLoop:
-    """An event loop in a thread of its own, made on first use. Async code that blocks there holds up only itself."""
+    """An event loop in a thread of its own, made on first use. Async code that blocks there cannot block our loop."""
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def start(self, function: Callable[[], Awaitable[Any]]) -> tuple["asyncio.Future[_Outcome]", Callable[[], object]]:
-        """A future that is done only once the work has really ended, and a way to cancel the work."""
+        """Return a future that is done only once the work has really ended, and a function that cancels the work."""
         if self._loop is None:
             self._loop = _Loop()
             threading.Thread(target=_serve, args=(self._loop,), name="turnkeeper-plugin", daemon=True).start()
@@ -69,9 +69,9 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
 
 
 class Callee:
-    """A function's calls, or those of a few that belong together. Those that hang cannot pile up.
+    """Calls one function, or a few related ones, and limits how many hanging calls can pile up.
 
-    A call that overruns is cancelled if it can be, and abandoned either way. It counts until it has really ended.
+    A call that times out is abandoned, and cancelled if possible. It counts toward the limit until it really ends.
     """
 
     def __init__(self, side: SideLoop | None = None, *, threads: int | None = None, timeout: float = math.inf) -> None:
@@ -81,7 +81,7 @@ class Callee:
         self._deadlines: dict[asyncio.Future[_Outcome], float] = {}  # of the calls that have not ended, oldest first
 
     async def call(self, function: Callable[[], Any], is_async: bool) -> Any:
-        """Its result, or an ordinary exception."""
+        """Return the function's result. Whatever it raises, even SystemExit, is raised as an ordinary Exception."""
         if is_async:
             return await self._call_async(function)
         value = await self.call_in_thread(function)
@@ -110,7 +110,7 @@ class Callee:
         return await self._outcome(task, task.cancel)
 
     def _until_stuck(self) -> float:
-        """The seconds until as many calls have overrun as may. Raises StuckError if they have."""
+        """Return the seconds until MOST_CALLS calls will have timed out. Raises StuckError if they already have."""
         deadline = next(itertools.islice(self._deadlines.values(), MOST_CALLS - 1, None), math.inf)
         if (seconds := deadline - asyncio.get_running_loop().time()) <= 0:
             raise StuckError(f"it was not called, as {MOST_CALLS} earlier calls have not returned")

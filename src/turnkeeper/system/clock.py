@@ -4,8 +4,8 @@ import asyncio
 import time
 from typing import Protocol
 
-_LEAST_STEP = 1.0  # seconds; less is drift, or the time between two readings
-_LONGEST_CLAIM = 5.0
+_LEAST_STEP = 1.0  # seconds; a smaller change is drift, or the time between reading the two clocks
+_LONGEST_CLAIM = 5.0  # seconds; a longer gap after a journal's last entry is not counted as the turn's time
 
 
 class Clock(Protocol):
@@ -16,7 +16,7 @@ class Clock(Protocol):
         """Seconds from any start, for durations."""
 
     async def sleep_until(self, instant: float) -> None:
-        """For as long as that instant is away now, whatever the wall clock does meanwhile."""
+        """Sleep for the time that now remains until `instant`, even if the wall clock is stepped meanwhile."""
 
 
 class SystemClock:
@@ -28,7 +28,7 @@ class SystemClock:
 
 
 class SteadyClock:
-    """Goes on from a journal's last entry and never steps, so that the time between entries is a true duration."""
+    """Continues from a journal's last entry and never jumps, so that the time between entries is a true duration."""
 
     __slots__ = ("_clock", "_offset")
 
@@ -55,7 +55,7 @@ class Steps:
         self._offset = clock.now() - clock.monotonic()
 
     def unhandled(self) -> float:
-        """Seconds forward, or negative seconds back, that nobody has called `handled` for."""
+        """Return how far the clock has stepped (negative if backward), less the steps passed to `handled`."""
         step = self._clock.now() - self._clock.monotonic() - self._offset
         return step if abs(step) >= _LEAST_STEP else 0
 

@@ -1,4 +1,4 @@
-"""Paths as people type them, and writing a file: whole or not at all, and one writer at a time."""
+"""Expanding the paths that people type, and writing files atomically and under a lock."""
 
 import contextlib
 import fcntl
@@ -15,7 +15,7 @@ def expanded(path: str | os.PathLike[str]) -> Path:
 
 
 def open_folder(path: str, *, create: bool = False) -> int:
-    """A descriptor for use as `dir_fd`. No link is followed on the way, so `path` is a real one. Raises OSError."""
+    """Open a folder for use as `dir_fd`. No symlink is followed, so `path` must be resolved. Raises OSError."""
     folder = os.open("/", _FOLDER)
     try:
         for name in filter(None, path.split("/")):
@@ -32,7 +32,7 @@ def open_folder(path: str, *, create: bool = False) -> int:
 
 @contextlib.contextmanager
 def changing(folder: Path) -> Iterator[None]:
-    """One thread or process at a time, whose changes reach the disk. The folder is locked, as files get replaced."""
+    """Lock a folder against other threads and processes, then sync it. A file's lock would be lost on replacement."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -1,4 +1,4 @@
-"""The one way out for HTTP: the proxy and the certificates that the environment names, and what every client needs."""
+"""All outgoing HTTP: the proxy and the certificates that the environment names, and helpers that clients share."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ _SOCKS_PORT = 1080
 
 
 def open_session(environment: Mapping[str, str], **options: Any) -> aiohttp.ClientSession:
-    """`options` are those of a ClientSession. It keeps no cookies, and has no limit on connections."""
+    """Return a session with no cookies and no limit on connections. `options` are passed to ClientSession."""
     return aiohttp.ClientSession(connector=Connector(environment), cookie_jar=aiohttp.DummyCookieJar(), **options)
 
 
@@ -46,13 +46,13 @@ class LazySession:
 
 
 def httpx_options(url: str, environment: Mapping[str, str]) -> dict[str, Any]:
-    """The same way out for a library that wants an httpx client, which then serves only `url`'s host."""
+    """Return the same proxy and certificates as options for an httpx client. They hold only for `url`'s host."""
     verify = tls_context(environment) if URL(url).scheme == "https" else None
     return {"proxy": proxy_for(URL(url), environment), "verify": verify or True, "trust_env": False}
 
 
 class Connector(aiohttp.TCPConnector):
-    """Chooses the route of each request, so also of a redirect, a WebSocket and a library's own calls.
+    """Chooses the proxy for each request, including redirects, WebSockets and a library's own calls.
 
     A proxy that fails is a ClientConnectorError, whose text never holds the proxy's password.
     """
@@ -84,7 +84,7 @@ class Connector(aiohttp.TCPConnector):
             connection = await super().connect(req, traces, timeout)
         except aiohttp.ClientHttpProxyError as error:
             raise _proxy_failure(req, f"the proxy answered HTTP {error.status}") from None
-        except (aiohttp.ClientResponseError, aiohttp.ServerDisconnectedError):  # only a proxy has been spoken to
+        except (aiohttp.ClientResponseError, aiohttp.ServerDisconnectedError):  # only a proxy can cause these here
             raise _proxy_failure(req, "the proxy gave no answer in HTTP") from None
         if proxy and proxy.scheme in _SOCKS:  # a tunnel: the request is written as if there were no proxy
             req.update_proxy(None, None, None)
@@ -119,7 +119,7 @@ class Connector(aiohttp.TCPConnector):
 
 
 async def socks_tunnel(proxy: URL, host: str, port: int, seconds: float | None = None) -> socket.socket:
-    """The proxy resolves the name. Raises OSError."""
+    """Connect to `host` through a SOCKS proxy, which also resolves the name. Raises OSError."""
     from python_socks import ProxyError
     from python_socks.async_.asyncio import Proxy
 
@@ -166,7 +166,7 @@ def proxy_for(url: URL, environment: Mapping[str, str]) -> str | None:
 def _is_exempt(url: URL, no_proxy: str) -> bool:
     entries = no_proxy.replace(",", " ").split()
     for entry in entries:
-        with contextlib.suppress(ValueError):  # one of the two is a name
+        with contextlib.suppress(ValueError):  # the host or the entry is a name, not an address
             if ipaddress.ip_address(url.host or "") in ipaddress.ip_network(entry.strip("[]"), strict=False):
                 return True
     names = ",".join(entry.removeprefix("*.") for entry in entries)
@@ -182,7 +182,7 @@ def _is_this_machine(host: str) -> bool:
 
 
 async def read_at_most(response: aiohttp.ClientResponse, most_bytes: int) -> bytes:
-    """The body; or, of a longer one, just enough to show that it is."""
+    """Read the body, but stop once more than `most_bytes` have arrived, so that a caller can tell it is too long."""
     body = bytearray()
     while len(body) <= most_bytes and (chunk := await response.content.read(65_536)):  # inflated as it is read
         body += chunk

@@ -1,4 +1,4 @@
-"""What log lines know of the work that they are written from."""
+"""Context that is added to log lines: the turn that is running."""
 
 from contextvars import ContextVar
 

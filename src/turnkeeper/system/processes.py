@@ -68,25 +68,24 @@ class Child:
 
     @property
     def returncode(self) -> int | None:
-        """None while it runs. Negative if a signal ended it."""
+        """None while the program runs, and negative if a signal ended it."""
         return self._process.returncode
 
     def kill(self) -> None:
-        """Kill it and all that it started. Harmless once it has ended."""
+        """Kill the program and every process that it started. Does nothing once the program has ended."""
         if self.returncode is None:
             _kill_group(self.pid)
 
     async def wait(self) -> int:
-        """Its exit status. Cancelling the wait leaves it running."""
+        """Return the exit status. Cancelling the wait leaves the program running."""
         return await asyncio.shield(self._ended)
 
     async def stop(self) -> int:
-        """Kill it, and wait."""
         self.kill()
         return await self.wait()
 
     def _reap(self, guard: contextlib.ExitStack) -> int:
-        """A thread does this, not asyncio's transports, so that it still happens after the loop has closed."""
+        """Wait for the exit, then kill what is left. This runs in a thread, so it works after the loop has closed."""
         with guard:
             status = self._process.wait()
             kill_session(self.pid)
@@ -114,7 +113,7 @@ def _kill_group(group: int) -> None:
 
 
 def kill_session(leader: int) -> None:
-    """`timeout` and shells with job control move to groups of their own. Where there is a /proc, we find those too."""
+    """Kill the leader's group and, where /proc exists, the session's other groups, such as those `timeout` makes."""
     _kill_group(leader)
     try:
         names = os.listdir("/proc")  # noqa: PTH208 - a Path for each process would cost more than the command

@@ -61,7 +61,7 @@ def _resolve(future: "asyncio.Future[Any]", value: Any, error: Exception | None)
 
 
 def as_exception(raised: BaseException) -> Exception:
-    """`sys.exit()` in other people's code must not end our event loop, and a future cannot hold StopIteration."""
+    """Wrap SystemExit and the like, which would end our event loop, and StopIteration, which a future cannot hold."""
     if isinstance(raised, Exception) and not isinstance(raised, StopIteration):
         return raised
     error = RuntimeError(f"it raised {raised!r}")

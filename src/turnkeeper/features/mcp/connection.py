@@ -24,23 +24,23 @@ _GOODBYE_SECONDS = 2
 
 
 class Connection:
-    """It starts to open at once. The SDK's context must be left by the task that entered it, so it has its own."""
+    """Starts to open at once, in its own task, because the SDK's context must be left by the task that entered it."""
 
     def __init__(self, link: HttpLink | StdioLink, settings: McpSettings, publish: Callable[[Listing], None]) -> None:
-        """`publish` gets the server's tools as it opens, and again whenever they may have changed."""
+        """`publish` gets the server's tools when the connection opens, and again whenever they may have changed."""
         self._lister = Lister(settings.connect_seconds, publish)
         self._link, self._settings = link, settings
         self._doubted = False
         self._trouble: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._scope, self._closing = anyio.CancelScope(), asyncio.Event()
-        self._holder = asyncio.create_task(self._hold(), context=contextvars.Context())  # it belongs to no turn
+        self._holder = asyncio.create_task(self._hold(), context=contextvars.Context())  # outside any turn's context
 
     async def opened(self) -> str | None:
-        """None once it is open, or why it never will be."""
+        """Wait until the connection is open and return None, or return why it failed to open."""
         return await asyncio.shield(self._trouble)
 
     async def is_usable(self) -> bool:
-        """After a call that got no result, the server has to show that it still answers."""
+        """Whether a call may use this connection. After a call with no result, the server must first answer a probe."""
         if not self._trouble.done():
             return True
         if self._trouble.result() or self._closing.is_set() or self._holder.done() or self._link.is_over:
@@ -54,7 +54,7 @@ class Connection:
         return True
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        """If it is cancelled or times out, the server is told."""
+        """Call a tool. On cancellation or a timeout, the SDK asks the server to cancel the call."""
         try:
             async with asyncio.timeout(self._settings.timeout_seconds):
                 result = await self._client.call_tool(tool, arguments)
@@ -87,7 +87,8 @@ class Connection:
                 except Exception as error:  # the SDK raises whatever its transports and parsers do
                     log.debug("A connection to an MCP server failed", exc_info=True)
                     trouble = self.why(error)
-                    if self._trouble.done() or type(_first(error)) is not MCPError:  # only a refusal gets another mode
+                    is_refusal = type(_first(error)) is MCPError
+                    if self._trouble.done() or not is_refusal:  # only a refused handshake is tried in the next mode
                         break
         if not self._trouble.done():
             self._trouble.set_result(trouble)

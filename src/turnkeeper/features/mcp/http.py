@@ -14,21 +14,21 @@ from turnkeeper.features.mcp.settings import McpSettings
 from turnkeeper.models.sse import MOST_LINE_BYTES
 from turnkeeper.system.http import httpx_options
 
-_CURES = dict.fromkeys((401, 403), "Check the key in headers") | dict.fromkeys((404, 405), "Check url")
+_ADVICE = dict.fromkeys((401, 403), "Check the key in headers") | dict.fromkeys((404, 405), "Check url")
 _READABLE = ("application/json", "text/event-stream")
-_MAY_HAVE_RUN = (303, 408, 499)  # unlike the other 3xx and 4xx statuses, these can follow the work
+_MAY_HAVE_RUN = (303, 408, 499)  # unlike the other 3xx and 4xx statuses, these can come after the call ran
 
 
 class Exchange(Struct):
-    """What HTTP has shown of one task's requests. The SDK's errors leave it out."""
+    """The HTTP statuses that one task's requests received. The SDK's errors do not include them."""
 
     status: int | None = None  # of the latest response
     is_readable: bool = False  # that response can hold the server's own answer
-    may_have_run: bool = False  # some response was no refusal
+    may_have_run: bool = False  # at least one response was not a refusal
 
     @classmethod
     def begin(cls) -> "Exchange":
-        """The SDK sends each request in its caller's context, so calls that run in parallel are told apart."""
+        """Start a record for this task. The SDK sends each request in its caller's context, so calls stay separate."""
         _exchange.set(exchange := cls())
         return exchange
 
@@ -38,7 +38,7 @@ _exchange: ContextVar[Exchange] = ContextVar("exchange")
 
 class HttpLink:
     modes = ("auto",)
-    is_over = False  # only a request can tell
+    is_over = False  # only a request can show that an HTTP server is gone
 
     def __init__(self, settings: McpSettings, environment: Mapping[str, str]) -> None:
         self._settings, self._environment = settings, environment
@@ -46,7 +46,7 @@ class HttpLink:
     @property
     def trouble(self) -> str | None:
         status = _exchange.get(Exchange()).status
-        return f"it answered HTTP {status}. {_CURES.get(status, '')}" if status and status >= 400 else None
+        return f"it answered HTTP {status}. {_ADVICE.get(status, '')}" if status and status >= 400 else None
 
     @contextlib.asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
@@ -59,7 +59,7 @@ class HttpLink:
             headers={name: value.strip() for name, value in self._settings.headers.items()},
             timeout=httpx2.Timeout(None, connect=self._settings.connect_seconds),
             limits=httpx2.Limits(max_connections=None),
-            event_hooks={"response": [_note]},
+            event_hooks={"response": [_record]},
             **route,
         )
         transport = streamable_http_client(
@@ -69,7 +69,7 @@ class HttpLink:
             yield streams
 
 
-async def _note(response: httpx2.Response) -> None:
+async def _record(response: httpx2.Response) -> None:
     request, status = response.request, response.status_code
     if request.method == "POST" and json.loads(await request.aread()).keys() >= {"id", "method"}:
         exchange = _exchange.get(Exchange())

@@ -26,7 +26,7 @@ class Listing(Struct, frozen=True):
 
 
 class Lister:
-    """Its `middleware` must be given to the client that its methods get."""
+    """Fetches and publishes the list. The client that is passed to these methods must use `self.middleware`."""
 
     def __init__(self, seconds: float, publish: Callable[[Listing], None]) -> None:
         self.middleware = (self._repair, NotificationFilter(self._notice))
@@ -39,12 +39,12 @@ class Lister:
             await self._fetch(client)
 
     async def catch_up(self, client: Client) -> None:
-        """If a call changed the list, the model's next step should have the new one. It never raises."""
+        """Refresh a list that a call has changed, so that the model's next step has the new tools. Never raises."""
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._refresh(client), _CATCH_UP_SECONDS)
 
     async def follow(self, client: Client) -> None:
-        """Run until cancelled. The pause also holds back a server that announces a change whenever it is asked."""
+        """Refresh the list after each change. The backoff also slows a server that announces one on every fetch."""
         waits = pauses()
         while True:
             await self._stale.wait()
@@ -54,7 +54,7 @@ class Lister:
             await asyncio.sleep(next(waits))
 
     async def subscribe(self, client: Client) -> None:
-        """Run until cancelled. Since the protocol of 2026, a server announces changes only to those who ask."""
+        """Listen for changes until cancelled. Since the 2026 protocol, a server notifies only its subscribers."""
         offered = client.server_capabilities.tools
         if client.protocol_version not in MODERN_PROTOCOL_VERSIONS or not (offered and offered.list_changed):
             return
@@ -94,7 +94,7 @@ class Lister:
         return result
 
     def _notice(self, message: MCPMessage[Any]) -> MCPMessage[Any]:
-        """A filter sees a notification before the result that follows it, which a handler may not."""
+        """Mark the list stale. Unlike a handler, a filter always runs before the result that follows is delivered."""
         if message.method == "notifications/tools/list_changed":
             self._stale.set()
         return message

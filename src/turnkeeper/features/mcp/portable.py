@@ -1,4 +1,4 @@
-"""Names and schemas that every provider takes. One that is refused would fail every request, not only its tool."""
+"""Names and schemas that every provider accepts. A refused one would fail every request, not only calls to its tool."""
 
 import re
 import zlib
@@ -29,7 +29,7 @@ def _fitted(plain: str, seed: str, taken: Container[str]) -> str:
 def portable_schema(schema: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     """A repaired schema as one object, and the server's own name for each parameter that had to be renamed.
 
-    It may allow more than the server's own. The server checks each call.
+    The result may allow more than the original. That is safe, because the server checks each call.
     """
     target = dict(resolved(schema.get("$ref"), schema) or {})
     branches = [branch for whole in (schema, target) for key in _COMBINERS for branch in whole.get(key, ())]
@@ -41,7 +41,7 @@ def portable_schema(schema: dict[str, Any]) -> tuple[dict[str, Any], dict[str, s
     kept |= {"type": "object", "properties": {renamed.get(name, name): inner for name, inner in properties.items()}}
     if "required" in kept:
         kept["required"] = [renamed.get(name, name) for name in kept["required"]]
-    # It is repaired again, since a reference may have pointed into a part that has moved.
+    # Repair the schema again, since a reference may have pointed into a part that has moved.
     return repaired(kept), {new: old for old, new in renamed.items()}
 
 

@@ -16,7 +16,7 @@ def repaired_page(page: dict[str, Any]) -> tuple[dict[str, Any], int]:
 
 
 def _tool(listed: dict[str, Any]) -> dict[str, Any]:
-    """Only what we use of it, so that nothing else about it can be wrong."""
+    """Keep only the fields that we use, so that a mistake in another field cannot fail validation."""
     hints = listed.get("annotations")
     return {
         "name": listed["name"],

@@ -8,7 +8,7 @@ from mcp import types
 
 from turnkeeper.tools.protocol import Output
 
-_LONG = 200  # characters: a shorter repeat costs less than the label that it would lose
+_LONG = 200  # characters; a shorter value is cheap to repeat, and is clearer beside its key
 
 
 def output_of(result: types.CallToolResult) -> Output:
@@ -23,7 +23,7 @@ def output_of(result: types.CallToolResult) -> Output:
 
 
 def _is_repeated(data: dict[str, Any], texts: list[str]) -> bool:
-    """The protocol asks servers to repeat structured content as text. SDKs wrap a value or a list in one member."""
+    """Whether the text repeats the structured content, as the protocol asks. SDKs wrap a bare value in one member."""
     values = list(map(_json_in, texts))
     if not data or data in values:
         return True
@@ -36,7 +36,7 @@ def _is_long_repeat(value: object, texts: list[str]) -> bool:
 
 
 def _json_in(text: str) -> object:
-    """The value that a text spells, or the object that follows its introduction; otherwise the text."""
+    """Parse the text as JSON, or else the first object in it. Return the text itself if both fail."""
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(text)
     with contextlib.suppress(ValueError, RecursionError):

@@ -29,7 +29,7 @@ _DIALECT = re.compile(r"\(\?(?!:)|\\[1-9]|\[(?:\\.|[^\]\\])*(?:\[|&&|--|~~|\|\|)
 
 
 def repaired(schema: object) -> Schema:
-    """The arguments of a call are always an object, whatever the schema says."""
+    """Return a valid schema of an object. A call's arguments are always an object, whatever the schema says."""
     if isinstance(schema, str):
         with contextlib.suppress(ValueError, RecursionError):
             schema = msgspec.json.decode(schema)
@@ -43,7 +43,7 @@ def repaired(schema: object) -> Schema:
 
 
 def _valid(schema: object, parts: list[Schema], depth: int) -> Schema:
-    """It and each schema within it are added to `parts`."""
+    """Return a valid copy of `schema`. The copy and every schema nested in it are also appended to `parts`."""
     if isinstance(schema, str):  # the name of a type, in place of its schema
         schema = {"type": schema}
     if not isinstance(schema, dict) or depth > _MOST_DEPTH:
@@ -60,7 +60,7 @@ def _valid(schema: object, parts: list[Schema], depth: int) -> Schema:
 
 
 def _reworded(schema: Schema) -> Schema:
-    """What is sound, but written in a way that a provider would refuse."""
+    """Rewrite the keywords that are valid, but that a provider would refuse in this form."""
     schema = dict(schema)
     if isinstance(schema.get("items"), list):  # a tuple, as older drafts wrote it
         schema |= {"prefixItems": schema["items"], "items": schema.pop("additionalItems", {})}
@@ -72,7 +72,7 @@ def _reworded(schema: Schema) -> Schema:
 
 
 def _is_portable(pattern: str) -> bool:
-    """Providers compile each pattern, with engines that know less than the server's."""
+    """Providers compile each pattern, with regex engines that may support less than the server's does."""
     try:
         return not _DIALECT.search(pattern) and bool(re.compile(pattern))
     except (re.error, OverflowError, RecursionError):
@@ -97,7 +97,7 @@ def _keyword(key: str, value: Any, parts: list[Schema], depth: int) -> Any:
 
 
 def _type(declared: object) -> str | list[str] | None:
-    """None if any name is unknown, since that name may stand for anything."""
+    """Normalise the names in `type`. Return None if any is unknown, since that name may stand for anything."""
     names = declared if isinstance(declared, list) else [declared]
     kinds = list(dict.fromkeys(_TYPES.get("null" if name is None else str(name).lower(), "") for name in names))
     if declared is None or not kinds or "" in kinds:

@@ -26,9 +26,9 @@ class Server:
     def __init__(
         self, name: str, settings: McpSettings, inherited: Mapping[str, str], environment: Mapping[str, str]
     ) -> None:
-        """Its program gets `inherited`. `environment` only names a proxy and certificates."""
+        """A program inherits the variables in `inherited`. `environment` is read only for proxies and certificates."""
         self.name, self.settings, self.title = name, settings, f'The MCP server "{one_line(name)}"'
-        self.listing: Listing | None = None  # it outlasts a lost connection, since the next call makes another
+        self.listing: Listing | None = None  # kept when a connection is lost, since the next call reconnects
         self.on_change: Callable[[Server], None] | None = None
         self._inherited, self._environment = inherited, environment
         self._connection: Connection | None = None
@@ -36,12 +36,12 @@ class Server:
         self._retrying: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
-        """Try once. If that fails, go on trying in the background, where no turn waits for it."""
+        """Try once to connect. If that fails, retry in the background, so that no turn has to wait."""
         try:
             await self._connected()
         except ToolError as error:
             log.warning("%s Its tools are offered once it answers.", error)
-            self._retrying = asyncio.create_task(self._retry(), context=contextvars.Context())  # it belongs to no turn
+            self._retrying = asyncio.create_task(self._retry(), context=contextvars.Context())  # outside any turn
 
     async def call(self, tool: str, arguments: dict[str, Any], *, repeatable: bool, again: bool = True) -> Output:
         """Raises OutcomeUnknownError if the call may have run and no result was seen, and otherwise ToolError."""
@@ -94,7 +94,7 @@ class Server:
                 self.on_change(self)
 
     async def _connected(self) -> Connection:
-        """Calls share one attempt to connect, and it outlives a call that is stopped."""
+        """Return an open connection. Calls share one attempt to connect, which goes on even if a call is stopped."""
         async with self._connecting:
             if self._connection is None or not await self._connection.is_usable():
                 if self._connection:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# A list of what is let through, since a secret can have any name.
+# This is an allowlist, since a secret can have any name.
 _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|TERM|TMPDIR|TZ|LANG|LC_\w+|XDG_\w+"
     r"|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|REQUESTS_CA_BUNDLE|(?i:(HTTPS?|ALL|NO)_PROXY)"
@@ -61,7 +61,7 @@ class McpToolbox:
 
     async def open(self, on_change: Callable[[], None]) -> None:
         try:
-            await in_thread(importlib.import_module, "turnkeeper.features.mcp.server")  # it takes a second
+            await in_thread(importlib.import_module, "turnkeeper.features.mcp.server")  # the import takes a second
         except ImportError:
             log.warning("MCP servers are skipped, as their SDK is missing. Install Turnkeeper with the extra `mcp`.")
             return
@@ -75,7 +75,7 @@ class McpToolbox:
         new_server = functools.partial(Server, inherited=self._inherited, environment=self._environment)
         self._servers = [new_server(name, table) for name, table in self._tables.items()]
         await asyncio.gather(*(server.start() for server in self._servers))
-        for server in self._servers:  # in the order of the tables, so that no name depends on who answered first
+        for server in self._servers:  # in the order of the tables, so that no name depends on which answered first
             take(server)
             server.on_change = take
 
@@ -111,7 +111,7 @@ def _problem(table: McpSettings) -> str | None:
 
 
 def _wanted(server: "Server", listing: "Listing") -> "list[types.Tool]":
-    """In an order of our own, so that the prompt is the same after every start."""
+    """The tools that the settings select, sorted so that the prompt is the same after every start."""
     listed = {tool.name: tool for tool in listing.tools}
     wanted = listed.keys() if server.settings.tools is None else set(server.settings.tools)
     if unknown := sorted(wanted - listed.keys()):
@@ -121,7 +121,7 @@ def _wanted(server: "Server", listing: "Listing") -> "list[types.Tool]":
 
 
 def _tool(name: str, server: "Server", listed: "types.Tool") -> Tool:
-    # An idempotent tool still writes, so it may neither run beside others nor go without approval.
+    # An idempotent tool still writes, so it may neither run in parallel with others nor skip approval.
     repeatable = server.settings.trust_hints and bool(listed.annotations and listed.annotations.read_only_hint)
     parameters, own_names = portable_schema(listed.input_schema)
 

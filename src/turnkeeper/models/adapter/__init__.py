@@ -1,1 +1,1 @@
-"""Bedrock, Vertex and Gemini, through `pydantic_ai.direct`. The extra `providers` brings it."""
+"""Bedrock, Vertex and Gemini, through `pydantic_ai.direct`. The extra `providers` installs that library."""

@@ -1,4 +1,4 @@
-"""Each provider's client. Making one blocks, and so does importing its SDK."""
+"""Each provider's client. Creating a client blocks, and so does importing its SDK."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Between our messages and the library's."""
+"""Converts between our messages and those of pydantic_ai."""
 
 import dataclasses
 from typing import Any
@@ -29,17 +29,17 @@ def _tool(name: str, description: str, parameters: dict[str, Any]) -> ToolDefini
 
 
 def history(request: Request, origin: str) -> list[theirs.ModelMessage]:
-    told: list[theirs.ModelMessage] = [theirs.ModelRequest([theirs.SystemPromptPart(request.system)])]
+    converted: list[theirs.ModelMessage] = [theirs.ModelRequest([theirs.SystemPromptPart(request.system)])]
     names: dict[str, str] = {}
     for message in map(dated, request.messages):
         if isinstance(message, Assistant):
             names = {call.id: sendable_name(call) for call in message.calls}
-            told.append(_response(message, origin))
-        elif isinstance(last := told[-1], theirs.ModelRequest):
+            converted.append(_response(message, origin))
+        elif isinstance(last := converted[-1], theirs.ModelRequest):
             last.parts = [*last.parts, _part(message, names)]
         else:
-            told.append(theirs.ModelRequest([_part(message, names)]))
-    return told
+            converted.append(theirs.ModelRequest([_part(message, names)]))
+    return converted
 
 
 def _part(message: Message, names: dict[str, str]) -> theirs.ModelRequestPart:
@@ -74,7 +74,7 @@ def _finish(response: theirs.ModelResponse) -> Finish:
 
 
 def reply(response: theirs.ModelResponse, origin: str) -> Reply:
-    """Raises FaultError."""
+    """Raises ModelCallError."""
     finish = _finish(response)
     parts, calls = list(response.parts), []
     for place, part in enumerate(parts):

@@ -1,4 +1,4 @@
-"""One request a call, with the library's own retries off. Its errors go through our classifier."""
+"""A model that pydantic_ai calls, with that library's retries turned off and its errors classified by us."""
 
 import asyncio
 import contextlib
@@ -64,7 +64,7 @@ class AdaptedModel:
     ) -> messages.ModelResponse:
         settings, loop = self._settings, asyncio.get_running_loop()
         options: Any = {"extra_headers": settings.headers, **settings.extra_body}
-        options |= {} if settings.provider == "bedrock" else {"max_retries": 0}  # there, the client has them off
+        options |= {} if settings.provider == "bedrock" else {"max_retries": 0}  # Bedrock's client has retries off
         options |= {"max_tokens": settings.max_output_tokens} if settings.max_output_tokens else {}
         options |= {"tool_choice": "none"} if request.tools and not request.may_call else {}
         history, parameters = converting.history(request, self._origin), converting.parameters(request)

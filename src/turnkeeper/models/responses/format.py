@@ -18,7 +18,7 @@ from turnkeeper.models.responses.reader import ResponseReader
 from turnkeeper.models.wire import Reader, Wire, encoded_history
 
 _ENCRYPTED = "reasoning.encrypted_content"
-_WITHOUT_REASONING = re.compile(r"(ft:)?(chat)?gpt-[34]")  # others that refuse the request for it are learned
+_WITHOUT_REASONING = re.compile(r"(ft:)?(chat)?gpt-[34]")  # other such models are found from their refusals
 _OPENING = 2000  # characters of the first message that tell one conversation from another
 
 
@@ -30,7 +30,7 @@ class Responses(Wire):
         if _WITHOUT_REASONING.match(settings.name):
             quirks |= {Quirk.NO_ENCRYPTED_REASONING}
         super().__init__(settings, origin, quirks)
-        self._replayed = None if Quirk.NO_REASONING in quirks else origin  # whose reasoning goes back
+        self._replayed = None if Quirk.NO_REASONING in quirks else origin  # the origin whose reasoning is sent back
         fields: dict[str, Any] = {"model": settings.name, "stream": True, "store": False}
         if settings.max_output_tokens:
             fields["max_output_tokens"] = settings.max_output_tokens
@@ -50,7 +50,7 @@ class Responses(Wire):
         parts = [self._head]
         if self._names_the_cache:
             parts += b',"prompt_cache_key":', _cache_key(request)
-        if request.tools:  # they stay where none may be called, because the cached prefix begins with them
+        if request.tools:  # sent even if none may be called, because the cached prefix begins with them
             choice = self._choice if request.may_call else b',"tool_choice":"none"'
             parts += choice, b',"tools":[', b",".join(map(_tool, request.tools)), b"]"
         parts.append(b',"input":[')
@@ -63,12 +63,12 @@ class Responses(Wire):
 
 
 def _cache_key(request: Request) -> bytes:
-    """It routes a conversation to the machine that has its prefix. One key for all would overflow that machine."""
+    """A key that routes a conversation to the machine that cached it. One shared key would overload that machine."""
     opening = encode(dated(request.messages[0]).text[:_OPENING])
     return encode(hashlib.blake2b(opening, digest_size=16).hexdigest())
 
 
 @functools.lru_cache(maxsize=1024)
 def _tool(schema: bytes) -> bytes:
-    """Unless it is told otherwise, this API makes a tool strict, and so each optional parameter required."""
+    """By default this API makes a tool strict, which would make each optional parameter required."""
     return encode({"type": "function", **msgspec.json.decode(schema), "strict": False})

@@ -2,7 +2,7 @@
 
 A reply's `Reasoning` holds the outline of its output, in order, as `{"items": [...]}`. A reasoning item is there whole.
 A message has the `length` of its text, and a call has our id for it as `call`, so neither is stored twice.
-Commentary ahead of a final answer is no part of the reply's text, so it has its own `text`.
+Commentary ahead of a final answer is not part of the reply's text, so it has its own `text`.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from turnkeeper.models.wire import BLANK
 
 Item = dict[str, Any]
 
-BETWEEN_MESSAGES = "\n\n"  # where one reply has several
+BETWEEN_MESSAGES = "\n\n"  # joins the texts when one reply has several messages
 
 
 def input_items(message: Message, origin: str | None) -> list[Item]:
@@ -44,7 +44,7 @@ def _plain(message: Assistant) -> list[Item]:
 
 
 def _as_it_came(message: Assistant, outline: list[Item]) -> list[Item]:
-    """Empty if the outline is not that of this message, whose text or calls may have been changed since."""
+    """Rebuild the original items from the outline. Return [] if the message's text or calls no longer match it."""
     lengths = [entry["length"] for entry in outline if "length" in entry]
     if len(lengths) == 1 and message.text.strip():
         lengths = [len(message.text)]

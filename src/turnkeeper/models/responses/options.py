@@ -6,7 +6,7 @@ from turnkeeper.config.settings import ModelSettings
 from turnkeeper.config.urls import is_openai
 from turnkeeper.core.errors import ConfigError
 
-# Options of chat completions that OpenAI's Responses has under no name.
+# Options of chat completions that have no equivalent in OpenAI's Responses.
 _CHAT_ONLY = (
     *("seed", "stop", "n", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "prediction"),
     *("audio", "modalities", "web_search_options", "functions", "function_call"),
@@ -26,7 +26,7 @@ def chat_only_options(settings: ModelSettings) -> list[str]:
 
 
 def translated_options(settings: ModelSettings) -> dict[str, Any]:
-    """Raises ConfigError. What is unknown here is passed on, for the provider to take or refuse."""
+    """Translate `extra_body`. Unknown options are passed on for the provider to judge. Raises ConfigError."""
     _check(settings)
     options = {name: value for name, value in settings.extra_body.items() if name not in _MOVED}
     for name, place in _MOVED.items():

@@ -112,7 +112,7 @@ class ResponseReader(Reader):
                 pass
 
     def _take_delta(self, event: _Event, piece: str) -> None:
-        """One of reasoning is only progress: its item comes whole at the end."""
+        """A reasoning delta only counts as progress, because its item arrives whole at the end."""
         self.progress += 1
         if event.type == "response.function_call_arguments.delta":
             self._output(event, "function_call").pieces.append(piece)
@@ -151,7 +151,7 @@ class ResponseReader(Reader):
         return self._open(event, _Item(kind, id))
 
     def _say(self, output: _Output, text: str) -> None:
-        """Commentary is held back until it is known that no final answer follows, since it is no part of one."""
+        """Commentary is held back until it is known that no final answer follows, since an answer replaces it."""
         if output.item.phase == "commentary" and not output.is_said:
             self._held += [] if output.pieces else [output]
         else:
@@ -228,7 +228,7 @@ class ResponseReader(Reader):
 
 
 def _outline(outputs: list[_Output], calls: tuple[Call, ...]) -> list[Item]:
-    """The provider takes a reasoning item only with the item after it, and that one's id only with its reasoning."""
+    """The provider accepts reasoning only with the item that follows it, and that item's id only with the reasoning."""
     outline: list[Item] = []
     thoughts: list[_Output] = []
     uncalled, is_linked = iter(calls), False
@@ -246,14 +246,14 @@ def _outline(outputs: list[_Output], calls: tuple[Call, ...]) -> list[Item]:
             thoughts = []
             continue
         if thoughts:
-            is_linked = all(map(_can_go_back, thoughts))
+            is_linked = all(map(_is_replayable, thoughts))
             outline += map(_reasoning, thoughts if is_linked else ())
             thoughts = []
         outline.append(entry | {"id": item.id} if is_linked and item.id else entry)
     return outline
 
 
-def _can_go_back(thought: _Output) -> bool:
+def _is_replayable(thought: _Output) -> bool:
     """Nothing is stored at the provider, so an id alone names nothing. Open models send their reasoning as text."""
     return thought.is_done and bool(thought.item.encrypted_content or thought.item.content)
 
