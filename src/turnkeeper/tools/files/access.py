@@ -1,10 +1,12 @@
 """Opening a path that has been checked, so that what is opened is what was checked."""
 
+import io
 import os
 import stat
 
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.system.files import open_folder
+from turnkeeper.tools.files.encoding import SNIFF_BYTES
 from turnkeeper.tools.paths import check_hard_links
 from turnkeeper.tools.protocol import ToolError
 
@@ -50,6 +52,6 @@ class CheckedPath:
         check_hard_links(self.shown, status, self._home)
         return status
 
-    def open(self) -> int:
-        """For reading, once `status` has passed."""
-        return os.open(self.name, _FILE, dir_fd=self.folder)
+    def open(self) -> io.BufferedReader:
+        """Open the file for reading. Call `status` first, which checks that it is safe to open."""
+        return io.BufferedReader(io.FileIO(os.open(self.name, _FILE, dir_fd=self.folder)), SNIFF_BYTES)

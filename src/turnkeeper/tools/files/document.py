@@ -9,8 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.core.text import clean
-from turnkeeper.tools.files.encoding import is_misread, is_shifted
-from turnkeeper.tools.files.legacy import spelling_of
+from turnkeeper.system.decoding import is_misread, is_shifted
+from turnkeeper.tools.files.encoding import form_of
 from turnkeeper.tools.protocol import ToolError
 
 _NAME_IT = "Nothing was changed. Find its encoding with read_file, and pass that as encoding; or use the terminal."
@@ -29,9 +29,9 @@ class Document(Struct, frozen=True):
     @staticmethod
     def parse(data: bytes, encoding: str = "", *, is_whole: bool = True) -> "Document | None":
         """None if it is binary or damaged. Raises ToolError if it is not in the `encoding` that a call names."""
-        if (spelling := spelling_of(data, encoding)) is None:
+        if (form := form_of(data, encoding)) is None:
             return None
-        mark, codec = spelling
+        mark, codec = form
         is_legacy = not codec.startswith("utf-")
         if is_legacy and not data.isascii() and not is_misread(_decoded(data, "utf-8", is_whole)):
             raise ToolError(f"The file is UTF-8, not {codec}. Leave encoding out; to convert it, use iconv.")

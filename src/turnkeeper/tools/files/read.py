@@ -10,12 +10,12 @@ from msgspec import Meta, Struct
 
 from turnkeeper.core.text import clean
 from turnkeeper.sandbox.sandbox import Sandbox
+from turnkeeper.system.decoding import is_misread
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import CheckedPath
-from turnkeeper.tools.files.encoding import SNIFF_BYTES, is_misread
-from turnkeeper.tools.files.legacy import NOTE_BYTES, Encoding, misread_note, spelling_of
+from turnkeeper.tools.files.encoding import NOTE_BYTES, Encoding, as_text, misread_note
 from turnkeeper.tools.paging import room_in, start_of
 from turnkeeper.tools.paths import to_read
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
@@ -64,19 +64,14 @@ def read_file(sandbox: Sandbox) -> Tool:
 
 
 def _read(place: CheckedPath, call: Read, cap: int, seconds: float) -> _Page:
-    descriptor = place.open()
-    with io.BufferedReader(io.FileIO(descriptor), SNIFF_BYTES) as file:
-        spelling = spelling_of(file.peek(), call.encoding)
-        if spelling is None:
-            size = os.fstat(descriptor).st_size
+    with place.open() as file:
+        if (text := as_text(file, call.encoding)) is None:
+            size = os.fstat(file.fileno()).st_size
             raise ToolError(f"{call.path} is a binary file of {size:,} bytes. Inspect it with a terminal command.")
-        mark, codec = spelling
-        file.read(len(mark))
-        text = io.TextIOWrapper(file, codec, "replace" if codec.startswith(("utf-16", "utf-32")) else "surrogateescape")
         try:
-            return _Page(_page(_lines(text, call, time.monotonic() + seconds), call, room_in(cap)), codec)
+            return _Page(_page(_lines(text, call, time.monotonic() + seconds), call, room_in(cap)), text.encoding)
         except UnicodeError:
-            raise ToolError(f"{call.path} is not valid {codec}. Try another encoding, or none.") from None
+            raise ToolError(f"{call.path} is not valid {text.encoding}. Try another encoding, or none.") from None
 
 
 def _lines(text: io.TextIOWrapper, call: Read, deadline: float) -> Iterator[str]:

@@ -1,27 +1,42 @@
-"""`search_files`: by content or by name, in a child process that a stop or the time limit kills."""
+"""`search_files`, by content or by name.
 
-import json
+ripgrep lists the files and matches the pattern, but it does not open them: it would follow a link that a background
+command swaps in during the search. Each file is opened and decoded as for `read_file`, and its text is piped in.
+"""
+
+import asyncio
+import contextlib
+import io
 import os
-import stat
-import sys
-from pathlib import Path
-from typing import Annotated, Literal
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import Annotated, BinaryIO, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
-from turnkeeper.sandbox.paths import Access, inside
+from turnkeeper.core.text import clean
+from turnkeeper.sandbox.paths import inside
 from turnkeeper.sandbox.sandbox import Sandbox
+from turnkeeper.system.decoding import is_misread
+from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
-from turnkeeper.tools.capture import Capture
-from turnkeeper.tools.files.legacy import Encoding, codec_named
+from turnkeeper.tools.files.access import CheckedPath
+from turnkeeper.tools.files.encoding import Encoding, as_text, form_of
+from turnkeeper.tools.files.listing import Listing
+from turnkeeper.tools.files.ripgrep import Ripgrep
 from turnkeeper.tools.paging import room_in
 from turnkeeper.tools.paths import Target, to_read
-from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import located, quoted
 
 _LONGEST_SECONDS = 30
-_SCRIPT = str(Path(__file__).with_name("scan.py"))
-_PYTHON = (sys.executable, "-E", "-S", "-B", "-X", "utf8", "-W", "ignore")  # alone, quiet and quick to start
+_MATCH = ("--text", "--encoding=none", "--line-number", "--column")
+_CHUNK = 65_536  # characters
+_LONGEST_LINE = 1_000_000  # a longer line is searched in pieces
+_SHOWN = 300  # characters of a matching line
+_MISREAD = "Text beyond ASCII is missed or shown wrongly there. Set encoding; read_file helps to find it."
+_WARNING_BYTES = 250
 
 
 class Search(Struct, frozen=True):
@@ -33,6 +48,16 @@ class Search(Struct, frozen=True):
     encoding: Encoding = ""
 
 
+class _Chunk(NamedTuple):
+    """Consecutive lines of one file, as they were piped to ripgrep."""
+
+    line_in_pipe: int
+    line_in_file: int
+    file: str
+    is_misread: bool
+    may_hide_a_match: bool
+
+
 def search_files(sandbox: Sandbox) -> Tool:
     seconds = min(sandbox.settings.timeout_seconds, _LONGEST_SECONDS)
 
@@ -40,15 +65,13 @@ def search_files(sandbox: Sandbox) -> Tool:
         root = to_read(call.path, context, sandbox)
 
         async def run() -> Output:
-            import tempfile
-
-            with tempfile.TemporaryFile(buffering=0) as request:  # it may be too long for an argument
-                request.write(_request(call, root, context).encode())
-                request.seek(0)
-                argv, folder = [*_PYTHON, _SCRIPT, str(request.fileno())], _start(root.path, call.path)
-                # Some builds of Python need the environment to find their libraries.
-                scan = Capture(argv, cwd=folder, env=sandbox.environment, pass_fds=[request.fileno()])
-            return await _collect(scan, seconds)
+            if inside(root.path, "/proc"):
+                raise ToolError("/proc holds processes' secrets, so it cannot be searched.")
+            if os.path.realpath(root.path) != root.path:  # noqa: ASYNC240 - a thread would cost more
+                return Output("The path changed while the search began. Search again.", failed=True)
+            with CheckedPath(root.path, call.path, sandbox.home) as place:
+                os.lstat(place.name, dir_fd=place.folder)  # explains a missing path
+            return await _Run(call, room_in(context.output_cap)).output(root, seconds)
 
         def show() -> str:
             return f"# Searches {located(call.path, root.path, str(context.workspace))}\n{quoted(call.pattern)}"
@@ -59,44 +82,110 @@ def search_files(sandbox: Sandbox) -> Tool:
     return define("search_files", description, Search, prepare, repeatable=True)
 
 
-def _request(call: Search, root: Target, context: Context) -> str:
-    policy = root.policy
-    below = {
-        path: access for path, access in policy.read_rules.items() if path != root.path and inside(path, root.path)
-    }
-    request = {
-        "root": root.path,
-        "pattern": call.pattern,
-        "names_only": call.target == "files",
-        "glob": call.file_glob,
-        "limit": call.limit,
-        "codec": codec_named(call.encoding).removesuffix("-sig"),
-        "room": room_in(context.output_cap),
-        "workspace": str(context.workspace),
-        "tmp": policy.tmp if root.in_tmp else None,
-        "is_open": {
-            path: access > Access.HIDDEN and not inside(path, policy.home.own) for path, access in below.items()
-        },
-        "private": policy.home.private_inodes(),
-    }
-    return json.dumps(request)
+class _Run:
+    """One search. Killing its children closes their pipes, which ends its threads too."""
+
+    def __init__(self, call: Search, room: int) -> None:
+        self._call, self._room = call, room
+        _, self._codec = form_of(b"", call.encoding) or (b"", "")  # this refuses an unknown encoding
+        self._children: list[Ripgrep] = []
+        self._chunks: list[_Chunk] = []
+        self._found: list[str] = []
+        self._has_more = False
+        self._misread: dict[str, None] = {}  # the files in another encoding, where that affects the result
+
+    async def output(self, root: Target, seconds: float) -> Output:
+        try:
+            async with asyncio.timeout(seconds):
+                await self._search(root)
+                for child in () if self._has_more else self._children:
+                    await child.check()
+        except TimeoutError:
+            note = f"[Stopped after {seconds:g} seconds. Narrow the path or file_glob, or simplify the pattern.]"
+            return Output("\n".join([*self._found, note]), failed=not self._found)
+        except ToolError as error:
+            return Output(str(error), failed=True)
+        finally:
+            for child in self._children:
+                child.kill()
+        lines = self._found
+        if self._has_more:
+            lines.append(f"[The first {len(lines)} matches. There are more: narrow the search.]")
+        lines = lines or ["[No matches.]"]
+        if self._misread:
+            first, *others = self._misread
+            name = clean(first).encode()[-100:].decode(errors="ignore")
+            files = f"{name} and {len(others)} more are" if others else f"{name} is"
+            lines.append(f"[{files} not valid {self._codec.upper()}. {_MISREAD}]")
+        return Output("\n".join(lines))
+
+    async def _search(self, root: Target) -> None:
+        pattern, globs = self._call.pattern, [self._call.file_glob] if self._call.file_glob else []
+        if self._call.target == "files":
+            globs.append(pattern if re.search(r"[*?\[{]", pattern) else f"*{pattern}*")
+            await in_thread(self._keep, (name for name, _ in Listing(root, globs, self._children)))
+            return
+        listing, (reading, writing) = Listing(root, globs, self._children), os.pipe()
+        with io.FileIO(reading):  # once our copy is closed, a write fails if ripgrep is gone
+            pipe = io.BufferedWriter(io.FileIO(writing, "w"))
+            self._children.append(Ripgrep([*_MATCH, f"--regexp={pattern}", f"/dev/fd/{reading}"], pass_fds=[reading]))
+        feeding = in_thread(self._feed, listing, pipe)
+        try:
+            await in_thread(self._keep, self._matches(self._children[-1]))
+            if not self._has_more:
+                await feeding
+        finally:
+            feeding.cancel()
+
+    def _keep(self, matches: Iterator[str]) -> None:
+        for line in map(clean, matches):
+            self._room -= len(line.encode()) + 1
+            if len(self._found) == self._call.limit or self._room < (_WARNING_BYTES if self._misread else 0):
+                self._has_more = True
+                return
+            self._found.append(line)
+
+    def _feed(self, listing: Listing, pipe: BinaryIO) -> None:
+        """Write the text of each file to the pipe, and record which lines came from which file."""
+        in_pipe, is_ascii = 1, self._call.pattern.isascii()
+        with contextlib.suppress(BrokenPipeError), pipe:
+            for name, place in listing:
+                in_file = 1
+                try:
+                    for text in _texts(place, self._call.encoding):
+                        misread, lines = is_misread(text), text.count("\n")
+                        self._chunks.append(_Chunk(in_pipe, in_file, name, misread, misread and not is_ascii))
+                        pipe.write((clean(text) if misread else text).removesuffix("\n").encode() + b"\n")
+                        pipe.flush()
+                        in_file, in_pipe = in_file + lines, in_pipe + lines + (not text.endswith("\n"))
+                except UnicodeError:
+                    self._chunks.append(_Chunk(in_pipe, in_file, name, is_misread=True, may_hide_a_match=True))
+
+    def _matches(self, matcher: Ripgrep) -> Iterator[str]:
+        end = 0
+        for record in matcher.records(b"\n"):
+            number, column, data = record.split(b":", 2)
+            start, end = end, bisect_right(self._chunks, int(number), key=lambda chunk: chunk.line_in_pipe)
+            self._misread |= {chunk.file: None for chunk in self._chunks[start:end] if chunk.may_hide_a_match}
+            chunk, line = self._chunks[end - 1], data.decode()
+            if chunk.is_misread and ("\ufffd" in line or is_misread(line)):
+                self._misread[chunk.file] = None
+            excerpt = _excerpt(line, len(data[: int(column) - 1].decode(errors="ignore")))
+            yield f"{chunk.file}:{chunk.line_in_file + int(number) - chunk.line_in_pipe}:{excerpt}"
+        self._misread |= {chunk.file: None for chunk in self._chunks[end:] if chunk.may_hide_a_match}
 
 
-async def _collect(scan: Capture, seconds: float) -> Output:
-    with scan:
-        in_time = await scan.finish(seconds)
-    found = scan.take().render(OUTPUT_CAP)
-    if in_time:
-        return Output(found.removesuffix("\n"), failed=scan.exit_code != 0)
-    note = f"[Stopped after {seconds:g} seconds. Narrow the path or file_glob, or simplify the pattern.]"
-    return Output(found + note, failed=not found)
+def _texts(place: CheckedPath, encoding: str) -> Iterator[str]:
+    """A file's text in chunks of whole lines. Nothing if the file is binary, unreadable or gone."""
+    with contextlib.suppress(OSError), place.open() as file:
+        try:
+            text = as_text(file, encoding)
+        except ToolError:  # the file has the byte order mark of another encoding, and the mark wins
+            text = as_text(file, "")
+        while text and (chunk := text.read(_CHUNK) + text.readline(_LONGEST_LINE)):
+            yield chunk
 
 
-def _start(root: str, shown: str) -> str:
-    """The folder to search from: the root, or the one that holds it."""
-    if root == "/proc" or root.startswith("/proc/"):
-        raise ToolError("/proc holds processes' secrets, so it cannot be searched.")
-    try:
-        return root if stat.S_ISDIR(os.lstat(root).st_mode) else str(Path(root).parent)
-    except OSError as error:
-        raise ToolError(f"{shown[:500]}: {error.strerror}.") from None
+def _excerpt(line: str, match_start: int) -> str:
+    start = max(0, min(match_start - _SHOWN // 3, len(line) - _SHOWN))
+    return f"{'…' if start else ''}{line[start : start + _SHOWN]}{'…' if start + _SHOWN < len(line) else ''}"

@@ -13,13 +13,13 @@ from msgspec import Meta, Struct
 from turnkeeper.core.text import clean, clip
 from turnkeeper.sandbox.paths import Access
 from turnkeeper.sandbox.sandbox import Sandbox
+from turnkeeper.system.decoding import text_codec
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import CheckedPath
 from turnkeeper.tools.files.document import Document
-from turnkeeper.tools.files.encoding import SNIFF_BYTES
-from turnkeeper.tools.files.legacy import Encoding, codec_named, declared_codec
+from turnkeeper.tools.files.encoding import SNIFF_BYTES, Encoding, declared_codec
 from turnkeeper.tools.paths import to_write
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import diff, located
@@ -109,7 +109,7 @@ def _write(place: CheckedPath, call: Write) -> _Change:
 
 def _written(call: Write, status: os.stat_result | None, before: bytes) -> _Change:
     old = Document.parse(before, call.encoding, is_whole=not status or status.st_size <= _LARGEST)
-    form = old or Document(b"", codec_named(call.encoding), "")
+    form = old or Document(b"", text_codec(call.encoding) or "utf-8", "")
     new = form.rewritten(clean(call.content))
     _check_declaration(call, old, new)
     return _Change(status, old, new, f"Wrote {len(new.encoded()):,} bytes to {call.path}.")
@@ -167,7 +167,7 @@ def _shown_unread(where: str, call: Write | Patch) -> str:
 
 def _load(place: CheckedPath) -> bytes:
     """All of it, or of a huge file enough to see how it is saved."""
-    with os.fdopen(place.open(), "rb") as file:
+    with place.open() as file:
         return file.read(SNIFF_BYTES if os.fstat(file.fileno()).st_size > _LARGEST else -1)
 
 
