@@ -7,7 +7,7 @@ import pytest
 
 from tests.redaction.samples import AWKWARD, KEY, SHAPES, key_lines, noise, private_key
 from turnkeeper.core.text import clip, one_line
-from turnkeeper.redaction.scanner import MASK, Scanner, holds_mask
+from turnkeeper.redaction.scanner import MASK, Scanner
 
 mask = Scanner([]).mask
 
@@ -125,4 +125,4 @@ def test_values_are_masked_at_any_depth_keys_too():
 
 def test_a_mask_is_noticed_and_is_not_masked_again():
     masked = mask(f"postgres://app:{noise(12)}@db Bearer {noise(30)}")
-    assert (holds_mask(masked), holds_mask("a secret, hidden"), mask(masked)) == (True, False, masked)
+    assert MASK in masked and mask(masked) == masked

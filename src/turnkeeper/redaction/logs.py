@@ -1,4 +1,4 @@
-"""Logs without secrets."""
+"""Masking the secrets in log records."""
 
 import functools
 import logging
@@ -12,7 +12,7 @@ _shapes_only = Scanner(())
 
 
 class MaskingFormatter(logging.Formatter):
-    """For our own handlers. It masks the whole line, so it covers other libraries' records too."""
+    """The formatter of our own handlers. It masks the whole line, so it covers other libraries' records too."""
 
     def __init__(self, inner: logging.Formatter, scanner: Scanner) -> None:
         super().__init__()
@@ -20,7 +20,7 @@ class MaskingFormatter(logging.Formatter):
         self._scanner = scanner
 
     def format(self, record: logging.LogRecord) -> str:
-        _mend(record)
+        _drop_bad_arguments(record)
         return self._scanner.mask(self._inner.format(record))
 
 
@@ -32,7 +32,7 @@ def scrub_records(scanner: Scanner) -> None:
 
 @functools.cache
 def _install() -> None:
-    """A logger's filter would miss the records of its children, and a handler's would miss other handlers."""
+    """Wraps the record factory. A logger's filter would miss child loggers, and a handler's filter other handlers."""
     make = logging.getLogRecordFactory()
 
     def make_scrubbed(*arguments: Any, **keywords: Any) -> logging.LogRecord:
@@ -45,7 +45,7 @@ def _install() -> None:
 
 
 def _mask(text: str) -> str:
-    # Not by iterating, which fails if another thread adds one. Shapes come last, since they may match only a part.
+    # Iterating would fail if another thread added a scanner. Shapes come last, as one may match only part of a secret.
     for reference in _scanners.keyrefs():
         if scanner := reference():
             text = scanner.mask_configured(text)
@@ -53,8 +53,8 @@ def _mask(text: str) -> str:
 
 
 def _scrub(record: logging.LogRecord) -> None:
-    """What holds no secret keeps its arguments and its exception, which structured handlers want."""
-    _mend(record)
+    """Masks a record in place. Arguments and exceptions that hold no secret are kept, for structured handlers."""
+    _drop_bad_arguments(record)
     message = record.getMessage()
     if (masked := _mask(message)) != message:
         record.msg, record.args = masked, ()
@@ -66,8 +66,8 @@ def _scrub(record: logging.LogRecord) -> None:
         record.stack_info = _mask(record.stack_info)
 
 
-def _mend(record: logging.LogRecord) -> None:
-    """If arguments do not fit their message, `logging` prints both to stderr as they are."""
+def _drop_bad_arguments(record: logging.LogRecord) -> None:
+    """Drops arguments that do not fit their message, because `logging` would print them to stderr unmasked."""
     try:
         record.getMessage()
     except Exception as error:  # noqa: BLE001 - any `__str__` may raise, and logging must not

@@ -1,4 +1,4 @@
-"""Where the secrets in a text are, and the text without them."""
+"""Finding the secrets in a text, and masking them."""
 
 import re
 import threading
@@ -13,12 +13,8 @@ from turnkeeper.redaction.spellings import spelled, spellings
 MASK = "[secret hidden]"
 
 
-def holds_mask(text: str) -> bool:
-    return MASK in text
-
-
 class Scanner:
-    """Any thread may use it."""
+    """Finds configured secrets, and those that have a known shape. Thread-safe."""
 
     def __init__(self, configured: Iterable[str]) -> None:
         self._forms: tuple[str, ...] = ()
@@ -27,21 +23,21 @@ class Scanner:
             self.add(secret)
 
     def add(self, secret: str) -> None:
-        """From now on it counts as configured, unless it is shorter than SHORTEST_SECRET."""
+        """Treats the secret as configured from now on, unless it is shorter than SHORTEST_SECRET."""
         secret = secret.strip()
         with self._adding:
             if len(secret) >= SHORTEST_SECRET and secret not in self._forms:
                 self._forms = tuple({*self._forms, *spellings(secret)})
 
     def find(self, text: str) -> list[Span]:
-        """Every secret, configured or known by its shape: in order, apart, and splitting no JSON escape."""
+        """Returns the spans of all secrets, in order. They do not overlap, and none splits a JSON escape."""
         return _tidied(text, spelled(text, self._forms) + shaped(text))
 
     def mask(self, text: str) -> str:
         return hide(text, self.find(text))
 
     def mask_configured(self, text: str) -> str:
-        """For what the model reads. It may need the other secrets for its work, and those are only sealed."""
+        """Masks configured secrets only. This is for text that the model reads, as its work may need the others."""
         return hide(text, _tidied(text, spelled(text, self._forms)))
 
     def mask_values(self, value: Any) -> Any:
@@ -54,7 +50,7 @@ def hide(text: str, spans: list[Span]) -> str:
 
 
 def around(text: str, spans: list[Span]) -> list[str]:
-    """The text before, between and after the spans."""
+    """Returns the text before, between and after the spans."""
     edges = [0, *(edge for span in spans for edge in span), len(text)]
     return [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
@@ -75,7 +71,7 @@ def _tidied(text: str, spans: list[Span]) -> list[Span]:
 
 
 def _between_escapes(text: str, start: int, end: int) -> Span:
-    """Shrink a span until it splits no escape, so that JSON stays valid without it, however deeply it is nested."""
+    """Shrinks a span until it splits no escape, so that replacing it leaves valid JSON at every level of nesting."""
     before = text.rfind("\\", max(start - 5, 0), start)
     if before >= 0 and (escape := re.compile(r'\\+(?:u[0-9a-fA-F]{4}|["/bfnrt])?').match(text, before, end)):
         start = max(start, escape.end())

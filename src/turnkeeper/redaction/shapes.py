@@ -1,8 +1,8 @@
 """Secrets that nobody configured, known by their shape. The text may be plain, or escaped for JSON any number of times.
 
 The search is fast, because each pattern starts with a literal, which `re` skips to, and is compiled only once a text
-holds its hint. It is linear, because each attempt does one of three things: it fails within a fixed distance, it stops
-at a character that the next attempt needs in order to start, or it matches and the search goes on behind it.
+holds its hint. The search is linear, because each attempt fails within a fixed distance, or stops at a character that
+the next attempt needs in order to start, or matches, in which case the search resumes after the match.
 """
 
 import functools
@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 Span = tuple[int, int]
 
-# By their last character. What follows is at least 16 letters, digits, dashes and underscores, and is not a name.
+# Key prefixes, grouped by their last character. A key goes on with at least 16 letters, digits, dashes or underscores.
 _PREFIXES = {
     "-": "sk csk xai pplx nvapi tvly xox[abeprs] xapp glpat GOCSPX pypi",
     "_": "gh[pousr] github_pat [rs]k_live [rs]k_test gsk hf r8 npm syt do[opr]_v1 shpat lin_api ntn",
 }
 _WORD = r"(?:[A-Z]{1,15}|[a-z]{0,15}|(?:[a-z]{2,15})?(?:[A-Z][a-z]{2,15}){1,6})\d{0,4}[a-z]?|[a-z\d]{1,7}"
 _LONGEST_NAME = 120
-_BASE64 = r"A-Za-z0-9+/=\\"  # with the backslash, so that an escaped line end is part of a line
+_BASE64 = r"A-Za-z0-9+/=\\"  # The backslash makes an escaped line end count as part of the line.
 
 
 @functools.cache
@@ -28,15 +28,14 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _is_name(text: str) -> bool:
-    """Whether it is made of words, as in `learn-style-names`, `YOUR_API_KEY` and `accessToken2`."""
+    """Whether the text is made of words, as in `learn-style-names`, `YOUR_API_KEY` and `accessToken2`."""
     return len(text) <= _LONGEST_NAME and all(map(_compiled(_WORD).fullmatch, _compiled(r"[-_./=]").split(text)))
 
 
 def _starts_word(text: str, at: int) -> bool:
-    """A letter or digit may come before it only as the end of an escape: `\\n`, `\\u00a0`, `%3D`, a colour."""
-    return bool(
-        _compiled(r"(?<![A-Za-z0-9])|(?<=\\[bfnrt])|(?<=\\u\w{4})|(?<=[%x]\d\w)|(?<=[\d\[][mK])").match(text, at)
-    )
+    """Whether no letter or digit precedes `at`, except as the end of `\\n`, `\\u00a0`, `%3D` or a colour code."""
+    boundary = r"(?<![A-Za-z0-9])|(?<=\\[bfnrt])|(?<=\\u\w{4})|(?<=[%x]\d\w)|(?<=[\d\[][mK])"
+    return bool(_compiled(boundary).match(text, at))
 
 
 def _is_opaque(found: re.Match[str]) -> bool:
@@ -44,7 +43,7 @@ def _is_opaque(found: re.Match[str]) -> bool:
 
 
 def _stands_alone(found: re.Match[str]) -> bool:
-    """Not by chance in the middle of base64. A plus that begins a line is that of a diff."""
+    """Rules out a chance match inside base64. A plus at the start of a line is taken for a diff's marker."""
     text, start = found.string, found.start()
     is_added = text.endswith(("\n+", "\\n+"), 0, start)
     return is_added or (_starts_word(text, start) and text[start - 1 : start] not in ("+", "/"))
@@ -57,8 +56,8 @@ def _is_password(found: re.Match[str]) -> bool:
 
 
 class _Shape(NamedTuple):
-    hint: str  # no text without it can match
-    pattern: str  # the secret is its group 1
+    hint: str  # a literal that every match contains
+    pattern: str  # group 1 is the secret
     confirm: Callable[[re.Match[str]], bool] = bool
 
 
@@ -83,13 +82,11 @@ _SHAPES = (
 
 
 def shaped(text: str) -> list[Span]:
-    """In no order, and they may overlap."""
+    """Returns the spans of the secrets that have a known shape. They are unsorted, and may overlap."""
     spans: list[Span] = []
     for hint, pattern, confirm in _SHAPES:
         if hint in text:
-            for found in _compiled(pattern).finditer(text):
-                if confirm(found):
-                    spans.append(found.span(1))
+            spans += (found.span(1) for found in _compiled(pattern).finditer(text) if confirm(found))
     for last in _PREFIXES:
         if last in text:
             spans += _prefixed(text, last)
@@ -100,7 +97,7 @@ def shaped(text: str) -> list[Span]:
 
 @functools.cache
 def _prefix_pattern(last: str) -> re.Pattern[str]:
-    """It looks back from the last character, which is rare in text, where the first ones are common."""
+    """Matches a prefix's last character and looks back from there, since `-` and `_` are rarer than letters."""
     prefixes = "|".join(f"(?<=({prefix}){last})" for prefix in _PREFIXES[last].split())
     return _compiled(rf"{last}(?<=[A-Za-z\d]{{2}}.)(?=[\w-]{{16}})(?:{prefixes})")
 
@@ -116,7 +113,7 @@ def _prefixed(text: str, last: str) -> Iterator[Span]:
 
 
 def _private_keys(text: str) -> Iterator[Span]:
-    """A block may lack its end, and its lines may be numbered, or quoted as in source code."""
+    """Finds PEM blocks. A block may lack its end, and its lines may be numbered, or quoted as in source code."""
     gap = r"(?s:(?!-----).){0,200}?"
     next_line = _compiled(rf"{gap}(?<![{_BASE64}])(?=[^A-Z\s]{{0,39}}[A-Z])([{_BASE64}]{{40,}})").match
     closing = _compiled(rf"(?:([{_BASE64}\s]*+)|{gap})-----END [A-Z\d ]{{1,40}}-----").match

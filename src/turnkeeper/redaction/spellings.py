@@ -1,4 +1,4 @@
-"""Secrets that were configured: how they may be written, and where they are, whole or cut."""
+"""Finding configured secrets in a text, even where they are escaped or truncated."""
 
 import bisect
 import itertools
@@ -9,10 +9,10 @@ from urllib.parse import quote, quote_plus
 
 from turnkeeper.redaction.shapes import Span
 
-_ESCAPES = 3  # a JSON file, in a command's JSON result, in a stored entry
-_SHORTEST_PIECE = 6  # less than this gives little away, and occurs by chance
+_ESCAPES = 3  # levels of escaping: a JSON file, inside a command's JSON result, inside a stored entry
+_SHORTEST_PIECE = 6  # A shorter piece gives little away, and would match by chance.
 _SHORTEST_MIDDLE = 100
-# Whatever shortens a text marks the place with an ellipsis: alone, or on a line that says how much is missing.
+# Truncation always leaves an ellipsis, either alone or on a line that says how much is missing.
 _CUT = r"\n\[… [\d,]+ \w+ left out …\]\n|\\\\{0,3}n\[… [\d,]+ \w+ left out …\]\\{1,4}n|…"
 
 
@@ -23,13 +23,13 @@ def spellings(secret: str) -> set[str]:
     forms = {secret, repr(secret)[1:-1], *(form.replace("/", r"\/") for form in _escaped(secret))}
     for _ in range(_ESCAPES):
         forms = forms.union(*map(_escaped, forms))
-    # A key of many lines is also shown a page at a time, indented, or with its lines numbered.
+    # Each line of a multi-line key counts by itself, since the key may be shown paged, indented or with line numbers.
     lines = re.findall(r"(?m)^[A-Za-z0-9+/=]{40,}(?=\r?$)", secret) if "\n" in secret else []
     return {*forms, *in_urls, *lines}
 
 
 def spelled(text: str, forms: Sequence[str]) -> list[Span]:
-    """In no order, and they may overlap."""
+    """Returns the spans where the text holds a form, whole or truncated. They are unsorted, and may overlap."""
     spans: list[Span] = []
     for form in forms:
         if form in text:
@@ -41,7 +41,7 @@ def spelled(text: str, forms: Sequence[str]) -> list[Span]:
 
 
 def _ends(text: str, forms: Sequence[str]) -> Iterator[Span]:
-    """The start of a secret that runs into the mark of a cut, and the end of one that comes out of it."""
+    """Finds the start of a secret just before a truncation mark, and the end of a secret just after one."""
     forms = [form for form in forms if form[:_SHORTEST_PIECE] in text or form[-_SHORTEST_PIECE:] in text]
     cuts = [cut.span() for cut in re.finditer(_CUT, text)] if forms else []
     for form in forms:
@@ -58,7 +58,7 @@ def _ends(text: str, forms: Sequence[str]) -> Iterator[Span]:
 
 
 def _middles(text: str, forms: Sequence[str]) -> Iterator[Span]:
-    """What a search shows of a secret that is longer than its excerpt."""
+    """Finds the middle of a long secret between two ellipses, as in the excerpt of a search result."""
     if forms := [form for form in forms if len(form) > _SHORTEST_MIDDLE]:
         for before, end in itertools.pairwise(_occurrences(text, "…")):
             middle = text[before + 1 : end]

@@ -12,7 +12,7 @@ import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec import DecodeError, json
 
@@ -38,14 +38,13 @@ class Vault:
 
     def __init__(self, key_file: Path, scanner: Scanner) -> None:
         self.scanner = scanner
-        self.warning: str | None = None  # what was logged about the key, if anything
+        self.warning: str | None = None  # the problem with the key that has been logged, if any
         self._file = key_file
 
     def seal(self, value: object) -> str:
         """Returns the JSON to store. The same value, key and configuration always give the same result."""
         document = _encode(value).decode()
-        spans = self.scanner.find(document)
-        if spans and (secrets := _by_string(document, spans)):
+        if secrets := self._find(document):
             if key := self._key(create=True):
                 seal = functools.cache(functools.partial(_encrypt, key))
                 return _encode(map_text(value, lambda text, _: _replaced(text, secrets, seal, _quoted))).decode()
@@ -58,13 +57,13 @@ class Vault:
         With `masked`, no key is needed and every secret is masked, even one that was configured after it was stored.
         """
         is_whole = True
-        if _OPENING in document:  # This comes before decoding, because earlier releases sealed some field names too.
+        if _OPENING in document:  # Tokens are replaced before decoding, as a stored field name may be sealed too.
             opened = {} if masked else self._decrypt_tokens(document)
             is_whole = not masked and all(opened.values())
             document = re.sub(_TOKEN, lambda token: (opened.get(token[1]) or MASK) if token[1] else _OPENING, document)
         value = shape.decode(document) if isinstance(shape, json.Decoder) else json.decode(document, type=shape)
-        if masked and (spans := self.scanner.find(document)):
-            return _masked(value, _by_string(document, spans))
+        if masked and self.scanner.find(document):  # The stored JSON need not be escaped the way that we escape it.
+            return _masked(value, self._find(_encode(value).decode()))
         return value if is_whole else _masked(value, {})
 
     def fingerprint(self) -> str:
@@ -80,6 +79,20 @@ class Vault:
     def decrypt(self, payload: str) -> str | None:
         key = self._key(create=False)
         return _decrypt(key, payload[len(_OPENING) : -1]) if key and payload else None
+
+    def _find(self, document: str) -> dict[str, list[Span]]:
+        """Maps each string that holds a secret, in its escaped form, to the secret's spans in that string.
+
+        The document is scanned as a whole, since a secret may be known only by its neighbour, such as a header's name.
+        """
+        spans = self.scanner.find(document)
+        found: dict[str, list[Span]] = {}
+        for string in re.finditer(_STRING, document) if spans else ():
+            start, end = string.span(1)
+            first, last = bisect.bisect(spans, start, key=lambda span: span[1]), bisect.bisect(spans, (end,))
+            for left, right in spans[first:last] if string[1] else ():
+                found.setdefault(string[1], []).append((max(left, start) - start, min(right, end) - start))
+        return found
 
     def _decrypt_tokens(self, document: str) -> dict[str, str | None]:
         payloads = set(re.findall(_TOKEN, document)) - {""}
@@ -111,26 +124,12 @@ class Vault:
             log.warning("%s", warning)
 
 
-def _by_string(document: str, spans: list[Span]) -> dict[str, list[Span]]:
-    """Maps each string that holds a secret to the secret's spans in its escaped form.
-
-    The document is scanned as a whole, since a secret may be known only by its neighbour, such as a header's name.
-    """
-    found: dict[str, list[Span]] = {}
-    for string in re.finditer(_STRING, document):
-        start, end = string.span(1)
-        first, last = bisect.bisect(spans, start, key=lambda span: span[1]), bisect.bisect(spans, (end,))
-        if start < end and (inside := [(max(a, start) - start, min(b, end) - start) for a, b in spans[first:last]]):
-            found.setdefault(string[1], []).extend(inside)
-    return {string: merged(inside) for string, inside in found.items()}
-
-
 def _replaced(
     text: str, secrets: dict[str, list[Span]], replace: Callable[[str], str], keep: Callable[[str], str] = str
 ) -> str:
     """Returns the text with `replace` applied to each secret, and `keep` to the parts around the secrets."""
     escaped = _encode(text).decode()[1:-1]
-    spans = secrets.get(escaped, [])
+    spans = merged(secrets.get(escaped, []))
     tokens = [*(replace(escaped[start:end]) for start, end in spans), ""]
     parts = (keep(part) + token for part, token in zip(around(escaped, spans), tokens, strict=True))
     return json.decode(f'"{"".join(parts)}"', type=str)
@@ -141,8 +140,7 @@ def _masked(value: T, secrets: dict[str, list[Span]]) -> T:
         text = _replaced(text, secrets, lambda _: MASK) if secrets else text
         return _as_object(text) if field == "arguments" and MASK in text else text
 
-    copy: T = map_text(value, mask)
-    return copy
+    return cast("T", map_text(value, mask))
 
 
 def _as_object(arguments: str) -> str:

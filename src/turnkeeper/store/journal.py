@@ -1,4 +1,4 @@
-"""Reading and writing entries. A journal is named by its turn's number, and its secrets are sealed."""
+"""Reading and writing entries. A journal is identified by its turn's number, and its secrets are sealed."""
 
 from collections.abc import Sequence
 
@@ -37,7 +37,7 @@ async def read(db: Db, turn: int, from_seq: int = 0, *, masked: bool = False) ->
 
 
 async def read_history(db: Db, before: int) -> list[Entry]:
-    """The journals that make up the model's history ahead of a turn, from the last one that holds a compaction."""
+    """Returns the entries of the model's history before a turn, starting with the last turn that was compacted."""
     ((session, history),) = await db.run("SELECT session, history FROM turns WHERE n = $1", before)
     rows = await db.run(
         """SELECT body FROM turns JOIN entries ON entries.turn = turns.n
@@ -53,6 +53,6 @@ async def read_history(db: Db, before: int) -> list[Entry]:
 
 
 async def deletions(db: Db) -> int:
-    """It goes up whenever a turn is deleted."""
+    """Returns a counter that goes up whenever a turn is deleted."""
     ((count,),) = await db.run("SELECT max(deletions.turns) FROM deletions")
     return int(count)

@@ -7,6 +7,7 @@ import sqlite3
 import tarfile
 import zipfile
 
+import apsw
 import pytest
 
 from tests.support.command import UNGUARDED
@@ -153,6 +154,16 @@ def test_a_secret_that_was_said_before_it_was_configured_is_sealed_in_the_backup
     assert b"okkaquokka" not in files(tmp_path / "b.tgz")["state.db"]
     (restore(command, tmp_path / "b.tgz") / "config.toml").write_text(provider.config() + UNGUARDED)
     assert [turn["input"] for turn in command.json("turns", "list")] == ["Use [secret hidden] from now on."]
+
+
+def test_a_secret_in_a_damaged_row_is_masked_in_the_backup(command, provider, tmp_path):
+    provider.script(say("Noted."))
+    command.turn("Use quokkaquokka from now on.")
+    with contextlib.closing(apsw.Connection(str(command.home / "state.db"))) as connection:
+        connection.execute("INSERT INTO happenings (owner, body) VALUES ('gone', '{cut short: quokkaquokka')")
+    (command.home / ".env").write_text("DB_PASSWORD=quokkaquokka")
+    command("backup", tmp_path / "b.tgz")
+    assert b"okkaquokka" not in files(tmp_path / "b.tgz")["state.db"]
 
 
 def test_what_is_taken_out_of_the_settings_is_sealed_in_the_store_too(command, provider, tmp_path):

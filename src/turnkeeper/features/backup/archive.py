@@ -1,4 +1,4 @@
-"""Writing the archive: whole or not at all, and readable by its owner alone."""
+"""Writing a backup's archive. It appears atomically, and only its owner can read it."""
 
 import contextlib
 import io
@@ -15,14 +15,15 @@ from turnkeeper.redaction.vault import Vault
 from turnkeeper.store.sqlite import snapshot
 
 NOTE = "RESTORE.txt"
-# Beginnings of names, so that a write-ahead log goes with its file.
+# These are prefixes, so that a database's write-ahead log is left out along with the database.
 _NEVER = ("state.db", "owners", "leader.lock", "gateway.url", "logs", "sandbox", "turnkeeper-backup-", NOTE)
+_STOP_FIRST = "Stop every process that uses the store which this one replaces."
 _FROM_POSTGRES = "Point [store] url at an empty database, and run `turnkeeper store copy` before any gateway starts."
 _WAY_BACK = "Only to go back to the earlier release, rename {} to state.db. That release may repeat unfinished work."
 
 
 def write(home: Path, target: Path, *, with_secrets: bool) -> list[str]:
-    """Returns the steps that a restore takes after unpacking. The archive holds them too."""
+    """Writes the archive, and returns the steps that a restore needs after unpacking. The archive lists them too."""
     url, redactor = stores.url_of(home), None if with_secrets else Redactor(home)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix="turnkeeper-backup-") as folder:
         store, draft = Path(folder, "state.db"), Path(folder, "draft")
@@ -37,50 +38,32 @@ def write(home: Path, target: Path, *, with_secrets: bool) -> list[str]:
             with tarfile.open(fileobj=stream, mode="w:gz", compresslevel=6) as archive:
                 for copy in copies:
                     archive.add(copy, copy.name)
-                _Packer(archive, redactor, Path(folder).name).add_home(home)
+                for path in sorted(home.iterdir()):
+                    if not path.name.startswith(_NEVER) and path.exists():
+                        # A link in the home itself, say into a dotfiles repository, is followed. Deeper links are not.
+                        _add_tree(archive, path.name, path.resolve(), redactor, skip=Path(folder).name)
                 steps = [*(redactor.advice() if redactor else ()), *([_FROM_POSTGRES] if url else ())]
                 steps += [_WAY_BACK.format(older.name)] if older else []
-                _add_note(archive, steps)
+                note = "\n- ".join(["This home comes from a backup. Before you use it:\n", _STOP_FIRST, *steps]) + "\n"
+                _add_bytes(archive, NOTE, note.encode(errors="backslashreplace"), 0o600)
             stream.flush()
             os.fsync(stream.fileno())
         draft.rename(target)
     return steps
 
 
-class _Packer:
-    def __init__(self, archive: tarfile.TarFile, redactor: Redactor | None, own_folder: str) -> None:
-        self._archive, self._redactor, self._own_folder = archive, redactor, own_folder
-
-    def add_home(self, home: Path) -> None:
-        """A link in the home itself, say into a dotfiles repository, is followed. Deeper ones stay links."""
-        for path in sorted(home.iterdir()):
-            if not path.name.startswith(_NEVER) and path.exists():
-                self._add(path.name, path.resolve())
-
-    def _add(self, name: str, path: Path) -> None:
-        if path.name == self._own_folder or (self._redactor and self._redactor.refuses(name, path)):
-            return
-        with contextlib.suppress(FileNotFoundError):  # a running turn has just removed it
-            if self._redactor and path.is_file() and not path.is_symlink():
-                self._add_file(name, path, self._redactor.contents(name, path))
-            else:
-                self._archive.add(path, name, recursive=False)
-            for child in sorted(path.iterdir()) if path.is_dir() and not path.is_symlink() else ():
-                self._add(f"{name}/{child.name}", child)
-
-    def _add_file(self, name: str, path: Path, contents: bytes | Path | None) -> None:
+def _add_tree(archive: tarfile.TarFile, name: str, path: Path, redactor: Redactor | None, *, skip: str) -> None:
+    """Adds a file or a whole folder. `skip` names the backup's temporary folder, which may lie inside the home."""
+    if path.name == skip or (redactor and redactor.refuses(name, path)):
+        return
+    with contextlib.suppress(FileNotFoundError):  # A running turn may have just removed the file.
+        contents = redactor.contents(name, path) if redactor and path.is_file() and not path.is_symlink() else path
         if isinstance(contents, bytes):
-            _add_bytes(self._archive, name, contents, path.stat().st_mode & 0o7777)
+            _add_bytes(archive, name, contents, path.stat().st_mode & 0o7777)
         elif contents:
-            self._archive.add(contents, name)
-
-
-def _add_note(archive: tarfile.TarFile, steps: list[str]) -> None:
-    lines = "".join(
-        f"- {step}\n" for step in ("Stop every process that uses the store which this one replaces.", *steps)
-    )
-    text = f"This home comes from a backup. Before you use it:\n\n{lines}"
-    _add_bytes(archive, NOTE, text.encode(errors="backslashreplace"), 0o600)
+            archive.add(contents, name, recursive=False)
+        for child in sorted(path.iterdir()) if path.is_dir() and not path.is_symlink() else ():
+            _add_tree(archive, f"{name}/{child.name}", child, redactor, skip=skip)
 
 
 def _add_bytes(archive: tarfile.TarFile, name: str, data: bytes, mode: int) -> None:

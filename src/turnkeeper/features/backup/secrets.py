@@ -40,21 +40,25 @@ _COMPRESSIONS: dict[str, Callable[[Path], io.BufferedIOBase]] = {
 
 
 class Redactor:
-    """Decides what becomes of each file, and keeps a list of what it has changed."""
+    """Decides whether each file is kept, redacted or left out, and records that for the restore note."""
 
     def __init__(self, home: Path) -> None:
         self.secrets = {secret for secret in _secrets_of(home) if len(secret) >= SHORTEST_SECRET}
         self.scanner = Scanner(self.secrets)
-        self.to_seal = self.secrets | _suspects_of(home)  # a tool may have echoed one, and sealing can be undone
+        self.to_seal = set(self.secrets)  # Suspected values too: a tool may have echoed one, and sealing is reversible.
+        with contextlib.suppress(ConfigError, tomllib.TOMLDecodeError):
+            self.to_seal |= settings.suspects_in(read_text(home / CONFIG_FILE))
         self.gaps: list[settings.Gap] = []
         self.left_out: list[str] = []
         self.changed: list[str] = []
         self._variables = list(_variables_of(home))
         forms = {form.encode() for secret in self.secrets for form in spellings(secret)}
-        self._forms = forms | {secret.encode("utf-16-le")[:-1] for secret in self.secrets}  # of either byte order
+        self._forms = forms | {
+            secret.encode("utf-16-le")[:-1] for secret in self.secrets
+        }  # [:-1] fits both byte orders
 
     def refuses(self, name: str, path: Path) -> bool:
-        """For what is all secret, or hides its contents: the home's git history, or an earlier backup."""
+        """Whether to leave the path out: it is all secrets, or cannot be searched (git history, an earlier backup)."""
         own = name.rpartition("/")[2]
         is_secret = any(fnmatch.fnmatch(own, pattern) for pattern in _SECRET_FILES) and not own.endswith(_EXAMPLES)
         if is_refused := (is_secret and not path.is_dir()) or name in (".git", ENV_FILE) or _is_a_backup(path):
@@ -62,12 +66,12 @@ class Redactor:
         return is_refused
 
     def contents(self, name: str, path: Path) -> bytes | Path | None:
-        """The file itself if it holds no secret, otherwise what can be kept of it."""
+        """Returns the path if the file holds no secret, else its redacted contents, or None to leave it out."""
         try:
             if _holds_settings(name, path):
                 return self._settings(name, path)
             if not self._holds_a_secret(path):
-                if not self._is_compressed_in(path):
+                if not self._unpacks_to_a_secret(path):
                     return path
             elif path.stat().st_size <= _CHUNK:
                 return self._checked(name, self.scanner.mask_configured(path.read_bytes().decode()))
@@ -77,7 +81,7 @@ class Redactor:
         return None
 
     def advice(self) -> list[str]:
-        """What a restored home needs. Empty if it is complete."""
+        """Returns the steps that complete a restored home. Empty if nothing was removed."""
         lines = [_how_to_fill(gap) for gap in self.gaps]
         if self.left_out:
             lines.append(f"Put back what was left out for its secrets: {', '.join(self.left_out)}.")
@@ -95,7 +99,7 @@ class Redactor:
         return text.encode()
 
     def _checked(self, name: str, text: str) -> bytes | None:
-        """A secret may be left where masking does not reach, as in UTF-16."""
+        """Returns the redacted text, or None if a secret remains in a form that masking misses, such as UTF-16."""
         data = text.encode()
         is_clean = not any(form in data for form in self._forms)
         (self.changed if is_clean else self.left_out).append(name)
@@ -113,8 +117,8 @@ class Redactor:
                 return True
         return False
 
-    def _is_compressed_in(self, path: Path) -> bool:
-        """What cannot be unpacked, because it is damaged or encrypted, gives nothing away."""
+    def _unpacks_to_a_secret(self, path: Path) -> bool:
+        """Whether the file is an archive that holds a secret. A damaged or encrypted archive gives nothing away."""
         with contextlib.suppress(OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
             if unpack := _COMPRESSIONS.get(path.suffix.lower()):
                 with unpack(path) as stream:
@@ -138,7 +142,7 @@ def _variables_of(home: Path) -> dict[str, str]:
 
 
 def _secrets_of(home: Path) -> Iterator[str]:
-    """Each source is read by itself, so that a fault in one does not hide the secrets of another."""
+    """Reads each source separately, so that an error in one source does not hide the secrets of another."""
     with contextlib.suppress(ConfigError):
         yield from load_home(home).secrets
     variables = _variables_of(home)
@@ -149,23 +153,15 @@ def _secrets_of(home: Path) -> Iterator[str]:
         yield key.decode()
 
 
-def _suspects_of(home: Path) -> set[str]:
-    with contextlib.suppress(ConfigError, tomllib.TOMLDecodeError):
-        return {one for one in settings.suspects_in(read_text(home / CONFIG_FILE)) if len(one) >= SHORTEST_SECRET}
-    return set()
-
-
 def _holds_settings(name: str, path: Path) -> bool:
-    """Copies count, since they keep older keys. Deeper in the home, a `config.toml` may be some project's."""
+    """Whether the file is our settings or a copy, which may hold older keys. One in a subfolder may be a project's."""
     folder, _, own = name.lower().rpartition("/")
     if not folder:
         return ".toml" in own or (own.startswith("config.") and own.endswith(("bak", "old", "orig", "backup", "save")))
-    try:
-        return (
-            "config" in own and ".toml" in own and set(tomllib.loads(read_text(path))) <= {*schema().__struct_fields__}
-        )
-    except (ConfigError, tomllib.TOMLDecodeError):
-        return False
+    if "config" in own and ".toml" in own:
+        with contextlib.suppress(ConfigError, tomllib.TOMLDecodeError):
+            return set(tomllib.loads(read_text(path))) <= {*schema().__struct_fields__}
+    return False
 
 
 def _is_a_backup(path: Path) -> bool:

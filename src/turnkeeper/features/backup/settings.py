@@ -1,4 +1,4 @@
-"""A `config.toml` without its secrets. It need not be valid: a home with wrong settings is worth a backup too."""
+"""Redacting `config.toml`. The settings need not be valid, since a misconfigured home is worth a backup too."""
 
 import itertools
 import re
@@ -12,11 +12,12 @@ import tomlkit
 from turnkeeper.config.files import VARIABLE
 from turnkeeper.config.secrets import URL_PASSWORD, is_secret_name
 from turnkeeper.config.validation import KeyPath, spell
+from turnkeeper.core.text import SHORTEST_SECRET
 from turnkeeper.redaction.scanner import Scanner, around
 from turnkeeper.redaction.shapes import Span
 
 _COMMANDS = {"args", "server_args", "command", "api_key_command"}
-_POINTERS = ("command", "file", "path", "dir", "url", "uri")  # a name that ends so says where a secret is
+_POINTERS = ("command", "file", "path", "dir", "url", "uri")  # A name with such an ending only locates a secret.
 _SCHEME = r"(?:(?i:bearer|basic|token|bot) +)?"
 _NAMED_VALUE = rf"""(?:(?<![\w-])--?([\w.-]+) +|([\w.-]+)(?:=|: +))["']?{_SCHEME}([^\s"'&/-][^\s"'&]*)"""
 _WHOLE = rf"(?s)\s*{_SCHEME}(\S.*?)\s*"
@@ -30,7 +31,7 @@ _HARMLESS_NAME = (
 )
 _UUID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
 _WITH_DIGITS = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16,}"
-_JUMBLED = r"(?=(?:[A-Za-z]*?[a-z][A-Z][a-z]?(?![a-z])){2})[A-Za-z]{20,}"  # its humps are too short for camel case
+_JUMBLED = r"(?=(?:[A-Za-z]*?[a-z][A-Z][a-z]?(?![a-z])){2})[A-Za-z]{20,}"  # too many capitals for camel case
 _RANDOM = rf"[\w-]*?(?<![A-Za-z\d])(?:{_WITH_DIGITS}|{_JUMBLED})[\w-]*|{_UUID}"
 _NO_WORD = r"(?<![\w+/=.-])(?=[\w+=-]*\d)(?=[\w+=-]*[A-Za-z])[\w+=-][\w+/=.-]{11,}"
 _NAMES_A_VALUE = r"""[A-Z][\w-]*["']?\s*=|://\S*\?"""  # a variable, a header or a query
@@ -38,7 +39,7 @@ _STRING_OR_COMMENT = r"""(?s)"{3}(?:\\.|[^\\])*?"{3,5}|'{3}.*?'{3,5}|"(?:\\.|[^"
 
 
 class Gap(NamedTuple):
-    """A secret that has given way to a variable."""
+    """A secret that was replaced by a variable."""
 
     variable: str
     setting: str
@@ -52,22 +53,23 @@ class _Value(NamedTuple):
 
 
 def secrets_in(text: str) -> set[str]:
-    """Those that are written out, and named as secrets. Raises TOMLDecodeError."""
+    """Returns the literal values that are named as secrets, and the passwords in URLs. Raises TOMLDecodeError."""
     found = {value.text[start:end] for value in _values(tomllib.loads(text)) for start, end in _certain(value)}
     return {form for secret in found if "${" not in secret for form in (secret, unquote(secret))}
 
 
 def suspects_in(text: str) -> set[str]:
-    """What may be a secret by its place. A single word or a path is too common to be hidden wherever it occurs."""
+    """Returns the values whose position suggests a secret, except words and paths, which are too common to hide."""
     found = {value.text[start:end] for value in _values(tomllib.loads(text)) for start, end in _likely(value)}
-    return {one for one in found if not ("${" in one or one.isalpha() or one.startswith(("/", "~", ".")))}
+    too_common = {one for one in found if len(one) < SHORTEST_SECRET or one.isalpha() or one[0] in "/~."}
+    return {one for one in found - too_common if "${" not in one}
 
 
 def redacted(text: str, scanner: Scanner) -> tuple[str, list[Gap]]:
-    """Each secret becomes a `${VARIABLE}`, so that a restored home names what it lacks instead of running without."""
+    """Replaces each secret with a `${VARIABLE}`, so that a restored home reports the gap instead of running on."""
     document, gaps = tomlkit.parse(text), dict[str, Gap]()
     for value in _values(tomllib.loads(text)):
-        if spans := _apart(value.text, [*_certain(value), *_likely(value), *scanner.find(value.text)]):
+        if spans := _without_variables(value.text, [*_certain(value), *_likely(value), *scanner.find(value.text)]):
             table: Any = document
             for key in value.place[:-1]:
                 table = table[key]
@@ -75,7 +77,7 @@ def redacted(text: str, scanner: Scanner) -> tuple[str, list[Gap]]:
             first, *rest = around(value.text, spans)
             parts = (f"${{{gap.variable}}}{part}" for gap, part in zip(gaps_here, rest, strict=True))
             table[value.place[-1]] = first + "".join(parts)
-    text = re.sub(_STRING_OR_COMMENT, lambda found: _if_harmless(found[0], scanner), tomlkit.dumps(document))
+    text = re.sub(_STRING_OR_COMMENT, lambda found: _redacted_comment(found[0], scanner), tomlkit.dumps(document))
     return text, list(gaps.values())
 
 
@@ -86,10 +88,8 @@ def _values(node: object, place: KeyPath = (), name: str = "") -> Iterator[_Valu
                 yield from _values(item, (*place, key), key)
         case list():
             for index, (before, item) in enumerate(itertools.pairwise([None, *node])):
-                is_after_a_flag = (
-                    isinstance(before, str) and re.fullmatch(r"--?[\w-]+", before) and str(item)[:1] != "-"
-                )
-                yield from _values(item, (*place, index), str(before) if is_after_a_flag else name)
+                follows_a_flag = isinstance(before, str) and re.fullmatch(r"--?[\w-]+", before) and str(item)[:1] != "-"
+                yield from _values(item, (*place, index), str(before) if follows_a_flag else name)
         case str():
             yield _Value(place, node, name)
         case _:
@@ -111,7 +111,7 @@ def _certain(value: _Value) -> Iterator[Span]:
 
 
 def _likely(value: _Value) -> Iterator[Span]:
-    """Where the names are the user's own, a value stays only if it is known to be harmless."""
+    """Finds probable secrets. Under a name that the user chose, any value counts unless it is known to be harmless."""
     is_named_by_the_user = bool({"headers", "env"}.intersection(value.place[:-1]))
     if is_named_by_the_user and not _URL.fullmatch(value.text):
         if not _is_harmless(value.name, value.text) and (whole := re.fullmatch(_WHOLE, value.text)):
@@ -135,7 +135,7 @@ def _in_a_url(url: re.Match[str], *, is_a_webhook: bool) -> Iterator[Span]:
         return
     for pair in re.compile(r"[?&#](?:([^=&#]*)=)?([^&#]+)").finditer(url.string, *url.span("rest")):
         yield from [] if _is_harmless(pair[1] or "", pair[2]) else [pair.span(2)]
-    # To know a webhook's path is often all that it takes to post there, or to read along, as with an ntfy topic.
+    # Knowing a webhook's path is often enough to post to it or to read it, as with an ntfy topic.
     is_guarded_by_its_path = is_a_webhook and not re.fullmatch(_LOOPBACK, url["host"])
     if is_guarded_by_its_path and (path := re.compile(r"[^?#]*/([^/?#]+)").match(url.string, *url.span("rest"))):
         yield path.span(1)
@@ -145,8 +145,8 @@ def _is_harmless(name: str, text: str) -> bool:
     return bool(re.fullmatch(_HARMLESS_NAME, name) or re.fullmatch(r"(?i)true|false|yes|no|on|off|\d", text))
 
 
-def _apart(text: str, spans: list[Span]) -> list[Span]:
-    """Merged where they touch, and without the `${NAME}`s that are there already."""
+def _without_variables(text: str, spans: list[Span]) -> list[Span]:
+    """Merges the spans where they touch, and cuts the text's existing `${NAME}` references out of them."""
     is_secret = [False] * len(text)
     for start, end in spans:
         is_secret[start:end] = [True] * (end - start)
@@ -156,10 +156,10 @@ def _apart(text: str, spans: list[Span]) -> list[Span]:
 
 
 def _gap(gaps: dict[str, Gap], secret: str, value: _Value) -> Gap:
-    """One for each secret, named after its first place. The prefix keeps a variable from filling it by chance."""
+    """Returns the secret's gap, named after its first setting. The prefix avoids a clash with an existing variable."""
     words = (str(part + 1) if isinstance(part, int) else part for part in value.place)
     is_part = secret != value.text
-    is_of_a_url = is_part and "://" in value.text  # a name that ends in URL would invite the whole of one
+    is_of_a_url = is_part and "://" in value.text  # A name that ended in URL would seem to ask for a whole URL.
     stem = re.sub(r"[^A-Z0-9]+", "_", "_".join(("restored", *words, *["secret"] * is_of_a_url)).upper())
     names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
     taken = {gap.variable for gap in gaps.values()}
@@ -167,10 +167,10 @@ def _gap(gaps: dict[str, Gap], secret: str, value: _Value) -> Gap:
     return gaps.setdefault(secret, Gap(variable, spell(value.place), is_part))
 
 
-def _if_harmless(token: str, scanner: Scanner) -> str:
-    """A comment often keeps an old key, which nothing else knows of."""
+def _redacted_comment(token: str, scanner: Scanner) -> str:
+    """Replaces a comment that may hold a secret. Comments often keep old keys that are configured nowhere."""
     if not token.startswith("#"):
         return token
-    speaks_of_one = any(map(is_secret_name, re.findall(r"[\w.-]+", token))) or URL_PASSWORD.search(token)
-    is_doubtful = speaks_of_one or re.search(f"{_NAMES_A_VALUE}|{_NO_WORD}|{_RANDOM}", token) or scanner.find(token)
+    names_a_secret = any(map(is_secret_name, re.findall(r"[\w.-]+", token))) or URL_PASSWORD.search(token)
+    is_doubtful = names_a_secret or re.search(f"{_NAMES_A_VALUE}|{_NO_WORD}|{_RANDOM}", token) or scanner.find(token)
     return "# (A comment that may have held a secret was left out of the backup.)" if is_doubtful else token

@@ -14,7 +14,7 @@ from turnkeeper.store.sqlite import snapshot
 
 
 def url_of(home: Path) -> str:
-    """`[store] url`, though other settings be wrong. Raises ConfigError if it cannot be told which store is in use."""
+    """Returns `[store] url`, even if other settings are invalid. Raises ConfigError if that setting is unreadable."""
     text = read_text(file := home / CONFIG_FILE)
     try:
         store = tomllib.loads(text).get("store", {})
@@ -28,7 +28,7 @@ def url_of(home: Path) -> str:
 
 
 def copy(home: Path, url: str, file: Path) -> Path | None:
-    """One consistent snapshot, which is marked as a backup. Returns the same in the store's own format, if older."""
+    """Writes a consistent snapshot, marked as a backup. If the store's format is older, returns a copy in it too."""
     now, older = time.time(), None
     if url:
         need_the_cluster_extra()

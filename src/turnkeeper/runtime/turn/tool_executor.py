@@ -12,7 +12,7 @@ from turnkeeper.core.entries import Accepted, CallChecked, Outcome, ToolFinished
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.messages import Call
 from turnkeeper.core.text import clean, clip_bytes, one_line
-from turnkeeper.redaction.scanner import MASK, holds_mask
+from turnkeeper.redaction.scanner import MASK
 from turnkeeper.runtime.agent_builder import ResolvedAgent
 from turnkeeper.runtime.gates import HookContext, PolicyDecision
 from turnkeeper.runtime.services import Services
@@ -142,7 +142,7 @@ class ToolExecutor:
             known = ", ".join(agent.tools) or "none"
             raise ToolError(f"There is no tool named {one_line(call.name)}. The tools are: {known}.")
         tool = agent.tools[call.name]
-        if not tool.repeatable and holds_mask(call.arguments):
+        if not tool.repeatable and MASK in call.arguments:
             raise ToolError(_MASKED)
         context = Context(
             workspace=agent.workspace,
