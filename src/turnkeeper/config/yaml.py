@@ -8,7 +8,7 @@ from turnkeeper.core.text import one_line
 
 
 def parse_mapping(text: str, file: Path, first_line: int = 1) -> dict[str, Any]:
-    """By YAML 1.2, in which `off` and `22:30` are text."""
+    """Parse a mapping as YAML 1.2, in which `off` and `22:30` are text. Raises ConfigError."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
@@ -17,7 +17,7 @@ def parse_mapping(text: str, file: Path, first_line: int = 1) -> dict[str, Any]:
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + first_line}" if mark else ""
-        problem = str(getattr(error, "problem", error)).partition(" with value ")[0]  # a repeated key's may be secret
+        problem = str(getattr(error, "problem", error)).partition(" with value ")[0]  # the value may be a secret
         raise error_in(file, f"not valid YAML{where}: {one_line(problem)}.") from None
     if not isinstance(document, dict | None):
         raise error_in(file, "it must hold keys and values, as in `name: example`.")
@@ -25,12 +25,12 @@ def parse_mapping(text: str, file: Path, first_line: int = 1) -> dict[str, Any]:
 
 
 def read_mapping(file: Path) -> dict[str, Any]:
-    """Empty if there is no such file."""
+    """The mapping in a YAML file, which is empty if there is no such file."""
     return parse_mapping(read_text(file), file)
 
 
 def file_named(folder: Path, name: str) -> Path | None:
-    """In any letter case, and as .yml too: it may come from a disk that does not tell cases apart."""
+    """Find a file in any letter case, and as .yml too, since it may come from a case-insensitive disk."""
     wanted = (name.lower(), name.lower().replace(".yaml", ".yml"))
     if (folder / name).exists():
         return folder / name

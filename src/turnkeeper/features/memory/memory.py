@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _FILES = {"memory": "MEMORY.md", "user": "USER.md"}
 _HEADINGS = {"memory": "# Your notes from earlier sessions", "user": "# What you know of the user"}
 _SEPARATOR = re.compile(r"^[ \t]*§[ \t]*$", re.MULTILINE)
-_MOST_CHARACTERS = 6000  # that the tool lets a file grow to, since each request carries it
+_MOST_CHARACTERS = 6000  # the tool lets a file grow no further, since every model request carries it
 _LONGEST_SHOWN = 20_000
 
 
@@ -43,7 +43,7 @@ class Memory:
         self._files = {target: self._folder / name for target, name in _FILES.items()}
 
     def recall(self, agent: ResolvedAgent) -> str:
-        """An agent without the `memory` tool is not told what is remembered either."""
+        """The files' part of the system prompt. An agent without the `memory` tool gets neither memory file."""
         files = {"": self._soul, "# The workspace's AGENTS.md": agent.workspace / "AGENTS.md"}
         files |= {_HEADINGS[target]: file for target, file in self._files.items() if "memory" in agent.tools}
         texts = {heading: self._text(file) for heading, file in files.items()}
@@ -73,7 +73,7 @@ class Memory:
         return Output(f"Saved. It has {count(len(after), 'entry', 'entries')}, and new sessions will be told them.")
 
     def _show(self, call: Remember, cap: int) -> str:
-        """The whole entry that goes, of which `old_text` is only a part. The others do not bear on the change."""
+        """The change, for approval. It shows the whole affected entry, since `old_text` is only a part of it."""
         before, after = self._planned(call, cap)
         file = str(self._files[call.target])
         gone, new = [one for one in before if one not in after], [one for one in after if one not in before]
@@ -81,7 +81,7 @@ class Memory:
         return f"# Changes the entries of {located(file, os.path.realpath(file), '/')}\n{lines}"
 
     def _planned(self, call: Remember, cap: int) -> tuple[list[str], list[str]]:
-        """The entries before and after."""
+        """The entries before and after the call."""
         content, file = call.content.strip(), self._files[call.target]
         if call.action != "remove" and (not content or _SEPARATOR.search(content)):
             raise ToolError("Give the entry as content, without a line that holds only §.")
@@ -111,7 +111,7 @@ def _joined(entries: list[str]) -> str:
 
 
 def _listed(entries: list[str], cap: int) -> str:
-    """Entries are shortened before any is left out."""
+    """The entries as a list that fits `cap`. They are shortened before any is left out."""
     length = min(max(room_in(cap) // (len(entries) or 1) - 8, 40), 300)
     return whole_items([f"- {one_line(entry, length)}" for entry in entries], cap, "entries", "\n") or "(none)"
 

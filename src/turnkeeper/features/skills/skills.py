@@ -56,7 +56,7 @@ def described(text: str, file: Path) -> Skill:
 
 @functools.lru_cache(maxsize=4096)
 def _read(files: GuardedFiles, file: str, _version: tuple[int, int]) -> Skill | None:
-    """Once for each version of a file, so a broken one is named once too."""
+    """The skill, or None if it is broken. Each version of a file is cached, so its warning is logged only once."""
     try:
         return described(files.read(Path(file)), Path(file))
     except (ConfigError, ToolError) as error:
@@ -90,11 +90,11 @@ class Skills:
             status = os.stat(path)  # noqa: PTH116 - this runs for each new session
             if skill := _read(self.files, path, (status.st_mtime_ns, status.st_size)):
                 name = os.path.relpath(skill.file.parent, self.folder) if skill.name in found else skill.name
-                found[name] = skill._replace(name=name)  # the second of one name goes by its path
+                found[name] = skill._replace(name=name)  # a skill whose name is taken is known by its path
         return found
 
     def find(self, name: str) -> Skill:
-        """By its name, after a plugin's or not, or by the end of its folder's path."""
+        """Find a skill by its name, with or without a `PLUGIN:` prefix, or by the end of its folder's path."""
         skills, path = self.all(), name.strip().rpartition(":")[2].lower()
         if name in skills:
             return skills[name]
@@ -113,11 +113,11 @@ class Skills:
         raise InvalidInputError(f'There is no skill named "{one_line(name, 80)}". {advice}')
 
     def read(self, skill: Skill, file: Path) -> str:
-        """A plugin's files are out of the agent's reach, so no link of its making is among them."""
+        """Read one of a skill's files. A plugin's files need no guard, as the agent cannot plant links among them."""
         return clean(read_text(file)) if skill.name in self._of_plugins else self.files.read(file)
 
     def listing(self) -> str:
-        """Descriptions are shortened, then left out, so that many skills do not crowd the prompt."""
+        """The skills' part of the system prompt. With many skills, descriptions are shortened and then left out."""
         skills = self.all().values()
         for length in (300, 120, 60):
             lines = [f"- {skill.name}: {one_line(skill.description, length)}" for skill in skills]

@@ -68,7 +68,7 @@ def _view(skills: Skills, call: View, room: int) -> str:
 
 
 def _listing(skills: list[Skill], room: int) -> str:
-    """Descriptions are shortened before the list takes a second page."""
+    """The list of all skills. Descriptions are shortened so that it fits one page, if it can."""
     spare = room - sum(len(f"- {skill.name}: …\n".encode()) for skill in skills)
     lines = [f"- {skill.name}: {skill.description}" for skill in skills]
     if len("\n".join(lines).encode()) > room:

@@ -1,4 +1,4 @@
-"""One request, of whose body only so much is read. Importing this imports aiohttp."""
+"""One HTTP request, with a limit on how much of the body is read. Importing this module imports aiohttp."""
 
 import asyncio
 import socket
@@ -48,7 +48,7 @@ class _Guarded(Connector):
     ) -> Connection:
         proxy = self.proxy_of(req)
         self._is_direct = proxy is None  # the user chose the proxy, so it may be at a private address
-        if proxy:  # it gets the address that was checked, since it might resolve the name to another
+        if proxy:  # the proxy gets the checked address, since it might resolve the name differently
             req.server_hostname, req.url = req.host, req.url.with_host(await self._admitted_address(req))
         return await self.connect_by(proxy, req, traces, timeout)
 
@@ -74,7 +74,7 @@ class _Guarded(Connector):
 
 
 async def download(method: str, url: str, reach: Reach, most_bytes: int, **options: Any) -> Download:
-    """`options` are those of an aiohttp request. Raises ToolError. The caller sets the deadline."""
+    """Make a request, passing `options` to aiohttp. Raises ToolError. The caller sets the deadline."""
     connector = _Guarded(reach.admits, reach.environment) if reach.admits else Connector(reach.environment)
     try:
         async with (

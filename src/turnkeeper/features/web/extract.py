@@ -39,7 +39,7 @@ class _Page(Struct, frozen=True):
 
 
 def web_extract(home: Home, scanner: Scanner, listed: list[str]) -> Tool:
-    """`listed` are the hosts that the settings name as reachable."""
+    """Build the tool. `listed` holds the hosts that the settings name as reachable."""
 
     def prepare(call: Extract, context: Context) -> Prepared:
         for url in call.urls:
@@ -75,7 +75,7 @@ def _completed(url: str) -> str:
 
 
 async def _extract(home: Home, allowed: list[str], urls: list[str], offset: int, cap: int) -> Output:
-    """Pages that would get next to no room are not fetched."""
+    """Fetch the pages in parallel and fit them into `cap`. Pages that would get almost no room are not fetched."""
     room, most = room_in(cap), 1
     while most < len(urls) and sum(min(len(url), 500) + _NOTE_BYTES + _LEAST_SHARE for url in urls[: most + 1]) <= room:
         most += 1
@@ -122,7 +122,7 @@ def _text_of(page: "Download") -> str:
 
 
 def _share(sizes: list[int], room: int) -> int:
-    """The most that any page may take, when what the short ones leave goes to the long ones."""
+    """The most bytes that any page may take, if the room that short pages leave goes to the long pages."""
     for position, size in enumerate(sorted(sizes)):
         if size > (share := room // (len(sizes) - position)):
             return share

@@ -9,7 +9,7 @@ from turnkeeper.core.text import clean, one_line
 from turnkeeper.features.web.download import Download
 from turnkeeper.tools.protocol import ToolError
 
-warnings.filterwarnings("ignore", module=r"urllib3\.contrib\.socks")  # trafilatura tries that for its own downloads
+warnings.filterwarnings("ignore", module=r"urllib3\.contrib\.socks")  # trafilatura imports it for downloads
 
 import trafilatura  # noqa: E402
 
@@ -35,7 +35,9 @@ def text_of(page: Download) -> str:
 
 
 def _article(html: str, url: str) -> str:
-    tree = trafilatura.load_html(html if re.search(r"(?i)<html", html[:50]) else f"<html>{html}")  # or it is "no HTML"
+    tree = trafilatura.load_html(
+        html if re.search(r"(?i)<html", html[:50]) else f"<html>{html}"
+    )  # it refuses a fragment
     if tree is None:
         return ""
     title = one_line(tree.findtext(".//title") or "")

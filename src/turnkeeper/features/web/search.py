@@ -35,7 +35,7 @@ class Service(Struct, frozen=True):
 
 
 def web_search(home: Home, scanner: Scanner) -> Tool | None:
-    """None if no service is configured. Raises ConfigError if one is, by halves."""
+    """Build the tool, or return None if no service is configured. Raises ConfigError if its settings are wrong."""
     if (service := _service(home)) is None:
         return None
 
@@ -87,7 +87,7 @@ async def _search(home: Home, service: Service, call: Search, most_bytes: int) -
     (method, options), seconds = _request(service, call), WEB.of(home.settings).timeout_seconds
     anywhere = Reach(None, home.environment)  # the user chose this address, not the model
     try:
-        async with asyncio.timeout(seconds):  # a redirect would take the key along
+        async with asyncio.timeout(seconds):  # a redirect is not followed, since it would leak the key
             answer = await download(method, service.url, anywhere, _MOST_BYTES, allow_redirects=False, **options)
     except TimeoutError:
         raise ToolError(f"The search service did not answer within {seconds:g} seconds.") from None

@@ -1,4 +1,4 @@
-"""The prompts of a JSON Lines or CSV file, as people save them. It is read a line at a time."""
+"""The prompts of a JSON Lines or CSV file, as people save them. The file is read a line at a time."""
 
 import csv
 import itertools
@@ -32,7 +32,7 @@ class PromptFile:
             raise InvalidInputError(f"{path} is not a file. A batch is read more than once, so it cannot be a pipe.")
 
     def __iter__(self) -> Iterator[Prompt]:
-        """Raises InvalidInputError, which names the line."""
+        """Yield each prompt. Raises InvalidInputError, which names the line."""
         with self._path.open("rb") as file:
             if file.peek().startswith(_WORKBOOKS):
                 raise InvalidInputError(f"{self._path} is a workbook. Save its sheet as CSV.")
@@ -91,7 +91,7 @@ class PromptFile:
             yield Prompt(line, clean(text))
 
     def _one_column(self, lines: Iterator[tuple[int, str]]) -> Iterator[Prompt]:
-        """It may have been typed as a plain list, so only quotes around a whole prompt are CSV's."""
+        """Read a file with one column. It may be a plain list, so quotes count as CSV only around a whole prompt."""
         for number, line in lines:
             pieces, is_open = [line], line.startswith('"') and line.count('"') % 2 == 1
             while is_open and (more := next(lines, None)):
@@ -105,7 +105,7 @@ class PromptFile:
                 yield Prompt(number, clean(text))
 
     def _header(self, head: list[str]) -> tuple[int, str, list[str]]:
-        """Its line, the delimiter, and its cells. A title may stand above it."""
+        """The header's line number, delimiter and cells. Title rows may come before the header."""
         for number, line in enumerate(head, 1):
             splits = [(one, next(csv.reader([line], delimiter=one, skipinitialspace=True), [])) for one in _DELIMITERS]
             if found := [(delimiter, names) for delimiter, names in splits if any(map(_is_prompt, names))]:

@@ -1,4 +1,4 @@
-"""Opening a path that has been checked, so that what is opened is what was checked."""
+"""Opening a path that the file policy has allowed, so that nobody can swap the file after the check."""
 
 import io
 import os
@@ -16,8 +16,8 @@ _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 class CheckedPath:
     """A name in an open folder. `path` has its links resolved, and `shown` is what the model called it.
 
-    No link is followed on the way there: a background command could plant one after the check, and so have us
-    reach what its sandbox hides. Inside `with`, an OSError becomes a ToolError.
+    No link is followed on the way to it: a background command could plant a link after the check, and so make us
+    open a file that its sandbox hides. Inside `with`, an OSError becomes a ToolError.
     """
 
     def __init__(self, path: str, shown: str, home: GuardedHome, *, create: bool = False) -> None:
@@ -43,7 +43,7 @@ class CheckedPath:
         return ToolError(f"{self.shown[:500]}: {error.strerror}.")
 
     def status(self) -> os.stat_result:
-        """Of a regular file. Anything else is refused unopened: merely opening a pipe or a device has effects."""
+        """The status of a regular file. Anything else is refused, since even opening a pipe or device has effects."""
         status = os.lstat(self.name, dir_fd=self.folder)
         if stat.S_ISDIR(status.st_mode):
             raise ToolError(f'{self.shown} is a folder. To list it, use search_files with target="files".')

@@ -24,11 +24,11 @@ _LOWEST_SECOND_BYTE = "0"  # in GB18030. In Shift-JIS, GBK and Big5 it is "@"
 class Document(Struct, frozen=True):
     mark: bytes
     codec: str
-    text: str  # exact: its own line endings, and in UTF-8 a lone surrogate for each bad byte
+    text: str  # with the file's own line endings, and in UTF-8 a lone surrogate for each bad byte
 
     @staticmethod
     def parse(data: bytes, encoding: str = "", *, is_whole: bool = True) -> "Document | None":
-        """None if it is binary or damaged. Raises ToolError if it is not in the `encoding` that a call names."""
+        """Decode `data`, or return None if it is binary or damaged. Raises ToolError if it is not in `encoding`."""
         if (form := form_of(data, encoding)) is None:
             return None
         mark, codec = form
@@ -44,11 +44,11 @@ class Document(Struct, frozen=True):
 
     @property
     def plain(self) -> str:
-        """As `read_file` shows it."""
+        """The text as `read_file` shows it."""
         return _plain(clean(self.text))
 
     def rewritten(self, content: str) -> "Document":
-        """`content`, saved the way this file is."""
+        """A document that holds `content`, with this file's encoding and line endings."""
         if not content.isascii() and self._is_unknown():
             raise ToolError(_WOULD_LOSE if "\ufffd" in content else _WOULD_CONVERT)
         if self.mark:
@@ -64,7 +64,7 @@ class Document(Struct, frozen=True):
         if is_unknown and (is_shifted(self.text) or (not old.isascii() and old not in self.plain)):
             raise ToolError(f"The file is not UTF-8, so old_string cannot be matched. {_NAME_IT}")
         starts = _matches(self.plain, old, everywhere)
-        # What both strings share stays as it is on disk, with whatever bytes and line endings it has.
+        # The start and the end that both strings share keep their bytes and line endings on disk.
         before = _shared_start(old, new)
         after = _shared_start(old[before:][::-1], new[before:][::-1])
         middle = new[before : len(new) - after].replace("\n", self.newline())
@@ -90,11 +90,11 @@ class Document(Struct, frozen=True):
             raise ToolError(f"{self.codec} has no {lacking!r} (U+{ord(lacking):04X}). Nothing was changed.") from None
 
     def _is_unknown(self) -> bool:
-        """Whether it is in an encoding that nobody has named. Only its ASCII can then be edited."""
+        """Whether the file is in a legacy encoding that the call did not name. Only its ASCII can then be edited."""
         return self.codec == "utf-8" and is_misread(self.text)
 
     def _may_split(self, low: int, high: int) -> bool:
-        """The second byte of a character can look like ASCII: in Shift-JIS, that of 表 is a backslash."""
+        """Whether an edit may cut a character in two. In Shift-JIS, the second byte of 表 is an ASCII backslash."""
         follows_a_lead = not self.text[max(low - 1, 0) : low].isascii()
         return not self.text[low:high].isascii() or (follows_a_lead and self.text[low : low + 1] >= _LOWEST_SECOND_BYTE)
 
@@ -105,7 +105,7 @@ class Document(Struct, frozen=True):
 
 
 def _decoded(data: bytes, codec: str, is_whole: bool) -> str:
-    """The start of a file may end within a character."""
+    """Decode `data`. Unless it is the whole file, it may end in the middle of a character."""
     return codecs.getincrementaldecoder(codec)(_errors(codec)).decode(data, final=is_whole)
 
 

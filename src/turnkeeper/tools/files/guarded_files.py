@@ -24,7 +24,7 @@ class GuardedFiles:
         self._private = GuardedHome(home)
 
     def read(self, file: Path) -> str:
-        """Empty if there is no such file. Raises ToolError."""
+        """The file's text, which is empty if there is no such file. Raises ToolError."""
         try:
             status = file.stat()
         except (FileNotFoundError, NotADirectoryError):
@@ -33,7 +33,7 @@ class GuardedFiles:
             raise ToolError(f"{file} cannot be read ({error}).") from None
         return self._read(file, status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
 
-    @functools.lru_cache(maxsize=512)  # noqa: B019 - a home has one shelf
+    @functools.lru_cache(maxsize=512)  # noqa: B019 - there is only one instance for each home
     def _read(self, file: Path, *_version: int) -> str:
         status = file.stat()
         if self._private.is_private(real_path(str(file), file.parent)):
@@ -48,7 +48,7 @@ class GuardedFiles:
 
     @contextlib.contextmanager
     def changing(self, folder: Path) -> Iterator[None]:
-        """One writer at a time, among turns and processes. It blocks."""
+        """Lock the folder against other turns and processes. This blocks."""
         folder.mkdir(mode=0o700, exist_ok=True)
         with changing(folder):
             yield

@@ -1,4 +1,4 @@
-"""`read_file`: a page of a file's text, with nothing around it."""
+"""`read_file`: a page of a file's text, without line numbers."""
 
 import io
 import os
@@ -21,8 +21,8 @@ from turnkeeper.tools.paths import to_read
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import located
 
-_PIECE = OUTPUT_CAP + 1  # characters of a line at a time: more than any page holds
-_SMALL = 32_768  # up to here, reading costs less than the hop to a thread
+_PIECE = OUTPUT_CAP + 1  # characters of a line that are read at a time, which is more than any page holds
+_SMALL = 32_768  # bytes. Reading a file this small costs less than switching to a thread
 
 
 class Read(Struct, frozen=True):
@@ -51,7 +51,7 @@ def read_file(sandbox: Sandbox) -> Tool:
 
         async def run() -> Output:
             with CheckedPath(path, call.path, home) as place:
-                is_small = 0 < place.status().st_size <= _SMALL  # a file of /proc says 0, and can be any size
+                is_small = 0 < place.status().st_size <= _SMALL  # a file in /proc reports 0, but can be any size
                 page = _read(place, call, context.output_cap, seconds) if is_small else None
             text, codec = page or await within(seconds, in_thread(read_large))
             # `clean` gives one U+FFFD for each bad byte, which is how `patch` sees them.
@@ -75,7 +75,7 @@ def _read(place: CheckedPath, call: Read, cap: int, seconds: float) -> _Page:
 
 
 def _lines(text: io.TextIOWrapper, call: Read, deadline: float) -> Iterator[str]:
-    """From the offset and the column on. A line longer than a page comes in pieces, so it is never in memory whole."""
+    """The lines from the call's offset and column on. A line longer than a page comes in pieces, to bound memory."""
     number, piece = 1, "\n"
     while number < call.offset:
         last, piece = piece, text.readline(_PIECE)
@@ -96,7 +96,7 @@ def _lines(text: io.TextIOWrapper, call: Read, deadline: float) -> Iterator[str]
 def _page(lines: Iterator[str], call: Read, room: int) -> str:
     first = max(call.offset, 1)
     kept: list[str] = []
-    # An ellipsis also tells the scanner to look for a part of a secret beside it.
+    # The ellipsis also makes redaction look for a partial secret next to it.
     opening, used, reserved = "…" if call.column > 1 else "", 0, 0
     for line in lines:
         used += len(clean(line).encode())

@@ -1,4 +1,4 @@
-"""`write_file` and `patch`: a file changes whole or not at all, and keeps how it was saved."""
+"""`write_file` and `patch`: a file changes atomically, and keeps its encoding and line endings."""
 
 import contextlib
 import os
@@ -89,7 +89,7 @@ def _preparer(plan: Callable[[CheckedPath, Call], _Change], sandbox: Sandbox) ->
             where = located(call.path, path, str(context.workspace))
             if isinstance(call, Write) and not os.path.lexists(path):  # its folder may not exist yet
                 return _shown(where, call, _written(call, None, b""))
-            if target.policy.reading(path) is Access.HIDDEN:  # whether an edit applies would tell what the file holds
+            if target.policy.reading(path) is Access.HIDDEN:  # trying the edit would reveal what the file holds
                 return _shown_unread(where, call)
             with CheckedPath(path, call.path, home) as place:
                 return _shown(where, call, plan(place, call))
@@ -130,7 +130,7 @@ def _patch(place: CheckedPath, call: Patch) -> _Change:
 
 
 def _check_declaration(call: Write | Patch, old: Document | None, new: Document) -> None:
-    """While a file holds only ASCII, nothing but its own declaration shows that it is not UTF-8."""
+    """Refuse to add UTF-8 to an ASCII file that declares another encoding, which its bytes alone cannot show."""
     if new.codec != "utf-8" or old is None or old.mark or not old.text.isascii() or new.text.isascii():
         return
     if (codec := declared_codec(new.text)) and not codec.startswith("utf-"):
@@ -166,13 +166,13 @@ def _shown_unread(where: str, call: Write | Patch) -> str:
 
 
 def _load(place: CheckedPath) -> bytes:
-    """All of it, or of a huge file enough to see how it is saved."""
+    """The file's bytes. Of a huge file, only enough to find its encoding and line endings."""
     with place.open() as file:
         return file.read(SNIFF_BYTES if os.fstat(file.fileno()).st_size > _LARGEST else -1)
 
 
 def _replace(place: CheckedPath, data: bytes, old: os.stat_result | None) -> None:
-    if old and not os.access(place.name, os.W_OK, dir_fd=place.folder):  # a rename would not ask
+    if old and not os.access(place.name, os.W_OK, dir_fd=place.folder):  # a rename ignores the file's mode
         raise ToolError(f"{place.shown} is read-only.")
     draft = f".turnkeeper-{os.urandom(6).hex()}"
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666, dir_fd=place.folder)
@@ -181,7 +181,7 @@ def _replace(place: CheckedPath, data: bytes, old: os.stat_result | None) -> Non
             file.write(data)
             file.flush()
             if old:
-                with contextlib.suppress(OSError):  # only root may give a file away
+                with contextlib.suppress(OSError):  # only root may change a file's owner
                     os.fchown(descriptor, old.st_uid, old.st_gid)
                 os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
             os.fsync(descriptor)
