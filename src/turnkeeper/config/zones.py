@@ -3,11 +3,10 @@
 import functools
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from pathlib import Path
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from turnkeeper.core.entries import Zone
-from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.errors import ConfigError, InvalidInputError
 from turnkeeper.core.spelling import nearest
 from turnkeeper.core.text import one_line
 
@@ -29,11 +28,16 @@ def zone(name: str) -> ZoneInfo:
 
 
 def local_zone(environment: Mapping[str, str]) -> str:
-    own = environment.get("TZ", "").lstrip(":") or str(Path("/etc/localtime").resolve())
+    """The zone that `TZ` names, or else the machine's, or else UTC. tzlocal alone would miss a `TZ` in `.env`."""
+    import tzlocal
+
     try:
-        return zone(own.rpartition("zoneinfo/")[2]).key
+        name = environment.get("TZ", "").lstrip(":").rpartition("zoneinfo/")[2] or tzlocal.get_localzone_name()
+        return zone(name or "UTC").key
     except InvalidInputError:
         return "UTC"
+    except ZoneInfoNotFoundError as error:  # the machine's files name different zones
+        raise ConfigError(one_line(error.args[0], 500)) from None
 
 
 def as_of(name: str, now: float) -> Zone:
