@@ -7,18 +7,19 @@ from turnkeeper.config.files import error_in, read_text
 from turnkeeper.core.text import one_line
 
 
-def parse_mapping(text: str, file: Path, first_line: int = 1) -> dict[str, Any]:
-    """Parse a mapping as YAML 1.2, in which `off` and `22:30` are text. Raises ConfigError."""
+def parse_mapping(text: str, file: Path, first_line: int = 1, *, only_text: bool = False) -> dict[str, Any]:
+    """Parse a mapping as YAML 1.2, in which `off` and `22:30` are text. With `only_text`, numbers are too."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
     try:
-        document = YAML(typ="safe", pure=True).load(text)
+        document = YAML(typ="base" if only_text else "safe", pure=True).load(text)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + first_line}" if mark else ""
         problem = str(getattr(error, "problem", error)).partition(" with value ")[0]  # the value may be a secret
-        raise error_in(file, f"not valid YAML{where}: {one_line(problem)}.") from None
+        advice = ' Put quotes around text that holds ": ".' if problem.startswith("mapping values") else ""
+        raise error_in(file, f"not valid YAML{where}: {one_line(problem)}.{advice}") from None
     if not isinstance(document, dict | None):
         raise error_in(file, "it must hold keys and values, as in `name: example`.")
     return {str(key): value for key, value in (document or {}).items()}

@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 
 FILE = "SKILL.md"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-_PLAIN_FIELD = re.compile(r"^(name|description): +([^\s\"'|>\[{&*!%@`#].*)\n(?![ \t])", re.MULTILINE | re.IGNORECASE)
 _DEEPEST = 4
 _LONGEST_LISTING = 3000  # characters of the system prompt
 _HEADING = "Skills. If one fits the task, load it with skill_view before you begin:"
@@ -34,24 +33,16 @@ class Skill(NamedTuple):
 
 
 def described(text: str, file: Path) -> Skill:
-    """Raises ConfigError. Plain lines bypass YAML, which is slow to import and refuses a colon in a sentence."""
-    front = _FRONT_MATTER.match(text)
-    if front is None:
+    """The skill that the front matter of `text` describes. Raises ConfigError."""
+    if (front := _FRONT_MATTER.match(text)) is None:
         raise error_in(file, "it does not begin with front matter between lines of ---.")
-    fields: dict[str, object] = {key.lower(): value for key, value in _PLAIN_FIELD.findall(front[1])}
-    if "name" in fields:
-        fields["name"] = str(fields["name"]).partition(" #")[0]
-    if len(fields) < 2:
-        try:
-            parsed = parse_mapping(front[1], file, 2)
-        except ConfigError:
-            parsed = parse_mapping(_PLAIN_FIELD.sub("\n", front[1]), file, 2)
-        fields |= {key.lower(): value for key, value in parsed.items()}
+    fields = {key.lower(): value for key, value in parse_mapping(front[1], file, 2, only_text=True).items()}
     if not isinstance(description := fields.get("description"), str) or not description.strip():
         raise error_in(file, "its front matter has no description.")
-    return Skill(
-        one_line(clean(str(fields.get("name") or file.parent.name)), 100), one_line(clean(description), 1000), file
-    )
+    if f"{description} #" in front[1]:
+        log.warning('%s: its description ends at " #", which starts a YAML comment. Put quotes around it.', file)
+    name = str(fields.get("name") or file.parent.name)
+    return Skill(one_line(clean(name), 100), one_line(clean(description), 1000), file)
 
 
 @functools.lru_cache(maxsize=4096)
