@@ -29,7 +29,7 @@ def error_in(file: Path, problem: str) -> ConfigError:
 
 
 def read_text(file: Path) -> str:
-    """With plain line ends, and empty if there is no such file."""
+    """The text of a Unicode file, with plain line ends, or "" if there is no such file. Raises ConfigError."""
     try:
         data = file.read_bytes()
         return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()

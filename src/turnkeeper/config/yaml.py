@@ -19,6 +19,8 @@ def parse_mapping(text: str, file: Path, first_line: int = 1, *, only_text: bool
         where = f" at line {mark.line + first_line}" if mark else ""
         problem = str(getattr(error, "problem", error)).partition(" with value ")[0]  # the value may be a secret
         advice = ' Put quotes around text that holds ": ".' if problem.startswith("mapping values") else ""
+        if "\xa0" in text:  # it comes with pasted text, and looks like a space in an editor
+            advice += " The file has no-break spaces, which YAML does not read as spaces. Type plain ones."
         raise error_in(file, f"not valid YAML{where}: {one_line(problem)}.{advice}") from None
     if not isinstance(document, dict | None):
         raise error_in(file, "it must hold keys and values, as in `name: example`.")

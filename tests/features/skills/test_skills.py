@@ -65,6 +65,11 @@ async def test_text_that_yaml_reads_differently_without_quotes_is_named_with_the
     assert "- 007: Not for" in system and re.search(r"hash/SKILL.md: .*YAML comment. Put quotes", warnings)
 
 
+async def test_a_pasted_no_break_space_is_named(site, run):
+    site.write("skills/deploy/SKILL.md", SKILL.replace("description: 'Use when: ", "description:\xa0'Use when "))
+    assert "no-break spaces" in (await run())[2]
+
+
 async def test_no_link_leads_a_skill_to_the_homes_secrets(site, run):
     site.write(".env", "NOTE=plover")
     site.write("skills/deploy/SKILL.md", SKILL)
