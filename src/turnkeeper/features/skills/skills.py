@@ -14,6 +14,7 @@ from turnkeeper.core.errors import ConfigError, InvalidInputError, TurnkeeperErr
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.runtime.engine import Engine
+from turnkeeper.sandbox.paths import entries
 from turnkeeper.tools.files.guarded_files import GuardedFiles, guarded_files_of
 from turnkeeper.tools.protocol import ToolError
 
@@ -56,15 +57,12 @@ def _read(files: GuardedFiles, file: str, _version: tuple[int, int]) -> Skill | 
 
 
 def skill_files(folder: str, depth: int = 0) -> Iterator[str]:
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError:
-        return
-    own = [entry.path for entry in entries if entry.name.lower() == FILE.lower() and entry.is_file()]
+    found = sorted(entries(folder), key=lambda entry: entry.name)
+    own = [entry.path for entry in found if entry.name.lower() == FILE.lower() and entry.is_file()]
     if depth and own:
         yield own[0]
     elif depth < _DEEPEST:
-        for entry in entries:
+        for entry in found:
             if not entry.name.startswith(".") and entry.is_dir():
                 yield from skill_files(entry.path, depth + 1)
 

@@ -83,14 +83,10 @@ async def download(method: str, url: str, reach: Reach, most_bytes: int, **optio
             ) as session,
             session.request(method, url, max_field_size=65_536, **options) as response,
         ):
-            return await _read(response, most_bytes)
+            body, kind = await read_at_most(response, most_bytes), response.headers.get("Content-Type", "")
+            return Download(str(response.url), response.status, kind, body[:most_bytes], len(body) <= most_bytes)
     except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
         raise ToolError(_explained(error, connector.refused if isinstance(connector, _Guarded) else [])) from None
-
-
-async def _read(response: aiohttp.ClientResponse, most_bytes: int) -> Download:
-    body, kind = await read_at_most(response, most_bytes), response.headers.get("Content-Type", "")
-    return Download(str(response.url), response.status, kind, body[:most_bytes], len(body) <= most_bytes)
 
 
 def _refusal(address: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
@@ -20,9 +20,6 @@ from turnkeeper.tools.arguments import define
 from turnkeeper.tools.paging import check_offset, page_of, room_in
 from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import quoted
-
-if TYPE_CHECKING:
-    from turnkeeper.features.web.download import Download
 
 _NOTE_BYTES, _LEAST_SHARE = 80, 200
 _ACCEPT = "text/html,application/xhtml+xml,text/*;q=0.9,*/*;q=0.8"
@@ -96,13 +93,18 @@ async def _page(home: Home, allowed: list[str], url: str, offset: int) -> _Page:
     def admits(address: str, port: int) -> bool:
         return is_public(address) or any(hosts.parse(one).covers(hosts.Host(address, port)) for one in allowed)
 
+    def read() -> str:
+        from turnkeeper.features.web.reading import text_of  # in the thread, since the import is slow
+
+        return text_of(page)
+
     reach = Reach(None if settings.allow_private else admits, home.environment)
     try:
         async with asyncio.timeout(settings.timeout_seconds):
             page = await download("GET", url, reach, settings.max_bytes, headers={"Accept": _ACCEPT})
             if page.status >= 300:
                 raise ToolError(f"The server answered with HTTP {page.status}.")
-            text = await in_thread(_text_of, page)
+            text = await in_thread(read)
         check_offset(text, offset)
     except TimeoutError:
         return _Page(f"{heading}\nError: It was not read within {settings.timeout_seconds:g} seconds.")
@@ -113,12 +115,6 @@ async def _page(home: Home, allowed: list[str], url: str, offset: int) -> _Page:
     if not page.is_whole:
         heading, text = f"{heading}\nOnly its first {settings.max_bytes:,} bytes were read.", f"{text}…"
     return _Page(heading, text)
-
-
-def _text_of(page: "Download") -> str:
-    from turnkeeper.features.web.reading import text_of
-
-    return text_of(page)
 
 
 def _share(sizes: list[int], room: int) -> int:

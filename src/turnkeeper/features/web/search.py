@@ -1,7 +1,6 @@
 """`web_search`, through the service that the settings name."""
 
 import asyncio
-import functools
 import json
 import re
 from typing import Any, Literal
@@ -44,9 +43,7 @@ def web_search(home: Home, scanner: Scanner) -> Tool | None:
             raise ToolError("The query is empty.")
         refuse_secrets(call.query, "The query", scanner)
         limit = min(max(call.limit, 1), _MOST_RESULTS)
-        return Prepared(
-            functools.partial(_search, home, service, Search(call.query.strip(), limit), context.output_cap)
-        )
+        return Prepared(lambda: _search(home, service, Search(call.query.strip(), limit), context.output_cap))
 
     return define("web_search", "Search the web. Gives titles, URLs and snippets.", Search, prepare, repeatable=True)
 

@@ -4,7 +4,7 @@ import io
 import os
 import time
 from collections.abc import Iterator
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
@@ -33,18 +33,13 @@ class Read(Struct, frozen=True):
     encoding: Encoding = ""
 
 
-class _Page(NamedTuple):
-    text: str  # with a lone surrogate for each bad byte
-    codec: str
-
-
 def read_file(sandbox: Sandbox) -> Tool:
     home, seconds = sandbox.home, sandbox.settings.timeout_seconds
 
     def prepare(call: Read, context: Context) -> Prepared:
         path = (target := to_read(call.path, context, sandbox, is_one_file=True)).path
 
-        def read_large() -> _Page:
+        def read_large() -> tuple[str, str]:
             with CheckedPath(path, call.path, home) as place:
                 place.status()
                 return _read(place, call, context.output_cap, seconds)
@@ -63,13 +58,14 @@ def read_file(sandbox: Sandbox) -> Tool:
     return define("read_file", description, Read, prepare, repeatable=True)
 
 
-def _read(place: CheckedPath, call: Read, cap: int, seconds: float) -> _Page:
+def _read(place: CheckedPath, call: Read, cap: int, seconds: float) -> tuple[str, str]:
+    """The page, with a lone surrogate for each bad byte, and its codec."""
     with place.open() as file:
         if (text := as_text(file, call.encoding)) is None:
             size = os.fstat(file.fileno()).st_size
             raise ToolError(f"{call.path} is a binary file of {size:,} bytes. Inspect it with a terminal command.")
         try:
-            return _Page(_page(_lines(text, call, time.monotonic() + seconds), call, room_in(cap)), text.encoding)
+            return _page(_lines(text, call, time.monotonic() + seconds), call, room_in(cap)), text.encoding
         except UnicodeError:
             raise ToolError(f"{call.path} is not valid {text.encoding}. Try another encoding, or none.") from None
 
