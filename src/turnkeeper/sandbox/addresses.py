@@ -15,13 +15,13 @@ def is_public(text: str) -> bool:
     except ValueError:
         return False
     if isinstance(address, IPv6Address):
-        if carried := _carried(address):
+        if carried := _embedded_ipv4(address):
             address = carried
         elif address not in _GLOBAL_UNICAST:
             return False
     return address.is_global and not any(address in network for network in _NOT_PUBLIC)
 
 
-def _carried(address: IPv6Address) -> IPv4Address | None:
+def _embedded_ipv4(address: IPv6Address) -> IPv4Address | None:
     """The IPv4 address behind a NAT64, IPv4-mapped or 6to4 address, or None for any other address."""
     return IPv4Address(address.packed[-4:]) if address in _NAT64 else address.ipv4_mapped or address.sixtofour

@@ -18,10 +18,10 @@ _IN_FORCE = {
 
 def described(sandbox: Sandbox) -> str:
     in_force = _IN_FORCE[sandbox.kind].format(problems=", and ".join(sandbox.problems))
-    return f"{in_force} {_cure(sandbox.problems[0])}" if sandbox.problems else in_force
+    return f"{in_force} {_how_to_get_bubblewrap(sandbox.problems[0])}" if sandbox.problems else in_force
 
 
-def _cure(problem: str) -> str:
+def _how_to_get_bubblewrap(problem: str) -> str:
     if os.uname().sysname != "Linux":
         return "For a sandbox, run Turnkeeper in a Linux virtual machine or container."
     steps = ["install it, as with `sudo apt install bubblewrap`"] if "not installed" in problem else []

@@ -40,12 +40,12 @@ class Bubblewrap:
         self.command = (bwrap, *_ISOLATION.split(), "--die-with-parent")
         self._new_namespace = functools.partial(Namespace, self.command[0], nsenter or "/usr/bin/nsenter", environment)
         try:
-            self._spare = [self._tried_out()]
+            self._spare = [self._tested_namespace()]
         except OSError as error:
             missing = f"{error.filename}: " if error.filename else ""
             raise OSError(0, f"bubblewrap does not work here ({missing}{error.strerror})") from None
 
-    def _tried_out(self) -> Namespace:
+    def _tested_namespace(self) -> Namespace:
         with contextlib.ExitStack() as undo, contextlib.ExitStack() as stack:
             undo.callback((namespace := self._new_namespace()).close)
             stack.callback(os.close, root := os.open("/", os.O_PATH))
@@ -54,9 +54,9 @@ class Bubblewrap:
             undo.pop_all()
         return namespace
 
-    async def loopback(self, session: str, proxy: Proxy | None) -> "_HostsNetwork":
+    async def loopback(self, session: str, proxy: Proxy | None) -> "_OpenNetwork":
         if proxy is None:
-            return _HostsNetwork(self)
+            return _OpenNetwork(self)
         self._spare.sort(key=lambda one: one.last_session == session)  # prefer the one that may cache its mounts
         namespace = self._spare.pop() if self._spare else await in_thread(self._new_namespace)
         namespace.last_session = session
@@ -78,7 +78,7 @@ class Bubblewrap:
             self._spare.pop().close()
 
 
-class _HostsNetwork:
+class _OpenNetwork:
     def __init__(self, bubblewrap: Bubblewrap) -> None:
         self._bubblewrap = bubblewrap
         self._stubs: set[str] = set()
@@ -123,7 +123,7 @@ class _HostsNetwork:
                     os.unlink(name, dir_fd=folder)
 
 
-class _OwnNetwork(_HostsNetwork):
+class _OwnNetwork(_OpenNetwork):
     def __init__(self, bubblewrap: Bubblewrap, namespace: Namespace, proxy: Proxy, serving: Acceptor) -> None:
         super().__init__(bubblewrap)
         self._namespace, self._proxy, self._serving = namespace, proxy, serving
@@ -155,7 +155,7 @@ class _OwnNetwork(_HostsNetwork):
             self._published.pop(port).close()
         for port in sorted(found)[:_MOST_SERVERS]:
             if port not in self._published and not self._is_closed:
-                self._published[port] = Acceptor(_on_the_host(port), functools.partial(self._let_in, found[port]))
+                self._published[port] = Acceptor(_listen_outside(port), functools.partial(self._relay_to, found[port]))
         return {port: Host("localhost", acceptor.port) for port, acceptor in self._published.items()}
 
     def has_refused(self) -> bool:
@@ -169,7 +169,7 @@ class _OwnNetwork(_HostsNetwork):
             acceptor.close()
         self._bubblewrap.give_back(self._namespace)
 
-    async def _let_in(self, server: Listener, client: Stream) -> None:
+    async def _relay_to(self, server: Listener, client: Stream) -> None:
         address = on_the_loopback(server.address)
         with await self._namespace.new_socket() as made:
             is_mapped = made.family == socket.AF_INET6 and ":" not in address
@@ -178,7 +178,7 @@ class _OwnNetwork(_HostsNetwork):
                 await relay(client, inner)
 
 
-def _on_the_host(port: int) -> socket.socket:
+def _listen_outside(port: int) -> socket.socket:
     """Listen on the machine's loopback: on `port` if it is free and unprivileged, otherwise on any port."""
     with contextlib.suppress(OSError):
         return socket.create_server(("127.0.0.1", port * (port >= 1024)))

@@ -64,7 +64,8 @@ class _SharedLoopback:
             held.callback(Broker(listener, request.policy, self._bound, self._admits if self._proxy else None).close)
 
         environment = with_proxy(environment, self._serving.port) if self._serving else environment
-        return Launch({**environment, "TMPDIR": request.policy.tmp}, (), (), restrict, take_calls, ruleset.is_writable)
+        environment = {**environment, "TMPDIR": request.policy.tmp}
+        return Launch(environment, before_exec=restrict, after_start=take_calls, can_write=ruleset.is_writable)
 
     async def servers(self) -> dict[int, Host]:
         listeners = await in_thread(listeners_here) if self._bound.inodes else []

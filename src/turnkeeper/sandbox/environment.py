@@ -35,7 +35,7 @@ _DIRECT = "localhost,127.0.0.1,::1,0.0.0.0"
 
 def with_caches(environment: Mapping[str, str], cache: str) -> dict[str, str]:
     ours = {name: f"{cache}/{folder}" for name, folder in _CACHES.items()}
-    return _replaced(environment, ours) | _more(environment, "MAVEN_OPTS", f"-Dmaven.repo.local={cache}/maven")
+    return _replaced(environment, ours) | _append(environment, "MAVEN_OPTS", f"-Dmaven.repo.local={cache}/maven")
 
 
 def with_proxy(environment: Mapping[str, str], port: int) -> dict[str, str]:
@@ -43,7 +43,7 @@ def with_proxy(environment: Mapping[str, str], port: int) -> dict[str, str]:
     ours |= {name.upper(): value for name, value in ours.items()} | {"NODE_USE_ENV_PROXY": "1"}
     java = " ".join(f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https"))
     kept = {name: value for name, value in environment.items() if name.lower() not in _OTHER_PROXIES}
-    return _replaced(kept, ours) | _more(environment, "GRADLE_OPTS", java) | _more(environment, "MAVEN_OPTS", java)
+    return _replaced(kept, ours) | _append(environment, "GRADLE_OPTS", java) | _append(environment, "MAVEN_OPTS", java)
 
 
 def _replaced(environment: Mapping[str, str], ours: dict[str, str]) -> dict[str, str]:
@@ -52,5 +52,5 @@ def _replaced(environment: Mapping[str, str], ours: dict[str, str]) -> dict[str,
     return {name: value for name, value in environment.items() if name.lower() not in names} | ours
 
 
-def _more(environment: Mapping[str, str], name: str, options: str) -> dict[str, str]:
+def _append(environment: Mapping[str, str], name: str, options: str) -> dict[str, str]:
     return {name: f"{environment.get(name, '')} {options}".strip()}

@@ -42,7 +42,7 @@ class GitIdentity:
         path = self._environment.get("PATH", os.defpath)
         if not (checkouts and (real := shutil.which("git", path=path))):
             return {"GIT_CONFIG_GLOBAL": self.file}
-        text = f"#!/bin/sh\nreal={shlex.quote(real)}\n{_stand_in()}"
+        text = f"#!/bin/sh\nreal={shlex.quote(real)}\n{_wrapper_script()}"
         script = Path(self._folder, f"bin-{_digest(os.fsencode(text))}", "git")
         if not script.exists():
             script.parent.mkdir(exist_ok=True)
@@ -79,7 +79,7 @@ class GitIdentity:
 
 
 @functools.cache
-def _stand_in() -> str:
+def _wrapper_script() -> str:
     return Path(__file__).with_name("git.sh").read_text()
 
 

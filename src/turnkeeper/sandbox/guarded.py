@@ -42,8 +42,8 @@ _BY_NAME = re.compile(
 )
 # The pattern with which awk, in git.sh, matches guarded paths relative to a checkout.
 IN_A_CHECKOUT = rf"^(.*/)?({'|'.join(map(re.escape, sorted((*_FILES, *_FOLDERS))))}|[^/]*\{_WORKSPACE_FILE})(/|$)"
-_OF_A_GIT_FOLDER = frozenset({"HEAD", "objects", "refs"})
-_NOTABLE = _FILES | _FOLDERS.keys() | _OF_A_GIT_FOLDER | {".git"}
+_GIT_FOLDER_NAMES = frozenset({"HEAD", "objects", "refs"})
+_NOTABLE = _FILES | _FOLDERS.keys() | _GIT_FOLDER_NAMES | {".git"}
 _SKIPPED = frozenset({"node_modules", "site-packages", "venv", "__pycache__", ".venv", ".tox", ".git"})
 _SYSTEM = ("/proc", "/sys", "/dev")
 _DEEPEST, _MOST_FOLDERS, _MOST_FILES = 4, 300, 200
@@ -101,7 +101,7 @@ class Surveyor:
             folder, depth = waiting.popleft()
             listing = tree[folder] = self._listing(folder)
             is_a_project_apart = depth and ".git" in listing.notable  # surveyed separately when a command uses it
-            if depth < _DEEPEST and not (is_a_project_apart or listing.notable >= _OF_A_GIT_FOLDER):
+            if depth < _DEEPEST and not (is_a_project_apart or listing.notable >= _GIT_FOLDER_NAMES):
                 waiting += ((one, depth + 1) for one in listing.folders[:_MOST_FOLDERS])
         return tree
 
@@ -140,7 +140,7 @@ class Surveyor:
                 survey.others[path] = folder
             if folder in self._user_folders and is_hidden(name) and os.path.islink(path):
                 survey.hiding.add(path)
-        if names >= _OF_A_GIT_FOLDER:
+        if names >= _GIT_FOLDER_NAMES:
             self._note_git(folder, folder, survey)
         if ".git" in names and (data := git.folder_of(folder)):
             if data != (entry := child(folder, ".git")):
@@ -165,7 +165,7 @@ class Surveyor:
         waiting = [child(folder, "modules")]
         for module in waiting:  # a submodule's name may have slashes
             _, notable, folders, _ = self._listing(module)
-            if notable >= _OF_A_GIT_FOLDER:
+            if notable >= _GIT_FOLDER_NAMES:
                 survey.guarded.setdefault(module, [])
                 self._note_git(module, module, survey)
             elif len(waiting) < _MOST_FILES:

@@ -43,7 +43,7 @@ class Ruleset:
         self.descriptor = syscall(CREATE_RULESET, struct.pack("=3Q", *handled), 24, 0)
         self._add("/", _READ_DIR)  # programs list their parent folders, so hidden files' names are visible
         for path, access in self._rules.items():
-            for one in self._whole_parts(path) if _rights(access) else ():
+            for one in self._unsplit_paths(path) if _rights(access) else ():
                 self._add(one, _rights(access))
 
     def is_writable(self, path: str) -> bool:
@@ -52,13 +52,13 @@ class Ruleset:
     def enforce(self) -> None:
         syscall(_RESTRICT_SELF, self.descriptor, 0)
 
-    def _whole_parts(self, path: str) -> Iterator[str]:
+    def _unsplit_paths(self, path: str) -> Iterator[str]:
         if path not in self._split:
             yield path
             return
         for entry in entries(path):
             if entry.path not in self._rules and not entry.is_symlink():
-                yield from self._whole_parts(entry.path)
+                yield from self._unsplit_paths(entry.path)
 
     def _add(self, path: str, rights: int) -> None:
         try:

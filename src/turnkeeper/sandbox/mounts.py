@@ -33,7 +33,7 @@ class Mounts:
         for path in sorted(map(os.path.realpath, guarded)):
             self._guard(path)
         self._kinds |= {
-            path: "covered" for path in socket_files() if self._is_the_hosts(path) and path not in policy.listed
+            path: "covered" for path in socket_files() if self._is_visible(path) and path not in policy.listed
         }
         fenced = (path for path, kind in self._kinds.items() if kind != "writable" and self.is_writable(parent(path)))
         self._inodes = {path: _inode(path) for path in fenced if path not in _OWN}
@@ -79,7 +79,7 @@ class Mounts:
         }
         return {path for path in made if not os.path.lexists(path)}
 
-    def _is_the_hosts(self, path: str) -> bool:
+    def _is_visible(self, path: str) -> bool:
         return deepest(path, self._kinds)[1] in ("writable", "read-only")
 
     def _cover_whole(self, folder: str, rules: dict[str, Access]) -> None:

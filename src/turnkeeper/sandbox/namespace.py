@@ -24,7 +24,8 @@ class Namespace:
     def __init__(self, bwrap: str, nsenter: str, environment: Mapping[str, str]) -> None:
         self._nsenter, self._environment = nsenter, environment
         self._sockets: list[socket.socket] = []
-        self._files = self._ask([bwrap, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"], _FIRST_SOCKETS)
+        in_a_new_network = [bwrap, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
+        self._files = self._run_agent(in_a_new_network, _FIRST_SOCKETS)
         self.views = ViewCache([*self.entrance, bwrap, "--unshare-user", "--cap-drop", "ALL"])
         self.last_session = ""
 
@@ -59,7 +60,7 @@ class Namespace:
     async def new_socket(self) -> socket.socket:
         """Return a socket that was made inside the namespace. It stays in that network whichever process uses it."""
         while not self._sockets:
-            for file in await in_thread(self._ask, self.entrance, _MORE_SOCKETS):
+            for file in await in_thread(self._run_agent, self.entrance, _MORE_SOCKETS):
                 file.close()
         made = self._sockets.pop()
         made.setblocking(False)
@@ -72,7 +73,7 @@ class Namespace:
         for unused in self._sockets:
             unused.close()
 
-    def _ask(self, entrance: list[str], sockets: int) -> list[BinaryIO]:
+    def _run_agent(self, entrance: list[str], sockets: int) -> list[BinaryIO]:
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:

@@ -34,12 +34,9 @@ class Permits:
         for entry in entries(self._folder):
             with contextlib.suppress(OSError, ValueError), open(entry, "rb") as permit:
                 began, *paths = os.fsdecode(permit.read()).split("\0")
-                is_in_time = _lasts(permit.fileno()) or changed_at <= os.fstat(permit.fileno()).st_mtime_ns
-                if (
-                    is_in_time
-                    and changed_at >= int(began) - _COARSEST_CLOCK
-                    and any(inside(path, one) for one in paths)
-                ):
+                is_in_time = _is_active(permit.fileno()) or changed_at <= os.fstat(permit.fileno()).st_mtime_ns
+                is_named = any(inside(path, one) for one in paths)
+                if is_in_time and changed_at >= int(began) - _COARSEST_CLOCK and is_named:
                     return True
         return False
 
@@ -48,11 +45,11 @@ class Permits:
             with contextlib.suppress(OSError):
                 if entry.stat().st_mtime < time.time() - _KEPT_FOR:
                     with open(entry, "rb") as permit:
-                        if not _lasts(permit.fileno()):
+                        if not _is_active(permit.fileno()):
                             os.unlink(entry)
 
 
-def _lasts(permit: int) -> bool:
+def _is_active(permit: int) -> bool:
     try:
         fcntl.flock(permit, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:

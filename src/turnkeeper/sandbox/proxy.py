@@ -82,7 +82,7 @@ class Proxy:
             # Serve one request per connection, because the client's next request may be for another host.
             own = [b"Host: " + authority, *route.headers, _connection(headers)]
             server.write_head(b" ".join([method, whole, version]), *own, *_end_to_end(headers))
-            await relay(client, server, before_the_reply=_pass_on_head(server, client))
+            await relay(client, server, before_the_reply=_relay_head(server, client))
 
     async def _connect(self, host: Host, *, is_a_tunnel: bool) -> tuple[Route, Stream]:
         """Connect to an allowed host. Other names are not even resolved, because a DNS query can leak data."""
@@ -137,7 +137,7 @@ def _connection(headers: list[bytes]) -> bytes:
     return b"Connection: upgrade, close" if upgrades else b"Connection: close"
 
 
-async def _pass_on_head(server: Stream, client: Stream) -> None:
+async def _relay_head(server: Stream, client: Stream) -> None:
     """Relay the head of the response, with `Connection: close` whatever the server sent."""
     while True:
         line, *headers = await server.read_head()

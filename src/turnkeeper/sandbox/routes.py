@@ -42,9 +42,8 @@ class Route(NamedTuple):
         if self.proxy.scheme.startswith("socks"):
             from turnkeeper.system.http import socks_tunnel
 
-            return Stream(
-                *await asyncio.open_connection(sock=await socks_tunnel(self.proxy, host.name, host.port or 0))
-            )
+            tunnel = await socks_tunnel(self.proxy, host.name, host.port or 0)
+            return Stream(*await asyncio.open_connection(sock=tunnel))
         stream = Stream(*await asyncio.open_connection(self.proxy.host, self.proxy.port, ssl=self.tls))
         try:
             if not self.takes_whole_urls:

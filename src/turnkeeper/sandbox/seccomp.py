@@ -42,7 +42,7 @@ def _argument(place: int, mask: int = 0xFFFFFFFF) -> _Code:
     return _load(16 + 8 * place) + _op(0x54, mask)
 
 
-def _give(verdict: int) -> _Code:
+def _return(verdict: int) -> _Code:
     return _op(0x06, verdict)
 
 
@@ -53,7 +53,7 @@ def _where(values: Iterable[int], then: _Code) -> _Code:
 
 @functools.cache
 def _program(*, any_network: bool) -> bytes:
-    allow, absent, refuse = _give(_ALLOW), _give(_FAIL | errno.ENOSYS), _give(_FAIL | errno.EACCES)
+    allow, absent, refuse = _return(_ALLOW), _return(_FAIL | errno.ENOSYS), _return(_FAIL | errno.EACCES)
     kind, internet = _argument(1, 0xF), (socket.AF_INET, socket.AF_INET6)
     streams = kind + _where([socket.SOCK_STREAM], allow) + refuse  # a datagram can be sent with no connection
     tcp = _argument(2) + _where([0, socket.IPPROTO_TCP], streams) + refuse
@@ -61,7 +61,7 @@ def _program(*, any_network: bool) -> bytes:
     families = _where(internet, allow if any_network else tcp) + _where([socket.AF_UNIX], streams)
     code = _load(4) + _op(0x15, _ARCHITECTURE, 1) + absent + _load(0) + _op(0x35, _X32, 0, 1) + absent
     code += _where([_IO_URING_SETUP, CALLS["keyctl"], CALLS["add_key"], CALLS["request_key"]], absent)
-    code += _where([CALLS["connect"], CALLS["bind"], CALLS["setsid"]], _give(_NOTIFY))
+    code += _where([CALLS["connect"], CALLS["bind"], CALLS["setsid"]], _return(_NOTIFY))
     code += _where([CALLS["socket"]], _argument(0) + families + _where([socket.AF_NETLINK], routing) + refuse)
     code += _where([CALLS["socketpair"]], kind + _where([socket.SOCK_STREAM, socket.SOCK_SEQPACKET], allow) + refuse)
     for name, place in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
@@ -100,9 +100,8 @@ class Call(NamedTuple):
     def address(self) -> bytes:
         """Copy the call's socket address. The command can change the original, so we act on this copy ourselves."""
         with open(f"/proc/{self.thread}/mem", "rb", buffering=0) as memory:
-            data = os.pread(
-                memory.fileno(), min(self.arguments[2] & 0xFFFFFFFF, 128), self.arguments[1] & (1 << 56) - 1
-            )
+            pointer, length = self.arguments[1] & (1 << 56) - 1, self.arguments[2] & 0xFFFFFFFF
+            data = os.pread(memory.fileno(), min(length, 128), pointer)
         fcntl.ioctl(self.listener, _IS_VALID, struct.pack("=Q", self.id))  # the thread's id was not reused meanwhile
         return data
 

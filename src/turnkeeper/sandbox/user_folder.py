@@ -30,13 +30,13 @@ _TOOLCHAINS = """
 _SETTINGS = (".gitconfig", ".config/git/config")  # readable unless they hold a credential
 _CERTIFICATES = re.compile(r"SSL_CERT_(FILE|DIR)|\w+_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO|PIP_CERT")
 # People link single entries of these into a folder of dotfiles.
-_HOLD_LINKS = (".config", ".ssh", ".aws", ".kube", ".docker")
+_FOLDERS_WITH_LINKS = (".config", ".ssh", ".aws", ".kube", ".docker")
 _CREDENTIALS = re.compile(
     r"\.?(ssh|aws|azure|kube|docker|gnupg|password-store|gh|gcloud|netrc|npmrc|yarnrc(\.yml)?|pypirc|pgpass|\w*_history)"
     r"|\.env(\..*)?|(.*[._-])?(credentials?|secrets?|tokens?|auth)(\.(json|toml|ya?ml|ini|txt|xml|db))?|id_\w+|.*\.key",
     re.IGNORECASE,
 )
-_MAY_HOLD_ONE = ("config", "config.toml", "config.json", "bunfig.toml", ".bunfig.toml", "pip.conf", "etc/npmrc")
+_CONFIG_FILES = ("config", "config.toml", "config.json", "bunfig.toml", ".bunfig.toml", "pip.conf", "etc/npmrc")
 _NVMS_SETTINGS = "versions/node/*/etc/npmrc"
 A_CREDENTIAL = re.compile(
     r"://[^/\s]*:[^/\s]*@|https?://[^/\s]*@|token|pass(word|wd)?\s*=|secret|extraheader|api[_-]?key|cookie",
@@ -95,11 +95,11 @@ class UserFolders:
             or any(version(path) != seen for path, seen in self._layout.versions.items())
             or any(until < time.monotonic() for until in self._unlinked.values())
         ):
-            self._layout = self._look()
+            self._layout = self._build_layout()
         self._checked_at = time.monotonic()
         return self._layout
 
-    def _look(self) -> Layout:
+    def _build_layout(self) -> Layout:
         layout = Layout(self.paths, frozenset(folder.casefold() for folder in self.paths))
         for folder in self.paths:
             self._hide(folder, layout)
@@ -115,16 +115,16 @@ class UserFolders:
                 child(folder, name) for name in (*_TOOLCHAINS, *_SETTINGS) if name.partition("/")[0] in present
             ):
                 if not (path.endswith(_SETTINGS) and _holds_a_credential(path, layout)):
-                    _open(path, layout)
+                    _make_readable(path, layout)
             if not os.path.islink(own_programs := child(folder, "bin")):  # a login puts it on PATH
                 layout.rules[own_programs] = Access.GUARDED
             else:
-                _open(own_programs, layout)
+                _make_readable(own_programs, layout)
             for path in _git_hooks(folder):
-                _open(path, layout)
+                _make_readable(path, layout)
         for path in [path for path in map(os.path.normpath, self._named) if self._needs_opening(path, layout)]:
             layout.on_path |= {os.path.realpath(path)} - layout.rules.keys()
-            _open(path, layout)
+            _make_readable(path, layout)
         layout.closed = frozenset(path.casefold() for path, access in layout.rules.items() if access is Access.HIDDEN)
         return layout
 
@@ -142,7 +142,7 @@ class UserFolders:
     def _hide(self, folder: str, layout: Layout) -> None:
         hidden = [entry for entry in _listed(folder, layout) if is_hidden(entry.name)]
         layout.rules |= {entry.path: Access.HIDDEN for entry in hidden if not entry.is_symlink()}
-        deeper = [entry for name in _HOLD_LINKS for entry in _listed(child(folder, name), layout)]
+        deeper = [entry for name in _FOLDERS_WITH_LINKS for entry in _listed(child(folder, name), layout)]
         deeper += [one for entry in deeper if _is_a_credential(entry.name) for one in _listed(entry.path, layout)]
         for link in (entry.path for entry in (*hidden, *deeper) if entry.is_symlink() or _is_a_credential(entry.name)):
             if (real := os.path.realpath(link)) == link:  # the path goes through no link
@@ -164,24 +164,24 @@ class UserFolders:
         return (is_covered or any(map(is_hidden, names))) and not is_whole and not _is_a_credential(path)
 
 
-def _open(path: str, layout: Layout) -> None:
+def _make_readable(path: str, layout: Layout) -> None:
     """Make `path` readable, except for its credential files. It is guarded, since it also runs unsandboxed."""
     if not _exists(path, layout):
         return
     real = os.path.realpath(path)
-    if real != path and _leads_astray(path, real, layout):
+    if real != path and _exposes_hidden_target(path, real, layout):
         _warn_once(path, real)
         return
     layout.rules[real] = Access.GUARDED
     layout.linked.discard(real)
     layout.links |= {path: real} if path != real else {}
     files = [entry.path for entry in _listed(real, layout) if _is_a_credential(entry.name) and _is_data(entry.path)]
-    settings = [child(real, name) for name in _MAY_HOLD_ONE] + glob.glob(f"{glob.escape(real)}/{_NVMS_SETTINGS}")
+    settings = [child(real, name) for name in _CONFIG_FILES] + glob.glob(f"{glob.escape(real)}/{_NVMS_SETTINGS}")
     for file in (*files, *(file for file in settings if _holds_a_credential(file, layout))):
         layout.rules[os.path.realpath(file)] = Access.HIDDEN
 
 
-def _leads_astray(path: str, real: str, layout: Layout) -> bool:
+def _exposes_hidden_target(path: str, real: str, layout: Layout) -> bool:
     """Whether following the link at `path` would expose a place that is hidden for another reason.
 
     A command may have made the link, so such a target is trusted only if it has the same name or is among dotfiles.

@@ -71,23 +71,17 @@ class ViewCache:
 
     async def _make(self, mounts: Mounts, signature: object) -> None:
         try:
-            self._keep(await in_thread(self._made, mounts, signature))
+            self._keep(await in_thread(self._build, mounts, signature))
         except (OSError, ValueError) as error:
             log.debug("Commands go on making their own mounts: %s", error)
 
-    def _made(self, mounts: Mounts, signature: object) -> _View:
+    def _build(self, mounts: Mounts, signature: object) -> _View:
         descriptors: list[int] = []
         try:
             # A command can mount its own /proc only if the machine's /proc is fully visible.
-            options = [
-                *mounts.options(descriptors, proc=("--bind", "/proc", "/proc")),
-                "--remount-ro",
-                "/dev",
-                "--",
-                "/bin/sh",
-                "-c",
-            ]
-            argv, pipe = [*self._bubblewrap, *options, "echo $$; read -r _"], subprocess.PIPE
+            options = mounts.options(descriptors, proc=("--bind", "/proc", "/proc"))
+            argv = [*self._bubblewrap, *options, "--remount-ro", "/dev", "--", "/bin/sh", "-c", "echo $$; read -r _"]
+            pipe = subprocess.PIPE
             with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env={}, pass_fds=descriptors) as holder:
                 assert holder.stdout
                 process = f"/proc/{int(holder.stdout.readline())}"

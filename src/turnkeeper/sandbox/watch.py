@@ -24,7 +24,7 @@ from turnkeeper.sandbox.records import Records
 from turnkeeper.system.files import open_folder
 
 log = logging.getLogger(__name__)
-_OUTLIVES_A_LOOK_BY = 5_000_000_000  # nanoseconds: scans are 2 seconds apart, and a command dies with our process
+_GRACE_AFTER_SCAN = 5_000_000_000  # nanoseconds: scans are 2 seconds apart, and a command dies with our process
 
 
 class Writer(Struct, eq=False):
@@ -89,7 +89,7 @@ class Watch:
             self._baselines = {root: one for root, one in self._baselines.items() if root in roots}
             for root in writer.roots:
                 before = self._baselines.get(root)
-                self._baselines[root] = self._checked(root, before, writers) if before else self._look(root, None)
+                self._baselines[root] = self._checked(root, before, writers) if before else self._scan(root, None)
             writer.began_with = writer.began_with or [self._baselines[root].survey for root in writer.roots]
         if has_ended:
             self._records.drop(writer)
@@ -108,25 +108,25 @@ class Watch:
 
     def recover(self) -> None:
         """Run the final scan for processes that were killed. Changes made well after the kill are left alone."""
-        for record, looked_at in self._records.abandoned(_Record):
-            can_write = functools.partial(_could_have_written, record, looked_at + _OUTLIVES_A_LOOK_BY)
+        for record, scanned_at in self._records.abandoned(_Record):
+            can_write = functools.partial(_could_have_written, record, scanned_at + _GRACE_AFTER_SCAN)
             writer = Writer(record.roots, (), can_write, record.began_with)
             with self._lock:
                 for root, before in zip(record.roots, record.baselines, strict=True):
                     self._checked(root, before, [writer])
 
     def _checked(self, root: str, before: _Baseline, writers: list[Writer]) -> _Baseline:
-        now = self._look(root, before)
+        now = self._scan(root, before)
         # Revert links and settings first: the files that they pointed to are then no longer guarded.
         for are_led_to in (False, True):
             changed = [path for path in _changed(before, now) if (path in now.survey.led_to) == are_led_to]
-            taken_back = [path for path in changed if self._judge(path, before, now, writers)]
-            now = self._look(root, now) if taken_back else now
+            reverted = [path for path in changed if self._revert_if_unapproved(path, before, now, writers)]
+            now = self._scan(root, now) if reverted else now
         gone = (before.survey.hiding & before.files.keys()) - now.files.keys()
-        put_back = [path for path in gone if self._put_back(path, before, writers)]
-        return self._look(root, now) if put_back else now
+        restored = [path for path in gone if self._restore_link(path, before, writers)]
+        return self._scan(root, now) if restored else now
 
-    def _put_back(self, path: str, before: _Baseline, writers: list[Writer]) -> bool:
+    def _restore_link(self, path: str, before: _Baseline, writers: list[Writer]) -> bool:
         """Restore a removed hidden link, whose target would otherwise be exposed. No mount can protect a link."""
         suspects = [one for one in writers if one.can_write(path)]
         if not suspects or any(self._permits.cover(path, at) for at in (before.at, time.time_ns())):
@@ -141,16 +141,16 @@ class Watch:
             writer.set_aside[path] = ""
         return True
 
-    def _judge(self, path: str, before: _Baseline, now: _Baseline, writers: list[Writer]) -> bool:
+    def _revert_if_unapproved(self, path: str, before: _Baseline, now: _Baseline, writers: list[Writer]) -> bool:
         """Revert the change to `path` if a command may have made it without approval. Return whether it did so."""
         suspects, file = [one for one in writers if one.can_write(path)], now.files[path]
         if folder := now.survey.others.get(path):
             suspects = [one for one in suspects if not _came_with_its_folder(path, folder, one)]
         if not suspects or self._permits.cover(path, file.identity[1]):
             return False
-        return _take_back(path, before.files.get(path), file, suspects)
+        return _revert(path, before.files.get(path), file, suspects)
 
-    def _look(self, root: str, before: _Baseline | None) -> _Baseline:
+    def _scan(self, root: str, before: _Baseline | None) -> _Baseline:
         at, survey, files = time.time_ns(), self._surveyor.survey(root), {}
         for path in (*survey.of_git, *survey.others):
             with contextlib.suppress(OSError):
@@ -201,7 +201,7 @@ def _came_with_its_folder(path: str, folder: str, writer: Writer) -> bool:
     return is_new and git.may_track(checkout, path.removeprefix(f"{checkout}/"))
 
 
-def _take_back(path: str, old: _File | None, new: _File, suspects: list[Writer]) -> bool:
+def _revert(path: str, old: _File | None, new: _File, suspects: list[Writer]) -> bool:
     folder, _, name = path.rpartition("/")
     kept = old
     if name == ".git" and old is None:  # a new worktree or submodule, whose git folder is watched too

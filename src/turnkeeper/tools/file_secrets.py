@@ -48,13 +48,13 @@ def _passwords(text: str) -> Iterator[Span]:
     """The spans of values assigned to names such as DB_PASSWORD. Code such as `token = self.token` is skipped."""
     end = 0
     for name in re.finditer(_NAME, text, re.MULTILINE):
-        value = name.start() >= end and _names_one(name) and re.compile(_VALUE).match(text, name.end())
+        value = name.start() >= end and _names_a_secret(name) and re.compile(_VALUE).match(text, name.end())
         if value and (not value[_UNQUOTED] or _is_a_setting(name, value[_UNQUOTED])):
             yield value.span(value.lastindex or 0)
             end = value.end()
 
 
-def _names_one(name: re.Match[str]) -> bool:
+def _names_a_secret(name: re.Match[str]) -> bool:
     """Whether the name is that of a secret. In `key="password" value="…"`, `key` itself is not."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name[1])
     is_an_attribute = name[1] == "key" and re.compile(r'"[^"\n]{0,80}" value=').match(name.string, name.end())

@@ -60,9 +60,8 @@ class _Index:
         weights: dict[str, dict[int, float]] = {}
         for position, tool in enumerate(self._tools):
             about = " ".join((tool.description, *tool.parameters.get("properties", ())))
-            for word, weight in (
-                dict.fromkeys(_words(about), 1) | dict.fromkeys(_words(tool.name), _NAME_WEIGHT)
-            ).items():
+            words = dict.fromkeys(_words(about), 1) | dict.fromkeys(_words(tool.name), _NAME_WEIGHT)
+            for word, weight in words.items():
                 weights.setdefault(word, {})[position] = weight
         return weights
 
@@ -73,20 +72,20 @@ class _Index:
             return named
         scores: dict[int, float] = {}
         for word in sorted(_words(query)):
-            having = self._having(word)
-            for position, weight in having.items():
-                scores[position] = scores.get(position, 0) + weight * math.log(1 + len(self._tools) / len(having))
+            hits = self._weights_of(word)
+            for position, weight in hits.items():
+                scores[position] = scores.get(position, 0) + weight * math.log(1 + len(self._tools) / len(hits))
         best = sorted(scores, key=lambda position: (-scores[position], len(self._tools[position].name), position))
         return [self._tools[position] for position in best]
 
-    def _having(self, word: str) -> dict[int, float]:
+    def _weights_of(self, word: str) -> dict[int, float]:
         """Weigh `word` in each tool, by position. A prefix match counts half, so that "invoices" finds "invoice"."""
-        having: dict[int, float] = {}
+        hits: dict[int, float] = {}
         for other, weights in self._weights.items():
             if min(len(word), len(other)) > 2 and (other.startswith(word) or word.startswith(other)):
-                having |= {position: max(weight / 2, having.get(position, 0)) for position, weight in weights.items()}
+                hits |= {position: max(weight / 2, hits.get(position, 0)) for position, weight in weights.items()}
         exact = self._weights.get(word, {})
-        return having | {position: max(weight, having.get(position, 0)) for position, weight in exact.items()}
+        return hits | {position: max(weight, hits.get(position, 0)) for position, weight in exact.items()}
 
 
 def _words(text: str) -> set[str]:

@@ -42,7 +42,7 @@ _MOST_OPERANDS = 20
 _UNPARSED = "\0"  # A placeholder for unparsed text. `effects_of` replaces it with the whole command.
 _VALUED = "-C -c -n -f --prefix"
 _TEST_SCRIPT = r"(run[_-]?)?tests?([_-]\w+)?\.\w+"
-_LOOKING = names("status list show get check help --status --list --check --help --version --dry-run")
+_READ_ONLY_VERBS = names("status list show get check help --status --list --check --help --version --dry-run")
 _SENDING = r"-[a-zA-Z]*?[dFTK]|--(data|form|json|upload-file|config|post-|body-)"
 _OTHER_METHOD = r"(?:^| )(?:-[a-zA-Z]*X ?|--request[ =]|--method[ =])(?!GET|HEAD)[^ ]"
 
@@ -110,7 +110,7 @@ def _is_idempotent(name: str, arguments: list[str]) -> bool:
         return not programs.has_option(arguments, "a", "--append")
     if name in _IDEMPOTENT:
         return not (name == "sed" and programs.written_paths(name, arguments))
-    return bool(re.fullmatch(_TEST_SCRIPT, name)) or not _LOOKING.isdisjoint(arguments[:1])
+    return bool(re.fullmatch(_TEST_SCRIPT, name)) or not _READ_ONLY_VERBS.isdisjoint(arguments[:1])
 
 
 def _of_a_program(name: str, arguments: list[str]) -> Iterator[str]:

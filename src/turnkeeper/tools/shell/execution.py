@@ -144,8 +144,8 @@ class Execution:
         found = await self._run.findings(has_ended=has_ended, names_a_server=names_a_server) if self._run else None
         if found is None or not self._bounds.is_confined:
             return notes, fetches
-        told = refusals.Refusals(self._bounds, self._review, self._call.command, self.folder, self._environment)
-        notes += await told.of(found, output, has_failed=bool(exit_code))
+        explainer = refusals.Refusals(self._bounds, self._review, self._call.command, self.folder, self._environment)
+        notes += await explainer.of(found, output, has_failed=bool(exit_code))
         return notes, found.has_used_the_network or (fetches and self._sandbox.settings.network is True)
 
     def _present_policy(self) -> FilePolicy:

@@ -52,9 +52,11 @@ class Grants(Struct, frozen=True):
         yield from (Need(f"it reaches {host}", Rule("host", host), widens=True) for host in self.hosts)
         for path in self.paths:
             why = why_not_writable(path.real, min(policy.access(path.real), Access.READ))
-            yield Need(why, Rule("write", path.real), True) if path.access is Access.WRITE else need_to_read(path.real)
+            to_write = Need(why, Rule("write", path.real), widens=True)
+            yield to_write if path.access is Access.WRITE else need_to_read(path.real)
             if path.stands_for and path.entry:
-                yield Need(why_not_writable(path.entry, policy.access(path.entry)), Rule("write", path.entry), True)
+                why = why_not_writable(path.entry, policy.access(path.entry))
+                yield Need(why, Rule("write", path.entry), widens=True)
 
     def shown(self, folder: str) -> Iterator[str]:
         yield from map(hosts.opening, self.hosts)
@@ -85,7 +87,7 @@ def granted(call: Command, folder: str, policy: FilePolicy, sandbox: Sandbox, re
     paths = [_path(name, folder, policy, sandbox) for name in dict.fromkeys(call.paths)]
     unlisted = (host for host in named if not hosts.covered(host, sandbox.listed.hosts))
     return Grants(
-        tuple(unlisted), tuple(_usable(path, policy, review) for path in paths if not _is_given(path, policy))
+        tuple(unlisted), tuple(_usable(path, policy, review) for path in paths if not _is_allowed(path, policy))
     )
 
 
@@ -126,7 +128,7 @@ def _path(text: str, folder: str, policy: FilePolicy, sandbox: Sandbox) -> _Path
     return _Path(name, real, access, entry=link if is_kept else None)
 
 
-def _is_given(path: _Path, policy: FilePolicy) -> bool:
+def _is_allowed(path: _Path, policy: FilePolicy) -> bool:
     if path.real in policy.listed:
         return policy.listed[path.real] >= path.access
     if os.path.exists(path.real) and (Path(path.real).is_socket() or policy.in_own_tmp(path.real) != path.real):

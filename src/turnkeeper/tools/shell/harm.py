@@ -28,7 +28,7 @@ class Bounds(Struct, frozen=True):
     def stops_writes(self, program: str) -> bool:
         return self.kind == "bubblewrap" or (self.kind == "landlock" and program not in _CHANGE_MODES)
 
-    def on_the_host(self, path: str) -> str:
+    def real_path(self, path: str) -> str:
         """Resolve a path as the command sees it to its real place on the machine."""
         if self.kind != "bubblewrap":
             return os.path.realpath(path)
@@ -36,10 +36,10 @@ class Bounds(Struct, frozen=True):
         return os.path.realpath(self.policy.in_own_tmp(os.path.realpath(spelled)))  # a link may lead to /tmp
 
     def is_a_folder(self, path: str) -> bool:
-        return UNKNOWN not in path and (os.path.isdir(real := self.on_the_host(path)) or real == self.policy.tmp)
+        return UNKNOWN not in path and (os.path.isdir(real := self.real_path(path)) or real == self.policy.tmp)
 
     def is_scratch(self, path: str) -> bool:
-        return self.is_confined and UNKNOWN not in path and self.policy.is_scratch(self.on_the_host(path))
+        return self.is_confined and UNKNOWN not in path and self.policy.is_scratch(self.real_path(path))
 
     def makes_harmless(self, reason: str, targets: list[str]) -> bool:
         """Whether the sandbox prevents the harm in `reason`, from `programs`. `targets` is empty if unknown."""
@@ -62,7 +62,7 @@ class Bounds(Struct, frozen=True):
         return is_out_of_reach and not has_a_socket
 
     def _is_in_a_worktree(self, path: str) -> bool:
-        entries = [f"{folder}/.git" for folder in upward(self.on_the_host(path)) if self.policy.is_scratch(folder)]
+        entries = [f"{folder}/.git" for folder in upward(self.real_path(path)) if self.policy.is_scratch(folder)]
         return not os.path.isdir(next(filter(os.path.lexists, entries), "/"))
 
     def _holds_nothing(self, target: str, is_stopped: bool) -> bool:
@@ -73,9 +73,9 @@ class Bounds(Struct, frozen=True):
         path = parent(fixed) if pattern else fixed
         # Given a link, some programs act on the link and others on its target, so both are checked.
         link = (
-            child(self.on_the_host(parent(path)), os.path.basename(path)) if os.path.basename(path).strip(".") else None
+            child(self.real_path(parent(path)), os.path.basename(path)) if os.path.basename(path).strip(".") else None
         )
-        places = {self.on_the_host(path), *([link] if link and os.path.islink(link) else [])}
+        places = {self.real_path(path), *([link] if link and os.path.islink(link) else [])}
         writable = [one for one, access in self.policy.rules.items() if access is Access.WRITE]
         if any(inside(one, os.path.realpath(path)) and not self.policy.is_scratch(one) for one in writable):
             return False

@@ -30,7 +30,7 @@ _READERS = {
     "sed": ("", ""),
 }
 _GIT_LOOKS = names("status diff log show blame ls-files rev-parse")
-_NOT_AS_IT_READS = re.compile(r"^~[^/]|proc/.*(cwd|root|fd)|dev/+(tcp|udp|fd)")  # as in /proc/self/cwd and /dev/tcp
+_INDIRECT_PATH = re.compile(r"^~[^/]|proc/.*(cwd|root|fd)|dev/+(tcp|udp|fd)")  # as in /proc/self/cwd and /dev/tcp
 _MOST_MATCHES = 1000
 
 
@@ -40,7 +40,7 @@ def only_looks(part: Part, policy: FilePolicy, environment: Mapping[str, str]) -
     if part.writes or part.folder is None or any(UNKNOWN in text for text in (*arguments, *command.input)):
         return False
     opened = [*command.reads, *([] if name in _OPEN_NO_FILE else arguments)]
-    if any(UNKNOWN in word or VARIABLE.search(word) or _NOT_AS_IT_READS.search(word) for word in opened):
+    if any(UNKNOWN in word or VARIABLE.search(word) or _INDIRECT_PATH.search(word) for word in opened):
         return False
     if any("[" in pattern for pattern in command.globs):  # the shell's bracket patterns can match more than Python's do
         return False
@@ -51,9 +51,9 @@ def only_looks(part: Part, policy: FilePolicy, environment: Mapping[str, str]) -
     words = [*opened, *(word for word in command.globs if word not in opened), *["."] * is_deep]
     found = list(islice(_paths(words, command.globs, part.folder, environment), _MOST_MATCHES + 1))
     paths = [path for path in found if path]
-    if (
-        len(paths) < len(found) or len(paths) > _MOST_MATCHES or (name == "diff" and any(map(os.path.isdir, paths)))
-    ):  # diff follows the links in a folder
+    if len(paths) < len(found) or len(paths) > _MOST_MATCHES:
+        return False
+    if name == "diff" and any(map(os.path.isdir, paths)):  # diff follows the links in a folder
         return False
     closed = [path for path, access in policy.read_rules.items() if access <= Access.HIDDEN] + ["/proc"]
     return not any(

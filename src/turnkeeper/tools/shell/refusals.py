@@ -115,13 +115,11 @@ class Refusals(Struct, frozen=True):
         is_the_systems = path == "/tmp" or path.startswith(("/proc/", "/sys/", "/dev/"))
         if is_the_systems or policy.reading(path) is Access.PRIVATE or inside(path, policy.home.own):
             return
-        is_in_the_hosts_tmp, is_a_socket = (
-            policy.in_own_tmp(path) != path,
-            not (os.path.isfile(nearest) or os.path.isdir(nearest)),
-        )
-        if nearest == path and (policy.reading(path) is Access.HIDDEN or is_in_the_hosts_tmp or is_a_socket):
+        is_in_machine_tmp = policy.in_own_tmp(path) != path
+        is_a_socket = not (os.path.isfile(nearest) or os.path.isdir(nearest))
+        if nearest == path and (policy.reading(path) is Access.HIDDEN or is_in_machine_tmp or is_a_socket):
             yield path if is_a_socket or path in self.review.files else f"{path}:ro"
-        elif was_not_written and not is_in_the_hosts_tmp and policy.access(path) is not Access.WRITE:
+        elif was_not_written and not is_in_machine_tmp and policy.access(path) is not Access.WRITE:
             is_a_program = (
                 nearest == path
                 and os.path.isfile(path)
@@ -130,9 +128,8 @@ class Refusals(Struct, frozen=True):
             )
             first_new = next((one for one in upward(path) if parent(one) == nearest), path)
             is_temporary = nearest != path and os.path.basename(first_new) not in self.command
-            yield from (
-                [nearest if is_temporary else first_new] if os.access(nearest, os.W_OK) and not is_a_program else []
-            )
+            if os.access(nearest, os.W_OK) and not is_a_program:
+                yield nearest if is_temporary else first_new
 
 
 def _json(value: list[str]) -> str:

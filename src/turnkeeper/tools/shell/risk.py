@@ -158,7 +158,7 @@ class _Reader(Struct):
         yield from self.indirect(name, arguments, call, scope)
 
     def may_exist(self, path: str, scope: Scope) -> bool:
-        return bool(_PATTERN.search(path)) or os.path.lexists(self.bounds.on_the_host(scope.joined(path)))
+        return bool(_PATTERN.search(path)) or os.path.lexists(self.bounds.real_path(scope.joined(path)))
 
     def may_move_into_scratch(self, arguments: list[str], call: _Call, scope: Scope) -> bool:
         paths = programs.operands(arguments)
@@ -183,9 +183,8 @@ class _Reader(Struct):
             yield from self.wrapped(name, arguments, call, scope)
         elif (rest := programs.run_by_a_runner(name, arguments)) is not None:
             inner = scope.inner()
-            inner.sure -= (
-                {FOLDER} if any(word.startswith(("--dir", "--project", "-C")) for word in arguments) else set()
-            )
+            if any(word.startswith(("--dir", "--project", "-C")) for word in arguments):
+                inner.sure.discard(FOLDER)
             yield from self.command(rest, call, inner)
         elif name in programs.SHELLS:
             yield from self.shell(arguments, call, scope)
@@ -269,9 +268,8 @@ def _expanded(words: list[str], command: Simple, scope: Scope) -> list[str]:
     """Expand variables. A lone one splits into words, unless it is a script. `x=$(mktemp)` gets a stand-in path."""
     match words, command.inner:
         case [word], [[Simple(words=["mktemp", *arguments])]] if word.endswith(f"={UNKNOWN}"):
-            if name := programs.made_by_mktemp(
-                list(map(scope.expand, arguments)), scope.variables.get("TMPDIR", "/tmp")
-            ):
+            tmp = scope.variables.get("TMPDIR", "/tmp")
+            if name := programs.made_by_mktemp(list(map(scope.expand, arguments)), tmp):
                 return [word.replace(UNKNOWN, name)]
         case _:
             pass

@@ -25,12 +25,12 @@ _NO_CHECKS = LOOKS | names("""
     """)
 # Package managers, and their subcommands that do not run the project's code.
 _MANAGERS = names("npm pnpm yarn bun uv poetry cargo go gem bundle composer conda docker")
-_CHORES = names("install i ci add remove sync list ls show info ps images logs env pip fmt view tree doc outdated")
+_UPKEEP = names("install i ci add remove sync list ls show info ps images logs env pip fmt view tree doc outdated")
 _LISTING = names("--collect-only --co --listTests --list-tests --fixtures --markers --just-print")
 # Inline code checks nothing unless it loads some other code.
 _LOADS_CODE = re.compile(r"import|require|include|exec|eval|compile|load|system|\b(use|do)\b")
 # Final commands that leave the exit status unchanged. The unknown word is most likely `$?`.
-_PASS_ON = [[words] for words in (*([closer] for closer in CLOSERS), ["exit"], ["exit", UNKNOWN])]
+_KEEP_STATUS = [[words] for words in (*([closer] for closer in CLOSERS), ["exit"], ["exit", UNKNOWN])]
 _XARGS_FAILED = 123
 
 _Pipeline = list[Simple]
@@ -77,13 +77,13 @@ def is_plain_no(command: str, exit_code: int | None, output: str) -> bool:
     suspects = [one for one in suspects if one.words[:1] != ["cd"] or "cd: " in output]
     if exit_code == _XARGS_FAILED and not any("xargs" in one.words for one in suspects):
         return False
-    if exit_code == 1 and all(_asks(one) and set(one.writes) <= {"/dev/null"} for one in suspects):
+    if exit_code == 1 and all(_is_a_query(one) and set(one.writes) <= {"/dev/null"} for one in suspects):
         return bool(suspects)
-    only_looks = all(_asks(one) or real_program(one.words)[0] in LOOKS for one in suspects)
-    return not output.strip() and only_looks and any(map(_asks, suspects))
+    only_looks = all(_is_a_query(one) or real_program(one.words)[0] in LOOKS for one in suspects)
+    return not output.strip() and only_looks and any(map(_is_a_query, suspects))
 
 
-def _asks(command: Simple) -> bool:
+def _is_a_query(command: Simple) -> bool:
     name, arguments = real_program(command.words)
     if name == "git":
         return programs.after_options(arguments, "-C -c")[:1] in (["grep"], ["diff"], ["check-ignore"])
@@ -113,7 +113,7 @@ def _script_checks(commands: list[Simple], shell: _Shell) -> bool:
     if any(command.is_unparsed for command in commands):
         return False
     shell, lists = replace(shell, depth=shell.depth + 1), _lists(commands)
-    while lists and [one.words for pipeline in lists[-1] for one in pipeline] in _PASS_ON:
+    while lists and [one.words for pipeline in lists[-1] for one in pipeline] in _KEEP_STATUS:
         lists.pop()
     for place, pipelines in enumerate(lists, 1):
         for first, *_ in pipelines:
@@ -174,5 +174,5 @@ def _runs_code(name: str, arguments: list[str]) -> bool:
     if name == "perl" and programs.written_paths(name, arguments):
         return False
     if name in _MANAGERS:
-        return _CHORES.isdisjoint(arguments[:1])
+        return _UPKEEP.isdisjoint(arguments[:1])
     return name not in _NO_CHECKS and name not in CLOSERS

@@ -51,9 +51,8 @@ class Word(Struct, frozen=True):
         if "{" not in self.bare or not ("," in self.bare or ".." in self.bare):
             return [self]
         found = _BRACES.search(self.bare)
-        is_plain = (
-            self.bare.count("{") == self.bare.count("}") == 1 and "\0{" not in self.text
-        )  # `$a{b,c}` is `$ab $ac`
+        # Braces right after a variable are not plain: `$a{b,c}` is `$ab $ac`.
+        is_plain = self.bare.count("{") == self.bare.count("}") == 1 and "\0{" not in self.text
         if not (found and is_plain and found[0].count(",") < _MOST_ALTERNATIVES) or ".." in found[0]:
             return [Word.joined([self.part(0, self.bare.index("{")), Word.quoted(UNKNOWN)])]
         if "," not in found[0]:
