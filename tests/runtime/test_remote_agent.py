@@ -16,6 +16,8 @@ from tests.support.gateway import KEY, Site, until
 from tests.support.stores import sqlite_only
 from tests.support.wire import free_port
 from turnkeeper.app.wiring import load_home, new_engine
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
 from turnkeeper.store.submission import Submission
 from turnkeeper.testing import ScriptedModel, call, fail
 
@@ -40,6 +42,10 @@ def front(site, remote_site):
         return await (site.spawn() if spawned else site.serve()), remote, model
 
     return start
+
+
+def cli(engine):
+    return Service(engine, Principal("cli"))
 
 
 def proxy_to(url):
@@ -260,7 +266,7 @@ async def test_a_command_stops_the_remote_turn_while_the_gateway_is_down(front, 
     await held.reached()
     await local.close()
     async with new_engine(load_home(site.home)) as engine:
-        await (engine.stop(turn["id"]) if how == "stop" else engine.reset("s", origin="cli"))
+        await (cli(engine).stop(turn["id"]) if how == "stop" else cli(engine).reset("s"))
     assert await first_ending(remote) == "user_stop"
     assert await (await site.serve()).listed("/v1/deliveries") == []
 
@@ -303,7 +309,7 @@ async def test_a_stop_outlasts_its_process_its_session_and_a_remote_that_is_down
         assert await first_ending(remote) == "user_stop"
     else:
         async with new_engine(load_home(site.home)) as engine:
-            await engine.submit(Submission(text="Next.", origin="cli"))
+            await cli(engine).submit(Submission(text="Next."))
             assert await first_ending(remote) == "user_stop"
 
 
@@ -383,6 +389,6 @@ async def test_a_request_to_compact_leaves_the_history_to_the_remote(front):
     client, _, _ = await front("One. " * 2000, "Two.", "Three.")
     await client.run("First. " * 2000, session="s")
     await client.run("Second.", session="s")
-    engine = client.gateway.engine
-    admitted = await engine.submit(Submission(text="Third.", origin="api", session="s", compact=True))
-    assert (await engine.wait(admitted.turn)).answer.text == "Three."
+    service = client.gateway.service
+    admitted = await service.submit(Submission(text="Third.", session="s", compact=True))
+    assert (await service.wait(admitted.turn)).answer.text == "Three."

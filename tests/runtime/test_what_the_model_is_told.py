@@ -136,8 +136,8 @@ async def test_a_small_window_gets_the_first_page_of_a_large_file(site):
 async def test_a_retry_in_the_terminal_has_the_image_and_the_context_of_a_chats_message(site, provider):
     image = "data:image/png;base64,AAAA"
     client = await site.serve(ScriptedModel("Seen."))
-    said_in_a_group = Submission(text="Look.", images=(image,), context="[Ines writes.]", origin="api", session="s")
-    await client.ended({"id": (await client.gateway.engine.submit(said_in_a_group)).turn})
+    said_in_a_group = Submission(text="Look.", images=(image,), context="[Ines writes.]", session="s")
+    await client.ended({"id": (await client.gateway.service.submit(said_in_a_group)).turn})
     await client.close()
     site.configure(provider.config())
     provider.script(say("Seen again."))

@@ -1,6 +1,7 @@
 """The promise holds under seeded faults, and the simulator notices when a protection is taken out."""
 
 import asyncio
+import gc
 import os
 import subprocess
 import sys
@@ -228,5 +229,6 @@ def test_it_catches_the_loss_of_a_protection(take_out, monkeypatch):
     with monkeypatch.context() as patch:
         seed = first_seed_that_shows(take_out(patch.setattr), [PROTECTIONS[take_out], *range(3000)])
     assert seed is not None
+    gc.collect()  # The tasks that a broken schedule left behind log as they are collected.
     ((_, world),) = worlds([seed])
     assert not world.breaches, report(seed, world)

@@ -1,4 +1,4 @@
-"""The one way in which a command gets an engine, and the one way in which it gets a store."""
+"""How a command opens the home: with an engine, or only to look at its records."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,8 +9,12 @@ from turnkeeper.commandline.logs import logging_to
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.config.home import Home
 from turnkeeper.runtime.engine import Engine
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.records import Records
+from turnkeeper.service.service import Service
 from turnkeeper.store.opening import store_of, vault_of
 from turnkeeper.store.protocol import Store
+from turnkeeper.system.clock import SystemClock
 
 
 @asynccontextmanager
@@ -30,7 +34,6 @@ async def open_engine() -> AsyncIterator[Engine]:
 
 @asynccontextmanager
 async def open_store(home: Home | None = None) -> AsyncIterator[Store]:
-    """For looking at records. It needs no model, and runs no plugin."""
     home = home or load_home()
     store = store_of(home, vault_of(home))
     await store.open()
@@ -38,3 +41,16 @@ async def open_store(home: Home | None = None) -> AsyncIterator[Store]:
         yield store
     finally:
         await store.close()
+
+
+@asynccontextmanager
+async def open_service(origin: str = "cli") -> AsyncIterator[Service]:
+    async with open_engine() as engine:
+        yield Service(engine, Principal(origin))
+
+
+@asynccontextmanager
+async def open_records(home: Home | None = None) -> AsyncIterator[Records]:
+    """It needs no model, and runs no plugin."""
+    async with open_store(home) as store:
+        yield Records(store, SystemClock(), Principal("cli"))

@@ -116,20 +116,26 @@ class Fact(Record, frozen=True):
     at: float  # seconds since the epoch
 
 
-class Accepted(Fact, frozen=True, tag="accepted"):
-    message: User
+class Envelope(Record, frozen=True, kw_only=True):
+    """What comes with a message and is stored with it. A field here reaches the journal from any `Submission`."""
+
     options: TurnOptions = field(default=TurnOptions(), name="choices")
     sender: Sender = Sender()
     deliver: tuple[str, ...] = ()  # the targets that get the ending
     earlier: tuple[Message, ...] = ()  # a conversation that the caller brought along; it ends on the assistant
     may_be_silent: bool = False
-    compact: bool = False  # the history first, however short it is
-    refusal: str | None = None  # why its session does not take it
-    title: str = ""  # what people know it by, where they did not send it themselves
-    context: str = ""  # what the model is told ahead of the message: who speaks, or what it replies to
+    compact: bool = False  # whether to compact the history first, however short it is
+    title: str = ""  # what its targets know it by, as in 'The job "report"'
+    context: str = ""  # what the model reads ahead of the message: who speaks, or what it replies to
     zone: Zone | None = None
-    in_doubt: tuple[str, ...] = ()  # effects that the turn which delegated this one may have had
+    in_doubt: tuple[str, ...] = ()  # effects that the turn may have only with approval
     exposure: Exposure = Exposure()
+
+
+class Accepted(Envelope, frozen=True, tag="accepted"):
+    at: float
+    message: User
+    refusal: str | None = None  # why its session does not take it
 
     @property
     def has_sender(self) -> bool:

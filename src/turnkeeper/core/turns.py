@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from turnkeeper.core.endings import Answer, Failure, Reason, Status
-from turnkeeper.core.entries import Pending
+from turnkeeper.core.entries import Entry, Pending
 from turnkeeper.core.replies import Usage
 
 DeliveryStatus = Literal["pending", "sending", "sent", "dead", "discarded"]
@@ -54,6 +54,22 @@ class Turn(Struct, frozen=True, kw_only=True):
     created_at: str
     started_at: str | None
     ended_at: str | None
+
+
+class TurnRecord(Struct, frozen=True):
+    """A turn with its journal."""
+
+    turn: Turn
+    history: int  # which of its session's histories it belongs to
+    entries: list[Entry]
+
+
+class Decision(Struct, frozen=True):
+    """A person's reply to a request."""
+
+    approve: bool | None = None
+    answer: str | None = None  # to a question, or the reason for a denial
+    always: bool = False
 
 
 class Session(Struct, frozen=True):

@@ -9,18 +9,16 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.errors import ConflictError, StoreError, TurnkeeperError
-from turnkeeper.core.turns import Turn
+from turnkeeper.core.errors import StoreError
 from turnkeeper.delivery.worker import DeliveryWorker
 from turnkeeper.gateway.address import local_url
 from turnkeeper.gateway.http.api import Api
 from turnkeeper.gateway.http.errors import ApiError
 from turnkeeper.gateway.supervisor import Supervisor, Work
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import admission, system_events, views
-from turnkeeper.store.admission import Admitted
-from turnkeeper.store.protocol import Db
-from turnkeeper.store.submission import Submission
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
+from turnkeeper.store import system_events
 
 log = logging.getLogger(__name__)
 _ELECTION_SECONDS = 0.5
@@ -39,11 +37,10 @@ class Gateway:
 
     def __init__(self, engine: Engine, key: str) -> None:
         self.engine = engine
+        self.service = Service(engine, Principal("api"), self.check_open)  # for requests that bear the API key
         self.api = Api(engine.home.settings.server, key, engine.vault.scanner)
         self.delivery_worker = DeliveryWorker(engine)
-        self.leader_tasks: dict[str, Work] = {
-            "courier": self.delivery_worker.run
-        }  # run by one gateway of a store at a time
+        self.leader_tasks: dict[str, Work] = {"deliveries": self.delivery_worker.run}  # run by the leader alone
         self.node_tasks: dict[str, Work] = {"election": self._stand_for_election}  # run by every gateway
         self.checks: dict[str, Callable[[], Check]] = {}
         self.on_open: list[Callable[[], Awaitable[None]]] = []
@@ -118,18 +115,6 @@ class Gateway:
             message = "The gateway is shutting down, and takes no new work. Send it again, unchanged."
             raise ApiError(503, "shutting_down", message, {"Retry-After": "1"})
 
-    async def submit_and_show(self, submission: Submission) -> tuple[Admitted, Turn]:
-        store = self.engine.store
-        try:
-            submission = self.engine.checked(submission)
-            self.check_open()
-        except TurnkeeperError:  # a refusal would be untrue of what was accepted before a shutdown or a new setting
-            with contextlib.suppress(ConflictError):  # unchecked, it may not be spelled as it was stored
-                if first := await store.read(admission.repeated, submission):
-                    return Admitted(first, is_new=False), await self.engine.turn(first)
-            raise
-        return await store.write(_admit_and_show, submission, self.engine.clock.now())
-
     def _check_of_hooks(self) -> dict[str, Check]:
         observers = self.engine.observers.stuck()
         if stuck := [name for name, is_stuck in observers.items() if is_stuck]:
@@ -153,8 +138,3 @@ class Gateway:
             else:
                 await self._supervisor.cancel(*self.leader_tasks)
             await asyncio.sleep(_ELECTION_SECONDS)
-
-
-async def _admit_and_show(db: Db, submission: Submission, now: float) -> tuple[Admitted, Turn]:
-    admitted = await admission.admit(db, submission, now)
-    return admitted, await views.turn(db, admitted.turn)

@@ -41,7 +41,7 @@ def new_gateway(engine: Engine) -> Gateway:
     gateway = Gateway(engine, key)
     responder = Responder(gateway)
     gateway.api.add(*(routes(gateway) for routes in _ROUTES))
-    gateway.api.add(ChatRoutes(responder, settings.agents), ResponseRoutes(responder, engine))
+    gateway.api.add(ChatRoutes(responder, settings.agents), ResponseRoutes(responder, gateway.service))
     posts, stops = webhooks.Webhooks(settings.webhooks, home.environment), StopTransport(engine)
     gateway.delivery_worker.transports |= {WEBHOOK: posts, remote_turns.KIND: stops}
     gateway.on_close += [posts.close, stops.close]

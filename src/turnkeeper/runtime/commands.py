@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.spelling import nearest
-from turnkeeper.store.requests import Decision
+from turnkeeper.core.turns import Decision
 
 _SLASHED = re.compile(r"/([A-Za-z][\w-]{0,40})(?:\s+(.*))?", re.DOTALL)
 _YES = (

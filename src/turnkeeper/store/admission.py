@@ -3,24 +3,19 @@
 from msgspec import Struct
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Accepted
+from turnkeeper.core.entries import Accepted, Envelope
 from turnkeeper.core.errors import ConflictError, QueueFullError
 from turnkeeper.core.messages import User
-from turnkeeper.store import cursors, journal, sdk_retries, settling
+from turnkeeper.store import cursors, journal, restores, sdk_retries, settling
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.keys import hashed
 from turnkeeper.store.notifications import TurnChanged
 from turnkeeper.store.protocol import Db
-from turnkeeper.store.submission import Submission
+from turnkeeper.store.submission import Admitted, Submission
 
 _DEEPEST_INTERRUPT = 3
 
 _NOBODY = "nobody"  # owns a turn that is left to a gateway, or the command that admitted it would run it
-
-
-class Admitted(Struct, frozen=True):
-    turn: str
-    is_new: bool
 
 
 class _Placement(Struct, frozen=True):
@@ -61,7 +56,10 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
         *(turn, session, history, submission.origin, sender, key, digest, place.depth, place.host, parent),
         *(owner, submission.on_gateway, submission.can_ask, now, admitted_by),
     )
-    await journal.insert(db, n, 0, [_accepted(submission, refusal, now)])
+    envelope = {name: getattr(submission, name) for name in Envelope.__struct_fields__}
+    await journal.insert(db, n, 0, [Accepted(now, User(submission.text, submission.images), refusal, **envelope)])
+    if submission.due_at is not None:
+        await restores.doubt_if_missed(db, turn, submission.due_at)
     if submission.observed:
         await cursors.watch(db, n, session)
     if place.supersedes:
@@ -70,28 +68,13 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
     return Admitted(turn, is_new=True)
 
 
-async def reserve(db: Db, session: str, origin: str | None, now: float) -> None:
-    """From now on, a message of any other origin ends as `refused` there. None frees the session."""
-    await db.run(
-        """INSERT INTO sessions (name, only_from, created_at, updated_at) VALUES ($1, $2, $3, $3)
-           ON CONFLICT (name) DO UPDATE SET only_from = $2""",
-        *(session, origin, now),
-    )
-
-
 async def known(db: Db, origin: str, key: str) -> str | None:
     """The turn that was made for a key, if any."""
     return await _turn_with_key(db, hashed(origin, key), None)
 
 
-async def repeated(db: Db, submission: Submission) -> str | None:
-    """The turn that this very request has made already, if it has a key."""
-    key, digest = _identity(submission)
-    return await _turn_with_key(db, key, digest) if key else None
-
-
 async def sent_before(db: Db, submission: Submission, now: float) -> str | None:
-    """As `repeated`, but it also matches a retry that has no key, and so it writes."""
+    """The turn that this very request has made already. Matching a retry that has no key is a write."""
     key, digest = _identity(submission)
     return await _earlier_turn(db, submission, key, digest, now)
 
@@ -133,25 +116,6 @@ async def _turn_with_key(db: Db, key: str, digest: str | None) -> str | None:
             raise ConflictError(f"That idempotency key was used for another message, in turn {turn}. Use a new key.")
         return str(turn)
     return None
-
-
-def _accepted(one: Submission, refusal: str | None, now: float) -> Accepted:
-    return Accepted(
-        at=now,
-        message=User(one.text, one.images),
-        options=one.options,
-        sender=one.sender,
-        deliver=one.deliver,
-        earlier=one.earlier,
-        may_be_silent=one.may_be_silent,
-        compact=one.compact,
-        refusal=refusal,
-        title=one.title,
-        context=one.context,
-        zone=one.zone,
-        in_doubt=one.in_doubt,
-        exposure=one.exposure,
-    )
 
 
 async def _place(db: Db, submission: Submission, history: int, sender: str | None, is_welcome: bool) -> _Placement:

@@ -29,14 +29,8 @@ async def remember(db: Db, user: str, rules: Iterable[Rule], now: float) -> None
             )
 
 
-async def listed(db: Db) -> list[Approval]:
-    """Everybody's, oldest first, with their secrets masked."""
-    rows = await db.run(f"SELECT {_COLUMNS} FROM approvals ORDER BY n")
-    return [_approval(db, row) for row in rows]
-
-
 async def newest(db: Db, user: str | None, limit: int, after: int | None = None) -> tuple[list[Approval], int | None]:
-    """Like `listed`, but a page of them, newest first, and the cursor for the rest. With `user`, only theirs."""
+    """A page of approvals, newest first and masked, and the cursor for the rest. With `user`, only theirs."""
     rows, rest = await page(db, f"SELECT {_COLUMNS} FROM approvals", {"person =": user}, limit, after)
     return [_approval(db, row) for row in rows], rest
 

@@ -66,3 +66,10 @@ async def _chat(db: Db, n: int) -> tuple[str, ...]:
         n,
     )
     return tuple(target for (target,) in rows)
+
+
+async def may_have_unknown_effect(db: Db, turn: str) -> bool:
+    """True also if the journal is too damaged to tell."""
+    ((n,),) = await db.run("SELECT n FROM turns WHERE id = $1", turn)
+    found = await unless_damaged(db, whole, n)
+    return isinstance(found, DamageError) or found.effect_unknown

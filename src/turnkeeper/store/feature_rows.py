@@ -1,4 +1,4 @@
-"""How deletion, retention and restores reach the tables that features own."""
+"""Where the tables that features own meet the store's: reserved sessions, deletion, retention and restores."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -42,3 +42,12 @@ class FeatureRows(Protocol):
     async def put_in_doubt(self, db: Db, now: float) -> None:
         """The store comes from a backup, so waiting work may have run since."""
         return
+
+
+async def reserve(db: Db, session: str, origin: str | None, now: float) -> None:
+    """From now on, a message of any other origin ends as `refused` there. None frees the session."""
+    await db.run(
+        """INSERT INTO sessions (name, only_from, created_at, updated_at) VALUES ($1, $2, $3, $3)
+           ON CONFLICT (name) DO UPDATE SET only_from = $2""",
+        *(session, origin, now),
+    )

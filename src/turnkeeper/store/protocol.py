@@ -73,9 +73,16 @@ class Db(Protocol):
 Transaction = Callable[Concatenate[Db, P], Awaitable[T]]
 
 
-class Store(Protocol):
+class Transactions(Protocol):
     """Both `read` and `write` raise StoreError while the database is down or full, and DamageError at corruption."""
 
+    async def read(self, transaction: Transaction[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+
+    def write(self, transaction: Transaction[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
+        """Done once it is durable. It cannot be withdrawn: cancelling only stops the waiting."""
+
+
+class Store(Transactions, Protocol):
     warning: str | None  # about where it is kept
     condition: Condition
 
@@ -84,11 +91,6 @@ class Store(Protocol):
         """An outage that has not been shown to be over, or damage that this process has met."""
 
     async def open(self) -> None: ...
-
-    async def read(self, transaction: Transaction[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
-
-    def write(self, transaction: Transaction[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
-        """Done once it is durable. It cannot be withdrawn: cancelling only stops the waiting."""
 
     def changed_elsewhere(self) -> bool:
         """Whether, since the last call, another process may have written something that was not announced here."""

@@ -1,21 +1,12 @@
 """What people ask of an open turn or a session: stop, decide, resume, reset."""
 
-from msgspec import Struct
-
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Decided
 from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
+from turnkeeper.core.turns import Decision
 from turnkeeper.store import approvals, journal, settling, system_events, unread, views
 from turnkeeper.store.notifications import TurnChanged
 from turnkeeper.store.protocol import Db
-
-
-class Decision(Struct, frozen=True):
-    """A person's reply to a request."""
-
-    approve: bool | None = None
-    answer: str | None = None  # to a question, or the reason for a denial
-    always: bool = False
 
 
 async def stop(db: Db, turn: str, reason: Reason, now: float) -> None:

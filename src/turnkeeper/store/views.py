@@ -1,6 +1,5 @@
 """Turns and sessions, as the surfaces show them. Secrets are masked, but for the answer of one turn fetched by id."""
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.core.endings import Failure, Reason, Status
@@ -8,7 +7,7 @@ from turnkeeper.core.entries import Accepted, Asked, Ended, Entry
 from turnkeeper.core.errors import DamageError, NotFoundError
 from turnkeeper.core.replies import Usage
 from turnkeeper.core.text import one_line
-from turnkeeper.core.turns import Delivery, Session, Turn, instant
+from turnkeeper.core.turns import Delivery, Session, Turn, TurnRecord, instant
 from turnkeeper.store import damaged_journals, journal
 from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.filters import Selection, TurnFilter, selection
@@ -33,24 +32,22 @@ _SESSIONS = """
 _OPEN = (Status.QUEUED, Status.RUNNING, Status.WAITING)
 _UNREADABLE = "The store is damaged, and a part of this turn cannot be read. Restore a backup to see it."
 SessionCursor = tuple[float, str]  # of a session in the list: when it was last used, and its name
+SessionPage = tuple[list[Session], SessionCursor | None]
 
 
-class Record(Struct, frozen=True):
-    """A turn with its journal."""
-
-    turn: Turn
-    history: int  # which of its session's histories it belongs to
-    entries: list[Entry]
-
-
-def _no_turn(turn_id: str) -> NotFoundError:
+def no_such_turn(turn_id: str) -> NotFoundError:
     return NotFoundError(f"There is no turn {one_line(turn_id, 60)}. List the turns to see their ids.")
 
 
 async def number(db: Db, turn_id: str) -> int:
     for (n,) in await db.run("SELECT n FROM turns WHERE id = $1", turn_id):
         return int(n)
-    raise _no_turn(turn_id)
+    raise no_such_turn(turn_id)
+
+
+async def is_within(db: Db, turn_id: str, session: str | None, sender: str | None) -> bool:
+    query = "SELECT 1 FROM turns WHERE id = $1 AND (session = $2 OR sender = $3)"
+    return bool(await db.run(query, turn_id, session, sender))
 
 
 async def turn(db: Db, turn_id: str, *, masked: bool = False) -> Turn:
@@ -115,13 +112,13 @@ async def accepted(db: Db, turn_id: str) -> Accepted:
     return entry
 
 
-async def record(db: Db, turn_id: str) -> Record:
+async def record(db: Db, turn_id: str) -> TurnRecord:
     shown = await turn(db, turn_id, masked=True)
     ((n, history),) = await db.run("SELECT n, history FROM turns WHERE id = $1", turn_id)
-    return Record(shown, history, await journal.read(db, n, masked=True))
+    return TurnRecord(shown, history, await journal.read(db, n, masked=True))
 
 
-async def records(db: Db, name: str) -> list[Record]:
+async def records(db: Db, name: str) -> list[TurnRecord]:
     """Every turn of a session, oldest first, from before its resets too."""
     await session(db, name)
     return [
@@ -135,9 +132,7 @@ async def session(db: Db, name: str) -> Session:
     raise NotFoundError(f"There is no session named {name!r}. List the sessions to see their names.")
 
 
-async def sessions(
-    db: Db, limit: int, after: SessionCursor | None = None
-) -> tuple[list[Session], SessionCursor | None]:
+async def sessions(db: Db, limit: int, after: SessionCursor | None = None) -> SessionPage:
     """The most recently used first, and the `after` for the rest."""
     where = "WHERE (updated_at, name) < ($2, $3)" if after else ""
     rows = await db.run(f"{_SESSIONS} {where} ORDER BY updated_at DESC, name DESC LIMIT $1", limit + 1, *(after or ()))
@@ -180,7 +175,7 @@ async def _what_is_left(db: Db, turn_id: str, masked: bool) -> Turn:
         deliveries = await unless_damaged(db, _deliveries, columns[0])
         text = first.message.text if isinstance(first, Accepted) else ""
         return _shown(columns, text, tail, () if isinstance(deliveries, DamageError) else deliveries)
-    raise _no_turn(turn_id)
+    raise no_such_turn(turn_id)
 
 
 def _shown(row: Row, text: str, tail: Entry | None, deliveries: tuple[Delivery, ...]) -> Turn:

@@ -9,11 +9,10 @@ from msgspec import Struct
 from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Outcome
-from turnkeeper.core.turns import instant
+from turnkeeper.core.turns import TurnRecord, instant
 from turnkeeper.store import views
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
-from turnkeeper.store.views import Record
 
 TranscriptCursor = tuple[str, int]  # a turn, and how many of its messages are still to come
 
@@ -39,14 +38,15 @@ class ShownMessage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     error: str | None = None  # beside a failed turn's notice
 
 
-def transcript(records: Iterable[Record]) -> list[ShownMessage]:
+Page = tuple[list[ShownMessage], TranscriptCursor | None]
+
+
+def transcript(records: Iterable[TurnRecord]) -> list[ShownMessage]:
     """Oldest first. A reply that calls no tool is in it only as its turn's answer, so a rejected draft is not."""
     return [message for record in records for message in _messages(record)]
 
 
-async def page_of_transcript(
-    db: Db, session: str, limit: int, after: TranscriptCursor | None
-) -> tuple[list[ShownMessage], TranscriptCursor | None]:
+async def page_of_transcript(db: Db, session: str, limit: int, after: TranscriptCursor | None) -> Page:
     """Newest first, and the `after` for the rest."""
     await views.session(db, session)
     past = await views.number(db, after[0]) if after else None
@@ -61,7 +61,7 @@ async def page_of_transcript(
     return page, None
 
 
-def _messages(record: Record) -> Iterator[ShownMessage]:  # noqa: C901 - one flat case for each kind of entry
+def _messages(record: TurnRecord) -> Iterator[ShownMessage]:  # noqa: C901 - one flat case for each kind of entry
     turn = record.turn
 
     def message(at: float, **fields: Any) -> ShownMessage:

@@ -9,6 +9,8 @@ from tests.support.stores import sqlite_only
 from turnkeeper import Agent
 from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.features.cron.jobs import Jobs
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
 from turnkeeper.testing import FakeChannel, ScriptedModel, VirtualClock, call, fail
 
 
@@ -114,7 +116,7 @@ async def test_a_run_that_a_command_asks_for_is_left_to_the_gateway(site):
     async with new_engine(load_home(site.home)) as engine:
         turn = await Jobs(engine).run(job["id"])
         await engine.dispatcher.workers.drain(turn.session)
-        assert (await engine.turn(turn.id)).status == "queued"
+        assert (await Service(engine, Principal("cli")).turn(turn.id)).status == "queued"
     client = await site.serve(ScriptedModel("The report."))
     assert (await client.ended({"id": turn.id}))["reason"] == "answered"
 

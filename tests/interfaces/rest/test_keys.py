@@ -8,6 +8,8 @@ from tests.support.cues import Held
 from tests.support.gateway import until
 from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.core.endings import Reason
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
 from turnkeeper.testing import ScriptedModel
 
 CHAT, WORDS = "/v1/chat/completions", {"messages": [{"role": "user", "content": "Go on."}]}
@@ -80,7 +82,7 @@ async def test_an_ending_that_another_process_wrote_is_not_handed_out_twice(site
     asking = asyncio.create_task(client.request("POST", CHAT, WORDS))
     (queued,) = await until(lambda: client.listed("/v1/turns?status=queued"))
     async with new_engine(load_home(site.home)) as other:
-        await other.stop(queued["id"])
+        await Service(other, Principal("cli")).stop(queued["id"])
     assert (await asking)[0] == 409
     held.release()
     assert await retried(client) != queued["id"]

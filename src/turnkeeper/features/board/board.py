@@ -6,15 +6,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Turn, instant
 from turnkeeper.features.board import queries
-from turnkeeper.features.board.flow import free_children, line_up
+from turnkeeper.features.board.flow import WORKER, free_children, line_up
 from turnkeeper.features.board.queries import Card, Comment, RunOutcome, StoredTask, TaskProgress, TaskState
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import keys, requests, views
+from turnkeeper.service.service import Service
+from turnkeeper.store import keys
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Db
 
@@ -48,7 +48,7 @@ class Task(Struct, frozen=True, kw_only=True):
 
 class Board:
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._store = engine, engine.store
+        self._engine, self._store, self._service = engine, engine.store, Service(engine, WORKER)
 
     async def add(self, card: Card, parents: Sequence[str] = (), *, triage: bool = False) -> Task:
         task, _ = await self.add_once(card, parents, triage=triage, key=None)
@@ -60,7 +60,7 @@ class Board:
 
         async def add(db: Db) -> tuple[Task, bool]:
             if first := await keys.made(db, "tasks", its_key):
-                return await shown(db, await queries.one(db, first)), False
+                return await self._shown(db, await queries.one(db, first)), False
             task = StoredTask(
                 self._checked(card), TaskProgress(), new_id("k", now), "triage" if triage else "todo", now, now
             )
@@ -68,20 +68,20 @@ class Board:
             await _depend(db, task, parents)
             await queries.save(db, task, now)
             await keys.attach(db, "tasks", task.id, its_key)
-            return await shown(db, task), True
+            return await self._shown(db, task), True
 
         return await self._store.write(add)
 
     async def get(self, task_id: str) -> Task:
         async def read(db: Db) -> Task:
-            return await shown(db, await queries.one(db, task_id))
+            return await self._shown(db, await queries.one(db, task_id))
 
         return await self._store.read(read)
 
     async def listed(self, state: str | None, limit: int, after: int | None = None) -> tuple[list[Task], int | None]:
         async def read(db: Db) -> tuple[list[Task], int | None]:
             found, rest = await queries.listed(db, state, limit, after)
-            return [await shown(db, task) for task in found], rest
+            return [await self._shown(db, task) for task in found], rest
 
         return await self._store.read(read)
 
@@ -110,7 +110,7 @@ class Board:
         async def change(db: Db, task: StoredTask) -> None:
             task.state, now = "archived", self._engine.clock.now()
             if task.turn:
-                await requests.stop(db, task.turn, Reason.USER_STOP, now)
+                await self._service.within(db).stop(task.turn)
             await queries.save(db, task, now)
             await free_children(db, task, now)
 
@@ -132,7 +132,7 @@ class Board:
             if is_new:
                 await queries.add_comment(db, task.id, author, clean(text), now, its_key)
                 await queries.save(db, task, now)
-            return await shown(db, task), is_new
+            return await self._shown(db, task), is_new
 
         return await self._store.write(add)
 
@@ -153,7 +153,7 @@ class Board:
         async def write(db: Db) -> Task:
             await change(db, task := await queries.held(db, task_id))
             await queries.save(db, task, self._engine.clock.now())
-            return await shown(db, task)
+            return await self._shown(db, task)
 
         return await self._store.write(write)
 
@@ -164,6 +164,34 @@ class Board:
         self._engine.builder.check_for_later(replace(card.options, workspace=None) if is_unmoved else card.options)
         deliver = self._engine.targets.checked(card.deliver)
         return replace(card, title=clean(card.title).strip(), body=clean(card.body), deliver=deliver)
+
+    async def _shown(self, db: Db, task: StoredTask) -> Task:
+        card, progress, mask = task.card, task.progress, db.vault.scanner.mask
+        runs = [
+            Run(**msgspec.structs.asdict(await self._service.within(db).turn(turn, masked=True)), outcome=outcome)
+            for turn, outcome in await queries.linked(db, task.id, "run", _MOST_RUNS)
+        ]
+        failed = await queries.linked(db, task.id, "failure", _MOST_FAILURES) if task.trouble else []
+        return Task(
+            id=task.id,
+            title=mask(card.title),
+            body=mask(card.body),
+            state=task.state,
+            parents=[parent.id for parent in await queries.parents(db, task.id)],
+            assignee=card.options.agent,
+            workspace=card.options.workspace,
+            deliver=card.deliver,
+            session=task.session,
+            failures=progress.failures,
+            blocked_for=mask(progress.blocked_for) or None,
+            result=mask(progress.result) or None,
+            repeats=progress.repeats,
+            failed_turns=[turn for turn, _ in failed],
+            runs=runs,
+            comments=[replace(comment, text=mask(comment.text)) for comment in await queries.comments(db, task.id)],
+            created_at=instant(task.created_at),
+            updated_at=instant(task.updated_at),
+        )
 
 
 async def _depend(db: Db, task: StoredTask, parents: Sequence[str]) -> None:
@@ -180,32 +208,3 @@ async def _depend(db: Db, task: StoredTask, parents: Sequence[str]) -> None:
     if await queries.is_its_own_ancestor(db, task.id):
         raise InvalidInputError(f"Those parents make a cycle: task {task.id} would wait for itself.")
     await line_up(db, task)
-
-
-async def shown(db: Db, task: StoredTask) -> Task:
-    card, progress, mask = task.card, task.progress, db.vault.scanner.mask
-    runs = [
-        Run(**msgspec.structs.asdict(await views.turn(db, turn, masked=True)), outcome=outcome)
-        for turn, outcome in await queries.linked(db, task.id, "run", _MOST_RUNS)
-    ]
-    failed = await queries.linked(db, task.id, "failure", _MOST_FAILURES) if task.trouble else []
-    return Task(
-        id=task.id,
-        title=mask(card.title),
-        body=mask(card.body),
-        state=task.state,
-        parents=[parent.id for parent in await queries.parents(db, task.id)],
-        assignee=card.options.agent,
-        workspace=card.options.workspace,
-        deliver=card.deliver,
-        session=task.session,
-        failures=progress.failures,
-        blocked_for=mask(progress.blocked_for) or None,
-        result=mask(progress.result) or None,
-        repeats=progress.repeats,
-        failed_turns=[turn for turn, _ in failed],
-        runs=runs,
-        comments=[replace(comment, text=mask(comment.text)) for comment in await queries.comments(db, task.id)],
-        created_at=instant(task.created_at),
-        updated_at=instant(task.updated_at),
-    )

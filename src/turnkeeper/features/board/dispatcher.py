@@ -9,12 +9,12 @@ from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, DamageError
 from turnkeeper.core.text import clip
 from turnkeeper.features.board import queries
-from turnkeeper.features.board.flow import account_for_run, tell_hooks
+from turnkeeper.features.board.flow import WORKER, account_for_run, tell_hooks
 from turnkeeper.features.board.queries import StoredTask
 from turnkeeper.features.board.settings import BOARD
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.wakeup import Wakeup
-from turnkeeper.store import admission
+from turnkeeper.service.service import Service
 from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
@@ -61,7 +61,6 @@ class TaskDispatcher:
         options = replace(self._with_workspace(task), instructions=_ROLE)
         submission = Submission(
             text=await _prompt(db, task),
-            origin="board",
             session=task.session,
             options=options,
             exposure=task.card.exposure,
@@ -69,7 +68,8 @@ class TaskDispatcher:
             on_gateway=True,
             zone=self._engine.zone(),
         )
-        task.turn, task.state = (await admission.admit(db, submission, now)).turn, "running"
+        admitted = await Service(self._engine, WORKER).within(db).admit(submission)
+        task.turn, task.state = admitted.turn, "running"
         await queries.link(db, task.id, "run", task.turn)
         await queries.save(db, task, now)
         await tell_hooks(db, "claimed", task, task.turn, now)

@@ -3,17 +3,19 @@
 from msgspec.structs import replace
 
 from turnkeeper.core.endings import Reason, Status
-from turnkeeper.core.errors import DamageError, NotFoundError
+from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.text import count
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.queries import RunOutcome, StoredTask
 from turnkeeper.features.board.settings import BOARD
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import damaged_journals, outbox, system_events, views
-from turnkeeper.store.damage import unless_damaged
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
+from turnkeeper.store import damaged_journals, outbox, system_events
 from turnkeeper.store.protocol import Db
 
+WORKER = Principal("board")
 _NOBODYS_WISH = (Reason.SHUTDOWN, Reason.RESTART)
 
 
@@ -40,13 +42,12 @@ async def account_for_run(db: Db, task: StoredTask, engine: Engine, now: float) 
     assert task.turn
     run, task.turn, notice = task.turn, None, None
     try:
-        turn = await views.turn(db, run)
+        turn = await Service(engine, WORKER).within(db).turn(run)
     except NotFoundError:  # its session was deleted first
         _block(task, "Its run was deleted before its ending was read.")
     else:
         notice = turn.notice
-        state = await unless_damaged(db, damaged_journals.whole, await views.number(db, run))
-        is_in_doubt = isinstance(state, DamageError) or state.effect_unknown
+        is_in_doubt = await damaged_journals.may_have_unknown_effect(db, run)
         await queries.set_outcome(
             db, run, _judge(task, turn, is_in_doubt, BOARD.of(engine.home.settings).failure_limit)
         )

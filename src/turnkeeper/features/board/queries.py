@@ -11,7 +11,7 @@ from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import Record
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
-from turnkeeper.store import admission
+from turnkeeper.store.feature_rows import reserve
 from turnkeeper.store.keys import Key
 from turnkeeper.store.notifications import Notification
 from turnkeeper.store.pages import page
@@ -83,7 +83,7 @@ async def save(db: Db, task: StoredTask, now: float) -> None:
 
 async def save_new(db: Db, task: StoredTask) -> None:
     await db.lock(LOCK)
-    await admission.reserve(db, task.session, "board", task.created_at)
+    await reserve(db, task.session, "board", task.created_at)
     await save(db, task, task.created_at)
 
 

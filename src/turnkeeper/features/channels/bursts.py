@@ -11,8 +11,8 @@ from msgspec.structs import asdict, replace
 
 from turnkeeper.features.channels.adapters.protocol import Incoming
 from turnkeeper.features.channels.commands import typed_in
-from turnkeeper.features.channels.heard import StoredMessage
 from turnkeeper.features.channels.queries import Received
+from turnkeeper.features.channels.stored_message import StoredMessage
 from turnkeeper.runtime.commands import verdict_in
 
 T = TypeVar("T")

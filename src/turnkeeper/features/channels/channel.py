@@ -15,10 +15,10 @@ from turnkeeper.features.channels.adapters.protocol import ChannelError, Incomin
 from turnkeeper.features.channels.bursts import Grouping, first_burst, pause_after
 from turnkeeper.features.channels.chats import Chat
 from turnkeeper.features.channels.commands import typed_in
-from turnkeeper.features.channels.heard import StoredMessage
 from turnkeeper.features.channels.inbound import InboundHandler
 from turnkeeper.features.channels.previews import Previews
 from turnkeeper.features.channels.settings import ChannelSettings
+from turnkeeper.features.channels.stored_message import StoredMessage
 from turnkeeper.features.channels.transport import ChatTransport
 from turnkeeper.gateway.gateway import Check, Gateway
 from turnkeeper.gateway.supervisor import Work

@@ -1,17 +1,23 @@
-"""The chat commands. Each runs in the transaction that marks its message as handled, and returns its reply."""
+"""The chat commands. Each reads what it needs, and returns its effects."""
 
-import contextlib
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from turnkeeper.core.endings import Reason
-from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.text import count
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.approvals import list_or_revoke
-from turnkeeper.features.channels.exchange import Exchange
+from turnkeeper.features.channels.context import ChatContext
+from turnkeeper.features.channels.effects import (
+    CompactNext,
+    Effect,
+    Reply,
+    Reset,
+    SetModel,
+    Stop,
+    Submit,
+)
+from turnkeeper.features.channels.replies import verdict
 from turnkeeper.runtime.commands import Typed, approval_with, command_in, denial_with
-from turnkeeper.store import requests, views
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
 from turnkeeper.views.phrases import spending
@@ -22,75 +28,72 @@ _TURNS_COUNTED = 1000
 
 class Command(NamedTuple):
     summary: str
-    run: Callable[[Db, Exchange, str], Awaitable[str | None]] | None = None  # None: the desk does it
+    run: Callable[[Db, ChatContext, str], Awaitable[list[Effect]]] | None = None  # None if it acts outside the store
 
 
 def typed_in(text: str) -> Typed | None:
     return command_in(text.strip(), ALIASES)
 
 
-async def _stop(db: Db, exchange: Exchange, _: str) -> str | None:
+async def _stop(db: Db, chat: ChatContext, _: str) -> list[Effect]:
     """Each turn's own notice is the reply."""
-    turns = await queries.open_turns(db, exchange.session)
-    for turn in turns:
-        await requests.stop(db, turn.id, Reason.USER_STOP, exchange.now)
-    return None if turns else "Nothing is running."
+    return [Stop() if await queries.open_turns(db, chat.session) else Reply("Nothing is running.")]
 
 
-async def _new(db: Db, exchange: Exchange, more: str) -> str:
-    with contextlib.suppress(NotFoundError):  # it has no turn yet
-        await requests.reset(
-            db, exchange.session, exchange.now, origin=exchange.channel, user=exchange.message.sender.user
-        )
-    for turn in await queries.open_turns(db, exchange.session):  # those that were queued belong to the old history
-        await requests.stop(db, turn.id, Reason.SESSION_RESET, exchange.now)
-    await exchange.remember(db, "compact", None)
-    return "The conversation starts afresh." + " The text after the command was not sent." * bool(more)
+async def _new(db: Db, chat: ChatContext, more: str) -> list[Effect]:
+    return [
+        Reset(),
+        Reply("The conversation starts afresh." + " The text after the command was not sent." * bool(more)),
+    ]
 
 
-async def _retry(db: Db, exchange: Exchange, _: str) -> str | None:
-    for turn in await views.turns(db, TurnFilter(exchange.session, sender=exchange.sender), 1):
-        accepted = await views.accepted(db, turn.id)
-        await exchange.submit(db, accepted.message, exchange.busy, context=accepted.context)
-        return None
-    return "There is no message of yours to send again."
+async def _retry(db: Db, chat: ChatContext, _: str) -> list[Effect]:
+    service = chat.service.within(db)
+    for turn in await service.turns(TurnFilter(chat.session, sender=chat.sender), 1):
+        accepted = await service.accepted(turn.id)
+        return [Submit(accepted.message, chat.busy, accepted.context)]
+    return [Reply("There is no message of yours to send again.")]
 
 
-async def _approve(db: Db, exchange: Exchange, arguments: str) -> str:
-    return await exchange.give_verdict(db, approval_with(arguments))
+async def _approve(db: Db, chat: ChatContext, arguments: str) -> list[Effect]:
+    return await verdict(db, chat, approval_with(arguments))
 
 
-async def _deny(db: Db, exchange: Exchange, reason: str) -> str:
-    return await exchange.give_verdict(db, denial_with(reason))
+async def _deny(db: Db, chat: ChatContext, reason: str) -> list[Effect]:
+    return await verdict(db, chat, denial_with(reason))
 
 
-async def _status(db: Db, exchange: Exchange, _: str) -> str:
-    lines = [f"Session: `{exchange.session}`", await _model(db, exchange, "")]
-    if open_turns := await queries.open_turns(db, exchange.session):
+async def _status(db: Db, chat: ChatContext, _: str) -> list[Effect]:
+    lines = [f"Session: `{chat.session}`", _model_line(chat, await chat.recall(db, "model"))]
+    if open_turns := await queries.open_turns(db, chat.session):
         first, *behind = open_turns
-        return "\n".join([*lines, f"Turn `{first.id}` is {first.status}, with {count(len(behind), 'message')} queued."])
-    last = await views.turns(db, TurnFilter(exchange.session), 1)
-    ended = [f"The last turn, `{turn.id}`, ended as {turn.status}: `{turn.reason}`." for turn in last]
-    return "\n".join([*lines, "Nothing is running.", *ended])
+        lines.append(f"Turn `{first.id}` is {first.status}, with {count(len(behind), 'message')} queued.")
+    else:
+        lines.append("Nothing is running.")
+        for turn in await chat.service.within(db).turns(TurnFilter(chat.session), 1):
+            lines.append(f"The last turn, `{turn.id}`, ended as {turn.status}: `{turn.reason}`.")
+    return [Reply("\n".join(lines))]
 
 
-async def _model(db: Db, exchange: Exchange, name: str) -> str:
-    """A name that is wrong raises, and so undoes its own remembering."""
-    if name:
-        await exchange.remember(db, "model", None if name == "default" else name)
-    return f"Model: `{exchange.engine.builder.model_name(await exchange.options(db))}`"
+async def _model(db: Db, chat: ChatContext, name: str) -> list[Effect]:
+    chosen = None if name == "default" else name or await chat.recall(db, "model")
+    return [SetModel(chosen), Reply(_model_line(chat, chosen))]
 
 
-async def _compress(db: Db, exchange: Exchange, _: str) -> str:
-    await exchange.remember(db, "compact", "asked")
-    return "The older part of this conversation will be summarised, before your next message is answered."
+def _model_line(chat: ChatContext, model: str | None) -> str:
+    """Raises ConfigError for a name that is wrong."""
+    return f"Model: `{chat.engine.builder.model_name(chat.options(model))}`"
 
 
-async def _usage(db: Db, exchange: Exchange, _: str) -> str:
-    turns = await views.turns(db, TurnFilter(exchange.session), _TURNS_COUNTED)
-    if not turns:
-        return "Nothing has been used yet."
-    return f"Last turn: {spending(turns[:1])}.\nLast {count(len(turns), 'turn')}: {spending(turns)}."
+async def _compress(db: Db, chat: ChatContext, _: str) -> list[Effect]:
+    reply = "The older part of this conversation will be summarised, before your next message is answered."
+    return [CompactNext(), Reply(reply)]
+
+
+async def _usage(db: Db, chat: ChatContext, _: str) -> list[Effect]:
+    if not (turns := await chat.service.within(db).turns(TurnFilter(chat.session), _TURNS_COUNTED)):
+        return [Reply("Nothing has been used yet.")]
+    return [Reply(f"Last turn: {spending(turns[:1])}.\nLast {count(len(turns), 'turn')}: {spending(turns)}.")]
 
 
 COMMANDS = {

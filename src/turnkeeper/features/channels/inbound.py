@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,28 +12,31 @@ from turnkeeper.config.editing import editing_settings
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import DamageError, InvalidInputError, StoreError, TurnkeeperError
-from turnkeeper.features.channels import queries, replies
+from turnkeeper.features.channels import effects, queries, replies
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Platform
 from turnkeeper.features.channels.attachments import Unpacker
 from turnkeeper.features.channels.bursts import Burst
 from turnkeeper.features.channels.chats import Addresses
 from turnkeeper.features.channels.commands import ALIASES, COMMANDS, typed_in
 from turnkeeper.features.channels.composing import Composed, Composer
-from turnkeeper.features.channels.exchange import Exchange
-from turnkeeper.features.channels.heard import StoredMessage
+from turnkeeper.features.channels.context import ChatContext
+from turnkeeper.features.channels.effects import (
+    Effect,
+    Reading,
+    Reply,
+)
 from turnkeeper.features.channels.requests import is_request
 from turnkeeper.features.channels.settings import VOICE, ChannelSettings
+from turnkeeper.features.channels.stored_message import StoredMessage
 from turnkeeper.features.channels.voice import Voice
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.commands import Typed, canonical, no_such_command, verdict_in
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.store import restores
-from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
 
 log = logging.getLogger(__name__)
 _NOT_REPEATED = "That was sent before I was restored from a backup, so it was not repeated. Send it again if need be."
-Effect = Callable[[Db], Awaitable[str | None]]  # returns the reply, if there is one
 
 
 class InboundHandler:
@@ -64,7 +67,7 @@ class InboundHandler:
         if self._stops.get(session) == burst.message.id:
             del self._stops[session]
         typed = _command_in(burst.message)
-        exchange = Exchange(
+        chat = ChatContext(
             engine=self._engine,
             channel=self._channel,
             busy=self._settings.busy,
@@ -76,97 +79,97 @@ class InboundHandler:
             commands={*self._summaries(), *ALIASES, *([typed.name] if typed else [])},
         )
         try:
-            await self._act(exchange := await self._out_of_a_requests_thread(exchange), typed)
+            await self._act(chat := await self._out_of_a_requests_thread(chat), typed)
         except DamageError:  # trying again would not help, and would hold up the messages behind this one
             log.exception("A message in %s met damage in the store", session)
-            await self._reply(exchange, "The store is damaged, so nothing was done with that. Run `turnkeeper doctor`.")
+            await self._reply(chat, "The store is damaged, so nothing was done with that. Run `turnkeeper doctor`.")
         except StoreError:
             raise
         except (TurnkeeperError, ChannelError) as error:
-            await self._reply(exchange, self._engine.vault.scanner.mask(str(error)))
+            await self._reply(chat, self._engine.vault.scanner.mask(str(error)))
         except Exception:
             log.exception("A message in %s met a bug", session)
-            await self._reply(exchange, "Turnkeeper hit a bug of its own, and did nothing with that.")
+            await self._reply(chat, "Turnkeeper hit a bug of its own, and did nothing with that.")
 
-    async def _out_of_a_requests_thread(self, exchange: Exchange) -> Exchange:
+    async def _out_of_a_requests_thread(self, chat: ChatContext) -> ChatContext:
         """On Slack, the only way to reply to a request is in a thread under it. Such a reply is for the chat itself."""
-        message = exchange.message
+        message = chat.message
         if not message.sender.thread:
-            return exchange
-        outside = replace(exchange, session=f"{self._channel}:{message.sender.chat}")
+            return chat
+        outside = replace(chat, session=f"{self._channel}:{message.sender.chat}")
         waiting = await self._engine.store.read(outside.pending)
         start = waiting and await self._composer.thread_start(message)
         if not (waiting and start and is_request(start, waiting.pending, self._channel)):
-            return exchange
+            return chat
         return replace(outside, message=replace(message, sender=replace(message.sender, thread=""), replied_to=start))
 
-    async def _act(self, exchange: Exchange, typed: Typed | None) -> None:
-        message = exchange.message
-        if await self._may_be_a_repeat(exchange, typed):
-            await self._reply(exchange, _NOT_REPEATED if message.is_addressed or self.knows(typed) else None)
+    async def _act(self, chat: ChatContext, typed: Typed | None) -> None:
+        message = chat.message
+        if await self._may_be_a_repeat(chat, typed):
+            await self._reply(chat, _NOT_REPEATED if message.is_addressed or self.knows(typed) else None)
         elif message.pressed is not None:
-            await self._commit(exchange, lambda db: replies.press(db, exchange, message.pressed or ""))
+            await self._commit(chat, replies.press)
         elif typed and (message.is_addressed or self.knows(typed)):
-            await self._command(exchange, typed)
+            await self._command(chat, typed)
         elif not message.is_addressed:
-            await self._commit(exchange, lambda db: replies.overheard(db, exchange))
+            await self._commit(chat, replies.overheard)
         elif message.text or message.attachments or message.forwards:
-            await self._submit(exchange, message.text, None)
+            await self._submit(chat, message.text, None)
         else:
-            await self._reply(exchange, "I cannot read that kind of message. Send it as text or as a file.")
+            await self._reply(chat, "I cannot read that kind of message. Send it as text or as a file.")
 
-    async def _may_be_a_repeat(self, exchange: Exchange, typed: Typed | None) -> bool:
+    async def _may_be_a_repeat(self, chat: ChatContext, typed: Typed | None) -> bool:
         """A restored store has forgotten what it did with later messages. Those that make a turn put it in doubt."""
-        message = exchange.message
+        message = chat.message
         is_order = typed.name not in ("queue", "steer") if typed else verdict_in(message.text) is not None
         if not is_order and message.pressed is None:
             return False
-        return await self._engine.store.read(restores.restored_since, exchange.written_at) is not None
+        return await self._engine.store.read(restores.restored_since, chat.written_at) is not None
 
     def _summaries(self) -> dict[str, str]:
         own = {name: command.summary for name, command in COMMANDS.items()}
         return own | {name: one.summary for name, one in self._engine.commands.added.items() if name not in own}
 
-    async def _command(self, exchange: Exchange, written: Typed) -> None:
-        checked = await self._engine.commands.check(written, self._channel, exchange.message.sender.user)
+    async def _command(self, chat: ChatContext, written: Typed) -> None:
+        checked = await self._engine.commands.check(written, self._channel, chat.message.sender.user)
         if isinstance(checked, str):
-            await self._reply(exchange, checked)
+            await self._reply(chat, checked)
             return
         typed = checked._replace(name=canonical(checked.name, ALIASES))
         if typed.name in COMMANDS and (run := COMMANDS[typed.name].run):
-            await self._commit(exchange, lambda db: run(db, exchange, typed.arguments))
+            await self._commit(chat, lambda db, chat: run(db, chat, typed.arguments))
         elif typed.name not in COMMANDS and (added := self._engine.commands.added.get(typed.name)):
-            await self._reply(exchange, None)  # handled first: it may have an effect, which a crash must not repeat
+            await self._reply(chat, None)  # handled first: it may have an effect, which a crash must not repeat
             if reply := await added.run(typed.arguments):
-                await retry_on_outage(lambda: self._engine.store.write(exchange.say, reply))
+                await retry_on_outage(lambda: self._engine.store.write(effects.apply, chat, Reply(reply)))
         else:
-            await self._own_command(exchange, typed)
+            await self._own_command(chat, typed)
 
-    async def _own_command(self, exchange: Exchange, typed: Typed) -> None:
+    async def _own_command(self, chat: ChatContext, typed: Typed) -> None:
         """Those that have an effect outside the store."""
         match typed.name:
             case "queue" | "steer" as busy:
-                if not (typed.arguments or exchange.message.attachments or exchange.message.forwards):
+                if not (typed.arguments or chat.message.attachments or chat.message.forwards):
                     raise InvalidInputError(f"Write the message after the command: /{busy} TEXT")
-                await self._submit(exchange, typed.arguments, "steer" if busy == "steer" else "queue")
+                await self._submit(chat, typed.arguments, "steer" if busy == "steer" else "queue")
             case "help":
                 lines = [f"/{name}: {summary}" for name, summary in self._summaries().items()]
-                await self._reply(exchange, "\n".join(lines))
+                await self._reply(chat, "\n".join(lines))
             case "sethome":
-                self._set_home(exchange.session.partition(":")[2])
-                await self._reply(exchange, f"The target `{self._channel}` now delivers here.")
+                self._set_home(chat.session.partition(":")[2])
+                await self._reply(chat, f"The target `{self._channel}` now delivers here.")
             case "restart":  # handled first, or the restarted gateway would restart again
-                await self._reply(exchange, "Restarting.")
+                await self._reply(chat, "Restarting.")
                 self._gateway.leave(Reason.RESTART)
             case name:
                 raise InvalidInputError(no_such_command(name, self._summaries()))
 
-    async def _submit(self, exchange: Exchange, text: str, busy: Busy | None) -> None:
-        composed = await self._compose(exchange, text)
-        await self._commit(exchange, lambda db: replies.take(db, exchange, composed, busy))
+    async def _submit(self, chat: ChatContext, text: str, busy: Busy | None) -> None:
+        composed = await self._compose(chat, text)
+        await self._commit(chat, functools.partial(replies.addressed, composed=composed, asked_for=busy))
 
-    async def _compose(self, exchange: Exchange, text: str) -> Composed:
-        message, session = exchange.message, exchange.session
+    async def _compose(self, chat: ChatContext, text: str) -> Composed:
+        message, session = chat.message, chat.session
         opens_thread = bool(message.sender.thread) and not await self._engine.store.read(queries.has_history, session)
         compose = functools.partial(self._composer.compose, message, text, opens_thread=opens_thread)
         if not any(part and part.attachments for part in (message, message.replied_to, *message.forwards)):
@@ -186,20 +189,11 @@ class InboundHandler:
             document["channels"][self._channel]["home"] = address
         self._engine.targets.kinds[self._channel] = Addresses(self._channel, address)
 
-    async def _reply(self, exchange: Exchange, reply: str | None) -> None:
-        async def effect(_: Db) -> str | None:
-            return reply
+    async def _reply(self, chat: ChatContext, reply: str | None) -> None:
+        await self._commit(chat, [Reply(reply)] if reply else [])
 
-        await self._commit(exchange, effect)
-
-    async def _commit(self, exchange: Exchange, effect: Effect) -> None:
-        async def with_reply(db: Db) -> None:
-            if reply := await effect(db):
-                await exchange.say(db, reply)
-
-        await retry_on_outage(
-            lambda: self._engine.store.write(queries.handle, exchange.rows, exchange.session, with_reply)
-        )
+    async def _commit(self, chat: ChatContext, meaning: Sequence[Effect] | Reading) -> None:
+        await retry_on_outage(lambda: self._engine.store.write(effects.handle, chat, meaning))
 
 
 def _command_in(message: StoredMessage) -> Typed | None:

@@ -13,7 +13,8 @@ from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.chats import Chat, parse
 from turnkeeper.features.channels.transport import ChatTransport
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import views
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.notifications import TurnChanged
 from turnkeeper.views.events import Event
@@ -44,7 +45,7 @@ class _Seen:
 class Previews:
     def __init__(self, engine: Engine, channel: str, transport: ChatTransport, preview_seconds: float) -> None:
         self._engine, self._channel, self._transport, self._seconds = engine, channel, transport, preview_seconds
-        self._platform = transport.platform
+        self._platform, self._service = transport.platform, Service(engine, Principal(channel))
         self._attending: dict[str, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
@@ -72,7 +73,7 @@ class Previews:
         seen = _Seen()
         following = asyncio.create_task(self._follow(turn, seen))
         try:
-            sender = (await self._engine.store.read(views.accepted, turn)).sender
+            sender = (await self._service.accepted(turn)).sender
             if sender.chat:
                 await self._show(Chat(sender.chat, sender.thread), seen, following)
             await asyncio.wait([following])
@@ -85,10 +86,10 @@ class Previews:
     async def _follow(self, turn: str, seen: _Seen) -> None:
         """Until the turn ends or waits. A waiting turn has no task, here either."""
         with contextlib.suppress(TurnkeeperError):
-            async with contextlib.aclosing(self._engine.events(turn, text_only=True)) as events:
+            async with contextlib.aclosing(self._service.events(turn, text_only=True)) as events:
                 async for event in events:
                     seen.add(event)
-                    if event.name == "turn.waiting" and (await self._engine.turn(turn)).pending:
+                    if event.name == "turn.waiting" and (await self._service.turn(turn)).pending:
                         return
 
     async def _show(self, chat: Chat, seen: _Seen, following: asyncio.Task[None]) -> None:

@@ -1,11 +1,11 @@
 """The chat channels' inbox, and what they keep between starts."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec import DecodeError, Struct
 
 from turnkeeper.core.entries import Asked, Replied, Sender
-from turnkeeper.features.channels.heard import StoredMessage
+from turnkeeper.features.channels.stored_message import StoredMessage
 from turnkeeper.store import journal, unread
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db
@@ -56,14 +56,13 @@ def _message(db: Db, body: str) -> StoredMessage:
         return StoredMessage(id="", sender=Sender())
 
 
-async def handle(db: Db, rows: Sequence[int], session: str, effect: Callable[[Db], Awaitable[None]]) -> None:
-    """A message has its effect in the transaction that marks its pieces as handled, and so exactly once."""
+async def mark_handled(db: Db, rows: Sequence[int]) -> bool:
+    """Mark the pieces of one message. False if it has been handled already."""
     mark = "UPDATE inbox SET body = NULL WHERE n = $1 AND body IS NOT NULL RETURNING 1"
-    if await db.run(mark, rows[0]):
+    if is_new := bool(await db.run(mark, rows[0])):
         for n in rows[1:]:
             await db.run(mark, n)
-        await db.lock(session)
-        await effect(db)
+    return is_new
 
 
 async def has_history(db: Db, session: str) -> bool:

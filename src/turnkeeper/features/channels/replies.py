@@ -1,17 +1,25 @@
 """What a message that is no command does: it settles an approval, answers a question, or becomes a turn.
 
-Each function runs in the transaction that marks the message as handled, and returns the reply to it.
+Each function reads what it needs, and returns the effects.
 """
 
+from turnkeeper.core.entries import Pending
+from turnkeeper.core.errors import ConflictError
 from turnkeeper.core.messages import User
+from turnkeeper.core.turns import Decision
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.composing import Composed
-from turnkeeper.features.channels.exchange import Exchange, Waiting
-from turnkeeper.features.channels.requests import is_request
+from turnkeeper.features.channels.context import ChatContext, Waiting
+from turnkeeper.features.channels.effects import (
+    Decide,
+    Effect,
+    Reply,
+    Submit,
+)
+from turnkeeper.features.channels.requests import is_an_approval, is_request, rules_text
 from turnkeeper.features.channels.transport import choices_of
 from turnkeeper.runtime.commands import decision_in, verdict_in
 from turnkeeper.store.protocol import Db
-from turnkeeper.store.requests import Decision
 from turnkeeper.store.submission import Busy
 
 _BUTTONS = {
@@ -21,71 +29,73 @@ _BUTTONS = {
 }
 
 
-async def take(db: Db, exchange: Exchange, composed: Composed, asked_for: Busy | None) -> str | None:
+async def addressed(db: Db, chat: ChatContext, composed: Composed, asked_for: Busy | None) -> list[Effect]:
     """`asked_for` is what a command such as /queue has chosen."""
-    message, said = exchange.message, composed.said
-    waiting = None if asked_for else await exchange.pending(db)
+    message, said = chat.message, composed.said
+    waiting = None if asked_for else await chat.pending(db)
     if waiting and waiting.is_theirs:
         if message.forwards:
-            await exchange.submit(db, said, "steer", context=composed.context)
-            return "A forward is no reply to my request above. I will read it once you have replied."
+            reply = "A forward is no reply to my request above. I will read it once you have replied."
+            return [Submit(said, "steer", composed.context), Reply(reply)]
         if waiting.pending.kind == "question":
-            await _answer(db, exchange, composed, waiting)
-            return None
+            return _answer(chat, composed, waiting)
         is_spoken = all(file.is_voice for file in message.attachments)
         if is_spoken and (decision := decision_in(said.text)):
             if not message.replied_to:
-                return await _bare_verdict(db, exchange, waiting, decision)
-            if is_request(message.replied_to, waiting.pending, exchange.channel):
-                return await exchange.give_verdict(db, decision)
-            await exchange.submit(db, said, "queue", context=composed.context)
-            return "That replies to another message. I will read it after my request above: send /approve or /deny."
-    await exchange.submit(db, said, asked_for or await _busy(db, exchange), context=composed.context)
-    return "Queued." if asked_for == "queue" and len(await queries.open_turns(db, exchange.session)) > 1 else None
+                return await _bare_verdict(db, chat, waiting, decision)
+            if is_request(message.replied_to, waiting.pending, chat.channel):
+                return await verdict(db, chat, decision)
+            reply = "That replies to another message. I will read it after my request above: send /approve or /deny."
+            return [Submit(said, "queue", composed.context), Reply(reply)]
+    submit = Submit(said, asked_for or await _busy(db, chat), composed.context)
+    is_queued = asked_for == "queue" and await queries.open_turns(db, chat.session)
+    return [submit, Reply("Queued.")] if is_queued else [submit]
 
 
-async def _busy(db: Db, exchange: Exchange) -> Busy:
+async def _busy(db: Db, chat: ChatContext) -> Busy:
     """A late piece restarts or joins the turn of the piece before it. A bare forward or yes drops no work."""
-    message = exchange.message
+    message = chat.message
     is_no_order = verdict_in(message.text) is True if message.text else bool(message.forwards)
-    if message.follows or (is_no_order and exchange.busy == "interrupt"):
-        turns = await queries.open_turns(db, exchange.session)
+    if message.follows or (is_no_order and chat.busy == "interrupt"):
+        turns = await queries.open_turns(db, chat.session)
         if len(turns) > 1:
             return "queue"
         # A steer would be read only after an answer to the first piece alone.
         is_too_early = message.follows and turns and await queries.awaits_its_first_reply(db, turns[0].id)
         return "interrupt" if is_too_early else "steer"
-    return exchange.busy
+    return chat.busy
 
 
-async def _answer(db: Db, exchange: Exchange, composed: Composed, waiting: Waiting) -> None:
-    said, quote = composed.said, exchange.message.replied_to
-    says_more = quote and (quote.excerpt or not is_request(quote, waiting.pending, exchange.channel))
+def _answer(chat: ChatContext, composed: Composed, waiting: Waiting) -> list[Effect]:
+    said, quote = composed.said, chat.message.replied_to
+    says_more = quote and (quote.excerpt or not is_request(quote, waiting.pending, chat.channel))
     context = composed.context if says_more else ""
-    await exchange.decide(db, Decision(answer=f"{context}\n{said.text}".strip()))
-    if said.images:  # an answer holds only text
-        await exchange.submit(db, User("[The image of my answer]", said.images), "steer")
+    decide = Decide(waiting.turn, waiting.pending.id, Decision(answer=f"{context}\n{said.text}".strip()))
+    # An answer holds only text, so its images follow as a steer.
+    return [decide, Submit(User("[The image of my answer]", said.images), "steer")] if said.images else [decide]
 
 
-async def overheard(db: Db, exchange: Exchange) -> str | None:
+async def overheard(db: Db, chat: ChatContext) -> list[Effect]:
     """In a group, a plain yes or no needs no mention, unless it may be meant for somebody else."""
-    message = exchange.message
+    message = chat.message
     decision = decision_in(message.text)
     if decision is None or message.replied_to or message.forwards or message.attachments:
-        return None
-    waiting = await exchange.pending(db)
+        return []
+    waiting = await chat.pending(db)
     if not (waiting and waiting.is_theirs and waiting.pending.kind == "approval"):
-        return None
+        return []
     if message.is_amid_talk:
-        return f"If that was meant for me, send {_as_command(decision)}."
-    return await _bare_verdict(db, exchange, waiting, decision)
+        return [Reply(f"If that was meant for me, send {_as_command(decision)}.")]
+    return await _bare_verdict(db, chat, waiting, decision)
 
 
-async def _bare_verdict(db: Db, exchange: Exchange, waiting: Waiting, decision: Decision) -> str:
+async def _bare_verdict(db: Db, chat: ChatContext, waiting: Waiting, decision: Decision) -> list[Effect]:
     """It may be meant for whatever came last, such as a job's reminder."""
-    if await queries.has_news_since_request(db, waiting.turn, exchange.session):
-        return f"Another message has come since my request. If you meant the request, send {_as_command(decision)}."
-    return await exchange.give_verdict(db, decision)
+    if await queries.has_news_since_request(db, waiting.turn, chat.session):
+        return [
+            Reply(f"Another message has come since my request. If you meant the request, send {_as_command(decision)}.")
+        ]
+    return await verdict(db, chat, decision)
 
 
 def _as_command(decision: Decision) -> str:
@@ -94,11 +104,40 @@ def _as_command(decision: Decision) -> str:
     return "/approve" if decision.approve else "/deny"
 
 
-async def press(db: Db, exchange: Exchange, data: str) -> str:
-    pending, _, choice = data.partition(" ")
+async def press(db: Db, chat: ChatContext) -> list[Effect]:
+    pending, _, choice = (chat.message.pressed or "").partition(" ")
     if choice in _BUTTONS:
-        return await exchange.give_verdict(db, _BUTTONS[choice], only=pending)
-    waiting = await exchange.pending(db)
-    answers = {str(place): text for place, text in enumerate(choices_of(waiting.pending))} if waiting else {}
-    await exchange.decide(db, Decision(answer=answers.get(choice)), only=pending)
-    return f"You chose: {answers[choice]}"
+        return await verdict(db, chat, _BUTTONS[choice], only=pending)
+    waiting = await _waiting(db, chat, pending)
+    answer = {str(place): text for place, text in enumerate(choices_of(waiting.pending))}.get(choice)
+    return [Decide(waiting.turn, pending, Decision(answer=answer)), Reply(f"You chose: {answer}")]
+
+
+async def verdict(db: Db, chat: ChatContext, decision: Decision, *, only: str | None = None) -> list[Effect]:
+    """A reply to an earlier request must not decide a later one, which the person may not have read."""
+    if (quote := chat.message.replied_to) and is_an_approval(quote, chat.channel):
+        current = await chat.pending(db)
+        if not (current and is_request(quote, current.pending, chat.channel)):
+            return [Reply("That request is no longer pending.")]
+    turn, pending, is_theirs = await _waiting(db, chat, only)
+    if is_theirs and decision.approve and pending.kind == "question":
+        raise ConflictError("That is a question. Reply with your answer.")
+    return [Decide(turn, pending.id, decision), Reply(_confirmation(decision, pending))]
+
+
+async def _waiting(db: Db, chat: ChatContext, only: str | None) -> Waiting:
+    waiting = await chat.pending(db)
+    if waiting is None or only not in (None, waiting.pending.id):
+        raise ConflictError("That is no longer pending." if only else "Nothing is waiting for a decision.")
+    return waiting
+
+
+def _confirmation(decision: Decision, pending: Pending) -> str:
+    if decision.always:
+        return (
+            f"Approved, and remembered. I will not ask you again before I:\n{rules_text(pending.rules)}\n"
+            "To take that back, find its id with /approvals and send /approvals revoke ID."
+        )
+    if decision.approve:
+        return "Approved."
+    return "Denied, with your reason." if decision.answer else "Denied."

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from turnkeeper.core.entries import Pending, Rule
+from turnkeeper.core.entries import Pending, Rule, Sender
 from turnkeeper.core.text import fenced, spelled_out
 from turnkeeper.core.turns import Approval
 from turnkeeper.features.channels.adapters.protocol import Quote
@@ -57,3 +57,10 @@ def _how_to_decide(channel: str) -> str:
 def _unmarked(text: str) -> str:
     """Some platforms hand a message back as it was written, and others as it was rendered."""
     return re.sub(r"[\s`*_~\\]", "", text)
+
+
+def shown_approval(approval: Approval, reader: Sender) -> str:
+    """It may have been given in private, and a password among a command's words is not always known for one."""
+    if reader.chat_type != "dm" and approval.kind in ("command", "unsandboxed", "call"):
+        approval = replace(approval, value=re.sub(r"(?s)[^\w./-].*", " …", approval.value))
+    return rules_text([approval])

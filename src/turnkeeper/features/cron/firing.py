@@ -16,12 +16,15 @@ from turnkeeper.features.cron.queries import StoredJob
 from turnkeeper.features.cron.settings import CRON
 from turnkeeper.features.skills.skills import Skills
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import admission, outbox, restores
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
+from turnkeeper.store import outbox, restores
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
 
 log = logging.getLogger(__name__)
 
+SCHEDULER = Principal("cron")
 _NOTICED_WITHIN = 35  # seconds, since the scheduler sleeps no longer
 _CORRECTION = 3 * 3600  # seconds. A clock that steps back further was wrong, and so is what was planned by it
 _ROLE = (
@@ -41,8 +44,8 @@ async def fire(db: Db, job: StoredJob, engine: Engine, now: float) -> None:
     if is_skipped := job.watching and then is not None:  # an only firing is not skipped, but waits its turn
         job.skipped, job.skipped_at = job.skipped + 1, now
     else:
-        turn = await start_run(db, job, engine, f"{job.id} {instant(job.next_run_at)}", now, max_queued=sys.maxsize)
-        await restores.doubt_if_missed(db, turn, job.next_run_at)
+        key = f"{job.id} {instant(job.next_run_at)}"
+        await start_run(db, job, engine, key, max_queued=sys.maxsize, due_at=job.next_run_at)
         job.fired += 1
     if job.plan.times is not None:
         await _count_doubtful_firings(db, job, engine, now, is_skipped=is_skipped)
@@ -86,24 +89,22 @@ def set_back(job: StoredJob, step: float, now: float) -> None:
         job.next_run_at = schedules.first_firing(schedule, now) or job.next_run_at
 
 
-async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now: float, max_queued: int) -> str:
+async def start_run(
+    db: Db, job: StoredJob, engine: Engine, key: str | None, *, max_queued: int, due_at: float | None = None
+) -> str:
     """Nothing is checked: if the settings can no longer make its agent, the run fails, and that is delivered."""
     plan = job.plan
-    told = [
-        plan.options.instructions,
-        _ROLE,
-        *map(Skills(engine).preloaded, plan.skills),
-    ]
+    instructions = [plan.options.instructions, _ROLE, *map(Skills(engine).preloaded, plan.skills)]
     submission = Submission(
         text=plan.prompt,
-        origin="cron",
         session=job.session,
-        options=replace(plan.options, instructions="\n\n".join(filter(None, told))),
+        options=replace(plan.options, instructions="\n\n".join(filter(None, instructions))),
         deliver=engine.targets.as_of_now(plan.deliver),
         title=f'The job "{plan.name}"',
-        zone=_zone(job, engine, now),
+        zone=_zone(job, engine),
         exposure=plan.exposure,
         key=key,
+        due_at=due_at,
         same_request=False,
         fresh=True,
         may_be_silent=True,
@@ -111,12 +112,12 @@ async def start_run(db: Db, job: StoredJob, engine: Engine, key: str | None, now
         max_queued=max_queued,
     )
     job.watching = True
-    return (await admission.admit(db, submission, now)).turn
+    return (await Service(engine, SCHEDULER).within(db).admit(submission)).turn
 
 
-def _zone(job: StoredJob, engine: Engine, now: float) -> Zone:
+def _zone(job: StoredJob, engine: Engine) -> Zone:
     try:
-        return zones.as_of(job.plan.timezone, now)
+        return zones.as_of(job.plan.timezone, engine.clock.now())
     except InvalidInputError:  # this machine does not know it
         return engine.zone()
 

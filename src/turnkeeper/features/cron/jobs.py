@@ -14,7 +14,9 @@ from turnkeeper.features.cron.queries import JobState, Plan, StoredJob
 from turnkeeper.features.cron.settings import home_zone
 from turnkeeper.features.skills.skills import Skills
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import admission, keys, views
+from turnkeeper.service.service import Service
+from turnkeeper.store import keys
+from turnkeeper.store.feature_rows import reserve
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Db
@@ -56,6 +58,7 @@ class Jobs:
 
     def __init__(self, engine: Engine, creator: str | None = None) -> None:
         self._engine, self._store, self._creator = engine, engine.store, creator
+        self._service = Service(engine, firing.SCHEDULER)
 
     async def add(self, plan: Plan, *, paused_for: str | None = None) -> Job:
         job, _ = await self.add_once(plan, paused_for=paused_for, key=None)
@@ -67,20 +70,20 @@ class Jobs:
 
         async def save(db: Db) -> tuple[Job, bool]:
             if first := await keys.made(db, "jobs", its_key):
-                return await _shown(db, await queries.one(db, first, self._creator)), False
+                return await self._shown(db, await queries.one(db, first, self._creator)), False
             job = StoredJob(self.checked(plan), new_id("j", now), self._creator, now)
             job.next_run_at = first_run(job.plan, now)
             if paused_for:
                 job.state, job.paused_for = "paused", paused_for
             await save_new(db, job)
             await keys.attach(db, "jobs", job.id, its_key)
-            return await _shown(db, job), True
+            return await self._shown(db, job), True
 
         return await self._store.write(save)
 
     async def get(self, job_id: str) -> Job:
         async def read(db: Db) -> Job:
-            return await _shown(db, await queries.one(db, job_id, self._creator))
+            return await self._shown(db, await queries.one(db, job_id, self._creator))
 
         return await self._store.read(read)
 
@@ -89,7 +92,7 @@ class Jobs:
     ) -> tuple[list[Job], int | None]:
         async def read(db: Db) -> tuple[list[Job], int | None]:
             found, rest = await queries.listed(db, limit, after, state=state, creator=self._creator)
-            return [await _shown(db, job) for job in found], rest
+            return [await self._shown(db, job) for job in found], rest
 
         return await self._store.read(read)
 
@@ -110,27 +113,26 @@ class Jobs:
             elif paused is not None:
                 _resume(job, now)
             await queries.save(db, job)
-            return await _shown(db, job)
+            return await self._shown(db, job)
 
         return await self._store.write(change)
 
     async def run(self, job_id: str, key: str | None = None) -> Turn:
         """Once, now, apart from its schedule. It queues behind a run that is open."""
-        now = self._engine.clock.now()
 
         async def run(db: Db) -> Turn:
             job = await queries.held(db, job_id, self._creator)
             most = self._engine.home.settings.server.max_queued
-            turn = await firing.start_run(db, job, self._engine, key and _run_key(job.id, key), now, most)
+            turn = await firing.start_run(db, job, self._engine, key and _run_key(job.id, key), max_queued=most)
             await queries.save(db, job)
-            return await views.turn(db, turn)
+            return await self._service.within(db).turn(turn)
 
         return await self._store.write(run)
 
     async def run_with_key(self, job_id: str, key: str) -> Turn | None:
         """The run that this key has made already."""
-        turn = await self._store.read(admission.known, "cron", _run_key(job_id, key))
-        return await self._engine.turn(turn) if turn else None
+        turn = await self._service.turn_for_key(_run_key(job_id, key))
+        return await self._service.turn(turn) if turn else None
 
     async def remove(self, job_id: str) -> None:
         """Its runs stay, and one that is open goes on."""
@@ -138,7 +140,7 @@ class Jobs:
         async def remove(db: Db) -> None:
             job = await queries.held(db, job_id, self._creator)
             await queries.delete(db, job.id)
-            await admission.reserve(db, job.session, None, self._engine.clock.now())
+            await reserve(db, job.session, None, self._engine.clock.now())
 
         await self._store.write(remove)
 
@@ -155,9 +157,29 @@ class Jobs:
         deliver = self._engine.targets.checked(plan.deliver)
         return replace(plan, name=name, prompt=clean(plan.prompt), timezone=zone.key, deliver=deliver)
 
+    async def _shown(self, db: Db, job: StoredJob) -> Job:
+        plan, mask, service = job.plan, db.vault.scanner.mask, self._service.within(db)
+        wanted = TurnFilter(job.session, origin="cron")
+        runs = await service.turns(wanted, 1)
+        if runs and plan.deliver and not runs[0].deliveries:
+            runs = await service.turns(wanted, _RUNS_SEARCHED)
+        fields = msgspec.structs.asdict(plan.options) | msgspec.structs.asdict(plan) | msgspec.structs.asdict(job)
+        fields |= {
+            "name": mask(plan.name),
+            "prompt": mask(plan.prompt),
+            "session": job.session,
+            "paused": job.state == "paused",
+            "next_run_at": instant(job.next_run_at) if job.next_run_at and job.state == "active" else None,
+            "last_skipped_at": job.skipped_at and instant(job.skipped_at),
+            "last_run": runs[0] if runs else None,
+            "last_deliveries": next((run.deliveries for run in runs if run.deliveries), ()),
+            "created_at": instant(job.created_at),
+        }
+        return Job(**{name: fields[name] for name in Job.__struct_fields__})
+
 
 async def save_new(db: Db, job: StoredJob) -> None:
-    await admission.reserve(db, job.session, "cron", job.created_at)
+    await reserve(db, job.session, "cron", job.created_at)
     await queries.save(db, job)
 
 
@@ -202,24 +224,3 @@ def _resume(job: StoredJob, now: float) -> None:
         job.state, job.paused_for, job.failures = "active", None, 0
         if job.next_run_at <= now:
             job.next_run_at = firing.following(job, now) or job.next_run_at
-
-
-async def _shown(db: Db, job: StoredJob) -> Job:
-    plan, mask = job.plan, db.vault.scanner.mask
-    wanted = TurnFilter(job.session, origin="cron")
-    runs = await views.turns(db, wanted, 1)
-    if runs and plan.deliver and not runs[0].deliveries:
-        runs = await views.turns(db, wanted, _RUNS_SEARCHED)
-    fields = msgspec.structs.asdict(plan.options) | msgspec.structs.asdict(plan) | msgspec.structs.asdict(job)
-    fields |= {
-        "name": mask(plan.name),
-        "prompt": mask(plan.prompt),
-        "session": job.session,
-        "paused": job.state == "paused",
-        "next_run_at": instant(job.next_run_at) if job.next_run_at and job.state == "active" else None,
-        "last_skipped_at": job.skipped_at and instant(job.skipped_at),
-        "last_run": runs[0] if runs else None,
-        "last_deliveries": next((run.deliveries for run in runs if run.deliveries), ()),
-        "created_at": instant(job.created_at),
-    }
-    return Job(**{name: fields[name] for name in Job.__struct_fields__})

@@ -103,4 +103,4 @@ class JobRoutes:
     async def list_runs(self, job: str, query: Paging) -> Page[Turn]:
         """List a job's turns, newest first."""
         wanted = TurnFilter((await self._jobs.get(job)).session, origin="cron")
-        return await page_of_turns(self._gateway.engine.store, wanted, query)
+        return await page_of_turns(self._gateway.service, wanted, query)

@@ -12,7 +12,7 @@ from turnkeeper.tools.protocol import Tool
 
 class MemoryFeature(Feature):
     def tools(self, engine: Engine) -> Iterable[Tool]:
-        return _memory(engine).tool(), session_search(engine.store)
+        return _memory(engine).tool(), session_search(engine)
 
     def install(self, engine: Engine) -> None:
         engine.builder.prompt_sections.append(_memory(engine).recall)

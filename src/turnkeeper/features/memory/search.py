@@ -6,9 +6,10 @@ from msgspec import Struct
 
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Turn
-from turnkeeper.store import views
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
 from turnkeeper.store.filters import TurnFilter
-from turnkeeper.store.protocol import Db, Store
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.paging import whole_items
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
@@ -22,14 +23,16 @@ class Search(Struct, frozen=True):
     limit: int = 5
 
 
-def session_search(store: Store) -> Tool:
+def session_search(engine: Engine) -> Tool:
     def prepare(call: Search, context: Context) -> Prepared:
         words = tuple(word for word in re.findall(r"\w+", call.query) if word not in ("AND", "OR"))[:_MOST_WORDS]
         if not words:
             raise ToolError("The query has no words.")
 
         async def run() -> Output:
-            turns = await store.read(_found, context, words, min(max(call.limit, 1), _MOST_TURNS))
+            turns = await _found(
+                Service(engine, Principal.of_call(context)), words, min(max(call.limit, 1), _MOST_TURNS)
+            )
             # Each turn has two excerpts. They shrink before any turn is left out.
             length = min(max(context.output_cap // (3 * len(turns) or 1), _SHORTEST_EXCERPT), _EXCERPT)
             found = [_shown(turn, words, length) for turn in turns]
@@ -40,21 +43,12 @@ def session_search(store: Store) -> Tool:
     return define("session_search", "Find earlier conversations by keywords.", Search, prepare, repeatable=True)
 
 
-async def _found(db: Db, context: Context, words: tuple[str, ...], limit: int) -> list[Turn]:
-    """Those with all the words, or else with any."""
-    if found := await views.turns(db, _within_reach(context, words), limit):
+async def _found(service: Service, words: tuple[str, ...], limit: int) -> list[Turn]:
+    """Turns with all the words, or else with any."""
+    if found := await service.turns(TurnFilter(words=words), limit):
         return found
-    some = {turn.id: turn for word in words for turn in await views.turns(db, _within_reach(context, (word,)), limit)}
+    some = {turn.id: turn for word in words for turn in await service.turns(TurnFilter(words=(word,)), limit)}
     return list(some.values())[:limit]
-
-
-def _within_reach(context: Context, words: tuple[str, ...]) -> TurnFilter:
-    """A direct chat finds its user's own turns. A group, which others read too, finds only its own."""
-    if not context.options.confined:
-        return TurnFilter(words=words)
-    if context.sender.user and context.sender.chat_type == "dm":
-        return TurnFilter(sender=f"{context.origin}:{context.sender.user}", words=words)
-    return TurnFilter(context.session, words=words)
 
 
 def _shown(turn: Turn, words: tuple[str, ...], length: int) -> str:

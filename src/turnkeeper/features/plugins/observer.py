@@ -14,8 +14,8 @@ from turnkeeper.features.plugins.registry import Callback, Registry, Source
 from turnkeeper.models.plain import conversation
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.observers import CALLS_AT_ONCE, Observer, ObserverCall, Reader
-from turnkeeper.store import journal, views
-from turnkeeper.store.protocol import Db
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
 from turnkeeper.store.system_events import SystemEvent
 from turnkeeper.system.callbacks import Callee
 
@@ -64,7 +64,7 @@ class HookObserver:
     async def _history(self, turn: str) -> list[dict[str, object]]:
         transcript = Transcript()
         try:
-            for entry in await self._engine.store.read(_journals_up_to, turn):
+            for entry in await Service(self._engine, Principal("hooks")).history(turn):
                 transcript.apply(entry)
         except TurnkeeperError as error:
             log.warning("post_llm_call gets no conversation_history: %s", error)
@@ -77,8 +77,3 @@ class _TurnReader:
 
     def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[ObserverCall]:
         return self._observer.tellings(self._projector.read(seq, entry, turn))
-
-
-async def _journals_up_to(db: Db, turn: str) -> list[Entry]:
-    n = await views.number(db, turn)
-    return [*await journal.read_history(db, n), *await journal.read(db, n)]

@@ -13,9 +13,8 @@ from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.gateway.http.errors import ApiError
 from turnkeeper.models.payloads import storable
-from turnkeeper.store import views
+from turnkeeper.service.records import Records
 from turnkeeper.store.filters import TurnFilter
-from turnkeeper.store.protocol import Db, Store
 
 T = TypeVar("T")
 MOST_BYTES = 10_000_000
@@ -112,16 +111,10 @@ def idempotency_key(request: web.Request) -> str | None:
     return clean(request.headers.get("Idempotency-Key", "")).strip() or None
 
 
-async def page_of_turns(store: Store, wanted: TurnFilter, paging: Paging) -> Page[Turn]:
-    """The cursor is a turn's number, which outlasts the turn. Its id is taken too."""
-
-    async def read(db: Db) -> Page[Turn]:
-        after, limit = paging.after, paging.limit
-        past = await views.number(db, after) if after and not after.isdecimal() else numeric_cursor(after or None)
-        turns = await views.turns(db, wanted, limit + 1, past)
-        return numbered_page(turns[:limit], await views.number(db, turns[limit - 1].id) if turns[limit:] else None)
-
+async def page_of_turns(records: Records, wanted: TurnFilter, paging: Paging) -> Page[Turn]:
+    after = paging.after or None
+    cursor = after if after and not after.isdecimal() else numeric_cursor(after)
     try:
-        return await store.read(read)
+        return numbered_page(*await records.page_of_turns(wanted, paging.limit, cursor))
     except NotFoundError:
         raise bad_cursor() from None

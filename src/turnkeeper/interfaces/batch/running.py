@@ -11,9 +11,8 @@ from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.batch.prompts import Prompt
-from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.outages import retry_on_outage
-from turnkeeper.store import admission
+from turnkeeper.service.service import Service
 from turnkeeper.store.sqlite.counter import DiskCounter
 from turnkeeper.store.submission import Submission
 
@@ -21,8 +20,8 @@ _LOOK_AHEAD = 50  # times the concurrency: how far others may go on past a slow 
 
 
 class Batch:
-    def __init__(self, engine: Engine, name: str, options: TurnOptions, concurrency: int, retry_failed: bool) -> None:
-        self._engine, self._name, self._options, self._retry_failed = engine, name, options, retry_failed
+    def __init__(self, service: Service, name: str, options: TurnOptions, concurrency: int, retry_failed: bool) -> None:
+        self._service, self._name, self._options, self._retry_failed = service, name, options, retry_failed
         self._slots, self._window = asyncio.Semaphore(concurrency), concurrency * _LOOK_AHEAD
 
     async def turns(self, prompts: Iterable[Prompt]) -> AsyncGenerator[Turn, None]:
@@ -48,19 +47,19 @@ class Batch:
             return await retry_on_outage(lambda: self._to_its_ending(text, key))
 
     async def _to_its_ending(self, text: str, key: str) -> Turn:
-        engine, latest = self._engine, None
+        service, latest = self._service, None
         for attempt in itertools.count():
             unused = f"{self._name} {key} {attempt}"
-            if not (known := await engine.store.read(admission.known, "batch", unused)):
+            if not (known := await service.turn_for_key(unused)):
                 break
             latest = known
-        turn = await engine.turn(latest) if latest else None
+        turn = await service.turn(latest) if latest else None
         if turn and turn.reason is None:
-            await engine.resume(turn.id, can_ask=False)
+            await service.resume(turn.id, can_ask=False)
         elif turn and (turn.status is Status.COMPLETED or not self._retry_failed):
             return turn
         else:
-            submission = Submission(text=text, origin="batch", options=self._options, key=unused, same_request=False)
-            latest = (await engine.submit(submission)).turn
+            submission = Submission(text=text, options=self._options, key=unused, same_request=False)
+            latest = (await service.submit(submission)).turn
         assert latest
-        return await engine.wait(latest)
+        return await service.wait(latest)

@@ -11,9 +11,9 @@ from turnkeeper.commandline import output
 from turnkeeper.core.entries import Pending
 from turnkeeper.core.errors import ConflictError, InvalidInputError, StoreError
 from turnkeeper.core.text import spelled_out
+from turnkeeper.core.turns import Decision
 from turnkeeper.runtime.commands import approval_with, command_in, decision_in, denial_with
-from turnkeeper.runtime.engine import Engine
-from turnkeeper.store.requests import Decision
+from turnkeeper.service.service import Service
 from turnkeeper.views import phrases
 
 # "No" needs punctuation before its reason, since "no problem" is no denial.
@@ -42,20 +42,20 @@ def _counted(blank: re.Match[str]) -> str:
     return f" [{len(blank[0])} blank characters]" + ("\n" if "\n" in blank[0] else " ")
 
 
-async def reply(engine: Engine, turn: str, pending: Pending, line: str) -> bool:
+async def reply(service: Service, turn: str, pending: Pending, line: str) -> bool:
     """Decide by what was typed. False if it has to be asked again."""
     try:
         if decision := _decision_in(pending, line.strip()):
-            await decide(engine, turn, pending, decision)
+            await decide(service, turn, pending, decision)
     except (InvalidInputError, StoreError) as error:
         output.tell(str(error))
         return False
     return decision is not None
 
 
-async def decide(engine: Engine, turn: str, pending: Pending, decision: Decision) -> None:
+async def decide(service: Service, turn: str, pending: Pending, decision: Decision) -> None:
     with contextlib.suppress(ConflictError):  # it has just expired, or was decided elsewhere
-        await engine.decide(turn, pending.id, approve=decision.approve, answer=decision.answer, always=decision.always)
+        await service.decide(turn, pending.id, decision)
         if decision.always:
             output.tell(_REMEMBERED, dim=True)
 
@@ -77,15 +77,15 @@ def _chosen(pending: Pending, answer: str) -> str:
     return {str(number): choice for number, choice in enumerate(choices, 1)}.get(answer, answer)
 
 
-async def ask(engine: Engine, turn: str, pending: Pending) -> None:
+async def ask(service: Service, turn: str, pending: Pending) -> None:
     """On standard input and error. The end of input is a no."""
     with contextlib.suppress(termios.error):
         termios.tcflush(0, termios.TCIFLUSH)  # what was typed ahead is no reply to this
     output.tell(request(pending))
     while line := await _read_line(cue(pending)):
-        if await reply(engine, turn, pending, line):
+        if await reply(service, turn, pending, line):
             return
-    await decide(engine, turn, pending, Decision(approve=False))
+    await decide(service, turn, pending, Decision(approve=False))
 
 
 async def _read_line(prompt: str) -> str:

@@ -39,7 +39,7 @@ async def show_the_console() -> None:
             new_engine(_home(Path(folder), receiver.addresses[0][1]), model=model, clock=clock, is_gateway=True)
         )
         async with gateway:
-            await showcase.fill(gateway.engine, clock, model)
+            await showcase.fill(gateway.service, clock, model)
             with published(gateway.engine.home, gateway.local_url):
                 await _invite(gateway)
                 output.say("Ctrl-C ends the demo, and removes its home.")

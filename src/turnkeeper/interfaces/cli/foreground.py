@@ -5,43 +5,42 @@ import signal
 from contextlib import aclosing
 
 from turnkeeper.commandline import output, wording
-from turnkeeper.commandline.opening import open_store
+from turnkeeper.commandline.opening import open_records
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import asking
-from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import views
+from turnkeeper.service.service import Service
 
 _EXIT_STATUSES = {Status.COMPLETED: 0, Status.MERGED: 0, Status.FAILED: 1, Status.LIMITED: 3, Status.STOPPED: 4}
 _QUEUED_SECONDS = 1
 
 
-def warn_if_unsandboxed(engine: Engine, options: TurnOptions) -> None:
-    for warning in engine.builder.warnings(engine.builder.choose(options)):
+def warn_if_unsandboxed(service: Service, options: TurnOptions) -> None:
+    for warning in service.engine.builder.warnings(service.engine.builder.choose(options)):
         output.tell(warning)
 
 
-async def attend(engine: Engine, turn: str, signals: Signals, *, quiet: bool, after: str | None = None) -> Turn:
+async def attend(service: Service, turn: str, signals: Signals, *, quiet: bool, after: str | None = None) -> Turn:
     """Ctrl-C stops the turn. Any other signal, or a second Ctrl-C, gives up waiting: the turn may then be open."""
-    following = asyncio.create_task(_follow(engine, turn, quiet, after))
+    following = asyncio.create_task(_follow(service, turn, quiet, after))
     try:
         if await signals.during(following) is signal.SIGINT:
-            await engine.stop(turn)
+            await service.stop(turn)
             await signals.during(following)
         if following.done():
             following.result()
     finally:
         following.cancel()
-    return await engine.turn(turn)
+    return await service.turn(turn)
 
 
-async def _follow(engine: Engine, turn: str, quiet: bool, after: str | None) -> None:
-    aside, said = asyncio.create_task(_between_events(engine, turn)), ""
+async def _follow(service: Service, turn: str, quiet: bool, after: str | None) -> None:
+    aside, said = asyncio.create_task(_between_events(service, turn)), ""
     try:
-        async with aclosing(engine.events(turn, after)) as events:
+        async with aclosing(service.events(turn, after)) as events:
             async for event in events:
                 aside.cancel()
                 if event.name == "text.delta":
@@ -52,19 +51,19 @@ async def _follow(engine: Engine, turn: str, quiet: bool, after: str | None) -> 
                     output.tell(line, dim=True)
                 said = ""
                 if event.name == "turn.waiting":
-                    aside = asyncio.create_task(_between_events(engine, turn))
+                    aside = asyncio.create_task(_between_events(service, turn))
     finally:
         aside.cancel()
 
 
-async def _between_events(engine: Engine, turn: str) -> None:
+async def _between_events(service: Service, turn: str) -> None:
     """Ask what the turn waits for, or say why it does not start. The next event cancels this."""
-    now = await engine.turn(turn)
+    now = await service.turn(turn)
     if now.pending and asking.can_ask():
-        await asking.ask(engine, turn, now.pending)
+        await asking.ask(service, turn, now.pending)
     elif now.status is Status.QUEUED:
         await asyncio.sleep(_QUEUED_SECONDS)
-        if (await engine.turn(turn)).status is Status.QUEUED:
+        if (await service.turn(turn)).status is Status.QUEUED:
             output.tell(f"Waiting for an earlier turn of the session {now.session} to end.", dim=True)
 
 
@@ -72,8 +71,8 @@ async def as_left(turn: Turn) -> Turn:
     """Once the engine has closed, a turn that was open has been released, or has ended after all."""
     if turn.reason:
         return turn
-    async with open_store() as store:
-        return await store.read(views.turn, turn.id)
+    async with open_records() as records:
+        return await records.turn(turn.id)
 
 
 def report(turn: Turn) -> None:

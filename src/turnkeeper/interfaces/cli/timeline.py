@@ -4,7 +4,7 @@ import shutil
 
 from turnkeeper.commandline import output, wording
 from turnkeeper.core.text import count, one_line, spelled_out
-from turnkeeper.store.views import Record
+from turnkeeper.core.turns import TurnRecord
 from turnkeeper.views import phrases, timeline
 from turnkeeper.views.timeline import Span
 
@@ -12,7 +12,7 @@ _BAR = 16
 _MARGIN = 40  # the time, the bar and the label
 
 
-def draw(record: Record) -> str:
+def draw(record: TurnRecord) -> str:
     turn = record.turn
     head = [
         ("turn", turn.id),

@@ -1,7 +1,5 @@
 """Serving the console, signing it in, and rendering its Markdown."""
 
-import hmac
-import secrets
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,12 +8,12 @@ from msgspec import Meta, Struct
 
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.turns import instant
+from turnkeeper.gateway import tickets
 from turnkeeper.gateway.address import sign_in_link
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http.errors import ApiError, json_response
 from turnkeeper.gateway.http.inputs import Input
 from turnkeeper.gateway.http.routes import route
-from turnkeeper.store import tickets
 from turnkeeper.system.threads import in_thread
 
 _STATIC = Path(__file__).parent / "static"
@@ -46,7 +44,7 @@ class Ticket(Struct, frozen=True):
 
 class ConsoleRoutes:
     def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._store, self._clock = gateway, gateway.engine.store, gateway.engine.clock
+        self._gateway = gateway
 
     async def link(self) -> str:
         return sign_in_link(self._gateway.local_url, (await self.create_ticket()).ticket)
@@ -54,9 +52,8 @@ class ConsoleRoutes:
     @route("POST", "/v1/console/tickets", {201: "The ticket"})
     async def create_ticket(self) -> Ticket:
         """Make a ticket that signs one browser in to the console, at `/#ticket=TICKET` on any node."""
-        ticket, now = secrets.token_urlsafe(24), self._clock.now()
-        await self._store.write(tickets.add, self._digest(ticket), now)
-        return Ticket(ticket, instant(now + tickets.SECONDS))
+        ticket, expires_at = await tickets.issue(self._gateway)
+        return Ticket(ticket, instant(expires_at))
 
     @route("GET", "/", public=True, listed=False)
     async def page(self) -> web.Response:
@@ -72,10 +69,7 @@ class ConsoleRoutes:
 
     @route("POST", "/console/key", public=True, listed=False)
     async def redeem_ticket(self, request: web.Request) -> web.Response:
-        digest = self._digest(request.headers.get("Authorization", "").removeprefix("Bearer "))
-        # Anybody can ask, so a wrong ticket must cost no more than a read.
-        is_valid = await self._store.read(tickets.is_valid, digest, self._clock.now())
-        if not (is_valid and await self._store.write(tickets.spend, digest)):
+        if not await tickets.redeem(self._gateway, request.headers.get("Authorization", "").removeprefix("Bearer ")):
             message = "That link has been used, or is too old. Run `turnkeeper console` for a new one."
             raise ApiError(401, "unauthorized", message)
         return json_response({"key": self._gateway.api.key}, headers={"Cache-Control": "no-store"})
@@ -86,7 +80,3 @@ class ConsoleRoutes:
         from turnkeeper.features.channels.adapters.markup import as_tree
 
         return Trees(await in_thread(lambda: [as_tree(text) for text in body.texts]))
-
-    def _digest(self, ticket: str) -> str:
-        """Keyed, so that a change of the key voids the tickets that were made under the old one."""
-        return hmac.digest(self._gateway.api.key.encode(), ticket.encode(errors="replace"), "sha256").hex()

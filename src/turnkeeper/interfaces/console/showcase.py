@@ -17,7 +17,7 @@ from turnkeeper.features.cron.jobs import Jobs
 from turnkeeper.features.cron.queries import Plan
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.scripted import Line, ScriptedModel, call, fail
-from turnkeeper.runtime.engine import Engine
+from turnkeeper.service.service import Service
 from turnkeeper.store.submission import Submission
 
 FILES = {"orders.csv": "region,orders\nnorth,412\nsouth,377\n", "build.log": "FAILED test_totals: 788 != 789\n"}
@@ -91,27 +91,25 @@ class SetBackClock:
         await asyncio.sleep(instant - self.now())
 
 
-async def fill(engine: Engine, clock: SetBackClock, model: Director) -> None:
+async def fill(service: Service, clock: SetBackClock, model: Director) -> None:
     chance, cues = random.Random(2), list(_SCRIPTS)
 
     async def run(text: str, session: str | None = None, deliver: tuple[str, ...] = ()) -> None:
         options = TurnOptions(max_steps=2 if "every link" in text else None)
-        submission = Submission(
-            text=text, origin="api", session=session, options=options, deliver=deliver, can_ask=True
-        )
-        await engine.wait((await engine.submit(submission)).turn)
+        submission = Submission(text=text, session=session, options=options, deliver=deliver, can_ask=True)
+        await service.wait((await service.submit(submission)).turn)
 
     for hours in range(23, 0, -1):
         clock.behind = hours * 3600
         await asyncio.gather(*map(run, chance.choices(cues[:5], (20, 10, 0, 1, 2), k=chance.randrange(3, 11))))
     clock.behind = 0
-    jobs, board = Jobs(engine), Board(engine)
+    jobs, board = Jobs(service.engine), Board(service.engine)
     report = await jobs.add(Plan("Morning orders", cues[0], "every weekday at 9am", "", ("webhook:ops",)))
     await jobs.add(Plan("Link check", cues[3], "@weekly", ""), paused_for="It was paused on request.")
     first = await board.add(Card("Renew the certificate"))
     await board.add(Card("Restart the proxy", cues[1]), [first.id])
     await board.add(Card("Weekly figures", cues[0]))
-    await asyncio.gather(engine.wait((await jobs.run(report.id)).id), run(cues[5], "cleanup"))
+    await asyncio.gather(service.wait((await jobs.run(report.id)).id), run(cues[5], "cleanup"))
     for cue in (cues[4], cues[0], cues[2]):
         await run(cue, "ops")
     model.seconds_a_word = 0.04

@@ -15,11 +15,12 @@ from turnkeeper.config.home import Home
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, ConflictError, InvalidInputError
 from turnkeeper.core.text import clean
-from turnkeeper.core.turns import Approval, Turn
+from turnkeeper.core.turns import Approval, Decision, Turn
 from turnkeeper.interfaces.library.listeners import EVENTS, Listener, Listeners
 from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import approvals
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
 from turnkeeper.store.submission import Submission
 from turnkeeper.system.clock import Clock
 from turnkeeper.system.files import expanded
@@ -81,8 +82,9 @@ class Runtime:
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            self._engine.observers.begin_drain(self._engine.home.settings.server.drain_seconds)
-            await self._engine.__aexit__()
+            engine = self._service.engine
+            engine.observers.begin_drain(engine.home.settings.server.drain_seconds)
+            await engine.__aexit__()
         finally:
             self._open = None
 
@@ -98,26 +100,24 @@ class Runtime:
     async def submit(self, text: str, *, session: str | None = None, key: str | None = None) -> Turn:
         """Accept a message, durably. The same `key` gives the same turn again, and resumes it if need be."""
         _check(text=(text, str), session=(session, str | None), key=(key, str | None))
-        submission = Submission(
-            text=text, origin="library", session=session, options=self._options, can_ask=self._can_ask, key=key
-        )
-        admitted = await self._engine.submit(submission)
+        submission = Submission(text=text, session=session, options=self._options, can_ask=self._can_ask, key=key)
+        admitted = await self._service.submit(submission)
         if not admitted.is_new:
             with contextlib.suppress(ConflictError):  # another process is running it
-                await self._engine.resume(admitted.turn, can_ask=self._can_ask)
-        return await self._engine.turn(admitted.turn)
+                await self._service.resume(admitted.turn, can_ask=self._can_ask)
+        return await self._service.turn(admitted.turn)
 
     async def wait(self, turn: Turn | str, *, timeout: float | None = None) -> Turn:
         """The turn once it has ended or is `waiting` for `decide`; after `timeout` seconds, as it stands."""
-        return await self._engine.wait(_id(turn), timeout)
+        return await self._service.wait(_id(turn), timeout)
 
     def events(self, turn: Turn | str, *, after: str | None = None) -> AsyncIterator[Event]:
         """The turn's events from its beginning, or from the one after that id, up to `turn.ended`."""
-        return self._engine.events(_id(turn), after)
+        return self._service.events(_id(turn), after)
 
     async def stop(self, turn: Turn | str) -> None:
         """Stop this turn and no other. Harmless once it has ended."""
-        await self._engine.stop(_id(turn))
+        await self._service.stop(_id(turn))
 
     async def decide(
         self,
@@ -138,26 +138,27 @@ class Runtime:
             raise ConflictError(
                 "Nothing to decide: pass the waiting Turn, or a turn's id and its pending request's id."
             )
-        await self._engine.decide(_id(turn), pending, approve=approve, answer=answer, always=always)
+        await self._service.decide(_id(turn), pending, Decision(approve, answer, always))
 
     async def approvals(self) -> list[Approval]:
         """What anybody has approved for always in this home, oldest first, with secrets masked."""
-        return await self._engine.store.read(approvals.listed)
+        newest_first, _ = await self._service.approvals(limit=2**31)
+        return newest_first[::-1]
 
     async def revoke(self, approval: Approval | str) -> None:
         """Forget a remembered approval. The next call that it covered needs approval again."""
         approval = approval.id if isinstance(approval, Approval) else approval
         _check(approval=(approval, str))
-        await self._engine.store.write(approvals.revoke, clean(approval))
+        await self._service.revoke(clean(approval))
 
     async def resume(self, turn: Turn | str) -> Turn:
         """Take over a turn whose process is gone, and `wait` for it."""
-        await self._engine.resume(_id(turn), can_ask=self._can_ask)
+        await self._service.resume(_id(turn), can_ask=self._can_ask)
         return await self.wait(turn)
 
     async def reset(self, session: str) -> None:
         """Begin a new history under the same name. A turn that is under way is stopped."""
-        await self._engine.reset(session, origin="library")
+        await self._service.reset(clean(session))
 
     def on(self, event: str) -> Callable[[L], L]:
         """A decorator: call the function, sync or async, with each such event of every turn."""
@@ -171,10 +172,10 @@ class Runtime:
         return register
 
     @property
-    def _engine(self) -> Engine:
+    def _service(self) -> Service:
         if self._open is None:
             raise ConflictError("This runtime is not open. Use it inside `async with Runtime(...) as runtime`.")
-        return self._open
+        return Service(self._open, Principal("library"))
 
 
 def _check(**arguments: tuple[object, type | UnionType]) -> None:
@@ -184,7 +185,7 @@ def _check(**arguments: tuple[object, type | UnionType]) -> None:
 
 
 def _id(turn: Turn | str) -> str:
-    return turn if isinstance(turn, str) else turn.id
+    return clean(turn) if isinstance(turn, str) else turn.id
 
 
 def engine_for(agent: Agent, home: Home, clock: Clock | None, *, is_gateway: bool = False) -> Engine:

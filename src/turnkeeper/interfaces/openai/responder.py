@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -11,7 +12,7 @@ from msgspec import Struct
 from turnkeeper.config import zones
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import TurnOptions
-from turnkeeper.core.errors import ClosedError, ConflictError, StoreError, TurnkeeperError
+from turnkeeper.core.errors import ClosedError, StoreError, TurnkeeperError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.delivery.transport import for_people
@@ -23,9 +24,7 @@ from turnkeeper.interfaces.openai.conversation import Item, conversation, latest
 from turnkeeper.interfaces.openai.holdback import Holdback
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL, profile_meant
 from turnkeeper.runtime.outages import retry_on_outage
-from turnkeeper.store import admission, sdk_retries
-from turnkeeper.store.admission import Admitted
-from turnkeeper.store.submission import Submission
+from turnkeeper.store.submission import Admitted, Submission
 
 MODEL = "A profile. A near miss of one is refused, and any other name is the default agent"
 HEADERS = KEY_HEADER | {
@@ -75,7 +74,7 @@ class _Try(Struct, frozen=True):
 
 class Responder:
     def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._engine = gateway, gateway.engine
+        self._gateway, self._engine, self._service = gateway, gateway.engine, gateway.service
         self._hanging_up: set[asyncio.Task[None]] = set()
 
     def refusal_of(self, model: str) -> web.Response | None:
@@ -101,7 +100,6 @@ class Responder:
         return Submission(
             text=message.text,
             images=message.images,
-            origin="api",
             session=session or None,
             earlier=earlier,
             options=TurnOptions(agent=profile, instructions=said.instructions or None),
@@ -114,7 +112,7 @@ class Responder:
         self, request: web.Request, submission: Submission, dialect: Dialect, stream: bool
     ) -> web.StreamResponse:
         with self._gateway.api.stream():
-            admitting = asyncio.ensure_future(self._admit(submission))
+            admitting = asyncio.ensure_future(self._service.submit(submission))
             try:
                 admitted = await asyncio.shield(admitting)
                 this_try = _Try(admitted.turn, is_first=admitted.is_new, has_key=submission.key is not None)
@@ -126,44 +124,27 @@ class Responder:
                     task.add_done_callback(self._hanging_up.discard)
                 raise
 
-    async def _admit(self, submission: Submission) -> Admitted:
-        store, now = self._engine.store, self._engine.clock.now()
-        try:
-            submission = self._engine.checked(submission)
-            self._gateway.check_open()
-        except TurnkeeperError:  # What was accepted before a shutdown or a new setting still has its turn.
-            with contextlib.suppress(ConflictError, StoreError):
-                if first := await store.write(admission.sent_before, submission, now):
-                    return Admitted(first, is_new=False)
-            raise
-        return await store.write(admission.admit, submission, now)
-
     async def _hang_up(self, admitting: "asyncio.Future[Admitted]", *, stops: bool) -> None:
         with contextlib.suppress(TurnkeeperError):  # it was not accepted, or the gateway has gone
             turn = (await admitting).turn
-            await retry_on_outage(lambda: self._engine.store.write(sdk_retries.hang_up, turn), self._is_leaving)
+            await retry_on_outage(lambda: self._service.hang_up(turn), self._is_leaving)
             if stops:
-                await retry_on_outage(lambda: self._engine.stop(turn, Reason.CLIENT_DISCONNECTED), self._is_leaving)
+                await retry_on_outage(lambda: self._service.stop(turn, Reason.CLIENT_DISCONNECTED), self._is_leaving)
 
     def _is_leaving(self) -> bool:
         return self._gateway.leaving is not None
 
     async def _add_receipt(self, this_try: _Try) -> None:
         """It commits before the ending is sent, so that no crash lets a later request get that ending too."""
-        store = self._engine.store
-
-        async def add() -> None:
-            if not this_try.is_first or await store.read(sdk_retries.needs_receipt, this_try.turn):
-                await store.write(sdk_retries.add_receipt, this_try.turn)
-
         if not this_try.has_key:
+            add = functools.partial(self._service.add_receipt, this_try.turn, is_first_try=this_try.is_first)
             await retry_on_outage(add, self._is_leaving)
 
     async def _answer(self, request: web.Request, this_try: _Try, dialect: Dialect, stream: bool) -> web.StreamResponse:
         turn, seconds = this_try.turn, _QUICK_SECONDS if stream else None
         headers = {"X-Turn-Id": turn}
         try:
-            if ended := await retry_on_outage(lambda: self._engine.ended(turn, seconds), self._is_leaving):
+            if ended := await retry_on_outage(lambda: self._service.ended(turn, seconds), self._is_leaving):
                 await self._add_receipt(this_try)
         except (ClosedError, StoreError) as error:  # a retry finds the turn again
             return json_response(_interruption(error), 503, headers | {"Retry-After": "1"})
@@ -183,11 +164,11 @@ class Responder:
         async with event_stream(request, headers) as response:
             await response.write(dialect.opening(turn))
             try:
-                async with contextlib.aclosing(self._engine.events(turn, text_only=True)) as events:
+                async with contextlib.aclosing(self._service.events(turn, text_only=True)) as events:
                     async for event in events:
                         if text := holdback.take(event):
                             await response.write(dialect.delta(text))
-                ended = await self._engine.turn(turn)
+                ended = await self._service.turn(turn)
                 await self._add_receipt(this_try)
             except (ClosedError, StoreError) as error:
                 await response.write(frame(_interruption(error) | {"type": "error"}))

@@ -14,7 +14,7 @@ from turnkeeper.gateway.http.streams import frame
 from turnkeeper.interfaces.openai.conversation import Item
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL
 from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Responder
-from turnkeeper.runtime.engine import Engine
+from turnkeeper.service.service import Service
 
 Json = dict[str, Any]
 
@@ -35,8 +35,8 @@ class ResponseRequest(Struct, frozen=True):
 
 
 class ResponseRoutes:
-    def __init__(self, responder: Responder, engine: Engine) -> None:
-        self._responder, self._engine = responder, engine
+    def __init__(self, responder: Responder, service: Service) -> None:
+        self._responder, self._service = responder, service
 
     @route("POST", "/v1/responses", STATUSES, headers=HEADERS, media="text/event-stream")
     async def create_response(self, request: web.Request, body: ResponseRequest) -> Json | web.StreamResponse:
@@ -45,7 +45,7 @@ class ResponseRoutes:
             return refusal
         session = body.conversation.id if isinstance(body.conversation, _Named) else body.conversation or ""
         if body.previous_response_id:
-            session = (await self._engine.turn(body.previous_response_id.removeprefix("resp_"))).session
+            session = (await self._service.turn(body.previous_response_id.removeprefix("resp_"))).session
         items = [Item("user", body.input)] if isinstance(body.input, str) else body.input
         submission = self._responder.submission(request, body.model, items, body.instructions, session)
         return await self._responder.respond(request, submission, _Responses(body), bool(body.stream))

@@ -8,7 +8,6 @@ from turnkeeper.core.turns import Approval
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http.inputs import Page, Paging, numbered_page, numeric_cursor
 from turnkeeper.gateway.http.routes import route
-from turnkeeper.store import approvals
 
 
 class ApprovalQuery(Paging, frozen=True):
@@ -17,15 +16,15 @@ class ApprovalQuery(Paging, frozen=True):
 
 class ApprovalRoutes:
     def __init__(self, gateway: Gateway) -> None:
-        self._store = gateway.engine.store
+        self._service = gateway.service
 
     @route("GET", "/v1/approvals")
     async def list_approvals(self, query: ApprovalQuery) -> Page[Approval]:
         """List what has been approved for always, newest first."""
-        found, rest = await self._store.read(approvals.newest, query.user, query.limit, numeric_cursor(query.after))
+        found, rest = await self._service.approvals(query.limit, numeric_cursor(query.after), query.user)
         return numbered_page(found, rest)
 
     @route("DELETE", "/v1/approvals/{approval}", {204: "Revoked"})
     async def revoke_approval(self, approval: str) -> None:
         """Forget a remembered approval. The next call that it covered needs approval again."""
-        await self._store.write(approvals.revoke, approval)
+        await self._service.revoke(approval)

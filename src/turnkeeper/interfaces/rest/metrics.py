@@ -10,7 +10,6 @@ from prometheus_client.utils import floatToGoString
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.store import outbox, rollups
 from turnkeeper.store.rollups import BUCKETS, Rollup
 
 _ALL_TIME = 10**9  # hours
@@ -25,14 +24,12 @@ class _Collected:
 
 
 async def exposition(gateway: Gateway) -> bytes:
-    read = gateway.engine.store.read
+    service = gateway.service
     healthy = {name: int(check.status == "ok") for name, check in gateway.health().items()}
     metrics = [
-        *_of_endings(await read(rollups.since, 0, _ALL_TIME)),
-        _gauge("turnkeeper_open_turns", "Turns that have not ended.", "status", await read(rollups.open_turns)),
-        _gauge(
-            "turnkeeper_unsent_deliveries", "Deliveries that are not confirmed.", "status", await read(outbox.unsent)
-        ),
+        *_of_endings(await service.rollups(0, _ALL_TIME)),
+        _gauge("turnkeeper_open_turns", "Turns that have not ended.", "status", await service.open_turns()),
+        _gauge("turnkeeper_unsent_deliveries", "Deliveries that are not confirmed.", "status", await service.unsent()),
         _gauge(
             "turnkeeper_hook_backlog",
             "Turns that have ended, and of which a hook has yet to be told.",

@@ -11,7 +11,6 @@ from turnkeeper.core.turns import instant
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http.inputs import Input, Page
 from turnkeeper.gateway.http.routes import route
-from turnkeeper.store import outbox, rollups, views
 from turnkeeper.store.protocol import Node
 from turnkeeper.store.rollups import BUCKETS, Rollup
 from turnkeeper.views import timeline
@@ -49,15 +48,15 @@ class Overview(Struct, frozen=True):
 
 class OverviewRoutes:
     def __init__(self, gateway: Gateway) -> None:
-        self._engine, self._store = gateway.engine, gateway.engine.store
+        self._service = gateway.service
 
     @route("GET", "/v1/overview")
     async def overview(self, query: Window) -> Overview:
         """Endings over time, latency, spending and queues."""
         width = next(width for width in (1, 2, 6, 12, 24, 168, 336) if query.hours / width <= _MOST_PERIODS)
-        last = int(self._engine.clock.now() // 3600) // width * width
+        last = int(self._service.engine.clock.now() // 3600) // width * width
         starts = range(last - (max(query.hours // width, 1) - 1) * width, last + 1, width)
-        counted = await self._store.read(rollups.since, starts[0], width)
+        counted = await self._service.rollups(starts[0], width)
         endings, reasons = {start: Counter[Status]() for start in starts}, Counter[Reason]()
         for rollup in counted:
             endings[min(rollup.period, last)][rollup.reason.status] += rollup.turns
@@ -70,15 +69,15 @@ class OverviewRoutes:
             _quantile(counted, 0.95),
             sum(rollup.spent for rollup in counted),
             sum(rollup.input_tokens + rollup.output_tokens for rollup in counted),
-            await self._store.read(rollups.open_turns),
-            await self._store.read(outbox.unsent),
-            await self._store.nodes(),
+            await self._service.open_turns(),
+            await self._service.unsent(),
+            await self._service.nodes(),
         )
 
     @route("GET", "/v1/turns/{turn}/timeline")
     async def get_timeline(self, turn: str) -> Page[timeline.Span]:
         """A turn's model calls, tools, gates, crashes and resumes, oldest first."""
-        return Page(timeline.spans((await self._store.read(views.record, turn)).entries), None)
+        return Page(timeline.spans((await self._service.record(turn)).entries), None)
 
 
 def _quantile(counted: Sequence[Rollup], share: float) -> float | None:

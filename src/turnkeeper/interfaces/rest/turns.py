@@ -6,6 +6,7 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import Meta
 
+from turnkeeper.core import turns
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ClosedError, InvalidInputError, StoreError
@@ -21,7 +22,6 @@ from turnkeeper.gateway.http.inputs import (
 )
 from turnkeeper.gateway.http.routes import Sent, route
 from turnkeeper.gateway.http.streams import event_stream, frame
-from turnkeeper.store import admission, views
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.views.events import check_event_id
@@ -59,7 +59,7 @@ class TurnQuery(Paging, frozen=True):
 
 class TurnRoutes:
     def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._engine = gateway, gateway.engine
+        self._gateway, self._service = gateway, gateway.service
 
     @route(
         "POST",
@@ -75,7 +75,6 @@ class TurnRoutes:
         """Submit a message."""
         submission = Submission(
             text=body.input,
-            origin="api",
             session=body.session,
             options=TurnOptions(agent=body.agent),
             deliver=body.deliver,
@@ -85,7 +84,7 @@ class TurnRoutes:
         )
         # Whatever could refuse the request comes before the commit: an error must mean that nothing was accepted.
         with self._holding(query):
-            admitted, turn = await self._gateway.submit_and_show(submission)
+            admitted, turn = await self._service.submit_and_show(submission)
             with contextlib.suppress(StoreError):
                 turn = await self._wait(turn.id, query) if query.wait else turn
         return Sent(202 if admitted.is_new else 200, turn)
@@ -96,7 +95,7 @@ class TurnRoutes:
         status, reason = query.status and query.status.value, query.reason and query.reason.value
         words = tuple(query.search.split())
         wanted = TurnFilter(query.session, status, reason, query.origin, parent=query.parent, words=words)
-        return await page_of_turns(self._engine.store, wanted, query)
+        return await page_of_turns(self._service, wanted, query)
 
     @route("GET", "/v1/turns/{turn}")
     async def get_turn(self, turn: str, query: Wait) -> Turn:
@@ -114,11 +113,11 @@ class TurnRoutes:
         """Stream a turn's events, from its beginning to its ending."""
         after = request.headers.get("Last-Event-ID") or None
         check_event_id(after)
-        await self._engine.store.read(views.number, turn)
+        await self._service.check_exists(turn)
         with self._gateway.api.stream():
             async with (
                 event_stream(request) as response,
-                contextlib.aclosing(self._engine.events(turn, after)) as events,
+                contextlib.aclosing(self._service.events(turn, after)) as events,
             ):
                 with contextlib.suppress(ClosedError, StoreError):  # no `turn.ended` came, so the reader reconnects
                     async for event in events:
@@ -128,7 +127,7 @@ class TurnRoutes:
     @route("POST", "/v1/turns/{turn}/stop")
     async def stop_turn(self, turn: str) -> Turn:
         """Stop this turn and no other. Harmless once it has ended."""
-        await self._engine.stop(turn)
+        await self._service.stop(turn)
         return await self._wait(turn, Wait(1))
 
     @route("POST", "/v1/turns/stop", {204: "Stopped"}, headers={"Idempotency-Key": "The key of the turn. Required"})
@@ -136,15 +135,15 @@ class TurnRoutes:
         """Stop a turn whose id never arrived. If its request comes later, that is refused."""
         if (key := idempotency_key(request)) is None:
             raise InvalidInputError("Send the Idempotency-Key of the turn to stop, or use /v1/turns/ID/stop.")
-        await self._engine.store.write(admission.stop_by_key, "api", key, self._engine.clock.now())
+        await self._service.stop_by_key(key)
 
     @route("POST", "/v1/turns/{turn}/decision", {200: "Decided", 409: "That is no longer pending"})
     async def decide_turn(self, turn: str, body: Decision) -> Turn:
         """Approve a call, once or for always; deny it, with or without a reason; or answer a question."""
         if body.approve is not False and (body.approve is None) == (body.answer is None):
             raise InvalidInputError("Give either `approve` or `answer`. Only a denial takes both.")
-        await self._engine.decide(turn, body.pending, approve=body.approve, answer=body.answer, always=body.always)
-        return await self._engine.turn(turn)
+        await self._service.decide(turn, body.pending, turns.Decision(body.approve, body.answer, body.always))
+        return await self._service.turn(turn)
 
     def _holding(self, query: Wait) -> contextlib.AbstractContextManager[None]:
         return self._gateway.api.stream() if query.wait else contextlib.nullcontext()
@@ -152,5 +151,5 @@ class TurnRoutes:
     async def _wait(self, turn: str, query: Wait) -> Turn:
         with contextlib.suppress(ClosedError):
             if query.wait:
-                return await self._engine.wait(turn, min(query.wait, _LONGEST_WAIT))
-        return await self._engine.turn(turn)
+                return await self._service.wait(turn, min(query.wait, _LONGEST_WAIT))
+        return await self._service.turn(turn)

@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-from turnkeeper.testing.simulator.runs import rollup
+from turnkeeper.testing.simulator.runs import tally
 
 _AT_A_TIME = 500
 
@@ -22,7 +22,7 @@ def main() -> None:
     shares = [seeds[at : at + _AT_A_TIME] for at in range(0, len(seeds), _AT_A_TIME)]
     failures, seen = 0, Counter[str]()
     with ProcessPoolExecutor(1 if arguments.trace else arguments.processes) as pool:
-        for failed, faults in pool.map(functools.partial(rollup, trace=arguments.trace), shares):
+        for failed, faults in pool.map(functools.partial(tally, trace=arguments.trace), shares):
             failures, seen = failures + failed, seen + faults
     print(f"{len(seeds)} schedules, {failures} with a breach.", dict(sorted(seen.items())))
     sys.exit(bool(failures))

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Accepted, Decided, Delegated, Outcome, Replied, Steered, ToolFinished
-from turnkeeper.core.turns import Approval, Turn
-from turnkeeper.store.views import Record
+from turnkeeper.core.turns import Approval, Turn, TurnRecord
 from turnkeeper.testing.simulator.outside import HOOKS
 from turnkeeper.testing.simulator.world import World
 
@@ -14,7 +13,7 @@ _EFFECTS = ("pay", "edit", "delete")
 _DEATHS = ("crash", "pause", "power cut", "restore")
 
 
-def breaches(world: World, records: Sequence[Record]) -> Iterator[str]:
+def breaches(world: World, records: Sequence[TurnRecord]) -> Iterator[str]:
     """`records` are oldest first."""
     turns = {record.turn.id: record.turn for record in records}
     inputs = Counter(turn.input for turn in turns.values() if turn.origin != "delegate")
@@ -31,14 +30,14 @@ def breaches(world: World, records: Sequence[Record]) -> Iterator[str]:
         yield from (f"Turn {record.turn.id} ({record.turn.input}) {problem}." for problem in problems)
 
 
-def of_rules(remembered: Sequence[Approval], records: Sequence[Record]) -> Iterator[str]:
+def of_rules(remembered: Sequence[Approval], records: Sequence[TurnRecord]) -> Iterator[str]:
     """A rule is stored with the decision that makes it, and once."""
     is_due = any(isinstance(entry, Decided) and entry.always for record in records for entry in record.entries)
     if len(remembered) != is_due:
         yield f"{len(remembered)} rules are remembered, where the decisions make {int(is_due)}."
 
 
-def _of_arrivals(world: World, records: Sequence[Record]) -> Iterator[str]:
+def _of_arrivals(world: World, records: Sequence[TurnRecord]) -> Iterator[str]:
     # After a restore, the mark on a delivery's first part stands for the whole of it.
     unmarked = Counter(
         (one.delivery, one.part, one.part and one.restores) for one in world.arrivals if not one.is_marked
@@ -54,7 +53,7 @@ def _of_arrivals(world: World, records: Sequence[Record]) -> Iterator[str]:
                 latest[delivery.target, turn.session] = place
 
 
-def _of_interruptions(world: World, records: Sequence[Record]) -> Iterator[str]:
+def _of_interruptions(world: World, records: Sequence[TurnRecord]) -> Iterator[str]:
     """The model is not told of an effect that a new message cut off, so a person must approve the first repeat."""
     by_id, doubts = {record.turn.id: record for record in records}, dict[tuple[str, int], set[str]]()
     for record in (one for one in records if one.turn.started_at and not world.faults["restore"]):
@@ -73,7 +72,7 @@ def _of_interruptions(world: World, records: Sequence[Record]) -> Iterator[str]:
             doubts[place] = unseen | cut_off
 
 
-def _effects(world: World, record: Record, by_id: dict[str, Record]) -> Iterator[tuple[str, str]]:
+def _effects(world: World, record: TurnRecord, by_id: dict[str, TurnRecord]) -> Iterator[tuple[str, str]]:
     """Each call of the turn that had an effect, with its tool. A delegating call has those of its child."""
     for entry in record.entries:
         if isinstance(entry, Replied):
@@ -82,7 +81,7 @@ def _effects(world: World, record: Record, by_id: dict[str, Record]) -> Iterator
             yield from ((entry.call, tool) for _, tool in _effects(world, by_id[entry.turn], by_id))
 
 
-def _of_ending(world: World, record: Record, records: Sequence[Record]) -> Iterator[str]:
+def _of_ending(world: World, record: TurnRecord, records: Sequence[TurnRecord]) -> Iterator[str]:
     turn = record.turn
     if turn.reason is None:
         yield f"is still {turn.status}"
@@ -95,7 +94,7 @@ def _of_ending(world: World, record: Record, records: Sequence[Record]) -> Itera
         yield "had a request expire, though its time had not passed"
 
 
-def _is_real(world: World, turn: Turn, records: Sequence[Record]) -> bool:
+def _is_real(world: World, turn: Turn, records: Sequence[TurnRecord]) -> bool:
     match turn.reason:
         case Reason.ANSWERED:
             return turn.answer is not None
@@ -118,7 +117,7 @@ def _is_real(world: World, turn: Turn, records: Sequence[Record]) -> bool:
             return not {(turn.id, turn.reason), (turn.session, turn.reason)}.isdisjoint(world.causes)
 
 
-def _has_cause_for_doubt(world: World, turn: str, records: Sequence[Record]) -> bool:
+def _has_cause_for_doubt(world: World, turn: str, records: Sequence[TurnRecord]) -> bool:
     """It, or a turn that it delegated."""
     (record,) = (one for one in records if one.turn.id == turn)
     children = (entry.turn for entry in record.entries if isinstance(entry, Delegated))
@@ -126,7 +125,7 @@ def _has_cause_for_doubt(world: World, turn: str, records: Sequence[Record]) -> 
     return was_cut_off or turn in world.in_doubt or any(_has_cause_for_doubt(world, one, records) for one in children)
 
 
-def _of_telling(world: World, record: Record) -> Iterator[str]:
+def _of_telling(world: World, record: TurnRecord) -> Iterator[str]:
     turn = record.turn
     for hook in HOOKS:
         told = world.told[hook, turn.id]
@@ -136,7 +135,7 @@ def _of_telling(world: World, record: Record) -> Iterator[str]:
             yield f"was told to the {hook} hook twice, with no fault"
 
 
-def _of_deliveries(world: World, record: Record, records: Sequence[Record]) -> Iterator[str]:
+def _of_deliveries(world: World, record: TurnRecord, records: Sequence[TurnRecord]) -> Iterator[str]:
     turn, accepted = record.turn, record.entries[0]
     assert isinstance(accepted, Accepted)
     arrivals = (one for one in world.arrivals if one.turn == turn.id and one.restores == world.faults["restore"])
@@ -154,7 +153,7 @@ def _of_deliveries(world: World, record: Record, records: Sequence[Record]) -> I
             yield f"has a delivery that is {delivery.status}, of which the parts {parts or 'none'} arrived"
 
 
-def _of_results(world: World, record: Record) -> Iterator[str]:
+def _of_results(world: World, record: TurnRecord) -> Iterator[str]:
     replies = (entry.reply for entry in record.entries if isinstance(entry, Replied))
     effects = {call.id for reply in replies for call in reply.message.calls if call.name in _EFFECTS}
     for entry in record.entries:

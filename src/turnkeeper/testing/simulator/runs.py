@@ -52,7 +52,7 @@ def report(seed: int, world: World) -> str:
     return "\n".join([f"Seed {seed} breaks the promise:", *world.breaches[:5], _replay(seed)])
 
 
-def rollup(seeds: range, *, trace: bool) -> tuple[int, Counter[str]]:
+def tally(seeds: range, *, trace: bool) -> tuple[int, Counter[str]]:
     """Print each breach. Returns how many schedules had one, and the faults and endings that were seen."""
     failures, seen = 0, Counter[str]()
     for seed, world in worlds(seeds):

@@ -12,11 +12,14 @@ from turnkeeper.config.home import Home
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConflictError, NotFoundError, StoreError
+from turnkeeper.core.turns import Decision, TurnRecord
 from turnkeeper.delivery.worker import DeliveryWorker
 from turnkeeper.gateway.supervisor import Supervisor
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.gates import Gates
 from turnkeeper.runtime.observers import Observer
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
 from turnkeeper.store import approvals, audit, deliveries, views
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
@@ -132,7 +135,7 @@ class _Schedule:
         leaves_at = self._world.loop.time() + self._chance.random() * 2 if not self._world.is_calm else float("inf")
         while self._world.is_calm or self._world.loop.time() < leaves_at:
             if await engine.store.leads():
-                supervisor.start("courier", delivery_worker.run)
+                supervisor.start("deliveries", delivery_worker.run)
             await asyncio.sleep(0.1)
         self._world.note(f"{process.me} shuts down")
         self._world.faults["shutdown"] += 1
@@ -163,7 +166,7 @@ class _Schedule:
         for n in range(chance.randint(1, 4)):
             message = self._message(session, n)
             for _ in range(chance.choice((1, 1, 1, 2))):
-                turn = (await self._ask(lambda engine, message=message: engine.submit(message))).turn  # type: ignore[misc]
+                turn = (await self._ask(lambda engine, message=message: _api(engine).submit(message))).turn  # type: ignore[misc]
                 world.acknowledged[message.text].add(turn)
                 world.note(f"{message.text} ({message.busy}) is acknowledged as {turn}")
                 turns.append(turn)
@@ -178,24 +181,22 @@ class _Schedule:
             self._world.causes.add((session, Reason.SUPERSEDED))
         target = self._chance.choice(("webhook:shared", f"webhook:{session}-{n}"))
         route: dict[str, Any] = {"deliver": (target,), "can_ask": self._chance.random() < 0.7}
-        return Submission(
-            text=text, origin="api", session=session, key=text, busy=busy, options=TurnOptions(max_steps=4), **route
-        )
+        return Submission(text=text, session=session, key=text, busy=busy, options=TurnOptions(max_steps=4), **route)
 
     async def _interfere(self, session: str, turn: str) -> None:
         if self._chance.random() < 0.6:
             self._world.note(f"{turn} is to stop")
             self._world.causes |= {(turn, Reason.USER_STOP), (turn, Reason.CANCELLED)}
-            await self._ask(lambda engine: engine.stop(turn))
+            await self._ask(lambda engine: _api(engine).stop(turn))
         else:
             self._world.note(f"{session} is to be reset")
             self._world.causes.add((session, Reason.SESSION_RESET))
-            await self._ask(lambda engine: engine.reset(session, origin="api"))
+            await self._ask(lambda engine: _api(engine).reset(session))
 
     async def _decide(self) -> None:
         async def decide(engine: Engine, turn: str) -> None:
             with contextlib.suppress(ConflictError, NotFoundError):
-                if pending := (await engine.turn(turn)).pending:
+                if pending := (await _api(engine).turn(turn)).pending:
                     answer = "That one." if pending.kind == "question" else None
                     approve = answer is not None or self._chance.random() < 0.8
                     call = pending.id.split("_")[1]
@@ -204,7 +205,7 @@ class _Schedule:
                         self._world.approved.add(call)
                         self._world.ever_approved.add(call)
                         self._world.heard_always |= always
-                    await engine.decide(turn, pending.id, approve=approve, answer=answer, always=always)
+                    await _api(engine).decide(turn, pending.id, Decision(approve, answer, always))
 
         while True:
             await asyncio.sleep(self._chance.choice((0.04, 0.04, 0.04, 0.6)))
@@ -212,7 +213,11 @@ class _Schedule:
                 await self._ask(lambda engine, turn=turn: decide(engine, turn))  # type: ignore[misc]
 
 
-async def _everything(db: Db) -> tuple[list[str], list[views.Record]]:
+async def _everything(db: Db) -> tuple[list[str], list[TurnRecord]]:
     rows = await db.run("SELECT id FROM turns ORDER BY n")
     records = [await views.record(db, turn) for (turn,) in rows]
-    return [*await audit.problems(db), *checks.of_rules(await approvals.listed(db), records)], records
+    return [*await audit.problems(db), *checks.of_rules((await approvals.newest(db, None, 2**31))[0], records)], records
+
+
+def _api(engine: Engine) -> Service:
+    return Service(engine, Principal("api"))

@@ -9,13 +9,11 @@ from msgspec.structs import replace
 from turnkeeper.commandline import flags, output, wording
 from turnkeeper.core.entries import Pending, TurnOptions
 from turnkeeper.core.errors import InvalidInputError, NotFoundError
-from turnkeeper.core.turns import Turn
+from turnkeeper.core.turns import Decision, Turn
 from turnkeeper.interfaces.cli import asking
 from turnkeeper.runtime.commands import approval_with, canonical, command_in, denial_with, no_such_command
-from turnkeeper.runtime.engine import Engine, session_name
-from turnkeeper.store import views
+from turnkeeper.service.service import Service, session_name
 from turnkeeper.store.filters import TurnFilter
-from turnkeeper.store.requests import Decision
 from turnkeeper.store.submission import Submission
 from turnkeeper.views import phrases
 
@@ -32,26 +30,26 @@ def is_command(line: str) -> bool:
 
 
 class Conversation:
-    def __init__(self, engine: Engine, session: str | None, options: TurnOptions, *, can_ask: bool) -> None:
-        self.engine = engine
+    def __init__(self, service: Service, session: str | None, options: TurnOptions, *, can_ask: bool) -> None:
+        self.service = service
         self.session = None if session is None else session_name(session)  # a new one is named by its first turn
         self.is_over = False
         self.asked: Request | None = None  # set only once it is on the screen, so that nothing unseen is approved
-        self._options = engine.builder.choose(options)
+        self._options = service.engine.builder.choose(options)
         self._can_ask = can_ask
         self._sent: list[Turn] = []
 
     @property
     def model(self) -> str:
-        return self.engine.builder.model_name(self._options)
+        return self.service.engine.builder.model_name(self._options)
 
     async def hear(self, line: str) -> Response:
         typed = command_in(line, _ALIASES)
         if typed is None:
             return await self._send(line.strip()) if line.strip() else None
-        if isinstance(checked := await self.engine.commands.check(typed, "cli", ""), str):
+        if isinstance(checked := await self.service.engine.commands.check(typed, "cli", ""), str):
             return checked
-        name, added = canonical(checked.name, _ALIASES), self.engine.commands.added
+        name, added = canonical(checked.name, _ALIASES), self.service.engine.commands.added
         if name in COMMANDS:
             return await COMMANDS[name][0](self, checked.arguments)
         if name in added:
@@ -61,7 +59,7 @@ class Conversation:
 
     async def open_turns(self) -> list[Turn]:
         """Those sent from here that have not ended, oldest first."""
-        turns = [await self.engine.turn(turn.id) for turn in self._sent]
+        turns = [await self.service.turn(turn.id) for turn in self._sent]
         self._sent = [turn for turn in turns if turn.reason is None]
         return self._sent
 
@@ -70,12 +68,11 @@ class Conversation:
             text=text,
             images=images,
             context=context,
-            origin="cli",
             session=self.session,
             options=self._options,
             can_ask=self._can_ask,
         )
-        turn = await self.engine.turn((await self.engine.submit(submission)).turn)
+        turn = await self.service.turn((await self.service.submit(submission)).turn)
         self.session = turn.session
         self._sent.append(turn)
         return turn
@@ -83,26 +80,26 @@ class Conversation:
     async def _stored(self, limit: int | None = None) -> list[Turn]:
         """The session's turns, newest first."""
         wanted, most = TurnFilter(self.session), flags.how_many(limit, as_json=True)
-        return await self.engine.store.read(views.turns, wanted, most) if self.session else []
+        return await self.service.turns(wanted, most) if self.session else []
 
     async def _stop(self, _: str) -> Response:
         turns = await self.open_turns()
         for turn in reversed(turns):  # or each stop would let the next one start
-            await self.engine.stop(turn.id)
+            await self.service.stop(turn.id)
         return None if turns else "Nothing is running. Ctrl-D or /quit leaves."
 
     async def _new(self, _: str) -> Response:
         for turn in await self.open_turns():
             if turn.started_at is None:
-                await self.engine.stop(turn.id)
+                await self.service.stop(turn.id)
         if self.session:
             with contextlib.suppress(NotFoundError):  # it has no turn yet
-                await self.engine.reset(self.session, origin="cli")
+                await self.service.reset(self.session)
         return "The model now starts from an empty history."
 
     async def _retry(self, _: str) -> Response:
         for turn in await self._stored(1):
-            accepted = await self.engine.store.read(views.accepted, turn.id)
+            accepted = await self.service.accepted(turn.id)
             return await self._send(accepted.message.text, accepted.message.images, accepted.context)
         return "There is no message to send again."
 
@@ -115,7 +112,7 @@ class Conversation:
     async def _decide(self, decision: Decision) -> Response:
         if self.asked is None:
             return "Nothing is waiting for a decision."
-        await asking.decide(self.engine, self.asked.turn, self.asked.pending, decision)
+        await asking.decide(self.service, self.asked.turn, self.asked.pending, decision)
         return None
 
     async def _status(self, _: str) -> Response:
@@ -125,7 +122,7 @@ class Conversation:
 
     async def _model(self, name: str) -> Response:
         if name:
-            self._options = self.engine.builder.choose(replace(self._options, model=name))
+            self._options = self.service.engine.builder.choose(replace(self._options, model=name))
         return f"The model is {self.model}."
 
     async def _usage(self, _: str) -> Response:
@@ -135,7 +132,11 @@ class Conversation:
 
     async def _help(self, _: str) -> Response:
         rows = [(f"/{name}", summary) for name, (_, summary) in COMMANDS.items()]
-        rows += [(f"/{name}", one.summary) for name, one in self.engine.commands.added.items() if name not in COMMANDS]
+        rows += [
+            (f"/{name}", one.summary)
+            for name, one in self.service.engine.commands.added.items()
+            if name not in COMMANDS
+        ]
         return output.table([*rows, ("Alt-Enter", "Begin a new line."), ("Up, Ctrl-R", "Find an earlier message.")])
 
     async def _quit(self, _: str) -> Response:

@@ -131,7 +131,7 @@ class Screen:
     async def _hear(self, line: str) -> None:
         if (asked := self._conversation.asked) and not is_command(line):
             self._print(asking.cue(asked.pending) + line)
-            await asking.reply(self._conversation.engine, asked.turn, asked.pending, line)
+            await asking.reply(self._conversation.service, asked.turn, asked.pending, line)
             return
         match await self._conversation.hear(line):
             case Turn() as turn:
@@ -146,7 +146,7 @@ class Screen:
         while turn := await self._turns.get():
             self._turn, self._asides = turn, []
             self._print(f"> {turn.input}\n", "bold")
-            async with contextlib.aclosing(self._conversation.engine.events(turn.id)) as events:
+            async with contextlib.aclosing(self._conversation.service.events(turn.id)) as events:
                 async for event in events:
                     await self._show(event)
                     self._prompt.app.invalidate()
@@ -156,7 +156,7 @@ class Screen:
         if event.name == "text.delta":
             self._print_markdown(self._stream.add(event.data["text"]))
             return
-        self._turn = turn = await self._conversation.engine.turn(event.turn)
+        self._turn = turn = await self._conversation.service.turn(event.turn)
         stream, self._stream = self._stream, Stream()
         streamed = stream.text.strip()
         answer = self._after_asides(turn.answer.text, streamed) if event.name == "turn.ended" and turn.answer else None

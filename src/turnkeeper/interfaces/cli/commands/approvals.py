@@ -5,10 +5,9 @@ from typing import Annotated
 import typer
 
 from turnkeeper.commandline import flags, output, wording
-from turnkeeper.commandline.opening import open_store
+from turnkeeper.commandline.opening import open_records
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Approval
-from turnkeeper.store import approvals
 from turnkeeper.views import phrases
 
 command = typer.Typer()
@@ -18,8 +17,8 @@ command = typer.Typer()
 @flags.blocking
 async def list_approvals(limit: flags.Limit = None, as_json: flags.Json = False) -> None:
     """List what anybody has approved for always, newest first."""
-    async with open_store() as store:
-        found, _ = await store.read(approvals.newest, None, flags.how_many(limit, as_json))
+    async with open_records() as records:
+        found, _ = await records.approvals(flags.how_many(limit, as_json))
     flags.say_list(found, ("APPROVAL", "GIVEN", "USER", "ALLOWS"), _row, as_json)
 
 
@@ -33,6 +32,6 @@ async def revoke(
     approval: Annotated[str, typer.Argument(help="The approval's id.")], as_json: flags.Json = False
 ) -> None:
     """Forget a remembered approval, in every process at once."""
-    async with open_store() as store:
-        revoked = await store.write(approvals.revoke, approval)
+    async with open_records() as records:
+        revoked = await records.revoke(approval)
     output.say_either(revoked, f"Revoked the approval to {phrases.rule(revoked)}", as_json)

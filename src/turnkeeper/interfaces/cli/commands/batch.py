@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from turnkeeper.commandline import flags, output
-from turnkeeper.commandline.opening import open_engine
+from turnkeeper.commandline.opening import open_service
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import TurnOptions
@@ -26,8 +26,7 @@ from turnkeeper.interfaces.batch.prompts import PromptFile
 from turnkeeper.interfaces.batch.running import Batch
 from turnkeeper.interfaces.cli import foreground
 from turnkeeper.models.plain import conversation
-from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import views
+from turnkeeper.service.service import Service
 
 _OUR_LINE = re.compile(rb'\{"id":"(t_\w+)"')
 
@@ -51,14 +50,14 @@ async def command(
     if trajectories and trajectories.resolve() == out.resolve():
         raise InvalidInputError("--output and --trajectories name the same file. Give each its own.")
     endings = Counter[Reason]()
-    async with open_engine() as engine:
-        foreground.warn_if_unsandboxed(engine, options)
+    async with open_service("batch") as service:
+        foreground.warn_if_unsandboxed(service, options)
         out, trajectories = output.reachable(out), trajectories and output.reachable(trajectories)
-        batch = Batch(engine, str(out.resolve()), engine.builder.choose(options), concurrency, retry_failed)
+        batch = Batch(service, str(out.resolve()), service.engine.builder.choose(options), concurrency, retry_failed)
         with contextlib.ExitStack() as stack, Signals() as signals:
-            paths = [await _rewritable(engine, path) for path in (out, trajectories) if path]
+            paths = [await _rewritable(service, path) for path in (out, trajectories) if path]
             files = [stack.enter_context(path.open("wb")) for path in paths]
-            writing = asyncio.create_task(_write(engine, batch, prompts, total, files, endings))
+            writing = asyncio.create_task(_write(service, batch, prompts, total, files, endings))
             if await signals.during(writing):
                 writing.cancel()
             with contextlib.suppress(asyncio.CancelledError):
@@ -68,14 +67,14 @@ async def command(
     raise typer.Exit(128 + signals.last if signals.last else 0 if is_clean else 1)
 
 
-async def _rewritable(engine: Engine, path: Path) -> Path:
+async def _rewritable(service: Service, path: Path) -> Path:
     """It is written anew from the store, so it may hold nothing that the store lacks."""
     try:
         if path.is_file():  # noqa: ASYNC240 - nothing else is running yet
             with path.open("rb") as file:
                 for line in filter(bytes.strip, file):
                     if found := _OUR_LINE.match(line):
-                        await engine.store.read(views.number, found[1].decode())
+                        await service.check_exists(found[1].decode())
                     elif not b'{"id":"t_'.startswith(line[:9]) or line.endswith(b"\n"):  # a kill may cut the last one
                         raise NotFoundError
     except NotFoundError:
@@ -84,7 +83,7 @@ async def _rewritable(engine: Engine, path: Path) -> Path:
 
 
 async def _write(
-    engine: Engine, batch: Batch, prompts: PromptFile, total: int, files: Sequence[BinaryIO], endings: Counter[Reason]
+    service: Service, batch: Batch, prompts: PromptFile, total: int, files: Sequence[BinaryIO], endings: Counter[Reason]
 ) -> None:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
@@ -92,7 +91,7 @@ async def _write(
         async with contextlib.aclosing(batch.turns(prompts)) as turns:
             async for turn in turns:
                 assert turn.reason
-                records = [turn, await _trajectory(engine, turn)] if len(files) > 1 else [turn]
+                records = [turn, await _trajectory(service, turn)] if len(files) > 1 else [turn]
                 for file, record in zip(files, records, strict=True):
                     file.write(msgspec.json.encode(record) + b"\n")
                     file.flush()
@@ -100,9 +99,9 @@ async def _write(
                 bar.advance(shown)
 
 
-async def _trajectory(engine: Engine, turn: Turn) -> dict[str, object]:
+async def _trajectory(service: Service, turn: Turn) -> dict[str, object]:
     transcript = Transcript()
-    for entry in (await engine.store.read(views.record, turn.id)).entries:
+    for entry in (await service.record(turn.id)).entries:
         transcript.apply(entry)
     return {"id": turn.id, "status": turn.status, "reason": turn.reason, "messages": conversation(transcript.messages)}
 

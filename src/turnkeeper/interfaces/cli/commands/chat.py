@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 
 from turnkeeper.commandline import flags, output
-from turnkeeper.commandline.opening import open_engine
+from turnkeeper.commandline.opening import open_service
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError, TurnkeeperError
@@ -29,10 +29,10 @@ async def command(
 ) -> None:
     options = TurnOptions(model=model, max_steps=max_steps, agent=agent)
     has_screen = asking.can_ask() and os.isatty(1) and not Console().is_dumb_terminal
-    async with open_engine() as engine:
-        conversation = Conversation(engine, session, options, can_ask=asking.can_ask())
+    async with open_service() as service:
+        conversation = Conversation(service, session, options, can_ask=asking.can_ask())
         output.tell(f"Chatting with {conversation.model}. /help lists the commands.\n", dim=True)
-        foreground.warn_if_unsandboxed(engine, options)
+        foreground.warn_if_unsandboxed(service, options)
         with Signals() as signals:
             await (screen.converse if has_screen else _line_by_line)(conversation, signals)
         left = await conversation.open_turns()
@@ -58,7 +58,7 @@ async def _line_by_line(conversation: Conversation, signals: Signals) -> None:
             output.tell(str(error))
             continue
         if isinstance(response, Turn):
-            turn = await foreground.attend(conversation.engine, response.id, signals, quiet=False)
+            turn = await foreground.attend(conversation.service, response.id, signals, quiet=False)
             if turn.reason is None:
                 return
             foreground.report(turn)

@@ -1,17 +1,15 @@
 """`turnkeeper deliveries`."""
 
-import time
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from turnkeeper.commandline import flags, output, wording
-from turnkeeper.commandline.opening import open_store
+from turnkeeper.commandline.opening import open_records
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Outgoing
-from turnkeeper.store import deliveries
 
 command = typer.Typer()
 Status = StrEnum("Status", ["pending", "sending", "sent", "dead", "discarded"])
@@ -25,8 +23,8 @@ async def list_deliveries(
     as_json: flags.Json = False,
 ) -> None:
     """List deliveries, newest first."""
-    async with open_store() as store:
-        found, _ = await store.read(deliveries.listed, status and status.value, flags.how_many(limit, as_json))
+    async with open_records() as records:
+        found, _ = await records.deliveries(status and status.value, flags.how_many(limit, as_json))
     flags.say_list(
         found, ("DELIVERY", "QUEUED", "TARGET", "SESSION", "TURN", "STATUS", "TRIES", "ERROR"), _row, as_json
     )
@@ -49,11 +47,11 @@ async def retry(
     """Have the gateway try dead, pending or discarded deliveries now."""
     if bool(delivery) == (everything or target is not None):
         raise InvalidInputError("Give the deliveries' ids, or else --all or --target.")
-    async with open_store() as store:
+    async with open_records() as records:
         if delivery:
-            due = await store.write(deliveries.retry, list(dict.fromkeys(delivery)), time.time())
+            due = await records.retry(list(dict.fromkeys(delivery)))
         else:
-            due = await store.write(deliveries.retry_all, target, time.time())
+            due = await records.retry_all(target)
     if as_json:
         output.say_json(due[0] if delivery and len(delivery) == 1 else due)
     elif due:
@@ -69,8 +67,8 @@ async def discard(
     as_json: flags.Json = False,
 ) -> None:
     """Give deliveries up, so that those behind them go out."""
-    async with open_store() as store:
-        discarded = await store.write(deliveries.discard, list(dict.fromkeys(delivery)))
+    async with open_records() as records:
+        discarded = await records.discard(list(dict.fromkeys(delivery)))
     if as_json:
         output.say_json(discarded[0] if len(delivery) == 1 else discarded)
     else:

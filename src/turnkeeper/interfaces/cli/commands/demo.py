@@ -13,13 +13,12 @@ import typer
 
 from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import flags, output
-from turnkeeper.commandline.opening import open_store
+from turnkeeper.commandline.opening import open_records
 from turnkeeper.config.editing import write_model
 from turnkeeper.config.home import Home
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.text import count
 from turnkeeper.interfaces.cli import timeline
-from turnkeeper.store import views
 from turnkeeper.store.filters import TurnFilter
 
 _PROMPT = "Pay the invoice in invoice.txt."
@@ -60,9 +59,9 @@ async def command(console: Annotated[bool, typer.Option("--console", help="Show 
         output.say("\n3. A new worker goes on from the journal: turnkeeper resume\n")
         async with _worker(home, workspace, "resume") as worker:
             await worker.wait()
-        async with open_store(home) as store:
-            (turn,) = await store.read(views.turns, TurnFilter(), 1)
-            record = await store.read(views.record, turn.id)
+        async with open_records(home) as records:
+            (turn,) = await records.turns(TurnFilter(), 1)
+            record = await records.record(turn.id)
         output.say(f"\n4. What was recorded: turnkeeper turns show {turn.id}\n\n{timeline.draw(record)}")
         payments = len(ledger.read_text().splitlines())
     if (payments, turn.reason) != (1, Reason.ANSWERED):

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from turnkeeper.app.wiring import default_home, load_home
 from turnkeeper.commandline import flags, output
-from turnkeeper.commandline.opening import open_engine, open_store
+from turnkeeper.commandline.opening import open_engine, open_records
 from turnkeeper.config.providers import NoModelError
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, TurnkeeperError
@@ -15,9 +15,9 @@ from turnkeeper.core.text import count
 from turnkeeper.interfaces.server import check_settings
 from turnkeeper.sandbox.advice import described
 from turnkeeper.sandbox.sandbox import Kind
-from turnkeeper.store import audit, outbox, polling
+from turnkeeper.service.records import Records
 from turnkeeper.store.opening import vault_of
-from turnkeeper.store.protocol import Node, Store
+from turnkeeper.store.protocol import Node
 
 
 class Findings(Struct):
@@ -34,21 +34,21 @@ async def _check_store(found: Findings) -> None:
         home = load_home()
     except ConfigError:  # the other check reports it
         home = default_home()
-    async with open_store(home) as store:
-        found.problems += await store.damage() or await store.read(audit.problems)
-        found.warnings += filter(None, [store.warning])
+    async with open_records(home) as records:
+        found.problems += await records.problems()
+        found.warnings += filter(None, [records.warning])
         if home.settings.store.url:
-            await _check_nodes(found, store, vault_of(home).fingerprint())
-        if dead := (await store.read(outbox.unsent))["dead"]:
+            await _check_nodes(found, records, vault_of(home).fingerprint())
+        if dead := (await records.unsent())["dead"]:
             found.warnings.append(
                 f"{count(dead, 'delivery is', 'deliveries are')} dead. See `turnkeeper deliveries list`."
             )
-        for turn in await store.read(polling.abandoned):
+        for turn in await records.abandoned():
             found.warnings.append(f"Turn {turn} is open, and its process is gone. Resume it, or stop it.")
 
 
-async def _check_nodes(found: Findings, store: Store, fingerprint: str) -> None:
-    found.nodes += await store.nodes()
+async def _check_nodes(found: Findings, records: Records, fingerprint: str) -> None:
+    found.nodes += await records.nodes()
     for node in found.nodes:
         if node.key_fingerprint != fingerprint:
             advice = "Copy one secret.key to every node: what one seals, the others cannot open."

@@ -5,15 +5,14 @@ from typing import Annotated
 import typer
 
 from turnkeeper.commandline import flags, output
-from turnkeeper.commandline.opening import open_engine
+from turnkeeper.commandline.opening import open_service
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.core.entries import Accepted
 from turnkeeper.core.errors import DamageError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import asking, foreground
-from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import views
+from turnkeeper.service.service import Service
 
 
 @flags.blocking
@@ -22,11 +21,11 @@ async def command(
     as_json: flags.Json = False,
 ) -> None:
     turns: list[Turn] = []
-    async with open_engine() as engine:
+    async with open_service() as service:
         with Signals() as signals:
-            for one in await _wanted(engine, turn):
+            for one in await _wanted(service, turn):
                 if not signals.last:
-                    turns.append(await _resume(engine, one, signals, as_json))
+                    turns.append(await _resume(service, one, signals, as_json))
     turns = [await foreground.as_left(one) for one in turns]
     if as_json:
         output.say_json(turns[-1] if turn and turns else turns)
@@ -38,28 +37,28 @@ async def command(
     raise typer.Exit(max((foreground.exit_status(one, signals) for one in (turns[-1:] if turn else turns)), default=0))
 
 
-async def _wanted(engine: Engine, turn: str | None) -> list[Turn]:
+async def _wanted(service: Service, turn: str | None) -> list[Turn]:
     """Oldest first. A session's turns run in order, so a named one brings along those ahead of it."""
-    abandoned = [await engine.turn(one) for one in await engine.abandoned()]
+    abandoned = [await service.turn(one) for one in await service.abandoned()]
     if turn is None:
         return [one for one in abandoned if one.origin in ("cli", "library")]
-    named = await engine.turn(turn)
+    named = await service.turn(turn)
     earlier = abandoned[: abandoned.index(named)] if named in abandoned else []
     return [*(one for one in earlier if one.session == named.session), named]
 
 
-async def _resume(engine: Engine, turn: Turn, signals: Signals, quiet: bool) -> Turn:
+async def _resume(service: Service, turn: Turn, signals: Signals, quiet: bool) -> Turn:
     try:
-        record = await engine.store.read(views.record, turn.id)
+        record = await service.record(turn.id)
     except DamageError:  # it must not keep the others from going on
-        await engine.resume(turn.id, can_ask=False)
-        return await engine.turn(turn.id)
+        await service.resume(turn.id, can_ask=False)
+        return await service.turn(turn.id)
     if record.turn.reason:
         output.tell(f"Turn {turn.id} has ended already.", dim=True)
         return record.turn
-    await engine.resume(turn.id, can_ask=asking.can_ask())
+    await service.resume(turn.id, can_ask=asking.can_ask())
     if not quiet:
         output.tell(f"Turn {turn.id}: {one_line(turn.input, 80)}", dim=True)
     if isinstance(accepted := record.entries[0], Accepted):
-        foreground.warn_if_unsandboxed(engine, accepted.options)
-    return await foreground.attend(engine, turn.id, signals, quiet=quiet, after=str(len(record.entries) - 1))
+        foreground.warn_if_unsandboxed(service, accepted.options)
+    return await foreground.attend(service, turn.id, signals, quiet=quiet, after=str(len(record.entries) - 1))

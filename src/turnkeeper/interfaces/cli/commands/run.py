@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from turnkeeper.commandline import flags, output
-from turnkeeper.commandline.opening import open_engine
+from turnkeeper.commandline.opening import open_service
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError
@@ -41,11 +41,11 @@ def _standard_input(encoding: str | None) -> str:
 
 @flags.blocking
 async def _run(text: str, session: str | None, options: TurnOptions, as_json: bool) -> None:
-    async with open_engine() as engine:
-        foreground.warn_if_unsandboxed(engine, options)
+    async with open_service() as service:
+        foreground.warn_if_unsandboxed(service, options)
         with Signals() as signals:
-            submission = Submission(text=text, origin="cli", session=session, options=options, can_ask=asking.can_ask())
-            turn = await foreground.attend(engine, (await engine.submit(submission)).turn, signals, quiet=as_json)
+            submission = Submission(text=text, session=session, options=options, can_ask=asking.can_ask())
+            turn = await foreground.attend(service, (await service.submit(submission)).turn, signals, quiet=as_json)
         if turn.reason:  # closing waits for hooks, and a slow one must not delay the answer
             _print(turn, as_json)
     if turn.reason is None:

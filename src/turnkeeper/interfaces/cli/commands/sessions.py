@@ -10,15 +10,14 @@ import typer
 
 from turnkeeper.app.wiring import feature_rows
 from turnkeeper.commandline import flags, output, wording
-from turnkeeper.commandline.opening import open_store
+from turnkeeper.commandline.opening import open_records
 from turnkeeper.config.home import home_path
 from turnkeeper.core.text import count, fenced
 from turnkeeper.core.turns import Session
 from turnkeeper.features.board import queries
 from turnkeeper.sandbox.home import GuardedHome
-from turnkeeper.store import deletion, views
 from turnkeeper.views import phrases
-from turnkeeper.views.transcript import ShownMessage, transcript
+from turnkeeper.views.transcript import ShownMessage
 
 command = typer.Typer()
 Name = Annotated[str, typer.Argument(help="The session's name.")]
@@ -28,8 +27,8 @@ Name = Annotated[str, typer.Argument(help="The session's name.")]
 @flags.blocking
 async def list_sessions(limit: flags.Limit = None, as_json: flags.Json = False) -> None:
     """List sessions, the most recently used first."""
-    async with open_store() as store:
-        sessions, _ = await store.read(views.sessions, flags.how_many(limit, as_json))
+    async with open_records() as records:
+        sessions, _ = await records.sessions(flags.how_many(limit, as_json))
     flags.say_list(sessions, ("LAST USED", "TURNS", "OPEN", "SESSION"), _row, as_json)
 
 
@@ -63,9 +62,9 @@ def delete(session: Name, yes: Annotated[bool, typer.Option("--yes", "-y", help=
 
 @flags.blocking
 async def _describe(name: str) -> None:
-    async with open_store() as store:
-        session = await store.read(views.session, name)
-        unsent = await store.read(deletion.unsent_deliveries, name)
+    async with open_records() as records:
+        session = await records.session(name)
+        unsent = await records.unsent_of(name)
     task = " Its task goes with it." if name.startswith(queries.SESSION) else ""
     used = wording.local_time(session.updated_at)
     output.tell(f"The session {name} has {count(session.turns, 'turn')}, and was last used at {used}.{task}")
@@ -75,22 +74,22 @@ async def _describe(name: str) -> None:
 
 @flags.blocking
 async def _delete(session: str) -> None:
-    async with open_store() as store:
-        erased = await deletion.delete_session(store, session, feature_rows())
-        GuardedHome(home_path()).erase_tmp(erased.sessions)
-        if not erased.is_scrubbed:
+    async with open_records() as records:
+        deleted = await records.delete_session(session, feature_rows())
+        GuardedHome(home_path()).erase_tmp(deleted.sessions)
+        if not deleted.is_scrubbed:
             output.tell("Another process is reading the store, so the text lingers in its write-ahead log for now.")
-    for sentence in erased.kept:
+    for sentence in deleted.kept:
         output.tell(sentence)
-    if erased.unsent:
-        output.tell(f"Dropped {count(erased.unsent, 'message')} still waiting to be delivered.")
+    if deleted.unsent:
+        output.tell(f"Dropped {count(deleted.unsent, 'message')} still waiting to be delivered.")
     output.say(f"Deleted the session {session}.")
 
 
 @flags.blocking
 async def _print(session: str, render: Callable[[Sequence[ShownMessage]], Iterator[str]], as_json: bool) -> None:
-    async with open_store() as store:
-        messages = transcript(await store.read(views.records, session))
+    async with open_records() as records:
+        messages = await records.transcript(session)
     if as_json:
         output.say_json(messages)
     else:

@@ -5,12 +5,11 @@ from typing import Annotated
 import typer
 
 from turnkeeper.commandline import flags, output, wording
-from turnkeeper.commandline.opening import open_engine, open_store
+from turnkeeper.commandline.opening import open_records, open_service
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import timeline
-from turnkeeper.store import views
 from turnkeeper.store.filters import TurnFilter
 
 command = typer.Typer()
@@ -30,8 +29,8 @@ async def list_turns(
 ) -> None:
     """List turns, newest first."""
     wanted = TurnFilter(session, status and status.value, reason and reason.value, origin)
-    async with open_store() as store:
-        turns = await store.read(views.turns, wanted, flags.how_many(limit, as_json))
+    async with open_records() as records:
+        turns = await records.turns(wanted, flags.how_many(limit, as_json))
     flags.say_list(turns, ("TURN", "ACCEPTED", "SESSION", "STATUS", "MESSAGE"), _row, as_json)
 
 
@@ -43,20 +42,20 @@ def _row(turn: Turn) -> tuple[str, ...]:
 @flags.blocking
 async def show(turn: TurnId, as_json: flags.Json = False) -> None:
     """Draw a turn's timeline."""
-    async with open_store() as store:
+    async with open_records() as records:
         if as_json:
-            output.say_json(await store.read(views.turn, turn))
+            output.say_json(await records.turn(turn))
         else:
-            output.say(timeline.draw(await store.read(views.record, turn)))
+            output.say(timeline.draw(await records.record(turn)))
 
 
 @command.command()
 @flags.blocking
 async def stop(turn: TurnId, as_json: flags.Json = False) -> None:
     """Stop a turn, in whichever process it runs."""
-    async with open_engine() as engine:
-        await engine.stop(turn)
-        stopped = await engine.wait(turn, _STOP_SECONDS)
+    async with open_service() as service:
+        await service.stop(turn)
+        stopped = await service.wait(turn, _STOP_SECONDS)
     if as_json:
         output.say_json(stopped)
     elif stopped.reason:

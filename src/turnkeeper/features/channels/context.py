@@ -1,0 +1,77 @@
+"""One stored chat message, with what is known of its chat."""
+
+from collections.abc import Container
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnkeeper.core.entries import Pending, TurnOptions
+from turnkeeper.features.channels import queries
+from turnkeeper.features.channels.stored_message import StoredMessage
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
+from turnkeeper.store.protocol import Db
+from turnkeeper.store.submission import Busy
+
+
+class Waiting(NamedTuple):
+    turn: str
+    pending: Pending
+    is_theirs: bool  # the turn is the sender's own
+
+
+class ChatContext(Struct, frozen=True):
+    engine: Engine
+    channel: str
+    busy: Busy
+    usual: TurnOptions  # the channel's
+    session: str  # also the target that replies go to
+    message: StoredMessage
+    rows: tuple[int, ...]  # its pieces in the inbox
+    received_at: float
+    commands: Container[str]  # those that a reply may name
+
+    @property
+    def service(self) -> Service:
+        """Acts as the sender, confined to this chat."""
+        return Service(self.engine, Principal(self.channel, self.message.sender.user, self.session))
+
+    @property
+    def sender(self) -> str:
+        """As the store names the sender of a turn."""
+        return f"{self.channel}:{self.message.sender.user}"
+
+    @property
+    def now(self) -> float:
+        return self.engine.clock.now()
+
+    @property
+    def written_at(self) -> float:
+        """At the earliest. The platform's clock may differ from ours, so it counts only for what was caught up."""
+        if self.message.was_missed and self.message.sent_at is not None:
+            return min(self.received_at, self.message.sent_at)
+        return self.received_at
+
+    async def recall(self, db: Db, what: str) -> str | None:
+        return await queries.recall(db, self.channel, f"{what} {self.session}")
+
+    async def remember(self, db: Db, what: str, value: str | None) -> None:
+        await queries.remember(db, self.channel, f"{what} {self.session}", value)
+
+    def options(self, model: str | None) -> TurnOptions:
+        return replace(self.usual, model=model or self.usual.model, user=self.sender)
+
+    async def pending(self, db: Db) -> Waiting | None:
+        """The turn that was waiting when this message was written."""
+        for turn in (await queries.open_turns(db, self.session))[:1]:
+            if (since := await queries.waiting_since(db, turn.id)) is not None and self._is_later_than(since):
+                pending = (await self.service.within(db).turn(turn.id)).pending
+                return Waiting(turn.id, pending, turn.sender == self.sender) if pending else None
+        return None
+
+    def _is_later_than(self, instant: float) -> bool:
+        if self.received_at <= self.now < instant:  # the clock has been set back since, perhaps while nothing ran
+            return not self.message.was_missed
+        return instant <= min(self.received_at, self.written_at + 1)  # a platform may count whole seconds

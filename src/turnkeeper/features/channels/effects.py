@@ -1,0 +1,125 @@
+"""What a chat message comes to, as values, and the one transaction that applies them."""
+
+import contextlib
+from collections.abc import Awaitable, Callable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnkeeper.core.endings import Reason
+from turnkeeper.core.entries import Exposure
+from turnkeeper.core.errors import NotFoundError
+from turnkeeper.core.messages import User
+from turnkeeper.core.preambles import lateness
+from turnkeeper.core.turns import Decision
+from turnkeeper.features.channels import queries
+from turnkeeper.features.channels.chats import as_typed
+from turnkeeper.features.channels.context import ChatContext
+from turnkeeper.features.channels.requests import shown_approval
+from turnkeeper.store import outbox
+from turnkeeper.store.protocol import Db
+from turnkeeper.store.submission import Busy, Submission
+
+_LATE = 600  # seconds between the writing of a message and its handling, as after an outage
+
+
+class Submit(Struct, frozen=True):
+    said: User
+    busy: Busy
+    context: str = ""
+
+
+class Decide(Struct, frozen=True):
+    turn: str
+    pending: str
+    decision: Decision
+
+
+class Reply(Struct, frozen=True):
+    text: str
+
+
+class Stop(Struct, frozen=True):
+    """Stop every open turn of the chat."""
+
+
+class Reset(Struct, frozen=True):
+    """Begin a new history, and stop the turns of the old one."""
+
+
+class SetModel(Struct, frozen=True):
+    name: str | None
+
+
+class CompactNext(Struct, frozen=True):
+    """Compact the history before the next message is answered."""
+
+
+class Revoke(Struct, frozen=True):
+    approval: str
+
+
+Effect = Submit | Decide | Reply | Stop | Reset | SetModel | CompactNext | Revoke
+# What a message means may depend on the store: a "yes" approves only while a request waits. This only reads.
+Reading = Callable[[Db, ChatContext], Awaitable[Sequence[Effect]]]
+
+
+async def handle(db: Db, chat: ChatContext, meaning: Sequence[Effect] | Reading) -> None:
+    """Mark a message as handled and apply its effects, all in one transaction, so that they happen exactly once."""
+    if await queries.mark_handled(db, chat.rows):
+        await db.lock(chat.session)
+        for effect in await meaning(db, chat) if callable(meaning) else meaning:
+            await apply(db, chat, effect)
+
+
+async def apply(db: Db, chat: ChatContext, effect: Effect) -> None:
+    service = chat.service.within(db)
+    match effect:
+        case Submit():
+            await service.admit(await _submission(db, chat, effect))
+            await chat.remember(db, "compact", None)
+        case Decide():
+            await service.decide(effect.turn, effect.pending, effect.decision)
+        case Reply():
+            await outbox.add_note(db, [chat.session], as_typed(effect.text, chat.channel, chat.commands), chat.now)
+        case Stop():
+            await _stop_all(db, chat, Reason.USER_STOP)
+        case Reset():
+            with contextlib.suppress(NotFoundError):  # The chat has no turn yet.
+                await service.reset(chat.session)
+            await _stop_all(db, chat, Reason.SESSION_RESET)
+            await chat.remember(db, "compact", None)
+        case SetModel():
+            await chat.remember(db, "model", effect.name)
+        case CompactNext():
+            await chat.remember(db, "compact", "asked")
+        case Revoke():
+            revoked = shown_approval(await service.revoke(effect.approval), chat.message.sender)
+            await apply(db, chat, Reply(f"Revoked. I no longer have your approval to:\n{revoked}"))
+
+
+async def _stop_all(db: Db, chat: ChatContext, reason: Reason) -> None:
+    for turn in await queries.open_turns(db, chat.session):
+        await chat.service.within(db).stop(turn.id, reason)
+
+
+async def _submission(db: Db, chat: ChatContext, effect: Submit) -> Submission:
+    message, context = chat.message, effect.context
+    if chat.now - chat.written_at > _LATE:
+        context = "\n".join(filter(None, (lateness(chat.written_at, chat.service.engine.zone()), context)))
+    submission = Submission(
+        text=effect.said.text,
+        images=effect.said.images,
+        context=context,
+        session=chat.session,
+        options=chat.usual,
+        sender=message.sender,
+        deliver=(chat.session,),
+        exposure=Exposure(outside=bool(message.forwards or (message.replied_to and not message.replied_to.is_ours))),
+        can_ask=True,
+        busy=effect.busy,
+        due_at=chat.written_at,
+        compact=await chat.recall(db, "compact") is not None,
+    )
+    # The chat's own model is not checked: if it no longer works, the turn ends with the reason.
+    return replace(chat.service.checked(submission), options=chat.options(await chat.recall(db, "model")))

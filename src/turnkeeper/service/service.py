@@ -1,0 +1,186 @@
+"""The half of the service that needs an engine: admitting, following, stopping and deciding turns."""
+
+import asyncio
+import contextlib
+import copy
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import Concatenate, Self
+
+from msgspec.structs import replace
+
+from turnkeeper.core.endings import Reason
+from turnkeeper.core.entries import Accepted
+from turnkeeper.core.errors import ClosedError, ConflictError, DamageError, InvalidInputError, TurnkeeperError
+from turnkeeper.core.text import clean
+from turnkeeper.core.turns import Decision, Turn
+from turnkeeper.runtime import rescue
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.records import Records
+from turnkeeper.store import admission, requests, sdk_retries, views
+from turnkeeper.store.protocol import Db, P, T, Transaction
+from turnkeeper.store.submission import Admitted, Submission
+from turnkeeper.views import events
+
+_LONGEST_SESSION_NAME = 256
+
+
+class Service(Records):
+    def __init__(self, engine: Engine, principal: Principal, check_open: Callable[[], None] = lambda: None) -> None:
+        """`check_open` raises if no new message is to be taken, as in a shutdown."""
+        super().__init__(engine.store, engine.clock, principal)
+        self.engine, self._check_open = engine, check_open
+
+    def within(self, db: Db) -> Self:
+        """The same service inside the caller's transaction, so that a turn commits together with a feature's rows."""
+        inner = copy.copy(self)
+        inner._db = _Joined(db)
+        return inner
+
+    async def submit(self, submission: Submission) -> Admitted:
+        """Check a message and admit it. Returns once it is durable."""
+        checked = await self._checked_or_known(submission)
+        return checked if isinstance(checked, Admitted) else await self.admit(checked)
+
+    async def submit_and_show(self, submission: Submission) -> tuple[Admitted, Turn]:
+        """Like `submit`, and reads the turn in the same transaction, so an error means that nothing was accepted."""
+
+        async def both(db: Db) -> tuple[Admitted, Turn]:
+            admitted = checked if isinstance(checked, Admitted) else await self.within(db).admit(checked)
+            return admitted, await views.turn(db, admitted.turn)
+
+        checked = await self._checked_or_known(submission)
+        return await (self._db.read(both) if isinstance(checked, Admitted) else self._db.write(both))
+
+    def admit(self, submission: Submission) -> Awaitable[Admitted]:
+        """Admit without checks, as for saved work: if its agent can no longer be made, the turn ends and says so."""
+        submission = replace(submission, origin=self.principal.origin)
+        return self._for_session(submission.session).write(admission.admit, submission, self._clock.now())
+
+    def checked(self, submission: Submission) -> Submission:
+        """Raises InvalidInputError, or ConfigError if the settings cannot make the agent."""
+        if not submission.text.strip() and not submission.images:
+            raise InvalidInputError("The message is empty. Say what the agent is to do.")
+        engine, on_gateway = self.engine, submission.on_gateway or self.engine.is_gateway
+        return replace(
+            submission,
+            text=clean(submission.text),
+            context=clean(submission.context),
+            zone=submission.zone or engine.zone(),
+            session=None if submission.session is None else session_name(submission.session),
+            key=submission.key and clean(submission.key),
+            options=engine.builder.choose(submission.options),
+            deliver=submission.deliver and engine.targets.resolve(submission.deliver),
+            on_gateway=on_gateway,
+            observed=engine.observers.follow_turns and not on_gateway,
+            max_queued=engine.home.settings.server.max_queued,
+        )
+
+    async def _checked_or_known(self, submission: Submission) -> Submission | Admitted:
+        """A refusal would be untrue of a message that was accepted before a shutdown or a change of settings."""
+        try:
+            submission = self.checked(submission)
+            self._check_open()
+        except TurnkeeperError:
+            db, sent = self._for_session(submission.session), replace(submission, origin=self.principal.origin)
+            look = db.write if sent.is_retry and not sent.key else db.read
+            with contextlib.suppress(ConflictError, UnicodeError):  # Unchecked, it may not be spelled as it was stored.
+                if (sent.key or sent.is_retry) and (
+                    first := await look(admission.sent_before, sent, self._clock.now())
+                ):
+                    return Admitted(first, is_new=False)
+            raise
+        return submission
+
+    async def wait(self, turn: str, timeout: float | None = None) -> Turn:
+        """The turn once it has ended or waits for a person; after `timeout`, as it stands."""
+        return await self._once(views.at_rest, turn, timeout) or await self.turn(turn)
+
+    async def ended(self, turn: str, timeout: float | None = None) -> Turn | None:
+        """The turn once it has ended, or None if it is still open after `timeout`."""
+        return await self._once(views.ended, turn, timeout)
+
+    async def _once(self, view: Transaction[[str], Turn | None], turn: str, timeout: float | None) -> Turn | None:
+        db, settled = await self._for_turn(turn), self.engine.settled
+        with settled.watch(turn) as changed, contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while not (found := await db.read(view, turn)):
+                    if settled.closed and not changed.is_set():
+                        raise ClosedError(turn)
+                    await changed.wait()
+                    changed.clear()
+                return found
+        return None
+
+    def events(
+        self, turn: str, after: str | None = None, *, text_only: bool = False
+    ) -> AsyncGenerator[events.Event, None]:
+        self._for_operator()
+        return events.follow(self.engine.services, turn, after, text_only)
+
+    async def stop(self, turn: str, reason: Reason = Reason.USER_STOP) -> None:
+        await self._write_or_end(requests.stop, turn, reason, self._clock.now())
+
+    def stop_by_key(self, key: str) -> Awaitable[None]:
+        return self._for_operator().write(admission.stop_by_key, self.principal.origin, key, self._clock.now())
+
+    async def decide(self, turn: str, pending: str, decision: Decision) -> None:
+        """Anybody in a session may stop its turns, but only a turn's sender or the operator may decide for it."""
+        db, sender = await self._for_turn(turn), self.principal.name
+        if sender and not await db.read(views.is_within, turn, None, sender):
+            raise ConflictError("Only the person whose message it is may decide this.")
+        if db is self._store:  # A caller that has begun a transaction has done this before.
+            await self.engine.follow_the_clock()
+        decision = replace(decision, answer=decision.answer and clean(decision.answer).strip())
+        await self._write_or_end(requests.decide, turn, pending, decision, self._clock.now())
+
+    async def _write_or_end(
+        self, request: Callable[Concatenate[Db, str, P], Awaitable[None]], turn: str, *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        if (db := await self._for_turn(turn)) is self._store:
+            await rescue.or_end(self.engine.services, request, turn, *args, **kwargs)
+        else:
+            await db.write(request, turn, *args, **kwargs)
+
+    async def resume(self, turn: str, *, can_ask: bool) -> None:
+        """Take over a turn whose process is gone."""
+        try:
+            record = await self.record(turn)
+        except DamageError:  # It cannot go on, and must not stay open.
+            if turn in await self.abandoned():
+                await self.stop(turn, Reason.STORE_DAMAGED)
+            return
+        if record.turn.reason is None and isinstance(accepted := record.entries[0], Accepted):
+            self.engine.builder.check(accepted.options)  # A missing key is no reason to end a turn that could go on.
+        await self._for_operator().write(requests.adopt, turn, can_ask, self._clock.now())
+
+    def reset(self, session: str) -> Awaitable[None]:
+        origin, user = self.principal.origin, self.principal.user
+        return self._for_session(session).write(requests.reset, session, self._clock.now(), origin=origin, user=user)
+
+    def hang_up(self, turn: str) -> Awaitable[None]:
+        """Record that a caller with no idempotency key has left, so that its retry can find the turn."""
+        return self._for_operator().write(sdk_retries.hang_up, turn)
+
+    async def add_receipt(self, turn: str, *, is_first_try: bool) -> None:
+        """Record that such a caller is about to get the ending, so that no later request is matched to the turn."""
+        if not is_first_try or await self._for_operator().read(sdk_retries.needs_receipt, turn):
+            await self._for_operator().write(sdk_retries.add_receipt, turn)
+
+
+class _Joined:
+    """Runs reads and writes as parts of a transaction that is already open."""
+
+    def __init__(self, db: Db) -> None:
+        self._db = db
+
+    async def read(self, transaction: Transaction[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await transaction(self._db, *args, **kwargs)
+
+    write = read
+
+
+def session_name(name: str) -> str:
+    if not name.strip() or len(name) > _LONGEST_SESSION_NAME or not name.isprintable():
+        raise InvalidInputError(f"A session's name is 1 to {_LONGEST_SESSION_NAME} printable characters.")
+    return name
