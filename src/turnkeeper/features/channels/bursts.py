@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from turnkeeper.features.channels.adapters.protocol import Incoming
-from turnkeeper.features.channels.commands import typed_in
+from turnkeeper.features.channels.chats import typed_in
 from turnkeeper.features.channels.queries import Received
 from turnkeeper.features.channels.stored_message import StoredMessage
 from turnkeeper.runtime.commands import verdict_in

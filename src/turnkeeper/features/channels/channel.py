@@ -13,8 +13,7 @@ from turnkeeper.core.turns import instant
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Incoming, Platform
 from turnkeeper.features.channels.bursts import Grouping, first_burst, pause_after
-from turnkeeper.features.channels.chats import Chat
-from turnkeeper.features.channels.commands import typed_in
+from turnkeeper.features.channels.chats import Chat, typed_in
 from turnkeeper.features.channels.inbound import InboundHandler
 from turnkeeper.features.channels.previews import Previews
 from turnkeeper.features.channels.settings import ChannelSettings

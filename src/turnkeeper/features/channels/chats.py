@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import one_line
+from turnkeeper.runtime.commands import Typed, command_in
 
 # The patterns of a chat and of a thread, and an example.
 _FORMS = {
@@ -14,6 +15,7 @@ _FORMS = {
     "slack": (r"[A-Z][A-Z0-9]+", r"\d+\.\d+", "C0123456789:1700000000.000100"),
     "matrix": (r"![^\s]+?", r"\$\S+", "!room:example.org"),
 }
+ALIASES = {"reset": "new", "start": "help"}
 _ANY_FORM = (r"[^\s:]+", r"[^\s:]+", "chat")
 _KEEP_THE_SLASH = ("slack", "matrix")  # their clients take a message that begins with one for a command of their own
 _BLOCK_OR_COMMAND = re.compile(r"(?ms)^(`{3,})\n.*?\n\1$|(?<![\w/.~<>-])/(?P<name>[\w-]+)(?![\w/-])")
@@ -34,6 +36,10 @@ def parse(channel: str, address: str) -> Chat:
     raise InvalidInputError(
         f'"{one_line(address, 80)}" is not a chat on {channel}. Write it as in {channel}:{example}.'
     )
+
+
+def typed_in(text: str) -> Typed | None:
+    return command_in(text.strip(), ALIASES)
 
 
 def with_slash(text: str) -> str:

@@ -17,22 +17,17 @@ from turnkeeper.features.channels.effects import (
     Submit,
 )
 from turnkeeper.features.channels.replies import verdict
-from turnkeeper.runtime.commands import Typed, approval_with, command_in, denial_with
+from turnkeeper.runtime.commands import approval_with, denial_with
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
 from turnkeeper.views.phrases import spending
 
-ALIASES = {"reset": "new", "start": "help"}
 _TURNS_COUNTED = 1000
 
 
 class Command(NamedTuple):
     summary: str
     run: Callable[[Db, ChatContext, str], Awaitable[list[Effect]]] | None = None  # None if it acts outside the store
-
-
-def typed_in(text: str) -> Typed | None:
-    return command_in(text.strip(), ALIASES)
 
 
 async def _stop(db: Db, chat: ChatContext, _: str) -> list[Effect]:

@@ -16,8 +16,8 @@ from turnkeeper.features.channels import effects, queries, replies
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Platform
 from turnkeeper.features.channels.attachments import Unpacker
 from turnkeeper.features.channels.bursts import Burst
-from turnkeeper.features.channels.chats import Addresses
-from turnkeeper.features.channels.commands import ALIASES, COMMANDS, typed_in
+from turnkeeper.features.channels.chats import ALIASES, Addresses, typed_in
+from turnkeeper.features.channels.commands import COMMANDS
 from turnkeeper.features.channels.composing import Composed, Composer
 from turnkeeper.features.channels.context import ChatContext
 from turnkeeper.features.channels.effects import (

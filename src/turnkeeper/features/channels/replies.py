@@ -16,8 +16,7 @@ from turnkeeper.features.channels.effects import (
     Reply,
     Submit,
 )
-from turnkeeper.features.channels.requests import is_an_approval, is_request, rules_text
-from turnkeeper.features.channels.transport import choices_of
+from turnkeeper.features.channels.requests import choices_of, is_an_approval, is_request, rules_text
 from turnkeeper.runtime.commands import decision_in, verdict_in
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy

@@ -64,3 +64,8 @@ def shown_approval(approval: Approval, reader: Sender) -> str:
     if reader.chat_type != "dm" and approval.kind in ("command", "unsandboxed", "call"):
         approval = replace(approval, value=re.sub(r"(?s)[^\w./-].*", " …", approval.value))
     return rules_text([approval])
+
+
+def choices_of(pending: Pending) -> list[str]:
+    choices = pending.arguments.get("choices")
+    return [str(choice) for choice in choices] if pending.kind == "question" and isinstance(choices, list) else []

@@ -9,9 +9,9 @@ from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import one_line
 from turnkeeper.delivery.transport import OutboundMessage, SendError
 from turnkeeper.features.channels.adapters.protocol import Button, Platform
-from turnkeeper.features.channels.chats import Chat, as_typed, parse
-from turnkeeper.features.channels.commands import ALIASES, COMMANDS
-from turnkeeper.features.channels.requests import REPEAT, request_text
+from turnkeeper.features.channels.chats import ALIASES, Chat, as_typed, parse
+from turnkeeper.features.channels.commands import COMMANDS
+from turnkeeper.features.channels.requests import REPEAT, choices_of, request_text
 from turnkeeper.features.channels.splitting import split
 
 T = TypeVar("T")
@@ -76,11 +76,6 @@ class ChatTransport:
             if error.retry_after:
                 self._held_until[chat.id] = time.monotonic() + error.retry_after
             raise
-
-
-def choices_of(pending: Pending) -> list[str]:
-    choices = pending.arguments.get("choices")
-    return [str(choice) for choice in choices] if pending.kind == "question" and isinstance(choices, list) else []
 
 
 def _buttons(pending: Pending) -> list[Button]:
