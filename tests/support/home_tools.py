@@ -33,4 +33,4 @@ async def runtime(site):
 @pytest.fixture
 def prepare(runtime, site):
     context = Context(site.workspace, "s", "t", "c", output_cap=CAP)
-    return lambda tool, **arguments: runtime._engine.builder.tools[tool].prepare(arguments, context)
+    return lambda tool, **arguments: runtime._service.engine.builder.tools[tool].prepare(arguments, context)

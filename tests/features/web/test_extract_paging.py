@@ -16,7 +16,7 @@ async def extract(site):
 
         async def extract(**arguments):
             context = Context(site.workspace, "s", "t", "c", output_cap=CAP)
-            output = await runtime._engine.builder.tools["web_extract"].prepare(arguments, context).run()
+            output = await runtime._service.engine.builder.tools["web_extract"].prepare(arguments, context).run()
             assert len(output.text.encode()) <= CAP
             return output.text
 
