@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.provider import call, calls
 
-SKILL = "---\nname: deploy\ndescription: 'Use when: shipping. Not for #drafts'\n---\nRun the checks first.\n"
+SKILL = "---\nname: deploy\ndescription: Use when: shipping. Not for #drafts\n---\nRun the checks first.\n"
 
 
 async def test_skills_are_listed_by_name_and_loaded_on_demand(site, run):
@@ -51,22 +51,25 @@ async def test_skills_in_folders_of_one_name_are_told_apart(site, run):
 
 
 @pytest.mark.parametrize("name", ['name: "deploy"', "name: deploy  # as in the folder", "# no name"])
-async def test_a_quoted_description_is_whole_however_the_name_is_written(site, run, name):
+async def test_a_colon_in_a_description_is_text_however_the_name_is_written(site, run, name):
     site.write("skills/deploy/SKILL.md", SKILL.replace("name: deploy", name))
     system, _, _ = await run()
     assert "- deploy: Use when: shipping. Not for #drafts" in system
 
 
-async def test_text_that_yaml_reads_differently_without_quotes_is_named_with_the_fix(site, run):
-    site.write("skills/colon/SKILL.md", "---\ndescription: Use when: shipping.\n---\n")
-    site.write("skills/hash/SKILL.md", "---\nname: 007\ndescription: Not for #drafts\n---\n")
+async def test_prose_and_other_programs_fields_need_not_be_valid_yaml(site, run):
+    site.write(
+        "skills/a/SKILL.md", '---\nhint: [x] [y]\ntags:\n- a: b: c\ndescription: Use when: it\'s "late" 🌙\n---\n'
+    )
+    site.write("skills/b/SKILL.md", "---\nname: 007 # a comment\ndescription: >\n  Folded\n\n  lines\nv: 1\n---\n")
+    site.write("skills/c/SKILL.md", "---\nv: 1\ndescription: 'Unclosed: it's\n---\n")
     system, _, warnings = await run()
-    assert re.search(r"skipped.*colon/SKILL.md: not valid YAML at line 2.*Put quotes", warnings)
-    assert "- 007: Not for" in system and re.search(r"hash/SKILL.md: .*YAML comment. Put quotes", warnings)
+    assert '- a: Use when: it\'s "late" 🌙' in system and "- 007: Folded lines" in system
+    assert re.search(r"skipped.*c/SKILL.md: not valid YAML at line 3", warnings)
 
 
 async def test_a_pasted_no_break_space_is_named(site, run):
-    site.write("skills/deploy/SKILL.md", SKILL.replace("description: 'Use when: ", "description:\xa0'Use when "))
+    site.write("skills/deploy/SKILL.md", SKILL.replace("description: Use when: ", "description:\xa0Use when "))
     assert "no-break spaces" in (await run())[2]
 
 

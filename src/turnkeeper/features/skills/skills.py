@@ -1,6 +1,7 @@
 """`skills/[CATEGORY/]NAME/SKILL.md`. The model sees names and descriptions, and loads a body on demand."""
 
 import functools
+import json
 import logging
 import os
 import re
@@ -22,6 +23,9 @@ log = logging.getLogger(__name__)
 
 FILE = "SKILL.md"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+# People write these fields as prose, which YAML refuses at ": " and cuts at " #". Other fields are not ours to judge.
+_UNQUOTED = re.compile(r"""(?im)^(description: +|name: +(?!.* #))([^\s"'|>\[{&*!%@`#].*)\n(?!\s*^[ \t]+\S)""")
+_OTHER_FIELD = re.compile(r"(?im)^(?!name:|description:)[\w-]+:.*\n(?:[ \t-].*\n|\n)*")
 _DEEPEST = 4
 _LONGEST_LISTING = 3000  # characters of the system prompt
 _HEADING = "Skills. If one fits the task, load it with skill_view before you begin:"
@@ -37,11 +41,11 @@ def described(text: str, file: Path) -> Skill:
     """The skill that the front matter of `text` describes. Raises ConfigError."""
     if (front := _FRONT_MATTER.match(text)) is None:
         raise error_in(file, "it does not begin with front matter between lines of ---.")
-    fields = {key.lower(): value for key, value in parse_mapping(front[1], file, 2, only_text=True).items()}
+    ours = _OTHER_FIELD.sub(lambda field: "\n" * field[0].count("\n"), front[1])  # Errors keep their line numbers.
+    quoted = _UNQUOTED.sub(lambda field: f"{field[1]}{json.dumps(field[2], ensure_ascii=False)}\n", ours)
+    fields = {key.lower(): value for key, value in parse_mapping(quoted, file, 2, only_text=True).items()}
     if not isinstance(description := fields.get("description"), str) or not description.strip():
         raise error_in(file, "its front matter has no description.")
-    if f"{description} #" in front[1]:
-        log.warning('%s: its description ends at " #", which starts a YAML comment. Put quotes around it.', file)
     name = str(fields.get("name") or file.parent.name)
     return Skill(one_line(clean(name), 100), one_line(clean(description), 1000), file)
 
