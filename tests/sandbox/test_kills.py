@@ -13,6 +13,7 @@ import pytest
 import turnkeeper
 from tests.sandbox.conftest import PRIVATE, only_bubblewrap
 from tests.support.gateway import until
+from turnkeeper.sandbox.records import Records
 from turnkeeper.testing import ScriptedModel
 
 AGENT = """
@@ -128,3 +129,10 @@ async def test_a_hidden_link_is_put_back_whatever_has_happened_since(user):
     await (bench := user.bench()).sandbox.recover()
     assert PRIVATE not in (await bench.sh("cat dotfiles/ssh/key"))["output"]
     assert (user.folder / ".ssh").is_symlink()
+
+
+def test_a_record_that_its_owner_has_yet_to_lock_is_not_taken_for_abandoned(tmp_path):
+    (tmp_path / "new").touch()
+    (tmp_path / "left").write_text("[1]")
+    assert [state for state, _ in Records(str(tmp_path)).abandoned(list)] == [[1]]
+    assert [file.name for file in tmp_path.iterdir()] == ["new"]

@@ -47,6 +47,8 @@ class Records:
         for path in (entry.path for entry in entries(self._folder) if entry.path not in own):
             with contextlib.suppress(OSError), open(path, "rb") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if not os.fstat(file.fileno()).st_size:  # Its owner has only just made it, and is about to lock it.
+                    continue
                 with contextlib.suppress(ValueError):  # a partly written record; the previous one still exists
                     if os.path.exists(path):  # otherwise its owner has just deleted it
                         yield msgspec.convert(json.load(file), kind), os.fstat(file.fileno()).st_mtime_ns
