@@ -1,7 +1,7 @@
 """The list of features, and a home, an engine and a gateway that have them all."""
 
-import functools
 import importlib
+from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -33,14 +33,13 @@ FEATURES = (
 )
 
 
-@functools.cache
-def features(names: tuple[str, ...] = FEATURES) -> list[Feature]:
-    return [importlib.import_module(f"turnkeeper.features.{name}.feature").FEATURE for name in names]
+def features(names: Sequence[str] = ()) -> list[Feature]:
+    """The features with these names, or all of them."""
+    return [importlib.import_module(f"turnkeeper.features.{name}.feature").FEATURE for name in names or FEATURES]
 
 
-@functools.cache
 def schema() -> type[Settings]:
-    return with_sections(section for feature in features() for section in feature.settings)
+    return with_sections(*(section for feature in features() for section in feature.settings))
 
 
 def feature_rows() -> list[FeatureRows]:
@@ -62,7 +61,7 @@ def new_engine(
     model: ScriptedModel | None = None,
     clock: Clock | None = None,
     is_gateway: bool = False,
-    names: tuple[str, ...] = FEATURES,
+    names: Sequence[str] = (),
 ) -> Engine:
     """Every interface gets its engine here, so they all behave alike."""
     engine = Engine(home, model=model, clock=clock, is_gateway=is_gateway, feature_rows=feature_rows)
@@ -73,7 +72,7 @@ def new_engine(
     return engine
 
 
-def add_to_gateway(gateway: "Gateway", names: tuple[str, ...] = FEATURES) -> None:
+def add_to_gateway(gateway: "Gateway", names: Sequence[str] = ()) -> None:
     for feature in features(names):
         gateway.api.add(*feature.routes(gateway))
         gateway.leader_tasks |= feature.leader_tasks(gateway)

@@ -1,6 +1,6 @@
 """The tables of `config.toml` that no feature owns. The string under a key is its line in docs/configuration.md."""
 
-from collections.abc import Iterable
+import functools
 from typing import Any, cast
 
 from msgspec import defstruct, field
@@ -35,7 +35,8 @@ class Settings(Table, frozen=True):
     """The delivery target `webhook:NAME`."""
 
 
-def with_sections(sections: Iterable[Section[Any]]) -> type[Settings]:
+@functools.cache
+def with_sections(*sections: Section[Any]) -> type[Settings]:
     """The whole schema: these tables, and those that features declare."""
     fields = [(one.key, one.kind, field(default_factory=one.kind)) for one in sections]
     return cast(type[Settings], defstruct("Settings", fields, bases=(Settings,), frozen=True))
