@@ -18,7 +18,7 @@ class Command(NamedTuple):
     """`turnkeeper NAME`. Its module is imported only when the command runs."""
 
     name: str
-    module: str  # has a `command`: a function, or a `typer.Typer` for a group of subcommands
+    module: str  # has a `command`: a function (it may be async), or a `typer.Typer` for a group of subcommands
     summary: str
 
 

@@ -1,15 +1,12 @@
 """What several commands' signatures share."""
 
-import asyncio
-import functools
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Annotated, Any, ParamSpec, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Annotated, TypeVar
 
 import typer
 
 from turnkeeper.commandline import output
 
-P = ParamSpec("P")
 T = TypeVar("T")
 _LARGEST = 2**31 - 1
 _TABLE_ROWS = 20
@@ -29,16 +26,6 @@ Targets = Annotated[list[str] | None, typer.Option(metavar="TARGET", help="Such 
 MaxSteps = Annotated[int | None, typer.Option(min=1, metavar="N", help="The limit of steps in a turn.")]
 
 
-def blocking(command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
-    """Lets a command be written as a coroutine."""
-
-    @functools.wraps(command)
-    def run(*args: P.args, **kwargs: P.kwargs) -> None:
-        asyncio.run(command(*args, **kwargs))
-
-    return run
-
-
 def how_many(limit: int | None, as_json: bool) -> int:
     return min(limit or (_LARGEST if as_json else _TABLE_ROWS), _LARGEST)
 
@@ -49,6 +36,6 @@ def say_list(records: Sequence[T], header: Sequence[str], row: Callable[[T], Seq
     elif records:
         output.say(output.table([header, *map(row, records)]))
         if len(records) == _TABLE_ROWS:
-            output.tell("There may be more: raise --limit.", dim=True)
+            output.note("There may be more: raise --limit.", dim=True)
     else:
-        output.tell("There are none.")
+        output.note("There are none.")

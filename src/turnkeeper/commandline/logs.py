@@ -39,7 +39,7 @@ class _File(RotatingFileHandler):
 
 class _Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        output.tell(self.format(record))
+        output.note(self.format(record))
 
 
 class _Sentence(logging.Formatter):
@@ -67,7 +67,7 @@ def logging_to(home: Home, *, as_service: bool = False) -> Iterator[None]:
         file.parent.mkdir(mode=0o700, exist_ok=True)
         formats[_File(file, "a", _FILE_BYTES, _OLD_FILES, "utf-8")] = _JsonLines()
     except OSError as error:
-        output.tell(f"Going on without a log, as {file} cannot be written ({error.strerror}).")
+        output.note(f"Going on without a log, as {file} cannot be written ({error.strerror}).")
     logging.raiseExceptions = False  # a full disk, or two processes rotating at once, is worth no traceback
     logging.getLogger("turnkeeper").setLevel(logging.INFO)
     scanner = Scanner(home.secrets)

@@ -67,7 +67,7 @@ def say(text: str) -> None:
     _write(_results.get(sys.stdout), plain(text))
 
 
-def tell(text: str, *, dim: bool = False, end: str = "\n") -> None:
+def note(text: str, *, dim: bool = False, end: str = "\n") -> None:
     """Progress or a notice, on standard error. A turn goes on though nobody reads these."""
     with contextlib.suppress(OSError):
         _write(sys.stderr, f"\x1b[2m{plain(text)}\x1b[0m" if dim and sys.stderr.isatty() else plain(text), end)

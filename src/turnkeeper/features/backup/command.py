@@ -28,9 +28,9 @@ def command(
         raise InvalidInputError(f"The backup {target} was not written: {error}. {advice}") from None
     output.say(str(target))
     if steps:
-        output.tell("\n- ".join([f"A restore takes these steps, which are in its {archive.NOTE} too:", *steps]))
+        output.note("\n- ".join([f"A restore takes these steps, which are in its {archive.NOTE} too:", *steps]))
     if steps and not with_secrets:
-        output.tell("Keep a copy of the secrets elsewhere, or use --with-secrets.")
+        output.note("Keep a copy of the secrets elsewhere, or use --with-secrets.")
 
 
 def _target(file: Path) -> Path:

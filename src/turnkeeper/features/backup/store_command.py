@@ -14,7 +14,6 @@ command = typer.Typer()
 
 
 @command.command()
-@flags.blocking
 async def copy(
     url: Annotated[str, typer.Argument(help="An empty PostgreSQL database. Default: [store] url.")] = "",
     as_json: flags.Json = False,
@@ -37,4 +36,4 @@ async def copy(
         output.say_json(counts)
     else:
         output.say(output.table([("TABLE", "ROWS"), *counts.items()]))
-        output.tell("Every table reads back the same. With [store] url set, give each node this secret.key.")
+        output.note("Every table reads back the same. With [store] url set, give each node this secret.key.")

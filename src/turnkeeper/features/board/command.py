@@ -21,7 +21,6 @@ _HEADER = ("TASK", "STATE", "ASSIGNEE", "RUNS", "TITLE")
 
 
 @command.command()
-@flags.blocking
 async def add(
     title: Annotated[str, typer.Argument(help="What is to be done.")],
     body: Annotated[str, typer.Option(metavar="TEXT", help="The details.")] = "",
@@ -38,7 +37,6 @@ async def add(
 
 
 @command.command("list")
-@flags.blocking
 async def list_tasks(
     state: Annotated[StateOption | None, typer.Option("--state", metavar="STATE", help="Such as blocked.")] = None,
     limit: flags.Limit = None,
@@ -60,7 +58,6 @@ def _say(task: Task, as_json: bool) -> None:
 
 
 @command.command()
-@flags.blocking
 async def show(task: TaskId, as_json: flags.Json = False) -> None:
     """Show a task, with its runs and comments."""
     async with open_engine() as engine:
@@ -79,7 +76,6 @@ async def show(task: TaskId, as_json: flags.Json = False) -> None:
 
 
 @command.command()
-@flags.blocking
 async def comment(task: TaskId, text: Annotated[str, typer.Argument()], as_json: flags.Json = False) -> None:
     """Add a comment, which the task's next run reads."""
     async with open_engine() as engine:
@@ -87,7 +83,6 @@ async def comment(task: TaskId, text: Annotated[str, typer.Argument()], as_json:
 
 
 @command.command()
-@flags.blocking
 async def unblock(task: TaskId, as_json: flags.Json = False) -> None:
     """Free a blocked or triage task."""
     async with open_engine() as engine:
@@ -95,7 +90,6 @@ async def unblock(task: TaskId, as_json: flags.Json = False) -> None:
 
 
 @command.command()
-@flags.blocking
 async def archive(task: TaskId, as_json: flags.Json = False) -> None:
     """Put a task away, and stop its run."""
     async with open_engine() as engine:

@@ -28,7 +28,6 @@ _HEADER = ("JOB", "NAME", "SCHEDULE", "NEXT RUN", "LAST ENDING", "LAST DELIVERY"
 
 
 @command.command()
-@flags.blocking
 async def add(
     schedule: Schedule,
     prompt: Annotated[str, typer.Argument(help="What each run is to do.")],
@@ -55,7 +54,6 @@ async def add(
 
 
 @command.command("list")
-@flags.blocking
 async def list_jobs(limit: flags.Limit = None, as_json: flags.Json = False) -> None:
     """List jobs, with the next run, the last ending and the last delivery."""
     async with open_engine() as engine:
@@ -102,7 +100,6 @@ def next_firings(
 
 
 @command.command()
-@flags.blocking
 async def run(job: JobId, as_json: flags.Json = False) -> None:
     """Have the gateway run a job now."""
     async with open_engine() as engine:
@@ -111,7 +108,6 @@ async def run(job: JobId, as_json: flags.Json = False) -> None:
 
 
 @command.command()
-@flags.blocking
 async def pause(job: JobId, as_json: flags.Json = False) -> None:
     """Keep a job from firing."""
     async with open_engine() as engine:
@@ -119,7 +115,6 @@ async def pause(job: JobId, as_json: flags.Json = False) -> None:
 
 
 @command.command()
-@flags.blocking
 async def resume(job: JobId, as_json: flags.Json = False) -> None:
     """Let a paused job fire again."""
     async with open_engine() as engine:
@@ -127,7 +122,6 @@ async def resume(job: JobId, as_json: flags.Json = False) -> None:
 
 
 @command.command()
-@flags.blocking
 async def remove(job: JobId) -> None:
     """Remove a job. Its runs stay."""
     async with open_engine() as engine:

@@ -23,7 +23,6 @@ _SIGNS = ("config.yaml", ".env", "SOUL.md", "memories", "skills", "hooks", "plug
 
 
 @command.command()
-@flags.blocking
 async def hermes(
     folder: Annotated[Path | None, typer.Argument(help="Default: HERMES_HOME, or ~/.hermes.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would move, and change nothing.")] = False,
@@ -55,7 +54,7 @@ async def hermes(
                 [("KIND", "NAME", "OUTCOME", "NOTE"), *((one.kind, one.name, one.outcome, one.why) for one in lines)]
             )
         )
-        output.tell("Nothing was changed." if dry_run else "Next: `turnkeeper doctor`, and `turnkeeper hooks list`.")
+        output.note("Nothing was changed." if dry_run else "Next: `turnkeeper doctor`, and `turnkeeper hooks list`.")
 
 
 def _source(folder: Path | None, home: Home) -> Path:

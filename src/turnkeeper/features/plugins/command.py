@@ -53,7 +53,6 @@ def _row(source: Source) -> tuple[str, ...]:
 
 
 @command.command("test")
-@flags.blocking
 async def fire_sample(
     event: Annotated[str, typer.Argument(help="Such as agent:end, turn_failed or command:new.")] = "agent:end",
     as_json: flags.Json = False,
@@ -74,5 +73,5 @@ async def fire_sample(
         if trials or as_json:
             flags.say_list(trials, ("KIND", "NAME", "OUTCOME"), lambda one: (one.kind, one.name, one.outcome), as_json)
         else:
-            output.tell(f"Nothing listens for {event}. `turnkeeper hooks list` shows what loaded.")
+            output.note(f"Nothing listens for {event}. `turnkeeper hooks list` shows what loaded.")
     raise typer.Exit(0 if all(trial.ok for trial in trials) else 1)

@@ -1,10 +1,13 @@
 """The `turnkeeper` command."""
 
+import asyncio
+import functools
 import gc
 import importlib
+import inspect
 import sys
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 import typer
 
@@ -62,14 +65,23 @@ def execute(arguments: Sequence[str]) -> None:
         chosen = name in arguments[:1]  # No command pays for importing the libraries of another.
         command = importlib.import_module(module).command if chosen else _listed_only
         if isinstance(command, typer.Typer):
+            for subcommand in command.registered_commands:
+                subcommand.callback = subcommand.callback and _blocking(subcommand.callback)
             app.add_typer(command, name=name, help=summary, no_args_is_help=True)
         else:
-            app.command(name, help=summary)(command)
+            app.command(name, help=summary)(_blocking(command))
     try:
         app([clean(one) for one in arguments], prog_name="turnkeeper")
     except (TurnkeeperError, OSError) as error:
-        output.tell(str(error) if isinstance(error, TurnkeeperError) else f"Input or output failed: {error}.")
+        output.note(str(error) if isinstance(error, TurnkeeperError) else f"Input or output failed: {error}.")
         sys.exit(2)
+
+
+def _blocking(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Typer calls only plain functions, so a command that is a coroutine function gets an event loop here."""
+    if not inspect.iscoroutinefunction(command):
+        return command
+    return functools.wraps(command)(lambda **arguments: asyncio.run(command(**arguments)))
 
 
 def _root(

@@ -48,7 +48,7 @@ async def reply(service: Service, turn: str, pending: Pending, line: str) -> boo
         if decision := _decision_in(pending, line.strip()):
             await decide(service, turn, pending, decision)
     except (InvalidInputError, StoreError) as error:
-        output.tell(str(error))
+        output.note(str(error))
         return False
     return decision is not None
 
@@ -57,7 +57,7 @@ async def decide(service: Service, turn: str, pending: Pending, decision: Decisi
     with contextlib.suppress(ConflictError):  # it has just expired, or was decided elsewhere
         await service.decide(turn, pending.id, decision)
         if decision.always:
-            output.tell(_REMEMBERED, dim=True)
+            output.note(_REMEMBERED, dim=True)
 
 
 def _decision_in(pending: Pending, line: str) -> Decision | None:
@@ -81,7 +81,7 @@ async def ask(service: Service, turn: str, pending: Pending) -> None:
     """On standard input and error. The end of input is a no."""
     with contextlib.suppress(termios.error):
         termios.tcflush(0, termios.TCIFLUSH)  # what was typed ahead is no reply to this
-    output.tell(request(pending))
+    output.note(request(pending))
     while line := await _read_line(cue(pending)):
         if await reply(service, turn, pending, line):
             return
@@ -91,7 +91,7 @@ async def ask(service: Service, turn: str, pending: Pending) -> None:
 async def _read_line(prompt: str) -> str:
     """No thread, as one that was abandoned would swallow the next line. A terminal gives a line at a time."""
     loop, readable, line = asyncio.get_running_loop(), asyncio.Event(), ""
-    output.tell(prompt, end="")
+    output.note(prompt, end="")
     loop.add_reader(0, readable.set)
     try:
         await readable.wait()
@@ -101,4 +101,4 @@ async def _read_line(prompt: str) -> str:
     finally:
         loop.remove_reader(0)
         if not line.endswith("\n"):
-            output.tell("")
+            output.note("")

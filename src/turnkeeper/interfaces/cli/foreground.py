@@ -20,7 +20,7 @@ _QUEUED_SECONDS = 1
 
 def warn_if_unsandboxed(service: Service, options: TurnOptions) -> None:
     for warning in service.engine.builder.warnings(service.engine.builder.choose(options)):
-        output.tell(warning)
+        output.note(warning)
 
 
 async def attend(service: Service, turn: str, signals: Signals, *, quiet: bool, after: str | None = None) -> Turn:
@@ -48,7 +48,7 @@ async def _follow(service: Service, turn: str, quiet: bool, after: str | None) -
                     continue
                 remark = one_line(said) if event.name in ("tool.started", "turn.waiting") else None
                 for line in () if quiet else filter(None, (remark, wording.progress(event))):
-                    output.tell(line, dim=True)
+                    output.note(line, dim=True)
                 said = ""
                 if event.name == "turn.waiting":
                     aside = asyncio.create_task(_between_events(service, turn))
@@ -64,7 +64,7 @@ async def _between_events(service: Service, turn: str) -> None:
     elif now.status is Status.QUEUED:
         await asyncio.sleep(_QUEUED_SECONDS)
         if (await service.turn(turn)).status is Status.QUEUED:
-            output.tell(f"Waiting for an earlier turn of the session {now.session} to end.", dim=True)
+            output.note(f"Waiting for an earlier turn of the session {now.session} to end.", dim=True)
 
 
 async def as_left(turn: Turn) -> Turn:
@@ -79,7 +79,7 @@ def report(turn: Turn) -> None:
     if turn.answer:
         output.say(turn.answer.text.removesuffix("\n"))
     if notice := wording.notice(turn):
-        output.tell(notice)
+        output.note(notice)
 
 
 def exit_status(turn: Turn, signals: Signals) -> int:

@@ -14,7 +14,6 @@ command = typer.Typer()
 
 
 @command.command("list")
-@flags.blocking
 async def list_approvals(limit: flags.Limit = None, as_json: flags.Json = False) -> None:
     """List what anybody has approved for always, newest first."""
     async with open_records() as records:
@@ -27,7 +26,6 @@ def _row(one: Approval) -> tuple[str, ...]:
 
 
 @command.command()
-@flags.blocking
 async def revoke(
     approval: Annotated[str, typer.Argument(help="The approval's id.")], as_json: flags.Json = False
 ) -> None:

@@ -31,7 +31,6 @@ from turnkeeper.service.service import Service
 _OUR_LINE = re.compile(rb'\{"id":"(t_\w+)"')
 
 
-@flags.blocking
 async def command(
     file: Annotated[Path, typer.Argument(help="JSON Lines or CSV, with a prompt in each line.")],
     out: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="One turn a line, in input order.")],
@@ -113,4 +112,4 @@ def _report(endings: Counter[Reason], total: int, as_json: bool) -> None:
     else:
         output.say(output.table([("STATUS", "REASON", "TURNS"), *(list(row.values()) for row in rows)]))
     if endings.total() < total:
-        output.tell(f"{total - endings.total()} lines are left. Run the same command to go on.")
+        output.note(f"{total - endings.total()} lines are left. Run the same command to go on.")

@@ -20,7 +20,6 @@ from turnkeeper.interfaces.cli.chat.conversation import Conversation
 from turnkeeper.system.threads import in_thread
 
 
-@flags.blocking
 async def command(
     session: flags.Session = None,
     max_steps: flags.MaxSteps = None,
@@ -31,7 +30,7 @@ async def command(
     has_screen = asking.can_ask() and os.isatty(1) and not Console().is_dumb_terminal
     async with open_service() as service:
         conversation = Conversation(service, session, options, can_ask=asking.can_ask())
-        output.tell(f"Chatting with {conversation.model}. /help lists the commands.\n", dim=True)
+        output.note(f"Chatting with {conversation.model}. /help lists the commands.\n", dim=True)
         foreground.warn_if_unsandboxed(service, options)
         with Signals() as signals:
             await (screen.converse if has_screen else _line_by_line)(conversation, signals)
@@ -39,7 +38,7 @@ async def command(
     for turn in left:
         foreground.report(await foreground.as_left(turn))
     if conversation.session:
-        output.tell(f"Come back with: turnkeeper chat --session {shlex.quote(conversation.session)}", dim=True)
+        output.note(f"Come back with: turnkeeper chat --session {shlex.quote(conversation.session)}", dim=True)
     raise typer.Exit(0 if conversation.is_over or not signals.last else 128 + signals.last)
 
 
@@ -48,14 +47,14 @@ async def _line_by_line(conversation: Conversation, signals: Signals) -> None:
     lines = io.FileIO(0, closefd=False)  # unbuffered, so an abandoned read holds no lock when Python exits
     while not conversation.is_over:
         if asking.can_ask():
-            output.tell("> ", end="")
+            output.note("> ", end="")
         reading: asyncio.Future[bytes] = in_thread(lines.readline)
         if await signals.during(reading):
             return
         try:
             response = await conversation.hear(_decoded(reading.result()) if reading.result() else "/quit")
         except TurnkeeperError as error:
-            output.tell(str(error))
+            output.note(str(error))
             continue
         if isinstance(response, Turn):
             turn = await foreground.attend(conversation.service, response.id, signals, quiet=False)

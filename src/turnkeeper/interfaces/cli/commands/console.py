@@ -46,9 +46,9 @@ def command(
         raise ConfigError(f"No gateway is running on the home {home.path}. {_START_ONE}")
     link = sign_in_link(address, asyncio.run(_new_ticket(home, address, key)))
     output.say(link)
-    output.tell("The link signs one browser in, within 15 minutes.", dim=True)
+    output.note("The link signs one browser in, within 15 minutes.", dim=True)
     if not no_open and browser.open_if_there_is_one(link):
-        output.tell("It has been opened in your browser.", dim=True)
+        output.note("It has been opened in your browser.", dim=True)
 
 
 def _checked(url: str) -> str:

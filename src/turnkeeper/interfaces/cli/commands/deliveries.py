@@ -16,7 +16,6 @@ Status = StrEnum("Status", ["pending", "sending", "sent", "dead", "discarded"])
 
 
 @command.command("list")
-@flags.blocking
 async def list_deliveries(
     status: Annotated[Status | None, typer.Option("--status", metavar="STATUS", help="Such as dead.")] = None,
     limit: flags.Limit = None,
@@ -37,7 +36,6 @@ def _row(one: Outgoing) -> tuple[object, ...]:
 
 
 @command.command()
-@flags.blocking
 async def retry(
     delivery: Annotated[list[str] | None, typer.Argument(metavar="[DELIVERY]...", help="The deliveries' ids.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every one that is dead or pending.")] = False,
@@ -61,7 +59,6 @@ async def retry(
 
 
 @command.command()
-@flags.blocking
 async def discard(
     delivery: Annotated[list[str], typer.Argument(metavar="DELIVERY...", help="The deliveries' ids.")],
     as_json: flags.Json = False,

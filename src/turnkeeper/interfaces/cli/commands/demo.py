@@ -12,7 +12,7 @@ import msgspec
 import typer
 
 from turnkeeper.app.wiring import load_home
-from turnkeeper.commandline import flags, output
+from turnkeeper.commandline import output
 from turnkeeper.commandline.opening import open_records
 from turnkeeper.config.editing import write_model
 from turnkeeper.config.home import Home
@@ -37,7 +37,6 @@ _SCRIPT = [
 ]
 
 
-@flags.blocking
 async def command(console: Annotated[bool, typer.Option("--console", help="Show the web console.")] = False) -> None:
     if console:
         from turnkeeper.interfaces.cli.console_demo import show_the_console
@@ -53,7 +52,7 @@ async def command(console: Annotated[bool, typer.Option("--console", help="Show 
             while worker.returncode is None and not ledger.read_text():  # noqa: ASYNC110 - a file announces nothing
                 await asyncio.sleep(0.2)
         if not ledger.read_text():
-            output.tell("The worker ended before its command ran, so there is no crash to show.")
+            output.note("The worker ended before its command ran, so there is no crash to show.")
             raise typer.Exit(1)
         output.say(f"\n2. The payment is made, but its command has not returned. Worker {worker.pid} gets SIGKILL.")
         output.say("\n3. A new worker goes on from the journal: turnkeeper resume\n")
@@ -65,7 +64,7 @@ async def command(console: Annotated[bool, typer.Option("--console", help="Show 
         output.say(f"\n4. What was recorded: turnkeeper turns show {turn.id}\n\n{timeline.draw(record)}")
         payments = len(ledger.read_text().splitlines())
     if (payments, turn.reason) != (1, Reason.ANSWERED):
-        output.tell(f"\nThe demo went wrong, with {count(payments, 'payment')} in {_LEDGER}. Please report it.")
+        output.note(f"\nThe demo went wrong, with {count(payments, 'payment')} in {_LEDGER}. Please report it.")
         raise typer.Exit(1)
     output.say(f"\n{_LEDGER} holds 1 payment: the command was not repeated. For a real model, run `turnkeeper setup`.")
 

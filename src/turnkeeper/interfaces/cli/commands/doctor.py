@@ -71,7 +71,6 @@ async def _check_gateway(_: Findings) -> None:
 _CHECKS: tuple[Callable[[Findings], Awaitable[None]], ...] = (_check_store, _check_agent, _check_gateway)
 
 
-@flags.blocking
 async def command(as_json: flags.Json = False) -> None:
     found = Findings()
     for check in _CHECKS:

@@ -15,7 +15,6 @@ from turnkeeper.interfaces.cli import asking, foreground
 from turnkeeper.service.service import Service
 
 
-@flags.blocking
 async def command(
     turn: Annotated[str | None, typer.Argument(help="Default: all that a command or the library left open.")] = None,
     as_json: flags.Json = False,
@@ -30,7 +29,7 @@ async def command(
     if as_json:
         output.say_json(turns[-1] if turn and turns else turns)
     elif not turns:
-        output.tell("There is no turn to resume.")
+        output.note("There is no turn to resume.")
     else:
         for one in turns:
             foreground.report(one)
@@ -54,11 +53,11 @@ async def _resume(service: Service, turn: Turn, signals: Signals, quiet: bool) -
         await service.resume(turn.id, can_ask=False)
         return await service.turn(turn.id)
     if record.turn.reason:
-        output.tell(f"Turn {turn.id} has ended already.", dim=True)
+        output.note(f"Turn {turn.id} has ended already.", dim=True)
         return record.turn
     await service.resume(turn.id, can_ask=asking.can_ask())
     if not quiet:
-        output.tell(f"Turn {turn.id}: {one_line(turn.input, 80)}", dim=True)
+        output.note(f"Turn {turn.id}: {one_line(turn.input, 80)}", dim=True)
     if isinstance(accepted := record.entries[0], Accepted):
         foreground.warn_if_unsandboxed(service, accepted.options)
     return await foreground.attend(service, turn.id, signals, quiet=quiet, after=str(len(record.entries) - 1))

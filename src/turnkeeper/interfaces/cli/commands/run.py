@@ -1,5 +1,6 @@
 """`turnkeeper run`."""
 
+import asyncio
 import io
 import os
 import sys
@@ -32,14 +33,13 @@ def command(
     if encoding is not None and prompt not in (None, "-"):
         raise InvalidInputError("--encoding is for a message on standard input. Leave it out, or pipe the message in.")
     text = _standard_input(encoding) if prompt is None or prompt == "-" else prompt
-    _run(text, session, TurnOptions(model=model, max_steps=max_steps, agent=agent), as_json)
+    asyncio.run(_run(text, session, TurnOptions(model=model, max_steps=max_steps, agent=agent), as_json))
 
 
 def _standard_input(encoding: str | None) -> str:
     return "".join(text_lines(io.BytesIO(sys.stdin.buffer.read()), "Standard input", encoding)).rstrip()
 
 
-@flags.blocking
 async def _run(text: str, session: str | None, options: TurnOptions, as_json: bool) -> None:
     async with open_service() as service:
         foreground.warn_if_unsandboxed(service, options)

@@ -1,5 +1,6 @@
 """`turnkeeper sessions`."""
 
+import asyncio
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +25,6 @@ Name = Annotated[str, typer.Argument(help="The session's name.")]
 
 
 @command.command("list")
-@flags.blocking
 async def list_sessions(limit: flags.Limit = None, as_json: flags.Json = False) -> None:
     """List sessions, the most recently used first."""
     async with open_records() as records:
@@ -37,56 +37,53 @@ def _row(session: Session) -> tuple[object, ...]:
 
 
 @command.command()
-def show(session: Name, as_json: flags.Json = False) -> None:
+async def show(session: Name, as_json: flags.Json = False) -> None:
     """Print a session's transcript, with a line for each tool call."""
-    _print(session, _in_brief, as_json)
+    await _print(session, _in_brief, as_json)
 
 
 @command.command()
-def export(session: Name, as_json: flags.Json = False) -> None:
+async def export(session: Name, as_json: flags.Json = False) -> None:
     """Print a session's whole transcript as Markdown."""
-    _print(session, _as_markdown, as_json)
+    await _print(session, _as_markdown, as_json)
 
 
 @command.command()
 def delete(session: Name, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False) -> None:
     """Delete a session and its turns, for good. On a terminal it asks first."""
     if not yes and sys.stdin.isatty():
-        _describe(session)
-        output.tell("Delete it for good? [y/N] ", end="")
+        asyncio.run(_describe(session))
+        output.note("Delete it for good? [y/N] ", end="")
         if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
-            output.tell("Nothing was deleted.")
+            output.note("Nothing was deleted.")
             raise typer.Exit(1)
-    _delete(session)
+    asyncio.run(_delete(session))
 
 
-@flags.blocking
 async def _describe(name: str) -> None:
     async with open_records() as records:
         session = await records.session(name)
         unsent = await records.unsent_of(name)
     task = " Its task goes with it." if name.startswith(queries.SESSION) else ""
     used = wording.local_time(session.updated_at)
-    output.tell(f"The session {name} has {count(session.turns, 'turn')}, and was last used at {used}.{task}")
+    output.note(f"The session {name} has {count(session.turns, 'turn')}, and was last used at {used}.{task}")
     if unsent:
-        output.tell(f"That drops {count(unsent, 'message')} still waiting to be delivered.")
+        output.note(f"That drops {count(unsent, 'message')} still waiting to be delivered.")
 
 
-@flags.blocking
 async def _delete(session: str) -> None:
     async with open_records() as records:
         deleted = await records.delete_session(session, feature_rows())
         GuardedHome(home_path()).erase_tmp(deleted.sessions)
         if not deleted.is_scrubbed:
-            output.tell("Another process is reading the store, so the text lingers in its write-ahead log for now.")
+            output.note("Another process is reading the store, so the text lingers in its write-ahead log for now.")
     for sentence in deleted.kept:
-        output.tell(sentence)
+        output.note(sentence)
     if deleted.unsent:
-        output.tell(f"Dropped {count(deleted.unsent, 'message')} still waiting to be delivered.")
+        output.note(f"Dropped {count(deleted.unsent, 'message')} still waiting to be delivered.")
     output.say(f"Deleted the session {session}.")
 
 
-@flags.blocking
 async def _print(session: str, render: Callable[[Sequence[ShownMessage]], Iterator[str]], as_json: bool) -> None:
     async with open_records() as records:
         messages = await records.transcript(session)

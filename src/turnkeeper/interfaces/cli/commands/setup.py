@@ -44,10 +44,10 @@ def command() -> None:
             if _is_usable(replace(blank, settings=Settings(model=table))):
                 break
         except ConfigError as error:
-            output.tell(str(error).removeprefix(f"{folder / CONFIG_FILE}: [model] "))
-        output.tell("\nNothing is saved yet. Try again, or leave with Ctrl-C.")
+            output.note(str(error).removeprefix(f"{folder / CONFIG_FILE}: [model] "))
+        output.note("\nNothing is saved yet. Try again, or leave with Ctrl-C.")
     _save(folder, table, variable, blank)
-    output.tell("Try `turnkeeper chat`.")
+    output.note("Try `turnkeeper chat`.")
 
 
 def _unconfigured(folder: Path) -> Home:
@@ -77,15 +77,15 @@ def _ask_key(preset: Preset, blank: Home) -> str:
     known = "" if variables.get(preset.url_variable) else variables.get(preset.key_variable)
     cue = f"API key (Enter keeps {preset.key_variable}): " if known else "API key: "
     while not (key := _read(cue, hidden=True) or known):
-        output.tell("This provider needs a key.")
+        output.note("This provider needs a key.")
     return key
 
 
 def _choose_provider() -> str:
     numbered = {str(number): name for number, name in enumerate(_OFFERS, 1)}
-    output.tell(output.table([(f"{n:>3}", name, _REMARKS.get(name, "")) for n, name in numbered.items()]))
+    output.note(output.table([(f"{n:>3}", name, _REMARKS.get(name, "")) for n, name in numbered.items()]))
     while (offer := numbered.get(typed := _ask("Provider").lower(), typed)) not in _OFFERS:
-        output.tell("Type a number or a name from the list.")
+        output.note("Type a number or a name from the list.")
     return offer
 
 
@@ -102,9 +102,9 @@ def _is_usable(home: Home) -> bool:
             await model.close()
 
     if isinstance(outcome := asyncio.run(greet()), ModelError):
-        output.tell(f"The test failed ({outcome.kind}): {outcome.message}")
+        output.note(f"The test failed ({outcome.kind}): {outcome.message}")
         return _confirm("Save it anyway?", default=False)
-    output.tell("It answered.")
+    output.note("It answered.")
     return True
 
 
@@ -112,15 +112,15 @@ def _save(folder: Path, table: ModelSettings, variable: str, blank: Home) -> Non
     key = str(table.api_key)
     if key and key != blank.environment.get(variable):  # a key from the environment stays off the disk
         editing.set_variable(folder, variable, key)
-        output.tell(f"Saved the key in {folder / ENV_FILE}.")
+        output.note(f"Saved the key in {folder / ENV_FILE}.")
         if variable in blank.environment:
-            output.tell(f"The environment's {variable} wins over it. Unset that to use the new key.")
+            output.note(f"The environment's {variable} wins over it. Unset that to use the new key.")
     reference = f"${{{variable}}}" if key else ""
     name, url = (text.replace("${", "$${") for text in (table.name, table.base_url))
     editing.write_model(folder, provider=table.provider, name=name, base_url=url, api_key=reference)
-    output.tell(f"Saved the model in {folder / CONFIG_FILE}.")
+    output.note(f"Saved the model in {folder / CONFIG_FILE}.")
     if url:
-        output.tell("Set context_window there to the number of tokens that this server can hold.")
+        output.note("Set context_window there to the number of tokens that this server can hold.")
     load_home(folder)  # says what else is wrong in the file
 
 
@@ -139,7 +139,7 @@ def _read(cue: str, *, hidden: bool = False) -> str:
     try:
         if hidden and sys.stdin.isatty():
             return getpass.getpass(cue).strip()
-        output.tell(cue, end="")
+        output.note(cue, end="")
         if line := sys.stdin.buffer.readline():
             return line.decode("utf-8-sig", "replace").strip()
     except EOFError:

@@ -18,7 +18,6 @@ _STOP_SECONDS = 5
 
 
 @command.command("list")
-@flags.blocking
 async def list_turns(
     session: Annotated[str | None, typer.Option(metavar="NAME", help="Only this session's.")] = None,
     status: Annotated[Status | None, typer.Option("--status", metavar="STATUS", help="Such as failed.")] = None,
@@ -39,7 +38,6 @@ def _row(turn: Turn) -> tuple[str, ...]:
 
 
 @command.command()
-@flags.blocking
 async def show(turn: TurnId, as_json: flags.Json = False) -> None:
     """Draw a turn's timeline."""
     async with open_records() as records:
@@ -50,7 +48,6 @@ async def show(turn: TurnId, as_json: flags.Json = False) -> None:
 
 
 @command.command()
-@flags.blocking
 async def stop(turn: TurnId, as_json: flags.Json = False) -> None:
     """Stop a turn, in whichever process it runs."""
     async with open_service() as service:
