@@ -7,7 +7,7 @@ from msgspec import inspect as schema
 
 from turnkeeper.core.entries import Entry, Rule
 from turnkeeper.features.board.queries import Card, TaskProgress
-from turnkeeper.features.channels.stored_message import StoredMessage
+from turnkeeper.features.channels.adapters.protocol import StoredMessage
 from turnkeeper.features.cron.queries import Plan
 from turnkeeper.store.remote_turns import RemoteStop
 from turnkeeper.store.system_events import SystemEvent

@@ -67,7 +67,7 @@ class StopTransport:
         return self._remotes[place]
 
 
-class _Sender:
+class _StopSender:
     """Stands in for the courier in a command or a library's program, where there may be no gateway at all.
 
     A stop is harmless to repeat, so this claims nothing, and leaves in the outbox whatever it cannot send.
@@ -107,10 +107,9 @@ class _Sender:
             failures = 0 if is_done else failures + 1
             if not self._is_due.is_set():
                 self._has_tried.set()
+            pause = None if is_done else backoff(failures, first=_FIRST_PAUSE, longest=_LONGEST_PAUSE)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(
-                    None if is_done else backoff(failures, first=_FIRST_PAUSE, longest=_LONGEST_PAUSE)
-                ):
+                async with asyncio.timeout(pause):
                     await self._is_due.wait()
 
     async def _send(self, delivery: str, address: str, body: str) -> bool:
@@ -128,4 +127,4 @@ class _Sender:
 def install(engine: Engine) -> None:
     settings = engine.home.settings
     if not engine.is_gateway and any(one and one.is_remote_agent for one in (settings.model, *settings.fallbacks)):
-        engine.on_close.append(_Sender(engine).close)
+        engine.on_close.append(_StopSender(engine).close)

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import binascii
 import contextlib
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -18,7 +17,7 @@ from turnkeeper.delivery.transport import OutboundMessage, SendError
 from turnkeeper.system.http import LazySession, failure, never_left, retry_after
 
 _SECONDS = 30
-_NEVER = (410, 413, 422)  # the receiver is gone, or will refuse this body however often it comes
+_PERMANENT = (410, 413, 422)  # the receiver is gone, or will refuse this body however often it comes
 
 
 class Webhooks:
@@ -41,34 +40,29 @@ class Webhooks:
 
     async def send(self, outbound: OutboundMessage, index: int, part: str, *, may_repeat: bool) -> None:
         webhook = self._settings[outbound.address]
-        headers = _headers(outbound.id, part, webhook.secret)
+        body, headers = part.encode(), _headers(outbound.id, part, webhook.secret)
         try:
-            async with self._http().post(
-                webhook.url, data=part.encode(), headers=headers, allow_redirects=False
-            ) as reply:
+            async with self._http().post(webhook.url, data=body, headers=headers, allow_redirects=False) as reply:
                 status, pause = reply.status, retry_after(reply.headers)
-                said = b"" if status < 400 else await _beginning(reply)
+                excerpt = await _excerpt(reply) if status >= 400 else ""
         except (aiohttp.ClientError, OSError) as error:
             cause = f"No answer from {urlsplit(webhook.url).hostname}: {failure(error)}."
             raise SendError(cause, in_doubt=not never_left(error)) from None
         if not 200 <= status < 300:
-            note = (
-                " Redirects are not followed." if 300 <= status < 400 else f" {one_line(said.decode(errors='replace'))}"
-            )
-            raise SendError(
-                f"The receiver answered HTTP {status}.{note.rstrip()}", permanent=status in _NEVER, retry_after=pause
-            )
+            note = "Redirects are not followed." if 300 <= status < 400 else excerpt
+            cause = f"The receiver answered HTTP {status}. {note}".rstrip()
+            raise SendError(cause, permanent=status in _PERMANENT, retry_after=pause)
 
     async def close(self) -> None:
         await self._http.close()
 
 
-async def _beginning(reply: aiohttp.ClientResponse) -> bytes:
-    """Of a refusal's body, which may say why. The status counts even if that never comes."""
+async def _excerpt(reply: aiohttp.ClientResponse) -> str:
+    """Return the start of a refusal's body, which may say why. The status counts even if the body never comes."""
     with contextlib.suppress(aiohttp.ClientError, OSError):
         async with asyncio.timeout(1):
-            return await reply.content.read(1000)
-    return b""
+            return one_line((await reply.content.read(1000)).decode(errors="replace"))
+    return ""
 
 
 def _headers(delivery: str, body: str, secret: str) -> dict[str, str]:
@@ -84,21 +78,17 @@ def _headers(delivery: str, body: str, secret: str) -> dict[str, str]:
 
 def check(settings: Mapping[str, WebhookSettings]) -> None:
     for name, webhook in settings.items():
-        _check(name, webhook)
-
-
-def _check(name: str, webhook: WebhookSettings) -> None:
-    where = f"config.toml: [webhooks.{name}]"
-    try:
-        parts = urlsplit(webhook.url)
-        is_url = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        is_url = False
-    if not is_url:
-        raise ConfigError(f"{where} url must be an http or https URL.")
-    key = webhook.secret.removeprefix("whsec_").rstrip("=")
-    try:
-        base64.b64decode(key + "=" * (-len(key) % 4), validate=True)
-    except (binascii.Error, ValueError):
-        advice = "Make one with: echo whsec_$(openssl rand -base64 32)"
-        raise ConfigError(f"{where} secret must be whsec_ and then base64. {advice}") from None
+        where = f"config.toml: [webhooks.{name}]"
+        try:
+            parts = urlsplit(webhook.url)
+            is_url = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            is_url = False
+        if not is_url:
+            raise ConfigError(f"{where} url must be an http or https URL.")
+        key = webhook.secret.removeprefix("whsec_").rstrip("=")
+        try:
+            base64.b64decode(key + "=" * (-len(key) % 4), validate=True)
+        except ValueError:
+            advice = "Make one with: echo whsec_$(openssl rand -base64 32)"
+            raise ConfigError(f"{where} secret must be whsec_ and then base64. {advice}") from None

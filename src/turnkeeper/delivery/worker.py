@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import random
-from collections.abc import Awaitable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from turnkeeper.config.targets import is_conversation
 from turnkeeper.core.backoff import backoff
@@ -23,11 +23,10 @@ from turnkeeper.store.outbox import Attempt, Head, Queue
 from turnkeeper.store.protocol import Db
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 _LONGEST_BACK_OFF = 300
 _LONGEST_RETRY_AFTER = 3600
 _LONGEST_SEND = 120
-_AT_ONCE = 16  # sends to one webhook, so that a few which hang hold up no others
+_PARALLEL_SENDS = 16  # sends to one webhook, so that a few which hang hold up no others
 
 
 class _BackOff(NamedTuple):
@@ -50,8 +49,8 @@ class DeliveryWorker:
         self._slots: dict[str, asyncio.Semaphore] = {}  # by target
         self._back_offs: dict[Queue, _BackOff] = {}
         self._paused_until: dict[str, float] = {}  # by target
-        self._look = asyncio.Event()
-        engine.subscribe(ChangedElsewhere, lambda _: self._look.set())
+        self._poll_now = asyncio.Event()
+        engine.subscribe(ChangedElsewhere, lambda _: self._poll_now.set())
         engine.subscribe(outbox.DeliveryDue, lambda due: self._wake(due.queue))
 
     async def run(self) -> None:
@@ -59,13 +58,13 @@ class DeliveryWorker:
         try:
             await self.hurry()
             while True:
-                self._look.clear()
+                self._poll_now.clear()
                 for queue, is_failing in await self._store.read(outbox.queues):
                     back_off = self._back_offs.get(queue)
                     if not (is_failing and back_off) or back_off.timer.done():
                         workers.wake(queue.key)
                 with contextlib.suppress(TimeoutError):  # a lane that has met an outage is taken up at the next look
-                    await asyncio.wait_for(self._look.wait(), 5)
+                    await asyncio.wait_for(self._poll_now.wait(), 5)
         finally:
             self._workers = None
             await workers.cancel()
@@ -88,7 +87,9 @@ class DeliveryWorker:
 
     async def _send_next(self, key: str) -> WorkResult:
         queue = Queue.of(key)
-        at_once = 1 if is_conversation(queue.target) else _AT_ONCE  # in a chat, two answers' parts must not mingle
+        at_once = (
+            1 if is_conversation(queue.target) else _PARALLEL_SENDS
+        )  # in a chat, two answers' parts must not mingle
         async with self._slots.setdefault(queue.target, asyncio.Semaphore(at_once)):
             head = await self._store.read(outbox.head, queue)
             if head and self._must_wait(queue, head):
@@ -96,8 +97,8 @@ class DeliveryWorker:
             earlier = self._cancel_back_off(queue)
             if not head or not await self._store.leads():  # it has been replaced, and is about to be told
                 return "idle"
-            goes_on = earlier and earlier.delivery == head.id and head.failures
-            return await self._try(queue, head, earlier.since if earlier and goes_on else self._clock.monotonic())
+            is_retry = earlier and earlier.delivery == head.id and head.failures
+            return await self._try(queue, head, earlier.since if earlier and is_retry else self._clock.monotonic())
 
     def _must_wait(self, queue: Queue, head: Head) -> bool:
         """For its own back-off, or for a pause that its target has asked for. A retry by a person waits for neither."""
@@ -136,7 +137,8 @@ class DeliveryWorker:
         try:
             parts = transport.parts(outbound)
             for index in range(attempt.parts_sent, len(parts)):
-                if index > attempt.parts_sent and not await self._record_parts(attempt, index):
+                record_progress = functools.partial(self._store.write, outbox.part_sent, attempt, index)
+                if index > attempt.parts_sent and not await retry_on_outage(record_progress):
                     return False
                 async with asyncio.timeout(_LONGEST_SEND):
                     may_repeat = attempt.in_doubt and index == attempt.parts_sent
@@ -147,9 +149,6 @@ class DeliveryWorker:
             log.exception("Delivery %s met an error that its carrier does not know", attempt.id)
             raise SendError(f"{type(error).__name__}: {error}", in_doubt=True) from error
         return True
-
-    def _record_parts(self, attempt: Attempt, parts_sent: int) -> Awaitable[bool]:
-        return retry_on_outage(lambda: self._store.write(outbox.part_sent, attempt, parts_sent))
 
     async def _failed(self, queue: Queue, attempt: Attempt, error: SendError, trying_since: float) -> None:
         """Only time spent trying counts toward its death, so not time switched off or behind another delivery."""
@@ -168,11 +167,8 @@ class DeliveryWorker:
             pause = min(pause, self._lifetime - tried)
             self._back_off(queue, attempt.id, pause, now)
             due_at = self._clock.now() + pause
-        await retry_on_outage(
-            lambda: self._store.write(
-                outbox.failed, attempt, str(error), in_doubt=error.in_doubt, tried_seconds=tried, due_at=due_at
-            )
-        )
+        record = functools.partial(outbox.failed, in_doubt=error.in_doubt, tried_seconds=tried, due_at=due_at)
+        await retry_on_outage(lambda: self._store.write(record, attempt, str(error)))
 
     def _back_off(self, queue: Queue, delivery: str, seconds: float, since: float) -> None:
         async def timer(until: float) -> None:

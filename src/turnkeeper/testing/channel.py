@@ -1,5 +1,7 @@
 """An agent as people in a chat meet it."""
 
+import asyncio
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Literal, Self
@@ -9,16 +11,69 @@ from msgspec.structs import replace
 from turnkeeper.app.wiring import add_to_gateway, load_home
 from turnkeeper.config.settings.gateway import ServerSettings
 from turnkeeper.core.entries import Sender
-from turnkeeper.features.channels.adapters.protocol import Attachment, Incoming
+from turnkeeper.delivery.transport import SendError
+from turnkeeper.features.channels.adapters.protocol import Attachment, Button, Inbox, Incoming, Pace, Platform
 from turnkeeper.features.channels.channel import Channel
-from turnkeeper.features.channels.chats import Addresses
+from turnkeeper.features.channels.chats import Addresses, Chat
 from turnkeeper.features.channels.settings import ChannelSettings
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.interfaces.library.runtime import Agent, engine_for, options_of
 from turnkeeper.system.clock import Clock
-from turnkeeper.testing.platform import FakePlatform
 
 _NAME = "fake"
+
+
+class _FakePlatform(Platform):
+    limit = 2000
+    typing_seconds = 5.0
+
+    def __init__(self) -> None:
+        self.inbox: asyncio.Future[Inbox] = asyncio.get_running_loop().create_future()
+        self.files: dict[str, bytes] = {}
+        self.shown: list[str] = []
+        self.unread: asyncio.Queue[str] = asyncio.Queue()
+        self.buttons: dict[str, str] = {}  # the latest data under each label
+        self.is_down = False
+        self.lose_receipt_of: str | None = None  # the next message that holds this arrives, and seems not to
+        self._ids = itertools.count()
+
+    def measure(self, markdown: str) -> int:
+        return len(markdown)
+
+    def pace(self, chat: Chat) -> Pace:
+        return Pace(seconds=0)
+
+    async def listen(self, inbox: Inbox) -> None:
+        if not self.inbox.done():
+            self.inbox.set_result(inbox)
+        while True:
+            inbox.report_connected()
+            await asyncio.sleep(30)
+
+    async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
+        return self.files[attachment.reference]
+
+    async def send(
+        self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
+    ) -> str:
+        if self.is_down:
+            raise SendError("The platform is down.")
+        self.shown.append(markdown)
+        self.unread.put_nowait(markdown)
+        self.buttons |= {button.label: button.data for button in buttons}
+        if self.lose_receipt_of and self.lose_receipt_of in markdown:
+            self.lose_receipt_of = None
+            raise SendError("The receipt was lost.", in_doubt=True)
+        return str(next(self._ids))
+
+    async def edit(self, chat: Chat, message: str, markdown: str) -> None:
+        raise SendError("This platform shows no previews.", permanent=True)
+
+    async def delete(self, chat: Chat, message: str) -> None:
+        raise SendError("This platform shows no previews.", permanent=True)
+
+    async def close(self) -> None:
+        pass
 
 
 class FakeChannel:
@@ -42,7 +97,7 @@ class FakeChannel:
         (home.path / "workspace").mkdir(exist_ok=True)
         engine = engine_for(self._agent, home, self._clock, is_gateway=True)
         engine.targets.kinds[_NAME] = Addresses(_NAME, "chat")
-        self._platform, self._gateway = FakePlatform(), Gateway(engine, os.urandom(16).hex())
+        self._platform, self._gateway = _FakePlatform(), Gateway(engine, os.urandom(16).hex())
         channel = Channel(self._gateway, _NAME, self._settings, options_of(self._agent), self._platform)
         self._gateway.leader_tasks |= channel.install()
         add_to_gateway(self._gateway, ("cron", "board"))
@@ -62,10 +117,10 @@ class FakeChannel:
     ) -> None:
         """Returns once the message is stored. A file named .ogg or .oga is a voice note."""
         identity = identity or os.urandom(8).hex()
-        self._platform.files |= {f"{identity}/{name}": data for name, data in files.items()}
-        attached = tuple(
-            Attachment(f"{identity}/{name}", name, None, name.endswith((".ogg", ".oga"))) for name in files
-        )
+        attached: tuple[Attachment, ...] = ()
+        for name, data in files.items():
+            self._platform.files[f"{identity}/{name}"] = data
+            attached += (Attachment(f"{identity}/{name}", name, is_voice=name.endswith((".ogg", ".oga"))),)
         await self._receive(Incoming(identity, Sender(user or self._users[0], chat), text, attachments=attached))
 
     async def press(self, label: str, *, user: str = "", chat: str = "chat") -> None:

@@ -12,7 +12,7 @@ from turnkeeper import Agent, Runtime, Status
 from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.core.entries import Pending, Rule
-from turnkeeper.features.channels import approvals
+from turnkeeper.features.channels import commands
 from turnkeeper.features.channels.adapters.protocol import Quote
 from turnkeeper.features.channels.requests import is_an_approval, is_request
 from turnkeeper.testing import FakeChannel, ScriptedModel, call
@@ -85,7 +85,7 @@ async def test_a_sender_lists_and_revokes_only_their_own(site):
 
 
 async def test_a_long_list_says_how_to_see_the_rest(site, monkeypatch):
-    monkeypatch.setattr(approvals, "_PAGE", 1)
+    monkeypatch.setattr(commands, "_APPROVALS_PER_PAGE", 1)
     async with chat_on(site) as chat:
         for name in ("old", "new"):
             await remember(chat, f"touch {name}")

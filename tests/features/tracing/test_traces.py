@@ -9,8 +9,8 @@ from opentelemetry.semconv._incubating.attributes.gen_ai_attributes import GenAi
 from tests.support.provider import KEY, error, say
 from tests.support.proxies import ForwardProxy, certified
 from turnkeeper.config.presets import PRESETS
+from turnkeeper.features.tracing.exporter import session_for
 from turnkeeper.features.tracing.providers import conventional_name
-from turnkeeper.features.tracing.route import session_for
 from turnkeeper.testing import ScriptedModel, call, fail
 
 

@@ -5,7 +5,6 @@ import base64
 import hashlib
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -21,47 +20,37 @@ _IMAGES = {rb"\x89PNG\r\n": "png", rb"\xff\xd8\xff": "jpeg", rb"GIF8[79]a": "gif
 
 
 class Unpacked(Struct, frozen=True):
-    transcripts: tuple[str, ...] = ()
-    images: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # which tell the model where files are
+    """One attachment as the model gets it. Exactly one field is set."""
+
+    transcript: str = ""
+    image: str = ""
+    note: str = ""  # says where the file was saved
 
 
 class Unpacker:
-    def __init__(self, platform: Platform, voice: Voice, most_bytes: int) -> None:
-        self._platform, self._voice, self._most_bytes = platform, voice, most_bytes
+    def __init__(self, platform: Platform, voice: Voice, workspace: Path, most_bytes: int) -> None:
+        self._platform, self._voice, self._workspace, self._most_bytes = platform, voice, workspace, most_bytes
 
-    async def unpack(self, key: str, attachments: Sequence[Attachment], workspace: Path) -> Unpacked:
-        """The sender's own. Raises ChannelError, worded for the sender: half a message is not acted on."""
-        taken = []
-        for place, attachment in enumerate(attachments):
-            try:
-                taken.append(await self.take(f"{key} {place}", attachment, workspace, whose="The user attached"))
-            except ChannelError as error:
-                what = (
-                    "voice note could not be transcribed"
-                    if attachment.is_voice
-                    else f"file `{_safe_name(attachment.name)}` could not be taken"
-                )
-                raise ChannelError(
-                    f"Your {what}: {str(error).rstrip('.')}. Nothing was done with the message."
-                ) from error
-        return Unpacked(
-            transcripts=tuple(text for one in taken for text in one.transcripts),
-            images=tuple(image for one in taken for image in one.images),
-            notes=tuple(note for one in taken for note in one.notes),
-        )
+    async def take_own(self, key: str, attachment: Attachment) -> Unpacked:
+        """Take one of the sender's own files. Raises ChannelError for the sender, as half a message is not acted on."""
+        try:
+            return await self.take(key, attachment, whose="The user attached")
+        except ChannelError as error:
+            name, cause = _safe_name(attachment.name), str(error).rstrip(".")
+            what = "voice note could not be transcribed" if attachment.is_voice else f"file `{name}` could not be taken"
+            raise ChannelError(f"Your {what}: {cause}. Nothing was done with the message.") from error
 
-    async def take(self, key: str, attachment: Attachment, workspace: Path, *, whose: str) -> Unpacked:
+    async def take(self, key: str, attachment: Attachment, *, whose: str) -> Unpacked:
         """The same key gives the same name, so taking it again after a crash adds no file. Raises ChannelError."""
         data = await self._fetch(attachment)
         if attachment.is_voice:
             name = re.sub(r"\.(oga|opus)$", ".ogg", _safe_name(attachment.name or "voice.ogg"))
-            return Unpacked(transcripts=(await self._voice.transcribe(data, name),))
+            return Unpacked(transcript=await self._voice.transcribe(data, name))
         if image := _as_image(data):
-            return Unpacked(images=(image,))
+            return Unpacked(image=image)
         name = f"{hashlib.sha256(key.encode()).hexdigest()[:8]}-{_safe_name(attachment.name)}"
-        await in_thread(_save, workspace, name, data)
-        return Unpacked(notes=(f"[{whose} a file, saved as {_FOLDER}/{name}]",))
+        await in_thread(_save, self._workspace, name, data)
+        return Unpacked(note=f"[{whose} a file, saved as {_FOLDER}/{name}]")
 
     async def _fetch(self, attachment: Attachment) -> bytes:
         if (attachment.size or 0) <= self._most_bytes:

@@ -9,10 +9,9 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import asdict, replace
 
-from turnkeeper.features.channels.adapters.protocol import Incoming
+from turnkeeper.features.channels.adapters.protocol import Incoming, StoredMessage
 from turnkeeper.features.channels.chats import typed_in
 from turnkeeper.features.channels.queries import Received
-from turnkeeper.features.channels.stored_message import StoredMessage
 from turnkeeper.runtime.commands import verdict_in
 
 T = TypeVar("T")
@@ -36,29 +35,28 @@ class Grouping:
         self._latest: dict[tuple[str, str], StoredMessage] = {}  # by session and user
         self._talking: dict[str, str] = {}  # by session: who spoke last, if it was not to the bot
 
-    def hear(self, session: str, message: Incoming, *, was_missed: bool) -> StoredMessage:
+    def annotate(self, session: str, message: Incoming, *, was_missed: bool) -> StoredMessage:
         user = message.sender.user
-        heard = StoredMessage(
-            **asdict(message), was_missed=was_missed, is_amid_talk=self._talking.get(session, user) != user
-        )
+        is_amid_talk = self._talking.get(session, user) != user
+        stored = StoredMessage(**asdict(message), was_missed=was_missed, is_amid_talk=is_amid_talk)
         previous = self._latest.get((session, user))
-        if previous and previous.id != heard.id and _continues(previous, heard):
-            heard = replace(heard, follows=True, is_addressed=heard.is_addressed or previous.is_addressed)
-        self.remember(session, heard)
-        return heard
+        if previous and previous.id != stored.id and _continues(previous, stored):
+            stored = replace(stored, follows=True, is_addressed=stored.is_addressed or previous.is_addressed)
+        self.remember(session, stored)
+        return stored
 
     def remember(self, session: str, message: StoredMessage) -> None:
-        _put(self._latest, (session, message.sender.user), message)
+        _put_bounded(self._latest, (session, message.sender.user), message)
 
-    def overhear(self, session: str, message: Incoming) -> None:
+    def note_speaker(self, session: str, message: Incoming) -> None:
         """Strangers count too: a bare yes may be meant for one."""
         if message.is_addressed:
             self._talking.pop(session, None)
         elif message.pressed is None and verdict_in(message.text) is None:
-            _put(self._talking, session, message.sender.user)
+            _put_bounded(self._talking, session, message.sender.user)
 
 
-def _put(recent: dict[T, V], key: T, value: V) -> None:
+def _put_bounded(recent: dict[T, V], key: T, value: V) -> None:
     recent.pop(key, None)
     recent[key] = value
     if len(recent) > _MOST_REMEMBERED:

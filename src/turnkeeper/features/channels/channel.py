@@ -2,23 +2,29 @@
 
 import asyncio
 import contextlib
+import functools
+import importlib
 import logging
+from collections.abc import Callable, Mapping
 
 import msgspec
 
+from turnkeeper.config.home import Home
 from turnkeeper.core.backoff import backoff
 from turnkeeper.core.entries import TurnOptions
+from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
 from turnkeeper.features.channels import queries
-from turnkeeper.features.channels.adapters.protocol import ChannelError, Incoming, Platform
+from turnkeeper.features.channels.adapters.protocol import ChannelError, Incoming, Platform, StoredMessage
 from turnkeeper.features.channels.bursts import Grouping, first_burst, pause_after
 from turnkeeper.features.channels.chats import Chat, typed_in
 from turnkeeper.features.channels.inbound import InboundHandler
 from turnkeeper.features.channels.previews import Previews
-from turnkeeper.features.channels.settings import ChannelSettings
-from turnkeeper.features.channels.stored_message import StoredMessage
+from turnkeeper.features.channels.settings import VOICE, ChannelSettings
 from turnkeeper.features.channels.transport import ChatTransport
+from turnkeeper.features.channels.voice import Voice
 from turnkeeper.gateway.gateway import Check, Gateway
 from turnkeeper.gateway.supervisor import Work
 from turnkeeper.models.payloads import storable
@@ -30,6 +36,7 @@ log = logging.getLogger(__name__)
 _SILENCE_SECONDS = 150  # a connection that shows no sign of life for this long is made again
 _FIRST_PAUSE, _LONGEST_PAUSE, _PAUSE_FOR_A_PERSON = 0.25, 30, 300
 _MOST_STRANGERS = 1000
+_Adapter = Callable[[ChannelSettings, Mapping[str, str]], Platform]
 
 
 class Channel:
@@ -49,9 +56,9 @@ class Channel:
         self._caught_up = asyncio.Event()
         self._strangers: set[str] = set()
         self._problem: str | None = "Connecting."
-        self._heard_at: float | None = None
+        self._polled_at: float | None = None
         self._silence: asyncio.Timeout | None = None
-        self._came_back = False
+        self._reconnected = False
 
     def install(self) -> dict[str, Work]:
         """Add its transport and health check to the gateway, and return the tasks that serve it."""
@@ -64,27 +71,26 @@ class Channel:
         return {name: self._serve, f"{name} previews": self._previews.run}
 
     async def receive(self, message: Incoming) -> None:
-        self._note_life()
+        self._reset_silence_timer()
         sender = message.sender
         session = f"{self._name}:{Chat(sender.chat, sender.thread)}"
         if sender.user in self._allowed:
-            heard = self._grouping.hear(session, message, was_missed=not self._caught_up.is_set())
+            stored = self._grouping.annotate(session, message, was_missed=not self._caught_up.is_set())
             # What is not for us may yet be: a later piece can hold the mention, and a yes can settle an approval.
-            if self._is_for_us(heard) or pause_after(heard) or verdict_in(heard.text) is not None:
-                await self._keep(session, heard)
+            if self._is_for_us(stored) or pause_after(stored) or verdict_in(stored.text) is not None:
+                await self._save(session, stored)
         elif self._is_for_us(message):
             self._note_stranger(sender.user)
-        self._grouping.overhear(session, message)
+        self._grouping.note_speaker(session, message)
 
     def _is_for_us(self, message: Incoming) -> bool:
         return message.is_addressed or bool(message.pressed) or self._inbound.knows(typed_in(message.text))
 
-    async def _keep(self, session: str, message: StoredMessage) -> None:
+    async def _save(self, session: str, message: StoredMessage) -> None:
         body = storable(msgspec.to_builtins(message))
         now = self._gateway.engine.clock.now()
-        if await retry_on_outage(
-            lambda: self._store.write(queries.receive, self._name, message.id, session, body, now)
-        ):
+        save = functools.partial(self._store.write, queries.receive, self._name, message.id, session, body, now)
+        if await retry_on_outage(save):
             self._inbound.expect(session, message)
         if arrival := self._arrivals.get(session):
             arrival.set()
@@ -96,23 +102,23 @@ class Channel:
     async def remember(self, key: str, value: str) -> None:
         await retry_on_outage(lambda: self._store.write(queries.remember, self._name, f"platform {key}", value))
 
-    def is_connected(self) -> None:
+    def report_connected(self) -> None:
         if self._problem:
             log.info("%s is connected.", self._name)
-            self._came_back = True
-        self._problem, self._heard_at = None, self._gateway.engine.clock.now()
+            self._reconnected = True
+        self._problem, self._polled_at = None, self._gateway.engine.clock.now()
         self._caught_up.set()
-        self._note_life()
+        self._reset_silence_timer()
 
-    def _note_life(self) -> None:
+    def _reset_silence_timer(self) -> None:
         if self._silence and not self._silence.expired():
             self._silence.reschedule(asyncio.get_running_loop().time() + _SILENCE_SECONDS)
 
     def _check(self) -> Check:
         if not self._gateway.leads:
             return Check("ok", "Another node serves it.")
-        heard = f"Last good poll: {instant(self._heard_at) if self._heard_at else 'never'}."
-        return Check("degraded", f"{self._problem} {heard}") if self._problem else Check("ok", heard)
+        last_poll = f"Last good poll: {instant(self._polled_at) if self._polled_at else 'never'}."
+        return Check("degraded", f"{self._problem} {last_poll}") if self._problem else Check("ok", last_poll)
 
     async def _serve(self) -> None:
         self._workers = KeyedWorkers(self._handle_next)
@@ -127,8 +133,8 @@ class Channel:
             while not listening.done():
                 await asyncio.wait([listening], timeout=0.25)
                 self._workers.wake_blocked()
-                if self._came_back:
-                    self._came_back = False
+                if self._reconnected:
+                    self._reconnected = False
                     await self._gateway.delivery_worker.hurry(f"{self._name}:")
             listening.result()
         finally:
@@ -169,7 +175,7 @@ class Channel:
         try:
             unhandled = await self._store.read(queries.unhandled, session)
             burst = first_burst(unhandled) if unhandled else None
-            if burst and burst.pause and await self._gets_more(arrival, burst.pause):
+            if burst and burst.pause and await self._another_arrives(arrival, burst.pause):
                 return "more"
         finally:
             del self._arrivals[session]
@@ -178,7 +184,7 @@ class Channel:
         await self._inbound.handle(session, burst)
         return "more"
 
-    async def _gets_more(self, arrival: asyncio.Event, seconds: float) -> bool:
+    async def _another_arrives(self, arrival: asyncio.Event, seconds: float) -> bool:
         """After a restart or an outage the next piece may still be at the platform, so the pause begins later."""
         for event, most in ((self._caught_up, _LONGEST_PAUSE), (arrival, seconds)):
             with contextlib.suppress(TimeoutError):
@@ -190,3 +196,28 @@ class Channel:
         if user not in self._strangers and len(self._strangers) < _MOST_STRANGERS:
             self._strangers.add(user)
             log.warning("%s ignores the user %s, who is not in its allowed_users.", self._name, one_line(user, 100))
+
+
+def open_channel(name: str, settings: ChannelSettings, gateway: Gateway) -> Channel:
+    platform = _adapter(name)(settings, gateway.engine.home.environment)
+    return Channel(gateway, name, settings, TurnOptions(agent=settings.agent), platform)
+
+
+def check_channel(name: str, settings: ChannelSettings, home: Home) -> None:
+    if not settings.token.strip():
+        raise ConfigError(f"config.toml: [channels.{name}] token is missing. Set it to the bot's token.")
+    if settings.agent is not None and settings.agent not in home.settings.agents:
+        advice = did_you_mean(settings.agent, home.settings.agents) or "Add its [agents.NAME] table."
+        raise ConfigError(f"config.toml: [channels.{name}] agent names no profile. {advice}")
+    _adapter(name)
+    Voice(VOICE.of(home.settings), environment={})
+
+
+def _adapter(name: str) -> _Adapter:
+    """Import a platform's adapter, and with it its library, which only a configured channel needs."""
+    try:
+        adapter: _Adapter = getattr(importlib.import_module(f"{__package__}.adapters.{name}"), name.title())
+    except ImportError as error:
+        advice = f"Install Turnkeeper with the extra `{name}`."
+        raise ConfigError(f"[channels.{name}] needs {error.name}. {advice}") from None
+    return adapter

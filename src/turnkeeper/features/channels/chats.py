@@ -17,7 +17,7 @@ _FORMS = {
 }
 ALIASES = {"reset": "new", "start": "help"}
 _ANY_FORM = (r"[^\s:]+", r"[^\s:]+", "chat")
-_KEEP_THE_SLASH = ("slack", "matrix")  # their clients take a message that begins with one for a command of their own
+_RESERVE_THE_SLASH = ("slack", "matrix")  # their clients take a message that begins with one for a command of their own
 _BLOCK_OR_COMMAND = re.compile(r"(?ms)^(`{3,})\n.*?\n\1$|(?<![\w/.~<>-])/(?P<name>[\w-]+)(?![\w/-])")
 
 
@@ -33,9 +33,8 @@ def parse(channel: str, address: str) -> Chat:
     chat, thread, example = _FORMS.get(channel, _ANY_FORM)
     if found := re.fullmatch(f"({chat})(?::({thread}))?", address, re.ASCII):
         return Chat(found[1], found[2] or "")
-    raise InvalidInputError(
-        f'"{one_line(address, 80)}" is not a chat on {channel}. Write it as in {channel}:{example}.'
-    )
+    written = one_line(address, 80)
+    raise InvalidInputError(f'"{written}" is not a chat on {channel}. Write it as in {channel}:{example}.')
 
 
 def typed_in(text: str) -> Typed | None:
@@ -49,7 +48,7 @@ def with_slash(text: str) -> str:
 
 def as_typed(text: str, channel: str, commands: Container[str]) -> str:
     """Our own text, with each of those commands as it has to be typed on the channel. Code blocks are not ours."""
-    if channel not in _KEEP_THE_SLASH:
+    if channel not in _RESERVE_THE_SLASH:
         return text
     return _BLOCK_OR_COMMAND.sub(lambda one: f"!{one['name']}" if (one["name"] or "") in commands else one[0], text)
 

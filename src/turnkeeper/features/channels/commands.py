@@ -3,26 +3,20 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import count
 from turnkeeper.features.channels import queries
-from turnkeeper.features.channels.approvals import list_or_revoke
 from turnkeeper.features.channels.context import ChatContext
-from turnkeeper.features.channels.effects import (
-    CompactNext,
-    Effect,
-    Reply,
-    Reset,
-    SetModel,
-    Stop,
-    Submit,
-)
+from turnkeeper.features.channels.effects import CompactNext, Effect, Reply, Reset, Revoke, SetModel, Stop, Submit
 from turnkeeper.features.channels.replies import verdict
+from turnkeeper.features.channels.requests import shown_approval
 from turnkeeper.runtime.commands import approval_with, denial_with
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
 from turnkeeper.views.phrases import spending
 
 _TURNS_COUNTED = 1000
+_APPROVALS_PER_PAGE = 20
 
 
 class Command(NamedTuple):
@@ -36,10 +30,8 @@ async def _stop(db: Db, chat: ChatContext, _: str) -> list[Effect]:
 
 
 async def _new(db: Db, chat: ChatContext, more: str) -> list[Effect]:
-    return [
-        Reset(),
-        Reply("The conversation starts afresh." + " The text after the command was not sent." * bool(more)),
-    ]
+    unsent = " The text after the command was not sent." if more else ""
+    return [Reset(), Reply(f"The conversation starts afresh.{unsent}")]
 
 
 async def _retry(db: Db, chat: ChatContext, _: str) -> list[Effect]:
@@ -56,6 +48,29 @@ async def _approve(db: Db, chat: ChatContext, arguments: str) -> list[Effect]:
 
 async def _deny(db: Db, chat: ChatContext, reason: str) -> list[Effect]:
     return await verdict(db, chat, denial_with(reason))
+
+
+async def _approvals(db: Db, chat: ChatContext, arguments: str) -> list[Effect]:
+    """List or revoke the sender's own remembered approvals, never another person's."""
+    match arguments.lower().split():
+        case []:
+            return [Reply(await _approvals_page(db, chat, None))]
+        case ["older", cursor] if cursor.isdecimal() and len(cursor) < 18:
+            return [Reply(await _approvals_page(db, chat, int(cursor)))]
+        case ["revoke", approval]:
+            return [Revoke(approval.strip("`"))]
+        case _:
+            raise InvalidInputError("Send /approvals to list yours, or /approvals revoke ID to take one back.")
+
+
+async def _approvals_page(db: Db, chat: ChatContext, after: int | None) -> str:
+    """Each rule has a code block of its own, so that a long list is split between two rules."""
+    found, rest = await chat.service.within(db).approvals(_APPROVALS_PER_PAGE, after)
+    if not found:
+        return f"You have no {'remembered' if after is None else 'older'} approvals."
+    items = [f"`{one.id}`\n{shown_approval(one, chat.message.sender)}" for one in found]
+    more = "" if rest is None else f" For more, send /approvals older {rest}."
+    return "\n\n".join(["You always allow me to:", *items, f"To take one back, send /approvals revoke ID.{more}"])
 
 
 async def _status(db: Db, chat: ChatContext, _: str) -> list[Effect]:
@@ -99,9 +114,7 @@ COMMANDS = {
     "retry": Command("Send your last message again.", _retry),
     "approve": Command("Allow the call that is waiting. A plain yes does too. /approve always remembers it.", _approve),
     "deny": Command("Refuse it. A plain no does too. /deny REASON tells the model why.", _deny),
-    "approvals": Command(
-        "List what you have approved for always. /approvals revoke ID takes one back.", list_or_revoke
-    ),
+    "approvals": Command("List what you have approved for always. /approvals revoke ID takes one back.", _approvals),
     "status": Command("Show the session, the model and the turn.", _status),
     "model": Command("Show the model, or change it for this chat: /model NAME, or /model default.", _model),
     "compress": Command("Summarise the older history.", _compress),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from turnkeeper.core.entries import Pending, TurnOptions
 from turnkeeper.features.channels import queries
-from turnkeeper.features.channels.stored_message import StoredMessage
+from turnkeeper.features.channels.adapters.protocol import StoredMessage
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service

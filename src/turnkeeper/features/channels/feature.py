@@ -35,14 +35,14 @@ class ChannelsFeature(Feature):
 
     def check(self, home: Home) -> None:
         for name, settings in CHANNELS.of(home.settings).configured().items():
-            from turnkeeper.features.channels.opening import check_channel
+            from turnkeeper.features.channels.channel import check_channel
 
             check_channel(name, settings, home)
 
     def leader_tasks(self, gateway: "Gateway") -> Mapping[str, "Work"]:
         tasks: dict[str, Work] = {}
         for name, settings in CHANNELS.of(gateway.engine.home.settings).configured().items():
-            from turnkeeper.features.channels.opening import open_channel
+            from turnkeeper.features.channels.channel import open_channel
 
             tasks |= open_channel(name, settings, gateway).install()
         return tasks

@@ -13,21 +13,16 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import DamageError, InvalidInputError, StoreError, TurnkeeperError
 from turnkeeper.features.channels import effects, queries, replies
-from turnkeeper.features.channels.adapters.protocol import ChannelError, Platform
+from turnkeeper.features.channels.adapters.protocol import ChannelError, Platform, StoredMessage
 from turnkeeper.features.channels.attachments import Unpacker
 from turnkeeper.features.channels.bursts import Burst
 from turnkeeper.features.channels.chats import ALIASES, Addresses, typed_in
 from turnkeeper.features.channels.commands import COMMANDS
 from turnkeeper.features.channels.composing import Composed, Composer
 from turnkeeper.features.channels.context import ChatContext
-from turnkeeper.features.channels.effects import (
-    Effect,
-    Reading,
-    Reply,
-)
+from turnkeeper.features.channels.effects import Effect, Reading, Reply
 from turnkeeper.features.channels.requests import is_request
 from turnkeeper.features.channels.settings import VOICE, ChannelSettings
-from turnkeeper.features.channels.stored_message import StoredMessage
 from turnkeeper.features.channels.voice import Voice
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.commands import Typed, canonical, no_such_command, verdict_in
@@ -46,8 +41,8 @@ class InboundHandler:
         self._gateway, self._engine, self._channel, self._settings = gateway, gateway.engine, channel, settings
         self._options = self._engine.builder.choose(replace(options, confined=True))
         voice = Voice(VOICE.of(self._engine.home.settings), self._engine.home.environment)
-        unpacker = Unpacker(platform, voice, int(settings.max_file_mb * 1e6))
-        self._composer = Composer(platform, unpacker, Path(self._options.workspace or "."))
+        workspace, most_bytes = Path(self._options.workspace or "."), int(settings.max_file_mb * 1e6)
+        self._composer = Composer(platform, Unpacker(platform, voice, workspace, most_bytes))
         self._stops: dict[str, str] = {}  # by session: the latest stop that is stored and not handled
         self._unpacking: dict[str, asyncio.Task[Composed]] = {}
 
@@ -79,7 +74,7 @@ class InboundHandler:
             commands={*self._summaries(), *ALIASES, *([typed.name] if typed else [])},
         )
         try:
-            await self._act(chat := await self._out_of_a_requests_thread(chat), typed)
+            await self._act(chat := await self._leave_request_thread(chat), typed)
         except DamageError:  # trying again would not help, and would hold up the messages behind this one
             log.exception("A message in %s met damage in the store", session)
             await self._reply(chat, "The store is damaged, so nothing was done with that. Run `turnkeeper doctor`.")
@@ -91,7 +86,7 @@ class InboundHandler:
             log.exception("A message in %s met a bug", session)
             await self._reply(chat, "Turnkeeper hit a bug of its own, and did nothing with that.")
 
-    async def _out_of_a_requests_thread(self, chat: ChatContext) -> ChatContext:
+    async def _leave_request_thread(self, chat: ChatContext) -> ChatContext:
         """On Slack, the only way to reply to a request is in a thread under it. Such a reply is for the chat itself."""
         message = chat.message
         if not message.sender.thread:
@@ -112,7 +107,7 @@ class InboundHandler:
         elif typed and (message.is_addressed or self.knows(typed)):
             await self._command(chat, typed)
         elif not message.is_addressed:
-            await self._commit(chat, replies.overheard)
+            await self._commit(chat, replies.unaddressed)
         elif message.text or message.attachments or message.forwards:
             await self._submit(chat, message.text, None)
         else:
@@ -121,8 +116,8 @@ class InboundHandler:
     async def _may_be_a_repeat(self, chat: ChatContext, typed: Typed | None) -> bool:
         """A restored store has forgotten what it did with later messages. Those that make a turn put it in doubt."""
         message = chat.message
-        is_order = typed.name not in ("queue", "steer") if typed else verdict_in(message.text) is not None
-        if not is_order and message.pressed is None:
+        acts_at_once = typed.name not in ("queue", "steer") if typed else verdict_in(message.text) is not None
+        if not acts_at_once and message.pressed is None:
             return False
         return await self._engine.store.read(restores.restored_since, chat.written_at) is not None
 

@@ -22,11 +22,11 @@ from turnkeeper.views.events import Event
 log = logging.getLogger(__name__)
 _PREVIEW = "preview "  # begins the key under which a preview is remembered, so that a crash does not leave it behind
 _MORE = " …"
-_SHORTEST_ROUND = 0.05
+_SHORTEST_POLL = 0.05
 _TRIES_TO_DELETE = 5
 
 
-class _Seen:
+class _TurnProgress:
     """A turn as its events have shown it so far."""
 
     def __init__(self) -> None:
@@ -46,81 +46,74 @@ class Previews:
     def __init__(self, engine: Engine, channel: str, transport: ChatTransport, preview_seconds: float) -> None:
         self._engine, self._channel, self._transport, self._seconds = engine, channel, transport, preview_seconds
         self._platform, self._service = transport.platform, Service(engine, Principal(channel))
-        self._attending: dict[str, asyncio.Task[None]] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
         left_behind = await self._engine.store.read(queries.recall_all, self._channel, _PREVIEW)
         unsubscribe = self._engine.subscribe(TurnChanged, self._on_turn)
         try:
             for key, address in left_behind.items():
-                await self._withdraw(parse(self._channel, address), key.split(" ", 2)[2])
+                await self._delete(parse(self._channel, address), key.split(" ", 2)[2])
             await asyncio.Future()
         finally:
             unsubscribe()
-            for task in self._attending.values():
+            for task in self._tasks.values():
                 task.cancel()
 
     def _on_turn(self, change: TurnChanged) -> None:
-        if (
-            change.origin == self._channel
-            and change.what in ("queued", "progress")
-            and change.turn not in self._attending
-        ):
-            self._attending[change.turn] = asyncio.create_task(self._attend(change.turn))
+        is_active_here = change.origin == self._channel and change.what in ("queued", "progress")
+        if is_active_here and change.turn not in self._tasks:
+            self._tasks[change.turn] = asyncio.create_task(self._preview_turn(change.turn))
 
-    async def _attend(self, turn: str) -> None:
+    async def _preview_turn(self, turn: str) -> None:
         """None of this is owed to anybody, so whatever fails is let go."""
-        seen = _Seen()
-        following = asyncio.create_task(self._follow(turn, seen))
+        progress = _TurnProgress()
+        following = asyncio.create_task(self._follow(turn, progress))
         try:
             sender = (await self._service.accepted(turn)).sender
             if sender.chat:
-                await self._show(Chat(sender.chat, sender.thread), seen, following)
+                await self._show(Chat(sender.chat, sender.thread), progress, following)
             await asyncio.wait([following])
         except Exception:
             log.info("The preview of turn %s failed", turn, exc_info=True)
         finally:
             following.cancel()
-            del self._attending[turn]
+            del self._tasks[turn]
 
-    async def _follow(self, turn: str, seen: _Seen) -> None:
+    async def _follow(self, turn: str, progress: _TurnProgress) -> None:
         """Until the turn ends or waits. A waiting turn has no task, here either."""
         with contextlib.suppress(TurnkeeperError):
             async with contextlib.aclosing(self._service.events(turn, text_only=True)) as events:
                 async for event in events:
-                    seen.add(event)
+                    progress.add(event)
                     if event.name == "turn.waiting" and (await self._service.turn(turn)).pending:
                         return
 
-    async def _show(self, chat: Chat, seen: _Seen, following: asyncio.Task[None]) -> None:
+    async def _show(self, chat: Chat, progress: _TurnProgress, following: asyncio.Task[None]) -> None:
         typing_at = preview_at = 0.0
         message, shown = None, ""
         while not following.done():
             now = time.monotonic()
+            text = self._text(progress, now) if now >= preview_at else ""
             with contextlib.suppress(SendError):
-                if seen.is_running and now >= typing_at:
+                if progress.is_running and now >= typing_at:
                     typing_at = now + self._platform.typing_seconds * 0.8
                     await self._transport.paced(chat, lambda: self._platform.show_typing(chat))
-                elif (
-                    now >= preview_at
-                    and (text := self._preview(seen, now))
-                    and text != shown
-                    and self._transport.claim_preview(chat)
-                ):
+                elif text and text != shown and self._transport.claim_preview(chat):
                     preview_at = now + self._seconds
-                    message, shown = await self._put(chat, message, text), text
-            await asyncio.wait([following], timeout=max(min(self._seconds or 1, 1) / 3, _SHORTEST_ROUND))
+                    message, shown = await self._send_or_edit(chat, message, text), text
+            await asyncio.wait([following], timeout=max(min(self._seconds or 1, 1) / 3, _SHORTEST_POLL))
         if message:
-            await self._withdraw(chat, message)
+            await self._delete(chat, message)
 
-    def _preview(self, seen: _Seen, now: float) -> str:
+    def _text(self, progress: _TurnProgress, now: float) -> str:
         """A reply that is quick gets none."""
-        if not self._seconds or now < seen.since + self._seconds or is_acknowledgement(seen.text):
+        if not self._seconds or now < progress.since + self._seconds or is_acknowledgement(progress.text):
             return ""
-        text = self._engine.vault.scanner.mask(seen.text[: self._platform.limit * 2])
+        text = self._engine.vault.scanner.mask(progress.text[: self._platform.limit * 2])
         return "".join(self._transport.split(text + _MORE)[:1]) if text.strip() else ""
 
-    async def _put(self, chat: Chat, message: str | None, text: str) -> str:
+    async def _send_or_edit(self, chat: Chat, message: str | None, text: str) -> str:
         if message:
             await self._transport.paced(chat, lambda: self._platform.edit(chat, message, text))
             return message
@@ -129,7 +122,7 @@ class Previews:
         await self._remember(chat, sent, str(chat))
         return sent
 
-    async def _withdraw(self, chat: Chat, message: str) -> None:
+    async def _delete(self, chat: Chat, message: str) -> None:
         for tries in range(_TRIES_TO_DELETE):
             try:
                 await self._transport.paced(chat, lambda: self._platform.delete(chat, message))

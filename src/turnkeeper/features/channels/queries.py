@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import DecodeError, Struct
 
 from turnkeeper.core.entries import Asked, Replied, Sender
-from turnkeeper.features.channels.stored_message import StoredMessage
+from turnkeeper.features.channels.adapters.protocol import StoredMessage
 from turnkeeper.store import journal, unread
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db

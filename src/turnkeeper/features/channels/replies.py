@@ -10,12 +10,7 @@ from turnkeeper.core.turns import Decision
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.composing import Composed
 from turnkeeper.features.channels.context import ChatContext, Waiting
-from turnkeeper.features.channels.effects import (
-    Decide,
-    Effect,
-    Reply,
-    Submit,
-)
+from turnkeeper.features.channels.effects import Decide, Effect, Reply, Submit
 from turnkeeper.features.channels.requests import choices_of, is_an_approval, is_request, rules_text
 from turnkeeper.runtime.commands import decision_in, verdict_in
 from turnkeeper.store.protocol import Db
@@ -38,8 +33,8 @@ async def addressed(db: Db, chat: ChatContext, composed: Composed, asked_for: Bu
             return [Submit(said, "steer", composed.context), Reply(reply)]
         if waiting.pending.kind == "question":
             return _answer(chat, composed, waiting)
-        is_spoken = all(file.is_voice for file in message.attachments)
-        if is_spoken and (decision := decision_in(said.text)):
+        has_no_files = all(file.is_voice for file in message.attachments)
+        if has_no_files and (decision := decision_in(said.text)):
             if not message.replied_to:
                 return await _bare_verdict(db, chat, waiting, decision)
             if is_request(message.replied_to, waiting.pending, chat.channel):
@@ -54,8 +49,8 @@ async def addressed(db: Db, chat: ChatContext, composed: Composed, asked_for: Bu
 async def _busy(db: Db, chat: ChatContext) -> Busy:
     """A late piece restarts or joins the turn of the piece before it. A bare forward or yes drops no work."""
     message = chat.message
-    is_no_order = verdict_in(message.text) is True if message.text else bool(message.forwards)
-    if message.follows or (is_no_order and chat.busy == "interrupt"):
+    is_bare = verdict_in(message.text) is True if message.text else bool(message.forwards)
+    if message.follows or (is_bare and chat.busy == "interrupt"):
         turns = await queries.open_turns(db, chat.session)
         if len(turns) > 1:
             return "queue"
@@ -74,7 +69,7 @@ def _answer(chat: ChatContext, composed: Composed, waiting: Waiting) -> list[Eff
     return [decide, Submit(User("[The image of my answer]", said.images), "steer")] if said.images else [decide]
 
 
-async def overheard(db: Db, chat: ChatContext) -> list[Effect]:
+async def unaddressed(db: Db, chat: ChatContext) -> list[Effect]:
     """In a group, a plain yes or no needs no mention, unless it may be meant for somebody else."""
     message = chat.message
     decision = decision_in(message.text)
@@ -91,9 +86,8 @@ async def overheard(db: Db, chat: ChatContext) -> list[Effect]:
 async def _bare_verdict(db: Db, chat: ChatContext, waiting: Waiting, decision: Decision) -> list[Effect]:
     """It may be meant for whatever came last, such as a job's reminder."""
     if await queries.has_news_since_request(db, waiting.turn, chat.session):
-        return [
-            Reply(f"Another message has come since my request. If you meant the request, send {_as_command(decision)}.")
-        ]
+        reply = f"Another message has come since my request. If you meant the request, send {_as_command(decision)}."
+        return [Reply(reply)]
     return await verdict(db, chat, decision)
 
 

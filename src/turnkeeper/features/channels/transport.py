@@ -34,11 +34,9 @@ class ChatTransport:
             return self.split(request_text(outbound.pending, self._channel))
         notice = outbound.turn and outbound.turn.notice
         if notice and outbound.text.endswith(notice):  # the answer above it is the model's, and stays as it is
-            return self.split(outbound.text.removesuffix(notice) + self._as_typed(notice))
+            typed = as_typed(notice, self._channel, COMMANDS.keys() | ALIASES)
+            return self.split(outbound.text.removesuffix(notice) + typed)
         return self.split(outbound.text)
-
-    def _as_typed(self, text: str) -> str:
-        return as_typed(text, self._channel, COMMANDS.keys() | ALIASES)
 
     def split(self, markdown: str) -> list[str]:
         return split(markdown, self.platform.limit - _ROOM_FOR_A_MARK, self.platform.measure)

@@ -37,7 +37,7 @@ class Voice:
             raise ChannelError("transcription is not set up; add a [voice] table to config.toml")
         try:
             async with asyncio.timeout(settings.timeout_seconds):
-                text = await (in_thread(self._here, recording) if settings.local else self._remote(recording, name))
+                text = await (in_thread(self._local, recording) if settings.local else self._remote(recording, name))
         except TimeoutError:
             raise ChannelError(f"it took more than {settings.timeout_seconds:g} seconds") from None
         if not text.strip():
@@ -46,9 +46,8 @@ class Voice:
 
     async def _remote(self, recording: bytes, name: str) -> str:
         settings = self._settings
-        form = aiohttp.FormData(
-            {"model": settings.model} | ({"language": settings.language} if settings.language else {})
-        )
+        language = {"language": settings.language} if settings.language else {}
+        form = aiohttp.FormData({"model": settings.model} | language)
         form.add_field("file", recording, filename=name)
         url = with_path(settings.base_url or _OPENAI, "/audio/transcriptions")
         headers = key_headers(url, settings.api_key)
@@ -64,7 +63,7 @@ class Voice:
         except (aiohttp.ClientError, ValueError) as error:
             raise ChannelError(f"the transcription service gave no transcript ({failure(error)})") from error
 
-    def _here(self, recording: bytes) -> str:
+    def _local(self, recording: bytes) -> str:
         try:
             with self._one_at_a_time:
                 model = _model(self._settings.local)

@@ -67,9 +67,9 @@ async def fire_sample(
         for callback in registry.listening(event):
             value = await registry.call(callback, event, known[event])
             is_ok = not isinstance(value, Exception)
-            said = f"returned {value!r}" if is_ok else cause(value, home.path)
-            said = one_line(Scanner(home.secrets).mask(clean(said)), 400)
-            trials.append(Trial(callback.source.kind, callback.source.name, event, is_ok, said))
+            outcome = f"returned {value!r}" if is_ok else cause(value, home.path)
+            outcome = one_line(Scanner(home.secrets).mask(clean(outcome)), 400)
+            trials.append(Trial(callback.source.kind, callback.source.name, event, is_ok, outcome))
         if trials or as_json:
             flags.say_list(trials, ("KIND", "NAME", "OUTCOME"), lambda one: (one.kind, one.name, one.outcome), as_json)
         else:

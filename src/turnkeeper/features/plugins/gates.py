@@ -63,14 +63,12 @@ class PluginGates:
             if isinstance(verdict, Exception):
                 return PolicyDecision(f"a policy failed ({type(verdict).__name__}), so the call was not run.")
             if action in ("block", "deny"):
-                return PolicyDecision(
-                    _text(verdict, "message") or _text(verdict, "reason") or "a policy forbids this call."
-                )
+                why = _text(verdict, "message") or _text(verdict, "reason")
+                return PolicyDecision(why or "a policy forbids this call.")
             if action == "modify":
                 try:
-                    changed = keys["args"] = keys["args"] | storable(
-                        msgspec.to_builtins(verdict["args"], str_keys=True)
-                    )
+                    given = storable(msgspec.to_builtins(verdict["args"], str_keys=True))
+                    changed = keys["args"] = keys["args"] | given
                 except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
                     return PolicyDecision("a policy gave arguments that are no JSON object, so the call was not run.")
             escalate |= action == "approve"

@@ -9,11 +9,11 @@ from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.transcript import Transcript
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.plugins.names import FOLDER_EVENTS, OBSERVERS, OUTSIDE_TURNS
-from turnkeeper.features.plugins.projector import HookEvent, HookProjector, of_system_event
+from turnkeeper.features.plugins.projector import HookEvent, HookProjector, Keys, of_system_event
 from turnkeeper.features.plugins.registry import Callback, Registry, Source
 from turnkeeper.models.plain import conversation
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.runtime.observers import CALLS_AT_ONCE, Observer, ObserverCall, Reader
+from turnkeeper.runtime.observers import CALLS_AT_ONCE, Observer, ObserverCall
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
 from turnkeeper.store.system_events import SystemEvent
@@ -37,26 +37,22 @@ class HookObserver:
     def as_observer(self) -> Observer | None:
         """None if it has only gates, tools or commands."""
         events = self._callbacks.keys()
-        reader = self._reader if events - set(OUTSIDE_TURNS) else None
-        hear = self._hear if events & set(OUTSIDE_TURNS) else None
+        reader = functools.partial(_TurnReader, self, self._engine) if events - set(OUTSIDE_TURNS) else None
+        hear = self._on_system_event if events & set(OUTSIDE_TURNS) else None
         observer = Observer(name=self._source.title, timeout=self._registry.seconds, reader=reader, hear=hear)
         return observer if events else None
 
-    def tellings(self, announcements: Sequence[HookEvent]) -> Sequence[ObserverCall]:
+    def calls_for(self, events: Sequence[HookEvent]) -> Sequence[ObserverCall]:
         return [
-            functools.partial(self._tell, callback, one)
-            for one in announcements
-            for callback in self._callbacks.get(one.event, ())
+            functools.partial(self._notify, callback, event, keys)
+            for event, keys in events
+            for callback in self._callbacks.get(event, ())
         ]
 
-    def _reader(self) -> Reader:
-        return _TurnReader(self, HookProjector(self._engine.builder.endpoint))
+    def _on_system_event(self, system_event: SystemEvent) -> Sequence[ObserverCall]:
+        return self.calls_for(of_system_event(system_event))
 
-    def _hear(self, system_event: SystemEvent) -> Sequence[ObserverCall]:
-        return self.tellings(of_system_event(system_event))
-
-    async def _tell(self, callback: Callback, announcement: HookEvent) -> None:
-        event, keys = announcement
+    async def _notify(self, callback: Callback, event: str, keys: Keys) -> None:
         if event == "post_llm_call":
             keys = keys | {"conversation_history": await self._history(keys["turn_id"])}
         await self._registry.call(callback, event, self._engine.vault.scanner.mask_values(keys), self._callee)
@@ -72,8 +68,8 @@ class HookObserver:
 
 
 class _TurnReader:
-    def __init__(self, observer: HookObserver, projector: HookProjector) -> None:
-        self._observer, self._projector = observer, projector
+    def __init__(self, observer: HookObserver, engine: Engine) -> None:
+        self._observer, self._projector = observer, HookProjector(engine.builder.endpoint)
 
     def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[ObserverCall]:
-        return self._observer.tellings(self._projector.read(seq, entry, turn))
+        return self._observer.calls_for(self._projector.read(seq, entry, turn))

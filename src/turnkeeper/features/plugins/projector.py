@@ -1,7 +1,7 @@
 """From a journal to the events that hooks know. Each is a view of entries, so none can be missed or made twice."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -17,15 +17,10 @@ from turnkeeper.features.plugins.names import exit_reason
 from turnkeeper.store.system_events import SystemEvent
 
 Keys = dict[str, Any]
-Said = Iterator[tuple[str, Keys]]
+HookEvent = tuple[str, Keys]  # the event's name, and the keywords that its callbacks get
 
 _EXCERPT = 500
 _CHOICES = {"approved": "once", "denied": "deny", "expired": "timeout"}
-
-
-class HookEvent(NamedTuple):
-    event: str
-    keys: Keys
 
 
 def call_keys(session: str, turn: str, call: Call) -> Keys:
@@ -37,7 +32,7 @@ def result_keys(result: facts.ToolFinished, seconds: float) -> Keys:
     is_ok = result.outcome is Outcome.OK
     return {
         "result": result.text,
-        "duration_ms": _milliseconds(seconds),
+        "duration_ms": max(round(seconds * 1000), 0),
         "status": "ok" if is_ok else "blocked" if result.outcome in (Outcome.BLOCKED, Outcome.DENIED) else "error",
         "error_type": None if is_ok else result.outcome.value,
         "error_message": None if is_ok else result.text[:_EXCERPT],
@@ -46,16 +41,15 @@ def result_keys(result: facts.ToolFinished, seconds: float) -> Keys:
 
 def of_system_event(system_event: SystemEvent) -> list[HookEvent]:
     details = system_event.details
-    said: list[tuple[str, Keys]]
     if system_event.name == "session.reset":
         keys = {"platform": details["origin"], "session_id": details["session"]}
         context = keys | {"user_id": details["user"], "session_key": details["session"]}
         keys["reason"] = "new_session"
-        said = [("session:end", context), ("on_session_finalize", keys)]
-        said += [("session:reset", context), ("on_session_reset", keys)]
+        events = [("session:end", context), ("on_session_finalize", keys)]
+        events += [("session:reset", context), ("on_session_reset", keys)]
     else:
-        said = [(system_event.name.replace("gateway.", "gateway:").replace("task.", "kanban_task_"), details)]
-    return [HookEvent(event, keys | {"event_id": f"{system_event.id}.{event}"}) for event, keys in said]
+        events = [(system_event.name.replace("gateway.", "gateway:").replace("task.", "kanban_task_"), details)]
+    return [(event, keys | {"event_id": f"{system_event.id}.{event}"}) for event, keys in events]
 
 
 class HookProjector:
@@ -82,19 +76,19 @@ class HookProjector:
             return []
         self._state.apply(entry)
         return [
-            HookEvent(event, {"turn_id": turn.id, "event_id": f"{turn.id}.{seq}.{event}", **keys})
-            for event, keys in self._say(entry)
+            (event, {"turn_id": turn.id, "event_id": f"{turn.id}.{seq}.{event}", **keys})
+            for event, keys in self._events_of(entry)
         ]
 
-    def _say(self, entry: Entry) -> Said:  # noqa: C901 - one flat case for each kind of entry
+    def _events_of(self, entry: Entry) -> Iterator[HookEvent]:  # noqa: C901 - one flat case for each kind of entry
         match entry:
             case facts.Started():
                 yield from self._started(entry)
             case facts.Requested():
                 self._request = entry
-                yield "pre_api_request", self._api()
+                yield "pre_api_request", self._request_keys()
             case facts.Replied() | facts.RemoteEnded() | facts.ModelFailed():
-                yield from self._heard(entry)
+                yield from self._model_finished(entry)
             case facts.CallChecked(arguments=str(arguments)):
                 self._calls[entry.call] = msgspec.structs.replace(self._calls[entry.call], arguments=arguments)
             case facts.ToolStarted() | facts.Delegated():
@@ -106,7 +100,7 @@ class HookProjector:
             case facts.Compacted():
                 self._compactions += 1
                 keys = {"old_session_id": self._turn.session, "in_place": True, "compression_count": self._compactions}
-                yield "session:compress", self._where() | keys
+                yield "session:compress", self._session_keys() | keys
             case facts.Ended() if self._state.tail:  # a turn that never started has no events
                 yield from self._ended(entry)
             case facts.CallChecked() | facts.Ended() | facts.Accepted() | facts.Recalled() | facts.ContextInjected():
@@ -116,16 +110,16 @@ class HookProjector:
             case facts.Trimmed() | facts.Reviewed() | facts.Nudged() | facts.CompactionFailed():
                 pass
 
-    def _where(self) -> Keys:
+    def _session_keys(self) -> Keys:
         return {"platform": self._turn.origin, "session_id": self._turn.session}
 
-    def _model(self) -> Keys:
+    def _model_keys(self) -> Keys:
         model = self._request.model if self._request else self._endpoint(self._state.accepted.options, 0).model
-        return self._where() | {"model": model, "task_id": self._turn.id}
+        return self._session_keys() | {"model": model, "task_id": self._turn.id}
 
-    def _pair(self) -> Keys:
+    def _agent_keys(self) -> Keys:
         sender = self._state.accepted.sender
-        return self._where() | {
+        return self._session_keys() | {
             "user_id": sender.user,
             "chat_id": sender.chat,
             "thread_id": sender.thread,
@@ -135,9 +129,9 @@ class HookProjector:
             "interrupt_depth": self._turn.interrupt_depth,
         }
 
-    def _api(self) -> Keys:
+    def _request_keys(self) -> Keys:
         assert self._request
-        return self._model() | {
+        return self._model_keys() | {
             "api_request_id": f"{self._turn.id}.{self._state.model_calls}",
             "provider": self._request.provider,
             "base_url": self._endpoint(self._state.accepted.options, self._request.endpoint).base_url,
@@ -145,28 +139,24 @@ class HookProjector:
             "message_count": self._request.messages,
         }
 
-    def _started(self, entry: facts.Started) -> Said:
+    def _started(self, entry: facts.Started) -> Iterator[HookEvent]:
         self._is_first = entry.first
         if entry.first:
             user = self._state.accepted.sender.user
-            yield "session:start", self._where() | {"user_id": user, "session_key": self._turn.session}
-            yield "on_session_start", self._model()
-        yield "agent:start", self._pair()
+            yield "session:start", self._session_keys() | {"user_id": user, "session_key": self._turn.session}
+            yield "on_session_start", self._model_keys()
+        yield "agent:start", self._agent_keys()
 
-    def _heard(self, entry: facts.Replied | facts.RemoteEnded | facts.ModelFailed) -> Said:
+    def _model_finished(self, entry: facts.Replied | facts.RemoteEnded | facts.ModelFailed) -> Iterator[HookEvent]:
         if self._request is None:  # a proxy with no address
             return
-        keys = self._api() | {"api_duration": max(entry.at - self._request.at, 0)}
+        keys = self._request_keys() | {"api_duration": max(entry.at - self._request.at, 0)}
         if isinstance(entry, facts.ModelFailed):
-            error = entry.error
+            error, kind = entry.error, entry.error.kind
             keys["retry_count"] = max(len(self._state.errors) - 1, 0)
             keys["max_retries"] = self._endpoint(self._state.accepted.options, self._request.endpoint).max_retries
-            keys |= {
-                "status_code": error.status,
-                "retryable": error.kind in TRANSIENT_ERRORS,
-                "reason": error.kind.value,
-            }
-            yield "api_request_error", keys | {"error": {"type": error.kind.value, "message": error.message}}
+            keys |= {"status_code": error.status, "retryable": kind in TRANSIENT_ERRORS, "reason": kind.value}
+            yield "api_request_error", keys | {"error": {"type": kind.value, "message": error.message}}
         elif isinstance(entry, facts.Replied):
             if self._state.open_calls:
                 self._calls, self._results = {call.id: call for call in entry.reply.message.calls}, {}
@@ -177,7 +167,7 @@ class HookProjector:
             usage = msgspec.to_builtins(entry.remote_result.usage)
             yield "post_api_request", keys | {"finish_reason": entry.remote_result.outcome, "usage": usage}
 
-    def _call_began(self, entry: facts.ToolStarted | facts.Delegated) -> Said:
+    def _call_began(self, entry: facts.ToolStarted | facts.Delegated) -> Iterator[HookEvent]:
         self._began[entry.call] = entry.at
         if isinstance(entry, facts.Delegated):
             self._children[entry.call] = {
@@ -188,7 +178,7 @@ class HookProjector:
             }
             yield "subagent_start", self._children[entry.call]
 
-    def _call_finished(self, entry: facts.ToolFinished) -> Said:
+    def _call_finished(self, entry: facts.ToolFinished) -> Iterator[HookEvent]:
         keys = result_keys(entry, entry.at - self._began.pop(entry.call, entry.at))
         if child := self._children.pop(entry.call, None):
             status = {Outcome.OK: "completed", Outcome.FAILED: "failed"}.get(entry.outcome, "interrupted")
@@ -204,9 +194,9 @@ class HookProjector:
                 for call in self._calls.values()
             ]
             step = {"iteration": self._state.steps, "tool_names": [tool["name"] for tool in tools], "tools": tools}
-            yield "agent:step", self._where() | step | {"user_id": self._state.accepted.sender.user}
+            yield "agent:step", self._session_keys() | step | {"user_id": self._state.accepted.sender.user}
 
-    def _approval(self, entry: facts.Asked | facts.Decided) -> Said:
+    def _approval(self, entry: facts.Asked | facts.Decided) -> Iterator[HookEvent]:
         if isinstance(entry, facts.Decided):
             if request := self._approvals.pop(entry.call, None):
                 choice = "always" if entry.always else _CHOICES[entry.verdict]
@@ -219,29 +209,30 @@ class HookProjector:
             self._approvals[entry.call] = where | {"command": command, "description": description}
             yield "pre_approval_request", self._approvals[entry.call]
 
-    def _ended(self, entry: facts.Ended) -> Said:
+    def _ended(self, entry: facts.Ended) -> Iterator[HookEvent]:
         state, status = self._state, entry.reason.status
         is_proxied = bool(self._request and self._request.is_remote)
-        spelled = exit_reason(entry, state.steps, state.remote_result, is_proxied)
+        turn_exit_reason = exit_reason(entry, state.steps, state.remote_result, is_proxied)
         response = entry.answer.text if entry.answer else ""
         exchange = {"user_message": self._turn.input, "assistant_response": response, "is_first_turn": self._is_first}
-        yield "post_llm_call", self._model() | exchange | {"sender_id": state.accepted.sender.user}
-        ending = {"status": status.value, "reason": entry.reason.value, "turn_exit_reason": spelled}
+        yield "post_llm_call", self._model_keys() | exchange | {"sender_id": state.accepted.sender.user}
+        ending = {"status": status.value, "reason": entry.reason.value, "turn_exit_reason": turn_exit_reason}
         counts = {"api_call_count": state.model_calls, "stale": entry.reason is Reason.SESSION_RESET}
-        yield "agent:end", self._pair() | ending | counts | {"response": response[:_EXCERPT]}
+        yield "agent:end", self._agent_keys() | ending | counts | {"response": response[:_EXCERPT]}
         flags = {"completed": status is Status.COMPLETED, "failed": status is Status.FAILED}
-        yield "on_session_end", self._model() | ending | flags | {"interrupted": status is Status.STOPPED}
+        yield "on_session_end", self._model_keys() | ending | flags | {"interrupted": status is Status.STOPPED}
         if status in (Status.LIMITED, Status.FAILED):
-            failure = {"reason": spelled, "status": status.value, "last_msg_role": entry.tail, "interrupted": False}
+            failure = {
+                "reason": turn_exit_reason,
+                "status": status.value,
+                "last_msg_role": entry.tail,
+                "interrupted": False,
+            }
             sizes = {"api_calls": state.model_calls, "tool_turns": self._tool_steps, "response_len": len(response)}
-            yield "turn_failed", self._model() | failure | sizes
+            yield "turn_failed", self._model_keys() | failure | sizes
 
 
 def _finish_reason(reply: Reply) -> str:
     if reply.finish is Finish.DONE:
         return "tool_calls" if reply.message.calls else "stop"
     return "content_filter" if reply.finish is Finish.REFUSED else reply.finish.value
-
-
-def _milliseconds(seconds: float) -> int:
-    return max(round(seconds * 1000), 0)

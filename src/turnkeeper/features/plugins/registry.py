@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from turnkeeper.features.plugins.names import matches
 from turnkeeper.runtime.commands import Added
@@ -65,9 +65,9 @@ class Registry(Struct):
     tools: dict[str, Tool] = {}
     commands: dict[str, Added] = {}
     skills: dict[str, tuple[Path, str]] = {}  # each one's file and description
-    _by_event: dict[str, list[Callback]] = field(default_factory=dict)
-    _loops: dict[str, SideLoop] = field(default_factory=dict)
-    _callees: dict[int, Callee] = field(default_factory=dict)
+    _by_event: dict[str, list[Callback]] = {}
+    _loops: dict[str, SideLoop] = {}
+    _callees: dict[int, Callee] = {}
 
     def loop_of(self, source: Source) -> SideLoop:
         return self._loops.setdefault(source.title, SideLoop())

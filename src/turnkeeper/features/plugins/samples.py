@@ -39,14 +39,13 @@ _SYSTEM_EVENTS: dict[str, Keys] = {
 
 def samples(command: str = "help") -> dict[str, Keys]:
     known: Keys = {"id": "t_sample", "session": "sample", "origin": "cli", "input": _MESSAGE, "trigger": "message"}
-    unread: Keys = dict.fromkeys(Turn.__struct_fields__, 0)
-    turn = Turn(**unread | known)
+    unused: Keys = dict.fromkeys(Turn.__struct_fields__, 0)
+    turn = Turn(**unused | known)
     projector = HookProjector(lambda *_: Endpoint("sample-model", 1, 3, 1, 128_000, "openai", "https://example.org/v1"))
-    said = [one for seq, entry in enumerate(_JOURNAL) for one in projector.read(seq, entry, turn)]
-    said += [
-        one for name, keys in _SYSTEM_EVENTS.items() for one in of_system_event(SystemEvent("h_sample", name, keys))
-    ]
-    found = dict(reversed(said))
+    events = [one for seq, entry in enumerate(_JOURNAL) for one in projector.read(seq, entry, turn)]
+    for name, keys in _SYSTEM_EVENTS.items():
+        events += of_system_event(SystemEvent("h_sample", name, keys))
+    found = dict(reversed(events))
     found["post_llm_call"]["conversation_history"] = [{"role": "user", "content": _MESSAGE}]
     call, exchange = found["post_tool_call"], found["post_llm_call"]
     context = {key: exchange[key] for key in ("session_id", "task_id", "turn_id", "model", "platform")}

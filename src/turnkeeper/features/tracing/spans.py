@@ -58,9 +58,8 @@ class Spans:
             case facts.ToolStarted() | facts.Delegated():
                 tool = self._tools[entry.call]
                 named = _operation("execute_tool") | {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": entry.call}
-                self._begin(
-                    entry.call, Span(f"execute_tool {tool}", entry.at, named, child=getattr(entry, "turn", None))
-                )
+                child = entry.turn if isinstance(entry, facts.Delegated) else None
+                self._begin(entry.call, Span(f"execute_tool {tool}", entry.at, named, child=child))
             case facts.ToolFinished():
                 self._end(entry.call, entry.at, None if entry.outcome is facts.Outcome.OK else entry.outcome.value, {})
             case facts.CallChecked() | facts.Started() | facts.Ended() | facts.Recalled() | facts.ContextInjected():

@@ -8,21 +8,20 @@ from turnkeeper.features.channels.adapters.protocol import Inbox
 
 _MOST_CHATS = 50
 _OVERLAP = 120  # seconds that are read twice, since a connection is noticed to be dead only later
-_FURTHEST = 7 * 86_400
+_OLDEST_SECONDS = 7 * 86_400
 _SECONDS_BETWEEN_MARKS = 20
 
 
 class Bookmarks:
     def __init__(self, inbox: Inbox, chats: list[str], listened_at: float) -> None:
         self.chats = chats
-        self.since = max(listened_at - _OVERLAP, time.time() - _FURTHEST)
+        self.since = max(listened_at - _OVERLAP, time.time() - _OLDEST_SECONDS)
         self._inbox, self._listened_at = inbox, listened_at
 
     @classmethod
     async def recall(cls, inbox: Inbox) -> Self:
-        return cls(
-            inbox, json.loads(await inbox.recall("chats") or "[]"), float(await inbox.recall("time") or time.time())
-        )
+        chats = json.loads(await inbox.recall("chats") or "[]")
+        return cls(inbox, chats, listened_at=float(await inbox.recall("time") or time.time()))
 
     async def add(self, chat: str) -> None:
         if chat not in self.chats[-_MOST_CHATS // 2 :]:
@@ -31,7 +30,7 @@ class Bookmarks:
 
     async def note_caught_up(self, *, at_once: bool = False) -> None:
         """Everything up to now has been received."""
-        self._inbox.is_connected()
+        self._inbox.report_connected()
         if at_once or time.time() - self._listened_at >= _SECONDS_BETWEEN_MARKS:
             self._listened_at = time.time()
             await self._inbox.remember("time", repr(self._listened_at))

@@ -13,18 +13,11 @@ from discord.gateway import DiscordWebSocket
 from discord.http import Route
 
 from turnkeeper.delivery.transport import SendError
+from turnkeeper.features.channels.adapters import protocol
 from turnkeeper.features.channels.adapters.bookmarks import Bookmarks
 from turnkeeper.features.channels.adapters.downloads import download
 from turnkeeper.features.channels.adapters.parsing import discord as parsing
-from turnkeeper.features.channels.adapters.protocol import (
-    Attachment,
-    Button,
-    ChannelError,
-    Inbox,
-    Incoming,
-    Pace,
-    Quote,
-)
+from turnkeeper.features.channels.adapters.protocol import Attachment, Button, ChannelError, Inbox, Pace, Quote
 from turnkeeper.features.channels.chats import Chat
 from turnkeeper.features.channels.settings import ChannelSettings
 from turnkeeper.features.channels.splitting import utf16_length
@@ -32,8 +25,8 @@ from turnkeeper.system.http import Connector, LazySession, failure, never_left
 
 _QUIET_SECONDS = 20
 _MOST_MISSED = 500  # messages of one chat
-_PASSING = (40004, 40062, 40333)  # sending is off for a while; a rate limit; a block by Cloudflare
-_BROKEN = (discord.DiscordException, aiohttp.ClientError, OSError)
+_TRANSIENT = (40004, 40062, 40333)  # sending is off for a while; a rate limit; a block by Cloudflare
+_FAILURES = (discord.DiscordException, aiohttp.ClientError, OSError)
 discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False  # it joins no voice channel
 
 
@@ -58,7 +51,7 @@ class _Client(discord.Client):
         self.events.put_nowait(interaction)
 
 
-class Discord:
+class Discord(protocol.Platform):
     limit = 2000
     is_idempotent = False  # a nonce is remembered for a few minutes only
     typing_seconds = 10.0
@@ -81,9 +74,8 @@ class Discord:
             async with Connector(self._environment) as connector, _Client(self._reads_content, connector) as client:
                 await self._log_in(client)
                 self._client = client
-                tasks = [
-                    asyncio.create_task(work) for work in (client.connect(reconnect=False), self._pump(client, inbox))
-                ]
+                connection, pump = client.connect(reconnect=False), self._pump(client, inbox)
+                tasks = [asyncio.create_task(connection), asyncio.create_task(pump)]
                 try:
                     for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                         ended.result()
@@ -92,7 +84,7 @@ class Discord:
                     for task in tasks:
                         task.cancel()
                     await asyncio.gather(*tasks, return_exceptions=True)
-        except _BROKEN as error:
+        except _FAILURES as error:
             raise self._explain(error) from None
 
     def _explain(self, error: Exception) -> ChannelError:
@@ -119,8 +111,10 @@ class Discord:
                 await self._catch_up(client, inbox, bookmarks)
             elif isinstance(event, discord.Message):
                 await self._take(client, event, inbox, bookmarks)
-            else:
-                await _take_press(event, inbox)
+            elif press := parsing.press(event):
+                await inbox.receive(press)
+                with contextlib.suppress(discord.HTTPException):  # it may be too late to stop the button's spinner
+                    await event.response.defer()
             while client.events.empty():  # the library's heartbeats end a dead connection
                 await bookmarks.note_caught_up(at_once=event is None)
                 with contextlib.suppress(TimeoutError):
@@ -130,13 +124,12 @@ class Discord:
                 event = client.events.get_nowait()
 
     async def _catch_up(self, client: _Client, inbox: Inbox, bookmarks: Bookmarks) -> None:
+        since = datetime.fromtimestamp(bookmarks.since, UTC)
         for chat in bookmarks.chats:
             with contextlib.suppress(discord.Forbidden, discord.NotFound):
                 channel = await client.fetch_channel(int(chat))
                 if isinstance(channel, discord.abc.Messageable):
-                    async for message in channel.history(
-                        limit=_MOST_MISSED, after=datetime.fromtimestamp(bookmarks.since, UTC)
-                    ):
+                    async for message in channel.history(limit=_MOST_MISSED, after=since):
                         await self._take(client, message, inbox, bookmarks)
 
     async def _take(self, client: _Client, message: discord.Message, inbox: Inbox, bookmarks: Bookmarks) -> None:
@@ -211,13 +204,9 @@ class Discord:
         except discord.RateLimited as error:
             raise SendError("Discord asks for a pause.", retry_after=error.retry_after) from None
         except discord.HTTPException as error:
-            status = error.status
-            raise SendError(
-                f"Discord answered {error}",
-                permanent=status in (400, 403, 404, 405, 413) and error.code not in _PASSING,
-                in_doubt=status >= 500,
-            ) from None
-        except (*_BROKEN, RuntimeError) as error:  # the last: the client was closed meanwhile
+            permanent = error.status in (400, 403, 404, 405, 413) and error.code not in _TRANSIENT
+            raise SendError(f"Discord answered {error}", permanent=permanent, in_doubt=error.status >= 500) from None
+        except (*_FAILURES, RuntimeError) as error:  # the last: the client was closed meanwhile
             raise SendError(f"No answer from Discord: {failure(error)}", in_doubt=not never_left(error)) from None
 
 
@@ -227,14 +216,3 @@ def _origin(client: _Client, message: discord.Message) -> str:
         return ""
     name = getattr(client.get_channel(message.reference.channel_id), "name", None)
     return f"#{name}" if name else f"the Discord channel {message.reference.channel_id}"
-
-
-async def _take_press(interaction: discord.Interaction, inbox: Inbox) -> None:
-    if interaction.type is discord.InteractionType.component and interaction.channel and interaction.data:
-        sender, data = (
-            parsing.sender_of(interaction.user.id, interaction.channel, interaction.id),
-            interaction.data.get("custom_id"),
-        )
-        await inbox.receive(Incoming(str(interaction.id), sender, pressed=str(data)))
-        with contextlib.suppress(discord.HTTPException):  # it is too late to stop the button's spinner
-            await interaction.response.defer()

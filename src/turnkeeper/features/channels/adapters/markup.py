@@ -48,9 +48,9 @@ def as_html(markdown: str) -> str:
 
 def as_tree(markdown: str) -> list[object]:
     """Each node is a text, or [tag, attributes, children]."""
-    return (
-        _nodes(SyntaxTreeNode(_PARSER.parse(markdown))) if len(markdown) < _LONGEST_TREE else [["pre", {}, [markdown]]]
-    )
+    if len(markdown) >= _LONGEST_TREE:
+        return [["pre", {}, [markdown]]]
+    return _nodes(SyntaxTreeNode(_PARSER.parse(markdown)))
 
 
 def _nodes(parent: SyntaxTreeNode) -> list[object]:
@@ -63,9 +63,8 @@ def _nodes(parent: SyntaxTreeNode) -> list[object]:
         elif node.type == "inline" or node.hidden:
             nodes += _nodes(node)
         else:
-            nodes.append(
-                [node.tag, {key: node.attrs[key] for key in node.attrs.keys() & {"href", "start"}}, _nodes(node)]
-            )
+            attributes = {key: node.attrs[key] for key in node.attrs.keys() & {"href", "start"}}
+            nodes.append([node.tag, attributes, _nodes(node)])
     return nodes
 
 

@@ -13,7 +13,7 @@ import nio
 
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.delivery.transport import SendError
-from turnkeeper.features.channels.adapters import markup
+from turnkeeper.features.channels.adapters import markup, protocol
 from turnkeeper.features.channels.adapters.downloads import download
 from turnkeeper.features.channels.adapters.parsing import matrix as parsing
 from turnkeeper.features.channels.adapters.protocol import Attachment, Button, ChannelError, Inbox, Pace, Quote
@@ -24,16 +24,13 @@ from turnkeeper.system.http import LazySession, failure, retry_after
 Json = dict[str, Any]
 _POLL_MILLISECONDS = 25_000
 _TYPES = [*parsing.MESSAGE_TYPES, "m.room.encrypted"]
-_FILTER = {
-    "presence": {"types": []},
-    "room": {"timeline": {"types": _TYPES, "limit": 50}, "ephemeral": {"types": []}},
-}
-_FURTHEST = 28 * 86_400  # a repeat of an older message would not be recognised
-_PASSING = ("M_RESOURCE_LIMIT_EXCEEDED", "M_CONSENT_NOT_GIVEN", "M_USER_SUSPENDED", "M_LIMIT_EXCEEDED")
+_FILTER = {"presence": {"types": []}, "room": {"timeline": {"types": _TYPES, "limit": 50}, "ephemeral": {"types": []}}}
+_OLDEST_SECONDS = 28 * 86_400  # a repeat of an older message would not be recognised
+_TRANSIENT = ("M_RESOURCE_LIMIT_EXCEEDED", "M_CONSENT_NOT_GIVEN", "M_USER_SUSPENDED", "M_LIMIT_EXCEEDED")
 _ENCRYPTED = "I cannot read encrypted rooms. Invite me to one without encryption."
 
 
-class Matrix:
+class Matrix(protocol.Platform):
     limit = 30_000  # bytes of both bodies, which an edit holds twice, in an event of up to 65,536
     is_idempotent = True
     typing_seconds = 5.0
@@ -62,18 +59,18 @@ class Matrix:
 
     async def listen(self, inbox: Inbox) -> None:
         try:
-            self._me = self._client.user_id = (await _answer(self._client.whoami())).user_id
+            self._me = self._client.user_id = (await _response(self._client.whoami())).user_id
             if not (began := await inbox.recall(f"began {self._me}")):  # what was said before that was not said to us
                 await inbox.remember(f"began {self._me}", began := repr(time.time() - 60))
             since, milliseconds = await inbox.recall(f"since {self._me}"), 0
             while True:
                 self._client.next_batch = since  # or the library goes on from where it was
-                synced = await _answer(self._client.sync(milliseconds, _FILTER))
+                synced = await _response(self._client.sync(milliseconds, _FILTER))
                 await self._join(synced.rooms.invite)
-                earliest = max(float(began), time.time() - _FURTHEST)
+                earliest = max(float(began), time.time() - _OLDEST_SECONDS)
                 for room, news in synced.rooms.join.items():
                     await self._take(room, await self._events(room, news.timeline, since, earliest), inbox)
-                inbox.is_connected()
+                inbox.report_connected()
                 if synced.rooms.join or since is None:
                     await inbox.remember(f"since {self._me}", synced.next_batch)
                 since, milliseconds = synced.next_batch, _POLL_MILLISECONDS
@@ -135,18 +132,18 @@ class Matrix:
         content = _content(markdown) | ({"msgtype": "m.notice"} if quietly else {})
         if chat.thread:
             content["m.relates_to"] = {"rel_type": "m.thread", "event_id": chat.thread}
-        return str((await _answer(self._client.room_send(chat.id, "m.room.message", content, key))).event_id)
+        return str((await _response(self._client.room_send(chat.id, "m.room.message", content, key))).event_id)
 
     async def edit(self, chat: Chat, message: str, markdown: str) -> None:
         content = _content(markdown) | {"msgtype": "m.notice"}
         change = {"m.new_content": content, "m.relates_to": {"rel_type": "m.replace", "event_id": message}}
-        await _answer(self._client.room_send(chat.id, "m.room.message", content | change))
+        await _response(self._client.room_send(chat.id, "m.room.message", content | change))
 
     async def delete(self, chat: Chat, message: str) -> None:
-        await _answer(self._client.room_redact(chat.id, message))
+        await _response(self._client.room_redact(chat.id, message))
 
     async def show_typing(self, chat: Chat) -> None:
-        await _answer(self._client.room_typing(chat.id, True, int(self.typing_seconds * 1000)))
+        await _response(self._client.room_typing(chat.id, True, int(self.typing_seconds * 1000)))
 
     async def close(self) -> None:
         await self._http.close()
@@ -167,7 +164,7 @@ class _RefusedError(SendError):
     """The homeserver answered, and said no."""
 
 
-async def _answer(request: Awaitable[Any]) -> Any:
+async def _response(request: Awaitable[Any]) -> Any:
     """The library returns a refusal as a value. Raises SendError."""
     try:
         response = await request
@@ -177,18 +174,18 @@ async def _answer(request: Awaitable[Any]) -> Any:
     if not isinstance(response, nio.ErrorResponse) and status < 400:
         return response
     code = getattr(response, "status_code", None) or ""
-    said = f"The homeserver answered {status}: {code} {getattr(response, 'message', None) or ''}".strip()
+    problem = f"The homeserver answered {status}: {code} {getattr(response, 'message', None) or ''}".strip()
     if status == 429:
         pause = (getattr(response, "retry_after_ms", None) or 1000) / 1000
-        raise SendError(said, retry_after=retry_after(response.transport_response.headers) or pause)
+        raise SendError(problem, retry_after=retry_after(response.transport_response.headers) or pause)
     if status in (400, 403, 404, 413):  # with no code, it is from a proxy whose homeserver may be down
-        raise _RefusedError(said, permanent=status == 413 or code not in ("", *_PASSING))
-    raise SendError(said)
+        raise _RefusedError(problem, permanent=status == 413 or code not in ("", *_TRANSIENT))
+    raise SendError(problem)
 
 
 async def _unless_refused(request: Awaitable[Any]) -> Any:
     """None where the room or event has gone, which must not hold up every other room."""
     try:
-        return await _answer(request)
+        return await _response(request)
     except _RefusedError:
         return None

@@ -45,6 +45,14 @@ class Incoming(Record, frozen=True):
     joint: str | None = None  # if a client may have cut a longer text here: what goes between this and the rest
 
 
+class StoredMessage(Incoming, frozen=True):
+    """A message as the inbox stores it. The channel adds these fields, not the adapter."""
+
+    follows: bool = False  # it is a further piece of its sender's previous message
+    was_missed: bool = False  # it was caught up, so it may be much older than its receipt
+    is_amid_talk: bool = False  # somebody else has just spoken in the chat, and not to the bot
+
+
 class Pace(Struct, frozen=True):
     """How often a preview may change, by the platform's rate limit, with room left for answers."""
 
@@ -68,7 +76,7 @@ class Inbox(Protocol):
     async def remember(self, key: str, value: str) -> None:
         """Such as how far the platform has been read. It is shared by a cluster's nodes."""
 
-    def is_connected(self) -> None:
+    def report_connected(self) -> None:
         """Say so once what was missed is caught up, and then at least once a minute while the connection works."""
 
 
@@ -88,7 +96,7 @@ class Platform(Protocol):
     """
 
     limit: int  # of one message, as `measure` counts
-    is_idempotent: bool  # a send that is repeated under its key is not shown twice
+    is_idempotent: bool = False  # a send that is repeated under its key is not shown twice
     typing_seconds: float  # how long `show_typing` lasts
 
     def measure(self, markdown: str) -> int:
@@ -103,7 +111,8 @@ class Platform(Protocol):
         """It may stop reading once it has more than `most_bytes`. Raises ChannelError."""
 
     async def thread_start(self, chat: Chat) -> Quote | None:
-        """The message that the chat's thread hangs from, if there is one. It may raise anything."""
+        """Return the message that began the chat's thread, if there is one. The caller catches any exception."""
+        return None
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
@@ -114,6 +123,7 @@ class Platform(Protocol):
 
     async def delete(self, chat: Chat, message: str) -> None: ...
 
-    async def show_typing(self, chat: Chat) -> None: ...
+    async def show_typing(self, chat: Chat) -> None:
+        return  # Not every platform lets a bot show that it is typing.
 
     async def close(self) -> None: ...

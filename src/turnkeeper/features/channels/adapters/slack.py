@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,19 +13,11 @@ from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.web.async_client import AsyncWebClient
 
 from turnkeeper.delivery.transport import SendError
-from turnkeeper.features.channels.adapters import markup
+from turnkeeper.features.channels.adapters import markup, protocol
 from turnkeeper.features.channels.adapters.bookmarks import Bookmarks
 from turnkeeper.features.channels.adapters.downloads import download
 from turnkeeper.features.channels.adapters.parsing import slack as parsing
-from turnkeeper.features.channels.adapters.protocol import (
-    Attachment,
-    Button,
-    ChannelError,
-    Inbox,
-    Incoming,
-    Pace,
-    Quote,
-)
+from turnkeeper.features.channels.adapters.protocol import Attachment, Button, ChannelError, Inbox, Pace, Quote
 from turnkeeper.features.channels.chats import Chat, parse
 from turnkeeper.features.channels.settings import SlackSettings
 from turnkeeper.system.http import LazySession, failure, never_left, retry_after
@@ -33,23 +26,15 @@ Json = dict[str, Any]
 _QUIET_SECONDS = 20
 _CALL_SECONDS = 30
 _MOST_PAGES = 5  # of one chat's missed messages
-_BAD_TOKENS = (
-    "invalid_auth",
-    "not_authed",
-    "account_inactive",
-    "token_revoked",
-    "token_expired",
-    "not_allowed_token_type",
-)
-_PASSING = ("ratelimited", "rate_limited", "message_limit_exceeded", "team_added_to_org", "org_login_required")
+_BAD_TOKENS = re.compile("invalid_auth|not_authed|account_inactive|token_(revoked|expired)|not_allowed_token_type")
+_TRANSIENT = ("ratelimited", "rate_limited", "message_limit_exceeded", "team_added_to_org", "org_login_required")
 _UNKNOWN_OUTCOMES = ("internal_error", "fatal_error", "request_timeout", "service_unavailable")
-_BROKEN = (SlackClientError, aiohttp.ClientError, OSError)
+_FAILURES = (SlackClientError, aiohttp.ClientError, OSError)
 
 
-class Slack:
+class Slack(protocol.Platform):
     limit = 3000  # of a section, which is what buttons go under
-    is_idempotent = False
-    typing_seconds = 3600.0
+    typing_seconds = 3600.0  # Slack gives a bot no way to show that it is typing
 
     def __init__(self, settings: SlackSettings, environment: Mapping[str, str]) -> None:
         self._settings, self._allowed = settings, set(map(str, settings.allowed_users))
@@ -81,8 +66,8 @@ class Slack:
                 url = str((await self._web.apps_connections_open(app_token=self._settings.app_token.strip()))["url"])
                 async with self._http().ws_connect(url, heartbeat=_QUIET_SECONDS) as socket:
                     await self._read(socket, inbox, await Bookmarks.recall(inbox))
-        except _BROKEN as error:
-            if (code := _code(error)) in _BAD_TOKENS:
+        except _FAILURES as error:
+            if _BAD_TOKENS.fullmatch(code := _code(error)):
                 raise ChannelError(f"Slack refused token or app_token: {code}.", needs_a_person=True) from None
             raise ChannelError(f"Slack cannot be reached: {code or failure(error)}.") from None
 
@@ -100,35 +85,30 @@ class Slack:
                 envelope = frame.json()
                 if envelope.get("type") == "disconnect":
                     return
-                await self._open(envelope.get("type"), envelope.get("payload") or {}, inbox, bookmarks)
+                await self._take_envelope(envelope.get("type"), envelope.get("payload") or {}, inbox, bookmarks)
                 if "envelope_id" in envelope:
                     await socket.send_json({"envelope_id": envelope["envelope_id"]})
             await bookmarks.note_caught_up()
 
     async def _missed(self, chat: Chat, since: float) -> AsyncIterator[Json]:
-        options: Json = {"channel": chat.id, "oldest": f"{since:.6f}", "limit": 200} | (
-            {"ts": chat.thread} if chat.thread else {}
-        )
+        thread = {"ts": chat.thread} if chat.thread else {}
+        options: Json = {"channel": chat.id, "oldest": f"{since:.6f}", "limit": 200, **thread}
         read = self._web.conversations_replies if chat.thread else self._web.conversations_history
         with contextlib.suppress(SlackApiError):  # a missing scope, a chat that has gone, or a rate limit
             for _ in range(_MOST_PAGES):
                 page = await read(**options)
                 for event in page.get("messages") or ():
                     if float(event["ts"]) >= since:  # a thread always comes with its first message
-                        yield parsing.as_it_came(event) | {"channel": chat.id}
+                        yield parsing.as_first_sent(event) | {"channel": chat.id}
                 options["cursor"] = (page.get("response_metadata") or {}).get("next_cursor")
                 if not options["cursor"]:
                     return
 
-    async def _open(self, kind: str | None, payload: Json, inbox: Inbox, bookmarks: Bookmarks) -> None:
+    async def _take_envelope(self, kind: str | None, payload: Json, inbox: Inbox, bookmarks: Bookmarks) -> None:
         if kind == "events_api" and payload["event"].get("type") in ("message", "app_mention"):
             await self._take(payload["event"], inbox, bookmarks)
         elif kind == "interactive" and payload.get("type") == "block_actions" and "channel" in payload:
-            message, action = parsing.as_it_came(payload.get("message", {})), payload["actions"][0]
-            sender = parsing.sender_of(message | {"user": payload["user"]["id"], "channel": payload["channel"]["id"]})
-            await inbox.receive(
-                Incoming(f"press {sender.chat} {action['action_ts']}", sender, pressed=action.get("value", ""))
-            )
+            await inbox.receive(parsing.press(payload))
 
     async def _take(self, event: Json, inbox: Inbox, bookmarks: Bookmarks) -> None:
         if not (message := parsing.incoming(event, self._me)):
@@ -143,7 +123,7 @@ class Slack:
     async def _name_of(self, user: str) -> str:
         """Empty without the scope users:read. The envelope waits for this, and Slack gives it 3 seconds."""
         if user not in self._names:
-            with contextlib.suppress(*_BROKEN):
+            with contextlib.suppress(*_FAILURES):
                 async with asyncio.timeout(2):
                     found: object = (await self._web.users_info(user=user)).get("user")
                 if isinstance(found, dict):
@@ -163,9 +143,8 @@ class Slack:
         host = urlsplit(attachment.reference).hostname or ""
         if host != urlsplit(self._base).hostname and not host.endswith(".slack.com"):  # the token goes nowhere else
             raise ChannelError("it is not kept by Slack")
-        return await download(
-            self._http(), attachment.reference, {"Authorization": f"Bearer {self._web.token}"}, most_bytes
-        )
+        headers = {"Authorization": f"Bearer {self._web.token}"}
+        return await download(self._http(), attachment.reference, headers, most_bytes)
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
@@ -192,9 +171,6 @@ class Slack:
         with _as_send_errors():
             await self._web.chat_delete(channel=chat.id, ts=message)
 
-    async def show_typing(self, chat: Chat) -> None:
-        """Slack gives a bot no way to."""
-
     async def close(self) -> None:
         await self._http.close()
 
@@ -217,7 +193,7 @@ def _code(error: Exception) -> str:
 def _as_send_errors() -> Iterator[None]:
     try:
         yield
-    except _BROKEN as error:
+    except _FAILURES as error:
         code, response = _code(error), getattr(error, "response", None)
         status = getattr(response, "status_code", None)
         if response is not None and status == 429:
@@ -225,5 +201,6 @@ def _as_send_errors() -> Iterator[None]:
         if status == 413:
             raise SendError("Slack refused it as too large.", permanent=True) from None
         if code and code not in _UNKNOWN_OUTCOMES and (status or 0) < 500:
-            raise SendError(f"Slack refused it: {code}.", permanent=code not in (*_BAD_TOKENS, *_PASSING)) from None
+            may_recover = code in _TRANSIENT or _BAD_TOKENS.fullmatch(code)
+            raise SendError(f"Slack refused it: {code}.", permanent=not may_recover) from None
         raise SendError(f"No answer from Slack: {code or failure(error)}.", in_doubt=not never_left(error)) from None

@@ -2,7 +2,6 @@
 
 import contextlib
 import html
-import logging
 import re
 import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -17,28 +16,18 @@ from telegram.request import BaseRequest, RequestData
 from telegram.warnings import PTBDeprecationWarning, PTBUserWarning
 
 from turnkeeper.delivery.transport import SendError
-from turnkeeper.features.channels.adapters import markup
+from turnkeeper.features.channels.adapters import markup, protocol
 from turnkeeper.features.channels.adapters.downloads import download
 from turnkeeper.features.channels.adapters.parsing import telegram as parsing
-from turnkeeper.features.channels.adapters.protocol import (
-    Attachment,
-    Button,
-    ChannelError,
-    Inbox,
-    Incoming,
-    Pace,
-    Quote,
-)
+from turnkeeper.features.channels.adapters.protocol import Attachment, Button, ChannelError, Inbox, Incoming, Pace
 from turnkeeper.features.channels.chats import Chat
 from turnkeeper.features.channels.settings import ChannelSettings
 from turnkeeper.features.channels.splitting import utf16_length
 from turnkeeper.system.http import LazySession, failure, never_left, retry_after
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 _POLL_SECONDS = 25
 _CONNECT_SECONDS = 10
-_MALFORMED = (TypeError, KeyError, ValueError, AttributeError)
 _NO_LINK_PREVIEW = telegram.LinkPreviewOptions(is_disabled=True)  # Telegram would fetch a URL that the model wrote
 warnings.filterwarnings("ignore", ".*retry_after", PTBDeprecationWarning)  # both of its types are read
 warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'", PTBUserWarning)  # see `listen`
@@ -61,16 +50,9 @@ class _Requests(BaseRequest):
         await self._http.close()
 
     async def do_request(
-        self,
-        url: str,
-        method: str,
-        request_data: RequestData | None = None,
-        read_timeout: object = None,
-        write_timeout: object = None,
-        connect_timeout: object = None,
-        pool_timeout: object = None,
+        self, url: str, method: str, request_data: RequestData | None = None, *_: Any, **timeouts: Any
     ) -> tuple[int, bytes]:
-        seconds = read_timeout if isinstance(read_timeout, int | float) else self.read_timeout
+        seconds = asked if isinstance(asked := timeouts.get("read_timeout"), int | float) else self.read_timeout
         timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=seconds)
         form = request_data.json_parameters if request_data else None
         try:
@@ -85,9 +67,8 @@ class _Requests(BaseRequest):
         return status, body
 
 
-class Telegram:
+class Telegram(protocol.Platform):
     limit = parsing.LIMIT
-    is_idempotent = False
     typing_seconds = 5.0
 
     def __init__(self, settings: ChannelSettings, environment: Mapping[str, str]) -> None:
@@ -113,7 +94,7 @@ class Telegram:
                 # `get_updates` gives up on a whole batch for one update that it cannot read, and never gets past it.
                 updates = await self._bot.do_api_request("getUpdates", asked, read_timeout=seconds + 5)
                 await self._take(updates, me, inbox)
-                inbox.is_connected()
+                inbox.report_connected()
                 # Ids begin again at random after a quiet week, so an offset is kept only until it has been sent.
                 self._offset, seconds = updates[-1]["update_id"] + 1 if updates else None, _POLL_SECONDS
         except errors.InvalidToken:
@@ -128,7 +109,7 @@ class Telegram:
             raise ChannelError(f"Telegram cannot be reached: {error}") from None
 
     async def _take(self, updates: Sequence[parsing.Json], me: parsing.Json, inbox: Inbox) -> None:
-        read = [(update, message) for update in updates if (message := _read(update, me))]
+        read = [(update, message) for update in updates if (message := parsing.read_update(update, me))]
         for place, (update, message) in enumerate(read):
             # A comment comes as a message of its own, ahead of the forwards that it is about.
             is_comment = any(one.forwards and _writer(one) == _writer(message) for _, one in read[place + 1 :])
@@ -136,10 +117,6 @@ class Telegram:
             if message.pressed is not None:
                 with contextlib.suppress(errors.TelegramError):  # it only stops the button's spinner
                     await self._bot.answer_callback_query(update["callback_query"]["id"])
-
-    async def thread_start(self, chat: Chat) -> Quote | None:
-        """A topic hangs from no message."""
-        return None
 
     async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
         try:
@@ -171,29 +148,13 @@ class Telegram:
         await self._http.close()
 
 
-def _read(update: parsing.Json, me: parsing.Json) -> Incoming | None:
-    try:
-        if query := update.get("callback_query"):
-            sender = parsing.sender_of(query["from"], query["message"])
-            return Incoming(f"press {query['id']}", sender, pressed=query.get("data", ""))
-        if "from" in update.get("message", {}):
-            return parsing.incoming(update["message"], me)
-    except _MALFORMED as error:
-        log.warning("Telegram's update %s cannot be read: %r", update["update_id"], error)
-        with contextlib.suppress(*_MALFORMED):
-            return parsing.envelope(update["message"], me)
-    return None
-
-
 def _writer(message: Incoming) -> tuple[str, str, str]:
     return message.sender.user, message.sender.chat, message.sender.thread
 
 
 def _where(chat: Chat) -> dict[str, Any]:
-    return {
-        "chat_id": chat.id,
-        "message_thread_id": int(chat.thread) if chat.thread not in ("", parsing.GENERAL_TOPIC) else None,
-    }
+    topic = None if chat.thread in ("", parsing.GENERAL_TOPIC) else int(chat.thread)
+    return {"chat_id": chat.id, "message_thread_id": topic}
 
 
 async def _formatted(call: Callable[..., Awaitable[T]], markdown: str, options: dict[str, Any]) -> T:

@@ -23,9 +23,15 @@ def sender_of(user: int, channel: object, message: int) -> Sender:
     if isinstance(channel, discord.Thread):
         return Sender(str(user), str(channel.parent_id), str(channel.id), "group", str(message))
     assert isinstance(channel, discord.abc.Snowflake)
-    return Sender(
-        str(user), str(channel.id), "", "dm" if isinstance(channel, discord.DMChannel) else "group", str(message)
-    )
+    is_direct = isinstance(channel, discord.DMChannel)
+    return Sender(str(user), str(channel.id), "", "dm" if is_direct else "group", str(message))
+
+
+def press(interaction: discord.Interaction) -> Incoming | None:
+    if interaction.type is not discord.InteractionType.component or not (interaction.channel and interaction.data):
+        return None
+    sender = sender_of(interaction.user.id, interaction.channel, interaction.id)
+    return Incoming(str(interaction.id), sender, pressed=str(interaction.data.get("custom_id")))
 
 
 def incoming(

@@ -12,7 +12,7 @@ from turnkeeper.features.channels.chats import with_slash
 from turnkeeper.features.channels.notes import linked, note
 
 Json = dict[str, Any]
-_WRITTEN = (None, "file_share", "thread_broadcast", "reply_broadcast", "me_message", "message_share")
+_WRITTEN_BY_USERS = (None, "file_share", "thread_broadcast", "reply_broadcast", "me_message", "message_share")
 _SERVICE = re.compile(
     r"(channel|group|bot|app|assistant|huddle|sh_room|reminder|ekm|joiner|tabbed|document|file|message)_\w+"
     r"|(un)?pinned_item|tombstone|slackbot_response"
@@ -22,20 +22,20 @@ _SHARED = ("is_share", "is_msg_unfurl", "is_reply_unfurl")
 _INLINE = ("rich_text_section", "rich_text_quote", "rich_text_preformatted")
 
 
-def as_it_came(message: Json) -> Json:
+def as_first_sent(message: Json) -> Json:
     """A message gets a thread_ts of its own once somebody has replied to it."""
     return message | {"thread_ts": ""} if message.get("thread_ts") == message.get("ts") else message
 
 
-def sender_of(event: Json) -> Sender:
-    chat = event["channel"]
-    return Sender(
-        user=event["user"],
-        chat=chat,
-        thread=event.get("thread_ts") or "",
-        chat_type="dm" if chat.startswith("D") else "group",
-        message=event.get("ts", ""),
-    )
+def _sender_of(event: Json) -> Sender:
+    chat, thread, message = event["channel"], event.get("thread_ts") or "", event.get("ts", "")
+    return Sender(event["user"], chat, thread, chat_type="dm" if chat.startswith("D") else "group", message=message)
+
+
+def press(payload: Json) -> Incoming:
+    message, action = as_first_sent(payload.get("message", {})), payload["actions"][0]
+    sender = _sender_of(message | {"user": payload["user"]["id"], "channel": payload["channel"]["id"]})
+    return Incoming(f"press {sender.chat} {action['action_ts']}", sender, pressed=action.get("value", ""))
 
 
 def name_in(profile: Json) -> str:
@@ -45,9 +45,13 @@ def name_in(profile: Json) -> str:
 def incoming(event: Json, me: str) -> Incoming | None:
     """None for the bot's own messages, and for service messages."""
     kind = event.get("subtype")
-    if event.get("user", me) == me or event.get("hidden") or (kind not in _WRITTEN and _SERVICE.fullmatch(kind)):
+    if (
+        event.get("user", me) == me
+        or event.get("hidden")
+        or (kind not in _WRITTEN_BY_USERS and _SERVICE.fullmatch(kind))
+    ):
         return None
-    sender = sender_of(event)
+    sender = _sender_of(event)
     text, mentions = re.subn(rf"<@{me}(?:\|[^>]*)?>[,:]? ?", "", _marked_up(event))
     found = Incoming(
         id=f"{sender.chat} {event['ts']}",  # `message` and `app_mention` both come for one mention, and share its ts
@@ -56,7 +60,7 @@ def incoming(event: Json, me: str) -> Incoming | None:
         speaker=name_in(event.get("user_profile") or {}),
         sent_at=float(event["ts"]),
     )
-    if kind not in _WRITTEN:  # its text may be Slack's own, so it is not taken for the sender's
+    if kind not in _WRITTEN_BY_USERS:  # its text may be Slack's own, so it is not taken for the sender's
         return found
     try:
         return _with_content(found, event, _plain(text).strip(), if_bare=f"@{me}" if mentions else "")

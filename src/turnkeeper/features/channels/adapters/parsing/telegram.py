@@ -1,5 +1,7 @@
 """A Telegram message. It is read from its JSON, since the library refuses or hides kinds that are newer than it."""
 
+import contextlib
+import logging
 import re
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -11,10 +13,12 @@ from turnkeeper.features.channels.adapters.protocol import Attachment, Incoming,
 from turnkeeper.features.channels.notes import linked, note
 from turnkeeper.features.channels.splitting import utf16_length
 
+log = logging.getLogger(__name__)
 Json = dict[str, Any]
 LIMIT = 4096
 GENERAL_TOPIC = "1"  # which refuses to be named
 _SHORTEST_PART = 2000  # Telegram Desktop cuts a long text at the best break in the second half of the limit
+_MALFORMED = (TypeError, KeyError, ValueError, AttributeError)
 _FILES = ("document", "audio", "video", "video_note", "animation")
 _SERVICE = re.compile(
     r"(new|left|delete)_chat_\w+|migrate_\w+|video_chat_\w+|suggested_post_(?!info)\w+|(unique_)?gift\w*|\w+_payment"
@@ -24,22 +28,34 @@ _SERVICE = re.compile(
 )
 
 
-def sender_of(user: Json, message: Json) -> Sender:
+def read_update(update: Json, me: Json) -> Incoming | None:
+    """Return the update's message or button press. A malformed message is returned without its content."""
+    try:
+        if query := update.get("callback_query"):
+            sender = _sender_of(query["from"], query["message"])
+            return Incoming(f"press {query['id']}", sender, pressed=query.get("data", ""))
+        if "from" in update.get("message", {}):
+            return _incoming(update["message"], me)
+    except _MALFORMED as error:
+        log.warning("Telegram's update %s cannot be read: %r", update["update_id"], error)
+        with contextlib.suppress(*_MALFORMED):
+            return _envelope(update["message"], me)
+    return None
+
+
+def _sender_of(user: Json, message: Json) -> Sender:
     chat = message["chat"]
-    kind: Literal["dm", "group", "forum"] = (
-        "dm" if chat["type"] == "private" else "forum" if chat.get("is_forum") else "group"
-    )
     # A plain reply has a thread id too.
     topic = str(message.get("message_thread_id", "")) if message.get("is_topic_message") else ""
     thread = "" if topic == GENERAL_TOPIC else topic
-    return Sender(
-        user=str(user["id"]), chat=str(chat["id"]), thread=thread, chat_type=kind, message=str(message["message_id"])
-    )
+    group: Literal["group", "forum"] = "forum" if chat.get("is_forum") else "group"
+    kind: Literal["dm", "group", "forum"] = "dm" if chat["type"] == "private" else group
+    return Sender(str(user["id"]), str(chat["id"]), thread, chat_type=kind, message=str(message["message_id"]))
 
 
-def envelope(message: Json, me: Json) -> Incoming:
+def _envelope(message: Json, me: Json) -> Incoming:
     """Who sent it and where, with none of its content."""
-    sender = sender_of(message["from"], message)
+    sender = _sender_of(message["from"], message)
     return Incoming(
         id=f"{me['id']} {sender.chat} {sender.message}",
         sender=sender,
@@ -50,14 +66,14 @@ def envelope(message: Json, me: Json) -> Incoming:
     )
 
 
-def incoming(message: Json, me: Json) -> Incoming | None:
+def _incoming(message: Json, me: Json) -> Incoming | None:
     """None for a service message, or a command to another bot."""
     text, files, name = _text(message), tuple(_attachments(message)), re.escape(me.get("username", ""))
     if not (text or files) and any(map(_SERVICE.fullmatch, message)):
         return None
     bare, mentions = re.subn(rf"(?i)(?<![\w/])@{name}\b[,:]? ?|(?<=\w)@{name}\b(?!\.\w)", "", text)
-    found, quoted = envelope(message, me), _replied_to(message, me)
-    is_addressed = found.is_addressed or bool(mentions) or _names(message, me) or bool(quoted and quoted.is_ours)
+    found, quoted = _envelope(message, me), _replied_to(message, me)
+    is_addressed = found.is_addressed or bool(mentions) or _links_to_bot(message, me) or bool(quoted and quoted.is_ours)
     found = replace(found, is_addressed=is_addressed, replied_to=quoted)
     if (origin := _forwarded_from(message)) is not None:
         return replace(found, forwards=(Quote(author=origin, text=text, attachments=files),))
@@ -72,7 +88,7 @@ def _entities(message: Json) -> list[Json]:
     return message.get("entities") or message.get("caption_entities") or []
 
 
-def _names(message: Json, me: Json) -> bool:
+def _links_to_bot(message: Json, me: Json) -> bool:
     """Whether words are linked to the bot, in place of its @name."""
     return any(entity.get("user", {}).get("id") == me["id"] for entity in _entities(message))
 
