@@ -1,4 +1,4 @@
-"""Carrying a stop from the outbox to the remote agent that runs the turn."""
+"""Sending a stop from the outbox to the remote agent that runs the turn."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,7 @@ _CLOSING_SECONDS = 5
 
 
 class StopTransport:
-    """It goes by today's settings, as a resumed turn does, so a stop follows a remote that has moved."""
+    """Uses the current settings, as a resumed turn does, so a stop reaches a remote agent that has moved."""
 
     def __init__(self, engine: Engine) -> None:
         self._home, self._scanner = engine.home, engine.vault.scanner
@@ -68,7 +68,7 @@ class StopTransport:
 
 
 class _StopSender:
-    """Stands in for the courier in a command or a library's program, where there may be no gateway at all.
+    """Sends stops for a command or a library's program, where there may be no gateway to run a delivery worker.
 
     A stop is harmless to repeat, so this claims nothing, and leaves in the outbox whatever it cannot send.
     """

@@ -1,4 +1,4 @@
-"""What the courier needs of a webhook or a chat platform."""
+"""What the delivery worker needs from a webhook or a chat platform."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -20,7 +20,7 @@ class OutboundMessage(Struct, frozen=True):
 
 
 class SendError(Exception):
-    """A part was not confirmed. Any other exception counts as one that is in doubt."""
+    """A part was not confirmed. After any other exception, the worker assumes that the part may have arrived."""
 
     def __init__(
         self, message: str, *, permanent: bool = False, in_doubt: bool = False, retry_after: float | None = None
@@ -33,10 +33,10 @@ class SendError(Exception):
 
 class Transport(Protocol):
     def retry_seconds(self, address: str) -> float:
-        """The first back-off."""
+        """Return the delay before the first retry."""
 
     def parts(self, outbound: OutboundMessage) -> Sequence[str]:
-        """The same on every try, since the store remembers only how many have been sent."""
+        """Split the message. The result must be the same on every try, since only a count of sent parts is stored."""
 
     async def send(self, outbound: OutboundMessage, index: int, part: str, *, may_repeat: bool) -> None:
         """Return once the other side has confirmed it. If it `may_repeat`, use an idempotency key, or mark it."""

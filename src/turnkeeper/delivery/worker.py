@@ -1,4 +1,4 @@
-"""Emptying the outbox: in order for each target and session, part by part, until each is confirmed or dead."""
+"""Sends the outbox in order for each target and session, part by part, until a delivery is confirmed or dead."""
 
 import asyncio
 import contextlib
@@ -26,14 +26,14 @@ log = logging.getLogger(__name__)
 _LONGEST_BACK_OFF = 300
 _LONGEST_RETRY_AFTER = 3600
 _LONGEST_SEND = 120
-_PARALLEL_SENDS = 16  # sends to one webhook, so that a few which hang hold up no others
+_PARALLEL_SENDS = 16  # to one webhook, so that a few sends that hang hold up no others
 
 
 class _BackOff(NamedTuple):
     """Its times are monotonic, so a step of the wall clock neither shortens nor lengthens it."""
 
     delivery: str
-    since: float  # the failure up to which the store has counted the time spent trying
+    since: float  # the last failure; the store has counted the time spent trying up to then
     until: float
     timer: asyncio.Task[None]
 
@@ -63,7 +63,7 @@ class DeliveryWorker:
                     back_off = self._back_offs.get(queue)
                     if not (is_failing and back_off) or back_off.timer.done():
                         workers.wake(queue.key)
-                with contextlib.suppress(TimeoutError):  # a lane that has met an outage is taken up at the next look
+                with contextlib.suppress(TimeoutError):  # the next poll resumes a queue that met an outage
                     await asyncio.wait_for(self._poll_now.wait(), 5)
         finally:
             self._workers = None
@@ -72,7 +72,7 @@ class DeliveryWorker:
                 self._cancel_back_off(queue)
 
     async def hurry(self, prefix: str = "") -> None:
-        """Try at once whatever is backing off, for the targets that begin so."""
+        """Retry at once every delivery that is backing off and whose target begins with `prefix`."""
         await self._store.write(outbox.hurry, prefix, self._clock.now())
 
     async def flush(self, seconds: float) -> None:
@@ -87,21 +87,19 @@ class DeliveryWorker:
 
     async def _send_next(self, key: str) -> WorkResult:
         queue = Queue.of(key)
-        at_once = (
-            1 if is_conversation(queue.target) else _PARALLEL_SENDS
-        )  # in a chat, two answers' parts must not mingle
+        at_once = 1 if is_conversation(queue.target) else _PARALLEL_SENDS  # in a chat, parts must not interleave
         async with self._slots.setdefault(queue.target, asyncio.Semaphore(at_once)):
             head = await self._store.read(outbox.head, queue)
             if head and self._must_wait(queue, head):
                 return "idle"
             earlier = self._cancel_back_off(queue)
-            if not head or not await self._store.leads():  # it has been replaced, and is about to be told
+            if not head or not await self._store.leads():  # a deposed leader must not send
                 return "idle"
             is_retry = earlier and earlier.delivery == head.id and head.failures
             return await self._try(queue, head, earlier.since if earlier and is_retry else self._clock.monotonic())
 
     def _must_wait(self, queue: Queue, head: Head) -> bool:
-        """For its own back-off, or for a pause that its target has asked for. A retry by a person waits for neither."""
+        """Whether the delivery is backing off, or its target asked for a pause. A manual retry skips both waits."""
         if head.attempts and not head.failures:
             return False
         back_off = self._back_offs.get(queue)
@@ -125,13 +123,13 @@ class DeliveryWorker:
         except SendError as error:
             await self._failed(queue, attempt, error, trying_since)
         else:
-            if self._paused_until.get(queue.target) == pause:  # one that was asked for during this send still holds
+            if self._paused_until.get(queue.target) == pause:  # keep a pause that was asked for during this send
                 self._paused_until.pop(queue.target, None)
             await retry_on_outage(lambda: self._store.write(outbox.sent, attempt))
         return "more"
 
     async def _send(self, transport: Transport | None, outbound: OutboundMessage, attempt: Attempt) -> bool:
-        """False if another courier has taken it over, or a person has discarded it."""
+        """Send the remaining parts. Return False if another worker took the delivery over, or a person discarded it."""
         if transport is None:
             raise SendError("Its channel is not configured. Add it to config.toml, then retry.", permanent=True)
         try:
@@ -151,7 +149,7 @@ class DeliveryWorker:
         return True
 
     async def _failed(self, queue: Queue, attempt: Attempt, error: SendError, trying_since: float) -> None:
-        """Only time spent trying counts toward its death, so not time switched off or behind another delivery."""
+        """Schedule a retry, or mark the delivery dead. Only time spent trying counts, not downtime or queueing."""
         kind, _, address = queue.target.partition(":")
         now, due_at = self._clock.monotonic(), None
         tried = attempt.tried_seconds + now - trying_since

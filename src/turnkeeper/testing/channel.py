@@ -1,4 +1,4 @@
-"""An agent as people in a chat meet it."""
+"""Testing an agent as people in a chat meet it, on a platform in memory."""
 
 import asyncio
 import itertools
@@ -34,7 +34,7 @@ class _FakePlatform(Platform):
         self.unread: asyncio.Queue[str] = asyncio.Queue()
         self.buttons: dict[str, str] = {}  # the latest data under each label
         self.is_down = False
-        self.lose_receipt_of: str | None = None  # the next message that holds this arrives, and seems not to
+        self.lose_receipt_of: str | None = None  # the next message with this text arrives, but its send fails
         self._ids = itertools.count()
 
     def measure(self, markdown: str) -> int:
@@ -137,7 +137,7 @@ class FakeChannel:
         self._platform.is_down = True
 
     def come_back(self, *, losing_receipt_of: str | None = None) -> None:
-        """The next message that holds that text arrives, and the gateway is not told so."""
+        """Let sends work again. The next message containing `losing_receipt_of` arrives, but its send seems to fail."""
         self._platform.is_down, self._platform.lose_receipt_of = False, losing_receipt_of
 
     async def _receive(self, message: Incoming) -> None:

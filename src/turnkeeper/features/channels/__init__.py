@@ -1,1 +1,1 @@
-"""Where answers go, and where chat messages come from."""
+"""Chat platforms: receiving people's messages, and sending answers back."""

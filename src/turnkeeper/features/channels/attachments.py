@@ -1,4 +1,4 @@
-"""What comes with a message: a voice note becomes words, an image goes to the model, and a file to the workspace."""
+"""A message's attachments: a voice note is transcribed, an image goes to the model, and a file to the workspace."""
 
 import asyncio
 import base64
@@ -41,7 +41,7 @@ class Unpacker:
             raise ChannelError(f"Your {what}: {cause}. Nothing was done with the message.") from error
 
     async def take(self, key: str, attachment: Attachment, *, whose: str) -> Unpacked:
-        """The same key gives the same name, so taking it again after a crash adds no file. Raises ChannelError."""
+        """Fetch and convert one file. Its name comes from `key`, so a retry adds no copy. Raises ChannelError."""
         data = await self._fetch(attachment)
         if attachment.is_voice:
             name = re.sub(r"\.(oga|opus)$", ".ogg", _safe_name(attachment.name or "voice.ogg"))
@@ -64,7 +64,7 @@ class Unpacker:
 
 
 def _as_image(data: bytes) -> str | None:
-    """By its content, since a provider refuses the whole conversation over one image that is not what it claims."""
+    """Return a data URL if the bytes are an image. Names are not trusted: one false image fails the whole request."""
     for signature, kind in _IMAGES.items() if len(data) <= _LARGEST_IMAGE else ():
         if re.match(signature, data):
             return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
@@ -77,7 +77,7 @@ def _safe_name(name: str) -> str:
 
 
 def _save(workspace: Path, name: str, data: bytes) -> None:
-    """Through no link: a sandboxed command may have left one there, pointing outside."""
+    """Write the file without following links, since a sandboxed command may have left one that points outside."""
     try:
         (workspace / _FOLDER).mkdir(exist_ok=True)
         folder = os.open(workspace / _FOLDER, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)

@@ -1,4 +1,4 @@
-"""What a person sends at one go, and a platform hands over in pieces: a long paste, an album, forwards with a comment.
+"""Joining a message that a platform delivers in pieces: a long paste, an album, or forwards with a comment.
 
 Each piece is stored as it comes, so a restart loses none. They are joined when they are handled.
 """
@@ -17,7 +17,7 @@ from turnkeeper.runtime.commands import verdict_in
 T = TypeVar("T")
 V = TypeVar("V")
 PASTE_SECONDS, FORWARD_SECONDS = 2.5, 1.0  # how long the next piece is waited for
-_PASTE_GAP, _FORWARD_GAP = 5, 2  # the most that two pieces are apart, by a platform's clock that counts whole seconds
+_PASTE_GAP, _FORWARD_GAP = 5, 2  # the most seconds between two pieces, by the platform's whole-second clock
 _MOST_REMEMBERED = 1000
 
 
@@ -29,7 +29,7 @@ class Burst(msgspec.Struct, frozen=True):
 
 
 class Grouping:
-    """Notes how each message stands to those before it in its chat."""
+    """Works out how each message relates to the earlier ones in its chat."""
 
     def __init__(self) -> None:
         self._latest: dict[tuple[str, str], StoredMessage] = {}  # by session and user
@@ -49,7 +49,7 @@ class Grouping:
         _put_bounded(self._latest, (session, message.sender.user), message)
 
     def note_speaker(self, session: str, message: Incoming) -> None:
-        """Strangers count too: a bare yes may be meant for one."""
+        """Remember who last spoke to somebody other than the bot. Strangers count: a bare yes may be meant for them."""
         if message.is_addressed:
             self._talking.pop(session, None)
         elif message.pressed is None and verdict_in(message.text) is None:
@@ -77,14 +77,14 @@ def _continues(previous: Incoming, message: Incoming) -> bool:
 
 
 def pause_after(message: Incoming) -> float:
-    """0 for a message that is whole."""
+    """Return how long to wait for another piece, or 0 if the message is complete."""
     if message.joint is not None:
         return PASTE_SECONDS
     return FORWARD_SECONDS if message.album or message.forwards or message.has_forward_next else 0
 
 
 def first_burst(unhandled: Sequence[Received]) -> Burst:
-    """Other people's messages may lie between its pieces."""
+    """Join the pieces of the oldest unhandled message, skipping other people's messages between them."""
     rows: list[int] = []
     pieces: list[StoredMessage] = []
     for row in unhandled:
@@ -95,7 +95,7 @@ def first_burst(unhandled: Sequence[Received]) -> Burst:
             return Burst(tuple(rows), _joined(pieces), unhandled[0].at, pause=0)
         rows.append(row.n)
         pieces.append(piece)
-    # A late piece waits only if more is to be expected, or the turn that it belongs to might end without it.
+    # A late piece waits only if more pieces are expected. Otherwise its turn might end without it.
     last = pieces[-1]
     waits = not pieces[0].follows or last.joint is not None or last.has_forward_next
     return Burst(tuple(rows), _joined(pieces), unhandled[0].at, pause_after(last) if waits else 0)

@@ -1,4 +1,4 @@
-"""One configured channel: it stays connected, stores what allowed users say, and hands it on in order."""
+"""One configured channel: it stays connected, stores allowed users' messages, and handles them in order."""
 
 import asyncio
 import contextlib
@@ -33,14 +33,14 @@ from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
 from turnkeeper.runtime.outages import retry_on_outage
 
 log = logging.getLogger(__name__)
-_SILENCE_SECONDS = 150  # a connection that shows no sign of life for this long is made again
+_SILENCE_SECONDS = 150  # reconnect after this long with no sign of life
 _FIRST_PAUSE, _LONGEST_PAUSE, _PAUSE_FOR_A_PERSON = 0.25, 30, 300
 _MOST_STRANGERS = 1000
 _Adapter = Callable[[ChannelSettings, Mapping[str, str]], Platform]
 
 
 class Channel:
-    """It is its adapter's `Inbox`."""
+    """Serves one platform, and is the `Inbox` that the platform's adapter reports to."""
 
     def __init__(
         self, gateway: Gateway, name: str, settings: ChannelSettings, options: TurnOptions, platform: Platform
@@ -76,7 +76,7 @@ class Channel:
         session = f"{self._name}:{Chat(sender.chat, sender.thread)}"
         if sender.user in self._allowed:
             stored = self._grouping.annotate(session, message, was_missed=not self._caught_up.is_set())
-            # What is not for us may yet be: a later piece can hold the mention, and a yes can settle an approval.
+            # Also keep a message whose later piece may mention the bot, and a yes or no that may settle an approval.
             if self._is_for_us(stored) or pause_after(stored) or verdict_in(stored.text) is not None:
                 await self._save(session, stored)
         elif self._is_for_us(message):
@@ -179,13 +179,13 @@ class Channel:
                 return "more"
         finally:
             del self._arrivals[session]
-        if burst is None or self._gateway.leaving:  # the next start takes it from the store
+        if burst is None or self._gateway.leaving:  # the message stays in the store for the next start
             return "idle"
         await self._inbound.handle(session, burst)
         return "more"
 
     async def _another_arrives(self, arrival: asyncio.Event, seconds: float) -> bool:
-        """After a restart or an outage the next piece may still be at the platform, so the pause begins later."""
+        """Wait for another message. The wait starts after catching up, as the platform may still hold a piece."""
         for event, most in ((self._caught_up, _LONGEST_PAUSE), (arrival, seconds)):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(most):

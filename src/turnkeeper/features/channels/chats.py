@@ -8,7 +8,7 @@ from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import one_line
 from turnkeeper.runtime.commands import Typed, command_in
 
-# The patterns of a chat and of a thread, and an example.
+# For each platform: the pattern of a chat's id, the pattern of a thread's id, and an example address.
 _FORMS = {
     "telegram": (r"-?\d+|@\w+", r"\d+", "-1001234567890:7"),
     "discord": (r"\d+", r"\d+", "112233445566778899"),
@@ -17,7 +17,7 @@ _FORMS = {
 }
 ALIASES = {"reset": "new", "start": "help"}
 _ANY_FORM = (r"[^\s:]+", r"[^\s:]+", "chat")
-_RESERVE_THE_SLASH = ("slack", "matrix")  # their clients take a message that begins with one for a command of their own
+_RESERVE_THE_SLASH = ("slack", "matrix")  # their clients treat a leading slash as a command of their own
 _BLOCK_OR_COMMAND = re.compile(r"(?ms)^(`{3,})\n.*?\n\1$|(?<![\w/.~<>-])/(?P<name>[\w-]+)(?![\w/-])")
 
 
@@ -42,19 +42,19 @@ def typed_in(text: str) -> Typed | None:
 
 
 def with_slash(text: str) -> str:
-    """Where a platform keeps / for itself, commands are typed with an exclamation mark."""
+    """Turn a leading !command into /command, for platforms that reserve the slash."""
     return re.sub(r"^!(?=[a-z][\w-]*(\s|$))", "/", text)
 
 
 def as_typed(text: str, channel: str, commands: Container[str]) -> str:
-    """Our own text, with each of those commands as it has to be typed on the channel. Code blocks are not ours."""
+    """Rewrite each /command in our own text as it must be typed on this channel. Code blocks are left alone."""
     if channel not in _RESERVE_THE_SLASH:
         return text
     return _BLOCK_OR_COMMAND.sub(lambda one: f"!{one['name']}" if (one["name"] or "") in commands else one[0], text)
 
 
 class Addresses:
-    """Completes a channel's targets: its bare name is its home chat."""
+    """Validates and completes a channel's delivery targets. The channel's bare name means its home chat."""
 
     def __init__(self, channel: str, home: str) -> None:
         self._channel = channel

@@ -25,7 +25,7 @@ class Command(NamedTuple):
 
 
 async def _stop(db: Db, chat: ChatContext, _: str) -> list[Effect]:
-    """Each turn's own notice is the reply."""
+    """A stop needs no reply, since each stopped turn sends its own notice."""
     return [Stop() if await queries.open_turns(db, chat.session) else Reply("Nothing is running.")]
 
 

@@ -52,7 +52,7 @@ class Composer:
         return parts
 
     async def thread_start(self, message: Incoming) -> Quote | None:
-        """A message is answered without it, rather than not at all."""
+        """Return the thread's first message, or None if it cannot be read: the user still gets an answer."""
         try:
             async with asyncio.timeout(_LOOK_UP_SECONDS):
                 return await self._platform.thread_start(Chat(message.sender.chat, message.sender.thread))
@@ -74,7 +74,7 @@ class Composer:
         return User("\n".join(filter(None, lines)), images)
 
     async def _file(self, key: str, attachment: Attachment) -> Unpacked:
-        """The sender cannot mend somebody else's file, so the message goes on without it."""
+        """Take a quoted message's file. The sender cannot fix somebody else's file, so a failure becomes a note."""
         try:
             return await self._unpacker.take(key, attachment, whose="It has")
         except ChannelError as error:

@@ -26,21 +26,21 @@ class ChatContext(Struct, frozen=True):
     engine: Engine
     channel: str
     busy: Busy
-    usual: TurnOptions  # the channel's
+    usual: TurnOptions  # the channel's options, before the chat's own choice of model
     session: str  # also the target that replies go to
     message: StoredMessage
     rows: tuple[int, ...]  # its pieces in the inbox
     received_at: float
-    commands: Container[str]  # those that a reply may name
+    commands: Container[str]  # the names of the commands that a reply may mention
 
     @property
     def service(self) -> Service:
-        """Acts as the sender, confined to this chat."""
+        """The service, acting as the sender and confined to this chat."""
         return Service(self.engine, Principal(self.channel, self.message.sender.user, self.session))
 
     @property
     def sender(self) -> str:
-        """As the store names the sender of a turn."""
+        """The sender's name as it is stored on a turn."""
         return f"{self.channel}:{self.message.sender.user}"
 
     @property
@@ -49,7 +49,7 @@ class ChatContext(Struct, frozen=True):
 
     @property
     def written_at(self) -> float:
-        """At the earliest. The platform's clock may differ from ours, so it counts only for what was caught up."""
+        """The earliest time of writing. The platform's clock may be off, so it is used only for missed messages."""
         if self.message.was_missed and self.message.sent_at is not None:
             return min(self.received_at, self.message.sent_at)
         return self.received_at
@@ -64,7 +64,7 @@ class ChatContext(Struct, frozen=True):
         return replace(self.usual, model=model or self.usual.model, user=self.sender)
 
     async def pending(self, db: Db) -> Waiting | None:
-        """The turn that was waiting when this message was written."""
+        """Return the turn that was waiting for a decision when this message was written."""
         for turn in (await queries.open_turns(db, self.session))[:1]:
             if (since := await queries.waiting_since(db, turn.id)) is not None and self._is_later_than(since):
                 pending = (await self.service.within(db).turn(turn.id)).pending

@@ -1,4 +1,4 @@
-"""What a chat message comes to, as values, and the one transaction that applies them."""
+"""The effects that a chat message can have, as values, and the one transaction that applies them."""
 
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
@@ -20,7 +20,7 @@ from turnkeeper.store import outbox
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
 
-_LATE = 600  # seconds between the writing of a message and its handling, as after an outage
+_LATE = 600  # a message that is handled this many seconds after it was written gets a note that says so
 
 
 class Submit(Struct, frozen=True):
@@ -60,7 +60,7 @@ class Revoke(Struct, frozen=True):
 
 
 Effect = Submit | Decide | Reply | Stop | Reset | SetModel | CompactNext | Revoke
-# What a message means may depend on the store: a "yes" approves only while a request waits. This only reads.
+# A message's effects may depend on the store: "yes" approves only while a request waits. A Reading never writes.
 Reading = Callable[[Db, ChatContext], Awaitable[Sequence[Effect]]]
 
 

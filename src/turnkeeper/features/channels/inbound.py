@@ -1,4 +1,4 @@
-"""Dealing with a stored chat message. Slow work comes first; then its whole effect is one transaction."""
+"""Handling a stored chat message. Slow work comes first, and then all its effects are applied in one transaction."""
 
 import asyncio
 import functools
@@ -50,15 +50,15 @@ class InboundHandler:
         return typed is not None and typed.name in self._summaries()
 
     def expect(self, session: str, message: StoredMessage) -> None:
-        """A stop does not wait for the downloads and transcriptions that are ahead of it."""
+        """Cancel downloads and transcriptions when a stop arrives, so that the stop does not queue behind them."""
         if (typed := _command_in(message)) and typed.name in ("stop", "new"):
             self._stops[session] = message.id
             if unpacking := self._unpacking.get(session):
                 unpacking.cancel()
 
     async def handle(self, session: str, burst: Burst) -> None:
-        """Nobody gets silence: whatever goes wrong is told to the sender."""
-        await self._engine.follow_the_clock()  # or a decision just after a step forward would be overdue
+        """Handle one message. Any failure, except an outage of the store, is reported to the sender."""
+        await self._engine.follow_the_clock()  # otherwise a decision just after a clock jump would seem overdue
         if self._stops.get(session) == burst.message.id:
             del self._stops[session]
         typed = _command_in(burst.message)
@@ -87,7 +87,7 @@ class InboundHandler:
             await self._reply(chat, "Turnkeeper hit a bug of its own, and did nothing with that.")
 
     async def _leave_request_thread(self, chat: ChatContext) -> ChatContext:
-        """On Slack, the only way to reply to a request is in a thread under it. Such a reply is for the chat itself."""
+        """Move a reply in a request's thread to the chat itself. On Slack, a thread is the only way to reply."""
         message = chat.message
         if not message.sender.thread:
             return chat
@@ -114,7 +114,7 @@ class InboundHandler:
             await self._reply(chat, "I cannot read that kind of message. Send it as text or as a file.")
 
     async def _may_be_a_repeat(self, chat: ChatContext, typed: Typed | None) -> bool:
-        """A restored store has forgotten what it did with later messages. Those that make a turn put it in doubt."""
+        """Whether this command or decision predates a restore of the store, and so may have been applied already."""
         message = chat.message
         acts_at_once = typed.name not in ("queue", "steer") if typed else verdict_in(message.text) is not None
         if not acts_at_once and message.pressed is None:
@@ -134,14 +134,14 @@ class InboundHandler:
         if typed.name in COMMANDS and (run := COMMANDS[typed.name].run):
             await self._commit(chat, lambda db, chat: run(db, chat, typed.arguments))
         elif typed.name not in COMMANDS and (added := self._engine.commands.added.get(typed.name)):
-            await self._reply(chat, None)  # handled first: it may have an effect, which a crash must not repeat
+            await self._reply(chat, None)  # mark it handled first, so that a crash cannot run it twice
             if reply := await added.run(typed.arguments):
                 await retry_on_outage(lambda: self._engine.store.write(effects.apply, chat, Reply(reply)))
         else:
             await self._own_command(chat, typed)
 
     async def _own_command(self, chat: ChatContext, typed: Typed) -> None:
-        """Those that have an effect outside the store."""
+        """Run a built-in command that needs more than the store."""
         match typed.name:
             case "queue" | "steer" as busy:
                 if not (typed.arguments or chat.message.attachments or chat.message.forwards):
@@ -153,7 +153,7 @@ class InboundHandler:
             case "sethome":
                 self._set_home(chat.session.partition(":")[2])
                 await self._reply(chat, f"The target `{self._channel}` now delivers here.")
-            case "restart":  # handled first, or the restarted gateway would restart again
+            case "restart":  # mark it handled first, or the restarted gateway would restart again
                 await self._reply(chat, "Restarting.")
                 self._gateway.leave(Reason.RESTART)
             case name:
@@ -192,5 +192,5 @@ class InboundHandler:
 
 
 def _command_in(message: StoredMessage) -> Typed | None:
-    """The rest of a long paste may happen to begin with a slash."""
+    """Return the message's command. A later piece of a long paste is never one, even if it begins with a slash."""
     return None if message.follows else typed_in(message.text)

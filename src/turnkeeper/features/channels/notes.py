@@ -1,4 +1,4 @@
-"""Outside text as the model gets it. Notes in [square brackets] are the runtime's, so none may pass for one."""
+"""Formatting untrusted text for the model. It must not be able to imitate the runtime's notes in [square brackets]."""
 
 import re
 
@@ -10,12 +10,12 @@ _BRACKETS = str.maketrans("[]", "()")
 
 
 def label(text: object, limit: int = 80) -> str:
-    """A name or a title inside a note, which it can neither end nor break over lines."""
+    """Quote a name or a title for use inside a note, so that it cannot close the note or add a line."""
     return '"' + one_line(str(text), limit).translate(_BRACKETS).replace('"', "'") + '"'
 
 
 def note(kind: str, *details: object) -> str:
-    """Stands for something that is not text, as in [A dice: 🎲, 4]."""
+    """Describe content that is not text, as in [A dice: 🎲, 4]."""
     known = [str(detail) for detail in details if detail not in (None, "")]
     listed = ", ".join(one_line(detail, 500).translate(_BRACKETS) for detail in known[:50])
     return f"[{kind}: {listed}]" if listed else f"[{kind}]"
@@ -27,6 +27,6 @@ def block_quote(text: str, limit: int) -> str:
 
 
 def linked(words: str, url: str) -> str:
-    """Words, with the URL behind them unless they spell it."""
+    """Return a link's words followed by its URL, unless the words already are the URL."""
     bare = re.sub(r"^(https?://|mailto:|tel:)", "", url).rstrip("/")
     return words if words.rstrip("/") in (url.rstrip("/"), bare) else f"{words} ({url})" if words else url

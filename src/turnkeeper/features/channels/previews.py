@@ -20,7 +20,7 @@ from turnkeeper.store.notifications import TurnChanged
 from turnkeeper.views.events import Event
 
 log = logging.getLogger(__name__)
-_PREVIEW = "preview "  # begins the key under which a preview is remembered, so that a crash does not leave it behind
+_PREVIEW = "preview "  # prefixes a preview's key in the store, so that it can be deleted after a crash
 _MORE = " …"
 _SHORTEST_POLL = 0.05
 _TRIES_TO_DELETE = 5
@@ -66,7 +66,7 @@ class Previews:
             self._tasks[change.turn] = asyncio.create_task(self._preview_turn(change.turn))
 
     async def _preview_turn(self, turn: str) -> None:
-        """None of this is owed to anybody, so whatever fails is let go."""
+        """Previews are best effort, so a failure is only logged."""
         progress = _TurnProgress()
         following = asyncio.create_task(self._follow(turn, progress))
         try:
@@ -81,7 +81,7 @@ class Previews:
             del self._tasks[turn]
 
     async def _follow(self, turn: str, progress: _TurnProgress) -> None:
-        """Until the turn ends or waits. A waiting turn has no task, here either."""
+        """Read the turn's events until it ends or waits. A waiting turn must not keep a task alive."""
         with contextlib.suppress(TurnkeeperError):
             async with contextlib.aclosing(self._service.events(turn, text_only=True)) as events:
                 async for event in events:
@@ -107,7 +107,7 @@ class Previews:
             await self._delete(chat, message)
 
     def _text(self, progress: _TurnProgress, now: float) -> str:
-        """A reply that is quick gets none."""
+        """Return the text of the preview, or "" if none is due. A quick reply gets no preview."""
         if not self._seconds or now < progress.since + self._seconds or is_acknowledgement(progress.text):
             return ""
         text = self._engine.vault.scanner.mask(progress.text[: self._platform.limit * 2])

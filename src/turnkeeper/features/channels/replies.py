@@ -1,4 +1,4 @@
-"""What a message that is no command does: it settles an approval, answers a question, or becomes a turn.
+"""What a message that is not a command does: it settles an approval, answers a question, or becomes a turn.
 
 Each function reads what it needs, and returns the effects.
 """
@@ -24,7 +24,7 @@ _BUTTONS = {
 
 
 async def addressed(db: Db, chat: ChatContext, composed: Composed, asked_for: Busy | None) -> list[Effect]:
-    """`asked_for` is what a command such as /queue has chosen."""
+    """Return the effects of a message to the bot. `asked_for` is the busy mode that /queue or /steer chose."""
     message, said = chat.message, composed.said
     waiting = None if asked_for else await chat.pending(db)
     if waiting and waiting.is_theirs:
@@ -47,7 +47,7 @@ async def addressed(db: Db, chat: ChatContext, composed: Composed, asked_for: Bu
 
 
 async def _busy(db: Db, chat: ChatContext) -> Busy:
-    """A late piece restarts or joins the turn of the piece before it. A bare forward or yes drops no work."""
+    """Choose the busy mode. A late piece restarts or joins its turn, and a bare forward or yes interrupts nothing."""
     message = chat.message
     is_bare = verdict_in(message.text) is True if message.text else bool(message.forwards)
     if message.follows or (is_bare and chat.busy == "interrupt"):
@@ -84,7 +84,7 @@ async def unaddressed(db: Db, chat: ChatContext) -> list[Effect]:
 
 
 async def _bare_verdict(db: Db, chat: ChatContext, waiting: Waiting, decision: Decision) -> list[Effect]:
-    """It may be meant for whatever came last, such as a job's reminder."""
+    """Apply a bare yes or no, unless it may be meant for a newer message, such as a job's reminder."""
     if await queries.has_news_since_request(db, waiting.turn, chat.session):
         reply = f"Another message has come since my request. If you meant the request, send {_as_command(decision)}."
         return [Reply(reply)]
@@ -107,7 +107,7 @@ async def press(db: Db, chat: ChatContext) -> list[Effect]:
 
 
 async def verdict(db: Db, chat: ChatContext, decision: Decision, *, only: str | None = None) -> list[Effect]:
-    """A reply to an earlier request must not decide a later one, which the person may not have read."""
+    """Decide the waiting request. A reply to an earlier request must not decide a later one, which may be unread."""
     if (quote := chat.message.replied_to) and is_an_approval(quote, chat.channel):
         current = await chat.pending(db)
         if not (current and is_request(quote, current.pending, chat.channel)):

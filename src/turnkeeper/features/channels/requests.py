@@ -1,4 +1,4 @@
-"""A request for a decision as a chat shows it, and knowing it again when a reply quotes it."""
+"""How a chat shows a request for a decision, and how a reply that quotes the request is recognised."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from turnkeeper.features.channels.chats import as_typed
 from turnkeeper.views import phrases
 
 REPEAT = "(This may be a repeat.)\n\n"
-_SHORTEST_PART = 500  # of a request that was split, but for its last
+_SHORTEST_PART = 500  # characters in any part of a split request, except the last
 
 
 def request_text(pending: Pending, channel: str) -> str:
@@ -29,7 +29,7 @@ def rules_text(rules: Iterable[Rule | Approval]) -> str:
 
 
 def is_request(quote: Quote, pending: Pending, channel: str) -> bool:
-    """Whether the quoted message is the one that asked, or a part of it. An earlier version offered no "always"."""
+    """Whether the quote is this request, or a part of it. Requests from earlier versions lack the "always" offer."""
     return any(_quotes(quote, request_text(one, channel), channel) for one in (pending, replace(pending, rules=())))
 
 
@@ -40,7 +40,7 @@ def _quotes(quote: Quote, request: str, channel: str) -> bool:
 
 
 def is_an_approval(quote: Quote, channel: str) -> bool:
-    """Whether the quoted message asked for one, now or earlier."""
+    """Whether the quoted message is a request for approval, current or not."""
     return quote.is_ours and _unmarked(quote.text).endswith(_unmarked(_how_to_decide(channel)))
 
 
@@ -50,17 +50,17 @@ def _offer(pending: Pending, channel: str) -> str:
 
 
 def _how_to_decide(channel: str) -> str:
-    """Requests that are already in people's chats are known by these last words, so they must not change."""
+    """Requests that are already in people's chats are recognised by these last words, so they must not change."""
     return as_typed("Reply yes or no, or /approve or /deny.", channel, ("approve", "deny"))
 
 
 def _unmarked(text: str) -> str:
-    """Some platforms hand a message back as it was written, and others as it was rendered."""
+    """Strip markup and spaces, since some platforms quote a message as it was written and others as it was rendered."""
     return re.sub(r"[\s`*_~\\]", "", text)
 
 
 def shown_approval(approval: Approval, reader: Sender) -> str:
-    """It may have been given in private, and a password among a command's words is not always known for one."""
+    """Format an approval. In a group a command's arguments are hidden, as they may hold a password given in private."""
     if reader.chat_type != "dm" and approval.kind in ("command", "unsandboxed", "call"):
         approval = replace(approval, value=re.sub(r"(?s)[^\w./-].*", " …", approval.value))
     return rules_text([approval])

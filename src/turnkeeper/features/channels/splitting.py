@@ -40,7 +40,7 @@ def _next_piece(text: str, fence: tuple[str, str], limit: int, measure: Callable
 
 
 def _fence_after(piece: str, fence: tuple[str, str]) -> tuple[str, str]:
-    """The marks and the language of the code block that is open, if one is."""
+    """Return the fence and the language of the code block that is still open after the piece, if any."""
     for marks, rest in _FENCE.findall(piece):
         if not fence[0]:
             fence = marks, rest.strip()[:_LONGEST_LANGUAGE]
@@ -56,6 +56,6 @@ def _as_part(piece: str, fence: tuple[str, str]) -> str:
 
 
 def _is_empty_block(part: str) -> bool:
-    """With no more than a language's name after its marks."""
+    """Whether the part is only a code block's two fences, with at most the name of a language."""
     fences = _FENCE.findall(part)
     return part.count("\n") == 1 and len(fences) == 2 and all(_LANGUAGE.fullmatch(rest) for _, rest in fences)

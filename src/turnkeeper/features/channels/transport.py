@@ -23,7 +23,7 @@ class ChatTransport:
     def __init__(self, channel: str, platform: Platform) -> None:
         self.platform = platform
         self._channel = channel
-        self._held_until: dict[str, float] = {}  # by chat: the platform's flood control
+        self._held_until: dict[str, float] = {}  # by chat: when the pause that the platform asked for ends
         self._next_preview: dict[str, float] = {}  # by the scope of a rate limit
 
     def retry_seconds(self, address: str) -> float:
@@ -33,7 +33,7 @@ class ChatTransport:
         if outbound.pending:
             return self.split(request_text(outbound.pending, self._channel))
         notice = outbound.turn and outbound.turn.notice
-        if notice and outbound.text.endswith(notice):  # the answer above it is the model's, and stays as it is
+        if notice and outbound.text.endswith(notice):  # only the notice is rewritten, not the model's answer
             typed = as_typed(notice, self._channel, COMMANDS.keys() | ALIASES)
             return self.split(outbound.text.removesuffix(notice) + typed)
         return self.split(outbound.text)
@@ -52,7 +52,7 @@ class ChatTransport:
         await self.paced(chat, lambda: self.platform.send(chat, text, key=f"{outbound.id}-{index}", buttons=buttons))
 
     def claim_preview(self, chat: Chat) -> bool:
-        """Whether the platform's rate limit has room for a preview now. If so, the room is taken."""
+        """Reserve room for a preview in the platform's rate limit. Return False if there is none now."""
         if time.monotonic() < self._next_preview.get(self.platform.pace(chat).scope, 0):
             return False
         self._use_up_preview(chat)
@@ -64,7 +64,7 @@ class ChatTransport:
         self._next_preview[pace.scope] = now + pace.seconds
 
     async def paced(self, chat: Chat, call: Callable[[], Awaitable[T]]) -> T:
-        """Once a platform has asked for a pause in a chat, nothing goes there until it is over: no preview either."""
+        """Make the call, unless the platform has asked for a pause in this chat. Previews obey the pause too."""
         if (left := self._held_until.get(chat.id, 0) - time.monotonic()) > 0:
             raise SendError("The platform has asked for a pause.", retry_after=left)
         self._held_until.pop(chat.id, None)

@@ -104,7 +104,7 @@ class PluginContext:
         self._source.skills.append(name)
 
     def __getattr__(self, name: str) -> Callable[..., None]:
-        """What else Hermes Agent offers. Middleware may be a policy, so that cannot be passed over."""
+        """Report and ignore Hermes Agent's other `register_` methods. Middleware may be a policy, so it raises."""
         if not name.startswith("register_") or "middleware" in name:
             raise AttributeError(f"ctx.{name} is not supported")
         return lambda *_, **__: self._source.problems.append(f"ctx.{name} is not supported, and did nothing.")

@@ -20,7 +20,7 @@ from turnkeeper.runtime.gates import Gates, HookContext, PolicyDecision
 
 
 class PluginGates:
-    """Only `pre_tool_call` and the transforms see secrets, as what they return takes the original's place."""
+    """Only `pre_tool_call` and the transforms see secrets unredacted, since their results replace the original."""
 
     def __init__(self, registry: Registry, scanner: Scanner) -> None:
         self._registry, self._masked = registry, scanner.mask_values

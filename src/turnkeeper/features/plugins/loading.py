@@ -1,4 +1,4 @@
-"""Loading a home's hook folders and plugins, and giving them their places in an engine."""
+"""Loading a home's hook folders and plugins, and attaching them to an engine."""
 
 import logging
 from collections.abc import Collection
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def load(home: Home, taken: Collection[str]) -> Registry:
-    """It raises nothing: each source holds its own problems."""
+    """Load every hook folder and plugin. A failure is recorded in its source's `problems`, and not raised."""
     registry, mask = Registry(PLUGINS.of(home.settings).timeout_seconds), Scanner(home.secrets).mask
     home.export_variables()
     load_folders(registry, home.path / "hooks")

@@ -13,7 +13,7 @@ from turnkeeper.core.text import one_line
 
 
 def import_file(file: Path) -> ModuleType:
-    """As a package of its own, so that it can import the files beside it, and clashes with no other."""
+    """Import the file as a package of its own, so that it can import its neighbours and clashes with no other."""
     name = f"turnkeeper_user_{re.sub(r'[^A-Za-z0-9]', '_', file.parent.name)}"
     name += "_" + hashlib.sha256(bytes(file)).hexdigest()[:8]
     for stale in [known for known in sys.modules if known.startswith(f"{name}.")]:
@@ -21,13 +21,13 @@ def import_file(file: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, file, submodule_search_locations=[str(file.parent)])
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # From its source: bytecode is keyed on a time in whole seconds, and so misses a quick edit.
+    # Compile the source each time: cached bytecode is keyed on whole seconds, and so misses a quick edit.
     exec(compile(file.read_bytes(), file, "exec"), vars(module))
     return module
 
 
 def cause(error: BaseException, folder: Path) -> str:
-    """One line, with the place in the user's own code."""
+    """Describe the error in one line, with its place in the user's own code."""
     if isinstance(error, TurnkeeperError):
         return str(error)
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(str(folder))]

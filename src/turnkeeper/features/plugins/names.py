@@ -15,7 +15,7 @@ OBSERVERS = (
     *("pre_approval_request", "post_approval_response", "subagent_start", "subagent_stop"),
     *("kanban_task_claimed", "kanban_task_completed", "kanban_task_blocked", "turn_failed"),
 )
-# The events that come from happenings, and not from a turn's journal.
+# The hook events that come from system events, and not from a turn's journal.
 OUTSIDE_TURNS = (
     *("gateway:startup", "session:end", "session:reset", "on_session_reset", "on_session_finalize"),
     *("kanban_task_claimed", "kanban_task_completed", "kanban_task_blocked"),
@@ -45,7 +45,7 @@ def usual_exit_reason(reason: Reason) -> str:
 
 
 def exit_reason(ending: Ended, steps: int, remote_result: RemoteResult | None, is_proxied: bool) -> str:
-    """`turn_exit_reason`. It holds no text of an exception or a user."""
+    """Return the `turn_exit_reason` that hooks see. It never holds text from an exception or a user."""
     reason = ending.reason
     if remote_result and reason in (remote_result.reason, Reason.SILENT):
         return f"gateway_proxy_{remote_result.outcome}"
@@ -59,5 +59,5 @@ def exit_reason(ending: Ended, steps: int, remote_result: RemoteResult | None, i
 
 
 def matches(pattern: str, event: str) -> bool:
-    """`prefix:*` is a family."""
+    """A pattern `prefix:*` matches every event with that prefix."""
     return pattern == event or (pattern.endswith(":*") and event.startswith(pattern[:-1]))

@@ -1,4 +1,4 @@
-"""Telling hook folders and plugins what has happened."""
+"""Notifying hook folders and plugins of events."""
 
 import functools
 import logging
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class HookObserver:
-    """One folder or plugin."""
+    """Delivers events to one hook folder or plugin."""
 
     def __init__(self, source: Source, registry: Registry, engine: Engine) -> None:
         self._source, self._registry, self._engine = source, registry, engine
@@ -35,7 +35,7 @@ class HookObserver:
         }
 
     def as_observer(self) -> Observer | None:
-        """None if it has only gates, tools or commands."""
+        """Return None if the source has only gates, tools or commands."""
         events = self._callbacks.keys()
         reader = functools.partial(_TurnReader, self, self._engine) if events - set(OUTSIDE_TURNS) else None
         hear = self._on_system_event if events & set(OUTSIDE_TURNS) else None

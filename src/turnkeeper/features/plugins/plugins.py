@@ -18,7 +18,7 @@ _GROUP = "turnkeeper.plugins"
 
 
 def load_plugins(registry: Registry, home: Home, taken: Collection[str]) -> None:
-    """`taken` are the names of the tools that exist."""
+    """Load the enabled plugins into the registry. `taken` holds the names of the tools that already exist."""
     folders = {folder.name: folder for folder in folders_in(home.path / "plugins")}
     enabled = dict.fromkeys(PLUGINS.of(home.settings).enabled)
     if not enabled.keys() <= folders.keys():
@@ -52,7 +52,7 @@ def declared_name(folder: Path) -> str:
 
 
 def lack_of(folder: Path, home: Home) -> str:
-    """What its manifest requires and the home does not have, as a sentence."""
+    """Return a sentence that names the variables that the plugin requires and the home lacks, or "" if none."""
     unset = unset_among(_manifest(folder).get("requires_env"), home)
     return f"It needs {', '.join(unset)}, in the environment or in .env." if unset else ""
 

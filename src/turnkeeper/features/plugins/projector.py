@@ -1,4 +1,4 @@
-"""From a journal to the events that hooks know. Each is a view of entries, so none can be missed or made twice."""
+"""Derives hook events from a turn's journal. Each comes from a stored entry, so none is missed or invented."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -53,7 +53,7 @@ def of_system_event(system_event: SystemEvent) -> list[HookEvent]:
 
 
 class HookProjector:
-    """Follows one turn."""
+    """Turns the entries of one turn, read in order, into hook events."""
 
     _state: State
     _turn: Turn
@@ -148,7 +148,7 @@ class HookProjector:
         yield "agent:start", self._agent_keys()
 
     def _model_finished(self, entry: facts.Replied | facts.RemoteEnded | facts.ModelFailed) -> Iterator[HookEvent]:
-        if self._request is None:  # a proxy with no address
+        if self._request is None:  # a remote agent with no address fails before any request
             return
         keys = self._request_keys() | {"api_duration": max(entry.at - self._request.at, 0)}
         if isinstance(entry, facts.ModelFailed):
@@ -212,22 +212,17 @@ class HookProjector:
     def _ended(self, entry: facts.Ended) -> Iterator[HookEvent]:
         state, status = self._state, entry.reason.status
         is_proxied = bool(self._request and self._request.is_remote)
-        turn_exit_reason = exit_reason(entry, state.steps, state.remote_result, is_proxied)
+        why = exit_reason(entry, state.steps, state.remote_result, is_proxied)
         response = entry.answer.text if entry.answer else ""
         exchange = {"user_message": self._turn.input, "assistant_response": response, "is_first_turn": self._is_first}
         yield "post_llm_call", self._model_keys() | exchange | {"sender_id": state.accepted.sender.user}
-        ending = {"status": status.value, "reason": entry.reason.value, "turn_exit_reason": turn_exit_reason}
+        ending = {"status": status.value, "reason": entry.reason.value, "turn_exit_reason": why}
         counts = {"api_call_count": state.model_calls, "stale": entry.reason is Reason.SESSION_RESET}
         yield "agent:end", self._agent_keys() | ending | counts | {"response": response[:_EXCERPT]}
         flags = {"completed": status is Status.COMPLETED, "failed": status is Status.FAILED}
         yield "on_session_end", self._model_keys() | ending | flags | {"interrupted": status is Status.STOPPED}
         if status in (Status.LIMITED, Status.FAILED):
-            failure = {
-                "reason": turn_exit_reason,
-                "status": status.value,
-                "last_msg_role": entry.tail,
-                "interrupted": False,
-            }
+            failure = {"reason": why, "status": status.value, "last_msg_role": entry.tail, "interrupted": False}
             sizes = {"api_calls": state.model_calls, "tool_turns": self._tool_steps, "response_len": len(response)}
             yield "turn_failed", self._model_keys() | failure | sizes
 

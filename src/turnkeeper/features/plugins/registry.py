@@ -1,4 +1,4 @@
-"""What has been loaded, and the calling of it."""
+"""The loaded hooks and plugins, and how their callbacks are called."""
 
 import copy
 import inspect
@@ -36,7 +36,7 @@ class Source(Struct):
 
 
 def with_accepted_keywords(function: Callable[..., Any], positions: int = 0) -> Callable[..., Any]:
-    """The function, made to pass over the keywords that it does not take, or that fill one of its first positions."""
+    """Wrap a function to drop the keywords that it does not take, or that its first `positions` arguments fill."""
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
@@ -79,14 +79,14 @@ class Registry(Struct):
         return self._by_event[event]
 
     def callee_of(self, callback: Callback) -> Callee:
-        """For calls that somebody waits for, and that therefore have a time limit."""
+        """Return the Callee for calls that somebody waits for, which therefore have a time limit."""
         if id(callback) not in self._callees:
             side = self.loop_of(callback.source)
             self._callees[id(callback)] = Callee(side, threads=MOST_CALLS, timeout=self.seconds)
         return self._callees[id(callback)]
 
     async def call(self, callback: Callback, event: str, keys: dict[str, Any], callee: Callee | None = None) -> Any:
-        """What it returns, or the exception that it raised. It gets a copy, so it changes nothing for the next."""
+        """Return the callback's result or its exception. It gets a copy of `keys`, so it cannot affect the next one."""
         try:
             own, callee = copy.deepcopy(keys), callee or self.callee_of(callback)
             return await callee.call(lambda: callback.call(event, own), callback.is_async)
@@ -96,6 +96,6 @@ class Registry(Struct):
             return error
 
     async def ask(self, event: str, keys: dict[str, Any]) -> AsyncIterator[Any]:
-        """Each callback's return value, in order. A change to `keys` reaches those that follow."""
+        """Yield each callback's result, in order. If the caller changes `keys`, later callbacks see the change."""
         for callback in self.listening(event):
             yield await self.call(callback, event, keys)

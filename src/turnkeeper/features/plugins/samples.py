@@ -1,4 +1,4 @@
-"""An example of each event, for `hooks test`. They come from the code that makes the real ones."""
+"""A sample of each event, for `hooks test`. They are built by the code that builds the real events."""
 
 from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Answer, Reason

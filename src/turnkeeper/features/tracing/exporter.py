@@ -1,4 +1,4 @@
-"""Sending each ended turn's spans to an OTLP receiver. Ids come from the turn's, so a repeat is the same trace."""
+"""Sending each ended turn's spans to an OTLP receiver. Ids derive from the turn's id, so a repeat is the same trace."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -47,7 +47,7 @@ class Exporter:
         return _TurnReader(self, Spans(self._endpoints))
 
     async def send(self, turn: str, spans: Sequence[Span]) -> None:
-        """The first is the turn's own."""
+        """Queue the spans for export. The first is the turn's root span."""
         for place, span in enumerate(spans):
             readable = ReadableSpan(
                 span.name,

@@ -1,4 +1,4 @@
-"""A provider's name in the GenAI semantic conventions. One that they do not list keeps its own."""
+"""A provider's name in the GenAI semantic conventions. A provider that they do not list keeps its own name."""
 
 from turnkeeper.config.urls import host, is_azure
 
@@ -37,7 +37,7 @@ def conventional_name(provider: str, base_url: str) -> str:
 def _by_address(provider: str, base_url: str) -> str | None:
     name = host(base_url)
     for domain, known in _BY_DOMAIN.items():
-        if f".{name}".replace("-aiplatform.", ".aiplatform.").endswith(f".{domain}"):  # Vertex's begins with a region
+        if f".{name}".replace("-aiplatform.", ".aiplatform.").endswith(f".{domain}"):  # a region prefixes Vertex's host
             return known
     if name.startswith("bedrock-") and name.endswith((".amazonaws.com", ".api.aws")):
         return "aws.bedrock"

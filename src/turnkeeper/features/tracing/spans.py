@@ -12,9 +12,9 @@ from turnkeeper.core.turns import Turn
 from turnkeeper.features.tracing.providers import conventional_name
 
 Attributes = dict[str, str | int | float | tuple[str, ...]]
-Endpoints = Callable[[facts.TurnOptions, int], Endpoint]  # by today's settings
+Endpoints = Callable[[facts.TurnOptions, int], Endpoint]  # looks up an endpoint in the current settings
 
-_MODEL = ""  # the key of the model's span, among those of calls
+_MODEL = ""  # the key of the model's open span; tools' spans are keyed by call id
 
 
 class Span(Struct):
@@ -85,7 +85,7 @@ class Spans:
         return spans
 
     def _begin(self, key: str, span: Span) -> None:
-        self._end(key, span.start, "interrupted", {})  # by a crash
+        self._end(key, span.start, "interrupted", {})  # a span that is still open here was cut off by a crash
         self._open[key] = span
         self._spans.append(span)
 

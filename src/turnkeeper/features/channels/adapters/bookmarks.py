@@ -1,4 +1,4 @@
-"""Where to catch up from, on a platform that replays nothing by itself: the chats in use, and when we last listened."""
+"""Where to catch up from on a platform that does not replay messages: the chats in use, and when we last listened."""
 
 import json
 import time
@@ -7,7 +7,7 @@ from typing import Self
 from turnkeeper.features.channels.adapters.protocol import Inbox
 
 _MOST_CHATS = 50
-_OVERLAP = 120  # seconds that are read twice, since a connection is noticed to be dead only later
+_OVERLAP = 120  # seconds that are read again, since a dead connection is noticed late
 _OLDEST_SECONDS = 7 * 86_400
 _SECONDS_BETWEEN_MARKS = 20
 
@@ -29,7 +29,7 @@ class Bookmarks:
             await self._inbox.remember("chats", json.dumps(self.chats))
 
     async def note_caught_up(self, *, at_once: bool = False) -> None:
-        """Everything up to now has been received."""
+        """Record that every message up to now has been received."""
         self._inbox.report_connected()
         if at_once or time.time() - self._listened_at >= _SECONDS_BETWEEN_MARKS:
             self._listened_at = time.time()

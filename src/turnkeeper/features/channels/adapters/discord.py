@@ -31,7 +31,7 @@ discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False  # it join
 
 
 class _Client(discord.Client):
-    """Puts events in one queue, so that they are stored in order. None is a new connection."""
+    """Puts events in one queue, so that they are stored in order. None marks a new connection."""
 
     def __init__(self, reads_content: bool, connector: aiohttp.BaseConnector) -> None:
         intents = discord.Intents(guilds=True, messages=True, message_content=reads_content)
@@ -158,7 +158,7 @@ class Discord(protocol.Platform):
         return None
 
     async def thread_start(self, chat: Chat) -> Quote | None:
-        """It has the thread's id, and lies in the parent channel or, in a forum, in the thread itself."""
+        """The first message shares the thread's id. It is in the parent channel or, in a forum, in the thread."""
         if (client := self._client) and client.user:
             for channel in (chat.id, chat.thread):
                 with contextlib.suppress(discord.HTTPException):
@@ -206,12 +206,12 @@ class Discord(protocol.Platform):
         except discord.HTTPException as error:
             permanent = error.status in (400, 403, 404, 405, 413) and error.code not in _TRANSIENT
             raise SendError(f"Discord answered {error}", permanent=permanent, in_doubt=error.status >= 500) from None
-        except (*_FAILURES, RuntimeError) as error:  # the last: the client was closed meanwhile
+        except (*_FAILURES, RuntimeError) as error:  # RuntimeError: the client was closed meanwhile
             raise SendError(f"No answer from Discord: {failure(error)}", in_doubt=not never_left(error)) from None
 
 
 def _origin(client: _Client, message: discord.Message) -> str:
-    """Discord tells where a forward is from, but not who wrote it."""
+    """Return the channel that a forward is from. Discord does not say who wrote it."""
     if not (message.message_snapshots and message.reference):
         return ""
     name = getattr(client.get_channel(message.reference.channel_id), "name", None)

@@ -1,4 +1,4 @@
-"""A model's Markdown in each platform's markup. No tag, mention or odd link of its own survives."""
+"""Rendering a model's Markdown in each platform's markup. Raw tags, mentions and unsafe links are disabled."""
 
 import html
 import re
@@ -69,7 +69,7 @@ def _nodes(parent: SyntaxTreeNode) -> list[object]:
 
 
 def render(markdown: str, style: Style) -> str:
-    """For platforms with spans and code blocks only. Lists become lines, and tables aligned text."""
+    """Render for a platform that has only spans and code blocks. Lists become lines, and tables aligned text."""
     text = _blocks(SyntaxTreeNode(_PARSER.parse(markdown)), style, "\n\n")
     return text if re.sub("<[^>]*>", "", text).strip() else escaped(markdown)
 

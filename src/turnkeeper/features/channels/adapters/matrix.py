@@ -1,4 +1,4 @@
-"""Matrix, by /sync. Its token is stored only after the messages before it. Encrypted rooms cannot be read."""
+"""Matrix, through /sync. A sync token is stored only after its messages are. Encrypted rooms cannot be read."""
 
 import contextlib
 import json
@@ -60,11 +60,11 @@ class Matrix(protocol.Platform):
     async def listen(self, inbox: Inbox) -> None:
         try:
             self._me = self._client.user_id = (await _response(self._client.whoami())).user_id
-            if not (began := await inbox.recall(f"began {self._me}")):  # what was said before that was not said to us
+            if not (began := await inbox.recall(f"began {self._me}")):  # skip what predates the first start
                 await inbox.remember(f"began {self._me}", began := repr(time.time() - 60))
             since, milliseconds = await inbox.recall(f"since {self._me}"), 0
             while True:
-                self._client.next_batch = since  # or the library goes on from where it was
+                self._client.next_batch = since  # otherwise the library uses its own last token
                 synced = await _response(self._client.sync(milliseconds, _FILTER))
                 await self._join(synced.rooms.invite)
                 earliest = max(float(began), time.time() - _OLDEST_SECONDS)
@@ -84,7 +84,7 @@ class Matrix(protocol.Platform):
                 await _unless_refused(self._client.join(room))
 
     async def _events(self, room: str, timeline: Any, since: str | None, earliest: float) -> list[Json]:
-        """With those that a long absence has pushed out of the timeline. A page may be empty, and yet not the last."""
+        """Return a room's new events, paging back past a truncated timeline. An empty page may not be the last."""
         events = [event.source for event in reversed(timeline.events)]
         start, asked = timeline.prev_batch if timeline.limited and since else None, {since}
         while start and start not in asked and (not events or _time_of(events[-1]) >= earliest):
@@ -101,7 +101,7 @@ class Matrix(protocol.Platform):
         for event in events:
             user = event.get("sender", self._me)
             if event.get("type") == "m.room.encrypted" and user in self._allowed:
-                with contextlib.suppress(SendError):  # under one key a day, so it is said once
+                with contextlib.suppress(SendError):  # the key changes daily, so this is said once a day
                     await self.send(Chat(room), _ENCRYPTED, key=f"encrypted-{time.time() // 86_400:.0f}")
             if user != self._me and parsing.is_message(event):
                 members = members or await self._members(room)
@@ -165,7 +165,7 @@ class _RefusedError(SendError):
 
 
 async def _response(request: Awaitable[Any]) -> Any:
-    """The library returns a refusal as a value. Raises SendError."""
+    """Await a request, and raise SendError if it fails. The library itself returns refusals as values."""
     try:
         response = await request
     except (aiohttp.ClientError, OSError) as error:
@@ -184,7 +184,7 @@ async def _response(request: Awaitable[Any]) -> Any:
 
 
 async def _unless_refused(request: Awaitable[Any]) -> Any:
-    """None where the room or event has gone, which must not hold up every other room."""
+    """Return None if the homeserver refuses, so that a room or event that has gone holds up no other room."""
     try:
         return await _response(request)
     except _RefusedError:

@@ -18,7 +18,7 @@ class Attachment(Record, frozen=True):
 
 
 class Quote(Record, frozen=True):
-    """A message that comes with the sender's own. One with no content could not be read."""
+    """A message that the sender replies to or forwards. It has no content if it could not be read."""
 
     author: str = ""  # or where it is from; empty if the platform does not say
     text: str = ""
@@ -28,9 +28,9 @@ class Quote(Record, frozen=True):
 
 
 class Incoming(Record, frozen=True):
-    """One with no content is of a kind that cannot be read, and its sender is told so."""
+    """A message from a platform. If its kind cannot be read it has no content, and the reply says so."""
 
-    id: str  # the same whenever, and by whichever event, the platform repeats this message; unique in the channel
+    id: str  # unique in the channel, and the same each time the platform repeats this message
     sender: Sender
     text: str = ""  # the sender's own words, without the mention of the bot; a command is /NAME ARGUMENTS
     is_addressed: bool = True  # a direct message, a mention, a reply to the bot, or a command that names the bot
@@ -41,8 +41,8 @@ class Incoming(Record, frozen=True):
     replied_to: Quote | None = None
     forwards: tuple[Quote, ...] = ()
     album: str = ""  # the same for pictures that were sent together
-    has_forward_next: bool = False  # the platform has handed over a forward of the same sender's along with it
-    joint: str | None = None  # if a client may have cut a longer text here: what goes between this and the rest
+    has_forward_next: bool = False  # a forward from the same sender follows in the same batch
+    joint: str | None = None  # set if a client may have cut a longer text here: the separator before the rest
 
 
 class StoredMessage(Incoming, frozen=True):
@@ -57,7 +57,7 @@ class Pace(Struct, frozen=True):
     """How often a preview may change, by the platform's rate limit, with room left for answers."""
 
     seconds: float
-    scope: str = ""  # the chats that have the same one share the limit
+    scope: str = ""  # chats with the same scope share the limit
 
 
 class Button(Struct, frozen=True):
@@ -74,22 +74,22 @@ class Inbox(Protocol):
     async def recall(self, key: str) -> str | None: ...
 
     async def remember(self, key: str, value: str) -> None:
-        """Such as how far the platform has been read. It is shared by a cluster's nodes."""
+        """Store a value, such as how far the platform has been read. A cluster's nodes share it."""
 
     def report_connected(self) -> None:
-        """Say so once what was missed is caught up, and then at least once a minute while the connection works."""
+        """Call this once missed messages are caught up, and then at least once a minute while the connection works."""
 
 
 class ChannelError(Exception):
-    """The platform cannot be reached, or a file cannot be had. Its message is one line for people."""
+    """The platform cannot be reached, or a file cannot be fetched. Its message is one line for people."""
 
     def __init__(self, message: str, *, needs_a_person: bool = False) -> None:
         super().__init__(message)
-        self.needs_a_person = needs_a_person  # a bad token, say, which no quick retry will mend
+        self.needs_a_person = needs_a_person  # a quick retry will not help, as with a bad token
 
 
 class Platform(Protocol):
-    """Made as `Platform(settings, environment)`, without I/O.
+    """An adapter. It is constructed as `Platform(settings, environment)`, without I/O.
 
     Whatever sends raises SendError, and never retries by itself.
     Text comes as Markdown. It is rendered so that it can ping nobody, and sent plain if its markup is refused.
@@ -100,15 +100,15 @@ class Platform(Protocol):
     typing_seconds: float  # how long `show_typing` lasts
 
     def measure(self, markdown: str) -> int:
-        """The larger of its rendered and its plain length, in the platform's units."""
+        """Return the larger of the text's rendered and plain lengths, in the platform's units."""
 
     def pace(self, chat: Chat) -> Pace: ...
 
     async def listen(self, inbox: Inbox) -> None:
-        """Catch up where the platform allows it, then pass messages on in order until cancelled, or ChannelError."""
+        """Catch up if the platform allows it, then pass messages on in order until cancelled. Raises ChannelError."""
 
     async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
-        """It may stop reading once it has more than `most_bytes`. Raises ChannelError."""
+        """Download a file. Reading may stop once there are more than `most_bytes`. Raises ChannelError."""
 
     async def thread_start(self, chat: Chat) -> Quote | None:
         """Return the message that began the chat's thread, if there is one. The caller catches any exception."""

@@ -33,7 +33,7 @@ _FAILURES = (SlackClientError, aiohttp.ClientError, OSError)
 
 
 class Slack(protocol.Platform):
-    limit = 3000  # of a section, which is what buttons go under
+    limit = 3000  # the limit of a section block, which a message with buttons needs
     typing_seconds = 3600.0  # Slack gives a bot no way to show that it is typing
 
     def __init__(self, settings: SlackSettings, environment: Mapping[str, str]) -> None:
@@ -41,7 +41,7 @@ class Slack(protocol.Platform):
         self._base = (settings.base_url or "https://slack.com/api").rstrip("/") + "/"
         self._http = LazySession(environment, timeout=aiohttp.ClientTimeout(_CALL_SECONDS))
         self._client = AsyncWebClient(settings.token.strip(), self._base, retry_handlers=[])
-        self._client.proxy = None  # the library has read the process's variables; the session chooses the route
+        self._client.proxy = None  # ignore the library's choice of proxy, since our session chooses one
         self._me = ""
         self._names: dict[str, str] = {}
 
@@ -121,7 +121,7 @@ class Slack(protocol.Platform):
         await inbox.receive(message)
 
     async def _name_of(self, user: str) -> str:
-        """Empty without the scope users:read. The envelope waits for this, and Slack gives it 3 seconds."""
+        """Return the user's name, or "" without the scope users:read. Slack allows 3 seconds to acknowledge."""
         if user not in self._names:
             with contextlib.suppress(*_FAILURES):
                 async with asyncio.timeout(2):

@@ -29,12 +29,12 @@ T = TypeVar("T")
 _POLL_SECONDS = 25
 _CONNECT_SECONDS = 10
 _NO_LINK_PREVIEW = telegram.LinkPreviewOptions(is_disabled=True)  # Telegram would fetch a URL that the model wrote
-warnings.filterwarnings("ignore", ".*retry_after", PTBDeprecationWarning)  # both of its types are read
+warnings.filterwarnings("ignore", ".*retry_after", PTBDeprecationWarning)  # `retry_after` is read as either type
 warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'", PTBUserWarning)  # see `listen`
 
 
 class _Requests(BaseRequest):
-    """The library's calls, made the way that all our HTTP goes."""
+    """Sends the library's requests through our HTTP session, with its proxy and certificates."""
 
     def __init__(self, http: LazySession) -> None:
         self._http = http
@@ -60,7 +60,7 @@ class _Requests(BaseRequest):
                 status, body = response.status, await response.read()
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise errors.NetworkError(failure(error)) from error
-        if status == 413:  # the library takes these two for a failure of the network
+        if status == 413:  # the library would report 413 and a bare 429 as network failures
             raise errors.BadRequest("it is too large")
         if status == 429 and b"retry_after" not in body:
             raise errors.RetryAfter(timedelta(seconds=retry_after(response.headers) or 1))

@@ -1,1 +1,1 @@
-"""Reading what a platform hands over, with one module for each. Nothing here does I/O."""
+"""Parsing each platform's payloads into `Incoming` messages. Nothing here does I/O."""

@@ -1,4 +1,4 @@
-"""A Discord message."""
+"""Parsing Discord's messages and button presses."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _Content = discord.Message | discord.MessageSnapshot
 
 
 def is_service(message: discord.Message) -> bool:
-    """The library takes these two for a person's messages, though Discord writes them."""
+    """Whether Discord itself wrote the message. The library's `is_system` misses two such types."""
     unwritten = (discord.MessageType.thread_starter_message, discord.MessageType.poll_result)
     return message.is_system() or message.type in unwritten
 

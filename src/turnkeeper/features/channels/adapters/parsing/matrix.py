@@ -1,4 +1,4 @@
-"""A Matrix event. Anybody in a room can send anything, so no field is trusted to have its type."""
+"""Parsing Matrix events. Anybody in a room can send anything, so no field is trusted to have its type."""
 
 import html
 import re
@@ -17,13 +17,13 @@ Members = Mapping[str, str]  # display names, by user
 _POLLS = ("m.poll.start", "org.matrix.msc3381.poll.start")
 MESSAGE_TYPES = ("m.room.message", "m.sticker", *_POLLS, "m.beacon_info", "org.matrix.msc3672.beacon_info")
 _FILES = ("m.image", "m.file", "m.audio", "m.video")
-_FORWARD_MARKS = ("m.forwarded", "com.famedly.app.forwarded", "moe.sable.message.forward")  # the standard has none yet
+_FORWARD_MARKS = ("m.forwarded", "com.famedly.app.forwarded", "moe.sable.message.forward")  # no standard mark exists
 _FALLBACK = re.compile(r"\A> (?:\* )?<(@[^>\n]*)> ?(.*\n(?:>.*\n)*)\n")  # older clients quote what they answer
 _LINK = re.compile(r"""(?i)<a\s[^<>]{0,200}?href=["']([^"'<>]+)["'][^<>]*>((?:[^<]|<(?!/?a\b))*)</a>""")
 
 
 def is_message(event: Json) -> bool:
-    """Not an edit, a bot's notice, a client's request, or what is left of a deleted message."""
+    """Whether a person wrote the event. Edits, bots' notices, clients' requests and deleted messages do not count."""
     content = _object(event, "content")
     is_automatic = content.get("msgtype") in ("m.notice", "m.key.verification.request") or content.get("live") is False
     is_edit = _object(content, "m.relates_to").get("rel_type") == "m.replace"
@@ -31,12 +31,12 @@ def is_message(event: Json) -> bool:
 
 
 def replied_to(event: Json) -> str:
-    """The id of the event that it answers, if any."""
+    """Return the id of the event that this one replies to, or "" if there is none."""
     return _string(_object(_object(_object(event, "content"), "m.relates_to"), "m.in_reply_to"), "event_id")
 
 
 def incoming(event: Json, quoted: Json | None, *, room: str, me: str, members: Members) -> Incoming:
-    """`quoted` is the event that it answers, if that could be had."""
+    """`quoted` is the event that this one replies to, if it could be fetched."""
     content, user = event["content"], event["sender"]
     relation = _object(content, "m.relates_to")
     thread = _string(relation, "event_id") if relation.get("rel_type") == "m.thread" else ""
@@ -109,7 +109,7 @@ def _own_html(content: Json) -> str:
 
 
 def _with_links(body: str, content: Json) -> str:
-    """A client may leave the URL of linked words out of the plain body."""
+    """Add the URLs of linked words, which a client may leave out of the plain body."""
     done, rest = "", body
     for target, inner in _LINK.findall(_own_html(content)):
         url, words = html.unescape(target), html.unescape(re.sub("<[^<>]*>", "", inner))

@@ -1,4 +1,4 @@
-"""A Slack message."""
+"""Parsing Slack's messages and button presses."""
 
 import html
 import re
@@ -23,7 +23,7 @@ _INLINE = ("rich_text_section", "rich_text_quote", "rich_text_preformatted")
 
 
 def as_first_sent(message: Json) -> Json:
-    """A message gets a thread_ts of its own once somebody has replied to it."""
+    """Remove the thread_ts that Slack adds to a top-level message once somebody has replied to it."""
     return message | {"thread_ts": ""} if message.get("thread_ts") == message.get("ts") else message
 
 
@@ -45,11 +45,8 @@ def name_in(profile: Json) -> str:
 def incoming(event: Json, me: str) -> Incoming | None:
     """None for the bot's own messages, and for service messages."""
     kind = event.get("subtype")
-    if (
-        event.get("user", me) == me
-        or event.get("hidden")
-        or (kind not in _WRITTEN_BY_USERS and _SERVICE.fullmatch(kind))
-    ):
+    is_ours_or_hidden = event.get("user", me) == me or event.get("hidden")
+    if is_ours_or_hidden or (kind not in _WRITTEN_BY_USERS and _SERVICE.fullmatch(kind)):
         return None
     sender = _sender_of(event)
     text, mentions = re.subn(rf"<@{me}(?:\|[^>]*)?>[,:]? ?", "", _marked_up(event))
@@ -107,14 +104,14 @@ def _attached(attachment: Json) -> str:
 
 
 def _marked_up(message: Json) -> str:
-    """`text` repeats what a person typed as rich text, but of other blocks it is at most a summary."""
+    """Return `text` and the blocks that it omits. It repeats rich text in full, but at most summarises other blocks."""
     text = message.get("text") or ""
     blocks = [_words(one) for one in message.get("blocks") or () if not (text and one.get("type") == "rich_text")]
     return "\n".join(filter(None, (text, *(block for block in blocks if block != text))))
 
 
 def _words(node: object, joint: str = "\n") -> str:
-    """Blocks in the markup of `text`. They are read by their fields, so a new type keeps its text."""
+    """Render blocks in Slack's text markup. They are read by their fields, so a new type of block keeps its text."""
     match node:
         case list():
             return joint.join(filter(None, map(_words, node)))

@@ -1,4 +1,4 @@
-"""A Telegram message. It is read from its JSON, since the library refuses or hides kinds that are newer than it."""
+"""Parsing Telegram's updates from raw JSON, since the library rejects or hides kinds that are newer than it."""
 
 import contextlib
 import logging
@@ -16,7 +16,7 @@ from turnkeeper.features.channels.splitting import utf16_length
 log = logging.getLogger(__name__)
 Json = dict[str, Any]
 LIMIT = 4096
-GENERAL_TOPIC = "1"  # which refuses to be named
+GENERAL_TOPIC = "1"  # Telegram rejects a send that names this topic
 _SHORTEST_PART = 2000  # Telegram Desktop cuts a long text at the best break in the second half of the limit
 _MALFORMED = (TypeError, KeyError, ValueError, AttributeError)
 _FILES = ("document", "audio", "video", "video_note", "animation")
@@ -54,7 +54,7 @@ def _sender_of(user: Json, message: Json) -> Sender:
 
 
 def _envelope(message: Json, me: Json) -> Incoming:
-    """Who sent it and where, with none of its content."""
+    """Return who sent the message and where, with none of its content."""
     sender = _sender_of(message["from"], message)
     return Incoming(
         id=f"{me['id']} {sender.chat} {sender.message}",
@@ -89,13 +89,13 @@ def _entities(message: Json) -> list[Json]:
 
 
 def _links_to_bot(message: Json, me: Json) -> bool:
-    """Whether words are linked to the bot, in place of its @name."""
+    """Whether the message mentions the bot through linked words, instead of its @name."""
     return any(entity.get("user", {}).get("id") == me["id"] for entity in _entities(message))
 
 
 def _replied_to(message: Json, me: Json) -> Quote | None:
     excerpt = _with_links(message.get("quote", {}).get("text", ""), _entities(message.get("quote", {})))
-    if elsewhere := message.get("external_reply"):  # of a message in another chat, only the excerpt and media come
+    if elsewhere := message.get("external_reply"):  # for a message in another chat, only an excerpt and media come
         author = _origin(elsewhere.get("origin", {}))
         return Quote(author=author, text=_text(elsewhere), attachments=tuple(_attachments(elsewhere)), excerpt=excerpt)
     if story := message.get("reply_to_story"):
@@ -139,7 +139,7 @@ def _text(message: Json) -> str:
 
 
 def _with_links(text: str, entities: list[Json]) -> str:
-    units = text.encode("utf-16-le", "surrogatepass")  # which is what offsets count
+    units = text.encode("utf-16-le", "surrogatepass")  # Telegram's offsets count UTF-16 units
     for link in sorted((one for one in entities if one.get("url")), key=lambda one: -one["offset"]):
         start, end = 2 * link["offset"], 2 * (link["offset"] + link["length"])
         words = linked(units[start:end].decode("utf-16-le", "replace"), link["url"])
