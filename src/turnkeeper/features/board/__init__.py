@@ -1,1 +1,1 @@
-"""The task board. Each run of a task is a turn like any other."""
+"""The task board. Each run of a task is an ordinary turn. Start reading at `feature.py`, then `board.py`."""

@@ -1,4 +1,4 @@
-"""What people and workers do with tasks. The API, the command line and the tools all come through here."""
+"""The operations on tasks, shared by the REST routes, the command line and the `kanban_*` tools."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -10,7 +10,7 @@ from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundErr
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Turn, instant
 from turnkeeper.features.board import queries
-from turnkeeper.features.board.flow import WORKER, free_children, line_up
+from turnkeeper.features.board.flow import WORKER, free_children, update_readiness
 from turnkeeper.features.board.queries import Card, Comment, RunOutcome, StoredTask, TaskProgress, TaskState
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.service import Service
@@ -37,9 +37,9 @@ class Task(Struct, frozen=True, kw_only=True):
     session: str
     failures: int
     blocked_for: str | None
-    result: str | None  # the answer of a done task, or the partial one that its next run gets
+    result: str | None  # a done task's answer, or the partial answer that the next run is given
     repeats: int  # how many failed turns a triage card stands for
-    failed_turns: list[str]  # the latest of them
+    failed_turns: list[str]  # the ids of the latest of those turns
     runs: list[Run]
     comments: list[Comment]
     created_at: str
@@ -55,43 +55,42 @@ class Board:
         return task
 
     async def add_once(self, card: Card, parents: Sequence[str], *, triage: bool, key: str | None) -> tuple[Task, bool]:
-        """The task, and whether it is new. A repeat is not checked again: its profile may have gone since."""
-        now, its_key = self._engine.clock.now(), keys.of(key, scope="task", request=(card, parents, triage))
+        """Return the task and whether it is new. A repeated request is not validated: its profile may be gone."""
+        now, request_key = self._engine.clock.now(), keys.of(key, scope="task", request=(card, parents, triage))
 
         async def add(db: Db) -> tuple[Task, bool]:
-            if first := await keys.made(db, "tasks", its_key):
-                return await self._shown(db, await queries.one(db, first)), False
-            task = StoredTask(
-                self._checked(card), TaskProgress(), new_id("k", now), "triage" if triage else "todo", now, now
-            )
+            if first := await keys.made(db, "tasks", request_key):
+                return await self._view(db, await queries.one(db, first)), False
+            state: TaskState = "triage" if triage else "todo"
+            task = StoredTask(self._checked(card), TaskProgress(), new_id("k", now), state, now, now)
             await queries.save_new(db, task)
-            await _depend(db, task, parents)
+            await _set_parents(db, task, parents)
             await queries.save(db, task, now)
-            await keys.attach(db, "tasks", task.id, its_key)
-            return await self._shown(db, task), True
+            await keys.attach(db, "tasks", task.id, request_key)
+            return await self._view(db, task), True
 
         return await self._store.write(add)
 
     async def get(self, task_id: str) -> Task:
         async def read(db: Db) -> Task:
-            return await self._shown(db, await queries.one(db, task_id))
+            return await self._view(db, await queries.one(db, task_id))
 
         return await self._store.read(read)
 
     async def listed(self, state: str | None, limit: int, after: int | None = None) -> tuple[list[Task], int | None]:
         async def read(db: Db) -> tuple[list[Task], int | None]:
             found, rest = await queries.listed(db, state, limit, after)
-            return [await self._shown(db, task) for task in found], rest
+            return [await self._view(db, task) for task in found], rest
 
         return await self._store.read(read)
 
     async def edit(self, task_id: str, edit: Callable[[Card], Card], parents: Sequence[str] | None) -> Task:
-        """It takes effect at the task's next run."""
+        """Change the task's card, and its parents unless they are None. The change applies from the next run."""
 
         async def change(db: Db, task: StoredTask) -> None:
             task.card = self._checked(edit(task.card), task.card.options.workspace)
             if parents is not None:
-                await _depend(db, task, parents)
+                await _set_parents(db, task, parents)
 
         return await self._change(task_id, change)
 
@@ -100,12 +99,12 @@ class Board:
             if task.state not in ("blocked", "triage"):
                 raise ConflictError(f"Task {task.id} is {task.state}. Only a blocked or triage task can be unblocked.")
             task.progress, task.state = replace(task.progress, failures=0, blocked_for=""), "todo"
-            await line_up(db, task)
+            await update_readiness(db, task)
 
         return await self._change(task_id, change)
 
     async def archive(self, task_id: str) -> Task:
-        """Its run is stopped, and its children no longer wait for it."""
+        """Archive the task and stop its run. Its children no longer wait for it."""
 
         async def change(db: Db, task: StoredTask) -> None:
             task.state, now = "archived", self._engine.clock.now()
@@ -116,36 +115,30 @@ class Board:
 
         return await self._change(task_id, change)
 
-    async def comment(self, task_id: str, author: str, text: str) -> Task:
-        task, _ = await self.comment_once(task_id, author, text, key=None)
-        return task
-
-    async def comment_once(self, task_id: str, author: str, text: str, *, key: str | None) -> tuple[Task, bool]:
-        """The task, and whether the comment is new."""
+    async def comment(self, task_id: str, author: str, text: str, *, key: str | None = None) -> tuple[Task, bool]:
+        """Return the task and whether the comment is new, which it is unless the idempotency key was used before."""
         if not text.strip():
             raise InvalidInputError("The comment is empty.")
-        now, its_key = self._engine.clock.now(), keys.of(key, scope=f"comment {task_id}", request=(author, text))
+        now, request_key = self._engine.clock.now(), keys.of(key, scope=f"comment {task_id}", request=(author, text))
 
         async def add(db: Db) -> tuple[Task, bool]:
-            is_new = await keys.made(db, "task_comments", its_key) is None
+            is_new = await keys.made(db, "task_comments", request_key) is None
             task = await queries.held(db, task_id)
             if is_new:
-                await queries.add_comment(db, task.id, author, clean(text), now, its_key)
+                await queries.add_comment(db, task.id, author, clean(text), now, request_key)
                 await queries.save(db, task, now)
-            return await self._shown(db, task), is_new
+            return await self._view(db, task), is_new
 
         return await self._store.write(add)
 
     async def report(self, task_id: str, turn: str, *, summary: str = "", obstacle: str = "") -> Task:
-        """A worker's word on its run, which takes effect when that has ended."""
+        """Record what a worker reports about its run. The report takes effect when the run ends."""
 
         async def change(db: Db, task: StoredTask) -> None:
             if task.turn != turn:
                 raise ConflictError(f"This turn is not the run of task {task.id}.")
-            said = task.progress
-            task.progress = replace(
-                said, summary=clean(summary) or said.summary, obstacle=clean(obstacle) or said.obstacle
-            )
+            task.progress = replace(task.progress, summary=clean(summary) or task.progress.summary)
+            task.progress = replace(task.progress, obstacle=clean(obstacle) or task.progress.obstacle)
 
         return await self._change(task_id, change)
 
@@ -153,19 +146,19 @@ class Board:
         async def write(db: Db) -> Task:
             await change(db, task := await queries.held(db, task_id))
             await queries.save(db, task, self._engine.clock.now())
-            return await self._shown(db, task)
+            return await self._view(db, task)
 
         return await self._store.write(write)
 
-    def _checked(self, card: Card, its_folder: str | None = None) -> Card:
+    def _checked(self, card: Card, old_workspace: str | None = None) -> Card:
         if not card.title.strip():
             raise InvalidInputError("The title is empty. Say what is to be done.")
-        is_unmoved = card.options.workspace == its_folder
+        is_unmoved = card.options.workspace == old_workspace  # only a newly chosen workspace is validated
         self._engine.builder.check_for_later(replace(card.options, workspace=None) if is_unmoved else card.options)
         deliver = self._engine.targets.checked(card.deliver)
         return replace(card, title=clean(card.title).strip(), body=clean(card.body), deliver=deliver)
 
-    async def _shown(self, db: Db, task: StoredTask) -> Task:
+    async def _view(self, db: Db, task: StoredTask) -> Task:
         card, progress, mask = task.card, task.progress, db.vault.scanner.mask
         runs = [
             Run(**msgspec.structs.asdict(await self._service.within(db).turn(turn, masked=True)), outcome=outcome)
@@ -194,17 +187,16 @@ class Board:
         )
 
 
-async def _depend(db: Db, task: StoredTask, parents: Sequence[str]) -> None:
+async def _set_parents(db: Db, task: StoredTask, parents: Sequence[str]) -> None:
     if len(parents) > _MOST_PARENTS:
         raise InvalidInputError(f"A task has at most {_MOST_PARENTS} parents.")
     for parent in parents:
         try:
             await queries.one(db, parent)
         except NotFoundError:
-            raise InvalidInputError(
-                f"The parent {one_line(parent, 60)} is no task. List the tasks to see their ids."
-            ) from None
+            problem = f"The parent {one_line(parent, 60)} is no task. List the tasks to see their ids."
+            raise InvalidInputError(problem) from None
     await queries.set_parents(db, task.id, parents)
     if await queries.is_its_own_ancestor(db, task.id):
         raise InvalidInputError(f"Those parents make a cycle: task {task.id} would wait for itself.")
-    await line_up(db, task)
+    await update_readiness(db, task)

@@ -1,4 +1,4 @@
-"""`turnkeeper board`."""
+"""The `turnkeeper board` commands. Each command's docstring is its help text."""
 
 import typing
 from enum import StrEnum
@@ -79,7 +79,8 @@ async def show(task: TaskId, as_json: flags.Json = False) -> None:
 async def comment(task: TaskId, text: Annotated[str, typer.Argument()], as_json: flags.Json = False) -> None:
     """Add a comment, which the task's next run reads."""
     async with open_engine() as engine:
-        _say(await Board(engine).comment(task, "operator", text), as_json)
+        commented, _ = await Board(engine).comment(task, "operator", text)
+        _say(commented, as_json)
 
 
 @command.command()

@@ -1,4 +1,4 @@
-"""Starting ready tasks, and accounting for their runs."""
+"""The leader's background task that starts ready tasks, and records the outcome of each run that ends."""
 
 import contextlib
 from pathlib import Path
@@ -9,7 +9,7 @@ from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, DamageError
 from turnkeeper.core.text import clip
 from turnkeeper.features.board import queries
-from turnkeeper.features.board.flow import WORKER, account_for_run, tell_hooks
+from turnkeeper.features.board.flow import WORKER, finish_run, notify_hooks
 from turnkeeper.features.board.queries import StoredTask
 from turnkeeper.features.board.settings import BOARD
 from turnkeeper.gateway.gateway import Gateway
@@ -35,7 +35,7 @@ class TaskDispatcher:
         while True:
             self._wakeup.reset()
             if await self._engine.store.read(self._has_work):
-                await self._engine.store.write(self._round, self._engine.clock.now())
+                await self._engine.store.write(self._dispatch, self._engine.clock.now())
             await self._wakeup.wait()
 
     async def _to_start(self, db: Db) -> list[str]:
@@ -44,19 +44,19 @@ class TaskDispatcher:
     async def _has_work(self, db: Db) -> bool:
         return bool(await queries.with_ended_runs(db) or await self._to_start(db))
 
-    async def _round(self, db: Db, now: float) -> None:
+    async def _dispatch(self, db: Db, now: float) -> None:
         await db.lock(queries.LOCK)
-        for wanted, step in ((queries.with_ended_runs, self._account), (self._to_start, self._start)):
-            for task_id in await wanted(db):
+        for find, step in ((queries.with_ended_runs, self._finish), (self._to_start, self._start)):
+            for task_id in await find(db):
                 if isinstance(await unless_damaged(db, step, task_id, now), DamageError):
                     db.condition.set_aside.add(queries.SESSION + task_id)
                     db.notify(queries.TasksChanged())  # another task may take its place
 
-    async def _account(self, db: Db, task_id: str, now: float) -> None:
-        await account_for_run(db, await queries.one(db, task_id), self._engine, now)
+    async def _finish(self, db: Db, task_id: str, now: float) -> None:
+        await finish_run(db, await queries.one(db, task_id), self._engine, now)
 
     async def _start(self, db: Db, task_id: str, now: float) -> None:
-        """Nothing is checked: if the settings can no longer make its agent, the run fails, and counts."""
+        """Admit a run. If the task's options are now invalid, the run fails and counts as a failure."""
         task = await queries.one(db, task_id)
         options = replace(self._with_workspace(task), instructions=_ROLE)
         submission = Submission(
@@ -72,10 +72,10 @@ class TaskDispatcher:
         task.turn, task.state = admitted.turn, "running"
         await queries.link(db, task.id, "run", task.turn)
         await queries.save(db, task, now)
-        await tell_hooks(db, "claimed", task, task.turn, now)
+        await notify_hooks(db, "claimed", task, task.turn, now)
 
     def _with_workspace(self, task: StoredTask) -> TurnOptions:
-        """Unless it names one, a folder of its own in the workspace of its first run's agent."""
+        """Return the task's options with a workspace. The default is `tasks/ID` in its first agent's workspace."""
         options = task.card.options
         with contextlib.suppress(ConfigError, OSError):
             if options.workspace is None:
@@ -101,7 +101,6 @@ async def _prompt(db: Db, task: StoredTask) -> str:
     if task.progress.is_in_doubt:
         parts.append("An earlier run was cut off in a call that may have had its effect. Check before repeating it.")
     if comments := await queries.comments(db, task.id):
-        parts.append(
-            "## Comments\n\n" + clip("\n".join(f"- {one.author}: {one.text}" for one in comments), _LONGEST_RESULT)
-        )
+        listed = "\n".join(f"- {comment.author}: {comment.text}" for comment in comments)
+        parts.append(f"## Comments\n\n{clip(listed, _LONGEST_RESULT)}")
     return "\n\n".join(filter(None, parts))

@@ -1,4 +1,4 @@
-"""`/v1/tasks`."""
+"""The `/v1/tasks` routes. Each handler's docstring and types go into the OpenAPI document."""
 
 from typing import Annotated, Literal
 
@@ -10,17 +10,8 @@ from turnkeeper.core.entries import TurnOptions
 from turnkeeper.features.board.board import Board, Task
 from turnkeeper.features.board.queries import Card, TaskState
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.gateway.http.inputs import (
-    KEY_HEADER,
-    KEY_STATUSES,
-    Input,
-    Page,
-    Paging,
-    given_fields,
-    idempotency_key,
-    numbered_page,
-    numeric_cursor,
-)
+from turnkeeper.gateway.http import inputs
+from turnkeeper.gateway.http.inputs import KEY_HEADER, KEY_STATUSES, Input, Page, Paging
 from turnkeeper.gateway.http.routes import Sent, route
 
 
@@ -59,14 +50,15 @@ class TaskRoutes:
     async def add_task(self, request: web.Request, body: NewTask) -> Sent[Task]:
         """Put a task on the board."""
         card = Card(body.title, body.body, TurnOptions(agent=body.assignee, workspace=body.workspace), body.deliver)
-        task, is_new = await self._board.add_once(card, body.parents, triage=body.triage, key=idempotency_key(request))
+        key = inputs.idempotency_key(request)
+        task, is_new = await self._board.add_once(card, body.parents, triage=body.triage, key=key)
         return Sent(201 if is_new else 200, task)
 
     @route("GET", "/v1/tasks")
     async def list_tasks(self, query: TaskQuery) -> Page[Task]:
         """List tasks, newest first."""
-        found, rest = await self._board.listed(query.state, query.limit, numeric_cursor(query.after))
-        return numbered_page(found, rest)
+        found, rest = await self._board.listed(query.state, query.limit, inputs.numeric_cursor(query.after))
+        return inputs.numbered_page(found, rest)
 
     @route("GET", "/v1/tasks/{task}")
     async def get_task(self, task: str) -> Task:
@@ -76,7 +68,7 @@ class TaskRoutes:
     @route("PATCH", "/v1/tasks/{task}")
     async def change_task(self, task: str, body: TaskChanges) -> Task:
         """Change or archive a task. Parents that would make a cycle are refused."""
-        changes = {key: value for key, value in given_fields(body).items() if key in Card.__struct_fields__}
+        changes = {key: value for key, value in inputs.given_fields(body).items() if key in Card.__struct_fields__}
 
         def edit(card: Card) -> Card:
             options = card.options if body.assignee is UNSET else replace(card.options, agent=body.assignee)
@@ -94,5 +86,5 @@ class TaskRoutes:
     @route("POST", "/v1/tasks/{task}/comments", {201: "Added"} | KEY_STATUSES, headers=KEY_HEADER)
     async def comment_on_task(self, request: web.Request, task: str, body: NewComment) -> Sent[Task]:
         """Add a comment, which the task's next run reads."""
-        commented, is_new = await self._board.comment_once(task, "operator", body.text, key=idempotency_key(request))
+        commented, is_new = await self._board.comment(task, "operator", body.text, key=inputs.idempotency_key(request))
         return Sent(201 if is_new else 200, commented)

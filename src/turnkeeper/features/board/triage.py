@@ -1,6 +1,5 @@
-"""`[board] triage`: each failed turn is filed as a card. It observes the journal, so a crash cannot lose one."""
+"""`[board] triage` files each failed turn as a card. It observes the journal, so no crash can lose a failure."""
 
-import functools
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -23,23 +22,19 @@ class Triage:
 
     def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[ObserverCall]:
         has_failed = isinstance(entry, Ended) and turn.status is Status.FAILED
-        return [functools.partial(self._tell, turn)] if has_failed else ()
-
-    async def _tell(self, turn: Turn) -> None:
-        await self._engine.store.write(_file, turn, self._engine.clock.now())
+        return [lambda: self._engine.store.write(_file_card, turn, self._engine.clock.now())] if has_failed else ()
 
 
-async def _file(db: Db, turn: Turn, now: float) -> None:
+async def _file_card(db: Db, turn: Turn, now: float) -> None:
     await db.lock(queries.LOCK)
     if await queries.needs_no_card(db, turn.id):
         return
-    trouble = f"{turn.reason} {turn.origin}"
+    trouble = f"{turn.reason} {turn.origin}"  # failures with the same reason and origin share one card
     body = f"Turn {turn.id} failed: {turn.notice}\n\n{fenced(turn.error.message if turn.error else '')}"
     card = Card(f"Turns from {turn.origin} fail with {str(turn.reason).replace('_', ' ')}", body)
     if (task := await queries.card_for(db, trouble)) is None:
-        await queries.save_new(
-            db, task := StoredTask(card, TaskProgress(), new_id("k", now), "triage", now, now, None, trouble)
-        )
+        task = StoredTask(card, TaskProgress(), new_id("k", now), "triage", now, now, trouble=trouble)
+        await queries.save_new(db, task)
     task.progress = replace(task.progress, repeats=task.progress.repeats + 1)
     await queries.save(db, task, now)
     await queries.link(db, task.id, "failure", turn.id)

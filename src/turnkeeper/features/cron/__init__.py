@@ -1,1 +1,1 @@
-"""Jobs on a schedule. Each firing is a turn like any other."""
+"""Jobs on a schedule. Each firing is an ordinary turn. Start reading at `feature.py`, then `jobs.py`."""

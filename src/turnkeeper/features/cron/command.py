@@ -1,4 +1,4 @@
-"""`turnkeeper cron`."""
+"""The `turnkeeper cron` commands. Each command's docstring is its help text."""
 
 import time
 from datetime import datetime

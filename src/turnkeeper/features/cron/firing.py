@@ -1,4 +1,4 @@
-"""A firing: its turn is admitted in the transaction that moves the job on, so it happens once."""
+"""Fires a job. One transaction admits the turn and advances the schedule, so each firing happens exactly once."""
 
 import logging
 import sys
@@ -25,8 +25,8 @@ from turnkeeper.store.submission import Submission
 log = logging.getLogger(__name__)
 
 SCHEDULER = Principal("cron")
-_NOTICED_WITHIN = 35  # seconds, since the scheduler sleeps no longer
-_CORRECTION = 3 * 3600  # seconds. A clock that steps back further was wrong, and so is what was planned by it
+_STEP_NOTICED_WITHIN = 35  # seconds; the scheduler never sleeps for longer than this
+_CORRECTION = 3 * 3600  # seconds; a clock that steps back further was wrong, so its firings are planned again
 _ROLE = (
     "This is a run of a scheduled job. Nobody can be asked. Your final reply is delivered as it is, so "
     "do not send it yourself. If there is nothing worth reporting, reply with exactly [SILENT]."
@@ -34,14 +34,15 @@ _ROLE = (
 
 
 async def fire(db: Db, job: StoredJob, engine: Engine, now: float) -> None:
-    """The job is held and due, and its runs are counted."""
+    """Start or skip a due job's run, and plan the next. The caller has locked the job and called `count_runs`."""
     assert job.next_run_at is not None
     try:
-        then = following(job, now)
-    except InvalidInputError as error:  # this machine does not know its zone
+        next_run_at = next_run(job, now)
+    except InvalidInputError as error:  # this machine does not know the job's time zone
         await _pause(db, job, engine, str(error), now)
         return
-    if is_skipped := job.watching and then is not None:  # an only firing is not skipped, but waits its turn
+    # A firing is skipped while the previous run is open. A one-off job's only firing is queued instead.
+    if is_skipped := job.watching and next_run_at is not None:
         job.skipped, job.skipped_at = job.skipped + 1, now
     else:
         key = f"{job.id} {instant(job.next_run_at)}"
@@ -49,12 +50,12 @@ async def fire(db: Db, job: StoredJob, engine: Engine, now: float) -> None:
         job.fired += 1
     if job.plan.times is not None:
         await _count_doubtful_firings(db, job, engine, now, is_skipped=is_skipped)
-        then = then if job.fired < job.plan.times else None
-    job.next_run_at, job.state = then, "done" if then is None else "active"
+        next_run_at = next_run_at if job.fired < job.plan.times else None
+    job.next_run_at, job.state = next_run_at, "done" if next_run_at is None else "active"
 
 
 async def _count_doubtful_firings(db: Db, job: StoredJob, engine: Engine, now: float, *, is_skipped: bool) -> None:
-    """Those between a backup and its restore may have run, so they count against the job's `times`."""
+    """Count the firings due between a backup and its restore against the job's `times`, since they may have run."""
     assert job.next_run_at is not None
     if (restored_at := await restores.restored_since(db, job.next_run_at)) is None:
         return
@@ -74,16 +75,16 @@ def _schedule(job: StoredJob) -> schedules.Schedule:
     return schedules.parse(job.plan.schedule, zones.zone(job.plan.timezone))
 
 
-def following(job: StoredJob, now: float) -> float | None:
+def next_run(job: StoredJob, now: float) -> float | None:
     return schedules.next_firing(_schedule(job), job.next_run_at or now, now)
 
 
 def set_back(job: StoredJob, step: float, now: float) -> None:
-    """The wall clock has stepped back. A span keeps its length, and a time of day does not fire twice."""
+    """Adjust for a wall clock that stepped back: an interval keeps its length, and no time of day fires twice."""
     assert job.next_run_at is not None
     schedule = _schedule(job)
     if isinstance(schedule, schedules.Delay | schedules.Interval):
-        if not 0 <= now - (job.next_run_at - schedule.seconds) < _NOTICED_WITHIN:  # or it was saved after the step
+        if not 0 <= now - (job.next_run_at - schedule.seconds) < _STEP_NOTICED_WITHIN:  # saved before the step
             job.next_run_at = max(job.next_run_at + step, min(job.next_run_at, now))
     elif isinstance(schedule, schedules.Cron) and -step > _CORRECTION:
         job.next_run_at = schedules.first_firing(schedule, now) or job.next_run_at
@@ -92,7 +93,7 @@ def set_back(job: StoredJob, step: float, now: float) -> None:
 async def start_run(
     db: Db, job: StoredJob, engine: Engine, key: str | None, *, max_queued: int, due_at: float | None = None
 ) -> str:
-    """Nothing is checked: if the settings can no longer make its agent, the run fails, and that is delivered."""
+    """Admit a run and return its turn's id. If the job's options are now invalid, the run fails and delivers why."""
     plan = job.plan
     instructions = [plan.options.instructions, _ROLE, *map(Skills(engine).preloaded, plan.skills)]
     submission = Submission(
@@ -118,7 +119,7 @@ async def start_run(
 def _zone(job: StoredJob, engine: Engine) -> Zone:
     try:
         return zones.as_of(job.plan.timezone, engine.clock.now())
-    except InvalidInputError:  # this machine does not know it
+    except InvalidInputError:  # this machine does not know the job's time zone
         return engine.zone()
 
 
@@ -133,9 +134,8 @@ async def count_runs(db: Db, job: StoredJob, engine: Engine, now: float) -> None
         if reason and origin == "cron" and reason.status is not Status.STOPPED:
             job.failures = job.failures + 1 if reason.status is Status.FAILED else 0
             if job.failures >= CRON.of(engine.home.settings).failure_limit and job.state == "active":
-                await _pause(
-                    db, job, engine, f"It failed {count(job.failures, 'time')} in a row, last with {reason}.", now
-                )
+                why = f"It failed {count(job.failures, 'time')} in a row, last with {reason}."
+                await _pause(db, job, engine, why, now)
 
 
 async def _pause(db: Db, job: StoredJob, engine: Engine, why: str, now: float) -> None:

@@ -1,8 +1,7 @@
-"""What people do with jobs. The API, the command line and the tool all come through here."""
+"""The operations on jobs, shared by the REST routes, the command line and the `cronjob` tool."""
 
-import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from turnkeeper.config import zones
 from turnkeeper.core.entries import Exposure
@@ -22,7 +21,7 @@ from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Db
 
 _PAUSED_BY_HAND = "It was paused on request."
-_RUNS_SEARCHED = 10  # for the last delivery, as a silent run has none
+_RUNS_SEARCHED = 10  # how far back to look for the last delivery, since a silent run has none
 
 
 class Job(Struct, frozen=True):
@@ -54,7 +53,7 @@ class Job(Struct, frozen=True):
 
 
 class Jobs:
-    """With a `creator`, only that chat's jobs exist."""
+    """Each operation is one transaction. With a `creator`, only the jobs that this session created are visible."""
 
     def __init__(self, engine: Engine, creator: str | None = None) -> None:
         self._engine, self._store, self._creator = engine, engine.store, creator
@@ -65,25 +64,25 @@ class Jobs:
         return job
 
     async def add_once(self, plan: Plan, *, paused_for: str | None, key: str | None) -> tuple[Job, bool]:
-        """The job, and whether it is new. A repeat is not checked again: its time may have passed since."""
-        now, its_key = self._engine.clock.now(), keys.of(key, scope="job", request=(plan, bool(paused_for)))
+        """Return the job and whether it is new. A repeated request is not validated: its time may have passed."""
+        now, request_key = self._engine.clock.now(), keys.of(key, scope="job", request=(plan, bool(paused_for)))
 
         async def save(db: Db) -> tuple[Job, bool]:
-            if first := await keys.made(db, "jobs", its_key):
-                return await self._shown(db, await queries.one(db, first, self._creator)), False
+            if first := await keys.made(db, "jobs", request_key):
+                return await self._view(db, await queries.one(db, first, self._creator)), False
             job = StoredJob(self.checked(plan), new_id("j", now), self._creator, now)
             job.next_run_at = first_run(job.plan, now)
             if paused_for:
                 job.state, job.paused_for = "paused", paused_for
             await save_new(db, job)
-            await keys.attach(db, "jobs", job.id, its_key)
-            return await self._shown(db, job), True
+            await keys.attach(db, "jobs", job.id, request_key)
+            return await self._view(db, job), True
 
         return await self._store.write(save)
 
     async def get(self, job_id: str) -> Job:
         async def read(db: Db) -> Job:
-            return await self._shown(db, await queries.one(db, job_id, self._creator))
+            return await self._view(db, await queries.one(db, job_id, self._creator))
 
         return await self._store.read(read)
 
@@ -92,19 +91,19 @@ class Jobs:
     ) -> tuple[list[Job], int | None]:
         async def read(db: Db) -> tuple[list[Job], int | None]:
             found, rest = await queries.listed(db, limit, after, state=state, creator=self._creator)
-            return [await self._shown(db, job) for job in found], rest
+            return [await self._view(db, job) for job in found], rest
 
         return await self._store.read(read)
 
     async def change(self, job_id: str, changes: dict[str, object], *, paused: bool | None = None) -> Job:
-        """`changes` are fields of a plan, or of its choices."""
+        """Edit, pause or resume a job. The keys of `changes` are fields of `Plan` or of `TurnOptions`."""
         now = self._engine.clock.now()
 
         async def change(db: Db) -> Job:
             job = await queries.held(db, job_id, self._creator)
             await firing.count_runs(db, job, self._engine, now)
             before, job.plan = job.plan, self.checked(with_changes(job.plan, changes)) if changes else job.plan
-            if _is_timed_anew(job, before) or ("schedule" in changes and job.state == "done"):
+            if _needs_rescheduling(job, before) or ("schedule" in changes and job.state == "done"):
                 job.next_run_at = first_run(job.plan, now)
                 job.fired = 0 if job.state == "done" or before.times != job.plan.times else job.fired
                 job.state = "active" if job.state == "done" else job.state
@@ -113,12 +112,12 @@ class Jobs:
             elif paused is not None:
                 _resume(job, now)
             await queries.save(db, job)
-            return await self._shown(db, job)
+            return await self._view(db, job)
 
         return await self._store.write(change)
 
     async def run(self, job_id: str, key: str | None = None) -> Turn:
-        """Once, now, apart from its schedule. It queues behind a run that is open."""
+        """Run the job once now, without changing its schedule. The turn queues behind any open run."""
 
         async def run(db: Db) -> Turn:
             job = await queries.held(db, job_id, self._creator)
@@ -130,12 +129,12 @@ class Jobs:
         return await self._store.write(run)
 
     async def run_with_key(self, job_id: str, key: str) -> Turn | None:
-        """The run that this key has made already."""
+        """Return the run that this idempotency key has already started, if there is one."""
         turn = await self._service.turn_for_key(_run_key(job_id, key))
         return await self._service.turn(turn) if turn else None
 
     async def remove(self, job_id: str) -> None:
-        """Its runs stay, and one that is open goes on."""
+        """Delete the job. Its past runs are kept, and an open run continues."""
 
         async def remove(db: Db) -> None:
             job = await queries.held(db, job_id, self._creator)
@@ -145,7 +144,7 @@ class Jobs:
         await self._store.write(remove)
 
     def checked(self, plan: Plan) -> Plan:
-        """Whatever could be wrong at the firing is refused now."""
+        """Validate and normalise a plan, so that a mistake is reported now and not when the job fires."""
         if not plan.prompt.strip():
             raise InvalidInputError("The prompt is empty. Say what the job is to do.")
         zone = zones.zone(plan.timezone or home_zone(self._engine.home))
@@ -157,13 +156,13 @@ class Jobs:
         deliver = self._engine.targets.checked(plan.deliver)
         return replace(plan, name=name, prompt=clean(plan.prompt), timezone=zone.key, deliver=deliver)
 
-    async def _shown(self, db: Db, job: StoredJob) -> Job:
+    async def _view(self, db: Db, job: StoredJob) -> Job:
         plan, mask, service = job.plan, db.vault.scanner.mask, self._service.within(db)
         wanted = TurnFilter(job.session, origin="cron")
         runs = await service.turns(wanted, 1)
         if runs and plan.deliver and not runs[0].deliveries:
             runs = await service.turns(wanted, _RUNS_SEARCHED)
-        fields = msgspec.structs.asdict(plan.options) | msgspec.structs.asdict(plan) | msgspec.structs.asdict(job)
+        fields = asdict(plan.options) | asdict(plan) | asdict(job)
         fields |= {
             "name": mask(plan.name),
             "prompt": mask(plan.prompt),
@@ -184,11 +183,11 @@ async def save_new(db: Db, job: StoredJob) -> None:
 
 
 def with_changes(plan: Plan, changes: dict[str, object]) -> Plan:
-    chosen = {key: value for key, value in changes.items() if key in plan.options.__struct_fields__}
-    planned = {key: value for key, value in changes.items() if key not in chosen}
-    if planned.get("prompt", plan.prompt) != plan.prompt:
-        planned.setdefault("exposure", Exposure())
-    return replace(plan, **planned, options=replace(plan.options, **chosen))
+    options = {key: value for key, value in changes.items() if key in plan.options.__struct_fields__}
+    fields = {key: value for key, value in changes.items() if key not in options}
+    if fields.get("prompt", plan.prompt) != plan.prompt:
+        fields.setdefault("exposure", Exposure())  # the old exposure described the old prompt's author
+    return replace(plan, **fields, options=replace(plan.options, **options))
 
 
 def first_run(plan: Plan, now: float) -> float:
@@ -202,8 +201,8 @@ def _run_key(job_id: str, key: str) -> str:
     return f"{job_id} asked {key}"
 
 
-def _is_timed_anew(job: StoredJob, before: Plan) -> bool:
-    """Another zone moves only a time on the clock, and brings back no job that is done."""
+def _needs_rescheduling(job: StoredJob, before: Plan) -> bool:
+    """Whether an edit moves the next run. A new zone affects only clock times, and never revives a finished job."""
     if (before.schedule, before.times) != (job.plan.schedule, job.plan.times):
         return True
     if before.timezone == job.plan.timezone or job.state == "done":
@@ -217,10 +216,10 @@ def _pause(job: StoredJob) -> None:
 
 
 def _resume(job: StoredJob, now: float) -> None:
-    """What it missed is not made up for, unless that was its only firing."""
+    """Resume a paused job. Missed firings are dropped, except a one-off job's only firing."""
     if job.state == "done":
         raise ConflictError(f"Job {job.id} has had its last firing. Give it a new schedule, or run it.")
     if job.state == "paused" and job.next_run_at is not None:
         job.state, job.paused_for, job.failures = "active", None, 0
         if job.next_run_at <= now:
-            job.next_run_at = firing.following(job, now) or job.next_run_at
+            job.next_run_at = firing.next_run(job, now) or job.next_run_at

@@ -1,4 +1,4 @@
-"""`/v1/jobs`."""
+"""The `/v1/jobs` routes. Each handler's docstring and types go into the OpenAPI document."""
 
 from typing import Annotated
 
@@ -11,19 +11,8 @@ from turnkeeper.core.turns import Turn
 from turnkeeper.features.cron.jobs import Job, Jobs, with_changes
 from turnkeeper.features.cron.queries import JobState, Plan
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.gateway.http.inputs import (
-    KEY_HEADER,
-    KEY_STATUSES,
-    Input,
-    Page,
-    Paging,
-    Whole,
-    given_fields,
-    idempotency_key,
-    numbered_page,
-    numeric_cursor,
-    page_of_turns,
-)
+from turnkeeper.gateway.http import inputs
+from turnkeeper.gateway.http.inputs import KEY_HEADER, KEY_STATUSES, Input, Page, Paging, Whole
 from turnkeeper.gateway.http.routes import Sent, route
 from turnkeeper.store.filters import TurnFilter
 
@@ -61,17 +50,17 @@ class JobRoutes:
     @route("POST", "/v1/jobs", {201: "Saved"} | KEY_STATUSES, headers=KEY_HEADER)
     async def add_job(self, request: web.Request, body: NewJob) -> Sent[Job]:
         """Save a job. A wrong schedule, zone, profile, skill or target is refused."""
-        changes = given_fields(body)
+        changes = inputs.given_fields(body)
         paused_for = "It was saved as paused." if changes.pop("paused", False) else None
         plan = with_changes(Plan("", "", "", ""), changes)
-        job, is_new = await self._jobs.add_once(plan, paused_for=paused_for, key=idempotency_key(request))
+        job, is_new = await self._jobs.add_once(plan, paused_for=paused_for, key=inputs.idempotency_key(request))
         return Sent(201 if is_new else 200, job)
 
     @route("GET", "/v1/jobs")
     async def list_jobs(self, query: JobQuery) -> Page[Job]:
         """List jobs, newest first."""
-        found, rest = await self._jobs.listed(query.limit, numeric_cursor(query.after), query.state)
-        return numbered_page(found, rest)
+        found, rest = await self._jobs.listed(query.limit, inputs.numeric_cursor(query.after), query.state)
+        return inputs.numbered_page(found, rest)
 
     @route("GET", "/v1/jobs/{job}")
     async def get_job(self, job: str) -> Job:
@@ -81,9 +70,9 @@ class JobRoutes:
     @route("PATCH", "/v1/jobs/{job}", {200: "Changed", 409: "It has had its last firing"})
     async def change_job(self, job: str, body: JobChanges) -> Job:
         """Change, pause or resume a job."""
-        changes = given_fields(body)
-        changes.pop("paused", None)
-        return await self._jobs.change(job, changes, paused=None if body.paused is UNSET else body.paused)
+        changes = inputs.given_fields(body)
+        paused = changes.pop("paused", None)
+        return await self._jobs.change(job, changes, paused=paused)
 
     @route("DELETE", "/v1/jobs/{job}", {204: "Removed"})
     async def remove_job(self, job: str) -> None:
@@ -93,9 +82,9 @@ class JobRoutes:
     @route("POST", "/v1/jobs/{job}/run", {202: "Accepted, and stored"}, headers=KEY_HEADER)
     async def run_job(self, request: web.Request, job: str) -> Turn:
         """Run a job now, apart from its schedule."""
-        key = idempotency_key(request)
-        if key and (first := await self._jobs.run_with_key(job, key)):  # even in a shutdown, or with the job removed
-            return first
+        key = inputs.idempotency_key(request)
+        if key and (first := await self._jobs.run_with_key(job, key)):
+            return first  # a repeated request succeeds even during a shutdown, or after the job was removed
         self._gateway.check_open()
         return await self._jobs.run(job, key)
 
@@ -103,4 +92,4 @@ class JobRoutes:
     async def list_runs(self, job: str, query: Paging) -> Page[Turn]:
         """List a job's turns, newest first."""
         wanted = TurnFilter((await self._jobs.get(job)).session, origin="cron")
-        return await page_of_turns(self._gateway.service, wanted, query)
+        return await inputs.page_of_turns(self._gateway.service, wanted, query)

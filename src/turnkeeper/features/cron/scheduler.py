@@ -1,4 +1,4 @@
-"""Firing the jobs that are due. It sleeps until the earliest, so the number of jobs costs nothing meanwhile."""
+"""The leader's task that fires due jobs. It sleeps until the earliest firing, so waiting jobs cost no CPU."""
 
 import contextlib
 import sys
@@ -10,7 +10,7 @@ from turnkeeper.runtime.wakeup import Wakeup
 from turnkeeper.store.protocol import Db
 from turnkeeper.system.clock import Steps
 
-_AT_ONCE = 50
+_BATCH_SIZE = 50
 
 
 class Scheduler:
@@ -21,21 +21,21 @@ class Scheduler:
 
     async def run(self) -> None:
         store, clock = self._engine.store, self._engine.clock
-        self._steps.handled(self._steps.unhandled())  # an earlier leader saw to it
+        self._steps.handled(self._steps.unhandled())  # the previous leader adjusted for earlier clock steps
         while True:
             self._wakeup.reset()
-            if (step := self._steps.unhandled()) < 0:  # a step forward is most often time that did pass, in a suspend
+            if (step := self._steps.unhandled()) < 0:  # a step forward is usually real time, spent in a suspend
                 await store.write(_set_back, step, clock.now())
             self._steps.handled(step)
-            wanted, next_due = await store.read(_look, clock.now())
-            if wanted and not self._gateway.leaving:
-                await store.write(self._attend, wanted, clock.now())
+            job_ids, next_due = await store.read(_find_work, clock.now())
+            if job_ids and not self._gateway.leaving:
+                await store.write(self._process, job_ids, clock.now())
             else:
                 await self._wakeup.wait(None if self._gateway.leaving else next_due)
 
-    async def _attend(self, db: Db, wanted: list[str], now: float) -> None:
-        for job_id in wanted:
-            with contextlib.suppress(NotFoundError):  # removed meanwhile
+    async def _process(self, db: Db, job_ids: list[str], now: float) -> None:
+        for job_id in job_ids:
+            with contextlib.suppress(NotFoundError):  # the job was removed after it was listed
                 job = await queries.held(db, job_id)
                 await firing.count_runs(db, job, self._engine, now)
                 if job.state == "active" and job.next_run_at is not None and job.next_run_at <= now:
@@ -45,11 +45,12 @@ class Scheduler:
 
 async def _set_back(db: Db, step: float, now: float) -> None:
     for job_id in await queries.due(db, float("inf"), sys.maxsize):
-        with contextlib.suppress(NotFoundError, InvalidInputError):  # removed meanwhile, or its zone is unknown here
+        with contextlib.suppress(NotFoundError, InvalidInputError):  # the job was removed, or its zone is unknown
             firing.set_back(job := await queries.held(db, job_id), step, now)
             await queries.save(db, job)
 
 
-async def _look(db: Db, now: float) -> tuple[list[str], float | None]:
-    wanted = await queries.due(db, now, _AT_ONCE) or await queries.with_ended_runs(db, _AT_ONCE)
-    return wanted, await queries.next_due(db)
+async def _find_work(db: Db, now: float) -> tuple[list[str], float | None]:
+    """Return the ids of jobs that are due or have an ended run to count, and the time of the next firing."""
+    job_ids = await queries.due(db, now, _BATCH_SIZE) or await queries.with_ended_runs(db, _BATCH_SIZE)
+    return job_ids, await queries.next_due(db)

@@ -1,6 +1,5 @@
-"""`cronjob`: the agent keeps jobs for whoever it is talking with."""
+"""The `cronjob` tool, with which the agent manages jobs for the person it is talking to."""
 
-import functools
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
@@ -15,7 +14,7 @@ from turnkeeper.tools.paging import room_in, whole_items
 from turnkeeper.tools.protocol import UNATTENDED, Context, Output, Prepared, Tool
 
 if TYPE_CHECKING:
-    from turnkeeper.features.cron.jobs import Jobs
+    from turnkeeper.features.cron.jobs import Job, Jobs
 
 _DESCRIPTION = "Keep jobs that run a prompt on a schedule, with no history, and deliver the reply to this chat."
 _MOST_LISTED = 100
@@ -34,48 +33,47 @@ class Cronjob(Struct, frozen=True):
 
 def cronjob(engine: Engine) -> Tool:
     def prepare(call: Cronjob, context: Context) -> Prepared:
-        async def run() -> Output:
-            return Output(await _act(engine, call, context))
-
-        return Prepared(run, show=functools.partial(_show, engine, call, context))
+        return Prepared(run=lambda: _act(engine, call, context), show=lambda: _show(engine, call, context))
 
     tool = define("cronjob", _DESCRIPTION, Cronjob, prepare)
-    return replace(tool, offered_to=lambda origin: origin not in UNATTENDED)  # a job must not breed jobs
+    return replace(tool, offered_to=lambda origin: origin not in UNATTENDED)  # a job must not create more jobs
 
 
-async def _act(engine: Engine, call: Cronjob, context: Context) -> str:
-    from turnkeeper.features.cron.jobs import Job
-
-    def brief(job: Job) -> dict[str, object]:
-        keys = ("id", "name", "prompt", "schedule", "timezone", "deliver", "state", "paused_for", "next_run_at")
-        return {key: getattr(job, key) for key in keys} | {"last_ending": job.last_run and job.last_run.reason}
-
+async def _act(engine: Engine, call: Cronjob, context: Context) -> Output:
     jobs, deliver = _jobs(engine, context), _targets(call.deliver, context)
     match call.action:
-        case "create":  # with this turn's profile and tools, so that a job can do no more than its maker
+        case "create":  # the job gets this turn's profile and tools, so it can do no more than its creator
             options = replace(context.options, instructions=None)
             plan = Plan(call.name, call.prompt, call.schedule, call.timezone, deliver, options)
             job = await jobs.add(replace(plan, exposure=context.handed_on(call.prompt)))
             notes = [] if engine.is_gateway else ["It fires only while `turnkeeper serve` runs."]
             notes += [] if deliver else ["It has no target, so its replies are only stored."]
-            return " ".join([msgspec.json.encode(brief(job)).decode(), *notes])
+            return Output(" ".join([msgspec.json.encode(_summary(job)).decode(), *notes]))
         case "list":
-            return _listing([brief(job) for job in (await jobs.listed(_MOST_LISTED))[0]], context.output_cap)
+            found, _ = await jobs.listed(_MOST_LISTED)
+            return Output(_listing([_summary(job) for job in found], context.output_cap))
         case "run":
-            return f"It is queued, as turn {(await jobs.run(call.job_id)).id}."
+            return Output(f"It is queued, as turn {(await jobs.run(call.job_id)).id}.")
         case "remove":
             await jobs.remove(call.job_id)
-            return "Removed."
+            return Output("Removed.")
         case "update" | "pause" | "resume":
             changes = _changes(call, context)
-            if call.prompt:  # the rules that hold for a job are those of whoever wrote its prompt
+            if call.prompt:  # a job runs with the permissions of whoever last wrote its prompt
                 changes |= {"user": context.options.user, "exposure": context.handed_on(call.prompt)}
             paused = {"pause": True, "resume": False}.get(call.action)
-            return msgspec.json.encode(brief(await jobs.change(call.job_id, changes, paused=paused))).decode()
+            return Output(
+                msgspec.json.encode(_summary(await jobs.change(call.job_id, changes, paused=paused))).decode()
+            )
+
+
+def _summary(job: "Job") -> dict[str, object]:
+    keys = ("id", "name", "prompt", "schedule", "timezone", "deliver", "state", "paused_for", "next_run_at")
+    return {key: getattr(job, key) for key in keys} | {"last_ending": job.last_run and job.last_run.reason}
 
 
 async def _show(engine: Engine, call: Cronjob, context: Context) -> str:
-    """An id alone would not tell a person which job is meant."""
+    """Describe the call for an approval request. An id alone would not tell a person which job is meant."""
     if call.action == "list":
         return "# List the jobs"
     if call.action == "create":
@@ -98,9 +96,9 @@ def _listing(jobs: list[dict[str, object]], cap: int) -> str:
 
 
 def _jobs(engine: Engine, context: Context) -> "Jobs":
-    from turnkeeper.features.cron.jobs import Jobs
+    from turnkeeper.features.cron.jobs import Jobs  # imported late, because every process loads this module
 
-    return Jobs(engine, context.session if context.sender.user else None)
+    return Jobs(engine, creator=context.session if context.sender.user else None)
 
 
 def _changes(call: Cronjob, context: Context) -> dict[str, object]:
