@@ -1,1 +1,1 @@
-"""Moving from Hermes Agent. Its folder is only read, and nothing of ours is overwritten."""
+"""Imports a Hermes Agent home. That folder is only read, and nothing in Turnkeeper's home is overwritten."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import astuple, replace
 
 from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import flags, output
@@ -14,12 +15,12 @@ from turnkeeper.config.home import Home, process_environment
 from turnkeeper.config.yaml import read_mapping
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.features.hermes import files, jobs, models, settings
-from turnkeeper.features.hermes.move import Line, Move
+from turnkeeper.features.hermes.move import Move
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.system.files import expanded
 
 command = typer.Typer()
-_SIGNS = ("config.yaml", ".env", "SOUL.md", "memories", "skills", "hooks", "plugins", "cron")
+_HERMES_FILES = ("config.yaml", ".env", "SOUL.md", "memories", "skills", "hooks", "plugins", "cron")
 
 
 @command.command()
@@ -44,22 +45,18 @@ async def hermes(
             has_store = not dry_run or home.settings.store.url or (home.path / "state.db").exists()
             async with open_store() if has_store else contextlib.nullcontext() as store:
                 await jobs.move_jobs(move, listed, store)
-        mask = Scanner(move.settled.secrets).mask
-    lines = [Line(line.kind, line.name, line.outcome, mask(line.why)) for line in move.lines]
+        mask = Scanner(move.imported.secrets).mask
+    lines = [replace(line, why=mask(line.why)) for line in move.lines]
     if as_json:
         output.say_json(lines)
     else:
-        output.say(
-            output.table(
-                [("KIND", "NAME", "OUTCOME", "NOTE"), *((one.kind, one.name, one.outcome, one.why) for one in lines)]
-            )
-        )
+        output.say(output.table([("KIND", "NAME", "OUTCOME", "NOTE"), *map(astuple, lines)]))
         output.note("Nothing was changed." if dry_run else "Next: `turnkeeper doctor`, and `turnkeeper hooks list`.")
 
 
 def _source(folder: Path | None, home: Home) -> Path:
     source = expanded(folder or process_environment().get("HERMES_HOME") or "~/.hermes").resolve()
-    if not any((source / name).exists() for name in _SIGNS):
+    if not any((source / name).exists() for name in _HERMES_FILES):
         raise InvalidInputError(f"{source} is no home of Hermes Agent. Name the folder that holds its config.yaml.")
     if home.path.resolve().is_relative_to(source):
         raise InvalidInputError(f"Turnkeeper's home is in {source}, which is not to be changed. Set TURNKEEPER_HOME.")

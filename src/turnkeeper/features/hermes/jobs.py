@@ -18,7 +18,7 @@ from turnkeeper.features.cron import queries
 from turnkeeper.features.cron.jobs import first_run, save_new
 from turnkeeper.features.cron.queries import Plan, StoredJob
 from turnkeeper.features.cron.settings import home_zone
-from turnkeeper.features.hermes.move import Json, Move
+from turnkeeper.features.hermes.move import Json, Move, as_list
 from turnkeeper.features.skills.skills import skill_files
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store.protocol import Store
@@ -39,13 +39,13 @@ def listed_jobs(move: Move) -> list[Json]:
 
 
 async def move_jobs(move: Move, listed: list[Json], store: Store | None) -> None:
-    """There is no store in a dry run on a home that has none yet."""
-    engine = new_engine(move.settled, names=("channels",))
+    """Save each job as paused. `store` is None in a dry run on a home that has no store yet."""
+    engine = new_engine(move.imported, names=("channels",))
     for written in listed:
         with move.attempt("job", name := str(written.get("name") or written.get("id"))):
             job_id = "j_hermes" + hashlib.sha256(clean(str(written.get("id") or written)).encode()).hexdigest()[:14]
             if store and await _exists(store, job_id):
-                move.say("job", name, "kept ours", f"It is there already, as {job_id}.")
+                move.report("job", name, "kept ours", f"It is there already, as {job_id}.")
                 continue
             notes = [f"Paused: `turnkeeper cron resume {job_id}`."]
             notes += [] if written.get("enabled", True) else ["It was disabled in Hermes."]
@@ -62,9 +62,8 @@ def _obstacles(move: Move, plan: Plan, engine: Engine) -> Iterator[str]:
         engine.builder.check_for_later(plan.options)
     except ConfigError as error:
         yield f"Its runs will fail: {error}"
-    folders = {
-        Path(file).parent.name for home in (move.source, move.home) for file in skill_files(str(home / "skills"))
-    }
+    files = (file for home in (move.source, move.home) for file in skill_files(str(home / "skills")))
+    folders = {Path(file).parent.name for file in files}
     yield from (f"No folder holds its skill {name}." for name in plan.skills if name.rpartition("/")[2] not in folders)
 
 
@@ -76,8 +75,7 @@ async def _exists(store: Store, job_id: str) -> bool:
 
 
 def _plan(written: Json, home: Home, targets: Targets, notes: list[str]) -> Plan:
-    skills, repeat = written.get("skills") or [], written.get("repeat") or {}
-    skills = tuple(map(str, skills if isinstance(skills, list) else [skills]))
+    skills, repeat = tuple(map(str, as_list(written.get("skills")))), written.get("repeat") or {}
     if written.get("script") or not (written.get("prompt") or skills):
         raise ConfigError("It runs a script, or has no prompt. Jobs here run a prompt only.")
     times = int(repeat["times"]) - int(repeat.get("completed") or 0) if repeat.get("times") else None
@@ -98,7 +96,7 @@ def _model(written: Json, home: Home, notes: list[str]) -> str | None:
     if not model or provider in PRESETS:
         return f"{provider}:{model}" if model else None
     usual = home.settings.model.provider if home.settings.model else "openai"
-    return f"{usual}:{model}" if ":" in str(model) else str(model)  # or the tag mistral:7b would name a provider
+    return f"{usual}:{model}" if ":" in str(model) else str(model)  # else mistral:7b would name a provider
 
 
 def _schedule(schedule: Json | str) -> str:

@@ -4,30 +4,29 @@ import re
 
 from turnkeeper.config.presets import PRESETS
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.features.hermes.move import Json, Move
+from turnkeeper.features.hermes.move import Json, Move, as_list
 
 _ALIASES = {"openai-api": "openai", "google": "gemini", "claude": "anthropic", "aws-bedrock": "bedrock"}
 _MODES = {"anthropic_messages": "anthropic", "codex_responses": "responses", "bedrock_converse": "bedrock"}
-_BY_KEY = ("openrouter", "anthropic", "openai")  # as its `auto` picks
+_BY_KEY = ("openrouter", "anthropic", "openai")  # the order in which Hermes' `auto` provider looks for a key
 
 
 def move_models(move: Move, config: Json) -> None:
     with move.attempt("model", "model"):
         if written := config.get("model"):
             written = written if isinstance(written, dict) else {"default": written}
-            move.set("model", "model", _table(move, config, written, "MODEL"))
+            move.set("model", ("model",), _table(move, config, written, "MODEL"))
     with move.attempt("model", "providers"):
         chosen = str([config.get(key) for key in ("model", "fallback_providers", "fallback_model")])
         for name in (name for name in config.get("providers") or () if str(name) not in chosen):
-            move.say("model", f"providers.{name}", "not moved", "Neither the model nor a fallback uses it.")
+            move.report("model", f"providers.{name}", "not moved", "Neither the model nor a fallback uses it.")
     tables = []
-    listed = config.get("fallback_providers") or config.get("fallback_model") or []
-    for place, written in enumerate(listed if isinstance(listed, list) else [listed], 1):
+    for place, written in enumerate(as_list(config.get("fallback_providers") or config.get("fallback_model")), 1):
         with move.attempt("model", f"fallback {place}"):
             tables.append(_table(move, config, written, f"FALLBACK_{place}"))
     with move.attempt("model", "fallbacks"):
         if tables:
-            move.set("model", "fallbacks", tables)
+            move.set("model", ("fallbacks",), tables)
 
 
 def _table(move: Move, config: Json, written: Json, role: str) -> Json:
@@ -45,7 +44,7 @@ def _table(move: Move, config: Json, written: Json, role: str) -> Json:
     key = f"${{{given['key_env']}}}" if given.get("key_env") else key
     if not key and variables.get(variable) and (named in PRESETS or named == "custom" or not url):
         key = f"${{{variable}}}"
-    key = _in_our_variables(move, key, role)
+    key = _key_reference(move, key, role)
     table = {"provider": provider, "name": name if provider == "openrouter" else name.removeprefix(f"{named}/")}
     more = {"base_url": url, "api_key": key, "context_window": int(given.get("context_length") or 0)}
     return {key: value for key, value in (table | more).items() if value}
@@ -60,15 +59,15 @@ def _provider(named: str, url: object, move: Move) -> str | None:
     return next(keyed, None) if named == "auto" else None
 
 
-def _in_our_variables(move: Move, key: str, role: str) -> str:
-    """The settings name a variable, whose value is Hermes' own: a key of ours must not go to its endpoint."""
+def _key_reference(move: Move, key: str, role: str) -> str:
+    """Return a `${NAME}` that holds Hermes' key. A different key of ours must never be sent to Hermes' endpoint."""
     if named := re.fullmatch(r"\$\{(\w+)\}", key):
-        theirs, ours = move.variables.get(named[1]), move.settled.environment.get(named[1])
+        theirs, ours = move.variables.get(named[1]), move.imported.environment.get(named[1])
         if not theirs:
             raise ConfigError(f"Its key is in {named[1]}, which Hermes does not have.")
         if theirs == ours:
             return key
         key = theirs
-    if not key and not move.knows_its_keys:
+    if not key and not move.has_read_env:
         raise ConfigError("Its key may be in Hermes' .env. Mend that file, and import again.")
-    return key and move.kept_apart(f"{role}_API_KEY", key)
+    return key and move.save_secret(f"{role}_API_KEY", key)

@@ -1,4 +1,4 @@
-"""One import: where from, where to, and what became of each thing."""
+"""The state of one import: its source, its destination, and the report of what happened to each item."""
 
 import contextlib
 import re
@@ -28,63 +28,61 @@ class Line(Struct, frozen=True):
 
 
 class Move:
-    """Each setting is tried in `rehearsal`, a copy of our settings, and written to the home only if it loads there."""
+    """Tries each setting in `rehearsal`, a copy of our settings, and writes it to the home only if it loads there."""
 
     def __init__(self, source: Path, home: Path, rehearsal: Path, dry_run: bool) -> None:
         self.source, self.home, self.rehearsal, self.dry_run = source, home, rehearsal, dry_run
         self.variables = process_environment()  # as Hermes sees them, once its .env is read
-        self.knows_its_keys = False
+        self.has_read_env = False
         self.lines: list[Line] = []
         for name in (CONFIG_FILE, ENV_FILE):
             if (home / name).exists():
                 shutil.copy(home / name, rehearsal / name)
 
     @property
-    def settled(self) -> Home:
-        """The settings and variables as they now are, or would be."""
+    def imported(self) -> Home:
+        """The settings and variables with everything imported so far, even in a dry run."""
         return load_home(self.rehearsal)
 
     def moved(self, kind: str, name: str, note: str = "") -> None:
-        self.say(kind, name, "would move" if self.dry_run else "moved", note)
+        self.report(kind, name, "would move" if self.dry_run else "moved", note)
 
-    def say(self, kind: str, name: str, outcome: ImportStatus, why: str) -> None:
+    def report(self, kind: str, name: str, outcome: ImportStatus, why: str) -> None:
         why = why.replace(f"{self.rehearsal / CONFIG_FILE}: ", "")
         self.lines.append(Line(kind, one_line(clean(name), 60), outcome, one_line(clean(why), 400)))
 
     @contextlib.contextmanager
     def attempt(self, kind: str, name: str) -> Iterator[None]:
-        """One thing that cannot be moved does not stop the rest."""
+        """Report an error in the block as "not moved", so that one bad item does not stop the import."""
         try:
             yield
         except (TurnkeeperError, OSError) as error:
-            self.say(kind, name, "not moved", str(error))
+            self.report(kind, name, "not moved", str(error))
         except (ValueError, TypeError, AttributeError, KeyError) as error:
-            self.say(kind, name, "not moved", f"It is not in the form that Hermes writes ({type(error).__name__}).")
+            self.report(kind, name, "not moved", f"It is not in the form that Hermes writes ({type(error).__name__}).")
 
     def set_variable(self, name: str, value: str) -> bool:
-        """False if ours has it already."""
+        """Add a variable to our `.env`. Returns False, and changes nothing, if the variable is already there."""
         if is_new := name not in read_variables(self.rehearsal / ENV_FILE):
-            for folder in self._folders():
-                set_variable(folder, name, value)
+            set_variable(self.rehearsal, name, value)
+            if not self.dry_run:
+                set_variable(self.home, name, value)
         return is_new
 
-    def kept_apart(self, name: str, secret: str) -> str:
-        """Put it in `.env`. Returns what the settings say in its place."""
+    def save_secret(self, name: str, secret: str) -> str:
+        """Save a secret in `.env` under an unused name, and return the `${NAME}` that refers to it."""
         name = "HERMES_" + re.sub(r"[^A-Z0-9]+", "_", name.upper())
-        while self.settled.environment.get(name, secret) != secret:
+        while self.imported.environment.get(name, secret) != secret:
             name += "_2"
         self.set_variable(name, secret)
         return f"${{{name}}}"
 
-    def set(
-        self, kind: str, path: str | tuple[str, ...], value: object, note: str = "", *, extend: bool = False
-    ) -> None:
-        keys = tuple(path.split(".")) if isinstance(path, str) else path
+    def set(self, kind: str, keys: tuple[str, ...], value: object, note: str = "", *, extend: bool = False) -> None:
         file = self.rehearsal / CONFIG_FILE
         before = file.read_bytes() if file.exists() else b""
         try:
             if not _assign(self.rehearsal, keys, value, extend):
-                self.say(kind, ".".join(keys), "kept ours", "config.toml has it already.")
+                self.report(kind, ".".join(keys), "kept ours", "config.toml has it already.")
                 return
             load_home(self.rehearsal)
         except Exception:
@@ -95,8 +93,10 @@ class Move:
         if not extend:
             self.moved(kind, ".".join(keys), note)
 
-    def _folders(self) -> list[Path]:
-        return [self.rehearsal] if self.dry_run else [self.rehearsal, self.home]
+
+def as_list(value: Any) -> list[Any]:
+    """Hermes accepts a single value, or none, wherever it takes a list."""
+    return value if isinstance(value, list) else [value] if value else []
 
 
 def _assign(folder: Path, keys: tuple[str, ...], value: Any, extend: bool) -> bool:

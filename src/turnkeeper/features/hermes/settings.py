@@ -9,7 +9,7 @@ from turnkeeper.config.secrets import holds_a_secret
 from turnkeeper.config.zones import zone
 from turnkeeper.core.errors import ConfigError, InvalidInputError
 from turnkeeper.features.channels.chats import as_typed, parse
-from turnkeeper.features.hermes.move import Json, Move
+from turnkeeper.features.hermes.move import Json, Move, as_list
 
 _TOKENS = {"telegram": "TELEGRAM_BOT_TOKEN", "discord": "DISCORD_BOT_TOKEN", "slack": "SLACK_BOT_TOKEN"}
 _TOKENS["matrix"] = "MATRIX_ACCESS_TOKEN"
@@ -24,14 +24,14 @@ def move_variables(move: Move) -> dict[str, str]:
     variables: dict[str, str] = {}
     with move.attempt("key", ENV_FILE):
         variables = {name: value for name, value in read_variables(move.source / ENV_FILE).items() if value}
-        move.knows_its_keys = True
+        move.has_read_env = True
     move.variables |= variables
     for name, value in variables.items():
         with move.attempt("key", name):
             if move.set_variable(name, value):
                 move.moved("key", name)
             else:
-                move.say("key", name, "kept ours", ".env has it already.")
+                move.report("key", name, "kept ours", ".env has it already.")
     return variables
 
 
@@ -43,7 +43,7 @@ def move_channels(move: Move, config: Json, variables: dict[str, str]) -> None:
                 move.set("channel", ("channels", name), table, " ".join(notes))
     for name in _OTHER_CHANNELS:
         if any(variable.startswith(f"{name.upper()}_") for variable in variables):
-            move.say("channel", name, "not moved", "Turnkeeper has no such channel.")
+            move.report("channel", name, "not moved", "Turnkeeper has no such channel.")
 
 
 def _channel(name: str, config: Json, variables: dict[str, str]) -> tuple[Json, list[str]]:
@@ -52,10 +52,8 @@ def _channel(name: str, config: Json, variables: dict[str, str]) -> tuple[Json, 
     users = [user for user in listed if re.fullmatch(_USER_IDS[name], user)]
     if len(users) < len(listed) or not users:
         notes.append(f"Only users listed by id are served, and it has {len(users)}: see allowed_users.")
-    table: Json = {
-        "token": f"${{{_TOKENS[name]}}}",
-        "allowed_users": [int(one) if one.isdigit() else one for one in users],
-    }
+    ids = [int(user) if user.isdigit() else user for user in users]
+    table: Json = {"token": f"${{{_TOKENS[name]}}}", "allowed_users": ids}
     if home := variables.get(f"{prefix}_HOME_CHANNEL") or variables.get(f"{prefix}_HOME_ROOM"):
         with contextlib.suppress(InvalidInputError):
             table["home"] = str(parse(name, home))
@@ -88,7 +86,7 @@ def _mcp_server(server: Json) -> Json:
         raise ConfigError("It has neither a command nor a url.")
     table = {key: _text(server[key]) for key in ("command", "url") if server.get(key)}
     lists = {"args": server.get("args"), "tools": tools.get("include")}
-    listed = {key: list(map(_text, one if isinstance(one, list) else [one])) for key, one in lists.items() if one}
+    listed = {key: list(map(_text, as_list(one))) for key, one in lists.items() if one}
     named = {key: {str(k): _text(v) for k, v in server[key].items()} for key in ("env", "headers") if server.get(key)}
     spans = {"timeout_seconds": server.get("timeout"), "connect_seconds": server.get("connect_timeout")}
     return {**table, **listed, **{key: float(seconds) for key, seconds in spans.items() if seconds}, **named}
@@ -102,7 +100,7 @@ def _without_secrets(move: Move, place: str, key: str, value: Any) -> Any:
             names = ["", *(item if item.startswith("-") else "" for item in value)]
             return [_without_secrets(move, f"{place}_{at}", names[at], item) for at, item in enumerate(value)]
         case str() if "${" not in value and value.isprintable() and holds_a_secret(key, value):
-            return move.kept_apart(place, value)
+            return move.save_secret(place, value)
         case _:
             return value
 
@@ -114,20 +112,14 @@ def _text(value: object) -> str:
 def move_other_settings(move: Move, config: Json) -> None:
     with move.attempt("setting", "agent.max_turns"):
         if steps := (config.get("agent") or {}).get("max_turns"):
-            move.set("setting", "agent.max_steps", int(steps))
+            move.set("setting", ("agent", "max_steps"), int(steps))
     with move.attempt("setting", "timezone"):
         if config.get("timezone"):
-            move.set("setting", "cron.timezone", zone(str(config["timezone"])).key)
+            move.set("setting", ("cron", "timezone"), zone(str(config["timezone"])).key)
     for key, value in config.items():
-        within = (
-            [f"{key}.{inner}" for inner in value if inner != _READ_WITHIN[key]]
-            if key in _READ_WITHIN and isinstance(value, dict)
-            else [key]
-        )
-        if key not in _READ and value and within:
-            move.say(
-                "setting",
-                within[0] if len(within) == 1 else f"the rest of {key}",
-                "not moved",
-                "It has no equivalent here.",
-            )
+        unread = [key]
+        if key in _READ_WITHIN and isinstance(value, dict):
+            unread = [f"{key}.{inner}" for inner in value if inner != _READ_WITHIN[key]]
+        if key not in _READ and value and unread:
+            name = unread[0] if len(unread) == 1 else f"the rest of {key}"
+            move.report("setting", name, "not moved", "It has no equivalent here.")
