@@ -8,12 +8,12 @@ _MOST_ROUNDS_AT_AN_INSTANT = 100_000
 
 
 class VirtualLoop(asyncio.BaseEventLoop):
-    """It is its own selector, and a `Clock`."""
+    """The loop is its own selector, which advances time instead of waiting. It also implements `Clock`."""
 
     def __init__(self) -> None:
         super().__init__()
         self._time = 0.0
-        self.offset = 0.0  # of the wall clock
+        self.offset = 0.0  # how far the wall clock has been stepped
         self._rounds_at_this_instant = 0
         self._selector = self
 
@@ -27,7 +27,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         return self._time
 
     async def sleep_until(self, instant: float) -> None:
-        await asyncio.sleep(instant - self.now() + 1e-6)  # which rounding cannot leave short of the instant
+        await asyncio.sleep(instant - self.now() + 1e-6)  # the margin keeps rounding from waking it early
 
     def select(self, timeout: float | None) -> list[Any]:
         if timeout is None:

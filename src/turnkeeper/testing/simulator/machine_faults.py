@@ -6,12 +6,12 @@ import copy
 from turnkeeper.testing.simulator.store import Disk
 from turnkeeper.testing.simulator.world import World
 
-_STEP = 2 * 3600  # longer than a turn may work, be inactive or wait for a person
+_STEP = 2 * 3600  # longer than a turn's limits on work, inactivity and waiting for a person
 _WEEKEND = 2 * 86_400  # longer than a delivery is tried
 
 
 async def step_the_clock(world: World, disk: Disk) -> None:
-    """It steps most often while a turn waits for a person, since that is brief here, and long in life."""
+    """Step the clock, mostly while a turn waits for a person: such waits are short here but long in real life."""
     error = 0
     while True:
         await world.linger(0.02)
@@ -33,19 +33,22 @@ async def cut_the_power(world: World) -> None:
 
 
 async def restore_a_backup(world: World, disk: Disk) -> None:
-    """What was acknowledged or told after the backup is lost with it. What reached a receiver stays there."""
+    """Take a backup and later restore it. Acknowledgements and hook calls are rolled back, but arrivals are not."""
     await world.linger(0.5)
     if not world.is_struck_by("restore"):
         return
     world.note("A backup is taken")
-    backup, ledgers = disk.backup(world.loop.now()), copy.deepcopy((world.acknowledged, world.effects, world.told))
+    backup, ledgers = (
+        disk.backup(world.loop.now()),
+        copy.deepcopy((world.acknowledged, world.effects, world.hook_calls)),
+    )
     await world.linger(0.5)
     if not world.is_calm:
         world.note("The backup is restored")
         world.faults["restore"] += 1
         _kill_all(world)
         disk.restore(backup)
-        world.acknowledged, world.effects, world.told = ledgers
+        world.acknowledged, world.effects, world.hook_calls = ledgers
         world.in_doubt |= {turn for (turn,) in disk.connection.execute("SELECT id FROM turns WHERE ended_at IS NULL")}
         world.approved.clear()
 

@@ -1,4 +1,4 @@
-"""What a process talks to: a model, tools, a channel and an observer. Each tells the world what really happened."""
+"""A process's simulated model, tools, transport and observer. Each records in the `World` what really happened."""
 
 import asyncio
 import functools
@@ -21,17 +21,15 @@ from turnkeeper.testing.simulator.world import Arrival, Process
 from turnkeeper.tools.deadline import within
 from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool
 
-_FAULTS = [kind for kind in ModelErrorKind if kind is not ModelErrorKind.ADAPTED] + [
-    ModelErrorKind.CUT,
-    ModelErrorKind.UNAVAILABLE,
-] * 3
+_MODEL_ERRORS = [kind for kind in ModelErrorKind if kind is not ModelErrorKind.ADAPTED]
+_MODEL_ERRORS += [ModelErrorKind.CUT, ModelErrorKind.UNAVAILABLE] * 3
 HOOKS = ("healthy", "hanging")
 _TOOL_SECONDS = 0.03
 _CALLS = ["pay"] * 5 + ["read"] * 3 + ["edit", "delete", "clarify", "delegate_task", "missing"]
 
 
 def objections(messages: Sequence[Message]) -> Iterator[str]:
-    """What a strict provider would refuse."""
+    """Yield each reason why a strict provider would reject these messages."""
     ids = [call.id for message in messages if isinstance(message, Assistant) for call in message.calls]
     if len(set(ids)) < len(ids):
         yield "a call's id comes twice"
@@ -39,9 +37,8 @@ def objections(messages: Sequence[Message]) -> Iterator[str]:
         yield "it does not begin with the user, or ends on the assistant"
     awaited: list[str] = []
     for before, message in zip([None, *messages], messages, strict=False):
-        if isinstance(message, Result) != bool(awaited) or (
-            isinstance(message, Result) and message.call != awaited.pop(0)
-        ):
+        is_in_order = (awaited and message.call == awaited.pop(0)) if isinstance(message, Result) else not awaited
+        if not is_in_order:
             yield "calls and results do not match"
         elif type(before) is type(message) and not isinstance(message, Result):
             yield "roles do not alternate"
@@ -72,26 +69,24 @@ class Model(ScriptedModel):
         return outcome
 
     def _error(self, turn: str) -> Reply | ModelError:
-        spoilt = {
+        bad_replies = {
             Reason.EMPTY_RESPONSE: Reply(Assistant("")),
             Reason.OUTPUT_TRUNCATED: Reply(Assistant("And "), Finish.LENGTH),
             Reason.MODEL_REFUSED: Reply(Assistant("No."), Finish.REFUSED),
         }
-        if isinstance(kind := self._world.chance.choice([*_FAULTS, *spoilt]), Reason):
+        if isinstance(kind := self._world.chance.choice([*_MODEL_ERRORS, *bad_replies]), Reason):
             self._world.causes.add((turn, kind))
-            return spoilt[kind]
-        self._world.causes |= {
-            (turn, REASONS[kind]),
-            (turn, Reason.STREAM_CUT if kind is ModelErrorKind.CUT else REASONS[kind]),
-        }
+            return bad_replies[kind]
+        self._world.causes.add((turn, REASONS[kind]))
+        if kind is ModelErrorKind.CUT:
+            self._world.causes.add((turn, Reason.STREAM_CUT))
         return ModelError(kind, "A simulated fault.")
 
     def _reply(self, may_call: bool) -> Reply:
         chance = self._world.chance
         if not may_call or chance.random() < 0.5:
-            return Reply(
-                Assistant(chance.choice((f"Answer {chance.getrandbits(30)}.",) * 9 + ("Let me check first.",)))
-            )
+            texts = [f"Answer {chance.getrandbits(30)}."] * 9 + ["Let me check first."]
+            return Reply(Assistant(chance.choice(texts)))
         names = chance.choices(_CALLS, k=chance.choice((1, 1, 2, 3)))
         arguments = {"clarify": '{"question": "Which?"}', "delegate_task": '{"goal": "Help."}'}
         return Reply(Assistant("", tuple(Call(f"c{chance.getrandbits(40)}", n, arguments.get(n, "{}")) for n in names)))
@@ -101,7 +96,7 @@ def tools(process: Process) -> dict[str, Tool]:
     def prepare(name: str, _: dict[str, Any], context: Context) -> Prepared:
         async def run() -> Output:
             await process.point(f"before {name}")
-            if name == "delete" and context.call not in process.world.ever_approved and not process.world.heard_always:
+            if name == "delete" and context.call not in process.world.ever_approved and not process.world.tried_always:
                 process.world.breaches.append(f"The call {context.call} ran with no approval and no rule.")
             if name != "read":
                 await _have_effect(process, context)
@@ -116,9 +111,9 @@ def tools(process: Process) -> dict[str, Tool]:
 
 
 def policy(process: Process) -> Callable[[HookContext, Call], Awaitable[PolicyDecision]]:
-    """It allows everything. With a policy, a call is in the journal before its intent is."""
+    """Return a policy that allows everything. Any policy makes the runner journal a call before its intent."""
 
-    async def judge(scene: HookContext, call: Call) -> PolicyDecision:
+    async def judge(context: HookContext, call: Call) -> PolicyDecision:
         await process.point("in a policy")
         process.has_checked = call.name == "pay"
         return PolicyDecision()
@@ -127,13 +122,15 @@ def policy(process: Process) -> Callable[[HookContext, Call], Awaitable[PolicyDe
 
 
 async def _have_effect(process: Process, context: Context) -> None:
-    """A call that times out may take effect later, when nobody is listening any more."""
+    """Perform a call's side effect. A call that times out may still take effect after the runner has given up."""
     world, restores = process.world, process.world.faults["restore"]
     if context.turn in world.in_doubt and context.call not in world.approved and not process.is_given_up:
         world.breaches.append(f"The call {context.call} ran unasked, while an effect of {context.turn} was in doubt.")
 
     def take_effect() -> None:
-        world.effects[context.call] += world.faults["restore"] == restores  # a restore opens a new ledger
+        world.effects[context.call] += (
+            world.faults["restore"] == restores
+        )  # an effect from before a restore is not counted
         world.note(f"{process.me} has the effect of {context.call}")
         for other in world.processes:  # this is the worst moment for a replaced process to wake
             other.thaw()
@@ -164,9 +161,8 @@ class Transport:
         await self._process.point("before a send")
         error = self._error(outbound.id)
         if error in (None, "lost receipt") and outbound.turn:
-            world.arrivals.append(
-                Arrival(outbound.turn.id, outbound.id, index, may_repeat, outbound.turn.reason, world.faults["restore"])
-            )
+            turn, restores = outbound.turn, world.faults["restore"]
+            world.arrivals.append(Arrival(turn.id, outbound.id, index, may_repeat, turn.reason, restores))
         world.note(f"{self._process.me} sends part {index} of {outbound.id}: {error or 'confirmed'}")
         await world.linger(0.005)
         await self._process.point("after a send")
@@ -191,11 +187,11 @@ class Hook:
         self._process, self._world, self._name = process, process.world, name
 
     def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[ObserverCall]:
-        async def tell() -> None:
+        async def notify() -> None:
             await self._process.point("before a hook")
             if self._name == "hanging" and self._world.strikes("hung hook"):
                 await self._world.linger(3)  # past its timeout, and often past a shutdown
-            self._world.told[self._name, turn.id].append(entry.reason if isinstance(entry, Ended) else None)
+            self._world.hook_calls[self._name, turn.id].append(entry.reason if isinstance(entry, Ended) else None)
             await self._process.point("after a hook")
 
-        return [tell] if isinstance(entry, Started | Ended) else ()
+        return [notify] if isinstance(entry, Started | Ended) else ()

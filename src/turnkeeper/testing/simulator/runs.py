@@ -1,9 +1,11 @@
-"""Many schedules, one after another."""
+"""Runs many schedules, one after another, and reports the broken guarantees."""
 
 import logging
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 from turnkeeper.config.home import Home
@@ -13,23 +15,12 @@ from turnkeeper.testing.simulator.store import Disk
 from turnkeeper.testing.simulator.world import World
 
 
-class _Bugs(logging.Handler):
-    """An exception that the runtime logs and survives is a breach too."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.ERROR)
-        self.found: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info:
-            self.found.append(self.format(record))
-
-
 def worlds(seeds: Iterable[int]) -> Iterator[tuple[int, World]]:
-    bugs, log = _Bugs(), logging.getLogger("turnkeeper")
+    """Simulate each seed. An exception that the runtime logs and survives counts as a breach too."""
+    logged, log = BufferingHandler(capacity=sys.maxsize), logging.getLogger("turnkeeper")
     level = log.level
     log.setLevel(logging.ERROR)
-    log.addHandler(bugs)
+    log.addHandler(logged)
     try:
         with tempfile.TemporaryDirectory() as folder:
             (Path(folder) / "workspace").mkdir()
@@ -41,10 +32,11 @@ def worlds(seeds: Iterable[int]) -> Iterator[tuple[int, World]]:
                 except Exception as error:
                     error.add_note(_replay(seed))
                     raise
-                world.breaches, bugs.found = world.breaches + bugs.found, []
+                world.breaches += [logged.format(record) for record in logged.buffer if record.exc_info]
+                logged.flush()
                 yield seed, world
     finally:
-        log.removeHandler(bugs)
+        log.removeHandler(logged)
         log.setLevel(level)
 
 

@@ -30,10 +30,8 @@ from turnkeeper.testing.simulator.world import Process, World
 
 T = TypeVar("T")
 _BUSY: tuple[Busy, ...] = ("queue", "queue", "interrupt", "steer")
-_PATIENCE = 60  # virtual seconds, once the faults have stopped
-_UNFINISHED = """
-    SELECT 1 FROM turns WHERE ended_at IS NULL UNION ALL SELECT 1 FROM unobserved
-    LIMIT 1"""
+_SECONDS_TO_FINISH = 60  # virtual seconds, once the faults have stopped
+_UNFINISHED = "SELECT 1 FROM turns WHERE ended_at IS NULL UNION ALL SELECT 1 FROM unobserved LIMIT 1"
 _UNSENT = """
     SELECT deliveries.id, target, turns.session FROM deliveries JOIN turns ON turns.n = turn
     WHERE deliveries.status IN ('pending', 'sending') ORDER BY deliveries.n"""
@@ -73,7 +71,7 @@ class _Schedule:
         for delivery in [delivery for delivery, *_ in self._unsent() if delivery in world.poisoned]:
             await self._discard(delivery)
         await self._until(lambda: not self._unsent())
-        problems, records = await self._ask(lambda engine: engine.store.read(_everything))
+        problems, records = await self._ask(lambda engine: engine.store.read(_audit))
         world.breaches += [*problems, *checks.breaches(world, records)]
         world.faults.update(f"ended as {record.turn.reason}" for record in records)
         for task in background:
@@ -84,19 +82,19 @@ class _Schedule:
             await asyncio.wait(others, timeout=1)
 
     async def _until(self, is_done: Callable[[], bool]) -> None:
-        deadline = self._world.loop.time() + _PATIENCE
+        deadline = self._world.loop.time() + _SECONDS_TO_FINISH
         while not is_done() and self._world.loop.time() < deadline:  # noqa: ASYNC110 - no process announces this
             await asyncio.sleep(0.05)
 
     async def _discard(self, delivery: str) -> None:
-        with contextlib.suppress(ConflictError):  # a replaced courier's earlier try has just been confirmed
+        with contextlib.suppress(ConflictError):  # a replaced worker's earlier attempt has just been confirmed
             await self._ask(lambda engine: engine.store.write(deliveries.discard, [delivery]))
 
     def _unsent(self) -> list[Any]:
         return self._disk.connection.execute(_UNSENT).fetchall()
 
     def _sendable(self) -> list[str]:
-        """The unsent deliveries, but for those of a target and session that has a poisoned one."""
+        """Return the unsent deliveries, except those that share a target and session with a poisoned one."""
         unsent = self._unsent()
         stuck = {(target, session) for delivery, target, session in unsent if delivery in self._world.poisoned}
         return [delivery for delivery, target, session in unsent if (target, session) not in stuck]
@@ -122,14 +120,13 @@ class _Schedule:
         if self._chance.random() < 0.5:
             engine.builder.gates = Gates(call=outside.policy(process))
         for name in outside.HOOKS:
-            engine.observers.add(
-                Observer(name=name, timeout=0.5, reader=functools.partial(outside.Hook, process, name))
-            )
+            reader = functools.partial(outside.Hook, process, name)
+            engine.observers.add(Observer(name=name, timeout=0.5, reader=reader))
         delivery_worker, supervisor = DeliveryWorker(engine), Supervisor()
         delivery_worker.transports["webhook"], engine.targets.kinds["webhook"] = outside.Transport(process), str
         try:
             self._engines[process] = await engine.__aenter__()
-        except StoreError:  # it exits, and is started again
+        except StoreError:  # the process exits, and `_keep_running` starts another
             process.kill()
             return
         leaves_at = self._world.loop.time() + self._chance.random() * 2 if not self._world.is_calm else float("inf")
@@ -147,7 +144,7 @@ class _Schedule:
         process.kill()
 
     async def _ask(self, request: Callable[[Engine], Awaitable[T]]) -> T:
-        """Of any gateway, until one answers. So whatever was not acknowledged is sent again."""
+        """Send a request to random gateways until one answers, as a client retries what was not acknowledged."""
 
         async def send(engine: Engine) -> T:
             return await request(engine)
@@ -172,7 +169,7 @@ class _Schedule:
                 turns.append(turn)
             await world.linger(0.08)
             if chance.random() < 0.25:
-                with contextlib.suppress(NotFoundError):  # a restore has taken it
+                with contextlib.suppress(NotFoundError):  # a restore has removed the turn
                     await self._interfere(session, chance.choice(turns))
 
     def _message(self, session: str, n: int) -> Submission:
@@ -204,7 +201,7 @@ class _Schedule:
                     if approve and pending.kind == "approval":
                         self._world.approved.add(call)
                         self._world.ever_approved.add(call)
-                        self._world.heard_always |= always
+                        self._world.tried_always |= always
                     await _api(engine).decide(turn, pending.id, Decision(approve, answer, always))
 
         while True:
@@ -213,10 +210,13 @@ class _Schedule:
                 await self._ask(lambda engine, turn=turn: decide(engine, turn))  # type: ignore[misc]
 
 
-async def _everything(db: Db) -> tuple[list[str], list[TurnRecord]]:
+async def _audit(db: Db) -> tuple[list[str], list[TurnRecord]]:
     rows = await db.run("SELECT id FROM turns ORDER BY n")
     records = [await views.record(db, turn) for (turn,) in rows]
-    return [*await audit.problems(db), *checks.of_rules((await approvals.newest(db, None, 2**31))[0], records)], records
+    return [
+        *await audit.problems(db),
+        *checks.check_rules((await approvals.newest(db, None, 2**31))[0], records),
+    ], records
 
 
 def _api(engine: Engine) -> Service:

@@ -1,4 +1,4 @@
-"""What lies outside the processes, and so knows what really happened."""
+"""The simulated world, which injects the faults and records what really happened, and the processes in it."""
 
 import asyncio
 import random
@@ -10,15 +10,9 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.testing.simulator.loop import VirtualLoop
 
 T = TypeVar("T")
-_RATES = {
-    "crash": 0.03,
-    "pause": 0.03,
-    "timeout": 0.6,
-    "clock step": 0.8,
-    "restore": 0.8,
-    "power cut": 0.1,
-    "poisoned delivery": 0.1,
-}  # of a chance to strike; others have 0.3
+# Each fault's highest probability of striking at one opportunity. Changing the order changes every seed's schedule.
+_RATES = {"crash": 0.03, "pause": 0.03, "store error": 0.3, "provider fault": 0.3, "send fault": 0.3, "hung hook": 0.3}
+_RATES |= {"timeout": 0.6, "clock step": 0.8, "restore": 0.8, "power cut": 0.1, "poisoned delivery": 0.1}
 
 
 class Arrival(NamedTuple):
@@ -29,7 +23,7 @@ class Arrival(NamedTuple):
     part: int
     is_marked: bool  # as a possible repeat
     reason: Reason | None
-    restores: int  # of a backup, before it
+    restores: int  # how many backups had been restored by then
 
 
 class World:
@@ -40,25 +34,21 @@ class World:
         self.processes: list[Process] = []
         self.commits = 0
         self.is_calm = False
-        # Each schedule has a climate of its own, so that some are nearly all crashes, and some have none.
-        kinds = (
-            *("crash", "pause", "store error", "provider fault", "send fault", "hung hook"),
-            *("timeout", "clock step", "restore", "power cut", "poisoned delivery"),
-        )
-        self._rates = {kind: self.chance.choice((0, 0.1, 0.3, 1)) * _RATES.get(kind, 0.3) for kind in kinds}
+        # Each schedule draws its own rates, so that some are nearly all crashes and some have none.
+        self._rates = {fault: self.chance.choice((0, 0.1, 0.3, 1)) * rate for fault, rate in _RATES.items()}
         self.faults: Counter[str] = Counter()
-        self.acknowledged: dict[str, set[str]] = defaultdict(set)  # the turns that each message was told it had
-        self.causes: set[tuple[str, Reason]] = set()  # sessions or turns, each with a reason that it was given
-        self.said: dict[str, list[str]] = defaultdict(list)  # by the model, in each turn
+        self.acknowledged: dict[str, set[str]] = defaultdict(set)  # the turn ids returned for each message
+        self.causes: set[tuple[str, Reason]] = set()  # a session or turn, and a reason it may rightly end with
+        self.said: dict[str, list[str]] = defaultdict(list)  # the model's replies, by turn
         self.effects: Counter[str] = Counter()
         self.in_doubt: set[str] = set()  # turns that may have had an effect which their journal does not show
-        self.approved: set[str] = set()  # calls, since the latest restore
+        self.approved: set[str] = set()  # calls approved since the latest restore
         self.ever_approved: set[str] = set()
-        self.heard_always = False  # a person has tried to approve a call for always
-        self.refused: set[str] = set()  # deliveries whose receiver has said that it never takes them
-        self.poisoned: set[str] = set()  # deliveries that fail on every try, though their receiver does not say so
+        self.tried_always = False  # a person has tried to approve a call for always
+        self.refused: set[str] = set()  # deliveries that their receiver has rejected permanently
+        self.poisoned: set[str] = set()  # deliveries that fail on every attempt, with an error that looks temporary
         self.arrivals: list[Arrival] = []
-        self.told: dict[tuple[str, str], list[Reason | None]] = defaultdict(list)  # by hook and turn; None is a start
+        self.hook_calls: dict[tuple[str, str], list[Reason | None]] = defaultdict(list)  # by hook, turn; None: start
 
     def note(self, what: str) -> None:
         self.trace.append(f"{self.loop.time():8.4f} {what}")
@@ -67,7 +57,7 @@ class World:
         return not self.is_calm and self.chance.random() < self._rates[fault] * odds
 
     def strikes(self, fault: str, odds: float = 1) -> bool:
-        """Like `is_struck_by`, and counted."""
+        """Like `is_struck_by`, but also counts the fault."""
         if struck := self.is_struck_by(fault, odds):
             self.faults[fault] += 1
         return struck
@@ -75,29 +65,26 @@ class World:
     async def linger(self, seconds: float) -> None:
         await asyncio.sleep(self.chance.random() * seconds)
 
-    def current_process(self) -> "Process | None":
-        task = asyncio.current_task(self.loop)
-        return next((process for process in reversed(self.processes) if task in process.tasks), None)
-
     def new_task(self, _: asyncio.AbstractEventLoop, work: Any, **options: Any) -> "asyncio.Task[Any]":
-        """A task belongs to the process of the one that makes it."""
-        task, process = asyncio.Task(work, loop=self.loop, **options), self.current_process()
+        """Create a task that belongs to the same process as the task that creates it."""
+        task, creator = asyncio.Task(work, loop=self.loop, **options), asyncio.current_task(self.loop)
+        process = next((process for process in reversed(self.processes) if creator in process.tasks), None)
         return process.adopt(task) if process else task
 
     def alive(self) -> list["Process"]:
-        """As far as the others can tell, oldest first."""
+        """Return the processes that the others believe to be alive, oldest first."""
         return [process for process in self.processes if not (process.is_dead or process.is_given_up)]
 
 
 class Process:
-    """Whatever it does to the world passes `point` first, where it may crash or stand still."""
+    """A simulated gateway. Before each effect on the world it calls `point`, where it may crash or pause."""
 
     def __init__(self, world: World) -> None:
         self.world, self.me = world, f"p{len(world.processes)}"
         self.is_dead = self.is_given_up = False
         self.tasks: dict[asyncio.Task[Any], None] = {}
         self._thawed = asyncio.Event()
-        self.has_checked = False  # a call that is in the journal, and that it is about to start
+        self.has_checked = False  # the policy has just allowed a journaled call, which is about to start
         world.processes.append(self)
 
     def run(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
@@ -111,13 +98,13 @@ class Process:
         return task
 
     def kill(self) -> None:
-        """Its tasks are cancelled only to be rid of them: from now on, nothing that they do reaches the world."""
+        """Crash the process. Its tasks are cancelled only as cleanup: nothing that they do now reaches the world."""
         self.is_dead = True
         for task in self.tasks:
             task.cancel()
 
     def thaw(self) -> None:
-        """One that stood still goes on for a moment, before it finds that it was taken for dead."""
+        """Let a paused process run for a moment, before it discovers that it was presumed dead."""
         if self.is_given_up and not self._thawed.is_set():
             self._thawed.set()
             self.world.loop.call_later(0.1, self.kill)
