@@ -38,7 +38,7 @@ def listed_window(home: Path, *, provider: str, name: str, base_url: str) -> int
 
 
 def _installed_catalog() -> str:
-    """It changes with each installation. Asking for the package's version would cost 40 ms of imports."""
+    """Return a stamp that changes with each installation. Reading the package's version would cost 40 ms."""
     spec = importlib.util.find_spec("genai_prices")
     assert spec and spec.origin, "genai-prices is a dependency"
     data = Path(spec.origin).with_name("data.py")
@@ -55,7 +55,7 @@ def _cached(file: Path, catalog: str) -> dict[str, int | None]:
 
 
 def _windows(provider: str, name: str, base_url: str) -> Iterator[int | None]:
-    """The host's own listing comes first. OpenRouter's comes last, for the windows that a maker's listing lacks."""
+    """Yield candidate windows, best first: from the host's own listing, then the maker's, then OpenRouter's."""
     from genai_prices.data_snapshot import get_snapshot
 
     catalog, bare = get_snapshot(), _bare(name)

@@ -1,4 +1,4 @@
-"""Changes to the home's files that keep whatever else their owner wrote in them."""
+"""Edits `config.toml` and `.env` in place, keeping the owner's comments, layout and other settings."""
 
 import re
 from collections.abc import Iterator, Mapping, MutableMapping
@@ -13,8 +13,8 @@ from tomlkit.items import Table
 from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, VARIABLE, error_in, read_bindings, read_text, read_variables
 from turnkeeper.system.files import changing, replace_file
 
-_OF_THE_MODEL = ("name", "context_window", "max_output_tokens", "input_price", "output_price")
-_OF_THE_ENDPOINT = ("base_url", "api_key", "api_key_command", "headers", "extra_body", "server_args", *_OF_THE_MODEL)
+_MODEL_KEYS = ("name", "context_window", "max_output_tokens", "input_price", "output_price")
+_ENDPOINT_KEYS = ("base_url", "api_key", "api_key_command", "headers", "extra_body", "server_args", *_MODEL_KEYS)
 
 
 def write_model(folder: Path, *, provider: str, name: str = "", base_url: str = "", api_key: str = "") -> None:
@@ -30,7 +30,7 @@ def write_model(folder: Path, *, provider: str, name: str = "", base_url: str = 
         table: Any = document["model"]
         for key in _outdated(table, chosen):
             if isinstance(table.get(key), Table):
-                table[key].clear()  # removing it would take the comments above the next table along
+                table[key].clear()  # removing the table would also remove the comments above the next one
             elif not chosen.get(key):
                 table.pop(key, None)
         table.update({key: value for key, value in chosen.items() if value})
@@ -38,7 +38,7 @@ def write_model(folder: Path, *, provider: str, name: str = "", base_url: str = 
 
 @contextmanager
 def editing_settings(folder: Path) -> Iterator[Any]:
-    """`config.toml` as a document to change. It is saved with its comments and layout."""
+    """Yield `config.toml` as a document to change, then save it with its comments and layout."""
     file = folder / CONFIG_FILE
     with _editing(file):
         try:
@@ -56,7 +56,7 @@ def set_variable(folder: Path, name: str, value: str) -> None:
 
 
 def default_variable(folder: Path, name: str, value: str) -> str:
-    """Set a variable unless `.env` has it by now, as when nodes that share a home start together. Returns its value."""
+    """Set a variable unless `.env` has it, and return its value. Nodes that share a home may race to set it."""
     with _editing(folder / ENV_FILE):
         if present := read_variables(folder / ENV_FILE).get(name, "").strip():
             return present
@@ -70,31 +70,27 @@ def _assign(file: Path, name: str, value: str) -> None:
     if not value.isprintable():
         raise error_in(file, f"the value for {name} holds a line break or control character. Copy it again.")
     assignment = "{}='{}'\n".format(name, re.sub(r"(['\\])", r"\\\1", value))
-    bindings = read_bindings(file)
-    lines = [
-        _reassigned(binding.original.string, assignment) if binding.key == name else binding.original.string
-        for binding in bindings
-    ]
-    text = "".join(lines)
-    if all(binding.key != name for binding in bindings):
+    lines = [(binding.key, binding.original.string) for binding in read_bindings(file)]
+    text = "".join(_reassigned(line, assignment) if key == name else line for key, line in lines)
+    if all(key != name for key, _ in lines):
         text = text.removesuffix("\n") + "\n" + assignment if text else assignment
     replace_file(file, text, 0o600)
 
 
 def _outdated(table: Mapping[str, Any], chosen: Mapping[str, str]) -> tuple[str, ...]:
     if (table.get("provider", "openai"), table.get("base_url", "")) != (chosen["provider"], chosen["base_url"]):
-        return _OF_THE_ENDPOINT
-    return _OF_THE_MODEL if table.get("name", "") != chosen["name"] else ()
+        return _ENDPOINT_KEYS
+    return _MODEL_KEYS if table.get("name", "") != chosen["name"] else ()
 
 
 def _reassigned(line: str, assignment: str) -> str:
-    """The blank lines above it stay, and so does an `export`, for those who source the file."""
+    """Replace an assignment, keeping the blank lines above it, and its `export` for shells that source the file."""
     return re.sub(r"(?s)(\s*(?:export\s+)?).*", r"\1", line, count=1) + assignment
 
 
 @contextmanager
 def _editing(file: Path) -> Iterator[None]:
-    """One editor at a time, or the later would undo the earlier."""
+    """Lock the file's folder, so that concurrent edits do not overwrite each other."""
     try:
         with changing(file.parent):
             yield

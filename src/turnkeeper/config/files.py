@@ -45,7 +45,7 @@ def read_text(file: Path) -> str:
 
 
 def read_bindings(file: Path) -> "list[Binding]":
-    """Every line of a `.env`, comments and faulty ones too."""
+    """Return every line of a `.env`, including comments and invalid lines."""
     text = read_text(file)
     if not text:
         return []
@@ -60,7 +60,7 @@ def read_variables(file: Path) -> dict[str, str]:
         if key is None and not error:
             continue
         if key is None or value is None or "\0" in value or not re.fullmatch(r"[\w.-]+", key):
-            text = original.string  # it begins with the blank lines above it
+            text = original.string  # this includes the blank lines above the faulty one
             line = original.line + text.count("\n", 0, len(text) - len(text.lstrip()))
             raise error_in(file, f'line {line} is not NAME=value or NAME="value". Mend it, or put # before it.')
         variables[key] = value
@@ -72,7 +72,7 @@ def read_settings(file: Path, environment: Mapping[str, str], schema: type[Setti
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise error_in(file, f"not valid TOML: {error}. {_syntax_cure(text, error)}") from None
+        raise error_in(file, f"not valid TOML: {error}. {_syntax_advice(text, error)}") from None
     document = expand(document, (), file, environment)
     try:
         settings = msgspec.convert(document, schema)
@@ -84,8 +84,8 @@ def read_settings(file: Path, environment: Mapping[str, str], schema: type[Setti
         raise error_in(file, explain(document, schema) or str(error)) from None
 
 
-def _syntax_cure(text: str, error: tomllib.TOMLDecodeError) -> str:
-    """A curly quote or a no-break space comes along with pasted text, and looks right in an editor."""
+def _syntax_advice(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Say how to fix a syntax error. Pasted curly quotes and no-break spaces look right in an editor, so name them."""
     if at := re.search(r"line (\d+), column (\d+)\)$", str(error)):
         character = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1]
         if not character.isascii():
@@ -96,7 +96,7 @@ def _syntax_cure(text: str, error: tomllib.TOMLDecodeError) -> str:
 
 
 def expand(value: Any, place: KeyPath, file: Path, environment: Mapping[str, str]) -> Any:
-    """Fill in each `${NAME}`, and refuse the numbers that TOML has and no setting can use."""
+    """Substitute each `${NAME}`, and reject `inf` and `nan`, which TOML allows but no setting can use."""
 
     def look_up(reference: re.Match[str]) -> str:
         name = reference["name"]

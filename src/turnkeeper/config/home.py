@@ -1,4 +1,4 @@
-"""The folder that holds everything, and what its files and the environment say."""
+"""The home folder, with the settings, variables and secrets loaded from its files and from the environment."""
 
 import os
 from collections.abc import Mapping
@@ -33,15 +33,15 @@ _exported: dict[str, str] = {}
 
 
 def process_environment() -> dict[str, str]:
-    """As the process was given it, without what `export_variables` has added."""
+    """Return the environment that the process was given, without the variables that `export_variables` added."""
     return {name: value for name, value in os.environ.items() if _exported.get(name) != value}
 
 
 class Home(Struct, frozen=True):
     path: Path
     settings: Settings
-    environment: Mapping[str, str]  # the process's, over `.env`
-    tool_environment: Mapping[str, str]  # the process's without secrets, and what `grant_env` names
+    environment: Mapping[str, str]  # `.env`, overridden by the process's environment
+    tool_environment: Mapping[str, str]  # the process's environment without secrets, plus those in `grant_env`
     secrets: frozenset[str]
 
     @classmethod
@@ -58,8 +58,9 @@ class Home(Struct, frozen=True):
     def export_variables(self) -> None:
         """Put `.env` into `os.environ`, where hooks, plugins and providers' libraries look. Tools do not get it."""
         own = process_environment()
-        _exported.update((name, value) for name, value in self.environment.items() if name not in own)
-        os.environ.update({name: value for name, value in self.environment.items() if name not in own})
+        added = {name: value for name, value in self.environment.items() if name not in own}
+        _exported.update(added)
+        os.environ.update(added)
 
     def __repr__(self) -> str:
         """The other fields hold secrets, which must stay out of logs and tracebacks."""

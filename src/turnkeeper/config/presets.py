@@ -1,18 +1,18 @@
-"""What each provider's name stands for."""
+"""Each provider's default URL, key variable and model."""
 
 from msgspec import Struct
 
 
 class Preset(Struct, frozen=True):
-    base_url: str = ""  # empty: it has no one address
-    key_variable: str = ""  # empty: it needs no key
-    name: str = ""  # empty: the user must name the model
-    context_window: int = 128_000  # of that model
-    url_variable: str = ""  # where the key in `key_variable` belongs, if set
+    base_url: str = ""  # empty if the provider has no fixed address
+    key_variable: str = ""  # empty if the provider needs no key
+    name: str = ""  # the default model; empty if the user must name one
+    context_window: int = 128_000  # of the default model
+    url_variable: str = ""  # a variable that overrides `base_url` when the key comes from `key_variable`
 
 
 ADAPTED = ("google", "vertex", "bedrock")  # these need the extra `providers`
-UNLISTED = ("ollama", "local", "proxy", "scripted")  # their window is the server's choice, whatever the model
+UNLISTED = ("ollama", "local", "proxy", "scripted")  # the server sets their context window, not the model
 PRESETS = {
     "openai": Preset("https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5.4", 1_050_000, "OPENAI_BASE_URL"),
     "anthropic": Preset(
@@ -21,7 +21,7 @@ PRESETS = {
     "openrouter": Preset(
         "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "anthropic/claude-sonnet-5.5", 1_000_000
     ),
-    # Ollama's own default below 24 GiB of video memory. It drops the front of a longer prompt without a word.
+    # Ollama's own default below 24 GiB of video memory. It silently drops the start of a longer prompt.
     "ollama": Preset("http://localhost:11434/v1", "", "gpt-oss:20b", 4096),
     "gemini": Preset(
         "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", "gemini-3.8-flash", 1_000_000

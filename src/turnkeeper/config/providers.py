@@ -1,4 +1,4 @@
-"""From the settings, the environment and `--model` to the endpoints that a turn may call."""
+"""Resolves the settings, the environment and `--model` into the endpoints that a turn may call."""
 
 import re
 from collections.abc import Mapping
@@ -19,13 +19,13 @@ from turnkeeper.core.spelling import did_you_mean, nearest
 from turnkeeper.core.text import one_line
 
 # The first of these that is set picks the provider when the file names none.
-_PICKS = {
+_PROVIDER_BY_VARIABLE = {
     "OPENAI_API_KEY": "openai",
     "ANTHROPIC_API_KEY": "anthropic",
     "OPENROUTER_API_KEY": "openrouter",
     "OPENAI_BASE_URL": "openai",
 }
-_SIGNED = ("code", "sig", "signature")  # in a query these are keys too, and a URL is stored and shown to hooks
+_KEY_PARAMETERS = ("code", "sig", "signature")  # query parameters that are keys; URLs are stored and shown to hooks
 _DEPLOYMENT = re.compile(r"(?<=/openai/deployments/)[^/?]+")  # in Azure's URL, where it picks the model
 
 
@@ -34,7 +34,7 @@ class NoModelError(ConfigError):
 
 
 def endpoints(home: Home, model: str | None = None) -> tuple[ModelSettings, ...]:
-    """The primary and then the fallbacks, with nothing left to look up. `model` is `PROVIDER:NAME` or `NAME`."""
+    """Return the primary endpoint and then the fallbacks, fully resolved. `model` is `PROVIDER:NAME` or `NAME`."""
     file = home.path / CONFIG_FILE
     configured = home.settings.model
     primary = configured or _from_environment(home.environment)
@@ -51,12 +51,12 @@ def endpoints(home: Home, model: str | None = None) -> tuple[ModelSettings, ...]
     return tuple(_resolved(table, home, where) for table, where in places)
 
 
-def _fault(problem: str) -> ConfigError:
+def _error(problem: str) -> ConfigError:
     return ConfigError(one_line(problem, 2000))
 
 
 def _from_environment(environment: Mapping[str, str]) -> ModelSettings | None:
-    picks = (provider for variable, provider in _PICKS.items() if environment.get(variable, "").strip())
+    picks = (provider for variable, provider in _PROVIDER_BY_VARIABLE.items() if environment.get(variable, "").strip())
     table = next((ModelSettings(provider) for provider in picks), None)
     model = environment.get("TURNKEEPER_MODEL", "").strip()
     return _overridden(table, model) if model else table
@@ -69,7 +69,7 @@ def _overridden(table: ModelSettings | None, model: str) -> ModelSettings:
         return ModelSettings(provider, name)
     if table is None:
         advice = f"Write PROVIDER:{model} with one of {', '.join(PRESETS)}, or run `turnkeeper setup`."
-        raise _fault(f'No provider is configured for the model "{model}". {advice}')
+        raise _error(f'No provider is configured for the model "{model}". {advice}')
     if name in ("", table.name or _deployment(table.base_url) or PRESETS.get(table.provider, Preset()).name):
         return table
     base_url = _DEPLOYMENT.sub(quote(name, safe="", errors="replace"), table.base_url)
@@ -82,16 +82,16 @@ def _deployment(url: str) -> str:
 
 
 def _split(model: str, table: ModelSettings | None) -> tuple[str | None, str]:
-    """The provider, if `model` starts with one, and the name. Names hold colons too: qwen3:8b, ft:gpt-4.1:acme."""
+    """Split `model` into its provider, if any, and its name. Names hold colons too: qwen3:8b, ft:gpt-4.1:acme."""
     prefix, colon, name = model.partition(":")
     tagged = re.match(r"\d|latest$", name) is not None
-    if not colon or (tagged and table and table.provider == "ollama"):  # there, mistral:7b is a name
+    if not colon or (tagged and table and table.provider == "ollama"):  # to Ollama, mistral:7b is a model's name
         return None, model
     if prefix in PRESETS:
         return prefix, name.strip()
     if not tagged and (close := nearest(prefix, PRESETS, 0.75)):
         literal = f" For a model of that very name, write {table.provider}:{model}." if table else ""
-        raise _fault(f'The model "{model}" names no provider. Did you mean {close}:{name}?{literal}')
+        raise _error(f'The model "{model}" names no provider. Did you mean {close}:{name}?{literal}')
     return None, model
 
 
@@ -99,22 +99,22 @@ def _resolved(table: ModelSettings, home: Home, where: str) -> ModelSettings:
     preset = PRESETS.get(table.provider)
     if preset is None:
         advice = did_you_mean(table.provider, PRESETS) or 'For any compatible endpoint, write "openai" and a base_url.'
-        raise _fault(f"{where}provider must be one of {', '.join(PRESETS)}. {advice}")
+        raise _error(f"{where}provider must be one of {', '.join(PRESETS)}. {advice}")
     if not (table.name.strip() or preset.name):
-        raise _fault(f"{where}name is missing. Name the file or model that the provider {table.provider} is to run.")
+        raise _error(f"{where}name is missing. Name the file or model that the provider {table.provider} is to run.")
     url, keys = _address(table, preset, home.environment, where)
-    table = _at(table, url, where)
+    table = _with_base_url(table, url, where)
     table = replace(table, name=table.name.strip() or _deployment(table.base_url))
     window = _window(table, preset, home.path)
     headers = {header: _header(header, value, where) for header, value in table.headers.items()}
     return replace(table, name=table.name or preset.name, api_key=keys, context_window=window, headers=headers)
 
 
-def _at(table: ModelSettings, url: str, where: str) -> ModelSettings:
-    """People paste the address of the request, or of the server, where the base of the API is wanted."""
+def _with_base_url(table: ModelSettings, url: str, where: str) -> ModelSettings:
+    """Set the base URL, correcting it if the user pasted the URL of a request or of the bare server."""
     path, mark, query = url.partition("?")
     if query and table.provider in ADAPTED:
-        raise _fault(f"{where}base_url cannot have a query with the provider {table.provider}. Remove it.")
+        raise _error(f"{where}base_url cannot have a query with the provider {table.provider}. Remove it.")
     if table.provider in ("openai", "responses") and urlsplit(path).path.endswith("/responses"):
         return replace(table, provider="responses", base_url=path.removesuffix("/responses") + mark + query)
     if not urlsplit(path).path and table.provider == "ollama":
@@ -125,7 +125,7 @@ def _at(table: ModelSettings, url: str, where: str) -> ModelSettings:
 
 
 def _is_azure_resource(url: str) -> bool:
-    """The paths of an API Management gateway are its owner's choice."""
+    """An API Management gateway does not count, because its owner chooses its paths."""
     return is_azure(url) and not url.endswith(".azure-api.net")
 
 
@@ -143,7 +143,7 @@ def _window(table: ModelSettings, preset: Preset, home: Path) -> int:
 def _address(
     table: ModelSettings, preset: Preset, environment: Mapping[str, str], where: str
 ) -> tuple[str, tuple[str, ...]]:
-    """The URL and the keys. A key goes only to the URL that was configured along with it."""
+    """Return the URL and the keys. A key is only ever sent to the URL that it was configured with."""
     written = (table.api_key,) if isinstance(table.api_key, str) else table.api_key
     keys = _keys(written, f"{where}api_key")
     url = _url(table.base_url, f"{where}base_url") or preset.base_url
@@ -153,7 +153,7 @@ def _address(
     if not table.base_url and not table.headers:
         url = _url(environment.get(preset.url_variable, ""), preset.url_variable) or url
     if not keys and _origin(url) == _origin(preset.base_url):
-        raise _fault(f"{where}api_key is missing. Set {preset.key_variable}, or run `turnkeeper setup`.")
+        raise _error(f"{where}api_key is missing. Set {preset.key_variable}, or run `turnkeeper setup`.")
     return url, keys
 
 
@@ -173,24 +173,24 @@ def _url(text: str, label: str) -> str:
     except ValueError:
         valid = False
     if not valid or not url.isprintable() or re.search(r"[ #]", url):
-        raise _fault(f"{label} must be an http or https URL, such as http://localhost:8080/v1.")
+        raise _error(f"{label} must be an http or https URL, such as http://localhost:8080/v1.")
     if "@" in parts.netloc:
-        raise _fault(f"{label} must not hold a user or password. Give them as api_key, or in headers.")
-    if any(holds_a_secret(name, "") or name.lower() in _SIGNED for name, _ in parse_qsl(query)):
-        raise _fault(f"{label} must not hold a key in its query. Give it as api_key, or in headers.")
+        raise _error(f"{label} must not hold a user or password. Give them as api_key, or in headers.")
+    if any(holds_a_secret(name, "") or name.lower() in _KEY_PARAMETERS for name, _ in parse_qsl(query)):
+        raise _error(f"{label} must not hold a key in its query. Give it as api_key, or in headers.")
     return url
 
 
 def _keys(written: tuple[str, ...], label: str) -> tuple[str, ...]:
     keys = tuple(dict.fromkeys(key.strip() for key in written if key.strip()))
     if not all(key.isascii() and key.isprintable() and " " not in key for key in keys):
-        raise _fault(f"{label} holds a space, line break or other character that no key has. Copy the key again.")
+        raise _error(f"{label} holds a space, line break or other character that no key has. Copy the key again.")
     return keys
 
 
 def _header(name: str, value: str, where: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
-        raise _fault(f"{where}headers has a name that HTTP does not allow. Use letters, digits and hyphens.")
+        raise _error(f"{where}headers has a name that HTTP does not allow. Use letters, digits and hyphens.")
     if not value.strip().isprintable():
-        raise _fault(f"{where}headers has a line break or control character in {name}. Remove it.")
+        raise _error(f"{where}headers has a line break or control character in {name}. Remove it.")
     return value.strip()

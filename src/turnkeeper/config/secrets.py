@@ -14,7 +14,7 @@ from turnkeeper.core.text import SHORTEST_SECRET
 _SECRET_WORD = re.compile(
     r"(API|ACCESS|PRIVATE)?KEYS?|.*(TOKEN|SECRETS?|PASSWORD|PASSWD)|PASS(PHRASE)?|PW|CREDENTIALS?|AUTH(ORIZATION)?|COOKIE|PAT"
 )
-# A password may be a word such as "postgres". Without PATH no program is found, and that includes the sandbox.
+# Tools always get these, even if one contains a password such as "postgres". Without PATH, not even the sandbox starts.
 _ESSENTIAL = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR")
 URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
@@ -22,7 +22,7 @@ URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 def configured_secrets(
     settings: Settings, variables: Mapping[str, str], environment: Mapping[str, str]
 ) -> frozenset[str]:
-    """`variables` are those of `.env`, and `environment` is the process's laid over them."""
+    """Collect the secrets. `variables` is `.env` alone, and `environment` is `.env` overridden by the process's."""
     found = list(_in_settings(settings, None))
     found += [environment.get(preset.key_variable, "") for preset in PRESETS.values()]
     for name, written in variables.items():
@@ -68,7 +68,7 @@ def _in_settings(value: Any, secrecy: Secrecy | None) -> Iterator[str]:
     match value:
         case Struct():
             for field in structs.fields(value):
-                yield from _in_settings(getattr(value, field.name), _mark(field.type))
+                yield from _in_settings(getattr(value, field.name), _secrecy_of(field.type))
         case dict():
             for name, item in value.items():
                 named = secrecy is Secrecy.BY_NAME and is_secret_name(name)
@@ -84,7 +84,7 @@ def _in_settings(value: Any, secrecy: Secrecy | None) -> Iterator[str]:
             return
 
 
-def _mark(annotation: Any) -> Secrecy | None:
+def _secrecy_of(annotation: Any) -> Secrecy | None:
     if isinstance(annotation, Secrecy):
         return annotation
-    return next(filter(None, map(_mark, get_args(annotation))), None)
+    return next(filter(None, map(_secrecy_of, get_args(annotation))), None)

@@ -1,4 +1,4 @@
-"""The names of the places that an ending can be delivered to."""
+"""Delivery targets: the names of the places that a turn's ending can be sent to."""
 
 from collections.abc import Callable, Iterable
 
@@ -23,19 +23,19 @@ class Targets:
         self.kinds: dict[str, Callable[[str], str]] = {}
 
     def resolve(self, targets: Iterable[str]) -> tuple[str, ...]:
-        """In full and each once, or InvalidInputError with the nearest valid form."""
+        """Return the targets in full, without duplicates. Raises InvalidInputError with the nearest valid form."""
         resolved = tuple(dict.fromkeys(self._resolve(target.strip()) for target in targets))
         if len(resolved) > _MOST:
             raise InvalidInputError(f"There are {len(resolved)} targets. Give at most {_MOST}.")
         return resolved
 
     def checked(self, targets: Iterable[str]) -> tuple[str, ...]:
-        """For saving. A bare name stays bare, so that it follows its channel's home."""
+        """Validate targets for saving. A bare channel name is not expanded, so it follows the channel's home chat."""
         self.resolve(names := tuple(dict.fromkeys(target.strip() for target in targets)))
         return names
 
     def as_of_now(self, saved: Iterable[str]) -> tuple[str, ...]:
-        """One that is no longer valid is kept, to become a dead delivery that says so."""
+        """Resolve saved targets. An invalid target is kept, so that it becomes a dead delivery that says why."""
         found = []
         for target in saved:
             try:

@@ -1,4 +1,4 @@
-"""The base URL of an API: whose it is, where a request goes, and how a key is presented there."""
+"""An API's base URL: which vendor it belongs to, how a path is added, and which header carries the key."""
 
 import re
 from urllib.parse import parse_qs, urlsplit
@@ -33,7 +33,7 @@ def with_path(base_url: str, path: str) -> str:
 
 
 def key_headers(base_url: str, key: str) -> dict[str, str]:
-    """For an API in OpenAI's style. Azure reads a key from `api-key`, and an Entra ID token from `Authorization`."""
+    """Return an OpenAI-style API's key headers. Azure takes a key in `api-key`, but an Entra ID token as a bearer."""
     if not key:
         return {}
     bearer = {"Authorization": f"Bearer {key}"}

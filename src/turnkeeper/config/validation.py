@@ -1,4 +1,4 @@
-"""Words for what a document gets wrong about a schema. No value is ever quoted: any of them may be a secret."""
+"""Explains why a document does not match its schema. No value is ever quoted, since any of them may be a secret."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -12,7 +12,7 @@ KeyPath = tuple[str | int, ...]
 
 
 def spell(place: KeyPath) -> str:
-    """`[agent] max_steps`, or `[[fallbacks]] #2 name`."""
+    """Write a key's path as the user knows it: `[agent] max_steps`, or `[[fallbacks]] #2 name`."""
     *tables, key = place
     if isinstance(key, int):
         return f"{spell(tuple(tables))} (item {key + 1})"
@@ -24,13 +24,13 @@ def spell(place: KeyPath) -> str:
 
 
 def explain(document: dict[str, Any], root: type) -> str | None:
-    """The first fault of a document that does not convert to `root`."""
+    """Describe the first error in a document that does not convert to `root`."""
     top = schema.type_info(root)
-    return next(_faults(document, top, (), top), None)
+    return next(_errors(document, top, (), top), None)
 
 
 def describe(kind: schema.Type) -> str:
-    """What a key takes."""
+    """Describe in words the values that a type accepts."""
     match kind:
         case schema.Metadata():
             return describe(kind.type)
@@ -83,17 +83,17 @@ def _options(kind: schema.Type) -> list[schema.Type]:
             return [kind]
 
 
-def _faults(value: Any, kind: schema.Type, place: KeyPath, top: schema.Type) -> Iterator[str]:
+def _errors(value: Any, kind: schema.Type, place: KeyPath, top: schema.Type) -> Iterator[str]:
     for option in _options(kind):
         match option, value:
             case schema.StructType() as table, dict():
                 yield from _table_errors(value, table, place, top)
             case schema.DictType(value_type=inner), dict():
                 for key, item in value.items():
-                    yield from _faults(item, inner, (*place, key), top)
+                    yield from _errors(item, inner, (*place, key), top)
             case schema.CollectionType(item_type=inner), list():
                 for index, item in enumerate(value):
-                    yield from _faults(item, inner, (*place, index), top)
+                    yield from _errors(item, inner, (*place, index), top)
             case _:
                 if not _fits(value, option):
                     continue
@@ -105,9 +105,9 @@ def _table_errors(value: dict[str, Any], table: schema.StructType, place: KeyPat
     fields = {field.encode_name: field for field in table.fields}
     for key, item in value.items():
         if key in fields:
-            yield from _faults(item, fields[key].type, (*place, key), top)
+            yield from _errors(item, fields[key].type, (*place, key), top)
         else:
-            yield f"{spell((*place, key))} is not a setting. {_meant(key, place, table, top)}"
+            yield f"{spell((*place, key))} is not a setting. {_unknown_key_advice(key, place, table, top)}"
     for key, field in fields.items():
         if field.required and key not in value:
             yield f"{spell((*place, key))} is missing. Set it to {describe(field.type)}."
@@ -129,7 +129,7 @@ def _fits(value: Any, kind: schema.Type) -> bool:
 
 
 def _advice(value: Any, kind: schema.Type, place: KeyPath) -> str:
-    """The cure for the usual slips: a table's brackets, a choice's spelling, and quotes."""
+    """Suggest a fix for the usual mistakes: a table's brackets, a choice's spelling, and quotes."""
     if header := next(tables(kind, ".".join(part for part in place if isinstance(part, str))), None):
         return f" Write its keys under {header[0]}."
     for option in _options(kind):
@@ -149,7 +149,7 @@ def _advice(value: Any, kind: schema.Type, place: KeyPath) -> str:
     return ""
 
 
-def _meant(key: str, place: KeyPath, here: schema.StructType, top: schema.Type) -> str:
+def _unknown_key_advice(key: str, place: KeyPath, here: schema.StructType, top: schema.Type) -> str:
     elsewhere: dict[str, list[str]] = {}
     for header, table in tables(top):
         for field in table.fields:

@@ -16,19 +16,19 @@ __all__ = ["AgentSettings", "ModelSettings", "Secrecy", "Settings", "ToolSetting
 
 class Settings(Table, frozen=True):
     model: ModelSettings | None = None
-    """The model that answers. Without this table, [the environment picks](#choosing-the-model)."""
+    """The model to use. Without this table, [environment variables choose it](#choosing-the-model)."""
     fallbacks: tuple[ModelSettings, ...] = ()
-    """Endpoints that are tried in order when the one before has failed."""
+    """Other endpoints, which are tried in order when the previous one fails."""
     agent: AgentSettings = AgentSettings()
-    """What the agent is told and offered, and the limits of a turn."""
+    """The agent's instructions and tools, and the limits of a turn."""
     agents: dict[str, AgentSettings] = field(default_factory=dict)
-    """A profile: `[agent]` with these keys changed. Choose it with `agent` wherever a turn is submitted."""
+    """A profile, whose keys override those of `[agent]`. Choose it with `agent` wherever a turn is submitted."""
     tools: ToolSettings = ToolSettings()
     """What tools may do."""
     server: ServerSettings = ServerSettings()
     """The [gateway](operating.md)."""
     recovery: RecoverySettings = RecoverySettings()
-    """What becomes of a turn after a crash or shutdown."""
+    """What happens to a turn after a crash or shutdown."""
     store: StoreSettings = StoreSettings()
     """Where turns are kept, and for how long."""
     webhooks: dict[str, WebhookSettings] = field(default_factory=dict)

@@ -11,30 +11,30 @@ class ServerSettings(Table, frozen=True):
     host: str = "127.0.0.1"
     """The address to listen on."""
     port: Annotated[int, Meta(ge=0, le=65535)] = 8642
-    """The port. 0 takes a free one."""
+    """The port to listen on. 0 picks a free port."""
     api_key: Secret = ""
     """The operator's key. Default: `TURNKEEPER_API_KEY`, which the first start writes to `.env`."""
     max_running: Positive = 1000
-    """Turns at once on this node. Others stay queued."""
+    """How many turns may run at once on this node. The rest stay queued."""
     max_queued: Positive = 100
-    """Messages that may wait in one session."""
+    """How many messages may wait in one session."""
     max_streams: Positive = 2000
-    """Event streams and long polls that may be open at once."""
+    """How many event streams and long polls may be open at once."""
     drain_seconds: Pause = 10
-    """How long running turns may go on after SIGTERM, before they are left for the next start."""
+    """How long running turns may continue after SIGTERM, before they are left for the next start."""
     allowed_hosts: tuple[str, ...] = ()
-    """Names, besides loopback, that a request's `Host` may have: your reverse proxy's."""
+    """The names, besides loopback, that are accepted in a request's `Host` header, such as your reverse proxy's."""
     delivery_seconds: Seconds = 86_400
-    """How long a delivery is tried before it is `dead`. Time switched off does not count."""
+    """How long a delivery is retried before it becomes `dead`. Downtime does not count."""
 
 
 class RecoverySettings(Table, frozen=True):
     resume: bool = True
     """Resume a gateway's turns after a shutdown or crash. Otherwise they end as `shutdown` or `restart`."""
     max_crashes: Positive = 3
-    """Crashes with no finished step between them, after which a turn ends as `crash_loop`."""
+    """A turn ends as `crash_loop` after this many crashes with no finished step between them."""
     expire_seconds: Seconds = 86_400
-    """How long until a crashed turn is too old to resume, and ends as `expired`."""
+    """How long a crashed turn can still be resumed. After that it ends as `expired`."""
 
 
 class StoreSettings(Table, frozen=True):
@@ -43,15 +43,15 @@ class StoreSettings(Table, frozen=True):
     node_timeout_seconds: Seconds = 15
     """How long a node may be silent before its turns are taken over."""
     connections: Positive = 8
-    """Connections to PostgreSQL for this process's transactions. It opens up to 8 more for other work."""
+    """How many PostgreSQL connections each process uses for transactions. It opens up to 8 more for other work."""
     keep_days: Amount | None = None
-    """The gateway deletes turns this long after their ending, with their idempotency keys. Default: never."""
+    """The gateway deletes turns, and their idempotency keys, this many days after they end. Default: never."""
 
 
 class WebhookSettings(Table, frozen=True):
     url: str
-    """Where each ending is posted."""
+    """The URL that each turn's ending is posted to."""
     secret: Secret = ""
-    """`whsec_` and a key in base64, to sign with as Standard Webhooks specifies. Default: unsigned."""
+    """The signing key, as Standard Webhooks specifies: `whsec_` and then base64. Default: unsigned."""
     retry_seconds: Seconds = 5.0
-    """The first back-off."""
+    """The delay before the first retry. Later retries back off from it."""

@@ -12,11 +12,11 @@ class Secrecy(Enum):
     """Marks a key that holds secrets, in its `Annotated` type."""
 
     ALL = auto()  # the text, or each text of the list
-    BY_NAME = auto()  # those entries of a table that have a name such as "Authorization"
+    BY_NAME = auto()  # only the entries of a table that have a name such as "Authorization"
 
 
 class Unchosen(int):
-    """A default that a provider's own may replace, as against the same number written in the file."""
+    """Marks a number as the default, which a provider's own may replace. A number written in the file is kept."""
 
 
 Seconds = Annotated[float, Meta(gt=0)]

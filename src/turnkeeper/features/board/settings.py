@@ -5,9 +5,9 @@ from turnkeeper.config.settings.kinds import Positive, Section, Table
 
 class BoardSettings(Table, frozen=True):
     failure_limit: Positive = 2
-    """Limited or failed runs after which a task is blocked."""
+    """A task is blocked after this many runs have failed or reached a limit."""
     max_workers: Positive = 4
-    """Tasks that run at once, in a whole cluster too."""
+    """How many tasks may run at once. In a cluster, the limit covers all nodes together."""
     triage: bool = False
     """File each failed turn as a `triage` card."""
 

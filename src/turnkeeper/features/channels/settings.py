@@ -11,19 +11,19 @@ class ChannelSettings(Table, frozen=True):
     token: Secret = ""
     """The bot's token."""
     base_url: str = ""
-    """Where the platform's API is. Default: its public one. For Matrix, the homeserver."""
+    """The URL of the platform's API, or for Matrix the homeserver. Default: the platform's public API."""
     allowed_users: tuple[int | str, ...] = ()
-    """The ids of those who are served. Nobody else is."""
+    """The ids of the users who may use the bot. Nobody else is served."""
     busy: Literal["interrupt", "queue", "steer"] = "interrupt"
-    """What a message does while its sender's turn is running."""
+    """What a new message does while its sender's turn is still running."""
     home: int | str = ""
-    """The chat, or `CHAT:THREAD`, that the channel's bare name delivers to. `/sethome` writes it."""
+    """The chat, or `CHAT:THREAD`, that gets deliveries addressed only by the channel's name. `/sethome` sets it."""
     agent: str | None = None
-    """The profile that answers."""
+    """The profile that answers on this channel."""
     preview_seconds: Annotated[float, Meta(ge=0)] = 1.5
     """The pause between updates of a live preview, or longer if the platform needs it. 0 turns previews off."""
     max_file_mb: Amount = 20
-    """The largest attachment that is taken."""
+    """The largest attachment that is accepted, in megabytes."""
 
 
 class SlackSettings(ChannelSettings, frozen=True):
@@ -49,15 +49,15 @@ class VoiceSettings(Table, frozen=True):
     base_url: str = ""
     """An OpenAI-style API with `/audio/transcriptions`. Default: OpenAI's, if `api_key` is set."""
     api_key: Secret = ""
-    """Its key."""
+    """The key for that API."""
     model: str = "whisper-1"
-    """Its model."""
+    """The transcription model of that API."""
     local: str = ""
-    """Instead, transcribe here with faster-whisper: a model's name, such as `small`, or a folder."""
+    """Transcribe on this machine instead, with this faster-whisper model: a name such as `small`, or a folder."""
     language: str | None = None
-    """The language that is spoken, as in `en`. Default: detected."""
+    """The spoken language, such as `en`. Default: detected."""
     timeout_seconds: Seconds = 120
-    """The longest that one transcription may take."""
+    """The time limit of one transcription."""
 
 
 CHANNELS = Section("channels", Channels, "[Chat platforms](channels.md).")

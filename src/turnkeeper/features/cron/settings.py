@@ -8,9 +8,9 @@ from turnkeeper.core.errors import ConfigError, InvalidInputError
 
 class CronSettings(Table, frozen=True):
     timezone: str = ""
-    """The IANA zone of a new job that names none, and of the time that the model is told. Default: this machine's."""
+    """The IANA time zone for new jobs that name none, and for the time shown to the model. Default: this machine's."""
     failure_limit: Positive = 5
-    """Failed runs in a row after which a job pauses."""
+    """A job is paused after this many failed runs in a row."""
 
 
 CRON = Section("cron", CronSettings, "[Jobs on a schedule](cron.md).")

@@ -7,11 +7,11 @@ from turnkeeper.config.settings.kinds import NamedValues, Seconds, Section, Tabl
 
 class McpSettings(Table, frozen=True):
     command: str = ""
-    """The program of a server that speaks over standard input and output."""
+    """The program to run, for a server that uses standard input and output."""
     args: tuple[str, ...] = ()
-    """Its arguments."""
+    """The program's arguments."""
     env: NamedValues = field(default_factory=dict)
-    """Variables for that program. It gets no secret but these."""
+    """Environment variables for the program. It gets no other secrets."""
     url: str = ""
     """The address of a server that speaks streamable HTTP, in place of `command`."""
     headers: NamedValues = field(default_factory=dict)
@@ -19,11 +19,11 @@ class McpSettings(Table, frozen=True):
     tools: tuple[str, ...] | None = None
     """The tools to offer, by the server's own names. Default: all."""
     trust_hints: bool = False
-    """Believe the server when it marks a tool as read-only, so that the tool is repeatable."""
+    """Trust the server when it marks a tool as read-only, and treat that tool as safe to repeat."""
     connect_seconds: Seconds = 30
     """How long the server may take to start and list its tools."""
     timeout_seconds: Seconds = 120
-    """The longest that one call may take."""
+    """The time limit of one tool call."""
 
 
 MCP = Section("mcp", dict[str, McpSettings], "An [MCP server](mcp.md), whose tools the agent gets.")

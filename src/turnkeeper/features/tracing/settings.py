@@ -7,7 +7,7 @@ from turnkeeper.config.settings.kinds import NamedValues, Section, Table
 
 class OtelSettings(Table, frozen=True):
     endpoint: str = ""
-    """Where an OTLP receiver takes traces over HTTP, such as `http://localhost:4318`. Default: none are made."""
+    """The URL of an OTLP/HTTP receiver, such as `http://localhost:4318`. Default: tracing is off."""
     headers: NamedValues = field(default_factory=dict)
     """HTTP headers added to each export."""
     service_name: str = "turnkeeper"

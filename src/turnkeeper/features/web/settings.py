@@ -9,15 +9,15 @@ class WebSettings(Table, frozen=True):
     allow_private: bool = False
     """Let `web_extract` reach private, loopback and link-local addresses, and go through a proxy."""
     timeout_seconds: Seconds = 30
-    """The longest that one page or search may take."""
+    """The time limit for one page or search."""
     max_bytes: Positive = 5_000_000
     """How much of a page is read, after decompression."""
     search: Literal["searxng", "brave", "tavily"] | None = None
     """The service behind `web_search`. Default: SearXNG if there is a `search_url`, else the tool is not offered."""
     search_url: str = ""
-    """Where that service is. SearXNG needs it."""
+    """The search service's URL. SearXNG requires it."""
     search_key: Secret = ""
-    """The key of Brave or Tavily."""
+    """The API key for Brave or Tavily."""
 
 
 WEB = Section("web", WebSettings, "The [web tools](web.md).")
