@@ -144,7 +144,7 @@ class DeliveryWorker:
         except SendError:
             raise
         except Exception as error:
-            log.exception("Delivery %s met an error that its carrier does not know", attempt.id)
+            log.exception("Delivery %s met an error that its transport does not know", attempt.id)
             raise SendError(f"{type(error).__name__}: {error}", in_doubt=True) from error
         return True
 

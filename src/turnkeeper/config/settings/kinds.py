@@ -30,7 +30,7 @@ NamedValues = Annotated[dict[str, str], Secrecy.BY_NAME]
 
 
 class Table(Struct, frozen=True, forbid_unknown_fields=True):
-    """A table of the file. Every key is optional."""
+    """A table of the file."""
 
 
 class Section(Struct, Generic[T], frozen=True):

@@ -34,7 +34,7 @@ class Trial(Struct, frozen=True):
 @contextlib.contextmanager
 def _loaded(home: Home) -> Iterator[Registry]:
     with output.results_only():
-        yield load(home, new_engine(home, names=FEATURES[:-1]).builder.tools)
+        yield load(home, new_engine(home, names=[name for name in FEATURES if name != "plugins"]).builder.tools)
 
 
 @command.command("list")
