@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from dbos import DBOS, DBOSPortableJSONSerializer
 
+from turnkeeper.cluster.stream_relay import StreamRelay
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import StoreError
 from turnkeeper.gateway.gateway import Gateway
@@ -33,9 +34,16 @@ _HEAD_START_SECONDS = 0.04  # for the node that admitted a turn, so that all do 
 _destroying = threading.Lock()  # a process has one DBOS, whose end may outlast the gateway that asked for it
 
 
-def _destroy(patience: int = 0) -> None:
+def join_cluster(gateway: Gateway) -> None:
+    store = gateway.engine.store
+    assert isinstance(store, PostgresStore)
+    Driver(gateway, store).install()
+    gateway.node_tasks["live text"] = StreamRelay(gateway.engine, store).run
+
+
+def _destroy(wait_seconds: int = 0) -> None:
     with _destroying:
-        DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=patience)
+        DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=wait_seconds)
 
 
 class Driver:

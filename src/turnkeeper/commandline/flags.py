@@ -13,8 +13,7 @@ _TABLE_ROWS = 20
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[
-    int | None,
-    typer.Option(min=1, metavar="N", help=f"The newest N. Default: {_TABLE_ROWS}, or all with --json."),
+    int | None, typer.Option(min=1, metavar="N", help=f"The newest N. Default: {_TABLE_ROWS}, or all with --json.")
 ]
 Session = Annotated[
     str | None, typer.Option(metavar="NAME", help="The conversation to go on with. Default: a new one.")

@@ -59,7 +59,7 @@ def reachable(file: Path) -> Path:
 
 def plain(text: str) -> str:
     """Control characters are spelled out, as in \\x1b. Line ends and tabs stay."""
-    return _CONTROLS.sub(lambda found: _spelled(found[0]), text.replace("\r\n", "\n"))
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def say(text: str) -> None:
@@ -92,10 +92,6 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     """Columns that line up. Nothing is cut or wrapped, so an id can be copied."""
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows)
-
-
-def _spelled(character: str) -> str:
-    return character.encode("unicode_escape").decode()
 
 
 def _write(stream: TextIO, text: str, end: str = "\n") -> None:

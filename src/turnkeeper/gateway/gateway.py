@@ -23,12 +23,13 @@ from turnkeeper.store import system_events
 log = logging.getLogger(__name__)
 _ELECTION_SECONDS = 0.5
 _FLUSH_SECONDS = 2
+CheckStatus = Literal["ok", "degraded", "down"]
 
 
 class Check(Struct, frozen=True):
     """`down` makes the whole node so; `degraded` is for a part that the rest can work without."""
 
-    status: Literal["ok", "degraded", "down"]
+    status: CheckStatus
     detail: str = ""
 
 
@@ -66,7 +67,7 @@ class Gateway:
             for name, work in self.node_tasks.items():
                 self._supervisor.start(name, work)
             self.api.ready.set()
-            await self._announce()
+            await self._record_startup()
             self._stack = stack.pop_all()
         return self
 
@@ -77,9 +78,8 @@ class Gateway:
             drain_seconds = self.engine.home.settings.server.drain_seconds
             self.engine.observers.begin_drain(drain_seconds)
             await self.engine.wind_down(drain_seconds, self.leaving)
-            waits = [
-                asyncio.create_task(one) for one in (self.delivery_worker.flush(_FLUSH_SECONDS), self._hurried.wait())
-            ]
+            flushing = asyncio.create_task(self.delivery_worker.flush(_FLUSH_SECONDS))
+            waits = [flushing, asyncio.create_task(self._hurried.wait())]
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
             for task in waits:
                 task.cancel()
@@ -107,7 +107,11 @@ class Gateway:
             problem = self._supervisor.problems.get(name)
             checks[name] = Check("down", problem) if problem else Check("ok")
         checks |= {name: check() for name, check in self.checks.items() if name not in self._supervisor.problems}
-        checks |= self._check_of_hooks()
+        observers = self.engine.observers.stuck()
+        if stuck := [name for name, is_stuck in observers.items() if is_stuck]:
+            checks["hooks"] = Check("degraded", f"Stuck, with events waiting in the store: {', '.join(stuck)}.")
+        elif observers:
+            checks["hooks"] = Check("ok")
         return checks | ({"admission": Check("down", "Shutting down.")} if self.leaving else {})
 
     def check_open(self) -> None:
@@ -115,18 +119,10 @@ class Gateway:
             message = "The gateway is shutting down, and takes no new work. Send it again, unchanged."
             raise ApiError(503, "shutting_down", message, {"Retry-After": "1"})
 
-    def _check_of_hooks(self) -> dict[str, Check]:
-        observers = self.engine.observers.stuck()
-        if stuck := [name for name, is_stuck in observers.items() if is_stuck]:
-            return {"hooks": Check("degraded", f"Stuck, with events waiting in the store: {', '.join(stuck)}.")}
-        return {"hooks": Check("ok")} if observers else {}
-
-    async def _announce(self) -> None:
-        platforms = ["api", *self.engine.targets.kinds]
-        with contextlib.suppress(StoreError):  # /health has it
-            await self.engine.store.write(
-                system_events.add, "gateway.startup", self.engine.clock.now(), platforms=platforms
-            )
+    async def _record_startup(self) -> None:
+        platforms, now = ["api", *self.engine.targets.kinds], self.engine.clock.now()
+        with contextlib.suppress(StoreError):  # /health reports the outage.
+            await self.engine.store.write(system_events.add, "gateway.startup", now, platforms=platforms)
 
     async def _stand_for_election(self) -> None:
         while True:

@@ -15,7 +15,6 @@ from turnkeeper.gateway.address import KEY_VARIABLE, known_key
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.interfaces.console.routes import ConsoleRoutes
 from turnkeeper.interfaces.openai.chat import ChatRoutes
-from turnkeeper.interfaces.openai.responder import Responder
 from turnkeeper.interfaces.openai.responses import ResponseRoutes
 from turnkeeper.interfaces.rest.approvals import ApprovalRoutes
 from turnkeeper.interfaces.rest.deliveries import DeliveryRoutes
@@ -26,7 +25,7 @@ from turnkeeper.interfaces.rest.turns import TurnRoutes
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import remote_turns
 
-_ROUTES = (TurnRoutes, SessionRoutes, ApprovalRoutes, DeliveryRoutes, OverviewRoutes, MonitoringRoutes, ConsoleRoutes)
+_REST_ROUTES = (TurnRoutes, SessionRoutes, ApprovalRoutes, DeliveryRoutes, OverviewRoutes, MonitoringRoutes)
 
 
 def new_gateway(engine: Engine) -> Gateway:
@@ -39,9 +38,7 @@ def new_gateway(engine: Engine) -> Gateway:
     key = known_key(home) or default_variable(home.path, KEY_VARIABLE, f"tk_{secrets.token_hex(24)}")
     engine.vault.scanner.add(key)
     gateway = Gateway(engine, key)
-    responder = Responder(gateway)
-    gateway.api.add(*(routes(gateway) for routes in _ROUTES))
-    gateway.api.add(ChatRoutes(responder, settings.agents), ResponseRoutes(responder, gateway.service))
+    gateway.api.add(*(routes(gateway) for routes in (*_REST_ROUTES, ConsoleRoutes, ChatRoutes, ResponseRoutes)))
     posts, stops = webhooks.Webhooks(settings.webhooks, home.environment), StopTransport(engine)
     gateway.delivery_worker.transports |= {WEBHOOK: posts, remote_turns.KIND: stops}
     gateway.on_close += [posts.close, stops.close]
@@ -49,7 +46,7 @@ def new_gateway(engine: Engine) -> Gateway:
         gateway.leader_tasks["retention"] = functools.partial(retention.enforce, engine, settings.store.keep_days)
     add_to_gateway(gateway)
     if settings.store.url:
-        from turnkeeper.cluster.node import join_cluster
+        from turnkeeper.cluster.driver import join_cluster
 
         join_cluster(gateway)
     return gateway

@@ -41,13 +41,13 @@ class EventProjector:
         self._parts = 0
         self._skip = 0  # characters of that reply which a reader who reconnected already has
 
-    def tell(self, entry: Entry) -> list[Event]:
+    def read(self, entry: Entry) -> list[Event]:
         self.seq += 1
-        told = list(self._tell(entry))
+        events = list(self._project(entry))
         # Only an entry's last event has the plain id, so that a reader who reconnects in between misses nothing.
         return [
-            Event(self._turn, str(self.seq) if place == len(told) else f"{self.seq - 1}.0", name, data)
-            for place, (name, data) in enumerate(told, 1)
+            Event(self._turn, str(self.seq) if place == len(events) else f"{self.seq - 1}.0", name, data)
+            for place, (name, data) in enumerate(events, 1)
         ]
 
     def has_seen(self, characters: int) -> None:
@@ -59,14 +59,11 @@ class EventProjector:
         start = max(len(self._shown), self._skip)
         self._shown += "".join(preview.parts[self._parts :])
         self._parts = len(preview.parts)
-        text = self._shown[start:]
-        return (
-            Event(self._turn, f"{self.seq}.{len(self._shown)}", "text.delta", {"text": text, **self._gated})
-            if text
-            else None
-        )
+        if not (text := self._shown[start:]):
+            return None
+        return Event(self._turn, f"{self.seq}.{len(self._shown)}", "text.delta", {"text": text, **self._gated})
 
-    def _tell(self, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _project(self, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
         shown, seen = self._shown, max(len(self._shown), self._skip)
         self._shown, self._parts, self._skip = "", 0, 0
         if (text := self._take_text(entry)) is not None:
@@ -80,8 +77,8 @@ class EventProjector:
             yield "text.reset", {}
         if isinstance(entry, facts.Requested):
             self._purpose, self._gated = entry.purpose, {"gated": True} if entry.gated else {}
-        elif told := self._describe(entry):
-            yield told
+        elif event := self._describe(entry):
+            yield event
 
     def _take_text(self, entry: Entry) -> str | None:
         if isinstance(entry, facts.Replied) and self._purpose is not Purpose.COMPACTION:
@@ -89,21 +86,16 @@ class EventProjector:
             return entry.reply.message.text
         if isinstance(entry, facts.Interrupted):
             return entry.text
-        return (
-            entry.remote_result.answer.text
-            if isinstance(entry, facts.RemoteEnded) and entry.remote_result.answer
-            else None
-        )
+        if isinstance(entry, facts.RemoteEnded) and entry.remote_result.answer:
+            return entry.remote_result.answer.text
+        return None
 
     def _describe(self, entry: Entry) -> tuple[str, dict[str, Any]] | None:  # noqa: C901 - one flat case for each kind
         match entry:
             case facts.ToolStarted() | facts.Delegated():
-                call = self._calls[entry.call]
-                return "tool.started", {"id": call.id, "name": call.name, "arguments": _arguments(call)}
+                return "tool.started", self._call(entry.call)
             case facts.ToolFinished():
-                call = self._calls[entry.call]
-                head = {"id": call.id, "name": call.name, "arguments": _arguments(call)}
-                return "tool.finished", head | {"outcome": entry.outcome.value, "result": entry.text}
+                return "tool.finished", self._call(entry.call) | {"outcome": entry.outcome.value, "result": entry.text}
             case facts.Started():
                 return "turn.started", {}
             case facts.Resumed():
@@ -127,9 +119,9 @@ class EventProjector:
             case facts.RemoteEnded() | facts.Reviewed() | facts.Nudged() | facts.CompactionFailed() | facts.Decided():
                 return None
 
-
-def _arguments(call: Call) -> object:
-    return msgspec.json.decode(call.arguments)
+    def _call(self, call_id: str) -> dict[str, Any]:
+        call = self._calls[call_id]
+        return {"id": call.id, "name": call.name, "arguments": msgspec.json.decode(call.arguments)}
 
 
 def check_event_id(event_id: str | None) -> tuple[int, int]:
@@ -148,16 +140,16 @@ async def follow(services: Services, turn: str, after: str | None, text_only: bo
     last_seen, characters = check_event_id(after)
     store, projector, mask = services.store, EventProjector(turn), services.scanner.mask_values
 
-    def patiently(read: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+    def with_retries(read: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         return retry_on_outage(read, lambda: services.progress.closed)
 
-    n = await patiently(lambda: store.read(views.number, turn))
+    n = await with_retries(lambda: store.read(views.number, turn))
     with services.progress.watch(turn) as moved:
         while True:
             moved.clear()
-            entries, last = await patiently(lambda: _read_on(store, turn, n, projector.seq + 1))
+            entries, last = await with_retries(lambda: _read_from(store, turn, n, projector.seq + 1))
             for entry in entries:
-                events = projector.tell(entry)
+                events = projector.read(entry)
                 if projector.seq == last_seen:
                     projector.has_seen(characters)
                 for event in events if projector.seq > last_seen else ():
@@ -165,7 +157,7 @@ async def follow(services: Services, turn: str, after: str | None, text_only: bo
                     yield event if is_text else replace(event, data={} if text_only else mask(event.data))
             if last is not None:
                 if last != last_seen:
-                    ended = await patiently(lambda: store.read(views.turn, turn))
+                    ended = await with_retries(lambda: store.read(views.turn, turn))
                     yield Event(turn, str(last), "turn.ended", msgspec.to_builtins(ended))
                 return
             if delta := projector.preview(services.previews.get(turn)):
@@ -175,7 +167,7 @@ async def follow(services: Services, turn: str, after: str | None, text_only: bo
             await moved.wait()
 
 
-async def _read_on(store: Store, turn: str, n: int, seq: int) -> tuple[list[Entry], int | None]:
+async def _read_from(store: Store, turn: str, n: int, seq: int) -> tuple[list[Entry], int | None]:
     """The entries from `seq` on, and the place of the ending if there is one. Damage loses only the entries."""
     try:
         entries = await store.read(journal.read, n, seq)

@@ -33,30 +33,28 @@ class Span(Struct, frozen=True):
 
 def spans(entries: Sequence[Entry]) -> list[Span]:
     """In the order of their starts."""
-    reading, zero = _Reading(), entries[0].at
-    found = [span for entry in entries if not isinstance(entry, _UNREMARKABLE) for span in reading.read(entry)]
-    found += [replace(span, verdict="open") for span in reading.begun.values()]
-    return [
-        replace(span, start=span.start - zero, end=span.end - zero) for span in sorted(found, key=lambda s: s.start)
-    ]
+    builder, zero = _SpanBuilder(), entries[0].at
+    found = [span for entry in entries if not isinstance(entry, _UNREMARKABLE) for span in builder.read(entry)]
+    found += [replace(span, verdict="open") for span in builder.begun.values()]
+    found.sort(key=lambda span: span.start)
+    return [replace(span, start=span.start - zero, end=span.end - zero) for span in found]
 
 
-class _Reading:
+class _SpanBuilder:
     def __init__(self) -> None:
         self.begun: dict[str, Span] = {}
         self._calls: dict[str, Span] = {}
         self._last_at = 0.0
 
     def read(self, entry: Entry) -> Iterator[Span]:
-        if isinstance(entry, facts.Released | facts.Ended) or (
-            isinstance(entry, facts.Resumed) and entry.is_new_attempt
-        ):
-            end = self._last_at if isinstance(entry, facts.Resumed) else entry.at  # nobody saw when a crash came
+        is_new_attempt = isinstance(entry, facts.Resumed) and entry.is_new_attempt
+        if is_new_attempt or isinstance(entry, facts.Released | facts.Ended):
+            end = self._last_at if is_new_attempt else entry.at  # The time of a crash is not recorded.
             yield from (replace(span, end=end, verdict="cut off") for span in self.begun.values())
             self.begun.clear()
         self._last_at = entry.at
         if not self._begin(entry):
-            yield self._finish(entry) or Span(entry.at, entry.at, str(entry.__struct_config__.tag), *_gist(entry))
+            yield self._finish(entry) or Span(entry.at, entry.at, str(entry.__struct_config__.tag), *_summary(entry))
 
     def _begin(self, entry: Entry) -> bool:
         match entry:
@@ -67,9 +65,9 @@ class _Reading:
                 span = replace(self._calls[entry.call], start=entry.at, end=entry.at)
                 if isinstance(entry, facts.Asked):
                     span = replace(span, kind=entry.pending.kind)
-                self.begun[entry.call] = (
-                    replace(span, kind="delegate", child=entry.turn) if isinstance(entry, facts.Delegated) else span
-                )
+                elif isinstance(entry, facts.Delegated):
+                    span = replace(span, kind="delegate", child=entry.turn)
+                self.begun[entry.call] = span
             case _:
                 return False
         return True
@@ -88,10 +86,8 @@ class _Reading:
             case facts.RemoteEnded(remote_result=remote_result):
                 return self._ended(_MODEL, entry.at, remote_result.outcome)
             case facts.Decided():
-                is_refused = entry.verdict in ("denied", "expired")
-                return self._ended(
-                    entry.call, entry.at, _decision(entry), entry.answer, "failed" if is_refused else "ok"
-                )
+                verdict: Verdict = "failed" if entry.verdict in ("denied", "expired") else "ok"
+                return self._ended(entry.call, entry.at, _decision(entry), entry.answer, verdict)
             case facts.ToolFinished():
                 is_ok = entry.outcome is facts.Outcome.OK
                 result = ("" if is_ok else f"{entry.outcome}: ") + phrases.result(entry.text)
@@ -110,7 +106,7 @@ def _decision(entry: facts.Decided) -> str:
     return "approved for always" if entry.always else entry.verdict
 
 
-def _gist(entry: Entry) -> tuple[str, str, Verdict]:
+def _summary(entry: Entry) -> tuple[str, str, Verdict]:
     match entry:
         case facts.Accepted() | facts.Steered():
             return entry.message.text[:1000], "", "ok"

@@ -1,5 +1,6 @@
 """A session as people read it: what was said and run, and how each turn ended."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
@@ -63,16 +64,10 @@ async def page_of_transcript(db: Db, session: str, limit: int, after: Transcript
 
 def _messages(record: TurnRecord) -> Iterator[ShownMessage]:  # noqa: C901 - one flat case for each kind of entry
     turn = record.turn
+    in_turn = functools.partial(ShownMessage, turn=turn.id, status=turn.status, reason=turn.reason)
 
     def message(at: float, **fields: Any) -> ShownMessage:
-        return ShownMessage(
-            created_at=instant(at),
-            turn=turn.id,
-            status=turn.status,
-            reason=turn.reason,
-            history=record.history,
-            **fields,
-        )
+        return in_turn(created_at=instant(at), history=record.history, **fields)
 
     for entry in record.entries:
         match entry:
@@ -83,13 +78,11 @@ def _messages(record: TurnRecord) -> Iterator[ShownMessage]:  # noqa: C901 - one
                 yield message(entry.at, role="assistant", content=reply.message.text, calls=calls)
             case facts.ToolFinished():
                 yield message(entry.at, role="tool", content=entry.text, call=entry.call, outcome=entry.outcome)
-            case facts.Ended():
-                if entry.answer:
-                    yield message(entry.at, role="assistant", content=entry.answer.text, kind=entry.answer.kind)
-                if entry.notice:
-                    yield message(
-                        entry.at, role="notice", content=entry.notice, error=entry.error and entry.error.message
-                    )
+            case facts.Ended(answer=answer, notice=notice, error=error):
+                if answer:
+                    yield message(entry.at, role="assistant", content=answer.text, kind=answer.kind)
+                if notice:
+                    yield message(entry.at, role="notice", content=notice, error=error and error.message)
             case facts.Requested() | facts.Replied() | facts.CallChecked() | facts.ToolStarted() | facts.Started():
                 pass
             case facts.Recalled() | facts.ContextInjected() | facts.Steered() | facts.Released() | facts.Resumed():

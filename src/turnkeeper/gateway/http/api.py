@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+import functools
 import hmac
 import ipaddress
 import logging
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from turnkeeper.config.settings.gateway import ServerSettings
 from turnkeeper.core.errors import ConfigError, TurnkeeperError
@@ -41,11 +43,11 @@ class Api:
         app = web.Application(client_max_size=MOST_BYTES)
         for endpoint in self.endpoints:
             path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", endpoint.route.path)  # a name may hold braces
-            handle = self._guarded(endpoint.respond, endpoint.route.public)
+            handle = functools.partial(self._handle, endpoint.respond, endpoint.route.public)
             app.router.add_route(endpoint.route.method, path, handle)
             if endpoint.route.public and endpoint.route.method == "GET":  # as uptime monitors ask
                 app.router.add_route("HEAD", path, handle)
-        app.router.add_route("*", "/{rest:.*}", self._guarded(self._unrouted, public=False))
+        app.router.add_route("*", "/{rest:.*}", functools.partial(self._handle, self._unrouted, False))
         # Cancelling a handler is how we learn that its caller has left.
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
         await self._runner.setup()
@@ -64,9 +66,8 @@ class Api:
 
     def has_key(self, request: web.Request) -> bool:
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
-        return (
-            hmac.compare_digest(key.strip().encode(errors="replace"), self.key.encode()) and scheme.lower() == "bearer"
-        )
+        matches = hmac.compare_digest(key.strip().encode(errors="replace"), self.key.encode())
+        return matches and scheme.lower() == "bearer"
 
     @contextlib.contextmanager
     def stream(self) -> Iterator[None]:
@@ -80,27 +81,22 @@ class Api:
         finally:
             self.streams -= 1
 
-    def _guarded(
-        self, respond: Callable[[web.Request], Awaitable[web.StreamResponse]], public: bool
-    ) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
-        async def handle(request: web.Request) -> web.StreamResponse:
-            try:
-                self._let_in(request, public)
-                await self.ready.wait()
-                return await respond(request)
-            except TurnkeeperError as error:
-                refusal = as_api_error(error)
-            except ConnectionError:  # the caller has left
-                return web.Response(status=499)
-            except Exception:
-                log.exception("%s %s met a bug", request.method, one_line(request.path))
-                refusal = ApiError(500, "internal_error", "Turnkeeper hit a bug of its own. The log has the details.")
-            problem = Problem(refusal.code, self._scanner.mask(one_line(str(refusal), 2000)))
-            return json_response(Error(problem), refusal.status, refusal.headers)
+    async def _handle(self, respond: Handler, public: bool, request: web.Request) -> web.StreamResponse:
+        try:
+            self._check_access(request, public)
+            await self.ready.wait()
+            return await respond(request)
+        except TurnkeeperError as error:
+            refusal = as_api_error(error)
+        except ConnectionError:  # The client has disconnected.
+            return web.Response(status=499)
+        except Exception:
+            log.exception("%s %s met a bug", request.method, one_line(request.path))
+            refusal = ApiError(500, "internal_error", "Turnkeeper hit a bug of its own. The log has the details.")
+        problem = Problem(refusal.code, self._scanner.mask(one_line(str(refusal), 2000)))
+        return json_response(Error(problem), refusal.status, refusal.headers)
 
-        return handle
-
-    def _let_in(self, request: web.Request, public: bool) -> None:
+    def _check_access(self, request: web.Request, public: bool) -> None:
         # A web page can point its own name at 127.0.0.1, but it cannot choose the Host that the browser sends.
         if self._checks_host:
             host = _host_name(request.headers.get("Host", "localhost"))
@@ -111,14 +107,10 @@ class Api:
             raise ApiError(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
 
     async def _unrouted(self, request: web.Request) -> web.StreamResponse:
-        path = request.rel_url.raw_path
-        methods = [
-            e.route.method for e in self.endpoints if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", e.route.path), path)
-        ]
-        if methods:
-            raise ApiError(
-                405, "method_not_allowed", f"This route takes {', '.join(methods)}.", {"Allow": ", ".join(methods)}
-            )
+        path, routes = request.rel_url.raw_path, (endpoint.route for endpoint in self.endpoints)
+        matching = [route for route in routes if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", route.path), path)]
+        if methods := ", ".join(route.method for route in matching):
+            raise ApiError(405, "method_not_allowed", f"This route takes {methods}.", {"Allow": methods})
         raise ApiError(404, "not_found", "There is no such route. /openapi.json lists them.")
 
 

@@ -18,8 +18,6 @@ from turnkeeper.store.filters import TurnFilter
 
 T = TypeVar("T")
 MOST_BYTES = 10_000_000
-
-
 Whole = Annotated[int, Meta(ge=1, le=10**9)]
 KEY_HEADER = {"Idempotency-Key": "The request takes effect once, however often it is sent with this key"}
 KEY_STATUSES = {200: "What this key has made already", 409: "The key came with another body"}
@@ -63,9 +61,8 @@ async def read_body(request: web.Request, shape: type[T]) -> T:
             raise web.HTTPRequestEntityTooLarge(MOST_BYTES, 0)
         data = await request.read()
     except web.HTTPRequestEntityTooLarge:
-        raise ApiError(
-            413, "too_large", "The body is over 10 MB. Put large content in a file in the workspace."
-        ) from None
+        message = "The body is over 10 MB. Put large content in a file in the workspace."
+        raise ApiError(413, "too_large", message) from None
     except web.RequestPayloadError:
         raise InvalidInputError("The body broke off, or is not in the encoding that its headers name.") from None
     try:
@@ -73,9 +70,9 @@ async def read_body(request: web.Request, shape: type[T]) -> T:
     except RecursionError:
         raise InvalidInputError("The body is nested too deeply.") from None
     except msgspec.ValidationError as error:
-        raise InvalidInputError(f"Invalid body: {_said(error)}.{_options(error, shape)}") from None
+        raise InvalidInputError(f"Invalid body: {_describe(error)}.{_options(error, shape)}") from None
     except ValueError as error:
-        raise InvalidInputError(f"The body is not JSON in UTF-8: {_said(error)}.") from None
+        raise InvalidInputError(f"The body is not JSON in UTF-8: {_describe(error)}.") from None
 
 
 def _decoded(data: bytes, shape: type[T]) -> T:
@@ -92,7 +89,7 @@ def read_query(request: web.Request, shape: type[T]) -> T:
     try:
         return msgspec.convert({clean(name): clean(text) for name, text in request.query.items()}, shape, strict=False)
     except msgspec.ValidationError as error:
-        raise InvalidInputError(f"Invalid query: {_said(error)}.{_options(error, shape)}") from None
+        raise InvalidInputError(f"Invalid query: {_describe(error)}.{_options(error, shape)}") from None
 
 
 def _options(error: msgspec.ValidationError, shape: type) -> str:
@@ -103,7 +100,7 @@ def _options(error: msgspec.ValidationError, shape: type) -> str:
     return f" Use one of {', '.join(values)}."
 
 
-def _said(error: Any) -> str:
+def _describe(error: Exception) -> str:
     return one_line(str(error).replace("`$.", "`"), 300)
 
 

@@ -2,18 +2,28 @@
 
 import inspect
 import typing
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from aiohttp import web
-from msgspec import Struct, field
+from msgspec import Struct
 
 from turnkeeper.core.text import clean
 from turnkeeper.gateway.http.errors import json_response
 from turnkeeper.gateway.http.inputs import read_body, read_query
 
+if TYPE_CHECKING:
+    from turnkeeper.gateway.gateway import Gateway
+
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
+
+
+class Routes:
+    """A base for classes whose `@route` methods use the gateway or its service."""
+
+    def __init__(self, gateway: "Gateway") -> None:
+        self.gateway, self.service = gateway, gateway.service
 
 
 class Sent(Struct, Generic[T], frozen=True):
@@ -26,8 +36,8 @@ class Sent(Struct, Generic[T], frozen=True):
 class Route(Struct, frozen=True):
     method: str
     path: str
-    statuses: Mapping[int, str] = field(default_factory=dict)  # beyond the errors that any route has; the usual first
-    headers: Mapping[str, str] = field(default_factory=dict)  # that it reads, with what each means
+    statuses: Mapping[int, str]  # the usual status first, without the errors that every route has
+    headers: Mapping[str, str] = {}  # the request headers that the route reads, with their descriptions
     media: str = "application/json"
     public: bool = False  # it needs no key
     listed: bool = True  # in the OpenAPI document
@@ -71,7 +81,6 @@ class Endpoint:
                 return json_response(result, self._status)
 
 
-def endpoints_of(routes: object) -> Iterator[Endpoint]:
-    for name, member in vars(type(routes)).items():
-        if inspect.isfunction(member) and "route" in vars(member):
-            yield Endpoint(getattr(routes, name))
+def endpoints_of(routes: object) -> list[Endpoint]:
+    methods = {name: member for name, member in vars(type(routes)).items() if inspect.isfunction(member)}
+    return [Endpoint(getattr(routes, name)) for name, method in methods.items() if "route" in vars(method)]

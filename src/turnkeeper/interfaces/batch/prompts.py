@@ -43,7 +43,7 @@ class PromptFile:
             lines = itertools.chain(head, rest)
             yield from self._json_lines(lines) if is_json else self._rows(head, lines)
 
-    def _wrong(self, line: int, problem: str) -> InvalidInputError:
+    def _error_at(self, line: int, problem: str) -> InvalidInputError:
         return InvalidInputError(f"{self._path}, line {line}: {problem}")
 
     def _json_lines(self, lines: Iterable[str]) -> Iterator[Prompt]:
@@ -55,10 +55,10 @@ class PromptFile:
             except (ValueError, RecursionError):
                 record = None
             if not isinstance(record, dict):
-                raise self._wrong(number, 'it is not a JSON object. Write one a line, as in {"prompt": "Hello."}.')
+                raise self._error_at(number, 'it is not a JSON object. Write one a line, as in {"prompt": "Hello."}.')
             text = next((value for key, value in record.items() if _is_prompt(key)), None)
             if not isinstance(text, str) or not text.strip():
-                raise self._wrong(number, 'it has no "prompt" with text.')
+                raise self._error_at(number, 'it has no "prompt" with text.')
             yield Prompt(number, clean(text))
 
     def _rows(self, head: list[str], lines: Iterator[str]) -> Iterator[Prompt]:
@@ -77,17 +77,16 @@ class PromptFile:
             try:
                 cells = next(rows, None)
             except csv.Error:
-                raise self._wrong(line, _BAD_QUOTES) from None
+                raise self._error_at(line, _BAD_QUOTES) from None
             if cells is None:
                 return
             if not "".join(cells).strip():
                 continue
             if "".join(cells[len(names) :]).strip():
-                raise self._wrong(
-                    line, f"it has more cells than the header. Put quotes around text that holds {delimiter!r}."
-                )
+                advice = f"Put quotes around text that holds {delimiter!r}."
+                raise self._error_at(line, f"it has more cells than the header. {advice}")
             if not (text := "".join(cells[column : column + 1]).strip()):
-                raise self._wrong(line, "its prompt is empty.")
+                raise self._error_at(line, "its prompt is empty.")
             yield Prompt(line, clean(text))
 
     def _one_column(self, lines: Iterator[tuple[int, str]]) -> Iterator[Prompt]:
@@ -99,7 +98,7 @@ class PromptFile:
                 is_open = more[1].count('"') % 2 == 0
             quoted = _QUOTED.fullmatch("".join(pieces))
             if not quoted and (is_open or len(pieces) > 1):
-                raise self._wrong(number, _BAD_QUOTES)
+                raise self._error_at(number, _BAD_QUOTES)
             text = (quoted[1].replace('""', '"') if quoted else line).strip()
             if text.strip(", "):
                 yield Prompt(number, clean(text))
@@ -111,11 +110,10 @@ class PromptFile:
             if found := [(delimiter, names) for delimiter, names in splits if any(map(_is_prompt, names))]:
                 delimiter, names = max(found, key=lambda split: len(split[1]))
                 if sum(map(_is_prompt, names)) > 1:
-                    raise self._wrong(number, "two columns are named prompt. Rename one.")
+                    raise self._error_at(number, "two columns are named prompt. Rename one.")
                 return number, delimiter, names
-        raise InvalidInputError(
-            f'{self._path} has no column named prompt. Add that header, or write {{"prompt": …}} lines.'
-        )
+        advice = 'Add that header, or write {"prompt": …} lines.'
+        raise InvalidInputError(f"{self._path} has no column named prompt. {advice}")
 
 
 def _is_prompt(name: str) -> bool:

@@ -1,6 +1,5 @@
 """The `turnkeeper` command."""
 
-import asyncio
 import functools
 import gc
 import importlib
@@ -81,6 +80,8 @@ def _blocking(command: Callable[..., Any]) -> Callable[..., Any]:
     """Typer calls only plain functions, so a command that is a coroutine function gets an event loop here."""
     if not inspect.iscoroutinefunction(command):
         return command
+    import asyncio
+
     return functools.wraps(command)(lambda **arguments: asyncio.run(command(**arguments)))
 
 

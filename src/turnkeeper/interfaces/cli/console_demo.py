@@ -35,12 +35,10 @@ async def show_the_console() -> None:
     await web.TCPSite(receiver, "127.0.0.1", 0).start()
     with tempfile.TemporaryDirectory(prefix="turnkeeper-demo-") as folder, Signals() as signals:
         model, clock = showcase.Director(), showcase.SetBackClock()
-        gateway = new_gateway(
-            new_engine(_home(Path(folder), receiver.addresses[0][1]), model=model, clock=clock, is_gateway=True)
-        )
-        async with gateway:
+        home = _home(Path(folder), receiver.addresses[0][1])
+        async with new_gateway(new_engine(home, model=model, clock=clock, is_gateway=True)) as gateway:
             await showcase.fill(gateway.service, clock, model)
-            with published(gateway.engine.home, gateway.local_url):
+            with published(home, gateway.local_url):
                 await _invite(gateway)
                 output.say("Ctrl-C ends the demo, and removes its home.")
                 await signals.during(asyncio.Future())
@@ -59,9 +57,8 @@ async def _invite(gateway: Gateway) -> None:
 
 def _home(folder: Path, webhook_port: int) -> Home:
     server = f'[server]\nport = 0\ndrain_seconds = 0\napi_key = "demo-{secrets.token_hex(12)}"\n'
-    (folder / "config.toml").write_text(
-        f'{server}[board]\ntriage = true\n[webhooks.ops]\nurl = "http://127.0.0.1:{webhook_port}"\n'
-    )
+    webhook = f'[webhooks.ops]\nurl = "http://127.0.0.1:{webhook_port}"\n'
+    (folder / "config.toml").write_text(f"{server}[board]\ntriage = true\n{webhook}")
     (folder / "workspace").mkdir()
     for name, text in showcase.FILES.items():
         (folder / "workspace" / name).write_text(text)

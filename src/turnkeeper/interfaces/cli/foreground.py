@@ -75,7 +75,10 @@ async def as_left(turn: Turn) -> Turn:
         return await records.turn(turn.id)
 
 
-def report(turn: Turn) -> None:
+def report(turn: Turn, as_json: bool = False) -> None:
+    if as_json:
+        output.say_json(turn)
+        return
     if turn.answer:
         output.say(turn.answer.text.removesuffix("\n"))
     if notice := wording.notice(turn):

@@ -10,10 +10,9 @@ from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.turns import instant
 from turnkeeper.gateway import tickets
 from turnkeeper.gateway.address import sign_in_link
-from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http.errors import ApiError, json_response
 from turnkeeper.gateway.http.inputs import Input
-from turnkeeper.gateway.http.routes import route
+from turnkeeper.gateway.http.routes import Routes, route
 from turnkeeper.system.threads import in_thread
 
 _STATIC = Path(__file__).parent / "static"
@@ -42,17 +41,14 @@ class Ticket(Struct, frozen=True):
     expires_at: str
 
 
-class ConsoleRoutes:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
-
+class ConsoleRoutes(Routes):
     async def link(self) -> str:
-        return sign_in_link(self._gateway.local_url, (await self.create_ticket()).ticket)
+        return sign_in_link(self.gateway.local_url, (await self.create_ticket()).ticket)
 
     @route("POST", "/v1/console/tickets", {201: "The ticket"})
     async def create_ticket(self) -> Ticket:
         """Make a ticket that signs one browser in to the console, at `/#ticket=TICKET` on any node."""
-        ticket, expires_at = await tickets.issue(self._gateway)
+        ticket, expires_at = await tickets.issue(self.gateway)
         return Ticket(ticket, instant(expires_at))
 
     @route("GET", "/", public=True, listed=False)
@@ -61,18 +57,16 @@ class ConsoleRoutes:
 
     @route("GET", "/console/{name}", public=True, listed=False)
     async def file(self, name: str) -> web.Response:
-        for path in (path for path in _STATIC.iterdir() if path.name == name):
-            return web.Response(
-                body=path.read_bytes(), content_type=_TYPES[path.suffix], charset="utf-8", headers=_HEADERS
-            )
-        raise NotFoundError("The console has no such file.")
+        if (path := next((path for path in _STATIC.iterdir() if path.name == name), None)) is None:
+            raise NotFoundError("The console has no such file.")
+        return web.Response(body=path.read_bytes(), content_type=_TYPES[path.suffix], charset="utf-8", headers=_HEADERS)
 
     @route("POST", "/console/key", public=True, listed=False)
     async def redeem_ticket(self, request: web.Request) -> web.Response:
-        if not await tickets.redeem(self._gateway, request.headers.get("Authorization", "").removeprefix("Bearer ")):
+        if not await tickets.redeem(self.gateway, request.headers.get("Authorization", "").removeprefix("Bearer ")):
             message = "That link has been used, or is too old. Run `turnkeeper console` for a new one."
             raise ApiError(401, "unauthorized", message)
-        return json_response({"key": self._gateway.api.key}, headers={"Cache-Control": "no-store"})
+        return json_response({"key": self.gateway.api.key}, headers={"Cache-Control": "no-store"})
 
     @route("POST", "/v1/markdown")
     async def parse_markdown(self, body: Texts) -> Trees:

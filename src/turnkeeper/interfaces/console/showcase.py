@@ -44,9 +44,8 @@ _SCRIPTS: dict[str, list[Line]] = {
         "I got as far as the login.",
     ],
 }
-_OTHERWISE = "This model is a script, so it knows only these:\n\n" + "\n".join(
-    f"- {one}" for one in list(_SCRIPTS)[:-1]
-)
+_MENU = "\n".join(f"- {one}" for one in list(_SCRIPTS)[:-1])
+_OTHERWISE = f"This model is a script, so it knows only these:\n\n{_MENU}"
 
 
 class Director(ScriptedModel):
@@ -59,11 +58,10 @@ class Director(ScriptedModel):
         self._is_busy = False
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError:
-        asked = max(
-            n for n, one in enumerate(request.messages) if isinstance(one, User) and not one.text.startswith("[")
-        )
-        lines = next((lines for cue, lines in _SCRIPTS.items() if cue in request.messages[asked].text), [_OTHERWISE])
-        step = sum(isinstance(one, Assistant) for one in request.messages[asked:])
+        messages = request.messages
+        asked = max(n for n, one in enumerate(messages) if isinstance(one, User) and not one.text.startswith("["))
+        lines = next((lines for cue, lines in _SCRIPTS.items() if cue in messages[asked].text), [_OTHERWISE])
+        step = sum(isinstance(one, Assistant) for one in messages[asked:])
         self._is_busy = lines[-1] is _FIX and step == 1 and not self._is_busy
         line = fail("rate_limit", "HTTP 429: slow down") if self._is_busy else lines[min(step, len(lines) - 1)]
         await asyncio.sleep(self._chance.uniform(0.02, 0.15))

@@ -20,10 +20,9 @@ from turnkeeper.views.events import Event, EventProjector
 log = logging.getLogger(__name__)
 Listener = Callable[[Event], Any]
 
-EVENTS = (
-    *("turn.started", "turn.waiting", "turn.resumed", "turn.ended", "tool.started", "tool.finished"),
-    *("model.failed", "history.compacted", "agent:start", "agent:step", "agent:end", "turn_failed"),
-)
+_TURN_EVENTS = ("turn.started", "turn.waiting", "turn.resumed", "turn.ended")
+_STEP_EVENTS = ("tool.started", "tool.finished", "model.failed", "history.compacted")
+EVENTS = (*_TURN_EVENTS, *_STEP_EVENTS, "agent:start", "agent:step", "agent:end", "turn_failed")
 
 
 class Listeners:
@@ -62,9 +61,8 @@ class _Subscription(msgspec.Struct, frozen=True):
 
     def as_observer(self, engine: Engine) -> Observer:
         callee, timeout = Callee(threads=CALLS_AT_ONCE), PLUGINS.of(engine.home.settings).timeout_seconds
-        return Observer(
-            name=self.name, timeout=timeout, reader=lambda: _TurnReader(self, callee, engine), group="listeners"
-        )
+        reader = functools.partial(_TurnReader, self, callee, engine)
+        return Observer(name=self.name, timeout=timeout, reader=reader, group="listeners")
 
 
 class _TurnReader:
@@ -75,14 +73,14 @@ class _TurnReader:
 
     def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[ObserverCall]:
         projector = self._projector = self._projector or EventProjector(turn.id)
-        events = projector.tell(entry)
+        events = projector.read(entry)
         if isinstance(entry, Ended):
             events = [Event(turn.id, str(seq), "turn.ended", msgspec.to_builtins(turn))]
-        events += [Event(turn.id, str(seq), *said) for said in self._hook_projector.read(seq, entry, turn)]
+        events += [Event(turn.id, str(seq), *hook) for hook in self._hook_projector.read(seq, entry, turn)]
         wanted = self._subscription.events
-        return [functools.partial(self._tell, event) for event in events for name in wanted if name == event.name]
+        return [functools.partial(self._notify, event) for event in events for name in wanted if name == event.name]
 
-    async def _tell(self, event: Event) -> None:
+    async def _notify(self, event: Event) -> None:
         listener = self._subscription.listener
         try:
             await self._callee.call(lambda: listener(event), inspect.iscoroutinefunction(listener))

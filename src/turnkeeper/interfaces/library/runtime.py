@@ -135,9 +135,8 @@ class Runtime:
         _check(approve=(approve, bool | None), answer=(answer, str | None), always=(always, bool))
         pending = pending or (turn.pending.id if isinstance(turn, Turn) and turn.pending else None)
         if pending is None:
-            raise ConflictError(
-                "Nothing to decide: pass the waiting Turn, or a turn's id and its pending request's id."
-            )
+            advice = "pass the waiting Turn, or a turn's id and its pending request's id."
+            raise ConflictError(f"Nothing to decide: {advice}")
         await self._service.decide(_id(turn), pending, Decision(approve, answer, always))
 
     async def approvals(self) -> list[Approval]:

@@ -1,8 +1,7 @@
 """`/v1/chat/completions` and `/v1/models`."""
 
 import time
-from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated
 
 from aiohttp import web
 from msgspec import Meta, Struct
@@ -13,9 +12,7 @@ from turnkeeper.gateway.http.routes import route
 from turnkeeper.gateway.http.streams import frame
 from turnkeeper.interfaces.openai.conversation import Item
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL
-from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Responder
-
-Json = dict[str, Any]
+from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Json, Responder
 
 
 class ChatRequest(Struct, frozen=True):
@@ -26,22 +23,20 @@ class ChatRequest(Struct, frozen=True):
     stream: bool | None = False
 
 
-class ChatRoutes:
-    def __init__(self, responder: Responder, profiles: Iterable[str]) -> None:
-        self._responder, self._models = responder, list(dict.fromkeys([DEFAULT_MODEL, *profiles]))
-
+class ChatRoutes(Responder):
     @route("POST", "/v1/chat/completions", STATUSES, headers=HEADERS, media="text/event-stream")
     async def complete_chat(self, request: web.Request, body: ChatRequest) -> Json | web.StreamResponse:
         """Run a turn, in the form of OpenAI's chat completions."""
-        if (refusal := self._responder.refusal_of(body.model)) is not None:
+        if (refusal := self.refusal_of(body.model)) is not None:
             return refusal
-        submission = self._responder.submission(request, body.model, body.messages)
-        return await self._responder.respond(request, submission, _Chat(body.model), bool(body.stream))
+        submission = self.submission(request, body.model, body.messages)
+        return await self.respond(request, submission, _Chat(body.model), bool(body.stream))
 
     @route("GET", "/v1/models")
     async def list_models(self) -> Json:
         """The default agent and the profiles, as OpenAI lists models."""
-        models = [{"id": name, "object": "model", "created": 0, "owned_by": "turnkeeper"} for name in self._models]
+        names = dict.fromkeys([DEFAULT_MODEL, *self.service.engine.home.settings.agents])
+        models = [{"id": name, "object": "model", "created": 0, "owned_by": "turnkeeper"} for name in names]
         return {"object": "list", "data": models}
 
 

@@ -28,34 +28,28 @@ class Item(Struct, frozen=True):
     content: str | list[Part] | None = None
 
 
-class Conversation(Struct, frozen=True):
-    instructions: str
-    earlier: tuple[Message, ...]
-    message: User
-
-
-def conversation(items: Sequence[Item], instructions: str | None = None) -> Conversation:
-    """Roles are made to alternate, as a strict provider wants."""
-    told = [instructions or ""]
+def conversation(items: Sequence[Item], instructions: str | None) -> tuple[str, tuple[Message, ...], User]:
+    """Return the instructions, the history and the new message. Roles are made to alternate, for strict providers."""
+    system_texts = [instructions or ""]
     messages: list[Message] = []
     for item in filter(lambda item: item.role is not None, items):
-        said = _said(item)
+        content = _content(item)
         if item.role in ("system", "developer"):
-            told.append(said.text)
+            system_texts.append(content.text)
         elif item.role not in ("user", "assistant", "tool", "function"):
             raise InvalidInputError(f'"{one_line(item.role or "", 40)}" is no role. Use system, user or assistant.')
-        elif said.text.strip() or (said.images and item.role == "user"):
-            _add(messages, Assistant(said.text) if item.role == "assistant" else said)
+        elif content.text.strip() or (content.images and item.role == "user"):
+            _add(messages, Assistant(content.text) if item.role == "assistant" else content)
     last = next((item for item in reversed(items) if item.role not in ("system", "developer")), None)
-    if last is None or last.role != "user" or not (_said(last).text.strip() or _said(last).images):
+    if last is None or last.role != "user" or not (_content(last).text.strip() or _content(last).images):
         raise InvalidInputError("The last message must be the user's, and not empty. The agent runs its own tools.")
     *earlier, message = messages
     assert isinstance(message, User)
-    return Conversation("\n\n".join(filter(None, told)), tuple(earlier), message)
+    return "\n\n".join(filter(None, system_texts)), tuple(earlier), message
 
 
 def latest(items: Sequence[Item]) -> User:
-    return _said(next(item for item in reversed(items) if item.role == "user"))
+    return _content(next(item for item in reversed(items) if item.role == "user"))
 
 
 def _add(messages: list[Message], message: User | Assistant) -> None:
@@ -68,7 +62,7 @@ def _add(messages: list[Message], message: User | Assistant) -> None:
         messages += [_OPENING, message] if last is None and isinstance(message, Assistant) else [message]
 
 
-def _said(item: Item) -> User:
+def _content(item: Item) -> User:
     if not isinstance(item.content, list):
         return User(item.content or "")
     texts, images = [], []
@@ -81,7 +75,6 @@ def _said(item: Item) -> User:
                 raise InvalidInputError("An image needs an image_url that is an http(s) URL or a data:image/ URL.")
             images.append(url)
         else:
-            raise InvalidInputError(
-                f'Content of the type "{one_line(part.type, 40)}" is not taken. Send text or images.'
-            )
+            kind = one_line(part.type, 40)
+            raise InvalidInputError(f'Content of the type "{kind}" is not taken. Send text or images.')
     return User("\n".join(texts), tuple(images))

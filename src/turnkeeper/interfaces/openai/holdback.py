@@ -38,16 +38,15 @@ class Holdback:
         """What has to follow, for the stream to hold all of the answer, once, and to end on the notice."""
         unsent, last = self._without_asides(answer)
         if not self._sent:
-            return self._append([*unsent, last, notice])
+            text = _GAP.join(filter(None, [*unsent, last, notice]))
+            return text and self._gap + text
         if self._has_sent(last, notice):  # A remote agent streams its asides, its answer and its notice as one reply.
             return "".join(_GAP + part for part in (*unsent, notice) if part not in self._sent)
         return self._send(last) + "".join(_GAP + part for part in (*unsent, notice) if part)
 
     def _release(self) -> str:
-        may_be_rejected = not self._sent and (
-            may_become_acknowledgement(self._text) or may_become_printed_call(self._text)
-        )
-        return "" if self._is_gated or may_be_rejected or self._sent.startswith(self._text) else self._send(self._text)
+        is_suspect = not self._sent and (may_become_acknowledgement(self._text) or may_become_printed_call(self._text))
+        return "" if self._is_gated or is_suspect or self._sent.startswith(self._text) else self._send(self._text)
 
     def _close_aside(self) -> str:
         """Text beside a call may become part of the answer, so unless it is mere narration it goes out in its place."""
@@ -83,10 +82,6 @@ class Holdback:
                 return False
             sent = sent[: sent.rindex(paragraph)]
         return True
-
-    def _append(self, parts: list[str]) -> str:
-        text = _GAP.join(filter(None, parts))
-        return text and self._gap + text
 
     def _send(self, text: str) -> str:
         fresh = self._gap + text[len(self._sent) :] if text.startswith(self._sent) else _AGAIN + text

@@ -16,9 +16,9 @@ from turnkeeper.core.errors import ClosedError, StoreError, TurnkeeperError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.delivery.transport import for_people
-from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http.errors import as_api_error, json_response
 from turnkeeper.gateway.http.inputs import KEY_HEADER, idempotency_key
+from turnkeeper.gateway.http.routes import Routes
 from turnkeeper.gateway.http.streams import STREAM_HEADERS, event_stream, frame
 from turnkeeper.interfaces.openai.conversation import Item, conversation, latest
 from turnkeeper.interfaces.openai.holdback import Holdback
@@ -26,6 +26,7 @@ from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL, profile_meant
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.store.submission import Admitted, Submission
 
+Json = dict[str, Any]
 MODEL = "A profile. A near miss of one is refused, and any other name is the default agent"
 HEADERS = KEY_HEADER | {
     "X-Session-Id": "Continue this session with the last user message",
@@ -41,15 +42,19 @@ STATUSES = {
 
 # A turn that ends this soon is sent in one piece, and a failure is then a plain HTTP error.
 _QUICK_SECONDS = 0.2
-_UPSTREAM = (
-    *(Reason.PROVIDER_AUTH, Reason.PROVIDER_QUOTA, Reason.PROVIDER_REJECTED, Reason.PROVIDER_UNAVAILABLE),
-    *(Reason.PROTOCOL_ERROR, Reason.STREAM_CUT, Reason.EMPTY_RESPONSE),
-)
-_STATUSES = dict.fromkeys(_UPSTREAM, 502) | {
+_STATUSES = {
+    Reason.PROVIDER_AUTH: 502,
+    Reason.PROVIDER_QUOTA: 502,
+    Reason.PROVIDER_REJECTED: 502,
+    Reason.PROVIDER_UNAVAILABLE: 502,
+    Reason.PROTOCOL_ERROR: 502,
+    Reason.STREAM_CUT: 502,
+    Reason.EMPTY_RESPONSE: 502,
     Reason.REFUSED: 409,
     Reason.CONTEXT_OVERFLOW: 400,
     Reason.MODEL_REFUSED: 400,
 }
+_hanging_up: set[asyncio.Task[None]] = set()  # The event loop keeps only weak references to its tasks.
 
 
 class Dialect(Protocol):
@@ -72,38 +77,35 @@ class _Try(Struct, frozen=True):
     has_key: bool
 
 
-class Responder:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._engine, self._service = gateway, gateway.engine, gateway.service
-        self._hanging_up: set[asyncio.Task[None]] = set()
+class Responder(Routes):
+    """The base of the chat completions and Responses routes, which differ only in their `Dialect`."""
 
     def refusal_of(self, model: str) -> web.Response | None:
         """For a mistyped profile, the error that OpenAI gives for a model that it does not have."""
-        profiles = self._engine.home.settings.agents
+        profiles = self.service.engine.home.settings.agents
         if not profiles or model in profiles or (meant := profile_meant(model, profiles)) is None:
             return None
-        given = one_line(self._engine.vault.scanner.mask(model), 80)
+        given = one_line(self.service.engine.vault.scanner.mask(model), 80)
         message = f'There is no model "{given}". Did you mean "{meant}"? The default agent is "{DEFAULT_MODEL}".'
         error = {"message": message, "type": "invalid_request_error", "param": "model", "code": "model_not_found"}
         return json_response({"error": error}, 404)
 
     def submission(
-        self, request: web.Request, model: str, items: Sequence[Item], told: str | None = None, session: str = ""
+        self, request: web.Request, model: str, items: Sequence[Item], system: str | None = None, session: str = ""
     ) -> Submission:
         """With a `session` from the body, all of `items` are new. With one from a header, only the last is."""
-        said = conversation(items, told)
-        message, earlier = said.message, said.earlier
+        instructions, earlier, message = conversation(items, system)
         if named := request.headers.get("X-Session-Id") or request.headers.get("X-Hermes-Session-Id"):
             message, earlier, session = latest(items), (), named
-        profile = model if model in self._engine.home.settings.agents else None
+        profile = model if model in self.service.engine.home.settings.agents else None
         zone = clean(request.headers.get("X-Time-Zone", "")).strip()
         return Submission(
             text=message.text,
             images=message.images,
             session=session or None,
             earlier=earlier,
-            options=TurnOptions(agent=profile, instructions=said.instructions or None),
-            zone=zones.as_of(zones.zone(zone).key, self._engine.clock.now()) if zone else None,
+            options=TurnOptions(agent=profile, instructions=instructions or None),
+            zone=zones.as_of(zones.zone(zone).key, self.service.engine.clock.now()) if zone else None,
             key=idempotency_key(request),
             is_retry=request.headers.get("x-stainless-retry-count", "0").strip() not in ("0", ""),
         )
@@ -111,8 +113,8 @@ class Responder:
     async def respond(
         self, request: web.Request, submission: Submission, dialect: Dialect, stream: bool
     ) -> web.StreamResponse:
-        with self._gateway.api.stream():
-            admitting = asyncio.ensure_future(self._service.submit(submission))
+        with self.gateway.api.stream():
+            admitting = asyncio.ensure_future(self.service.submit(submission))
             try:
                 admitted = await asyncio.shield(admitting)
                 this_try = _Try(admitted.turn, is_first=admitted.is_new, has_key=submission.key is not None)
@@ -120,55 +122,55 @@ class Responder:
             except (asyncio.CancelledError, ConnectionError):
                 if submission.key is None:
                     task = asyncio.create_task(self._hang_up(admitting, stops=not self._is_leaving()))
-                    self._hanging_up.add(task)
-                    task.add_done_callback(self._hanging_up.discard)
+                    _hanging_up.add(task)
+                    task.add_done_callback(_hanging_up.discard)
                 raise
 
     async def _hang_up(self, admitting: "asyncio.Future[Admitted]", *, stops: bool) -> None:
         with contextlib.suppress(TurnkeeperError):  # it was not accepted, or the gateway has gone
             turn = (await admitting).turn
-            await retry_on_outage(lambda: self._service.hang_up(turn), self._is_leaving)
+            await retry_on_outage(lambda: self.service.hang_up(turn), self._is_leaving)
             if stops:
-                await retry_on_outage(lambda: self._service.stop(turn, Reason.CLIENT_DISCONNECTED), self._is_leaving)
+                await retry_on_outage(lambda: self.service.stop(turn, Reason.CLIENT_DISCONNECTED), self._is_leaving)
 
     def _is_leaving(self) -> bool:
-        return self._gateway.leaving is not None
+        return self.gateway.leaving is not None
 
     async def _add_receipt(self, this_try: _Try) -> None:
         """It commits before the ending is sent, so that no crash lets a later request get that ending too."""
         if not this_try.has_key:
-            add = functools.partial(self._service.add_receipt, this_try.turn, is_first_try=this_try.is_first)
+            add = functools.partial(self.service.add_receipt, this_try.turn, is_first_try=this_try.is_first)
             await retry_on_outage(add, self._is_leaving)
 
     async def _answer(self, request: web.Request, this_try: _Try, dialect: Dialect, stream: bool) -> web.StreamResponse:
         turn, seconds = this_try.turn, _QUICK_SECONDS if stream else None
         headers = {"X-Turn-Id": turn}
         try:
-            if ended := await retry_on_outage(lambda: self._service.ended(turn, seconds), self._is_leaving):
+            if ended := await retry_on_outage(lambda: self.service.ended(turn, seconds), self._is_leaving):
                 await self._add_receipt(this_try)
         except (ClosedError, StoreError) as error:  # a retry finds the turn again
             return json_response(_interruption(error), 503, headers | {"Retry-After": "1"})
         if ended is None:
-            return await self._stream(request, this_try, dialect, headers)
+            return await self._stream(request, this_try, dialect)
         if ended.status in (Status.FAILED, Status.STOPPED):
-            return json_response(_failure(ended), _status(ended), headers | {"x-should-retry": "false"})
+            assert ended.reason
+            status = 409 if ended.status is Status.STOPPED else _STATUSES.get(ended.reason, 500)
+            return json_response(_failure(ended), status, headers | {"x-should-retry": "false"})
         if not stream:
             return json_response(dialect.whole(ended, for_people(ended)), 200, headers)
         body = dialect.opening(turn) + dialect.delta(for_people(ended)) + dialect.closing(ended)
         return web.Response(body=body, headers=headers | STREAM_HEADERS)
 
-    async def _stream(
-        self, request: web.Request, this_try: _Try, dialect: Dialect, headers: dict[str, str]
-    ) -> web.StreamResponse:
+    async def _stream(self, request: web.Request, this_try: _Try, dialect: Dialect) -> web.StreamResponse:
         turn, holdback = this_try.turn, Holdback()
-        async with event_stream(request, headers) as response:
+        async with event_stream(request, {"X-Turn-Id": turn}) as response:
             await response.write(dialect.opening(turn))
             try:
-                async with contextlib.aclosing(self._service.events(turn, text_only=True)) as events:
+                async with contextlib.aclosing(self.service.events(turn, text_only=True)) as events:
                     async for event in events:
                         if text := holdback.take(event):
                             await response.write(dialect.delta(text))
-                ended = await self._service.turn(turn)
+                ended = await self.service.turn(turn)
                 await self._add_receipt(this_try)
             except (ClosedError, StoreError) as error:
                 await response.write(frame(_interruption(error) | {"type": "error"}))
@@ -181,15 +183,10 @@ class Responder:
         return response
 
 
-def _status(turn: Turn) -> int:
-    assert turn.reason
-    return 409 if turn.status is Status.STOPPED else _STATUSES.get(turn.reason, 500)
-
-
-def _failure(turn: Turn) -> dict[str, Any]:
+def _failure(turn: Turn) -> Json:
     cause = f" ({turn.error.message})" if turn.error and turn.error.message != turn.notice else ""
     return {"error": {"code": turn.reason, "type": turn.status, "message": f"{turn.notice}{cause}"}, "turn": turn}
 
 
-def _interruption(error: TurnkeeperError) -> dict[str, Any]:
+def _interruption(error: TurnkeeperError) -> Json:
     return {"error": {"code": as_api_error(error).code, "message": str(error)}}

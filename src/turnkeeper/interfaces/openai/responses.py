@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from typing import Annotated, Any
+from typing import Annotated
 
 from aiohttp import web
 from msgspec import Meta, Struct
@@ -13,10 +13,7 @@ from turnkeeper.gateway.http.routes import route
 from turnkeeper.gateway.http.streams import frame
 from turnkeeper.interfaces.openai.conversation import Item
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL
-from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Responder
-from turnkeeper.service.service import Service
-
-Json = dict[str, Any]
+from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Json, Responder
 
 
 class _Named(Struct, frozen=True):
@@ -34,21 +31,18 @@ class ResponseRequest(Struct, frozen=True):
     stream: bool | None = False
 
 
-class ResponseRoutes:
-    def __init__(self, responder: Responder, service: Service) -> None:
-        self._responder, self._service = responder, service
-
+class ResponseRoutes(Responder):
     @route("POST", "/v1/responses", STATUSES, headers=HEADERS, media="text/event-stream")
     async def create_response(self, request: web.Request, body: ResponseRequest) -> Json | web.StreamResponse:
         """Run a turn, in the form of OpenAI's Responses API."""
-        if (refusal := self._responder.refusal_of(body.model)) is not None:
+        if (refusal := self.refusal_of(body.model)) is not None:
             return refusal
         session = body.conversation.id if isinstance(body.conversation, _Named) else body.conversation or ""
         if body.previous_response_id:
-            session = (await self._service.turn(body.previous_response_id.removeprefix("resp_"))).session
+            session = (await self.service.turn(body.previous_response_id.removeprefix("resp_"))).session
         items = [Item("user", body.input)] if isinstance(body.input, str) else body.input
-        submission = self._responder.submission(request, body.model, items, body.instructions, session)
-        return await self._responder.respond(request, submission, _Responses(body), bool(body.stream))
+        submission = self.submission(request, body.model, items, body.instructions, session)
+        return await self.respond(request, submission, _Responses(body), bool(body.stream))
 
 
 class _Responses:
@@ -81,13 +75,11 @@ class _Responses:
     def opening(self, turn: str) -> bytes:
         self._place = {"item_id": f"msg_{turn}", "output_index": 0, "content_index": 0}
         response = self._head | {"id": f"resp_{turn}", "status": "in_progress", "output": []}
-        return b"".join(
-            (
-                self._event("created", response=response),
-                self._event("in_progress", response=response),
-                self._event("output_item.added", output_index=0, item=_message(turn, "in_progress", [])),
-                self._event("content_part.added", **self._place, part=_part("")),
-            )
+        return (
+            self._event("created", response=response)
+            + self._event("in_progress", response=response)
+            + self._event("output_item.added", output_index=0, item=_message(turn, "in_progress", []))
+            + self._event("content_part.added", **self._place, part=_part(""))
         )
 
     def delta(self, text: str) -> bytes:
@@ -97,13 +89,11 @@ class _Responses:
     def closing(self, turn: Turn) -> bytes:
         text = "".join(self._sent)
         response = self.whole(turn, text)
-        return b"".join(
-            (
-                self._event("output_text.done", **self._place, text=text, logprobs=[]),
-                self._event("content_part.done", **self._place, part=_part(text)),
-                self._event("output_item.done", output_index=0, item=response["output"][0]),
-                self._event(response["status"], response=response, turn=turn),
-            )
+        return (
+            self._event("output_text.done", **self._place, text=text, logprobs=[])
+            + self._event("content_part.done", **self._place, part=_part(text))
+            + self._event("output_item.done", output_index=0, item=response["output"][0])
+            + self._event(response["status"], response=response, turn=turn)
         )
 
     def _event(self, name: str, **fields: object) -> bytes:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
@@ -13,39 +13,28 @@ from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.store.rollups import BUCKETS, Rollup
 
 _ALL_TIME = 10**9  # hours
+_BACKLOG = "Turns that have ended, and of which a hook has yet to be told."
 
 
-class _Collected:
-    def __init__(self, metrics: Sequence[Metric]) -> None:
-        self._metrics = metrics
-
-    def collect(self) -> Sequence[Metric]:
-        return self._metrics
+class _Collected(list[Metric]):
+    def collect(self) -> list[Metric]:
+        return self
 
 
 async def exposition(gateway: Gateway) -> bytes:
-    service = gateway.service
+    service, engine = gateway.service, gateway.engine
     healthy = {name: int(check.status == "ok") for name, check in gateway.health().items()}
     metrics = [
         *_of_endings(await service.rollups(0, _ALL_TIME)),
         _gauge("turnkeeper_open_turns", "Turns that have not ended.", "status", await service.open_turns()),
         _gauge("turnkeeper_unsent_deliveries", "Deliveries that are not confirmed.", "status", await service.unsent()),
-        _gauge(
-            "turnkeeper_hook_backlog",
-            "Turns that have ended, and of which a hook has yet to be told.",
-            "hook",
-            await gateway.engine.observers.backlogs(),
-        ),
+        _gauge("turnkeeper_hook_backlog", _BACKLOG, "hook", await engine.observers.backlogs()),
         _gauge("turnkeeper_check_ok", "1 for each check of /health that this node passes.", "check", healthy),
-        GaugeMetricFamily(
-            "turnkeeper_node_turns", "Turns that this node runs.", len(gateway.engine.dispatcher.running)
-        ),
+        GaugeMetricFamily("turnkeeper_node_turns", "Turns that this node runs.", len(engine.dispatcher.running)),
         GaugeMetricFamily("turnkeeper_node_streams", "Open streams and long polls.", gateway.api.streams),
+        *ProcessCollector(registry=None).collect(),
     ]
-    registry = CollectorRegistry()
-    registry.register(_Collected(metrics))
-    ProcessCollector(registry=registry)
-    return generate_latest(registry)
+    return generate_latest(_Collected(metrics))
 
 
 def _gauge(name: str, meaning: str, label: str, values: dict[str, int]) -> Metric:

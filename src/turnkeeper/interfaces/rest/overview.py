@@ -8,9 +8,8 @@ from msgspec import Meta, Struct
 
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.turns import instant
-from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http.inputs import Input, Page
-from turnkeeper.gateway.http.routes import route
+from turnkeeper.gateway.http.routes import Routes, route
 from turnkeeper.store.protocol import Node
 from turnkeeper.store.rollups import BUCKETS, Rollup
 from turnkeeper.views import timeline
@@ -46,38 +45,35 @@ class Overview(Struct, frozen=True):
     nodes: list[Node]  # empty without a cluster
 
 
-class OverviewRoutes:
-    def __init__(self, gateway: Gateway) -> None:
-        self._service = gateway.service
-
+class OverviewRoutes(Routes):
     @route("GET", "/v1/overview")
     async def overview(self, query: Window) -> Overview:
         """Endings over time, latency, spending and queues."""
         width = next(width for width in (1, 2, 6, 12, 24, 168, 336) if query.hours / width <= _MOST_PERIODS)
-        last = int(self._service.engine.clock.now() // 3600) // width * width
+        last = int(self.service.engine.clock.now() // 3600) // width * width
         starts = range(last - (max(query.hours // width, 1) - 1) * width, last + 1, width)
-        counted = await self._service.rollups(starts[0], width)
+        counted = await self.service.rollups(starts[0], width)
         endings, reasons = {start: Counter[Status]() for start in starts}, Counter[Reason]()
         for rollup in counted:
             endings[min(rollup.period, last)][rollup.reason.status] += rollup.turns
             reasons[rollup.reason] += rollup.turns
         return Overview(
-            width,
-            [Period(instant(start * 3600), dict(counts)) for start, counts in endings.items()],
-            [ReasonCount(reason, reason.status, turns) for reason, turns in reasons.most_common()],
-            _quantile(counted, 0.5),
-            _quantile(counted, 0.95),
-            sum(rollup.spent for rollup in counted),
-            sum(rollup.input_tokens + rollup.output_tokens for rollup in counted),
-            await self._service.open_turns(),
-            await self._service.unsent(),
-            await self._service.nodes(),
+            hours_a_period=width,
+            periods=[Period(instant(start * 3600), dict(counts)) for start, counts in endings.items()],
+            reasons=[ReasonCount(reason, reason.status, turns) for reason, turns in reasons.most_common()],
+            median_seconds=_quantile(counted, 0.5),
+            p95_seconds=_quantile(counted, 0.95),
+            cost_usd=sum(rollup.spent for rollup in counted),
+            tokens=sum(rollup.input_tokens + rollup.output_tokens for rollup in counted),
+            open_turns=await self.service.open_turns(),
+            unsent_deliveries=await self.service.unsent(),
+            nodes=await self.service.nodes(),
         )
 
     @route("GET", "/v1/turns/{turn}/timeline")
     async def get_timeline(self, turn: str) -> Page[timeline.Span]:
         """A turn's model calls, tools, gates, crashes and resumes, oldest first."""
-        return Page(timeline.spans((await self._service.record(turn)).entries), None)
+        return Page(timeline.spans((await self.service.record(turn)).entries), None)
 
 
 def _quantile(counted: Sequence[Rollup], share: float) -> float | None:

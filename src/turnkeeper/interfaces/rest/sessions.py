@@ -3,19 +3,15 @@
 import logging
 
 from turnkeeper.core.turns import Session
-from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http.inputs import Page, Paging, bad_cursor
-from turnkeeper.gateway.http.routes import route
+from turnkeeper.gateway.http.routes import Routes, route
 from turnkeeper.system.threads import in_thread
 from turnkeeper.views.transcript import ShownMessage
 
 log = logging.getLogger(__name__)
 
 
-class SessionRoutes:
-    def __init__(self, gateway: Gateway) -> None:
-        self._service = gateway.service
-
+class SessionRoutes(Routes):
     @route("GET", "/v1/sessions")
     async def list_sessions(self, query: Paging) -> Page[Session]:
         """List sessions, the most recently used first."""
@@ -24,13 +20,13 @@ class SessionRoutes:
             after = (float(at), bytes.fromhex(name).decode().replace("\0", "")) if query.after else None
         except ValueError:
             raise bad_cursor() from None
-        sessions, last = await self._service.sessions(query.limit, after)
+        sessions, last = await self.service.sessions(query.limit, after)
         return Page(sessions, last and f"{last[0]!r}_{last[1].encode().hex()}")
 
     @route("GET", "/v1/sessions/{session}")
     async def get_session(self, session: str) -> Session:
         """Fetch a session."""
-        return await self._service.session(session)
+        return await self.service.session(session)
 
     @route("GET", "/v1/sessions/{session}/messages")
     async def list_messages(self, session: str, query: Paging) -> Page[ShownMessage]:
@@ -39,20 +35,20 @@ class SessionRoutes:
         if query.after and not (turn and count.isascii() and count.isdecimal() and len(count) < 10):
             raise bad_cursor()
         after = (turn, int(count)) if turn else None
-        messages, rest = await self._service.page_of_transcript(session, query.limit, after)
+        messages, rest = await self.service.page_of_transcript(session, query.limit, after)
         return Page(messages, rest and f"{rest[0]}.{rest[1]}")
 
     @route("POST", "/v1/sessions/{session}/reset")
     async def reset_session(self, session: str) -> Session:
         """Begin a new history under the same name. A turn that is under way is stopped."""
-        await self._service.reset(session)
-        return await self._service.session(session)
+        await self.service.reset(session)
+        return await self.service.session(session)
 
     @route("DELETE", "/v1/sessions/{session}", {204: "Erased", 409: "A turn is open"})
     async def delete_session(self, session: str) -> None:
         """Erase a session, its turns, and the finished tasks that it made. A task's own session takes the task too."""
-        deleted = await self._service.delete_session(session, self._service.engine.feature_rows())
-        await in_thread(self._service.engine.builder.sandbox.home.erase_tmp, deleted.sessions)
+        deleted = await self.service.delete_session(session, self.service.engine.feature_rows())
+        await in_thread(self.service.engine.builder.sandbox.home.erase_tmp, deleted.sessions)
         if deleted.unsent:
             log.warning("The session %s was deleted with deliveries still unsent: %d.", session, deleted.unsent)
         if not deleted.is_scrubbed:

@@ -11,22 +11,20 @@ from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ClosedError, InvalidInputError, StoreError
 from turnkeeper.core.turns import Turn
-from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.gateway.http.inputs import (
-    KEY_HEADER,
-    Input,
-    Page,
-    Paging,
-    idempotency_key,
-    page_of_turns,
-)
-from turnkeeper.gateway.http.routes import Sent, route
+from turnkeeper.gateway.http.inputs import KEY_HEADER, Input, Page, Paging, idempotency_key, page_of_turns
+from turnkeeper.gateway.http.routes import Routes, Sent, route
 from turnkeeper.gateway.http.streams import event_stream, frame
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.views.events import check_event_id
 
 _LONGEST_WAIT = 3600
+_RESUME_HEADER = {"Last-Event-ID": "Go on after this event"}
+_SUBMIT_STATUSES = {
+    202: "Accepted, and stored",
+    200: "The turn that this key has made already",
+    409: "The key came with another body, or `busy` is `reject` and the session is busy",
+}
 
 
 class NewTurn(Input, frozen=True):
@@ -57,20 +55,8 @@ class TurnQuery(Paging, frozen=True):
     search: Annotated[str, Meta(max_length=200, description="Words in an ended turn's message or answer")] = ""
 
 
-class TurnRoutes:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._service = gateway, gateway.service
-
-    @route(
-        "POST",
-        "/v1/turns",
-        {
-            202: "Accepted, and stored",
-            200: "The turn that this key has made already",
-            409: "The key came with another body, or `busy` is `reject` and the session is busy",
-        },
-        headers=KEY_HEADER,
-    )
+class TurnRoutes(Routes):
+    @route("POST", "/v1/turns", _SUBMIT_STATUSES, headers=KEY_HEADER)
     async def submit_turn(self, request: web.Request, body: NewTurn, query: Wait) -> Sent[Turn]:
         """Submit a message."""
         submission = Submission(
@@ -84,7 +70,7 @@ class TurnRoutes:
         )
         # Whatever could refuse the request comes before the commit: an error must mean that nothing was accepted.
         with self._holding(query):
-            admitted, turn = await self._service.submit_and_show(submission)
+            admitted, turn = await self.service.submit_and_show(submission)
             with contextlib.suppress(StoreError):
                 turn = await self._wait(turn.id, query) if query.wait else turn
         return Sent(202 if admitted.is_new else 200, turn)
@@ -95,7 +81,7 @@ class TurnRoutes:
         status, reason = query.status and query.status.value, query.reason and query.reason.value
         words = tuple(query.search.split())
         wanted = TurnFilter(query.session, status, reason, query.origin, parent=query.parent, words=words)
-        return await page_of_turns(self._service, wanted, query)
+        return await page_of_turns(self.service, wanted, query)
 
     @route("GET", "/v1/turns/{turn}")
     async def get_turn(self, turn: str, query: Wait) -> Turn:
@@ -103,22 +89,15 @@ class TurnRoutes:
         with self._holding(query):
             return await self._wait(turn, query)
 
-    @route(
-        "GET",
-        "/v1/turns/{turn}/events",
-        headers={"Last-Event-ID": "Go on after this event"},
-        media="text/event-stream",
-    )
+    @route("GET", "/v1/turns/{turn}/events", headers=_RESUME_HEADER, media="text/event-stream")
     async def follow_turn(self, request: web.Request, turn: str) -> web.StreamResponse:
         """Stream a turn's events, from its beginning to its ending."""
         after = request.headers.get("Last-Event-ID") or None
         check_event_id(after)
-        await self._service.check_exists(turn)
-        with self._gateway.api.stream():
-            async with (
-                event_stream(request) as response,
-                contextlib.aclosing(self._service.events(turn, after)) as events,
-            ):
+        await self.service.check_exists(turn)
+        with self.gateway.api.stream():
+            events = self.service.events(turn, after)
+            async with event_stream(request) as response, contextlib.aclosing(events):
                 with contextlib.suppress(ClosedError, StoreError):  # no `turn.ended` came, so the reader reconnects
                     async for event in events:
                         await response.write(frame(event.data, event.name, event.id))
@@ -127,7 +106,7 @@ class TurnRoutes:
     @route("POST", "/v1/turns/{turn}/stop")
     async def stop_turn(self, turn: str) -> Turn:
         """Stop this turn and no other. Harmless once it has ended."""
-        await self._service.stop(turn)
+        await self.service.stop(turn)
         return await self._wait(turn, Wait(1))
 
     @route("POST", "/v1/turns/stop", {204: "Stopped"}, headers={"Idempotency-Key": "The key of the turn. Required"})
@@ -135,21 +114,21 @@ class TurnRoutes:
         """Stop a turn whose id never arrived. If its request comes later, that is refused."""
         if (key := idempotency_key(request)) is None:
             raise InvalidInputError("Send the Idempotency-Key of the turn to stop, or use /v1/turns/ID/stop.")
-        await self._service.stop_by_key(key)
+        await self.service.stop_by_key(key)
 
     @route("POST", "/v1/turns/{turn}/decision", {200: "Decided", 409: "That is no longer pending"})
     async def decide_turn(self, turn: str, body: Decision) -> Turn:
         """Approve a call, once or for always; deny it, with or without a reason; or answer a question."""
         if body.approve is not False and (body.approve is None) == (body.answer is None):
             raise InvalidInputError("Give either `approve` or `answer`. Only a denial takes both.")
-        await self._service.decide(turn, body.pending, turns.Decision(body.approve, body.answer, body.always))
-        return await self._service.turn(turn)
+        await self.service.decide(turn, body.pending, turns.Decision(body.approve, body.answer, body.always))
+        return await self.service.turn(turn)
 
     def _holding(self, query: Wait) -> contextlib.AbstractContextManager[None]:
-        return self._gateway.api.stream() if query.wait else contextlib.nullcontext()
+        return self.gateway.api.stream() if query.wait else contextlib.nullcontext()
 
     async def _wait(self, turn: str, query: Wait) -> Turn:
         with contextlib.suppress(ClosedError):
             if query.wait:
-                return await self._service.wait(turn, min(query.wait, _LONGEST_WAIT))
-        return await self._service.turn(turn)
+                return await self.service.wait(turn, min(query.wait, _LONGEST_WAIT))
+        return await self.service.turn(turn)

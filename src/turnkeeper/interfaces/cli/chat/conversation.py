@@ -43,7 +43,7 @@ class Conversation:
     def model(self) -> str:
         return self.service.engine.builder.model_name(self._options)
 
-    async def hear(self, line: str) -> Response:
+    async def handle(self, line: str) -> Response:
         typed = command_in(line, _ALIASES)
         if typed is None:
             return await self._send(line.strip()) if line.strip() else None
@@ -132,11 +132,8 @@ class Conversation:
 
     async def _help(self, _: str) -> Response:
         rows = [(f"/{name}", summary) for name, (_, summary) in COMMANDS.items()]
-        rows += [
-            (f"/{name}", one.summary)
-            for name, one in self.service.engine.commands.added.items()
-            if name not in COMMANDS
-        ]
+        added = self.service.engine.commands.added
+        rows += [(f"/{name}", one.summary) for name, one in added.items() if name not in COMMANDS]
         return output.table([*rows, ("Alt-Enter", "Begin a new line."), ("Up, Ctrl-R", "Find an earlier message.")])
 
     async def _quit(self, _: str) -> Response:

@@ -13,7 +13,7 @@ from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples, to_formatted_text
 from prompt_toolkit.input.vt100 import Vt100Input
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.patch_stdout import StdoutProxy
 from rich.console import Console
@@ -85,7 +85,7 @@ class Screen:
 
     async def run(self) -> None:
         prompting = self._prompt.prompt_async(handle_sigint=False, set_exception_handler=False)
-        tasks = [asyncio.create_task(work) for work in (prompting, self._hear_lines(), self._show_turns())]
+        tasks = [asyncio.create_task(work) for work in (prompting, self._handle_lines(), self._show_turns())]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             with contextlib.suppress(EOFError):  # the terminal is gone
@@ -103,14 +103,10 @@ class Screen:
 
     def _keys(self) -> KeyBindings:
         keys = KeyBindings()
-
-        def new_line(event: KeyPressEvent) -> None:
-            event.current_buffer.insert_text("\n")
-
         is_empty = Condition(lambda: not self._prompt.default_buffer.text)
         keys.add("c-c")(lambda _: self.interrupt())
         keys.add("c-d", filter=is_empty)(lambda _: self._lines.put_nowait("/quit"))
-        keys.add("escape", "enter")(new_line)
+        keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
         return keys
 
     def _accept(self, buffer: Buffer) -> bool:
@@ -120,20 +116,20 @@ class Screen:
         self._lines.put_nowait(line)
         return False  # the text is not kept, and the prompt stays open
 
-    async def _hear_lines(self) -> None:
+    async def _handle_lines(self) -> None:
         while True:
             try:
-                await self._hear(await self._lines.get())
+                await self._handle(await self._lines.get())
             except TurnkeeperError as error:
                 self._print(f"{error}\n", "yellow")
             self._prompt.app.invalidate()
 
-    async def _hear(self, line: str) -> None:
+    async def _handle(self, line: str) -> None:
         if (asked := self._conversation.asked) and not is_command(line):
             self._print(asking.cue(asked.pending) + line)
             await asking.reply(self._conversation.service, asked.turn, asked.pending, line)
             return
-        match await self._conversation.hear(line):
+        match await self._conversation.handle(line):
             case Turn() as turn:
                 self._turns.put_nowait(turn)
             case str() as text:

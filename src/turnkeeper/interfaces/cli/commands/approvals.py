@@ -11,6 +11,7 @@ from turnkeeper.core.turns import Approval
 from turnkeeper.views import phrases
 
 command = typer.Typer()
+ApprovalId = Annotated[str, typer.Argument(help="The approval's id.")]
 
 
 @command.command("list")
@@ -26,9 +27,7 @@ def _row(one: Approval) -> tuple[str, ...]:
 
 
 @command.command()
-async def revoke(
-    approval: Annotated[str, typer.Argument(help="The approval's id.")], as_json: flags.Json = False
-) -> None:
+async def revoke(approval: ApprovalId, as_json: flags.Json = False) -> None:
     """Forget a remembered approval, in every process at once."""
     async with open_records() as records:
         revoked = await records.revoke(approval)

@@ -107,9 +107,7 @@ async def _trajectory(service: Service, turn: Turn) -> dict[str, object]:
 
 def _report(endings: Counter[Reason], total: int, as_json: bool) -> None:
     rows = [{"status": reason.status, "reason": reason, "turns": turns} for reason, turns in endings.most_common()]
-    if as_json:
-        output.say_json(rows)
-    else:
-        output.say(output.table([("STATUS", "REASON", "TURNS"), *(list(row.values()) for row in rows)]))
+    table = output.table([("STATUS", "REASON", "TURNS"), *(list(row.values()) for row in rows)])
+    output.say_either(rows, table, as_json)
     if endings.total() < total:
         output.note(f"{total - endings.total()} lines are left. Run the same command to go on.")

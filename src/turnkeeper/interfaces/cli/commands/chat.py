@@ -52,7 +52,7 @@ async def _line_by_line(conversation: Conversation, signals: Signals) -> None:
         if await signals.during(reading):
             return
         try:
-            response = await conversation.hear(_decoded(reading.result()) if reading.result() else "/quit")
+            response = await conversation.handle(_decoded(reading.result()) if reading.result() else "/quit")
         except TurnkeeperError as error:
             output.note(str(error))
             continue

@@ -24,9 +24,8 @@ async def list_deliveries(
     """List deliveries, newest first."""
     async with open_records() as records:
         found, _ = await records.deliveries(status and status.value, flags.how_many(limit, as_json))
-    flags.say_list(
-        found, ("DELIVERY", "QUEUED", "TARGET", "SESSION", "TURN", "STATUS", "TRIES", "ERROR"), _row, as_json
-    )
+    header = ("DELIVERY", "QUEUED", "TARGET", "SESSION", "TURN", "STATUS", "TRIES", "ERROR")
+    flags.say_list(found, header, _row, as_json)
 
 
 def _row(one: Outgoing) -> tuple[object, ...]:
@@ -46,16 +45,9 @@ async def retry(
     if bool(delivery) == (everything or target is not None):
         raise InvalidInputError("Give the deliveries' ids, or else --all or --target.")
     async with open_records() as records:
-        if delivery:
-            due = await records.retry(list(dict.fromkeys(delivery)))
-        else:
-            due = await records.retry_all(target)
-    if as_json:
-        output.say_json(due[0] if delivery and len(delivery) == 1 else due)
-    elif due:
-        output.say(f"{_named(due)} due. The gateway sends now, or when it starts.")
-    else:
-        output.say("No delivery is dead or pending.")
+        due = await (records.retry(list(dict.fromkeys(delivery))) if delivery else records.retry_all(target))
+    text = f"{_named(due)} due. The gateway sends now, or when it starts." if due else "No delivery is dead or pending."
+    output.say_either(due[0] if delivery and len(delivery) == 1 else due, text, as_json)
 
 
 @command.command()
@@ -66,10 +58,7 @@ async def discard(
     """Give deliveries up, so that those behind them go out."""
     async with open_records() as records:
         discarded = await records.discard(list(dict.fromkeys(delivery)))
-    if as_json:
-        output.say_json(discarded[0] if len(delivery) == 1 else discarded)
-    else:
-        output.say(f"{_named(discarded)} discarded.")
+    output.say_either(discarded[0] if len(delivery) == 1 else discarded, f"{_named(discarded)} discarded.", as_json)
 
 
 def _named(some: list[Outgoing]) -> str:

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Annotated
 
 import msgspec
@@ -84,9 +85,7 @@ async def _worker(home: Home, workspace: Path, *arguments: str) -> AsyncIterator
     """It gets SIGKILL on the way out."""
     environment = {**home.tool_environment, "TURNKEEPER_HOME": str(home.path)}
     argv = (sys.executable, "-m", "turnkeeper", *arguments)
-    process = await asyncio.create_subprocess_exec(
-        *argv, cwd=workspace, env=environment, stdin=asyncio.subprocess.DEVNULL
-    )
+    process = await asyncio.create_subprocess_exec(*argv, cwd=workspace, env=environment, stdin=DEVNULL)
     try:
         yield process
     finally:

@@ -1,7 +1,5 @@
 """`turnkeeper doctor`. It contacts no provider."""
 
-from collections.abc import Awaitable, Callable
-
 import typer
 from msgspec import Struct
 
@@ -40,9 +38,8 @@ async def _check_store(found: Findings) -> None:
         if home.settings.store.url:
             await _check_nodes(found, records, vault_of(home).fingerprint())
         if dead := (await records.unsent())["dead"]:
-            found.warnings.append(
-                f"{count(dead, 'delivery is', 'deliveries are')} dead. See `turnkeeper deliveries list`."
-            )
+            deliveries = count(dead, "delivery is", "deliveries are")
+            found.warnings.append(f"{deliveries} dead. See `turnkeeper deliveries list`.")
         for turn in await records.abandoned():
             found.warnings.append(f"Turn {turn} is open, and its process is gone. Resume it, or stop it.")
 
@@ -64,16 +61,13 @@ async def _check_agent(found: Findings) -> None:
         found.warnings += engine.builder.warnings(options)
 
 
-async def _check_gateway(_: Findings) -> None:
+async def _check_gateway(found: Findings) -> None:
     check_settings(load_home())
-
-
-_CHECKS: tuple[Callable[[Findings], Awaitable[None]], ...] = (_check_store, _check_agent, _check_gateway)
 
 
 async def command(as_json: flags.Json = False) -> None:
     found = Findings()
-    for check in _CHECKS:
+    for check in (_check_store, _check_agent, _check_gateway):
         try:
             await check(found)
         except NoModelError as error:  # the library and --model bring their own
@@ -81,11 +75,9 @@ async def command(as_json: flags.Json = False) -> None:
         except TurnkeeperError as error:
             found.problems += {str(error)} - set(found.problems)
     found.ok = not found.problems
-    if as_json:
-        output.say_json(found)
-    else:
-        lines = [f"Node {one.id}: {one.running} running{', leads' if one.leads else ''}" for one in found.nodes]
-        lines += [f"Sandbox: {found.about_the_sandbox}"] if found.sandbox else []
-        lines += [f"Problem: {one}" for one in found.problems] + [f"Warning: {one}" for one in found.warnings]
-        output.say("\n".join([*lines, "No problems in the settings or the store."] if found.ok else lines))
+    lines = [f"Node {one.id}: {one.running} running{', leads' if one.leads else ''}" for one in found.nodes]
+    lines += [f"Sandbox: {found.about_the_sandbox}"] if found.sandbox else []
+    lines += [f"Problem: {one}" for one in found.problems] + [f"Warning: {one}" for one in found.warnings]
+    lines += ["No problems in the settings or the store."] if found.ok else []
+    output.say_either(found, "\n".join(lines), as_json)
     raise typer.Exit(0 if found.ok else 1)

@@ -8,12 +8,11 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.commandline import flags, output
+from turnkeeper.commandline import flags
 from turnkeeper.commandline.opening import open_service
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError
-from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import asking, foreground
 from turnkeeper.store.submission import Submission
 from turnkeeper.system.decoding import text_lines
@@ -47,14 +46,8 @@ async def _run(text: str, session: str | None, options: TurnOptions, as_json: bo
             submission = Submission(text=text, session=session, options=options, can_ask=asking.can_ask())
             turn = await foreground.attend(service, (await service.submit(submission)).turn, signals, quiet=as_json)
         if turn.reason:  # closing waits for hooks, and a slow one must not delay the answer
-            _print(turn, as_json)
+            foreground.report(turn, as_json)
     if turn.reason is None:
-        _print(turn := await foreground.as_left(turn), as_json)
+        turn = await foreground.as_left(turn)
+        foreground.report(turn, as_json)
     raise typer.Exit(foreground.exit_status(turn, signals))
-
-
-def _print(turn: Turn, as_json: bool) -> None:
-    if as_json:
-        output.say_json(turn)
-    else:
-        foreground.report(turn)

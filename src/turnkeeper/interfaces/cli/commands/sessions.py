@@ -120,12 +120,8 @@ def _as_markdown(messages: Sequence[ShownMessage]) -> Iterator[str]:
             case "assistant":
                 yield f"**Assistant{f' ({message.kind})' if message.kind else ''}**\n"
                 yield from [f"{message.content}\n"] if message.content else []
-                yield from (_fenced(msgspec.json.encode(call).decode()) for call in message.calls)
+                yield from (fenced(msgspec.json.encode(call).decode()) + "\n" for call in message.calls)
             case "tool":
-                yield f"**Result of {message.call} ({message.outcome})**\n\n{_fenced(message.content)}"
+                yield f"**Result of {message.call} ({message.outcome})**\n\n{fenced(message.content)}\n"
             case "notice":
-                yield f"**Notice**\n\n{message.content}\n" + (f"\n{_fenced(message.error)}" if message.error else "")
-
-
-def _fenced(text: str) -> str:
-    return fenced(text) + "\n"
+                yield f"**Notice**\n\n{message.content}\n" + (f"\n{fenced(message.error)}\n" if message.error else "")

@@ -26,11 +26,8 @@ from turnkeeper.system.files import expanded
 
 _OTHER = "other"
 _NOT_OFFERED = (*ADAPTED, "responses")  # at OpenAI's own host, "openai" speaks Responses too
-_OFFERS = {
-    name: preset
-    for name, preset in PRESETS.items()
-    if (preset.base_url or name == "local") and name not in _NOT_OFFERED
-}
+_USABLE = {name: preset for name, preset in PRESETS.items() if preset.base_url or name == "local"}
+_OFFERS = {name: preset for name, preset in _USABLE.items() if name not in _NOT_OFFERED}
 _OFFERS[_OTHER] = Preset(key_variable="TURNKEEPER_MODEL_KEY")
 _REMARKS = {"local": "a GGUF file, run by llama-server", _OTHER: "Azure, or any OpenAI-compatible endpoint"}
 

@@ -53,9 +53,5 @@ async def stop(turn: TurnId, as_json: flags.Json = False) -> None:
     async with open_service() as service:
         await service.stop(turn)
         stopped = await service.wait(turn, _STOP_SECONDS)
-    if as_json:
-        output.say_json(stopped)
-    elif stopped.reason:
-        output.say(f"Turn {turn}: {wording.state(stopped)}.")
-    else:
-        output.say(f"Turn {turn}: the stop is recorded, but its process has not acted on it yet.")
+    not_yet = "the stop is recorded, but its process has not acted on it yet"
+    output.say_either(stopped, f"Turn {turn}: {wording.state(stopped) if stopped.reason else not_yet}.", as_json)
