@@ -1,1 +1,1 @@
-"""What a gateway does besides, as one node of several."""
+"""Running a gateway as one node of several. Without `store.url`, this package is not imported."""

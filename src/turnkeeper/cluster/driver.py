@@ -1,6 +1,6 @@
 """DBOS decides which node drives a session. This is the only module that imports it.
 
-`drive` has no DBOS steps: the journal is what a turn resumes from, and its claim is what fences a replaced driver.
+The `drive` workflow has no DBOS steps: a turn resumes from its journal, and its claim fences a replaced driver.
 """
 
 import asyncio
@@ -22,16 +22,15 @@ from turnkeeper.store.postgres.database import LONGEST_IDLE_SECONDS
 from turnkeeper.store.postgres.store import PostgresStore
 from turnkeeper.system.threads import in_thread
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# As `enqueue_drive` names them. The version never changes, since another would strand the workflows of this one.
+# These must match `enqueue_drive`. Never change the version: workflows queued under the old one would be stranded.
 _WORKFLOW, _QUEUE, _SCHEMA, _VERSION = "drive", "sessions", "turnkeeper_dbos", "turnkeeper"
 _SWEEP_SECONDS = 0.5
 _TIDY_SECONDS = 5
 _LINGER_SECONDS = 0.25
-_HEAD_START_SECONDS = 0.04  # for the node that admitted a turn, so that all do not fight over each one
-_destroying = threading.Lock()  # a process has one DBOS, whose end may outlast the gateway that asked for it
+_HEAD_START_SECONDS = 0.04  # The node that admitted a turn tries first, so that the nodes do not all compete.
+_destroying = threading.Lock()  # A process has one DBOS, and its shutdown may outlast the gateway that began it.
 
 
 def join_cluster(gateway: Gateway) -> None:
@@ -49,10 +48,10 @@ def _destroy(wait_seconds: int = 0) -> None:
 class Driver:
     def __init__(self, gateway: Gateway, store: PostgresStore) -> None:
         self._gateway, self._store, self._dispatcher = gateway, store, gateway.engine.dispatcher
-        self._most = gateway.engine.home.settings.server.max_running
+        self._max_running = gateway.engine.home.settings.server.max_running
         self._is_launched = self._is_waking = False
         self._driving = 0
-        self._lingering: set[str] = set()  # driven here, and DBOS may not have recorded the end yet
+        self._lingering: set[str] = set()  # sessions just driven here, whose workflows DBOS may still see as running
         self._ending: Awaitable[None] | None = None
 
     def install(self) -> None:
@@ -66,14 +65,14 @@ class Driver:
         gateway.on_close.append(self._end)
 
     async def _launch(self) -> None:
-        """From a thread, or DBOS would take over this event loop's executor."""
+        """Launch DBOS from a thread, because otherwise it takes over this event loop's executor."""
         await self._call(self._launch_now, asyncio.get_running_loop())
         self._is_launched = True
 
     def _launch_now(self, loop: asyncio.AbstractEventLoop) -> None:
-        with _destroying:  # an end that is still under way would take this launch with it
+        with _destroying:  # Wait for an earlier shutdown, which would destroy the new instance too.
             pass
-        logging.getLogger("dbos").addHandler(logging.NullHandler())  # or it adds its own, which masks no secret
+        logging.getLogger("dbos").addHandler(logging.NullHandler())  # DBOS's own handler would not redact secrets.
         DBOS(
             config={
                 "name": "turnkeeper",
@@ -83,7 +82,7 @@ class Driver:
                 "executor_id": self._store.heartbeat.executor,
                 "serializer": DBOSPortableJSONSerializer(),
                 "sys_db_pool_size": 5,
-                "db_engine_kwargs": {"pool_use_lifo": True},  # so that prepared statements are met again
+                "db_engine_kwargs": {"pool_use_lifo": True},  # This reuses prepared statements.
                 "max_executor_threads": 8,
                 "sys_db_idle_transaction_timeout_sec": LONGEST_IDLE_SECONDS,
                 "use_listen_notify": False,
@@ -98,25 +97,25 @@ class Driver:
         try:
             DBOS.launch()
             DBOS.register_queue(
-                _QUEUE, partition_concurrency=1, worker_concurrency=self._most, on_conflict="always_update"
+                _QUEUE, partition_concurrency=1, worker_concurrency=self._max_running, on_conflict="always_update"
             )
         except BaseException:
             _destroy()
             raise
 
     async def _drive(self, session: str) -> None:
-        """Until the session has no turn to take. A turn that waits is left as a row, and its decision enqueues anew."""
+        """Run the session's turns until none is ready. A waiting turn is enqueued again when it gets its decision."""
         self._driving += 1
         try:
             await self._dispatcher.workers.drain(session)
             if self._gateway.leaving:
-                with contextlib.suppress(StoreError):  # then a sweep finds it
+                with contextlib.suppress(StoreError):  # A later sweep finds the session.
                     await self._store.write(cluster.enqueue, session)
         finally:
             self._driving -= 1
             self._lingering.add(session)
             asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._lingering.discard, session)
-            if self._driving + 1 >= self._most:
+            if self._driving + 1 >= self._max_running:
                 self._wake_soon()
 
     def _wake_soon(self) -> None:
@@ -135,7 +134,7 @@ class Driver:
     def _may_run_ahead(self, queued: TurnChanged) -> bool:
         """DBOS takes some 40 ms to hand a workflow out. Meanwhile a turn may begin here, fenced by its claim.
 
-        It does if no other node would be sooner: ours is still the session's driver, or is idle and admitted the turn.
+        It does so if no other node would be sooner: this one still drives the session, or is idle and took the turn.
         """
         if queued.session in self._lingering or self._dispatcher.workers.is_busy(queued.session):
             return True
@@ -156,9 +155,9 @@ class Driver:
             scope.leave(Reason.RESTART)
 
     async def _sweep(self) -> None:
-        """Rows are the truth: whatever became of a workflow, an open turn gets a driver."""
+        """Give every open turn in the store a driver, even if its workflow was lost."""
         while not self._gateway.leaving:
-            with contextlib.suppress(StoreError):  # /health has it
+            with contextlib.suppress(StoreError):  # /health reports the outage.
                 await self._sweep_once()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._gateway.asked_to_leave.wait(), _SWEEP_SECONDS)
@@ -177,7 +176,7 @@ class Driver:
                 self._wake()
 
     async def _tidy(self) -> None:
-        """DBOS keeps its rows for ever."""
+        """Delete finished workflows, which DBOS would keep for ever."""
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
             with contextlib.suppress(StoreError):
@@ -193,7 +192,7 @@ class Driver:
     async def _end(self) -> None:
         self._stop_taking_work()
         if self._ending:
-            with contextlib.suppress(TimeoutError):  # the database is down; other nodes recover what is left
+            with contextlib.suppress(TimeoutError):  # The database is down. Other nodes recover what is left.
                 await asyncio.wait_for(self._ending, 5)
 
     async def _call(self, function: Callable[[T], object], argument: T) -> None:

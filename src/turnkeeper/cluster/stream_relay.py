@@ -1,4 +1,4 @@
-"""Live text of turns that run elsewhere. A node with a reader asks for what it lacks, so a lost reply is no gap."""
+"""Relays live text between nodes. A node with a reader polls for the text it lacks, so a lost reply leaves no gap."""
 
 import asyncio
 
@@ -8,18 +8,18 @@ from turnkeeper.store.notifications import Notification
 from turnkeeper.store.postgres.store import PostgresStore
 
 _SECONDS = 0.1
-_MOST_CHARACTERS = 1000  # in one reply, which then fits a notification whatever its script
+_MOST_CHARACTERS = 1000  # per reply, so that it fits a notification even in multi-byte characters
 
 
 class TextWanted(Notification, frozen=True):
     turn: str
     seq: int  # of the request whose reply is streaming in
-    start: int  # the first character that is meant
+    start: int  # the offset of the first character wanted
 
 
 class TextSent(Notification, frozen=True):
     place: TextWanted
-    encrypted: str  # all of it, since half a secret has no shape to be recognised by
+    encrypted: str  # The whole text is encrypted, because a secret that is cut in two cannot be recognised.
 
 
 class StreamRelay:

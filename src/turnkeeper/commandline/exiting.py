@@ -1,4 +1,4 @@
-"""Ending the process, though a hook's own threads would keep Python waiting for ever."""
+"""Exiting the process even if a hook has started threads that Python would wait for without end."""
 
 import contextlib
 import os
@@ -14,17 +14,17 @@ _deadline: float | None = None
 
 
 def allow(seconds: float) -> None:
-    """What is left of the drain. Threads that hooks have started may use it to finish."""
+    """Give the threads that hooks have started this long to finish. Callers pass what is left of the drain."""
     global _deadline
     _deadline = time.monotonic() + seconds
 
 
 def exit_in_time(status: int) -> None:
-    """Call it last. Python joins each thread pool and non-daemon thread as it exits; this puts a limit on that."""
+    """Limit how long Python waits at exit for thread pools and non-daemon threads. Call this last."""
     others = set(threading.enumerate()) - {threading.main_thread()}
     if all(thread.name.startswith("turnkeeper") for thread in others):
         return
-    from turnkeeper.commandline.signals import caught  # it imports asyncio, which `--help` does without
+    from turnkeeper.commandline.signals import caught  # This is lazy because it imports asyncio.
 
     seconds = _WITHOUT_A_DRAIN if _deadline is None else _deadline - time.monotonic()
     timer = threading.Timer(max(seconds, _TO_END_IDLE_THREADS), os._exit, [status])

@@ -1,4 +1,4 @@
-"""What several commands' signatures share."""
+"""Options that several commands share, and the printing of lists that `--limit` and `--json` control."""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, TypeVar

@@ -33,7 +33,7 @@ class _JsonLines(logging.Formatter):
 
 class _File(RotatingFileHandler):
     def shouldRollover(self, record: logging.LogRecord) -> bool:
-        """The inherited one formats each record a second time, and asks the disk twice."""
+        """The inherited method is slow: it formats each record a second time, and makes two calls to stat."""
         return self.stream is not None and self.stream.tell() >= self.maxBytes
 
 
@@ -43,20 +43,20 @@ class _Terminal(logging.Handler):
 
 
 class _Sentence(logging.Formatter):
-    """Tracebacks stay in the file."""
+    """Formats only the message. Tracebacks go to the log file."""
 
     def format(self, record: logging.LogRecord) -> str:
         return record.getMessage()
 
 
 def _is_for_the_user(record: logging.LogRecord) -> bool:
-    """What the person at the terminal has to know now, such as a full disk. An ending has its own notice."""
+    """Select our own warnings, such as a full disk. A turn's ending is left out, because it has its own notice."""
     return record.levelno >= logging.WARNING and record.name.startswith("turnkeeper") and not hasattr(record, "turn")
 
 
 @contextmanager
 def logging_to(home: Home, *, as_service: bool = False) -> Iterator[None]:
-    """Our records from INFO up, and other libraries' warnings. A service also writes them all to standard error."""
+    """Log our records from INFO up, and other libraries' warnings. A service also writes them to standard error."""
     root, file, terminal = logging.getLogger(), home.path / "logs" / "turnkeeper.log", _Terminal()
     formats: dict[logging.Handler, logging.Formatter] = {terminal: _Sentence()}
     if not as_service:
@@ -68,7 +68,7 @@ def logging_to(home: Home, *, as_service: bool = False) -> Iterator[None]:
         formats[_File(file, "a", _FILE_BYTES, _OLD_FILES, "utf-8")] = _JsonLines()
     except OSError as error:
         output.note(f"Going on without a log, as {file} cannot be written ({error.strerror}).")
-    logging.raiseExceptions = False  # a full disk, or two processes rotating at once, is worth no traceback
+    logging.raiseExceptions = False  # Print no traceback for a full disk, or for two processes rotating at once.
     logging.getLogger("turnkeeper").setLevel(logging.INFO)
     scanner = Scanner(home.secrets)
     for handler, inner in formats.items():

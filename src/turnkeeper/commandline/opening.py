@@ -51,6 +51,6 @@ async def open_service(origin: str = "cli") -> AsyncIterator[Service]:
 
 @asynccontextmanager
 async def open_records(home: Home | None = None) -> AsyncIterator[Records]:
-    """It needs no model, and runs no plugin."""
+    """Open only the store, so that no model is needed and no plugin runs."""
     async with open_store(home) as store:
         yield Records(store, SystemClock(), Principal("cli"))

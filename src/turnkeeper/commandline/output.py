@@ -1,4 +1,4 @@
-"""Everything that a command prints passes through here, so that no text can drive the terminal."""
+"""Everything that a command prints passes through here, so that no text can send escape codes to the terminal."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ _results: ContextVar[TextIO] = ContextVar("results")
 
 
 def mend_streams() -> None:
-    """Neither a stream that was closed nor a locale that lacks a character may cost a turn its answer."""
+    """Make the standard streams usable even if one was closed, or if the locale cannot encode some character."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115 - for the life of the process
@@ -27,7 +27,7 @@ def mend_streams() -> None:
 @contextlib.contextmanager
 def results_only() -> Iterator[None]:
     """Keep standard output for `say` and `say_json`. What a hook prints must not get into an answer."""
-    with _set_aside(_results.get(sys.stdout)) as results, contextlib.redirect_stdout(sys.stderr):
+    with _moved_stdout(_results.get(sys.stdout)) as results, contextlib.redirect_stdout(sys.stderr):
         before = _results.set(results)
         try:
             yield
@@ -36,8 +36,8 @@ def results_only() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _set_aside(stream: TextIO) -> Iterator[TextIO]:
-    """A program that a hook starts writes to descriptor 1, whatever `sys.stdout` is."""
+def _moved_stdout(stream: TextIO) -> Iterator[TextIO]:
+    """Yield a copy of standard output, and point descriptor 1 at standard error, for programs that hooks start."""
     if stream is not sys.__stdout__:
         yield stream
         return
@@ -47,34 +47,34 @@ def _set_aside(stream: TextIO) -> Iterator[TextIO]:
         yield own
     finally:
         os.dup2(own.fileno(), 1)
-        with contextlib.suppress(OSError):  # the write that failed has raised already
+        with contextlib.suppress(OSError):  # The write that failed has raised already.
             own.close()
 
 
 def reachable(file: Path) -> Path:
-    """Standard output, named as a file, is wherever `results_only` has put it."""
+    """Map /dev/stdout to the descriptor that `results_only` moved it to. Other paths are unchanged."""
     is_ours = str(file) in ("/dev/stdout", "/dev/fd/1")
     return Path("/dev/fd", str(_results.get(sys.stdout).fileno())) if is_ours else file
 
 
 def plain(text: str) -> str:
-    """Control characters are spelled out, as in \\x1b. Line ends and tabs stay."""
+    """Escape control characters, as in \\x1b, except for line ends and tabs."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def say(text: str) -> None:
-    """A result, on standard output."""
+    """Print a result on standard output."""
     _write(_results.get(sys.stdout), plain(text))
 
 
 def note(text: str, *, dim: bool = False, end: str = "\n") -> None:
-    """Progress or a notice, on standard error. A turn goes on though nobody reads these."""
+    """Print progress or a notice on standard error. A failed write is ignored, so that the turn goes on."""
     with contextlib.suppress(OSError):
         _write(sys.stderr, f"\x1b[2m{plain(text)}\x1b[0m" if dim and sys.stderr.isatty() else plain(text), end)
 
 
 def say_json(value: object) -> None:
-    """UTF-8 whatever the locale. JSON itself escapes only the controls below the space."""
+    """Print JSON as UTF-8 in any locale, and also escape the control characters that JSON itself leaves raw."""
     data = _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", msgspec.json.encode(value).decode()).encode()
     stream = _results.get(sys.stdout)
     stream.buffer.write((msgspec.json.format(data) if stream.isatty() else data) + b"\n")
@@ -89,7 +89,7 @@ def say_either(value: object, text: str, as_json: bool) -> None:
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
-    """Columns that line up. Nothing is cut or wrapped, so an id can be copied."""
+    """Align the rows in columns. Nothing is cut or wrapped, so an id can be copied."""
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows)
 

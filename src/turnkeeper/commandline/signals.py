@@ -1,4 +1,4 @@
-"""Ctrl-C and its kin, as something to wait for."""
+"""SIGINT, SIGTERM and SIGHUP as events that a command can wait for."""
 
 import asyncio
 import signal
@@ -10,9 +10,9 @@ _CAUGHT = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def caught() -> list[signal.Signals]:
-    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
+    if threading.current_thread() is not threading.main_thread():  # Only the main thread gets signals.
         return []
-    return [one for one in _CAUGHT if signal.getsignal(one) is not signal.SIG_IGN]  # as under nohup
+    return [one for one in _CAUGHT if signal.getsignal(one) is not signal.SIG_IGN]  # nohup ignores SIGHUP.
 
 
 class Signals:
@@ -39,7 +39,7 @@ class Signals:
         self._arrived.set()
 
     def on_next(self, action: Callable[[], None]) -> None:
-        """From now on, a signal does this. So does a second one that has come already."""
+        """Call `action` on each further signal, and at once if more than one signal has arrived already."""
         for one in self._caught:
             asyncio.get_running_loop().add_signal_handler(one, action)
         if self._count > 1:

@@ -1,4 +1,4 @@
-"""Turns and their events, in a line each."""
+"""One-line descriptions of turns and their events."""
 
 from datetime import datetime
 
@@ -30,7 +30,7 @@ def state(turn: Turn) -> str:
 
 
 def notice(turn: Turn) -> str | None:
-    """What to say under the answer, or in its place."""
+    """The text to print under the answer or in its place, if any."""
     if turn.reason is None:
         return f"Turn {turn.id} is still open. Go on with `turnkeeper resume {turn.id}`."
     if turn.notice is None:

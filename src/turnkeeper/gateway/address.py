@@ -12,7 +12,7 @@ _ANY_ADDRESS = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def known_key(home: Home) -> str:
-    """Empty until a gateway has started, unless the operator chose one."""
+    """The API key. Unless the operator chose one, it is empty until a gateway's first start."""
     return home.settings.server.api_key.strip() or home.environment.get(KEY_VARIABLE, "").strip()
 
 
@@ -27,7 +27,7 @@ def sign_in_link(url: str, ticket: str) -> str:
 
 
 def gateway_url(home: Home) -> str | None:
-    """None if the settings leave the port open, and no gateway has said which it took."""
+    """The gateway's URL, or None if the configured port is 0 and no gateway has published the port that it took."""
     server = home.settings.server
     if server.port:
         return local_url(server.host, server.port)
@@ -39,11 +39,11 @@ def gateway_url(home: Home) -> str | None:
 
 @contextlib.contextmanager
 def published(home: Home, url: str) -> Iterator[None]:
-    """Meanwhile `gateway_url` finds a gateway that took a free port."""
+    """If the configured port is 0, keep the real URL in a file for `gateway_url` until the block ends."""
     if home.settings.server.port:
         yield
         return
-    with contextlib.suppress(OSError):  # a full disk stops no gateway, and `--url` still finds it
+    with contextlib.suppress(OSError):  # A full disk must not stop the gateway, and `--url` still finds it.
         replace_file(home.path / _ADDRESS_FILE, f"{url}\n", 0o600)
     try:
         yield

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import Awaitable, Callable
 from typing import Literal, Self
 
@@ -20,21 +19,20 @@ from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
 from turnkeeper.store import system_events
 
-log = logging.getLogger(__name__)
 _ELECTION_SECONDS = 0.5
 _FLUSH_SECONDS = 2
 CheckStatus = Literal["ok", "degraded", "down"]
 
 
 class Check(Struct, frozen=True):
-    """`down` makes the whole node so; `degraded` is for a part that the rest can work without."""
+    """One health check. `down` marks the whole node as down; `degraded` is for a part that it can work without."""
 
     status: CheckStatus
     detail: str = ""
 
 
 class Gateway:
-    """Features add to `api`, `delivery_worker.transports` and the attributes below, before it is entered."""
+    """Features add to `api`, `delivery_worker.transports` and the attributes below before `async with`."""
 
     def __init__(self, engine: Engine, key: str) -> None:
         self.engine = engine
@@ -86,7 +84,7 @@ class Gateway:
 
     @property
     def local_url(self) -> str:
-        """Its address as seen from this machine."""
+        """The gateway's address as seen from this machine."""
         return local_url(self.engine.home.settings.server.host, int(self.api.url.rpartition(":")[2]))
 
     def hurry(self) -> None:
@@ -96,7 +94,7 @@ class Gateway:
         self.engine.observers.hurry()
 
     def leave(self, why: Reason) -> None:
-        """Admit no more over HTTP, and ask whoever has entered this to exit it."""
+        """Stop admitting messages over HTTP, and signal the code that runs the gateway to shut it down."""
         self.leaving = self.leaving or why
         self.asked_to_leave.set()
 
@@ -126,7 +124,7 @@ class Gateway:
 
     async def _stand_for_election(self) -> None:
         while True:
-            with contextlib.suppress(StoreError):  # /health has it already, and nobody else can be elected meanwhile
+            with contextlib.suppress(StoreError):  # /health reports the outage, in which no other node can be elected.
                 self.leads = await self.engine.store.leads()
             if self.leads:
                 for name, work in self.leader_tasks.items():

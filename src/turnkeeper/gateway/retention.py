@@ -1,4 +1,4 @@
-"""`store.keep_days`: what has ended is deleted once it is that old."""
+"""Deleting turns, tasks, jobs and notes that ended more than `store.keep_days` ago."""
 
 import logging
 

@@ -10,13 +10,13 @@ from turnkeeper.core.text import one_line
 
 log = logging.getLogger(__name__)
 
-Work = Callable[[], Awaitable[None]]  # it runs until it is cancelled
+Work = Callable[[], Awaitable[None]]  # runs until it is cancelled
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30
-_PROOF_SECONDS = 1  # work that has run this long again counts as recovered
+_RECOVERY_SECONDS = 1  # A restarted task counts as recovered once it has run this long.
 
 
 class Supervisor:
-    """Starts work again when it raises or returns, and meanwhile lists it in `problems`."""
+    """Restarts a task that raises or returns, with backoff, and lists it in `problems` until it recovers."""
 
     def __init__(self) -> None:
         self.problems: dict[str, str] = {}
@@ -39,7 +39,7 @@ class Supervisor:
     async def _keep_alive(self, name: str, work: Work) -> None:
         loop, failures = asyncio.get_running_loop(), 1
         while True:
-            began, recovery = loop.time(), loop.call_later(_PROOF_SECONDS, self.problems.pop, name, None)
+            began, recovery = loop.time(), loop.call_later(_RECOVERY_SECONDS, self.problems.pop, name, None)
             try:
                 await work()
                 raise RuntimeError("it returned")
@@ -50,8 +50,8 @@ class Supervisor:
                     log.error("The task %s died, and is started again: %s", name, problem, exc_info=is_bug)
                 self.problems[name] = problem
                 is_an_outage = isinstance(error, StoreError) and not isinstance(error, DamageError)
-                is_passing = is_an_outage or loop.time() - began > _LONGEST_PAUSE
-                failures = 1 if is_passing else failures + 1
+                is_transient = is_an_outage or loop.time() - began > _LONGEST_PAUSE
+                failures = 1 if is_transient else failures + 1
             finally:
                 recovery.cancel()
             await asyncio.sleep(backoff(failures, first=_FIRST_PAUSE, longest=_LONGEST_PAUSE))

@@ -29,7 +29,7 @@ _REST_ROUTES = (TurnRoutes, SessionRoutes, ApprovalRoutes, DeliveryRoutes, Overv
 
 
 def new_gateway(engine: Engine) -> Gateway:
-    """`engine` was made with `is_gateway`, and has not been entered."""
+    """Build a gateway around an engine that was made with `is_gateway` and has not been entered yet."""
     home, settings = engine.home, engine.home.settings
     check_settings(home)
     for agent in (None, *settings.agents):  # A mistake in a profile shows now, and not at the first message.

@@ -1,4 +1,4 @@
-"""A turn as it happens: its journal, and between entries the text that is streaming in."""
+"""A turn's live events: those made from its journal's entries, and the text that streams in between entries."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from typing import Any, TypeVar
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class Event(Struct, frozen=True):
-    """`data` is plain JSON values. Reading can go on later from any event's `id`."""
+    """`data` is plain JSON values. A reader can resume from any event's `id`."""
 
     turn: str
     id: str
@@ -36,10 +36,10 @@ class EventProjector:
         self.seq = -1
         self._calls: dict[str, Call] = {}
         self._purpose = Purpose.STEP
-        self._gated: dict[str, bool] = {}  # what its deltas say of the reply that is streaming in
-        self._shown = ""  # of the reply that is streaming in
+        self._gated: dict[str, bool] = {}  # added to the deltas of a reply that a gate may still reject
+        self._shown = ""  # the text so far of the reply that is streaming in
         self._parts = 0
-        self._skip = 0  # characters of that reply which a reader who reconnected already has
+        self.skip = 0  # characters of that reply which a reader who reconnected already has
 
     def read(self, entry: Entry) -> list[Event]:
         self.seq += 1
@@ -50,13 +50,10 @@ class EventProjector:
             for place, (name, data) in enumerate(events, 1)
         ]
 
-    def has_seen(self, characters: int) -> None:
-        self._skip = characters
-
     def preview(self, preview: Preview | None) -> Event | None:
         if preview is None or preview.seq != self.seq or len(preview.parts) == self._parts:
             return None
-        start = max(len(self._shown), self._skip)
+        start = max(len(self._shown), self.skip)
         self._shown += "".join(preview.parts[self._parts :])
         self._parts = len(preview.parts)
         if not (text := self._shown[start:]):
@@ -64,16 +61,16 @@ class EventProjector:
         return Event(self._turn, f"{self.seq}.{len(self._shown)}", "text.delta", {"text": text, **self._gated})
 
     def _project(self, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
-        shown, seen = self._shown, max(len(self._shown), self._skip)
-        self._shown, self._parts, self._skip = "", 0, 0
+        shown, seen = self._shown, max(len(self._shown), self.skip)
+        self._shown, self._parts, self.skip = "", 0, 0
         if (text := self._take_text(entry)) is not None:
-            # A remote's answer may be only the end of what it streamed, and we may not know what a reader has had.
+            # A remote agent's answer may be only the end of what it streamed, so a reader may have to start over.
             if not text.startswith(shown) or (isinstance(entry, facts.RemoteEnded) and seen > len(shown)):
                 seen = 0
                 yield "text.reset", {}
             if text[seen:]:
                 yield "text.delta", {"text": text[seen:], **self._gated}
-        elif seen and not isinstance(entry, facts.Ended):  # the try that was being shown came to nothing
+        elif seen and not isinstance(entry, facts.Ended):  # The attempt that was streaming gave no reply.
             yield "text.reset", {}
         if isinstance(entry, facts.Requested):
             self._purpose, self._gated = entry.purpose, {"gated": True} if entry.gated else {}
@@ -108,7 +105,7 @@ class EventProjector:
                 return "turn.steered", {"by": entry.turn, "text": entry.message.text}
             case facts.Compacted():
                 return "history.compacted", {}
-            case facts.Omitted():  # a refusal may have been streamed
+            case facts.Omitted():  # A refusal may have been streamed already.
                 return "text.reset", {"cause": "omitted"}
             case facts.Nudged() if entry.cause not in (Nudge.CONTINUE, Nudge.GUARDRAIL):
                 return "text.reset", {"cause": entry.cause.value}
@@ -125,7 +122,7 @@ class EventProjector:
 
 
 def check_event_id(event_id: str | None) -> tuple[int, int]:
-    """Its entry, and how many characters of the next reply it has had."""
+    """Parse an event's id into its entry's number and the count of characters received of the next reply."""
     seq, _, characters = (event_id or "0").partition(".")
     if not all(part.isascii() and part.isdecimal() and len(part) < 12 for part in (seq, characters or "0")):
         raise InvalidInputError("That is not the id of an event. Give the id of the last event that you received.")
@@ -133,9 +130,9 @@ def check_event_id(event_id: str | None) -> tuple[int, int]:
 
 
 async def follow(services: Services, turn: str, after: str | None, text_only: bool) -> AsyncGenerator[Event, None]:
-    """Every event after the one named, up to the ending. Secrets are open in the model's text, and masked elsewhere.
+    """Yield each event after `after`, up to the ending. Secrets are redacted, except in the model's text.
 
-    With `text_only`, the other events come without their data, which spares masking it.
+    With `text_only`, events other than text and the ending have no data, which saves the cost of redacting it.
     """
     last_seen, characters = check_event_id(after)
     store, projector, mask = services.store, EventProjector(turn), services.scanner.mask_values
@@ -151,7 +148,7 @@ async def follow(services: Services, turn: str, after: str | None, text_only: bo
             for entry in entries:
                 events = projector.read(entry)
                 if projector.seq == last_seen:
-                    projector.has_seen(characters)
+                    projector.skip = characters
                 for event in events if projector.seq > last_seen else ():
                     is_text = event.name.startswith("text.")
                     yield event if is_text else replace(event, data={} if text_only else mask(event.data))
@@ -168,7 +165,7 @@ async def follow(services: Services, turn: str, after: str | None, text_only: bo
 
 
 async def _read_from(store: Store, turn: str, n: int, seq: int) -> tuple[list[Entry], int | None]:
-    """The entries from `seq` on, and the place of the ending if there is one. Damage loses only the entries."""
+    """Return the entries from `seq` on, and the ending's number if any. A damaged journal still gives that number."""
     try:
         entries = await store.read(journal.read, n, seq)
     except DamageError:

@@ -1,4 +1,4 @@
-"""Calls, results, rules and spending, in a line each."""
+"""One-line descriptions of calls, results, rules and spending."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -28,7 +28,7 @@ def call(name: str, arguments: Mapping[str, Any]) -> str:
 
 
 def result(text: str) -> str:
-    """A command's result is JSON for the model's sake. People want its output."""
+    """Shorten a tool's result. A command's result is JSON for the model, so show its exit status and output."""
     try:
         fields = msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
@@ -41,7 +41,7 @@ def result(text: str) -> str:
 
 
 def rule(one: Rule | Approval, limit: int = 200) -> str:
-    """What the rule allows, with about `limit` characters of its value. The model wrote those, so none is hidden."""
+    """Describe a rule in about `limit` characters. The model wrote its value, so invisible characters are escaped."""
     value, folder = _abridged(one.value, limit), _abridged(one.folder or "", _LONGEST_FOLDER)
     return _ALLOWED[one.kind].format(value=value, folder=folder)
 

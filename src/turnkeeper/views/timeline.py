@@ -15,7 +15,7 @@ from turnkeeper.views import phrases
 
 Verdict = Literal["ok", "failed", "cut off", "open"]
 _UNREMARKABLE = (facts.Started, facts.CallChecked, facts.Recalled, facts.Reviewed)
-_MODEL = ""  # the key of the model's span, among those of calls
+_MODEL = ""  # the key of the model's span in `begun`, whose other keys are call ids
 
 
 class Span(Struct, frozen=True):
@@ -27,12 +27,12 @@ class Span(Struct, frozen=True):
     subject: str = ""
     result: str = ""
     verdict: Verdict = "ok"
-    detail: str = ""  # the whole of what `subject` and `result` shorten
-    child: str | None = None  # the turn that it was delegated to
+    detail: str = ""  # the full text that `subject` and `result` shorten
+    child: str | None = None  # the turn that the call was delegated to
 
 
 def spans(entries: Sequence[Entry]) -> list[Span]:
-    """In the order of their starts."""
+    """The journal's spans, in the order of their starts."""
     builder, zero = _SpanBuilder(), entries[0].at
     found = [span for entry in entries if not isinstance(entry, _UNREMARKABLE) for span in builder.read(entry)]
     found += [replace(span, verdict="open") for span in builder.begun.values()]

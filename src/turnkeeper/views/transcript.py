@@ -29,11 +29,11 @@ class ShownMessage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     content: str
     created_at: str
     turn: str
-    status: Status  # of its turn, as is the reason
+    status: Status  # `status` and `reason` are those of the message's turn.
     reason: Reason | None
     history: int  # goes up with each reset
     calls: tuple[ShownCall, ...] = ()
-    call: str | None = None  # which one a tool message is the result of
+    call: str | None = None  # the id of the call that a tool message answers
     outcome: Outcome | None = None
     kind: str | None = None  # of an answer
     error: str | None = None  # beside a failed turn's notice
@@ -43,12 +43,12 @@ Page = tuple[list[ShownMessage], TranscriptCursor | None]
 
 
 def transcript(records: Iterable[TurnRecord]) -> list[ShownMessage]:
-    """Oldest first. A reply that calls no tool is in it only as its turn's answer, so a rejected draft is not."""
+    """The messages, oldest first. A reply without calls appears only as an answer, so rejected drafts are left out."""
     return [message for record in records for message in _messages(record)]
 
 
 async def page_of_transcript(db: Db, session: str, limit: int, after: TranscriptCursor | None) -> Page:
-    """Newest first, and the `after` for the rest."""
+    """Return a page of messages, newest first, and the cursor of the next page."""
     await views.session(db, session)
     past = await views.number(db, after[0]) if after else None
     turns = [turn.id for turn in await views.turns(db, TurnFilter(session), limit + 1, past)]

@@ -42,10 +42,10 @@ class Api:
     async def start(self) -> None:
         app = web.Application(client_max_size=MOST_BYTES)
         for endpoint in self.endpoints:
-            path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", endpoint.route.path)  # a name may hold braces
+            path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", endpoint.route.path)  # aiohttp's default refuses braces.
             handle = functools.partial(self._handle, endpoint.respond, endpoint.route.public)
             app.router.add_route(endpoint.route.method, path, handle)
-            if endpoint.route.public and endpoint.route.method == "GET":  # as uptime monitors ask
+            if endpoint.route.public and endpoint.route.method == "GET":  # Uptime monitors send HEAD.
                 app.router.add_route("HEAD", path, handle)
         app.router.add_route("*", "/{rest:.*}", functools.partial(self._handle, self._unrouted, False))
         # Cancelling a handler is how we learn that its caller has left.
@@ -71,7 +71,7 @@ class Api:
 
     @contextlib.contextmanager
     def stream(self) -> Iterator[None]:
-        """Around whatever keeps a connection open."""
+        """Count a stream or a long poll against `max_streams`, and refuse it if the limit is reached."""
         if self.streams >= self._settings.max_streams:
             message = f"{self.streams} streams and long polls are open. Close some, or raise [server] max_streams."
             raise ApiError(429, "too_many_streams", message, {"Retry-After": "1"})
@@ -115,7 +115,7 @@ class Api:
 
 
 def _host_name(host: str) -> str:
-    """Without its port."""
+    """Normalise the value of a Host header, and drop its port."""
     return (host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]).lower().rstrip(".")
 
 

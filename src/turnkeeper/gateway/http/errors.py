@@ -1,4 +1,4 @@
-"""Errors as the API spells them."""
+"""How errors map to HTTP statuses and JSON bodies."""
 
 from collections.abc import Mapping
 
@@ -30,7 +30,7 @@ class Error(Struct, frozen=True):
 
 
 class ApiError(errors.TurnkeeperError):
-    """A refusal that only HTTP has."""
+    """An error that carries its own HTTP status, code and headers."""
 
     def __init__(self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)

@@ -24,7 +24,7 @@ KEY_STATUSES = {200: "What this key has made already", 409: "The key came with a
 
 
 class Input(Struct, frozen=True, forbid_unknown_fields=True):
-    """A body or a query. A misspelled field is refused, since ignoring it would do something else than was meant."""
+    """A body or a query. Unknown fields are refused, so that a misspelled field is not silently ignored."""
 
 
 class Paging(Input, frozen=True):
@@ -76,7 +76,7 @@ async def read_body(request: web.Request, shape: type[T]) -> T:
 
 
 def _decoded(data: bytes, shape: type[T]) -> T:
-    """NUL and lone surrogates are JSON that no database takes. Only a body with such an escape goes the slow way."""
+    """JSON allows NUL and lone surrogates, but databases do not. A body that may hold them takes a slower path."""
     if not data.startswith(b"{") or any(escape in data for escape in (b"\\u0000", b"\\ud", b"\\uD")):
         return msgspec.convert(storable(json.loads(data)), shape)
     return msgspec.json.decode(data, type=shape)

@@ -45,7 +45,7 @@ def document(endpoints: Sequence[Endpoint]) -> Json:
 
 
 def _returned(endpoint: Endpoint) -> Any:
-    """The type of the JSON that it answers with, if it does."""
+    """The type of the endpoint's JSON response, or None if it has none."""
     returned = endpoint.types["return"]
     is_union = isinstance(returned, types.UnionType) or typing.get_origin(returned) is typing.Union
     for option in typing.get_args(returned) if is_union else (returned,):
@@ -73,7 +73,7 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, Json]) -> Json:
 
 
 def _is_error(endpoint: Endpoint, status: int) -> bool:
-    """A public route's own statuses are reports, whatever their numbers."""
+    """A status that a public route declares, such as the 503 of /health, has the route's usual body."""
     return status >= 400 and not (endpoint.route.public and status in endpoint.route.statuses)
 
 

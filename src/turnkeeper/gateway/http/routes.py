@@ -27,7 +27,7 @@ class Routes:
 
 
 class Sent(Struct, Generic[T], frozen=True):
-    """A value under another of its route's statuses than the first."""
+    """A response with an explicit status. A bare value is sent with the first status that its route declares."""
 
     status: int
     value: T
@@ -39,12 +39,12 @@ class Route(Struct, frozen=True):
     statuses: Mapping[int, str]  # the usual status first, without the errors that every route has
     headers: Mapping[str, str] = {}  # the request headers that the route reads, with their descriptions
     media: str = "application/json"
-    public: bool = False  # it needs no key
-    listed: bool = True  # in the OpenAPI document
+    public: bool = False  # whether it can be used without the API key
+    listed: bool = True  # whether it appears in the OpenAPI document
 
 
 def route(method: str, path: str, statuses: Mapping[int, str] | None = None, **more: Any) -> Callable[[F], F]:
-    """Mark a method. Its parameters are named `request`, `body`, `query`, or as the placeholders of `path` are."""
+    """Mark a method as a route. It may take `request`, `body`, `query`, and one parameter per placeholder in `path`."""
 
     def mark(handler: F) -> F:
         vars(handler)["route"] = Route(method, path, statuses or {200: "OK"}, **more)

@@ -1,4 +1,4 @@
-"""Server-sent events. Each is written only once the reader has taken those before, so a slow one costs no memory."""
+"""Server-sent events. Each write waits for the client to keep up, so a slow client costs no memory."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import web
 
 STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-_PING_SECONDS = 15  # proxies close a connection that is silent for long
+_PING_SECONDS = 15  # Proxies close a connection that stays silent for long.
 
 
 def frame(data: object, name: str | None = None, event_id: str | None = None) -> bytes:
@@ -25,7 +25,7 @@ async def event_stream(
     loop = asyncio.get_running_loop()
     pinging: asyncio.Task[None] | None = None
 
-    def start_pinging() -> None:  # most streams end before they need a task for it
+    def start_pinging() -> None:  # Most streams end before the first ping, so the task is made late.
         nonlocal pinging
         pinging = loop.create_task(_ping(response))
 

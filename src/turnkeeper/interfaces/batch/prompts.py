@@ -69,7 +69,7 @@ class PromptFile:
             yield from self._one_column(enumerate(lines, header_line + 1))
             return
         column = next(place for place, name in enumerate(names) if _is_prompt(name))
-        if _is_prompt("".join(names)):  # in a list with a stray delimiter, what follows a prompt is the rest of it
+        if _is_prompt("".join(names)):  # If only `prompt` is named, a later cell is a prompt split at a delimiter.
             del names[column + 1 :]
         rows = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
         while True:

@@ -1,4 +1,4 @@
-"""Running a batch. The store is what remembers it: a line's turn is found again by its key."""
+"""Running a batch. Progress lives in the store: a second run finds each line's turn by its idempotency key."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from turnkeeper.service.service import Service
 from turnkeeper.store.sqlite.counter import DiskCounter
 from turnkeeper.store.submission import Submission
 
-_LOOK_AHEAD = 50  # times the concurrency: how far others may go on past a slow turn
+_LOOK_AHEAD = 50  # times the concurrency: how many lines may be started while a slow turn holds up the output
 
 
 class Batch:
@@ -25,12 +25,12 @@ class Batch:
         self._slots, self._window = asyncio.Semaphore(concurrency), concurrency * _LOOK_AHEAD
 
     async def turns(self, prompts: Iterable[Prompt]) -> AsyncGenerator[Turn, None]:
-        """Each ended, in the order of the file."""
+        """Yield each prompt's turn once it has ended, in the order of the file."""
         under_way: deque[asyncio.Task[Turn]] = deque()
         with contextlib.closing(DiskCounter()) as seen:
             try:
                 for prompt in prompts:
-                    # By its text and not its line, so that editing the file does not run the other lines again.
+                    # The key comes from the text, not the line number, so that an edit does not rerun other lines.
                     digest = hashlib.sha256(prompt.text.encode()).hexdigest()[:32]
                     under_way.append(asyncio.create_task(self._turn(prompt.text, f"{digest} {seen.add(digest)}")))
                     if len(under_way) >= self._window:
@@ -44,9 +44,9 @@ class Batch:
 
     async def _turn(self, text: str, key: str) -> Turn:
         async with self._slots:
-            return await retry_on_outage(lambda: self._to_its_ending(text, key))
+            return await retry_on_outage(lambda: self._run_to_ending(text, key))
 
-    async def _to_its_ending(self, text: str, key: str) -> Turn:
+    async def _run_to_ending(self, text: str, key: str) -> Turn:
         service, latest = self._service, None
         for attempt in itertools.count():
             unused = f"{self._name} {key} {attempt}"

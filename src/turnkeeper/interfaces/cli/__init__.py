@@ -16,7 +16,7 @@ from turnkeeper.commandline import exiting, output
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.text import clean
 
-_OWN_COMMANDS = {  # each has a module of the same name in `commands`
+_OWN_COMMANDS = {  # Each has a module of the same name in `commands`.
     "run": "Run one turn, and print its answer.",
     "chat": "Talk with the agent.",
     "serve": "Run the gateway: the HTTP API, channels, cron and the board.",
@@ -48,11 +48,11 @@ def main() -> None:
         raise
     finally:
         exiting.exit_in_time(status)
-        gc.freeze()  # or the interpreter spends a tenth of a short run on collecting what is about to go anyway
+        gc.freeze()  # Otherwise the final garbage collection takes a tenth of a short run.
 
 
 def execute(arguments: Sequence[str]) -> None:
-    """Ends by raising SystemExit."""
+    """Run a command line. This always ends by raising SystemExit."""
     app = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,

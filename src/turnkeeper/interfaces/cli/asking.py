@@ -27,7 +27,7 @@ def can_ask() -> bool:
 
 
 def request(pending: Pending) -> str:
-    """Runs of blank lines are counted, or they could push the start of a command off the screen."""
+    """The request's text. Long blank runs are replaced by a count, so they cannot push a command off the screen."""
     return re.sub(r"\s{80,}|(?:[ \t]*\n){4,}", _counted, spelled_out(pending.prompt))
 
 
@@ -43,7 +43,7 @@ def _counted(blank: re.Match[str]) -> str:
 
 
 async def reply(service: Service, turn: str, pending: Pending, line: str) -> bool:
-    """Decide by what was typed. False if it has to be asked again."""
+    """Apply the typed line as a decision. Return False if the person has to be asked again."""
     try:
         if decision := _decision_in(pending, line.strip()):
             await decide(service, turn, pending, decision)
@@ -54,7 +54,7 @@ async def reply(service: Service, turn: str, pending: Pending, line: str) -> boo
 
 
 async def decide(service: Service, turn: str, pending: Pending, decision: Decision) -> None:
-    with contextlib.suppress(ConflictError):  # it has just expired, or was decided elsewhere
+    with contextlib.suppress(ConflictError):  # The request has just expired, or was decided elsewhere.
         await service.decide(turn, pending.id, decision)
         if decision.always:
             output.note(_REMEMBERED, dim=True)
@@ -64,7 +64,8 @@ def _decision_in(pending: Pending, line: str) -> Decision | None:
     if (typed := command_in(line, {})) and typed.name in ("approve", "deny"):
         return (approval_with if typed.name == "approve" else denial_with)(typed.arguments)
     if pending.kind == "question":
-        return Decision(answer=_chosen(pending, line)) if line else None
+        choices = {str(number): choice for number, choice in enumerate(pending.arguments.get("choices") or [], 1)}
+        return Decision(answer=choices.get(line, line)) if line else None
     if plain := decision_in("always" if line.lower() == "a" else line):
         return plain
     if denial := _NO_WITH_A_REASON.fullmatch(line):
@@ -72,15 +73,10 @@ def _decision_in(pending: Pending, line: str) -> Decision | None:
     raise InvalidInputError(f"Type y to allow it, {'a for always, ' if pending.rules else ''}n or n REASON to deny it.")
 
 
-def _chosen(pending: Pending, answer: str) -> str:
-    choices: list[str] = pending.arguments.get("choices") or []
-    return {str(number): choice for number, choice in enumerate(choices, 1)}.get(answer, answer)
-
-
 async def ask(service: Service, turn: str, pending: Pending) -> None:
-    """On standard input and error. The end of input is a no."""
+    """Ask on standard error, and read the reply from standard input. The end of input counts as a denial."""
     with contextlib.suppress(termios.error):
-        termios.tcflush(0, termios.TCIFLUSH)  # what was typed ahead is no reply to this
+        termios.tcflush(0, termios.TCIFLUSH)  # Text typed before the request appeared is not a reply to it.
     output.note(request(pending))
     while line := await _read_line(cue(pending)):
         if await reply(service, turn, pending, line):
@@ -89,13 +85,13 @@ async def ask(service: Service, turn: str, pending: Pending) -> None:
 
 
 async def _read_line(prompt: str) -> str:
-    """No thread, as one that was abandoned would swallow the next line. A terminal gives a line at a time."""
+    """Read without a thread, which would swallow the next line if abandoned. A terminal gives one line per read."""
     loop, readable, line = asyncio.get_running_loop(), asyncio.Event(), ""
     output.note(prompt, end="")
     loop.add_reader(0, readable.set)
     try:
         await readable.wait()
-        with contextlib.suppress(OSError):  # the terminal is gone
+        with contextlib.suppress(OSError):  # The terminal is gone.
             line = os.read(0, 65536).decode(sys.stdin.encoding, "replace")
         return line
     finally:

@@ -25,7 +25,7 @@ async def show_the_console() -> None:
     output.say(
         "The model is a script, its prices are made up, and the clock is set back to fill a day. The turns are real."
     )
-    statuses = iter([410])  # so that there is one dead delivery, whose retry then works
+    statuses = iter([410])  # The first delivery fails for good, so that the demo has a dead one to retry.
 
     async def receive(_: web.BaseRequest) -> web.Response:
         return web.Response(status=next(statuses, 200))

@@ -57,7 +57,7 @@ async def _follow(service: Service, turn: str, quiet: bool, after: str | None) -
 
 
 async def _between_events(service: Service, turn: str) -> None:
-    """Ask what the turn waits for, or say why it does not start. The next event cancels this."""
+    """Put the turn's pending request to the user, or say why it is still queued. The next event cancels this."""
     now = await service.turn(turn)
     if now.pending and asking.can_ask():
         await asking.ask(service, turn, now.pending)
@@ -68,7 +68,7 @@ async def _between_events(service: Service, turn: str) -> None:
 
 
 async def as_left(turn: Turn) -> Turn:
-    """Once the engine has closed, a turn that was open has been released, or has ended after all."""
+    """Read an open turn again after the engine has closed, which has either released it or ended it."""
     if turn.reason:
         return turn
     async with open_records() as records:

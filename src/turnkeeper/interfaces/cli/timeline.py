@@ -32,7 +32,7 @@ def draw(record: TurnRecord) -> str:
 
 
 def _bar(span: Span, zero: float, last: float) -> str:
-    """Clocks can be set back, so a place is kept within the bar."""
+    """Positions are clamped to the bar, because the clock may have been set back during the turn."""
     left, right = (min(max(int((at - zero) / (last - zero or 1) * _BAR), 0), _BAR - 1) for at in (span.start, span.end))
     return (" " * left + ("█" * (right - left + 1) if span.end > span.start else "·")).ljust(_BAR)
 

@@ -76,7 +76,7 @@ class Director(ScriptedModel):
 
 
 class SetBackClock:
-    """Runs `behind` seconds late, so that a few seconds' turns fill a day."""
+    """Runs `behind` seconds late, so that turns run within a few seconds appear spread over a day."""
 
     behind = 0.0
 

@@ -26,13 +26,13 @@ EVENTS = (*_TURN_EVENTS, *_STEP_EVENTS, "agent:start", "agent:step", "agent:end"
 
 
 class Listeners:
-    """Each function is an observer of its own, so one that hangs holds up no other."""
+    """Each function is an observer of its own, so a function that hangs does not delay the others."""
 
     def __init__(self) -> None:
         self._subscriptions: list[_Subscription] = []
 
     def add(self, event: str, listener: Listener, engine: Engine | None) -> None:
-        """`engine` is the one that is open, if any."""
+        """Subscribe a function to an event. `engine` is None unless the runtime is open already."""
         for known in self._subscriptions:
             if known.listener == listener:
                 known.events.append(event)
@@ -47,7 +47,7 @@ class Listeners:
             engine.observers.add(subscription.as_observer(engine))
 
     def _name_for(self, listener: Listener) -> str:
-        """The same in the program's next run, which is then told what this one was not."""
+        """A name that is stable across runs, so that the next run gets the events that this run missed."""
         named: Any = listener if hasattr(listener, "__qualname__") else type(listener)
         name = f"listener {named.__module__ or 'builtins'}.{named.__qualname__}"
         namesakes = sum(known.name.partition("#")[0] == name for known in self._subscriptions)

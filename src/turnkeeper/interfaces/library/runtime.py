@@ -1,4 +1,4 @@
-"""Turnkeeper from Python."""
+"""`Agent` and `Runtime`, the library's entry points."""
 
 import asyncio
 import contextlib
@@ -42,7 +42,7 @@ class Agent:
     approvals: Literal["always", "risky", "never"] | None = None
     workspace: Folder | None = None
     max_steps: int | None = None
-    profile: str | None = None  # the name of an `[agents.NAME]` table, which the rest is laid over
+    profile: str | None = None  # the name of an `[agents.NAME]` table, which the other fields override
 
     def run_sync(self, text: str, *, session: str | None = None, home: Folder | None = None) -> Turn:
         """Run one turn to its ending, from code with no event loop. Nobody can be asked for an approval."""
@@ -103,7 +103,7 @@ class Runtime:
         submission = Submission(text=text, session=session, options=self._options, can_ask=self._can_ask, key=key)
         admitted = await self._service.submit(submission)
         if not admitted.is_new:
-            with contextlib.suppress(ConflictError):  # another process is running it
+            with contextlib.suppress(ConflictError):  # Another process is running the turn.
                 await self._service.resume(admitted.turn, can_ask=self._can_ask)
         return await self._service.turn(admitted.turn)
 

@@ -16,7 +16,7 @@ from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Jso
 
 
 class ChatRequest(Struct, frozen=True):
-    """Other fields, such as `temperature` and `tools`, are the agent's own business, and are passed over."""
+    """Other fields, such as `temperature` and `tools`, are ignored: the agent's own settings apply."""
 
     messages: list[Item]
     model: Annotated[str, Meta(description=MODEL)] = DEFAULT_MODEL

@@ -10,7 +10,7 @@ from turnkeeper.core.messages import Assistant, Message, User
 from turnkeeper.core.text import one_line
 from turnkeeper.core.transcript import join
 
-_OPENING = User("(The conversation begins.)")  # some front ends begin with the assistant's greeting
+_OPENING = User("(The conversation begins.)")  # Some front ends begin with the assistant's greeting.
 _IMAGE_URLS = ("https://", "http://", "data:image/")
 
 
@@ -22,7 +22,7 @@ class Part(Struct, frozen=True):
 
 
 class Item(Struct, frozen=True):
-    """A message. One without a role, such as a Responses function call, is passed over."""
+    """A message. An item without a role, such as a Responses function call, is ignored."""
 
     role: str | None = None
     content: str | list[Part] | None = None

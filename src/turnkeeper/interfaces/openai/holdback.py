@@ -1,4 +1,4 @@
-"""Text for a stream that cannot take any back."""
+"""An OpenAI stream cannot retract text, so text that may yet be rejected is held back."""
 
 from turnkeeper.core.printed_calls import may_become_printed_call
 from turnkeeper.core.wording import is_narration, may_become_acknowledgement, sentences
@@ -9,17 +9,17 @@ _GAP = "\n\n"
 
 
 class Holdback:
-    """Lets a reply's text through only once no gate can reject it."""
+    """Lets a reply's text through only once no gate can reject it. An aside is text that came with tool calls."""
 
     def __init__(self) -> None:
-        self._text = ""  # of the reply that is being written
+        self._text = ""  # the text so far of the reply that is being written
         self._is_gated = False
-        self._sent = ""  # of that reply, or of an earlier try at it
+        self._sent = ""  # what has been sent of that reply, or of an earlier attempt at it
         self._gap = ""  # goes before the next text
-        self._asides: list[tuple[str, bool]] = []  # each text that came with tool calls, and whether it was sent
+        self._asides: list[tuple[str, bool]] = []  # each aside, and whether it was sent
 
     def take(self, event: Event) -> str:
-        """What may be sent now."""
+        """Take in an event, and return the text that may be sent now."""
         match event.name:
             case "text.delta":
                 self._text, self._is_gated = self._text + event.data["text"], bool(event.data.get("gated"))
@@ -31,11 +31,11 @@ class Holdback:
                 return self._close_aside()
             case _:
                 pass
-        # An id with a dot is live text. Any other may be a replay, of text that was since rejected.
+        # An id with a dot is live text. Other events may replay text that has since been rejected.
         return self._release() if "." in event.id else ""
 
     def rest_of(self, answer: str, notice: str) -> str:
-        """What has to follow, for the stream to hold all of the answer, once, and to end on the notice."""
+        """Return the text still to send, so that the stream holds the whole answer once and ends with the notice."""
         unsent, last = self._without_asides(answer)
         if not self._sent:
             text = _GAP.join(filter(None, [*unsent, last, notice]))
@@ -49,7 +49,7 @@ class Holdback:
         return "" if self._is_gated or is_suspect or self._sent.startswith(self._text) else self._send(self._text)
 
     def _close_aside(self) -> str:
-        """Text beside a call may become part of the answer, so unless it is mere narration it goes out in its place."""
+        """An aside may become part of the answer, so it is sent now, in order, unless it is only narration."""
         aside = self._text.strip()
         fresh = self._release() if self._sent or not all(map(is_narration, sentences(aside))) else ""
         if aside:
@@ -61,7 +61,7 @@ class Holdback:
         self._text, self._sent, self._gap = "", "", _GAP if self._sent else self._gap
 
     def _without_asides(self, answer: str) -> tuple[list[str], str]:
-        """The asides at the answer's front that were never sent, and what follows the asides."""
+        """Strip the asides from the front of the answer. Return the unsent asides, and the rest of the answer."""
         unsent: list[str] = []
         for aside, was_sent in self._asides:
             rest = answer[len(aside + _GAP) :]

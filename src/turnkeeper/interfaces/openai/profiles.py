@@ -1,4 +1,4 @@
-"""Telling a mistyped profile from the name of a model.
+"""Distinguishing a mistyped profile from the name of a model.
 
 Clients send some model's name by default, and that gets the default agent. A mistyped profile must not, since the
 profile may be there to allow less.
@@ -23,7 +23,7 @@ _MODEL_WORD = f"meta|{_FAMILIES}|{_TIERS}|nano|turbo|instruct|preview|latest"
 
 
 def profile_meant(model: str, profiles: Iterable[str]) -> str | None:
-    """The profile that `model`, which is the name of none, comes nearest to, if it is near enough to be a slip."""
+    """Return the profile of which `model` is probably a typo, if any. `model` is not the exact name of a profile."""
     if model == DEFAULT_MODEL:
         return None
     name = _folded(model[:_LONGEST_NAME])
@@ -32,7 +32,7 @@ def profile_meant(model: str, profiles: Iterable[str]) -> str | None:
 
 
 def _distance(name: str, profile: str) -> float | None:
-    """Roughly how many slips lie between the two. None if they are unrelated."""
+    """Roughly how many typos separate the two names, or None if they are unrelated."""
     wanted, unqualified = _letters(profile), name.rpartition("/")[2].strip()
     if not wanted or not _letters(name):
         return None

@@ -1,4 +1,4 @@
-"""One OpenAI-style request: its turn is admitted, waited for, and told as it really ended."""
+"""One OpenAI-style request: admit its turn, wait for it, and report how it really ended."""
 
 import asyncio
 import contextlib
@@ -58,7 +58,7 @@ _hanging_up: set[asyncio.Task[None]] = set()  # The event loop keeps only weak r
 
 
 class Dialect(Protocol):
-    """How one API spells a reply."""
+    """How one API formats a reply: whole, or as the parts of a stream."""
 
     def whole(self, turn: Turn, text: str) -> object: ...
 
@@ -70,7 +70,7 @@ class Dialect(Protocol):
 
 
 class _Try(Struct, frozen=True):
-    """One sending of a request."""
+    """One attempt at a request, which a client may send several times."""
 
     turn: str
     is_first: bool
@@ -81,7 +81,7 @@ class Responder(Routes):
     """The base of the chat completions and Responses routes, which differ only in their `Dialect`."""
 
     def refusal_of(self, model: str) -> web.Response | None:
-        """For a mistyped profile, the error that OpenAI gives for a model that it does not have."""
+        """Return OpenAI's error for an unknown model if `model` looks like a mistyped profile."""
         profiles = self.service.engine.home.settings.agents
         if not profiles or model in profiles or (meant := profile_meant(model, profiles)) is None:
             return None
@@ -93,7 +93,7 @@ class Responder(Routes):
     def submission(
         self, request: web.Request, model: str, items: Sequence[Item], system: str | None = None, session: str = ""
     ) -> Submission:
-        """With a `session` from the body, all of `items` are new. With one from a header, only the last is."""
+        """With a `session` from the body, all `items` are new. With a session header, only the last item is."""
         instructions, earlier, message = conversation(items, system)
         if named := request.headers.get("X-Session-Id") or request.headers.get("X-Hermes-Session-Id"):
             message, earlier, session = latest(items), (), named
@@ -127,7 +127,7 @@ class Responder(Routes):
                 raise
 
     async def _hang_up(self, admitting: "asyncio.Future[Admitted]", *, stops: bool) -> None:
-        with contextlib.suppress(TurnkeeperError):  # it was not accepted, or the gateway has gone
+        with contextlib.suppress(TurnkeeperError):  # The turn was not accepted, or the gateway has shut down.
             turn = (await admitting).turn
             await retry_on_outage(lambda: self.service.hang_up(turn), self._is_leaving)
             if stops:
@@ -137,7 +137,7 @@ class Responder(Routes):
         return self.gateway.leaving is not None
 
     async def _add_receipt(self, this_try: _Try) -> None:
-        """It commits before the ending is sent, so that no crash lets a later request get that ending too."""
+        """The receipt commits before the ending is sent, so that no later request gets this ending after a crash."""
         if not this_try.has_key:
             add = functools.partial(self.service.add_receipt, this_try.turn, is_first_try=this_try.is_first)
             await retry_on_outage(add, self._is_leaving)
@@ -148,7 +148,7 @@ class Responder(Routes):
         try:
             if ended := await retry_on_outage(lambda: self.service.ended(turn, seconds), self._is_leaving):
                 await self._add_receipt(this_try)
-        except (ClosedError, StoreError) as error:  # a retry finds the turn again
+        except (ClosedError, StoreError) as error:  # A retry finds the same turn again.
             return json_response(_interruption(error), 503, headers | {"Retry-After": "1"})
         if ended is None:
             return await self._stream(request, this_try, dialect)

@@ -21,7 +21,7 @@ class _Named(Struct, frozen=True):
 
 
 class ResponseRequest(Struct, frozen=True):
-    """Other fields, such as `temperature` and `tools`, are the agent's own business, and are passed over."""
+    """Other fields, such as `temperature` and `tools`, are ignored: the agent's own settings apply."""
 
     input: str | list[Item]
     model: Annotated[str, Meta(description=MODEL)] = DEFAULT_MODEL

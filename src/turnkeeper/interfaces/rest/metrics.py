@@ -1,4 +1,4 @@
-"""Metrics are views of the store, so they outlast a restart, and every node of a cluster gives the same totals."""
+"""Prometheus metrics. Totals are read from the store, so they survive a restart and are the same on every node."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -50,7 +50,7 @@ def _of_endings(counted: Sequence[Rollup]) -> Iterator[Metric]:
         by_reason[rollup.reason] += rollup.turns
         by_bucket[rollup.bucket] += rollup.turns
     turns = CounterMetricFamily("turnkeeper_turns", "Turns that have ended.", labels=["status", "reason"])
-    for reason in Reason:  # a series that begins at 0 lets an alert see its first failure
+    for reason in Reason:  # A series that begins at 0 lets an alert see the first failure.
         turns.add_metric([reason.status.value, reason.value], by_reason[reason])
     yield turns
     below = accumulate(by_bucket[place] for place in range(len(BUCKETS)))

@@ -1,4 +1,4 @@
-"""What the gateway says of itself: `/health`, `/metrics` and `/openapi.json`."""
+"""`/health`, `/metrics` and `/openapi.json`."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""What the console asks besides the usual routes. Totals come from the hourly tallies, whatever the store's size."""
+"""Routes for the console's overview and timeline. Totals come from hourly rollups, so a large store is no slower."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ class Overview(Struct, frozen=True):
     hours_a_period: int
     periods: list[Period]
     reasons: list[ReasonCount]
-    median_seconds: float | None  # from acceptance to ending; estimated from a histogram, as is the next
+    median_seconds: float | None  # from acceptance to ending; both quantiles are estimated from a histogram
     p95_seconds: float | None
     cost_usd: float  # where the price is known
     tokens: int
@@ -77,7 +77,7 @@ class OverviewRoutes(Routes):
 
 
 def _quantile(counted: Sequence[Rollup], share: float) -> float | None:
-    """The mean of the bucket that it falls into."""
+    """Estimate a quantile of the turns' durations, as the mean of the bucket that it falls into."""
     rank = share * sum(rollup.turns for rollup in counted)
     for bucket in range(len(BUCKETS)):
         turns = sum(rollup.turns for rollup in counted if rollup.bucket == bucket)

@@ -98,7 +98,7 @@ class TurnRoutes(Routes):
         with self.gateway.api.stream():
             events = self.service.events(turn, after)
             async with event_stream(request) as response, contextlib.aclosing(events):
-                with contextlib.suppress(ClosedError, StoreError):  # no `turn.ended` came, so the reader reconnects
+                with contextlib.suppress(ClosedError, StoreError):  # Without `turn.ended`, the client reconnects.
                     async for event in events:
                         await response.write(frame(event.data, event.name, event.id))
         return response

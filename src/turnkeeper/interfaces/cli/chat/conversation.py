@@ -32,9 +32,9 @@ def is_command(line: str) -> bool:
 class Conversation:
     def __init__(self, service: Service, session: str | None, options: TurnOptions, *, can_ask: bool) -> None:
         self.service = service
-        self.session = None if session is None else session_name(session)  # a new one is named by its first turn
+        self.session = None if session is None else session_name(session)  # A new session is named by its first turn.
         self.is_over = False
-        self.asked: Request | None = None  # set only once it is on the screen, so that nothing unseen is approved
+        self.asked: Request | None = None  # It is set only when shown, so that nothing unseen is approved.
         self._options = service.engine.builder.choose(options)
         self._can_ask = can_ask
         self._sent: list[Turn] = []
@@ -58,7 +58,7 @@ class Conversation:
         raise InvalidInputError(f"{unknown} To send it as a message, put a space first.")
 
     async def open_turns(self) -> list[Turn]:
-        """Those sent from here that have not ended, oldest first."""
+        """The turns sent from this chat that have not ended, oldest first."""
         turns = [await self.service.turn(turn.id) for turn in self._sent]
         self._sent = [turn for turn in turns if turn.reason is None]
         return self._sent
@@ -84,7 +84,7 @@ class Conversation:
 
     async def _stop(self, _: str) -> Response:
         turns = await self.open_turns()
-        for turn in reversed(turns):  # or each stop would let the next one start
+        for turn in reversed(turns):  # Stopping the oldest first would let the next turn start.
             await self.service.stop(turn.id)
         return None if turns else "Nothing is running. Ctrl-D or /quit leaves."
 
@@ -93,7 +93,7 @@ class Conversation:
             if turn.started_at is None:
                 await self.service.stop(turn.id)
         if self.session:
-            with contextlib.suppress(NotFoundError):  # it has no turn yet
+            with contextlib.suppress(NotFoundError):  # The session has no turn yet.
                 await self.service.reset(self.session)
         return "The model now starts from an empty history."
 

@@ -9,15 +9,15 @@ from rich.segment import Segment, Segments
 
 from turnkeeper.commandline import output
 
-# rich would show nothing of these, so they stay as the model wrote them.
+# rich would hide HTML, link references and images, so they are left as the model wrote them.
 _parser = MarkdownIt(options_update={"html": False}).enable(["strikethrough", "table"]).disable(["reference", "image"])
 
 
 def rendered(console: Console, text: str) -> str:
-    document = Markdown("", code_theme="ansi_dark", hyperlinks=False)  # so a link cannot hide its address
+    document = Markdown("", code_theme="ansi_dark", hyperlinks=False)  # A link must not hide its address.
     document.parsed = _parser.parse(output.plain(text))
     for token in (token for block in document.parsed for token in block.children or ()):
-        if token.type == "softbreak":  # a model that breaks a line means it
+        if token.type == "softbreak":  # A model's line breaks are intentional.
             token.type = "hardbreak"
     # Parsing decodes entities and percent signs, which can make new control characters.
     segments = [Segment(output.plain(one.text), one.style) for one in console.render(document)]
@@ -29,14 +29,14 @@ def rendered(console: Console, text: str) -> str:
 class Stream:
     def __init__(self) -> None:
         self.text = ""
-        self.settled = 0  # how much of it `add` has handed out
+        self.settled = 0  # how many characters of `text` have been returned by `add`
 
     @property
     def rest(self) -> str:
         return self.text[self.settled :]
 
     def add(self, delta: str) -> str:
-        """The blocks that this has made final."""
+        """Append a delta, and return the blocks that it has made final."""
         self.text += delta
         if "\n" not in delta:
             return ""

@@ -33,7 +33,7 @@ _REDRAW_SECONDS = 0.05
 
 
 async def converse(conversation: Conversation, signals: Signals) -> None:
-    """Until the person leaves, or a signal other than Ctrl-C comes."""
+    """Run the chat until the person leaves, or a signal other than Ctrl-C arrives."""
     with _printing_above_the_prompt():
         screen = Screen(conversation)
         running = asyncio.create_task(screen.run())
@@ -48,7 +48,7 @@ async def converse(conversation: Conversation, signals: Signals) -> None:
 def _printing_above_the_prompt() -> Iterator[None]:
     terminal = get_app_session().output
     if isinstance(terminal, Vt100_Output):
-        terminal.enable_cpr = False  # or each line that is printed waits for the terminal to say where its cursor is
+        terminal.enable_cpr = False  # Otherwise each printed line waits for the terminal to report its cursor.
     with (
         StdoutProxy(_REDRAW_SECONDS, raw=True) as above,
         contextlib.redirect_stdout(above),
@@ -59,7 +59,7 @@ def _printing_above_the_prompt() -> Iterator[None]:
 
 class _Keyboard(Vt100Input):
     def cooked_mode(self) -> contextlib.AbstractContextManager[None]:
-        """Printing above the prompt asks for this, and a key that was pressed meanwhile would be echoed or lost."""
+        """Stay in raw mode while printing above the prompt. In cooked mode a keypress would be echoed or lost."""
         return contextlib.nullcontext()
 
 
@@ -69,10 +69,10 @@ class Screen:
         self._console = Console(stderr=True)
         self._lines: asyncio.Queue[str] = asyncio.Queue()
         self._turns: asyncio.Queue[Turn | None] = asyncio.Queue()
-        self._turn: Turn | None = None  # the one that is being shown
+        self._turn: Turn | None = None  # the turn that is being shown
         self._stream = Stream()
         self._asides: list[str] = []  # the turn's earlier texts, which are on the screen and may begin its answer
-        self._prompt: PromptSession[str] = PromptSession(  # its history is in memory only: messages may hold secrets
+        self._prompt: PromptSession[str] = PromptSession(  # History stays in memory: messages may hold secrets.
             self._above_the_cursor,
             completer=WordCompleter([f"/{name}" for name in COMMANDS], sentence=True),
             complete_while_typing=False,
@@ -88,7 +88,7 @@ class Screen:
         tasks = [asyncio.create_task(work) for work in (prompting, self._handle_lines(), self._show_turns())]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            with contextlib.suppress(EOFError):  # the terminal is gone
+            with contextlib.suppress(EOFError):  # The terminal is gone.
                 done.pop().result()
         finally:
             for task in tasks:
@@ -114,7 +114,7 @@ class Screen:
         if is_command(line):
             self._print(f"> {line}", "bold")
         self._lines.put_nowait(line)
-        return False  # the text is not kept, and the prompt stays open
+        return False  # This clears the text, and the prompt stays open.
 
     async def _handle_lines(self) -> None:
         while True:
@@ -196,7 +196,7 @@ class Screen:
         return [*self._unsettled(), ("italic", f"{doing}{queued}. Ctrl-C stops.\n"), ("bold", "> ")]
 
     def _unsettled(self) -> StyleAndTextTuples:
-        """The end of the block that is streaming in. A long one is shown raw: styling it at each redraw is slow."""
+        """The end of the block that is streaming in. A long block is shown raw, because styling it is slow."""
         text, rows = self._stream.rest, max(self._console.height - 6, 1)
         if not text.strip():
             return []

@@ -44,7 +44,7 @@ async def command(
     as_json: flags.Json = False,
 ) -> None:
     prompts, options = PromptFile(file, encoding), TurnOptions(model=model, max_steps=max_steps, agent=agent)
-    if not (total := sum(1 for _ in prompts)):  # a line that cannot be read shows before anything runs
+    if not (total := sum(1 for _ in prompts)):  # Counting also finds a bad line before anything runs.
         raise InvalidInputError(f"{file} has no prompts.")
     if trajectories and trajectories.resolve() == out.resolve():
         raise InvalidInputError("--output and --trajectories name the same file. Give each its own.")
@@ -67,14 +67,14 @@ async def command(
 
 
 async def _rewritable(service: Service, path: Path) -> Path:
-    """It is written anew from the store, so it may hold nothing that the store lacks."""
+    """Return `path` if it is safe to overwrite, which means that it holds only turns that are in the store."""
     try:
         if path.is_file():  # noqa: ASYNC240 - nothing else is running yet
             with path.open("rb") as file:
                 for line in filter(bytes.strip, file):
                     if found := _OUR_LINE.match(line):
                         await service.check_exists(found[1].decode())
-                    elif not b'{"id":"t_'.startswith(line[:9]) or line.endswith(b"\n"):  # a kill may cut the last one
+                    elif not b'{"id":"t_'.startswith(line[:9]) or line.endswith(b"\n"):  # A kill can cut the last line.
                         raise NotFoundError
     except NotFoundError:
         raise InvalidInputError(f"{path} holds something else than turns of this store. Give another name.") from None

@@ -43,8 +43,8 @@ async def command(
 
 
 async def _line_by_line(conversation: Conversation, signals: Signals) -> None:
-    """For a pipe or a plain terminal: each line is dealt with, as `run` would, before the next is read."""
-    lines = io.FileIO(0, closefd=False)  # unbuffered, so an abandoned read holds no lock when Python exits
+    """Chat over a pipe or a plain terminal. Each line is run to its end, as by `run`, before the next is read."""
+    lines = io.FileIO(0, closefd=False)  # It is unbuffered, so an abandoned read holds no lock when Python exits.
     while not conversation.is_over:
         if asking.can_ask():
             output.note("> ", end="")

@@ -50,7 +50,7 @@ async def command(console: Annotated[bool, typer.Option("--console", help="Show 
         ledger = workspace / _LEDGER
         output.say(f'\n1. A worker takes a turn: turnkeeper run "{_PROMPT}"\n')
         async with _worker(home, workspace, "run", _PROMPT) as worker:
-            while worker.returncode is None and not ledger.read_text():  # noqa: ASYNC110 - a file announces nothing
+            while worker.returncode is None and not ledger.read_text():  # noqa: ASYNC110 - a file has to be polled
                 await asyncio.sleep(0.2)
         if not ledger.read_text():
             output.note("The worker ended before its command ran, so there is no crash to show.")
@@ -73,7 +73,7 @@ async def command(console: Annotated[bool, typer.Option("--console", help="Show 
 def _prepare(folder: Path) -> tuple[Home, Path]:
     home, workspace, script = load_home(folder / "home"), folder / "workspace", folder / "script"
     script.write_bytes(msgspec.json.encode(_SCRIPT))
-    write_model(home.path, provider="scripted", name="../script")  # from the workers' folder
+    write_model(home.path, provider="scripted", name="../script")  # relative to the workers' folder
     workspace.mkdir()
     (workspace / "invoice.txt").write_text("Invoice 42: 120 euros.\n")
     (workspace / _LEDGER).touch()
@@ -82,7 +82,7 @@ def _prepare(folder: Path) -> tuple[Home, Path]:
 
 @contextlib.asynccontextmanager
 async def _worker(home: Home, workspace: Path, *arguments: str) -> AsyncIterator[asyncio.subprocess.Process]:
-    """It gets SIGKILL on the way out."""
+    """Run `turnkeeper` in a subprocess, which gets SIGKILL when the block ends."""
     environment = {**home.tool_environment, "TURNKEEPER_HOME": str(home.path)}
     argv = (sys.executable, "-m", "turnkeeper", *arguments)
     process = await asyncio.create_subprocess_exec(*argv, cwd=workspace, env=environment, stdin=DEVNULL)

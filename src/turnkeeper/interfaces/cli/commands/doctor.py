@@ -23,14 +23,14 @@ class Findings(Struct):
     problems: list[str] = []
     warnings: list[str] = []  # worth knowing, but nothing is broken
     nodes: list[Node] = []  # the gateways of a cluster
-    sandbox: Kind | None = None  # that commands run in
-    about_the_sandbox: str | None = None  # why, and how to get a better one
+    sandbox: Kind | None = None  # the kind that commands run in
+    about_the_sandbox: str | None = None  # why that kind was chosen, and how to get a better one
 
 
 async def _check_store(found: Findings) -> None:
     try:
         home = load_home()
-    except ConfigError:  # the other check reports it
+    except ConfigError:  # The other checks report this error.
         home = default_home()
     async with open_records(home) as records:
         found.problems += await records.problems()
@@ -70,7 +70,7 @@ async def command(as_json: flags.Json = False) -> None:
     for check in (_check_store, _check_agent, _check_gateway):
         try:
             await check(found)
-        except NoModelError as error:  # the library and --model bring their own
+        except NoModelError as error:  # This is only a warning: the library and --model can supply a model.
             found.warnings.append(str(error))
         except TurnkeeperError as error:
             found.problems += {str(error)} - set(found.problems)

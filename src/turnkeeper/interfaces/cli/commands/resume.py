@@ -37,7 +37,7 @@ async def command(
 
 
 async def _wanted(service: Service, turn: str | None) -> list[Turn]:
-    """Oldest first. A session's turns run in order, so a named one brings along those ahead of it."""
+    """The turns to resume, oldest first. A named turn comes after the abandoned turns ahead of it in its session."""
     abandoned = [await service.turn(one) for one in await service.abandoned()]
     if turn is None:
         return [one for one in abandoned if one.origin in ("cli", "library")]
@@ -49,7 +49,7 @@ async def _wanted(service: Service, turn: str | None) -> list[Turn]:
 async def _resume(service: Service, turn: Turn, signals: Signals, quiet: bool) -> Turn:
     try:
         record = await service.record(turn.id)
-    except DamageError:  # it must not keep the others from going on
+    except DamageError:  # A damaged turn must not keep the others from resuming.
         await service.resume(turn.id, can_ask=False)
         return await service.turn(turn.id)
     if record.turn.reason:

@@ -31,12 +31,9 @@ def command(
         raise InvalidInputError('There is no message. Write `turnkeeper run "MESSAGE"`, or use `turnkeeper chat`.')
     if encoding is not None and prompt not in (None, "-"):
         raise InvalidInputError("--encoding is for a message on standard input. Leave it out, or pipe the message in.")
-    text = _standard_input(encoding) if prompt is None or prompt == "-" else prompt
-    asyncio.run(_run(text, session, TurnOptions(model=model, max_steps=max_steps, agent=agent), as_json))
-
-
-def _standard_input(encoding: str | None) -> str:
-    return "".join(text_lines(io.BytesIO(sys.stdin.buffer.read()), "Standard input", encoding)).rstrip()
+    if prompt is None or prompt == "-":
+        prompt = "".join(text_lines(io.BytesIO(sys.stdin.buffer.read()), "Standard input", encoding)).rstrip()
+    asyncio.run(_run(prompt, session, TurnOptions(model=model, max_steps=max_steps, agent=agent), as_json))
 
 
 async def _run(text: str, session: str | None, options: TurnOptions, as_json: bool) -> None:
@@ -45,7 +42,7 @@ async def _run(text: str, session: str | None, options: TurnOptions, as_json: bo
         with Signals() as signals:
             submission = Submission(text=text, session=session, options=options, can_ask=asking.can_ask())
             turn = await foreground.attend(service, (await service.submit(submission)).turn, signals, quiet=as_json)
-        if turn.reason:  # closing waits for hooks, and a slow one must not delay the answer
+        if turn.reason:  # Print before closing, so that a slow hook does not delay the answer.
             foreground.report(turn, as_json)
     if turn.reason is None:
         turn = await foreground.as_left(turn)

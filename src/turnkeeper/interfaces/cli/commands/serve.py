@@ -42,10 +42,10 @@ async def _serve(home: Home) -> Reason | None:
                 log.warning("%s", warning)
             where = "[server] api_key" if home.settings.server.api_key else f"{KEY_VARIABLE}, in {home.path / '.env'}"
             log.info("Listening on %s. The key is %s.", gateway.api.url, where)
-            with contextlib.suppress(OSError):  # nobody reads it
-                output.say(await _way_into_the_console(gateway))
-            gc.freeze()  # what start-up made is here to stay, so no collection need look at it again
-            gc.set_threshold(10_000)  # few of the objects that turns make are in cycles, and most are gone by then
+            with contextlib.suppress(OSError):  # Standard output may be closed.
+                output.say(await _console_hint(gateway))
+            gc.freeze()  # Objects made at start-up are permanent, so the collector can skip them.
+            gc.set_threshold(10_000)  # Collect less often: turns make mostly short-lived objects, and few cycles.
             asked = asyncio.ensure_future(gateway.asked_to_leave.wait())
             await signals.during(asked)
             log.info("Shutting down. Running turns get %g seconds.", home.settings.server.drain_seconds)
@@ -54,10 +54,10 @@ async def _serve(home: Home) -> Reason | None:
     return gateway.leaving
 
 
-async def _way_into_the_console(gateway: Gateway) -> str:
-    """A ticket is as good as the key, and output that is no terminal ends up in a log."""
+async def _console_hint(gateway: Gateway) -> str:
+    """Show a sign-in link only on a terminal. A ticket is as good as the key, and other output ends up in a log."""
     if sys.stdout.isatty():
-        with contextlib.suppress(StoreError):  # /health has it
+        with contextlib.suppress(StoreError):  # /health reports the outage.
             return f"The console: {await ConsoleRoutes(gateway).link()}"
     return f"The console is at {gateway.local_url}/. To sign a browser in, run `turnkeeper console`."
 

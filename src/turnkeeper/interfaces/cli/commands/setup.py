@@ -25,7 +25,7 @@ from turnkeeper.models.protocol import Request
 from turnkeeper.system.files import expanded
 
 _OTHER = "other"
-_NOT_OFFERED = (*ADAPTED, "responses")  # at OpenAI's own host, "openai" speaks Responses too
+_NOT_OFFERED = (*ADAPTED, "responses")  # At OpenAI's own host, "openai" speaks Responses too.
 _USABLE = {name: preset for name, preset in PRESETS.items() if preset.base_url or name == "local"}
 _OFFERS = {name: preset for name, preset in _USABLE.items() if name not in _NOT_OFFERED}
 _OFFERS[_OTHER] = Preset(key_variable="TURNKEEPER_MODEL_KEY")
@@ -54,12 +54,12 @@ def _unconfigured(folder: Path) -> Home:
 
 
 def _choose(blank: Home) -> tuple[ModelSettings, str]:
-    """The table, and the variable that is to hold its key."""
+    """Ask for a model. Return its `[model]` table, and the name of the variable that is to hold its key."""
     offer = _choose_provider()
     preset = _OFFERS[offer]
     url = _ask("Base URL", preset.base_url) if offer in (_OTHER, "ollama") else ""
     name = _ask("GGUF file, or OWNER/MODEL to download" if offer == "local" else "Model", preset.name)
-    with contextlib.suppress(OSError, RuntimeError):  # it is no path; the check will say so
+    with contextlib.suppress(OSError, RuntimeError):  # The name is not a path, which a later check reports.
         if offer == "local" and (file := expanded(name)).is_file():
             name = str(file.absolute())
     key = _ask_key(preset, blank) if preset.key_variable else ""
@@ -107,7 +107,7 @@ def _is_usable(home: Home) -> bool:
 
 def _save(folder: Path, table: ModelSettings, variable: str, blank: Home) -> None:
     key = str(table.api_key)
-    if key and key != blank.environment.get(variable):  # a key from the environment stays off the disk
+    if key and key != blank.environment.get(variable):  # A key from the environment is not written to disk.
         editing.set_variable(folder, variable, key)
         output.note(f"Saved the key in {folder / ENV_FILE}.")
         if variable in blank.environment:
@@ -118,7 +118,7 @@ def _save(folder: Path, table: ModelSettings, variable: str, blank: Home) -> Non
     output.note(f"Saved the model in {folder / CONFIG_FILE}.")
     if url:
         output.note("Set context_window there to the number of tokens that this server can hold.")
-    load_home(folder)  # says what else is wrong in the file
+    load_home(folder)  # This raises if anything else in the file is wrong.
 
 
 def _ask(question: str, default: str = "") -> str:
