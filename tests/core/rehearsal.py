@@ -27,7 +27,7 @@ POLICY = Policy(
     shells=frozenset({"terminal"}),
     max_steps=90, max_seconds=3600, max_cost_usd=None, daily_cost_usd=None,
     verify_nudges=2, review_nudges=0, acknowledgement_nudges=2, repeats=Guardrail(2, 5), failures=Guardrail(3, 8),
-    briefed=False, rewritten=False, continuations=3, empty_retries=3, compaction=True,
+    injects_context=False, rewrites_answer=False, continuations=3, empty_retries=3, compaction=True,
     approvals="risky", approval_seconds=3600, max_crashes=3, expire_seconds=86_400,
 )  # fmt: skip
 CRASH = object()  # as a line: the process dies during this request

@@ -1,1 +1,1 @@
-"""What a turn is and what it does next. Pure: no I/O, no clock, no event loop."""
+"""The state of a turn and the rules that choose its next action. Pure: no I/O, no clock, no event loop."""

@@ -10,16 +10,16 @@ from turnkeeper.core.transcript import Transcript
 
 
 class DecisionContext(Struct, frozen=True):
-    """Everything outside the turn's own journal that bears on its next action."""
+    """Everything outside the turn's own journal that affects its next action."""
 
     policy: Policy
     transcript: Transcript
     now: float
     can_ask: bool
     stop: Reason | None = None
-    leaving: Reason | None = None  # this process is shutting down, or restarting
-    resumable: bool = True  # after a shutdown or a crash
-    spent_today: float = 0  # by all other turns
+    leaving: Reason | None = None  # set while this process shuts down or restarts
+    resumable: bool = True  # whether the turn continues after a shutdown or a crash
+    spent_today: float = 0  # dollars, not counting this turn
 
 
 class Append(Struct, frozen=True):
@@ -49,31 +49,31 @@ class CheckCall(Struct, frozen=True):
 
 
 class InjectContext(Struct, frozen=True):
-    """Ask plugins what they add to the message."""
+    """Ask plugins for context to add to the user's message."""
 
 
 class Review(Struct, frozen=True):
-    """Ask plugins whether the reply may stand."""
+    """Ask plugins whether the reply is acceptable."""
 
 
 class RunTools(Struct, frozen=True):
-    """Run these side by side."""
+    """Run these calls in parallel."""
 
     calls: tuple[Call, ...]
 
 
 class Suspend(Struct, frozen=True):
-    """Wait for a person, as a row with no task."""
+    """Wait for a person. The turn stays in the store, and no task runs for it meanwhile."""
 
     asked: Asked
 
 
 class Delegate(Struct, frozen=True):
-    """Start a child turn for each errand, and wait for them as a row with no task."""
+    """Start a child turn for each subtask, and suspend this turn until they have all ended."""
 
-    subtasks: tuple[tuple[str, str], ...]  # each a call and its message
+    subtasks: tuple[tuple[str, str], ...]  # pairs of a call's id and the child's message
     options: TurnOptions
-    in_doubt: tuple[str, ...]  # effects that the children must not have again
+    in_doubt: tuple[str, ...]  # effects that the children must not repeat without approval
     exposure: Exposure
 
 
@@ -85,9 +85,9 @@ class End(Struct, frozen=True):
     reason: Reason
     answer: Answer | None = None
     error: str | None = None
-    limit: str = ""  # what was reached, for the notice: "90 steps"
+    limit: str = ""  # the limit that was reached, for the notice: "90 steps"
     max_steps: int | None = None
-    notice: str | None = None  # in place of the reason's own
+    notice: str | None = None  # replaces the reason's standard notice
 
 
 Work = Append | Wait | CallModel | CallRemoteAgent | CheckCall | RunTools | InjectContext | Review

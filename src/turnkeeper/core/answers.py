@@ -1,4 +1,4 @@
-"""A turn's answer: its last reply, after whatever of substance the model wrote beside its tool calls."""
+"""Builds a turn's answer: the substantial asides (text written alongside tool calls), then the last reply."""
 
 import re
 
@@ -12,28 +12,28 @@ from turnkeeper.core.wording import is_acknowledgement, is_narration, is_sign_of
 
 _PARAGRAPH = 200  # characters
 _LINE = 80
-_SAID_AGAIN = 0.7  # of a text's words
-_KEEPING = r"\b(?:(?:sav|not|writ|stor)(?:e|ing)|record|remember)"
-_WORD = r"\w+(?:(?<=\d)[.,:/-]\d\w*)*"  # 1,240.50 is one
+_SAID_AGAIN = 0.7  # the share of a text's words that must recur later for it to count as repeated
+_SAVING = r"\b(?:(?:sav|not|writ|stor)(?:e|ing)|record|remember)"
+_WORD = r"\w+(?:(?<=\d)[.,:/-]\d\w*)*"  # 1,240.50 counts as one word
 _PARTICULAR = rf"\b(?=[^\W\d]*+\d){_WORD}|(?<=[\w,:] )[A-ZÀ-ÞА-Я]\w+"  # a figure, or a name within a sentence
 _FIGURE = r"(?<![\w.-])\d"
 
 
 def whole(turn: State, policy: Policy, last: str) -> str:
-    if _is_json(last):  # a program is going to parse it
+    if _is_json(last):  # A program will parse it, so nothing may be added.
         return last
     return _joined([one for one in turn.asides if _is_substantial(one, turn, last, policy)], last)
 
 
 def partial(asides: list[Aside], last: str) -> Answer | None:
-    """For a turn that did not get to finish. With nothing else to show, a remark beside a call is better than none."""
+    """The answer of an unfinished turn. Falls back on the last aside when there is nothing else to show."""
     remarks = [one for one in asides if not is_acknowledgement(one.text)]
     text = _joined([one for one in asides if _substance(one) >= _LINE], last) or _joined(remarks[-1:], "")
     return Answer(text, "partial") if text else None
 
 
 def streamed(turn: State) -> Answer | None:
-    """What the person may have seen before a stop. That is never text that a gate has yet to pass."""
+    """The text that the user may have seen before a stop. Text that a gate has yet to accept is left out."""
     return partial([one for one in turn.asides if not one.is_gated], "" if turn.is_gated else turn.text)
 
 
@@ -48,7 +48,7 @@ def _joined(asides: list[Aside], last: str) -> str:
 
 
 def _is_said_again(text: str, later: set[str]) -> bool:
-    """One name or figure that differs is a correction. More make it another text of the same shape."""
+    """Whether later text repeats `text`. One changed name or figure is a correction; more make it a new text."""
     words, particulars = _words(text), _words(" ".join(re.findall(_PARTICULAR, text)))
     return len(words & later) >= len(words) * _SAID_AGAIN and len(particulars - later) <= 1
 
@@ -57,13 +57,14 @@ def _is_substantial(aside: Aside, turn: State, last: str, policy: Policy) -> boo
     substance, said = _substance(aside), sentences(aside.text)
     if not substance or aside.tools <= policy.bookkeeping:
         return substance > 0
-    is_looking = aside.tools <= policy.repeatable | policy.shells  # so that what it says comes before the facts
+    is_gathering = aside.tools <= policy.repeatable | policy.shells  # so the aside predates the facts
     is_last = all(step <= aside.step for tool, step in turn.last_called.items() if tool not in policy.bookkeeping)
     is_signed_off = is_last and sum(_length(one) for one in sentences(last) if not is_sign_off(one)) < _LINE
-    goes_on = is_narration(said[-1]) and not re.search(_KEEPING, said[-1].lower())  # so it is an interim result
-    if is_signed_off and not (goes_on or _is_json(aside.text)) and (not is_looking or re.search(_FIGURE, aside.text)):
+    is_interim = is_narration(said[-1]) and not re.search(_SAVING, said[-1].lower())
+    has_result = not is_gathering or re.search(_FIGURE, aside.text)
+    if is_signed_off and has_result and not (is_interim or _is_json(aside.text)):
         return True
-    if is_looking and is_narration(said[-1]) and _length(last) >= _PARAGRAPH:  # on the way to a full answer
+    if is_gathering and is_narration(said[-1]) and _length(last) >= _PARAGRAPH:  # on the way to a full answer
         return substance >= 2 * _PARAGRAPH
     stands_out = aside.text.count("\n") >= 2 or (is_signed_off and len(said) > 1)
     return substance >= (_LINE if stands_out else _PARAGRAPH)

@@ -1,6 +1,6 @@
-"""The entries that end a turn. Every ending, from wherever it comes, is built here."""
+"""Builds the entries that end a turn, whatever the cause of the ending."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from turnkeeper.core import answers
@@ -13,38 +13,37 @@ from turnkeeper.core.state import OpenCall, State
 from turnkeeper.core.text import clean, clip, one_line
 
 _LONGEST_REPORT = 40_000
-_KILLED = "A command was killed at its timeout, and may have had its effect. Check before you repeat it."
 
 
-class Begun(NamedTuple):
-    """A call with an effect that a child turn has started, of which its parent has had no report."""
+class ChildCall(NamedTuple):
+    """A call with an effect that a child turn has started, but has not yet reported to its parent."""
 
-    subtask: str  # the parent's call
+    subtask: str  # the id of the parent's call that delegated the work
     tool: str
     effects: frozenset[str]
 
 
-def closing(turn: State, end: End, now: float, begun: Sequence[Begun] = ()) -> list[Entry]:
-    """A result for every open call, then the ending."""
+def closing(turn: State, end: End, now: float, unreported: Sequence[ChildCall] = ()) -> list[Entry]:
+    """Return a result for every open call, followed by the ending."""
     meaning = MEANINGS[end.reason]
     notice = end.notice or (meaning.notice and meaning.notice.format(limit=end.limit))
-    if notice and meaning.status is Status.FAILED and _was_left_at_a_remote(turn):
+    if notice and meaning.status is Status.FAILED and _remote_may_be_running(turn):
         notice += " The remote agent may have gone on with it, so check there first."
     if notice and turn.restored:
         notice += " This turn was restored from a backup, and may have finished after the backup was taken."
     error = None
     if meaning.status is Status.FAILED:
         error = Failure(one_line(clean(end.error or notice or end.reason), 1000), meaning.retryable)
-    remarks = (_doubt(turn, end), _killed(turn), _unreported(begun), *(NOTICES[what] for what in turn.omitted))
+    remarks = (_doubt_notice(turn, end), *_cut_off_notices(turn, unreported), *(NOTICES[one] for one in turn.omitted))
     notice = " ".join(filter(None, (notice, *remarks))) or None
     boundary = _boundary(turn, end) if turn.tail and meaning.status is not Status.COMPLETED else None
     answer = end.answer or (answers.streamed(turn) if meaning.status is Status.STOPPED else None)
-    ended = Ended(now, end.reason, answer, notice, error, boundary, turn.tail, end.max_steps)
-    return [*(_last_result(one, begun, now) for one in turn.open_calls.values()), ended]
+    ended = Ended(now, end.reason, answer, notice, error, boundary, tail=turn.tail, max_steps=end.max_steps)
+    return [*(_last_result(one, unreported, now) for one in turn.open_calls.values()), ended]
 
 
 def report(call: str, child: State, ending: Ended) -> ToolFinished:
-    """A child turn's ending, as the result of the call that delegated it."""
+    """Turn a child's ending into the result of the call that delegated to it."""
     parts = [clip(ending.answer.text, _LONGEST_REPORT)] if ending.answer else []
     if is_unfinished := ending.reason.status is not Status.COMPLETED:
         cause = f" {ending.error.message}" if ending.error else ""
@@ -53,20 +52,20 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
     if child.effect_unknown or is_cut_off or child.cut_short:
         parts.append("[The effect of one of its calls is unknown. Check what happened before you repeat it.]")
     return ToolFinished(
-        ending.at,
-        call,
-        Outcome.FAILED if is_unfinished else Outcome.OK,
-        "\n\n".join(parts) or "(no output)",
+        at=ending.at,
+        call=call,
+        outcome=Outcome.FAILED if is_unfinished else Outcome.OK,
+        text="\n\n".join(parts) or "(no output)",
         cost_usd=child.cost,
         seconds=child.seconds + max(ending.at - child.last_at, 0),
         effect_unknown=child.effect_unknown or (is_cut_off and ending.reason is Reason.SHUTDOWN),
-        effects=child.cut_short,
+        effects=tuple(sorted(child.cut_short)),
         outside=child.has_read_outside,
     )
 
 
-def _doubt(turn: State, end: End) -> str | None:
-    """The person is told by us, since the model may take an unknown outcome for a failure."""
+def _doubt_notice(turn: State, end: End) -> str | None:
+    """Warn of calls with an unknown outcome. The model cannot be relied on for this: it may report a failure."""
     cut_off = (one.call.name for one in turn.open_calls.values() if one.may_have_had_effect)
     if not (tools := ", ".join(dict.fromkeys((*turn.unknown_tools, *cut_off)))):
         return None
@@ -75,33 +74,30 @@ def _doubt(turn: State, end: End) -> str | None:
     return f"A call to {tools} was cut off, and may or may not have had its effect. Check before you repeat it."
 
 
-def warning(turn: State, begun: Sequence[Begun]) -> str:
-    """For a chat, which gets no notice of a turn that its next message has interrupted. Most often there is none."""
+def warning(turn: State, unreported: Sequence[ChildCall]) -> str:
+    """Return only the warnings about effects, or "". A chat gets no other notice of a superseded turn."""
     started = (one for one in turn.open_calls.values() if one.started)
     is_in_doubt = turn.unknown_tools or any(one.checked and effects_of(one.call, one.checked) for one in started)
-    remarks = (_doubt(turn, End(Reason.SUPERSEDED)) if is_in_doubt else None, _killed(turn), _unreported(begun))
-    return " ".join(remark for remark in remarks if remark)
+    doubt = _doubt_notice(turn, End(Reason.SUPERSEDED)) if is_in_doubt else None
+    return " ".join(filter(None, (doubt, *_cut_off_notices(turn, unreported))))
 
 
-def _killed(turn: State) -> str:
-    return _KILLED if turn.cut_short else ""
+def _cut_off_notices(turn: State, unreported: Sequence[ChildCall]) -> Iterator[str]:
+    if turn.cut_short:
+        yield "A command was killed at its timeout, and may have had its effect. Check before you repeat it."
+    if tools := ", ".join(dict.fromkeys(one.tool for one in unreported)):
+        yield f"A delegated task was cut off after it had called {tools}. Check before you repeat it."
 
 
-def _unreported(begun: Sequence[Begun]) -> str:
-    tools = ", ".join(dict.fromkeys(one.tool for one in begun))
-    return tools and f"A delegated task was cut off after it had called {tools}. Check before you repeat it."
+def _remote_may_be_running(turn: State) -> bool:
+    result = turn.remote_result
+    return turn.remote_requests > 0 or bool(result and result.effect_unknown and not result.notice)
 
 
-def _was_left_at_a_remote(turn: State) -> bool:
-    return turn.remote_requests > 0 or bool(
-        turn.remote_result and turn.remote_result.effect_unknown and not turn.remote_result.notice
-    )
-
-
-def _last_result(one: OpenCall, begun: Sequence[Begun], now: float) -> ToolFinished:
+def _last_result(one: OpenCall, unreported: Sequence[ChildCall], now: float) -> ToolFinished:
     if one.started:
         text = "The turn ended while this call was running. Its outcome is unknown: it may have had its effect."
-        effects = {effect for each in begun if each.subtask == one.call.id for effect in each.effects}
+        effects = {effect for each in unreported if each.subtask == one.call.id for effect in each.effects}
         return ToolFinished(now, one.call.id, Outcome.UNKNOWN, text, effects=tuple(sorted(effects)))
     return ToolFinished(now, one.call.id, Outcome.SKIPPED, "Not run: the turn ended first.")
 

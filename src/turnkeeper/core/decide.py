@@ -1,4 +1,4 @@
-"""The next action of a turn: the first rule that has one."""
+"""Chooses a turn's next action. The rules are tried in order, and the first to return an action wins."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ RULES: tuple[Rule, ...] = (
     lifecycle.crash,
     lifecycle.expiry,
     remote.restored,
-    # What the model last said is dealt with, even in a shutdown: a finished answer is never left behind.
+    # The model's latest reply is handled even during a shutdown, so that a finished answer is never left behind.
     remote.ended,
     replies.refusal,
     replies.cut_off,

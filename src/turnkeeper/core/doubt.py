@@ -1,40 +1,49 @@
-"""Effects that may have happened unseen, so that to have one again needs a person's approval.
+"""Tracks effects in doubt: they may have happened unobserved, so repeating one needs a person's approval.
 
-An effect is a name that two calls share if they may do the same thing: see `effects_of`.
+An effect is a name that two calls share if they may do the same thing. See `effects_of`.
 """
 
 from collections.abc import Iterable
 from zlib import crc32
+
+from msgspec import Struct
 
 from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry, Outcome
 from turnkeeper.core.messages import Call
 
-ANYTHING = "*"  # whatever a restored turn went on to do after its backup
+ANYTHING = "*"  # stands for every effect, since a restored turn may have done anything after its backup
 
 
 def effects_of(call: Call, checked: facts.CallChecked) -> frozenset[str]:
-    """By default the tool and the very call, which stays in doubt when a person approves one with other arguments."""
+    """By default, the tool's name and the exact call. The second stays in doubt if another call is approved."""
     if checked.repeatable or checked.effects is not None:
         return frozenset(checked.effects or ())
     return frozenset((call.name, f"{call.name} {crc32((checked.arguments or call.arguments).encode()):x}"))
 
 
-class Doubt:
-    """A fold over a session's journals.
+def update_doubt(in_doubt: set[str], effects: Iterable[str], result: facts.ToolFinished, *, is_cut_off: bool) -> None:
+    """Apply the result of a call with these effects to `in_doubt`."""
+    if is_cut_off:
+        in_doubt.update(effects)
+    elif result.outcome in (Outcome.OK, Outcome.FAILED):  # If the call was in doubt, a person has approved it.
+        in_doubt.difference_update(effects)
+    in_doubt.update(result.effects)
 
-    An ending's notice tells the caller, and that ends the doubt. It passes on to a turn that interrupts, whose sender
-    has had no notice yet. Where the sender can always be asked, it lasts until a repeat is approved.
+
+class Doubt(Struct):
+    """The effects in doubt in a session, folded from its journals.
+
+    Doubt normally ends with the turn, whose notice warns the caller. A superseding turn inherits it, because its sender
+    has seen no notice yet. In a chat, where the sender can always be asked, it lasts until a repeat is approved.
     """
 
-    __slots__ = ("_calls", "_checked", "_has_sender", "_is_restored", "effects")
-
-    def __init__(self) -> None:
-        self.effects: set[str] = set()
-        self._calls: tuple[Call, ...] = ()  # of the latest reply
-        self._checked: dict[str, facts.CallChecked] = {}
-        self._has_sender = self._is_restored = False
+    effects: set[str] = set()
+    _calls: tuple[Call, ...] = ()  # the calls in the latest reply
+    _checked: dict[str, facts.CallChecked] = {}
+    _has_sender: bool = False
+    _is_restored: bool = False
 
     def covers(self, effects: Iterable[str]) -> bool:
         return any(ANYTHING in self.effects or effect in self.effects for effect in effects)
@@ -69,10 +78,6 @@ class Doubt:
 
     def _finished(self, entry: facts.ToolFinished) -> None:
         checked, is_cut_off = self._checked.pop(entry.call, None), entry.outcome is Outcome.UNKNOWN or entry.cut_short
-        if checked and (is_cut_off or self.effects):
-            effects = {one for call in self._calls if call.id == entry.call for one in effects_of(call, checked)}
-            if is_cut_off:
-                self.effects |= effects
-            elif entry.outcome in (Outcome.OK, Outcome.FAILED):  # if it was in doubt, a person has approved it
-                self.effects -= effects
-        self.effects.update(entry.effects)
+        calls = self._calls if is_cut_off or self.effects else ()  # Usually no effect can change, so none is computed.
+        effects = [one for call in calls if checked and call.id == entry.call for one in effects_of(call, checked)]
+        update_doubt(self.effects, effects, entry, is_cut_off=is_cut_off)

@@ -1,6 +1,7 @@
-"""The closed set of reasons for which a turn ends, and everything that follows from one."""
+"""Every reason for which a turn can end, with the status and notice that follow from it."""
 
 from enum import StrEnum
+from functools import partial
 from typing import Literal, NamedTuple
 
 from turnkeeper.core.messages import Record
@@ -23,65 +24,65 @@ class Reason(StrEnum):
     SILENT = "silent"
     """A cron turn had nothing to say."""
     STEERED = "steered"
-    """It joined the turn named in `merged_into`."""
+    """The message joined the running turn that `merged_into` names."""
     STEP_LIMIT = "step_limit"
-    """`max_steps` were used."""
+    """The turn reached `max_steps`."""
     COST_LIMIT = "cost_limit"
     """A spending cap was reached."""
     TIME_LIMIT = "time_limit"
-    """`max_seconds` were used."""
+    """The turn reached `max_seconds`."""
     OUTPUT_TRUNCATED = "output_truncated"
-    """The reply was still cut off after its continuations, or was stuck repeating itself."""
+    """The reply was still cut off after every continuation, or the model got stuck repeating itself."""
     GUARDRAIL_HALT = "guardrail_halt"
     """Tools were called in a loop without progress."""
     USER_STOP = "user_stop"
-    """`/stop`, Ctrl-C, or the stop route."""
+    """The user stopped the turn with `/stop`, Ctrl-C or the stop route."""
     SUPERSEDED = "superseded"
-    """A newer message interrupted it."""
+    """A newer message interrupted the turn."""
     SESSION_RESET = "session_reset"
-    """Its session was reset."""
+    """The turn's session was reset."""
     CANCELLED = "cancelled"
-    """It was stopped before it started."""
+    """The turn was stopped before it started."""
     CLIENT_DISCONNECTED = "client_disconnected"
-    """The caller of an OpenAI-style route left."""
+    """The caller of an OpenAI-style route disconnected."""
     SHUTDOWN = "shutdown"
     """The gateway shut down, with `recovery.resume` off."""
     RESTART = "restart"
     """The gateway restarted or crashed, with `recovery.resume` off."""
     PROVIDER_AUTH = "provider_auth"
-    """Every key was refused."""
+    """The provider refused every API key."""
     PROVIDER_QUOTA = "provider_quota"
-    """No key has credit."""
+    """No API key has credit left."""
     PROVIDER_REJECTED = "provider_rejected"
-    """The request was refused for any other cause."""
+    """The provider refused the request for any other reason."""
     PROVIDER_UNAVAILABLE = "provider_unavailable"
-    """5xx, a rate limit, a timeout or no connection, after the retries."""
+    """A 5xx response, rate limit, timeout or connection failure persisted through the retries."""
     PROTOCOL_ERROR = "protocol_error"
-    """A reply could not be parsed or passed a size cap, or the model kept writing its call as text."""
+    """A reply could not be parsed or exceeded a size limit, or the model kept writing its tool call as text."""
     STREAM_CUT = "stream_cut"
     """The stream broke after some output, on every try."""
     EMPTY_RESPONSE = "empty_response"
-    """No text and no call came, after the retries."""
+    """The model returned neither text nor a tool call, even after the retries."""
     MODEL_REFUSED = "model_refused"
     """The model or a content filter refused."""
     CONTEXT_OVERFLOW = "context_overflow"
     """The history is too long, and compaction is off or did not help."""
     INACTIVITY_TIMEOUT = "inactivity_timeout"
-    """Nothing moved for `inactivity_seconds`."""
+    """The turn made no progress for `inactivity_seconds`."""
     SETUP_FAILED = "setup_failed"
-    """The agent could not be built, or its history read."""
+    """The agent could not be built, or the session's history could not be read."""
     REFUSED = "refused"
-    """It was sent into a cron job's session."""
+    """The message was sent to a cron job's session."""
     EFFECT_UNKNOWN = "effect_unknown"
-    """A crash, a timeout or a restore left an effect in doubt. A further one needed a person, and there was none."""
+    """A crash, timeout or restore left an effect in doubt, and nobody could be asked to approve the next effect."""
     CRASH_LOOP = "crash_loop"
-    """`max_crashes` crashes came with no finished step between them."""
+    """The turn's process crashed `max_crashes` times without finishing a step in between."""
     EXPIRED = "expired"
-    """It was not resumed within `expire_seconds`."""
+    """The turn was not resumed within `expire_seconds`."""
     STORE_DAMAGED = "store_damaged"
-    """A part of the store that it needed is corrupt."""
+    """A part of the store that the turn needed is corrupt."""
     INTERNAL_ERROR = "internal_error"
-    """A bug of ours."""
+    """The turn hit a bug in Turnkeeper."""
 
     @property
     def status(self) -> Status:
@@ -106,17 +107,9 @@ class Meaning(NamedTuple):
     retryable: bool = False
 
 
-def _limited(notice: str) -> Meaning:
-    return Meaning(Status.LIMITED, notice)
-
-
-def _stopped(notice: str) -> Meaning:
-    return Meaning(Status.STOPPED, notice)
-
-
-def _failed(notice: str, *, retryable: bool = False) -> Meaning:
-    return Meaning(Status.FAILED, notice, retryable)
-
+_limited = partial(Meaning, Status.LIMITED)
+_stopped = partial(Meaning, Status.STOPPED)
+_failed = partial(Meaning, Status.FAILED)
 
 MEANINGS: dict[Reason, Meaning] = {
     Reason.ANSWERED: Meaning(Status.COMPLETED, None),

@@ -14,10 +14,11 @@ from turnkeeper.core.messages import Message, Record, User
 from turnkeeper.core.replies import ModelError, RemoteResult, Reply
 
 REMOTE_AGENT = "proxy"  # the stored provider of a request that hands the turn to a remote agent
+PendingKind = Literal["approval", "question"]
 
 
 class TurnOptions(Record, frozen=True):
-    """What was chosen for this one turn, so that whoever resumes it builds the same agent."""
+    """Options for one turn. They are stored, so that any process that resumes the turn builds the same agent."""
 
     model: str | None = None
     instructions: str | None = None
@@ -27,10 +28,10 @@ class TurnOptions(Record, frozen=True):
     max_steps: int | None = None
     max_seconds: float | None = None
     max_cost_usd: float | None = None
-    agent: str | None = None  # the profile that the rest is laid over
-    confined: bool = False  # it is on a chat user's behalf, and may not read other people's sessions
+    agent: str | None = None  # the profile that the other options override
+    confined: bool = False  # the turn acts for a chat user, and may not read other people's sessions
     level: int = 0  # how many delegations lie between this turn and a person's message
-    user: str = ""  # the chat user whose remembered approvals hold, as ORIGIN:USER; empty for the operator
+    user: str = ""  # the chat user whose remembered approvals apply, as ORIGIN:USER; empty for the operator
 
 
 class Sender(Record, frozen=True):
@@ -40,7 +41,7 @@ class Sender(Record, frozen=True):
     chat: str = ""
     thread: str = ""
     chat_type: Literal["dm", "group", "forum"] = "dm"
-    message: str = ""  # the platform's id for it
+    message: str = ""  # the platform's id for the message
 
 
 class Zone(Record, frozen=True):
@@ -59,23 +60,23 @@ class Rule(Record, frozen=True):
 
 
 class Exposure(Record, frozen=True):
-    """What a turn takes over of another's dealings with the network."""
+    """The network history that a turn inherits from another turn. See `core.exposure`."""
 
     outside: bool = False  # outside content has been read
-    hosts: tuple[str, ...] = ()  # that a person has approved
-    urls: tuple[str, ...] = ()  # that the model was shown
-    is_by_the_model: bool = False  # it wrote the turn's message, after it had read outside content
+    hosts: tuple[str, ...] = ()  # hosts that a person has approved
+    urls: tuple[str, ...] = ()  # URLs that the model was shown
+    is_by_the_model: bool = False  # the model wrote this turn's message, after reading outside content
 
 
 class Pending(Record, frozen=True):
     """What a waiting turn needs from a person."""
 
     id: str
-    kind: Literal["approval", "question"]
+    kind: PendingKind
     tool: str
     arguments: dict[str, Any]
     prompt: str
-    rules: tuple[Rule, ...] = ()  # what approving for always would remember; empty if that is not on offer
+    rules: tuple[Rule, ...] = ()  # what approving for always would remember; empty if that is not offered
 
 
 class Purpose(StrEnum):
@@ -97,18 +98,18 @@ class Omission(StrEnum):
     """A part of the history that a provider may be refusing, from the least loss to the most."""
 
     OLD_IMAGES = "old_images"  # to make room for new ones
-    NEW_IMAGES = "new_images"  # those that no reply has followed
+    NEW_IMAGES = "new_images"  # images that no reply has followed yet
     IMAGES = "images"
-    UNANSWERED = "unanswered"  # what earlier turns added after the last request that got a reply, or in failing
-    HISTORY = "history"  # all that came before this turn
+    UNANSWERED = "unanswered"  # messages of earlier turns that got no reply, or that are from the latest refused turns
+    HISTORY = "history"  # everything before this turn
 
 
 class Outcome(StrEnum):
     OK = "ok"
     FAILED = "failed"
     BLOCKED = "blocked"  # by a policy
-    DENIED = "denied"  # by a person, by the deadline, or for want of anybody to ask
-    UNKNOWN = "unknown"  # it started, and its end was not seen
+    DENIED = "denied"  # by a person, by the deadline, or because nobody could be asked
+    UNKNOWN = "unknown"  # the call started, but its end was not observed
     SKIPPED = "skipped"  # the turn ended first
 
 
@@ -117,34 +118,34 @@ class Fact(Record, frozen=True):
 
 
 class Envelope(Record, frozen=True, kw_only=True):
-    """What comes with a message and is stored with it. A field here reaches the journal from any `Submission`."""
+    """The data that is stored with a message. `Submission` inherits each field, so a new one reaches the journal."""
 
     options: TurnOptions = field(default=TurnOptions(), name="choices")
     sender: Sender = Sender()
     deliver: tuple[str, ...] = ()  # the targets that get the ending
-    earlier: tuple[Message, ...] = ()  # a conversation that the caller brought along; it ends on the assistant
+    earlier: tuple[Message, ...] = ()  # a conversation that the caller supplied; it ends with the assistant
     may_be_silent: bool = False
     compact: bool = False  # whether to compact the history first, however short it is
-    title: str = ""  # what its targets know it by, as in 'The job "report"'
-    context: str = ""  # what the model reads ahead of the message: who speaks, or what it replies to
+    title: str = ""  # the name that delivery targets see, as in 'The job "report"'
+    context: str = ""  # shown to the model before the message: who is speaking, or what they reply to
     zone: Zone | None = None
-    in_doubt: tuple[str, ...] = ()  # effects that the turn may have only with approval
+    in_doubt: tuple[str, ...] = ()  # effects that this turn may repeat only with approval
     exposure: Exposure = Exposure()
 
 
 class Accepted(Envelope, frozen=True, tag="accepted"):
     at: float
     message: User
-    refusal: str | None = None  # why its session does not take it
+    refusal: str | None = None  # why the session refuses the message
 
     @property
     def has_sender(self) -> bool:
-        """Whether a person sent it from its first target, where that person can be asked and warned."""
+        """Whether a person sent the message from its first target, where that person can be asked and warned."""
         return self.sender != Sender()
 
 
 class Delivered(Record, frozen=True):
-    """What another session, such as a job's, has sent to a chat."""
+    """A message that another session, such as a job's, has sent to a chat."""
 
     at: float
     text: str
@@ -152,13 +153,13 @@ class Delivered(Record, frozen=True):
 
 
 class Started(Fact, frozen=True, tag="started"):
-    first: bool = False  # of its history
-    restored: bool = False  # from a backup, so it may have run already
-    delivered: tuple[Delivered, ...] = ()  # to its chat, since the turn before it began
+    first: bool = False  # this is the first turn of its history
+    restored: bool = False  # the turn comes from a backup, so it may have run already
+    delivered: tuple[Delivered, ...] = ()  # sent to the turn's chat since the previous turn began
 
 
 class Recalled(Fact, frozen=True, tag="recalled"):
-    """What the system prompt says of memory and skills. It stands until the next compaction, so that caches hit."""
+    """The system prompt's part on memory and skills. It is fixed until the next compaction, so that caches hit."""
 
     text: str
 
@@ -175,11 +176,11 @@ class Steered(Fact, frozen=True, tag="steered"):
     turn: str
     message: User
     context: str = ""
-    outside: bool = False  # it holds other people's text
+    outside: bool = False  # the message contains other people's text
 
 
 class Released(Fact, frozen=True, tag="released"):
-    """Its owner shut down in good order and left it for the next."""
+    """The process that ran the turn shut down cleanly, and left the turn for the next process."""
 
 
 class Resumed(Fact, frozen=True, tag="resumed"):
@@ -192,12 +193,12 @@ class Resumed(Fact, frozen=True, tag="resumed"):
 
 class Requested(Fact, frozen=True, tag="requested"):
     model: str
-    endpoint: int = 0  # 0 is the model, and the fallbacks follow
+    endpoint: int = 0  # 0 is the main model, and the fallbacks follow
     purpose: Purpose = Purpose.STEP
     kept: int = 0  # for a compaction: how many of the newest messages stay as they are
     provider: str = ""
     gated: bool = False  # a gate may yet reject or rewrite the reply
-    messages: int = 0  # in the history
+    messages: int = 0  # the number of messages in the history
 
     @property
     def is_remote(self) -> bool:
@@ -213,13 +214,13 @@ class ModelFailed(Fact, frozen=True, tag="faulted"):
 
 
 class Interrupted(Fact, frozen=True, tag="interrupted"):
-    """A stop cut the reply short, after this much of it had been streamed."""
+    """A stop cut the reply short. `text` is the part that had been streamed."""
 
     text: str
 
 
 class Omitted(Fact, frozen=True, tag="omitted"):
-    """The refused request is tried again without this. Only if that gets a reply is it left out for good."""
+    """A refused request is retried without this part of the history. If that works, the part stays out for good."""
 
     what: Omission
     endpoint: int = 0
@@ -236,11 +237,11 @@ class RemoteEnded(Fact, frozen=True, tag="relayed"):
 
 
 class Reviewed(Fact, frozen=True, tag="reviewed"):
-    """Plugins have let the latest reply stand."""
+    """Plugins have accepted the latest reply."""
 
 
 class Nudged(Fact, frozen=True, tag="nudged"):
-    """The runtime's own words to the model."""
+    """A message from the runtime to the model."""
 
     cause: Nudge
     text: str
@@ -251,8 +252,8 @@ class Compacted(Fact, frozen=True, tag="compacted"):
 
     summary: str
     kept: tuple[Message, ...]
-    in_doubt: tuple[str, ...] = ()  # effects of earlier turns, whose journals are no longer read
-    exposure: Exposure = Exposure()  # likewise
+    in_doubt: tuple[str, ...] = ()  # carried over from earlier turns, whose journals are no longer read
+    exposure: Exposure = Exposure()  # carried over for the same reason
 
 
 class CompactionFailed(Fact, frozen=True, tag="compactionfailed"):
@@ -267,16 +268,16 @@ class CallChecked(Fact, frozen=True, tag="vetted"):
     risk: str | None = None
     question: str | None = None
     subtask: str | None = field(default=None, name="errand")  # the message for a child turn that runs in its place
-    arguments: str | None = None  # as a policy changed them
+    arguments: str | None = None  # the new arguments, if a policy changed them
     escalated: bool = False  # a policy wants a person's approval
-    shown: str | None = None  # for an approval, in place of the arguments
-    digest: str | None = None  # of what is shown, to tell whether an approval still describes the call
-    effects: tuple[str, ...] | None = None  # by which a repeat is known. None: by the tool's name
-    only_quotes: bool = False  # it just prints what files hold, though its tool can do more
-    is_allowed: bool = False  # by the settings or by remembered rules, where every effect needs approval
-    widens: bool = False  # it reaches past the sandbox, which only a person may allow
-    rules: tuple[Rule, ...] = ()  # that would cover it
-    hosts: tuple[str, ...] = ()  # that its approval opens to the session
+    shown: str | None = None  # what an approval request shows instead of the arguments
+    digest: str | None = None  # a hash of `shown`, to detect that an approval no longer describes the call
+    effects: tuple[str, ...] | None = None  # the names by which a repeat is recognised; None for the default ones
+    only_quotes: bool = False  # the call only prints the contents of files, though its tool can do more
+    is_allowed: bool = False  # with approvals = "always": the settings or remembered rules already allow the call
+    widens: bool = False  # the call reaches outside the sandbox, which only a person may allow
+    rules: tuple[Rule, ...] = ()  # the rules that would allow the call if they were remembered
+    hosts: tuple[str, ...] = ()  # the hosts that the session may reach once the call is approved
 
 
 class Asked(Fact, frozen=True, tag="asked"):
@@ -288,12 +289,12 @@ class Asked(Fact, frozen=True, tag="asked"):
 class Decided(Fact, frozen=True, tag="decided"):
     call: str
     verdict: Literal["approved", "denied", "answered", "expired"]
-    answer: str = ""  # to a question, or the reason for a denial
+    answer: str = ""  # the answer to a question, or the reason for a denial
     always: bool = False
 
 
 class ToolStarted(Fact, frozen=True, tag="toolstarted"):
-    """The intent. It is committed before the tool runs."""
+    """The intent to run a call. It is committed before the tool runs."""
 
     call: str
 
@@ -314,9 +315,9 @@ class ToolFinished(Fact, frozen=True, tag="toolfinished"):
     verified: bool = False
     cost_usd: float = 0  # what a child turn spent
     seconds: float | None = None  # how long a child turn worked
-    effect_unknown: bool = False  # of a call that a child turn made
+    effect_unknown: bool = False  # a child turn made a call whose effect is unknown
     cut_short: bool = False  # killed part-way, so it may have had its effects
-    effects: tuple[str, ...] = ()  # that a child turn may have had, and that its report does not settle
+    effects: tuple[str, ...] = ()  # effects that a child turn may have had, and that remain in doubt
     outside: bool = False  # the text may have come from the network
 
 
@@ -326,8 +327,8 @@ class Ended(Fact, frozen=True, tag="ended"):
     notice: str | None = None
     error: Failure | None = None
     boundary: str | None = None  # tells the model that the turn is unfinished
-    tail: str | None = None  # the role of the history's last message before this closed it
-    max_steps: int | None = None  # at the step limit
+    tail: str | None = None  # the role of the history's last message just before the ending
+    max_steps: int | None = None  # set when the reason is the step limit
 
 
 Entry = (

@@ -1,8 +1,8 @@
-"""Why a request to the runtime was not accepted. What goes wrong inside a turn is an ending instead."""
+"""Errors for requests that the runtime does not accept. A failure inside a turn becomes an ending instead."""
 
 
 class TurnkeeperError(Exception):
-    """Its message is one line for people, with the cause and the cure."""
+    """The message is one line for people to read, and gives the cause and the fix."""
 
 
 class ConfigError(TurnkeeperError):
@@ -22,7 +22,7 @@ class ConflictError(TurnkeeperError):
 
 
 class QueueFullError(TurnkeeperError):
-    """The session has as many waiting messages as it may."""
+    """The session's queue of waiting messages is full."""
 
 
 class ClosedError(TurnkeeperError):
@@ -37,4 +37,4 @@ class StoreError(TurnkeeperError):
 
 
 class DamageError(StoreError):
-    """Something in the store is corrupt. Unlike an outage, it does not pass, so trying again is of no use."""
+    """Something in the store is corrupt. Unlike an outage this is permanent, so retrying does not help."""

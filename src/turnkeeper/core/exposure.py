@@ -1,7 +1,7 @@
-"""What a session has had to do with the network: the hosts that it may reach, and where its URLs came from.
+"""A session's network history: the hosts that it may reach, and where its URLs came from.
 
-Outside content may hold instructions. A model that follows them can send what it knows in a URL of its own making,
-but not in one that was there before it chose it.
+Outside content may hold a prompt injection. A model that obeys it can leak data in a URL that it composes itself,
+but not in a URL that it only copied from a person or a tool.
 """
 
 import re
@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Literal
 from urllib.parse import quote, unquote
+
+from msgspec import Struct
 
 from turnkeeper.core import entries as facts
 from turnkeeper.core.entries import Entry, Exposure, Outcome
@@ -24,24 +26,21 @@ _MOST_URLS = 100
 _Author = Literal["person", "tool", "model"]
 
 
-class NetworkHistory:
+class NetworkHistory(Struct):
     """A fold over a session's journals."""
 
-    __slots__ = ("_checked", "_has_acted", "_texts", "_turn_start", "has_read_outside", "hosts")
-
-    def __init__(self) -> None:
-        self.has_read_outside = False
-        self.hosts: set[str] = set()  # that a person has approved
-        self._has_acted = False  # since it read outside content, so a local result may be of its own making
-        self._texts: list[tuple[_Author, str]] = []
-        self._turn_start = 0
-        self._checked: dict[str, facts.CallChecked] = {}
+    has_read_outside: bool = False
+    hosts: set[str] = set()  # hosts that a person has approved
+    _has_acted: bool = False  # the model acted after reading outside content, so it may have planted a local result
+    _texts: list[tuple[_Author, str]] = []
+    _turn_start: int = 0
+    _checked: dict[str, facts.CallChecked] = {}
 
     def was_shown(self, url: str, instructions: str = "") -> bool:
-        """By a person at any time, or by a tool before the model wrote it."""
+        """Whether a person gave this URL at any time, or a tool returned it before the model first wrote it."""
         bare = re.sub(r"^\w+://|#.*", "", url).removesuffix("/")
         plain, letters = unquote(bare), _letters(bare)
-        # Only the usual escapes, since a choice among the others could spell a message.
+        # Only standard percent-encoding is accepted, since a choice among other encodings could carry a message.
         spellings = {bare, plain} if quote(plain, safe=string.punctuation, errors="replace") == bare else {bare}
         whole = re.compile(rf"(?:{'|'.join(map(re.escape, spellings))}){_URL_END}")
 
@@ -55,7 +54,7 @@ class NetworkHistory:
         return "person" in authors or authors[:1] == ["tool"]
 
     def handed_on(self, texts: Iterable[str] = ()) -> Exposure:
-        """For a turn that reads none of these journals, and is given `texts` of the model's."""
+        """The exposure for a turn that cannot read these journals, and that is given the model-written `texts`."""
         urls = (url.rstrip(".,;:!?") for text in texts if self.has_read_outside for url in _URL.findall(text))
         shown = tuple(filter(self.was_shown, islice(urls, _MOST_URLS)))
         return Exposure(self.has_read_outside, tuple(sorted(self.hosts)), shown, self.has_read_outside)
@@ -68,9 +67,8 @@ class NetworkHistory:
                 self._texts.append(("model", " ".join(map(_letters, said))))
             case facts.CallChecked():
                 self._checked[entry.call] = entry
-            case facts.Decided(verdict="approved", always=False) if (
-                entry.call in self._checked
-            ):  # a rule can be revoked
+            # Hosts that are approved for always are left out, because their rule can be revoked.
+            case facts.Decided(verdict="approved", always=False) if entry.call in self._checked:
                 self.hosts.update(self._checked[entry.call].hosts)
             case facts.Decided():
                 self._texts.append(("person", entry.answer))
@@ -83,9 +81,9 @@ class NetworkHistory:
                 self._texts += [("person", entry.message.text), ("tool", entry.context)]
             case facts.Recalled() | facts.ContextInjected():
                 self._texts.append(("tool", entry.text))
-            case facts.Compacted():  # earlier turns' journals are no longer read
+            case facts.Compacted():  # Earlier turns' journals are no longer read.
                 self._texts, self._turn_start = self._texts[self._turn_start :], 0
-                self._take_over(entry.exposure)
+                self._inherit(entry.exposure)
                 self._has_acted = self.has_read_outside
             case facts.Requested() | facts.Replied() | facts.ToolStarted() | facts.Started() | facts.Ended():
                 pass
@@ -98,16 +96,15 @@ class NetworkHistory:
 
     def _accepted(self, entry: facts.Accepted) -> None:
         self._turn_start, self._checked = len(self._texts), {}
-        self._take_over(entry.exposure)
+        self._inherit(entry.exposure)
         if entry.exposure.is_by_the_model:
             self._has_acted = True
         else:
-            self._texts += [
-                ("person", one.text) for one in (*entry.earlier, entry.message) if not isinstance(one, Assistant)
-            ]
-            self._texts.append(("tool", entry.context))  # it may quote the model
+            messages = (*entry.earlier, entry.message)
+            self._texts += [("person", one.text) for one in messages if not isinstance(one, Assistant)]
+            self._texts.append(("tool", entry.context))  # The context may quote the model, so it is not a person's.
 
-    def _take_over(self, exposure: Exposure) -> None:
+    def _inherit(self, exposure: Exposure) -> None:
         self.has_read_outside |= exposure.outside
         self.hosts.update(exposure.hosts)
         self._texts += [("person", url) for url in exposure.urls]
@@ -115,9 +112,8 @@ class NetworkHistory:
     def _finished(self, entry: facts.ToolFinished) -> None:
         checked = self._checked.pop(entry.call, None)
         if checked and entry.outcome in (Outcome.OK, Outcome.FAILED, Outcome.UNKNOWN):
-            self._has_acted |= self.has_read_outside and (
-                not (checked.repeatable or checked.only_quotes) or checked.subtask is not None
-            )
+            is_action = not (checked.repeatable or checked.only_quotes) or checked.subtask is not None
+            self._has_acted |= self.has_read_outside and is_action
             is_fetched = entry.outside and checked.effects is None and checked.subtask is None  # not a shell's echo
             if is_fetched or (entry.outcome is Outcome.OK and not self._has_acted):
                 self._texts.append(("tool", entry.text))
@@ -125,7 +121,7 @@ class NetworkHistory:
 
 
 def _letters(text: str) -> str:
-    """A tool may tidy what it echoes, so what the model wrote is compared by its letters and digits alone."""
+    """Keep only letters and digits, since a tool may reformat the model's text when it echoes it."""
     return re.sub(r"[\W_]+", "", unquote(text)).lower()
 
 

@@ -1,4 +1,4 @@
-"""Messages with a note in place of what a provider refused. Roles and call ids stay, so the history is still valid."""
+"""Replaces what a provider refused with a note. Roles and call ids are kept, so the history stays valid."""
 
 from msgspec.structs import replace
 
@@ -7,13 +7,10 @@ from turnkeeper.core.messages import Assistant, Message, Result, User
 from turnkeeper.core.text import count
 
 _NO_TEXT = "[Left out: the provider refused a request that held this message.]"
-_IMAGES = (
-    "The provider refused an image, so the model has not seen it. "
-    "It may be too large, the provider's filter may have stopped it, or the model may take no images."
-)
 NOTICES = {
     Omission.OLD_IMAGES: "The provider refused so many images, so the model no longer sees the earlier ones.",
-    Omission.NEW_IMAGES: _IMAGES,
+    Omission.NEW_IMAGES: "The provider refused an image, so the model has not seen it. "
+    "It may be too large, the provider's filter may have stopped it, or the model may take no images.",
     Omission.IMAGES: "The provider refused this conversation's images, so the model no longer sees them.",
     Omission.UNANSWERED: "The provider refused the messages just before this one, so the model no longer sees them.",
     Omission.HISTORY: "The provider refused the earlier conversation, so the model no longer sees it.",
@@ -39,10 +36,10 @@ def without_text(message: Message) -> Message:
 
 
 def without_input(message: Message) -> Message:
-    """What the model wrote itself stays, so that it still knows which calls it has made."""
+    """Keep the model's own messages, so that it still knows which calls it has made."""
     return message if isinstance(message, Assistant) else without_text(message)
 
 
 def without_reasoning(message: Message) -> Message:
-    """Reasoning is signed for the exact messages ahead of it, so it goes whenever they change."""
+    """Reasoning is signed for the exact messages before it, so it must be dropped whenever they change."""
     return replace(message, reasoning=None) if isinstance(message, Assistant) and message.reasoning else message

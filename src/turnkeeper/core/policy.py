@@ -28,8 +28,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     fixed_tokens: int  # the system prompt and the tools' schemas
     repeatable: frozenset[str]
     tools: frozenset[str]
-    shells: frozenset[str]  # tools whose name says nothing of what a call does
-    bookkeeping: frozenset[str]  # tools that a model calls in passing, while it answers
+    shells: frozenset[str]  # tools such as `terminal`, whose name does not say what a call does
+    bookkeeping: frozenset[str]  # tools such as `memory`, which a model calls while it answers
     max_steps: int
     max_seconds: float
     max_cost_usd: float | None
@@ -39,8 +39,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     acknowledgement_nudges: int
     repeats: Guardrail
     failures: Guardrail
-    briefed: bool  # plugins add to each message
-    rewritten: bool  # plugins may change the answer
+    injects_context: bool  # plugins add to each message
+    rewrites_answer: bool  # plugins may change the answer
     continuations: int
     empty_retries: int
     compaction: bool
@@ -50,5 +50,5 @@ class Policy(Struct, frozen=True, kw_only=True):
     expire_seconds: float
 
     def endpoint(self, position: int) -> Endpoint:
-        """A turn may be resumed under settings with fewer fallbacks than it had reached."""
+        """Clamps the position, since a turn may be resumed under settings that have fewer fallbacks."""
         return self.endpoints[min(position, len(self.endpoints) - 1)]

@@ -1,4 +1,4 @@
-"""What the model is told ahead of a message: when it was sent, and what its chat has received meanwhile."""
+"""Text that precedes a user's message: when it was sent, and what the chat has received since the last turn."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
@@ -7,7 +7,7 @@ from turnkeeper.core.entries import Delivered, Zone
 from turnkeeper.core.messages import User
 from turnkeeper.core.text import fenced, one_line
 
-_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")  # whatever the locale
+_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")  # in any locale
 
 
 def news(delivered: Sequence[Delivered], zone: Zone | None) -> str:

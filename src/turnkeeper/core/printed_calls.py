@@ -1,4 +1,4 @@
-"""A tool call that came as text, because the model or its server did not put it where calls go."""
+"""Detects a tool call that arrived as plain text, because the model or its server failed to format it as a call."""
 
 import re
 from collections.abc import Collection
@@ -23,11 +23,11 @@ _EXPLAINS = (
     r"\b(?:examples?|for instance|looks? like|like this|such as|would|you can)\b|\be\.g\."
     r"|(?<!'ll )(?<!will )(?<!me )(?<!to )\b(?:format|schema)\b"
 )
-_MOST_PROSE = 300  # characters around a call that has no mark
+_MOST_PROSE = 300  # the most characters of text around a call that has no marker
 
 
 def is_printed_call(text: str, tools: Collection[str]) -> bool:
-    """A call that is quoted in an explanation, or that names no tool on offer and has no mark, is ordinary text."""
+    """False for a call that is quoted in an explanation, or that has no marker and names no available tool."""
     text = text.strip()
     if _is_marked(text, tools) or _is_bare_call(text, tools):
         return True
@@ -63,7 +63,7 @@ def _is_bare_call(text: str, tools: Collection[str]) -> bool:
 
 
 def may_become_printed_call(beginning: str) -> bool:
-    """Whether a reply that begins so had better not be shown yet."""
+    """Whether a reply that begins like this may turn out to be a printed call, and should not be shown yet."""
     start = re.sub(r"\s+", "", beginning[:200])[:16].lower()
     openings = ("<tool", "<function", "<invoke", "<|", "<\uff5c", "[tool_", '{"name"', '[{"name"', '{"tool', "```tool")
     return start.startswith(openings) or any(opening.startswith(start) for opening in openings)

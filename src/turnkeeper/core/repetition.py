@@ -1,19 +1,19 @@
-"""A reply that has got stuck, and says the same over and over."""
+"""Detects a reply that is stuck repeating itself."""
 
 import re
 
-_TAIL = 6000  # characters that are looked at for a shuffle
+_TAIL = 6000  # how many final characters are searched for shuffled sentences
 _LONGEST_PERIOD = 4000
 _SHORTEST = 400
-_SHORTEST_FILLER = 2500  # of rows of zeros and the like, which real text also has
-_ROUNDS = 5  # of one phrase, word for word
+_SHORTEST_FILLER = 2500  # a longer minimum for rows of zeros and the like, which real text also has
+_ROUNDS = 5  # exact repeats of one phrase that make a loop
 _PROBE = 60
 _FEWEST_PHRASES = 30
 _VARIETY = 0.15
 
 
 def before_the_loop(text: str) -> str | None:
-    """The text up to where it begins to repeat itself, with one round of that. None if it does not end in a loop."""
+    """Return the text up to the end of the loop's first round, or None if the text does not end in a loop."""
     return (_before_a_period(text) or _before_a_shuffle(text)) if len(text) >= _SHORTEST else None
 
 
@@ -35,7 +35,7 @@ def _before_a_period(text: str) -> str | None:
 
 
 def _before_a_shuffle(text: str) -> str | None:
-    """A few sentences that come in no fixed order."""
+    """Detect a loop of a few sentences that repeat in no fixed order."""
     phrases = [phrase for phrase in re.finditer(r"[^.!?\n]+[.!?]?", text) if len(phrase[0].split()) >= 4]
     latest = [phrase[0].strip() for phrase in phrases if phrase.start() >= len(text) - _TAIL][:-1]
     stuck_on = set(latest)

@@ -1,4 +1,4 @@
-"""What one request to a model can come to: a reply, a fault, or a remote agent's ending."""
+"""The possible outcomes of one request to a model: a reply, an error, or a remote agent's result."""
 
 from enum import StrEnum
 from typing import Literal
@@ -21,11 +21,11 @@ class Usage(Struct, frozen=True):
 
 
 class Finish(StrEnum):
-    """Why the model stopped writing. A stop reason that is none of these is a protocol fault."""
+    """Why the model stopped writing. A stop reason that is none of these is a protocol error."""
 
     DONE = "done"  # it finished its text, or its tool calls
     LENGTH = "length"
-    PAUSED = "paused"  # it asks to be called again, to go on
+    PAUSED = "paused"  # the model asks to be called again to continue
     REFUSED = "refused"
 
 
@@ -34,7 +34,7 @@ class Reply(Record, frozen=True):
     finish: Finish = Finish.DONE
     usage: Usage = Usage()
     warning: str | None = None  # for the operator: the provider dropped part of the prompt, say
-    estimated_usd: float | None = None  # where `usage` has no cost: by the reply's size, or zero for a free model
+    estimated_usd: float | None = None  # if `usage` has no cost: estimated from the size, or zero for a free model
 
     @property
     def charge(self) -> float | None:
@@ -58,16 +58,15 @@ class ModelErrorKind(StrEnum):
     RATE_LIMIT = "rate_limit"
     UNAVAILABLE = "unavailable"  # 5xx, a timeout or no connection, before any output
     CUT = "cut"  # the stream broke or stalled after some output
-    PROTOCOL = "protocol"  # unparsable, past a size cap, or an unknown stop reason
+    PROTOCOL = "protocol"  # unparsable, over a size limit, or an unknown stop reason
     OVERFLOW = "overflow"
-    ADAPTED = "adapted"  # refused over a quirk that the endpoint's client now avoids: send it again
-    STALE_REASONING = "stale_reasoning"  # the reasoning in this session's history is refused: go on without it
+    ADAPTED = "adapted"  # refused because of a quirk that the client now avoids, so retry
+    STALE_REASONING = "stale_reasoning"  # the provider refuses the reasoning in the history, so drop it
     MALFORMED_CALL = "malformed_call"  # the provider refused a tool call that the model itself wrote
 
 
-KEY_ERRORS = frozenset(
-    {ModelErrorKind.AUTH, ModelErrorKind.QUOTA, ModelErrorKind.REJECTED}
-)  # never retried on the same key
+# These are never retried with the same key.
+KEY_ERRORS = frozenset({ModelErrorKind.AUTH, ModelErrorKind.QUOTA, ModelErrorKind.REJECTED})
 TRANSIENT_ERRORS = frozenset({ModelErrorKind.RATE_LIMIT, ModelErrorKind.UNAVAILABLE, ModelErrorKind.CUT})
 
 
@@ -76,7 +75,7 @@ class ModelError(Record, frozen=True):
     message: str  # one printable line, without the key
     status: int | None = None
     retry_after: float | None = None
-    may_have_arrived: bool = False  # at a remote agent, which may then be running the turn
+    may_have_arrived: bool = False  # the request may have reached a remote agent, which may now be running the turn
     window: int | None = None  # for an overflow or a rate limit: the most tokens that a prompt may hold, if known
 
 
@@ -88,7 +87,7 @@ class RemoteResult(Record, frozen=True):
     ]
     reason: Reason
     answer: Answer | None = None
-    notice: str | None = None  # the remote's own
+    notice: str | None = None  # the remote agent's own notice
     error: str | None = None
     usage: Usage = Usage()
     effect_unknown: bool = False  # the remote may still be at work, or had a call cut off

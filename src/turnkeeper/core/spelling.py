@@ -1,4 +1,4 @@
-"""What a mistyped name was meant to be."""
+"""Suggestions for mistyped names."""
 
 from collections.abc import Iterable
 
@@ -12,5 +12,5 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
-    """Empty if nothing is near."""
+    """Return a sentence that suggests the closest choice, or "" if none is close."""
     return f'Did you mean "{one_line(close)}"?' if (close := nearest(word, choices, cutoff)) else ""

@@ -1,4 +1,4 @@
-"""The fold: what a turn's journal adds up to."""
+"""A turn's state, computed by folding the entries of its journal (event sourcing)."""
 
 from collections.abc import Iterable
 
@@ -6,6 +6,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from turnkeeper.core import entries as facts
+from turnkeeper.core.doubt import update_doubt
 from turnkeeper.core.entries import Entry, Nudge, Omission, Outcome, Purpose
 from turnkeeper.core.messages import Call
 from turnkeeper.core.progress import Progress
@@ -31,7 +32,7 @@ class OpenCall(Struct):
 
 
 class Aside(Struct, frozen=True):
-    """Text that came with tool calls."""
+    """Text that the model wrote in the same reply as tool calls."""
 
     text: str
     tools: frozenset[str]
@@ -40,7 +41,7 @@ class Aside(Struct, frozen=True):
 
 
 class SideCall(Struct):
-    """A summary or compaction under way: a model call that is no step."""
+    """A summary or compaction in progress. Such a model call does not count as a step."""
 
     kept: int
     errors: list[facts.ModelFailed] = field(default_factory=list)
@@ -54,8 +55,8 @@ class State(Struct):
 
     attempts: int = 1
     crashes: int = 0  # since the last finished step
-    abandoned_for: float = 0  # seconds with no owner, before the latest claim
-    restored: bool = False  # from a backup, after which it may have gone on
+    abandoned_for: float = 0  # seconds that the turn had no owner before the latest claim
+    restored: bool = False  # the turn comes from a backup, and may have continued after that backup
 
     steps: int = 0
     model_calls: int = 0
@@ -65,8 +66,8 @@ class State(Struct):
     unpriced: bool = False
     uncharged: bool = False  # not even an estimate of a reply's cost is known
     delegated_cost: float = 0
-    seconds: float = 0  # of work, up to the latest entry
-    delegated_after: float = 0  # that many seconds, when the latest children began
+    seconds: float = 0  # time spent working, up to the latest entry
+    delegated_after: float = 0  # the value of `seconds` when the latest child turns began
 
     purpose: Purpose = Purpose.STEP  # of the latest request
     endpoint: int = 0
@@ -74,33 +75,33 @@ class State(Struct):
     refused_keys: int = 0  # on this endpoint, in the whole turn
     empty_replies: int = 0  # in a row
     has_dropped_reasoning: bool = False  # since the last reply
-    refused: tuple[int, ModelErrorKind] | None = None  # the first endpoint to refuse the request since then, and how
-    tried_without: tuple[Omission, ...] = ()  # since then
-    omitted: tuple[Omission, ...] = ()  # for good
+    refused: tuple[int, ModelErrorKind] | None = None  # the first endpoint to refuse since the last reply, and how
+    tried_without: tuple[Omission, ...] = ()  # omissions tried since the last reply
+    omitted: tuple[Omission, ...] = ()  # omissions that have become permanent
 
     reply: Reply | None = None  # a reply without calls, which no rule has dealt with yet
-    pieces: list[str] = field(default_factory=list)  # of the text being written; more than one if it was cut off
+    pieces: list[str] = field(default_factory=list)  # the text being written, in several pieces if it was cut off
     asides: list[Aside] = field(default_factory=list)
     is_gated: bool = False  # a gate may yet reject or rewrite the latest reply
-    printed_calls: int = 0  # since the last real one
+    printed_calls: int = 0  # calls written as text since the last real call
     remote_result: RemoteResult | None = None
-    remote_requests: int = 0  # requests that a remote agent may have taken up, and has not told the end of
+    remote_requests: int = 0  # requests that a remote agent may be running, and whose outcome is unknown
 
-    briefed: bool = False
+    has_injected_context: bool = False
     draft: str = ""  # the latest reply that a gate held back
     nudges: tuple[Nudge, ...] = ()
-    reviewed: bool = False  # plugins have let `reply` stand
-    changed: tuple[str, ...] = ()  # files
+    reviewed: bool = False  # plugins have accepted `reply`
+    changed: tuple[str, ...] = ()  # the paths of changed files
     unverified: bool = False  # code has changed, and no check has succeeded or been asked for since
 
     open_calls: dict[str, OpenCall] = field(default_factory=dict)
     calls_in_step: int = 0
-    last_called: dict[str, int] = field(default_factory=dict)  # the step, by tool
+    last_called: dict[str, int] = field(default_factory=dict)  # for each tool, the last step that called it
     tools_ran: bool = False
     has_read_outside: bool = False
     effect_unknown: bool = False
-    unknown_tools: tuple[str, ...] = ()  # whose calls may have had an effect that was not seen
-    cut_short: tuple[str, ...] = ()  # the effects of calls that were killed part-way, its children's too
+    unknown_tools: tuple[str, ...] = ()  # tools whose calls may have had an unobserved effect
+    cut_short: set[str] = field(default_factory=set)  # effects of calls killed part-way, including child turns' calls
     progress: Progress = field(default_factory=Progress)
 
     summary: SideCall | None = None
@@ -108,7 +109,7 @@ class State(Struct):
     overflowed: ModelError | None = None  # the provider found the history too long, and it is unchanged since
     compactions: int = 0  # since the last reply
     compaction_failed: bool = False
-    compaction_error: ModelError | None = None  # what it failed of, if that was the provider's doing
+    compaction_error: ModelError | None = None  # set if compaction failed because of a provider error
 
     @property
     def text(self) -> str:
@@ -146,7 +147,7 @@ class State(Struct):
             case facts.Nudged():
                 self._nudged(entry.cause)
             case facts.ContextInjected():
-                self.briefed = True
+                self.has_injected_context = True
             case facts.Reviewed():
                 self.reviewed = True
             case facts.RemoteEnded():
@@ -167,9 +168,8 @@ class State(Struct):
         self._count_time(entry)
 
     def _count_time(self, entry: Entry) -> None:
-        if (
-            isinstance(entry, facts.ToolFinished) and entry.seconds is not None
-        ):  # children work side by side, and may wait
+        if isinstance(entry, facts.ToolFinished) and entry.seconds is not None:
+            # Child turns run in parallel and may wait for a person, so only the longest working time counts.
             self.seconds = max(self.seconds, self.delegated_after + entry.seconds)
         elif not isinstance(entry, _ENDS_A_WAIT):
             self.seconds += max(entry.at - self.last_at, 0)
@@ -187,13 +187,13 @@ class State(Struct):
             errors[:] = [replace(error, at=min(error.at, entry.at)) for error in errors]
         if entry.after == "restore":
             self.restored = self.effect_unknown = True
-            for one in self.open_calls.values():  # what was decided may have been done since
+            for one in self.open_calls.values():  # An approved call may have run after the backup, so ask again.
                 one.decided = None
 
     def _omitted(self, entry: facts.Omitted) -> None:
         self.tried_without += (entry.what,)
         self.endpoint, self.errors, self.refused_keys, self.overflowed = entry.endpoint, [], 0, None
-        if self.reply:  # the model's own refusal, which is no step
+        if self.reply:  # The model itself refused, and a refusal does not count as a step.
             self.reply, self.pieces = None, self.pieces[:-1]
             self.steps -= not self.pieces
 
@@ -228,13 +228,10 @@ class State(Struct):
             self.compaction = SideCall(entry.kept)
 
     def _remote_ended(self, remote_result: RemoteResult) -> None:
-        is_of_one_try = (
-            remote_result.outcome == "http_error" and not remote_result.notice
-        )  # and not the ending of a turn there
-        self.remote_result, self.remote_requests = (
-            remote_result,
-            max(self.remote_requests - 1, 0) if is_of_one_try else 0,
-        )
+        # An HTTP error with no notice settles only this request. Any other result ends the turn at the remote agent.
+        is_one_request = remote_result.outcome == "http_error" and not remote_result.notice
+        self.remote_result = remote_result
+        self.remote_requests = max(self.remote_requests - 1, 0) if is_one_request else 0
         self.effect_unknown |= remote_result.effect_unknown
         self._count(remote_result.usage, remote_result.usage.cost_usd)
 
@@ -255,7 +252,7 @@ class State(Struct):
         if entry.error.kind in _REFUSALS and (self.refused is None or self.refused[0] == self.endpoint):
             self.refused = self.endpoint, entry.error.kind
         if entry.error.kind is ModelErrorKind.STALE_REASONING and not self.has_dropped_reasoning:
-            self.has_dropped_reasoning = True  # the transcript drops it, so the next try is another request
+            self.has_dropped_reasoning = True  # The transcript drops the reasoning, so this does not use up a retry.
         elif entry.error.kind is ModelErrorKind.OVERFLOW:
             self.errors, self.overflowed, self.compaction_failed = [], entry.error, False
         else:
@@ -273,7 +270,7 @@ class State(Struct):
             self.empty_replies += 1
             return
         self.empty_replies = 0
-        self.steps += not self.pieces  # the pieces of a cut-off reply are one step
+        self.steps += not self.pieces  # The pieces of a cut-off reply count as one step.
         self.pieces.append(reply.message.text)
         if reply.enters_history:
             self.tail = "assistant"
@@ -296,12 +293,12 @@ class State(Struct):
         self.unpriced |= usage.cost_usd is None
         total = self.usage
         self.usage = Usage(
-            total.input_tokens + usage.input_tokens,
-            total.output_tokens + usage.output_tokens,
-            total.cache_read_tokens + usage.cache_read_tokens,
-            total.cache_write_tokens + usage.cache_write_tokens,
-            total.reasoning_tokens + usage.reasoning_tokens,
-            None if self.unpriced else self.known_cost,
+            input_tokens=total.input_tokens + usage.input_tokens,
+            output_tokens=total.output_tokens + usage.output_tokens,
+            cache_read_tokens=total.cache_read_tokens + usage.cache_read_tokens,
+            cache_write_tokens=total.cache_write_tokens + usage.cache_write_tokens,
+            reasoning_tokens=total.reasoning_tokens + usage.reasoning_tokens,
+            cost_usd=None if self.unpriced else self.known_cost,
         )
 
     def _finished(self, entry: facts.ToolFinished) -> None:
@@ -311,11 +308,7 @@ class State(Struct):
         self.has_read_outside |= entry.outside
         if entry.effect_unknown or (entry.outcome is Outcome.UNKNOWN and one.may_have_had_effect):
             self.effect_unknown, self.unknown_tools = True, (*self.unknown_tools, one.call.name)
-        effects = (one.checked and one.checked.effects) or ()
-        if entry.cut_short or entry.effects:
-            self.cut_short += (*effects, *entry.effects)
-        elif self.cut_short and entry.outcome in (Outcome.OK, Outcome.FAILED):  # a person has had it run again
-            self.cut_short = tuple(effect for effect in self.cut_short if effect not in effects)
+        update_doubt(self.cut_short, (one.checked and one.checked.effects) or (), entry, is_cut_off=entry.cut_short)
         self.changed += tuple(path for path in entry.changed if path not in self.changed)
         self.unverified = not entry.verified and (self.unverified or any(map(is_code, entry.changed)))
         seconds = entry.at - one.started_at if one.started else 0

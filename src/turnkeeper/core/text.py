@@ -1,4 +1,4 @@
-"""Text as it may be stored and shown."""
+"""Cleaning, shortening and quoting text for storage and display."""
 
 import re
 
@@ -22,7 +22,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def size(text: str) -> int:
-    """In bytes, as UTF-8."""
+    """The length in bytes, as UTF-8."""
     return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
@@ -36,13 +36,13 @@ def clip_bytes(text: str, limit: int) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    """Printable characters only, so that it is safe in a log or on a terminal."""
+    """Reduce text to one line of printable characters, which is safe in a log or on a terminal."""
     line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).split())
     return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
 
 
 def spelled_out(text: str) -> str:
-    """For what a person is to approve: invisible characters, and those that reorder text, become escapes."""
+    """Escape invisible and direction-changing characters, so that a person sees exactly what they approve."""
     return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
 
 
@@ -53,5 +53,5 @@ def fenced(text: str) -> str:
 
 
 def count(number: float, noun: str, plural: str = "") -> str:
-    """1 step, 90 steps."""
+    """Format a quantity: "1 step", "90 steps"."""
     return f"{number:g} {noun if number == 1 else plural or noun + 's'}"

@@ -6,6 +6,7 @@ or because the provider refused it.
 
 from collections.abc import Callable, Sequence
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from turnkeeper.core import entries as facts
@@ -24,67 +25,44 @@ _NOTHING = "(Nothing to report.)"
 _SUMMARY = "[The earlier part of this conversation was replaced by this summary. It is background, not a task.]"
 _PINNED = "[The request being worked on, word for word:]"
 _TRIMMED = "\n[This was too long for your window, so its middle is left out. To see that, ask for a smaller part.]"
-_WINDOW_HOLDS_FOR = 86_400  # seconds; an account's allowance or a server's setting may be raised
+_WINDOW_HOLDS_FOR = 86_400  # seconds to trust a reported window, since the provider's limit may be raised
 
 
-class Transcript:
-    __slots__ = (
-        "_accepted",
-        "_answered",
-        "_asides",
-        "_estimated",
-        "_failing_since",
-        "_omission",
-        "_pins",
-        "_preface",
-        "_request",
-        "_results",
-        "_sent",
-        "_turn_start",
-        "_unseen",
-        "_windows",
-        "background",
-        "began_elsewhere",
-        "doubt",
-        "last_reason",
-        "lost_background",
-        "messages",
-        "network",
-    )
+class Transcript(Struct):
+    messages: list[Message] = []  # replaced by a new list if a sent message changes, so that caches can tell
+    background: str = ""  # memory and skills, for the system prompt
+    lost_background: bool = False  # the turn that recorded `background` has been deleted
+    began_elsewhere: bool = False  # a caller supplied the beginning of the conversation
+    last_reason: Reason | None = None  # why the previous turn ended
+    doubt: Doubt = field(default_factory=Doubt)
+    network: NetworkHistory = field(default_factory=NetworkHistory)
 
-    def __init__(self) -> None:
-        self.messages: list[Message] = []  # a change to its sent part makes a new list; otherwise that only grows
-        self.background = ""  # for the system prompt
-        self.lost_background = False  # the turn that held it has been deleted
-        self.began_elsewhere = False  # a caller brought its beginning along
-        self.last_reason: Reason | None = None  # of the turn before this one
-        self.doubt = Doubt()
-        self.network = NetworkHistory()
-        self._failing_since: int | None = None  # where the latest turns begin, if they were all refused
-        self._preface = ""  # what this turn's first message holds that is not the person's
-        self._sent = 0
-        self._answered = 0  # messages in the latest request that got a reply
-        self._turn_start = 0  # where this turn's messages begin
-        self._estimated = 0
-        self._unseen = 0  # tokens that the provider counted beyond our estimate
-        self._request = facts.Requested(0, "")
-        self._omission: Omission | None = None  # being tried
-        self._windows: dict[str, tuple[int, float]] = {}  # by model: what its provider said that it takes, and when
-        self._accepted: facts.Accepted | None = None
-        self._pins: list[tuple[int, User]] = []  # what the person said in this turn, and where it is
-        self._asides: list[str] = []  # what the model wrote beside this turn's calls
-        self._results: dict[str, Result | None] = {}  # held until all are in, to go back in call order
+    _sent: int = 0  # the number of messages in the latest request
+    _answered: int = 0  # the number of messages in the latest request that got a reply
+    _turn_start: int = 0  # where this turn's messages begin
+    _failing_since: int | None = None  # where the latest run of refused turns begins
+    _estimated: int = 0  # tokens in `messages`
+    _uncounted: int = 0  # tokens that the provider counted beyond the estimate
+    _windows: dict[str, tuple[int, float]] = {}  # by model: the window that its provider reported, and when
+
+    _accepted: facts.Accepted | None = None
+    _request: facts.Requested = facts.Requested(0, "")
+    _omission: Omission | None = None  # the omission that is being tried
+    _preface: str = ""  # the part of this turn's first message that the user did not write
+    _pins: list[tuple[int, User]] = []  # the user's messages in this turn, with their positions
+    _asides: list[str] = []  # the text that the model wrote alongside this turn's calls
+    _results: dict[str, Result | None] = {}  # held until all have arrived, so that they are added in call order
 
     def tokens(self, fixed: int) -> int:
         """The size of the next request, by our estimate or by the provider's last count, whichever is more."""
-        return self._estimated + max(fixed + len(self.background) // 4, self._unseen)
+        return self._estimated + max(fixed + len(self.background) // 4, self._uncounted)
 
     def stated_window(self, model: str) -> int | None:
         return self._windows[model][0] if model in self._windows else None
 
     @property
     def is_unsent(self) -> bool:
-        """No provider has cached any of it, so the system prompt is still free to change."""
+        """True until the first request. No provider has cached the system prompt yet, so it may still change."""
         return not self._sent
 
     @property
@@ -99,7 +77,7 @@ class Transcript:
         return [message for where, message in self._pins if where < position]
 
     def without(self, what: Omission) -> list[Message] | None:
-        """None if the history holds nothing of the kind, beyond what a lesser omission leaves out."""
+        """Return the messages with `what` left out, or None if that removes no more than a lesser omission does."""
         unanswered = self._answered if self._failing_since is None else min(self._answered, self._failing_since)
         match what:
             case Omission.OLD_IMAGES:
@@ -107,8 +85,8 @@ class Transcript:
             case Omission.NEW_IMAGES:
                 return self._changed(without_images, self._answered, len(self.messages))
             case Omission.IMAGES:
-                has_old_ones = self._changed(without_images, 0, self._answered)
-                return has_old_ones and self._changed(without_images, 0, len(self.messages))
+                has_old_images = self._changed(without_images, 0, self._answered)
+                return has_old_images and self._changed(without_images, 0, len(self.messages))
             case Omission.UNANSWERED:
                 return self._changed(without_text, unanswered, self._turn_start)
             case Omission.HISTORY:
@@ -133,11 +111,11 @@ class Transcript:
                 self._pin(introduced(entry.message, entry.at, self._accepted.zone, entry.context))
             case facts.Recalled():
                 self.background, self.lost_background = entry.text, False
-            case facts.Nudged(cause=Nudge.GUARDRAIL):  # in the result, where it reads as being about the call
-                result = self._take_back()
+            case facts.Nudged(cause=Nudge.GUARDRAIL):  # Put it in the result, so that it reads as about the call.
+                result = self._pop_unsent()
                 self._append(replace(result, text=f"{result.text}\n\n{entry.text}"))
             case facts.Nudged() | facts.ContextInjected() if entry.text:
-                self._say(User(entry.text))
+                self._add_user_message(User(entry.text))
             case facts.ModelFailed():
                 self._model_failed(entry)
             case facts.Omitted():
@@ -146,7 +124,7 @@ class Transcript:
                 self._trim(entry.most_bytes)
             case facts.Compacted():
                 self._compacted(entry)
-            case facts.Ended() if self._pins:  # a turn that never started leaves nothing
+            case facts.Ended() if self._pins:  # A turn that never started adds no messages.
                 self._close(entry)
             case facts.Replied() | facts.CallChecked() | facts.ToolStarted() | facts.Started() | facts.Ended():
                 pass
@@ -161,7 +139,7 @@ class Transcript:
         self.messages.append(message)
         self._estimated += estimate(message)
 
-    def _take_back(self) -> Message:
+    def _pop_unsent(self) -> Message:
         assert len(self.messages) > self._sent, "a message that was sent never changes"
         self._estimated -= estimate(self.messages[-1])
         return self.messages.pop()
@@ -177,17 +155,17 @@ class Transcript:
         if messages:
             self.messages, self._estimated = messages, sum(map(estimate, messages))
 
-    def _say(self, message: User) -> None:
+    def _add_user_message(self, message: User) -> None:
         if self.messages and isinstance(last := self.messages[-1], User):
             if len(self.messages) > self._sent:
-                self._take_back()
+                self._pop_unsent()
                 message = join([last, message])
             else:
                 self._append(_BRIDGE)
         self._append(message)
 
     def _pin(self, message: User) -> None:
-        self._say(message)
+        self._add_user_message(message)
         self._pins.append((len(self.messages) - 1, message))
 
     def _started(self, accepted: facts.Accepted, entry: facts.Started) -> None:
@@ -204,7 +182,7 @@ class Transcript:
         if reply.enters_history:
             self._make_omission_final()
         if reply.usage.input_tokens:
-            self._unseen = reply.usage.input_tokens - self._estimated
+            self._uncounted = reply.usage.input_tokens - self._estimated
         if reply.enters_history:
             self._answered = len(self.messages)
             self._append(reply.message)
@@ -214,7 +192,7 @@ class Transcript:
     def _make_omission_final(self) -> None:
         if self._omission:
             self._rewrite(self.without(self._omission))
-            if self._omission in (Omission.NEW_IMAGES, Omission.IMAGES):  # or a compaction would bring them back
+            if self._omission in (Omission.NEW_IMAGES, Omission.IMAGES):  # or compaction would restore them
                 self._pins = [(where, replace(message, images=())) for where, message in self._pins]
             self._omission = None
 
@@ -241,7 +219,7 @@ class Transcript:
                 self._append(result)
 
     def _close(self, entry: facts.Ended) -> None:
-        """The turn's last message is the assistant's, and holds the answer and the boundary."""
+        """End the turn with an assistant message that holds the answer and the boundary."""
         self.last_reason, self._omission = entry.reason, None
         if entry.reason not in (Reason.MODEL_REFUSED, Reason.PROVIDER_REJECTED):
             self._failing_since = None
@@ -250,17 +228,17 @@ class Transcript:
         if entry.reason is Reason.MODEL_REFUSED:
             self._leave_out_what_was_refused()
         text = entry.answer.text if entry.answer else ""
-        for aside in filter(None, self._asides):  # the history has those already
+        for aside in filter(None, self._asides):  # The history already contains the asides.
             text = "" if text == aside else text.removeprefix(f"{aside}\n\n")
         if isinstance(last := self.messages[-1], Assistant):
             if last.text == text and not entry.boundary:
                 return
-            self._take_back()
+            self._pop_unsent()
             text = text or last.text
         self._append(Assistant("\n\n".join(part for part in (text, entry.boundary) if part) or _NOTHING))
 
     def _leave_out_what_was_refused(self) -> None:
-        """Otherwise every later request would be refused for it too."""
+        """Drop the refused input, since otherwise every later request would be refused too."""
         start = max(self._answered, self._turn_start)
         if messages := self._changed(without_input, start, len(self.messages)):
             if start == self._turn_start and self._preface:
@@ -281,7 +259,7 @@ class Transcript:
         self._answered, self._turn_start = moved(self._answered), moved(self._turn_start)
         self._failing_since = self._failing_since and moved(self._failing_since)
         self._preface = self._preface if self._turn_start else f"{_SUMMARY}\n{entry.summary}"
-        self._sent, self._unseen, self.background, self.lost_background = 0, 0, "", False
+        self._sent, self._uncounted, self.background, self.lost_background = 0, 0, "", False
 
 
 def join(messages: Sequence[User]) -> User:
@@ -291,7 +269,7 @@ def join(messages: Sequence[User]) -> User:
 
 
 def estimate(message: Message) -> int:
-    """Tokens, roughly: four bytes each."""
+    """Estimate a message's tokens, at four bytes each."""
     total = size(message.text)
     if isinstance(message, Assistant):
         total += sum(len(call.arguments) + 40 for call in message.calls)
@@ -301,7 +279,7 @@ def estimate(message: Message) -> int:
 
 
 def with_last_word(messages: Sequence[Message], text: str) -> list[Message]:
-    """The messages for a one-off request that ends on `text`."""
+    """Return the messages for a one-off request that ends with `text` from the user."""
     if isinstance(last := messages[-1], User):
         return [*messages[:-1], join([last, User(text)])]
     return [*messages, User(text)]

@@ -1,4 +1,4 @@
-"""A turn as every surface shows it."""
+"""Turns, sessions, deliveries and approvals, as every interface shows them."""
 
 from datetime import UTC, datetime
 from typing import Literal
@@ -24,10 +24,10 @@ class Outgoing(Delivery, frozen=True):
 
     kind: Literal["ending", "request", "note", "stop"]
     turn: str | None
-    error: str | None  # of the latest try
+    error: str | None  # the error of the latest attempt
     created_at: str
     next_try_at: str | None
-    session: str | None  # it keeps its order among that session's deliveries to its target
+    session: str | None  # deliveries from one session to one target are sent in order
 
 
 class Turn(Struct, frozen=True, kw_only=True):
@@ -68,7 +68,7 @@ class Decision(Struct, frozen=True):
     """A person's reply to a request."""
 
     approve: bool | None = None
-    answer: str | None = None  # to a question, or the reason for a denial
+    answer: str | None = None  # the answer to a question, or the reason for a denial
     always: bool = False
 
 
@@ -92,5 +92,5 @@ class Approval(Struct, frozen=True):
 
 
 def instant(seconds: float) -> str:
-    """The one spelling of a time: 2026-01-01T09:00:00.000Z."""
+    """Format a time as every interface shows it: 2026-01-01T09:00:00.000Z."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"

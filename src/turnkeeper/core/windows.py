@@ -4,11 +4,11 @@ from turnkeeper.core.policy import Policy
 from turnkeeper.core.transcript import Transcript
 
 LEAST_RESULT_BYTES = 2000
-_RESULTS = 0.4  # of the room for messages is for the results of one step
+_RESULTS = 0.4  # the share of the room for messages that one step's results may take
 
 
 def window(policy: Policy, endpoint: int, transcript: Transcript) -> int:
-    """In tokens: as it is configured, or less if the provider has said so."""
+    """The window in tokens: the configured size, or a smaller one that the provider has reported."""
     model = policy.endpoint(endpoint)
     return min(model.context_window, transcript.stated_window(model.model) or model.context_window)
 
@@ -19,5 +19,5 @@ def room(policy: Policy, endpoint: int, transcript: Transcript) -> int:
 
 
 def result_cap(policy: Policy, endpoint: int, transcript: Transcript, calls: int) -> int:
-    """Bytes for each result of a step with this many calls."""
+    """The most bytes that each result may have, in a step with this many calls."""
     return max(int(room(policy, endpoint, transcript) * _RESULTS * 4) // max(calls, 1), LEAST_RESULT_BYTES)

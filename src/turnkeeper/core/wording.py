@@ -1,31 +1,28 @@
-"""What a reply's words, or a file's name, tell the rules."""
+"""Heuristics that classify a reply by its wording, and a file by its name."""
 
 import re
 
 _LONGEST_ACKNOWLEDGEMENT = 200
-_COURTESIES = (
-    *("sure", "ok", "okay", "alright", "all right", "got it", "of course"),
-    *("certainly", "understood", "absolutely", "on it", "no problem"),
-)
-_LEADS = ("first", "now")
-_SPEAKERS = ("let me", "let's", "i'll", "i will", "i'm going to", "i am going to")
-_OPENINGS = _COURTESIES + _LEADS + _SPEAKERS
+_COURTESIES = "sure|ok|okay|alright|all right|got it|of course|certainly|understood|absolutely|on it|no problem"
+_LEADS = "first|now"
+_SPEAKERS = "let me|let's|i'll|i will|i'm going to|i am going to"
+_OPENINGS = tuple(f"{_COURTESIES}|{_LEADS}|{_SPEAKERS}".split("|"))
 _WORK = (
     "check|look|take a(?: quick| closer)? look|have a look|inspect|examine|investigate|read|search|run|open|fetch|scan"
     "|review|explore|dig|find|grep|list|verify|test|analy[sz]e|see (?:what|if|whether)|get (?:started|right on)"
 )
 _PROMISE = (
-    rf"(?:(?:{'|'.join(_COURTESIES)})\W+)*(?:(?:{'|'.join(_LEADS)}),? )?(?:{'|'.join(_SPEAKERS)}) "
+    rf"(?:(?:{_COURTESIES})\W+)*(?:(?:{_LEADS}),? )?(?:{_SPEAKERS}) "
     rf"(?:(?:first|now|just|quickly|go ahead and|start by|begin by) )*(?:{_WORK})(?:\w?ing)?\b"
     r"(?P<rest>(?:[^.!?:;\n]|\.(?=\w))*)[.!:\u2026]*"
 )
-# With one of these it is an offer, a plan or already an answer.
+# A sentence that contains one of these is an offer, a plan or an answer, and not a promise to start work now.
 _NOT_NOW = (
     r"\b(?:if you|when|once|after|later|tomorrow|tonight|next|every|again|but|because|for you to)\b|[,\u2014\u2013]| - "
 )
 _DOING = "check|look|read|search|runn|open|fetch|sav|not|updat|writ|add|stor|remember|creat|fix|try|list|sett|work"
 _NARRATION = (
-    rf"(?:(?:{'|'.join(_COURTESIES)}|good|great|perfect|thanks|noted|one moment|just a moment|done)\b\W*)*"
+    rf"(?:(?:{_COURTESIES}|good|great|perfect|thanks|noted|one moment|just a moment|done)\b\W*)*"
     r"(?:$|step \d|(?:first|now|next),? (?:the|for|to)\b|(?:(?:but |and )?(?:first|now|next|then|so|finally),? )*"
     r"(?:(?:let me|i'll|i will|i'm going to|i am going to|i need to|i should|i'd better|time to)\b(?! know)"
     rf"|let's (?:{_WORK}|see|start|try|fix|save|write|add|update)\b"
@@ -48,7 +45,7 @@ def _plain(text: str) -> str:
 
 
 def may_become_acknowledgement(beginning: str) -> bool:
-    """Whether a reply that begins so can still turn out to be one."""
+    """Whether a reply that begins like this can still turn out to be a mere acknowledgement."""
     if len(beginning) > _LONGEST_ACKNOWLEDGEMENT:
         return False
     plain = _plain(beginning)
@@ -56,7 +53,7 @@ def may_become_acknowledgement(beginning: str) -> bool:
 
 
 def is_acknowledgement(text: str) -> bool:
-    """One short English sentence that promises work and gives nothing."""
+    """Whether the text is one short English sentence that promises work but gives no result."""
     if not may_become_acknowledgement(text):
         return False
     promise = re.fullmatch(_PROMISE, _plain(text))
@@ -69,7 +66,7 @@ def sentences(text: str) -> list[str]:
 
 
 def is_narration(sentence: str) -> bool:
-    """Whether it only says what the model is about to do."""
+    """Whether the sentence only says what the model is about to do."""
     plain = _plain(sentence)
     return len(plain) <= _LONGEST_ACKNOWLEDGEMENT and bool(
         re.match(_NARRATION, plain) or plain.endswith((":", "...", "\u2026"))
@@ -77,7 +74,7 @@ def is_narration(sentence: str) -> bool:
 
 
 def is_sign_off(sentence: str) -> bool:
-    """Whether it only says that something has been kept, or offers more help."""
+    """Whether the sentence only says that something was saved, or offers more help."""
     return len(sentence) <= _LONGEST_ACKNOWLEDGEMENT and re.search(_SIGN_OFF, _plain(sentence)) is not None
 
 

@@ -1,4 +1,4 @@
-"""From settings to a model."""
+"""Creates the client for a model from its settings."""
 
 import importlib.util
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ def open_model(
         if name in settings.extra_body:
             raise ConfigError(f"extra_body cannot set {name!r}, which comes from the conversation. Remove it.")
     if settings.provider == "local":
-        from turnkeeper.models.local import LocalModel  # with tempfile, shutil and secrets, which others do not need
+        from turnkeeper.models.local import LocalModel  # deferred, since it imports tempfile, shutil and secrets
 
         return LocalModel(settings, environment)
     keys = KeyPool(settings, environment, on_secret)
@@ -31,9 +31,8 @@ def open_model(
         return ProxyModel(settings, environment, keys)
     if settings.provider in ADAPTED:
         if not importlib.util.find_spec("pydantic_ai"):
-            raise ConfigError(
-                f"The provider {settings.provider} needs Turnkeeper installed with the extra `providers`."
-            )
+            message = f"The provider {settings.provider} needs Turnkeeper installed with the extra `providers`."
+            raise ConfigError(message)
         from turnkeeper.models.adapter.model import AdaptedModel
 
         return AdaptedModel(settings, environment, keys)

@@ -1,4 +1,4 @@
-"""What the runner needs of a model."""
+"""The interface that the runner uses to call a model."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol
@@ -10,18 +10,18 @@ from turnkeeper.core.replies import ModelError, RemoteResult, Reply
 
 
 class RemoteSession(Struct, frozen=True):
-    """What a remote agent is told of a turn, apart from its messages."""
+    """What a remote agent is sent about a turn, apart from its messages."""
 
     session: str | None  # the name of its history; None if the remote cannot know that history
-    zone: str | None  # where it was sent; the remote tells its own model the time
+    zone: str | None  # the sender's time zone, from which the remote gives its own model the time
 
 
 class RemoteTurn(Struct, frozen=True):
-    """Which turn a remote agent is being given."""
+    """The turn that is being handed to a remote agent."""
 
     turn: str
     look_up: Callable[[], Awaitable[RemoteSession]]
-    on_taken: Callable[[str], Awaitable[None]]  # gets the remote's id for the turn, which is empty if it gives none
+    on_taken: Callable[[str], Awaitable[None]]  # called with the remote's id for the turn, or "" if it gives none
 
 
 class Request(Struct, frozen=True):
@@ -29,22 +29,22 @@ class Request(Struct, frozen=True):
     messages: Sequence[Message]
     tools: Sequence[bytes] = ()  # each the JSON of {"name", "description", "parameters"}
     may_call: bool = True  # False: `tools` only explains the history's calls, and none may be called
-    # Lives as long as `messages` is only appended to. A model keeps its encoded prefix here, under a key of its own.
+    # A model caches the encoded messages here, under its own key. It is valid while `messages` is only appended to.
     memo: dict[object, Any] | None = None
     remote_turn: RemoteTurn | None = None  # with the provider `proxy`
 
 
 class Model(Protocol):
-    """One endpoint. It sends one request a call and never retries: `decide` owns that."""
+    """One endpoint. Each call sends one request and never retries, because `decide` handles retries."""
 
     @property
     def keys(self) -> int:
-        """How many credentials a turn may try. After a fault that concerns the key, the next call uses the next."""
+        """How many credentials a turn may try. After an error that concerns the key, the next call uses another."""
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError | RemoteResult:
-        """Cancelling drops the connection.
+        """Send the request. Cancelling drops the connection.
 
-        `on_text` gets the answer's text as it arrives, never reasoning; an empty text is any other sign of life.
+        `on_text` gets the answer's text as it arrives, never reasoning. It gets "" for any other sign of progress.
         """
 
     async def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""`provider = "proxy"`: the whole turn goes to a remote agent, and ends as it ends there."""
+"""`provider = "proxy"`: a remote agent runs the whole turn, and its ending becomes the local ending."""
 
 import asyncio
 import contextlib
@@ -32,10 +32,8 @@ _STOP_SECONDS = 10
 _NO_SUCH_ROUTE = (404, 405, 501)
 _LONGEST_SESSION = 200
 _MOST_HISTORY = 500_000  # characters
-_MAY_CUT_A_CALL_OFF = (
-    *(Reason.EFFECT_UNKNOWN, Reason.CRASH_LOOP, Reason.EXPIRED, Reason.INTERNAL_ERROR),
-    *(Reason.INACTIVITY_TIMEOUT, Reason.SHUTDOWN, Reason.RESTART),
-)
+_INTERRUPTIONS = (Reason.SHUTDOWN, Reason.RESTART, Reason.CRASH_LOOP, Reason.EXPIRED, Reason.INACTIVITY_TIMEOUT)
+_MAY_CUT_A_CALL_OFF = (*_INTERRUPTIONS, Reason.EFFECT_UNKNOWN, Reason.INTERNAL_ERROR)
 
 
 class _RemoteStatus(Struct, frozen=True):
@@ -51,7 +49,7 @@ class _Envelope(Struct, frozen=True):
 
 
 class _AgentReader(ChunkReader):
-    """Also notes what a remote Turnkeeper says of its own turn."""
+    """Reads a chat completion, and also records the turn status that a remote Turnkeeper includes."""
 
     def __init__(self) -> None:
         super().__init__("proxy")
@@ -62,7 +60,7 @@ class _AgentReader(ChunkReader):
 
     @property
     def text(self) -> str:
-        return clean("".join([*self._text.pieces, *self._fresh]))  # an error may come in one read with text
+        return clean("".join([*self._text.pieces, *self._fresh]))  # One read may hold both text and an error.
 
     def see_head(self, status: int, headers: Mapping[str, str]) -> None:
         self.status, self.turn_id = status, headers.get("X-Turn-Id")
@@ -72,7 +70,7 @@ class _AgentReader(ChunkReader):
         self._look_for_the_turn(body)
 
     def feed(self, read: bytes) -> str:
-        self.progress += 1  # an agent's tools may run for long, with only pings to show for it
+        self.progress += 1  # A ping counts as progress, since an agent's tools may run for a long time.
         return super().feed(read)
 
     def _take_event(self, data: bytes) -> None:
@@ -98,7 +96,7 @@ class ProxyModel:
         self._base_url, self._environment, self._keys = settings.base_url, environment, keys
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> RemoteResult | ModelError:
-        """Cancelling leaves the remote running the turn. Its key finds it again, and a stop goes by the outbox."""
+        """Cancelling does not stop the remote turn: a retry finds it by its key, and a stop is sent by the outbox."""
         assert request.remote_turn, "a proxied turn makes no summary and no compaction"
         reader, where = _AgentReader(), await request.remote_turn.look_up()
         sent = replace(request, messages=_recent(request.messages)) if where.session else request
@@ -110,7 +108,7 @@ class ProxyModel:
         return _remote_result(outcome, reader)
 
     async def stop(self, key: str, remote_turn: str | None) -> ModelError | None:
-        """None once the remote has nothing left to stop. Without its id for the turn, the turn's key names that."""
+        """Stop the turn by its remote id, or else by its key. Returns None if nothing is left to stop."""
         try:
             credential = await self._keys.current()
             status, body = await self._post_stop(key, remote_turn)
@@ -118,14 +116,14 @@ class ProxyModel:
             return error.error
         except (aiohttp.ClientError, OSError, UnicodeError) as error:
             return ModelError(ModelErrorKind.UNAVAILABLE, f"The request failed: {failure(error)}.")
-        # A 404 in other words than a Turnkeeper's may be from a reverse proxy whose remote is down.
+        # A 404 without Turnkeeper's error code may come from a reverse proxy whose backend is down.
         if status < 300 or (status == 404 and b'"not_found"' in body):
             return None
         if remote_turn is None and status in _NO_SUCH_ROUTE:
             log.warning("The remote agent has no route to stop turn %s, and may go on with it.", key)
             return None
         refusal = self._keys.failed(credential, classify(body, status).error)
-        return replace(refusal, message=f"It answered HTTP {status}.")  # Its own words may hold the key.
+        return replace(refusal, message=f"It answered HTTP {status}.")  # The body may contain the API key.
 
     async def close(self) -> None:
         await self._remote.close()
@@ -147,7 +145,7 @@ async def _report_taken(reader: _AgentReader, remote_turn: RemoteTurn) -> None:
 
 
 def _recent(messages: Sequence[Message]) -> list[Message]:
-    """The remote keeps the session, and nothing compacts our copy. One that keeps none still gets the latest text."""
+    """Return only the recent messages, without old images: the local history is never compacted."""
     start, size = len(messages) - 1, 0
     for place in reversed(range(start)):
         size += len(messages[place].text)
@@ -168,9 +166,9 @@ def _headers(turn: str, where: RemoteSession) -> dict[str, str]:
 
 
 def _remote_result(outcome: Reply | ModelError, reader: _AgentReader) -> RemoteResult | ModelError:
-    """A fault is tried again under the same key. That is for a request with no response, or a remote that restarts."""
+    """Returns a ModelError, which is retried under the same key, only if no response came or the remote restarts."""
     if reader.turn:
-        return _as_it_ended_there(reader.turn)
+        return _of_remote_ending(reader.turn)
     partial = Answer(reader.text, "partial") if reader.text.strip() else None
     if isinstance(outcome, Reply):
         return replace(_of_reply(outcome, partial), usage=outcome.usage)
@@ -202,14 +200,17 @@ def _of_reply(reply: Reply, partial: Answer | None) -> RemoteResult:
     return RemoteResult("partial_response", Reason.OUTPUT_TRUNCATED, partial)
 
 
-def _as_it_ended_there(turn: _RemoteStatus) -> RemoteResult:
+def _of_remote_ending(turn: _RemoteStatus) -> RemoteResult:
     answer = turn.answer and Answer(clean(turn.answer.text), turn.answer.kind)
     if turn.reason is Reason.ANSWERED and not (answer and answer.text.strip()):
         return RemoteResult("empty_response", Reason.EMPTY_RESPONSE, usage=turn.usage)
-    notice, error = turn.notice and clean(turn.notice), turn.error.message if turn.error else None
-    if turn.reason.status in (Status.COMPLETED, Status.LIMITED):
-        return RemoteResult("response_complete", turn.reason, answer, notice, error, turn.usage)
-    remote_result = RemoteResult(
-        "partial_response" if answer else "http_error", turn.reason, answer, notice, error, turn.usage
+    is_complete = turn.reason.status in (Status.COMPLETED, Status.LIMITED)
+    return RemoteResult(
+        outcome="response_complete" if is_complete else "partial_response" if answer else "http_error",
+        reason=turn.reason,
+        answer=answer,
+        notice=turn.notice and clean(turn.notice),
+        error=turn.error.message if turn.error else None,
+        usage=turn.usage,
+        effect_unknown=turn.reason in _MAY_CUT_A_CALL_OFF,
     )
-    return replace(remote_result, effect_unknown=turn.reason in _MAY_CUT_A_CALL_OFF)

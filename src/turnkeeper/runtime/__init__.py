@@ -1,1 +1,1 @@
-"""Runs turns: it claims them from the store, asks the core what to do, and does it."""
+"""Runs turns: claims each from the store, asks the core for the next action, and executes it."""

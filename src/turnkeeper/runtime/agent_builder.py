@@ -1,4 +1,4 @@
-"""Building an agent from the settings and what was chosen for a turn."""
+"""Builds an agent from the settings and a turn's options."""
 
 import asyncio
 import functools
@@ -37,7 +37,7 @@ from turnkeeper.tools.protocol import Tool
 
 
 class ResolvedAgent(Struct, frozen=True):
-    """An agent, ready to run. Turns with the same choices and origin share one."""
+    """An agent that is ready to run. Turns with the same options and origin share one."""
 
     policy: Policy
     models: tuple[Model, ...]
@@ -47,7 +47,7 @@ class ResolvedAgent(Struct, frozen=True):
     workspace: Path
     gates: Gates
     inactivity_seconds: float
-    revision: int  # of the toolboxes that it was built from
+    revision: int  # the revision of the toolboxes that the agent was built from
 
 
 class AgentBuilder:
@@ -61,10 +61,8 @@ class AgentBuilder:
         self._builtins = Builtins(self.sandbox)
         self.tools: dict[str, Tool] = self._builtins.tools | {DELEGATE: delegate_task()}
         self.toolboxes: list[Toolbox] = []
-        self.prompt_sections: list[
-            Callable[[ResolvedAgent], str]
-        ] = []  # each gives a part of the system prompt, quickly
-        self.skills: dict[str, tuple[Path, str]] = {}  # from outside the home: each one's file and description
+        self.prompt_sections: list[Callable[[ResolvedAgent], str]] = []  # parts of the system prompt; each must be fast
+        self.skills: dict[str, tuple[Path, str]] = {}  # skills from outside the home, as (file, description)
         self.gates = Gates()
         self._opening: asyncio.Task[None] | None = None
         self._revision = 0
@@ -74,7 +72,7 @@ class AgentBuilder:
         self._resolved = functools.lru_cache(maxsize=64)(self._build)
 
     def choose(self, options: TurnOptions) -> TurnOptions:
-        """Check a new turn's choices, and pin its workspace: it may be resumed from another folder."""
+        """Check a new turn's options and make its workspace absolute, since it may be resumed from another folder."""
         profile = self._profile(options)
         if not (options.workspace or "").startswith("/"):
             options = msgspec.structs.replace(options, workspace=self._workspace(options, profile))
@@ -85,7 +83,7 @@ class AgentBuilder:
         return options
 
     def check_for_later(self, options: TurnOptions) -> None:
-        """For what will run later, perhaps elsewhere: this process need not have a model."""
+        """Check the options of a turn that will run later, perhaps in another process. No default model is needed."""
         self._profile(options)
         if options.model:
             self.check(options)
@@ -106,14 +104,14 @@ class AgentBuilder:
         return agent
 
     def fitted(self, options: TurnOptions, origin: str, model: str, window: int) -> ResolvedAgent:
-        """The agent, now that a model's provider has stated its window. Every later kit fits that too."""
+        """Return the agent, rebuilt for the window that a provider has reported. Later agents fit that window too."""
         if self.toolboxes and window < self._stated_windows.get(model, math.inf):
             self._stated_windows[model] = window
             self._forget_agents()
         return self._resolved(options, origin)
 
     def is_current(self, agent: ResolvedAgent) -> bool:
-        """False once a server's tools have changed, so that a running turn should take a new kit."""
+        """False once a server's tools have changed. A running turn should then resolve its agent again."""
         return agent.revision == self._revision
 
     def recall(self, agent: ResolvedAgent) -> str:
@@ -125,14 +123,14 @@ class AgentBuilder:
         return self._resolved(options, "").policy.endpoints[0].model
 
     def endpoint(self, options: TurnOptions, position: int) -> Endpoint:
-        """For reports on a turn, so it is blank where today's settings cannot make that turn's agent."""
+        """Describe an endpoint for reports. It is blank if the present settings cannot build that turn's agent."""
         try:
             return self._resolved(options, "").policy.endpoint(position)
         except ConfigError:
-            return Endpoint("", 0, 0, 0, 0)
+            return Endpoint(model="", keys=0, max_retries=0, retry_seconds=0, context_window=0)
 
     def warnings(self, options: TurnOptions) -> list[str]:
-        """For the start."""
+        """Return the warnings to show at start-up."""
         if "terminal" not in self._resolved(options, "").tools or not self.sandbox.is_missing:
             return self.sandbox.listed.absent
         problems = ", and ".join(self.sandbox.problems)
@@ -207,7 +205,7 @@ class AgentBuilder:
     def _offered(
         self, options: TurnOptions, profile: AgentSettings, origin: str, toolsets: list[Toolset]
     ) -> dict[str, Tool]:
-        """A library's turn may be resumed by a process that lacks its functions; the model is told if it calls one."""
+        """Select the agent's tools. Unknown names are skipped: a resuming process may lack a library's functions."""
         names = options.tools if options.tools is not None else profile.tools
         found = {tool.name: tool for toolset in toolsets for tool in toolset.tools if tool.name not in self.tools}
         return {
@@ -226,14 +224,13 @@ class AgentBuilder:
         return tables, tuple(map(self._model, tables))
 
     def _model(self, table: ModelSettings) -> Model:
-        """One client an endpoint, so that its connections, its current key and its quirks outlast a turn."""
+        """Keep one client for each endpoint, so that its connections, current key and known quirks outlast a turn."""
         key = repr(table)
         if key not in self._models and table.provider == "scripted":
             self._models[key] = ScriptFile(Path(table.name))
         elif key not in self._models:
-            self._models[key] = self._limiters.paced(
-                open_model(table, self._home.environment, self._scanner.add), table
-            )
+            model = open_model(table, self._home.environment, self._scanner.add)
+            self._models[key] = self._limiters.paced(model, table)
         return self._models[key]
 
 

@@ -1,4 +1,4 @@
-"""The slash commands of every chat, in a terminal or on a platform: their form, and what plugins and hooks add."""
+"""Parses slash commands and yes/no replies for every kind of chat, and holds the commands that plugins add."""
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -21,18 +21,18 @@ _NO = (
     "|nein|non|nee|nej|nei|não|nie|hayır|нет|ні|不|不要|否|いいえ|아니요|لا|👎|❌|:-1:|:thumbsdown:|:x:"  # noqa: RUF001
 )
 _COURTESY = r"(?:(?:please|pls|thanks|thank you|thx) )*"
-_ORNAMENTS = re.compile(r"[.,!¡\u3002\uff01\ufe0f\U0001f3fb-\U0001f3ff]|:skin-tone-\d:")  # and an emoji's variants
+_ORNAMENTS = re.compile(r"[.,!¡\u3002\uff01\ufe0f\U0001f3fb-\U0001f3ff]|:skin-tone-\d:")  # and emoji modifiers
 _LONGEST_VERDICT = 40
 
 
 class Typed(NamedTuple):
     name: str
-    as_typed: str  # the name, which may have been an alias
+    as_typed: str  # the name before an alias was resolved
     arguments: str
 
 
 def command_in(text: str, aliases: Mapping[str, str]) -> Typed | None:
-    """A path such as /etc/hosts is no command."""
+    """Parse a slash command. Returns None for any other text, including a path such as /etc/hosts."""
     if found := _SLASHED.fullmatch(text):
         return Typed(canonical(found[1], aliases), found[1], (found[2] or "").strip())
     return None
@@ -50,13 +50,13 @@ def verdict_in(text: str) -> bool | None:
 
 
 def decision_in(text: str) -> Decision | None:
-    """What a plain yes or no decides. "Always" and "yes, always" approve for always."""
+    """Turn a plain yes or no into a decision. "Always" and "yes, always" approve for always."""
     approve = verdict_in(text)
     return None if approve is None else Decision(approve, always="always" in _words(text))
 
 
 def approval_with(arguments: str) -> Decision:
-    """What /approve decides. Other text after it may be a condition, which an approval cannot carry."""
+    """Parse /approve. Text other than "always" is refused: it may be a condition, which an approval cannot carry."""
     if arguments and _words(arguments) != ["always"]:
         raise InvalidInputError(
             'Nothing was approved: only "always" may follow /approve. Send /approve, /approve always or /deny REASON.'
@@ -88,7 +88,7 @@ class Added(NamedTuple):
 
 class Commands(Struct):
     added: dict[str, Added] = field(default_factory=dict)
-    # Given the command, the origin and the user. Returns the command to run, or a reply in its place.
+    # Called with the command, the origin and the user. Returns the command to run, or a reply to send instead.
     gate: Callable[[Typed, str, str], Awaitable[Typed | str]] | None = None
 
     async def check(self, typed: Typed, origin: str, user: str) -> Typed | str:

@@ -32,7 +32,7 @@ class _Dispatch(Struct, frozen=True):
 
 
 class Offer(Struct, frozen=True):
-    """An agent's tools, and how its models get them."""
+    """An agent's tools, the schemas to send, and its models, which are wrapped if any tool is deferred."""
 
     tools: Mapping[str, Tool]
     schemas: tuple[bytes, ...]
@@ -45,19 +45,20 @@ def offer(tools: Mapping[str, Tool], toolsets: Sequence[Toolset], models: tuple[
     deferred = _to_defer(tools, schemas, list(groups.values()), window)
     if not deferred:
         return Offer(tools, tuple(schemas.values()), models)
-    finder, dispatcher = _unused("tool_search", tools), _unused("tool_call", tools)
+    finder, dispatcher = _unused_name("tool_search", tools), _unused_name("tool_call", tools)
     sources = [source for source, names in groups.items() if names and names[0] in deferred]
     search = tool_search(finder, [tools[name] for name in tools if name in deferred], sources, dispatcher)
     callable_tools = {**tools, finder: search, dispatcher: _dispatcher(dispatcher, finder)}
     declared = tuple(declaration(tool) for name, tool in callable_tools.items() if name not in deferred)
-    wrapper = _Wrapper(dispatcher, finder, frozenset(callable_tools), frozenset(callable_tools.keys() - deferred))
-    return Offer(callable_tools, declared, tuple(_DispatchingModel(model, wrapper) for model in models))
+    known = frozenset(callable_tools)
+    wrapped = tuple(_DispatchingModel(model, dispatcher, finder, known, declared=known - deferred) for model in models)
+    return Offer(callable_tools, declared, wrapped)
 
 
 def _to_defer(
     tools: Mapping[str, Tool], schemas: Mapping[str, bytes], groups: list[list[str]], window: int
 ) -> set[str]:
-    """Whole toolsets, the largest first. If there are still too many tools, those that were added last."""
+    """Defer whole toolsets, largest first. If there are still too many tools, defer the most recently added."""
 
     def tokens(names: list[str]) -> int:
         return sum(len(schemas[name]) for name in names) // 4
@@ -77,12 +78,12 @@ def _to_defer(
     return deferred
 
 
-def _unused(name: str, tools: Mapping[str, Tool]) -> str:
-    return _unused(f"{name}_", tools) if name in tools else name
+def _unused_name(name: str, tools: Mapping[str, Tool]) -> str:
+    return _unused_name(f"{name}_", tools) if name in tools else name
 
 
 def _dispatcher(name: str, finder: str) -> Tool:
-    """Its calls are unwrapped before they run, so it is itself called only if it was told to call itself."""
+    """The dispatching tool. Its calls are unwrapped on arrival, so it runs only when asked to call itself."""
 
     def prepare(dispatch: _Dispatch, context: Context) -> Prepared:
         raise ToolError(f"{name} cannot call itself. Give it the name of a tool that {finder} found.")
@@ -91,16 +92,17 @@ def _dispatcher(name: str, finder: str) -> Tool:
     return define(name, description, _Dispatch, prepare, repeatable=True)
 
 
-class _Wrapper(Struct, frozen=True):
-    """Translates between real calls and calls of the dispatcher."""
+class _DispatchingModel(Struct, frozen=True):
+    """Wraps a model, and translates between real calls and calls of the dispatcher."""
 
+    model: Model
     dispatcher: str
     finder: str
     known: frozenset[str]
     declared: frozenset[str]
 
-    def unwrap(self, call: Call) -> Call:
-        """A deferred tool that the model calls by its own name is run too."""
+    def _unwrap(self, call: Call) -> Call:
+        """Return the real call. The model may also call a deferred tool directly, by its own name."""
         if call.error:
             return call
         real = call
@@ -115,33 +117,28 @@ class _Wrapper(Struct, frozen=True):
         advice = did_you_mean(real.name, sorted(self.known), 0.8) or f"Find one with {self.finder}."
         return replace(call, error=f"Error: There is no tool named {one_line(real.name)}. {advice}")
 
-    def wrap(self, call: Call) -> Call:
+    def _wrap(self, call: Call) -> Call:
         if call.error or call.name in self.declared:
             return call
         arguments = msgspec.json.encode({"name": call.name, "arguments": msgspec.Raw(call.arguments)})
         return replace(call, name=self.dispatcher, arguments=arguments.decode())
 
-    def as_sent(self, message: Message) -> Message:
+    def _as_sent(self, message: Message) -> Message:
         if isinstance(message, Assistant) and message.calls:
-            return replace(message, calls=tuple(map(self.wrap, message.calls)))
+            return replace(message, calls=tuple(map(self._wrap, message.calls)))
         return message
-
-
-class _DispatchingModel:
-    def __init__(self, model: Model, wrapper: _Wrapper) -> None:
-        self._model, self._wrapper = model, wrapper
 
     @property
     def keys(self) -> int:
-        return self._model.keys
+        return self.model.keys
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError | RemoteResult:
-        messages = list(map(self._wrapper.as_sent, request.messages))
-        outcome = await self._model.reply(replace(request, messages=messages), on_text)
+        messages = list(map(self._as_sent, request.messages))
+        outcome = await self.model.reply(replace(request, messages=messages), on_text)
         if not isinstance(outcome, Reply):
             return outcome
-        calls = tuple(map(self._wrapper.unwrap, outcome.message.calls))
+        calls = tuple(map(self._unwrap, outcome.message.calls))
         return replace(outcome, message=replace(outcome.message, calls=calls))
 
     async def close(self) -> None:
-        await self._model.close()
+        await self.model.close()

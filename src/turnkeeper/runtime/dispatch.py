@@ -1,4 +1,4 @@
-"""Running each session's turns in order, and no more of them at once than a node may."""
+"""Runs each session's turns in order, with a limit on how many turns run at once in this process."""
 
 import asyncio
 import contextlib
@@ -18,8 +18,8 @@ from turnkeeper.store import claims, salvage
 class Dispatcher:
     def __init__(self, services: Services, max_running: int, is_observed: Callable[[], bool]) -> None:
         self.running: dict[str, CancelScope] = {}
-        self.workers = KeyedWorkers(self.run_next)
-        self.takes_any_session = True  # not where something else picks the node for each
+        self.workers = KeyedWorkers(self._run_next)
+        self.takes_any_session = True  # False in a cluster, which assigns each session to a node
         self._services = services
         self._slots = asyncio.Semaphore(max_running)
         self._is_observed = is_observed
@@ -30,13 +30,13 @@ class Dispatcher:
         if scope := self.running.get(turn):
             scope.cancel(reason)
 
-    def stop_the_stalled(self, now: float) -> None:
+    def stop_stalled(self, now: float) -> None:
         for scope in self.running.values():
             if scope.stalls_at is not None and scope.stalls_at <= now:
                 scope.cancel(Reason.INACTIVITY_TIMEOUT)
 
     async def close(self, drain_seconds: float = 0, why: Reason = Reason.SHUTDOWN) -> None:
-        """Start nothing more, let what is running go on for a while, and release the rest for the next process."""
+        """Start no more turns, give running ones `drain_seconds`, and release the rest for the next process."""
         self.workers.closed, self._why = True, why
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.workers.idle(), drain_seconds)
@@ -49,8 +49,8 @@ class Dispatcher:
         for scope in self.running.values():
             scope.leave(self._why)
 
-    async def run_next(self, session: str) -> WorkResult:
-        """One claim. An ending announces the session's next turn, if there is one."""
+    async def _run_next(self, session: str) -> WorkResult:
+        """Claim and run one turn. Its ending notifies the dispatcher if the session has another."""
         async with self._slots:
             try:
                 return await self._claim_and_run(session)
@@ -61,7 +61,7 @@ class Dispatcher:
     async def _claim_and_run(self, session: str) -> WorkResult:
         try:
             runner = await self._claim(session)
-        except (LookupError, TypeError, AssertionError):  # it is a bug, unless the journal has lost entries
+        except (LookupError, TypeError, AssertionError):  # This is a bug, unless the journal has lost entries.
             await self._services.store.read(salvage.check_next, session)
             raise
         if not isinstance(runner, Runner):

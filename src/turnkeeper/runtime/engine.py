@@ -1,4 +1,4 @@
-"""What the surfaces talk to: one process's share of the work on a store."""
+"""The engine: one process's share of the work on a store. Interfaces reach it through the service."""
 
 import asyncio
 import functools
@@ -47,32 +47,26 @@ class Engine:
         store: Callable[[Vault, Listener], Store] | None = None,
         feature_rows: Callable[[], Sequence[FeatureRows]] = tuple,
     ) -> None:
-        """With `is_gateway` it is a gateway: it also runs the turns that other gateways accepted."""
+        """With `is_gateway`, the engine also runs turns that other gateways accepted."""
         self.home, self.is_gateway, self.feature_rows = home, is_gateway, feature_rows
         self.clock = clock or SystemClock()
         self.vault = vault_of(home)
         subscriptions = Subscriptions()
         self.subscribe, self._publish = subscriptions.subscribe, subscriptions.publish
-        self.store = (
-            store(self.vault, self._publish)
-            if store
-            else store_of(home, self.vault, self._publish, is_gateway=is_gateway)
-        )
+        open_store = store or functools.partial(store_of, home, is_gateway=is_gateway)
+        self.store = open_store(self.vault, self._publish)
         self.builder = AgentBuilder(home, model, self.vault.scanner, is_gateway=is_gateway)
         self.observers = Observers(self.store)
         self.commands = Commands()
         self.targets = Targets(home.settings.webhooks)
-        self.services = Services(
-            self.store, self.clock, self.vault.scanner, self.builder, home.settings.recovery.resume
-        )
-        self.dispatcher = Dispatcher(
-            self.services, home.settings.server.max_running, lambda: self.observers.follow_turns
-        )
-        self.on_close: list[Callable[[], Awaitable[None]]] = []  # called once the observers have been told
+        resumes, max_running = home.settings.recovery.resume, home.settings.server.max_running
+        self.services = Services(self.store, self.clock, self.vault.scanner, self.builder, resumes=resumes)
+        self.dispatcher = Dispatcher(self.services, max_running, is_observed=lambda: self.observers.follow_turns)
+        self.on_close: list[Callable[[], Awaitable[None]]] = []  # called after the observers have closed
         self.zone_name: Callable[[], str] = lambda: "UTC"
-        self.settled = Watchers()  # by turn: woken when it ends or begins to wait
+        self.settled = Watchers()  # woken when a turn ends or begins to wait
         self._steps = Steps(self.clock)
-        self._steps_to_store: list[tuple[float, float]] = []  # each with the time just after it
+        self._steps_to_store: list[tuple[float, float]] = []  # clock steps, each with the time just after it
         self._storing_steps = asyncio.Lock()
         self.subscribe(TurnChanged, self._on_change)
         self.subscribe(ObserversBehind, lambda behind: self.observers.wake(behind.session))
@@ -102,11 +96,11 @@ class Engine:
         await self.store.close()
 
     async def wind_down(self, drain_seconds: float = 0, why: Reason = Reason.SHUTDOWN) -> None:
-        """Run no more turns, and tell whoever still waits on one."""
+        """Stop running turns, and wake every caller that still waits on one."""
         await self.dispatcher.close(drain_seconds, why)
         self.settled.close()
         self.services.progress.close()
-        await asyncio.sleep(0)  # they take their last look while the store is open
+        await asyncio.sleep(0)  # Let the waiters read once more while the store is open.
 
     async def _check_for_a_restore(self) -> None:
         if await self.store.read(restores.is_unopened_backup):
@@ -117,7 +111,7 @@ class Engine:
             )
 
     def zone(self) -> Zone:
-        """The home's, as of now."""
+        """Return the home's time zone, with its present offset."""
         return zones.as_of(self.zone_name(), self.clock.now())
 
     def _on_change(self, change: TurnChanged) -> None:
@@ -133,18 +127,18 @@ class Engine:
             _log_ending(change, change.ending)
 
     async def _tick(self) -> None:
-        """Look for what no write of ours announces: other processes' writes and deaths, and deadlines."""
+        """Poll for what this process gets no notification of: other processes' writes and deaths, and deadlines."""
         for tick in itertools.count():
             try:
-                await rescue.despite_indexes(self.store, functools.partial(self._look_around, tick))
+                await rescue.despite_indexes(self.store, functools.partial(self._poll, tick))
             except StoreError as error:
-                log.debug("%s", error)  # whoever has something to write reports it
+                log.debug("%s", error)  # Writers report the outage themselves.
             except Exception:
                 log.exception("The engine's round met a bug, and will be made again")
             await asyncio.sleep(_TICK_SECONDS)
 
-    async def _look_around(self, tick: int) -> None:
-        self.dispatcher.stop_the_stalled(self.clock.monotonic())
+    async def _poll(self, tick: int) -> None:
+        self.dispatcher.stop_stalled(self.clock.monotonic())
         await self.follow_the_clock()
         if tick % 5 == 0:
             self.dispatcher.workers.wake_blocked()
@@ -159,26 +153,26 @@ class Engine:
         elif self.is_gateway and tick % 10 == 0:
             await self._catch_up()
         if tick % 5 == 0:
-            await self._expire_the_overdue()
+            await self._expire_overdue()
         if tick % 10 == 0 and self.services.transcripts:
-            self.services.transcripts.hear_of(await self.store.read(journal.deletions))
+            self.services.transcripts.clear_if_stale(await self.store.read(journal.deletions))
 
     async def _keeps_deadlines(self) -> bool:
-        """Of several gateways only one does, so that each deadline is moved once, and is held to one clock."""
+        """Only the leading gateway handles deadlines, so that each is moved once and compared with one clock."""
         return not self.is_gateway or await self.store.leads()
 
     async def follow_the_clock(self) -> None:
-        """Move the deadlines if the wall clock has stepped. Call it before anything is held to one."""
+        """Move the deadlines if the wall clock has jumped. Call this before checking a deadline."""
         if step := self._steps.unhandled():
             self._steps.handled(step)
             self._steps_to_store.append((step, self.clock.now()))
-        async with self._storing_steps:  # each by itself, since a deadline may have been set between two
+        async with self._storing_steps:  # Steps are stored one by one, since a deadline may be set between two.
             while self._steps_to_store:
                 if await self._keeps_deadlines():
                     await self.store.write(requests.move_deadlines, *self._steps_to_store[0])
                 del self._steps_to_store[0]
 
-    async def _expire_the_overdue(self) -> None:
+    async def _expire_overdue(self) -> None:
         now = self.clock.now()
         is_settled = not (self._steps.unhandled() or self._steps_to_store)
         if is_settled and (overdue := await self.store.read(polling.overdue, now)):

@@ -1,6 +1,6 @@
-"""Where plugins may change what a turn does. A gate never raises, and takes a bounded time."""
+"""The points at which plugins may change what a turn does. A gate never raises, and has a time limit."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -20,21 +20,21 @@ class HookContext(Struct, frozen=True):
 
 
 class PolicyDecision(Struct, frozen=True):
-    """What policies make of a call."""
+    """What the plugins' policies decided about a call."""
 
-    block: str | None = None  # the model is told this, and the call does not run
+    block: str | None = None  # the call does not run, and the model gets this reason
     escalate: bool = False  # a person must approve it
-    arguments: dict[str, Any] | None = None  # all of them, if any has changed
+    arguments: dict[str, Any] | None = None  # the complete arguments, if a policy changed any
 
 
 class Gates(Struct, frozen=True):
-    """Each is None unless a plugin uses it. Texts have their secrets open."""
+    """Each gate is None unless a plugin uses it. Secrets are not masked in the text that gates get."""
 
     # Given the message and the history before it; returns what to add to the message.
     inject_context: Callable[[HookContext, str, Sequence[Message]], Awaitable[str]] | None = None
     call: Callable[[HookContext, Call], Awaitable[PolicyDecision]] | None = None
     # Given the call, its result and the seconds that it took; returns the result's text.
     result: Callable[[HookContext, Call, ToolFinished, float], Awaitable[str]] | None = None
-    # Given the reply, the changed files and how often it has held back a reply of this turn; returns why to go on.
+    # Given the reply, the changed files and the number of earlier rejections; returns a reason to reject the reply.
     review: Callable[[HookContext, str, Sequence[str], int], Awaitable[str | None]] | None = None
-    answer: Callable[[HookContext, str], Awaitable[str]] | None = None
+    answer: Callable[[HookContext, str], Coroutine[Any, Any, str]] | None = None

@@ -1,4 +1,4 @@
-"""One task for each key that has work, so that its work is done in order and keys never wait for each other."""
+"""Runs one task for each key that has work, so that a key's work is done in order and keys never block each other."""
 
 import asyncio
 import functools
@@ -12,7 +12,7 @@ from turnkeeper.core.errors import DamageError, StoreError
 log = logging.getLogger(__name__)
 
 WorkResult = Literal["more", "blocked", "idle"]
-_REST_SECONDS = 60
+_PAUSE_SECONDS = 60
 
 
 class KeyedWorkers:
@@ -23,14 +23,14 @@ class KeyedWorkers:
         self._advance = advance
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._woken: set[str] = set()
-        self._blocked: dict[str, None] = {}  # in the order that they came
-        self._resting: set[str] = set()  # they have met damage, which every look around would wake them to meet again
+        self._blocked: dict[str, None] = {}  # an ordered set
+        self._paused: set[str] = set()  # keys that hit damage in the store, and would hit it again on every poll
 
     def wake(self, key: str) -> None:
         if self.closed:
             return
         self._woken.add(key)
-        if key not in self._tasks and key not in self._resting:
+        if key not in self._tasks and key not in self._paused:
             task = self._tasks[key] = asyncio.create_task(self._drive(key), context=Context())
             task.add_done_callback(functools.partial(self._forget, key))
 
@@ -38,13 +38,13 @@ class KeyedWorkers:
         return key in self._tasks
 
     async def drain(self, key: str) -> None:
-        """Wake it, and wait until it has no more to do."""
+        """Wake the key, and wait until it has no more work."""
         self.wake(key)
         while task := self._tasks.get(key):
             await asyncio.wait([task])
 
     def wake_blocked(self) -> None:
-        """Another process's death announces nothing, so whoever is behind one has to look again."""
+        """Retry the blocked keys. They must poll, because a process that dies sends no notification."""
         blocked, self._blocked = self._blocked, {}
         for key in blocked:
             self.wake(key)
@@ -60,7 +60,7 @@ class KeyedWorkers:
         await self.idle()
 
     async def _drive(self, key: str) -> None:
-        while key in self._woken and key not in self._resting and not self.closed:
+        while key in self._woken and key not in self._paused and not self.closed:
             self._woken.remove(key)
             progress = await self._guarded(key)
             if progress == "more":
@@ -70,11 +70,11 @@ class KeyedWorkers:
 
     def _forget(self, key: str, task: asyncio.Task[None]) -> None:
         del self._tasks[key]
-        if key in self._woken and not task.cancelled():  # it was woken just as it finished
+        if key in self._woken and not task.cancelled():  # The key was woken just as its task finished.
             self.wake(key)
 
-    def _end_rest(self, key: str) -> None:
-        self._resting.remove(key)
+    def _unpause(self, key: str) -> None:
+        self._paused.remove(key)
         if key in self._woken:
             self.wake(key)
 
@@ -83,8 +83,8 @@ class KeyedWorkers:
             return await self._advance(key)
         except DamageError as error:
             log.warning("Work on %r is set aside. %s", key, error)
-            self._resting.add(key)
-            asyncio.get_running_loop().call_later(_REST_SECONDS, self._end_rest, key)
+            self._paused.add(key)
+            asyncio.get_running_loop().call_later(_PAUSE_SECONDS, self._unpause, key)
             return "idle"
         except StoreError as error:
             log.warning("%s", error)

@@ -1,4 +1,4 @@
-"""Riding out a store that is down or full: finished work is held, and offered again. Damage is not waited out."""
+"""Retries while the store is down or full, so that finished work is not lost. Corruption is not retried."""
 
 import asyncio
 import logging

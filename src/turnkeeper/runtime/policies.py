@@ -1,4 +1,4 @@
-"""From the settings, and what was chosen for a turn, to the numbers that the rules read."""
+"""Builds the `Policy` that the rules read, from the settings and a turn's options."""
 
 from collections.abc import Mapping
 
@@ -38,8 +38,8 @@ def policy_for(
         acknowledgement_nudges=profile.acknowledgement_nudges,
         repeats=Guardrail(profile.repeats_warn, profile.repeats_halt),
         failures=Guardrail(profile.failures_warn, profile.failures_halt),
-        briefed=gates.inject_context is not None,
-        rewritten=gates.answer is not None,
+        injects_context=gates.inject_context is not None,
+        rewrites_answer=gates.answer is not None,
         continuations=profile.continuations,
         empty_retries=profile.empty_retries,
         compaction=profile.compaction,

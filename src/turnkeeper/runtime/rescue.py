@@ -1,4 +1,4 @@
-"""What becomes of a turn that meets damage in the store: it ends, with as much recorded as still can be."""
+"""Ends a turn that hits corruption in the store, and records as much as can still be written."""
 
 import contextlib
 from collections.abc import Awaitable, Callable
@@ -12,7 +12,7 @@ from turnkeeper.store.protocol import Db, P, Store, T
 
 
 async def despite_indexes(store: Store, attempt: Callable[[], Awaitable[T]]) -> T:
-    """For what every turn depends on. If it meets damage, it is tried again with sound indexes, once in a process."""
+    """Run an operation that all turns need. After damage, rebuild the indexes (once per process) and retry."""
     try:
         return await attempt()
     except DamageError:
@@ -24,7 +24,7 @@ async def despite_indexes(store: Store, attempt: Callable[[], Awaitable[T]]) -> 
 
 
 async def end_next(services: Services, session: str, damage: DamageError, give_up: Callable[[], bool]) -> None:
-    """For the turn that could not be claimed or run. If even this fails, whoever waits for it gets the error."""
+    """End the turn that could not be claimed or run. If even that fails, its waiters get the error."""
     store, now = services.store, services.clock.now
     try:
         await retry_on_outage(
@@ -45,7 +45,7 @@ async def or_end(
     *args: P.args,
     **kwargs: P.kwargs,
 ) -> None:
-    """Write a stop or a decision. If damage prevents that, a turn that nobody runs ends, or it would stay open."""
+    """Write a stop or a decision. If damage prevents that, end the turn unless it is running, or it stays open."""
     store, now = services.store, services.clock.now()
     try:
         await store.write(request, turn, *args, **kwargs)

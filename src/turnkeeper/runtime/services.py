@@ -13,7 +13,7 @@ from turnkeeper.system.clock import Clock
 class Preview(Struct):
     """The text of the reply that is streaming in. It is never stored."""
 
-    seq: int  # of its request
+    seq: int  # the position of the reply's request in the journal
     parts: list[str] = field(default_factory=list)
 
 
@@ -22,11 +22,11 @@ class Services(Struct, frozen=True):
     clock: Clock
     scanner: Scanner
     builder: AgentBuilder
-    resumes: bool  # a gateway's turns, after a shutdown or crash
+    resumes: bool  # the setting `recovery.resume`
     transcripts: TranscriptCache = field(default_factory=TranscriptCache)
     progress: Watchers = field(default_factory=Watchers)
     previews: dict[str, Preview] = field(default_factory=dict)  # by turn
 
     def will_resume(self, on_gateway: bool) -> bool:
-        """Whether a turn goes on after a shutdown or a crash. The setting is for a gateway's turns."""
+        """Whether a turn continues after a shutdown or a crash. The setting applies only to a gateway's turns."""
         return self.resumes or not on_gateway

@@ -1,4 +1,4 @@
-"""Tools that take a connection to find, and that may change while the engine runs."""
+"""Tools that are discovered by connecting to a server, and that may change while the engine runs."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
@@ -21,9 +21,9 @@ class Toolset(Struct, frozen=True):
 
 
 class Toolbox(Protocol):
-    """It is opened for the first turn, and not before."""
+    """A source of toolsets. It is opened when the first turn needs it."""
 
-    prefix: str  # of its tools' names
+    prefix: str  # the start of each of its tools' names
 
     @property
     def toolsets(self) -> Sequence[Toolset]: ...
@@ -35,7 +35,7 @@ class Toolbox(Protocol):
 
 
 def instructions_for(toolsets: Sequence[Toolset], offered: Collection[str], window: int) -> list[str]:
-    """Parts of the system prompt: the instructions of each server of which the agent has a tool."""
+    """Return a part of the system prompt for each server that has instructions and gives the agent a tool."""
     shown = [one for one in toolsets if one.instructions and any(tool.name in offered for tool in one.tools)]
     limit = min(_LONGEST_INSTRUCTIONS, int(4 * window * _INSTRUCTIONS_SHARE / max(len(shown), 1)))
     return [

@@ -1,7 +1,9 @@
-"""Sessions' histories, kept between turns so that turn 200 neither loads nor encodes the 199 before it."""
+"""Caches sessions' histories between turns, so that turn 200 neither loads nor encodes the 199 before it."""
 
 from collections.abc import Iterable
 from typing import Any
+
+from msgspec import Struct, field
 
 from turnkeeper.core.entries import Entry
 from turnkeeper.core.transcript import Transcript
@@ -10,14 +12,9 @@ _MOST_SESSIONS = 256
 _MOST_TOKENS = 4_000_000
 
 
-class CachedTranscript:
-    """A transcript, and what the models have encoded of it."""
-
-    __slots__ = ("memo", "transcript")
-
-    def __init__(self) -> None:
-        self.transcript = Transcript()
-        self.memo: dict[object, Any] = {}
+class CachedTranscript(Struct):
+    transcript: Transcript = field(default_factory=Transcript)
+    memo: dict[object, Any] = {}  # the messages as the models have encoded them
 
     def extend(self, entries: Iterable[Entry]) -> None:
         encoded = self.transcript.messages
@@ -28,7 +25,7 @@ class CachedTranscript:
 
 
 class TranscriptCache:
-    """Each is filed under the last turn in it, so a turn that another process ran is simply a miss."""
+    """A history is keyed by its last turn, so a turn that another process ran simply causes a cache miss."""
 
     def __init__(self) -> None:
         self._kept: dict[str, CachedTranscript] = {}
@@ -38,8 +35,8 @@ class TranscriptCache:
     def __len__(self) -> int:
         return len(self._kept)
 
-    def hear_of(self, deletions: int) -> None:
-        """Once any process has deleted a turn, no history that might hold its words is kept."""
+    def clear_if_stale(self, deletions: int) -> None:
+        """Clear the cache if the store's count of deletions has changed, since a history may hold deleted text."""
         if deletions != self._deletions:
             self._kept, self._tokens, self._deletions = {}, 0, deletions
 

@@ -1,11 +1,11 @@
-"""For background work that sleeps until its table changes, one of its turns ends, or a time comes."""
+"""Lets a background task sleep until its table changes, one of its turns ends, or a given time arrives."""
 
 import asyncio
 
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store.notifications import ChangedElsewhere, Notification, TurnChanged
 
-_LONGEST_SLEEP = 30  # a machine that has been suspended finds out this soon
+_LONGEST_SLEEP = 30  # seconds; bounds the delay after the machine wakes from suspension
 
 
 class Wakeup:
@@ -17,7 +17,7 @@ class Wakeup:
         engine.subscribe(TurnChanged, self._on_turn)
 
     def reset(self) -> None:
-        """Before looking, so that a change in between is not missed."""
+        """Call this before checking for work, so that a change during the check is not missed."""
         self._woken.clear()
 
     async def wait(self, until: float | None = None) -> None:

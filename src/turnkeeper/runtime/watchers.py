@@ -1,4 +1,4 @@
-"""Waking whoever waits on a turn. A watcher is a flag, not a queue, so a slow one costs no memory."""
+"""Wakes the tasks that wait on a turn. A watcher is a flag, not a queue, so a slow one costs no memory."""
 
 import asyncio
 from collections.abc import Collection, Iterator
@@ -35,6 +35,6 @@ class Watchers:
             self.wake(turn)
 
     def close(self) -> None:
-        """Nothing more will happen in this process."""
+        """Wake every watcher for the last time, because this process runs no more turns."""
         self.closed = True
         self.wake_all()

@@ -1,6 +1,6 @@
 """What a turn's children have done, for a turn that ends before they have reported."""
 
-from turnkeeper.core.closing import Begun
+from turnkeeper.core.closing import ChildCall
 from turnkeeper.core.doubt import effects_of
 from turnkeeper.core.entries import CallChecked, Delegated, Replied, ToolFinished, ToolStarted
 from turnkeeper.core.messages import Call
@@ -9,15 +9,15 @@ from turnkeeper.store import journal
 from turnkeeper.store.protocol import Db
 
 
-async def begun(db: Db, n: int, turn: State) -> list[Begun]:
+async def begun(db: Db, n: int, turn: State) -> list[ChildCall]:
     """The children's sessions stay locked, so none starts a further call before it is stopped."""
     children = [e for e in await journal.read(db, n) if isinstance(e, Delegated) and e.call in turn.open_calls]
     return [one for child in children for one in await _begun_by(db, child, child.call)]
 
 
-async def _begun_by(db: Db, child: Delegated, subtask: str) -> list[Begun]:
+async def _begun_by(db: Db, child: Delegated, subtask: str) -> list[ChildCall]:
     await db.lock(child.session)
-    found: dict[str, list[Begun]] = {}  # by call
+    found: dict[str, list[ChildCall]] = {}  # by call
     calls, checked = dict[str, Call](), dict[str, CallChecked]()
     for (n,) in await db.run("SELECT n FROM turns WHERE id = $1", child.turn):
         for entry in await journal.read(db, n):
@@ -27,7 +27,7 @@ async def _begun_by(db: Db, child: Delegated, subtask: str) -> list[Begun]:
                 case CallChecked():
                     checked[entry.call] = entry
                 case ToolStarted() if effects := effects_of(calls[entry.call], checked[entry.call]):
-                    found[entry.call] = [Begun(subtask, calls[entry.call].name, effects)]
+                    found[entry.call] = [ChildCall(subtask, calls[entry.call].name, effects)]
                 case ToolFinished() if entry.changed:  # a file that was written is there for anybody to see
                     found.pop(entry.call, None)
                 case Delegated():

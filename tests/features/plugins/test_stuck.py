@@ -68,7 +68,7 @@ async def hooks_check(client, status):
 async def test_a_stuck_hook_delays_no_other_and_gets_everything_in_order_when_it_recovers(
     site, hooks, kind, caplog, monkeypatch
 ):
-    for module, limit, value in ((follower, "_LANES", 9), (backlog, "_MOST_QUEUED", 2), (cursors, "PAGE", 2)):
+    for module, limit, value in ((follower, "_WORKERS", 9), (backlog, "_MOST_QUEUED", 2), (cursors, "PAGE", 2)):
         monkeypatch.setattr(module, limit, value)  # so that these few sessions overflow into the store
     free = stuck_hook(site, hooks, kind)
     client = await site.serve(ScriptedModel("Fine."))

@@ -1,4 +1,4 @@
-"""Limits on a turn. They are read from its journal, so a restart does not refill them."""
+"""Limits on a turn. Usage is computed from the journal, so a restart does not reset it."""
 
 from turnkeeper.core import answers
 from turnkeeper.core.actions import Action, CallModel, DecisionContext, End
@@ -56,7 +56,7 @@ def seconds_left(turn: State, context: DecisionContext) -> float:
 
 
 def kept_answer(turn: State, context: DecisionContext) -> Answer | None:
-    """What a limit must not throw away: the draft, or else what the model has written of its answer."""
+    """The answer to keep when a turn ends early: the draft, or else what the model has written so far."""
     if turn.draft.strip():
         return Answer(answers.whole(turn, context.policy, turn.draft), "draft")
     text = answers.whole(turn, context.policy, turn.text)

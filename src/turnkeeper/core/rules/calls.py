@@ -1,8 +1,7 @@
-"""Tool calls: vetted, perhaps put to a person, and run at most once unless they are repeatable."""
+"""Each tool call is checked, approved by a person if necessary, and run at most once unless it is repeatable."""
 
-from collections.abc import Sequence
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 from turnkeeper.core.actions import Action, Append, CheckCall, DecisionContext, Delegate, End, RunTools, Suspend
 from turnkeeper.core.doubt import ANYTHING, effects_of
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Asked, CallChecked, Outcome, Pending, Rule, ToolFinished
+from turnkeeper.core.entries import Asked, CallChecked, Outcome, Pending, PendingKind, Rule, ToolFinished
 from turnkeeper.core.messages import Call
 from turnkeeper.core.rules.budgets import seconds_left
 from turnkeeper.core.state import OpenCall, State
@@ -36,7 +35,7 @@ _REFUSALS = {
 
 
 def tool_calls(turn: State, context: DecisionContext) -> Action | None:
-    """Deal with the first open call. If it is repeatable, the repeatable ones after it run beside it."""
+    """Handle the first open call. If it is repeatable, the repeatable calls right after it run in parallel."""
     if not turn.open_calls:
         return None
     first = next(iter(turn.open_calls.values()))
@@ -61,7 +60,7 @@ def _subtask(one: OpenCall) -> str:
 
 
 def _delegate(batch: list[OpenCall], turn: State, context: DecisionContext) -> Delegate:
-    """The children share what is left of this turn's money, and each may take what is left of its time."""
+    """The children split this turn's remaining budget, and each may use all of its remaining time."""
     cap, options = context.policy.max_cost_usd, turn.accepted.options
     share = None if cap is None else max(cap - turn.cost, 0) / len(batch)
     seconds = max(seconds_left(turn, context), 0)
@@ -72,7 +71,7 @@ def _delegate(batch: list[OpenCall], turn: State, context: DecisionContext) -> D
 
 
 def _obstacle(one: OpenCall, turn: State, context: DecisionContext) -> Action | None:
-    """What has to happen before this call runs, or in its place."""
+    """Return the action that must precede or replace this call, or None if the call is ready to run."""
     if one.call.error:
         return _result(one, context, Outcome.FAILED, one.call.error)
     if one.checked is None:
@@ -96,29 +95,30 @@ def _obstacle(one: OpenCall, turn: State, context: DecisionContext) -> Action | 
 def _approval(one: OpenCall, checked: CallChecked, turn: State, context: DecisionContext) -> Action | None:
     if checked.widens and context.policy.approvals == "never":
         return _result(one, context, Outcome.DENIED, _NEVER_WIDENED.format(why=checked.risk))
-    this_time, usually = _why_this_time(one.call, checked, turn, context), _why_usually(checked, context)
-    if not (why := this_time or usually):
+    forced, by_settings = _why_forced(one.call, checked, turn, context), _why_by_settings(checked, context)
+    if not (why := forced or by_settings):
         return None
     if context.can_ask:
-        why += f", and {usually}" if this_time and checked.widens else ""
+        why += f", and {by_settings}" if forced and checked.widens else ""
         shown = checked.shown or msgspec.json.encode(_arguments(one)).decode()
         prompt = f"Allow {one.call.name}? It needs approval because {why}.\n{shown}"
-        return _ask(one, turn, context, "approval", prompt, () if this_time else checked.rules)
+        return _ask(one, turn, context, "approval", prompt, () if forced else checked.rules)
     if turn.effect_unknown:
         return End(Reason.EFFECT_UNKNOWN)
     return _result(one, context, Outcome.DENIED, _NOBODY_TO_APPROVE.format(why=why))
 
 
-def _why_this_time(call: Call, checked: CallChecked, turn: State, context: DecisionContext) -> str | None:
-    """No setting and no remembered rule answers these."""
+def _why_forced(call: Call, checked: CallChecked, turn: State, context: DecisionContext) -> str | None:
+    """Why the call needs approval regardless of the settings and remembered rules, if it does."""
     if turn.effect_unknown and (checked.subtask or not checked.repeatable):
-        return _RESTORED if turn.restored else _in_doubt(turn.unknown_tools)
+        tool = f" to {turn.unknown_tools[-1]}" if turn.unknown_tools else ""
+        return _RESTORED if turn.restored else f"the effect of an earlier call{tool} is unknown"
     if (doubt := context.transcript.doubt).effects and doubt.covers(effects_of(call, checked)):
         return _RESTORED_BEFORE if ANYTHING in doubt.effects else _MAY_REPEAT.format(tool=call.name)
     return "a policy asks for it" if checked.escalated else None
 
 
-def _why_usually(checked: CallChecked, context: DecisionContext) -> str | None:
+def _why_by_settings(checked: CallChecked, context: DecisionContext) -> str | None:
     match context.policy.approvals:
         case "never":
             return None
@@ -129,21 +129,12 @@ def _why_usually(checked: CallChecked, context: DecisionContext) -> str | None:
             return checked.risk or (None if is_free else "every call with an effect needs it")
 
 
-def _in_doubt(tools: Sequence[str]) -> str:
-    return f"the effect of an earlier call{f' to {tools[-1]}' if tools else ''} is unknown"
-
-
 def _arguments(one: OpenCall) -> dict[str, Any]:
     return msgspec.json.decode(one.call.arguments, type=dict[str, Any])
 
 
 def _ask(
-    one: OpenCall,
-    turn: State,
-    context: DecisionContext,
-    kind: Literal["approval", "question"],
-    prompt: str,
-    rules: tuple[Rule, ...] = (),
+    one: OpenCall, turn: State, context: DecisionContext, kind: PendingKind, prompt: str, rules: tuple[Rule, ...] = ()
 ) -> Suspend:
     again = f"_{turn.attempts}" if turn.restored else ""  # a button from before the restore must not decide this
     pending = Pending(f"{kind}_{one.call.id}{again}", kind, one.call.name, _arguments(one), prompt, rules)

@@ -27,7 +27,8 @@ _NO_CALLS = (
 
 
 def inject_context(turn: State, context: DecisionContext) -> Action | None:
-    return InjectContext() if context.policy.briefed and not turn.briefed and not turn.model_calls else None
+    is_due = context.policy.injects_context and not turn.has_injected_context
+    return InjectContext() if is_due and not turn.model_calls else None
 
 
 def printed_call(turn: State, context: DecisionContext) -> Action | None:
@@ -48,9 +49,8 @@ def acknowledgement(turn: State, context: DecisionContext) -> Action | None:
 
 
 def verify(turn: State, context: DecisionContext) -> Action | None:
-    return (
-        Append(Nudged(context.now, Nudge.VERIFY, _VERIFY)) if turn.reply and _verifies(turn, context.policy) else None
-    )
+    is_due = turn.reply and _verifies(turn, context.policy)
+    return Append(Nudged(context.now, Nudge.VERIFY, _VERIFY)) if is_due else None
 
 
 def review(turn: State, context: DecisionContext) -> Action | None:
@@ -60,8 +60,8 @@ def review(turn: State, context: DecisionContext) -> Action | None:
 
 
 def is_gated(turn: State, policy: Policy) -> bool:
-    """Whether the next reply, whatever it says, may not reach the user as it is written."""
-    return _verifies(turn, policy) or _reviews(turn, policy) or policy.rewritten or turn.accepted.may_be_silent
+    """Whether a gate may hold back, rewrite or silence the next reply, whatever that reply says."""
+    return _verifies(turn, policy) or _reviews(turn, policy) or policy.rewrites_answer or turn.accepted.may_be_silent
 
 
 def _verifies(turn: State, policy: Policy) -> bool:

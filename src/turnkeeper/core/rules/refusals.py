@@ -1,6 +1,6 @@
-"""A request that is refused for what the history holds would be refused in every later turn too.
+"""A request that is refused because of something in the history would be refused in every later turn too.
 
-Providers word such refusals in too many ways to read. So the suspect part is left out, and the next try tells.
+Providers word such refusals in too many ways to parse, so the request is retried without each suspect part in turn.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from turnkeeper.core.state import State
 
 
 def recover(turn: State, context: DecisionContext) -> Action | None:
-    """Retry, or make room. Where those give up, try without what may have been refused."""
+    """Retry, trim or compact. If those give up, try again without the part that may have been refused."""
     action = retries.retry(turn, context) or compaction.trim(turn, context) or compaction.compact(turn, context)
     if not isinstance(action, End):
         return action
@@ -29,7 +29,7 @@ def recover(turn: State, context: DecisionContext) -> Action | None:
 
 
 def omit(turn: State, context: DecisionContext, endpoint: int, kind: ModelErrorKind) -> Append | None:
-    """The next thing to try without, if any is left."""
+    """Return the next omission to try, or None if none is left."""
     if not context.policy.endpoint(endpoint).is_remote_agent:  # a remote agent keeps a history of its own
         for what in _suspects(kind, context.transcript.last_reason):
             if what not in turn.tried_without and context.transcript.without(what):
@@ -38,7 +38,7 @@ def omit(turn: State, context: DecisionContext, endpoint: int, kind: ModelErrorK
 
 
 def _suspects(kind: ModelErrorKind, last_reason: Reason | None) -> Iterator[Omission]:
-    """Earlier text costs the model its context, so most of it is suspected only once two turns have failed alike."""
+    """Omitting text costs the model its context, so most text is suspected only after two turns fail alike."""
     yield from (Omission.OLD_IMAGES, Omission.NEW_IMAGES, Omission.IMAGES)
     if kind is ModelErrorKind.FILTERED or (kind is ModelErrorKind.REJECTED and last_reason is Reason.PROVIDER_REJECTED):
         yield Omission.UNANSWERED

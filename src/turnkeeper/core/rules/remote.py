@@ -1,4 +1,4 @@
-"""A turn that a remote agent runs ends as it ended there."""
+"""Rules for a turn that a remote agent runs. The turn gets the same ending here as it did there."""
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from turnkeeper.core.state import State
 
 
 def restored(turn: State, context: DecisionContext) -> Action | None:
-    """Each effect of a restored turn needs approval, and a remote agent that has not met the turn would not ask."""
+    """End a restored turn, whose effects need approval: a remote agent that never saw the turn would not ask."""
     is_remote = context.policy.endpoint(turn.endpoint).is_remote_agent
     return End(Reason.EFFECT_UNKNOWN) if turn.restored and is_remote and not turn.model_calls else None
 

@@ -1,4 +1,4 @@
-"""What to make of a reply that calls no tool."""
+"""Rules for a reply that calls no tool."""
 
 from turnkeeper.core import answers
 from turnkeeper.core.actions import Action, Append, DecisionContext, End
@@ -24,7 +24,7 @@ def refusal(turn: State, context: DecisionContext) -> Action | None:
 
 
 def cut_off(turn: State, context: DecisionContext) -> Action | None:
-    if not turn.reply or turn.reply.finish is Finish.DONE:  # repeats that the model ends by itself may be asked for
+    if not turn.reply or turn.reply.finish is Finish.DONE:  # A finished reply may repeat itself on purpose.
         return None
     if text := before_the_loop(turn.text):
         return End(Reason.OUTPUT_TRUNCATED, answers.partial(turn.asides, text), notice=_STUCK)

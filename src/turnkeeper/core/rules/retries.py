@@ -1,4 +1,4 @@
-"""The one retry layer: back off, then the next key, then the next fallback."""
+"""The only place where model requests are retried: back off, then try the next key, then the next fallback."""
 
 from collections.abc import Sequence
 from zlib import crc32
@@ -12,7 +12,7 @@ from turnkeeper.core.replies import KEY_ERRORS, TRANSIENT_ERRORS, ModelErrorKind
 from turnkeeper.core.state import State
 
 _LONGEST_BACK_OFF = 60
-LONGEST_RETRY_AFTER = 300  # a provider that asks for more is as good as down
+LONGEST_RETRY_AFTER = 300  # a provider that asks for a longer wait is treated as down
 _MOST_ADAPTATIONS = 6
 _MALFORMED = "The provider kept rejecting the model's own tool calls as malformed. Try again, or choose another model."
 REASONS = {
@@ -38,30 +38,29 @@ def retry(turn: State, context: DecisionContext) -> Action | None:
     due = next_try(turn.errors, context.policy.endpoint(turn.endpoint), turn.refused_keys)
     if due is not None:
         return Wait(due) if context.now < due else None
-    if turn.endpoint + 1 < len(endpoints) and not turn.remote_requests:  # or two agents might both do it
+    if turn.endpoint + 1 < len(endpoints) and not turn.remote_requests:  # or two agents might both run the turn
         return CallModel(turn.endpoint + 1)
     error = turn.errors[-1].error
     tries = [one.error.kind for one in turn.errors if one.error.kind in TRANSIENT_ERRORS]
     always_cut = error.kind is ModelErrorKind.CUT and set(tries) == {ModelErrorKind.CUT}
-    if error.kind is ModelErrorKind.MALFORMED_CALL:
-        return End(REASONS[error.kind], error=error.message, notice=_MALFORMED)
-    return End(Reason.STREAM_CUT if always_cut else REASONS[error.kind], error=error.message)
+    notice = _MALFORMED if error.kind is ModelErrorKind.MALFORMED_CALL else None
+    return End(Reason.STREAM_CUT if always_cut else REASONS[error.kind], error=error.message, notice=notice)
 
 
 def next_try(errors: Sequence[ModelFailed], endpoint: Endpoint, refused_keys: int) -> float | None:
-    """When to ask this endpoint again, or None to give it up."""
+    """Return when to retry this endpoint, or None to give up on it."""
     last = errors[-1]
     kinds = [one.error.kind for one in errors]
     if last.error.kind in KEY_ERRORS:
         return last.at if refused_keys < endpoint.keys else None
     if last.error.kind is ModelErrorKind.ADAPTED:
         return last.at if kinds.count(ModelErrorKind.ADAPTED) <= _MOST_ADAPTATIONS else None
-    if last.error.kind is ModelErrorKind.MALFORMED_CALL:  # the provider is well, so there is nothing to wait for
+    if last.error.kind is ModelErrorKind.MALFORMED_CALL:  # The provider is healthy, so retry without waiting.
         return last.at if kinds.count(ModelErrorKind.MALFORMED_CALL) <= endpoint.max_retries else None
     tries = sum(kind in TRANSIENT_ERRORS for kind in kinds)
     asked_for = last.error.retry_after or 0
     if last.error.kind not in TRANSIENT_ERRORS or tries > endpoint.max_retries or asked_for > LONGEST_RETRY_AFTER:
         return None
     pause = backoff(tries, first=endpoint.retry_seconds, longest=_LONGEST_BACK_OFF)
-    jitter = crc32(repr(last.at).encode()) / 2**32  # from the journal, so that the same state gives the same action
+    jitter = crc32(repr(last.at).encode()) / 2**32  # derived from the journal, so that `decide` is deterministic
     return last.at + max(asked_for, pause * (0.75 + jitter / 2))

@@ -38,9 +38,9 @@ class HookObserver:
         """Return None if the source has only gates, tools or commands."""
         events = self._callbacks.keys()
         reader = functools.partial(_TurnReader, self, self._engine) if events - set(OUTSIDE_TURNS) else None
-        hear = self._on_system_event if events & set(OUTSIDE_TURNS) else None
-        observer = Observer(name=self._source.title, timeout=self._registry.seconds, reader=reader, hear=hear)
-        return observer if events else None
+        on_event = self._on_system_event if events & set(OUTSIDE_TURNS) else None
+        name, timeout = self._source.title, self._registry.seconds
+        return Observer(name=name, timeout=timeout, reader=reader, on_system_event=on_event) if events else None
 
     def calls_for(self, events: Sequence[HookEvent]) -> Sequence[ObserverCall]:
         return [

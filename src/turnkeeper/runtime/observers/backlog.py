@@ -1,4 +1,4 @@
-"""The sessions that one observer has yet to hear of. Memory holds a bounded number; the store holds the rest."""
+"""The sessions with undelivered events for one observer. A bounded number are in memory, the rest in the store."""
 
 import asyncio
 import logging
@@ -16,17 +16,17 @@ _MOST_QUEUED = 2000
 
 
 class Backlog:
-    """Calls `advance` until a session has no more to do: never twice at once, and for `width` sessions at most."""
+    """Calls `advance` until a session is done: never twice at once for a session, and for at most `width` sessions."""
 
     def __init__(
         self, store: Store, observer: str, advance: Callable[[str], Awaitable[WorkResult]], width: int
     ) -> None:
         self.workers: dict[str, asyncio.Task[None]] = {}
-        self.queued: dict[str, None] = {}  # in the order that they came
+        self.queued: dict[str, None] = {}  # an ordered set
         self.sweeping: asyncio.Task[None] | None = None
-        self.is_blocked = False  # by the store or by another process, so that it must look again later
+        self.is_blocked = False  # the store or another process is in the way, so retry later
         self._store, self._observer, self._advance, self._width = store, observer, advance, width
-        self._woken: set[str] = set()  # while their lane was at work
+        self._woken: set[str] = set()  # sessions that were woken while their worker was running
         self._must_sweep = self._has_overflowed = self._is_closed = False
         self._changed = asyncio.Event()
 
@@ -55,7 +55,7 @@ class Backlog:
         self._changed.set()
 
     async def until(self, condition: Callable[[], object]) -> None:
-        """It is looked at again when a lane or a sweep ends, and after `notify`."""
+        """Wait for `condition`. It is checked again when a worker or a sweep ends, and after `notify`."""
         while not condition():
             self._changed.clear()
             await self._changed.wait()
@@ -68,7 +68,7 @@ class Backlog:
     async def _drive(self, session: str) -> None:
         progress = await self._guarded(self._advance(session))
         del self.workers[session]
-        if progress == "more" or session in self._woken:  # it goes to the back, so a busy session starves no other
+        if progress == "more" or session in self._woken:  # Requeue, so that a busy session starves no other.
             self._woken.discard(session)
             self.queued[session] = None
         if self.queued:
@@ -80,11 +80,11 @@ class Backlog:
         while self._must_sweep:
             self._must_sweep = False
             for observer in (self._observer, cursors.EVERYBODY):
-                await self._guarded(self._wake_those_behind(observer))
+                await self._guarded(self._wake_sessions_behind(observer))
         self.sweeping, self._has_overflowed = None, False
         self.notify()
 
-    async def _wake_those_behind(self, observer: str) -> WorkResult:
+    async def _wake_sessions_behind(self, observer: str) -> WorkResult:
         after: str | None = ""
         while after is not None:
             await self.until(lambda: len(self.queued) < cursors.PAGE)
@@ -98,7 +98,7 @@ class Backlog:
         try:
             progress = await work
         except StoreError as error:
-            log.debug("%s", error)  # whoever has something to write reports it
+            log.debug("%s", error)  # Writers report the outage themselves.
         except Exception:
             log.exception("Telling the %s met a bug, and will be taken up again", self._observer)
         self.is_blocked |= progress == "blocked"

@@ -1,10 +1,10 @@
-"""Observers' reads and saves. Those that come together share a transaction, so a further hook costs little."""
+"""Reads and saves observers' cursors. Concurrent ones share a transaction, so an extra hook costs little."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import Context
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -18,11 +18,11 @@ from turnkeeper.store.protocol import Db, Store
 from turnkeeper.store.system_events import SystemEvent
 
 log = logging.getLogger(__name__)
-_GATHERING_SECONDS = 0.005  # about what healthy hooks take, so that one commit serves them all
+_GATHERING_SECONDS = 0.005  # about as long as healthy hooks take, so that one commit serves them all
 
 
-class Bookmark(Struct, frozen=True):
-    """How far a reader has got in a turn. That is past its cursor where the last entries had nothing to tell."""
+class Bookmark(NamedTuple):
+    """How far a reader has read in a turn. This is past its cursor if the last entries produced no calls."""
 
     n: int
     next_seq: int
@@ -41,13 +41,13 @@ _Wanted = dict[str, Bookmark | None]
 
 class _Batch(Struct):
     moves: dict[tuple[str, int], Move] = {}  # by observer and turn
-    happenings: list[int] = []
+    system_events: list[int] = []
 
 
 class Cursors:
     def __init__(self, store: Store) -> None:
         self.readers: list[str] = []
-        self.hearers: list[str] = []
+        self.system_listeners: list[str] = []
         self.is_closing = False
         self.store = store
         self._reads: dict[str, tuple[_Wanted, asyncio.Task[dict[str, _Found]]]] = {}
@@ -58,7 +58,7 @@ class Cursors:
     async def unread(
         self, observer: str, session: str, bookmark: Bookmark | None
     ) -> Unread | Literal["blocked"] | None:
-        """What is new in the session's oldest turn that the observer has not been told to its end."""
+        """Return the unread entries of the session's oldest turn whose ending the observer has not received."""
         while True:
             if session not in self._reads:
                 self._reads[session] = {}, asyncio.create_task(self._read(session))
@@ -66,24 +66,24 @@ class Cursors:
             wanted[observer] = bookmark
             try:
                 found = (await asyncio.shield(reading)).get(observer)
-            except DamageError:  # perhaps of a turn that only another observer is at
+            except DamageError:  # The damaged turn may be one that only another observer is reading.
                 found = await self._read_past_damage(observer, session)
             if not isinstance(found, Cursor):
                 return found
             await self.store.write(cursors.take_over, found)
 
     async def system_event(self, observer: str) -> tuple[int, SystemEvent] | None:
-        return await self.store.write(system_events.take, observer, self.hearers)
+        return await self.store.write(system_events.take, observer, self.system_listeners)
 
     def move(self, observer: str, move: Move) -> "asyncio.Task[bool]":
-        """The task ends once it is saved, or gives False."""
+        """Queue a cursor's move. The task returns True once the move is saved, or False if saving fails."""
         batch, saving = self._open_batch()
         batch.moves[observer, move.n] = move
         return saving
 
     def finish_system_event(self, n: int) -> "asyncio.Task[bool]":
         batch, saving = self._open_batch()
-        batch.happenings.append(n)
+        batch.system_events.append(n)
         return saving
 
     def watch_again(self) -> None:
@@ -99,7 +99,7 @@ class Cursors:
         return await self.store.read(_unread, session, wanted)
 
     async def _read_past_damage(self, observer: str, session: str) -> _Found | None:
-        """A turn that cannot be read is skipped, or it would hold up the session's later ones for ever."""
+        """Skip turns that cannot be read, since they would block the session's later turns for ever."""
         while True:
             try:
                 return (await self.store.read(_unread, session, {observer: None})).get(observer)
@@ -118,7 +118,7 @@ class Cursors:
 
     async def _save(self, batch: _Batch, after: "asyncio.Task[bool] | None") -> bool:
         await asyncio.sleep(_GATHERING_SECONDS)
-        if after and not after.done():  # or an earlier move could land on top of a later one
+        if after and not after.done():  # Otherwise an earlier move could overwrite a later one.
             await asyncio.wait([after])
         self._batch = None
         return await self._write(lambda db: _save(db, batch, self.readers))
@@ -134,14 +134,14 @@ class Cursors:
 
 
 async def _unread(db: Db, session: str, wanted: Mapping[str, Bookmark | None]) -> dict[str, _Found]:
-    """A cursor comes back bare if it must first be taken over."""
+    """Read for each observer. A plain `Cursor` in the result must first be taken over from a dead process."""
     found = dict[str, _Found](await cursors.oldest(db, session, wanted))
     read: dict[Bookmark, tuple[list[Entry], Turn]] = {}
     for observer, cursor in found.items():
         if isinstance(cursor, Cursor) and cursor.is_ours:
             bookmark = wanted[observer]
             start = bookmark if bookmark and bookmark.n == cursor.n else Bookmark(cursor.n, 0)
-            if start not in read:  # the turn is read last, so it has ended if the entries have
+            if start not in read:  # Read the turn last, so that it is never older than the entries.
                 entries = await journal.read(db, cursor.n, start.next_seq, masked=True)
                 read[start] = entries, await views.turn(db, cursor.turn, masked=True)
             entries, turn = read[start]
@@ -154,5 +154,5 @@ async def _save(db: Db, batch: _Batch, everybody: list[str]) -> None:
     for (observer, _), move in batch.moves.items():
         moves.setdefault(move, []).append(observer)
     await cursors.save(db, moves, everybody)
-    for n in batch.happenings:
+    for n in batch.system_events:
         await system_events.finish(db, n)

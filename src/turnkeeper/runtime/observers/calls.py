@@ -1,4 +1,4 @@
-"""Making one observer's calls: a few at once, and with patience for one that hangs."""
+"""Makes one observer's calls, a few at a time, and retries a call that hangs."""
 
 import asyncio
 import logging
@@ -8,11 +8,11 @@ from turnkeeper.runtime.observers.protocol import CALLS_AT_ONCE, ObserverCall
 
 log = logging.getLogger(__name__)
 _TIMEOUTS_UNTIL_RETRY = 10
-_SOONEST_RETRY_SECONDS = 10  # a short timeout that is meant for gates must not repeat a slow observer's calls
+_SOONEST_RETRY_SECONDS = 10  # so that a short timeout, meant for gates, does not repeat a slow observer's calls
 
 
 class Calls:
-    """A call that overruns is left running, and its session waits: to go on would lose the event, or its order."""
+    """A call that overruns keeps running while its session waits, since moving on would lose or reorder events."""
 
     def __init__(self, observer: str, timeout: float, on_stuck: Callable[[], None]) -> None:
         self.stuck: set[str] = set()  # the sessions whose call has overrun
@@ -26,30 +26,30 @@ class Calls:
         now = asyncio.get_running_loop().time()
         return now - min(self._began.values(), default=now)
 
-    async def make(self, session: str, tell: ObserverCall) -> None:
-        patience = max(self._timeout * _TIMEOUTS_UNTIL_RETRY, _SOONEST_RETRY_SECONDS)
+    async def make(self, session: str, call: ObserverCall) -> None:
+        limit = max(self._timeout * _TIMEOUTS_UNTIL_RETRY, _SOONEST_RETRY_SECONDS)
         returned_before, is_last_try = self._returned, False
         try:
-            while not await self._try(session, tell, patience):
+            while not await self._try(session, call, limit):
                 where = f"in the session {session}" if session else "outside any turn"
                 if is_last_try:
                     log.error("The %s takes other events, but hangs on one %s. It is skipped.", self._observer, where)
                     return
                 log.warning("A call to the %s %s has not returned, and is made again.", self._observer, where)
-                patience, is_last_try = patience * 2, self._returned > returned_before
+                limit, is_last_try = limit * 2, self._returned > returned_before
             self._returned += 1
             if self.stuck == {session}:
                 log.info("The %s is no longer stuck.", self._observer)
         finally:
             self.stuck.discard(session)
 
-    async def _try(self, session: str, tell: ObserverCall, patience: float) -> bool:
+    async def _try(self, session: str, call: ObserverCall, limit: float) -> bool:
         async with self._slots:
             loop = asyncio.get_running_loop()
             self._began[session], alarm = loop.time(), loop.call_later(self._timeout, self._overran, session)
             try:
-                async with asyncio.timeout(patience):
-                    await tell()
+                async with asyncio.timeout(limit):
+                    await call()
             except TimeoutError:
                 return False
             finally:

@@ -13,7 +13,7 @@ from turnkeeper.store import cursors, system_events
 from turnkeeper.store.protocol import Store
 
 log = logging.getLogger(__name__)
-_SHORTEST_DRAIN = 2  # healthy hooks hear of the turns that a shutdown ends, even if those have used up the drain
+_SHORTEST_DRAIN = 2  # seconds; lets healthy hooks get the endings of a shutdown that has used up the drain time
 
 
 class Observers:
@@ -22,8 +22,8 @@ class Observers:
         self._cursors = Cursors(store)
         self._followers: list[Follower] = []
         self._groups = defaultdict[str, list[Follower]](list)
-        # Where no observer hears happenings, this one takes them out of the store.
-        self._nobody = Follower(Observer(name=cursors.EVERYBODY), self._cursors, ())
+        # If no observer wants system events, this follower removes them from the store.
+        self._discarder = Follower(Observer(name=cursors.EVERYBODY), self._cursors, ())
         self._has_own_events = False
         self._deadline = 0.0
         self._hurried = asyncio.Event()
@@ -39,62 +39,62 @@ class Observers:
             group.append(self._followers[-1])
         if observer.reader:
             self._cursors.readers.append(observer.name)
-        if observer.hear:
-            self._cursors.hearers.append(observer.name)
+        if observer.on_system_event:
+            self._cursors.system_listeners.append(observer.name)
 
     def join_open_turns(self) -> None:
-        """For an observer that is added while turns run. Without this it would hear only of later ones."""
+        """Let an observer that was added while turns are running follow those turns, and not only later ones."""
         self._cursors.watch_again()
 
     def wake(self, session: str = SYSTEM_EVENTS) -> None:
         self._has_own_events = True
-        for follower in self._hearing() if session == SYSTEM_EVENTS else self._reading():
+        for follower in self._system_followers() if session == SYSTEM_EVENTS else self._turn_followers():
             follower.backlog.wake(session)
 
     def wake_blocked(self) -> None:
-        """Neither another process's death nor the store's return announces itself."""
-        for follower in (*self._followers, self._nobody):
+        """Retry the blocked observers, since no notification comes when a process dies or the store recovers."""
+        for follower in (*self._followers, self._discarder):
             if follower.backlog.is_blocked:
                 follower.backlog.is_blocked = False
                 if follower.observer.reader:
                     follower.backlog.sweep()
-                if follower in self._hearing():
+                if follower in self._system_followers():
                     follower.backlog.wake(SYSTEM_EVENTS)
 
     async def catch_up(self) -> None:
-        for follower in self._reading():
+        for follower in self._turn_followers():
             follower.backlog.sweep()
         due = await self._store.read(system_events.due)
-        for follower in self._hearing():
+        for follower in self._system_followers():
             if due & {follower.observer.name, cursors.EVERYBODY}:
                 follower.backlog.wake(SYSTEM_EVENTS)
 
     def stuck(self) -> dict[str, bool]:
-        """For each observer, whether a call of its has overrun."""
+        """For each observer, whether one of its calls has overrun its timeout."""
         return {follower.observer.name: bool(follower.calls.stuck) for follower in self._followers}
 
     async def backlogs(self) -> dict[str, int]:
         return await self._store.read(cursors.backlogs, self._cursors.readers) if self.follow_turns else {}
 
     async def write_off(self, before: float) -> None:
-        """Forget what is owed to observers that have been removed, so that turns that ended before then can go."""
+        """Drop the events owed to removed observers, so that turns that ended before `before` can be deleted."""
         await self._store.write(cursors.write_off, before, self._cursors.readers)
-        await self._store.write(system_events.write_off, self._cursors.hearers)
+        await self._store.write(system_events.write_off, self._cursors.system_listeners)
 
     def begin_drain(self, seconds: float) -> None:
-        """`close` may wait for observers until that long from now."""
+        """Let `close` wait for observers until `seconds` from now."""
         self._deadline = asyncio.get_running_loop().time() + seconds
 
     def hurry(self) -> None:
-        """Wait for no observer at the end. What they are owed stays in the store."""
+        """Make `close` stop waiting for observers. Their undelivered events stay in the store."""
         self._hurried.set()
 
     def seconds_left(self) -> float:
         return 0 if self._hurried.is_set() else max(self._deadline - asyncio.get_running_loop().time(), 0)
 
     async def close(self) -> None:
-        """Tell what is due, for as long as the drain allows."""
-        # A command that only looks at records does not wait long for what earlier processes left.
+        """Deliver pending events for as long as the drain allows."""
+        # A command that only reads records should not wait long for events that earlier processes left behind.
         seconds = max(self.seconds_left() if self._has_own_events else 0, _SHORTEST_DRAIN)
         self.begin_drain(seconds)
         self._cursors.is_closing = True
@@ -106,11 +106,11 @@ class Observers:
                 task.cancel()
             await self._leave()
 
-    def _reading(self) -> list[Follower]:
+    def _turn_followers(self) -> list[Follower]:
         return [follower for follower in self._followers if follower.observer.reader]
 
-    def _hearing(self) -> list[Follower]:
-        return [follower for follower in self._followers if follower.observer.hear] or [self._nobody]
+    def _system_followers(self) -> list[Follower]:
+        return [follower for follower in self._followers if follower.observer.on_system_event] or [self._discarder]
 
     async def _drain(self) -> None:
         async def drain(follower: Follower) -> None:
@@ -118,14 +118,14 @@ class Observers:
             if follower.observer.flush:
                 await follower.observer.flush()
 
-        with contextlib.suppress(StoreError):  # what is owed then waits for the next start
+        with contextlib.suppress(StoreError):  # Undelivered events then wait for the next start.
             await self.catch_up()
-        await asyncio.gather(*map(drain, (*self._followers, self._nobody)))
+        await asyncio.gather(*map(drain, (*self._followers, self._discarder)))
 
     async def _leave(self) -> None:
         for follower in self._followers:
             if follower.backlog.workers or follower.backlog.is_blocked:
                 line = "The %s has not been told everything. The rest waits in the store for the next start."
                 log.warning(line, follower.observer.name)
-        await asyncio.gather(*(follower.backlog.cancel() for follower in (*self._followers, self._nobody)))
+        await asyncio.gather(*(follower.backlog.cancel() for follower in (*self._followers, self._discarder)))
         await self._cursors.saved()

@@ -1,4 +1,4 @@
-"""What an observer is."""
+"""The interface that an observer implements."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
@@ -9,10 +9,10 @@ from turnkeeper.core.entries import Entry
 from turnkeeper.core.turns import Turn
 from turnkeeper.store.system_events import SystemEvent
 
-CALLS_AT_ONCE = 8  # to one observer, each for another session
-SYSTEM_EVENTS = ""  # stands where a session's name would, for what is in no journal
+CALLS_AT_ONCE = 8  # for one observer; each call is for a different session
+SYSTEM_EVENTS = ""  # used in place of a session's name, for events that are in no journal
 
-# It may hang, and may be cancelled. It raises only StoreError, to be called again.
+# A call may hang or be cancelled. It may raise only StoreError, and is then made again.
 ObserverCall = Callable[[], Awaitable[None]]
 
 
@@ -20,16 +20,16 @@ class Reader(Protocol):
     """Follows one turn for an observer. Secrets are masked in all that it gets."""
 
     def read(self, seq: int, entry: Entry, turn: Turn) -> Sequence[ObserverCall]:
-        """Given each entry once, in order, with the turn as it stands now.
+        """Called once for each entry, in order, with the turn's present state.
 
-        What it returns is called only if the observer has not been told yet.
+        The calls that it returns are made only if the entry has not been delivered to the observer before.
         """
 
 
 class Observer(Struct, frozen=True, kw_only=True):
-    name: str  # what it is owed is stored under this, such as "hook pager"
-    timeout: float = 30  # a call that takes more seconds makes it count as stuck
+    name: str  # the key of its cursors in the store, such as "hook pager"
+    timeout: float = 30  # the observer counts as stuck once a call takes this many seconds
     reader: Callable[[], Reader] | None = None
-    hear: Callable[[SystemEvent], Sequence[ObserverCall]] | None = None
-    flush: Callable[[], Awaitable[None]] | None = None  # at the end, once it has been told
-    group: str | None = None  # those of a group are told in one order, for as long as each keeps up
+    on_system_event: Callable[[SystemEvent], Sequence[ObserverCall]] | None = None
+    flush: Callable[[], Awaitable[None]] | None = None  # called at shutdown, after the last events are delivered
+    group: str | None = None  # observers in a group are called in a fixed order, as long as each keeps up

@@ -4,22 +4,21 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from msgspec import Struct
+
 from turnkeeper.core.endings import Reason
 
 T = TypeVar("T")
 _CANCEL_SECONDS = 0.5  # a child that takes longer to stop is abandoned
 
 
-class CancelScope:
-    """Only the child that does the work is ever cancelled. Its runner is not, since a last write would be lost."""
+class CancelScope(Struct):
+    """Runs work in a child task and cancels only that task. Cancelling the runner would lose its last write."""
 
-    __slots__ = ("_wake", "leaving", "stalls_at", "stop")
-
-    def __init__(self, stop: Reason | None) -> None:
-        self.stop = stop
-        self.leaving: Reason | None = None
-        self.stalls_at: float | None = None  # monotonic: when the watchdog is to stop the child, unless it has moved
-        self._wake: asyncio.Future[None] | None = None
+    stop: Reason | None
+    leaving: Reason | None = None  # set while this process shuts down or restarts
+    stalls_at: float | None = None  # the monotonic time at which the child is stopped if it makes no progress
+    _wake: asyncio.Future[None] | None = None
 
     @property
     def is_cancelled(self) -> bool:
@@ -27,11 +26,11 @@ class CancelScope:
 
     def cancel(self, stop: Reason) -> None:
         self.stop = self.stop or stop
-        self._rouse()
+        self._wake_runner()
 
     def leave(self, why: Reason) -> None:
         self.leaving = why
-        self._rouse()
+        self._wake_runner()
 
     async def run(
         self, work: Coroutine[Any, Any, T], stalls_at: float | None = None, *, outlasts_shutdown: bool = False
@@ -42,18 +41,18 @@ class CancelScope:
             return None
         loop = asyncio.get_running_loop()
         child, self._wake, self.stalls_at = loop.create_task(work), loop.create_future(), stalls_at
-        child.add_done_callback(self._rouse)
+        child.add_done_callback(self._wake_runner)
         await self._wake
         while outlasts_shutdown and not (child.done() or self.stop):
             self._wake = loop.create_future()
             await self._wake
         if not child.done():
-            child.remove_done_callback(self._rouse)
+            child.remove_done_callback(self._wake_runner)
             child.cancel()
             await asyncio.wait([child], timeout=_CANCEL_SECONDS)
         self.stalls_at = None
         return child.result() if child.done() and not child.cancelled() else None
 
-    def _rouse(self, _: object = None) -> None:
+    def _wake_runner(self, _: object = None) -> None:
         if self._wake and not self._wake.done():
             self._wake.set_result(None)

@@ -1,4 +1,4 @@
-"""Doing what `decide` asks for, and noting what came of it."""
+"""Executes the actions that `decide` returns, and appends their outcomes to the journal."""
 
 import asyncio
 import functools
@@ -9,25 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from turnkeeper.core import actions, windows
+from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Answer, Reason
-from turnkeeper.core.entries import (
-    ContextInjected,
-    Entry,
-    Interrupted,
-    ModelFailed,
-    Nudge,
-    Nudged,
-    Outcome,
-    Purpose,
-    Recalled,
-    RemoteEnded,
-    Replied,
-    Requested,
-    Reviewed,
-    Rule,
-    ToolFinished,
-    ToolStarted,
-)
+from turnkeeper.core.entries import Entry, Nudge, Outcome, Purpose, Rule
 from turnkeeper.core.messages import Call
 from turnkeeper.core.replies import ModelError, ModelErrorKind, RemoteResult, Reply
 from turnkeeper.core.rules.budgets import SUMMARY_PROMPT
@@ -66,10 +50,8 @@ class Executor:
         self.agent, self.cached = agent, history
         self._services, self._claim, self._writer, self._scope = services, claim, writer, scope
         self._now = writer.clock.now
-        accepted, position = writer.turn.accepted, claim.position
-        self._hook_context = HookContext(
-            position.turn, position.session, position.origin, agent.policy.endpoints[0].model, accepted.sender
-        )
+        accepted, position, model = writer.turn.accepted, claim.position, agent.policy.endpoints[0].model
+        self._hook_context = HookContext(position.turn, position.session, position.origin, model, accepted.sender)
         remembered = functools.partial(_remembered, services, writer)
         permissions = Permissions(history.transcript.network, agent.system, remembered)
         self._tools = ToolExecutor(services, agent, self._hook_context, accepted, writer.clock, permissions)
@@ -94,21 +76,17 @@ class Executor:
             case actions.Review():
                 await self._consult(self._review)
 
-    async def polish(self, end: actions.End) -> actions.End:
-        if end.answer is None or self.agent.gates.answer is None:
+    async def transform_answer(self, end: actions.End) -> actions.End:
+        if end.answer is None or (transform := self.agent.gates.answer) is None:
             return end
-        await self._commit()  # or a crash in the plugin would cost the reply
-        text = await self._scope.run(self._transformed(end.answer.text), outlasts_shutdown=True)
+        await self._commit()  # Otherwise a crash in the plugin would lose the reply.
+        text = await self._scope.run(transform(self._hook_context, end.answer.text), outlasts_shutdown=True)
         if self._scope.stop:
             return actions.End(self._scope.stop)
-        return replace(end, answer=Answer(text, end.answer.kind)) if text and text.strip() else end
+        return replace(end, answer=Answer(clean(text), end.answer.kind)) if text and text.strip() else end
 
-    async def _transformed(self, text: str) -> str:
-        assert self.agent.gates.answer
-        return clean(await self.agent.gates.answer(self._hook_context, text))
-
-    async def _commit(self, *intents: Requested | ToolStarted) -> bool:
-        """False if something came between, so that it has to be decided again."""
+    async def _commit(self, *intents: facts.Requested | facts.ToolStarted) -> bool:
+        """Commit the journal. Returns False if a stop or a steer arrived, so that the action must be decided again."""
         interruption = await self._writer.commit(*intents)
         if isinstance(interruption, Reason):
             self._scope.cancel(interruption)
@@ -117,7 +95,7 @@ class Executor:
         return interruption is None
 
     async def _consult(self, plugins: Callable[[], Coroutine[Any, Any, Entry]]) -> None:
-        """They may be slow, so what has finished is first put out of a crash's reach."""
+        """Commit, then call the plugins. They may be slow, and a crash meanwhile must not lose finished work."""
         if await self._commit() and (entry := await self._scope.run(plugins())):
             self._writer.append(entry)
 
@@ -126,20 +104,18 @@ class Executor:
 
     async def _call_remote_agent(self, action: actions.CallRemoteAgent) -> None:
         if not self.agent.policy.endpoint(action.endpoint).base_url:
-            self._writer.append(RemoteEnded(self._now(), NO_ADDRESS))
+            self._writer.append(facts.RemoteEnded(self._now(), NO_ADDRESS))
             return
         remote = remote_turn_for(self._services, self._claim, self._scope, self.cached.transcript)
-        await self._call_model(
-            actions.CallModel(action.endpoint),
-            lambda _: Request(self._system(), self.cached.transcript.to_send, remote_turn=remote),
-        )
+        call, transcript = actions.CallModel(action.endpoint), self.cached.transcript
+        await self._call_model(call, lambda _: Request(self._system(), transcript.to_send, remote_turn=remote))
 
     async def _call_model(self, action: actions.CallModel, request: Callable[[actions.CallModel], Request]) -> None:
         agent, writer, turn = self.agent, self._writer, self._hook_context.turn
         if self.cached.transcript.is_unsent or self.cached.transcript.lost_background:
             self._recall()
         endpoint, gated = agent.policy.endpoint(action.endpoint), is_gated(writer.turn, agent.policy)
-        intent = Requested(
+        intent = facts.Requested(
             at=self._now(),
             model=endpoint.model,
             endpoint=action.endpoint,
@@ -167,31 +143,29 @@ class Executor:
                 outcome = self._with_fewer_tools(outcome, endpoint.model) or outcome
             writer.append(_entry_of(outcome, self._now()))
         elif preview.parts and action.purpose is not Purpose.COMPACTION and self._is_ending:
-            writer.append(Interrupted(self._now(), clean("".join(preview.parts))))
+            writer.append(facts.Interrupted(self._now(), clean("".join(preview.parts))))
 
     def _with_fewer_tools(self, error: ModelError, model: str) -> ModelError | None:
-        """If the tools' schemas take too much of the window that the provider has stated, they are deferred."""
+        """After an overflow, defer tools to fit the reported window. If that helps, return an error that retries."""
         if error.kind is not ModelErrorKind.OVERFLOW or not error.window:
             return None
         options = self._writer.turn.accepted.options
         fitted = self._services.builder.fitted(options, self._claim.position.origin, model, error.window)
         if fitted.policy.fixed_tokens >= self.agent.policy.fixed_tokens:
             return None
-        return ModelError(
-            ModelErrorKind.ADAPTED, f"Now leaving tools to be searched for, after {error.message}", error.status
-        )
+        message = f"Now leaving tools to be searched for, after {error.message}"
+        return ModelError(ModelErrorKind.ADAPTED, message, error.status)
 
     @property
     def _is_ending(self) -> bool:
-        """Whether what cut a call short ends the turn. Otherwise the next process makes the call again."""
-        return bool(
-            self._scope.stop or (self._scope.leaving and not self._services.will_resume(self._claim.on_gateway))
-        )
+        """Whether the cancellation ends the turn. If not, the next process makes the model call again."""
+        scope = self._scope
+        return bool(scope.stop or (scope.leaving and not self._services.will_resume(self._claim.on_gateway)))
 
     def _recall(self) -> None:
         text = self._services.scanner.mask_configured(clean(self._services.builder.recall(self.agent)))
         if text != self.cached.transcript.background or self.cached.transcript.lost_background:
-            self._writer.append(Recalled(self._now(), text))
+            self._writer.append(facts.Recalled(self._now(), text))
 
     def _system(self) -> str:
         background = self.cached.transcript.background
@@ -220,9 +194,9 @@ class Executor:
             self._writer.append(await self._tools.check(call, is_in_doubt=is_in_doubt))
 
     async def _run_tools(self, calls: tuple[Call, ...]) -> None:
-        if not await self._commit(*(ToolStarted(self._now(), call.id) for call in calls)):
+        if not await self._commit(*(facts.ToolStarted(self._now(), call.id) for call in calls)):
             return
-        finished: list[ToolFinished] = []
+        finished: list[facts.ToolFinished] = []
         turn = self._writer.turn
         cap = windows.result_cap(self.agent.policy, turn.endpoint, self.cached.transcript, turn.calls_in_step)
 
@@ -234,33 +208,31 @@ class Executor:
         async def in_parallel() -> None:
             await asyncio.gather(*map(run, calls))
 
-        if self._scope.is_cancelled:  # it came during the commit, so we know more than the journal says
+        if self._scope.is_cancelled:  # The cancellation came during the commit, so no call has really started.
             text = "Not run: the turn was interrupted."
-            finished += (ToolFinished(self._now(), call.id, Outcome.SKIPPED, text) for call in calls)
+            finished += (facts.ToolFinished(self._now(), call.id, Outcome.SKIPPED, text) for call in calls)
         else:
             await self._scope.run(run(calls[0]) if len(calls) == 1 else in_parallel(), self._stalls_at())
         for entry in finished:
             self._writer.append(entry)
 
-    async def _inject_context(self) -> ContextInjected:
+    async def _inject_context(self) -> facts.ContextInjected:
         assert self.agent.gates.inject_context
         message, before = self._writer.turn.accepted.message.text, self.cached.transcript.messages[:-1]
         text = await self.agent.gates.inject_context(self._hook_context, message, before)
-        return ContextInjected(self._now(), clean(text).strip())
+        return facts.ContextInjected(self._now(), clean(text).strip())
 
-    async def _review(self) -> Nudged | Reviewed:
+    async def _review(self) -> facts.Nudged | facts.Reviewed:
         assert self.agent.gates.review
-        turn = self._writer.turn
-        why = await self.agent.gates.review(
-            self._hook_context, turn.text, turn.changed, turn.nudges.count(Nudge.REVIEW)
-        )
+        turn, review = self._writer.turn, self.agent.gates.review
+        why = await review(self._hook_context, turn.text, turn.changed, turn.nudges.count(Nudge.REVIEW))
         why = clean(why or "").strip()
-        return Nudged(self._now(), Nudge.REVIEW, why) if why else Reviewed(self._now())
+        return facts.Nudged(self._now(), Nudge.REVIEW, why) if why else facts.Reviewed(self._now())
 
 
 async def _remembered(services: Services, writer: JournalWriter) -> frozenset[Rule]:
     options = writer.turn.accepted.options
-    if options.confined and not options.user:  # a chat user's work that does not say whose gets nobody's rules
+    if options.confined and not options.user:  # A turn for an unidentified chat user gets no remembered rules.
         return frozenset()
     return await writer.retry_on_outage(lambda: services.store.read(approvals.rules_of, options.user))
 
@@ -270,8 +242,8 @@ def _entry_of(outcome: Reply | ModelError | RemoteResult, now: float) -> Entry:
         case Reply():
             if outcome.warning:
                 log.warning("%s", outcome.warning)
-            return Replied(now, outcome)
+            return facts.Replied(now, outcome)
         case ModelError():
-            return ModelFailed(now, outcome)
+            return facts.ModelFailed(now, outcome)
         case RemoteResult():
-            return RemoteEnded(now, outcome)
+            return facts.RemoteEnded(now, outcome)

@@ -1,4 +1,4 @@
-"""A claimed turn's journal: what it adds up to, and the commits that make it durable."""
+"""Writes a claimed turn's journal, and keeps the turn's state and transcript in step with it."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class JournalWriter:
-    """Facts are noted at once, and commit with the next intent or with the exit."""
+    """An appended entry updates the state at once, and is committed with the next intent or when the turn exits."""
 
     __slots__ = ("_claim", "_entries", "_give_up", "_services", "_unsaved", "cached", "clock", "position", "turn")
 
@@ -38,7 +38,7 @@ class JournalWriter:
 
     async def load_history(self) -> CachedTranscript:
         transcripts, previous = self._services.transcripts, self._claim.previous
-        transcripts.hear_of(self._claim.deletions)
+        transcripts.clear_if_stale(self._claim.deletions)
         history = transcripts.take(previous) if previous else CachedTranscript()
         if history is None:
             history = CachedTranscript()
@@ -53,12 +53,12 @@ class JournalWriter:
         self._unsaved.append(entry)
 
     async def commit(self, *intents: Requested | ToolStarted) -> Interruption | None:
-        """Make the facts so far durable, with what we are about to do; or return what forbids doing it."""
+        """Commit the appended entries and the intents; or return the stop or steer that prevents the intents."""
         if not (entries := [*self._unsaved, *intents]):
             return None
         request = intents[0] if intents and isinstance(intents[0], Requested) else None
         begins_a_step = request and request.purpose is Purpose.STEP and not self.turn.pieces
-        # A message that a proxy has handed over must not change.
+        # A steer must not change a message that a remote agent may already have.
         is_handed_over = request and request.is_remote and self.turn.model_calls
         interrupt_on: InterruptOn = "stops and steers" if begins_a_step and not is_handed_over else "stops"
         write, requests = self._services.store.write, int(request is not None)
@@ -71,14 +71,13 @@ class JournalWriter:
 
     async def join_steers(self) -> None:
         write, now = self._services.store.write, self.clock.now()
-        self._committed(
-            await self.retry_on_outage(
-                lambda: write(suspension.join_steers, self.position, self._unsaved, self.turn, now)
-            )
+        joined = await self.retry_on_outage(
+            lambda: write(suspension.join_steers, self.position, self._unsaved, self.turn, now)
         )
+        self._committed(joined)
 
     async def suspend(self, action: Suspend | Delegate | Release) -> Reason | None:
-        """Leave the turn open; or return the stop that forbids it."""
+        """Give up the claim and leave the turn open; or return the stop that prevents this."""
         write, now, wall = self._services.store.write, self.clock.now(), self._services.clock
         return await self.retry_on_outage(
             lambda: write(suspension.suspend, self.position, self._unsaved, self.turn, action, now, wall_now=wall.now())

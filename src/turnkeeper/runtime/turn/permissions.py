@@ -1,9 +1,10 @@
-"""Which of a call's needs are still open, given what the settings, the session and a person's rules allow."""
+"""Finds which of a call's needs are not yet allowed by the settings, the session or a person's remembered rules."""
 
 from collections.abc import Awaitable, Callable, Collection
 from typing import Literal
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import Exposure, Rule
@@ -13,21 +14,16 @@ from turnkeeper.sandbox.hosts import covered
 from turnkeeper.tools.protocol import Need, Prepared, Tool
 
 
-class Permissions:
-    """`remembered` reads the rules of the turn's user. They are read anew each time, so that revoking acts at once."""
-
-    __slots__ = ("_history", "_remembered", "_system")
-
-    def __init__(
-        self, history: NetworkHistory, system: str, remembered: Callable[[], Awaitable[frozenset[Rule]]]
-    ) -> None:
-        self._history, self._system, self._remembered = history, system, remembered
+class Permissions(Struct, frozen=True):
+    _history: NetworkHistory
+    _system: str  # the system prompt
+    _remembered: Callable[[], Awaitable[frozenset[Rule]]]  # read on each use, so that revoking a rule acts at once
 
     def is_suspect(self, url: str) -> bool:
         return self._history.has_read_outside and not self._history.was_shown(url, self._system)
 
     def handed_on(self, text: str) -> Exposure:
-        """The session's hosts were approved for this conversation alone."""
+        """The exposure for a job or task. It gets no hosts, since those were approved for this conversation only."""
         return replace(self._history.handed_on([text]), hosts=())
 
     async def hosts(self) -> Collection[str]:
@@ -49,7 +45,7 @@ class Permissions:
 
 
 def needs_of(tool: Tool, call: Call, prepared: Prepared, approvals: Literal["always", "risky", "never"]) -> list[Need]:
-    """Those that count under `approvals`. A tool that names none has one for each call, unless it changes nothing."""
+    """Return the needs that count under `approvals`. If a tool with effects names none, the call itself is one."""
     if prepared.needs is not None:
         match approvals:
             case "always":

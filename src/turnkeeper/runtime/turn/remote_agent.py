@@ -1,4 +1,4 @@
-"""Naming a turn and its history to the remote agent that runs it."""
+"""Identifies a turn and its history to the remote agent that runs it."""
 
 import contextlib
 

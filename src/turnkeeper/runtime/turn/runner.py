@@ -1,4 +1,4 @@
-"""One claim on one turn: decide, perform, record, until the turn leaves by the one exit."""
+"""Runs one claimed turn: decide, execute and record, until the turn ends, is suspended or is released."""
 
 import logging
 
@@ -57,7 +57,7 @@ class Runner:
                     executor = await self._set_up()  # a server's tools have changed
                 action = decide(self._writer.turn, await self._decision_context(executor))
                 if isinstance(action, End):
-                    return await executor.polish(action)
+                    return await executor.transform_answer(action)
                 if isinstance(action, Suspend | Delegate | Release):
                     return action
                 await executor.execute(action)
@@ -82,10 +82,15 @@ class Runner:
         if policy.daily_cost_usd is not None and not (self._writer.turn.open_calls or self._writer.turn.reply):
             read, n = services.store.read, claim.position.n
             spent = await self._writer.retry_on_outage(lambda: read(rollups.spent_today, n, services.clock.now()))
-        now, resumable = self._writer.clock.now(), services.will_resume(claim.on_gateway)
-        transcript = executor.cached.transcript
         return DecisionContext(
-            policy, transcript, now, claim.can_ask, self.scope.stop, self.scope.leaving, resumable, spent
+            policy=policy,
+            transcript=executor.cached.transcript,
+            now=self._writer.clock.now(),
+            can_ask=claim.can_ask,
+            stop=self.scope.stop,
+            leaving=self.scope.leaving,
+            resumable=services.will_resume(claim.on_gateway),
+            spent_today=spent,
         )
 
     async def _exit(self, action: Exit) -> None:

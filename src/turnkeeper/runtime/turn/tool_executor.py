@@ -1,4 +1,4 @@
-"""One tool call. Whatever the tool does, the model gets a result."""
+"""Checks and runs one tool call. Whatever the tool does, the model gets a result."""
 
 import asyncio
 import hashlib
@@ -6,6 +6,7 @@ import logging
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import Accepted, CallChecked, Outcome, ToolFinished
@@ -49,29 +50,19 @@ _CHANGED = (
 _NEEDS_MORE = "Not run: a file or a link has changed since this call was checked, and now it needs approval. Repeat it."
 
 
-class ToolExecutor:
-    __slots__ = ("_accepted", "_agent", "_clock", "_hook_context", "_permissions", "_services")
-
-    def __init__(
-        self,
-        services: Services,
-        agent: ResolvedAgent,
-        hook_context: HookContext,
-        accepted: Accepted,
-        clock: Clock,
-        permissions: Permissions,
-    ) -> None:
-        self._clock, self._permissions = clock, permissions
-        self._services, self._agent, self._hook_context, self._accepted = services, agent, hook_context, accepted
+class ToolExecutor(Struct, frozen=True):
+    _services: Services
+    _agent: ResolvedAgent
+    _hook_context: HookContext
+    _accepted: Accepted
+    _clock: Clock
+    _permissions: Permissions
 
     async def check(self, call: Call, *, is_in_doubt: bool) -> CallChecked | ToolFinished:
         decision = _NO_POLICY
-        if (policy := self._agent.gates.call) and (
-            tool := self._agent.tools.get(call.name)
-        ):  # it judges what would run
-            decision = await policy(
-                self._hook_context, replace(call, arguments=coerced_json(call.arguments, tool.parameters))
-            )
+        if (policy := self._agent.gates.call) and (tool := self._agent.tools.get(call.name)):
+            arguments = coerced_json(call.arguments, tool.parameters)  # The policy must see what would really run.
+            decision = await policy(self._hook_context, replace(call, arguments=arguments))
         if decision.block is not None:
             return self._blocked(call, decision.block)
         try:
@@ -106,7 +97,7 @@ class ToolExecutor:
         )
 
     async def run(self, call: Call, cap: int, approved: CallChecked | None) -> ToolFinished:
-        """`cap` is the most bytes of the result, and `approved` says what a person was shown."""
+        """Run the call. `cap` limits the result's bytes, and `approved` is the check that a person approved, if any."""
         began, cap, is_unknown = self._clock.now(), min(cap, OUTPUT_CAP), False
         try:
             prepared = self._prepare(call, cap)
@@ -181,7 +172,7 @@ def _failure(call: Call, error: BaseException) -> Output:
 
 
 async def _shown(prepared: Prepared) -> str | None:
-    """In a thread, since a diff reads its file."""
+    """Build the text that an approval request shows. This runs in a thread, since making a diff reads a file."""
     if prepared.show is None:
         return None
     shown = await in_thread(prepared.show)
