@@ -29,7 +29,7 @@ async def test_children_run_side_by_side_while_the_parent_waits_as_a_row(site):
     await held.reached()
     await held.reached()
     assert (await client.turn(parent))["status"] == "running"
-    assert parent["id"] not in client.gateway.engine.dispatcher.running
+    assert parent["id"] not in client.gateway.engine.pool.running
     held.release()
     parent = await client.wait(parent)
     assert (parent["answer"]["text"], parent["attempts"]) == ("ONE + TWO", 1)

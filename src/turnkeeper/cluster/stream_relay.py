@@ -3,7 +3,7 @@
 import asyncio
 
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.runtime.services import Preview
+from turnkeeper.runtime.shared import Preview
 from turnkeeper.store.notifications import Notification
 from turnkeeper.store.postgres.store import PostgresStore
 
@@ -24,7 +24,7 @@ class TextSent(Notification, frozen=True):
 
 class StreamRelay:
     def __init__(self, engine: Engine, store: PostgresStore) -> None:
-        self._services, self._running, self._vault = engine.services, engine.dispatcher.running, engine.vault
+        self._shared, self._running, self._vault = engine.shared, engine.pool.running, engine.vault
         self._store = store
         self._relayed: dict[str, Preview] = {}
         engine.subscribe(TextWanted, self._answer)
@@ -33,20 +33,20 @@ class StreamRelay:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_SECONDS)
-            elsewhere = set(self._services.progress.turns) - self._running.keys()
+            elsewhere = set(self._shared.progress.turns) - self._running.keys()
             for turn in self._relayed.keys() - elsewhere:
-                if self._services.previews.get(turn) is self._relayed.pop(turn):
-                    del self._services.previews[turn]
+                if self._shared.previews.get(turn) is self._relayed.pop(turn):
+                    del self._shared.previews[turn]
             for turn in elsewhere:
                 self._ask(turn)
 
     def _ask(self, turn: str) -> None:
         preview = self._relayed.setdefault(turn, Preview(-1))
-        self._services.previews[turn] = preview
+        self._shared.previews[turn] = preview
         self._store.notifier.send([TextWanted(turn, preview.seq, sum(map(len, preview.parts)))])
 
     def _answer(self, wanted: TextWanted) -> None:
-        if wanted.turn in self._running and (preview := self._services.previews.get(wanted.turn)):
+        if wanted.turn in self._running and (preview := self._shared.previews.get(wanted.turn)):
             start = wanted.start if wanted.seq == preview.seq else 0
             if text := "".join(preview.parts)[start : start + _MOST_CHARACTERS]:
                 place = TextWanted(wanted.turn, preview.seq, start)
@@ -57,10 +57,10 @@ class StreamRelay:
         if turn not in self._relayed or turn in self._running:
             return
         if seq > self._relayed[turn].seq:
-            self._services.previews[turn] = self._relayed[turn] = Preview(seq)
+            self._shared.previews[turn] = self._relayed[turn] = Preview(seq)
         preview, text = self._relayed[turn], self._vault.decrypt(sent.encrypted)
         if text and (seq, start) == (preview.seq, sum(map(len, preview.parts))):
             preview.parts.append(text)
-            self._services.progress.wake(turn)
+            self._shared.progress.wake(turn)
             if len(text) == _MOST_CHARACTERS:
                 self._ask(turn)

@@ -90,7 +90,7 @@ class Gateway:
     def hurry(self) -> None:
         """Cut a shutdown short: wait for no turn, delivery or hook. The store keeps them all for the next start."""
         self._hurried.set()
-        self.engine.dispatcher.hurry()
+        self.engine.pool.hurry()
         self.engine.observers.hurry()
 
     def leave(self, why: Reason) -> None:

@@ -46,7 +46,7 @@ def new_gateway(engine: Engine) -> Gateway:
         gateway.leader_tasks["retention"] = functools.partial(retention.enforce, engine, settings.store.keep_days)
     add_to_gateway(gateway)
     if settings.store.url:
-        from turnkeeper.cluster.driver import join_cluster
+        from turnkeeper.cluster.dispatcher import join_cluster
 
         join_cluster(gateway)
     return gateway

@@ -19,9 +19,10 @@ from turnkeeper.redaction.vault import Vault
 from turnkeeper.runtime import rescue
 from turnkeeper.runtime.agent_builder import AgentBuilder
 from turnkeeper.runtime.commands import Commands
-from turnkeeper.runtime.dispatch import Dispatcher
+from turnkeeper.runtime.dispatch import Dispatcher, LocalDispatcher
 from turnkeeper.runtime.observers import Observers
-from turnkeeper.runtime.services import Services
+from turnkeeper.runtime.pool import TurnPool
+from turnkeeper.runtime.shared import SharedState
 from turnkeeper.runtime.watchers import Watchers
 from turnkeeper.store import journal, polling, requests, restores
 from turnkeeper.store.feature_rows import FeatureRows
@@ -60,8 +61,9 @@ class Engine:
         self.commands = Commands()
         self.targets = Targets(home.settings.webhooks)
         resumes, max_running = home.settings.recovery.resume, home.settings.server.max_running
-        self.services = Services(self.store, self.clock, self.vault.scanner, self.builder, resumes=resumes)
-        self.dispatcher = Dispatcher(self.services, max_running, is_observed=lambda: self.observers.follow_turns)
+        self.shared = SharedState(self.store, self.clock, self.vault.scanner, self.builder, resumes=resumes)
+        self.pool = TurnPool(self.shared, max_running, is_observed=lambda: self.observers.follow_turns)
+        self.dispatcher: Dispatcher = LocalDispatcher(self.pool, self.store)
         self.on_close: list[Callable[[], Awaitable[None]]] = []  # called after the observers have closed
         self.zone_name: Callable[[], str] = lambda: "UTC"
         self.settled = Watchers()  # woken when a turn ends or begins to wait
@@ -97,9 +99,9 @@ class Engine:
 
     async def wind_down(self, drain_seconds: float = 0, why: Reason = Reason.SHUTDOWN) -> None:
         """Stop running turns, and wake every caller that still waits on one."""
-        await self.dispatcher.close(drain_seconds, why)
+        await self.pool.close(drain_seconds, why)
         self.settled.close()
-        self.services.progress.close()
+        self.shared.progress.close()
         await asyncio.sleep(0)  # Let the waiters read once more while the store is open.
 
     async def _check_for_a_restore(self) -> None:
@@ -115,14 +117,14 @@ class Engine:
         return zones.as_of(self.zone_name(), self.clock.now())
 
     def _on_change(self, change: TurnChanged) -> None:
-        self.services.progress.wake(change.turn)
+        self.shared.progress.wake(change.turn)
         self.observers.wake(change.session)
-        if change.what == "queued" and self.dispatcher.takes_any_session:
-            self.dispatcher.workers.wake(change.session)
+        if change.what == "queued":
+            self.dispatcher.dispatch(change)
         elif change.what in ("waiting", "ended"):
             self.settled.wake(change.turn)
         if change.stop:
-            self.dispatcher.stop(change.turn, change.stop)
+            self.pool.stop(change.turn, change.stop)
         if change.ending:
             _log_ending(change, change.ending)
 
@@ -138,24 +140,24 @@ class Engine:
             await asyncio.sleep(_TICK_SECONDS)
 
     async def _poll(self, tick: int) -> None:
-        self.dispatcher.stop_stalled(self.clock.monotonic())
+        self.pool.stop_stalled(self.clock.monotonic())
         await self.follow_the_clock()
         if tick % 5 == 0:
-            self.dispatcher.workers.wake_blocked()
+            self.pool.workers.wake_blocked()
             self.observers.wake_blocked()
             if self.store.condition.outage:
                 await self.store.write(polling.probe)
         if self.store.changed_elsewhere():
             self.settled.wake_all()
-            self.services.progress.wake_all()
+            self.shared.progress.wake_all()
             self._publish(ChangedElsewhere())
             await self._catch_up()
         elif self.is_gateway and tick % 10 == 0:
             await self._catch_up()
         if tick % 5 == 0:
             await self._expire_overdue()
-        if tick % 10 == 0 and self.services.transcripts:
-            self.services.transcripts.clear_if_stale(await self.store.read(journal.deletions))
+        if tick % 10 == 0 and self.shared.transcripts:
+            self.shared.transcripts.clear_if_stale(await self.store.read(journal.deletions))
 
     async def _keeps_deadlines(self) -> bool:
         """Only the leading gateway handles deadlines, so that each is moved once and compared with one clock."""
@@ -177,14 +179,12 @@ class Engine:
         is_settled = not (self._steps.unhandled() or self._steps_to_store)
         if is_settled and (overdue := await self.store.read(polling.overdue, now)):
             for turn in overdue if await self._keeps_deadlines() else ():
-                await rescue.or_end(self.services, requests.expire, turn, now)
+                await rescue.or_end(self.shared, requests.expire, turn, now)
 
     async def _catch_up(self) -> None:
         for turn, reason in await self.store.read(polling.stops):
-            self.dispatcher.stop(turn, reason)
-        if self.dispatcher.takes_any_session:
-            for session in await self.store.read(polling.claimable_sessions):
-                self.dispatcher.workers.wake(session)
+            self.pool.stop(turn, reason)
+        await self.dispatcher.catch_up()
         await self.observers.catch_up()
 
 

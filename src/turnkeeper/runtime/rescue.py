@@ -6,7 +6,7 @@ from typing import Concatenate
 
 from turnkeeper.core.errors import DamageError
 from turnkeeper.runtime.outages import retry_on_outage
-from turnkeeper.runtime.services import Services
+from turnkeeper.runtime.shared import SharedState
 from turnkeeper.store import salvage
 from turnkeeper.store.protocol import Db, P, Store, T
 
@@ -23,9 +23,9 @@ async def despite_indexes(store: Store, attempt: Callable[[], Awaitable[T]]) -> 
     return await attempt()
 
 
-async def end_next(services: Services, session: str, damage: DamageError, give_up: Callable[[], bool]) -> None:
+async def end_next(shared: SharedState, session: str, damage: DamageError, give_up: Callable[[], bool]) -> None:
     """End the turn that could not be claimed or run. If even that fails, its waiters get the error."""
-    store, now = services.store, services.clock.now
+    store, now = shared.store, shared.clock.now
     try:
         await retry_on_outage(
             lambda: despite_indexes(store, lambda: store.write(salvage.end_next, session, damage, now())), give_up
@@ -38,7 +38,7 @@ async def end_next(services: Services, session: str, damage: DamageError, give_u
 
 
 async def or_end(
-    services: Services,
+    shared: SharedState,
     request: Callable[Concatenate[Db, str, P], Awaitable[None]],
     turn: str,
     /,
@@ -46,7 +46,7 @@ async def or_end(
     **kwargs: P.kwargs,
 ) -> None:
     """Write a stop or a decision. If damage prevents that, end the turn unless it is running, or it stays open."""
-    store, now = services.store, services.clock.now()
+    store, now = shared.store, shared.clock.now()
     try:
         await store.write(request, turn, *args, **kwargs)
     except DamageError as error:

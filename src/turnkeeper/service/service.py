@@ -116,7 +116,7 @@ class Service(Records):
         self, turn: str, after: str | None = None, *, text_only: bool = False
     ) -> AsyncGenerator[events.Event, None]:
         self._for_operator()
-        return events.follow(self.engine.services, turn, after, text_only)
+        return events.follow(self.engine.shared, turn, after, text_only)
 
     async def stop(self, turn: str, reason: Reason = Reason.USER_STOP) -> None:
         await self._write_or_end(requests.stop, turn, reason, self._clock.now())
@@ -138,7 +138,7 @@ class Service(Records):
         self, request: Callable[Concatenate[Db, str, P], Awaitable[None]], turn: str, *args: P.args, **kwargs: P.kwargs
     ) -> None:
         if (db := await self._for_turn(turn)) is self._store:
-            await rescue.or_end(self.engine.services, request, turn, *args, **kwargs)
+            await rescue.or_end(self.engine.shared, request, turn, *args, **kwargs)
         else:
             await db.write(request, turn, *args, **kwargs)
 

@@ -12,7 +12,7 @@ from turnkeeper.core.entries import Entry, Nudge, Purpose
 from turnkeeper.core.errors import ClosedError, DamageError, InvalidInputError
 from turnkeeper.core.messages import Call
 from turnkeeper.runtime.outages import retry_on_outage
-from turnkeeper.runtime.services import Preview, Services
+from turnkeeper.runtime.shared import Preview, SharedState
 from turnkeeper.store import journal, views
 from turnkeeper.store.protocol import Store
 
@@ -129,19 +129,19 @@ def check_event_id(event_id: str | None) -> tuple[int, int]:
     return int(seq), int(characters or 0)
 
 
-async def follow(services: Services, turn: str, after: str | None, text_only: bool) -> AsyncGenerator[Event, None]:
+async def follow(shared: SharedState, turn: str, after: str | None, text_only: bool) -> AsyncGenerator[Event, None]:
     """Yield each event after `after`, up to the ending. Secrets are redacted, except in the model's text.
 
     With `text_only`, events other than text and the ending have no data, which saves the cost of redacting it.
     """
     last_seen, characters = check_event_id(after)
-    store, projector, mask = services.store, EventProjector(turn), services.scanner.mask_values
+    store, projector, mask = shared.store, EventProjector(turn), shared.scanner.mask_values
 
     def with_retries(read: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-        return retry_on_outage(read, lambda: services.progress.closed)
+        return retry_on_outage(read, lambda: shared.progress.closed)
 
     n = await with_retries(lambda: store.read(views.number, turn))
-    with services.progress.watch(turn) as moved:
+    with shared.progress.watch(turn) as moved:
         while True:
             moved.clear()
             entries, last = await with_retries(lambda: _read_from(store, turn, n, projector.seq + 1))
@@ -157,9 +157,9 @@ async def follow(services: Services, turn: str, after: str | None, text_only: bo
                     ended = await with_retries(lambda: store.read(views.turn, turn))
                     yield Event(turn, str(last), "turn.ended", msgspec.to_builtins(ended))
                 return
-            if delta := projector.preview(services.previews.get(turn)):
+            if delta := projector.preview(shared.previews.get(turn)):
                 yield delta
-            if services.progress.closed and not moved.is_set():
+            if shared.progress.closed and not moved.is_set():
                 raise ClosedError(turn)
             await moved.wait()
 

@@ -76,7 +76,7 @@ async def test_a_decision_is_bound_to_one_call_and_outlasts_a_restart(site):
     model = ScriptedModel(*(call("write_file", path=name, content="x") for name in ("a.md", "b.md")), "Done.")
     client = await site.serve(model)
     turn = await client.wait(await client.submit())
-    assert not client.gateway.engine.dispatcher.running
+    assert not client.gateway.engine.pool.running
     await client.close()
     client = await site.serve(model)
     path, approval = f"/v1/turns/{turn['id']}/decision", {"pending": turn["pending"]["id"], "approve": True}

@@ -30,7 +30,7 @@ async def exposition(gateway: Gateway) -> bytes:
         _gauge("turnkeeper_unsent_deliveries", "Deliveries that are not confirmed.", "status", await service.unsent()),
         _gauge("turnkeeper_hook_backlog", _BACKLOG, "hook", await engine.observers.backlogs()),
         _gauge("turnkeeper_check_ok", "1 for each check of /health that this node passes.", "check", healthy),
-        GaugeMetricFamily("turnkeeper_node_turns", "Turns that this node runs.", len(engine.dispatcher.running)),
+        GaugeMetricFamily("turnkeeper_node_turns", "Turns that this node runs.", len(engine.pool.running)),
         GaugeMetricFamily("turnkeeper_node_streams", "Open streams and long polls.", gateway.api.streams),
         *ProcessCollector(registry=None).collect(),
     ]

@@ -22,7 +22,7 @@ from turnkeeper.core.transcript import with_last_word
 from turnkeeper.models.protocol import Request
 from turnkeeper.runtime.agent_builder import ResolvedAgent
 from turnkeeper.runtime.gates import HookContext
-from turnkeeper.runtime.services import Preview, Services
+from turnkeeper.runtime.shared import Preview, SharedState
 from turnkeeper.runtime.transcript_cache import CachedTranscript
 from turnkeeper.runtime.turn.cancellation import CancelScope
 from turnkeeper.runtime.turn.journal_writer import JournalWriter
@@ -36,11 +36,11 @@ log = logging.getLogger(__name__)
 
 
 class Executor:
-    __slots__ = ("_claim", "_hook_context", "_now", "_scope", "_services", "_tools", "_writer", "agent", "cached")
+    __slots__ = ("_claim", "_hook_context", "_now", "_scope", "_shared", "_tools", "_writer", "agent", "cached")
 
     def __init__(
         self,
-        services: Services,
+        shared: SharedState,
         claim: Claim,
         writer: JournalWriter,
         scope: CancelScope,
@@ -48,13 +48,13 @@ class Executor:
         history: CachedTranscript,
     ) -> None:
         self.agent, self.cached = agent, history
-        self._services, self._claim, self._writer, self._scope = services, claim, writer, scope
+        self._shared, self._claim, self._writer, self._scope = shared, claim, writer, scope
         self._now = writer.clock.now
         accepted, position, model = writer.turn.accepted, claim.position, agent.policy.endpoints[0].model
         self._hook_context = HookContext(position.turn, position.session, position.origin, model, accepted.sender)
-        remembered = functools.partial(_remembered, services, writer)
+        remembered = functools.partial(_remembered, shared, writer)
         permissions = Permissions(history.transcript.network, agent.system, remembered)
-        self._tools = ToolExecutor(services, agent, self._hook_context, accepted, writer.clock, permissions)
+        self._tools = ToolExecutor(shared, agent, self._hook_context, accepted, writer.clock, permissions)
 
     async def execute(self, action: actions.Work) -> None:
         match action:
@@ -100,13 +100,13 @@ class Executor:
             self._writer.append(entry)
 
     def _stalls_at(self) -> float:
-        return self._services.clock.monotonic() + self.agent.inactivity_seconds
+        return self._shared.clock.monotonic() + self.agent.inactivity_seconds
 
     async def _call_remote_agent(self, action: actions.CallRemoteAgent) -> None:
         if not self.agent.policy.endpoint(action.endpoint).base_url:
             self._writer.append(facts.RemoteEnded(self._now(), NO_ADDRESS))
             return
-        remote = remote_turn_for(self._services, self._claim, self._scope, self.cached.transcript)
+        remote = remote_turn_for(self._shared, self._claim, self._scope, self.cached.transcript)
         call, transcript = actions.CallModel(action.endpoint), self.cached.transcript
         await self._call_model(call, lambda _: Request(self._system(), transcript.to_send, remote_turn=remote))
 
@@ -129,13 +129,13 @@ class Executor:
             return
         preview = Preview(writer.position.seq)
         if action.purpose is not Purpose.COMPACTION:
-            self._services.previews[turn] = preview
+            self._shared.previews[turn] = preview
 
         def show(text: str) -> None:
             self._scope.stalls_at = self._stalls_at()
             if text:
                 preview.parts.append(text)
-                self._services.progress.wake(turn)
+                self._shared.progress.wake(turn)
 
         model = agent.models[min(action.endpoint, len(agent.models) - 1)]
         if outcome := await self._scope.run(model.reply(request(action), show), self._stalls_at()):
@@ -150,7 +150,7 @@ class Executor:
         if error.kind is not ModelErrorKind.OVERFLOW or not error.window:
             return None
         options = self._writer.turn.accepted.options
-        fitted = self._services.builder.fitted(options, self._claim.position.origin, model, error.window)
+        fitted = self._shared.builder.fitted(options, self._claim.position.origin, model, error.window)
         if fitted.policy.fixed_tokens >= self.agent.policy.fixed_tokens:
             return None
         message = f"Now leaving tools to be searched for, after {error.message}"
@@ -160,10 +160,10 @@ class Executor:
     def _is_ending(self) -> bool:
         """Whether the cancellation ends the turn. If not, the next process makes the model call again."""
         scope = self._scope
-        return bool(scope.stop or (scope.leaving and not self._services.will_resume(self._claim.on_gateway)))
+        return bool(scope.stop or (scope.leaving and not self._shared.will_resume(self._claim.on_gateway)))
 
     def _recall(self) -> None:
-        text = self._services.scanner.mask_configured(clean(self._services.builder.recall(self.agent)))
+        text = self._shared.scanner.mask_configured(clean(self._shared.builder.recall(self.agent)))
         if text != self.cached.transcript.background or self.cached.transcript.lost_background:
             self._writer.append(facts.Recalled(self._now(), text))
 
@@ -230,11 +230,11 @@ class Executor:
         return facts.Nudged(self._now(), Nudge.REVIEW, why) if why else facts.Reviewed(self._now())
 
 
-async def _remembered(services: Services, writer: JournalWriter) -> frozenset[Rule]:
+async def _remembered(shared: SharedState, writer: JournalWriter) -> frozenset[Rule]:
     options = writer.turn.accepted.options
     if options.confined and not options.user:  # A turn for an unidentified chat user gets no remembered rules.
         return frozenset()
-    return await writer.retry_on_outage(lambda: services.store.read(approvals.rules_of, options.user))
+    return await writer.retry_on_outage(lambda: shared.store.read(approvals.rules_of, options.user))
 
 
 def _entry_of(outcome: Reply | ModelError | RemoteResult, now: float) -> Entry:

@@ -10,7 +10,7 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry, Purpose, Requested, ToolStarted
 from turnkeeper.core.state import fold
 from turnkeeper.runtime.outages import retry_on_outage
-from turnkeeper.runtime.services import Services
+from turnkeeper.runtime.shared import SharedState
 from turnkeeper.runtime.transcript_cache import CachedTranscript
 from turnkeeper.store import fence, journal, settling, suspension
 from turnkeeper.store.claims import Claim
@@ -23,26 +23,26 @@ T = TypeVar("T")
 class JournalWriter:
     """An appended entry updates the state at once, and is committed with the next intent or when the turn exits."""
 
-    __slots__ = ("_claim", "_entries", "_give_up", "_services", "_unsaved", "cached", "clock", "position", "turn")
+    __slots__ = ("_claim", "_entries", "_give_up", "_shared", "_unsaved", "cached", "clock", "position", "turn")
 
-    def __init__(self, services: Services, claim: Claim, entries: list[Entry], give_up: Callable[[], bool]) -> None:
+    def __init__(self, shared: SharedState, claim: Claim, entries: list[Entry], give_up: Callable[[], bool]) -> None:
         self.position = claim.position
         self.turn = fold(entries)
-        self.clock = SteadyClock(services.clock, self.turn.last_at)
+        self.clock = SteadyClock(shared.clock, self.turn.last_at)
         self.cached: CachedTranscript | None = None
-        self._services = services
+        self._shared = shared
         self._claim = claim
         self._entries = entries
         self._unsaved: list[Entry] = []
         self._give_up = give_up
 
     async def load_history(self) -> CachedTranscript:
-        transcripts, previous = self._services.transcripts, self._claim.previous
+        transcripts, previous = self._shared.transcripts, self._claim.previous
         transcripts.clear_if_stale(self._claim.deletions)
         history = transcripts.take(previous) if previous else CachedTranscript()
         if history is None:
             history = CachedTranscript()
-            read = self._services.store.read
+            read = self._shared.store.read
             history.extend(await self.retry_on_outage(lambda: read(journal.read_history, self.position.n)))
         history.extend(self._entries)
         self.cached, self._entries = history, []
@@ -61,7 +61,7 @@ class JournalWriter:
         # A steer must not change a message that a remote agent may already have.
         is_handed_over = request and request.is_remote and self.turn.model_calls
         interrupt_on: InterruptOn = "stops and steers" if begins_a_step and not is_handed_over else "stops"
-        write, requests = self._services.store.write, int(request is not None)
+        write, requests = self._shared.store.write, int(request is not None)
         interruption = await self.retry_on_outage(
             lambda: write(fence.advance, self.position, entries, self.turn, interrupt_on, requests)
         )
@@ -70,7 +70,7 @@ class JournalWriter:
         return interruption
 
     async def join_steers(self) -> None:
-        write, now = self._services.store.write, self.clock.now()
+        write, now = self._shared.store.write, self.clock.now()
         joined = await self.retry_on_outage(
             lambda: write(suspension.join_steers, self.position, self._unsaved, self.turn, now)
         )
@@ -78,19 +78,19 @@ class JournalWriter:
 
     async def suspend(self, action: Suspend | Delegate | Release) -> Reason | None:
         """Give up the claim and leave the turn open; or return the stop that prevents this."""
-        write, now, wall = self._services.store.write, self.clock.now(), self._services.clock
+        write, now, wall = self._shared.store.write, self.clock.now(), self._shared.clock
         return await self.retry_on_outage(
             lambda: write(suspension.suspend, self.position, self._unsaved, self.turn, action, now, wall_now=wall.now())
         )
 
     async def settle(self, end: End) -> None:
-        write, now = self._services.store.write, self.clock.now()
+        write, now = self._shared.store.write, self.clock.now()
         last = await self.retry_on_outage(
             lambda: write(settling.settle, self.position, self._unsaved, self.turn, end, now)
         )
         if self.cached:
             self.cached.extend(last)
-            self._services.transcripts.keep(self.position.turn, self.cached, self._claim.deletions)
+            self._shared.transcripts.keep(self.position.turn, self.cached, self._claim.deletions)
 
     def retry_on_outage(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         return retry_on_outage(attempt, self._give_up)

@@ -8,7 +8,7 @@ from turnkeeper.core.replies import RemoteResult
 from turnkeeper.core.transcript import Transcript
 from turnkeeper.models.protocol import RemoteSession, RemoteTurn
 from turnkeeper.runtime.outages import retry_on_outage
-from turnkeeper.runtime.services import Services
+from turnkeeper.runtime.shared import SharedState
 from turnkeeper.runtime.turn.cancellation import CancelScope
 from turnkeeper.store import remote_turns, views
 from turnkeeper.store.claims import Claim
@@ -17,8 +17,8 @@ from turnkeeper.store.protocol import Db
 NO_ADDRESS = RemoteResult("not_configured", Reason.SETUP_FAILED, error='The provider "proxy" needs a base_url.')
 
 
-def remote_turn_for(services: Services, claim: Claim, scope: CancelScope, transcript: Transcript) -> RemoteTurn:
-    turn, store = claim.position.turn, services.store
+def remote_turn_for(shared: SharedState, claim: Claim, scope: CancelScope, transcript: Transcript) -> RemoteTurn:
+    turn, store = claim.position.turn, shared.store
 
     async def read(db: Db) -> RemoteSession:
         session = None if transcript.began_elsewhere else await remote_turns.history_name(db, turn)

@@ -8,7 +8,7 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry
 from turnkeeper.core.errors import DamageError, StoreError, TurnkeeperError
 from turnkeeper.runtime import rescue
-from turnkeeper.runtime.services import Services
+from turnkeeper.runtime.shared import SharedState
 from turnkeeper.runtime.turn.cancellation import CancelScope
 from turnkeeper.runtime.turn.executor import Executor
 from turnkeeper.runtime.turn.journal_writer import JournalWriter
@@ -21,14 +21,14 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    __slots__ = ("_claim", "_services", "_writer", "scope", "turn")
+    __slots__ = ("_claim", "_shared", "_writer", "scope", "turn")
 
-    def __init__(self, services: Services, claim: Claim, entries: list[Entry]) -> None:
+    def __init__(self, shared: SharedState, claim: Claim, entries: list[Entry]) -> None:
         scope = self.scope = CancelScope(claim.stop)
         self.turn = claim.position.turn
-        self._services = services
+        self._shared = shared
         self._claim = claim
-        self._writer = JournalWriter(services, claim, entries, give_up=lambda: scope.leaving is not None)
+        self._writer = JournalWriter(shared, claim, entries, give_up=lambda: scope.leaving is not None)
 
     async def run(self) -> None:
         token = current_turn.set(self.turn)
@@ -46,14 +46,14 @@ class Runner:
         except DamageError as error:
             end = End(Reason.STORE_DAMAGED, action.answer if isinstance(action, End) else None, str(error))
             self._writer.cached = None
-            await rescue.despite_indexes(self._services.store, lambda: self._writer.settle(end))
+            await rescue.despite_indexes(self._shared.store, lambda: self._writer.settle(end))
 
     async def _work(self) -> Exit:
         executor = None
         try:
             executor = await self._set_up()
             while True:
-                if not (self._services.builder.is_current(executor.agent) or self._writer.turn.open_calls):
+                if not (self._shared.builder.is_current(executor.agent) or self._writer.turn.open_calls):
                     executor = await self._set_up()  # a server's tools have changed
                 action = decide(self._writer.turn, await self._decision_context(executor))
                 if isinstance(action, End):
@@ -72,16 +72,16 @@ class Runner:
             return End(reason, error=f"{type(error).__name__}: {error}")
 
     async def _set_up(self) -> Executor:
-        agent = await self._services.builder.resolve(self._writer.turn.accepted.options, self._claim.position.origin)
+        agent = await self._shared.builder.resolve(self._writer.turn.accepted.options, self._claim.position.origin)
         history = self._writer.cached or await self._writer.load_history()
-        return Executor(self._services, self._claim, self._writer, self.scope, agent, history)
+        return Executor(self._shared, self._claim, self._writer, self.scope, agent, history)
 
     async def _decision_context(self, executor: Executor) -> DecisionContext:
-        services, claim, policy = self._services, self._claim, executor.agent.policy
+        shared, claim, policy = self._shared, self._claim, executor.agent.policy
         spent = 0.0
         if policy.daily_cost_usd is not None and not (self._writer.turn.open_calls or self._writer.turn.reply):
-            read, n = services.store.read, claim.position.n
-            spent = await self._writer.retry_on_outage(lambda: read(rollups.spent_today, n, services.clock.now()))
+            read, n = shared.store.read, claim.position.n
+            spent = await self._writer.retry_on_outage(lambda: read(rollups.spent_today, n, shared.clock.now()))
         return DecisionContext(
             policy=policy,
             transcript=executor.cached.transcript,
@@ -89,7 +89,7 @@ class Runner:
             can_ask=claim.can_ask,
             stop=self.scope.stop,
             leaving=self.scope.leaving,
-            resumable=services.will_resume(claim.on_gateway),
+            resumable=shared.will_resume(claim.on_gateway),
             spent_today=spent,
         )
 

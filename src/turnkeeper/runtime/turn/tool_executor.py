@@ -16,7 +16,7 @@ from turnkeeper.core.text import clean, clip_bytes, one_line
 from turnkeeper.redaction.scanner import MASK
 from turnkeeper.runtime.agent_builder import ResolvedAgent
 from turnkeeper.runtime.gates import HookContext, PolicyDecision
-from turnkeeper.runtime.services import Services
+from turnkeeper.runtime.shared import SharedState
 from turnkeeper.runtime.turn.permissions import Permissions, needs_of
 from turnkeeper.system.clock import Clock
 from turnkeeper.system.threads import in_thread
@@ -51,7 +51,7 @@ _NEEDS_MORE = "Not run: a file or a link has changed since this call was checked
 
 
 class ToolExecutor(Struct, frozen=True):
-    _services: Services
+    _shared: SharedState
     _agent: ResolvedAgent
     _hook_context: HookContext
     _accepted: Accepted
@@ -75,7 +75,7 @@ class ToolExecutor(Struct, frozen=True):
             return self._blocked(call, str(error))
         except (Exception, SystemExit) as error:  # noqa: BLE001 - it becomes the call's result
             return self._finished(call, _failure(call, error))
-        mask, rules = self._services.scanner.mask_configured, [need.rule for need in needs if need.rule]
+        mask, rules = self._shared.scanner.mask_configured, [need.rule for need in needs if need.rule]
         risk = ", and ".join(dict.fromkeys(need.why for need in needs if need.why))
         return CallChecked(
             at=self._clock.now(),
@@ -150,7 +150,7 @@ class ToolExecutor(Struct, frozen=True):
         return tool.prepare(_arguments(call.arguments), context)
 
     def _finished(self, call: Call, output: Output, cap: int = OUTPUT_CAP) -> ToolFinished:
-        text = clip_bytes(self._services.scanner.mask_configured(clean(output.text)), cap)
+        text = clip_bytes(self._shared.scanner.mask_configured(clean(output.text)), cap)
         outcome = Outcome.FAILED if output.failed else Outcome.OK
         return ToolFinished(
             at=self._clock.now(),

@@ -17,7 +17,7 @@ class Preview(Struct):
     parts: list[str] = field(default_factory=list)
 
 
-class Services(Struct, frozen=True):
+class SharedState(Struct, frozen=True):
     store: Store
     clock: Clock
     scanner: Scanner

@@ -36,7 +36,7 @@ _destroying = threading.Lock()  # A process has one DBOS, and its shutdown may o
 def join_cluster(gateway: Gateway) -> None:
     store = gateway.engine.store
     assert isinstance(store, PostgresStore)
-    Driver(gateway, store).install()
+    DbosDispatcher(gateway, store).install()
     gateway.node_tasks["live text"] = StreamRelay(gateway.engine, store).run
 
 
@@ -45,9 +45,9 @@ def _destroy(wait_seconds: int = 0) -> None:
         DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=wait_seconds)
 
 
-class Driver:
+class DbosDispatcher:
     def __init__(self, gateway: Gateway, store: PostgresStore) -> None:
-        self._gateway, self._store, self._dispatcher = gateway, store, gateway.engine.dispatcher
+        self._gateway, self._store, self._pool = gateway, store, gateway.engine.pool
         self._max_running = gateway.engine.home.settings.server.max_running
         self._is_launched = self._is_waking = False
         self._driving = 0
@@ -56,8 +56,7 @@ class Driver:
 
     def install(self) -> None:
         gateway = self._gateway
-        self._dispatcher.takes_any_session = False
-        gateway.engine.subscribe(TurnChanged, self._on_turn)
+        gateway.engine.dispatcher = self
         gateway.engine.subscribe(NodeRejoined, self._on_rejoin)
         gateway.on_open.append(self._launch)
         gateway.node_tasks["dispatch"] = self._sweep
@@ -107,7 +106,7 @@ class Driver:
         """Run the session's turns until none is ready. A waiting turn is enqueued again when it gets its decision."""
         self._driving += 1
         try:
-            await self._dispatcher.workers.drain(session)
+            await self._pool.workers.drain(session)
             if self._gateway.leaving:
                 with contextlib.suppress(StoreError):  # A later sweep finds the session.
                     await self._store.write(cluster.enqueue, session)
@@ -136,22 +135,24 @@ class Driver:
 
         It does so if no other node would be sooner: this one still drives the session, or is idle and took the turn.
         """
-        if queued.session in self._lingering or self._dispatcher.workers.is_busy(queued.session):
+        if queued.session in self._lingering or self._pool.workers.is_busy(queued.session):
             return True
-        is_idle = self._is_launched and not (self._driving or self._dispatcher.running or self._gateway.leaving)
+        is_idle = self._is_launched and not (self._driving or self._pool.running or self._gateway.leaving)
         return is_idle and not queued.is_remote
 
-    def _on_turn(self, change: TurnChanged) -> None:
-        if change.what == "queued":
-            if self._may_run_ahead(change):
-                self._dispatcher.workers.wake(change.session)
-            if change.is_remote:
-                self._wake_soon()
-            else:
-                self._wake()
+    def dispatch(self, queued: TurnChanged) -> None:
+        if self._may_run_ahead(queued):
+            self._pool.workers.wake(queued.session)
+        if queued.is_remote:
+            self._wake_soon()
+        else:
+            self._wake()
+
+    async def catch_up(self) -> None:
+        """`_sweep` does this, on a schedule of its own."""
 
     def _on_rejoin(self, _: NodeRejoined) -> None:
-        for scope in self._dispatcher.running.values():  # Other nodes own these turns by now.
+        for scope in self._pool.running.values():  # Other nodes own these turns by now.
             scope.leave(Reason.RESTART)
 
     async def _sweep(self) -> None:
@@ -170,7 +171,7 @@ class Driver:
             self._wake()
         for session, is_ours in await self._store.read(cluster.stranded, self._store.heartbeat.executor):
             if is_ours:
-                self._dispatcher.workers.wake(session)
+                self._pool.workers.wake(session)
             elif self._gateway.leads:
                 await self._store.write(cluster.enqueue, session)
                 self._wake()
