@@ -49,9 +49,10 @@ class Hooks:
 
     async def saved(self, turn):
         """Until the store knows that the folder was told of the turn's start, so that a kill does not repeat it."""
-        query = "SELECT 1 FROM unobserved JOIN turns ON n = turn WHERE id = $1 AND observer = $2 AND unobserved.seq > 0"
+        query = """SELECT 1 FROM unobserved JOIN turns ON n = turn
+                   WHERE id = $turn AND observer = 'hook recorder' AND unobserved.seq > 0"""
         async with open_store(load_home(self._site.home)) as store:
-            await until(lambda: store.read(lambda db: db.run(query, turn["id"], "hook recorder")))
+            await until(lambda: store.read(lambda db: db.run(query, turn=turn["id"])))
 
     async def pair(self, turn):
         """The one `agent:start` and the one `agent:end`."""

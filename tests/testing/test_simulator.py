@@ -61,7 +61,7 @@ def without_deduplication(patch):
 
 def without_the_fence(patch):
     async def advance(db, position, *rest, fenced=fence.advance):
-        ((seq, claim),) = await db.run("SELECT seq, claim FROM turns WHERE n = $1", position.n)
+        seq, claim = await db.one("SELECT seq, claim FROM turns WHERE n = $n", n=position.n)
         return await fenced(db, replace(position, seq=seq, claim=claim), *rest)
 
     patch(fence, "advance", advance)
@@ -158,7 +158,7 @@ def without_the_monotonic_clock_for_back_offs(patch):
 def without_counting_only_time_spent_trying(patch):
     async def begin(db, delivery, usual=outbox.begin):
         attempt = await usual(db, delivery)
-        ((queued_at,),) = await db.run("SELECT queued_at FROM deliveries WHERE id = $1", delivery)
+        queued_at = await db.value("SELECT queued_at FROM deliveries WHERE id = $id", id=delivery)
         return attempt and replace(attempt, tried_seconds=asyncio.get_running_loop().now() - queued_at)
 
     patch(outbox, "begin", begin)
@@ -167,8 +167,8 @@ def without_counting_only_time_spent_trying(patch):
 
 def without_a_queue_for_each_session(patch):
     async def head(db, queue, own=outbox.head):
-        query = f"SELECT session FROM deliveries WHERE target = $1 AND {outbox.UNSENT} ORDER BY n LIMIT 1"
-        return await own(db, queue) if await db.run(query, queue.target) == [(queue.session,)] else None
+        query = f"SELECT session FROM deliveries WHERE target = $target AND {outbox.UNSENT} ORDER BY n LIMIT 1"
+        return await own(db, queue) if await db.value(query, target=queue.target) == queue.session else None
 
     patch(outbox, "head", head)
     return "is held up"

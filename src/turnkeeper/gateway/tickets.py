@@ -10,13 +10,13 @@ _SECONDS = 900
 
 
 async def issue(gateway: Gateway) -> tuple[str, float]:
-    """A new ticket, and when it expires."""
+    """Returns a new ticket, and when it expires."""
     ticket, now = secrets.token_urlsafe(24), gateway.engine.clock.now()
     digest, expires_at = _digest(gateway, ticket), now + _SECONDS
 
     async def add(db: Db) -> None:
-        await db.run("DELETE FROM tickets WHERE expires_at <= $1", now)
-        await db.run("INSERT INTO tickets (digest, expires_at) VALUES ($1, $2)", digest, expires_at)
+        await db.run("DELETE FROM tickets WHERE expires_at <= $now", now=now)
+        await db.run("INSERT INTO tickets (digest, expires_at) VALUES ($digest, $at)", digest=digest, at=expires_at)
 
     await gateway.engine.store.write(add)
     return ticket, expires_at
@@ -25,11 +25,10 @@ async def issue(gateway: Gateway) -> tuple[str, float]:
 async def redeem(gateway: Gateway, ticket: str) -> bool:
     """Anybody can ask, so a wrong ticket costs only a read."""
     store, digest, now = gateway.engine.store, _digest(gateway, ticket), gateway.engine.clock.now()
-    if not await store.read(
-        lambda db: db.run("SELECT 1 FROM tickets WHERE digest = $1 AND expires_at > $2", digest, now)
-    ):
+    query = "SELECT 1 FROM tickets WHERE digest = $digest AND expires_at > $now"
+    if not await store.read(lambda db: db.run(query, digest=digest, now=now)):
         return False
-    return bool(await store.write(lambda db: db.run("DELETE FROM tickets WHERE digest = $1 RETURNING 1", digest)))
+    return bool(await store.write(lambda db: db.run("DELETE FROM tickets WHERE digest = $it RETURNING 1", it=digest)))
 
 
 def _digest(gateway: Gateway, ticket: str) -> str:

@@ -14,15 +14,14 @@ from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Admitted, Submission
 
 _DEEPEST_INTERRUPT = 3
-
-_NOBODY = "nobody"  # owns a turn that is left to a gateway, or the command that admitted it would run it
+_NOBODY = "nobody"  # the owner of a turn that is left to a gateway, so that the admitting command does not run it
 
 
 class _Placement(Struct, frozen=True):
-    """How a new turn stands to the one that is under way."""
+    """How a new turn relates to the turn that is under way."""
 
     depth: int = 0
-    host: str | None = None
+    steers: str | None = None
     supersedes: int | None = None
 
 
@@ -32,29 +31,35 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
         return Admitted(first, is_new=False)
     session = submission.session or new_id("s", now)
     await db.lock(session)
-    ((history, only_from),) = await db.run(
-        """INSERT INTO sessions (name, created_at, updated_at) VALUES ($1, $2, $2)
-           ON CONFLICT (name) DO UPDATE SET updated_at = $2, history = sessions.history + $3
-           RETURNING history, only_from""",
-        *(session, now, int(submission.fresh)),
-    )
+    query = """INSERT INTO sessions (name, created_at, updated_at) VALUES ($session, $now, $now)
+               ON CONFLICT (name) DO UPDATE SET updated_at = $now, history = sessions.history + $resets
+               RETURNING history, only_from"""
+    history, only_from = await db.one(query, session=session, now=now, resets=int(submission.fresh))
     refusal = None
     if only_from not in (None, submission.origin):
         refusal = f"The session {session} belongs to {only_from}, and takes no other messages."
     sender = f"{submission.origin}:{submission.sender.user}" if submission.sender.user else None
-    owner = _NOBODY if submission.on_gateway and not (db.is_gateway or parent) else db.me
     place = await _place(db, submission, history, sender, refusal is None) if submission.session else _Placement()
-    turn = new_id("t", now)
-    admitted_by = db.me if submission.is_retry is not None and not key else None
-    ((n,),) = await db.run(
+    n, turn = await db.one(
         """INSERT INTO turns (id, session, history, origin, sender, dedup_key, digest, depth, host, parent,
                               owner, hosted, can_ask, created_at, admitted_by, status, history_id)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, 'queued', coalesce(
-               (SELECT CASE WHEN history = $3 THEN history_id END FROM turns WHERE session = $2
-                ORDER BY n DESC LIMIT 1), $1))
-           RETURNING n""",
-        *(turn, session, history, submission.origin, sender, key, digest, place.depth, place.host, parent),
-        *(owner, submission.on_gateway, submission.can_ask, now, admitted_by),
+           VALUES ($id, $session, $history, $submission.origin, $sender, $key, $digest, $place.depth, $place.steers,
+               $parent, $owner, $submission.on_gateway, $submission.can_ask, $now, $admitted_by, 'queued', coalesce(
+                   (SELECT CASE WHEN history = $history THEN history_id END FROM turns WHERE session = $session
+                    ORDER BY n DESC LIMIT 1), $id))
+           RETURNING n, id""",
+        id=new_id("t", now),
+        session=session,
+        history=history,
+        submission=submission,
+        sender=sender,
+        key=key,
+        digest=digest,
+        place=place,
+        parent=parent,
+        owner=_NOBODY if submission.on_gateway and not (db.is_gateway or parent) else db.me,
+        now=now,
+        admitted_by=db.me if submission.is_retry is not None and not key else None,
     )
     envelope = {name: getattr(submission, name) for name in Envelope.__struct_fields__}
     await journal.insert(db, n, 0, [Accepted(now, User(submission.text, submission.images), refusal, **envelope)])
@@ -69,24 +74,23 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
 
 
 async def known(db: Db, origin: str, key: str) -> str | None:
-    """The turn that was made for a key, if any."""
+    """Returns the turn that was made for a key, if any."""
     return await _turn_with_key(db, hashed(origin, key), None)
 
 
 async def sent_before(db: Db, submission: Submission, now: float) -> str | None:
-    """The turn that this very request has made already. Matching a retry that has no key is a write."""
+    """Returns the turn that this same request has made already. Matching a retry that has no key is a write."""
     key, digest = _identity(submission)
     return await _earlier_turn(db, submission, key, digest, now)
 
 
 async def stop_by_key(db: Db, origin: str, key: str, now: float) -> None:
     """Stop the key's turn. If there is none, its request may still be on its way, and will be refused."""
-    dedup_key = hashed(origin, key)
-    await db.lock(dedup_key)
-    for (n,) in await db.run("SELECT n FROM turns WHERE dedup_key = $1", dedup_key):
-        return await settling.stop(db, n, Reason.USER_STOP, now)
-    await db.run("INSERT INTO stopped_keys (dedup_key) VALUES ($1) ON CONFLICT DO NOTHING", dedup_key)
-    return None
+    await db.lock(key := hashed(origin, key))
+    if n := await db.value("SELECT n FROM turns WHERE dedup_key = $key", key=key):
+        await settling.stop(db, n, Reason.USER_STOP, now)
+    else:
+        await db.run("INSERT INTO stopped_keys (dedup_key) VALUES ($key) ON CONFLICT DO NOTHING", key=key)
 
 
 def _identity(one: Submission) -> tuple[str | None, str | None]:
@@ -105,11 +109,9 @@ async def _earlier_turn(db: Db, one: Submission, key: str | None, digest: str | 
 
 async def _turn_with_key(db: Db, key: str, digest: str | None) -> str | None:
     await db.lock(key)
-    for turn, first_digest in await db.run(
-        """SELECT id, digest FROM turns WHERE dedup_key = $1
-           UNION ALL SELECT NULL, NULL FROM stopped_keys WHERE dedup_key = $1""",
-        key,
-    ):
+    query = """SELECT id, digest FROM turns WHERE dedup_key = $key
+               UNION ALL SELECT NULL, NULL FROM stopped_keys WHERE dedup_key = $key"""
+    for turn, first_digest in await db.run(query, key=key):
         if turn is None:
             raise ConflictError("That idempotency key was stopped before its message came. Use a new key.")
         if digest not in (None, first_digest):
@@ -120,23 +122,21 @@ async def _turn_with_key(db: Db, key: str, digest: str | None) -> str | None:
 
 async def _place(db: Db, submission: Submission, history: int, sender: str | None, is_welcome: bool) -> _Placement:
     """Apply `busy`. Only its own sender, or the operator, may interrupt or steer a turn; others queue."""
-    ahead = await db.run(
-        """SELECT n, id, sender, depth, stop, started_at IS NOT NULL, history, hosted, owner FROM turns
-           WHERE session = $1 AND ended_at IS NULL ORDER BY n""",
-        submission.session,
-    )
-    if not ahead:
+    query = """SELECT n, id, sender, depth, stop, history, owner, hosted AS on_gateway,
+                   started_at IS NOT NULL AS has_started
+               FROM turns WHERE session = $session AND ended_at IS NULL ORDER BY n"""
+    if not (ahead := await db.run(query, session=submission.session)):
         return _Placement()
-    for _, turn, *_, on_gateway, owner in ahead if submission.busy == "reject" else ():
-        if on_gateway or await db.is_alive(owner):  # a killed command's turn is superseded instead
-            raise ConflictError(f"The session is busy with turn {turn}. Wait for it, or queue the message.")
-    n, turn, its_sender, depth, stop, has_started, its_history, *_ = ahead[0]
-    if len(ahead) - has_started >= submission.max_queued:
+    for turn in ahead if submission.busy == "reject" else ():
+        if turn.on_gateway or await db.is_alive(turn.owner):  # A killed command's turn is superseded instead.
+            raise ConflictError(f"The session is busy with turn {turn.id}. Wait for it, or queue the message.")
+    oldest = ahead[0]
+    if len(ahead) - oldest.has_started >= submission.max_queued:
         raise QueueFullError(f"{submission.max_queued} messages are waiting in this session. Send it again later.")
-    if is_welcome and not stop and sender in (None, its_sender):
-        if submission.busy == "steer" and its_history == history:
-            await db.run("UPDATE turns SET steered = TRUE WHERE n = $1", n)
-            return _Placement(host=turn)
-        if submission.busy == "interrupt" and has_started and depth < _DEEPEST_INTERRUPT:
-            return _Placement(depth + 1, supersedes=n)
+    if is_welcome and not oldest.stop and sender in (None, oldest.sender):
+        if submission.busy == "steer" and oldest.history == history:
+            await db.run("UPDATE turns SET steered = TRUE WHERE n = $n", n=oldest.n)
+            return _Placement(steers=oldest.id)
+        if submission.busy == "interrupt" and oldest.has_started and oldest.depth < _DEEPEST_INTERRUPT:
+            return _Placement(oldest.depth + 1, supersedes=oldest.n)
     return _Placement()

@@ -1,4 +1,4 @@
-"""The promise, checked against what is stored."""
+"""Checking the stored turns against the guarantees, such as one ending for each turn and one result for each call."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -27,53 +27,51 @@ DOCUMENTS = (
 
 async def problems(db: Db) -> list[str]:
     found, last = [], 0
-    while rows := await db.run(
-        "SELECT n, id, seq, status, reason, model_calls FROM turns WHERE n > $1 ORDER BY n LIMIT $2", last, _PAGE
-    ):
+    query = "SELECT n, id, seq, status, reason, model_calls FROM turns WHERE n > $last ORDER BY n LIMIT $limit"
+    while rows := await db.run(query, last=last, limit=_PAGE):
         for row in rows:
-            found += [f"Turn {row[1]}: {problem}." for problem in await _of_turn(db, row)]
-        last = rows[-1][0]
+            found += [f"Turn {row.id}: {problem}." for problem in await _of_turn(db, row)]
+        last = rows[-1].n
     for table, column in DOCUMENTS:
         if not await _can_be_read(db, table, column):
             found.append(f"The store is damaged: a row of {table} cannot be read. Restore a backup.")
-    overtaken = await db.run(
+    early = await db.column(
         """SELECT id FROM turns later WHERE started_at IS NOT NULL AND EXISTS (
                SELECT 1 FROM turns WHERE session = later.session AND n < later.n AND ended_at IS NULL)"""
     )
-    return found + [f"Turn {turn}: it started ahead of an earlier open turn of its session." for (turn,) in overtaken]
+    return found + [f"Turn {turn}: it started ahead of an earlier open turn of its session." for turn in early]
 
 
 async def _can_be_read(db: Db, table: str, column: str) -> bool:
-    query, last = f"SELECT n, {column} FROM {table} WHERE n > $1 AND {column} <> '' ORDER BY n LIMIT $2", 0
+    query, last = f"SELECT n, {column} FROM {table} WHERE n > $last AND {column} <> '' ORDER BY n LIMIT $limit", 0
     try:
-        while rows := await db.run(query, last, _PAGE):
+        while rows := await db.run(query, last=last, limit=_PAGE):
             for _, document in rows:
                 msgspec.json.decode(document)
-            last = rows[-1][0]
+            last = rows[-1].n
     except UNREADABLE:
         return False
     return True
 
 
 async def _of_turn(db: Db, row: Row) -> list[str]:
-    n, _, seq, status, reason, model_calls = row
     try:
-        entries = await journal.read(db, n, masked=True)
+        entries = await journal.read(db, row.n, masked=True)
     except UNREADABLE as error:
         return [f"an entry of its journal cannot be read ({error})"]
-    if len(entries) != seq + 1 or not isinstance(entries[0], Accepted):
-        return [f"its journal has {len(entries)} entries, where {seq + 1} were written"]
+    if len(entries) != row.seq + 1 or not isinstance(entries[0], Accepted):
+        return [f"its journal has {len(entries)} entries, where {row.seq + 1} were written"]
     try:
         turn = fold(entries)
     except KeyError as call:
         return [f"it has an entry for the call {call}, which was not open"]
-    found = [*_of_ending(entries, status, reason), *_of_calls(entries)]
+    found = [*_of_ending(entries, row.status, row.reason), *_of_calls(entries)]
     found += [f"call {call} has no result" for call in turn.open_calls if isinstance(entries[-1], Ended)]
-    if not found and (counted := turn.model_calls) != model_calls:
-        found.append(f"it counts {model_calls} model calls, and its journal {counted}")
+    if not found and (counted := turn.model_calls) != row.model_calls:
+        found.append(f"it counts {row.model_calls} model calls, and its journal {counted}")
     if isinstance(ending := entries[-1], Ended) and ending.reason is not Reason.STEERED and entries[0].deliver:
-        rows = await db.run("SELECT target FROM deliveries WHERE turn = $1 AND kind = 'ending'", n)
-        missing = set(outbox.due_to(entries[0].deliver, ending)) - {target for (target,) in rows}
+        queued = await db.column("SELECT target FROM deliveries WHERE turn = $n AND kind = 'ending'", n=row.n)
+        missing = set(outbox.due_to(entries[0].deliver, ending)) - set(queued)
         found += [f"its ending was never queued for {target}" for target in sorted(missing)]
     return found
 
@@ -88,10 +86,8 @@ def _of_ending(entries: Sequence[Entry], status: str, reason: str | None) -> Ite
 
 def _of_calls(entries: Sequence[Entry]) -> Iterator[str]:
     asked = {call.id for entry in entries if isinstance(entry, Replied) for call in entry.reply.message.calls}
-    if (
-        strays := {e.call for e in entries if isinstance(e, CallChecked | ToolStarted | Delegated | ToolFinished)}
-        - asked
-    ):
+    recorded = {e.call for e in entries if isinstance(e, CallChecked | ToolStarted | Delegated | ToolFinished)}
+    if strays := recorded - asked:
         yield f"it has entries for calls that the model never made ({', '.join(sorted(strays))})"
         return
     repeatable = {entry.call for entry in entries if isinstance(entry, CallChecked) and entry.repeatable}

@@ -11,8 +11,8 @@ from turnkeeper.store.protocol import Db
 
 
 async def whole(db: Db, n: int) -> State:
-    """The turn's state. Raises DamageError if entries are missing from its journal, or do not add up."""
-    ((turn, seq),) = await db.run("SELECT id, seq FROM turns WHERE n = $1", n)
+    """Returns the turn's state. Raises DamageError if entries are missing from its journal, or do not add up."""
+    turn, seq = await db.one("SELECT id, seq FROM turns WHERE n = $n", n=n)
     try:
         if len(entries := await journal.read(db, n)) > seq:
             return fold(entries)
@@ -22,54 +22,50 @@ async def whole(db: Db, n: int) -> State:
 
 
 async def entry(db: Db, n: int, seq: int, *, masked: bool) -> Entry | None:
-    """None if it cannot be read."""
+    """Returns None if the entry cannot be read."""
     found = await unless_damaged(db, _entry, (n, seq), masked)
     return None if isinstance(found, DamageError) else found
 
 
 async def _entry(db: Db, place: tuple[int, int], masked: bool) -> Entry | None:
-    rows = await db.run("SELECT body FROM entries WHERE turn = $1 AND seq = $2", *place)
-    return next((journal.decode(db, body, masked=masked) for (body,) in rows if isinstance(body, str)), None)
+    n, seq = place
+    body = await db.value("SELECT body FROM entries WHERE turn = $n AND seq = $seq", n=n, seq=seq)
+    return journal.decode(db, body, masked=masked) if isinstance(body, str) else None
 
 
 async def state(db: Db, n: int, now: float) -> State:
-    """Enough of a state to end the turn with, from its row and its first entry."""
-    ((created_at, started_at, model_calls, tool_calls, spent, *usage),) = await db.run(
-        """SELECT created_at, started_at, model_calls, tool_calls, spent,
-                  input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd
-           FROM turns WHERE n = $1""",
-        n,
-    )
+    """Returns enough of a state to end the turn with, from its row and its first entry."""
+    query = """SELECT created_at, started_at, model_calls, tool_calls, spent,
+                   input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd
+               FROM turns WHERE n = $n"""
+    row = await db.one(query, n=n)
     if not isinstance(accepted := await entry(db, n, 0, masked=False), Accepted):
-        chat = await unless_damaged(db, _chat, n)
-        accepted = Accepted(created_at, User(""), deliver=() if isinstance(chat, DamageError) else chat)
+        targets = await unless_damaged(db, _reply_target, n)
+        accepted = Accepted(row.created_at, User(""), deliver=() if isinstance(targets, DamageError) else targets)
     return State(
         accepted,
         last_at=now,
-        tail=None if started_at is None else "user",
-        model_calls=model_calls,
-        tool_calls=tool_calls,
-        usage=Usage(*usage),
-        known_cost=spent,
-        effect_unknown=started_at is not None,
+        tail=None if row.started_at is None else "user",
+        model_calls=row.model_calls,
+        tool_calls=row.tool_calls,
+        usage=row.into(Usage),
+        known_cost=row.spent,
+        effect_unknown=row.started_at is not None,
     )
 
 
-async def _chat(db: Db, n: int) -> tuple[str, ...]:
-    """The chat that a message came from, going by where the same sender was last answered in its session."""
-    rows = await db.run(
-        """SELECT target FROM turns lost JOIN turns earlier ON earlier.session = lost.session
-               JOIN deliveries ON deliveries.turn = earlier.n
-           WHERE lost.n = $1 AND earlier.sender = lost.sender
-             AND substr(target, 1, length(lost.origin) + 1) = lost.origin || ':'
-           ORDER BY earlier.n DESC, deliveries.n LIMIT 1""",
-        n,
-    )
-    return tuple(target for (target,) in rows)
+async def _reply_target(db: Db, n: int) -> tuple[str, ...]:
+    """Returns the target at which the turn's sender was last answered in its session, if there is one."""
+    query = """SELECT target FROM turns lost JOIN turns earlier ON earlier.session = lost.session
+                   JOIN deliveries ON deliveries.turn = earlier.n
+               WHERE lost.n = $n AND earlier.sender = lost.sender
+                 AND substr(target, 1, length(lost.origin) + 1) = lost.origin || ':'
+               ORDER BY earlier.n DESC, deliveries.n LIMIT 1"""
+    return tuple(await db.column(query, n=n))
 
 
 async def may_have_unknown_effect(db: Db, turn: str) -> bool:
     """True also if the journal is too damaged to tell."""
-    ((n,),) = await db.run("SELECT n FROM turns WHERE id = $1", turn)
+    (n,) = await db.one("SELECT n FROM turns WHERE id = $turn", turn=turn)
     found = await unless_damaged(db, whole, n)
     return isinstance(found, DamageError) or found.effect_unknown

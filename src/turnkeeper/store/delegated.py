@@ -10,7 +10,7 @@ from turnkeeper.store.protocol import Db
 
 
 async def begun(db: Db, n: int, turn: State) -> list[ChildCall]:
-    """The children's sessions stay locked, so none starts a further call before it is stopped."""
+    """Returns the children's calls with effects. Their sessions stay locked until the children have been stopped."""
     children = [e for e in await journal.read(db, n) if isinstance(e, Delegated) and e.call in turn.open_calls]
     return [one for child in children for one in await _begun_by(db, child, child.call)]
 
@@ -19,7 +19,7 @@ async def _begun_by(db: Db, child: Delegated, subtask: str) -> list[ChildCall]:
     await db.lock(child.session)
     found: dict[str, list[ChildCall]] = {}  # by call
     calls, checked = dict[str, Call](), dict[str, CallChecked]()
-    for (n,) in await db.run("SELECT n FROM turns WHERE id = $1", child.turn):
+    for n in await db.column("SELECT n FROM turns WHERE id = $turn", turn=child.turn):
         for entry in await journal.read(db, n):
             match entry:
                 case Replied():
@@ -28,7 +28,7 @@ async def _begun_by(db: Db, child: Delegated, subtask: str) -> list[ChildCall]:
                     checked[entry.call] = entry
                 case ToolStarted() if effects := effects_of(calls[entry.call], checked[entry.call]):
                     found[entry.call] = [ChildCall(subtask, calls[entry.call].name, effects)]
-                case ToolFinished() if entry.changed:  # a file that was written is there for anybody to see
+                case ToolFinished() if entry.changed:  # A written file can be inspected, so it is not in doubt.
                     found.pop(entry.call, None)
                 case Delegated():
                     found[entry.call] = await _begun_by(db, entry, subtask)

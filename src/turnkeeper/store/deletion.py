@@ -19,18 +19,18 @@ from turnkeeper.store.protocol import Db, Store
 
 _AT_ONCE = 100
 _TRIES = 80
-IS_A_NOTE = "turn IS NULL AND kind <> 'stop'"  # a stop is still owed to a remote agent, and holds only ids
+IS_A_NOTE = "turn IS NULL AND kind <> 'stop'"  # A stop must still reach its remote agent, and holds only ids.
 
 
 class Deleted(Struct, frozen=True):
-    sessions: list[str]  # it, and those that it gave work to
+    sessions: list[str]  # the session itself, and the sessions that it gave work to
     kept: list[str]  # a sentence for each piece of work that the session made and that stays
-    unsent: int  # deliveries that went with it
+    unsent: int  # how many unsent deliveries were deleted
     is_scrubbed: bool  # False while another process's reading keeps the text in the write-ahead log
 
 
 class _HooksBehindError(Exception):
-    """Hooks are still being told of the session's turns."""
+    """Hooks are still being notified of the session's turns."""
 
 
 async def delete_session(store: Store, session: str, features: Sequence[FeatureRows]) -> Deleted:
@@ -50,22 +50,22 @@ async def _delete_session(db: Db, session: str, features: Sequence[FeatureRows],
     for feature in features:
         await feature.lock(db)
     await db.lock(session)
-    if not await db.run("SELECT 1 FROM sessions WHERE name = $1", session):
+    if not await db.run("SELECT 1 FROM sessions WHERE name = $session", session=session):
         raise NotFoundError(f"There is no session named {session!r}.")
     sessions, kept, unsent = [session], [], 0
-    children = "SELECT session FROM turns WHERE parent IN (SELECT id FROM turns WHERE session = $1)"
+    children = "SELECT session FROM turns WHERE parent IN (SELECT id FROM turns WHERE session = $session)"
     for one in sessions:  # The list grows by the sessions that each one gave work to.
         await _check_is_at_rest(db, one, waits_for_hooks)
-        spawned = [Spawned(child, None) for (child,) in await db.run(children, one)]
+        spawned = [Spawned(child, None) for child in await db.column(children, session=one)]
         spawned += [work for feature in features for work in await feature.spawned_by(db, one)]
         sessions += [work.session for work in spawned if not work.kept_because and work.session not in sessions]
         kept += [work.kept_because for work in spawned if work.kept_because]
     for one in sessions:
         unsent += await unsent_deliveries(db, one)
         await _delete_turns(db, "session", one, features)
-        notes = f"DELETE FROM deliveries WHERE {IS_A_NOTE} AND (session = $1 OR (target = $1 AND status = 'sent'))"
-        await db.run(notes, one)
-        await db.run("UPDATE deliveries SET is_news = FALSE WHERE target = $1 AND is_news", one)
+        notes = f"DELETE FROM deliveries WHERE {IS_A_NOTE} AND (session = $name OR target = $name AND status = 'sent')"
+        await db.run(notes, name=one)
+        await db.run("UPDATE deliveries SET is_news = FALSE WHERE target = $name AND is_news", name=one)
     await system_events.forget(db, "session", sessions)
     for feature in features:
         await feature.forget_sessions(db, sessions)
@@ -75,24 +75,24 @@ async def _delete_session(db: Db, session: str, features: Sequence[FeatureRows],
 
 
 async def unsent_deliveries(db: Db, session: str) -> int:
-    query = f"SELECT count(*) FROM deliveries WHERE session = $1 AND {outbox.UNSENT}"
-    return int((await db.run(query, session))[0][0])
+    query = f"SELECT count(*) FROM deliveries WHERE session = $session AND {outbox.UNSENT}"
+    return await db.value(query, session=session) or 0
 
 
 async def _check_is_at_rest(db: Db, session: str, waits_for_hooks: bool) -> None:
     await db.lock(session)
-    for (turn,) in await db.run("SELECT id FROM turns WHERE session = $1 AND ended_at IS NULL LIMIT 1", session):
+    if turn := await db.value("SELECT id FROM turns WHERE session = $name AND ended_at IS NULL LIMIT 1", name=session):
         raise ConflictError(f"Session {session!r} has an open turn, {turn}. Stop it first.")
-    for (owner,) in await db.run("SELECT DISTINCT owner FROM unobserved WHERE session = $1", session):
+    for owner in await db.column("SELECT DISTINCT owner FROM unobserved WHERE session = $name", name=session):
         if waits_for_hooks and await db.is_alive(owner):
             raise _HooksBehindError
 
 
 async def made_in(db: Db, session: str, tool: str, result: str, **arguments: str) -> list[str]:
-    """The ids of what a session made with a tool, which only its journals record. `result` matches each id."""
-    query = "SELECT DISTINCT n FROM turns JOIN entries ON entries.turn = n WHERE session = $1 AND body LIKE $2"
+    """Returns the ids of what a session made with a tool, which only its journals record. `result` captures an id."""
+    query = "SELECT DISTINCT n FROM turns JOIN entries ON entries.turn = n WHERE session = $session AND body LIKE $text"
     named = []
-    for (n,) in await db.run(query, session, f'%"{tool}"%'):
+    for n in await db.column(query, session=session, text=f'%"{tool}"%'):
         entries = await journal.read(db, n, masked=True)
         calls = [call for entry in entries if isinstance(entry, Replied) for call in entry.reply.message.calls]
         ours = {c.id for c in calls if c.name == tool and arguments.items() <= msgspec.json.decode(c.arguments).items()}
@@ -104,14 +104,14 @@ async def made_in(db: Db, session: str, tool: str, result: str, **arguments: str
 async def _delete_turns(db: Db, column: str, value: object, features: Sequence[FeatureRows]) -> None:
     for feature in features:
         await feature.forget_turns(db, column, value)
-    await db.run(f"DELETE FROM turns WHERE {column} = $1", value)
+    await db.run(f"DELETE FROM turns WHERE {column} = $value", value=value)
 
 
 async def _delete_with_its_owner(db: Db, session: str, features: Sequence[FeatureRows]) -> None:
     """A session that is reserved for work which is still to run stays, empty."""
-    ((origin,),) = await db.run("SELECT only_from FROM sessions WHERE name = $1", session)
+    (origin,) = await db.one("SELECT only_from FROM sessions WHERE name = $session", session=session)
     if not origin or all([await feature.release(db, session, origin) for feature in features]):
-        await db.run("DELETE FROM sessions WHERE name = $1", session)
+        await db.run("DELETE FROM sessions WHERE name = $session", session=session)
 
 
 async def delete_ended(db: Db, before: float, features: Sequence[FeatureRows]) -> int:
@@ -122,23 +122,18 @@ async def delete_ended(db: Db, before: float, features: Sequence[FeatureRows]) -
 
 
 async def _old_turns(db: Db, before: float, features: Sequence[FeatureRows]) -> int:
-    rows = await db.run(
-        """SELECT n, session FROM turns WHERE ended_at < $1
-             AND NOT EXISTS (SELECT 1 FROM unobserved WHERE turn = turns.n)
-             AND id NOT IN (SELECT CASE WHEN joined THEN host ELSE owed.id END FROM deliveries
-                            JOIN turns owed ON owed.n = turn WHERE deliveries.status IN ('pending', 'sending'))
-             AND n NOT IN (SELECT coalesce(turn, 0) FROM deliveries WHERE status IN ('pending', 'sending'))
-           ORDER BY ended_at LIMIT $2""",
-        *(before, _AT_ONCE),
-    )
-    for n, session in sorted(map(tuple, rows), key=lambda row: row[1]):
+    query = """SELECT session, n FROM turns WHERE ended_at < $before
+                 AND NOT EXISTS (SELECT 1 FROM unobserved WHERE turn = turns.n)
+                 AND id NOT IN (SELECT CASE WHEN joined THEN host ELSE owed.id END FROM deliveries
+                                JOIN turns owed ON owed.n = turn WHERE deliveries.status IN ('pending', 'sending'))
+                 AND n NOT IN (SELECT coalesce(turn, 0) FROM deliveries WHERE status IN ('pending', 'sending'))
+               ORDER BY ended_at LIMIT $limit"""
+    rows = await db.run(query, before=before, limit=_AT_ONCE)
+    is_unused = "only_from IS NULL AND NOT EXISTS (SELECT 1 FROM turns WHERE session = $session)"
+    for session, n in sorted(rows, key=lambda row: row.session):
         await db.lock(session)
         await _delete_turns(db, "n", n, features)
-        await db.run(
-            """DELETE FROM sessions
-               WHERE name = $1 AND only_from IS NULL AND NOT EXISTS (SELECT 1 FROM turns WHERE session = $1)""",
-            session,
-        )
+        await db.run(f"DELETE FROM sessions WHERE name = $session AND {is_unused}", session=session)
     return len(rows)
 
 
@@ -148,11 +143,11 @@ async def _old_work(db: Db, before: float, features: Sequence[FeatureRows]) -> i
     sessions = [one for feature in features for one in await feature.finished_before(db, before, _AT_ONCE)]
     for session in sessions:
         await db.lock(session)
-        if not await db.run("SELECT 1 FROM turns WHERE session = $1", session):  # It may have been run again just now.
+        if not await db.run("SELECT 1 FROM turns WHERE session = $name", name=session):  # It may have just run again.
             await _delete_with_its_owner(db, session, features)
     return len(sessions)
 
 
 async def _old_notes(db: Db, before: float) -> int:
-    query = "DELETE FROM deliveries WHERE turn IS NULL AND status NOT IN ('pending', 'sending') AND queued_at < $1"
-    return len(await db.run(f"{query} RETURNING 1", before))
+    query = "DELETE FROM deliveries WHERE turn IS NULL AND status NOT IN ('pending', 'sending') AND queued_at < $at"
+    return len(await db.run(f"{query} RETURNING 1", at=before))

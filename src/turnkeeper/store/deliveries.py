@@ -9,48 +9,41 @@ from turnkeeper.store import outbox
 from turnkeeper.store.pages import page
 from turnkeeper.store.protocol import Db, Row
 
-_LISTED = """
-    SELECT n, id, target, status, attempts, kind, (SELECT id FROM turns WHERE turns.n = turn), error,
-           created_at, due_at, session
-    FROM deliveries
-"""
+_LISTED = """SELECT n, id, target, status, attempts, kind, (SELECT id FROM turns WHERE turns.n = turn) AS turn, error,
+                 created_at, due_at, nullif(session, '') AS session FROM deliveries"""
 
 
 async def one(db: Db, delivery: str) -> Outgoing:
-    for row in await db.run(f"{_LISTED} WHERE id = $1", delivery):
+    for row in await db.run(f"{_LISTED} WHERE id = $id", id=delivery):
         return _outgoing(row)
     raise NotFoundError(f"There is no delivery {one_line(delivery, 60)}. List the deliveries to see their ids.")
 
 
 async def listed(db: Db, status: str | None, limit: int, after: int | None = None) -> tuple[list[Outgoing], int | None]:
-    """Newest first, and the cursor for the rest."""
-    rows, rest = await page(db, _LISTED, {"status =": status}, limit, after)
+    """Returns a page of deliveries, newest first, and the cursor for the rest."""
+    rows, rest = await page(db, _LISTED, limit, after, status=status)
     return [_outgoing(row) for row in rows], rest
 
 
 async def retry(db: Db, ids: Sequence[str], now: float) -> list[Outgoing]:
-    """Try them now, and for the whole retry period again. If one cannot be, none is."""
-    queues: dict[outbox.Queue, None] = {}
+    """Makes the deliveries due now, with a whole new retry period. If one cannot be retried, none is."""
+    queues: list[outbox.Queue] = []
+    query = """UPDATE deliveries SET status = 'pending', failures = 0, tried_seconds = 0, queued_at = $now,
+               due_at = $now WHERE id = $id AND status <> 'sending' AND status <> 'sent' RETURNING target, session"""
     for delivery in ids:
         await _refuse_if_sent(db, delivery, "retry")
-        for target, session in await db.run(
-            """UPDATE deliveries SET status = 'pending', failures = 0, tried_seconds = 0, queued_at = $2, due_at = $2
-               WHERE id = $1 AND status <> 'sending' AND status <> 'sent' RETURNING target, session""",
-            *(delivery, now),
-        ):
-            queues[outbox.Queue(target, session)] = None
-    for queue in queues:  # sends go in order, so it would wait out the back-off of one ahead of it
-        await db.run(
-            f"""UPDATE deliveries SET failures = 0, due_at = $3
-                WHERE target = $1 AND session = $2 AND {outbox.UNSENT} AND failures > 0""",
-            *(queue.target, queue.session, now),
-        )
+        queues += [outbox.Queue(target, session) for target, session in await db.run(query, id=delivery, now=now)]
+    # A queue is sent in order, so a retried delivery would otherwise wait out the backoff of one ahead of it.
+    query = f"""UPDATE deliveries SET failures = 0, due_at = $now
+                WHERE target = $queue.target AND session = $queue.session AND {outbox.UNSENT} AND failures > 0"""
+    for queue in dict.fromkeys(queues):
+        await db.run(query, queue=queue, now=now)
         db.notify(outbox.DeliveryDue(queue))
     return [await one(db, delivery) for delivery in ids]
 
 
 async def retry_all(db: Db, target: str | None, now: float) -> list[Outgoing]:
-    """Every one that is dead or failing, oldest first. A discarded one stays so."""
+    """Retries every dead or pending delivery, oldest first. Discarded deliveries stay discarded."""
     rows = await db.run("SELECT id, target FROM deliveries WHERE status = 'dead' OR status = 'pending' ORDER BY n")
     ids = [delivery for delivery, its in rows if target in (None, its, its.partition(":")[0])]
     if target is not None and rows and not ids:
@@ -60,14 +53,12 @@ async def retry_all(db: Db, target: str | None, now: float) -> list[Outgoing]:
 
 
 async def discard(db: Db, ids: Sequence[str]) -> list[Outgoing]:
-    """Give them up, so that what waits behind them goes out. A send that is under way may still arrive."""
+    """Gives the deliveries up, so that those behind them go out. A send that is under way may still arrive."""
+    query = """UPDATE deliveries SET status = 'discarded', in_doubt = (in_doubt OR status = 'sending')
+               WHERE id = $id AND status <> 'sent' RETURNING target, session"""
     for delivery in ids:
         await _refuse_if_sent(db, delivery, "discard")
-        query = (
-            "UPDATE deliveries SET status = 'discarded' WHERE id = $1 AND status <> 'sent' RETURNING target, session"
-        )
-        await db.run("UPDATE deliveries SET in_doubt = TRUE WHERE id = $1 AND status = 'sending'", delivery)
-        for target, session in await db.run(query, delivery):
+        for target, session in await db.run(query, id=delivery):
             db.notify(outbox.DeliveryDue(outbox.Queue(target, session)))
     return [await one(db, delivery) for delivery in ids]
 
@@ -78,8 +69,5 @@ async def _refuse_if_sent(db: Db, delivery: str, action: str) -> None:
 
 
 def _outgoing(row: Row) -> Outgoing:
-    _, delivery, target, status, attempts, kind, turn, error, created_at, due_at, session = row
-    next_try_at = instant(due_at) if status == "pending" else None
-    return Outgoing(
-        delivery, target, status, attempts, kind, turn, error, instant(created_at), next_try_at, session or None
-    )
+    next_try_at = instant(row.due_at) if row.status == "pending" else None
+    return row.into(Outgoing, created_at=instant(row.created_at), next_try_at=next_try_at)

@@ -46,8 +46,6 @@ class FeatureRows(Protocol):
 
 async def reserve(db: Db, session: str, origin: str | None, now: float) -> None:
     """From now on, a message of any other origin ends as `refused` there. None frees the session."""
-    await db.run(
-        """INSERT INTO sessions (name, only_from, created_at, updated_at) VALUES ($1, $2, $3, $3)
-           ON CONFLICT (name) DO UPDATE SET only_from = $2""",
-        *(session, origin, now),
-    )
+    query = """INSERT INTO sessions (name, only_from, created_at, updated_at) VALUES ($session, $origin, $now, $now)
+               ON CONFLICT (name) DO UPDATE SET only_from = $origin"""
+    await db.run(query, session=session, origin=origin, now=now)

@@ -1,4 +1,4 @@
-"""The fenced write: only whoever knows where a journal stands may add to it."""
+"""The fenced write: a writer may append to a journal only if it knows the journal's current position and claim."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -9,13 +9,18 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Ended, Entry
 from turnkeeper.core.state import State
 from turnkeeper.store import journal
-from turnkeeper.store.notifications import (
-    TurnChanged,
-)
-from turnkeeper.store.protocol import Db
+from turnkeeper.store.notifications import Change, TurnChanged
+from turnkeeper.store.protocol import Db, Row
 
 InterruptOn = Literal["nothing", "stops", "stops and steers"]
 Interruption = Reason | Literal["steer"]
+_ADVANCE = """
+    UPDATE turns SET seq = $seq, model_calls = $calls, tool_calls = $turn.tool_calls, spent = $turn.known_cost,
+        input_tokens = $usage.input_tokens, output_tokens = $usage.output_tokens, cost_usd = $usage.cost_usd,
+        cache_read_tokens = $usage.cache_read_tokens, cache_write_tokens = $usage.cache_write_tokens,
+        reasoning_tokens = $usage.reasoning_tokens
+    WHERE n = $at.n AND seq = $at.seq AND claim IS NOT DISTINCT FROM $at.claim
+      AND ($on = 'nothing' OR stop IS NULL) AND NOT ($on = 'stops and steers' AND steered) RETURNING 1"""
 
 
 class Position(Struct, frozen=True):
@@ -28,9 +33,7 @@ class Position(Struct, frozen=True):
     seq: int
     claim: int | None
 
-    def changed(
-        self, what: Literal["queued", "progress", "waiting", "ended"], ending: Ended | None = None
-    ) -> TurnChanged:
+    def changed(self, what: Change, ending: Ended | None = None) -> TurnChanged:
         return TurnChanged(self.turn, self.session, self.origin, what, ending=ending)
 
 
@@ -41,27 +44,26 @@ class ReplacedError(Exception):
 async def advance(
     db: Db, position: Position, entries: Sequence[Entry], turn: State, interrupt_on: InterruptOn, requests: int = 0
 ) -> Interruption | None:
-    """Append, and bring the row's totals up to date; or write nothing, and return what has to be heeded first.
+    """Appends the entries and updates the row's totals. If a stop or steer is due, returns it and writes nothing.
 
-    `requests` are among the entries but not yet in `turn`.
+    `requests` counts the model requests that are among the entries but not yet in `turn`.
     """
-    usage, seq = turn.usage, position.seq + len(entries)
-    moved = await db.run(
-        """UPDATE turns SET seq = $6, model_calls = $7, tool_calls = $8, input_tokens = $9, output_tokens = $10,
-               cache_read_tokens = $11, cache_write_tokens = $12, reasoning_tokens = $13, cost_usd = $14, spent = $15
-           WHERE n = $1 AND seq = $2 AND claim IS NOT DISTINCT FROM $3
-             AND NOT ($4 AND stop IS NOT NULL) AND NOT ($5 AND steered) RETURNING 1""",
-        *(position.n, position.seq, position.claim, interrupt_on != "nothing", interrupt_on == "stops and steers"),
-        *(seq, turn.model_calls + requests, turn.tool_calls, usage.input_tokens, usage.output_tokens),
-        *(usage.cache_read_tokens, usage.cache_write_tokens, usage.reasoning_tokens, usage.cost_usd, turn.known_cost),
-    )
-    if moved:
+    seq, calls = position.seq + len(entries), turn.model_calls + requests
+    if await db.run(_ADVANCE, at=position, seq=seq, turn=turn, usage=turn.usage, calls=calls, on=interrupt_on):
         await journal.insert(db, position.n, position.seq + 1, entries)
         db.notify(position.changed("progress"))
         return None
-    held = await db.run("SELECT seq, stop FROM turns WHERE n = $1 AND claim = $2", position.n, position.claim)
-    if not held or held[0][0] not in (position.seq, seq):
-        raise ReplacedError
-    if held[0][0] == seq:  # an earlier try did commit, though it reported a failure
+    row = await held(db, position)
+    if row.seq == seq:  # An earlier try did commit, though it reported a failure.
         return None
-    return Reason(held[0][1]) if held[0][1] else "steer"
+    if row.seq != position.seq:
+        raise ReplacedError
+    return Reason(row.stop) if row.stop else "steer"
+
+
+async def held(db: Db, position: Position) -> Row:
+    """Returns the turn's row, or raises ReplacedError if the position's claim has ended."""
+    query = "SELECT seq, stop, hosted AS on_gateway FROM turns WHERE n = $at.n AND claim = $at.claim"
+    for row in await db.run(query, at=position):
+        return row
+    raise ReplacedError

@@ -1,4 +1,4 @@
-"""Which turns a list is to hold, and by which index they are found."""
+"""Which turns a list holds, and which index finds them."""
 
 from typing import NamedTuple
 
@@ -9,9 +9,9 @@ from turnkeeper.core.endings import Status
 from turnkeeper.store import search
 from turnkeeper.store.protocol import Db
 
-_OPEN = (Status.QUEUED, Status.RUNNING, Status.WAITING)
+OPEN = (Status.QUEUED, Status.RUNNING, Status.WAITING)
 _NARROWEST_FIRST = ("parent", "session", "reason", "status", "origin")
-_AS_IT_IS = " || ''"
+_NO_INDEX = " || ''"  # turns a column into an expression, for which no index is used
 
 
 class TurnFilter(Struct, frozen=True):
@@ -33,26 +33,23 @@ class Selection(NamedTuple):
     tables: str
     where: str
     order: str
-    values: list[object]  # from $2 on
+    arguments: dict[str, object]
 
 
 def selection(db: Db, wanted: TurnFilter, before: int | None) -> Selection:
-    facets, is_open, indexed = wanted.facets, wanted.status in _OPEN, _indexed_column(wanted)
+    facets, is_open, indexed = wanted.facets, wanted.status in OPEN, _indexed_column(wanted)
     has_ended = not is_open and bool(wanted.words or wanted.status or wanted.reason)
-    values: list[object] = [*facets.values()]
-    conditions = [f"{name if name == indexed else name + _AS_IT_IS} = ${at}" for at, name in enumerate(facets, 2)]
-    tables, order = "turns", "n + 0" if is_open else "n"
-    if is_open or has_ended:  # said so that the partial indexes apply
+    conditions = [f"{name if name == indexed else name + _NO_INDEX} = ${name}" for name in facets]
+    tables, order, words = "turns", "n + 0" if is_open else "n", None
+    if is_open or has_ended:  # This is implied, but a partial index applies only if it is spelled out.
         conditions.append("ended_at IS NULL" if is_open else "ended_at IS NOT NULL")
     if wanted.words or (has_ended and len(facets) > 1):
-        matches, query = db.matching([*map(search.spaced, wanted.words), *search.labels(**facets)], len(values) + 2)
+        matches, words = db.matching([*map(search.spaced, wanted.words), *search.labels(**facets)])
         tables, order = "texts CROSS JOIN turns", "texts.rowid"
         conditions += ["n = texts.rowid", matches]
-        values.append(query)
     if before is not None:
-        conditions.append(f"{order} < ${len(values) + 2}")
-        values.append(before)
-    return Selection(tables, " AND ".join(conditions) or "TRUE", order, values)
+        conditions.append(f"{order} < $before")
+    return Selection(tables, " AND ".join(conditions) or "TRUE", order, {**facets, "words": words, "before": before})
 
 
 def _indexed_column(wanted: TurnFilter) -> str | None:
@@ -60,5 +57,5 @@ def _indexed_column(wanted: TurnFilter) -> str | None:
 
     So only the narrowest column is left bare for its index, and the others are made expressions.
     """
-    candidates = ("parent", "session") if wanted.status in _OPEN else _NARROWEST_FIRST  # open turns are few already
+    candidates = ("parent", "session") if wanted.status in OPEN else _NARROWEST_FIRST  # open turns are few already
     return next((name for name in candidates if name in wanted.facets), None)

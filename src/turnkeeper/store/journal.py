@@ -9,7 +9,7 @@ from turnkeeper.core.errors import DamageError
 from turnkeeper.store.protocol import Db
 
 _AT_ONCE = 6
-_ROWS = [f"($1, ${3 * row + 2}, ${3 * row + 3}, ${3 * row + 4})" for row in range(_AT_ONCE)]
+_ROWS = [f"($turn, $seq + {row}, $once{row}, $body{row})" for row in range(_AT_ONCE)]
 _INSERTS = [f"INSERT INTO entries (turn, seq, once, body) VALUES {', '.join(_ROWS[:n])}" for n in range(_AT_ONCE + 1)]
 _ENTRY: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
@@ -20,39 +20,34 @@ def decode(db: Db, body: str, *, masked: bool = False) -> Entry:
 
 async def insert(db: Db, turn: int, first_seq: int, entries: Sequence[Entry]) -> None:
     for start in range(0, len(entries), _AT_ONCE):
-        values: list[object] = []
-        for seq, entry in enumerate(entries[start : start + _AT_ONCE], first_seq + start):
+        batch, columns = entries[start : start + _AT_ONCE], {}
+        for row, entry in enumerate(batch):
             once = entry.call if isinstance(entry, ToolFinished) else "ending" if isinstance(entry, Ended) else None
-            values += (seq, once, db.vault.seal(entry))
-        await db.run(_INSERTS[len(values) // 3], turn, *values)
+            columns[f"once{row}"], columns[f"body{row}"] = once, db.vault.seal(entry)
+        await db.run(_INSERTS[len(batch)], turn=turn, seq=first_seq + start, **columns)
     if any(isinstance(entry, Compacted) for entry in entries):
-        await db.run("UPDATE turns SET compacted = TRUE WHERE n = $1", turn)
+        await db.run("UPDATE turns SET compacted = TRUE WHERE n = $turn", turn=turn)
 
 
 async def read(db: Db, turn: int, from_seq: int = 0, *, masked: bool = False) -> list[Entry]:
-    rows = await db.run("SELECT seq, body FROM entries WHERE turn = $1 AND seq >= $2 ORDER BY seq", turn, from_seq)
-    if rows and rows[-1][0] != from_seq + len(rows) - 1:
+    query = "SELECT seq, body FROM entries WHERE turn = $turn AND seq >= $from_seq ORDER BY seq"
+    rows = await db.run(query, turn=turn, from_seq=from_seq)
+    if rows and rows[-1].seq != from_seq + len(rows) - 1:
         raise DamageError("The store is damaged: entries are missing from a turn's journal. Restore a backup.")
     return [decode(db, body, masked=masked) for _, body in rows]
 
 
 async def read_history(db: Db, before: int) -> list[Entry]:
     """Returns the entries of the model's history before a turn, starting with the last turn that was compacted."""
-    ((session, history),) = await db.run("SELECT session, history FROM turns WHERE n = $1", before)
-    rows = await db.run(
-        """SELECT body FROM turns JOIN entries ON entries.turn = turns.n
-           WHERE session = $1 AND history = $2 AND n < $3 AND started_at IS NOT NULL AND n >= coalesce(
-               (SELECT n FROM turns WHERE session = $1 AND history = $2 AND n < $3 AND compacted
-                ORDER BY n DESC LIMIT 1), 0)
-           ORDER BY n, entries.seq""",
-        session,
-        history,
-        before,
-    )
-    return [decode(db, body) for (body,) in rows]
+    turn = await db.one("SELECT n, session, history FROM turns WHERE n = $n", n=before)
+    is_earlier = "session = $turn.session AND history = $turn.history AND n < $turn.n"
+    query = f"""SELECT body FROM turns JOIN entries ON entries.turn = turns.n
+                WHERE {is_earlier} AND started_at IS NOT NULL
+                  AND n >= coalesce((SELECT n FROM turns WHERE {is_earlier} AND compacted ORDER BY n DESC LIMIT 1), 0)
+                ORDER BY n, entries.seq"""
+    return [decode(db, body) for body in await db.column(query, turn=turn)]
 
 
 async def deletions(db: Db) -> int:
     """Returns a counter that goes up whenever a turn is deleted."""
-    ((count,),) = await db.run("SELECT max(deletions.turns) FROM deletions")
-    return int(count)
+    return await db.value("SELECT max(deletions.turns) FROM deletions") or 0

@@ -39,7 +39,7 @@ async def made(db: Db, table: Table, key: Key | None) -> str | None:
         return None
     await db.lock(key.hashed)
     column, words = _MADE[table]
-    for first, digest in await db.run(f"SELECT {column}, digest FROM {table} WHERE dedup_key = $1", key.hashed):
+    for first, digest in await db.run(f"SELECT {column}, digest FROM {table} WHERE dedup_key = $key.hashed", key=key):
         if digest != key.digest:
             raise ConflictError(f"That idempotency key was used for {words} {first}. Use a new key.")
         return str(first)
@@ -48,4 +48,5 @@ async def made(db: Db, table: Table, key: Key | None) -> str | None:
 
 async def attach(db: Db, table: Literal["jobs", "tasks"], row_id: str, key: Key | None) -> None:
     if key:
-        await db.run(f"UPDATE {table} SET dedup_key = $2, digest = $3 WHERE id = $1", row_id, key.hashed, key.digest)
+        query = f"UPDATE {table} SET dedup_key = $key.hashed, digest = $key.digest WHERE id = $id"
+        await db.run(query, id=row_id, key=key)

@@ -15,13 +15,14 @@ class Notification(Struct, frozen=True, omit_defaults=True):
 
 N = TypeVar("N", bound=Notification)
 Listener = Callable[[Notification], None]
+Change = Literal["queued", "progress", "waiting", "stopping", "ended"]
 
 
 class TurnChanged(Notification, frozen=True):
     turn: str
     session: str
     origin: str
-    what: Literal["queued", "progress", "waiting", "stopping", "ended"]
+    what: Change
     stop: Reason | None = None
     ending: Ended | None = None  # only in the process that wrote it
     is_remote: bool = False  # whether it comes from another node

@@ -10,12 +10,10 @@ async def rehearse(db: Db, size: int) -> None:
     """Store a message of that many bytes in the tables where real ones go, and take it out again."""
     name = f"\tprobe {db.me}"  # a real session's name is printable
     filler = base64.b64encode(os.urandom(size * 3 // 4 + 1)).decode()[:size]  # random, or it would be compressed
-    await db.run("INSERT INTO sessions (name, created_at, updated_at) VALUES ($1, 0, 0)", name)
-    ((n,),) = await db.run(
-        """INSERT INTO turns (id, session, history, origin, owner, hosted, can_ask, status, created_at)
-           VALUES ($1, $1, 0, 'probe', $1, FALSE, FALSE, 'queued', 0) RETURNING n""",
-        name,
-    )
-    await db.run("INSERT INTO entries (turn, seq, body) VALUES ($1, 0, $2)", n, filler)
-    await db.run("DELETE FROM turns WHERE n = $1", n)
-    await db.run("DELETE FROM sessions WHERE name = $1", name)
+    await db.run("INSERT INTO sessions (name, created_at, updated_at) VALUES ($name, 0, 0)", name=name)
+    query = """INSERT INTO turns (id, session, history, origin, owner, hosted, can_ask, status, created_at)
+               VALUES ($name, $name, 0, 'probe', $name, FALSE, FALSE, 'queued', 0) RETURNING n"""
+    n = await db.value(query, name=name)
+    await db.run("INSERT INTO entries (turn, seq, body) VALUES ($n, 0, $filler)", n=n, filler=filler)
+    await db.run("DELETE FROM turns WHERE n = $n", n=n)
+    await db.run("DELETE FROM sessions WHERE name = $name", name=name)

@@ -1,7 +1,7 @@
 """What a database has to offer for the transactions in this package to run on it."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -11,7 +11,21 @@ from turnkeeper.store.notifications import Notification
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Row = Sequence[Any]
+S = TypeVar("S", bound=Struct)
+
+
+class Row(tuple[Any, ...]):
+    """A row of a result, with an attribute for each column."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, column: str) -> Any: ...
+
+    def into(self, struct: type[S], **given: object) -> S:
+        """Returns a struct whose fields, apart from those given, come from the columns of the same names."""
+        return struct(**{name: getattr(self, name) for name in struct.__struct_fields__ if name not in given}, **given)
 
 
 class Node(Struct, frozen=True):
@@ -26,48 +40,47 @@ class Node(Struct, frozen=True):
 
 
 class Db(Protocol):
-    """A connection inside a transaction. Parameters are written $1, $2.
+    """A connection inside a transaction.
 
-    A transaction may be run again after a conflict, so it has no effect but through its `Db`.
+    A transaction may be run again after a conflict, so it must have no effect except through its `Db`.
     """
 
-    @property
-    def me(self) -> str:
-        """This process, as the owner of turns."""
+    me: str  # this process, as the owner of turns
+    is_gateway: bool
+    stripe: int  # a small number that parallel transactions seldom share, to keep them off each other's rows
+    vault: Vault
+    condition: Condition
+    detour: Detour | None  # None until this transaction has met damage
 
-    @property
-    def is_gateway(self) -> bool:
-        """Whether this process is a gateway."""
+    async def run(self, sql: str, /, **arguments: object) -> list[Row]:
+        """In the SQL, `$at` is the argument `at`, and `$at.seq` is its attribute. `$db.me` needs no argument."""
 
-    @property
-    def stripe(self) -> int:
-        """A small number that transactions running side by side seldom share, to keep them off each other's rows."""
+    async def one(self, sql: str, /, **arguments: object) -> Row:
+        """Runs a statement that returns exactly one row."""
+        (row,) = await self.run(sql, **arguments)
+        return row
 
-    @property
-    def vault(self) -> Vault: ...
+    async def column(self, sql: str, /, **arguments: object) -> list[Any]:
+        """Runs a statement that returns one column."""
+        return [value for (value,) in await self.run(sql, **arguments)]
 
-    @property
-    def condition(self) -> Condition: ...
-
-    @property
-    def detour(self) -> Detour | None:
-        """None until this transaction has met damage."""
-
-    async def run(self, sql: str, *parameters: object) -> Sequence[Row]: ...
+    async def value(self, sql: str, /, **arguments: object) -> Any | None:
+        """Runs a statement that returns one column, and returns the first value. None if there is no row."""
+        return next(iter(await self.column(sql, **arguments)), None)
 
     async def lock(self, name: str) -> None:
         """Keep out other writers that lock this name, to the end of the transaction. A turn's lock is its session."""
 
     async def is_alive(self, owner: str) -> bool: ...
 
-    def matching(self, words: Sequence[str], place: int) -> tuple[str, str]:
-        """A condition on `texts` that holds where all the words occur, and the value for its parameter, $place."""
+    def matching(self, words: Sequence[str]) -> tuple[str, str]:
+        """Returns a condition on `texts` that holds where all the words occur, and the value for its `$words`."""
 
     async def rebuild_indexes(self, table: str) -> None:
-        """From the table's rows, without reading what the indexes hold now."""
+        """Rebuilds the indexes from the table's rows, without reading what the indexes hold now."""
 
     def notify(self, notification: Notification) -> None:
-        """Publish it once this transaction has committed."""
+        """Publishes the notification once this transaction has committed."""
 
 
 Transaction = Callable[Concatenate[Db, P], Awaitable[T]]
@@ -79,11 +92,11 @@ class Transactions(Protocol):
     async def read(self, transaction: Transaction[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
 
     def write(self, transaction: Transaction[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
-        """Done once it is durable. It cannot be withdrawn: cancelling only stops the waiting."""
+        """Completes once the write is durable. Cancelling stops the wait, and does not withdraw the write."""
 
 
 class Store(Transactions, Protocol):
-    warning: str | None  # about where it is kept
+    warning: str | None  # about the store's location, such as a network filesystem
     condition: Condition
 
     @property
@@ -93,16 +106,16 @@ class Store(Transactions, Protocol):
     async def open(self) -> None: ...
 
     def changed_elsewhere(self) -> bool:
-        """Whether, since the last call, another process may have written something that was not announced here."""
+        """Whether, since the last call, another process may have written something without notifying this one."""
 
     async def leads(self) -> bool:
-        """Whether this is the one gateway that runs what must run once. It takes the post if that is free."""
+        """Whether this gateway is the leader. If there is no leader, it becomes one."""
 
     async def nodes(self) -> list[Node]:
         """The gateways of a cluster, oldest first. One machine's store lists none."""
 
     async def damage(self) -> list[str]:
-        """What the database's own checks find wrong."""
+        """Returns the problems that the database's own integrity checks find."""
 
     async def scrub(self) -> bool:
         """Erase what is left of deleted rows. False if that has to wait for another process."""

@@ -18,41 +18,36 @@ _LOST_TOUCH = (*REASONS.values(), Reason.STREAM_CUT)
 class RemoteStop(Struct, frozen=True):
     """The body of a stop's delivery. It stands by itself, since its turn may be deleted before it is sent."""
 
-    key: str  # that the turn was handed over with
+    key: str  # the idempotency key that the turn was sent with
     remote_turn: str | None
 
 
 async def history_name(db: Db, turn: str) -> str:
-    """No other history has this name, in any session or store. One from before `history_id` keeps the name it had."""
-    ((session, history, history_id),) = await db.run(
-        "SELECT session, history, history_id FROM turns WHERE id = $1", turn
-    )
-    suffix = history_id or history
-    return f"{session}#{suffix}" if suffix else str(session)
+    """Returns a name that no other history has, in any store. A history older than `history_id` keeps its old name."""
+    row = await db.one("SELECT session, history, history_id FROM turns WHERE id = $turn", turn=turn)
+    suffix = row.history_id or row.history
+    return f"{row.session}#{suffix}" if suffix else str(row.session)
 
 
 async def note_remote_turn(db: Db, turn: str, remote_turn: str) -> None:
-    await db.run("UPDATE turns SET remote_turn = $2 WHERE id = $1 AND ended_at IS NULL", turn, remote_turn)
+    await db.run("UPDATE turns SET remote_turn = $name WHERE id = $id AND ended_at IS NULL", id=turn, name=remote_turn)
 
 
 async def queue_stop(db: Db, n: int, endpoint: int, ending: Ended) -> None:
     """The turn has ended here, and the remote may still be running it."""
     if ending.reason in _LOST_TOUCH:
         return
-    ((turn, remote_turn),) = await db.run("SELECT id, remote_turn FROM turns WHERE n = $1", n)
+    turn, remote_turn = await db.one("SELECT id, remote_turn FROM turns WHERE n = $n", n=n)
     if remote_turn != "":  # An agent that does not name its turns has no route to stop one.
         body = msgspec.json.encode(RemoteStop(turn, remote_turn)).decode()
         await outbox.add_stop(db, f"{KIND}:{endpoint}", body, ending.at)
 
 
 async def owed_stops(db: Db) -> list[tuple[str, str, str]]:
-    """Each one's delivery, address and body."""
-    rows = await db.run(
-        """SELECT id, target, body FROM deliveries
-            WHERE (status = 'pending' OR status = 'sending') AND kind = 'stop' ORDER BY n"""
-    )
-    return [(one, target.partition(":")[2], db.vault.open(body, str)) for one, target, body in rows]
+    """Returns the delivery id, the address and the body of each unsent stop."""
+    rows = await db.run(f"SELECT id, target, body FROM deliveries WHERE {outbox.UNSENT} AND kind = 'stop' ORDER BY n")
+    return [(row.id, row.target.partition(":")[2], db.vault.open(row.body, str)) for row in rows]
 
 
 async def stop_confirmed(db: Db, delivery: str) -> None:
-    await db.run("DELETE FROM deliveries WHERE id = $1", delivery)
+    await db.run("DELETE FROM deliveries WHERE id = $id", id=delivery)

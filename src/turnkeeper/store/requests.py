@@ -15,8 +15,7 @@ async def stop(db: Db, turn: str, reason: Reason, now: float) -> None:
 
 async def _locked(db: Db, turn: str) -> int:
     n = await views.number(db, turn)
-    for (session,) in await db.run("SELECT session FROM turns WHERE n = $1", n):
-        await db.lock(session)
+    await settling.lock_session_of(db, n)
     return n
 
 
@@ -28,9 +27,9 @@ async def decide(db: Db, turn: str, pending: str, decision: Decision, now: float
     await _go_on(db, n, _decided(turn, asked, decision, now))
     if decision.always:
         await approvals.remember(db, (await views.accepted(db, turn)).options.user, asked.pending.rules, now)
-    ((owner,),) = await db.run("SELECT owner FROM turns WHERE n = $1", n)
+    (owner,) = await db.one("SELECT owner FROM turns WHERE n = $n", n=n)
     if not await db.is_alive(owner):
-        await db.run("UPDATE turns SET owner = $2, hosted = (hosted OR $3) WHERE n = $1", n, db.me, db.is_gateway)
+        await db.run("UPDATE turns SET owner = $db.me, hosted = (hosted OR $db.is_gateway) WHERE n = $n", n=n)
 
 
 def _decided(turn: str, asked: Asked, decision: Decision, now: float) -> Decided:
@@ -66,20 +65,18 @@ async def withdraw(db: Db, turn: str, now: float) -> None:
 
 async def move_deadlines(db: Db, step: float, now: float) -> None:
     """The wall clock has stepped, so the deadlines of this process's turns, or of a gateway's, step with it."""
-    await db.run(
-        """UPDATE turns SET deadline = deadline + $1
-           WHERE deadline > $2 AND CASE WHEN hosted THEN $3 ELSE owner = $4 END""",
-        *(step, now - step, db.is_gateway, db.me),
-    )
+    query = """UPDATE turns SET deadline = deadline + $step
+               WHERE deadline > $before AND CASE WHEN hosted THEN $db.is_gateway ELSE owner = $db.me END"""
+    await db.run(query, step=step, before=now - step)
 
 
 async def _is_overdue(db: Db, n: int, now: float) -> bool:
-    """By the row and not by the journal, since only the row follows a step of the clock."""
-    return bool(await db.run("SELECT 1 FROM turns WHERE n = $1 AND deadline <= $2", n, now))
+    """Reads the row and not the journal, since only the row's deadline follows a step of the clock."""
+    return bool(await db.run("SELECT 1 FROM turns WHERE n = $n AND deadline <= $now", n=n, now=now))
 
 
 async def _asked(db: Db, n: int) -> Asked | None:
-    for (seq,) in await db.run("SELECT seq FROM turns WHERE n = $1 AND status = 'waiting'", n):
+    for seq in await db.column("SELECT seq FROM turns WHERE n = $n AND status = 'waiting'", n=n):
         (asked,) = await journal.read(db, n, seq)
         assert isinstance(asked, Asked), "a waiting turn's journal ends on its question"
         return asked
@@ -87,33 +84,27 @@ async def _asked(db: Db, n: int) -> Asked | None:
 
 
 async def _go_on(db: Db, n: int, decided: Decided) -> None:
-    ((turn, session, origin, seq),) = await db.run(
-        """UPDATE turns SET status = 'queued', deadline = NULL, seq = seq + 1 WHERE n = $1
-           RETURNING id, session, origin, seq""",
-        n,
-    )
-    await journal.insert(db, n, seq, [decided])
-    db.notify(TurnChanged(turn, session, origin, "queued"))
+    query = """UPDATE turns SET status = 'queued', deadline = NULL, seq = seq + 1 WHERE n = $n
+               RETURNING id, session, origin, seq"""
+    turn = await db.one(query, n=n)
+    await journal.insert(db, n, turn.seq, [decided])
+    db.notify(TurnChanged(turn.id, turn.session, turn.origin, "queued"))
 
 
 async def adopt(db: Db, turn: str, can_ask: bool, now: float) -> None:
-    """Take over a turn whose owner is gone, with those ahead of it in its session and those that it delegated."""
+    """Takes over a turn whose owner is gone, with the turns ahead of it in its session and the turns it delegated."""
     n = await _locked(db, turn)
-    ahead = await db.run(
-        """SELECT n, id, session, origin, owner FROM turns
-           WHERE session = (SELECT session FROM turns WHERE n = $1 AND ended_at IS NULL)
-             AND ended_at IS NULL AND n <= $1""",
-        n,
-    )
-    for number, one, session, origin, owner in ahead:
-        if not await db.is_alive(owner):
-            await db.run("UPDATE turns SET owner = $2, can_ask = $3 WHERE n = $1", number, db.me, can_ask)
-            db.notify(TurnChanged(one, session, origin, "queued"))
-            if (asked := await _asked(db, number)) and (not can_ask or await _is_overdue(db, number, now)):
-                await _go_on(db, number, Decided(now, asked.call, "expired"))
-            for (child,) in await db.run("SELECT id FROM turns WHERE parent = $1 AND ended_at IS NULL", one):
+    query = """SELECT n, id, session, origin, owner FROM turns WHERE ended_at IS NULL AND n <= $n
+                 AND session = (SELECT session FROM turns WHERE n = $n AND ended_at IS NULL)"""
+    for one in await db.run(query, n=n):
+        if not await db.is_alive(one.owner):
+            await db.run("UPDATE turns SET owner = $db.me, can_ask = $can_ask WHERE n = $n", n=one.n, can_ask=can_ask)
+            db.notify(TurnChanged(one.id, one.session, one.origin, "queued"))
+            if (asked := await _asked(db, one.n)) and (not can_ask or await _is_overdue(db, one.n, now)):
+                await _go_on(db, one.n, Decided(now, asked.call, "expired"))
+            for child in await db.column("SELECT id FROM turns WHERE parent = $id AND ended_at IS NULL", id=one.id):
                 await adopt(db, child, False, now)
-        elif number == n and owner != db.me:
+        elif one.n == n and one.owner != db.me:
             raise ConflictError(
                 f"Turn {turn} belongs to a process that is still running. Wait for it, or stop the turn."
             )
@@ -122,12 +113,11 @@ async def adopt(db: Db, turn: str, can_ask: bool, now: float) -> None:
 async def reset(db: Db, session: str, now: float, *, origin: str, user: str = "") -> None:
     """Begin a new history. Turns that were accepted before stay in the old one."""
     await db.lock(session)
-    if not await db.run(
-        "UPDATE sessions SET history = history + 1, updated_at = $2 WHERE name = $1 RETURNING 1", session, now
-    ):
+    query = "UPDATE sessions SET history = history + 1, updated_at = $now WHERE name = $session RETURNING 1"
+    if not await db.run(query, session=session, now=now):
         raise NotFoundError(f"There is no session named {session!r}.")
     await unread.forget(db, session)
-    started = "SELECT n FROM turns WHERE session = $1 AND started_at IS NOT NULL AND ended_at IS NULL"
-    for (n,) in await db.run(started, session):
+    started = "SELECT n FROM turns WHERE session = $session AND started_at IS NOT NULL AND ended_at IS NULL"
+    for n in await db.column(started, session=session):
         await settling.stop(db, n, Reason.SESSION_RESET, now)
     await system_events.add(db, "session.reset", now, session=session, origin=origin, user=user)

@@ -13,9 +13,9 @@ async def is_unopened_backup(db: Db) -> bool:
 
 async def put_in_doubt(db: Db, now: float, features: Sequence[FeatureRows]) -> None:
     """Open turns go on, and ask before each effect. Unsent deliveries go out as possible repeats."""
-    if not await db.run("UPDATE backups SET restored_at = $1 WHERE restored_at IS NULL RETURNING 1", now):
+    if not await db.run("UPDATE backups SET restored_at = $now WHERE restored_at IS NULL RETURNING 1", now=now):
         return  # another process was first
-    for (turn,) in await db.run("SELECT id FROM turns WHERE status = 'waiting' ORDER BY n"):
+    for turn in await db.column("SELECT id FROM turns WHERE status = 'waiting' ORDER BY n"):
         await requests.withdraw(db, turn, now)
     await db.run("UPDATE turns SET restored_seq = seq WHERE ended_at IS NULL")
     await db.run("UPDATE deliveries SET in_doubt = TRUE WHERE status <> 'sent'")
@@ -24,15 +24,12 @@ async def put_in_doubt(db: Db, now: float, features: Sequence[FeatureRows]) -> N
 
 
 async def restored_since(db: Db, instant: float) -> float | None:
-    """When the store was last restored, if that was at the instant or later."""
-    ((at,),) = await db.run("SELECT max(restored_at) FROM backups WHERE restored_at >= $1", instant)
-    return None if at is None else float(at)
+    """Returns when the store was last restored, if that was at the instant or later."""
+    return await db.value("SELECT max(restored_at) FROM backups WHERE restored_at >= $instant", instant=instant)
 
 
 async def doubt_if_missed(db: Db, turn: str, due_at: float) -> None:
-    """For a new turn that was due at some time, as a job's is: before the restore, it may have been run."""
-    await db.run(
-        """UPDATE turns SET restored_seq = seq WHERE id = $1 AND started_at IS NULL AND ended_at IS NULL
-             AND EXISTS (SELECT 1 FROM backups WHERE restored_at >= $2)""",
-        *(turn, due_at),
-    )
+    """Puts a new turn in doubt if it was due before the latest restore, since it may have been run already."""
+    query = """UPDATE turns SET restored_seq = seq WHERE id = $turn AND started_at IS NULL AND ended_at IS NULL
+                 AND EXISTS (SELECT 1 FROM backups WHERE restored_at >= $due_at)"""
+    await db.run(query, turn=turn, due_at=due_at)

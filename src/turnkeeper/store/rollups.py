@@ -15,7 +15,7 @@ BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 60, 120, 300, 900, 3600, float
 
 
 class Rollup(Struct, frozen=True):
-    period: int  # the first hour of it, since the epoch
+    period: int  # its first hour, counted from the epoch
     origin: str
     reason: Reason
     bucket: int
@@ -33,44 +33,40 @@ async def add(db: Db, origin: str, turn: State, ending: Ended) -> None:
 
 
 async def _add(db: Db, origin: str, turn: State, ending: Ended) -> None:
-    seconds = max(ending.at - turn.accepted.at, 0)
-    await db.run(
-        """INSERT INTO tallies (hour, stripe, origin, reason, bucket,
-                                turns, seconds, model_calls, input_tokens, output_tokens, spent)
-           VALUES ($1, $2, $3, $4, $5, 1, $6, $7, $8, $9, $10)
-           ON CONFLICT (hour, stripe, origin, reason, bucket) DO UPDATE SET
-               turns = tallies.turns + 1, seconds = tallies.seconds + $6, model_calls = tallies.model_calls + $7,
-               input_tokens = tallies.input_tokens + $8, output_tokens = tallies.output_tokens + $9,
-               spent = tallies.spent + $10""",
-        *(int(ending.at // 3600), db.stripe, origin, ending.reason.value, bisect_left(BUCKETS, seconds), seconds),
-        *(turn.model_calls, turn.usage.input_tokens, turn.usage.output_tokens, turn.known_cost),
-    )
+    query = """
+        INSERT INTO tallies (hour, stripe, origin, reason, bucket,
+                             turns, seconds, model_calls, input_tokens, output_tokens, spent)
+        VALUES ($hour, $db.stripe, $origin, $reason.value, $bucket,
+                1, $seconds, $turn.model_calls, $turn.usage.input_tokens, $turn.usage.output_tokens, $turn.known_cost)
+        ON CONFLICT (hour, stripe, origin, reason, bucket) DO UPDATE SET
+            turns = tallies.turns + 1, seconds = tallies.seconds + $seconds, spent = tallies.spent + $turn.known_cost,
+            model_calls = tallies.model_calls + $turn.model_calls,
+            input_tokens = tallies.input_tokens + $turn.usage.input_tokens,
+            output_tokens = tallies.output_tokens + $turn.usage.output_tokens"""
+    hour, seconds = int(ending.at // 3600), max(ending.at - turn.accepted.at, 0)
+    bucket = bisect_left(BUCKETS, seconds)
+    await db.run(query, hour=hour, origin=origin, reason=ending.reason, bucket=bucket, seconds=seconds, turn=turn)
 
 
 async def since(db: Db, first_hour: int, hours_a_period: int) -> list[Rollup]:
-    rows = await db.run(
-        """SELECT hour - (hour - $1) % $2, origin, reason, bucket,
-                  sum(turns), sum(seconds), sum(model_calls), sum(input_tokens), sum(output_tokens), sum(spent)
-           FROM tallies WHERE hour >= $1 GROUP BY 1, 2, 3, 4""",
-        *(first_hour, hours_a_period),
-    )
-    return [
-        Rollup(period, origin, Reason(reason), bucket, int(turns), seconds, int(calls), int(read), int(written), spent)
-        for period, origin, reason, bucket, turns, seconds, calls, read, written, spent in rows
-    ]
+    # Without the casts, PostgreSQL would return these sums as decimals.
+    query = """SELECT hour - (hour - $first_hour) % $hours AS period, origin, reason, bucket,
+                   CAST(sum(turns) AS BIGINT) AS turns, CAST(sum(model_calls) AS BIGINT) AS model_calls,
+                   CAST(sum(input_tokens) AS BIGINT) AS input_tokens, sum(seconds) AS seconds,
+                   CAST(sum(output_tokens) AS BIGINT) AS output_tokens, sum(spent) AS spent
+               FROM tallies WHERE hour >= $first_hour GROUP BY 1, 2, 3, 4"""
+    rows = await db.run(query, first_hour=first_hour, hours=hours_a_period)
+    return [row.into(Rollup, reason=Reason(row.reason)) for row in rows]
 
 
 async def spent_today(db: Db, but_turn: int, now: float) -> float:
-    """By the turns that have ended since midnight UTC, and by those that are open."""
-    ((spent,),) = await db.run(
-        """SELECT (SELECT coalesce(sum(spent), 0) FROM tallies WHERE hour >= $1)
-                + (SELECT coalesce(sum(spent), 0) FROM turns WHERE ended_at IS NULL AND n <> $2)""",
-        *(int(now // 86_400) * 24, but_turn),
-    )
-    return float(spent)
+    """Returns the cost of the turns that have ended since midnight UTC, and of the open turns but one."""
+    query = """SELECT (SELECT coalesce(sum(spent), 0) FROM tallies WHERE hour >= $midnight)
+                    + (SELECT coalesce(sum(spent), 0) FROM turns WHERE ended_at IS NULL AND n <> $but_turn) AS spent"""
+    return float((await db.one(query, midnight=int(now // 86_400) * 24, but_turn=but_turn)).spent)
 
 
 async def open_turns(db: Db) -> dict[str, int]:
-    """How many there are of each status."""
+    """Counts the open turns of each status."""
     rows = await db.run("SELECT status, count(*) FROM turns WHERE ended_at IS NULL GROUP BY status")
-    return {"queued": 0, "running": 0, "waiting": 0} | {row[0]: row[1] for row in rows}
+    return {"queued": 0, "running": 0, "waiting": 0} | dict(rows)

@@ -2,50 +2,44 @@
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import DamageError
-from turnkeeper.store import damaged_journals, settling
+from turnkeeper.store import damaged_journals, settling, views
 from turnkeeper.store.notifications import TurnChanged
 from turnkeeper.store.protocol import Db
 
 
 async def next_turn(db: Db, session: str) -> str | None:
-    """The session's oldest open turn, if this process is the one to run it. The caller must not be running it."""
-    for turn, status, claim, owner, on_gateway in await db.run(
-        """SELECT id, status, claim, owner, hosted FROM turns
-           WHERE session = $1 AND ended_at IS NULL ORDER BY n LIMIT 1""",
-        session,
-    ):
-        is_free = on_gateway and db.is_gateway and claim is None
-        if (status == "queued" or claim is not None) and (owner == db.me or is_free or not await db.is_alive(owner)):
-            return str(turn)
+    """Returns the session's oldest open turn, if this process is to run it. The caller must not be running it."""
+    query = """SELECT id, status, claim, owner, hosted AS on_gateway FROM turns
+               WHERE session = $session AND ended_at IS NULL ORDER BY n LIMIT 1"""
+    for turn in await db.run(query, session=session):
+        is_due = turn.status == "queued" or turn.claim is not None
+        is_free = turn.on_gateway and db.is_gateway and turn.claim is None
+        if is_due and (turn.owner == db.me or is_free or not await db.is_alive(turn.owner)):
+            return str(turn.id)
     return None
 
 
 async def check_next(db: Db, session: str) -> None:
     """Raises DamageError if the journal of the session's next turn does not add up."""
-    for (n,) in await db.run("SELECT n FROM turns WHERE id = $1", await next_turn(db, session)):
-        await damaged_journals.whole(db, n)
+    if turn := await next_turn(db, session):
+        await damaged_journals.whole(db, await views.number(db, turn))
 
 
 async def end_next(db: Db, session: str, damage: DamageError, now: float) -> None:
     await db.lock(session)
     if turn := await next_turn(db, session):
-        await _end(db, turn, damage, now)
+        await settling.end_unclaimed(db, await views.number(db, turn), Reason.STORE_DAMAGED, now, damage)
 
 
 async def end_unless_running(db: Db, turn: str, damage: DamageError, now: float) -> bool:
-    for (session,) in await db.run("SELECT session FROM turns WHERE id = $1", turn):
+    for session in await db.column("SELECT session FROM turns WHERE id = $turn", turn=turn):
         await db.lock(session)
-    query = "SELECT claim, owner FROM turns WHERE id = $1 AND ended_at IS NULL AND NOT joined"
-    for claim, owner in await db.run(query, turn):
-        if claim is None or not await db.is_alive(owner):
-            await _end(db, turn, damage, now)
+    query = "SELECT n, claim, owner FROM turns WHERE id = $turn AND ended_at IS NULL AND NOT joined"
+    for row in await db.run(query, turn=turn):
+        if row.claim is None or not await db.is_alive(row.owner):
+            await settling.end_unclaimed(db, row.n, Reason.STORE_DAMAGED, now, damage)
             return True
     return False
-
-
-async def _end(db: Db, turn: str, damage: DamageError, now: float) -> None:
-    ((n,),) = await db.run("SELECT n FROM turns WHERE id = $1", turn)
-    await settling.end_unclaimed(db, n, Reason.STORE_DAMAGED, now, damage)
 
 
 async def rebuild_indexes(db: Db) -> None:
@@ -54,5 +48,5 @@ async def rebuild_indexes(db: Db) -> None:
 
 
 async def wake_waiters(db: Db, turn: str, session: str) -> None:
-    """For a turn whose ending cannot be recorded. It writes nothing."""
+    """Wakes the callers that wait for a turn whose ending cannot be recorded. Nothing is written."""
     db.notify(TurnChanged(turn, session, origin="", what="ended"))

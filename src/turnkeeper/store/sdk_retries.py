@@ -11,36 +11,36 @@ _IS_LOST = "(hung_up OR retries > 0 OR admitted_by <> owner)"
 
 
 async def take(db: Db, digest: str, now: float) -> str | None:
-    """The turn of this request whose caller has not had its ending, if there is one."""
+    """Returns a turn of this request whose caller has not had its ending, if there is one."""
     await db.lock(digest)
-    columns = f"retries, NOT {_IS_LOST}, n, id, created_at, ended_at, EXISTS (SELECT 1 FROM receipts WHERE turn = n)"
-    same = f"SELECT {columns} FROM turns WHERE digest = $1 AND admitted_by IS NOT NULL"
-    rows = await db.run(
-        f"{same} AND ended_at IS NULL UNION ALL {same} AND ended_at > $2", digest, now - _RETRIES_COME_FOR
-    )
-    # A caller that sent the same again after an ending was done with that turn.
-    last_sent_at = max((row[4] for row in rows), default=0)
-    # Where several callers have sent the same, each retry gets a turn that no other is waiting for.
-    for _, is_attended, n, turn, _, ended_at, has_receipt in sorted(rows, key=lambda row: (row[0], row[1], -row[2])):
-        if ended_at is None:
-            await db.run("UPDATE turns SET retries = retries + 1 WHERE n = $1 AND ended_at IS NULL", n)
-            return str(turn)
-        if not (is_attended or has_receipt) and ended_at >= last_sent_at:
-            await add_receipt(db, turn)
-            return str(turn)
+    same = f"""SELECT n, id, retries, created_at, ended_at, NOT {_IS_LOST} AS is_attended,
+                   EXISTS (SELECT 1 FROM receipts WHERE turn = n) AS has_receipt
+               FROM turns WHERE digest = $digest AND admitted_by IS NOT NULL"""
+    query = f"{same} AND ended_at IS NULL UNION ALL {same} AND ended_at > $since"
+    turns = await db.run(query, digest=digest, since=now - _RETRIES_COME_FOR)
+    # A caller that sent the same request again after an ending was done with that turn.
+    last_sent_at = max((turn.created_at for turn in turns), default=0)
+    # Where several callers have sent the same request, each retry gets a turn that no other caller is waiting for.
+    for turn in sorted(turns, key=lambda turn: (turn.retries, turn.is_attended, -turn.n)):
+        if turn.ended_at is None:
+            await db.run("UPDATE turns SET retries = retries + 1 WHERE n = $n AND ended_at IS NULL", n=turn.n)
+            return str(turn.id)
+        if not (turn.is_attended or turn.has_receipt) and turn.ended_at >= last_sent_at:
+            await add_receipt(db, turn.id)
+            return str(turn.id)
     return None
 
 
 async def hang_up(db: Db, turn: str) -> None:
-    """The caller's connection has broken."""
-    await db.run("UPDATE turns SET hung_up = TRUE WHERE id = $1 AND ended_at IS NULL", turn)
+    """Records that the caller's connection has broken."""
+    await db.run("UPDATE turns SET hung_up = TRUE WHERE id = $turn AND ended_at IS NULL", turn=turn)
 
 
 async def needs_receipt(db: Db, turn: str) -> bool:
-    """For the first try. Once a retry has come, nobody may be reading the first connection, so that proves nothing."""
-    return bool(await db.run(f"SELECT 1 FROM turns WHERE id = $1 AND retries = 0 AND {_IS_LOST}", turn))
+    """Whether answering the first try needs a receipt. After a retry it gets none, as its caller may have left."""
+    return bool(await db.run(f"SELECT 1 FROM turns WHERE id = $turn AND retries = 0 AND {_IS_LOST}", turn=turn))
 
 
 async def add_receipt(db: Db, turn: str) -> None:
-    """The ending is about to be given to a caller, and no later request may get it."""
-    await db.run("INSERT INTO receipts (turn) SELECT n FROM turns WHERE id = $1 ON CONFLICT DO NOTHING", turn)
+    """Records that a caller is about to get the ending, so that no later request gets it."""
+    await db.run("INSERT INTO receipts (turn) SELECT n FROM turns WHERE id = $turn ON CONFLICT DO NOTHING", turn=turn)

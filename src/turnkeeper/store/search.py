@@ -20,7 +20,7 @@ def spaced(text: str) -> str:
 
 
 def labels(**facets: str | None) -> list[str]:
-    """One word for each facet that is given. They are stored, so never change them; and two may collide."""
+    """Returns one word for each facet that is given. Labels are stored, so never change them. Two may collide."""
     return [f"zz{zlib.crc32(f'{name}={value}'.encode())}" for name, value in facets.items() if value is not None]
 
 
@@ -28,8 +28,8 @@ async def index(db: Db, turn: int, accepted: Accepted, ending: Ended, **facets: 
     mask = db.vault.scanner.mask
     texts = (accepted.message.text, ending.answer.text if ending.answer else "")
     body = "\n".join([*(mask(text)[:_MOST_CHARACTERS] for text in texts), *labels(**facets)])
-    await unless_damaged(db, _insert, turn, spaced(body))  # an answer is worth more than finding it again
+    await unless_damaged(db, _insert, turn, spaced(body))  # A damaged index must not keep a turn from ending.
 
 
 async def _insert(db: Db, turn: int, body: str) -> None:
-    await db.run("INSERT INTO texts (rowid, body) VALUES ($1, $2)", turn, body)
+    await db.run("INSERT INTO texts (rowid, body) VALUES ($turn, $body)", turn=turn, body=body)

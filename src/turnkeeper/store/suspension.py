@@ -1,4 +1,4 @@
-"""What the holder of a claim can write besides its journal: taking in steers, and letting the turn go."""
+"""What the holder of a claim can write besides its journal: joining steers to the turn, and suspending the turn."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from turnkeeper.core.entries import Delegated, Entry, Released, Steered
 from turnkeeper.core.preambles import news
 from turnkeeper.core.state import State, fold
 from turnkeeper.store import admission, fence, journal, outbox, unread
-from turnkeeper.store.fence import Position, ReplacedError
+from turnkeeper.store.fence import Position
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
@@ -19,21 +19,18 @@ from turnkeeper.store.submission import Submission
 async def join_steers(db: Db, position: Position, unsaved: Sequence[Entry], turn: State, now: float) -> list[Entry]:
     """Commit `unsaved`, and after it the messages that wait to steer this turn, which are returned."""
     await db.lock(position.session)
-    if (seq := (await _held(db, position))[0]) != position.seq:  # an earlier try did commit
+    if (seq := (await fence.held(db, position)).seq) != position.seq:  # An earlier try did commit.
         return (await journal.read(db, position.n, position.seq + 1))[len(unsaved) : seq - position.seq]
-    steers = await db.run(
-        """UPDATE turns SET joined = TRUE WHERE session = $1 AND host = $2 AND ended_at IS NULL AND NOT joined
-           RETURNING n, id""",
-        *(position.session, position.turn),
-    )
+    query = """UPDATE turns SET joined = TRUE
+               WHERE session = $at.session AND host = $at.turn AND ended_at IS NULL AND NOT joined RETURNING n, id"""
     joined: list[Entry] = []
-    for n, steer in sorted(map(tuple, steers)):
+    for n, steer in sorted(await db.run(query, at=position)):
         accepted = fold(await journal.read(db, n)).accepted
-        delivered = news(await unread.take(db, position.session), accepted.zone)  # which the steer may answer
+        delivered = news(await unread.take(db, position.session), accepted.zone)  # The steer may be a reply to it.
         context = "\n".join(filter(None, (delivered, accepted.context)))
         joined.append(Steered(now, steer, accepted.message, context, accepted.exposure.outside))
     await fence.advance(db, position, [*unsaved, *joined], turn, "nothing")
-    await db.run("UPDATE turns SET steered = FALSE WHERE n = $1", position.n)
+    await db.run("UPDATE turns SET steered = FALSE WHERE n = $n", n=position.n)
     return joined
 
 
@@ -52,9 +49,8 @@ async def suspend(
     `now` is by the claim's clock, which differs from `wall_now` if the wall clock has stepped since the claim began.
     """
     await db.lock(position.session)
-    _, stop, on_gateway = await _held(db, position)
-    if stop:
-        return Reason(stop)
+    if (row := await fence.held(db, position)).stop:
+        return Reason(row.stop)
     last: Sequence[Entry]
     status, deadline, children = "queued", None, 0
     match action:
@@ -69,7 +65,7 @@ async def suspend(
                 origin="delegate",
                 options=options,
                 zone=turn.accepted.zone,
-                on_gateway=bool(on_gateway),
+                on_gateway=bool(row.on_gateway),
                 in_doubt=in_doubt,
                 exposure=exposure,
             )
@@ -79,18 +75,9 @@ async def suspend(
             last = [Released(now)]
             db.notify(position.changed("queued"))
     await fence.advance(db, position, [*unsaved, *last], turn, "nothing")
-    await db.run(
-        "UPDATE turns SET status = $2, deadline = $3, children = $4, claim = NULL WHERE n = $1",
-        *(position.n, status, deadline, children),
-    )
+    query = "UPDATE turns SET status = $status, deadline = $deadline, children = $children, claim = NULL WHERE n = $n"
+    await db.run(query, n=position.n, status=status, deadline=deadline, children=children)
     return None
-
-
-async def _held(db: Db, position: Position) -> tuple[int, str | None, bool]:
-    query = "SELECT seq, stop, hosted FROM turns WHERE n = $1 AND claim = $2"
-    for seq, stop, on_gateway in await db.run(query, position.n, position.claim):
-        return seq, stop, on_gateway
-    raise ReplacedError
 
 
 async def _delegate(

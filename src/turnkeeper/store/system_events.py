@@ -1,4 +1,4 @@
-"""What observers are to be told of that is in no turn's journal: a reset, or a change on the task board."""
+"""Events for observers that are in no turn's journal, such as a session's reset."""
 
 import itertools
 import logging
@@ -24,46 +24,47 @@ class SystemEvent(Struct, frozen=True):
 
 async def add(db: Db, /, name: str, now: float, **details: object) -> None:
     body = db.vault.seal(SystemEvent(new_id("h", now), name, details))
-    await db.run("INSERT INTO happenings (owner, body) VALUES ($1, $2)", db.me, body)
+    await db.run("INSERT INTO happenings (owner, body) VALUES ($db.me, $body)", body=body)
     db.notify(ObserversBehind())
 
 
 async def due(db: Db) -> set[str]:
-    """The observers that we have something to tell: our own, or what a process has left behind."""
+    """Returns the observers for which an event waits that is ours, or that a dead process has left behind."""
     rows = await db.run("SELECT DISTINCT observer, owner FROM happenings")
     return {observer for observer, owner in rows if owner == db.me or not await db.is_alive(owner)}
 
 
 async def take(db: Db, observer: str, everybody: Collection[str]) -> tuple[int, SystemEvent] | None:
-    """The oldest that is ours to tell this observer. New ones are first shared out, as a copy for each."""
+    """Returns our oldest event for this observer. Each new event is first split into one copy for each observer."""
     await db.lock(_LOCK)
-    rows = await db.run("SELECT DISTINCT observer, owner FROM happenings WHERE observer IN ('', $1)", observer)
-    for name, owner in rows:
+    query = "SELECT DISTINCT observer, owner FROM happenings WHERE observer IN ('', $observer)"
+    take_over = "UPDATE happenings SET owner = $db.me WHERE observer = $name AND owner = $owner"
+    for name, owner in await db.run(query, observer=observer):
         if not await db.is_alive(owner):
-            await db.run("UPDATE happenings SET owner = $3 WHERE observer = $1 AND owner = $2", name, owner, db.me)
-    new = await db.run("DELETE FROM happenings WHERE observer = '' AND owner = $1 RETURNING n, body", db.me)
-    for (_, body), name in itertools.product(sorted(map(tuple, new)), everybody):
-        await db.run("INSERT INTO happenings (owner, body, observer) VALUES ($1, $2, $3)", db.me, body, name)
-    query = "SELECT n, body FROM happenings WHERE observer = $1 AND owner = $2 ORDER BY n LIMIT 1"
-    while rows := await db.run(query, observer, db.me):
+            await db.run(take_over, name=name, owner=owner)
+    new = await db.run("DELETE FROM happenings WHERE observer = '' AND owner = $db.me RETURNING n, body")
+    for (_, body), to in itertools.product(sorted(new), everybody):
+        await db.run("INSERT INTO happenings (owner, body, observer) VALUES ($db.me, $body, $to)", body=body, to=to)
+    query = "SELECT n, body FROM happenings WHERE observer = $observer AND owner = $db.me ORDER BY n LIMIT 1"
+    while rows := await db.run(query, observer=observer):
         ((n, body),) = rows
         try:
             return n, db.vault.open(body, SystemEvent, masked=True)
-        except msgspec.DecodeError:  # it would hold up all later ones
+        except msgspec.DecodeError:  # A damaged event would hold up all later ones.
             log.error("An event for the %s is damaged in the store, and is dropped.", observer)
             await finish(db, n)
     return None
 
 
 async def finish(db: Db, n: int) -> None:
-    await db.run("DELETE FROM happenings WHERE n = $1", n)
+    await db.run("DELETE FROM happenings WHERE n = $n", n=n)
 
 
 async def write_off(db: Db, installed: Collection[str]) -> None:
-    """Drop what dead processes owed to other observers than these."""
+    """Drops the events that dead processes left for observers that are not installed."""
     for observer, owner in await db.run("SELECT DISTINCT observer, owner FROM happenings WHERE observer <> ''"):
         if observer not in installed and not await db.is_alive(owner):
-            await db.run("DELETE FROM happenings WHERE observer = $1 AND owner = $2", observer, owner)
+            await db.run("DELETE FROM happenings WHERE observer = $name AND owner = $owner", name=observer, owner=owner)
 
 
 async def forget(db: Db, detail: str, values: Collection[str]) -> None:

@@ -1,4 +1,4 @@
-"""Turns and sessions, as the surfaces show them. Secrets are masked, but for the answer of one turn fetched by id."""
+"""Turns and sessions, as interfaces show them. Secrets are masked, except in the answer of a turn fetched by id."""
 
 from msgspec.structs import replace
 
@@ -10,26 +10,22 @@ from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Delivery, Session, Turn, TurnRecord, instant
 from turnkeeper.store import damaged_journals, journal
 from turnkeeper.store.damage import unless_damaged
-from turnkeeper.store.filters import Selection, TurnFilter, selection
+from turnkeeper.store.filters import OPEN, Selection, TurnFilter, selection
 from turnkeeper.store.protocol import Db, Row
 
 _ROW = """
-    SELECT n, id, session, origin, status, depth, CASE WHEN joined THEN host END, attempts, model_calls, tool_calls,
-           created_at, started_at, ended_at,
-           input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd
-"""
-_COLUMNS = f"{_ROW}, first.body, last.body"
+    SELECT n, id, session, origin, status, depth, CASE WHEN joined THEN host END AS merged_into, attempts,
+           model_calls, tool_calls, created_at, started_at, ended_at,
+           input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd"""
+_COLUMNS = f"{_ROW}, first.body AS first_entry, last.body AS last_entry"
 _ENTRIES = """
     JOIN entries first ON first.turn = n AND first.seq = 0
     LEFT JOIN entries last ON last.turn = n AND last.seq = turns.seq AND status <> 'queued' AND status <> 'running'
 """
-_TURN_BY_ID = f"{_COLUMNS} FROM turns {_ENTRIES} WHERE id = $1"
+_TURN_BY_ID = f"{_COLUMNS} FROM turns {_ENTRIES} WHERE id = $id"
 _SESSIONS = """
-    SELECT name, (SELECT count(*) FROM turns WHERE session = name),
-           (SELECT count(*) FROM turns WHERE session = name AND ended_at IS NULL), created_at, updated_at
-    FROM sessions
-"""
-_OPEN = (Status.QUEUED, Status.RUNNING, Status.WAITING)
+    SELECT name, created_at, updated_at, (SELECT count(*) FROM turns WHERE session = name) AS turns,
+           (SELECT count(*) FROM turns WHERE session = name AND ended_at IS NULL) AS open_turns FROM sessions"""
 _UNREADABLE = "The store is damaged, and a part of this turn cannot be read. Restore a backup to see it."
 SessionCursor = tuple[float, str]  # of a session in the list: when it was last used, and its name
 SessionPage = tuple[list[Session], SessionCursor | None]
@@ -40,14 +36,14 @@ def no_such_turn(turn_id: str) -> NotFoundError:
 
 
 async def number(db: Db, turn_id: str) -> int:
-    for (n,) in await db.run("SELECT n FROM turns WHERE id = $1", turn_id):
+    for n in await db.column("SELECT n FROM turns WHERE id = $id", id=turn_id):
         return int(n)
     raise no_such_turn(turn_id)
 
 
 async def is_within(db: Db, turn_id: str, session: str | None, sender: str | None) -> bool:
-    query = "SELECT 1 FROM turns WHERE id = $1 AND (session = $2 OR sender = $3)"
-    return bool(await db.run(query, turn_id, session, sender))
+    query = "SELECT 1 FROM turns WHERE id = $id AND (session = $session OR sender = $sender)"
+    return bool(await db.run(query, id=turn_id, session=session, sender=sender))
 
 
 async def turn(db: Db, turn_id: str, *, masked: bool = False) -> Turn:
@@ -62,15 +58,15 @@ def _check_can_end(db: Db, turn_id: str) -> None:
 
 
 async def _whole_turn(db: Db, turn_id: str, masked: bool) -> Turn | None:
-    for row in await db.run(_TURN_BY_ID, turn_id):
+    for row in await db.run(_TURN_BY_ID, id=turn_id):
         return await _turn(db, row, masked)
     return None
 
 
 async def at_rest(db: Db, turn_id: str) -> Turn | None:
-    """If it has ended, or waits for a person."""
+    """Returns the turn if it has ended, or waits for a person."""
     _check_can_end(db, turn_id)
-    if await db.run("SELECT 1 FROM turns WHERE id = $1 AND status IN ('queued', 'running')", turn_id):
+    if await db.run("SELECT 1 FROM turns WHERE id = $id AND status IN ('queued', 'running')", id=turn_id):
         return None
     found = await turn(db, turn_id)
     return None if found.status in (Status.QUEUED, Status.RUNNING) else found  # another node has just woken it
@@ -78,35 +74,34 @@ async def at_rest(db: Db, turn_id: str) -> Turn | None:
 
 async def ended(db: Db, turn_id: str) -> Turn | None:
     _check_can_end(db, turn_id)
-    if await db.run("SELECT 1 FROM turns WHERE id = $1 AND ended_at IS NULL", turn_id):
+    if await db.run("SELECT 1 FROM turns WHERE id = $id AND ended_at IS NULL", id=turn_id):
         return None
     return await turn(db, turn_id)
 
 
 async def place_of_ending(db: Db, turn_id: str) -> int | None:
-    """In the turn's journal. None while the turn is open."""
+    """Returns the ending's position in the turn's journal, or None while the turn is open."""
     _check_can_end(db, turn_id)
-    rows = await db.run("SELECT seq FROM turns WHERE id = $1 AND ended_at IS NOT NULL", turn_id)
-    return next((int(seq) for (seq,) in rows), None)
+    return await db.value("SELECT seq FROM turns WHERE id = $id AND ended_at IS NOT NULL", id=turn_id)
 
 
 async def turns(db: Db, wanted: TurnFilter, limit: int, after: int | None = None) -> list[Turn]:
-    """Newest first, from the one past the turn with the number `after`."""
+    """Returns the matching turns, newest first, starting after the turn with the number `after`."""
     way = selection(db, wanted, after)
     if not isinstance(found := await unless_damaged(db, _whole_turns, limit, way), DamageError):
         return found
-    query = f"SELECT id FROM {way.tables} WHERE {way.where} ORDER BY {way.order} DESC LIMIT $1"
-    return [await _what_is_left(db, one, masked=True) for (one,) in await db.run(query, limit, *way.values)]
+    query = f"SELECT id FROM {way.tables} WHERE {way.where} ORDER BY {way.order} DESC LIMIT $limit"
+    return [await _what_is_left(db, one, masked=True) for one in await db.column(query, limit=limit, **way.arguments)]
 
 
 async def _whole_turns(db: Db, limit: int, way: Selection) -> list[Turn]:
-    query = f"{_COLUMNS} FROM {way.tables} {_ENTRIES} WHERE {way.where} ORDER BY {way.order} DESC LIMIT $1"
-    return [await _turn(db, row, masked=True) for row in await db.run(query, limit, *way.values)]
+    query = f"{_COLUMNS} FROM {way.tables} {_ENTRIES} WHERE {way.where} ORDER BY {way.order} DESC LIMIT $limit"
+    return [await _turn(db, row, masked=True) for row in await db.run(query, limit=limit, **way.arguments)]
 
 
 async def accepted(db: Db, turn_id: str) -> Accepted:
-    """A turn's message with its secrets open, to send it again."""
-    ((body,),) = await db.run("SELECT body FROM entries WHERE turn = $1 AND seq = 0", await number(db, turn_id))
+    """Returns a turn's message with its secrets decrypted, to send it again."""
+    (body,) = await db.one("SELECT body FROM entries WHERE turn = $n AND seq = 0", n=await number(db, turn_id))
     entry = journal.decode(db, body)
     assert isinstance(entry, Accepted)
     return entry
@@ -114,93 +109,85 @@ async def accepted(db: Db, turn_id: str) -> Accepted:
 
 async def record(db: Db, turn_id: str) -> TurnRecord:
     shown = await turn(db, turn_id, masked=True)
-    ((n, history),) = await db.run("SELECT n, history FROM turns WHERE id = $1", turn_id)
+    n, history = await db.one("SELECT n, history FROM turns WHERE id = $id", id=turn_id)
     return TurnRecord(shown, history, await journal.read(db, n, masked=True))
 
 
 async def records(db: Db, name: str) -> list[TurnRecord]:
-    """Every turn of a session, oldest first, from before its resets too."""
+    """Returns every turn of a session, oldest first, including those from before its resets."""
     await session(db, name)
-    return [
-        await record(db, one) for (one,) in await db.run("SELECT id FROM turns WHERE session = $1 ORDER BY n", name)
-    ]
+    ids = await db.column("SELECT id FROM turns WHERE session = $name ORDER BY n", name=name)
+    return [await record(db, one) for one in ids]
 
 
 async def session(db: Db, name: str) -> Session:
-    for row in await db.run(_SESSIONS + "WHERE name = $1", name):
+    for row in await db.run(f"{_SESSIONS} WHERE name = $name", name=name):
         return _session(row)
     raise NotFoundError(f"There is no session named {name!r}. List the sessions to see their names.")
 
 
 async def sessions(db: Db, limit: int, after: SessionCursor | None = None) -> SessionPage:
-    """The most recently used first, and the `after` for the rest."""
-    where = "WHERE (updated_at, name) < ($2, $3)" if after else ""
-    rows = await db.run(f"{_SESSIONS} {where} ORDER BY updated_at DESC, name DESC LIMIT $1", limit + 1, *(after or ()))
+    """Returns a page of sessions, the most recently used first, and the `after` for the rest."""
+    where, (used_at, name) = "WHERE (updated_at, name) < ($used_at, $name)" if after else "", after or (None, None)
+    query = f"{_SESSIONS} {where} ORDER BY updated_at DESC, name DESC LIMIT $most"
+    rows = await db.run(query, most=limit + 1, used_at=used_at, name=name)
     last = rows[limit - 1] if len(rows) > limit else None
-    return [_session(row) for row in rows[:limit]], (last[4], last[0]) if last else None
+    return [_session(row) for row in rows[:limit]], (last.updated_at, last.name) if last else None
 
 
 def _session(row: Row) -> Session:
-    name, count, open_count, created_at, updated_at = row
-    return Session(name, count, open_count, instant(created_at), instant(updated_at))
+    return row.into(Session, created_at=instant(row.created_at), updated_at=instant(row.updated_at))
 
 
 async def _deliveries(db: Db, n: int) -> tuple[Delivery, ...]:
-    query = "SELECT id, target, status, attempts FROM deliveries WHERE turn = $1 AND kind = 'ending' ORDER BY n"
-    return tuple(Delivery(*row) for row in await db.run(query, n))
+    query = "SELECT id, target, status, attempts FROM deliveries WHERE turn = $n AND kind = 'ending' ORDER BY n"
+    return tuple(row.into(Delivery) for row in await db.run(query, n=n))
 
 
 async def _turn(db: Db, row: Row, masked: bool) -> Turn:
-    *columns, first, last = row
-    accepted, tail = journal.decode(db, first, masked=True), last and journal.decode(db, last, masked=True)
-    if not isinstance(accepted, Accepted) or not (isinstance(tail, Ended) or row[4] in _OPEN):
-        return await _what_is_left(db, row[1], masked)
+    accepted, last = journal.decode(db, row.first_entry, masked=True), row.last_entry
+    tail = last and journal.decode(db, last, masked=True)
+    if not isinstance(accepted, Accepted) or not (isinstance(tail, Ended) or row.status in OPEN):
+        return await _what_is_left(db, row.id, masked)
     if isinstance(tail, Ended) and tail.answer and not masked and isinstance(opened := journal.decode(db, last), Ended):
         tail = replace(tail, answer=opened.answer)
-    deliveries = await _deliveries(db, row[0]) if isinstance(tail, Ended) and accepted.deliver else ()
-    return _shown(columns, accepted.message.text, tail, deliveries)
+    deliveries = await _deliveries(db, row.n) if isinstance(tail, Ended) and accepted.deliver else ()
+    return _shown(row, accepted.message.text, tail, deliveries)
 
 
 async def _what_is_left(db: Db, turn_id: str, masked: bool) -> Turn:
-    """A turn with each part that damage has spared. Its row alone says how it ended."""
-    for *columns, seq, reason in await db.run(f"{_ROW}, seq, reason FROM turns WHERE id = $1", turn_id):
-        first = await damaged_journals.entry(db, columns[0], 0, masked=True)
-        is_open = reason is None
-        tail = await damaged_journals.entry(db, columns[0], seq, masked=masked or is_open)
-        if is_open and columns[4] != Status.WAITING:
+    """Returns a turn with the parts that are not damaged. Its row is enough to say how it ended."""
+    for row in await db.run(f"{_ROW}, seq, reason FROM turns WHERE id = $id", id=turn_id):
+        first = await damaged_journals.entry(db, row.n, 0, masked=True)
+        is_open = row.reason is None
+        tail = await damaged_journals.entry(db, row.n, row.seq, masked=masked or is_open)
+        if is_open and row.status != Status.WAITING:
             tail = None
-        if reason and not isinstance(tail, Ended):
-            failure = Failure(_UNREADABLE, retryable=False) if columns[4] == Status.FAILED else None
-            tail = Ended(columns[12], Reason(reason), notice=_UNREADABLE, error=failure)
-        deliveries = await unless_damaged(db, _deliveries, columns[0])
+        if row.reason and not isinstance(tail, Ended):
+            failure = Failure(_UNREADABLE, retryable=False) if row.status == Status.FAILED else None
+            tail = Ended(row.ended_at, Reason(row.reason), notice=_UNREADABLE, error=failure)
+        deliveries = await unless_damaged(db, _deliveries, row.n)
         text = first.message.text if isinstance(first, Accepted) else ""
-        return _shown(columns, text, tail, () if isinstance(deliveries, DamageError) else deliveries)
+        return _shown(row, text, tail, () if isinstance(deliveries, DamageError) else deliveries)
     raise no_such_turn(turn_id)
 
 
 def _shown(row: Row, text: str, tail: Entry | None, deliveries: tuple[Delivery, ...]) -> Turn:
-    _, turn_id, name, origin, status, depth, host, attempts, model_calls, tool_calls, created, started, ended = row[:13]
     ending = tail if isinstance(tail, Ended) else None
-    return Turn(
-        id=turn_id,
-        session=name,
-        origin=origin,
+    return row.into(
+        Turn,
         input=text,
-        status=Status(status),
+        status=Status(row.status),
         reason=Reason(ending.reason) if ending else None,
         answer=ending.answer if ending else None,
         notice=ending.notice if ending else None,
         error=ending.error if ending else None,
-        trigger="interrupt" if depth else "message",
-        interrupt_depth=depth,
-        merged_into=host,
+        trigger="interrupt" if row.depth else "message",
+        interrupt_depth=row.depth,
         pending=tail.pending if isinstance(tail, Asked) else None,
-        attempts=attempts,
-        model_calls=model_calls,
-        tool_calls=tool_calls,
-        usage=Usage(*row[13:]),
+        usage=row.into(Usage),
         deliveries=deliveries,
-        created_at=instant(created),
-        started_at=None if started is None else instant(started),
-        ended_at=None if ended is None else instant(ended),
+        created_at=instant(row.created_at),
+        started_at=None if row.started_at is None else instant(row.started_at),
+        ended_at=None if row.ended_at is None else instant(row.ended_at),
     )

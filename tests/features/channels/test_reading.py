@@ -449,7 +449,7 @@ async def test_a_second_yes_does_not_cancel_the_work_that_the_first_allowed(site
 @only("telegram")
 async def test_what_is_caught_up_after_a_restore_has_no_effect_unasked(site, platform):
     async def mark_as_a_backup(db):
-        await db.run("INSERT INTO backups (taken_at) VALUES ($1)", time.time() - 600)
+        await db.run("INSERT INTO backups (taken_at) VALUES ($at)", at=time.time() - 600)
 
     client = await connected(site, platform, "Unused.")
     await client.gateway.engine.store.write(mark_as_a_backup)

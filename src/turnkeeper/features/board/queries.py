@@ -1,9 +1,8 @@
-"""The task board. Whoever changes it locks LOCK."""
+"""The stored tasks. Take the lock `LOCK` before changing any of them."""
 
 from collections.abc import Sequence
 from typing import Literal
 
-import msgspec
 from msgspec import Struct, field
 
 from turnkeeper.core.entries import Exposure, TurnOptions
@@ -33,7 +32,7 @@ class Card(Record, frozen=True):
     title: str
     body: str = ""
     options: TurnOptions = field(default=TurnOptions(), name="choices")
-    deliver: tuple[str, ...] = ()  # where its creator is told that it is done or blocked
+    deliver: tuple[str, ...] = ()  # where its creator is notified that it is done or blocked
     generation: int = 0  # how many tasks' workers lie between it and a person
     exposure: Exposure = Exposure()  # of the session that wrote it
 
@@ -44,8 +43,8 @@ class TaskProgress(Record, frozen=True):
     is_complete: bool = False
     is_in_doubt: bool = False  # a run's call was cut off, and its effect is unknown
     blocked_for: str = ""
-    summary: str = ""  # what the worker of the open run has said with kanban_complete
-    obstacle: str = ""  # and with kanban_block
+    summary: str = ""  # what the open run's worker has passed to kanban_complete
+    obstacle: str = ""  # what that worker has passed to kanban_block
     repeats: int = 0  # of a triage card's failure
 
 
@@ -72,12 +71,11 @@ class Comment(Struct, frozen=True):
 
 async def save(db: Db, task: StoredTask, now: float) -> None:
     task.updated_at = now
-    await db.run(
-        """INSERT INTO tasks (card, progress, id, state, created_at, updated_at, turn, trouble)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
-           ON CONFLICT (id) DO UPDATE SET card = $1, progress = $2, state = $4, updated_at = $6, turn = $7""",
-        *(db.vault.seal(task.card), db.vault.seal(task.progress), *msgspec.structs.astuple(task)[2:]),
-    )
+    query = """INSERT INTO tasks (card, progress, id, state, created_at, updated_at, turn, trouble)
+               VALUES ($card, $progress, $task.id, $task.state, $task.created_at, $now, $task.turn, $task.trouble)
+               ON CONFLICT (id) DO UPDATE SET
+                   card = $card, progress = $progress, state = $task.state, updated_at = $now, turn = $task.turn"""
+    await db.run(query, card=db.vault.seal(task.card), progress=db.vault.seal(task.progress), task=task, now=now)
     db.notify(TasksChanged())
 
 
@@ -88,7 +86,7 @@ async def save_new(db: Db, task: StoredTask) -> None:
 
 
 async def one(db: Db, task: str) -> StoredTask:
-    for row in await db.run(f"{_SELECT} WHERE id = $1", task):
+    for row in await db.run(f"{_SELECT} WHERE id = $task", task=task):
         return _task(db, row)
     raise NotFoundError(f"There is no task {one_line(task, 60)}. List the tasks to see their ids.")
 
@@ -101,95 +99,93 @@ async def held(db: Db, task: str) -> StoredTask:
 async def listed(
     db: Db, state: str | None, limit: int, after: int | None = None
 ) -> tuple[list[StoredTask], int | None]:
-    rows, rest = await page(db, _SELECT, {"state =": state}, limit, after)
+    rows, rest = await page(db, _SELECT, limit, after, state=state)
     return [_task(db, row) for row in rows], rest
 
 
 async def with_ended_runs(db: Db) -> list[str]:
     ended = "NOT EXISTS (SELECT 1 FROM turns WHERE turns.id = tasks.turn AND ended_at IS NULL)"
-    return _sound(db, await db.run(f"SELECT id FROM tasks WHERE turn IS NOT NULL AND {ended}"))
+    return _undamaged(db, await db.column(f"SELECT id FROM tasks WHERE turn IS NOT NULL AND {ended}"))
 
 
 async def to_start(db: Db, most_workers: int) -> list[str]:
-    working = _sound(db, await db.run("SELECT id FROM tasks WHERE turn IS NOT NULL"))
+    working = _undamaged(db, await db.column("SELECT id FROM tasks WHERE turn IS NOT NULL"))
     room = max(most_workers - len(working), 0)
-    query = "SELECT id FROM tasks WHERE state = 'ready' AND turn IS NULL ORDER BY n LIMIT $1"
-    return _sound(db, await db.run(query, room + len(db.condition.set_aside)))[:room]
+    query = "SELECT id FROM tasks WHERE state = 'ready' AND turn IS NULL ORDER BY n LIMIT $most"
+    return _undamaged(db, await db.column(query, most=room + len(db.condition.set_aside)))[:room]
 
 
-def _sound(db: Db, ids: Sequence[Row]) -> list[str]:
-    return [task for (task,) in ids if SESSION + task not in db.condition.set_aside]
+def _undamaged(db: Db, ids: Sequence[str]) -> list[str]:
+    return [task for task in ids if SESSION + task not in db.condition.set_aside]
 
 
 async def card_for(db: Db, trouble: str) -> StoredTask | None:
-    query = f"{_SELECT} WHERE trouble = $1 AND state <> 'done' AND state <> 'archived'"
-    return next((_task(db, row) for row in await db.run(query, trouble)), None)
+    query = f"{_SELECT} WHERE trouble = $trouble AND state <> 'done' AND state <> 'archived'"
+    return next((_task(db, row) for row in await db.run(query, trouble=trouble)), None)
 
 
 async def parents(db: Db, task: str) -> list[StoredTask]:
-    query = f"{_SELECT} WHERE id IN (SELECT parent FROM task_parents WHERE task = $1) ORDER BY n"
-    return [_task(db, row) for row in await db.run(query, task)]
+    query = f"{_SELECT} WHERE id IN (SELECT parent FROM task_parents WHERE task = $task) ORDER BY n"
+    return [_task(db, row) for row in await db.run(query, task=task)]
 
 
 async def waiting_children(db: Db, task: str) -> list[StoredTask]:
-    query = f"{_SELECT} WHERE state = 'todo' AND id IN (SELECT task FROM task_parents WHERE parent = $1)"
-    return [_task(db, row) for row in await db.run(query, task)]
+    query = f"{_SELECT} WHERE state = 'todo' AND id IN (SELECT task FROM task_parents WHERE parent = $task)"
+    return [_task(db, row) for row in await db.run(query, task=task)]
 
 
 async def set_parents(db: Db, task: str, wanted: Sequence[str]) -> None:
-    await db.run("DELETE FROM task_parents WHERE task = $1", task)
+    await db.run("DELETE FROM task_parents WHERE task = $task", task=task)
     for parent in dict.fromkeys(wanted):
-        await db.run("INSERT INTO task_parents (task, parent) VALUES ($1, $2)", task, parent)
+        await db.run("INSERT INTO task_parents (task, parent) VALUES ($task, $parent)", task=task, parent=parent)
 
 
 async def is_its_own_ancestor(db: Db, task: str) -> bool:
     query = """WITH RECURSIVE above (id) AS (
-                   SELECT parent FROM task_parents WHERE task = $1
+                   SELECT parent FROM task_parents WHERE task = $task
                    UNION SELECT parent FROM task_parents JOIN above ON task = above.id)
-               SELECT 1 FROM above WHERE id = $1"""
-    return bool(await db.run(query, task))
+               SELECT 1 FROM above WHERE id = $task"""
+    return bool(await db.run(query, task=task))
 
 
 async def add_comment(db: Db, task: str, author: str, text: str, now: float, key: Key | None = None) -> None:
     query = """INSERT INTO task_comments (task, author, body, created_at, dedup_key, digest)
-               VALUES ($1, $2, $3, $4, $5, $6)"""
-    await db.run(query, task, author, db.vault.seal(text), now, key and key.hashed, key and key.digest)
+               VALUES ($task, $author, $body, $now, $key, $digest)"""
+    body = db.vault.seal(text)
+    await db.run(query, task=task, author=author, body=body, now=now, key=key and key.hashed, digest=key and key.digest)
 
 
 async def comments(db: Db, task: str) -> list[Comment]:
-    rows = await db.run("SELECT author, body, created_at FROM task_comments WHERE task = $1 ORDER BY n", task)
-    return [Comment(author, db.vault.open(body, str), instant(at)) for author, body, at in rows]
+    rows = await db.run("SELECT author, body, created_at FROM task_comments WHERE task = $task ORDER BY n", task=task)
+    return [Comment(row.author, db.vault.open(row.body, str), instant(row.created_at)) for row in rows]
 
 
 async def link(db: Db, task: str, role: Literal["run", "failure"], turn: str) -> None:
-    query = "INSERT INTO task_turns (turn, role, task) SELECT n, $2, $3 FROM turns WHERE id = $1"
-    await db.run(query, turn, role, task)
+    query = "INSERT INTO task_turns (turn, role, task) SELECT n, $role, $task FROM turns WHERE id = $turn"
+    await db.run(query, turn=turn, role=role, task=task)
 
 
 async def set_outcome(db: Db, turn: str, outcome: RunOutcome) -> None:
-    query = "UPDATE task_turns SET outcome = $2 WHERE role = 'run' AND turn = (SELECT n FROM turns WHERE id = $1)"
-    await db.run(query, turn, outcome)
+    query = "UPDATE task_turns SET outcome = $to WHERE role = 'run' AND turn = (SELECT n FROM turns WHERE id = $turn)"
+    await db.run(query, turn=turn, to=outcome)
 
 
 async def linked(db: Db, task: str, role: Literal["run", "failure"], limit: int) -> list[tuple[str, RunOutcome | None]]:
-    """The latest turns, oldest first."""
-    rows = await db.run(
-        """SELECT (SELECT id FROM turns WHERE n = turn), outcome FROM task_turns WHERE task = $1 AND role = $2
-           ORDER BY turn DESC LIMIT $3""",
-        *(task, role, limit),
-    )
-    return [(turn, outcome) for turn, outcome in reversed(rows)]
+    """Returns the task's latest turns in that role, oldest first."""
+    query = """SELECT (SELECT id FROM turns WHERE n = turn), outcome FROM task_turns WHERE task = $task AND role = $role
+               ORDER BY turn DESC LIMIT $limit"""
+    return [(turn, outcome) for turn, outcome in reversed(await db.run(query, task=task, role=role, limit=limit))]
 
 
 async def needs_no_card(db: Db, turn: str) -> bool:
-    """It has one already, or it works on a triage card, itself or by delegation."""
+    """Whether the turn has a triage card already, or works on a triage card itself or by delegation."""
     query = """WITH RECURSIVE line (n, parent) AS (
-                   SELECT n, parent FROM turns WHERE id = $1
+                   SELECT n, parent FROM turns WHERE id = $turn
                    UNION SELECT turns.n, turns.parent FROM turns JOIN line ON turns.id = line.parent)
                SELECT 1 FROM line JOIN task_turns ON task_turns.turn = line.n JOIN tasks ON tasks.id = task
-               WHERE trouble IS NOT NULL AND (role = 'run' OR line.n = (SELECT n FROM turns WHERE id = $1))"""
-    return bool(await db.run(query, turn))
+               WHERE trouble IS NOT NULL AND (role = 'run' OR line.n = (SELECT n FROM turns WHERE id = $turn))"""
+    return bool(await db.run(query, turn=turn))
 
 
 def _task(db: Db, row: Row) -> StoredTask:
-    return StoredTask(db.vault.open(row[1], Card), db.vault.open(row[2], TaskProgress), *row[3:])
+    return row.into(StoredTask, card=db.vault.open(row.card, Card), progress=db.vault.open(row.progress, TaskProgress))

@@ -25,14 +25,14 @@ class TaskRows(FeatureRows):
         spawned = []
         for task in await deletion.made_in(db, session, "kanban_create", r"Task (\w+) is "):
             kept = f"Its task {task} is still needed, and stays. To delete it: sessions delete {SESSION}{task}"
-            for (is_finished,) in await db.run(f"SELECT {_IS_FINISHED} FROM tasks WHERE id = $1", task):
+            for is_finished in await db.column(f"SELECT {_IS_FINISHED} FROM tasks WHERE id = $task", task=task):
                 spawned.append(Spawned(SESSION + task, None if is_finished else kept))
         return spawned
 
     async def forget_turns(self, db: Db, column: str, value: object) -> None:
         """A triage card quotes the error of its first turn, and an error may quote a message."""
-        query = f"SELECT task, id FROM turns JOIN task_turns ON turn = n WHERE {column} = $1 AND role = 'failure'"
-        for task_id, turn in await db.run(query, value):
+        query = f"SELECT task, id FROM turns JOIN task_turns ON turn = n WHERE {column} = $value AND role = 'failure'"
+        for task_id, turn in await db.run(query, value=value):
             task = await queries.held(db, task_id)
             if task.card.body.startswith(f"Turn {turn} "):
                 task.card = replace(task.card, body="The first turn that failed in this way has been deleted.")
@@ -41,10 +41,10 @@ class TaskRows(FeatureRows):
     async def forget_sessions(self, db: Db, sessions: Sequence[str]) -> None:
         tasks = [session.removeprefix(SESSION) for session in sessions if session.startswith(SESSION)]
         for task in tasks:
-            await db.run("DELETE FROM task_comments WHERE author = $1", f"worker of {task}")
+            await db.run("DELETE FROM task_comments WHERE author = $author", author=f"worker of {task}")
             # A note that was stored before deliveries had a session names its task only in its text.
-            query = f"DELETE FROM deliveries WHERE {deletion.IS_A_NOTE} AND replace(body, $1, '') <> body"
-            await db.run(query, f'\\" ({task}) ')
+            query = f"DELETE FROM deliveries WHERE {deletion.IS_A_NOTE} AND replace(body, $mention, '') <> body"
+            await db.run(query, mention=f'\\" ({task}) ')
         await system_events.forget(db, "task_id", tasks)
 
     async def release(self, db: Db, session: str, reserved_for: str) -> bool:
@@ -53,13 +53,13 @@ class TaskRows(FeatureRows):
         return True
 
     async def finished_before(self, db: Db, instant: float, limit: int) -> list[str]:
-        query = f"""SELECT name FROM tasks JOIN sessions ON name = $2 || id
-                    WHERE {_IS_FINISHED} AND tasks.updated_at < $1 AND sessions.updated_at < $1
-                      AND NOT EXISTS (SELECT 1 FROM turns WHERE session = name) LIMIT $3"""
-        return [name for (name,) in await db.run(query, instant, SESSION, limit)]
+        query = f"""SELECT name FROM tasks JOIN sessions ON name = $prefix || id
+                    WHERE {_IS_FINISHED} AND tasks.updated_at < $instant AND sessions.updated_at < $instant
+                      AND NOT EXISTS (SELECT 1 FROM turns WHERE session = name) LIMIT $limit"""
+        return await db.column(query, instant=instant, prefix=SESSION, limit=limit)
 
     async def put_in_doubt(self, db: Db, now: float) -> None:
-        for (task_id,) in await db.run("SELECT id FROM tasks WHERE state IN ('todo', 'ready') ORDER BY n"):
+        for task_id in await db.column("SELECT id FROM tasks WHERE state IN ('todo', 'ready') ORDER BY n"):
             await _block(db, await queries.held(db, task_id), _BLOCKED_FOR, now)
 
 
@@ -67,10 +67,10 @@ async def _delete(db: Db, task: StoredTask) -> None:
     """Tasks that wait for this one must neither wait for ever nor start without it, so a person has to decide."""
     for child in await queries.waiting_children(db, task.id) if task.state not in ("done", "archived") else ():
         await _block(db, child, f"It waited for the task {task.id}, which was deleted.", child.updated_at)
-    await db.run("DELETE FROM task_parents WHERE task = $1 OR parent = $1", task.id)
-    await db.run("DELETE FROM task_turns WHERE task = $1", task.id)
-    await db.run("DELETE FROM task_comments WHERE task = $1", task.id)
-    await db.run("DELETE FROM tasks WHERE id = $1", task.id)
+    await db.run("DELETE FROM task_parents WHERE task = $id OR parent = $id", id=task.id)
+    await db.run("DELETE FROM task_turns WHERE task = $id", id=task.id)
+    await db.run("DELETE FROM task_comments WHERE task = $id", id=task.id)
+    await db.run("DELETE FROM tasks WHERE id = $id", id=task.id)
     db.notify(queries.TasksChanged())
 
 

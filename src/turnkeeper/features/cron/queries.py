@@ -1,9 +1,8 @@
-"""Jobs on a schedule. Whoever changes one has `held` it."""
+"""The stored jobs. Lock a job with `held` before changing it."""
 
 import sys
 from typing import Literal
 
-import msgspec
 from msgspec import Struct, field
 
 from turnkeeper.core.endings import Reason
@@ -59,21 +58,19 @@ class StoredJob(Struct):
 
 
 async def save(db: Db, job: StoredJob) -> None:
-    places = ", ".join(f"${place}" for place in range(5, 5 + len(_CHANGING)))
+    columns = ("id", "creator", "created_at", *_CHANGING)
+    values = ", ".join(f"$job.{column}" for column in columns)
     changes = ", ".join(f"{column} = excluded.{column}" for column in ("plan", *_CHANGING))
-    await db.run(
-        f"""INSERT INTO jobs (plan, id, creator, created_at, {", ".join(_CHANGING)}) VALUES ($1, $2, $3, $4, {places})
-            ON CONFLICT (id) DO UPDATE SET {changes}""",
-        *(db.vault.seal(job.plan), *msgspec.structs.astuple(job)[1:]),
-    )
+    insert = f"INSERT INTO jobs (plan, {', '.join(columns)}) VALUES ($plan, {values})"
+    await db.run(f"{insert} ON CONFLICT (id) DO UPDATE SET {changes}", plan=db.vault.seal(job.plan), job=job)
     db.notify(JobsChanged())
 
 
 async def one(db: Db, job: str, creator: str | None = None) -> StoredJob:
-    """With a `creator`, another's job is not found."""
+    """With a `creator`, a job that somebody else created is not found."""
     try:
-        for row in await db.run(f"{_SELECT} WHERE id = $1", job):
-            if creator in (None, row[3]):
+        for row in await db.run(f"{_SELECT} WHERE id = $job", job=job):
+            if creator in (None, row.creator):
                 return _job(db, row)
     except Exception as error:
         if db.condition.damage_in(error):
@@ -88,55 +85,48 @@ async def held(db: Db, job: str, creator: str | None = None) -> StoredJob:
 
 
 async def delete(db: Db, job: str) -> None:
-    await db.run("DELETE FROM jobs WHERE id = $1", job)
+    await db.run("DELETE FROM jobs WHERE id = $job", job=job)
 
 
 async def listed(
     db: Db, limit: int, after: int | None = None, *, state: str | None = None, creator: str | None = None
 ) -> tuple[list[StoredJob], int | None]:
-    """Newest first, and the cursor for the rest."""
-    rows, rest = await page(db, _SELECT, {"state =": state, "creator =": creator}, limit, after)
+    """Returns a page of jobs, newest first, and the cursor for the rest."""
+    rows, rest = await page(db, _SELECT, limit, after, state=state, creator=creator)
     return [_job(db, row) for row in rows], rest
 
 
 async def due(db: Db, now: float, limit: int) -> list[str]:
-    query = "SELECT id FROM jobs WHERE state = 'active' AND next_run_at <= $1 ORDER BY next_run_at LIMIT $2"
-    return [job for (job,) in await _sound(db, query, now, limit=limit)]
+    query = "SELECT id FROM jobs WHERE state = 'active' AND next_run_at <= $now ORDER BY next_run_at"
+    return [row.id for row in await _undamaged(db, query, limit, now=now)]
 
 
 async def next_due(db: Db) -> float | None:
-    query = "SELECT id, next_run_at FROM jobs WHERE state = 'active' AND next_run_at IS NOT NULL ORDER BY 2 LIMIT $1"
-    return next((float(at) for _, at in await _sound(db, query, limit=1)), None)
+    query = "SELECT id, next_run_at FROM jobs WHERE state = 'active' AND next_run_at IS NOT NULL ORDER BY next_run_at"
+    return next((row.next_run_at for row in await _undamaged(db, query, limit=1)), None)
 
 
 async def with_ended_runs(db: Db, limit: int) -> list[str]:
-    """Those with a run that `failures` does not count yet."""
-    rows = await _sound(
-        db,
-        f"""SELECT id FROM jobs WHERE watching AND EXISTS (
-                SELECT 1 FROM turns WHERE session = '{SESSION}' || jobs.id AND n > counted AND ended_at IS NOT NULL
-                    AND NOT EXISTS (SELECT 1 FROM turns ahead
-                                    WHERE ahead.session = turns.session AND ahead.n < turns.n AND ended_at IS NULL))
-            LIMIT $1""",
-        limit=limit,
-    )
-    return [job for (job,) in rows]
+    """Returns the jobs with an ended run that `failures` does not count yet."""
+    query = f"""SELECT id FROM jobs WHERE watching AND EXISTS (
+        SELECT 1 FROM turns WHERE session = '{SESSION}' || jobs.id AND n > counted AND ended_at IS NOT NULL
+            AND NOT EXISTS (SELECT 1 FROM turns ahead
+                            WHERE ahead.session = turns.session AND ahead.n < turns.n AND ended_at IS NULL))"""
+    return [row.id for row in await _undamaged(db, query, limit)]
 
 
-async def _sound(db: Db, query: str, *values: object, limit: int) -> list[Row]:
-    """The rows of jobs that are not set aside. The query selects the id first, and its last parameter is its limit."""
+async def _undamaged(db: Db, query: str, limit: int, **arguments: object) -> list[Row]:
+    """Runs a query that selects `id`, and skips the jobs that are set aside as damaged."""
     set_aside = db.condition.set_aside
-    rows = await db.run(query, *values, min(limit + len(set_aside), sys.maxsize))
-    return [row for row in rows if SESSION + row[0] not in set_aside][:limit]
+    rows = await db.run(f"{query} LIMIT $most", most=min(limit + len(set_aside), sys.maxsize), **arguments)
+    return [row for row in rows if SESSION + row.id not in set_aside][:limit]
 
 
 async def uncounted_turns(db: Db, job: StoredJob) -> list[tuple[int, str, Reason | None]]:
-    """Oldest first: each one's number, origin and reason."""
-    query = "SELECT n, origin, reason FROM turns WHERE session = $1 AND n > $2 ORDER BY n"
-    return [(n, origin, why and Reason(why)) for n, origin, why in await db.run(query, job.session, job.counted)]
+    """Returns each turn's number, origin and reason, oldest first."""
+    query = "SELECT n, origin, reason FROM turns WHERE session = $job.session AND n > $job.counted ORDER BY n"
+    return [(row.n, row.origin, row.reason and Reason(row.reason)) for row in await db.run(query, job=job)]
 
 
 def _job(db: Db, row: Row) -> StoredJob:
-    job = StoredJob(db.vault.open(row[1], Plan), *row[2:])
-    job.watching = bool(job.watching)
-    return job
+    return row.into(StoredJob, plan=db.vault.open(row.plan, Plan), watching=bool(row.watching))

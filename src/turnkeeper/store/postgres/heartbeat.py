@@ -15,11 +15,11 @@ from turnkeeper.system.threads import in_thread
 log = logging.getLogger(__name__)
 
 _JOIN = "INSERT INTO nodes (id, executor, host, hosting, fingerprint, patience) VALUES ($1, $2, $3, $4, $5, $6)"
-# After the database's own restart, everybody gets their whole time to come back.
-_BURY = "DELETE FROM nodes WHERE greatest(seen_at, pg_postmaster_start_time()) + patience < now() RETURNING id"
-_RECLAIM = "UPDATE turns SET owner = $1 WHERE ended_at IS NULL AND owner = $2 AND NOT hosted"  # nobody else runs those
+# After the database's own restart, every node gets its whole timeout to come back.
+_REMOVE_DEAD = "DELETE FROM nodes WHERE greatest(seen_at, pg_postmaster_start_time()) + patience < now() RETURNING id"
+_RECLAIM = "UPDATE turns SET owner = $1 WHERE ended_at IS NULL AND owner = $2 AND NOT hosted"  # Nobody else runs them.
 _CUT_OFF = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1 AND usename = user"
-_STUCK_TIMEOUTS = 4  # an event loop that has not turned for this many is as good as dead
+_STUCK_TIMEOUTS = 4  # A node whose event loop is blocked for this many timeouts stops beating.
 
 
 class Heartbeat:
@@ -41,7 +41,7 @@ class Heartbeat:
 
     @property
     def leads(self) -> bool:
-        """It steps down before others can find it dead."""
+        """The leader steps down before other nodes can take it for dead."""
         return self._gateways[:1] == [self.me] and time.monotonic() - self._beat_at < self._seconds * 0.8
 
     async def start(self) -> None:
@@ -55,17 +55,17 @@ class Heartbeat:
 
     async def stop(self) -> None:
         self._is_stopping = True
-        with contextlib.suppress(RuntimeError):  # its loop has ended
+        with contextlib.suppress(RuntimeError):  # The heartbeat's event loop has ended.
             self._interrupt()
         await asyncio.wait([self._thread], timeout=2)
 
     async def _keep_beating(self, main: asyncio.AbstractEventLoop) -> None:
-        roused, loop, connection = asyncio.Event(), asyncio.get_running_loop(), None
-        self._interrupt = lambda: loop.call_soon_threadsafe(roused.set)
+        stopping, loop, connection = asyncio.Event(), asyncio.get_running_loop(), None
+        self._interrupt = lambda: loop.call_soon_threadsafe(stopping.set)
         while not self._is_stopping:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(roused.wait(), min(self._seconds / 5, 1))
-            main.call_soon_threadsafe(self._note_that_the_loop_turns)
+                await asyncio.wait_for(stopping.wait(), min(self._seconds / 5, 1))
+            main.call_soon_threadsafe(self._note_loop_is_running)
             if time.monotonic() - self._loop_at < self._seconds * _STUCK_TIMEOUTS:
                 before = self._nodes
                 connection = await self._try_to_beat(connection)
@@ -75,7 +75,7 @@ class Heartbeat:
         if connection:
             connection.terminate()
 
-    def _note_that_the_loop_turns(self) -> None:
+    def _note_loop_is_running(self) -> None:
         self._loop_at = time.monotonic()
 
     async def _try_to_beat(self, connection: Connection | None) -> Connection | None:
@@ -99,17 +99,17 @@ class Heartbeat:
     async def _beat(self, connection: Connection) -> None:
         began = time.monotonic()
         if not await connection.fetchval("UPDATE nodes SET seen_at = now() WHERE id = $1 RETURNING 1", self.me):
-            reborn = f"{self.executor}.{os.urandom(3).hex()}"
-            await connection.execute(_JOIN, reborn, *self._details)
-            await connection.execute(_RECLAIM, reborn, self.me)
-            log.warning("This node was silent for too long, and its turns were given up. It rejoins as %s.", reborn)
-            self.me = reborn
-        if began - self._beat_at > self._seconds:  # it may have been the whole machine or network that stood still
+            new_id = f"{self.executor}.{os.urandom(3).hex()}"
+            await connection.execute(_JOIN, new_id, *self._details)
+            await connection.execute(_RECLAIM, new_id, self.me)
+            log.warning("This node was silent for too long, and its turns were given up. It rejoins as %s.", new_id)
+            self.me = new_id
+        if began - self._beat_at > self._seconds:  # The whole machine or network may have been paused.
             self._outage_at = began
         if began - self._outage_at > self._seconds:
-            for (dead,) in await connection.fetch(_BURY):
+            for (dead,) in await connection.fetch(_REMOVE_DEAD):
                 log.warning("The node %s has gone silent, and is taken for dead.", dead)
                 await connection.execute(_CUT_OFF, dead)
         rows = await connection.fetch("SELECT id, hosting FROM nodes ORDER BY n")
-        self._nodes, self._gateways = [row[0] for row in rows], [row[0] for row in rows if row[1]]
+        self._nodes, self._gateways = [node for node, _ in rows], [node for node, is_gateway in rows if is_gateway]
         self._beat_at = began

@@ -1,4 +1,4 @@
-"""The same transactions on PostgreSQL. Writers run side by side, and keep out of each other's way by `Db.lock`."""
+"""The same transactions on PostgreSQL. Writers run in parallel, and keep out of each other's way by `Db.lock`."""
 
 import asyncio
 import contextlib
@@ -20,9 +20,10 @@ from turnkeeper.store.postgres.database import DAMAGE, OUTAGES, Connection, Data
 from turnkeeper.store.postgres.heartbeat import Heartbeat
 from turnkeeper.store.postgres.notifier import Notifier
 from turnkeeper.store.protocol import Db, Node, P, Row, T, Transaction
+from turnkeeper.store.statements import translated
 
-_STATEMENT_SECONDS = 8  # a caller is told within 10 that the store is down
-_LOOK_SECONDS = 5  # for what a node committed, and died before it could announce
+_STATEMENT_SECONDS = 8  # so that a caller learns within 10 seconds that the store is down
+_POLL_SECONDS = 5  # A node may commit, and die before it can notify the others.
 _STRIPES = 16
 _CONFLICTS = (asyncpg.DeadlockDetectedError, asyncpg.SerializationError)
 _NO_ROOM = (asyncpg.DiskFullError, asyncpg.PostgresSystemError)
@@ -30,7 +31,7 @@ _SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _WRITING = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 
-class _Transaction:
+class _Transaction(Db):
     def __init__(
         self, store: "PostgresStore", connection: Connection, deadline: asyncio.Timeout, detour: Detour | None
     ) -> None:
@@ -42,22 +43,25 @@ class _Transaction:
         self._connection, self._deadline = connection, deadline
         self._locks: set[str] = set()
 
-    async def run(self, sql: str, *parameters: object) -> Sequence[Row]:
-        self.sent.append(parameters)
-        if len(self.sent) % 100 == 0:  # a long transaction that makes progress is no outage
+    async def run(self, sql: str, /, **arguments: object) -> list[Row]:
+        statement = translated(sql)
+        self.sent.append(values := statement.values(self, arguments))
+        if len(self.sent) % 100 == 0:  # A long transaction that makes progress is not an outage.
             self._deadline.reschedule(asyncio.get_running_loop().time() + _STATEMENT_SECONDS)
-        return await self._connection.fetch(sql, *parameters)
+        if not (records := await self._connection.fetch(statement.text, *values)):
+            return []
+        return list(map(statement.row_class or statement.name_columns(records[0].keys()), records))
 
     async def lock(self, name: str) -> None:
         if name not in self._locks:
             self._locks.add(name)
-            await self.run("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", name)
+            await self.run("SELECT pg_advisory_xact_lock(hashtextextended($name, 0))", name=name)
 
     async def is_alive(self, owner: str) -> bool:
-        return bool(await self.run("SELECT 1 FROM nodes WHERE id = $1", owner))
+        return bool(await self.run("SELECT 1 FROM nodes WHERE id = $owner", owner=owner))
 
-    def matching(self, words: Sequence[str], place: int) -> tuple[str, str]:
-        query = f"plainto_tsquery('simple', words_of(${place}))"
+    def matching(self, words: Sequence[str]) -> tuple[str, str]:
+        query = "plainto_tsquery('simple', words_of($words))"
         return f"to_tsvector('simple', words_of(texts.body)) @@ {query}", " ".join(words)
 
     async def rebuild_indexes(self, table: str) -> None:
@@ -69,10 +73,9 @@ class _Transaction:
 
     async def commit(self) -> None:
         """A turn that is to run, and the workflow that will run it, commit together."""
-        for session in {
-            one.session for one in self.notifications if isinstance(one, TurnChanged) and one.what == "queued"
-        }:
-            await self.run("SELECT enqueue_drive($1)", session)
+        queued = {one.session for one in self.notifications if isinstance(one, TurnChanged) and one.what == "queued"}
+        for session in queued:
+            await self.run("SELECT enqueue_drive($session)", session=session)
         await self._connection.execute("COMMIT")
 
 
@@ -86,7 +89,7 @@ class PostgresStore:
         self._writes: set[asyncio.Task[Any]] = set()
         self.condition = Condition(DAMAGE, self.database.describe_damage)
         self._probe: asyncio.Task[None] | None = None
-        self._look_at = 0.0
+        self._poll_at = 0.0
         self._is_open = False
 
     @property
@@ -95,8 +98,8 @@ class PostgresStore:
 
     async def open(self) -> None:
         seconds, fingerprint = self._settings.node_timeout_seconds, self.vault.fingerprint()
-        self.heartbeat = Heartbeat(self.database, seconds, self.is_gateway, fingerprint, self._look_now)
-        self.notifier = Notifier(self.database, self.heartbeat.executor, self._listener, self._look_now)
+        self.heartbeat = Heartbeat(self.database, seconds, self.is_gateway, fingerprint, self._poll_now)
+        self.notifier = Notifier(self.database, self.heartbeat.executor, self._listener, self._poll_now)
         self.me = self.heartbeat.me
         try:
             await self.database.migrate()
@@ -119,8 +122,8 @@ class PostgresStore:
         return asyncio.shield(task)
 
     def changed_elsewhere(self) -> bool:
-        if is_due := time.monotonic() >= self._look_at:
-            self._look_at = time.monotonic() + _LOOK_SECONDS
+        if is_due := time.monotonic() >= self._poll_at:
+            self._poll_at = time.monotonic() + _POLL_SECONDS
         return is_due
 
     async def leads(self) -> bool:
@@ -151,8 +154,8 @@ class PostgresStore:
         if not self._is_open:
             raise StoreError(f"The store, {self.database.name}, has been closed. Use it while its runtime is open.")
 
-    def _look_now(self) -> None:
-        self._look_at = 0
+    def _poll_now(self) -> None:
+        self._poll_at = 0
         if self.me != self.heartbeat.me:
             self.me = self.heartbeat.me
             self._drop_connections()
@@ -179,8 +182,8 @@ class PostgresStore:
     async def _transact(self, begin: str, work: Callable[[Db], Awaitable[T]]) -> T:
         try:
             async with asyncio.timeout(_STATEMENT_SECONDS) as deadline, self._slots:
-                return await self._try_until_decided(begin, work, deadline)
-        except asyncpg.DataError:  # among OUTAGES by its class, but a bug
+                return await self._retry_until_decided(begin, work, deadline)
+        except asyncpg.DataError:  # It is a subclass of one of OUTAGES, but it means a bug.
             raise
         except OUTAGES as error:
             failure = self.database.explain(error)
@@ -188,7 +191,9 @@ class PostgresStore:
                 self.condition.failed(failure)
             raise failure from error
 
-    async def _try_until_decided(self, begin: str, work: Callable[[Db], Awaitable[T]], deadline: asyncio.Timeout) -> T:
+    async def _retry_until_decided(
+        self, begin: str, work: Callable[[Db], Awaitable[T]], deadline: asyncio.Timeout
+    ) -> T:
         detour = None
         while True:
             connection = await self._begin(begin)
@@ -207,7 +212,7 @@ class PostgresStore:
                 detour = detour or Detour()
 
     async def _begin(self, begin: str) -> Connection:
-        """A kept connection may have been closed from the other end, which is no outage."""
+        """An idle connection may have been closed by the server, which is not an outage."""
         while True:
             is_kept = bool(self._idle)
             connection = self._idle.pop() if is_kept else await self.database.connect(self.me)
@@ -221,22 +226,22 @@ class PostgresStore:
                 return connection
 
     async def _attempt(self, connection: Connection, db: _Transaction, work: Callable[[Db], Awaitable[T]]) -> T:
-        is_sound = False
+        is_reusable = False
         try:
             value = await work(db)
             await db.commit()
-            is_sound = True
+            is_reusable = True
         except Exception as error:
             if not isinstance(error, OUTAGES):
                 await connection.execute("ROLLBACK")
-                is_sound = True
+                is_reusable = True
             raise
         finally:
-            if is_sound:
+            if is_reusable:
                 self._idle.append(connection)
             else:
                 connection.terminate()
         self.notifier.send(db.notifications)
-        for change in db.notifications:
-            self._listener(change)
+        for notification in db.notifications:
+            self._listener(notification)
         return value

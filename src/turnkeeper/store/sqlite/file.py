@@ -24,14 +24,14 @@ _NETWORK_FILESYSTEMS = {"nfs", "nfs4", "cifs", "smb3", "smbfs", "9p", "afs", "ce
 
 
 def connect(path: Path, *, migrates: bool = True) -> apsw.Connection:
-    """A connection to a store, which is made if there is none. An unusable one is left as it is."""
+    """Connects to the store, and creates it if there is none. An unusable file is left as it is."""
     migrations = sorted(_MIGRATIONS.glob("*.sql"))
     if not path.exists():
         _create(path, migrations)
     connection = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READWRITE)
     try:
         connection.set_busy_timeout(LOCK_SECONDS * 1000)
-        connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # which would write to a file that is refused
+        connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # Closing must not write to a refused file.
         preflight.check_is_whole(path, connection)
         version = _version(connection, path, len(migrations))
         if not version and path.with_name("owners").exists():
@@ -43,7 +43,7 @@ def connect(path: Path, *, migrates: bool = True) -> apsw.Connection:
             if version < len(migrations):
                 _migrate(connection, path, migrations)
             if connection.pragma("journal_mode") != "wal":  # restored from a backup
-                patiently(connection, "PRAGMA journal_mode=WAL")
+                run_when_unlocked(connection, "PRAGMA journal_mode=WAL")
     except BaseException:
         connection.close()
         raise
@@ -55,11 +55,11 @@ def todays_format() -> int:
 
 
 def _create(path: Path, migrations: list[Path]) -> None:
-    """Under another name, so that a first start which is killed leaves no store that looks damaged."""
+    """Builds the store under another name, so that a killed first start leaves no store that looks damaged."""
     target = path.resolve()
     draft = target.with_name(f"{target.name}-new")
     with changing(path.parent):
-        if path.exists():  # another process has been first
+        if path.exists():  # Another process was first.
             return
         preflight.check_is_new(path)
         for leftover in target.parent.glob(f"{glob.escape(draft.name)}*"):
@@ -72,7 +72,7 @@ def _create(path: Path, migrations: list[Path]) -> None:
         draft.rename(target)
 
 
-def patiently(connection: apsw.Connection, sql: str) -> None:
+def run_when_unlocked(connection: apsw.Connection, sql: str) -> None:
     """Run `sql` once the lock is free. SQLite's own waiting backs off so far that a busy neighbour could starve us."""
     deadline = time.monotonic() + LOCK_SECONDS
     while True:
@@ -100,11 +100,11 @@ def _version(connection: apsw.Connection, path: Path, newest: int) -> int:
 
 
 def _migrate(connection: apsw.Connection, path: Path, migrations: list[Path]) -> None:
-    """A store in use is always in WAL mode. So an older one that is not is a backup, though it has no mark."""
+    """A store in use is always in WAL mode. So an older store in another mode is a backup, and is marked as one."""
     path.chmod(0o600)
     if not connection.pragma("user_version"):
-        patiently(connection, "PRAGMA journal_mode=WAL")
-    patiently(connection, "BEGIN IMMEDIATE")
+        run_when_unlocked(connection, "PRAGMA journal_mode=WAL")
+    run_when_unlocked(connection, "BEGIN IMMEDIATE")
     due = migrations[_version(connection, path, len(migrations)) :]  # another process may have been first
     for migration in due:
         connection.execute(migration.read_text(encoding="utf-8"))
@@ -134,10 +134,9 @@ def network_mount_warning(path: Path, mounts: Path = Path("/proc/self/mounts")) 
     """SQLite's locks and shared memory do not hold over a network."""
     if not mounts.exists():
         return None
-    folder, kind = f"{path.parent.resolve()}/", ""
-    longest = 0
+    folder, kind, longest = f"{path.parent.resolve()}/", "", 0
     for line in mounts.read_text(errors="replace").splitlines():
-        _, point, filesystem, *_ = line.split(" ")
+        point, filesystem = line.split(" ")[1:3]
         point = re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), point).rstrip("/") + "/"
         if folder.startswith(point) and len(point) >= longest:
             longest, kind = len(point), filesystem

@@ -24,6 +24,7 @@ from turnkeeper.store.notifications import Listener, Notification
 from turnkeeper.store.protocol import Db, Node, P, Row, T, Transaction
 from turnkeeper.store.sqlite import file as sqlite_file
 from turnkeeper.store.sqlite.owners import Liveness, Owners
+from turnkeeper.store.statements import translated
 from turnkeeper.system.threads import in_thread
 
 _SCRUB_MILLISECONDS = 250
@@ -48,16 +49,11 @@ class _Write(Struct):
 
     @property
     def may_share(self) -> bool:
-        """One that is likely to fail commits alone, or it would take others with it."""
+        """A write that is likely to fail commits alone, or it would take its group with it."""
         return self.detour is None and self.done is not None
 
 
-@functools.lru_cache(maxsize=256)
-def _in_dialect(sql: str) -> str:
-    return sql.replace("$", "?")
-
-
-class _Connection:
+class _Connection(Db):
     """A `Db` whose calls never suspend, so a transaction cannot be interleaved with another."""
 
     stripe = 0
@@ -76,9 +72,14 @@ class _Connection:
         self.sent: list[Sequence[object]] = []  # the parameters of this transaction's statements
         self._owners = owners
 
-    async def run(self, sql: str, *parameters: Any) -> Sequence[Row]:
-        self.sent.append(parameters)
-        return self.execute(_in_dialect(sql), parameters).fetchall()
+    async def run(self, sql: str, /, **arguments: object) -> list[Row]:
+        statement = translated(sql)
+        self.sent.append(values := statement.values(self, arguments))
+        cursor = self.execute(statement.text, values)
+        if (first := next(cursor, None)) is None:
+            return []
+        row = statement.row_class or statement.name_columns(name for name, _ in cursor.get_description())
+        return [row(first), *map(row, cursor)]
 
     async def lock(self, name: str) -> None:
         """There is only ever one writer."""
@@ -86,8 +87,8 @@ class _Connection:
     async def is_alive(self, owner: str) -> bool:
         return self._owners.is_alive(owner)
 
-    def matching(self, words: Sequence[str], place: int) -> tuple[str, str]:
-        return f"texts MATCH ${place}", " ".join('"' + word.replace('"', '""') + '"' for word in words)
+    def matching(self, words: Sequence[str]) -> tuple[str, str]:
+        return "texts MATCH $words", " ".join('"' + word.replace('"', '""') + '"' for word in words)
 
     async def rebuild_indexes(self, table: str) -> None:
         """REINDEX would walk the damaged pages to free them. They are abandoned instead, and no backup has them."""
@@ -171,7 +172,7 @@ class SqliteStore:
         return done
 
     def changed_elsewhere(self) -> bool:
-        if self._committer is None:  # otherwise it looks for itself, at each commit
+        if self._committer is None:  # A running committer checks at each commit.
             try:
                 self._look_for_changes()
             except (*_OUTAGES, *sqlite_file.DAMAGE):
@@ -197,7 +198,6 @@ class SqliteStore:
         self._owners.close()
 
     async def damage(self) -> list[str]:
-        """What SQLite's own checks find wrong with the file."""
         try:
             found = [text for (text,) in self._reader.execute("PRAGMA integrity_check(10)").fetchall() if text != "ok"]
             orphans = self._reader.execute("PRAGMA foreign_key_check").fetchall()
@@ -230,8 +230,8 @@ class SqliteStore:
         connection = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)
         try:
             connection.set_busy_timeout(_SCRUB_MILLISECONDS)  # every write waits for as long as this waits for a reader
-            blocked, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
-            return not blocked
+            is_blocked, _pages, _pages_moved = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
+            return not is_blocked
         finally:
             connection.close()
 
@@ -269,8 +269,8 @@ class SqliteStore:
                 _finish(write, outcome)
         writer.sent.clear()
         committed, writer.notifications = writer.notifications, []
-        for change in committed:
-            self._listener(change)
+        for notification in committed:
+            self._listener(notification)
 
     def _next_group(self) -> list[_Write]:
         group = list(itertools.takewhile(lambda write: write.may_share, self._waiting)) or self._waiting[:1]
@@ -278,7 +278,7 @@ class SqliteStore:
         return group
 
     def _fail(self, writes: list[_Write], error: Exception) -> None:
-        """Damage undoes the whole group, whoever met it. So each write is tried again alone."""
+        """Damage rolls back the whole group, whichever write met it. So each write is retried alone."""
         failure: StoreError | None = self.condition.damage_in(error)
         again = []
         if failure is None:
@@ -303,7 +303,7 @@ class SqliteStore:
         try:
             self._writer.execute("BEGIN IMMEDIATE")
         except apsw.BusyError:
-            await in_thread(sqlite_file.patiently, self._writer.connection, "BEGIN IMMEDIATE")
+            await in_thread(sqlite_file.run_when_unlocked, self._writer.connection, "BEGIN IMMEDIATE")
         self._look_for_changes()
 
     async def _commit(self, has_changes: bool) -> None:
@@ -313,16 +313,16 @@ class SqliteStore:
             self._writer.execute("COMMIT")
 
     async def _attempt(self, write: _Write) -> _Outcome:
-        """One write of the group. If it raises, it alone is undone."""
+        """Runs one write of the group. If it raises, only that write is rolled back."""
         self._writer.execute("SAVEPOINT one")
-        self._writer.detour, announced = write.detour, len(self._writer.notifications)
+        self._writer.detour, notified = write.detour, len(self._writer.notifications)
         try:
             value = await write.transaction(self._writer)
         except Exception as error:
             if isinstance(error, _OUTAGES) or self.condition.damage_in(error):
                 raise
             self._writer.execute("ROLLBACK TO one; RELEASE one")
-            del self._writer.notifications[announced:]
+            del self._writer.notifications[notified:]
             return None, error
         self._writer.execute("RELEASE one")
         return value, None

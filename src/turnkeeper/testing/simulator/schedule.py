@@ -211,12 +211,9 @@ class _Schedule:
 
 
 async def _audit(db: Db) -> tuple[list[str], list[TurnRecord]]:
-    rows = await db.run("SELECT id FROM turns ORDER BY n")
-    records = [await views.record(db, turn) for (turn,) in rows]
-    return [
-        *await audit.problems(db),
-        *checks.check_rules((await approvals.newest(db, None, 2**31))[0], records),
-    ], records
+    records = [await views.record(db, turn) for turn in await db.column("SELECT id FROM turns ORDER BY n")]
+    rules, _ = await approvals.newest(db, None, 2**31)
+    return [*await audit.problems(db), *checks.check_rules(rules, records)], records
 
 
 def _api(engine: Engine) -> Service:
