@@ -4,7 +4,7 @@ import pytest
 
 from turnkeeper.config.providers import endpoints
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.models.formats import wire_for
+from turnkeeper.models.adaptation import wire_for
 
 OPENAI = "https://api.openai.com/v1"
 AZURE = "https://acme.openai.azure.com"

@@ -3,13 +3,17 @@
 import contextlib
 import re
 from collections.abc import Iterable
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import NamedTuple
 
 LOCALHOST = ("localhost", "127.0.0.1", "::1")
 _WITH_A_PORT = re.compile(r"\[(.*)\](?::(\d+))?|([^:]*):(\d+)")
 # A name that ends in a number, such as 0x7f.1, is refused: it is an IP address in a form that a person would misread.
 _NAME = re.compile(r"(\*\.(?=.*\.))?([a-z0-9_][a-z0-9_-]*\.)*(?!0x|\d+$)[a-z0-9_][a-z0-9_-]*")
+_GLOBAL_UNICAST = ip_network("2000::/3")
+_NAT64 = ip_network("64:ff9b::/96")
+# `is_global` accepts these in some or all versions of Python. The last is how an Azure machine reaches its platform.
+_NOT_PUBLIC = tuple(map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "224.0.0.0/4", "3fff::/20", "168.63.129.16/32")))
 
 
 class Host(NamedTuple):
@@ -89,3 +93,22 @@ def opening(host: str) -> str:
     is_private = parsed.address and not parsed.address.is_global
     where = ", on this machine," if parsed.is_loopback else ", a private address," if is_private else ""
     return f"May reach {host}{where} now and for the rest of this conversation"
+
+
+def is_public(text: str) -> bool:
+    """Whether `text` is a public IP address, written as a resolver returns it. Any other text is not public."""
+    try:
+        address = ip_address(text)
+    except ValueError:
+        return False
+    if isinstance(address, IPv6Address):
+        if carried := _embedded_ipv4(address):
+            address = carried
+        elif address not in _GLOBAL_UNICAST:
+            return False
+    return address.is_global and not any(address in network for network in _NOT_PUBLIC)
+
+
+def _embedded_ipv4(address: IPv6Address) -> IPv4Address | None:
+    """The IPv4 address behind a NAT64, IPv4-mapped or 6to4 address, or None for any other address."""
+    return IPv4Address(address.packed[-4:]) if address in _NAT64 else address.ipv4_mapped or address.sixtofour

@@ -1,15 +1,21 @@
-"""The TCP ports that are being listened on, from the kernel's tables."""
+"""The TCP ports and socket files that programs listen on, from the kernel's tables."""
 
 import contextlib
+import functools
+import os
 import re
+import stat
 import struct
 import threading
 from collections.abc import Iterable
 from ipaddress import ip_address
 from typing import BinaryIO, NamedTuple
 
+from turnkeeper.sandbox.paths import entries
+
 _LISTENING = re.compile(rb"^ *\d+: (\w+):(\w{4}) \w+:\w{4} 0A (?:\S+ +){5}(\d+)", re.MULTILINE)
 _reading = threading.Lock()  # threads share each open table's file position
+_BOUND = re.compile(r"^(?:\S+ +){4}(?:0002 \w+|\w+ 01) +(\d+) ([^@].*)$", re.MULTILINE)  # not an accepted stream
 
 
 class Listener(NamedTuple):
@@ -41,3 +47,31 @@ def _address(digits: bytes) -> str:
     words = [int(digits[at : at + 8], 16) for at in range(0, len(digits), 8)]
     address = ip_address(struct.pack(f"={len(words)}I", *words))
     return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+def socket_files() -> set[str]:
+    """The real paths of the bound socket files. Those under /run are left out, because /run is hidden."""
+    with open("/proc/net/unix", errors="surrogateescape") as table:
+        bound = dict(_BOUND.findall(table.read()))
+    folders = _folders_of(frozenset(inode for inode, name in bound.items() if not name.startswith("/")))
+    names = {os.path.join(folders.get(inode, "/"), name) for inode, name in bound.items()}
+    wanted = (name for name in names if not name.startswith("/run/"))
+    return set(filter(_is_a_socket, map(os.path.realpath, wanted)))
+
+
+@functools.lru_cache(maxsize=1)
+def _folders_of(inodes: frozenset[str]) -> dict[str, str]:
+    """Map each socket's inode to its process's working folder, because the kernel lists relative names as given."""
+    wanted, folders = {f"socket:[{inode}]": inode for inode in inodes}, {}
+    for process in (entry.path for entry in (entries("/proc") if wanted else ()) if entry.name.isdigit()):
+        for descriptor in entries(f"{process}/fd"):
+            with contextlib.suppress(OSError, KeyError):
+                folders[wanted[os.readlink(descriptor)]] = os.readlink(f"{process}/cwd")
+    return folders
+
+
+def _is_a_socket(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    except OSError:
+        return False

@@ -5,9 +5,9 @@ import stat
 from collections.abc import Iterable
 from typing import Literal
 
+from turnkeeper.sandbox.listeners import socket_files
 from turnkeeper.sandbox.paths import Access, deepest, entries, inside, parent, upward, version
 from turnkeeper.sandbox.policy import FilePolicy
-from turnkeeper.sandbox.socket_files import socket_files
 from turnkeeper.sandbox.user_folder import is_hidden
 
 # "covered" is hidden under an empty folder or /dev/null. "own" is the sandbox's own /dev, /proc or /tmp.

@@ -6,9 +6,8 @@ import socket
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from turnkeeper.sandbox.addresses import is_public
 from turnkeeper.sandbox.environment import PROXIES
-from turnkeeper.sandbox.hosts import Host
+from turnkeeper.sandbox.hosts import Host, is_public
 from turnkeeper.sandbox.relay import Stream
 
 if TYPE_CHECKING:

@@ -15,8 +15,7 @@ from turnkeeper.config.settings import ToolSettings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.system.threads import as_exception, in_thread
 from turnkeeper.tools.arguments import define
-from turnkeeper.tools.deadline import within
-from turnkeeper.tools.outcomes import unknown_if_cut_off
+from turnkeeper.tools.outcomes import unknown_if_cut_off, within
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool
 
 P = ParamSpec("P")

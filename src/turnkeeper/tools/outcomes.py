@@ -1,8 +1,9 @@
-"""Decides whether an exception from third-party code leaves the outcome of a call unknown.
+"""Decides whether a timeout, or an exception from third-party code, leaves the outcome of a call unknown.
 
 Exceptions are recognised by their class names, so that no client library has to be imported.
 """
 
+import asyncio
 import re
 from collections.abc import Awaitable, Iterator
 from typing import TypeVar
@@ -36,6 +37,17 @@ _INTERRUPTED = re.compile(r"TimeoutError|Connection(Reset|Aborted)Error|BrokenPi
 # Libraries wrap any of the above in these.
 _VAGUE = re.compile(r"\w*(ConnectionError|Timeout|TimeoutError|TimeoutException|TimedOut|NetworkError)")
 _PROXY_GAVE_UP = (502, 504, 520, 524)  # the last two are Cloudflare's. The origin may have received the request
+
+
+async def within(seconds: float, work: Awaitable[T]) -> T:
+    """Await `work` with a time limit. A timeout is an unknown outcome, because a thread cannot be stopped."""
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            return await work
+    except TimeoutError:
+        if not limit.expired():  # the work raised its own TimeoutError
+            raise
+        raise OutcomeUnknownError(f"Timed out after {seconds:g} seconds.") from None
 
 
 async def unknown_if_cut_off(work: Awaitable[T]) -> T:

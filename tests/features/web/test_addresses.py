@@ -4,7 +4,7 @@ import pytest
 
 from tests.features.web.conftest import Website
 from turnkeeper.features.web.download import Reach, download
-from turnkeeper.sandbox.addresses import is_public
+from turnkeeper.sandbox.hosts import is_public
 from turnkeeper.tools.protocol import ToolError
 
 PUBLIC = "1.1.1.1 172.32.0.1 100.128.0.1 2606:4700::1111 ::ffff:1.1.1.1 64:ff9b::101:101 2002:101:101::"

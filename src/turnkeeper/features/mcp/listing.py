@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from mcp import Client, MCPError, types
@@ -11,12 +12,17 @@ from mcp.client import MCPMessage, NotificationFilter, SendNext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec import Struct
 
-from turnkeeper.features.mcp.backoff import pauses
+from turnkeeper.core.backoff import backoff
 from turnkeeper.features.mcp.repairs import repaired_page
 
 log = logging.getLogger(__name__)
 _MOST_PAGES = 100
 _CATCH_UP_SECONDS = 2
+
+
+def pauses() -> Iterator[float]:
+    """The seconds to wait between attempts to reach a server."""
+    return (backoff(failures, first=0.5, longest=60) for failures in itertools.count(1))
 
 
 class Listing(Struct, frozen=True):

@@ -3,23 +3,34 @@
 import asyncio
 import contextvars
 import logging
+import re
 from collections.abc import Callable, Mapping
+from enum import Enum, auto
 from typing import Any
 
+import httpx2
+from mcp import MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from turnkeeper.core.text import one_line
-from turnkeeper.features.mcp.backoff import pauses
 from turnkeeper.features.mcp.connection import Connection
-from turnkeeper.features.mcp.failures import Failure, failure_of
 from turnkeeper.features.mcp.http import Exchange, HttpLink
-from turnkeeper.features.mcp.listing import Listing
+from turnkeeper.features.mcp.listing import Listing, pauses
 from turnkeeper.features.mcp.results import output_of
 from turnkeeper.features.mcp.settings import McpSettings
 from turnkeeper.features.mcp.stdio import StdioLink
 from turnkeeper.tools.protocol import OutcomeUnknownError, Output, ToolError
 
 log = logging.getLogger(__name__)
+_BEFORE_SENDING = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+# Errors raised by an SDK, ours or a relay's. The text is checked because servers use the same codes for other errors.
+_CUT_OFF = re.compile(r"(MCP error -\d+: )?(SSE stream failed|Connection closed|Request timed out)")
+
+
+class Failure(Enum):
+    NOT_RUN = auto()  # the call was never sent, or was refused before it ran
+    ANSWERED = auto()  # the server itself said that the call failed
+    UNKNOWN = auto()
 
 
 class Server:
@@ -50,7 +61,7 @@ class Server:
         try:
             result = await connection.call(tool, arguments)
         except Exception as error:  # noqa: BLE001 - whatever the SDK raises, the request may have been sent
-            failure = failure_of(error, exchange)
+            failure = _failure_of(error, exchange)
             has_lost_session = isinstance(error, SessionNotFoundError) and failure is Failure.NOT_RUN
             if again and (has_lost_session or (repeatable and isinstance(error, ConnectionClosedError))):
                 return await self.call(tool, arguments, repeatable=repeatable, again=False)
@@ -109,3 +120,17 @@ class Server:
         if self.settings.url:
             return HttpLink(self.settings, self._environment)
         return StdioLink(self.name, self.settings, self._inherited)
+
+
+def _failure_of(error: Exception, exchange: Exchange) -> Failure:
+    """Decide whether a call that brought no result may have run."""
+    if not isinstance(error, MCPError):  # a timeout, or a result that cannot be read
+        return Failure.UNKNOWN
+    if isinstance(error, ConnectionClosedError):
+        # A broken stream is resumed on a new connection, so a failure to connect can also follow a sent call.
+        is_unsent = isinstance(error.__cause__, _BEFORE_SENDING) and not exchange.may_have_run
+        return Failure.NOT_RUN if is_unsent else Failure.UNKNOWN
+    if exchange.status and not exchange.is_readable:
+        return Failure.UNKNOWN if exchange.may_have_run else Failure.NOT_RUN
+    is_cut_off = error.code in (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT) and _CUT_OFF.match(error.message)
+    return Failure.UNKNOWN if is_cut_off or error.code == types.PARSE_ERROR else Failure.ANSWERED

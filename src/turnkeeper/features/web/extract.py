@@ -14,7 +14,6 @@ from turnkeeper.features.web.leaks import refuse_secrets
 from turnkeeper.features.web.settings import WEB
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.sandbox import hosts
-from turnkeeper.sandbox.addresses import is_public
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.paging import check_offset, page_of, room_in
@@ -91,7 +90,7 @@ async def _page(home: Home, allowed: list[str], url: str, offset: int) -> _Page:
     settings, heading = WEB.of(home.settings), f"URL: {one_line(url, 500)}"
 
     def admits(address: str, port: int) -> bool:
-        return is_public(address) or any(hosts.parse(one).covers(hosts.Host(address, port)) for one in allowed)
+        return hosts.is_public(address) or any(hosts.parse(one).covers(hosts.Host(address, port)) for one in allowed)
 
     def read() -> str:
         from turnkeeper.features.web.reading import text_of  # in the thread, since the import is slow

@@ -18,7 +18,7 @@ from turnkeeper.runtime.gates import HookContext, PolicyDecision
 from turnkeeper.runtime.observers import ObserverCall
 from turnkeeper.system.logs import current_turn
 from turnkeeper.testing.simulator.world import Arrival, Process
-from turnkeeper.tools.deadline import within
+from turnkeeper.tools.outcomes import within
 from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool
 
 _MODEL_ERRORS = [kind for kind in ModelErrorKind if kind is not ModelErrorKind.ADAPTED]

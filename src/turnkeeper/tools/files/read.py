@@ -13,9 +13,9 @@ from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.decoding import is_misread
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
-from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import CheckedPath
 from turnkeeper.tools.files.encoding import NOTE_BYTES, Encoding, as_text, misread_note
+from turnkeeper.tools.outcomes import within
 from turnkeeper.tools.paging import room_in, start_of
 from turnkeeper.tools.paths import to_read
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError

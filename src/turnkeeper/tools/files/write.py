@@ -16,10 +16,10 @@ from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.decoding import text_codec
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
-from turnkeeper.tools.deadline import within
 from turnkeeper.tools.files.access import CheckedPath
 from turnkeeper.tools.files.document import Document
 from turnkeeper.tools.files.encoding import SNIFF_BYTES, Encoding, declared_codec
+from turnkeeper.tools.outcomes import within
 from turnkeeper.tools.paths import to_write
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import diff, located

@@ -13,7 +13,7 @@ from turnkeeper.tools.arguments import define
 from turnkeeper.tools.capture import Capture
 from turnkeeper.tools.paging import room_in
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
-from turnkeeper.tools.shell.results import NOT_AN_ERROR, report
+from turnkeeper.tools.shell.command import NOT_AN_ERROR, report
 
 if TYPE_CHECKING:
     from turnkeeper.tools.shell.execution import Execution

@@ -1,15 +1,20 @@
-"""The arguments of `terminal`."""
+"""The arguments of `terminal`, and the result of a command."""
 
 import os
 import subprocess
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, Struct
 
 from turnkeeper.core.text import one_line
+from turnkeeper.tools.capture import Ends
+from turnkeeper.tools.paging import room_in
 from turnkeeper.tools.protocol import ToolError
 
 _LONGEST = 120_000  # Linux takes 128 KiB in one argument
+NOT_AN_ERROR = "This exit code is no error: nothing matched, the files differ, or the condition is false."
+_ENDS_ONLY = "For the middle of the output, send it to a file in the workspace, and read or search that."
 
 
 class Command(Struct, frozen=True):
@@ -46,3 +51,14 @@ def check_syntax(command: str, shell: str) -> None:
     if done.returncode:
         complaint = one_line(done.stderr.decode(errors="replace"), 500) or "it is nested too deeply"
         raise ToolError(f"The shell cannot read the command, so none of it was run: {complaint}")
+
+
+def report(output: Ends, exit_code: int | None, notes: list[str], cap: int, **more: str) -> str:
+    """Format a command's result as JSON that fits within `cap`."""
+    limit = room = room_in(cap)
+    while True:  # a character takes from one to six bytes in JSON, so shrink the limit until the result fits
+        note = " ".join([*notes, _ENDS_ONLY] if output.length > limit else notes)
+        fields = {"output": output.render(limit), "exit_code": exit_code, **more} | ({"note": note} if note else {})
+        if len(data := msgspec.json.encode(fields)) <= room or not limit:
+            return data.decode()
+        limit = limit * room // len(data) * 49 // 50

@@ -10,9 +10,8 @@ from turnkeeper.tools.arguments import define
 from turnkeeper.tools.capture import Ends
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Need, Output, Prepared, Tool
 from turnkeeper.tools.shell.background import Background
-from turnkeeper.tools.shell.command import Command, check
+from turnkeeper.tools.shell.command import NOT_AN_ERROR, Command, check, report
 from turnkeeper.tools.shell.command_lists import words_of
-from turnkeeper.tools.shell.results import NOT_AN_ERROR, report
 
 if TYPE_CHECKING:
     from turnkeeper.tools.shell.execution import Execution
