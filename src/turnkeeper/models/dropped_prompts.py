@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from turnkeeper.core.messages import Assistant, Message, User
 from turnkeeper.models.protocol import Request
@@ -68,12 +69,8 @@ def _is_a_whole_window(counted: int) -> bool:
 
 def _holds_transient_reasoning(messages: Sequence[Message]) -> bool:
     """A chat template shows reasoning only until the next user message, so the count may then fall."""
-    for message in reversed(messages):
-        if isinstance(message, User):
-            break
-        if isinstance(message, Assistant) and message.reasoning:
-            return True
-    return False
+    since_the_user = takewhile(lambda message: not isinstance(message, User), reversed(messages))
+    return any(isinstance(message, Assistant) and message.reasoning for message in since_the_user)
 
 
 def _always_shown(messages: Iterable[Message]) -> Iterable[str]:

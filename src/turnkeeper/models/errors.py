@@ -139,10 +139,8 @@ def _without_echo(detail: Any) -> Any:
 
 
 def _stated_status(error: dict[str, Any]) -> int | None:
-    for key in ("status_code", "status", "code"):
-        if re.fullmatch(r"[45][0-9][0-9]", str(error.get(key))):
-            return int(error[key])
-    return None
+    stated = (str(error.get(key)) for key in ("status_code", "status", "code"))
+    return next((int(one) for one in stated if re.fullmatch(r"[45][0-9][0-9]", one)), None)
 
 
 def _kind(said: str, status: int | None) -> ModelErrorKind:

@@ -107,9 +107,8 @@ def _source(name: str) -> list[str]:
             return ["-m", str(path.absolute())]
     if not name.lower().endswith(".gguf") and re.fullmatch(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?", name):
         return ["-hf", name]
-    raise ConfigError(
-        f"There is no model file {name!r}. Set name to a GGUF file, or to a model as OWNER/MODEL[:QUANT]."
-    )
+    advice = "Set name to a GGUF file, or to a model as OWNER/MODEL[:QUANT]."
+    raise ConfigError(f"There is no model file {name!r}. {advice}")
 
 
 def _free_port() -> int:

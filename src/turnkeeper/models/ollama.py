@@ -23,9 +23,7 @@ class _Running(Struct):
     models: list[_Loaded]
 
 
-async def loaded_window(
-    settings: ModelSettings, headers: Mapping[str, str], environment: Mapping[str, str]
-) -> int | None:
+async def loaded_window(settings: ModelSettings, headers: dict[str, str], environment: Mapping[str, str]) -> int | None:
     """Return the window, or None from an older Ollama or through a gateway that forwards only /v1."""
     url = with_path(settings.base_url.partition("?")[0].removesuffix("/v1"), "/api/ps")
     try:

@@ -65,7 +65,7 @@ class RemoteModel:
             return ModelError(ModelErrorKind.PROTOCOL, one_line(f"The reply cannot be parsed: {error}"))
         reply = await self._prices.priced(reply, request)
         if reader.is_ollama or self._settings.provider == "ollama":
-            return await self._checked_for_a_drop(reply, request, headers)
+            return await self._unless_cut(reply, request, headers)
         return replace(reply, warning=warning_of_a_drop(request, body.size or 0, reply.usage.input_tokens))
 
     async def close(self) -> None:
@@ -75,9 +75,7 @@ class RemoteModel:
         if transport is not None:
             await transport.close()
 
-    async def _checked_for_a_drop(
-        self, reply: Reply, request: Request, headers: Mapping[str, str]
-    ) -> Reply | ModelError:
+    async def _unless_cut(self, reply: Reply, request: Request, headers: dict[str, str]) -> Reply | ModelError:
         """Return an overflow error if Ollama silently cut the prompt, since the reply then ignores part of it."""
         from turnkeeper.models.ollama import loaded_window
 

@@ -1,7 +1,7 @@
 """The interface that the bubblewrap and Landlock backends both implement."""
 
-import contextlib
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import Protocol
 
 from msgspec import Struct
@@ -40,9 +40,7 @@ class Launch(Struct, frozen=True):
 class Loopback(Protocol):
     """The network that a session's commands share while any of them runs. The methods raise OSError."""
 
-    async def confine(
-        self, request: Request, surveys: list[Survey], environment: Mapping[str, str], held: contextlib.ExitStack
-    ) -> Launch:
+    async def confine(self, request: Request, surveys: list[Survey], env: Mapping[str, str], held: ExitStack) -> Launch:
         """Return how to launch the command. Resources that must last until the command ends are put in `held`."""
 
     async def servers(self) -> dict[int, Host]:

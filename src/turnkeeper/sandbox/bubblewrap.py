@@ -1,12 +1,12 @@
 """Runs commands in their own namespaces. This is the preferred sandbox, where the machine allows it."""
 
 import asyncio
-import contextlib
 import functools
 import os
 import socket
 import stat
 from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 
 from turnkeeper.sandbox import view
 from turnkeeper.sandbox.backend import Launch, Request
@@ -46,7 +46,7 @@ class Bubblewrap:
             raise OSError(0, f"bubblewrap does not work here ({missing}{error.strerror})") from None
 
     def _tested_namespace(self) -> Namespace:
-        with contextlib.ExitStack() as undo, contextlib.ExitStack() as stack:
+        with ExitStack() as undo, ExitStack() as stack:
             undo.callback((namespace := self._new_namespace()).close)
             stack.callback(os.close, root := os.open("/", os.O_PATH))
             mounts = "--ro-bind-fd 0 / --dev /dev --proc /proc --perms 0555 --tmpfs /tmp".split()  # noqa: SIM905
@@ -83,9 +83,7 @@ class _OpenNetwork:
         self._bubblewrap = bubblewrap
         self._stubs: set[str] = set()
 
-    async def confine(
-        self, request: Request, surveys: list[Survey], environment: Mapping[str, str], held: contextlib.ExitStack
-    ) -> Launch:
+    async def confine(self, request: Request, surveys: list[Survey], env: Mapping[str, str], held: ExitStack) -> Launch:
         mounts = Mounts(request.policy, *_to_guard(request, surveys))
         self._stubs |= mounts.stubs()
         reading, writing = os.pipe()  # bubblewrap reads a byte from this pipe once its mounts are in place
@@ -95,14 +93,14 @@ class _OpenNetwork:
         os.close(writing)
         prefix = self._prefix(mounts, descriptors, held)
         return Launch(
-            {**environment, "TMPDIR": "/tmp"},
+            {**env, "TMPDIR": "/tmp"},
             (*prefix, "--block-fd", str(reading), "--chdir", request.folder, "--"),
             tuple(descriptors),
             can_write=mounts.can_write,
             was_set_up=lambda: not os.read(reading, 1),
         )
 
-    def _prefix(self, mounts: Mounts, descriptors: list[int], held: contextlib.ExitStack) -> list[str]:
+    def _prefix(self, mounts: Mounts, descriptors: list[int], held: ExitStack) -> list[str]:
         return [*self._bubblewrap.command, *mounts.options(descriptors)]
 
     async def servers(self) -> dict[int, Host]:
@@ -114,7 +112,7 @@ class _OpenNetwork:
     def close(self) -> None:
         """Remove empty mount points, which look like the machine's files. Doing so earlier would undo the mounts."""
         for path in sorted(self._stubs, reverse=True):
-            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            with suppress(OSError), ExitStack() as stack:
                 stack.callback(os.close, folder := open_folder(parent(path)))
                 status = os.lstat(name := os.path.basename(path), dir_fd=folder)
                 if stat.S_ISDIR(status.st_mode):
@@ -131,19 +129,17 @@ class _OwnNetwork(_OpenNetwork):
         self._published: dict[int, Acceptor] = {}  # to the session's servers, by their port in the sandbox
         self._failures, self._is_closed = namespace.failed_connections(), False
 
-    async def confine(
-        self, request: Request, surveys: list[Survey], environment: Mapping[str, str], held: contextlib.ExitStack
-    ) -> Launch:
+    async def confine(self, request: Request, surveys: list[Survey], env: Mapping[str, str], held: ExitStack) -> Launch:
         ports = self._proxy.local_ports
         for port in self._forwarded.keys() - ports:
             self._forwarded.pop(port).close()
         for port in ports - self._forwarded.keys():
-            with contextlib.suppress(OSError):  # a server of the session already has that port
+            with suppress(OSError):  # a server of the session already has that port
                 listener = await self._namespace.listen(port)
                 self._forwarded[port] = Acceptor(listener, functools.partial(self._proxy.forward, port))
-        return await super().confine(request, surveys, with_proxy(environment, self._serving.port), held)
+        return await super().confine(request, surveys, with_proxy(env, self._serving.port), held)
 
-    def _prefix(self, mounts: Mounts, descriptors: list[int], held: contextlib.ExitStack) -> list[str]:
+    def _prefix(self, mounts: Mounts, descriptors: list[int], held: ExitStack) -> list[str]:
         if (ready := self._namespace.views.take(mounts, held)) is None:
             return [*self._namespace.entrance, *super()._prefix(mounts, descriptors, held)]
         return [*self._namespace.entrance, f"--mount={as_a_path(ready)}", *self._bubblewrap.command, *view.OPTIONS]
@@ -180,7 +176,7 @@ class _OwnNetwork(_OpenNetwork):
 
 def _listen_outside(port: int) -> socket.socket:
     """Listen on the machine's loopback: on `port` if it is free and unprivileged, otherwise on any port."""
-    with contextlib.suppress(OSError):
+    with suppress(OSError):
         return socket.create_server(("127.0.0.1", port * (port >= 1024)))
     return socket.create_server(("127.0.0.1", 0))
 

@@ -1,10 +1,10 @@
 """Runs commands under Landlock and a seccomp filter. This is the fallback sandbox, which needs no namespace."""
 
-import contextlib
 import os
 import socket
 import subprocess
 from collections.abc import Mapping
+from contextlib import ExitStack
 
 from turnkeeper.sandbox import kernel, landlock, seccomp
 from turnkeeper.sandbox.backend import Launch, Request
@@ -24,11 +24,9 @@ class Landlock:
     def __init__(self) -> None:
         if not (kernel.has_landlock() and seccomp.IS_SUPPORTED):
             raise OSError(0, "Landlock needs Linux 6.2 or later on x86-64 or ARM64, with that module turned on")
-        trial = seccomp.Filter(any_network=False)
+        install = seccomp.Filter(any_network=False).install
         try:
-            subprocess.run(
-                ["/bin/sh", "-c", ":"], stdin=subprocess.DEVNULL, env={}, preexec_fn=trial.install, check=True
-            )
+            subprocess.run(["/bin/sh", "-c", ":"], stdin=subprocess.DEVNULL, env={}, preexec_fn=install, check=True)
         except (OSError, subprocess.SubprocessError):
             raise OSError(0, "the seccomp filter that goes with Landlock is not allowed here") from None
 
@@ -44,9 +42,7 @@ class _SharedLoopback:
         self._proxy, self._bound, self._has_refused = proxy, Bound(), False
         self._serving = proxy and Acceptor(socket.create_server(("127.0.0.1", 0)), proxy.serve)
 
-    async def confine(
-        self, request: Request, surveys: list[Survey], environment: Mapping[str, str], held: contextlib.ExitStack
-    ) -> Launch:
+    async def confine(self, request: Request, surveys: list[Survey], env: Mapping[str, str], held: ExitStack) -> Launch:
         ruleset = landlock.Ruleset(request.policy, tcp=self._proxy is None)
         held.callback(os.close, ruleset.descriptor)
         calls = seccomp.Filter(any_network=self._proxy is None)
@@ -63,9 +59,8 @@ class _SharedLoopback:
             os.set_inheritable(listener, False)
             held.callback(Broker(listener, request.policy, self._bound, self._admits if self._proxy else None).close)
 
-        environment = with_proxy(environment, self._serving.port) if self._serving else environment
-        environment = {**environment, "TMPDIR": request.policy.tmp}
-        return Launch(environment, before_exec=restrict, after_start=take_calls, can_write=ruleset.is_writable)
+        env = {**(with_proxy(env, self._serving.port) if self._serving else env), "TMPDIR": request.policy.tmp}
+        return Launch(env, before_exec=restrict, after_start=take_calls, can_write=ruleset.is_writable)
 
     async def servers(self) -> dict[int, Host]:
         listeners = await in_thread(listeners_here) if self._bound.inodes else []

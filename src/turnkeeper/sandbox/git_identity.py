@@ -59,16 +59,14 @@ class GitIdentity:
     def _cleaned(self, file: str, depth: int) -> Iterator[git.Setting]:
         text = git.contents(file)
         for key, value in (text and depth < _DEEPEST_INCLUDE and git.settings_in(text)) or ():
-            path = os.path.join(parent(file), self._expanded(value or ""))
+            named = self._user_folder + value[1:] if value and value.startswith("~/") else value
+            path = os.path.join(parent(file), named or "")
             if git.is_an_include(key):
                 yield key, self._saved(git.rendered(self._cleaned(path, depth + 1)))
             elif key in _NAME_FILES and value and value[0] in "/~":
                 yield key, self._saved(git.contents(path) or b"")
             elif key in _IDENTITY or not (key.endswith(_LEFT_OUT) or A_CREDENTIAL.search(f"{key}={value}")):
                 yield key, value
-
-    def _expanded(self, path: str) -> str:
-        return self._user_folder + path[1:] if path.startswith("~/") else path
 
     def _saved(self, text: bytes) -> str:
         """Save `text` under its hash and return the path, so that a running command's copy never changes."""

@@ -34,11 +34,8 @@ class GuardedHome:
     @cached_property
     def rules(self) -> dict[str, Access]:
         readable = dict.fromkeys((*self._open_folders, self.git_settings), Access.READ)
-        return {
-            **dict.fromkeys((self.path, *self._private_files), Access.PRIVATE),
-            **readable,
-            self.cache: Access.WRITE,
-        }
+        private = dict.fromkeys((self.path, *self._private_files), Access.PRIVATE)
+        return private | readable | {self.cache: Access.WRITE}
 
     @cached_property
     def private(self) -> frozenset[str]:

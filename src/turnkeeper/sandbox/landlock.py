@@ -29,15 +29,10 @@ class Ruleset:
     def __init__(self, policy: FilePolicy, *, tcp: bool) -> None:
         own = {"/tmp": Access.HIDDEN, "/dev": Access.HIDDEN, "/proc": Access.READ, "/sys": Access.READ}
         self._rules = own | policy.rules | {f"/dev/{name}": Access.WRITE for name in _DEVICES}
-        self._split = {
-            above
-            for path, access in self._rules.items()
-            if path != "/"
-            and _rights(access) < _rights(deepest(parent(path), self._rules)[1])
-            and os.path.lexists(path)
-            for above in upward(parent(path))
-            if _rights(access) < _rights(deepest(above, self._rules)[1])
-        }
+        self._split: set[str] = set()  # the folders that contain a more restricted path
+        for path, access in self._rules.items():
+            if path != "/" and self._allows_more(parent(path), access) and os.path.lexists(path):
+                self._split.update(above for above in upward(parent(path)) if self._allows_more(above, access))
         abi = landlock_abi()
         handled = (_ALL, 0 if tcp or abi < 4 else _TCP, _ABSTRACT_SOCKETS_AND_SIGNALS if abi >= 6 else 0)
         self.descriptor = syscall(CREATE_RULESET, struct.pack("=3Q", *handled), 24, 0)
@@ -51,6 +46,9 @@ class Ruleset:
 
     def enforce(self) -> None:
         syscall(_RESTRICT_SELF, self.descriptor, 0)
+
+    def _allows_more(self, folder: str, than: Access) -> bool:
+        return _rights(than) < _rights(deepest(folder, self._rules)[1])
 
     def _unsplit_paths(self, path: str) -> Iterator[str]:
         if path not in self._split:

@@ -32,9 +32,8 @@ class Mounts:
             self._kinds.setdefault(path, "writable")
         for path in sorted(map(os.path.realpath, guarded)):
             self._guard(path)
-        self._kinds |= {
-            path: "covered" for path in socket_files() if self._is_visible(path) and path not in policy.listed
-        }
+        sockets = socket_files() - policy.listed.keys()  # a read-only mount does not stop a connection to one
+        self._kinds |= {path: "covered" for path in sockets if self._is_visible(path)}
         fenced = (path for path, kind in self._kinds.items() if kind != "writable" and self.is_writable(parent(path)))
         self._inodes = {path: _inode(path) for path in fenced if path not in _OWN}
 
@@ -60,23 +59,13 @@ class Mounts:
         """A value that is equal while the same mounts cover the same files. None if any mount is under /tmp."""
         if any(inside(parent(path), "/tmp") for path in self._kinds):
             return None
-        return (
-            self._kinds,
-            self._links,
-            [_inode(path) for path in self._kinds],
-            self._policy.tmp,
-            _inode(self._policy.tmp),
-        )
+        return self._kinds, self._links, self._policy.tmp, [_inode(path) for path in (*self._kinds, self._policy.tmp)]
 
     def stubs(self) -> set[str]:
         """The empty mount points that bubblewrap will create in the session's /tmp."""
         points = (path for path in self._kinds if path != "/" and deepest(parent(path), self._kinds) == ("/tmp", "own"))
-        made = {
-            self._policy.tmp + one.removeprefix("/tmp")
-            for path in points
-            for one in upward(path)
-            if inside(parent(one), "/tmp")
-        }
+        in_tmp = (one for path in points for one in upward(path) if inside(parent(one), "/tmp"))
+        made = {self._policy.tmp + one.removeprefix("/tmp") for one in in_tmp}
         return {path for path in made if not os.path.lexists(path)}
 
     def _is_visible(self, path: str) -> bool:

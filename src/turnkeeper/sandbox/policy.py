@@ -21,9 +21,7 @@ class FilePolicy:
     The `git` and `guarded` modules matter only for writing, so they are imported on first use.
     """
 
-    def __init__(
-        self, workspace: str, tmp: str, home: GuardedHome, layout: Layout, listed: Mapping[str, Access]
-    ) -> None:
+    def __init__(self, workspace: str, tmp: str, home: GuardedHome, layout: Layout, listed: dict[str, Access]) -> None:
         self.workspace, self.tmp, self.home, self.layout, self.listed = workspace, tmp, home, layout, listed
 
     def granting(self, paths: Mapping[str, Access]) -> "FilePolicy":

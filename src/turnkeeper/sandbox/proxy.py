@@ -107,13 +107,8 @@ class Proxy:
         """Keep public addresses, and private ones that the user allowed: a name's owner can point it anywhere."""
         is_named = any(one.name == host.name and one.covers(host) for one in self._listed)
         places = [Host(address, host.port) for address in addresses]
-        kept = [
-            place.name
-            for place in places
-            if self.allows(place)
-            or is_open_to_all(place)
-            or (is_named and not (place.address and place.address.is_link_local))
-        ]
+        vouched_for = [one for one in places if is_named and not (one.address and one.address.is_link_local)]
+        kept = [place.name for place in places if self.allows(place) or is_open_to_all(place) or place in vouched_for]
         if not kept:
             self.refuse(places[0])
         return kept

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import socket
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -106,9 +107,7 @@ def is_open_to_all(place: Host) -> bool:
 async def _first_to_answer(addresses: list[str], port: int) -> Stream:
     *others, last = addresses
     for address in others:
-        try:
+        with contextlib.suppress(OSError):
             async with asyncio.timeout(_TRY_SECONDS):
                 return Stream(*await asyncio.open_connection(address, port))
-        except OSError:
-            continue
     return Stream(*await asyncio.open_connection(last, port))

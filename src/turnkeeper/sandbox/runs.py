@@ -1,12 +1,12 @@
 """Running commands in the sandbox: what each one holds while it runs, and what a session's commands share."""
 
 import asyncio
-import contextlib
 import functools
 import logging
 import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from contextvars import Context
 
 from msgspec import Struct, field
@@ -80,11 +80,8 @@ class Run:
         servers = session.servers if session.loopback else {}
         found.servers = {port: outer for port, outer in servers.items() if session.reported.get(port) != outer}
         session.reported = servers
-        found.open_ports = {
-            *servers,
-            *(one.port or 0 for one in servers.values()),
-            *(session.proxy.local_ports if session.proxy else ()),
-        }
+        found.open_ports = {*servers, *(one.port or 0 for one in servers.values())}
+        found.open_ports |= session.proxy.local_ports if session.proxy else set()
         return found
 
 
@@ -107,7 +104,7 @@ class Runs:
         self._following: set[asyncio.Task[bool]] = set()
         self._prune_at = 0.0
 
-    async def start(self, request: Request, spawn: Callable[[Launch], Child], held: contextlib.ExitStack) -> Run:
+    async def start(self, request: Request, spawn: Callable[[Launch], Child], held: ExitStack) -> Run:
         """Start a confined command, and keep the resources in `held` until it ends. Raises OSError."""
         session = self._join(request, held)
         writer = Writer(_roots(request.policy, request.folder, *request.named), request.lifted)
@@ -127,14 +124,12 @@ class Runs:
 
     def start_outside(self, policy: FilePolicy, spawn: Callable[[Launch], Child]) -> Run:
         """Start an approved command unconfined. A permit keeps other commands from being blamed for its changes."""
-        with contextlib.ExitStack() as held:
+        with ExitStack() as held:
             held.enter_context(self._permits.granted(_roots(policy)))
             launch = Launch(self._environment)
             return self._followed(spawn(launch), launch, _Session(None, ""), Writer(()), held)
 
-    def _followed(
-        self, child: Child, launch: Launch, session: _Session, writer: Writer, held: contextlib.ExitStack
-    ) -> Run:
+    def _followed(self, child: Child, launch: Launch, session: _Session, writer: Writer, held: ExitStack) -> Run:
         task = asyncio.create_task(self._follow(child, launch, session, writer, held.pop_all()), context=Context())
         self._following.add(task)
         task.add_done_callback(self._following.discard)
@@ -146,7 +141,7 @@ class Runs:
             await asyncio.wait(self._following, timeout=5)
         self._backend.close()
 
-    def _join(self, request: Request, held: contextlib.ExitStack) -> _Session:
+    def _join(self, request: Request, held: ExitStack) -> _Session:
         name = request.session
         session = self._sessions[name] = self._sessions.get(name) or _Session(self._new_proxy(), request.policy.tmp)
         session.commands += 1
@@ -178,13 +173,11 @@ class Runs:
         ours = git.variables([*filter(None, [policy.checkout]), *checkouts], policy)
         return with_caches(self._environment, self._home.cache) | ours
 
-    async def _follow(
-        self, child: Child, launch: Launch, session: _Session, writer: Writer, held: contextlib.ExitStack
-    ) -> bool:
+    async def _follow(self, child: Child, launch: Launch, session: _Session, writer: Writer, held: ExitStack) -> bool:
         with held:
             pauses = iter(_PAUSES)
             while True:
-                with contextlib.suppress(TimeoutError):
+                with suppress(TimeoutError):
                     async with asyncio.timeout(next(pauses, _LATER_PAUSE)):
                         await child.wait()
                 has_ended = child.returncode is not None

@@ -76,11 +76,8 @@ class UserFolders:
             named.append(pwd.getpwuid(os.getuid()).pw_dir)
         self.paths = tuple(dict.fromkeys(os.path.realpath(one) for one in named if one.startswith("/")))
         certificates = [value for name, value in environment.items() if _CERTIFICATES.fullmatch(name)]
-        self._named = [
-            one
-            for one in (*environment.get("PATH", "").split(":"), *certificates, "/etc/resolv.conf")
-            if one.startswith("/")
-        ]
+        programs = environment.get("PATH", "").split(":")
+        self._named = [one for one in (*programs, *certificates, "/etc/resolv.conf") if one.startswith("/")]
         self._layout: Layout | None = None
         self._checked_at = 0.0
         self._credentials: set[str] = set()  # the present and past targets of links to credentials
@@ -90,11 +87,8 @@ class UserFolders:
         """Return the layout. A stale one will do for a single file, because new dotfiles are hidden by name."""
         if self._layout and may_be_stale and time.monotonic() < self._checked_at + _STALE_FOR:
             return self._layout
-        if (
-            self._layout is None
-            or any(version(path) != seen for path, seen in self._layout.versions.items())
-            or any(until < time.monotonic() for until in self._unlinked.values())
-        ):
+        is_due = any(until < time.monotonic() for until in self._unlinked.values())
+        if self._layout is None or is_due or any(version(path) != seen for path, seen in self._layout.versions.items()):
             self._layout = self._build_layout()
         self._checked_at = time.monotonic()
         return self._layout
@@ -111,9 +105,8 @@ class UserFolders:
         layout.rules |= dict.fromkeys((*self._unlinked, *credentials), Access.HIDDEN)
         for folder in self.paths:
             present = {entry.name for entry in entries(folder)}
-            for path in (
-                child(folder, name) for name in (*_TOOLCHAINS, *_SETTINGS) if name.partition("/")[0] in present
-            ):
+            wanted = (child(folder, name) for name in (*_TOOLCHAINS, *_SETTINGS) if name.partition("/")[0] in present)
+            for path in wanted:
                 if not (path.endswith(_SETTINGS) and _holds_a_credential(path, layout)):
                     _make_readable(path, layout)
             if not os.path.islink(own_programs := child(folder, "bin")):  # a login puts it on PATH
@@ -147,9 +140,8 @@ class UserFolders:
         for link in (entry.path for entry in (*hidden, *deeper) if entry.is_symlink() or _is_a_credential(entry.name)):
             if (real := os.path.realpath(link)) == link:  # the path goes through no link
                 continue
-            if not any(inside(real, one) for one in _SHARED) and not any(
-                inside(one, real) for one in (*self.paths, "/tmp", "/var/tmp")
-            ):
+            is_too_broad = any(inside(one, real) for one in (*self.paths, "/tmp", "/var/tmp"))
+            if not is_too_broad and not any(inside(real, one) for one in _SHARED):
                 layout.rules[real] = Access.HIDDEN
                 layout.links_to.setdefault(real, []).append(link)
                 if not any(map(_CREDENTIALS.fullmatch, link.removeprefix(folder).split("/"))):
@@ -197,11 +189,8 @@ def _exposes_hidden_target(path: str, real: str, layout: Layout) -> bool:
         return False
     is_the_same_name = os.path.basename(path).lstrip(".") == os.path.basename(real).lstrip(".")
     first_names = [path[len(folder) + 1 :].partition("/")[0] for folder in layout.folders if inside(path, folder)]
-    is_a_dotfile = (
-        any(is_hidden(name) or name == "bin" for name in first_names)
-        and bool(_DOTFILES.search(real))
-        and all(is_its_own(one) for one in hidden if one in layout.links_to and _DOTFILES.search(one))
-    )
+    is_a_dotfile = any(is_hidden(name) or name == "bin" for name in first_names) and bool(_DOTFILES.search(real))
+    is_a_dotfile &= all(is_its_own(one) for one in hidden if one in layout.links_to and _DOTFILES.search(one))
     return not (is_the_same_name or is_a_dotfile) or any(map(_is_a_credential, upward(real)))
 
 
@@ -212,11 +201,8 @@ def _warn_once(path: str, real: str) -> None:
 
 def _git_hooks(folder: str) -> list[str]:
     """The global hook folders that the user's git settings name in core.hooksPath."""
-    texts = [
-        Path(file).read_bytes()
-        for name in _SETTINGS
-        if os.access(file := child(folder, name), os.R_OK) and os.path.isfile(file)
-    ]
+    files = (child(folder, name) for name in _SETTINGS)
+    texts = [Path(file).read_bytes() for file in files if os.access(file, os.R_OK) and os.path.isfile(file)]
     if not any(b"hookspath" in text.lower() for text in texts):
         return []
     from turnkeeper.sandbox.git import settings_in

@@ -189,15 +189,13 @@ def _could_have_written(record: _Record, until: int, path: str) -> bool:
 
 def _came_with_its_folder(path: str, folder: str, writer: Writer) -> bool:
     """Whether the file came with a new folder, as in a clone or an approved copy, which nobody has opened yet."""
-    seen = writer.began_with
-    if any(
-        inside(folder, root) and root in survey.empty for root, survey in zip(writer.roots[1:], seen[1:], strict=False)
-    ):
+    other_roots = zip(writer.roots[1:], writer.began_with[1:], strict=False)
+    if any(inside(folder, root) and root in survey.empty for root, survey in other_roots):
         return True
     checkout = next(git.checkouts_above(folder), None)
     if checkout is None or not any(inside(checkout, root) for root in writer.roots):
         return False
-    is_new = not any(checkout in survey.folders and checkout not in survey.empty for survey in seen)
+    is_new = not any(checkout in survey.folders and checkout not in survey.empty for survey in writer.began_with)
     return is_new and git.may_track(checkout, path.removeprefix(f"{checkout}/"))
 
 

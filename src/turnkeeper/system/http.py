@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import aiohttp
+from aiohttp import ClientRequest, ClientTimeout
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.tracing import Trace
@@ -62,12 +63,10 @@ class Connector(aiohttp.TCPConnector):
         self._environment = environment
         self._proxy_for = functools.lru_cache(64)(lambda origin: proxy_for(origin, environment))
 
-    async def connect(
-        self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
-    ) -> Connection:
+    async def connect(self, req: ClientRequest, traces: list[Trace], timeout: ClientTimeout) -> Connection:
         return await self.connect_by(self.proxy_of(req), req, traces, timeout)
 
-    def proxy_of(self, req: aiohttp.ClientRequest) -> URL | None:
+    def proxy_of(self, req: ClientRequest) -> URL | None:
         try:
             proxy = URL(named) if (named := self._proxy_for(req.url.origin())) else None
         except ValueError:
@@ -77,7 +76,7 @@ class Connector(aiohttp.TCPConnector):
         return proxy
 
     async def connect_by(
-        self, proxy: URL | None, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
+        self, proxy: URL | None, req: ClientRequest, traces: list[Trace], timeout: ClientTimeout
     ) -> Connection:
         req.update_proxy(proxy, None, None)
         try:
@@ -92,7 +91,7 @@ class Connector(aiohttp.TCPConnector):
         return connection
 
     async def _create_connection(
-        self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
+        self, req: ClientRequest, traces: list[Trace], timeout: ClientTimeout
     ) -> ResponseHandler:
         if req.proxy is None or req.proxy.scheme not in _SOCKS:
             return await super()._create_connection(req, traces, timeout)
@@ -101,16 +100,14 @@ class Connector(aiohttp.TCPConnector):
             tunnel = await socks_tunnel(req.proxy, req.host, req.port or 0, timeout.sock_connect)
         except OSError as error:
             raise _proxy_failure(req, str(error.strerror)) from None
-        name = (req.server_hostname or req.host) if context else None
+        name, handler = (req.server_hostname or req.host) if context else None, ResponseHandler(loop)
         try:
-            _, handler = await loop.create_connection(
-                lambda: ResponseHandler(loop), sock=tunnel, ssl=context, server_hostname=name
-            )
+            await loop.create_connection(lambda: handler, sock=tunnel, ssl=context, server_hostname=name)
         except OSError as error:
             raise aiohttp.ClientConnectorError(req.connection_key, error) from None
         return handler
 
-    def _get_ssl_context(self, req: aiohttp.ClientRequest) -> ssl.SSLContext | None:
+    def _get_ssl_context(self, req: ClientRequest) -> ssl.SSLContext | None:
         """Certificates are loaded on first need, as that takes longer than a whole turn with a local model."""
         try:
             return (tls_context(self._environment) if req.is_ssl() else None) or super()._get_ssl_context(req)
@@ -131,7 +128,7 @@ async def socks_tunnel(proxy: URL, host: str, port: int, seconds: float | None =
     return tunnel
 
 
-def _proxy_failure(req: aiohttp.ClientRequest, cause: str) -> aiohttp.ClientProxyConnectionError:
+def _proxy_failure(req: ClientRequest, cause: str) -> aiohttp.ClientProxyConnectionError:
     return aiohttp.ClientProxyConnectionError(req.connection_key._replace(proxy=None), OSError(0, cause))
 
 

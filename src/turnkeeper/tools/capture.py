@@ -4,11 +4,15 @@ import asyncio
 import codecs
 import contextlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from turnkeeper.core.text import clean
 from turnkeeper.system.processes import Child
 from turnkeeper.tools.protocol import OUTPUT_CAP, ToolError
+
+if TYPE_CHECKING:
+    from turnkeeper.sandbox.backend import Launch
 
 _READ_BYTES = 65_536
 _LAST_READS = 32  # more than a pipe holds, yet finite: a daemon that escaped may write for ever
@@ -42,21 +46,14 @@ class Ends:
 class Capture:
     """Leaving `with` kills the child, so a cancelled call takes its processes with it."""
 
-    def __init__(
-        self,
-        argv: Sequence[str],
-        *,
-        cwd: str,
-        env: Mapping[str, str],
-        pass_fds: Sequence[int] = (),
-        before_exec: Callable[[], None] | None = None,
-    ) -> None:
+    def __init__(self, command: Sequence[str], cwd: str, launch: "Launch") -> None:
+        argv, env, fds = [*launch.prefix, *command], launch.environment, launch.descriptors
         self._loop = asyncio.get_running_loop()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._ends = Ends()
         reading, writing = os.pipe()
         try:
-            self.child = Child(argv, cwd=cwd, env=env, output=writing, pass_fds=pass_fds, before_exec=before_exec)
+            self.child = Child(argv, cwd=cwd, env=env, output=writing, pass_fds=fds, before_exec=launch.before_exec)
         except OSError as error:
             os.close(reading)
             raise ToolError(f"It could not be started in {cwd}: {error.strerror}.") from None

@@ -1,6 +1,6 @@
 """Converts arguments that a model wrote as strings to the types in their JSON Schema: "5" to 5, "[1]" to [1]."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -106,15 +106,12 @@ class _Coercion:
                 return False
         return True
 
-    def _parts(self, schema: Schema, within: tuple[str, ...]) -> list[tuple[Schema, tuple[str, ...]]]:
+    def _parts(self, schema: Schema, within: tuple[str, ...]) -> Iterator[tuple[Schema, tuple[str, ...]]]:
         """The other schemas that a value must fit as well."""
-        parts: list[tuple[Schema, tuple[str, ...]]] = [
-            (part, within) for part in schema.get("allOf", ()) if isinstance(part, dict)
-        ]
+        yield from ((part, within) for part in schema.get("allOf", ()) if isinstance(part, dict))
         reference = schema.get("$ref", "")
         if reference not in within and (target := resolved(reference, self._root)):
-            parts.append((target, (*within, reference)))
-        return parts
+            yield target, (*within, reference)
 
 
 def _unions(schema: Schema) -> list[list[Schema]]:

@@ -107,9 +107,8 @@ def _documentation(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
     """The tool's description and each parameter's description, from the function's docstring."""
     import docstring_parser
 
-    parsed = docstring_parser.parse(
-        inspect.getdoc(function.func if isinstance(function, functools.partial) else function)
-    )
+    text = inspect.getdoc(function.func if isinstance(function, functools.partial) else function)
+    parsed = docstring_parser.parse(text)
     notes = {note.arg_name: " ".join(note.description.split()) for note in parsed.params if note.description}
     return (parsed.description or "").strip(), notes
 

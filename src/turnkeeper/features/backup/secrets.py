@@ -52,10 +52,8 @@ class Redactor:
         self.left_out: list[str] = []
         self.changed: list[str] = []
         self._variables = list(_variables_of(home))
-        forms = {form.encode() for secret in self.secrets for form in spellings(secret)}
-        self._forms = forms | {
-            secret.encode("utf-16-le")[:-1] for secret in self.secrets
-        }  # [:-1] fits both byte orders
+        self._forms = {form.encode() for secret in self.secrets for form in spellings(secret)}
+        self._forms |= {secret.encode("utf-16-le")[:-1] for secret in self.secrets}  # [:-1] fits both byte orders
 
     def refuses(self, name: str, path: Path) -> bool:
         """Whether to leave the path out: it is all secrets, or cannot be searched (git history, an earlier backup)."""

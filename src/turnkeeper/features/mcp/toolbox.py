@@ -43,11 +43,8 @@ class McpToolbox:
             if problem := _problem(table):
                 raise error_in(home.path / CONFIG_FILE, f"[mcp.{name}] {problem}")
         self._tables = MCP.of(home.settings)
-        self._inherited = {
-            name: value
-            for name, value in home.tool_environment.items()
-            if _INHERITED.fullmatch(name) and not scanner.find(value)
-        }
+        allowed = {name: value for name, value in home.tool_environment.items() if _INHERITED.fullmatch(name)}
+        self._inherited = {name: value for name, value in allowed.items() if not scanner.find(value)}
         self._environment = home.environment
         self._scanner = scanner
         self._servers: list[Server] = []
@@ -72,8 +69,7 @@ class McpToolbox:
                 self._toolsets[server.name] = self._toolset(server, server.listing)
                 on_change()
 
-        new_server = functools.partial(Server, inherited=self._inherited, environment=self._environment)
-        self._servers = [new_server(name, table) for name, table in self._tables.items()]
+        self._servers = [Server(name, one, self._inherited, self._environment) for name, one in self._tables.items()]
         await asyncio.gather(*(server.start() for server in self._servers))
         for server in self._servers:  # in the order of the tables, so that no name depends on which answered first
             take(server)

@@ -47,9 +47,8 @@ class Memory:
         files = {"": self._soul, "# The workspace's AGENTS.md": agent.workspace / "AGENTS.md"}
         files |= {_HEADINGS[target]: file for target, file in self._files.items() if "memory" in agent.tools}
         texts = {heading: self._text(file) for heading, file in files.items()}
-        return "\n\n".join(
-            f"{heading}\n{clip(text, _LONGEST_SHOWN)}".strip() for heading, text in texts.items() if text
-        )
+        sections = (f"{heading}\n{clip(text, _LONGEST_SHOWN)}".strip() for heading, text in texts.items() if text)
+        return "\n\n".join(sections)
 
     def _text(self, file: Path) -> str:
         try:

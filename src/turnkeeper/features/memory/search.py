@@ -30,9 +30,8 @@ def session_search(engine: Engine) -> Tool:
             raise ToolError("The query has no words.")
 
         async def run() -> Output:
-            turns = await _found(
-                Service(engine, Principal.of_call(context)), words, min(max(call.limit, 1), _MOST_TURNS)
-            )
+            service = Service(engine, Principal.of_call(context))
+            turns = await _found(service, words, min(max(call.limit, 1), _MOST_TURNS))
             # Each turn has two excerpts. They shrink before any turn is left out.
             length = min(max(context.output_cap // (3 * len(turns) or 1), _SHORTEST_EXCERPT), _EXCERPT)
             found = [_shown(turn, words, length) for turn in turns]

@@ -91,17 +91,13 @@ class Skills:
         skills, path = self.all(), name.strip().rpartition(":")[2].lower()
         if name in skills:
             return skills[name]
-        fitting = [
-            one
-            for one in skills.values()
-            if path == one.name.lower() or str(one.file.parent).lower().endswith(f"/{path}")
-        ]
+        folders = {one: str(one.file.parent).lower() for one in skills.values()}
+        fitting = [one for one, folder in folders.items() if path == one.name.lower() or folder.endswith(f"/{path}")]
         if len(fitting) == 1:
             return fitting[0]
         if fitting:
-            raise InvalidInputError(
-                f'"{one_line(name, 80)}" may be any of {", ".join(one.name for one in fitting)}. Name one.'
-            )
+            choices = ", ".join(one.name for one in fitting)
+            raise InvalidInputError(f'"{one_line(name, 80)}" may be any of {choices}. Name one.')
         advice = did_you_mean(name, skills) or f"Skills are folders in {self.folder}."
         raise InvalidInputError(f'There is no skill named "{one_line(name, 80)}". {advice}')
 

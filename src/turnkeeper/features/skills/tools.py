@@ -106,11 +106,8 @@ def _target(skills: Skills, call: Manage) -> Path:
         if not re.fullmatch(f"(?:{_NAME}/)?{_NAME}", call.name, re.ASCII):
             raise ToolError("A name is [CATEGORY/]NAME, of letters, digits, dots, dashes and underscores.")
         file = skills.folder / call.name / FILE
-        if (
-            file.parent.exists()
-            or (file.parent.parent / FILE).exists()
-            or described(call.content, file).name in skills.all()
-        ):
+        is_place_taken = file.parent.exists() or (file.parent.parent / FILE).exists()
+        if is_place_taken or described(call.content, file).name in skills.all():
             raise ToolError(f"{call.name} exists already. Edit it, or choose another name.")
     else:
         file = skills.find(call.name).file

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import aiohttp
+from aiohttp import ClientTimeout
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
 from aiohttp.tracing import Trace
@@ -43,9 +44,7 @@ class _Guarded(Connector):
         self._admits, self._is_direct = admits, True
         self.refused: list[str] = []
 
-    async def connect(
-        self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
-    ) -> Connection:
+    async def connect(self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: ClientTimeout) -> Connection:
         proxy = self.proxy_of(req)
         self._is_direct = proxy is None  # the user chose the proxy, so it may be at a private address
         if proxy:  # the proxy gets the checked address, since it might resolve the name differently
@@ -78,9 +77,7 @@ async def download(method: str, url: str, reach: Reach, most_bytes: int, **optio
     connector = _Guarded(reach.admits, reach.environment) if reach.admits else Connector(reach.environment)
     try:
         async with (
-            aiohttp.ClientSession(
-                connector=connector, headers=_USUAL_HEADERS, timeout=aiohttp.ClientTimeout()
-            ) as session,
+            aiohttp.ClientSession(connector=connector, headers=_USUAL_HEADERS, timeout=ClientTimeout()) as session,
             session.request(method, url, max_field_size=65_536, **options) as response,
         ):
             body, kind = await read_at_most(response, most_bytes), response.headers.get("Content-Type", "")

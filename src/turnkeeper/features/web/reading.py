@@ -35,10 +35,8 @@ def text_of(page: Download) -> str:
 
 
 def _article(html: str, url: str) -> str:
-    tree = trafilatura.load_html(
-        html if re.search(r"(?i)<html", html[:50]) else f"<html>{html}"
-    )  # it refuses a fragment
-    if tree is None:
+    document = html if re.search(r"(?i)<html", html[:50]) else f"<html>{html}"  # trafilatura refuses a fragment
+    if (tree := trafilatura.load_html(document)) is None:
         return ""
     title = one_line(tree.findtext(".//title") or "")
     tree.make_links_absolute(url, handle_failures="ignore")

@@ -261,8 +261,7 @@ def _is_replayable(thought: _Output) -> bool:
 def _reasoning(thought: _Output) -> Item:
     item = thought.item
     given = {"id": item.id, "content": item.content, "encrypted_content": item.encrypted_content}
-    present = {name: value for name, value in given.items() if value}
-    return {"type": "reasoning", "summary": item.summary or [], **present}
+    return {"type": "reasoning", "summary": item.summary or []} | {key: value for key, value in given.items() if value}
 
 
 def _usage(reported: _Usage) -> Usage:

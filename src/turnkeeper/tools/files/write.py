@@ -134,9 +134,8 @@ def _check_declaration(call: Write | Patch, old: Document | None, new: Document)
     if new.codec != "utf-8" or old is None or old.mark or not old.text.isascii() or new.text.isascii():
         return
     if (codec := declared_codec(new.text)) and not codec.startswith("utf-"):
-        raise ToolError(
-            f"{call.path} declares {codec}, so nothing was changed. Pass that as encoding, or declare UTF-8."
-        )
+        advice = "Pass that as encoding, or declare UTF-8."
+        raise ToolError(f"{call.path} declares {codec}, so nothing was changed. {advice}")
 
 
 def _shown(where: str, call: Write | Patch, change: _Change) -> str:

@@ -62,11 +62,9 @@ class Background:
         for scope, kept in ((session, _ENDED_IN_SESSION), (None, _ENDED)):
             for old in self._having("exited", scope)[:-kept]:
                 self._jobs.pop(old.id).capture.take()  # closes a pipe that an escaped daemon still holds
-        job = _Job(
-            f"proc_{os.urandom(4).hex()}", session, command, frozenset(effects), execution, await execution.start()
-        )
-        self._jobs[job.id] = job
-        return job.id
+        id = f"proc_{os.urandom(4).hex()}"
+        self._jobs[id] = _Job(id, session, command, frozenset(effects), execution, await execution.start())
+        return id
 
     def risk_of_a_repeat(self, session: str, effects: Iterable[str]) -> str | None:
         """The reason to ask, if this repeats a job whose end the model has not seen and may take for a failure."""

@@ -15,6 +15,7 @@ from turnkeeper.tools.protocol import ToolError
 _LONGEST = 120_000  # Linux takes 128 KiB in one argument
 NOT_AN_ERROR = "This exit code is no error: nothing matched, the files differ, or the condition is false."
 _ENDS_ONLY = "For the middle of the output, send it to a file in the workspace, and read or search that."
+_ShortList = Annotated[list[str], Meta(max_length=20)]
 
 
 class Command(Struct, frozen=True):
@@ -22,12 +23,8 @@ class Command(Struct, frozen=True):
     timeout: Annotated[float, Meta(gt=0, description="Seconds")] = 180
     workdir: Annotated[str, Meta(description="Default: the workspace")] = ""
     background: Annotated[bool, Meta(description="For servers and long jobs; see process")] = False
-    hosts: Annotated[
-        list[str], Meta(max_length=20, description="All that it connects to: example.org, 127.0.0.1:5432")
-    ] = []
-    paths: Annotated[
-        list[str], Meta(max_length=20, description="To write outside the workspace; PATH:ro to read a hidden one")
-    ] = []
+    hosts: Annotated[_ShortList, Meta(description="All that it connects to: example.org, 127.0.0.1:5432")] = []
+    paths: Annotated[_ShortList, Meta(description="To write outside the workspace; PATH:ro to read a hidden one")] = []
     unsandboxed: Annotated[bool, Meta(description="Last resort, as for ssh or docker")] = False
 
 

@@ -78,17 +78,8 @@ class Execution:
         captures: list[Capture] = []
 
         def spawn(launch: Launch) -> Child:
-            argv = [*launch.prefix, self._shell, "-c", "--", self._call.command]
             folder = "/" if launch.prefix else self.folder  # bwrap changes to the folder, which may exist only inside
-            captures.append(
-                Capture(
-                    argv,
-                    cwd=folder,
-                    env=launch.environment,
-                    pass_fds=launch.descriptors,
-                    before_exec=launch.before_exec,
-                )
-            )
+            captures.append(Capture([self._shell, "-c", "--", self._call.command], folder, launch))
             return captures[0].child
 
         # A background command outside the sandbox gets no permit, which would suspend the watch for as long as it runs.
@@ -97,14 +88,12 @@ class Execution:
         elif self._leaves_the_sandbox:
             self._run = runs.start_outside(self._policy, spawn)
         else:
-            named = tuple(path for path in (*self._review.folders, *self._review.files) if path.startswith("/"))
-            reachable = tuple(map(hosts.parse, await self._hosts()))
             request = Request(
                 session=self._context.session,
                 policy=self._bounds.policy,
                 folder=self.folder,
-                hosts=reachable,
-                named=named,
+                hosts=tuple(map(hosts.parse, await self._hosts())),
+                named=tuple(path for path in (*self._review.folders, *self._review.files) if path.startswith("/")),
                 lifted=(*self._bounds.policy.lifted, *self._grants.entries),
                 deleted=tuple(self._review.deleted),
                 in_background=self._call.background,
@@ -159,9 +148,7 @@ class Execution:
     def _check_folder(self) -> None:
         bounds, folder = self._bounds, self.folder
         # Bubblewrap creates the parent folders of its mounts, so those exist in the sandbox in any case.
-        is_made = bounds.kind == "bubblewrap" and any(
-            inside(path, folder) for path in ("/tmp", bounds.policy.workspace)
-        )
+        is_made = bounds.kind == "bubblewrap" and (inside("/tmp", folder) or inside(bounds.policy.workspace, folder))
         if not (is_made or bounds.is_a_folder(folder)):
             raise ToolError(f"The workdir {folder[:500]!r} is not a folder. Create it first, or choose another.")
         if bounds.is_confined and not is_made and bounds.policy.reading(folder) <= Access.HIDDEN:

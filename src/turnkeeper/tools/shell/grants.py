@@ -62,12 +62,10 @@ class Grants(Struct, frozen=True):
         yield from map(hosts.opening, self.hosts)
         for path in self.paths:
             verb = "read and write" if path.access is Access.WRITE else "read"
-            where = (
-                f"{quoted(path.real)}, to make {quoted(path.stands_for)}"
-                if path.stands_for
-                else located(path.name, path.real, folder)
-            )
-            yield f"May {verb} {where}"
+            if path.stands_for:
+                yield f"May {verb} {quoted(path.real)}, to make {quoted(path.stands_for)}"
+            else:
+                yield f"May {verb} {located(path.name, path.real, folder)}"
 
     @contextlib.contextmanager
     def made(self) -> Iterator[None]:
@@ -86,9 +84,8 @@ def granted(call: Command, folder: str, policy: FilePolicy, sandbox: Sandbox, re
     named = dict.fromkeys(map(_host, call.hosts)) if sandbox.settings.network == "ask" else {}
     paths = [_path(name, folder, policy, sandbox) for name in dict.fromkeys(call.paths)]
     unlisted = (host for host in named if not hosts.covered(host, sandbox.listed.hosts))
-    return Grants(
-        tuple(unlisted), tuple(_usable(path, policy, review) for path in paths if not _is_allowed(path, policy))
-    )
+    usable = (_usable(path, policy, review) for path in paths if not _is_allowed(path, policy))
+    return Grants(tuple(unlisted), tuple(usable))
 
 
 def _usable(path: _Path, policy: FilePolicy, review: Callable[[], Review]) -> _Path:
@@ -117,9 +114,8 @@ def _path(text: str, folder: str, policy: FilePolicy, sandbox: Sandbox) -> _Path
     if policy.reading(real) is Access.PRIVATE:
         raise in_the_home(name)
     if not name or real == "/tmp" or any(inside(real, one) for one in ("/proc", "/sys", "/dev")):
-        raise ToolError(
-            f"paths has {one_line(text)!r}, which cannot be opened. Name what is in it, or set unsandboxed."
-        )
+        advice = "Name what is in it, or set unsandboxed."
+        raise ToolError(f"paths has {one_line(text)!r}, which cannot be opened. {advice}")
     if not os.path.lexists(real) and (access is Access.READ or re.search(r"[*?$]", name)):
         raise ToolError(f"paths has {one_line(text)!r}, which does not exist. Patterns and variables are not expanded.")
     above, last = os.path.split(expanded(name, sandbox.environment).rstrip("/"))

@@ -11,8 +11,6 @@ from turnkeeper.sandbox.sandbox import Kind
 from turnkeeper.tools.shell import programs
 from turnkeeper.tools.shell.words import UNKNOWN
 
-_CHANGE_MODES = ("chmod", "chown", "chgrp")  # which Landlock does not stop
-
 
 class Bounds(Struct, frozen=True):
     """The confinement that a command runs under."""
@@ -26,7 +24,8 @@ class Bounds(Struct, frozen=True):
         return self.kind in ("bubblewrap", "landlock")
 
     def stops_writes(self, program: str) -> bool:
-        return self.kind == "bubblewrap" or (self.kind == "landlock" and program not in _CHANGE_MODES)
+        """Landlock does not stop a change of a file's mode or owner."""
+        return self.kind == "bubblewrap" or (self.kind == "landlock" and program not in programs.MODE_CHANGERS)
 
     def real_path(self, path: str) -> str:
         """Resolve a path as the command sees it to its real place on the machine."""
@@ -56,10 +55,8 @@ class Bounds(Struct, frozen=True):
             return self.kind == "bubblewrap" or landlock_abi() >= 6
         # Besides the network, a listed daemon's socket can reach the machine's services and containers.
         has_a_socket = any(not (os.path.isdir(one) or os.path.isfile(one)) for one in self.policy.listed)
-        is_out_of_reach = reason in programs.HARM_TO_THE_MACHINE or (
-            reason in programs.HARM_ELSEWHERE and not self.has_network
-        )
-        return is_out_of_reach and not has_a_socket
+        is_cut_off = reason in programs.HARM_ELSEWHERE and not self.has_network
+        return (reason in programs.HARM_TO_THE_MACHINE or is_cut_off) and not has_a_socket
 
     def _is_in_a_worktree(self, path: str) -> bool:
         entries = [f"{folder}/.git" for folder in upward(self.real_path(path)) if self.policy.is_scratch(folder)]
@@ -72,15 +69,12 @@ class Bounds(Struct, frozen=True):
             return False
         path = parent(fixed) if pattern else fixed
         # Given a link, some programs act on the link and others on its target, so both are checked.
-        link = (
-            child(self.real_path(parent(path)), os.path.basename(path)) if os.path.basename(path).strip(".") else None
-        )
+        name = os.path.basename(path)
+        link = child(self.real_path(parent(path)), name) if name.strip(".") else None
         places = {self.real_path(path), *([link] if link and os.path.islink(link) else [])}
         writable = [one for one, access in self.policy.rules.items() if access is Access.WRITE]
         if any(inside(one, os.path.realpath(path)) and not self.policy.is_scratch(one) for one in writable):
             return False
         is_read_only = is_stopped and not any(inside(one, place) for one in writable for place in places)
-        return all(
-            self.policy.is_scratch(one) or (is_read_only and not self.policy.is_in_a_writable_folder(one))
-            for one in places
-        )
+        valuable = (one for one in places if not self.policy.is_scratch(one))
+        return all(is_read_only and not self.policy.is_in_a_writable_folder(one) for one in valuable)

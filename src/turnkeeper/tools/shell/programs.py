@@ -37,6 +37,7 @@ def _each(text: str, value: str) -> dict[str, str]:
     return dict.fromkeys(text.split(), value)
 
 
+MODE_CHANGERS = names("chmod chown chgrp")
 GREPS = names("grep egrep fgrep zgrep rg ag ack")
 COMPARISONS = frozenset({"diff", "cmp"})
 # For these programs, exit status 1 means "no". Their errors have a higher status.
@@ -98,6 +99,7 @@ WRAPPERS = {
     "ssh": "-i -p -l -o -F -J -L -R -D -b -c -E",
 }
 _GIT_OPTIONS = "-C -c --git-dir --work-tree --namespace"
+_GIT_ELSEWHERE = ("--git-dir", "--work-tree", "worktree", "-C")  # these send git to another folder
 _RUNNERS = (["uv", "run"], ["poetry", "run"], ["bundle", "exec"], ["pnpm", "exec"], ["npx"], ["uvx"])
 _RUNNERS_OPTIONS = "--with --extra --group --env-file --python -p --package --project --directory --from"
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "su", "source", "."})
@@ -186,9 +188,7 @@ def find_actions(arguments: list[str]) -> Iterator[list[str]]:
 
 def has_option(arguments: list[str], letters: str, *names: str) -> bool:
     """Whether an option is one of `letters`, alone or in a cluster such as -rf, or one of the long `names`."""
-    for word in arguments:
-        if word == "--":
-            break
+    for word in takewhile(lambda word: word != "--", arguments):
         if word.partition("=")[0] in names or (re.match(r"-[^-]", word) and not set(letters).isdisjoint(word)):
             return True
     return False
@@ -226,10 +226,7 @@ _TESTS: dict[str, tuple[Callable[[list[str]], bool], str]] = {
     "crontab": (lambda words: "-l" not in words, _CRONTAB),
     "rsync": (lambda words: any(word.startswith(("--del", "--remove-source")) for word in words), DELETES),
     "mv": (lambda words: words[-1:] == ["/dev/null"], DELETES),
-    **dict.fromkeys(
-        ("chmod", "chown", "chgrp"),
-        (lambda words: has_option(words, "R", "--recursive"), CHANGES_MODES),
-    ),
+    **dict.fromkeys(MODE_CHANGERS, (lambda words: has_option(words, "R", "--recursive"), CHANGES_MODES)),
 }
 
 
@@ -249,11 +246,8 @@ def _git(arguments: list[str]) -> str | None:
         case "clean":
             discards = not has_option(rest, "n", "--dry-run")
         case "checkout" | "switch":
-            discards = (
-                "--" in rest
-                or "." in rest
-                or has_option(rest, "f", "--force", "--discard-changes", "--pathspec-from-file")
-            )
+            names_files = "--" in rest or "." in rest
+            discards = names_files or has_option(rest, "f", "--force", "--discard-changes", "--pathspec-from-file")
         case "restore":
             discards = has_option(rest, "W", "--worktree") or not has_option(rest, "S", "--staged")
         case "branch":
@@ -283,9 +277,7 @@ def destroyed_paths(name: str, arguments: list[str]) -> list[str]:
     match name:
         case "find" if "-follow" not in arguments:
             return list(takewhile(lambda word: not word.startswith(("-", "(", "!")), arguments))
-        case "git" if not any(
-            word.startswith(("--git-dir", "--work-tree", "worktree", "-C")) for word in arguments[1:]
-        ):
+        case "git" if not any(word.startswith(_GIT_ELSEWHERE) for word in arguments[1:]):
             return _values(arguments[:2], "-C") or ["."] * (arguments[:1] == operands(arguments)[:1] != ["worktree"])
         case "sqlite3" | "duckdb":
             return [word for word in arguments[:1] if word.startswith("/")]
@@ -313,7 +305,7 @@ def written_paths(name: str, arguments: list[str]) -> list[str]:
             return operands(arguments) + _values(arguments, "--target-directory")
         case "tee" | "touch" | "mkdir" | "rmdir" | "mkfifo" | "chmod" | "chown" | "chgrp":
             return operands(arguments, "-r" if name == "touch" else "")
-        case "sed" | "perl" if _edits_in_place(arguments):
+        case "sed" | "perl" if any(re.match(r"-[a-zE0]*i|--in-place", word) for word in arguments):
             paths = operands(arguments, "-e -f --expression --file")
             return paths if has_option(arguments, "ef", "--expression", "--file") else paths[1:]
         case "tar" if has_option([f"-{word.lstrip('-')}" for word in arguments[:1]] + arguments, "x", "--extract"):
@@ -349,7 +341,3 @@ _OUTPUT_OPTIONS = {
     "sort": ("-o", "--output"),
     "unzip": ("-d",),
 }
-
-
-def _edits_in_place(arguments: list[str]) -> bool:
-    return any(re.match(r"-[a-zE0]*i|--in-place", word) for word in arguments)

@@ -120,12 +120,7 @@ class Refusals(Struct, frozen=True):
         if nearest == path and (policy.reading(path) is Access.HIDDEN or is_in_machine_tmp or is_a_socket):
             yield path if is_a_socket or path in self.review.files else f"{path}:ro"
         elif was_not_written and not is_in_machine_tmp and policy.access(path) is not Access.WRITE:
-            is_a_program = (
-                nearest == path
-                and os.path.isfile(path)
-                and os.access(path, os.X_OK)
-                and policy.access(path) is Access.READ
-            )
+            is_a_program = os.path.isfile(path) and os.access(path, os.X_OK) and policy.access(path) is Access.READ
             first_new = next((one for one in upward(path) if parent(one) == nearest), path)
             is_temporary = nearest != path and os.path.basename(first_new) not in self.command
             if os.access(nearest, os.W_OK) and not is_a_program:

@@ -104,11 +104,8 @@ class _Reader(Struct):
             call = _Call(command.piped and not is_shown, texts, query_risk, all(map(scope.is_sure_of, own)))
             yield from self.part(command, own, call, scope)
             leaves_if_it_fails = command.then == "||" and after.words[:1] == ["exit"] and not has_branched
-            if (
-                before.then in ("||", "|")
-                or "!" in command.words[:2]
-                or not (leaves_if_it_fails or command.then == "&&")
-            ):
+            must_succeed = leaves_if_it_fails or command.then == "&&"
+            if before.then in ("||", "|") or "!" in command.words[:2] or not must_succeed:
                 scope.end_the_chain()
             elif leaves_if_it_fails:
                 scope.while_chained = set()
@@ -131,9 +128,8 @@ class _Reader(Struct):
         is_a_command = own and (own[0] not in programs.CLOSERS | _HEADS or sets_the_environment)
         if is_a_command or writes or command.reads or risks:
             yield Part(command, own, folder, next(iter(risks), None), writes, write_risk)
-        scope.is_altered |= sets_the_environment or bool(
-            own and (own[0] in _ALTERERS or all(map(ASSIGNMENT.fullmatch, own)))
-        )
+        if sets_the_environment or (own and (own[0] in _ALTERERS or all(map(ASSIGNMENT.fullmatch, own)))):
+            scope.is_altered = True
 
     def command(self, words: list[str], call: _Call, scope: Scope) -> Iterator[str]:
         scope.script.spend(sum(map(len, words)) + PER_WORD * (len(words) + 1))
@@ -273,13 +269,11 @@ def _expanded(words: list[str], command: Simple, scope: Scope) -> list[str]:
                 return [word.replace(UNKNOWN, name)]
         case _:
             pass
-    parts = (
-        scope.expand(word).split()
-        if VARIABLE.fullmatch(word) and before not in ("-c", "-lc", "-m")
-        else [scope.expand(word)]
-        for before, word in pairwise(["", *words])
-    )
-    return [one for part in parts for one in part]
+    expanded: list[str] = []
+    for before, word in pairwise(["", *words]):
+        splits = VARIABLE.fullmatch(word) and before not in ("-c", "-lc", "-m")
+        expanded += scope.expand(word).split() if splits else [scope.expand(word)]
+    return expanded
 
 
 def _after_assignments(words: list[str], call: _Call, scope: Scope) -> list[str]:

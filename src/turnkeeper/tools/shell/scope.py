@@ -5,6 +5,7 @@ A guessed value is enough reason to ask for approval. Skipping approval requires
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 from msgspec import Struct, field
@@ -48,9 +49,7 @@ class Scope(Struct):
 
     @classmethod
     def at_the_start(cls, text: str, folder: str, environment: Mapping[str, str]) -> "Scope":
-        mentions: dict[str, int] = {}
-        for name in _NAMED.findall(text):
-            mentions[name] = mentions.get(name, 0) + 1
+        mentions = Counter(_NAMED.findall(text))
         wanders = not {"cd", "pushd"}.isdisjoint(mentions) and bool(_REPEATS.search(text))
         variables = {"HOME": "/home/~", **environment, FOLDER: folder}
         sure = {name for name in (*environment, FOLDER) if name not in mentions} - ({FOLDER} if wanders else set())

@@ -6,16 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.tools.shell import programs
-from turnkeeper.tools.shell.programs import (
-    CLOSERS,
-    COMPARISONS,
-    CONDITIONS,
-    GREPS,
-    LOOKS,
-    QUESTIONS,
-    names,
-    real_program,
-)
+from turnkeeper.tools.shell.programs import CLOSERS, COMPARISONS, CONDITIONS, GREPS, LOOKS, names, real_program
 from turnkeeper.tools.shell.syntax import DEEPEST, Simple, TooIntricateError, parse
 from turnkeeper.tools.shell.words import UNKNOWN
 
@@ -87,7 +78,7 @@ def _is_a_query(command: Simple) -> bool:
     name, arguments = real_program(command.words)
     if name == "git":
         return programs.after_options(arguments, "-C -c")[:1] in (["grep"], ["diff"], ["check-ignore"])
-    return name in QUESTIONS
+    return name in programs.QUESTIONS
 
 
 def _lists(commands: list[Simple]) -> list[list[_Pipeline]]:

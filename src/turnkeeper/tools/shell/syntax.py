@@ -178,8 +178,7 @@ class _Script:
         kind, text = node.type, self._source.of(node)
         if kind == "heredoc_body":
             self._document(node)
-            return []
-        if kind == "heredoc_end":
+        if kind in ("heredoc_body", "heredoc_end"):
             return []
         blank = _BLANK.match(text) if kind != "comment" else None  # some tokens begin with the blanks before them
         self._skip_to(node.start_byte + (blank.end() if blank else 0))
@@ -257,10 +256,8 @@ class _Script:
         for part in node.named_children:
             if part.type in ("expansion", "arithmetic_expansion", "command_substitution"):
                 begins = part.end_byte - len(self._source.of(part).lstrip().encode())
-                pieces += [
-                    self._plain(start, begins),
-                    self._expansion(part, self._source.text(begins, part.end_byte)).text,
-                ]
+                pieces.append(self._plain(start, begins))
+                pieces.append(self._expansion(part, self._source.text(begins, part.end_byte)).text)
                 start = part.end_byte
         return "".join([*pieces, self._plain(start, end)])
 
@@ -320,9 +317,8 @@ class _Script:
         self._source.expect(not (is_evaluated and _IN_A_SUBSCRIPT.search(word.text)))
         self._source.expect(not (word.bare == "{" and "coproc" in command.words[:1] and command.words[1:]))
         leads = not operator and all(one in KEYWORDS or ASSIGNMENT.fullmatch(one) for one in command.words[-1:])
-        self._source.expect(
-            not (word.bare in KEYWORDS and leads and any(map(ASSIGNMENT.fullmatch, command.words[-1:])))
-        )
+        if leads and word.bare in KEYWORDS:
+            self._source.expect(not any(map(ASSIGNMENT.fullmatch, command.words[-1:])))
         is_assigned = leads and ASSIGNMENT.fullmatch(word.bare)
         self._source.expect(is_assigned or not (leads and ASSIGNMENT.fullmatch(word.text)))  # quoted: a program
         for one in [word] if is_assigned or operator == "<<<" else word.alternatives():
@@ -335,9 +331,8 @@ class _Script:
     def _finish(self, operator: str) -> None:
         self._end_word()
         self._source.expect(not self._redirection)
-        if self._command != Simple(piped=self._command.piped) or any(
-            self._command is one for one, _ in self._documents
-        ):
+        is_empty = self._command == Simple(piped=self._command.piped)
+        if not is_empty or any(self._command is one for one, _ in self._documents):
             self._command.then = operator
             self._commands.append(self._command)
             self._command = Simple(piped=operator in ("|", "|&"))

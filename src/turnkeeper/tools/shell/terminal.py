@@ -61,9 +61,8 @@ class Terminal:
     def _show(self, call: Command, execution: "Execution") -> str:
         from turnkeeper.tools.shell.showing import shown_command
 
-        time = (
-            "in the background, with no time limit" if call.background else f"for up to {self._limit(call):g} seconds"
-        )
+        seconds = self._limit(call)
+        time = "in the background, with no time limit" if call.background else f"for up to {seconds:g} seconds"
         return shown_command(call.command, folder=execution.folder, conditions=execution.conditions(time))
 
     def _limit(self, call: Command) -> float:
