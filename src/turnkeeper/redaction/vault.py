@@ -9,6 +9,7 @@ import bisect
 import functools
 import hashlib
 import logging
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -17,9 +18,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from msgspec import DecodeError, json
 
 from turnkeeper.redaction.fields import map_text
-from turnkeeper.redaction.keyfile import make_key, read_key
 from turnkeeper.redaction.scanner import MASK, Scanner, around, merged
 from turnkeeper.redaction.shapes import Span
+from turnkeeper.system.files import changing, replace_file
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESSIV
@@ -31,6 +32,8 @@ _OPENING = "[sealed:"
 _TOKEN = r"\[sealed:(?::|([A-Za-z0-9+/=]++)\])"
 _STRING = r'"((?:[^"\\]++|\\.)*+)"'
 _encode = json.Encoder().encode
+_SHORTEST_KEY = 32
+_NOT_KEY = bytes(byte for byte in range(256) if not 0x20 < byte < 0x7F)  # Editors add BOMs, blanks and UTF-16's NULs.
 
 
 class Vault:
@@ -176,3 +179,25 @@ def _decrypt(key: bytes, payload: str) -> str | None:
         return _cipher(key).decrypt(binascii.a2b_base64(payload), None).decode(errors="surrogatepass")
     except (InvalidTag, ValueError):
         return None
+
+
+def read_key(file: Path) -> bytes | None:
+    """Reads `secret.key`, one line of random text. None if the file is absent or holds no key. Raises OSError."""
+    try:
+        key = file.read_bytes().translate(None, _NOT_KEY)
+    except FileNotFoundError:
+        if file.is_symlink():  # The key may be on a volume that is not mounted yet.
+            raise
+        return None
+    return key if len(key) >= _SHORTEST_KEY else None
+
+
+def make_key(file: Path) -> bytes:
+    """Returns the key once it is on disk. Processes that race to create one all get the first one's key."""
+    with changing(file.parent):
+        if not (key := read_key(file)):
+            if file.exists():  # The remains of a damaged key may help to recover it.
+                file.replace(file.with_name(f"{file.name}.damaged"))
+            key = os.urandom(32).hex().encode()
+            replace_file(file, f"{key.decode()}\n", 0o600)
+        return key

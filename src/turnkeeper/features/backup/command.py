@@ -18,7 +18,10 @@ def command(
         bool, typer.Option("--with-secrets", help="Include secret.key, .env and the keys in other files.")
     ] = False,
 ) -> None:
-    home, target = home_path(), _target(file)
+    home = home_path()
+    target = file / f"turnkeeper-backup-{datetime.now():%Y%m%d-%H%M%S}.tar.gz" if file.is_dir() else file
+    if target.exists():
+        raise InvalidInputError(f"{target} exists already. Move it away, or give another name.")
     if not any(home.iterdir()):
         raise InvalidInputError(f"There is nothing to back up in {home}. Check TURNKEEPER_HOME, and who you run as.")
     try:
@@ -31,10 +34,3 @@ def command(
         output.note("\n- ".join([f"A restore takes these steps, which are in its {archive.NOTE} too:", *steps]))
     if steps and not with_secrets:
         output.note("Keep a copy of the secrets elsewhere, or use --with-secrets.")
-
-
-def _target(file: Path) -> Path:
-    target = file / f"turnkeeper-backup-{datetime.now():%Y%m%d-%H%M%S}.tar.gz" if file.is_dir() else file
-    if target.exists():
-        raise InvalidInputError(f"{target} exists already. Move it away, or give another name.")
-    return target

@@ -24,9 +24,9 @@ from turnkeeper.config.settings import Settings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import SHORTEST_SECRET
 from turnkeeper.features.backup import settings
-from turnkeeper.redaction.keyfile import read_key
 from turnkeeper.redaction.scanner import MASK, Scanner
 from turnkeeper.redaction.spellings import spellings
+from turnkeeper.redaction.vault import read_key
 
 _SECRET_FILES = (".env*", "..env*", "#.env*", "*.env", "*.env.*", "*.env~", "*secret.key*")
 _EXAMPLES = (".example", ".sample", ".template")

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Container
 from typing import Any
 
-from turnkeeper.features.mcp.schemas import repaired
+from turnkeeper.features.mcp.repairs import repaired
 from turnkeeper.tools.coercion import resolved
 
 PREFIX = "mcp_"

@@ -10,16 +10,14 @@ from turnkeeper.config.settings import ModelSettings
 from turnkeeper.system.http import httpx_options, proxy_for
 
 if TYPE_CHECKING:
-    import httpx2
+    from httpx2 import AsyncClient
 
 _CONNECT_SECONDS = 30
 _GOOGLE_SECONDS = 1200  # its SDK sends this as the deadline of the whole reply
 _VERTEX = "https://aiplatform.googleapis.com"
 
 
-def client(
-    settings: ModelSettings, key: str, environment: Mapping[str, str]
-) -> tuple[Model, "httpx2.AsyncClient | None"]:
+def client(settings: ModelSettings, key: str, environment: Mapping[str, str]) -> tuple[Model, "AsyncClient | None"]:
     """The model, and connections for the caller to close. Without a key, the cloud's usual credentials are used."""
     if settings.provider == "bedrock":
         return _bedrock(settings, key, environment), None

@@ -12,8 +12,7 @@ from turnkeeper.core.text import one_line
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.capture import Capture
 from turnkeeper.tools.paging import room_in
-from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Output, Prepared, Tool, ToolError
-from turnkeeper.tools.shell.command import NOT_AN_ERROR, report
+from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 
 if TYPE_CHECKING:
     from turnkeeper.tools.shell.execution import Execution
@@ -103,8 +102,6 @@ class Background:
         return own[session_id]
 
     async def _run(self, call: Process, context: Context) -> Output:
-        from turnkeeper.tools.shell.status import is_check, is_plain_no
-
         if call.action == "list":
             return Output(_listing(self._own(context.session), room_in(context.output_cap)))
         job = self._job(call.session_id, context.session)
@@ -114,15 +111,11 @@ class Background:
         elif call.action == "kill":
             await job.capture.stop()
         code = job.capture.exit_code  # read first, so that "exited" always comes with the last of the output
-        output, job.is_reported = job.capture.take(), code is not None
-        printed = output.render(OUTPUT_CAP)
-        notes, is_outside = await job.execution.observed(printed, code)
-        is_no, status = is_plain_no(job.command, code, printed), "running" if code is None else "exited"
-        text = report(output, code, notes + [NOT_AN_ERROR] * is_no, context.output_cap, status=status)
+        job.is_reported, status = code is not None, "running" if code is None else "exited"
+        result = await job.execution.result(job.capture.take(), code, context.output_cap, status=status)
         if call.action == "kill":
-            return Output(text, outside=is_outside)
-        verified = was_running and code == 0 and is_check(job.command)
-        return Output(text, failed=bool(code) and not is_no, verified=verified, outside=is_outside)
+            return Output(result.text, outside=result.outside)
+        return msgspec.structs.replace(result, verified=result.verified and was_running)
 
 
 def _listing(jobs: list[_Job], room: int) -> str:

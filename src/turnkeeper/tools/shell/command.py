@@ -13,7 +13,6 @@ from turnkeeper.tools.paging import room_in
 from turnkeeper.tools.protocol import ToolError
 
 _LONGEST = 120_000  # Linux takes 128 KiB in one argument
-NOT_AN_ERROR = "This exit code is no error: nothing matched, the files differ, or the condition is false."
 _ENDS_ONLY = "For the middle of the output, send it to a file in the workspace, and read or search that."
 _ShortList = Annotated[list[str], Meta(max_length=20)]
 

@@ -18,20 +18,28 @@ from turnkeeper.sandbox.runs import Run
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.sandbox.settings import expanded
 from turnkeeper.system.processes import Child
-from turnkeeper.tools.capture import Capture
+from turnkeeper.tools.capture import Capture, Ends
 from turnkeeper.tools.paths import real_path
-from turnkeeper.tools.protocol import Context, Need, ToolError
+from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Need, Output, ToolError
 from turnkeeper.tools.shell import needs, refusals
-from turnkeeper.tools.shell.command import Command, check_syntax
+from turnkeeper.tools.shell.command import Command, check_syntax, report
 from turnkeeper.tools.shell.grants import Grants, granted
 from turnkeeper.tools.shell.harm import Bounds
 from turnkeeper.tools.shell.looking import only_quotes
 from turnkeeper.tools.shell.risk import reviewed
+from turnkeeper.tools.shell.showing import shown_command
+from turnkeeper.tools.shell.status import is_check, is_plain_no
 from turnkeeper.tools.showing import located
 
 _FETCHERS = frozenset({"curl", "wget", "gh", "http", "https", "lynx", "w3m"})
 _ON_THE_LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]")
 _TRIES = 3  # a file that was to be mounted over can vanish while the sandbox is set up
+_TIMED_OUT = 124  # as timeout(1) exits
+_KILLED = (
+    "Timed out after {seconds:g} seconds and was killed. It may have had all or part of its effect: "
+    "check before you run it again, which may need approval. For a long job, set background."
+)
+_NOT_AN_ERROR = "This exit code is no error: nothing matched, the files differ, or the condition is false."
 _NOT_SET_UP = "The sandbox could not be set up, so nothing was run: {why}"
 
 
@@ -40,16 +48,17 @@ class Execution:
 
     def __init__(self, call: Command, context: Context, sandbox: Sandbox, shell: str) -> None:
         self._call, self._context, self._sandbox, self._shell = call, context, sandbox, shell
+        self._seconds = min(call.timeout, sandbox.settings.timeout_seconds)
         self._policy = policy = self._present_policy()
         bounds = Bounds(sandbox.kind, policy, sandbox.settings.network is not False)
         self._leaves_the_sandbox = call.unsandboxed and bounds.is_confined
         kind = "off" if self._leaves_the_sandbox else sandbox.kind
-        self.folder = real_path(expanded(call.workdir, sandbox.environment), context.workspace)
+        self._folder = real_path(expanded(call.workdir, sandbox.environment), context.workspace)
         tmp = {"bubblewrap": {"TMPDIR": "/tmp"}, "landlock": {"TMPDIR": policy.tmp}}.get(kind, {})
         self._environment = {**sandbox.environment, **tmp}
-        review = functools.partial(reviewed, call.command, self.folder, self._environment)
+        review = functools.partial(reviewed, call.command, self._folder, self._environment)
         is_confined = bounds.is_confined and not call.unsandboxed
-        self._grants = granted(call, self.folder, policy, sandbox, lambda: review(bounds)) if is_confined else Grants()
+        self._grants = granted(call, self._folder, policy, sandbox, lambda: review(bounds)) if is_confined else Grants()
         self._bounds = Bounds(kind, self._grants.widen(policy), bounds.has_network)
         self._check_folder()
         self._review = review(self._bounds)
@@ -61,24 +70,27 @@ class Execution:
         """Yield everything that a person may have to approve. Raises ForbiddenError for a denied command."""
         yield from needs.of_the_deny_list(self._review, denied)
         yield from self._grants.needs(self._policy)
-        whole = Rule("unsandboxed" if self._leaves_the_sandbox else "command", self._call.command, self.folder)
+        whole = Rule("unsandboxed" if self._leaves_the_sandbox else "command", self._call.command, self._folder)
         parts = needs.of_the_parts(self._review, whole, allowed, self._bounds, self._environment)
         if self._leaves_the_sandbox:
             yield Need("it runs outside the sandbox, with all of your rights", whole, widens=True)
             parts = (Need(need.why, whole) for need in parts)
         yield from parts
 
-    def conditions(self, time: str) -> list[str]:
-        """The lines of an approval request that say where, for how long and with what access the command runs."""
+    def shown(self) -> str:
+        """The text of an approval request: where, for how long and with what access the command runs."""
+        limit = f"for up to {self._seconds:g} seconds"
+        time = "in the background, with no time limit" if self._call.background else limit
         sandbox = "" if self._bounds.is_confined else ", without a sandbox"
-        where = located(self._call.workdir, self.folder, str(self._context.workspace))
-        return [f"In {where}", f"Runs {time}{sandbox}", *self._grants.shown(self.folder)]
+        where = located(self._call.workdir, self._folder, str(self._context.workspace))
+        conditions = [f"In {where}", f"Runs {time}{sandbox}", *self._grants.shown(self._folder)]
+        return shown_command(self._call.command, folder=self._folder, conditions=conditions)
 
     async def start(self) -> Capture:
         captures: list[Capture] = []
 
         def spawn(launch: Launch) -> Child:
-            folder = "/" if launch.prefix else self.folder  # bwrap changes to the folder, which may exist only inside
+            folder = "/" if launch.prefix else self._folder  # bwrap changes to the folder, which may exist only inside
             captures.append(Capture([self._shell, "-c", "--", self._call.command], folder, launch))
             return captures[0].child
 
@@ -91,7 +103,7 @@ class Execution:
             request = Request(
                 session=self._context.session,
                 policy=self._bounds.policy,
-                folder=self.folder,
+                folder=self._folder,
                 hosts=tuple(map(hosts.parse, await self._hosts())),
                 named=tuple(path for path in (*self._review.folders, *self._review.files) if path.startswith("/")),
                 lifted=(*self._bounds.policy.lifted, *self._grants.entries),
@@ -106,15 +118,15 @@ class Execution:
                 raise ToolError(_NOT_SET_UP.format(why=error)) from None
         return captures[0]
 
-    async def finished(self, seconds: float) -> tuple[Capture, bool]:
-        """Run the command in the foreground. Also return whether it ended in time; if not, it has been killed."""
+    async def finished(self) -> Output:
+        """Run the command in the foreground, and kill it if it does not end in time."""
         for _ in range(_TRIES):
             with await self.start() as capture:
-                if not await capture.finish(seconds):
+                if timed_out := not await capture.finish(self._seconds):
                     await capture.stop()
-                    return capture, False
-            if self._run is None or await self._run.was_set_up():
-                return capture, True
+            if timed_out or self._run is None or await self._run.was_set_up():
+                output = capture.take()
+                return await self.result(output, capture.exit_code, self._context.output_cap, timed_out=timed_out)
             self._bounds = replace(self._bounds, policy=self._grants.widen(self._present_policy()))
         raise ToolError(_NOT_SET_UP.format(why=one_line(capture.take().render(1000), 500)))
 
@@ -122,7 +134,18 @@ class Execution:
     def only_quotes(self) -> bool:
         return len(self._review.parts) == 1 and only_quotes(self._review.parts[0])
 
-    async def observed(self, output: str, exit_code: int | None) -> tuple[list[str], bool]:
+    async def result(self, output: Ends, code: int | None, cap: int, *, timed_out: bool = False, **more: str) -> Output:
+        """The result for the model. `code` is None while the command runs, and `more` adds fields to the JSON."""
+        command, printed = self._call.command, output.render(OUTPUT_CAP)
+        notes, is_outside = await self._observed(printed, code)
+        if timed_out:
+            code, notes = _TIMED_OUT, [_KILLED.format(seconds=self._seconds), *notes]
+        is_no = is_plain_no(command, code, printed)
+        text = report(output, code, notes + [_NOT_AN_ERROR] * is_no, cap, **more)
+        failed, verified = bool(code) and not is_no, code == 0 and is_check(command)
+        return Output(text, failed=failed, verified=verified, cut_short=timed_out, outside=is_outside)
+
+    async def _observed(self, output: str, exit_code: int | None) -> tuple[list[str], bool]:
         """The notes for the model, and whether `output` may have come from the network."""
         notes, fetches = [], any(call[0] in _FETCHERS for call in self._review.calls)
         if not self._call.background and any(one[0] == "nohup" for one in self._review.calls):
@@ -133,7 +156,7 @@ class Execution:
         found = await self._run.findings(has_ended=has_ended, names_a_server=names_a_server) if self._run else None
         if found is None or not self._bounds.is_confined:
             return notes, fetches
-        explainer = refusals.Refusals(self._bounds, self._review, self._call.command, self.folder, self._environment)
+        explainer = refusals.Refusals(self._bounds, self._review, self._call.command, self._folder, self._environment)
         notes += await explainer.of(found, output, has_failed=bool(exit_code))
         return notes, found.has_used_the_network or (fetches and self._sandbox.settings.network is True)
 
@@ -146,7 +169,7 @@ class Execution:
         return {*self._grants.hosts, *(await self._context.network.hosts() if self._context.network else ())}
 
     def _check_folder(self) -> None:
-        bounds, folder = self._bounds, self.folder
+        bounds, folder = self._bounds, self._folder
         # Bubblewrap creates the parent folders of its mounts, so those exist in the sandbox in any case.
         is_made = bounds.kind == "bubblewrap" and (inside("/tmp", folder) or inside(bounds.policy.workspace, folder))
         if not (is_made or bounds.is_a_folder(folder)):

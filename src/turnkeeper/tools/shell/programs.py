@@ -82,7 +82,7 @@ _VERBS = {
 
 # Programs that run the rest of their arguments, and those of their options that take a value.
 WRAPPERS = {
-    **_each("command builtin nohup setsid busybox unbuffer", ""),
+    **_each("command builtin nohup setsid busybox unbuffer chroot", ""),
     **_each("sudo doas", "-u -g -h -p -C -D -R -T -U --user --group --host --prompt --chdir"),
     "env": "-u -C --unset --chdir",
     "exec": "-a",
@@ -92,7 +92,6 @@ WRAPPERS = {
     "stdbuf": "-i -o -e",
     "timeout": "-s -k --signal --kill-after",
     "flock": "-w -E --timeout",
-    "chroot": "",
     "xargs": "-I -n -P -L -d -E -s -a --max-args --max-procs --delimiter --arg-file",
     "parallel": "-j -n --jobs",
     "watch": "-n --interval",

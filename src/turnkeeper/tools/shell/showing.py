@@ -14,23 +14,21 @@ _MOST_LINKS = 10
 
 def shown_command(command: str, *, folder: str, conditions: list[str]) -> str:
     """Show the whole command, since any part may matter. It comes last, so it cannot forge the lines about it."""
-    links = _links(command, folder)
+    links = list(_links(command, folder))
     if len(links) > _MOST_LINKS:
         links[_MOST_LINKS:] = [f"{len(links) - _MOST_LINKS} more of its paths go through links"]
     return "\n".join([*(f"# {line}" for line in conditions + links), command])
 
 
-def _links(command: str, folder: str) -> list[str]:
+def _links(command: str, folder: str) -> Iterator[str]:
     try:
         paths = dict.fromkeys(islice(_paths(parse(command)), _MOST_WORDS))
     except TooIntricateError:
-        return []
-    links = []
+        return
     for path in paths:
         whole = os.path.join(folder, path)
         if not whole.startswith(("/dev/", "/proc/")) and (real := os.path.realpath(whole)) != os.path.normpath(whole):
-            links.append(located(path, real, folder))
-    return links
+            yield located(path, real, folder)
 
 
 def _paths(commands: list[Simple]) -> Iterator[str]:

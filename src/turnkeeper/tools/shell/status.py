@@ -156,9 +156,7 @@ def _checks(command: Simple, shell: _Shell) -> bool:
 def _runs_code(name: str, arguments: list[str]) -> bool:
     if programs.INTERPRETER.fullmatch(name) and arguments[:2] in (["-m", "pip"], ["-m", "venv"]):
         return False
-    if arguments in (["--version"], ["-V"], ["version"], ["--help"], ["-h"]):
-        return False
-    if not _LISTING.isdisjoint(arguments):
+    if arguments in (["--version"], ["-V"], ["version"], ["--help"], ["-h"]) or not _LISTING.isdisjoint(arguments):
         return False
     if programs.INTERPRETER.fullmatch(name) and (code := programs.inline_code(name, arguments)):
         return bool(_LOADS_CODE.search(code))
