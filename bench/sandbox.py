@@ -41,7 +41,7 @@ class Shell:
         """The milliseconds that it took."""
         tool, arguments = self.builtins.tools["terminal"], {"command": command, "background": background}
         began, context = time.perf_counter(), Context(self.workspace, session, "turn", "call")
-        for _ in range(2):  # the runtime prepares a call to vet it, and again to run it
+        for _ in range(2):  # the runtime prepares a call to check it, and again to run it
             prepared = tool.prepare(arguments, context)
             assert not any(need.why for need in prepared.needs or ())
         output = await prepared.run()
