@@ -171,7 +171,6 @@ async def test_a_folder_that_becomes_a_link_during_the_search_is_not_followed(be
         ({"pattern": r"(a)\1"}, "backreferences"),
         ({"pattern": r"a\nb"}, "not allowed"),
         ({"pattern": "a\0"}, "null byte"),
-        ({"pattern": "a", "file_glob": "*.{c"}, "unclosed"),
     ],
 )
 async def test_what_ripgrep_cannot_do_is_named(tree, arguments, cause):
@@ -197,3 +196,17 @@ async def test_a_search_sees_only_the_open_folders_of_the_home(make_bench, tmp_p
     assert [line.split(":")[0] for line in found.splitlines()] == expected
     with pytest.raises(ToolError, match="home"):
         await bench.call("search_files", pattern="needle", path="home/logs")
+
+
+@pytest.mark.parametrize(
+    ("glob", "found"),
+    [("src/**.py", "src/b.py src/deep/c.py"), ("a.py{,.bak}", "a.py"), ("?.md", "é.md"), ("back\\s", "back\\s.rst")],
+)
+async def test_a_glob_means_what_it_does_in_python(tree, glob, found):
+    tree.file("é.md", "")
+    tree.file("back\\s.rst", "")
+    assert (await tree.call("search_files", pattern=glob, target="files")).text.split() == found.split()
+
+
+async def test_a_pattern_can_be_anchored_to_the_start_of_a_later_line(tree):
+    assert (await tree.call("search_files", pattern=r"\Aneedle", path="a.py")).text == "a.py:2:needle"

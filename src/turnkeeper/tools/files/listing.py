@@ -1,10 +1,10 @@
 """The files that a search covers. ripgrep walks the folders, and the file policy filters what it finds."""
 
 import contextlib
+import fnmatch
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from turnkeeper.sandbox.paths import Access, deepest, inside, parent, upward
 from turnkeeper.tools.files.access import CheckedPath
@@ -15,6 +15,7 @@ from turnkeeper.tools.protocol import ToolError
 _LIST = ("--files", "--null", "--sort=path", "--hidden", "--no-ignore", "--no-messages")
 _SKIPPED = "{.git,.hg,.svn,.venv,venv,node_modules,__pycache__,.tox,.mypy_cache,.pytest_cache,.ruff_cache}/"
 _SYSTEM = dict.fromkeys(("/proc", "/sys", "/dev"), Access.HIDDEN)
+_MOST_ALTERNATIVES = 1000
 _MOST_PRUNED = 500  # a command line has a limited length
 
 
@@ -36,19 +37,15 @@ class Listing:
         pruned = sorted((path for path in rules.keys() - needed if path.isprintable()), key=len)[:_MOST_PRUNED]
         escaped = (re.sub(r"[^\w/]", r"\\\g<0>", path.removeprefix(base.rstrip("/"))) for path in pruned)
         excluded = [f"--glob=!{glob}" for glob in (_SKIPPED, *escaped)]
-        # ripgrep applies no glob to a file that it is given by name.
-        start = ["--max-depth=1", parent(root.path)] if globs and Path(root.path).is_file() else [root.path]
-        # Several globs in one command would be alternatives, so each gets a command of its own.
-        for glob in globs or ["*"]:
-            children.append(Ripgrep([*_LIST, f"--glob={_at_any_depth(glob)}", *excluded, *start], base))
-        self._listers = children[-(len(globs) or 1) :]
+        self._base, self._globs = base.rstrip("/"), [_compiled(glob) for glob in globs]
+        children.append(lister := Ripgrep([*_LIST, *excluded, root.path], base))
+        self._paths = map(os.fsdecode, lister.records(b"\0"))
 
     def __iter__(self) -> Iterator[tuple[str, CheckedPath]]:
         """Each regular file's name as the model knows it, and its checked path. This blocks."""
-        first, *others = (map(os.fsdecode, lister.records(b"\0")) for lister in self._listers)
-        required, policy = [set(paths) for paths in others], self._root.policy
-        for path in first:
-            is_wanted = inside(path, self._root.path) and all(path in paths for paths in required)
+        policy = self._root.policy
+        for path in self._paths:
+            is_wanted = all(glob.match(path.removeprefix(self._base)) for glob in self._globs)
             if is_wanted and deepest(path.casefold(), self._is_open)[1]:
                 shown = path.replace(policy.tmp, "/tmp", 1) if self._root.in_tmp else path
                 with contextlib.suppress(ToolError), CheckedPath(path, path, policy.home) as place:
@@ -56,7 +53,17 @@ class Listing:
                     yield shown.removeprefix(f"{policy.workspace.rstrip('/')}/"), place
 
 
-def _at_any_depth(glob: str) -> str:
-    """A ripgrep glob that matches the end of a path. If `glob` has a slash, a `*` in it spans folders too."""
-    glob = glob.removeprefix("./")
-    return "**/" + (re.sub(r"(?<!\*)\*(?!\*)", "{*,*/**/*}", glob) if "/" in glob else glob)
+def _compiled(glob: str) -> re.Pattern[str]:
+    """Matches the end of a path. Unlike in ripgrep's globs, `*` spans folders if the glob has a slash."""
+    choices = _alternatives(glob.removeprefix("./"))
+    choices += [choice.replace("**/", "") for choice in choices if "**/" in choice]
+    start = ".*/" if "/" in glob else r".*/(?=[^/]*\Z)"
+    return re.compile(f"(?s:{start})(?:{'|'.join(map(fnmatch.translate, choices))})")
+
+
+def _alternatives(glob: str) -> list[str]:
+    """`*.{c,h}` is `*.c` and `*.h`."""
+    if braces := re.fullmatch(r"(.*)\{([^{}]*)\}(.*)", glob):
+        choices = [start + choice + braces[3] for start in _alternatives(braces[1]) for choice in braces[2].split(",")]
+        return choices[:_MOST_ALTERNATIVES]
+    return [glob]

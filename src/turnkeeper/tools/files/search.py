@@ -13,6 +13,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Annotated, BinaryIO, Literal, NamedTuple
 
+import msgspec
 from msgspec import Meta, Struct
 
 from turnkeeper.core.text import clean
@@ -31,7 +32,7 @@ from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import located, quoted
 
 _LONGEST_SECONDS = 30
-_MATCH = ("--text", "--encoding=none", "--line-number", "--column")
+_MATCH = ("--text", "--encoding=none", "--json")
 _CHUNK = 65_536  # characters
 _LONGEST_LINE = 1_000_000  # a longer line is searched in pieces
 _SHOWN = 300  # characters of a matching line
@@ -163,15 +164,18 @@ class _Run:
 
     def _matches(self, matcher: Ripgrep) -> Iterator[str]:
         end = 0
-        for record in matcher.records(b"\n"):
-            number, column, data = record.split(b":", 2)
-            start, end = end, bisect_right(self._chunks, int(number), key=lambda chunk: chunk.line_in_pipe)
+        for event in map(msgspec.json.decode, matcher.records(b"\n")):
+            if event["type"] != "match":
+                continue
+            number, line = event["data"]["line_number"], event["data"]["lines"]["text"].removesuffix("\n")
+            offset = next((match["start"] for match in event["data"]["submatches"]), 0)  # in bytes
+            start, end = end, bisect_right(self._chunks, number, key=lambda chunk: chunk.line_in_pipe)
             self._misread |= {chunk.file: None for chunk in self._chunks[start:end] if chunk.may_hide_a_match}
-            chunk, line = self._chunks[end - 1], data.decode()
+            chunk = self._chunks[end - 1]
             if chunk.is_misread and ("\ufffd" in line or is_misread(line)):
                 self._misread[chunk.file] = None
-            excerpt = _excerpt(line, len(data[: int(column) - 1].decode(errors="ignore")))
-            yield f"{chunk.file}:{chunk.line_in_file + int(number) - chunk.line_in_pipe}:{excerpt}"
+            excerpt = _excerpt(line, len(line.encode()[:offset].decode(errors="ignore")))
+            yield f"{chunk.file}:{chunk.line_in_file + number - chunk.line_in_pipe}:{excerpt}"
         self._misread |= {chunk.file: None for chunk in self._chunks[end:] if chunk.may_hide_a_match}
 
 
