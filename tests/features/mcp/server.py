@@ -50,6 +50,10 @@ def call(name, arguments):
             return {"error": {"code": -32602, "message": "The city is missing."}}
         case "ignore":
             return None
+        case "a.b" if QUIRK == "abrupt":  # its last message lacks a line break
+            result = {"content": [{"type": "text", "text": "last words"}]}
+            print(json.dumps({"jsonrpc": "2.0", "id": json.loads(line)["id"], "result": result}), end="")
+            sys.exit()
         case "freeze":
             time.sleep(600)
         case "crash":

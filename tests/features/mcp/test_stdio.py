@@ -249,3 +249,10 @@ def test_without_the_sdk_the_turn_goes_on_and_says_what_to_install(run, monkeypa
     for name in {"mcp", *(name for name in sys.modules if name.startswith("mcp."))}:
         monkeypatch.setitem(sys.modules, name, None)
     assert "the extra `mcp`" in run(table()).stderr
+
+
+async def test_a_last_result_without_a_line_break_is_read(command, provider, monkeypatch):
+    command.configure(provider.config(), UNGUARDED, table(quirk="abrupt"))
+    monkeypatch.chdir(command.workspace)
+    async with Runtime(Agent(), home=command.home) as runtime:
+        assert (await finished(runtime, provider, "mcp_t_a_b"))["result"] == "last words"

@@ -34,7 +34,10 @@ log = logging.getLogger(__name__)
 _EXIT_SECONDS = 2  # from the end of a session until its server is killed
 # The SDK lets us pass one descriptor, standard error, so that is the guard's pipe. The server's errors go to the FIFO
 # in $0. The last line there is the wrapper's, and gives the exit status after a marker that no server prints.
-_WRAPPER = r'echo $$ >&2 || exit; exec 2>/dev/null; (exec "$@" 2>"$0"); printf "\n%s\n" "$0:exit:$?" >"$0"'
+# `echo` ends a last message that lacks its line break.
+_WRAPPER = (
+    r'echo $$ >&2 || exit; exec 2>/dev/null; (exec "$@" 2>"$0"); s=$?; (echo); printf "\n%s\n" "$0:exit:$s" >"$0"'
+)
 _CODEC = "turnkeeper_mcp"
 _EXTRA_DEPTH = 128  # beyond what is stored, so that one deeply nested schema does not cost a whole list of tools
 _link: ContextVar["StdioLink"] = ContextVar("link")
