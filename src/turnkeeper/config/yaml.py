@@ -7,13 +7,13 @@ from turnkeeper.config.files import error_in, read_text
 from turnkeeper.core.text import one_line
 
 
-def parse_mapping(text: str, file: Path, first_line: int = 1, *, only_text: bool = False) -> dict[str, Any]:
-    """Parse a mapping as YAML 1.2, in which `off` and `22:30` are text. With `only_text`, numbers are too."""
+def parse_mapping(text: str, file: Path, first_line: int = 1) -> dict[str, Any]:
+    """Parse a mapping as YAML 1.2, in which `off` and `22:30` are text. Raises ConfigError."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
     try:
-        document = YAML(typ="base" if only_text else "safe", pure=True).load(text)
+        document = YAML(typ="safe", pure=True).load(text)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + first_line}" if mark else ""

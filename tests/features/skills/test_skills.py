@@ -61,10 +61,10 @@ async def test_prose_and_other_programs_fields_need_not_be_valid_yaml(site, run)
     site.write(
         "skills/a/SKILL.md", '---\nhint: [x] [y]\ntags:\n- a: b: c\ndescription: Use when: it\'s "late" 🌙\n---\n'
     )
-    site.write("skills/b/SKILL.md", "---\nname: 007 # a comment\ndescription: >\n  Folded\n\n  lines\nv: 1\n---\n")
+    site.write("skills/b/SKILL.md", "---\nname: b7 # a comment\ndescription: >\n  Folded\n\n  lines\nv: 1\n---\n")
     site.write("skills/c/SKILL.md", "---\nv: 1\ndescription: 'Unclosed: it's\n---\n")
     system, _, warnings = await run()
-    assert '- a: Use when: it\'s "late" 🌙' in system and "- 007: Folded lines" in system
+    assert '- a: Use when: it\'s "late" 🌙' in system and "- b7: Folded lines" in system
     assert re.search(r"skipped.*c/SKILL.md: not valid YAML at line 3", warnings)
 
 
@@ -79,3 +79,10 @@ async def test_no_link_leads_a_skill_to_the_homes_secrets(site, run):
     (site.home / "skills/deploy/leak").symlink_to(site.home / ".env")
     system, results, _ = await run(*(call("skill_view", name="deploy", file_path=to) for to in ("leak", "../../.env")))
     assert "- deploy:" in system and "plover" not in system + str(results)
+
+
+@pytest.mark.parametrize("description", ["Ships it.", '"Ships it."'])
+@pytest.mark.parametrize("other", ["tags: [\n  a,\n  b\n]", "tags:\n  - a\n# - b\n  - c", 'by: "two\nlines"'])
+async def test_another_fields_layout_does_not_hide_a_skill(site, run, description, other):
+    site.write("skills/deploy/SKILL.md", f"---\nname: 2048\ndescription: {description}\n{other}\n---\n")
+    assert "- 2048: Ships it." in (await run())[0]

@@ -23,9 +23,8 @@ log = logging.getLogger(__name__)
 
 FILE = "SKILL.md"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-# People write these fields as prose, which YAML refuses at ": " and cuts at " #". Other fields are not ours to judge.
-_UNQUOTED = re.compile(r"""(?im)^(description: +|name: +(?!.* #))([^\s"'|>\[{&*!%@`#].*)\n(?!\s*^[ \t]+\S)""")
-_OTHER_FIELD = re.compile(r"(?im)^(?!name:|description:)[\w-]+:.*\n(?:[ \t-].*\n|\n)*")
+_FIELD = re.compile(r"(?im)^(name|description):.*\n(?:\s*^[ \t]+[^\s#].*\n)*")  # with its indented lines
+_PROSE = re.compile(r"""(?is)(name|description): +([^\s"'|>\[{&*!%@`#].*)\n""")
 _DEEPEST = 4
 _LONGEST_LISTING = 3000  # characters of the system prompt
 _HEADING = "Skills. If one fits the task, load it with skill_view before you begin:"
@@ -41,13 +40,26 @@ def described(text: str, file: Path) -> Skill:
     """The skill that the front matter of `text` describes. Raises ConfigError."""
     if (front := _FRONT_MATTER.match(text)) is None:
         raise error_in(file, "it does not begin with front matter between lines of ---.")
-    ours = _OTHER_FIELD.sub(lambda field: "\n" * field[0].count("\n"), front[1])  # Errors keep their line numbers.
-    quoted = _UNQUOTED.sub(lambda field: f"{field[1]}{json.dumps(field[2], ensure_ascii=False)}\n", ours)
-    fields = {key.lower(): value for key, value in parse_mapping(quoted, file, 2, only_text=True).items()}
+    fields = {key.lower(): value for key, value in parse_mapping(_as_yaml(front[1]), file, 2).items()}
     if not isinstance(description := fields.get("description"), str) or not description.strip():
         raise error_in(file, "its front matter has no description.")
     name = str(fields.get("name") or file.parent.name)
     return Skill(one_line(clean(name), 100), one_line(clean(description), 1000), file)
+
+
+def _as_yaml(front: str) -> str:
+    """People write a description as prose, which YAML would refuse at ": " and cut at " #", so it is put in quotes.
+
+    Such front matter was not written for a YAML parser, so its other fields, which nothing reads, are left out.
+    """
+    fields = {field[1].lower(): field[0] for field in _FIELD.finditer(front)}
+    if not _PROSE.fullmatch(fields.get("description", "")):
+        return front
+    for key, text in fields.items():
+        if prose := _PROSE.fullmatch(text):
+            value = prose[2].partition(" #")[0] if key == "name" else prose[2]
+            fields[key] = f"{key}: {json.dumps(one_line(value, 1000), ensure_ascii=False)}\n"
+    return "".join(fields.values())
 
 
 @functools.lru_cache(maxsize=4096)
