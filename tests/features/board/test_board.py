@@ -181,3 +181,12 @@ async def test_the_note_of_a_done_task_has_its_runs_notice(site, receiver):
     await site.serve(ScriptedModel("Paid."))
     note = (await until(lambda: receiver.events))[0]["data"]["text"]
     assert "is done.\n\nPaid.\n\nA call to terminal was cut off" in note
+
+
+async def test_an_assignee_works_on_its_own_model_and_not_on_the_one_chosen_for_the_creator(site, provider):
+    site.configure(provider.config(), '[agents.worker]\nmodel = "its-own"')
+    provider.script(wire.call("kanban_create", title="Work", assignee="worker"), wire.say("Made."), wire.say("Done."))
+    assert (await site.cli("run", "--model", "chosen", "Make a task.")).returncode == 0
+    client = await site.serve()
+    await reaches(client, (await client.listed("/v1/tasks"))[0], "done")
+    assert [request.body["model"] for request in provider.requests] == ["chosen", "chosen", "its-own"]

@@ -80,6 +80,9 @@ class Kanban:
         if call.assignee not in (None, context.options.agent) and not may_assign:
             raise ToolError(f"Tasks from here are done by the profile {context.options.agent}. Leave assignee out.")
         options = replace(context.options, agent=call.assignee or context.options.agent, workspace=None)
+        profile = self._engine.home.settings.agents.get(call.assignee or "")
+        if profile and profile.model and call.assignee != context.options.agent:
+            options = replace(options, model=None)  # The model that was chosen for this turn would override its own.
         exposure = context.handed_on(f"{call.title} {call.body}")
         card = Card(title=call.title, body=call.body, options=options, deliver=context.deliver, exposure=exposure)
         if context.origin == "board":
