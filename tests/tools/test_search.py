@@ -25,6 +25,7 @@ def tree(bench):
     [
         ({}, "a.py src/b.py src/d.txt src/deep/c.py"),
         ({"file_glob": "*.txt"}, "src/d.txt"),
+        ({"file_glob": "!*.py"}, "src/d.txt"),
         ({"path": "src/deep"}, "src/deep/c.py"),
         ({"path": "src/b.py"}, "src/b.py"),
         ({"path": "node_modules"}, "node_modules/f.py"),
@@ -167,7 +168,8 @@ async def test_a_folder_that_becomes_a_link_during_the_search_is_not_followed(be
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"pattern": "a(?!b)"}, "look-around"),
+        ({"pattern": "a(?!b)"}, "look-around, including look-ahead and look-behind, is not supported, at `(?!`. Match"),
+        ({"pattern": r"é+\Z"}, r"at `\Z`"),
         ({"pattern": r"(a)\1"}, "backreferences"),
         ({"pattern": r"a\nb"}, "not allowed"),
         ({"pattern": "a\0"}, "null byte"),

@@ -50,10 +50,6 @@ def call(name, arguments):
             return {"error": {"code": -32602, "message": "The city is missing."}}
         case "ignore":
             return None
-        case "a.b" if QUIRK == "abrupt":  # its last message lacks a line break
-            result = {"content": [{"type": "text", "text": "last words"}]}
-            print(json.dumps({"jsonrpc": "2.0", "id": json.loads(line)["id"], "result": result}), end="")
-            sys.exit()
         case "freeze":
             time.sleep(600)
         case "crash":
@@ -87,6 +83,9 @@ def answer(id, method, params):
         more = {"nextCursor": str(start + 4)} if start + 4 < len(TOOLS) or QUIRK == "endless" else {}
         page = [{"inputSchema": {"type": "object"}, **tool} for tool in TOOLS[start : start + 4]]
         return {"result": {"tools": page, **more, **NEWEST}}
+    if method == "tools/call" and QUIRK == "abrupt":  # Its last message lacks a line break.
+        print(json.dumps({"jsonrpc": "2.0", "id": id, **call(params["name"], params["arguments"])}), end="")
+        sys.exit()
     if method == "tools/call":
         return call(params["name"], params["arguments"])
     return {"error": {"code": -32601, "message": "Method not found"}}

@@ -255,4 +255,4 @@ async def test_a_last_result_without_a_line_break_is_read(command, provider, mon
     command.configure(provider.config(), UNGUARDED, table(quirk="abrupt"))
     monkeypatch.chdir(command.workspace)
     async with Runtime(Agent(), home=command.home) as runtime:
-        assert (await finished(runtime, provider, "mcp_t_a_b"))["result"] == "last words"
+        assert (await finished(runtime, provider, "mcp_t_a_b"))["result"] == "a.b ran"

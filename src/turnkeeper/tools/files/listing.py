@@ -37,7 +37,10 @@ class Listing:
         pruned = sorted((path for path in rules.keys() - needed if path.isprintable()), key=len)[:_MOST_PRUNED]
         escaped = (re.sub(r"[^\w/]", r"\\\g<0>", path.removeprefix(base.rstrip("/"))) for path in pruned)
         excluded = [f"--glob=!{glob}" for glob in (_SKIPPED, *escaped)]
-        self._base, self._globs = base.rstrip("/"), [_compiled(glob) for glob in globs]
+        self._base, self._globs = (
+            base.rstrip("/"),
+            {_compiled(glob.removeprefix("!")): glob[:1] != "!" for glob in globs},
+        )
         children.append(lister := Ripgrep([*_LIST, *excluded, root.path], base))
         self._paths = map(os.fsdecode, lister.records(b"\0"))
 
@@ -45,7 +48,8 @@ class Listing:
         """Each regular file's name as the model knows it, and its checked path. This blocks."""
         policy = self._root.policy
         for path in self._paths:
-            is_wanted = all(glob.match(path.removeprefix(self._base)) for glob in self._globs)
+            name = path.removeprefix(self._base)
+            is_wanted = all(bool(glob.match(name)) == must_match for glob, must_match in self._globs.items())
             if is_wanted and deepest(path.casefold(), self._is_open)[1]:
                 shown = path.replace(policy.tmp, "/tmp", 1) if self._root.in_tmp else path
                 with contextlib.suppress(ToolError), CheckedPath(path, path, policy.home) as place:

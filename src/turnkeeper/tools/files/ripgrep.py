@@ -48,8 +48,12 @@ def _program() -> str:
 
 def _explained(message: str) -> str:
     """The cause, without ripgrep's advice about options that the model cannot set."""
-    _, is_syntax, cause = message.removeprefix("rg: ").rpartition("\nerror: ")
+    shown, is_syntax, cause = message.removeprefix("rg: ").rpartition("\nerror: ")
     cause = one_line(cause.partition("\n")[0], 500)
-    if is_syntax:
-        return f"The pattern is not a valid regular expression: {cause}. Put a backslash before a literal symbol."
-    return f"The search failed: {cause}."
+    if not is_syntax:
+        return f"The search failed: {cause}."
+    *_, pattern, marks = "", *shown.split("\n")  # ripgrep puts carets under the part that it refuses.
+    part = one_line(pattern[marks.find("^") : marks.rfind("^") + 1], 80)
+    literal = "Put a backslash before a literal symbol, also before a [ in a class."
+    advice = "Match more and filter, or use grep -P in terminal." if "not supported" in cause else literal
+    return f"The pattern is not a valid regular expression for ripgrep: {cause}, at `{part}`. {advice}"
