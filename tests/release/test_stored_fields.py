@@ -5,23 +5,11 @@ from pathlib import Path
 
 from msgspec import inspect as schema
 
-from turnkeeper.core.entries import Entry, Rule
-from turnkeeper.features.board.queries import Card, TaskProgress
-from turnkeeper.features.channels.adapters.protocol import StoredMessage
-from turnkeeper.features.cron.queries import Plan
+from turnkeeper.app.wiring import feature_rows
+from turnkeeper.store.feature_rows import documents
 from turnkeeper.store.remote_turns import RemoteStop
-from turnkeeper.store.system_events import SystemEvent
 
-COLUMNS = {
-    "approvals.rule": Rule,
-    "deliveries.body": RemoteStop,
-    "entries.body": Entry,
-    "happenings.body": SystemEvent,
-    "inbox.body": StoredMessage,
-    "jobs.plan": Plan,
-    "tasks.card": Card,
-    "tasks.progress": TaskProgress,
-}
+COLUMNS = documents(feature_rows()) | {"deliveries.body": RemoteStop}  # The text of a stop's delivery is JSON in turn.
 
 
 def paths(kind, path, above=()):

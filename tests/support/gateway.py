@@ -20,7 +20,7 @@ import aiohttp.web
 import tomlkit
 
 from tests.support.command import PATIENCE, Command
-from turnkeeper.app.wiring import load_home, new_engine
+from turnkeeper.app.wiring import feature_rows, load_home, new_engine
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.interfaces.server import new_gateway
 from turnkeeper.store import audit
@@ -102,7 +102,7 @@ class Site:
             await (client.kill() if client.process else client.close())
         if self._clients:
             async with open_store(load_home(self.home)) as store:
-                assert await store.read(audit.problems) == []
+                assert await store.read(audit.problems, feature_rows()) == []
 
 
 class Client:

@@ -28,7 +28,7 @@ async def redeem(gateway: Gateway, ticket: str) -> bool:
     query = "SELECT 1 FROM tickets WHERE digest = $digest AND expires_at > $now"
     if not await store.read(lambda db: db.run(query, digest=digest, now=now)):
         return False
-    return bool(await store.write(lambda db: db.run("DELETE FROM tickets WHERE digest = $it RETURNING 1", it=digest)))
+    return bool(await store.write(lambda db: db.count_changed("DELETE FROM tickets WHERE digest = $it", it=digest)))
 
 
 def _digest(gateway: Gateway, ticket: str) -> str:

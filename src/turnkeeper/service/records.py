@@ -123,9 +123,9 @@ class Records:
     def nodes(self) -> Awaitable[list[Node]]:
         return self._whole_store().nodes()
 
-    async def problems(self) -> list[str]:
+    async def problems(self, features: Sequence[FeatureRows]) -> list[str]:
         """What the database's own checks find, or else where the stored turns break the promise."""
-        return await self._whole_store().damage() or await self._db.read(audit.problems)
+        return await self._whole_store().damage() or await self._db.read(audit.problems, features)
 
     async def _for_turn(self, turn: str) -> Transactions:
         """A turn that is out of reach is not found, so that nobody learns that it exists."""

@@ -10,35 +10,24 @@ from turnkeeper.core.entries import Accepted, CallChecked, Delegated, Ended, Ent
 from turnkeeper.core.state import fold
 from turnkeeper.store import journal, outbox
 from turnkeeper.store.condition import UNREADABLE
+from turnkeeper.store.feature_rows import FeatureRows, documents
 from turnkeeper.store.protocol import Db, Row
 
 _PAGE = 500
-DOCUMENTS = (
-    ("approvals", "rule"),
-    ("deliveries", "body"),
-    ("happenings", "body"),
-    ("inbox", "body"),
-    ("jobs", "plan"),
-    ("tasks", "card"),
-    ("tasks", "progress"),
-    ("task_comments", "body"),
-)
 
 
-async def problems(db: Db) -> list[str]:
+async def problems(db: Db, features: Sequence[FeatureRows]) -> list[str]:
     found, last = [], 0
     query = "SELECT n, id, seq, status, reason, model_calls FROM turns WHERE n > $last ORDER BY n LIMIT $limit"
     while rows := await db.run(query, last=last, limit=_PAGE):
         for row in rows:
             found += [f"Turn {row.id}: {problem}." for problem in await _of_turn(db, row)]
         last = rows[-1].n
-    for table, column in DOCUMENTS:
-        if not await _can_be_read(db, table, column):
+    for table, column in (name.split(".") for name in documents(features)):
+        if table != "entries" and not await _can_be_read(db, table, column):
             found.append(f"The store is damaged: a row of {table} cannot be read. Restore a backup.")
-    early = await db.column(
-        """SELECT id FROM turns later WHERE started_at IS NOT NULL AND EXISTS (
-               SELECT 1 FROM turns WHERE session = later.session AND n < later.n AND ended_at IS NULL)"""
-    )
+    is_behind = "EXISTS (SELECT 1 FROM turns WHERE session = later.session AND n < later.n AND ended_at IS NULL)"
+    early = await db.column(f"SELECT id FROM turns later WHERE started_at IS NOT NULL AND {is_behind}")
     return found + [f"Turn {turn}: it started ahead of an earlier open turn of its session." for turn in early]
 
 

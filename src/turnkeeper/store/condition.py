@@ -1,4 +1,4 @@
-"""What a process has found out about its store: an outage, which passes, or damage, which does not."""
+"""What a process has found out about its store: an outage, which is temporary, or damage, which is not."""
 
 import logging
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -18,16 +18,16 @@ class Condition:
     def __init__(self, damage_types: tuple[type[Exception], ...], describe: Callable[[Exception], str]) -> None:
         """`damage_types` are how the database reports corruption."""
         self.outage: str | None = None  # why the latest write failed, until the store is shown to work again
-        self.shortfall = 0  # the bytes that a probe has to commit to show that
+        self.shortfall = 0  # the bytes that a probe has to commit to show that the outage is over
         self.failures = 0
-        self.damage: str | None = None  # the first that was met
+        self.damage: str | None = None  # the first damage that this process met
         self.unendable: dict[str, DamageError] = {}  # turns whose ending the damage keeps from being recorded
-        self.set_aside: set[str] = set()  # the sessions of jobs and tasks that damage keeps from being run
+        self.set_aside: set[str] = set()  # the sessions of features' work that damage keeps from being run
         self.has_rebuilt_indexes = False
         self._damage_types, self._describe = (*damage_types, *UNREADABLE), describe
 
     def damage_in(self, error: Exception) -> DamageError | None:
-        """The error as damage, if it is that. From then on the store counts as damaged."""
+        """Returns the error as a DamageError if it means damage. From then on the store counts as damaged."""
         if isinstance(error, self._damage_types):
             error = DamageError(self._describe(error))
         if not isinstance(error, DamageError):
@@ -42,7 +42,7 @@ class Condition:
         self.failures += 1
 
     def lacked_room_for(self, statements: Iterable[Sequence[object]]) -> None:
-        """Given the parameters of a transaction that failed. A small commit may still fit where that one did not."""
+        """Records the size of a failed transaction, from its parameters. A smaller commit may still fit."""
         texts = (value for parameters in statements for value in parameters if isinstance(value, str))
         size = sum(len(text.encode(errors="replace")) for text in texts if len(text) > _LONG_TEXT)
         self.shortfall = max(self.shortfall, size, _LEAST_ROOM)
@@ -52,13 +52,13 @@ class Condition:
 
 
 class Detour:
-    """The further tries of a transaction that has met damage. Each leaves out one more step, while there is one."""
+    """The retries of a transaction that has met damage. Each retry skips one more damaged step, if one was found."""
 
     def __init__(self) -> None:
         self.skipped: dict[Hashable, DamageError] = {}
-        self.has_news = False  # the try under way has found a step to leave out
+        self.has_found_a_step = False  # whether the current try has found a step to skip
 
     def goes_on(self) -> bool:
-        """After a try that failed, whether the next would be different."""
-        had_news, self.has_news = self.has_news, False
-        return had_news
+        """After a failed try, returns whether the next try would skip a further step."""
+        found_a_step, self.has_found_a_step = self.has_found_a_step, False
+        return found_a_step

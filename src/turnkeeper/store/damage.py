@@ -7,10 +7,11 @@ from turnkeeper.core.errors import DamageError
 from turnkeeper.store.protocol import Db, P, T
 
 S = TypeVar("S", bound=Hashable)
+Step = Callable[Concatenate[Db, S, P], Awaitable[T]]
 
 
 async def unless_damaged(
-    db: Db, step: Callable[Concatenate[Db, S, P], Awaitable[T]], subject: S, /, *args: P.args, **kwargs: P.kwargs
+    db: Db, step: Step[S, P, T], subject: S, /, *args: P.args, **kwargs: P.kwargs
 ) -> T | DamageError:
     """Run a step on a subject, such as a turn. If it meets damage, it has no effect and the damage is returned.
 
@@ -26,7 +27,7 @@ async def unless_damaged(
         await db.run("SAVEPOINT flush")  # SQLite's search index holds its writes back until the next savepoint
         await db.run("RELEASE flush")
     except Exception as error:
-        if not detour.has_news and (damage := db.condition.damage_in(error)):  # the innermost step is to blame
-            detour.skipped[step, subject], detour.has_news = damage, True
+        if not detour.has_found_a_step and (damage := db.condition.damage_in(error)):  # The innermost step is blamed.
+            detour.skipped[step, subject], detour.has_found_a_step = damage, True
         raise
     return value

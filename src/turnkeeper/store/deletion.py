@@ -116,9 +116,10 @@ async def _delete_with_its_owner(db: Db, session: str, features: Sequence[Featur
 
 async def delete_ended(db: Db, before: float, features: Sequence[FeatureRows]) -> int:
     """Delete a batch of what ended before that instant and is no longer owed to anybody. Returns the batch's size."""
-    return (
-        await _old_turns(db, before, features) or await _old_work(db, before, features) or await _old_notes(db, before)
-    )
+    if count := await _old_turns(db, before, features) or await _old_work(db, before, features):
+        return count
+    notes = "DELETE FROM deliveries WHERE turn IS NULL AND status NOT IN ('pending', 'sending') AND queued_at < $before"
+    return await db.count_changed(notes, before=before)
 
 
 async def _old_turns(db: Db, before: float, features: Sequence[FeatureRows]) -> int:
@@ -146,8 +147,3 @@ async def _old_work(db: Db, before: float, features: Sequence[FeatureRows]) -> i
         if not await db.run("SELECT 1 FROM turns WHERE session = $name", name=session):  # It may have just run again.
             await _delete_with_its_owner(db, session, features)
     return len(sessions)
-
-
-async def _old_notes(db: Db, before: float) -> int:
-    query = "DELETE FROM deliveries WHERE turn IS NULL AND status NOT IN ('pending', 'sending') AND queued_at < $at"
-    return len(await db.run(f"{query} RETURNING 1", at=before))

@@ -1,9 +1,13 @@
 """Where the tables that features own meet the store's: reserved sessions, deletion, retention and restores."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
+from turnkeeper.core.entries import Entry, Rule
 from turnkeeper.store.protocol import Db
+from turnkeeper.store.system_events import SystemEvent
+
+Documents = dict[str, Any]  # types, by "table.column"
 
 
 class Spawned(NamedTuple):
@@ -13,35 +17,41 @@ class Spawned(NamedTuple):
     kept_because: str | None  # a sentence for the user, if the work is still needed and so is not deleted
 
 
-class FeatureRows(Protocol):
-    """Override only what concerns the feature. Each method runs inside the store's transaction."""
+class FeatureRows:
+    """Override only what concerns the feature. Each async method runs inside the store's transaction."""
+
+    def documents(self) -> Documents:
+        """Returns the type of each column in which the feature stores sealed JSON. Its table needs a column `n`."""
+        return {}
 
     async def lock(self, db: Db) -> None:
         """Take the feature's own lock, which comes before any session's."""
-        return
 
     async def spawned_by(self, db: Db, session: str) -> list[Spawned]:
         return []
 
     async def forget_turns(self, db: Db, column: str, value: object) -> None:
         """The turns whose `column` has this value are about to be deleted."""
-        return
 
     async def forget_sessions(self, db: Db, sessions: Sequence[str]) -> None:
         """These sessions are being deleted."""
-        return
 
     async def release(self, db: Db, session: str, reserved_for: str) -> bool:
-        """Delete the work that a session is reserved for, if it is this feature's. False if it still needs it."""
+        """Delete the work that a session is reserved for, if it is this feature's. False if the work is needed."""
         return True
 
     async def finished_before(self, db: Db, instant: float, limit: int) -> list[str]:
-        """The sessions of work that is over, and that have no turns left."""
+        """Returns the sessions whose work is over and that have no turns left."""
         return []
 
     async def put_in_doubt(self, db: Db, now: float) -> None:
         """The store comes from a backup, so waiting work may have run since."""
-        return
+
+
+def documents(features: Sequence[FeatureRows]) -> Documents:
+    """Returns the type of every column that holds sealed JSON, the store's own and the features'."""
+    own = {"entries.body": Entry, "approvals.rule": Rule, "deliveries.body": str, "happenings.body": SystemEvent}
+    return own | {column: kind for feature in features for column, kind in feature.documents().items()}
 
 
 async def reserve(db: Db, session: str, origin: str | None, now: float) -> None:

@@ -16,11 +16,11 @@ InterruptOn = Literal["nothing", "stops", "stops and steers"]
 Interruption = Reason | Literal["steer"]
 _ADVANCE = """
     UPDATE turns SET seq = $seq, model_calls = $calls, tool_calls = $turn.tool_calls, spent = $turn.known_cost,
-        input_tokens = $usage.input_tokens, output_tokens = $usage.output_tokens, cost_usd = $usage.cost_usd,
-        cache_read_tokens = $usage.cache_read_tokens, cache_write_tokens = $usage.cache_write_tokens,
-        reasoning_tokens = $usage.reasoning_tokens
+        input_tokens = $turn.usage.input_tokens, cache_read_tokens = $turn.usage.cache_read_tokens,
+        output_tokens = $turn.usage.output_tokens, cache_write_tokens = $turn.usage.cache_write_tokens,
+        reasoning_tokens = $turn.usage.reasoning_tokens, cost_usd = $turn.usage.cost_usd
     WHERE n = $at.n AND seq = $at.seq AND claim IS NOT DISTINCT FROM $at.claim
-      AND ($on = 'nothing' OR stop IS NULL) AND NOT ($on = 'stops and steers' AND steered) RETURNING 1"""
+      AND ($on = 'nothing' OR stop IS NULL) AND NOT ($on = 'stops and steers' AND steered)"""
 
 
 class Position(Struct, frozen=True):
@@ -49,7 +49,7 @@ async def advance(
     `requests` counts the model requests that are among the entries but not yet in `turn`.
     """
     seq, calls = position.seq + len(entries), turn.model_calls + requests
-    if await db.run(_ADVANCE, at=position, seq=seq, turn=turn, usage=turn.usage, calls=calls, on=interrupt_on):
+    if await db.count_changed(_ADVANCE, at=position, seq=seq, turn=turn, calls=calls, on=interrupt_on):
         await journal.insert(db, position.n, position.seq + 1, entries)
         db.notify(position.changed("progress"))
         return None

@@ -9,7 +9,8 @@ from turnkeeper.core.errors import DamageError
 from turnkeeper.store.protocol import Db
 
 _AT_ONCE = 6
-_ROWS = [f"($turn, $seq + {row}, $once{row}, $body{row})" for row in range(_AT_ONCE)]
+_NAMES = [(f"once{row}", f"body{row}") for row in range(_AT_ONCE)]
+_ROWS = [f"($turn, $seq + {row}, ${once}, ${body})" for row, (once, body) in enumerate(_NAMES)]
 _INSERTS = [f"INSERT INTO entries (turn, seq, once, body) VALUES {', '.join(_ROWS[:n])}" for n in range(_AT_ONCE + 1)]
 _ENTRY: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
@@ -20,12 +21,12 @@ def decode(db: Db, body: str, *, masked: bool = False) -> Entry:
 
 async def insert(db: Db, turn: int, first_seq: int, entries: Sequence[Entry]) -> None:
     for start in range(0, len(entries), _AT_ONCE):
-        batch, columns = entries[start : start + _AT_ONCE], {}
-        for row, entry in enumerate(batch):
-            once = entry.call if isinstance(entry, ToolFinished) else "ending" if isinstance(entry, Ended) else None
-            columns[f"once{row}"], columns[f"body{row}"] = once, db.vault.seal(entry)
-        await db.run(_INSERTS[len(batch)], turn=turn, seq=first_seq + start, **columns)
-    if any(isinstance(entry, Compacted) for entry in entries):
+        batch, arguments = entries[start : start + _AT_ONCE], {}
+        for entry, (once, body) in zip(batch, _NAMES, strict=False):
+            arguments[once] = entry.call if type(entry) is ToolFinished else "ending" if type(entry) is Ended else None
+            arguments[body] = db.vault.seal(entry)
+        await db.run(_INSERTS[len(batch)], turn=turn, seq=first_seq + start, **arguments)
+    if Compacted in map(type, entries):
         await db.run("UPDATE turns SET compacted = TRUE WHERE n = $turn", turn=turn)
 
 

@@ -16,7 +16,7 @@ def vault_of(home: Home) -> Vault:
 
 
 def store_of(home: Home, vault: Vault, listener: Listener = lambda _: None, *, is_gateway: bool = False) -> Store:
-    """Nothing is touched until its `open`."""
+    """Returns the store unopened. Nothing is touched until its `open` is called."""
     if not home.settings.store.url:
         return SqliteStore(home.path, vault, listener, is_gateway=is_gateway)
     need_the_cluster_extra()

@@ -135,14 +135,14 @@ async def begin(db: Db, delivery: str) -> Attempt | None:
 async def part_sent(db: Db, attempt: Attempt, parts_sent: int) -> bool:
     """Returns False if another worker has taken the delivery over, or a person has discarded it."""
     query = """UPDATE deliveries SET parts_sent = $parts_sent, in_doubt = FALSE, failures = 0
-               WHERE id = $attempt.id AND attempts = $attempt.number AND status <> 'discarded' RETURNING 1"""
-    return bool(await db.run(query, attempt=attempt, parts_sent=parts_sent))
+               WHERE id = $attempt.id AND attempts = $attempt.number AND status <> 'discarded'"""
+    return bool(await db.count_changed(query, attempt=attempt, parts_sent=parts_sent))
 
 
 async def sent(db: Db, attempt: Attempt) -> None:
     """An ending's row stays as its record. Any other row stays only until its target's session has read it."""
     query = "UPDATE deliveries SET status = 'sent', error = NULL WHERE id = $id AND (kind = 'ending' OR is_news)"
-    if not await db.run(f"{query} RETURNING 1", id=attempt.id):
+    if not await db.count_changed(query, id=attempt.id):
         await db.run("DELETE FROM deliveries WHERE id = $id", id=attempt.id)
 
 

@@ -13,13 +13,11 @@ async def stops(db: Db) -> list[tuple[str, Reason]]:
 
 async def claimable_sessions(db: Db) -> list[str]:
     """Returns the sessions whose oldest open turn we could claim, or where ours is behind a turn that nobody runs."""
-    rows = await db.run(
-        f"""SELECT session, max(CASE WHEN claim IS NOT NULL THEN owner END) FROM turns
-            WHERE ended_at IS NULL AND {_OURS} GROUP BY session
-            HAVING max(CASE WHEN claim IS NULL AND status <> 'queued' OR claim IS NOT NULL AND owner = $db.me
-                            THEN 1 ELSE 0 END) = 0
-            ORDER BY min(n)"""
-    )
+    query = f"""SELECT session, max(CASE WHEN claim IS NOT NULL THEN owner END) FROM turns
+                WHERE ended_at IS NULL AND {_OURS} GROUP BY session
+                HAVING max(CASE WHEN claim IS NULL AND status <> 'queued' OR claim IS NOT NULL AND owner = $db.me
+                                THEN 1 ELSE 0 END) = 0 ORDER BY min(n)"""
+    rows = await db.run(query)
     alive = {runner: runner is not None and await db.is_alive(runner) for runner in {runner for _, runner in rows}}
     return [session for session, runner in rows if not alive[runner]]
 

@@ -51,9 +51,13 @@ class Db(Protocol):
     vault: Vault
     condition: Condition
     detour: Detour | None  # None until this transaction has met damage
+    notifications: list[Notification]
 
     async def run(self, sql: str, /, **arguments: object) -> list[Row]:
         """In the SQL, `$at` is the argument `at`, and `$at.seq` is its attribute. `$db.me` needs no argument."""
+
+    async def count_changed(self, sql: str, /, **arguments: object) -> int:
+        """Runs an INSERT, UPDATE or DELETE, and returns how many rows it changed."""
 
     async def one(self, sql: str, /, **arguments: object) -> Row:
         """Runs a statement that returns exactly one row."""
@@ -81,6 +85,7 @@ class Db(Protocol):
 
     def notify(self, notification: Notification) -> None:
         """Publishes the notification once this transaction has committed."""
+        self.notifications.append(notification)
 
 
 Transaction = Callable[Concatenate[Db, P], Awaitable[T]]

@@ -14,9 +14,8 @@ async def stop(db: Db, turn: str, reason: Reason, now: float) -> None:
 
 
 async def _locked(db: Db, turn: str) -> int:
-    n = await views.number(db, turn)
-    await settling.lock_session_of(db, n)
-    return n
+    await settling.lock_session_of(db, "id", turn)
+    return await views.number(db, turn)
 
 
 async def decide(db: Db, turn: str, pending: str, decision: Decision, now: float) -> None:
@@ -51,8 +50,7 @@ def _decided(turn: str, asked: Asked, decision: Decision, now: float) -> Decided
 
 
 async def expire(db: Db, turn: str, now: float) -> None:
-    n = await _locked(db, turn)
-    if await _is_overdue(db, n, now):
+    if await _is_overdue(db, await _locked(db, turn), now):
         await withdraw(db, turn, now)
 
 
@@ -105,16 +103,15 @@ async def adopt(db: Db, turn: str, can_ask: bool, now: float) -> None:
             for child in await db.column("SELECT id FROM turns WHERE parent = $id AND ended_at IS NULL", id=one.id):
                 await adopt(db, child, False, now)
         elif one.n == n and one.owner != db.me:
-            raise ConflictError(
-                f"Turn {turn} belongs to a process that is still running. Wait for it, or stop the turn."
-            )
+            advice = "Wait for it, or stop the turn."
+            raise ConflictError(f"Turn {turn} belongs to a process that is still running. {advice}")
 
 
 async def reset(db: Db, session: str, now: float, *, origin: str, user: str = "") -> None:
     """Begin a new history. Turns that were accepted before stay in the old one."""
     await db.lock(session)
-    query = "UPDATE sessions SET history = history + 1, updated_at = $now WHERE name = $session RETURNING 1"
-    if not await db.run(query, session=session, now=now):
+    query = "UPDATE sessions SET history = history + 1, updated_at = $now WHERE name = $session"
+    if not await db.count_changed(query, session=session, now=now):
         raise NotFoundError(f"There is no session named {session!r}.")
     await unread.forget(db, session)
     started = "SELECT n FROM turns WHERE session = $session AND started_at IS NOT NULL AND ended_at IS NULL"

@@ -13,8 +13,8 @@ async def is_unopened_backup(db: Db) -> bool:
 
 async def put_in_doubt(db: Db, now: float, features: Sequence[FeatureRows]) -> None:
     """Open turns go on, and ask before each effect. Unsent deliveries go out as possible repeats."""
-    if not await db.run("UPDATE backups SET restored_at = $now WHERE restored_at IS NULL RETURNING 1", now=now):
-        return  # another process was first
+    if not await db.count_changed("UPDATE backups SET restored_at = $now WHERE restored_at IS NULL", now=now):
+        return  # Another process was first.
     for turn in await db.column("SELECT id FROM turns WHERE status = 'waiting' ORDER BY n"):
         await requests.withdraw(db, turn, now)
     await db.run("UPDATE turns SET restored_seq = seq WHERE ended_at IS NULL")

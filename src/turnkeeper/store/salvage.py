@@ -32,8 +32,7 @@ async def end_next(db: Db, session: str, damage: DamageError, now: float) -> Non
 
 
 async def end_unless_running(db: Db, turn: str, damage: DamageError, now: float) -> bool:
-    for session in await db.column("SELECT session FROM turns WHERE id = $turn", turn=turn):
-        await db.lock(session)
+    await settling.lock_session_of(db, "id", turn)
     query = "SELECT n, claim, owner FROM turns WHERE id = $turn AND ended_at IS NULL AND NOT joined"
     for row in await db.run(query, turn=turn):
         if row.claim is None or not await db.is_alive(row.owner):

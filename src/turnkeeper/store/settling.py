@@ -1,7 +1,7 @@
 """The one function that ends a turn, and how to stop or end a turn that this process is not running."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Concatenate
+from collections.abc import Sequence
+from typing import Literal
 
 from turnkeeper.core.actions import End
 from turnkeeper.core.closing import closing, report, warning
@@ -10,11 +10,11 @@ from turnkeeper.core.entries import Delegated, Ended, Entry
 from turnkeeper.core.errors import DamageError
 from turnkeeper.core.state import State, fold
 from turnkeeper.store import damaged_journals, delegated, fence, journal, outbox, remote_turns, rollups, search
-from turnkeeper.store.damage import S, unless_damaged
+from turnkeeper.store.damage import S, Step, unless_damaged
 from turnkeeper.store.fence import Position
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.notifications import TurnChanged
-from turnkeeper.store.protocol import Db, P
+from turnkeeper.store.protocol import Db, P, T
 
 _NOT_RESUMED = (Reason.SHUTDOWN, Reason.RESTART, Reason.EXPIRED)
 
@@ -54,15 +54,7 @@ async def settle(
     return last
 
 
-async def _part(
-    db: Db,
-    ending: Ended,
-    step: Callable[Concatenate[Db, S, P], Awaitable[object]],
-    subject: S,
-    /,
-    *args: P.args,
-    **kwargs: P.kwargs,
-) -> bool:
+async def _part(db: Db, ending: Ended, step: Step[S, P, T], subject: S, /, *args: P.args, **kwargs: P.kwargs) -> bool:
     """Runs one part of an ending. A turn that ends for damage skips a part that damage prevents, and gets False."""
     if ending.reason is Reason.STORE_DAMAGED:
         return not isinstance(await unless_damaged(db, step, subject, *args, **kwargs), DamageError)
@@ -72,7 +64,7 @@ async def _part(
 
 async def stop(db: Db, n: int, reason: Reason, now: float) -> None:
     """A turn that is being run is asked to stop, and its runner ends it. Any other open turn ends here."""
-    await lock_session_of(db, n)
+    await lock_session_of(db, "n", n)
     # A steer that has joined another turn is part of that turn now, and ends with it.
     query = "SELECT id, session, origin, claim, owner, stop FROM turns WHERE n = $n AND ended_at IS NULL AND NOT joined"
     for turn in await db.run(query, n=n):
@@ -83,8 +75,8 @@ async def stop(db: Db, n: int, reason: Reason, now: float) -> None:
             db.notify(TurnChanged(turn.id, turn.session, turn.origin, "stopping", stop=reason))
 
 
-async def lock_session_of(db: Db, n: int) -> None:
-    for session in await db.column("SELECT session FROM turns WHERE n = $n", n=n):
+async def lock_session_of(db: Db, column: Literal["n", "id"], turn: int | str) -> None:
+    for session in await db.column(f"SELECT session FROM turns WHERE {column} = $turn", turn=turn):
         await db.lock(session)
 
 
@@ -140,8 +132,7 @@ async def _stop_children(db: Db, parent: str, reason: Reason, now: float) -> Non
 
 async def _report_to_parent(db: Db, parent: str, child: str, turn: State, ending: Ended) -> None:
     """The ending is the result of the parent's call. The last child to end wakes the parent."""
-    for session in await db.column("SELECT session FROM turns WHERE id = $parent", parent=parent):
-        await db.lock(session)
+    await lock_session_of(db, "id", parent)
     query = """UPDATE turns SET seq = seq + 1, children = children - 1,
                    status = CASE WHEN children = 1 THEN 'queued' ELSE status END
                WHERE id = $parent AND children > 0 RETURNING n, session, origin, seq, children"""

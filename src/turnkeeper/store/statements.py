@@ -2,36 +2,36 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
-from operator import attrgetter, itemgetter
-from types import SimpleNamespace
+from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import Any
 
 from turnkeeper.store.protocol import Db, Row
 
-_QUOTED_OR_PARAMETER = r"""'[^']*'|"[^"]*"|--.*|\$(\w+(?:\.\w+)*)"""
+_TOKEN = r"""(?P<quoted>'[^']*'|"[^"]*")|\$(?P<argument>\w+)(?P<attributes>(?:\.\w+)*)|--.*|\n\s*"""
 
 
 class Statement:
     def __init__(self, sql: str) -> None:
         # SQLite takes $1 for a name, and numbers names as they first appear. So this order suits both databases.
-        self._numbers: dict[str, int] = {}
-        self.text = re.sub(_QUOTED_OR_PARAMETER, self._numbered, sql)
-        self._read = attrgetter(*self._numbers) if self._numbers else None
+        self._numbers: dict[str, int] = {}  # by the Python expression for the value, such as given['at'].seq
+        self.text = re.sub(_TOKEN, self._translated, sql)
+        # Every statement of every turn passes through this function, so it is generated, as a dataclass's are.
+        source = f"lambda db, given: [{', '.join(self._numbers)}]"
+        self.values: Callable[[Db, dict[str, object]], list[Any]] = eval(source, {})
         self.row_class: type[Row] | None = None  # known once the statement has returned a row
 
-    def values(self, db: Db, arguments: Mapping[str, object]) -> tuple[Any, ...]:
-        found = self._read(SimpleNamespace(db=db, **arguments)) if self._read else ()
-        return (found,) if len(self._numbers) == 1 else found
-
     def name_columns(self, columns: Iterable[str]) -> type[Row]:
-        """Makes the class of its rows. A `namedtuple` takes ten times as long to make, which start-up would feel."""
+        """Makes the class of the statement's rows. A `namedtuple` is slow to make, which would delay start-up."""
         getters = {column: property(itemgetter(place)) for place, column in enumerate(columns)}
         self.row_class = type("Row", (Row,), {"__slots__": (), **getters})
         return self.row_class
 
-    def _numbered(self, found: re.Match[str]) -> str:
-        return f"${self._numbers.setdefault(found[1], len(self._numbers) + 1)}" if found[1] else found[0]
+    def _translated(self, token: re.Match[str]) -> str:
+        if name := token["argument"]:
+            expression = (name if name == "db" else f"given[{name!r}]") + token["attributes"]
+            return f"${self._numbers.setdefault(expression, len(self._numbers) + 1)}"
+        return token["quoted"] or " "  # Comments and indentation go, since the driver hashes the text at every run.
 
 
 translated = functools.lru_cache(maxsize=512)(Statement)

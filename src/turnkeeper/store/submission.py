@@ -15,7 +15,7 @@ class Admitted(Struct, frozen=True):
 
 
 class Submission(Envelope, frozen=True, kw_only=True):
-    """These fields say how the message is admitted. Those of `Envelope` go into its journal."""
+    """These fields say how the message is admitted. The fields of `Envelope` go into its journal."""
 
     text: str
     images: tuple[str, ...] = ()

@@ -15,6 +15,8 @@ from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
 
+_Pause = Suspend | Delegate | Release
+
 
 async def join_steers(db: Db, position: Position, unsaved: Sequence[Entry], turn: State, now: float) -> list[Entry]:
     """Commit `unsaved`, and after it the messages that wait to steer this turn, which are returned."""
@@ -35,14 +37,7 @@ async def join_steers(db: Db, position: Position, unsaved: Sequence[Entry], turn
 
 
 async def suspend(
-    db: Db,
-    position: Position,
-    unsaved: Sequence[Entry],
-    turn: State,
-    action: Suspend | Delegate | Release,
-    now: float,
-    *,
-    wall_now: float,
+    db: Db, position: Position, unsaved: Sequence[Entry], turn: State, action: _Pause, now: float, *, wall_now: float
 ) -> Reason | None:
     """End the claim and leave the turn open. If a stop was asked for, write nothing and return it.
 

@@ -13,7 +13,6 @@ from turnkeeper.store.notifications import ObserversBehind
 from turnkeeper.store.protocol import Db
 
 log = logging.getLogger(__name__)
-_LOCK = "happenings"
 
 
 class SystemEvent(Struct, frozen=True):
@@ -36,7 +35,7 @@ async def due(db: Db) -> set[str]:
 
 async def take(db: Db, observer: str, everybody: Collection[str]) -> tuple[int, SystemEvent] | None:
     """Returns our oldest event for this observer. Each new event is first split into one copy for each observer."""
-    await db.lock(_LOCK)
+    await db.lock("happenings")
     query = "SELECT DISTINCT observer, owner FROM happenings WHERE observer IN ('', $observer)"
     take_over = "UPDATE happenings SET owner = $db.me WHERE observer = $name AND owner = $owner"
     for name, owner in await db.run(query, observer=observer):

@@ -1,5 +1,7 @@
 """Turns and sessions, as interfaces show them. Secrets are masked, except in the answer of a turn fetched by id."""
 
+from operator import attrgetter
+
 from msgspec.structs import replace
 
 from turnkeeper.core.endings import Failure, Reason, Status
@@ -20,12 +22,12 @@ _ROW = """
 _COLUMNS = f"{_ROW}, first.body AS first_entry, last.body AS last_entry"
 _ENTRIES = """
     JOIN entries first ON first.turn = n AND first.seq = 0
-    LEFT JOIN entries last ON last.turn = n AND last.seq = turns.seq AND status <> 'queued' AND status <> 'running'
-"""
+    LEFT JOIN entries last ON last.turn = n AND last.seq = turns.seq AND status NOT IN ('queued', 'running')"""
 _TURN_BY_ID = f"{_COLUMNS} FROM turns {_ENTRIES} WHERE id = $id"
 _SESSIONS = """
     SELECT name, created_at, updated_at, (SELECT count(*) FROM turns WHERE session = name) AS turns,
            (SELECT count(*) FROM turns WHERE session = name AND ended_at IS NULL) AS open_turns FROM sessions"""
+_usage_of = attrgetter(*Usage.__struct_fields__)  # faster than `Row.into`, and every turn comes this way
 _UNREADABLE = "The store is damaged, and a part of this turn cannot be read. Restore a backup to see it."
 SessionCursor = tuple[float, str]  # of a session in the list: when it was last used, and its name
 SessionPage = tuple[list[Session], SessionCursor | None]
@@ -58,9 +60,8 @@ def _check_can_end(db: Db, turn_id: str) -> None:
 
 
 async def _whole_turn(db: Db, turn_id: str, masked: bool) -> Turn | None:
-    for row in await db.run(_TURN_BY_ID, id=turn_id):
-        return await _turn(db, row, masked)
-    return None
+    rows = await db.run(_TURN_BY_ID, id=turn_id)
+    return await _turn(db, rows[0], masked) if rows else None
 
 
 async def at_rest(db: Db, turn_id: str) -> Turn | None:
@@ -174,8 +175,10 @@ async def _what_is_left(db: Db, turn_id: str, masked: bool) -> Turn:
 
 def _shown(row: Row, text: str, tail: Entry | None, deliveries: tuple[Delivery, ...]) -> Turn:
     ending = tail if isinstance(tail, Ended) else None
-    return row.into(
-        Turn,
+    return Turn(
+        id=row.id,
+        session=row.session,
+        origin=row.origin,
         input=text,
         status=Status(row.status),
         reason=Reason(ending.reason) if ending else None,
@@ -184,8 +187,12 @@ def _shown(row: Row, text: str, tail: Entry | None, deliveries: tuple[Delivery, 
         error=ending.error if ending else None,
         trigger="interrupt" if row.depth else "message",
         interrupt_depth=row.depth,
+        merged_into=row.merged_into,
         pending=tail.pending if isinstance(tail, Asked) else None,
-        usage=row.into(Usage),
+        attempts=row.attempts,
+        model_calls=row.model_calls,
+        tool_calls=row.tool_calls,
+        usage=Usage(*_usage_of(row)),
         deliveries=deliveries,
         created_at=instant(row.created_at),
         started_at=None if row.started_at is None else instant(row.started_at),

@@ -156,6 +156,15 @@ def test_a_secret_that_was_said_before_it_was_configured_is_sealed_in_the_backup
     assert [turn["input"] for turn in command.json("turns", "list")] == ["Use [secret hidden] from now on."]
 
 
+def test_a_password_that_spells_a_stored_field_loses_no_field_in_a_backup(command, provider, tmp_path):
+    command.json("cron", "add", "every 1h", "Report.", "--workspace", command.workspace)
+    (command.home / ".env").write_text("DB_PASSWORD=workspace")
+    command("backup", tmp_path / "b.tgz")
+    (restore(command, tmp_path / "b.tgz") / "config.toml").write_text(provider.config() + UNGUARDED)
+    (job,) = command.json("cron", "list")
+    assert job["workspace"] == str(command.workspace.with_name("[secret hidden]"))
+
+
 def test_a_secret_in_a_damaged_row_is_masked_in_the_backup(command, provider, tmp_path):
     provider.script(say("Noted."))
     command.turn("Use quokkaquokka from now on.")

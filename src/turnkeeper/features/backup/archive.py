@@ -8,10 +8,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from turnkeeper.app.wiring import feature_rows
 from turnkeeper.features.backup import stores
 from turnkeeper.features.backup.secrets import Redactor
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.redaction.vault import Vault
+from turnkeeper.store.feature_rows import documents
 from turnkeeper.store.sqlite import snapshot
 
 NOTE = "RESTORE.txt"
@@ -31,7 +33,8 @@ def write(home: Path, target: Path, *, with_secrets: bool) -> list[str]:
         copies = [store, older] if older else [store]
         for copy in copies:
             if redactor:
-                snapshot.seal(copy, Vault(home / "secret.key", Scanner(redactor.to_seal)), redactor.to_seal)
+                vault = Vault(home / "secret.key", Scanner(redactor.to_seal))
+                snapshot.seal(copy, vault, redactor.to_seal, documents(feature_rows()))
             copy.chmod(0o600)
         draft.touch(mode=0o600)
         with draft.open("wb") as stream:

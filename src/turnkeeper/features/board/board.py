@@ -16,6 +16,7 @@ from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.service import Service
 from turnkeeper.store import keys
 from turnkeeper.store.ids import new_id
+from turnkeeper.store.prefetch import Prefetched
 from turnkeeper.store.protocol import Db
 
 _MOST_RUNS, _MOST_FAILURES, _MOST_PARENTS = 100, 10, 100
@@ -57,19 +58,20 @@ class Board:
     async def add_once(self, card: Card, parents: Sequence[str], *, triage: bool, key: str | None) -> tuple[Task, bool]:
         """Return the task and whether it is new. A repeated request is not validated: its profile may be gone."""
         now, request_key = self._engine.clock.now(), keys.of(key, scope="task", request=(card, parents, triage))
+        checked = Prefetched(self._checked)
 
         async def add(db: Db) -> tuple[Task, bool]:
-            if first := await keys.made(db, "tasks", request_key):
+            if first := await keys.made(db, queries.TASK_KEYS, request_key):
                 return await self._view(db, await queries.one(db, first)), False
             state: TaskState = "triage" if triage else "todo"
-            task = StoredTask(self._checked(card), TaskProgress(), new_id("k", now), state, now, now)
+            task = StoredTask(checked(card, None), TaskProgress(), new_id("k", now), state, now, now)
             await queries.save_new(db, task)
             await _set_parents(db, task, parents)
             await queries.save(db, task, now)
-            await keys.attach(db, "tasks", task.id, request_key)
+            await keys.attach(db, queries.TASK_KEYS, task.id, request_key)
             return await self._view(db, task), True
 
-        return await self._store.write(add)
+        return await checked.write(self._store, add)
 
     async def get(self, task_id: str) -> Task:
         async def read(db: Db) -> Task:
@@ -86,13 +88,14 @@ class Board:
 
     async def edit(self, task_id: str, edit: Callable[[Card], Card], parents: Sequence[str] | None) -> Task:
         """Change the task's card, and its parents unless they are None. The change applies from the next run."""
+        checked = Prefetched(self._checked)
 
         async def change(db: Db, task: StoredTask) -> None:
-            task.card = self._checked(edit(task.card), task.card.options.workspace)
+            task.card = checked(edit(task.card), task.card.options.workspace)
             if parents is not None:
                 await _set_parents(db, task, parents)
 
-        return await self._change(task_id, change)
+        return await checked.write(self._store, self._change, task_id, change)
 
     async def unblock(self, task_id: str) -> Task:
         async def change(db: Db, task: StoredTask) -> None:
@@ -101,7 +104,7 @@ class Board:
             task.progress, task.state = replace(task.progress, failures=0, blocked_for=""), "todo"
             await update_readiness(db, task)
 
-        return await self._change(task_id, change)
+        return await self._store.write(self._change, task_id, change)
 
     async def archive(self, task_id: str) -> Task:
         """Archive the task and stop its run. Its children no longer wait for it."""
@@ -113,7 +116,7 @@ class Board:
             await queries.save(db, task, now)
             await free_children(db, task, now)
 
-        return await self._change(task_id, change)
+        return await self._store.write(self._change, task_id, change)
 
     async def comment(self, task_id: str, author: str, text: str, *, key: str | None = None) -> tuple[Task, bool]:
         """Return the task and whether the comment is new, which it is unless the idempotency key was used before."""
@@ -122,7 +125,7 @@ class Board:
         now, request_key = self._engine.clock.now(), keys.of(key, scope=f"comment {task_id}", request=(author, text))
 
         async def add(db: Db) -> tuple[Task, bool]:
-            is_new = await keys.made(db, "task_comments", request_key) is None
+            is_new = await keys.made(db, queries.COMMENT_KEYS, request_key) is None
             task = await queries.held(db, task_id)
             if is_new:
                 await queries.add_comment(db, task.id, author, clean(text), now, request_key)
@@ -140,15 +143,12 @@ class Board:
             task.progress = replace(task.progress, summary=clean(summary) or task.progress.summary)
             task.progress = replace(task.progress, obstacle=clean(obstacle) or task.progress.obstacle)
 
-        return await self._change(task_id, change)
+        return await self._store.write(self._change, task_id, change)
 
-    async def _change(self, task_id: str, change: Callable[[Db, StoredTask], Awaitable[None]]) -> Task:
-        async def write(db: Db) -> Task:
-            await change(db, task := await queries.held(db, task_id))
-            await queries.save(db, task, self._engine.clock.now())
-            return await self._view(db, task)
-
-        return await self._store.write(write)
+    async def _change(self, db: Db, task_id: str, change: Callable[[Db, StoredTask], Awaitable[None]]) -> Task:
+        await change(db, task := await queries.held(db, task_id))
+        await queries.save(db, task, self._engine.clock.now())
+        return await self._view(db, task)
 
     def _checked(self, card: Card, old_workspace: str | None = None) -> Card:
         if not card.title.strip():

@@ -1,6 +1,7 @@
 """The leader's background task that starts ready tasks, and records the outcome of each run that ends."""
 
 import contextlib
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.wakeup import Wakeup
 from turnkeeper.service.service import Service
 from turnkeeper.store.damage import unless_damaged
+from turnkeeper.store.prefetch import Prefetched
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
 
@@ -24,6 +26,7 @@ _ROLE = (
     "to the tasks that wait for it. If you cannot go on without a person, call kanban_block."
 )
 _LONGEST_RESULT = 20_000
+_Workspaces = Callable[[str, TurnOptions], tuple[TurnOptions, bool]]
 
 
 class TaskDispatcher:
@@ -35,7 +38,8 @@ class TaskDispatcher:
         while True:
             self._wakeup.reset()
             if await self._engine.store.read(self._has_work):
-                await self._engine.store.write(self._dispatch, self._engine.clock.now())
+                workspaces = Prefetched(self._with_workspace)
+                await workspaces.write(self._engine.store, self._dispatch, workspaces, self._engine.clock.now())
             await self._wakeup.wait()
 
     async def _to_start(self, db: Db) -> list[str]:
@@ -44,25 +48,26 @@ class TaskDispatcher:
     async def _has_work(self, db: Db) -> bool:
         return bool(await queries.with_ended_runs(db) or await self._to_start(db))
 
-    async def _dispatch(self, db: Db, now: float) -> None:
+    async def _dispatch(self, db: Db, workspaces: _Workspaces, now: float) -> None:
         await db.lock(queries.LOCK)
-        for find, step in ((queries.with_ended_runs, self._finish), (self._to_start, self._start)):
-            for task_id in await find(db):
-                if isinstance(await unless_damaged(db, step, task_id, now), DamageError):
-                    db.condition.set_aside.add(queries.SESSION + task_id)
-                    db.notify(queries.TasksChanged())  # another task may take its place
+        for task_id in await queries.with_ended_runs(db):
+            _set_aside_if_damaged(db, task_id, await unless_damaged(db, self._finish, task_id, now))
+        for task_id in await self._to_start(db):
+            _set_aside_if_damaged(db, task_id, await unless_damaged(db, self._start, task_id, workspaces, now))
 
     async def _finish(self, db: Db, task_id: str, now: float) -> None:
         await finish_run(db, await queries.one(db, task_id), self._engine, now)
 
-    async def _start(self, db: Db, task_id: str, now: float) -> None:
+    async def _start(self, db: Db, task_id: str, workspaces: _Workspaces, now: float) -> None:
         """Admit a run. If the task's options are now invalid, the run fails and counts as a failure."""
         task = await queries.one(db, task_id)
-        options = replace(self._with_workspace(task), instructions=_ROLE)
+        options, has_own_folder = workspaces(task.id, task.card.options)
+        if has_own_folder:
+            task.card = replace(task.card, options=options)
         submission = Submission(
             text=await _prompt(db, task),
             session=task.session,
-            options=options,
+            options=replace(options, instructions=_ROLE),
             exposure=task.card.exposure,
             fresh=True,
             on_gateway=True,
@@ -74,18 +79,23 @@ class TaskDispatcher:
         await queries.save(db, task, now)
         await notify_hooks(db, "claimed", task, task.turn, now)
 
-    def _with_workspace(self, task: StoredTask) -> TurnOptions:
-        """Return the task's options with a workspace. The default is `tasks/ID` in its first agent's workspace."""
-        options = task.card.options
+    def _with_workspace(self, task_id: str, options: TurnOptions) -> tuple[TurnOptions, bool]:
+        """Return the options with a workspace, and whether that is the task's own `tasks/ID`, which is the default."""
         with contextlib.suppress(ConfigError, OSError):
             if options.workspace is None:
-                folder = Path(self._engine.builder.choose(options).workspace or "", "tasks", task.id)
+                folder = Path(self._engine.builder.choose(options).workspace or "", "tasks", task_id)
                 options = replace(options, workspace=str(folder))
-            if (folder := Path(options.workspace or "")).match(f"tasks/{task.id}"):  # it may have been cleaned up
+            if (folder := Path(options.workspace or "")).match(f"tasks/{task_id}"):  # it may have been cleaned up
                 folder.parent.mkdir(exist_ok=True)
                 folder.mkdir(exist_ok=True)
-                task.card = replace(task.card, options=options)
-        return options
+                return options, True
+        return options, False
+
+
+def _set_aside_if_damaged(db: Db, task_id: str, damage: DamageError | None) -> None:
+    if damage:
+        db.condition.set_aside.add(queries.SESSION + task_id)
+        db.notify(queries.TasksChanged())  # another task may take its place
 
 
 async def _prompt(db: Db, task: StoredTask) -> str:

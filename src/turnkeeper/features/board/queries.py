@@ -11,13 +11,15 @@ from turnkeeper.core.messages import Record
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
 from turnkeeper.store.feature_rows import reserve
-from turnkeeper.store.keys import Key
+from turnkeeper.store.keys import Key, KeyedTable
 from turnkeeper.store.notifications import Notification
 from turnkeeper.store.pages import page
 from turnkeeper.store.protocol import Db, Row
 
 LOCK = "tasks"
 SESSION = "board:"
+TASK_KEYS = KeyedTable("tasks", "id", "another task,")
+COMMENT_KEYS = KeyedTable("task_comments", "task", "another comment, on task")
 TaskState = Literal["triage", "todo", "ready", "running", "blocked", "done", "archived"]
 RunOutcome = Literal["completed", "timed_out", "failed", "blocked"]
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.queries import SESSION, StoredTask
 from turnkeeper.store import deletion, system_events
-from turnkeeper.store.feature_rows import FeatureRows, Spawned
+from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned
 from turnkeeper.store.protocol import Db
 
 _BLOCKED_FOR = "It was restored from a backup, and may have run after the backup was taken. Check, then unblock it."
@@ -18,6 +18,9 @@ _IS_FINISHED = """state IN ('done', 'archived') AND turn IS NULL AND NOT EXISTS 
 
 
 class TaskRows(FeatureRows):
+    def documents(self) -> Documents:
+        return {"tasks.card": queries.Card, "tasks.progress": queries.TaskProgress, "task_comments.body": str}
+
     async def lock(self, db: Db) -> None:
         await db.lock(queries.LOCK)
 

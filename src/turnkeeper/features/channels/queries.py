@@ -7,7 +7,7 @@ from msgspec import DecodeError, Struct
 from turnkeeper.core.entries import Asked, Replied, Sender
 from turnkeeper.features.channels.adapters.protocol import StoredMessage
 from turnkeeper.store import journal, unread
-from turnkeeper.store.feature_rows import FeatureRows
+from turnkeeper.store.feature_rows import Documents, FeatureRows
 from turnkeeper.store.protocol import Db
 
 _REPEATS_COME_FOR = 30 * 86_400
@@ -29,8 +29,9 @@ class OpenTurn(Struct, frozen=True):
 async def receive(db: Db, channel: str, identity: str, session: str, message: object, now: float) -> bool:
     """Stores a message. Returns False if it is a repeat."""
     query = """INSERT INTO inbox (channel, identity, session, body, received_at)
-               VALUES ($channel, $id, $session, $body, $now) ON CONFLICT (channel, identity) DO NOTHING RETURNING 1"""
-    added = await db.run(query, channel=channel, id=identity, session=session, body=db.vault.seal(message), now=now)
+               VALUES ($channel, $id, $session, $body, $now) ON CONFLICT (channel, identity) DO NOTHING"""
+    body = db.vault.seal(message)
+    added = await db.count_changed(query, channel=channel, id=identity, session=session, body=body, now=now)
     await db.run("DELETE FROM inbox WHERE received_at < $before AND body IS NULL", before=now - _REPEATS_COME_FOR)
     return bool(added)
 
@@ -56,8 +57,8 @@ def _message(db: Db, body: str) -> StoredMessage:
 
 async def mark_handled(db: Db, rows: Sequence[int]) -> bool:
     """Mark the pieces of one message. False if it has been handled already."""
-    mark = "UPDATE inbox SET body = NULL WHERE n = $n AND body IS NOT NULL RETURNING 1"
-    if is_new := bool(await db.run(mark, n=rows[0])):
+    mark = "UPDATE inbox SET body = NULL WHERE n = $n AND body IS NOT NULL"
+    if is_new := bool(await db.count_changed(mark, n=rows[0])):
         for n in rows[1:]:
             await db.run(mark, n=n)
     return is_new
@@ -125,6 +126,9 @@ async def remember(db: Db, channel: str, key: str, value: str | None) -> None:
 
 
 class ChatRows(FeatureRows):
+    def documents(self) -> Documents:
+        return {"inbox.body": StoredMessage}
+
     async def forget_sessions(self, db: Db, sessions: Sequence[str]) -> None:
         """A handled message keeps its id, so that a repeat of it is still recognised."""
         ends_in_it = "length(key) > length($name) AND substr(key, length(key) - length($name)) = ' ' || $name"

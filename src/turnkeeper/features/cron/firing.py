@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -14,7 +15,6 @@ from turnkeeper.core.turns import instant
 from turnkeeper.features.cron import queries, schedules
 from turnkeeper.features.cron.queries import StoredJob
 from turnkeeper.features.cron.settings import CRON
-from turnkeeper.features.skills.skills import Skills
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
@@ -24,6 +24,7 @@ from turnkeeper.store.submission import Submission
 
 log = logging.getLogger(__name__)
 
+SkillTexts = Callable[[str], str]  # returns the instructions that preload a skill
 SCHEDULER = Principal("cron")
 _STEP_NOTICED_WITHIN = 35  # seconds; the scheduler never sleeps for longer than this
 _CORRECTION = 3 * 3600  # seconds; a clock that steps back further was wrong, so its firings are planned again
@@ -33,7 +34,7 @@ _ROLE = (
 )
 
 
-async def fire(db: Db, job: StoredJob, engine: Engine, now: float) -> None:
+async def fire(db: Db, job: StoredJob, engine: Engine, skills: SkillTexts, now: float) -> None:
     """Start or skip a due job's run, and plan the next. The caller has locked the job and called `count_runs`."""
     assert job.next_run_at is not None
     try:
@@ -46,7 +47,7 @@ async def fire(db: Db, job: StoredJob, engine: Engine, now: float) -> None:
         job.skipped, job.skipped_at = job.skipped + 1, now
     else:
         key = f"{job.id} {instant(job.next_run_at)}"
-        await start_run(db, job, engine, key, max_queued=sys.maxsize, due_at=job.next_run_at)
+        await start_run(db, job, engine, skills, key, most=sys.maxsize, due_at=job.next_run_at)
         job.fired += 1
     if job.plan.times is not None:
         await _count_doubtful_firings(db, job, engine, now, is_skipped=is_skipped)
@@ -91,11 +92,11 @@ def set_back(job: StoredJob, step: float, now: float) -> None:
 
 
 async def start_run(
-    db: Db, job: StoredJob, engine: Engine, key: str | None, *, max_queued: int, due_at: float | None = None
+    db: Db, job: StoredJob, engine: Engine, skills: SkillTexts, key: str | None, most: int, due_at: float | None = None
 ) -> str:
     """Admit a run and return its turn's id. If the job's options are now invalid, the run fails and delivers why."""
     plan = job.plan
-    instructions = [plan.options.instructions, _ROLE, *map(Skills(engine).preloaded, plan.skills)]
+    instructions = [plan.options.instructions, _ROLE, *map(skills, plan.skills)]
     submission = Submission(
         text=plan.prompt,
         session=job.session,
@@ -110,7 +111,7 @@ async def start_run(
         fresh=True,
         may_be_silent=True,
         on_gateway=True,
-        max_queued=max_queued,
+        max_queued=most,
     )
     job.watching = True
     return (await Service(engine, SCHEDULER).within(db).admit(submission)).turn

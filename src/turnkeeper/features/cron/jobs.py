@@ -18,6 +18,7 @@ from turnkeeper.store import keys
 from turnkeeper.store.feature_rows import reserve
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.ids import new_id
+from turnkeeper.store.prefetch import Prefetched
 from turnkeeper.store.protocol import Db
 
 _PAUSED_BY_HAND = "It was paused on request."
@@ -66,19 +67,20 @@ class Jobs:
     async def add_once(self, plan: Plan, *, paused_for: str | None, key: str | None) -> tuple[Job, bool]:
         """Return the job and whether it is new. A repeated request is not validated: its time may have passed."""
         now, request_key = self._engine.clock.now(), keys.of(key, scope="job", request=(plan, bool(paused_for)))
+        checked = Prefetched(self.checked)
 
         async def save(db: Db) -> tuple[Job, bool]:
-            if first := await keys.made(db, "jobs", request_key):
+            if first := await keys.made(db, queries.KEYS, request_key):
                 return await self._view(db, await queries.one(db, first, self._creator)), False
-            job = StoredJob(self.checked(plan), new_id("j", now), self._creator, now)
+            job = StoredJob(checked(plan), new_id("j", now), self._creator, now)
             job.next_run_at = first_run(job.plan, now)
             if paused_for:
                 job.state, job.paused_for = "paused", paused_for
             await save_new(db, job)
-            await keys.attach(db, "jobs", job.id, request_key)
+            await keys.attach(db, queries.KEYS, job.id, request_key)
             return await self._view(db, job), True
 
-        return await self._store.write(save)
+        return await checked.write(self._store, save)
 
     async def get(self, job_id: str) -> Job:
         async def read(db: Db) -> Job:
@@ -97,12 +99,12 @@ class Jobs:
 
     async def change(self, job_id: str, changes: dict[str, object], *, paused: bool | None = None) -> Job:
         """Edit, pause or resume a job. The keys of `changes` are fields of `Plan` or of `TurnOptions`."""
-        now = self._engine.clock.now()
+        now, checked = self._engine.clock.now(), Prefetched(self.checked)
 
         async def change(db: Db) -> Job:
             job = await queries.held(db, job_id, self._creator)
             await firing.count_runs(db, job, self._engine, now)
-            before, job.plan = job.plan, self.checked(with_changes(job.plan, changes)) if changes else job.plan
+            before, job.plan = job.plan, checked(with_changes(job.plan, changes)) if changes else job.plan
             if _needs_rescheduling(job, before) or ("schedule" in changes and job.state == "done"):
                 job.next_run_at = first_run(job.plan, now)
                 job.fired = 0 if job.state == "done" or before.times != job.plan.times else job.fired
@@ -114,19 +116,19 @@ class Jobs:
             await queries.save(db, job)
             return await self._view(db, job)
 
-        return await self._store.write(change)
+        return await checked.write(self._store, change)
 
     async def run(self, job_id: str, key: str | None = None) -> Turn:
         """Run the job once now, without changing its schedule. The turn queues behind any open run."""
+        skills, most = Prefetched(Skills(self._engine).preloaded), self._engine.home.settings.server.max_queued
 
         async def run(db: Db) -> Turn:
             job = await queries.held(db, job_id, self._creator)
-            most = self._engine.home.settings.server.max_queued
-            turn = await firing.start_run(db, job, self._engine, key and _run_key(job.id, key), max_queued=most)
+            turn = await firing.start_run(db, job, self._engine, skills, key and _run_key(job.id, key), most=most)
             await queries.save(db, job)
             return await self._service.within(db).turn(turn)
 
-        return await self._store.write(run)
+        return await skills.write(self._store, run)
 
     async def run_with_key(self, job_id: str, key: str) -> Turn | None:
         """Return the run that this idempotency key has already started, if there is one."""

@@ -10,11 +10,13 @@ from turnkeeper.core.entries import Exposure, TurnOptions
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import Record
 from turnkeeper.core.text import one_line
+from turnkeeper.store.keys import KeyedTable
 from turnkeeper.store.notifications import Notification
 from turnkeeper.store.pages import page
 from turnkeeper.store.protocol import Db, Row
 
 SESSION = "cron:"
+KEYS = KeyedTable("jobs", "id", "another job,")
 JobState = Literal["active", "paused", "done"]
 
 _CHANGING = ("state", "paused_for", "next_run_at", "fired", "skipped", "skipped_at", "failures", "counted", "watching")

@@ -1,8 +1,8 @@
 """What deletion and retention do to jobs."""
 
-from turnkeeper.features.cron.queries import SESSION
+from turnkeeper.features.cron.queries import SESSION, Plan
 from turnkeeper.store import deletion
-from turnkeeper.store.feature_rows import FeatureRows, Spawned
+from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned
 from turnkeeper.store.protocol import Db
 
 _IS_OVER = """SELECT 1 FROM sessions WHERE name = $session
@@ -11,6 +11,9 @@ _IS_OVER = """SELECT 1 FROM sessions WHERE name = $session
 
 
 class JobRows(FeatureRows):
+    def documents(self) -> Documents:
+        return {"jobs.plan": Plan}
+
     async def spawned_by(self, db: Db, session: str) -> list[Spawned]:
         jobs = await db.column("SELECT id FROM jobs WHERE creator = $session", session=session)
         jobs += await deletion.made_in(db, session, "cronjob", r'\{"id":"(\w+)"', action="create")
@@ -24,8 +27,8 @@ class JobRows(FeatureRows):
         return spawned
 
     async def release(self, db: Db, session: str, reserved_for: str) -> bool:
-        query = "DELETE FROM jobs WHERE id = $job AND state = 'done' RETURNING 1"
-        return reserved_for != "cron" or bool(await db.run(query, job=session.removeprefix(SESSION)))
+        query = "DELETE FROM jobs WHERE id = $job AND state = 'done'"
+        return reserved_for != "cron" or bool(await db.count_changed(query, job=session.removeprefix(SESSION)))
 
     async def finished_before(self, db: Db, instant: float, limit: int) -> list[str]:
         query = """SELECT name FROM jobs JOIN sessions ON name = $prefix || id

@@ -5,8 +5,10 @@ import sys
 
 from turnkeeper.core.errors import InvalidInputError, NotFoundError
 from turnkeeper.features.cron import firing, queries
+from turnkeeper.features.skills.skills import Skills
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.wakeup import Wakeup
+from turnkeeper.store.prefetch import Prefetched
 from turnkeeper.store.protocol import Db
 from turnkeeper.system.clock import Steps
 
@@ -29,17 +31,18 @@ class Scheduler:
             self._steps.handled(step)
             job_ids, next_due = await store.read(_find_work, clock.now())
             if job_ids and not self._gateway.leaving:
-                await store.write(self._process, job_ids, clock.now())
+                skills = Prefetched(Skills(self._engine).preloaded)
+                await skills.write(store, self._process, job_ids, skills, clock.now())
             else:
                 await self._wakeup.wait(None if self._gateway.leaving else next_due)
 
-    async def _process(self, db: Db, job_ids: list[str], now: float) -> None:
+    async def _process(self, db: Db, job_ids: list[str], skills: firing.SkillTexts, now: float) -> None:
         for job_id in job_ids:
             with contextlib.suppress(NotFoundError):  # the job was removed after it was listed
                 job = await queries.held(db, job_id)
                 await firing.count_runs(db, job, self._engine, now)
                 if job.state == "active" and job.next_run_at is not None and job.next_run_at <= now:
-                    await firing.fire(db, job, self._engine, now)
+                    await firing.fire(db, job, self._engine, skills, now)
                 await queries.save(db, job)
 
 

@@ -7,13 +7,11 @@ _AT_ONCE = 1000
 
 
 async def gateways(db: Db) -> list[Node]:
-    rows = await db.run(
-        """SELECT id, host, n = min(n) OVER () AS leads, fingerprint AS key_fingerprint,
-              (SELECT count(*) FROM turns WHERE ended_at IS NULL AND claim IS NOT NULL AND owner = nodes.id) AS running,
-              greatest(round(extract(epoch FROM now() - seen_at), 1), 0)::float AS silent_seconds
-           FROM nodes WHERE hosting ORDER BY n"""
-    )
-    return [row.into(Node) for row in rows]
+    query = """SELECT id, host, n = min(n) OVER () AS leads, fingerprint AS key_fingerprint,
+        (SELECT count(*) FROM turns WHERE ended_at IS NULL AND claim IS NOT NULL AND owner = nodes.id) AS running,
+        greatest(round(extract(epoch FROM now() - seen_at), 1), 0)::float AS silent_seconds
+        FROM nodes WHERE hosting ORDER BY n"""
+    return [row.into(Node) for row in await db.run(query)]
 
 
 async def enqueue(db: Db, session: str) -> None:

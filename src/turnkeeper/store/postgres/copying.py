@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import apsw
-import asyncpg
 
 from turnkeeper.core.errors import ConflictError, StoreError
-from turnkeeper.store.postgres.database import OUTAGES, Connection, Database
+from turnkeeper.store.postgres.database import Connection, Database
 from turnkeeper.store.sqlite import file as sqlite_file
 
 _BATCH = 5000
@@ -19,60 +18,38 @@ _IN_USE = "SELECT 1 FROM sessions UNION ALL SELECT 1 FROM tasks UNION ALL SELECT
 
 
 async def copy(path: Path, database: Database) -> dict[str, int]:
-    """How many rows each table has. The source is only read."""
-    source, target = sqlite_file.connect(path), None
-    try:
+    """Copies a SQLite store into the database, and returns each table's number of rows. The source is only read."""
+    with sqlite_file.opened(path) as source:
         await database.migrate()
-        target = await database.connect("copy", idle_in_transaction_session_timeout="0")
         source.execute("BEGIN")
         tables = _tables(source)
-        async with target.transaction():
+        async with database.connected("copy", idle_in_transaction_session_timeout="0") as target, target.transaction():
             await target.execute(f"LOCK TABLE {', '.join(tables)} IN EXCLUSIVE MODE")
             if await target.fetchval(_IN_USE):
-                raise ConflictError(
-                    f"{database.name} is in use already. Copy into an empty database, before it serves."
-                )
+                advice = "Copy into an empty database, before it serves."
+                raise ConflictError(f"{database.name} is in use already. {advice}")
             return {table: await _copy_table(source, target, table, order) for table, order in tables.items()}
-    except apsw.Error as error:
-        raise sqlite_file.explain(path, error) from error
-    except (*OUTAGES, asyncpg.PostgresError) as error:
-        raise database.explain(error) from error
-    finally:
-        source.close()
-        if target:
-            target.terminate()
 
 
 async def copy_out(database: Database, path: Path) -> None:
-    """One snapshot of the database, into a new SQLite store. Nodes may go on writing."""
-    source, target = None, None
-    try:
-        await database.migrate(for_a_backup=True)
-        source = await database.connect("backup", idle_in_transaction_session_timeout="0")
-        target = sqlite_file.connect(path)
-        target.pragma("journal_mode", "delete")  # a write-ahead log would hold a second copy of it all
-        target.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
-        target.execute("BEGIN")
-        async with source.transaction(isolation="repeatable_read", readonly=True):
-            for table in _tables(target):
-                await _copy_table_out(source, target, table)
-        target.execute("COMMIT")
-    except apsw.Error as error:
-        raise sqlite_file.explain(path, error) from error
-    except (*OUTAGES, asyncpg.PostgresError) as error:
-        raise database.explain(error) from error
-    finally:
-        if source:
-            source.terminate()
-        if target:
-            target.close()
+    """Copies one snapshot of the database into a new SQLite store. Nodes may go on writing."""
+    await database.migrate(for_a_backup=True)
+    async with database.connected("backup", idle_in_transaction_session_timeout="0") as source:
+        with sqlite_file.opened(path) as target:
+            target.pragma("journal_mode", "delete")  # A write-ahead log would hold a second copy of everything.
+            target.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+            target.execute("BEGIN")
+            async with source.transaction(isolation="repeatable_read", readonly=True):
+                for table in _tables(target):
+                    await _copy_table_out(source, target, table)
+            target.execute("COMMIT")
 
 
 async def _copy_table_out(source: Connection, target: apsw.Connection, table: str) -> None:
     columns, flags = await _columns(source, table)
     select = f"SELECT {', '.join(columns)} FROM {table}"
     insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-    target.execute(f"DELETE FROM {table}")  # what a migration has put there
+    target.execute(f"DELETE FROM {table}")  # A migration may have inserted rows.
     checksum = 0
     async for row in source.cursor(select, prefetch=_BATCH // 10):
         target.execute(insert, tuple(row))
@@ -82,7 +59,7 @@ async def _copy_table_out(source: Connection, target: apsw.Connection, table: st
 
 
 async def _columns(database: Connection, table: str) -> tuple[list[str], list[bool]]:
-    """Their names, and which are booleans."""
+    """Returns the columns' names, and for each column whether it is a boolean."""
     described = (await database.prepare(f"SELECT * FROM {table}")).get_attributes()
     return [one.name for one in described], [one.type.name == "bool" for one in described]
 
@@ -92,7 +69,7 @@ def _differs(table: str) -> StoreError:
 
 
 def _tables(store: apsw.Connection) -> dict[str, str]:
-    """Those that both databases have, each with the order of its rows, and after the tables that it refers to."""
+    """Maps the tables that both databases have to the order of their rows. Referenced tables come first."""
     listing = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT GLOB 'sqlite_*'"
     parents, key = 'SELECT "table" FROM pragma_foreign_key_list(?)', "SELECT name FROM pragma_table_info(?) WHERE pk"
     names = sorted(name for (name,) in store.execute(listing))
@@ -107,7 +84,7 @@ def _tables(store: apsw.Connection) -> dict[str, str]:
 async def _copy_table(source: apsw.Connection, target: Connection, table: str, order: str) -> int:
     columns, flags = await _columns(target, table)
     select = f"SELECT {', '.join(columns)} FROM {table}"
-    await target.execute(f"DELETE FROM {table}")  # what a gateway that was merely started has left
+    await target.execute(f"DELETE FROM {table}")  # Even a gateway that served nothing has left rows.
     count = checksum = 0
     for batch in _batches(source.execute(f"{select} ORDER BY {order}"), flags):
         await target.copy_records_to_table(table, records=batch, columns=columns)

@@ -45,12 +45,9 @@ class Heartbeat:
         return self._gateways[:1] == [self.me] and time.monotonic() - self._beat_at < self._seconds * 0.8
 
     async def start(self) -> None:
-        connection = await self._database.connect(self.me)
-        try:
+        async with self._database.connected(self.me) as connection:
             await connection.execute(_JOIN, self.me, *self._details)
             await self._beat(connection)
-        finally:
-            connection.terminate()
         self._thread = in_thread(asyncio.run, self._keep_beating(asyncio.get_running_loop()))
 
     async def stop(self) -> None:

@@ -1,8 +1,6 @@
 """Looking for damage. PostgreSQL checks a page when it reads it, so every table and ordered index is read."""
 
-import asyncpg
-
-from turnkeeper.store.postgres.database import DAMAGE, OUTAGES, Database
+from turnkeeper.store.postgres.database import DAMAGE, Database
 
 _TABLE_SCANS = """
     SELECT format('SELECT sum(length(one::text)) FROM %s one', oid::regclass) FROM pg_class
@@ -19,18 +17,12 @@ _BY_INDEX = "SET enable_seqscan = off; SET enable_sort = off; SET enable_increme
 
 
 async def problems(database: Database) -> list[str]:
-    found, connection = [], None
-    try:
-        connection = await database.connect("doctor")
+    found = []
+    async with database.connected("doctor") as connection:
         tables, indexes = [[scan for (scan,) in await connection.fetch(one)] for one in (_TABLE_SCANS, _INDEX_SCANS)]
         for statement in (*tables, _BY_INDEX, *indexes, _SEARCH):
             try:
                 await connection.execute(statement)
             except DAMAGE as error:
                 found.append(database.describe_damage(error))
-    except (*OUTAGES, asyncpg.PostgresError) as error:
-        raise database.explain(error) from error
-    finally:
-        if connection:
-            connection.terminate()
     return list(dict.fromkeys(found))

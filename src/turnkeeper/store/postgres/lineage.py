@@ -17,7 +17,7 @@ _IS_THE_SAME = f"SELECT bool_and((database, relation, written_by) = ({_HERE}, xm
 _RECORD = f"""
     DELETE FROM lineage;
     INSERT INTO lineage SELECT {_HERE}, pg_current_xact_id()::text::bigint % 4294967296"""
-# The dump's own time is not known, so the last sign of life in it stands for that. Its nodes are long gone.
+# The dump's own time is not known, so the latest activity in the dump is used. The dump's nodes are long gone.
 _MARK = """
     INSERT INTO backups (taken_at) SELECT coalesce(
         greatest((SELECT max(updated_at) FROM sessions), (SELECT extract(epoch FROM max(seen_at)) FROM nodes)), 0);
@@ -25,10 +25,10 @@ _MARK = """
 
 
 async def check(connection: "asyncpg.Connection[Any]") -> None:
-    """A restored database is marked as a backup. A new one has no row yet, and gets its first."""
+    """A restored database is marked as a backup. A new database only gets its first row in `lineage`."""
     if await connection.fetchval(_IS_THE_SAME):
         return
-    with contextlib.suppress(asyncpg.ReadOnlySQLTransactionError):  # whoever can run turns there will mark it
+    with contextlib.suppress(asyncpg.ReadOnlySQLTransactionError):  # A process that can write will mark it.
         async with connection.transaction():
             await connection.execute("LOCK TABLE lineage IN EXCLUSIVE MODE")
             is_the_same = await connection.fetchval(_IS_THE_SAME)  # another node may have been first

@@ -1,7 +1,7 @@
 """Wake-ups between nodes, by NOTIFY.
 
-They are sent after their commit, and many at a time: a transaction that notifies holds one lock of the whole
-database until it is on disk. One that is lost only delays, since rows are the truth and every node also looks.
+They are sent in batches after their commit, because a transaction that notifies holds a database-wide lock until it
+is on disk. A lost wake-up only causes a delay, since every node also polls the rows.
 """
 
 import asyncio
@@ -85,19 +85,19 @@ class Notifier:
             if not self._unsent:
                 self._sent.set()
 
-    def _payloads(self, changes: Iterable[bytes]) -> Iterator[str]:
+    def _payloads(self, encoded: Iterable[bytes]) -> Iterator[str]:
         batches: list[list[bytes]] = []
         room = 0
-        for change in changes:
-            if len(change) >= room:
+        for one in encoded:
+            if len(one) >= room:
                 batches.append([])
                 room = _MOST_BYTES
-            batches[-1].append(change)
-            room -= len(change) + 1
+            batches[-1].append(one)
+            room -= len(one) + 1
         return (f'["{self._tag}",[{b",".join(batch).decode()}]]' for batch in batches)
 
     def _receive(self, _connection: object, _pid: int, _channel: str, payload: object) -> None:
-        topics = {topic.__name__: topic for topic in Notification.__subclasses__()}  # No other can have a subscriber.
+        topics = {topic.__name__: topic for topic in Notification.__subclasses__()}  # Only these have subscribers.
         try:
             sender, batch = _decode(str(payload))
             known = [(topics[name], body) for name, body in batch if name in topics and sender != self._tag]

@@ -14,7 +14,7 @@ from turnkeeper.core.errors import StoreError
 from turnkeeper.redaction.vault import Vault
 from turnkeeper.store import probing
 from turnkeeper.store.condition import Condition, Detour
-from turnkeeper.store.notifications import Listener, NodeRejoined, Notification, TurnChanged
+from turnkeeper.store.notifications import Listener, NodeRejoined, TurnChanged
 from turnkeeper.store.postgres import cluster, integrity
 from turnkeeper.store.postgres.database import DAMAGE, OUTAGES, Connection, Database
 from turnkeeper.store.postgres.heartbeat import Heartbeat
@@ -36,10 +36,9 @@ class _Transaction(Db):
         self, store: "PostgresStore", connection: Connection, deadline: asyncio.Timeout, detour: Detour | None
     ) -> None:
         self.me, self.vault, self.is_gateway = store.me, store.vault, store.is_gateway
-        self.condition, self.detour = store.condition, detour
+        self.condition, self.detour, self.notifications = store.condition, detour, []
         self.sent: list[Sequence[object]] = []  # the parameters of its statements
         self.stripe = connection.get_server_pid() % _STRIPES
-        self.notifications: list[Notification] = []
         self._connection, self._deadline = connection, deadline
         self._locks: set[str] = set()
 
@@ -51,6 +50,9 @@ class _Transaction(Db):
         if not (records := await self._connection.fetch(statement.text, *values)):
             return []
         return list(map(statement.row_class or statement.name_columns(records[0].keys()), records))
+
+    async def count_changed(self, sql: str, /, **arguments: object) -> int:
+        return len(await self.run(f"{sql} RETURNING 1", **arguments))
 
     async def lock(self, name: str) -> None:
         if name not in self._locks:
@@ -67,9 +69,6 @@ class _Transaction(Db):
     async def rebuild_indexes(self, table: str) -> None:
         self._deadline.reschedule(None)
         await self.run(f"REINDEX TABLE {table}")
-
-    def notify(self, notification: Notification) -> None:
-        self.notifications.append(notification)
 
     async def commit(self) -> None:
         """A turn that is to run, and the workflow that will run it, commit together."""

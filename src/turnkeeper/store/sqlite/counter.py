@@ -9,7 +9,7 @@ class DiskCounter:
         self._connection.execute("CREATE TABLE counts (thing TEXT PRIMARY KEY, times INTEGER) WITHOUT ROWID; BEGIN")
 
     def add(self, thing: str) -> int:
-        """How often it has been added now."""
+        """Returns how often the thing has been added, this time included."""
         query = "INSERT INTO counts VALUES (?, 1) ON CONFLICT DO UPDATE SET times = times + 1 RETURNING times"
         return int(self._connection.execute(query, (thing,)).get)
 

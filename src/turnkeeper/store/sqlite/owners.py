@@ -1,4 +1,4 @@
-"""Which processes on this machine are alive. A kernel lock is the proof: it has no lease to lapse in a sleep."""
+"""Which processes on this machine are alive. Each holds a file lock, which unlike a lease survives a suspend."""
 
 import contextlib
 import fcntl
@@ -22,38 +22,37 @@ class Owners:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         self._folder = folder
-        self._forget_the_dead()
+        self._remove_dead_owners()
         self.me = f"{os.getpid()}-{os.urandom(6).hex()}"
         self._lock = (folder / self.me).open("x")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
-        self._post: TextIO | None = None
+        self._leader_lock: TextIO | None = None
 
     def is_alive(self, owner: str) -> bool:
         return owner == self.me or _is_held(self._folder / owner)
 
     def leads(self) -> bool:
-        if self._post is None:
-            post = self._folder.with_name("leader.lock").open("a")
+        if self._leader_lock is None:
+            lock = self._folder.with_name("leader.lock").open("a")
             try:
-                fcntl.flock(post, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                post.close()
+                lock.close()
                 return False
-            self._post = post
+            self._leader_lock = lock
         return True
 
     def close(self) -> None:
-        if self._post:
-            self._post.close()
+        if self._leader_lock:
+            self._leader_lock.close()
         (self._folder / self.me).unlink(missing_ok=True)
         self._lock.close()
 
-    def _forget_the_dead(self) -> None:
-        self.me = ""
+    def _remove_dead_owners(self) -> None:
         for path in self._folder.iterdir():
             with contextlib.suppress(FileNotFoundError):  # another process got there first
                 # A new file may belong to a process that is about to lock it.
-                if path.stat().st_mtime < time.time() - 60 and not self.is_alive(path.name):
+                if path.stat().st_mtime < time.time() - 60 and not _is_held(path):
                     path.unlink()
 
 

@@ -1,7 +1,7 @@
-"""What SQLite would open without complaint, though it is not the store that was left here.
+"""Finding a file that SQLite would open without complaint, though it is not the store that was left here.
 
-It takes an empty or missing file for a new database, reads zeros past the end of a short one, and applies whatever
-write-ahead log lies beside a file. Each would lose turns in silence, so each is looked for before the first statement.
+SQLite takes an empty or missing file for a new database, reads zeros past the end of a short one, and applies whatever
+write-ahead log lies beside a file. Each would silently lose turns, so each is checked before the first statement.
 """
 
 from pathlib import Path
@@ -18,7 +18,7 @@ _MAGIC = b"SQLite format 3\0"
 
 
 def check_is_new(path: Path) -> None:
-    """For a store whose file is missing."""
+    """Raises DamageError if there are signs that the missing file did once exist."""
     if _beside(path, "-wal").exists() or _beside(path, "-shm").exists():
         raise DamageError(f"The store {path} is missing, though its write-ahead log is there. Put it back. {WAY_BACK}")
     if is_in_use(path.with_name("owners")):
@@ -57,7 +57,7 @@ def _header(connection: apsw.Connection) -> bytes:
 
 
 def _expected_size(header: bytes) -> int:
-    """The page size times the number of pages. SQLite itself refuses a file that is no database."""
+    """Returns the page size times the number of pages. SQLite itself refuses a file that is no database."""
     return int.from_bytes(header[16:18]) * int.from_bytes(header[28:32]) if header.startswith(_MAGIC) else 0
 
 
@@ -69,7 +69,7 @@ def _has_a_foreign_log(path: Path, connection: apsw.Connection) -> bool:
 def _discard_the_log(path: Path, connection: apsw.Connection) -> None:
     with changing(path.parent):
         is_open_elsewhere = is_in_use(path.with_name("owners"))
-        if not _has_a_foreign_log(path, connection):  # another process has been first
+        if not _has_a_foreign_log(path, connection):  # Another process was first.
             return
         if is_open_elsewhere:
             raise StoreError(f"{path} was replaced while another process was using it. Stop that process first.")

@@ -7,10 +7,9 @@ thread. Running them all there would hand the interpreter lock back and forth at
 import asyncio
 import contextlib
 import functools
-import itertools
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import apsw
 from msgspec import Struct
@@ -20,7 +19,7 @@ from turnkeeper.core.text import one_line
 from turnkeeper.redaction.vault import Vault
 from turnkeeper.store import probing
 from turnkeeper.store.condition import UNREADABLE, Condition, Detour
-from turnkeeper.store.notifications import Listener, Notification
+from turnkeeper.store.notifications import Listener
 from turnkeeper.store.protocol import Db, Node, P, Row, T, Transaction
 from turnkeeper.store.sqlite import file as sqlite_file
 from turnkeeper.store.sqlite.owners import Liveness, Owners
@@ -39,7 +38,6 @@ _OUTAGES = (
     apsw.ReadOnlyError,
 )
 _NO_ROOM = (apsw.SQLITE_FULL, apsw.SQLITE_IOERR)  # a quota or a limit on a file's size is reported as the second
-_Outcome = tuple[Any, Exception | None]
 
 
 class _Write(Struct):
@@ -47,30 +45,20 @@ class _Write(Struct):
     done: "asyncio.Future[Any] | None"  # None for the store's own probe
     detour: Detour | None = None
 
-    @property
-    def may_share(self) -> bool:
-        """A write that is likely to fail commits alone, or it would take its group with it."""
-        return self.detour is None and self.done is not None
-
 
 class _Connection(Db):
     """A `Db` whose calls never suspend, so a transaction cannot be interleaved with another."""
 
     stripe = 0
+    detour: Detour | None = None
 
     def __init__(
         self, connection: apsw.Connection, owners: Liveness, vault: Vault, is_gateway: bool, condition: Condition
     ) -> None:
-        self.connection = connection
-        self.execute = connection.cursor().execute
-        self.me = owners.me
-        self.vault = vault
-        self.is_gateway = is_gateway
-        self.condition = condition
-        self.detour: Detour | None = None
-        self.notifications: list[Notification] = []
+        self.connection, self.execute = connection, connection.cursor().execute
+        self.me, self.vault, self.is_gateway = owners.me, vault, is_gateway
+        self.condition, self._owners, self.notifications = condition, owners, []
         self.sent: list[Sequence[object]] = []  # the parameters of this transaction's statements
-        self._owners = owners
 
     async def run(self, sql: str, /, **arguments: object) -> list[Row]:
         statement = translated(sql)
@@ -80,6 +68,12 @@ class _Connection(Db):
             return []
         row = statement.row_class or statement.name_columns(name for name, _ in cursor.get_description())
         return [row(first), *map(row, cursor)]
+
+    async def count_changed(self, sql: str, /, **arguments: object) -> int:
+        statement = translated(sql)
+        self.sent.append(values := statement.values(self, arguments))
+        self.execute(statement.text, values)
+        return self.connection.changes()
 
     async def lock(self, name: str) -> None:
         """There is only ever one writer."""
@@ -102,9 +96,6 @@ class _Connection(Db):
             self.execute("PRAGMA writable_schema=RESET")
         for (definition,) in definitions:
             self.execute(str(definition))
-
-    def notify(self, notification: Notification) -> None:
-        self.notifications.append(notification)
 
 
 class SqliteStore:
@@ -148,7 +139,7 @@ class SqliteStore:
             try:
                 reader.execute("BEGIN")
                 reader.detour = detour
-                return await transaction(reader, *args, **kwargs)
+                return _run_through(transaction(reader, *args, **kwargs))
             except _OUTAGES as error:
                 raise sqlite_file.explain(self.path, error) from error
             except Exception as error:
@@ -227,13 +218,10 @@ class SqliteStore:
             raise StoreError(f"The store {self.path} has been closed. Use it while its runtime is open.")
 
     def _empty_the_log(self) -> bool:
-        connection = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)
-        try:
+        with contextlib.closing(apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)) as connection:
             connection.set_busy_timeout(_SCRUB_MILLISECONDS)  # every write waits for as long as this waits for a reader
             is_blocked, _pages, _pages_moved = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
             return not is_blocked
-        finally:
-            connection.close()
 
     def _look_for_changes(self) -> None:
         version = self._writer.execute("PRAGMA data_version").get
@@ -253,7 +241,7 @@ class SqliteStore:
             await self._begin()
             writes = self._next_group()
             changes = connection.total_changes()
-            outcomes = [await self._attempt(write) for write in writes]
+            outcomes = list(map(self._attempt, writes))
             await self._commit(has_changes := connection.total_changes() != changes)
         except (apsw.Error, DamageError, *UNREADABLE) as error:
             if not writes:
@@ -265,15 +253,21 @@ class SqliteStore:
         else:
             if self.condition.outage and has_changes:
                 self._check_recovery(writes[0])
-            for write, outcome in zip(writes, outcomes, strict=True):
-                _finish(write, outcome)
+            for write, (value, failure) in zip(writes, outcomes, strict=True):
+                _finish(write, value, failure)
         writer.sent.clear()
         committed, writer.notifications = writer.notifications, []
         for notification in committed:
             self._listener(notification)
 
     def _next_group(self) -> list[_Write]:
-        group = list(itertools.takewhile(lambda write: write.may_share, self._waiting)) or self._waiting[:1]
+        """A retry or a probe is likely to fail, so it commits alone, or it would take its group with it."""
+        group: list[_Write] = []
+        for write in self._waiting:
+            if write.detour or write.done is None:
+                group = group or [write]
+                break
+            group.append(write)
         del self._waiting[: len(group)]
         return group
 
@@ -289,7 +283,7 @@ class SqliteStore:
             if isinstance(failure, DamageError) and (write.detour is None or write.detour.goes_on()):
                 again.append(_Write(write.transaction, write.done, write.detour or Detour()))
             else:
-                _finish(write, (None, type(failure)(str(failure))))
+                _finish(write, None, type(failure)(str(failure)))
         self._waiting[:0] = again
 
     def _check_recovery(self, committed: _Write) -> None:
@@ -312,12 +306,12 @@ class SqliteStore:
         else:
             self._writer.execute("COMMIT")
 
-    async def _attempt(self, write: _Write) -> _Outcome:
+    def _attempt(self, write: _Write) -> tuple[object, Exception | None]:
         """Runs one write of the group. If it raises, only that write is rolled back."""
         self._writer.execute("SAVEPOINT one")
         self._writer.detour, notified = write.detour, len(self._writer.notifications)
         try:
-            value = await write.transaction(self._writer)
+            value = _run_through(write.transaction(self._writer))
         except Exception as error:
             if isinstance(error, _OUTAGES) or self.condition.damage_in(error):
                 raise
@@ -328,8 +322,20 @@ class SqliteStore:
         return value, None
 
 
-def _finish(write: _Write, outcome: _Outcome) -> None:
-    value, failure = outcome
+def _run_through(transaction: Awaitable[T]) -> T:
+    """Runs a transaction without the event loop. If it suspended, others would run inside it on the same connection."""
+    steps = transaction.__await__()
+    try:
+        steps.send(None)
+    except StopIteration as done:
+        return cast("T", done.value)
+    error = RuntimeError("A transaction may await nothing but its Db.")
+    with contextlib.suppress(StopIteration):
+        steps.throw(error)  # The traceback then shows where the transaction suspended.
+    raise error
+
+
+def _finish(write: _Write, value: object, failure: Exception | None) -> None:
     if write.done is None or write.done.cancelled():
         return
     if failure:

@@ -213,7 +213,7 @@ class _Schedule:
 async def _audit(db: Db) -> tuple[list[str], list[TurnRecord]]:
     records = [await views.record(db, turn) for turn in await db.column("SELECT id FROM turns ORDER BY n")]
     rules, _ = await approvals.newest(db, None, 2**31)
-    return [*await audit.problems(db), *checks.check_rules(rules, records)], records
+    return [*await audit.problems(db, features=()), *checks.check_rules(rules, records)], records
 
 
 def _api(engine: Engine) -> Service:

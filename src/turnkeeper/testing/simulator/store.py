@@ -53,7 +53,7 @@ class _Owners:
         return [process.me for process in self._world.alive()[:1]] == [self.me]
 
     def close(self) -> None:
-        """Its process is killed next."""
+        """There is nothing to release: the simulator kills the process next."""
 
 
 class SimulatedStore(SqliteStore):
@@ -66,14 +66,12 @@ class SimulatedStore(SqliteStore):
         self.attach(self._disk.connection, self._disk.connection, _Owners(self._process))
 
     async def close(self) -> None:
-        """The connection is the next process's too."""
+        """The connection stays open, since the next process uses it too."""
 
     def changed_elsewhere(self) -> bool:
-        """It also tells of a death, as a cluster's heartbeat does."""
-        seen, self._seen = (
-            self._seen,
-            (self._world.commits, sum(p.is_dead or p.is_given_up for p in self._world.processes)),
-        )
+        """A process's death counts as a change too, as it does for a cluster's heartbeat."""
+        deaths = sum(process.is_dead or process.is_given_up for process in self._world.processes)
+        seen, self._seen = self._seen, (self._world.commits, deaths)
         return seen != self._seen
 
     async def _begin(self) -> None:
@@ -91,7 +89,6 @@ class SimulatedStore(SqliteStore):
         await self._world.linger(0.002)
         await self._process.point("after a commit")
         if has_failed:
-            self._world.note(
-                f"{self._process.me}'s commit {'fails' if is_lost else 'succeeds, and is reported as failed'}"
-            )
+            outcome = "fails" if is_lost else "succeeds, and is reported as failed"
+            self._world.note(f"{self._process.me}'s commit {outcome}")
             raise apsw.IOError("a simulated fault")

@@ -3,7 +3,7 @@
 import typer
 from msgspec import Struct
 
-from turnkeeper.app.wiring import default_home, load_home
+from turnkeeper.app.wiring import default_home, feature_rows, load_home
 from turnkeeper.commandline import flags, output
 from turnkeeper.commandline.opening import open_engine, open_records
 from turnkeeper.config.providers import NoModelError
@@ -33,7 +33,7 @@ async def _check_store(found: Findings) -> None:
     except ConfigError:  # The other checks report this error.
         home = default_home()
     async with open_records(home) as records:
-        found.problems += await records.problems()
+        found.problems += await records.problems(feature_rows())
         found.warnings += filter(None, [records.warning])
         if home.settings.store.url:
             await _check_nodes(found, records, vault_of(home).fingerprint())
