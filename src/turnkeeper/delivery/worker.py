@@ -16,7 +16,7 @@ from turnkeeper.delivery.transport import OutboundMessage, SendError, Transport,
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
 from turnkeeper.runtime.outages import retry_on_outage
-from turnkeeper.store import outbox, views
+from turnkeeper.store import lookups, outbox
 from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.notifications import ChangedElsewhere
 from turnkeeper.store.outbox import Attempt, Head, Queue
@@ -189,12 +189,12 @@ async def _outbound(db: Db, attempt: Attempt, address: str) -> OutboundMessage |
     body = db.vault.open(attempt.body, str) if attempt.body else ""
     if attempt.turn is None:
         return OutboundMessage(attempt.id, address, body)
-    turn = await views.turn(db, attempt.turn)
+    turn = await lookups.turn(db, attempt.turn)
     if attempt.kind == "request":
         pending = turn.pending if turn.pending and turn.pending.id == body else None
         return OutboundMessage(attempt.id, address, pending.prompt, turn, pending) if pending else None
     if turn.merged_into:
-        turn = await views.turn(db, turn.merged_into)
-    accepted = None if turn.status is Status.COMPLETED else await unless_damaged(db, views.accepted, turn.id)
+        turn = await lookups.turn(db, turn.merged_into)
+    accepted = None if turn.status is Status.COMPLETED else await unless_damaged(db, lookups.accepted, turn.id)
     title = accepted.title if isinstance(accepted, Accepted) else ""
     return OutboundMessage(attempt.id, address, for_people(turn, title), turn)

@@ -6,7 +6,18 @@ from turnkeeper.core.entries import Accepted, Entry
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.turns import Approval, Outgoing, Session, Turn, TurnRecord
 from turnkeeper.service.principal import Principal
-from turnkeeper.store import admission, approvals, audit, deletion, deliveries, journal, outbox, polling, rollups, views
+from turnkeeper.store import (
+    admission,
+    approvals,
+    audit,
+    deletion,
+    deliveries,
+    journal,
+    lookups,
+    outbox,
+    polling,
+    rollups,
+)
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db, Node, Store, Transactions
@@ -24,24 +35,24 @@ class Records:
         self._db: Transactions = store
 
     async def turn(self, turn: str, *, masked: bool = False) -> Turn:
-        return await (await self._for_turn(turn)).read(views.turn, turn, masked=masked)
+        return await (await self._for_turn(turn)).read(lookups.turn, turn, masked=masked)
 
     async def check_exists(self, turn: str) -> None:
-        await (await self._for_turn(turn)).read(views.number, turn)
+        await (await self._for_turn(turn)).read(lookups.number, turn)
 
     async def record(self, turn: str) -> TurnRecord:
         """The turn with its journal. Secrets are masked."""
-        return await (await self._for_turn(turn)).read(views.record, turn)
+        return await (await self._for_turn(turn)).read(lookups.record, turn)
 
     async def accepted(self, turn: str) -> Accepted:
         """The turn's message with its secrets open, to send it again."""
-        return await (await self._for_turn(turn)).read(views.accepted, turn)
+        return await (await self._for_turn(turn)).read(lookups.accepted, turn)
 
     async def history(self, turn: str) -> list[Entry]:
         """The journals that the model's view of this turn is folded from. Secrets are open."""
 
         async def read(db: Db) -> list[Entry]:
-            n = await views.number(db, turn)
+            n = await lookups.number(db, turn)
             return [*await journal.read_history(db, n), *await journal.read(db, n)]
 
         return await (await self._for_turn(turn)).read(read)
@@ -52,7 +63,7 @@ class Records:
     async def turns(self, wanted: TurnFilter, limit: int) -> list[Turn]:
         """Newest first."""
         narrowed = self.principal.narrowed(wanted)
-        return await self._db.read(views.turns, narrowed, limit) if narrowed else []
+        return await self._db.read(lookups.turns, narrowed, limit) if narrowed else []
 
     async def page_of_turns(
         self, wanted: TurnFilter, limit: int, after: int | str | None
@@ -60,9 +71,9 @@ class Records:
         """A page, and the cursor for the rest. A cursor is a turn's number, which outlasts the turn, or its id."""
 
         async def read(db: Db) -> tuple[list[Turn], int | None]:
-            past = await views.number(db, after) if isinstance(after, str) else after
-            turns = await views.turns(db, wanted, limit + 1, past)
-            return turns[:limit], await views.number(db, turns[limit - 1].id) if turns[limit:] else None
+            past = await lookups.number(db, after) if isinstance(after, str) else after
+            turns = await lookups.turns(db, wanted, limit + 1, past)
+            return turns[:limit], await lookups.number(db, turns[limit - 1].id) if turns[limit:] else None
 
         return await self._for_operator().read(read)
 
@@ -71,13 +82,13 @@ class Records:
         return self._for_operator().read(polling.abandoned)
 
     def session(self, name: str) -> Awaitable[Session]:
-        return self._for_session(name).read(views.session, name)
+        return self._for_session(name).read(lookups.session, name)
 
-    def sessions(self, limit: int, after: views.SessionCursor | None = None) -> Awaitable[views.SessionPage]:
-        return self._for_operator().read(views.sessions, limit, after)
+    def sessions(self, limit: int, after: lookups.SessionCursor | None = None) -> Awaitable[lookups.SessionPage]:
+        return self._for_operator().read(lookups.sessions, limit, after)
 
     async def transcript(self, session: str) -> list[ShownMessage]:
-        return transcript.transcript(await self._for_session(session).read(views.records, session))
+        return transcript.transcript(await self._for_session(session).read(lookups.records, session))
 
     def page_of_transcript(self, session: str, limit: int, after: TranscriptCursor | None) -> Awaitable[Page]:
         return self._for_session(session).read(transcript.page_of_transcript, session, limit, after)
@@ -129,8 +140,8 @@ class Records:
 
     async def _for_turn(self, turn: str) -> Transactions:
         """A turn that is out of reach is not found, so that nobody learns that it exists."""
-        if self.principal.name and not await self._db.read(views.is_within, turn, self.principal.session, self._own):
-            raise views.no_such_turn(turn)
+        if self.principal.name and not await self._db.read(lookups.is_within, turn, self.principal.session, self._own):
+            raise lookups.no_such_turn(turn)
         return self._db
 
     @property

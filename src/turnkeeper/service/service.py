@@ -17,7 +17,7 @@ from turnkeeper.runtime import rescue
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.records import Records
-from turnkeeper.store import admission, requests, sdk_retries, views
+from turnkeeper.store import admission, lookups, requests, sdk_retries
 from turnkeeper.store.protocol import Db, P, T, Transaction
 from turnkeeper.store.submission import Admitted, Submission
 from turnkeeper.views import events
@@ -47,7 +47,7 @@ class Service(Records):
 
         async def both(db: Db) -> tuple[Admitted, Turn]:
             admitted = checked if isinstance(checked, Admitted) else await self.within(db).admit(checked)
-            return admitted, await views.turn(db, admitted.turn)
+            return admitted, await lookups.turn(db, admitted.turn)
 
         checked = await self._checked_or_known(submission)
         return await (self._db.read(both) if isinstance(checked, Admitted) else self._db.write(both))
@@ -94,11 +94,11 @@ class Service(Records):
 
     async def wait(self, turn: str, timeout: float | None = None) -> Turn:
         """The turn once it has ended or waits for a person; after `timeout`, as it stands."""
-        return await self._once(views.at_rest, turn, timeout) or await self.turn(turn)
+        return await self._once(lookups.at_rest, turn, timeout) or await self.turn(turn)
 
     async def ended(self, turn: str, timeout: float | None = None) -> Turn | None:
         """The turn once it has ended, or None if it is still open after `timeout`."""
-        return await self._once(views.ended, turn, timeout)
+        return await self._once(lookups.ended, turn, timeout)
 
     async def _once(self, view: Transaction[[str], Turn | None], turn: str, timeout: float | None) -> Turn | None:
         db, settled = await self._for_turn(turn), self.engine.settled
@@ -127,7 +127,7 @@ class Service(Records):
     async def decide(self, turn: str, pending: str, decision: Decision) -> None:
         """Anybody in a session may stop its turns, but only a turn's sender or the operator may decide for it."""
         db, sender = await self._for_turn(turn), self.principal.name
-        if sender and not await db.read(views.is_within, turn, None, sender):
+        if sender and not await db.read(lookups.is_within, turn, None, sender):
             raise ConflictError("Only the person whose message it is may decide this.")
         if db is self._store:  # A caller that has begun a transaction has done this before.
             await self.engine.follow_the_clock()

@@ -4,18 +4,18 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Decided
 from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
 from turnkeeper.core.turns import Decision
-from turnkeeper.store import approvals, journal, settling, system_events, unread, views
+from turnkeeper.store import approvals, journal, lookups, settling, system_events, unread
 from turnkeeper.store.notifications import TurnChanged
 from turnkeeper.store.protocol import Db
 
 
 async def stop(db: Db, turn: str, reason: Reason, now: float) -> None:
-    await settling.stop(db, await views.number(db, turn), reason, now)
+    await settling.stop(db, await lookups.number(db, turn), reason, now)
 
 
 async def _locked(db: Db, turn: str) -> int:
     await settling.lock_session_of(db, "id", turn)
-    return await views.number(db, turn)
+    return await lookups.number(db, turn)
 
 
 async def decide(db: Db, turn: str, pending: str, decision: Decision, now: float) -> None:
@@ -25,7 +25,7 @@ async def decide(db: Db, turn: str, pending: str, decision: Decision, now: float
         raise ConflictError(f"Turn {turn} is not waiting for that any more. Fetch the turn to see where it stands.")
     await _go_on(db, n, _decided(turn, asked, decision, now))
     if decision.always:
-        await approvals.remember(db, (await views.accepted(db, turn)).options.user, asked.pending.rules, now)
+        await approvals.remember(db, (await lookups.accepted(db, turn)).options.user, asked.pending.rules, now)
     (owner,) = await db.one("SELECT owner FROM turns WHERE n = $n", n=n)
     if not await db.is_alive(owner):
         await db.run("UPDATE turns SET owner = $db.me, hosted = (hosted OR $db.is_gateway) WHERE n = $n", n=n)

@@ -2,7 +2,7 @@
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import DamageError
-from turnkeeper.store import damaged_journals, settling, views
+from turnkeeper.store import damaged_journals, lookups, settling
 from turnkeeper.store.notifications import TurnChanged
 from turnkeeper.store.protocol import Db
 
@@ -22,13 +22,13 @@ async def next_turn(db: Db, session: str) -> str | None:
 async def check_next(db: Db, session: str) -> None:
     """Raises DamageError if the journal of the session's next turn does not add up."""
     if turn := await next_turn(db, session):
-        await damaged_journals.whole(db, await views.number(db, turn))
+        await damaged_journals.whole(db, await lookups.number(db, turn))
 
 
 async def end_next(db: Db, session: str, damage: DamageError, now: float) -> None:
     await db.lock(session)
     if turn := await next_turn(db, session):
-        await settling.end_unclaimed(db, await views.number(db, turn), Reason.STORE_DAMAGED, now, damage)
+        await settling.end_unclaimed(db, await lookups.number(db, turn), Reason.STORE_DAMAGED, now, damage)
 
 
 async def end_unless_running(db: Db, turn: str, damage: DamageError, now: float) -> bool:

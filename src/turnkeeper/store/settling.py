@@ -25,7 +25,7 @@ async def settle(
     """End a turn, and return the entries that closed it. Whatever must follow from an ending commits here, with it."""
     await db.lock(position.session)
     has_children = any(one.started and one.checked and one.checked.subtask for one in turn.open_calls.values())
-    found = await unless_damaged(db, delegated.begun, position.n, turn) if has_children else ()
+    found = await unless_damaged(db, delegated.calls_with_effects, position.n, turn) if has_children else ()
     begun = () if isinstance(found, DamageError) else found
     last = closing(turn, end, now, begun)
     ending = last[-1]

@@ -13,7 +13,7 @@ from turnkeeper.core.errors import ClosedError, DamageError, InvalidInputError
 from turnkeeper.core.messages import Call
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.runtime.shared import Preview, SharedState
-from turnkeeper.store import journal, views
+from turnkeeper.store import journal, lookups
 from turnkeeper.store.protocol import Store
 
 T = TypeVar("T")
@@ -140,7 +140,7 @@ async def follow(shared: SharedState, turn: str, after: str | None, text_only: b
     def with_retries(read: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         return retry_on_outage(read, lambda: shared.progress.closed)
 
-    n = await with_retries(lambda: store.read(views.number, turn))
+    n = await with_retries(lambda: store.read(lookups.number, turn))
     with shared.progress.watch(turn) as moved:
         while True:
             moved.clear()
@@ -154,7 +154,7 @@ async def follow(shared: SharedState, turn: str, after: str | None, text_only: b
                     yield event if is_text else replace(event, data={} if text_only else mask(event.data))
             if last is not None:
                 if last != last_seen:
-                    ended = await with_retries(lambda: store.read(views.turn, turn))
+                    ended = await with_retries(lambda: store.read(lookups.turn, turn))
                     yield Event(turn, str(last), "turn.ended", msgspec.to_builtins(ended))
                 return
             if delta := projector.preview(shared.previews.get(turn)):
@@ -169,5 +169,5 @@ async def _read_from(store: Store, turn: str, n: int, seq: int) -> tuple[list[En
     try:
         entries = await store.read(journal.read, n, seq)
     except DamageError:
-        return [], await store.read(views.place_of_ending, turn)
+        return [], await store.read(lookups.place_of_ending, turn)
     return entries, seq + len(entries) - 1 if entries and isinstance(entries[-1], facts.Ended) else None

@@ -11,7 +11,7 @@ from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Outcome
 from turnkeeper.core.turns import TurnRecord, instant
-from turnkeeper.store import views
+from turnkeeper.store import lookups
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
 
@@ -49,12 +49,12 @@ def transcript(records: Iterable[TurnRecord]) -> list[ShownMessage]:
 
 async def page_of_transcript(db: Db, session: str, limit: int, after: TranscriptCursor | None) -> Page:
     """Return a page of messages, newest first, and the cursor of the next page."""
-    await views.session(db, session)
-    past = await views.number(db, after[0]) if after else None
-    turns = [turn.id for turn in await views.turns(db, TurnFilter(session), limit + 1, past)]
+    await lookups.session(db, session)
+    past = await lookups.number(db, after[0]) if after else None
+    turns = [turn.id for turn in await lookups.turns(db, TurnFilter(session), limit + 1, past)]
     page: list[ShownMessage] = []
     for turn, count in [*([after] if after else []), *((turn, None) for turn in turns)]:
-        messages = list(_messages(await views.record(db, turn)))[:count]
+        messages = list(_messages(await lookups.record(db, turn)))[:count]
         while messages and len(page) < limit:
             page.append(messages.pop())
         if messages:

@@ -12,7 +12,7 @@ from turnkeeper.core.entries import Entry
 from turnkeeper.core.errors import DamageError, StoreError
 from turnkeeper.core.turns import Turn
 from turnkeeper.runtime.outages import retry_on_outage
-from turnkeeper.store import cursors, journal, system_events, views
+from turnkeeper.store import cursors, journal, lookups, system_events
 from turnkeeper.store.cursors import Cursor, Move
 from turnkeeper.store.protocol import Db, Store
 from turnkeeper.store.system_events import SystemEvent
@@ -143,7 +143,7 @@ async def _unread(db: Db, session: str, wanted: Mapping[str, Bookmark | None]) -
             start = bookmark if bookmark and bookmark.n == cursor.n else Bookmark(cursor.n, 0)
             if start not in read:  # Read the turn last, so that it is never older than the entries.
                 entries = await journal.read(db, cursor.n, start.next_seq, masked=True)
-                read[start] = entries, await views.turn(db, cursor.turn, masked=True)
+                read[start] = entries, await lookups.turn(db, cursor.turn, masked=True)
             entries, turn = read[start]
             found[observer] = Unread(cursor, start.next_seq, entries, turn)
     return found

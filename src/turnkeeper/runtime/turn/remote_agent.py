@@ -10,7 +10,7 @@ from turnkeeper.models.protocol import RemoteSession, RemoteTurn
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.runtime.shared import SharedState
 from turnkeeper.runtime.turn.cancellation import CancelScope
-from turnkeeper.store import remote_turns, views
+from turnkeeper.store import lookups, remote_turns
 from turnkeeper.store.claims import Claim
 from turnkeeper.store.protocol import Db
 
@@ -22,7 +22,7 @@ def remote_turn_for(shared: SharedState, claim: Claim, scope: CancelScope, trans
 
     async def read(db: Db) -> RemoteSession:
         session = None if transcript.began_elsewhere else await remote_turns.history_name(db, turn)
-        zone = (await views.accepted(db, turn)).zone
+        zone = (await lookups.accepted(db, turn)).zone
         return RemoteSession(session, zone.name if zone else None)
 
     async def on_taken(remote_id: str) -> None:

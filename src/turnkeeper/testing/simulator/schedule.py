@@ -20,7 +20,7 @@ from turnkeeper.runtime.gates import Gates
 from turnkeeper.runtime.observers import Observer
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
-from turnkeeper.store import approvals, audit, deliveries, views
+from turnkeeper.store import approvals, audit, deliveries, lookups
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.testing.simulator import checks, machine_faults, outside
@@ -211,7 +211,7 @@ class _Schedule:
 
 
 async def _audit(db: Db) -> tuple[list[str], list[TurnRecord]]:
-    records = [await views.record(db, turn) for turn in await db.column("SELECT id FROM turns ORDER BY n")]
+    records = [await lookups.record(db, turn) for turn in await db.column("SELECT id FROM turns ORDER BY n")]
     rules, _ = await approvals.newest(db, None, 2**31)
     return [*await audit.problems(db, features=()), *checks.check_rules(rules, records)], records
 
