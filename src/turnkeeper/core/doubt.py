@@ -50,6 +50,8 @@ class Doubt(Struct):
 
     def apply(self, entry: Entry) -> None:  # noqa: C901 - one flat case for each kind of entry
         match entry:
+            case facts.Requested() | facts.ToolStarted():  # These are the most frequent, so they come first.
+                pass
             case facts.Replied():
                 self._calls = entry.reply.message.calls
             case facts.CallChecked():
@@ -67,7 +69,7 @@ class Doubt(Struct):
                 self.effects.update([ANYTHING] * self._is_restored)
             case facts.Ended():
                 self.effects = self.effects - {ANYTHING} if self._has_sender else set()
-            case facts.Requested() | facts.ToolStarted() | facts.Started() | facts.Recalled() | facts.ContextInjected():
+            case facts.Started() | facts.Recalled() | facts.ContextInjected():
                 pass
             case facts.Steered() | facts.Released() | facts.Resumed() | facts.ModelFailed() | facts.Interrupted():
                 pass

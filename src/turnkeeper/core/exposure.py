@@ -61,6 +61,8 @@ class NetworkHistory(Struct):
 
     def apply(self, entry: Entry) -> None:  # noqa: C901 - one flat case for each kind of entry
         match entry:
+            case facts.Requested() | facts.ToolStarted():  # These are the most frequent, so they come first.
+                pass
             case facts.Replied() if self.has_read_outside:
                 calls = entry.reply.message.calls
                 said = [entry.reply.message.text, *(_ESCAPE.sub(_unescaped, one.arguments) for one in calls)]
@@ -85,7 +87,7 @@ class NetworkHistory(Struct):
                 self._texts, self._turn_start = self._texts[self._turn_start :], 0
                 self._inherit(entry.exposure)
                 self._has_acted = self.has_read_outside
-            case facts.Requested() | facts.Replied() | facts.ToolStarted() | facts.Started() | facts.Ended():
+            case facts.Replied() | facts.Started() | facts.Ended():
                 pass
             case facts.Released() | facts.Resumed() | facts.ModelFailed() | facts.Interrupted() | facts.Omitted():
                 pass

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from turnkeeper.app.feature import Feature
 from turnkeeper.config.home import Home
 from turnkeeper.core.errors import ConfigError, InvalidInputError
-from turnkeeper.features.channels.chats import Addresses, parse
 from turnkeeper.features.channels.settings import CHANNELS, VOICE
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store.feature_rows import FeatureRows
@@ -21,6 +20,8 @@ class ChannelsFeature(Feature):
 
     def install(self, engine: Engine) -> None:
         for name, settings in CHANNELS.of(engine.home.settings).configured().items():
+            from turnkeeper.features.channels.chats import Addresses, parse
+
             try:
                 home = str(parse(name, str(settings.home))) if settings.home else ""
             except InvalidInputError as error:
