@@ -12,6 +12,7 @@ from tests.support.stores import sqlite_only
 from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.store.fence import Position
+from turnkeeper.store.prefetch import Prefetched
 from turnkeeper.testing import ScriptedModel
 
 ADD_SESSION = "INSERT INTO sessions (name, created_at, updated_at) VALUES ($name, 0, 0)"
@@ -95,3 +96,14 @@ async def test_jobs_and_tasks_use_no_file_inside_a_transaction(site, files_used)
     assert (site.workspace / "tasks" / task["id"]).is_dir()
     assert sum("Sweep twice." in repr(request) for request in model.requests) == 2
     assert files_used == []
+
+
+async def test_cancelling_does_not_withdraw_a_write_that_has_yet_to_fetch(site):
+    async def add(db):
+        await db.lock(name := upper("s"))
+        await db.run(ADD_SESSION, name=name)
+
+    async with open_store(load_home(site.home)) as store:
+        upper = Prefetched(str.upper)
+        asyncio.ensure_future(upper.write(store, add)).cancel()
+        assert await until(lambda: store.read(lambda db: db.column("SELECT name FROM sessions"))) == ["S"]

@@ -1,6 +1,7 @@
 """Keeping file I/O out of a transaction, where a slow disk would hold up every other writer."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar, TypeVarTuple
 
 from turnkeeper.store.protocol import P, T, Transaction, Transactions
@@ -27,10 +28,20 @@ class Prefetched(Generic[*Arguments, V]):
             raise _NotFetchedError(*arguments)
         return self._results[repr(arguments)]
 
-    async def write(self, store: Transactions, work: Transaction[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        while True:
-            try:
-                return await store.write(work, *args, **kwargs)
-            except _NotFetchedError as missing:
-                arguments = missing.args
+    def fetch(self, *arguments: *Arguments) -> None:
+        """Run the function ahead of the write. A batch should, or it would start again for each of its items."""
+        if repr(arguments) not in self._results:
             self._results[repr(arguments)] = self._function(*arguments)
+
+    def write(self, store: Transactions, work: Transaction[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
+        """As with the store's own `write`, cancelling does not withdraw it."""
+
+        async def until_fetched() -> T:
+            while True:
+                try:
+                    return await store.write(work, *args, **kwargs)
+                except _NotFetchedError as missing:
+                    arguments = missing.args
+                self.fetch(*arguments)
+
+        return asyncio.shield(until_fetched())

@@ -8,6 +8,7 @@ from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent
 from turnkeeper.app.wiring import load_home, new_engine
+from turnkeeper.features.cron import firing
 from turnkeeper.features.cron.jobs import Jobs
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
@@ -211,3 +212,20 @@ async def test_manual_runs_keep_to_their_key_and_their_queue_and_hold_up_no_firi
     await job_with(client, job, state="done")
     held.release()
     assert len(await runs(client, job, 3)) == 3
+
+
+async def test_jobs_that_are_due_together_fire_in_one_pass_whatever_their_skills(site, clock, monkeypatch):
+    for n in range(5):
+        site.write(f"skills/s{n}/SKILL.md", "---\ndescription: A way.\n---\nWork so.")
+    client, fired = await site.serve(ScriptedModel("Done."), clock=clock), []
+    jobs = [await add(client, skills=[f"s{n}"]) for n in range(5)]
+
+    def fire(db, job, *rest, usual=firing.fire):
+        fired.append(job.id)
+        return usual(db, job, *rest)
+
+    monkeypatch.setattr(firing, "fire", fire)
+    clock.advance(3600)
+    for job in jobs:
+        await runs(client, job, 1)
+    assert sorted(fired) == sorted(job["id"] for job in jobs)

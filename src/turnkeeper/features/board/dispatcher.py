@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import TurnOptions
-from turnkeeper.core.errors import ConfigError, DamageError
+from turnkeeper.core.errors import ConfigError, DamageError, NotFoundError
 from turnkeeper.core.text import clip
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.flow import WORKER, finish_run, notify_hooks
@@ -39,6 +39,9 @@ class TaskDispatcher:
             self._wakeup.reset()
             if await self._engine.store.read(self._has_work):
                 workspaces = Prefetched(self._with_workspace)
+                for task_id in await self._engine.store.read(self._to_start):
+                    with contextlib.suppress(NotFoundError, DamageError):  # The write deals with both.
+                        workspaces.fetch(task_id, (await self._engine.store.read(queries.one, task_id)).card.options)
                 await workspaces.write(self._engine.store, self._dispatch, workspaces, self._engine.clock.now())
             await self._wakeup.wait()
 

@@ -32,6 +32,10 @@ class Scheduler:
             job_ids, next_due = await store.read(_find_work, clock.now())
             if job_ids and not self._gateway.leaving:
                 skills = Prefetched(Skills(self._engine).preloaded)
+                for job_id in job_ids:
+                    with contextlib.suppress(NotFoundError):
+                        for skill in (await store.read(queries.one, job_id)).plan.skills:
+                            skills.fetch(skill)
                 await skills.write(store, self._process, job_ids, skills, clock.now())
             else:
                 await self._wakeup.wait(None if self._gateway.leaving else next_due)
