@@ -3,17 +3,14 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.interfaces.console.test_console import (
-    press,
-    sign_in,
-)
+from tests.interfaces.console.test_console import page, press, sign_in  # noqa: F401 - a fixture
 from tests.support.stores import sqlite_only
 from turnkeeper.testing import ScriptedModel
 
 pytestmark = [pytest.mark.real_server, sqlite_only]
 
 
-async def test_a_task_whose_reply_was_lost_is_added_once(site, page):
+async def test_a_task_whose_reply_was_lost_is_added_once(site, page):  # noqa: F811
     async def lose_the_reply(route):
         await route.fetch()
         await route.abort()
