@@ -9,7 +9,7 @@ from turnkeeper.models.protocol import Request
 from turnkeeper.models.sizes import estimated_tokens
 
 # No tokenizer needs fewer tokens than there are such pieces, give or take a few.
-_PIECE = re.compile(r"[a-zA-Z]{1,12}|\d{1,3}|[\u3040-\u9fff\uac00-\ud7af]{1,2}|[^\W\d]{1,6}")
+_PIECE = r"[a-zA-Z]{1,12}|\d{1,3}|[\u3040-\u9fff\uac00-\ud7af]{1,2}|[^\W\d]{1,6}"  # slow to compile, so not at import
 _MOST_BYTES_A_PIECE = 4.5
 _SLACK = 32  # tokens by which a chat template may vary
 _SMALLEST_WINDOW = 2048  # the least that Ollama has had as its default
@@ -91,7 +91,7 @@ def _texts(messages: Iterable[Message]) -> Iterable[str]:
 
 def _fewest_tokens(texts: Iterable[str]) -> int:
     text = " ".join(texts)
-    return int(min(len(_PIECE.findall(text)) * 0.9, len(text.encode(errors="replace")) / _MOST_BYTES_A_PIECE))
+    return int(min(len(re.findall(_PIECE, text)) * 0.9, len(text.encode(errors="replace")) / _MOST_BYTES_A_PIECE))
 
 
 def warning_of_a_drop(request: Request, body_bytes: int, counted: int) -> str | None:

@@ -17,7 +17,7 @@ _MOST_SCHEMAS = 5
 _MOST_OTHERS = 30
 _NAME_WEIGHT = 3
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
+_WORD = r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+"  # slow to compile, so not at import
 
 
 class _Search(Struct, frozen=True):
@@ -89,7 +89,7 @@ class _Index:
 
 
 def _words(text: str) -> set[str]:
-    return set(_WORD.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()))
+    return set(re.findall(_WORD, re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()))
 
 
 def _matches(found: Sequence[Tool], dispatcher: str, cap: int) -> str:
