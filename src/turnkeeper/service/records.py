@@ -30,7 +30,7 @@ class Records:
     """Ownership is checked here. A method reaches the store by `_for_turn`, `_for_operator`, or a narrowed query."""
 
     def __init__(self, store: Store, clock: Clock, principal: Principal) -> None:
-        self.principal, self.warning = principal, store.warning
+        self.principal = principal
         self._store, self._clock = store, clock
         self._db: Transactions = store
 
@@ -131,6 +131,9 @@ class Records:
     def rollups(self, first_hour: int, hours_a_period: int) -> Awaitable[list[rollups.Rollup]]:
         return self._for_operator().read(rollups.since, first_hour, hours_a_period)
 
+    def warning(self) -> str | None:
+        return self._whole_store().warning
+
     def nodes(self) -> Awaitable[list[Node]]:
         return self._whole_store().nodes()
 
@@ -140,13 +143,11 @@ class Records:
 
     async def _for_turn(self, turn: str) -> Transactions:
         """A turn that is out of reach is not found, so that nobody learns that it exists."""
-        if self.principal.name and not await self._db.read(lookups.is_within, turn, self.principal.session, self._own):
+        who = self.principal
+        sender = who.name if who.is_private else None
+        if who.name and not await self._db.read(lookups.is_within, turn, who.session, sender):
             raise lookups.no_such_turn(turn)
         return self._db
-
-    @property
-    def _own(self) -> str | None:
-        return self.principal.name if self.principal.is_private else None
 
     def _for_session(self, session: str | None) -> Transactions:
         if self.principal.session not in (None, session):

@@ -18,11 +18,12 @@ from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.records import Records
 from turnkeeper.store import admission, lookups, requests, sdk_retries
-from turnkeeper.store.protocol import Db, P, T, Transaction
+from turnkeeper.store.protocol import Db, P, T, Transaction, Transactions
 from turnkeeper.store.submission import Admitted, Submission
 from turnkeeper.views import events
 
 _LONGEST_SESSION_NAME = 256
+_Request = Callable[Concatenate[Db, str, P], Awaitable[None]]
 
 
 class Service(Records):
@@ -119,7 +120,7 @@ class Service(Records):
         return events.follow(self.engine.shared, turn, after, text_only)
 
     async def stop(self, turn: str, reason: Reason = Reason.USER_STOP) -> None:
-        await self._write_or_end(requests.stop, turn, reason, self._clock.now())
+        await self._write_or_end(await self._for_turn(turn), requests.stop, turn, reason, self._clock.now())
 
     def stop_by_key(self, key: str) -> Awaitable[None]:
         return self._for_operator().write(admission.stop_by_key, self.principal.origin, key, self._clock.now())
@@ -132,12 +133,12 @@ class Service(Records):
         if db is self._store:  # A caller that has begun a transaction has done this before.
             await self.engine.follow_the_clock()
         decision = replace(decision, answer=decision.answer and clean(decision.answer).strip())
-        await self._write_or_end(requests.decide, turn, pending, decision, self._clock.now())
+        await self._write_or_end(db, requests.decide, turn, pending, decision, self._clock.now())
 
     async def _write_or_end(
-        self, request: Callable[Concatenate[Db, str, P], Awaitable[None]], turn: str, *args: P.args, **kwargs: P.kwargs
+        self, db: Transactions, request: _Request[P], turn: str, *args: P.args, **kwargs: P.kwargs
     ) -> None:
-        if (db := await self._for_turn(turn)) is self._store:
+        if db is self._store:
             await rescue.or_end(self.engine.shared, request, turn, *args, **kwargs)
         else:
             await db.write(request, turn, *args, **kwargs)
