@@ -7,7 +7,9 @@ import pytest
 
 from tests.features.web.conftest import Website
 from tests.support.gateway import until
+from turnkeeper.config.settings import ToolSettings
 from turnkeeper.core.messages import User
+from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.testing import ScriptedModel, call
 
 real = pytest.mark.real_server
@@ -249,3 +251,12 @@ async def test_an_approved_private_host_is_fetched(site, website, host, elsewher
     await agent.turn(extract(f"{website.url}/a"))
     assert "on this machine" in (await agent.approved(extract(f"{elsewhere.url}/linked")))["prompt"]
     assert len(elsewhere.requests) == 1
+
+
+def test_a_warning_comes_if_the_kernel_has_landlock_and_still_no_backend_works(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("turnkeeper.sandbox.kernel.has_landlock", lambda: True)
+    monkeypatch.setattr("turnkeeper.sandbox.seccomp.IS_SUPPORTED", False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    environment = {"PATH": str(tmp_path), "HOME": str(tmp_path)}
+    assert Sandbox(ToolSettings(), tmp_path, environment, environment).kind == "none"
+    assert "Commands run without a sandbox" in caplog.text

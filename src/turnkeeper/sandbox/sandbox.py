@@ -1,5 +1,6 @@
 """The sandbox's interface to tools. Modules that only commands need are imported when the first command runs."""
 
+import logging
 import os
 from collections.abc import Mapping
 from functools import cached_property
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_KEPT = 128
 
+log = logging.getLogger(__name__)
 Kind = Literal["bubblewrap", "landlock", "none", "off"]
 
 
@@ -134,11 +136,14 @@ class Sandbox:
             return _Choice("bubblewrap", Bubblewrap(self.environment))
         except OSError as error:
             problem = str(error.strerror)
+        from turnkeeper.sandbox import kernel
         from turnkeeper.sandbox.confinement import Landlock
 
         try:
             return _Choice("landlock", Landlock(), (problem,))
         except OSError as error:
+            if kernel.has_landlock():  # Then `is_missing` was false, and no warning was given at the start.
+                log.warning("Commands run without a sandbox: %s, and %s.", problem, error.strerror)
             return _Choice("none", problems=(problem, str(error.strerror)))
 
     def _new_proxy(self) -> "Proxy | None":
