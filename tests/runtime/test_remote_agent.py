@@ -389,6 +389,6 @@ async def test_a_request_to_compact_leaves_the_history_to_the_remote(front):
     client, _, _ = await front("One. " * 2000, "Two.", "Three.")
     await client.run("First. " * 2000, session="s")
     await client.run("Second.", session="s")
-    service = client.gateway.service
+    service = client.gateway.service_of("owner")
     admitted = await service.submit(Submission(text="Third.", session="s", compact=True))
     assert (await service.wait(admitted.turn)).answer.text == "Three."

@@ -137,7 +137,7 @@ async def test_a_retry_in_the_terminal_has_the_image_and_the_context_of_a_chats_
     image = "data:image/png;base64,AAAA"
     client = await site.serve(ScriptedModel("Seen."))
     said_in_a_group = Submission(text="Look.", images=(image,), context="[Ines writes.]", session="s")
-    await client.ended({"id": (await client.gateway.service.submit(said_in_a_group)).turn})
+    await client.ended({"id": (await client.gateway.service_of("owner").submit(said_in_a_group)).turn})
     await client.close()
     site.configure(provider.config())
     provider.script(say("Seen again."))

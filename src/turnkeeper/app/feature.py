@@ -43,6 +43,10 @@ class Feature(Protocol):
         """Raise ConfigError for settings that a gateway could not start with. `doctor` calls this too."""
         return
 
+    def warnings(self, home: Home) -> Iterable[str]:
+        """Sentences on settings that work, but are probably not what was meant. `serve` and `doctor` show them."""
+        return ()
+
     def routes(self, gateway: "Gateway") -> Iterable[object]:
         """Objects with methods that are marked `@route`."""
         return ()

@@ -26,6 +26,7 @@ FEATURES = (
     "mcp",
     "cron",
     "board",
+    "users",
     "tracing",
     "hermes",
     "backup",

@@ -20,6 +20,7 @@ Session = Annotated[
 ]
 Model = Annotated[str | None, typer.Option(metavar="[PROVIDER:]NAME", help="In place of the configured model.")]
 Agent = Annotated[str | None, typer.Option(metavar="NAME", help="A profile of config.toml.")]
+User = Annotated[str | None, typer.Option("--user", metavar="NAME", help="The user to act for.")]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Of the input, such as cp1251. Default: UTF-8.")]
 Targets = Annotated[list[str] | None, typer.Option(metavar="TARGET", help="Such as telegram:42. Repeatable.")]
 MaxSteps = Annotated[int | None, typer.Option(min=1, metavar="N", help="The limit of steps in a turn.")]

@@ -2,12 +2,14 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.commandline import exiting, output
 from turnkeeper.commandline.logs import logging_to
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.config.home import Home
+from turnkeeper.core.people import OWNER
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.records import Records
@@ -15,6 +17,9 @@ from turnkeeper.service.service import Service
 from turnkeeper.store.opening import store_of, vault_of
 from turnkeeper.store.protocol import Store
 from turnkeeper.system.clock import SystemClock
+
+if TYPE_CHECKING:
+    from turnkeeper.service.people import People
 
 
 @asynccontextmanager
@@ -44,13 +49,23 @@ async def open_store(home: Home | None = None) -> AsyncIterator[Store]:
 
 
 @asynccontextmanager
-async def open_service(origin: str = "cli") -> AsyncIterator[Service]:
+async def open_service(origin: str = "cli", *, user: str | None = None) -> AsyncIterator[Service]:
     async with open_engine() as engine:
-        yield Service(engine, Principal(origin))
+        yield Service(engine, Principal.of_user(origin, OWNER, engine.home.users)).acting_for(user)
 
 
 @asynccontextmanager
-async def open_records(home: Home | None = None) -> AsyncIterator[Records]:
-    """Open only the store, so that no model is needed and no plugin runs."""
+async def open_people(home: Home) -> AsyncIterator["People"]:
+    from turnkeeper.service.people import People
+
     async with open_store(home) as store:
-        yield Records(store, SystemClock(), Principal("cli"))
+        yield People(home, store, SystemClock(), Principal("cli"))
+
+
+@asynccontextmanager
+async def open_records(home: Home | None = None, *, user: str | None = None) -> AsyncIterator[Records]:
+    """Open only the store, so that no model is needed and no plugin runs."""
+    home, owner = home or load_home(), Principal("cli")
+    principal = owner if user is None else owner.acting_for(user, home.users)
+    async with open_store(home) as store:
+        yield Records(store, SystemClock(), principal)

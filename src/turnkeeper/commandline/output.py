@@ -97,3 +97,11 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 def _write(stream: TextIO, text: str, end: str = "\n") -> None:
     stream.write(text + end)
     stream.flush()
+
+
+def confirm(question: str) -> None:
+    """Ask before a deletion, and exit unless the answer is yes."""
+    note(f"{question} [y/N] ", end="")
+    if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
+        note("Nothing was deleted.")
+        raise SystemExit(1)

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.views.events import Event
@@ -41,3 +42,8 @@ def notice(turn: Turn) -> str | None:
 
 def local_time(instant: str) -> str:
     return f"{datetime.fromisoformat(instant).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def session(user: str | None, name: str) -> str:
+    """A session in a list that may hold several users'."""
+    return name if user in (None, OWNER, name) else f"{name} ({user})"

@@ -31,14 +31,18 @@ def error_in(file: Path, problem: str) -> ConfigError:
 def read_text(file: Path) -> str:
     """The text of a Unicode file, with plain line ends, or "" if there is no such file. Raises ConfigError."""
     try:
-        data = file.read_bytes()
-        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        return text_of(file.read_bytes(), file)
     except FileNotFoundError:
         if file.is_symlink():
             raise error_in(file, "it links to a file that does not exist. Mend or remove the link.") from None
         return ""
     except OSError as error:
         raise error_in(file, f"cannot be read ({error.strerror}). Make it a file that you may read.") from None
+
+
+def text_of(data: bytes, file: Path) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise error_in(file, f"line {line} is not UTF-8 text. Save the file as UTF-8.") from None

@@ -10,6 +10,7 @@ from msgspec import Struct
 from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, error_in, read_settings, read_variables
 from turnkeeper.config.secrets import configured_secrets, without_secrets
 from turnkeeper.config.settings import Settings
+from turnkeeper.config.users import Users
 from turnkeeper.system.files import expanded
 
 
@@ -43,6 +44,7 @@ class Home(Struct, frozen=True):
     environment: Mapping[str, str]  # `.env`, overridden by the process's environment
     tool_environment: Mapping[str, str]  # the process's environment without secrets, plus those in `grant_env`
     secrets: frozenset[str]
+    users: Users = Users({}, ())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None, schema: type[Settings]) -> Self:
@@ -53,7 +55,8 @@ class Home(Struct, frozen=True):
         settings = read_settings(folder / CONFIG_FILE, environment, schema)
         secrets = configured_secrets(settings, variables, environment)
         granted = {name: environment[name] for name in settings.tools.grant_env if name in environment}
-        return cls(folder, settings, environment, without_secrets(process, secrets) | granted, secrets)
+        users = Users(settings.users, settings.agents)
+        return cls(folder, settings, environment, without_secrets(process, secrets) | granted, secrets, users)
 
     def export_variables(self) -> None:
         """Put `.env` into `os.environ`, where hooks, plugins and providers' libraries look. Tools do not get it."""

@@ -66,6 +66,7 @@ class Suspend(Struct, frozen=True):
     """Wait for a person. The turn stays in the store, and no task runs for it meanwhile."""
 
     asked: Asked
+    admins: tuple[str, ...] = ()  # the users who are asked too, in their own chats
 
 
 class Delegate(Struct, frozen=True):

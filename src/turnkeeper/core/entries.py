@@ -5,12 +5,14 @@ a renamed field keeps its stored name. A new field needs a default, and a change
 """
 
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import field
+from msgspec.structs import replace
 
 from turnkeeper.core.endings import Answer, Failure, Reason
 from turnkeeper.core.messages import Message, Record, User
+from turnkeeper.core.people import GROUP, OWNER, group_of
 from turnkeeper.core.replies import ModelError, RemoteResult, Reply
 
 REMOTE_AGENT = "proxy"  # the stored provider of a request that hands the turn to a remote agent
@@ -29,13 +31,25 @@ class TurnOptions(Record, frozen=True):
     max_seconds: float | None = None
     max_cost_usd: float | None = None
     agent: str | None = None  # the profile that the other options override
-    confined: bool = False  # the turn acts for a chat user, and may not read other people's sessions
+    # Only in work that a chat began before the home had users. Nobody knows whose it is, so it searches only itself.
+    is_anonymous: bool = field(default=False, name="confined")
     level: int = 0  # how many delegations lie between this turn and a person's message
-    user: str = ""  # the chat user whose remembered approvals apply, as ORIGIN:USER; empty for the operator
+    user: str = OWNER  # who asked, and so whose role, budget and remembered approvals apply
+    group: str = ""  # the group chat that it works for, as CHANNEL:CHAT
+
+    @property
+    def space(self) -> str:
+        """Whose memory, skills and workspace the turn has."""
+        return GROUP + self.group if self.group else self.user
+
+    def in_space(self, space: str) -> Self:
+        if space == self.space:
+            return self
+        return replace(self, group=group) if (group := group_of(space)) else replace(self, user=space, group="")
 
 
 class Sender(Record, frozen=True):
-    """Who sent a message on a chat platform, and where. The operator's messages have none of this."""
+    """Who sent a message on a chat platform, and where. Other messages have none of this."""
 
     user: str = ""
     chat: str = ""
@@ -77,6 +91,7 @@ class Pending(Record, frozen=True):
     arguments: dict[str, Any]
     prompt: str
     rules: tuple[Rule, ...] = ()  # what approving for always would remember; empty if that is not offered
+    needs_admin: bool = False  # it would lift a member's sandbox, so the member can only deny it
 
 
 class Purpose(StrEnum):
@@ -162,6 +177,7 @@ class Recalled(Fact, frozen=True, tag="recalled"):
     """The system prompt's part on memory and skills. It is fixed until the next compaction, so that caches hit."""
 
     text: str
+    space: str = OWNER  # whose memory it is
 
 
 class ContextInjected(Fact, frozen=True, tag="briefed"):

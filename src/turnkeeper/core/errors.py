@@ -13,6 +13,10 @@ class InvalidInputError(TurnkeeperError):
     """A message or decision is malformed."""
 
 
+class NotAllowedError(TurnkeeperError):
+    """Only an admin may do that."""
+
+
 class NotFoundError(TurnkeeperError):
     """No such turn or session."""
 

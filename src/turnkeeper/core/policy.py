@@ -46,6 +46,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     compaction: bool
     approvals: Literal["always", "risky", "never"]
     approval_seconds: float
+    admins: tuple[str, ...] = ()  # for a member's turn: those who alone can lift its sandbox
     max_crashes: int
     expire_seconds: float
 

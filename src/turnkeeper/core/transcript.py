@@ -16,6 +16,7 @@ from turnkeeper.core.entries import Entry, Nudge, Omission, Outcome, Purpose
 from turnkeeper.core.exposure import NetworkHistory
 from turnkeeper.core.messages import Assistant, Message, Result, User
 from turnkeeper.core.omissions import without_images, without_input, without_reasoning, without_text
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.preambles import introduced, news
 from turnkeeper.core.replies import ModelErrorKind, Reply
 from turnkeeper.core.text import clip_bytes, size
@@ -31,6 +32,7 @@ _WINDOW_HOLDS_FOR = 86_400  # seconds to trust a reported window, since the prov
 class Transcript(Struct):
     messages: list[Message] = []  # replaced by a new list if a sent message changes, so that caches can tell
     background: str = ""  # memory and skills, for the system prompt
+    background_of: str = OWNER  # the space that it came from
     lost_background: bool = False  # the turn that recorded `background` has been deleted
     began_elsewhere: bool = False  # a caller supplied the beginning of the conversation
     last_reason: Reason | None = None  # why the previous turn ended
@@ -110,7 +112,7 @@ class Transcript(Struct):
             case facts.Steered() if self._accepted:
                 self._pin(introduced(entry.message, entry.at, self._accepted.zone, entry.context))
             case facts.Recalled():
-                self.background, self.lost_background = entry.text, False
+                self.background, self.background_of, self.lost_background = entry.text, entry.space, False
             case facts.Nudged(cause=Nudge.GUARDRAIL):  # Put it in the result, so that it reads as about the call.
                 result = self._pop_unsent()
                 self._append(replace(result, text=f"{result.text}\n\n{entry.text}"))

@@ -35,6 +35,8 @@ class Turn(Struct, frozen=True, kw_only=True):
 
     id: str
     session: str
+    user: str
+    group: str | None  # the group chat whose memory and workspace it has
     origin: str
     input: str
     status: Status
@@ -74,6 +76,8 @@ class Decision(Struct, frozen=True):
 
 class Session(Struct, frozen=True):
     name: str
+    user: str | None  # None in a group
+    group: str | None
     turns: int
     open_turns: int
     created_at: str
@@ -84,7 +88,7 @@ class Approval(Struct, frozen=True):
     """A rule that a person has had remembered."""
 
     id: str
-    user: str | None  # as ORIGIN:USER; None for the operator
+    user: str
     kind: str
     value: str
     folder: str | None

@@ -44,7 +44,7 @@ class StopTransport:
 
     async def stop(self, address: str, body: str) -> None:
         stop = msgspec.json.decode(body, type=RemoteStop)
-        if error := await self._remote(int(address)).stop(stop.key, stop.remote_turn):
+        if error := await self._remote(int(address)).stop(stop.key, stop.remote_turn, stop.user):
             message = f"The stop of turn {stop.key} has not reached the remote agent. {error.message}"
             raise SendError(message, retry_after=error.retry_after)
 

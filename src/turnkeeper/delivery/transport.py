@@ -17,6 +17,7 @@ class OutboundMessage(Struct, frozen=True):
     text: str  # as people are to read it, in Markdown
     turn: Turn | None = None
     pending: Pending | None = None  # for a request
+    is_for_an_admin: bool = False  # the request is a member's, and this is an admin's own chat
 
 
 class SendError(Exception):

@@ -192,7 +192,11 @@ async def _outbound(db: Db, attempt: Attempt, address: str) -> OutboundMessage |
     turn = await lookups.turn(db, attempt.turn)
     if attempt.kind == "request":
         pending = turn.pending if turn.pending and turn.pending.id == body else None
-        return OutboundMessage(attempt.id, address, pending.prompt, turn, pending) if pending else None
+        return (
+            OutboundMessage(attempt.id, address, pending.prompt, turn, pending, attempt.is_for_an_admin)
+            if pending
+            else None
+        )
     if turn.merged_into:
         turn = await lookups.turn(db, turn.merged_into)
     accepted = None if turn.status is Status.COMPLETED else await unless_damaged(db, lookups.accepted, turn.id)

@@ -13,6 +13,7 @@ from turnkeeper.delivery.worker import DeliveryWorker
 from turnkeeper.gateway.address import local_url
 from turnkeeper.gateway.http.api import Api
 from turnkeeper.gateway.http.errors import ApiError
+from turnkeeper.gateway.keyring import Keyring
 from turnkeeper.gateway.supervisor import Supervisor, Work
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
@@ -36,8 +37,7 @@ class Gateway:
 
     def __init__(self, engine: Engine, key: str) -> None:
         self.engine = engine
-        self.service = Service(engine, Principal("api"), self.check_open)  # for requests that bear the API key
-        self.api = Api(engine.home.settings.server, key, engine.vault.scanner)
+        self.api = Api(engine.home.settings.server, Keyring(engine.store, key), engine.vault.scanner, self.service_of)
         self.delivery_worker = DeliveryWorker(engine)
         self.leader_tasks: dict[str, Work] = {"deliveries": self.delivery_worker.run}  # run by the leader alone
         self.node_tasks: dict[str, Work] = {"election": self._stand_for_election}  # run by every gateway
@@ -56,6 +56,7 @@ class Gateway:
             stack.push_async_callback(self.api.close)
             await self.api.start()
             await stack.enter_async_context(self.engine)
+            stack.push_async_callback(self.api.keyring.close)
             stack.push_async_callback(self.api.close)
             for close in self.on_close:
                 stack.push_async_callback(close)
@@ -86,6 +87,10 @@ class Gateway:
     def local_url(self) -> str:
         """The gateway's address as seen from this machine."""
         return local_url(self.engine.home.settings.server.host, int(self.api.url.rpartition(":")[2]))
+
+    def service_of(self, user: str) -> Service:
+        """The service for requests that bear this user's key."""
+        return Service(self.engine, Principal.of_user("api", user, self.engine.home.users), self.check_open)
 
     def hurry(self) -> None:
         """Cut a shutdown short: wait for no turn, delivery or hook. The store keeps them all for the next start."""

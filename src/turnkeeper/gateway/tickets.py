@@ -33,4 +33,4 @@ async def redeem(gateway: Gateway, ticket: str) -> bool:
 
 def _digest(gateway: Gateway, ticket: str) -> str:
     """The digest is keyed, so a change of the API key voids the tickets that were made under the old one."""
-    return hmac.digest(gateway.api.key.encode(), ticket.encode(errors="replace"), "sha256").hex()
+    return hmac.digest(gateway.api.keyring.owners_key.encode(), ticket.encode(errors="replace"), "sha256").hex()

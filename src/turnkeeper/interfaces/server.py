@@ -1,6 +1,7 @@
 """What `turnkeeper serve` runs: a gateway with every HTTP interface and every feature."""
 
 import functools
+import logging
 import secrets
 
 from turnkeeper.app.wiring import add_to_gateway, features
@@ -25,13 +26,15 @@ from turnkeeper.interfaces.rest.turns import TurnRoutes
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import remote_turns
 
+log = logging.getLogger(__name__)
 _REST_ROUTES = (TurnRoutes, SessionRoutes, ApprovalRoutes, DeliveryRoutes, OverviewRoutes, MonitoringRoutes)
 
 
 def new_gateway(engine: Engine) -> Gateway:
     """Build a gateway around an engine that was made with `is_gateway` and has not been entered yet."""
     home, settings = engine.home, engine.home.settings
-    check_settings(home)
+    for warning in check_settings(home):
+        log.warning("%s", warning)
     for agent in (None, *settings.agents):  # A mistake in a profile shows now, and not at the first message.
         engine.builder.choose(TurnOptions(agent=agent))
     (home.path / "workspace").mkdir(exist_ok=True)
@@ -52,8 +55,9 @@ def new_gateway(engine: Engine) -> Gateway:
     return gateway
 
 
-def check_settings(home: Home) -> None:
-    """Raise ConfigError for a mistake in the settings that only a gateway reads."""
+def check_settings(home: Home) -> list[str]:
+    """Raise ConfigError for a mistake in the settings that only a gateway reads, and return the features' warnings."""
     webhooks.check(home.settings.webhooks)
     for feature in features():
         feature.check(home)
+    return [warning for feature in features() for warning in feature.warnings(home)]

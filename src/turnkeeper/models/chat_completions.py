@@ -57,6 +57,8 @@ class ChatCompletions(Wire):
             head = [self._head_of_tools, b'},{"type":"function","function":'.join(request.tools), b"}]"]
         else:
             head = [self._head]
+        if request.user:
+            head.append(b',"user":' + encode(request.user))
         system = encode({"role": "system", "content": self._content(request.system)}) if request.system.strip() else b""
         history: bytes | bytearray = encoded_history(request, self, self._message)
         if self._marks_cache:  # on a copy, so that the memo's prefix holds no breakpoint

@@ -14,6 +14,7 @@ class RemoteSession(Struct, frozen=True):
 
     session: str | None  # the name of its history; None if the remote cannot know that history
     zone: str | None  # the sender's time zone, from which the remote gives its own model the time
+    user: str | None = None  # whom the remote is to act for, unless that is its owner
 
 
 class RemoteTurn(Struct, frozen=True):
@@ -32,6 +33,7 @@ class Request(Struct, frozen=True):
     # A model caches the encoded messages here, under its own key. It is valid while `messages` is only appended to.
     memo: dict[object, Any] | None = None
     remote_turn: RemoteTurn | None = None  # with the provider `proxy`
+    user: str | None = None  # the same
 
 
 class Model(Protocol):

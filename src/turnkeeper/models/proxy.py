@@ -99,7 +99,9 @@ class ProxyModel:
         """Cancelling does not stop the remote turn: a retry finds it by its key, and a stop is sent by the outbox."""
         assert request.remote_turn, "a proxied turn makes no summary and no compaction"
         reader, where = _AgentReader(), await request.remote_turn.look_up()
-        sent = replace(request, messages=_recent(request.messages)) if where.session else request
+        sent = replace(
+            request, messages=_recent(request.messages) if where.session else request.messages, user=where.user
+        )
         reporting = asyncio.create_task(_report_taken(reader, request.remote_turn))
         try:
             outcome = await self._remote.exchange(sent, on_text, reader, _headers(request.remote_turn.turn, where))
@@ -107,11 +109,11 @@ class ProxyModel:
             reporting.cancel()
         return _remote_result(outcome, reader)
 
-    async def stop(self, key: str, remote_turn: str | None) -> ModelError | None:
+    async def stop(self, key: str, remote_turn: str | None, user: str | None) -> ModelError | None:
         """Stop the turn by its remote id, or else by its key. Returns None if nothing is left to stop."""
         try:
             credential = await self._keys.current()
-            status, body = await self._post_stop(key, remote_turn)
+            status, body = await self._post_stop(key, remote_turn, user)
         except ModelCallError as error:
             return error.error
         except (aiohttp.ClientError, OSError, UnicodeError) as error:
@@ -128,12 +130,14 @@ class ProxyModel:
     async def close(self) -> None:
         await self._remote.close()
 
-    async def _post_stop(self, key: str, remote_turn: str | None) -> tuple[int, bytes]:
+    async def _post_stop(self, key: str, remote_turn: str | None, user: str | None) -> tuple[int, bytes]:
         url = with_path(self._base_url, f"/turns/{quote(remote_turn, safe='')}/stop" if remote_turn else "/turns/stop")
         headers = await self._remote.headers() | {"Idempotency-Key": key}
         async with (
             open_session(self._environment, timeout=aiohttp.ClientTimeout(_STOP_SECONDS)) as http,
-            http.post(url, headers=headers, allow_redirects=False) as response,
+            http.post(
+                url, params={"user": user} if user and not remote_turn else None, headers=headers, allow_redirects=False
+            ) as response,
         ):
             return response.status, await read_at_most(response, MOST_ERROR_BYTES)
 

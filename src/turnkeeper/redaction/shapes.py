@@ -15,7 +15,7 @@ Span = tuple[int, int]
 # Key prefixes, grouped by their last character. A key goes on with at least 16 letters, digits, dashes or underscores.
 _PREFIXES = {
     "-": "sk csk xai pplx nvapi tvly xox[abeprs] xapp glpat GOCSPX pypi",
-    "_": "gh[pousr] github_pat [rs]k_live [rs]k_test gsk hf r8 npm syt do[opr]_v1 shpat lin_api ntn",
+    "_": "gh[pousr] github_pat [rs]k_live [rs]k_test gsk hf r8 npm syt do[opr]_v1 shpat lin_api ntn tku",
 }
 _WORD = r"(?:[A-Z]{1,15}|[a-z]{0,15}|(?:[a-z]{2,15})?(?:[A-Z][a-z]{2,15}){1,6})\d{0,4}[a-z]?|[a-z\d]{1,7}"
 _LONGEST_NAME = 120

@@ -13,8 +13,10 @@ from msgspec import Struct
 from turnkeeper.config.home import Home
 from turnkeeper.config.providers import endpoints
 from turnkeeper.config.settings import AgentSettings, ModelSettings
+from turnkeeper.config.users import Space
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.policy import Endpoint, Policy
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean, one_line
@@ -29,6 +31,7 @@ from turnkeeper.runtime.gates import Gates
 from turnkeeper.runtime.policies import policy_for
 from turnkeeper.runtime.prompt import system_prompt
 from turnkeeper.runtime.toolboxes import Toolbox, Toolset, instructions_for
+from turnkeeper.sandbox.paths import inside
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.files import expanded
 from turnkeeper.tools.builtin import Builtins
@@ -44,6 +47,7 @@ class ResolvedAgent(Struct, frozen=True):
     system: str
     tools: Mapping[str, Tool]
     schemas: tuple[bytes, ...]
+    space: Space
     workspace: Path
     gates: Gates
     inactivity_seconds: float
@@ -73,7 +77,7 @@ class AgentBuilder:
 
     def choose(self, options: TurnOptions) -> TurnOptions:
         """Check a new turn's options and make its workspace absolute, since it may be resumed from another folder."""
-        profile = self._profile(options)
+        profile = self.profile(options)
         if not (options.workspace or "").startswith("/"):
             options = msgspec.structs.replace(options, workspace=self._workspace(options, profile))
         for name in options.tools or profile.tools or ():
@@ -84,7 +88,7 @@ class AgentBuilder:
 
     def check_for_later(self, options: TurnOptions) -> None:
         """Check the options of a turn that will run later, perhaps in another process. No default model is needed."""
-        self._profile(options)
+        self.profile(options)
         if options.model:
             self.check(options)
         if options.workspace and not os.path.isdir(_absolute(options.workspace)):  # noqa: PTH112 - it never raises
@@ -99,6 +103,8 @@ class AgentBuilder:
             self._opening = self._opening or asyncio.create_task(self._open_toolboxes())
             await asyncio.shield(self._opening)
         agent = self._resolved(options, origin)
+        if agent.space.name != OWNER and not agent.workspace.is_dir():
+            agent.space.workspace(self._home.path).mkdir(parents=True, exist_ok=True)
         if not agent.workspace.is_dir():
             raise ConfigError(f"The workspace {agent.workspace} is not a folder. Create it, or change agent.workspace.")
         return agent
@@ -153,7 +159,7 @@ class AgentBuilder:
         self._revision += 1
         self._resolved.cache_clear()
 
-    def _profile(self, options: TurnOptions) -> AgentSettings:
+    def profile(self, options: TurnOptions) -> AgentSettings:
         settings = self._home.settings
         if options.agent is None:
             return settings.agent
@@ -162,10 +168,22 @@ class AgentBuilder:
         return settings.agents[options.agent]
 
     def _workspace(self, options: TurnOptions, profile: AgentSettings) -> str:
-        return _absolute(options.workspace or profile.workspace or self._default_workspace)
+        """The settings name only the owner's workspace. Saved work that has changed hands leaves its old one."""
+        if options.space == OWNER:
+            return _absolute(options.workspace or profile.workspace or self._default_workspace)
+        is_own = options.workspace and self.may_work_in(options)
+        return _absolute((is_own and options.workspace) or Space(options.space).workspace(self._home.path))
+
+    def may_work_in(self, options: TurnOptions) -> bool:
+        """Whether the options' workspace is open to their space."""
+        space = self._home.users.space(options)
+        if not (options.workspace and space.is_confined):
+            return True
+        own = os.path.realpath(space.workspace(self._home.path))
+        return "\0" not in options.workspace and inside(os.path.realpath(_absolute(options.workspace)), own)
 
     def _build(self, options: TurnOptions, origin: str) -> ResolvedAgent:
-        profile = self._profile(options)
+        profile = self.profile(options)
         tables, models = self._endpoints(options.model or profile.model)
         workspace = Path(self._workspace(options, profile)).resolve()
         instructions = "\n\n".join(filter(None, (profile.instructions, options.instructions)))
@@ -186,6 +204,7 @@ class AgentBuilder:
             endpoints=tuple(map(_endpoint, tables, models)),
             tools=offered.tools,
             gates=gates,
+            admins=() if self._home.users.is_admin(options.user) else self._home.users.admins,
             fixed_tokens=(len(system) + sum(map(len, offered.schemas))) // 4,
         )
         if policy.max_cost_usd is not None or policy.daily_cost_usd is not None:
@@ -196,6 +215,7 @@ class AgentBuilder:
             system=system,
             tools=offered.tools,
             schemas=offered.schemas,
+            space=self._home.users.space(options),
             workspace=workspace,
             gates=gates,
             inactivity_seconds=profile.inactivity_seconds,

@@ -13,6 +13,7 @@ from turnkeeper.config.targets import Targets
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Ended, Zone
 from turnkeeper.core.errors import StoreError
+from turnkeeper.core.people import unique_session
 from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.redaction.logs import scrub_records
 from turnkeeper.redaction.vault import Vault
@@ -112,9 +113,10 @@ class Engine:
                 "tasks are blocked, and its unsent deliveries are marked as possible repeats."
             )
 
-    def zone(self) -> Zone:
-        """Return the home's time zone, with its present offset."""
-        return zones.as_of(self.zone_name(), self.clock.now())
+    def zone(self, user: str) -> Zone:
+        """Return the user's time zone, or else the home's, with its present offset."""
+        name = self.home.users.settings(user).timezone
+        return zones.as_of(zones.zone(name).key if name else self.zone_name(), self.clock.now())
 
     def _on_change(self, change: TurnChanged) -> None:
         self.shared.progress.wake(change.turn)
@@ -191,5 +193,6 @@ class Engine:
 def _log_ending(change: TurnChanged, ending: Ended) -> None:
     status = ending.reason.status
     level = logging.WARNING if status in (Status.LIMITED, Status.FAILED) else logging.INFO
+    session = unique_session(change.session)
     line = "Turn %s ended: status=%s reason=%s session=%s tail=%s"
-    log.log(level, line, change.turn, status, ending.reason, change.session, ending.tail, extra={"turn": change.turn})
+    log.log(level, line, change.turn, status, ending.reason, session, ending.tail, extra={"turn": change.turn})

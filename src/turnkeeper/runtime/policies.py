@@ -20,6 +20,7 @@ def policy_for(
     endpoints: tuple[Endpoint, ...],
     tools: Mapping[str, Tool],
     gates: Gates,
+    admins: tuple[str, ...],
     fixed_tokens: int,
 ) -> Policy:
     return Policy(
@@ -45,6 +46,7 @@ def policy_for(
         compaction=profile.compaction,
         approvals=options.approvals or settings.tools.approvals,
         approval_seconds=settings.tools.approval_seconds,
+        admins=admins,
         max_crashes=settings.recovery.max_crashes,
         expire_seconds=settings.recovery.expire_seconds,
     )

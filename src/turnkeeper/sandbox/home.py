@@ -8,6 +8,7 @@ import time
 from functools import cached_property
 from pathlib import Path
 
+from turnkeeper.config.users import Space
 from turnkeeper.sandbox.paths import Access, entries, inside
 
 FOLDER = "sandbox"  # everything in this folder can be deleted while no command runs
@@ -61,6 +62,12 @@ class GuardedHome:
     def erase_tmp(self, sessions: list[str]) -> None:
         for session in sessions:
             _remove(self.tmp_of(session))
+
+    def erase_space(self, space: Space) -> None:
+        """Delete a user's memory, skills and workspace. Raises OSError if something is left."""
+        _remove(folder := str(space.folder(Path(self.path))))
+        if os.path.lexists(folder):
+            shutil.rmtree(folder)
 
     def prune_tmp(self, in_use: frozenset[str]) -> None:
         for entry in entries(self._tmp):

@@ -2,8 +2,12 @@
 
 from collections.abc import Awaitable, Sequence
 
+from msgspec.structs import replace
+
 from turnkeeper.core.entries import Accepted, Entry
-from turnkeeper.core.errors import NotFoundError
+from turnkeeper.core.errors import NotAllowedError, NotFoundError
+from turnkeeper.core.people import OWNER
+from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Approval, Outgoing, Session, Turn, TurnRecord
 from turnkeeper.service.principal import Principal
 from turnkeeper.store import (
@@ -17,6 +21,7 @@ from turnkeeper.store import (
     outbox,
     polling,
     rollups,
+    spaces,
 )
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.filters import TurnFilter
@@ -27,7 +32,7 @@ from turnkeeper.views.transcript import Page, ShownMessage, TranscriptCursor
 
 
 class Records:
-    """Ownership is checked here. A method reaches the store by `_for_turn`, `_for_operator`, or a narrowed query."""
+    """Ownership is checked here. A method reaches the store by `_for_turn`, `_key_of`, `_for_admin` or a scope."""
 
     def __init__(self, store: Store, clock: Clock, principal: Principal) -> None:
         self.principal = principal
@@ -58,11 +63,11 @@ class Records:
         return await (await self._for_turn(turn)).read(read)
 
     async def turn_for_key(self, key: str) -> str | None:
-        return await self._for_operator().read(admission.known, self.principal.origin, key)
+        return await self._db.read(admission.known, self.principal.origin, self.principal.user, key)
 
     async def turns(self, wanted: TurnFilter, limit: int) -> list[Turn]:
         """Newest first."""
-        narrowed = self.principal.narrowed(wanted)
+        narrowed = await self._narrowed(wanted)
         return await self._db.read(lookups.turns, narrowed, limit) if narrowed else []
 
     async def page_of_turns(
@@ -72,64 +77,67 @@ class Records:
 
         async def read(db: Db) -> tuple[list[Turn], int | None]:
             past = await lookups.number(db, after) if isinstance(after, str) else after
-            turns = await lookups.turns(db, wanted, limit + 1, past)
+            turns = await lookups.turns(db, narrowed, limit + 1, past) if narrowed else []
             return turns[:limit], await lookups.number(db, turns[limit - 1].id) if turns[limit:] else None
 
-        return await self._for_operator().read(read)
+        narrowed = await self._narrowed(wanted)
+        return await (await self._for_turn(after) if isinstance(after, str) else self._db).read(read)
 
     def abandoned(self) -> Awaitable[list[str]]:
         """Open turns whose process is gone, oldest first."""
-        return self._for_operator().read(polling.abandoned)
+        return self._for_admin().read(polling.abandoned)
 
-    def session(self, name: str) -> Awaitable[Session]:
-        return self._for_session(name).read(lookups.session, name)
+    def reaches(self, space: str) -> bool:
+        """Whether a feature may show or change a row of this space, such as a job."""
+        return self.principal.scope in (None, space)
+
+    async def session(self, name: str) -> Session:
+        return await self._db.read(lookups.session, await self._key_of(name))
 
     def sessions(self, limit: int, after: lookups.SessionCursor | None = None) -> Awaitable[lookups.SessionPage]:
-        return self._for_operator().read(lookups.sessions, limit, after)
+        return self._db.read(lookups.sessions, self.principal.scope, limit, after)
 
     async def transcript(self, session: str) -> list[ShownMessage]:
-        return transcript.transcript(await self._for_session(session).read(lookups.records, session))
+        return transcript.transcript(await self._db.read(lookups.records, await self._key_of(session)))
 
-    def page_of_transcript(self, session: str, limit: int, after: TranscriptCursor | None) -> Awaitable[Page]:
-        return self._for_session(session).read(transcript.page_of_transcript, session, limit, after)
+    async def page_of_transcript(self, session: str, limit: int, after: TranscriptCursor | None) -> Page:
+        return await self._db.read(transcript.page_of_transcript, await self._key_of(session), limit, after)
 
-    def unsent_of(self, session: str) -> Awaitable[int]:
-        return self._for_session(session).read(deletion.unsent_deliveries, session)
+    async def unsent_of(self, session: str) -> int:
+        return await self._db.read(deletion.unsent_deliveries, await self._key_of(session))
 
-    def delete_session(self, session: str, features: Sequence[FeatureRows]) -> Awaitable[deletion.Deleted]:
-        return deletion.delete_session(self._whole_store(), session, features)
+    async def delete_session(self, session: str, features: Sequence[FeatureRows]) -> deletion.Deleted:
+        return await deletion.delete_session(self._store, await self._key_of(session), features)
 
-    def approvals(
-        self, limit: int, after: int | None = None, user: str | None = None
-    ) -> Awaitable[tuple[list[Approval], int | None]]:
-        """Newest first. The operator gets everybody's, or those of `user`. Anybody else gets their own."""
-        return self._db.read(approvals.newest, self.principal.name or user, limit, after)
+    def approvals(self, limit: int, after: int | None = None) -> Awaitable[tuple[list[Approval], int | None]]:
+        """Newest first. An approval is its user's, even if it was given in a group."""
+        return self._db.read(approvals.newest, self._only_user, limit, after)
 
     def revoke(self, approval: str) -> Awaitable[Approval]:
-        return self._db.write(approvals.revoke, approval, self.principal.name)
+        return self._db.write(approvals.revoke, approval, self._only_user)
 
     def deliveries(
         self, status: str | None, limit: int, after: int | None = None
     ) -> Awaitable[tuple[list[Outgoing], int | None]]:
-        return self._for_operator().read(deliveries.listed, status, limit, after)
+        return self._db.read(deliveries.listed, self.principal.scope, status, limit, after)
 
     def retry(self, ids: Sequence[str]) -> Awaitable[list[Outgoing]]:
-        return self._for_operator().write(deliveries.retry, ids, self._clock.now())
+        return self._db.write(deliveries.retry, self.principal.scope, ids, self._clock.now())
 
     def retry_all(self, target: str | None) -> Awaitable[list[Outgoing]]:
-        return self._for_operator().write(deliveries.retry_all, target, self._clock.now())
+        return self._db.write(deliveries.retry_all, self.principal.scope, target, self._clock.now())
 
     def discard(self, ids: Sequence[str]) -> Awaitable[list[Outgoing]]:
-        return self._for_operator().write(deliveries.discard, ids)
+        return self._db.write(deliveries.discard, self.principal.scope, ids)
 
     def unsent(self) -> Awaitable[dict[str, int]]:
-        return self._for_operator().read(outbox.unsent)
+        return self._for_admin().read(outbox.unsent)
 
     def open_turns(self) -> Awaitable[dict[str, int]]:
-        return self._for_operator().read(rollups.open_turns)
+        return self._for_admin().read(rollups.open_turns)
 
     def rollups(self, first_hour: int, hours_a_period: int) -> Awaitable[list[rollups.Rollup]]:
-        return self._for_operator().read(rollups.since, first_hour, hours_a_period)
+        return self._for_admin().read(rollups.since, first_hour, hours_a_period)
 
     def warning(self) -> str | None:
         return self._whole_store().warning
@@ -144,21 +152,49 @@ class Records:
     async def _for_turn(self, turn: str) -> Transactions:
         """A turn that is out of reach is not found, so that nobody learns that it exists."""
         who = self.principal
-        sender = who.name if who.is_private else None
-        if who.name and not await self._db.read(lookups.is_within, turn, who.session, sender):
+        if who.is_scoped and not await self._db.read(spaces.holds_turn, who.space, who.session, turn):
             raise lookups.no_such_turn(turn)
         return self._db
 
-    def _for_session(self, session: str | None) -> Transactions:
-        if self.principal.session not in (None, session):
-            raise NotFoundError(f"There is no session named {session!r}.")
-        return self._db
+    async def _key_of(self, name: str, *, to_write_in: bool = False) -> str:
+        """The key of the session that the principal means. It may not exist yet, and is never out of reach."""
+        who = self.principal
+        if name == who.session:
+            return name
+        if not name.isprintable():  # It could spell another user's key.
+            raise lookups.no_such_session(one_line(name))
+        if who.space == OWNER:
+            held = await self._db.read(spaces.holder, name) if who.is_scoped else None
+            if held and held.space != OWNER:
+                raise lookups.no_such_session(name)
+            return name
+        return await self._db.read(
+            spaces.session_named, who.space, name, or_anothers=not (who.is_scoped or to_write_in)
+        )
 
-    def _for_operator(self) -> Transactions:
-        if self.principal.name:
-            raise NotFoundError("Only the operator can do that.")
+    async def _narrowed(self, wanted: TurnFilter) -> TurnFilter | None:
+        """The part of a filter that is within reach, if any part is. A group can list only one session at a time."""
+        who = self.principal
+        if wanted.session is not None:
+            try:
+                return replace(wanted, session=await self._key_of(wanted.session))
+            except NotFoundError:
+                return None
+        if who.group:
+            return replace(wanted, session=who.session) if who.session else None
+        if who.is_scoped:
+            return replace(wanted, person=who.user) if wanted.person in (None, who.user) else None
+        return wanted
+
+    @property
+    def _only_user(self) -> str | None:
+        return self.principal.user if self.principal.is_scoped else None
+
+    def _for_admin(self) -> Transactions:
+        if self.principal.is_scoped:
+            raise NotAllowedError("Only an admin can do that.")
         return self._db
 
     def _whole_store(self) -> Store:
-        self._for_operator()
+        self._for_admin()
         return self._store

@@ -3,18 +3,27 @@
 import asyncio
 import contextlib
 import copy
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from typing import Concatenate, Self
 
 from msgspec.structs import replace
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Accepted
-from turnkeeper.core.errors import ClosedError, ConflictError, DamageError, InvalidInputError, TurnkeeperError
+from turnkeeper.core.entries import Accepted, TurnOptions
+from turnkeeper.core.errors import (
+    ClosedError,
+    ConflictError,
+    DamageError,
+    InvalidInputError,
+    NotFoundError,
+    TurnkeeperError,
+)
+from turnkeeper.core.people import OWNER, session_name
 from turnkeeper.core.text import clean
 from turnkeeper.core.turns import Decision, Turn
 from turnkeeper.runtime import rescue
 from turnkeeper.runtime.engine import Engine
+from turnkeeper.service import choices
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.records import Records
 from turnkeeper.store import admission, lookups, requests, sdk_retries
@@ -22,7 +31,6 @@ from turnkeeper.store.protocol import Db, P, T, Transaction, Transactions
 from turnkeeper.store.submission import Admitted, Submission
 from turnkeeper.views import events
 
-_LONGEST_SESSION_NAME = 256
 _Request = Callable[Concatenate[Db, str, P], Awaitable[None]]
 
 
@@ -31,6 +39,14 @@ class Service(Records):
         """`check_open` raises if no new message is to be taken, as in a shutdown."""
         super().__init__(engine.store, engine.clock, principal)
         self.engine, self._check_open = engine, check_open
+
+    def acting_for(self, user: str | None) -> Self:
+        """The service with which an admin acts for a user. Raises NotAllowedError."""
+        if user is None:
+            return self
+        other = copy.copy(self)
+        other.principal = self.principal.acting_for(user, self.engine.home.users)
+        return other
 
     def within(self, db: Db) -> Self:
         """The same service inside the caller's transaction, so that a turn commits together with a feature's rows."""
@@ -53,10 +69,26 @@ class Service(Records):
         checked = await self._checked_or_known(submission)
         return await (self._db.read(both) if isinstance(checked, Admitted) else self._db.write(both))
 
-    def admit(self, submission: Submission) -> Awaitable[Admitted]:
+    async def admit(self, submission: Submission) -> Admitted:
         """Admit without checks, as for saved work: if its agent can no longer be made, the turn ends and says so."""
-        submission = replace(submission, origin=self.principal.origin)
-        return self._for_session(submission.session).write(admission.admit, submission, self._clock.now())
+        await self.check_targets(submission.deliver)
+        return await self._db.write(admission.admit, await self._addressed(submission), self._clock.now())
+
+    async def _addressed(self, submission: Submission) -> Submission:
+        who, options = self.principal, submission.options
+        if (who.is_scoped or who.user != OWNER) and (options.user, options.group) != (who.user, who.group):
+            options = replace(options, user=who.user, group=who.group)
+        session = submission.session and await self._key_of(submission.session, to_write_in=True)
+        return replace(submission, origin=who.origin, session=session, options=options)
+
+    def own_options(self, wanted: TurnOptions, saved: TurnOptions | None = None) -> TurnOptions:
+        """The options of new work, or of changed work that had `saved`. Raises NotAllowedError. This reads links."""
+        return choices.own_options(self.principal, self.engine.builder, wanted, saved)
+
+    async def check_targets(self, targets: Iterable[str]) -> None:
+        """Raises NotAllowedError."""
+        if targets and not self.principal.is_admin:
+            await self._db.read(choices.check_targets, self.principal, targets)
 
     def checked(self, submission: Submission) -> Submission:
         """Raises InvalidInputError, or ConfigError if the settings cannot make the agent."""
@@ -67,10 +99,10 @@ class Service(Records):
             submission,
             text=clean(submission.text),
             context=clean(submission.context),
-            zone=submission.zone or engine.zone(),
+            zone=submission.zone or engine.zone(self.principal.user),
             session=None if submission.session is None else session_name(submission.session),
             key=submission.key and clean(submission.key),
-            options=engine.builder.choose(submission.options),
+            options=engine.builder.choose(self.own_options(submission.options)),
             deliver=submission.deliver and engine.targets.resolve(submission.deliver),
             on_gateway=on_gateway,
             observed=engine.observers.follow_turns and not on_gateway,
@@ -83,13 +115,14 @@ class Service(Records):
             submission = self.checked(submission)
             self._check_open()
         except TurnkeeperError:
-            db, sent = self._for_session(submission.session), replace(submission, origin=self.principal.origin)
-            look = db.write if sent.is_retry and not sent.key else db.read
-            with contextlib.suppress(ConflictError, UnicodeError):  # Unchecked, it may not be spelled as it was stored.
-                if (sent.key or sent.is_retry) and (
-                    first := await look(admission.sent_before, sent, self._clock.now())
-                ):
-                    return Admitted(first, is_new=False)
+            look = self._db.write if submission.is_retry and not submission.key else self._db.read
+            # Unchecked, it may not be spelled as it was stored.
+            with contextlib.suppress(ConflictError, NotFoundError, UnicodeError):
+                if submission.key or submission.is_retry:
+                    agent = submission.options.agent or self.principal.given.agent
+                    sent = await self._addressed(replace(submission, options=replace(submission.options, agent=agent)))
+                    if first := await look(admission.sent_before, sent, self._clock.now()):
+                        return Admitted(first, is_new=False)
             raise
         return submission
 
@@ -113,27 +146,31 @@ class Service(Records):
                 return found
         return None
 
-    def events(
+    async def events(
         self, turn: str, after: str | None = None, *, text_only: bool = False
     ) -> AsyncGenerator[events.Event, None]:
-        self._for_operator()
-        return events.follow(self.engine.shared, turn, after, text_only)
+        await self._for_turn(turn)
+        async with contextlib.aclosing(events.follow(self.engine.shared, turn, after, text_only)) as followed:
+            async for event in followed:
+                yield event
 
     async def stop(self, turn: str, reason: Reason = Reason.USER_STOP) -> None:
         await self._write_or_end(await self._for_turn(turn), requests.stop, turn, reason, self._clock.now())
 
     def stop_by_key(self, key: str) -> Awaitable[None]:
-        return self._for_operator().write(admission.stop_by_key, self.principal.origin, key, self._clock.now())
+        who = self.principal
+        return self._db.write(admission.stop_by_key, who.origin, who.user, key, self._clock.now())
 
     async def decide(self, turn: str, pending: str, decision: Decision) -> None:
-        """Anybody in a session may stop its turns, but only a turn's sender or the operator may decide for it."""
-        db, sender = await self._for_turn(turn), self.principal.name
-        if sender and not await db.read(lookups.is_within, turn, None, sender):
+        """Anybody in a session may stop its turns, but only a turn's sender or an admin may decide for it."""
+        db, who = await self._for_turn(turn), self.principal
+        sender = None if decision.always else who.sender  # A turn from before the home had users is the owner's.
+        if not who.is_admin and not await db.read(lookups.is_from, turn, who.user, sender):
             raise ConflictError("Only the person whose message it is may decide this.")
         if db is self._store:  # A caller that has begun a transaction has done this before.
             await self.engine.follow_the_clock()
         decision = replace(decision, answer=decision.answer and clean(decision.answer).strip())
-        await self._write_or_end(db, requests.decide, turn, pending, decision, self._clock.now())
+        await self._write_or_end(db, requests.decide, turn, pending, decision, self._clock.now(), by_admin=who.is_admin)
 
     async def _write_or_end(
         self, db: Transactions, request: _Request[P], turn: str, *args: P.args, **kwargs: P.kwargs
@@ -153,20 +190,21 @@ class Service(Records):
             return
         if record.turn.reason is None and isinstance(accepted := record.entries[0], Accepted):
             self.engine.builder.check(accepted.options)  # A missing key is no reason to end a turn that could go on.
-        await self._for_operator().write(requests.adopt, turn, can_ask, self._clock.now())
+        await (await self._for_turn(turn)).write(requests.adopt, turn, can_ask, self._clock.now())
 
-    def reset(self, session: str) -> Awaitable[None]:
-        origin, user = self.principal.origin, self.principal.user
-        return self._for_session(session).write(requests.reset, session, self._clock.now(), origin=origin, user=user)
+    async def reset(self, session: str) -> None:
+        key, who = await self._key_of(session), self.principal
+        await self._db.write(requests.reset, key, self._clock.now(), origin=who.origin, user=who.account)
 
-    def hang_up(self, turn: str) -> Awaitable[None]:
+    async def hang_up(self, turn: str) -> None:
         """Record that a caller with no idempotency key has left, so that its retry can find the turn."""
-        return self._for_operator().write(sdk_retries.hang_up, turn)
+        await (await self._for_turn(turn)).write(sdk_retries.hang_up, turn)
 
     async def add_receipt(self, turn: str, *, is_first_try: bool) -> None:
         """Record that such a caller is about to get the ending, so that no later request is matched to the turn."""
-        if not is_first_try or await self._for_operator().read(sdk_retries.needs_receipt, turn):
-            await self._for_operator().write(sdk_retries.add_receipt, turn)
+        db = await self._for_turn(turn)
+        if not is_first_try or await db.read(sdk_retries.needs_receipt, turn):
+            await db.write(sdk_retries.add_receipt, turn)
 
 
 class _Joined:
@@ -179,9 +217,3 @@ class _Joined:
         return await transaction(self._db, *args, **kwargs)
 
     write = read
-
-
-def session_name(name: str) -> str:
-    if not name.strip() or len(name) > _LONGEST_SESSION_NAME or not name.isprintable():
-        raise InvalidInputError(f"A session's name is 1 to {_LONGEST_SESSION_NAME} printable characters.")
-    return name

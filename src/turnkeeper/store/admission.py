@@ -1,16 +1,17 @@
 """Accepting a message: deduplicate and store it in one transaction, before anything is acknowledged."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Accepted, Envelope
 from turnkeeper.core.errors import ConflictError, QueueFullError
 from turnkeeper.core.messages import User
-from turnkeeper.store import cursors, journal, restores, sdk_retries, settling
+from turnkeeper.store import cursors, journal, restores, sdk_retries, settling, spaces
 from turnkeeper.store.ids import new_id
-from turnkeeper.store.keys import hashed
+from turnkeeper.store.keys import hashed_for
 from turnkeeper.store.notifications import TurnChanged
-from turnkeeper.store.protocol import Db
+from turnkeeper.store.protocol import Db, Row
 from turnkeeper.store.submission import Admitted, Submission
 
 _DEEPEST_INTERRUPT = 3
@@ -31,20 +32,22 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
         return Admitted(first, is_new=False)
     session = submission.session or new_id("s", now)
     await db.lock(session)
-    query = """INSERT INTO sessions (name, created_at, updated_at) VALUES ($session, $now, $now)
-               ON CONFLICT (name) DO UPDATE SET updated_at = $now, history = sessions.history + $resets
-               RETURNING history, only_from"""
-    history, only_from = await db.one(query, session=session, now=now, resets=int(submission.fresh))
+    sender = f"{submission.origin}:{submission.sender.user}" if submission.sender.user else None
+    history, only_from, space = await _enter(db, session, submission, sender, now)
+    if (
+        space != submission.options.space
+    ):  # A turn is its session's, or one user's memory would reach another's history.
+        submission = replace(submission, options=submission.options.in_space(space))
     refusal = None
     if only_from not in (None, submission.origin):
         refusal = f"The session {session} belongs to {only_from}, and takes no other messages."
-    sender = f"{submission.origin}:{submission.sender.user}" if submission.sender.user else None
     place = await _place(db, submission, history, sender, refusal is None) if submission.session else _Placement()
     n, turn = await db.one(
         """INSERT INTO turns (id, session, history, origin, sender, dedup_key, digest, depth, host, parent,
-                              owner, hosted, can_ask, created_at, admitted_by, status, history_id)
+                              person, owner, hosted, can_ask, created_at, admitted_by, status, history_id)
            VALUES ($id, $session, $history, $submission.origin, $sender, $key, $digest, $place.depth, $place.steers,
-               $parent, $owner, $submission.on_gateway, $submission.can_ask, $now, $admitted_by, 'queued', coalesce(
+               $parent, $submission.options.user, $owner, $submission.on_gateway, $submission.can_ask, $now,
+               $admitted_by, 'queued', coalesce(
                    (SELECT CASE WHEN history = $history THEN history_id END FROM turns WHERE session = $session
                     ORDER BY n DESC LIMIT 1), $id))
            RETURNING n, id""",
@@ -73,9 +76,24 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
     return Admitted(turn, is_new=True)
 
 
-async def known(db: Db, origin: str, key: str) -> str | None:
+async def _enter(db: Db, session: str, submission: Submission, sender: str | None, now: float) -> Row:
+    """Makes or updates the session. A chat is in the space of whoever is in it, and no other's history stays there."""
+    space, resets = submission.options.space, submission.fresh
+    account = None if submission.options.group else sender
+    if sender and (held := await spaces.holder(db, session)) and held != (space, account):
+        resets |= account is None or held.account != account
+        query = "UPDATE sessions SET space = $space, account = $account WHERE name = $session"
+        await db.run(query, session=session, space=space, account=account)
+    query = """INSERT INTO sessions (name, space, account, created_at, updated_at)
+               VALUES ($session, $space, $account, $now, $now)
+               ON CONFLICT (name) DO UPDATE SET updated_at = $now, history = sessions.history + $resets
+               RETURNING history, only_from, space"""
+    return await db.one(query, session=session, space=space, account=account, now=now, resets=int(resets))
+
+
+async def known(db: Db, origin: str, user: str, key: str) -> str | None:
     """Returns the turn that was made for a key, if any."""
-    return await _turn_with_key(db, hashed(origin, key), None)
+    return await _turn_with_key(db, hashed_for(user, origin, key), None)
 
 
 async def sent_before(db: Db, submission: Submission, now: float) -> str | None:
@@ -84,9 +102,9 @@ async def sent_before(db: Db, submission: Submission, now: float) -> str | None:
     return await _earlier_turn(db, submission, key, digest, now)
 
 
-async def stop_by_key(db: Db, origin: str, key: str, now: float) -> None:
+async def stop_by_key(db: Db, origin: str, user: str, key: str, now: float) -> None:
     """Stop the key's turn. If there is none, its request may still be on its way, and will be refused."""
-    await db.lock(key := hashed(origin, key))
+    await db.lock(key := hashed_for(user, origin, key))
     if n := await db.value("SELECT n FROM turns WHERE dedup_key = $key", key=key):
         await settling.stop(db, n, Reason.USER_STOP, now)
     else:
@@ -98,7 +116,8 @@ def _identity(one: Submission) -> tuple[str | None, str | None]:
         return None, None
     agent = (one.options.agent, one.options.instructions)
     request = (one.session, one.text, one.images, one.earlier, agent, one.deliver, one.busy)
-    return one.key and hashed(one.origin, one.key), hashed(*request) if one.same_request else None
+    user = one.options.user
+    return one.key and hashed_for(user, one.origin, one.key), hashed_for(user, *request) if one.same_request else None
 
 
 async def _earlier_turn(db: Db, one: Submission, key: str | None, digest: str | None, now: float) -> str | None:
@@ -121,7 +140,7 @@ async def _turn_with_key(db: Db, key: str, digest: str | None) -> str | None:
 
 
 async def _place(db: Db, submission: Submission, history: int, sender: str | None, is_welcome: bool) -> _Placement:
-    """Apply `busy`. Only its own sender, or the operator, may interrupt or steer a turn; others queue."""
+    """Apply `busy`. Only its own sender, or a caller that is no chat, may interrupt or steer a turn; others queue."""
     query = """SELECT n, id, sender, depth, stop, history, owner, hosted AS on_gateway,
                    started_at IS NOT NULL AS has_started
                FROM turns WHERE session = $session AND ended_at IS NULL ORDER BY n"""

@@ -43,4 +43,4 @@ async def revoke(db: Db, approval: str, user: str | None = None) -> Approval:
 
 def _approval(db: Db, row: Row) -> Approval:
     rule = db.vault.open(row.rule, Rule, masked=True)
-    return Approval(row.id, row.person or None, rule.kind, rule.value, rule.folder or None, instant(row.created_at))
+    return Approval(row.id, row.person, rule.kind, rule.value, rule.folder or None, instant(row.created_at))

@@ -12,10 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import Replied, ToolFinished
-from turnkeeper.core.errors import ConflictError, NotFoundError
-from turnkeeper.store import journal, outbox, system_events
+from turnkeeper.core.errors import ConflictError
+from turnkeeper.core.people import shown_session, unique_session
+from turnkeeper.store import journal, lookups, outbox, system_events
 from turnkeeper.store.feature_rows import FeatureRows, Spawned
-from turnkeeper.store.protocol import Db, Store
+from turnkeeper.store.protocol import Db, Row, Store
 
 _AT_ONCE = 100
 _TRIES = 80
@@ -51,8 +52,8 @@ async def _delete_session(db: Db, session: str, features: Sequence[FeatureRows],
         await feature.lock(db)
     await db.lock(session)
     if not await db.run("SELECT 1 FROM sessions WHERE name = $session", session=session):
-        raise NotFoundError(f"There is no session named {session!r}.")
-    sessions, kept, unsent = [session], [], 0
+        raise lookups.no_such_session(session)
+    sessions, kept = [session], []
     children = "SELECT session FROM turns WHERE parent IN (SELECT id FROM turns WHERE session = $session)"
     for one in sessions:  # The list grows by the sessions that each one gave work to.
         await _check_is_at_rest(db, one, waits_for_hooks)
@@ -60,18 +61,24 @@ async def _delete_session(db: Db, session: str, features: Sequence[FeatureRows],
         spawned += [work for feature in features for work in await feature.spawned_by(db, one)]
         sessions += [work.session for work in spawned if not work.kept_because and work.session not in sessions]
         kept += [work.kept_because for work in spawned if work.kept_because]
+    unsent = sum([await unsent_deliveries(db, one) for one in sessions])
+    await delete_sessions(db, sessions, features)
+    return Deleted(sessions, kept, unsent, is_scrubbed=False)
+
+
+async def delete_sessions(db: Db, sessions: Sequence[str], features: Sequence[FeatureRows]) -> None:
+    """The caller holds the features' locks. Raises ConflictError if a turn is open."""
     for one in sessions:
-        unsent += await unsent_deliveries(db, one)
+        await _check_is_at_rest(db, one, waits_for_hooks=False)
         await _delete_turns(db, "session", one, features)
         notes = f"DELETE FROM deliveries WHERE {IS_A_NOTE} AND (session = $name OR target = $name AND status = 'sent')"
         await db.run(notes, name=one)
         await db.run("UPDATE deliveries SET is_news = FALSE WHERE target = $name AND is_news", name=one)
-    await system_events.forget(db, "session", sessions)
+    await system_events.forget(db, "session", list(map(unique_session, sessions)))
     for feature in features:
         await feature.forget_sessions(db, sessions)
     for one in sessions:
         await _delete_with_its_owner(db, one, features)
-    return Deleted(sessions, kept, unsent, is_scrubbed=False)
 
 
 async def unsent_deliveries(db: Db, session: str) -> int:
@@ -82,7 +89,7 @@ async def unsent_deliveries(db: Db, session: str) -> int:
 async def _check_is_at_rest(db: Db, session: str, waits_for_hooks: bool) -> None:
     await db.lock(session)
     if turn := await db.value("SELECT id FROM turns WHERE session = $name AND ended_at IS NULL LIMIT 1", name=session):
-        raise ConflictError(f"Session {session!r} has an open turn, {turn}. Stop it first.")
+        raise ConflictError(f"Session {shown_session(session)!r} has an open turn, {turn}. Stop it first.")
     for owner in await db.column("SELECT DISTINCT owner FROM unobserved WHERE session = $name", name=session):
         if waits_for_hooks and await db.is_alive(owner):
             raise _HooksBehindError
@@ -109,7 +116,7 @@ async def _delete_turns(db: Db, column: str, value: object, features: Sequence[F
 
 async def _delete_with_its_owner(db: Db, session: str, features: Sequence[FeatureRows]) -> None:
     """A session that is reserved for work which is still to run stays, empty."""
-    (origin,) = await db.one("SELECT only_from FROM sessions WHERE name = $session", session=session)
+    origin = await db.value("SELECT only_from FROM sessions WHERE name = $session", session=session)
     if not origin or all([await feature.release(db, session, origin) for feature in features]):
         await db.run("DELETE FROM sessions WHERE name = $session", session=session)
 
@@ -129,13 +136,17 @@ async def _old_turns(db: Db, before: float, features: Sequence[FeatureRows]) -> 
                                 JOIN turns owed ON owed.n = turn WHERE deliveries.status IN ('pending', 'sending'))
                  AND n NOT IN (SELECT coalesce(turn, 0) FROM deliveries WHERE status IN ('pending', 'sending'))
                ORDER BY ended_at LIMIT $limit"""
-    rows = await db.run(query, before=before, limit=_AT_ONCE)
+    await delete_turns(db, rows := await db.run(query, before=before, limit=_AT_ONCE), features)
+    return len(rows)
+
+
+async def delete_turns(db: Db, rows: Sequence[Row], features: Sequence[FeatureRows]) -> None:
+    """Deletes ended turns, each given by its `session` and `n`, and the sessions that this leaves empty."""
     is_unused = "only_from IS NULL AND NOT EXISTS (SELECT 1 FROM turns WHERE session = $session)"
     for session, n in sorted(rows, key=lambda row: row.session):
         await db.lock(session)
         await _delete_turns(db, "n", n, features)
         await db.run(f"DELETE FROM sessions WHERE name = $session AND {is_unused}", session=session)
-    return len(rows)
 
 
 async def _old_work(db: Db, before: float, features: Sequence[FeatureRows]) -> int:

@@ -36,6 +36,13 @@ class FeatureRows:
     async def forget_sessions(self, db: Db, sessions: Sequence[str]) -> None:
         """These sessions are being deleted."""
 
+    async def forget_user(self, db: Db, user: str) -> list[str]:
+        """Delete the user's work, finished or not. Returns the sessions of any such work that is in a group."""
+        return []
+
+    async def hand_over(self, db: Db, session: str, space: str) -> None:
+        """A direct chat has become another user's, and so does the lasting work that was made in it."""
+
     async def release(self, db: Db, session: str, reserved_for: str) -> bool:
         """Delete the work that a session is reserved for, if it is this feature's. False if the work is needed."""
         return True
@@ -54,8 +61,8 @@ def documents(features: Sequence[FeatureRows]) -> Documents:
     return own | {column: kind for feature in features for column, kind in feature.documents().items()}
 
 
-async def reserve(db: Db, session: str, origin: str | None, now: float) -> None:
+async def reserve(db: Db, session: str, space: str, origin: str | None, now: float) -> None:
     """From now on, a message of any other origin ends as `refused` there. None frees the session."""
-    query = """INSERT INTO sessions (name, only_from, created_at, updated_at) VALUES ($session, $origin, $now, $now)
-               ON CONFLICT (name) DO UPDATE SET only_from = $origin"""
-    await db.run(query, session=session, origin=origin, now=now)
+    query = """INSERT INTO sessions (name, space, only_from, created_at, updated_at)
+               VALUES ($session, $space, $origin, $now, $now) ON CONFLICT (name) DO UPDATE SET only_from = $origin"""
+    await db.run(query, session=session, space=space, origin=origin, now=now)

@@ -10,7 +10,7 @@ from turnkeeper.store import search
 from turnkeeper.store.protocol import Db
 
 OPEN = (Status.QUEUED, Status.RUNNING, Status.WAITING)
-_NARROWEST_FIRST = ("parent", "session", "reason", "status", "origin")
+_NARROWEST_FIRST = ("parent", "session", "person", "reason", "status", "origin")
 _NO_INDEX = " || ''"  # turns a column into an expression, for which no index is used
 
 
@@ -21,6 +21,7 @@ class TurnFilter(Struct, frozen=True):
     origin: str | None = None
     sender: str | None = None
     parent: str | None = None
+    person: str | None = None
     words: tuple[str, ...] = ()  # all in the message or the answer of an ended turn
 
     @property
@@ -43,8 +44,8 @@ def selection(db: Db, wanted: TurnFilter, before: int | None) -> Selection:
     tables, order, words = "turns", "n + 0" if is_open else "n", None
     if is_open or has_ended:  # This is implied, but a partial index applies only if it is spelled out.
         conditions.append("ended_at IS NULL" if is_open else "ended_at IS NOT NULL")
-    if wanted.words or (has_ended and len(facets) > 1):
-        matches, words = db.matching([*map(search.spaced, wanted.words), *search.labels(**facets)])
+    if wanted.words or (has_ended and len(facets) > 1 and not wanted.person):
+        matches, words = db.matching([*map(search.spaced, wanted.words), *search.labels(**facets | {"person": None})])
         tables, order = "texts CROSS JOIN turns", "texts.rowid"
         conditions += ["n = texts.rowid", matches]
     if before is not None:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from turnkeeper.core.errors import ConflictError
+from turnkeeper.core.people import OWNER
 from turnkeeper.store.protocol import Db
 
 
@@ -26,9 +27,14 @@ def hashed(*values: object) -> str:
     return hashlib.sha256(msgspec.json.encode(values)).hexdigest()[:32]
 
 
-def of(key: str | None, *, scope: str, request: object) -> Key | None:
+def hashed_for(user: str, *values: object) -> str:
+    """Keys are per user. The owner's hashes are stored without a name."""
+    return hashed(*values) if user == OWNER else hashed(*values, user)
+
+
+def of(key: str | None, *, user: str, scope: str, request: object) -> Key | None:
     """Pass `request` as the caller sent it, since its validated form may change with the settings or the time."""
-    return Key(hashed(scope, key), hashed(request)) if key else None
+    return Key(hashed_for(user, scope, key), hashed(request)) if key else None
 
 
 async def made(db: Db, table: KeyedTable, key: Key | None) -> str | None:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from turnkeeper.core.endings import Failure, Reason, Status
 from turnkeeper.core.entries import Accepted, Asked, Ended, Entry
 from turnkeeper.core.errors import DamageError, NotFoundError
+from turnkeeper.core.people import group_of, shown_session, user_of
 from turnkeeper.core.replies import Usage
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Delivery, Session, Turn, TurnRecord, instant
@@ -16,7 +17,7 @@ from turnkeeper.store.filters import OPEN, Selection, TurnFilter, selection
 from turnkeeper.store.protocol import Db, Row
 
 _ROW = """
-    SELECT n, id, session, origin, status, depth, CASE WHEN joined THEN host END AS merged_into, attempts,
+    SELECT n, id, session, person, origin, status, depth, CASE WHEN joined THEN host END AS merged_into, attempts,
            model_calls, tool_calls, created_at, started_at, ended_at,
            input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd"""
 _COLUMNS = f"{_ROW}, first.body AS first_entry, last.body AS last_entry"
@@ -25,7 +26,7 @@ _ENTRIES = """
     LEFT JOIN entries last ON last.turn = n AND last.seq = turns.seq AND status NOT IN ('queued', 'running')"""
 _TURN_BY_ID = f"{_COLUMNS} FROM turns {_ENTRIES} WHERE id = $id"
 _SESSIONS = """
-    SELECT name, created_at, updated_at, (SELECT count(*) FROM turns WHERE session = name) AS turns,
+    SELECT name, space, created_at, updated_at, (SELECT count(*) FROM turns WHERE session = name) AS turns,
            (SELECT count(*) FROM turns WHERE session = name AND ended_at IS NULL) AS open_turns FROM sessions"""
 _usage_of = attrgetter(*Usage.__struct_fields__)  # faster than `Row.into`, and every turn comes this way
 _UNREADABLE = "The store is damaged, and a part of this turn cannot be read. Restore a backup to see it."
@@ -37,15 +38,19 @@ def no_such_turn(turn_id: str) -> NotFoundError:
     return NotFoundError(f"There is no turn {one_line(turn_id, 60)}. List the turns to see their ids.")
 
 
+def no_such_session(key: str) -> NotFoundError:
+    return NotFoundError(f"There is no session named {shown_session(key)!r}. List the sessions to see their names.")
+
+
 async def number(db: Db, turn_id: str) -> int:
     for n in await db.column("SELECT n FROM turns WHERE id = $id", id=turn_id):
         return int(n)
     raise no_such_turn(turn_id)
 
 
-async def is_within(db: Db, turn_id: str, session: str | None, sender: str | None) -> bool:
-    query = "SELECT 1 FROM turns WHERE id = $id AND (session = $session OR sender = $sender)"
-    return bool(await db.run(query, id=turn_id, session=session, sender=sender))
+async def is_from(db: Db, turn_id: str, user: str, sender: str | None) -> bool:
+    query = "SELECT 1 FROM turns WHERE id = $id AND (person = $user OR sender = $sender)"
+    return bool(await db.run(query, id=turn_id, user=user, sender=sender))
 
 
 async def turn(db: Db, turn_id: str, *, masked: bool = False) -> Turn:
@@ -124,20 +129,23 @@ async def records(db: Db, name: str) -> list[TurnRecord]:
 async def session(db: Db, name: str) -> Session:
     for row in await db.run(f"{_SESSIONS} WHERE name = $name", name=name):
         return _session(row)
-    raise NotFoundError(f"There is no session named {name!r}. List the sessions to see their names.")
+    raise no_such_session(name)
 
 
-async def sessions(db: Db, limit: int, after: SessionCursor | None = None) -> SessionPage:
+async def sessions(db: Db, space: str | None, limit: int, after: SessionCursor | None = None) -> SessionPage:
     """Returns a page of sessions, the most recently used first, and the `after` for the rest."""
-    where, (used_at, name) = "WHERE (updated_at, name) < ($used_at, $name)" if after else "", after or (None, None)
-    query = f"{_SESSIONS} {where} ORDER BY updated_at DESC, name DESC LIMIT $most"
-    rows = await db.run(query, most=limit + 1, used_at=used_at, name=name)
+    where = "TRUE" if space is None else "space = $space"
+    where += " AND (updated_at, name) < ($used_at, $name)" if after else ""
+    query = f"{_SESSIONS} WHERE {where} ORDER BY updated_at DESC, name DESC LIMIT $most"
+    used_at, name = after or (None, None)
+    rows = await db.run(query, most=limit + 1, space=space, used_at=used_at, name=name)
     last = rows[limit - 1] if len(rows) > limit else None
     return [_session(row) for row in rows[:limit]], (last.updated_at, last.name) if last else None
 
 
 def _session(row: Row) -> Session:
-    return row.into(Session, created_at=instant(row.created_at), updated_at=instant(row.updated_at))
+    times = {"created_at": instant(row.created_at), "updated_at": instant(row.updated_at)}
+    return row.into(Session, name=shown_session(row.name), user=user_of(row.space), group=group_of(row.space), **times)
 
 
 async def _deliveries(db: Db, n: int) -> tuple[Delivery, ...]:
@@ -153,7 +161,7 @@ async def _turn(db: Db, row: Row, masked: bool) -> Turn:
     if isinstance(tail, Ended) and tail.answer and not masked and isinstance(opened := journal.decode(db, last), Ended):
         tail = replace(tail, answer=opened.answer)
     deliveries = await _deliveries(db, row.n) if isinstance(tail, Ended) and accepted.deliver else ()
-    return _shown(row, accepted.message.text, tail, deliveries)
+    return _shown(row, accepted, tail, deliveries)
 
 
 async def _what_is_left(db: Db, turn_id: str, masked: bool) -> Turn:
@@ -168,18 +176,20 @@ async def _what_is_left(db: Db, turn_id: str, masked: bool) -> Turn:
             failure = Failure(_UNREADABLE, retryable=False) if row.status == Status.FAILED else None
             tail = Ended(row.ended_at, Reason(row.reason), notice=_UNREADABLE, error=failure)
         deliveries = await unless_damaged(db, _deliveries, row.n)
-        text = first.message.text if isinstance(first, Accepted) else ""
-        return _shown(row, text, tail, () if isinstance(deliveries, DamageError) else deliveries)
+        accepted = first if isinstance(first, Accepted) else None
+        return _shown(row, accepted, tail, () if isinstance(deliveries, DamageError) else deliveries)
     raise no_such_turn(turn_id)
 
 
-def _shown(row: Row, text: str, tail: Entry | None, deliveries: tuple[Delivery, ...]) -> Turn:
+def _shown(row: Row, accepted: Accepted | None, tail: Entry | None, deliveries: tuple[Delivery, ...]) -> Turn:
     ending = tail if isinstance(tail, Ended) else None
     return Turn(
         id=row.id,
-        session=row.session,
+        session=shown_session(row.session),
+        user=row.person,
+        group=(accepted and accepted.options.group) or None,
         origin=row.origin,
-        input=text,
+        input=accepted.message.text if accepted else "",
         status=Status(row.status),
         reason=Reason(ending.reason) if ending else None,
         answer=ending.answer if ending else None,

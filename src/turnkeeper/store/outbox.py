@@ -8,6 +8,7 @@ from msgspec import Struct
 from turnkeeper.config.targets import is_conversation
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Ended
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.notifications import Notification
@@ -56,6 +57,7 @@ class Attempt(Struct, frozen=True):
     in_doubt: bool
     failures: int
     tried_seconds: float
+    is_for_an_admin: bool  # for a request: it is sent outside its turn's session
 
 
 def due_to(targets: Sequence[str], ending: Ended) -> Sequence[str]:
@@ -67,19 +69,19 @@ def due_to(targets: Sequence[str], ending: Ended) -> Sequence[str]:
 async def add_ending(db: Db, turn: int, targets: Sequence[str], ending: Ended) -> None:
     """The id is derived from the turn's, so a receiver recognises the repeat if a restored turn ends a second time."""
     query = """
-        INSERT INTO deliveries (id, target, session, kind, turn, in_doubt, is_news, created_at, queued_at, due_at)
-        SELECT 'd' || substr(id, 2) || $suffix, $target, session, 'ending', n, restored_seq IS NOT NULL,
-               $is_read AND session <> $target, $now, $now, $now FROM turns WHERE n = $n RETURNING session"""
+        INSERT INTO deliveries (id, target, session, space, kind, turn, in_doubt, is_news,
+                                created_at, queued_at, due_at)
+        SELECT 'd' || substr(id, 2) || $suffix, $target, session, space, 'ending', n, restored_seq IS NOT NULL,
+               $is_read AND session <> $target, $now, $now, $now
+        FROM turns JOIN sessions ON name = session WHERE n = $n RETURNING session"""
     for place, target in enumerate(due_to(targets, ending)):
         suffix, is_read = f"{place:02x}", is_conversation(target)
         (session,) = await db.one(query, n=turn, suffix=suffix, target=target, is_read=is_read, now=ending.at)
         db.notify(DeliveryDue(Queue(target, session)))
 
 
-async def add_request(db: Db, turn: int, session: str, targets: Sequence[str], asked: Asked) -> None:
-    """Queues the question for the place that the message came from, which is its first target."""
-    for target in targets[:1]:
-        await _add(db, Queue(target, session), "request", asked.pending.id, asked.at, turn=turn)
+async def add_request(db: Db, turn: int, queue: Queue, asked: Asked) -> None:
+    await _add(db, queue, "request", asked.pending.id, asked.at, turn=turn)
 
 
 async def add_note(db: Db, targets: Iterable[str], text: str, now: float, *, session: str | None = None) -> None:
@@ -97,8 +99,10 @@ async def add_stop(db: Db, target: str, body: str, now: float) -> None:
 async def _add(
     db: Db, queue: Queue, kind: str, body: str, now: float, *, turn: int | None = None, unread: bool = False
 ) -> None:
-    query = """INSERT INTO deliveries (id, target, session, kind, turn, body, is_news, created_at, queued_at, due_at)
-               VALUES ($id, $queue.target, $queue.session, $kind, $turn, $body, $unread, $now, $now, $now)"""
+    query = f"""
+        INSERT INTO deliveries (id, target, session, kind, turn, body, is_news, created_at, queued_at, due_at, space)
+        VALUES ($id, $queue.target, $queue.session, $kind, $turn, $body, $unread, $now, $now, $now,
+                coalesce((SELECT space FROM sessions WHERE name = $queue.session), '{OWNER}'))"""
     sealed = db.vault.seal(body)
     await db.run(query, id=new_id("d", now), queue=queue, kind=kind, turn=turn, body=sealed, unread=unread, now=now)
     db.notify(DeliveryDue(queue))
@@ -128,7 +132,8 @@ async def begin(db: Db, delivery: str) -> Attempt | None:
     query = f"""UPDATE deliveries SET in_doubt = (in_doubt OR status = 'sending'), status = 'sending',
                     attempts = attempts + 1
                 WHERE id = $id AND {UNSENT} RETURNING id, attempts AS number, kind, body, parts_sent, in_doubt,
-                    failures, tried_seconds, (SELECT id FROM turns WHERE turns.n = turn) AS turn"""
+                    failures, tried_seconds, (SELECT id FROM turns WHERE turns.n = turn) AS turn,
+                    session <> (SELECT session FROM turns WHERE turns.n = turn) AS is_for_an_admin"""
     return next((row.into(Attempt, in_doubt=bool(row.in_doubt)) for row in await db.run(query, id=delivery)), None)
 
 

@@ -2,7 +2,8 @@
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Decided
-from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
+from turnkeeper.core.errors import ConflictError, InvalidInputError, NotAllowedError
+from turnkeeper.core.people import unique_session
 from turnkeeper.core.turns import Decision
 from turnkeeper.store import approvals, journal, lookups, settling, system_events, unread
 from turnkeeper.store.notifications import TurnChanged
@@ -18,11 +19,13 @@ async def _locked(db: Db, turn: str) -> int:
     return await lookups.number(db, turn)
 
 
-async def decide(db: Db, turn: str, pending: str, decision: Decision, now: float) -> None:
+async def decide(db: Db, turn: str, pending: str, decision: Decision, now: float, *, by_admin: bool) -> None:
     n = await _locked(db, turn)
     asked = await _asked(db, n)
     if asked is None or asked.pending.id != pending or await _is_overdue(db, n, now):
         raise ConflictError(f"Turn {turn} is not waiting for that any more. Fetch the turn to see where it stands.")
+    if decision.approve and asked.pending.needs_admin and not by_admin:
+        raise NotAllowedError("That reaches past your sandbox, so only an admin can approve it. You can deny it.")
     await _go_on(db, n, _decided(turn, asked, decision, now))
     if decision.always:
         await approvals.remember(db, (await lookups.accepted(db, turn)).options.user, asked.pending.rules, now)
@@ -112,9 +115,9 @@ async def reset(db: Db, session: str, now: float, *, origin: str, user: str = ""
     await db.lock(session)
     query = "UPDATE sessions SET history = history + 1, updated_at = $now WHERE name = $session"
     if not await db.count_changed(query, session=session, now=now):
-        raise NotFoundError(f"There is no session named {session!r}.")
+        raise lookups.no_such_session(session)
     await unread.forget(db, session)
     started = "SELECT n FROM turns WHERE session = $session AND started_at IS NOT NULL AND ended_at IS NULL"
     for n in await db.column(started, session=session):
         await settling.stop(db, n, Reason.SESSION_RESET, now)
-    await system_events.add(db, "session.reset", now, session=session, origin=origin, user=user)
+    await system_events.add(db, "session.reset", now, session=unique_session(session), origin=origin, user=user)

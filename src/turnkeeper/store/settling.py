@@ -44,7 +44,7 @@ async def settle(
             await _warn_sender(db, position, turn.accepted.deliver[0], ending, warning(turn, begun))
         await _pass_on(db, position, turn, ending)
     if turn.remote_requests:
-        await _part(db, ending, remote_turns.queue_stop, position.n, turn.endpoint, ending)
+        await _part(db, ending, remote_turns.queue_stop, position.n, turn.accepted.options, turn.endpoint, ending)
     if turn.open_calls or end.reason is Reason.STORE_DAMAGED:
         await _part(db, ending, _stop_children, position.turn, end.reason, now)
     if row.parent and not await _part(db, ending, _report_to_parent, row.parent, position.turn, turn, ending):

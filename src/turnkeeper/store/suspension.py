@@ -9,7 +9,7 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Entry, Released, Steered
 from turnkeeper.core.preambles import news
 from turnkeeper.core.state import State, fold
-from turnkeeper.store import admission, fence, journal, outbox, unread
+from turnkeeper.store import admission, fence, journal, outbox, spaces, unread
 from turnkeeper.store.fence import Position
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.protocol import Db
@@ -49,10 +49,13 @@ async def suspend(
     last: Sequence[Entry]
     status, deadline, children = "queued", None, 0
     match action:
-        case Suspend(asked):
+        case Suspend(asked, admins):
             last, status, deadline = [asked], "waiting", wall_now + asked.deadline - asked.at
-            if turn.accepted.has_sender:
-                await outbox.add_request(db, position.n, position.session, turn.accepted.deliver, asked)
+            own = turn.accepted.deliver[:1] if turn.accepted.has_sender else ()  # where the message came from
+            for target in own:
+                await outbox.add_request(db, position.n, outbox.Queue(target, position.session), asked)
+            for chat in await spaces.chats_of(db, admins):
+                await outbox.add_request(db, position.n, outbox.Queue(chat, chat), asked)
             db.notify(position.changed("waiting"))
         case Delegate(subtasks, options, in_doubt, exposure):
             child = Submission(

@@ -12,6 +12,7 @@ from turnkeeper.app.wiring import add_to_gateway, load_home
 from turnkeeper.config.settings.gateway import ServerSettings
 from turnkeeper.core.entries import Sender
 from turnkeeper.delivery.transport import SendError
+from turnkeeper.features.channels.accounts import allowed_accounts
 from turnkeeper.features.channels.adapters.protocol import Attachment, Button, Inbox, Incoming, Pace, Platform
 from turnkeeper.features.channels.channel import Channel
 from turnkeeper.features.channels.chats import Addresses, Chat
@@ -98,7 +99,8 @@ class FakeChannel:
         engine = engine_for(self._agent, home, self._clock, is_gateway=True)
         engine.targets.kinds[_NAME] = Addresses(_NAME, "chat")
         self._platform, self._gateway = _FakePlatform(), Gateway(engine, os.urandom(16).hex())
-        channel = Channel(self._gateway, _NAME, self._settings, options_of(self._agent), self._platform)
+        allowed = allowed_accounts(home, {_NAME: self._settings})
+        channel = Channel(self._gateway, _NAME, self._settings, options_of(self._agent), self._platform, allowed)
         self._gateway.leader_tasks |= channel.install()
         add_to_gateway(self._gateway, ("cron", "board"))
         await self._gateway.__aenter__()

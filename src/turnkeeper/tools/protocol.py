@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from turnkeeper.config.users import Space
 from turnkeeper.core.entries import Exposure, Rule, Sender, TurnOptions
 
 UNATTENDED = ("cron", "board", "batch", "delegate")  # the origins of turns in which no person takes part
@@ -29,7 +30,7 @@ class Context(Struct, frozen=True):
     """Where a call runs."""
 
     workspace: Path  # absolute, with links resolved
-    session: str
+    session: str  # its key in the store, which no other user's session has
     turn: str
     call: str
     origin: str = ""
@@ -38,6 +39,7 @@ class Context(Struct, frozen=True):
     options: TurnOptions = TurnOptions()
     output_cap: int = OUTPUT_CAP  # bytes of this result that the model sees; less where its window is small
     network: Network | None = None
+    space: Space = Space()
 
     def handed_on(self, text: str) -> Exposure:
         return self.network.handed_on(text) if self.network else Exposure()

@@ -51,6 +51,8 @@ async def page_of_transcript(db: Db, session: str, limit: int, after: Transcript
     """Return a page of messages, newest first, and the cursor of the next page."""
     await lookups.session(db, session)
     past = await lookups.number(db, after[0]) if after else None
+    if after and not await db.run("SELECT 1 FROM turns WHERE n = $past AND session = $name", past=past, name=session):
+        raise lookups.no_such_turn(after[0])
     turns = [turn.id for turn in await lookups.turns(db, TurnFilter(session), limit + 1, past)]
     page: list[ShownMessage] = []
     for turn, count in [*([after] if after else []), *((turn, None) for turn in turns)]:

@@ -115,7 +115,7 @@ async def test_the_ending_and_the_delivery_are_shown_apart(site, receiver):
 async def test_a_run_that_a_command_asks_for_is_left_to_the_gateway(site):
     job = await site.json("cron", "add", "@daily", "Report.")
     async with new_engine(load_home(site.home)) as engine:
-        turn = await Jobs(engine).run(job["id"])
+        turn = await Jobs(Service(engine, Principal("cli"))).run(job["id"])
         await engine.pool.workers.drain(turn.session)
         assert (await Service(engine, Principal("cli")).turn(turn.id)).status == "queued"
     client = await site.serve(ScriptedModel("The report."))

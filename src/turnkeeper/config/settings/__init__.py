@@ -10,6 +10,7 @@ from turnkeeper.config.settings.gateway import RecoverySettings, ServerSettings,
 from turnkeeper.config.settings.kinds import Secrecy, Section, Table, Unchosen
 from turnkeeper.config.settings.models import ModelSettings
 from turnkeeper.config.settings.tools import ToolSettings
+from turnkeeper.config.settings.users import UserSettings
 
 __all__ = ["AgentSettings", "ModelSettings", "Secrecy", "Settings", "ToolSettings", "Unchosen"]
 
@@ -23,6 +24,8 @@ class Settings(Table, frozen=True):
     """The agent's instructions and tools, and the limits of a turn."""
     agents: dict[str, AgentSettings] = field(default_factory=dict)
     """A profile, whose keys override those of `[agent]`. Choose it with `agent` wherever a turn is submitted."""
+    users: dict[str, UserSettings] = field(default_factory=dict)
+    """A [user](people.md). `[users.owner]` is you, and `[users."*"]` is for every member who has no table."""
     tools: ToolSettings = ToolSettings()
     """What tools may do."""
     server: ServerSettings = ServerSettings()

@@ -102,7 +102,8 @@ def _approval(one: OpenCall, checked: CallChecked, turn: State, context: Decisio
         why += f", and {by_settings}" if forced and checked.widens else ""
         shown = checked.shown or msgspec.json.encode(_arguments(one)).decode()
         prompt = f"Allow {one.call.name}? It needs approval because {why}.\n{shown}"
-        return _ask(one, turn, context, "approval", prompt, () if forced else checked.rules)
+        needs_admin = checked.widens and bool(context.policy.admins)
+        return _ask(one, turn, context, "approval", prompt, () if forced else checked.rules, needs_admin)
     if turn.effect_unknown:
         return End(Reason.EFFECT_UNKNOWN)
     return _result(one, context, Outcome.DENIED, _NOBODY_TO_APPROVE.format(why=why))
@@ -134,11 +135,18 @@ def _arguments(one: OpenCall) -> dict[str, Any]:
 
 
 def _ask(
-    one: OpenCall, turn: State, context: DecisionContext, kind: PendingKind, prompt: str, rules: tuple[Rule, ...] = ()
+    one: OpenCall,
+    turn: State,
+    context: DecisionContext,
+    kind: PendingKind,
+    prompt: str,
+    rules: tuple[Rule, ...] = (),
+    needs_admin: bool = False,
 ) -> Suspend:
     again = f"_{turn.attempts}" if turn.restored else ""  # a button from before the restore must not decide this
-    pending = Pending(f"{kind}_{one.call.id}{again}", kind, one.call.name, _arguments(one), prompt, rules)
-    return Suspend(Asked(context.now, one.call.id, pending, context.now + context.policy.approval_seconds))
+    pending = Pending(f"{kind}_{one.call.id}{again}", kind, one.call.name, _arguments(one), prompt, rules, needs_admin)
+    asked = Asked(context.now, one.call.id, pending, context.now + context.policy.approval_seconds)
+    return Suspend(asked, context.policy.admins if needs_admin else ())
 
 
 def _result(one: OpenCall, context: DecisionContext, outcome: Outcome, text: str) -> Append:

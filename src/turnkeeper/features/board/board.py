@@ -6,13 +6,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnkeeper.core.errors import ConflictError, InvalidInputError, NotFoundError
+from turnkeeper.core.entries import TurnOptions
+from turnkeeper.core.errors import ConflictError, InvalidInputError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Turn, instant
 from turnkeeper.features.board import queries
-from turnkeeper.features.board.flow import WORKER, free_children, update_readiness
+from turnkeeper.features.board.flow import free_children, update_readiness
 from turnkeeper.features.board.queries import Card, Comment, RunOutcome, StoredTask, TaskProgress, TaskState
-from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.service import Service
 from turnkeeper.store import keys
 from turnkeeper.store.ids import new_id
@@ -36,6 +36,8 @@ class Task(Struct, frozen=True, kw_only=True):
     workspace: str | None
     deliver: tuple[str, ...]
     session: str
+    user: str
+    group: str | None
     failures: int
     blocked_for: str | None
     result: str | None  # a done task's answer, or the partial answer that the next run is given
@@ -48,8 +50,10 @@ class Task(Struct, frozen=True, kw_only=True):
 
 
 class Board:
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._store, self._service = engine, engine.store, Service(engine, WORKER)
+    """Each operation is one transaction, on the tasks that the service's principal reaches."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._engine, self._store = service, service.engine, service.engine.store
 
     async def add(self, card: Card, parents: Sequence[str] = (), *, triage: bool = False) -> Task:
         task, _ = await self.add_once(card, parents, triage=triage, key=None)
@@ -57,14 +61,16 @@ class Board:
 
     async def add_once(self, card: Card, parents: Sequence[str], *, triage: bool, key: str | None) -> tuple[Task, bool]:
         """Return the task and whether it is new. A repeated request is not validated: its profile may be gone."""
-        now, request_key = self._engine.clock.now(), keys.of(key, scope="task", request=(card, parents, triage))
+        now, user = self._engine.clock.now(), self._service.principal.user
+        request_key = keys.of(key, user=user, scope="task", request=(card, parents, triage))
         checked = Prefetched(self._checked)
 
         async def add(db: Db) -> tuple[Task, bool]:
             if first := await keys.made(db, queries.TASK_KEYS, request_key):
-                return await self._view(db, await queries.one(db, first)), False
+                return await self._view(db, await self._one(db, first)), False
             state: TaskState = "triage" if triage else "todo"
             task = StoredTask(checked(card, None), TaskProgress(), new_id("k", now), state, now, now)
+            await self._service.within(db).check_targets(task.card.deliver)
             await queries.save_new(db, task)
             await _set_parents(db, task, parents)
             await queries.save(db, task, now)
@@ -75,13 +81,13 @@ class Board:
 
     async def get(self, task_id: str) -> Task:
         async def read(db: Db) -> Task:
-            return await self._view(db, await queries.one(db, task_id))
+            return await self._view(db, await self._one(db, task_id))
 
         return await self._store.read(read)
 
     async def listed(self, state: str | None, limit: int, after: int | None = None) -> tuple[list[Task], int | None]:
         async def read(db: Db) -> tuple[list[Task], int | None]:
-            found, rest = await queries.listed(db, state, limit, after)
+            found, rest = await queries.listed(db, self._service.principal.scope, state, limit, after)
             return [await self._view(db, task) for task in found], rest
 
         return await self._store.read(read)
@@ -91,7 +97,8 @@ class Board:
         checked = Prefetched(self._checked)
 
         async def change(db: Db, task: StoredTask) -> None:
-            task.card = checked(edit(task.card), task.card.options.workspace)
+            before, task.card = task.card, checked(edit(task.card), task.card.options)
+            await self._service.within(db).check_targets(set(task.card.deliver) - set(before.deliver))
             if parents is not None:
                 await _set_parents(db, task, parents)
 
@@ -122,11 +129,12 @@ class Board:
         """Return the task and whether the comment is new, which it is unless the idempotency key was used before."""
         if not text.strip():
             raise InvalidInputError("The comment is empty.")
-        now, request_key = self._engine.clock.now(), keys.of(key, scope=f"comment {task_id}", request=(author, text))
+        now, user = self._engine.clock.now(), self._service.principal.user
+        request_key = keys.of(key, user=user, scope=f"comment {task_id}", request=(author, text))
 
         async def add(db: Db) -> tuple[Task, bool]:
             is_new = await keys.made(db, queries.COMMENT_KEYS, request_key) is None
-            task = await queries.held(db, task_id)
+            task = await self._held(db, task_id)
             if is_new:
                 await queries.add_comment(db, task.id, author, clean(text), now, request_key)
                 await queries.save(db, task, now)
@@ -146,14 +154,24 @@ class Board:
         return await self._store.write(self._change, task_id, change)
 
     async def _change(self, db: Db, task_id: str, change: Callable[[Db, StoredTask], Awaitable[None]]) -> Task:
-        await change(db, task := await queries.held(db, task_id))
+        await change(db, task := await self._held(db, task_id))
         await queries.save(db, task, self._engine.clock.now())
         return await self._view(db, task)
 
-    def _checked(self, card: Card, old_workspace: str | None = None) -> Card:
+    async def _one(self, db: Db, task_id: str) -> StoredTask:
+        if not self._service.reaches((task := await queries.one(db, task_id)).space):
+            raise queries.no_such_task(task_id)
+        return task
+
+    async def _held(self, db: Db, task_id: str) -> StoredTask:
+        await db.lock(queries.LOCK)
+        return await self._one(db, task_id)
+
+    def _checked(self, card: Card, saved: TurnOptions | None) -> Card:
         if not card.title.strip():
             raise InvalidInputError("The title is empty. Say what is to be done.")
-        is_unmoved = card.options.workspace == old_workspace  # only a newly chosen workspace is validated
+        card = replace(card, options=self._service.own_options(card.options, saved))
+        is_unmoved = saved and card.options.workspace == saved.workspace  # only a new workspace is validated
         self._engine.builder.check_for_later(replace(card.options, workspace=None) if is_unmoved else card.options)
         deliver = self._engine.targets.checked(card.deliver)
         return replace(card, title=clean(card.title).strip(), body=clean(card.body), deliver=deliver)
@@ -175,6 +193,8 @@ class Board:
             workspace=card.options.workspace,
             deliver=card.deliver,
             session=task.session,
+            user=card.options.user,
+            group=card.options.group or None,
             failures=progress.failures,
             blocked_for=mask(progress.blocked_for) or None,
             result=mask(progress.result) or None,
@@ -191,11 +211,9 @@ async def _set_parents(db: Db, task: StoredTask, parents: Sequence[str]) -> None
     if len(parents) > _MOST_PARENTS:
         raise InvalidInputError(f"A task has at most {_MOST_PARENTS} parents.")
     for parent in parents:
-        try:
-            await queries.one(db, parent)
-        except NotFoundError:
-            problem = f"The parent {one_line(parent, 60)} is no task. List the tasks to see their ids."
-            raise InvalidInputError(problem) from None
+        if await queries.space_of(db, parent) != task.space:  # A task is given its parents' results.
+            advice = "List the tasks to see their ids."
+            raise InvalidInputError(f"The parent {one_line(parent, 60)} is no task of the same user. {advice}")
     await queries.set_parents(db, task.id, parents)
     if await queries.is_its_own_ancestor(db, task.id):
         raise InvalidInputError(f"Those parents make a cycle: task {task.id} would wait for itself.")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from turnkeeper.commandline import flags, output, wording
-from turnkeeper.commandline.opening import open_engine
+from turnkeeper.commandline.opening import open_service
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.text import one_line
 from turnkeeper.features.board import queries
@@ -28,12 +28,13 @@ async def add(
     assignee: Annotated[str | None, typer.Option("--assignee", "--agent", metavar="NAME", help="A profile.")] = None,
     workspace: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: a folder of its own.")] = None,
     deliver: flags.Targets = None,
+    user: flags.User = None,
     as_json: flags.Json = False,
 ) -> None:
     """Put a task on the board. `turnkeeper serve` runs it."""
     options = TurnOptions(agent=assignee, workspace=str(workspace.absolute()) if workspace else None)
-    async with open_engine() as engine:
-        _say(await Board(engine).add(queries.Card(title, body, options, tuple(deliver or ())), parent or ()), as_json)
+    async with open_service(user=user) as service:
+        _say(await Board(service).add(queries.Card(title, body, options, tuple(deliver or ())), parent or ()), as_json)
 
 
 @command.command("list")
@@ -43,8 +44,8 @@ async def list_tasks(
     as_json: flags.Json = False,
 ) -> None:
     """List tasks, newest first."""
-    async with open_engine() as engine:
-        found, _ = await Board(engine).listed(state and state.value, flags.how_many(limit, as_json))
+    async with open_service() as service:
+        found, _ = await Board(service).listed(state and state.value, flags.how_many(limit, as_json))
     flags.say_list(found, _HEADER, _row, as_json)
 
 
@@ -60,8 +61,8 @@ def _say(task: Task, as_json: bool) -> None:
 @command.command()
 async def show(task: TaskId, as_json: flags.Json = False) -> None:
     """Show a task, with its runs and comments."""
-    async with open_engine() as engine:
-        _say(found := await Board(engine).get(task), as_json)
+    async with open_service() as service:
+        _say(found := await Board(service).get(task), as_json)
     facts = {"waits for": ", ".join(found.parents), "workspace": found.workspace, "blocked": found.blocked_for}
     facts["failed turns"] = ", ".join(found.failed_turns)
     parts = [
@@ -78,20 +79,20 @@ async def show(task: TaskId, as_json: flags.Json = False) -> None:
 @command.command()
 async def comment(task: TaskId, text: Annotated[str, typer.Argument()], as_json: flags.Json = False) -> None:
     """Add a comment, which the task's next run reads."""
-    async with open_engine() as engine:
-        commented, _ = await Board(engine).comment(task, "operator", text)
+    async with open_service() as service:
+        commented, _ = await Board(service).comment(task, "operator", text)
         _say(commented, as_json)
 
 
 @command.command()
 async def unblock(task: TaskId, as_json: flags.Json = False) -> None:
     """Free a blocked or triage task."""
-    async with open_engine() as engine:
-        _say(await Board(engine).unblock(task), as_json)
+    async with open_service() as service:
+        _say(await Board(service).unblock(task), as_json)
 
 
 @command.command()
 async def archive(task: TaskId, as_json: flags.Json = False) -> None:
     """Put a task away, and stop its run."""
-    async with open_engine() as engine:
-        _say(await Board(engine).archive(task), as_json)
+    async with open_service() as service:
+        _say(await Board(service).archive(task), as_json)

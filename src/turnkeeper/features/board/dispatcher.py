@@ -6,8 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from turnkeeper.config.users import Space
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, DamageError, NotFoundError
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import clip
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.flow import WORKER, finish_run, notify_hooks
@@ -74,7 +76,7 @@ class TaskDispatcher:
             exposure=task.card.exposure,
             fresh=True,
             on_gateway=True,
-            zone=self._engine.zone(),
+            zone=self._engine.zone(options.user),
         )
         admitted = await Service(self._engine, WORKER).within(db).admit(submission)
         task.turn, task.state = admitted.turn, "running"
@@ -88,7 +90,10 @@ class TaskDispatcher:
             if options.workspace is None:
                 folder = Path(self._engine.builder.choose(options).workspace or "", "tasks", task_id)
                 options = replace(options, workspace=str(folder))
-            if (folder := Path(options.workspace or "")).match(f"tasks/{task_id}"):  # it may have been cleaned up
+            folder, is_open = Path(options.workspace or ""), self._engine.builder.may_work_in(options)
+            if is_open and folder.match(f"tasks/{task_id}"):  # it may have been cleaned up
+                if options.space != OWNER:
+                    Space(options.space).workspace(self._engine.home.path).mkdir(parents=True, exist_ok=True)
                 folder.parent.mkdir(exist_ok=True)
                 folder.mkdir(exist_ok=True)
                 return options, True

@@ -64,6 +64,10 @@ class StoredTask(Struct):
     def session(self) -> str:
         return SESSION + self.id
 
+    @property
+    def space(self) -> str:
+        return self.card.options.space
+
 
 class Comment(Struct, frozen=True):
     author: str
@@ -73,8 +77,9 @@ class Comment(Struct, frozen=True):
 
 async def save(db: Db, task: StoredTask, now: float) -> None:
     task.updated_at = now
-    query = """INSERT INTO tasks (card, progress, id, state, created_at, updated_at, turn, trouble)
-               VALUES ($card, $progress, $task.id, $task.state, $task.created_at, $now, $task.turn, $task.trouble)
+    query = """INSERT INTO tasks (card, progress, id, state, created_at, updated_at, turn, trouble, space)
+               VALUES ($card, $progress, $task.id, $task.state, $task.created_at, $now, $task.turn, $task.trouble,
+                       $task.space)
                ON CONFLICT (id) DO UPDATE SET
                    card = $card, progress = $progress, state = $task.state, updated_at = $now, turn = $task.turn"""
     await db.run(query, card=db.vault.seal(task.card), progress=db.vault.seal(task.progress), task=task, now=now)
@@ -83,14 +88,22 @@ async def save(db: Db, task: StoredTask, now: float) -> None:
 
 async def save_new(db: Db, task: StoredTask) -> None:
     await db.lock(LOCK)
-    await reserve(db, task.session, "board", task.created_at)
+    await reserve(db, task.session, task.space, "board", task.created_at)
     await save(db, task, task.created_at)
 
 
 async def one(db: Db, task: str) -> StoredTask:
     for row in await db.run(f"{_SELECT} WHERE id = $task", task=task):
         return _task(db, row)
-    raise NotFoundError(f"There is no task {one_line(task, 60)}. List the tasks to see their ids.")
+    raise no_such_task(task)
+
+
+def no_such_task(task: str) -> NotFoundError:
+    return NotFoundError(f"There is no task {one_line(task, 60)}. List the tasks to see their ids.")
+
+
+async def space_of(db: Db, task: str) -> str | None:
+    return await db.value("SELECT space FROM tasks WHERE id = $task", task=task)
 
 
 async def held(db: Db, task: str) -> StoredTask:
@@ -99,9 +112,9 @@ async def held(db: Db, task: str) -> StoredTask:
 
 
 async def listed(
-    db: Db, state: str | None, limit: int, after: int | None = None
+    db: Db, space: str | None, state: str | None, limit: int, after: int | None = None
 ) -> tuple[list[StoredTask], int | None]:
-    rows, rest = await page(db, _SELECT, limit, after, state=state)
+    rows, rest = await page(db, _SELECT, limit, after, state=state, space=space)
     return [_task(db, row) for row in rows], rest
 
 

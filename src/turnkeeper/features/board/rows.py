@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from turnkeeper.core.people import GROUP
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.queries import SESSION, StoredTask
 from turnkeeper.store import deletion, system_events
-from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned
+from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned, reserve
 from turnkeeper.store.protocol import Db
 
 _BLOCKED_FOR = "It was restored from a backup, and may have run after the backup was taken. Check, then unblock it."
@@ -49,6 +50,16 @@ class TaskRows(FeatureRows):
             query = f"DELETE FROM deliveries WHERE {deletion.IS_A_NOTE} AND replace(body, $mention, '') <> body"
             await db.run(query, mention=f'\\" ({task}) ')
         await system_events.forget(db, "task_id", tasks)
+
+    async def forget_user(self, db: Db, user: str) -> list[str]:
+        query = "SELECT id FROM tasks WHERE space = $user OR substr(space, 1, 1) = $group"
+        tasks = [await queries.held(db, task) for task in await db.column(query, user=user, group=GROUP)]
+        theirs = [task for task in tasks if task.card.options.user == user]
+        for task in theirs:
+            await _delete(db, task)
+            await reserve(db, task.session, task.space, None, 0)
+        await db.run("DELETE FROM task_comments WHERE author = $user", user=user)
+        return [task.session for task in theirs if task.card.options.group]
 
     async def release(self, db: Db, session: str, reserved_for: str) -> bool:
         if reserved_for == "board":

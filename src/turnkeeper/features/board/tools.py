@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.queries import Card
 from turnkeeper.runtime.engine import Engine
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.protocol import UNATTENDED, Context, Output, Prepared, Tool, ToolError
 
@@ -55,28 +57,29 @@ class Kanban:
             *(replace(tool, offered_to=lambda origin: origin == "board", is_essential=True) for tool in for_workers),
         ]
 
-    @property
-    def _board(self) -> "Board":
+    def _board(self, context: Context) -> "Board":
         from turnkeeper.features.board.board import Board  # imported late, because every process loads this module
 
-        return Board(self._engine)
+        return Board(Service(self._engine, Principal.of_call(context)))
 
     async def _complete(self, call: Complete, context: Context) -> Output:
-        await self._board.report(_own_task(context), context.turn, summary=call.summary)
+        await self._board(context).report(_own_task(context), context.turn, summary=call.summary)
         return Output("Recorded. Now end with a short reply.")
 
     async def _block(self, call: Block, context: Context) -> Output:
         reason = call.reason.strip() or "No reason was given."
-        await self._board.report(_own_task(context), context.turn, obstacle=reason)
+        await self._board(context).report(_own_task(context), context.turn, obstacle=reason)
         return Output("The task will be blocked. Now end with a reply that says how far you got.")
 
     async def _comment(self, call: Comment, context: Context) -> Output:
-        await self._board.comment(call.task_id or _own_task(context), f"worker of {_own_task(context)}", call.body)
+        await self._board(context).comment(
+            call.task_id or _own_task(context), f"worker of {_own_task(context)}", call.body
+        )
         return Output("Added.")
 
     async def _create(self, call: Create, context: Context) -> Output:
         """Create a task with this turn's profile and tools, so that it can do no more than its creator."""
-        may_assign = context.options.agent is None or (context.origin == "board" and not context.options.confined)
+        may_assign = context.options.agent is None or (context.origin == "board" and not context.options.is_anonymous)
         if call.assignee not in (None, context.options.agent) and not may_assign:
             raise ToolError(f"Tasks from here are done by the profile {context.options.agent}. Leave assignee out.")
         options = replace(context.options, agent=call.assignee or context.options.agent, workspace=None)
@@ -90,7 +93,7 @@ class Kanban:
             if creator.generation >= _MOST_GENERATIONS:
                 raise ToolError("This task is too far from a person's to make more. Do the work yourself.")
             card = replace(card, deliver=creator.deliver, generation=creator.generation + 1)
-        task = await self._board.add(card, call.parents)
+        task = await self._board(replace(context, deliver=card.deliver)).add(card, call.parents)
         hint = "" if self._engine.is_gateway else " `turnkeeper serve` runs it."
         return Output(f"Task {task.id} is {task.state}.{hint}")
 

@@ -79,7 +79,7 @@ def _safe_name(name: str) -> str:
 def _save(workspace: Path, name: str, data: bytes) -> None:
     """Write the file without following links, since a sandboxed command may have left one that points outside."""
     try:
-        (workspace / _FOLDER).mkdir(exist_ok=True)
+        (workspace / _FOLDER).mkdir(parents=True, exist_ok=True)
         folder = os.open(workspace / _FOLDER, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
             flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW | os.O_NONBLOCK

@@ -31,11 +31,17 @@ from turnkeeper.models.payloads import storable
 from turnkeeper.runtime.commands import verdict_in
 from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
 from turnkeeper.runtime.outages import retry_on_outage
+from turnkeeper.store import outbox, pairings
+from turnkeeper.store.protocol import Db
 
 log = logging.getLogger(__name__)
 _SILENCE_SECONDS = 150  # reconnect after this long with no sign of life
 _FIRST_PAUSE, _LONGEST_PAUSE, _PAUSE_FOR_A_PERSON = 0.25, 30, 300
 _MOST_STRANGERS = 1000
+_PAIRING = (
+    "I do not know you yet. Your pairing code is `{code}`. Ask whoever runs me to approve it, within a day:\n"
+    "`turnkeeper users approve {code}`"
+)
 _Adapter = Callable[[ChannelSettings, Mapping[str, str]], Platform]
 
 
@@ -43,12 +49,19 @@ class Channel:
     """Serves one platform, and is the `Inbox` that the platform's adapter reports to."""
 
     def __init__(
-        self, gateway: Gateway, name: str, settings: ChannelSettings, options: TurnOptions, platform: Platform
+        self,
+        gateway: Gateway,
+        name: str,
+        settings: ChannelSettings,
+        options: TurnOptions,
+        platform: Platform,
+        allowed: Mapping[str, str],
     ) -> None:
+        """`allowed` has the user of each account that the settings allow."""
         self._gateway, self._store, self._name, self._platform = gateway, gateway.engine.store, name, platform
-        self._allowed = {str(user).strip() for user in settings.allowed_users}
+        self._allowed, self._pairs = allowed, settings.pairing
         self._transport = ChatTransport(name, platform)
-        self._inbound = InboundHandler(gateway, name, settings, options, platform)
+        self._inbound = InboundHandler(gateway, name, settings, options, platform, allowed)
         self._previews = Previews(gateway.engine, name, self._transport, settings.preview_seconds)
         self._workers = KeyedWorkers(self._handle_next)
         self._grouping = Grouping()
@@ -66,7 +79,7 @@ class Channel:
         gateway.checks[name] = self._check
         gateway.delivery_worker.transports[name] = self._transport
         gateway.on_close.append(self._platform.close)
-        if not self._allowed:
+        if not (self._pairs or any(account.startswith(f"{name}:") for account in self._allowed)):
             log.warning("%s serves nobody, as its allowed_users is empty. The log names whoever writes to it.", name)
         return {name: self._serve, f"{name} previews": self._previews.run}
 
@@ -74,14 +87,30 @@ class Channel:
         self._reset_silence_timer()
         sender = message.sender
         session = f"{self._name}:{Chat(sender.chat, sender.thread)}"
-        if sender.user in self._allowed:
+        if await self._is_served(account := f"{self._name}:{sender.user}"):
             stored = self._grouping.annotate(session, message, was_missed=not self._caught_up.is_set())
             # Also keep a message whose later piece may mention the bot, and a yes or no that may settle an approval.
             if self._is_for_us(stored) or pause_after(stored) or verdict_in(stored.text) is not None:
                 await self._save(session, stored)
         elif self._is_for_us(message):
             self._note_stranger(sender.user)
+            if self._pairs and sender.chat_type == "dm":
+                await retry_on_outage(lambda: self._offer_pairing(account, session))
         self._grouping.note_speaker(session, message)
+
+    async def _is_served(self, account: str) -> bool:
+        look_up = functools.partial(self._store.read, pairings.user_of, account)
+        return account in self._allowed or await retry_on_outage(look_up) is not None
+
+    async def _offer_pairing(self, account: str, chat: str) -> None:
+        """Anybody can write, so a stranger who is due no code costs only a read."""
+
+        async def offer(db: Db) -> None:
+            if code := await pairings.issue(db, account, chat, now):
+                await outbox.add_note(db, [chat], _PAIRING.format(code=code), now)
+
+        if await self._store.read(pairings.is_due, account, now := self._gateway.engine.clock.now()):
+            await self._store.write(offer)
 
     def _is_for_us(self, message: Incoming) -> bool:
         return message.is_addressed or bool(message.pressed) or self._inbound.knows(typed_in(message.text))
@@ -198,9 +227,9 @@ class Channel:
             log.warning("%s ignores the user %s, who is not in its allowed_users.", self._name, one_line(user, 100))
 
 
-def open_channel(name: str, settings: ChannelSettings, gateway: Gateway) -> Channel:
+def open_channel(name: str, settings: ChannelSettings, gateway: Gateway, allowed: Mapping[str, str]) -> Channel:
     platform = _adapter(name)(settings, gateway.engine.home.environment)
-    return Channel(gateway, name, settings, TurnOptions(agent=settings.agent), platform)
+    return Channel(gateway, name, settings, TurnOptions(agent=settings.agent), platform, allowed)
 
 
 def check_channel(name: str, settings: ChannelSettings, home: Home) -> None:

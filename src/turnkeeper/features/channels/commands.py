@@ -5,11 +5,23 @@ from typing import NamedTuple
 
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import count
+from turnkeeper.core.turns import Decision
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.context import ChatContext
-from turnkeeper.features.channels.effects import CompactNext, Effect, Reply, Reset, Revoke, SetModel, Stop, Submit
+from turnkeeper.features.channels.effects import (
+    CompactNext,
+    Decide,
+    Effect,
+    Pair,
+    Reply,
+    Reset,
+    Revoke,
+    SetModel,
+    Stop,
+    Submit,
+)
 from turnkeeper.features.channels.replies import verdict
-from turnkeeper.features.channels.requests import shown_approval
+from turnkeeper.features.channels.requests import request_code, shown_approval
 from turnkeeper.runtime.commands import approval_with, denial_with
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
@@ -22,6 +34,7 @@ _APPROVALS_PER_PAGE = 20
 class Command(NamedTuple):
     summary: str
     run: Callable[[Db, ChatContext, str], Awaitable[list[Effect]]] | None = None  # None if it acts outside the store
+    is_for_admins: bool = False
 
 
 async def _stop(db: Db, chat: ChatContext, _: str) -> list[Effect]:
@@ -48,6 +61,19 @@ async def _approve(db: Db, chat: ChatContext, arguments: str) -> list[Effect]:
 
 async def _deny(db: Db, chat: ChatContext, reason: str) -> list[Effect]:
     return await verdict(db, chat, denial_with(reason))
+
+
+async def _allow(db: Db, chat: ChatContext, code: str) -> list[Effect]:
+    for turn in await chat.as_admin.within(db).turns(TurnFilter(status="waiting"), _TURNS_COUNTED):
+        if turn.pending and request_code(turn.id, turn.pending) == code.strip("`").lower():
+            return [Decide(turn.id, turn.pending.id, Decision(approve=True), as_admin=True), Reply("Allowed.")]
+    raise InvalidInputError("No request with that code is waiting. Send /allow with the code from the request.")
+
+
+async def _pair(db: Db, chat: ChatContext, code: str) -> list[Effect]:
+    if not code:
+        raise InvalidInputError("Write the stranger's code after the command: /pair CODE")
+    return [Pair(code)]
 
 
 async def _approvals(db: Db, chat: ChatContext, arguments: str) -> list[Effect]:
@@ -116,10 +142,14 @@ COMMANDS = {
     "deny": Command("Refuse it. A plain no does too. /deny REASON tells the model why.", _deny),
     "approvals": Command("List what you have approved for always. /approvals revoke ID takes one back.", _approvals),
     "status": Command("Show the session, the model and the turn.", _status),
-    "model": Command("Show the model, or change it for this chat: /model NAME, or /model default.", _model),
+    "model": Command(
+        "Show the model, or change it for this chat: /model NAME, or /model default.", _model, is_for_admins=True
+    ),
     "compress": Command("Summarise the older history.", _compress),
     "usage": Command("Show tokens and cost.", _usage),
-    "sethome": Command("Make this chat the one that jobs deliver to by default."),
-    "restart": Command("Restart the gateway. Running turns go on afterwards."),
+    "allow": Command("/allow CODE: let a member's call past its sandbox, this once.", _allow, is_for_admins=True),
+    "pair": Command("/pair CODE: approve a stranger's pairing code.", _pair, is_for_admins=True),
+    "sethome": Command("Make this chat the one that jobs deliver to by default.", is_for_admins=True),
+    "restart": Command("Restart the gateway. Running turns go on afterwards.", is_for_admins=True),
     "help": Command("Show this."),
 }

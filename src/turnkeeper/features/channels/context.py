@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import Pending, TurnOptions
+from turnkeeper.core.errors import NotAllowedError
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.adapters.protocol import StoredMessage
 from turnkeeper.runtime.engine import Engine
@@ -26,7 +27,7 @@ class ChatContext(Struct, frozen=True):
     engine: Engine
     channel: str
     busy: Busy
-    usual: TurnOptions  # the channel's options, before the chat's own choice of model
+    principal: Principal  # the sender. It is given the channel's options, before the chat's own choice of model
     session: str  # also the target that replies go to
     message: StoredMessage
     rows: tuple[int, ...]  # its pieces in the inbox
@@ -35,13 +36,22 @@ class ChatContext(Struct, frozen=True):
 
     @property
     def service(self) -> Service:
-        """The service, acting as the sender and confined to this chat."""
-        return Service(self.engine, Principal(self.channel, self.message.sender.user, self.session))
+        """The service, acting as the sender, in the sender's space or the group's."""
+        return Service(self.engine, replace(self.principal, session=self.session, targets=(self.session,)))
+
+    @property
+    def as_admin(self) -> Service:
+        """The service with all that the sender may reach, which for an admin is everybody's turns."""
+        return Service(self.engine, Principal.of_user(self.channel, self.principal.user, self.engine.home.users))
 
     @property
     def sender(self) -> str:
         """The sender's name as it is stored on a turn."""
         return f"{self.channel}:{self.message.sender.user}"
+
+    def check_is_admin(self, command: str) -> None:
+        if not self.principal.is_admin:
+            raise NotAllowedError(f"Only an admin can use /{command}.")
 
     @property
     def now(self) -> float:
@@ -61,7 +71,7 @@ class ChatContext(Struct, frozen=True):
         await queries.remember(db, self.channel, f"{what} {self.session}", value)
 
     def options(self, model: str | None) -> TurnOptions:
-        return replace(self.usual, model=model or self.usual.model, user=self.sender)
+        return replace(self.principal.given, model=model or self.principal.given.model)
 
     async def pending(self, db: Db) -> Waiting | None:
         """Return the turn that was waiting for a decision when this message was written."""

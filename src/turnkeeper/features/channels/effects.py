@@ -16,7 +16,7 @@ from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.chats import as_typed
 from turnkeeper.features.channels.context import ChatContext
 from turnkeeper.features.channels.requests import shown_approval
-from turnkeeper.store import outbox
+from turnkeeper.store import outbox, pairings
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
 
@@ -33,6 +33,11 @@ class Decide(Struct, frozen=True):
     turn: str
     pending: str
     decision: Decision
+    as_admin: bool = False  # the turn may be another user's
+
+
+class Pair(Struct, frozen=True):
+    code: str
 
 
 class Reply(Struct, frozen=True):
@@ -59,7 +64,7 @@ class Revoke(Struct, frozen=True):
     approval: str
 
 
-Effect = Submit | Decide | Reply | Stop | Reset | SetModel | CompactNext | Revoke
+Effect = Submit | Decide | Pair | Reply | Stop | Reset | SetModel | CompactNext | Revoke
 # A message's effects may depend on the store: "yes" approves only while a request waits. A Reading never writes.
 Reading = Callable[[Db, ChatContext], Awaitable[Sequence[Effect]]]
 
@@ -79,7 +84,12 @@ async def apply(db: Db, chat: ChatContext, effect: Effect) -> None:
             await service.admit(await _submission(db, chat, effect))
             await chat.remember(db, "compact", None)
         case Decide():
-            await service.decide(effect.turn, effect.pending, effect.decision)
+            await (chat.as_admin.within(db) if effect.as_admin else service).decide(
+                effect.turn, effect.pending, effect.decision
+            )
+        case Pair():
+            account, _ = await pairings.approve(db, effect.code, None, chat.now)
+            await apply(db, chat, Reply(f"Approved. `{account}` is a member now."))
         case Reply():
             await outbox.add_note(db, [chat.session], as_typed(effect.text, chat.channel, chat.commands), chat.now)
         case Stop():
@@ -106,13 +116,15 @@ async def _stop_all(db: Db, chat: ChatContext, reason: Reason) -> None:
 async def _submission(db: Db, chat: ChatContext, effect: Submit) -> Submission:
     message, context = chat.message, effect.context
     if chat.now - chat.written_at > _LATE:
-        context = "\n".join(filter(None, (lateness(chat.written_at, chat.service.engine.zone()), context)))
+        context = "\n".join(
+            filter(None, (lateness(chat.written_at, chat.service.engine.zone(chat.principal.user)), context))
+        )
     submission = Submission(
         text=effect.said.text,
         images=effect.said.images,
         context=context,
         session=chat.session,
-        options=chat.usual,
+        options=chat.principal.given,
         sender=message.sender,
         deliver=(chat.session,),
         exposure=Exposure(outside=bool(message.forwards or (message.replied_to and not message.replied_to.is_ours))),

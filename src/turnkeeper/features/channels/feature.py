@@ -1,6 +1,6 @@
 """Makes each configured channel a delivery target, and has the gateway serve it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from turnkeeper.app.feature import Feature
@@ -40,12 +40,21 @@ class ChannelsFeature(Feature):
 
             check_channel(name, settings, home)
 
+    def warnings(self, home: Home) -> Iterable[str]:
+        from turnkeeper.features.channels.accounts import warnings
+
+        return warnings(home)
+
     def leader_tasks(self, gateway: "Gateway") -> Mapping[str, "Work"]:
         tasks: dict[str, Work] = {}
-        for name, settings in CHANNELS.of(gateway.engine.home.settings).configured().items():
+        if channels := CHANNELS.of(gateway.engine.home.settings).configured():
+            from turnkeeper.features.channels.accounts import allowed_accounts, hand_over_chats
             from turnkeeper.features.channels.channel import open_channel
 
-            tasks |= open_channel(name, settings, gateway).install()
+            allowed = allowed_accounts(gateway.engine.home)
+            gateway.on_open.append(lambda: hand_over_chats(gateway.engine, allowed))
+            for name, settings in channels.items():
+                tasks |= open_channel(name, settings, gateway, allowed).install()
         return tasks
 
 

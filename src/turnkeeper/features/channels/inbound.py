@@ -3,16 +3,18 @@
 import asyncio
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from turnkeeper.config.editing import editing_settings
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import TurnOptions
+from turnkeeper.core.entries import Sender, TurnOptions
 from turnkeeper.core.errors import DamageError, InvalidInputError, StoreError, TurnkeeperError
+from turnkeeper.core.people import OWNER, group_of
 from turnkeeper.features.channels import effects, queries, replies
+from turnkeeper.features.channels.accounts import user_of
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Platform, StoredMessage
 from turnkeeper.features.channels.attachments import Unpacker
 from turnkeeper.features.channels.bursts import Burst
@@ -27,7 +29,9 @@ from turnkeeper.features.channels.voice import Voice
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.commands import Typed, canonical, no_such_command, verdict_in
 from turnkeeper.runtime.outages import retry_on_outage
-from turnkeeper.store import restores
+from turnkeeper.service.principal import Principal
+from turnkeeper.store import restores, spaces
+from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
 
 log = logging.getLogger(__name__)
@@ -36,13 +40,18 @@ _NOT_REPEATED = "That was sent before I was restored from a backup, so it was no
 
 class InboundHandler:
     def __init__(
-        self, gateway: Gateway, channel: str, settings: ChannelSettings, options: TurnOptions, platform: Platform
+        self,
+        gateway: Gateway,
+        channel: str,
+        settings: ChannelSettings,
+        options: TurnOptions,
+        platform: Platform,
+        allowed: Mapping[str, str],
     ) -> None:
         self._gateway, self._engine, self._channel, self._settings = gateway, gateway.engine, channel, settings
-        self._options = self._engine.builder.choose(replace(options, confined=True))
-        voice = Voice(VOICE.of(self._engine.home.settings), self._engine.home.environment)
-        workspace, most_bytes = Path(self._options.workspace or "."), int(settings.max_file_mb * 1e6)
-        self._composer = Composer(platform, Unpacker(platform, voice, workspace, most_bytes))
+        self._engine.builder.choose(options)  # A mistake in them shows now, and not at the first message.
+        self._options, self._platform, self._allowed = options, platform, allowed
+        self._voice = Voice(VOICE.of(self._engine.home.settings), self._engine.home.environment)
         self._stops: dict[str, str] = {}  # by session: the latest stop that is stored and not handled
         self._unpacking: dict[str, asyncio.Task[Composed]] = {}
 
@@ -62,11 +71,14 @@ class InboundHandler:
         if self._stops.get(session) == burst.message.id:
             del self._stops[session]
         typed = _command_in(burst.message)
+        if (principal := await self._engine.store.read(self._principal, session, burst.message.sender)) is None:
+            await self._engine.store.write(queries.mark_handled, burst.rows)  # The account is no longer served.
+            return
         chat = ChatContext(
             engine=self._engine,
             channel=self._channel,
             busy=self._settings.busy,
-            usual=self._options,
+            principal=principal,
             session=session,
             message=burst.message,
             rows=burst.rows,
@@ -86,6 +98,29 @@ class InboundHandler:
             log.exception("A message in %s met a bug", session)
             await self._reply(chat, "Turnkeeper hit a bug of its own, and did nothing with that.")
 
+    async def _principal(self, db: Db, session: str, sender: Sender) -> Principal | None:
+        """Who the sender is. A chat in which a second account has written is a group, whatever the platform says."""
+        account, users = f"{self._channel}:{sender.user}", self._engine.home.users
+        if sender == Sender():  # The stored message is damaged, and gets only a reply that says so.
+            return Principal.of_user(self._channel, account, users)
+        if (user := await user_of(db, self._allowed, account)) is None:
+            return None
+        held = await spaces.holder(db, session)
+        is_shared = held and (group_of(held.space) or held.account not in (None, account))
+        group = f"{self._channel}:{sender.chat}" if is_shared or sender.chat_type != "dm" else ""
+        agent = users.settings(user).agent or self._options.agent
+        given = replace(self._options, user=user, group=group, agent=agent)
+        given = given if given.space == OWNER else replace(given, workspace=None)
+        return Principal(
+            self._channel, user, group, users.is_admin(user), is_scoped=True, account=sender.user, given=given
+        )
+
+    def _composer(self, chat: ChatContext) -> Composer:
+        workspace = Path(self._engine.builder.choose(chat.principal.given).workspace or ".")
+        return Composer(
+            self._platform, Unpacker(self._platform, self._voice, workspace, int(self._settings.max_file_mb * 1e6))
+        )
+
     async def _leave_request_thread(self, chat: ChatContext) -> ChatContext:
         """Move a reply in a request's thread to the chat itself. On Slack, a thread is the only way to reply."""
         message = chat.message
@@ -93,7 +128,7 @@ class InboundHandler:
             return chat
         outside = replace(chat, session=f"{self._channel}:{message.sender.chat}")
         waiting = await self._engine.store.read(outside.pending)
-        start = waiting and await self._composer.thread_start(message)
+        start = waiting and await self._composer(chat).thread_start(message)
         if not (waiting and start and is_request(start, waiting.pending, self._channel)):
             return chat
         return replace(outside, message=replace(message, sender=replace(message.sender, thread=""), replied_to=start))
@@ -131,6 +166,8 @@ class InboundHandler:
             await self._reply(chat, checked)
             return
         typed = checked._replace(name=canonical(checked.name, ALIASES))
+        if typed.name in COMMANDS and COMMANDS[typed.name].is_for_admins:
+            chat.check_is_admin(typed.name)
         if typed.name in COMMANDS and (run := COMMANDS[typed.name].run):
             await self._commit(chat, lambda db, chat: run(db, chat, typed.arguments))
         elif typed.name not in COMMANDS and (added := self._engine.commands.added.get(typed.name)):
@@ -148,7 +185,8 @@ class InboundHandler:
                     raise InvalidInputError(f"Write the message after the command: /{busy} TEXT")
                 await self._submit(chat, typed.arguments, "steer" if busy == "steer" else "queue")
             case "help":
-                lines = [f"/{name}: {summary}" for name, summary in self._summaries().items()]
+                closed = {name for name, one in COMMANDS.items() if one.is_for_admins and not chat.principal.is_admin}
+                lines = [f"/{name}: {summary}" for name, summary in self._summaries().items() if name not in closed]
                 await self._reply(chat, "\n".join(lines))
             case "sethome":
                 self._set_home(chat.session.partition(":")[2])
@@ -166,7 +204,7 @@ class InboundHandler:
     async def _compose(self, chat: ChatContext, text: str) -> Composed:
         message, session = chat.message, chat.session
         opens_thread = bool(message.sender.thread) and not await self._engine.store.read(queries.has_history, session)
-        compose = functools.partial(self._composer.compose, message, text, opens_thread=opens_thread)
+        compose = functools.partial(self._composer(chat).compose, message, text, opens_thread=opens_thread)
         if not any(part and part.attachments for part in (message, message.replied_to, *message.forwards)):
             return await compose()
         unpacking = self._unpacking[session] = asyncio.create_task(compose())

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from turnkeeper.core.entries import Pending, Rule, Sender
 from turnkeeper.core.text import fenced, spelled_out
-from turnkeeper.core.turns import Approval
+from turnkeeper.core.turns import Approval, Turn
 from turnkeeper.features.channels.adapters.protocol import Quote
 from turnkeeper.features.channels.chats import as_typed
+from turnkeeper.store.keys import hashed
 from turnkeeper.views import phrases
 
 REPEAT = "(This may be a repeat.)\n\n"
@@ -19,9 +20,27 @@ _SHORTEST_PART = 500  # characters in any part of a split request, except the la
 def request_text(pending: Pending, channel: str) -> str:
     if pending.kind == "question":
         return pending.prompt
-    # In a code block, no markup can hide a part of the command.
+    if pending.needs_admin:
+        advice = as_typed("Only an admin can allow that. To go on without it, send /deny.", channel, ("deny",))
+        return f"{_call(pending)}\n{advice}"
+    return f"{_call(pending)}\n{_offer(pending, channel)}{_how_to_decide(channel)}"
+
+
+def admins_request_text(turn: Turn, pending: Pending, channel: str) -> str:
+    """A member's request, as an admin's own chat gets it."""
+    advice = as_typed(f"To allow it, send /allow {request_code(turn.id, pending)}", channel, ("allow",))
+    return f"The agent asks this for the member\n{fenced(spelled_out(turn.user))}\n{_call(pending)}\n{advice}"
+
+
+def request_code(turn: str, pending: Pending) -> str:
+    """Names one request, so that an admin cannot allow a later one unseen."""
+    return hashed(turn, pending.id)[:10]
+
+
+def _call(pending: Pending) -> str:
+    """In a code block, no markup can hide a part of the command."""
     question, _, call = pending.prompt.partition("\n")
-    return f"{spelled_out(question)}\n{fenced(spelled_out(call))}\n{_offer(pending, channel)}{_how_to_decide(channel)}"
+    return f"{spelled_out(question)}\n{fenced(spelled_out(call))}"
 
 
 def rules_text(rules: Iterable[Rule | Approval]) -> str:

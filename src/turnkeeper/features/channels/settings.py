@@ -13,7 +13,9 @@ class ChannelSettings(Table, frozen=True):
     base_url: str = ""
     """The URL of the platform's API, or for Matrix the homeserver. Default: the platform's public API."""
     allowed_users: tuple[int | str, ...] = ()
-    """The ids of the users who may use the bot. Nobody else is served."""
+    """The ids of the accounts that may use the bot, besides those of [users](people.md). Nobody else is served."""
+    pairing: bool = False
+    """Give a stranger who writes a [pairing code](people.md#pairing), which an admin can approve."""
     busy: Literal["interrupt", "queue", "steer"] = "interrupt"
     """What a new message does while its sender's turn is still running."""
     home: int | str = ""

@@ -11,7 +11,7 @@ from turnkeeper.delivery.transport import OutboundMessage, SendError
 from turnkeeper.features.channels.adapters.protocol import Button, Platform
 from turnkeeper.features.channels.chats import ALIASES, Chat, as_typed, parse
 from turnkeeper.features.channels.commands import COMMANDS
-from turnkeeper.features.channels.requests import REPEAT, choices_of, request_text
+from turnkeeper.features.channels.requests import REPEAT, admins_request_text, choices_of, request_text
 from turnkeeper.features.channels.splitting import split
 
 T = TypeVar("T")
@@ -30,6 +30,8 @@ class ChatTransport:
         return 0.5
 
     def parts(self, outbound: OutboundMessage) -> Sequence[str]:
+        if outbound.pending and outbound.turn and outbound.is_for_an_admin:
+            return self.split(admins_request_text(outbound.turn, outbound.pending, self._channel))
         if outbound.pending:
             return self.split(request_text(outbound.pending, self._channel))
         notice = outbound.turn and outbound.turn.notice
@@ -77,6 +79,8 @@ class ChatTransport:
 
 
 def _buttons(pending: Pending) -> list[Button]:
+    if pending.needs_admin:
+        return []
     if pending.kind == "approval":
         labels = ("Approve", "Always", "Deny") if pending.rules else ("Approve", "Deny")
         return [Button(label, f"{pending.id} {label.lower()}") for label in labels]

@@ -9,7 +9,7 @@ import typer
 
 from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import flags, output, wording
-from turnkeeper.commandline.opening import open_engine
+from turnkeeper.commandline.opening import open_service
 from turnkeeper.config import zones
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError
@@ -41,6 +41,7 @@ async def add(
     max_seconds: Annotated[float | None, typer.Option(min=0.001, metavar="N", help="The time limit of a run.")] = None,
     max_cost_usd: Annotated[float | None, typer.Option(min=0, metavar="N", help="The spending cap of a run.")] = None,
     workspace: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: the gateway's.")] = None,
+    user: flags.User = None,
     as_json: flags.Json = False,
 ) -> None:
     """Save a job. It fires while `turnkeeper serve` runs."""
@@ -48,16 +49,16 @@ async def add(
     options = TurnOptions(
         model, workspace=folder, max_steps=max_steps, max_seconds=max_seconds, max_cost_usd=max_cost_usd, agent=agent
     )
-    async with open_engine() as engine:
+    async with open_service(user=user) as service:
         plan = Plan(name, prompt, schedule, timezone, tuple(deliver or ()), options, tuple(skill or ()))
-        _say(await Jobs(engine).add(plan), as_json)
+        _say(await Jobs(service).add(plan), as_json)
 
 
 @command.command("list")
-async def list_jobs(limit: flags.Limit = None, as_json: flags.Json = False) -> None:
+async def list_jobs(user: flags.User = None, limit: flags.Limit = None, as_json: flags.Json = False) -> None:
     """List jobs, with the next run, the last ending and the last delivery."""
-    async with open_engine() as engine:
-        found, _ = await Jobs(engine).listed(flags.how_many(limit, as_json))
+    async with open_service(user=user) as service:
+        found, _ = await Jobs(service).listed(flags.how_many(limit, as_json))
     flags.say_list(found, _HEADER, _row, as_json)
     for job in () if as_json else found:
         if job.paused_for:
@@ -102,28 +103,28 @@ def next_firings(
 @command.command()
 async def run(job: JobId, as_json: flags.Json = False) -> None:
     """Have the gateway run a job now."""
-    async with open_engine() as engine:
-        turn = await Jobs(engine).run(job)
+    async with open_service() as service:
+        turn = await Jobs(service).run(job)
     output.say_either(turn, f"Turn {turn.id} is queued. The gateway runs it now, or when it starts.", as_json)
 
 
 @command.command()
 async def pause(job: JobId, as_json: flags.Json = False) -> None:
     """Keep a job from firing."""
-    async with open_engine() as engine:
-        _say(await Jobs(engine).change(job, {}, paused=True), as_json)
+    async with open_service() as service:
+        _say(await Jobs(service).change(job, {}, paused=True), as_json)
 
 
 @command.command()
 async def resume(job: JobId, as_json: flags.Json = False) -> None:
     """Let a paused job fire again."""
-    async with open_engine() as engine:
-        _say(await Jobs(engine).change(job, {}, paused=False), as_json)
+    async with open_service() as service:
+        _say(await Jobs(service).change(job, {}, paused=False), as_json)
 
 
 @command.command()
 async def remove(job: JobId) -> None:
     """Remove a job. Its runs stay."""
-    async with open_engine() as engine:
-        await Jobs(engine).remove(job)
+    async with open_service() as service:
+        await Jobs(service).remove(job)
     output.say(f"Job {job} is removed.")

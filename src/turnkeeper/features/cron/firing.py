@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from turnkeeper.config import zones
 from turnkeeper.core.endings import Status
-from turnkeeper.core.entries import Zone
+from turnkeeper.core.entries import TurnOptions, Zone
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import count
 from turnkeeper.core.turns import instant
 from turnkeeper.features.cron import queries, schedules
 from turnkeeper.features.cron.queries import StoredJob
 from turnkeeper.features.cron.settings import CRON
+from turnkeeper.features.skills.skills import Skills
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
@@ -24,7 +25,7 @@ from turnkeeper.store.submission import Submission
 
 log = logging.getLogger(__name__)
 
-SkillTexts = Callable[[str], str]  # returns the instructions that preload a skill
+SkillTexts = Callable[[TurnOptions, str], str]  # returns the instructions that preload a skill
 SCHEDULER = Principal("cron")
 _STEP_NOTICED_WITHIN = 35  # seconds; the scheduler never sleeps for longer than this
 _CORRECTION = 3 * 3600  # seconds; a clock that steps back further was wrong, so its firings are planned again
@@ -32,6 +33,10 @@ _ROLE = (
     "This is a run of a scheduled job. Nobody can be asked. Your final reply is delivered as it is, so "
     "do not send it yourself. If there is nothing worth reporting, reply with exactly [SILENT]."
 )
+
+
+def skill_texts(engine: Engine) -> SkillTexts:
+    return lambda options, name: Skills(engine, engine.home.users.space(options)).preloaded(name)
 
 
 async def fire(db: Db, job: StoredJob, engine: Engine, skills: SkillTexts, now: float) -> None:
@@ -96,11 +101,11 @@ async def start_run(
 ) -> str:
     """Admit a run and return its turn's id. If the job's options are now invalid, the run fails and delivers why."""
     plan = job.plan
-    instructions = [plan.options.instructions, _ROLE, *map(skills, plan.skills)]
+    instructions = [plan.options.instructions, _ROLE, *(skills(job.options, name) for name in plan.skills)]
     submission = Submission(
         text=plan.prompt,
         session=job.session,
-        options=replace(plan.options, instructions="\n\n".join(filter(None, instructions))),
+        options=replace(job.options, instructions="\n\n".join(filter(None, instructions))),
         deliver=engine.targets.as_of_now(plan.deliver),
         title=f'The job "{plan.name}"',
         zone=_zone(job, engine),
@@ -121,7 +126,7 @@ def _zone(job: StoredJob, engine: Engine) -> Zone:
     try:
         return zones.as_of(job.plan.timezone, engine.clock.now())
     except InvalidInputError:  # this machine does not know the job's time zone
-        return engine.zone()
+        return engine.zone(job.options.user)
 
 
 async def count_runs(db: Db, job: StoredJob, engine: Engine, now: float) -> None:

@@ -4,15 +4,14 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from turnkeeper.config import zones
-from turnkeeper.core.entries import Exposure
+from turnkeeper.core.entries import Exposure, TurnOptions
 from turnkeeper.core.errors import ConflictError, InvalidInputError
+from turnkeeper.core.people import group_of
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Delivery, Turn, instant
 from turnkeeper.features.cron import firing, queries, schedules
 from turnkeeper.features.cron.queries import JobState, Plan, StoredJob
-from turnkeeper.features.cron.settings import home_zone
 from turnkeeper.features.skills.skills import Skills
-from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.service import Service
 from turnkeeper.store import keys
 from turnkeeper.store.feature_rows import reserve
@@ -41,6 +40,8 @@ class Job(Struct, frozen=True):
     workspace: str | None
     times: int | None
     session: str
+    user: str
+    group: str | None
     state: JobState
     paused: bool
     paused_for: str | None
@@ -54,11 +55,10 @@ class Job(Struct, frozen=True):
 
 
 class Jobs:
-    """Each operation is one transaction. With a `creator`, only the jobs that this session created are visible."""
+    """Each operation is one transaction, on the jobs that the service's principal reaches."""
 
-    def __init__(self, engine: Engine, creator: str | None = None) -> None:
-        self._engine, self._store, self._creator = engine, engine.store, creator
-        self._service = Service(engine, firing.SCHEDULER)
+    def __init__(self, service: Service) -> None:
+        self._service, self._engine, self._store = service, service.engine, service.engine.store
 
     async def add(self, plan: Plan, *, paused_for: str | None = None) -> Job:
         job, _ = await self.add_once(plan, paused_for=paused_for, key=None)
@@ -66,13 +66,15 @@ class Jobs:
 
     async def add_once(self, plan: Plan, *, paused_for: str | None, key: str | None) -> tuple[Job, bool]:
         """Return the job and whether it is new. A repeated request is not validated: its time may have passed."""
-        now, request_key = self._engine.clock.now(), keys.of(key, scope="job", request=(plan, bool(paused_for)))
+        now, who = self._engine.clock.now(), self._service.principal
+        request_key = keys.of(key, user=who.user, scope="job", request=(plan, bool(paused_for)))
         checked = Prefetched(self.checked)
 
         async def save(db: Db) -> tuple[Job, bool]:
             if first := await keys.made(db, queries.KEYS, request_key):
-                return await self._view(db, await queries.one(db, first, self._creator)), False
-            job = StoredJob(checked(plan), new_id("j", now), self._creator, now)
+                return await self._view(db, await self._one(db, first)), False
+            job = StoredJob(checked(plan, None), new_id("j", now), who.space, who.session if who.account else None, now)
+            await self._service.within(db).check_targets(job.plan.deliver)
             job.next_run_at = first_run(job.plan, now)
             if paused_for:
                 job.state, job.paused_for = "paused", paused_for
@@ -84,7 +86,7 @@ class Jobs:
 
     async def get(self, job_id: str) -> Job:
         async def read(db: Db) -> Job:
-            return await self._view(db, await queries.one(db, job_id, self._creator))
+            return await self._view(db, await self._one(db, job_id))
 
         return await self._store.read(read)
 
@@ -92,7 +94,7 @@ class Jobs:
         self, limit: int, after: int | None = None, state: str | None = None
     ) -> tuple[list[Job], int | None]:
         async def read(db: Db) -> tuple[list[Job], int | None]:
-            found, rest = await queries.listed(db, limit, after, state=state, creator=self._creator)
+            found, rest = await queries.listed(db, limit, after, state=state, space=self._service.principal.scope)
             return [await self._view(db, job) for job in found], rest
 
         return await self._store.read(read)
@@ -102,9 +104,13 @@ class Jobs:
         now, checked = self._engine.clock.now(), Prefetched(self.checked)
 
         async def change(db: Db) -> Job:
-            job = await queries.held(db, job_id, self._creator)
+            job = await self._held(db, job_id)
             await firing.count_runs(db, job, self._engine, now)
-            before, job.plan = job.plan, checked(with_changes(job.plan, changes)) if changes else job.plan
+            before = job.plan
+            if changes:
+                saved = replace(before, options=job.options)
+                job.plan = checked(with_changes(saved, changes), saved.options)
+                await self._service.within(db).check_targets(set(job.plan.deliver) - set(before.deliver))
             if _needs_rescheduling(job, before) or ("schedule" in changes and job.state == "done"):
                 job.next_run_at = first_run(job.plan, now)
                 job.fired = 0 if job.state == "done" or before.times != job.plan.times else job.fired
@@ -120,10 +126,10 @@ class Jobs:
 
     async def run(self, job_id: str, key: str | None = None) -> Turn:
         """Run the job once now, without changing its schedule. The turn queues behind any open run."""
-        skills, most = Prefetched(Skills(self._engine).preloaded), self._engine.home.settings.server.max_queued
+        skills, most = Prefetched(firing.skill_texts(self._engine)), self._engine.home.settings.server.max_queued
 
         async def run(db: Db) -> Turn:
-            job = await queries.held(db, job_id, self._creator)
+            job = await self._held(db, job_id)
             turn = await firing.start_run(db, job, self._engine, skills, key and _run_key(job.id, key), most=most)
             await queries.save(db, job)
             return await self._service.within(db).turn(turn)
@@ -132,34 +138,44 @@ class Jobs:
 
     async def run_with_key(self, job_id: str, key: str) -> Turn | None:
         """Return the run that this idempotency key has already started, if there is one."""
-        turn = await self._service.turn_for_key(_run_key(job_id, key))
+        turn = await Service(self._engine, firing.SCHEDULER).turn_for_key(_run_key(job_id, key))
         return await self._service.turn(turn) if turn else None
 
     async def remove(self, job_id: str) -> None:
         """Delete the job. Its past runs are kept, and an open run continues."""
 
         async def remove(db: Db) -> None:
-            job = await queries.held(db, job_id, self._creator)
+            job = await self._held(db, job_id)
             await queries.delete(db, job.id)
-            await reserve(db, job.session, None, self._engine.clock.now())
+            await reserve(db, job.session, job.space, None, self._engine.clock.now())
 
         await self._store.write(remove)
 
-    def checked(self, plan: Plan) -> Plan:
+    async def _one(self, db: Db, job_id: str) -> StoredJob:
+        if not self._service.reaches((job := await queries.one(db, job_id)).space):
+            raise queries.no_such_job(job_id)
+        return job
+
+    async def _held(self, db: Db, job_id: str) -> StoredJob:
+        await db.lock(queries.SESSION + job_id)
+        return await self._one(db, job_id)
+
+    def checked(self, plan: Plan, saved: TurnOptions | None = None) -> Plan:
         """Validate and normalise a plan, so that a mistake is reported now and not when the job fires."""
         if not plan.prompt.strip():
             raise InvalidInputError("The prompt is empty. Say what the job is to do.")
-        zone = zones.zone(plan.timezone or home_zone(self._engine.home))
+        plan = replace(plan, options=self._service.own_options(plan.options, saved))
+        zone = zones.zone(plan.timezone or self._engine.zone(plan.options.user).name)
         schedules.parse(plan.schedule, zone)
         self._engine.builder.check_for_later(plan.options)
         for skill in plan.skills:
-            Skills(self._engine).find(skill)
+            Skills(self._engine, self._engine.home.users.space(plan.options)).find(skill)
         name = one_line(clean(plan.name).strip() or clean(plan.prompt), 100 if plan.name else 40)
         deliver = self._engine.targets.checked(plan.deliver)
         return replace(plan, name=name, prompt=clean(plan.prompt), timezone=zone.key, deliver=deliver)
 
     async def _view(self, db: Db, job: StoredJob) -> Job:
-        plan, mask, service = job.plan, db.vault.scanner.mask, self._service.within(db)
+        plan, mask, service = job.plan, db.vault.scanner.mask, Service(self._engine, firing.SCHEDULER).within(db)
         wanted = TurnFilter(job.session, origin="cron")
         runs = await service.turns(wanted, 1)
         if runs and plan.deliver and not runs[0].deliveries:
@@ -169,6 +185,8 @@ class Jobs:
             "name": mask(plan.name),
             "prompt": mask(plan.prompt),
             "session": job.session,
+            "user": job.options.user,
+            "group": group_of(job.space),
             "paused": job.state == "paused",
             "next_run_at": instant(job.next_run_at) if job.next_run_at and job.state == "active" else None,
             "last_skipped_at": job.skipped_at and instant(job.skipped_at),
@@ -180,7 +198,7 @@ class Jobs:
 
 
 async def save_new(db: Db, job: StoredJob) -> None:
-    await reserve(db, job.session, "cron", job.created_at)
+    await reserve(db, job.session, job.space, "cron", job.created_at)
     await queries.save(db, job)
 
 

@@ -20,7 +20,7 @@ KEYS = KeyedTable("jobs", "id", "another job,")
 JobState = Literal["active", "paused", "done"]
 
 _CHANGING = ("state", "paused_for", "next_run_at", "fired", "skipped", "skipped_at", "failures", "counted", "watching")
-_SELECT = f"SELECT n, plan, id, creator, created_at, {', '.join(_CHANGING)} FROM jobs"
+_SELECT = f"SELECT n, plan, id, space, creator, created_at, {', '.join(_CHANGING)} FROM jobs"
 
 
 class JobsChanged(Notification, frozen=True):
@@ -42,7 +42,8 @@ class Plan(Record, frozen=True):
 class StoredJob(Struct):
     plan: Plan
     id: str
-    creator: str | None
+    space: str
+    creator: str | None  # the chat that made it
     created_at: float
     state: JobState = "active"
     paused_for: str | None = None
@@ -58,9 +59,14 @@ class StoredJob(Struct):
     def session(self) -> str:
         return SESSION + self.id
 
+    @property
+    def options(self) -> TurnOptions:
+        """The plan's options, for whoever has the job now."""
+        return self.plan.options.in_space(self.space)
+
 
 async def save(db: Db, job: StoredJob) -> None:
-    columns = ("id", "creator", "created_at", *_CHANGING)
+    columns = ("id", "space", "creator", "created_at", *_CHANGING)
     values = ", ".join(f"$job.{column}" for column in columns)
     changes = ", ".join(f"{column} = excluded.{column}" for column in ("plan", *_CHANGING))
     insert = f"INSERT INTO jobs (plan, {', '.join(columns)}) VALUES ($plan, {values})"
@@ -68,22 +74,24 @@ async def save(db: Db, job: StoredJob) -> None:
     db.notify(JobsChanged())
 
 
-async def one(db: Db, job: str, creator: str | None = None) -> StoredJob:
-    """With a `creator`, a job that somebody else created is not found."""
+async def one(db: Db, job: str) -> StoredJob:
     try:
         for row in await db.run(f"{_SELECT} WHERE id = $job", job=job):
-            if creator in (None, row.creator):
-                return _job(db, row)
+            return _job(db, row)
     except Exception as error:
         if db.condition.damage_in(error):
             db.condition.set_aside.add(SESSION + job)
         raise
-    raise NotFoundError(f"There is no job {one_line(job, 60)}. List the jobs to see their ids.")
+    raise no_such_job(job)
 
 
-async def held(db: Db, job: str, creator: str | None = None) -> StoredJob:
+def no_such_job(job: str) -> NotFoundError:
+    return NotFoundError(f"There is no job {one_line(job, 60)}. List the jobs to see their ids.")
+
+
+async def held(db: Db, job: str) -> StoredJob:
     await db.lock(SESSION + job)
-    return await one(db, job, creator)
+    return await one(db, job)
 
 
 async def delete(db: Db, job: str) -> None:
@@ -91,10 +99,10 @@ async def delete(db: Db, job: str) -> None:
 
 
 async def listed(
-    db: Db, limit: int, after: int | None = None, *, state: str | None = None, creator: str | None = None
+    db: Db, limit: int, after: int | None = None, *, state: str | None = None, space: str | None = None
 ) -> tuple[list[StoredJob], int | None]:
     """Returns a page of jobs, newest first, and the cursor for the rest."""
-    rows, rest = await page(db, _SELECT, limit, after, state=state, creator=creator)
+    rows, rest = await page(db, _SELECT, limit, after, state=state, space=space)
     return [_job(db, row) for row in rows], rest
 
 

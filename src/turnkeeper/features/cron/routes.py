@@ -10,10 +10,10 @@ from turnkeeper.config.settings.kinds import Dollars, Seconds
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.cron.jobs import Job, Jobs, with_changes
 from turnkeeper.features.cron.queries import JobState, Plan
-from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.gateway.http import inputs
-from turnkeeper.gateway.http.inputs import KEY_HEADER, KEY_STATUSES, Input, Page, Paging, Whole
-from turnkeeper.gateway.http.routes import Sent, route
+from turnkeeper.gateway.http.inputs import KEY_HEADER, KEY_STATUSES, Input, Page, Paging, User, UserPaging, Whole
+from turnkeeper.gateway.http.routes import Routes, Sent, route
+from turnkeeper.service.service import Service
 from turnkeeper.store.filters import TurnFilter
 
 
@@ -37,59 +37,62 @@ class JobChanges(Input, frozen=True, kw_only=True):
 class NewJob(JobChanges, frozen=True, kw_only=True):
     prompt: str = msgspec.field()
     schedule: str = msgspec.field()
+    user: User = None
 
 
-class JobQuery(Paging, frozen=True):
+class JobQuery(UserPaging, frozen=True):
     state: JobState | None = None
 
 
-class JobRoutes:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._jobs = gateway, Jobs(gateway.engine)
-
+class JobRoutes(Routes):
     @route("POST", "/v1/jobs", {201: "Saved"} | KEY_STATUSES, headers=KEY_HEADER)
-    async def add_job(self, request: web.Request, body: NewJob) -> Sent[Job]:
+    async def add_job(self, service: Service, request: web.Request, body: NewJob) -> Sent[Job]:
         """Save a job. A wrong schedule, zone, profile, skill or target is refused."""
         changes = inputs.given_fields(body)
         paused_for = "It was saved as paused." if changes.pop("paused", False) else None
+        del changes["user"]
         plan = with_changes(Plan("", "", "", ""), changes)
-        job, is_new = await self._jobs.add_once(plan, paused_for=paused_for, key=inputs.idempotency_key(request))
+        job, is_new = await Jobs(service.acting_for(body.user)).add_once(
+            plan, paused_for=paused_for, key=inputs.idempotency_key(request)
+        )
         return Sent(201 if is_new else 200, job)
 
     @route("GET", "/v1/jobs")
-    async def list_jobs(self, query: JobQuery) -> Page[Job]:
+    async def list_jobs(self, service: Service, query: JobQuery) -> Page[Job]:
         """List jobs, newest first."""
-        found, rest = await self._jobs.listed(query.limit, inputs.numeric_cursor(query.after), query.state)
+        found, rest = await Jobs(service.acting_for(query.user)).listed(
+            query.limit, inputs.numeric_cursor(query.after), query.state
+        )
         return inputs.numbered_page(found, rest)
 
     @route("GET", "/v1/jobs/{job}")
-    async def get_job(self, job: str) -> Job:
+    async def get_job(self, service: Service, job: str) -> Job:
         """Fetch a job."""
-        return await self._jobs.get(job)
+        return await Jobs(service).get(job)
 
     @route("PATCH", "/v1/jobs/{job}", {200: "Changed", 409: "It has had its last firing"})
-    async def change_job(self, job: str, body: JobChanges) -> Job:
+    async def change_job(self, service: Service, job: str, body: JobChanges) -> Job:
         """Change, pause or resume a job."""
         changes = inputs.given_fields(body)
         paused = changes.pop("paused", None)
-        return await self._jobs.change(job, changes, paused=paused)
+        return await Jobs(service).change(job, changes, paused=paused)
 
     @route("DELETE", "/v1/jobs/{job}", {204: "Removed"})
-    async def remove_job(self, job: str) -> None:
+    async def remove_job(self, service: Service, job: str) -> None:
         """Remove a job. Its runs stay."""
-        await self._jobs.remove(job)
+        await Jobs(service).remove(job)
 
     @route("POST", "/v1/jobs/{job}/run", {202: "Accepted, and stored"}, headers=KEY_HEADER)
-    async def run_job(self, request: web.Request, job: str) -> Turn:
+    async def run_job(self, service: Service, request: web.Request, job: str) -> Turn:
         """Run a job now, apart from its schedule."""
         key = inputs.idempotency_key(request)
-        if key and (first := await self._jobs.run_with_key(job, key)):
+        if key and (first := await Jobs(service).run_with_key(job, key)):
             return first  # a repeated request succeeds even during a shutdown, or after the job was removed
-        self._gateway.check_open()
-        return await self._jobs.run(job, key)
+        self.gateway.check_open()
+        return await Jobs(service).run(job, key)
 
     @route("GET", "/v1/jobs/{job}/runs")
-    async def list_runs(self, job: str, query: Paging) -> Page[Turn]:
+    async def list_runs(self, service: Service, job: str, query: Paging) -> Page[Turn]:
         """List a job's turns, newest first."""
-        wanted = TurnFilter((await self._jobs.get(job)).session, origin="cron")
-        return await inputs.page_of_turns(self._gateway.service, wanted, query)
+        wanted = TurnFilter((await Jobs(service).get(job)).session, origin="cron")
+        return await inputs.page_of_turns(service, wanted, query)

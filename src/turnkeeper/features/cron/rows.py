@@ -1,8 +1,9 @@
 """What deletion and retention do to jobs."""
 
-from turnkeeper.features.cron.queries import SESSION, Plan
-from turnkeeper.store import deletion
-from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned
+from turnkeeper.core.people import GROUP
+from turnkeeper.features.cron.queries import SESSION, Plan, delete
+from turnkeeper.store import deletion, spaces
+from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned, reserve
 from turnkeeper.store.protocol import Db
 
 _IS_OVER = """SELECT 1 FROM sessions WHERE name = $session
@@ -25,6 +26,20 @@ class JobRows(FeatureRows):
                 kept = f"Its job {job} is still to run, and stays. To remove it: cron remove {job}"
                 spawned.append(Spawned(SESSION + job, kept))
         return spawned
+
+    async def forget_user(self, db: Db, user: str) -> list[str]:
+        in_groups = await db.run("SELECT id, plan FROM jobs WHERE substr(space, 1, 1) = $group", group=GROUP)
+        theirs = [job for job, plan in in_groups if db.vault.open(plan, Plan, masked=True).options.user == user]
+        for job in [*await db.column("SELECT id FROM jobs WHERE space = $user", user=user), *theirs]:
+            await db.lock(SESSION + job)
+            await delete(db, job)
+            await reserve(db, SESSION + job, user, None, 0)
+        return [SESSION + job for job in theirs]
+
+    async def hand_over(self, db: Db, session: str, space: str) -> None:
+        for job in await db.column("SELECT id FROM jobs WHERE creator = $session", session=session):
+            await spaces.move(db, SESSION + job, space)
+            await db.run("UPDATE jobs SET space = $space WHERE id = $job", job=job, space=space)
 
     async def release(self, db: Db, session: str, reserved_for: str) -> bool:
         query = "DELETE FROM jobs WHERE id = $job AND state = 'done'"

@@ -5,7 +5,6 @@ import sys
 
 from turnkeeper.core.errors import InvalidInputError, NotFoundError
 from turnkeeper.features.cron import firing, queries
-from turnkeeper.features.skills.skills import Skills
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.wakeup import Wakeup
 from turnkeeper.store.prefetch import Prefetched
@@ -31,11 +30,12 @@ class Scheduler:
             self._steps.handled(step)
             job_ids, next_due = await store.read(_find_work, clock.now())
             if job_ids and not self._gateway.leaving:
-                skills = Prefetched(Skills(self._engine).preloaded)
+                skills = Prefetched(firing.skill_texts(self._engine))
                 for job_id in job_ids:
                     with contextlib.suppress(NotFoundError):
-                        for skill in (await store.read(queries.one, job_id)).plan.skills:
-                            skills.fetch(skill)
+                        job = await store.read(queries.one, job_id)
+                        for skill in job.plan.skills:
+                            skills.fetch(job.options, skill)
                 await skills.write(store, self._process, job_ids, skills, clock.now())
             else:
                 await self._wakeup.wait(None if self._gateway.leaving else next_due)

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from turnkeeper.core.text import one_line
 from turnkeeper.features.cron.queries import Plan
 from turnkeeper.runtime.engine import Engine
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.paging import room_in, whole_items
 from turnkeeper.tools.protocol import UNATTENDED, Context, Output, Prepared, Tool
@@ -98,7 +100,7 @@ def _listing(jobs: list[dict[str, object]], cap: int) -> str:
 def _jobs(engine: Engine, context: Context) -> "Jobs":
     from turnkeeper.features.cron.jobs import Jobs  # imported late, because every process loads this module
 
-    return Jobs(engine, creator=context.session if context.sender.user else None)
+    return Jobs(Service(engine, Principal.of_call(context)))
 
 
 def _changes(call: Cronjob, context: Context) -> dict[str, object]:

@@ -13,6 +13,7 @@ from turnkeeper.config.presets import PRESETS
 from turnkeeper.config.targets import Targets
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, InvalidInputError, NotFoundError
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import clean
 from turnkeeper.features.cron import queries
 from turnkeeper.features.cron.jobs import first_run, save_new
@@ -51,7 +52,7 @@ async def move_jobs(move: Move, listed: list[Json], store: Store | None) -> None
             notes += [] if written.get("enabled", True) else ["It was disabled in Hermes."]
             plan = _plan(written, engine.home, engine.targets, notes)
             notes += _obstacles(move, plan, engine)
-            job = StoredJob(plan, job_id, None, time.time(), "paused", _PAUSED_FOR, first_run(plan, time.time()))
+            job = StoredJob(plan, job_id, OWNER, None, time.time(), "paused", _PAUSED_FOR, first_run(plan, time.time()))
             if store and not move.dry_run:
                 await store.write(save_new, job)
             move.moved("job", name, " ".join(notes))

@@ -10,13 +10,15 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from turnkeeper.config.files import read_text
+from turnkeeper.config.users import Space
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.people import group_of
 from turnkeeper.core.text import clean, clip, count, one_line
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.runtime.agent_builder import ResolvedAgent
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
-from turnkeeper.tools.files.guarded_files import GuardedFiles
+from turnkeeper.tools.files.guarded_files import guarded_files_of
 from turnkeeper.tools.paging import room_in, whole_items
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import diff, located
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _FILES = {"memory": "MEMORY.md", "user": "USER.md"}
 _HEADINGS = {"memory": "# Your notes from earlier sessions", "user": "# What you know of the user"}
+_GROUP_HEADINGS = _HEADINGS | {"user": "# What you know of the people in this group"}
 _SEPARATOR = re.compile(r"^[ \t]*§[ \t]*$", re.MULTILINE)
 _MOST_CHARACTERS = 6000  # the tool lets a file grow no further, since every model request carries it
 _LONGEST_SHOWN = 20_000
@@ -38,14 +41,18 @@ class Remember(Struct, frozen=True):
 
 
 class Memory:
-    def __init__(self, home: Path, guarded: GuardedFiles, scanner: Scanner) -> None:
-        self._soul, self._folder, self._guarded, self._scanner = home / "SOUL.md", home / "memories", guarded, scanner
+    """One space's memory. Only the persona is shared."""
+
+    def __init__(self, home: Path, space: Space, scanner: Scanner) -> None:
+        self._soul, self._folder = home / "SOUL.md", space.folder(home) / "memories"
+        self._guarded, self._scanner = guarded_files_of(home, space), scanner
+        self._headings = _GROUP_HEADINGS if group_of(space.name) else _HEADINGS
         self._files = {target: self._folder / name for target, name in _FILES.items()}
 
     def recall(self, agent: ResolvedAgent) -> str:
         """The files' part of the system prompt. An agent without the `memory` tool gets neither memory file."""
         files = {"": self._soul, "# The workspace's AGENTS.md": agent.workspace / "AGENTS.md"}
-        files |= {_HEADINGS[target]: file for target, file in self._files.items() if "memory" in agent.tools}
+        files |= {self._headings[target]: file for target, file in self._files.items() if "memory" in agent.tools}
         texts = {heading: self._text(file) for heading, file in files.items()}
         sections = (f"{heading}\n{clip(text, _LONGEST_SHOWN)}".strip() for heading, text in texts.items() if text)
         return "\n\n".join(sections)
@@ -57,13 +64,8 @@ class Memory:
             _warn_once(str(error))
             return ""
 
-    def tool(self) -> Tool:
-        def prepare(call: Remember, context: Context) -> Prepared:
-            cap = context.output_cap
-            return Prepared(lambda: in_thread(self._change, call, cap), show=lambda: self._show(call, cap))
-
-        description = "Keep a short, lasting fact for later sessions: about the user, or about the work."
-        return define("memory", description, Remember, prepare)
+    def prepare(self, call: Remember, cap: int) -> Prepared:
+        return Prepared(lambda: in_thread(self._change, call, cap), show=lambda: self._show(call, cap))
 
     def _change(self, call: Remember, cap: int) -> Output:
         with self._guarded.changing(self._folder):
@@ -91,6 +93,14 @@ class Memory:
         if sum(map(len, after)) > max(_MOST_CHARACTERS, sum(map(len, before))):
             raise ToolError(f"It is full. Merge or remove entries first:\n{_listed(before, cap)}")
         return before, after
+
+
+def memory_tool(home: Path, scanner: Scanner) -> Tool:
+    def prepare(call: Remember, context: Context) -> Prepared:
+        return Memory(home, context.space, scanner).prepare(call, context.output_cap)
+
+    description = "Keep a short, lasting fact for later sessions: about the user, or about the work."
+    return define("memory", description, Remember, prepare)
 
 
 def _changed(entries: list[str], call: Remember, content: str, cap: int) -> list[str]:

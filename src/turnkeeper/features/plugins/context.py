@@ -10,6 +10,7 @@ from typing import Any
 
 from turnkeeper.config.home import Home
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.core.people import unique_session
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean
 from turnkeeper.features.plugins.names import GATES, OBSERVERS
@@ -126,7 +127,7 @@ def _preparer(
         arguments = coerced(arguments, parameters)
         if missing := [name for name in parameters.get("required") or () if name not in arguments]:
             raise ToolError(f"Invalid arguments: {', '.join(missing)} must be given.")
-        keys = {"task_id": context.turn, "session_id": context.session, "turn_id": context.turn}
+        keys = {"task_id": context.turn, "session_id": unique_session(context.session), "turn_id": context.turn}
         keys["tool_call_id"] = context.call
 
         async def run() -> Output:

@@ -7,6 +7,7 @@ import msgspec
 
 from turnkeeper.core.entries import ToolFinished
 from turnkeeper.core.messages import Call, Message
+from turnkeeper.core.people import unique_session
 from turnkeeper.core.text import clean
 from turnkeeper.core.wording import is_code
 from turnkeeper.features.plugins.names import COMMAND
@@ -57,7 +58,11 @@ class PluginGates:
         return "\n\n".join(filter(None, (one if isinstance(one, str) else _text(one, "context") for one in values)))
 
     async def _call(self, context: HookContext, call: Call) -> PolicyDecision:
-        keys, escalate, changed = _of_context(context) | call_keys(context.session, context.turn, call), False, None
+        keys, escalate, changed = (
+            _of_context(context) | call_keys(unique_session(context.session), context.turn, call),
+            False,
+            None,
+        )
         async for verdict in self._registry.ask("pre_tool_call", keys):
             action = _word(verdict, "action") or _word(verdict, "decision")
             if isinstance(verdict, Exception):
@@ -75,7 +80,11 @@ class PluginGates:
         return PolicyDecision(None, escalate, changed)
 
     async def _result(self, context: HookContext, call: Call, result: ToolFinished, seconds: float) -> str:
-        keys = _of_context(context) | call_keys(context.session, context.turn, call) | result_keys(result, seconds)
+        keys = (
+            _of_context(context)
+            | call_keys(unique_session(context.session), context.turn, call)
+            | result_keys(result, seconds)
+        )
         return await self._transformed("transform_tool_result", keys, "result")
 
     async def _answer(self, context: HookContext, text: str) -> str:
@@ -98,7 +107,7 @@ class PluginGates:
 
 
 def _of_context(context: HookContext) -> Keys:
-    ids = {"session_id": context.session, "task_id": context.turn, "turn_id": context.turn}
+    ids = {"session_id": unique_session(context.session), "task_id": context.turn, "turn_id": context.turn}
     return ids | {"model": context.model, "platform": context.origin}
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from turnkeeper.config.files import error_in, read_text
+from turnkeeper.config.users import Space
 from turnkeeper.config.yaml import parse_mapping
 from turnkeeper.core.errors import ConfigError, InvalidInputError, TurnkeeperError
 from turnkeeper.core.spelling import did_you_mean
@@ -84,19 +85,33 @@ def skill_files(folder: str, depth: int = 0) -> Iterator[str]:
 
 
 class Skills:
-    def __init__(self, engine: Engine) -> None:
-        self.folder = engine.home.path / "skills"
-        self.files = guarded_files_of(engine.home.path)
-        self._of_plugins = engine.builder.skills
+    """The skills that one space has: the plugins', the home's and its own. The owner's own are the home's."""
+
+    def __init__(self, engine: Engine, space: Space) -> None:
+        home = engine.home.path
+        self.folder, self.files = space.folder(home) / "skills", guarded_files_of(home, space)
+        self._folders = {home / "skills": guarded_files_of(home, Space()), self.folder: self.files}
+        self._of_plugins, self._is_confined = engine.builder.skills, space.is_confined
 
     def all(self) -> dict[str, Skill]:
         found = {name: Skill(name, description, file) for name, (file, description) in self._of_plugins.items()}
-        for path in skill_files(str(self.folder)):
-            status = os.stat(path)  # noqa: PTH116 - this runs for each new session
-            if skill := _read(self.files, path, (status.st_mtime_ns, status.st_size)):
-                name = os.path.relpath(skill.file.parent, self.folder) if skill.name in found else skill.name
-                found[name] = skill._replace(name=name)  # a skill whose name is taken is known by its path
+        for folder, files in self._folders.items():
+            for path in skill_files(str(folder)):
+                status = os.stat(path)  # noqa: PTH116 - this runs for each new session
+                if skill := _read(files, path, (status.st_mtime_ns, status.st_size)):
+                    name = skill.name
+                    if name in found:  # a skill whose name is taken is known by its path
+                        name = os.path.relpath(skill.file.parent, folder)
+                        name = f"own/{name}" if name in found else name
+                    found[name] = skill._replace(name=name)
         return found
+
+    def folder_to_change(self, skill: Skill) -> Path:
+        """The folder of skills that holds this one. Raises ToolError if the space may only read it."""
+        folder = next((one for one in self._folders if skill.file.is_relative_to(one)), self.folder)
+        if folder != self.folder and self._is_confined:
+            raise ToolError(f"{skill.name} is shared, and only an admin can change it. Save yours under another name.")
+        return folder
 
     def find(self, name: str) -> Skill:
         """Find a skill by its name, with or without a `PLUGIN:` prefix, or by the end of its folder's path."""
@@ -115,7 +130,9 @@ class Skills:
 
     def read(self, skill: Skill, file: Path) -> str:
         """Read one of a skill's files. A plugin's files need no guard, as the agent cannot plant links among them."""
-        return clean(read_text(file)) if skill.name in self._of_plugins else self.files.read(file)
+        if skill.name in self._of_plugins:
+            return clean(read_text(file))
+        return next(files for folder, files in self._folders.items() if skill.file.is_relative_to(folder)).read(file)
 
     def listing(self) -> str:
         """The skills' part of the system prompt. With many skills, descriptions are shortened and then left out."""

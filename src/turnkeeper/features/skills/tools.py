@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from turnkeeper.core.text import count, one_line
 from turnkeeper.features.skills.skills import FILE, Skill, Skills, described
+from turnkeeper.runtime.engine import Engine
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.files.guarded_files import check_within
@@ -37,12 +38,13 @@ class Manage(Struct, frozen=True):
     ] = ""
 
 
-def skill_tools(skills: Skills) -> list[Tool]:
+def skill_tools(engine: Engine) -> list[Tool]:
     def view(call: View, context: Context) -> Prepared:
-        room = room_in(context.output_cap)
+        skills, room = Skills(engine, context.space), room_in(context.output_cap)
         return Prepared(lambda: in_thread(lambda: Output(page_of(_view(skills, call, room), call.offset, room))))
 
     def manage(call: Manage, context: Context) -> Prepared:
+        skills = Skills(engine, context.space)
         needs = (Need("it deletes a skill"),) if call.action == "delete" else None
         return Prepared(lambda: in_thread(_manage, skills, call), needs, show=lambda: _show(skills, call))
 
@@ -78,13 +80,13 @@ def _listing(skills: list[Skill], room: int) -> str:
 
 
 def _manage(skills: Skills, call: Manage) -> Output:
-    with skills.files.changing(skills.folder):
+    with skills.files.changing(folder := _folder(skills, call)):
         file = _target(skills, call)
         if call.action == "delete":
             shutil.rmtree(file.parent)
             return Output("Deleted.")
         name = described(call.content, file).name
-        skills.files.write(skills.folder, file, _text(call))
+        skills.files.write(folder, file, _text(call))
     return Output(f"Saved as the skill {name}, in {file.parent}.")
 
 
@@ -101,6 +103,10 @@ def _show(skills: Skills, call: Manage) -> str:
     return "\n".join([heading, *names])
 
 
+def _folder(skills: Skills, call: Manage) -> Path:
+    return skills.folder if call.action == "create" else skills.folder_to_change(skills.find(call.name))
+
+
 def _target(skills: Skills, call: Manage) -> Path:
     if call.action == "create":
         if not re.fullmatch(f"(?:{_NAME}/)?{_NAME}", call.name, re.ASCII):
@@ -111,7 +117,7 @@ def _target(skills: Skills, call: Manage) -> Path:
             raise ToolError(f"{call.name} exists already. Edit it, or choose another name.")
     else:
         file = skills.find(call.name).file
-    check_within(skills.folder, file)
+    check_within(_folder(skills, call), file)
     return file
 
 

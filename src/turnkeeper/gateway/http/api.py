@@ -3,32 +3,35 @@
 import asyncio
 import contextlib
 import functools
-import hmac
 import ipaddress
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from turnkeeper.config.settings.gateway import ServerSettings
-from turnkeeper.core.errors import ConfigError, TurnkeeperError
+from turnkeeper.core.errors import ConfigError, NotAllowedError, TurnkeeperError
 from turnkeeper.core.text import one_line
 from turnkeeper.gateway.http.errors import ApiError, Error, Problem, as_api_error, json_response
 from turnkeeper.gateway.http.inputs import MOST_BYTES
 from turnkeeper.gateway.http.routes import Endpoint, endpoints_of
+from turnkeeper.gateway.keyring import Keyring
 from turnkeeper.redaction.scanner import Scanner
+from turnkeeper.service.service import Service
 
 log = logging.getLogger(__name__)
 
 
 class Api:
-    def __init__(self, settings: ServerSettings, key: str, scanner: Scanner) -> None:
+    def __init__(
+        self, settings: ServerSettings, keyring: Keyring, scanner: Scanner, service_of: Callable[[str], Service]
+    ) -> None:
+        """`service_of` gives the service that acts as a user."""
         self.endpoints: list[Endpoint] = []
         self.url = ""
         self.ready = asyncio.Event()
-        self.key = key
+        self.keyring, self._service_of = keyring, service_of
         self.streams = 0
         self._settings = settings
         self._scanner = scanner
@@ -43,11 +46,11 @@ class Api:
         app = web.Application(client_max_size=MOST_BYTES)
         for endpoint in self.endpoints:
             path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", endpoint.route.path)  # aiohttp's default refuses braces.
-            handle = functools.partial(self._handle, endpoint.respond, endpoint.route.public)
+            handle = functools.partial(self._handle, endpoint)
             app.router.add_route(endpoint.route.method, path, handle)
             if endpoint.route.public and endpoint.route.method == "GET":  # Uptime monitors send HEAD.
                 app.router.add_route("HEAD", path, handle)
-        app.router.add_route("*", "/{rest:.*}", functools.partial(self._handle, self._unrouted, False))
+        app.router.add_route("*", "/{rest:.*}", functools.partial(self._handle, None))
         # Cancelling a handler is how we learn that its caller has left.
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
         await self._runner.setup()
@@ -64,10 +67,10 @@ class Api:
         if runner:
             await runner.cleanup()
 
-    def has_key(self, request: web.Request) -> bool:
-        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
-        matches = hmac.compare_digest(key.strip().encode(errors="replace"), self.key.encode())
-        return matches and scheme.lower() == "bearer"
+    async def service_for(self, request: web.Request) -> Service | None:
+        """The service that acts as the holder of the request's key, if that key is valid."""
+        user = await self.keyring.user_of(_key_in(request))
+        return self._service_of(user) if user else None
 
     @contextlib.contextmanager
     def stream(self) -> Iterator[None]:
@@ -81,11 +84,21 @@ class Api:
         finally:
             self.streams -= 1
 
-    async def _handle(self, respond: Handler, public: bool, request: web.Request) -> web.StreamResponse:
+    async def _handle(self, endpoint: Endpoint | None, request: web.Request) -> web.StreamResponse:
         try:
-            self._check_access(request, public)
+            self._check_host(request)
             await self.ready.wait()
-            return await respond(request)
+            if endpoint and endpoint.route.public:
+                return await endpoint.respond(request, None)
+            if (service := await self.service_for(request)) is None:
+                message = "Send an API key as `Authorization: Bearer KEY`."
+                raise ApiError(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
+            if endpoint is None:
+                raise self._unrouted(request)
+            if endpoint.is_for_admins and not service.principal.is_admin:
+                raise NotAllowedError("Only an admin can use this route.")
+            with self.keyring.in_use(_key_in(request), functools.partial(_cut_off, request)):
+                return await endpoint.respond(request, service)
         except TurnkeeperError as error:
             refusal = as_api_error(error)
         except ConnectionError:  # The client has disconnected.
@@ -96,22 +109,29 @@ class Api:
         problem = Problem(refusal.code, self._scanner.mask(one_line(str(refusal), 2000)))
         return json_response(Error(problem), refusal.status, refusal.headers)
 
-    def _check_access(self, request: web.Request, public: bool) -> None:
+    def _check_host(self, request: web.Request) -> None:
         # A web page can point its own name at 127.0.0.1, but it cannot choose the Host that the browser sends.
         if self._checks_host:
             host = _host_name(request.headers.get("Host", "localhost"))
             if host != "127.0.0.1" and not _is_loopback(host) and host not in self._allowed_hosts:
                 raise ApiError(403, "forbidden_host", f"The host {host} is not in [server] allowed_hosts.")
-        if not public and not self.has_key(request):
-            message = "Send the API key as `Authorization: Bearer KEY`."
-            raise ApiError(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
 
-    async def _unrouted(self, request: web.Request) -> web.StreamResponse:
+    def _unrouted(self, request: web.Request) -> ApiError:
         path, routes = request.rel_url.raw_path, (endpoint.route for endpoint in self.endpoints)
         matching = [route for route in routes if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", route.path), path)]
         if methods := ", ".join(route.method for route in matching):
-            raise ApiError(405, "method_not_allowed", f"This route takes {methods}.", {"Allow": methods})
-        raise ApiError(404, "not_found", "There is no such route. /openapi.json lists them.")
+            return ApiError(405, "method_not_allowed", f"This route takes {methods}.", {"Allow": methods})
+        return ApiError(404, "not_found", "There is no such route. /openapi.json lists them.")
+
+
+def _key_in(request: web.Request) -> str:
+    scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+    return key.strip() if scheme.lower() == "bearer" else ""
+
+
+def _cut_off(request: web.Request) -> None:
+    if request.transport:
+        request.transport.abort()
 
 
 def _host_name(host: str) -> str:

@@ -11,6 +11,7 @@ from turnkeeper.core import errors
 _STATUSES: dict[type[errors.TurnkeeperError], tuple[int, str]] = {
     errors.InvalidInputError: (400, "invalid_request"),
     errors.ConfigError: (400, "invalid_request"),
+    errors.NotAllowedError: (403, "forbidden"),
     errors.NotFoundError: (404, "not_found"),
     errors.ConflictError: (409, "conflict"),
     errors.QueueFullError: (429, "queue_full"),

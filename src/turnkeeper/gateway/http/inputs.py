@@ -27,9 +27,20 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True):
     """A body or a query. Unknown fields are refused, so that a misspelled field is not silently ignored."""
 
 
+User = Annotated[str, Meta(description="For an admin: the user to act for")] | None
+
+
+class ForUser(Input, frozen=True):
+    user: User = None
+
+
 class Paging(Input, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
     after: Annotated[str, Meta(description="The `next` of the page before")] | None = None
+
+
+class UserPaging(Paging, frozen=True):
+    user: User = None
 
 
 class Page(Struct, Generic[T], frozen=True):

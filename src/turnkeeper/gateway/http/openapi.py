@@ -19,7 +19,7 @@ _OTHER_MEDIA = {"text/plain": {"type": "string"}, "text/event-stream": _EVENT}
 _ANY_ROUTE = {
     400: "The request is invalid",
     401: "The key is wrong or missing",
-    403: "The Host is not allowed",
+    403: "The Host is not allowed, or only an admin can do that",
     404: "There is no such thing",
     413: "The body is over 10 MB",
     429: "The session's queue is full, or too many streams are open",

@@ -11,6 +11,7 @@ from msgspec import Struct
 from turnkeeper.core.text import clean
 from turnkeeper.gateway.http.errors import json_response
 from turnkeeper.gateway.http.inputs import read_body, read_query
+from turnkeeper.service.service import Service
 
 if TYPE_CHECKING:
     from turnkeeper.gateway.gateway import Gateway
@@ -20,10 +21,10 @@ F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 
 
 class Routes:
-    """A base for classes whose `@route` methods use the gateway or its service."""
+    """A base for classes whose `@route` methods use the gateway."""
 
     def __init__(self, gateway: "Gateway") -> None:
-        self.gateway, self.service = gateway, gateway.service
+        self.gateway = gateway
 
 
 class Sent(Struct, Generic[T], frozen=True):
@@ -39,12 +40,16 @@ class Route(Struct, frozen=True):
     statuses: Mapping[int, str]  # the usual status first, without the errors that every route has
     headers: Mapping[str, str] = {}  # the request headers that the route reads, with their descriptions
     media: str = "application/json"
-    public: bool = False  # whether it can be used without the API key
+    public: bool = False  # whether it can be used without an API key
+    for_members: bool = False  # whether members may use it, though it takes no `service`
     listed: bool = True  # whether it appears in the OpenAPI document
 
 
 def route(method: str, path: str, statuses: Mapping[int, str] | None = None, **more: Any) -> Callable[[F], F]:
-    """Mark a method as a route. It may take `request`, `body`, `query`, and one parameter per placeholder in `path`."""
+    """Mark a method as a route. It may take `service`, `request`, `body`, `query`, and the placeholders of `path`.
+
+    `service` acts as the caller, and checks what they may reach. A route that does not take it is for admins.
+    """
 
     def mark(handler: F) -> F:
         vars(handler)["route"] = Route(method, path, statuses or {200: "OK"}, **more)
@@ -59,11 +64,14 @@ class Endpoint:
         self.name = handler.__name__
         self.summary = inspect.getdoc(handler) or ""
         self.types = typing.get_type_hints(handler)
+        self.is_for_admins = not ("service" in self.types or self.route.public or self.route.for_members)
         self._handler = handler
         self._status = next(iter(self.route.statuses))
 
-    async def respond(self, request: web.Request) -> web.StreamResponse:
+    async def respond(self, request: web.Request, service: Service | None) -> web.StreamResponse:
         arguments: dict[str, Any] = {name: clean(value) for name, value in request.match_info.items()}
+        if "service" in self.types:
+            arguments["service"] = service
         if "request" in self.types:
             arguments["request"] = request
         if "query" in self.types:

@@ -13,6 +13,7 @@ from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.commandline import output
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.config.home import Home
+from turnkeeper.core.people import OWNER
 from turnkeeper.gateway.address import published
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.interfaces.cli import browser
@@ -37,7 +38,7 @@ async def show_the_console() -> None:
         model, clock = showcase.Director(), showcase.SetBackClock()
         home = _home(Path(folder), receiver.addresses[0][1])
         async with new_gateway(new_engine(home, model=model, clock=clock, is_gateway=True)) as gateway:
-            await showcase.fill(gateway.service, clock, model)
+            await showcase.fill(gateway.service_of(OWNER), clock, model)
             with published(home, gateway.local_url):
                 await _invite(gateway)
                 output.say("Ctrl-C ends the demo, and removes its home.")
@@ -48,7 +49,7 @@ async def show_the_console() -> None:
 async def _invite(gateway: Gateway) -> None:
     if sys.stdout.isatty():
         link = await ConsoleRoutes(gateway).link()
-        output.say(f"\nThe console: {link}\nIts key is {gateway.api.key}.")
+        output.say(f"\nThe console: {link}\nIts key is {gateway.api.keyring.owners_key}.")
         browser.open_if_there_is_one(link)
     else:
         home = shlex.quote(str(gateway.engine.home.path))

@@ -66,9 +66,9 @@ class ConsoleRoutes(Routes):
         if not await tickets.redeem(self.gateway, request.headers.get("Authorization", "").removeprefix("Bearer ")):
             message = "That link has been used, or is too old. Run `turnkeeper console` for a new one."
             raise ApiError(401, "unauthorized", message)
-        return json_response({"key": self.gateway.api.key}, headers={"Cache-Control": "no-store"})
+        return json_response({"key": self.gateway.api.keyring.owners_key}, headers={"Cache-Control": "no-store"})
 
-    @route("POST", "/v1/markdown")
+    @route("POST", "/v1/markdown", for_members=True)
     async def parse_markdown(self, body: Texts) -> Trees:
         """Parse Markdown into nodes: each a text, or [tag, attributes, children]. There is no raw HTML and no image."""
         from turnkeeper.features.channels.adapters.markup import as_tree

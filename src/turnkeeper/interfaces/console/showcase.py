@@ -101,7 +101,7 @@ async def fill(service: Service, clock: SetBackClock, model: Director) -> None:
         clock.behind = hours * 3600
         await asyncio.gather(*map(run, chance.choices(cues[:5], (20, 10, 0, 1, 2), k=chance.randrange(3, 11))))
     clock.behind = 0
-    jobs, board = Jobs(service.engine), Board(service.engine)
+    jobs, board = Jobs(service), Board(service)
     report = await jobs.add(Plan("Morning orders", cues[0], "every weekday at 9am", "", ("webhook:ops",)))
     await jobs.add(Plan("Link check", cues[3], "@weekly", ""), paused_for="It was paused on request.")
     first = await board.add(Card("Renew the certificate"))

@@ -62,7 +62,7 @@ class _Subscription(msgspec.Struct, frozen=True):
     def as_observer(self, engine: Engine) -> Observer:
         callee, timeout = Callee(threads=CALLS_AT_ONCE), PLUGINS.of(engine.home.settings).timeout_seconds
         reader = functools.partial(_TurnReader, self, callee, engine)
-        return Observer(name=self.name, timeout=timeout, reader=reader, group="listeners")
+        return Observer(name=self.name, timeout=timeout, reader=reader, group="listeners", qualifies_sessions=False)
 
 
 class _TurnReader:

@@ -9,11 +9,13 @@ from types import UnionType
 from typing import Any, Literal, Self, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.config.home import Home
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, ConflictError, InvalidInputError
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import clean
 from turnkeeper.core.turns import Approval, Decision, Turn
 from turnkeeper.interfaces.library.listeners import EVENTS, Listener, Listeners
@@ -44,12 +46,14 @@ class Agent:
     max_steps: int | None = None
     profile: str | None = None  # the name of an `[agents.NAME]` table, which the other fields override
 
-    def run_sync(self, text: str, *, session: str | None = None, home: Folder | None = None) -> Turn:
+    def run_sync(
+        self, text: str, *, session: str | None = None, user: str | None = None, home: Folder | None = None
+    ) -> Turn:
         """Run one turn to its ending, from code with no event loop. Nobody can be asked for an approval."""
 
         async def run() -> Turn:
             async with Runtime(self, home=home, can_ask=False) as runtime:
-                return await runtime.run(text, session=session)
+                return await runtime.run(text, session=session, user=user)
 
         return asyncio.run(run())
 
@@ -88,20 +92,30 @@ class Runtime:
         finally:
             self._open = None
 
-    async def run(self, text: str, *, session: str | None = None, key: str | None = None) -> Turn:
+    async def run(
+        self, text: str, *, session: str | None = None, key: str | None = None, user: str | None = None
+    ) -> Turn:
         """`submit`, then `wait`. Cancelling this stops the turn."""
-        submitting = asyncio.ensure_future(self.submit(text, session=session, key=key))
+        submitting = asyncio.ensure_future(self.submit(text, session=session, key=key, user=user))
         try:
             return await self.wait(await asyncio.shield(submitting))
         except asyncio.CancelledError:
             await self.stop(await submitting)
             raise
 
-    async def submit(self, text: str, *, session: str | None = None, key: str | None = None) -> Turn:
-        """Accept a message, durably. The same `key` gives the same turn again, and resumes it if need be."""
+    async def submit(
+        self, text: str, *, session: str | None = None, key: str | None = None, user: str | None = None
+    ) -> Turn:
+        """Accept a message, durably. The same `key` gives the same turn again, and resumes it if need be.
+
+        With `user`, the turn has that user's sessions, keys, memory, workspace and budget, and not the owner's.
+        """
         _check(text=(text, str), session=(session, str | None), key=(key, str | None))
-        submission = Submission(text=text, session=session, options=self._options, can_ask=self._can_ask, key=key)
-        admitted = await self._service.submit(submission)
+        service = self._for(user)
+        options = self._options if service.principal.user == OWNER else replace(self._options, workspace=None)
+        admitted = await service.submit(
+            Submission(text=text, session=session, options=options, can_ask=self._can_ask, key=key)
+        )
         if not admitted.is_new:
             with contextlib.suppress(ConflictError):  # Another process is running the turn.
                 await self._service.resume(admitted.turn, can_ask=self._can_ask)
@@ -139,9 +153,9 @@ class Runtime:
             raise ConflictError(f"Nothing to decide: {advice}")
         await self._service.decide(_id(turn), pending, Decision(approve, answer, always))
 
-    async def approvals(self) -> list[Approval]:
-        """What anybody has approved for always in this home, oldest first, with secrets masked."""
-        newest_first, _ = await self._service.approvals(limit=2**31)
+    async def approvals(self, *, user: str | None = None) -> list[Approval]:
+        """What anybody, or `user`, has approved for always, oldest first, with secrets masked."""
+        newest_first, _ = await self._for(user).approvals(limit=2**31)
         return newest_first[::-1]
 
     async def revoke(self, approval: Approval | str) -> None:
@@ -155,9 +169,17 @@ class Runtime:
         await self._service.resume(_id(turn), can_ask=self._can_ask)
         return await self.wait(turn)
 
-    async def reset(self, session: str) -> None:
+    async def reset(self, session: str, *, user: str | None = None) -> None:
         """Begin a new history under the same name. A turn that is under way is stopped."""
-        await self._service.reset(clean(session))
+        await self._for(user).reset(clean(session))
+
+    async def delete_user(self, user: str) -> None:
+        """Stop a user's turns, and erase all that the store and the home's folders hold of that user."""
+        from turnkeeper.service.people import People
+
+        _check(user=(user, str))
+        engine = self._service.engine
+        await People.of(self._service).delete(user, engine.feature_rows(), engine.home.users.linked)
 
     def on(self, event: str) -> Callable[[L], L]:
         """A decorator: call the function, sync or async, with each such event of every turn."""
@@ -170,11 +192,15 @@ class Runtime:
 
         return register
 
+    def _for(self, user: str | None) -> Service:
+        _check(user=(user, str | None))
+        return self._service.acting_for(user)
+
     @property
     def _service(self) -> Service:
         if self._open is None:
             raise ConflictError("This runtime is not open. Use it inside `async with Runtime(...) as runtime`.")
-        return Service(self._open, Principal("library"))
+        return Service(self._open, Principal.of_user("library", OWNER, self._open.home.users))
 
 
 def _check(**arguments: tuple[object, type | UnionType]) -> None:

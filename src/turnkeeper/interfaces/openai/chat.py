@@ -12,7 +12,8 @@ from turnkeeper.gateway.http.routes import route
 from turnkeeper.gateway.http.streams import frame
 from turnkeeper.interfaces.openai.conversation import Item
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL
-from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Json, Responder
+from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, USER, Json, Responder
+from turnkeeper.service.service import Service
 
 
 class ChatRequest(Struct, frozen=True):
@@ -21,21 +22,27 @@ class ChatRequest(Struct, frozen=True):
     messages: list[Item]
     model: Annotated[str, Meta(description=MODEL)] = DEFAULT_MODEL
     stream: bool | None = False
+    user: Annotated[str, Meta(description=USER)] | None = None
 
 
 class ChatRoutes(Responder):
     @route("POST", "/v1/chat/completions", STATUSES, headers=HEADERS, media="text/event-stream")
-    async def complete_chat(self, request: web.Request, body: ChatRequest) -> Json | web.StreamResponse:
+    async def complete_chat(
+        self, service: Service, request: web.Request, body: ChatRequest
+    ) -> Json | web.StreamResponse:
         """Run a turn, in the form of OpenAI's chat completions."""
         if (refusal := self.refusal_of(body.model)) is not None:
             return refusal
+        service = service.acting_for(body.user or None)
         submission = self.submission(request, body.model, body.messages)
-        return await self.respond(request, submission, _Chat(body.model), bool(body.stream))
+        return await self.respond(service, request, submission, _Chat(body.model), bool(body.stream))
 
     @route("GET", "/v1/models")
-    async def list_models(self) -> Json:
-        """The default agent and the profiles, as OpenAI lists models."""
-        names = dict.fromkeys([DEFAULT_MODEL, *self.service.engine.home.settings.agents])
+    async def list_models(self, service: Service) -> Json:
+        """The default agent and the caller's profiles, as OpenAI lists models."""
+        who = service.principal
+        profiles = service.engine.home.settings.agents if who.is_admin else filter(None, [who.given.agent])
+        names = dict.fromkeys([DEFAULT_MODEL, *profiles])
         models = [{"id": name, "object": "model", "created": 0, "owned_by": "turnkeeper"} for name in names]
         return {"object": "list", "data": models}
 

@@ -24,10 +24,12 @@ from turnkeeper.interfaces.openai.conversation import Item, conversation, latest
 from turnkeeper.interfaces.openai.holdback import Holdback
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL, profile_meant
 from turnkeeper.runtime.outages import retry_on_outage
+from turnkeeper.service.service import Service
 from turnkeeper.store.submission import Admitted, Submission
 
 Json = dict[str, Any]
 MODEL = "A profile. A near miss of one is refused, and any other name is the default agent"
+USER = "For an admin: the user to act for"
 HEADERS = KEY_HEADER | {
     "X-Session-Id": "Continue this session with the last user message",
     "X-Time-Zone": "The IANA zone in which the model is told the time. Default: the gateway's",
@@ -82,10 +84,10 @@ class Responder(Routes):
 
     def refusal_of(self, model: str) -> web.Response | None:
         """Return OpenAI's error for an unknown model if `model` looks like a mistyped profile."""
-        profiles = self.service.engine.home.settings.agents
+        profiles = self.gateway.engine.home.settings.agents
         if not profiles or model in profiles or (meant := profile_meant(model, profiles)) is None:
             return None
-        given = one_line(self.service.engine.vault.scanner.mask(model), 80)
+        given = one_line(self.gateway.engine.vault.scanner.mask(model), 80)
         message = f'There is no model "{given}". Did you mean "{meant}"? The default agent is "{DEFAULT_MODEL}".'
         error = {"message": message, "type": "invalid_request_error", "param": "model", "code": "model_not_found"}
         return json_response({"error": error}, 404)
@@ -97,7 +99,7 @@ class Responder(Routes):
         instructions, earlier, message = conversation(items, system)
         if named := request.headers.get("X-Session-Id") or request.headers.get("X-Hermes-Session-Id"):
             message, earlier, session = latest(items), (), named
-        profile = model if model in self.service.engine.home.settings.agents else None
+        profile = model if model in self.gateway.engine.home.settings.agents else None
         zone = clean(request.headers.get("X-Time-Zone", "")).strip()
         return Submission(
             text=message.text,
@@ -105,53 +107,55 @@ class Responder(Routes):
             session=session or None,
             earlier=earlier,
             options=TurnOptions(agent=profile, instructions=instructions or None),
-            zone=zones.as_of(zones.zone(zone).key, self.service.engine.clock.now()) if zone else None,
+            zone=zones.as_of(zones.zone(zone).key, self.gateway.engine.clock.now()) if zone else None,
             key=idempotency_key(request),
             is_retry=request.headers.get("x-stainless-retry-count", "0").strip() not in ("0", ""),
         )
 
     async def respond(
-        self, request: web.Request, submission: Submission, dialect: Dialect, stream: bool
+        self, service: Service, request: web.Request, submission: Submission, dialect: Dialect, stream: bool
     ) -> web.StreamResponse:
         with self.gateway.api.stream():
-            admitting = asyncio.ensure_future(self.service.submit(submission))
+            admitting = asyncio.ensure_future(service.submit(submission))
             try:
                 admitted = await asyncio.shield(admitting)
                 this_try = _Try(admitted.turn, is_first=admitted.is_new, has_key=submission.key is not None)
-                return await self._answer(request, this_try, dialect, stream)
+                return await self._answer(service, request, this_try, dialect, stream)
             except (asyncio.CancelledError, ConnectionError):
                 if submission.key is None:
-                    task = asyncio.create_task(self._hang_up(admitting, stops=not self._is_leaving()))
+                    task = asyncio.create_task(self._hang_up(service, admitting, stops=not self._is_leaving()))
                     _hanging_up.add(task)
                     task.add_done_callback(_hanging_up.discard)
                 raise
 
-    async def _hang_up(self, admitting: "asyncio.Future[Admitted]", *, stops: bool) -> None:
+    async def _hang_up(self, service: Service, admitting: "asyncio.Future[Admitted]", *, stops: bool) -> None:
         with contextlib.suppress(TurnkeeperError):  # The turn was not accepted, or the gateway has shut down.
             turn = (await admitting).turn
-            await retry_on_outage(lambda: self.service.hang_up(turn), self._is_leaving)
+            await retry_on_outage(lambda: service.hang_up(turn), self._is_leaving)
             if stops:
-                await retry_on_outage(lambda: self.service.stop(turn, Reason.CLIENT_DISCONNECTED), self._is_leaving)
+                await retry_on_outage(lambda: service.stop(turn, Reason.CLIENT_DISCONNECTED), self._is_leaving)
 
     def _is_leaving(self) -> bool:
         return self.gateway.leaving is not None
 
-    async def _add_receipt(self, this_try: _Try) -> None:
+    async def _add_receipt(self, service: Service, this_try: _Try) -> None:
         """The receipt commits before the ending is sent, so that no later request gets this ending after a crash."""
         if not this_try.has_key:
-            add = functools.partial(self.service.add_receipt, this_try.turn, is_first_try=this_try.is_first)
+            add = functools.partial(service.add_receipt, this_try.turn, is_first_try=this_try.is_first)
             await retry_on_outage(add, self._is_leaving)
 
-    async def _answer(self, request: web.Request, this_try: _Try, dialect: Dialect, stream: bool) -> web.StreamResponse:
+    async def _answer(
+        self, service: Service, request: web.Request, this_try: _Try, dialect: Dialect, stream: bool
+    ) -> web.StreamResponse:
         turn, seconds = this_try.turn, _QUICK_SECONDS if stream else None
         headers = {"X-Turn-Id": turn}
         try:
-            if ended := await retry_on_outage(lambda: self.service.ended(turn, seconds), self._is_leaving):
-                await self._add_receipt(this_try)
+            if ended := await retry_on_outage(lambda: service.ended(turn, seconds), self._is_leaving):
+                await self._add_receipt(service, this_try)
         except (ClosedError, StoreError) as error:  # A retry finds the same turn again.
             return json_response(_interruption(error), 503, headers | {"Retry-After": "1"})
         if ended is None:
-            return await self._stream(request, this_try, dialect)
+            return await self._stream(service, request, this_try, dialect)
         if ended.status in (Status.FAILED, Status.STOPPED):
             assert ended.reason
             status = 409 if ended.status is Status.STOPPED else _STATUSES.get(ended.reason, 500)
@@ -161,17 +165,19 @@ class Responder(Routes):
         body = dialect.opening(turn) + dialect.delta(for_people(ended)) + dialect.closing(ended)
         return web.Response(body=body, headers=headers | STREAM_HEADERS)
 
-    async def _stream(self, request: web.Request, this_try: _Try, dialect: Dialect) -> web.StreamResponse:
+    async def _stream(
+        self, service: Service, request: web.Request, this_try: _Try, dialect: Dialect
+    ) -> web.StreamResponse:
         turn, holdback = this_try.turn, Holdback()
         async with event_stream(request, {"X-Turn-Id": turn}) as response:
             await response.write(dialect.opening(turn))
             try:
-                async with contextlib.aclosing(self.service.events(turn, text_only=True)) as events:
+                async with contextlib.aclosing(service.events(turn, text_only=True)) as events:
                     async for event in events:
                         if text := holdback.take(event):
                             await response.write(dialect.delta(text))
-                ended = await self.service.turn(turn)
-                await self._add_receipt(this_try)
+                ended = await service.turn(turn)
+                await self._add_receipt(service, this_try)
             except (ClosedError, StoreError) as error:
                 await response.write(frame(_interruption(error) | {"type": "error"}))
                 return response

@@ -13,7 +13,8 @@ from turnkeeper.gateway.http.routes import route
 from turnkeeper.gateway.http.streams import frame
 from turnkeeper.interfaces.openai.conversation import Item
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL
-from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, Json, Responder
+from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, USER, Json, Responder
+from turnkeeper.service.service import Service
 
 
 class _Named(Struct, frozen=True):
@@ -29,20 +30,27 @@ class ResponseRequest(Struct, frozen=True):
     previous_response_id: Annotated[str, Meta(description="Continue that response's session")] | None = None
     conversation: Annotated[str, Meta(description="The name of a session")] | _Named | None = None
     stream: bool | None = False
+    user: Annotated[str, Meta(description=USER)] | None = None
 
 
 class ResponseRoutes(Responder):
     @route("POST", "/v1/responses", STATUSES, headers=HEADERS, media="text/event-stream")
-    async def create_response(self, request: web.Request, body: ResponseRequest) -> Json | web.StreamResponse:
+    async def create_response(
+        self, service: Service, request: web.Request, body: ResponseRequest
+    ) -> Json | web.StreamResponse:
         """Run a turn, in the form of OpenAI's Responses API."""
         if (refusal := self.refusal_of(body.model)) is not None:
             return refusal
+        service = service.acting_for(body.user or None)
         session = body.conversation.id if isinstance(body.conversation, _Named) else body.conversation or ""
         if body.previous_response_id:
-            session = (await self.service.turn(body.previous_response_id.removeprefix("resp_"))).session
+            previous = await service.turn(body.previous_response_id.removeprefix("resp_"))
+            if previous.user != service.principal.user and not previous.group:  # The session is that user's.
+                service = service.acting_for(previous.user)
+            session = previous.session
         items = [Item("user", body.input)] if isinstance(body.input, str) else body.input
         submission = self.submission(request, body.model, items, body.instructions, session)
-        return await self.respond(request, submission, _Responses(body), bool(body.stream))
+        return await self.respond(service, request, submission, _Responses(body), bool(body.stream))
 
 
 class _Responses:

@@ -2,11 +2,12 @@
 
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.turns import DeliveryStatus, Outgoing
-from turnkeeper.gateway.http.inputs import Input, Page, Paging, numbered_page, numeric_cursor
+from turnkeeper.gateway.http.inputs import Input, Page, UserPaging, numbered_page, numeric_cursor
 from turnkeeper.gateway.http.routes import Routes, route
+from turnkeeper.service.service import Service
 
 
-class DeliveryQuery(Paging, frozen=True):
+class DeliveryQuery(UserPaging, frozen=True):
     status: DeliveryStatus | None = None
 
 
@@ -19,25 +20,27 @@ class Retries(Input, frozen=True):
 
 class DeliveryRoutes(Routes):
     @route("GET", "/v1/deliveries")
-    async def list_deliveries(self, query: DeliveryQuery) -> Page[Outgoing]:
+    async def list_deliveries(self, service: Service, query: DeliveryQuery) -> Page[Outgoing]:
         """List deliveries, newest first."""
-        found, rest = await self.service.deliveries(query.status, query.limit, numeric_cursor(query.after))
+        found, rest = await service.acting_for(query.user).deliveries(
+            query.status, query.limit, numeric_cursor(query.after)
+        )
         return numbered_page(found, rest)
 
     @route("POST", "/v1/deliveries/retry", {200: "They are due now", 404: "No such delivery", 409: "One has been sent"})
-    async def retry_deliveries(self, body: Retries) -> Page[Outgoing]:
+    async def retry_deliveries(self, service: Service, body: Retries) -> Page[Outgoing]:
         """Try many deliveries now."""
         if body.ids is not None and body.target is not None:
             raise InvalidInputError("Give ids or a target, not both.")
-        due = await (self.service.retry_all(body.target) if body.ids is None else self.service.retry(body.ids))
+        due = await (service.retry_all(body.target) if body.ids is None else service.retry(body.ids))
         return Page(due, None)
 
     @route("POST", "/v1/deliveries/{delivery}/retry", {200: "It is due now", 409: "It has been sent"})
-    async def retry_delivery(self, delivery: str) -> Outgoing:
+    async def retry_delivery(self, service: Service, delivery: str) -> Outgoing:
         """Try a dead, pending or discarded delivery now."""
-        return (await self.service.retry([delivery]))[0]
+        return (await service.retry([delivery]))[0]
 
     @route("POST", "/v1/deliveries/{delivery}/discard", {200: "It is given up", 409: "It has been sent"})
-    async def discard_delivery(self, delivery: str) -> Outgoing:
+    async def discard_delivery(self, service: Service, delivery: str) -> Outgoing:
         """Give a delivery up, so that those behind it go out."""
-        return (await self.service.discard([delivery]))[0]
+        return (await service.discard([delivery]))[0]

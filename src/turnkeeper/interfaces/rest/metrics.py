@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from turnkeeper.core.endings import Reason
+from turnkeeper.core.people import OWNER
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.store.rollups import BUCKETS, Rollup
 
@@ -22,7 +23,7 @@ class _Collected(list[Metric]):
 
 
 async def exposition(gateway: Gateway) -> bytes:
-    service, engine = gateway.service, gateway.engine
+    service, engine = gateway.service_of(OWNER), gateway.engine
     healthy = {name: int(check.status == "ok") for name, check in gateway.health().items()}
     metrics = [
         *_of_endings(await service.rollups(0, _ALL_TIME)),

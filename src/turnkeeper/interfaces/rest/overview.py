@@ -10,6 +10,7 @@ from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.turns import instant
 from turnkeeper.gateway.http.inputs import Input, Page
 from turnkeeper.gateway.http.routes import Routes, route
+from turnkeeper.service.service import Service
 from turnkeeper.store.protocol import Node
 from turnkeeper.store.rollups import BUCKETS, Rollup
 from turnkeeper.views import timeline
@@ -47,12 +48,12 @@ class Overview(Struct, frozen=True):
 
 class OverviewRoutes(Routes):
     @route("GET", "/v1/overview")
-    async def overview(self, query: Window) -> Overview:
+    async def overview(self, service: Service, query: Window) -> Overview:
         """Endings over time, latency, spending and queues."""
         width = next(width for width in (1, 2, 6, 12, 24, 168, 336) if query.hours / width <= _MOST_PERIODS)
-        last = int(self.service.engine.clock.now() // 3600) // width * width
+        last = int(service.engine.clock.now() // 3600) // width * width
         starts = range(last - (max(query.hours // width, 1) - 1) * width, last + 1, width)
-        counted = await self.service.rollups(starts[0], width)
+        counted = await service.rollups(starts[0], width)
         endings, reasons = {start: Counter[Status]() for start in starts}, Counter[Reason]()
         for rollup in counted:
             endings[min(rollup.period, last)][rollup.reason.status] += rollup.turns
@@ -65,15 +66,15 @@ class OverviewRoutes(Routes):
             p95_seconds=_quantile(counted, 0.95),
             cost_usd=sum(rollup.spent for rollup in counted),
             tokens=sum(rollup.input_tokens + rollup.output_tokens for rollup in counted),
-            open_turns=await self.service.open_turns(),
-            unsent_deliveries=await self.service.unsent(),
-            nodes=await self.service.nodes(),
+            open_turns=await service.open_turns(),
+            unsent_deliveries=await service.unsent(),
+            nodes=await service.nodes(),
         )
 
     @route("GET", "/v1/turns/{turn}/timeline")
-    async def get_timeline(self, turn: str) -> Page[timeline.Span]:
+    async def get_timeline(self, service: Service, turn: str) -> Page[timeline.Span]:
         """A turn's model calls, tools, gates, crashes and resumes, oldest first."""
-        return Page(timeline.spans((await self.service.record(turn)).entries), None)
+        return Page(timeline.spans((await service.record(turn)).entries), None)
 
 
 def _quantile(counted: Sequence[Rollup], share: float) -> float | None:

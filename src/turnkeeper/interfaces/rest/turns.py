@@ -11,9 +11,19 @@ from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ClosedError, InvalidInputError, StoreError
 from turnkeeper.core.turns import Turn
-from turnkeeper.gateway.http.inputs import KEY_HEADER, Input, Page, Paging, idempotency_key, page_of_turns
+from turnkeeper.gateway.http.inputs import (
+    KEY_HEADER,
+    ForUser,
+    Input,
+    Page,
+    User,
+    UserPaging,
+    idempotency_key,
+    page_of_turns,
+)
 from turnkeeper.gateway.http.routes import Routes, Sent, route
 from turnkeeper.gateway.http.streams import event_stream, frame
+from turnkeeper.service.service import Service
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.views.events import check_event_id
@@ -31,6 +41,7 @@ class NewTurn(Input, frozen=True):
     input: str
     session: Annotated[str, Meta(description="Default: a new one")] | None = None
     agent: Annotated[str, Meta(description="The name of a profile")] | None = None
+    user: User = None
     busy: Annotated[Busy, Meta(description="What to do if the session has an open turn")] = "queue"
     deliver: Annotated[tuple[str, ...], Meta(description="The targets that get the ending")] = ()
 
@@ -46,7 +57,7 @@ class Wait(Input, frozen=True):
     wait: Annotated[float, Meta(ge=0, description="Seconds to wait for it to end, or to need a decision")] = 0
 
 
-class TurnQuery(Paging, frozen=True):
+class TurnQuery(UserPaging, frozen=True):
     session: str | None = None
     status: Status | None = None
     reason: Reason | None = None
@@ -57,7 +68,7 @@ class TurnQuery(Paging, frozen=True):
 
 class TurnRoutes(Routes):
     @route("POST", "/v1/turns", _SUBMIT_STATUSES, headers=KEY_HEADER)
-    async def submit_turn(self, request: web.Request, body: NewTurn, query: Wait) -> Sent[Turn]:
+    async def submit_turn(self, service: Service, request: web.Request, body: NewTurn, query: Wait) -> Sent[Turn]:
         """Submit a message."""
         submission = Submission(
             text=body.input,
@@ -70,33 +81,33 @@ class TurnRoutes(Routes):
         )
         # Whatever could refuse the request comes before the commit: an error must mean that nothing was accepted.
         with self._holding(query):
-            admitted, turn = await self.service.submit_and_show(submission)
+            admitted, turn = await service.acting_for(body.user).submit_and_show(submission)
             with contextlib.suppress(StoreError):
-                turn = await self._wait(turn.id, query) if query.wait else turn
+                turn = await self._wait(service, turn.id, query) if query.wait else turn
         return Sent(202 if admitted.is_new else 200, turn)
 
     @route("GET", "/v1/turns")
-    async def list_turns(self, query: TurnQuery) -> Page[Turn]:
+    async def list_turns(self, service: Service, query: TurnQuery) -> Page[Turn]:
         """List turns, newest first."""
         status, reason = query.status and query.status.value, query.reason and query.reason.value
         words = tuple(query.search.split())
         wanted = TurnFilter(query.session, status, reason, query.origin, parent=query.parent, words=words)
-        return await page_of_turns(self.service, wanted, query)
+        return await page_of_turns(service.acting_for(query.user), wanted, query)
 
     @route("GET", "/v1/turns/{turn}")
-    async def get_turn(self, turn: str, query: Wait) -> Turn:
+    async def get_turn(self, service: Service, turn: str, query: Wait) -> Turn:
         """Fetch a turn."""
         with self._holding(query):
-            return await self._wait(turn, query)
+            return await self._wait(service, turn, query)
 
     @route("GET", "/v1/turns/{turn}/events", headers=_RESUME_HEADER, media="text/event-stream")
-    async def follow_turn(self, request: web.Request, turn: str) -> web.StreamResponse:
+    async def follow_turn(self, service: Service, request: web.Request, turn: str) -> web.StreamResponse:
         """Stream a turn's events, from its beginning to its ending."""
         after = request.headers.get("Last-Event-ID") or None
         check_event_id(after)
-        await self.service.check_exists(turn)
+        await service.check_exists(turn)
         with self.gateway.api.stream():
-            events = self.service.events(turn, after)
+            events = service.events(turn, after)
             async with event_stream(request) as response, contextlib.aclosing(events):
                 with contextlib.suppress(ClosedError, StoreError):  # Without `turn.ended`, the client reconnects.
                     async for event in events:
@@ -104,31 +115,31 @@ class TurnRoutes(Routes):
         return response
 
     @route("POST", "/v1/turns/{turn}/stop")
-    async def stop_turn(self, turn: str) -> Turn:
+    async def stop_turn(self, service: Service, turn: str) -> Turn:
         """Stop this turn and no other. Harmless once it has ended."""
-        await self.service.stop(turn)
-        return await self._wait(turn, Wait(1))
+        await service.stop(turn)
+        return await self._wait(service, turn, Wait(1))
 
     @route("POST", "/v1/turns/stop", {204: "Stopped"}, headers={"Idempotency-Key": "The key of the turn. Required"})
-    async def stop_turn_by_key(self, request: web.Request) -> None:
+    async def stop_turn_by_key(self, service: Service, request: web.Request, query: ForUser) -> None:
         """Stop a turn whose id never arrived. If its request comes later, that is refused."""
         if (key := idempotency_key(request)) is None:
             raise InvalidInputError("Send the Idempotency-Key of the turn to stop, or use /v1/turns/ID/stop.")
-        await self.service.stop_by_key(key)
+        await service.acting_for(query.user).stop_by_key(key)
 
     @route("POST", "/v1/turns/{turn}/decision", {200: "Decided", 409: "That is no longer pending"})
-    async def decide_turn(self, turn: str, body: Decision) -> Turn:
+    async def decide_turn(self, service: Service, turn: str, body: Decision) -> Turn:
         """Approve a call, once or for always; deny it, with or without a reason; or answer a question."""
         if body.approve is not False and (body.approve is None) == (body.answer is None):
             raise InvalidInputError("Give either `approve` or `answer`. Only a denial takes both.")
-        await self.service.decide(turn, body.pending, turns.Decision(body.approve, body.answer, body.always))
-        return await self.service.turn(turn)
+        await service.decide(turn, body.pending, turns.Decision(body.approve, body.answer, body.always))
+        return await service.turn(turn)
 
     def _holding(self, query: Wait) -> contextlib.AbstractContextManager[None]:
         return self.gateway.api.stream() if query.wait else contextlib.nullcontext()
 
-    async def _wait(self, turn: str, query: Wait) -> Turn:
+    async def _wait(self, service: Service, turn: str, query: Wait) -> Turn:
         with contextlib.suppress(ClosedError):
             if query.wait:
-                return await self.service.wait(turn, min(query.wait, _LONGEST_WAIT))
-        return await self.service.turn(turn)
+                return await service.wait(turn, min(query.wait, _LONGEST_WAIT))
+        return await service.turn(turn)

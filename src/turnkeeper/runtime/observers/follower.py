@@ -4,8 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Ended
+from turnkeeper.core.people import unique_session
 from turnkeeper.runtime.keyed_workers import WorkResult
 from turnkeeper.runtime.observers.backlog import Backlog
 from turnkeeper.runtime.observers.batching import Bookmark, Cursors, Unread
@@ -55,8 +58,11 @@ class Follower:
 
     async def _deliver_entries(self, session: str, unread: Unread, reader: Reader) -> WorkResult:
         n, saving, has_ended = unread.cursor.n, None, False
+        turn = (
+            replace(unread.turn, session=unique_session(session)) if self.observer.qualifies_sessions else unread.turn
+        )
         for seq, entry in enumerate(unread.entries, unread.first_seq):
-            calls, has_ended = reader.read(seq, entry, unread.turn), isinstance(entry, Ended)
+            calls, has_ended = reader.read(seq, entry, turn), isinstance(entry, Ended)
             if seq <= unread.cursor.seq:
                 continue
             if calls and self._group:

@@ -32,4 +32,5 @@ class Observer(Struct, frozen=True, kw_only=True):
     reader: Callable[[], Reader] | None = None
     on_system_event: Callable[[SystemEvent], Sequence[ObserverCall]] | None = None
     flush: Callable[[], Awaitable[None]] | None = None  # called at shutdown, after the last events are delivered
+    qualifies_sessions: bool = True  # whether a user's session is shown to it as USER/NAME, which no other has
     group: str | None = None  # observers in a group are called in a fixed order, as long as each keeps up

@@ -13,6 +13,7 @@ from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import Entry, Nudge, Outcome, Purpose, Rule
 from turnkeeper.core.messages import Call
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.replies import ModelError, ModelErrorKind, RemoteResult, Reply
 from turnkeeper.core.rules.budgets import SUMMARY_PROMPT
 from turnkeeper.core.rules.compaction import COMPACTION_PROMPT, record_to_condense
@@ -112,8 +113,7 @@ class Executor:
 
     async def _call_model(self, action: actions.CallModel, request: Callable[[actions.CallModel], Request]) -> None:
         agent, writer, turn = self.agent, self._writer, self._hook_context.turn
-        if self.cached.transcript.is_unsent or self.cached.transcript.lost_background:
-            self._recall()
+        self._recall()
         endpoint, gated = agent.policy.endpoint(action.endpoint), is_gated(writer.turn, agent.policy)
         intent = facts.Requested(
             at=self._now(),
@@ -163,9 +163,13 @@ class Executor:
         return bool(scope.stop or (scope.leaving and not self._shared.will_resume(self._claim.on_gateway)))
 
     def _recall(self) -> None:
-        text = self._shared.scanner.mask_configured(clean(self._shared.builder.recall(self.agent)))
-        if text != self.cached.transcript.background or self.cached.transcript.lost_background:
-            self._writer.append(facts.Recalled(self._now(), text))
+        """Read the memory at a history's start, and again if the history has lost it or holds another space's."""
+        transcript, space = self.cached.transcript, self.agent.space.name
+        is_wrong = transcript.lost_background or (transcript.background and transcript.background_of != space)
+        if transcript.is_unsent or is_wrong:
+            text = self._shared.scanner.mask_configured(clean(self._shared.builder.recall(self.agent)))
+            if text != transcript.background or is_wrong:
+                self._writer.append(facts.Recalled(self._now(), text, space))
 
     def _system(self) -> str:
         background = self.cached.transcript.background
@@ -232,7 +236,7 @@ class Executor:
 
 async def _remembered(shared: SharedState, writer: JournalWriter) -> frozenset[Rule]:
     options = writer.turn.accepted.options
-    if options.confined and not options.user:  # A turn for an unidentified chat user gets no remembered rules.
+    if options.is_anonymous and options.user == OWNER:
         return frozenset()
     return await writer.retry_on_outage(lambda: shared.store.read(approvals.rules_of, options.user))
 

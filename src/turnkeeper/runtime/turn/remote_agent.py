@@ -22,8 +22,9 @@ def remote_turn_for(shared: SharedState, claim: Claim, scope: CancelScope, trans
 
     async def read(db: Db) -> RemoteSession:
         session = None if transcript.began_elsewhere else await remote_turns.history_name(db, turn)
-        zone = (await lookups.accepted(db, turn)).zone
-        return RemoteSession(session, zone.name if zone else None)
+        accepted = await lookups.accepted(db, turn)
+        zone = accepted.zone.name if accepted.zone else None
+        return RemoteSession(session, zone, remote_turns.remote_user(accepted.options))
 
     async def on_taken(remote_id: str) -> None:
         with contextlib.suppress(StoreError):  # A stop can still name the turn by its key.

@@ -146,6 +146,7 @@ class ToolExecutor(Struct, frozen=True):
             options=accepted.options,
             output_cap=cap,
             network=self._permissions,
+            space=agent.space,
         )
         return tool.prepare(_arguments(call.arguments), context)
 

@@ -88,7 +88,7 @@ class _Schedule:
 
     async def _discard(self, delivery: str) -> None:
         with contextlib.suppress(ConflictError):  # a replaced worker's earlier attempt has just been confirmed
-            await self._ask(lambda engine: engine.store.write(deliveries.discard, [delivery]))
+            await self._ask(lambda engine: engine.store.write(deliveries.discard, None, [delivery]))
 
     def _unsent(self) -> list[Any]:
         return self._disk.connection.execute(_UNSENT).fetchall()

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from turnkeeper.commandline import flags, output, wording
 from turnkeeper.core.entries import Pending, TurnOptions
 from turnkeeper.core.errors import InvalidInputError, NotFoundError
+from turnkeeper.core.people import session_name
 from turnkeeper.core.turns import Decision, Turn
 from turnkeeper.interfaces.cli import asking
 from turnkeeper.runtime.commands import approval_with, canonical, command_in, denial_with, no_such_command
-from turnkeeper.service.service import Service, session_name
+from turnkeeper.service.service import Service
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.submission import Submission
 from turnkeeper.views import phrases

@@ -15,15 +15,15 @@ ApprovalId = Annotated[str, typer.Argument(help="The approval's id.")]
 
 
 @command.command("list")
-async def list_approvals(limit: flags.Limit = None, as_json: flags.Json = False) -> None:
+async def list_approvals(user: flags.User = None, limit: flags.Limit = None, as_json: flags.Json = False) -> None:
     """List what anybody has approved for always, newest first."""
-    async with open_records() as records:
+    async with open_records(user=user) as records:
         found, _ = await records.approvals(flags.how_many(limit, as_json))
     flags.say_list(found, ("APPROVAL", "GIVEN", "USER", "ALLOWS"), _row, as_json)
 
 
 def _row(one: Approval) -> tuple[str, ...]:
-    return one.id, wording.local_time(one.created_at), one_line(one.user or "operator"), phrases.rule(one)
+    return one.id, wording.local_time(one.created_at), one_line(one.user), phrases.rule(one)
 
 
 @command.command()

@@ -62,7 +62,7 @@ async def _check_agent(found: Findings) -> None:
 
 
 async def _check_gateway(found: Findings) -> None:
-    check_settings(load_home())
+    found.warnings += check_settings(load_home())
 
 
 async def command(as_json: flags.Json = False) -> None:

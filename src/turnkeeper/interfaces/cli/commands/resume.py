@@ -43,7 +43,10 @@ async def _wanted(service: Service, turn: str | None) -> list[Turn]:
         return [one for one in abandoned if one.origin in ("cli", "library")]
     named = await service.turn(turn)
     earlier = abandoned[: abandoned.index(named)] if named in abandoned else []
-    return [*(one for one in earlier if one.session == named.session), named]
+    return [
+        *(one for one in earlier if (one.session, one.group or one.user) == (named.session, named.group or named.user)),
+        named,
+    ]
 
 
 async def _resume(service: Service, turn: Turn, signals: Signals, quiet: bool) -> Turn:

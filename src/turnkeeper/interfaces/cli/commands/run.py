@@ -26,6 +26,7 @@ def command(
     model: flags.Model = None,
     agent: flags.Agent = None,
     encoding: flags.Encoding = None,
+    user: flags.User = None,
 ) -> None:
     if prompt is None and os.isatty(0):
         raise InvalidInputError('There is no message. Write `turnkeeper run "MESSAGE"`, or use `turnkeeper chat`.')
@@ -33,11 +34,11 @@ def command(
         raise InvalidInputError("--encoding is for a message on standard input. Leave it out, or pipe the message in.")
     if prompt is None or prompt == "-":
         prompt = "".join(text_lines(io.BytesIO(sys.stdin.buffer.read()), "Standard input", encoding)).rstrip()
-    asyncio.run(_run(prompt, session, TurnOptions(model=model, max_steps=max_steps, agent=agent), as_json))
+    asyncio.run(_run(prompt, user, session, TurnOptions(model=model, max_steps=max_steps, agent=agent), as_json))
 
 
-async def _run(text: str, session: str | None, options: TurnOptions, as_json: bool) -> None:
-    async with open_service() as service:
+async def _run(text: str, user: str | None, session: str | None, options: TurnOptions, as_json: bool) -> None:
+    async with open_service(user=user) as service:
         foreground.warn_if_unsandboxed(service, options)
         with Signals() as signals:
             submission = Submission(text=text, session=session, options=options, can_ask=asking.can_ask())

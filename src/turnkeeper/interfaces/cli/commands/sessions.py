@@ -25,43 +25,49 @@ Name = Annotated[str, typer.Argument(help="The session's name.")]
 
 
 @command.command("list")
-async def list_sessions(limit: flags.Limit = None, as_json: flags.Json = False) -> None:
+async def list_sessions(user: flags.User = None, limit: flags.Limit = None, as_json: flags.Json = False) -> None:
     """List sessions, the most recently used first."""
-    async with open_records() as records:
+    async with open_records(user=user) as records:
         sessions, _ = await records.sessions(flags.how_many(limit, as_json))
     flags.say_list(sessions, ("LAST USED", "TURNS", "OPEN", "SESSION"), _row, as_json)
 
 
 def _row(session: Session) -> tuple[object, ...]:
-    return wording.local_time(session.updated_at), session.turns, session.open_turns, session.name
+    return (
+        wording.local_time(session.updated_at),
+        session.turns,
+        session.open_turns,
+        wording.session(session.user, session.name),
+    )
 
 
 @command.command()
-async def show(session: Name, as_json: flags.Json = False) -> None:
+async def show(session: Name, user: flags.User = None, as_json: flags.Json = False) -> None:
     """Print a session's transcript, with a line for each tool call."""
-    await _print(session, _in_brief, as_json)
+    await _print(session, user, _in_brief, as_json)
 
 
 @command.command()
-async def export(session: Name, as_json: flags.Json = False) -> None:
+async def export(session: Name, user: flags.User = None, as_json: flags.Json = False) -> None:
     """Print a session's whole transcript as Markdown."""
-    await _print(session, _as_markdown, as_json)
+    await _print(session, user, _as_markdown, as_json)
 
 
 @command.command()
-def delete(session: Name, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False) -> None:
+def delete(
+    session: Name,
+    user: flags.User = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
     """Delete a session and its turns, for good. On a terminal it asks first."""
     if not yes and sys.stdin.isatty():
-        asyncio.run(_describe(session))
-        output.note("Delete it for good? [y/N] ", end="")
-        if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
-            output.note("Nothing was deleted.")
-            raise typer.Exit(1)
-    asyncio.run(_delete(session))
+        asyncio.run(_describe(session, user))
+        output.confirm("Delete it for good?")
+    asyncio.run(_delete(session, user))
 
 
-async def _describe(name: str) -> None:
-    async with open_records() as records:
+async def _describe(name: str, user: str | None) -> None:
+    async with open_records(user=user) as records:
         session = await records.session(name)
         unsent = await records.unsent_of(name)
     task = " Its task goes with it." if name.startswith(queries.SESSION) else ""
@@ -71,8 +77,8 @@ async def _describe(name: str) -> None:
         output.note(f"That drops {count(unsent, 'message')} still waiting to be delivered.")
 
 
-async def _delete(session: str) -> None:
-    async with open_records() as records:
+async def _delete(session: str, user: str | None) -> None:
+    async with open_records(user=user) as records:
         deleted = await records.delete_session(session, feature_rows())
         GuardedHome(home_path()).erase_tmp(deleted.sessions)
         if not deleted.is_scrubbed:
@@ -84,8 +90,10 @@ async def _delete(session: str) -> None:
     output.say(f"Deleted the session {session}.")
 
 
-async def _print(session: str, render: Callable[[Sequence[ShownMessage]], Iterator[str]], as_json: bool) -> None:
-    async with open_records() as records:
+async def _print(
+    session: str, user: str | None, render: Callable[[Sequence[ShownMessage]], Iterator[str]], as_json: bool
+) -> None:
+    async with open_records(user=user) as records:
         messages = await records.transcript(session)
     if as_json:
         output.say_json(messages)

@@ -23,18 +23,25 @@ async def list_turns(
     status: Annotated[Status | None, typer.Option("--status", metavar="STATUS", help="Such as failed.")] = None,
     reason: Annotated[Reason | None, typer.Option("--reason", metavar="REASON", help="Such as step_limit.")] = None,
     origin: Annotated[str | None, typer.Option("--origin", metavar="ORIGIN", help="Such as cli.")] = None,
+    user: flags.User = None,
     limit: flags.Limit = None,
     as_json: flags.Json = False,
 ) -> None:
     """List turns, newest first."""
     wanted = TurnFilter(session, status and status.value, reason and reason.value, origin)
-    async with open_records() as records:
+    async with open_records(user=user) as records:
         turns = await records.turns(wanted, flags.how_many(limit, as_json))
     flags.say_list(turns, ("TURN", "ACCEPTED", "SESSION", "STATUS", "MESSAGE"), _row, as_json)
 
 
 def _row(turn: Turn) -> tuple[str, ...]:
-    return turn.id, wording.local_time(turn.created_at), turn.session, wording.state(turn), one_line(turn.input, 40)
+    return (
+        turn.id,
+        wording.local_time(turn.created_at),
+        wording.session(turn.user, turn.session),
+        wording.state(turn),
+        one_line(turn.input, 40),
+    )
 
 
 @command.command()

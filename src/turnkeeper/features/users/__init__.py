@@ -1,0 +1,1 @@
+"""Managing the people who share a home: their keys, their pairing and their deletion."""

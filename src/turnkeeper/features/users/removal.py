@@ -1,0 +1,28 @@
+"""Taking a deleted user out of `config.toml`, so that their accounts are no longer served."""
+
+from turnkeeper.config.editing import editing_settings
+from turnkeeper.config.home import Home
+from turnkeeper.features.channels.accounts import allowed_accounts
+from turnkeeper.features.channels.settings import CHANNELS
+
+
+def remove_from_settings(home: Home, user: str) -> bool:
+    """Returns whether the settings named the user."""
+    allowed = allowed_accounts(home)
+    theirs = {account for account, its in allowed.items() if its == user}
+    if not theirs and user not in home.users.named:
+        return False
+    with editing_settings(home.path) as document:
+        document.get("users", {}).pop(user, None)
+        for name, settings in CHANNELS.of(home.settings).configured().items():
+            listed = document.get("channels", {}).get(name, {}).get("allowed_users", [])
+            gone = [one for one in settings.allowed_users if f"{name}:{str(one).strip()}" in theirs]
+            for place in reversed(range(len(listed))):
+                # An id that comes from a variable is known by its place.
+                is_variable = "${" in str(listed[place]) and len(listed) == len(settings.allowed_users)
+                if (settings.allowed_users[place] if is_variable else listed[place]) in gone:
+                    del listed[place]
+        match [account for account in allowed if account not in theirs]:
+            case [last] if allowed[last] == last:  # As the only account, this member would become the owner.
+                document.setdefault("users", {}).setdefault(last, {"role": "member"})
+    return True

@@ -1,0 +1,63 @@
+"""The `turnkeeper users` commands. Each command's docstring is its help text."""
+
+import asyncio
+import sys
+from typing import Annotated
+
+import typer
+
+from turnkeeper.app.wiring import feature_rows, load_home
+from turnkeeper.commandline import flags, output, wording
+from turnkeeper.commandline.opening import open_people
+from turnkeeper.core.text import count
+from turnkeeper.features.channels.accounts import allowed_accounts
+from turnkeeper.features.users.removal import remove_from_settings
+
+command = typer.Typer()
+
+
+@command.command("list")
+async def list_users(as_json: flags.Json = False) -> None:
+    """List the users, and the pairing codes that wait for approval."""
+    async with open_people(home := load_home()) as people:
+        users, waiting = await people.users(allowed_accounts(home)), await people.pairings()
+    rows = [(user.name, user.role, user.agent or "-", ", ".join(user.accounts) or "-") for user in users]
+    output.say_either(users, output.table([("USER", "ROLE", "PROFILE", "ACCOUNTS"), *rows]), as_json)
+    for one in waiting:
+        until = wording.local_time(one.expires_at)
+        output.note(f"{one.account} asks to be served. Until {until}: turnkeeper users approve {one.code}")
+
+
+@command.command()
+async def approve(
+    code: Annotated[str, typer.Argument(help="The pairing code that the bot gave.")],
+    user: Annotated[str | None, typer.Option("--user", metavar="NAME", help="Default: a new member.")] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Serve the chat account that was given a pairing code. No restart is needed."""
+    async with open_people(load_home()) as people:
+        approved = await people.approve(code, user)
+    who = "a member of its own" if approved.accounts == [approved.name] else approved.name
+    output.say_either(approved, f"{approved.accounts[0]} is now served, as {who}.", as_json)
+
+
+@command.command()
+def delete(
+    user: Annotated[str, typer.Argument(help="The user's name.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Erase a user's keys, sessions, memory, skills, workspace, jobs and tasks. On a terminal it asks first."""
+    if not yes and sys.stdin.isatty():
+        output.confirm(f"Erase {user}, with all their conversations and files, for good?")
+    asyncio.run(_delete(user, as_json))
+
+
+async def _delete(user: str, as_json: bool) -> None:
+    async with open_people(home := load_home()) as people:
+        erased = await people.delete(user, feature_rows(), allowed_accounts(home))
+    if not erased.is_scrubbed:
+        output.note("Another process is reading the store, so the text lingers in its write-ahead log for now.")
+    if remove_from_settings(home, erased.user):
+        output.note("The user is also gone from config.toml. A running gateway sees that when it restarts.")
+    output.say_either(erased, f"Erased {erased.user}, who had {count(erased.sessions, 'session')}.", as_json)

@@ -1,0 +1,75 @@
+"""Deleting everything that the store holds of a user, in short transactions. What is cut off can be run again."""
+
+import asyncio
+from collections.abc import Sequence
+
+from turnkeeper.core.endings import Reason
+from turnkeeper.core.errors import ConflictError
+from turnkeeper.store import api_keys, deletion, pairings, settling
+from turnkeeper.store.feature_rows import FeatureRows
+from turnkeeper.store.protocol import Db, Store
+from turnkeeper.system.clock import Clock
+
+_AT_ONCE = 100
+_PAUSE, _MOST_PAUSES = 0.1, 300
+
+
+async def shut_out(db: Db, user: str) -> int:
+    """Takes away the user's keys and paired accounts, and returns how many there were."""
+    return await api_keys.revoke_all(db, user) + await pairings.forget(db, user)
+
+
+async def erase(store: Store, clock: Clock, user: str, features: Sequence[FeatureRows]) -> tuple[list[str], int]:
+    """Returns the deleted sessions, and how many of the user's turns were deleted from sessions that stay."""
+    in_groups, sessions, turns, pauses = set[str](), list[str](), 0, 0
+    while True:
+        # This is done in each round, since a turn that has yet to stop may make more work.
+        in_groups |= set(await store.write(_forget_work, user, features))
+        if turn := await store.write(_stop_turns, user, in_groups, clock.now()):
+            if (pauses := pauses + 1) > _MOST_PAUSES:
+                raise ConflictError(
+                    f"Turn {turn} has been asked to stop, and has not yet. Delete the user again later."
+                )
+            await asyncio.sleep(_PAUSE)
+            continue
+        try:
+            deleted, count = await store.write(_delete_some, user, in_groups, features)
+        except ConflictError:  # A message has just come.
+            continue
+        if not (deleted or count):
+            return sessions, turns
+        sessions, turns = sessions + deleted, turns + count
+        in_groups -= set(deleted)
+
+
+async def _forget_work(db: Db, user: str, features: Sequence[FeatureRows]) -> list[str]:
+    for feature in features:
+        await feature.lock(db)
+    return [session for feature in features for session in await feature.forget_user(db, user)]
+
+
+async def _stop_turns(db: Db, user: str, in_groups: set[str], now: float) -> str | None:
+    """Returns a turn that is still open."""
+    query = "SELECT n, id, session, person, space FROM turns JOIN sessions ON name = session WHERE ended_at IS NULL"
+    theirs = [row for row in await db.run(query) if user in (row.person, row.space) or row.session in in_groups]
+    for row in theirs:
+        await settling.stop(db, row.n, Reason.USER_STOP, now)
+    return theirs[0].id if theirs else None
+
+
+async def _delete_some(
+    db: Db, user: str, in_groups: set[str], features: Sequence[FeatureRows]
+) -> tuple[list[str], int]:
+    for feature in features:
+        await feature.lock(db)
+    own = await db.column("SELECT name FROM sessions WHERE space = $user LIMIT $most", user=user, most=_AT_ONCE)
+    if sessions := sorted({*own, *in_groups}):
+        await deletion.delete_sessions(db, sessions, features)
+        return sessions, 0
+    query = "SELECT session, n FROM turns WHERE person = $user AND ended_at IS NOT NULL LIMIT $most"
+    if turns := await db.run(query, user=user, most=_AT_ONCE):
+        await deletion.delete_turns(db, turns, features)
+        return [], len(turns)
+    await db.run("DELETE FROM approvals WHERE person = $user", user=user)
+    await db.run("DELETE FROM deliveries WHERE space = $user AND kind <> 'stop'", user=user)
+    return [], 0

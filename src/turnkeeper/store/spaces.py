@@ -1,0 +1,62 @@
+"""Which space each session is in, and which session a user means by a name."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from turnkeeper.core.people import OWNER, session_key, user_of
+from turnkeeper.store.protocol import Db
+
+
+class Holder(NamedTuple):
+    space: str
+    account: str | None  # for a direct chat: who is in it
+
+
+async def holder(db: Db, session: str) -> Holder | None:
+    rows = await db.run("SELECT space, account FROM sessions WHERE name = $session", session=session)
+    return Holder(*rows[0]) if rows else None
+
+
+async def session_named(db: Db, space: str, name: str, *, or_anothers: bool = False) -> str:
+    """Returns the key of the space's session with that name, which may not exist yet.
+
+    With `or_anothers`, a space with no such session gets another's chat, job, task or unnamed session of that name.
+    """
+    key = session_key(space, name)
+    query = "SELECT name, space FROM sessions WHERE name = $key OR name = $name"
+    spaces: dict[str, str] = dict(await db.run(query, key=key, name=name)) if key != name else {}
+    is_plain = spaces.get(name) == space or (or_anothers and spaces.get(name, OWNER) != OWNER)
+    return name if is_plain and key not in spaces else key
+
+
+async def holds_turn(db: Db, space: str, session: str | None, turn: str) -> bool:
+    """Whether the turn is in the space or the session. A user also has the turns that they sent in a group."""
+    query = """SELECT 1 FROM turns JOIN sessions ON name = session
+               WHERE id = $turn AND (space = $space OR person = $space OR session = $session)"""
+    return bool(await db.run(query, turn=turn, space=space, session=session))
+
+
+async def direct_chats(db: Db) -> dict[str, Holder]:
+    rows = await db.run("SELECT name, space, account FROM sessions WHERE account IS NOT NULL")
+    return {row.name: Holder(row.space, row.account) for row in rows}
+
+
+async def chats_of(db: Db, users: Iterable[str]) -> list[str]:
+    """Returns the direct chat in which each user last wrote, if there is one."""
+    query = "SELECT name FROM sessions WHERE space = $user AND account IS NOT NULL ORDER BY updated_at DESC LIMIT 1"
+    return [chat for user in users for chat in await db.column(query, user=user)]
+
+
+async def move(db: Db, session: str, space: str) -> None:
+    await db.lock(session)
+    await db.run("UPDATE sessions SET space = $space WHERE name = $session", session=session, space=space)
+
+
+async def users(db: Db) -> list[str]:
+    """Returns the users who have a session or a key. It steps from one space to the next, past all its sessions."""
+    query = """WITH RECURSIVE found (space) AS (
+                   SELECT min(space) FROM sessions
+                   UNION ALL SELECT (SELECT min(space) FROM sessions WHERE space > found.space) FROM found
+                   WHERE found.space IS NOT NULL)
+               SELECT space FROM found WHERE space IS NOT NULL UNION SELECT person FROM api_keys"""
+    return list(filter(user_of, await db.column(query)))
