@@ -11,7 +11,7 @@ import apsw
 
 from bench.rig import Node, ask, client, resident_mb
 from bench.standard import standard_site, through_gateway
-from turnkeeper.store.search import labels
+from turnkeeper.store.search.index import body_of
 
 HELD, STORED = 10_000, 1_000_000
 
@@ -43,8 +43,9 @@ MULTIPLY = f"""
         SELECT k, 't_' || k, 'c' || (k / 10), 0, iif(k % 7, 'api', 'cron'), owner, 1, 0, iif(bad, 'failed', status),
                iif(bad, 'provider_auth', reason), seq, model_calls, at, at, at + 1 FROM copies, turns WHERE n = 1;
     INSERT INTO entries SELECT k, seq, once, body FROM copies CROSS JOIN entries WHERE turn = 1 ORDER BY k, seq;
-    INSERT INTO texts (rowid, body) SELECT n, 'Read the notes. rare' || (n % 100000) || ' ' ||
-            labelled(status, reason, origin, session) FROM turns WHERE n > 100000;
+    INSERT INTO texts (rowid, body)
+        SELECT n, body_of('Read the notes. rare' || (n % 100000), status, reason, origin, session)
+        FROM turns WHERE n > 100000;
     INSERT INTO deliveries (id, target, kind, turn, status, created_at, queued_at, due_at)
         SELECT 'd_' || k, 'webhook:out', 'ending', k, iif(k % 1000, 'sent', 'dead'), at, at, at
         FROM copies WHERE k % 10 = 0;
@@ -70,8 +71,9 @@ REQUESTS = [
 ]
 
 
-def labelled(status: str, reason: str, origin: str, session: str) -> str:
-    return " ".join(labels(status=status, reason=reason, origin=origin, session=session))
+def indexed(text: str, status: str, reason: str, origin: str, session: str) -> str:
+    facets = {"person": "owner", "session": session, "status": status, "reason": reason, "origin": origin}
+    return body_of(facets, [text], has_searched=False)
 
 
 async def cpu_a_turn(http: aiohttp.ClientSession, node: Node, name: str) -> float:
@@ -87,7 +89,7 @@ async def stored() -> None:
             node.process.terminate()
             node.process.wait()
             with contextlib.closing(apsw.Connection(str(site.folder / "state.db"))) as db:
-                db.create_scalar_function("labelled", labelled)
+                db.create_scalar_function("body_of", indexed)
                 db.execute(MULTIPLY).fetchall()
             await node.start()
             slowest = {}

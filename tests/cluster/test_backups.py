@@ -29,7 +29,8 @@ async def test_a_backup_holds_the_database_and_store_copy_restores_it(site, prov
     site.configure(f'[store]\nurl = "{server.new_database()}"')
     assert (await site.json("store", "copy"))["backups"] == 1
     assert [turn["id"] for turn in await site.json("turns", "list")] == [waiting["id"], ended["id"]]
-    assert await (await site.serve()).listed("/v1/turns?search=plover") == [ended]
+    found = await (await site.serve()).listed("/v1/turns?search=plover")
+    assert found == [ended | {"snippet": "Remember the plover."}]
 
 
 async def test_a_backup_is_refused_while_the_database_is_away(site, server):

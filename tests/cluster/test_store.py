@@ -22,7 +22,7 @@ async def test_a_copy_is_whole_and_its_open_turn_goes_on(site, provider, receive
     assert "in use already" in (await site.cli("store", "copy")).stderr
     client = await site.serve()
     assert await client.listed("/v1/turns") == before
-    assert await client.listed("/v1/turns?search=plover") == before[1:]
+    assert await client.listed("/v1/turns?search=plover") == [before[1] | {"snippet": before[1]["input"]}]
     again = await client.submit("Remember the plover.", session="é", key="k", deliver=["webhook:out"])
     assert again["answer"]["text"] == f"Noted {SECRET} ✓"
     await client.approve(waiting)

@@ -1,8 +1,9 @@
 """IANA time zones."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from turnkeeper.core.entries import Zone
@@ -38,6 +39,26 @@ def local_zone(environment: Mapping[str, str]) -> str:
         return "UTC"
     except ZoneInfoNotFoundError as error:  # the machine's files name different zones
         raise ConfigError(one_line(error.args[0], 500)) from None
+
+
+def period(since: str | None, until: str | None, name: str) -> tuple[float | None, float | None]:
+    """The instants that two ISO dates or times stand for in a zone. A date as `until` includes its whole day."""
+    start = _instant("since", since, zone(name), 0) if since else None
+    end = _instant("until", until, zone(name), 1) if until else None
+    if start is not None and end is not None and start > end:
+        raise InvalidInputError("`since` is later than `until`. Swap them.")
+    return start, end
+
+
+def _instant(field: str, text: str, where: ZoneInfo, days_later: int) -> float:
+    with contextlib.suppress(ValueError, OverflowError):
+        try:
+            moment = datetime.combine(date.fromisoformat(text.strip()) + timedelta(days_later), time())
+        except ValueError:
+            moment = datetime.fromisoformat(text.strip())
+        return moment.replace(tzinfo=moment.tzinfo or where).timestamp()
+    forms = "2026-03-01, 2026-03-01T14:30 or 2026-03-01T14:30Z"
+    raise InvalidInputError(f'`{field}` cannot be "{one_line(text, 60)}". Write a date or a time, as in {forms}.')
 
 
 def as_of(name: str, now: float) -> Zone:

@@ -1,5 +1,6 @@
 """What `turnkeeper serve` runs: a gateway with every HTTP interface and every feature."""
 
+import asyncio
 import functools
 import logging
 import secrets
@@ -25,6 +26,7 @@ from turnkeeper.interfaces.rest.sessions import SessionRoutes
 from turnkeeper.interfaces.rest.turns import TurnRoutes
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import remote_turns
+from turnkeeper.store.search import backlog
 
 log = logging.getLogger(__name__)
 _REST_ROUTES = (TurnRoutes, SessionRoutes, ApprovalRoutes, DeliveryRoutes, OverviewRoutes, MonitoringRoutes)
@@ -47,12 +49,18 @@ def new_gateway(engine: Engine) -> Gateway:
     gateway.on_close += [posts.close, stops.close]
     if settings.store.keep_days is not None:
         gateway.leader_tasks["retention"] = functools.partial(retention.enforce, engine, settings.store.keep_days)
+    gateway.leader_tasks["indexing"] = functools.partial(_index_older_turns, engine)
     add_to_gateway(gateway)
     if settings.store.url:
         from turnkeeper.cluster.dispatcher import join_cluster
 
         join_cluster(gateway)
     return gateway
+
+
+async def _index_older_turns(engine: Engine) -> None:
+    await backlog.work_off(engine.store)
+    await asyncio.Event().wait()  # A background task that returns is started again.
 
 
 def check_settings(home: Home) -> list[str]:

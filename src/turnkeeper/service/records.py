@@ -1,11 +1,13 @@
 """The half of the service that needs only a store: reading what is recorded, and tidying it."""
 
+import contextlib
 from collections.abc import Awaitable, Sequence
 
 from msgspec.structs import replace
 
+from turnkeeper.config.users import Users
 from turnkeeper.core.entries import Accepted, Entry
-from turnkeeper.core.errors import NotAllowedError, NotFoundError
+from turnkeeper.core.errors import NotAllowedError, NotFoundError, StoreError
 from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Approval, Outgoing, Session, Turn, TurnRecord
@@ -26,17 +28,19 @@ from turnkeeper.store import (
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db, Node, Store, Transactions
+from turnkeeper.store.search import backlog, terms
+from turnkeeper.store.search.ranking import Cursor
 from turnkeeper.system.clock import Clock
-from turnkeeper.views import transcript
+from turnkeeper.views import recall, transcript
 from turnkeeper.views.transcript import Page, ShownMessage, TranscriptCursor
 
 
 class Records:
     """Ownership is checked here. A method reaches the store by `_for_turn`, `_key_of`, `_for_admin` or a scope."""
 
-    def __init__(self, store: Store, clock: Clock, principal: Principal) -> None:
+    def __init__(self, store: Store, clock: Clock, principal: Principal, users: Users) -> None:
         self.principal = principal
-        self._store, self._clock = store, clock
+        self._store, self._clock, self._users = store, clock, users
         self._db: Transactions = store
 
     async def turn(self, turn: str, *, masked: bool = False) -> Turn:
@@ -82,6 +86,26 @@ class Records:
 
         narrowed = await self._narrowed(wanted)
         return await (await self._for_turn(after) if isinstance(after, str) else self._db).read(read)
+
+    async def search(self, query: str, wanted: TurnFilter, limit: int, after: Cursor | None = None) -> recall.Found:
+        """Ended turns that hold any word of the query, best first. Secrets are masked."""
+        if (narrowed := await self._searched(wanted)) is None:
+            return recall.Found([], {})
+        with contextlib.suppress(StoreError):  # A store that takes no writes can still be searched.
+            await backlog.catch_up(self._db)
+        return await self._db.read(recall.search, terms.of_query(query), narrowed, limit, after)
+
+    async def recent(self, wanted: TurnFilter, limit: int) -> list[Turn]:
+        """The last turn of each recent session, among those that a search would cover."""
+        narrowed = await self._searched(wanted)
+        space = None if narrowed and narrowed.session else self.principal.scope
+        return await self._db.read(recall.last_turns, space, narrowed, limit) if narrowed else []
+
+    async def surroundings(self, turn: str, most: int) -> recall.Surroundings:
+        """A turn with its neighbours, among those that a search would cover."""
+        if (narrowed := await self._searched(TurnFilter())) is None:
+            raise lookups.no_such_turn(turn)
+        return await self._db.read(recall.surroundings, turn, narrowed, most)
 
     def abandoned(self) -> Awaitable[list[str]]:
         """Open turns whose process is gone, oldest first."""
@@ -184,6 +208,25 @@ class Records:
             return replace(wanted, session=who.session) if who.session else None
         if who.is_scoped:
             return replace(wanted, person=who.user) if wanted.person in (None, who.user) else None
+        return wanted
+
+    async def _searched(self, wanted: TurnFilter) -> TurnFilter | None:
+        """The part of a filter that the principal may search, if any: a user's own turns, or a group's sessions."""
+        who = self.principal
+        if wanted.session is not None:
+            try:
+                wanted = replace(wanted, session=await self._key_of(wanted.session))
+            except NotFoundError:
+                return None
+        if who.given.is_anonymous:
+            return (
+                replace(wanted, session=who.session) if who.session and wanted.session in (None, who.session) else None
+            )
+        if who.group:
+            return replace(wanted, space=who.space)
+        if who.is_scoped:
+            own = replace(wanted, person=who.user, aliases=self._users.settings(who.user).accounts)
+            return own if wanted.person in (None, who.user) else None
         return wanted
 
     @property

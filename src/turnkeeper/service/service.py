@@ -37,7 +37,7 @@ _Request = Callable[Concatenate[Db, str, P], Awaitable[None]]
 class Service(Records):
     def __init__(self, engine: Engine, principal: Principal, check_open: Callable[[], None] = lambda: None) -> None:
         """`check_open` raises if no new message is to be taken, as in a shutdown."""
-        super().__init__(engine.store, engine.clock, principal)
+        super().__init__(engine.store, engine.clock, principal, engine.home.users)
         self.engine, self._check_open = engine, check_open
 
     def acting_for(self, user: str | None) -> Self:

@@ -3,15 +3,17 @@
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from turnkeeper.core.endings import Status
-from turnkeeper.store import search
 from turnkeeper.store.protocol import Db
+from turnkeeper.store.search import index, terms
 
 OPEN = (Status.QUEUED, Status.RUNNING, Status.WAITING)
 _NARROWEST_FIRST = ("parent", "session", "person", "reason", "status", "origin")
 _NO_INDEX = " || ''"  # turns a column into an expression, for which no index is used
+_WALKED = 500  # the newest turns that a mix of filters is tried on, before the search index is asked for older ones
+_MARGIN = 100  # turns
+_LAST = 2**63 - 1
 
 
 class TurnFilter(Struct, frozen=True):
@@ -22,41 +24,135 @@ class TurnFilter(Struct, frozen=True):
     sender: str | None = None
     parent: str | None = None
     person: str | None = None
-    words: tuple[str, ...] = ()  # all in the message or the answer of an ended turn
+    aliases: tuple[str, ...] = ()  # in a search: other names under which that person's turns are stored
+    space: str | None = None  # in a search: a group's
+    since: float | None = None  # accepted at this instant or later
+    until: float | None = None  # accepted before this instant
 
     @property
     def facets(self) -> dict[str, str]:
         """The columns that must match, with their values."""
-        return {name: value for name, value in asdict(self).items() if isinstance(value, str)}
+        return {name: value for name in index.FACETS if (value := getattr(self, name)) is not None}
+
+    @property
+    def labels(self) -> list[list[str]]:
+        """The index holds one label from each of these lists for every ended turn that passes."""
+        return [
+            [terms.label(name, one) for one in (value, *(self.aliases if name == "person" else ()))]
+            for name, value in self.facets.items()
+        ]
 
 
-class Selection(NamedTuple):
-    tables: str
-    where: str
-    order: str
-    arguments: dict[str, object]
+class Span(NamedTuple):
+    """The numbers of the first and last turns to look at."""
+
+    first: int
+    last: int
 
 
-def selection(db: Db, wanted: TurnFilter, before: int | None) -> Selection:
-    facets, is_open, indexed = wanted.facets, wanted.status in OPEN, _indexed_column(wanted)
-    has_ended = not is_open and bool(wanted.words or wanted.status or wanted.reason)
-    conditions = [f"{name if name == indexed else name + _NO_INDEX} = ${name}" for name in facets]
-    tables, order, words = "turns", "n + 0" if is_open else "n", None
-    if is_open or has_ended:  # This is implied, but a partial index applies only if it is spelled out.
-        conditions.append("ended_at IS NULL" if is_open else "ended_at IS NOT NULL")
-    if wanted.words or (has_ended and len(facets) > 1 and not wanted.person):
-        matches, words = db.matching([*map(search.spaced, wanted.words), *search.labels(**facets | {"person": None})])
-        tables, order = "texts CROSS JOIN turns", "texts.rowid"
-        conditions += ["n = texts.rowid", matches]
-    if before is not None:
-        conditions.append(f"{order} < $before")
-    return Selection(tables, " AND ".join(conditions) or "TRUE", order, {**facets, "words": words, "before": before})
+async def numbers(db: Db, wanted: TurnFilter, limit: int, before: int | None = None) -> list[int]:
+    """Returns the turns that pass, newest first."""
+    span, column = await span_of(db, wanted, _LAST if before is None else before - 1), _indexed_column(wanted)
+    if column is None or len(wanted.facets) == 1 or wanted.status in OPEN:
+        return await _walk(db, wanted, span, limit)
+    edge = await _edge(db, column, wanted.facets[column], span)
+    found = await _walk(db, wanted, Span(edge + 1, span.last) if edge else span, limit)
+    if edge and len(found) < limit:
+        found += await _older(db, wanted, Span(span.first, edge), limit - len(found))
+    return found
 
 
-def _indexed_column(wanted: TurnFilter) -> str | None:
+async def passing(db: Db, wanted: TurnFilter, turns: list[int]) -> list[int]:
+    """Returns those of the turns whose rows pass, newest first."""
+    where, arguments = _conditions(wanted, None)
+    query = f"SELECT n FROM turns WHERE n {db.is_among} AND {where} ORDER BY n + 0 DESC"
+    return await db.column(query, numbers=str(turns), **arguments)
+
+
+async def beside(db: Db, wanted: TurnFilter, n: int, most: int, *, later: bool) -> list[int]:
+    """Returns the ended turns that pass and are next to one turn of the filter's session, the nearest first."""
+    where, arguments = _conditions(wanted, "session")
+    side = "n > $n ORDER BY n" if later else "n < $n ORDER BY n DESC"
+    query = f"SELECT n FROM turns WHERE {where} AND reason IS NOT NULL AND {side} LIMIT $most"
+    return await db.column(query, n=n, most=most, **arguments)
+
+
+async def newest(db: Db) -> int:
+    return await db.value("SELECT max(n) FROM turns") or 0
+
+
+async def span_of(db: Db, wanted: TurnFilter, last: int) -> Span:
+    """Narrows a range of dates to a range of numbers, by the index of endings.
+
+    Turns are numbered in the order of time, unless a clock was wrong. So the range has a margin, an end is left open if
+    the store's first or last turn belies it, and the rows still have to be checked.
+    """
+    first = 1
+    if wanted.since is not None:
+        query = """SELECT n FROM turns WHERE ended_at < $at AND (SELECT created_at FROM turns ORDER BY n LIMIT 1) < $at
+                   ORDER BY ended_at DESC LIMIT $most"""
+        if len(earlier := await db.column(query, at=wanted.since, most=_MARGIN)) == _MARGIN:
+            first = min(earlier)
+    if wanted.until is not None:
+        query = """SELECT n FROM turns WHERE ended_at >= $at AND created_at >= $at
+                     AND (SELECT created_at FROM turns ORDER BY n DESC LIMIT 1) >= $at ORDER BY ended_at LIMIT $most"""
+        if len(later := await db.column(query, at=wanted.until, most=_MARGIN)) == _MARGIN:
+            last = min(last, max(later))
+    return Span(first, last)
+
+
+async def _edge(db: Db, column: str, value: str, span: Span) -> int | None:
+    """Returns the newest turn with that value that is too far back to walk to."""
+    has_ended = "ended_at IS NOT NULL" if column in ("status", "reason") else "TRUE"
+    query = f"""SELECT n FROM turns WHERE {column} = $value AND {has_ended} AND n BETWEEN $span.first AND $span.last
+                ORDER BY n DESC LIMIT 1 OFFSET {_WALKED}"""
+    return await db.value(query, value=value, span=span)
+
+
+async def _walk(db: Db, wanted: TurnFilter, span: Span, limit: int, *, only_open: bool = False) -> list[int]:
+    is_open = only_open or wanted.status in OPEN
+    where, arguments = _conditions(wanted, _indexed_column(wanted, is_open=is_open))
+    if is_open or wanted.status or wanted.reason:  # This is implied, but a partial index applies only if it is said.
+        where += " AND ended_at IS NULL" if is_open else " AND ended_at IS NOT NULL"
+    n = "n + 0" if is_open else "n"
+    query = (
+        f"SELECT n FROM turns WHERE {where} AND {n} BETWEEN $span.first AND $span.last ORDER BY {n} DESC LIMIT $most"
+    )
+    return await db.column(query, span=span, most=limit, **arguments)
+
+
+async def _older(db: Db, wanted: TurnFilter, span: Span, limit: int) -> list[int]:
+    """The search index has only ended turns, and lacks the labels of those that are not yet indexed anew."""
+    unindexed = await index.unindexed_up_to(db)
+    first, last = max(span.first, unindexed + 1), span.last
+    found = await _walk(db, wanted, Span(first, last), limit, only_open=True)
+    most, ended = limit + 2 * _MARGIN, list[int]()
+    while first <= last and len(ended) < limit:
+        labelled = await db.matching(wanted.labels, first, last, most)
+        ended += await passing(db, wanted, labelled)
+        last = labelled[-1] - 1 if len(labelled) == most else 0
+    found = sorted({*found, *ended}, reverse=True)[:limit]
+    if unindexed and len(found) < limit:
+        found += await _walk(db, wanted, Span(span.first, min(span.last, unindexed)), limit - len(found))
+    return found
+
+
+def _conditions(wanted: TurnFilter, indexed: str | None) -> tuple[str, dict[str, object]]:
+    aliases = {f"alias{place}": alias for place, alias in enumerate(wanted.aliases)}
+    conditions = []
+    for name in wanted.facets:
+        column = "(SELECT space FROM sessions WHERE name = session)" if name == "space" else name
+        values = ", ".join(f"${one}" for one in (name, *(aliases if name == "person" else ())))
+        conditions.append(f"{column}{'' if name == indexed else _NO_INDEX} IN ({values})")
+    conditions += ["created_at >= $since"] * (wanted.since is not None)
+    conditions += ["created_at < $until"] * (wanted.until is not None)
+    return " AND ".join(conditions) or "TRUE", wanted.facets | aliases | {"since": wanted.since, "until": wanted.until}
+
+
+def _indexed_column(wanted: TurnFilter, *, is_open: bool = False) -> str | None:
     """A planner without statistics would walk a million turns of one origin, in search of the few that pass the rest.
 
     So only the narrowest column is left bare for its index, and the others are made expressions.
     """
-    candidates = ("parent", "session") if wanted.status in OPEN else _NARROWEST_FIRST  # open turns are few already
-    return next((name for name in candidates if name in wanted.facets), None)
+    candidates = ("parent", "session") if is_open else _NARROWEST_FIRST  # open turns are few already
+    return next((name for name in candidates if getattr(wanted, name) is not None), None)

@@ -11,9 +11,9 @@ from turnkeeper.core.people import group_of, shown_session, user_of
 from turnkeeper.core.replies import Usage
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Delivery, Session, Turn, TurnRecord, instant
-from turnkeeper.store import damaged_journals, journal
+from turnkeeper.store import damaged_journals, filters, journal
 from turnkeeper.store.damage import unless_damaged
-from turnkeeper.store.filters import OPEN, Selection, TurnFilter, selection
+from turnkeeper.store.filters import OPEN, TurnFilter
 from turnkeeper.store.protocol import Db, Row
 
 _ROW = """
@@ -93,16 +93,20 @@ async def place_of_ending(db: Db, turn_id: str) -> int | None:
 
 async def turns(db: Db, wanted: TurnFilter, limit: int, after: int | None = None) -> list[Turn]:
     """Returns the matching turns, newest first, starting after the turn with the number `after`."""
-    way = selection(db, wanted, after)
-    if not isinstance(found := await unless_damaged(db, _whole_turns, limit, way), DamageError):
-        return found
-    query = f"SELECT id FROM {way.tables} WHERE {way.where} ORDER BY {way.order} DESC LIMIT $limit"
-    return [await _what_is_left(db, one, masked=True) for one in await db.column(query, limit=limit, **way.arguments)]
+    return await numbered(db, await filters.numbers(db, wanted, limit, after))
 
 
-async def _whole_turns(db: Db, limit: int, way: Selection) -> list[Turn]:
-    query = f"{_COLUMNS} FROM {way.tables} {_ENTRIES} WHERE {way.where} ORDER BY {way.order} DESC LIMIT $limit"
-    return [await _turn(db, row, masked=True) for row in await db.run(query, limit=limit, **way.arguments)]
+async def numbered(db: Db, numbers: list[int]) -> list[Turn]:
+    """Returns the turns that have these numbers, in the order given."""
+    if isinstance(found := await unless_damaged(db, _whole_turns, str(numbers)), DamageError):
+        rows = await db.run(f"SELECT n, id FROM turns WHERE n {db.is_among}", numbers=str(numbers))
+        found = {n: await _what_is_left(db, one, masked=True) for n, one in rows}
+    return [found[n] for n in numbers if n in found]
+
+
+async def _whole_turns(db: Db, numbers: str) -> dict[int, Turn]:
+    rows = await db.run(f"{_COLUMNS} FROM turns {_ENTRIES} WHERE n {db.is_among}", numbers=numbers)
+    return {row.n: await _turn(db, row, masked=True) for row in rows}
 
 
 async def accepted(db: Db, turn_id: str) -> Accepted:

@@ -48,6 +48,7 @@ class Db(Protocol):
     me: str  # this process, as the owner of turns
     is_gateway: bool
     stripe: int  # a small number that parallel transactions seldom share, to keep them off each other's rows
+    is_among: str  # SQL that follows a column: its value is in `$numbers`, a list of integers as JSON
     vault: Vault
     condition: Condition
     detour: Detour | None  # None until this transaction has met damage
@@ -77,8 +78,8 @@ class Db(Protocol):
 
     async def is_alive(self, owner: str) -> bool: ...
 
-    def matching(self, words: Sequence[str]) -> tuple[str, str]:
-        """Returns a condition on `texts` that holds where all the words occur, and the value for its `$words`."""
+    async def matching(self, terms: Sequence[Sequence[str]], first: int, last: int, limit: int | None) -> list[int]:
+        """Returns the turns from `first` to `last` whose row of `texts` has a term from each list, newest first."""
 
     async def rebuild_indexes(self, table: str) -> None:
         """Rebuilds the indexes from the table's rows, without reading what the indexes hold now."""

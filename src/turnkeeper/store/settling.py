@@ -9,12 +9,12 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Ended, Entry
 from turnkeeper.core.errors import DamageError
 from turnkeeper.core.state import State, fold
-from turnkeeper.store import damaged_journals, delegated, fence, journal, outbox, remote_turns, rollups, search
+from turnkeeper.store import damaged_journals, delegated, fence, journal, outbox, remote_turns, rollups
 from turnkeeper.store.damage import S, Step, unless_damaged
 from turnkeeper.store.fence import Position
-from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.notifications import TurnChanged
 from turnkeeper.store.protocol import Db, P, T
+from turnkeeper.store.search import index
 
 _NOT_RESUMED = (Reason.SHUTDOWN, Reason.RESTART, Reason.EXPIRED)
 
@@ -32,12 +32,12 @@ async def settle(
     assert isinstance(ending, Ended)
     await _part(db, ending, fence.advance, position, [*unsaved, *last], turn, "nothing")
     query = """UPDATE turns SET status = $status, reason = $reason, ended_at = $now, claim = NULL, deadline = NULL,
-                   children = 0 WHERE n = $n RETURNING origin, sender, parent"""
+                   children = 0 WHERE n = $n RETURNING origin, parent"""
     status, reason = end.reason.status.value, end.reason.value
     row = await db.one(query, n=position.n, status=status, reason=reason, now=now)
     db.notify(position.changed("ended", ending=ending))
-    found_by = TurnFilter(position.session, status, reason, row.origin, row.sender, row.parent)
-    await search.index(db, position.n, turn.accepted, ending, **found_by.facets)
+    # A damaged index must not keep a turn from ending.
+    await unless_damaged(db, index.add, position.n, turn.accepted, ending, has_searched=index.TOOL in turn.last_called)
     if end.reason is not Reason.STEERED:
         await _part(db, ending, outbox.add_ending, position.n, turn.accepted.deliver, ending)
         if end.reason is Reason.SUPERSEDED and turn.accepted.has_sender:

@@ -1,11 +1,14 @@
 """`/v1/turns`."""
 
 import contextlib
+import re
 from typing import Annotated
 
 from aiohttp import web
-from msgspec import Meta
+from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import asdict, replace
 
+from turnkeeper.config import zones
 from turnkeeper.core import turns
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import TurnOptions
@@ -15,9 +18,9 @@ from turnkeeper.gateway.http.inputs import (
     KEY_HEADER,
     ForUser,
     Input,
-    Page,
     User,
     UserPaging,
+    bad_cursor,
     idempotency_key,
     page_of_turns,
 )
@@ -25,8 +28,10 @@ from turnkeeper.gateway.http.routes import Routes, Sent, route
 from turnkeeper.gateway.http.streams import event_stream, frame
 from turnkeeper.service.service import Service
 from turnkeeper.store.filters import TurnFilter
+from turnkeeper.store.search.ranking import Cursor
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.views.events import check_event_id
+from turnkeeper.views.recall import INCOMPLETE, ListedTurn
 
 _LONGEST_WAIT = 3600
 _RESUME_HEADER = {"Last-Event-ID": "Go on after this event"}
@@ -63,7 +68,15 @@ class TurnQuery(UserPaging, frozen=True):
     reason: Reason | None = None
     origin: str | None = None
     parent: Annotated[str, Meta(description="The turn that delegated it")] | None = None
-    search: Annotated[str, Meta(max_length=200, description="Words in an ended turn's message or answer")] = ""
+    since: Annotated[str, Meta(description="An ISO date or time, in the user's zone unless it has an offset")] = ""
+    until: Annotated[str, Meta(description="Like `since`. A date includes its whole day")] = ""
+    search: Annotated[str, Meta(max_length=500, description="Words of an ended turn's message or answer")] = ""
+
+
+class TurnPage(Struct, frozen=True):
+    data: list[ListedTurn]
+    next: str | None
+    notice: Annotated[str, Meta(description="Only while a search may miss older turns")] | UnsetType = UNSET
 
 
 class TurnRoutes(Routes):
@@ -87,12 +100,20 @@ class TurnRoutes(Routes):
         return Sent(202 if admitted.is_new else 200, turn)
 
     @route("GET", "/v1/turns")
-    async def list_turns(self, service: Service, query: TurnQuery) -> Page[Turn]:
-        """List turns, newest first."""
+    async def list_turns(self, service: Service, query: TurnQuery) -> TurnPage:
+        """List turns, newest first. With `search`, the best match comes first."""
+        service = service.acting_for(query.user)
         status, reason = query.status and query.status.value, query.reason and query.reason.value
-        words = tuple(query.search.split())
-        wanted = TurnFilter(query.session, status, reason, query.origin, parent=query.parent, words=words)
-        return await page_of_turns(service.acting_for(query.user), wanted, query)
+        wanted = TurnFilter(query.session, status, reason, query.origin, parent=query.parent)
+        if query.since or query.until:
+            since, until = zones.period(query.since, query.until, service.engine.zone(service.principal.user).name)
+            wanted = replace(wanted, since=since, until=until)
+        if not query.search.strip():
+            page = await page_of_turns(service, wanted, query)
+            return TurnPage([ListedTurn(**asdict(turn)) for turn in page.data], page.next)
+        found = await service.search(query.search, wanted, query.limit, _search_cursor(query.after))
+        rest = found.rest and f"{found.rest.newest}.{found.rest.place}"
+        return TurnPage(found.with_snippets(), rest, INCOMPLETE if found.is_incomplete else UNSET)
 
     @route("GET", "/v1/turns/{turn}")
     async def get_turn(self, service: Service, turn: str, query: Wait) -> Turn:
@@ -143,3 +164,11 @@ class TurnRoutes(Routes):
             if query.wait:
                 return await service.wait(turn, min(query.wait, _LONGEST_WAIT))
         return await service.turn(turn)
+
+
+def _search_cursor(after: str | None) -> Cursor | None:
+    if not after:
+        return None
+    if not (parts := re.fullmatch(r"([0-9]{1,17})\.([0-9]{1,9})", after)):
+        raise bad_cursor()
+    return Cursor(int(parts[1]), int(parts[2]))

@@ -12,7 +12,7 @@ _INDEX_SCANS = """
                    FROM generate_series(1, indnkeyatts) n))
     FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
     WHERE relnamespace = 'turnkeeper'::regnamespace AND amname = 'btree'"""
-_SEARCH = "SELECT count(*) FROM texts WHERE to_tsvector('simple', words_of(body)) @@ to_tsquery('simple', 'zz:*')"
+_SEARCH = "SELECT count(*) FROM texts WHERE terms_of(rowid, body) @> '{}'"  # This reads the whole index.
 _BY_INDEX = "SET enable_seqscan = off; SET enable_sort = off; SET enable_incremental_sort = off"
 
 

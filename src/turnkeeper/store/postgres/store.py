@@ -18,6 +18,7 @@ from turnkeeper.store.notifications import Listener, NodeRejoined, TurnChanged
 from turnkeeper.store.postgres import cluster, integrity
 from turnkeeper.store.postgres.database import DAMAGE, OUTAGES, Connection, Database
 from turnkeeper.store.postgres.heartbeat import Heartbeat
+from turnkeeper.store.postgres.matching import matching
 from turnkeeper.store.postgres.notifier import Notifier
 from turnkeeper.store.protocol import Db, Node, P, Row, T, Transaction
 from turnkeeper.store.statements import translated
@@ -32,6 +33,8 @@ _WRITING = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 
 class _Transaction(Db):
+    is_among = "= ANY (translate($numbers, '[]', '{}')::bigint[])"
+
     def __init__(
         self, store: "PostgresStore", connection: Connection, deadline: asyncio.Timeout, detour: Detour | None
     ) -> None:
@@ -62,9 +65,8 @@ class _Transaction(Db):
     async def is_alive(self, owner: str) -> bool:
         return bool(await self.run("SELECT 1 FROM nodes WHERE id = $owner", owner=owner))
 
-    def matching(self, words: Sequence[str]) -> tuple[str, str]:
-        query = "plainto_tsquery('simple', words_of($words))"
-        return f"to_tsvector('simple', words_of(texts.body)) @@ {query}", " ".join(words)
+    async def matching(self, terms: Sequence[Sequence[str]], first: int, last: int, limit: int | None) -> list[int]:
+        return await matching(self, terms, first, last, limit)
 
     async def rebuild_indexes(self, table: str) -> None:
         self._deadline.reschedule(None)

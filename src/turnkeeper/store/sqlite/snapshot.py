@@ -12,6 +12,15 @@ from turnkeeper.redaction.vault import Vault
 from turnkeeper.store.feature_rows import Documents
 from turnkeeper.store.sqlite import file as sqlite_file
 
+# The search index holds a secret as stems, which no scan would find. So such turns are indexed anew after a restore.
+_UNINDEX = """
+    CREATE TEMP TABLE leaking AS
+        SELECT rowid AS n FROM texts WHERE rowid IN (SELECT turn FROM entries WHERE leaks(body));
+    DELETE FROM texts WHERE rowid IN leaking;
+    INSERT INTO leaking SELECT up_to FROM unindexed;
+    DELETE FROM unindexed;
+    INSERT INTO unindexed (up_to) SELECT n FROM leaking ORDER BY n DESC LIMIT 1"""
+
 
 def take(store: Path, copy: Path) -> Path | None:
     """Makes a consistent copy in today's format, while other processes go on writing.
@@ -53,6 +62,8 @@ def seal(copy: Path, vault: Vault, secrets: Iterable[str], documents: Documents)
         connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
         connection.create_scalar_function("leaks", lambda *texts: any(form in str(texts[0]) for form in forms))
         connection.create_scalar_function("redacted", lambda *texts: redacted(*map(str, texts)))
+        if forms and connection.table_exists("main", "unindexed"):
+            connection.execute(_UNINDEX)
         for name in [*documents, "texts.body", "deliveries.error"] if forms else ():
             table, column = name.split(".")
             if connection.table_exists("main", table):  # An earlier release's store has fewer tables.

@@ -50,6 +50,7 @@ class _Connection(Db):
     """A `Db` whose calls never suspend, so a transaction cannot be interleaved with another."""
 
     stripe = 0
+    is_among = "IN (SELECT value FROM json_each($numbers))"
     detour: Detour | None = None
 
     def __init__(
@@ -81,8 +82,11 @@ class _Connection(Db):
     async def is_alive(self, owner: str) -> bool:
         return self._owners.is_alive(owner)
 
-    def matching(self, words: Sequence[str]) -> tuple[str, str]:
-        return "texts MATCH $words", " ".join('"' + word.replace('"', '""') + '"' for word in words)
+    async def matching(self, terms: Sequence[Sequence[str]], first: int, last: int, limit: int | None) -> list[int]:
+        quoted = (" OR ".join('"' + term.replace('"', '""') + '"' for term in choice) for choice in terms)
+        query = """SELECT rowid FROM texts WHERE texts MATCH $terms AND rowid BETWEEN $first AND $last
+                   ORDER BY rowid DESC LIMIT $most"""
+        return await self.column(query, terms=f"({') AND ('.join(quoted)})", first=first, last=last, most=limit or -1)
 
     async def rebuild_indexes(self, table: str) -> None:
         """REINDEX would walk the damaged pages to free them. They are abandoned instead, and no backup has them."""

@@ -4,20 +4,24 @@ import asyncio
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from typing import Annotated
 
 import msgspec
 import typer
 
-from turnkeeper.app.wiring import feature_rows
+from turnkeeper.app.wiring import feature_rows, load_home
 from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_records
+from turnkeeper.config import zones
 from turnkeeper.config.home import home_path
 from turnkeeper.core.text import count, fenced
 from turnkeeper.core.turns import Session
 from turnkeeper.features.board import queries
+from turnkeeper.features.cron.settings import home_zone
 from turnkeeper.sandbox.home import GuardedHome
-from turnkeeper.views import phrases
+from turnkeeper.store.filters import TurnFilter
+from turnkeeper.views import phrases, recall
 from turnkeeper.views.transcript import ShownMessage
 
 command = typer.Typer()
@@ -39,6 +43,40 @@ def _row(session: Session) -> tuple[object, ...]:
         session.open_turns,
         wording.session(session.user, session.name),
     )
+
+
+@command.command()
+async def search(
+    words: Annotated[list[str] | None, typer.Argument(help="Any of them matches. Default: recent sessions.")] = None,
+    session: Annotated[str | None, typer.Option(metavar="NAME", help="Only this session's turns.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="Such as 2026-03-01 or 2026-03-01T14:30.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="A date includes its whole day.")] = None,
+    user: flags.User = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="The best N.")] = 10,
+    as_json: flags.Json = False,
+) -> None:
+    """Search the messages and answers of ended turns, best match first."""
+    home, query = load_home(), " ".join(words or ()).strip()
+    async with open_records(home, user=user) as records:
+        zone = home.users.settings(records.principal.user).timezone or home_zone(home)
+        start, end = zones.period(since, until, zone)
+        wanted = TurnFilter(session, since=start, until=end)
+        if query:
+            found = await records.search(query, wanted, limit)
+        else:
+            found = recall.Found(await records.recent(wanted, limit), {})
+    if found.is_incomplete:
+        output.note(recall.INCOMPLETE)
+    hits = found.with_snippets()
+    if hits or as_json:
+        output.say_either(hits, "\n\n".join(_hit(hit, zone) for hit in hits), as_json)
+    else:
+        output.note("Nothing was found.")
+
+
+def _hit(turn: recall.ListedTurn, zone: str) -> str:
+    at = datetime.fromisoformat(turn.created_at).astimezone(zones.zone(zone))
+    return f"{at:%Y-%m-%d %H:%M}  {turn.id}  {wording.session(turn.user, turn.session)}\n  {turn.snippet}"
 
 
 @command.command()
