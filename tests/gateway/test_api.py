@@ -84,7 +84,7 @@ async def test_a_foreign_host_is_refused_on_loopback(site):
 
 async def test_the_first_start_makes_a_key_and_later_ones_keep_it(site):
     site.configure('[server]\napi_key = ""')
-    keys = [(await site.serve(ScriptedModel("Hi."))).gateway.api.key for _ in range(2)]
+    keys = [(await site.serve(ScriptedModel("Hi."))).gateway.api.keyring.owners_key for _ in range(2)]
     assert keys[0] == keys[1] and len(keys[0]) > 32 and keys[0] in (site.home / ".env").read_text()
 
 

@@ -106,9 +106,18 @@ class Site:
 
 
 class Client:
-    def __init__(self, url, *, gateway=None, process=None, log=None):
+    def __init__(self, url, *, gateway=None, process=None, log=None, key=KEY):
         self.url, self.gateway, self.process, self.log = url, gateway, process, log
-        self.http = aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {KEY}"})
+        self.http = aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {key}"})
+        self.key, self._others = key, []
+
+    def with_key(self, key):
+        """Another caller of the same gateway."""
+        self._others.append(Client(self.url, key=key))
+        return self._others[-1]
+
+    async def as_user(self, user):
+        return self.with_key((await self.post("/v1/keys", {"user": user}))["key"])
 
     async def request(self, method, path, body=None, headers=None):
         """The status and the body. Bytes are sent as they are."""
@@ -182,7 +191,8 @@ class Client:
         await self._end(signal.SIGKILL)
 
     async def _end(self, how):
-        await self.http.close()
+        for client in (self, *self._others):
+            await client.http.close()
         if self.process:
             with contextlib.suppress(ProcessLookupError):
                 self.process.send_signal(how)

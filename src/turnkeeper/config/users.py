@@ -94,4 +94,4 @@ def _folder_name(name: str) -> str:
     if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name):
         return name
     readable = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:24]
-    return f"{readable or 'user'}.{hashlib.sha256(name.encode()).hexdigest()[:24]}"
+    return f"{readable or 'user'}.{hashlib.sha256(name.encode()).hexdigest()[:16]}"

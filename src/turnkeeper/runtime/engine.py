@@ -110,7 +110,8 @@ class Engine:
             await self.store.write(restores.put_in_doubt, self.clock.now(), self.feature_rows())
             log.warning(
                 "This store comes from a backup. Its open turns and missed jobs ask before any effect, its waiting "
-                "tasks are blocked, and its unsent deliveries are marked as possible repeats."
+                "tasks are blocked, and its unsent deliveries are marked as possible repeats. Keys that were revoked "
+                "and users who were deleted after the backup are back: see `turnkeeper keys list`."
             )
 
     def zone(self, user: str) -> Zone:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from turnkeeper.core.entries import Sender, ToolFinished
+from turnkeeper.core.entries import Sender, ToolFinished, TurnOptions
 from turnkeeper.core.messages import Call, Message
 
 
@@ -17,6 +17,7 @@ class HookContext(Struct, frozen=True):
     origin: str
     model: str
     sender: Sender
+    options: TurnOptions
 
 
 class PolicyDecision(Struct, frozen=True):

@@ -47,4 +47,4 @@ async def check_targets(db: Db, who: Principal, targets: Iterable[str]) -> None:
 
 async def _is_own_chat(db: Db, who: Principal, target: str) -> bool:
     held = await spaces.holder(db, target)
-    return held is not None and held.space in (who.space, who.user)
+    return held is not None and held.space in (who.space, who.user) and bool(held.account or who.group)

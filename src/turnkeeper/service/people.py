@@ -36,7 +36,7 @@ class User(Struct, frozen=True):
 class Erased(Struct, frozen=True):
     user: str
     sessions: int
-    turns_in_groups: int
+    turns: int  # including those in groups
     is_scrubbed: bool  # False while another process's reading keeps the text in the write-ahead log
 
 

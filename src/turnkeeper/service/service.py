@@ -86,7 +86,7 @@ class Service(Records):
         return choices.own_options(self.principal, self.engine.builder, wanted, saved)
 
     async def check_targets(self, targets: Iterable[str]) -> None:
-        """Raises NotAllowedError."""
+        """Raises NotAllowedError. Call it before resolving the targets, whose errors name the other targets."""
         if targets and not self.principal.is_admin:
             await self._db.read(choices.check_targets, self.principal, targets)
 
@@ -112,6 +112,7 @@ class Service(Records):
     async def _checked_or_known(self, submission: Submission) -> Submission | Admitted:
         """A refusal would be untrue of a message that was accepted before a shutdown or a change of settings."""
         try:
+            await self.check_targets(submission.deliver)
             submission = self.checked(submission)
             self._check_open()
         except TurnkeeperError:

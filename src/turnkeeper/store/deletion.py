@@ -16,7 +16,7 @@ from turnkeeper.core.errors import ConflictError
 from turnkeeper.core.people import shown_session, unique_session
 from turnkeeper.store import journal, lookups, outbox, system_events
 from turnkeeper.store.feature_rows import FeatureRows, Spawned
-from turnkeeper.store.protocol import Db, Row, Store
+from turnkeeper.store.protocol import Db, Store
 
 _AT_ONCE = 100
 _TRIES = 80
@@ -70,7 +70,7 @@ async def delete_sessions(db: Db, sessions: Sequence[str], features: Sequence[Fe
     """The caller holds the features' locks. Raises ConflictError if a turn is open."""
     for one in sessions:
         await _check_is_at_rest(db, one, waits_for_hooks=False)
-        await _delete_turns(db, "session", one, features)
+        await delete_turns(db, "session", one, features)
         notes = f"DELETE FROM deliveries WHERE {IS_A_NOTE} AND (session = $name OR target = $name AND status = 'sent')"
         await db.run(notes, name=one)
         await db.run("UPDATE deliveries SET is_news = FALSE WHERE target = $name AND is_news", name=one)
@@ -108,7 +108,7 @@ async def made_in(db: Db, session: str, tool: str, result: str, **arguments: str
     return named
 
 
-async def _delete_turns(db: Db, column: str, value: object, features: Sequence[FeatureRows]) -> None:
+async def delete_turns(db: Db, column: str, value: object, features: Sequence[FeatureRows]) -> None:
     for feature in features:
         await feature.forget_turns(db, column, value)
     await db.run(f"DELETE FROM turns WHERE {column} = $value", value=value)
@@ -136,17 +136,13 @@ async def _old_turns(db: Db, before: float, features: Sequence[FeatureRows]) -> 
                                 JOIN turns owed ON owed.n = turn WHERE deliveries.status IN ('pending', 'sending'))
                  AND n NOT IN (SELECT coalesce(turn, 0) FROM deliveries WHERE status IN ('pending', 'sending'))
                ORDER BY ended_at LIMIT $limit"""
-    await delete_turns(db, rows := await db.run(query, before=before, limit=_AT_ONCE), features)
-    return len(rows)
-
-
-async def delete_turns(db: Db, rows: Sequence[Row], features: Sequence[FeatureRows]) -> None:
-    """Deletes ended turns, each given by its `session` and `n`, and the sessions that this leaves empty."""
+    rows = await db.run(query, before=before, limit=_AT_ONCE)
     is_unused = "only_from IS NULL AND NOT EXISTS (SELECT 1 FROM turns WHERE session = $session)"
     for session, n in sorted(rows, key=lambda row: row.session):
         await db.lock(session)
-        await _delete_turns(db, "n", n, features)
+        await delete_turns(db, "n", n, features)
         await db.run(f"DELETE FROM sessions WHERE name = $session AND {is_unused}", session=session)
+    return len(rows)
 
 
 async def _old_work(db: Db, before: float, features: Sequence[FeatureRows]) -> int:

@@ -1,7 +1,9 @@
 """Deleting everything that the store holds of a user, in short transactions. What is cut off can be run again."""
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import ConflictError
@@ -19,27 +21,28 @@ async def shut_out(db: Db, user: str) -> int:
     return await api_keys.revoke_all(db, user) + await pairings.forget(db, user)
 
 
-async def erase(store: Store, clock: Clock, user: str, features: Sequence[FeatureRows]) -> tuple[list[str], int]:
-    """Returns the deleted sessions, and how many of the user's turns were deleted from sessions that stay."""
+class Deleted(NamedTuple):
+    sessions: list[str]
+    turns: int
+
+
+async def erase(store: Store, clock: Clock, user: str, features: Sequence[FeatureRows]) -> Deleted:
     in_groups, sessions, turns, pauses = set[str](), list[str](), 0, 0
     while True:
         # This is done in each round, since a turn that has yet to stop may make more work.
         in_groups |= set(await store.write(_forget_work, user, features))
         if turn := await store.write(_stop_turns, user, in_groups, clock.now()):
             if (pauses := pauses + 1) > _MOST_PAUSES:
-                raise ConflictError(
-                    f"Turn {turn} has been asked to stop, and has not yet. Delete the user again later."
-                )
+                raise ConflictError(f"Turn {turn} has been asked to stop, and has not yet. Delete the user again.")
             await asyncio.sleep(_PAUSE)
             continue
-        try:
-            deleted, count = await store.write(_delete_some, user, in_groups, features)
-        except ConflictError:  # A message has just come.
-            continue
-        if not (deleted or count):
-            return sessions, turns
-        sessions, turns = sessions + deleted, turns + count
-        in_groups -= set(deleted)
+        while count := await store.write(_delete_turns, user, features):
+            turns += count
+        with contextlib.suppress(ConflictError):  # A message has just come.
+            if not (deleted := await store.write(_delete_sessions, user, in_groups, features)):
+                return Deleted(sessions, turns)
+            sessions += deleted
+            in_groups -= set(deleted)
 
 
 async def _forget_work(db: Db, user: str, features: Sequence[FeatureRows]) -> list[str]:
@@ -57,19 +60,28 @@ async def _stop_turns(db: Db, user: str, in_groups: set[str], now: float) -> str
     return theirs[0].id if theirs else None
 
 
-async def _delete_some(
-    db: Db, user: str, in_groups: set[str], features: Sequence[FeatureRows]
-) -> tuple[list[str], int]:
+async def _delete_turns(db: Db, user: str, features: Sequence[FeatureRows]) -> int:
+    """Deletes a batch of the user's turns, also from groups."""
+    for feature in features:
+        await feature.lock(db)
+    query = "SELECT session, n FROM turns WHERE person = $user AND ended_at IS NOT NULL LIMIT $most"
+    for session, n in sorted(turns := await db.run(query, user=user, most=_AT_ONCE)):
+        await db.lock(session)
+        await deletion.delete_turns(db, "n", n, features)
+    return len(turns)
+
+
+async def _delete_sessions(db: Db, user: str, in_groups: set[str], features: Sequence[FeatureRows]) -> list[str]:
+    """Deletes a batch of sessions. Once there are none, it deletes what else the user has."""
     for feature in features:
         await feature.lock(db)
     own = await db.column("SELECT name FROM sessions WHERE space = $user LIMIT $most", user=user, most=_AT_ONCE)
-    if sessions := sorted({*own, *in_groups}):
+    for session in (sessions := sorted({*own, *in_groups})):
+        await db.lock(session)
+        await db.run("UPDATE sessions SET only_from = NULL WHERE name = $session", session=session)
+    if sessions:
         await deletion.delete_sessions(db, sessions, features)
-        return sessions, 0
-    query = "SELECT session, n FROM turns WHERE person = $user AND ended_at IS NOT NULL LIMIT $most"
-    if turns := await db.run(query, user=user, most=_AT_ONCE):
-        await deletion.delete_turns(db, turns, features)
-        return [], len(turns)
-    await db.run("DELETE FROM approvals WHERE person = $user", user=user)
-    await db.run("DELETE FROM deliveries WHERE space = $user AND kind <> 'stop'", user=user)
-    return [], 0
+    else:
+        await db.run("DELETE FROM approvals WHERE person = $user", user=user)
+        await db.run("DELETE FROM deliveries WHERE space = $user AND kind <> 'stop'", user=user)
+    return sessions

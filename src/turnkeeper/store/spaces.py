@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from turnkeeper.core.people import OWNER, session_key, user_of
-from turnkeeper.store.protocol import Db
+from turnkeeper.store.protocol import Db, Row
 
 
 class Holder(NamedTuple):
@@ -36,9 +36,11 @@ async def holds_turn(db: Db, space: str, session: str | None, turn: str) -> bool
     return bool(await db.run(query, turn=turn, space=space, session=session))
 
 
-async def direct_chats(db: Db) -> dict[str, Holder]:
-    rows = await db.run("SELECT name, space, account FROM sessions WHERE account IS NOT NULL")
-    return {row.name: Holder(row.space, row.account) for row in rows}
+async def direct_chats(db: Db, channel: str) -> list[Row]:
+    """Returns the name, the space and the account of each."""
+    query = """SELECT name, space, account FROM sessions
+               WHERE account IS NOT NULL AND substr(account, 1, length($prefix)) = $prefix"""
+    return await db.run(query, prefix=f"{channel}:")
 
 
 async def chats_of(db: Db, users: Iterable[str]) -> list[str]:

@@ -115,15 +115,26 @@ class FakeChannel:
         return self._platform.shown
 
     async def say(
-        self, text: str, *, user: str = "", chat: str = "chat", files: Mapping[str, bytes] = {}, identity: str = ""
+        self,
+        text: str,
+        *,
+        user: str = "",
+        chat: str = "chat",
+        files: Mapping[str, bytes] = {},
+        identity: str = "",
+        in_group: bool = False,
     ) -> None:
-        """Returns once the message is stored. A file named .ogg or .oga is a voice note."""
+        """Returns once the message is stored. A file named .ogg or .oga is a voice note.
+
+        A chat becomes a group with `in_group`, or once a second user writes in it.
+        """
         identity = identity or os.urandom(8).hex()
         attached: tuple[Attachment, ...] = ()
         for name, data in files.items():
             self._platform.files[f"{identity}/{name}"] = data
             attached += (Attachment(f"{identity}/{name}", name, is_voice=name.endswith((".ogg", ".oga"))),)
-        await self._receive(Incoming(identity, Sender(user or self._users[0], chat), text, attachments=attached))
+        sender = Sender(user or self._users[0], chat, chat_type="group" if in_group else "dm")
+        await self._receive(Incoming(identity, sender, text, attachments=attached))
 
     async def press(self, label: str, *, user: str = "", chat: str = "chat") -> None:
         """Press the latest button with that label."""

@@ -11,6 +11,7 @@ from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime, Status
 from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline.opening import open_store
+from turnkeeper.config.users import Space
 from turnkeeper.core.entries import Pending, Rule
 from turnkeeper.features.channels import commands
 from turnkeeper.features.channels.adapters.protocol import Quote
@@ -23,7 +24,12 @@ def every_effect_needs_approval(site):
     site.configure('[tools]\napprovals = "always"')
 
 
+def workspace_of(site, user):
+    return Space(user).workspace(site.home)
+
+
 def chat_on(site, model=None):
+    site.configure(*(f'[users.{name}]\naccounts = ["fake:{name}"]' for name in ("ann", "bob")))
     return FakeChannel(Agent(model or ScriptedModel(obey)), home=site.home, users=("ann", "bob"))
 
 
@@ -43,7 +49,10 @@ async def remember(chat, command, user="ann", words="/approve always"):
 async def test_always_says_what_is_remembered_and_outlasts_a_restart(site, words):
     async with chat_on(site) as chat:
         confirmation = await remember(chat, "touch one", words=words)
-    assert f"```\nrun in {site.workspace}: touch one\n```" in confirmation and "/approvals revoke ID" in confirmation
+    assert (
+        f"```\nrun in {workspace_of(site, 'ann')}: touch one\n```" in confirmation
+        and "/approvals revoke ID" in confirmation
+    )
     async with chat_on(site) as chat:
         assert await reply(chat, "touch one") == "Done."
         assert (await reply(chat, "touch one two")).startswith("Allow terminal?")
@@ -59,16 +68,17 @@ async def test_a_rule_holds_for_its_own_user_only(site):
         assert (await reply(chat, "touch ann", "bob")).startswith("Allow terminal?")
     async with Runtime(Agent(ScriptedModel(obey)), home=site.home) as operator:
         assert (await operator.run("touch ann")).status is Status.WAITING
-        assert [one.user for one in await operator.approvals()] == [None, "fake:ann"]
+        assert [one.user for one in await operator.approvals()] == ["owner", "ann"]
 
 
 async def test_a_rule_holds_in_a_turn_that_its_users_turn_delegates(site):
     async with chat_on(site) as chat:
         await remember(chat, "echo ran >> marks")
         for user in ("bob", "ann"):
-            assert (site.workspace / "marks").read_text() == "ran\n"
+            assert (workspace_of(site, "ann") / "marks").read_text() == "ran\n"
             assert await reply(chat, "delegate: echo ran >> marks", user) == "Done."
-        assert (site.workspace / "marks").read_text() == "ran\nran\n"
+        assert (workspace_of(site, "ann") / "marks").read_text() == "ran\nran\n"
+        assert not (workspace_of(site, "bob") / "marks").exists()
 
 
 async def test_a_sender_lists_and_revokes_only_their_own(site):
@@ -79,7 +89,9 @@ async def test_a_sender_lists_and_revokes_only_their_own(site):
         assert "There is no remembered approval" in await reply(chat, f"/approvals revoke {approval}", "bob")
         for wrong in ("revoke", f"delete {approval}", "older soon"):
             assert "Send /approvals to list" in await reply(chat, f"/approvals {wrong}")
-        assert f"`{approval}`\n```\nrun in {site.workspace}: touch one\n```" in await reply(chat, "/approvals")
+        assert f"`{approval}`\n```\nrun in {workspace_of(site, 'ann')}: touch one\n```" in await reply(
+            chat, "/approvals"
+        )
         assert (await reply(chat, f"/approvals revoke {approval}")).startswith("Revoked.")
         assert (await reply(chat, "touch one")).startswith("Allow terminal?")
 
@@ -98,7 +110,7 @@ async def test_a_rule_stays_short_text_and_its_secret_stays_masked(site):
     async with chat_on(site) as chat:
         confirmation = await remember(chat, f"echo '\u202e\n```\n{'x ' * 300}{PASTED}'")
         for text in (confirmation, await reply(chat, "/approvals")):
-            assert f"````\nrun in {site.workspace}: echo '\\u202e\\n```\\nx" in text
+            assert f"````\nrun in {workspace_of(site, 'ann')}: echo '\\u202e\\n```\\nx" in text
             assert "characters …]" in text and len(text) < 600
         assert PASTED[8:] not in "".join(chat.shown)
 
@@ -112,7 +124,7 @@ async def test_other_text_after_approve_is_refused_and_a_denial_gives_its_reason
         assert "Only the person" in await chat.reply()
         assert [await reply(chat, "/deny Call it two."), await chat.reply()] == ["Denied, with your reason.", "Done."]
     assert said(model.requests[-1])[-1].endswith("The user says: Call it two.")
-    assert not (site.workspace / "one").exists() and await site.json("approvals", "list") == []
+    assert not (workspace_of(site, "ann") / "one").exists() and await site.json("approvals", "list") == []
 
 
 @sqlite_only
@@ -194,8 +206,8 @@ async def test_a_job_whose_prompt_another_person_rewrites_loses_its_makers_rules
     make = call("cronjob", action="create", prompt="Report.", schedule="@yearly")
     async with chat_on(site, ScriptedModel(make, "Made.", change, "Changed.")) as chat:
         for user in ("ann", "bob"):
-            await chat.say("Do it.", user=user, chat="group")
+            await chat.say("Do it.", user=user, chat="group", in_group=True)
             await chat.reply()
     async with open_store(load_home(site.home)) as store:
         ((plan,),) = await store.read(lambda db: db.run("SELECT plan FROM jobs"))
-    assert '"prompt":"touch one"' in plan and '"user":"fake:bob"' in plan
+    assert '"prompt":"touch one"' in plan and '"user":"bob"' in plan

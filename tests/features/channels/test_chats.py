@@ -17,6 +17,7 @@ from turnkeeper.testing import FakeChannel, ScriptedModel, call, fail
 
 @pytest.fixture
 async def chat_with(site):
+    site.configure('[users.owner]\naccounts = ["fake:ann"]')
     async with contextlib.AsyncExitStack() as stack:
 
         async def open_chat(*lines, **options):

@@ -11,6 +11,7 @@ from tests.runtime.test_clock_steps import SteppingClock
 from tests.support.cues import Held, said
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
+from turnkeeper.config.users import Space
 from turnkeeper.features.channels import bursts
 from turnkeeper.features.channels.notes import block_quote, label
 from turnkeeper.runtime.commands import verdict_in
@@ -410,7 +411,7 @@ async def test_in_a_group_a_yes_counts_from_the_asker_unless_it_may_be_for_anoth
     await platform.say("/status@the_bot", "group")
     await platform.say("Yes!", "group")
     await platform.shows("Deployed.")
-    assert (site.workspace / "marks").read_text() == "ran\n"
+    assert (Space(f"#{platform.sessions['group']}").workspace(site.home) / "marks").read_text() == "ran\n"
 
 
 @sqlite_only
@@ -540,7 +541,8 @@ async def test_a_reply_in_a_thread_under_the_request_decides_it(site, platform, 
     await platform.shows("echo ran")
     await platform.say(text, place, thread_ts=list(platform.messages)[-1], parent_user_id="UBOT")
     await platform.shows("Deployed.")
-    assert (site.workspace / "marks").exists() and len(await client.listed("/v1/turns")) == 1
+    workspace = site.workspace if place == "dm" else Space(f"#{platform.sessions[place]}").workspace(site.home)
+    assert (workspace / "marks").exists() and len(await client.listed("/v1/turns")) == 1
 
 
 @only("telegram")

@@ -68,6 +68,30 @@ def spoken(words):
     return subprocess.check_output(["opusenc", "--quiet", "--ignorelength", "-", "-"], input=wave)
 
 
+async def test_a_stranger_pairs_in_a_direct_chat_and_can_then_invite_the_bot(site, provider, homeserver):
+    person, bot = nio.AsyncClient(homeserver), nio.AsyncClient(homeserver)
+    await person.register("stranger", "password")
+    await bot.register("pairer", "password")
+    await bot.close()
+    site.configure(
+        provider.config(), f'[channels.matrix]\nbase_url = "{homeserver}"\ntoken = "{bot.access_token}"\npairing = true'
+    )
+    provider.script(say("Welcome."))
+    gateway = await site.serve()
+
+    async def write(**options):
+        room = (await person.room_create(invite=["@pairer:test"], **options)).room_id
+        await person.room_send(room, "m.room.message", {"msgtype": "m.text", "body": "Hello."})
+
+    await write(is_direct=True)
+    (pairing,) = await until(lambda: gateway.listed("/v1/pairings"))
+    await gateway.post(f"/v1/pairings/{pairing['code']}/approve", {})
+    await write()
+    (turn,) = await until(lambda: gateway.listed("/v1/turns"))
+    await person.close()
+    assert (await gateway.delivered(turn))["user"] == "matrix:@stranger:test"
+
+
 async def test_a_voice_note_interrupts_and_is_answered_once_across_a_kill(site, provider, hooks, homeserver):
     person, bot = nio.AsyncClient(homeserver), nio.AsyncClient(homeserver)
     await person.register("person", "password")

@@ -162,16 +162,16 @@ async def test_what_is_wrong_is_refused_when_it_is_saved(site, receiver):
     assert await client.listed("/v1/jobs") == [job]
 
 
-async def test_a_job_made_in_a_chat_delivers_there_marked_and_is_that_chats_own(tmp_path, clock):
+async def test_a_job_made_in_a_chat_delivers_there_marked_and_is_that_users_own(tmp_path, clock):
     create = call(
         "cronjob", action="create", name="news", prompt="News.", schedule="every weekday at 9", timezone="UTC"
     )
     lines = [create, "Set.", call("cronjob", action="list"), "None.", *[call("terminal", command="true")] * 2, "Half."]
     model = ScriptedModel(*lines)
-    async with FakeChannel(Agent(model, max_steps=2), home=tmp_path, clock=clock) as chat:
+    async with FakeChannel(Agent(model, max_steps=2), home=tmp_path, clock=clock, users=("ann", "bob")) as chat:
         await chat.say("Every weekday at 9 send me the news.")
         assert await chat.reply() == "Set."
-        await chat.say("Which jobs are there?", chat="other")
+        await chat.say("Which jobs are there?", user="bob", chat="other")
         await chat.reply()
         assert said(model.requests[3])[-1] == "[]"
         clock.advance(86_400)

@@ -9,7 +9,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from tests.support import provider as wire
-from tests.support.cues import Held, in_doubt, said
+from tests.support.cues import Held, echo, in_doubt, said
 from tests.support.gateway import KEY, until
 from tests.support.stores import sqlite_only
 from turnkeeper.interfaces.console.routes import ConsoleRoutes
@@ -55,7 +55,7 @@ async def test_the_printed_link_signs_in_once_and_no_log_holds_the_key(site, pro
     await page.goto(link)
     await expect(page.get_by_text("That link has been used")).to_be_visible()
     await expect(page.locator(".sign-in")).to_contain_text("turnkeeper console")
-    for key, shown in (("wrong", "not this gateway's key"), (KEY, "Needs a person")):
+    for key, shown in (("wrong", "not a key of this gateway"), (KEY, "Needs a person")):
         await page.get_by_label("API key").fill(key)
         await page.keyboard.press("Enter")
         await expect(page.get_by_text(shown)).to_be_visible()
@@ -251,3 +251,28 @@ async def test_the_demo_opens_on_a_filled_home(site, page):
         await expect(page.get_by_role("button", name=name)).to_be_visible()
     demo.terminate()
     assert demo.wait() == 0
+
+
+async def test_a_member_sees_only_her_own_and_the_owner_tells_two_sessions_of_one_name_apart(site, page):
+    client = await site.serve(ScriptedModel(echo))
+    ada = await client.as_user("ada")
+    await client.run("The owner rented a cabin.", session="main")
+    await ada.run("Ada is renting two cabins.", session="main")
+    await page.goto(client.url)
+    await page.get_by_label("API key").fill(ada.key)
+    await page.keyboard.press("Enter")
+    await page.get_by_label("Search messages and answers").fill("cabin rent kayak")
+    await press(page, "Filter")
+    await expect(page.locator("tbody p.faint")).to_contain_text(["renting two cabins"])
+    await expect(page.locator("tbody tr")).to_have_count(1)
+    await expect(page.get_by_role("link", name="Overview")).to_be_hidden()
+    await press(page, "Sign out ada")
+
+    await sign_in(page, client, "/chat/main")
+    await expect(page.get_by_role("log")).to_contain_text("The owner rented")
+    await page.get_by_role("link", name="main (ada)").click()
+    await expect(page.get_by_role("log")).to_contain_text("Ada is renting")
+    await page.get_by_label("Message").fill("From the console.")
+    await press(page, "Send")
+    await expect(page.get_by_role("log")).to_contain_text("Echo From the console.")
+    assert len(await ada.listed("/v1/turns?session=main")) == 2

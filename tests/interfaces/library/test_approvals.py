@@ -29,7 +29,7 @@ async def test_always_holds_for_the_same_arguments_until_it_is_revoked(site):
         assert (await opened.run("More.")).status is Status.WAITING
     async with runtime(site, 1) as opened:
         (approval,) = await opened.approvals()
-        assert isinstance(approval, Approval) and (approval.user, approval.kind) == (None, "call")
+        assert isinstance(approval, Approval) and (approval.user, approval.kind) == ("owner", "call")
         await opened.revoke(approval)
         assert (await opened.run("Again.")).status is Status.WAITING
         with pytest.raises(TurnkeeperError, match="no remembered approval"):

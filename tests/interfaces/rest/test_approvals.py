@@ -85,11 +85,11 @@ async def test_the_list_is_paged_newest_first_and_a_cursor_outlasts_its_approval
     for name in "abc":
         await remember(client, f"touch {name}")
     first = await client.get("/v1/approvals?limit=2")
-    assert [(one["user"], one["value"]) for one in first["data"]] == [(None, "touch c"), (None, "touch b")]
+    assert [(one["user"], one["value"]) for one in first["data"]] == [("owner", "touch c"), ("owner", "touch b")]
     await client.request("DELETE", f"/v1/approvals/{first['data'][-1]['id']}")
     rest = await client.get(f"/v1/approvals?after={first['next']}")
     assert ([one["value"] for one in rest["data"]], rest["next"]) == (["touch a"], None)
-    assert [len(await client.listed(f"/v1/approvals?user={user}")) for user in ("", "fake:ann")] == [2, 0]
+    assert [len(await client.listed(f"/v1/approvals?user={user}")) for user in ("owner", "fake:ann")] == [2, 0]
     assert (await client.request("GET", "/v1/approvals?after=soon"))[0] == 400
 
 
@@ -99,7 +99,7 @@ async def test_the_command_line_lists_and_revokes_while_a_gateway_runs(site, cli
     (approval,) = await site.json("approvals", "list")
     assert [approval] == await client.listed("/v1/approvals") and approval["value"] == command
     _, row = (await site.cli("approvals", "list")).stdout.splitlines()
-    assert f"operator  run in {site.workspace}: echo 'one\\n\\u202e" in row and len(row) < 400
+    assert f"owner  run in {site.workspace}: echo 'one\\n\\u202e" in row and len(row) < 400
     assert await site.json("approvals", "revoke", approval["id"]) == approval
     assert await asks(client, command)
     again = await site.cli("approvals", "revoke", approval["id"])

@@ -68,9 +68,9 @@ class Board:
         async def add(db: Db) -> tuple[Task, bool]:
             if first := await keys.made(db, queries.TASK_KEYS, request_key):
                 return await self._view(db, await self._one(db, first)), False
+            await self._service.within(db).check_targets(card.deliver)
             state: TaskState = "triage" if triage else "todo"
             task = StoredTask(checked(card, None), TaskProgress(), new_id("k", now), state, now, now)
-            await self._service.within(db).check_targets(task.card.deliver)
             await queries.save_new(db, task)
             await _set_parents(db, task, parents)
             await queries.save(db, task, now)
@@ -97,8 +97,9 @@ class Board:
         checked = Prefetched(self._checked)
 
         async def change(db: Db, task: StoredTask) -> None:
-            before, task.card = task.card, checked(edit(task.card), task.card.options)
-            await self._service.within(db).check_targets(set(task.card.deliver) - set(before.deliver))
+            wanted = edit(task.card)
+            await self._service.within(db).check_targets(set(wanted.deliver) - set(task.card.deliver))
+            task.card = checked(wanted, task.card.options)
             if parents is not None:
                 await _set_parents(db, task, parents)
 

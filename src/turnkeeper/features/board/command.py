@@ -10,6 +10,7 @@ import typer
 from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_service
 from turnkeeper.core.entries import TurnOptions
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.board import Board, Task
@@ -40,11 +41,12 @@ async def add(
 @command.command("list")
 async def list_tasks(
     state: Annotated[StateOption | None, typer.Option("--state", metavar="STATE", help="Such as blocked.")] = None,
+    user: flags.User = None,
     limit: flags.Limit = None,
     as_json: flags.Json = False,
 ) -> None:
     """List tasks, newest first."""
-    async with open_service() as service:
+    async with open_service(user=user) as service:
         found, _ = await Board(service).listed(state and state.value, flags.how_many(limit, as_json))
     flags.say_list(found, _HEADER, _row, as_json)
 
@@ -80,7 +82,7 @@ async def show(task: TaskId, as_json: flags.Json = False) -> None:
 async def comment(task: TaskId, text: Annotated[str, typer.Argument()], as_json: flags.Json = False) -> None:
     """Add a comment, which the task's next run reads."""
     async with open_service() as service:
-        commented, _ = await Board(service).comment(task, "operator", text)
+        commented, _ = await Board(service).comment(task, queries.author_of(OWNER), text)
         _say(commented, as_json)
 
 

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from turnkeeper.core.entries import Exposure, TurnOptions
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import Record
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
 from turnkeeper.store.feature_rows import reserve
@@ -37,6 +38,7 @@ class Card(Record, frozen=True):
     deliver: tuple[str, ...] = ()  # where its creator is notified that it is done or blocked
     generation: int = 0  # how many tasks' workers lie between it and a person
     exposure: Exposure = Exposure()  # of the session that wrote it
+    is_from_a_chat: bool = False  # then the tasks that it makes keep its profile
 
 
 class TaskProgress(Record, frozen=True):
@@ -161,6 +163,11 @@ async def is_its_own_ancestor(db: Db, task: str) -> bool:
                    UNION SELECT parent FROM task_parents JOIN above ON task = above.id)
                SELECT 1 FROM above WHERE id = $task"""
     return bool(await db.run(query, task=task))
+
+
+def author_of(user: str) -> str:
+    """How a user's comment is signed. No user's name can pass for the operator's or a worker's."""
+    return "operator" if user == OWNER else f"user {user}"
 
 
 async def add_comment(db: Db, task: str, author: str, text: str, now: float, key: Key | None = None) -> None:

@@ -7,9 +7,8 @@ from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import TurnOptions
-from turnkeeper.core.people import OWNER
 from turnkeeper.features.board.board import Board, Task
-from turnkeeper.features.board.queries import Card, TaskState
+from turnkeeper.features.board.queries import Card, TaskState, author_of
 from turnkeeper.gateway.http import inputs
 from turnkeeper.gateway.http.inputs import KEY_HEADER, KEY_STATUSES, Input, Page, User, UserPaging
 from turnkeeper.gateway.http.routes import Routes, Sent, route
@@ -89,8 +88,6 @@ class TaskRoutes(Routes):
     @route("POST", "/v1/tasks/{task}/comments", {201: "Added"} | KEY_STATUSES, headers=KEY_HEADER)
     async def comment_on_task(self, service: Service, request: web.Request, task: str, body: NewComment) -> Sent[Task]:
         """Add a comment, which the task's next run reads."""
-        user, key = service.principal.user, inputs.idempotency_key(request)
-        commented, is_new = await Board(service).comment(
-            task, "operator" if user == OWNER else user, body.text, key=key
-        )
+        author, key = author_of(service.principal.user), inputs.idempotency_key(request)
+        commented, is_new = await Board(service).comment(task, author, body.text, key=key)
         return Sent(201 if is_new else 200, commented)

@@ -8,7 +8,7 @@ from turnkeeper.core.people import GROUP
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.queries import SESSION, StoredTask
 from turnkeeper.store import deletion, system_events
-from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned, reserve
+from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned
 from turnkeeper.store.protocol import Db
 
 _BLOCKED_FOR = "It was restored from a backup, and may have run after the backup was taken. Check, then unblock it."
@@ -57,8 +57,7 @@ class TaskRows(FeatureRows):
         theirs = [task for task in tasks if task.card.options.user == user]
         for task in theirs:
             await _delete(db, task)
-            await reserve(db, task.session, task.space, None, 0)
-        await db.run("DELETE FROM task_comments WHERE author = $user", user=user)
+        await db.run("DELETE FROM task_comments WHERE author = $author", author=queries.author_of(user))
         return [task.session for task in theirs if task.card.options.group]
 
     async def release(self, db: Db, session: str, reserved_for: str) -> bool:

@@ -79,7 +79,13 @@ class Kanban:
 
     async def _create(self, call: Create, context: Context) -> Output:
         """Create a task with this turn's profile and tools, so that it can do no more than its creator."""
-        may_assign = context.options.agent is None or (context.origin == "board" and not context.options.is_anonymous)
+        creator = None
+        if context.origin == "board":
+            creator = (await self._engine.store.read(queries.one, _own_task(context))).card
+        is_from_a_chat = (
+            creator.is_from_a_chat or context.options.is_anonymous if creator else bool(context.sender.user)
+        )
+        may_assign = context.options.agent is None or (creator and not is_from_a_chat)
         if call.assignee not in (None, context.options.agent) and not may_assign:
             raise ToolError(f"Tasks from here are done by the profile {context.options.agent}. Leave assignee out.")
         options = replace(context.options, agent=call.assignee or context.options.agent, workspace=None)
@@ -87,9 +93,8 @@ class Kanban:
         if profile and profile.model and call.assignee != context.options.agent:
             options = replace(options, model=None)  # The model that was chosen for this turn would override its own.
         exposure = context.handed_on(f"{call.title} {call.body}")
-        card = Card(title=call.title, body=call.body, options=options, deliver=context.deliver, exposure=exposure)
-        if context.origin == "board":
-            creator = (await self._engine.store.read(queries.one, _own_task(context))).card
+        card = Card(call.title, call.body, options, context.deliver, exposure=exposure, is_from_a_chat=is_from_a_chat)
+        if creator:
             if creator.generation >= _MOST_GENERATIONS:
                 raise ToolError("This task is too far from a person's to make more. Do the work yourself.")
             card = replace(card, deliver=creator.deliver, generation=creator.generation + 1)

@@ -17,6 +17,7 @@ from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
 from turnkeeper.features.channels import queries
+from turnkeeper.features.channels.accounts import follow_accounts
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Incoming, Platform, StoredMessage
 from turnkeeper.features.channels.bursts import Grouping, first_burst, pause_after
 from turnkeeper.features.channels.chats import Chat, typed_in
@@ -78,6 +79,7 @@ class Channel:
         gateway, name = self._gateway, self._name
         gateway.checks[name] = self._check
         gateway.delivery_worker.transports[name] = self._transport
+        gateway.on_open.append(lambda: follow_accounts(gateway.engine, name, self._allowed))
         gateway.on_close.append(self._platform.close)
         if not (self._pairs or any(account.startswith(f"{name}:") for account in self._allowed)):
             log.warning("%s serves nobody, as its allowed_users is empty. The log names whoever writes to it.", name)
@@ -87,30 +89,30 @@ class Channel:
         self._reset_silence_timer()
         sender = message.sender
         session = f"{self._name}:{Chat(sender.chat, sender.thread)}"
-        if await self._is_served(account := f"{self._name}:{sender.user}"):
+        if await self.serves(sender.user):
             stored = self._grouping.annotate(session, message, was_missed=not self._caught_up.is_set())
             # Also keep a message whose later piece may mention the bot, and a yes or no that may settle an approval.
             if self._is_for_us(stored) or pause_after(stored) or verdict_in(stored.text) is not None:
                 await self._save(session, stored)
         elif self._is_for_us(message):
             self._note_stranger(sender.user)
-            if self._pairs and sender.chat_type == "dm":
-                await retry_on_outage(lambda: self._offer_pairing(account, session))
+            if sender.chat_type == "dm" and await self.may_pair(sender.user):
+                await retry_on_outage(lambda: self._store.write(self._offer_pairing, sender.user, session))
         self._grouping.note_speaker(session, message)
 
-    async def _is_served(self, account: str) -> bool:
+    async def serves(self, user: str) -> bool:
+        account = f"{self._name}:{user}"
         look_up = functools.partial(self._store.read, pairings.user_of, account)
         return account in self._allowed or await retry_on_outage(look_up) is not None
 
-    async def _offer_pairing(self, account: str, chat: str) -> None:
+    async def may_pair(self, user: str) -> bool:
         """Anybody can write, so a stranger who is due no code costs only a read."""
+        account, now = f"{self._name}:{user}", self._gateway.engine.clock.now()
+        return self._pairs and await retry_on_outage(lambda: self._store.read(pairings.is_due, account, now))
 
-        async def offer(db: Db) -> None:
-            if code := await pairings.issue(db, account, chat, now):
-                await outbox.add_note(db, [chat], _PAIRING.format(code=code), now)
-
-        if await self._store.read(pairings.is_due, account, now := self._gateway.engine.clock.now()):
-            await self._store.write(offer)
+    async def _offer_pairing(self, db: Db, user: str, chat: str) -> None:
+        if code := await pairings.issue(db, f"{self._name}:{user}", chat, now := self._gateway.engine.clock.now()):
+            await outbox.add_note(db, [chat], _PAIRING.format(code=code), now)
 
     def _is_for_us(self, message: Incoming) -> bool:
         return message.is_addressed or bool(message.pressed) or self._inbound.knows(typed_in(message.text))

@@ -28,6 +28,7 @@ class ChatContext(Struct, frozen=True):
     channel: str
     busy: Busy
     principal: Principal  # the sender. It is given the channel's options, before the chat's own choice of model
+    has_moved: bool  # the chat's session is new, or has so far been in another space
     session: str  # also the target that replies go to
     message: StoredMessage
     rows: tuple[int, ...]  # its pieces in the inbox

@@ -17,6 +17,7 @@ from turnkeeper.features.channels.chats import as_typed
 from turnkeeper.features.channels.context import ChatContext
 from turnkeeper.features.channels.requests import shown_approval
 from turnkeeper.store import outbox, pairings
+from turnkeeper.store.feature_rows import hand_over
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
 
@@ -81,8 +82,7 @@ async def apply(db: Db, chat: ChatContext, effect: Effect) -> None:
     service = chat.service.within(db)
     match effect:
         case Submit():
-            await service.admit(await _submission(db, chat, effect))
-            await chat.remember(db, "compact", None)
+            await _submit(db, chat, effect)
         case Decide():
             await (chat.as_admin.within(db) if effect.as_admin else service).decide(
                 effect.turn, effect.pending, effect.decision
@@ -106,6 +106,13 @@ async def apply(db: Db, chat: ChatContext, effect: Effect) -> None:
         case Revoke():
             revoked = shown_approval(await service.revoke(effect.approval), chat.message.sender)
             await apply(db, chat, Reply(f"Revoked. I no longer have your approval to:\n{revoked}"))
+
+
+async def _submit(db: Db, chat: ChatContext, effect: Submit) -> None:
+    await chat.service.within(db).admit(await _submission(db, chat, effect))
+    await chat.remember(db, "compact", None)
+    if chat.has_moved:
+        await hand_over(db, chat.engine.feature_rows(), chat.session, chat.principal.space)
 
 
 async def _stop_all(db: Db, chat: ChatContext, reason: Reason) -> None:

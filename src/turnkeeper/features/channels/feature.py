@@ -48,11 +48,10 @@ class ChannelsFeature(Feature):
     def leader_tasks(self, gateway: "Gateway") -> Mapping[str, "Work"]:
         tasks: dict[str, Work] = {}
         if channels := CHANNELS.of(gateway.engine.home.settings).configured():
-            from turnkeeper.features.channels.accounts import allowed_accounts, hand_over_chats
+            from turnkeeper.features.channels.accounts import allowed_accounts
             from turnkeeper.features.channels.channel import open_channel
 
             allowed = allowed_accounts(gateway.engine.home)
-            gateway.on_open.append(lambda: hand_over_chats(gateway.engine, allowed))
             for name, settings in channels.items():
                 tasks |= open_channel(name, settings, gateway, allowed).install()
         return tasks

@@ -14,7 +14,6 @@ from turnkeeper.core.entries import Sender, TurnOptions
 from turnkeeper.core.errors import DamageError, InvalidInputError, StoreError, TurnkeeperError
 from turnkeeper.core.people import OWNER, group_of
 from turnkeeper.features.channels import effects, queries, replies
-from turnkeeper.features.channels.accounts import user_of
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Platform, StoredMessage
 from turnkeeper.features.channels.attachments import Unpacker
 from turnkeeper.features.channels.bursts import Burst
@@ -30,8 +29,7 @@ from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.commands import Typed, canonical, no_such_command, verdict_in
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.service.principal import Principal
-from turnkeeper.store import restores, spaces
-from turnkeeper.store.protocol import Db
+from turnkeeper.store import pairings, restores, spaces
 from turnkeeper.store.submission import Busy
 
 log = logging.getLogger(__name__)
@@ -71,7 +69,8 @@ class InboundHandler:
         if self._stops.get(session) == burst.message.id:
             del self._stops[session]
         typed = _command_in(burst.message)
-        if (principal := await self._engine.store.read(self._principal, session, burst.message.sender)) is None:
+        held = await self._engine.store.read(spaces.holder, session)
+        if (principal := await self._principal(burst.message.sender, held)) is None:
             await self._engine.store.write(queries.mark_handled, burst.rows)  # The account is no longer served.
             return
         chat = ChatContext(
@@ -79,6 +78,7 @@ class InboundHandler:
             channel=self._channel,
             busy=self._settings.busy,
             principal=principal,
+            has_moved=held is None or held.space != principal.space,
             session=session,
             message=burst.message,
             rows=burst.rows,
@@ -98,14 +98,13 @@ class InboundHandler:
             log.exception("A message in %s met a bug", session)
             await self._reply(chat, "Turnkeeper hit a bug of its own, and did nothing with that.")
 
-    async def _principal(self, db: Db, session: str, sender: Sender) -> Principal | None:
+    async def _principal(self, sender: Sender, held: spaces.Holder | None) -> Principal | None:
         """Who the sender is. A chat in which a second account has written is a group, whatever the platform says."""
         account, users = f"{self._channel}:{sender.user}", self._engine.home.users
         if sender == Sender():  # The stored message is damaged, and gets only a reply that says so.
             return Principal.of_user(self._channel, account, users)
-        if (user := await user_of(db, self._allowed, account)) is None:
+        if not (user := self._allowed.get(account) or await self._engine.store.read(pairings.user_of, account)):
             return None
-        held = await spaces.holder(db, session)
         is_shared = held and (group_of(held.space) or held.account not in (None, account))
         group = f"{self._channel}:{sender.chat}" if is_shared or sender.chat_type != "dm" else ""
         agent = users.settings(user).agent or self._options.agent

@@ -73,8 +73,8 @@ class Jobs:
         async def save(db: Db) -> tuple[Job, bool]:
             if first := await keys.made(db, queries.KEYS, request_key):
                 return await self._view(db, await self._one(db, first)), False
+            await self._service.within(db).check_targets(plan.deliver)
             job = StoredJob(checked(plan, None), new_id("j", now), who.space, who.session if who.account else None, now)
-            await self._service.within(db).check_targets(job.plan.deliver)
             job.next_run_at = first_run(job.plan, now)
             if paused_for:
                 job.state, job.paused_for = "paused", paused_for
@@ -109,8 +109,9 @@ class Jobs:
             before = job.plan
             if changes:
                 saved = replace(before, options=job.options)
-                job.plan = checked(with_changes(saved, changes), saved.options)
-                await self._service.within(db).check_targets(set(job.plan.deliver) - set(before.deliver))
+                wanted = with_changes(saved, changes)
+                await self._service.within(db).check_targets(set(wanted.deliver) - set(before.deliver))
+                job.plan = checked(wanted, saved.options)
             if _needs_rescheduling(job, before) or ("schedule" in changes and job.state == "done"):
                 job.next_run_at = first_run(job.plan, now)
                 job.fired = 0 if job.state == "done" or before.times != job.plan.times else job.fired

@@ -3,7 +3,7 @@
 from turnkeeper.core.people import GROUP
 from turnkeeper.features.cron.queries import SESSION, Plan, delete
 from turnkeeper.store import deletion, spaces
-from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned, reserve
+from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned
 from turnkeeper.store.protocol import Db
 
 _IS_OVER = """SELECT 1 FROM sessions WHERE name = $session
@@ -33,11 +33,11 @@ class JobRows(FeatureRows):
         for job in [*await db.column("SELECT id FROM jobs WHERE space = $user", user=user), *theirs]:
             await db.lock(SESSION + job)
             await delete(db, job)
-            await reserve(db, SESSION + job, user, None, 0)
         return [SESSION + job for job in theirs]
 
     async def hand_over(self, db: Db, session: str, space: str) -> None:
-        for job in await db.column("SELECT id FROM jobs WHERE creator = $session", session=session):
+        query = "SELECT id FROM jobs WHERE creator = $session AND space <> $space"
+        for job in await db.column(query, session=session, space=space):
             await spaces.move(db, SESSION + job, space)
             await db.run("UPDATE jobs SET space = $space WHERE id = $job", job=job, space=space)
 

@@ -108,7 +108,8 @@ class PluginGates:
 
 def _of_context(context: HookContext) -> Keys:
     ids = {"session_id": unique_session(context.session), "task_id": context.turn, "turn_id": context.turn}
-    return ids | {"model": context.model, "platform": context.origin}
+    whose = {"user": context.options.user, "group": context.options.group or None}
+    return ids | whose | {"model": context.model, "platform": context.origin}
 
 
 def _text(verdict: Any, key: str) -> str:

@@ -111,7 +111,8 @@ class HookProjector:
                 pass
 
     def _session_keys(self) -> Keys:
-        return {"platform": self._turn.origin, "session_id": self._turn.session}
+        turn = self._turn
+        return {"platform": turn.origin, "session_id": turn.session, "user": turn.user, "group": turn.group}
 
     def _model_keys(self) -> Keys:
         model = self._request.model if self._request else self._endpoint(self._state.accepted.options, 0).model

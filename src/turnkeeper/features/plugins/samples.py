@@ -3,6 +3,7 @@
 from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.messages import Assistant, Call, User
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.policy import Endpoint
 from turnkeeper.core.replies import ModelError, ModelErrorKind, Reply
 from turnkeeper.core.turns import Turn
@@ -39,6 +40,7 @@ _SYSTEM_EVENTS: dict[str, Keys] = {
 
 def samples(command: str = "help") -> dict[str, Keys]:
     known: Keys = {"id": "t_sample", "session": "sample", "origin": "cli", "input": _MESSAGE, "trigger": "message"}
+    known |= {"user": OWNER, "group": None}
     unused: Keys = dict.fromkeys(Turn.__struct_fields__, 0)
     turn = Turn(**unused | known)
     projector = HookProjector(lambda *_: Endpoint("sample-model", 1, 3, 1, 128_000, "openai", "https://example.org/v1"))
@@ -48,7 +50,7 @@ def samples(command: str = "help") -> dict[str, Keys]:
     found = dict(reversed(events))
     found["post_llm_call"]["conversation_history"] = [{"role": "user", "content": _MESSAGE}]
     call, exchange = found["post_tool_call"], found["post_llm_call"]
-    context = {key: exchange[key] for key in ("session_id", "task_id", "turn_id", "model", "platform")}
+    context = {key: exchange[key] for key in ("session_id", "task_id", "turn_id", "model", "platform", "user", "group")}
     review = {"coding": True, "attempt": 0, "final_response": "Done.", "changed_paths": ["app.py"]}
     typed = {"command": command, "raw_command": command, "args": "", "raw_args": ""}
     return found | {

@@ -1,14 +1,16 @@
 """Taking a deleted user out of `config.toml`, so that their accounts are no longer served."""
 
+from pathlib import Path
+
+from turnkeeper.app.wiring import load_home
 from turnkeeper.config.editing import editing_settings
-from turnkeeper.config.home import Home
 from turnkeeper.features.channels.accounts import allowed_accounts
 from turnkeeper.features.channels.settings import CHANNELS
 
 
-def remove_from_settings(home: Home, user: str) -> bool:
-    """Returns whether the settings named the user."""
-    allowed = allowed_accounts(home)
+def remove_from_settings(folder: Path, user: str) -> bool:
+    """Returns whether the settings named the user. They are read anew, since they may have changed."""
+    allowed = allowed_accounts(home := load_home(folder))
     theirs = {account for account, its in allowed.items() if its == user}
     if not theirs and user not in home.users.named:
         return False

@@ -44,7 +44,7 @@ class UserRoutes(Routes):
         from turnkeeper.features.users.removal import remove_from_settings
 
         erased = await People.of(service).delete(user, service.engine.feature_rows(), self._allowed)
-        await in_thread(remove_from_settings, service.engine.home, erased.user)
+        await in_thread(remove_from_settings, service.engine.home.path, erased.user)
         return erased
 
     @route("GET", "/v1/pairings")

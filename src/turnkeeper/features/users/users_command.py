@@ -58,6 +58,6 @@ async def _delete(user: str, as_json: bool) -> None:
         erased = await people.delete(user, feature_rows(), allowed_accounts(home))
     if not erased.is_scrubbed:
         output.note("Another process is reading the store, so the text lingers in its write-ahead log for now.")
-    if remove_from_settings(home, erased.user):
+    if remove_from_settings(home.path, erased.user):
         output.note("The user is also gone from config.toml. A running gateway sees that when it restarts.")
-    output.say_either(erased, f"Erased {erased.user}, who had {count(erased.sessions, 'session')}.", as_json)
+    output.say_either(erased, f"Erased {erased.user}, who had {count(erased.turns, 'turn')}.", as_json)

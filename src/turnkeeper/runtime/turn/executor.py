@@ -52,7 +52,9 @@ class Executor:
         self._shared, self._claim, self._writer, self._scope = shared, claim, writer, scope
         self._now = writer.clock.now
         accepted, position, model = writer.turn.accepted, claim.position, agent.policy.endpoints[0].model
-        self._hook_context = HookContext(position.turn, position.session, position.origin, model, accepted.sender)
+        self._hook_context = HookContext(
+            position.turn, position.session, position.origin, model, accepted.sender, accepted.options
+        )
         remembered = functools.partial(_remembered, shared, writer)
         permissions = Permissions(history.transcript.network, agent.system, remembered)
         self._tools = ToolExecutor(shared, agent, self._hook_context, accepted, writer.clock, permissions)

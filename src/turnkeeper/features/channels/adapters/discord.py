@@ -58,7 +58,7 @@ class Discord(protocol.Platform):
 
     def __init__(self, settings: ChannelSettings, environment: Mapping[str, str]) -> None:
         self._environment, self._http = environment, LazySession(environment)
-        self._settings, self._allowed = settings, set(map(str, settings.allowed_users))
+        self._settings = settings
         self._client: _Client | None = None
         self._reads_content = True
 
@@ -143,7 +143,7 @@ class Discord(protocol.Platform):
         guild = getattr(channel, "guild", None)
         role = await self._own_role(client, guild.id) if guild and "<@&" in message.content else None
         incoming = parsing.incoming(message, sender, me=me, role=role, origin=_origin(client, message))
-        if incoming.is_addressed and sender.user in self._allowed:
+        if incoming.is_addressed and await inbox.serves(sender.user):
             await bookmarks.add(str(message.channel.id))
         await inbox.receive(incoming)
 

@@ -42,7 +42,6 @@ class Matrix(protocol.Platform):
         self._http = LazySession(environment, timeout=aiohttp.ClientTimeout(config.request_timeout))
         self._nio = nio.AsyncClient(settings.base_url.rstrip("/"), config=config)
         self._nio.access_token = settings.token.strip()
-        self._allowed = set(map(str, settings.allowed_users))
         self._me = ""
 
     @property
@@ -66,7 +65,7 @@ class Matrix(protocol.Platform):
             while True:
                 self._client.next_batch = since  # otherwise the library uses its own last token
                 synced = await _response(self._client.sync(milliseconds, _FILTER))
-                await self._join(synced.rooms.invite)
+                await self._join(synced.rooms.invite, inbox)
                 earliest = max(float(began), time.time() - _OLDEST_SECONDS)
                 for room, news in synced.rooms.join.items():
                     await self._take(room, await self._events(room, news.timeline, since, earliest), inbox)
@@ -77,10 +76,10 @@ class Matrix(protocol.Platform):
         except SendError as error:
             raise ChannelError(str(error), needs_a_person="_TOKEN" in str(error)) from None
 
-    async def _join(self, invitations: dict[str, Any]) -> None:
+    async def _join(self, invitations: dict[str, Any], inbox: Inbox) -> None:
         for room, invitation in invitations.items():
             ours = [event for event in invitation.invite_state if getattr(event, "state_key", "") == self._me]
-            if any(event.sender in self._allowed for event in ours):
+            if any([await _is_welcome(event, inbox) for event in ours]):
                 await _unless_refused(self._client.join(room))
 
     async def _events(self, room: str, timeline: Any, since: str | None, earliest: float) -> list[Json]:
@@ -100,12 +99,12 @@ class Matrix(protocol.Platform):
         members = None
         for event in events:
             user = event.get("sender", self._me)
-            if event.get("type") == "m.room.encrypted" and user in self._allowed:
+            if event.get("type") == "m.room.encrypted" and await inbox.serves(user):
                 with contextlib.suppress(SendError):  # the key changes daily, so this is said once a day
                     await self.send(Chat(room), _ENCRYPTED, key=f"encrypted-{time.time() // 86_400:.0f}")
             if user != self._me and parsing.is_message(event):
                 members = members or await self._members(room)
-                quoted = await self._event(room, parsing.replied_to(event)) if user in self._allowed else None
+                quoted = await self._event(room, parsing.replied_to(event)) if await inbox.serves(user) else None
                 await inbox.receive(parsing.incoming(event, quoted, room=room, me=self._me, members=members))
 
     async def _members(self, room: str) -> parsing.Members:
@@ -151,6 +150,12 @@ class Matrix(protocol.Platform):
 
 def _time_of(event: Json) -> float:
     return at / 1000 if isinstance(at := event.get("origin_server_ts"), int | float) else 0
+
+
+async def _is_welcome(invitation: Any, inbox: Inbox) -> bool:
+    """A stranger can ask for a pairing code only in a direct chat that the bot has joined."""
+    is_direct = getattr(invitation, "content", {}).get("is_direct") is True
+    return await inbox.serves(invitation.sender) or (is_direct and await inbox.may_pair(invitation.sender))
 
 
 def _content(markdown: str) -> Json:

@@ -71,6 +71,12 @@ class Inbox(Protocol):
     async def receive(self, message: Incoming) -> None:
         """Once this returns, the message is stored or is not for us, and may be acknowledged."""
 
+    async def serves(self, user: str) -> bool:
+        """Whether the account with this id may use the bot. Spend no extra request on anybody else."""
+
+    async def may_pair(self, user: str) -> bool:
+        """Whether this stranger would get a pairing code by writing in a direct chat."""
+
     async def recall(self, key: str) -> str | None: ...
 
     async def remember(self, key: str, value: str) -> None:

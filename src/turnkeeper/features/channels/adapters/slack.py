@@ -37,7 +37,7 @@ class Slack(protocol.Platform):
     typing_seconds = 3600.0  # Slack gives a bot no way to show that it is typing
 
     def __init__(self, settings: SlackSettings, environment: Mapping[str, str]) -> None:
-        self._settings, self._allowed = settings, set(map(str, settings.allowed_users))
+        self._settings = settings
         self._base = (settings.base_url or "https://slack.com/api").rstrip("/") + "/"
         self._http = LazySession(environment, timeout=aiohttp.ClientTimeout(_CALL_SECONDS))
         self._client = AsyncWebClient(settings.token.strip(), self._base, retry_handlers=[])
@@ -114,7 +114,7 @@ class Slack(protocol.Platform):
         if not (message := parsing.incoming(event, self._me)):
             return
         sender = message.sender
-        if message.is_addressed and sender.user in self._allowed:
+        if message.is_addressed and await inbox.serves(sender.user):
             await bookmarks.add(str(Chat(sender.chat, sender.thread)))
             if sender.chat_type != "dm" and not message.speaker:
                 message = replace(message, speaker=await self._name_of(sender.user))

@@ -18,11 +18,12 @@ Status = StrEnum("Status", ["pending", "sending", "sent", "dead", "discarded"])
 @command.command("list")
 async def list_deliveries(
     status: Annotated[Status | None, typer.Option("--status", metavar="STATUS", help="Such as dead.")] = None,
+    user: flags.User = None,
     limit: flags.Limit = None,
     as_json: flags.Json = False,
 ) -> None:
     """List deliveries, newest first."""
-    async with open_records() as records:
+    async with open_records(user=user) as records:
         found, _ = await records.deliveries(status and status.value, flags.how_many(limit, as_json))
     header = ("DELIVERY", "QUEUED", "TARGET", "SESSION", "TURN", "STATUS", "TRIES", "ERROR")
     flags.say_list(found, header, _row, as_json)

@@ -13,6 +13,9 @@ export const key = {
   forget: () => sessionStorage.removeItem("key"),
 };
 
+// Whose key it is, once that is known.
+export const me = { name: "owner", role: "owner" };
+
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 export const randomName = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);

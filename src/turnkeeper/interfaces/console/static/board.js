@@ -1,6 +1,6 @@
 // The task board, and one task.
 
-import { create, get, patch, post } from "./api.js";
+import { create, get, me, patch, post } from "./api.js";
 import { button, fill, h, live, redraw } from "./dom.js";
 import { markdown, parse } from "./markdown.js";
 import { badge, card, counted, empty, form, time, turnTable } from "./parts.js";
@@ -28,6 +28,7 @@ export function board(main, signal) {
 
 function tile(task) {
   const notes = [
+    task.user !== me.name && task.user,
     task.assignee,
     task.repeats > 0 && counted(task.repeats, "failed turn"),
     task.runs.length > 0 && counted(task.runs.length, "run"),

@@ -3,16 +3,16 @@
 import { events, list, post, randomName } from "./api.js";
 import { attempt, button, fill, h, live, redraw } from "./dom.js";
 import { markdown, parse, streamed } from "./markdown.js";
-import { counted, empty, ending, notice, request, time, took } from "./parts.js";
+import { chatAddress, counted, empty, ending, notice, request, time, took, whose } from "./parts.js";
 
 const limit = 100;
 
-export function chat(main, signal, session) {
+export function chat(main, signal, session, { user }) {
   if (!session) return location.replace(`#/chat/chat-${randomName().slice(0, 8)}`);
   const [sessions, log, controls] = [h("nav.sessions", { ariaLabel: "Sessions" }), h(".log", { role: "log" }), h(".actions")];
   const input = h("textarea", { rows: 2, ariaLabel: "Message", placeholder: "Write a message" });
   const scroller = h(".scroller", { tabIndex: 0 }, log);
-  fill(main, h(".chat", sessions, h("section.card.conversation", h("h1.clip", session), scroller, h(".composer", input, controls))));
+  fill(main, h(".chat", sessions, h("section.card.conversation", h("h1.clip", user ? `${session} (${user})` : session), scroller, h(".composer", input, controls))));
   stickToTheEnd(scroller, log, signal);
   input.focus();
 
@@ -22,7 +22,7 @@ export function chat(main, signal, session) {
     if (!text.trim()) return;
     // Trying again after a lost reply is the same message.
     if (unsent.text !== text || unsent.busy !== busy) unsent = { text, busy, key: randomName() };
-    await post("v1/turns", { input: text, session, busy }, { "Idempotency-Key": unsent.key });
+    await post("v1/turns", { input: text, session, user, busy }, { "Idempotency-Key": unsent.key });
     if (input.value === text) input.value = "";
     unsent = {};
     scroller.scrollTop = scroller.scrollHeight;
@@ -34,16 +34,16 @@ export function chat(main, signal, session) {
   };
 
   let following = {};
-  const load = () => Promise.all([list("v1/turns", { session, limit }), list("v1/sessions", { limit: 30 })]);
+  const load = () => Promise.all([list("v1/turns", { session, user, limit }), list("v1/sessions", { limit: 30 })]);
   live(signal, load, async ([newestFirst, known]) => {
     const turns = newestFirst.toReversed();
     await parse(turns.map((turn) => turn.answer?.text));
     running = turns.find((turn) => !turn.reason);
     if (running && following.turn !== running.id) following = { turn: running.id, element: progress(running.id, signal) };
-    const older = turns.length === limit && h("a", { href: `#/turns?${new URLSearchParams({ session })}` }, "Earlier turns");
+    const older = turns.length === limit && h("a", { href: `#/turns?${new URLSearchParams({ session, ...(user && { user }) })}` }, "Earlier turns");
     const exchanges = turns.map((turn) => exchange(turn, turn === running && following.element));
     redraw(log, older, exchanges.length ? exchanges : empty("Nothing has been said here yet."));
-    redraw(sessions, h("a.new", { href: "#/chat" }, "+ New chat"), known.filter(takesMessages).map((one) => sessionLink(one, session)));
+    redraw(sessions, h("a.new", { href: "#/chat" }, "+ New chat"), known.filter(takesMessages).map((one) => sessionLink(one, one.name === session && whose(one).user === user)));
     const stop = () => post(`v1/turns/${running.id}/stop`);
     const whileBusy = [button("Stop", stop), button("Queue", () => send("queue")), button("Steer", () => send("steer"), "primary")];
     redraw(controls, running ? whileBusy : button("Send", () => send("queue"), "primary"));
@@ -52,8 +52,11 @@ export function chat(main, signal, session) {
 
 const takesMessages = ({ name }) => !/^(cron|board):/.test(name);
 
-const sessionLink = ({ name, updated_at }, current) =>
-  h("a", { href: `#/chat/${encodeURIComponent(name)}`, ariaCurrent: name === current ? "true" : null }, h("span.clip", name), time(updated_at));
+function sessionLink(session, isCurrent) {
+  const [{ name, updated_at }, { user }] = [session, whose(session)];
+  const label = user && user !== name ? `${name} (${user})` : name;
+  return h("a", { href: chatAddress(name, session), ariaCurrent: isCurrent ? "true" : null }, h("span.clip", label), time(updated_at));
+}
 
 function exchange(turn, progress) {
   const summary = turn.reason ? [took(turn), turn.tool_calls && counted(turn.tool_calls, "tool call")].filter(Boolean).join(" · ") : ending(turn);

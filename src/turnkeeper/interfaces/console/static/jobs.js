@@ -1,6 +1,6 @@
 // Jobs, and each one's runs.
 
-import { create, get, list, patch } from "./api.js";
+import { create, get, list, me, patch } from "./api.js";
 import { button, h, live, redraw } from "./dom.js";
 import { badge, card, counted, delivered, empty, ending, table, time, turnTable } from "./parts.js";
 
@@ -14,7 +14,7 @@ function actions({ id, state, paused }) {
 export function jobs(main, signal, _, { after }) {
   const row = (job) => [
     job.id,
-    h("a.clip", { href: `#/jobs/${job.id}` }, job.name),
+    [h("a.clip", { href: `#/jobs/${job.id}` }, job.name), job.user !== me.name && h("p.faint", job.user)],
     job.schedule,
     nextRun(job),
     job.last_run ? ending(job.last_run) : "no run yet",
@@ -35,6 +35,7 @@ export function job(main, signal, id) {
   const load = () => Promise.all([get(path), list(`${path}/runs`, { limit: 50 })]);
   live(signal, load, ([job, runs]) => {
     const facts = {
+      For: job.group ?? job.user,
       Schedule: `${job.schedule} (${job.timezone})`,
       "Next run": nextRun(job),
       "Delivers to": job.deliver.join(", ") || "nobody",

@@ -21,6 +21,7 @@ export function overview(main, signal, _, { hours = "24" }) {
       list("v1/deliveries", { status: "dead", limit }),
       list("v1/tasks", { state: "blocked", limit }),
       list("v1/jobs", { state: "paused", limit }),
+      list("v1/pairings"),
     ]);
   live(signal, load, ([totals, health, approvals, ...needs]) =>
     redraw(
@@ -75,7 +76,7 @@ function reasons({ reasons }) {
   return card("Top reasons", reasons.length ? reasons.slice(0, 7).map(row) : empty("None yet."));
 }
 
-function attention(waiting, dead, blocked, paused) {
+function attention(waiting, dead, blocked, paused, pairings) {
   const item = (id, tag, subject, why, ...actions) =>
     h("li", { id }, h(".what", h("p.heading", tag, subject), why), actions.length > 0 && h(".actions", actions));
   const link = (href, text) => h("a.clip", { href }, text);
@@ -95,6 +96,10 @@ function attention(waiting, dead, blocked, paused) {
       const resume = button("Resume", () => patch(`v1/jobs/${job.id}`, { paused: false }));
       return item(job.id, badge("paused", "paused job"), link(`#/jobs/${job.id}`, job.name), faint(job.paused_for), resume);
     }),
+    ...pairings.map(({ code, account }) => {
+      const approve = button("Approve", () => post(`v1/pairings/${code}/approve`, {}));
+      return item(code, badge("waiting", "pairing"), account, faint(`Approve it only if somebody you know was given the code ${code}.`), approve);
+    }),
   ];
   const more = [waiting, dead, blocked, paused].some((found) => found.length === limit);
   return card("Needs a person", items.length ? h("ul.items", items) : empty("Nothing does."), more && faint(`Only the newest ${limit} of each kind are shown.`));
@@ -105,7 +110,7 @@ function remembered({ data, next }) {
     h(
       "li",
       { id: one.id },
-      h(".what", h("p.heading", one.user ?? "operator", h("span.faint", time(one.created_at))), rule(one)),
+      h(".what", h("p.heading", one.user, h("span.faint", time(one.created_at))), rule(one)),
       h(".actions", button("Revoke", () => remove(`v1/approvals/${one.id}`))),
     );
   const more = next && h("p.faint", `Only the newest ${data.length} are shown. For all: `, h("code", "turnkeeper approvals list --json"));

@@ -1,6 +1,6 @@
 // What several pages show alike.
 
-import { post } from "./api.js";
+import { me, post } from "./api.js";
 import { attempt, button, h } from "./dom.js";
 
 export const badge = (status, text = status) => h(`span.badge.${status.replaceAll(" ", "-")}`, text);
@@ -44,12 +44,23 @@ export const table = (headers, rows) =>
     h("tbody", rows.map(([id, ...cells]) => h("tr", { id }, cells.map((cell) => h("td", cell))))),
   );
 
+export const from = ({ origin, user }) => (user === me.name ? origin : `${origin}, ${user}`);
+
+// Two users' sessions can have one name. A group's session is known by its name alone.
+export const whose = ({ user, group }) => (group || user === me.name ? {} : { user });
+
+export function chatAddress(session, thing) {
+  const query = String(new URLSearchParams(whose(thing)));
+  return `#/chat/${encodeURIComponent(session)}${query && `?${query}`}`;
+}
+
 export const turnTable = (turns) =>
   table(
     ["Message", "Ending", "From", "Accepted", "Took", "Cost"],
     turns.map((turn) => {
       const undelivered = delivered(turn.deliveries.filter((one) => one.status !== "sent"));
-      const cells = [turnLink(turn), [ending(turn), undelivered], turn.origin, time(turn.created_at)];
+      const message = [turnLink(turn), turn.snippet && h("p.faint", turn.snippet)];
+      const cells = [message, [ending(turn), undelivered], from(turn), time(turn.created_at)];
       return [turn.id, ...cells, took(turn), dollars(turn.usage.cost_usd)];
     }),
   );
@@ -69,7 +80,7 @@ export const rule = ({ kind, value, folder }) =>
   h("pre", h("span.faint", spelledOut(folder ? `${kind}, in ${folder}: ` : `${kind}: `)), spelledOut(value));
 
 export function request(turn) {
-  const { id, kind, prompt, rules = [] } = turn.pending;
+  const { id, kind, prompt, rules = [], needs_admin } = turn.pending;
   const decide = (verdict) => post(`v1/turns/${turn.id}/decision`, { pending: id, ...verdict });
   if (kind === "question") {
     const input = h("input", { name: id, required: true, ariaLabel: "Your answer" });
@@ -77,16 +88,17 @@ export function request(turn) {
   }
   const [question, ...call] = spelledOut(prompt).split("\n");
   const reason = h("input", { name: id, ariaLabel: "Reason for a denial", placeholder: "Why not? The model is told (optional)" });
-  const offersAlways = rules.length > 0;
+  const mayApprove = !(needs_admin && me.role === "member");
+  const offersAlways = mayApprove && rules.length > 0;
   return h(
     ".request",
     { id },
-    h("p", question),
+    h("p", turn.user === me.name ? question : `For ${turn.user}: ${question}`),
     h("pre", call.join("\n")),
     offersAlways && [h("p.faint", "Always remembers:"), rules.map(rule)],
     h(
       ".actions",
-      button("Approve", () => decide({ approve: true }), "primary"),
+      mayApprove ? button("Approve", () => decide({ approve: true }), "primary") : h("p.faint", "Only an admin can approve this."),
       offersAlways && button("Always", () => decide({ approve: true, always: true })),
     ),
     form([reason], "Deny", () => decide({ approve: false, answer: reason.value }), "plain"),

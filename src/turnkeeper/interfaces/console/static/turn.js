@@ -3,7 +3,7 @@
 import { get, list, post } from "./api.js";
 import { button, h, live, redraw } from "./dom.js";
 import { markdown, parse } from "./markdown.js";
-import { badge, card, counted, dollars, duration, ending, notice, request, time, took } from "./parts.js";
+import { badge, card, chatAddress, counted, dollars, duration, ending, from, notice, request, time, took } from "./parts.js";
 
 const KINDS = { nudged: "gate", briefed: "plugin", compactionfailed: "compaction failed" };
 
@@ -29,8 +29,8 @@ export function turn(main, signal, id) {
 function facts(turn) {
   const { input_tokens, output_tokens, cost_usd } = turn.usage;
   const known = {
-    Session: h("a", { href: `#/chat/${encodeURIComponent(turn.session)}` }, turn.session),
-    From: [turn.origin, ", ", time(turn.created_at)],
+    Session: h("a", { href: chatAddress(turn.session, turn) }, turn.session),
+    From: [from(turn), ", ", time(turn.created_at)],
     Took: took(turn),
     Work: `${counted(turn.model_calls, "model call")}, ${counted(turn.tool_calls, "tool call")}`,
     Tokens: `${input_tokens.toLocaleString()} in, ${output_tokens.toLocaleString()} out`,

@@ -1,0 +1,207 @@
+"""People in chats: whose an account is, groups, admins' commands, and pairing."""
+
+import contextlib
+import re
+
+import pytest
+
+from tests.features.channels.conftest import platform  # noqa: F401 - a fixture
+from tests.features.channels.gateways import connected
+from tests.people.things import do, obey, seen_by_model
+from tests.support.stores import sqlite_only
+from turnkeeper import Agent
+from turnkeeper.config.users import Space
+from turnkeeper.store import pairings
+from turnkeeper.testing import FakeChannel, ScriptedModel
+
+ANN_IS_THE_OWNER = '[users.owner]\naccounts = ["fake:ann"]'
+
+
+@contextlib.asynccontextmanager
+async def chatting(site, *users):
+    """Gives a function that sends a message and returns the reply. `.seen()` is what the model was last sent."""
+    model = ScriptedModel(obey)
+    async with FakeChannel(Agent(model), home=site.home, users=users) as channel:
+
+        async def say(user, text, chat=None, **more):
+            await channel.say(text, user=user, chat=chat or user, in_group=chat == "group", **more)
+            return await channel.reply()
+
+        say.seen, say.channel = lambda: seen_by_model(model.requests[-1]), channel
+        yield say
+
+
+def remember(text):
+    return do("memory", action="add", target="user", content=text)
+
+
+async def test_the_only_account_is_the_owner_and_one_of_several_is_not(site):
+    site.write("memories/USER.md", "Lives in Oslo.")
+    async with chatting(site, "ann") as say:
+        await say("ann", "Hi.")
+        assert "Oslo" in say.seen() and str(site.workspace) in say.seen()
+    async with chatting(site, "ann", "bob") as say:
+        for user in ("bob", "ann"):
+            await say(user, "Again.")
+            assert "Oslo" not in say.seen() and str(site.workspace) not in say.seen()
+        assert "Echo Hi." in say.seen()
+    site.configure(ANN_IS_THE_OWNER)
+    async with chatting(site, "ann", "bob") as say:
+        await say("ann", "/new")
+        await say("ann", "And now?")
+        assert "Oslo" in say.seen()
+    assert [turn["user"] for turn in await site.json("turns", "list")] == ["owner", "fake:ann", "fake:bob", "owner"]
+
+
+async def test_linked_accounts_are_served_and_share_one_memory(site):
+    site.configure('[users.ada]\naccounts = ["fake:phone", "fake:laptop"]')
+    async with chatting(site, "bob") as say:
+        await say("phone", remember("Likes tea."))
+        await say("laptop", "Hi.")
+        assert "Likes tea." in say.seen()
+        await say("bob", "Hi.")
+        assert "Likes tea." not in say.seen()
+    assert [(one["name"], one["role"]) for one in await site.json("users", "list")] == [
+        ("ada", "member"),
+        ("fake:bob", "member"),
+        ("owner", "owner"),
+    ]
+
+
+async def test_a_group_has_its_own_memory_files_and_jobs_and_is_told_nobodys(site):
+    site.configure(ANN_IS_THE_OWNER)
+    async with chatting(site, "ann", "bob") as say:
+        for user in ("ann", "bob"):
+            await say(user, remember(f"Private to {user}."))
+            await say(user, do("cronjob", action="create", prompt=f"Private job of {user}.", schedule="@yearly"))
+        await say("bob", remember("We meet on Fridays."), "group", files={"plan.txt": b"Plan."})
+        for tool, arguments in (("cronjob", {"action": "list"}), ("session_search", {"query": "Private"})):
+            await say("ann", "/new", "group")
+            await say("ann", do(tool, **arguments), "group")
+            assert "Fridays" in say.seen() and not re.search("Private (to|job)", say.seen())
+        await say("ann", "/new")
+        await say("ann", "Hi.")
+        assert "Fridays" not in say.seen()
+    assert [file.read_bytes() for file in Space("#fake:group").workspace(site.home).glob("inbox/*")] == [b"Plan."]
+    (turn, *_) = await site.json("turns", "list", "--session", "fake:group")
+    assert (turn["user"], turn["group"]) == ("owner", "fake:group")
+
+
+async def test_a_direct_chat_that_a_second_person_enters_leaves_its_history_behind(site):
+    async with chatting(site, "ann", "bob") as say:
+        await say("ann", remember("Private."), "room")
+        for user in ("bob", "ann"):
+            await say(user, "Hi.", "room")
+            assert "Private." not in say.seen()
+
+
+async def test_a_chats_jobs_and_memory_follow_its_account_to_another_user(site):
+    async with chatting(site, "ann", "bob") as say:
+        await say("bob", do("cronjob", action="create", prompt="Water them.", schedule="@yearly"))
+        await say("bob", remember("Has ferns."))
+    site.configure('[users.robert]\naccounts = ["fake:bob"]')
+    async with chatting(site, "ann") as say:
+        assert "Water them." in await say("bob", do("cronjob", action="list"))
+        (job,) = await site.json("cron", "list")
+        await site.json("cron", "run", job["id"])
+        assert await say.channel.reply() == "Echo Water them." and "Has ferns." in say.seen()
+    assert (job["user"], (await site.json("turns", "list"))[0]["user"]) == ("robert", "robert")
+
+
+async def test_a_members_job_delivers_only_to_her_own_chats(site):
+    async with chatting(site, "ann", "bob") as say:
+        await say("ann", "Hi.")
+        for chat, target, is_allowed in [
+            (None, "fake:ann", False),
+            (None, "fake", False),
+            ("group", "fake:bob", True),
+            ("group", "origin", True),
+            ("group", "fake:ann", False),
+        ]:
+            await say("bob", "Hi.")
+            reply = await say(
+                "bob", do("cronjob", action="create", prompt="P", schedule="@yearly", deliver=target), chat
+            )
+            assert ("Only an admin can deliver" not in reply) == is_allowed, (chat, target)
+
+
+@sqlite_only
+async def test_restart_sethome_and_model_are_for_admins(site):
+    site.configure('[users.root]\nrole = "admin"\naccounts = ["fake:ann"]')
+    async with chatting(site, "bob") as say:
+        for command in ("restart", "sethome", "model", "pair", "allow"):
+            assert await say("bob", f"/{command} x") == f"Only an admin can use /{command}."
+            assert f"/{command}:" not in await say("bob", "/help") and f"/{command}:" in await say("ann", "/help")
+        assert "scripted" in await say("ann", "/model")
+
+
+async def test_only_an_admin_lifts_a_members_sandbox_and_is_asked_in_their_own_chat(site, tmp_path):
+    site.configure(ANN_IS_THE_OWNER, '[tools]\napprovals = "risky"')
+    async with chatting(site, "ann", "bob") as say:
+        await say("ann", "Hi.")
+        first = await say("bob", do("terminal", command=f"touch {tmp_path}/outside", unsandboxed=True))
+        admins, members = sorted([first, await say.channel.reply()], key=lambda text: "/allow" not in text)
+        assert "Only an admin can allow" in members and "fake:bob" in admins and "touch" in admins
+        code = admins.split()[-1]
+        for text in ("/approve", "yes", f"/allow {code}"):
+            assert "nly an admin" in await say("bob", text)
+        assert "No request with that code" in await say("ann", "/allow 123") and not (tmp_path / "outside").exists()
+        assert "Allowed." in (await say("ann", f"/allow {code}"), await say.channel.reply())
+    assert (tmp_path / "outside").exists()
+
+
+@sqlite_only
+async def test_an_account_that_only_a_users_table_names_is_served_on_every_platform(site, platform):  # noqa: F811
+    site.configure(f'[users.ada]\naccounts = ["{platform.name}:{platform.stranger}"]')
+    owner = await connected(site, platform, obey)
+    await platform.say("Hello.", "group", user=platform.stranger, mention=True)
+    await platform.shows("Echo Hello.")
+    (turn,) = await owner.listed("/v1/turns")
+    assert (turn["user"], turn["group"]) == ("ada", platform.sessions["group"])
+
+
+async def pairing(site, platform):  # noqa: F811
+    settings = site.command.home / "config.toml"
+    settings.write_text(settings.read_text().replace("allowed_users", "pairing = true\nallowed_users"))
+    return await connected(site, platform, obey)
+
+
+@pytest.mark.parametrize("platform", ["telegram"], indirect=True)
+async def test_a_stranger_gets_one_code_and_is_served_once_it_is_approved(site, platform):  # noqa: F811
+    site.write("memories/USER.md", "The owner's secret.")
+    owner = await pairing(site, platform)
+    for text in ("Let me in.", "Please.", "/help"):
+        await platform.say(text, user=99)
+    await platform.say("Mine.")
+    await platform.shows("Echo Mine.")
+    ((code,),) = [
+        re.findall(r"users approve (\w+)", text)
+        for text in (await platform.shows("pairing code")).text.splitlines()[-1:]
+    ]
+    assert [one["code"] for one in await owner.listed("/v1/pairings")] == [code]
+    assert code in (await site.cli("users", "list")).stderr and len(await owner.listed("/v1/turns")) == 1
+    assert (await site.cli("users", "approve", "AAAAAAAA")).returncode == 2
+    assert (await site.json("users", "approve", code.lower()))["role"] == "member"
+    assert (await site.cli("users", "approve", code)).returncode == 2
+    await platform.shows("You have been approved")
+    await platform.say(do("memory", action="add", target="user", content="Hi."), user=99)
+    await platform.shows("It has 1 entry")
+    await platform.say("Still me.")
+    await platform.shows("Echo Still me.")
+    assert [turn["user"] for turn in await owner.listed("/v1/turns")] == ["owner", "telegram:99", "owner"]
+    assert sum("pairing code" in text for text in platform.texts) == 1
+
+
+@pytest.mark.parametrize("platform", ["telegram"], indirect=True)
+async def test_a_flood_of_strangers_gets_few_codes_and_a_code_expires(site, platform, monkeypatch):  # noqa: F811
+    owner = await pairing(site, platform)
+    for stranger in range(100, 115):
+        await platform.say("Hi.", user=stranger)
+    await platform.say("Mine.")
+    await platform.shows("Echo Mine.")
+    first, second, *others = await owner.listed("/v1/pairings")
+    assert len(others) == 8
+    await platform.say(f"/pair {first['code']}")
+    await platform.shows("is a member now")
+    monkeypatch.setattr(pairings, "VALID_SECONDS", 0)
+    assert (await owner.request("POST", f"/v1/pairings/{second['code']}/approve", {}))[0] == 404

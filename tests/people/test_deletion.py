@@ -1,0 +1,91 @@
+"""`users delete`."""
+
+import subprocess
+import tomllib
+
+from tests.people.test_chats import chatting, remember
+from tests.people.test_every_route import everything_of
+from tests.people.things import do, furnish, obey
+from tests.support.cues import Held
+from tests.support.stores import sqlite_only
+from turnkeeper import Agent, Runtime
+from turnkeeper.testing import ScriptedModel
+
+
+def places_holding(site, text):
+    """The home's files, and the rows of a PostgreSQL store."""
+    url = tomllib.loads((site.home / "config.toml").read_text()).get("store", {}).get("url")
+    dump = (
+        subprocess.check_output(
+            ["pg_dump", "--data-only", "-n", "turnkeeper", url], text=True, stderr=subprocess.DEVNULL
+        )
+        if url
+        else ""
+    )
+    files = [file for file in site.files_holding(text) if "/logs/" not in file]
+    return files + [line for line in dump.splitlines() if text in line] + list(site.home.rglob(f"*{text}*"))
+
+
+async def test_nothing_of_the_user_is_left_and_everything_of_the_others(site, receiver):
+    receiver.status = 422
+    site.configure('[tools]\napprovals = "always"', '[users.adalovelace]\ntimezone = "Europe/Oslo"')
+    owner = await site.serve(ScriptedModel(obey))
+    await furnish(owner, "adalovelace", "hersecretwords")
+    await furnish(owner, "bo", "hissecretwords")
+    ada, his = await owner.as_user("adalovelace"), await everything_of(owner, "bo")
+    assert places_holding(site, "hersecretwords") and await ada.listed("/v1/turns")
+    assert (await site.json("users", "delete", "adalovelace"))["sessions"] == 7
+    assert (await ada.request("GET", "/v1/turns"))[0] == 401
+    assert places_holding(site, "hersecret") == [] and places_holding(site, "adalovelace") == []
+    assert await everything_of(owner, "bo") == his and (site.home / "users/bo/memories/USER.md").exists()
+    for name, problem in (("adalovelace", "There is no user"), ("owner", "cannot be deleted")):
+        assert problem in (await site.cli("users", "delete", name)).stderr
+
+
+async def test_a_running_turn_is_stopped_first(site):
+    owner = await site.serve(ScriptedModel(held := Held()))
+    await owner.submit("hersecretwords", user="c-17")
+    await held.reached()
+    status, erased = await owner.request("DELETE", "/v1/users/c-17")
+    assert (status, erased["sessions"]) == (200, 1) and places_holding(site, "hersecret") == []
+
+
+async def test_what_she_said_in_chats_and_under_her_accounts_own_name_goes_too(site):
+    async with chatting(site, "ann", "bob") as say:
+        await say("ann", remember("hersecretwords"))
+        await say("bob", "Hello, all.", "group")
+        await say("ann", do("cronjob", action="create", prompt="hersecretwords", schedule="@yearly"), "group")
+    site.configure('[users.ada]\naccounts = ["fake:ann"]')
+    assert (await site.json("users", "delete", "ada"))["turns"] == 2
+    assert places_holding(site, "hersecret") == [] and await site.json("cron", "list") == []
+    async with chatting(site, "cy", "bob") as say:
+        await say("bob", "Anybody?", "group")
+        assert "Hello, all." in say.seen()
+
+
+@sqlite_only
+async def test_deleting_the_other_accounts_does_not_make_the_last_the_owner(site):
+    site.configure('[channels.telegram]\ntoken = "1:a"\nallowed_users = [41, 42, "43"]')
+    for account in ("telegram:41", "telegram:42"):
+        await site.json("users", "delete", account)
+    users = await site.json("users", "list")
+    assert [(one["name"], one["role"], one["accounts"]) for one in users] == [
+        ("owner", "owner", []),
+        ("telegram:43", "member", ["telegram:43"]),
+    ]
+
+
+async def test_the_library_keeps_customers_apart_and_erases_one(site):
+    model = ScriptedModel(obey)
+    async with Runtime(Agent(model, workspace=site.workspace), home=site.home) as runtime:
+        for user in ("c-17", "c-18", None):
+            turn = await runtime.run(
+                do("write_file", path="note", content=f"of{user}"), session="main", key="k", user=user
+            )
+            assert (turn.user, turn.session, len(model.requests[-1].messages)) == (user or "owner", "main", 3)
+        await runtime.reset("main", user="c-18")
+        await runtime.run("Hi.", session="main", user="c-18")
+        assert len(model.requests[-1].messages) == 1
+        await runtime.delete_user("c-17")
+    assert (site.workspace / "note").read_text() == "ofNone" and places_holding(site, "c-17") == []
+    assert (site.home / "users/c-18/workspace/note").read_text() == "ofc-18"
