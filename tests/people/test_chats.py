@@ -9,7 +9,7 @@ from tests.features.channels.conftest import platform  # noqa: F401 - a fixture
 from tests.features.channels.gateways import connected
 from tests.people.things import do, obey, seen_by_model
 from tests.support.stores import sqlite_only
-from turnkeeper import Agent
+from turnkeeper import Agent, Runtime
 from turnkeeper.config.users import Space
 from turnkeeper.store import pairings
 from turnkeeper.testing import FakeChannel, ScriptedModel
@@ -205,3 +205,14 @@ async def test_a_flood_of_strangers_gets_few_codes_and_a_code_expires(site, plat
     await platform.shows("is a member now")
     monkeypatch.setattr(pairings, "VALID_SECONDS", 0)
     assert (await owner.request("POST", f"/v1/pairings/{second['code']}/approve", {}))[0] == 404
+
+
+async def test_a_chat_keeps_what_its_own_user_began_there_and_not_what_another_did(site):
+    site.configure(ANN_IS_THE_OWNER)
+    async with Runtime(Agent(ScriptedModel(obey)), home=site.home) as runtime:
+        for user in ("ann", "bob"):
+            await runtime.run("From the owner's program.", session=f"fake:{user}")
+    async with chatting(site, "bob") as say:
+        for user in ("ann", "bob"):
+            await say(user, "Hi.")
+            assert ("owner's program" in say.seen()) == (user == "ann")

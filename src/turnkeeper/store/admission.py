@@ -81,7 +81,7 @@ async def _enter(db: Db, session: str, submission: Submission, sender: str | Non
     space, resets = submission.options.space, submission.fresh
     account = None if submission.options.group else sender
     if sender and (held := await spaces.holder(db, session)) and held != (space, account):
-        resets |= account is None or held.account != account
+        resets |= held.space != space and (account is None or held.account != account)
         query = "UPDATE sessions SET space = $space, account = $account WHERE name = $session"
         await db.run(query, session=session, space=space, account=account)
     query = """INSERT INTO sessions (name, space, account, created_at, updated_at)
