@@ -38,12 +38,12 @@ class User:
         argv = ["bash", "-ec", f"{git}\n{script}"]
         return subprocess.check_output(argv, cwd=folder or self.workspace, env=self.environment, text=True)
 
-    def bench(self, workspace=None, **settings):
+    def bench(self, workspace=None, owners=(), **settings):
         bench = Bench(
-            self.folder / ".turnkeeper", workspace or self.workspace, self.environment, ToolSettings(**settings)
+            self.folder / ".turnkeeper", workspace or self.workspace, self.environment, ToolSettings(**settings), owners
         )
         self.benches.append(bench)
-        assert self.kind in (None, bench.sandbox.kind), bench.sandbox.problems
+        assert self.kind in (None, bench.sandbox.kind) or settings.get("sandbox") == "off", bench.sandbox.problems
         return bench
 
 

@@ -5,6 +5,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Collection, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import msgspec
@@ -61,9 +62,11 @@ class AgentBuilder:
         self._home, self._scanner = home, scanner
         self._scripted = model
         self._default_workspace = home.path / "workspace" if is_gateway else Path()
-        self.sandbox = Sandbox(home.settings.tools, home.path, home.tool_environment, home.environment)
+        workspaces = filter(None, (one.workspace for one in (home.settings.agent, *home.settings.agents.values())))
+        self.sandbox = Sandbox(home.settings.tools, home.path, home.tool_environment, home.environment, workspaces)
         self._builtins = Builtins(self.sandbox)
         self.tools: dict[str, Tool] = self._builtins.tools | {DELEGATE: delegate_task()}
+        self._replaced: dict[str, Tool | None] = {}  # for each tool of a plugin, the built-in tool of that name
         self.toolboxes: list[Toolbox] = []
         self.prompt_sections: list[Callable[[ResolvedAgent], str]] = []  # parts of the system prompt; each must be fast
         self.skills: dict[str, tuple[Path, str]] = {}  # skills from outside the home, as (file, description)
@@ -74,6 +77,11 @@ class AgentBuilder:
         self._stated_windows: dict[str, int] = {}  # by model
         self._limiters = Limiters()
         self._resolved = functools.lru_cache(maxsize=64)(self._build)
+
+    def add_plugin_tools(self, tools: Mapping[str, Tool]) -> None:
+        """These run outside the sandbox, so members and groups get them only if the owner shares them."""
+        self._replaced |= {name: self.tools.get(name) for name in tools}
+        self.tools |= {name: msgspec.structs.replace(tool, is_of_a_plugin=True) for name, tool in tools.items()}
 
     def choose(self, options: TurnOptions) -> TurnOptions:
         """Check a new turn's options and make its workspace absolute, since it may be resumed from another folder."""
@@ -228,13 +236,25 @@ class AgentBuilder:
         """Select the agent's tools. Unknown names are skipped: a resuming process may lack a library's functions."""
         names = options.tools if options.tools is not None else profile.tools
         found = {tool.name: tool for toolset in toolsets for tool in toolset.tools if tool.name not in self.tools}
+        tools = self._for_members(options, found) if self._home.users.space(options).is_confined else self.tools | found
         return {
             name: tool
-            for name, tool in (self.tools | found).items()
+            for name, tool in tools.items()
             if (names is None or name in names or tool.is_essential)
             and (tool.offered_to is None or tool.offered_to(origin))
             and (name != DELEGATE or options.level < profile.delegation_depth)
         }
+
+    def _for_members(self, options: TurnOptions, of_servers: Mapping[str, Tool]) -> dict[str, Tool]:
+        """Leave out the tools that have the owner's rights, unless an admin has chosen them."""
+        shared, tools = self._home.settings.tools.shared, {}
+        for name, tool in {**self.tools, **of_servers}.items():
+            is_chosen = name in (options.tools or ()) or any(fnmatchcase(name, pattern) for pattern in shared)
+            if tool.is_of_a_plugin and (built_in := self._replaced[name]):
+                tools[name] = tool if name in shared else built_in  # A pattern or a list may have meant the built-in.
+            elif is_chosen or not (tool.is_of_a_plugin or name in of_servers):
+                tools[name] = tool
+        return tools
 
     def _endpoints(self, override: str | None) -> tuple[tuple[ModelSettings, ...], tuple[Model, ...]]:
         if self._scripted:

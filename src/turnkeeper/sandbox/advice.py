@@ -17,6 +17,8 @@ _IN_FORCE = {
 
 
 def described(sandbox: Sandbox) -> str:
+    if sandbox.kind == "off":
+        return _IN_FORCE["off"]
     in_force = _IN_FORCE[sandbox.kind].format(problems=", and ".join(sandbox.problems))
     return f"{in_force} {_how_to_get_bubblewrap(sandbox.problems[0])}" if sandbox.problems else in_force
 

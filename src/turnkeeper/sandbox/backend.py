@@ -18,6 +18,7 @@ class Request(Struct, frozen=True):
     session: str
     policy: FilePolicy
     folder: str
+    environment: Mapping[str, str]
     hosts: tuple[Host, ...] = ()  # approved hosts, in addition to those in the settings
     named: tuple[str, ...] = ()  # paths that the command is known to use
     deleted: tuple[str, ...] = ()  # paths that the command is known to delete

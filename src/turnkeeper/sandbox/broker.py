@@ -15,11 +15,12 @@ from contextvars import Context
 
 from msgspec import Struct, field
 
+from turnkeeper.sandbox import neighbours
 from turnkeeper.sandbox.hosts import Host, on_the_loopback
 from turnkeeper.sandbox.listeners import listeners_here
 from turnkeeper.sandbox.paths import inside
 from turnkeeper.sandbox.policy import FilePolicy
-from turnkeeper.sandbox.seccomp import CALLS, Call
+from turnkeeper.sandbox.seccomp import METADATA, SIGNALS, Call
 from turnkeeper.system.processes import kill_session
 from turnkeeper.system.threads import in_thread
 
@@ -68,10 +69,14 @@ class Broker:
 
     async def _answer(self, call: Call) -> None:
         try:
-            if call.number == CALLS["setsid"]:
+            if call.name == "setsid":
                 self._daemons[call.thread] = _start_time(call.thread)
                 call.proceed()
-            elif call.number == CALLS["bind"]:
+            elif call.name in METADATA:
+                neighbours.change_metadata(call, self._policy)
+            elif call.name in SIGNALS:
+                neighbours.send_signal(call, [pid for pid, began in self._daemons.items() if _start_time(pid) == began])
+            elif call.name == "bind":
                 self._bind(call, call.address())
             else:
                 async with asyncio.timeout(_CONNECT_SECONDS):

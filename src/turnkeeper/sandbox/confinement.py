@@ -45,7 +45,7 @@ class _SharedLoopback:
     async def confine(self, request: Request, surveys: list[Survey], env: Mapping[str, str], held: ExitStack) -> Launch:
         ruleset = landlock.Ruleset(request.policy, tcp=self._proxy is None)
         held.callback(os.close, ruleset.descriptor)
-        calls = seccomp.Filter(any_network=self._proxy is None)
+        calls = seccomp.Filter(any_network=self._proxy is None, is_confined=request.policy.is_confined)
         ours, theirs = map(held.enter_context, socket.socketpair())
 
         def restrict() -> None:

@@ -24,14 +24,25 @@ _HARMLESS = re.compile(
 Setting = tuple[str, str | None]  # a key without a value means true
 
 
-def contents(file: str, most_bytes: int = _LARGEST) -> bytes | None:
-    """Read a file, or return None unless it is a small regular file: a command may have replaced it with a pipe."""
+def contents(file: str, most_bytes: int = _LARGEST, folder: int | None = None) -> bytes | None:
+    """Read a file, or return None unless it is a small regular file: a command may have replaced it with a pipe.
+
+    With `folder`, `file` is a name in that open folder, and no link is followed.
+    """
+    if folder is None and os.path.islink(file) and _is_an_open_database(os.path.realpath(file)):
+        return None
+    more = os.O_NONBLOCK | (0 if folder is None else os.O_NOFOLLOW)
     try:
-        with open(file, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as stream:
+        with open(file, "rb", opener=lambda path, flags: os.open(path, flags | more, dir_fd=folder)) as stream:
             status = os.fstat(stream.fileno())
             return stream.read() if stat.S_ISREG(status.st_mode) and status.st_size <= most_bytes else None
     except OSError:
         return None
+
+
+def _is_an_open_database(file: str) -> bool:
+    """It may be the store, and closing one of its files would drop this process's locks on it."""
+    return os.path.exists(f"{file.removesuffix('-shm')}-shm")
 
 
 def settings_in(text: bytes) -> tuple[Setting, ...] | None:

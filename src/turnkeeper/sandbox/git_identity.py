@@ -1,4 +1,4 @@
-"""Gives commands a copy of the user's git settings with the credentials removed."""
+"""Gives commands a copy of the user's git settings with the credentials removed. A member gets none of them."""
 
 import functools
 import hashlib
@@ -19,6 +19,7 @@ _DEEPEST_INCLUDE = 10
 _USUAL_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}  # git's default file names
 _NAME_FILES = (*_USUAL_FILES, "commit.template")
 _IDENTITY = ("user.name", "user.email")
+_NO_EMAIL = "nobody@localhost"
 # These settings would bypass our proxy, or copy hooks into each new repository.
 _LEFT_OUT = (".proxy", "init.templatedir")
 # Setting an upstream writes to the repository's read-only config, which would make `git switch BRANCH` fail.
@@ -26,16 +27,24 @@ _OURS: list[git.Setting] = [("branch.autosetupmerge", "false")]
 
 
 class GitIdentity:
-    """Writes the copy, and the files that it names, into `folder`. `file` is the value for GIT_CONFIG_GLOBAL."""
+    """Writes the copy, and the files that it names, into `folder`. `file` is the value for GIT_CONFIG_GLOBAL.
 
-    def __init__(self, folder: str, environment: Mapping[str, str]) -> None:
+    With `author`, commits carry that name and no settings are read, since a member's could name any file to copy.
+    """
+
+    def __init__(self, folder: str, environment: Mapping[str, str], author: str | None) -> None:
         self._folder, self._environment, self._user_folder = folder, environment, environment.get("HOME", "/")
+        settings = self._users_settings() if author is None else [("user.name", author), ("user.email", _NO_EMAIL)]
+        self.file = self._saved(git.rendered([*settings, *_OURS]))
+
+    def _users_settings(self) -> list[git.Setting]:
+        environment = self._environment
         settings = environment.get("XDG_CONFIG_HOME") or f"{self._user_folder}/.config"
         named = environment.get("GIT_CONFIG_GLOBAL")
         sources = [named] if named else [f"{settings}/git/config", f"{self._user_folder}/.gitconfig"]
         usual = [(key, text) for key, name in _USUAL_FILES.items() if (text := git.contents(f"{settings}/git/{name}"))]
         theirs = (one for file in sources for one in self._cleaned(file, 0))
-        self.file = self._saved(git.rendered([*((key, self._saved(text)) for key, text in usual), *theirs, *_OURS]))
+        return [*((key, self._saved(text)) for key, text in usual), *theirs]
 
     def variables(self, checkouts: list[str], policy: FilePolicy) -> dict[str, str]:
         """Git's environment variables. If there are `checkouts` to protect, they put the wrapper git.sh on PATH."""

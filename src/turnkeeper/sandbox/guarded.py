@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from turnkeeper.sandbox import git
 from turnkeeper.sandbox.paths import CLOCK_TICK, child, entries, inside, parent, upward, version
 from turnkeeper.sandbox.user_folder import is_hidden
+from turnkeeper.system.files import open_folder
 
 SET_ASIDE = ".blocked"
 _FILES = frozenset(
@@ -75,10 +76,13 @@ class _Listing(NamedTuple):
 
 
 class Surveyor:
-    """Scans for guarded files, and caches each folder's listing until the folder changes. The methods block."""
+    """Scans for guarded files, and caches each folder's listing until the folder changes. The methods block.
 
-    def __init__(self, user_folders: tuple[str, ...]) -> None:
-        self._user_folders = user_folders
+    A survey stays within one space, which `space_holding` tells. Otherwise a link could get another's file reverted.
+    """
+
+    def __init__(self, user_folders: tuple[str, ...], space_holding: Callable[[str], str | None]) -> None:
+        self._user_folders, self.space_holding = user_folders, space_holding
         self._listings: dict[str, _Listing] = {}
         self._trees: dict[str, dict[str, _Listing]] = {}
 
@@ -90,19 +94,35 @@ class Surveyor:
         for folder, listing in tree.items():
             if listing.notable:
                 self._note(folder, listing.notable, survey)
+        self._keep_within(self.space_holding(root), survey)
         return survey
+
+    def _keep_within(self, space: str | None, survey: Survey) -> None:
+        def is_own(folder: str) -> bool:
+            return self.space_holding(folder) == space and (space is None or _is_behind_no_link(folder))
+
+        for by_folder in (survey.guarded, survey.git_folders):
+            for folder in list(by_folder):
+                paths = by_folder.pop(folder)
+                if is_own(folder):
+                    by_folder[folder] = [path for path in paths if is_own(parent(path))]
+        for files in (survey.of_git, survey.others):
+            for path in [path for path in files if not is_own(parent(path))]:
+                del files[path]
 
     def _tree(self, root: str) -> dict[str, _Listing]:
         """List the folders under `root` breadth first, up to the limits on depth and count."""
         if len(self._listings) > 20 * _MOST_FOLDERS:
             self._listings, self._trees = {}, {}
         tree, waiting = dict[str, _Listing](), deque([(root, 0)])
+        space = self.space_holding(root)
         while waiting and len(tree) < _MOST_FOLDERS:
             folder, depth = waiting.popleft()
             listing = tree[folder] = self._listing(folder)
             is_a_project_apart = depth and ".git" in listing.notable  # surveyed separately when a command uses it
             if depth < _DEEPEST and not (is_a_project_apart or listing.notable >= _GIT_FOLDER_NAMES):
-                waiting += ((one, depth + 1) for one in listing.folders[:_MOST_FOLDERS])
+                below = listing.folders[:_MOST_FOLDERS]
+                waiting += ((one, depth + 1) for one in below if self.space_holding(one) == space)
         return tree
 
     def is_led_to(self, path: str, root: str) -> bool:
@@ -170,6 +190,14 @@ class Surveyor:
                 self._note_git(module, module, survey)
             elif len(waiting) < _MOST_FILES:
                 waiting += folders
+
+
+def _is_behind_no_link(folder: str) -> bool:
+    try:
+        os.close(open_folder(folder))
+    except OSError:
+        return False
+    return True
 
 
 def _is_a_hidden_link(entry: os.DirEntry[str]) -> bool:

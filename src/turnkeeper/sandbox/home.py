@@ -7,19 +7,40 @@ import shutil
 import time
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from turnkeeper.config.users import Space
-from turnkeeper.sandbox.paths import Access, entries, inside
+from turnkeeper.config.users import GROUPS_FOLDER, USERS_FOLDER, Space
+from turnkeeper.core.people import OWNER
+from turnkeeper.sandbox.paths import Access, child, entries, inside, parent
 
 FOLDER = "sandbox"  # everything in this folder can be deleted while no command runs
 _OPEN_FOLDERS = ("workspace", "skills", "memories")
 _PRIVATE_FILES = (".env", "config.toml", "secret.key", "state.db")
 _TMP_KEPT_FOR = 7 * 86_400  # seconds since its session's last command
+_ERASED_WITHIN = 5  # seconds, in which a deleted user's background commands end and stop making new files
+
+
+class SpaceFolders(NamedTuple):
+    """The real paths of one space's own folders."""
+
+    folder: str
+    cache: str
+    git_settings: str
+    name: str  # the space's
+
+    @property
+    def workspace(self) -> str:
+        return f"{self.folder}/workspace"
+
+    @property
+    def kept(self) -> tuple[str, str]:
+        """The folders that only the memory and skill tools change."""
+        return f"{self.folder}/memories", f"{self.folder}/skills"
 
 
 class GuardedHome:
     def __init__(self, path: Path) -> None:
-        self.path = os.path.realpath(path)
+        self.path, self._named = os.path.realpath(path), os.path.abspath(path)
         self.own = f"{self.path}/{FOLDER}"
         self.cache, self.git_settings, self._tmp = f"{self.own}/cache", f"{self.own}/git", f"{self.own}/tmp"
         self.permits, self.records = f"{self.own}/permits", f"{self.own}/watch"
@@ -35,17 +56,50 @@ class GuardedHome:
     @cached_property
     def rules(self) -> dict[str, Access]:
         readable = dict.fromkeys((*self._open_folders, self.git_settings), Access.READ)
-        private = dict.fromkeys((self.path, *self._private_files), Access.PRIVATE)
-        return private | readable | {self.cache: Access.WRITE}
+        return dict.fromkeys(self._private_paths, Access.PRIVATE) | readable | {self.cache: Access.WRITE}
+
+    @cached_property
+    def rules_for_members(self) -> dict[str, Access]:
+        """An admin can open the owner's workspace to a member's command, but not the owner's memories."""
+        workspace, skills, memories = map(os.path.realpath, self._open_folders)
+        private = dict.fromkeys((*self._private_paths, memories), Access.PRIVATE)
+        return {skills: Access.READ, workspace: Access.HIDDEN} | private
+
+    @cached_property
+    def links(self) -> dict[str, str]:
+        """The links by which the paths of skills, as the model is given them, lead to their real places."""
+        named = (f"{self._named}/{name}" for name in ("skills", USERS_FOLDER, GROUPS_FOLDER))
+        return {path: real for path in named if (real := os.path.realpath(path)) != path}
+
+    @cached_property
+    def _spaces(self) -> tuple[str, ...]:
+        return tuple(os.path.realpath(f"{self.path}/{name}") for name in (USERS_FOLDER, GROUPS_FOLDER))
+
+    @cached_property
+    def _private_paths(self) -> tuple[str, ...]:
+        return (self.path, *self._private_files, *(one for one in self._spaces if not inside(one, self.path)))
+
+    def folders_of(self, space: Space) -> SpaceFolders:
+        folder = self.path if space.name == OWNER else os.path.realpath(space.folder(Path(self.path)))
+        if not space.is_confined:
+            return SpaceFolders(folder, self.cache, self.git_settings, space.name)
+        scratch = space.folder(Path(self.own))
+        return SpaceFolders(folder, f"{scratch}/cache", f"{scratch}/git", space.name)
+
+    def space_holding(self, path: str) -> str | None:
+        """The folder of the user or group that holds a real path. None for a path of the owner's."""
+        above = next((one for one in self._spaces if inside(path, one)), None)
+        return above and child(above, path[len(above) + 1 :].partition("/")[0])
 
     @cached_property
     def private(self) -> frozenset[str]:
         """The private paths, in lower case."""
-        return frozenset(path.casefold() for path in (self.path, *self._private_files))
+        return frozenset(path.casefold() for path in self._private_paths)
 
     def is_private(self, path: str) -> bool:
         in_home = inside(path.casefold(), self.path.casefold())  # on macOS, another letter case names the same folder
-        return (in_home and not any(inside(path, one) for one in self._open_folders)) or path in self._private_files
+        is_closed = in_home and not any(inside(path, one) for one in self._open_folders)
+        return is_closed or path in self._private_files or self.space_holding(path) is not None
 
     def private_inodes(self) -> list[tuple[int, int]]:
         inodes = []
@@ -64,16 +118,30 @@ class GuardedHome:
             _remove(self.tmp_of(session))
 
     def erase_space(self, space: Space) -> None:
-        """Delete a user's memory, skills and workspace. Raises OSError if something is left."""
-        _remove(folder := str(space.folder(Path(self.path))))
-        if os.path.lexists(folder):
-            shutil.rmtree(folder)
+        """Delete a user's memory, skills, workspace and package caches. Raises OSError if something is left."""
+        folder = str(space.folder(Path(self.path)))
+        # The rename ends the space's background commands, even one that makes files as fast as they are deleted.
+        _erase(aside := child(parent(folder), f".erased-{os.path.basename(folder)}"))
+        with contextlib.suppress(FileNotFoundError):
+            os.rename(folder, aside)
+        _erase(aside)
+        _erase(str(space.folder(Path(self.own))))
 
     def prune_tmp(self, in_use: frozenset[str]) -> None:
         for entry in entries(self._tmp):
             with contextlib.suppress(OSError):
                 if entry.path not in in_use and entry.stat().st_ctime < time.time() - _TMP_KEPT_FOR:
                     _remove(entry.path)
+
+
+def _erase(folder: str) -> None:
+    deadline = time.monotonic() + _ERASED_WITHIN
+    _remove(folder)
+    while os.path.isdir(folder) and not os.path.islink(folder) and time.monotonic() < deadline:
+        time.sleep(0.1)
+        _remove(folder)
+    if os.path.lexists(folder):
+        shutil.rmtree(folder)
 
 
 def _remove(folder: str) -> None:

@@ -17,17 +17,23 @@ _ADD_RULE, _RESTRICT_SELF = 445, 446
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 1 << 1, 1 << 2, 1 << 3, 1 << 14
 _MAKE_DEVICES = 1 << 6 | 1 << 11
 _ALL = (1 << 15) - 1
-_READING = _EXECUTE | _READ_FILE
-_OF_FILES = _READING | _WRITE_FILE | _TRUNCATE
+_READING = _EXECUTE | _READ_FILE | _READ_DIR
+_OF_FILES = _EXECUTE | _READ_FILE | _WRITE_FILE | _TRUNCATE
 _TCP, _ABSTRACT_SOCKETS_AND_SIGNALS = 3, 3  # from ABI 4 and ABI 6
-_DEVICES = ("null", "zero", "full", "random", "urandom", "shm")  # no terminal, since the user's own are among them
+_DEVICES = ("null", "zero", "full", "random", "urandom")  # no terminal, since the user's own are among them
+_HIDDEN = {"/tmp": Access.HIDDEN, "/dev": Access.HIDDEN}
+_OF_THE_KERNEL = {"/proc": Access.READ, "/sys": Access.READ, "/dev/shm": Access.WRITE}
+# The rest of /proc shows other users' command lines, and /dev/shm their files.
+_FOR_MEMBERS = {"/proc": Access.HIDDEN} | {
+    f"/proc/{name}": Access.READ for name in ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "filesystems")
+}
 
 
 class Ruleset:
     """Raises OSError. Unless `tcp` is set, the command cannot itself bind or connect a TCP socket."""
 
     def __init__(self, policy: FilePolicy, *, tcp: bool) -> None:
-        own = {"/tmp": Access.HIDDEN, "/dev": Access.HIDDEN, "/proc": Access.READ, "/sys": Access.READ}
+        own = _HIDDEN | (_FOR_MEMBERS if policy.is_confined else _OF_THE_KERNEL)
         self._rules = own | policy.rules | {f"/dev/{name}": Access.WRITE for name in _DEVICES}
         self._split: set[str] = set()  # the folders that contain a more restricted path
         for path, access in self._rules.items():
@@ -36,7 +42,8 @@ class Ruleset:
         abi = landlock_abi()
         handled = (_ALL, 0 if tcp or abi < 4 else _TCP, _ABSTRACT_SOCKETS_AND_SIGNALS if abi >= 6 else 0)
         self.descriptor = syscall(CREATE_RULESET, struct.pack("=3Q", *handled), 24, 0)
-        self._add("/", _READ_DIR)  # programs list their parent folders, so hidden files' names are visible
+        if not policy.is_confined:
+            self._add("/", _READ_DIR)  # programs list their parent folders, so hidden files' names are visible
         for path, access in self._rules.items():
             for one in self._unsplit_paths(path) if _rights(access) else ():
                 self._add(one, _rights(access))

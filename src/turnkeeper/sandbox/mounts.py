@@ -22,7 +22,7 @@ class Mounts:
     def __init__(self, policy: FilePolicy, guarded: Iterable[str], pinned: Iterable[str]) -> None:
         self._policy = policy
         self._kinds: dict[str, Kind] = {"/": "read-only", **dict.fromkeys(_OWN, "own")}
-        self._links = dict(policy.layout.links)
+        self._links = dict(policy.links)
         rules = {path: access for path, access in policy.rules.items() if path != policy.tmp}
         for folder in policy.layout.folders:
             self._cover_whole(folder, rules)

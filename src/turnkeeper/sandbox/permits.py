@@ -30,12 +30,13 @@ class Permits:
             finally:
                 os.utime(permit.fileno())
 
-    def cover(self, path: str, changed_at: int) -> bool:
+    def cover(self, path: str, changed_at: int, space: str | None) -> bool:
+        """`space` is the user's or group's folder that holds `path`. A permit for a folder above it does not count."""
         for entry in entries(self._folder):
             with contextlib.suppress(OSError, ValueError), open(entry, "rb") as permit:
                 began, *paths = os.fsdecode(permit.read()).split("\0")
                 is_in_time = _is_active(permit.fileno()) or changed_at <= os.fstat(permit.fileno()).st_mtime_ns
-                is_named = any(inside(path, one) for one in paths)
+                is_named = any(inside(path, one) and inside(one, space or "/") for one in paths)
                 if is_in_time and changed_at >= int(began) - _COARSEST_CLOCK and is_named:
                     return True
         return False

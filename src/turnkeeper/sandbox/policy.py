@@ -1,9 +1,10 @@
 """Which paths may be read and written. File tools consult this policy, and the kernel enforces it on commands."""
 
+import os
 from collections.abc import Mapping
 from functools import cached_property
 
-from turnkeeper.sandbox.home import GuardedHome
+from turnkeeper.sandbox.home import GuardedHome, SpaceFolders
 from turnkeeper.sandbox.paths import Access, child, inside, parent, upward
 from turnkeeper.sandbox.user_folder import Layout, is_hidden
 
@@ -21,12 +22,26 @@ class FilePolicy:
     The `git` and `guarded` modules matter only for writing, so they are imported on first use.
     """
 
-    def __init__(self, workspace: str, tmp: str, home: GuardedHome, layout: Layout, listed: dict[str, Access]) -> None:
+    is_confined = False  # whether this is the allow-list of a member or a group
+
+    def __init__(
+        self, workspace: str, tmp: str, home: GuardedHome, layout: Layout, listed: dict[str, Access], own: SpaceFolders
+    ) -> None:
         self.workspace, self.tmp, self.home, self.layout, self.listed = workspace, tmp, home, layout, listed
+        self.own, self.links, self._closed = own, layout.links, layout.closed
+        self.environment: Mapping[str, str] | None = None  # what commands get in place of the owner's variables
 
     def granting(self, paths: Mapping[str, Access]) -> "FilePolicy":
         more = {path: max(access, self.listed.get(path, access)) for path, access in paths.items()}
-        return FilePolicy(self.workspace, self.tmp, self.home, self.layout, {**self.listed, **more})
+        return self._listing({**self.listed, **more})
+
+    def resolve(self, path: str) -> str:
+        """The real path. Raises OSError or ValueError."""
+        return os.path.realpath(path)
+
+    def keeps_secret(self, path: str) -> bool:
+        """Whether no result or request may say anything about `path`, not even that it exists."""
+        return False
 
     def reading(self, path: str) -> Access:
         """A quicker form of `access`, whose result only tells whether `path` can be read."""
@@ -43,7 +58,7 @@ class FilePolicy:
 
     def is_scratch(self, path: str) -> bool:
         """Whether `path` is in the session's tmp folder or the package caches, where the user has nothing to lose."""
-        return inside(path, self.tmp) or inside(path, self.home.cache)
+        return inside(path, self.tmp) or inside(path, self.own.cache)
 
     def in_own_tmp(self, path: str) -> str:
         """Map a path in /tmp to the session's own tmp folder, unless a rule mounts it at its real place."""
@@ -67,7 +82,7 @@ class FilePolicy:
     @cached_property
     def lifted(self) -> tuple[str, ...]:
         """The guarded and hidden paths that are themselves listed as writable. Listing a parent does not count."""
-        unlisted = FilePolicy(self.workspace, self.tmp, self.home, self.layout, {})
+        unlisted = FilePolicy(self.workspace, self.tmp, self.home, self.layout, {}, self.own)
         named = (path for path, access in self.listed.items() if access is Access.WRITE)
         return tuple(path for path in named if unlisted.access(path) < Access.READ)
 
@@ -107,6 +122,12 @@ class FilePolicy:
 
     @cached_property
     def _repository(self) -> tuple[str, str] | None:
+        return self._find_repository()
+
+    def _listing(self, listed: dict[str, Access]) -> "FilePolicy":
+        return FilePolicy(self.workspace, self.tmp, self.home, self.layout, listed, self.own)
+
+    def _find_repository(self) -> tuple[str, str] | None:
         from turnkeeper.sandbox import git
 
         found = git.repository_of(self.workspace)
@@ -123,8 +144,9 @@ class FilePolicy:
                     rules[path] = Access.GUARDED
                 elif path in layout.on_path:  # the project's own tools
                     del rules[path]
-        rules |= self.home.rules
-        if rules.get(workspace) is not Access.PRIVATE:
+        rules |= self.home.rules | dict.fromkeys((*self.own.kept, self.own.workspace), Access.READ)
+        is_anothers = self.home.space_holding(workspace) not in (None, self.own.folder)
+        if rules.get(workspace) is not Access.PRIVATE and not is_anothers:
             rules[workspace] = Access.WRITE
         return rules | {self.tmp: Access.WRITE}
 
@@ -136,6 +158,6 @@ class FilePolicy:
             folder, _, name = (folded := above.casefold()).rpartition("/")
             if folded in self.home.private:
                 return above, Access.PRIVATE
-            if folded in self.layout.closed or (is_hidden(name) and (folder or "/") in self.layout.folded_folders):
+            if folded in self._closed or (is_hidden(name) and (folder or "/") in self.layout.folded_folders):
                 return above, Access.HIDDEN
         raise AssertionError("there is a rule for the root")

@@ -25,9 +25,13 @@ class _RefusedError(Exception):
 
 
 class Proxy:
-    """One session's proxy. `listed` holds the hosts in the settings. `environment` may name an upstream proxy."""
+    """One session's proxy. `listed` holds the hosts in the settings. `environment` may name an upstream proxy.
 
-    def __init__(self, listed: list[Host], environment: Mapping[str, str]) -> None:
+    With `any_public`, it also connects to every other host that has a public address.
+    """
+
+    def __init__(self, listed: list[Host], environment: Mapping[str, str], *, any_public: bool = False) -> None:
+        self._any_public = any_public
         self.approved: list[Host] = []
         self.connections = 0
         self._listed, self._environment = listed, environment
@@ -86,17 +90,22 @@ class Proxy:
 
     async def _connect(self, host: Host, *, is_a_tunnel: bool) -> tuple[Route, Stream]:
         """Connect to an allowed host. Other names are not even resolved, because a DNS query can leak data."""
-        if not self.allows(host):
+        is_allowed = self.allows(host)
+        if not is_allowed and (host.is_loopback or not self._any_public):
             self.refuse(host)
             raise _RefusedError("403 Blocked by the sandbox", f"The sandbox does not allow {host}.")
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 route = route_to(host, self._environment, is_a_tunnel=is_a_tunnel)
-                found = await addresses_of(host, must_resolve=route.proxy is None)
+                found = await addresses_of(host, must_resolve=route.proxy is None or not is_allowed)
                 if found and not (found := self._admitted(host, found)):
                     raise _RefusedError("403 Blocked by the sandbox", f"{host.name} leads to a private address.")
                 self.connections += 1
-                return route, await route.open(host, found)
+                if (
+                    not is_allowed
+                ):  # An upstream proxy gets the checked address, as it might resolve the name otherwise.
+                    route = route._replace(takes_whole_urls=False)
+                return route, await route.open(host if is_allowed else Host(found[0], host.port), found)
         except (OSError, EOFError) as error:
             cause = error.strerror or str(error) or "timed out" if isinstance(error, OSError) else "its proxy hung up"
             why = f"{host} is allowed, but was not reached: {one_line(cause)}."

@@ -5,7 +5,7 @@ import functools
 import logging
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from contextvars import Context
 
@@ -94,13 +94,12 @@ class Runs:
         home: GuardedHome,
         watch: Watch,
         permits: Permits,
-        environment: Mapping[str, str],
-        new_proxy: Callable[[], Proxy | None],
+        new_proxy: Callable[[FilePolicy], Proxy | None],
     ) -> None:
         self._backend, self._home, self._permits, self._new_proxy = backend, home, permits, new_proxy
         self._watch = watch
-        self._environment = environment
-        self._sessions: dict[str, _Session] = {}  # only those with a command running
+        # Only those with a command running. A user whose role has changed must not keep the network of the old one.
+        self._sessions: dict[tuple[str, bool], _Session] = {}
         self._following: set[asyncio.Task[bool]] = set()
         self._prune_at = 0.0
 
@@ -109,7 +108,7 @@ class Runs:
         session = self._join(request, held)
         writer = Writer(_roots(request.policy, request.folder, *request.named), request.lifted)
         held.enter_context(self._watch.watching(writer))
-        environment = await in_thread(self._prepare, request.policy, writer)
+        environment = await in_thread(self._prepare, request, writer)
         if request.lifted:
             held.enter_context(self._permits.granted(request.lifted))
         async with session.lock:
@@ -117,16 +116,16 @@ class Runs:
             launch = await session.loopback.confine(request, writer.began_with, environment, held)
         writer.can_write = launch.can_write
         self._watch.record(writer)
-        session.has_background |= request.in_background
+        # A member's servers are not published: one could take the port of a service on the machine.
+        session.has_background |= request.in_background and not request.policy.is_confined
         child = spawn(launch)
         launch.after_start()
         return self._followed(child, launch, session, writer, held)
 
-    def start_outside(self, policy: FilePolicy, spawn: Callable[[Launch], Child]) -> Run:
+    def start_outside(self, policy: FilePolicy, launch: Launch, spawn: Callable[[Launch], Child]) -> Run:
         """Start an approved command unconfined. A permit keeps other commands from being blamed for its changes."""
         with ExitStack() as held:
             held.enter_context(self._permits.granted(_roots(policy)))
-            launch = Launch(self._environment)
             return self._followed(spawn(launch), launch, _Session(None, ""), Writer(()), held)
 
     def _followed(self, child: Child, launch: Launch, session: _Session, writer: Writer, held: ExitStack) -> Run:
@@ -142,8 +141,8 @@ class Runs:
         self._backend.close()
 
     def _join(self, request: Request, held: ExitStack) -> _Session:
-        name = request.session
-        session = self._sessions[name] = self._sessions.get(name) or _Session(self._new_proxy(), request.policy.tmp)
+        name, policy = (request.session, request.policy.is_confined), request.policy
+        session = self._sessions[name] = self._sessions.get(name) or _Session(self._new_proxy(policy), policy.tmp)
         session.commands += 1
         if session.proxy:
             session.proxy.approved = list(request.hosts)
@@ -159,9 +158,10 @@ class Runs:
         held.callback(leave)
         return session
 
-    def _prepare(self, policy: FilePolicy, writer: Writer) -> dict[str, str]:
+    def _prepare(self, request: Request, writer: Writer) -> dict[str, str]:
         """Create the command's folders, run the first scan, and return the command's environment. This blocks."""
-        for folder in (policy.tmp, self._home.cache, self._home.git_settings):
+        policy, own = request.policy, request.policy.own
+        for folder in (policy.tmp, own.cache, own.git_settings):
             os.makedirs(folder, mode=0o700, exist_ok=True)
         os.chmod(policy.tmp, 0o700)  # this also updates the ctime, which keeps the folder from being pruned
         if time.monotonic() >= self._prune_at:
@@ -169,9 +169,9 @@ class Runs:
             self._home.prune_tmp(frozenset(session.tmp for session in list(self._sessions.values())))
         self._watch.check(writer)
         checkouts = [folder for survey in writer.began_with for folder in survey.git_folders]
-        git = GitIdentity(self._home.git_settings, self._environment)
+        git = GitIdentity(own.git_settings, request.environment, own.name if policy.is_confined else None)
         ours = git.variables([*filter(None, [policy.checkout]), *checkouts], policy)
-        return with_caches(self._environment, self._home.cache) | ours
+        return with_caches(request.environment, own.cache) | ours
 
     async def _follow(self, child: Child, launch: Launch, session: _Session, writer: Writer, held: ExitStack) -> bool:
         with held:

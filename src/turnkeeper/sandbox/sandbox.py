@@ -2,21 +2,23 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from turnkeeper.config.settings import ToolSettings
+from turnkeeper.config.users import Space
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.sandbox.home import GuardedHome
-from turnkeeper.sandbox.paths import entries
+from turnkeeper.sandbox.paths import Access, entries
 from turnkeeper.sandbox.policy import FilePolicy
-from turnkeeper.sandbox.settings import listed_in
-from turnkeeper.sandbox.user_folder import UserFolders
+from turnkeeper.sandbox.settings import expanded, listed_in
+from turnkeeper.sandbox.user_folder import Layout, UserFolders
 from turnkeeper.system.threads import in_thread
 
 if TYPE_CHECKING:
+    from turnkeeper.sandbox.allow_list import AllowList
     from turnkeeper.sandbox.backend import Backend
     from turnkeeper.sandbox.guarded import Surveyor
     from turnkeeper.sandbox.permits import Permits
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from turnkeeper.sandbox.watch import Watch
 
 _MOST_KEPT = 128
+_OWNERS = Space()
 
 log = logging.getLogger(__name__)
 Kind = Literal["bubblewrap", "landlock", "none", "off"]
@@ -37,25 +40,40 @@ class _Choice(NamedTuple):
 
 
 class Sandbox:
-    """`environment` is the whole environment of commands. `own_environment` names this machine's proxy, if any.
+    """`environment` is the whole environment of the owner's commands. `own_environment` names this machine's proxy.
 
+    `workspaces` are the owner's, which members must not see.
     Raises ConfigError for a wrong setting, or if bubblewrap is required and does not work.
     """
 
     def __init__(
-        self, settings: ToolSettings, home: Path, environment: Mapping[str, str], own_environment: Mapping[str, str]
+        self,
+        settings: ToolSettings,
+        home: Path,
+        environment: Mapping[str, str],
+        own_environment: Mapping[str, str],
+        workspaces: Iterable[str] = (),
     ) -> None:
         self.settings, self.environment, self._own_environment = settings, environment, own_environment
         self.home = GuardedHome(home)
         self.listed = listed_in(settings, self.home, environment)
-        self._for_reading: dict[tuple[Path, str], FilePolicy] = {}
+        self._workspaces = tuple(workspaces)
+        self._allowed: AllowList | None = None
+        self._for_reading: dict[tuple[Path, str, Space], FilePolicy] = {}
         if settings.sandbox == "required" and self.kind != "bubblewrap":
             raise ConfigError(f'[tools] sandbox is "required", but {self.problems[0]}: fix that, or set it to "auto".')
 
     @property
     def kind(self) -> Kind:
-        """The backend in use. The first access blocks while the backends are tested."""
-        return self._choice.kind
+        """The backend of the owner's commands. The first access blocks while the backends are tested."""
+        return "off" if self.settings.sandbox == "off" else self._choice.kind
+
+    def kind_for(self, policy: FilePolicy) -> Kind:
+        """The commands of a member or a group are sandboxed whatever the settings say."""
+        return self._choice.kind if policy.is_confined else self.kind
+
+    def environment_for(self, policy: FilePolicy) -> Mapping[str, str]:
+        return policy.environment or self.environment
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -70,17 +88,34 @@ class Sandbox:
 
         return not kernel.has_landlock() and self.kind == "none"
 
-    def policy(self, workspace: Path, session: str, *, may_be_stale: bool = False) -> FilePolicy:
+    def policy(
+        self, workspace: Path, session: str, space: Space = _OWNERS, *, may_be_stale: bool = False
+    ) -> FilePolicy:
         """The session's file policy. Use `may_be_stale` only to ask whether a single file can be read."""
-        layout, last = self._user_folders.layout(may_be_stale=may_be_stale), self._for_reading.get((workspace, session))
+        layout = self._user_folders.layout(may_be_stale=may_be_stale)
+        last = self._for_reading.get((workspace, session, space))
         if may_be_stale and last and last.layout is layout:
             return last
-        policy = FilePolicy(str(workspace), self.home.tmp_of(session), self.home, layout, self.listed.paths)
+        policy = self._new_policy(str(workspace), self.home.tmp_of(session), space, layout)
         if may_be_stale:
             if len(self._for_reading) >= _MOST_KEPT:
                 self._for_reading.clear()
-            self._for_reading[workspace, session] = policy
+            self._for_reading[workspace, session, space] = policy
         return policy
+
+    def _new_policy(self, workspace: str, tmp: str, space: Space, layout: Layout) -> FilePolicy:
+        own = self.home.folders_of(space)
+        if not space.is_confined:
+            return FilePolicy(workspace, tmp, self.home, layout, self.listed.paths, own)
+        from turnkeeper.sandbox.allow_list import AllowList, OwnersFolders
+        from turnkeeper.sandbox.confined_policy import ConfinedPolicy
+
+        if self._allowed is None or self._allowed.layout is not layout:
+            workspaces = (os.path.realpath(expanded(one, self.environment)) for one in self._workspaces)
+            writable = (path for path, access in self.listed.paths.items() if access is Access.WRITE)
+            owners = OwnersFolders(tuple(workspaces), (_current_folder(), *writable))
+            self._allowed = AllowList(layout, self.environment, owners)
+        return ConfinedPolicy(workspace, tmp, self.home, self._allowed, {}, own)
 
     @cached_property
     def runs(self) -> "Runs | None":
@@ -89,7 +124,7 @@ class Sandbox:
             return None
         from turnkeeper.sandbox.runs import Runs
 
-        return Runs(backend, self.home, self._watch, self.permits, self.environment, self._new_proxy)
+        return Runs(backend, self.home, self._watch, self.permits, self._new_proxy)
 
     @cached_property
     def permits(self) -> "Permits":
@@ -102,7 +137,7 @@ class Sandbox:
     def surveyor(self) -> "Surveyor":
         from turnkeeper.sandbox.guarded import Surveyor
 
-        return Surveyor(self._user_folders.paths)
+        return Surveyor(self._user_folders.paths, self.home.space_holding)
 
     async def recover(self) -> None:
         """Revert the changes to guarded files made by the commands of a Turnkeeper process that was killed."""
@@ -126,8 +161,6 @@ class Sandbox:
 
     @cached_property
     def _choice(self) -> _Choice:
-        if self.settings.sandbox == "off":
-            return _Choice("off")
         if os.uname().sysname != "Linux":
             return _Choice("none", problems=("bubblewrap and Landlock need Linux",))
         from turnkeeper.sandbox.bubblewrap import Bubblewrap
@@ -146,10 +179,19 @@ class Sandbox:
                 log.warning("Commands run without a sandbox: %s, and %s.", problem, error.strerror)
             return _Choice("none", problems=(problem, str(error.strerror)))
 
-    def _new_proxy(self) -> "Proxy | None":
+    def _new_proxy(self, policy: FilePolicy) -> "Proxy | None":
         from turnkeeper.sandbox.hosts import parse
         from turnkeeper.sandbox.proxy import Proxy
 
-        if self.settings.network is True:
+        network = self.settings.network
+        if network is True and not policy.is_confined:
             return None
-        return Proxy(list(map(parse, self.listed.hosts)) if self.settings.network else [], self._own_environment)
+        listed = list(map(parse, self.listed.hosts)) if network else []
+        return Proxy(listed, self._own_environment, any_public=network is True)
+
+
+def _current_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:  # it has been deleted
+        return "/"

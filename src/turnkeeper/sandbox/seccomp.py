@@ -10,6 +10,7 @@ import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from turnkeeper.sandbox import kernel
 from turnkeeper.sandbox.kernel import libc, syscall
 
 _NAMES = "socket socketpair connect bind sendto sendmsg sendmmsg setsid keyctl add_key request_key capset seccomp"
@@ -19,7 +20,39 @@ _MACHINES = {
 }
 IS_SUPPORTED = os.uname().machine in _MACHINES
 _ARCHITECTURE, _NUMBERS = _MACHINES.get(os.uname().machine, (0, ()))
+# The calls that matter only for a member's command, with their numbers on x86-64 and, if it has them, on ARM64.
+_OF_MEMBERS = {
+    "chmod": (90,),
+    "fchmod": (91, 52),
+    "fchmodat": (268, 53),
+    "utimensat": (280, 88),
+    "chown": (92,),
+    "lchown": (94,),
+    "fchown": (93, 55),
+    "fchownat": (260, 54),
+    "kill": (62, 129),
+    "tkill": (200, 130),
+    "tgkill": (234, 131),
+    "sigqueue": (129, 138),
+    "tgsigqueue": (297, 240),
+    "fcntl": (72, 25),
+    "ioctl": (16, 29),
+    "prlimit": (302, 261),
+    "setpriority": (141, 140),
+}
+_IS_ARM = os.uname().machine == "aarch64"
 CALLS = dict(zip(_NAMES.split(), _NUMBERS, strict=False))
+CALLS |= {name: numbers[_IS_ARM] for name, numbers in _OF_MEMBERS.items() if len(numbers) > _IS_ARM}
+_BY_NUMBER = {number: name for name, number in CALLS.items()}
+METADATA = ("chmod", "fchmod", "fchmodat", "utimensat", "chown", "lchown", "fchown", "fchownat")
+SIGNALS = ("kill", "tkill", "tgkill", "sigqueue", "tgsigqueue")
+_EXTENDED_ATTRIBUTES = (*(range(5, 17) if _IS_ARM else range(188, 200)), *range(463, 467))
+_WATCHES = (27, 262) if _IS_ARM else (254, 300)  # inotify and fanotify report the names in any folder
+_SHARED_MEMORY = (180, 181, *range(186, 197)) if _IS_ARM else (29, 30, 31, 64, 65, 66, *range(68, 72), 220, 240, 241)
+_OTHER_METADATA = (452, 469, *(() if _IS_ARM else (132, 235, 261)))  # programs fall back on those in METADATA
+_PIDFD_SEND_SIGNAL = 424
+_SCOPES_SIGNALS = 6  # Landlock's ABI
+_SET_OWNER = {"fcntl": (8, 15), "ioctl": (0x8901, 0x8902)}  # these choose a process to get SIGIO
 _IO_URING_SETUP, _X32 = 425, 0x40000000  # both would bypass the filter
 _FAST_OPEN = 0x20000000  # MSG_FASTOPEN makes a send connect, without a call to `connect`
 
@@ -51,8 +84,24 @@ def _where(values: Iterable[int], then: _Code) -> _Code:
     return [op for value in values for op in _op(0x15, value, 0, len(then)) + then]
 
 
+def _for_members(*, checks_signals: bool) -> _Code:
+    """Landlock checks none of these calls, and before Linux 6.12 no signals."""
+    allow, absent, refuse = _return(_ALLOW), _return(_FAIL | errno.ENOSYS), _return(_FAIL | errno.EPERM)
+    code = _where([CALLS[name] for name in METADATA if name in CALLS], _return(_NOTIFY))
+    code += _where(_EXTENDED_ATTRIBUTES, _return(_FAIL | errno.ENOTSUP))
+    code += _where((*_WATCHES, *_SHARED_MEMORY, *_OTHER_METADATA), absent)
+    only_itself = _argument(0) + _where([0], allow) + refuse
+    code += _where([CALLS["prlimit"]], only_itself)
+    code += _where([CALLS["setpriority"]], _argument(1) + _where([0], only_itself) + refuse)
+    if checks_signals:
+        code += _where([CALLS[name] for name in SIGNALS], _return(_NOTIFY)) + _where([_PIDFD_SEND_SIGNAL], absent)
+        for name, requests in _SET_OWNER.items():
+            code += _where([CALLS[name]], _argument(1) + _where(requests, refuse) + allow)
+    return code
+
+
 @functools.cache
-def _program(*, any_network: bool) -> bytes:
+def _program(*, any_network: bool, is_confined: bool, checks_signals: bool) -> bytes:
     allow, absent, refuse = _return(_ALLOW), _return(_FAIL | errno.ENOSYS), _return(_FAIL | errno.EACCES)
     kind, internet = _argument(1, 0xF), (socket.AF_INET, socket.AF_INET6)
     streams = kind + _where([socket.SOCK_STREAM], allow) + refuse  # a datagram can be sent with no connection
@@ -66,12 +115,13 @@ def _program(*, any_network: bool) -> bytes:
     code += _where([CALLS["socketpair"]], kind + _where([socket.SOCK_STREAM, socket.SOCK_SEQPACKET], allow) + refuse)
     for name, place in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
         code += _where([CALLS[name]], _argument(place, _FAST_OPEN) + _where([0], allow) + refuse)
-    return b"".join(code + allow)
+    return b"".join(code + (_for_members(checks_signals=checks_signals) if is_confined else []) + allow)
 
 
 class Filter:
-    def __init__(self, *, any_network: bool) -> None:
-        program = _program(any_network=any_network)
+    def __init__(self, *, any_network: bool, is_confined: bool = False) -> None:
+        checks_signals = kernel.landlock_abi() < _SCOPES_SIGNALS
+        program = _program(any_network=any_network, is_confined=is_confined, checks_signals=checks_signals)
         self._code = ctypes.create_string_buffer(program)
         self._header = struct.pack("HP", len(program) // 8, ctypes.addressof(self._code))
 
@@ -97,11 +147,17 @@ class Call(NamedTuple):
         identity, thread, _, number, _, _, *arguments = struct.unpack("=QIIiIQ6Q", notice)
         return cls(listener, identity, thread, number, tuple(arguments))
 
+    @property
+    def name(self) -> str:
+        return _BY_NUMBER[self.number]
+
     def address(self) -> bytes:
-        """Copy the call's socket address. The command can change the original, so we act on this copy ourselves."""
+        return self.memory(self.arguments[1], min(self.arguments[2] & 0xFFFFFFFF, 128))
+
+    def memory(self, pointer: int, length: int) -> bytes:
+        """Copy an argument. The command can change the original, so we act on this copy ourselves."""
         with open(f"/proc/{self.thread}/mem", "rb", buffering=0) as memory:
-            pointer, length = self.arguments[1] & (1 << 56) - 1, self.arguments[2] & 0xFFFFFFFF
-            data = os.pread(memory.fileno(), min(length, 128), pointer)
+            data = os.pread(memory.fileno(), length, pointer & (1 << 56) - 1)
         fcntl.ioctl(self.listener, _IS_VALID, struct.pack("=Q", self.id))  # the thread's id was not reused meanwhile
         return data
 

@@ -25,10 +25,10 @@ _TOOLCHAINS = """
     .cargo .rustup .goenv .gvm .sdkman .jenv .jdks .m2/repository .dotnet
     .rbenv .rvm .rubies .gem .local/share/gem .ghcup .cabal/store .opam .juliaup .swiftly .zvm
     .asdf .tool-versions .local/share/mise .linuxbrew .nix-profile .local/state/nix/profiles
-    .config/git/ignore .config/git/attributes .gitignore .gitignore_global .gitmessage
     """.split()  # noqa: SIM905
+_OF_GIT = (".config/git/ignore", ".config/git/attributes", ".gitignore", ".gitignore_global", ".gitmessage")
 _SETTINGS = (".gitconfig", ".config/git/config")  # readable unless they hold a credential
-_CERTIFICATES = re.compile(r"SSL_CERT_(FILE|DIR)|\w+_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO|PIP_CERT")
+CERTIFICATES = re.compile(r"SSL_CERT_(FILE|DIR)|\w+_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO|PIP_CERT")
 # People link single entries of these into a folder of dotfiles.
 _FOLDERS_WITH_LINKS = (".config", ".ssh", ".aws", ".kube", ".docker")
 _CREDENTIALS = re.compile(
@@ -62,6 +62,7 @@ class Layout(Struct):
     linked: set[str] = field(default_factory=set)  # hidden only as targets of links, and not credentials
     links_to: dict[str, list[str]] = field(default_factory=dict)  # the hidden links, by their target
     on_path: set[str] = field(default_factory=set)  # readable only because the environment names them
+    toolchains: set[str] = field(default_factory=set)  # the readable ones, by the paths that programs use
     links: dict[str, str] = field(default_factory=dict)  # from the path that programs use to its readable target
     versions: dict[str, object] = field(default_factory=dict)  # of each path examined, to detect changes
 
@@ -75,7 +76,7 @@ class UserFolders:
         with contextlib.suppress(KeyError):  # a container's user may have no account
             named.append(pwd.getpwuid(os.getuid()).pw_dir)
         self.paths = tuple(dict.fromkeys(os.path.realpath(one) for one in named if one.startswith("/")))
-        certificates = [value for name, value in environment.items() if _CERTIFICATES.fullmatch(name)]
+        certificates = [value for name, value in environment.items() if CERTIFICATES.fullmatch(name)]
         programs = environment.get("PATH", "").split(":")
         self._named = [one for one in (*programs, *certificates, "/etc/resolv.conf") if one.startswith("/")]
         self._layout: Layout | None = None
@@ -105,10 +106,11 @@ class UserFolders:
         layout.rules |= dict.fromkeys((*self._unlinked, *credentials), Access.HIDDEN)
         for folder in self.paths:
             present = {entry.name for entry in entries(folder)}
-            wanted = (child(folder, name) for name in (*_TOOLCHAINS, *_SETTINGS) if name.partition("/")[0] in present)
-            for path in wanted:
-                if not (path.endswith(_SETTINGS) and _holds_a_credential(path, layout)):
-                    _make_readable(path, layout)
+            for name in (one for one in (*_TOOLCHAINS, *_OF_GIT, *_SETTINGS) if one.partition("/")[0] in present):
+                path = child(folder, name)
+                is_safe = not (name in _SETTINGS and _holds_a_credential(path, layout))
+                if is_safe and _make_readable(path, layout) and name in _TOOLCHAINS:
+                    layout.toolchains.add(path)
             if not os.path.islink(own_programs := child(folder, "bin")):  # a login puts it on PATH
                 layout.rules[own_programs] = Access.GUARDED
             else:
@@ -156,14 +158,14 @@ class UserFolders:
         return (is_covered or any(map(is_hidden, names))) and not is_whole and not _is_a_credential(path)
 
 
-def _make_readable(path: str, layout: Layout) -> None:
-    """Make `path` readable, except for its credential files. It is guarded, since it also runs unsandboxed."""
+def _make_readable(path: str, layout: Layout) -> bool:
+    """Try to make `path` readable, except for its credential files. It is guarded, since it also runs unsandboxed."""
     if not _exists(path, layout):
-        return
+        return False
     real = os.path.realpath(path)
     if real != path and _exposes_hidden_target(path, real, layout):
         _warn_once(path, real)
-        return
+        return False
     layout.rules[real] = Access.GUARDED
     layout.linked.discard(real)
     layout.links |= {path: real} if path != real else {}
@@ -171,6 +173,7 @@ def _make_readable(path: str, layout: Layout) -> None:
     settings = [child(real, name) for name in _CONFIG_FILES] + glob.glob(f"{glob.escape(real)}/{_NVMS_SETTINGS}")
     for file in (*files, *(file for file in settings if _holds_a_credential(file, layout))):
         layout.rules[os.path.realpath(file)] = Access.HIDDEN
+    return True
 
 
 def _exposes_hidden_target(path: str, real: str, layout: Layout) -> bool:
@@ -237,6 +240,10 @@ def _holds_a_credential(file: str, layout: Layout) -> bool:
     if not os.path.isfile(file):
         return False
     layout.versions[file] = version(file)
+    return holds_a_credential(file)
+
+
+def holds_a_credential(file: str) -> bool:
     try:
         return bool(A_CREDENTIAL.search(Path(file).read_text(errors="replace")))
     except OSError:

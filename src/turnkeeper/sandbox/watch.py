@@ -18,7 +18,7 @@ from msgspec import Struct, field
 
 from turnkeeper.sandbox import git
 from turnkeeper.sandbox.guarded import SET_ASIDE, Survey, Surveyor
-from turnkeeper.sandbox.paths import CLOCK_TICK, inside, upward
+from turnkeeper.sandbox.paths import CLOCK_TICK, inside, parent, upward
 from turnkeeper.sandbox.permits import Permits
 from turnkeeper.sandbox.records import Records
 from turnkeeper.system.files import open_folder
@@ -129,7 +129,7 @@ class Watch:
     def _restore_link(self, path: str, before: _Baseline, writers: list[Writer]) -> bool:
         """Restore a removed hidden link, whose target would otherwise be exposed. No mount can protect a link."""
         suspects = [one for one in writers if one.can_write(path)]
-        if not suspects or any(self._permits.cover(path, at) for at in (before.at, time.time_ns())):
+        if not suspects or any(self._permits.cover(path, at, None) for at in (before.at, time.time_ns())):
             return False
         try:
             os.symlink(before.files[path].contents or b"", path)
@@ -146,21 +146,27 @@ class Watch:
         suspects, file = [one for one in writers if one.can_write(path)], now.files[path]
         if folder := now.survey.others.get(path):
             suspects = [one for one in suspects if not _came_with_its_folder(path, folder, one)]
-        if not suspects or self._permits.cover(path, file.identity[1]):
+        if not suspects or self._permits.cover(path, file.identity[1], self._surveyor.space_holding(path)):
             return False
         return _revert(path, before.files.get(path), file, suspects)
 
     def _scan(self, root: str, before: _Baseline | None) -> _Baseline:
         at, survey, files = time.time_ns(), self._surveyor.survey(root), {}
+        is_in_a_space = self._surveyor.space_holding(root) is not None
         for path in (*survey.of_git, *survey.others):
-            with contextlib.suppress(OSError):
-                status, known = os.lstat(path), before.files.get(path) if before else None
+            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+                name, folder = path, None
+                if is_in_a_space:  # A file that was read through a link would later be "restored" into the workspace.
+                    name, folder = os.path.basename(path), open_folder(parent(path))
+                    stack.callback(os.close, folder)
+                status, known = os.lstat(name, dir_fd=folder), before.files.get(path) if before else None
                 identity = status.st_ino, status.st_ctime_ns
                 if before and known and known.identity == identity and identity[1] < before.at - CLOCK_TICK:
                     files[path] = known
+                elif stat.S_ISLNK(status.st_mode):
+                    files[path] = _File(identity, status.st_mode, os.fsencode(os.readlink(name, dir_fd=folder)))
                 else:
-                    contents = os.fsencode(os.readlink(path)) if stat.S_ISLNK(status.st_mode) else git.contents(path)
-                    files[path] = _File(identity, status.st_mode, contents)
+                    files[path] = _File(identity, status.st_mode, git.contents(name, folder=folder))
         return _Baseline(at, survey, files)
 
 

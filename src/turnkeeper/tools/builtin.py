@@ -1,5 +1,7 @@
 """The tools that every agent can have."""
 
+from pathlib import Path
+
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.tools.clarify import clarify
 from turnkeeper.tools.files.read import read_file
@@ -15,7 +17,7 @@ class Builtins:
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
-        self._background = Background(sandbox.settings.timeout_seconds)
+        self._background = Background(sandbox.settings.timeout_seconds, Path(sandbox.home.path))
         tools = (
             read_file(sandbox),
             write_file(sandbox),

@@ -97,3 +97,4 @@ class Tool(Struct, frozen=True):
     repeatable: bool = False  # safe to run twice, and in parallel with other calls
     offered_to: Callable[[str], bool] | None = None  # decides by a turn's origin; None offers the tool to all
     is_essential: bool = False  # offered to those origins even if a list of tools leaves it out
+    is_of_a_plugin: bool = False

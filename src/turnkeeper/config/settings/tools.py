@@ -24,6 +24,8 @@ class ToolSettings(Table, frozen=True):
     """[Hidden](sandbox.md#files) files and folders that tools may read."""
     writable: tuple[str, ...] = ()
     """Files and folders that tools may change, besides the workspace."""
+    shared: tuple[str, ...] = ()
+    """MCP and plugin tools that [members and groups](sandbox.md#members-and-groups) get, such as `"mcp_weather_*"`."""
     timeout_seconds: Seconds = 600
     """The time limit of a file tool or a foreground command, and the default limit of a `@tool`."""
     grant_env: tuple[str, ...] = ()

@@ -40,7 +40,7 @@ def attach(engine: Engine) -> None:
             log.warning("The %s %s%s: %s", source.kind, source.name, verdict, problems)
     gates = PluginGates(registry, engine.vault.scanner)
     engine.builder.gates = gates.in_use()
-    engine.builder.tools |= registry.tools
+    engine.builder.add_plugin_tools(registry.tools)
     engine.builder.skills |= registry.skills
     engine.commands.added |= registry.commands
     engine.commands.gate = gates.command

@@ -2,12 +2,13 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from turnkeeper.config.home import Home
+from turnkeeper.config.users import Space
 from turnkeeper.core.entries import Rule
 from turnkeeper.core.text import one_line
 from turnkeeper.features.web.leaks import refuse_secrets
@@ -22,6 +23,7 @@ from turnkeeper.tools.showing import quoted
 
 _NOTE_BYTES, _LEAST_SHARE = 80, 200
 _ACCEPT = "text/html,application/xhtml+xml,text/*;q=0.9,*/*;q=0.8"
+_Admits = Callable[[str, int], bool] | None  # by address and port; None is anywhere
 
 
 class Extract(Struct, frozen=True):
@@ -43,11 +45,13 @@ def web_extract(home: Home, scanner: Scanner, listed: list[str]) -> Tool:
         urls = list(dict.fromkeys(map(_completed, call.urls)))
         network = None if home.settings.tools.network is True else context.network
         needs = tuple(_needs([url for url in urls if network and network.is_suspect(url)], listed))
+        if context.space.is_confined:  # A member can approve this, so it must not open the host to anything else.
+            needs = tuple(Need(need.why) for need in needs)
         lines = [f"# {hosts.opening(need.rule.value)}" for need in needs if need.rule]
 
         async def run() -> Output:
             allowed = [*listed, *(await context.network.hosts() if context.network else ())]
-            return await _extract(home, allowed, urls, call.offset, context.output_cap)
+            return await _extract(home, _admits(home, allowed, context.space), urls, call.offset, context.output_cap)
 
         return Prepared(run, needs, show=lambda: "\n".join([*dict.fromkeys(lines), *map(quoted, urls)]))
 
@@ -70,12 +74,23 @@ def _completed(url: str) -> str:
     return url if re.match(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d)", url) else f"https://{url.removeprefix('//')}"
 
 
-async def _extract(home: Home, allowed: list[str], urls: list[str], offset: int, cap: int) -> Output:
+def _admits(home: Home, allowed: list[str], space: Space) -> _Admits:
+    from turnkeeper.sandbox.routes import is_open_to_all
+
+    def admits(address: str, port: int) -> bool:
+        place = hosts.Host(address, port)
+        is_public = is_open_to_all(place) if space.is_confined else hosts.is_public(address)
+        return is_public or any(hosts.parse(one).covers(place) for one in allowed)
+
+    return None if WEB.of(home.settings).allow_private and not space.is_confined else admits
+
+
+async def _extract(home: Home, admits: _Admits, urls: list[str], offset: int, cap: int) -> Output:
     """Fetch the pages in parallel and fit them into `cap`. Pages that would get almost no room are not fetched."""
     room, most = room_in(cap), 1
     while most < len(urls) and sum(min(len(url), 500) + _NOTE_BYTES + _LEAST_SHARE for url in urls[: most + 1]) <= room:
         most += 1
-    pages = await asyncio.gather(*(_page(home, allowed, url, offset) for url in urls[:most]))
+    pages = await asyncio.gather(*(_page(home, admits, url, offset) for url in urls[:most]))
     room -= sum(len(page.heading.encode()) + _NOTE_BYTES for page in pages)
     share = max(_share([len(page.text[offset:].encode()) for page in pages], room), _LEAST_SHARE // 2)
     parts = [f"{page.heading}\n\n{page_of(page.text, offset, share)}" if page.text else page.heading for page in pages]
@@ -84,20 +99,17 @@ async def _extract(home: Home, allowed: list[str], urls: list[str], offset: int,
     return Output("\n\n".join(parts), failed=not any(page.text for page in pages), outside=True)
 
 
-async def _page(home: Home, allowed: list[str], url: str, offset: int) -> _Page:
+async def _page(home: Home, admits: _Admits, url: str, offset: int) -> _Page:
     from turnkeeper.features.web.download import Reach, download
 
     settings, heading = WEB.of(home.settings), f"URL: {one_line(url, 500)}"
-
-    def admits(address: str, port: int) -> bool:
-        return hosts.is_public(address) or any(hosts.parse(one).covers(hosts.Host(address, port)) for one in allowed)
 
     def read() -> str:
         from turnkeeper.features.web.reading import text_of  # in the thread, since the import is slow
 
         return text_of(page)
 
-    reach = Reach(None if settings.allow_private else admits, home.environment)
+    reach = Reach(admits, home.environment)
     try:
         async with asyncio.timeout(settings.timeout_seconds):
             page = await download("GET", url, reach, settings.max_bytes, headers={"Accept": _ACCEPT})

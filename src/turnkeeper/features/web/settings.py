@@ -7,7 +7,7 @@ from turnkeeper.config.settings.kinds import Positive, Seconds, Secret, Section,
 
 class WebSettings(Table, frozen=True):
     allow_private: bool = False
-    """Let `web_extract` reach private, loopback and link-local addresses, and go through a proxy."""
+    """Let an admin's `web_extract` reach private, loopback and link-local addresses, and go through a proxy."""
     timeout_seconds: Seconds = 30
     """The time limit for one page or search."""
     max_bytes: Positive = 5_000_000

@@ -105,6 +105,9 @@ class ToolExecutor(Struct, frozen=True):
                 raise ToolError(_CHANGED)
             if not approved and any(need.why for need in await self._unmet(call, prepared)):
                 raise ToolError(_NEEDS_MORE)
+            may_be_a_members = approved and not approved.widens and self._agent.space.is_confined
+            if may_be_a_members and any(need.widens for need in await self._unmet(call, prepared)):
+                raise ToolError(_NEEDS_MORE)
             output = await prepared.run()
         except BaseException as error:
             task = asyncio.current_task()

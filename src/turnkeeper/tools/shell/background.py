@@ -1,14 +1,20 @@
 """`process`: the commands that `terminal` left running, each visible only to its own session."""
 
 import asyncio
+import contextlib
+import contextvars
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from turnkeeper.config.users import Space
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
+from turnkeeper.system.files import open_folder
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.capture import Capture
 from turnkeeper.tools.paging import room_in
@@ -18,9 +24,11 @@ if TYPE_CHECKING:
     from turnkeeper.tools.shell.execution import Execution
 
 _RUNNING_IN_SESSION = 8
-_RUNNING = 64
+_RUNNING_FOR_A_MEMBER = 8  # in all of their sessions and groups, and also for one group
+_RUNNING = 64  # for the admins, and as many again for members and groups
 _ENDED_IN_SESSION = 16  # kept, so that their output can still be fetched
 _ENDED = 128
+_CHECK_EVERY = 0.5  # seconds between checks that a space has not been erased
 
 
 class Process(Struct, frozen=True):
@@ -29,9 +37,15 @@ class Process(Struct, frozen=True):
     timeout: Annotated[float, Meta(ge=0, description="Seconds to wait")] = 180
 
 
+class _Starter(Struct, frozen=True):
+    session: str
+    space: Space
+    user: str
+
+
 class _Job(Struct):
     id: str
-    session: str
+    by: _Starter
     command: str
     effects: frozenset[str]
     execution: "Execution"
@@ -44,26 +58,63 @@ class _Job(Struct):
 
 
 class Background:
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+    def __init__(self, seconds: float, home: Path) -> None:
+        self._seconds, self._home = seconds, home
         self._jobs: dict[str, _Job] = {}
+        self._starting: list[_Starter] = []
+        self._watches: dict[str, asyncio.Task[None]] = {}  # by space
 
     def tool(self) -> Tool:
         description = "Manage background commands. poll, wait and kill return the output since the last call."
         return define("process", description, Process, self._prepare)
 
-    async def start(self, session: str, command: str, effects: Iterable[str], execution: "Execution") -> str:
+    async def start(self, context: Context, command: str, effects: Iterable[str], execution: "Execution") -> str:
         """Return the new job's id. Ids are random, so that an id from before a restart matches no job."""
-        if len(self._having("running", session)) >= _RUNNING_IN_SESSION:
-            raise ToolError(f"This session already runs {_RUNNING_IN_SESSION} background commands. Kill one first.")
-        if len(self._having("running")) >= _RUNNING:
-            raise ToolError(f"{_RUNNING} background commands are running already. Run this one in the foreground.")
-        for scope, kept in ((session, _ENDED_IN_SESSION), (None, _ENDED)):
-            for old in self._having("exited", scope)[:-kept]:
-                self._jobs.pop(old.id).capture.take()  # closes a pipe that an escaped daemon still holds
+        by = _Starter(context.session, context.space, context.options.user)
+        self._check_room(by)
+        self._forget_ended(lambda other: other.session == by.session, _ENDED_IN_SESSION)
+        self._forget_ended(lambda other: other.space == by.space, _ENDED_IN_SESSION if by.space.is_confined else _ENDED)
+        self._forget_ended(lambda other: other.space.is_confined == by.space.is_confined, _ENDED)
         id = f"proc_{os.urandom(4).hex()}"
-        self._jobs[id] = _Job(id, session, command, frozenset(effects), execution, await execution.start())
+        self._starting.append(by)
+        try:
+            self._jobs[id] = _Job(id, by, command, frozenset(effects), execution, await execution.start())
+        finally:
+            self._starting.remove(by)
+        if by.space.name != OWNER and by.space.name not in self._watches:
+            watch = self._end_when_erased(by.space)
+            self._watches[by.space.name] = asyncio.create_task(watch, context=contextvars.Context())
         return id
+
+    def _check_room(self, by: _Starter) -> None:
+        running = [*self._starting, *(job.by for job in self._jobs.values() if job.status == "running")]
+        alike = [one for one in running if one.space.is_confined == by.space.is_confined]
+        if sum(one.session == by.session for one in running) >= _RUNNING_IN_SESSION:
+            raise ToolError(f"This session already runs {_RUNNING_IN_SESSION} background commands. Kill one first.")
+        own = sum(one.user == by.user or one.space == by.space for one in alike)
+        if by.space.is_confined and own >= _RUNNING_FOR_A_MEMBER:
+            raise ToolError(f"A user or group can run {_RUNNING_FOR_A_MEMBER} background commands. Kill one first.")
+        if len(alike) >= _RUNNING:
+            raise ToolError(f"{_RUNNING} background commands are running already. Run this one in the foreground.")
+
+    def _forget_ended(self, is_among: Callable[[_Starter], bool], kept: int) -> None:
+        for old in [job for job in self._jobs.values() if job.status == "exited" and is_among(job.by)][:-kept]:
+            self._jobs.pop(old.id).capture.take()  # closes a pipe that an escaped daemon still holds
+
+    async def _end_when_erased(self, space: Space) -> None:
+        """Kill and forget a space's jobs once its folder has gone. Another process may have deleted the user."""
+
+        def jobs() -> list[_Job]:
+            return [job for job in self._jobs.values() if job.by.space.name == space.name]
+
+        folder = space.folder(self._home)
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            # While it is open, a new folder of the same name cannot get the same inode.
+            stack.callback(os.close, opened := open_folder(str(folder.resolve())))
+            while jobs() and os.path.samestat(os.fstat(opened), folder.stat()):  # noqa: ASYNC110 - nothing announces it
+                await asyncio.sleep(_CHECK_EVERY)
+        del self._watches[space.name]
+        await asyncio.gather(*[self._jobs.pop(job.id).capture.stop() for job in jobs()])
 
     def risk_of_a_repeat(self, session: str, effects: Iterable[str]) -> str | None:
         """The reason to ask, if this repeats a job whose end the model has not seen and may take for a failure."""
@@ -73,10 +124,11 @@ class Background:
 
     async def close(self) -> None:
         jobs, self._jobs = self._jobs, {}
+        watches, self._watches = self._watches.values(), {}
+        for watch in watches:
+            watch.cancel()
+        await asyncio.gather(*watches, return_exceptions=True)
         await asyncio.gather(*(job.capture.stop() for job in jobs.values()))
-
-    def _having(self, status: str, session: str | None = None) -> list[_Job]:
-        return [job for job in self._jobs.values() if job.status == status and session in (None, job.session)]
 
     def _prepare(self, call: Process, context: Context) -> Prepared:
         """The call has no effects, because every action is safe to repeat."""
@@ -92,7 +144,7 @@ class Background:
         return f"# {verb} the background command {job.id}\n{job.command}"
 
     def _own(self, session: str) -> list[_Job]:
-        return [job for job in list(self._jobs.values()) if job.session == session]  # `_show` runs in a thread
+        return [job for job in list(self._jobs.values()) if job.by.session == session]  # `_show` runs in a thread
 
     def _job(self, session_id: str, session: str) -> _Job:
         own = {job.id: job for job in self._own(session)}

@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import os
 import re
-from collections.abc import Collection, Iterator
+import shutil
+from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -16,10 +18,9 @@ from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.programs import trusted
 from turnkeeper.sandbox.runs import Run
 from turnkeeper.sandbox.sandbox import Sandbox
-from turnkeeper.sandbox.settings import expanded
 from turnkeeper.system.processes import Child
 from turnkeeper.tools.capture import Capture, Ends
-from turnkeeper.tools.paths import real_path
+from turnkeeper.tools.paths import named_path, out_of_reach
 from turnkeeper.tools.protocol import OUTPUT_CAP, Context, Need, Output, ToolError
 from turnkeeper.tools.shell import needs, refusals
 from turnkeeper.tools.shell.command import Command, check_syntax, report
@@ -46,16 +47,17 @@ _NOT_SET_UP = "The sandbox could not be set up, so nothing was run: {why}"
 class Execution:
     """The constructor only checks and analyses the command, and runs none of it. Raises ToolError."""
 
-    def __init__(self, call: Command, context: Context, sandbox: Sandbox, shell: str) -> None:
-        self._call, self._context, self._sandbox, self._shell = call, context, sandbox, shell
+    def __init__(self, call: Command, context: Context, sandbox: Sandbox) -> None:
+        self._call, self._context, self._sandbox = call, context, sandbox
         self._seconds = min(call.timeout, sandbox.settings.timeout_seconds)
         self._policy = policy = self._present_policy()
-        bounds = Bounds(sandbox.kind, policy, sandbox.settings.network is not False)
-        self._leaves_the_sandbox = call.unsandboxed and bounds.is_confined
-        kind = "off" if self._leaves_the_sandbox else sandbox.kind
-        self._folder = real_path(expanded(call.workdir, sandbox.environment), context.workspace)
+        bounds = Bounds(sandbox.kind_for(policy), policy, sandbox.settings.network is not False)
+        # Where no backend works, each command of a member is one that leaves the sandbox.
+        self._leaves_the_sandbox = call.unsandboxed if bounds.is_confined else policy.is_confined
+        kind = "off" if self._leaves_the_sandbox else bounds.kind
+        self._folder = named_path(call.workdir, policy.workspace, policy, sandbox)
         tmp = {"bubblewrap": {"TMPDIR": "/tmp"}, "landlock": {"TMPDIR": policy.tmp}}.get(kind, {})
-        self._environment = {**sandbox.environment, **tmp}
+        self._environment = {**self._starting_environment(), **tmp}
         review = functools.partial(reviewed, call.command, self._folder, self._environment)
         is_confined = bounds.is_confined and not call.unsandboxed
         self._grants = granted(call, self._folder, policy, sandbox, lambda: review(bounds)) if is_confined else Grants()
@@ -73,7 +75,7 @@ class Execution:
         whole = Rule("unsandboxed" if self._leaves_the_sandbox else "command", self._call.command, self._folder)
         parts = needs.of_the_parts(self._review, whole, allowed, self._bounds, self._environment)
         if self._leaves_the_sandbox:
-            yield Need("it runs outside the sandbox, with all of your rights", whole, widens=True)
+            yield Need(self._why_outside(), whole, widens=True)
             parts = (Need(need.why, whole) for need in parts)
         yield from parts
 
@@ -84,26 +86,32 @@ class Execution:
         sandbox = "" if self._bounds.is_confined else ", without a sandbox"
         where = located(self._call.workdir, self._folder, str(self._context.workspace))
         conditions = [f"In {where}", f"Runs {time}{sandbox}", *self._grants.shown(self._folder)]
-        return shown_command(self._call.command, folder=self._folder, conditions=conditions)
+        return shown_command(
+            self._call.command, folder=self._folder, conditions=conditions, resolve=self._policy.resolve
+        )
 
     async def start(self) -> Capture:
         captures: list[Capture] = []
+        environment = self._starting_environment()
+        shell = _shell_on(environment.get("PATH", os.defpath))
 
         def spawn(launch: Launch) -> Child:
             folder = "/" if launch.prefix else self._folder  # bwrap changes to the folder, which may exist only inside
-            captures.append(Capture([self._shell, "-c", "--", self._call.command], folder, launch))
+            captures.append(Capture([shell, "-c", "--", self._call.command], folder, launch))
             return captures[0].child
 
         # A background command outside the sandbox gets no permit, which would suspend the watch for as long as it runs.
-        if (runs := self._sandbox.runs) is None or (self._leaves_the_sandbox and self._call.background):
-            spawn(Launch(self._sandbox.environment))
+        runs = None if self._sandbox.kind_for(self._policy) == "off" else self._sandbox.runs
+        if runs is None or (self._leaves_the_sandbox and self._call.background):
+            spawn(Launch(environment))
         elif self._leaves_the_sandbox:
-            self._run = runs.start_outside(self._policy, spawn)
+            self._run = runs.start_outside(self._policy, Launch(environment), spawn)
         else:
             request = Request(
                 session=self._context.session,
                 policy=self._bounds.policy,
                 folder=self._folder,
+                environment=environment,
                 hosts=tuple(map(hosts.parse, await self._hosts())),
                 named=tuple(path for path in (*self._review.folders, *self._review.files) if path.startswith("/")),
                 lifted=(*self._bounds.policy.lifted, *self._grants.entries),
@@ -112,7 +120,7 @@ class Execution:
             )
             try:
                 with contextlib.ExitStack() as held:
-                    held.enter_context(self._grants.made())
+                    held.enter_context(self._grants.made(self._policy))
                     self._run = await runs.start(request, spawn, held)
             except OSError as error:
                 raise ToolError(_NOT_SET_UP.format(why=error)) from None
@@ -161,18 +169,45 @@ class Execution:
         return notes, found.has_used_the_network or (fetches and self._sandbox.settings.network is True)
 
     def _present_policy(self) -> FilePolicy:
-        return self._sandbox.policy(self._context.workspace, self._context.session)
+        return self._sandbox.policy(self._context.workspace, self._context.session, self._context.space)
+
+    def _starting_environment(self) -> Mapping[str, str]:
+        environment = self._sandbox.environment_for(self._policy)
+        if self._policy.is_confined and self._leaves_the_sandbox:  # Programs would obey the member's dotfiles.
+            return {**environment, "HOME": self._sandbox.environment.get("HOME", "/")}
+        return environment
+
+    def _why_outside(self) -> str:
+        if not self._policy.is_confined:
+            return "it runs outside the sandbox, with all of your rights"
+        is_missing = self._sandbox.kind_for(self._policy) == "none"
+        why = "no sandbox works on this machine, so it runs" if is_missing else "it runs outside the sandbox,"
+        return f"{why} with all of the owner's rights"
 
     async def _hosts(self) -> Collection[str]:
-        if self._sandbox.settings.network != "ask":
+        if self._sandbox.settings.network is False:
             return ()
         return {*self._grants.hosts, *(await self._context.network.hosts() if self._context.network else ())}
 
     def _check_folder(self) -> None:
         bounds, folder = self._bounds, self._folder
+        if bounds.policy.is_confined and bounds.policy.keeps_secret(real := bounds.real_path(folder)):
+            if bounds.policy.reading(real) <= Access.HIDDEN:
+                raise out_of_reach(f"The workdir {self._call.workdir!r}")
+            return  # It is in `paths`, which nobody has approved yet.
         # Bubblewrap creates the parent folders of its mounts, so those exist in the sandbox in any case.
         is_made = bounds.kind == "bubblewrap" and (inside("/tmp", folder) or inside(bounds.policy.workspace, folder))
         if not (is_made or bounds.is_a_folder(folder)):
             raise ToolError(f"The workdir {folder[:500]!r} is not a folder. Create it first, or choose another.")
-        if bounds.is_confined and not is_made and bounds.policy.reading(folder) <= Access.HIDDEN:
+        if (
+            bounds.is_confined
+            and not (is_made or bounds.policy.is_confined)
+            and bounds.policy.reading(folder) <= Access.HIDDEN
+        ):
             raise ToolError(f"The workdir {folder[:500]!r} is hidden in the sandbox. To use it, name it in paths.")
+
+
+@functools.lru_cache(maxsize=8)
+def _shell_on(search_path: str) -> str:
+    """Prefer bash, because models write bash syntax."""
+    return shutil.which("bash", path=search_path) or "/bin/sh"

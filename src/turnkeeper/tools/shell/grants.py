@@ -17,7 +17,7 @@ from turnkeeper.sandbox.paths import Access, child, inside, upward
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.sandbox.settings import expanded
-from turnkeeper.tools.paths import in_the_home, need_to_read, real_path, why_not_writable
+from turnkeeper.tools.paths import in_the_home, named_path, need_to_read, out_of_reach, real_path, why_not_writable
 from turnkeeper.tools.protocol import Need, ToolError
 from turnkeeper.tools.shell.command import Command
 from turnkeeper.tools.shell.risk import Review
@@ -68,7 +68,13 @@ class Grants(Struct, frozen=True):
                 yield f"May {verb} {located(path.name, path.real, folder)}"
 
     @contextlib.contextmanager
-    def made(self) -> Iterator[None]:
+    def made(self, policy: FilePolicy) -> Iterator[None]:
+        """Create the new paths. A member's paths could not be examined before approval, so that is done here."""
+        for one in self.paths if policy.is_confined else ():
+            if os.path.realpath(one.real) != one.real or (
+                policy.keeps_secret(one.real) and not os.path.exists(one.real)
+            ):
+                raise ToolError(f"paths has {one_line(one.name)!r}, which does not exist or goes through a link.")
         with contextlib.ExitStack() as undo:
             for path, kind in ((Path(one.real), one.is_new) for one in self.paths if one.is_new):
                 for new in [above for above in (*reversed(path.parents), path) if not above.exists()]:
@@ -81,7 +87,9 @@ def granted(call: Command, folder: str, policy: FilePolicy, sandbox: Sandbox, re
     """Validate the call's `hosts` and `paths`, and return those that need a grant. Raises ToolError."""
     if call.hosts and sandbox.settings.network is False:
         raise ToolError("The user has turned the network off for commands, so no host can be asked for.")
-    named = dict.fromkeys(map(_host, call.hosts)) if sandbox.settings.network == "ask" else {}
+    named = list(dict.fromkeys(map(_host, call.hosts))) if sandbox.settings.network == "ask" else []
+    if sandbox.settings.network is True and policy.is_confined:
+        named = list(filter(_is_private, dict.fromkeys(map(_host, call.hosts))))
     paths = [_path(name, folder, policy, sandbox) for name in dict.fromkeys(call.paths)]
     unlisted = (host for host in named if not hosts.covered(host, sandbox.listed.hosts))
     usable = (_usable(path, policy, review) for path in paths if not _is_allowed(path, policy))
@@ -90,6 +98,8 @@ def granted(call: Command, folder: str, policy: FilePolicy, sandbox: Sandbox, re
 
 def _usable(path: _Path, policy: FilePolicy, review: Callable[[], Review]) -> _Path:
     """Plan to create a missing path first, if the command would not mind. Otherwise ask for its nearest folder."""
+    if policy.keeps_secret(path.real):
+        return path
     nearest = next(one for one in upward(path.real) if os.path.lexists(one))
     if nearest == path.real or policy.is_in_a_writable_folder(path.real):
         return path
@@ -108,23 +118,34 @@ def _host(text: str) -> str:
         raise ToolError(f"hosts has {one_line(text)!r}. {error}") from None
 
 
+def _is_private(text: str) -> bool:
+    from turnkeeper.sandbox.routes import is_open_to_all
+
+    host = hosts.parse(text)
+    return host.is_loopback or (host.address is not None and not is_open_to_all(host))
+
+
 def _path(text: str, folder: str, policy: FilePolicy, sandbox: Sandbox) -> _Path:
     name = text.removesuffix(_READ_ONLY)
-    real, access = real_path(expanded(name, sandbox.environment), folder), Access.WRITE if name == text else Access.READ
+    real, access = named_path(name, folder, policy, sandbox), Access.WRITE if name == text else Access.READ
     if policy.reading(real) is Access.PRIVATE:
-        raise in_the_home(name)
+        raise out_of_reach(name) if policy.is_confined else in_the_home(name)
     if not name or real == "/tmp" or any(inside(real, one) for one in ("/proc", "/sys", "/dev")):
         advice = "Name what is in it, or set unsandboxed."
         raise ToolError(f"paths has {one_line(text)!r}, which cannot be opened. {advice}")
+    if policy.keeps_secret(real):
+        return _Path(name, real, access)
     if not os.path.lexists(real) and (access is Access.READ or re.search(r"[*?$]", name)):
         raise ToolError(f"paths has {one_line(text)!r}, which does not exist. Patterns and variables are not expanded.")
-    above, last = os.path.split(expanded(name, sandbox.environment).rstrip("/"))
-    link = child(real_path(above, folder), last)
+    above, last = os.path.split(expanded(name, sandbox.environment_for(policy)).rstrip("/"))
+    link = child(real_path(above, folder, policy.resolve), last)
     is_kept = access is Access.WRITE and os.path.islink(link) and policy.access(link) < Access.READ
     return _Path(name, real, access, entry=link if is_kept else None)
 
 
 def _is_allowed(path: _Path, policy: FilePolicy) -> bool:
+    if policy.keeps_secret(path.real):
+        return False
     if path.real in policy.listed:
         return policy.listed[path.real] >= path.access
     if os.path.exists(path.real) and (Path(path.real).is_socket() or policy.in_own_tmp(path.real) != path.real):

@@ -24,18 +24,29 @@ class Bounds(Struct, frozen=True):
         return self.kind in ("bubblewrap", "landlock")
 
     def stops_writes(self, program: str) -> bool:
-        """Landlock does not stop a change of a file's mode or owner."""
-        return self.kind == "bubblewrap" or (self.kind == "landlock" and program not in programs.MODE_CHANGERS)
+        return self._stops_mode_changes or (self.is_confined and program not in programs.MODE_CHANGERS)
+
+    @property
+    def _stops_mode_changes(self) -> bool:
+        """Landlock does not stop a change of a file's mode or owner, but the filter of a member's command does."""
+        return self.kind == "bubblewrap" or (self.kind == "landlock" and self.policy.is_confined)
 
     def real_path(self, path: str) -> str:
         """Resolve a path as the command sees it to its real place on the machine."""
         if self.kind != "bubblewrap":
-            return os.path.realpath(path)
+            return self.policy.resolve(path)
+        if self.policy.is_confined:
+            return self.policy.in_own_tmp(self.policy.resolve(path))
         spelled = path if ".." in path.split("/") else self.policy.in_own_tmp(os.path.normpath(path))
         return os.path.realpath(self.policy.in_own_tmp(os.path.realpath(spelled)))  # a link may lead to /tmp
 
     def is_a_folder(self, path: str) -> bool:
-        return UNKNOWN not in path and (os.path.isdir(real := self.real_path(path)) or real == self.policy.tmp)
+        if UNKNOWN in path or self.policy.keeps_secret(real := self.real_path(path)):
+            return False
+        return os.path.isdir(real) or real == self.policy.tmp
+
+    def exists(self, path: str) -> bool:
+        return not self.policy.keeps_secret(real := self.real_path(path)) and os.path.lexists(real)
 
     def is_scratch(self, path: str) -> bool:
         return self.is_confined and UNKNOWN not in path and self.policy.is_scratch(self.real_path(path))
@@ -45,14 +56,14 @@ class Bounds(Struct, frozen=True):
         if not self.is_confined:
             return False
         if reason in programs.HARM_TO_FILES:
-            is_stopped = self.kind == "bubblewrap" or reason != programs.CHANGES_MODES
+            is_stopped = self._stops_mode_changes or reason != programs.CHANGES_MODES
             return bool(targets) and all(self._holds_nothing(target, is_stopped) for target in targets)
         if reason in programs.HARM_TO_A_STORE:  # a worktree shares its repository's branches
             return bool(targets) and all(self.is_scratch(one) and not self._is_in_a_worktree(one) for one in targets)
         if reason == programs.KILLS:
             from turnkeeper.sandbox.kernel import landlock_abi
 
-            return self.kind == "bubblewrap" or landlock_abi() >= 6
+            return self.kind == "bubblewrap" or self.policy.is_confined or landlock_abi() >= 6
         # Besides the network, a listed daemon's socket can reach the machine's services and containers.
         has_a_socket = any(not (os.path.isdir(one) or os.path.isfile(one)) for one in self.policy.listed)
         is_cut_off = reason in programs.HARM_ELSEWHERE and not self.has_network
@@ -73,7 +84,7 @@ class Bounds(Struct, frozen=True):
         link = child(self.real_path(parent(path)), name) if name.strip(".") else None
         places = {self.real_path(path), *([link] if link and os.path.islink(link) else [])}
         writable = [one for one, access in self.policy.rules.items() if access is Access.WRITE]
-        if any(inside(one, os.path.realpath(path)) and not self.policy.is_scratch(one) for one in writable):
+        if any(inside(one, self.policy.resolve(path)) and not self.policy.is_scratch(one) for one in writable):
             return False
         is_read_only = is_stopped and not any(inside(one, place) for one in writable for place in places)
         valuable = (one for one in places if not self.policy.is_scratch(one))

@@ -42,6 +42,7 @@ _NOTHING_NEW_IN = (
     "Use write_file, or work in a folder under it."
 )
 _NOTHING_THERE = 'A connection to localhost found nothing. For a service of the user\'s, set hosts=["127.0.0.1:PORT"].'
+_ONLY_ITS_OWN = "Commands here see only the workspace, skills and system programs. An admin can approve more, in paths."
 _NO_NETWORK = "The user has turned the network off."
 
 
@@ -82,29 +83,34 @@ class Refusals(Struct, frozen=True):
 
     async def _of_the_loopback(self, output: str, open_ports: set[int]) -> list[str]:
         named = {int(number) for number in re.findall(r"\b\d{2,5}\b", f"{self.command} {output}")}
-        ports = {listener.port for listener in await in_thread(listeners_here)} & named - open_ports
+        listeners = [] if self.bounds.policy.is_confined else await in_thread(listeners_here)
+        ports = {listener.port for listener in listeners} & named - open_ports
         if ports or named & open_ports or not self.bounds.has_network:
             return list(self._of_hosts([Host("127.0.0.1", port) for port in sorted(ports)[:_MOST_NAMED]]))
         return [_NOTHING_THERE]
 
     def _of_files(self, output: str) -> Iterator[str]:
         lines = [line[:1000] for line in output.splitlines() if _NOT_WRITTEN.search(line) or _NOT_FOUND.search(line)]
-        folder = next(filter(os.path.isdir, reversed(self.review.folders)), self.folder)
+        policy, is_landlock = self.bounds.policy, self.bounds.kind == "landlock"
+        entered = (one for one in reversed(self.review.folders) if not policy.keeps_secret(one) and os.path.isdir(one))
+        folder = next(entered, self.folder)
         not_written = _NOT_WRITTEN if self.bounds.kind == "landlock" else _READ_ONLY
         named = {
-            os.path.realpath(os.path.join(folder, expanded(word, self.environment))): bool(not_written.search(line))
+            policy.resolve(os.path.join(folder, expanded(word, self.environment))): bool(not_written.search(line))
             for line in lines[:_MOST_LINES]
             for word in _PATH.findall(line)
             if "/" in word or word.startswith(".")
         }
-        wanted = list(dict.fromkeys(one for path in named for one in self._to_ask_for(path, named[path])))
-        policy, is_landlock = self.bounds.policy, self.bounds.kind == "landlock"
+        visible = [path for path in named if not policy.keeps_secret(path)]
+        wanted = list(dict.fromkeys(one for path in visible for one in self._to_ask_for(path, named[path])))
         if wanted:
             yield _ASK_FOR_PATHS.format(paths=_json(wanted[:_MOST_NAMED]))
-        elif any(inside(path, policy.home.git_settings) for path in named):
+        elif any(inside(path, policy.own.git_settings) for path in named):
             yield f"Git has only a copy of the user's settings here. To change those, set unsandboxed. {_APPROVAL}"
         elif is_landlock and any(policy.in_own_tmp(path) != path for path in named if named[path]):
             yield "On this machine commands cannot use /tmp. Use $TMPDIR, which the session's commands share."
+        elif any(policy.keeps_secret(policy.in_own_tmp(path)) for path in named):
+            yield _ONLY_ITS_OWN
         elif is_landlock and _NOT_WRITTEN.search(output) and policy.holds_something_closed(folder):
             yield _NOTHING_NEW_IN.format(folder=one_line(folder))
         elif re.search(r"(?i)read-only file system", output) or (is_landlock and policy.listed and any(named.values())):

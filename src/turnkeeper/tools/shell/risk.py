@@ -1,6 +1,5 @@
 """Works out what each part of a command would do. This only catches mistakes; the sandbox is the boundary."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from itertools import dropwhile, pairwise
@@ -49,7 +48,7 @@ class Review(Struct):
 
 def reviewed(command: str, folder: str, environment: Mapping[str, str], bounds: Bounds) -> Review:
     """Review `command` as if it ran in `folder`."""
-    reader, scope = _Reader(bounds, Review()), Scope.at_the_start(command, folder, environment)
+    reader, scope = _Reader(bounds, Review()), Scope.at_the_start(command, folder, environment, bounds.policy.resolve)
     try:
         scope.script.spend(5 * len(command))
         commands = parse(command)
@@ -115,7 +114,7 @@ class _Reader(Struct):
 
     def part(self, command: Simple, own: list[str], call: _Call, scope: Scope) -> Iterator[Part]:
         scope.is_altered |= bool(command.defines)
-        folder = os.path.realpath(scope.folder) if FOLDER in scope.sure and not scope.is_altered else None
+        folder = scope.script.resolve(scope.folder) if FOLDER in scope.sure and not scope.is_altered else None
         targets = [target for target in command.writes if not _HARMLESS_TARGET.fullmatch(target)]
         paths = [scope.resolve(scope.expand(target)) for target in targets]
         self.review.files += paths
@@ -154,7 +153,7 @@ class _Reader(Struct):
         yield from self.indirect(name, arguments, call, scope)
 
     def may_exist(self, path: str, scope: Scope) -> bool:
-        return bool(_PATTERN.search(path)) or os.path.lexists(self.bounds.real_path(scope.joined(path)))
+        return bool(_PATTERN.search(path)) or self.bounds.exists(scope.joined(path))
 
     def may_move_into_scratch(self, arguments: list[str], call: _Call, scope: Scope) -> bool:
         paths = programs.operands(arguments)

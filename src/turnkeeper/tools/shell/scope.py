@@ -27,6 +27,7 @@ class Script(Struct):
 
     mentions: dict[str, int]  # how often each name appears other than as $NAME, which bounds how often it is set
     wanders: bool  # the script changes folder, and parts of it may run again or later
+    resolve: Callable[[str], str]  # gives a real path
     allowance: int = _ALLOWANCE
 
     def spend(self, characters: int) -> None:
@@ -48,12 +49,14 @@ class Scope(Struct):
     depth: int = 0
 
     @classmethod
-    def at_the_start(cls, text: str, folder: str, environment: Mapping[str, str]) -> "Scope":
+    def at_the_start(
+        cls, text: str, folder: str, environment: Mapping[str, str], resolve: Callable[[str], str]
+    ) -> "Scope":
         mentions = Counter(_NAMED.findall(text))
         wanders = not {"cd", "pushd"}.isdisjoint(mentions) and bool(_REPEATS.search(text))
         variables = {"HOME": "/home/~", **environment, FOLDER: folder}
         sure = {name for name in (*environment, FOLDER) if name not in mentions} - ({FOLDER} if wanders else set())
-        return cls(Script(mentions, wanders), variables, sure)
+        return cls(Script(mentions, wanders, resolve), variables, sure)
 
     @property
     def folder(self) -> str:
@@ -105,7 +108,7 @@ class Scope(Struct):
 
     def resolve(self, path: str) -> str:
         try:
-            return whole if (whole := self.joined(path)).startswith(UNKNOWN) else os.path.realpath(whole)
+            return whole if (whole := self.joined(path)).startswith(UNKNOWN) else self.script.resolve(whole)
         except (OSError, ValueError, RecursionError):
             raise TooIntricateError from None
 

@@ -1,9 +1,5 @@
 """`terminal`: runs one shell command. The modules that do so are imported on first use, to keep start-up fast."""
 
-import os
-import shutil
-from functools import cached_property
-
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.capture import Ends
@@ -29,21 +25,16 @@ class Terminal:
     def tool(self) -> Tool:
         return define("terminal", _DESCRIPTION + _SANDBOXED * (self._settings.sandbox != "off"), Command, self._prepare)
 
-    @cached_property
-    def _shell(self) -> str:
-        """Prefer bash, because models write bash syntax."""
-        return shutil.which("bash", path=self._sandbox.environment.get("PATH", os.defpath)) or "/bin/sh"
-
     def _prepare(self, call: Command, context: Context) -> Prepared:
         from turnkeeper.tools.shell.effects import effects_of
         from turnkeeper.tools.shell.execution import Execution
 
         check(call.command)
-        execution, effects = Execution(call, context, self._sandbox, self._shell), effects_of(call.command)
+        execution, effects = Execution(call, context, self._sandbox), effects_of(call.command)
         repeat = self._background.risk_of_a_repeat(context.session, effects)
 
         async def start() -> Output:
-            job = await self._background.start(context.session, call.command, effects, execution)
+            job = await self._background.start(context, call.command, effects, execution)
             return Output(report(Ends(), None, [], context.output_cap, status="running", session_id=job))
 
         return Prepared(
