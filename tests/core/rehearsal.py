@@ -25,7 +25,7 @@ POLICY = Policy(
     endpoints=(ENDPOINT,), fixed_tokens=0, repeatable=frozenset({"read"}),
     tools=frozenset({"read", "write", "terminal", "memory"}), bookkeeping=frozenset({"memory"}),
     shells=frozenset({"terminal"}),
-    max_steps=90, max_seconds=3600, max_cost_usd=None, daily_cost_usd=None,
+    max_steps=90, max_seconds=3600, max_cost_usd=None, budgets=(),
     verify_nudges=2, review_nudges=0, acknowledgement_nudges=2, repeats=Guardrail(2, 5), failures=Guardrail(3, 8),
     injects_context=False, rewrites_answer=False, continuations=3, empty_retries=3, compaction=True,
     approvals="risky", approval_seconds=3600, max_crashes=3, expire_seconds=86_400,

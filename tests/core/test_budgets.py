@@ -3,7 +3,10 @@ from msgspec.structs import replace
 
 from tests.core.rehearsal import CRASH, EDIT, ENDPOINT, Rehearsal, busy, does, error, outcome, says, unless_summary
 from turnkeeper.core import entries
+from turnkeeper.core.budgets import Balance, Budget, Period
 from turnkeeper.core.endings import Reason
+
+DAILY = Budget("home", "", "day", 5, "UTC")
 
 
 def test_the_step_limit_keeps_the_latest_draft_exactly_and_makes_no_call():
@@ -43,8 +46,8 @@ def test_the_cost_cap_is_checked_before_each_call_and_keeps_the_draft():
 
 
 def test_the_daily_cap_counts_other_turns():
-    play = Rehearsal(daily_cost_usd=5)
-    play.context["spent_today"] = 5
+    play = Rehearsal(budgets=(DAILY,))
+    play.context["balances"] = [Balance(DAILY, Period("1970-01-01", 0, 86_400, "1970-01-02"), 5)]
     ended = play.turn("Unwanted.")
     assert (ended.reason, play.requests) == ("cost_limit", []) and "$5 a day" in ended.notice
 
@@ -74,9 +77,9 @@ def test_waiting_for_a_person_does_not_count():
     assert play.go_on("Done.").reason == "answered"
 
 
-@pytest.mark.parametrize("cap", ["max_cost_usd", "daily_cost_usd"])
+@pytest.mark.parametrize("cap", [{"max_cost_usd": 5}, {"budgets": (DAILY,)}])
 def test_a_cap_ends_the_turn_when_a_reply_turns_out_to_have_no_price(cap):
-    ended = Rehearsal(**{cap: 5}).turn(does("read", cost=None), "Unwanted.")
+    ended = Rehearsal(**cap).turn(does("read", cost=None), "Unwanted.")
     assert ended.reason == "cost_limit" and "input_price" in ended.notice
     assert Rehearsal().turn(does("read", cost=None), "Fine.").reason == "answered"
 

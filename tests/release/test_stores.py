@@ -9,7 +9,7 @@ import pytest
 
 from tests.release.make_store import FOR_EVER, KEY, SECRET
 from tests.support.cues import said
-from turnkeeper.testing import ScriptedModel, call
+from turnkeeper.testing import ScriptedModel, VirtualClock, call
 
 STORES = sorted(Path(__file__).parent.glob("format-*.db.gz"))
 
@@ -59,3 +59,16 @@ async def test_its_open_turns_go_on_and_the_rest_is_all_there(site, receiver, st
     await client.delivered(ended)
     (job,), (task,) = await client.listed("/v1/jobs"), await client.listed("/v1/tasks")
     assert (job["name"], job["paused"], task["state"], len(task["runs"])) == ("Report", True, "blocked", 2)
+
+
+@pytest.mark.parametrize("name", ["format-4.db.gz", "format-10.db.gz"])
+async def test_what_it_has_spent_is_the_owners_and_counts_for_the_home(site, name, store_table):
+    await unpack(site, Path(__file__).with_name(name), store_table, journal_mode="wal")
+    with contextlib.closing(apsw.Connection(":memory:")) as kept:
+        kept.deserialize("main", gzip.decompress(Path(__file__).with_name(name).read_bytes()))
+        first, spent = kept.execute("SELECT min(started_at), sum(spent) FROM turns").get
+    site.configure(f"[agent]\nmonthly_cost_usd = {spent}")
+    client = await site.serve(ScriptedModel("Unwanted."), clock=VirtualClock(first))
+    usage = await client.get("/v1/usage")
+    assert [(one["name"], one["cost_usd"]) for one in usage["by_user"]] == [("owner", pytest.approx(spent))]
+    assert spent > 0 and (await client.run())["reason"] == "cost_limit"

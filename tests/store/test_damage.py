@@ -105,6 +105,7 @@ async def test_a_waiting_turn_whose_question_is_damaged_can_still_be_ended(site,
     [
         ("texts_data", ["answered", "answered"]),
         ("tallies", ["answered", "answered"]),
+        ("spending", ["answered", "answered"]),
         ("open_turns", ["answered", "answered"]),
         ("turns_by_ending", ["store_damaged", "answered"]),
         ("deliveries", ["store_damaged", "answered"]),

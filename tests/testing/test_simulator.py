@@ -9,13 +9,14 @@ import sys
 import pytest
 from msgspec.structs import replace
 
+from turnkeeper.core.budgets import charges
 from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.entries import ToolStarted
 from turnkeeper.delivery.worker import DeliveryWorker
-from turnkeeper.runtime.turn import tool_executor
+from turnkeeper.runtime.turn import journal_writer, tool_executor
 from turnkeeper.runtime.turn.journal_writer import JournalWriter
 from turnkeeper.runtime.turn.permissions import Permissions
-from turnkeeper.store import admission, approvals, fence, outbox, requests, restores, settling
+from turnkeeper.store import admission, approvals, budget_notices, fence, ledger, outbox, requests, restores, settling
 from turnkeeper.system.clock import SteadyClock
 from turnkeeper.testing.simulator.loop import VirtualLoop
 from turnkeeper.testing.simulator.runs import report, worlds
@@ -187,6 +188,30 @@ def without_asking_where_no_rule_covers_a_call(patch):
     return "no approval and no rule"
 
 
+def without_the_fence_around_a_charge(patch):
+    async def advance(db, position, entries, turn, *rest, fenced=fence.advance):
+        for charge in charges(entries):
+            await ledger.add(db, charge, turn)
+        return await fenced(db, position, entries, turn, *rest)
+
+    patch(fence, "charges", lambda entries: [])
+    patch(fence, "advance", advance)
+    return "The ledger has"
+
+
+def without_counting_a_reply_that_is_not_stored_yet(patch):
+    patch(journal_writer, "charges", lambda entries: [])
+    return "though the budget was used up"
+
+
+def without_a_record_of_the_warning(patch):
+    async def is_first(*_):
+        return True
+
+    patch(budget_notices, "_is_first", is_first)
+    return "warning was given 2 times"
+
+
 async def nothing(*_):
     pass
 
@@ -211,6 +236,9 @@ PROTECTIONS = {
     without_a_queue_for_each_session: 102,
     without_the_rule_in_the_decisions_transaction: 6,
     without_asking_where_no_rule_covers_a_call: 6,
+    without_the_fence_around_a_charge: 8,
+    without_counting_a_reply_that_is_not_stored_yet: 37,
+    without_a_record_of_the_warning: 0,
 }
 
 

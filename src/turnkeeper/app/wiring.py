@@ -27,6 +27,7 @@ FEATURES = (
     "cron",
     "board",
     "users",
+    "usage",
     "tracing",
     "hermes",
     "backup",

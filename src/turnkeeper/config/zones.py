@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
+from turnkeeper.core.budgets import Period, Span
 from turnkeeper.core.entries import Zone
 from turnkeeper.core.errors import ConfigError, InvalidInputError
 from turnkeeper.core.spelling import nearest
@@ -64,3 +65,23 @@ def _instant(field: str, text: str, where: ZoneInfo, days_later: int) -> float:
 def as_of(name: str, now: float) -> Zone:
     offset = datetime.fromtimestamp(now, zone(name)).utcoffset() or timedelta()
     return Zone(name, int(offset.total_seconds()))
+
+
+def date_at(name: str, instant: float) -> date:
+    return datetime.fromtimestamp(instant, zone(name)).date()
+
+
+def midnight(name: str, day: date) -> float:
+    """The first instant of the day, also where the clocks skip midnight or strike it twice."""
+    return datetime.combine(day, time(), zone(name)).timestamp()
+
+
+def period_at(name: str, span: Span, instant: float) -> Period:
+    """The calendar day or month that holds the instant."""
+    first = date_at(name, instant)
+    if span == "day":
+        label, following = first.isoformat(), first + timedelta(days=1)
+    else:
+        first = first.replace(day=1)
+        label, following = f"{first:%Y-%m}", (first + timedelta(days=31)).replace(day=1)
+    return Period(label, midnight(name, first), midnight(name, following), following.isoformat())

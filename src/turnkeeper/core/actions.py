@@ -1,7 +1,10 @@
 """What `decide` is given, and what it can ask the runner to do."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
+from turnkeeper.core.budgets import Balance
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import Asked, Entry, Exposure, Purpose, TurnOptions
 from turnkeeper.core.messages import Call
@@ -19,7 +22,7 @@ class DecisionContext(Struct, frozen=True):
     stop: Reason | None = None
     leaving: Reason | None = None  # set while this process shuts down or restarts
     resumable: bool = True  # whether the turn continues after a shutdown or a crash
-    spent_today: float = 0  # dollars, not counting this turn
+    balances: Sequence[Balance] = ()  # of the policy's budgets; they are read only before a model call
 
 
 class Append(Struct, frozen=True):
@@ -89,6 +92,8 @@ class End(Struct, frozen=True):
     limit: str = ""  # the limit that was reached, for the notice: "90 steps"
     max_steps: int | None = None
     notice: str | None = None  # replaces the reason's standard notice
+    used_up: Balance | None = None  # the budget that stopped the turn
+    warnings: tuple[str, ...] = ()  # about budgets; they are added to the notice
 
 
 Work = Append | Wait | CallModel | CallRemoteAgent | CheckCall | RunTools | InjectContext | Review

@@ -28,7 +28,7 @@ class Reason(StrEnum):
     STEP_LIMIT = "step_limit"
     """The turn reached `max_steps`."""
     COST_LIMIT = "cost_limit"
-    """A spending cap was reached."""
+    """The turn reached `max_cost_usd`, or a budget is used up."""
     TIME_LIMIT = "time_limit"
     """The turn reached `max_seconds`."""
     OUTPUT_TRUNCATED = "output_truncated"

@@ -19,6 +19,15 @@ REMOTE_AGENT = "proxy"  # the stored provider of a request that hands the turn t
 PendingKind = Literal["approval", "question"]
 
 
+class JobAccount(Record, frozen=True):
+    """The job that a turn's spending counts for, with its budgets as they were when the run began."""
+
+    id: str
+    zone: str
+    daily_cost_usd: float | None = None
+    monthly_cost_usd: float | None = None
+
+
 class TurnOptions(Record, frozen=True):
     """Options for one turn. They are stored, so that any process that resumes the turn builds the same agent."""
 
@@ -36,6 +45,7 @@ class TurnOptions(Record, frozen=True):
     level: int = 0  # how many delegations lie between this turn and a person's message
     user: str = OWNER  # who asked, and so whose role, budget and remembered approvals apply
     group: str = ""  # the group chat that it works for, as CHANNEL:CHAT
+    job: JobAccount | None = None
 
     @property
     def space(self) -> str:

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from turnkeeper.core.budgets import Budget
+
 OWN_HARDWARE = ("ollama", "local")  # providers that are free unless they are given prices
 
 
@@ -33,7 +35,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     max_steps: int
     max_seconds: float
     max_cost_usd: float | None
-    daily_cost_usd: float | None
+    budgets: tuple[Budget, ...]
     verify_nudges: int
     review_nudges: int
     acknowledgement_nudges: int

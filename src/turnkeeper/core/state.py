@@ -70,6 +70,7 @@ class State(Struct):
     delegated_after: float = 0  # the value of `seconds` when the latest child turns began
 
     purpose: Purpose = Purpose.STEP  # of the latest request
+    model: str = ""  # of the latest request
     endpoint: int = 0
     errors: list[facts.ModelFailed] = field(default_factory=list)  # on this endpoint, since its last reply
     refused_keys: int = 0  # on this endpoint, in the whole turn
@@ -219,7 +220,7 @@ class State(Struct):
         self.model_calls += 1
         self.remote_requests += entry.is_remote
         self.progress.judged = True
-        self.purpose, self.is_gated = entry.purpose, entry.gated
+        self.purpose, self.model, self.is_gated = entry.purpose, entry.model, entry.gated
         if entry.endpoint != self.endpoint:
             self.endpoint, self.errors, self.refused_keys, self.overflowed = entry.endpoint, [], 0, None
         if entry.purpose is Purpose.SUMMARY:

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Pending
 from turnkeeper.core.turns import Turn
 
@@ -45,5 +46,6 @@ class Transport(Protocol):
 
 def for_people(turn: Turn, title: str = "") -> str:
     """The answer with the notice under it, or the notice alone."""
-    heading = title and turn.notice and f"{title} {'has only a partial result' if turn.answer else 'has no result'}:"
+    is_unfinished = title and turn.notice and turn.status is not Status.COMPLETED
+    heading = f"{title} {'has only a partial result' if turn.answer else 'has no result'}:" if is_unfinished else ""
     return "\n\n".join(filter(None, (heading, turn.answer.text if turn.answer else "", turn.notice)))

@@ -39,6 +39,7 @@ def new_gateway(engine: Engine) -> Gateway:
         log.warning("%s", warning)
     for agent in (None, *settings.agents):  # A mistake in a profile shows now, and not at the first message.
         engine.builder.choose(TurnOptions(agent=agent))
+    engine.builder.check_users_budgets()
     (home.path / "workspace").mkdir(exist_ok=True)
     key = known_key(home) or default_variable(home.path, KEY_VARIABLE, f"tk_{secrets.token_hex(24)}")
     engine.vault.scanner.add(key)

@@ -34,9 +34,9 @@ def require_prices(endpoints: Iterable[ModelSettings]) -> None:
         if _cost(settings, _look_up(settings.provider, settings.name, settings.base_url), Usage()) is None:
             table = f"[[fallbacks]] #{position}" if position else "[model]"
             raise ConfigError(
-                f'The price of the model "{one_line(settings.name, 80)}" is unknown, so max_cost_usd and '
-                f"daily_cost_usd cannot hold. Name the model in {table} with its input_price and output_price "
-                "(0 if it is free), or remove the cap."
+                f'The price of the model "{one_line(settings.name, 80)}" is unknown, so max_cost_usd, '
+                f"daily_cost_usd and monthly_cost_usd cannot hold. Name the model in {table} with its input_price and "
+                "output_price (0 if it is free), or remove the cap."
             )
 
 

@@ -1,6 +1,7 @@
 """Builds an agent from the settings and a turn's options."""
 
 import asyncio
+import contextlib
 import functools
 import math
 import os
@@ -12,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from turnkeeper.config.home import Home
-from turnkeeper.config.providers import endpoints
+from turnkeeper.config.providers import NoModelError, endpoints
 from turnkeeper.config.settings import AgentSettings, ModelSettings
 from turnkeeper.config.users import Space
 from turnkeeper.core.entries import TurnOptions
@@ -27,6 +28,7 @@ from turnkeeper.models.prices import require_prices
 from turnkeeper.models.protocol import Model
 from turnkeeper.models.scripted import ScriptedModel, ScriptFile
 from turnkeeper.redaction.scanner import Scanner
+from turnkeeper.runtime.budgets import Budgets
 from turnkeeper.runtime.deferral import offer
 from turnkeeper.runtime.gates import Gates
 from turnkeeper.runtime.policies import policy_for
@@ -58,8 +60,10 @@ class ResolvedAgent(Struct, frozen=True):
 class AgentBuilder:
     """Features add to `tools`, `toolboxes`, `prompt_sections`, `skills` and `gates` before the first turn."""
 
-    def __init__(self, home: Home, model: ScriptedModel | None, scanner: Scanner, *, is_gateway: bool) -> None:
-        self._home, self._scanner = home, scanner
+    def __init__(
+        self, home: Home, model: ScriptedModel | None, scanner: Scanner, budgets: Budgets, *, is_gateway: bool
+    ) -> None:
+        self._home, self._scanner, self._budgets = home, scanner, budgets
         self._scripted = model
         self._default_workspace = home.path / "workspace" if is_gateway else Path()
         workspaces = filter(None, (one.workspace for one in (home.settings.agent, *home.settings.agents.values())))
@@ -71,6 +75,7 @@ class AgentBuilder:
         self.prompt_sections: list[Callable[[ResolvedAgent], str]] = []  # parts of the system prompt; each must be fast
         self.skills: dict[str, tuple[Path, str]] = {}  # skills from outside the home, as (file, description)
         self.gates = Gates()
+        self.default_agents: list[str | None] = [None]  # the profiles that a user who has none may be given
         self._opening: asyncio.Task[None] | None = None
         self._revision = 0
         self._models: dict[str, Model] = {}
@@ -105,6 +110,23 @@ class AgentBuilder:
     def check(self, options: TurnOptions) -> None:
         """Raise ConfigError if the settings cannot make this agent."""
         self._resolved(options, "")
+
+    def check_prices(self, options: TurnOptions) -> None:
+        """Raise ConfigError if a budget could not count this agent's replies. No default model is needed."""
+        with contextlib.suppress(NoModelError):
+            require_prices(
+                () if self._scripted else endpoints(self._home, options.model or self.profile(options).model)
+            )
+
+    def check_users_budgets(self) -> None:
+        """Check the prices of every profile that a user with a budget is given."""
+        tables = [(name, table) for name, table in self._home.settings.users.items() if self._budgets.of_user(name)]
+        limited = {table.agent or default: name for name, table in tables for default in self.default_agents}
+        for agent, user in limited.items():
+            try:
+                self.check_prices(TurnOptions(agent=agent))
+            except ConfigError as error:
+                raise ConfigError(f"config.toml: [users.{one_line(user, 60)}] has a budget. {error}") from None
 
     async def resolve(self, options: TurnOptions, origin: str) -> ResolvedAgent:
         if self.toolboxes:
@@ -213,9 +235,10 @@ class AgentBuilder:
             tools=offered.tools,
             gates=gates,
             admins=() if self._home.users.is_admin(options.user) else self._home.users.admins,
+            budgets=self._budgets.of_turn(options),
             fixed_tokens=(len(system) + sum(map(len, offered.schemas))) // 4,
         )
-        if policy.max_cost_usd is not None or policy.daily_cost_usd is not None:
+        if policy.max_cost_usd is not None or policy.budgets:
             require_prices(tables)
         return ResolvedAgent(
             policy=policy,

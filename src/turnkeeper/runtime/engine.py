@@ -19,6 +19,7 @@ from turnkeeper.redaction.logs import scrub_records
 from turnkeeper.redaction.vault import Vault
 from turnkeeper.runtime import rescue
 from turnkeeper.runtime.agent_builder import AgentBuilder
+from turnkeeper.runtime.budgets import Budgets
 from turnkeeper.runtime.commands import Commands
 from turnkeeper.runtime.dispatch import Dispatcher, LocalDispatcher
 from turnkeeper.runtime.observers import Observers
@@ -57,12 +58,13 @@ class Engine:
         self.subscribe, self._publish = subscriptions.subscribe, subscriptions.publish
         open_store = store or functools.partial(store_of, home, is_gateway=is_gateway)
         self.store = open_store(self.vault, self._publish)
-        self.builder = AgentBuilder(home, model, self.vault.scanner, is_gateway=is_gateway)
+        self.budgets = Budgets(home, lambda: self.zone_name())
+        self.builder = AgentBuilder(home, model, self.vault.scanner, self.budgets, is_gateway=is_gateway)
         self.observers = Observers(self.store)
         self.commands = Commands()
         self.targets = Targets(home.settings.webhooks)
         resumes, max_running = home.settings.recovery.resume, home.settings.server.max_running
-        self.shared = SharedState(self.store, self.clock, self.vault.scanner, self.builder, resumes=resumes)
+        self.shared = SharedState(self.store, self.clock, self.vault.scanner, self.builder, resumes, home.users.admins)
         self.pool = TurnPool(self.shared, max_running, is_observed=lambda: self.observers.follow_turns)
         self.dispatcher: Dispatcher = LocalDispatcher(self.pool, self.store)
         self.on_close: list[Callable[[], Awaitable[None]]] = []  # called after the observers have closed

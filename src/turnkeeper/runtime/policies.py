@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from turnkeeper.config.settings import AgentSettings, Settings
+from turnkeeper.core.budgets import Budget
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.policy import Endpoint, Guardrail, Policy
 from turnkeeper.runtime.gates import Gates
@@ -21,6 +22,7 @@ def policy_for(
     tools: Mapping[str, Tool],
     gates: Gates,
     admins: tuple[str, ...],
+    budgets: tuple[Budget, ...],
     fixed_tokens: int,
 ) -> Policy:
     return Policy(
@@ -33,7 +35,7 @@ def policy_for(
         max_steps=options.max_steps or profile.max_steps,
         max_seconds=profile.max_seconds if options.max_seconds is None else options.max_seconds,
         max_cost_usd=profile.max_cost_usd if options.max_cost_usd is None else options.max_cost_usd,
-        daily_cost_usd=profile.daily_cost_usd,
+        budgets=budgets,
         verify_nudges=profile.verify_nudges if profile.verify_on_stop and "terminal" in tools else 0,
         review_nudges=profile.review_nudges if gates.review else 0,
         acknowledgement_nudges=profile.acknowledgement_nudges,

@@ -23,6 +23,7 @@ class SharedState(Struct, frozen=True):
     scanner: Scanner
     builder: AgentBuilder
     resumes: bool  # the setting `recovery.resume`
+    admins: tuple[str, ...]
     transcripts: TranscriptCache = field(default_factory=TranscriptCache)
     progress: Watchers = field(default_factory=Watchers)
     previews: dict[str, Preview] = field(default_factory=dict)  # by turn

@@ -13,7 +13,7 @@ from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.service.principal import Principal
-from turnkeeper.store import api_keys, erasure, pairings, spaces
+from turnkeeper.store import api_keys, erasure, ledger, pairings, spaces
 from turnkeeper.store.api_keys import ApiKey, NewKey
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.pairings import Pairing
@@ -91,6 +91,7 @@ class People:
         names = list(dict.fromkeys([user, *(await self._accounts(allowed)).get(user, [])]))
         folders = [Space(name).folder(self._home.path) for name in names]
         is_known = user in (*self._home.users.named, *allowed.values()) or any(folder.exists() for folder in folders)
+        is_known = is_known or await self._store.read(ledger.has_spent, user)
         if ways_in := sum([await self._store.write(erasure.shut_out, name) for name in names]):
             await asyncio.sleep(api_keys.LEASE_SECONDS)
         sessions, turns, files = list[str](), 0, GuardedHome(self._home.path)

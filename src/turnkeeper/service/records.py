@@ -1,10 +1,13 @@
 """The half of the service that needs only a store: reading what is recorded, and tidying it."""
 
+import asyncio
 import contextlib
-from collections.abc import Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from typing import Literal
 
 from msgspec.structs import replace
 
+from turnkeeper.config import zones
 from turnkeeper.config.users import Users
 from turnkeeper.core.entries import Accepted, Entry
 from turnkeeper.core.errors import NotAllowedError, NotFoundError, StoreError
@@ -19,6 +22,7 @@ from turnkeeper.store import (
     deletion,
     deliveries,
     journal,
+    ledger,
     lookups,
     outbox,
     polling,
@@ -33,6 +37,8 @@ from turnkeeper.store.search.ranking import Cursor
 from turnkeeper.system.clock import Clock
 from turnkeeper.views import recall, transcript
 from turnkeeper.views.transcript import Page, ShownMessage, TranscriptCursor
+
+_Spending = dict[str, ledger.Sums]
 
 
 class Records:
@@ -162,6 +168,26 @@ class Records:
 
     def rollups(self, first_hour: int, hours_a_period: int) -> Awaitable[list[rollups.Rollup]]:
         return self._for_admin().read(rollups.since, first_hour, hours_a_period)
+
+    async def spending_by_day(self, zone: str, starts: float, ends: float) -> AsyncIterator[tuple[str, _Spending]]:
+        """Each day that has any, by model. Reports are read in parts, so that a long one does not hold up turns."""
+        user = self._only_user
+        while (found := await self._db.read(ledger.next_spending, user, starts)) is not None and found < ends:
+            day = zones.period_at(zone, "day", found)
+            yield day.name, await self._db.read(ledger.sums_by, "model", user, day.starts, starts := day.ends)
+            await asyncio.sleep(0)
+
+    async def spending_by(self, column: Literal["person", "job"], starts: float, ends: float) -> _Spending:
+        if user := self._only_user:
+            own = await self._db.read(ledger.sums_by, column, user, starts, ends)
+            return {name: sums for name, sums in own.items() if name}
+        found: _Spending = {}
+        after: str | None = ""
+        while after is not None:
+            part, after = await self._db.read(ledger.sums_of_each, column, after, starts, ends)
+            found |= part
+            await asyncio.sleep(0)
+        return found
 
     def warning(self) -> str | None:
         return self._whole_store().warning

@@ -8,8 +8,9 @@ from typing import Concatenate, Self
 
 from msgspec.structs import replace
 
+from turnkeeper.core.budgets import Balance
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Accepted, TurnOptions
+from turnkeeper.core.entries import Accepted, JobAccount, TurnOptions
 from turnkeeper.core.errors import (
     ClosedError,
     ConflictError,
@@ -26,11 +27,12 @@ from turnkeeper.runtime.engine import Engine
 from turnkeeper.service import choices
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.records import Records
-from turnkeeper.store import admission, lookups, requests, sdk_retries
+from turnkeeper.store import admission, ledger, lookups, requests, sdk_retries
 from turnkeeper.store.protocol import Db, P, T, Transaction, Transactions
 from turnkeeper.store.submission import Admitted, Submission
 from turnkeeper.views import events
 
+_BUDGETS_AT_ONCE = 200
 _Request = Callable[Concatenate[Db, str, P], Awaitable[None]]
 
 
@@ -80,6 +82,19 @@ class Service(Records):
             options = replace(options, user=who.user, group=who.group)
         session = submission.session and await self._key_of(submission.session, to_write_in=True)
         return replace(submission, origin=who.origin, session=session, options=options)
+
+    async def balances(self, jobs: Iterable[JobAccount] = (), users: Iterable[str] = ()) -> list[Balance]:
+        """Where the principal's budgets stand, and these jobs'. An admin also gets the home's, and these users'."""
+        who, budgets, now = self.principal, self.engine.budgets, self._clock.now()
+        if who.group:
+            return []
+        sets = [] if who.is_scoped else [budgets.of_home(self.engine.home.settings.agent)]
+        sets += map(budgets.of_user, [who.user] if who.is_scoped else sorted({who.user, *users}))
+        sets += map(budgets.of_job, jobs)
+        wanted, found = tuple(budget for one in sets for budget in one), []
+        for start in range(0, len(wanted), _BUDGETS_AT_ONCE):
+            found += await self._db.read(ledger.balances, wanted[start : start + _BUDGETS_AT_ONCE], now)
+        return found
 
     def own_options(self, wanted: TurnOptions, saved: TurnOptions | None = None) -> TurnOptions:
         """The options of new work, or of changed work that had `saved`. Raises NotAllowedError. This reads links."""

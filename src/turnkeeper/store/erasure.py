@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import ConflictError
-from turnkeeper.store import api_keys, deletion, pairings, settling
+from turnkeeper.store import api_keys, budget_notices, deletion, ledger, pairings, settling
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db, Store
 from turnkeeper.system.clock import Clock
@@ -82,6 +82,8 @@ async def _delete_sessions(db: Db, user: str, in_groups: set[str], features: Seq
     if sessions:
         await deletion.delete_sessions(db, sessions, features)
     else:
+        await ledger.forget(db, user)
+        await budget_notices.forget(db, user)
         await db.run("DELETE FROM approvals WHERE person = $user", user=user)
         await db.run("DELETE FROM deliveries WHERE space = $user AND kind <> 'stop'", user=user)
     return sessions

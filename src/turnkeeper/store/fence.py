@@ -5,10 +5,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from turnkeeper.core.budgets import charges
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Ended, Entry
 from turnkeeper.core.state import State
-from turnkeeper.store import journal
+from turnkeeper.store import journal, ledger
+from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.notifications import Change, TurnChanged
 from turnkeeper.store.protocol import Db, Row
 
@@ -44,13 +46,15 @@ class ReplacedError(Exception):
 async def advance(
     db: Db, position: Position, entries: Sequence[Entry], turn: State, interrupt_on: InterruptOn, requests: int = 0
 ) -> Interruption | None:
-    """Appends the entries and updates the row's totals. If a stop or steer is due, returns it and writes nothing.
+    """Appends the entries, and counts what they used. If a stop or steer is due, returns it and writes nothing.
 
     `requests` counts the model requests that are among the entries but not yet in `turn`.
     """
     seq, calls = position.seq + len(entries), turn.model_calls + requests
     if await db.count_changed(_ADVANCE, at=position, seq=seq, turn=turn, calls=calls, on=interrupt_on):
         await journal.insert(db, position.n, position.seq + 1, entries)
+        for charge in charges(entries):
+            await unless_damaged(db, ledger.add, charge, turn)
         db.notify(position.changed("progress"))
         return None
     row = await held(db, position)

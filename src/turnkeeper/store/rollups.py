@@ -28,7 +28,7 @@ class Rollup(Struct, frozen=True):
 
 
 async def add(db: Db, origin: str, turn: State, ending: Ended) -> None:
-    """A turn ends even if the totals are damaged. A daily cap then ends later turns, since it cannot be checked."""
+    """A turn ends even if the totals are damaged."""
     await unless_damaged(db, _add, origin, turn, ending)
 
 
@@ -57,13 +57,6 @@ async def since(db: Db, first_hour: int, hours_a_period: int) -> list[Rollup]:
                FROM tallies WHERE hour >= $first_hour GROUP BY 1, 2, 3, 4"""
     rows = await db.run(query, first_hour=first_hour, hours=hours_a_period)
     return [row.into(Rollup, reason=Reason(row.reason)) for row in rows]
-
-
-async def spent_today(db: Db, but_turn: int, now: float) -> float:
-    """Returns the cost of the turns that have ended since midnight UTC, and of the open turns but one."""
-    query = """SELECT (SELECT coalesce(sum(spent), 0) FROM tallies WHERE hour >= $midnight)
-                    + (SELECT coalesce(sum(spent), 0) FROM turns WHERE ended_at IS NULL AND n <> $but_turn) AS spent"""
-    return float((await db.one(query, midnight=int(now // 86_400) * 24, but_turn=but_turn)).spent)
 
 
 async def open_turns(db: Db) -> dict[str, int]:

@@ -17,7 +17,9 @@ class AgentSettings(Table, frozen=True):
     max_cost_usd: Dollars | None = None
     """The spending cap of one turn, including the turns that it delegates. Default: none."""
     daily_cost_usd: Dollars | None = None
-    """No model is called once all turns together have spent this much since midnight UTC. Default: none."""
+    """The home's [budget](budgets.md): the most that all turns together may spend in a day. Default: none."""
+    monthly_cost_usd: Dollars | None = None
+    """The same, for a calendar month. Default: none."""
     inactivity_seconds: Seconds = 1800
     """How long a model call or tool may go without any activity."""
     verify_on_stop: bool = True

@@ -15,6 +15,6 @@ class UserSettings(Table, frozen=True):
     agent: str | None = None
     """The user's profile, which a member cannot change. Default: the channel's, or else `[agent]`."""
     daily_cost_usd: Dollars | None = None
-    """No model is called for the user once their turns have spent this much since their midnight. Default: none."""
+    """The user's [budget](budgets.md): the most that their turns may spend in a day. Default: none."""
     monthly_cost_usd: Dollars | None = None
     """The same, for a calendar month. Default: none."""

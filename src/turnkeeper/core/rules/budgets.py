@@ -1,6 +1,6 @@
 """Limits on a turn. Usage is computed from the journal, so a restart does not reset it."""
 
-from turnkeeper.core import answers
+from turnkeeper.core import answers, budgets
 from turnkeeper.core.actions import Action, CallModel, DecisionContext, End
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import Purpose
@@ -34,13 +34,15 @@ def step_limit(turn: State, context: DecisionContext) -> Action | None:
 
 
 def cost_limit(turn: State, context: DecisionContext) -> Action | None:
-    a_turn, a_day = context.policy.max_cost_usd, context.policy.daily_cost_usd
+    policy, a_turn = context.policy, context.policy.max_cost_usd
+    if balance := budgets.used_up(context.balances):
+        with_amounts = budgets.may_show_amounts(balance.budget, turn.accepted, is_admin=not policy.admins)
+        notice = budgets.stop_notice(balance, with_amounts=with_amounts)
+        return End(Reason.COST_LIMIT, kept_answer(turn, context), notice=notice, used_up=balance)
     if a_turn is not None and turn.cost >= a_turn:
         return End(Reason.COST_LIMIT, kept_answer(turn, context), limit=f"${a_turn:g} a turn")
-    if a_day is not None and context.spent_today + turn.known_cost >= a_day:
-        return End(Reason.COST_LIMIT, kept_answer(turn, context), limit=f"${a_day:g} a day")
-    is_free = context.policy.endpoint(turn.endpoint).provider in OWN_HARDWARE
-    if turn.uncharged and not is_free and (a_turn, a_day) != (None, None):
+    is_free = policy.endpoint(turn.endpoint).provider in OWN_HARDWARE
+    if turn.uncharged and not is_free and (a_turn is not None or policy.budgets):
         return End(Reason.COST_LIMIT, kept_answer(turn, context), notice=_UNKNOWN_COST)
     return None
 

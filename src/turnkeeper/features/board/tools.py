@@ -88,7 +88,7 @@ class Kanban:
         may_assign = context.options.agent is None or (creator and not is_from_a_chat)
         if call.assignee not in (None, context.options.agent) and not may_assign:
             raise ToolError(f"Tasks from here are done by the profile {context.options.agent}. Leave assignee out.")
-        options = replace(context.options, agent=call.assignee or context.options.agent, workspace=None)
+        options = replace(context.options, agent=call.assignee or context.options.agent, workspace=None, job=None)
         profile = self._engine.home.settings.agents.get(call.assignee or "")
         if profile and profile.model and call.assignee != context.options.agent:
             options = replace(options, model=None)  # The model that was chosen for this turn would override its own.

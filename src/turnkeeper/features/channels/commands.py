@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from turnkeeper.core.budgets import statement
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import count
 from turnkeeper.core.turns import Decision
@@ -127,9 +128,10 @@ async def _compress(db: Db, chat: ChatContext, _: str) -> list[Effect]:
 
 
 async def _usage(db: Db, chat: ChatContext, _: str) -> list[Effect]:
-    if not (turns := await chat.service.within(db).turns(TurnFilter(chat.session), _TURNS_COUNTED)):
-        return [Reply("Nothing has been used yet.")]
-    return [Reply(f"Last turn: {spending(turns[:1])}.\nLast {count(len(turns), 'turn')}: {spending(turns)}.")]
+    service, lines = chat.service.within(db), ["Nothing has been used yet."]
+    if turns := await service.turns(TurnFilter(chat.session), _TURNS_COUNTED):
+        lines = [f"Last turn: {spending(turns[:1])}.", f"Last {count(len(turns), 'turn')}: {spending(turns)}."]
+    return [Reply("\n".join([*lines, *map(statement, await service.balances())]))]
 
 
 COMMANDS = {
@@ -146,7 +148,7 @@ COMMANDS = {
         "Show the model, or change it for this chat: /model NAME, or /model default.", _model, is_for_admins=True
     ),
     "compress": Command("Summarise the older history.", _compress),
-    "usage": Command("Show tokens and cost.", _usage),
+    "usage": Command("Show tokens, cost and your budgets.", _usage),
     "allow": Command("/allow CODE: let a member's call past its sandbox, this once.", _allow, is_for_admins=True),
     "pair": Command("/pair CODE: approve a stranger's pairing code.", _pair, is_for_admins=True),
     "sethome": Command("Make this chat the one that jobs deliver to by default.", is_for_admins=True),

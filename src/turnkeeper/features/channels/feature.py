@@ -28,6 +28,7 @@ class ChannelsFeature(Feature):
                 message = f"config.toml: [channels.{name}] home: {error}".replace(f"in {name}:", "in ")
                 raise ConfigError(message) from None
             engine.targets.kinds[name] = Addresses(name, home)
+            engine.builder.default_agents.append(settings.agent)
 
     def rows(self) -> FeatureRows:
         from turnkeeper.features.channels.queries import ChatRows

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import flags, output, wording
@@ -40,6 +41,8 @@ async def add(
     max_steps: flags.MaxSteps = None,
     max_seconds: Annotated[float | None, typer.Option(min=0.001, metavar="N", help="The time limit of a run.")] = None,
     max_cost_usd: Annotated[float | None, typer.Option(min=0, metavar="N", help="The spending cap of a run.")] = None,
+    daily_cost_usd: Annotated[float | None, typer.Option(min=0, metavar="N", help="Its budget for a day.")] = None,
+    monthly_cost_usd: Annotated[float | None, typer.Option(min=0, metavar="N", help="Its budget for a month.")] = None,
     workspace: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: the gateway's.")] = None,
     user: flags.User = None,
     as_json: flags.Json = False,
@@ -51,6 +54,7 @@ async def add(
     )
     async with open_service(user=user) as service:
         plan = Plan(name, prompt, schedule, timezone, tuple(deliver or ()), options, tuple(skill or ()))
+        plan = replace(plan, daily_cost_usd=daily_cost_usd, monthly_cost_usd=monthly_cost_usd)
         _say(await Jobs(service).add(plan), as_json)
 
 

@@ -19,7 +19,7 @@ from turnkeeper.features.skills.skills import Skills
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
-from turnkeeper.store import outbox, restores
+from turnkeeper.store import budget_notices, outbox, restores
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
 
@@ -47,8 +47,8 @@ async def fire(db: Db, job: StoredJob, engine: Engine, skills: SkillTexts, now: 
     except InvalidInputError as error:  # this machine does not know the job's time zone
         await _pause(db, job, engine, str(error), now)
         return
-    # A firing is skipped while the previous run is open. A one-off job's only firing is queued instead.
-    if is_skipped := job.watching and next_run_at is not None:
+    # A firing is skipped while the previous run is open, or a budget is used up. A one-off job's only firing never is.
+    if is_skipped := next_run_at is not None and (job.watching or await _is_over_budget(db, job, engine, now)):
         job.skipped, job.skipped_at = job.skipped + 1, now
     else:
         key = f"{job.id} {instant(job.next_run_at)}"
@@ -58,6 +58,12 @@ async def fire(db: Db, job: StoredJob, engine: Engine, skills: SkillTexts, now: 
         await _count_doubtful_firings(db, job, engine, now, is_skipped=is_skipped)
         next_run_at = next_run_at if job.fired < job.plan.times else None
     job.next_run_at, job.state = next_run_at, "done" if next_run_at is None else "active"
+
+
+async def _is_over_budget(db: Db, job: StoredJob, engine: Engine, now: float) -> bool:
+    """False until one run has ended with the budget's notice, so that the job's targets get that notice once."""
+    budgets = engine.budgets.of_turn(replace(job.options, job=job.account))
+    return await budget_notices.holds_back(db, job.id, budgets, now)
 
 
 async def _count_doubtful_firings(db: Db, job: StoredJob, engine: Engine, now: float, *, is_skipped: bool) -> None:
@@ -105,7 +111,7 @@ async def start_run(
     submission = Submission(
         text=plan.prompt,
         session=job.session,
-        options=replace(job.options, instructions="\n\n".join(filter(None, instructions))),
+        options=replace(job.options, job=job.account, instructions="\n\n".join(filter(None, instructions))),
         deliver=engine.targets.as_of_now(plan.deliver),
         title=f'The job "{plan.name}"',
         zone=_zone(job, engine),

@@ -1,10 +1,12 @@
 """The operations on jobs, shared by the REST routes, the command line and the `cronjob` tool."""
 
+import math
+
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from turnkeeper.config import zones
-from turnkeeper.core.entries import Exposure, TurnOptions
+from turnkeeper.core.entries import Exposure, JobAccount, TurnOptions
 from turnkeeper.core.errors import ConflictError, InvalidInputError
 from turnkeeper.core.people import group_of
 from turnkeeper.core.text import clean, one_line
@@ -21,6 +23,7 @@ from turnkeeper.store.prefetch import Prefetched
 from turnkeeper.store.protocol import Db
 
 _PAUSED_BY_HAND = "It was paused on request."
+_ALL = 2**31
 _RUNS_SEARCHED = 10  # how far back to look for the last delivery, since a silent run has none
 
 
@@ -37,6 +40,8 @@ class Job(Struct, frozen=True):
     max_steps: int | None
     max_seconds: float | None
     max_cost_usd: float | None
+    daily_cost_usd: float | None
+    monthly_cost_usd: float | None
     workspace: str | None
     times: int | None
     session: str
@@ -98,6 +103,11 @@ class Jobs:
             return [await self._view(db, job) for job in found], rest
 
         return await self._store.read(read)
+
+    async def accounts(self) -> list[tuple[str, JobAccount]]:
+        """Return each job's name and budgets, without the work of reading its runs."""
+        found, _ = await self._store.read(queries.listed, _ALL, space=self._service.principal.scope)
+        return [(self._engine.vault.scanner.mask(job.plan.name), job.account) for job in found]
 
     async def change(self, job_id: str, changes: dict[str, object], *, paused: bool | None = None) -> Job:
         """Edit, pause or resume a job. The keys of `changes` are fields of `Plan` or of `TurnOptions`."""
@@ -169,6 +179,11 @@ class Jobs:
         zone = zones.zone(plan.timezone or self._engine.zone(plan.options.user).name)
         schedules.parse(plan.schedule, zone)
         self._engine.builder.check_for_later(plan.options)
+        budgets = [limit for limit in (plan.daily_cost_usd, plan.monthly_cost_usd) if limit is not None]
+        if not all(map(math.isfinite, budgets)):
+            raise InvalidInputError("A job's budget is a number of dollars. For no budget, leave it out.")
+        if budgets:
+            self._engine.builder.check_prices(plan.options)
         for skill in plan.skills:
             Skills(self._engine, self._engine.home.users.space(plan.options)).find(skill)
         name = one_line(clean(plan.name).strip() or clean(plan.prompt), 100 if plan.name else 40)

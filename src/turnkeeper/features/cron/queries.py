@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Exposure, TurnOptions
+from turnkeeper.core.entries import Exposure, JobAccount, TurnOptions
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import Record
 from turnkeeper.core.text import one_line
@@ -37,6 +37,8 @@ class Plan(Record, frozen=True):
     skills: tuple[str, ...] = ()
     times: int | None = None
     exposure: Exposure = Exposure()  # of the session that wrote its prompt
+    daily_cost_usd: float | None = None
+    monthly_cost_usd: float | None = None
 
 
 class StoredJob(Struct):
@@ -63,6 +65,10 @@ class StoredJob(Struct):
     def options(self) -> TurnOptions:
         """The plan's options, for whoever has the job now."""
         return self.plan.options.in_space(self.space)
+
+    @property
+    def account(self) -> JobAccount:
+        return JobAccount(self.id, self.plan.timezone, self.plan.daily_cost_usd, self.plan.monthly_cost_usd)
 
 
 async def save(db: Db, job: StoredJob) -> None:

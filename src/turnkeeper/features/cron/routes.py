@@ -29,6 +29,8 @@ class JobChanges(Input, frozen=True, kw_only=True):
     max_steps: Whole | UnsetType | None = UNSET
     max_seconds: Seconds | UnsetType | None = UNSET
     max_cost_usd: Dollars | UnsetType | None = UNSET
+    daily_cost_usd: Annotated[Dollars, Meta(description="The budget of all its runs")] | UnsetType | None = UNSET
+    monthly_cost_usd: Dollars | UnsetType | None = UNSET
     workspace: str | UnsetType | None = UNSET
     times: Annotated[Whole, Meta(description="Fire only this often")] | UnsetType | None = UNSET
     paused: bool | UnsetType = UNSET

@@ -1,22 +1,26 @@
 """Writes a claimed turn's journal, and keeps the turn's state and transcript in step with it."""
 
+import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from turnkeeper.core.actions import Delegate, End, Release, Suspend
+from turnkeeper.core.budgets import Balance, Budget, charges, log_line
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry, Purpose, Requested, ToolStarted
 from turnkeeper.core.state import fold
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.runtime.shared import SharedState
 from turnkeeper.runtime.transcript_cache import CachedTranscript
-from turnkeeper.store import fence, journal, settling, suspension
+from turnkeeper.store import budget_notices, fence, journal, ledger, suspension
+from turnkeeper.store.budget_notices import Watch
 from turnkeeper.store.claims import Claim
 from turnkeeper.store.fence import Interruption, InterruptOn
 from turnkeeper.system.clock import SteadyClock
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
@@ -83,11 +87,17 @@ class JournalWriter:
             lambda: write(suspension.suspend, self.position, self._unsaved, self.turn, action, now, wall_now=wall.now())
         )
 
-    async def settle(self, end: End) -> None:
+    def balances(self, budgets: tuple[Budget, ...]) -> Awaitable[list[Balance]]:
+        read, unsaved = self._shared.store.read, charges(self._unsaved)
+        return self.retry_on_outage(lambda: read(ledger.balances, budgets, self.clock.now(), unsaved))
+
+    async def settle(self, end: End, watch: Watch | None = None) -> None:
         write, now = self._shared.store.write, self.clock.now()
-        last = await self.retry_on_outage(
-            lambda: write(settling.settle, self.position, self._unsaved, self.turn, end, now)
+        last, crossed = await self.retry_on_outage(
+            lambda: write(budget_notices.settle, self.position, self._unsaved, self.turn, end, watch, now)
         )
+        for balance in crossed:
+            log.warning("%s", log_line(balance))
         if self.cached:
             self.cached.extend(last)
             self._shared.transcripts.keep(self.position.turn, self.cached, self._claim.deletions)

@@ -1,8 +1,21 @@
 """Runs one claimed turn: decide, execute and record, until the turn ends, is suspended or is released."""
 
 import logging
+from collections.abc import Sequence
 
-from turnkeeper.core.actions import DecisionContext, Delegate, End, Exit, Release, Suspend
+from turnkeeper.core.actions import (
+    Action,
+    CallModel,
+    CallRemoteAgent,
+    DecisionContext,
+    Delegate,
+    End,
+    Exit,
+    InjectContext,
+    Release,
+    Suspend,
+)
+from turnkeeper.core.budgets import Balance
 from turnkeeper.core.decide import decide
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry
@@ -12,22 +25,24 @@ from turnkeeper.runtime.shared import SharedState
 from turnkeeper.runtime.turn.cancellation import CancelScope
 from turnkeeper.runtime.turn.executor import Executor
 from turnkeeper.runtime.turn.journal_writer import JournalWriter
-from turnkeeper.store import rollups
+from turnkeeper.store.budget_notices import Watch
 from turnkeeper.store.claims import Claim
 from turnkeeper.store.fence import ReplacedError
 from turnkeeper.system.logs import current_turn
+from turnkeeper.tools.protocol import UNATTENDED
 
 log = logging.getLogger(__name__)
 
 
 class Runner:
-    __slots__ = ("_claim", "_shared", "_writer", "scope", "turn")
+    __slots__ = ("_claim", "_shared", "_watch", "_writer", "scope", "turn")
 
     def __init__(self, shared: SharedState, claim: Claim, entries: list[Entry]) -> None:
         scope = self.scope = CancelScope(claim.stop)
         self.turn = claim.position.turn
         self._shared = shared
         self._claim = claim
+        self._watch: Watch | None = None
         self._writer = JournalWriter(shared, claim, entries, give_up=lambda: scope.leaving is not None)
 
     async def run(self) -> None:
@@ -55,7 +70,7 @@ class Runner:
             while True:
                 if not (self._shared.builder.is_current(executor.agent) or self._writer.turn.open_calls):
                     executor = await self._set_up()  # a server's tools have changed
-                action = decide(self._writer.turn, await self._decision_context(executor))
+                action = await self._decide(executor)
                 if isinstance(action, End):
                     return await executor.transform_answer(action)
                 if isinstance(action, Suspend | Delegate | Release):
@@ -73,15 +88,22 @@ class Runner:
 
     async def _set_up(self) -> Executor:
         agent = await self._shared.builder.resolve(self._writer.turn.accepted.options, self._claim.position.origin)
+        if budgets := agent.policy.budgets:
+            is_attended = self._claim.position.origin not in UNATTENDED
+            self._watch = Watch(budgets, self._shared.admins, is_attended)
         history = self._writer.cached or await self._writer.load_history()
         return Executor(self._shared, self._claim, self._writer, self.scope, agent, history)
 
-    async def _decision_context(self, executor: Executor) -> DecisionContext:
+    async def _decide(self, executor: Executor) -> Action:
+        """The budgets are read only when the turn is about to spend, and then the action is decided again."""
+        action = decide(self._writer.turn, self._decision_context(executor))
+        if self._watch and isinstance(action, CallModel | CallRemoteAgent | InjectContext):
+            balances = await self._writer.balances(self._watch.budgets)
+            return decide(self._writer.turn, self._decision_context(executor, balances))
+        return action
+
+    def _decision_context(self, executor: Executor, balances: Sequence[Balance] = ()) -> DecisionContext:
         shared, claim, policy = self._shared, self._claim, executor.agent.policy
-        spent = 0.0
-        if policy.daily_cost_usd is not None and not (self._writer.turn.open_calls or self._writer.turn.reply):
-            read, n = shared.store.read, claim.position.n
-            spent = await self._writer.retry_on_outage(lambda: read(rollups.spent_today, n, shared.clock.now()))
         return DecisionContext(
             policy=policy,
             transcript=executor.cached.transcript,
@@ -90,11 +112,11 @@ class Runner:
             stop=self.scope.stop,
             leaving=self.scope.leaving,
             resumable=shared.will_resume(claim.on_gateway),
-            spent_today=spent,
+            balances=balances,
         )
 
     async def _exit(self, action: Exit) -> None:
         if isinstance(action, End):
-            await self._writer.settle(action)
+            await self._writer.settle(action, self._watch)
         elif stop := await self._writer.suspend(action):
-            await self._writer.settle(End(stop))
+            await self._writer.settle(End(stop), self._watch)

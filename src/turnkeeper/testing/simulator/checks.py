@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Accepted, Decided, Delegated, Outcome, Replied, Steered, ToolFinished
 from turnkeeper.core.turns import Approval, Turn, TurnRecord
+from turnkeeper.testing.simulator import spending
 from turnkeeper.testing.simulator.outside import HOOKS
 from turnkeeper.testing.simulator.world import World
 
@@ -108,6 +109,8 @@ def _has_cause(world: World, turn: Turn, records: Sequence[TurnRecord]) -> bool:
             return min(turn.attempts - 1, sum(world.faults[fault] for fault in _INTERRUPTIONS)) >= 3
         case Reason.EFFECT_UNKNOWN:
             return _has_cause_for_doubt(world, turn.id, records)
+        case Reason.COST_LIMIT:
+            return spending.spent(records) >= spending.BUDGET
         case Reason.EXPIRED:
             return world.faults["power cut"] > 0
         case reason if reason in _STOPS and turn.origin == "delegate":

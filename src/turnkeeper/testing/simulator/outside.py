@@ -5,6 +5,8 @@ import functools
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Ended, Entry, Rule, Started
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
@@ -17,6 +19,7 @@ from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime.gates import HookContext, PolicyDecision
 from turnkeeper.runtime.observers import ObserverCall
 from turnkeeper.system.logs import current_turn
+from turnkeeper.testing.simulator.spending import next_usage
 from turnkeeper.testing.simulator.world import Arrival, Process
 from turnkeeper.tools.outcomes import within
 from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool
@@ -61,6 +64,7 @@ class Model(ScriptedModel):
         await world.linger(0.015)
         outcome = self._error(turn) if world.strikes("provider fault") else self._reply(request.may_call)
         if isinstance(outcome, Reply):
+            outcome = replace(outcome, usage=next_usage(world))
             world.said[turn].append(outcome.message.text)
             on_text(outcome.message.text)
         await world.linger(world.chance.choice((0.015,) * 7 + (0.3,)))

@@ -10,7 +10,11 @@ from pathlib import Path
 
 from turnkeeper.config.home import Home
 from turnkeeper.config.settings import Settings, ToolSettings
+from turnkeeper.config.settings.users import UserSettings
+from turnkeeper.config.users import Users
+from turnkeeper.core.people import OWNER
 from turnkeeper.testing.simulator.schedule import simulate
+from turnkeeper.testing.simulator.spending import BUDGET
 from turnkeeper.testing.simulator.store import Disk
 from turnkeeper.testing.simulator.world import World
 
@@ -24,7 +28,8 @@ def worlds(seeds: Iterable[int]) -> Iterator[tuple[int, World]]:
     try:
         with tempfile.TemporaryDirectory() as folder:
             (Path(folder) / "workspace").mkdir()
-            home = Home(Path(folder), Settings(tools=ToolSettings(sandbox="off")), {}, {}, frozenset())
+            users = Users({OWNER: UserSettings(monthly_cost_usd=BUDGET)}, ())
+            home = Home(Path(folder), Settings(tools=ToolSettings(sandbox="off")), {}, {}, frozenset(), users)
             disk = Disk(Path(folder))
             for seed in seeds:
                 try:

@@ -23,7 +23,7 @@ from turnkeeper.service.service import Service
 from turnkeeper.store import approvals, audit, deliveries, lookups
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
-from turnkeeper.testing.simulator import checks, machine_faults, outside
+from turnkeeper.testing.simulator import checks, machine_faults, outside, spending
 from turnkeeper.testing.simulator.loop import VirtualLoop
 from turnkeeper.testing.simulator.store import Disk, SimulatedStore
 from turnkeeper.testing.simulator.world import Process, World
@@ -213,7 +213,8 @@ class _Schedule:
 async def _audit(db: Db) -> tuple[list[str], list[TurnRecord]]:
     records = [await lookups.record(db, turn) for turn in await db.column("SELECT id FROM turns ORDER BY n")]
     rules, _ = await approvals.newest(db, None, 2**31)
-    return [*await audit.problems(db, features=()), *checks.check_rules(rules, records)], records
+    problems = [*await audit.problems(db, features=()), *await spending.breaches(db, records)]
+    return [*problems, *checks.check_rules(rules, records)], records
 
 
 def _api(engine: Engine) -> Service:

@@ -12,7 +12,8 @@ from turnkeeper.testing.simulator.world import Process
 
 _EMPTYING = """
     DELETE FROM turns; DELETE FROM sessions; DELETE FROM deliveries; DELETE FROM happenings; DELETE FROM tallies;
-    DELETE FROM backups; DELETE FROM approvals; DELETE FROM sqlite_sequence"""
+    DELETE FROM backups; DELETE FROM approvals; DELETE FROM spending; DELETE FROM budget_notices;
+    DELETE FROM sqlite_sequence"""
 
 
 class Disk:

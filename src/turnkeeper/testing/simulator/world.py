@@ -28,7 +28,7 @@ class Arrival(NamedTuple):
 
 class World:
     def __init__(self, seed: int, loop: VirtualLoop) -> None:
-        self.chance, self.loop = random.Random(seed), loop
+        self.seed, self.chance, self.loop = seed, random.Random(seed), loop
         self.trace: list[str] = []
         self.breaches: list[str] = []
         self.processes: list[Process] = []

@@ -58,6 +58,7 @@ async def _check_agent(found: Findings) -> None:
         options = engine.builder.choose(TurnOptions())
         for agent in (None, *engine.home.settings.agents):
             await engine.builder.resolve(engine.builder.choose(TurnOptions(agent=agent)), "cli")
+        engine.builder.check_users_budgets()
         found.warnings += engine.builder.warnings(options)
 
 

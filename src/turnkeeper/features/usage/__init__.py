@@ -1,0 +1,1 @@
+"""The report of what has been spent, and of the budgets."""

@@ -1,0 +1,114 @@
+"""What has been spent, by the quarter of an hour, so that a day in any time zone is a range of rows.
+
+A reply is charged in the transaction that stores it. Its rows outlast its turn, so deleting turns refills no budget.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from turnkeeper.config import zones
+from turnkeeper.core.budgets import Balance, Budget, Charge
+from turnkeeper.core.state import State
+from turnkeeper.store.protocol import Db
+
+_QUARTER = 900  # seconds
+_AT_ONCE = 100
+# No user has either name.
+_HOME = ""  # these rows hold everybody's spending once more, so that the home's totals read few rows
+_ERASED = "#"  # these rows hold what deleted users spent
+_SUMMED = (
+    "calls",
+    "unpriced_calls",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "spent",
+)
+_INSERT = f"INSERT INTO spending (person, quarter, job, model, stripe, {', '.join(_SUMMED)})"
+_OR_ADD = "ON CONFLICT (person, quarter, job, model, stripe) DO UPDATE SET " + ", ".join(
+    f"{column} = spending.{column} + excluded.{column}" for column in _SUMMED
+)
+_FIGURES = """$model, $db.stripe, 1, $unpriced, $usage.input_tokens, $usage.output_tokens, $usage.cache_read_tokens,
+              $usage.cache_write_tokens, $dollars"""
+_CHARGE = f"{_INSERT} VALUES ($user, $quarter, $job, {_FIGURES}), ('{_HOME}', $quarter, '', {_FIGURES}) {_OR_ADD}"
+# Without the casts, PostgreSQL would return the counts as decimals.
+_SUMS = ", ".join(f"CAST(sum({column}) AS BIGINT)" for column in _SUMMED[:-1]) + ", sum(spent)"
+_WITHIN = "quarter >= $first AND quarter < $past"
+
+
+Sums = Sequence[float]  # in the order of `_SUMMED`
+
+
+async def add(db: Db, charge: Charge, turn: State) -> None:
+    options, usage = turn.accepted.options, charge.usage
+    await db.run(
+        _CHARGE,
+        user=options.user,
+        quarter=_quarter(charge.at),
+        job=options.job.id if options.job else "",
+        model=turn.model,
+        unpriced=int(usage.cost_usd is None),
+        usage=usage,
+        dollars=float(charge.dollars),
+    )
+
+
+async def balances(db: Db, budgets: tuple[Budget, ...], now: float, unsaved: Sequence[Charge] = ()) -> list[Balance]:
+    """`unsaved` has the asking turn's charges that are not committed yet."""
+    found = []
+    for budget in budgets:
+        period = zones.period_at(budget.zone, budget.span, now)
+        whose = "job = $name AND job <> ''" if budget.holder == "job" else "person = $name"
+        query = f"SELECT sum(spent) FROM spending WHERE {whose} AND {_WITHIN}"
+        spent = await db.value(query, name=budget.name, first=_quarter(period.starts), past=_quarter(period.ends))
+        spent = (spent or 0.0) + sum(one.dollars for one in unsaved if one.at >= period.starts)
+        found.append(Balance(budget, period, spent))
+    return found
+
+
+async def has_spent(db: Db, user: str) -> bool:
+    return await next_spending(db, user, 0) is not None
+
+
+async def next_spending(db: Db, user: str | None, since: float) -> float | None:
+    """Returns the start of the first quarter of an hour with any spending, by the user or else by anybody."""
+    query = "SELECT min(quarter) FROM spending WHERE person = $person AND quarter >= $first"
+    quarter = await db.value(query, person=user or _HOME, first=_quarter(since))
+    return None if quarter is None else quarter * _QUARTER
+
+
+async def sums_by(
+    db: Db, column: Literal["person", "job", "model"], user: str | None, starts: float, ends: float
+) -> dict[str, Sums]:
+    """Returns what the user spent in that time, or else what the home did. The home's own rows name no job."""
+    query = f"SELECT {column}, {_SUMS} FROM spending WHERE person = $person AND {_WITHIN} GROUP BY 1"
+    rows = await db.run(query, person=user or _HOME, first=_quarter(starts), past=_quarter(ends))
+    return {row[0]: row[1:] for row in rows}
+
+
+async def sums_of_each(
+    db: Db, column: Literal["person", "job"], after: str, starts: float, ends: float
+) -> tuple[dict[str, Sums], str | None]:
+    """Returns the sums of the next few users or jobs, and the name to go on after. It skips rows of other times."""
+    is_named = f"spending.{column} <> ''"  # This lets the database use the jobs' partial index.
+    query = f"""
+        WITH RECURSIVE found (name, place) AS (
+            SELECT min({column}), 1 FROM spending WHERE {column} > $after AND {is_named}
+            UNION ALL SELECT (SELECT min({column}) FROM spending WHERE {column} > name AND {is_named}), place + 1
+            FROM found WHERE name IS NOT NULL AND place < {_AT_ONCE})
+        SELECT name, max(place), {_SUMS} FROM found LEFT JOIN spending ON {column} = name AND {is_named} AND {_WITHIN}
+        GROUP BY name ORDER BY 2"""
+    rows = await db.run(query, after=after, first=_quarter(starts), past=_quarter(ends))
+    return {row[0]: row[2:] for row in rows if row[-1] is not None}, rows[-1][0]
+
+
+async def forget(db: Db, user: str) -> None:
+    """Keeps what the user spent, under no name and no job."""
+    theirs = f"SELECT '{_ERASED}', quarter, '', model, 0, {_SUMS} FROM spending WHERE person = $user GROUP BY 2, 4"
+    await db.run(f"{_INSERT} {theirs} {_OR_ADD}", user=user)
+    await db.run("DELETE FROM spending WHERE person = $user", user=user)
+
+
+def _quarter(instant: float) -> int:
+    return int(instant // _QUARTER)
