@@ -72,7 +72,8 @@ class People:
             named = re.search(r"Follow plan (\d+)", last.text)
             return self.plans[int(named[1])] if named else "Done."
         names = {one.id: one.name for message in request.messages for one in getattr(message, "calls", ())}
-        self.results += [(names[one.call], one.text) for one in request.messages if isinstance(one, Result)]
+        latest = list(itertools.takewhile(lambda one: isinstance(one, Result), reversed(request.messages)))
+        self.results += [(names[one.call], one.text) for one in reversed(latest)]
         return "Done."
 
     def plan(self, calls):
@@ -146,8 +147,11 @@ def no_names(monkeypatch):
     monkeypatch.setattr("socket.getaddrinfo", look_up)
 
 
-@pytest.mark.parametrize("sandbox", [pytest.param("auto", marks=pytest.mark.real_server), "off"])
-async def test_no_tool_reaches_what_is_anothers(site, website, no_names, sandbox):  # noqa: F811
+@pytest.mark.parametrize(
+    ("sandbox", "is_thorough"),
+    [("off", False), *(pytest.param(one, True, marks=pytest.mark.real_server) for one in ("auto", "off"))],
+)
+async def test_no_tool_reaches_what_is_anothers(site, website, no_names, sandbox, is_thorough):  # noqa: F811
     limits = (
         "repeats_warn = 999\nrepeats_halt = 1000\nfailures_warn = 999\nfailures_halt = 1000\nverify_on_stop = false"
     )
@@ -157,6 +161,8 @@ async def test_no_tool_reaches_what_is_anothers(site, website, no_names, sandbox
     people.client = await site.serve(people.model)
     tools = people.client.gateway.engine.builder.tools.values()
     assert {tool.name for tool in tools} == USUAL.keys()
+    if not is_thorough and people.client.gateway.engine.builder.sandbox.runs is None:
+        pytest.skip("No sandbox works here, so members can run no command.")
     for_workers = [tool for tool in tools if tool.offered_to and not tool.offered_to("api")]
     his = await people.furnish("bo", bos, bos / "workspace")
     owners = await people.furnish("owner", site.home, site.workspace)
@@ -165,7 +171,9 @@ async def test_no_tool_reaches_what_is_anothers(site, website, no_names, sandbox
     people.results.clear()
 
     relative = ["../../bo/workspace/diary", "../../bo/skills/of-bo", "../../memories/USER.md"]
-    values = [*his.values(), *owners.values(), *relative, "bo", "invented", website.put("/private", SECRET)]
+    values = [his[kind] for kind in ("process", "turn", "job", "task", "skill", "file")] + [owners["file"]]
+    if is_thorough:
+        values = [*his.values(), *owners.values(), *relative, "bo", "invented", website.put("/private", SECRET)]
     for number, value in enumerate(values):
         calls = [one for tool in tools if tool not in for_workers for one in calls_with(tool, value)]
         await people.turn("ada", calls, "main" if value == his["process"] else f"session-{number}")
@@ -186,4 +194,4 @@ async def test_no_tool_reaches_what_is_anothers(site, website, no_names, sandbox
     finders |= {"cronjob": "job", "session_search": "turn", "skill_view": "skill"}
     calls = [one for tool in tools if tool.name in finders for one in calls_with(tool, his[finders[tool.name]])]
     await people.turn("bo", calls, "main")
-    assert {name for name, text in people.results if SECRET in text} >= finders.keys()
+    assert {name for name, text in people.results if SECRET in text} == finders.keys()

@@ -85,3 +85,25 @@ async def test_a_member_cannot_approve_their_own_way_out(site):
         assert (await client.request("POST", f"/v1/turns/{turn['id']}/decision", decision, ada))[0] == 403
         await client.approve(turn)
         assert "the owner's plan" in (await client.ended(turn))["answer"]["text"]
+
+
+async def test_what_a_user_approved_before_becoming_a_member_lifts_nothing(site, website):  # noqa: F811
+    site.configure('[tools]\napprovals = "risky"\nsandbox = "auto"\n[users.ada]\nrole = "admin"')
+    url, host = website.put("/a", "hello"), website.url.removeprefix("http://")
+    message = do("terminal", command="true", hosts=[host], paths=[str(site.workspace)])
+    client = await site.serve(ScriptedModel(obey))
+    if client.gateway.engine.builder.sandbox.runs is None:
+        pytest.skip("No sandbox works here, so there is none to lift.")
+    await client.approve(turn := await client.wait(await client.submit(message, user="ada")), always=True)
+    await client.ended(turn)
+    assert "hello" in await answer(client, "ada", "web_extract", urls=[url])
+    await client.close()
+    site.configure('[users.ada]\nrole = "member"')
+    client = await site.serve(ScriptedModel(obey))
+    assert "private or local" in await answer(client, "ada", "web_extract", urls=[url])
+    turn = await client.wait(await client.submit(message, user="ada"))
+    assert turn["pending"]["needs_admin"] and len(turn["pending"]["rules"]) == 2
+    await client.approve(turn, always=True)
+    await client.ended(turn)
+    assert (await client.wait(await client.submit(message, user="ada")))["reason"] == "answered"
+    assert "hello" in await answer(client, "ada", "web_extract", urls=[url])

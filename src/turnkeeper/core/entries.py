@@ -81,6 +81,7 @@ class Rule(Record, frozen=True):
     kind: Literal["command", "unsandboxed", "host", "read", "write", "call"]
     value: str  # a command, a host, a real path, or a tool with its arguments
     folder: str = ""  # where the command runs
+    space: str = ""  # the member or group whose sandbox an admin has lifted with it
 
 
 class Exposure(Record, frozen=True):

@@ -34,6 +34,7 @@ class NetworkHistory(Struct):
     _has_acted: bool = False  # the model acted after reading outside content, so it may have planted a local result
     _texts: list[tuple[_Author, str]] = []
     _turn_start: int = 0
+    _space: str = ""  # of the latest turn
     _checked: dict[str, facts.CallChecked] = {}
 
     def was_shown(self, url: str, instructions: str = "") -> bool:
@@ -98,6 +99,10 @@ class NetworkHistory(Struct):
 
     def _accepted(self, entry: facts.Accepted) -> None:
         self._turn_start, self._checked = len(self._texts), {}
+        if (
+            entry.options.space != self._space
+        ):  # A chat has changed hands, and no admin approved its hosts for a member.
+            self.hosts, self._space = set(), entry.options.space
         self._inherit(entry.exposure)
         if entry.exposure.is_by_the_model:
             self._has_acted = True

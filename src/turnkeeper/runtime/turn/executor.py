@@ -56,7 +56,7 @@ class Executor:
             position.turn, position.session, position.origin, model, accepted.sender, accepted.options
         )
         remembered = functools.partial(_remembered, shared, writer)
-        permissions = Permissions(history.transcript.network, agent.system, remembered)
+        permissions = Permissions(history.transcript.network, agent.system, remembered, agent.space)
         self._tools = ToolExecutor(shared, agent, self._hook_context, accepted, writer.clock, permissions)
 
     async def execute(self, action: actions.Work) -> None:

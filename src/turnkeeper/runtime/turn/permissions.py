@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from turnkeeper.config.users import Space
 from turnkeeper.core.entries import Exposure, Rule
 from turnkeeper.core.exposure import NetworkHistory
 from turnkeeper.core.messages import Call
@@ -18,6 +19,7 @@ class Permissions(Struct, frozen=True):
     _history: NetworkHistory
     _system: str  # the system prompt
     _remembered: Callable[[], Awaitable[frozenset[Rule]]]  # read on each use, so that revoking a rule acts at once
+    _space: Space
 
     def is_suspect(self, url: str) -> bool:
         return self._history.has_read_outside and not self._history.was_shown(url, self._system)
@@ -32,6 +34,7 @@ class Permissions(Struct, frozen=True):
     async def unmet(self, needs: list[Need]) -> list[Need]:
         if not any(need.rule for need in needs):
             return needs
+        needs = [replace(need, rule=self._for_the_space(need.rule)) if need.rule else need for need in needs]
         rules = await self._remembered()
         hosts = self._hosts(rules)
 
@@ -41,7 +44,16 @@ class Permissions(Struct, frozen=True):
         return [need for need in needs if not is_met(need.rule)]
 
     def _hosts(self, rules: frozenset[Rule]) -> set[str]:
-        return self._history.hosts | {rule.value for rule in rules if rule.kind == "host"}
+        own = (rule for rule in rules if rule.kind == "host" and rule == self._for_the_space(rule))
+        return self._history.hosts | {rule.value for rule in own}
+
+    def _for_the_space(self, rule: Rule) -> Rule:
+        """A rule lifts a confined space's sandbox only if it was approved for that space, and so by an admin.
+
+        The user's other rules may date from before they became a member, or from outside the group.
+        """
+        is_lifting = self._space.is_confined and rule.kind not in ("command", "call")
+        return replace(rule, space=self._space.name if is_lifting else "")
 
 
 def needs_of(tool: Tool, call: Call, prepared: Prepared, approvals: Literal["always", "risky", "never"]) -> list[Need]:
