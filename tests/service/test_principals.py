@@ -12,6 +12,7 @@ from turnkeeper.service.service import Service
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.submission import Submission
 from turnkeeper.testing import ScriptedModel, call
+from turnkeeper.views.recall import Found
 
 
 @pytest.fixture
@@ -66,7 +67,7 @@ async def test_no_method_reaches_another_users_things(acting):
             )
         except (NotFoundError, NotAllowedError):
             continue
-        assert not found or found == ([], None), f"{name} let a stranger in"
+        assert not found or found in (([], None), Found([], {})), f"{name} let a stranger in"
     assert await acting().turns(TurnFilter(), 10) == [turn]
 
 

@@ -226,10 +226,7 @@ class Records:
         """The part of a filter that is within reach, if any part is. A group can list only one session at a time."""
         who = self.principal
         if wanted.session is not None:
-            try:
-                return replace(wanted, session=await self._key_of(wanted.session))
-            except NotFoundError:
-                return None
+            return await self._with_key(wanted)
         if who.group:
             return replace(wanted, session=who.session) if who.session else None
         if who.is_scoped:
@@ -238,22 +235,21 @@ class Records:
 
     async def _searched(self, wanted: TurnFilter) -> TurnFilter | None:
         """The part of a filter that the principal may search, if any: a user's own turns, or a group's sessions."""
-        who = self.principal
-        if wanted.session is not None:
-            try:
-                wanted = replace(wanted, session=await self._key_of(wanted.session))
-            except NotFoundError:
-                return None
+        who, keyed = self.principal, await self._with_key(wanted)
+        if keyed is None or not who.is_scoped:
+            return keyed
         if who.given.is_anonymous:
-            return (
-                replace(wanted, session=who.session) if who.session and wanted.session in (None, who.session) else None
-            )
+            return replace(keyed, session=who.session) if who.session and keyed.session in (None, who.session) else None
         if who.group:
-            return replace(wanted, space=who.space)
-        if who.is_scoped:
-            own = replace(wanted, person=who.user, aliases=self._users.settings(who.user).accounts)
-            return own if wanted.person in (None, who.user) else None
-        return wanted
+            return replace(keyed, space=who.space)
+        own = replace(keyed, person=who.user, aliases=self._users.settings(who.user).accounts)
+        return own if keyed.person in (None, who.user) else None
+
+    async def _with_key(self, wanted: TurnFilter) -> TurnFilter | None:
+        try:
+            return wanted if wanted.session is None else replace(wanted, session=await self._key_of(wanted.session))
+        except NotFoundError:
+            return None
 
     @property
     def _only_user(self) -> str | None:
