@@ -5,25 +5,29 @@ import tarfile
 
 import pytest
 
+from tests.release.test_stores import STORES, unpack
 from tests.support.damage import garbled, tamper, zero_the_root_of
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
-from turnkeeper.app.wiring import load_home
+from turnkeeper.app.wiring import feature_rows, load_home
 from turnkeeper.commandline.opening import open_records, open_store
 from turnkeeper.store import filters
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.search import backlog
+from turnkeeper.store.sqlite import stale
 from turnkeeper.testing import ScriptedModel, call
+
+RELEASED = next(path for path in STORES if path.name == "format-4.db.gz")
 
 
 @pytest.fixture
 async def old(site, monkeypatch):
-    """Seven turns, newest first, as the upgrade leaves them. The newest searched."""
+    """Seven turns, newest first, as the upgrade leaves them. The newest searched, and the next has ended since."""
     monkeypatch.setattr(backlog, "_AT_ONCE", 2)
     client = await site.serve(ScriptedModel(*["Noted."] * 6, call("session_search", query="x"), "Noted."))
     turns = [(await client.run(f"Plovers{n} nested.", session=f"s{n}"))["id"] for n in range(7)]
     await client.close()
-    await tamper(site, "UPDATE texts SET body = 'Plovers' || (rowid - 1) || ' nested.' || $1", "!" * 4000)
+    await tamper(site, "DELETE FROM texts WHERE rowid <> 6")
     await tamper(site, "INSERT INTO unindexed (up_to) VALUES (7)")
     return turns[::-1]
 
@@ -57,12 +61,24 @@ async def test_a_gateway_indexes_them_all_beside_another_process_a_deletion_and_
 
 
 @sqlite_only
-async def test_a_deleted_word_leaves_the_file_whether_it_was_indexed_anew_or_not(site, old):
-    for session in ("s1", "s2"):
-        assert site.files_holding(f"lovers{session[1]}")
-        assert (await site.cli("sessions", "delete", session)).returncode == 0
-        assert not site.files_holding(f"lovers{session[1]}")
-        await search(site, "nesting")
+@pytest.mark.parametrize("searches_first", [False, True])
+async def test_a_deleted_word_leaves_the_file_and_the_earlier_index(site, monkeypatch, searches_first):
+    monkeypatch.setattr(stale, "TABLES", dict.fromkeys(stale.TABLES, 1))
+    await unpack(site, RELEASED, "", journal_mode="wal")
+    if searches_first:
+        assert len((await search(site, "remembering"))[0]) == 1
+    assert site.files_holding("emember")
+    async with open_records(load_home(site.home)) as records:
+        await records.delete_session("ended", feature_rows())
+    assert not site.files_holding("emember") and not site.files_holding("rememb")
+
+
+@sqlite_only
+@pytest.mark.parametrize("table", ["texts_data", "texts_content"])
+async def test_a_damaged_earlier_index_is_replaced(site, table):
+    await unpack(site, RELEASED, "", journal_mode="wal")
+    zero_the_root_of(site.home, table)
+    assert len((await search(site, "remembering"))[0]) == 1
 
 
 @sqlite_only

@@ -21,7 +21,6 @@ async def tamper(site, sql, *parameters):
             await connection.close()
     with contextlib.closing(apsw.Connection(str(site.home / "state.db"))) as connection:
         connection.set_busy_timeout(5000)
-        connection.pragma("secure_delete", True)
         connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
         return connection.execute(sql.replace("$", "?"), parameters).fetchall()
 

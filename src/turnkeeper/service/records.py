@@ -98,7 +98,7 @@ class Records:
         if (narrowed := await self._searched(wanted)) is None:
             return recall.Found([], {})
         with contextlib.suppress(StoreError):  # A store that takes no writes can still be searched.
-            await backlog.catch_up(self._db)
+            await backlog.catch_up(self._store)
         return await self._db.read(recall.search, terms.of_query(query), narrowed, limit, after)
 
     async def recent(self, wanted: TurnFilter, limit: int) -> list[Turn]:

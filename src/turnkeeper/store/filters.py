@@ -122,7 +122,7 @@ async def _walk(db: Db, wanted: TurnFilter, span: Span, limit: int, *, only_open
 
 
 async def _older(db: Db, wanted: TurnFilter, span: Span, limit: int) -> list[int]:
-    """The search index has only ended turns, and lacks the labels of those that are not yet indexed anew."""
+    """The search index has only ended turns, and after an upgrade it lacks the older ones for a while."""
     unindexed = await index.unindexed_up_to(db)
     first, last = max(span.first, unindexed + 1), span.last
     found = await _walk(db, wanted, Span(first, last), limit, only_open=True)

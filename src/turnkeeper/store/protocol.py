@@ -124,6 +124,6 @@ class Store(Transactions, Protocol):
         """Returns the problems that the database's own integrity checks find."""
 
     async def scrub(self) -> bool:
-        """Erase what is left of deleted rows. False if that has to wait for another process."""
+        """Erase what is left of deleted rows, and of an earlier search index. False if another process delays that."""
 
     async def close(self) -> None: ...

@@ -12,6 +12,7 @@ import apsw
 from turnkeeper.core.errors import ConflictError, StoreError
 from turnkeeper.store.postgres.database import Connection, Database
 from turnkeeper.store.sqlite import file as sqlite_file
+from turnkeeper.store.sqlite import stale
 
 _BATCH = 5000
 _IN_USE = "SELECT 1 FROM sessions UNION ALL SELECT 1 FROM tasks UNION ALL SELECT 1 FROM nodes WHERE hosting LIMIT 1"
@@ -77,7 +78,7 @@ def _tables(store: apsw.Connection) -> dict[str, str]:
     return {
         name: ", ".join(column for (column,) in store.execute(f"{key} ORDER BY pk", (name,))) or "rowid"
         for name in graphlib.TopologicalSorter(graph | {"texts": ["turns"]}).static_order()
-        if name != "probe"
+        if name != "probe" and name not in stale.TABLES
     }
 
 

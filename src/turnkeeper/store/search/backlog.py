@@ -1,4 +1,4 @@
-"""Indexing the turns of an earlier format anew, newest first, in transactions that are short and can be repeated."""
+"""Indexing the turns from before an upgrade, newest first, in transactions that are short and can be repeated."""
 
 import asyncio
 import time
@@ -6,32 +6,34 @@ import time
 from turnkeeper.core.errors import DamageError
 from turnkeeper.store import damaged_journals
 from turnkeeper.store.damage import unless_damaged
-from turnkeeper.store.protocol import Db, Row, Transactions
+from turnkeeper.store.protocol import Db, Row, Store
 from turnkeeper.store.search import index
 
-_AT_ONCE = 20
+_AT_ONCE = 50
 _BEFORE_A_SEARCH = 1000  # turns
 _PAUSE = 2  # times as long as a batch took
 
 
-async def catch_up(store: Transactions) -> None:
+async def catch_up(store: Store) -> None:
     """Does a bounded part of the work, since a home may never run a gateway."""
     if await store.read(index.unindexed_up_to):
         for _ in range(_BEFORE_A_SEARCH // _AT_ONCE):
-            if not await store.write(_rewrite_some):
+            if not await store.write(_index_some):
+                await store.scrub()
                 return
 
 
-async def work_off(store: Transactions) -> None:
+async def work_off(store: Store) -> None:
     """Does all of the work, and leaves the store to live turns for most of the time."""
-    is_left = bool(await store.read(index.unindexed_up_to))
+    if is_left := bool(await store.read(index.unindexed_up_to)):
+        await store.scrub()  # The new index can then use the old one's pages.
     while is_left:
         began = time.monotonic()
-        is_left = await store.write(_rewrite_some)
+        is_left = await store.write(_index_some)
         await asyncio.sleep((time.monotonic() - began) * _PAUSE)
 
 
-async def _rewrite_some(db: Db) -> bool:
+async def _index_some(db: Db) -> bool:
     """Returns whether any turn is left. What is damaged is skipped, or it would hold up every older turn."""
     await db.lock("the search index")
     up_to = await index.unindexed_up_to(db)
@@ -42,7 +44,7 @@ async def _rewrite_some(db: Db) -> bool:
     for session in sorted({turn.session for turn in turns}):  # No turn of these can now end, or be deleted.
         await db.lock(session)
     for turn in turns:
-        await unless_damaged(db, _rewrite, turn.n)
+        await unless_damaged(db, _index, turn.n)
     await db.run("UPDATE unindexed SET up_to = $up_to" if up_to > 0 else "DELETE FROM unindexed", up_to=up_to)
     return up_to > 0
 
@@ -52,12 +54,13 @@ async def _batch(db: Db, up_to: int) -> list[Row]:
     return await db.run(query, up_to=up_to, most=_AT_ONCE)
 
 
-async def _rewrite(db: Db, n: int) -> None:
-    """An open turn is left to be indexed when it ends."""
-    for seq, calls in await db.run("SELECT seq, tool_calls FROM turns WHERE n = $n AND ended_at IS NOT NULL", n=n):
+async def _index(db: Db, n: int) -> None:
+    """A turn that was open at the upgrade is indexed when it ends."""
+    query = """SELECT seq, tool_calls FROM turns
+               WHERE n = $n AND ended_at IS NOT NULL AND NOT EXISTS (SELECT 1 FROM texts WHERE rowid = $n)"""
+    for seq, calls in await db.run(query, n=n):
         first, last = [await damaged_journals.entry(db, n, place, masked=True) for place in (0, seq)]
         has_searched = calls > 0 and await unless_damaged(db, _has_searched, n) is True
-        await db.run("DELETE FROM texts WHERE rowid = $n", n=n)
         await index.add(db, n, first, last, has_searched=has_searched)
 
 

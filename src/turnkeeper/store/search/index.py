@@ -28,13 +28,12 @@ class Document(NamedTuple):
 
 
 def body_of(facets: Mapping[str, str | None], texts: list[str], *, has_searched: bool) -> str:
-    """A row ends with a space. That tells it from the plain text that an earlier format stored."""
     found = terms.of_text("\n".join(texts))
     if (end := found.find(" ", _COUNTED_CHARACTERS)) > 0:
         found = " ".join([found[:end], *dict.fromkeys(found[end:].split())])
     given = {name: value for name, value in facets.items() if value and (name != "space" or group_of(value))}
     labels = [*map(terms.label, given, given.values()), *[_ECHO] * has_searched]
-    return f" {found}{_LABELS}{' '.join(labels)} "
+    return f" {found}{_LABELS}{' '.join(labels)}"
 
 
 def document(body: str) -> Document:
@@ -42,7 +41,7 @@ def document(body: str) -> Document:
     return Document(f"{found} ", _ECHO in labels)
 
 
-def texts_of(scanner: Scanner, first: Entry | None, last: Entry | None) -> list[str]:
+def _texts_of(scanner: Scanner, first: Entry | None, last: Entry | None) -> list[str]:
     """Returns the message and the answer with their secrets masked. A damaged journal may lack either."""
     texts = [first.message.text] if isinstance(first, Accepted) else []
     texts += [last.answer.text] if isinstance(last, Ended) and last.answer else []
@@ -50,12 +49,12 @@ def texts_of(scanner: Scanner, first: Entry | None, last: Entry | None) -> list[
 
 
 async def add(db: Db, n: int, first: Entry | None, last: Entry | None, *, has_searched: bool) -> None:
-    texts = texts_of(db.vault.scanner, first, last)
+    texts = _texts_of(db.vault.scanner, first, last)
     for row in await db.run(FACETS_OF_A_TURN, n=n):
         body = body_of(dict(zip(FACETS, row, strict=True)), texts, has_searched=has_searched)
         await db.run("INSERT INTO texts (rowid, body) VALUES ($n, $body)", n=n, body=body)
 
 
 async def unindexed_up_to(db: Db) -> int:
-    """Returns the number of the newest turn that has yet to be indexed in today's format, or 0."""
+    """Returns the number of the newest turn that may be missing from the index after an upgrade, or 0."""
     return await db.value("SELECT up_to FROM unindexed") or 0

@@ -60,8 +60,7 @@ class _Corpus(NamedTuple):
 
 async def ranked(db: Db, query: Mapping[str, float], wanted: TurnFilter, limit: int, after: Cursor | None) -> Ranking:
     newest, start = after or (await filters.newest(db), 0)
-    span = await filters.span_of(db, wanted, newest)
-    corpus = _Corpus(db, wanted.labels, span._replace(first=max(span.first, await index.unindexed_up_to(db) + 1)))
+    corpus = _Corpus(db, wanted.labels, await filters.span_of(db, wanted, newest))
     weights, candidates = await _candidates(corpus, query) if query else ({}, [])
     found: list[tuple[int, int]] = []
     for offset in range(start - start % _BLOCK, len(candidates), _BLOCK):

@@ -11,6 +11,7 @@ import msgspec
 from turnkeeper.redaction.vault import Vault
 from turnkeeper.store.feature_rows import Documents
 from turnkeeper.store.sqlite import file as sqlite_file
+from turnkeeper.store.sqlite import stale
 
 # The search index holds a secret as stems, which no scan would find. So such turns are indexed anew after a restore.
 _UNINDEX = """
@@ -62,6 +63,8 @@ def seal(copy: Path, vault: Vault, secrets: Iterable[str], documents: Documents)
         connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
         connection.create_scalar_function("leaks", lambda *texts: any(form in str(texts[0]) for form in forms))
         connection.create_scalar_function("redacted", lambda *texts: redacted(*map(str, texts)))
+        for table in stale.TABLES:
+            connection.execute(f"DROP TABLE IF EXISTS {table}")
         if forms and connection.table_exists("main", "unindexed"):
             connection.execute(_UNINDEX)
         for name in [*documents, "texts.body", "deliveries.error"] if forms else ():

@@ -22,6 +22,7 @@ from turnkeeper.store.condition import UNREADABLE, Condition, Detour
 from turnkeeper.store.notifications import Listener
 from turnkeeper.store.protocol import Db, Node, P, Row, T, Transaction
 from turnkeeper.store.sqlite import file as sqlite_file
+from turnkeeper.store.sqlite import stale
 from turnkeeper.store.sqlite.owners import Liveness, Owners
 from turnkeeper.store.statements import translated
 from turnkeeper.system.threads import in_thread
@@ -203,6 +204,8 @@ class SqliteStore:
 
     async def scrub(self) -> bool:
         """Deleted rows are overwritten in the file, but live on in the write-ahead log until this empties it."""
+        with contextlib.suppress(DamageError):  # It has been reported, and the rest can still be erased.
+            await stale.erase(self)
         if not (is_empty := await in_thread(self._empty_the_log)) and self._scrubber is None:
             self._scrubber = asyncio.create_task(self._scrub_later())
         return is_empty
