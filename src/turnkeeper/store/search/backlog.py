@@ -9,7 +9,7 @@ from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.protocol import Db, Row, Store
 from turnkeeper.store.search import index
 
-_AT_ONCE = 50
+_AT_ONCE = 40
 _BEFORE_A_SEARCH = 1000  # turns
 _PAUSE = 2  # times as long as a batch took
 
@@ -43,7 +43,7 @@ async def _index_some(db: Db) -> bool:
         up_to = turns[-1].n - 1 if len(turns) == _AT_ONCE else 0
     for session in sorted({turn.session for turn in turns}):  # No turn of these can now end, or be deleted.
         await db.lock(session)
-    for turn in turns:
+    for turn in reversed(turns):  # SQLite writes its index out whenever a row is older than the last.
         await unless_damaged(db, _index, turn.n)
     await db.run("UPDATE unindexed SET up_to = $up_to" if up_to > 0 else "DELETE FROM unindexed", up_to=up_to)
     return up_to > 0
