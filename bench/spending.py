@@ -22,11 +22,13 @@ NOW = 1_769_903_999  # the last second of January 2026
 FILL = f"""
     BEGIN;
     WITH RECURSIVE c (k) AS (SELECT 0 UNION ALL SELECT k + 1 FROM c WHERE k < 999999)
-    INSERT INTO spending SELECT iif(k % 336, 'u' || (k % 10000), 'owner'), {NOW // 900} - k / 337,
+    INSERT INTO spending SELECT iif(k % 336, 'u' || (k % 10000), 'owner'), 1, {NOW // 900} - k / 337,
         iif(k % 336, '', 'j'), 'm' || (k % 3), 0, 1, 0, 1000, 100, 500, 0, 0.001
-        FROM c WHERE TRUE ORDER BY 1, 2 ON CONFLICT DO NOTHING;
-    INSERT INTO spending (person, quarter, job, model, stripe, calls, spent)
-        SELECT '', quarter, '', model, 0, count(*), sum(spent) FROM spending GROUP BY quarter, model;
+        FROM c WHERE TRUE ORDER BY 1, 3 ON CONFLICT DO NOTHING;
+    INSERT INTO spending (person, length, quarter, job, model, stripe, calls, spent)
+        SELECT '', 1, quarter, '', model, 0, count(*), sum(spent) FROM spending GROUP BY quarter, model;
+    INSERT INTO spending (person, length, quarter, job, model, stripe, spent)
+        SELECT person, 96, quarter / 96 * 96, '', '', 0, sum(spent) FROM spending GROUP BY 1, 3;
     COMMIT"""
 
 
@@ -45,7 +47,7 @@ async def main(home: Path) -> None:
         db.execute(FILL).fetchall()
     async with new_engine(load_home(home), clock=VirtualClock(NOW)) as engine:
         for holder, name in (("home", ""), ("user", "u7"), ("user", "owner"), ("job", "j")):
-            budgets = (Budget(holder, name, "month", 1, "UTC"),)
+            budgets = (Budget(holder, name, "month", 1, "Etc/GMT+1"),)
             await show(f"a check for {holder} {name}", lambda b=budgets: engine.store.read(ledger.balances, b, NOW), 99)
         admin = Service(engine, Principal("api"))
         await show("a member's report", lambda: report(admin.acting_for("u7"), (), None, None), 9)

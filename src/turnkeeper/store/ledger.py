@@ -1,6 +1,7 @@
 """What has been spent, by the quarter of an hour, so that a day in any time zone is a range of rows.
 
 A reply is charged in the transaction that stores it. Its rows outlast its turn, so deleting turns refills no budget.
+Costs are also added up by the day of UTC, so that a monthly budget reads quarters only at its two ends.
 """
 
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from turnkeeper.core.state import State
 from turnkeeper.store.protocol import Db
 
 _QUARTER = 900  # seconds
+_DAY = 96  # quarters
 _AT_ONCE = 100
 # No user has either name.
 _HOME = ""  # these rows hold everybody's spending once more, so that the home's totals read few rows
@@ -25,27 +27,38 @@ _SUMMED = (
     "cache_write_tokens",
     "spent",
 )
-_INSERT = f"INSERT INTO spending (person, quarter, job, model, stripe, {', '.join(_SUMMED)})"
-_OR_ADD = "ON CONFLICT (person, quarter, job, model, stripe) DO UPDATE SET " + ", ".join(
+_INSERT = f"INSERT INTO spending (person, length, quarter, job, model, stripe, {', '.join(_SUMMED)})"
+_OR_ADD = "ON CONFLICT (person, length, quarter, job, model, stripe) DO UPDATE SET " + ", ".join(
     f"{column} = spending.{column} + excluded.{column}" for column in _SUMMED
 )
 _FIGURES = """$model, $db.stripe, 1, $unpriced, $usage.input_tokens, $usage.output_tokens, $usage.cache_read_tokens,
               $usage.cache_write_tokens, $dollars"""
-_CHARGE = f"{_INSERT} VALUES ($user, $quarter, $job, {_FIGURES}), ('{_HOME}', $quarter, '', {_FIGURES}) {_OR_ADD}"
+_COST_ALONE = "'', '', $db.stripe, 0, 0, 0, 0, 0, 0, $dollars"
+_CHARGE = f"""{_INSERT} VALUES ($user, 1, $quarter, $job, {_FIGURES}), ('{_HOME}', 1, $quarter, '', {_FIGURES})"""
+_BY_DAY = f"($user, {_DAY}, $day, {_COST_ALONE}), ('{_HOME}', {_DAY}, $day, {_COST_ALONE})"
+_FREE_CHARGE, _PAID_CHARGE = f"{_CHARGE} {_OR_ADD}", f"{_CHARGE}, {_BY_DAY} {_OR_ADD}"
 # Without the casts, PostgreSQL would return the counts as decimals.
 _SUMS = ", ".join(f"CAST(sum({column}) AS BIGINT)" for column in _SUMMED[:-1]) + ", sum(spent)"
-_WITHIN = "quarter >= $first AND quarter < $past"
+_WITHIN = "length = 1 AND quarter >= $first AND quarter < $past"
+_SPENT_ON_JOB = f"SELECT sum(spent) FROM spending WHERE job = $name AND job <> '' AND {_WITHIN}"
+_SPENT_BY_PERSON = f"""SELECT sum(spent) FROM (
+    SELECT spent FROM spending WHERE person = $name AND length = 1 AND quarter >= $first AND quarter < $days_from
+    UNION ALL SELECT spent FROM spending
+        WHERE person = $name AND length = {_DAY} AND quarter >= $days_from AND quarter < $days_to
+    UNION ALL SELECT spent FROM spending WHERE person = $name AND length = 1 AND quarter >= $days_to AND quarter < $past
+) parts"""
 
 
 Sums = Sequence[float]  # in the order of `_SUMMED`
 
 
 async def add(db: Db, charge: Charge, turn: State) -> None:
-    options, usage = turn.accepted.options, charge.usage
+    options, usage, quarter = turn.accepted.options, charge.usage, _quarter(charge.at)
     await db.run(
-        _CHARGE,
+        _PAID_CHARGE if charge.dollars else _FREE_CHARGE,
         user=options.user,
-        quarter=_quarter(charge.at),
+        quarter=quarter,
+        day=quarter - quarter % _DAY,
         job=options.job.id if options.job else "",
         model=turn.model,
         unpriced=int(usage.cost_usd is None),
@@ -59,12 +72,17 @@ async def balances(db: Db, budgets: tuple[Budget, ...], now: float, unsaved: Seq
     found = []
     for budget in budgets:
         period = zones.period_at(budget.zone, budget.span, now)
-        whose = "job = $name AND job <> ''" if budget.holder == "job" else "person = $name"
-        query = f"SELECT sum(spent) FROM spending WHERE {whose} AND {_WITHIN}"
-        spent = await db.value(query, name=budget.name, first=_quarter(period.starts), past=_quarter(period.ends))
-        spent = (spent or 0.0) + sum(one.dollars for one in unsaved if one.at >= period.starts)
+        spent = await _spent(db, budget, _quarter(period.starts), _quarter(period.ends))
+        spent += sum(one.dollars for one in unsaved if one.at >= period.starts)
         found.append(Balance(budget, period, spent))
     return found
+
+
+async def _spent(db: Db, budget: Budget, first: int, past: int) -> float:
+    days_from = min(first + -first % _DAY, past)
+    days_to = max(past - past % _DAY, days_from)
+    query = _SPENT_ON_JOB if budget.holder == "job" else _SPENT_BY_PERSON
+    return await db.value(query, name=budget.name, first=first, past=past, days_from=days_from, days_to=days_to) or 0.0
 
 
 async def has_spent(db: Db, user: str) -> bool:
@@ -73,7 +91,7 @@ async def has_spent(db: Db, user: str) -> bool:
 
 async def next_spending(db: Db, user: str | None, since: float) -> float | None:
     """Returns the start of the first quarter of an hour with any spending, by the user or else by anybody."""
-    query = "SELECT min(quarter) FROM spending WHERE person = $person AND quarter >= $first"
+    query = "SELECT min(quarter) FROM spending WHERE person = $person AND length = 1 AND quarter >= $first"
     quarter = await db.value(query, person=user or _HOME, first=_quarter(since))
     return None if quarter is None else quarter * _QUARTER
 
@@ -105,8 +123,8 @@ async def sums_of_each(
 
 async def forget(db: Db, user: str) -> None:
     """Keeps what the user spent, under no name and no job."""
-    theirs = f"SELECT '{_ERASED}', quarter, '', model, 0, {_SUMS} FROM spending WHERE person = $user GROUP BY 2, 4"
-    await db.run(f"{_INSERT} {theirs} {_OR_ADD}", user=user)
+    theirs = f"SELECT '{_ERASED}', length, quarter, '', model, 0, {_SUMS} FROM spending WHERE person = $user"
+    await db.run(f"{_INSERT} {theirs} GROUP BY 2, 3, 5 {_OR_ADD}", user=user)
     await db.run("DELETE FROM spending WHERE person = $user", user=user)
 
 

@@ -95,6 +95,19 @@ async def test_a_users_budgets_follow_their_zone_and_outlast_deletion_and_restar
     assert await reasons(client, 1, user="ada") == ["answered"]
 
 
+@pytest.mark.parametrize("zone", ["Pacific/Chatham", "America/St_Johns", "UTC"])
+async def test_a_month_holds_its_first_and_last_second_and_nothing_outside_them(site, zone):
+    site.configure(f'[cron]\ntimezone = "{zone}"\n[agent]\nmonthly_cost_usd = 99')
+    month = zones.period_at(zone, "month", at("2026-04-15T00:00Z"))
+    clock, spent = VirtualClock(month.starts - 1), []
+    client = await site.serve(ScriptedModel(costs(1)), clock=clock)
+    for instant in (month.starts - 1, month.starts, month.starts + 86_400, month.ends - 1, month.ends):
+        clock.advance(instant - clock.now())
+        await client.run()
+        spent.append((await client.get("/v1/usage"))["budgets"][0]["spent_usd"])
+    assert spent == [1, 1, 2, 3, 1]
+
+
 async def test_an_open_turn_counts_and_each_call_is_charged_to_its_own_day(site):
     site.configure('[cron]\ntimezone = "Asia/Kolkata"\n[agent]\ndaily_cost_usd = 2')
     clock, held = VirtualClock(at("2026-01-01T18:29Z")), Held(costs(1))

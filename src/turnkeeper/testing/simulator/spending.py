@@ -28,8 +28,10 @@ def spent(records: Sequence[TurnRecord]) -> float:
 
 async def breaches(db: Db, records: Sequence[TurnRecord]) -> list[str]:
     """`records` are oldest first."""
-    stored = await db.column("SELECT sum(spent) FROM spending GROUP BY person") or [0, 0]  # the user's and the home's
-    wrong = [f"The ledger has {stored}, where the journals have {spent(records)}."] * (stored != [spent(records)] * 2)
+    stored = set(await db.column("SELECT sum(spent) FROM spending GROUP BY person, length") or [0])
+    wrong = [f"The ledger has {sorted(stored)}, where the journals have {spent(records)}."] * (
+        stored != {spent(records)}
+    )
     return [*wrong, *_check_stops(records), *_check_warning(records)]
 
 
