@@ -1,7 +1,9 @@
 """The tools of a member or a group reach their own workspace and the system's programs, and nothing else."""
 
 import asyncio
+import ensurepip
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -142,6 +144,15 @@ async def test_a_member_does_real_work_with_no_approval_and_none_of_the_owners_s
         output = (await ada.sh(command))["output"]
         assert output.splitlines()[-1] == last_line, output
         assert PRIVATE not in output and str(user.workspace) not in output
+
+
+async def test_pip_runs_for_a_member(user):
+    """It fails on some files of /etc that exist and cannot be read."""
+    ada = user.bench().of("ada")
+    wheel = Path(shutil.copy(next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl")), ada.workspace)).name
+    install = f"v/bin/python {wheel}/pip install -q --no-index --no-compile {wheel} && v/bin/pip --version"
+    result = await ada.sh(f"python3 -m venv --without-pip v && {install}")
+    assert result["exit_code"] == 0 and result["output"].splitlines()[-1].startswith("pip "), result
 
 
 async def test_members_share_no_cache_or_tmp_and_erasing_one_leaves_nothing(user):

@@ -15,11 +15,12 @@ _SYSTEM = """
     /usr/local/bin /usr/local/sbin /usr/local/lib /usr/local/lib64 /usr/local/libexec /usr/local/include
     /usr/local/share /usr/local/go
     /etc/alternatives /etc/ld.so.cache /etc/ld-musl-*.path /etc/passwd /etc/group /etc/nsswitch.conf /etc/hosts
-    /etc/localtime /etc/os-release /etc/mime.types /etc/protocols /etc/services /etc/fonts /etc/java* /etc/R
+    /etc/localtime /etc/timezone /etc/*-release /etc/debian_version /etc/protocols /etc/services /etc/fonts
+    /etc/mime.types /etc/apache2/mime.types /etc/httpd/conf/mime.types /etc/python3* /etc/java* /etc/R
     /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates/extracted /etc/crypto-policies
     /etc/pki/ca-trust /etc/pki/tls/cert.pem /etc/pki/tls/certs/ca-bundle.crt /etc/pki/tls/openssl.cnf
     """.split()  # noqa: SIM905
-_MIRRORS = ("/etc/pip.conf", "/etc/npmrc")  # readable unless they hold a credential
+_SETTINGS = ("/etc/pip.conf", "/etc/npmrc", "/etc/gitconfig")  # readable unless they hold a credential
 _NOT_THE_SYSTEMS = ("/", "/usr/local", "/usr/src")  # people keep their own programs and data there
 _INSTALLED_UNDER = ("/opt/", "/usr/local/")
 _INTERPRETERS = ("python3", "node", "git")
@@ -50,7 +51,7 @@ class AllowList:
         self.layout = layout
         certificates = {name: path for name, path in environment.items() if CERTIFICATES.fullmatch(name)}
         named = [path for pattern in _SYSTEM for path in glob.glob(pattern)]
-        named += [path for path in _MIRRORS if not holds_a_credential(path)]
+        named += [path for path in _SETTINGS if not holds_a_credential(path)]
         named += [*certificates.values(), *layout.toolchains, *_installations(environment.get("PATH", ""), owners)]
         real = {path: os.path.realpath(path) for path in named if path.startswith("/") and os.path.exists(path)}
         self.links = {path: to for path, to in real.items() if path != to}
