@@ -6,9 +6,9 @@ One member has a tenth of the turns, and the others' shares fall off by Zipf's l
 import itertools
 import random
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import json
 
@@ -32,6 +32,7 @@ COLUMNS = {
     "deliveries": "n, id, target, session, space, kind, turn, status, created_at, queued_at, due_at",
     "jobs": "n, id, space, plan, state, created_at",
     "tasks": "n, id, space, state, card, progress, created_at, updated_at",
+    "task_turns": "turn, role, task, outcome",
     "approvals": "n, id, person, rule, created_at",
     "api_keys": "n, id, digest, person, created_at",
 }
@@ -57,49 +58,71 @@ def _json(value: object) -> str:
     return json.encode(value).decode()
 
 
-def batches() -> Iterator[Rows]:
-    """Each batch has its tables in the order of `COLUMNS`."""
-    chance, began = random.Random(1), time.time() - YEAR
-    stops = sorted(STOP_WORDS)
-    speech = [
-        WORDS[rank] if chance.random() < 0.55 else chance.choice(stops)
-        for rank in _zipf(chance, len(WORDS), 5 * TURNS, 8)
-    ]
+class _Turn(NamedTuple):
+    person: str
+    session: str
+    origin: str
 
+
+def batches() -> Iterator[Rows]:
+    """A run of each job and task follows the million turns."""
+    chance, began = random.Random(1), time.time() - YEAR
+    features = _features(chance, began)
+    turns = list(_conversations(chance))
+    turns += [_Turn(person, f"cron:{job}", "cron") for _, job, person, *_ in features["jobs"]]
+    turns += [_Turn(person, f"board:{task}", "board") for _, task, person, *_ in features["tasks"]]
+    times = [began + n * YEAR / len(turns) for n in range(len(turns))]
+    sessions: dict[str, tuple[str, str, float, float]] = {}
+    for (person, session, _), at in zip(turns, times, strict=True):
+        sessions[session] = (session, person, sessions[session][2] if session in sessions else at, at)
+    yield {"sessions": list(sessions.values())} | features
+    speech, rows = _speech(chance), Rows()
+    for n, (turn, at) in enumerate(zip(turns, times, strict=True), 1):
+        for table, row in _rows_of(n, turn, at, speech, chance):
+            rows.setdefault(table, []).append(row)
+        if n % 20_000 == 0 or n == len(turns):
+            yield rows
+            rows = {}
+
+
+def _conversations(chance: random.Random) -> Iterator[_Turn]:
+    """Half of a user's turns are in one chat, and the others in sessions of ten."""
+    counts = Counter[str]()
+    for person in map(user, _zipf(chance, USERS, TURNS)):
+        if chance.random() < 0.5:
+            yield _Turn(person, session_key(person, "chat"), "telegram")
+        else:
+            counts[person] += 1
+            origin = "cron" if chance.random() < 0.1 else "api"
+            yield _Turn(person, session_key(person, f"s{counts[person] // 10}"), origin)
+
+
+def _speech(chance: random.Random) -> list[str]:
+    stops, ranks = sorted(STOP_WORDS), _zipf(chance, len(WORDS), 5 * TURNS, 8)
+    return [WORDS[rank] if chance.random() < 0.55 else chance.choice(stops) for rank in ranks]
+
+
+def _rows_of(
+    n: int, turn: _Turn, at: float, speech: list[str], chance: random.Random
+) -> Iterator[tuple[str, tuple[Any, ...]]]:
     def text(mean: int) -> str:
         start = chance.randrange(len(speech) - 5000)
         return " ".join(speech[start : start + 3 + int(chance.expovariate(1 / mean))]) + "."
 
-    rows, counts, sessions = defaultdict[str, list[tuple[Any, ...]]](list), defaultdict[str, int](int), {}
-    turns = []
-    for n, rank in enumerate(_zipf(chance, USERS, TURNS), 1):
-        person, at, is_chat = user(rank), began + n * YEAR / TURNS, chance.random() < 0.5
-        counts[person] += not is_chat
-        session = session_key(person, "chat" if is_chat else f"s{counts[person] // 10}")
-        sessions[session] = (session, person, sessions[session][2] if session in sessions else at, at)
-        turns.append((n, person, session, at, is_chat))
-    yield {"sessions": list(sessions.values())} | _features(chance, began)
-    for n, person, session, at, is_chat in turns:
-        reason = Reason.PROVIDER_AUTH if chance.random() < 0.02 else Reason.ANSWERED
-        origin = "telegram" if is_chat else "cron" if chance.random() < 0.1 else "api"
-        message, answer, status = text(15), text(55), reason.status.value
-        targets = ("webhook:out",) * is_chat
-        accepted = Accepted(at, User(message), options=TurnOptions(user=person), deliver=targets)
-        rows["turns"] += [
-            (n, f"t_{n}", session, 0, origin, person, "", True, False, status, reason.value, 1, at, at, at + 5)
-        ]
-        rows["entries"] += [
-            (n, 0, None, _json(accepted)),
-            (n, 1, "ending", _json(Ended(at + 5, reason, Answer(answer, "final")))),
-        ]
-        facets = {"person": person, "session": session, "status": status, "reason": reason.value, "origin": origin}
-        rows["texts"] += [(n, body_of(facets, [message, answer], has_searched=False))]
-        for target in targets:
-            fate = "dead" if chance.random() < 0.001 else "sent"
-            rows["deliveries"] += [(n, f"d_{n}", target, session, person, "ending", n, fate, at, at, at)]
-        if n % 20_000 == 0:
-            yield rows
-            rows.clear()
+    (person, session, origin), message, answer = turn, text(15), text(55)
+    reason = Reason.PROVIDER_AUTH if chance.random() < 0.02 else Reason.ANSWERED
+    status, targets = reason.status.value, ("webhook:out",) * (origin == "telegram")
+    accepted = Accepted(at, User(message), options=TurnOptions(user=person), deliver=targets)
+    yield "turns", (n, f"t_{n}", session, 0, origin, person, "", True, False, status, reason.value, 1, at, at, at + 5)
+    yield "entries", (n, 0, None, _json(accepted))
+    yield "entries", (n, 1, "ending", _json(Ended(at + 5, reason, Answer(answer, "final"))))
+    facets = turn._asdict() | {"status": status, "reason": reason.value}
+    yield "texts", (n, body_of(facets, [message, answer], has_searched=False))
+    for target in targets:
+        fate = "dead" if chance.random() < 0.001 else "sent"
+        yield "deliveries", (n, f"d_{n}", target, session, person, "ending", n, fate, at, at, at)
+    if origin == "board":
+        yield "task_turns", (n, "run", session.removeprefix("board:"), "completed")
 
 
 def _features(chance: random.Random, at: float) -> Rows:

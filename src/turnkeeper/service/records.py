@@ -93,6 +93,10 @@ class Records:
         narrowed = await self._narrowed(wanted)
         return await (await self._for_turn(after) if isinstance(after, str) else self._db).read(read)
 
+    def by_number(self, numbers: list[int]) -> Awaitable[dict[int, Turn]]:
+        """The turns that a feature's rows refer to, in one read. Secrets are masked."""
+        return self._for_admin().read(lookups.by_number, numbers)
+
     async def search(self, query: str, wanted: TurnFilter, limit: int, after: Cursor | None = None) -> recall.Found:
         """Ended turns that hold any word of the query, best first. Secrets are masked."""
         if (narrowed := await self._searched(wanted)) is None:
@@ -236,7 +240,7 @@ class Records:
     async def _searched(self, wanted: TurnFilter) -> TurnFilter | None:
         """The part of a filter that the principal may search, if any: a user's own turns, or a group's sessions."""
         who, keyed = self.principal, await self._with_key(wanted)
-        if keyed is None or not who.is_scoped:
+        if keyed is None or not (who.is_scoped or who.group):
             return keyed
         if who.given.is_anonymous:
             return replace(keyed, session=who.session) if who.session and keyed.session in (None, who.session) else None

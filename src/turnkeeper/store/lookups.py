@@ -1,5 +1,6 @@
 """Turns and sessions, as interfaces show them. Secrets are masked, except in the answer of a turn fetched by id."""
 
+from collections import defaultdict
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -28,6 +29,7 @@ _TURN_BY_ID = f"{_COLUMNS} FROM turns {_ENTRIES} WHERE id = $id"
 _SESSIONS = """
     SELECT name, space, created_at, updated_at, (SELECT count(*) FROM turns WHERE session = name) AS turns,
            (SELECT count(*) FROM turns WHERE session = name AND ended_at IS NULL) AS open_turns FROM sessions"""
+_DELIVERIES = "SELECT turn, id, target, status, attempts FROM deliveries WHERE kind = 'ending' AND turn"
 _usage_of = attrgetter(*Usage.__struct_fields__)  # faster than `Row.into`, and every turn comes this way
 _UNREADABLE = "The store is damaged, and a part of this turn cannot be read. Restore a backup to see it."
 SessionCursor = tuple[float, str]  # of a session in the list: when it was last used, and its name
@@ -98,15 +100,24 @@ async def turns(db: Db, wanted: TurnFilter, limit: int, after: int | None = None
 
 async def numbered(db: Db, numbers: list[int]) -> list[Turn]:
     """Returns the turns that have these numbers, in the order given."""
-    if isinstance(found := await unless_damaged(db, _whole_turns, str(numbers)), DamageError):
-        rows = await db.run(f"SELECT n, id FROM turns WHERE n {db.is_among}", numbers=str(numbers))
-        found = {n: await _what_is_left(db, one, masked=True) for n, one in rows}
+    found = await by_number(db, numbers)
     return [found[n] for n in numbers if n in found]
+
+
+async def by_number(db: Db, numbers: list[int]) -> dict[int, Turn]:
+    found = await unless_damaged(db, _whole_turns, str(numbers)) if numbers else {}
+    if isinstance(found, DamageError):
+        rows = await db.run(f"SELECT n, id FROM turns WHERE n {db.is_among}", numbers=str(numbers))
+        return {n: await _what_is_left(db, one, masked=True) for n, one in rows}
+    return found
 
 
 async def _whole_turns(db: Db, numbers: str) -> dict[int, Turn]:
     rows = await db.run(f"{_COLUMNS} FROM turns {_ENTRIES} WHERE n {db.is_among}", numbers=numbers)
-    return {row.n: await _turn(db, row, masked=True) for row in rows}
+    deliveries = defaultdict[int, tuple[Delivery, ...]](tuple)
+    for row in await db.run(f"{_DELIVERIES} {db.is_among} ORDER BY n", numbers=numbers):
+        deliveries[row.turn] += (row.into(Delivery),)
+    return {row.n: await _turn(db, row, True, deliveries[row.n]) for row in rows}
 
 
 async def accepted(db: Db, turn_id: str) -> Accepted:
@@ -118,8 +129,12 @@ async def accepted(db: Db, turn_id: str) -> Accepted:
 
 
 async def record(db: Db, turn_id: str) -> TurnRecord:
-    shown = await turn(db, turn_id, masked=True)
-    n, history = await db.one("SELECT n, history FROM turns WHERE id = $id", id=turn_id)
+    return await with_journal(db, await turn(db, turn_id, masked=True))
+
+
+async def with_journal(db: Db, shown: Turn) -> TurnRecord:
+    _check_can_end(db, shown.id)
+    n, history = await db.one("SELECT n, history FROM turns WHERE id = $id", id=shown.id)
     return TurnRecord(shown, history, await journal.read(db, n, masked=True))
 
 
@@ -153,18 +168,18 @@ def _session(row: Row) -> Session:
 
 
 async def _deliveries(db: Db, n: int) -> tuple[Delivery, ...]:
-    query = "SELECT id, target, status, attempts FROM deliveries WHERE turn = $n AND kind = 'ending' ORDER BY n"
-    return tuple(row.into(Delivery) for row in await db.run(query, n=n))
+    return tuple(row.into(Delivery) for row in await db.run(f"{_DELIVERIES} = $n ORDER BY n", n=n))
 
 
-async def _turn(db: Db, row: Row, masked: bool) -> Turn:
+async def _turn(db: Db, row: Row, masked: bool, deliveries: tuple[Delivery, ...] | None = None) -> Turn:
     accepted, last = journal.decode(db, row.first_entry, masked=True), row.last_entry
     tail = last and journal.decode(db, last, masked=True)
     if not isinstance(accepted, Accepted) or not (isinstance(tail, Ended) or row.status in OPEN):
         return await _what_is_left(db, row.id, masked)
     if isinstance(tail, Ended) and tail.answer and not masked and isinstance(opened := journal.decode(db, last), Ended):
         tail = replace(tail, answer=opened.answer)
-    deliveries = await _deliveries(db, row.n) if isinstance(tail, Ended) and accepted.deliver else ()
+    if deliveries is None:
+        deliveries = await _deliveries(db, row.n) if isinstance(tail, Ended) and accepted.deliver else ()
     return _shown(row, accepted, tail, deliveries)
 
 

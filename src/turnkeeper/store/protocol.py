@@ -49,6 +49,7 @@ class Db(Protocol):
     is_gateway: bool
     stripe: int  # a small number that parallel transactions seldom share, to keep them off each other's rows
     is_among: str  # SQL that follows a column: its value is in `$numbers`, a list of integers as JSON
+    is_among_names: str  # the same for `$names`, a list of strings
     vault: Vault
     condition: Condition
     detour: Detour | None  # None until this transaction has met damage

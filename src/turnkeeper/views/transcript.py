@@ -53,14 +53,15 @@ async def page_of_transcript(db: Db, session: str, limit: int, after: Transcript
     past = await lookups.number(db, after[0]) if after else None
     if after and not await db.run("SELECT 1 FROM turns WHERE n = $past AND session = $name", past=past, name=session):
         raise lookups.no_such_turn(after[0])
-    turns = [turn.id for turn in await lookups.turns(db, TurnFilter(session), limit + 1, past)]
+    turns = await lookups.turns(db, TurnFilter(session), limit + 1, past)
+    begun = [(await lookups.turn(db, after[0], masked=True), after[1])] if after else []
     page: list[ShownMessage] = []
-    for turn, count in [*([after] if after else []), *((turn, None) for turn in turns)]:
-        messages = list(_messages(await lookups.record(db, turn)))[:count]
+    for turn, count in [*begun, *((turn, None) for turn in turns)]:
+        messages = list(_messages(await lookups.with_journal(db, turn)))[:count]
         while messages and len(page) < limit:
             page.append(messages.pop())
         if messages:
-            return page, (turn, len(messages))
+            return page, (turn.id, len(messages))
     return page, None
 
 

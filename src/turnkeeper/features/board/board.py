@@ -2,16 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConflictError, InvalidInputError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Turn, instant
 from turnkeeper.features.board import queries
-from turnkeeper.features.board.flow import free_children, update_readiness
+from turnkeeper.features.board.flow import WORKER, free_children, update_readiness
 from turnkeeper.features.board.queries import Card, Comment, RunOutcome, StoredTask, TaskProgress, TaskState
 from turnkeeper.service.service import Service
 from turnkeeper.store import keys
@@ -88,7 +87,7 @@ class Board:
     async def listed(self, state: str | None, limit: int, after: int | None = None) -> tuple[list[Task], int | None]:
         async def read(db: Db) -> tuple[list[Task], int | None]:
             found, rest = await queries.listed(db, self._service.principal.scope, state, limit, after)
-            return [await self._view(db, task) for task in found], rest
+            return await self._views(db, found), rest
 
         return await self._store.read(read)
 
@@ -178,18 +177,23 @@ class Board:
         return replace(card, title=clean(card.title).strip(), body=clean(card.body), deliver=deliver)
 
     async def _view(self, db: Db, task: StoredTask) -> Task:
-        card, progress, mask = task.card, task.progress, db.vault.scanner.mask
-        runs = [
-            Run(**msgspec.structs.asdict(await self._service.within(db).turn(turn, masked=True)), outcome=outcome)
-            for turn, outcome in await queries.linked(db, task.id, "run", _MOST_RUNS)
-        ]
-        failed = await queries.linked(db, task.id, "failure", _MOST_FAILURES) if task.trouble else []
+        return (await self._views(db, [task]))[0]
+
+    async def _views(self, db: Db, tasks: list[StoredTask]) -> list[Task]:
+        related = await queries.related(db, [task.id for task in tasks], _MOST_RUNS)
+        runs = [n for one in related.values() for n in one.runs]
+        turns = await Service(self._service.engine, WORKER).within(db).by_number(runs)
+        return [self._shown(task, related[task.id], turns) for task in tasks]
+
+    def _shown(self, task: StoredTask, related: queries.Related, turns: dict[int, Turn]) -> Task:
+        card, progress, mask = task.card, task.progress, self._service.engine.vault.scanner.mask
+        runs = [Run(**asdict(turns[n]), outcome=outcome) for n, outcome in related.runs.items() if n in turns]
         return Task(
             id=task.id,
             title=mask(card.title),
             body=mask(card.body),
             state=task.state,
-            parents=[parent.id for parent in await queries.parents(db, task.id)],
+            parents=related.parents,
             assignee=card.options.agent,
             workspace=card.options.workspace,
             deliver=card.deliver,
@@ -200,9 +204,9 @@ class Board:
             blocked_for=mask(progress.blocked_for) or None,
             result=mask(progress.result) or None,
             repeats=progress.repeats,
-            failed_turns=[turn for turn, _ in failed],
+            failed_turns=related.failed[-_MOST_FAILURES:],
             runs=runs,
-            comments=[replace(comment, text=mask(comment.text)) for comment in await queries.comments(db, task.id)],
+            comments=[replace(comment, text=mask(comment.text)) for comment in related.comments],
             created_at=instant(task.created_at),
             updated_at=instant(task.updated_at),
         )

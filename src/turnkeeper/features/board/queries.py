@@ -1,5 +1,6 @@
 """The stored tasks. Take the lock `LOCK` before changing any of them."""
 
+import json
 from collections.abc import Sequence
 from typing import Literal
 
@@ -75,6 +76,15 @@ class Comment(Struct, frozen=True):
     author: str
     text: str
     created_at: str
+
+
+class Related(Struct, frozen=True):
+    """What other tables hold of a task, oldest first."""
+
+    parents: list[str] = []
+    comments: list[Comment] = []
+    runs: dict[int, RunOutcome | None] = {}  # by the turn's number
+    failed: list[str] = []  # the turns that a triage card stands for
 
 
 async def save(db: Db, task: StoredTask, now: float) -> None:
@@ -179,7 +189,11 @@ async def add_comment(db: Db, task: str, author: str, text: str, now: float, key
 
 async def comments(db: Db, task: str) -> list[Comment]:
     rows = await db.run("SELECT author, body, created_at FROM task_comments WHERE task = $task ORDER BY n", task=task)
-    return [Comment(row.author, db.vault.open(row.body, str), instant(row.created_at)) for row in rows]
+    return [_comment(db, row) for row in rows]
+
+
+def _comment(db: Db, row: Row) -> Comment:
+    return Comment(row.author, db.vault.open(row.body, str), instant(row.created_at))
 
 
 async def link(db: Db, task: str, role: Literal["run", "failure"], turn: str) -> None:
@@ -192,11 +206,24 @@ async def set_outcome(db: Db, turn: str, outcome: RunOutcome) -> None:
     await db.run(query, turn=turn, to=outcome)
 
 
-async def linked(db: Db, task: str, role: Literal["run", "failure"], limit: int) -> list[tuple[str, RunOutcome | None]]:
-    """Returns the task's latest turns in that role, oldest first."""
-    query = """SELECT (SELECT id FROM turns WHERE n = turn), outcome FROM task_turns WHERE task = $task AND role = $role
-               ORDER BY turn DESC LIMIT $limit"""
-    return [(turn, outcome) for turn, outcome in reversed(await db.run(query, task=task, role=role, limit=limit))]
+async def related(db: Db, tasks: Sequence[str], most_turns: int) -> dict[str, Related]:
+    """Reads what belongs to a page of tasks at once. Each gets its latest `most_turns` in each role."""
+    found, names = {task: Related() for task in tasks}, json.dumps(tasks)
+    query = f"SELECT task, parent FROM task_parents JOIN tasks ON id = parent WHERE task {db.is_among_names} ORDER BY n"
+    for task, parent in await db.run(query, names=names):
+        found[task].parents.append(parent)
+    query = f"SELECT task, author, body, created_at FROM task_comments WHERE task {db.is_among_names} ORDER BY n"
+    for row in await db.run(query, names=names):
+        found[row.task].comments.append(_comment(db, row))
+    query = f"""SELECT task, role, turn, (SELECT id FROM turns WHERE n = turn) AS id, outcome
+                FROM (SELECT *, row_number() OVER (PARTITION BY task, role ORDER BY turn DESC) AS place
+                      FROM task_turns WHERE task {db.is_among_names}) latest WHERE place <= $most ORDER BY turn"""
+    for row in await db.run(query, names=names, most=most_turns):
+        if row.role == "run":
+            found[row.task].runs[row.turn] = row.outcome
+        else:
+            found[row.task].failed.append(row.id)
+    return found
 
 
 async def needs_no_card(db: Db, turn: str) -> bool:

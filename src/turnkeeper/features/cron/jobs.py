@@ -100,7 +100,7 @@ class Jobs:
     ) -> tuple[list[Job], int | None]:
         async def read(db: Db) -> tuple[list[Job], int | None]:
             found, rest = await queries.listed(db, limit, after, state=state, space=self._service.principal.scope)
-            return [await self._view(db, job) for job in found], rest
+            return await self._views(db, found), rest
 
         return await self._store.read(read)
 
@@ -191,11 +191,21 @@ class Jobs:
         return replace(plan, name=name, prompt=clean(plan.prompt), timezone=zone.key, deliver=deliver)
 
     async def _view(self, db: Db, job: StoredJob) -> Job:
-        plan, mask, service = job.plan, db.vault.scanner.mask, Service(self._engine, firing.SCHEDULER).within(db)
-        wanted = TurnFilter(job.session, origin="cron")
-        runs = await service.turns(wanted, 1)
-        if runs and plan.deliver and not runs[0].deliveries:
-            runs = await service.turns(wanted, _RUNS_SEARCHED)
+        return (await self._views(db, [job]))[0]
+
+    async def _views(self, db: Db, jobs: list[StoredJob]) -> list[Job]:
+        service = Service(self._engine, firing.SCHEDULER).within(db)
+        last_runs = await queries.last_runs(db, [job.id for job in jobs])
+        turns, views = await service.by_number(list(last_runs.values())), []
+        for job in jobs:
+            runs = [turns[n]] if (n := last_runs.get(job.id, 0)) in turns else []
+            if runs and job.plan.deliver and not runs[0].deliveries:
+                runs = await service.turns(TurnFilter(job.session, origin="cron"), _RUNS_SEARCHED)
+            views.append(self._shown(job, runs))
+        return views
+
+    def _shown(self, job: StoredJob, runs: list[Turn]) -> Job:
+        plan, mask = job.plan, self._engine.vault.scanner.mask
         fields = asdict(plan.options) | asdict(plan) | asdict(job)
         fields |= {
             "name": mask(plan.name),

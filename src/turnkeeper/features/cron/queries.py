@@ -1,5 +1,6 @@
 """The stored jobs. Lock a job with `held` before changing it."""
 
+import json
 import sys
 from typing import Literal
 
@@ -110,6 +111,13 @@ async def listed(
     """Returns a page of jobs, newest first, and the cursor for the rest."""
     rows, rest = await page(db, _SELECT, limit, after, state=state, space=space)
     return [_job(db, row) for row in rows], rest
+
+
+async def last_runs(db: Db, jobs: list[str]) -> dict[str, int]:
+    """Returns the number of each job's latest run, if it has one. The expression keeps `origin` off its index."""
+    query = f"""SELECT id, (SELECT n FROM turns WHERE session = '{SESSION}' || jobs.id AND origin || '' = 'cron'
+                            ORDER BY n DESC LIMIT 1) AS run FROM jobs WHERE id {db.is_among_names}"""
+    return {job: run for job, run in await db.run(query, names=json.dumps(jobs)) if run}
 
 
 async def due(db: Db, now: float, limit: int) -> list[str]:

@@ -34,6 +34,7 @@ _WRITING = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 class _Transaction(Db):
     is_among = "= ANY (translate($numbers, '[]', '{}')::bigint[])"
+    is_among_names = "= ANY (ARRAY(SELECT json_array_elements_text($names::text::json)))"
 
     def __init__(
         self, store: "PostgresStore", connection: Connection, deadline: asyncio.Timeout, detour: Detour | None

@@ -52,6 +52,7 @@ class _Connection(Db):
 
     stripe = 0
     is_among = "IN (SELECT value FROM json_each($numbers))"
+    is_among_names = "IN (SELECT value FROM json_each($names))"
     detour: Detour | None = None
 
     def __init__(
