@@ -1,35 +1,23 @@
 """`session_search`: earlier turns by their words, recent sessions, and one turn among its neighbours."""
 
-import itertools
-from collections.abc import Mapping
-from datetime import datetime
-from zoneinfo import ZoneInfo
-
 from msgspec import Struct
 
 from turnkeeper.config import zones
-from turnkeeper.core.errors import InvalidInputError, NotFoundError
-from turnkeeper.core.text import clean, clip, one_line
-from turnkeeper.core.turns import Turn
+from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.text import clean
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.search import index, terms
 from turnkeeper.tools.arguments import define
-from turnkeeper.tools.paging import page_of, room_in, whole_items
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
-from turnkeeper.views.recall import INCOMPLETE
-from turnkeeper.views.snippets import snippet
 
 _DESCRIPTION = (
     "Search earlier conversations, best match first. No query lists recent sessions. "
     "since, until: ISO dates. turn: open that hit with its neighbours."
 )
 _MOST_TURNS, _LONGEST_QUERY = 50, 2000
-_SHORTEST_SNIPPET, _SNIPPET, _PREVIEW = 120, 500, 200
-_NEIGHBOUR = 2000  # the characters shown of a neighbour's message, and of its answer
-_NOTHING = "Nothing was found."
 
 
 class Search(Struct, frozen=True):
@@ -51,13 +39,15 @@ def session_search(engine: Engine) -> Tool:
             raise ToolError(str(error)) from None
 
         async def run() -> Output:
-            recall = _Recall(Service(engine, Principal.of_call(context)), zones.zone(zone), context.output_cap)
+            from turnkeeper.features.memory.hits import Hits
+
+            hits = Hits(Service(engine, Principal.of_call(context)), zones.zone(zone), context.output_cap)
             wanted, limit = TurnFilter(since=since, until=until), min(max(call.limit, 1), _MOST_TURNS)
             if call.turn:
-                return Output(await recall.opened(clean(call.turn).strip(), limit, call.offset))
+                return Output(await hits.opened(clean(call.turn).strip(), limit, call.offset))
             if call.query.strip():
-                return Output(await recall.best(call.query, wanted, limit))
-            return Output(await recall.recent(wanted, limit))
+                return Output(await hits.best(call.query, wanted, limit))
+            return Output(await hits.recent(wanted, limit))
 
         return Prepared(run)
 
@@ -73,52 +63,3 @@ def _check(call: Search) -> None:
         raise ToolError(f"The query is over {_LONGEST_QUERY:,} characters. Give its key words.")
     if call.query.strip() and not terms.of_query(call.query):
         raise ToolError("The query has no words. Leave it out to list recent sessions.")
-
-
-class _Recall:
-    """Words the results for the model, within `cap` bytes."""
-
-    def __init__(self, service: Service, zone: ZoneInfo, cap: int) -> None:
-        self._service, self._zone, self._cap = service, zone, cap
-
-    async def best(self, query: str, wanted: TurnFilter, limit: int) -> str:
-        found = await self._service.search(query, wanted, limit)
-        notice = f"[{INCOMPLETE}]\n\n" * found.is_incomplete
-        return notice + self._listed(found.turns, found.weights, _SNIPPET, self._cap - len(notice), "turns")
-
-    async def recent(self, wanted: TurnFilter, limit: int) -> str:
-        turns, heading = await self._service.recent(wanted, limit), "The last turn of each recent session:\n\n"
-        return heading * bool(turns) + self._listed(turns, {}, _PREVIEW, self._cap - len(heading), "sessions")
-
-    async def opened(self, turn: str, limit: int, offset: int) -> str:
-        """The turn is shown whole, over several pages if need be. Its neighbours get the room that it leaves."""
-        try:
-            before, found, after = await self._service.surroundings(turn, limit // 2)
-        except NotFoundError:
-            raise ToolError(f"There is no turn {one_line(turn, 60)}. Give the id of a hit.") from None
-        shown, room = [self._shown(found, *_texts(found))], room_in(self._cap)
-        length, left = min(_NEIGHBOUR, room // 8), max(room - len(shown[0].encode()), room // 2)
-        for earlier, later in itertools.zip_longest(before, after):
-            pair = [
-                self._shown(one, *(clip(t, length) for t in _texts(one))) if one else "" for one in (earlier, later)
-            ]
-            if (left := left - len("\n\n".join(["", *pair]).encode())) < 0 and len(shown) > 1:
-                break
-            shown = [pair[0], *shown, pair[1]]
-        return page_of("\n\n".join(filter(None, shown)), offset, room)
-
-    def _listed(self, turns: list[Turn], weights: Mapping[str, float], longest: int, cap: int, plural: str) -> str:
-        """Each turn has two snippets. They shrink before any turn is left out."""
-        length = min(max(cap // (3 * len(turns) or 1), _SHORTEST_SNIPPET), longest)
-        shown = [self._shown(turn, *(snippet(text, weights, length).text for text in _texts(turn))) for turn in turns]
-        return whole_items(shown, cap, plural) or _NOTHING
-
-    def _shown(self, turn: Turn, message: str, answer: str) -> str:
-        at = datetime.fromisoformat(turn.created_at).astimezone(self._zone)
-        sender = f"User ({turn.user})" if turn.group else "User"
-        heading = f"[{at:%a %Y-%m-%d %H:%M %Z}, session {turn.session}, turn {turn.id}]"
-        return f"{heading}\n{sender}: {message}\nAnswer: {answer}"
-
-
-def _texts(turn: Turn) -> tuple[str, str]:
-    return turn.input, turn.answer.text if turn.answer else f"(none: {turn.reason or turn.status})"
