@@ -24,10 +24,11 @@ from turnkeeper.gateway.keyring import Keyring
 TRIES = 5
 KEYS = {"heaviest member": key_of(0), "10th member": key_of(9), "1,000th member": key_of(999), "owner": KEY}
 SPRING = f"since={date.today() - timedelta(270)}&until={date.today() - timedelta(240)}"
+DAY = f"since={date.today() - timedelta(100)}&until={date.today() - timedelta(100)}"
 FILTERS = (
     *("status=failed", "status=stopped", "status=waiting", "reason=step_limit", "origin=cron", "origin=cli"),
     *("status=failed&origin=cron", "status=completed&reason=provider_auth", SPRING, f"{SPRING}&status=failed"),
-    *("session=chat", "session=chat&status=failed", "session=chat&origin=api", "session=s1&status=completed"),
+    *(DAY, "session=chat", "session=chat&status=failed", "session=chat&origin=api", "session=s1&status=completed"),
 )
 LISTS = [
     *("turns", *(f"turns?{query}" for query in FILTERS), "sessions", "sessions/chat/messages"),

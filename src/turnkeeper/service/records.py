@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
@@ -32,13 +32,15 @@ from turnkeeper.store import (
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db, Node, Store, Transactions
-from turnkeeper.store.search import backlog, terms
-from turnkeeper.store.search.ranking import Cursor
 from turnkeeper.system.clock import Clock
-from turnkeeper.views import recall, transcript
+from turnkeeper.views import transcript
 from turnkeeper.views.transcript import Page, ShownMessage, TranscriptCursor
 
 _Spending = dict[str, ledger.Sums]
+
+if TYPE_CHECKING:  # Few processes search, so the others do not import it.
+    from turnkeeper.store.search.ranking import Cursor
+    from turnkeeper.views.recall import Found, Surroundings
 
 
 class Records:
@@ -97,8 +99,11 @@ class Records:
         """The turns that a feature's rows refer to, in one read. Secrets are masked."""
         return self._for_admin().read(lookups.by_number, numbers)
 
-    async def search(self, query: str, wanted: TurnFilter, limit: int, after: Cursor | None = None) -> recall.Found:
+    async def search(self, query: str, wanted: TurnFilter, limit: int, after: "Cursor | None" = None) -> "Found":
         """Ended turns that hold any word of the query, best first. Secrets are masked."""
+        from turnkeeper.store.search import backlog, terms
+        from turnkeeper.views import recall
+
         if (narrowed := await self._searched(wanted)) is None:
             return recall.Found([], {})
         with contextlib.suppress(StoreError):  # A store that takes no writes can still be searched.
@@ -107,12 +112,16 @@ class Records:
 
     async def recent(self, wanted: TurnFilter, limit: int) -> list[Turn]:
         """The last turn of each recent session, among those that a search would cover."""
+        from turnkeeper.views import recall
+
         narrowed = await self._searched(wanted)
         space = None if narrowed and narrowed.session else self.principal.scope
         return await self._db.read(recall.last_turns, space, narrowed, limit) if narrowed else []
 
-    async def surroundings(self, turn: str, most: int) -> recall.Surroundings:
+    async def surroundings(self, turn: str, most: int) -> "Surroundings":
         """A turn with its neighbours, among those that a search would cover."""
+        from turnkeeper.views import recall
+
         if (narrowed := await self._searched(TurnFilter())) is None:
             raise lookups.no_such_turn(turn)
         return await self._db.read(recall.surroundings, turn, narrowed, most)

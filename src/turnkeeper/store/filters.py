@@ -40,6 +40,7 @@ class TurnFilter(Struct, frozen=True):
         return [
             [terms.label(name, one) for one in (value, *(self.aliases if name == "person" else ()))]
             for name, value in self.facets.items()
+            if name != "person" or self.session is None  # Few of a session's turns are anybody else's.
         ]
 
 

@@ -28,29 +28,35 @@ class Snippet(NamedTuple):
 def snippet(text: str, weights: Mapping[str, float], length: int) -> Snippet:
     """Returns one line of about `length` characters. It has two parts if the best matches are far apart."""
     text = unicodedata.normalize("NFC", " ".join(text[:MOST_CHARACTERS].split()))
-    matches = sorted(_matches(text, weights))
-    weight = math.fsum(weights[term] for term in {match.term for match in matches})
-    if len(text) <= length or not matches:
+    words = _matching_words(text, weights)
+    weight = math.fsum(weights[term] for term in weights.keys() & " ".join(map(terms.of_word, words)).split())
+    if len(text) <= length or not (matches := sorted(_matches(text, words, weights))):
         return Snippet(_line(text, [(0, length)]), weight)
-    whole, half = _densest(matches, weights, length * 2 // 3), _densest(matches, weights, length // 3)
-    if not (missed := {match.term for match in matches} - {match.term for match in whole}):
+    whole, found = _densest(matches, weights, length * 2 // 3), {match.term for match in matches}
+    if found == {match.term for match in whole}:
         return Snippet(_line(text, [_around(whole, length, len(text))]), weight)
-    missed = {match.term for match in matches} - {match.term for match in half}
+    half = _densest(matches, weights, length // 3)
+    missed = found - {match.term for match in half}
     other = _densest([match for match in matches if match.term in missed], weights, length // 3)
     return Snippet(_line(text, sorted(_around(part, length // 2, len(text)) for part in (half, other))), weight)
 
 
-def _matches(text: str, weights: Mapping[str, float]) -> Iterator[_Match]:
+def _matching_words(text: str, weights: Mapping[str, float]) -> list[str]:
     """Each different word is analysed once, and only those that match are then looked for."""
-    for word in set(terms.word_pattern(text).findall(text)) if weights else ():
+    words = set(terms.word_pattern(text).findall(text)) if weights else ()
+    analysed = zip(words, map(terms.of_word, words), strict=True)
+    return [word for word, its in analysed if its in weights or (" " in its and weights.keys() & its.split())]
+
+
+def _matches(text: str, words: list[str], weights: Mapping[str, float]) -> Iterator[_Match]:
+    for word in words:
         if terms.is_unspaced(word):
-            if not weights.keys().isdisjoint(terms.of_word(word).split()):
-                at = text.find(word)
-                for place in range(len(word)):
-                    pair = terms.of_word(word[place : place + 2]).split()
-                    yield from (_Match(at + place, term) for term in pair if term in weights)
-        elif (term := terms.of_word(word)) in weights:
-            yield from (_Match(at, term) for at in _places(text, word))
+            at = text.find(word)
+            for place in range(len(word)):
+                pair = terms.of_word(word[place : place + 2]).split()
+                yield from (_Match(at + place, term) for term in pair if term in weights)
+        else:
+            yield from (_Match(at, terms.of_word(word)) for at in _places(text, word))
 
 
 def _places(text: str, word: str) -> Iterator[int]:

@@ -18,9 +18,10 @@ from turnkeeper.store.search import index
 _SATURATION, _LENGTH_EFFECT = 0.9, 0.4  # BM25's k1 and b. A long message is often long because it says more.
 _ECHO_WEIGHT = 0.5
 _COUNTED_TURNS = 1000  # Past these, the number of turns is estimated.
-_CANDIDATES = 3000  # shared among the terms
+_CANDIDATES = 2000  # shared among the terms
 _MOST_LOOKUPS = 32
 _BLOCK = 200
+_ENOUGH_TOGETHER = 20
 
 
 class Cursor(NamedTuple):
@@ -55,7 +56,7 @@ class _Corpus(NamedTuple):
         turns = await self.db.matching([*([term] for term in terms), *self.labels], first, last, most)
         if len(turns) != most:
             return _Postings(turns, len(turns))
-        return _Postings(turns, len(turns) * (last - first + 1) / (last - turns[-1] + 1))
+        return _Postings(turns, len(turns) * (turns[0] - first + 1) / (turns[0] - turns[-1] + 1))
 
 
 async def ranked(db: Db, query: Mapping[str, float], wanted: TurnFilter, limit: int, after: Cursor | None) -> Ranking:
@@ -79,6 +80,8 @@ async def _candidates(corpus: _Corpus, query: Mapping[str, float]) -> tuple[dict
         everything = _Postings([], corpus.span.last - corpus.span.first + 1)
     if everything.frequency <= 0:
         return {}, []
+    if everything.turns:  # Its user may have been silent for long.
+        corpus = corpus._replace(span=Span(corpus.span.first, everything.turns[0]))
     looked_up = sorted(query, key=lambda term: (-query[term], -len(term)))[:_MOST_LOOKUPS]
     most = None if everything.frequency < _COUNTED_TURNS else _CANDIDATES // len(looked_up)
     postings = {term: await corpus.holding([term], most) for term in looked_up}
@@ -98,11 +101,11 @@ async def _together(corpus: _Corpus, postings: Mapping[str, _Postings]) -> list[
         (term for term, found in postings.items() if found.turns), key=lambda term: postings[term].frequency
     )
     found = []
-    for count in sorted({min(count, len(rarest)) for count in (2, 3, 5, _MOST_LOOKUPS)} - {0, 1}):
+    for count in sorted({min(count, len(rarest)) for count in (_MOST_LOOKUPS, 3, 2)} - {0, 1}, reverse=True):
         if not all(postings[term].is_whole for term in rarest[:count]):
-            together = await corpus.holding(rarest[:count], _BLOCK)
+            together = await corpus.holding(rarest[:count], _BLOCK // 2)
             found.append((rarest[:count], together.turns))
-            if together.is_whole:
+            if len(together.turns) >= _ENOUGH_TOGETHER:
                 break
     return found
 
