@@ -47,8 +47,8 @@ class TurnFilter(Struct, frozen=True):
 class Span(NamedTuple):
     """The numbers of the first and last turns to look at."""
 
-    first: int
-    last: int
+    first: int = 1
+    last: int = _LAST
 
 
 async def numbers(db: Db, wanted: TurnFilter, limit: int, before: int | None = None) -> list[int]:
@@ -70,12 +70,12 @@ async def passing(db: Db, wanted: TurnFilter, turns: list[int]) -> list[int]:
     return await db.column(query, numbers=str(turns), **arguments)
 
 
-async def beside(db: Db, wanted: TurnFilter, n: int, most: int, *, later: bool) -> list[int]:
-    """Returns the ended turns that pass and are next to one turn of the filter's session, the nearest first."""
-    where, arguments = _conditions(wanted, "session")
-    side = "n > $n ORDER BY n" if later else "n < $n ORDER BY n DESC"
-    query = f"SELECT n FROM turns WHERE {where} AND reason IS NOT NULL AND {side} LIMIT $most"
-    return await db.column(query, n=n, most=most, **arguments)
+async def of_session(db: Db, wanted: TurnFilter, span: Span, most: int, *, oldest_first: bool = False) -> list[int]:
+    """Returns the ended turns that pass, by walking the filter's session."""
+    where, arguments = _conditions(wanted, None)
+    way = _along("session", "ASC" if oldest_first else "DESC")
+    query = f"SELECT n FROM turns WHERE {where} AND reason IS NOT NULL AND {way} LIMIT $most"
+    return await db.column(query, span=span, most=most, **arguments)
 
 
 async def newest(db: Db) -> int:
@@ -105,21 +105,34 @@ async def span_of(db: Db, wanted: TurnFilter, last: int) -> Span:
 async def _edge(db: Db, column: str, value: str, span: Span) -> int | None:
     """Returns the newest turn with that value that is too far back to walk to."""
     has_ended = "ended_at IS NOT NULL" if column in ("status", "reason") else "TRUE"
-    query = f"""SELECT n FROM turns WHERE {column} = $value AND {has_ended} AND n BETWEEN $span.first AND $span.last
-                ORDER BY n DESC LIMIT 1 OFFSET {_WALKED}"""
-    return await db.value(query, value=value, span=span)
+    query = f"SELECT n FROM turns WHERE {has_ended} AND {_along(column)} LIMIT 1 OFFSET {_WALKED}"
+    return await db.value(query, span=span, **{column: value})
 
 
 async def _walk(db: Db, wanted: TurnFilter, span: Span, limit: int, *, only_open: bool = False) -> list[int]:
     is_open = only_open or wanted.status in OPEN
-    where, arguments = _conditions(wanted, _indexed_column(wanted, is_open=is_open))
+    column = _indexed_column(wanted, is_open=is_open)
+    where, arguments = _conditions(wanted, column if is_open else None)
     if is_open or wanted.status or wanted.reason:  # This is implied, but a partial index applies only if it is said.
         where += " AND ended_at IS NULL" if is_open else " AND ended_at IS NOT NULL"
-    n = "n + 0" if is_open else "n"
-    query = (
-        f"SELECT n FROM turns WHERE {where} AND {n} BETWEEN $span.first AND $span.last ORDER BY {n} DESC LIMIT $most"
+    way = "n + 0 BETWEEN $span.first AND $span.last ORDER BY n + 0 DESC" if is_open else _along(column)
+    return await db.column(
+        f"SELECT n FROM turns WHERE {where} AND {way} LIMIT $most", span=span, most=limit, **arguments
     )
-    return await db.column(query, span=span, most=limit, **arguments)
+
+
+def _along(column: str | None, order: str = "DESC") -> str:
+    """Returns SQL that walks the column's index.
+
+    The value is named twice. Given an equality, PostgreSQL would walk all turns by number whenever it expected a match
+    soon, though the last match may be long ago.
+    """
+    within = "n BETWEEN $span.first AND $span.last ORDER BY"
+    return (
+        f"{column} IN (${column}, ${column}) AND {within} {column} {order}, n {order}"
+        if column
+        else f"{within} n {order}"
+    )
 
 
 async def _older(db: Db, wanted: TurnFilter, span: Span, limit: int) -> list[int]:

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from turnkeeper.core.turns import Turn
 from turnkeeper.store import filters, lookups
-from turnkeeper.store.filters import TurnFilter
+from turnkeeper.store.filters import Span, TurnFilter
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.search import index, ranking
 from turnkeeper.views.snippets import snippet
@@ -60,7 +60,7 @@ async def last_turns(db: Db, space: str | None, wanted: TurnFilter, limit: int) 
     query = f"SELECT name FROM sessions WHERE {where} ORDER BY updated_at DESC, name DESC LIMIT $most"
     span, found = await filters.span_of(db, wanted, await filters.newest(db)), list[int]()
     for session in await db.column(query, space=space, it=wanted, most=limit + _SESSIONS_TRIED):
-        found += await filters.beside(db, replace(wanted, session=session), span.last + 1, 1, later=False)
+        found += await filters.of_session(db, replace(wanted, session=session), span, 1)
         if len(found) == limit:
             break
     return await lookups.numbered(db, sorted(found, reverse=True))
@@ -71,7 +71,8 @@ async def surroundings(db: Db, turn: str, wanted: TurnFilter, most: int) -> Surr
     for n, session in await db.run("SELECT n, session FROM turns WHERE id = $turn", turn=turn):
         if await filters.passing(db, wanted, [n]):
             within = replace(wanted, session=session)
-            before, after = [await filters.beside(db, within, n, most, later=later) for later in (False, True)]
+            before = await filters.of_session(db, within, Span(last=n - 1), most)
+            after = await filters.of_session(db, within, Span(first=n + 1), most, oldest_first=True)
             (found,) = await lookups.numbered(db, [n])
             return Surroundings(await lookups.numbered(db, before), found, await lookups.numbered(db, after))
     raise lookups.no_such_turn(turn)
