@@ -46,6 +46,9 @@ async def test_no_method_reaches_another_users_things(acting):
         "wanted": TurnFilter("ada"),
         "features": (),
         "limit": 10,
+        "column": "model",
+        "starts": 0,
+        "ends": 1,
         "after": None,
         "status": None,
         "target": None,
@@ -59,7 +62,7 @@ async def test_no_method_reaches_another_users_things(acting):
         try:
             found = method(**{one: arguments.get(one, "x") for one in required})
             found = (
-                await anext(found)
+                await anext(found, None)
                 if inspect.isasyncgen(found)
                 else await found
                 if inspect.isawaitable(found)
