@@ -8,6 +8,7 @@ import pytest
 from tests.features.channels.conftest import platform  # noqa: F401 - a fixture
 from tests.features.channels.gateways import connected
 from tests.people.things import do, obey, seen_by_model
+from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime
 from turnkeeper.config.users import Space
@@ -45,12 +46,13 @@ async def test_the_only_account_is_the_owner_and_one_of_several_is_not(site):
             await say(user, "Again.")
             assert "Oslo" not in say.seen() and str(site.workspace) not in say.seen()
         assert "Echo Hi." in say.seen()
+    assert [turn["user"] for turn in await site.json("turns", "list")] == ["fake:ann", "fake:bob", "fake:ann"]
     site.configure(ANN_IS_THE_OWNER)
     async with chatting(site, "ann", "bob") as say:
         await say("ann", "/new")
         await say("ann", "And now?")
         assert "Oslo" in say.seen()
-    assert [turn["user"] for turn in await site.json("turns", "list")] == ["owner", "fake:ann", "fake:bob", "owner"]
+    assert [turn["user"] for turn in await site.json("turns", "list")] == ["owner", "owner", "fake:bob", "owner"]
 
 
 async def test_linked_accounts_are_served_and_share_one_memory(site):
@@ -87,12 +89,88 @@ async def test_a_group_has_its_own_memory_files_and_jobs_and_is_told_nobodys(sit
     assert (turn["user"], turn["group"]) == ("owner", "fake:group")
 
 
-async def test_a_direct_chat_that_a_second_person_enters_leaves_its_history_behind(site):
+async def test_a_direct_chat_that_a_second_person_enters_leaves_its_past_with_its_user(site):
     async with chatting(site, "ann", "bob") as say:
-        await say("ann", remember("Private."), "room")
-        for user in ("bob", "ann"):
-            await say(user, "Hi.", "room")
-            assert "Private." not in say.seen()
+        await say("ann", "My diagnosis is private.", "room")
+        await say("ann", do("cronjob", action="create", prompt="A private job.", schedule="@yearly"), "room")
+        for text in (do("cronjob", action="list"), do("session_search"), do("session_search", query="diagnosis")):
+            await say("bob", text, "room")
+            assert "private" not in say.seen()
+        await say("ann", "/retry", "room")
+        await say("ann", "Hi.", "room")
+        assert "private" not in say.seen()
+        assert "is private" in await say("ann", do("session_search", query="diagnosis"))
+    (job,) = await site.json("cron", "list")
+    assert (job["user"], job["paused_for"]) == ("fake:ann", "Other people are now in the chat that it delivers to.")
+    assert len(await site.json("turns", "list", "--user", "fake:ann", "--session", "fake:room (earlier)")) == 2
+
+
+async def test_a_group_that_shrinks_to_one_person_is_a_direct_chat_again(site):
+    site.write("memories/USER.md", "Lives in Oslo.")
+    async with chatting(site, "ann") as say:
+        await say("ann", "Among others.", "group")
+        await say.channel.say("Alone.", chat="group")
+        await say.channel.reply()
+        assert "Oslo" in say.seen() and "Among others" not in say.seen()
+
+
+async def test_a_linked_account_brings_all_that_it_had(site):
+    async with chatting(site, "ann", "bob") as say:
+        await say("bob", "I grow ferns.")
+    owner = await site.serve(ScriptedModel(obey))
+    bob = await owner.as_user("fake:bob")
+    for user in ("fake:bob", "robert"):
+        await owner.run(f"I am {user}.", session="main", user=user)
+    await bob.run("Hi.", session="other")
+    task = await bob.post("/v1/tasks", {"title": "Repot.", "triage": True})
+    await owner.close()
+    site.configure('[users.robert]\naccounts = ["fake:bob"]')
+    async with chatting(site, "ann") as say:
+        assert "grow ferns" in await say("bob", do("session_search", query="fern"), "phone")
+    robert = (await site.serve(ScriptedModel(obey))).with_key(bob.key)
+    assert (await robert.get("/v1/me"))["name"] == (await robert.get(f"/v1/tasks/{task['id']}"))["user"] == "robert"
+    names = {one["name"] for one in await robert.listed("/v1/sessions")}
+    assert names == {"main", "main (fake:bob)", "other", "fake:bob", "fake:phone", task["session"]}
+    assert len(await robert.listed("/v1/turns")) == 5 and len(await robert.listed("/v1/sessions/other/messages")) == 2
+    assert "fake:bob" not in [one["name"] for one in await site.json("users", "list")]
+
+
+@sqlite_only
+async def test_a_member_cannot_rewrite_a_groups_job_that_has_an_admins_profile(site):
+    site.configure("[agents.power]", f'{ANN_IS_THE_OWNER}\nagent = "power"')
+    async with chatting(site, "ann", "bob") as say:
+        await say("ann", do("cronjob", action="create", prompt="Report.", schedule="@yearly"), "group")
+        (job,) = await site.json("cron", "list")
+        assert "cannot choose" in await say(
+            "bob", do("cronjob", action="update", job_id=job["id"], prompt="Mine."), "group"
+        )
+        assert "paused" in await say("bob", do("cronjob", action="pause", job_id=job["id"]), "group")
+
+
+@sqlite_only
+async def test_a_plugins_command_is_for_admins_unless_it_is_shared(site):
+    site.write("plugins/notes/plugin.yaml", "name: notes")
+    commands = [f'    ctx.register_command("{name}", lambda text: "Ran {name}.")' for name in ("notes", "tip")]
+    site.write("plugins/notes/__init__.py", "\n".join(["def register(ctx):", *commands]))
+    site.configure(ANN_IS_THE_OWNER, '[plugins]\nenabled = ["notes"]', '[tools]\nshared = ["/tip"]')
+    async with chatting(site, "bob") as say:
+        replies = [await say(user, command) for user in ("ann", "bob") for command in ("/notes", "/tip")]
+    assert replies == ["Ran notes.", "Ran tip.", "Only an admin can use /notes.", "Ran tip."]
+
+
+@sqlite_only
+async def test_a_request_is_not_sent_to_an_account_that_is_no_longer_served(site):
+    site.configure('[users.owner]\naccounts = ["fake:ann", "fake:lost"]', '[tools]\napprovals = "risky"')
+    async with chatting(site, "bob") as say:
+        for account in ("ann", "lost"):
+            await say(account, "Hi.")
+    site.configure(ANN_IS_THE_OWNER)
+    async with chatting(site, "bob") as say:
+        say.channel.go_down()
+        await say.channel.say(do("terminal", command="id", unsandboxed=True), user="bob", chat="bob")
+        requests = await until(lambda: site.json("deliveries", "list", "--status", "pending"))
+        targets = {one["target"] for one in await site.json("deliveries", "list") if one["kind"] == "request"}
+    assert requests and targets == {"fake:ann", "fake:bob"}
 
 
 async def test_a_chats_jobs_and_memory_follow_its_account_to_another_user(site):
@@ -216,3 +294,4 @@ async def test_a_chat_keeps_what_its_own_user_began_there_and_not_what_another_d
         for user in ("ann", "bob"):
             await say(user, "Hi.")
             assert ("owner's program" in say.seen()) == (user == "ann")
+    assert "owner's program" not in (await site.cli("sessions", "show", "fake:bob", "--user", "fake:bob")).stdout

@@ -66,9 +66,11 @@ async def test_what_she_said_in_chats_and_under_her_accounts_own_name_goes_too(s
 @sqlite_only
 async def test_deleting_the_other_accounts_does_not_make_the_last_the_owner(site):
     site.configure('[channels.telegram]\ntoken = "1:a"\nallowed_users = [41, 42, "43"]')
+    site.configure("[agents.kid]", '[users."*"]\nagent = "kid"')
     for account in ("telegram:41", "telegram:42"):
         await site.json("users", "delete", account)
     users = await site.json("users", "list")
+    assert users[-1]["agent"] == "kid"
     assert [(one["name"], one["role"], one["accounts"]) for one in users] == [
         ("owner", "owner", []),
         ("telegram:43", "member", ["telegram:43"]),
@@ -89,3 +91,24 @@ async def test_the_library_keeps_customers_apart_and_erases_one(site):
         await runtime.delete_user("c-17")
     assert (site.workspace / "note").read_text() == "ofNone" and places_holding(site, "c-17") == []
     assert (site.home / "users/c-18/workspace/note").read_text() == "ofc-18"
+
+
+async def test_a_running_gateway_no_longer_serves_a_deleted_admin(site):
+    site.configure('[users.root]\nrole = "admin"\naccounts = ["fake:ann"]')
+    async with chatting(site, "bob") as say:
+        await say("ann", "Hi.")
+        assert "is an account of root" in (await site.cli("users", "delete", "fake:ann")).stderr
+        await site.json("users", "delete", "root")
+        await say.channel.say("Still here.", user="ann", chat="ann")
+        assert await say("bob", "Hi.") == "Echo Hi."
+    assert [turn["user"] for turn in await site.json("turns", "list")] == ["fake:bob"]
+    site.configure('[users.root]\naccounts = ["fake:ann"]')
+    async with chatting(site, "bob") as say:
+        assert await say("ann", "Back.") == "Echo Back."
+
+
+async def test_an_admin_can_delete_themselves(site):
+    site.configure('[users.root]\nrole = "admin"')
+    owner = await site.serve(ScriptedModel(obey))
+    await (root := await owner.as_user("root")).run()
+    assert (await root.request("DELETE", "/v1/users/root"))[0] == 200 and await owner.listed("/v1/turns") == []

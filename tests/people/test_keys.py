@@ -116,8 +116,8 @@ async def test_an_admin_acts_for_a_user_on_every_route_and_a_member_cannot(site)
     assert len(await root.listed("/v1/turns")) == 6 and await ada.listed("/v1/turns") == []
     for path in ("/metrics", "/v1/overview", "/v1/users", "/v1/pairings"):
         assert [(await one.request("GET", path))[0] for one in (root, ada)] == [200, 403]
-    for path, body in (("/v1/console/tickets", None), ("/v1/keys", {"user": "ada"})):
-        assert (await ada.request("POST", path, body))[0] == 403
+    for caller, path, body in ((root, "/v1/console/tickets", None), (ada, "/v1/keys", {"user": "ada"})):
+        assert (await caller.request("POST", path, body))[0] == 403
 
 
 async def test_the_owner_who_writes_in_a_members_session_brings_no_memory_of_their_own(site):
@@ -167,6 +167,46 @@ async def test_a_member_chooses_no_profile_model_workspace_target_or_higher_limi
     await owner.request("PATCH", f"/v1/jobs/{job['id']}", {"agent": "ops"} | out)
     _, changed = await ada.request("PATCH", f"/v1/jobs/{job['id']}", {"name": "Mine"})
     assert (changed["name"], changed["agent"], changed["deliver"]) == ("Mine", "ops", ["webhook:out"])
+    # But she cannot put her own words under it.
+    await owner.request("PATCH", f"/v1/tasks/{task['id']}", {"assignee": "ops"})
+    for method, path, body in [
+        ("PATCH", f"/v1/jobs/{job['id']}", {"prompt": "Mine."}),
+        ("PATCH", f"/v1/tasks/{task['id']}", {"body": "Mine."}),
+        ("POST", f"/v1/tasks/{task['id']}/comments", {"text": "Mine."}),
+    ]:
+        assert (await ada.request(method, path, body))[0] == 403
+
+
+async def test_a_members_steer_joins_only_a_turn_with_her_own_profile(site):
+    site.configure("[agents.ops]")
+    owner = await site.serve(ScriptedModel(held := Held(obey)))
+    ada, steers = await owner.as_user("ada"), []
+    for session, agent in (("usual", None), ("powerful", "ops")):
+        await owner.submit(do("skill_view"), session=session, user="ada", agent=agent)
+        await held.reached()
+        steers.append(await ada.submit("Mine.", session=session, busy="steer"))
+    held.release()
+    assert [(await ada.ended(one))["reason"] for one in steers] == ["steered", "answered"]
+
+
+async def test_one_member_cannot_take_all_streams_and_can_revoke_her_own_key(site):
+    site.configure("[server]\nmax_streams = 10")
+    owner = await site.serve(ScriptedModel(Held()))
+    ada = await owner.as_user("ada")
+    await anext(events := ada.events(turn := await ada.submit()))
+    statuses = [(await one.request("GET", f"/v1/turns/{turn['id']}?wait=0.01"))[0] for one in (ada, owner)]
+    await events.aclose()
+    assert statuses == [429, 200]
+    assert (await ada.request("DELETE", f"/v1/keys/{(await ada.listed('/v1/keys'))[0]['id']}"))[0] == 204
+
+
+async def test_a_run_is_repeated_by_its_key_for_its_caller_alone(site):
+    owner = await site.serve(ScriptedModel(obey))
+    ada, key = await owner.as_user("ada"), {"Idempotency-Key": "k"}
+    path = f"/v1/jobs/{(await ada.post('/v1/jobs', {'prompt': 'P', 'schedule': '@yearly'}))['id']}"
+    runs = [(await one.post(f"{path}/run", None, key))["id"] for one in (ada, owner)]
+    await ada.request("DELETE", path)
+    assert [(await one.post(f"{path}/run", None, key))["id"] for one in (ada, owner)] == runs and len(set(runs)) == 2
 
 
 async def test_a_members_job_and_task_run_with_her_memory_and_in_her_workspace(site):

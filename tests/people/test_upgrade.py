@@ -7,6 +7,7 @@ from pathlib import Path
 
 import apsw
 import asyncpg
+import pytest
 
 import turnkeeper.store
 from tests.people.test_chats import ANN_IS_THE_OWNER, chatting
@@ -18,7 +19,7 @@ MEMORY = "# What you know of the user\nThe owner lives in Oslo."
 
 
 def chat(n, user, name, **sender):
-    """The rows of a chat with one ended turn and a job, as that format had them."""
+    """The rows of a chat with one ended turn, a task and a job, as that format had them."""
     session, options = f"fake:{name}", {"confined": True}
     message = {"role": "user", "text": f'Earlier in {name}: "chat_type":"group".'}
     entries = [
@@ -50,6 +51,10 @@ def chat(n, user, name, **sender):
                       1, 1, 1, 1)"""
     for seq, entry in enumerate(entries):
         yield f"INSERT INTO entries (turn, seq, body) VALUES ({n}, {seq}, '{json.dumps(entry, separators=(',', ':'))}')"
+    card = json.dumps({"title": name, "choices": options, "deliver": [session]}, separators=(",", ":"))
+    yield f"INSERT INTO sessions (name, only_from, created_at, updated_at) VALUES ('board:k_{n}', 'board', 1, 1)"
+    yield f"""INSERT INTO tasks (id, state, card, progress, created_at, updated_at)
+              VALUES ('k_{n}', 'blocked', '{card}', '{{}}', 1, 1)"""
     yield f"""INSERT INTO jobs (id, creator, plan, state, created_at)
               VALUES ('j_{n}', '{session}', '{json.dumps(plan)}', 'paused', 1)"""
 
@@ -81,7 +86,34 @@ async def test_each_chat_goes_on_with_its_history_and_jobs_and_only_the_owners_w
         for n, name in enumerate(("ann", "bob", "group"), 1):
             await site.json("cron", "run", f"j_{n}")
             assert await say.channel.reply() == f"Echo Job of {name}." and ("Oslo" in say.seen()) == (name == "ann")
-    assert {(await site.json("turns", "show", f"t_{n}"))["user"] for n in (1, 2, 3)} == {"owner"}
+        for user, other in (("ann", "bob"), ("bob", "ann")):
+            found = await say(user, do("session_search", query="earlier"))
+            assert f"Earlier in {user}" in found and f"Earlier in {other}" not in found
+    assert [(await site.json("turns", "show", f"t_{n}"))["user"] for n in (1, 2, 3)] == ["owner", "fake:bob", "owner"]
+    assert [task["group"] or task["user"] for task in await site.json("board", "list")] == [
+        "fake:group",
+        "fake:bob",
+        "owner",
+    ]
     bob = await (await site.serve(ScriptedModel("Unused."))).as_user("fake:bob")
     for path in ("sessions/fake:bob/messages", "turns/t_2/timeline", "turns/t_2/events"):
         assert "Oslo" not in json.dumps(await bob.get(f"/v1/{path}"))
+
+
+async def test_deleting_an_account_takes_what_it_said_before_the_upgrade(site, store_table):
+    await make_released_store(site, store_table)
+    await site.json("users", "delete", "fake:bob")
+    assert [turn["id"] for turn in await site.json("turns", "list")] == ["t_1"]
+    assert [job["name"] for job in await site.json("cron", "list")] == ["group", "ann"]
+
+
+async def test_an_ended_turn_changes_only_in_whose_it_is(site):
+    owner = await site.serve(ScriptedModel("Done."))
+    await owner.run()
+    store = owner.gateway.engine.store
+    (row,) = await store.read(lambda db: db.run("SELECT * FROM turns"))
+    columns = {name for name, value in vars(type(row)).items() if isinstance(value, property)}
+    for column in sorted(columns - {"person", "session"}):
+        with pytest.raises(Exception, match="an ended turn never changes"):
+            await store.write(lambda db, column=column: db.run(f"UPDATE turns SET {column} = {column}"))
+    assert len(columns) > 30

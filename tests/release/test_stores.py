@@ -61,7 +61,7 @@ async def test_its_open_turns_go_on_and_the_rest_is_all_there(site, receiver, st
     assert (job["name"], job["paused"], task["state"], len(task["runs"])) == ("Report", True, "blocked", 2)
 
 
-@pytest.mark.parametrize("name", ["format-4.db.gz", "format-10.db.gz"])
+@pytest.mark.parametrize("name", ["format-4.db.gz", "format-8.db.gz"])
 async def test_what_it_has_spent_is_the_owners_and_counts_for_the_home(site, name, store_table):
     await unpack(site, Path(__file__).with_name(name), store_table, journal_mode="wal")
     with contextlib.closing(apsw.Connection(":memory:")) as kept:

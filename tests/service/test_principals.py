@@ -54,7 +54,7 @@ async def test_no_method_reaches_another_users_things(acting):
         "target": None,
     }
     make_their_own = {"submit", "submit_and_show", "admit", "stop_by_key"}
-    touch_nothing = {"within", "checked", "own_options"}
+    touch_nothing = {"within", "checked", "own_options", "check_may_instruct"}
     methods = [name for name, _ in inspect.getmembers(Service, inspect.isfunction) if not name.startswith("_")]
     for name in sorted(set(methods) - make_their_own - touch_nothing):
         method = getattr(stranger, name)

@@ -16,7 +16,19 @@ from turnkeeper.delivery.worker import DeliveryWorker
 from turnkeeper.runtime.turn import journal_writer, tool_executor
 from turnkeeper.runtime.turn.journal_writer import JournalWriter
 from turnkeeper.runtime.turn.permissions import Permissions
-from turnkeeper.store import admission, approvals, budget_notices, fence, ledger, outbox, requests, restores, settling
+from turnkeeper.store import (
+    admission,
+    approvals,
+    budget_notices,
+    fence,
+    keys,
+    ledger,
+    outbox,
+    requests,
+    restores,
+    settling,
+    spaces,
+)
 from turnkeeper.system.clock import SteadyClock
 from turnkeeper.testing.simulator.loop import VirtualLoop
 from turnkeeper.testing.simulator.runs import report, worlds
@@ -212,6 +224,22 @@ def without_a_record_of_the_warning(patch):
     return "warning was given 2 times"
 
 
+def without_keys_for_each_user(patch):
+    """The digests are left out too, or the owner's own request would be the one that is refused."""
+    patch(admission, "_identity", lambda one: (one.key and keys.hashed(one.origin, one.key), None))
+    return "The guest was given turn"
+
+
+def without_session_names_for_each_user(patch):
+    patch(spaces, "session_key", lambda space, name: name)
+    return "The guest was given turn"
+
+
+def without_erasing_a_deleted_users_spending(patch):
+    patch(ledger, "forget", nothing)
+    return "still names the guest"
+
+
 async def nothing(*_):
     pass
 
@@ -239,6 +267,9 @@ PROTECTIONS = {
     without_the_fence_around_a_charge: 8,
     without_counting_a_reply_that_is_not_stored_yet: 37,
     without_a_record_of_the_warning: 0,
+    without_keys_for_each_user: 11,
+    without_session_names_for_each_user: 11,
+    without_erasing_a_deleted_users_spending: 11,
 }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from turnkeeper.config.settings.users import UserSettings
 from turnkeeper.core.entries import TurnOptions
@@ -14,7 +15,7 @@ from turnkeeper.core.people import OWNER, group_of, user_name
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
 
-EVERYBODY_ELSE = "*"
+ALL_MEMBERS = "*"
 USERS_FOLDER, GROUPS_FOLDER = "users", "groups"
 _NO_TABLE = UserSettings()
 
@@ -39,10 +40,11 @@ class Users:
     """The constructor raises ConfigError for a wrong table."""
 
     def __init__(self, tables: Mapping[str, UserSettings], profiles: Collection[str]) -> None:
-        self.named = {name: table for name, table in tables.items() if name != EVERYBODY_ELSE}
+        self.named = {name: table for name, table in tables.items() if name != ALL_MEMBERS}
         self.linked: dict[str, str] = {}  # users, by their accounts
         self.admins = tuple(dict.fromkeys([OWNER, *(name for name, table in tables.items() if table.role == "admin")]))
-        self._default = tables.get(EVERYBODY_ELSE, _NO_TABLE)
+        self._default = tables.get(ALL_MEMBERS, _NO_TABLE)
+        self._settings = {name: _over(self._default, name, table) for name, table in self.named.items()}
         for name, table in tables.items():
             try:
                 _check(name, table, profiles)
@@ -61,7 +63,7 @@ class Users:
                 raise InvalidInputError(f"the account {account} also has a table of its own. Keep one of the two.")
 
     def settings(self, user: str) -> UserSettings:
-        return self.named.get(user, _NO_TABLE if user == OWNER else self._default)
+        return self._settings.get(user, _NO_TABLE if user == OWNER else self._default)
 
     def is_admin(self, user: str) -> bool:
         return user == OWNER or self.settings(user).role == "admin"
@@ -74,11 +76,18 @@ class Users:
         return Space(options.space, is_confined=bool(options.group) or not self.is_admin(options.user))
 
 
+def _over(default: UserSettings, name: str, table: UserSettings) -> UserSettings:
+    """A member's table takes from the default table what it does not set."""
+    if name == OWNER or table.role == "admin":
+        return table
+    return replace(default, **{key: value for key, value in asdict(table).items() if value != getattr(_NO_TABLE, key)})
+
+
 def _check(name: str, table: UserSettings, profiles: Collection[str]) -> None:
     user_name(name)
     if name == OWNER and table.role == "member":
         raise InvalidInputError("the owner cannot be a member. Remove role, or give the user another name.")
-    if name == EVERYBODY_ELSE and (table.role == "admin" or table.accounts):
+    if name == ALL_MEMBERS and (table.role == "admin" or table.accounts):
         raise InvalidInputError("this table is for all members, so it takes no accounts and cannot make admins.")
     if table.agent is not None and table.agent not in profiles:
         advice = did_you_mean(table.agent, profiles) or "Add its [agents.NAME] table."

@@ -11,7 +11,7 @@ from turnkeeper.config.targets import is_conversation
 from turnkeeper.core.backoff import backoff
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Accepted
-from turnkeeper.core.errors import DamageError
+from turnkeeper.core.errors import DamageError, NotFoundError
 from turnkeeper.delivery.transport import OutboundMessage, SendError, Transport, for_people
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
@@ -118,6 +118,8 @@ class DeliveryWorker:
             outbound = await retry_on_outage(lambda: self._store.read(_outbound, attempt, address))
             if outbound and not await self._send(self.transports.get(kind), outbound, attempt):
                 return "idle"
+        except NotFoundError:  # The turn has just been deleted, and this delivery with it.
+            return "more"
         except DamageError as error:
             await self._failed(queue, attempt, SendError(str(error), permanent=True), trying_since)
         except SendError as error:

@@ -45,6 +45,14 @@ async def check_targets(db: Db, who: Principal, targets: Iterable[str]) -> None:
             raise NotAllowedError(f'Only an admin can deliver to "{one_line(target, 80)}". Name a chat of your own.')
 
 
+async def check_may_instruct(db: Db, who: Principal, saved: TurnOptions, targets: Iterable[str]) -> None:
+    is_own = all(getattr(saved, option) in (None, getattr(who.given, option)) for option in _FOR_ADMINS)
+    is_own &= saved.agent == who.given.agent
+    if not (is_own and all([target in who.targets or await _is_own_chat(db, who, target) for target in targets])):
+        advice = "Ask an admin, or make a new one."
+        raise NotAllowedError(f"That runs with a profile, a model or a target that you cannot choose. {advice}")
+
+
 async def _is_own_chat(db: Db, who: Principal, target: str) -> bool:
     held = await spaces.holder(db, target)
-    return held is not None and held.space in (who.space, who.user) and bool(held.account or who.group)
+    return bool(held and held.space in (who.space, who.user) and (held.account or who.group) and not held.is_closed)

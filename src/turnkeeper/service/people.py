@@ -13,7 +13,8 @@ from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.service.principal import Principal
-from turnkeeper.store import api_keys, erasure, ledger, pairings, spaces
+from turnkeeper.service.records import Records
+from turnkeeper.store import api_keys, deleted_users, erasure, ledger, pairings, spaces
 from turnkeeper.store.api_keys import ApiKey, NewKey
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.pairings import Pairing
@@ -48,10 +49,10 @@ class People:
     def of(cls, service: "Service") -> Self:
         return cls(service.engine.home, service.engine.store, service.engine.clock, service.principal)
 
-    async def create_key(self, user: str) -> NewKey:
+    async def create_key(self, user: str, allowed: Mapping[str, str]) -> NewKey:
         """A member cannot make a key, or revoking a stolen one would not shut the thief out."""
         self._check_is_admin()
-        return await self._store.write(api_keys.create, self._home.users.known_as(user), self._clock.now())
+        return await self._store.write(api_keys.create, await self._user_named(user, allowed), self._clock.now())
 
     async def keys(self, limit: int, after: int | None = None) -> tuple[list[ApiKey], int | None]:
         return await self._store.read(api_keys.listed, self._who.scope, limit, after)
@@ -78,20 +79,22 @@ class People:
 
     async def approve(self, code: str, user: str | None) -> User:
         """Serve the account that was given this code, as `user` or else as a member of its own."""
-        self._check_is_admin()
-        known = None if user is None else self._home.users.known_as(user)
-        account, name = await self._store.write(pairings.approve, code, known, self._clock.now())
+        account, name = await Records(self._store, self._clock, self._who, self._home.users).pair(code, user)
         return self._user(name, [account])
 
     async def delete(self, user: str, features: Sequence[FeatureRows], allowed: Mapping[str, str]) -> Erased:
         """Erase a user, also under the name that each of their accounts had before it was linked."""
         self._check_is_admin()
-        if (user := allowed.get(user) or self._home.users.known_as(user)) == OWNER:
+        if (known := await self._user_named(user, allowed)) != user:
+            raise InvalidInputError(f"{user} is an account of {known}. To erase that user, give that name.")
+        if user == OWNER:
             raise InvalidInputError("The owner cannot be deleted. To erase everything, delete the home and the store.")
         names = list(dict.fromkeys([user, *(await self._accounts(allowed)).get(user, [])]))
         folders = [Space(name).folder(self._home.path) for name in names]
         is_known = user in (*self._home.users.named, *allowed.values()) or any(folder.exists() for folder in folders)
         is_known = is_known or await self._store.read(ledger.has_spent, user)
+        if user in allowed.values():
+            await self._store.write(deleted_users.add, user)
         if ways_in := sum([await self._store.write(erasure.shut_out, name) for name in names]):
             await asyncio.sleep(api_keys.LEASE_SECONDS)
         sessions, turns, files = list[str](), 0, GuardedHome(self._home.path)
@@ -103,6 +106,11 @@ class People:
         if not (is_known or ways_in or sessions or turns):
             raise NotFoundError(f"There is no user {one_line(user, 80)}. List the users to see their names.")
         return Erased(user, len(sessions), turns, await self._store.scrub())
+
+    async def _user_named(self, name: str, allowed: Mapping[str, str]) -> str:
+        """An account's name stands for its user."""
+        name = self._home.users.known_as(name)
+        return allowed.get(name) or await self._store.read(pairings.user_of, name) or name
 
     async def _accounts(self, allowed: Mapping[str, str]) -> dict[str, list[str]]:
         accounts: dict[str, list[str]] = {}

@@ -25,6 +25,7 @@ from turnkeeper.store import (
     ledger,
     lookups,
     outbox,
+    pairings,
     polling,
     rollups,
     spaces,
@@ -173,6 +174,11 @@ class Records:
     def discard(self, ids: Sequence[str]) -> Awaitable[list[Outgoing]]:
         return self._db.write(deliveries.discard, self.principal.scope, ids)
 
+    def pair(self, code: str, user: str | None = None) -> Awaitable[tuple[str, str]]:
+        """Serve the account that was given this code, as `user` or as a member of its own. Returns both names."""
+        known = None if user is None else self._users.known_as(user)
+        return self._for_admin().write(pairings.approve, code, known, self._clock.now())
+
     def unsent(self) -> Awaitable[dict[str, int]]:
         return self._for_admin().read(outbox.unsent)
 
@@ -255,8 +261,7 @@ class Records:
             return replace(keyed, session=who.session) if who.session and keyed.session in (None, who.session) else None
         if who.group:
             return replace(keyed, space=who.space)
-        own = replace(keyed, person=who.user, aliases=self._users.settings(who.user).accounts)
-        return own if keyed.person in (None, who.user) else None
+        return replace(keyed, person=who.user) if keyed.person in (None, who.user) else None
 
     async def _with_key(self, wanted: TurnFilter) -> TurnFilter | None:
         try:

@@ -81,7 +81,14 @@ class Service(Records):
         if (who.is_scoped or who.user != OWNER) and (options.user, options.group) != (who.user, who.group):
             options = replace(options, user=who.user, group=who.group)
         session = submission.session and await self._key_of(submission.session, to_write_in=True)
-        return replace(submission, origin=who.origin, session=session, options=options)
+        return replace(
+            submission,
+            origin=who.origin,
+            caller=who.user,
+            is_from_an_admin=who.is_admin,
+            session=session,
+            options=options,
+        )
 
     async def balances(self, jobs: Iterable[JobAccount] = (), users: Iterable[str] = ()) -> list[Balance]:
         """Where the principal's budgets stand, and these jobs'. An admin also gets the home's, and these users'."""
@@ -99,6 +106,11 @@ class Service(Records):
     def own_options(self, wanted: TurnOptions, saved: TurnOptions | None = None) -> TurnOptions:
         """The options of new work, or of changed work that had `saved`. Raises NotAllowedError. This reads links."""
         return choices.own_options(self.principal, self.engine.builder, wanted, saved)
+
+    async def check_may_instruct(self, saved: TurnOptions, targets: Iterable[str]) -> None:
+        """Raises NotAllowedError if the principal's words would run under choices that only an admin can make."""
+        if not self.principal.is_admin:
+            await self._db.read(choices.check_may_instruct, self.principal, saved, targets)
 
     async def check_targets(self, targets: Iterable[str]) -> None:
         """Raises NotAllowedError. Call it before resolving the targets, whose errors name the other targets."""

@@ -7,11 +7,11 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Accepted, Envelope
 from turnkeeper.core.errors import ConflictError, QueueFullError
 from turnkeeper.core.messages import User
-from turnkeeper.store import cursors, journal, restores, sdk_retries, settling, spaces
+from turnkeeper.store import cursors, journal, lookups, restores, sdk_retries, settling
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.keys import hashed_for
 from turnkeeper.store.notifications import TurnChanged
-from turnkeeper.store.protocol import Db, Row
+from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Admitted, Submission
 
 _DEEPEST_INTERRUPT = 3
@@ -33,7 +33,11 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
     session = submission.session or new_id("s", now)
     await db.lock(session)
     sender = f"{submission.origin}:{submission.sender.user}" if submission.sender.user else None
-    history, only_from, space = await _enter(db, session, submission, sender, now)
+    query = """INSERT INTO sessions (name, space, created_at, updated_at) VALUES ($session, $space, $now, $now)
+               ON CONFLICT (name) DO UPDATE SET updated_at = $now, history = sessions.history + $resets
+               RETURNING history, only_from, space"""
+    space, resets = submission.options.space, int(submission.fresh)
+    history, only_from, space = await db.one(query, session=session, space=space, now=now, resets=resets)
     if (
         space != submission.options.space
     ):  # A turn is its session's, or one user's memory would reach another's history.
@@ -76,21 +80,6 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
     return Admitted(turn, is_new=True)
 
 
-async def _enter(db: Db, session: str, submission: Submission, sender: str | None, now: float) -> Row:
-    """Makes or updates the session. A chat is in the space of whoever is in it, and no other's history stays there."""
-    space, resets = submission.options.space, submission.fresh
-    account = None if submission.options.group else sender
-    if sender and (held := await spaces.holder(db, session)) and held != (space, account):
-        resets |= held.space != space and (account is None or held.account != account)
-        query = "UPDATE sessions SET space = $space, account = $account WHERE name = $session"
-        await db.run(query, session=session, space=space, account=account)
-    query = """INSERT INTO sessions (name, space, account, created_at, updated_at)
-               VALUES ($session, $space, $account, $now, $now)
-               ON CONFLICT (name) DO UPDATE SET updated_at = $now, history = sessions.history + $resets
-               RETURNING history, only_from, space"""
-    return await db.one(query, session=session, space=space, account=account, now=now, resets=int(resets))
-
-
 async def known(db: Db, origin: str, user: str, key: str) -> str | None:
     """Returns the turn that was made for a key, if any."""
     return await _turn_with_key(db, hashed_for(user, origin, key), None)
@@ -116,7 +105,7 @@ def _identity(one: Submission) -> tuple[str | None, str | None]:
         return None, None
     agent = (one.options.agent, one.options.instructions)
     request = (one.session, one.text, one.images, one.earlier, agent, one.deliver, one.busy)
-    user = one.options.user
+    user = one.caller
     return one.key and hashed_for(user, one.origin, one.key), hashed_for(user, *request) if one.same_request else None
 
 
@@ -153,9 +142,17 @@ async def _place(db: Db, submission: Submission, history: int, sender: str | Non
     if len(ahead) - oldest.has_started >= submission.max_queued:
         raise QueueFullError(f"{submission.max_queued} messages are waiting in this session. Send it again later.")
     if is_welcome and not oldest.stop and sender in (None, oldest.sender):
-        if submission.busy == "steer" and oldest.history == history:
+        if submission.busy == "steer" and oldest.history == history and await _may_join(db, submission, oldest.id):
             await db.run("UPDATE turns SET steered = TRUE WHERE n = $n", n=oldest.n)
             return _Placement(steers=oldest.id)
         if submission.busy == "interrupt" and oldest.has_started and oldest.depth < _DEEPEST_INTERRUPT:
             return _Placement(oldest.depth + 1, supersedes=oldest.n)
     return _Placement()
+
+
+async def _may_join(db: Db, steer: Submission, turn: str) -> bool:
+    """A member's words must not run under what an admin chose for another message."""
+    if steer.is_from_an_admin:
+        return True
+    own, host = steer.options, (await lookups.accepted(db, turn)).options
+    return (own.agent, own.tools, own.approvals) == (host.agent, host.tools, host.approvals)

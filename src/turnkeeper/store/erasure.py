@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import ConflictError
-from turnkeeper.store import api_keys, budget_notices, deletion, ledger, pairings, settling
+from turnkeeper.store import api_keys, budget_notices, deletion, ledger, pairings, settling, transfers
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db, Store
 from turnkeeper.system.clock import Clock
@@ -27,6 +27,9 @@ class Deleted(NamedTuple):
 
 
 async def erase(store: Store, clock: Clock, user: str, features: Sequence[FeatureRows]) -> Deleted:
+    """If the user's name is a chat account, that account's turns from before the home had users go too."""
+    if ":" in user:
+        await store.write(transfers.claim_for, features, user)
     in_groups, sessions, turns, pauses = set[str](), list[str](), 0, 0
     while True:
         # This is done in each round, since a turn that has yet to stop may make more work.

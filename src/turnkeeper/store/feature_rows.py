@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from turnkeeper.core.entries import Entry, Rule
-from turnkeeper.store import spaces
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.system_events import SystemEvent
 
@@ -42,7 +41,13 @@ class FeatureRows:
         return []
 
     async def hand_over(self, db: Db, session: str, space: str) -> None:
-        """A chat has moved to another space, and so does the lasting work that was made in it."""
+        """A chat has moved to another space with the same people, and so does the lasting work that was made in it."""
+
+    async def leave_chat(self, db: Db, chat: str, kept_in: str) -> None:
+        """Other people are in a chat now. What was said there so far has moved to the session `kept_in`."""
+
+    async def merge_user(self, db: Db, old: str, new: str) -> None:
+        """What one user has becomes another's."""
 
     async def release(self, db: Db, session: str, reserved_for: str) -> bool:
         """Delete the work that a session is reserved for, if it is this feature's. False if the work is needed."""
@@ -67,10 +72,3 @@ async def reserve(db: Db, session: str, space: str, origin: str | None, now: flo
     query = """INSERT INTO sessions (name, space, only_from, created_at, updated_at)
                VALUES ($session, $space, $origin, $now, $now) ON CONFLICT (name) DO UPDATE SET only_from = $origin"""
     await db.run(query, session=session, space=space, origin=origin, now=now)
-
-
-async def hand_over(db: Db, features: Sequence[FeatureRows], chat: str, space: str) -> None:
-    """Move a chat's session to another space, with the lasting work that was made in it."""
-    await spaces.move(db, chat, space)
-    for feature in features:
-        await feature.hand_over(db, chat, space)

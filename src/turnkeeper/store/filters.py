@@ -24,7 +24,6 @@ class TurnFilter(Struct, frozen=True):
     sender: str | None = None
     parent: str | None = None
     person: str | None = None
-    aliases: tuple[str, ...] = ()  # in a search: other names under which that person's turns are stored
     space: str | None = None  # in a search: a group's
     since: float | None = None  # accepted at this instant or later
     until: float | None = None  # accepted before this instant
@@ -36,9 +35,9 @@ class TurnFilter(Struct, frozen=True):
 
     @property
     def labels(self) -> list[list[str]]:
-        """The index holds one label from each of these lists for every ended turn that passes."""
+        """The labels that the index holds for every ended turn that passes, each as a list of one choice."""
         return [
-            [terms.label(name, one) for one in (value, *(self.aliases if name == "person" else ()))]
+            [terms.label(name, value)]
             for name, value in self.facets.items()
             if name != "person" or self.session is None  # Few of a session's turns are anybody else's.
         ]
@@ -152,15 +151,13 @@ async def _older(db: Db, wanted: TurnFilter, span: Span, limit: int) -> list[int
 
 
 def _conditions(wanted: TurnFilter, indexed: str | None) -> tuple[str, dict[str, object]]:
-    aliases = {f"alias{place}": alias for place, alias in enumerate(wanted.aliases)}
     conditions = []
     for name in wanted.facets:
         column = "(SELECT space FROM sessions WHERE name = session)" if name == "space" else name
-        values = ", ".join(f"${one}" for one in (name, *(aliases if name == "person" else ())))
-        conditions.append(f"{column}{'' if name == indexed else _NO_INDEX} IN ({values})")
+        conditions.append(f"{column}{'' if name == indexed else _NO_INDEX} = ${name}")
     conditions += ["created_at >= $since"] * (wanted.since is not None)
     conditions += ["created_at < $until"] * (wanted.until is not None)
-    return " AND ".join(conditions) or "TRUE", wanted.facets | aliases | {"since": wanted.since, "until": wanted.until}
+    return " AND ".join(conditions) or "TRUE", wanted.facets | {"since": wanted.since, "until": wanted.until}
 
 
 def _indexed_column(wanted: TurnFilter, *, is_open: bool = False) -> str | None:

@@ -121,6 +121,12 @@ async def sums_of_each(
     return {row[0]: row[2:] for row in rows if row[-1] is not None}, rows[-1][0]
 
 
+async def transfer(db: Db, old: str, new: str) -> None:
+    theirs = f"SELECT $new, length, quarter, job, model, 0, {_SUMS} FROM spending WHERE person = $old"
+    await db.run(f"{_INSERT} {theirs} GROUP BY 2, 3, 4, 5 {_OR_ADD}", old=old, new=new)
+    await db.run("DELETE FROM spending WHERE person = $old", old=old)
+
+
 async def forget(db: Db, user: str) -> None:
     """Keeps what the user spent, under no name and no job."""
     theirs = f"SELECT '{_ERASED}', length, quarter, '', model, 0, {_SUMS} FROM spending WHERE person = $user"

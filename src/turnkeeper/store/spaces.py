@@ -9,11 +9,12 @@ from turnkeeper.store.protocol import Db, Row
 
 class Holder(NamedTuple):
     space: str
-    account: str | None  # for a direct chat: who is in it
+    account: str | None  # for a direct chat: who is in it. Empty if the platform calls it direct, and several are
+    is_closed: bool = False  # that account is no longer served
 
 
 async def holder(db: Db, session: str) -> Holder | None:
-    rows = await db.run("SELECT space, account FROM sessions WHERE name = $session", session=session)
+    rows = await db.run("SELECT space, account, is_closed FROM sessions WHERE name = $session", session=session)
     return Holder(*rows[0]) if rows else None
 
 
@@ -37,16 +38,22 @@ async def holds_turn(db: Db, space: str, session: str | None, turn: str) -> bool
 
 
 async def direct_chats(db: Db, channel: str) -> list[Row]:
-    """Returns the name, the space and the account of each."""
-    query = """SELECT name, space, account FROM sessions
+    """Returns the name, the space, the account and `is_closed` of each."""
+    query = """SELECT name, space, account, is_closed FROM sessions
                WHERE account IS NOT NULL AND substr(account, 1, length($prefix)) = $prefix"""
     return await db.run(query, prefix=f"{channel}:")
 
 
 async def chats_of(db: Db, users: Iterable[str]) -> list[str]:
     """Returns the direct chat in which each user last wrote, if there is one."""
-    query = "SELECT name FROM sessions WHERE space = $user AND account IS NOT NULL ORDER BY updated_at DESC LIMIT 1"
+    query = """SELECT name FROM sessions WHERE space = $user AND account IS NOT NULL AND NOT is_closed
+               ORDER BY updated_at DESC LIMIT 1"""
     return [chat for user in users for chat in await db.column(query, user=user)]
+
+
+async def set_closed(db: Db, chat: str, is_closed: bool) -> None:
+    await db.lock(chat)
+    await db.run("UPDATE sessions SET is_closed = $is_closed WHERE name = $chat", chat=chat, is_closed=is_closed)
 
 
 async def move(db: Db, session: str, space: str) -> None:

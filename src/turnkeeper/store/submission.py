@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from turnkeeper.core.entries import Envelope
+from turnkeeper.core.people import OWNER
 
 Busy = Literal["queue", "interrupt", "steer", "reject"]
 
@@ -20,6 +21,8 @@ class Submission(Envelope, frozen=True, kw_only=True):
     text: str
     images: tuple[str, ...] = ()
     origin: str = ""  # set by the service, from its principal
+    caller: str = OWNER  # the same: the user whose idempotency keys apply
+    is_from_an_admin: bool = True  # the same
     session: str | None = None  # None begins a new one
     can_ask: bool = False  # whether somebody can approve a call, or answer a question
     busy: Busy = "queue"  # what to do if the session has an open turn

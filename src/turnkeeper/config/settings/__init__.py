@@ -25,7 +25,7 @@ class Settings(Table, frozen=True):
     agents: dict[str, AgentSettings] = field(default_factory=dict)
     """A profile, whose keys override those of `[agent]`. Choose it with `agent` wherever a turn is submitted."""
     users: dict[str, UserSettings] = field(default_factory=dict)
-    """A [user](people.md). `[users.owner]` is you, and `[users."*"]` is for every member who has no table."""
+    """A [user](people.md). `[users.owner]` is you, and `[users."*"]` has the defaults of every member."""
     tools: ToolSettings = ToolSettings()
     """What tools may do."""
     server: ServerSettings = ServerSettings()

@@ -25,7 +25,7 @@ class ToolSettings(Table, frozen=True):
     writable: tuple[str, ...] = ()
     """Files and folders that tools may change, besides the workspace."""
     shared: tuple[str, ...] = ()
-    """MCP and plugin tools that [members and groups](sandbox.md#members-and-groups) get, such as `"mcp_weather_*"`."""
+    """MCP and plugin tools and commands that [members](sandbox.md#members-and-groups) get: `"mcp_wiki_*"`, `"/tip"`."""
     timeout_seconds: Seconds = 600
     """The time limit of a file tool or a foreground command, and the default limit of a `@tool`."""
     grant_env: tuple[str, ...] = ()

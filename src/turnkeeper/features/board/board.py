@@ -69,7 +69,15 @@ class Board:
                 return await self._view(db, await self._one(db, first)), False
             await self._service.within(db).check_targets(card.deliver)
             state: TaskState = "triage" if triage else "todo"
-            task = StoredTask(checked(card, None), TaskProgress(), new_id("k", now), state, now, now)
+            task = StoredTask(
+                checked(card, None),
+                TaskProgress(),
+                new_id("k", now),
+                state,
+                now,
+                now,
+                space=self._service.principal.space,
+            )
             await queries.save_new(db, task)
             await _set_parents(db, task, parents)
             await queries.save(db, task, now)
@@ -98,6 +106,8 @@ class Board:
         async def change(db: Db, task: StoredTask) -> None:
             wanted = edit(task.card)
             await self._service.within(db).check_targets(set(wanted.deliver) - set(task.card.deliver))
+            if (wanted.title, wanted.body) != (task.card.title, task.card.body) or parents:
+                await self._service.within(db).check_may_instruct(wanted.options, wanted.deliver)
             task.card = checked(wanted, task.card.options)
             if parents is not None:
                 await _set_parents(db, task, parents)
@@ -136,6 +146,7 @@ class Board:
             is_new = await keys.made(db, queries.COMMENT_KEYS, request_key) is None
             task = await self._held(db, task_id)
             if is_new:
+                await self._service.within(db).check_may_instruct(task.card.options, ())
                 await queries.add_comment(db, task.id, author, clean(text), now, request_key)
                 await queries.save(db, task, now)
             return await self._view(db, task), is_new

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from turnkeeper.core.entries import Exposure, TurnOptions
 from turnkeeper.core.errors import NotFoundError
@@ -25,7 +26,7 @@ COMMENT_KEYS = KeyedTable("task_comments", "task", "another comment, on task")
 TaskState = Literal["triage", "todo", "ready", "running", "blocked", "done", "archived"]
 RunOutcome = Literal["completed", "timed_out", "failed", "blocked"]
 
-_SELECT = "SELECT n, card, progress, id, state, created_at, updated_at, turn, trouble FROM tasks"
+_SELECT = "SELECT n, card, progress, id, state, created_at, updated_at, turn, trouble, space FROM tasks"
 
 
 class TasksChanged(Notification, frozen=True):
@@ -62,14 +63,11 @@ class StoredTask(Struct):
     updated_at: float
     turn: str | None = None
     trouble: str | None = None
+    space: str = OWNER
 
     @property
     def session(self) -> str:
         return SESSION + self.id
-
-    @property
-    def space(self) -> str:
-        return self.card.options.space
 
 
 class Comment(Struct, frozen=True):
@@ -237,4 +235,7 @@ async def needs_no_card(db: Db, turn: str) -> bool:
 
 
 def _task(db: Db, row: Row) -> StoredTask:
-    return row.into(StoredTask, card=db.vault.open(row.card, Card), progress=db.vault.open(row.progress, TaskProgress))
+    """The row says whose a task is, since a task can change hands."""
+    card = db.vault.open(row.card, Card)
+    card = replace(card, options=card.options.in_space(row.space))
+    return row.into(StoredTask, card=card, progress=db.vault.open(row.progress, TaskProgress))

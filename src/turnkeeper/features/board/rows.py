@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from turnkeeper.core.people import GROUP
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.queries import SESSION, StoredTask
-from turnkeeper.store import deletion, system_events
+from turnkeeper.store import deletion, spaces, system_events
 from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned
 from turnkeeper.store.protocol import Db
 
@@ -59,6 +59,18 @@ class TaskRows(FeatureRows):
             await _delete(db, task)
         await db.run("DELETE FROM task_comments WHERE author = $author", author=queries.author_of(user))
         return [task.session for task in theirs if task.card.options.group]
+
+    async def hand_over(self, db: Db, session: str, space: str) -> None:
+        """A task names the chat that made it only as its target."""
+        query = """SELECT id, card FROM tasks WHERE state IN ('triage', 'todo', 'ready', 'running', 'blocked')
+                   AND space <> $space AND replace(card, $target, '') <> card"""
+        for task, body in await db.run(query, space=space, target=f'"deliver":["{session}"]'):
+            if (card := db.vault.open(body, queries.Card)).is_from_a_chat or card.options.is_anonymous:
+                await spaces.move(db, SESSION + task, space)
+                await db.run("UPDATE tasks SET space = $space WHERE id = $task", task=task, space=space)
+
+    async def merge_user(self, db: Db, old: str, new: str) -> None:
+        await db.run("UPDATE tasks SET space = $new WHERE space = $old", old=old, new=new)
 
     async def release(self, db: Db, session: str, reserved_for: str) -> bool:
         if reserved_for == "board":

@@ -9,8 +9,8 @@ from turnkeeper.config.users import Space
 from turnkeeper.core.people import OWNER
 from turnkeeper.features.channels.settings import CHANNELS, ChannelSettings
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.store import pairings, spaces
-from turnkeeper.store.feature_rows import hand_over
+from turnkeeper.runtime.outages import retry_on_outage
+from turnkeeper.store import deleted_users, pairings, spaces, transfers
 from turnkeeper.store.protocol import Db
 
 
@@ -35,28 +35,50 @@ def warnings(home: Home) -> Iterable[str]:
         yield f"Every chat account is a member, with an empty memory and workspace of its own. {step}"
 
 
-async def follow_accounts(engine: Engine, channel: str, allowed: Mapping[str, str]) -> None:
-    """Give each direct chat, and the jobs that were made in it, to the user whose account it is by today's settings.
+class Accounts:
+    """One channel's accounts, in a running gateway. `allowed` is as the settings were at its start."""
 
-    An account that was a member of its own also brings its folder, unless its new user has one already.
-    """
+    def __init__(self, engine: Engine, channel: str, allowed: Mapping[str, str]) -> None:
+        self._engine, self._channel = engine, channel
+        self.allowed = {account: user for account, user in allowed.items() if account.startswith(f"{channel}:")}
+        self._deletions_at_start = 0
 
-    async def moves(db: Db) -> list[tuple[str, str]]:
-        users = {**await pairings.paired(db), **allowed}
-        chats = await spaces.direct_chats(db, channel)
-        return sorted((chat, users[account]) for chat, space, account in chats if users.get(account, space) != space)
+    async def user_of(self, account: str) -> str | None:
+        async def read(db: Db) -> str | None:
+            user = self.allowed.get(account)
+            if user and not await deleted_users.is_deleted_since(db, user, self._deletions_at_start):
+                return user
+            return await pairings.user_of(db, account)
 
-    async def move(db: Db) -> None:
-        for chat, user in await moves(db):
-            await hand_over(db, features, chat, user)
+        if self.allowed.get(account) == OWNER:
+            return OWNER
+        return await retry_on_outage(lambda: self._engine.store.read(read))
 
-    features = engine.feature_rows()
-    for old, new in _left_behind(engine.home, allowed):
-        if not new.exists():
-            with contextlib.suppress(FileNotFoundError):  # Another node has just moved it.
-                old.rename(new)
-    if await engine.store.read(moves):
-        await engine.store.write(move)
+    async def open(self) -> None:
+        """Give what each account has to the user whose account it is by today's settings."""
+        store, home = self._engine.store, self._engine.home
+        self._deletions_at_start = await store.read(deleted_users.count)
+        paired = await store.read(pairings.paired)
+        users = {**paired, **self.allowed}
+        # The only allowed account may be the owner's by accident, so only a link that somebody made merges for good.
+        links = {
+            account: user
+            for account, user in users.items()
+            if account in home.users.linked or account not in self.allowed
+        }
+        for old, new in _left_behind(home, links):
+            if not new.exists():
+                with contextlib.suppress(FileNotFoundError):  # Another node has just moved it.
+                    old.rename(new)
+        features = self._engine.feature_rows()
+        for account, user in links.items():
+            if account != user and await store.read(transfers.has_things, account):
+                await store.write(transfers.merge_user, features, account, user)
+        for chat, space, account, is_closed in await store.read(spaces.direct_chats, self._channel):
+            if users.get(account, space) != space:
+                await store.write(transfers.hand_over, features, chat, users[account])
+            if bool(is_closed) == (account in users):
+                await store.write(spaces.set_closed, chat, account not in users)
 
 
 def _left_behind(home: Home, allowed: Mapping[str, str]) -> list[tuple[Path, Path]]:

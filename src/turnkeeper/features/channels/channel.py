@@ -17,7 +17,7 @@ from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
 from turnkeeper.features.channels import queries
-from turnkeeper.features.channels.accounts import follow_accounts
+from turnkeeper.features.channels.accounts import Accounts
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Incoming, Platform, StoredMessage
 from turnkeeper.features.channels.bursts import Grouping, first_burst, pause_after
 from turnkeeper.features.channels.chats import Chat, typed_in
@@ -60,9 +60,9 @@ class Channel:
     ) -> None:
         """`allowed` has the user of each account that the settings allow."""
         self._gateway, self._store, self._name, self._platform = gateway, gateway.engine.store, name, platform
-        self._allowed, self._pairs = allowed, settings.pairing
+        self._accounts, self._pairs = Accounts(gateway.engine, name, allowed), settings.pairing
         self._transport = ChatTransport(name, platform)
-        self._inbound = InboundHandler(gateway, name, settings, options, platform, allowed)
+        self._inbound = InboundHandler(gateway, name, settings, options, platform, self._accounts)
         self._previews = Previews(gateway.engine, name, self._transport, settings.preview_seconds)
         self._workers = KeyedWorkers(self._handle_next)
         self._grouping = Grouping()
@@ -79,9 +79,9 @@ class Channel:
         gateway, name = self._gateway, self._name
         gateway.checks[name] = self._check
         gateway.delivery_worker.transports[name] = self._transport
-        gateway.on_open.append(lambda: follow_accounts(gateway.engine, name, self._allowed))
+        gateway.on_open.append(self._accounts.open)
         gateway.on_close.append(self._platform.close)
-        if not (self._pairs or any(account.startswith(f"{name}:") for account in self._allowed)):
+        if not (self._pairs or self._accounts.allowed):
             log.warning("%s serves nobody, as its allowed_users is empty. The log names whoever writes to it.", name)
         return {name: self._serve, f"{name} previews": self._previews.run}
 
@@ -101,9 +101,7 @@ class Channel:
         self._grouping.note_speaker(session, message)
 
     async def serves(self, user: str) -> bool:
-        account = f"{self._name}:{user}"
-        look_up = functools.partial(self._store.read, pairings.user_of, account)
-        return account in self._allowed or await retry_on_outage(look_up) is not None
+        return await self._accounts.user_of(f"{self._name}:{user}") is not None
 
     async def may_pair(self, user: str) -> bool:
         """Anybody can write, so a stranger who is due no code costs only a read."""

@@ -14,6 +14,7 @@ from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
 from turnkeeper.store.protocol import Db
+from turnkeeper.store.spaces import Holder
 from turnkeeper.store.submission import Busy
 
 
@@ -28,7 +29,6 @@ class ChatContext(Struct, frozen=True):
     channel: str
     busy: Busy
     principal: Principal  # the sender. It is given the channel's options, before the chat's own choice of model
-    has_moved: bool  # the chat's session is new, or has so far been in another space
     session: str  # also the target that replies go to
     message: StoredMessage
     rows: tuple[int, ...]  # its pieces in the inbox
@@ -39,6 +39,13 @@ class ChatContext(Struct, frozen=True):
     def service(self) -> Service:
         """The service, acting as the sender, in the sender's space or the group's."""
         return Service(self.engine, replace(self.principal, session=self.session, targets=(self.session,)))
+
+    @property
+    def holder(self) -> Holder:
+        """Whose the chat is, by this message."""
+        if self.principal.group:
+            return Holder(self.principal.space, "" if self.message.sender.chat_type == "dm" else None)
+        return Holder(self.principal.space, self.sender)
 
     @property
     def as_admin(self) -> Service:

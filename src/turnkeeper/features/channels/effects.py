@@ -16,8 +16,7 @@ from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.chats import as_typed
 from turnkeeper.features.channels.context import ChatContext
 from turnkeeper.features.channels.requests import shown_approval
-from turnkeeper.store import outbox, pairings
-from turnkeeper.store.feature_rows import hand_over
+from turnkeeper.store import outbox, spaces, transfers
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
 
@@ -74,6 +73,10 @@ async def handle(db: Db, chat: ChatContext, meaning: Sequence[Effect] | Reading)
     """Mark a message as handled and apply its effects, all in one transaction, so that they happen exactly once."""
     if await queries.mark_handled(db, chat.rows):
         await db.lock(chat.session)
+        held = await spaces.holder(db, chat.session)
+        # Even a command must not act on what another space has left here. A button says nothing of who is in the chat.
+        if held and held != chat.holder and chat.message.pressed is None:
+            await transfers.enter_chat(db, chat.engine.feature_rows(), chat.session, chat.holder, chat.now)
         for effect in await meaning(db, chat) if callable(meaning) else meaning:
             await apply(db, chat, effect)
 
@@ -88,7 +91,7 @@ async def apply(db: Db, chat: ChatContext, effect: Effect) -> None:
                 effect.turn, effect.pending, effect.decision
             )
         case Pair():
-            account, _ = await pairings.approve(db, effect.code, None, chat.now)
+            account, _ = await chat.as_admin.within(db).pair(effect.code)
             await apply(db, chat, Reply(f"Approved. `{account}` is a member now."))
         case Reply():
             await outbox.add_note(db, [chat.session], as_typed(effect.text, chat.channel, chat.commands), chat.now)
@@ -109,10 +112,10 @@ async def apply(db: Db, chat: ChatContext, effect: Effect) -> None:
 
 
 async def _submit(db: Db, chat: ChatContext, effect: Submit) -> None:
+    if await spaces.holder(db, chat.session) is None:
+        await transfers.enter_chat(db, chat.engine.feature_rows(), chat.session, chat.holder, chat.now)
     await chat.service.within(db).admit(await _submission(db, chat, effect))
     await chat.remember(db, "compact", None)
-    if chat.has_moved:
-        await hand_over(db, chat.engine.feature_rows(), chat.session, chat.principal.space)
 
 
 async def _stop_all(db: Db, chat: ChatContext, reason: Reason) -> None:

@@ -3,7 +3,8 @@
 import asyncio
 import functools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from turnkeeper.core.entries import Sender, TurnOptions
 from turnkeeper.core.errors import DamageError, InvalidInputError, StoreError, TurnkeeperError
 from turnkeeper.core.people import OWNER, group_of
 from turnkeeper.features.channels import effects, queries, replies
+from turnkeeper.features.channels.accounts import Accounts
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Platform, StoredMessage
 from turnkeeper.features.channels.attachments import Unpacker
 from turnkeeper.features.channels.bursts import Burst
@@ -29,10 +31,12 @@ from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.commands import Typed, canonical, no_such_command, verdict_in
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.service.principal import Principal
-from turnkeeper.store import pairings, restores, spaces
+from turnkeeper.store import outbox, restores, spaces
+from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
 
 log = logging.getLogger(__name__)
+_UNREADABLE = "I cannot read that kind of message. Send it as text or as a file."
 _NOT_REPEATED = "That was sent before I was restored from a backup, so it was not repeated. Send it again if need be."
 
 
@@ -44,11 +48,11 @@ class InboundHandler:
         settings: ChannelSettings,
         options: TurnOptions,
         platform: Platform,
-        allowed: Mapping[str, str],
+        accounts: Accounts,
     ) -> None:
         self._gateway, self._engine, self._channel, self._settings = gateway, gateway.engine, channel, settings
         self._engine.builder.choose(options)  # A mistake in them shows now, and not at the first message.
-        self._options, self._platform, self._allowed = options, platform, allowed
+        self._options, self._platform, self._accounts = options, platform, accounts
         self._voice = Voice(VOICE.of(self._engine.home.settings), self._engine.home.environment)
         self._stops: dict[str, str] = {}  # by session: the latest stop that is stored and not handled
         self._unpacking: dict[str, asyncio.Task[Composed]] = {}
@@ -70,15 +74,14 @@ class InboundHandler:
             del self._stops[session]
         typed = _command_in(burst.message)
         held = await self._engine.store.read(spaces.holder, session)
-        if (principal := await self._principal(burst.message.sender, held)) is None:
-            await self._engine.store.write(queries.mark_handled, burst.rows)  # The account is no longer served.
+        if (principal := await self._principal(burst.message, held)) is None:
+            await self._engine.store.write(self._drop, session, burst)
             return
         chat = ChatContext(
             engine=self._engine,
             channel=self._channel,
             busy=self._settings.busy,
             principal=principal,
-            has_moved=held is None or held.space != principal.space,
             session=session,
             message=burst.message,
             rows=burst.rows,
@@ -98,15 +101,20 @@ class InboundHandler:
             log.exception("A message in %s met a bug", session)
             await self._reply(chat, "Turnkeeper hit a bug of its own, and did nothing with that.")
 
-    async def _principal(self, sender: Sender, held: spaces.Holder | None) -> Principal | None:
+    async def _drop(self, db: Db, session: str, burst: Burst) -> None:
+        """The message's account is no longer served, or its row is damaged and names no sender."""
+        if await queries.mark_handled(db, burst.rows) and burst.message.sender == Sender():
+            await outbox.add_note(db, [session], _UNREADABLE, self._engine.clock.now())
+
+    async def _principal(self, message: StoredMessage, held: spaces.Holder | None) -> Principal | None:
         """Who the sender is. A chat in which a second account has written is a group, whatever the platform says."""
-        account, users = f"{self._channel}:{sender.user}", self._engine.home.users
-        if sender == Sender():  # The stored message is damaged, and gets only a reply that says so.
-            return Principal.of_user(self._channel, account, users)
-        if not (user := self._allowed.get(account) or await self._engine.store.read(pairings.user_of, account)):
+        sender, users = message.sender, self._engine.home.users
+        account = f"{self._channel}:{sender.user}"
+        if not (user := await self._accounts.user_of(account)):
             return None
-        is_shared = held and (group_of(held.space) or held.account not in (None, account))
-        group = f"{self._channel}:{sender.chat}" if is_shared or sender.chat_type != "dm" else ""
+        is_shared = held and held.account not in (None, account)
+        is_group = group_of(held.space) if held and message.pressed is not None else sender.chat_type != "dm"
+        group = f"{self._channel}:{sender.chat}" if is_shared or is_group else ""
         agent = users.settings(user).agent or self._options.agent
         given = replace(self._options, user=user, group=group, agent=agent)
         given = given if given.space == OWNER else replace(given, workspace=None)
@@ -145,7 +153,7 @@ class InboundHandler:
         elif message.text or message.attachments or message.forwards:
             await self._submit(chat, message.text, None)
         else:
-            await self._reply(chat, "I cannot read that kind of message. Send it as text or as a file.")
+            await self._reply(chat, _UNREADABLE)
 
     async def _may_be_a_repeat(self, chat: ChatContext, typed: Typed | None) -> bool:
         """Whether this command or decision predates a restore of the store, and so may have been applied already."""
@@ -159,13 +167,20 @@ class InboundHandler:
         own = {name: command.summary for name, command in COMMANDS.items()}
         return own | {name: one.summary for name, one in self._engine.commands.added.items() if name not in own}
 
+    def _is_for_members(self, command: str) -> bool:
+        """A plugin's command runs with the owner's rights, so it has to be shared, as a plugin's tool does."""
+        if command in COMMANDS:
+            return not COMMANDS[command].is_for_admins
+        shared = self._engine.home.settings.tools.shared
+        return command not in self._engine.commands.added or any(fnmatchcase(f"/{command}", one) for one in shared)
+
     async def _command(self, chat: ChatContext, written: Typed) -> None:
         checked = await self._engine.commands.check(written, self._channel, chat.message.sender.user)
         if isinstance(checked, str):
             await self._reply(chat, checked)
             return
         typed = checked._replace(name=canonical(checked.name, ALIASES))
-        if typed.name in COMMANDS and COMMANDS[typed.name].is_for_admins:
+        if not self._is_for_members(typed.name):
             chat.check_is_admin(typed.name)
         if typed.name in COMMANDS and (run := COMMANDS[typed.name].run):
             await self._commit(chat, lambda db, chat: run(db, chat, typed.arguments))
@@ -184,8 +199,8 @@ class InboundHandler:
                     raise InvalidInputError(f"Write the message after the command: /{busy} TEXT")
                 await self._submit(chat, typed.arguments, "steer" if busy == "steer" else "queue")
             case "help":
-                closed = {name for name, one in COMMANDS.items() if one.is_for_admins and not chat.principal.is_admin}
-                lines = [f"/{name}: {summary}" for name, summary in self._summaries().items() if name not in closed]
+                is_admin, summaries = chat.principal.is_admin, self._summaries().items()
+                lines = [f"/{name}: {summary}" for name, summary in summaries if is_admin or self._is_for_members(name)]
                 await self._reply(chat, "\n".join(lines))
             case "sethome":
                 self._set_home(chat.session.partition(":")[2])

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from turnkeeper.config import zones
 from turnkeeper.core.entries import Exposure, JobAccount, TurnOptions
 from turnkeeper.core.errors import ConflictError, InvalidInputError
-from turnkeeper.core.people import group_of
+from turnkeeper.core.people import OWNER, group_of
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Delivery, Turn, instant
 from turnkeeper.features.cron import firing, queries, schedules
@@ -121,6 +121,8 @@ class Jobs:
                 saved = replace(before, options=job.options)
                 wanted = with_changes(saved, changes)
                 await self._service.within(db).check_targets(set(wanted.deliver) - set(before.deliver))
+                if (wanted.prompt, wanted.skills) != (before.prompt, before.skills):
+                    await self._service.within(db).check_may_instruct(wanted.options, wanted.deliver)
                 job.plan = checked(wanted, saved.options)
             if _needs_rescheduling(job, before) or ("schedule" in changes and job.state == "done"):
                 job.next_run_at = first_run(job.plan, now)
@@ -141,7 +143,7 @@ class Jobs:
 
         async def run(db: Db) -> Turn:
             job = await self._held(db, job_id)
-            turn = await firing.start_run(db, job, self._engine, skills, key and _run_key(job.id, key), most=most)
+            turn = await firing.start_run(db, job, self._engine, skills, key and self._run_key(job.id, key), most=most)
             await queries.save(db, job)
             return await self._service.within(db).turn(turn)
 
@@ -149,7 +151,7 @@ class Jobs:
 
     async def run_with_key(self, job_id: str, key: str) -> Turn | None:
         """Return the run that this idempotency key has already started, if there is one."""
-        turn = await Service(self._engine, firing.SCHEDULER).turn_for_key(_run_key(job_id, key))
+        turn = await Service(self._engine, firing.SCHEDULER).turn_for_key(self._run_key(job_id, key))
         return await self._service.turn(turn) if turn else None
 
     async def remove(self, job_id: str) -> None:
@@ -161,6 +163,10 @@ class Jobs:
             await reserve(db, job.session, job.space, None, self._engine.clock.now())
 
         await self._store.write(remove)
+
+    def _run_key(self, job_id: str, key: str) -> str:
+        user = self._service.principal.user
+        return f"{job_id} asked {key}" if user == OWNER else f"asked by {user!r}: {job_id!r} {key}"
 
     async def _one(self, db: Db, job_id: str) -> StoredJob:
         if not self._service.reaches((job := await queries.one(db, job_id)).space):
@@ -241,10 +247,6 @@ def first_run(plan: Plan, now: float) -> float:
     if at is None:
         raise InvalidInputError(f'"{plan.schedule}" has passed, in {plan.timezone}. Give a later time, or "30m".')
     return at
-
-
-def _run_key(job_id: str, key: str) -> str:
-    return f"{job_id} asked {key}"
 
 
 def _needs_rescheduling(job: StoredJob, before: Plan) -> bool:

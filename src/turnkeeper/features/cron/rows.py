@@ -1,7 +1,7 @@
 """What deletion and retention do to jobs."""
 
 from turnkeeper.core.people import GROUP
-from turnkeeper.features.cron.queries import SESSION, Plan, delete
+from turnkeeper.features.cron.queries import SESSION, Plan, delete, held, save
 from turnkeeper.store import deletion, spaces
 from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned
 from turnkeeper.store.protocol import Db
@@ -40,6 +40,18 @@ class JobRows(FeatureRows):
         for job in await db.column(query, session=session, space=space):
             await spaces.move(db, SESSION + job, space)
             await db.run("UPDATE jobs SET space = $space WHERE id = $job", job=job, space=space)
+
+    async def leave_chat(self, db: Db, chat: str, kept_in: str) -> None:
+        """The job's answers were meant for whoever was in the chat, so its user has to say that it may go on."""
+        for job_id in await db.column("SELECT id FROM jobs WHERE creator = $chat", chat=chat):
+            job = await held(db, job_id)
+            if job.state == "active" and chat in job.plan.deliver:
+                job.state, job.paused_for = "paused", "Other people are now in the chat that it delivers to."
+                await save(db, job)
+        await db.run("UPDATE jobs SET creator = $kept_in WHERE creator = $chat", chat=chat, kept_in=kept_in)
+
+    async def merge_user(self, db: Db, old: str, new: str) -> None:
+        await db.run("UPDATE jobs SET space = $new WHERE space = $old", old=old, new=new)
 
     async def release(self, db: Db, session: str, reserved_for: str) -> bool:
         query = "DELETE FROM jobs WHERE id = $job AND state = 'done'"

@@ -8,6 +8,7 @@ from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_people
 from turnkeeper.core.spelling import did_you_mean
+from turnkeeper.features.channels.accounts import allowed_accounts
 from turnkeeper.store.api_keys import ApiKey
 
 command = typer.Typer()
@@ -19,7 +20,7 @@ async def create(
 ) -> None:
     """Make an API key for a user. It is shown only this once."""
     async with open_people(home := load_home()) as people:
-        made = await people.create_key(user)
+        made = await people.create_key(user, allowed_accounts(home))
     output.say_either(made, made.key, as_json)
     if not as_json:
         output.note(f"That is the key {made.id} of {made.user}. Only its hash is kept, so copy it now.")

@@ -1,5 +1,6 @@
 """The `/v1/users` and `/v1/keys` routes. Each handler's docstring and types go into the OpenAPI document."""
 
+import asyncio
 import functools
 from typing import Annotated
 
@@ -43,9 +44,12 @@ class UserRoutes(Routes):
         """Erase all of a user's data, and take the user out of this node's config.toml. For admins."""
         from turnkeeper.features.users.removal import remove_from_settings
 
-        erased = await People.of(service).delete(user, service.engine.feature_rows(), self._allowed)
-        await in_thread(remove_from_settings, service.engine.home.path, erased.user)
-        return erased
+        async def delete() -> Erased:
+            erased = await People.of(service).delete(user, service.engine.feature_rows(), self._allowed)
+            await in_thread(remove_from_settings, service.engine.home.path, erased.user)
+            return erased
+
+        return await asyncio.shield(delete())  # A caller who leaves must not leave half of a user behind.
 
     @route("GET", "/v1/pairings")
     async def list_pairings(self, service: Service) -> Page[Pairing]:
@@ -60,7 +64,7 @@ class UserRoutes(Routes):
     @route("POST", "/v1/keys", {201: "The key, which is shown only this once"})
     async def create_key(self, service: Service, body: KeyRequest) -> NewKey:
         """Make an API key for a user. For admins."""
-        return await People.of(service).create_key(body.user)
+        return await People.of(service).create_key(body.user, self._allowed)
 
     @route("GET", "/v1/keys")
     async def list_keys(self, service: Service, query: UserPaging) -> Page[ApiKey]:

@@ -59,5 +59,5 @@ async def _delete(user: str, as_json: bool) -> None:
     if not erased.is_scrubbed:
         output.note("Another process is reading the store, so the text lingers in its write-ahead log for now.")
     if remove_from_settings(home.path, erased.user):
-        output.note("The user is also gone from config.toml. A running gateway sees that when it restarts.")
+        output.note("The user is also gone from config.toml.")
     output.say_either(erased, f"Erased {erased.user}, who had {count(erased.turns, 'turn')}.", as_json)

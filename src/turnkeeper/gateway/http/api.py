@@ -6,6 +6,7 @@ import functools
 import ipaddress
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from aiohttp import web
@@ -18,9 +19,11 @@ from turnkeeper.gateway.http.inputs import MOST_BYTES
 from turnkeeper.gateway.http.routes import Endpoint, endpoints_of
 from turnkeeper.gateway.keyring import Keyring
 from turnkeeper.redaction.scanner import Scanner
+from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
 
 log = logging.getLogger(__name__)
+_A_MEMBERS_SHARE = 0.1  # of `max_streams`
 
 
 class Api:
@@ -33,6 +36,7 @@ class Api:
         self.ready = asyncio.Event()
         self.keyring, self._service_of = keyring, service_of
         self.streams = 0
+        self._streams_of = Counter[str]()
         self._settings = settings
         self._scanner = scanner
         self._allowed_hosts = {_host_name(host) for host in settings.allowed_hosts}
@@ -67,22 +71,33 @@ class Api:
         if runner:
             await runner.cleanup()
 
+    def has_the_operator_key(self, request: web.Request) -> bool:
+        return self.keyring.is_the_owners(_key_in(request))
+
     async def service_for(self, request: web.Request) -> Service | None:
         """The service that acts as the holder of the request's key, if that key is valid."""
         user = await self.keyring.user_of(_key_in(request))
         return self._service_of(user) if user else None
 
     @contextlib.contextmanager
-    def stream(self) -> Iterator[None]:
+    def stream(self, who: Principal) -> Iterator[None]:
         """Count a stream or a long poll against `max_streams`, and refuse it if the limit is reached."""
-        if self.streams >= self._settings.max_streams:
+        most, message = self._settings.max_streams, None
+        if self.streams >= most:
             message = f"{self.streams} streams and long polls are open. Close some, or raise [server] max_streams."
+        elif not who.is_admin and (own := self._streams_of[who.user]) >= most * _A_MEMBERS_SHARE:
+            message = f"You have {own} streams and long polls open. Close some."
+        if message:
             raise ApiError(429, "too_many_streams", message, {"Retry-After": "1"})
         self.streams += 1
+        self._streams_of[who.user] += 1
         try:
             yield
         finally:
             self.streams -= 1
+            self._streams_of[who.user] -= 1
+            if not self._streams_of[who.user]:
+                del self._streams_of[who.user]
 
     async def _handle(self, endpoint: Endpoint | None, request: web.Request) -> web.StreamResponse:
         try:
@@ -97,6 +112,8 @@ class Api:
                 raise self._unrouted(request)
             if endpoint.is_for_admins and not service.principal.is_admin:
                 raise NotAllowedError("Only an admin can use this route.")
+            if request.method == "DELETE":  # It may revoke its own key, and is never a stream.
+                return await endpoint.respond(request, service)
             with self.keyring.in_use(_key_in(request), functools.partial(_cut_off, request)):
                 return await endpoint.respond(request, service)
         except TurnkeeperError as error:

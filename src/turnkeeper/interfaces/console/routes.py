@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from turnkeeper.core.errors import NotFoundError
+from turnkeeper.core.errors import NotAllowedError, NotFoundError
 from turnkeeper.core.turns import instant
 from turnkeeper.gateway import tickets
 from turnkeeper.gateway.address import sign_in_link
@@ -43,11 +43,13 @@ class Ticket(Struct, frozen=True):
 
 class ConsoleRoutes(Routes):
     async def link(self) -> str:
-        return sign_in_link(self.gateway.local_url, (await self.create_ticket()).ticket)
+        return sign_in_link(self.gateway.local_url, (await tickets.issue(self.gateway))[0])
 
     @route("POST", "/v1/console/tickets", {201: "The ticket"})
-    async def create_ticket(self) -> Ticket:
+    async def create_ticket(self, request: web.Request) -> Ticket:
         """Make a ticket that signs one browser in to the console, at `/#ticket=TICKET` on any node."""
+        if not self.gateway.api.has_the_operator_key(request):  # A ticket yields that key, which cannot be revoked.
+            raise NotAllowedError("Only the operator key can make a ticket. Enter your own key on the sign-in page.")
         ticket, expires_at = await tickets.issue(self.gateway)
         return Ticket(ticket, instant(expires_at))
 

@@ -175,11 +175,12 @@ class Runtime:
 
     async def delete_user(self, user: str) -> None:
         """Stop a user's turns, and erase all that the store and the home's folders hold of that user."""
+        from turnkeeper.features.channels.accounts import allowed_accounts
         from turnkeeper.service.people import People
 
         _check(user=(user, str))
         engine = self._service.engine
-        await People.of(self._service).delete(user, engine.feature_rows(), engine.home.users.linked)
+        await People.of(self._service).delete(user, engine.feature_rows(), allowed_accounts(engine.home))
 
     def on(self, event: str) -> Callable[[L], L]:
         """A decorator: call the function, sync or async, with each such event of every turn."""

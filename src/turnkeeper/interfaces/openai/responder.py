@@ -115,7 +115,7 @@ class Responder(Routes):
     async def respond(
         self, service: Service, request: web.Request, submission: Submission, dialect: Dialect, stream: bool
     ) -> web.StreamResponse:
-        with self.gateway.api.stream():
+        with self.gateway.api.stream(service.principal):
             admitting = asyncio.ensure_future(service.submit(submission))
             try:
                 admitted = await asyncio.shield(admitting)

@@ -93,7 +93,7 @@ class TurnRoutes(Routes):
             key=idempotency_key(request),
         )
         # Whatever could refuse the request comes before the commit: an error must mean that nothing was accepted.
-        with self._holding(query):
+        with self._holding(service, query):
             admitted, turn = await service.acting_for(body.user).submit_and_show(submission)
             with contextlib.suppress(StoreError):
                 turn = await self._wait(service, turn.id, query) if query.wait else turn
@@ -118,7 +118,7 @@ class TurnRoutes(Routes):
     @route("GET", "/v1/turns/{turn}")
     async def get_turn(self, service: Service, turn: str, query: Wait) -> Turn:
         """Fetch a turn."""
-        with self._holding(query):
+        with self._holding(service, query):
             return await self._wait(service, turn, query)
 
     @route("GET", "/v1/turns/{turn}/events", headers=_RESUME_HEADER, media="text/event-stream")
@@ -127,7 +127,7 @@ class TurnRoutes(Routes):
         after = request.headers.get("Last-Event-ID") or None
         check_event_id(after)
         await service.check_exists(turn)
-        with self.gateway.api.stream():
+        with self.gateway.api.stream(service.principal):
             events = service.events(turn, after)
             async with event_stream(request) as response, contextlib.aclosing(events):
                 with contextlib.suppress(ClosedError, StoreError):  # Without `turn.ended`, the client reconnects.
@@ -156,8 +156,8 @@ class TurnRoutes(Routes):
         await service.decide(turn, body.pending, turns.Decision(body.approve, body.answer, body.always))
         return await service.turn(turn)
 
-    def _holding(self, query: Wait) -> contextlib.AbstractContextManager[None]:
-        return self.gateway.api.stream() if query.wait else contextlib.nullcontext()
+    def _holding(self, service: Service, query: Wait) -> contextlib.AbstractContextManager[None]:
+        return self.gateway.api.stream(service.principal) if query.wait else contextlib.nullcontext()
 
     async def _wait(self, service: Service, turn: str, query: Wait) -> Turn:
         with contextlib.suppress(ClosedError):

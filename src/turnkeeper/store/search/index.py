@@ -31,9 +31,13 @@ def body_of(facets: Mapping[str, str | None], texts: list[str], *, has_searched:
     found = terms.of_text("\n".join(texts))
     if (end := found.find(" ", _COUNTED_CHARACTERS)) > 0:
         found = " ".join([found[:end], *dict.fromkeys(found[end:].split())])
+    return _labelled(f" {found}", facets, has_searched)
+
+
+def _labelled(found: str, facets: Mapping[str, str | None], has_searched: bool) -> str:
     given = {name: value for name, value in facets.items() if value and (name != "space" or group_of(value))}
     labels = [*map(terms.label, given, given.values()), *[_ECHO] * has_searched]
-    return f" {found}{_LABELS}{' '.join(labels)}"
+    return f"{found}{_LABELS}{' '.join(labels)}"
 
 
 def document(body: str) -> Document:
@@ -53,6 +57,14 @@ async def add(db: Db, n: int, first: Entry | None, last: Entry | None, *, has_se
     for row in await db.run(FACETS_OF_A_TURN, n=n):
         body = body_of(dict(zip(FACETS, row, strict=True)), texts, has_searched=has_searched)
         await db.run("INSERT INTO texts (rowid, body) VALUES ($n, $body)", n=n, body=body)
+
+
+async def relabel(db: Db, n: int) -> None:
+    """The turn has passed to another person or session."""
+    for body in await db.column("SELECT body FROM texts WHERE rowid = $n", n=n):
+        facets, (found, is_echo) = await db.one(FACETS_OF_A_TURN, n=n), document(body)
+        body = _labelled(found.removesuffix(" "), dict(zip(FACETS, facets, strict=True)), is_echo)
+        await db.run("UPDATE texts SET body = $body WHERE rowid = $n", n=n, body=body)
 
 
 async def unindexed_up_to(db: Db) -> int:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Ended, Entry, Rule, Started
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
-from turnkeeper.core.replies import Finish, ModelError, ModelErrorKind, Reply
+from turnkeeper.core.replies import Finish, ModelError, ModelErrorKind, Reply, Usage
 from turnkeeper.core.rules.retries import REASONS
 from turnkeeper.core.turns import Turn
 from turnkeeper.delivery.transport import OutboundMessage, SendError
@@ -19,6 +19,7 @@ from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime.gates import HookContext, PolicyDecision
 from turnkeeper.runtime.observers import ObserverCall
 from turnkeeper.system.logs import current_turn
+from turnkeeper.testing.simulator import guest
 from turnkeeper.testing.simulator.spending import next_usage
 from turnkeeper.testing.simulator.world import Arrival, Process
 from turnkeeper.tools.outcomes import within
@@ -64,7 +65,8 @@ class Model(ScriptedModel):
         await world.linger(0.015)
         outcome = self._error(turn) if world.strikes("provider fault") else self._reply(request.may_call)
         if isinstance(outcome, Reply):
-            outcome = replace(outcome, usage=next_usage(world))
+            is_free = guest.INSTRUCTIONS in request.system  # The checks of the budget count the owner's turns.
+            outcome = replace(outcome, usage=Usage(cost_usd=0) if is_free else next_usage(world))
             world.said[turn].append(outcome.message.text)
             on_text(outcome.message.text)
         await world.linger(world.chance.choice((0.015,) * 7 + (0.3,)))

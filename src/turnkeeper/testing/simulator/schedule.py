@@ -24,6 +24,7 @@ from turnkeeper.store import approvals, audit, deliveries, lookups
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.testing.simulator import checks, machine_faults, outside, spending
+from turnkeeper.testing.simulator.guest import Guest
 from turnkeeper.testing.simulator.loop import VirtualLoop
 from turnkeeper.testing.simulator.store import Disk, SimulatedStore
 from turnkeeper.testing.simulator.world import Process, World
@@ -63,9 +64,15 @@ class _Schedule:
         always += machine_faults.step_the_clock(world, self._disk), machine_faults.cut_the_power(world)
         always.append(machine_faults.restore_a_backup(world, self._disk))
         background = [asyncio.create_task(work) for work in always]
-        await asyncio.gather(*(self._person(f"s{n}") for n in range(chance.choice((1, 1, 2)))))
+        guest, people = (
+            Guest(world, self._disk, self._ask),
+            [self._person(f"s{n}") for n in range(chance.choice((1, 1, 2)))],
+        )
+        await asyncio.gather(*people, *([guest.visit()] if guest.comes else []))
         await world.linger(0.3)
         world.is_calm = True
+        if guest.comes and world.faults["restore"]:  # The backup may have brought the guest back.
+            await guest.delete()
         await self._until(lambda: not (self._disk.connection.execute(_UNFINISHED).get or self._sendable()))
         world.breaches += (f"The delivery {delivery} is held up." for delivery in self._sendable())
         for delivery in [delivery for delivery, *_ in self._unsent() if delivery in world.poisoned]:
@@ -73,6 +80,7 @@ class _Schedule:
         await self._until(lambda: not self._unsent())
         problems, records = await self._ask(lambda engine: engine.store.read(_audit))
         world.breaches += [*problems, *checks.breaches(world, records)]
+        world.breaches += guest.leftovers() if guest.comes else ()
         world.faults.update(f"ended as {record.turn.reason}" for record in records)
         for task in background:
             task.cancel()

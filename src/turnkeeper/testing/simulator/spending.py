@@ -28,7 +28,8 @@ def spent(records: Sequence[TurnRecord]) -> float:
 
 async def breaches(db: Db, records: Sequence[TurnRecord]) -> list[str]:
     """`records` are oldest first."""
-    stored = set(await db.column("SELECT sum(spent) FROM spending GROUP BY person, length") or [0])
+    query = "SELECT sum(spent) FROM spending WHERE person <> '#' GROUP BY person, length"  # The guest's is free.
+    stored = set(await db.column(query) or [0])
     wrong = [f"The ledger has {sorted(stored)}, where the journals have {spent(records)}."] * (
         stored != {spent(records)}
     )

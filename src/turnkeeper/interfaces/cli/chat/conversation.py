@@ -36,7 +36,7 @@ class Conversation:
         self.session = None if session is None else session_name(session)  # A new session is named by its first turn.
         self.is_over = False
         self.asked: Request | None = None  # It is set only when shown, so that nothing unseen is approved.
-        self._options = service.engine.builder.choose(options)
+        self._options = service.engine.builder.choose(service.own_options(options))
         self._can_ask = can_ask
         self._sent: list[Turn] = []
 

@@ -25,10 +25,11 @@ async def command(
     max_steps: flags.MaxSteps = None,
     model: flags.Model = None,
     agent: flags.Agent = None,
+    user: flags.User = None,
 ) -> None:
     options = TurnOptions(model=model, max_steps=max_steps, agent=agent)
     has_screen = asking.can_ask() and os.isatty(1) and not Console().is_dumb_terminal
-    async with open_service() as service:
+    async with open_service(user=user) as service:
         conversation = Conversation(service, session, options, can_ask=asking.can_ask())
         output.note(f"Chatting with {conversation.model}. /help lists the commands.\n", dim=True)
         foreground.warn_if_unsandboxed(service, options)
@@ -38,7 +39,8 @@ async def command(
     for turn in left:
         foreground.report(await foreground.as_left(turn))
     if conversation.session:
-        output.note(f"Come back with: turnkeeper chat --session {shlex.quote(conversation.session)}", dim=True)
+        again = ["--session", conversation.session, *(["--user", user] if user else [])]
+        output.note(f"Come back with: turnkeeper chat {shlex.join(again)}", dim=True)
     raise typer.Exit(0 if conversation.is_over or not signals.last else 128 + signals.last)
 
 

@@ -1,0 +1,99 @@
+"""Moving what is stored from one space to another, when an account is linked or the people in a chat change."""
+
+from collections.abc import Sequence
+
+from turnkeeper.core.people import OWNER, session_key, shown_session, user_of
+from turnkeeper.store import api_keys, ledger, spaces, unread
+from turnkeeper.store.damage import unless_damaged
+from turnkeeper.store.feature_rows import FeatureRows
+from turnkeeper.store.protocol import Db
+from turnkeeper.store.search import index
+from turnkeeper.store.spaces import Holder
+
+
+async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, now: float) -> None:
+    """Make a chat's session the holder's. Its past comes along only if the same account is in it."""
+    await db.lock(chat)
+    held = await spaces.holder(db, chat)
+    is_for_others = held and held.space != holder.space and not (holder.account and holder.account == held.account)
+    if held and is_for_others:
+        await _set_aside(db, features, chat, held.space)
+    query = """INSERT INTO sessions (name, space, account, created_at, updated_at)
+               VALUES ($chat, $holder.space, $holder.account, $now, $now)
+               ON CONFLICT (name) DO UPDATE SET space = $holder.space, account = $holder.account, is_closed = FALSE"""
+    await db.run(query, chat=chat, holder=holder, now=now)
+    if not is_for_others and (held is None or held.space != holder.space):
+        await hand_over(db, features, chat, holder.space)
+
+
+async def hand_over(db: Db, features: Sequence[FeatureRows], chat: str, space: str) -> None:
+    """Move a chat to another space, with its turns and the lasting work that was made in it."""
+    await spaces.move(db, chat, space)
+    if user := user_of(space):
+        await _change_turns(db, "person = $user", "session = $chat AND person <> $user", chat=chat, user=user)
+    for feature in features:
+        await feature.hand_over(db, chat, space)
+
+
+async def _set_aside(db: Db, features: Sequence[FeatureRows], chat: str, space: str) -> None:
+    """The chat's past stays in its old space, in a session of its own, and the chat begins a new history."""
+    await _rename(db, chat, kept_in := session_key(space, f"{chat} (earlier)"), space)
+    await db.run("UPDATE sessions SET history = history + 1 WHERE name = $chat", chat=chat)
+    await unread.forget(db, chat)
+    for feature in features:
+        await feature.leave_chat(db, chat, kept_in)
+
+
+async def claim_for(db: Db, features: Sequence[FeatureRows], account: str) -> None:
+    """Give an account the chats and turns that are the owner's only because the home had no users then."""
+    query = "SELECT name FROM sessions WHERE account = $account AND space = $owner"
+    for chat in await db.column(query, account=account, owner=OWNER):
+        await hand_over(db, features, chat, account)
+    sent = "origin = $channel AND sender = $account AND person = $owner"
+    await _change_turns(db, "person = $account", sent, channel=account.partition(":")[0], account=account, owner=OWNER)
+
+
+async def has_things(db: Db, user: str) -> bool:
+    tables = {"sessions": "space", "turns": "person", "api_keys": "person", "approvals": "person"}
+    query = " UNION ALL ".join(f"SELECT 1 FROM {table} WHERE {column} = $user" for table, column in tables.items())
+    return bool(await db.run(f"{query} LIMIT 1", user=user))
+
+
+async def merge_user(db: Db, features: Sequence[FeatureRows], old: str, new: str) -> None:
+    """Give all that one user has to another. A named session with an open turn stays, until this is run again."""
+    for feature in features:
+        await feature.lock(db)
+    for session in await db.column("SELECT name FROM sessions WHERE space = $old ORDER BY name", old=old):
+        await db.lock(session)
+        if (name := shown_session(session)) == session:
+            await spaces.move(db, session, new)
+        elif not await db.run("SELECT 1 FROM turns WHERE session = $session AND ended_at IS NULL", session=session):
+            is_taken = await spaces.holder(db, session_key(new, name))
+            await _rename(db, session, session_key(new, f"{name} ({old})" if is_taken else name), new)
+            await db.run("DELETE FROM sessions WHERE name = $session", session=session)
+    await _change_turns(db, "person = $new", "person = $old", old=old, new=new)
+    for table, column in (("deliveries", "space"), ("approvals", "person"), ("pairings", "person")):
+        await db.run(f"UPDATE {table} SET {column} = $new WHERE {column} = $old", old=old, new=new)
+    await api_keys.transfer(db, old, new)
+    await ledger.transfer(db, old, new)
+    for feature in features:
+        await feature.merge_user(db, old, new)
+
+
+async def _rename(db: Db, session: str, to: str, space: str) -> None:
+    """Move a session's ended turns to another, which is made if need be."""
+    await db.lock(to)
+    query = """INSERT INTO sessions (name, space, history, created_at, updated_at)
+               SELECT $to, $space, history, created_at, updated_at FROM sessions WHERE name = $session
+               ON CONFLICT (name) DO UPDATE SET history = sessions.history + excluded.history + 1"""
+    await db.run(query, session=session, to=to, space=space)
+    await _change_turns(db, "session = $to", "session = $session", session=session, to=to)
+
+
+async def _change_turns(db: Db, change: str, where: str, **values: str) -> None:
+    """An open turn goes on as it began."""
+    where += " AND ended_at IS NOT NULL"
+    for session in await db.column(f"SELECT DISTINCT session FROM turns WHERE {where} ORDER BY session", **values):
+        await db.lock(session)
+    for n in sorted(await db.column(f"UPDATE turns SET {change} WHERE {where} RETURNING n", **values)):
+        await unless_damaged(db, index.relabel, n)
