@@ -1,5 +1,6 @@
 """The list of features, and a home, an engine and a gateway that have them all."""
 
+import functools
 import importlib
 from collections.abc import Sequence
 from os import PathLike
@@ -76,5 +77,6 @@ def new_engine(
 
 def add_to_gateway(gateway: "Gateway", names: Sequence[str] = ()) -> None:
     for feature in features(names):
+        gateway.on_open.append(functools.partial(feature.before_serving, gateway.engine))
         gateway.api.add(*feature.routes(gateway))
         gateway.leader_tasks |= feature.leader_tasks(gateway)

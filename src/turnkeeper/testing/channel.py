@@ -102,7 +102,7 @@ class FakeChannel:
         allowed = allowed_accounts(home, {_NAME: self._settings})
         channel = Channel(self._gateway, _NAME, self._settings, options_of(self._agent), self._platform, allowed)
         self._gateway.leader_tasks |= channel.install()
-        add_to_gateway(self._gateway, ("cron", "board"))
+        add_to_gateway(self._gateway, ("cron", "board", "users"))
         await self._gateway.__aenter__()
         return self
 

@@ -1,11 +1,8 @@
 """Which chat accounts are served, and which user each of them is."""
 
-import contextlib
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from turnkeeper.config.home import Home
-from turnkeeper.config.users import Space
 from turnkeeper.core.people import OWNER
 from turnkeeper.features.channels.settings import CHANNELS, ChannelSettings
 from turnkeeper.runtime.engine import Engine
@@ -27,9 +24,6 @@ def warnings(home: Home) -> Iterable[str]:
     served = [account for account in allowed if account.partition(":")[0] in channels]
     for account in sorted(allowed.keys() - served):
         yield f"The account {account} is not served, since there is no [channels.{account.partition(':')[0]}]."
-    for old, new in _left_behind(home, allowed):
-        if new.exists():
-            yield f"{old} is from before its account was linked. Move what is wanted to {new}, and delete the rest."
     if len(served) > 1 and not any(map(home.users.is_admin, allowed.values())):
         step = f'Name your own in config.toml, as in [users.owner] accounts = ["{served[0]}"].'
         yield f"Every chat account is a member, with an empty memory and workspace of its own. {step}"
@@ -55,33 +49,12 @@ class Accounts:
         return await retry_on_outage(lambda: self._engine.store.read(read))
 
     async def open(self) -> None:
-        """Give what each account has to the user whose account it is by today's settings."""
-        store, home = self._engine.store, self._engine.home
+        """Give each direct chat to the user whose account it is by today's settings, or close it if there is none."""
+        store, features = self._engine.store, self._engine.feature_rows()
         self._deletions_at_start = await store.read(deleted_users.count)
-        paired = await store.read(pairings.paired)
-        users = {**paired, **self.allowed}
-        # The only allowed account may be the owner's by accident, so only a link that somebody made merges for good.
-        links = {
-            account: user
-            for account, user in users.items()
-            if account in home.users.linked or account not in self.allowed
-        }
-        for old, new in _left_behind(home, links):
-            if not new.exists():
-                with contextlib.suppress(FileNotFoundError):  # Another node has just moved it.
-                    old.rename(new)
-        features = self._engine.feature_rows()
-        for account, user in links.items():
-            if account != user and await store.read(transfers.has_things, account):
-                await store.write(transfers.merge_user, features, account, user)
+        users = {**await store.read(pairings.paired), **self.allowed}
         for chat, space, account, is_closed in await store.read(spaces.direct_chats, self._channel):
             if users.get(account, space) != space:
                 await store.write(transfers.hand_over, features, chat, users[account])
             if bool(is_closed) == (account in users):
                 await store.write(spaces.set_closed, chat, account not in users)
-
-
-def _left_behind(home: Home, allowed: Mapping[str, str]) -> list[tuple[Path, Path]]:
-    """The folder that each account has from when it was a member of its own, and the folder of its present user."""
-    folders = ([Space(name).folder(home.path) for name in pair] for pair in allowed.items())
-    return [(old, new) for old, new in folders if old != new and old.exists()]
