@@ -132,6 +132,7 @@ async def test_a_linked_account_brings_all_that_it_had(site):
     names = {one["name"] for one in await robert.listed("/v1/sessions")}
     assert names == {"main", "main (fake:bob)", "other", "fake:bob", "fake:phone", task["session"]}
     assert len(await robert.listed("/v1/turns")) == 5 and len(await robert.listed("/v1/sessions/other/messages")) == 2
+    assert (await robert.get("/v1/usage"))["total"]["calls"] == 6
     assert "fake:bob" not in [one["name"] for one in await site.json("users", "list")]
 
 

@@ -12,7 +12,7 @@ from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db, Store
 from turnkeeper.system.clock import Clock
 
-_AT_ONCE = 100
+_AT_ONCE = 20  # Erasing one turn from a large search index takes milliseconds, in which SQLite serves nobody.
 _PAUSE, _MOST_PAUSES = 0.1, 300
 
 

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 from turnkeeper.core.people import OWNER, session_key, shown_session, user_of
 from turnkeeper.store import api_keys, ledger, spaces, unread
-from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db
-from turnkeeper.store.search import index
 from turnkeeper.store.spaces import Holder
 
 
@@ -91,9 +89,9 @@ async def _rename(db: Db, session: str, to: str, space: str) -> None:
 
 
 async def _change_turns(db: Db, change: str, where: str, **values: str) -> None:
-    """An open turn goes on as it began."""
+    """An open turn goes on as it began. The search index follows later, since a large one is slow to change."""
     where += " AND ended_at IS NOT NULL"
     for session in await db.column(f"SELECT DISTINCT session FROM turns WHERE {where} ORDER BY session", **values):
         await db.lock(session)
-    for n in sorted(await db.column(f"UPDATE turns SET {change} WHERE {where} RETURNING n", **values)):
-        await unless_damaged(db, index.relabel, n)
+    await db.run(f"INSERT INTO mislabelled (turn) SELECT n FROM turns WHERE {where} ON CONFLICT DO NOTHING", **values)
+    await db.run(f"UPDATE turns SET {change} WHERE {where}", **values)

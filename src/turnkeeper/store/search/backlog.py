@@ -1,4 +1,7 @@
-"""Indexing the turns from before an upgrade, newest first, in transactions that are short and can be repeated."""
+"""Indexing the turns from before an upgrade, and relabelling those that have changed hands.
+
+Both go newest first, in transactions that are short and can be repeated.
+"""
 
 import asyncio
 import time
@@ -6,16 +9,19 @@ import time
 from turnkeeper.core.errors import DamageError
 from turnkeeper.store import damaged_journals
 from turnkeeper.store.damage import unless_damaged
-from turnkeeper.store.protocol import Db, Row, Store
+from turnkeeper.store.protocol import Db, Row, Store, T, Transaction
 from turnkeeper.store.search import index
 
 _AT_ONCE = 40
 _BEFORE_A_SEARCH = 1000  # turns
+_RELABELLING_SECONDS = 0.1  # in one transaction
 _PAUSE = 2  # times as long as a batch took
 
 
 async def catch_up(store: Store) -> None:
     """Does a bounded part of the work, since a home may never run a gateway."""
+    if await store.read(_mislabelled):
+        await store.write(_relabel_some)
     if await store.read(index.unindexed_up_to):
         for _ in range(_BEFORE_A_SEARCH // _AT_ONCE):
             if not await store.write(_index_some):
@@ -28,9 +34,32 @@ async def work_off(store: Store) -> None:
     if is_left := bool(await store.read(index.unindexed_up_to)):
         await store.scrub()  # The new index can then use the old one's pages.
     while is_left:
-        began = time.monotonic()
-        is_left = await store.write(_index_some)
-        await asyncio.sleep((time.monotonic() - began) * _PAUSE)
+        is_left = await _gently(store, _index_some)
+    while await store.read(_mislabelled):
+        await _gently(store, _relabel_some)
+
+
+async def _gently(store: Store, work: Transaction[[], T]) -> T:
+    began = time.monotonic()
+    result = await store.write(work)
+    await asyncio.sleep((time.monotonic() - began) * _PAUSE)
+    return result
+
+
+async def _mislabelled(db: Db) -> list[Row]:
+    query = "SELECT n, session FROM mislabelled JOIN turns ON n = turn ORDER BY turn DESC LIMIT $most"
+    return await db.run(query, most=_BEFORE_A_SEARCH)
+
+
+async def _relabel_some(db: Db) -> None:
+    until = time.monotonic() + _RELABELLING_SECONDS
+    await db.lock("the search index")
+    for n, session in await _mislabelled(db):
+        await db.lock(session)
+        await db.run("DELETE FROM mislabelled WHERE turn = $n", n=n)
+        await unless_damaged(db, index.relabel, n)
+        if time.monotonic() > until:
+            return
 
 
 async def _index_some(db: Db) -> bool:

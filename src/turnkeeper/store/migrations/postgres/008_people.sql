@@ -66,6 +66,7 @@ CREATE TABLE deleted_users (
 );
 CREATE INDEX deletions_of_a_user ON deleted_users (digest, n);
 
+CREATE TABLE mislabelled (turn BIGINT PRIMARY KEY REFERENCES turns (n) ON DELETE CASCADE);
 CREATE TABLE unindexed (up_to BIGINT NOT NULL);
 INSERT INTO unindexed (up_to) SELECT n FROM turns ORDER BY n DESC LIMIT 1;
 

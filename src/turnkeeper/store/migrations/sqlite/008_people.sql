@@ -76,6 +76,9 @@ CREATE INDEX deletions_of_a_user ON deleted_users (digest, n);
 CREATE TABLE unindexed (up_to INTEGER NOT NULL) STRICT;
 INSERT INTO unindexed (up_to) SELECT n FROM turns ORDER BY n DESC LIMIT 1;
 
+-- Turns that have passed to another person or session, and whose labels in `texts` have yet to follow.
+CREATE TABLE mislabelled (turn INTEGER PRIMARY KEY REFERENCES turns (n) ON DELETE CASCADE) STRICT;
+
 -- Dropping a large index would hold up the start. So its tables are set aside, to be erased a little at a time.
 ALTER TABLE texts_content RENAME TO stale_content;
 ALTER TABLE texts_data RENAME TO stale_data;
