@@ -208,25 +208,41 @@ async def test_a_members_job_delivers_only_to_her_own_chats(site):
 async def test_restart_sethome_and_model_are_for_admins(site):
     site.configure('[users.root]\nrole = "admin"\naccounts = ["fake:ann"]')
     async with chatting(site, "bob") as say:
-        for command in ("restart", "sethome", "model", "pair", "allow"):
+        for command in ("restart", "sethome", "model", "pair"):
             assert await say("bob", f"/{command} x") == f"Only an admin can use /{command}."
             assert f"/{command}:" not in await say("bob", "/help") and f"/{command}:" in await say("ann", "/help")
         assert "scripted" in await say("ann", "/model")
 
 
-async def test_only_an_admin_lifts_a_members_sandbox_and_is_asked_in_their_own_chat(site, tmp_path):
+@pytest.mark.parametrize("way", ["command", "button", "denial"])
+async def test_only_an_admin_lifts_a_members_sandbox_and_is_asked_in_their_own_chat(site, tmp_path, way):
     site.configure(ANN_IS_THE_OWNER, '[tools]\napprovals = "risky"')
     async with chatting(site, "ann", "bob") as say:
         await say("ann", "Hi.")
         first = await say("bob", do("terminal", command=f"touch {tmp_path}/outside", unsandboxed=True))
-        admins, members = sorted([first, await say.channel.reply()], key=lambda text: "/allow" not in text)
-        assert "Only an admin can allow" in members and "fake:bob" in admins and "touch" in admins
+        admins, members = sorted([first, await say.channel.reply()], key=lambda text: "Only an admin" in text)
+        assert "the admins have been asked" in members and "fake:bob" in admins and "touch" in admins
         code = admins.split()[-1]
-        for text in ("/approve", "yes", f"/allow {code}"):
-            assert "nly an admin" in await say("bob", text)
-        assert "No request with that code" in await say("ann", "/allow 123") and not (tmp_path / "outside").exists()
-        assert "Allowed." in (await say("ann", f"/allow {code}"), await say.channel.reply())
-    assert (tmp_path / "outside").exists()
+        for text in ("/approve", "yes", f"/approve {code}"):
+            assert "only an admin" in await say("bob", text)
+        assert "add its code" in await say("ann", "/approve") and "no longer" in await say("ann", "/approve 0123456789")
+        assert not (tmp_path / "outside").exists()
+        if way == "button":
+            await say.channel.press("Approve", user="ann", chat="ann")
+        else:
+            await say.channel.say(
+                f"/deny {code} Not today." if way == "denial" else f"/approve {code}", user="ann", chat="ann"
+            )
+        replies = await say.channel.reply() + await say.channel.reply()
+    assert ("Not today." in replies) == (way == "denial") != (tmp_path / "outside").exists()
+
+
+@sqlite_only
+async def test_in_a_group_an_admins_yes_decides_a_members_request(site, tmp_path):
+    site.configure(ANN_IS_THE_OWNER, '[tools]\napprovals = "risky"')
+    async with chatting(site, "ann", "bob") as say:
+        assert "Only an admin" in await say("bob", do("terminal", command="echo lifted", unsandboxed=True), "group")
+        assert await say("ann", "yes", "group") == "Approved." and "lifted" in await say.channel.reply()
 
 
 @sqlite_only
@@ -248,6 +264,7 @@ async def pairing(site, platform):  # noqa: F811
 @pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 async def test_a_stranger_gets_one_code_and_is_served_once_it_is_approved(site, platform):  # noqa: F811
     site.write("memories/USER.md", "The owner's secret.")
+    site.configure("[users.juno]")
     owner = await pairing(site, platform)
     for text in ("Let me in.", "Please.", "/help"):
         await platform.say(text, user=99)
@@ -260,6 +277,7 @@ async def test_a_stranger_gets_one_code_and_is_served_once_it_is_approved(site, 
     assert [one["code"] for one in await owner.listed("/v1/pairings")] == [code]
     assert code in (await site.cli("users", "list")).stderr and len(await owner.listed("/v1/turns")) == 1
     assert (await site.cli("users", "approve", "AAAAAAAA")).returncode == 2
+    assert 'Did you mean "juno"' in (await site.cli("users", "approve", code, "--user", "Juno")).stderr
     assert (await site.json("users", "approve", code.lower()))["role"] == "member"
     assert (await site.cli("users", "approve", code)).returncode == 2
     await platform.shows("You have been approved")
@@ -281,7 +299,7 @@ async def test_a_flood_of_strangers_gets_few_codes_and_a_code_expires(site, plat
     first, second, *others = await owner.listed("/v1/pairings")
     assert len(others) == 8
     await platform.say(f"/pair {first['code']}")
-    await platform.shows("is a member now")
+    await platform.shows("is now served")
     monkeypatch.setattr(pairings, "VALID_SECONDS", 0)
     assert (await owner.request("POST", f"/v1/pairings/{second['code']}/approve", {}))[0] == 404
 

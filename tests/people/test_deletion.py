@@ -7,6 +7,7 @@ from tests.people.test_chats import chatting, remember
 from tests.people.test_every_route import everything_of
 from tests.people.things import do, furnish, obey
 from tests.support.cues import Held
+from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime
 from turnkeeper.testing import ScriptedModel
@@ -107,8 +108,24 @@ async def test_a_running_gateway_no_longer_serves_a_deleted_admin(site):
         assert await say("ann", "Back.") == "Echo Back."
 
 
-async def test_an_admin_can_delete_themselves(site):
+async def test_an_admin_can_delete_themselves_and_the_name_loses_its_rights(site):
     site.configure('[users.root]\nrole = "admin"')
     owner = await site.serve(ScriptedModel(obey))
     await (root := await owner.as_user("root")).run()
     assert (await root.request("DELETE", "/v1/users/root"))[0] == 200 and await owner.listed("/v1/turns") == []
+    namesake = await owner.as_user("root")
+
+    async def is_a_member():
+        return (await namesake.get("/v1/me"))["role"] == "member"
+
+    await until(is_a_member)
+    assert (await namesake.request("GET", "/v1/users"))[0] == 403
+
+
+def test_the_users_own_table_and_comments_go_and_the_rest_of_the_file_stays(command):
+    before, after = "# People\n\n", '# Bo: keep it low\n[users.bo]\naccounts = ["x:1"]\n\n# [cron]\n'
+    hers = '# My daughter\n[users."ada"]  # her\n# Her phone\naccounts = [\n  "x:2",\n]\n\nrole = "member"\n\n'
+    for table in (hers, '[users]\nada = { role = "member" }\n\n'):
+        command.configure(before + table + after)
+        assert command("users", "delete", "ada").returncode == 0
+        assert (command.home / "config.toml").read_text().replace("[users]\n\n", "") == before + after

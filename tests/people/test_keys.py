@@ -110,10 +110,11 @@ async def test_an_admin_acts_for_a_user_on_every_route_and_a_member_cannot(site)
             made = await admin.post(path, body | {"user": "c-17"})
             assert made.get("turn", made)["user"] == "c-17"
         assert (await ada.request("POST", path, body | {"user": "c-17"}))[0] == 403
-        for wrong in ("#group", " padded", "a\nb", "x" * 300):
+        for wrong in ("", "#group", " padded", "a\nb", "x" * 300):
             status, reply = await owner.request("POST", path, body | {"user": wrong})
             assert status == 400 and "cannot be a user's name" in reply["error"]["message"]
-    assert len(await root.listed("/v1/turns")) == 6 and await ada.listed("/v1/turns") == []
+    assert (await owner.post("/v1/responses", {"input": "Hi.", "safety_identifier": "c-9"}))["turn"]["user"] == "c-9"
+    assert len(await root.listed("/v1/turns")) == 7 and await ada.listed("/v1/turns") == []
     for path in ("/metrics", "/v1/overview", "/v1/users", "/v1/pairings"):
         assert [(await one.request("GET", path))[0] for one in (root, ada)] == [200, 403]
     for caller, path, body in ((root, "/v1/console/tickets", None), (ada, "/v1/keys", {"user": "ada"})):

@@ -47,7 +47,7 @@ class Feature(Protocol):
         """Sentences on settings that work, but are probably not what was meant. `serve` and `doctor` show them."""
         return ()
 
-    async def before_serving(self, engine: Engine) -> None:
+    async def before_serving(self, gateway: "Gateway") -> None:
         """Run by each gateway once its store is open, before it takes a request or starts a background task."""
         return
 

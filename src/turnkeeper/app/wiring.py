@@ -77,6 +77,6 @@ def new_engine(
 
 def add_to_gateway(gateway: "Gateway", names: Sequence[str] = ()) -> None:
     for feature in features(names):
-        gateway.on_open.append(functools.partial(feature.before_serving, gateway.engine))
+        gateway.on_open.append(functools.partial(feature.before_serving, gateway))
         gateway.api.add(*feature.routes(gateway))
         gateway.leader_tasks |= feature.leader_tasks(gateway)

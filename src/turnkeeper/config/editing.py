@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, MutableMapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from tomlkit.items import Table
 from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, VARIABLE, error_in, read_bindings, read_text, read_variables
 from turnkeeper.system.files import changing, replace_file
 
+# Comments, a header, the lines up to the last that is neither blank nor a comment, and the blank lines after that.
+_TABLE = r"(?m)(?:^[ \t]*#.*\n)*^(?P<header>[ \t]*\[.*)(?:(?:\n[ \t]*(?:#.*)?)*\n[ \t]*[^\s#\[].*)*\n?(?:[ \t]*\n)*"
 _MODEL_KEYS = ("name", "context_window", "max_output_tokens", "input_price", "output_price")
 _ENDPOINT_KEYS = ("base_url", "api_key", "api_key_command", "headers", "extra_body", "server_args", *_MODEL_KEYS)
 
@@ -37,16 +39,28 @@ def write_model(folder: Path, *, provider: str, name: str = "", base_url: str = 
 
 
 @contextmanager
-def editing_settings(folder: Path) -> Iterator[Any]:
-    """Yield `config.toml` as a document to change, then save it with its comments and layout."""
+def editing_settings(folder: Path, *, without: Mapping[str, Any] | None = None) -> Iterator[Any]:
+    """Yield `config.toml` as a document to change, then save it with its comments and layout.
+
+    `without` is a table to take out first, as its header alone would parse.
+    """
     file = folder / CONFIG_FILE
     with _editing(file):
         try:
-            document = tomlkit.parse(read_text(file))
+            document = tomlkit.parse(_without(read_text(file), without) if without else read_text(file))
         except TOMLKitError as error:
             raise error_in(file, f"not valid TOML: {error}. Mend the file, or move it away.") from None
         yield document
         replace_file(file, tomlkit.dumps(document), file.stat().st_mode if file.exists() else 0o600)
+
+
+def _without(text: str, table: Mapping[str, Any]) -> str:
+    """Cut a table with the comment above it. The TOML library would take the next table's comment instead."""
+    for found in re.finditer(_TABLE, text):
+        with suppress(TOMLKitError):  # It only looks like a header, inside a long string or list.
+            if tomlkit.parse(found["header"]).unwrap() == table:
+                return text[: found.start()] + text[found.end() :]
+    return text
 
 
 def set_variable(folder: Path, name: str, value: str) -> None:

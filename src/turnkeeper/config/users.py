@@ -55,8 +55,8 @@ class Users:
     def _link(self, name: str, table: UserSettings) -> None:
         for account in table.accounts:
             if not re.fullmatch(r"[a-z][a-z0-9_-]*:\S+", account):
-                written = one_line(account, 80)
-                raise InvalidInputError(f'accounts has "{written}". Write CHANNEL:ID, as in "telegram:42".')
+                advice = 'Write CHANNEL:ID with no spaces, as in "telegram:42".'
+                raise InvalidInputError(f"accounts has {one_line(repr(account), 80)}. {advice}")
             if (other := self.linked.setdefault(account, name)) != name:
                 raise InvalidInputError(f"the account {account} is also in [users.{other}]. Keep it in one table.")
             if account != name and account in self.named:
@@ -64,6 +64,11 @@ class Users:
 
     def settings(self, user: str) -> UserSettings:
         return self._settings.get(user, _NO_TABLE if user == OWNER else self._default)
+
+    def forget(self, user: str) -> None:
+        """From now on, treat the name as one that has no table."""
+        del self._settings[user]
+        self.admins = tuple(admin for admin in self.admins if admin != user)
 
     def is_admin(self, user: str) -> bool:
         return user == OWNER or self.settings(user).role == "admin"

@@ -143,7 +143,7 @@ class AgentBuilder:
         """Return the agent, rebuilt for the window that a provider has reported. Later agents fit that window too."""
         if self.toolboxes and window < self._stated_windows.get(model, math.inf):
             self._stated_windows[model] = window
-            self._forget_agents()
+            self.forget_agents()
         return self._resolved(options, origin)
 
     def is_current(self, agent: ResolvedAgent) -> bool:
@@ -183,9 +183,9 @@ class AgentBuilder:
             await model.close()
 
     async def _open_toolboxes(self) -> None:
-        await asyncio.gather(*(box.open(self._forget_agents) for box in self.toolboxes))
+        await asyncio.gather(*(box.open(self.forget_agents) for box in self.toolboxes))
 
-    def _forget_agents(self) -> None:
+    def forget_agents(self) -> None:
         self._revision += 1
         self._resolved.cache_clear()
 

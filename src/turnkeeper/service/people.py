@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
 from msgspec import Struct
@@ -32,6 +33,7 @@ class User(Struct, frozen=True):
     accounts: list[str]
     agent: str | None
     timezone: str | None
+    folder: str  # in the home
 
 
 class Erased(Struct, frozen=True):
@@ -91,11 +93,11 @@ class People:
             raise InvalidInputError("The owner cannot be deleted. To erase everything, delete the home and the store.")
         names = list(dict.fromkeys([user, *(await self._accounts(allowed)).get(user, [])]))
         folders = [Space(name).folder(self._home.path) for name in names]
-        is_known = user in (*self._home.users.named, *allowed.values()) or any(folder.exists() for folder in folders)
-        is_known = is_known or await self._store.read(ledger.has_spent, user)
-        if user in allowed.values():
+        has_traces = any(folder.exists() for folder in folders) or await self._store.read(ledger.has_spent, user)
+        if is_in_the_settings := user in (*self._home.users.named, *allowed.values()):
             await self._store.write(deleted_users.add, user)
-        if ways_in := sum([await self._store.write(erasure.shut_out, name) for name in names]):
+        ways_in = sum([await self._store.write(erasure.shut_out, name) for name in names])
+        if ways_in or is_in_the_settings:
             await asyncio.sleep(api_keys.LEASE_SECONDS)
         sessions, turns, files = list[str](), 0, GuardedHome(self._home.path)
         for name in names:
@@ -103,7 +105,7 @@ class People:
             await in_thread(files.erase_tmp, deleted)
             await in_thread(files.erase_space, Space(name))
             sessions, turns = sessions + deleted, turns + count
-        if not (is_known or ways_in or sessions or turns):
+        if not (is_in_the_settings or has_traces or ways_in or sessions or turns):
             raise NotFoundError(f"There is no user {one_line(user, 80)}. List the users to see their names.")
         return Erased(user, len(sessions), turns, await self._store.scrub())
 
@@ -121,7 +123,14 @@ class People:
     def _user(self, name: str, accounts: list[str]) -> User:
         users, settings = self._home.users, self._home.users.settings(name)
         role: Literal["owner", "admin", "member"] = "admin" if users.is_admin(name) else "member"
-        return User(name, "owner" if name == OWNER else role, accounts, settings.agent, settings.timezone or None)
+        return User(
+            name,
+            "owner" if name == OWNER else role,
+            accounts,
+            settings.agent,
+            settings.timezone or None,
+            str(Space(name).folder(Path())),
+        )
 
     def _check_is_admin(self) -> None:
         if not self._who.is_admin:

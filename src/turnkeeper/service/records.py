@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from turnkeeper.config import zones
 from turnkeeper.config.users import Users
 from turnkeeper.core.entries import Accepted, Entry
-from turnkeeper.core.errors import NotAllowedError, NotFoundError, StoreError
+from turnkeeper.core.errors import InvalidInputError, NotAllowedError, NotFoundError, StoreError
 from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Approval, Outgoing, Session, Turn, TurnRecord
@@ -177,7 +177,10 @@ class Records:
     def pair(self, code: str, user: str | None = None) -> Awaitable[tuple[str, str]]:
         """Serve the account that was given this code, as `user` or as a member of its own. Returns both names."""
         known = None if user is None else self._users.known_as(user)
-        return self._for_admin().write(pairings.approve, code, known, self._clock.now())
+        db = self._for_admin()
+        for meant in (name for name in self._users.named if known and name != known and name.lower() == known.lower()):
+            raise InvalidInputError(f'There is no user "{known}". Did you mean "{meant}"?')
+        return db.write(pairings.approve, code, known, self._clock.now())
 
     def unsent(self) -> Awaitable[dict[str, int]]:
         return self._for_admin().read(outbox.unsent)

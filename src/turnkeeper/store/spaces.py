@@ -62,10 +62,13 @@ async def move(db: Db, session: str, space: str) -> None:
 
 
 async def users(db: Db) -> list[str]:
-    """Returns the users who have a session or a key. It steps from one space to the next, past all its sessions."""
-    query = """WITH RECURSIVE found (space) AS (
-                   SELECT min(space) FROM sessions
-                   UNION ALL SELECT (SELECT min(space) FROM sessions WHERE space > found.space) FROM found
-                   WHERE found.space IS NOT NULL)
-               SELECT space FROM found WHERE space IS NOT NULL UNION SELECT person FROM api_keys"""
-    return list(filter(user_of, await db.column(query)))
+    """Returns the users who have a session, a turn or a key."""
+    found = await db.column("SELECT DISTINCT person FROM api_keys")
+    for table, column in (("sessions", "space"), ("turns", "person")):  # Each step skips all the rows of one name.
+        query = f"""WITH RECURSIVE found (who) AS (
+                        SELECT min({column}) FROM {table}
+                        UNION ALL SELECT (SELECT min({column}) FROM {table} WHERE {column} > who) FROM found
+                        WHERE who IS NOT NULL)
+                    SELECT who FROM found WHERE who IS NOT NULL"""
+        found += await db.column(query)
+    return list(filter(user_of, dict.fromkeys(found)))

@@ -52,7 +52,7 @@ async def claim_for(db: Db, features: Sequence[FeatureRows], account: str) -> No
 
 
 async def has_things(db: Db, user: str) -> bool:
-    tables = {"sessions": "space", "turns": "person", "api_keys": "person", "approvals": "person"}
+    tables = {"sessions": "space"} | dict.fromkeys(("turns", "api_keys", "approvals", "spending"), "person")
     query = " UNION ALL ".join(f"SELECT 1 FROM {table} WHERE {column} = $user" for table, column in tables.items())
     return bool(await db.run(f"{query} LIMIT 1", user=user))
 

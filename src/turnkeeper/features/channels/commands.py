@@ -1,17 +1,16 @@
 """The chat commands. Each reads what it needs, and returns its effects."""
 
+import re
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from turnkeeper.core.budgets import statement
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import count
-from turnkeeper.core.turns import Decision
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.context import ChatContext
 from turnkeeper.features.channels.effects import (
     CompactNext,
-    Decide,
     Effect,
     Pair,
     Reply,
@@ -21,13 +20,14 @@ from turnkeeper.features.channels.effects import (
     Stop,
     Submit,
 )
-from turnkeeper.features.channels.replies import verdict
-from turnkeeper.features.channels.requests import request_code, shown_approval
+from turnkeeper.features.channels.replies import verdict, verdict_on_a_code
+from turnkeeper.features.channels.requests import shown_approval
 from turnkeeper.runtime.commands import approval_with, denial_with
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
 from turnkeeper.views.phrases import spending
 
+_WITH_A_CODE = re.compile(r"(?is)`?([0-9a-f]{10})\b`?\s*(.*)")  # of a member's request, as an admin was sent it
 _TURNS_COUNTED = 1000
 _APPROVALS_PER_PAGE = 20
 
@@ -57,24 +57,22 @@ async def _retry(db: Db, chat: ChatContext, _: str) -> list[Effect]:
 
 
 async def _approve(db: Db, chat: ChatContext, arguments: str) -> list[Effect]:
+    if found := _WITH_A_CODE.fullmatch(arguments):
+        return await verdict_on_a_code(db, chat, found[1], approval_with(found[2]))
     return await verdict(db, chat, approval_with(arguments))
 
 
 async def _deny(db: Db, chat: ChatContext, reason: str) -> list[Effect]:
+    if found := _WITH_A_CODE.fullmatch(reason):
+        return await verdict_on_a_code(db, chat, found[1], denial_with(found[2]))
     return await verdict(db, chat, denial_with(reason))
 
 
-async def _allow(db: Db, chat: ChatContext, code: str) -> list[Effect]:
-    for turn in await chat.as_admin.within(db).turns(TurnFilter(status="waiting"), _TURNS_COUNTED):
-        if turn.pending and request_code(turn.id, turn.pending) == code.strip("`").lower():
-            return [Decide(turn.id, turn.pending.id, Decision(approve=True), as_admin=True), Reply("Allowed.")]
-    raise InvalidInputError("No request with that code is waiting. Send /allow with the code from the request.")
-
-
-async def _pair(db: Db, chat: ChatContext, code: str) -> list[Effect]:
+async def _pair(db: Db, chat: ChatContext, arguments: str) -> list[Effect]:
+    code, _, user = arguments.partition(" ")
     if not code:
-        raise InvalidInputError("Write the stranger's code after the command: /pair CODE")
-    return [Pair(code)]
+        raise InvalidInputError("Write the stranger's code after the command: /pair CODE, or /pair CODE USER")
+    return [Pair(code, user.strip() or None)]
 
 
 async def _approvals(db: Db, chat: ChatContext, arguments: str) -> list[Effect]:
@@ -149,8 +147,7 @@ COMMANDS = {
     ),
     "compress": Command("Summarise the older history.", _compress),
     "usage": Command("Show tokens, cost and your budgets.", _usage),
-    "allow": Command("/allow CODE: let a member's call past its sandbox, this once.", _allow, is_for_admins=True),
-    "pair": Command("/pair CODE: approve a stranger's pairing code.", _pair, is_for_admins=True),
+    "pair": Command("/pair CODE [USER]: approve a stranger's pairing code.", _pair, is_for_admins=True),
     "sethome": Command("Make this chat the one that jobs deliver to by default.", is_for_admins=True),
     "restart": Command("Restart the gateway. Running turns go on afterwards.", is_for_admins=True),
     "help": Command("Show this."),

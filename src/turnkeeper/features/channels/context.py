@@ -21,7 +21,7 @@ from turnkeeper.store.submission import Busy
 class Waiting(NamedTuple):
     turn: str
     pending: Pending
-    is_theirs: bool  # the turn is the sender's own
+    is_theirs: bool  # the turn is the sender's own, or it waits for an admin and the sender is one
 
 
 class ChatContext(Struct, frozen=True):
@@ -86,7 +86,10 @@ class ChatContext(Struct, frozen=True):
         for turn in (await queries.open_turns(db, self.session))[:1]:
             if (since := await queries.waiting_since(db, turn.id)) is not None and self._is_later_than(since):
                 pending = (await self.service.within(db).turn(turn.id)).pending
-                return Waiting(turn.id, pending, turn.sender == self.sender) if pending else None
+                may_decide = turn.sender == self.sender or bool(
+                    pending and pending.needs_admin and self.principal.is_admin
+                )
+                return Waiting(turn.id, pending, may_decide) if pending else None
         return None
 
     def _is_later_than(self, instant: float) -> bool:

@@ -11,6 +11,7 @@ from turnkeeper.core.entries import Exposure
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import User
 from turnkeeper.core.preambles import lateness
+from turnkeeper.core.text import fenced
 from turnkeeper.core.turns import Decision
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.chats import as_typed
@@ -38,6 +39,7 @@ class Decide(Struct, frozen=True):
 
 class Pair(Struct, frozen=True):
     code: str
+    user: str | None
 
 
 class Reply(Struct, frozen=True):
@@ -91,8 +93,8 @@ async def apply(db: Db, chat: ChatContext, effect: Effect) -> None:
                 effect.turn, effect.pending, effect.decision
             )
         case Pair():
-            account, _ = await chat.as_admin.within(db).pair(effect.code)
-            await apply(db, chat, Reply(f"Approved. `{account}` is a member now."))
+            account, user = await chat.as_admin.within(db).pair(effect.code, effect.user)
+            await apply(db, chat, Reply(f"Approved. `{account}` is now served, as the user\n{fenced(user)}"))
         case Reply():
             await outbox.add_note(db, [chat.session], as_typed(effect.text, chat.channel, chat.commands), chat.now)
         case Stop():

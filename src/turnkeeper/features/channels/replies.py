@@ -6,16 +6,25 @@ Each function reads what it needs, and returns the effects.
 from turnkeeper.core.entries import Pending
 from turnkeeper.core.errors import ConflictError
 from turnkeeper.core.messages import User
-from turnkeeper.core.turns import Decision
+from turnkeeper.core.turns import Decision, Turn
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.composing import Composed
 from turnkeeper.features.channels.context import ChatContext, Waiting
 from turnkeeper.features.channels.effects import Decide, Effect, Reply, Submit
-from turnkeeper.features.channels.requests import choices_of, is_an_approval, is_request, rules_text
+from turnkeeper.features.channels.requests import (
+    FOR_A_MEMBER,
+    choices_of,
+    is_an_approval,
+    is_request,
+    request_code,
+    rules_text,
+)
 from turnkeeper.runtime.commands import decision_in, verdict_in
+from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
 
+_MOST_WAITING = 1000
 _BUTTONS = {
     "approve": Decision(approve=True),
     "always": Decision(approve=True, always=True),
@@ -99,6 +108,9 @@ def _as_command(decision: Decision) -> str:
 
 async def press(db: Db, chat: ChatContext) -> list[Effect]:
     pending, _, choice = (chat.message.pressed or "").partition(" ")
+    if pending == FOR_A_MEMBER:
+        code, _, choice = choice.partition(" ")
+        return await verdict_on_a_code(db, chat, code, Decision(approve=choice == "approve"))
     if choice in _BUTTONS:
         return await verdict(db, chat, _BUTTONS[choice], only=pending)
     waiting = await _waiting(db, chat, pending)
@@ -118,8 +130,27 @@ async def verdict(db: Db, chat: ChatContext, decision: Decision, *, only: str | 
     return [Decide(turn, pending.id, decision), Reply(_confirmation(decision, pending))]
 
 
+async def verdict_on_a_code(db: Db, chat: ChatContext, code: str, decision: Decision) -> list[Effect]:
+    """Decide a member's request from an admin's own chat."""
+    for turn in await _waiting_for_an_admin(db, chat):
+        if turn.pending and request_code(turn.id, turn.pending) == code.lower():
+            decide = Decide(turn.id, turn.pending.id, decision, as_admin=True)
+            return [
+                decide,
+                Reply("Approved, and remembered." if decision.always else _confirmation(decision, turn.pending)),
+            ]
+    raise ConflictError("That request is no longer pending. Somebody has decided it, or it has been cancelled.")
+
+
+async def _waiting_for_an_admin(db: Db, chat: ChatContext) -> list[Turn]:
+    turns = await chat.as_admin.within(db).turns(TurnFilter(status="waiting"), _MOST_WAITING)
+    return [turn for turn in turns if turn.pending and turn.pending.needs_admin]
+
+
 async def _waiting(db: Db, chat: ChatContext, only: str | None) -> Waiting:
     waiting = await chat.pending(db)
+    if not (waiting or only) and chat.principal.is_admin and await _waiting_for_an_admin(db, chat):
+        raise ConflictError("Nothing of yours is waiting. For a member's request, add its code to the command.")
     if waiting is None or only not in (None, waiting.pending.id):
         raise ConflictError("That is no longer pending." if only else "Nothing is waiting for a decision.")
     return waiting

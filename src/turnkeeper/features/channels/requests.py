@@ -13,7 +13,12 @@ from turnkeeper.features.channels.chats import as_typed
 from turnkeeper.store.keys import hashed
 from turnkeeper.views import phrases
 
+FOR_A_MEMBER = "member"  # begins the data of a button in an admin's chat
 REPEAT = "(This may be a repeat.)\n\n"
+_FOR_AN_ADMIN = (
+    "Only an admin can /approve that, and the admins have been asked. "
+    "To go on without it, send /deny. Your next message may cancel the request."
+)
 _SHORTEST_PART = 500  # characters in any part of a split request, except the last
 
 
@@ -21,14 +26,15 @@ def request_text(pending: Pending, channel: str) -> str:
     if pending.kind == "question":
         return pending.prompt
     if pending.needs_admin:
-        advice = as_typed("Only an admin can allow that. To go on without it, send /deny.", channel, ("deny",))
+        advice = as_typed(_FOR_AN_ADMIN, channel, ("approve", "deny"))
         return f"{_call(pending)}\n{advice}"
     return f"{_call(pending)}\n{_offer(pending, channel)}{_how_to_decide(channel)}"
 
 
 def admins_request_text(turn: Turn, pending: Pending, channel: str) -> str:
     """A member's request, as an admin's own chat gets it."""
-    advice = as_typed(f"To allow it, send /allow {request_code(turn.id, pending)}", channel, ("allow",))
+    code = request_code(turn.id, pending)
+    advice = as_typed(f"Send /approve {code} or /deny {code}", channel, ("approve", "deny"))
     return f"The agent asks this for the member\n{fenced(spelled_out(turn.user))}\n{_call(pending)}\n{advice}"
 
 

@@ -4,14 +4,20 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from turnkeeper.core.entries import Pending
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import one_line
 from turnkeeper.delivery.transport import OutboundMessage, SendError
 from turnkeeper.features.channels.adapters.protocol import Button, Platform
 from turnkeeper.features.channels.chats import ALIASES, Chat, as_typed, parse
 from turnkeeper.features.channels.commands import COMMANDS
-from turnkeeper.features.channels.requests import REPEAT, admins_request_text, choices_of, request_text
+from turnkeeper.features.channels.requests import (
+    FOR_A_MEMBER,
+    REPEAT,
+    admins_request_text,
+    choices_of,
+    request_code,
+    request_text,
+)
 from turnkeeper.features.channels.splitting import split
 
 T = TypeVar("T")
@@ -49,7 +55,7 @@ class ChatTransport:
         except InvalidInputError as error:
             raise SendError(str(error), permanent=True) from None
         text = REPEAT + part if may_repeat and not self.platform.is_idempotent else part
-        buttons = _buttons(outbound.pending) if outbound.pending and index == len(self.parts(outbound)) - 1 else ()
+        buttons = _buttons(outbound) if outbound.pending and index == len(self.parts(outbound)) - 1 else ()
         self._use_up_preview(chat)
         await self.paced(chat, lambda: self.platform.send(chat, text, key=f"{outbound.id}-{index}", buttons=buttons))
 
@@ -78,7 +84,12 @@ class ChatTransport:
             raise
 
 
-def _buttons(pending: Pending) -> list[Button]:
+def _buttons(outbound: OutboundMessage) -> list[Button]:
+    pending = outbound.pending
+    assert pending and outbound.turn
+    if outbound.is_for_an_admin:
+        code = request_code(outbound.turn.id, pending)
+        return [Button(label, f"{FOR_A_MEMBER} {code} {label.lower()}") for label in ("Approve", "Deny")]
     if pending.needs_admin:
         return []
     if pending.kind == "approval":

@@ -14,8 +14,8 @@ def remove_from_settings(folder: Path, user: str) -> bool:
     theirs = {account for account, its in allowed.items() if its == user}
     if not theirs and user not in home.users.named:
         return False
-    with editing_settings(home.path) as document:
-        document.get("users", {}).pop(user, None)
+    with editing_settings(home.path, without={"users": {user: {}}}) as document:
+        document.get("users", {}).pop(user, None)  # It may be an inline table, or dotted keys.
         for name, settings in CHANNELS.of(home.settings).configured().items():
             listed = document.get("channels", {}).get(name, {}).get("allowed_users", [])
             gone = [one for one in settings.allowed_users if f"{name}:{str(one).strip()}" in theirs]

@@ -21,8 +21,8 @@ async def list_users(as_json: flags.Json = False) -> None:
     """List the users, and the pairing codes that wait for approval."""
     async with open_people(home := load_home()) as people:
         users, waiting = await people.users(allowed_accounts(home)), await people.pairings()
-    rows = [(user.name, user.role, user.agent or "-", ", ".join(user.accounts) or "-") for user in users]
-    output.say_either(users, output.table([("USER", "ROLE", "PROFILE", "ACCOUNTS"), *rows]), as_json)
+    rows = [(user.name, user.role, user.agent or "-", ", ".join(user.accounts) or "-", user.folder) for user in users]
+    output.say_either(users, output.table([("USER", "ROLE", "PROFILE", "ACCOUNTS", "FOLDER"), *rows]), as_json)
     for one in waiting:
         until = wording.local_time(one.expires_at)
         output.note(f"{one.account} asks to be served. Until {until}: turnkeeper users approve {one.code}")

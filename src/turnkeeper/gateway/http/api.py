@@ -106,7 +106,12 @@ class Api:
             if endpoint and endpoint.route.public:
                 return await endpoint.respond(request, None)
             if (service := await self.service_for(request)) is None:
-                message = "Send an API key as `Authorization: Bearer KEY`."
+                is_given = bool(_key_in(request))
+                message = (
+                    "That key is wrong, or has been revoked."
+                    if is_given
+                    else "Send an API key as `Authorization: Bearer KEY`."
+                )
                 raise ApiError(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
             if endpoint is None:
                 raise self._unrouted(request)

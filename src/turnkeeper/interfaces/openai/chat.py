@@ -12,7 +12,7 @@ from turnkeeper.gateway.http.routes import route
 from turnkeeper.gateway.http.streams import frame
 from turnkeeper.interfaces.openai.conversation import Item
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL
-from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, USER, Json, Responder
+from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, USER, Json, Responder, acting_for
 from turnkeeper.service.service import Service
 
 
@@ -23,6 +23,7 @@ class ChatRequest(Struct, frozen=True):
     model: Annotated[str, Meta(description=MODEL)] = DEFAULT_MODEL
     stream: bool | None = False
     user: Annotated[str, Meta(description=USER)] | None = None
+    safety_identifier: Annotated[str, Meta(description="For an admin: stands for `user`")] | None = None
 
 
 class ChatRoutes(Responder):
@@ -33,7 +34,7 @@ class ChatRoutes(Responder):
         """Run a turn, in the form of OpenAI's chat completions."""
         if (refusal := self.refusal_of(body.model)) is not None:
             return refusal
-        service = service.acting_for(body.user or None)
+        service = acting_for(service, body.user, body.safety_identifier)
         submission = self.submission(request, body.model, body.messages)
         return await self.respond(service, request, submission, _Chat(body.model), bool(body.stream))
 

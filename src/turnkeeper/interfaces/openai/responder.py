@@ -189,6 +189,11 @@ class Responder(Routes):
         return response
 
 
+def acting_for(service: Service, user: str | None, safety_identifier: str | None) -> Service:
+    """OpenAI's newer field names the caller's customer too, who must not be taken for the owner."""
+    return service.acting_for(safety_identifier if user is None and service.principal.is_admin else user)
+
+
 def _failure(turn: Turn) -> Json:
     cause = f" ({turn.error.message})" if turn.error and turn.error.message != turn.notice else ""
     return {"error": {"code": turn.reason, "type": turn.status, "message": f"{turn.notice}{cause}"}, "turn": turn}

@@ -13,7 +13,7 @@ from turnkeeper.gateway.http.routes import route
 from turnkeeper.gateway.http.streams import frame
 from turnkeeper.interfaces.openai.conversation import Item
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL
-from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, USER, Json, Responder
+from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, USER, Json, Responder, acting_for
 from turnkeeper.service.service import Service
 
 
@@ -31,6 +31,7 @@ class ResponseRequest(Struct, frozen=True):
     conversation: Annotated[str, Meta(description="The name of a session")] | _Named | None = None
     stream: bool | None = False
     user: Annotated[str, Meta(description=USER)] | None = None
+    safety_identifier: Annotated[str, Meta(description="For an admin: stands for `user`")] | None = None
 
 
 class ResponseRoutes(Responder):
@@ -41,7 +42,7 @@ class ResponseRoutes(Responder):
         """Run a turn, in the form of OpenAI's Responses API."""
         if (refusal := self.refusal_of(body.model)) is not None:
             return refusal
-        service = service.acting_for(body.user or None)
+        service = acting_for(service, body.user, body.safety_identifier)
         session = body.conversation.id if isinstance(body.conversation, _Named) else body.conversation or ""
         if body.previous_response_id:
             previous = await service.turn(body.previous_response_id.removeprefix("resp_"))
