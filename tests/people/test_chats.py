@@ -8,6 +8,7 @@ import pytest
 from tests.features.channels.conftest import platform  # noqa: F401 - a fixture
 from tests.features.channels.gateways import connected
 from tests.people.things import do, obey, seen_by_model
+from tests.support.cues import Held
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime
@@ -19,9 +20,9 @@ ANN_IS_THE_OWNER = '[users.owner]\naccounts = ["fake:ann"]'
 
 
 @contextlib.asynccontextmanager
-async def chatting(site, *users):
+async def chatting(site, *users, line=obey):
     """Gives a function that sends a message and returns the reply. `.seen()` is what the model was last sent."""
-    model = ScriptedModel(obey)
+    model = ScriptedModel(line)
     async with FakeChannel(Agent(model), home=site.home, users=users) as channel:
 
         async def say(user, text, chat=None, **more):
@@ -103,6 +104,87 @@ async def test_a_direct_chat_that_a_second_person_enters_leaves_its_past_with_it
     (job,) = await site.json("cron", "list")
     assert (job["user"], job["paused_for"]) == ("fake:ann", "Other people are now in the chat that it delivers to.")
     assert len(await site.json("turns", "list", "--user", "fake:ann", "--session", "fake:room (earlier)")) == 2
+
+
+async def test_a_second_person_finds_neither_the_tmp_folder_nor_the_commands_of_the_first(site):
+    site.configure(ANN_IS_THE_OWNER, '[tools]\nsandbox = "auto"')
+    async with chatting(site, "ann", "bob") as say:
+        assert "private" in await say("ann", do("terminal", command="echo private | tee $TMPDIR/notes"), "room")
+        assert "proc_" in await say("ann", do("terminal", command="sleep 20", background=True), "room")
+        assert "No such file" in await say("bob", do("terminal", command="cat $TMPDIR/notes"), "room")
+        assert '"processes":[]' in await say("bob", do("process", action="list"), "room")
+
+
+async def test_a_turn_that_is_open_when_a_second_person_enters_stays_its_users(site):
+    site.configure(ANN_IS_THE_OWNER, '[tools]\napprovals = "always"')
+    async with chatting(site, "ann", "bob") as say:
+        await say("ann", f"My diagnosis is private.\n{do('write_file', path='a', content='x')}", "room")
+        await say("bob", "/status", "room")
+        assert "Wrote" in await say("ann", "yes", "room") + await say.channel.reply()
+        assert "Nothing was found" in await say("bob", do("session_search", query="diagnosis"), "room")
+    assert len(await site.json("turns", "list", "--session", "fake:room (earlier)")) == 1
+
+
+async def test_a_job_from_another_chat_is_paused_when_a_second_person_enters_its_target(site):
+    async with chatting(site, "ann", "bob") as say:
+        await say("ann", "Hi.", "room")
+        await say("ann", do("cronjob", action="create", prompt="A digest.", schedule="@yearly", deliver="fake:room"))
+        await say("bob", "Hi.", "room")
+    assert [one["paused"] for one in await site.json("cron", "list")] == [True]
+
+
+async def test_a_task_keeps_its_result_from_a_chat_that_a_second_person_has_entered(site):
+    site.configure(ANN_IS_THE_OWNER)
+    held = Held("A private result.")
+
+    async def line(request):
+        return await held(request) if "kanban_complete" in str(request.tools) else obey(request)
+
+    async with chatting(site, "ann", "bob", line=line) as say:
+        await say("ann", do("kanban_create", title="Look it up."), "room")
+        await held.reached()
+        await say("bob", "Hi.", "room")
+        held.release()
+        (task,) = await until(lambda: site.json("board", "list", "--state", "done"))
+        assert task["deliver"] == [] and await say("bob", "Again.", "room") == "Echo Again."
+
+
+async def test_a_chat_that_changes_hands_takes_its_delegated_turns_and_its_jobs_runs(site):
+    async with chatting(site, "ann") as say:
+        await say("ann", do("delegate_task", goal="Research an allergy."))
+        made = await say("ann", do("cronjob", action="create", prompt="Remind me.", schedule="@yearly"))
+        await say("ann", do("cronjob", action="run", job_id=re.search(r"j_\w+", made)[0]))
+        await say.channel.reply()
+    site.configure('[users.owner]\naccounts = ["fake:me"]\n[users.ann]\naccounts = ["fake:ann"]')
+    async with chatting(site, "me") as say:
+        assert "Nothing was found" in await say("me", do("session_search", query="allergy remind"))
+    theirs = await site.json("turns", "list", "--user", "ann")
+    assert sorted(one["origin"] for one in theirs) == ["cron", "delegate", "fake", "fake", "fake"]
+
+
+async def test_a_groups_job_runs_for_whoever_last_changed_it_also_under_a_new_name(site):
+    site.configure(ANN_IS_THE_OWNER)
+    async with chatting(site, "ann", "bob") as say:
+        await say("ann", do("cronjob", action="create", prompt="Report.", schedule="@yearly"), "group")
+        (job,) = await site.json("cron", "list")
+        assert "else's budget" in await say("bob", do("cronjob", action="run", job_id=job["id"]), "group")
+        for change, user in (({"name": "Ours"}, "owner"), ({"schedule": "@monthly"}, "fake:bob")):
+            await say("bob", do("cronjob", action="update", job_id=job["id"], **change), "group")
+            assert [one["user"] for one in await site.json("cron", "list")] == [user]
+    site.configure('[users.robert]\naccounts = ["fake:bob"]')
+    async with chatting(site, "ann") as say:
+        await say("bob", "Hi.")
+    assert [one["user"] for one in await site.json("cron", "list")] == ["robert"]
+
+
+@sqlite_only
+async def test_a_reason_for_a_denial_may_look_like_a_code(site):
+    site.configure('[tools]\napprovals = "always"')
+    async with chatting(site, "ann") as say:
+        await say("ann", do("write_file", path="a", content="x"))
+        assert "no longer pending" in await say("ann", "/approve 5551234567")
+        replies = [await say("ann", "/deny 5551234567 is the wrong number"), await say.channel.reply()]
+        assert "5551234567 is the wrong number" in " ".join(replies)
 
 
 async def test_a_group_that_shrinks_to_one_person_is_a_direct_chat_again(site):

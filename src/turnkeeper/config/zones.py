@@ -12,6 +12,8 @@ from turnkeeper.core.errors import ConfigError, InvalidInputError
 from turnkeeper.core.spelling import nearest
 from turnkeeper.core.text import one_line
 
+_LAST_DAY = date(9999, 12, 29)  # leaves room for the day's end in any zone
+
 
 @functools.lru_cache(maxsize=64)
 def zone(name: str) -> ZoneInfo:
@@ -54,7 +56,8 @@ def period(since: str | None, until: str | None, name: str) -> tuple[float | Non
 def _instant(field: str, text: str, where: ZoneInfo, days_later: int) -> float:
     with contextlib.suppress(ValueError, OverflowError):
         try:
-            moment = datetime.combine(date.fromisoformat(text.strip()) + timedelta(days_later), time())
+            day = min(date.fromisoformat(text.strip()), _LAST_DAY)
+            moment = datetime.combine(day + timedelta(days_later), time())
         except ValueError:
             moment = datetime.fromisoformat(text.strip())
         return moment.replace(tzinfo=moment.tzinfo or where).timestamp()

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from turnkeeper.core.entries import Accepted, Entry, RemoteEnded, Replied
+from turnkeeper.core.entries import Accepted, Entry, Interrupted, RemoteEnded, Replied
 from turnkeeper.core.replies import Usage
 
 Holder = Literal["home", "user", "job"]
@@ -58,6 +58,8 @@ def charges(entries: Iterable[Entry]) -> list[Charge]:
     for entry in entries:
         if type(entry) is Replied:
             found.append(Charge(entry.at, entry.reply.usage, entry.reply.charge or 0))
+        elif type(entry) is Interrupted and entry.estimated_usd:
+            found.append(Charge(entry.at, Usage(), entry.estimated_usd))
         elif type(entry) is RemoteEnded and (usage := entry.remote_result.usage) != Usage():
             found.append(Charge(entry.at, usage, usage.cost_usd or 0))
     return found

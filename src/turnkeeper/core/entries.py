@@ -244,6 +244,7 @@ class Interrupted(Fact, frozen=True, tag="interrupted"):
     """A stop cut the reply short. `text` is the part that had been streamed."""
 
     text: str
+    estimated_usd: float = 0.0  # no provider reports the cost of such a reply
 
 
 class Omitted(Fact, frozen=True, tag="omitted"):

@@ -99,9 +99,7 @@ class NetworkHistory(Struct):
 
     def _accepted(self, entry: facts.Accepted) -> None:
         self._turn_start, self._checked = len(self._texts), {}
-        if (
-            entry.options.space != self._space
-        ):  # A chat has changed hands, and no admin approved its hosts for a member.
+        if entry.options.space != self._space:  # The chat has changed hands, so its approved hosts do not hold.
             self.hosts, self._space = set(), entry.options.space
         self._inherit(entry.exposure)
         if entry.exposure.is_by_the_model:

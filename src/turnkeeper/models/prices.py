@@ -44,7 +44,7 @@ class Prices:
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
         self._is_configured = _is_configured(settings)
-        self._wants_catalog = not self._is_configured and settings.provider not in OWN_HARDWARE
+        self._wants_catalog = not self._is_configured and settings.provider not in _NEED_NO_PRICE
         self._trusts_reports = not self._is_configured and is_openrouter(settings)
         self._listing: asyncio.Future[ModelInfo | None] | None = None
 
@@ -59,11 +59,11 @@ class Prices:
         if reported is not None and self._trusts_reports:
             return reply
         is_counted = bool(usage.input_tokens or usage.output_tokens)
-        if is_counted and (cost := await self._price(usage)) is not None:
+        if is_counted and (cost := await self.of(usage)) is not None:
             return replace(reply, usage=replace(usage, cost_usd=cost))
         if reported is not None:
             return reply
-        guess = await self._price(Usage(estimated_tokens(request), estimate(reply.message))) if not is_counted else None
+        guess = await self.of(Usage(estimated_tokens(request), estimate(reply.message))) if not is_counted else None
         is_free = self._settings.provider in OWN_HARDWARE or (reply.is_empty and not is_counted)
         return replace(reply, estimated_usd=0.0 if guess is None and is_free else guess)
 
@@ -71,7 +71,7 @@ class Prices:
         if self._listing is not None and not self._listing.done():
             self._listing = None  # the future belongs to an event loop that may be about to end
 
-    async def _price(self, usage: Usage) -> float | None:
+    async def of(self, usage: Usage) -> float | None:
         if not usage.input_tokens and not usage.output_tokens:
             return None
         self._load()

@@ -20,11 +20,12 @@ from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.people import OWNER
 from turnkeeper.core.policy import Endpoint, Policy
+from turnkeeper.core.replies import Usage
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.models.endpoints import open_model
 from turnkeeper.models.limiter import Limiters
-from turnkeeper.models.prices import require_prices
+from turnkeeper.models.prices import Prices, require_prices
 from turnkeeper.models.protocol import Model
 from turnkeeper.models.scripted import ScriptedModel, ScriptFile
 from turnkeeper.redaction.scanner import Scanner
@@ -47,6 +48,7 @@ class ResolvedAgent(Struct, frozen=True):
 
     policy: Policy
     models: tuple[Model, ...]
+    prices: tuple[Prices, ...]  # of each model
     system: str
     tools: Mapping[str, Tool]
     schemas: tuple[bytes, ...]
@@ -55,6 +57,9 @@ class ResolvedAgent(Struct, frozen=True):
     gates: Gates
     inactivity_seconds: float
     revision: int  # the revision of the toolboxes that the agent was built from
+
+    async def estimated_cost(self, endpoint: int, usage: Usage) -> float:
+        return await self.prices[min(endpoint, len(self.prices) - 1)].of(usage) or 0.0
 
 
 class AgentBuilder:
@@ -243,6 +248,7 @@ class AgentBuilder:
         return ResolvedAgent(
             policy=policy,
             models=offered.models,
+            prices=tuple(map(Prices, tables)),
             system=system,
             tools=offered.tools,
             schemas=offered.schemas,

@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.runtime.agent_builder import AgentBuilder
+from turnkeeper.runtime.reservations import Reservations
 from turnkeeper.runtime.transcript_cache import TranscriptCache
 from turnkeeper.runtime.watchers import Watchers
 from turnkeeper.store.protocol import Store
@@ -25,6 +26,7 @@ class SharedState(Struct, frozen=True):
     resumes: bool  # the setting `recovery.resume`
     admins: tuple[str, ...]
     transcripts: TranscriptCache = field(default_factory=TranscriptCache)
+    reservations: Reservations = field(default_factory=Reservations)
     progress: Watchers = field(default_factory=Watchers)
     previews: dict[str, Preview] = field(default_factory=dict)  # by turn
 

@@ -16,6 +16,7 @@ from turnkeeper.sandbox.paths import Access, child, entries, inside, parent
 FOLDER = "sandbox"  # everything in this folder can be deleted while no command runs
 _OPEN_FOLDERS = ("workspace", "skills", "memories")
 _PRIVATE_FILES = (".env", "config.toml", "secret.key", "state.db")
+_SHORT = 10  # hex digits for each part of a /tmp folder's name. A socket's whole path is limited to 107 bytes.
 _TMP_KEPT_FOR = 7 * 86_400  # seconds since its session's last command
 _ERASED_WITHIN = 5  # seconds, in which a deleted user's background commands end and stop making new files
 
@@ -109,16 +110,21 @@ class GuardedHome:
                 inodes.append((status.st_dev, status.st_ino))
         return inodes
 
-    def tmp_of(self, session: str) -> str:
-        """The session's /tmp folder. Its name is short because a socket's whole path is limited to 107 bytes."""
-        return f"{self._tmp}/{hashlib.sha256(session.encode(errors='replace')).hexdigest()[:16]}"
+    def tmp_of(self, session: str, space: Space) -> str:
+        """The session's /tmp folder. A chat that has changed hands gets a new one."""
+        return f"{self._tmp}/{_short(session)}{_short(space.name)}"
 
     def erase_tmp(self, sessions: list[str]) -> None:
-        for session in sessions:
-            _remove(self.tmp_of(session))
+        wanted = set(map(_short, sessions))
+        for entry in entries(self._tmp):
+            if entry.name[:_SHORT] in wanted:
+                _remove(entry.path)
 
     def erase_space(self, space: Space) -> None:
         """Delete a user's memory, skills, workspace and package caches. Raises OSError if something is left."""
+        for entry in entries(self._tmp):
+            if entry.name[_SHORT:] == _short(space.name):
+                _remove(entry.path)
         folder = str(space.folder(Path(self.path)))
         # The rename ends the space's background commands, even one that makes files as fast as they are deleted.
         _erase(aside := child(parent(folder), f".erased-{os.path.basename(folder)}"))
@@ -132,6 +138,10 @@ class GuardedHome:
             with contextlib.suppress(OSError):
                 if entry.path not in in_use and entry.stat().st_ctime < time.time() - _TMP_KEPT_FOR:
                     _remove(entry.path)
+
+
+def _short(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:_SHORT]
 
 
 def _erase(folder: str) -> None:

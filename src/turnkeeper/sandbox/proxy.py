@@ -101,9 +101,7 @@ class Proxy:
                 if found and not (found := self._admitted(host, found)):
                     raise _RefusedError("403 Blocked by the sandbox", f"{host.name} leads to a private address.")
                 self.connections += 1
-                if (
-                    not is_allowed
-                ):  # An upstream proxy gets the checked address, as it might resolve the name otherwise.
+                if not is_allowed:  # An upstream proxy gets the checked address: it might resolve the name otherwise.
                     route = route._replace(takes_whole_urls=False)
                 return route, await route.open(host if is_allowed else Host(found[0], host.port), found)
         except (OSError, EOFError) as error:

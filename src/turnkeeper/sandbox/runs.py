@@ -98,7 +98,7 @@ class Runs:
     ) -> None:
         self._backend, self._home, self._permits, self._new_proxy = backend, home, permits, new_proxy
         self._watch = watch
-        # Only those with a command running. A user whose role has changed must not keep the network of the old one.
+        # Those with a command running, by /tmp folder. A user whose role has changed must not keep the old network.
         self._sessions: dict[tuple[str, bool], _Session] = {}
         self._following: set[asyncio.Task[bool]] = set()
         self._prune_at = 0.0
@@ -141,7 +141,7 @@ class Runs:
         self._backend.close()
 
     def _join(self, request: Request, held: ExitStack) -> _Session:
-        name, policy = (request.session, request.policy.is_confined), request.policy
+        name, policy = (request.policy.tmp, request.policy.is_confined), request.policy
         session = self._sessions[name] = self._sessions.get(name) or _Session(self._new_proxy(policy), policy.tmp)
         session.commands += 1
         if session.proxy:

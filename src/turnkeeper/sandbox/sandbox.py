@@ -96,7 +96,7 @@ class Sandbox:
         last = self._for_reading.get((workspace, session, space))
         if may_be_stale and last and last.layout is layout:
             return last
-        policy = self._new_policy(str(workspace), self.home.tmp_of(session), space, layout)
+        policy = self._new_policy(str(workspace), self.home.tmp_of(session, space), space, layout)
         if may_be_stale:
             if len(self._for_reading) >= _MOST_KEPT:
                 self._for_reading.clear()

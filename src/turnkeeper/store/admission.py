@@ -38,9 +38,8 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
                RETURNING history, only_from, space"""
     space, resets = submission.options.space, int(submission.fresh)
     history, only_from, space = await db.one(query, session=session, space=space, now=now, resets=resets)
-    if (
-        space != submission.options.space
-    ):  # A turn is its session's, or one user's memory would reach another's history.
+    # A turn is in its session's space, or one user's memory would reach another's history.
+    if space != submission.options.space:
         submission = replace(submission, options=submission.options.in_space(space))
     refusal = None
     if only_from not in (None, submission.origin):

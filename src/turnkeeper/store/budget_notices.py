@@ -68,6 +68,13 @@ async def forget(db: Db, user: str) -> None:
     await db.run("DELETE FROM budget_notices WHERE person = $user", user=user)
 
 
+async def transfer(db: Db, old: str, new: str) -> None:
+    query = """INSERT INTO budget_notices (person, name, said_at)
+               SELECT $new, name, said_at FROM budget_notices WHERE person = $old ON CONFLICT DO NOTHING"""
+    await db.run(query, old=old, new=new)
+    await forget(db, old)
+
+
 async def _holds_back(db: Db, job: str, limits: tuple[Budget, ...], now: float) -> bool:
     balance = budgets.used_up(await ledger.balances(db, limits, now))
     query = "SELECT 1 FROM budget_notices WHERE person = $key.person AND name = $key.name"
@@ -132,5 +139,5 @@ async def _is_first(db: Db, what: str, balance: Balance, now: float) -> bool:
 def _key(what: str, balance: Balance) -> _Key:
     """A budget whose amount has changed is a new budget, with a warning of its own."""
     budget = balance.budget
-    name = f"{what} {balance.period.name} {float(budget.limit)} {budget.holder} {budget.name}"
-    return _Key(budget.name if budget.holder == "user" else "", name)
+    name = f"{what} {balance.period.name} {float(budget.limit)} {budget.holder}"
+    return _Key(budget.name, name) if budget.holder == "user" else _Key("", f"{name} {budget.name}")

@@ -14,6 +14,8 @@ from turnkeeper.system.clock import Clock
 
 _AT_ONCE = 20  # Erasing one turn from a large search index takes milliseconds, in which SQLite serves nobody.
 _PAUSE, _MOST_PAUSES = 0.1, 300
+_DELETE_IF_EMPTY = """DELETE FROM sessions WHERE name = $session AND space <> $user
+                        AND NOT EXISTS (SELECT 1 FROM turns WHERE session = $session)"""
 
 
 async def shut_out(db: Db, user: str) -> int:
@@ -67,10 +69,12 @@ async def _delete_turns(db: Db, user: str, features: Sequence[FeatureRows]) -> i
     """Deletes a batch of the user's turns, also from groups."""
     for feature in features:
         await feature.lock(db)
-    query = "SELECT session, n FROM turns WHERE person = $user AND ended_at IS NOT NULL LIMIT $most"
-    for session, n in sorted(turns := await db.run(query, user=user, most=_AT_ONCE)):
+    query = "SELECT session, n, parent FROM turns WHERE person = $user AND ended_at IS NOT NULL LIMIT $most"
+    for session, n, parent in sorted(turns := await db.run(query, user=user, most=_AT_ONCE)):
         await db.lock(session)
         await deletion.delete_turns(db, "n", n, features)
+        if parent:  # A turn that was delegated in a group has a session of its own there.
+            await db.run(_DELETE_IF_EMPTY, session=session, user=user)
     return len(turns)
 
 

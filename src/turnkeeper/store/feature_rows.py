@@ -40,11 +40,12 @@ class FeatureRows:
         """Delete the user's work, finished or not. Returns the sessions of any such work that is in a group."""
         return []
 
-    async def hand_over(self, db: Db, session: str, space: str) -> None:
-        """A chat has moved to another space with the same people, and so does the lasting work that was made in it."""
+    async def hand_over(self, db: Db, session: str, space: str) -> list[str]:
+        """Move the lasting work that was made in a session to the session's new space. Returns the work's sessions."""
+        return []
 
-    async def leave_chat(self, db: Db, chat: str, kept_in: str) -> None:
-        """Other people are in a chat now. What was said there so far has moved to the session `kept_in`."""
+    async def leave_chat(self, db: Db, chat: str, space: str, kept_in: str) -> None:
+        """Other people are in a chat that was this space's. What was said there has moved to the session `kept_in`."""
 
     async def merge_user(self, db: Db, old: str, new: str) -> None:
         """What one user has becomes another's."""

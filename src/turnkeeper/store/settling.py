@@ -9,7 +9,7 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Ended, Entry
 from turnkeeper.core.errors import DamageError
 from turnkeeper.core.state import State, fold
-from turnkeeper.store import damaged_journals, delegated, fence, journal, outbox, remote_turns, rollups
+from turnkeeper.store import damaged_journals, delegated, fence, journal, outbox, remote_turns, rollups, spaces
 from turnkeeper.store.damage import S, Step, unless_damaged
 from turnkeeper.store.fence import Position
 from turnkeeper.store.notifications import TurnChanged
@@ -51,6 +51,8 @@ async def settle(
         for n in await db.column("SELECT n FROM turns WHERE id = $parent", parent=row.parent):
             await stop(db, n, end.reason, now)  # The parent would otherwise wait for ever.
     await rollups.add(db, row.origin, turn, ending)
+    if turn.accepted.has_sender:
+        await _part(db, ending, spaces.keep_with_its_past, position.n, position.session, turn.accepted.options.space)
     return last
 
 

@@ -61,6 +61,21 @@ async def move(db: Db, session: str, space: str) -> None:
     await db.run("UPDATE sessions SET space = $space WHERE name = $session", session=session, space=space)
 
 
+def past_of(chat: str, space: str) -> str:
+    """Returns the session that keeps what a space said in a chat before other people came."""
+    return session_key(space, f"{chat} (earlier)")
+
+
+async def keep_with_its_past(db: Db, n: int, chat: str, space: str) -> None:
+    """A turn that was open when other people came into its chat follows the chat's past once it has ended."""
+    query = """SELECT name FROM sessions WHERE name = $past
+               AND EXISTS (SELECT 1 FROM sessions WHERE name = $chat AND space <> $space)"""
+    for past in await db.column(query, chat=chat, space=space, past=past_of(chat, space)):
+        await db.lock(past)
+        await db.run("UPDATE turns SET session = $past WHERE n = $n", n=n, past=past)
+        await db.run("INSERT INTO mislabelled (turn) VALUES ($n) ON CONFLICT DO NOTHING", n=n)
+
+
 async def users(db: Db) -> list[str]:
     """Returns the users who have a session, a turn or a key."""
     found = await db.column("SELECT DISTINCT person FROM api_keys")

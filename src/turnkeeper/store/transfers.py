@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from turnkeeper.core.people import OWNER, session_key, shown_session, user_of
-from turnkeeper.store import api_keys, ledger, spaces, unread
+from turnkeeper.store import api_keys, budget_notices, ledger, spaces, unread
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.spaces import Holder
@@ -25,21 +25,25 @@ async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder:
 
 
 async def hand_over(db: Db, features: Sequence[FeatureRows], chat: str, space: str) -> None:
-    """Move a chat to another space, with its turns and the lasting work that was made in it."""
-    await spaces.move(db, chat, space)
-    if user := user_of(space):
-        await _change_turns(db, "person = $user", "session = $chat AND person <> $user", chat=chat, user=user)
-    for feature in features:
-        await feature.hand_over(db, chat, space)
+    """Move a chat to another space, with its turns and all the work that was made in it."""
+    sessions = [chat]
+    children = "SELECT session FROM turns WHERE parent IN (SELECT id FROM turns WHERE session = $session)"
+    for session in sessions:  # The list grows by the sessions that each one gave work to.
+        await spaces.move(db, session, space)
+        if user := user_of(space):
+            await _change_turns(db, "person = $user", "session = $at AND person <> $user", at=session, user=user)
+        made = await db.column(children, session=session)
+        made += [one for feature in features for one in await feature.hand_over(db, session, space)]
+        sessions += dict.fromkeys(made)
 
 
 async def _set_aside(db: Db, features: Sequence[FeatureRows], chat: str, space: str) -> None:
     """The chat's past stays in its old space, in a session of its own, and the chat begins a new history."""
-    await _rename(db, chat, kept_in := session_key(space, f"{chat} (earlier)"), space)
+    await _rename(db, chat, kept_in := spaces.past_of(chat, space), space)
     await db.run("UPDATE sessions SET history = history + 1 WHERE name = $chat", chat=chat)
     await unread.forget(db, chat)
     for feature in features:
-        await feature.leave_chat(db, chat, kept_in)
+        await feature.leave_chat(db, chat, space, kept_in)
 
 
 async def claim_for(db: Db, features: Sequence[FeatureRows], account: str) -> None:
@@ -74,6 +78,7 @@ async def merge_user(db: Db, features: Sequence[FeatureRows], old: str, new: str
         await db.run(f"UPDATE {table} SET {column} = $new WHERE {column} = $old", old=old, new=new)
     await api_keys.transfer(db, old, new)
     await ledger.transfer(db, old, new)
+    await budget_notices.transfer(db, old, new)
     for feature in features:
         await feature.merge_user(db, old, new)
 

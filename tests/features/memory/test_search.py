@@ -96,6 +96,25 @@ async def test_words_are_found_in_their_other_forms_and_in_every_script(talks):
     assert await talks.hits(query="东京") == [adjacent, apart]
 
 
+async def test_a_name_that_is_also_a_stop_word_counts(talks):
+    await talks.start()
+    wills = await talks.say("My brother Will has his birthday on the third of March, as I recall.")
+    await talks.say("Ann's birthday is in June.")
+    assert (await talks.hits(query="When is Will's birthday?"))[0] == wills
+    assert (await talks.hits(query="When will the birthday be?"))[0] != wills
+
+
+async def test_all_turns_of_a_rare_word_are_ranked_and_a_cursor_cannot_widen_the_search(talks, monkeypatch):
+    for bound, value in {"_COUNTED_TURNS": 5, "_CANDIDATES": 4}.items():
+        monkeypatch.setattr(ranking, bound, value)
+    await talks.start()
+    oldest = await talks.say("Ferns, ferns, ferns.")
+    for _ in range(6):
+        await talks.say("There were some ferns along the path that we took.")
+    assert (await talks.hits(query="ferns orchids"))[0] == oldest
+    assert await talks.listed(f"search=ferns&until=9999-12-31&after={10**14}.0") == await talks.listed("search=ferns")
+
+
 async def test_any_query_is_only_text(talks):
     await talks.start()
     turn = await talks.say("The plover " + "x" * 5000)
@@ -194,7 +213,7 @@ async def test_everybody_searches_only_their_own(talks, monkeypatch, labels_coll
 
 
 async def test_a_store_larger_than_the_bounds_still_gives_the_best_old_turn_and_whole_lists(site, talks, monkeypatch):
-    for name, bound in {"_COUNTED_TURNS": 4, "_CANDIDATES": 6, "_BLOCK": 2}.items():
+    for name, bound in {"_COUNTED_TURNS": 4, "_CANDIDATES": 6, "_MORE_CANDIDATES": 0, "_BLOCK": 2}.items():
         monkeypatch.setattr(ranking, name, bound)
     monkeypatch.setattr(filters, "_WALKED", 2)
     await talks.start()

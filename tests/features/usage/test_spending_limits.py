@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import threading
 from datetime import datetime
 
 import pytest
@@ -8,6 +10,7 @@ from tests.features.channels.gateways import has_status
 from tests.support.cues import Held
 from tests.support.damage import zero_the_root_of
 from tests.support.gateway import until
+from tests.support.provider import chunk, held, raw, say
 from tests.support.stores import sqlite_only
 from turnkeeper.config import zones
 from turnkeeper.core.errors import ConfigError
@@ -233,6 +236,52 @@ async def test_a_jobs_answer_with_a_warning_is_not_called_partial(site, telegram
     plan = {"prompt": "Look.", "schedule": "@yearly", "deliver": ["telegram:42"], "monthly_cost_usd": 10}
     await client.post(f"/v1/jobs/{(await client.post('/v1/jobs', plan))['id']}/run")
     assert (await telegram.shows("80%")).text.startswith("Done.\n\nThe job's budget")
+
+
+async def test_parallel_turns_do_not_spend_the_same_money(site, provider):
+    site.configure(provider.config())
+    site.configure("[model]\ninput_price = 0\noutput_price = 1000\n[users.ada]\ndaily_cost_usd = 2.5")
+    gate = threading.Event()
+    provider.script(held(gate, say("Done.", tokens=(10, 1000))))
+    ada = await (await site.serve()).as_user("ada")
+    turns = [await ada.submit("Write.") for _ in range(12)]
+    await until(lambda: len(provider.requests) >= 3)
+    await ada.stop(turns[-1])
+    assert (await ada.ended(turns[-1]))["reason"] == "user_stop"
+    gate.set()
+    endings = [(await ada.ended(turn))["reason"] for turn in turns[:-1]]
+    assert (endings.count("answered"), endings.count("cost_limit"), len(provider.requests)) == (3, 8, 3)
+
+
+async def test_a_reply_that_is_stopped_is_charged_an_estimate(site, provider):
+    site.configure(provider.config())
+    site.configure("[model]\ninput_price = 0\noutput_price = 1000\n[users.ada]\ndaily_cost_usd = 1")
+    gate = threading.Event()
+    provider.script(raw(chunk(content="word " * 1600), gate, headers={"Content-Type": "text/event-stream"}))
+    ada = await (await site.serve()).as_user("ada")
+    turn = await ada.submit("Write.")
+    async with contextlib.aclosing(ada.events(turn)) as events:
+        await anext(event async for event in events if "text.delta" in str(event))
+    await ada.stop(turn)
+    await ada.ended(turn)
+    gate.set()
+    total = (await ada.get("/v1/usage"))["total"]
+    assert (total["cost_usd"], total["unpriced_calls"]) == (2, 1) and await reasons(ada, 1) == ["cost_limit"]
+
+
+async def test_a_member_cannot_lift_the_limits_of_a_job_with_an_admins_profile(site):
+    site.configure("[agents.power]")
+    owner = await site.serve(ScriptedModel("Done."))
+    fields = {"prompt": "Report.", "schedule": "@daily", "user": "ada", "agent": "power", "daily_cost_usd": 1}
+    path, ada = f"/v1/jobs/{(await owner.post('/v1/jobs', fields))['id']}", await owner.as_user("ada")
+    changes = [
+        {"daily_cost_usd": None},
+        {"schedule": "every 1m"},
+        {"name": "Mine"},
+        {"paused": True},
+        {"paused": False},
+    ]
+    assert [(await ada.request("PATCH", path, change))[0] for change in changes] == [403, 403, 200, 200, 200]
 
 
 async def test_a_budget_without_prices_is_refused_at_the_start(site, provider):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from turnkeeper.core.people import GROUP
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.queries import SESSION, StoredTask
-from turnkeeper.store import deletion, spaces, system_events
+from turnkeeper.store import deletion, system_events
 from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned
 from turnkeeper.store.protocol import Db
 
@@ -60,17 +60,34 @@ class TaskRows(FeatureRows):
         await db.run("DELETE FROM task_comments WHERE author = $author", author=queries.author_of(user))
         return [task.session for task in theirs if task.card.options.group]
 
-    async def hand_over(self, db: Db, session: str, space: str) -> None:
+    async def hand_over(self, db: Db, session: str, space: str) -> list[str]:
         """A task names the chat that made it only as its target."""
-        query = """SELECT id, card FROM tasks WHERE state IN ('triage', 'todo', 'ready', 'running', 'blocked')
-                   AND space <> $space AND replace(card, $target, '') <> card"""
+        if ":" not in session:
+            return []
+        query = "SELECT id, card FROM tasks WHERE space <> $space AND replace(card, $target, '') <> card"
+        moved = []
         for task, body in await db.run(query, space=space, target=f'"deliver":["{session}"]'):
             if (card := db.vault.open(body, queries.Card)).is_from_a_chat or card.options.is_anonymous:
-                await spaces.move(db, SESSION + task, space)
                 await db.run("UPDATE tasks SET space = $space WHERE id = $task", task=task, space=space)
+                moved.append(SESSION + task)
+        return moved
+
+    async def leave_chat(self, db: Db, chat: str, space: str, kept_in: str) -> None:
+        """A task's result was meant for whoever was in the chat. It stays on the board."""
+        query = "SELECT id FROM tasks WHERE space = $space AND replace(card, $chat, '') <> card"
+        for task_id in await db.column(query, space=space, chat=chat):
+            task = await queries.held(db, task_id)
+            task.card = replace(task.card, deliver=tuple(one for one in task.card.deliver if one != chat))
+            await queries.save(db, task, task.updated_at)
 
     async def merge_user(self, db: Db, old: str, new: str) -> None:
         await db.run("UPDATE tasks SET space = $new WHERE space = $old", old=old, new=new)
+        for task_id in await db.column("SELECT id FROM tasks WHERE substr(space, 1, 1) = $group", group=GROUP):
+            if (task := await queries.held(db, task_id)).card.options.user == old:
+                task.card = replace(task.card, options=replace(task.card.options, user=new))
+                await queries.save(db, task, task.updated_at)
+        authors = {"old": queries.author_of(old), "new": queries.author_of(new)}
+        await db.run("UPDATE task_comments SET author = $new WHERE author = $old", **authors)
 
     async def release(self, db: Db, session: str, reserved_for: str) -> bool:
         if reserved_for == "board":

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from turnkeeper.core.budgets import statement
-from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.errors import ConflictError, InvalidInputError
 from turnkeeper.core.text import count
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.context import ChatContext
@@ -63,8 +63,13 @@ async def _approve(db: Db, chat: ChatContext, arguments: str) -> list[Effect]:
 
 
 async def _deny(db: Db, chat: ChatContext, reason: str) -> list[Effect]:
+    """A reason may begin with something that looks like a code, such as a phone number."""
     if found := _WITH_A_CODE.fullmatch(reason):
-        return await verdict_on_a_code(db, chat, found[1], denial_with(found[2]))
+        try:
+            return await verdict_on_a_code(db, chat, found[1], denial_with(found[2]))
+        except ConflictError:
+            if await chat.pending(db) is None:
+                raise
     return await verdict(db, chat, denial_with(reason))
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from turnkeeper.config import zones
 from turnkeeper.core.entries import Exposure, JobAccount, TurnOptions
-from turnkeeper.core.errors import ConflictError, InvalidInputError
+from turnkeeper.core.errors import ConflictError, InvalidInputError, NotAllowedError
 from turnkeeper.core.people import OWNER, group_of
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Delivery, Turn, instant
@@ -111,19 +111,23 @@ class Jobs:
 
     async def change(self, job_id: str, changes: dict[str, object], *, paused: bool | None = None) -> Job:
         """Edit, pause or resume a job. The keys of `changes` are fields of `Plan` or of `TurnOptions`."""
-        now, checked = self._engine.clock.now(), Prefetched(self.checked)
+        now, checked, who = self._engine.clock.now(), Prefetched(self.checked), self._service.principal
 
         async def change(db: Db) -> Job:
             job = await self._held(db, job_id)
             await firing.count_runs(db, job, self._engine, now)
             before = job.plan
-            if changes:
-                saved = replace(before, options=job.options)
-                wanted = with_changes(saved, changes)
-                await self._service.within(db).check_targets(set(wanted.deliver) - set(before.deliver))
-                if (wanted.prompt, wanted.skills) != (before.prompt, before.skills):
-                    await self._service.within(db).check_may_instruct(wanted.options, wanted.deliver)
+            saved = replace(before, options=job.options)
+            wanted = with_changes(saved, changes)
+            await self._service.within(db).check_targets(set(wanted.deliver) - set(before.deliver))
+            is_anothers = bool(who.group) and saved.options.user != who.user
+            is_directed = replace(wanted, name=saved.name) != saved or (is_anothers and paused is False)
+            if is_directed and is_anothers:  # A group's job runs for whoever last directed it, and on their budget.
+                wanted = with_changes(wanted, {"user": who.user})
+            if changes or is_directed:
                 job.plan = checked(wanted, saved.options)
+            if is_directed:
+                await self._service.within(db).check_may_instruct(job.plan.options, job.plan.deliver)
             if _needs_rescheduling(job, before) or ("schedule" in changes and job.state == "done"):
                 job.next_run_at = first_run(job.plan, now)
                 job.fired = 0 if job.state == "done" or before.times != job.plan.times else job.fired
@@ -142,7 +146,9 @@ class Jobs:
         skills, most = Prefetched(firing.skill_texts(self._engine)), self._engine.home.settings.server.max_queued
 
         async def run(db: Db) -> Turn:
-            job = await self._held(db, job_id)
+            job, user = await self._held(db, job_id), self._service.principal.user
+            if job.options.user != user and not self._engine.home.users.is_admin(user):
+                raise NotAllowedError("That job runs on somebody else's budget, so only they or an admin can run it.")
             turn = await firing.start_run(db, job, self._engine, skills, key and self._run_key(job.id, key), most=most)
             await queries.save(db, job)
             return await self._service.within(db).turn(turn)

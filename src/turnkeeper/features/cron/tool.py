@@ -61,8 +61,8 @@ async def _act(engine: Engine, call: Cronjob, context: Context) -> Output:
             return Output("Removed.")
         case "update" | "pause" | "resume":
             changes = _changes(call, context)
-            if call.prompt:  # a job runs with the permissions of whoever last wrote its prompt
-                changes |= {"user": context.options.user, "exposure": context.handed_on(call.prompt)}
+            if call.prompt:
+                changes["exposure"] = context.handed_on(call.prompt)
             paused = {"pause": True, "resume": False}.get(call.action)
             return Output(
                 msgspec.json.encode(_summary(await jobs.change(call.job_id, changes, paused=paused))).decode()

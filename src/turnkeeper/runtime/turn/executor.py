@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,11 +14,11 @@ from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import Entry, Nudge, Outcome, Purpose, Rule
 from turnkeeper.core.messages import Call
 from turnkeeper.core.people import OWNER
-from turnkeeper.core.replies import ModelError, ModelErrorKind, RemoteResult, Reply
+from turnkeeper.core.replies import ModelError, ModelErrorKind, RemoteResult, Reply, Usage
 from turnkeeper.core.rules.budgets import SUMMARY_PROMPT
 from turnkeeper.core.rules.compaction import COMPACTION_PROMPT, record_to_condense
 from turnkeeper.core.rules.gates import is_gated
-from turnkeeper.core.text import clean
+from turnkeeper.core.text import clean, size
 from turnkeeper.core.transcript import with_last_word
 from turnkeeper.models.protocol import Request
 from turnkeeper.runtime.agent_builder import ResolvedAgent
@@ -133,8 +133,11 @@ class Executor:
         if action.purpose is not Purpose.COMPACTION:
             self._shared.previews[turn] = preview
 
+        has_begun = False
+
         def show(text: str) -> None:
-            self._scope.stalls_at = self._stalls_at()
+            nonlocal has_begun
+            has_begun, self._scope.stalls_at = True, self._stalls_at()
             if text:
                 preview.parts.append(text)
                 self._shared.progress.wake(turn)
@@ -144,8 +147,14 @@ class Executor:
             if isinstance(outcome, ModelError) and action.purpose is Purpose.STEP:
                 outcome = self._with_fewer_tools(outcome, endpoint.model) or outcome
             writer.append(_entry_of(outcome, self._now()))
-        elif preview.parts and action.purpose is not Purpose.COMPACTION and self._is_ending:
-            writer.append(facts.Interrupted(self._now(), clean("".join(preview.parts))))
+        elif has_begun and self._is_ending:
+            text = "" if action.purpose is Purpose.COMPACTION else clean("".join(preview.parts))
+            if (cost := await self.estimated_cost(action, size(text) // 4)) or text:
+                writer.append(facts.Interrupted(self._now(), text, cost))
+
+    def estimated_cost(self, action: actions.CallModel, output_tokens: int) -> Awaitable[float]:
+        usage = Usage(self.cached.transcript.tokens(self.agent.policy.fixed_tokens), output_tokens)
+        return self.agent.estimated_cost(action.endpoint, usage)
 
     def _with_fewer_tools(self, error: ModelError, model: str) -> ModelError | None:
         """After an overflow, defer tools to fit the reported window. If that helps, return an error that retries."""

@@ -32,6 +32,7 @@ from turnkeeper.system.logs import current_turn
 from turnkeeper.tools.protocol import UNATTENDED
 
 log = logging.getLogger(__name__)
+_USUAL_REPLY = 1000  # output tokens
 
 
 class Runner:
@@ -52,6 +53,7 @@ class Runner:
         except ReplacedError:
             log.warning("Turn %s has another owner now; what was not stored is dropped.", self.turn)
         finally:
+            self._free_reservation()
             current_turn.reset(token)
 
     async def _run_to_an_exit(self) -> None:
@@ -75,6 +77,8 @@ class Runner:
                     return await executor.transform_answer(action)
                 if isinstance(action, Suspend | Delegate | Release):
                     return action
+                if not isinstance(action, CallModel):
+                    self._free_reservation()
                 await executor.execute(action)
         except (ReplacedError, StoreError):
             raise
@@ -97,10 +101,20 @@ class Runner:
     async def _decide(self, executor: Executor) -> Action:
         """The budgets are read only when the turn is about to spend, and then the action is decided again."""
         action = decide(self._writer.turn, self._decision_context(executor))
-        if self._watch and isinstance(action, CallModel | CallRemoteAgent | InjectContext):
+        while self._watch and isinstance(action, CallModel | CallRemoteAgent | InjectContext):
+            self._free_reservation()
+            cost = await executor.estimated_cost(action, _USUAL_REPLY) if isinstance(action, CallModel) else 0
             balances = await self._writer.balances(self._watch.budgets)
-            return decide(self._writer.turn, self._decision_context(executor, balances))
+            action = decide(self._writer.turn, self._decision_context(executor, balances))
+            is_a_call = isinstance(action, CallModel)
+            if not (is_a_call and (freed := self._shared.reservations.take(self.turn, balances, cost))):
+                break
+            await self.scope.run(freed.wait())
         return action
+
+    def _free_reservation(self) -> None:
+        if self._watch:
+            self._shared.reservations.free(self.turn, self._watch.budgets)
 
     def _decision_context(self, executor: Executor, balances: Sequence[Balance] = ()) -> DecisionContext:
         shared, claim, policy = self._shared, self._claim, executor.agent.policy

@@ -20,4 +20,5 @@ _IRREGULAR_FORMS = """
     woke:wake women:woman won:win wore:wear worn:wear written:write wrote:write"""
 
 STOP_WORDS = frozenset(_STOP_WORDS.split())
+NAMES = frozenset({"Don", "Will", "IT", "WHO"})  # stop words, unless they are written like this
 BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())

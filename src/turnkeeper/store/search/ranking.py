@@ -19,6 +19,7 @@ _SATURATION, _LENGTH_EFFECT = 0.9, 0.4  # BM25's k1 and b. A long message is oft
 _ECHO_WEIGHT = 0.5
 _COUNTED_TURNS = 1000  # Past these, the number of turns is estimated.
 _CANDIDATES = 2000  # shared among the terms
+_MORE_CANDIDATES = 3000  # for the terms that their share does not cover
 _MOST_LOOKUPS = 32
 _BLOCK = 200
 _ENOUGH_TOGETHER = 20
@@ -60,7 +61,8 @@ class _Corpus(NamedTuple):
 
 
 async def ranked(db: Db, query: Mapping[str, float], wanted: TurnFilter, limit: int, after: Cursor | None) -> Ranking:
-    newest, start = after or (await filters.newest(db), 0)
+    newest = await filters.newest(db)
+    newest, start = (min(after.newest, newest), after.place) if after else (newest, 0)
     corpus = _Corpus(db, wanted.labels, await filters.span_of(db, wanted, newest))
     weights, candidates = await _candidates(corpus, query) if query else ({}, [])
     found: list[tuple[int, int]] = []
@@ -85,6 +87,7 @@ async def _candidates(corpus: _Corpus, query: Mapping[str, float]) -> tuple[dict
     looked_up = sorted(query, key=lambda term: (-query[term], -len(term)))[:_MOST_LOOKUPS]
     most = None if everything.frequency < _COUNTED_TURNS else _CANDIDATES // len(looked_up)
     postings = {term: await corpus.holding([term], most) for term in looked_up}
+    await _complete(corpus, postings)
     weights = dict(query) | {
         term: query[term] * _rarity(found.frequency, everything.frequency) for term, found in postings.items()
     }
@@ -93,6 +96,16 @@ async def _candidates(corpus: _Corpus, query: Mapping[str, float]) -> tuple[dict
         for n in turns:
             held[n].update(terms)
     return weights, sorted(held, key=lambda n: (-math.fsum(map(weights.__getitem__, held[n])), -n))
+
+
+async def _complete(corpus: _Corpus, postings: dict[str, _Postings]) -> None:
+    """Lists all the turns of the rarest terms, as far as there is room, so that an old turn has the same chance."""
+    room = _MORE_CANDIDATES
+    for term in sorted((term for term in postings if not postings[term].is_whole), key=lambda t: postings[t].frequency):
+        if postings[term].frequency > room:
+            break
+        postings[term] = await corpus.holding([term], room)
+        room -= len(postings[term].turns)
 
 
 async def _together(corpus: _Corpus, postings: Mapping[str, _Postings]) -> list[tuple[list[str], list[int]]]:

@@ -11,7 +11,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 
-from turnkeeper.store.search.english import BASE_FORMS, STOP_WORDS
+from turnkeeper.store.search.english import BASE_FORMS, NAMES, STOP_WORDS
 
 _RESERVED = "zz"  # begins a label or a digest, and no term that a word can spell
 _LONGEST_WORD = 64
@@ -51,7 +51,7 @@ def of_query(query: str) -> dict[str, float]:
     """Returns the terms with their weights. Stop words count only in a query that has no other word."""
     words = word_pattern(query).findall(query)
     weights: dict[str, float] = {}
-    for word in [word for word in words if word.lower() not in STOP_WORDS] or words:
+    for word in [word for word in words if word in NAMES or word.lower() not in STOP_WORDS] or words:
         for term, weight in _weighted(word):
             weights[term] = max(weight, weights.get(term, 0))
     return weights

@@ -116,10 +116,10 @@ class Background:
         del self._watches[space.name]
         await asyncio.gather(*[self._jobs.pop(job.id).capture.stop() for job in jobs()])
 
-    def risk_of_a_repeat(self, session: str, effects: Iterable[str]) -> str | None:
+    def risk_of_a_repeat(self, context: Context, effects: Iterable[str]) -> str | None:
         """The reason to ask, if this repeats a job whose end the model has not seen and may take for a failure."""
         wanted = frozenset(effects)
-        same = (job for job in self._own(session) if wanted and job.effects == wanted and not job.is_reported)
+        same = (job for job in self._own(context) if wanted and job.effects == wanted and not job.is_reported)
         return next((f"it repeats the background command {job.id}, whose end has not been seen" for job in same), None)
 
     async def close(self) -> None:
@@ -132,22 +132,24 @@ class Background:
 
     def _prepare(self, call: Process, context: Context) -> Prepared:
         """The call has no effects, because every action is safe to repeat."""
-        return Prepared(lambda: self._run(call, context), show=lambda: self._show(call, context.session), effects=())
+        return Prepared(lambda: self._run(call, context), show=lambda: self._show(call, context), effects=())
 
-    def _show(self, call: Process, session: str) -> str:
+    def _show(self, call: Process, context: Context) -> str:
         """Describe the call for approval, with the job's command: an id alone would not show what is killed."""
         if call.action == "list":
             return "List this session's background commands"
-        job = self._job(call.session_id, session)
+        job = self._job(call.session_id, context)
         waiting = f"Wait up to {min(call.timeout, self._seconds):g} seconds for"
         verb = {"kill": "Kill", "poll": "Fetch the output of", "wait": waiting}[call.action]
         return f"# {verb} the background command {job.id}\n{job.command}"
 
-    def _own(self, session: str) -> list[_Job]:
-        return [job for job in list(self._jobs.values()) if job.by.session == session]  # `_show` runs in a thread
+    def _own(self, context: Context) -> list[_Job]:
+        """A chat keeps its session when it changes hands, so the space has to match too."""
+        jobs = list(self._jobs.values())  # `_show` runs in a thread
+        return [job for job in jobs if (job.by.session, job.by.space.name) == (context.session, context.space.name)]
 
-    def _job(self, session_id: str, session: str) -> _Job:
-        own = {job.id: job for job in self._own(session)}
+    def _job(self, session_id: str, context: Context) -> _Job:
+        own = {job.id: job for job in self._own(context)}
         if session_id not in own:
             known = f"This session has: {', '.join(own)}." if own else "This session has none; they end at a restart."
             raise ToolError(f"No background command has the session_id {one_line(session_id)!r}. {known}")
@@ -155,8 +157,8 @@ class Background:
 
     async def _run(self, call: Process, context: Context) -> Output:
         if call.action == "list":
-            return Output(_listing(self._own(context.session), room_in(context.output_cap)))
-        job = self._job(call.session_id, context.session)
+            return Output(_listing(self._own(context), room_in(context.output_cap)))
+        job = self._job(call.session_id, context)
         was_running = job.status == "running"  # a job that ended earlier may predate the last file change
         if call.action == "wait":
             await job.capture.finish(min(call.timeout, self._seconds))

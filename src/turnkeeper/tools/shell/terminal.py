@@ -31,7 +31,7 @@ class Terminal:
 
         check(call.command)
         execution, effects = Execution(call, context, self._sandbox), effects_of(call.command)
-        repeat = self._background.risk_of_a_repeat(context.session, effects)
+        repeat = self._background.risk_of_a_repeat(context, effects)
 
         async def start() -> Output:
             job = await self._background.start(context, call.command, effects, execution)
