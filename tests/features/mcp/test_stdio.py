@@ -135,13 +135,15 @@ async def test_a_server_that_has_frozen_is_replaced(command, provider, monkeypat
         assert (await finished(runtime, provider, "mcp_t_a_b"))["result"] == "a.b ran"
 
 
-def test_a_stop_reaches_the_server(command, provider):
+def test_a_stop_reaches_the_server(command, provider, request):
     def interrupt():
         eventually(lambda: called(command))
         os.kill(os.getpid(), signal.SIGINT)
 
     command.configure(provider.config(), UNGUARDED, table())
     provider.script(call("mcp_t_ignore"))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     threading.Thread(target=interrupt, daemon=True).start()
     assert command.turn()["reason"] == "user_stop"
     assert heard(command, "notifications/cancelled")
