@@ -50,6 +50,11 @@ def test_two_opposite_clock_steps_during_an_outage_expire_no_request():
     assert not world.breaches, report(seed, world)
 
 
+def test_a_runner_that_stood_still_while_its_turn_was_deleted_meets_no_bug():
+    ((seed, world),) = worlds([5275])
+    assert not world.breaches and world.faults["pause"] and world.faults["user deleted"], report(seed, world)
+
+
 def test_a_seed_replays_exactly():
     line = [sys.executable, "-m", "turnkeeper.testing.simulator", "--schedules", "30", "--trace"]
     one, other = (subprocess.check_output(line, env=os.environ | {"PYTHONHASHSEED": salt}) for salt in "12")

@@ -40,13 +40,14 @@ async def read(db: Db, turn: int, from_seq: int = 0, *, masked: bool = False) ->
 
 async def read_history(db: Db, before: int) -> list[Entry]:
     """Returns the entries of the model's history before a turn, starting with the last turn that was compacted."""
-    turn = await db.one("SELECT n, session, history FROM turns WHERE n = $n", n=before)
+    if not (turns := await db.run("SELECT n, session, history FROM turns WHERE n = $n", n=before)):
+        return []  # It was deleted while its runner stood still, and the runner's next write will be refused.
     is_earlier = "session = $turn.session AND history = $turn.history AND n < $turn.n"
     query = f"""SELECT body FROM turns JOIN entries ON entries.turn = turns.n
                 WHERE {is_earlier} AND started_at IS NOT NULL
                   AND n >= coalesce((SELECT n FROM turns WHERE {is_earlier} AND compacted ORDER BY n DESC LIMIT 1), 0)
                 ORDER BY n, entries.seq"""
-    return [decode(db, body) for body in await db.column(query, turn=turn)]
+    return [decode(db, body) for body in await db.column(query, turn=turns[0])]
 
 
 async def deletions(db: Db) -> int:

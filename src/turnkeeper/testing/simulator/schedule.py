@@ -87,6 +87,8 @@ class _Schedule:
         while others := asyncio.all_tasks() - {asyncio.current_task()}:
             for process in world.processes:
                 process.kill()
+            for task in others:  # A task that was made in a callback belongs to no process.
+                task.cancel()
             await asyncio.wait(others, timeout=1)
 
     async def _until(self, is_done: Callable[[], bool]) -> None:

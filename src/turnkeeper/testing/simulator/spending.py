@@ -28,7 +28,9 @@ def spent(records: Sequence[TurnRecord]) -> float:
 
 async def breaches(db: Db, records: Sequence[TurnRecord]) -> list[str]:
     """`records` are oldest first."""
-    query = "SELECT sum(spent) FROM spending WHERE person <> '#' GROUP BY person, length"  # The guest's is free.
+    # The home's rows include what the deleted guest spent.
+    query = """SELECT sum(CASE person WHEN '#' THEN -spent ELSE spent END) FROM spending
+               GROUP BY CASE person WHEN '#' THEN '' ELSE person END, length"""
     stored = set(await db.column(query) or [0])
     wrong = [f"The ledger has {sorted(stored)}, where the journals have {spent(records)}."] * (
         stored != {spent(records)}
