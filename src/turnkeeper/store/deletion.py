@@ -54,10 +54,9 @@ async def _delete_session(db: Db, session: str, features: Sequence[FeatureRows],
     if not await db.run("SELECT 1 FROM sessions WHERE name = $session", session=session):
         raise lookups.no_such_session(session)
     sessions, kept = [session], []
-    children = "SELECT session FROM turns WHERE parent IN (SELECT id FROM turns WHERE session = $session)"
     for one in sessions:  # The list grows by the sessions that each one gave work to.
         await _check_is_at_rest(db, one, waits_for_hooks)
-        spawned = [Spawned(child, None) for child in await db.column(children, session=one)]
+        spawned = [Spawned(child, None) for child in await delegated_from(db, one)]
         spawned += [work for feature in features for work in await feature.spawned_by(db, one)]
         sessions += [work.session for work in spawned if not work.kept_because and work.session not in sessions]
         kept += [work.kept_because for work in spawned if work.kept_because]
@@ -93,6 +92,12 @@ async def _check_is_at_rest(db: Db, session: str, waits_for_hooks: bool) -> None
     for owner in await db.column("SELECT DISTINCT owner FROM unobserved WHERE session = $name", name=session):
         if waits_for_hooks and await db.is_alive(owner):
             raise _HooksBehindError
+
+
+async def delegated_from(db: Db, session: str) -> list[str]:
+    """Returns the sessions of the turns that this session's turns have delegated."""
+    query = "SELECT session FROM turns WHERE parent IN (SELECT id FROM turns WHERE session = $session)"
+    return await db.column(query, session=session)
 
 
 async def made_in(db: Db, session: str, tool: str, result: str, **arguments: str) -> list[str]:

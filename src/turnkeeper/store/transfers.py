@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from turnkeeper.core.people import OWNER, session_key, shown_session, user_of
-from turnkeeper.store import api_keys, budget_notices, ledger, spaces, unread
+from turnkeeper.store import api_keys, budget_notices, deletion, ledger, spaces, unread
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.spaces import Holder
@@ -27,12 +27,11 @@ async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder:
 async def hand_over(db: Db, features: Sequence[FeatureRows], chat: str, space: str) -> None:
     """Move a chat to another space, with its turns and all the work that was made in it."""
     sessions = [chat]
-    children = "SELECT session FROM turns WHERE parent IN (SELECT id FROM turns WHERE session = $session)"
     for session in sessions:  # The list grows by the sessions that each one gave work to.
         await spaces.move(db, session, space)
         if user := user_of(space):
             await _change_turns(db, "person = $user", "session = $at AND person <> $user", at=session, user=user)
-        made = await db.column(children, session=session)
+        made = await deletion.delegated_from(db, session)
         made += [one for feature in features for one in await feature.hand_over(db, session, space)]
         sessions += dict.fromkeys(made)
 
