@@ -14,7 +14,7 @@ from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime
 from turnkeeper.config.users import Space
 from turnkeeper.store import pairings
-from turnkeeper.testing import FakeChannel, ScriptedModel
+from turnkeeper.testing import FakeChannel, ScriptedModel, call
 
 ANN_IS_THE_OWNER = '[users.owner]\naccounts = ["fake:ann"]'
 
@@ -125,6 +125,48 @@ async def test_a_turn_that_is_open_when_a_second_person_enters_stays_its_users(s
     assert len(await site.json("turns", "list", "--session", "fake:room (earlier)")) == 1
 
 
+@pytest.mark.parametrize("state", ["running", "waiting", "unsent"])
+async def test_nothing_private_is_posted_once_a_direct_chat_has_become_a_group(site, state):
+    site.configure('[tools]\napprovals = "always"')
+    held = Held("The private answer.")
+
+    async def line(request):
+        return await held(request) if request.messages[-1].text.endswith("Privately.") else obey(request)
+
+    async with chatting(site, "ann", "bob", line=line) as say:
+        if state == "waiting":
+            await say("ann", do("write_file", path="a", content="x"), "room")
+        else:
+            await say.channel.say("Privately.", user="ann", chat="room")
+            await held.reached()
+        say.channel.go_down()
+        if state == "unsent":
+            held.release()
+            await until(lambda: site.json("deliveries", "list"))
+        await say.channel.say("Hi.", user="bob", chat="room", in_group=True)
+        await until(lambda: site.json("turns", "list", "--user", "fake:bob"))
+        held.release()
+        say.channel.come_back()
+        assert "Other people are here now" in await say.channel.reply() and await say.channel.reply() == "Echo Hi."
+        (dead,) = await site.json("deliveries", "list", "--status", "dead", "--user", "fake:ann")
+        await site.json("deliveries", "retry", dead["id"])
+        assert await say("bob", "Again.", "room") == "Echo Again." and "private answer" not in say.seen().lower()
+    (turn,) = await site.json("turns", "list", "--user", "fake:ann")
+    assert (turn["session"], turn["deliveries"][0]["status"]) == ("fake:room (earlier)", "dead")
+    assert turn["reason"] == ("answered" if state == "unsent" else "session_reset")
+
+
+@pytest.mark.parametrize("platform", ["matrix"], indirect=True)
+async def test_a_room_of_two_that_has_changed_hands_gets_nothing_private(site, platform):  # noqa: F811
+    site.configure(f'[users.bo]\naccounts = ["matrix:{platform.stranger}"]')
+    client = await connected(site, platform, held := Held("Private."), "Hello, Bo.")
+    await platform.say("Privately.")
+    await held.reached()
+    await platform.say("Hi.", user=platform.stranger)
+    await platform.shows("Hello, Bo.")
+    assert [one["reason"] for one in await client.listed("/v1/turns")] == ["answered", "session_reset"]
+
+
 async def test_a_job_from_another_chat_is_paused_when_a_second_person_enters_its_target(site):
     async with chatting(site, "ann", "bob") as say:
         await say("ann", "Hi.", "room")
@@ -216,6 +258,22 @@ async def test_a_linked_account_brings_all_that_it_had(site):
     assert len(await robert.listed("/v1/turns")) == 5 and len(await robert.listed("/v1/sessions/other/messages")) == 2
     assert (await robert.get("/v1/usage"))["total"]["calls"] == 6
     assert "fake:bob" not in [one["name"] for one in await site.json("users", "list")]
+
+
+@pytest.mark.parametrize("has_a_folder", [False, True])
+async def test_a_turn_that_is_open_while_its_account_is_linked_goes_on_as_the_new_user(site, has_a_folder):
+    old, new = Space("fake:bob").workspace(site.home), Space("robert").workspace(site.home)
+    async with chatting(site, "ann", "bob") as say:
+        await say("bob", do("clarify", question="Sure?"), files={"earlier": b"x"})
+    if has_a_folder:
+        new.mkdir(parents=True)
+    site.configure('[users.robert]\naccounts = ["fake:bob"]')
+    model = ScriptedModel(call("write_file", path="later", content="x"), "Written.")
+    async with FakeChannel(Agent(model), home=site.home) as chat:
+        await chat.say("Sure.", user="bob", chat="bob")
+        assert await chat.reply() == "Written."
+    assert (new / "later").exists() and len(list(new.rglob("inbox/*earlier"))) == 1 and not old.parent.exists()
+    assert (await site.json("usage", "--user", "robert"))["total"]["calls"] == 3
 
 
 @sqlite_only

@@ -1,16 +1,19 @@
 """`users delete`."""
 
+import json
+import re
 import subprocess
 import tomllib
 
 from tests.people.test_chats import chatting, remember
 from tests.people.test_every_route import everything_of
-from tests.people.things import do, furnish, obey
+from tests.people.things import do, furnish, obey, seen_by_model
+from tests.support import provider as replies
 from tests.support.cues import Held
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime
-from turnkeeper.testing import ScriptedModel
+from turnkeeper.testing import FakeChannel, ScriptedModel, call
 
 
 def places_holding(site, text):
@@ -23,8 +26,11 @@ def places_holding(site, text):
         if url
         else ""
     )
-    files = [file for file in site.files_holding(text) if "/logs/" not in file]
-    return files + [line for line in dump.splitlines() if text in line] + list(site.home.rglob(f"*{text}*"))
+    return (
+        site.files_holding(text)
+        + [line for line in dump.splitlines() if text in line]
+        + list(site.home.rglob(f"*{text}*"))
+    )
 
 
 async def test_nothing_of_the_user_is_left_and_everything_of_the_others(site, receiver):
@@ -62,6 +68,50 @@ async def test_what_she_said_in_chats_and_under_her_accounts_own_name_goes_too(s
     async with chatting(site, "cy", "bob") as say:
         await say("bob", "Anybody?", "group")
         assert "Hello, all." in say.seen()
+
+
+async def test_her_files_in_a_group_go_and_so_do_the_summaries_that_quote_her(site):
+    def line(request):
+        return f"Summary: {seen_by_model(request)}" if not request.tools else "Noted."
+
+    async with chatting(site, "ann", "bob", line=line) as say:
+        await say("ann", "hersecretwords", "group", files={"hers.txt": b"hersecretwords"})
+        for n in range(4):
+            await say("bob", f"Hello {n}, all. " * 200, "group", files={"his.txt": b"His."})
+        await say("bob", "/compress", "group")
+        await say("bob", "And now?", "group")
+        assert "Summary: " in say.seen() and "hersecretwords" in say.seen()
+        await site.json("users", "delete", "fake:ann")
+        await say("bob", "Anybody?", "group")
+        assert "hersecret" not in say.seen() and all(text in say.seen() for text in ("Hello 0", "And now?"))
+    assert places_holding(site, "hersecret") == [] and len(list(site.home.rglob("inbox/*his.txt"))) == 4
+    assert (await site.json("doctor"))["problems"] == []
+
+
+async def test_her_message_goes_from_the_turn_that_it_steered(site):
+    site.configure('[users.root]\nrole = "admin"\naccounts = ["fake:ann"]')
+    model = ScriptedModel(held := Held(call("read_file", path="absent")), "Done.")
+    async with FakeChannel(Agent(model), home=site.home, users=["bob"]) as chat:
+        await chat.say("Look.", user="bob", in_group=True)
+        await held.reached()
+        await chat.say("/steer hersecretwords", user="ann", in_group=True)
+        await until(lambda: site.json("turns", "list", "--user", "root"))
+        held.release()
+        await chat.reply()
+    await site.json("users", "delete", "root")
+    assert places_holding(site, "hersecret") == [] and len(await site.json("turns", "list")) == 1
+
+
+def test_her_names_go_from_the_log_and_the_other_words_stay(command, provider):
+    command.configure(provider.config())
+    for user in ("ada", "adam", "info"):
+        provider.script(replies.say("Done."))
+        command("run", "--user", user, "--session", "main", "Hi.")
+    for user in ("ada", "info"):
+        assert command("users", "delete", user).returncode == 0
+    lines = [json.loads(line) for line in (command.home / "logs/turnkeeper.log").read_text().splitlines()]
+    sessions = [re.search(r"session=(\S+)", one["message"])[1] for one in lines if one["level"] == "info"]
+    assert sessions == ["***/main", "adam/main", "****/main"]
 
 
 @sqlite_only

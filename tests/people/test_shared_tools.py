@@ -107,3 +107,21 @@ async def test_what_a_user_approved_before_becoming_a_member_lifts_nothing(site,
     await client.ended(turn)
     assert (await client.wait(await client.submit(message, user="ada")))["reason"] == "answered"
     assert "hello" in await answer(client, "ada", "web_extract", urls=[url])
+
+
+@pytest.mark.real_server
+async def test_under_landlock_only_an_admins_rule_lets_a_members_command_run(site, monkeypatch):
+    def broken(*_):
+        raise OSError(0, "it is broken")
+
+    site.configure('[tools]\napprovals = "always"\nsandbox = "auto"')
+    message = do("terminal", command="echo ran")
+    for needs_admin in (False, True):  # First the member has the command remembered, under bubblewrap.
+        client = await site.serve(ScriptedModel(obey))
+        turn = await client.wait(await client.submit(message, user="ada"))
+        assert turn["pending"].get("needs_admin", False) == needs_admin
+        await client.approve(turn, always=True)
+        await client.ended(turn)
+        assert "ran" in (await client.run(message, user="ada"))["answer"]["text"]
+        await client.close()
+        monkeypatch.setattr("turnkeeper.sandbox.bubblewrap.Bubblewrap", broken)

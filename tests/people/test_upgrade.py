@@ -89,7 +89,12 @@ async def test_each_chat_goes_on_with_its_history_and_jobs_and_only_the_owners_w
         for user, other in (("ann", "bob"), ("bob", "ann")):
             found = await say(user, do("session_search", query="earlier"))
             assert f"Earlier in {user}" in found and f"Earlier in {other}" not in found
-    assert [(await site.json("turns", "show", f"t_{n}"))["user"] for n in (1, 2, 3)] == ["owner", "fake:bob", "owner"]
+            assert ("Earlier in group" in found) == (user == "bob")
+    assert [(await site.json("turns", "show", f"t_{n}"))["user"] for n in (1, 2, 3)] == [
+        "owner",
+        "fake:bob",
+        "fake:bob",
+    ]
     assert [task["group"] or task["user"] for task in await site.json("board", "list")] == [
         "fake:group",
         "fake:bob",
@@ -107,13 +112,13 @@ async def test_deleting_an_account_takes_what_it_said_before_the_upgrade(site, s
     assert [job["name"] for job in await site.json("cron", "list")] == ["group", "ann"]
 
 
-async def test_an_ended_turn_changes_only_in_whose_it_is(site):
+async def test_an_ended_turn_changes_only_in_whose_it_is_and_whether_it_has_a_summary(site):
     owner = await site.serve(ScriptedModel("Done."))
     await owner.run()
     store = owner.gateway.engine.store
     (row,) = await store.read(lambda db: db.run("SELECT * FROM turns"))
     columns = {name for name, value in vars(type(row)).items() if isinstance(value, property)}
-    for column in sorted(columns - {"person", "session"}):
+    for column in sorted(columns - {"person", "session", "compacted"}):
         with pytest.raises(Exception, match="an ended turn never changes"):
             await store.write(lambda db, column=column: db.run(f"UPDATE turns SET {column} = {column}"))
     assert len(columns) > 30

@@ -39,6 +39,7 @@ class User:
         return subprocess.check_output(argv, cwd=folder or self.workspace, env=self.environment, text=True)
 
     def bench(self, workspace=None, owners=(), **settings):
+        settings.setdefault("landlock_for_members", True)  # so that both backends run the same tests
         bench = Bench(
             self.folder / ".turnkeeper", workspace or self.workspace, self.environment, ToolSettings(**settings), owners
         )

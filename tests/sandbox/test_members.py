@@ -245,6 +245,17 @@ async def test_a_rule_that_a_member_can_have_remembered_meets_no_widening_need(u
     assert not own.widens and own.rule != guarded.rule
 
 
+async def test_by_default_no_command_learns_unasked_whether_anothers_file_exists(user):
+    ada = user.bench(landlock_for_members=False, allow=("stat",)).of("ada")
+    command = f"stat {others_files(user)[0]}"
+    if user.kind == "landlock":
+        assert "only Landlock" in widening(ada, command=command)[0].why
+        assert PRIVATE not in (await ada.sh(f"cat {others_files(user)[0]}"))["output"]
+        assert not widening(user.bench(landlock_for_members=False), command=command)
+    else:
+        assert not widening(ada, command=command) and "No such file" in (await ada.sh(command))["output"]
+
+
 @pytest.mark.parametrize("sandbox", ["auto", "off"])
 async def test_where_no_backend_works_every_command_needs_an_admin(anyone, monkeypatch, sandbox):
     monkeypatch.setattr("turnkeeper.sandbox.seccomp.IS_SUPPORTED", False)

@@ -18,6 +18,12 @@ from turnkeeper.core.text import one_line
 ALL_MEMBERS = "*"
 USERS_FOLDER, GROUPS_FOLDER = "users", "groups"
 _NO_TABLE = UserSettings()
+INBOX = "inbox"  # in a workspace: the files that were sent in chats
+
+
+def senders_mark(user: str) -> str:
+    """Begins the name of each file that the user sends in a group, so that deleting the user finds the file."""
+    return hashlib.sha256(user.encode()).hexdigest()[:10] + "-"
 
 
 class Space(Struct, frozen=True):
@@ -76,6 +82,12 @@ class Users:
     def known_as(self, name: str) -> str:
         """The user whom a name, or one of their accounts, stands for. Raises InvalidInputError."""
         return self.linked.get(name) or user_name(name)
+
+    def after_linking(self, options: TurnOptions) -> TurnOptions:
+        """A turn's options, if its account has been linked to a user since it was accepted. The folder has moved."""
+        user = self.linked.get(options.user, options.user)
+        workspace = options.workspace if options.group else None
+        return options if user == options.user else replace(options, user=user, workspace=workspace)
 
     def space(self, options: TurnOptions) -> Space:
         return Space(options.space, is_confined=bool(options.group) or not self.is_admin(options.user))

@@ -241,7 +241,7 @@ class ModelFailed(Fact, frozen=True, tag="faulted"):
 
 
 class Interrupted(Fact, frozen=True, tag="interrupted"):
-    """A stop cut the reply short. `text` is the part that had been streamed."""
+    """A reply was cut short. After a stop `text` has what was streamed. After a crash or a restart it is empty."""
 
     text: str
     estimated_usd: float = 0.0  # no provider reports the cost of such a reply
@@ -357,6 +357,7 @@ class Ended(Fact, frozen=True, tag="ended"):
     boundary: str | None = None  # tells the model that the turn is unfinished
     tail: str | None = None  # the role of the history's last message just before the ending
     max_steps: int | None = None  # set when the reason is the step limit
+    warning: str | None = None  # of a budget; the notice ends with it
 
 
 Entry = (

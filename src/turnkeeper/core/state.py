@@ -71,6 +71,7 @@ class State(Struct):
 
     purpose: Purpose = Purpose.STEP  # of the latest request
     model: str = ""  # of the latest request
+    awaits_reply: bool = False  # nothing has come of the latest request
     endpoint: int = 0
     errors: list[facts.ModelFailed] = field(default_factory=list)  # on this endpoint, since its last reply
     refused_keys: int = 0  # on this endpoint, in the whole turn
@@ -138,7 +139,8 @@ class State(Struct):
             case facts.Steered():
                 self.tail = "user"
             case facts.Interrupted():
-                self.pieces.append(entry.text)
+                self.pieces += [entry.text] if entry.text else []
+                self.awaits_reply = False
             case facts.Omitted():
                 self._omitted(entry)
             case facts.Trimmed():
@@ -217,6 +219,7 @@ class State(Struct):
         self.reply, self.tail = None, "user"
 
     def _requested(self, entry: facts.Requested) -> None:
+        self.awaits_reply = not entry.is_remote  # A remote agent goes on with its turn, and reports the cost.
         self.model_calls += 1
         self.remote_requests += entry.is_remote
         self.progress.judged = True
@@ -246,6 +249,7 @@ class State(Struct):
         return self.summary if self.purpose is Purpose.SUMMARY else self.compaction
 
     def _model_failed(self, entry: facts.ModelFailed) -> None:
+        self.awaits_reply = False
         self.remote_requests -= self.remote_requests > 0 and not entry.error.may_have_arrived
         if side := self._side_call():
             side.errors.append(entry)
@@ -261,6 +265,7 @@ class State(Struct):
             self.refused_keys += entry.error.kind in KEY_ERRORS
 
     def _replied(self, reply: Reply) -> None:
+        self.awaits_reply = False
         self._count(reply.usage, reply.charge)
         self.uncharged |= reply.charge is None
         if side := self._side_call():

@@ -43,6 +43,7 @@ class Turn(Struct, frozen=True, kw_only=True):
     reason: Reason | None
     answer: Answer | None
     notice: str | None
+    warning: str | None  # that a budget is at 80%; `notice` ends with it
     error: Failure | None
     trigger: Literal["message", "interrupt"]
     interrupt_depth: int

@@ -64,7 +64,7 @@ class Engine:
         self.commands = Commands()
         self.targets = Targets(home.settings.webhooks)
         resumes, max_running = home.settings.recovery.resume, home.settings.server.max_running
-        self.shared = SharedState(self.store, self.clock, self.vault.scanner, self.builder, resumes, home.users.admins)
+        self.shared = SharedState(self.store, self.clock, self.vault.scanner, self.builder, resumes, home.users)
         self.pool = TurnPool(self.shared, max_running, is_observed=lambda: self.observers.follow_turns)
         self.dispatcher: Dispatcher = LocalDispatcher(self.pool, self.store)
         self.on_close: list[Callable[[], Awaitable[None]]] = []  # called after the observers have closed
@@ -112,8 +112,7 @@ class Engine:
             await self.store.write(restores.put_in_doubt, self.clock.now(), self.feature_rows())
             log.warning(
                 "This store comes from a backup. Its open turns and missed jobs ask before any effect, its waiting "
-                "tasks are blocked, and its unsent deliveries are marked as possible repeats. Keys that were revoked "
-                "and users who were deleted after the backup are back: see `turnkeeper keys list`."
+                "tasks are blocked, and its unsent deliveries are marked as possible repeats."
             )
 
     def zone(self, user: str) -> Zone:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from turnkeeper.config.users import Users
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.runtime.agent_builder import AgentBuilder
 from turnkeeper.runtime.reservations import Reservations
@@ -24,7 +25,7 @@ class SharedState(Struct, frozen=True):
     scanner: Scanner
     builder: AgentBuilder
     resumes: bool  # the setting `recovery.resume`
-    admins: tuple[str, ...]
+    users: Users
     transcripts: TranscriptCache = field(default_factory=TranscriptCache)
     reservations: Reservations = field(default_factory=Reservations)
     progress: Watchers = field(default_factory=Watchers)

@@ -10,7 +10,8 @@ _APPARMOR = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 _IN_FORCE = {
     "bubblewrap": "bubblewrap.",
     "landlock": "Landlock, because {problems}. Commands have no /tmp of their own, and guarded files are put back "
-    "after a change instead of being read-only.",
+    "after a change instead of being read-only. A command of a member or in a group needs an admin's approval, "
+    "unless [tools] landlock_for_members is set.",
     "none": "none, because {problems}. Every command that does more than look needs approval.",
     "off": 'off, since [tools] sandbox = "off". Commands can do all that your user can.',
 }

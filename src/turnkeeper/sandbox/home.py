@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from turnkeeper.config.users import GROUPS_FOLDER, USERS_FOLDER, Space
+from turnkeeper.config.users import GROUPS_FOLDER, INBOX, USERS_FOLDER, Space, senders_mark
 from turnkeeper.core.people import OWNER
 from turnkeeper.sandbox.paths import Access, child, entries, inside, parent
 
@@ -132,6 +132,14 @@ class GuardedHome:
             os.rename(folder, aside)
         _erase(aside)
         _erase(str(space.folder(Path(self.own))))
+
+    def erase_sent_files(self, user: str) -> None:
+        """Delete the files that a user sent in groups. A command may have made a link of a group's inbox."""
+        mark = senders_mark(user)
+        for inbox in filter(Path.is_dir, Path(self.path, GROUPS_FOLDER).glob(f"*/workspace/{INBOX}")):
+            for _, _, names, folder in os.fwalk(inbox):  # It follows no link.
+                for name in (name for name in names if name.startswith(mark)):
+                    os.unlink(name, dir_fd=folder)
 
     def prune_tmp(self, in_use: frozenset[str]) -> None:
         for entry in entries(self._tmp):

@@ -12,10 +12,11 @@ from turnkeeper.config.users import Space
 from turnkeeper.core.errors import InvalidInputError, NotAllowedError, NotFoundError
 from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
+from turnkeeper.redaction.log_files import blank_in_logs
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.records import Records
-from turnkeeper.store import api_keys, deleted_users, erasure, ledger, pairings, spaces
+from turnkeeper.store import api_keys, deleted_users, erasure, ledger, pairings, restores, spaces
 from turnkeeper.store.api_keys import ApiKey, NewKey
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.pairings import Pairing
@@ -84,6 +85,14 @@ class People:
         account, name = await Records(self._store, self._clock, self._who, self._home.users).pair(code, user)
         return self._user(name, [account])
 
+    async def are_suspended(self) -> bool:
+        return await self._store.read(restores.are_users_suspended)
+
+    async def resume(self) -> bool:
+        """Serve everybody again after a restore. Returns False if nobody was suspended."""
+        self._check_is_admin()
+        return await self._store.write(restores.resume_users)
+
     async def delete(self, user: str, features: Sequence[FeatureRows], allowed: Mapping[str, str]) -> Erased:
         """Erase a user, also under the name that each of their accounts had before it was linked."""
         self._check_is_admin()
@@ -91,9 +100,11 @@ class People:
             raise InvalidInputError(f"{user} is an account of {known}. To erase that user, give that name.")
         if user == OWNER:
             raise InvalidInputError("The owner cannot be deleted. To erase everything, delete the home and the store.")
-        names = list(dict.fromkeys([user, *(await self._accounts(allowed)).get(user, [])]))
+        accounts = (await self._accounts(allowed)).get(user, [])
+        names = list(dict.fromkeys([user, *accounts]))
         folders = [Space(name).folder(self._home.path) for name in names]
         has_traces = any(folder.exists() for folder in folders) or await self._store.read(ledger.has_spent, user)
+        chats = [chat for name in names for chat in await self._store.read(spaces.direct_chats_of, name)]
         if is_in_the_settings := user in (*self._home.users.named, *allowed.values()):
             await self._store.write(deleted_users.add, user)
         ways_in = sum([await self._store.write(erasure.shut_out, name) for name in names])
@@ -104,9 +115,12 @@ class People:
             deleted, count = await erasure.erase(self._store, self._clock, name, features)
             await in_thread(files.erase_tmp, deleted)
             await in_thread(files.erase_space, Space(name))
+            await in_thread(files.erase_sent_files, name)
             sessions, turns = sessions + deleted, turns + count
         if not (is_in_the_settings or has_traces or ways_in or sessions or turns):
             raise NotFoundError(f"There is no user {one_line(user, 80)}. List the users to see their names.")
+        ids = [account.partition(":")[2] for account in accounts]
+        await in_thread(blank_in_logs, self._home.path, [*names, *ids, *chats, *(folder.name for folder in folders)])
         return Erased(user, len(sessions), turns, await self._store.scrub())
 
     async def _user_named(self, name: str, allowed: Mapping[str, str]) -> str:

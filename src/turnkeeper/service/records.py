@@ -27,6 +27,7 @@ from turnkeeper.store import (
     outbox,
     pairings,
     polling,
+    restores,
     rollups,
     spaces,
 )
@@ -211,8 +212,10 @@ class Records:
             await asyncio.sleep(0)
         return found
 
-    def warning(self) -> str | None:
-        return self._whole_store().warning
+    async def warnings(self) -> list[str]:
+        store = self._whole_store()
+        is_suspended = await store.read(restores.are_users_suspended) and await store.read(restores.has_users)
+        return [one for one in (store.warning, is_suspended and restores.SUSPENDED) if one]
 
     def nodes(self) -> Awaitable[list[Node]]:
         return self._whole_store().nodes()

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from turnkeeper.core.errors import NotFoundError
+from turnkeeper.core.errors import NotAllowedError, NotFoundError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
+from turnkeeper.store import restores
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.pages import page
 from turnkeeper.store.protocol import Db, Row
@@ -70,9 +71,11 @@ async def _count_a_revocation(db: Db) -> None:
 
 
 async def holders(db: Db, digests: Iterable[str]) -> tuple[int, dict[str, str]]:
-    """Returns the count of revocations, and the user of each of these keys that is valid."""
+    """Returns the count of revocations, and the user of each valid key. Raises NotAllowedError after a restore."""
     query = "SELECT person FROM api_keys WHERE digest = $digest"
     users = {digest: user for digest in digests for user in await db.column(query, digest=digest)}
+    if users and await restores.are_users_suspended(db):
+        raise NotAllowedError(restores.SUSPENDED)
     return await db.value("SELECT max(keys) FROM revocations") or 0, users
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import ConflictError
-from turnkeeper.store import api_keys, budget_notices, deletion, ledger, pairings, settling, transfers
+from turnkeeper.store import api_keys, budget_notices, deletion, ledger, pairings, quotations, settling, transfers
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db, Store
 from turnkeeper.system.clock import Clock
@@ -69,9 +69,12 @@ async def _delete_turns(db: Db, user: str, features: Sequence[FeatureRows]) -> i
     """Deletes a batch of the user's turns, also from groups."""
     for feature in features:
         await feature.lock(db)
-    query = "SELECT session, n, parent FROM turns WHERE person = $user AND ended_at IS NOT NULL LIMIT $most"
-    for session, n, parent in sorted(turns := await db.run(query, user=user, most=_AT_ONCE)):
+    query = """SELECT session, n, parent, (SELECT space FROM sessions WHERE name = session) AS space FROM turns
+               WHERE person = $user AND ended_at IS NOT NULL LIMIT $most"""
+    for session, n, parent, space in sorted(turns := await db.run(query, user=user, most=_AT_ONCE)):
         await db.lock(session)
+        if space != user:
+            await quotations.erase(db, n, user)
         await deletion.delete_turns(db, "n", n, features)
         if parent:  # A turn that was delegated in a group has a session of its own there.
             await db.run(_DELETE_IF_EMPTY, session=session, user=user)

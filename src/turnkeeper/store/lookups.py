@@ -213,6 +213,7 @@ def _shown(row: Row, accepted: Accepted | None, tail: Entry | None, deliveries: 
         reason=Reason(ending.reason) if ending else None,
         answer=ending.answer if ending else None,
         notice=ending.notice if ending else None,
+        warning=ending.warning if ending else None,
         error=ending.error if ending else None,
         trigger="interrupt" if row.depth else "message",
         interrupt_depth=row.depth,

@@ -108,6 +108,21 @@ async def _add(
     db.notify(DeliveryDue(queue))
 
 
+async def withhold(db: Db, chat: str) -> bool:
+    """No turn that has been admitted so far may deliver to the chat. Returns whether anything was waiting to."""
+    query = "UPDATE sessions SET private_until = (SELECT coalesce(max(n), 0) FROM turns) WHERE name = $chat"
+    await db.run(query, chat=chat)
+    is_unsent = f"target = $chat AND ({UNSENT} OR status = 'dead')"
+    is_waiting = bool(await db.run(f"SELECT 1 FROM deliveries WHERE target = $chat AND {UNSENT}", chat=chat))
+    await db.run(f"DELETE FROM deliveries WHERE {is_unsent} AND kind = 'note'", chat=chat)
+    return is_waiting
+
+
+async def is_withheld(db: Db, delivery: str) -> bool:
+    query = "SELECT 1 FROM deliveries JOIN sessions ON name = target WHERE id = $id AND turn <= private_until"
+    return bool(await db.run(query, id=delivery))
+
+
 async def queues(db: Db) -> list[tuple[Queue, bool]]:
     """Returns the queues with something to send, oldest first, and whether each queue's last try failed."""
     query = f"""SELECT target, session, max(failures) AS failures FROM deliveries WHERE {UNSENT}

@@ -2,9 +2,18 @@
 
 from collections.abc import Sequence
 
+from turnkeeper.core.people import OWNER
 from turnkeeper.store import requests
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db
+
+SUSPENDED = (
+    "The store was restored from a backup, which may hold keys that were revoked and users who were deleted since. "
+    "Only the owner is served until an admin has checked them, and has run `turnkeeper users resume`."
+)
+HAS_USERS = f"""SELECT 1 FROM api_keys UNION ALL SELECT 1 FROM pairings WHERE person IS NOT NULL
+                UNION ALL SELECT 1 FROM sessions WHERE space <> '{OWNER}' AND substr(space, 1, 1) <> '#'
+                UNION ALL SELECT 1 FROM turns WHERE person < '{OWNER}' OR person > '{OWNER}' LIMIT 1"""
 
 
 async def is_unopened_backup(db: Db) -> bool:
@@ -21,6 +30,22 @@ async def put_in_doubt(db: Db, now: float, features: Sequence[FeatureRows]) -> N
     await db.run("UPDATE deliveries SET in_doubt = TRUE WHERE status <> 'sent'")
     for feature in features:
         await feature.put_in_doubt(db, now)
+    if not await has_users(db):
+        await resume_users(db)
+
+
+async def has_users(db: Db) -> bool:
+    return bool(await db.run(HAS_USERS))
+
+
+async def are_users_suspended(db: Db) -> bool:
+    """While they are, no stored key works, and only the owner's chat accounts and jobs are served."""
+    return bool(await db.run("SELECT 1 FROM backups WHERE suspends_users"))
+
+
+async def resume_users(db: Db) -> bool:
+    """Returns False if nobody was suspended."""
+    return bool(await db.count_changed("UPDATE backups SET suspends_users = FALSE WHERE suspends_users"))
 
 
 async def restored_since(db: Db, instant: float) -> float | None:

@@ -44,6 +44,10 @@ async def direct_chats(db: Db, channel: str) -> list[Row]:
     return await db.run(query, prefix=f"{channel}:")
 
 
+async def direct_chats_of(db: Db, user: str) -> list[str]:
+    return await db.column("SELECT name FROM sessions WHERE space = $user AND account IS NOT NULL", user=user)
+
+
 async def chats_of(db: Db, users: Iterable[str]) -> list[str]:
     """Returns the direct chat in which each user last wrote, if there is one."""
     query = """SELECT name FROM sessions WHERE space = $user AND account IS NOT NULL AND NOT is_closed
@@ -73,6 +77,7 @@ async def keep_with_its_past(db: Db, n: int, chat: str, space: str) -> None:
     for past in await db.column(query, chat=chat, space=space, past=past_of(chat, space)):
         await db.lock(past)
         await db.run("UPDATE turns SET session = $past WHERE n = $n", n=n, past=past)
+        await db.run("UPDATE deliveries SET space = $space WHERE turn = $n", n=n, space=space)
         await db.run("INSERT INTO mislabelled (turn) VALUES ($n) ON CONFLICT DO NOTHING", n=n)
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
-from turnkeeper.core.people import OWNER, session_key, shown_session, user_of
-from turnkeeper.store import api_keys, budget_notices, deletion, ledger, spaces, unread
+from turnkeeper.core.endings import Reason
+from turnkeeper.core.people import GROUP, OWNER, session_key, shown_session, user_of
+from turnkeeper.store import api_keys, budget_notices, deletion, ledger, outbox, settling, spaces, unread
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.spaces import Holder
+
+_WITHHELD = "Other people are here now, so I have stopped, and will not post, what I was asked while this was private."
 
 
 async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, now: float) -> None:
@@ -15,6 +18,8 @@ async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder:
     held = await spaces.holder(db, chat)
     is_for_others = held and held.space != holder.space and not (holder.account and holder.account == held.account)
     if held and is_for_others:
+        if user_of(held.space) and holder.account is None:  # The platform says that the chat has become a group.
+            await _keep_private(db, chat, now)
         await _set_aside(db, features, chat, held.space)
     query = """INSERT INTO sessions (name, space, account, created_at, updated_at)
                VALUES ($chat, $holder.space, $holder.account, $now, $now)
@@ -36,6 +41,15 @@ async def hand_over(db: Db, features: Sequence[FeatureRows], chat: str, space: s
         sessions += dict.fromkeys(made)
 
 
+async def _keep_private(db: Db, chat: str, now: float) -> None:
+    """Stop the chat's open turns, which have their user's memory, and withhold whatever is on its way to the chat."""
+    open_turns = await db.column("SELECT n FROM turns WHERE session = $chat AND ended_at IS NULL ORDER BY n", chat=chat)
+    for n in open_turns:
+        await settling.stop(db, n, Reason.SESSION_RESET, now)
+    if await outbox.withhold(db, chat) or open_turns:
+        await outbox.add_note(db, [chat], _WITHHELD, now)
+
+
 async def _set_aside(db: Db, features: Sequence[FeatureRows], chat: str, space: str) -> None:
     """The chat's past stays in its old space, in a session of its own, and the chat begins a new history."""
     await _rename(db, chat, kept_in := spaces.past_of(chat, space), space)
@@ -52,6 +66,18 @@ async def claim_for(db: Db, features: Sequence[FeatureRows], account: str) -> No
         await hand_over(db, features, chat, account)
     sent = "origin = $channel AND sender = $account AND person = $owner"
     await _change_turns(db, "person = $account", sent, channel=account.partition(":")[0], account=account, owner=OWNER)
+
+
+async def senders_in_groups(db: Db, channel: str) -> list[str]:
+    """Returns the accounts that wrote in the channel's groups as the owner, as all did before the home had users."""
+    query = """SELECT DISTINCT sender FROM sessions JOIN turns ON session = name
+               WHERE space > $first AND space < $past AND sender IS NOT NULL AND person || '' = $owner"""
+    return await db.column(query, first=f"{GROUP}{channel}:", past=f"{GROUP}{channel};", owner=OWNER)
+
+
+async def give_group_turns(db: Db, account: str, user: str) -> None:
+    sent = "sender = $account AND person = $owner AND session IN (SELECT name FROM sessions WHERE space LIKE '#%')"
+    await _change_turns(db, "person = $user", sent, account=account, owner=OWNER, user=user)
 
 
 async def has_things(db: Db, user: str) -> bool:

@@ -82,7 +82,7 @@ class EventProjector:
             self._calls = {call.id: call for call in entry.reply.message.calls}
             return entry.reply.message.text
         if isinstance(entry, facts.Interrupted):
-            return entry.text
+            return entry.text or None
         if isinstance(entry, facts.RemoteEnded) and entry.remote_result.answer:
             return entry.remote_result.answer.text
         return None

@@ -3,6 +3,7 @@ import contextlib
 import threading
 from datetime import datetime
 
+import openai
 import pytest
 
 from tests.features.channels.fakes.telegram import FakeTelegram
@@ -267,6 +268,38 @@ async def test_a_reply_that_is_stopped_is_charged_an_estimate(site, provider):
     gate.set()
     total = (await ada.get("/v1/usage"))["total"]
     assert (total["cost_usd"], total["unpriced_calls"]) == (2, 1) and await reasons(ada, 1) == ["cost_limit"]
+
+
+@pytest.mark.parametrize("how", ["kill", "close"])
+async def test_a_reply_that_a_crash_or_a_restart_cuts_off_is_charged_once(site, provider, how):
+    site.configure(provider.config())
+    site.configure("[model]\ninput_price = 1000\noutput_price = 0\n[server]\ndrain_seconds = 0")
+    gate = threading.Event()
+    provider.script(raw(chunk(content="Half"), gate, headers={"Content-Type": "text/event-stream"}), say("Whole."))
+    first = await site.spawn()
+    turn = await first.submit("Write.", user="ada")
+    async with contextlib.aclosing(first.events(turn)) as events:
+        await anext(event async for event in events if "text.delta" in str(event))
+    await getattr(first, how)()
+    gate.set()
+    ended = await (second := await site.serve()).ended(turn)
+    total = (await second.get("/v1/usage?user=ada"))["total"]
+    assert ended["answer"]["text"] == "Whole." and (total["calls"], total["unpriced_calls"]) == (2, 1)
+    assert total["cost_usd"] - ended["usage"]["cost_usd"] > 1  # The prompt has over a thousand tokens.
+
+
+@pytest.mark.parametrize(
+    ("answer", "stream", "is_shown"), [("spam", False, False), ('{"a": 1}', True, False), ("Hello.", True, True)]
+)
+async def test_on_the_openai_routes_the_warning_spoils_no_answer_that_a_program_reads(site, answer, stream, is_shown):
+    site.configure("[users.ada]\ndaily_cost_usd = 1")
+    ada = await (await site.serve(ScriptedModel(costs(0.9, answer)))).as_user("ada")
+    async with openai.AsyncOpenAI(base_url=f"{ada.url}/v1", api_key=ada.key) as sdk:
+        reply = await sdk.chat.completions.create(model="m", messages=[{"role": "user", "content": "?"}], stream=stream)
+        parts = [one.choices[0].delta async for one in reply if one.choices] if stream else [reply.choices[0].message]
+    (turn,) = await ada.listed("/v1/turns")
+    assert "budget" in turn["warning"] and turn["notice"] == turn["warning"]
+    assert "".join(part.content or "" for part in parts) == answer + f"\n\n{turn['warning']}" * is_shown
 
 
 async def test_a_member_cannot_lift_the_limits_of_a_job_with_an_admins_profile(site):

@@ -26,6 +26,8 @@ class ToolSettings(Table, frozen=True):
     """Files and folders that tools may change, besides the workspace."""
     shared: tuple[str, ...] = ()
     """MCP and plugin tools and commands that [members](sandbox.md#members-and-groups) get: `"mcp_wiki_*"`, `"/tip"`."""
+    landlock_for_members: bool = False
+    """Where only [Landlock](sandbox.md#what-members-can-read) works, run members' commands without asking an admin."""
     timeout_seconds: Seconds = 600
     """The time limit of a file tool or a foreground command, and the default limit of a `@tool`."""
     grant_env: tuple[str, ...] = ()

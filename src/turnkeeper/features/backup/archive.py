@@ -21,6 +21,10 @@ NOTE = "RESTORE.txt"
 _NEVER = ("state.db", "owners", "leader.lock", "gateway.url", "logs", "sandbox", "turnkeeper-backup-", NOTE)
 _STOP_FIRST = "Stop every process that uses the store which this one replaces."
 _FROM_POSTGRES = "Point [store] url at an empty database, and run `turnkeeper store copy` before any gateway starts."
+_RESUME = (
+    "Revoke the keys and approvals, and delete the users, that went after this backup was taken. "
+    "Then run `turnkeeper users resume`. Until then only the owner is served."
+)
 _WAY_BACK = "Only to go back to the earlier release, rename {} to state.db. That release may repeat unfinished work."
 
 
@@ -46,6 +50,7 @@ def write(home: Path, target: Path, *, with_secrets: bool) -> list[str]:
                         # A link in the home itself, say into a dotfiles repository, is followed. Deeper links are not.
                         _add_tree(archive, path.name, path.resolve(), redactor, skip=Path(folder).name)
                 steps = [*(redactor.advice() if redactor else ()), *([_FROM_POSTGRES] if url else ())]
+                steps += [_RESUME] if snapshot.has_users(store) else []
                 steps += [_WAY_BACK.format(older.name)] if older else []
                 note = "\n- ".join(["This home comes from a backup. Before you use it:\n", _STOP_FIRST, *steps]) + "\n"
                 _add_bytes(archive, NOTE, note.encode(errors="backslashreplace"), 0o600)

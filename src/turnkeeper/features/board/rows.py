@@ -52,13 +52,14 @@ class TaskRows(FeatureRows):
         await system_events.forget(db, "task_id", tasks)
 
     async def forget_user(self, db: Db, user: str) -> list[str]:
-        query = "SELECT id FROM tasks WHERE space = $user OR substr(space, 1, 1) = $group"
-        tasks = [await queries.held(db, task) for task in await db.column(query, user=user, group=GROUP)]
-        theirs = [task for task in tasks if task.card.options.user == user]
-        for task in theirs:
-            await _delete(db, task)
+        own, in_groups = (
+            await db.column("SELECT id FROM tasks WHERE space = $user", user=user),
+            await _in_groups(db, user),
+        )
+        for task in (*own, *in_groups):
+            await _delete(db, await queries.held(db, task))
         await db.run("DELETE FROM task_comments WHERE author = $author", author=queries.author_of(user))
-        return [task.session for task in theirs if task.card.options.group]
+        return [SESSION + task for task in in_groups]
 
     async def hand_over(self, db: Db, session: str, space: str) -> list[str]:
         """A task names the chat that made it only as its target."""
@@ -82,10 +83,10 @@ class TaskRows(FeatureRows):
 
     async def merge_user(self, db: Db, old: str, new: str) -> None:
         await db.run("UPDATE tasks SET space = $new WHERE space = $old", old=old, new=new)
-        for task_id in await db.column("SELECT id FROM tasks WHERE substr(space, 1, 1) = $group", group=GROUP):
-            if (task := await queries.held(db, task_id)).card.options.user == old:
-                task.card = replace(task.card, options=replace(task.card.options, user=new))
-                await queries.save(db, task, task.updated_at)
+        for task_id in await _in_groups(db, old):
+            task = await queries.held(db, task_id)
+            task.card = replace(task.card, options=replace(task.card.options, user=new))
+            await queries.save(db, task, task.updated_at)
         authors = {"old": queries.author_of(old), "new": queries.author_of(new)}
         await db.run("UPDATE task_comments SET author = $new WHERE author = $old", **authors)
 
@@ -103,6 +104,12 @@ class TaskRows(FeatureRows):
     async def put_in_doubt(self, db: Db, now: float) -> None:
         for task_id in await db.column("SELECT id FROM tasks WHERE state IN ('todo', 'ready') ORDER BY n"):
             await _block(db, await queries.held(db, task_id), _BLOCKED_FOR, now)
+
+
+async def _in_groups(db: Db, user: str) -> list[str]:
+    """Returns the groups' tasks that run for this user."""
+    rows = await db.run("SELECT id, card FROM tasks WHERE substr(space, 1, 1) = $group", group=GROUP)
+    return [task for task, card in rows if db.vault.open(card, queries.Card, masked=True).options.user == user]
 
 
 async def _delete(db: Db, task: StoredTask) -> None:

@@ -49,7 +49,7 @@ class Accounts:
         return await retry_on_outage(lambda: self._engine.store.read(read))
 
     async def open(self) -> None:
-        """Give each direct chat to the user whose account it is by today's settings, or close it if there is none."""
+        """Give each account's chats and turns to its user by today's settings. A chat with no user is closed."""
         store, features = self._engine.store, self._engine.feature_rows()
         self._deletions_at_start = await store.read(deleted_users.count)
         users = {**await store.read(pairings.paired), **self.allowed}
@@ -58,3 +58,6 @@ class Accounts:
                 await store.write(transfers.hand_over, features, chat, users[account])
             if bool(is_closed) == (account in users):
                 await store.write(spaces.set_closed, chat, account not in users)
+        for account in await store.read(transfers.senders_in_groups, self._channel):
+            if (user := users.get(account, account)) != OWNER:
+                await store.write(transfers.give_group_turns, account, user)

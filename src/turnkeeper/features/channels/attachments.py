@@ -9,11 +9,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from turnkeeper.config.users import INBOX
 from turnkeeper.features.channels.adapters.protocol import Attachment, ChannelError, Platform
 from turnkeeper.features.channels.voice import Voice
 from turnkeeper.system.threads import in_thread
 
-_FOLDER = "inbox"
 _FETCH_SECONDS = 120
 _LARGEST_IMAGE = 3_700_000  # bytes; in base64 it stays under the 5 MB that providers take
 _IMAGES = {rb"\x89PNG\r\n": "png", rb"\xff\xd8\xff": "jpeg", rb"GIF8[79]a": "gif", rb"(?s)RIFF....WEBP": "webp"}
@@ -28,7 +28,8 @@ class Unpacked(Struct, frozen=True):
 
 
 class Unpacker:
-    def __init__(self, platform: Platform, voice: Voice, workspace: Path, most_bytes: int) -> None:
+    def __init__(self, platform: Platform, voice: Voice, workspace: Path, most_bytes: int, mark: str) -> None:
+        self._mark = mark  # begins each file's name
         self._platform, self._voice, self._workspace, self._most_bytes = platform, voice, workspace, most_bytes
 
     async def take_own(self, key: str, attachment: Attachment) -> Unpacked:
@@ -48,9 +49,9 @@ class Unpacker:
             return Unpacked(transcript=await self._voice.transcribe(data, name))
         if image := _as_image(data):
             return Unpacked(image=image)
-        name = f"{hashlib.sha256(key.encode()).hexdigest()[:8]}-{_safe_name(attachment.name)}"
+        name = f"{self._mark}{hashlib.sha256(key.encode()).hexdigest()[:8]}-{_safe_name(attachment.name)}"
         await in_thread(_save, self._workspace, name, data)
-        return Unpacked(note=f"[{whose} a file, saved as {_FOLDER}/{name}]")
+        return Unpacked(note=f"[{whose} a file, saved as {INBOX}/{name}]")
 
     async def _fetch(self, attachment: Attachment) -> bytes:
         if (attachment.size or 0) <= self._most_bytes:
@@ -79,8 +80,8 @@ def _safe_name(name: str) -> str:
 def _save(workspace: Path, name: str, data: bytes) -> None:
     """Write the file without following links, since a sandboxed command may have left one that points outside."""
     try:
-        (workspace / _FOLDER).mkdir(parents=True, exist_ok=True)
-        folder = os.open(workspace / _FOLDER, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        (workspace / INBOX).mkdir(parents=True, exist_ok=True)
+        folder = os.open(workspace / INBOX, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
             flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW | os.O_NONBLOCK
             with os.fdopen(os.open(name, flags, 0o600, dir_fd=folder), "wb") as file:

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from turnkeeper.config.editing import editing_settings
+from turnkeeper.config.users import senders_mark
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Sender, TurnOptions
 from turnkeeper.core.errors import DamageError, InvalidInputError, StoreError, TurnkeeperError
@@ -38,6 +39,10 @@ from turnkeeper.store.submission import Busy
 log = logging.getLogger(__name__)
 _UNREADABLE = "I cannot read that kind of message. Send it as text or as a file."
 _NOT_REPEATED = "That was sent before I was restored from a backup, so it was not repeated. Send it again if need be."
+_SUSPENDED = (
+    "I have been restored from a backup, and serve only my owner until they have run `turnkeeper users resume`. "
+    "Send your message again after that."
+)
 
 
 class InboundHandler:
@@ -124,9 +129,9 @@ class InboundHandler:
 
     def _composer(self, chat: ChatContext) -> Composer:
         workspace = Path(self._engine.builder.choose(chat.principal.given).workspace or ".")
-        return Composer(
-            self._platform, Unpacker(self._platform, self._voice, workspace, int(self._settings.max_file_mb * 1e6))
-        )
+        mark = senders_mark(chat.principal.user) if chat.principal.given.group else ""
+        unpacker = Unpacker(self._platform, self._voice, workspace, int(self._settings.max_file_mb * 1e6), mark)
+        return Composer(self._platform, unpacker)
 
     async def _leave_request_thread(self, chat: ChatContext) -> ChatContext:
         """Move a reply in a request's thread to the chat itself. On Slack, a thread is the only way to reply."""
@@ -142,7 +147,9 @@ class InboundHandler:
 
     async def _act(self, chat: ChatContext, typed: Typed | None) -> None:
         message = chat.message
-        if await self._may_be_a_repeat(chat, typed):
+        if await self._is_suspended(chat):
+            await self._reply(chat, _SUSPENDED if message.is_addressed or self.knows(typed) else None)
+        elif await self._may_be_a_repeat(chat, typed):
             await self._reply(chat, _NOT_REPEATED if message.is_addressed or self.knows(typed) else None)
         elif message.pressed is not None:
             await self._commit(chat, replies.press)
@@ -154,6 +161,9 @@ class InboundHandler:
             await self._submit(chat, message.text, None)
         else:
             await self._reply(chat, _UNREADABLE)
+
+    async def _is_suspended(self, chat: ChatContext) -> bool:
+        return chat.principal.user != OWNER and await self._engine.store.read(restores.are_users_suspended)
 
     async def _may_be_a_repeat(self, chat: ChatContext, typed: Typed | None) -> bool:
         """Whether this command or decision predates a restore of the store, and so may have been applied already."""

@@ -10,7 +10,9 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Exposure, JobAccount, TurnOptions
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import Record
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
+from turnkeeper.store import restores
 from turnkeeper.store.keys import KeyedTable
 from turnkeeper.store.notifications import Notification
 from turnkeeper.store.pages import page
@@ -121,13 +123,18 @@ async def last_runs(db: Db, jobs: list[str]) -> dict[str, int]:
 
 
 async def due(db: Db, now: float, limit: int) -> list[str]:
-    query = "SELECT id FROM jobs WHERE state = 'active' AND next_run_at <= $now ORDER BY next_run_at"
+    query = f"SELECT id FROM jobs WHERE {await _may_fire(db)} AND next_run_at <= $now ORDER BY next_run_at"
     return [row.id for row in await _undamaged(db, query, limit, now=now)]
 
 
 async def next_due(db: Db) -> float | None:
-    query = "SELECT id, next_run_at FROM jobs WHERE state = 'active' AND next_run_at IS NOT NULL ORDER BY next_run_at"
+    where = f"{await _may_fire(db)} AND next_run_at IS NOT NULL"
+    query = f"SELECT id, next_run_at FROM jobs WHERE {where} ORDER BY next_run_at"
     return next((row.next_run_at for row in await _undamaged(db, query, limit=1)), None)
+
+
+async def _may_fire(db: Db) -> str:
+    return "state = 'active'" + (f" AND space = '{OWNER}'" if await restores.are_users_suspended(db) else "")
 
 
 async def with_ended_runs(db: Db, limit: int) -> list[str]:

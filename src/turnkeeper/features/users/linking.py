@@ -1,6 +1,8 @@
 """An account that was a member of its own, and is now linked to a user, brings that user all that it had."""
 
 import contextlib
+import itertools
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -18,18 +20,24 @@ async def merge_linked_accounts(engine: Engine) -> None:
     links = {account: user for account, user in paired.items() if account not in allowed} | home.users.linked
     links = {account: user for account, user in links.items() if account != user}
     for old, new in _folders(home, links):
-        if not new.exists():
-            with contextlib.suppress(FileNotFoundError):  # Another node has just moved it.
-                old.rename(new)
+        with contextlib.suppress(FileNotFoundError):  # Another node has just moved it.
+            old.rename(_place_in(new, old.name) if new.exists() else new)
     for account, user in links.items():
         if await store.read(transfers.has_things, account):
             await store.write(transfers.merge_user, engine.feature_rows(), account, user)
 
 
+def _place_in(folder: Path, name: str) -> Path:
+    """A user who has a folder already finds the account's folder in their workspace."""
+    (workspace := folder / "workspace").mkdir(exist_ok=True)
+    places = (workspace / f"from-{name}{f'-{n}' if n else ''}" for n in itertools.count())
+    return next(place for place in places if not os.path.lexists(place))
+
+
 def warnings(home: Home) -> Iterator[str]:
-    for old, new in _folders(home, allowed_accounts(home)):
-        if new.exists():
-            yield f"{old} is from before its account was linked. Move what is wanted to {new}, and delete the rest."
+    unlinked = {account: user for account, user in allowed_accounts(home).items() if account not in home.users.linked}
+    for old, new in _folders(home, unlinked):
+        yield f"{old} is from when its account was a member. Move what is wanted to {new}, and delete the rest."
 
 
 def _folders(home: Home, links: Mapping[str, str]) -> list[tuple[Path, Path]]:

@@ -12,6 +12,7 @@ from turnkeeper.commandline.opening import open_people
 from turnkeeper.core.text import count
 from turnkeeper.features.channels.accounts import allowed_accounts
 from turnkeeper.features.users.removal import remove_from_settings
+from turnkeeper.store.restores import SUSPENDED
 
 command = typer.Typer()
 
@@ -21,6 +22,8 @@ async def list_users(as_json: flags.Json = False) -> None:
     """List the users, and the pairing codes that wait for approval."""
     async with open_people(home := load_home()) as people:
         users, waiting = await people.users(allowed_accounts(home)), await people.pairings()
+        if await people.are_suspended():
+            output.note(SUSPENDED)
     rows = [(user.name, user.role, user.agent or "-", ", ".join(user.accounts) or "-", user.folder) for user in users]
     output.say_either(users, output.table([("USER", "ROLE", "PROFILE", "ACCOUNTS", "FOLDER"), *rows]), as_json)
     for one in waiting:
@@ -39,6 +42,13 @@ async def approve(
         approved = await people.approve(code, user)
     who = "a member of its own" if approved.accounts == [approved.name] else approved.name
     output.say_either(approved, f"{approved.accounts[0]} is now served, as {who}.", as_json)
+
+
+@command.command()
+async def resume() -> None:
+    """After a restore, serve everybody again. First revoke the keys and delete the users that should be gone."""
+    async with open_people(load_home()) as people:
+        output.say("Everybody is served again." if await people.resume() else "Nobody was suspended.")
 
 
 @command.command()

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from aiohttp import web
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnkeeper.config import zones
 from turnkeeper.core.endings import Reason, Status
@@ -160,9 +161,10 @@ class Responder(Routes):
             assert ended.reason
             status = 409 if ended.status is Status.STOPPED else _STATUSES.get(ended.reason, 500)
             return json_response(_failure(ended), status, headers | {"x-should-retry": "false"})
+        content = for_people(replace(ended, notice=_notice(ended, stream=stream)))
         if not stream:
-            return json_response(dialect.whole(ended, for_people(ended)), 200, headers)
-        body = dialect.opening(turn) + dialect.delta(for_people(ended)) + dialect.closing(ended)
+            return json_response(dialect.whole(ended, content), 200, headers)
+        body = dialect.opening(turn) + dialect.delta(content) + dialect.closing(ended)
         return web.Response(body=body, headers=headers | STREAM_HEADERS)
 
     async def _stream(
@@ -184,7 +186,7 @@ class Responder(Routes):
             if ended.status in (Status.FAILED, Status.STOPPED):
                 await response.write(frame(_failure(ended) | {"type": "error"}))
             else:
-                rest = holdback.rest_of(ended.answer.text if ended.answer else "", ended.notice or "")
+                rest = holdback.rest_of(ended.answer.text if ended.answer else "", _notice(ended, stream=True))
                 await response.write((dialect.delta(rest) if rest else b"") + dialect.closing(ended))
         return response
 
@@ -192,6 +194,12 @@ class Responder(Routes):
 def acting_for(service: Service, user: str | None, safety_identifier: str | None) -> Service:
     """OpenAI's newer field names the caller's customer too, who must not be taken for the owner."""
     return service.acting_for(safety_identifier if user is None and service.principal.is_admin else user)
+
+
+def _notice(turn: Turn, *, stream: bool) -> str:
+    """A budget's warning says nothing of the answer, so it joins only a stream of prose, which a person is reading."""
+    is_json = bool(turn.answer and turn.answer.text.lstrip().startswith(("{", "[", "```json")))
+    return (turn.notice or "").removesuffix("" if stream and not is_json else turn.warning or "").rstrip()
 
 
 def _failure(turn: Turn) -> Json:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from turnkeeper.core.errors import StoreError
+from turnkeeper.core.errors import NotAllowedError, StoreError
 from turnkeeper.gateway.gateway import Check, CheckStatus
 from turnkeeper.gateway.http.inputs import Input
 from turnkeeper.gateway.http.routes import Routes, Sent, route
@@ -35,7 +35,7 @@ class MonitoringRoutes(Routes):
     async def _is_an_admins(self, request: web.Request) -> bool:
         try:
             service = await self.gateway.api.service_for(request)
-        except StoreError:  # The key cannot be checked, and the outage is what there is to report.
+        except (StoreError, NotAllowedError):  # The key cannot be checked or is suspended, and needs no answer here.
             return False
         return service is not None and service.principal.is_admin
 

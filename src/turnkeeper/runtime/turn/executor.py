@@ -147,10 +147,16 @@ class Executor:
             if isinstance(outcome, ModelError) and action.purpose is Purpose.STEP:
                 outcome = self._with_fewer_tools(outcome, endpoint.model) or outcome
             writer.append(_entry_of(outcome, self._now()))
-        elif has_begun and self._is_ending:
-            text = "" if action.purpose is Purpose.COMPACTION else clean("".join(preview.parts))
-            if (cost := await self.estimated_cost(action, size(text) // 4)) or text:
+        elif has_begun:
+            streamed = clean("".join(preview.parts))
+            text = streamed if self._is_ending and action.purpose is not Purpose.COMPACTION else ""
+            if (cost := await self.estimated_cost(action, size(streamed) // 4)) or text:
                 writer.append(facts.Interrupted(self._now(), text, cost))
+
+    async def charge_lost_reply(self) -> None:
+        """The last process died or left during a model call, and the provider bills at least that call's prompt."""
+        if cost := await self.estimated_cost(actions.CallModel(self._writer.turn.endpoint), 0):
+            self._writer.append(facts.Interrupted(self._now(), "", cost))
 
     def estimated_cost(self, action: actions.CallModel, output_tokens: int) -> Awaitable[float]:
         usage = Usage(self.cached.transcript.tokens(self.agent.policy.fixed_tokens), output_tokens)

@@ -34,7 +34,7 @@ class Permissions(Struct, frozen=True):
     async def unmet(self, needs: list[Need]) -> list[Need]:
         if not any(need.rule for need in needs):
             return needs
-        needs = [replace(need, rule=self._for_the_space(need.rule)) if need.rule else need for need in needs]
+        needs = [replace(one, rule=self._for_the_space(one.rule, one.widens)) if one.rule else one for one in needs]
         rules = await self._remembered()
         hosts = self._hosts(rules)
 
@@ -47,12 +47,12 @@ class Permissions(Struct, frozen=True):
         own = (rule for rule in rules if rule.kind == "host" and rule == self._for_the_space(rule))
         return self._history.hosts | {rule.value for rule in own}
 
-    def _for_the_space(self, rule: Rule) -> Rule:
+    def _for_the_space(self, rule: Rule, widens: bool = True) -> Rule:
         """A rule lifts a confined space's sandbox only if it was approved for that space, and so by an admin.
 
         The user's other rules may date from before they became a member, or from outside the group.
         """
-        is_lifting = self._space.is_confined and rule.kind not in ("command", "call")
+        is_lifting = self._space.is_confined and (widens or rule.kind not in ("command", "call"))
         return replace(rule, space=self._space.name if is_lifting else "")
 
 

@@ -69,6 +69,8 @@ class Runner:
         executor = None
         try:
             executor = await self._set_up()
+            if self._writer.turn.awaits_reply:
+                await executor.charge_lost_reply()
             while True:
                 if not (self._shared.builder.is_current(executor.agent) or self._writer.turn.open_calls):
                     executor = await self._set_up()  # a server's tools have changed
@@ -94,7 +96,7 @@ class Runner:
         agent = await self._shared.builder.resolve(self._writer.turn.accepted.options, self._claim.position.origin)
         if budgets := agent.policy.budgets:
             is_attended = self._claim.position.origin not in UNATTENDED
-            self._watch = Watch(budgets, self._shared.admins, is_attended)
+            self._watch = Watch(budgets, self._shared.users.admins, is_attended)
         history = self._writer.cached or await self._writer.load_history()
         return Executor(self._shared, self._claim, self._writer, self.scope, agent, history)
 

@@ -10,6 +10,7 @@ import msgspec
 
 from turnkeeper.redaction.vault import Vault
 from turnkeeper.store.feature_rows import Documents
+from turnkeeper.store.restores import HAS_USERS
 from turnkeeper.store.sqlite import file as sqlite_file
 from turnkeeper.store.sqlite import stale
 
@@ -47,6 +48,11 @@ def mark(copy: Path, now: float) -> None:
     with sqlite_file.opened(copy, _connect_as_it_is) as connection:
         connection.execute("DELETE FROM backups WHERE restored_at IS NULL")  # A migration may have left a mark.
         connection.execute("INSERT INTO backups (taken_at) VALUES (?)", (now,))
+
+
+def has_users(copy: Path) -> bool:
+    with sqlite_file.opened(copy, _connect_as_it_is) as connection:
+        return bool(connection.execute(HAS_USERS).fetchall())
 
 
 def seal(copy: Path, vault: Vault, secrets: Iterable[str], documents: Documents) -> None:

@@ -41,6 +41,7 @@ _KILLED = (
     "check before you run it again, which may need approval. For a long job, set background."
 )
 _NOT_AN_ERROR = "This exit code is no error: nothing matched, the files differ, or the condition is false."
+_ONLY_LANDLOCK = "only Landlock works here, which lets it see the sizes and times of other people's files"
 _NOT_SET_UP = "The sandbox could not be set up, so nothing was run: {why}"
 
 
@@ -77,7 +78,16 @@ class Execution:
         if self._leaves_the_sandbox:
             yield Need(self._why_outside(), whole, widens=True)
             parts = (Need(need.why, whole) for need in parts)
+        elif self._may_see_others:
+            yield Need(_ONLY_LANDLOCK, whole, widens=True)
+            parts = (Need(need.why, whole, widens=True) for need in parts)
         yield from parts
+
+    @property
+    def _may_see_others(self) -> bool:
+        """Landlock does not check `stat`, so it cannot hide that a file exists."""
+        is_trusted = self._sandbox.settings.landlock_for_members
+        return self._policy.is_confined and self._bounds.kind == "landlock" and not is_trusted
 
     def shown(self) -> str:
         """The text of an approval request: where, for how long and with what access the command runs."""

@@ -1,6 +1,7 @@
 """Matrix, through /sync. A sync token is stored only after its messages are. Encrypted rooms cannot be read."""
 
 import contextlib
+import hashlib
 import json
 import re
 import time
@@ -10,6 +11,7 @@ from urllib.parse import quote
 
 import aiohttp
 import nio
+from msgspec.structs import replace
 
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.delivery.transport import SendError
@@ -105,7 +107,10 @@ class Matrix(protocol.Platform):
             if user != self._me and parsing.is_message(event):
                 members = members or await self._members(room)
                 quoted = await self._event(room, parsing.replied_to(event)) if await inbox.serves(user) else None
-                await inbox.receive(parsing.incoming(event, quoted, room=room, me=self._me, members=members))
+                message = parsing.incoming(event, quoted, room=room, me=self._me, members=members)
+                if message.sender.chat_type == "dm" and await _has_changed_hands(room, user, inbox):
+                    message = replace(message, sender=replace(message.sender, chat_type="group"))
+                await inbox.receive(message)
 
     async def _members(self, room: str) -> parsing.Members:
         found = await _unless_refused(self._client.joined_members(room))
@@ -150,6 +155,14 @@ class Matrix(protocol.Platform):
 
 def _time_of(event: Json) -> float:
     return at / 1000 if isinstance(at := event.get("origin_server_ts"), int | float) else 0
+
+
+async def _has_changed_hands(room: str, user: str, inbox: Inbox) -> bool:
+    """A room of two is no direct chat if somebody else has had it before."""
+    key, mark = f"first in {room}", hashlib.sha256(user.encode()).hexdigest()[:16]
+    if (first := await inbox.recall(key)) is None and await inbox.serves(user):
+        await inbox.remember(key, mark)
+    return first not in (None, mark)
 
 
 async def _is_welcome(invitation: Any, inbox: Inbox) -> bool:

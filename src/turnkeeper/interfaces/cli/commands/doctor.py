@@ -34,7 +34,7 @@ async def _check_store(found: Findings) -> None:
         home = default_home()
     async with open_records(home) as records:
         found.problems += await records.problems(feature_rows())
-        found.warnings += filter(None, [records.warning()])
+        found.warnings += await records.warnings()
         if home.settings.store.url:
             await _check_nodes(found, records, vault_of(home).fingerprint())
         if dead := (await records.unsent())["dead"]:

@@ -3,6 +3,7 @@
 ALTER TABLE sessions ADD COLUMN space TEXT NOT NULL DEFAULT 'owner';
 ALTER TABLE sessions ADD COLUMN account TEXT;
 ALTER TABLE sessions ADD COLUMN is_closed BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE sessions ADD COLUMN private_until BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX sessions_of_a_space ON sessions (space, updated_at, name);
 CREATE INDEX direct_chats ON sessions (account) WHERE account IS NOT NULL;
 
@@ -12,10 +13,17 @@ CREATE INDEX turns_of_a_person ON turns (person, n);
 DROP TRIGGER an_ending_is_final ON turns;
 CREATE TRIGGER an_ending_is_final BEFORE UPDATE OF
     n, id, history, origin, sender, dedup_key, digest, hung_up, depth, host, joined, parent, owner, hosted, can_ask,
-    status, reason, stop, steered, children, deadline, seq, claim, compacted, attempts, model_calls, tool_calls,
+    status, reason, stop, steered, children, deadline, seq, claim, attempts, model_calls, tool_calls,
     input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd, spent,
     created_at, started_at, ended_at, restored_seq, admitted_by, retries, history_id, remote_turn
 ON turns FOR EACH ROW WHEN (OLD.ended_at IS NOT NULL) EXECUTE FUNCTION refuse('an ended turn never changes');
+
+DROP TRIGGER an_entry_is_final ON entries;
+CREATE TRIGGER an_entry_is_final BEFORE UPDATE ON entries FOR EACH ROW
+WHEN (strpos(NEW.body, '"[Erased with a deleted user.]"') = 0) EXECUTE FUNCTION refuse('an entry never changes');
+
+ALTER TABLE backups ADD COLUMN suspends_users BOOLEAN NOT NULL DEFAULT TRUE;
+UPDATE backups SET suspends_users = FALSE;
 
 ALTER TABLE deliveries ADD COLUMN space TEXT NOT NULL DEFAULT 'owner';
 CREATE INDEX deliveries_of_a_space ON deliveries (space, n);

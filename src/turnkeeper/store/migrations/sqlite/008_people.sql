@@ -2,21 +2,33 @@
 ALTER TABLE sessions ADD COLUMN space TEXT NOT NULL DEFAULT 'owner';
 ALTER TABLE sessions ADD COLUMN account TEXT;  -- for a direct chat: who is in it, as CHANNEL:ID. Empty if several are
 ALTER TABLE sessions ADD COLUMN is_closed INTEGER NOT NULL DEFAULT 0;  -- that account is no longer served
+-- For a chat that was direct until other people came: the last turn that was admitted, anywhere, before then.
+ALTER TABLE sessions ADD COLUMN private_until INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX sessions_of_a_space ON sessions (space, updated_at, name);
 CREATE INDEX direct_chats ON sessions (account) WHERE account IS NOT NULL;
 
 ALTER TABLE turns ADD COLUMN person TEXT NOT NULL DEFAULT 'owner';  -- the user who asked
 CREATE INDEX turns_of_a_person ON turns (person, n);
 
--- An ended turn can pass to another person or session, as when an account is linked. Nothing else of it changes.
+-- An ended turn can pass to another person or session, as when an account is linked, and can lose its summary.
+-- Nothing else of it changes.
 DROP TRIGGER an_ending_is_final;
 CREATE TRIGGER an_ending_is_final BEFORE UPDATE OF
     n, id, history, origin, sender, dedup_key, digest, hung_up, depth, host, joined, parent, owner, hosted, can_ask,
-    status, reason, stop, steered, children, deadline, seq, claim, compacted, attempts, model_calls, tool_calls,
+    status, reason, stop, steered, children, deadline, seq, claim, attempts, model_calls, tool_calls,
     input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd, spent,
     created_at, started_at, ended_at, restored_seq, admitted_by, retries, history_id, remote_turn
 ON turns WHEN OLD.ended_at IS NOT NULL
 BEGIN SELECT RAISE(ABORT, 'an ended turn never changes'); END;
+
+-- Deleting a user blanks the copies of their words in other people's journals. An entry changes for nothing else.
+DROP TRIGGER an_entry_is_final;
+CREATE TRIGGER an_entry_is_final BEFORE UPDATE ON entries WHEN instr(NEW.body, '"[Erased with a deleted user.]"') = 0
+BEGIN SELECT RAISE(ABORT, 'an entry never changes'); END;
+
+-- After a restore only the owner is served, until an admin has checked whose keys and accounts came back.
+ALTER TABLE backups ADD COLUMN suspends_users INTEGER NOT NULL DEFAULT 1;
+UPDATE backups SET suspends_users = 0;
 
 ALTER TABLE deliveries ADD COLUMN space TEXT NOT NULL DEFAULT 'owner';
 CREATE INDEX deliveries_of_a_space ON deliveries (space, n);
