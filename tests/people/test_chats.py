@@ -157,10 +157,11 @@ async def test_nothing_private_is_posted_once_a_direct_chat_has_become_a_group(s
 
 
 @pytest.mark.parametrize("platform", ["matrix"], indirect=True)
-async def test_a_room_of_two_that_has_changed_hands_gets_nothing_private(site, platform):  # noqa: F811
+@pytest.mark.parametrize("fields", [{}, {"m.relates_to": {"rel_type": "m.thread", "event_id": "$root"}}])
+async def test_a_room_of_two_that_has_changed_hands_gets_nothing_private_in_any_thread(site, platform, fields):  # noqa: F811
     site.configure(f'[users.bo]\naccounts = ["matrix:{platform.stranger}"]')
     client = await connected(site, platform, held := Held("Private."), "Hello, Bo.")
-    await platform.say("Privately.")
+    await platform.say("Privately.", **fields)
     await held.reached()
     await platform.say("Hi.", user=platform.stranger)
     await platform.shows("Hello, Bo.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.people import GROUP, OWNER, session_key, shown_session, user_of
+from turnkeeper.core.people import GROUP, OWNER, group_of, session_key, shown_session, user_of
 from turnkeeper.store import api_keys, budget_notices, deletion, ledger, outbox, settling, spaces, unread
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db
@@ -13,7 +13,16 @@ _WITHHELD = "Other people are here now, so I have stopped, and will not post, wh
 
 
 async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, now: float) -> None:
-    """Make a chat's session the holder's. Its past comes along only if the same account is in it."""
+    """Make a chat's session the holder's. A chat that has become a group is one in all of its threads."""
+    query = """SELECT name FROM sessions WHERE account IS NOT NULL AND account <> '' AND name <> $chat
+                 AND (name = $group OR substr(name, 1, length($group) + 1) = $group || ':') ORDER BY name"""
+    group = group_of(holder.space) if holder.account is None else None
+    for session in (chat, *(await db.column(query, chat=chat, group=group) if group else ())):
+        await _enter(db, features, session, holder, now)
+
+
+async def _enter(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, now: float) -> None:
+    """The session's past comes along only if the same account is in it."""
     await db.lock(chat)
     held = await spaces.holder(db, chat)
     is_for_others = held and held.space != holder.space and not (holder.account and holder.account == held.account)
@@ -71,8 +80,8 @@ async def claim_for(db: Db, features: Sequence[FeatureRows], account: str) -> No
 async def senders_in_groups(db: Db, channel: str) -> list[str]:
     """Returns the accounts that wrote in the channel's groups as the owner, as all did before the home had users."""
     query = """SELECT DISTINCT sender FROM sessions JOIN turns ON session = name
-               WHERE space > $first AND space < $past AND sender IS NOT NULL AND person || '' = $owner"""
-    return await db.column(query, first=f"{GROUP}{channel}:", past=f"{GROUP}{channel};", owner=OWNER)
+               WHERE substr(space, 1, length($prefix)) = $prefix AND sender IS NOT NULL AND person || '' = $owner"""
+    return await db.column(query, prefix=f"{GROUP}{channel}:", owner=OWNER)
 
 
 async def give_group_turns(db: Db, account: str, user: str) -> None:
