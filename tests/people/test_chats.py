@@ -168,6 +168,41 @@ async def test_a_room_of_two_that_has_changed_hands_gets_nothing_private_in_any_
     assert [one["reason"] for one in await client.listed("/v1/turns")] == ["answered", "session_reset"]
 
 
+@pytest.mark.parametrize("platform", ["matrix"], indirect=True)
+async def test_a_job_that_delivers_to_the_home_chat_is_paused_when_that_becomes_a_group(site, platform):  # noqa: F811
+    site.configure(f'[users.owner]\naccounts = ["matrix:{platform.user}"]')
+    site.configure(f'[users.bo]\naccounts = ["matrix:{platform.stranger}"]')
+    client = await connected(site, platform, "Hello, me.", "Hello, Bo.")
+    for text, reply in (("Hi.", "Hello, me."), ("!sethome", "now delivers here")):
+        await platform.say(text)
+        await platform.shows(reply)
+    await client.post("/v1/jobs", {"prompt": "Digest.", "schedule": "@yearly", "deliver": ["matrix"]})
+    task = await client.post("/v1/tasks", {"title": "Look.", "triage": True, "deliver": ["matrix"]})
+    await platform.say("Hi.", user=platform.stranger)
+    await platform.shows("Hello, Bo.")
+    assert [job["state"] for job in await client.listed("/v1/jobs")] == ["paused"]
+    assert (await client.get(f"/v1/tasks/{task['id']}"))["deliver"] == []
+
+
+async def test_an_unsent_note_becomes_a_dead_delivery_when_its_chat_becomes_a_group(site):
+    async with chatting(site, "ann", "bob") as say:
+        await say("ann", "Hi.", "room")
+        say.channel.go_down()
+        await say.channel.say("/usage", user="ann", chat="room")
+        await say.channel.say("Hi.", user="bob", chat="room", in_group=True)
+        await until(lambda: site.json("turns", "list", "--user", "fake:bob"))
+        say.channel.come_back()
+        assert "Other people are here now" in await say.channel.reply()
+    assert [one["kind"] for one in await site.json("deliveries", "list", "--status", "dead")] == ["note"]
+
+
+async def test_the_owners_group_turns_come_back_with_their_account(site):
+    for account in ("ann", "other", "ann"):
+        async with chatting(site, account) as say:
+            await say(account, "Hi.", "group")
+    assert [turn["user"] for turn in await site.json("turns", "list")] == ["owner", "fake:other", "owner"]
+
+
 async def test_a_job_from_another_chat_is_paused_when_a_second_person_enters_its_target(site):
     async with chatting(site, "ann", "bob") as say:
         await say("ann", "Hi.", "room")
@@ -252,7 +287,8 @@ async def test_a_linked_account_brings_all_that_it_had(site):
     site.configure('[users.robert]\naccounts = ["fake:bob"]')
     async with chatting(site, "ann") as say:
         assert "grow ferns" in await say("bob", do("session_search", query="fern"), "phone")
-    robert = (await site.serve(ScriptedModel(obey))).with_key(bob.key)
+    robert = await (await site.serve(ScriptedModel(obey))).as_user("robert")
+    assert (await robert.with_key(bob.key).request("GET", "/v1/me"))[0] == 401
     assert (await robert.get("/v1/me"))["name"] == (await robert.get(f"/v1/tasks/{task['id']}"))["user"] == "robert"
     names = {one["name"] for one in await robert.listed("/v1/sessions")}
     assert names == {"main", "main (fake:bob)", "other", "fake:bob", "fake:phone", task["session"]}
@@ -274,6 +310,7 @@ async def test_a_turn_that_is_open_while_its_account_is_linked_goes_on_as_the_ne
         await chat.say("Sure.", user="bob", chat="bob")
         assert await chat.reply() == "Written."
     assert (new / "later").exists() and len(list(new.rglob("inbox/*earlier"))) == 1 and not old.parent.exists()
+    assert [turn["user"] for turn in await site.json("turns", "list")] == ["robert"]
     assert (await site.json("usage", "--user", "robert"))["total"]["calls"] == 3
 
 
@@ -362,11 +399,12 @@ async def test_only_an_admin_lifts_a_members_sandbox_and_is_asked_in_their_own_c
         await say("ann", "Hi.")
         first = await say("bob", do("terminal", command=f"touch {tmp_path}/outside", unsandboxed=True))
         admins, members = sorted([first, await say.channel.reply()], key=lambda text: "Only an admin" in text)
-        assert "the admins have been asked" in members and "fake:bob" in admins and "touch" in admins
+        assert "has been asked" in members and "fake:bob" in admins and "touch" in admins
         code = admins.split()[-1]
         for text in ("/approve", "yes", f"/approve {code}"):
             assert "only an admin" in await say("bob", text)
-        assert "add its code" in await say("ann", "/approve") and "no longer" in await say("ann", "/approve 0123456789")
+        assert code in await say("ann", "/approve") and code not in await say("ann", "/approve", "group")
+        assert "no longer" in await say("ann", "/approve 0123456789")
         assert not (tmp_path / "outside").exists()
         if way == "button":
             await say.channel.press("Approve", user="ann", chat="ann")
@@ -428,6 +466,25 @@ async def test_a_stranger_gets_one_code_and_is_served_once_it_is_approved(site, 
     await platform.shows("Echo Still me.")
     assert [turn["user"] for turn in await owner.listed("/v1/turns")] == ["owner", "telegram:99", "owner"]
     assert sum("pairing code" in text for text in platform.texts) == 1
+
+
+@pytest.mark.parametrize("platform", ["telegram"], indirect=True)
+async def test_a_paired_account_loses_a_users_rights_with_its_link_and_its_access_when_unpaired(site, platform):  # noqa: F811
+    owner = await pairing(site, platform)
+    await platform.say("Let me in.", user=99)
+    await site.json("users", "approve", (await until(lambda: owner.listed("/v1/pairings")))[0]["code"])
+    for n, (accounts, user) in enumerate((("", "telegram:99"), ('"telegram:99"', "root"), ("", "telegram:99"))):
+        await owner.close()
+        site.configure(f'[users.root]\nrole = "admin"\naccounts = [{accounts}]')
+        owner = await pairing(site, platform)
+        await platform.say(f"Hi {n}.", user=99)
+        await platform.shows(f"Echo Hi {n}.")
+        assert (await owner.listed("/v1/turns"))[0]["user"] == user
+    assert (await owner.request("DELETE", "/v1/accounts/telegram:99"))[0] == 204
+    assert "is not paired" in (await site.cli("users", "unpair", "telegram:99")).stderr
+    await platform.say("Still here.", user=99)
+    await until(lambda: owner.listed("/v1/pairings"))
+    assert len(await owner.listed("/v1/turns")) == 3
 
 
 @pytest.mark.parametrize("platform", ["telegram"], indirect=True)

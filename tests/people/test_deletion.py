@@ -13,6 +13,7 @@ from tests.support.cues import Held
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime
+from turnkeeper.store import erasure
 from turnkeeper.testing import FakeChannel, ScriptedModel, call
 
 
@@ -76,16 +77,56 @@ async def test_her_files_in_a_group_go_and_so_do_the_summaries_that_quote_her(si
 
     async with chatting(site, "ann", "bob", line=line) as say:
         await say("ann", "hersecretwords", "group", files={"hers.txt": b"hersecretwords"})
-        for n in range(4):
-            await say("bob", f"Hello {n}, all. " * 200, "group", files={"his.txt": b"His."})
+        for n, content in enumerate((b"hersecretwords", b"His.", b"His.", b"His.")):  # The first is a copy of hers.
+            await say("bob", f"Hello {n}, all. " * 200, "group", files={"hers.txt": content})
         await say("bob", "/compress", "group")
         await say("bob", "And now?", "group")
         assert "Summary: " in say.seen() and "hersecretwords" in say.seen()
         await site.json("users", "delete", "fake:ann")
         await say("bob", "Anybody?", "group")
         assert "hersecret" not in say.seen() and all(text in say.seen() for text in ("Hello 0", "And now?"))
-    assert places_holding(site, "hersecret") == [] and len(list(site.home.rglob("inbox/*his.txt"))) == 4
+    assert places_holding(site, "hersecret") == [] and len(list(site.home.rglob("inbox/*hers.txt"))) == 3
     assert (await site.json("doctor"))["problems"] == []
+
+
+async def test_what_her_job_delivered_to_a_group_goes_from_its_history(site):
+    def line(request):
+        return "hersecret result" if request.messages[-1].text.endswith("Digest.") else obey(request)
+
+    async with chatting(site, "ann", "bob", line=line) as say:
+        await say("bob", "Hi.", "group")
+        for user, prompt in (("ann", "Digest."), ("bob", "His report.")):
+            await say(user, do("cronjob", action="create", prompt=prompt, schedule="@yearly"), "group")
+        for job in await site.json("cron", "list"):
+            await site.json("cron", "run", job["id"])
+            await say.channel.reply()
+        await say("bob", "Morning.", "group")
+        assert "hersecret" in say.seen()
+        await site.json("users", "delete", "fake:ann")
+        await say("bob", "Anybody?", "group")
+        assert "hersecret" not in say.seen() and "Echo His report." in say.seen()
+    assert places_holding(site, "hersecret") == []
+
+
+async def test_a_summary_that_is_being_written_does_not_bring_her_words_back(site, monkeypatch):
+    monkeypatch.setattr(erasure, "_PAUSES_FOR_OTHERS", 1)
+    held = Held(lambda request: f"Summary: {seen_by_model(request)}")
+
+    async def line(request):
+        return "Noted." if request.tools else await held(request)
+
+    async with chatting(site, "ann", "bob", line=line) as say:
+        await say("ann", "hersecretwords", "group")
+        for text in (*(f"Hello {n}, all. " * 200 for n in range(4)), "/compress"):
+            await say("bob", text, "group")
+        await say.channel.say("And now?", user="bob", chat="group", in_group=True)
+        await held.reached()
+        await site.json("users", "delete", "fake:ann")
+        held.release()
+        await say.channel.reply()
+        await say("bob", "Anybody?", "group")
+        assert "hersecret" not in say.seen() and "Hello 0" in say.seen()
+    assert places_holding(site, "hersecret") == []
 
 
 async def test_her_message_goes_from_the_turn_that_it_steered(site):
@@ -104,14 +145,14 @@ async def test_her_message_goes_from_the_turn_that_it_steered(site):
 
 def test_her_names_go_from_the_log_and_the_other_words_stay(command, provider):
     command.configure(provider.config())
-    for user in ("ada", "adam", "info"):
+    for user in ("ada", "adam", "ada-marie", "李", "李明", "info"):
         provider.script(replies.say("Done."))
         command("run", "--user", user, "--session", "main", "Hi.")
-    for user in ("ada", "info"):
+    for user in ("ada", "李", "info"):
         assert command("users", "delete", user).returncode == 0
     lines = [json.loads(line) for line in (command.home / "logs/turnkeeper.log").read_text().splitlines()]
     sessions = [re.search(r"session=(\S+)", one["message"])[1] for one in lines if one["level"] == "info"]
-    assert sessions == ["***/main", "adam/main", "****/main"]
+    assert sessions == ["***/main", "adam/main", "ada-marie/main", "***/main", "李明/main", "****/main"]
 
 
 @sqlite_only

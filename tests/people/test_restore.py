@@ -31,6 +31,7 @@ async def test_a_key_that_was_revoked_after_the_backup_opens_nothing_after_its_r
     assert status == 403 and "users resume" in refusal["error"]["message"]
     assert (await owner.with_key(kept["key"]).request("GET", "/health"))[0] == 200
     assert (await owner.run())["reason"] == "answered"
+    assert (await owner.request("POST", "/v1/turns", {"input": "Hi.", "user": "ada"}))[0] == 403
     await site.json("keys", "revoke", stolen["id"])
     assert (await site.cli("users", "resume")).stdout == "Everybody is served again.\n"
     assert [(await owner.with_key(one["key"]).request("GET", "/v1/me"))[0] for one in (stolen, kept)] == [401, 200]
@@ -60,6 +61,13 @@ async def test_the_jobs_of_others_wait_and_are_not_lost(site):
     assert [turn["user"] for turn in await owner.listed("/v1/turns")] == ["owner"]
     await site.cli("users", "resume")
     await until(lambda: owner.listed("/v1/turns?user=ada"))
+
+
+async def test_a_user_whom_only_the_restored_settings_name_is_suspended_too(site):
+    site.configure('[users.root]\nrole = "admin"\naccounts = ["fake:cy"]')
+    await mark_as_a_backup(site)
+    async with chatting(site, "ann") as say:
+        assert "restored from a backup" in await say("cy", "Hi.")
 
 
 async def test_a_home_that_had_one_person_suspends_nobody(site):

@@ -83,12 +83,6 @@ class Users:
         """The user whom a name, or one of their accounts, stands for. Raises InvalidInputError."""
         return self.linked.get(name) or user_name(name)
 
-    def after_linking(self, options: TurnOptions) -> TurnOptions:
-        """A turn's options, if its account has been linked to a user since it was accepted. The folder has moved."""
-        user = self.linked.get(options.user, options.user)
-        workspace = options.workspace if options.group else None
-        return options if user == options.user else replace(options, user=user, workspace=workspace)
-
     def space(self, options: TurnOptions) -> Space:
         return Space(options.space, is_confined=bool(options.group) or not self.is_admin(options.user))
 

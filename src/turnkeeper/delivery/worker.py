@@ -112,10 +112,10 @@ class DeliveryWorker:
     async def _try(self, queue: Queue, head: Head, trying_since: float) -> WorkResult:
         if not (attempt := await self._store.write(outbox.begin, head.id)):
             return "more"
-        kind = queue.target.partition(":")[0]
+        kind, _, address = queue.target.partition(":")
         pause = self._paused_until.get(queue.target)
         try:
-            outbound = await retry_on_outage(lambda: self._store.read(_outbound, attempt, queue.target))
+            outbound = await retry_on_outage(lambda: self._store.read(_outbound, attempt, address))
             if outbound and not await self._send(self.transports.get(kind), outbound, attempt):
                 return "idle"
         except NotFoundError:  # The turn has just been deleted, and this delivery with it.
@@ -186,13 +186,11 @@ class DeliveryWorker:
         return back_off
 
 
-async def _outbound(db: Db, attempt: Attempt, target: str) -> OutboundMessage | None:
+async def _outbound(db: Db, attempt: Attempt, address: str) -> OutboundMessage | None:
     """None for a request that has been decided meanwhile."""
-    address, body = target.partition(":")[2], db.vault.open(attempt.body, str) if attempt.body else ""
+    body = db.vault.open(attempt.body, str) if attempt.body else ""
     if attempt.turn is None:
         return OutboundMessage(attempt.id, address, body)
-    if is_conversation(target) and await outbox.is_withheld(db, attempt.id):
-        raise SendError("It was meant for a direct chat, and other people are now in that chat.", permanent=True)
     turn = await lookups.turn(db, attempt.turn)
     if attempt.kind == "request":
         pending = turn.pending if turn.pending and turn.pending.id == body else None

@@ -13,7 +13,7 @@ from turnkeeper.config.targets import Targets
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Ended, Zone
 from turnkeeper.core.errors import StoreError
-from turnkeeper.core.people import unique_session
+from turnkeeper.core.people import OWNER, unique_session
 from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.redaction.logs import scrub_records
 from turnkeeper.redaction.vault import Vault
@@ -70,6 +70,7 @@ class Engine:
         self.on_close: list[Callable[[], Awaitable[None]]] = []  # called after the observers have closed
         self.zone_name: Callable[[], str] = lambda: "UTC"
         self.settled = Watchers()  # woken when a turn ends or begins to wait
+        self._began_suspended = False
         self._steps = Steps(self.clock)
         self._steps_to_store: list[tuple[float, float]] = []  # clock steps, each with the time just after it
         self._storing_steps = asyncio.Lock()
@@ -114,6 +115,16 @@ class Engine:
                 "This store comes from a backup. Its open turns and missed jobs ask before any effect, its waiting "
                 "tasks are blocked, and its unsent deliveries are marked as possible repeats."
             )
+        if await self.store.read(restores.are_users_suspended):
+            if any(name != OWNER for name in self.home.users.named) or await self.store.read(restores.has_users):
+                self._began_suspended = True
+                log.warning("%s", restores.SUSPENDED)
+            else:
+                await self.store.write(restores.resume_users)
+
+    async def is_suspended(self, user: str) -> bool:
+        """Only a restore suspends users, and no process runs during one."""
+        return self._began_suspended and user != OWNER and await self.store.read(restores.are_users_suspended)
 
     def zone(self, user: str) -> Zone:
         """Return the user's time zone, or else the home's, with its present offset."""

@@ -1,10 +1,12 @@
 """Which parts of the Turnkeeper home tools may reach. The home holds the keys and the store."""
 
 import contextlib
+import filecmp
 import hashlib
 import os
 import shutil
 import time
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -134,11 +136,11 @@ class GuardedHome:
         _erase(str(space.folder(Path(self.own))))
 
     def erase_sent_files(self, user: str) -> None:
-        """Delete the files that a user sent in groups. A command may have made a link of a group's inbox."""
-        mark = senders_mark(user)
+        """Delete the files that a user sent in groups, with the copies that were saved when others replied to them."""
         for inbox in filter(Path.is_dir, Path(self.path, GROUPS_FOLDER).glob(f"*/workspace/{INBOX}")):
-            for _, _, names, folder in os.fwalk(inbox):  # It follows no link.
-                for name in (name for name in names if name.startswith(mark)):
+            for root, _, names, folder in os.fwalk(inbox):  # It follows no link.
+                for name in _sent_by(user, Path(root), names):
+                    os.fchmod(folder, os.fstat(folder).st_mode | 0o700)
                     os.unlink(name, dir_fd=folder)
 
     def prune_tmp(self, in_use: frozenset[str]) -> None:
@@ -146,6 +148,19 @@ class GuardedHome:
             with contextlib.suppress(OSError):
                 if entry.path not in in_use and entry.stat().st_ctime < time.time() - _TMP_KEPT_FOR:
                     _remove(entry.path)
+
+
+def _sent_by(user: str, folder: Path, names: list[str]) -> set[str]:
+    """A file's name is its sender's mark, its message's hash and the name that it was sent with."""
+    mark, by_given_name = senders_mark(user), defaultdict(list)
+    for name in names:
+        by_given_name[name.split("-", 2)[-1]].append(name)
+    sent = {name for name in names if name.startswith(mark)}
+    for name in list(sent):
+        with contextlib.suppress(OSError):
+            alike = by_given_name[name.split("-", 2)[-1]]
+            sent.update(one for one in alike if filecmp.cmp(folder / name, folder / one, shallow=False))
+    return sent
 
 
 def _short(name: str) -> str:

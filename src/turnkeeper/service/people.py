@@ -85,6 +85,13 @@ class People:
         account, name = await Records(self._store, self._clock, self._who, self._home.users).pair(code, user)
         return self._user(name, [account])
 
+    async def unpair(self, account: str, allowed: Mapping[str, str]) -> None:
+        """Stop serving a paired account. What it has stored stays."""
+        self._check_is_admin()
+        if account in allowed:
+            raise InvalidInputError(f"config.toml allows {account}. Remove it there, and restart the gateway.")
+        await self._store.write(pairings.unpair, account)
+
     async def are_suspended(self) -> bool:
         return await self._store.read(restores.are_users_suspended)
 
@@ -97,7 +104,9 @@ class People:
         """Erase a user, also under the name that each of their accounts had before it was linked."""
         self._check_is_admin()
         if (known := await self._user_named(user, allowed)) != user:
-            raise InvalidInputError(f"{user} is an account of {known}. To erase that user, give that name.")
+            raise InvalidInputError(
+                f"{user} is an account of {known}. Give that name to erase that user, or unpair it."
+            )
         if user == OWNER:
             raise InvalidInputError("The owner cannot be deleted. To erase everything, delete the home and the store.")
         accounts = (await self._accounts(allowed)).get(user, [])
@@ -114,13 +123,16 @@ class People:
         for name in names:
             deleted, count = await erasure.erase(self._store, self._clock, name, features)
             await in_thread(files.erase_tmp, deleted)
-            await in_thread(files.erase_space, Space(name))
-            await in_thread(files.erase_sent_files, name)
             sessions, turns = sessions + deleted, turns + count
-        if not (is_in_the_settings or has_traces or ways_in or sessions or turns):
+        if is_known := is_in_the_settings or has_traces or ways_in or sessions or turns:
+            strangers = [f"user {account.partition(':')[2]}" for account in accounts]  # as the log names one
+            logged = [*names, *strangers, *chats, *(folder.name for folder in folders)]
+            await in_thread(blank_in_logs, self._home.path, logged)
+        for name in names:
+            await in_thread(files.erase_sent_files, name)
+            await in_thread(files.erase_space, Space(name))
+        if not is_known:
             raise NotFoundError(f"There is no user {one_line(user, 80)}. List the users to see their names.")
-        ids = [account.partition(":")[2] for account in accounts]
-        await in_thread(blank_in_logs, self._home.path, [*names, *ids, *chats, *(folder.name for folder in folders)])
         return Erased(user, len(sessions), turns, await self._store.scrub())
 
     async def _user_named(self, name: str, allowed: Mapping[str, str]) -> str:
@@ -131,7 +143,7 @@ class People:
     async def _accounts(self, allowed: Mapping[str, str]) -> dict[str, list[str]]:
         accounts: dict[str, list[str]] = {}
         for account, user in {**await self._store.read(pairings.paired), **allowed}.items():
-            accounts.setdefault(user, []).append(account)
+            accounts.setdefault(self._home.users.known_as(user), []).append(account)
         return accounts
 
     def _user(self, name: str, accounts: list[str]) -> User:

@@ -214,7 +214,9 @@ class Records:
 
     async def warnings(self) -> list[str]:
         store = self._whole_store()
-        is_suspended = await store.read(restores.are_users_suspended) and await store.read(restores.has_users)
+        is_suspended = await store.read(restores.are_users_suspended) and bool(
+            self._users.named.keys() - {OWNER} or await store.read(restores.has_users)
+        )
         return [one for one in (store.warning, is_suspended and restores.SUSPENDED) if one]
 
     def nodes(self) -> Awaitable[list[Node]]:

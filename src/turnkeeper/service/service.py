@@ -16,6 +16,7 @@ from turnkeeper.core.errors import (
     ConflictError,
     DamageError,
     InvalidInputError,
+    NotAllowedError,
     NotFoundError,
     TurnkeeperError,
 )
@@ -27,7 +28,7 @@ from turnkeeper.runtime.engine import Engine
 from turnkeeper.service import choices
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.records import Records
-from turnkeeper.store import admission, ledger, lookups, requests, sdk_retries
+from turnkeeper.store import admission, ledger, lookups, requests, restores, sdk_retries
 from turnkeeper.store.protocol import Db, P, T, Transaction, Transactions
 from turnkeeper.store.submission import Admitted, Submission
 from turnkeeper.views import events
@@ -139,6 +140,8 @@ class Service(Records):
     async def _checked_or_known(self, submission: Submission) -> Submission | Admitted:
         """A refusal would be untrue of a message that was accepted before a shutdown or a change of settings."""
         try:
+            if await self.engine.is_suspended(self.principal.user):
+                raise NotAllowedError(restores.SUSPENDED)
             await self.check_targets(submission.deliver)
             submission = self.checked(submission)
             self._check_open()

@@ -61,11 +61,6 @@ async def revoke_all(db: Db, user: str) -> int:
     return revoked
 
 
-async def transfer(db: Db, old: str, new: str) -> None:
-    if await db.count_changed("UPDATE api_keys SET person = $new WHERE person = $old", old=old, new=new):
-        await _count_a_revocation(db)
-
-
 async def _count_a_revocation(db: Db) -> None:
     await db.run("UPDATE revocations SET keys = keys + 1")
 

@@ -13,6 +13,7 @@ from turnkeeper.store.protocol import Db, Row
 
 class Claim(Struct, frozen=True):
     position: Position
+    user: str  # not the one in the journal, if the turn's account has been linked since
     history: int
     on_gateway: bool
     can_ask: bool
@@ -58,7 +59,7 @@ async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: f
     """With no `after`, the current claim is read again and no entry is added."""
     query = f"""UPDATE turns SET status = 'running', seq = seq + $added, claim = seq + $added, owner = $db.me,
                     started_at = coalesce(started_at, $now)
-                WHERE n = $n RETURNING id, session, origin, history, hosted AS on_gateway, can_ask, stop, seq,
+                WHERE n = $n RETURNING id, session, origin, person, history, hosted AS on_gateway, can_ask, stop, seq,
                     restored_seq, (SELECT max(deletions.turns) FROM deletions) AS deletions,
                     EXISTS (SELECT 1 FROM deliveries WHERE target = turns.session AND {unread.ARRIVED}) AS has_unread"""
     row = await db.one(query, n=n, now=now, added=int(after is not None))
@@ -73,7 +74,7 @@ async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: f
         restored = since_restore is not None and not any(isinstance(e, Started | Resumed) for e in since_restore)
         entry: Entry
         if row.seq == 1:
-            delivered = await unread.take(db, row.session) if row.has_unread else ()
+            delivered = await unread.take(db, row.session, n) if row.has_unread else ()
             entry = Started(now, first=previous is None, restored=restored, delivered=delivered)
         else:
             entry = Resumed(now, "restore") if restored else _resumption(entries[-1], after == "crash", now)
@@ -85,7 +86,8 @@ async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: f
         await cursors.watch(db, n, row.session)
     db.notify(position.changed("progress"))
     stop = row.stop and Reason(row.stop)
-    return Claim(position, row.history, bool(row.on_gateway), bool(row.can_ask), stop, previous, row.deletions), entries
+    on_gateway, can_ask = bool(row.on_gateway), bool(row.can_ask)
+    return Claim(position, row.person, row.history, on_gateway, can_ask, stop, previous, row.deletions), entries
 
 
 def _resumption(last: Entry, has_crashed: bool, now: float) -> Resumed:

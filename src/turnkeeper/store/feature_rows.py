@@ -44,8 +44,8 @@ class FeatureRows:
         """Move the lasting work that was made in a session to the session's new space. Returns the work's sessions."""
         return []
 
-    async def leave_chat(self, db: Db, chat: str, space: str, kept_in: str) -> None:
-        """Other people are in a chat that was this space's. What was said there has moved to the session `kept_in`."""
+    async def leave_chat(self, db: Db, targets: Sequence[str], new_space: str, kept_in: str) -> None:
+        """Others are now in a chat, whose past is in the session `kept_in`. `targets` has its name and any alias."""
 
     async def merge_user(self, db: Db, old: str, new: str) -> None:
         """What one user has becomes another's."""

@@ -109,18 +109,11 @@ async def _add(
 
 
 async def withhold(db: Db, chat: str) -> bool:
-    """No turn that has been admitted so far may deliver to the chat. Returns whether anything was waiting to."""
+    """No note or turn that exists by now may be delivered to the chat. Returns whether any was waiting to be."""
     query = "UPDATE sessions SET private_until = (SELECT coalesce(max(n), 0) FROM turns) WHERE name = $chat"
     await db.run(query, chat=chat)
-    is_unsent = f"target = $chat AND ({UNSENT} OR status = 'dead')"
-    is_waiting = bool(await db.run(f"SELECT 1 FROM deliveries WHERE target = $chat AND {UNSENT}", chat=chat))
-    await db.run(f"DELETE FROM deliveries WHERE {is_unsent} AND kind = 'note'", chat=chat)
-    return is_waiting
-
-
-async def is_withheld(db: Db, delivery: str) -> bool:
-    query = "SELECT 1 FROM deliveries JOIN sessions ON name = target WHERE id = $id AND turn <= private_until"
-    return bool(await db.run(query, id=delivery))
+    query = "UPDATE deliveries SET is_private = TRUE WHERE target = $chat AND status <> 'sent' RETURNING status"
+    return not {"pending", "sending"}.isdisjoint(await db.column(query, chat=chat))
 
 
 async def queues(db: Db) -> list[tuple[Queue, bool]]:
@@ -143,7 +136,10 @@ async def head(db: Db, queue: Queue) -> Head | None:
 
 
 async def begin(db: Db, delivery: str) -> Attempt | None:
-    """Returns None if the delivery has been sent or discarded meanwhile."""
+    """Returns None if the delivery has been sent or discarded meanwhile, or is withheld and so is now dead."""
+    query = f"""UPDATE deliveries SET status = 'dead', error = $why WHERE id = $id AND {UNSENT}
+                  AND (is_private OR turn <= (SELECT private_until FROM sessions WHERE name = target))"""
+    await db.run(query, id=delivery, why="It was meant for a direct chat, and other people are now in that chat.")
     query = f"""UPDATE deliveries SET in_doubt = (in_doubt OR status = 'sending'), status = 'sending',
                     attempts = attempts + 1
                 WHERE id = $id AND {UNSENT} RETURNING id, attempts AS number, kind, body, parts_sent, in_doubt,

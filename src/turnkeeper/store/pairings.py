@@ -7,7 +7,7 @@ from msgspec import Struct
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
-from turnkeeper.store import outbox
+from turnkeeper.store import outbox, spaces
 from turnkeeper.store.protocol import Db
 
 VALID_SECONDS = 86_400
@@ -66,6 +66,13 @@ async def approve(db: Db, code: str, user: str | None, now: float) -> tuple[str,
         await outbox.add_note(db, [row.chat], "You have been approved. Send your message again.", now)
         return row.account, row.person
     raise NotFoundError(f"There is no pairing code {one_line(code, 40)}. A code works once, within a day.")
+
+
+async def unpair(db: Db, account: str) -> None:
+    if not await db.count_changed("DELETE FROM pairings WHERE account = $it AND person IS NOT NULL", it=account):
+        raise NotFoundError(f"The account {one_line(account, 80)} is not paired. List the users to see their accounts.")
+    for chat in await db.column("SELECT name FROM sessions WHERE account = $account ORDER BY name", account=account):
+        await spaces.set_closed(db, chat, True)
 
 
 async def forget(db: Db, user: str) -> int:

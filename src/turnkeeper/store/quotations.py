@@ -1,34 +1,102 @@
-"""Copies of a deleted user's words in other people's journals: summaries of a group's history, and steers."""
+"""Copies of a user's words in other people's journals, which deleting the user blanks.
+
+They are the summaries of a group's history, steers, and what the user's jobs and tasks delivered to a chat.
+"""
 
 from msgspec.structs import replace
 
-from turnkeeper.core.entries import Compacted, CompactionFailed, Entry, Purpose, Replied, Requested, Steered
+from turnkeeper.core.entries import (
+    Compacted,
+    CompactionFailed,
+    Delivered,
+    Entry,
+    Purpose,
+    Replied,
+    Requested,
+    Started,
+    Steered,
+)
+from turnkeeper.core.errors import ConflictError
 from turnkeeper.core.messages import Assistant, User
 from turnkeeper.store import journal
 from turnkeeper.store.protocol import Db
 
 ERASED = "[Erased with a deleted user.]"  # The database lets an entry change only to one that has this text.
+IN_A_STEER = -1
 
 
-async def erase(db: Db, n: int, user: str) -> None:
-    """Call before deleting one of the user's turns. The history is then read from the turns that remain."""
-    own = await db.one("SELECT n, id, session, history, coalesce(host, '') AS host FROM turns WHERE n = $n", n=n)
-    query = """SELECT n FROM turns WHERE session = $own.session AND history = $own.history AND person <> $user
-                 AND (id = $own.host OR compacted AND n > $own.n)"""
-    for other in await db.column(query, own=own, user=user):
+async def add(db: Db, reader: int, place: int, turn: int | None, session: str) -> None:
+    """A turn has been told of a delivery. A note has no turn, and counts for its session's latest."""
+    query = """INSERT INTO quotations (turn, place, person)
+               SELECT $reader, $place, person FROM turns
+               WHERE n = coalesce($turn, (SELECT max(n) FROM turns WHERE session = $session))
+                 AND person <> (SELECT space FROM sessions JOIN turns ON session = name WHERE n = $reader)
+               ON CONFLICT DO NOTHING"""
+    await db.run(query, reader=reader, place=place, turn=turn, session=session)
+
+
+async def running_with(db: Db, user: str) -> list[int]:
+    """Returns other people's running turns that have the user's words in memory, and so could summarise them."""
+    query = """SELECT n, owner FROM turns running WHERE ended_at IS NULL AND claim IS NOT NULL AND person <> $user
+                 AND session IN (SELECT session FROM turns WHERE person = $user UNION SELECT session FROM turns
+                                 WHERE n IN (SELECT turn FROM quotations WHERE person = $user))"""
+    return [n for n, owner in await db.run(query, user=user) if await db.is_alive(owner)]
+
+
+async def erase_deliveries(db: Db, user: str, most: int) -> int:
+    """Blanks a batch, and returns its size."""
+    query = (
+        "SELECT session, n, place FROM quotations JOIN turns ON n = turn WHERE quotations.person = $user LIMIT $most"
+    )
+    for session, n, place in sorted(rows := await db.run(query, user=user, most=most)):
+        await _lock_at_rest(db, session)
+        for seq, entry in enumerate(await journal.read(db, n)):
+            if isinstance(entry, Steered) and entry.context and place == IN_A_STEER:
+                await _replace(db, n, seq, replace(entry, context=ERASED))
+            elif isinstance(entry, Started) and place != IN_A_STEER:
+                told = (Delivered(one.at, ERASED) if at == place else one for at, one in enumerate(entry.delivered))
+                await _replace(db, n, seq, replace(entry, delivered=tuple(told)))
+        await _erase_summaries(db, n)
+        await db.run("DELETE FROM quotations WHERE turn = $n AND place = $place", n=n, place=place)
+        await db.run("UPDATE deletions SET turns = turns + 1")  # Every process then drops its cached histories.
+    return len(rows)
+
+
+async def erase_turn(db: Db, session: str, n: int) -> None:
+    """Call before deleting a turn from a session that stays."""
+    await _lock_at_rest(db, session)
+    query = "SELECT host.n, own.id FROM turns own JOIN turns host ON host.id = own.host WHERE own.n = $n"
+    for host, steer in await db.run(query, n=n):
+        for seq, entry in enumerate(await journal.read(db, host)):
+            if isinstance(entry, Steered) and entry.turn == steer:
+                await _replace(db, host, seq, Steered(entry.at, steer, User(ERASED), outside=entry.outside))
+        await _erase_summaries(db, host)
+    await _erase_summaries(db, n)
+
+
+async def _lock_at_rest(db: Db, session: str) -> None:
+    await db.lock(session)
+    query = "SELECT owner FROM turns WHERE session = $session AND ended_at IS NULL AND claim IS NOT NULL"
+    if any([await db.is_alive(owner) for owner in await db.column(query, session=session)]):
+        raise ConflictError("A turn has just begun.")
+
+
+async def _erase_summaries(db: Db, since: int) -> None:
+    """Drops the summaries of a turn's history from that turn on. The history is then read from its turns again."""
+    own = await db.one("SELECT n, session, history FROM turns WHERE n = $n", n=since)
+    query = """UPDATE turns SET compacted = FALSE
+               WHERE session = $own.session AND compacted AND n >= $own.n AND history = $own.history RETURNING n"""
+    for n in await db.column(query, own=own):
         is_compacting = False
-        for seq, entry in enumerate(await journal.read(db, other)):
+        for seq, entry in enumerate(await journal.read(db, n)):
             if isinstance(entry, Requested):
                 is_compacting = entry.purpose is Purpose.COMPACTION
-            elif blank := _blanked(entry, own.id, is_compacting=is_compacting):
-                update = "UPDATE entries SET body = $body WHERE turn = $turn AND seq = $seq"
-                await db.run(update, body=db.vault.seal(blank), turn=other, seq=seq)
-        await db.run("UPDATE turns SET compacted = FALSE WHERE n = $n", n=other)
+            elif isinstance(entry, Replied) and is_compacting:
+                await _replace(db, n, seq, Replied(entry.at, replace(entry.reply, message=Assistant(ERASED))))
+            elif isinstance(entry, Compacted):
+                await _replace(db, n, seq, CompactionFailed(entry.at, ERASED))
 
 
-def _blanked(entry: Entry, steer: str, *, is_compacting: bool) -> Entry | None:
-    if isinstance(entry, Steered) and entry.turn == steer:
-        return Steered(entry.at, steer, User(ERASED), outside=entry.outside)
-    if isinstance(entry, Replied) and is_compacting:
-        return Replied(entry.at, replace(entry.reply, message=Assistant(ERASED)))
-    return CompactionFailed(entry.at, ERASED) if isinstance(entry, Compacted) else None
+async def _replace(db: Db, turn: int, seq: int, entry: Entry) -> None:
+    query = "UPDATE entries SET body = $body WHERE turn = $turn AND seq = $seq"
+    await db.run(query, body=db.vault.seal(entry), turn=turn, seq=seq)

@@ -27,9 +27,9 @@ async def decide(db: Db, turn: str, pending: str, decision: Decision, now: float
     if decision.approve and asked.pending.needs_admin and not by_admin:
         raise NotAllowedError("That reaches past your sandbox, so only an admin can approve it. You can deny it.")
     await _go_on(db, n, _decided(turn, asked, decision, now))
+    owner, user = await db.one("SELECT owner, person FROM turns WHERE n = $n", n=n)
     if decision.always:
-        await approvals.remember(db, (await lookups.accepted(db, turn)).options.user, asked.pending.rules, now)
-    (owner,) = await db.one("SELECT owner FROM turns WHERE n = $n", n=n)
+        await approvals.remember(db, user, asked.pending.rules, now)
     if not await db.is_alive(owner):
         await db.run("UPDATE turns SET owner = $db.me, hosted = (hosted OR $db.is_gateway) WHERE n = $n", n=n)
 

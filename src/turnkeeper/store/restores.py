@@ -30,8 +30,6 @@ async def put_in_doubt(db: Db, now: float, features: Sequence[FeatureRows]) -> N
     await db.run("UPDATE deliveries SET in_doubt = TRUE WHERE status <> 'sent'")
     for feature in features:
         await feature.put_in_doubt(db, now)
-    if not await has_users(db):
-        await resume_users(db)
 
 
 async def has_users(db: Db) -> bool:

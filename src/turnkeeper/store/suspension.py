@@ -28,7 +28,8 @@ async def join_steers(db: Db, position: Position, unsaved: Sequence[Entry], turn
     joined: list[Entry] = []
     for n, steer in sorted(await db.run(query, at=position)):
         accepted = fold(await journal.read(db, n)).accepted
-        delivered = news(await unread.take(db, position.session), accepted.zone)  # The steer may be a reply to it.
+        told = await unread.take(db, position.session, position.n, is_steered=True)  # The steer may be a reply to it.
+        delivered = news(told, accepted.zone)
         context = "\n".join(filter(None, (delivered, accepted.context)))
         joined.append(Steered(now, steer, accepted.message, context, accepted.exposure.outside))
     await fence.advance(db, position, [*unsaved, *joined], turn, "nothing")

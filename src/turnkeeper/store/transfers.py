@@ -12,24 +12,30 @@ from turnkeeper.store.spaces import Holder
 _WITHHELD = "Other people are here now, so I have stopped, and will not post, what I was asked while this was private."
 
 
-async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, now: float) -> None:
-    """Make a chat's session the holder's. A chat that has become a group is one in all of its threads."""
+async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, home: str, now: float) -> None:
+    """Make a chat's session the holder's. A chat that has become a group is one in all of its threads.
+
+    `home` is the chat that the channel's bare name stands for as a target.
+    """
     query = """SELECT name FROM sessions WHERE account IS NOT NULL AND account <> '' AND name <> $chat
                  AND (name = $group OR substr(name, 1, length($group) + 1) = $group || ':') ORDER BY name"""
     group = group_of(holder.space) if holder.account is None else None
     for session in (chat, *(await db.column(query, chat=chat, group=group) if group else ())):
-        await _enter(db, features, session, holder, now)
+        await _enter(db, features, session, holder, home, now)
 
 
-async def _enter(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, now: float) -> None:
+async def _enter(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, home: str, now: float) -> None:
     """The session's past comes along only if the same account is in it."""
     await db.lock(chat)
     held = await spaces.holder(db, chat)
     is_for_others = held and held.space != holder.space and not (holder.account and holder.account == held.account)
     if held and is_for_others:
+        await _set_aside(db, chat, held.space)
+        targets = (chat, chat.partition(":")[0]) if chat == home else (chat,)
+        for feature in features:
+            await feature.leave_chat(db, targets, holder.space, spaces.past_of(chat, held.space))
         if user_of(held.space) and holder.account is None:  # The platform says that the chat has become a group.
             await _keep_private(db, chat, now)
-        await _set_aside(db, features, chat, held.space)
     query = """INSERT INTO sessions (name, space, account, created_at, updated_at)
                VALUES ($chat, $holder.space, $holder.account, $now, $now)
                ON CONFLICT (name) DO UPDATE SET space = $holder.space, account = $holder.account, is_closed = FALSE"""
@@ -59,13 +65,11 @@ async def _keep_private(db: Db, chat: str, now: float) -> None:
         await outbox.add_note(db, [chat], _WITHHELD, now)
 
 
-async def _set_aside(db: Db, features: Sequence[FeatureRows], chat: str, space: str) -> None:
+async def _set_aside(db: Db, chat: str, space: str) -> None:
     """The chat's past stays in its old space, in a session of its own, and the chat begins a new history."""
-    await _rename(db, chat, kept_in := spaces.past_of(chat, space), space)
+    await _rename(db, chat, spaces.past_of(chat, space), space)
     await db.run("UPDATE sessions SET history = history + 1 WHERE name = $chat", chat=chat)
     await unread.forget(db, chat)
-    for feature in features:
-        await feature.leave_chat(db, chat, space, kept_in)
 
 
 async def claim_for(db: Db, features: Sequence[FeatureRows], account: str) -> None:
@@ -84,9 +88,9 @@ async def senders_in_groups(db: Db, channel: str) -> list[str]:
     return await db.column(query, prefix=f"{GROUP}{channel}:", owner=OWNER)
 
 
-async def give_group_turns(db: Db, account: str, user: str) -> None:
-    sent = "sender = $account AND person = $owner AND session IN (SELECT name FROM sessions WHERE space LIKE '#%')"
-    await _change_turns(db, "person = $user", sent, account=account, owner=OWNER, user=user)
+async def give_group_turns(db: Db, account: str, old: str, new: str) -> None:
+    sent = "sender = $account AND person = $old AND session IN (SELECT name FROM sessions WHERE space LIKE '#%')"
+    await _change_turns(db, "person = $new", sent, account=account, old=old, new=new)
 
 
 async def has_things(db: Db, user: str) -> bool:
@@ -108,9 +112,12 @@ async def merge_user(db: Db, features: Sequence[FeatureRows], old: str, new: str
             await _rename(db, session, session_key(new, f"{name} ({old})" if is_taken else name), new)
             await db.run("DELETE FROM sessions WHERE name = $session", session=session)
     await _change_turns(db, "person = $new", "person = $old", old=old, new=new)
-    for table, column in (("deliveries", "space"), ("approvals", "person"), ("pairings", "person")):
+    for session in await db.column("SELECT DISTINCT session FROM turns WHERE person = $old ORDER BY 1", old=old):
+        await db.lock(session)  # These turns are open. Each goes on as the new user when it is next claimed.
+    columns = {"deliveries": "space"} | dict.fromkeys(("turns", "approvals", "quotations"), "person")
+    for table, column in columns.items():
         await db.run(f"UPDATE {table} SET {column} = $new WHERE {column} = $old", old=old, new=new)
-    await api_keys.transfer(db, old, new)
+    await api_keys.revoke_all(db, old)  # A key would keep the new user's rights after the link is undone.
     await ledger.transfer(db, old, new)
     await budget_notices.transfer(db, old, new)
     for feature in features:
@@ -128,7 +135,7 @@ async def _rename(db: Db, session: str, to: str, space: str) -> None:
 
 
 async def _change_turns(db: Db, change: str, where: str, **values: str) -> None:
-    """An open turn goes on as it began. The search index follows later, since a large one is slow to change."""
+    """Changes ended turns. The search index follows later, since a large one is slow to change."""
     where += " AND ended_at IS NOT NULL"
     for session in await db.column(f"SELECT DISTINCT session FROM turns WHERE {where} ORDER BY session", **values):
         await db.lock(session)

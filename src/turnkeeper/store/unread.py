@@ -2,7 +2,7 @@
 
 from turnkeeper.core.entries import Accepted, Delivered, Ended
 from turnkeeper.core.text import clip
-from turnkeeper.store import journal
+from turnkeeper.store import journal, quotations
 from turnkeeper.store.protocol import Db, Row
 
 # A delivery that is being sent counts, since a person may answer it before its receipt is stored.
@@ -11,12 +11,17 @@ _MOST = 10
 _IN_ALL = 8000  # characters, few enough for a small context window
 
 
-async def take(db: Db, target: str) -> tuple[Delivered, ...]:
-    """Returns the latest unread deliveries, oldest first, and marks all of them as read."""
+async def take(db: Db, target: str, reader: int, *, is_steered: bool = False) -> tuple[Delivered, ...]:
+    """Returns the latest unread deliveries for a turn to read, oldest first, and marks all of them as read."""
     found: list[Delivered] = []
+    sources: list[Row] = []
     for row in sorted(await forget(db, target), key=lambda row: row.n, reverse=True)[:_MOST]:
         title, text = await _ending(db, row.turn) if row.turn else ("", db.vault.open(row.body, str))
-        found += [Delivered(row.created_at, text, title)] if text else []
+        if text:
+            found.append(Delivered(row.created_at, text, title))
+            sources.append(row)
+    for place, row in enumerate(reversed(sources)):
+        await quotations.add(db, reader, quotations.IN_A_STEER if is_steered else place, row.turn, row.session)
     longest = _fair_share(sorted(len(one.text) for one in found))
     return tuple(Delivered(one.at, clip(one.text, longest), one.title) for one in reversed(found))
 
@@ -34,7 +39,7 @@ def _fair_share(lengths: list[int]) -> int:
 async def forget(db: Db, target: str) -> list[Row]:
     """Marks the target's unread deliveries as read, and returns them. A note's row is kept only while it is unread."""
     query = f"UPDATE deliveries SET is_news = FALSE WHERE target = $target AND {ARRIVED}"
-    rows = await db.run(f"{query} RETURNING n, turn, body, created_at", target=target)
+    rows = await db.run(f"{query} RETURNING n, turn, session, body, created_at", target=target)
     for note in (row for row in rows if row.turn is None):
         await db.run("DELETE FROM deliveries WHERE n = $n AND status = 'sent'", n=note.n)
     return rows

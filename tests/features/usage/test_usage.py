@@ -69,7 +69,8 @@ async def test_the_command_splits_by_the_model_that_replied_and_marks_unknown_pr
     lines = [" ".join(line.split()) for line in (await site.cli("usage", "--by", "model")).stdout.splitlines()]
     assert {"m 1 2,000,000 0 0 (0%) $2.0000", "spare 1 100 10 0 (0%) $0.0000*"} <= set(lines)
     assert (
-        "* The price of 1 call is unknown, so the cost may be higher." in lines and "month $3 $0 (0%) ok" in lines[-1]
+        "* 1 call had no price or no whole reply, so the cost may be higher." in lines
+        and "month $3 $0 (0%) ok" in lines[-1]
     )
     assert not any(line.startswith("USER") for line in lines)
 

@@ -73,13 +73,14 @@ class TaskRows(FeatureRows):
                 moved.append(SESSION + task)
         return moved
 
-    async def leave_chat(self, db: Db, chat: str, space: str, kept_in: str) -> None:
+    async def leave_chat(self, db: Db, targets: Sequence[str], new_space: str, kept_in: str) -> None:
         """A task's result was meant for whoever was in the chat. It stays on the board."""
-        query = "SELECT id FROM tasks WHERE space = $space AND replace(card, $chat, '') <> card"
-        for task_id in await db.column(query, space=space, chat=chat):
-            task = await queries.held(db, task_id)
-            task.card = replace(task.card, deliver=tuple(one for one in task.card.deliver if one != chat))
-            await queries.save(db, task, task.updated_at)
+        query = "SELECT id FROM tasks WHERE space <> $space AND replace(card, $name, '') <> card"
+        for target in targets:
+            for task_id in await db.column(query, space=new_space, name=f'"{target}"'):
+                task = await queries.held(db, task_id)
+                task.card = replace(task.card, deliver=tuple(one for one in task.card.deliver if one != target))
+                await queries.save(db, task, task.updated_at)
 
     async def merge_user(self, db: Db, old: str, new: str) -> None:
         await db.run("UPDATE tasks SET space = $new WHERE space = $old", old=old, new=new)

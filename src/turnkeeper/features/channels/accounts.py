@@ -42,7 +42,8 @@ class Accounts:
             user = self.allowed.get(account)
             if user and not await deleted_users.is_deleted_since(db, user, self._deletions_at_start):
                 return user
-            return await pairings.user_of(db, account)
+            paired = await pairings.user_of(db, account)
+            return paired and self._engine.home.users.known_as(paired)
 
         if self.allowed.get(account) == OWNER:
             return OWNER
@@ -52,7 +53,8 @@ class Accounts:
         """Give each account's chats and turns to its user by today's settings. A chat with no user is closed."""
         store, features = self._engine.store, self._engine.feature_rows()
         self._deletions_at_start = await store.read(deleted_users.count)
-        users = {**await store.read(pairings.paired), **self.allowed}
+        paired, known_as = await store.read(pairings.paired), self._engine.home.users.known_as
+        users = {account: known_as(user) for account, user in paired.items()} | self.allowed
         for chat, space, account, is_closed in await store.read(spaces.direct_chats, self._channel):
             if users.get(account, space) != space:
                 await store.write(transfers.hand_over, features, chat, users[account])
@@ -60,4 +62,7 @@ class Accounts:
                 await store.write(spaces.set_closed, chat, account not in users)
         for account in await store.read(transfers.senders_in_groups, self._channel):
             if (user := users.get(account, account)) != OWNER:
-                await store.write(transfers.give_group_turns, account, user)
+                await store.write(transfers.give_group_turns, account, OWNER, user)
+        for account, user in self.allowed.items():
+            if user == OWNER and await store.read(transfers.has_things, account):  # It was a member for a time.
+                await store.write(transfers.give_group_turns, account, account, OWNER)

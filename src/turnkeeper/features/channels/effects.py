@@ -78,7 +78,7 @@ async def handle(db: Db, chat: ChatContext, meaning: Sequence[Effect] | Reading)
         held = await spaces.holder(db, chat.session)
         # Even a command must not act on what another space has left here. A button says nothing of who is in the chat.
         if held and held != chat.holder and chat.message.pressed is None:
-            await transfers.enter_chat(db, chat.engine.feature_rows(), chat.session, chat.holder, chat.now)
+            await _enter(db, chat)
         for effect in await meaning(db, chat) if callable(meaning) else meaning:
             await apply(db, chat, effect)
 
@@ -113,9 +113,14 @@ async def apply(db: Db, chat: ChatContext, effect: Effect) -> None:
             await apply(db, chat, Reply(f"Revoked. I no longer have your approval to:\n{revoked}"))
 
 
+async def _enter(db: Db, chat: ChatContext) -> None:
+    (home,) = chat.engine.targets.as_of_now([chat.channel])
+    await transfers.enter_chat(db, chat.engine.feature_rows(), chat.session, chat.holder, home, chat.now)
+
+
 async def _submit(db: Db, chat: ChatContext, effect: Submit) -> None:
     if await spaces.holder(db, chat.session) is None:
-        await transfers.enter_chat(db, chat.engine.feature_rows(), chat.session, chat.holder, chat.now)
+        await _enter(db, chat)
     await chat.service.within(db).admit(await _submission(db, chat, effect))
     await chat.remember(db, "compact", None)
 

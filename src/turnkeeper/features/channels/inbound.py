@@ -147,7 +147,7 @@ class InboundHandler:
 
     async def _act(self, chat: ChatContext, typed: Typed | None) -> None:
         message = chat.message
-        if await self._is_suspended(chat):
+        if await self._engine.is_suspended(chat.principal.user):
             await self._reply(chat, _SUSPENDED if message.is_addressed or self.knows(typed) else None)
         elif await self._may_be_a_repeat(chat, typed):
             await self._reply(chat, _NOT_REPEATED if message.is_addressed or self.knows(typed) else None)
@@ -161,9 +161,6 @@ class InboundHandler:
             await self._submit(chat, message.text, None)
         else:
             await self._reply(chat, _UNREADABLE)
-
-    async def _is_suspended(self, chat: ChatContext) -> bool:
-        return chat.principal.user != OWNER and await self._engine.store.read(restores.are_users_suspended)
 
     async def _may_be_a_repeat(self, chat: ChatContext, typed: Typed | None) -> bool:
         """Whether this command or decision predates a restore of the store, and so may have been applied already."""

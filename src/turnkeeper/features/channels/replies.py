@@ -13,6 +13,7 @@ from turnkeeper.features.channels.context import ChatContext, Waiting
 from turnkeeper.features.channels.effects import Decide, Effect, Reply, Submit
 from turnkeeper.features.channels.requests import (
     FOR_A_MEMBER,
+    admins_request_text,
     choices_of,
     is_an_approval,
     is_request,
@@ -149,8 +150,11 @@ async def _waiting_for_an_admin(db: Db, chat: ChatContext) -> list[Turn]:
 
 async def _waiting(db: Db, chat: ChatContext, only: str | None) -> Waiting:
     waiting = await chat.pending(db)
-    if not (waiting or only) and chat.principal.is_admin and await _waiting_for_an_admin(db, chat):
-        raise ConflictError("Nothing of yours is waiting. For a member's request, add its code to the command.")
+    if not (waiting or only) and chat.principal.is_admin and (others := await _waiting_for_an_admin(db, chat)):
+        oldest, advice = others[-1], "To see it, send this command in your direct chat with me."
+        if oldest.pending and not chat.principal.group:
+            advice = f"The oldest is this one.\n\n{admins_request_text(oldest, oldest.pending, chat.channel)}"
+        raise ConflictError(f"Nothing of yours is waiting. For a member's request, add its code. {advice}")
     if waiting is None or only not in (None, waiting.pending.id):
         raise ConflictError("That is no longer pending." if only else "Nothing is waiting for a decision.")
     return waiting

@@ -16,8 +16,8 @@ from turnkeeper.views import phrases
 FOR_A_MEMBER = "member"  # begins the data of a button in an admin's chat
 REPEAT = "(This may be a repeat.)\n\n"
 _FOR_AN_ADMIN = (
-    "Only an admin can /approve that, and the admins have been asked. "
-    "To go on without it, send /deny. Your next message may cancel the request."
+    "Only an admin can /approve that. Any admin who has a chat with me has been asked, and any other sees it by "
+    "sending me /approve. To go on without it, send /deny. Your next message may cancel the request."
 )
 _SHORTEST_PART = 500  # characters in any part of a split request, except the last
 

@@ -1,5 +1,7 @@
 """What deletion and retention do to jobs."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from turnkeeper.core.people import GROUP
@@ -43,13 +45,15 @@ class JobRows(FeatureRows):
             await db.run("UPDATE jobs SET space = $space WHERE id = $job", job=job, space=space)
         return [SESSION + job for job in jobs]
 
-    async def leave_chat(self, db: Db, chat: str, space: str, kept_in: str) -> None:
+    async def leave_chat(self, db: Db, targets: Sequence[str], new_space: str, kept_in: str) -> None:
         """The job's answers were meant for whoever was in the chat, so its user has to say that it may go on."""
-        for job_id in await db.column("SELECT id FROM jobs WHERE space = $space AND state = 'active'", space=space):
-            if chat in (job := await held(db, job_id)).plan.deliver:
-                job.state, job.paused_for = "paused", "Other people are now in the chat that it delivers to."
-                await save(db, job)
-        await db.run("UPDATE jobs SET creator = $kept_in WHERE creator = $chat", chat=chat, kept_in=kept_in)
+        query = "SELECT id FROM jobs WHERE space <> $space AND state = 'active' AND replace(plan, $name, '') <> plan"
+        for target in targets:
+            for job_id in await db.column(query, space=new_space, name=f'"{target}"'):
+                if target in (job := await held(db, job_id)).plan.deliver:
+                    job.state, job.paused_for = "paused", "Other people are now in the chat that it delivers to."
+                    await save(db, job)
+        await db.run("UPDATE jobs SET creator = $kept_in WHERE creator = $chat", chat=targets[0], kept_in=kept_in)
 
     async def merge_user(self, db: Db, old: str, new: str) -> None:
         await db.run("UPDATE jobs SET space = $new WHERE space = $old", old=old, new=new)

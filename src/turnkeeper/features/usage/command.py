@@ -54,7 +54,9 @@ def _paragraphs(usage: UsageReport) -> list[str]:
         if found:
             rows += [("",) * len(rows[0]), (grouping.upper(), *_FIGURES)]
             rows += [(_label(grouping, one), *_figures(one)) for one in found]
-    unpriced = f"{_UNPRICED} The price of {count(total.unpriced_calls, 'call')} is unknown, so the cost may be higher."
+    unpriced = (
+        f"{_UNPRICED} {count(total.unpriced_calls, 'call')} had no price or no whole reply, so the cost may be higher."
+    )
     return [f"From {period}", output.table(rows), unpriced if total.unpriced_calls else "", budgets_table]
 
 

@@ -1,7 +1,6 @@
 """Adds `turnkeeper users`, `turnkeeper keys`, and their routes."""
 
 import functools
-import logging
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 
 class UsersFeature(Feature):
     commands = (
-        Command("users", f"{__package__}.users_command", "List, approve, resume and delete users."),
+        Command("users", f"{__package__}.users_command", "List, pair, resume and delete users."),
         Command("keys", f"{__package__}.keys_command", "Create, list and revoke users' API keys."),
     )
 
@@ -27,11 +26,9 @@ class UsersFeature(Feature):
     async def before_serving(self, gateway: "Gateway") -> None:
         from turnkeeper.features.users.demotion import demote_deleted_admins
         from turnkeeper.features.users.linking import merge_linked_accounts
-        from turnkeeper.store import deleted_users, restores
+        from turnkeeper.store import deleted_users
 
         await merge_linked_accounts(engine := gateway.engine)
-        if await engine.store.read(restores.are_users_suspended):
-            logging.getLogger(__name__).warning("%s", restores.SUSPENDED)
         if engine.home.users.admins != (OWNER,):
             count = await engine.store.read(deleted_users.count)
             gateway.node_tasks["admins"] = functools.partial(demote_deleted_admins, engine, count)

@@ -1,8 +1,9 @@
 """An account that was a member of its own, and is now linked to a user, brings that user all that it had."""
 
-import contextlib
 import itertools
+import logging
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from turnkeeper.features.channels.accounts import allowed_accounts
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import pairings, transfers
 
+log = logging.getLogger(__name__)
+
 
 async def merge_linked_accounts(engine: Engine) -> None:
     """The only allowed account may be the owner's by accident, so only a link that somebody has made counts."""
@@ -20,8 +23,11 @@ async def merge_linked_accounts(engine: Engine) -> None:
     links = {account: user for account, user in paired.items() if account not in allowed} | home.users.linked
     links = {account: user for account, user in links.items() if account != user}
     for old, new in _folders(home, links):
-        with contextlib.suppress(FileNotFoundError):  # Another node has just moved it.
-            old.rename(_place_in(new, old.name) if new.exists() else new)
+        try:
+            shutil.move(old, _place_in(new, old.name) if new.exists() else new)
+        except OSError as error:
+            if old.exists():  # Otherwise another node has just moved it.
+                log.warning("%s could not be moved into %s, and is tried again at the next start: %s", old, new, error)
     for account, user in links.items():
         if await store.read(transfers.has_things, account):
             await store.write(transfers.merge_user, engine.feature_rows(), account, user)

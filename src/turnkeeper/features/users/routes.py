@@ -61,6 +61,11 @@ class UserRoutes(Routes):
         """Serve the chat account that was given this code. For admins."""
         return await People.of(service).approve(code, body.user)
 
+    @route("DELETE", "/v1/accounts/{account}", {204: "It is no longer served"})
+    async def unpair_account(self, service: Service, account: str) -> None:
+        """Stop serving a chat account that was paired. For admins."""
+        await People.of(service).unpair(account, self._allowed)
+
     @route("POST", "/v1/keys", {201: "The key, which is shown only this once"})
     async def create_key(self, service: Service, body: KeyRequest) -> NewKey:
         """Make an API key for a user. For admins."""

@@ -45,6 +45,14 @@ async def approve(
 
 
 @command.command()
+async def unpair(account: Annotated[str, typer.Argument(help="The account, as in telegram:42.")]) -> None:
+    """Stop serving a chat account that was paired. No restart is needed."""
+    async with open_people(home := load_home()) as people:
+        await people.unpair(account, allowed_accounts(home))
+    output.say(f"{account} is no longer served.")
+
+
+@command.command()
 async def resume() -> None:
     """After a restore, serve everybody again. First revoke the keys and delete the users that should be gone."""
     async with open_people(load_home()) as people:

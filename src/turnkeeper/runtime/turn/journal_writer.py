@@ -32,7 +32,8 @@ class JournalWriter:
     def __init__(self, shared: SharedState, claim: Claim, entries: list[Entry], give_up: Callable[[], bool]) -> None:
         self.position = claim.position
         self.turn = fold(entries)
-        if (options := shared.users.after_linking(self.turn.accepted.options)) is not self.turn.accepted.options:
+        if (options := self.turn.accepted.options).user != claim.user:  # The old user's folder has moved.
+            options = replace(options, user=claim.user, workspace=options.workspace if options.group else None)
             self.turn.accepted = replace(self.turn.accepted, options=options)
         self.clock = SteadyClock(shared.clock, self.turn.last_at)
         self.cached: CachedTranscript | None = None

@@ -22,10 +22,21 @@ DROP TRIGGER an_entry_is_final ON entries;
 CREATE TRIGGER an_entry_is_final BEFORE UPDATE ON entries FOR EACH ROW
 WHEN (strpos(NEW.body, '"[Erased with a deleted user.]"') = 0) EXECUTE FUNCTION refuse('an entry never changes');
 
+CREATE INDEX summaries ON turns (session, n) WHERE compacted;
+
+CREATE TABLE quotations (
+    turn   BIGINT NOT NULL REFERENCES turns (n) ON DELETE CASCADE,
+    place  INTEGER NOT NULL,
+    person TEXT NOT NULL,
+    PRIMARY KEY (turn, place, person)
+);
+CREATE INDEX quotations_of_a_person ON quotations (person);
+
 ALTER TABLE backups ADD COLUMN suspends_users BOOLEAN NOT NULL DEFAULT TRUE;
 UPDATE backups SET suspends_users = FALSE;
 
 ALTER TABLE deliveries ADD COLUMN space TEXT NOT NULL DEFAULT 'owner';
+ALTER TABLE deliveries ADD COLUMN is_private BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX deliveries_of_a_space ON deliveries (space, n);
 ALTER TABLE jobs ADD COLUMN space TEXT NOT NULL DEFAULT 'owner';
 CREATE INDEX jobs_of_a_space ON jobs (space, n);

@@ -26,11 +26,23 @@ DROP TRIGGER an_entry_is_final;
 CREATE TRIGGER an_entry_is_final BEFORE UPDATE ON entries WHEN instr(NEW.body, '"[Erased with a deleted user.]"') = 0
 BEGIN SELECT RAISE(ABORT, 'an entry never changes'); END;
 
+CREATE INDEX summaries ON turns (session, n) WHERE compacted;
+
+-- Whose work each message came from that a turn was told of, if not from the chat's own user.
+CREATE TABLE quotations (
+    turn   INTEGER NOT NULL REFERENCES turns (n) ON DELETE CASCADE,
+    place  INTEGER NOT NULL,  -- in its `Started` entry's `delivered`; -1 if a steer brought it
+    person TEXT NOT NULL,
+    PRIMARY KEY (turn, place, person)
+) STRICT;
+CREATE INDEX quotations_of_a_person ON quotations (person);
+
 -- After a restore only the owner is served, until an admin has checked whose keys and accounts came back.
 ALTER TABLE backups ADD COLUMN suspends_users INTEGER NOT NULL DEFAULT 1;
 UPDATE backups SET suspends_users = 0;
 
 ALTER TABLE deliveries ADD COLUMN space TEXT NOT NULL DEFAULT 'owner';
+ALTER TABLE deliveries ADD COLUMN is_private INTEGER NOT NULL DEFAULT 0;  -- a note from before others came into its chat
 CREATE INDEX deliveries_of_a_space ON deliveries (space, n);
 ALTER TABLE jobs ADD COLUMN space TEXT NOT NULL DEFAULT 'owner';
 CREATE INDEX jobs_of_a_space ON jobs (space, n);
