@@ -13,7 +13,7 @@ from turnkeeper.core.budgets import charges
 from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.entries import ToolStarted
 from turnkeeper.delivery.worker import DeliveryWorker
-from turnkeeper.runtime.turn import journal_writer, tool_executor
+from turnkeeper.runtime.turn import executor, journal_writer, tool_executor
 from turnkeeper.runtime.turn.journal_writer import JournalWriter
 from turnkeeper.runtime.turn.permissions import Permissions
 from turnkeeper.store import (
@@ -229,6 +229,11 @@ def without_a_record_of_the_warning(patch):
     return "warning was given 2 times"
 
 
+def without_charging_a_lost_reply(patch):
+    patch(executor.Executor, "charge_lost_reply", nothing)
+    return "was not charged exactly once"
+
+
 def without_keys_for_each_user(patch):
     """The digests are left out too, or the owner's own request would be the one that is refused."""
     patch(admission, "_identity", lambda one: (one.key and keys.hashed(one.origin, one.key), None))
@@ -259,8 +264,8 @@ PROTECTIONS = {
     without_the_unknown_outcome_of_a_timeout: 29,
     without_doubt_after_an_interruption: 391,
     without_the_effects_of_a_child_that_is_cut_off: 2242,
-    without_doubt_after_a_restore: 26,
-    without_the_mark_on_a_restored_delivery: 154,
+    without_doubt_after_a_restore: 18,
+    without_the_mark_on_a_restored_delivery: 248,
     without_the_monotonic_clock_for_inactivity: 12,
     without_a_steady_clock_for_the_journal: 12,
     without_moving_deadlines_with_the_clock: 90,
@@ -272,6 +277,7 @@ PROTECTIONS = {
     without_the_fence_around_a_charge: 8,
     without_counting_a_reply_that_is_not_stored_yet: 37,
     without_a_record_of_the_warning: 0,
+    without_charging_a_lost_reply: 5,
     without_keys_for_each_user: 11,
     without_session_names_for_each_user: 11,
     without_erasing_a_deleted_users_spending: 11,

@@ -35,6 +35,7 @@ class ScriptedModel:
     """Gives its lines in order, and repeats the last. A line may be a function of the request, sync or async."""
 
     keys = 1
+    price: float | None = None  # dollars for a million tokens, to estimate a reply that is cut off
 
     def __init__(self, *lines: Cue, context_window: int = 128_000) -> None:
         if not lines:

@@ -287,8 +287,9 @@ class AgentBuilder:
 
     def _endpoints(self, override: str | None) -> tuple[tuple[ModelSettings, ...], tuple[Model, ...]]:
         if self._scripted:
-            window = self._scripted.context_window
-            return (ModelSettings("scripted", "scripted", context_window=window, retry_seconds=0),), (self._scripted,)
+            window, price = self._scripted.context_window, self._scripted.price
+            table = ModelSettings("scripted", "scripted", context_window=window, retry_seconds=0)
+            return (msgspec.structs.replace(table, input_price=price, output_price=price),), (self._scripted,)
         tables = endpoints(self._home, override)
         return tables, tuple(map(self._model, tables))
 

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from turnkeeper.core.entries import TurnOptions
-from turnkeeper.core.errors import ConflictError
+from turnkeeper.core.errors import ConflictError, NotAllowedError
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
-from turnkeeper.store import erasure
+from turnkeeper.store import erasure, restores
 from turnkeeper.store.submission import Submission
 from turnkeeper.testing.simulator.store import Disk
 from turnkeeper.testing.simulator.world import World
@@ -42,7 +42,12 @@ class Guest:
         def submit(engine: Engine) -> Awaitable[Any]:
             return Service(engine, Principal("api")).acting_for(NAME).submit_and_show(message)
 
-        _, turn = await self._ask(submit)
+        while True:
+            with contextlib.suppress(NotAllowedError):
+                _, turn = await self._ask(submit)
+                break
+            self._world.note("The guest is suspended by a restore, and is to be resumed")
+            await self._ask(lambda engine: engine.store.write(restores.resume_users))
         self._world.breaches += [f"The guest was given turn {turn.id}, of {turn.user}."] * (turn.user != NAME)
 
     async def delete(self) -> None:

@@ -54,6 +54,8 @@ def objections(messages: Sequence[Message]) -> Iterator[str]:
 
 
 class Model(ScriptedModel):
+    price = 1e6 / 2**24  # Sums of such costs are exact.
+
     def __init__(self, process: Process) -> None:
         super().__init__("")
         self._process, self._world = process, process.world

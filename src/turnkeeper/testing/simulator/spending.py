@@ -1,11 +1,12 @@
 """The simulated user's budget: what the replies cost, and checks of the ledger, the stop and the warning."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
 from turnkeeper.core.budgets import charges
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Replied, Requested
+from turnkeeper.core.entries import Interrupted, ModelFailed, Replied, Requested
 from turnkeeper.core.replies import Usage
 from turnkeeper.core.turns import TurnRecord
 from turnkeeper.store.protocol import Db
@@ -35,7 +36,7 @@ async def breaches(db: Db, records: Sequence[TurnRecord]) -> list[str]:
     wrong = [f"The ledger has {sorted(stored)}, where the journals have {spent(records)}."] * (
         stored != {spent(records)}
     )
-    return [*wrong, *_check_stops(records), *_check_warning(records)]
+    return [*wrong, *_check_stops(records), *_check_warning(records), *_check_lost_replies(records)]
 
 
 def _check_stops(records: Sequence[TurnRecord]) -> Iterator[str]:
@@ -47,6 +48,16 @@ def _check_stops(records: Sequence[TurnRecord]) -> Iterator[str]:
                 yield f"Turn {record.turn.id} called the model, though the budget was used up."
             elif isinstance(entry, Replied) and entry.reply.charge == BUDGET:
                 stopped.add(record.turn.session)
+
+
+def _check_lost_replies(records: Sequence[TurnRecord]) -> Iterator[str]:
+    """Each request has one outcome before the next request: a reply, an error, or the charge for a lost reply."""
+    for record in records:
+        kinds = (
+            type(one) for one in record.entries if isinstance(one, Requested | Replied | ModelFailed | Interrupted)
+        )
+        if any((first is Requested) == (second is Requested) for first, second in itertools.pairwise(kinds)):
+            yield f"A request of turn {record.turn.id} was not charged exactly once."
 
 
 def _check_warning(records: Sequence[TurnRecord]) -> Iterator[str]:
