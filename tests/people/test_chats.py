@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.features.channels.conftest import platform  # noqa: F401 - a fixture
+from tests.features.channels.fakes.matrix import DIRECT
 from tests.features.channels.gateways import connected
 from tests.people.things import do, obey, seen_by_model
 from tests.support.cues import Held
@@ -150,7 +151,8 @@ async def test_nothing_private_is_posted_once_a_direct_chat_has_become_a_group(s
         assert "Other people are here now" in await say.channel.reply() and await say.channel.reply() == "Echo Hi."
         (dead,) = await site.json("deliveries", "list", "--status", "dead", "--user", "fake:ann")
         await site.json("deliveries", "retry", dead["id"])
-        assert await say("bob", "Again.", "room") == "Echo Again." and "private answer" not in say.seen().lower()
+        await say.channel.say("Again.", user="bob", chat="room", in_group=True)
+        assert await say.channel.reply() == "Echo Again." and "private answer" not in say.seen().lower()
     (turn,) = await site.json("turns", "list", "--user", "fake:ann")
     assert (turn["session"], turn["deliveries"][0]["status"]) == ("fake:room (earlier)", "dead")
     assert turn["reason"] == ("answered" if state == "unsent" else "session_reset")
@@ -182,6 +184,21 @@ async def test_a_job_that_delivers_to_the_home_chat_is_paused_when_that_becomes_
     await platform.shows("Hello, Bo.")
     assert [job["state"] for job in await client.listed("/v1/jobs")] == ["paused"]
     assert (await client.get(f"/v1/tasks/{task['id']}"))["deliver"] == []
+
+
+@pytest.mark.parametrize("platform", ["matrix"], indirect=True)
+@pytest.mark.parametrize("way", ["stranger", "member", "thread"])
+async def test_any_message_shows_that_a_room_has_become_a_group(site, platform, way):  # noqa: F811
+    site.configure(f'[users.owner]\naccounts = ["matrix:{platform.user}"]')
+    site.configure("" if way == "stranger" else f'[users.bo]\naccounts = ["matrix:{platform.stranger}"]')
+    client = await connected(site, platform, obey)
+    await platform.say(do("cronjob", action="create", prompt="A private digest.", schedule="@yearly"))
+    await platform.shows("Result")
+    platform.shared.add(DIRECT)
+    thread = {"m.relates_to": {"rel_type": "m.thread", "event_id": "$root"}} if way == "thread" else {}
+    await platform.say("!help" if thread else "Hello, all.", user=platform.stranger, **thread)
+    await until(lambda: client.listed("/v1/jobs?state=paused"))
+    assert len(await client.listed("/v1/turns")) == 1
 
 
 async def test_an_unsent_note_becomes_a_dead_delivery_when_its_chat_becomes_a_group(site):
@@ -485,6 +502,7 @@ async def test_a_paired_account_loses_a_users_rights_with_its_link_and_its_acces
     await platform.say("Still here.", user=99)
     await until(lambda: owner.listed("/v1/pairings"))
     assert len(await owner.listed("/v1/turns")) == 3
+    await owner.delivered(await owner.submit("Private.", deliver=["telegram:99"]), "dead")
 
 
 @pytest.mark.parametrize("platform", ["telegram"], indirect=True)

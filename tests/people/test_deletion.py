@@ -13,7 +13,8 @@ from tests.support.cues import Held
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime
-from turnkeeper.store import erasure
+from turnkeeper.core.entries import Sender
+from turnkeeper.features.channels.adapters.protocol import Attachment, Incoming, Quote
 from turnkeeper.testing import FakeChannel, ScriptedModel, call
 
 
@@ -77,16 +78,29 @@ async def test_her_files_in_a_group_go_and_so_do_the_summaries_that_quote_her(si
 
     async with chatting(site, "ann", "bob", line=line) as say:
         await say("ann", "hersecretwords", "group", files={"hers.txt": b"hersecretwords"})
-        for n, content in enumerate((b"hersecretwords", b"His.", b"His.", b"His.")):  # The first is a copy of hers.
-            await say("bob", f"Hello {n}, all. " * 200, "group", files={"hers.txt": content})
+        for n in range(4):
+            await say("bob", f"Hello {n}, all. " * 200, "group", files={"hers.txt": b"His."})
         await say("bob", "/compress", "group")
         await say("bob", "And now?", "group")
         assert "Summary: " in say.seen() and "hersecretwords" in say.seen()
         await site.json("users", "delete", "fake:ann")
         await say("bob", "Anybody?", "group")
         assert "hersecret" not in say.seen() and all(text in say.seen() for text in ("Hello 0", "And now?"))
-    assert places_holding(site, "hersecret") == [] and len(list(site.home.rglob("inbox/*hers.txt"))) == 3
+    assert places_holding(site, "hersecret") == [] and len(list(site.home.rglob("inbox/*hers.txt"))) == 4
     assert (await site.json("doctor"))["problems"] == []
+
+
+async def test_a_replys_copy_of_her_file_goes_and_a_file_that_she_replied_to_stays(site):
+    async with chatting(site, "ann", "bob") as say:
+        for n, (user, other) in enumerate((("ann", "bob"), ("bob", "ann"))):
+            await say(user, "Look.", "group", files={"a.txt": f"Of {user}.".encode()}, identity=f"m{n}")
+            quote = Quote(attachments=(Attachment(f"m{n}/a.txt", "a.txt"),))
+            sender = Sender(other, "group", chat_type="group")
+            await say.channel._receive(Incoming(f"r{n}", sender, "What is this?", replied_to=quote))
+            await say.channel.reply()
+    assert len(list(site.home.rglob("inbox/*"))) == 4
+    await site.json("users", "delete", "fake:ann")
+    assert [file.read_text() for file in site.home.rglob("inbox/*")] == ["Of bob."]
 
 
 async def test_what_her_job_delivered_to_a_group_goes_from_its_history(site):
@@ -108,8 +122,7 @@ async def test_what_her_job_delivered_to_a_group_goes_from_its_history(site):
     assert places_holding(site, "hersecret") == []
 
 
-async def test_a_summary_that_is_being_written_does_not_bring_her_words_back(site, monkeypatch):
-    monkeypatch.setattr(erasure, "_PAUSES_FOR_OTHERS", 1)
+async def test_a_summary_that_is_being_written_does_not_bring_her_words_back(site):
     held = Held(lambda request: f"Summary: {seen_by_model(request)}")
 
     async def line(request):
@@ -123,7 +136,7 @@ async def test_a_summary_that_is_being_written_does_not_bring_her_words_back(sit
         await held.reached()
         await site.json("users", "delete", "fake:ann")
         held.release()
-        await say.channel.reply()
+        assert await say.channel.reply() == "Noted."
         await say("bob", "Anybody?", "group")
         assert "hersecret" not in say.seen() and "Hello 0" in say.seen()
     assert places_holding(site, "hersecret") == []

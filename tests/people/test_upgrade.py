@@ -118,7 +118,7 @@ async def test_an_ended_turn_changes_only_in_whose_it_is_and_whether_it_has_a_su
     store = owner.gateway.engine.store
     (row,) = await store.read(lambda db: db.run("SELECT * FROM turns"))
     columns = {name for name, value in vars(type(row)).items() if isinstance(value, property)}
-    for column in sorted(columns - {"person", "session", "compacted"}):
+    for column in sorted(columns - {"person", "session", "compacted", "has_summary"}):
         with pytest.raises(Exception, match="an ended turn never changes"):
             await store.write(lambda db, column=column: db.run(f"UPDATE turns SET {column} = {column}"))
     assert len(columns) > 30

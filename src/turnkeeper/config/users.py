@@ -19,6 +19,7 @@ ALL_MEMBERS = "*"
 USERS_FOLDER, GROUPS_FOLDER = "users", "groups"
 _NO_TABLE = UserSettings()
 INBOX = "inbox"  # in a workspace: the files that were sent in chats
+QUOTED = "q"  # follows the sender's mark, for a file of a message that they replied to or forwarded
 
 
 def senders_mark(user: str) -> str:

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from turnkeeper.config.users import GROUPS_FOLDER, INBOX, USERS_FOLDER, Space, senders_mark
+from turnkeeper.config.users import GROUPS_FOLDER, INBOX, QUOTED, USERS_FOLDER, Space, senders_mark
 from turnkeeper.core.people import OWNER
 from turnkeeper.sandbox.paths import Access, child, entries, inside, parent
 
@@ -152,13 +152,14 @@ class GuardedHome:
 
 def _sent_by(user: str, folder: Path, names: list[str]) -> set[str]:
     """A file's name is its sender's mark, its message's hash and the name that it was sent with."""
-    mark, by_given_name = senders_mark(user), defaultdict(list)
+    mark, copies = senders_mark(user), defaultdict(list)
     for name in names:
-        by_given_name[name.split("-", 2)[-1]].append(name)
+        if name.partition("-")[2].startswith(QUOTED):
+            copies[name.split("-", 2)[-1]].append(name)
     sent = {name for name in names if name.startswith(mark)}
-    for name in list(sent):
+    for name in [name for name in sent if not name.startswith(mark + QUOTED)]:
         with contextlib.suppress(OSError):
-            alike = by_given_name[name.split("-", 2)[-1]]
+            alike = copies[name.split("-", 2)[-1]]
             sent.update(one for one in alike if filecmp.cmp(folder / name, folder / one, shallow=False))
     return sent
 

@@ -13,8 +13,7 @@ from turnkeeper.store.protocol import Db, Store
 from turnkeeper.system.clock import Clock
 
 _AT_ONCE = 20  # Erasing one turn from a large search index takes milliseconds, in which SQLite serves nobody.
-_PAUSE, _MOST_PAUSES = 0.1, 400
-_PAUSES_FOR_OTHERS = 100
+_PAUSE, _MOST_PAUSES = 0.1, 300
 _DELETE_IF_EMPTY = """DELETE FROM sessions WHERE name = $session AND space <> $user
                         AND NOT EXISTS (SELECT 1 FROM turns WHERE session = $session)"""
 
@@ -37,16 +36,16 @@ async def erase(store: Store, clock: Clock, user: str, features: Sequence[Featur
     while True:
         # This is done in each round, since a turn that has yet to stop may make more work.
         in_groups |= set(await store.write(_forget_work, user, features))
-        if turn := await store.write(_stop_turns, user, in_groups, clock.now(), pauses > _PAUSES_FOR_OTHERS):
+        if turn := await store.write(_stop_turns, user, in_groups, clock.now()):
             if (pauses := pauses + 1) > _MOST_PAUSES:
                 raise ConflictError(f"Turn {turn} has been asked to stop, and has not yet. Delete the user again.")
             await asyncio.sleep(_PAUSE)
             continue
+        while await store.write(quotations.erase_deliveries, user, _AT_ONCE):
+            pass
+        while count := await store.write(_delete_turns, user, features):
+            turns += count
         with contextlib.suppress(ConflictError):  # A message has just come.
-            while await store.write(quotations.erase_deliveries, user, _AT_ONCE):
-                pass
-            while count := await store.write(_delete_turns, user, features):
-                turns += count
             if not (deleted := await store.write(_delete_sessions, user, in_groups, features)):
                 return Deleted(sessions, turns)
             sessions += deleted
@@ -59,14 +58,13 @@ async def _forget_work(db: Db, user: str, features: Sequence[FeatureRows]) -> li
     return [session for feature in features for session in await feature.forget_user(db, user)]
 
 
-async def _stop_turns(db: Db, user: str, in_groups: set[str], now: float, stops_others: bool) -> str | None:
-    """Returns a turn that is still open. Others' turns that hold the user's words get some time to finish."""
+async def _stop_turns(db: Db, user: str, in_groups: set[str], now: float) -> str | None:
+    """Returns a turn that is still open."""
     query = "SELECT n, id, session, person, space FROM turns JOIN sessions ON name = session WHERE ended_at IS NULL"
-    rows, others = await db.run(query), await quotations.running_with(db, user)
-    theirs = [row.n for row in rows if user in (row.person, row.space) or row.session in in_groups]
-    for n in (*theirs, *(others if stops_others else ())):
-        await settling.stop(db, n, Reason.SESSION_RESET, now)
-    return next((row.id for row in rows if row.n in theirs or row.n in others), None)
+    theirs = [row for row in await db.run(query) if user in (row.person, row.space) or row.session in in_groups]
+    for row in theirs:
+        await settling.stop(db, row.n, Reason.SESSION_RESET, now)
+    return theirs[0].id if theirs else None
 
 
 async def _delete_turns(db: Db, user: str, features: Sequence[FeatureRows]) -> int:

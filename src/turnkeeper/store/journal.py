@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from turnkeeper.core.entries import Compacted, Ended, Entry, ToolFinished
+from turnkeeper.core.entries import Compacted, Ended, Entry, Purpose, Requested, ToolFinished
 from turnkeeper.core.errors import DamageError
 from turnkeeper.store.protocol import Db
 
@@ -26,8 +26,11 @@ async def insert(db: Db, turn: int, first_seq: int, entries: Sequence[Entry]) ->
             arguments[once] = entry.call if type(entry) is ToolFinished else "ending" if type(entry) is Ended else None
             arguments[body] = db.vault.seal(entry)
         await db.run(_INSERTS[len(batch)], turn=turn, seq=first_seq + start, **arguments)
-    if Compacted in map(type, entries):
-        await db.run("UPDATE turns SET compacted = TRUE WHERE n = $turn", turn=turn)
+    for entry in entries:
+        if type(entry) is Compacted:
+            await db.run("UPDATE turns SET compacted = TRUE, has_summary = TRUE WHERE n = $turn", turn=turn)
+        elif type(entry) is Requested and entry.purpose is Purpose.COMPACTION:
+            await db.run("UPDATE turns SET has_summary = TRUE WHERE n = $turn", turn=turn)
 
 
 async def read(db: Db, turn: int, from_seq: int = 0, *, masked: bool = False) -> list[Entry]:

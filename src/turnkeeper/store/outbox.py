@@ -1,5 +1,6 @@
 """What is still to be sent. Rows are added in the transaction that makes them due, before anything is sent."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,12 @@ from turnkeeper.store.notifications import Notification
 from turnkeeper.store.protocol import Db
 
 UNSENT = "(status = 'pending' OR status = 'sending')"
+_NO_LONGER_DIRECT = "It was meant for a direct chat, and other people are now in that chat."
+# A closed chat still gets its own notes, such as a pairing code.
+_WITHHELD = f"""SELECT target, is_closed FROM deliveries JOIN sessions ON name = target WHERE id = $id AND {UNSENT}
+                  AND (is_private OR turn <= private_until OR is_closed AND (turn IS NOT NULL OR session <> target))"""
+
+log = logging.getLogger(__name__)
 
 
 class Queue(NamedTuple):
@@ -137,9 +144,10 @@ async def head(db: Db, queue: Queue) -> Head | None:
 
 async def begin(db: Db, delivery: str) -> Attempt | None:
     """Returns None if the delivery has been sent or discarded meanwhile, or is withheld and so is now dead."""
-    query = f"""UPDATE deliveries SET status = 'dead', error = $why WHERE id = $id AND {UNSENT}
-                  AND (is_private OR turn <= (SELECT private_until FROM sessions WHERE name = target))"""
-    await db.run(query, id=delivery, why="It was meant for a direct chat, and other people are now in that chat.")
+    for row in await db.run(_WITHHELD, id=delivery):
+        why = "Its chat's account is no longer served." if row.is_closed else _NO_LONGER_DIRECT
+        await db.run("UPDATE deliveries SET status = 'dead', error = $why WHERE id = $id", id=delivery, why=why)
+        log.warning("Delivery %s to %s is dead: %s", delivery, row.target, why)
     query = f"""UPDATE deliveries SET in_doubt = (in_doubt OR status = 'sending'), status = 'sending',
                     attempts = attempts + 1
                 WHERE id = $id AND {UNSENT} RETURNING id, attempts AS number, kind, body, parts_sent, in_doubt,

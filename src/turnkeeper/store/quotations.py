@@ -16,13 +16,13 @@ from turnkeeper.core.entries import (
     Started,
     Steered,
 )
-from turnkeeper.core.errors import ConflictError
 from turnkeeper.core.messages import Assistant, User
 from turnkeeper.store import journal
 from turnkeeper.store.protocol import Db
 
 ERASED = "[Erased with a deleted user.]"  # The database lets an entry change only to one that has this text.
 IN_A_STEER = -1
+_DROP_CACHES = "UPDATE deletions SET turns = turns + 1"  # Every process then reads its histories anew.
 
 
 async def add(db: Db, reader: int, place: int, turn: int | None, session: str) -> None:
@@ -35,21 +35,13 @@ async def add(db: Db, reader: int, place: int, turn: int | None, session: str) -
     await db.run(query, reader=reader, place=place, turn=turn, session=session)
 
 
-async def running_with(db: Db, user: str) -> list[int]:
-    """Returns other people's running turns that have the user's words in memory, and so could summarise them."""
-    query = """SELECT n, owner FROM turns running WHERE ended_at IS NULL AND claim IS NOT NULL AND person <> $user
-                 AND session IN (SELECT session FROM turns WHERE person = $user UNION SELECT session FROM turns
-                                 WHERE n IN (SELECT turn FROM quotations WHERE person = $user))"""
-    return [n for n, owner in await db.run(query, user=user) if await db.is_alive(owner)]
-
-
 async def erase_deliveries(db: Db, user: str, most: int) -> int:
     """Blanks a batch, and returns its size."""
     query = (
         "SELECT session, n, place FROM quotations JOIN turns ON n = turn WHERE quotations.person = $user LIMIT $most"
     )
     for session, n, place in sorted(rows := await db.run(query, user=user, most=most)):
-        await _lock_at_rest(db, session)
+        await db.lock(session)
         for seq, entry in enumerate(await journal.read(db, n)):
             if isinstance(entry, Steered) and entry.context and place == IN_A_STEER:
                 await _replace(db, n, seq, replace(entry, context=ERASED))
@@ -58,13 +50,13 @@ async def erase_deliveries(db: Db, user: str, most: int) -> int:
                 await _replace(db, n, seq, replace(entry, delivered=tuple(told)))
         await _erase_summaries(db, n)
         await db.run("DELETE FROM quotations WHERE turn = $n AND place = $place", n=n, place=place)
-        await db.run("UPDATE deletions SET turns = turns + 1")  # Every process then drops its cached histories.
+        await db.run(_DROP_CACHES)
     return len(rows)
 
 
 async def erase_turn(db: Db, session: str, n: int) -> None:
     """Call before deleting a turn from a session that stays."""
-    await _lock_at_rest(db, session)
+    await db.lock(session)
     query = "SELECT host.n, own.id FROM turns own JOIN turns host ON host.id = own.host WHERE own.n = $n"
     for host, steer in await db.run(query, n=n):
         for seq, entry in enumerate(await journal.read(db, host)):
@@ -74,27 +66,28 @@ async def erase_turn(db: Db, session: str, n: int) -> None:
     await _erase_summaries(db, n)
 
 
-async def _lock_at_rest(db: Db, session: str) -> None:
-    await db.lock(session)
-    query = "SELECT owner FROM turns WHERE session = $session AND ended_at IS NULL AND claim IS NOT NULL"
-    if any([await db.is_alive(owner) for owner in await db.column(query, session=session)]):
-        raise ConflictError("A turn has just begun.")
-
-
 async def _erase_summaries(db: Db, since: int) -> None:
     """Drops the summaries of a turn's history from that turn on. The history is then read from its turns again."""
     own = await db.one("SELECT n, session, history FROM turns WHERE n = $n", n=since)
-    query = """UPDATE turns SET compacted = FALSE
-               WHERE session = $own.session AND compacted AND n >= $own.n AND history = $own.history RETURNING n"""
-    for n in await db.column(query, own=own):
-        is_compacting = False
-        for seq, entry in enumerate(await journal.read(db, n)):
-            if isinstance(entry, Requested):
-                is_compacting = entry.purpose is Purpose.COMPACTION
-            elif isinstance(entry, Replied) and is_compacting:
-                await _replace(db, n, seq, Replied(entry.at, replace(entry.reply, message=Assistant(ERASED))))
-            elif isinstance(entry, Compacted):
-                await _replace(db, n, seq, CompactionFailed(entry.at, ERASED))
+    in_the_history = "session = $own.session AND history = $own.history"
+    for n in await db.column(f"SELECT n FROM turns WHERE {in_the_history} AND has_summary AND n >= $own.n", own=own):
+        await erase_summaries_in(db, n)
+    # A running turn has the history in memory, and may yet summarise it. Its ending then erases that summary too.
+    is_running = "ended_at IS NULL AND claim IS NOT NULL"
+    await db.run(f"UPDATE turns SET is_stale = TRUE WHERE {in_the_history} AND {is_running}", own=own)
+
+
+async def erase_summaries_in(db: Db, n: int) -> None:
+    is_compacting = False
+    for seq, entry in enumerate(await journal.read(db, n)):
+        if isinstance(entry, Requested):
+            is_compacting = entry.purpose is Purpose.COMPACTION
+        elif isinstance(entry, Replied) and is_compacting:
+            await _replace(db, n, seq, Replied(entry.at, replace(entry.reply, message=Assistant(ERASED))))
+        elif isinstance(entry, Compacted):
+            await _replace(db, n, seq, CompactionFailed(entry.at, ERASED))
+    await db.run("UPDATE turns SET compacted = FALSE, has_summary = FALSE WHERE n = $n", n=n)
+    await db.run(_DROP_CACHES)
 
 
 async def _replace(db: Db, turn: int, seq: int, entry: Entry) -> None:

@@ -9,7 +9,17 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Ended, Entry
 from turnkeeper.core.errors import DamageError
 from turnkeeper.core.state import State, fold
-from turnkeeper.store import damaged_journals, delegated, fence, journal, outbox, remote_turns, rollups, spaces
+from turnkeeper.store import (
+    damaged_journals,
+    delegated,
+    fence,
+    journal,
+    outbox,
+    quotations,
+    remote_turns,
+    rollups,
+    spaces,
+)
 from turnkeeper.store.damage import S, Step, unless_damaged
 from turnkeeper.store.fence import Position
 from turnkeeper.store.notifications import TurnChanged
@@ -32,7 +42,7 @@ async def settle(
     assert isinstance(ending, Ended)
     await _part(db, ending, fence.advance, position, [*unsaved, *last], turn, "nothing")
     query = """UPDATE turns SET status = $status, reason = $reason, ended_at = $now, claim = NULL, deadline = NULL,
-                   children = 0 WHERE n = $n RETURNING origin, parent"""
+                   children = 0 WHERE n = $n RETURNING origin, parent, is_stale"""
     status, reason = end.reason.status.value, end.reason.value
     row = await db.one(query, n=position.n, status=status, reason=reason, now=now)
     db.notify(position.changed("ended", ending=ending))
@@ -50,6 +60,8 @@ async def settle(
     if row.parent and not await _part(db, ending, _report_to_parent, row.parent, position.turn, turn, ending):
         for n in await db.column("SELECT n FROM turns WHERE id = $parent", parent=row.parent):
             await stop(db, n, end.reason, now)  # The parent would otherwise wait for ever.
+    if row.is_stale:
+        await _part(db, ending, quotations.erase_summaries_in, position.n)
     await rollups.add(db, row.origin, turn, ending)
     if turn.accepted.has_sender:
         await _part(db, ending, spaces.keep_with_its_past, position.n, position.session, turn.accepted.options.space)

@@ -13,15 +13,23 @@ _WITHHELD = "Other people are here now, so I have stopped, and will not post, wh
 
 
 async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, home: str, now: float) -> None:
-    """Make a chat's session the holder's. A chat that has become a group is one in all of its threads.
+    """Make a chat's session the holder's. `home` is the chat that the channel's bare name stands for as a target."""
+    await _enter(db, features, chat, holder, home, now)
+    if holder.account is None and (group := group_of(holder.space)):
+        await become_group(db, features, group, home, now)
 
-    `home` is the chat that the channel's bare name stands for as a target.
-    """
-    query = """SELECT name FROM sessions WHERE account IS NOT NULL AND account <> '' AND name <> $chat
-                 AND (name = $group OR substr(name, 1, length($group) + 1) = $group || ':') ORDER BY name"""
-    group = group_of(holder.space) if holder.account is None else None
-    for session in (chat, *(await db.column(query, chat=chat, group=group) if group else ())):
-        await _enter(db, features, session, holder, home, now)
+
+async def become_group(db: Db, features: Sequence[FeatureRows], group: str, home: str, now: float) -> None:
+    """A chat that has become a group is one in all of its threads."""
+    for session in await direct_sessions(db, group):
+        await _enter(db, features, session, Holder(GROUP + group, None), home, now)
+
+
+async def direct_sessions(db: Db, chat: str) -> list[str]:
+    """Returns the sessions of the chat and its threads that are held as one person's."""
+    query = """SELECT name FROM sessions WHERE account IS NOT NULL AND account <> ''
+                 AND (name = $chat OR substr(name, 1, length($chat) + 1) = $chat || ':')"""
+    return sorted(await db.column(query, chat=chat))
 
 
 async def _enter(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, home: str, now: float) -> None:
@@ -34,12 +42,12 @@ async def _enter(db: Db, features: Sequence[FeatureRows], chat: str, holder: Hol
         targets = (chat, chat.partition(":")[0]) if chat == home else (chat,)
         for feature in features:
             await feature.leave_chat(db, targets, holder.space, spaces.past_of(chat, held.space))
-        if user_of(held.space) and holder.account is None:  # The platform says that the chat has become a group.
-            await _keep_private(db, chat, now)
     query = """INSERT INTO sessions (name, space, account, created_at, updated_at)
                VALUES ($chat, $holder.space, $holder.account, $now, $now)
                ON CONFLICT (name) DO UPDATE SET space = $holder.space, account = $holder.account, is_closed = FALSE"""
     await db.run(query, chat=chat, holder=holder, now=now)
+    if held and is_for_others and user_of(held.space) and holder.account is None:  # The platform calls it a group.
+        await _keep_private(db, chat, now)
     if not is_for_others and (held is None or held.space != holder.space):
         await hand_over(db, features, chat, holder.space)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from turnkeeper.config.users import INBOX
+from turnkeeper.config.users import INBOX, QUOTED
 from turnkeeper.features.channels.adapters.protocol import Attachment, ChannelError, Platform
 from turnkeeper.features.channels.voice import Voice
 from turnkeeper.system.threads import in_thread
@@ -35,13 +35,13 @@ class Unpacker:
     async def take_own(self, key: str, attachment: Attachment) -> Unpacked:
         """Take one of the sender's own files. Raises ChannelError for the sender, as half a message is not acted on."""
         try:
-            return await self.take(key, attachment, whose="The user attached")
+            return await self.take(key, attachment, is_own=True)
         except ChannelError as error:
             name, cause = _safe_name(attachment.name), str(error).rstrip(".")
             what = "voice note could not be transcribed" if attachment.is_voice else f"file `{name}` could not be taken"
             raise ChannelError(f"Your {what}: {cause}. Nothing was done with the message.") from error
 
-    async def take(self, key: str, attachment: Attachment, *, whose: str) -> Unpacked:
+    async def take(self, key: str, attachment: Attachment, *, is_own: bool = False) -> Unpacked:
         """Fetch and convert one file. Its name comes from `key`, so a retry adds no copy. Raises ChannelError."""
         data = await self._fetch(attachment)
         if attachment.is_voice:
@@ -49,7 +49,8 @@ class Unpacker:
             return Unpacked(transcript=await self._voice.transcribe(data, name))
         if image := _as_image(data):
             return Unpacked(image=image)
-        name = f"{self._mark}{hashlib.sha256(key.encode()).hexdigest()[:8]}-{_safe_name(attachment.name)}"
+        mark, whose = (self._mark, "The user attached") if is_own else (self._mark and self._mark + QUOTED, "It has")
+        name = f"{mark}{hashlib.sha256(key.encode()).hexdigest()[:8]}-{_safe_name(attachment.name)}"
         await in_thread(_save, self._workspace, name, data)
         return Unpacked(note=f"[{whose} a file, saved as {INBOX}/{name}]")
 

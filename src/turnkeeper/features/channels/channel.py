@@ -11,7 +11,7 @@ import msgspec
 
 from turnkeeper.config.home import Home
 from turnkeeper.core.backoff import backoff
-from turnkeeper.core.entries import TurnOptions
+from turnkeeper.core.entries import Sender, TurnOptions
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
@@ -32,7 +32,7 @@ from turnkeeper.models.payloads import storable
 from turnkeeper.runtime.commands import verdict_in
 from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
 from turnkeeper.runtime.outages import retry_on_outage
-from turnkeeper.store import outbox, pairings
+from turnkeeper.store import outbox, pairings, transfers
 from turnkeeper.store.protocol import Db
 
 log = logging.getLogger(__name__)
@@ -68,6 +68,7 @@ class Channel:
         self._grouping = Grouping()
         self._arrivals: dict[str, asyncio.Event] = {}  # by session: set when another message is stored
         self._caught_up = asyncio.Event()
+        self._groups: set[str] = set()
         self._strangers: set[str] = set()
         self._problem: str | None = "Connecting."
         self._polled_at: float | None = None
@@ -89,16 +90,30 @@ class Channel:
         self._reset_silence_timer()
         sender = message.sender
         session = f"{self._name}:{Chat(sender.chat, sender.thread)}"
+        shows_a_group = message.pressed is None and await self._has_become_a_group(sender)
         if await self.serves(sender.user):
             stored = self._grouping.annotate(session, message, was_missed=not self._caught_up.is_set())
             # Also keep a message whose later piece may mention the bot, and a yes or no that may settle an approval.
-            if self._is_for_us(stored) or pause_after(stored) or verdict_in(stored.text) is not None:
+            if shows_a_group or self._is_for_us(stored) or pause_after(stored) or verdict_in(stored.text) is not None:
                 await self._save(session, stored)
+        elif shows_a_group:  # It is handled in its turn, so that an earlier message cannot make the chat direct again.
+            await self._save(session, StoredMessage(message.id, sender))
         elif self._is_for_us(message):
             self._note_stranger(sender.user)
             if sender.chat_type == "dm" and await self.may_pair(sender.user):
                 await retry_on_outage(lambda: self._store.write(self._offer_pairing, sender.user, session))
         self._grouping.note_speaker(session, message)
+
+    async def _has_become_a_group(self, sender: Sender) -> bool:
+        """Only a group's first message costs a read."""
+        if sender.chat_type == "dm":
+            self._groups.discard(sender.chat)
+        if sender.chat_type == "dm" or sender.chat in self._groups:
+            return False
+        chat = f"{self._name}:{sender.chat}"
+        if not (direct := await retry_on_outage(lambda: self._store.read(transfers.direct_sessions, chat))):
+            self._groups.add(sender.chat)
+        return bool(direct)
 
     async def serves(self, user: str) -> bool:
         return await self._accounts.user_of(f"{self._name}:{user}") is not None

@@ -76,7 +76,7 @@ class Composer:
     async def _file(self, key: str, attachment: Attachment) -> Unpacked:
         """Take a quoted message's file. The sender cannot fix somebody else's file, so a failure becomes a note."""
         try:
-            return await self._unpacker.take(key, attachment, whose="It has")
+            return await self._unpacker.take(key, attachment)
         except ChannelError as error:
             return Unpacked(note=f"[Its file {label(attachment.name)} could not be had: {label(error, 200)}]")
 

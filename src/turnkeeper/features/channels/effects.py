@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Exposure
+from turnkeeper.core.entries import Exposure, Sender
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import User
 from turnkeeper.core.preambles import lateness
@@ -17,6 +17,7 @@ from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.chats import as_typed
 from turnkeeper.features.channels.context import ChatContext
 from turnkeeper.features.channels.requests import shown_approval
+from turnkeeper.runtime.engine import Engine
 from turnkeeper.store import outbox, spaces, transfers
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
@@ -79,6 +80,8 @@ async def handle(db: Db, chat: ChatContext, meaning: Sequence[Effect] | Reading)
         # Even a command must not act on what another space has left here. A button says nothing of who is in the chat.
         if held and held != chat.holder and chat.message.pressed is None:
             await _enter(db, chat)
+        elif held is None and chat.message.pressed is None:
+            await notice_group(db, chat.engine, chat.channel, chat.message.sender)
         for effect in await meaning(db, chat) if callable(meaning) else meaning:
             await apply(db, chat, effect)
 
@@ -111,6 +114,13 @@ async def apply(db: Db, chat: ChatContext, effect: Effect) -> None:
         case Revoke():
             revoked = shown_approval(await service.revoke(effect.approval), chat.message.sender)
             await apply(db, chat, Reply(f"Revoked. I no longer have your approval to:\n{revoked}"))
+
+
+async def notice_group(db: Db, engine: Engine, channel: str, sender: Sender) -> None:
+    """Even a message that begins no turn may show that a direct chat has become a group."""
+    if sender.chat_type != "dm":
+        (home,) = engine.targets.as_of_now([channel])
+        await transfers.become_group(db, engine.feature_rows(), f"{channel}:{sender.chat}", home, engine.clock.now())
 
 
 async def _enter(db: Db, chat: ChatContext) -> None:

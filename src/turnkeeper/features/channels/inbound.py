@@ -107,9 +107,10 @@ class InboundHandler:
             await self._reply(chat, "Turnkeeper hit a bug of its own, and did nothing with that.")
 
     async def _drop(self, db: Db, session: str, burst: Burst) -> None:
-        """The message's account is no longer served, or its row is damaged and names no sender."""
+        """The message's account is not served, or its row is damaged and names no sender."""
         if await queries.mark_handled(db, burst.rows) and burst.message.sender == Sender():
             await outbox.add_note(db, [session], _UNREADABLE, self._engine.clock.now())
+        await effects.notice_group(db, self._engine, self._channel, burst.message.sender)
 
     async def _principal(self, message: StoredMessage, held: spaces.Holder | None) -> Principal | None:
         """Who the sender is. A chat in which a second account has written is a group, whatever the platform says."""

@@ -18,6 +18,7 @@ class FakeMatrix(Fake):
 
     def __init__(self):
         super().__init__()
+        self.shared = {GROUP}  # the rooms that have a third member
         self.said, self.earlier = [], {"msgtype": "m.text", "body": "Earlier."}
 
     def pings(self, shown):
@@ -78,7 +79,7 @@ class FakeMatrix(Fake):
     def _of_room(self, request, room, rest):
         match rest:
             case ["joined_members"]:
-                members = [BOT, self.user] + [self.stranger] * (room == GROUP)
+                members = [BOT, self.user] + [self.stranger] * (room in self.shared)
                 joined = {one: {"display_name": "Bot" if one == BOT else "Ulla", "avatar_url": None} for one in members}
                 return {"joined": joined}
             case ["messages"] if not request.query["from"].startswith("+"):  # a server may give an empty page

@@ -9,20 +9,23 @@ CREATE INDEX direct_chats ON sessions (account) WHERE account IS NOT NULL;
 
 ALTER TABLE turns ADD COLUMN person TEXT NOT NULL DEFAULT 'owner';
 CREATE INDEX turns_of_a_person ON turns (person, n);
+ALTER TABLE turns ADD COLUMN has_summary BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE turns ADD COLUMN is_stale BOOLEAN NOT NULL DEFAULT FALSE;
 
 DROP TRIGGER an_ending_is_final ON turns;
 CREATE TRIGGER an_ending_is_final BEFORE UPDATE OF
     n, id, history, origin, sender, dedup_key, digest, hung_up, depth, host, joined, parent, owner, hosted, can_ask,
     status, reason, stop, steered, children, deadline, seq, claim, attempts, model_calls, tool_calls,
     input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd, spent,
-    created_at, started_at, ended_at, restored_seq, admitted_by, retries, history_id, remote_turn
+    created_at, started_at, ended_at, restored_seq, admitted_by, retries, history_id, remote_turn, is_stale
 ON turns FOR EACH ROW WHEN (OLD.ended_at IS NOT NULL) EXECUTE FUNCTION refuse('an ended turn never changes');
 
 DROP TRIGGER an_entry_is_final ON entries;
 CREATE TRIGGER an_entry_is_final BEFORE UPDATE ON entries FOR EACH ROW
 WHEN (strpos(NEW.body, '"[Erased with a deleted user.]"') = 0) EXECUTE FUNCTION refuse('an entry never changes');
 
-CREATE INDEX summaries ON turns (session, n) WHERE compacted;
+UPDATE turns SET has_summary = TRUE WHERE compacted;
+CREATE INDEX summaries ON turns (session, n) WHERE has_summary;
 
 CREATE TABLE quotations (
     turn   BIGINT NOT NULL REFERENCES turns (n) ON DELETE CASCADE,

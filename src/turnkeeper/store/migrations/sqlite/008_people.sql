@@ -9,6 +9,8 @@ CREATE INDEX direct_chats ON sessions (account) WHERE account IS NOT NULL;
 
 ALTER TABLE turns ADD COLUMN person TEXT NOT NULL DEFAULT 'owner';  -- the user who asked
 CREATE INDEX turns_of_a_person ON turns (person, n);
+ALTER TABLE turns ADD COLUMN has_summary INTEGER NOT NULL DEFAULT 0;  -- it asked for one, which may have failed
+ALTER TABLE turns ADD COLUMN is_stale INTEGER NOT NULL DEFAULT 0;  -- it was running as its history was erased
 
 -- An ended turn can pass to another person or session, as when an account is linked, and can lose its summary.
 -- Nothing else of it changes.
@@ -17,7 +19,7 @@ CREATE TRIGGER an_ending_is_final BEFORE UPDATE OF
     n, id, history, origin, sender, dedup_key, digest, hung_up, depth, host, joined, parent, owner, hosted, can_ask,
     status, reason, stop, steered, children, deadline, seq, claim, attempts, model_calls, tool_calls,
     input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd, spent,
-    created_at, started_at, ended_at, restored_seq, admitted_by, retries, history_id, remote_turn
+    created_at, started_at, ended_at, restored_seq, admitted_by, retries, history_id, remote_turn, is_stale
 ON turns WHEN OLD.ended_at IS NOT NULL
 BEGIN SELECT RAISE(ABORT, 'an ended turn never changes'); END;
 
@@ -26,7 +28,8 @@ DROP TRIGGER an_entry_is_final;
 CREATE TRIGGER an_entry_is_final BEFORE UPDATE ON entries WHEN instr(NEW.body, '"[Erased with a deleted user.]"') = 0
 BEGIN SELECT RAISE(ABORT, 'an entry never changes'); END;
 
-CREATE INDEX summaries ON turns (session, n) WHERE compacted;
+UPDATE turns SET has_summary = TRUE WHERE compacted;
+CREATE INDEX summaries ON turns (session, n) WHERE has_summary;
 
 -- Whose work each message came from that a turn was told of, if not from the chat's own user.
 CREATE TABLE quotations (
