@@ -187,8 +187,8 @@ async def test_a_job_that_delivers_to_the_home_chat_is_paused_when_that_becomes_
 
 
 @pytest.mark.parametrize("platform", ["matrix"], indirect=True)
-@pytest.mark.parametrize("way", ["stranger", "member", "thread"])
-async def test_any_message_shows_that_a_room_has_become_a_group(site, platform, way):  # noqa: F811
+@pytest.mark.parametrize("way", ["stranger", "member", "thread", "join"])
+async def test_a_join_or_any_message_shows_that_a_room_has_become_a_group(site, platform, way):  # noqa: F811
     site.configure(f'[users.owner]\naccounts = ["matrix:{platform.user}"]')
     site.configure("" if way == "stranger" else f'[users.bo]\naccounts = ["matrix:{platform.stranger}"]')
     client = await connected(site, platform, obey)
@@ -196,7 +196,8 @@ async def test_any_message_shows_that_a_room_has_become_a_group(site, platform, 
     await platform.shows("Result")
     platform.shared.add(DIRECT)
     thread = {"m.relates_to": {"rel_type": "m.thread", "event_id": "$root"}} if way == "thread" else {}
-    await platform.say("!help" if thread else "Hello, all.", user=platform.stranger, **thread)
+    join = {"type": "m.room.member", "membership": "join"} if way == "join" else {}
+    await platform.say("!help" if thread else "Hello, all.", user=platform.stranger, **thread, **join)
     await until(lambda: client.listed("/v1/jobs?state=paused"))
     assert len(await client.listed("/v1/turns")) == 1
 

@@ -13,19 +13,28 @@ import aiohttp
 import nio
 from msgspec.structs import replace
 
+from turnkeeper.core.entries import Sender
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels.adapters import markup, protocol
 from turnkeeper.features.channels.adapters.downloads import download
 from turnkeeper.features.channels.adapters.parsing import matrix as parsing
-from turnkeeper.features.channels.adapters.protocol import Attachment, Button, ChannelError, Inbox, Pace, Quote
+from turnkeeper.features.channels.adapters.protocol import (
+    Attachment,
+    Button,
+    ChannelError,
+    Inbox,
+    Incoming,
+    Pace,
+    Quote,
+)
 from turnkeeper.features.channels.chats import Chat
 from turnkeeper.features.channels.settings import ChannelSettings
 from turnkeeper.system.http import LazySession, failure, retry_after
 
 Json = dict[str, Any]
 _POLL_MILLISECONDS = 25_000
-_TYPES = [*parsing.MESSAGE_TYPES, "m.room.encrypted"]
+_TYPES = [*parsing.MESSAGE_TYPES, "m.room.encrypted", "m.room.member"]
 _FILTER = {"presence": {"types": []}, "room": {"timeline": {"types": _TYPES, "limit": 50}, "ephemeral": {"types": []}}}
 _OLDEST_SECONDS = 28 * 86_400  # a repeat of an older message would not be recognised
 _TRANSIENT = ("M_RESOURCE_LIMIT_EXCEEDED", "M_CONSENT_NOT_GIVEN", "M_USER_SUSPENDED", "M_LIMIT_EXCEEDED")
@@ -104,6 +113,13 @@ class Matrix(protocol.Platform):
             if event.get("type") == "m.room.encrypted" and await inbox.serves(user):
                 with contextlib.suppress(SendError):  # the key changes daily, so this is said once a day
                     await self.send(Chat(room), _ENCRYPTED, key=f"encrypted-{time.time() // 86_400:.0f}")
+            if (
+                user != self._me
+                and parsing.is_a_join(event)
+                and len(members := members or await self._members(room)) > 2
+            ):
+                sender = Sender(user, room, chat_type="group")  # The room may have been a direct chat until now.
+                await inbox.receive(Incoming(event["event_id"], sender, is_addressed=False))
             if user != self._me and parsing.is_message(event):
                 members = members or await self._members(room)
                 quoted = await self._event(room, parsing.replied_to(event)) if await inbox.serves(user) else None

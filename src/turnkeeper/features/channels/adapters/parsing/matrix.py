@@ -30,6 +30,10 @@ def is_message(event: Json) -> bool:
     return event.get("type") in MESSAGE_TYPES and bool(content) and not (is_automatic or is_edit)
 
 
+def is_a_join(event: Json) -> bool:
+    return event.get("type") == "m.room.member" and _object(event, "content").get("membership") == "join"
+
+
 def replied_to(event: Json) -> str:
     """Return the id of the event that this one replies to, or "" if there is none."""
     return _string(_object(_object(_object(event, "content"), "m.relates_to"), "m.in_reply_to"), "event_id")
