@@ -11,7 +11,8 @@ from turnkeeper.store.protocol import Db
 _ERA = 4096  # as in `terms_of`
 _FIRST_ERAS, _MOST_ERAS = 2, 16
 _MOST_NAMED_ERAS = 48  # in one lookup. A wider range is left to the rows.
-_LEEWAY = 2  # times the limit: how many rows are read in the hope that they are all there are
+# Times the limit. If few rows are expected, all are asked for at once, with room for the estimate to be wrong.
+_FEW, _LEEWAY = 2, 4
 
 
 async def matching(db: Db, terms: Sequence[Sequence[str]], first: int, last: int, limit: int | None) -> list[int]:
@@ -21,7 +22,7 @@ async def matching(db: Db, terms: Sequence[Sequence[str]], first: int, last: int
     newest, count, may_be_rare = last // _ERA, _FIRST_ERAS, True
     while first <= last and len(found) < limit:
         seen, left = newest - last // _ERA, last // _ERA - first // _ERA + 1
-        if may_be_rare and count > _MOST_ERAS and len(found) * left < limit * _LEEWAY * seen:
+        if may_be_rare and count > _MOST_ERAS and len(found) * left < limit * _FEW * seen:
             if len(rest := await _any_order(db, terms, first, last, limit * _LEEWAY)) < limit * _LEEWAY:
                 return (found + sorted(rest, reverse=True))[:limit]
             may_be_rare = False
