@@ -39,7 +39,9 @@ def closing(turn: State, end: End, now: float, unreported: Sequence[ChildCall] =
     notice = " ".join(filter(None, (notice, *remarks, of_budgets))) or None
     boundary = _boundary(turn, end) if turn.tail and meaning.status is not Status.COMPLETED else None
     answer = end.answer or (answers.streamed(turn) if meaning.status is Status.STOPPED else None)
-    ended = Ended(now, end.reason, answer, notice, error, boundary, turn.tail, end.max_steps, warning=of_budgets)
+    ended = Ended(
+        now, end.reason, answer, notice, error, boundary, tail=turn.tail, max_steps=end.max_steps, warning=of_budgets
+    )
     return [*(_last_result(one, unreported, now) for one in turn.open_calls.values()), ended]
 
 

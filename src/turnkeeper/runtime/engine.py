@@ -116,7 +116,7 @@ class Engine:
                 "tasks are blocked, and its unsent deliveries are marked as possible repeats."
             )
         if await self.store.read(restores.are_users_suspended):
-            if any(name != OWNER for name in self.home.users.named) or await self.store.read(restores.has_users):
+            if await self.store.read(restores.is_anybody_suspended, self.home.users.named):
                 self._began_suspended = True
                 log.warning("%s", restores.SUSPENDED)
             else:

@@ -93,7 +93,7 @@ class People:
         await self._store.write(pairings.unpair, account)
 
     async def are_suspended(self) -> bool:
-        return await self._store.read(restores.are_users_suspended)
+        return await self._store.read(restores.is_anybody_suspended, self._home.users.named)
 
     async def resume(self) -> bool:
         """Serve everybody again after a restore. Returns False if nobody was suspended."""

@@ -214,9 +214,7 @@ class Records:
 
     async def warnings(self) -> list[str]:
         store = self._whole_store()
-        is_suspended = await store.read(restores.are_users_suspended) and bool(
-            self._users.named.keys() - {OWNER} or await store.read(restores.has_users)
-        )
+        is_suspended = await store.read(restores.is_anybody_suspended, self._users.named)
         return [one for one in (store.warning, is_suspended and restores.SUSPENDED) if one]
 
     def nodes(self) -> Awaitable[list[Node]]:

@@ -1,6 +1,6 @@
 """A store that comes from a backup. Its work may have gone on after the backup was taken, so that work is in doubt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from turnkeeper.core.people import OWNER
 from turnkeeper.store import requests
@@ -32,8 +32,9 @@ async def put_in_doubt(db: Db, now: float, features: Sequence[FeatureRows]) -> N
         await feature.put_in_doubt(db, now)
 
 
-async def has_users(db: Db) -> bool:
-    return bool(await db.run(HAS_USERS))
+async def is_anybody_suspended(db: Db, named: Iterable[str]) -> bool:
+    """Whether users are suspended, and there are any. `named` has those whom the settings name."""
+    return await are_users_suspended(db) and (any(name != OWNER for name in named) or bool(await db.run(HAS_USERS)))
 
 
 async def are_users_suspended(db: Db) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.people import GROUP, OWNER, group_of, session_key, shown_session, user_of
+from turnkeeper.core.people import GROUP, OWNER, session_key, shown_session, user_of
 from turnkeeper.store import api_keys, budget_notices, deletion, ledger, outbox, settling, spaces, unread
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db
@@ -12,17 +12,10 @@ from turnkeeper.store.spaces import Holder
 _WITHHELD = "Other people are here now, so I have stopped, and will not post, what I was asked while this was private."
 
 
-async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, home: str, now: float) -> None:
-    """Make a chat's session the holder's. `home` is the chat that the channel's bare name stands for as a target."""
-    await _enter(db, features, chat, holder, home, now)
-    if holder.account is None and (group := group_of(holder.space)):
-        await become_group(db, features, group, home, now)
-
-
 async def become_group(db: Db, features: Sequence[FeatureRows], group: str, home: str, now: float) -> None:
     """A chat that has become a group is one in all of its threads."""
     for session in await direct_sessions(db, group):
-        await _enter(db, features, session, Holder(GROUP + group, None), home, now)
+        await enter_chat(db, features, session, Holder(GROUP + group, None), home, now)
 
 
 async def direct_sessions(db: Db, chat: str) -> list[str]:
@@ -32,8 +25,11 @@ async def direct_sessions(db: Db, chat: str) -> list[str]:
     return sorted(await db.column(query, chat=chat))
 
 
-async def _enter(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, home: str, now: float) -> None:
-    """The session's past comes along only if the same account is in it."""
+async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, home: str, now: float) -> None:
+    """Make a chat's session the holder's. Its past comes along only if the same account is in it.
+
+    `home` is the chat that the channel's bare name stands for as a target.
+    """
     await db.lock(chat)
     held = await spaces.holder(db, chat)
     is_for_others = held and held.space != holder.space and not (holder.account and holder.account == held.account)

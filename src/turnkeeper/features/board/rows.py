@@ -52,10 +52,8 @@ class TaskRows(FeatureRows):
         await system_events.forget(db, "task_id", tasks)
 
     async def forget_user(self, db: Db, user: str) -> list[str]:
-        own, in_groups = (
-            await db.column("SELECT id FROM tasks WHERE space = $user", user=user),
-            await _in_groups(db, user),
-        )
+        own = await db.column("SELECT id FROM tasks WHERE space = $user", user=user)
+        in_groups = await _in_groups(db, user)
         for task in (*own, *in_groups):
             await _delete(db, await queries.held(db, task))
         await db.run("DELETE FROM task_comments WHERE author = $author", author=queries.author_of(user))

@@ -78,9 +78,9 @@ async def handle(db: Db, chat: ChatContext, meaning: Sequence[Effect] | Reading)
         await db.lock(chat.session)
         held = await spaces.holder(db, chat.session)
         # Even a command must not act on what another space has left here. A button says nothing of who is in the chat.
-        if held and held != chat.holder and chat.message.pressed is None:
-            await _enter(db, chat)
-        elif held is None and chat.message.pressed is None:
+        if held != chat.holder and chat.message.pressed is None:
+            if held:
+                await _enter(db, chat)
             await notice_group(db, chat.engine, chat.channel, chat.message.sender)
         for effect in await meaning(db, chat) if callable(meaning) else meaning:
             await apply(db, chat, effect)

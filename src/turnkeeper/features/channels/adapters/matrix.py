@@ -1,7 +1,6 @@
 """Matrix, through /sync. A sync token is stored only after its messages are. Encrypted rooms cannot be read."""
 
 import contextlib
-import hashlib
 import json
 import re
 import time
@@ -30,6 +29,7 @@ from turnkeeper.features.channels.adapters.protocol import (
 )
 from turnkeeper.features.channels.chats import Chat
 from turnkeeper.features.channels.settings import ChannelSettings
+from turnkeeper.store.keys import hashed
 from turnkeeper.system.http import LazySession, failure, retry_after
 
 Json = dict[str, Any]
@@ -175,7 +175,7 @@ def _time_of(event: Json) -> float:
 
 async def _has_changed_hands(room: str, user: str, inbox: Inbox) -> bool:
     """A room of two is no direct chat if somebody else has had it before."""
-    key, mark = f"first in {room}", hashlib.sha256(user.encode()).hexdigest()[:16]
+    key, mark = f"first in {room}", hashed(user)
     if (first := await inbox.recall(key)) is None and await inbox.serves(user):
         await inbox.remember(key, mark)
     return first not in (None, mark)
