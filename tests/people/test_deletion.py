@@ -13,8 +13,11 @@ from tests.support.cues import Held
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime
+from turnkeeper.app.wiring import load_home
+from turnkeeper.commandline.opening import open_store
 from turnkeeper.core.entries import Sender
 from turnkeeper.features.channels.adapters.protocol import Attachment, Incoming, Quote
+from turnkeeper.store import deletion
 from turnkeeper.testing import FakeChannel, ScriptedModel, call
 
 
@@ -140,6 +143,51 @@ async def test_a_summary_that_is_being_written_does_not_bring_her_words_back(sit
         await say("bob", "Anybody?", "group")
         assert "hersecret" not in say.seen() and "Hello 0" in say.seen()
     assert places_holding(site, "hersecret") == []
+
+
+async def test_a_summary_that_has_outlasted_her_turns_goes_too(site):
+    def line(request):
+        return f"Summary: {seen_by_model(request)}" if not request.tools else "Noted."
+
+    async with chatting(site, "ann", "bob", line=line) as say:
+        await say("ann", "hersecretwords", "group")
+        for text in (*(f"Hello {n}, all. " * 200 for n in range(4)), "/compress", "And now?"):
+            await say("bob", text, "group")
+    (hers,) = await site.json("turns", "list", "--user", "fake:ann")
+
+    async def as_retention_does(db):
+        await db.lock("fake:group")
+        await deletion.delete_turns(db, "id", hers["id"], ())
+
+    async with open_store(load_home(site.home)) as store:
+        await store.write(as_retention_does)
+    assert places_holding(site, "hersecret")
+    await site.cli("users", "delete", "fake:ann")
+    assert places_holding(site, "hersecret") == []
+
+
+async def test_what_her_job_delivered_goes_from_a_steer_and_what_anothers_delivered_stays(site):
+    held = Held(call("read_file", path="absent"))
+
+    async def line(request):
+        return await held(request) if request.messages[-1].text.endswith("Look.") else obey(request)
+
+    async with chatting(site, "ann", "bob", line=line) as say:
+        for user, prompt in (("ann", "hersecretwords"), ("bob", "His report.")):
+            await say(user, do("cronjob", action="create", name="A job", prompt=prompt, schedule="@yearly"), "group")
+        await say.channel.say("Look.", user="bob", chat="group", in_group=True)
+        await held.reached()
+        for job in await site.json("cron", "list"):
+            await site.json("cron", "run", job["id"])
+            await say.channel.reply()
+        await say.channel.say("/steer And this.", user="bob", chat="group", in_group=True)
+        await until(lambda: site.json("turns", "list", "--status", "queued"))
+        held.release()
+        await say.channel.reply()
+        assert "Echo hersecretwords" in say.seen()
+        await site.json("users", "delete", "fake:ann")
+        await say("bob", "Anybody?", "group")
+        assert "hersecret" not in say.seen() and "Echo His report." in say.seen()
 
 
 async def test_her_message_goes_from_the_turn_that_it_steered(site):

@@ -204,6 +204,7 @@ class Steered(Fact, frozen=True, tag="steered"):
     message: User
     context: str = ""
     outside: bool = False  # the message contains other people's text
+    delivered: tuple[Delivered, ...] = ()  # sent to the turn's chat since the turn last looked
 
 
 class Released(Fact, frozen=True, tag="released"):

@@ -82,6 +82,7 @@ class NetworkHistory(Struct):
             case facts.Steered():
                 self.has_read_outside |= entry.outside
                 self._texts += [("person", entry.message.text), ("tool", entry.context)]
+                self._texts += [("tool", one.text) for one in entry.delivered]
             case facts.Recalled() | facts.ContextInjected():
                 self._texts.append(("tool", entry.text))
             case facts.Compacted():  # Earlier turns' journals are no longer read.

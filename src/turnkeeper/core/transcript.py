@@ -110,7 +110,8 @@ class Transcript(Struct):
             case facts.Started() if self._accepted:
                 self._started(self._accepted, entry)
             case facts.Steered() if self._accepted:
-                self._pin(introduced(entry.message, entry.at, self._accepted.zone, entry.context))
+                zone = self._accepted.zone
+                self._pin(introduced(entry.message, entry.at, zone, news(entry.delivered, zone), entry.context))
             case facts.Recalled():
                 self.background, self.background_of, self.lost_background = entry.text, entry.space, False
             case facts.Nudged(cause=Nudge.GUARDRAIL):  # Put it in the result, so that it reads as about the call.

@@ -74,7 +74,7 @@ async def _claim(db: Db, n: int, after: Literal["queue", "crash"] | None, now: f
         restored = since_restore is not None and not any(isinstance(e, Started | Resumed) for e in since_restore)
         entry: Entry
         if row.seq == 1:
-            delivered = await unread.take(db, row.session, n) if row.has_unread else ()
+            delivered = await unread.take(db, row.session, n, row.seq) if row.has_unread else ()
             entry = Started(now, first=previous is None, restored=restored, delivered=delivered)
         else:
             entry = Resumed(now, "restore") if restored else _resumption(entries[-1], after == "crash", now)

@@ -41,7 +41,7 @@ async def erase(store: Store, clock: Clock, user: str, features: Sequence[Featur
                 raise ConflictError(f"Turn {turn} has been asked to stop, and has not yet. Delete the user again.")
             await asyncio.sleep(_PAUSE)
             continue
-        while await store.write(quotations.erase_deliveries, user, _AT_ONCE):
+        while await store.write(quotations.erase_recorded, user, _AT_ONCE):
             pass
         while count := await store.write(_delete_turns, user, features):
             turns += count

@@ -12,6 +12,17 @@ _AT_ONCE = 6
 _NAMES = [(f"once{row}", f"body{row}") for row in range(_AT_ONCE)]
 _ROWS = [f"($turn, $seq + {row}, ${once}, ${body})" for row, (once, body) in enumerate(_NAMES)]
 _INSERTS = [f"INSERT INTO entries (turn, seq, once, body) VALUES {', '.join(_ROWS[:n])}" for n in range(_AT_ONCE + 1)]
+# A summary can outlast the turns that it covers, and deleting one of their users still has to find it.
+_NOTE_WHO_IS_SUMMARISED = """
+    WITH covered AS (
+        SELECT earlier.n, earlier.person, space FROM turns own JOIN sessions ON name = own.session
+        JOIN turns earlier ON earlier.session = own.session AND earlier.history = own.history AND earlier.n <= own.n
+        WHERE own.n = $turn)
+    INSERT INTO quotations (turn, seq, place, person)
+    SELECT $turn, 0, 0, person FROM (
+        SELECT person FROM covered WHERE person <> space
+        UNION SELECT person FROM quotations WHERE turn IN (SELECT n FROM covered)) quoted
+    WHERE TRUE ON CONFLICT DO NOTHING"""
 _ENTRY: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
 
@@ -31,6 +42,7 @@ async def insert(db: Db, turn: int, first_seq: int, entries: Sequence[Entry]) ->
             await db.run("UPDATE turns SET compacted = TRUE, has_summary = TRUE WHERE n = $turn", turn=turn)
         elif type(entry) is Requested and entry.purpose is Purpose.COMPACTION:
             await db.run("UPDATE turns SET has_summary = TRUE WHERE n = $turn", turn=turn)
+            await db.run(_NOTE_WHO_IS_SUMMARISED, turn=turn)
 
 
 async def read(db: Db, turn: int, from_seq: int = 0, *, masked: bool = False) -> list[Entry]:

@@ -21,35 +21,30 @@ from turnkeeper.store import journal
 from turnkeeper.store.protocol import Db
 
 ERASED = "[Erased with a deleted user.]"  # The database lets an entry change only to one that has this text.
-IN_A_STEER = -1
 _DROP_CACHES = "UPDATE deletions SET turns = turns + 1"  # Every process then reads its histories anew.
 
 
-async def add(db: Db, reader: int, place: int, turn: int | None, session: str) -> None:
+async def add(db: Db, reader: int, seq: int, place: int, turn: int | None, session: str) -> None:
     """A turn has been told of a delivery. A note has no turn, and counts for its session's latest."""
-    query = """INSERT INTO quotations (turn, place, person)
-               SELECT $reader, $place, person FROM turns
+    query = """INSERT INTO quotations (turn, seq, place, person)
+               SELECT $reader, $seq, $place, person FROM turns
                WHERE n = coalesce($turn, (SELECT max(n) FROM turns WHERE session = $session))
-                 AND person <> (SELECT space FROM sessions JOIN turns ON session = name WHERE n = $reader)
-               ON CONFLICT DO NOTHING"""
-    await db.run(query, reader=reader, place=place, turn=turn, session=session)
+                 AND person <> (SELECT space FROM sessions JOIN turns ON session = name WHERE n = $reader)"""
+    await db.run(query, reader=reader, seq=seq, place=place, turn=turn, session=session)
 
 
-async def erase_deliveries(db: Db, user: str, most: int) -> int:
-    """Blanks a batch, and returns its size."""
-    query = (
-        "SELECT session, n, place FROM quotations JOIN turns ON n = turn WHERE quotations.person = $user LIMIT $most"
-    )
-    for session, n, place in sorted(rows := await db.run(query, user=user, most=most)):
+async def erase_recorded(db: Db, user: str, most: int) -> int:
+    """Blanks a batch of the deliveries and summaries that are known to quote the user, and returns its size."""
+    query = """SELECT session, n, quotations.seq, place FROM quotations JOIN turns ON n = turn
+               WHERE quotations.person = $user LIMIT $most"""
+    for session, n, seq, place in sorted(rows := await db.run(query, user=user, most=most)):
         await db.lock(session)
-        for seq, entry in enumerate(await journal.read(db, n)):
-            if isinstance(entry, Steered) and entry.context and place == IN_A_STEER:
-                await _replace(db, n, seq, replace(entry, context=ERASED))
-            elif isinstance(entry, Started) and place != IN_A_STEER:
-                told = (Delivered(one.at, ERASED) if at == place else one for at, one in enumerate(entry.delivered))
-                await _replace(db, n, seq, replace(entry, delivered=tuple(told)))
+        if isinstance(entry := (await journal.read(db, n, seq))[0], Started | Steered):
+            told = (Delivered(one.at, ERASED) if at == place else one for at, one in enumerate(entry.delivered))
+            await _replace(db, n, seq, replace(entry, delivered=tuple(told)))
         await _erase_summaries(db, n)
-        await db.run("DELETE FROM quotations WHERE turn = $n AND place = $place", n=n, place=place)
+        query = "DELETE FROM quotations WHERE turn = $n AND seq = $seq AND place = $place AND person = $user"
+        await db.run(query, n=n, seq=seq, place=place, user=user)
         await db.run(_DROP_CACHES)
     return len(rows)
 
@@ -61,7 +56,7 @@ async def erase_turn(db: Db, session: str, n: int) -> None:
     for host, steer in await db.run(query, n=n):
         for seq, entry in enumerate(await journal.read(db, host)):
             if isinstance(entry, Steered) and entry.turn == steer:
-                await _replace(db, host, seq, Steered(entry.at, steer, User(ERASED), outside=entry.outside))
+                await _replace(db, host, seq, replace(entry, message=User(ERASED), context=""))
         await _erase_summaries(db, host)
     await _erase_summaries(db, n)
 

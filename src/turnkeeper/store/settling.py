@@ -6,7 +6,7 @@ from typing import Literal
 from turnkeeper.core.actions import End
 from turnkeeper.core.closing import closing, report, warning
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Delegated, Ended, Entry
+from turnkeeper.core.entries import Delegated, Ended, Entry, Interrupted
 from turnkeeper.core.errors import DamageError
 from turnkeeper.core.state import State, fold
 from turnkeeper.store import (
@@ -107,7 +107,8 @@ async def end_unclaimed(db: Db, n: int, reason: Reason, now: float, damage: Dama
     elif reason is not Reason.STEERED:
         reason = Reason.CANCELLED if turn.tail is None else Reason(row.stop or reason)
     end = End(reason, error=str(damage) if damage else None)
-    await settle(db, row.into(Position), [], turn, end, now)
+    lost = [Interrupted(now, "")] if turn.awaits_reply else []  # Only a runner has prices, so this call is unpriced.
+    await settle(db, row.into(Position), lost, turn, end, now)
 
 
 async def _warn_sender(db: Db, position: Position, target: str, ending: Ended, doubt: str) -> None:

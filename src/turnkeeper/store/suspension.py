@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from turnkeeper.core.actions import Delegate, Release, Suspend
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Delegated, Entry, Released, Steered
-from turnkeeper.core.preambles import news
 from turnkeeper.core.state import State, fold
 from turnkeeper.store import admission, fence, journal, outbox, spaces, unread
 from turnkeeper.store.fence import Position
@@ -28,10 +27,9 @@ async def join_steers(db: Db, position: Position, unsaved: Sequence[Entry], turn
     joined: list[Entry] = []
     for n, steer in sorted(await db.run(query, at=position)):
         accepted = fold(await journal.read(db, n)).accepted
-        told = await unread.take(db, position.session, position.n, is_steered=True)  # The steer may be a reply to it.
-        delivered = news(told, accepted.zone)
-        context = "\n".join(filter(None, (delivered, accepted.context)))
-        joined.append(Steered(now, steer, accepted.message, context, accepted.exposure.outside))
+        seq = position.seq + len(unsaved) + len(joined) + 1
+        delivered = await unread.take(db, position.session, position.n, seq)  # The steer may be a reply to it.
+        joined.append(Steered(now, steer, accepted.message, accepted.context, accepted.exposure.outside, delivered))
     await fence.advance(db, position, [*unsaved, *joined], turn, "nothing")
     await db.run("UPDATE turns SET steered = FALSE WHERE n = $n", n=position.n)
     return joined

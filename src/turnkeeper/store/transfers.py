@@ -118,6 +118,9 @@ async def merge_user(db: Db, features: Sequence[FeatureRows], old: str, new: str
     await _change_turns(db, "person = $new", "person = $old", old=old, new=new)
     for session in await db.column("SELECT DISTINCT session FROM turns WHERE person = $old ORDER BY 1", old=old):
         await db.lock(session)  # These turns are open. Each goes on as the new user when it is next claimed.
+    is_twice = """EXISTS (SELECT 1 FROM quotations own WHERE own.person = $new
+                  AND (own.turn, own.seq, own.place) = (quotations.turn, quotations.seq, quotations.place))"""
+    await db.run(f"DELETE FROM quotations WHERE person = $old AND {is_twice}", old=old, new=new)
     columns = {"deliveries": "space"} | dict.fromkeys(("turns", "approvals", "quotations"), "person")
     for table, column in columns.items():
         await db.run(f"UPDATE {table} SET {column} = $new WHERE {column} = $old", old=old, new=new)

@@ -11,8 +11,8 @@ _MOST = 10
 _IN_ALL = 8000  # characters, few enough for a small context window
 
 
-async def take(db: Db, target: str, reader: int, *, is_steered: bool = False) -> tuple[Delivered, ...]:
-    """Returns the latest unread deliveries for a turn to read, oldest first, and marks all of them as read."""
+async def take(db: Db, target: str, reader: int, seq: int) -> tuple[Delivered, ...]:
+    """Returns the latest unread deliveries for an entry of a turn, oldest first, and marks all of them as read."""
     found: list[Delivered] = []
     sources: list[Row] = []
     for row in sorted(await forget(db, target), key=lambda row: row.n, reverse=True)[:_MOST]:
@@ -21,7 +21,7 @@ async def take(db: Db, target: str, reader: int, *, is_steered: bool = False) ->
             found.append(Delivered(row.created_at, text, title))
             sources.append(row)
     for place, row in enumerate(reversed(sources)):
-        await quotations.add(db, reader, quotations.IN_A_STEER if is_steered else place, row.turn, row.session)
+        await quotations.add(db, reader, seq, place, row.turn, row.session)
     longest = _fair_share(sorted(len(one.text) for one in found))
     return tuple(Delivered(one.at, clip(one.text, longest), one.title) for one in reversed(found))
 

@@ -288,6 +288,22 @@ async def test_a_reply_that_a_crash_or_a_restart_cuts_off_is_charged_once(site, 
     assert total["cost_usd"] - ended["usage"]["cost_usd"] > 1  # The prompt has over a thousand tokens.
 
 
+@sqlite_only
+async def test_a_lost_reply_counts_even_if_its_turn_is_stopped_before_it_is_resumed(site, provider):
+    site.configure(provider.config())
+    provider.script(
+        raw(chunk(content="Half"), gate := threading.Event(), headers={"Content-Type": "text/event-stream"})
+    )
+    turn = await (first := await site.spawn()).submit("Write.")
+    async with contextlib.aclosing(first.events(turn)) as events:
+        await anext(event async for event in events if "text.delta" in str(event))
+    await first.kill()
+    gate.set()
+    assert (await site.cli("turns", "stop", turn["id"])).returncode == 0
+    total = (await site.json("usage"))["total"]
+    assert (total["calls"], total["unpriced_calls"]) == (1, 1)
+
+
 @pytest.mark.parametrize(
     ("answer", "stream", "is_shown"), [("spam", False, False), ('{"a": 1}', True, False), ("Hello.", True, True)]
 )

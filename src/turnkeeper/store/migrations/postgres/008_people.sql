@@ -29,9 +29,10 @@ CREATE INDEX summaries ON turns (session, n) WHERE has_summary;
 
 CREATE TABLE quotations (
     turn   BIGINT NOT NULL REFERENCES turns (n) ON DELETE CASCADE,
+    seq    INTEGER NOT NULL,
     place  INTEGER NOT NULL,
     person TEXT NOT NULL,
-    PRIMARY KEY (turn, place, person)
+    PRIMARY KEY (turn, seq, place, person)
 );
 CREATE INDEX quotations_of_a_person ON quotations (person);
 

@@ -31,12 +31,13 @@ BEGIN SELECT RAISE(ABORT, 'an entry never changes'); END;
 UPDATE turns SET has_summary = TRUE WHERE compacted;
 CREATE INDEX summaries ON turns (session, n) WHERE has_summary;
 
--- Whose work each message came from that a turn was told of, if not from the chat's own user.
+-- Whose words a turn holds, other than those of its session's user: a delivery that it was told of, or its summary.
 CREATE TABLE quotations (
     turn   INTEGER NOT NULL REFERENCES turns (n) ON DELETE CASCADE,
-    place  INTEGER NOT NULL,  -- in its `Started` entry's `delivered`; -1 if a steer brought it
+    seq    INTEGER NOT NULL,  -- of the entry with the message; 0 for the turn's summary
+    place  INTEGER NOT NULL,  -- in the entry's `delivered`
     person TEXT NOT NULL,
-    PRIMARY KEY (turn, place, person)
+    PRIMARY KEY (turn, seq, place, person)
 ) STRICT;
 CREATE INDEX quotations_of_a_person ON quotations (person);
 
