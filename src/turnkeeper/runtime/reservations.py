@@ -1,36 +1,61 @@
-"""What this node's model calls in flight are expected to cost, so that parallel turns do not spend the same money."""
+"""What this node's model calls are expected to cost until they are charged, so that no money is spent twice."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
 
 from turnkeeper.core.budgets import Balance, Budget
 
-_Key = tuple[str, str, str]
+
+class _Account:
+    """The reservations against one budget."""
+
+    def __init__(self) -> None:
+        self.held: dict[Reservation, float] = {}
+        self.ever_freed = 0.0  # dollars
+        self.freed = asyncio.Event()
+
+
+class Reservation:
+    """One turn's hold on its budgets, from before a model call until the call's charge is committed."""
+
+    __slots__ = ("_accounts", "_freed_before")
+
+    def __init__(self, accounts: Sequence[_Account]) -> None:
+        self._accounts = accounts
+        self._freed_before: list[float] = []
+
+    @property
+    def is_held(self) -> bool:
+        return any(self in account.held for account in self._accounts)
+
+    def begin_reading(self) -> None:
+        """Call this before reading the balances. The read may miss any charge that is committed from now on."""
+        self._freed_before = [account.ever_freed for account in self._accounts]
+
+    def take(self, balances: Sequence[Balance], dollars: float) -> Coroutine[Any, Any, object] | None:
+        """Reserve the amount, unless other calls may use up a budget. Then return what to await before reading anew."""
+        for account, balance, before in zip(self._accounts, balances, self._freed_before, strict=True):
+            missed = account.ever_freed - before
+            if (unknown := sum(account.held.values()) + missed) and balance.spent + unknown >= balance.budget.limit:
+                return asyncio.sleep(0) if missed else account.freed.wait()
+        for account in self._accounts if dollars else ():
+            account.held[self] = dollars
+        return None
+
+    def free(self) -> None:
+        for account in self._accounts:
+            if dollars := account.held.pop(self, 0):
+                account.ever_freed += dollars
+                account.freed.set()
+                account.freed = asyncio.Event()
 
 
 class Reservations:
     def __init__(self) -> None:
-        self._held: dict[_Key, dict[str, float]] = {}  # dollars by turn, for each budget
-        self._freed: dict[_Key, asyncio.Event] = {}
+        self._accounts = WeakValueDictionary[tuple[str, str, str], _Account]()
 
-    def take(self, turn: str, balances: Sequence[Balance], dollars: float) -> asyncio.Event | None:
-        """Reserve the amount, unless other calls may use up a budget. Then return an event for when one has ended."""
-        for balance in balances:
-            held = self._held.get(key := _key(balance.budget))
-            if held and balance.spent + sum(held.values()) >= balance.budget.limit:
-                return self._freed.setdefault(key, asyncio.Event())
-        for balance in balances if dollars else ():
-            self._held.setdefault(_key(balance.budget), {})[turn] = dollars
-        return None
-
-    def free(self, turn: str, budgets: Sequence[Budget]) -> None:
-        for key in map(_key, budgets):
-            if self._held.get(key, {}).pop(turn, None) is not None:
-                if not self._held[key]:
-                    del self._held[key]
-                if freed := self._freed.pop(key, None):
-                    freed.set()
-
-
-def _key(budget: Budget) -> _Key:
-    return budget.holder, budget.name, budget.span
+    def against(self, budgets: Sequence[Budget]) -> Reservation:
+        keys = ((budget.holder, budget.name, budget.span) for budget in budgets)
+        return Reservation([self._accounts.setdefault(key, _Account()) for key in keys])

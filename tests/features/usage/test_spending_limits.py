@@ -11,7 +11,7 @@ from tests.features.channels.gateways import has_status
 from tests.support.cues import Held
 from tests.support.damage import zero_the_root_of
 from tests.support.gateway import until
-from tests.support.provider import chunk, held, raw, say
+from tests.support.provider import Said, chunk, held, raw, say
 from tests.support.stores import sqlite_only
 from turnkeeper.config import zones
 from turnkeeper.core.errors import ConfigError
@@ -245,13 +245,32 @@ async def test_parallel_turns_do_not_spend_the_same_money(site, provider):
     gate = threading.Event()
     provider.script(held(gate, say("Done.", tokens=(10, 1000))))
     ada = await (await site.serve()).as_user("ada")
-    turns = [await ada.submit("Write.") for _ in range(12)]
+    turns = [await ada.submit("Write.") for _ in range(11)]
     await until(lambda: len(provider.requests) >= 3)
+    turns.append(await ada.submit("Write."))  # Submitted now, it is surely not one of the three.
+    async with contextlib.aclosing(ada.events(turns[-1])) as events:
+        await anext(event async for event in events if "turn.started" in str(event))
     await ada.stop(turns[-1])
     assert (await ada.ended(turns[-1]))["reason"] == "user_stop"
     gate.set()
     endings = [(await ada.ended(turn))["reason"] for turn in turns[:-1]]
     assert (endings.count("answered"), endings.count("cost_limit"), len(provider.requests)) == (3, 8, 3)
+
+
+@pytest.mark.parametrize("reply", ["answer", "cut", "tool"])
+async def test_money_counts_while_it_moves_from_a_reservation_to_the_ledger(site, provider, reply):
+    site.configure(provider.config())
+    site.configure("[model]\ninput_price = 0\noutput_price = 1000", '[users."*"]\ndaily_cost_usd = 5.5')
+    gate = threading.Event()
+    wanted = (("read_file", {"path": "absent"}),) if reply == "tool" else ()
+    provider.script(held(gate, Said("Done.", wanted, "length" if reply == "cut" else "stop", (10, 1000))))
+    client, users = await site.serve(), ["ada", "bo"]
+    turns = [await client.submit("Write.", user=user) for user in users * 10]
+    await until(lambda: len(provider.requests) >= 12)
+    gate.set()
+    for turn in turns:
+        await client.ended(turn)
+    assert [(await client.get(f"/v1/usage?user={user}"))["total"]["cost_usd"] for user in users] == [6, 6]
 
 
 async def test_a_reply_that_is_stopped_is_charged_an_estimate(site, provider):

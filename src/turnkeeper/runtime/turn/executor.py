@@ -72,7 +72,7 @@ class Executor:
             case actions.Append():
                 self._writer.append(action.entry)
             case actions.Wait():
-                if await self._commit():
+                if await self.commit():
                     await self._scope.run(self._writer.clock.sleep_until(action.until))
             case actions.InjectContext():
                 await self._consult(self._inject_context)
@@ -82,13 +82,13 @@ class Executor:
     async def transform_answer(self, end: actions.End) -> actions.End:
         if end.answer is None or (transform := self.agent.gates.answer) is None:
             return end
-        await self._commit()  # Otherwise a crash in the plugin would lose the reply.
+        await self.commit()  # Otherwise a crash in the plugin would lose the reply.
         text = await self._scope.run(transform(self._hook_context, end.answer.text), outlasts_shutdown=True)
         if self._scope.stop:
             return actions.End(self._scope.stop)
         return replace(end, answer=Answer(clean(text), end.answer.kind)) if text and text.strip() else end
 
-    async def _commit(self, *intents: facts.Requested | facts.ToolStarted) -> bool:
+    async def commit(self, *intents: facts.Requested | facts.ToolStarted) -> bool:
         """Commit the journal. Returns False if a stop or a steer arrived, so that the action must be decided again."""
         interruption = await self._writer.commit(*intents)
         if isinstance(interruption, Reason):
@@ -99,7 +99,7 @@ class Executor:
 
     async def _consult(self, plugins: Callable[[], Coroutine[Any, Any, Entry]]) -> None:
         """Commit, then call the plugins. They may be slow, and a crash meanwhile must not lose finished work."""
-        if await self._commit() and (entry := await self._scope.run(plugins())):
+        if await self.commit() and (entry := await self._scope.run(plugins())):
             self._writer.append(entry)
 
     def _stalls_at(self) -> float:
@@ -127,7 +127,7 @@ class Executor:
             gated=gated,
             messages=len(self.cached.transcript.messages),
         )
-        if not await self._commit(intent):
+        if not await self.commit(intent):
             return
         preview = Preview(writer.position.seq)
         if action.purpose is not Purpose.COMPACTION:
@@ -215,7 +215,7 @@ class Executor:
             self._writer.append(await self._tools.check(call, is_in_doubt=is_in_doubt))
 
     async def _run_tools(self, calls: tuple[Call, ...]) -> None:
-        if not await self._commit(*(facts.ToolStarted(self._now(), call.id) for call in calls)):
+        if not await self.commit(*(facts.ToolStarted(self._now(), call.id) for call in calls)):
             return
         finished: list[facts.ToolFinished] = []
         turn = self._writer.turn

@@ -27,7 +27,18 @@ T = TypeVar("T")
 class JournalWriter:
     """An appended entry updates the state at once, and is committed with the next intent or when the turn exits."""
 
-    __slots__ = ("_claim", "_entries", "_give_up", "_shared", "_unsaved", "cached", "clock", "position", "turn")
+    __slots__ = (
+        "_claim",
+        "_entries",
+        "_give_up",
+        "_on_commit",
+        "_shared",
+        "_unsaved",
+        "cached",
+        "clock",
+        "position",
+        "turn",
+    )
 
     def __init__(self, shared: SharedState, claim: Claim, entries: list[Entry], give_up: Callable[[], bool]) -> None:
         self.position = claim.position
@@ -42,6 +53,7 @@ class JournalWriter:
         self._entries = entries
         self._unsaved: list[Entry] = []
         self._give_up = give_up
+        self._on_commit: Callable[[], None] | None = None
 
     async def load_history(self) -> CachedTranscript:
         transcripts, previous = self._shared.transcripts, self._claim.previous
@@ -58,6 +70,13 @@ class JournalWriter:
     def append(self, entry: Entry) -> None:
         self._apply(entry)
         self._unsaved.append(entry)
+
+    def once_committed(self, callback: Callable[[], None]) -> None:
+        """Call back when the entries appended so far are committed, unless the turn exits first."""
+        if self._unsaved:
+            self._on_commit = callback
+        else:
+            callback()
 
     async def commit(self, *intents: Requested | ToolStarted) -> Interruption | None:
         """Commit the appended entries and the intents; or return the stop or steer that prevents the intents."""
@@ -113,6 +132,9 @@ class JournalWriter:
         self._unsaved = []
         for entry in last:
             self._apply(entry)
+        if callback := self._on_commit:
+            self._on_commit = None
+            callback()
 
     def _apply(self, entry: Entry) -> None:
         self.turn.apply(entry)

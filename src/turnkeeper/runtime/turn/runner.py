@@ -21,6 +21,7 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry
 from turnkeeper.core.errors import DamageError, StoreError, TurnkeeperError
 from turnkeeper.runtime import rescue
+from turnkeeper.runtime.reservations import Reservation
 from turnkeeper.runtime.shared import SharedState
 from turnkeeper.runtime.turn.cancellation import CancelScope
 from turnkeeper.runtime.turn.executor import Executor
@@ -36,7 +37,7 @@ _USUAL_REPLY = 1000  # output tokens
 
 
 class Runner:
-    __slots__ = ("_claim", "_shared", "_watch", "_writer", "scope", "turn")
+    __slots__ = ("_claim", "_reservation", "_shared", "_watch", "_writer", "scope", "turn")
 
     def __init__(self, shared: SharedState, claim: Claim, entries: list[Entry]) -> None:
         scope = self.scope = CancelScope(claim.stop)
@@ -44,6 +45,7 @@ class Runner:
         self._shared = shared
         self._claim = claim
         self._watch: Watch | None = None
+        self._reservation: Reservation | None = None
         self._writer = JournalWriter(shared, claim, entries, give_up=lambda: scope.leaving is not None)
 
     async def run(self) -> None:
@@ -53,7 +55,8 @@ class Runner:
         except ReplacedError:
             log.warning("Turn %s has another owner now; what was not stored is dropped.", self.turn)
         finally:
-            self._free_reservation()
+            if self._reservation:
+                self._reservation.free()
             current_turn.reset(token)
 
     async def _run_to_an_exit(self) -> None:
@@ -79,9 +82,9 @@ class Runner:
                     return await executor.transform_answer(action)
                 if isinstance(action, Suspend | Delegate | Release):
                     return action
-                if not isinstance(action, CallModel):
-                    self._free_reservation()
                 await executor.execute(action)
+                if isinstance(action, CallModel) and self._reservation and self._reservation.is_held:
+                    self._writer.once_committed(self._reservation.free)
         except (ReplacedError, StoreError):
             raise
         except Exception as error:
@@ -94,29 +97,27 @@ class Runner:
 
     async def _set_up(self) -> Executor:
         agent = await self._shared.builder.resolve(self._writer.turn.accepted.options, self._claim.position.origin)
-        if budgets := agent.policy.budgets:
+        if (budgets := agent.policy.budgets) and not self._watch:
             is_attended = self._claim.position.origin not in UNATTENDED
             self._watch = Watch(budgets, self._shared.users.admins, is_attended)
+            self._reservation = self._shared.reservations.against(budgets)
         history = self._writer.cached or await self._writer.load_history()
         return Executor(self._shared, self._claim, self._writer, self.scope, agent, history)
 
     async def _decide(self, executor: Executor) -> Action:
         """The budgets are read only when the turn is about to spend, and then the action is decided again."""
         action = decide(self._writer.turn, self._decision_context(executor))
-        while self._watch and isinstance(action, CallModel | CallRemoteAgent | InjectContext):
-            self._free_reservation()
+        while self._watch and self._reservation and isinstance(action, CallModel | CallRemoteAgent | InjectContext):
+            if self._reservation.is_held:  # The last reply's charge has to be in the ledger before its hold goes.
+                await executor.commit()
             cost = await executor.estimated_cost(action, _USUAL_REPLY) if isinstance(action, CallModel) else 0
+            self._reservation.begin_reading()
             balances = await self._writer.balances(self._watch.budgets)
             action = decide(self._writer.turn, self._decision_context(executor, balances))
-            is_a_call = isinstance(action, CallModel)
-            if not (is_a_call and (freed := self._shared.reservations.take(self.turn, balances, cost))):
+            if not (isinstance(action, CallModel) and (change := self._reservation.take(balances, cost))):
                 break
-            await self.scope.run(freed.wait())
+            await self.scope.run(change)
         return action
-
-    def _free_reservation(self) -> None:
-        if self._watch:
-            self._shared.reservations.free(self.turn, self._watch.budgets)
 
     def _decision_context(self, executor: Executor, balances: Sequence[Balance] = ()) -> DecisionContext:
         shared, claim, policy = self._shared, self._claim, executor.agent.policy
