@@ -26,10 +26,6 @@ class Reservation:
         self._accounts = accounts
         self._freed_before: list[float] = []
 
-    @property
-    def is_held(self) -> bool:
-        return any(self in account.held for account in self._accounts)
-
     def begin_reading(self) -> None:
         """Call this before reading the balances. The read may miss any charge that is committed from now on."""
         self._freed_before = [account.ever_freed for account in self._accounts]

@@ -71,9 +71,13 @@ class JournalWriter:
         self._apply(entry)
         self._unsaved.append(entry)
 
-    def once_committed(self, callback: Callable[[], None]) -> None:
-        """Call back when the entries appended so far are committed, unless the turn exits first."""
-        if self._unsaved:
+    @property
+    def has_unsaved_charges(self) -> bool:
+        return bool(charges(self._unsaved))
+
+    def once_charged(self, callback: Callable[[], None]) -> None:
+        """Call back when the replies appended so far are in the ledger, unless the turn exits first."""
+        if self.has_unsaved_charges:
             self._on_commit = callback
         else:
             callback()
@@ -110,8 +114,7 @@ class JournalWriter:
         )
 
     def balances(self, budgets: tuple[Budget, ...]) -> Awaitable[list[Balance]]:
-        read, unsaved = self._shared.store.read, charges(self._unsaved)
-        return self.retry_on_outage(lambda: read(ledger.balances, budgets, self.clock.now(), unsaved))
+        return self.retry_on_outage(lambda: self._shared.store.read(ledger.balances, budgets, self.clock.now()))
 
     async def settle(self, end: End, watch: Watch | None = None) -> None:
         write, now = self._shared.store.write, self.clock.now()

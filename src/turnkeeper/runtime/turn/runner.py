@@ -83,8 +83,8 @@ class Runner:
                 if isinstance(action, Suspend | Delegate | Release):
                     return action
                 await executor.execute(action)
-                if isinstance(action, CallModel) and self._reservation and self._reservation.is_held:
-                    self._writer.once_committed(self._reservation.free)
+                if isinstance(action, CallModel) and self._reservation:
+                    self._writer.once_charged(self._reservation.free)
         except (ReplacedError, StoreError):
             raise
         except Exception as error:
@@ -108,7 +108,7 @@ class Runner:
         """The budgets are read only when the turn is about to spend, and then the action is decided again."""
         action = decide(self._writer.turn, self._decision_context(executor))
         while self._watch and self._reservation and isinstance(action, CallModel | CallRemoteAgent | InjectContext):
-            if self._reservation.is_held:  # The last reply's charge has to be in the ledger before its hold goes.
+            if self._writer.has_unsaved_charges:
                 await executor.commit()
             cost = await executor.estimated_cost(action, _USUAL_REPLY) if isinstance(action, CallModel) else 0
             self._reservation.begin_reading()
