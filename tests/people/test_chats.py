@@ -167,7 +167,8 @@ async def test_a_room_of_two_that_has_changed_hands_gets_nothing_private_in_any_
     await held.reached()
     await platform.say("Hi.", user=platform.stranger)
     await platform.shows("Hello, Bo.")
-    assert [one["reason"] for one in await client.listed("/v1/turns")] == ["answered", "session_reset"]
+    turns = [await client.ended(one) for one in await client.listed("/v1/turns")]
+    assert [one["reason"] for one in turns] == ["answered", "session_reset"]
 
 
 @pytest.mark.parametrize("platform", ["matrix"], indirect=True)

@@ -5,8 +5,10 @@ import re
 import subprocess
 import tomllib
 
+from tests.features.channels.fakes.telegram import FakeTelegram
 from tests.people.test_chats import chatting, remember
 from tests.people.test_every_route import everything_of
+from tests.people.test_private_chats import pair
 from tests.people.things import do, furnish, obey, seen_by_model
 from tests.support import provider as replies
 from tests.support.cues import Held
@@ -18,7 +20,7 @@ from turnkeeper.commandline.opening import open_store
 from turnkeeper.core.entries import Sender
 from turnkeeper.features.channels.adapters.protocol import Attachment, Incoming, Quote
 from turnkeeper.store import deletion
-from turnkeeper.testing import FakeChannel, ScriptedModel, call
+from turnkeeper.testing import ScriptedModel, call
 
 
 def places_holding(site, text):
@@ -191,16 +193,22 @@ async def test_what_her_job_delivered_goes_from_a_steer_and_what_anothers_delive
 
 
 async def test_her_message_goes_from_the_turn_that_it_steered(site):
-    site.configure('[users.root]\nrole = "admin"\naccounts = ["fake:ann"]')
+    """Only its own sender can steer a turn, so the account has to pass to her while another user's turn is open."""
     model = ScriptedModel(held := Held(call("read_file", path="absent")), "Done.")
-    async with FakeChannel(Agent(model), home=site.home, users=["bob"]) as chat:
-        await chat.say("Look.", user="bob", in_group=True)
+    async with FakeTelegram() as telegram:
+        site.configure(telegram.config(), "pairing = true")
+        owner = await site.serve(model)
+        await pair(owner, telegram, user="bo")
+        await telegram.say("Look.", "group", user=99, mention=True)
         await held.reached()
-        await chat.say("/steer hersecretwords", user="ann", in_group=True)
-        await until(lambda: site.json("turns", "list", "--user", "root"))
+        await owner.request("DELETE", "/v1/accounts/telegram:99")
+        await pair(owner, telegram, user="ada")
+        await telegram.say("/steer hersecretwords", "group", user=99, mention=True)
+        (steer,) = await until(lambda: owner.listed("/v1/turns?user=ada"))
         held.release()
-        await chat.reply()
-    await site.json("users", "delete", "root")
+        assert (await owner.ended(steer))["reason"] == "steered" and "hersecret" in seen_by_model(model.requests[-1])
+        await site.close()
+    await site.json("users", "delete", "ada")
     assert places_holding(site, "hersecret") == [] and len(await site.json("turns", "list")) == 1
 
 

@@ -96,8 +96,8 @@ class People:
         busy = (
             "/v1/tasks?state=ready",
             "/v1/tasks?state=running",
-            "/v1/turns?status=running",
             "/v1/turns?status=queued",
+            "/v1/turns?status=running",
         )
         return not [one for path in busy for one in await self.client.listed(path)]
 

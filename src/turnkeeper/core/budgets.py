@@ -58,7 +58,7 @@ def charges(entries: Iterable[Entry]) -> list[Charge]:
     for entry in entries:
         if type(entry) is Replied:
             found.append(Charge(entry.at, entry.reply.usage, entry.reply.charge or 0))
-        elif type(entry) is Interrupted and (entry.estimated_usd or not entry.text):
+        elif type(entry) is Interrupted:
             found.append(Charge(entry.at, Usage(), entry.estimated_usd))
         elif type(entry) is RemoteEnded and (usage := entry.remote_result.usage) != Usage():
             found.append(Charge(entry.at, usage, usage.cost_usd or 0))

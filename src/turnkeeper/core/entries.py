@@ -227,6 +227,7 @@ class Requested(Fact, frozen=True, tag="requested"):
     provider: str = ""
     gated: bool = False  # a gate may yet reject or rewrite the reply
     messages: int = 0  # the number of messages in the history
+    prompt_usd: float = 0.0  # an estimate, made only under a budget
 
     @property
     def is_remote(self) -> bool:

@@ -71,7 +71,7 @@ class State(Struct):
 
     purpose: Purpose = Purpose.STEP  # of the latest request
     model: str = ""  # of the latest request
-    awaits_reply: bool = False  # nothing has come of the latest request
+    awaited: facts.Requested | None = None  # the latest request, if nothing has come of it
     endpoint: int = 0
     errors: list[facts.ModelFailed] = field(default_factory=list)  # on this endpoint, since its last reply
     refused_keys: int = 0  # on this endpoint, in the whole turn
@@ -140,7 +140,7 @@ class State(Struct):
                 self.tail = "user"
             case facts.Interrupted():
                 self.pieces += [entry.text] if entry.text else []
-                self.awaits_reply = False
+                self.awaited = None
             case facts.Omitted():
                 self._omitted(entry)
             case facts.Trimmed():
@@ -219,7 +219,7 @@ class State(Struct):
         self.reply, self.tail = None, "user"
 
     def _requested(self, entry: facts.Requested) -> None:
-        self.awaits_reply = not entry.is_remote  # A remote agent goes on with its turn, and reports the cost.
+        self.awaited = None if entry.is_remote else entry  # A remote agent goes on, and reports the cost.
         self.model_calls += 1
         self.remote_requests += entry.is_remote
         self.progress.judged = True
@@ -249,7 +249,7 @@ class State(Struct):
         return self.summary if self.purpose is Purpose.SUMMARY else self.compaction
 
     def _model_failed(self, entry: facts.ModelFailed) -> None:
-        self.awaits_reply = False
+        self.awaited = None
         self.remote_requests -= self.remote_requests > 0 and not entry.error.may_have_arrived
         if side := self._side_call():
             side.errors.append(entry)
@@ -265,7 +265,7 @@ class State(Struct):
             self.refused_keys += entry.error.kind in KEY_ERRORS
 
     def _replied(self, reply: Reply) -> None:
-        self.awaits_reply = False
+        self.awaited = None
         self._count(reply.usage, reply.charge)
         self.uncharged |= reply.charge is None
         if side := self._side_call():

@@ -7,7 +7,18 @@ from typing import NamedTuple
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import ConflictError
-from turnkeeper.store import api_keys, budget_notices, deletion, ledger, pairings, quotations, settling, transfers
+from turnkeeper.store import (
+    api_keys,
+    budget_notices,
+    closed_chats,
+    deletion,
+    ledger,
+    pairings,
+    quotations,
+    settling,
+    spaces,
+    transfers,
+)
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db, Store
 from turnkeeper.system.clock import Clock
@@ -41,10 +52,10 @@ async def erase(store: Store, clock: Clock, user: str, features: Sequence[Featur
                 raise ConflictError(f"Turn {turn} has been asked to stop, and has not yet. Delete the user again.")
             await asyncio.sleep(_PAUSE)
             continue
-        while await store.write(quotations.erase_recorded, user, _AT_ONCE):
-            pass
         while count := await store.write(_delete_turns, user, features):
             turns += count
+        while await store.write(quotations.erase_recorded, user, _AT_ONCE):  # Now no turn can quote the user anew.
+            pass
         with contextlib.suppress(ConflictError):  # A message has just come.
             if not (deleted := await store.write(_delete_sessions, user, in_groups, features)):
                 return Deleted(sessions, turns)
@@ -90,7 +101,10 @@ async def _delete_sessions(db: Db, user: str, in_groups: set[str], features: Seq
     own = await db.column("SELECT name FROM sessions WHERE space = $user LIMIT $most", user=user, most=_AT_ONCE)
     for session in (sessions := sorted({*own, *in_groups})):
         await db.lock(session)
-        await db.run("UPDATE sessions SET only_from = NULL WHERE name = $session", session=session)
+        if (held := await spaces.holder(db, session)) and held.account:
+            await closed_chats.add(db, session, held.account)
+        query = "UPDATE sessions SET only_from = NULL, account = NULL, private_until = 0 WHERE name = $session"
+        await db.run(query, session=session)
     if sessions:
         await deletion.delete_sessions(db, sessions, features)
     else:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from turnkeeper.core.budgets import charges
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Ended, Entry
+from turnkeeper.core.entries import Ended, Entry, Requested
 from turnkeeper.core.state import State
 from turnkeeper.store import journal, ledger
 from turnkeeper.store.damage import unless_damaged
@@ -20,7 +20,7 @@ _ADVANCE = """
     UPDATE turns SET seq = $seq, model_calls = $calls, tool_calls = $turn.tool_calls, spent = $turn.known_cost,
         input_tokens = $turn.usage.input_tokens, cache_read_tokens = $turn.usage.cache_read_tokens,
         output_tokens = $turn.usage.output_tokens, cache_write_tokens = $turn.usage.cache_write_tokens,
-        reasoning_tokens = $turn.usage.reasoning_tokens, cost_usd = $turn.usage.cost_usd
+        reasoning_tokens = $turn.usage.reasoning_tokens, cost_usd = $turn.usage.cost_usd, awaited_usd = $awaited
     WHERE n = $at.n AND seq = $at.seq AND claim IS NOT DISTINCT FROM $at.claim
       AND ($on = 'nothing' OR stop IS NULL) AND NOT ($on = 'stops and steers' AND steered)"""
 
@@ -51,7 +51,9 @@ async def advance(
     `requests` counts the model requests that are among the entries but not yet in `turn`.
     """
     seq, calls = position.seq + len(entries), turn.model_calls + requests
-    if await db.count_changed(_ADVANCE, at=position, seq=seq, turn=turn, calls=calls, on=interrupt_on):
+    request = entries[-1] if requests else turn.awaited
+    awaited = request.prompt_usd if isinstance(request, Requested) else 0.0
+    if await db.count_changed(_ADVANCE, at=position, seq=seq, turn=turn, calls=calls, awaited=awaited, on=interrupt_on):
         await journal.insert(db, position.n, position.seq + 1, entries)
         for charge in charges(entries):
             await unless_damaged(db, ledger.add, charge, turn)

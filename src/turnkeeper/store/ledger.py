@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from turnkeeper.config import zones
-from turnkeeper.core.budgets import Balance, Budget, Charge
+from turnkeeper.core.budgets import Balance, Budget, Charge, Period
 from turnkeeper.core.state import State
 from turnkeeper.store.protocol import Db
 
@@ -67,22 +67,40 @@ async def add(db: Db, charge: Charge, turn: State) -> None:
     )
 
 
-async def balances(db: Db, budgets: tuple[Budget, ...], now: float, unsaved: Sequence[Charge] = ()) -> list[Balance]:
-    """`unsaved` has the asking turn's charges that are not committed yet."""
+async def balances(
+    db: Db, budgets: tuple[Budget, ...], now: float, unsaved: Sequence[Charge] = (), lost: Sequence[int] = ()
+) -> list[Balance]:
+    """`unsaved` has the asking turn's charges that are not committed yet, and `lost` the turns that owe for a reply."""
     found = []
     for budget in budgets:
         period = zones.period_at(budget.zone, budget.span, now)
-        spent = await _spent(db, budget, _quarter(period.starts), _quarter(period.ends))
+        spent = await _spent(db, budget, period, lost)
         spent += sum(one.dollars for one in unsaved if one.at >= period.starts)
         found.append(Balance(budget, period, spent))
     return found
 
 
-async def _spent(db: Db, budget: Budget, first: int, past: int) -> float:
+async def balances_to_spend(db: Db, budgets: tuple[Budget, ...], now: float) -> list[Balance]:
+    """Also counts the replies that a crash or a restart has cut off, whose turns have yet to be charged for them."""
+    query = """SELECT n, owner, claim IS NULL OR claim = seq AS is_between_runners FROM turns
+               WHERE awaited_usd > 0 AND ended_at IS NULL AND (owner <> $db.me OR claim IS NULL OR claim = seq)"""
+    awaiting = await db.run(query)
+    dead = [owner for owner in {turn.owner for turn in awaiting} if not await db.is_alive(owner)]
+    return await balances(
+        db, budgets, now, lost=[one.n for one in awaiting if one.is_between_runners or one.owner in dead]
+    )
+
+
+async def _spent(db: Db, budget: Budget, period: Period, lost: Sequence[int]) -> float:
+    first, past = _quarter(period.starts), _quarter(period.ends)
     days_from = min(first + -first % _DAY, past)
     days_to = max(past - past % _DAY, days_from)
     query = _SPENT_ON_JOB if budget.holder == "job" else _SPENT_BY_PERSON
-    return await db.value(query, name=budget.name, first=first, past=past, days_from=days_from, days_to=days_to) or 0.0
+    if lost and budget.holder != "job":  # One statement sees a charge either before its move to the ledger, or after.
+        owed = f"n {db.is_among} AND ended_at IS NULL AND started_at >= $period.starts AND $name IN (person, '{_HOME}')"
+        query = f"SELECT coalesce(({query}), 0) + coalesce((SELECT sum(awaited_usd) FROM turns WHERE {owed}), 0)"
+    span = {"first": first, "past": past, "days_from": days_from, "days_to": days_to}
+    return await db.value(query, name=budget.name, period=period, numbers=str(list(lost)), **span) or 0.0
 
 
 async def has_spent(db: Db, user: str) -> bool:

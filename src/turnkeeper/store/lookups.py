@@ -12,7 +12,7 @@ from turnkeeper.core.people import group_of, shown_session, user_of
 from turnkeeper.core.replies import Usage
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Delivery, Session, Turn, TurnRecord, instant
-from turnkeeper.store import damaged_journals, filters, journal
+from turnkeeper.store import damaged_journals, filters, journal, spaces
 from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.filters import OPEN, TurnFilter
 from turnkeeper.store.protocol import Db, Row
@@ -146,14 +146,14 @@ async def records(db: Db, name: str) -> list[TurnRecord]:
 
 
 async def session(db: Db, name: str) -> Session:
-    for row in await db.run(f"{_SESSIONS} WHERE name = $name", name=name):
+    for row in await db.run(f"{_SESSIONS} WHERE name = $name AND {spaces.IS_SHOWN}", name=name):
         return _session(row)
     raise no_such_session(name)
 
 
 async def sessions(db: Db, space: str | None, limit: int, after: SessionCursor | None = None) -> SessionPage:
     """Returns a page of sessions, the most recently used first, and the `after` for the rest."""
-    where = "TRUE" if space is None else "space = $space"
+    where = spaces.IS_SHOWN if space is None else f"space = $space AND {spaces.IS_SHOWN}"
     where += " AND (updated_at, name) < ($used_at, $name)" if after else ""
     query = f"{_SESSIONS} WHERE {where} ORDER BY updated_at DESC, name DESC LIMIT $most"
     used_at, name = after or (None, None)

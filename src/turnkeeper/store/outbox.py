@@ -11,15 +11,17 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Ended
 from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
+from turnkeeper.store import closed_chats
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.notifications import Notification
-from turnkeeper.store.protocol import Db
+from turnkeeper.store.protocol import Db, Row
 
 UNSENT = "(status = 'pending' OR status = 'sending')"
 _NO_LONGER_DIRECT = "It was meant for a direct chat, and other people are now in that chat."
 # A closed chat still gets its own notes, such as a pairing code.
-_WITHHELD = f"""SELECT target, is_closed FROM deliveries JOIN sessions ON name = target WHERE id = $id AND {UNSENT}
-                  AND (is_private OR turn <= private_until OR is_closed AND (turn IS NOT NULL OR session <> target))"""
+_GUARDS = f"""SELECT target, account, is_closed, turn IS NULL AND session = target AS is_own_note,
+                  is_private OR turn <= private_until AS is_private
+              FROM deliveries LEFT JOIN sessions ON name = target WHERE id = $id AND {UNSENT}"""
 
 log = logging.getLogger(__name__)
 
@@ -144,16 +146,25 @@ async def head(db: Db, queue: Queue) -> Head | None:
 
 async def begin(db: Db, delivery: str) -> Attempt | None:
     """Returns None if the delivery has been sent or discarded meanwhile, or is withheld and so is now dead."""
-    for row in await db.run(_WITHHELD, id=delivery):
-        why = "Its chat's account is no longer served." if row.is_closed else _NO_LONGER_DIRECT
-        await db.run("UPDATE deliveries SET status = 'dead', error = $why WHERE id = $id", id=delivery, why=why)
-        log.warning("Delivery %s to %s is dead: %s", delivery, row.target, why)
+    for row in await db.run(_GUARDS, id=delivery):
+        if why := await _why_withheld(db, row):
+            await db.run("UPDATE deliveries SET status = 'dead', error = $why WHERE id = $id", id=delivery, why=why)
+            log.warning("Delivery %s to %s is dead: %s", delivery, row.target, why)
     query = f"""UPDATE deliveries SET in_doubt = (in_doubt OR status = 'sending'), status = 'sending',
                     attempts = attempts + 1
                 WHERE id = $id AND {UNSENT} RETURNING id, attempts AS number, kind, body, parts_sent, in_doubt,
                     failures, tried_seconds, (SELECT id FROM turns WHERE turns.n = turn) AS turn,
                     session <> (SELECT session FROM turns WHERE turns.n = turn) AS is_for_an_admin"""
     return next((row.into(Attempt, in_doubt=bool(row.in_doubt)) for row in await db.run(query, id=delivery)), None)
+
+
+async def _why_withheld(db: Db, delivery: Row) -> str | None:
+    if delivery.is_private:
+        return _NO_LONGER_DIRECT
+    if delivery.is_own_note or not is_conversation(delivery.target):
+        return None
+    is_closed = delivery.is_closed if delivery.account else await closed_chats.has(db, delivery.target)
+    return "Its chat's account is no longer served." if is_closed else None
 
 
 async def part_sent(db: Db, attempt: Attempt, parts_sent: int) -> bool:

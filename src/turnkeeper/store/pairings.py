@@ -7,7 +7,7 @@ from msgspec import Struct
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
-from turnkeeper.store import outbox, spaces
+from turnkeeper.store import closed_chats, outbox, spaces
 from turnkeeper.store.protocol import Db
 
 VALID_SECONDS = 86_400
@@ -63,6 +63,10 @@ async def approve(db: Db, code: str, user: str | None, now: float) -> tuple[str,
     query = """UPDATE pairings SET code = NULL, person = coalesce($user, account)
                WHERE code = $code AND created_at > $oldest RETURNING account, person, chat"""
     for row in await db.run(query, code=code.strip(" `").upper(), user=user, oldest=now - VALID_SECONDS):
+        await closed_chats.reopen_for(db, [row.account])
+        query = "SELECT name FROM sessions WHERE account = $row.account AND space = $row.person ORDER BY name"
+        for chat in await db.column(query, row=row):  # Another user's chat stays closed until it is handed over.
+            await spaces.set_closed(db, chat, False)
         await outbox.add_note(db, [row.chat], "You have been approved. Send your message again.", now)
         return row.account, row.person
     raise NotFoundError(f"There is no pairing code {one_line(code, 40)}. A code works once, within a day.")

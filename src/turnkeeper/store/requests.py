@@ -5,7 +5,7 @@ from turnkeeper.core.entries import Asked, Decided
 from turnkeeper.core.errors import ConflictError, InvalidInputError, NotAllowedError
 from turnkeeper.core.people import unique_session
 from turnkeeper.core.turns import Decision
-from turnkeeper.store import approvals, journal, lookups, settling, system_events, unread
+from turnkeeper.store import approvals, journal, lookups, settling, spaces, system_events, unread
 from turnkeeper.store.notifications import TurnChanged
 from turnkeeper.store.protocol import Db
 
@@ -113,7 +113,7 @@ async def adopt(db: Db, turn: str, can_ask: bool, now: float) -> None:
 async def reset(db: Db, session: str, now: float, *, origin: str, user: str = "") -> None:
     """Begin a new history. Turns that were accepted before stay in the old one."""
     await db.lock(session)
-    query = "UPDATE sessions SET history = history + 1, updated_at = $now WHERE name = $session"
+    query = f"UPDATE sessions SET history = history + 1, updated_at = $now WHERE name = $session AND {spaces.IS_SHOWN}"
     if not await db.count_changed(query, session=session, now=now):
         raise lookups.no_such_session(session)
     await unread.forget(db, session)

@@ -107,7 +107,7 @@ async def end_unclaimed(db: Db, n: int, reason: Reason, now: float, damage: Dama
     elif reason is not Reason.STEERED:
         reason = Reason.CANCELLED if turn.tail is None else Reason(row.stop or reason)
     end = End(reason, error=str(damage) if damage else None)
-    lost = [Interrupted(now, "")] if turn.awaits_reply else []  # Only a runner has prices, so this call is unpriced.
+    lost = [Interrupted(now, "", turn.awaited.prompt_usd)] if turn.awaited else []
     await settle(db, row.into(Position), lost, turn, end, now)
 
 

@@ -6,11 +6,20 @@ from typing import NamedTuple
 from turnkeeper.core.people import OWNER, session_key, user_of
 from turnkeeper.store.protocol import Db, Row
 
+# The row of a chat that is or was private outlasts its turns, since it keeps other work's results from strangers.
+GUARDS_A_CHAT = "(account IS NOT NULL OR private_until > 0)"
+IS_SHOWN = f"(NOT {GUARDS_A_CHAT} OR EXISTS (SELECT 1 FROM turns WHERE session = name))"
+
 
 class Holder(NamedTuple):
     space: str
     account: str | None  # for a direct chat: who is in it. Empty if the platform calls it direct, and several are
     is_closed: bool = False  # that account is no longer served
+
+
+def is_in_chat(column: str) -> str:
+    """Returns the condition that a column names the session of `$chat`, or of one of its threads."""
+    return f"({column} = $chat OR substr({column}, 1, length($chat) + 1) = $chat || ':')"
 
 
 async def holder(db: Db, session: str) -> Holder | None:

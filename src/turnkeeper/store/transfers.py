@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.people import GROUP, OWNER, session_key, shown_session, user_of
-from turnkeeper.store import api_keys, budget_notices, deletion, ledger, outbox, settling, spaces, unread
+from turnkeeper.store import api_keys, budget_notices, closed_chats, deletion, ledger, outbox, settling, spaces, unread
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.spaces import Holder
@@ -14,15 +14,9 @@ _WITHHELD = "Other people are here now, so I have stopped, and will not post, wh
 
 async def become_group(db: Db, features: Sequence[FeatureRows], group: str, home: str, now: float) -> None:
     """A chat that has become a group is one in all of its threads."""
-    for session in await direct_sessions(db, group):
+    query = f"SELECT name FROM sessions WHERE account IS NOT NULL AND account <> '' AND {spaces.is_in_chat('name')}"
+    for session in sorted(await db.column(query, chat=group)):
         await enter_chat(db, features, session, Holder(GROUP + group, None), home, now)
-
-
-async def direct_sessions(db: Db, chat: str) -> list[str]:
-    """Returns the sessions of the chat and its threads that are held as one person's."""
-    query = """SELECT name FROM sessions WHERE account IS NOT NULL AND account <> ''
-                 AND (name = $chat OR substr(name, 1, length($chat) + 1) = $chat || ':')"""
-    return sorted(await db.column(query, chat=chat))
 
 
 async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder: Holder, home: str, now: float) -> None:
@@ -33,16 +27,19 @@ async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder:
     await db.lock(chat)
     held = await spaces.holder(db, chat)
     is_for_others = held and held.space != holder.space and not (holder.account and holder.account == held.account)
+    was_a_deleted_users = await closed_chats.reopen(db, chat) and not holder.account
     if held and is_for_others:
         await _set_aside(db, chat, held.space)
+    if is_for_others or was_a_deleted_users:
         targets = (chat, chat.partition(":")[0]) if chat == home else (chat,)
         for feature in features:
-            await feature.leave_chat(db, targets, holder.space, spaces.past_of(chat, held.space))
+            await feature.leave_chat(db, targets, holder.space, spaces.past_of(chat, held.space) if held else chat)
     query = """INSERT INTO sessions (name, space, account, created_at, updated_at)
                VALUES ($chat, $holder.space, $holder.account, $now, $now)
                ON CONFLICT (name) DO UPDATE SET space = $holder.space, account = $holder.account, is_closed = FALSE"""
     await db.run(query, chat=chat, holder=holder, now=now)
-    if held and is_for_others and user_of(held.space) and holder.account is None:  # The platform calls it a group.
+    was_private = was_a_deleted_users or (held and is_for_others and user_of(held.space))
+    if was_private and holder.account is None:  # The platform calls it a group.
         await _keep_private(db, chat, now)
     if not is_for_others and (held is None or held.space != holder.space):
         await hand_over(db, features, chat, holder.space)

@@ -308,8 +308,9 @@ async def test_a_reply_that_a_crash_or_a_restart_cuts_off_is_charged_once(site, 
 
 
 @sqlite_only
-async def test_a_lost_reply_counts_even_if_its_turn_is_stopped_before_it_is_resumed(site, provider):
-    site.configure(provider.config())
+@pytest.mark.parametrize("budget", ["", "[agent]\ndaily_cost_usd = 9"])
+async def test_a_lost_reply_counts_even_if_its_turn_is_stopped_before_it_is_resumed(site, provider, budget):
+    site.configure(provider.config(), budget)
     provider.script(
         raw(chunk(content="Half"), gate := threading.Event(), headers={"Content-Type": "text/event-stream"})
     )
@@ -320,7 +321,18 @@ async def test_a_lost_reply_counts_even_if_its_turn_is_stopped_before_it_is_resu
     gate.set()
     assert (await site.cli("turns", "stop", turn["id"])).returncode == 0
     total = (await site.json("usage"))["total"]
-    assert (total["calls"], total["unpriced_calls"]) == (1, 1)
+    assert (total["calls"], total["unpriced_calls"], total["cost_usd"] > 0) == (1, 1, bool(budget))
+
+
+async def test_a_lost_reply_counts_as_a_call_though_the_model_has_no_price(site, provider):
+    site.configure(provider.config().partition("input_price")[0])
+    provider.script(held(gate := threading.Event(), say("Done.")))
+    turn = await (first := await site.spawn()).submit("Write.")
+    await until(lambda: provider.requests)
+    await first.kill()
+    gate.set()
+    await (second := await site.serve()).ended(turn)
+    assert ((await second.get("/v1/usage"))["total"]["calls"], len(provider.requests)) == (2, 2)
 
 
 @pytest.mark.parametrize(
@@ -373,3 +385,20 @@ async def test_a_turn_with_a_budget_ends_though_the_ledger_is_damaged(site, tabl
     await client.close()
     zero_the_root_of(site.home, table)
     assert await reasons(await site.serve(model), 1) == [reason]
+
+
+async def test_replies_that_a_crash_cut_off_count_before_their_turns_are_resumed(site, provider):
+    site.configure(provider.config())
+    site.configure("[model]\ninput_price = 100\noutput_price = 0")
+    gate = threading.Event()
+    provider.script(held(gate, say("Done.")))
+    site.configure("[users.ada]\ndaily_cost_usd = 1000")
+    first = await site.spawn()
+    turns = [await first.submit("Write.", user="ada") for _ in range(12)]
+    await until(lambda: len(provider.requests) == 12)
+    await first.kill()
+    gate.set()
+    site.configure("[users.ada]\ndaily_cost_usd = 1")  # Each lost prompt costs between 10 cents and a dollar.
+    second = await site.serve()
+    assert [(await second.ended(turn))["reason"] for turn in turns] == ["cost_limit"] * 12
+    assert (len(provider.requests), (await second.get("/v1/usage?user=ada"))["total"]["calls"]) == (12, 12)

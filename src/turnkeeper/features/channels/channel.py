@@ -16,7 +16,7 @@ from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
-from turnkeeper.features.channels import queries
+from turnkeeper.features.channels import effects, queries
 from turnkeeper.features.channels.accounts import Accounts
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Incoming, Platform, StoredMessage
 from turnkeeper.features.channels.bursts import Grouping, first_burst, pause_after
@@ -32,7 +32,7 @@ from turnkeeper.models.payloads import storable
 from turnkeeper.runtime.commands import verdict_in
 from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
 from turnkeeper.runtime.outages import retry_on_outage
-from turnkeeper.store import outbox, pairings, transfers
+from turnkeeper.store import outbox, pairings
 from turnkeeper.store.protocol import Db
 
 log = logging.getLogger(__name__)
@@ -90,30 +90,27 @@ class Channel:
         self._reset_silence_timer()
         sender = message.sender
         session = f"{self._name}:{Chat(sender.chat, sender.thread)}"
-        shows_a_group = message.pressed is None and await self._has_become_a_group(sender)
+        if message.pressed is None:  # A button says nothing of who is in the chat.
+            await self._notice_group(sender)
         if await self.serves(sender.user):
             stored = self._grouping.annotate(session, message, was_missed=not self._caught_up.is_set())
             # Also keep a message whose later piece may mention the bot, and a yes or no that may settle an approval.
-            if shows_a_group or self._is_for_us(stored) or pause_after(stored) or verdict_in(stored.text) is not None:
+            if self._is_for_us(stored) or pause_after(stored) or verdict_in(stored.text) is not None:
                 await self._save(session, stored)
-        elif shows_a_group:  # It is handled in its turn, so that an earlier message cannot make the chat direct again.
-            await self._save(session, StoredMessage(message.id, sender))
         elif self._is_for_us(message):
             self._note_stranger(sender.user)
             if sender.chat_type == "dm" and await self.may_pair(sender.user):
                 await retry_on_outage(lambda: self._store.write(self._offer_pairing, sender.user, session))
         self._grouping.note_speaker(session, message)
 
-    async def _has_become_a_group(self, sender: Sender) -> bool:
-        """Only a group's first message costs a read."""
+    async def _notice_group(self, sender: Sender) -> None:
+        """Even a stranger's message may show that a direct chat is now a group. Only the first costs a write."""
         if sender.chat_type == "dm":
             self._groups.discard(sender.chat)
-        if sender.chat_type == "dm" or sender.chat in self._groups:
-            return False
-        chat = f"{self._name}:{sender.chat}"
-        if not (direct := await retry_on_outage(lambda: self._store.read(transfers.direct_sessions, chat))):
+        elif sender.chat not in self._groups:
+            engine = self._gateway.engine
+            await retry_on_outage(lambda: self._store.write(effects.notice_group, engine, self._name, sender.chat))
             self._groups.add(sender.chat)
-        return bool(direct)
 
     async def serves(self, user: str) -> bool:
         return await self._accounts.user_of(f"{self._name}:{user}") is not None
@@ -166,6 +163,7 @@ class Channel:
 
     async def _serve(self) -> None:
         self._workers = KeyedWorkers(self._handle_next)
+        self._groups.clear()  # Another node may have served the channel meanwhile.
         behind = await self._store.read(queries.sessions_behind, self._name)
         for session in behind:
             for row in await self._store.read(queries.unhandled, session):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Exposure, Sender
+from turnkeeper.core.entries import Exposure
 from turnkeeper.core.errors import NotFoundError
 from turnkeeper.core.messages import User
 from turnkeeper.core.preambles import lateness
@@ -74,16 +74,24 @@ Reading = Callable[[Db, ChatContext], Awaitable[Sequence[Effect]]]
 
 async def handle(db: Db, chat: ChatContext, meaning: Sequence[Effect] | Reading) -> None:
     """Mark a message as handled and apply its effects, all in one transaction, so that they happen exactly once."""
-    if await queries.mark_handled(db, chat.rows):
-        await db.lock(chat.session)
-        held = await spaces.holder(db, chat.session)
-        # Even a command must not act on what another space has left here. A button says nothing of who is in the chat.
-        if held != chat.holder and chat.message.pressed is None:
-            if held:
-                await _enter(db, chat)
-            await notice_group(db, chat.engine, chat.channel, chat.message.sender)
-        for effect in await meaning(db, chat) if callable(meaning) else meaning:
-            await apply(db, chat, effect)
+    if not await queries.mark_handled(db, chat.rows):
+        return
+    await db.lock(chat.session)
+    held = await spaces.holder(db, chat.session)
+    # Even a command must not act on what another space has left here. A button says nothing of who is in the chat.
+    if (held or not chat.principal.group) and held != chat.holder and chat.message.pressed is None:
+        await _enter(db, chat)
+    for effect in await meaning(db, chat) if callable(meaning) else meaning:
+        await apply(db, chat, effect)
+    if not chat.principal.group and await queries.is_overtaken(db, chat.rows[0]):
+        await _become_group(db, chat.engine, chat.channel, chat.message.sender.chat)
+
+
+async def reply_later(db: Db, chat: ChatContext, text: str) -> None:
+    """Reply to a message that is marked as handled already, unless other people have come into its chat since."""
+    await db.lock(chat.session)
+    if chat.principal.group or await spaces.holder(db, chat.session) == chat.holder:
+        await apply(db, chat, Reply(text))
 
 
 async def apply(db: Db, chat: ChatContext, effect: Effect) -> None:
@@ -116,11 +124,15 @@ async def apply(db: Db, chat: ChatContext, effect: Effect) -> None:
             await apply(db, chat, Reply(f"Revoked. I no longer have your approval to:\n{revoked}"))
 
 
-async def notice_group(db: Db, engine: Engine, channel: str, sender: Sender) -> None:
-    """Even a message that begins no turn may show that a direct chat has become a group."""
-    if sender.chat_type != "dm":
-        (home,) = engine.targets.as_of_now([channel])
-        await transfers.become_group(db, engine.feature_rows(), f"{channel}:{sender.chat}", home, engine.clock.now())
+async def notice_group(db: Db, engine: Engine, channel: str, chat: str) -> None:
+    """A direct message that is still in the inbox will be admitted and stopped in one transaction."""
+    await queries.overtake(db, f"{channel}:{chat}")
+    await _become_group(db, engine, channel, chat)
+
+
+async def _become_group(db: Db, engine: Engine, channel: str, chat: str) -> None:
+    (home,) = engine.targets.as_of_now([channel])
+    await transfers.become_group(db, engine.feature_rows(), f"{channel}:{chat}", home, engine.clock.now())
 
 
 async def _enter(db: Db, chat: ChatContext) -> None:

@@ -110,7 +110,6 @@ class InboundHandler:
         """The message's account is not served, or its row is damaged and names no sender."""
         if await queries.mark_handled(db, burst.rows) and burst.message.sender == Sender():
             await outbox.add_note(db, [session], _UNREADABLE, self._engine.clock.now())
-        await effects.notice_group(db, self._engine, self._channel, burst.message.sender)
 
     async def _principal(self, message: StoredMessage, held: spaces.Holder | None) -> Principal | None:
         """Who the sender is. A chat in which a second account has written is a group, whatever the platform says."""
@@ -195,7 +194,7 @@ class InboundHandler:
         elif typed.name not in COMMANDS and (added := self._engine.commands.added.get(typed.name)):
             await self._reply(chat, None)  # mark it handled first, so that a crash cannot run it twice
             if reply := await added.run(typed.arguments):
-                await retry_on_outage(lambda: self._engine.store.write(effects.apply, chat, Reply(reply)))
+                await retry_on_outage(lambda: self._engine.store.write(effects.reply_later, chat, reply))
         else:
             await self._own_command(chat, typed)
 

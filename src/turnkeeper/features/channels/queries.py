@@ -6,7 +6,7 @@ from msgspec import DecodeError, Struct
 
 from turnkeeper.core.entries import Asked, Replied, Sender
 from turnkeeper.features.channels.adapters.protocol import StoredMessage
-from turnkeeper.store import journal, unread
+from turnkeeper.store import journal, spaces, unread
 from turnkeeper.store.feature_rows import Documents, FeatureRows
 from turnkeeper.store.protocol import Db
 
@@ -62,6 +62,16 @@ async def mark_handled(db: Db, rows: Sequence[int]) -> bool:
         for n in rows[1:]:
             await db.run(mark, n=n)
     return is_new
+
+
+async def overtake(db: Db, chat: str) -> None:
+    """Mark the unhandled messages of a chat and its threads. This waits for one that is being handled."""
+    query = f"UPDATE inbox SET is_overtaken = TRUE WHERE body IS NOT NULL AND {spaces.is_in_chat('session')}"
+    await db.run(query, chat=chat)
+
+
+async def is_overtaken(db: Db, n: int) -> bool:
+    return bool(await db.value("SELECT is_overtaken FROM inbox WHERE n = $n", n=n))
 
 
 async def has_history(db: Db, session: str) -> bool:

@@ -117,6 +117,7 @@ class Executor:
         agent, writer, turn = self.agent, self._writer, self._hook_context.turn
         self._recall()
         endpoint, gated = agent.policy.endpoint(action.endpoint), is_gated(writer.turn, agent.policy)
+        prompt_usd = await self.estimated_cost(action, 0) if agent.policy.budgets else 0.0
         intent = facts.Requested(
             at=self._now(),
             model=endpoint.model,
@@ -126,6 +127,7 @@ class Executor:
             provider=endpoint.provider,
             gated=gated,
             messages=len(self.cached.transcript.messages),
+            prompt_usd=prompt_usd,
         )
         if not await self.commit(intent):
             return
@@ -150,13 +152,13 @@ class Executor:
         elif has_begun:
             streamed = clean("".join(preview.parts))
             text = streamed if self._is_ending and action.purpose is not Purpose.COMPACTION else ""
-            if (cost := await self.estimated_cost(action, size(streamed) // 4)) or text:
-                writer.append(facts.Interrupted(self._now(), text, cost))
+            cost = await self.estimated_cost(action, size(streamed) // 4)
+            writer.append(facts.Interrupted(self._now(), text, cost))
 
     async def charge_lost_reply(self) -> None:
         """The last process died or left during a model call, and the provider bills at least that call's prompt."""
-        if cost := await self.estimated_cost(actions.CallModel(self._writer.turn.endpoint), 0):
-            self._writer.append(facts.Interrupted(self._now(), "", cost))
+        cost = await self.estimated_cost(actions.CallModel(self._writer.turn.endpoint), 0)
+        self._writer.append(facts.Interrupted(self._now(), "", cost))
 
     def estimated_cost(self, action: actions.CallModel, output_tokens: int) -> Awaitable[float]:
         usage = Usage(self.cached.transcript.tokens(self.agent.policy.fixed_tokens), output_tokens)

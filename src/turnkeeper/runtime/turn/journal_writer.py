@@ -114,7 +114,9 @@ class JournalWriter:
         )
 
     def balances(self, budgets: tuple[Budget, ...]) -> Awaitable[list[Balance]]:
-        return self.retry_on_outage(lambda: self._shared.store.read(ledger.balances, budgets, self.clock.now()))
+        return self.retry_on_outage(
+            lambda: self._shared.store.read(ledger.balances_to_spend, budgets, self.clock.now())
+        )
 
     async def settle(self, end: End, watch: Watch | None = None) -> None:
         write, now = self._shared.store.write, self.clock.now()

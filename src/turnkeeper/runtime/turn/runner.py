@@ -72,7 +72,7 @@ class Runner:
         executor = None
         try:
             executor = await self._set_up()
-            if self._writer.turn.awaits_reply:
+            if self._writer.turn.awaited:
                 await executor.charge_lost_reply()
             while True:
                 if not (self._shared.builder.is_current(executor.agent) or self._writer.turn.open_calls):

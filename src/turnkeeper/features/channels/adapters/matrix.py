@@ -34,6 +34,7 @@ from turnkeeper.system.http import LazySession, failure, retry_after
 
 Json = dict[str, Any]
 _POLL_MILLISECONDS = 25_000
+_FIRST_IN = "first in "  # with a room, the key of its first served writer's hash
 _TYPES = [*parsing.MESSAGE_TYPES, "m.room.encrypted", "m.room.member"]
 _FILTER = {"presence": {"types": []}, "room": {"timeline": {"types": _TYPES, "limit": 50}, "ephemeral": {"types": []}}}
 _OLDEST_SECONDS = 28 * 86_400  # a repeat of an older message would not be recognised
@@ -113,13 +114,11 @@ class Matrix(protocol.Platform):
             if event.get("type") == "m.room.encrypted" and await inbox.serves(user):
                 with contextlib.suppress(SendError):  # the key changes daily, so this is said once a day
                     await self.send(Chat(room), _ENCRYPTED, key=f"encrypted-{time.time() // 86_400:.0f}")
-            if (
-                user != self._me
-                and parsing.is_a_join(event)
-                and len(members := members or await self._members(room)) > 2
-            ):
-                sender = Sender(user, room, chat_type="group")  # The room may have been a direct chat until now.
-                await inbox.receive(Incoming(event["event_id"], sender, is_addressed=False))
+            if user != self._me and parsing.is_a_join(event):
+                members = members or await self._members(room)
+                if len(members) > 2 or await inbox.recall(_FIRST_IN + room) not in (None, hashed(user)):
+                    sender = Sender(user, room, chat_type="group")  # The room may have been a direct chat until now.
+                    await inbox.receive(Incoming(event["event_id"], sender, is_addressed=False))
             if user != self._me and parsing.is_message(event):
                 members = members or await self._members(room)
                 quoted = await self._event(room, parsing.replied_to(event)) if await inbox.serves(user) else None
@@ -175,7 +174,7 @@ def _time_of(event: Json) -> float:
 
 async def _has_changed_hands(room: str, user: str, inbox: Inbox) -> bool:
     """A room of two is no direct chat if somebody else has had it before."""
-    key, mark = f"first in {room}", hashed(user)
+    key, mark = _FIRST_IN + room, hashed(user)
     if (first := await inbox.recall(key)) is None and await inbox.serves(user):
         await inbox.remember(key, mark)
     return first not in (None, mark)

@@ -12,12 +12,15 @@ CREATE INDEX turns_of_a_person ON turns (person, n);
 ALTER TABLE turns ADD COLUMN has_summary BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE turns ADD COLUMN is_stale BOOLEAN NOT NULL DEFAULT FALSE;
 
+ALTER TABLE turns ADD COLUMN awaited_usd DOUBLE PRECISION NOT NULL DEFAULT 0;
+CREATE INDEX awaited_replies ON turns (n) WHERE awaited_usd > 0 AND ended_at IS NULL;
+
 DROP TRIGGER an_ending_is_final ON turns;
 CREATE TRIGGER an_ending_is_final BEFORE UPDATE OF
     n, id, history, origin, sender, dedup_key, digest, hung_up, depth, host, joined, parent, owner, hosted, can_ask,
     status, reason, stop, steered, children, deadline, seq, claim, attempts, model_calls, tool_calls,
     input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd, spent,
-    created_at, started_at, ended_at, restored_seq, admitted_by, retries, history_id, remote_turn, is_stale
+    created_at, started_at, ended_at, restored_seq, admitted_by, retries, history_id, remote_turn, is_stale, awaited_usd
 ON turns FOR EACH ROW WHEN (OLD.ended_at IS NOT NULL) EXECUTE FUNCTION refuse('an ended turn never changes');
 
 DROP TRIGGER an_entry_is_final ON entries;
@@ -88,6 +91,10 @@ CREATE TABLE deleted_users (
     digest TEXT NOT NULL
 );
 CREATE INDEX deletions_of_a_user ON deleted_users (digest, n);
+
+CREATE TABLE closed_chats (chat TEXT PRIMARY KEY, account TEXT NOT NULL);
+
+ALTER TABLE inbox ADD COLUMN is_overtaken BOOLEAN NOT NULL DEFAULT FALSE;
 
 CREATE TABLE mislabelled (turn BIGINT PRIMARY KEY REFERENCES turns (n) ON DELETE CASCADE);
 CREATE TABLE unindexed (up_to BIGINT NOT NULL);

@@ -12,6 +12,10 @@ CREATE INDEX turns_of_a_person ON turns (person, n);
 ALTER TABLE turns ADD COLUMN has_summary INTEGER NOT NULL DEFAULT 0;  -- it asked for one, which may have failed
 ALTER TABLE turns ADD COLUMN is_stale INTEGER NOT NULL DEFAULT 0;  -- it was running as its history was erased
 
+-- The price of the prompt whose reply the turn awaits, if the turn has a budget.
+ALTER TABLE turns ADD COLUMN awaited_usd REAL NOT NULL DEFAULT 0;
+CREATE INDEX awaited_replies ON turns (n) WHERE awaited_usd > 0 AND ended_at IS NULL;
+
 -- An ended turn can pass to another person or session, as when an account is linked, and can lose its summary.
 -- Nothing else of it changes.
 DROP TRIGGER an_ending_is_final;
@@ -19,7 +23,7 @@ CREATE TRIGGER an_ending_is_final BEFORE UPDATE OF
     n, id, history, origin, sender, dedup_key, digest, hung_up, depth, host, joined, parent, owner, hosted, can_ask,
     status, reason, stop, steered, children, deadline, seq, claim, attempts, model_calls, tool_calls,
     input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd, spent,
-    created_at, started_at, ended_at, restored_seq, admitted_by, retries, history_id, remote_turn, is_stale
+    created_at, started_at, ended_at, restored_seq, admitted_by, retries, history_id, remote_turn, is_stale, awaited_usd
 ON turns WHEN OLD.ended_at IS NOT NULL
 BEGIN SELECT RAISE(ABORT, 'an ended turn never changes'); END;
 
@@ -98,6 +102,12 @@ CREATE TABLE deleted_users (
     digest TEXT NOT NULL
 ) STRICT;
 CREATE INDEX deletions_of_a_user ON deleted_users (digest, n);
+
+-- The direct chats of deleted users, which get no deliveries. Both names are hashed.
+CREATE TABLE closed_chats (chat TEXT PRIMARY KEY, account TEXT NOT NULL) STRICT, WITHOUT ROWID;
+
+-- The message's chat was found to be a group while the message was waiting to be handled.
+ALTER TABLE inbox ADD COLUMN is_overtaken INTEGER NOT NULL DEFAULT 0;
 
 -- `texts` now holds terms and labels, and not plain text. The turns up to this one have yet to be indexed that way, and
 -- the row goes once they all are.
