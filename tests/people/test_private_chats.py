@@ -141,6 +141,34 @@ async def test_a_job_is_paused_for_a_newcomer_though_its_chats_session_was_delet
 
 
 @on_matrix
+async def test_a_deleted_private_thread_gets_no_result_once_its_room_is_a_group(site, platform):  # noqa: F811
+    client = await owners_room(site, platform)
+    await platform.say(DIGEST, **THREAD)
+    await platform.shows("Result")
+    (job,) = await client.listed("/v1/jobs")
+    assert (await client.request("DELETE", f"/v1/sessions/{job['deliver'][0]}"))[0] == 204
+    await client.delivered(await client.post(f"/v1/jobs/{job['id']}/run"))
+    platform.shared.add(DIRECT)
+    await platform.say("Hello, all.", user=platform.stranger, mention=True)
+    await platform.shows("Hello, all.")
+    await client.delivered(await client.post(f"/v1/jobs/{job['id']}/run"), "dead")
+
+
+@on_telegram
+async def test_a_deleted_chat_gets_deliveries_only_while_the_settings_allow_its_account(site, platform):  # noqa: F811
+    site.configure('[users.ada]\naccounts = ["telegram:7"]')
+    owner = await connected(site, platform, obey)
+    await platform.say("Hi.", user=7)
+    await platform.shows("Echo Hi.")
+    assert (await owner.request("DELETE", "/v1/sessions/telegram:7"))[0] == 204
+    for account, status in (("telegram:8", "dead"), ("telegram:7", "sent")):
+        await owner.close()
+        site.configure(f'[users.ada]\naccounts = ["{account}"]')
+        owner = await connected(site, platform, obey)
+        await owner.delivered(await owner.submit("News.", deliver=["telegram:7"]), status)
+
+
+@on_matrix
 async def test_what_went_to_a_deleted_users_room_does_not_go_to_the_group_that_follows(site, platform):  # noqa: F811
     site.configure(f'[users.ada]\naccounts = ["matrix:{platform.user}"]')
     site.configure(f'[users.bo]\naccounts = ["matrix:{platform.stranger}"]')

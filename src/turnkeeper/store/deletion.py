@@ -14,13 +14,12 @@ from msgspec.structs import replace
 from turnkeeper.core.entries import Replied, ToolFinished
 from turnkeeper.core.errors import ConflictError
 from turnkeeper.core.people import shown_session, unique_session
-from turnkeeper.store import journal, lookups, outbox, spaces, system_events
+from turnkeeper.store import deleted_chats, journal, lookups, outbox, system_events
 from turnkeeper.store.feature_rows import FeatureRows, Spawned
 from turnkeeper.store.protocol import Db, Store
 
 _AT_ONCE = 100
 _TRIES = 80
-_DELETE_ROW = f"DELETE FROM sessions WHERE name = $session AND NOT {spaces.GUARDS_A_CHAT}"
 IS_A_NOTE = "turn IS NULL AND kind <> 'stop'"  # A stop must still reach its remote agent, and holds only ids.
 
 
@@ -52,7 +51,7 @@ async def _delete_session(db: Db, session: str, features: Sequence[FeatureRows],
     for feature in features:
         await feature.lock(db)
     await db.lock(session)
-    if not await db.run(f"SELECT 1 FROM sessions WHERE name = $session AND {spaces.IS_SHOWN}", session=session):
+    if not await db.run("SELECT 1 FROM sessions WHERE name = $session", session=session):
         raise lookups.no_such_session(session)
     sessions, kept = [session], []
     for one in sessions:  # The list grows by the sessions that each one gave work to.
@@ -124,7 +123,7 @@ async def _delete_with_its_owner(db: Db, session: str, features: Sequence[Featur
     """A session that is reserved for work which is still to run stays, empty."""
     origin = await db.value("SELECT only_from FROM sessions WHERE name = $session", session=session)
     if not origin or all([await feature.release(db, session, origin) for feature in features]):
-        await db.run(_DELETE_ROW, session=session)
+        await deleted_chats.delete_session(db, session)
 
 
 async def delete_ended(db: Db, before: float, features: Sequence[FeatureRows]) -> int:
@@ -147,7 +146,7 @@ async def _old_turns(db: Db, before: float, features: Sequence[FeatureRows]) -> 
     for session, n in sorted(rows, key=lambda row: row.session):
         await db.lock(session)
         await delete_turns(db, "n", n, features)
-        await db.run(f"{_DELETE_ROW} AND {is_unused}", session=session)
+        await deleted_chats.delete_session(db, session, is_unused)
     return len(rows)
 
 

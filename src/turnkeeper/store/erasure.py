@@ -10,13 +10,12 @@ from turnkeeper.core.errors import ConflictError
 from turnkeeper.store import (
     api_keys,
     budget_notices,
-    closed_chats,
+    deleted_chats,
     deletion,
     ledger,
     pairings,
     quotations,
     settling,
-    spaces,
     transfers,
 )
 from turnkeeper.store.feature_rows import FeatureRows
@@ -101,13 +100,11 @@ async def _delete_sessions(db: Db, user: str, in_groups: set[str], features: Seq
     own = await db.column("SELECT name FROM sessions WHERE space = $user LIMIT $most", user=user, most=_AT_ONCE)
     for session in (sessions := sorted({*own, *in_groups})):
         await db.lock(session)
-        if (held := await spaces.holder(db, session)) and held.account:
-            await closed_chats.add(db, session, held.account)
-        query = "UPDATE sessions SET only_from = NULL, account = NULL, private_until = 0 WHERE name = $session"
-        await db.run(query, session=session)
+        await db.run("UPDATE sessions SET only_from = NULL, is_closed = TRUE WHERE name = $session", session=session)
     if sessions:
         await deletion.delete_sessions(db, sessions, features)
     else:
+        await deleted_chats.set_closed(db, user, True)
         await ledger.forget(db, user)
         await budget_notices.forget(db, user)
         await db.run("DELETE FROM approvals WHERE person = $user", user=user)

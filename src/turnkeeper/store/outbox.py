@@ -11,7 +11,7 @@ from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Asked, Ended
 from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
-from turnkeeper.store import closed_chats
+from turnkeeper.store import deleted_chats
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.notifications import Notification
 from turnkeeper.store.protocol import Db, Row
@@ -19,7 +19,7 @@ from turnkeeper.store.protocol import Db, Row
 UNSENT = "(status = 'pending' OR status = 'sending')"
 _NO_LONGER_DIRECT = "It was meant for a direct chat, and other people are now in that chat."
 # A closed chat still gets its own notes, such as a pairing code.
-_GUARDS = f"""SELECT target, account, is_closed, turn IS NULL AND session = target AS is_own_note,
+_GUARDS = f"""SELECT target, turn, account, is_closed, turn IS NULL AND session = target AS is_own_note,
                   is_private OR turn <= private_until AS is_private
               FROM deliveries LEFT JOIN sessions ON name = target WHERE id = $id AND {UNSENT}"""
 
@@ -159,11 +159,13 @@ async def begin(db: Db, delivery: str) -> Attempt | None:
 
 
 async def _why_withheld(db: Db, delivery: Row) -> str | None:
-    if delivery.is_private:
+    is_private, is_closed = delivery.is_private, delivery.is_closed and not delivery.is_own_note
+    may_be_deleted = not (delivery.account or delivery.is_own_note) and is_conversation(delivery.target)
+    if may_be_deleted and (kept := await deleted_chats.guards(db, delivery.target)):
+        is_private = is_private or kept.has_newcomers or 0 < (delivery.turn or 0) <= kept.private_until
+        is_closed = kept.is_closed
+    if is_private:
         return _NO_LONGER_DIRECT
-    if delivery.is_own_note or not is_conversation(delivery.target):
-        return None
-    is_closed = delivery.is_closed if delivery.account else await closed_chats.has(db, delivery.target)
     return "Its chat's account is no longer served." if is_closed else None
 
 

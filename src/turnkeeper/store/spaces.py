@@ -6,9 +6,8 @@ from typing import NamedTuple
 from turnkeeper.core.people import OWNER, session_key, user_of
 from turnkeeper.store.protocol import Db, Row
 
-# The row of a chat that is or was private outlasts its turns, since it keeps other work's results from strangers.
-GUARDS_A_CHAT = "(account IS NOT NULL OR private_until > 0)"
-IS_SHOWN = f"(NOT {GUARDS_A_CHAT} OR EXISTS (SELECT 1 FROM turns WHERE session = name))"
+# A direct chat has a row from its first command on, so that the reply is guarded. It is a session from its first turn.
+IS_SHOWN = "(account IS NULL OR EXISTS (SELECT 1 FROM turns WHERE session = name))"
 
 
 class Holder(NamedTuple):

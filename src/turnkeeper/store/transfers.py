@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.people import GROUP, OWNER, session_key, shown_session, user_of
-from turnkeeper.store import api_keys, budget_notices, closed_chats, deletion, ledger, outbox, settling, spaces, unread
+from turnkeeper.store import api_keys, budget_notices, deleted_chats, deletion, ledger, outbox, settling, spaces, unread
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.spaces import Holder
@@ -15,7 +15,11 @@ _WITHHELD = "Other people are here now, so I have stopped, and will not post, wh
 async def become_group(db: Db, features: Sequence[FeatureRows], group: str, home: str, now: float) -> None:
     """A chat that has become a group is one in all of its threads."""
     query = f"SELECT name FROM sessions WHERE account IS NOT NULL AND account <> '' AND {spaces.is_in_chat('name')}"
-    for session in sorted(await db.column(query, chat=group)):
+    direct = set(await db.column(query, chat=group))
+    await deleted_chats.become_group(db, group)  # This comes second, so that a chat being deleted is found by one.
+    if (kept := await deleted_chats.guards(db, group)) and kept.has_newcomers:
+        direct.add(group)
+    for session in sorted(direct):
         await enter_chat(db, features, session, Holder(GROUP + group, None), home, now)
 
 
@@ -25,21 +29,22 @@ async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder:
     `home` is the chat that the channel's bare name stands for as a target.
     """
     await db.lock(chat)
-    held = await spaces.holder(db, chat)
+    held, kept = await spaces.holder(db, chat), await deleted_chats.take(db, chat)
     is_for_others = held and held.space != holder.space and not (holder.account and holder.account == held.account)
-    was_a_deleted_users = await closed_chats.reopen(db, chat) and not holder.account
+    was_anothers = kept and kept.is_for_others_than(holder.account)
     if held and is_for_others:
         await _set_aside(db, chat, held.space)
-    if is_for_others or was_a_deleted_users:
+    if is_for_others or was_anothers:
         targets = (chat, chat.partition(":")[0]) if chat == home else (chat,)
         for feature in features:
             await feature.leave_chat(db, targets, holder.space, spaces.past_of(chat, held.space) if held else chat)
-    query = """INSERT INTO sessions (name, space, account, created_at, updated_at)
-               VALUES ($chat, $holder.space, $holder.account, $now, $now)
-               ON CONFLICT (name) DO UPDATE SET space = $holder.space, account = $holder.account, is_closed = FALSE"""
-    await db.run(query, chat=chat, holder=holder, now=now)
-    was_private = was_a_deleted_users or (held and is_for_others and user_of(held.space))
-    if was_private and holder.account is None:  # The platform calls it a group.
+    query = """INSERT INTO sessions (name, space, account, private_until, created_at, updated_at)
+               VALUES ($chat, $holder.space, $holder.account, $private_until, $now, $now)
+               ON CONFLICT (name) DO UPDATE SET space = $holder.space, account = $holder.account, is_closed = FALSE,
+                   private_until = coalesce(nullif(sessions.private_until, 0), excluded.private_until)"""
+    await db.run(query, chat=chat, holder=holder, private_until=kept.private_until if kept else 0, now=now)
+    was_private = held and is_for_others and user_of(held.space)
+    if was_anothers or (was_private and holder.account is None):  # With no account, the platform calls it a group.
         await _keep_private(db, chat, now)
     if not is_for_others and (held is None or held.space != holder.space):
         await hand_over(db, features, chat, holder.space)

@@ -399,6 +399,7 @@ async def test_replies_that_a_crash_cut_off_count_before_their_turns_are_resumed
     await first.kill()
     gate.set()
     site.configure("[users.ada]\ndaily_cost_usd = 1")  # Each lost prompt costs between 10 cents and a dollar.
+    site.configure("[server]\nmax_running = 1")
     second = await site.serve()
     assert [(await second.ended(turn))["reason"] for turn in turns] == ["cost_limit"] * 12
     assert (len(provider.requests), (await second.get("/v1/usage?user=ada"))["total"]["calls"]) == (12, 12)

@@ -7,7 +7,7 @@ from turnkeeper.core.people import OWNER
 from turnkeeper.features.channels.settings import CHANNELS, ChannelSettings
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.outages import retry_on_outage
-from turnkeeper.store import closed_chats, deleted_users, pairings, spaces, transfers
+from turnkeeper.store import deleted_chats, deleted_users, pairings, spaces, transfers
 from turnkeeper.store.protocol import Db
 
 
@@ -55,7 +55,7 @@ class Accounts:
         self._deletions_at_start = await store.read(deleted_users.count)
         paired, known_as = await store.read(pairings.paired), self._engine.home.users.known_as
         users = {account: known_as(user) for account, user in paired.items()} | self.allowed
-        await store.write(closed_chats.reopen_for, [one for one in users if one.startswith(f"{self._channel}:")])
+        await store.write(deleted_chats.serve_only, self._channel, users)
         for chat, space, account, is_closed in await store.read(spaces.direct_chats, self._channel):
             if users.get(account, space) != space:
                 await store.write(transfers.hand_over, features, chat, users[account])

@@ -92,7 +92,17 @@ CREATE TABLE deleted_users (
 );
 CREATE INDEX deletions_of_a_user ON deleted_users (digest, n);
 
-CREATE TABLE closed_chats (chat TEXT PRIMARY KEY, account TEXT NOT NULL);
+CREATE TABLE deleted_chats (
+    chat          TEXT NOT NULL,
+    room          TEXT NOT NULL,
+    channel       TEXT NOT NULL,
+    account       TEXT,
+    is_closed     BOOLEAN NOT NULL,
+    private_until BIGINT NOT NULL,
+    has_newcomers BOOLEAN NOT NULL DEFAULT FALSE,
+    PRIMARY KEY (chat, room)
+);
+CREATE INDEX deleted_chats_of_a_room ON deleted_chats (room);
 
 ALTER TABLE inbox ADD COLUMN is_overtaken BOOLEAN NOT NULL DEFAULT FALSE;
 

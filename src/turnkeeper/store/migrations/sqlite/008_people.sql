@@ -103,8 +103,19 @@ CREATE TABLE deleted_users (
 ) STRICT;
 CREATE INDEX deletions_of_a_user ON deleted_users (digest, n);
 
--- The direct chats of deleted users, which get no deliveries. Both names are hashed.
-CREATE TABLE closed_chats (chat TEXT PRIMARY KEY, account TEXT NOT NULL) STRICT, WITHOUT ROWID;
+-- What still guards a chat that is or was private, once its session is deleted. Every name but the channel's is hashed.
+-- A chat has a row for each start of its name that may be the room of which it is a thread.
+CREATE TABLE deleted_chats (
+    chat          TEXT NOT NULL,
+    room          TEXT NOT NULL,
+    channel       TEXT NOT NULL,
+    account       TEXT,                        -- this and the next two are as in `sessions`
+    is_closed     INTEGER NOT NULL,
+    private_until INTEGER NOT NULL,
+    has_newcomers INTEGER NOT NULL DEFAULT 0,  -- its room has become a group
+    PRIMARY KEY (chat, room)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX deleted_chats_of_a_room ON deleted_chats (room);
 
 -- The message's chat was found to be a group while the message was waiting to be handled.
 ALTER TABLE inbox ADD COLUMN is_overtaken INTEGER NOT NULL DEFAULT 0;
