@@ -1,6 +1,7 @@
 """What is meant for one person's chat reaches nobody else, whenever the chat changes and whatever was deleted."""
 
 import asyncio
+import math
 
 import pytest
 
@@ -10,7 +11,9 @@ from tests.features.channels.gateways import connected
 from tests.people.test_chats import chatting, pairing
 from tests.people.things import do, obey
 from tests.support.gateway import until
+from tests.support.stores import sqlite_only
 from turnkeeper.runtime.commands import Added
+from turnkeeper.store import deletion, spaces
 
 THREAD = {"m.relates_to": {"rel_type": "m.thread", "event_id": "$root"}}
 JOIN = {"type": "m.room.member", "membership": "join"}
@@ -71,6 +74,7 @@ async def test_a_private_message_that_is_still_being_fetched_is_not_answered_in_
         monkeypatch.setattr(say.channel._platform, "fetch", slowly)
         if has_written:
             await say("ann", "Hi.", "room")
+            await until(lambda: site.json("deliveries", "list", "--status", "sent"))
         await say.channel.say("Private.", user="ann", chat="room", files={"a.txt": b"x"})
         await reached.wait()
         await say.channel.say("Hello.", user="stranger", chat="room", in_group=True)
@@ -79,6 +83,7 @@ async def test_a_private_message_that_is_still_being_fetched_is_not_answered_in_
         assert "Other people are here now" in await say.channel.reply()
     turn = (await site.json("turns", "list", "--user", "fake:ann"))[0]
     assert (turn["session"], turn["reason"]) == ("fake:room (earlier)", "cancelled")
+    assert sorted(one["name"] for one in await site.json("sessions", "list")) == ["fake:bob", "fake:room (earlier)"]
 
 
 async def test_a_reply_to_a_first_command_is_withheld_from_the_group(site):
@@ -132,19 +137,21 @@ async def test_a_withheld_answer_stays_withheld_when_its_chats_session_is_delete
 async def test_a_job_is_paused_for_a_newcomer_though_its_chats_session_was_deleted(site, platform):  # noqa: F811
     client, path = await owners_room(site, platform), f"/v1/sessions/matrix:{DIRECT}"
     await platform.say(DIGEST)
-    await platform.shows("Result")
+    await client.delivered((await until(lambda: client.listed("/v1/turns")))[0])
     assert [(await client.request(method, path))[0] for method in ("DELETE", "GET", "DELETE")] == [204, 404, 404]
     assert f"matrix:{DIRECT}" not in [one["name"] for one in await client.listed("/v1/sessions")]
     platform.shared.add(DIRECT)
-    await platform.say("", user=platform.stranger, **JOIN)
-    assert len(await until(lambda: client.listed("/v1/jobs?state=paused"))) == 1
+    await platform.say(do("cronjob", action="list"), user=platform.stranger, mention=True)
+    await until(lambda: platform.texts[1:] and "Result" in platform.texts[-1])
+    (job,) = await client.listed("/v1/jobs")
+    assert (job["state"], job["group"]) == ("paused", None) and "digest" not in platform.texts[-1]
 
 
 @on_matrix
 async def test_a_deleted_private_thread_gets_no_result_once_its_room_is_a_group(site, platform):  # noqa: F811
     client = await owners_room(site, platform)
     await platform.say(DIGEST, **THREAD)
-    await platform.shows("Result")
+    await client.delivered((await until(lambda: client.listed("/v1/turns")))[0])
     (job,) = await client.listed("/v1/jobs")
     assert (await client.request("DELETE", f"/v1/sessions/{job['deliver'][0]}"))[0] == 204
     await client.delivered(await client.post(f"/v1/jobs/{job['id']}/run"))
@@ -194,3 +201,59 @@ async def test_a_chat_gets_deliveries_only_while_its_account_is_paired(site, pla
     await pair(owner, platform)
     await owner.delivered(await owner.submit("News.", deliver=["telegram:99"]))
     assert "Echo Not for you." not in platform.texts
+
+
+@on_telegram
+@pytest.mark.parametrize("is_deleted", [False, True])
+async def test_a_chat_that_is_paired_as_another_user_stays_closed_until_it_is_written_in(site, platform, is_deleted):  # noqa: F811
+    owner = await pairing(site, platform)
+    await pair(owner, platform, user="ada")
+    await platform.say("Hi.", user=99)
+    await platform.shows("Echo Hi.")
+    if is_deleted:
+        assert (await owner.request("DELETE", "/v1/sessions/telegram:99"))[0] == 204
+    await owner.request("DELETE", "/v1/accounts/telegram:99")
+    await pair(owner, platform, user="bo")
+    await owner.delivered(await owner.submit("For Ada.", deliver=["telegram:99"]), "dead")
+    await platform.say("Bo here.", user=99)
+    await platform.shows("Echo Bo here.")
+    await owner.delivered(await owner.submit("For Bo.", deliver=["telegram:99"]))
+
+
+@on_matrix
+async def test_a_command_in_a_thread_does_not_draw_an_admins_notices_there(site, platform):  # noqa: F811
+    client = await owners_room(site, platform)
+    await platform.say("Hi.")
+    await platform.shows("Echo Hi.")
+    await platform.say("!help", **THREAD)
+    await platform.shows("!stop")
+    assert await client.gateway.engine.store.read(spaces.chats_of, ["owner"]) == [f"matrix:{DIRECT}"]
+
+
+async def test_retention_reaches_a_chat_that_had_only_commands(site):
+    async with chatting(site, "ann", "bob") as say:
+        await say("ann", "/help", "room")
+        store = say.channel._gateway.engine.store
+
+        async def is_gone():
+            await store.write(deletion.delete_ended, math.inf, [])
+            return await store.read(spaces.holder, "fake:room") is None
+
+        assert await store.read(spaces.holder, "fake:room") and await until(is_gone)
+
+
+@pytest.mark.real_server
+@sqlite_only
+async def test_a_former_direct_chat_is_answered_after_its_turns_are_deleted_and_the_store_copied(site, postgres):
+    async with chatting(site, "ann", "bob") as say:
+        await say("ann", "Private.", "room")
+        await until(lambda: site.json("deliveries", "list", "--status", "sent"))
+        await say.channel.say("Hi.", user="bob", chat="room", in_group=True)
+        await say.channel.reply()
+    for session in (["fake:room"], ["fake:room (earlier)", "--user", "fake:ann"]):
+        assert (await site.cli("sessions", "delete", *session)).returncode == 0
+    site.configure(f'[store]\nurl = "{postgres.new_database()}"')
+    await site.json("store", "copy")
+    async with chatting(site, "ann", "bob") as say:
+        await say.channel.say("New.", user="bob", chat="room", in_group=True)
+        assert await say.channel.reply() == "Echo New."

@@ -23,15 +23,18 @@ class Guards(NamedTuple):
 
 async def delete_session(db: Db, session: str, condition: str = "TRUE") -> None:
     """Deletes the row of a session of any kind, if it meets the condition."""
-    query = f"DELETE FROM sessions WHERE name = $session AND {condition} RETURNING account, is_closed, private_until"
-    for row in await db.run(query, session=session):
+    for row in await db.run(f"DELETE FROM sessions WHERE name = $session AND {condition} RETURNING *", session=session):
         if row.account or row.private_until:
-            query = """INSERT INTO deleted_chats (chat, room, channel, account, is_closed, private_until)
-                       VALUES ($chat, $room, $channel, $account, $row.is_closed, $row.private_until)"""
-            parts, account = session.split(":"), hashed(row.account) if row.account else None
+            query = """INSERT INTO deleted_chats (chat, room, channel, space, account, is_closed, private_until)
+                       VALUES ($chat, $room, $channel, $space, $account, $row.is_closed, $row.private_until)"""
+            names = {
+                "chat": hashed(session),
+                "space": hashed(row.space),
+                "account": hashed(row.account) if row.account else None,
+            }
+            parts = session.split(":")
             for end in range(2, len(parts) + 1):
-                room = hashed(":".join(parts[:end]))
-                await db.run(query, chat=hashed(session), room=room, channel=parts[0], account=account, row=row)
+                await db.run(query, room=hashed(":".join(parts[:end])), channel=parts[0], row=row, **names)
 
 
 async def guards(db: Db, chat: str) -> Guards | None:
@@ -52,8 +55,13 @@ async def become_group(db: Db, room: str) -> None:
     await db.run(query, room=hashed(room))
 
 
-async def set_closed(db: Db, account: str, is_closed: bool) -> None:
-    await _set_closed(db, hashed(account), is_closed)
+async def close(db: Db, account: str) -> None:
+    await _set_closed(db, hashed(account), True)
+
+
+async def reopen(db: Db, account: str, user: str) -> None:
+    query = "UPDATE deleted_chats SET is_closed = FALSE WHERE account = $account AND space = $user"
+    await db.run(query, account=hashed(account), user=hashed(user))
 
 
 async def serve_only(db: Db, channel: str, accounts: Iterable[str]) -> None:

@@ -14,12 +14,14 @@ from msgspec.structs import replace
 from turnkeeper.core.entries import Replied, ToolFinished
 from turnkeeper.core.errors import ConflictError
 from turnkeeper.core.people import shown_session, unique_session
-from turnkeeper.store import deleted_chats, journal, lookups, outbox, system_events
+from turnkeeper.store import deleted_chats, journal, lookups, outbox, spaces, system_events
 from turnkeeper.store.feature_rows import FeatureRows, Spawned
 from turnkeeper.store.protocol import Db, Store
 
 _AT_ONCE = 100
 _TRIES = 80
+_IS_UNUSED = f"""NOT {spaces.IS_SHOWN}
+                 AND NOT EXISTS (SELECT 1 FROM deliveries WHERE target = name AND session = name AND {outbox.UNSENT})"""
 IS_A_NOTE = "turn IS NULL AND kind <> 'stop'"  # A stop must still reach its remote agent, and holds only ids.
 
 
@@ -130,6 +132,8 @@ async def delete_ended(db: Db, before: float, features: Sequence[FeatureRows]) -
     """Delete a batch of what ended before that instant and is no longer owed to anybody. Returns the batch's size."""
     if count := await _old_turns(db, before, features) or await _old_work(db, before, features):
         return count
+    if count := await _old_chats(db, before):
+        return count
     notes = "DELETE FROM deliveries WHERE turn IS NULL AND status NOT IN ('pending', 'sending') AND queued_at < $before"
     return await db.count_changed(notes, before=before)
 
@@ -142,12 +146,20 @@ async def _old_turns(db: Db, before: float, features: Sequence[FeatureRows]) -> 
                  AND n NOT IN (SELECT coalesce(turn, 0) FROM deliveries WHERE status IN ('pending', 'sending'))
                ORDER BY ended_at LIMIT $limit"""
     rows = await db.run(query, before=before, limit=_AT_ONCE)
-    is_unused = "only_from IS NULL AND NOT EXISTS (SELECT 1 FROM turns WHERE session = $session)"
     for session, n in sorted(rows, key=lambda row: row.session):
         await db.lock(session)
         await delete_turns(db, "n", n, features)
-        await deleted_chats.delete_session(db, session, is_unused)
+        await deleted_chats.delete_session(db, session, _IS_UNUSED)
     return len(rows)
+
+
+async def _old_chats(db: Db, before: float) -> int:
+    query = f"""SELECT name FROM sessions WHERE updated_at < $before AND (account IS NOT NULL OR space LIKE '#%')
+                  AND {_IS_UNUSED} LIMIT $limit"""
+    for chat in sorted(chats := await db.column(query, before=before, limit=_AT_ONCE)):
+        await db.lock(chat)
+        await deleted_chats.delete_session(db, chat, _IS_UNUSED)
+    return len(chats)
 
 
 async def _old_work(db: Db, before: float, features: Sequence[FeatureRows]) -> int:

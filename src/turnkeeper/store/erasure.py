@@ -104,7 +104,7 @@ async def _delete_sessions(db: Db, user: str, in_groups: set[str], features: Seq
     if sessions:
         await deletion.delete_sessions(db, sessions, features)
     else:
-        await deleted_chats.set_closed(db, user, True)
+        await deleted_chats.close(db, user)
         await ledger.forget(db, user)
         await budget_notices.forget(db, user)
         await db.run("DELETE FROM approvals WHERE person = $user", user=user)

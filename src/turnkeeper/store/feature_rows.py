@@ -44,8 +44,8 @@ class FeatureRows:
         """Move the lasting work that was made in a session to the session's new space. Returns the work's sessions."""
         return []
 
-    async def leave_chat(self, db: Db, targets: Sequence[str], new_space: str, kept_in: str) -> None:
-        """Others are now in a chat, whose past is in the session `kept_in`. `targets` has its name and any alias."""
+    async def leave_chat(self, db: Db, targets: Sequence[str], new_space: str, kept_in: str | None) -> None:
+        """Others are now in a chat, whose past, if any, is in `kept_in`. `targets` has its name and any alias."""
 
     async def merge_user(self, db: Db, old: str, new: str) -> None:
         """What one user has becomes another's."""

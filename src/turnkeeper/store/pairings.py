@@ -63,7 +63,7 @@ async def approve(db: Db, code: str, user: str | None, now: float) -> tuple[str,
     query = """UPDATE pairings SET code = NULL, person = coalesce($user, account)
                WHERE code = $code AND created_at > $oldest RETURNING account, person, chat"""
     for row in await db.run(query, code=code.strip(" `").upper(), user=user, oldest=now - VALID_SECONDS):
-        await deleted_chats.set_closed(db, row.account, False)
+        await deleted_chats.reopen(db, row.account, row.person)
         query = "SELECT name FROM sessions WHERE account = $row.account AND space = $row.person ORDER BY name"
         for chat in await db.column(query, row=row):  # Another user's chat stays closed until it is handed over.
             await spaces.set_closed(db, chat, False)
@@ -77,7 +77,7 @@ async def unpair(db: Db, account: str) -> None:
         raise NotFoundError(f"The account {one_line(account, 80)} is not paired. List the users to see their accounts.")
     for chat in await db.column("SELECT name FROM sessions WHERE account = $account ORDER BY name", account=account):
         await spaces.set_closed(db, chat, True)
-    await deleted_chats.set_closed(db, account, True)
+    await deleted_chats.close(db, account)
 
 
 async def forget(db: Db, user: str) -> int:

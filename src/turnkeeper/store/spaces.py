@@ -6,8 +6,8 @@ from typing import NamedTuple
 from turnkeeper.core.people import OWNER, session_key, user_of
 from turnkeeper.store.protocol import Db, Row
 
-# A direct chat has a row from its first command on, so that the reply is guarded. It is a session from its first turn.
-IS_SHOWN = "(account IS NULL OR EXISTS (SELECT 1 FROM turns WHERE session = name))"
+# A chat may have a row before it has a turn, to guard the replies to its commands. That row is no session yet.
+IS_SHOWN = "(only_from IS NOT NULL OR EXISTS (SELECT 1 FROM turns WHERE session = name))"
 
 
 class Holder(NamedTuple):
@@ -58,7 +58,7 @@ async def direct_chats_of(db: Db, user: str) -> list[str]:
 
 async def chats_of(db: Db, users: Iterable[str]) -> list[str]:
     """Returns the direct chat in which each user last wrote, if there is one."""
-    query = """SELECT name FROM sessions WHERE space = $user AND account IS NOT NULL AND NOT is_closed
+    query = f"""SELECT name FROM sessions WHERE space = $user AND account IS NOT NULL AND NOT is_closed AND {IS_SHOWN}
                ORDER BY updated_at DESC LIMIT 1"""
     return [chat for user in users for chat in await db.column(query, user=user)]
 

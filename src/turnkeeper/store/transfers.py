@@ -37,7 +37,7 @@ async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder:
     if is_for_others or was_anothers:
         targets = (chat, chat.partition(":")[0]) if chat == home else (chat,)
         for feature in features:
-            await feature.leave_chat(db, targets, holder.space, spaces.past_of(chat, held.space) if held else chat)
+            await feature.leave_chat(db, targets, holder.space, held and spaces.past_of(chat, held.space))
     query = """INSERT INTO sessions (name, space, account, private_until, created_at, updated_at)
                VALUES ($chat, $holder.space, $holder.account, $private_until, $now, $now)
                ON CONFLICT (name) DO UPDATE SET space = $holder.space, account = $holder.account, is_closed = FALSE,
@@ -46,7 +46,7 @@ async def enter_chat(db: Db, features: Sequence[FeatureRows], chat: str, holder:
     was_private = held and is_for_others and user_of(held.space)
     if was_anothers or (was_private and holder.account is None):  # With no account, the platform calls it a group.
         await _keep_private(db, chat, now)
-    if not is_for_others and (held is None or held.space != holder.space):
+    if not (is_for_others or was_anothers) and (held is None or held.space != holder.space):
         await hand_over(db, features, chat, holder.space)
 
 
@@ -73,7 +73,8 @@ async def _keep_private(db: Db, chat: str, now: float) -> None:
 
 async def _set_aside(db: Db, chat: str, space: str) -> None:
     """The chat's past stays in its old space, in a session of its own, and the chat begins a new history."""
-    await _rename(db, chat, spaces.past_of(chat, space), space)
+    if await db.run("SELECT 1 FROM turns WHERE session = $chat LIMIT 1", chat=chat):
+        await _rename(db, chat, spaces.past_of(chat, space), space)
     await db.run("UPDATE sessions SET history = history + 1 WHERE name = $chat", chat=chat)
     await unread.forget(db, chat)
 

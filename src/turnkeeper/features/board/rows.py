@@ -71,7 +71,7 @@ class TaskRows(FeatureRows):
                 moved.append(SESSION + task)
         return moved
 
-    async def leave_chat(self, db: Db, targets: Sequence[str], new_space: str, kept_in: str) -> None:
+    async def leave_chat(self, db: Db, targets: Sequence[str], new_space: str, kept_in: str | None) -> None:
         """A task's result was meant for whoever was in the chat. It stays on the board."""
         query = "SELECT id FROM tasks WHERE space <> $space AND replace(card, $name, '') <> card"
         for target in targets:

@@ -45,7 +45,7 @@ class JobRows(FeatureRows):
             await db.run("UPDATE jobs SET space = $space WHERE id = $job", job=job, space=space)
         return [SESSION + job for job in jobs]
 
-    async def leave_chat(self, db: Db, targets: Sequence[str], new_space: str, kept_in: str) -> None:
+    async def leave_chat(self, db: Db, targets: Sequence[str], new_space: str, kept_in: str | None) -> None:
         """The job's answers were meant for whoever was in the chat, so its user has to say that it may go on."""
         query = "SELECT id FROM jobs WHERE space <> $space AND state = 'active' AND replace(plan, $name, '') <> plan"
         for target in targets:

@@ -16,6 +16,12 @@ from turnkeeper.store.sqlite import stale
 
 _BATCH = 5000
 _IN_USE = "SELECT 1 FROM sessions UNION ALL SELECT 1 FROM tasks UNION ALL SELECT 1 FROM nodes WHERE hosting LIMIT 1"
+# A copy numbers new turns on from the last one that it has, and those must not count as turns from a private time.
+_FORGET_UNUSED_NUMBERS = ";".join(
+    f"""UPDATE {table} SET private_until = (SELECT coalesce(max(n), 0) FROM turns)
+        WHERE private_until > (SELECT coalesce(max(n), 0) FROM turns)"""
+    for table in ("sessions", "deleted_chats")
+)
 
 
 async def copy(path: Path, database: Database) -> dict[str, int]:
@@ -29,7 +35,9 @@ async def copy(path: Path, database: Database) -> dict[str, int]:
             if await target.fetchval(_IN_USE):
                 advice = "Copy into an empty database, before it serves."
                 raise ConflictError(f"{database.name} is in use already. {advice}")
-            return {table: await _copy_table(source, target, table, order) for table, order in tables.items()}
+            counts = {table: await _copy_table(source, target, table, order) for table, order in tables.items()}
+            await target.execute(_FORGET_UNUSED_NUMBERS)
+            return counts
 
 
 async def copy_out(database: Database, path: Path) -> None:
@@ -43,6 +51,7 @@ async def copy_out(database: Database, path: Path) -> None:
             async with source.transaction(isolation="repeatable_read", readonly=True):
                 for table in _tables(target):
                     await _copy_table_out(source, target, table)
+            target.execute(_FORGET_UNUSED_NUMBERS)
             target.execute("COMMIT")
 
 

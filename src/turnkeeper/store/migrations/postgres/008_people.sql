@@ -96,6 +96,7 @@ CREATE TABLE deleted_chats (
     chat          TEXT NOT NULL,
     room          TEXT NOT NULL,
     channel       TEXT NOT NULL,
+    space         TEXT NOT NULL,
     account       TEXT,
     is_closed     BOOLEAN NOT NULL,
     private_until BIGINT NOT NULL,

@@ -109,7 +109,8 @@ CREATE TABLE deleted_chats (
     chat          TEXT NOT NULL,
     room          TEXT NOT NULL,
     channel       TEXT NOT NULL,
-    account       TEXT,                        -- this and the next two are as in `sessions`
+    space         TEXT NOT NULL,               -- this and the next three are as in `sessions`
+    account       TEXT,
     is_closed     INTEGER NOT NULL,
     private_until INTEGER NOT NULL,
     has_newcomers INTEGER NOT NULL DEFAULT 0,  -- its room has become a group
