@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import tomllib
+from types import SimpleNamespace
 
 from tests.features.channels.fakes.telegram import FakeTelegram
 from tests.people.test_chats import chatting, remember
@@ -19,7 +20,7 @@ from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline.opening import open_store
 from turnkeeper.core.entries import Sender
 from turnkeeper.features.channels.adapters.protocol import Attachment, Incoming, Quote
-from turnkeeper.store import deletion
+from turnkeeper.store import deletion, erasure
 from turnkeeper.testing import ScriptedModel, call
 
 
@@ -190,6 +191,22 @@ async def test_what_her_job_delivered_goes_from_a_steer_and_what_anothers_delive
         await site.json("users", "delete", "fake:ann")
         await say("bob", "Anybody?", "group")
         assert "hersecret" not in say.seen() and "Echo His report." in say.seen()
+
+
+async def test_a_summary_that_is_made_in_the_middle_of_her_deletion_keeps_no_trace_of_her(site):
+    async with chatting(site, "ann", "bob", line=lambda request: "Noted." if request.tools else "Summary.") as say:
+        await say("ann", "hersecretwords", "group")
+        for text in (*(f"Hello {n}, all. " * 200 for n in range(4)), "/compress"):
+            await say("bob", text, "group")
+        engine, meanwhile = say.channel._gateway.engine, ["And now?"]
+
+        async def write(step, *arguments):
+            if step is erasure._delete_turns and meanwhile:
+                await say("bob", meanwhile.pop(), "group")
+            return await engine.store.write(step, *arguments)
+
+        await erasure.erase(SimpleNamespace(write=write), engine.clock, "fake:ann", engine.feature_rows())
+        assert await engine.store.read(lambda db: db.column("SELECT person FROM quotations")) == ["fake:bob"]
 
 
 async def test_her_message_goes_from_the_turn_that_it_steered(site):
