@@ -10,6 +10,7 @@ from tests.features.channels.fakes.matrix import DIRECT
 from tests.features.channels.gateways import connected
 from tests.people.test_chats import chatting, pairing
 from tests.people.things import do, obey
+from tests.support.cues import Held
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper.runtime.commands import Added
@@ -257,3 +258,19 @@ async def test_a_former_direct_chat_is_answered_after_its_turns_are_deleted_and_
     async with chatting(site, "ann", "bob") as say:
         await say.channel.say("New.", user="bob", chat="room", in_group=True)
         assert await say.channel.reply() == "Echo New."
+
+
+@on_telegram
+async def test_a_deleted_user_gets_no_last_message_and_does_not_come_back_by_pairing(site, platform):  # noqa: F811
+    site.configure('[users.ada]\naccounts = ["telegram:99"]')
+    settings = site.command.home / "config.toml"
+    settings.write_text(settings.read_text().replace("allowed_users", "pairing = true\nallowed_users"))
+    owner = await connected(site, platform, held := Held("Too late."), "Welcome.")
+    await platform.say("Hi.", user=99)
+    await held.reached()
+    await site.json("users", "delete", "ada")
+    await pair(owner, platform)
+    await platform.say("Hello again.", user=99)
+    await platform.shows("Welcome.")
+    assert [turn["user"] for turn in await owner.listed("/v1/turns")] == ["telegram:99"]
+    assert not [text for text in platform.texts if "Stopped" in text]

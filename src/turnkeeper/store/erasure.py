@@ -16,6 +16,7 @@ from turnkeeper.store import (
     pairings,
     quotations,
     settling,
+    spaces,
     transfers,
 )
 from turnkeeper.store.feature_rows import FeatureRows
@@ -29,7 +30,9 @@ _DELETE_IF_EMPTY = """DELETE FROM sessions WHERE name = $session AND space <> $u
 
 
 async def shut_out(db: Db, user: str) -> int:
-    """Takes away the user's keys and paired accounts, and returns how many there were."""
+    """Takes away the user's keys and paired accounts, and returns how many there were. Closes their chats too."""
+    for chat in sorted(await spaces.direct_chats_of(db, user)):
+        await spaces.set_closed(db, chat, True)
     return await api_keys.revoke_all(db, user) + await pairings.forget(db, user)
 
 

@@ -403,3 +403,15 @@ async def test_replies_that_a_crash_cut_off_count_before_their_turns_are_resumed
     second = await site.serve()
     assert [(await second.ended(turn))["reason"] for turn in turns] == ["cost_limit"] * 12
     assert (len(provider.requests), (await second.get("/v1/usage?user=ada"))["total"]["calls"]) == (12, 12)
+
+
+async def test_a_call_that_is_stopped_before_its_first_byte_is_charged_its_prompt(site, provider):
+    site.configure(provider.config())
+    provider.script(held(gate := threading.Event(), say("Too late.")))
+    turn = await (client := await site.serve()).submit("Write.")
+    await until(lambda: provider.requests)
+    await client.stop(turn)
+    await client.ended(turn)
+    gate.set()
+    total = (await client.get("/v1/usage"))["total"]
+    assert (total["calls"], total["unpriced_calls"], total["cost_usd"] > 0) == (1, 1, True)

@@ -38,12 +38,17 @@ class Accounts:
         self._deletions_at_start = 0
 
     async def user_of(self, account: str) -> str | None:
+        async def unless_deleted(db: Db, user: str | None) -> str | None:
+            """The settings still name a user who has been deleted since the start."""
+            return (
+                user if user and not await deleted_users.is_deleted_since(db, user, self._deletions_at_start) else None
+            )
+
         async def read(db: Db) -> str | None:
-            user = self.allowed.get(account)
-            if user and not await deleted_users.is_deleted_since(db, user, self._deletions_at_start):
+            if user := await unless_deleted(db, self.allowed.get(account)):
                 return user
             paired = await pairings.user_of(db, account)
-            return paired and self._engine.home.users.known_as(paired)
+            return paired and (await unless_deleted(db, self._engine.home.users.linked.get(paired)) or paired)
 
         if self.allowed.get(account) == OWNER:
             return OWNER

@@ -135,11 +135,11 @@ class Executor:
         if action.purpose is not Purpose.COMPACTION:
             self._shared.previews[turn] = preview
 
-        has_begun = False
+        is_billed = not (self._scope.is_cancelled or intent.is_remote)  # A prompt costs money once it is sent.
 
         def show(text: str) -> None:
-            nonlocal has_begun
-            has_begun, self._scope.stalls_at = True, self._stalls_at()
+            nonlocal is_billed
+            is_billed, self._scope.stalls_at = True, self._stalls_at()
             if text:
                 preview.parts.append(text)
                 self._shared.progress.wake(turn)
@@ -149,7 +149,7 @@ class Executor:
             if isinstance(outcome, ModelError) and action.purpose is Purpose.STEP:
                 outcome = self._with_fewer_tools(outcome, endpoint.model) or outcome
             writer.append(_entry_of(outcome, self._now()))
-        elif has_begun:
+        elif is_billed:
             streamed = clean("".join(preview.parts))
             text = streamed if self._is_ending and action.purpose is not Purpose.COMPACTION else ""
             cost = await self.estimated_cost(action, size(streamed) // 4)
