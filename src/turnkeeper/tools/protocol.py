@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from turnkeeper.config.users import Space
 from turnkeeper.core.entries import Exposure, Rule, Sender, TurnOptions
+from turnkeeper.core.files import Picture, SentFile
 
 UNATTENDED = ("cron", "board", "batch", "delegate")  # the origins of turns in which no person takes part
 OUTPUT_CAP = 50_000  # the most bytes of one result that any model sees
@@ -52,6 +53,8 @@ class Output(Struct, frozen=True):
     verified: bool = False  # it ran a check of the code, such as the tests, and the check passed
     cut_short: bool = False  # it was killed part-way: it has certainly stopped, but may have had its effects
     outside: bool = False  # the text may have come from the network
+    images: tuple[Picture | bytes, ...] = ()  # for the model to see. Bytes are an image file, which is fitted first
+    sent: tuple[SentFile, ...] = ()  # files that go out with the answer
 
 
 class Need(Struct, frozen=True):

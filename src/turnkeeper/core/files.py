@@ -1,0 +1,74 @@
+"""Files and images as parts of a message. Their bytes are in blobs, outside the journal."""
+
+import re
+
+from msgspec import Struct
+
+_LONGEST_NAME = 120  # bytes. Filesystems take 255, and a saved file's name gets a prefix
+
+
+class File(Struct, frozen=True):
+    """A stored file, as every interface shows it."""
+
+    id: str
+    filename: str
+    media_type: str
+    bytes: int
+
+
+class Image(Struct, frozen=True):
+    """A stored image that is ready for a model."""
+
+    blob: str
+    media_type: str
+    bytes: int
+
+
+class Picture(Struct, frozen=True):
+    """The same in memory: upright, scaled down, and in a format that every provider takes."""
+
+    data: bytes
+    media_type: str
+
+
+class Attachment(Struct, frozen=True, omit_defaults=True):
+    """A file that came with a message. The turn saves it in its workspace before the model is called."""
+
+    blob: str
+    filename: str
+    media_type: str
+    bytes: int
+    path: str  # in the workspace
+    note: str = ""  # follows the message for the model, unless the message's own text names the path
+
+
+class SentFile(Struct, frozen=True, omit_defaults=True):
+    """A file that the agent sends with its answer."""
+
+    file: File
+    caption: str = ""
+
+
+def plain_name(name: str) -> str:
+    """The last part of a path, with nothing in it that a terminal or a header would obey."""
+    last = re.split(r"[/\\]", name)[-1]
+    return _shortened("".join(c if c.isprintable() else "_" for c in last).strip().lstrip(".") or "file")
+
+
+def safe_name(name: str) -> str:
+    """A plain name that also needs no quotes in a shell."""
+    return re.sub(r"[^\w.-]+", "_", plain_name(name)).strip("._-") or "file"
+
+
+def _shortened(name: str) -> str:
+    if len(name.encode()) <= _LONGEST_NAME:
+        return name
+    extension = found[0] if (found := re.search(r"(\.tar)?\.[A-Za-z0-9]{1,10}$", name)) else ""
+    return name.encode()[: _LONGEST_NAME - len(extension)].decode(errors="ignore") + extension
+
+
+def shown_size(size: float) -> str:
+    for unit, length in (("GB", 1e9), ("MB", 1e6), ("KB", 1e3)):
+        if size >= length:
+            return f"{round(size / length, 1):g} {unit}"
+    return f"{size:g} byte{'' if size == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Telling what a file is, and decoding images and documents."""
