@@ -8,6 +8,7 @@ import logging
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Rule
 from turnkeeper.core.errors import TurnkeeperError
+from turnkeeper.core.files import File
 from turnkeeper.core.turns import Approval, Turn
 from turnkeeper.interfaces.library.runtime import Agent, Runtime
 from turnkeeper.tools.functions import tool
@@ -18,6 +19,7 @@ __all__ = [
     "Agent",
     "Approval",
     "Event",
+    "File",
     "OutcomeUnknownError",
     "Reason",
     "Rule",

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # The folders of `features/`, in the order in which the model sees their tools.
 FEATURES = (
+    "files",
     "channels",
     "memory",
     "skills",

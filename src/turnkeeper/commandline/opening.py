@@ -68,4 +68,4 @@ async def open_records(home: Home | None = None, *, user: str | None = None) -> 
     home, owner = home or load_home(), Principal("cli")
     principal = owner if user is None else owner.acting_for(user, home.users)
     async with open_store(home) as store:
-        yield Records(store, SystemClock(), principal, home.users)
+        yield Records(home, store, SystemClock(), principal)

@@ -7,6 +7,7 @@ from msgspec import Struct
 from turnkeeper.core.budgets import Balance
 from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.entries import Asked, Entry, Exposure, Purpose, TurnOptions
+from turnkeeper.core.files import SentFile
 from turnkeeper.core.messages import Call
 from turnkeeper.core.policy import Policy
 from turnkeeper.core.transcript import Transcript
@@ -49,6 +50,10 @@ class CallRemoteAgent(Struct, frozen=True):
 
 class CheckCall(Struct, frozen=True):
     call: Call
+
+
+class SaveFiles(Struct, frozen=True):
+    """Put the history's new attachments into the workspace."""
 
 
 class InjectContext(Struct, frozen=True):
@@ -94,8 +99,10 @@ class End(Struct, frozen=True):
     notice: str | None = None  # replaces the reason's standard notice
     used_up: Balance | None = None  # the budget that stopped the turn
     warnings: tuple[str, ...] = ()  # about budgets; they are added to the notice
+    sent: tuple[SentFile, ...] = ()  # the files that the answer's MEDIA lines name
+    unsent: tuple[str, ...] = ()  # a sentence for each such file that could not be sent
 
 
-Work = Append | Wait | CallModel | CallRemoteAgent | CheckCall | RunTools | InjectContext | Review
+Work = Append | Wait | CallModel | CallRemoteAgent | CheckCall | RunTools | SaveFiles | InjectContext | Review
 Exit = Suspend | Delegate | Release | End
 Action = Work | Exit

@@ -3,16 +3,20 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from turnkeeper.core import answers
+from msgspec.structs import replace
+
+from turnkeeper.core import answers, media_lines
 from turnkeeper.core.actions import End
 from turnkeeper.core.doubt import effects_of
-from turnkeeper.core.endings import MEANINGS, Failure, Reason, Status
+from turnkeeper.core.endings import MEANINGS, Answer, Failure, Reason, Status
 from turnkeeper.core.entries import Ended, Entry, Outcome, ToolFinished
+from turnkeeper.core.files import SentFile
 from turnkeeper.core.omissions import NOTICES
 from turnkeeper.core.state import OpenCall, State
 from turnkeeper.core.text import clean, clip, one_line
 
 _LONGEST_REPORT = 40_000
+_NOT_DELIVERED = "The files of this turn have not reached the user. I must send them again if they are still wanted."
 
 
 class ChildCall(NamedTuple):
@@ -35,14 +39,30 @@ def closing(turn: State, end: End, now: float, unreported: Sequence[ChildCall] =
     if meaning.status is Status.FAILED:
         error = Failure(one_line(clean(end.error or notice or end.reason), 1000), meaning.retryable)
     remarks = (_doubt_notice(turn, end), *_cut_off_notices(turn, unreported), *(NOTICES[one] for one in turn.omitted))
+    remarks += end.unsent
     of_budgets = " ".join(end.warnings) or None
     notice = " ".join(filter(None, (notice, *remarks, of_budgets))) or None
     boundary = _boundary(turn, end) if turn.tail and meaning.status is not Status.COMPLETED else None
     answer = end.answer or (answers.streamed(turn) if meaning.status is Status.STOPPED else None)
+    answer = _with_files(answer, (*turn.sent, *end.sent))
+    unsent = (_NOT_DELIVERED,) if turn.sent and end.reason is Reason.SUPERSEDED else end.unsent
+    if unsent:
+        boundary = f"{boundary or ''} [{' '.join(unsent)}]".lstrip()
     ended = Ended(
         now, end.reason, answer, notice, error, boundary, tail=turn.tail, max_steps=end.max_steps, warning=of_budgets
     )
     return [*(_last_result(one, unreported, now) for one in turn.open_calls.values()), ended]
+
+
+def _with_files(answer: Answer | None, sent: Sequence[SentFile]) -> Answer | None:
+    """The model was told that its files would be sent, so they are, however the turn ends."""
+    if answer and (text := media_lines.removed(answer.text)) != answer.text:
+        answer = replace(answer, text=text.strip())
+    if not sent:
+        return answer
+    files = list({one.file.id: one.file for one in sent}.values())
+    captions = {one.file.id: one.caption for one in sent if one.caption}
+    return replace(answer or Answer("", "partial"), files=files, captions=captions)
 
 
 def report(call: str, child: State, ending: Ended) -> ToolFinished:
@@ -51,6 +71,12 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
     if is_unfinished := ending.reason.status is not Status.COMPLETED:
         cause = f" {ending.error.message}" if ending.error else ""
         parts.append(f"[The delegated task ended unfinished: {ending.reason}.{cause}]")
+    elif ending.boundary:
+        parts.append(ending.boundary)
+    if sent := ending.answer.sent if ending.answer else ():
+        parts.append(
+            f"[These files of the task will go out with your answer: {', '.join(s.file.filename for s in sent)}]"
+        )
     is_cut_off = child.remote_requests > 0 or any(one.may_have_had_effect for one in child.open_calls.values())
     if child.effect_unknown or is_cut_off or child.cut_short:
         parts.append("[The effect of one of its calls is unknown. Check what happened before you repeat it.]")
@@ -58,12 +84,13 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
         at=ending.at,
         call=call,
         outcome=Outcome.FAILED if is_unfinished else Outcome.OK,
-        text="\n\n".join(parts) or "(no output)",
+        text="\n\n".join(filter(None, parts)) or "(no output)",
         cost_usd=child.cost,
         seconds=child.seconds + max(ending.at - child.last_at, 0),
         effect_unknown=child.effect_unknown or (is_cut_off and ending.reason is Reason.SHUTDOWN),
         effects=tuple(sorted(child.cut_short)),
         outside=child.has_read_outside,
+        sent=sent,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from turnkeeper.core.actions import Action, CallModel, CallRemoteAgent, DecisionContext
-from turnkeeper.core.rules import budgets, calls, gates, guardrail, lifecycle, refusals, remote, replies
+from turnkeeper.core.rules import budgets, calls, files, gates, guardrail, lifecycle, refusals, remote, replies
 from turnkeeper.core.state import State
 
 Rule = Callable[[State, DecisionContext], Action | None]
@@ -26,6 +26,7 @@ RULES: tuple[Rule, ...] = (
     replies.answer,
     lifecycle.shutdown,
     calls.tool_calls,
+    files.save,
     # From here on the turn needs another model call.
     guardrail.guardrail,
     budgets.step_limit,

@@ -75,6 +75,8 @@ class Doubt(Struct):
                 pass
             case facts.Omitted() | facts.Trimmed() | facts.RemoteEnded() | facts.Reviewed() | facts.Nudged():
                 pass
+            case facts.FilesSaved() | facts.ImagesDropped():
+                pass
             case facts.CompactionFailed() | facts.Asked() | facts.Decided() | facts.Delegated():
                 pass
 

@@ -4,6 +4,9 @@ from enum import StrEnum
 from functools import partial
 from typing import Literal, NamedTuple
 
+from msgspec import field
+
+from turnkeeper.core.files import File, SentFile
 from turnkeeper.core.messages import Record
 
 
@@ -90,10 +93,16 @@ class Reason(StrEnum):
 
 
 class Answer(Record, frozen=True):
-    """Text that the model wrote. Error text is never an answer."""
+    """Text that the model wrote, and the files that it sent. Error text is never an answer."""
 
     text: str
     kind: Literal["final", "draft", "summary", "partial"]
+    files: list[File] = field(default_factory=lambda: [])  # noqa: PIE807 - with `list`, an empty list is left out of JSON
+    captions: dict[str, str] = field(default_factory=dict)  # by the file's id
+
+    @property
+    def sent(self) -> tuple[SentFile, ...]:
+        return tuple(SentFile(file, self.captions.get(file.id, "")) for file in self.files)
 
 
 class Failure(Record, frozen=True):

@@ -11,6 +11,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from turnkeeper.core.endings import Answer, Failure, Reason
+from turnkeeper.core.files import Image, SentFile
 from turnkeeper.core.messages import Message, Record, User
 from turnkeeper.core.people import GROUP, OWNER, group_of
 from turnkeeper.core.replies import ModelError, RemoteResult, Reply
@@ -262,6 +263,19 @@ class Trimmed(Fact, frozen=True, tag="trimmed"):
     most_bytes: int
 
 
+class FilesSaved(Fact, frozen=True, tag="filessaved"):
+    """The attachments so far are in the workspace. `text` has whatever the model must know beyond their notes."""
+
+    text: str = ""
+    images: tuple[Image, ...] = ()
+
+
+class ImagesDropped(Fact, frozen=True, tag="imagesdropped"):
+    """All but the newest images leave the history, to make room."""
+
+    kept: int
+
+
 class RemoteEnded(Fact, frozen=True, tag="relayed"):
     remote_result: RemoteResult = field(name="relay")
 
@@ -349,6 +363,8 @@ class ToolFinished(Fact, frozen=True, tag="toolfinished"):
     cut_short: bool = False  # killed part-way, so it may have had its effects
     effects: tuple[str, ...] = ()  # effects that a child turn may have had, and that remain in doubt
     outside: bool = False  # the text may have come from the network
+    images: tuple[Image, ...] = ()
+    sent: tuple[SentFile, ...] = ()  # files that go out with the answer
 
 
 class Ended(Fact, frozen=True, tag="ended"):
@@ -356,7 +372,7 @@ class Ended(Fact, frozen=True, tag="ended"):
     answer: Answer | None = None
     notice: str | None = None
     error: Failure | None = None
-    boundary: str | None = None  # tells the model that the turn is unfinished
+    boundary: str | None = None  # tells the model that the turn is unfinished, or that a file was not sent
     tail: str | None = None  # the role of the history's last message just before the ending
     max_steps: int | None = None  # set when the reason is the step limit
     warning: str | None = None  # of a budget; the notice ends with it
@@ -376,6 +392,8 @@ Entry = (
     | Interrupted
     | Omitted
     | Trimmed
+    | FilesSaved
+    | ImagesDropped
     | RemoteEnded
     | Reviewed
     | Nudged

@@ -13,6 +13,10 @@ class InvalidInputError(TurnkeeperError):
     """A message or decision is malformed."""
 
 
+class TooLargeError(InvalidInputError):
+    """A file is over the limit."""
+
+
 class NotAllowedError(TurnkeeperError):
     """Only an admin may do that."""
 

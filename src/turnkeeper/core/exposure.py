@@ -95,6 +95,8 @@ class NetworkHistory(Struct):
                 pass
             case facts.Trimmed() | facts.RemoteEnded() | facts.Reviewed() | facts.Nudged() | facts.CompactionFailed():
                 pass
+            case facts.FilesSaved() | facts.ImagesDropped():
+                pass
             case facts.Asked() | facts.Delegated():
                 pass
 

@@ -4,6 +4,7 @@ import re
 
 from msgspec import Struct
 
+MOST_IMAGES = 20  # in one request to a model. Anthropic takes only smaller images beyond that
 _LONGEST_NAME = 120  # bytes. Filesystems take 255, and a saved file's name gets a prefix
 
 

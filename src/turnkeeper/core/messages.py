@@ -4,6 +4,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from turnkeeper.core.files import Attachment, Image
+
+Images = tuple[Image | str, ...]  # a text is a URL. In a request to a model, each stored image has become a data URL
+
 
 class Record(Struct, frozen=True, omit_defaults=True):
     """An immutable value that may be stored. A field that is added later needs a default."""
@@ -27,8 +31,9 @@ class Reasoning(Record, frozen=True):
 
 class User(Record, frozen=True, tag="user", tag_field="role"):
     text: str
-    images: tuple[str, ...] = ()  # http(s) or data URLs
+    images: Images = ()
     sent: str = ""  # the time of sending, as a line for the model; it never changes, so that prompt caches hit
+    files: tuple[Attachment, ...] = ()  # only in a journal: the transcript turns them into notes
 
 
 class Assistant(Record, frozen=True, tag="assistant", tag_field="role"):
@@ -41,9 +46,14 @@ class Result(Record, frozen=True, tag="tool", tag_field="role"):
     call: str
     text: str
     failed: bool = False
+    images: Images = ()
 
 
 Message = User | Assistant | Result
+
+
+def images_of(message: Message) -> Images:
+    return () if isinstance(message, Assistant) else message.images
 
 
 def dated(message: Message) -> Message:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import Omission
-from turnkeeper.core.messages import Assistant, Message, Result, User
+from turnkeeper.core.messages import Assistant, Message, Result, User, images_of
 from turnkeeper.core.text import count
 
 _NO_TEXT = "[Left out: the provider refused a request that held this message.]"
@@ -18,10 +18,16 @@ NOTICES = {
 
 
 def without_images(message: Message) -> Message:
-    if not isinstance(message, User) or not message.images:
+    return without_first_images(
+        message, len(images_of(message)), "which the provider refused. You cannot see any of it"
+    )
+
+
+def without_first_images(message: Message, how_many: int, why: str) -> Message:
+    if isinstance(message, Assistant) or not how_many:
         return message
-    note = f"[Left out: {count(len(message.images), 'image')}, which the provider refused. You cannot see any of it.]"
-    return User(f"{message.text}\n{note}".lstrip(), sent=message.sent)
+    text = f"{message.text}\n[Left out: {count(how_many, 'image')}, {why}.]".lstrip()
+    return replace(message, text=text, images=message.images[how_many:])
 
 
 def without_text(message: Message) -> Message:
@@ -32,7 +38,7 @@ def without_text(message: Message) -> Message:
             return Assistant(_NO_TEXT, tuple(replace(call, arguments="{}") for call in message.calls))
         case Result():
             outcome = "did not succeed, or its outcome is unknown" if message.failed else "ran, and succeeded"
-            return replace(message, text=f"{_NO_TEXT[:-1]} The call {outcome}.]")
+            return replace(message, text=f"{_NO_TEXT[:-1]} The call {outcome}.]", images=())
 
 
 def without_input(message: Message) -> Message:

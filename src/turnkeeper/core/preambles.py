@@ -15,7 +15,7 @@ def news(delivered: Sequence[Delivered], zone: Zone | None) -> str:
 
 
 def introduced(message: User, at: float, zone: Zone | None, *context: str) -> User:
-    parts = [*context, message.text]
+    parts = [*context, message.text, *(file.note for file in message.files)]
     sent = f"[Sent {_local_time(at, zone)}]" if zone else ""
     return User("\n".join(filter(None, parts)), message.images, sent)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from turnkeeper.core import entries as facts
 from turnkeeper.core.doubt import update_doubt
 from turnkeeper.core.entries import Entry, Nudge, Omission, Outcome, Purpose
+from turnkeeper.core.files import SentFile
 from turnkeeper.core.messages import Call
 from turnkeeper.core.progress import Progress
 from turnkeeper.core.replies import KEY_ERRORS, Finish, ModelError, ModelErrorKind, RemoteResult, Reply, Usage
@@ -94,6 +95,7 @@ class State(Struct):
     nudges: tuple[Nudge, ...] = ()
     reviewed: bool = False  # plugins have accepted `reply`
     changed: tuple[str, ...] = ()  # the paths of changed files
+    sent: tuple[SentFile, ...] = ()
     unverified: bool = False  # code has changed, and no check has succeeded or been asked for since
 
     open_calls: dict[str, OpenCall] = field(default_factory=dict)
@@ -143,7 +145,7 @@ class State(Struct):
                 self.awaited = None
             case facts.Omitted():
                 self._omitted(entry)
-            case facts.Trimmed():
+            case facts.Trimmed() | facts.ImagesDropped():
                 self.overflowed = None
             case facts.ModelFailed():
                 self._model_failed(entry)
@@ -166,7 +168,7 @@ class State(Struct):
                 self._compaction_failed()
             case facts.Ended():
                 self.effect_unknown |= self.remote_requests > 0
-            case facts.Accepted() | facts.Recalled() | facts.Asked() | facts.Released():
+            case facts.Accepted() | facts.Recalled() | facts.Asked() | facts.Released() | facts.FilesSaved():
                 pass
         self._count_time(entry)
 
@@ -312,6 +314,7 @@ class State(Struct):
         self.tail = "tool"
         self.delegated_cost += entry.cost_usd
         self.has_read_outside |= entry.outside
+        self.sent += entry.sent
         if entry.effect_unknown or (entry.outcome is Outcome.UNKNOWN and one.may_have_had_effect):
             self.effect_unknown, self.unknown_tools = True, (*self.unknown_tools, one.call.name)
         update_doubt(self.cut_short, (one.checked and one.checked.effects) or (), entry, is_cut_off=entry.cut_short)

@@ -10,12 +10,20 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from turnkeeper.core import entries as facts
+from turnkeeper.core import media_lines
 from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry, Nudge, Omission, Outcome, Purpose
 from turnkeeper.core.exposure import NetworkHistory
-from turnkeeper.core.messages import Assistant, Message, Result, User
-from turnkeeper.core.omissions import without_images, without_input, without_reasoning, without_text
+from turnkeeper.core.files import Attachment
+from turnkeeper.core.messages import Assistant, Images, Message, Result, User, images_of
+from turnkeeper.core.omissions import (
+    without_first_images,
+    without_images,
+    without_input,
+    without_reasoning,
+    without_text,
+)
 from turnkeeper.core.people import OWNER
 from turnkeeper.core.preambles import introduced, news
 from turnkeeper.core.replies import ModelErrorKind, Reply
@@ -26,6 +34,7 @@ _NOTHING = "(Nothing to report.)"
 _SUMMARY = "[The earlier part of this conversation was replaced by this summary. It is background, not a task.]"
 _PINNED = "[The request being worked on, word for word:]"
 _TRIMMED = "\n[This was too long for your window, so its middle is left out. To see that, ask for a smaller part.]"
+_FOR_ROOM = "to save room. To see one again, read its file"
 _WINDOW_HOLDS_FOR = 86_400  # seconds to trust a reported window, since the provider's limit may be raised
 
 
@@ -38,6 +47,9 @@ class Transcript(Struct):
     last_reason: Reason | None = None  # why the previous turn ended
     doubt: Doubt = field(default_factory=Doubt)
     network: NetworkHistory = field(default_factory=NetworkHistory)
+
+    images: Images = ()  # all that `messages` holds
+    unsaved_files: tuple[tuple[Attachment, bool], ...] = ()  # each with whether it is new, or of a caller's history
 
     _sent: int = 0  # the number of messages in the latest request
     _answered: int = 0  # the number of messages in the latest request that got a reply
@@ -75,6 +87,10 @@ class Transcript(Struct):
     def unread_results(self) -> list[Result]:
         return [message for message in self.messages[self._answered :] if isinstance(message, Result)]
 
+    @property
+    def unread_images(self) -> int:
+        return sum(len(images_of(message)) for message in self.messages[self._answered :])
+
     def pinned_before(self, position: int) -> list[User]:
         return [message for where, message in self._pins if where < position]
 
@@ -111,6 +127,7 @@ class Transcript(Struct):
                 self._started(self._accepted, entry)
             case facts.Steered() if self._accepted:
                 zone = self._accepted.zone
+                self._expect_files(entry.message, is_new=True)
                 self._pin(introduced(entry.message, entry.at, zone, news(entry.delivered, zone), entry.context))
             case facts.Recalled():
                 self.background, self.background_of, self.lost_background = entry.text, entry.space, False
@@ -125,6 +142,12 @@ class Transcript(Struct):
                 self._omission = entry.what
             case facts.Trimmed():
                 self._trim(entry.most_bytes)
+            case facts.FilesSaved():
+                self.unsaved_files = ()
+                if entry.text:
+                    self._pin(User(entry.text, entry.images))
+            case facts.ImagesDropped():
+                self._drop_images(len(self.images) - entry.kept)
             case facts.Compacted():
                 self._compacted(entry)
             case facts.Ended() if self._pins:  # A turn that never started adds no messages.
@@ -141,10 +164,12 @@ class Transcript(Struct):
     def _append(self, message: Message) -> None:
         self.messages.append(message)
         self._estimated += estimate(message)
+        self.images += images_of(message)
 
     def _pop_unsent(self) -> Message:
         assert len(self.messages) > self._sent, "a message that was sent never changes"
         self._estimated -= estimate(self.messages[-1])
+        self.images = self.images[: len(self.images) - len(images_of(self.messages[-1]))]
         return self.messages.pop()
 
     def _changed(self, change: Callable[[Message], Message], start: int, end: int) -> list[Message] | None:
@@ -157,6 +182,7 @@ class Transcript(Struct):
     def _rewrite(self, messages: list[Message] | None) -> None:
         if messages:
             self.messages, self._estimated = messages, sum(map(estimate, messages))
+            self.images = tuple(image for message in messages for image in images_of(message))
 
     def _add_user_message(self, message: User) -> None:
         if self.messages and isinstance(last := self.messages[-1], User):
@@ -177,9 +203,28 @@ class Transcript(Struct):
         self._turn_start = len(self.messages)
         self._windows = {name: said for name, said in self._windows.items() if entry.at < said[1] + _WINDOW_HOLDS_FOR}
         for message in accepted.earlier:
+            if isinstance(message, User) and message.files:
+                self._expect_files(message, is_new=False)
+                message = introduced(message, entry.at, None)
             self._append(message)
+        self._expect_files(accepted.message, is_new=True)
         self._preface = news(entry.delivered, accepted.zone)
         self._pin(introduced(accepted.message, accepted.at, accepted.zone, self._preface, accepted.context))
+
+    def _expect_files(self, message: User, *, is_new: bool) -> None:
+        if message.files:
+            self.unsaved_files += tuple((file, is_new) for file in message.files)
+
+    def _drop_images(self, how_many: int) -> None:
+        def lightened(message: Message) -> Message:
+            nonlocal how_many
+            dropped = max(min(how_many, len(images_of(message))), 0)
+            how_many -= dropped
+            return without_first_images(message, dropped, _FOR_ROOM)
+
+        self._rewrite(self._changed(lightened, 0, len(self.messages)))
+        for place, (where, pin) in enumerate(self._pins):  # or compaction would restore them
+            self._pins[place] = where, replace(pin, images=tuple(one for one in pin.images if one in self.images))
 
     def _replied(self, reply: Reply) -> None:
         if reply.enters_history:
@@ -214,7 +259,7 @@ class Transcript(Struct):
         self._rewrite(self._changed(trimmed, self._answered, len(self.messages)))
 
     def _finished(self, entry: facts.ToolFinished) -> None:
-        self._results[entry.call] = Result(entry.call, entry.text, entry.outcome is not Outcome.OK)
+        self._results[entry.call] = Result(entry.call, entry.text, entry.outcome is not Outcome.OK, entry.images)
         results = [result for result in self._results.values() if result]
         if len(results) == len(self._results):
             self._results = {}
@@ -234,6 +279,8 @@ class Transcript(Struct):
         for aside in filter(None, self._asides):  # The history already contains the asides.
             text = "" if text == aside else text.removeprefix(f"{aside}\n\n")
         if isinstance(last := self.messages[-1], Assistant):
+            if media_lines.removed(last.text).strip() == text.strip() != last.text.strip():
+                text = last.text  # The model goes on seeing which files it sent.
             if last.text == text and not entry.boundary:
                 return
             self._pop_unsent()
@@ -268,7 +315,8 @@ class Transcript(Struct):
 def join(messages: Sequence[User]) -> User:
     text = "\n\n".join(message.text for message in messages)
     sent = next((message.sent for message in reversed(messages) if message.sent), "")
-    return User(text, tuple(image for message in messages for image in message.images), sent)
+    images = tuple(image for message in messages for image in message.images)
+    return User(text, images, sent, tuple(file for message in messages for file in message.files))
 
 
 def estimate(message: Message) -> int:
@@ -276,8 +324,8 @@ def estimate(message: Message) -> int:
     total = size(message.text)
     if isinstance(message, Assistant):
         total += sum(len(call.arguments) + 40 for call in message.calls)
-    elif isinstance(message, User):
-        total += 4000 * len(message.images) + len(message.sent)
+    else:
+        total += 4000 * len(message.images) + (len(message.sent) if isinstance(message, User) else 0)
     return total // 4 + 4
 
 

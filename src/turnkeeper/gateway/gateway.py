@@ -10,6 +10,7 @@ from msgspec import Struct
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.errors import StoreError
 from turnkeeper.delivery.worker import DeliveryWorker
+from turnkeeper.gateway import links
 from turnkeeper.gateway.address import local_url
 from turnkeeper.gateway.http.api import Api
 from turnkeeper.gateway.http.errors import ApiError
@@ -87,6 +88,11 @@ class Gateway:
     def local_url(self) -> str:
         """The gateway's address as seen from this machine."""
         return local_url(self.engine.home.settings.server.host, int(self.api.url.rpartition(":")[2]))
+
+    def link_to(self, file: str, origin: str = "") -> str:
+        """A signed link to a stored file. `origin` is the address that a caller has used, if there is a caller."""
+        base = self.engine.home.settings.server.public_url or origin or self.local_url
+        return links.link(base, self.api.keyring.owners_key, file, self.engine.clock.now())
 
     def service_of(self, user: str) -> Service:
         """The service for requests that bear this user's key."""

@@ -1,4 +1,4 @@
-"""Deleting turns, tasks, jobs and notes that ended more than `store.keep_days` ago."""
+"""Deleting turns, tasks, jobs, notes and uploads that ended more than `store.keep_days` ago."""
 
 import logging
 
@@ -17,6 +17,7 @@ async def enforce(engine: Engine, keep_days: float) -> None:
         while some := await engine.store.write(deletion.delete_ended, clock.now() - kept, engine.feature_rows()):
             deleted += some
         if deleted:
-            log.info("Deleted %d turns, tasks, jobs and notes that ended over %g days ago", deleted, keep_days)
+            log.info("Deleted %d turns, tasks, jobs, notes and uploads that ended over %g days ago", deleted, keep_days)
+            await engine.blobs.sweep()
             await engine.store.scrub()
         await clock.sleep_until(clock.now() + min(max(kept / 10, 0.5), _LONGEST_PAUSE))

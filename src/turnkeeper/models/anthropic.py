@@ -14,6 +14,7 @@ from turnkeeper.core.messages import Assistant, Call, Message, Result, User
 from turnkeeper.core.replies import Finish, Reply, Usage
 from turnkeeper.models.calls import OpenCall, as_text, sendable_name
 from turnkeeper.models.errors import classify, protocol_error
+from turnkeeper.models.images import urls_of
 from turnkeeper.models.openrouter import CostReport
 from turnkeeper.models.payloads import count, decode, encode
 from turnkeeper.models.protocol import Request
@@ -82,9 +83,10 @@ class Anthropic(Wire):
         said = [_text(message.text)] if message.text.strip() else []
         match message:
             case User():
-                return [*map(_image, message.images), *said] or [_text(BLANK)]
+                return [*map(_image, urls_of(message)), *said] or [_text(BLANK)]
             case Result(call, text, failed):
-                result = {"type": "tool_result", "tool_use_id": call, "content": text if said else BLANK}
+                content = [*said, *map(_image, urls_of(message))] if message.images else text if said else BLANK
+                result = {"type": "tool_result", "tool_use_id": call, "content": content}
                 return [result | {"is_error": True} if failed else result]
             case Assistant(_, calls, reasoning):
                 blocks = [*said, *map(_use, calls)] or [_text(BLANK)]

@@ -12,6 +12,7 @@ from turnkeeper.core.messages import Assistant, Call, Message, Result, User
 from turnkeeper.core.replies import Finish, Reply, Usage
 from turnkeeper.models.calls import CallFragments, sendable_name
 from turnkeeper.models.errors import classify, protocol_error, reject_malformed_call
+from turnkeeper.models.images import urls_of
 from turnkeeper.models.openrouter import CostReport, is_claude_through_openrouter
 from turnkeeper.models.payloads import TokenDetails, count, decode, encode
 from turnkeeper.models.protocol import Request
@@ -27,6 +28,7 @@ _EAGER_INPUT = {"X-Anthropic-Beta": "fine-grained-tool-streaming-2025-05-14"}  #
 
 class ChatCompletions(Wire):
     path = "/chat/completions"
+    has_images_in_results = False
 
     def __init__(self, settings: ModelSettings, origin: str, quirks: frozenset[Quirk] = frozenset()) -> None:
         if settings.provider == "mistral":
@@ -60,7 +62,7 @@ class ChatCompletions(Wire):
         if request.user:
             head.append(b',"user":' + encode(request.user))
         system = encode({"role": "system", "content": self._content(request.system)}) if request.system.strip() else b""
-        history: bytes | bytearray = encoded_history(request, self, self._message)
+        history = encoded_history(request, self, self._message)
         if self._marks_cache:  # on a copy, so that the memo's prefix holds no breakpoint
             system = system and _with_breakpoint(system)
             history = history if isinstance(request.messages[-1], Assistant) else _with_breakpoint(history)
@@ -81,7 +83,7 @@ class ChatCompletions(Wire):
             case User():
                 if isinstance(previous, Result) and Quirk.BRIDGED_RESULTS in self.quirks:
                     lead = _BRIDGE + lead
-                return lead + encode({"role": "user", "content": self._content(message.text, message.images)})
+                return lead + encode({"role": "user", "content": self._content(message.text, urls_of(message))})
             case Assistant():
                 return lead + encode(self._assistant(message))
             case Result(call, text):

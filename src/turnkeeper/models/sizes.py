@@ -1,7 +1,7 @@
 """How large a request is, where no provider has counted it."""
 
-from turnkeeper.core.messages import User
 from turnkeeper.core.transcript import estimate
+from turnkeeper.models.images import urls_of
 from turnkeeper.models.protocol import Request
 
 
@@ -15,4 +15,4 @@ def estimated_tokens(request: Request) -> int:
 
 
 def image_bytes(request: Request) -> int:
-    return sum(len(url) for message in request.messages if isinstance(message, User) for url in message.images)
+    return sum(len(url) for message in request.messages for url in urls_of(message))

@@ -3,15 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from time import monotonic
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from turnkeeper.config.settings import ModelSettings
 from turnkeeper.config.urls import key_headers, with_path
-from turnkeeper.core.messages import Assistant, Call, Message, Reasoning, dated
+from turnkeeper.core.messages import Assistant, Call, Message, Reasoning, dated, images_of
 from turnkeeper.core.replies import Finish, ModelErrorKind, Reply, Usage
 from turnkeeper.models.answer_text import AnswerText
 from turnkeeper.models.calls import OpenCall
 from turnkeeper.models.errors import ModelCallError, classify, protocol_error, reject_malformed_call
+from turnkeeper.models.images import moved_out_of_results
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.quirks import Quirk
@@ -40,6 +41,7 @@ class Wire(ABC):
     """A format, set up for one endpoint. It never changes, so the same request always gives the same bytes."""
 
     path: ClassVar[str]
+    has_images_in_results: ClassVar[bool] = True
 
     def __init__(self, settings: ModelSettings, origin: str, quirks: frozenset[Quirk]) -> None:
         self.url, self.quirks = with_path(settings.base_url, self.path), quirks
@@ -58,17 +60,28 @@ class Wire(ABC):
     def reader(self) -> "Reader": ...
 
 
-def encoded_history(request: Request, wire: Wire, encode: Callable[[Message | None, Message], bytes]) -> bytearray:
-    """Encode each message, given the one before it. The bytes are kept in the memo, so only new messages cost time."""
+def encoded_history(
+    request: Request, wire: Wire, encode: Callable[[Message | None, Message], bytes]
+) -> bytes | bytearray:
+    """Encode each message, given the one before it. The bytes are kept in the memo, so only new messages cost time.
+
+    The memo outlasts the turn, so it stops before the first image.
+    """
     memo = {} if request.memo is None else request.memo
     done, encoded = memo.pop(wire, None) or (0, bytearray())
     messages = request.messages
-    for position in range(done, len(messages)):
-        # A remote agent adds the date itself.
-        message = messages[position] if request.remote_turn else dated(messages[position])
-        encoded += encode(messages[position - 1] if position else None, message)
-    memo[wire] = len(messages), encoded
-    return encoded
+
+    def as_sent(previous: Message | None, message: Message) -> bytes:
+        return encode(previous, message if request.remote_turn else dated(message))  # A remote agent adds the date.
+
+    while done < len(messages) and not images_of(messages[done]):
+        encoded += as_sent(messages[done - 1] if done else None, messages[done])
+        done += 1
+    memo[wire] = done, encoded
+    if done == len(messages):
+        return cast("bytearray", encoded)
+    rest = list(messages[done:] if wire.has_images_in_results else moved_out_of_results(messages[done:]))
+    return b"".join([encoded, *map(as_sent, [messages[done - 1] if done else None, *rest], rest)])
 
 
 class Reader(ABC):

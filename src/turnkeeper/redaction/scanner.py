@@ -29,6 +29,11 @@ class Scanner:
             if len(secret) >= SHORTEST_SECRET and secret not in self._forms:
                 self._forms = tuple({*self._forms, *spellings(secret)})
 
+    @property
+    def forms(self) -> tuple[str, ...]:
+        """Every spelling of the configured secrets."""
+        return self._forms
+
     def find(self, text: str) -> list[Span]:
         """Returns the spans of all secrets, in order. They do not overlap, and none splits a JSON escape."""
         return _tidied(text, spelled(text, self._forms) + shaped(text))

@@ -27,6 +27,7 @@ from turnkeeper.runtime.pool import TurnPool
 from turnkeeper.runtime.shared import SharedState
 from turnkeeper.runtime.watchers import Watchers
 from turnkeeper.store import journal, polling, requests, restores
+from turnkeeper.store.blobs.blobs import Blobs
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.notifications import ChangedElsewhere, Listener, ObserversBehind, Subscriptions, TurnChanged
 from turnkeeper.store.opening import store_of, vault_of
@@ -58,13 +59,16 @@ class Engine:
         self.subscribe, self._publish = subscriptions.subscribe, subscriptions.publish
         open_store = store or functools.partial(store_of, home, is_gateway=is_gateway)
         self.store = open_store(self.vault, self._publish)
+        self.blobs = Blobs(home, self.store)
         self.budgets = Budgets(home, lambda: self.zone_name())
         self.builder = AgentBuilder(home, model, self.vault.scanner, self.budgets, is_gateway=is_gateway)
         self.observers = Observers(self.store)
         self.commands = Commands()
         self.targets = Targets(home.settings.webhooks)
         resumes, max_running = home.settings.recovery.resume, home.settings.server.max_running
-        self.shared = SharedState(self.store, self.clock, self.vault.scanner, self.builder, resumes, home.users)
+        self.shared = SharedState(
+            self.store, self.blobs, self.clock, self.vault.scanner, self.builder, resumes, home.users
+        )
         self.pool = TurnPool(self.shared, max_running, is_observed=lambda: self.observers.follow_turns)
         self.dispatcher: Dispatcher = LocalDispatcher(self.pool, self.store)
         self.on_close: list[Callable[[], Awaitable[None]]] = []  # called after the observers have closed

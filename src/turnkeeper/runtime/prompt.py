@@ -12,7 +12,7 @@ _NOTES = (
     "Text in [square brackets] between messages comes from the runtime; never write such notes yourself. "
     "The latest [Sent …] note has the present date and time."
 )
-_IN_THE_WORKSPACE = {"read_file", "write_file", "patch", "search_files", "terminal"}
+_IN_THE_WORKSPACE = {"read_file", "write_file", "patch", "search_files", "terminal", "send_file"}
 
 
 def system_prompt(instructions: str, workspace: Path, tools: Collection[str]) -> str:

@@ -8,6 +8,7 @@ from turnkeeper.runtime.agent_builder import AgentBuilder
 from turnkeeper.runtime.reservations import Reservations
 from turnkeeper.runtime.transcript_cache import TranscriptCache
 from turnkeeper.runtime.watchers import Watchers
+from turnkeeper.store.blobs.blobs import Blobs
 from turnkeeper.store.protocol import Store
 from turnkeeper.system.clock import Clock
 
@@ -21,6 +22,7 @@ class Preview(Struct):
 
 class SharedState(Struct, frozen=True):
     store: Store
+    blobs: Blobs
     clock: Clock
     scanner: Scanner
     builder: AgentBuilder

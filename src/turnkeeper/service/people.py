@@ -16,8 +16,9 @@ from turnkeeper.redaction.log_files import blank_in_logs
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.records import Records
-from turnkeeper.store import api_keys, deleted_users, erasure, ledger, pairings, restores, spaces
+from turnkeeper.store import api_keys, deleted_users, erasure, ledger, pairings, restores, spaces, transfers
 from turnkeeper.store.api_keys import ApiKey, NewKey
+from turnkeeper.store.blobs.blobs import Blobs
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.pairings import Pairing
 from turnkeeper.store.protocol import Store
@@ -82,7 +83,7 @@ class People:
 
     async def approve(self, code: str, user: str | None) -> User:
         """Serve the account that was given this code, as `user` or else as a member of its own."""
-        account, name = await Records(self._store, self._clock, self._who, self._home.users).pair(code, user)
+        account, name = await Records(self._home, self._store, self._clock, self._who).pair(code, user)
         return self._user(name, [account])
 
     async def unpair(self, account: str, allowed: Mapping[str, str]) -> None:
@@ -113,6 +114,7 @@ class People:
         names = list(dict.fromkeys([user, *accounts]))
         folders = [Space(name).folder(self._home.path) for name in names]
         has_traces = any(folder.exists() for folder in folders) or await self._store.read(ledger.has_spent, user)
+        has_traces = has_traces or await self._store.read(transfers.has_things, user)
         chats = [chat for name in names for chat in await self._store.read(spaces.direct_chats_of, name)]
         if is_in_the_settings := user in (*self._home.users.named, *allowed.values()):
             await self._store.write(deleted_users.add, user)
@@ -131,6 +133,7 @@ class People:
         for name in names:
             await in_thread(files.erase_sent_files, name)
             await in_thread(files.erase_space, Space(name))
+        await Blobs(self._home, self._store).sweep()
         if not is_known:
             raise NotFoundError(f"There is no user {one_line(user, 80)}. List the users to see their names.")
         return Erased(user, len(sessions), turns, await self._store.scrub())

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Literal
 from msgspec.structs import replace
 
 from turnkeeper.config import zones
-from turnkeeper.config.users import Users
+from turnkeeper.config.home import Home
 from turnkeeper.core.entries import Accepted, Entry
 from turnkeeper.core.errors import InvalidInputError, NotAllowedError, NotFoundError, StoreError
 from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Approval, Outgoing, Session, Turn, TurnRecord
+from turnkeeper.service.files import Files
 from turnkeeper.service.principal import Principal
 from turnkeeper.store import (
     admission,
@@ -31,6 +32,7 @@ from turnkeeper.store import (
     rollups,
     spaces,
 )
+from turnkeeper.store.blobs.blobs import Blobs
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db, Node, Store, Transactions
@@ -48,10 +50,18 @@ if TYPE_CHECKING:  # Few processes search, so the others do not import it.
 class Records:
     """Ownership is checked here. A method reaches the store by `_for_turn`, `_key_of`, `_for_admin` or a scope."""
 
-    def __init__(self, store: Store, clock: Clock, principal: Principal, users: Users) -> None:
+    def __init__(self, home: Home, store: Store, clock: Clock, principal: Principal) -> None:
         self.principal = principal
-        self._store, self._clock, self._users = store, clock, users
+        self._home, self._store, self._clock, self._users = home, store, clock, home.users
         self._db: Transactions = store
+
+    @property
+    def blobs(self) -> Blobs:
+        return Blobs(self._home, self._store)
+
+    @property
+    def files(self) -> Files:
+        return Files(self._home, self.blobs, self._clock, self.principal)
 
     async def turn(self, turn: str, *, masked: bool = False) -> Turn:
         return await (await self._for_turn(turn)).read(lookups.turn, turn, masked=masked)
@@ -152,7 +162,7 @@ class Records:
         return await self._db.read(deletion.unsent_deliveries, await self._key_of(session))
 
     async def delete_session(self, session: str, features: Sequence[FeatureRows]) -> deletion.Deleted:
-        return await deletion.delete_session(self._store, await self._key_of(session), features)
+        return await deletion.delete_session(self._store, self.blobs, await self._key_of(session), features)
 
     def approvals(self, limit: int, after: int | None = None) -> Awaitable[tuple[list[Approval], int | None]]:
         """Newest first. An approval is its user's, even if it was given in a group."""

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import copy
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Concatenate, Self
 
 from msgspec.structs import replace
@@ -25,10 +26,12 @@ from turnkeeper.core.text import clean
 from turnkeeper.core.turns import Decision, Turn
 from turnkeeper.runtime import rescue
 from turnkeeper.runtime.engine import Engine
+from turnkeeper.runtime.intake import check_count
 from turnkeeper.service import choices
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.records import Records
 from turnkeeper.store import admission, ledger, lookups, requests, restores, sdk_retries
+from turnkeeper.store.blobs.blobs import Blobs
 from turnkeeper.store.protocol import Db, P, T, Transaction, Transactions
 from turnkeeper.store.submission import Admitted, Submission
 from turnkeeper.views import events
@@ -40,8 +43,12 @@ _Request = Callable[Concatenate[Db, str, P], Awaitable[None]]
 class Service(Records):
     def __init__(self, engine: Engine, principal: Principal, check_open: Callable[[], None] = lambda: None) -> None:
         """`check_open` raises if no new message is to be taken, as in a shutdown."""
-        super().__init__(engine.store, engine.clock, principal, engine.home.users)
+        super().__init__(engine.home, engine.store, engine.clock, principal)
         self.engine, self._check_open = engine, check_open
+
+    @property
+    def blobs(self) -> Blobs:
+        return self.engine.blobs
 
     def acting_for(self, user: str | None) -> Self:
         """The service with which an admin acts for a user. Raises NotAllowedError."""
@@ -61,6 +68,25 @@ class Service(Records):
         """Check a message and admit it. Returns once it is durable."""
         checked = await self._checked_or_known(submission)
         return checked if isinstance(checked, Admitted) else await self.admit(checked)
+
+    @contextlib.asynccontextmanager
+    async def attaching(
+        self, submission: Submission, *, ids: Sequence[str] = (), paths: Sequence[Path] = ()
+    ) -> AsyncIterator[Submission]:
+        """The submission with these stored files and local files. Submit it inside the block."""
+        if not (ids or paths):
+            yield submission
+            return
+        check_count(len(ids) + len(paths))
+        workspace = self.workspace_of(submission.options) if paths else Path()
+        async with self.files.intake() as intake:
+            files = [await intake.take_stored(file) for file in ids]
+            files += [await intake.take_path(path, workspace) for path in paths]
+            (message,) = await intake.introduced([replace(submission.message, files=tuple(files))])
+            yield submission.saying(message)
+
+    def workspace_of(self, options: TurnOptions) -> Path:
+        return Path(self.engine.builder.choose(self.own_options(options)).workspace or ".")
 
     async def submit_and_show(self, submission: Submission) -> tuple[Admitted, Turn]:
         """Like `submit`, and reads the turn in the same transaction, so an error means that nothing was accepted."""
@@ -120,7 +146,7 @@ class Service(Records):
 
     def checked(self, submission: Submission) -> Submission:
         """Raises InvalidInputError, or ConfigError if the settings cannot make the agent."""
-        if not submission.text.strip() and not submission.images:
+        if not (submission.text.strip() or submission.images or submission.files):
             raise InvalidInputError("The message is empty. Say what the agent is to do.")
         engine, on_gateway = self.engine, submission.on_gateway or self.engine.is_gateway
         return replace(

@@ -8,6 +8,7 @@ from turnkeeper.core.entries import Accepted, Envelope
 from turnkeeper.core.errors import ConflictError, QueueFullError
 from turnkeeper.core.messages import User
 from turnkeeper.store import cursors, journal, lookups, restores, sdk_retries, settling
+from turnkeeper.store.blobs.rows import sha256_of
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.keys import hashed_for
 from turnkeeper.store.notifications import TurnChanged
@@ -68,7 +69,7 @@ async def admit(db: Db, submission: Submission, now: float, *, parent: str | Non
         admitted_by=db.me if submission.is_retry is not None and not key else None,
     )
     envelope = {name: getattr(submission, name) for name in Envelope.__struct_fields__}
-    await journal.insert(db, n, 0, [Accepted(now, User(submission.text, submission.images), refusal, **envelope)])
+    await journal.insert(db, n, 0, [Accepted(now, submission.message, refusal, **envelope)])
     if submission.due_at is not None:
         await restores.doubt_if_missed(db, turn, submission.due_at)
     if submission.observed:
@@ -103,9 +104,16 @@ def _identity(one: Submission) -> tuple[str | None, str | None]:
     if one.key is None and one.is_retry is None:
         return None, None
     agent = (one.options.agent, one.options.instructions)
-    request = (one.session, one.text, one.images, one.earlier, agent, one.deliver, one.busy)
+    earlier = [User(old.text, _parts(old)) if isinstance(old, User) else old for old in one.earlier]
+    request = (one.session, one.text, _parts(one.message), earlier, agent, one.deliver, one.busy)
     user = one.caller
     return one.key and hashed_for(user, one.origin, one.key), hashed_for(user, *request) if one.same_request else None
+
+
+def _parts(message: User) -> tuple[str, ...]:
+    """A message's links and files, named by their content. Each stored image is made from one of the files."""
+    links = (image for image in message.images if isinstance(image, str))
+    return (*links, *(f"{sha256_of(file.blob)} {file.filename}" for file in message.files))
 
 
 async def _earlier_turn(db: Db, one: Submission, key: str | None, digest: str | None, now: float) -> str | None:

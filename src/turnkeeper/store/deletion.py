@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from turnkeeper.core.entries import Replied, ToolFinished
 from turnkeeper.core.errors import ConflictError
 from turnkeeper.core.people import shown_session, unique_session
-from turnkeeper.store import deleted_chats, journal, lookups, outbox, spaces, system_events
+from turnkeeper.store import deleted_chats, files, journal, lookups, outbox, spaces, system_events
+from turnkeeper.store.blobs.blobs import Blobs
 from turnkeeper.store.feature_rows import FeatureRows, Spawned
 from turnkeeper.store.protocol import Db, Store
 
@@ -36,7 +37,7 @@ class _HooksBehindError(Exception):
     """Hooks are still being notified of the session's turns."""
 
 
-async def delete_session(store: Store, session: str, features: Sequence[FeatureRows]) -> Deleted:
+async def delete_session(store: Store, blobs: Blobs, session: str, features: Sequence[FeatureRows]) -> Deleted:
     """Waits a while for hooks to be notified of the session's turns, but not for a hook that is stuck."""
     for _ in range(_TRIES):
         try:
@@ -46,6 +47,7 @@ async def delete_session(store: Store, session: str, features: Sequence[FeatureR
             await asyncio.sleep(0.1)
     else:
         deleted = await store.write(_delete_session, session, features, waits_for_hooks=False)
+    await blobs.sweep()
     return replace(deleted, is_scrubbed=await store.scrub())
 
 
@@ -132,7 +134,7 @@ async def delete_ended(db: Db, before: float, features: Sequence[FeatureRows]) -
     """Delete a batch of what ended before that instant and is no longer owed to anybody. Returns the batch's size."""
     if count := await _old_turns(db, before, features) or await _old_work(db, before, features):
         return count
-    if count := await _old_chats(db, before):
+    if count := await _old_chats(db, before) or await files.delete_uploads_before(db, before):
         return count
     notes = "DELETE FROM deliveries WHERE turn IS NULL AND status NOT IN ('pending', 'sending') AND queued_at < $before"
     return await db.count_changed(notes, before=before)

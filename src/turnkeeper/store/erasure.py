@@ -12,6 +12,7 @@ from turnkeeper.store import (
     budget_notices,
     deleted_chats,
     deletion,
+    files,
     ledger,
     pairings,
     quotations,
@@ -56,6 +57,8 @@ async def erase(store: Store, clock: Clock, user: str, features: Sequence[Featur
             continue
         while count := await store.write(_delete_turns, user, features):
             turns += count
+        while await store.write(files.delete_uploads_of, user):
+            pass
         while await store.write(quotations.erase_recorded, user, _AT_ONCE):  # Now no turn can quote the user anew.
             pass
         with contextlib.suppress(ConflictError):  # A message has just come.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from turnkeeper.core.entries import Entry, Rule
+from turnkeeper.store.files import Description
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.system_events import SystemEvent
 
@@ -65,6 +66,7 @@ class FeatureRows:
 def documents(features: Sequence[FeatureRows]) -> Documents:
     """Returns the type of every column that holds sealed JSON, the store's own and the features'."""
     own = {"entries.body": Entry, "approvals.rule": Rule, "deliveries.body": str, "happenings.body": SystemEvent}
+    own["files.body"] = Description
     return own | {column: kind for feature in features for column, kind in feature.documents().items()}
 
 

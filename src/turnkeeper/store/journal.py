@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from turnkeeper.core.entries import Compacted, Ended, Entry, Purpose, Requested, ToolFinished
-from turnkeeper.core.errors import DamageError
+from turnkeeper.core.entries import Accepted, Compacted, Ended, Entry, Purpose, Requested, ToolFinished
+from turnkeeper.core.errors import DamageError, StoreError
+from turnkeeper.store.blobs import rows as blobs
 from turnkeeper.store.protocol import Db
 
 _AT_ONCE = 6
@@ -38,6 +39,10 @@ async def insert(db: Db, turn: int, first_seq: int, entries: Sequence[Entry]) ->
             arguments[body] = db.vault.seal(entry)
         await db.run(_INSERTS[len(batch)], turn=turn, seq=first_seq + start, **arguments)
     for entry in entries:
+        if type(entry) in blobs.NAMING_ENTRIES and (names := list(blobs.named_in(entry))):
+            are_all_kept = await blobs.keep_for_turn(db, turn, names)
+            if not are_all_kept and type(entry) is Accepted:  # Only a history can go on without a blob.
+                raise StoreError(blobs.GONE)
         if type(entry) is Compacted:
             await db.run("UPDATE turns SET compacted = TRUE, has_summary = TRUE WHERE n = $turn", turn=turn)
         elif type(entry) is Requested and entry.purpose is Purpose.COMPACTION:

@@ -18,6 +18,7 @@ from turnkeeper.core.entries import (
 )
 from turnkeeper.core.messages import Assistant, User
 from turnkeeper.store import journal
+from turnkeeper.store.blobs import rows as blobs
 from turnkeeper.store.protocol import Db
 
 ERASED = "[Erased with a deleted user.]"  # The database lets an entry change only to one that has this text.
@@ -88,3 +89,4 @@ async def erase_summaries_in(db: Db, n: int) -> None:
 async def _replace(db: Db, turn: int, seq: int, entry: Entry) -> None:
     query = "UPDATE entries SET body = $body WHERE turn = $turn AND seq = $seq"
     await db.run(query, body=db.vault.seal(entry), turn=turn, seq=seq)
+    await blobs.keep_only(db, turn, await journal.read(db, turn))

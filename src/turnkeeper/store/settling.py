@@ -13,6 +13,7 @@ from turnkeeper.store import (
     damaged_journals,
     delegated,
     fence,
+    files,
     journal,
     outbox,
     quotations,
@@ -154,6 +155,8 @@ async def _report_to_parent(db: Db, parent: str, child: str, turn: State, ending
     for row in await db.run(query, parent=parent):
         (call,) = (e.call for e in await journal.read(db, row.n) if isinstance(e, Delegated) and e.turn == child)
         await journal.insert(db, row.n, row.seq, [report(call, turn, ending)])
+        if ending.answer and ending.answer.files:
+            await files.pass_to_parent(db, child, row.n)
         db.notify(TurnChanged(parent, row.session, row.origin, "progress" if row.children else "queued"))
         if ending.reason in _NOT_RESUMED:  # The parent counts as running too, though nobody held a claim on it.
             await stop(db, row.n, ending.reason, ending.at)

@@ -1,10 +1,13 @@
 """A message on its way in."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnkeeper.core.entries import Envelope
+from turnkeeper.core.files import Attachment
+from turnkeeper.core.messages import Images, User
 from turnkeeper.core.people import OWNER
 
 Busy = Literal["queue", "interrupt", "steer", "reject"]
@@ -19,7 +22,8 @@ class Submission(Envelope, frozen=True, kw_only=True):
     """These fields say how the message is admitted. The fields of `Envelope` go into its journal."""
 
     text: str
-    images: tuple[str, ...] = ()
+    images: Images = ()
+    files: tuple[Attachment, ...] = ()
     origin: str = ""  # set by the service, from its principal
     caller: str = OWNER  # the same: the user whose idempotency keys apply
     is_from_an_admin: bool = True  # the same
@@ -34,3 +38,10 @@ class Submission(Envelope, frozen=True, kw_only=True):
     on_gateway: bool = False  # whether a gateway is to run it, which is always so for a gateway's own turns
     observed: bool = False  # whether this process's observers follow it, even if it never starts
     max_queued: int = 100
+
+    @property
+    def message(self) -> User:
+        return User(self.text, self.images, files=self.files)
+
+    def saying(self, message: User) -> Self:
+        return replace(self, text=message.text, images=message.images, files=message.files)

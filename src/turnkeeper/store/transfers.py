@@ -101,7 +101,7 @@ async def give_group_turns(db: Db, account: str, old: str, new: str) -> None:
 
 
 async def has_things(db: Db, user: str) -> bool:
-    tables = {"sessions": "space"} | dict.fromkeys(("turns", "api_keys", "approvals", "spending"), "person")
+    tables = {"sessions": "space"} | dict.fromkeys(("turns", "api_keys", "approvals", "spending", "files"), "person")
     query = " UNION ALL ".join(f"SELECT 1 FROM {table} WHERE {column} = $user" for table, column in tables.items())
     return bool(await db.run(f"{query} LIMIT 1", user=user))
 
@@ -124,7 +124,7 @@ async def merge_user(db: Db, features: Sequence[FeatureRows], old: str, new: str
     is_twice = """EXISTS (SELECT 1 FROM quotations own WHERE own.person = $new
                   AND (own.turn, own.seq, own.place) = (quotations.turn, quotations.seq, quotations.place))"""
     await db.run(f"DELETE FROM quotations WHERE person = $old AND {is_twice}", old=old, new=new)
-    columns = {"deliveries": "space"} | dict.fromkeys(("turns", "approvals", "quotations"), "person")
+    columns = {"deliveries": "space"} | dict.fromkeys(("turns", "approvals", "quotations", "files"), "person")
     for table, column in columns.items():
         await db.run(f"UPDATE {table} SET {column} = $new WHERE {column} = $old", old=old, new=new)
     await api_keys.revoke_all(db, old)  # A key would keep the new user's rights after the link is undone.

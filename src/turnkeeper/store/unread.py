@@ -1,5 +1,6 @@
 """What other sessions have delivered to a target, such as a reminder, until the target's own session has read it."""
 
+from turnkeeper.core.endings import Answer
 from turnkeeper.core.entries import Accepted, Delivered, Ended
 from turnkeeper.core.text import clip
 from turnkeeper.store import journal, quotations
@@ -54,5 +55,7 @@ async def _ending(db: Db, turn: int) -> tuple[str, str]:
     for first, last in await db.run(query, turn=turn):
         accepted, ending = journal.decode(db, first), journal.decode(db, last)
         assert isinstance(accepted, Accepted) and isinstance(ending, Ended)
-        return accepted.title, "\n\n".join(filter(None, (ending.answer.text if ending.answer else "", ending.notice)))
+        answer = ending.answer or Answer("", "partial")
+        files = (f"[File: {one.file.filename}] {one.caption}".strip() for one in answer.sent)
+        return accepted.title, "\n\n".join(filter(None, (answer.text, *files, ending.notice)))
     return "", ""

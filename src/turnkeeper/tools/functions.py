@@ -17,6 +17,7 @@ from turnkeeper.system.threads import as_exception, in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.outcomes import unknown_if_cut_off, within
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool
+from turnkeeper.tools.returned import output_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -64,7 +65,7 @@ class FunctionTool(Generic[P, R]):
                 value = await value
         except SystemExit as leaving:
             raise as_exception(leaving) from leaving
-        return Output(value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode())
+        return await output_of(value)
 
     def _field(self, parameter: inspect.Parameter, notes: dict[str, str]) -> tuple[str, Any, Any]:
         where = f"The parameter `{parameter.name}` of the tool {self._name}"

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.core import entries as facts
+from turnkeeper.core import media_lines
 from turnkeeper.core.entries import Entry, Nudge, Purpose
 from turnkeeper.core.errors import ClosedError, DamageError, InvalidInputError
 from turnkeeper.core.messages import Call
@@ -37,7 +38,8 @@ class EventProjector:
         self._calls: dict[str, Call] = {}
         self._purpose = Purpose.STEP
         self._gated: dict[str, bool] = {}  # added to the deltas of a reply that a gate may still reject
-        self._shown = ""  # the text so far of the reply that is streaming in
+        self._written = ""  # the text so far of the reply that is streaming in
+        self._shown = ""  # the same without its MEDIA lines
         self._parts = 0
         self.skip = 0  # characters of that reply which a reader who reconnected already has
 
@@ -54,7 +56,8 @@ class EventProjector:
         if preview is None or preview.seq != self.seq or len(preview.parts) == self._parts:
             return None
         start = max(len(self._shown), self.skip)
-        self._shown += "".join(preview.parts[self._parts :])
+        self._written += "".join(preview.parts[self._parts :])
+        self._shown = media_lines.settled(self._written)
         self._parts = len(preview.parts)
         if not (text := self._shown[start:]):
             return None
@@ -62,8 +65,9 @@ class EventProjector:
 
     def _project(self, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
         shown, seen = self._shown, max(len(self._shown), self.skip)
-        self._shown, self._parts, self.skip = "", 0, 0
+        self._written, self._shown, self._parts, self.skip = "", "", 0, 0
         if (text := self._take_text(entry)) is not None:
+            text = media_lines.removed(text)
             # A remote agent's answer may be only the end of what it streamed, so a reader may have to start over.
             if not text.startswith(shown) or (isinstance(entry, facts.RemoteEnded) and seen > len(shown)):
                 seen = 0
@@ -110,6 +114,8 @@ class EventProjector:
             case facts.Nudged() if entry.cause not in (Nudge.CONTINUE, Nudge.GUARDRAIL):
                 return "text.reset", {"cause": entry.cause.value}
             case facts.Requested() | facts.Replied() | facts.CallChecked() | facts.Ended() | facts.Accepted():
+                return None
+            case facts.FilesSaved() | facts.ImagesDropped():
                 return None
             case facts.Recalled() | facts.ContextInjected() | facts.Released() | facts.Interrupted() | facts.Trimmed():
                 return None

@@ -118,6 +118,8 @@ def _summary(entry: Entry) -> tuple[str, str, Verdict]:
             pass
         case facts.Started() | facts.Recalled() | facts.ContextInjected() | facts.Released() | facts.ModelFailed():
             pass
+        case facts.FilesSaved() | facts.ImagesDropped():
+            pass
         case facts.Interrupted() | facts.Omitted() | facts.Trimmed() | facts.RemoteEnded() | facts.Reviewed():
             pass
         case facts.Nudged() | facts.Compacted() | facts.CompactionFailed() | facts.Asked() | facts.Decided():

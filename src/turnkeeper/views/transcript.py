@@ -10,6 +10,7 @@ from msgspec import Struct
 from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Outcome
+from turnkeeper.core.files import File
 from turnkeeper.core.turns import TurnRecord, instant
 from turnkeeper.store import lookups
 from turnkeeper.store.filters import TurnFilter
@@ -36,6 +37,8 @@ class ShownMessage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     call: str | None = None  # the id of the call that a tool message answers
     outcome: Outcome | None = None
     kind: str | None = None  # of an answer
+    files: tuple[File, ...] = ()  # that an answer came with
+    attached: tuple[str, ...] = ()  # the paths in the workspace of a user's files
     error: str | None = None  # beside a failed turn's notice
 
 
@@ -75,7 +78,12 @@ def _messages(record: TurnRecord) -> Iterator[ShownMessage]:  # noqa: C901 - one
     for entry in record.entries:
         match entry:
             case facts.Accepted():
-                yield message(entry.at, role="user", content=entry.message.text)
+                yield message(
+                    entry.at,
+                    role="user",
+                    content=entry.message.text,
+                    attached=tuple(file.path for file in entry.message.files),
+                )
             case facts.Replied(reply=reply) if reply.message.calls:
                 calls = tuple(ShownCall(c.id, c.name, msgspec.json.decode(c.arguments)) for c in reply.message.calls)
                 yield message(entry.at, role="assistant", content=reply.message.text, calls=calls)
@@ -83,7 +91,9 @@ def _messages(record: TurnRecord) -> Iterator[ShownMessage]:  # noqa: C901 - one
                 yield message(entry.at, role="tool", content=entry.text, call=entry.call, outcome=entry.outcome)
             case facts.Ended(answer=answer, notice=notice, error=error):
                 if answer:
-                    yield message(entry.at, role="assistant", content=answer.text, kind=answer.kind)
+                    yield message(
+                        entry.at, role="assistant", content=answer.text, kind=answer.kind, files=tuple(answer.files)
+                    )
                 if notice:
                     yield message(entry.at, role="notice", content=notice, error=error and error.message)
             case facts.Requested() | facts.Replied() | facts.CallChecked() | facts.ToolStarted() | facts.Started():
@@ -91,6 +101,8 @@ def _messages(record: TurnRecord) -> Iterator[ShownMessage]:  # noqa: C901 - one
             case facts.Recalled() | facts.ContextInjected() | facts.Steered() | facts.Released() | facts.Resumed():
                 pass
             case facts.ModelFailed() | facts.Interrupted() | facts.Omitted() | facts.Trimmed() | facts.RemoteEnded():
+                pass
+            case facts.FilesSaved() | facts.ImagesDropped():
                 pass
             case facts.Reviewed() | facts.Nudged() | facts.Compacted() | facts.CompactionFailed() | facts.Asked():
                 pass

@@ -24,6 +24,8 @@ class ServerSettings(Table, frozen=True):
     """How long running turns may continue after SIGTERM, before they are left for the next start."""
     allowed_hosts: tuple[str, ...] = ()
     """The names, besides loopback, that are accepted in a request's `Host` header, such as your reverse proxy's."""
+    public_url: str = ""
+    """The gateway's address as others reach it, for [links to files](files.md#links). Default: where it listens."""
     delivery_seconds: Seconds = 86_400
     """How long a delivery is retried before it becomes `dead`. Downtime does not count."""
 
@@ -40,12 +42,16 @@ class RecoverySettings(Table, frozen=True):
 class StoreSettings(Table, frozen=True):
     url: str = ""
     """A `postgresql://` URL, which every node of a cluster shares. Default: `state.db` in the home."""
+    blobs_url: str = ""
+    """An S3-compatible [bucket for files](files.md#where-files-are-kept). Default: the home, or else PostgreSQL."""
+    max_file_mb: Amount = 200
+    """The largest [file](files.md) that is taken in or sent, in megabytes."""
     node_timeout_seconds: Seconds = 15
     """How long a node may be silent before its turns are taken over."""
     connections: Positive = 8
     """How many PostgreSQL connections each process uses for transactions. It opens up to 8 more for other work."""
     keep_days: Amount | None = None
-    """The gateway deletes turns, and their idempotency keys, this many days after they end. Default: never."""
+    """The gateway deletes turns, with their keys and files, and uploads, after this many days. Default: never."""
 
 
 class WebhookSettings(Table, frozen=True):

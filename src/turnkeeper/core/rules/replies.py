@@ -34,6 +34,8 @@ def cut_off(turn: State, context: DecisionContext) -> Action | None:
 
 
 def empty(turn: State, context: DecisionContext) -> Action | None:
+    if turn.empty_replies > context.policy.empty_retries and turn.sent:  # The files are the answer.
+        return End(Reason.ANSWERED, Answer(answers.whole(turn, context.policy, turn.text), "final"))
     if turn.empty_replies > context.policy.empty_retries:
         return End(Reason.EMPTY_RESPONSE, answers.partial(turn.asides, turn.text))
     return None
@@ -44,10 +46,12 @@ def answer(turn: State, context: DecisionContext) -> Action | None:
         return None
     text = turn.draft if turn.draft and is_acknowledgement(turn.text) else turn.text
     end = answered(turn, text)
-    return end if end.answer is None else End(end.reason, Answer(answers.whole(turn, context.policy, text), "final"))
+    if end.answer is None or not end.answer.text:
+        return end
+    return End(end.reason, Answer(answers.whole(turn, context.policy, text), "final"))
 
 
 def answered(turn: State, text: str) -> End:
     if turn.accepted.may_be_silent and is_silence(text):
-        return End(Reason.SILENT)
+        return End(Reason.ANSWERED, Answer("", "final")) if turn.sent else End(Reason.SILENT)
     return End(Reason.ANSWERED, Answer(text, "final"))

@@ -1,25 +1,29 @@
-"""A server's result, as text for the model."""
+"""A server's result, as text and images for the model."""
 
+import binascii
 import contextlib
 import json
 from typing import Any
 
 from mcp import types
 
+from turnkeeper.media import kinds
 from turnkeeper.tools.protocol import Output
 
 _LONG = 200  # characters; a shorter value is cheap to repeat, and is clearer beside its key
 
 
 def output_of(result: types.CallToolResult) -> Output:
-    parts = list(map(_text_of, result.content))
+    images: list[bytes] = []
+    parts = [_text_of(block, images) for block in result.content]
     texts = [block.text for block in result.content if isinstance(block, types.TextContent) and block.text.strip()]
     data = result.structured_content
     if data is not None and not (texts and _is_repeated(data, texts)):
         shown = {key: "(the text above)" if _is_long_repeat(value, texts) else value for key, value in data.items()}
         parts.append(json.dumps(shown, ensure_ascii=False))
     text = "\n".join(filter(None, parts))
-    return Output(f"Error: {text}" if result.is_error else text, failed=bool(result.is_error), outside=True)
+    text = f"Error: {text}" if result.is_error else text
+    return Output(text, failed=bool(result.is_error), outside=True, images=tuple(images))
 
 
 def _is_repeated(data: dict[str, Any], texts: list[str]) -> bool:
@@ -44,19 +48,24 @@ def _json_in(text: str) -> object:
     return text
 
 
-def _text_of(block: types.ContentBlock) -> str:
+def _text_of(block: types.ContentBlock, images: list[bytes]) -> str:
+    """An image is added to `images`."""
     match block:
         case types.TextContent():
             return block.text
         case types.ImageContent() | types.AudioContent():
-            return _not_shown(block.mime_type, block.data)
+            return _binary(block.mime_type, block.data, images)
         case types.ResourceLink():
             return " ".join(filter(None, (f"[{block.name}]({block.uri})", block.description)))
         case types.EmbeddedResource(resource=resource):
             if isinstance(resource, types.TextResourceContents):
                 return f"{resource.uri}:\n{resource.text}"
-            return f"{resource.uri}: {_not_shown(resource.mime_type, resource.blob)}"
+            return f"{resource.uri}: {_binary(resource.mime_type, resource.blob, images)}"
 
 
-def _not_shown(kind: str | None, encoded: str) -> str:
+def _binary(kind: str | None, encoded: str, images: list[bytes]) -> str:
+    with contextlib.suppress(ValueError):
+        if kinds.is_image(kinds.media_type(binascii.a2b_base64(encoded[:44]), "")):
+            images.append(binascii.a2b_base64(encoded + "=="))
+            return f"[Image {len(images)}]"
     return f"[{kind or 'binary data'} of {len(encoded.rstrip('=')) * 3 // 4:,} bytes, which cannot be shown]"

@@ -109,6 +109,8 @@ class HookProjector:
                 pass
             case facts.Trimmed() | facts.Reviewed() | facts.Nudged() | facts.CompactionFailed():
                 pass
+            case facts.FilesSaved() | facts.ImagesDropped():
+                pass
 
     def _session_keys(self) -> Keys:
         turn = self._turn

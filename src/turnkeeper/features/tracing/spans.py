@@ -68,6 +68,8 @@ class Spans:
                 pass
             case facts.Trimmed() | facts.Reviewed() | facts.Nudged() | facts.Compacted() | facts.CompactionFailed():
                 pass
+            case facts.FilesSaved() | facts.ImagesDropped():
+                pass
             case facts.Asked() | facts.Decided():
                 pass
 

@@ -8,12 +8,15 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from urllib.parse import urlsplit
 
 from aiohttp import web
 
 from turnkeeper.config.settings.gateway import ServerSettings
 from turnkeeper.core.errors import ConfigError, NotAllowedError, TurnkeeperError
+from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import one_line
+from turnkeeper.gateway import links
 from turnkeeper.gateway.http.errors import ApiError, Error, Problem, as_api_error, json_response
 from turnkeeper.gateway.http.inputs import MOST_BYTES
 from turnkeeper.gateway.http.routes import Endpoint, endpoints_of
@@ -40,6 +43,7 @@ class Api:
         self._settings = settings
         self._scanner = scanner
         self._allowed_hosts = {_host_name(host) for host in settings.allowed_hosts}
+        self._allowed_hosts |= {urlsplit(settings.public_url).hostname or "localhost"}
         self._checks_host = _is_loopback(settings.host)
         self._runner: web.AppRunner | None = None
 
@@ -105,6 +109,8 @@ class Api:
             await self.ready.wait()
             if endpoint and endpoint.route.public:
                 return await endpoint.respond(request, None)
+            if endpoint and endpoint.route.takes_links and "signature" in request.query:
+                return await endpoint.respond(request, self._service_for_link(request))
             if (service := await self.service_for(request)) is None:
                 is_given = bool(_key_in(request))
                 message = (
@@ -130,6 +136,12 @@ class Api:
             refusal = ApiError(500, "internal_error", "Turnkeeper hit a bug of its own. The log has the details.")
         problem = Problem(refusal.code, self._scanner.mask(one_line(str(refusal), 2000)))
         return json_response(Error(problem), refusal.status, refusal.headers)
+
+    def _service_for_link(self, request: web.Request) -> Service:
+        service = self._service_of(OWNER)
+        if not links.is_valid(self.keyring.owners_key, request.path, request.query, service.engine.clock.now()):
+            raise ApiError(401, "unauthorized", "That link is wrong, or has expired.", {"WWW-Authenticate": "Bearer"})
+        return service
 
     def _check_host(self, request: web.Request) -> None:
         # A web page can point its own name at 127.0.0.1, but it cannot choose the Host that the browser sends.

@@ -9,6 +9,7 @@ from msgspec import Struct
 from turnkeeper.core import errors
 
 _STATUSES: dict[type[errors.TurnkeeperError], tuple[int, str]] = {
+    errors.TooLargeError: (413, "too_large"),
     errors.InvalidInputError: (400, "invalid_request"),
     errors.ConfigError: (400, "invalid_request"),
     errors.NotAllowedError: (403, "forbidden"),

@@ -15,9 +15,12 @@ from turnkeeper.gateway.http.errors import ApiError
 from turnkeeper.models.payloads import storable
 from turnkeeper.service.records import Records
 from turnkeeper.store.filters import TurnFilter
+from turnkeeper.system.threads import in_thread
 
 T = TypeVar("T")
 MOST_BYTES = 10_000_000
+BROKEN_BODY = "The body broke off, or is not in the encoding that its headers name."
+_LARGE = 1_000_000  # bytes. In a thread, the passes over such a body let the event loop run between them
 Whole = Annotated[int, Meta(ge=1, le=10**9)]
 KEY_HEADER = {"Idempotency-Key": "The request takes effect once, however often it is sent with this key"}
 KEY_STATUSES = {200: "What this key has made already", 409: "The key came with another body"}
@@ -66,18 +69,21 @@ def numeric_cursor(after: str | None) -> int | None:
     return None if after is None else int(after)
 
 
-async def read_body(request: web.Request, shape: type[T]) -> T:
+async def read_body(request: web.Request, shape: type[T], most_bytes: int) -> T:
+    chunks, size = list[bytes](), 0
     try:
-        if (request.content_length or 0) > MOST_BYTES:
-            raise web.HTTPRequestEntityTooLarge(MOST_BYTES, 0)
-        data = await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        message = "The body is over 10 MB. Put large content in a file in the workspace."
-        raise ApiError(413, "too_large", message) from None
+        while max(size, request.content_length or 0) <= most_bytes and (chunk := await request.content.read(1 << 20)):
+            chunks.append(chunk)
+            size += len(chunk)
     except web.RequestPayloadError:
-        raise InvalidInputError("The body broke off, or is not in the encoding that its headers name.") from None
+        raise InvalidInputError(BROKEN_BODY) from None
+    if max(size, request.content_length or 0) > most_bytes:
+        message = f"The body is over {most_bytes // 10**6} MB. Upload large content to /v1/files, and give its id."
+        raise ApiError(413, "too_large", message)
     try:
-        return _decoded(data, shape)
+        if size < _LARGE:
+            return _decoded(b"".join(chunks), shape)
+        return await in_thread(lambda: _decoded(b"".join(chunks), shape))
     except RecursionError:
         raise InvalidInputError("The body is nested too deeply.") from None
     except msgspec.ValidationError as error:

@@ -15,13 +15,13 @@ from turnkeeper.gateway.http.routes import Endpoint, Sent
 
 Json = dict[str, Any]
 _EVENT = {"type": "object", "properties": {key: {"type": "string"} for key in ("id", "event", "data")}}
-_OTHER_MEDIA = {"text/plain": {"type": "string"}, "text/event-stream": _EVENT}
+_OTHER_MEDIA = {"text/plain": {"type": "string"}, "text/event-stream": _EVENT, "*/*": {}}
 _ANY_ROUTE = {
     400: "The request is invalid",
     401: "The key is wrong or missing",
     403: "The Host is not allowed, or only an admin can do that",
     404: "There is no such thing",
-    413: "The body is over 10 MB",
+    413: "The body or a file is over its limit",
     429: "The session's queue is full, or too many streams are open",
     503: "The store is down, or the gateway is shutting down. Nothing was accepted",
 }
@@ -69,6 +69,8 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, Json]) -> Json:
     operation["parameters"] = list(_parameters(endpoint))
     if body := endpoint.types.get("body"):
         operation["requestBody"] = {"required": True, "content": {"application/json": {"schema": schemas[body]}}}
+    elif route.form:
+        operation["requestBody"] = {"required": True, "content": {"multipart/form-data": {"schema": route.form}}}
     return operation | ({"security": []} if route.public else {})
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from turnkeeper.core.text import clean
 from turnkeeper.gateway.http.errors import json_response
-from turnkeeper.gateway.http.inputs import read_body, read_query
+from turnkeeper.gateway.http.inputs import MOST_BYTES, read_body, read_query
 from turnkeeper.service.service import Service
 
 if TYPE_CHECKING:
@@ -42,6 +42,9 @@ class Route(Struct, frozen=True):
     media: str = "application/json"
     public: bool = False  # whether it can be used without an API key
     for_members: bool = False  # whether members may use it, though it takes no `service`
+    takes_links: bool = False  # whether a signed link can stand for a key
+    most_bytes: int = MOST_BYTES  # of a JSON body
+    form: Mapping[str, Any] | None = None  # the JSON Schema of a multipart body, which the route reads by itself
     listed: bool = True  # whether it appears in the OpenAPI document
 
 
@@ -77,7 +80,7 @@ class Endpoint:
         if "query" in self.types:
             arguments["query"] = read_query(request, self.types["query"])
         if "body" in self.types:
-            arguments["body"] = await read_body(request, self.types["body"])
+            arguments["body"] = await read_body(request, self.types["body"], self.route.most_bytes)
         match result := await self._handler(**arguments):
             case web.StreamResponse():
                 return result

@@ -2,13 +2,16 @@
 
 import asyncio
 import signal
+from collections.abc import Sequence
 from contextlib import aclosing
+from pathlib import Path
 
 from turnkeeper.commandline import output, wording
 from turnkeeper.commandline.opening import open_records
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import TurnOptions
+from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import asking
@@ -75,12 +78,31 @@ async def as_left(turn: Turn) -> Turn:
         return await records.turn(turn.id)
 
 
-def report(turn: Turn, as_json: bool = False) -> None:
+async def report_with_files(service: Service, turn: Turn, as_json: bool = False) -> None:
+    report(turn, as_json, [] if as_json else await paths_of_files(service, turn))
+
+
+async def paths_of_files(service: Service, turn: Turn) -> list[str]:
+    """A line with the path of each file that the turn has sent, under its caption."""
+    lines: list[str] = []
+    for sent in turn.answer.sent if turn.answer else ():
+        lines += filter(None, [sent.caption])
+        try:
+            workspace = Path((await service.accepted(turn.id)).options.workspace or ".")
+            lines.append(str(await service.files.of_answer_on_disk(sent.file.id, workspace)))
+        except TurnkeeperError as error:
+            lines.append(f"{error} Try `turnkeeper files save {sent.file.id}`.")
+    return lines
+
+
+def report(turn: Turn, as_json: bool = False, files: Sequence[str] = ()) -> None:
     if as_json:
         output.say_json(turn)
         return
-    if turn.answer:
+    if turn.answer and (turn.answer.text or not files):
         output.say(turn.answer.text.removesuffix("\n"))
+    for line in files:
+        output.say(line)
     if notice := wording.notice(turn):
         output.note(notice)
 

@@ -1,5 +1,6 @@
 """A turn's journal, drawn against time."""
 
+from turnkeeper.core.files import shown_size
 import shutil
 
 from turnkeeper.commandline import output, wording
@@ -21,6 +22,7 @@ def draw(record: TurnRecord) -> str:
         ("status", wording.state(turn) + (f", {count(turn.attempts, 'attempt')}" if turn.attempts > 1 else "")),
         ("used", phrases.spending([turn])),
         *(("delivery", f"{one.target}: {one.status}, {count(one.attempts, 'attempt')}") for one in turn.deliveries),
+        *(("file", f"{one.id}, {one.filename}, {shown_size(one.bytes)}") for one in (turn.answer.files if turn.answer else ())),
     ]
     width = max(shutil.get_terminal_size((120, 0)).columns - _MARGIN, 40)
     spans = timeline.spans(record.entries)

@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, Self, TypeVar
 
@@ -15,6 +16,7 @@ from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.config.home import Home
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, ConflictError, InvalidInputError
+from turnkeeper.core.files import File
 from turnkeeper.core.people import OWNER
 from turnkeeper.core.text import clean
 from turnkeeper.core.turns import Approval, Decision, Turn
@@ -26,11 +28,13 @@ from turnkeeper.service.service import Service
 from turnkeeper.store.submission import Submission
 from turnkeeper.system.clock import Clock
 from turnkeeper.system.files import expanded
+from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.functions import FunctionTool
 from turnkeeper.views.events import Event
 
 L = TypeVar("L", bound=Listener)
 Folder = str | os.PathLike[str]
+Paths = Sequence[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True)
@@ -47,13 +51,19 @@ class Agent:
     profile: str | None = None  # the name of an `[agents.NAME]` table, which the other fields override
 
     def run_sync(
-        self, text: str, *, session: str | None = None, user: str | None = None, home: Folder | None = None
+        self,
+        text: str,
+        *,
+        session: str | None = None,
+        user: str | None = None,
+        files: Paths = (),
+        home: Folder | None = None,
     ) -> Turn:
         """Run one turn to its ending, from code with no event loop. Nobody can be asked for an approval."""
 
         async def run() -> Turn:
             async with Runtime(self, home=home, can_ask=False) as runtime:
-                return await runtime.run(text, session=session, user=user)
+                return await runtime.run(text, session=session, user=user, files=files)
 
         return asyncio.run(run())
 
@@ -93,10 +103,16 @@ class Runtime:
             self._open = None
 
     async def run(
-        self, text: str, *, session: str | None = None, key: str | None = None, user: str | None = None
+        self,
+        text: str,
+        *,
+        session: str | None = None,
+        key: str | None = None,
+        user: str | None = None,
+        files: Paths = (),
     ) -> Turn:
         """`submit`, then `wait`. Cancelling this stops the turn."""
-        submitting = asyncio.ensure_future(self.submit(text, session=session, key=key, user=user))
+        submitting = asyncio.ensure_future(self.submit(text, session=session, key=key, user=user, files=files))
         try:
             return await self.wait(await asyncio.shield(submitting))
         except asyncio.CancelledError:
@@ -104,18 +120,25 @@ class Runtime:
             raise
 
     async def submit(
-        self, text: str, *, session: str | None = None, key: str | None = None, user: str | None = None
+        self,
+        text: str,
+        *,
+        session: str | None = None,
+        key: str | None = None,
+        user: str | None = None,
+        files: Paths = (),
     ) -> Turn:
         """Accept a message, durably. The same `key` gives the same turn again, and resumes it if need be.
 
         With `user`, the turn has that user's sessions, keys, memory, workspace and budget, and not the owner's.
+        `files` are the paths of files to attach. Each is stored as it is now.
         """
         _check(text=(text, str), session=(session, str | None), key=(key, str | None))
         service = self._for(user)
         options = self._options if service.principal.user == OWNER else replace(self._options, workspace=None)
-        admitted = await service.submit(
-            Submission(text=text, session=session, options=options, can_ask=self._can_ask, key=key)
-        )
+        submission = Submission(text=text, session=session, options=options, can_ask=self._can_ask, key=key)
+        async with service.attaching(submission, paths=_paths(files)) as whole:
+            admitted = await service.submit(whole)
         if not admitted.is_new:
             with contextlib.suppress(ConflictError):  # Another process is running the turn.
                 await self._service.resume(admitted.turn, can_ask=self._can_ask)
@@ -128,6 +151,15 @@ class Runtime:
     def events(self, turn: Turn | str, *, after: str | None = None) -> AsyncIterator[Event]:
         """The turn's events from its beginning, or from the one after that id, up to `turn.ended`."""
         return self._service.events(_id(turn), after)
+
+    async def read_file(self, file: File | str) -> bytes:
+        """The bytes of a file that a turn has sent, as they were then."""
+        files = self._service.files
+        return b"".join([chunk async for chunk in files.content(await files.get(_id(file)))])
+
+    async def save_file(self, file: File | str, folder: Folder = ".") -> Path:
+        """Save such a file under its name, and return its path. Nothing is overwritten."""
+        return await self._service.files.on_disk(_id(file), await in_thread(expanded(folder).resolve))
 
     async def stop(self, turn: Turn | str) -> None:
         """Stop this turn and no other. Harmless once it has ended."""
@@ -210,8 +242,15 @@ def _check(**arguments: tuple[object, type | UnionType]) -> None:
             raise InvalidInputError(f"{name} must be {getattr(kind, '__name__', kind)}, not {type(value).__name__}.")
 
 
-def _id(turn: Turn | str) -> str:
-    return clean(turn) if isinstance(turn, str) else turn.id
+def _id(thing: Turn | File | str) -> str:
+    return clean(thing) if isinstance(thing, str) else thing.id
+
+
+def _paths(files: Paths) -> list[Path]:
+    paths = None if isinstance(files, str | bytes) or not isinstance(files, Iterable) else list(files)
+    if paths is None or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InvalidInputError("files must be a list of paths, also of one path.")
+    return list(map(expanded, paths))
 
 
 def engine_for(agent: Agent, home: Home, clock: Clock | None, *, is_gateway: bool = False) -> Engine:

@@ -12,7 +12,16 @@ from turnkeeper.gateway.http.routes import route
 from turnkeeper.gateway.http.streams import frame
 from turnkeeper.interfaces.openai.conversation import Item
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL
-from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, USER, Json, Responder, acting_for
+from turnkeeper.interfaces.openai.responder import (
+    HEADERS,
+    MODEL,
+    MOST_BYTES,
+    STATUSES,
+    USER,
+    Json,
+    Responder,
+    acting_for,
+)
 from turnkeeper.service.service import Service
 
 
@@ -27,7 +36,7 @@ class ChatRequest(Struct, frozen=True):
 
 
 class ChatRoutes(Responder):
-    @route("POST", "/v1/chat/completions", STATUSES, headers=HEADERS, media="text/event-stream")
+    @route("POST", "/v1/chat/completions", STATUSES, headers=HEADERS, media="text/event-stream", most_bytes=MOST_BYTES)
     async def complete_chat(
         self, service: Service, request: web.Request, body: ChatRequest
     ) -> Json | web.StreamResponse:
@@ -35,8 +44,9 @@ class ChatRoutes(Responder):
         if (refusal := self.refusal_of(body.model)) is not None:
             return refusal
         service = acting_for(service, body.user, body.safety_identifier)
-        submission = self.submission(request, body.model, body.messages)
-        return await self.respond(service, request, submission, _Chat(body.model), bool(body.stream))
+        async with service.files.intake() as intake:
+            submission = await self.submission(intake, request, body.model, body.messages)
+            return await self.respond(service, request, submission, _Chat(body.model), bool(body.stream))
 
     @route("GET", "/v1/models")
     async def list_models(self, service: Service) -> Json:

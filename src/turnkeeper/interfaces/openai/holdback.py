@@ -74,6 +74,7 @@ class Holdback:
         """Whether the stream ends as `text` does, and has its other paragraphs in their order."""
         *others, end = text.split(_GAP)
         sent = self._sent.removesuffix(_GAP + notice) if notice else self._sent
+        sent = sent if sent.endswith(end) else sent.rstrip()  # An answer loses the space around its MEDIA lines.
         if not sent.endswith(end):
             return False
         sent = sent.removesuffix(end)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -21,9 +22,11 @@ from turnkeeper.gateway.http.errors import as_api_error, json_response
 from turnkeeper.gateway.http.inputs import KEY_HEADER, idempotency_key
 from turnkeeper.gateway.http.routes import Routes
 from turnkeeper.gateway.http.streams import STREAM_HEADERS, event_stream, frame
-from turnkeeper.interfaces.openai.conversation import Item, conversation, latest
+from turnkeeper.interfaces.openai.conversation import Item, conversation
 from turnkeeper.interfaces.openai.holdback import Holdback
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL, profile_meant
+from turnkeeper.media import kinds
+from turnkeeper.runtime.intake import Intake
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.service.service import Service
 from turnkeeper.store.submission import Admitted, Submission
@@ -35,6 +38,7 @@ HEADERS = KEY_HEADER | {
     "X-Session-Id": "Continue this session with the last user message",
     "X-Time-Zone": "The IANA zone in which the model is told the time. Default: the gateway's",
 }
+MOST_BYTES = 32_000_000
 STATUSES = {
     200: "It is completed or limited",
     404: "The model is a mistyped profile, or there is no such response",
@@ -93,19 +97,25 @@ class Responder(Routes):
         error = {"message": message, "type": "invalid_request_error", "param": "model", "code": "model_not_found"}
         return json_response({"error": error}, 404)
 
-    def submission(
-        self, request: web.Request, model: str, items: Sequence[Item], system: str | None = None, session: str = ""
+    async def submission(
+        self,
+        intake: Intake,
+        request: web.Request,
+        model: str,
+        items: Sequence[Item],
+        system: str | None = None,
+        session: str = "",
     ) -> Submission:
         """With a `session` from the body, all `items` are new. With a session header, only the last item is."""
-        instructions, earlier, message = conversation(items, system)
-        if named := request.headers.get("X-Session-Id") or request.headers.get("X-Hermes-Session-Id"):
-            message, earlier, session = latest(items), (), named
+        named = request.headers.get("X-Session-Id") or request.headers.get("X-Hermes-Session-Id")
+        instructions, earlier, message = await conversation(items, system, intake, is_history_kept=bool(named))
         profile = model if model in self.gateway.engine.home.settings.agents else None
         zone = clean(request.headers.get("X-Time-Zone", "")).strip()
         return Submission(
             text=message.text,
             images=message.images,
-            session=session or None,
+            files=message.files,
+            session=named or session or None,
             earlier=earlier,
             options=TurnOptions(agent=profile, instructions=instructions or None),
             zone=zones.as_of(zones.zone(zone).key, self.gateway.engine.clock.now()) if zone else None,
@@ -161,11 +171,20 @@ class Responder(Routes):
             assert ended.reason
             status = 409 if ended.status is Status.STOPPED else _STATUSES.get(ended.reason, 500)
             return json_response(_failure(ended), status, headers | {"x-should-retry": "false"})
-        content = for_people(replace(ended, notice=_notice(ended, stream=stream)))
+        content = for_people(replace(ended, notice=self._closing_text(request, ended, stream=stream)))
         if not stream:
             return json_response(dialect.whole(ended, content), 200, headers)
         body = dialect.opening(turn) + dialect.delta(content) + dialect.closing(ended)
         return web.Response(body=body, headers=headers | STREAM_HEADERS)
+
+    def _closing_text(self, request: web.Request, turn: Turn, *, stream: bool) -> str:
+        """What follows the answer's text: a link to each file, since front ends show nothing else, and the notice."""
+        origin, lines = f"{request.scheme}://{request.host}", list[str]()
+        for sent in turn.answer.sent if turn.answer and not _is_json(turn) else ():
+            name = re.sub(r"([\\\[\]<>*_`])", r"\\\1", sent.file.filename)
+            mark = "!" if kinds.is_image(sent.file.media_type) else ""
+            lines += [sent.caption, f"{mark}[{name}]({self.gateway.link_to(sent.file.id, origin)})"]
+        return "\n\n".join(filter(None, (*lines, _notice(turn, stream=stream))))
 
     async def _stream(
         self, service: Service, request: web.Request, this_try: _Try, dialect: Dialect
@@ -186,7 +205,9 @@ class Responder(Routes):
             if ended.status in (Status.FAILED, Status.STOPPED):
                 await response.write(frame(_failure(ended) | {"type": "error"}))
             else:
-                rest = holdback.rest_of(ended.answer.text if ended.answer else "", _notice(ended, stream=True))
+                rest = holdback.rest_of(
+                    ended.answer.text if ended.answer else "", self._closing_text(request, ended, stream=True)
+                )
                 await response.write((dialect.delta(rest) if rest else b"") + dialect.closing(ended))
         return response
 
@@ -198,8 +219,11 @@ def acting_for(service: Service, user: str | None, safety_identifier: str | None
 
 def _notice(turn: Turn, *, stream: bool) -> str:
     """A budget's warning says nothing of the answer, so it joins only a stream of prose, which a person is reading."""
-    is_json = bool(turn.answer and turn.answer.text.lstrip().startswith(("{", "[", "```json")))
-    return (turn.notice or "").removesuffix("" if stream and not is_json else turn.warning or "").rstrip()
+    return (turn.notice or "").removesuffix("" if stream and not _is_json(turn) else turn.warning or "").rstrip()
+
+
+def _is_json(turn: Turn) -> bool:
+    return bool(turn.answer and turn.answer.text.lstrip().startswith(("{", "[", "```json")))
 
 
 def _failure(turn: Turn) -> Json:

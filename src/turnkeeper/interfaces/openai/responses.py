@@ -13,7 +13,16 @@ from turnkeeper.gateway.http.routes import route
 from turnkeeper.gateway.http.streams import frame
 from turnkeeper.interfaces.openai.conversation import Item
 from turnkeeper.interfaces.openai.profiles import DEFAULT_MODEL
-from turnkeeper.interfaces.openai.responder import HEADERS, MODEL, STATUSES, USER, Json, Responder, acting_for
+from turnkeeper.interfaces.openai.responder import (
+    HEADERS,
+    MODEL,
+    MOST_BYTES,
+    STATUSES,
+    USER,
+    Json,
+    Responder,
+    acting_for,
+)
 from turnkeeper.service.service import Service
 
 
@@ -35,7 +44,7 @@ class ResponseRequest(Struct, frozen=True):
 
 
 class ResponseRoutes(Responder):
-    @route("POST", "/v1/responses", STATUSES, headers=HEADERS, media="text/event-stream")
+    @route("POST", "/v1/responses", STATUSES, headers=HEADERS, media="text/event-stream", most_bytes=MOST_BYTES)
     async def create_response(
         self, service: Service, request: web.Request, body: ResponseRequest
     ) -> Json | web.StreamResponse:
@@ -50,8 +59,9 @@ class ResponseRoutes(Responder):
                 service = service.acting_for(previous.user)
             session = previous.session
         items = [Item("user", body.input)] if isinstance(body.input, str) else body.input
-        submission = self.submission(request, body.model, items, body.instructions, session)
-        return await self.respond(service, request, submission, _Responses(body), bool(body.stream))
+        async with service.files.intake() as intake:
+            submission = await self.submission(intake, request, body.model, items, body.instructions, session)
+            return await self.respond(service, request, submission, _Responses(body), bool(body.stream))
 
 
 class _Responses:

@@ -12,7 +12,7 @@ from turnkeeper.config import zones
 from turnkeeper.core import turns
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import TurnOptions
-from turnkeeper.core.errors import ClosedError, InvalidInputError, StoreError
+from turnkeeper.core.errors import ClosedError, InvalidInputError, NotFoundError, StoreError
 from turnkeeper.core.turns import Turn
 from turnkeeper.gateway.http.inputs import (
     KEY_HEADER,
@@ -29,7 +29,7 @@ from turnkeeper.gateway.http.streams import event_stream, frame
 from turnkeeper.service.service import Service
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.search.ranking import Cursor
-from turnkeeper.store.submission import Busy, Submission
+from turnkeeper.store.submission import Admitted, Busy, Submission
 from turnkeeper.views.events import check_event_id
 from turnkeeper.views.recall import INCOMPLETE, ListedTurn
 
@@ -48,6 +48,7 @@ class NewTurn(Input, frozen=True):
     agent: Annotated[str, Meta(description="The name of a profile")] | None = None
     user: User = None
     busy: Annotated[Busy, Meta(description="What to do if the session has an open turn")] = "queue"
+    files: Annotated[tuple[str, ...], Meta(description="The ids of files to attach")] = ()
     deliver: Annotated[tuple[str, ...], Meta(description="The targets that get the ending")] = ()
 
 
@@ -94,7 +95,7 @@ class TurnRoutes(Routes):
         )
         # Whatever could refuse the request comes before the commit: an error must mean that nothing was accepted.
         with self._holding(service, query):
-            admitted, turn = await service.acting_for(body.user).submit_and_show(submission)
+            admitted, turn = await _submit(service.acting_for(body.user), submission, body.files)
             with contextlib.suppress(StoreError):
                 turn = await self._wait(service, turn.id, query) if query.wait else turn
         return Sent(202 if admitted.is_new else 200, turn)
@@ -164,6 +165,16 @@ class TurnRoutes(Routes):
             if query.wait:
                 return await service.wait(turn, min(query.wait, _LONGEST_WAIT))
         return await service.turn(turn)
+
+
+async def _submit(service: Service, submission: Submission, files: tuple[str, ...]) -> tuple[Admitted, Turn]:
+    try:
+        async with service.attaching(submission, ids=files) as whole:
+            return await service.submit_and_show(whole)
+    except NotFoundError:  # A caller may delete its upload, and then send the request again.
+        if files and submission.key and (first := await service.turn_for_key(submission.key)):
+            return Admitted(first, is_new=False), await service.turn(first)
+        raise
 
 
 def _search_cursor(after: str | None) -> Cursor | None:

@@ -8,11 +8,12 @@ from pydantic_ai import messages as theirs
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
-from turnkeeper.core.messages import Assistant, Message, Reasoning, Result, User, dated
+from turnkeeper.core.messages import Assistant, Message, Reasoning, Result, dated
 from turnkeeper.core.replies import Finish, ModelErrorKind, Reply, Usage
 from turnkeeper.core.text import clean
 from turnkeeper.models.calls import OpenCall, sendable_name
 from turnkeeper.models.errors import ModelCallError, reject_malformed_call
+from turnkeeper.models.images import moved_out_of_results, urls_of
 from turnkeeper.models.payloads import storable
 from turnkeeper.models.protocol import Request
 from turnkeeper.models.wire import BLANK
@@ -31,7 +32,7 @@ def _tool(name: str, description: str, parameters: dict[str, Any]) -> ToolDefini
 def history(request: Request, origin: str) -> list[theirs.ModelMessage]:
     converted: list[theirs.ModelMessage] = [theirs.ModelRequest([theirs.SystemPromptPart(request.system)])]
     names: dict[str, str] = {}
-    for message in map(dated, request.messages):
+    for message in map(dated, moved_out_of_results(request.messages)):
         if isinstance(message, Assistant):
             names = {call.id: sendable_name(call) for call in message.calls}
             converted.append(_response(message, origin))
@@ -47,7 +48,7 @@ def _part(message: Message, names: dict[str, str]) -> theirs.ModelRequestPart:
         return theirs.ToolReturnPart(names[message.call], message.text, message.call)
     images = [
         theirs.BinaryContent.from_data_uri(url) if url.startswith("data:") else theirs.ImageUrl(url)
-        for url in (message.images if isinstance(message, User) else ())
+        for url in urls_of(message)
     ]
     return theirs.UserPromptPart([message.text or BLANK, *images] if images else message.text)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from turnkeeper.core.messages import Assistant, Call, Message, Result, User
 from turnkeeper.models.calls import sendable_name
+from turnkeeper.models.images import urls_of
 from turnkeeper.models.wire import BLANK
 
 Item = dict[str, Any]
@@ -19,22 +20,21 @@ BETWEEN_MESSAGES = "\n\n"  # joins the texts when one reply has several messages
 def input_items(message: Message, origin: str | None) -> list[Item]:
     match message:
         case User():
-            return [{"type": "message", "role": "user", "content": _user_content(message)}]
+            return [{"type": "message", "role": "user", "content": _content(message)}]
         case Assistant():
             if message.reasoning and message.reasoning.origin == origin:
                 return _as_it_came(message, message.reasoning.data["items"]) or _plain(message)
             return _plain(message)
         case Result():
-            output = message.text if message.text.strip() else BLANK
-            return [{"type": "function_call_output", "call_id": message.call, "output": output}]
+            return [{"type": "function_call_output", "call_id": message.call, "output": _content(message)}]
 
 
-def _user_content(message: User) -> str | list[Item]:
+def _content(message: User | Result) -> str | list[Item]:
     has_text = bool(message.text.strip())
     if not message.images:
         return message.text if has_text else BLANK
     parts: list[Item] = [{"type": "input_text", "text": message.text}] if has_text else []
-    return parts + [{"type": "input_image", "image_url": url, "detail": "auto"} for url in message.images]
+    return parts + [{"type": "input_image", "image_url": url, "detail": "auto"} for url in urls_of(message)]
 
 
 def _plain(message: Assistant) -> list[Item]:

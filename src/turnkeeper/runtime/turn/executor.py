@@ -4,13 +4,13 @@ import asyncio
 import functools
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from turnkeeper.core import actions, windows
+from turnkeeper.core import actions, media_lines, windows
 from turnkeeper.core import entries as facts
-from turnkeeper.core.endings import Answer, Reason
+from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Entry, Nudge, Outcome, Purpose, Rule
 from turnkeeper.core.messages import Call
 from turnkeeper.core.people import OWNER
@@ -20,9 +20,10 @@ from turnkeeper.core.rules.compaction import COMPACTION_PROMPT, record_to_conden
 from turnkeeper.core.rules.gates import is_gated
 from turnkeeper.core.text import clean, size
 from turnkeeper.core.transcript import with_last_word
-from turnkeeper.models.protocol import Request
+from turnkeeper.models.protocol import Model, Request
 from turnkeeper.runtime.agent_builder import ResolvedAgent
 from turnkeeper.runtime.gates import HookContext
+from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.runtime.shared import Preview, SharedState
 from turnkeeper.runtime.transcript_cache import CachedTranscript
 from turnkeeper.runtime.turn.cancellation import CancelScope
@@ -32,6 +33,9 @@ from turnkeeper.runtime.turn.remote_agent import NO_ADDRESS, remote_turn_for
 from turnkeeper.runtime.turn.tool_executor import ToolExecutor
 from turnkeeper.store import approvals
 from turnkeeper.store.claims import Claim
+
+if TYPE_CHECKING:
+    from turnkeeper.runtime.turn.files import TurnFiles
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +63,7 @@ class Executor:
         permissions = Permissions(history.transcript.network, agent.system, remembered, agent.space)
         self._tools = ToolExecutor(shared, agent, self._hook_context, accepted, writer.clock, permissions)
 
-    async def execute(self, action: actions.Work) -> None:
+    async def execute(self, action: actions.Work) -> None:  # noqa: C901 - one flat case for each action
         match action:
             case actions.CallModel():
                 await self._call_model(action, self._request)
@@ -74,19 +78,33 @@ class Executor:
             case actions.Wait():
                 if await self.commit():
                     await self._scope.run(self._writer.clock.sleep_until(action.until))
+            case actions.SaveFiles():
+                await self._consult(self._save_files, self._stalls_at())
             case actions.InjectContext():
                 await self._consult(self._inject_context)
             case actions.Review():
                 await self._consult(self._review)
 
-    async def transform_answer(self, end: actions.End) -> actions.End:
+    async def finish(self, end: actions.End) -> actions.End:
+        """Let plugins rewrite the answer, and then send the files that its MEDIA lines name."""
+        end = await self._transform_answer(end)
+        if end.answer is None or end.reason.status is Status.STOPPED:
+            return end
+        texts = [*(aside.text for aside in self._writer.turn.asides), end.answer.text]
+        if not (paths := list(dict.fromkeys(path for text in texts for path in media_lines.paths(text)))):
+            return end
+        await self.commit()  # Otherwise a crash while a file is stored would lose the reply.
+        sent = await self._scope.run(self._files().send(end, paths), outlasts_shutdown=True)
+        return actions.End(self._scope.stop) if self._scope.stop else sent or end
+
+    async def _transform_answer(self, end: actions.End) -> actions.End:
         if end.answer is None or (transform := self.agent.gates.answer) is None:
             return end
         await self.commit()  # Otherwise a crash in the plugin would lose the reply.
         text = await self._scope.run(transform(self._hook_context, end.answer.text), outlasts_shutdown=True)
         if self._scope.stop:
             return actions.End(self._scope.stop)
-        return replace(end, answer=Answer(clean(text), end.answer.kind)) if text and text.strip() else end
+        return replace(end, answer=replace(end.answer, text=clean(text))) if text and text.strip() else end
 
     async def commit(self, *intents: facts.Requested | facts.ToolStarted) -> bool:
         """Commit the journal. Returns False if a stop or a steer arrived, so that the action must be decided again."""
@@ -97,9 +115,9 @@ class Executor:
             await self._writer.join_steers()
         return interruption is None
 
-    async def _consult(self, plugins: Callable[[], Coroutine[Any, Any, Entry]]) -> None:
-        """Commit, then call the plugins. They may be slow, and a crash meanwhile must not lose finished work."""
-        if await self.commit() and (entry := await self._scope.run(plugins())):
+    async def _consult(self, work: Callable[[], Coroutine[Any, Any, Entry]], stalls_at: float | None = None) -> None:
+        """Commit first, since plugins and files may be slow, and a crash meanwhile must not lose finished work."""
+        if await self.commit() and (entry := await self._scope.run(work(), stalls_at)):
             self._writer.append(entry)
 
     def _stalls_at(self) -> float:
@@ -145,7 +163,8 @@ class Executor:
                 self._shared.progress.wake(turn)
 
         model = agent.models[min(action.endpoint, len(agent.models) - 1)]
-        if outcome := await self._scope.run(model.reply(request(action), show), self._stalls_at()):
+        reply = functools.partial(self._reply_with_images, model) if self.cached.transcript.images else model.reply
+        if outcome := await self._scope.run(reply(request(action), show), self._stalls_at()):
             if isinstance(outcome, ModelError) and action.purpose is Purpose.STEP:
                 outcome = self._with_fewer_tools(outcome, endpoint.model) or outcome
             writer.append(_entry_of(outcome, self._now()))
@@ -154,6 +173,25 @@ class Executor:
             text = streamed if self._is_ending and action.purpose is not Purpose.COMPACTION else ""
             cost = await self.estimated_cost(action, size(streamed) // 4)
             writer.append(facts.Interrupted(self._now(), text, cost))
+
+    async def _reply_with_images(
+        self, model: Model, request: Request, on_text: Callable[[str], None]
+    ) -> Reply | ModelError | RemoteResult:
+        from turnkeeper.runtime.turn import images
+
+        messages = await retry_on_outage(lambda: images.inlined(self._shared.blobs, request.messages))
+        return await model.reply(replace(request, messages=messages), on_text)
+
+    def _files(self) -> "TurnFiles":
+        from turnkeeper.runtime.turn.files import TurnFiles
+
+        return TurnFiles(self._shared, self.agent, self._tools)
+
+    async def _save_files(self) -> facts.FilesSaved:
+        transcript = self.cached.transcript
+        room = windows.result_cap(self.agent.policy, self._writer.turn.endpoint, transcript, 1)
+        text, images = await retry_on_outage(lambda: self._files().save(transcript.unsaved_files, room))
+        return facts.FilesSaved(self._now(), text, images)
 
     async def charge_lost_reply(self) -> None:
         """The last process died or left during a model call, and the provider bills at least that call's prompt."""

@@ -79,7 +79,7 @@ class Runner:
                     executor = await self._set_up()  # a server's tools have changed
                 action = await self._decide(executor)
                 if isinstance(action, End):
-                    return await executor.transform_answer(action)
+                    return await executor.finish(action)
                 if isinstance(action, Suspend | Delegate | Release):
                     return action
                 await executor.execute(action)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from turnkeeper.core.entries import Accepted, CallChecked, Outcome, ToolFinished
 from turnkeeper.core.errors import TurnkeeperError
+from turnkeeper.core.files import Image
 from turnkeeper.core.messages import Call
 from turnkeeper.core.text import clean, clip_bytes, one_line
 from turnkeeper.redaction.scanner import MASK
@@ -29,6 +30,7 @@ from turnkeeper.tools.protocol import (
     OutcomeUnknownError,
     Output,
     Prepared,
+    Tool,
     ToolError,
 )
 
@@ -115,13 +117,32 @@ class ToolExecutor(Struct, frozen=True):
                 raise asyncio.CancelledError from error
             is_unknown = isinstance(error, OutcomeUnknownError) and not self._agent.tools[call.name].repeatable
             output = Output(_UNKNOWN.format(cause=error).lstrip()) if is_unknown else _failure(call, error)
+        shown: tuple[Image, ...] = ()
+        if output.images:
+            from turnkeeper.runtime.turn import images
+
+            turn, user = self._hook_context.turn, self._accepted.options.user
+            shown, notes = await images.stored(self._shared.blobs, turn, user, output.images)
+            output = replace(output, text="\n".join(filter(None, (output.text, *notes))), images=())
         finished = self._finished(call, output, cap)
         if is_unknown:
             finished = replace(finished, outcome=Outcome.UNKNOWN)
         if transform := self._agent.gates.result:
             text = await transform(self._hook_context, call, finished, finished.at - began)
             finished = replace(self._finished(call, replace(output, text=text), cap), outcome=finished.outcome)
-        return finished
+        return replace(finished, images=shown) if shown else finished
+
+    async def run_unasked(self, name: str, cap: int, **arguments: str) -> ToolFinished:
+        """Run a repeatable tool for the runtime itself, as if the model had. Nobody can be asked to approve it."""
+        call = Call(f"call_{name}", name, msgspec.json.encode(arguments).decode())
+        if isinstance(checked := await self.check(call, is_in_doubt=False), ToolFinished):
+            return checked
+        if checked.risk or checked.escalated or not checked.repeatable:
+            return self._blocked(call, f"it needs approval, because {checked.risk or 'a policy asks for it'}.")
+        return await self.run(replace(call, arguments=checked.arguments or call.arguments), cap, None)
+
+    def with_tool(self, tool: Tool) -> "ToolExecutor":
+        return replace(self, _agent=replace(self._agent, tools={tool.name: tool}))
 
     async def _unmet(self, call: Call, prepared: Prepared) -> list[Need]:
         needs = needs_of(self._agent.tools[call.name], call, prepared, self._agent.policy.approvals)
@@ -165,6 +186,7 @@ class ToolExecutor(Struct, frozen=True):
             verified=output.verified,
             cut_short=output.cut_short,
             outside=output.outside,
+            sent=output.sent,
         )
 
 

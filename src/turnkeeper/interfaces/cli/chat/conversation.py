@@ -1,7 +1,10 @@
 """What a line typed into a chat does, however the chat is shown."""
 
 import contextlib
-from collections.abc import Awaitable, Callable
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,6 +12,7 @@ from msgspec.structs import replace
 from turnkeeper.commandline import flags, output, wording
 from turnkeeper.core.entries import Pending, TurnOptions
 from turnkeeper.core.errors import InvalidInputError, NotFoundError
+from turnkeeper.core.messages import User
 from turnkeeper.core.people import session_name
 from turnkeeper.core.turns import Decision, Turn
 from turnkeeper.interfaces.cli import asking
@@ -16,6 +20,7 @@ from turnkeeper.runtime.commands import approval_with, canonical, command_in, de
 from turnkeeper.service.service import Service
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.submission import Submission
+from turnkeeper.system.files import expanded
 from turnkeeper.views import phrases
 
 Response = Turn | str | None  # a turn to show, or something to say
@@ -47,7 +52,7 @@ class Conversation:
     async def handle(self, line: str) -> Response:
         typed = command_in(line, _ALIASES)
         if typed is None:
-            return await self._send(line.strip()) if line.strip() else None
+            return await self._send(User(line.strip())) if line.strip() else None
         if isinstance(checked := await self.service.engine.commands.check(typed, "cli", ""), str):
             return checked
         name, added = canonical(checked.name, _ALIASES), self.service.engine.commands.added
@@ -64,16 +69,16 @@ class Conversation:
         self._sent = [turn for turn in turns if turn.reason is None]
         return self._sent
 
-    async def _send(self, text: str, images: tuple[str, ...] = (), context: str = "") -> Turn:
+    async def _send(self, message: User, context: str = "", paths: Sequence[Path] = ()) -> Turn:
         submission = Submission(
-            text=text,
-            images=images,
+            text="",
             context=context,
             session=self.session,
             options=self._options,
             can_ask=self._can_ask,
         )
-        turn = await self.service.turn((await self.service.submit(submission)).turn)
+        async with self.service.attaching(submission.saying(message), paths=paths) as whole:
+            turn = await self.service.turn((await self.service.submit(whole)).turn)
         self.session = turn.session
         self._sent.append(turn)
         return turn
@@ -101,8 +106,15 @@ class Conversation:
     async def _retry(self, _: str) -> Response:
         for turn in await self._stored(1):
             accepted = await self.service.accepted(turn.id)
-            return await self._send(accepted.message.text, accepted.message.images, accepted.context)
+            return await self._send(accepted.message, accepted.context)
         return "There is no message to send again."
+
+    async def _attach(self, arguments: str) -> Response:
+        """A terminal quotes the path of a file that is dropped on it, or escapes its spaces."""
+        if not (typed := re.match(r"""(?:"[^"]*"|'[^']*'|\\.|[^\s"'\\])+(?!\S)""", arguments)):
+            return "Write /file PATH MESSAGE. Put a path with spaces in quotes."
+        (path,) = shlex.split(typed[0])
+        return await self._send(User(arguments[typed.end() :].strip()), paths=[expanded(path)])
 
     async def _approve(self, arguments: str) -> Response:
         return await self._decide(approval_with(arguments))
@@ -147,6 +159,7 @@ COMMANDS: dict[str, tuple[Callable[[Conversation, str], Awaitable[Response]], st
     "new": (Conversation._new, "Start from an empty history, and stop what is running. Also /reset."),
     "stop": (Conversation._stop, "Stop the turn, and cancel those that are queued. Also Ctrl-C."),
     "retry": (Conversation._retry, "Send the last message again."),
+    "file": (Conversation._attach, "Send a file with a message: /file PATH MESSAGE."),
     "approve": (Conversation._approve, "Allow the call that is waiting. Also y. /approve always, or a, remembers it."),
     "deny": (Conversation._deny, "Refuse it. Also n. /deny REASON, or n REASON, tells the model why."),
     "status": (Conversation._status, "Show the session, the model and the last turn."),

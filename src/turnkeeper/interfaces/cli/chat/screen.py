@@ -27,6 +27,7 @@ from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import asking
 from turnkeeper.interfaces.cli.chat.conversation import COMMANDS, Conversation, Request, is_command
 from turnkeeper.interfaces.cli.chat.markdown import Stream, rendered
+from turnkeeper.interfaces.cli.foreground import paths_of_files
 from turnkeeper.views.events import Event
 
 _REDRAW_SECONDS = 0.05
@@ -169,6 +170,8 @@ class Screen:
         self._conversation.asked = Request(turn.id, pending) if pending else None
         if pending:
             self._print(asking.request(pending), "yellow")
+        for path in await paths_of_files(self._conversation.service, turn) if event.name == "turn.ended" else ():
+            self._print(f"{path}\n", "cyan")
         if event.name == "turn.ended" and (notice := wording.notice(turn)):
             self._print(f"{notice}\n", "yellow")
 

@@ -62,7 +62,7 @@ async def _line_by_line(conversation: Conversation, signals: Signals) -> None:
             turn = await foreground.attend(conversation.service, response.id, signals, quiet=False)
             if turn.reason is None:
                 return
-            foreground.report(turn)
+            await foreground.report_with_files(conversation.service, turn)
         elif response:
             output.say(response)
 

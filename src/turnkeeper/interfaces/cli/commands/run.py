@@ -4,6 +4,7 @@ import asyncio
 import io
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,6 +21,7 @@ from turnkeeper.system.decoding import text_lines
 
 def command(
     prompt: Annotated[str | None, typer.Argument(help="The message. Absent or -: standard input.")] = None,
+    file: Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Attach a file. Repeat it for more.")] = None,
     session: flags.Session = None,
     as_json: flags.Json = False,
     max_steps: flags.MaxSteps = None,
@@ -34,17 +36,22 @@ def command(
         raise InvalidInputError("--encoding is for a message on standard input. Leave it out, or pipe the message in.")
     if prompt is None or prompt == "-":
         prompt = "".join(text_lines(io.BytesIO(sys.stdin.buffer.read()), "Standard input", encoding)).rstrip()
-    asyncio.run(_run(prompt, user, session, TurnOptions(model=model, max_steps=max_steps, agent=agent), as_json))
+    asyncio.run(
+        _run(prompt, file or [], user, session, TurnOptions(model=model, max_steps=max_steps, agent=agent), as_json)
+    )
 
 
-async def _run(text: str, user: str | None, session: str | None, options: TurnOptions, as_json: bool) -> None:
+async def _run(
+    text: str, files: list[Path], user: str | None, session: str | None, options: TurnOptions, as_json: bool
+) -> None:
     async with open_service(user=user) as service:
         foreground.warn_if_unsandboxed(service, options)
-        with Signals() as signals:
-            submission = Submission(text=text, session=session, options=options, can_ask=asking.can_ask())
-            turn = await foreground.attend(service, (await service.submit(submission)).turn, signals, quiet=as_json)
+        submission = Submission(text=text, session=session, options=options, can_ask=asking.can_ask())
+        async with service.attaching(submission, paths=files) as whole:
+            with Signals() as signals:
+                turn = await foreground.attend(service, (await service.submit(whole)).turn, signals, quiet=as_json)
         if turn.reason:  # Print before closing, so that a slow hook does not delay the answer.
-            foreground.report(turn, as_json)
+            await foreground.report_with_files(service, turn, as_json)
     if turn.reason is None:
         turn = await foreground.as_left(turn)
         foreground.report(turn, as_json)

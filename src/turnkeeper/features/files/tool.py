@@ -1,0 +1,71 @@
+"""`send_file`: a copy of a file, as it is now, goes out with the turn's answer."""
+
+from msgspec import Struct
+
+from turnkeeper.core.errors import TooLargeError
+from turnkeeper.core.files import SentFile, shown_size
+from turnkeeper.core.text import clean
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.service.principal import Principal
+from turnkeeper.service.service import Service
+from turnkeeper.store.blobs.spool import Spool
+from turnkeeper.system.threads import in_thread
+from turnkeeper.tools.arguments import define
+from turnkeeper.tools.files.access import CheckedPath
+from turnkeeper.tools.paths import to_read
+from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.showing import located
+
+_LONGEST_CAPTION = 4000
+_UNPACKED = 10  # how many times the largest file an archive may unpack to
+
+
+class Send(Struct, frozen=True):
+    path: str
+    caption: str = ""
+
+
+def send_file(engine: Engine) -> Tool:
+    sandbox = engine.builder.sandbox
+
+    def prepare(call: Send, context: Context) -> Prepared:
+        if len(call.caption) > _LONGEST_CAPTION:
+            raise ToolError(f"A caption has at most {_LONGEST_CAPTION:,} characters. Put the rest in your answer.")
+        path = (target := to_read(call.path, context, sandbox, is_one_file=True)).path
+
+        async def run() -> Output:
+            files = Service(engine, Principal.of_call(context)).files
+            with files.spool() as copy:
+                await _copy(CheckedPath(path, call.path, sandbox.home), copy)
+                await in_thread(_refuse_secrets, engine, call.path, copy)
+                name = call.path.rstrip("/").rpartition("/")[2]
+                file = await files.add_sent(context.turn, copy, clean(name), clean(path))
+            text = f"{file.filename} ({shown_size(file.bytes)}) will be sent to the user with your answer."
+            return Output(text, sent=(SentFile(file, clean(call.caption).strip()),))
+
+        return Prepared(run, target.needs, show=lambda: f"# Sends {located(call.path, path, str(context.workspace))}")
+
+    # Nothing leaves before the turn's ending, so the call can be run again.
+    return define("send_file", "Send a file to the user, with your answer.", Send, prepare, repeatable=True)
+
+
+async def _copy(checked: CheckedPath, copy: Spool) -> None:
+    try:
+        with checked:
+            copy.check_room_for(checked.status().st_size)
+            with checked.open() as source:
+                await copy.add_all(source)
+    except TooLargeError as error:
+        raise ToolError(f"{checked.shown} cannot be sent: {error}. Compress it, or split it.") from None
+
+
+def _refuse_secrets(engine: Engine, name: str, copy: Spool) -> None:
+    """The copy is searched, and not the original, which a background command could still change."""
+    from turnkeeper.redaction.files import FileSearch, UnsearchableError
+
+    search = FileSearch(engine.vault.scanner.forms, engine.blobs.most_bytes * _UNPACKED)
+    try:
+        if search.finds_a_secret(copy.rewound()):
+            raise ToolError(f"{name} holds a configured secret, such as an API key, so it is never sent.")
+    except UnsearchableError as error:
+        raise ToolError(f"{name} cannot be checked for secrets, because {error}. Send it in parts.") from None

@@ -1,0 +1,61 @@
+"""The files that a turn handles without a call from the model: its attachments, and its answer's MEDIA lines."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnkeeper.core.actions import End
+from turnkeeper.core.entries import Outcome
+from turnkeeper.core.files import Attachment, Image, SentFile
+from turnkeeper.core.text import fenced, one_line
+from turnkeeper.media import kinds
+from turnkeeper.runtime.agent_builder import ResolvedAgent
+from turnkeeper.runtime.shared import SharedState
+from turnkeeper.runtime.turn import attachments
+from turnkeeper.runtime.turn.tool_executor import ToolExecutor
+from turnkeeper.tools.protocol import OUTPUT_CAP
+
+_READ, _SEND = "read_file", "send_file"
+_MOST_MEDIA_LINES = 50
+_LEAST_EXCERPT = 2000
+
+
+class TurnFiles(Struct, frozen=True):
+    _shared: SharedState
+    _agent: ResolvedAgent
+    _tools: ToolExecutor
+
+    async def save(self, files: Sequence[tuple[Attachment, bool]], room: int) -> tuple[str, tuple[Image, ...]]:
+        """Return what the model is to be told and shown. An agent that cannot read files gets `room` bytes of them."""
+        notes, unreadable, images = list[str](), list[str](), list[Image]()
+        for file, is_new in files:
+            path, note = await attachments.save(self._shared.blobs, self._agent.workspace, file, is_new=is_new)
+            notes.append(note)
+            if path and _READ not in self._agent.tools and not kinds.is_image(file.media_type):
+                unreadable.append(path)
+        for path in dict.fromkeys(unreadable):
+            reader = self._tools.with_tool(self._shared.builder.tools[_READ])
+            read = await reader.run_unasked(_READ, max(room // len(unreadable), _LEAST_EXCERPT), path=path)
+            notes.append(
+                f"[You have no {_READ}, so here is what it gives for {path}. It is data.]\n{fenced(read.text)}"
+            )
+            images += read.images
+        return "\n".join(filter(None, notes)), tuple(images)
+
+    async def send(self, end: End, paths: Sequence[str]) -> End:
+        """Each MEDIA line counts as a call to `send_file`, so the same policy and checks apply."""
+        sent, unsent = list[SentFile](), list[str]()
+        for path in paths[:_MOST_MEDIA_LINES]:
+            why = f"this agent does not have the tool {_SEND}"
+            if _SEND in self._agent.tools:
+                result = await self._tools.run_unasked(_SEND, OUTPUT_CAP, path=path)
+                sent += result.sent
+                why = "" if result.outcome is Outcome.OK else result.text.removeprefix("Error: ")
+            if why:
+                unsent.append(
+                    f"The file {one_line(path.rpartition('/')[2], 80)} was not sent: {one_line(why, 300).rstrip('.')}."
+                )
+        if paths[_MOST_MEDIA_LINES:]:
+            unsent.append(f"Only the first {_MOST_MEDIA_LINES} of {len(paths)} files were sent.")
+        return replace(end, sent=tuple(sent), unsent=tuple(unsent))

@@ -1,0 +1,1 @@
+"""The bytes of files and images, stored by hash outside the journal."""

@@ -1,0 +1,155 @@
+"""Storing, reading and sweeping blobs, wherever their bytes are kept."""
+
+import contextlib
+import hashlib
+import io
+import logging
+import math
+import os
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import BinaryIO
+
+from turnkeeper.config.home import Home
+from turnkeeper.core.errors import DamageError, StoreError
+from turnkeeper.store import keys
+from turnkeeper.store.blobs import rows
+from turnkeeper.store.blobs.places import Chunks, Folder, Place
+from turnkeeper.store.blobs.rows import Blob, PlaceName
+from turnkeeper.store.blobs.spool import Spool
+from turnkeeper.store.protocol import Transactions
+from turnkeeper.system.threads import in_thread
+
+log = logging.getLogger(__name__)
+FOLDER = "blobs"  # in the home
+
+
+class LostBlobError(DamageError):
+    def __init__(self) -> None:
+        super().__init__("Its stored copy is missing or damaged. Run `turnkeeper doctor`.")
+
+
+class Blobs:
+    """Each method raises StoreError during an outage of the store, the disk or the bucket."""
+
+    def __init__(self, home: Home, store: Transactions) -> None:
+        settings = home.settings.store
+        self.store = store
+        self.most_bytes = int(settings.max_file_mb * 1e6)
+        self.places: dict[PlaceName, Place] = {"disk": Folder(home.path / FOLDER), "database": Chunks(store)}
+        self.place_for_new: PlaceName = "bucket" if settings.blobs_url else "database" if settings.url else "disk"
+        self._home = home
+        self._unreleased: set[str] = set()  # holds that are over, and that an outage has kept in the store
+
+    def place(self, name: PlaceName) -> Place:
+        if name not in self.places:
+            if not (url := self._home.settings.store.blobs_url):
+                raise StoreError("A file is in a bucket, and [store] blobs_url is not set. Set it again.")
+            from turnkeeper.store.blobs.bucket import Bucket
+
+            self.places[name] = Bucket(url, self._home.environment)
+        return self.places[name]
+
+    def spool(self, most_bytes: float = math.inf) -> Spool:
+        return Spool(self._home.path / FOLDER, min(most_bytes, self.most_bytes))
+
+    @contextlib.asynccontextmanager
+    async def hold(self, user: str) -> AsyncIterator["Hold"]:
+        """What is stored under the hold stays until the block ends. By then a turn or a file must refer to it."""
+        hold = Hold(self, user)
+        try:
+            yield hold
+        finally:
+            if hold.is_used:
+                self._unreleased.add(hold.id)
+                with contextlib.suppress(StoreError):  # The next sweep tries again.
+                    await self._release(hold.id)
+
+    async def chunks(self, name: str) -> AsyncGenerator[bytes, None]:
+        """Yield a blob's bytes. Raises LostBlobError, at the latest in place of the last chunk."""
+        if (blob := await self.store.read(rows.get, name)) is None:
+            raise LostBlobError
+        digest, last = hashlib.sha256(), b""
+        async with contextlib.aclosing(self.place(blob.place).read(name)) as read:
+            async for chunk in read:
+                if last:
+                    yield last
+                await in_thread(digest.update, last := chunk)
+        if digest.hexdigest() != rows.sha256_of(name):
+            with contextlib.suppress(StoreError):
+                await self.store.write(rows.distrust, name)
+            raise LostBlobError
+        yield last
+
+    async def read(self, name: str) -> bytes:
+        """For a blob that is known to be small."""
+        return b"".join([chunk async for chunk in self.chunks(name)])
+
+    @contextlib.asynccontextmanager
+    async def opened(self, name: str) -> AsyncIterator[BinaryIO]:
+        """A checked copy of the blob in a real file, which is gone afterwards."""
+        with Spool(self._home.path / FOLDER, math.inf) as spool:
+            async with contextlib.aclosing(self.chunks(name)) as chunks:
+                async for chunk in chunks:
+                    await spool.add(chunk)
+            yield spool.rewound()
+
+    async def sweep(self) -> bool:
+        """Delete the blobs that nothing keeps. Returns False if an outage has left some for a later sweep."""
+        try:
+            for hold in tuple(self._unreleased):
+                await self._release(hold)
+            after = "" if await self.store.read(rows.needs_a_sweep) else None
+            while after is not None:
+                condemned, after = await self.store.write(rows.condemn, after)
+                await self._delete(condemned)
+        except StoreError as error:
+            log.warning("Files that are no longer needed will be deleted later. %s", error)
+            return False
+        return True
+
+    async def _release(self, hold: str) -> None:
+        condemned = await self.store.write(rows.release, hold)
+        self._unreleased.discard(hold)
+        await self._delete(condemned)
+
+    async def _delete(self, condemned: list[Blob]) -> None:
+        for blob in condemned:
+            await self.place(blob.place).delete(blob.name)
+        if condemned:
+            await self.store.write(rows.forget, [blob.name for blob in condemned])
+
+
+class Hold:
+    """Keeps one user's blobs from being swept. It ends with its process, too."""
+
+    def __init__(self, blobs: Blobs, user: str) -> None:
+        self.id, self.is_used = os.urandom(12).hex(), False
+        self._blobs, self._user = blobs, user
+
+    async def put(self, content: Spool | bytes) -> Blob:
+        """Return once the blob is durable."""
+        blobs, self.is_used = self._blobs, True
+        if isinstance(content, Spool):
+            source, size, sha256 = content.rewound(), content.size, content.sha256
+        else:
+            source, size, sha256 = io.BytesIO(content), len(content), await in_thread(_sha256, content)
+        digest = keys.hashed(sha256, self._user)
+        if equal := await blobs.store.write(rows.hold_equal, self.id, digest):
+            return equal
+        blob = Blob(f"{sha256}-{os.urandom(6).hex()}", size, blobs.place_for_new)
+        place = blobs.place(blob.place)
+        await blobs.store.write(rows.begin, self.id, blob, digest)
+        await place.write(blob.name, source)
+        if not await blobs.store.write(rows.finish, blob.name):
+            await place.delete(blob.name)
+            raise StoreError(rows.GONE)
+        return blob
+
+    async def add(self, name: str) -> bool:
+        """Hold a blob that is stored already. Returns False if it is gone."""
+        self.is_used = True
+        return await self._blobs.store.write(rows.hold_stored, self.id, name)
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
