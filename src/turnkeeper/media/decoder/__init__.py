@@ -1,0 +1,1 @@
+"""What runs in a decoder process. Nothing outside this package imports it."""

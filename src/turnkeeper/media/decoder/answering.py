@@ -1,0 +1,65 @@
+"""Answers one request. Each reader is imported only for its own format, because imports are most of the cost."""
+
+import io
+import os
+from typing import TYPE_CHECKING, BinaryIO
+
+import msgspec
+
+from turnkeeper.core.files import shown_size
+from turnkeeper.media.decoder.confinement import MOST_MEMORY
+from turnkeeper.media.errors import UnreadableError
+from turnkeeper.media.messages import Excerpt, Fit, Fitted, Refusal, Selection
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+
+class _Input(io.RawIOBase):
+    """Reads a descriptor without moving its position, which the parent shares."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor, self._position = descriptor, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = (0, self._position, os.fstat(self._descriptor).st_size)[whence] + offset
+        if position < 0:
+            raise OSError("The position is before the start of the file.")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer).cast("B")
+        data = os.pread(self._descriptor, len(view), self._position)
+        view[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def answer(descriptor: int, request: str) -> bytes:
+    reply: Excerpt | Fitted | Refusal
+    try:
+        reply = _decoded(io.BufferedReader(_Input(descriptor)), msgspec.json.decode(request, type=Fit | Selection))
+    except UnreadableError as error:
+        reply = Refusal(str(error))
+    except MemoryError:
+        reply = Refusal(f"it needs more than {shown_size(MOST_MEMORY)} of memory to decode")
+    except ModuleNotFoundError as error:
+        reply = Refusal(f"it needs {error.name}: install Turnkeeper with the extra `documents`")
+    except Exception:  # noqa: BLE001 - a parser can raise anything on damaged input
+        import traceback
+
+        reply = Refusal("it is damaged", traceback.format_exc(-5))
+    return msgspec.msgpack.encode(reply)
+
+
+def _decoded(file: BinaryIO, request: Fit | Selection) -> Excerpt | Fitted:
+    from turnkeeper.media.decoder.images import fitted
+
+    return Fitted(fitted(file))

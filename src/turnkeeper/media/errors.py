@@ -1,0 +1,7 @@
+"""Why an image or a document is refused."""
+
+from turnkeeper.core.errors import InvalidInputError
+
+
+class UnreadableError(InvalidInputError):
+    """The message is a lower-case clause, such as "it is damaged", which the caller puts into a sentence."""
