@@ -1,17 +1,16 @@
 """`turnkeeper files`."""
 
-from turnkeeper.commandline import wording
-from turnkeeper.store.files import StoredFile
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from turnkeeper.commandline import flags, output
+from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_records
 from turnkeeper.core.files import shown_size
 from turnkeeper.core.text import clean
 from turnkeeper.core.turns import instant
+from turnkeeper.store.files import StoredFile
 from turnkeeper.system.threads import in_thread
 
 command = typer.Typer()
@@ -30,7 +29,13 @@ async def list_uploads(user: flags.User = None, limit: flags.Limit = None, as_js
 
 
 def _row(one: StoredFile) -> tuple[str, ...]:
-    return one.file.id, one.user, wording.local_time(instant(one.created_at)), shown_size(one.file.bytes), one.file.filename
+    return (
+        one.file.id,
+        one.user,
+        wording.local_time(instant(one.created_at)),
+        shown_size(one.file.bytes),
+        one.file.filename,
+    )
 
 
 @command.command()

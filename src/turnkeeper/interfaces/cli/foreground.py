@@ -15,6 +15,7 @@ from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import asking
+from turnkeeper.service.records import Records
 from turnkeeper.service.service import Service
 
 _EXIT_STATUSES = {Status.COMPLETED: 0, Status.MERGED: 0, Status.FAILED: 1, Status.LIMITED: 3, Status.STOPPED: 4}
@@ -78,18 +79,18 @@ async def as_left(turn: Turn) -> Turn:
         return await records.turn(turn.id)
 
 
-async def report_with_files(service: Service, turn: Turn, as_json: bool = False) -> None:
-    report(turn, as_json, [] if as_json else await paths_of_files(service, turn))
+async def report_with_files(records: Records, turn: Turn, as_json: bool = False) -> None:
+    report(turn, as_json, [] if as_json else await paths_of_files(records, turn))
 
 
-async def paths_of_files(service: Service, turn: Turn) -> list[str]:
+async def paths_of_files(records: Records, turn: Turn) -> list[str]:
     """A line with the path of each file that the turn has sent, under its caption."""
     lines: list[str] = []
     for sent in turn.answer.sent if turn.answer else ():
         lines += filter(None, [sent.caption])
         try:
-            workspace = Path((await service.accepted(turn.id)).options.workspace or ".")
-            lines.append(str(await service.files.of_answer_on_disk(sent.file.id, workspace)))
+            workspace = Path((await records.accepted(turn.id)).options.workspace or ".")
+            lines.append(str(await records.files.of_answer_on_disk(sent.file.id, workspace)))
         except TurnkeeperError as error:
             lines.append(f"{error} Try `turnkeeper files save {sent.file.id}`.")
     return lines

@@ -1,9 +1,9 @@
 """A turn's journal, drawn against time."""
 
-from turnkeeper.core.files import shown_size
 import shutil
 
 from turnkeeper.commandline import output, wording
+from turnkeeper.core.files import shown_size
 from turnkeeper.core.text import count, one_line, spelled_out
 from turnkeeper.core.turns import TurnRecord
 from turnkeeper.views import phrases, timeline
@@ -22,7 +22,10 @@ def draw(record: TurnRecord) -> str:
         ("status", wording.state(turn) + (f", {count(turn.attempts, 'attempt')}" if turn.attempts > 1 else "")),
         ("used", phrases.spending([turn])),
         *(("delivery", f"{one.target}: {one.status}, {count(one.attempts, 'attempt')}") for one in turn.deliveries),
-        *(("file", f"{one.id}, {one.filename}, {shown_size(one.bytes)}") for one in (turn.answer.files if turn.answer else ())),
+        *(
+            ("file", f"{one.id}, {one.filename}, {shown_size(one.bytes)}")
+            for one in (turn.answer.files if turn.answer else ())
+        ),
     ]
     width = max(shutil.get_terminal_size((120, 0)).columns - _MARGIN, 40)
     spans = timeline.spans(record.entries)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from turnkeeper.commandline import flags, output
-from turnkeeper.commandline.opening import open_service
+from turnkeeper.commandline.opening import open_records, open_service
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.core.entries import Accepted
 from turnkeeper.core.errors import DamageError
@@ -31,8 +31,9 @@ async def command(
     elif not turns:
         output.note("There is no turn to resume.")
     else:
-        for one in turns:
-            foreground.report(one)
+        async with open_records() as records:
+            for one in turns:
+                await foreground.report_with_files(records, one)
     raise typer.Exit(max((foreground.exit_status(one, signals) for one in (turns[-1:] if turn else turns)), default=0))
 
 
