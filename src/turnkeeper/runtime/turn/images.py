@@ -15,7 +15,6 @@ from turnkeeper.store import lookups
 from turnkeeper.store.blobs import rows
 from turnkeeper.store.blobs.blobs import Blobs
 from turnkeeper.store.protocol import Db
-from turnkeeper.system.threads import in_thread
 
 _MOST_IN_A_RESULT = 10
 _LOST = "\n[An image is left out here: its stored copy is missing or damaged.]"
@@ -49,7 +48,7 @@ async def _keep(db: Db, turn: str, image: Image) -> None:
 
 async def inlined(blobs: Blobs, messages: Sequence[Message]) -> list[Message]:
     """Return the messages with a data URL for each stored image. One that is lost must not end the session."""
-    wanted = list({one for message in messages for one in images_of(message) if isinstance(one, Image)})
+    wanted = list(dict.fromkeys(one for message in messages for one in images_of(message) if isinstance(one, Image)))
     urls = dict(zip(wanted, await asyncio.gather(*(_data_url(blobs, one) for one in wanted)), strict=True))
 
     def filled(message: Message) -> Message:
@@ -66,4 +65,4 @@ async def _data_url(blobs: Blobs, image: Image) -> str | None:
         data = await blobs.read(image.blob)
     except DamageError:
         return None
-    return await in_thread(lambda: f"data:{image.media_type};base64,{base64.b64encode(data).decode()}")
+    return f"data:{image.media_type};base64,{base64.b64encode(data).decode()}"

@@ -21,6 +21,7 @@ from turnkeeper.system.threads import in_thread
 
 log = logging.getLogger(__name__)
 FOLDER = "blobs"  # in the home
+_SMALL = 65_536  # bytes. Hashing so few costs less than switching to a thread
 
 
 class LostBlobError(DamageError):
@@ -73,7 +74,7 @@ class Blobs:
             async for chunk in read:
                 if last:
                     yield last
-                await in_thread(digest.update, last := chunk)
+                await _add(digest, last := chunk)
         if digest.hexdigest() != rows.sha256_of(name):
             with contextlib.suppress(StoreError):
                 await self.store.write(rows.distrust, name)
@@ -132,7 +133,8 @@ class Hold:
         if isinstance(content, Spool):
             source, size, sha256 = content.rewound(), content.size, content.sha256
         else:
-            source, size, sha256 = io.BytesIO(content), len(content), await in_thread(_sha256, content)
+            await _add(hashed := hashlib.sha256(), content)
+            source, size, sha256 = io.BytesIO(content), len(content), hashed.hexdigest()
         digest = keys.hashed(sha256, self._user)
         if equal := await blobs.store.write(rows.hold_equal, self.id, digest):
             return equal
@@ -151,5 +153,8 @@ class Hold:
         return await self._blobs.store.write(rows.hold_stored, self.id, name)
 
 
-def _sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+async def _add(digest: "hashlib._Hash", data: bytes) -> None:
+    if len(data) <= _SMALL:
+        digest.update(data)
+    else:
+        await in_thread(digest.update, data)

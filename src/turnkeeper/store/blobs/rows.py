@@ -19,6 +19,7 @@ PlaceName = Literal["disk", "database", "bucket"]
 NAMING_ENTRIES = frozenset({Accepted, Steered, Compacted})  # what tools make is referred to as soon as it is stored
 GONE = "A file was removed from the store while it was being taken in. Send it again."
 _AT_ONCE = 100
+_SWEEPS_IF_CUT_OFF = 30  # A write that was given up may still land after the first deletion.
 _HOLD = "INSERT INTO blob_references (blob, hold, owner) VALUES ($name, $hold, $db.me)"
 
 
@@ -162,7 +163,8 @@ async def condemn(db: Db, after: str) -> tuple[list[Blob], str | None]:
 
 
 async def _condemn(db: Db, names: Iterable[str]) -> list[Blob]:
-    query = """UPDATE blobs SET state = 'deleting', is_loose = TRUE
+    query = f"""UPDATE blobs SET state = 'deleting', is_loose = TRUE, sweeps_left =
+                   CASE WHEN state = 'writing' AND place <> 'database' THEN {_SWEEPS_IF_CUT_OFF} ELSE sweeps_left END
                WHERE name = $name AND NOT EXISTS (SELECT 1 FROM blob_references WHERE blob = $name)
                RETURNING name, bytes, place"""
     condemned: list[Blob] = []
@@ -175,4 +177,5 @@ async def _condemn(db: Db, names: Iterable[str]) -> list[Blob]:
 
 async def forget(db: Db, names: Iterable[str]) -> None:
     for name in names:
-        await db.run("DELETE FROM blobs WHERE name = $name", name=name)
+        await db.run("UPDATE blobs SET sweeps_left = sweeps_left - 1 WHERE name = $name", name=name)
+        await db.run("DELETE FROM blobs WHERE name = $name AND sweeps_left <= 0", name=name)

@@ -19,7 +19,7 @@ from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime.gates import HookContext, PolicyDecision
 from turnkeeper.runtime.observers import ObserverCall
 from turnkeeper.system.logs import current_turn
-from turnkeeper.testing.simulator import guest
+from turnkeeper.testing.simulator import blobs, guest
 from turnkeeper.testing.simulator.spending import next_usage
 from turnkeeper.testing.simulator.world import Arrival, Process
 from turnkeeper.tools.outcomes import within
@@ -64,8 +64,10 @@ class Model(ScriptedModel):
         world, turn = self._world, current_turn.get() or ""
         await self._process.point("before a model call")
         world.breaches += (f"A request of {turn} is invalid: {why}." for why in objections(request.messages))
+        world.breaches += (f"A request of {turn} is invalid: {why}." for why in blobs.objections(request.messages))
         await world.linger(0.015)
-        outcome = self._error(turn) if world.strikes("provider fault") else self._reply(request.may_call)
+        draws = guest.INSTRUCTIONS in request.system and guest.has_files(world)
+        outcome = self._error(turn) if world.strikes("provider fault") else self._reply(request.may_call, draws)
         if isinstance(outcome, Reply):
             is_free = guest.INSTRUCTIONS in request.system  # The checks of the budget count the owner's turns.
             outcome = replace(outcome, usage=Usage(cost_usd=0) if is_free else next_usage(world))
@@ -90,12 +92,12 @@ class Model(ScriptedModel):
             self._world.causes.add((turn, Reason.STREAM_CUT))
         return ModelError(kind, "A simulated fault.")
 
-    def _reply(self, may_call: bool) -> Reply:
+    def _reply(self, may_call: bool, draws: bool) -> Reply:
         chance = self._world.chance
         if not may_call or chance.random() < 0.5:
             texts = [f"Answer {chance.getrandbits(30)}."] * 9 + ["Let me check first."]
             return Reply(Assistant(chance.choice(texts)))
-        names = chance.choices(_CALLS, k=chance.choice((1, 1, 2, 3)))
+        names = chance.choices(_CALLS + [blobs.TOOL] * len(_CALLS) * draws, k=chance.choice((1, 1, 2, 3)))
         arguments = {"clarify": '{"question": "Which?"}', "delegate_task": '{"goal": "Help."}'}
         return Reply(Assistant("", tuple(Call(f"c{chance.getrandbits(40)}", n, arguments.get(n, "{}")) for n in names)))
 

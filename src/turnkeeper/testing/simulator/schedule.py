@@ -23,8 +23,8 @@ from turnkeeper.service.service import Service
 from turnkeeper.store import approvals, audit, deliveries, lookups
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
-from turnkeeper.testing.simulator import checks, machine_faults, outside, spending
-from turnkeeper.testing.simulator.guest import Guest
+from turnkeeper.testing.simulator import blobs, checks, machine_faults, outside, spending
+from turnkeeper.testing.simulator.guest import Guest, has_files
 from turnkeeper.testing.simulator.loop import VirtualLoop
 from turnkeeper.testing.simulator.store import Disk, SimulatedStore
 from turnkeeper.testing.simulator.world import Process, World
@@ -78,6 +78,7 @@ class _Schedule:
         for delivery in [delivery for delivery, *_ in self._unsent() if delivery in world.poisoned]:
             await self._discard(delivery)
         await self._until(lambda: not self._unsent())
+        await self._until(lambda: not blobs.leftovers(self._disk))
         problems, records = await self._ask(lambda engine: engine.store.read(_audit))
         world.breaches += [*problems, *checks.breaches(world, records)]
         world.breaches += guest.leftovers() if guest.comes else ()
@@ -127,6 +128,9 @@ class _Schedule:
         )
         engine.builder.tools = {name: engine.builder.tools[name] for name in ("clarify", "delegate_task")}
         engine.builder.tools |= outside.tools(process)
+        engine.blobs.places["disk"] = blobs.Place(self._disk, process)
+        if has_files(self._world):
+            engine.builder.tools[blobs.TOOL] = blobs.tool(engine, process)
         if self._chance.random() < 0.5:
             engine.builder.gates = Gates(call=outside.policy(process))
         for name in outside.HOOKS:
@@ -143,6 +147,9 @@ class _Schedule:
         while self._world.is_calm or self._world.loop.time() < leaves_at:
             if await engine.store.leads():
                 supervisor.start("deliveries", delivery_worker.run)
+            if has_files(self._world):
+                await engine.blobs.sweep()
+                self._world.breaches += blobs.lost(self._disk)
             await asyncio.sleep(0.1)
         self._world.note(f"{process.me} shuts down")
         self._world.faults["shutdown"] += 1

@@ -13,6 +13,7 @@ from turnkeeper.testing.simulator.world import Process
 _EMPTYING = """
     DELETE FROM turns; DELETE FROM sessions; DELETE FROM deliveries; DELETE FROM happenings; DELETE FROM tallies;
     DELETE FROM backups; DELETE FROM approvals; DELETE FROM spending; DELETE FROM budget_notices;
+    DELETE FROM files; DELETE FROM blob_references; DELETE FROM blobs; DELETE FROM objects;
     DELETE FROM sqlite_sequence"""
 
 
@@ -23,6 +24,7 @@ class Disk:
         self.connection = apsw.Connection(":memory:", statementcachesize=300)
         self.restore(sqlite_file.connect(folder / "state.db"))
         self.connection.pragma("foreign_keys", True)
+        self.connection.execute("CREATE TABLE objects (name TEXT PRIMARY KEY, data BLOB)")  # the bytes of blobs
 
     def empty(self) -> None:
         self.connection.execute(_EMPTYING)

@@ -7,6 +7,7 @@ CREATE TABLE blobs (
     place       TEXT NOT NULL,
     state       TEXT NOT NULL,
     is_loose    BOOLEAN NOT NULL DEFAULT FALSE,
+    sweeps_left INTEGER NOT NULL DEFAULT 1,
     fitted      TEXT,
     fitted_type TEXT
 );
