@@ -61,6 +61,10 @@ async def test_the_place_of_a_photo_is_removed():
     assert not (await seen(saved(halves("L", 0, 255), "JPEG", exif=exif))).getexif()
 
 
+async def test_damaged_exif_does_not_spoil_an_image():
+    assert (await seen(saved(halves("L", 0, 255), "PNG", exif=b"nonsense"))).size == (40, 20)
+
+
 async def test_a_tall_screenshot_stays_a_png_and_gets_more_height():
     image = await seen(saved(halves("L", 0, 255, (600, 4000)), "PNG"))
     assert (image.format, image.size) == ("PNG", (300, 2000))

@@ -62,7 +62,7 @@ def test_charsets_are_taken_from_the_mark_the_header_the_page_or_a_guess(use, we
 def test_each_page_that_fails_says_why_and_spoils_no_other(use, website):
     wanted = {
         website.url + "/missing": "HTTP 404",
-        website.put("/a.pdf", b"%PDF-1.7", None): "application/pdf",
+        website.put("/a.pdf", b"%PDF-1.7", None): "it is damaged",
         website.put("/a.png", b"\x89PNG", "image/png"): "image/png",
         website.put("/app", "<html><body><script>go()</script></body></html>"): "JavaScript",
         website.put("/loop", status=302, Location="/loop"): "redirects too often",

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
 import aiohttp
 from aiohttp import ClientTimeout
@@ -12,8 +12,13 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.tracing import Trace
 from msgspec import Struct
 
+from turnkeeper.core.files import shown_size
 from turnkeeper.core.text import one_line
+from turnkeeper.media.documents import HEAD_BYTES, format_of
+from turnkeeper.media.kinds import extension_of
+from turnkeeper.media.messages import Format
 from turnkeeper.system.http import Connector, read_at_most
+from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.protocol import ToolError
 
 # Sites refuse a client that does not name itself in this form.
@@ -26,6 +31,14 @@ class Download(Struct, frozen=True):
     content_type: str  # the whole header
     body: bytes
     is_whole: bool
+    format: Format | None = None  # of an image or a document, whose body is in the spool
+
+
+class Spool(Struct, frozen=True):
+    """Where an image or a document goes. A part of one cannot be read, so a larger one is refused."""
+
+    file: BinaryIO
+    most_bytes: int
 
 
 class Reach(Struct, frozen=True):
@@ -72,7 +85,9 @@ class _Guarded(Connector):
         return socket.socket(family, kind, protocol)
 
 
-async def download(method: str, url: str, reach: Reach, most_bytes: int, **options: Any) -> Download:
+async def download(
+    method: str, url: str, reach: Reach, most_bytes: int, spool: Spool | None = None, **options: Any
+) -> Download:
     """Make a request, passing `options` to aiohttp. Raises ToolError. The caller sets the deadline."""
     connector = _Guarded(reach.admits, reach.environment) if reach.admits else Connector(reach.environment)
     try:
@@ -80,10 +95,28 @@ async def download(method: str, url: str, reach: Reach, most_bytes: int, **optio
             aiohttp.ClientSession(connector=connector, headers=_USUAL_HEADERS, timeout=ClientTimeout()) as session,
             session.request(method, url, max_field_size=65_536, **options) as response,
         ):
-            body, kind = await read_at_most(response, most_bytes), response.headers.get("Content-Type", "")
+            body, kind = await read_at_most(response, HEAD_BYTES), response.headers.get("Content-Type", "")
+            if spool and response.status < 300 and (found := _format(body, response)):
+                await _save(body, response, spool)
+                return Download(str(response.url), response.status, kind, b"", is_whole=True, format=found)
+            body += await read_at_most(response, most_bytes - len(body))
             return Download(str(response.url), response.status, kind, body[:most_bytes], len(body) <= most_bytes)
     except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
         raise ToolError(_explained(error, connector.refused if isinstance(connector, _Guarded) else [])) from None
+
+
+def _format(head: bytes, response: aiohttp.ClientResponse) -> Format | None:
+    return format_of(head, response.url.name) or format_of(head, extension_of(response.content_type))
+
+
+async def _save(chunk: bytes, response: aiohttp.ClientResponse, spool: Spool) -> None:
+    length = 0
+    while chunk:
+        length += len(chunk)
+        if max(length, response.content_length or 0) > spool.most_bytes:
+            raise ToolError(f"It is larger than {shown_size(spool.most_bytes)}, which is max_document_bytes in [web].")
+        await in_thread(spool.file.write, chunk)
+        chunk = await read_at_most(response, 262_144)
 
 
 def _refusal(address: str) -> str:

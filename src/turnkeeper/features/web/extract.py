@@ -1,18 +1,23 @@
-"""`web_extract`: the text of web pages."""
+"""`web_extract`: the text of web pages, and images and documents on the web."""
 
 import asyncio
 import re
+import tempfile
 from collections.abc import Callable, Iterator
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 from msgspec import Meta, Struct
 
 from turnkeeper.config.home import Home
 from turnkeeper.config.users import Space
 from turnkeeper.core.entries import Rule
+from turnkeeper.core.files import Picture
 from turnkeeper.core.text import one_line
 from turnkeeper.features.web.leaks import refuse_secrets
 from turnkeeper.features.web.settings import WEB
+from turnkeeper.media import documents
+from turnkeeper.media.errors import UnreadableError
+from turnkeeper.media.messages import Format, Selection
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.sandbox import hosts
 from turnkeeper.system.threads import in_thread
@@ -29,11 +34,15 @@ _Admits = Callable[[str, int], bool] | None  # by address and port; None is anyw
 class Extract(Struct, frozen=True):
     urls: Annotated[list[str], Meta(min_length=1, max_length=10)]
     offset: Annotated[int, Meta(ge=0, description="To read on")] = 0
+    pages: Annotated[str, Meta(max_length=40, description='Such as "3-5"')] = ""
+    as_images: Annotated[bool, Meta(description="To see PDF pages")] = False
 
 
 class _Page(Struct, frozen=True):
     heading: str
-    text: str = ""  # empty if it could not be read
+    text: str = ""  # still to be cut to size
+    excerpt: str = ""  # of a document, and already cut
+    pictures: tuple[Picture, ...] = ()
 
 
 def web_extract(home: Home, scanner: Scanner, listed: list[str]) -> Tool:
@@ -51,11 +60,11 @@ def web_extract(home: Home, scanner: Scanner, listed: list[str]) -> Tool:
 
         async def run() -> Output:
             allowed = [*listed, *(await context.network.hosts() if context.network else ())]
-            return await _extract(home, _admits(home, allowed, context.space), urls, call.offset, context.output_cap)
+            return await _extract(home, _admits(home, allowed, context.space), urls, call, context.output_cap)
 
         return Prepared(run, needs, show=lambda: "\n".join([*dict.fromkeys(lines), *map(quoted, urls)]))
 
-    description = "Read web pages as Markdown, or text and JSON as they are. Fewer URLs get more of each."
+    description = "Read web pages as Markdown, or text, JSON, images and documents. Fewer URLs get more of each."
     return define("web_extract", description, Extract, prepare, repeatable=True)
 
 
@@ -85,22 +94,26 @@ def _admits(home: Home, allowed: list[str], space: Space) -> _Admits:
     return None if WEB.of(home.settings).allow_private and not space.is_confined else admits
 
 
-async def _extract(home: Home, admits: _Admits, urls: list[str], offset: int, cap: int) -> Output:
+async def _extract(home: Home, admits: _Admits, urls: list[str], call: Extract, cap: int) -> Output:
     """Fetch the pages in parallel and fit them into `cap`. Pages that would get almost no room are not fetched."""
     room, most = room_in(cap), 1
     while most < len(urls) and sum(min(len(url), 500) + _NOTE_BYTES + _LEAST_SHARE for url in urls[: most + 1]) <= room:
         most += 1
-    pages = await asyncio.gather(*(_page(home, admits, url, offset) for url in urls[:most]))
-    room -= sum(len(page.heading.encode()) + _NOTE_BYTES for page in pages)
+    offset, images = call.offset, max(documents.MOST_IMAGES // most, 1)
+    pages = await asyncio.gather(*(_page(home, admits, url, call, room // most, images) for url in urls[:most]))
+    room -= sum(len(f"{page.heading}{page.excerpt}".encode()) + _NOTE_BYTES for page in pages)
     share = max(_share([len(page.text[offset:].encode()) for page in pages], room), _LEAST_SHARE // 2)
-    parts = [f"{page.heading}\n\n{page_of(page.text, offset, share)}" if page.text else page.heading for page in pages]
+    bodies = [page_of(page.text, offset, share) if page.text else page.excerpt for page in pages]
+    parts = [f"{page.heading}\n\n{body}" if body else page.heading for page, body in zip(pages, bodies, strict=True)]
     if most < len(urls):
         parts.append(f"[Only the first {most} of the {len(urls)} URLs were read. Ask for the others in another call.]")
-    return Output("\n\n".join(parts), failed=not any(page.text for page in pages), outside=True)
+    pictures = tuple(picture for page in pages for picture in page.pictures)
+    return Output("\n\n".join(parts), failed=not any(bodies), outside=True, images=pictures)
 
 
-async def _page(home: Home, admits: _Admits, url: str, offset: int) -> _Page:
-    from turnkeeper.features.web.download import Reach, download
+async def _page(home: Home, admits: _Admits, url: str, call: Extract, room: int, images: int) -> _Page:
+    """`room` and `images` are for a document, which is cut by its reader, before the other pages' sizes are known."""
+    from turnkeeper.features.web.download import Reach, Spool, download
 
     settings, heading = WEB.of(home.settings), f"URL: {one_line(url, 500)}"
 
@@ -111,21 +124,40 @@ async def _page(home: Home, admits: _Admits, url: str, offset: int) -> _Page:
 
     reach = Reach(admits, home.environment)
     try:
-        async with asyncio.timeout(settings.timeout_seconds):
-            page = await download("GET", url, reach, settings.max_bytes, headers={"Accept": _ACCEPT})
-            if page.status >= 300:
-                raise ToolError(f"The server answered with HTTP {page.status}.")
-            text = await in_thread(read)
-        check_offset(text, offset)
+        with tempfile.TemporaryFile() as file:
+            async with asyncio.timeout(settings.timeout_seconds):
+                spool = Spool(file, settings.max_document_bytes)
+                page = await download("GET", url, reach, settings.max_bytes, spool, headers={"Accept": _ACCEPT})
+                if page.status >= 300:
+                    raise ToolError(f"The server answered with HTTP {page.status}.")
+                moved = f"\nRead from: {one_line(page.url, 500)}" if page.url.rstrip("/") != url.rstrip("/") else ""
+                if page.format:
+                    return await _document(heading + moved, file, page.format, call, room, images)
+                text = await in_thread(read)
+        if call.pages or call.as_images:
+            raise ToolError("It is not a document, so leave pages and as_images out.")
+        check_offset(text, call.offset)
     except TimeoutError:
         return _Page(f"{heading}\nError: It was not read within {settings.timeout_seconds:g} seconds.")
+    except UnreadableError as error:
+        return _Page(f"{heading}\nError: It cannot be read: {error}.")
     except ToolError as error:
         return _Page(f"{heading}\nError: {error}")
-    if page.url.rstrip("/") != url.rstrip("/"):
-        heading += f"\nRead from: {one_line(page.url, 500)}"
+    heading += moved
     if not page.is_whole:
         heading, text = f"{heading}\nOnly its first {settings.max_bytes:,} bytes were read.", f"{text}…"
     return _Page(heading, text)
+
+
+async def _document(heading: str, file: BinaryIO, kind: Format, call: Extract, room: int, images: int) -> _Page:
+    room -= len(heading.encode()) + _NOTE_BYTES
+    selection = Selection(kind, room, images, call.pages, call.as_images, skipped_characters=call.offset)
+    excerpt = await documents.read(file, selection)
+    lines = [f"[{excerpt.summary}]", excerpt.text]
+    if rest := excerpt.rest:
+        pages = f'pages="{rest.pages}" and ' if rest.pages else ""
+        lines.append(f"[There is more: use {pages}offset={rest.character}{' and as_images=true' * call.as_images}.]")
+    return _Page(heading, excerpt="\n".join(filter(None, lines)), pictures=excerpt.pictures)
 
 
 def _share(sizes: list[int], room: int) -> int:

@@ -20,13 +20,13 @@ _TEXT = re.compile(r"text/.*|.*(json|xml|yaml|toml|javascript|sql|x-sh)")
 
 def text_of(page: Download) -> str:
     """Markdown for HTML, and any other text as it is. Raises ToolError."""
-    kind = "application/pdf" if page.body.startswith(b"%PDF-") else page.content_type.partition(";")[0].strip().lower()
+    kind = page.content_type.partition(";")[0].strip().lower()
     if kind not in _UNTYPED and not _TEXT.fullmatch(kind):
-        raise ToolError(f"It is {one_line(kind)}, and only text can be read.")
+        raise ToolError(f"It is sent as {one_line(kind)}, and is not text, or an image or document that can be read.")
     declared = f"{page.content_type}; charset=utf-8" if kind.endswith("json") else page.content_type
     _, text = html_to_unicode(declared, page.body)  # as browsers do it
     if "\0" in text[:1024]:
-        raise ToolError("It is binary data, and only text can be read.")
+        raise ToolError("It is binary data, and not an image or document that can be read.")
     if kind in _HTML or (kind in _UNTYPED and re.match(r"(?i)\s*<(!doctype html|html)", text)):
         text = _article(clean(text), page.url)
     if not text.strip():

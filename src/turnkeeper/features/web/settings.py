@@ -12,6 +12,8 @@ class WebSettings(Table, frozen=True):
     """The time limit for one page or search."""
     max_bytes: Positive = 5_000_000
     """How much of a page is read, after decompression."""
+    max_document_bytes: Positive = 50_000_000
+    """The largest image or [document](documents.md) that is downloaded. None above 100 MB is read."""
     search: Literal["searxng", "brave", "tavily"] | None = None
     """The service behind `web_search`. Default: SearXNG if there is a `search_url`, else the tool is not offered."""
     search_url: str = ""

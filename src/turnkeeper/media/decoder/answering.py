@@ -8,6 +8,7 @@ import msgspec
 
 from turnkeeper.core.files import shown_size
 from turnkeeper.media.decoder.confinement import MOST_MEMORY
+from turnkeeper.media.decoder.paging import Document, excerpt
 from turnkeeper.media.errors import UnreadableError
 from turnkeeper.media.messages import Excerpt, Fit, Fitted, Refusal, Selection
 
@@ -60,6 +61,30 @@ def answer(descriptor: int, request: str) -> bytes:
 
 
 def _decoded(file: BinaryIO, request: Fit | Selection) -> Excerpt | Fitted:
-    from turnkeeper.media.decoder.images import fitted
+    if isinstance(request, Fit):
+        from turnkeeper.media.decoder.images import fitted
 
-    return Fitted(fitted(file))
+        return Fitted(fitted(file))
+    return excerpt(_opened(file, request), request)
+
+
+def _opened(file: BinaryIO, selection: Selection) -> Document:
+    if selection.as_images and selection.format not in ("pdf", "image"):
+        raise UnreadableError("as_images is only for a PDF. Leave it out, or convert the file to PDF")
+    match selection.format:
+        case "image":
+            from turnkeeper.media.decoder.frames import open_image
+
+            return open_image(file)
+        case "pdf":
+            from turnkeeper.media.decoder.pdf import open_pdf
+
+            return open_pdf(file, as_images=selection.as_images)
+        case "office":
+            from turnkeeper.media.decoder.office import open_office
+
+            return open_office(file)
+        case "notebook":
+            from turnkeeper.media.decoder.notebook import open_notebook
+
+            return open_notebook(file)

@@ -2,10 +2,11 @@
 
 import io
 import os
+import struct
 from importlib import import_module
 from typing import BinaryIO
 
-from PIL import ExifTags, Image, ImageOps, ImageStat
+from PIL import ExifTags, Image, ImageStat
 
 from turnkeeper.core.files import Picture
 from turnkeeper.media.errors import UnreadableError
@@ -26,12 +27,22 @@ _PLUGINS = {
 }
 _LOSSY = ("JPEG", "MPO", "HEIF", "AVIF")
 _TAKEN = ("PNG", "JPEG", "WEBP", "GIF")
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 Image.MAX_IMAGE_PIXELS = None  # `check_pixels` does this, and says how many there are
 
 
-def fitted(file: BinaryIO) -> Picture:
-    image = opened(file)
+def fitted(file: BinaryIO, image: Image.Image | None = None) -> Picture:
+    """`image` is the file, if it has been opened already."""
+    image = image or opened(file)
     if file.seek(0, os.SEEK_END) <= _MOST_BYTES and _is_ready(image):
         file.seek(0)
         return Picture(file.read(), Image.MIME[image.format or ""])
@@ -69,9 +80,16 @@ def is_lossy(image: Image.Image) -> bool:
     return image.format in _LOSSY
 
 
+def orientation(image: Image.Image) -> int:
+    return value if isinstance(value := _exif(image).get(ExifTags.Base.Orientation), int) else 1
+
+
 def upright(image: Image.Image) -> Image.Image:
     """The current frame as it is meant to be seen: turned, opaque, and with 8 bits of grey or RGB."""
-    ImageOps.exif_transpose(image, in_place=True)
+    image.load()  # which turns a TIFF, and removes its orientation
+    # `ImageOps.exif_transpose` also rewrites the other tags, and fails on those that cameras get wrong.
+    if (turn := _TURNS.get(orientation(image))) is not None:
+        image = image.transpose(turn)
     if image.mode.startswith(("I", "F")):
         return _eight_bit(image)
     if image.has_transparency_data:
@@ -94,13 +112,19 @@ def encoded(image: Image.Image, *, is_lossy: bool = False) -> Picture:
         side, attempts = max(small.size) * 4 // 5, attempts[-1:]
 
 
+def _exif(image: Image.Image) -> Image.Exif:
+    try:
+        return image.getexif()
+    except (SyntaxError, ValueError, struct.error):  # the pixels may still be whole
+        return Image.Exif()
+
+
 def _is_ready(image: Image.Image) -> bool:
     if image.format not in _TAKEN or max(image.size) > _longest_side(image) or getattr(image, "is_animated", False):
         return False
     image.load()  # a provider would refuse the whole request over a damaged image
-    exif = image.getexif()
-    is_located = ExifTags.IFD.GPSInfo in exif or b"GPSL" in image.info.get("xmp", b"")
-    if is_located or exif.get(ExifTags.Base.Orientation) in range(2, 9) or image.mode.startswith(("I", "CMYK")):
+    is_located = ExifTags.IFD.GPSInfo in _exif(image) or b"GPSL" in image.info.get("xmp", b"")
+    if is_located or orientation(image) in _TURNS or image.mode.startswith(("I", "CMYK")):
         return False
     # Providers differ in what they put behind transparent pixels, and some put black.
     return not image.has_transparency_data or image.convert("RGBA").getchannel("A").getextrema() == (255, 255)

@@ -1,4 +1,4 @@
-"""`read_file`: a page of a file's text, without line numbers."""
+"""`read_file`: a page of a file's text, without line numbers, or a part of a document."""
 
 import io
 import os
@@ -9,12 +9,15 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from turnkeeper.core.text import clean
+from turnkeeper.media.documents import MOST_IMAGES, format_of
+from turnkeeper.media.messages import Selection
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.decoding import is_misread
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.files.access import CheckedPath
 from turnkeeper.tools.files.encoding import NOTE_BYTES, Encoding, as_text, misread_note
+from turnkeeper.tools.files.read_document import read_document
 from turnkeeper.tools.outcomes import within
 from turnkeeper.tools.paging import room_in, start_of
 from turnkeeper.tools.paths import to_read
@@ -31,6 +34,8 @@ class Read(Struct, frozen=True):
     limit: Annotated[int, Meta(ge=1, description="Most lines")] = 500
     column: Annotated[int, Meta(ge=0, description="To go on in a line that was cut")] = 1
     encoding: Encoding = ""
+    pages: Annotated[str, Meta(max_length=40, description='Such as "3-5"')] = ""
+    as_images: Annotated[bool, Meta(description="To see PDF pages")] = False
 
 
 def read_file(sandbox: Sandbox) -> Tool:
@@ -39,7 +44,7 @@ def read_file(sandbox: Sandbox) -> Tool:
     def prepare(call: Read, context: Context) -> Prepared:
         path = (target := to_read(call.path, context, sandbox, is_one_file=True)).path
 
-        def read_large() -> tuple[str, str]:
+        def read_large() -> tuple[str, str] | Selection:
             with CheckedPath(path, call.path, home) as place:
                 place.status()
                 return _read(place, call, context.output_cap, seconds)
@@ -48,19 +53,26 @@ def read_file(sandbox: Sandbox) -> Tool:
             with CheckedPath(path, call.path, home) as place:
                 is_small = 0 < place.status().st_size <= _SMALL  # a file in /proc reports 0, but can be any size
                 page = _read(place, call, context.output_cap, seconds) if is_small else None
-            text, codec = page or await within(seconds, in_thread(read_large))
+            page = page or await within(seconds, in_thread(read_large))
+            if isinstance(page, Selection):
+                with CheckedPath(path, call.path, home) as place:
+                    place.status()
+                    return await read_document(place, page)
+            text, codec = page
             # `clean` gives one U+FFFD for each bad byte, which is how `patch` sees them.
             return Output((await in_thread(misread_note, text, codec) if is_misread(text) else "") + clean(text))
 
         return Prepared(run, target.needs, show=lambda: f"# Reads {located(call.path, path, str(context.workspace))}")
 
-    description = "Read a text file. Relative paths start at the workspace."
+    description = "Read a text file, image, PDF, Office file or notebook. Relative paths start at the workspace."
     return define("read_file", description, Read, prepare, repeatable=True)
 
 
-def _read(place: CheckedPath, call: Read, cap: int, seconds: float) -> tuple[str, str]:
-    """The page, with a lone surrogate for each bad byte, and its codec."""
+def _read(place: CheckedPath, call: Read, cap: int, seconds: float) -> tuple[str, str] | Selection:
+    """The page, with a lone surrogate for each bad byte, and its codec. For a document, what to ask its reader."""
     with place.open() as file:
+        if selection := _selection(file.peek(), place.name, call, cap):
+            return selection
         if (text := as_text(file, call.encoding)) is None:
             size = os.fstat(file.fileno()).st_size
             raise ToolError(f"{call.path} is a binary file of {size:,} bytes. Inspect it with a terminal command.")
@@ -68,6 +80,19 @@ def _read(place: CheckedPath, call: Read, cap: int, seconds: float) -> tuple[str
             return _page(_lines(text, call, time.monotonic() + seconds), call, room_in(cap)), text.encoding
         except UnicodeError:
             raise ToolError(f"{call.path} is not valid {text.encoding}. Try another encoding, or none.") from None
+
+
+def _selection(head: bytes, name: str, call: Read, cap: int) -> Selection | None:
+    """None if the file is to be read as text."""
+    kind = format_of(head, name)
+    if kind is None or (kind == "notebook" and call.encoding):
+        if call.pages or call.as_images:
+            raise ToolError(f"{call.path} is not read as a document, so leave pages and as_images out.")
+        return None
+    if call.encoding:
+        raise ToolError(f"{call.path} is not a text file, so leave encoding out.")
+    lines, characters = max(call.offset - 1, 0), max(call.column - 1, 0)
+    return Selection(kind, room_in(cap), MOST_IMAGES, call.pages, call.as_images, call.limit, lines, characters)
 
 
 def _lines(text: io.TextIOWrapper, call: Read, deadline: float) -> Iterator[str]:

@@ -1,0 +1,263 @@
+import base64
+import datetime
+import io
+import json
+import re
+import struct
+import sys
+
+import pytest
+from PIL import Image
+
+from tests.media.samples import SCAN, image, pdf, repacked, saved, text
+from turnkeeper.tools.protocol import ToolError
+
+OLE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504)
+W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+
+
+@pytest.fixture
+def read(bench):
+    async def read(data, name="file", **arguments):
+        bench.file(name, data)
+        return await bench.call("read_file", path=name, **arguments)
+
+    return read
+
+
+def opened(picture):
+    return Image.open(io.BytesIO(picture.data))
+
+
+def workbook(*rows):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    return book
+
+
+async def test_an_image_is_known_by_its_content(read):
+    output = await read(image((2000, 1600)), "chart.txt")
+    assert output.text == "[chart.txt: PNG image, 2000 x 1600 pixels.]"
+    assert [opened(picture).size for picture in output.images] == [(1568, 1254)]
+    assert (await read("GIF89a is a format.", "note.gif")).text == "GIF89a is a format."
+
+
+async def test_a_tall_screenshot_comes_in_parts_at_full_size(read):
+    output = await read(image((300, 8000)))
+    assert [opened(picture).size for picture in output.images] == [(300, 1568)] * 4
+    assert output.text.endswith('[There is more: use pages="5-6".]')
+
+
+async def test_each_page_of_a_tiff_is_shown(read):
+    output = await read(image(kind="TIFF", save_all=True, append_images=[Image.new("RGB", (9, 9), "blue")]))
+    assert [opened(picture).getpixel((0, 0)) for picture in output.images] == [(255, 0, 0), (0, 0, 255)]
+
+
+async def test_a_pdf_is_read_by_page_and_its_scans_are_shown(read):
+    data = pdf(text("Tides"), SCAN + " " + text("Filed 3 May"), "", *[SCAN] * 4)
+    output = await read(data)
+    assert output.text.startswith(
+        "[file: PDF, 7 pages.]\n[Page 1]\nTides\n[Page 2, shown as an image]\nFiled 3 May\n[Page 3 is blank.]\n"
+    )
+    assert output.text.endswith('[Page 6, shown as an image]\n[There is more: use pages="7-7".]')
+    assert [opened(picture).getpixel((600, 600)) for picture in output.images] == [(33, 33, 33)] * 4
+    chart = await read(data, pages="1", as_images=True)
+    assert chart.text.endswith("[Page 1, shown as an image]\nTides") and opened(chart.images[0]).height == 1568
+
+
+async def test_following_the_notes_gives_every_word_once(read):
+    words = [f"w{n:03}" for n in range(330)]
+    data = pdf(text(*words[:20]), text(*words[20:130]), text("".join(words[130:320])), text(*words[320:]))
+    seen, arguments = "", {}
+    while arguments is not None:
+        page = (await read(data, cap=800, **arguments)).text
+        assert len(page.encode()) <= 800
+        seen += re.sub(r"\[.*\]|\s|…", "", page)
+        arguments = dict(re.findall(r'(\w+)="?([\d-]+)', page)) if "There is more" in page else None
+    assert seen == "".join(words)
+
+
+async def test_filled_fields_and_comments_are_read(read):
+    widget = "/Type/Annot/Subtype/Widget/Rect[9 9 99 29]"
+    objects = [
+        f"<<{widget}/FT/Tx/T(name)/V(Ada)>>",
+        f"<<{widget}/FT/Btn/T(paid)/V/Yes/AS/Yes/AP<</N<</Yes 3 0 R>>>>>>",
+        f"<<{widget}/FT/Btn/T(late)/V/Off/AS/Off/AP<</N<</Yes 3 0 R>>>>>>",
+        "<</Type/Annot/Subtype/Text/Rect[9 9 19 19]/Contents(Check this)>>",
+    ]
+    keys, form = "/MediaBox[0 0 612 792]/Annots[4 0 R 5 0 R 6 0 R 7 0 R]", "/AcroForm<</Fields[4 0 R 5 0 R 6 0 R]>>"
+    output = await read(pdf(text("Form"), page_keys=keys, catalog=form, objects=objects))
+    assert output.text.endswith("Form\n[Field] name: Ada\n[Field] paid: checked (Yes)\n[Comment] Check this")
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [({"page_keys": "/MediaBox[0 0 7200000 7200000]"}, "100,000 inches"), ({"pixels": 30_000}, "900 million pixels")],
+)
+async def test_a_page_that_is_too_large_to_render_says_so(read, options, why):
+    output = await read(pdf(SCAN, **options))
+    assert why in output.text and not output.images
+
+
+async def test_word_loses_no_text(read):
+    import docx
+    from docx.opc.packuri import PackURI
+    from docx.opc.part import Part
+    from docx.oxml import parse_xml
+
+    document = docx.Document()
+    document.sections[0].header.paragraphs[0].text = "Draft"
+    document.sections[0].footer.paragraphs[0].text = "Harbour Ltd"
+    document.add_heading("Locks", 2)
+    for item, style in (("Fill", "List Number"), ("Open", "List Number"), ("Rope", "List Bullet")):
+        document.add_paragraph(item, style)
+    table = document.add_table(2, 3)
+    table.cell(0, 0).merge(table.cell(0, 1)).text, table.cell(0, 2).text, table.cell(1, 2).text = "Boat", "Fee", "4|5"
+    document.add_comment(document.add_paragraph("Due").runs, "Really?", author="Ada")
+    document.add_picture(io.BytesIO(image()))
+    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    link = document.part.relate_to("https://example.com/tides", f"{kinds}/hyperlink", is_external=True)
+    notes = f'<w:footnotes {W}><w:footnote w:id="2"><w:p><w:r><w:t>At noon</w:t></w:r></w:p></w:footnote></w:footnotes>'
+    part = Part(PackURI("/word/footnotes.xml"), "application/xml", notes.encode(), document.part.package)
+    document.part.relate_to(part, f"{kinds}/footnotes")
+    box = "<w:txbxContent><w:p><w:r><w:t>Aside</w:t></w:r></w:p></w:txbxContent>"
+    control = f"""<w:sdt {W} xmlns:r="{kinds}" xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006">
+        <w:sdtContent><w:p><w:hyperlink r:id="{link}"><w:r><w:t>Tides</w:t></w:r></w:hyperlink>
+        <w:del><w:r><w:delText>fall</w:delText></w:r></w:del><w:ins><w:r><w:t>rise</w:t></w:r></w:ins>
+        <w:r><w:footnoteReference w:id="2"/><mc:AlternateContent><mc:Choice>{box}</mc:Choice>
+        <mc:Fallback>{box}</mc:Fallback></mc:AlternateContent></w:r></w:p></w:sdtContent></w:sdt>"""
+    document.element.body.insert(-1, parse_xml(control))
+    assert list(filter(None, (await read(saved(document))).text.split("\n"))) == [
+        "[file: Word document.]",
+        "[Header] Draft",
+        "## Locks",
+        "1. Fill",
+        "2. Open",
+        "- Rope",
+        "| Boat |  | Fee |",
+        "| --- | --- | --- |",
+        r"|  |  | 4\|5 |",
+        "Due[^c0]",
+        "[Picture, not shown]",
+        "[Tides](https://example.com/tides)<del>fall</del><ins>rise</ins>[^2] [Text box: Aside]",
+        "[Footer] Harbour Ltd",
+        "[^2]: At noon",
+        "[^c0]: Ada: Really?",
+    ]
+
+
+async def test_excel_shows_cells_as_people_see_them_whatever_size_a_sheet_claims(read):
+    from openpyxl.comments import Comment
+
+    book = workbook(["Day", None, "a\nb"], [], [datetime.date(2024, 2, 1), 0.125, 501, 0.1 + 0.2, 9.5, True])
+    sheet = book.active
+    sheet["B3"].number_format, sheet["C3"].number_format, sheet["E3"].number_format = "0%", "00000", "0.00 [$€-407]"
+    sheet.append(["=1+1", "=2+2"])
+    sheet["A1"].comment = Comment("Local time", "Ada")
+    secret = book.create_sheet("Rates")
+    secret.sheet_state, secret["B9000"] = "hidden", 7
+    data = repacked(saved(book), {"xl/worksheets/sheet1.xml": (b"A1:F4", b"A1:XFD1048576")})
+    data = repacked(data, {"xl/worksheets/sheet1.xml": (b"<f>1+1</f>", b"<f>1+1</f><v>2</v>")})
+    assert (await read(data)).text.split("\n") == [
+        '[file: Excel workbook, 2 sheets (as pages): 1 "Sheet", 2 "Rates" (hidden).]',
+        '[Sheet 1: "Sheet"]',
+        "Row 1 | A: Day | C: a<br>b",
+        "Row 3 | A: 2024-02-01 | B: 13% | C: 00501 | D: 0.3 | E: 9.5 € | F: TRUE",
+        "Row 4 | A: 2 | B: =2+2",
+        "[Comment on A1] Local time",
+        '[Sheet 2: "Rates" (hidden)]',
+        "Row 9000 | B: 7",
+    ]
+
+
+async def test_powerpoint_gives_groups_tables_charts_and_notes(read):
+    import pptx
+    from pptx.chart.data import CategoryChartData
+    from pptx.enum.chart import XL_CHART_TYPE
+
+    deck, box = pptx.Presentation(), (0, 0, 99, 99)
+    second, first = (deck.slides.add_slide(deck.slide_layouts[5]) for _ in range(2))
+    deck.element.sldIdLst.append(deck.element.sldIdLst[0])
+    first.shapes.title.text, first.notes_slide.notes_text_frame.text = "Traffic", "Speak slowly"
+    first.shapes.add_group_shape().shapes.add_textbox(*box).text = "Grouped"
+    first.shapes.add_table(1, 2, *box).table.cell(0, 1).text = "Fee"
+    data = CategoryChartData()
+    data.categories = ["May", "June"]
+    data.add_series("Boats", [3, 4.5])
+    second.shapes.add_chart(XL_CHART_TYPE.LINE, *box, data)
+    second.element.set("show", "0")
+    assert (await read(saved(deck))).text == (
+        "[file: PowerPoint presentation, 2 slides.]\n[Slide 1]\n# Traffic\nGrouped\n|  | Fee |\n| --- | --- |\n"
+        "[Notes] Speak slowly\n[Slide 2, hidden]\n[Chart]\nBoats: May = 3; June = 4.5"
+    )
+
+
+async def test_a_notebook_shows_its_outputs_and_can_be_read_as_json(read):
+    outputs = [
+        {"output_type": "stream", "text": ["10%\r", "100%\n"]},
+        {"output_type": "display_data", "data": {"image/png": base64.b64encode(image()).decode()}},
+        {"output_type": "display_data", "data": {"image/png": base64.b64encode(image()[:50]).decode()}},
+        {"output_type": "error", "ename": "KeyError", "evalue": "'a'", "traceback": ["\x1b[31mline 1\x1b[0m"]},
+    ]
+    cells = [
+        {"cell_type": "markdown", "source": "# Tides"},
+        {"cell_type": "code", "source": ["f()"], "outputs": outputs},
+    ]
+    output = await read(raw := json.dumps({"cells": cells}), "a.ipynb")
+    assert "[Cell 1, markdown]\n# Tides\n[Cell 2, code]\n```\nf()\n```\n[Output]\n100%\n" in output.text
+    assert output.text.endswith("[This image is not shown: it is damaged.]\n[Error] KeyError: 'a'\nline 1")
+    assert [picture.data for picture in output.images] == [image()]
+    assert 'encoding="utf-8"' in output.text and (await read(raw, "a.ipynb", encoding="utf-8")).text == raw
+
+
+def with_a_false_size():
+    data = bytearray(repacked(saved(workbook()), {"xl/padding": bytes(1_000_000)}))
+    struct.pack_into("<I", data, data.rindex(b"PK\1\2") + 24, 10)
+    return bytes(data)
+
+
+ENTITIES = b'<!DOCTYPE a [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><a>&b;</a>'
+LOCK = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'ab' * 32}>/U<{'cd' * 32}>>>/ID[<01><01>]"
+BAD = {
+    "it is encrypted": lambda: pdf("", trailer=LOCK),
+    "without a password": lambda: OLE + "EncryptedPackage".encode("utf-16-le"),
+    "Convert it to .docx": lambda: OLE,
+    "its end is missing": lambda: pdf(text("a"), text("b"))[:-200],
+    "it is damaged": lambda: saved(workbook())[:-200],
+    "damaged": with_a_false_size,
+    "it unpacks to 21 MB": lambda: repacked(saved(workbook()), {"xl/padding": bytes(21_000_000)}),
+    "declares entities": lambda: repacked(saved(workbook()), {"xl/workbook.xml": ENTITIES}),
+}
+
+
+@pytest.mark.parametrize("why", BAD)
+async def test_a_bad_document_is_refused_with_the_reason(read, why):
+    with pytest.raises(ToolError, match=f"^file cannot be read: .*{why}"):
+        await read(BAD[why]())
+
+
+@pytest.mark.parametrize(
+    ("data", "arguments", "why"),
+    [
+        ("text", {"pages": "2"}, "leave pages and as_images out"),
+        (pdf(""), {"encoding": "cp1252"}, "leave encoding out"),
+        (pdf(""), {"pages": "2-3"}, "it has 1 page"),
+        (pdf(""), {"pages": "1,3"}, "one number or one range"),
+        (image(), {"offset": 5}, "offset is past the end"),
+        (OLE, {"as_images": True}, "only for a PDF"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+async def test_an_argument_that_does_not_apply_is_refused(read, data, arguments, why):
+    with pytest.raises(ToolError, match=why):
+        await read(data, **arguments)
+
+
+async def test_a_missing_library_names_the_extra(read, tmp_path, monkeypatch):
+    (tmp_path / "pypdfium2.py").write_text("raise ModuleNotFoundError(name='pypdfium2')")
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    with pytest.raises(ToolError, match="it needs pypdfium2: install Turnkeeper with the extra `documents`"):
+        await read(pdf(""))
