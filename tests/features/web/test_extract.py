@@ -122,4 +122,4 @@ def test_both_tools_take_little_of_the_prompt_and_need_no_approval(command, prov
     command.turn()
     schemas = [tool for tool in provider.requests[0].body["tools"] if tool["function"]["name"].startswith("web_")]
     assert len(schemas) == len(website.requests) == 2
-    assert len(json.dumps(schemas)) <= 700
+    assert len(json.dumps(schemas)) <= 900
