@@ -34,7 +34,7 @@ _Admits = Callable[[str, int], bool] | None  # by address and port; None is anyw
 class Extract(Struct, frozen=True):
     urls: Annotated[list[str], Meta(min_length=1, max_length=10)]
     offset: Annotated[int, Meta(ge=0, description="To read on")] = 0
-    pages: Annotated[str, Meta(max_length=40, description='Such as "3-5"')] = ""
+    pages: Annotated[str | int, Meta(description='Such as "3-5"')] = ""
     as_images: Annotated[bool, Meta(description="To see PDF pages")] = False
 
 
@@ -151,7 +151,7 @@ async def _page(home: Home, admits: _Admits, url: str, call: Extract, room: int,
 
 async def _document(heading: str, file: BinaryIO, kind: Format, call: Extract, room: int, images: int) -> _Page:
     room -= len(heading.encode()) + _NOTE_BYTES
-    selection = Selection(kind, room, images, call.pages, call.as_images, skipped_characters=call.offset)
+    selection = Selection(kind, room, images, str(call.pages), call.as_images, skipped_characters=call.offset)
     excerpt = await documents.read(file, selection)
     lines = [f"[{excerpt.summary}]", excerpt.text]
     if rest := excerpt.rest:

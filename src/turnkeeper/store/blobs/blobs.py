@@ -1,5 +1,6 @@
 """Storing, reading and sweeping blobs, wherever their bytes are kept."""
 
+import asyncio
 import contextlib
 import hashlib
 import io
@@ -39,7 +40,8 @@ class Blobs:
         self.places: dict[PlaceName, Place] = {"disk": Folder(home.path / FOLDER), "database": Chunks(store)}
         self.place_for_new: PlaceName = "bucket" if settings.blobs_url else "database" if settings.url else "disk"
         self._home = home
-        self._unreleased: set[str] = set()  # holds that are over, and that an outage has kept in the store
+        self._releasing: set[asyncio.Task[None]] = set()
+        self._unreleased: list[str] = []  # holds that are over, and that an outage has kept in the store
 
     def place(self, name: PlaceName) -> Place:
         if name not in self.places:
@@ -61,9 +63,12 @@ class Blobs:
             yield hold
         finally:
             if hold.is_used:
-                self._unreleased.add(hold.id)
-                with contextlib.suppress(StoreError):  # The next sweep tries again.
-                    await self._release(hold.id)
+                self._unreleased.append(hold.id)
+                releasing = asyncio.create_task(self._release_quietly())
+                self._releasing.add(releasing)
+                releasing.add_done_callback(self._releasing.discard)
+                if not ((task := asyncio.current_task()) and task.cancelling()):  # A stop waits for no bucket.
+                    await asyncio.wait([releasing])
 
     async def chunks(self, name: str) -> AsyncGenerator[bytes, None]:
         """Yield a blob's bytes. Raises LostBlobError, at the latest in place of the last chunk."""
@@ -97,8 +102,7 @@ class Blobs:
     async def sweep(self) -> bool:
         """Delete the blobs that nothing keeps. Returns False if an outage has left some for a later sweep."""
         try:
-            for hold in tuple(self._unreleased):
-                await self._release(hold)
+            await self._release()
             after = "" if await self.store.read(rows.needs_a_sweep) else None
             while after is not None:
                 condemned, after = await self.store.write(rows.condemn, after)
@@ -108,10 +112,19 @@ class Blobs:
             return False
         return True
 
-    async def _release(self, hold: str) -> None:
-        condemned = await self.store.write(rows.release, hold)
-        self._unreleased.discard(hold)
-        await self._delete(condemned)
+    async def _release(self) -> None:
+        while self._unreleased:
+            hold = self._unreleased.pop()
+            try:
+                condemned = await self.store.write(rows.release, hold)
+            except StoreError:
+                self._unreleased.append(hold)
+                raise
+            await self._delete(condemned)
+
+    async def _release_quietly(self) -> None:
+        with contextlib.suppress(StoreError):  # The next hold or sweep tries again.
+            await self._release()
 
     async def _delete(self, condemned: list[Blob]) -> None:
         for blob in condemned:

@@ -34,7 +34,7 @@ class Read(Struct, frozen=True):
     limit: Annotated[int, Meta(ge=1, description="Most lines")] = 500
     column: Annotated[int, Meta(ge=0, description="To go on in a line that was cut")] = 1
     encoding: Encoding = ""
-    pages: Annotated[str, Meta(max_length=40, description='Such as "3-5"')] = ""
+    pages: Annotated[str | int, Meta(description='Such as "3-5"')] = ""
     as_images: Annotated[bool, Meta(description="To see PDF pages")] = False
 
 
@@ -92,7 +92,7 @@ def _selection(head: bytes, name: str, call: Read, cap: int) -> Selection | None
     if call.encoding:
         raise ToolError(f"{call.path} is not a text file, so leave encoding out.")
     lines, characters = max(call.offset - 1, 0), max(call.column - 1, 0)
-    return Selection(kind, room_in(cap), MOST_IMAGES, call.pages, call.as_images, call.limit, lines, characters)
+    return Selection(kind, room_in(cap), MOST_IMAGES, str(call.pages), call.as_images, call.limit, lines, characters)
 
 
 def _lines(text: io.TextIOWrapper, call: Read, deadline: float) -> Iterator[str]:
