@@ -2,13 +2,14 @@ import asyncio
 import base64
 import hmac
 
+import aiohttp
 import pytest
 
 from tests.support.cues import Held
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import TurnkeeperError
-from turnkeeper.testing import ScriptedModel, VirtualClock, fail
+from turnkeeper.testing import ScriptedModel, VirtualClock, call, fail
 
 OUT = {"deliver": ["webhook:out"]}
 
@@ -28,6 +29,15 @@ async def test_endings_are_retried_in_order_under_one_id_and_signed(site, receiv
     signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
     signature = hmac.digest(base64.b64decode(receiver.SECRET[6:]), signed, "sha256")
     assert headers["webhook-signature"] == f"v1,{base64.b64encode(signature).decode()}"
+
+
+async def test_a_sent_file_comes_as_a_link_that_needs_no_key(site, receiver):
+    (site.workspace / "a.csv").write_text("1,2")
+    client = await site.serve(ScriptedModel(call("send_file", path="a.csv"), "Here."))
+    await client.delivered(await client.run(**OUT))
+    (file,) = receiver.turns[0]["answer"]["files"]
+    async with aiohttp.request("GET", file["url"]) as response:
+        assert (file["filename"], await response.read()) == ("a.csv", b"1,2")
 
 
 async def test_a_refusal_for_good_is_dead_and_can_be_retried_from_the_command_line(site, receiver):

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
@@ -13,6 +13,7 @@ import msgspec
 from turnkeeper.config.settings.gateway import WebhookSettings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import one_line
+from turnkeeper.core.turns import Turn
 from turnkeeper.delivery.transport import OutboundMessage, SendError
 from turnkeeper.system.http import LazySession, failure, never_left, retry_after
 
@@ -21,8 +22,11 @@ _PERMANENT = (410, 413, 422)  # the receiver is gone, or will refuse this body h
 
 
 class Webhooks:
-    def __init__(self, settings: Mapping[str, WebhookSettings], environment: Mapping[str, str]) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: Mapping[str, WebhookSettings], environment: Mapping[str, str], link_to: Callable[[str], str]
+    ) -> None:
+        """`link_to` returns the URL of the file with an id."""
+        self._settings, self._link_to = settings, link_to
         self._http = LazySession(environment, timeout=aiohttp.ClientTimeout(_SECONDS))
 
     def retry_seconds(self, address: str) -> float:
@@ -33,10 +37,19 @@ class Webhooks:
             raise SendError(f"config.toml has no [webhooks.{outbound.address}]. Add it, then retry.", permanent=True)
         event: dict[str, object]
         if outbound.turn:
-            event = {"type": "turn.ended", "timestamp": outbound.turn.ended_at, "data": outbound.turn}
+            event = {"type": "turn.ended", "timestamp": outbound.turn.ended_at, "data": self._with_links(outbound.turn)}
         else:
             event = {"type": "note", "timestamp": datetime.now(UTC).isoformat(), "data": {"text": outbound.text}}
         return [msgspec.json.encode(event).decode()]
+
+    def _with_links(self, turn: Turn) -> object:
+        """Each try signs its links anew, so a late delivery does not bring expired ones."""
+        if not (turn.answer and turn.answer.files):
+            return turn
+        shown = msgspec.to_builtins(turn)
+        for file in shown["answer"]["files"]:
+            file["url"] = self._link_to(file["id"])
+        return shown
 
     async def send(self, outbound: OutboundMessage, index: int, part: str, *, may_repeat: bool) -> None:
         webhook = self._settings[outbound.address]

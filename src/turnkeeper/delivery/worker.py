@@ -5,14 +5,14 @@ import contextlib
 import functools
 import logging
 import random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from turnkeeper.config.targets import is_conversation
 from turnkeeper.core.backoff import backoff
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Accepted
 from turnkeeper.core.errors import DamageError, NotFoundError
-from turnkeeper.delivery.transport import OutboundMessage, SendError, Transport, for_people
+from turnkeeper.delivery.transport import OutboundMessage, SendError, Transport, for_people, transfer_seconds
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.runtime.keyed_workers import KeyedWorkers, WorkResult
 from turnkeeper.runtime.outages import retry_on_outage
@@ -25,7 +25,6 @@ from turnkeeper.store.protocol import Db
 log = logging.getLogger(__name__)
 _LONGEST_BACK_OFF = 300
 _LONGEST_RETRY_AFTER = 3600
-_LONGEST_SEND = 120
 _PARALLEL_SENDS = 16  # to one webhook, so that a few sends that hang hold up no others
 
 
@@ -42,7 +41,7 @@ class DeliveryWorker:
     """Each kind of target adds itself to `transports`. Only one process at a time calls `run`."""
 
     def __init__(self, engine: Engine) -> None:
-        self.transports: dict[str, Transport] = {}
+        self.transports: dict[str, Transport[Any]] = {}
         self._store, self._clock = engine.store, engine.clock
         self._lifetime = engine.home.settings.server.delivery_seconds
         self._workers: KeyedWorkers | None = None
@@ -130,17 +129,18 @@ class DeliveryWorker:
             await retry_on_outage(lambda: self._store.write(outbox.sent, attempt))
         return "more"
 
-    async def _send(self, transport: Transport | None, outbound: OutboundMessage, attempt: Attempt) -> bool:
+    async def _send(self, transport: Transport[Any] | None, outbound: OutboundMessage, attempt: Attempt) -> bool:
         """Send the remaining parts. Return False if another worker took the delivery over, or a person discarded it."""
         if transport is None:
             raise SendError("Its channel is not configured. Add it to config.toml, then retry.", permanent=True)
         try:
             parts = transport.parts(outbound)
+            seconds = transfer_seconds(sum(sent.file.bytes for sent in outbound.files))
             for index in range(attempt.parts_sent, len(parts)):
                 record_progress = functools.partial(self._store.write, outbox.part_sent, attempt, index)
                 if index > attempt.parts_sent and not await retry_on_outage(record_progress):
                     return False
-                async with asyncio.timeout(_LONGEST_SEND):
+                async with asyncio.timeout(seconds):
                     may_repeat = attempt.in_doubt and index == attempt.parts_sent
                     await transport.send(outbound, index, parts[index], may_repeat=may_repeat)
         except SendError:

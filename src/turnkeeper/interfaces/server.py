@@ -45,7 +45,7 @@ def new_gateway(engine: Engine) -> Gateway:
     engine.vault.scanner.add(key)
     gateway = Gateway(engine, key)
     gateway.api.add(*(routes(gateway) for routes in (*_REST_ROUTES, ConsoleRoutes, ChatRoutes, ResponseRoutes)))
-    posts, stops = webhooks.Webhooks(settings.webhooks, home.environment), StopTransport(engine)
+    posts, stops = webhooks.Webhooks(settings.webhooks, home.environment, gateway.link_to), StopTransport(engine)
     gateway.delivery_worker.transports |= {WEBHOOK: posts, remote_turns.KIND: stops}
     gateway.on_close += [posts.close, stops.close]
     if settings.store.keep_days is not None:
