@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Literal, Self
@@ -14,12 +15,15 @@ from turnkeeper.core.entries import Sender
 from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels.accounts import allowed_accounts
 from turnkeeper.features.channels.adapters.protocol import Attachment, Button, Inbox, Incoming, Pace, Platform
+from turnkeeper.features.channels.adapters.uploads import Upload
 from turnkeeper.features.channels.channel import Channel
 from turnkeeper.features.channels.chats import Addresses, Chat
 from turnkeeper.features.channels.settings import ChannelSettings
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.interfaces.library.runtime import Agent, engine_for, options_of
+from turnkeeper.store.blobs.spool import Spool
 from turnkeeper.system.clock import Clock
+from turnkeeper.system.threads import in_thread
 
 _NAME = "fake"
 
@@ -31,6 +35,7 @@ class _FakePlatform(Platform):
     def __init__(self) -> None:
         self.inbox: asyncio.Future[Inbox] = asyncio.get_running_loop().create_future()
         self.files: dict[str, bytes] = {}
+        self.sent_files: dict[str, bytes] = {}
         self.shown: list[str] = []
         self.unread: asyncio.Queue[str] = asyncio.Queue()
         self.buttons: dict[str, str] = {}  # the latest data under each label
@@ -51,8 +56,8 @@ class _FakePlatform(Platform):
             inbox.report_connected()
             await asyncio.sleep(30)
 
-    async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
-        return self.files[attachment.reference]
+    async def fetch(self, attachment: Attachment, into: Spool) -> None:
+        await into.add(self.files[attachment.reference])
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
@@ -66,6 +71,15 @@ class _FakePlatform(Platform):
             self.lose_receipt_of = None
             raise SendError("The receipt was lost.", in_doubt=True)
         return str(next(self._ids))
+
+    async def largest_file(self, chat: Chat) -> float:
+        return math.inf
+
+    async def send_file(self, chat: Chat, upload: Upload, caption: str, *, key: str) -> None:
+        content = await in_thread(upload.content.read)
+        if not self.is_down:
+            self.sent_files[upload.name] = content
+        await self.send(chat, f"[File: {upload.name}]\n{caption}".rstrip(), key=key)
 
     async def edit(self, chat: Chat, message: str, markdown: str) -> None:
         raise SendError("This platform shows no previews.", permanent=True)
@@ -113,6 +127,11 @@ class FakeChannel:
     def shown(self) -> list[str]:
         """Every message that the bot has sent, in any chat."""
         return self._platform.shown
+
+    @property
+    def sent_files(self) -> dict[str, bytes]:
+        """The files that the bot has sent, by name. Each is also a message: "[File: NAME]", and then its caption."""
+        return self._platform.sent_files
 
     async def say(
         self,

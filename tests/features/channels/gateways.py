@@ -1,12 +1,19 @@
 """A gateway that is connected to a fake platform."""
 
+import re
+
 from tests.support.gateway import until
 from turnkeeper.testing import ScriptedModel
 
 
+def own_words(request):
+    """They come after the runtime's notes, and before those on where a picture or a recording is saved."""
+    lines = request.messages[-1].text.splitlines()
+    return [line for line in lines if not re.match(r"\[The user.*(an image|a voice note), saved as", line)][-1]
+
+
 def echo(request):
-    """The sender's own words, which come after the runtime's notes."""
-    return f"Echo {request.messages[-1].text.splitlines()[-1]}"
+    return f"Echo {own_words(request)}"
 
 
 async def has_status(client, name, status):

@@ -8,10 +8,12 @@ import aiohttp
 import pytest
 from aiohttp.test_utils import RawTestServer
 
+from tests.features.channels.samples import PNG
 from tests.support.cues import Held, echo, said
 from tests.support.gateway import until
 from turnkeeper import Agent, Reason
 from turnkeeper.core.endings import MEANINGS
+from turnkeeper.store.blobs import rows
 from turnkeeper.testing import FakeChannel, ScriptedModel, call, fail
 
 
@@ -141,23 +143,68 @@ async def test_answers_wait_out_an_outage_and_a_part_in_doubt_is_marked(chat_wit
     assert [(await chat.reply())[:10] for _ in range(4)] == ["a" * 10, "b" * 10, "(This may ", "c" * 10]
 
 
-async def test_images_reach_the_model_and_other_files_the_workspace(site, chat_with):
+async def test_every_file_reaches_the_workspace_and_an_image_the_model_too(site, chat_with):
     chat = await chat_with("Seen.")
-    await chat.say("", files={"cat.txt": b"\x89PNG\r\n\x1a\n", "../../.ssh/my key;rm.png": b"text"})
+    files = {"cat.txt": PNG, "../../.ssh/my key;rm.png": b"text", "torn.png": PNG[:30], "": PNG}
+    await chat.say("", files=files)
     await chat.reply()
-    (file,) = (site.workspace / "inbox").iterdir()
-    message = chat.requests[0].messages[0]
-    assert re.fullmatch(r"\w{8}-my_key_rm\.png", file.name) and f"inbox/{file.name}" in message.text
-    assert message.images[0].startswith("data:image/png;base64,")
+    saved, message = list((site.workspace / "inbox").iterdir()), chat.requests[0].messages[0]
+    names = {re.sub(r"^\w{8}-", "", file.name): file.read_bytes() for file in saved}
+    assert names == dict(zip(("cat.txt", "my_key_rm.png", "torn.png", "image.png"), files.values(), strict=True))
+    assert all(message.text.count(f"inbox/{file.name}") == 1 for file in saved)
+    assert len(message.images) == 2 and "torn.png. It is not shown here, because" in message.text
 
 
-async def test_a_file_that_is_too_large_or_would_leave_the_workspace_is_refused(site, chat_with, tmp_path):
-    chat = await chat_with("Unwanted.")
+async def test_a_file_that_is_too_large_is_refused_and_none_leaves_the_workspace(site, chat_with, tmp_path):
+    chat = await chat_with(echo)
     await chat.say("Look.", files={"big": bytes(20_000_001)})
-    assert "over the limit of 20 MB" in await chat.reply()
+    assert "over the limit of 20 MB" in await chat.reply() and not chat.requests
     (site.workspace / "inbox").symlink_to(tmp_path)
     await chat.say("Look.", files={"small": b"x"})
-    assert "cannot be saved" in await chat.reply() and not list(tmp_path.glob("*small")) and not chat.requests
+    assert "could not be saved" in await chat.reply() and not list(tmp_path.glob("*small"))
+
+
+async def test_files_that_answer_a_question_reach_the_workspace_and_the_model(site, chat_with):
+    chat = await chat_with(call("clarify", question="Which?"), lambda _: f"{len(list(site.workspace.glob('inbox/*')))}")
+    await chat.say("Help.")
+    await chat.reply()
+    await chat.say("These.", files={"a.csv": b"1,2", "b.png": PNG})
+    assert await chat.reply() == "2"
+    told = "".join(said(chat.requests[-1]))
+    assert "-a.csv" in told and "-b.png" in told and len(chat.requests[-1].messages[-1].images) == 1
+
+
+async def test_a_message_outlasts_an_outage_of_the_blob_store_or_is_stopped(site, chat_with):
+    chat = await chat_with("Got it.")
+    (site.home / "blobs").write_text("A file is in the folder's place.")
+    await chat.say("Drop this.", files={"a.txt": b"Dropped."}, chat="other", user="bob")
+    await chat.say("Keep this.", files={"a.txt": b"Kept."})
+    assert all(["I cannot store files at the moment" in await chat.reply() for _ in range(2)])
+    await chat.say("/stop", chat="other", user="bob")
+    await until(lambda: any("is cancelled" in text for text in chat.shown))
+    (site.home / "blobs").unlink()
+    await until(lambda: "Got it." in chat.shown)
+    assert [file.read_text() for file in site.workspace.glob("inbox/*")] == ["Kept."] and len(chat.requests) == 1
+
+
+async def test_a_file_that_is_swept_before_its_message_is_admitted_is_fetched_again(site, chat_with, monkeypatch):
+    async def find_it_gone(*_):
+        monkeypatch.setattr(rows, "keep_for_turn", keep_for_turn)
+        return False
+
+    chat, keep_for_turn = await chat_with("Got it."), rows.keep_for_turn
+    monkeypatch.setattr(rows, "keep_for_turn", find_it_gone)
+    await chat.say("Keep this.", files={"a.txt": b"Kept."})
+    assert await chat.reply() == "Got it." and rows.keep_for_turn is keep_for_turn
+    assert [file.read_text() for file in site.workspace.glob("inbox/*")] == ["Kept."]
+
+
+async def test_a_sent_file_follows_the_text(site, chat_with):
+    (site.workspace / "a.csv").write_text("1,2")
+    chat = await chat_with(call("send_file", path="a.csv", caption="May."), "Here.")
+    await chat.say("Send it.")
+    assert [await chat.reply(), await chat.reply()] == ["Here.", "[File: a.csv]\nMay."]
+    assert chat.sent_files == {"a.csv": b"1,2"}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from tests.features.channels.gateways import connected
 from tests.support.stores import sqlite_only
 from turnkeeper.delivery.transport import SendError
-from turnkeeper.features.channels import transport
+from turnkeeper.features.channels import pacing
 from turnkeeper.features.channels.chats import Chat
 from turnkeeper.features.channels.settings import SlackSettings
 
@@ -71,9 +71,9 @@ async def test_only_a_refusal_that_can_never_pass_is_permanent(site, platform):
 )
 def test_a_minute_of_previews_stays_under_the_platforms_limit(monkeypatch, name, chats, most):
     adapter = getattr(importlib.import_module(f"turnkeeper.features.channels.adapters.{name}"), name.title())
-    previews = transport.ChatTransport(name, adapter(SlackSettings(token="1:t", base_url="http://127.0.0.1:1"), {}))
+    previews = pacing.PacedPlatform(adapter(SlackSettings(token="1:t", base_url="http://127.0.0.1:1"), {}))
     claimed = 0
     for tenth in range(600):
-        monkeypatch.setattr(transport, "time", SimpleNamespace(monotonic=lambda tenth=tenth: tenth / 10))
+        monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda tenth=tenth: tenth / 10))
         claimed += sum(map(previews.claim_preview, chats))
     assert most / 2 < claimed < most

@@ -10,7 +10,8 @@ from aiohttp.test_utils import RawTestServer
 
 from tests.features.channels.fakes.slack import FakeSlack
 from tests.features.channels.fakes.telegram import FakeTelegram
-from tests.features.channels.gateways import connected, echo, has_status, latest_turn
+from tests.features.channels.gateways import connected, echo, has_status, latest_turn, own_words
+from tests.features.channels.samples import PNG
 from tests.support import provider as wire
 from tests.support.cues import Held
 from tests.support.gateway import until
@@ -20,7 +21,6 @@ from turnkeeper.features.channels.adapters.protocol import Pace
 from turnkeeper.testing import ScriptedModel, call
 
 pytestmark = sqlite_only
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 
 
 async def test_each_place_is_a_session_and_its_answer_goes_back_there(site, platform, hooks):
@@ -134,7 +134,7 @@ async def test_files_images_and_voice_notes(site, platform):
         await connected(
             site,
             platform,
-            lambda request: f"{len(request.messages[-1].images)} {request.messages[-1].text.splitlines()[-1]}",
+            lambda request: f"{len(request.messages[-1].images)} {own_words(request)}",
         )
         await platform.say("Look.", file=("a.png", PNG))
         await platform.shows("1 Look.")

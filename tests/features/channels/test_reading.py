@@ -7,6 +7,7 @@ import pytest
 
 from tests.features.channels.fakes.telegram import BOT
 from tests.features.channels.gateways import connected, has_status, latest_turn
+from tests.features.channels.samples import PNG
 from tests.runtime.test_clock_steps import SteppingClock
 from tests.support.cues import Held, said
 from tests.support.gateway import until
@@ -18,7 +19,6 @@ from turnkeeper.runtime.commands import verdict_in
 from turnkeeper.store import outbox
 from turnkeeper.testing import ScriptedModel, call
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 URL = "https://recipes.invalid/soup"
 UNREADABLE = "I cannot read that kind of message"
 

@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import re
 import subprocess
 import threading
 
@@ -9,11 +11,14 @@ import aiohttp
 import nio
 import pytest
 
+from tests.features.channels.gateways import latest_turn
+from tests.features.channels.samples import PNG
 from tests.support.gateway import until
 from tests.support.project import ROOT
 from tests.support.provider import held, never, say
 from tests.support.stores import sqlite_only
 from tests.support.wire import free_port
+from turnkeeper.testing import ScriptedModel, call
 
 pytestmark = [pytest.mark.real_server, sqlite_only]
 CACHE = ROOT / ".cache"  # filled by `make test-all`
@@ -43,6 +48,7 @@ async def homeserver(tmp_path):
         "enable_registration_without_verification": True,
         "bcrypt_rounds": 4,
         "rc_message": generous,
+        "max_upload_size": "4M",
     }
     (tmp_path / "synapse.yaml").write_text(json.dumps(settings))
     line = [CACHE / "synapse/bin/python", "-m", "synapse.app.homeserver", "-c", "synapse.yaml"]
@@ -127,3 +133,36 @@ async def test_a_voice_note_interrupts_and_is_answered_once_across_a_kill(site, 
     await person.close()
     answers = [one.formatted_body for one in events if one.sender == "@bot:test" and isinstance(one, nio.RoomMessage)]
     assert answers == ["<p><strong>Tuesday</strong> it is.</p>"]
+
+
+async def test_a_file_and_a_picture_go_both_ways_and_one_over_the_servers_limit_is_named(site, homeserver):
+    person, bot = nio.AsyncClient(homeserver), nio.AsyncClient(homeserver)
+    await person.register("person", "password")
+    await bot.register("bot", "password")
+    await bot.close()
+    site.configure(
+        f'[channels.matrix]\nbase_url = "{homeserver}"\ntoken = "{bot.access_token}"\nallowed_users = ["@person:test"]'
+    )
+    (site.workspace / "huge.bin").write_bytes(bytes(5_000_000))
+
+    def send_back(request):
+        paths = re.findall(r"saved as (inbox/[^\]]+)", request.messages[-1].text)
+        assert len(request.messages[-1].images) == 1
+        return [call("send_file", path=path, caption="**Yours.**") for path in ("huge.bin", *paths)]
+
+    room = (await person.room_create(invite=["@bot:test"], is_direct=True)).room_id
+    files = {"Übersicht.bin": ("m.file", os.urandom(3_000_000)), "dot.png": ("m.image", PNG)}
+    for name, (kind, data) in files.items():
+        uploaded, _ = await person.upload(io.BytesIO(data), filesize=len(data))
+        await person.room_send(room, "m.room.message", {"msgtype": kind, "body": name, "url": uploaded.content_uri})
+    gateway = await site.serve(ScriptedModel(send_back, "Here."))
+    await gateway.delivered(await latest_turn(gateway), "dead")
+
+    events = reversed((await person.room_messages(room, limit=50)).chunk)
+    ours = [one.source["content"] for one in events if one.sender == "@bot:test" and isinstance(one, nio.RoomMessage)]
+    (answer, note), sent = [one for one in ours if "url" not in one], [one for one in ours if "url" in one]
+    back = {one["filename"][9:]: (one["msgtype"], (await person.download(one["url"])).body) for one in sent}
+    await person.close()
+    assert answer["body"] == "Here."
+    assert "`huge.bin` (5 MB) was not sent. It is over the limit of 4.2 MB" in note["body"]
+    assert back == files and sent[1]["formatted_body"] == "<p><strong>Yours.</strong></p>"

@@ -1,95 +1,128 @@
-"""A message's attachments: a voice note is transcribed, an image goes to the model, and a file to the workspace."""
+"""A message's attachments. Each is stored for the workspace, an image is also shown, and a voice note transcribed."""
 
 import asyncio
-import base64
+import contextlib
 import hashlib
-import os
+import logging
 import re
-from pathlib import Path
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnkeeper.config.users import INBOX, QUOTED
+from turnkeeper.core import files
+from turnkeeper.core.backoff import backoff
+from turnkeeper.core.errors import DamageError, StoreError, TooLargeError
+from turnkeeper.core.files import Image, safe_name
+from turnkeeper.delivery.transport import transfer_seconds
 from turnkeeper.features.channels.adapters.protocol import Attachment, ChannelError, Platform
 from turnkeeper.features.channels.voice import Voice
-from turnkeeper.system.threads import in_thread
+from turnkeeper.media import kinds
+from turnkeeper.runtime.intake import Intake
+from turnkeeper.store.blobs.spool import Spool
 
-_FETCH_SECONDS = 120
-_LARGEST_IMAGE = 3_700_000  # bytes; in base64 it stays under the 5 MB that providers take
-_IMAGES = {rb"\x89PNG\r\n": "png", rb"\xff\xd8\xff": "jpeg", rb"GIF8[79]a": "gif", rb"(?s)RIFF....WEBP": "webp"}
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
+_QUIET_FAILURES = 2  # the chat does not hear of an outage that is over by then
 
 
 class Unpacked(Struct, frozen=True):
-    """One attachment as the model gets it. Exactly one field is set."""
+    """One attachment as the model gets it."""
 
+    file: files.Attachment
     transcript: str = ""
-    image: str = ""
-    note: str = ""  # says where the file was saved
+    image: Image | None = None
+    problem: str = ""  # why an image cannot be shown, as a clause
+
+    @property
+    def is_image(self) -> bool:
+        return kinds.is_image(self.file.media_type)
+
+    def note(self, opening: str) -> str:
+        """Say where the file is saved, after an opening such as "It has"."""
+        kind = "a voice note" if self.transcript else "an image" if self.is_image else "a file"
+        unshown = f". It is not shown here, because {self.problem}" if self.problem else ""
+        return f"[{opening} {kind}, saved as {self.file.path}{unshown}]"
 
 
-class Unpacker:
-    def __init__(self, platform: Platform, voice: Voice, workspace: Path, most_bytes: int, mark: str) -> None:
-        self._mark = mark  # begins each file's name
-        self._platform, self._voice, self._workspace, self._most_bytes = platform, voice, workspace, most_bytes
+class Unpacker(Struct):
+    """Takes in the files of one message. It waits out an outage of the blob store, which is not the sender's fault."""
+
+    _platform: Platform
+    _voice: Voice
+    _intake: Intake
+    _most_bytes: int
+    _mark: str  # begins each file's name
+    _report_outage: Callable[[], Awaitable[None]]
+    _has_reported: bool = False
 
     async def take_own(self, key: str, attachment: Attachment) -> Unpacked:
         """Take one of the sender's own files. Raises ChannelError for the sender, as half a message is not acted on."""
         try:
-            return await self.take(key, attachment, is_own=True)
+            return await self._take(self._mark, key, attachment)
         except ChannelError as error:
-            name, cause = _safe_name(attachment.name), str(error).rstrip(".")
-            what = "voice note could not be transcribed" if attachment.is_voice else f"file `{name}` could not be taken"
+            name, cause = safe_name(attachment.name), str(error).rstrip(".")
+            is_voice = self._is_voice(attachment)
+            what = "voice note could not be transcribed" if is_voice else f"file `{name}` could not be taken"
             raise ChannelError(f"Your {what}: {cause}. Nothing was done with the message.") from error
 
-    async def take(self, key: str, attachment: Attachment, *, is_own: bool = False) -> Unpacked:
-        """Fetch and convert one file. Its name comes from `key`, so a retry adds no copy. Raises ChannelError."""
-        data = await self._fetch(attachment)
-        if attachment.is_voice:
-            name = re.sub(r"\.(oga|opus)$", ".ogg", _safe_name(attachment.name or "voice.ogg"))
-            return Unpacked(transcript=await self._voice.transcribe(data, name))
-        if image := _as_image(data):
-            return Unpacked(image=image)
-        mark, whose = (self._mark, "The user attached") if is_own else (self._mark and self._mark + QUOTED, "It has")
-        name = f"{mark}{hashlib.sha256(key.encode()).hexdigest()[:8]}-{_safe_name(attachment.name)}"
-        await in_thread(_save, self._workspace, name, data)
-        return Unpacked(note=f"[{whose} a file, saved as {INBOX}/{name}]")
+    async def take_quoted(self, key: str, attachment: Attachment) -> Unpacked:
+        """Raises ChannelError."""
+        return await self._take(self._mark and self._mark + QUOTED, key, attachment)
 
-    async def _fetch(self, attachment: Attachment) -> bytes:
-        if (attachment.size or 0) <= self._most_bytes:
+    async def _take(self, mark: str, key: str, attachment: Attachment) -> Unpacked:
+        """The file's name comes from `key`, so a retry adds no copy."""
+        with await self._outlasting(lambda: self._download(attachment)) as content:
+            taken = await self._outlasting(lambda: self._intake.take(content, _name_of(attachment, content)))
+            name = safe_name(taken.filename)
+            file = replace(taken, path=f"{INBOX}/{mark}{hashlib.sha256(key.encode()).hexdigest()[:8]}-{name}")
+            if self._is_voice(attachment):
+                return Unpacked(file, await self._voice.transcribe(content, re.sub(r"\.(oga|opus)$", ".ogg", name)))
+        shown = await self._outlasting(lambda: self._intake.shown(file))
+        return Unpacked(file, image=shown.image, problem=shown.problem)
+
+    def _is_voice(self, attachment: Attachment) -> bool:
+        return attachment.is_voice and (self._voice.is_set_up or not attachment.may_be_music)
+
+    async def _download(self, attachment: Attachment) -> Spool:
+        """The caller closes the spool."""
+        with contextlib.ExitStack() as on_failure:
+            content = on_failure.enter_context(self._intake.spool(self._most_bytes))
             try:
-                data = await asyncio.wait_for(self._platform.fetch(attachment, self._most_bytes), _FETCH_SECONDS)
+                content.check_room_for(attachment.size or 0)
+                async with asyncio.timeout(transfer_seconds(attachment.size or self._most_bytes)):
+                    await self._platform.fetch(attachment, content)
             except TimeoutError:
                 raise ChannelError("the download took too long") from None
-            if len(data) <= self._most_bytes:
-                return data
-        raise ChannelError(f"it is over the limit of {self._most_bytes / 1e6:g} MB")
+            except TooLargeError as error:
+                raise ChannelError(str(error)) from None
+            on_failure.pop_all()
+        return content
+
+    async def _outlasting(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        failures = 0
+        while True:
+            try:
+                return await attempt()
+            except DamageError:
+                raise
+            except StoreError as error:
+                if not failures:
+                    log.warning("%s A chat message is held until its files can be stored.", error)
+            failures += 1
+            if failures > _QUIET_FAILURES and not self._has_reported:
+                with contextlib.suppress(StoreError):  # The database may be down too.
+                    await self._report_outage()
+                    self._has_reported = True
+            await asyncio.sleep(backoff(failures, first=_FIRST_PAUSE, longest=_LONGEST_PAUSE))
 
 
-def _as_image(data: bytes) -> str | None:
-    """Return a data URL if the bytes are an image. Names are not trusted: one false image fails the whole request."""
-    for signature, kind in _IMAGES.items() if len(data) <= _LARGEST_IMAGE else ():
-        if re.match(signature, data):
-            return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    return None
-
-
-def _safe_name(name: str) -> str:
-    plain = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", name)[-1]).strip("._-")
-    return plain[-50:] or "file"
-
-
-def _save(workspace: Path, name: str, data: bytes) -> None:
-    """Write the file without following links, since a sandboxed command may have left one that points outside."""
-    try:
-        (workspace / INBOX).mkdir(parents=True, exist_ok=True)
-        folder = os.open(workspace / INBOX, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW | os.O_NONBLOCK
-            with os.fdopen(os.open(name, flags, 0o600, dir_fd=folder), "wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-        finally:
-            os.close(folder)
-    except OSError as error:
-        raise ChannelError(f"it cannot be saved in the workspace ({error.strerror})") from error
+def _name_of(attachment: Attachment, content: Spool) -> str:
+    """Empty if the file has no name and its first bytes show its type, since the intake then names it."""
+    if attachment.name or kinds.media_type(content.head, "") != kinds.UNKNOWN:
+        return attachment.name
+    extension = "" if attachment.media_type == kinds.UNKNOWN else kinds.extension_of(attachment.media_type)
+    return f"voice{extension or '.ogg'}" if attachment.is_voice else f"file{extension}"

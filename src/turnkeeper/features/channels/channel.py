@@ -16,12 +16,13 @@ from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import instant
-from turnkeeper.features.channels import effects, queries
+from turnkeeper.features.channels import effects, queries, speech
 from turnkeeper.features.channels.accounts import Accounts
 from turnkeeper.features.channels.adapters.protocol import ChannelError, Incoming, Platform, StoredMessage
 from turnkeeper.features.channels.bursts import Grouping, first_burst, pause_after
 from turnkeeper.features.channels.chats import Chat, typed_in
 from turnkeeper.features.channels.inbound import InboundHandler
+from turnkeeper.features.channels.pacing import PacedPlatform
 from turnkeeper.features.channels.previews import Previews
 from turnkeeper.features.channels.settings import VOICE, ChannelSettings
 from turnkeeper.features.channels.transport import ChatTransport
@@ -61,9 +62,10 @@ class Channel:
         """`allowed` has the user of each account that the settings allow."""
         self._gateway, self._store, self._name, self._platform = gateway, gateway.engine.store, name, platform
         self._accounts, self._pairs = Accounts(gateway.engine, name, allowed), settings.pairing
-        self._transport = ChatTransport(name, platform)
+        paced = PacedPlatform(platform)
+        self._transport = ChatTransport(gateway, name, paced)
         self._inbound = InboundHandler(gateway, name, settings, options, platform, self._accounts)
-        self._previews = Previews(gateway.engine, name, self._transport, settings.preview_seconds)
+        self._previews = Previews(gateway.engine, name, paced, settings.preview_seconds)
         self._workers = KeyedWorkers(self._handle_next)
         self._grouping = Grouping()
         self._arrivals: dict[str, asyncio.Event] = {}  # by session: set when another message is stored
@@ -253,6 +255,7 @@ def check_channel(name: str, settings: ChannelSettings, home: Home) -> None:
         raise ConfigError(f"config.toml: [channels.{name}] agent names no profile. {advice}")
     _adapter(name)
     Voice(VOICE.of(home.settings), environment={})
+    speech.check(VOICE.of(home.settings))
 
 
 def _adapter(name: str) -> _Adapter:

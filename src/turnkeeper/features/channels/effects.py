@@ -161,6 +161,7 @@ async def _submission(db: Db, chat: ChatContext, effect: Submit) -> Submission:
     submission = Submission(
         text=effect.said.text,
         images=effect.said.images,
+        files=effect.said.files,
         context=context,
         session=chat.session,
         options=chat.principal.given,

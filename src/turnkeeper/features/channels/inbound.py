@@ -1,11 +1,11 @@
 """Handling a stored chat message. Slow work comes first, and then all its effects are applied in one transaction."""
 
 import asyncio
+import contextlib
 import functools
 import logging
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -22,7 +22,7 @@ from turnkeeper.features.channels.attachments import Unpacker
 from turnkeeper.features.channels.bursts import Burst
 from turnkeeper.features.channels.chats import ALIASES, Addresses, typed_in
 from turnkeeper.features.channels.commands import COMMANDS
-from turnkeeper.features.channels.composing import Composed, Composer
+from turnkeeper.features.channels.composing import Composed, Composer, thread_start
 from turnkeeper.features.channels.context import ChatContext
 from turnkeeper.features.channels.effects import Effect, Reading, Reply
 from turnkeeper.features.channels.requests import is_request
@@ -30,19 +30,29 @@ from turnkeeper.features.channels.settings import VOICE, ChannelSettings
 from turnkeeper.features.channels.voice import Voice
 from turnkeeper.gateway.gateway import Gateway
 from turnkeeper.runtime.commands import Typed, canonical, no_such_command, verdict_in
+from turnkeeper.runtime.intake import Intake
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.service.principal import Principal
 from turnkeeper.store import outbox, restores, spaces
+from turnkeeper.store.blobs.rows import GONE
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
 
 log = logging.getLogger(__name__)
 _UNREADABLE = "I cannot read that kind of message. Send it as text or as a file."
 _NOT_REPEATED = "That was sent before I was restored from a backup, so it was not repeated. Send it again if need be."
+_CANNOT_STORE = (
+    "I cannot store files at the moment. Your message is kept, and I will read it, and any later ones, as soon as I "
+    "can. To drop it instead, send /stop."
+)
 _SUSPENDED = (
     "I have been restored from a backup, and serve only my owner until they have run `turnkeeper users resume`. "
     "Send your message again after that."
 )
+
+
+class _FileGoneError(ChannelError):
+    """A message names a blob that is no longer stored. Unlike an outage, this does not pass."""
 
 
 class InboundHandler:
@@ -127,12 +137,6 @@ class InboundHandler:
             self._channel, user, group, users.is_admin(user), is_scoped=True, account=sender.user, given=given
         )
 
-    def _composer(self, chat: ChatContext) -> Composer:
-        workspace = Path(self._engine.builder.choose(chat.principal.given).workspace or ".")
-        mark = senders_mark(chat.principal.user) if chat.principal.given.group else ""
-        unpacker = Unpacker(self._platform, self._voice, workspace, int(self._settings.max_file_mb * 1e6), mark)
-        return Composer(self._platform, unpacker)
-
     async def _leave_request_thread(self, chat: ChatContext) -> ChatContext:
         """Move a reply in a request's thread to the chat itself. On Slack, a thread is the only way to reply."""
         message = chat.message
@@ -140,7 +144,7 @@ class InboundHandler:
             return chat
         outside = replace(chat, session=f"{self._channel}:{message.sender.chat}")
         waiting = await self._engine.store.read(outside.pending)
-        start = waiting and await self._composer(chat).thread_start(message)
+        start = waiting and await thread_start(self._platform, message)
         if not (waiting and start and is_request(start, waiting.pending, self._channel)):
             return chat
         return replace(outside, message=replace(message, sender=replace(message.sender, thread=""), replied_to=start))
@@ -219,14 +223,26 @@ class InboundHandler:
                 raise InvalidInputError(no_such_command(name, self._summaries()))
 
     async def _submit(self, chat: ChatContext, text: str, busy: Busy | None) -> None:
-        composed = await self._compose(chat, text)
-        await self._commit(chat, functools.partial(replies.addressed, composed=composed, asked_for=busy))
+        """The hold on the files can be lost with the database's connection. They are then downloaded again."""
+        while True:
+            with contextlib.suppress(_FileGoneError):
+                async with chat.service.files.intake() as intake:
+                    composed = await self._compose(chat, text, intake)
+                    meaning = functools.partial(replies.addressed, composed=composed, asked_for=busy)
+                    return await self._commit(chat, meaning)
 
-    async def _compose(self, chat: ChatContext, text: str) -> Composed:
+    def _composer(self, chat: ChatContext, intake: Intake) -> Composer:
+        mark = senders_mark(chat.principal.user) if chat.principal.given.group else ""
+        most_bytes = int(self._settings.max_file_mb * 1e6)
+        report_outage = functools.partial(self._engine.store.write, effects.apply, chat, Reply(_CANNOT_STORE))
+        return Composer(Unpacker(self._platform, self._voice, intake, most_bytes, mark, report_outage))
+
+    async def _compose(self, chat: ChatContext, text: str, intake: Intake) -> Composed:
         message, session = chat.message, chat.session
         opens_thread = bool(message.sender.thread) and not await self._engine.store.read(queries.has_history, session)
-        compose = functools.partial(self._composer(chat).compose, message, text, opens_thread=opens_thread)
-        if not any(part and part.attachments for part in (message, message.replied_to, *message.forwards)):
+        start = await thread_start(self._platform, message) if opens_thread else None
+        compose = functools.partial(self._composer(chat, intake).compose, message, text, start)
+        if not any(part and part.attachments for part in (message, start, message.replied_to, *message.forwards)):
             return await compose()
         unpacking = self._unpacking[session] = asyncio.create_task(compose())
         try:
@@ -234,7 +250,8 @@ class InboundHandler:
                 await asyncio.wait([unpacking])
         finally:
             self._unpacking.pop(session).cancel()
-        if not unpacking.done() or unpacking.cancelled():
+            await asyncio.wait([unpacking])  # It must store nothing once the intake has ended.
+        if unpacking.cancelled():
             raise ChannelError("Your message with the voice note or file is cancelled. Nothing was done with it.")
         return unpacking.result()
 
@@ -247,7 +264,15 @@ class InboundHandler:
         await self._commit(chat, [Reply(reply)] if reply else [])
 
     async def _commit(self, chat: ChatContext, meaning: Sequence[Effect] | Reading) -> None:
-        await retry_on_outage(lambda: self._engine.store.write(effects.handle, chat, meaning))
+        async def write() -> None:
+            try:
+                await self._engine.store.write(effects.handle, chat, meaning)
+            except StoreError as error:
+                if str(error) == GONE:
+                    raise _FileGoneError(GONE) from None
+                raise
+
+        await retry_on_outage(write)
 
 
 def _command_in(message: StoredMessage) -> Typed | None:

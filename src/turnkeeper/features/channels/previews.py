@@ -11,7 +11,7 @@ from turnkeeper.core.wording import is_acknowledgement
 from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.chats import Chat, parse
-from turnkeeper.features.channels.transport import ChatTransport
+from turnkeeper.features.channels.pacing import PacedPlatform
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
@@ -43,9 +43,9 @@ class _TurnProgress:
 
 
 class Previews:
-    def __init__(self, engine: Engine, channel: str, transport: ChatTransport, preview_seconds: float) -> None:
-        self._engine, self._channel, self._transport, self._seconds = engine, channel, transport, preview_seconds
-        self._platform, self._service = transport.platform, Service(engine, Principal(channel))
+    def __init__(self, engine: Engine, channel: str, paced: PacedPlatform, preview_seconds: float) -> None:
+        self._engine, self._channel, self._paced, self._seconds = engine, channel, paced, preview_seconds
+        self._platform, self._service = paced.platform, Service(engine, Principal(channel))
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
@@ -98,8 +98,8 @@ class Previews:
             with contextlib.suppress(SendError):
                 if progress.is_running and now >= typing_at:
                     typing_at = now + self._platform.typing_seconds * 0.8
-                    await self._transport.paced(chat, lambda: self._platform.show_typing(chat))
-                elif text and text != shown and self._transport.claim_preview(chat):
+                    await self._paced.paced(chat, lambda: self._platform.show_typing(chat))
+                elif text and text != shown and self._paced.claim_preview(chat):
                     preview_at = now + self._seconds
                     message, shown = await self._send_or_edit(chat, message, text), text
             await asyncio.wait([following], timeout=max(min(self._seconds or 1, 1) / 3, _SHORTEST_POLL))
@@ -111,21 +111,21 @@ class Previews:
         if not self._seconds or now < progress.since + self._seconds or is_acknowledgement(progress.text):
             return ""
         text = self._engine.vault.scanner.mask(progress.text[: self._platform.limit * 2])
-        return "".join(self._transport.split(text + _MORE)[:1]) if text.strip() else ""
+        return "".join(self._paced.split(text + _MORE)[:1]) if text.strip() else ""
 
     async def _send_or_edit(self, chat: Chat, message: str | None, text: str) -> str:
         if message:
-            await self._transport.paced(chat, lambda: self._platform.edit(chat, message, text))
+            await self._paced.paced(chat, lambda: self._platform.edit(chat, message, text))
             return message
         key = new_id("p", time.time())
-        sent = await self._transport.paced(chat, lambda: self._platform.send(chat, text, key=key, quietly=True))
+        sent = await self._paced.paced(chat, lambda: self._platform.send(chat, text, key=key, quietly=True))
         await self._remember(chat, sent, str(chat))
         return sent
 
     async def _delete(self, chat: Chat, message: str) -> None:
         for tries in range(_TRIES_TO_DELETE):
             try:
-                await self._transport.paced(chat, lambda: self._platform.delete(chat, message))
+                await self._paced.paced(chat, lambda: self._platform.delete(chat, message))
             except SendError as error:
                 if not error.permanent:
                     await asyncio.sleep(error.retry_after or backoff(tries + 1, first=1, longest=16))

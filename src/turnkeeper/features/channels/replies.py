@@ -75,8 +75,9 @@ def _answer(chat: ChatContext, composed: Composed, waiting: Waiting) -> list[Eff
     says_more = quote and (quote.excerpt or not is_request(quote, waiting.pending, chat.channel))
     context = composed.context if says_more else ""
     decide = Decide(waiting.turn, waiting.pending.id, Decision(answer=f"{context}\n{said.text}".strip()))
-    # An answer holds only text, so its images follow as a steer.
-    return [decide, Submit(User("[The image of my answer]", said.images), "steer")] if said.images else [decide]
+    # An answer holds only text, so its files follow as a steer.
+    files = Submit(User("[The files of my answer]", said.images, files=said.files), "steer")
+    return [decide, files] if said.files else [decide]
 
 
 async def unaddressed(db: Db, chat: ChatContext) -> list[Effect]:

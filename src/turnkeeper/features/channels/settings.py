@@ -1,4 +1,4 @@
-"""Chat platforms, and the transcription of their voice notes."""
+"""Chat platforms, the transcription of their voice notes, and spoken replies."""
 
 from typing import Annotated, Literal
 
@@ -49,7 +49,7 @@ class Channels(Table, frozen=True):
 
 class VoiceSettings(Table, frozen=True):
     base_url: str = ""
-    """An OpenAI-style API with `/audio/transcriptions`. Default: OpenAI's, if `api_key` is set."""
+    """An OpenAI-style API with `/audio/transcriptions` and `/audio/speech`. Default: OpenAI's, if `api_key` is set."""
     api_key: Secret = ""
     """The key for that API."""
     model: str = "whisper-1"
@@ -60,7 +60,17 @@ class VoiceSettings(Table, frozen=True):
     """The spoken language, such as `en`. Default: detected."""
     timeout_seconds: Seconds = 120
     """The time limit of one transcription."""
+    speak: bool = False
+    """Also answer a voice note with a [voice message](channels.md#spoken-replies)."""
+    speech_model: str = "tts-1"
+    """The text-to-speech model of that API."""
+    speech_voice: str = "alloy"
+    """The voice of that model."""
+    speech_seconds: Seconds = 30
+    """The time limit for making one spoken reply. The chat's next message may wait this long."""
 
 
 CHANNELS = Section("channels", Channels, "[Chat platforms](channels.md).")
-VOICE = Section("voice", VoiceSettings, "How [voice notes](channels.md#voice-notes-and-files) are transcribed.")
+VOICE = Section(
+    "voice", VoiceSettings, "How [voice notes](channels.md#voice-notes-and-files) are transcribed and answered."
+)

@@ -1,87 +1,86 @@
-"""Sending to a platform's chats, within its limits."""
+"""A delivery as a chat gets it: its text, then its files, and then its spoken form."""
 
-import time
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
+from enum import Enum, auto
 
 from turnkeeper.core.errors import InvalidInputError
+from turnkeeper.core.files import SentFile
 from turnkeeper.core.text import one_line
 from turnkeeper.delivery.transport import OutboundMessage, SendError
-from turnkeeper.features.channels.adapters.protocol import Button, Platform
-from turnkeeper.features.channels.chats import ALIASES, Chat, as_typed, parse
+from turnkeeper.features.channels.adapters.protocol import Button
+from turnkeeper.features.channels.chats import ALIASES, as_typed, parse
 from turnkeeper.features.channels.commands import COMMANDS
+from turnkeeper.features.channels.pacing import PacedPlatform
 from turnkeeper.features.channels.requests import (
     FOR_A_MEMBER,
-    REPEAT,
     admins_request_text,
     choices_of,
     request_code,
     request_text,
 )
-from turnkeeper.features.channels.splitting import split
+from turnkeeper.features.channels.sent_files import FileSender
+from turnkeeper.features.channels.spoken_replies import SpokenReplies
+from turnkeeper.gateway.gateway import Gateway
 
-T = TypeVar("T")
-_ROOM_FOR_A_MARK = 2 * len(REPEAT)
 _MOST_CHOICES = 5
 
 
+class _Closing(Enum):
+    """The parts that end a delivery. Either may find that it has nothing to do."""
+
+    SPEECH = auto()
+    MISSING_FILES = auto()
+
+
+Part = str | SentFile | _Closing
+
+
 class ChatTransport:
-    def __init__(self, channel: str, platform: Platform) -> None:
-        self.platform = platform
-        self._channel = channel
-        self._held_until: dict[str, float] = {}  # by chat: when the pause that the platform asked for ends
-        self._next_preview: dict[str, float] = {}  # by the scope of a rate limit
+    def __init__(self, gateway: Gateway, channel: str, paced: PacedPlatform) -> None:
+        self.platform = paced.platform
+        self._channel, self._paced = channel, paced
+        self._files = FileSender(gateway, channel, paced)
+        self._speech = SpokenReplies(gateway.engine, channel, paced)
 
     def retry_seconds(self, address: str) -> float:
         return 0.5
 
-    def parts(self, outbound: OutboundMessage) -> Sequence[str]:
+    def parts(self, outbound: OutboundMessage) -> Sequence[Part]:
+        parts: list[Part] = [*self._paced.split(self._text(outbound))]
+        for sent in outbound.files:
+            beside = self._files.caption_of(sent)
+            parts += [sent, *self._paced.split("" if beside else sent.caption)]
+        if outbound.files:  # Speech has its place even while it is off, so that a change of settings moves no part.
+            return [*parts, _Closing.SPEECH, _Closing.MISSING_FILES]
+        return [*parts, _Closing.SPEECH] if self._speech.may_follow(outbound) else parts
+
+    def _text(self, outbound: OutboundMessage) -> str:
         if outbound.pending and outbound.turn and outbound.is_for_an_admin:
-            return self.split(admins_request_text(outbound.turn, outbound.pending, self._channel))
+            return admins_request_text(outbound.turn, outbound.pending, self._channel)
         if outbound.pending:
-            return self.split(request_text(outbound.pending, self._channel))
+            return request_text(outbound.pending, self._channel)
         notice = outbound.turn and outbound.turn.notice
         if notice and outbound.text.endswith(notice):  # only the notice is rewritten, not the model's answer
-            typed = as_typed(notice, self._channel, COMMANDS.keys() | ALIASES)
-            return self.split(outbound.text.removesuffix(notice) + typed)
-        return self.split(outbound.text)
+            return outbound.text.removesuffix(notice) + as_typed(notice, self._channel, COMMANDS.keys() | ALIASES)
+        return outbound.text
 
-    def split(self, markdown: str) -> list[str]:
-        return split(markdown, self.platform.limit - _ROOM_FOR_A_MARK, self.platform.measure)
-
-    async def send(self, outbound: OutboundMessage, index: int, part: str, *, may_repeat: bool) -> None:
+    async def send(self, outbound: OutboundMessage, index: int, part: Part, *, may_repeat: bool) -> None:
         try:
             chat = parse(self._channel, outbound.address)
         except InvalidInputError as error:
             raise SendError(str(error), permanent=True) from None
-        text = REPEAT + part if may_repeat and not self.platform.is_idempotent else part
-        buttons = _buttons(outbound) if outbound.pending and index == len(self.parts(outbound)) - 1 else ()
-        self._use_up_preview(chat)
-        await self.paced(chat, lambda: self.platform.send(chat, text, key=f"{outbound.id}-{index}", buttons=buttons))
-
-    def claim_preview(self, chat: Chat) -> bool:
-        """Reserve room for a preview in the platform's rate limit. Return False if there is none now."""
-        if time.monotonic() < self._next_preview.get(self.platform.pace(chat).scope, 0):
-            return False
-        self._use_up_preview(chat)
-        return True
-
-    def _use_up_preview(self, chat: Chat) -> None:
-        pace, now = self.platform.pace(chat), time.monotonic()
-        self._next_preview = {scope: at for scope, at in self._next_preview.items() if at > now}
-        self._next_preview[pace.scope] = now + pace.seconds
-
-    async def paced(self, chat: Chat, call: Callable[[], Awaitable[T]]) -> T:
-        """Make the call, unless the platform has asked for a pause in this chat. Previews obey the pause too."""
-        if (left := self._held_until.get(chat.id, 0) - time.monotonic()) > 0:
-            raise SendError("The platform has asked for a pause.", retry_after=left)
-        self._held_until.pop(chat.id, None)
-        try:
-            return await call()
-        except SendError as error:
-            if error.retry_after:
-                self._held_until[chat.id] = time.monotonic() + error.retry_after
-            raise
+        match part:
+            case str():
+                buttons = _buttons(outbound) if outbound.pending and index == len(self.parts(outbound)) - 1 else ()
+                await self._paced.send_text(
+                    chat, part, f"{outbound.id}-{index}", may_repeat=may_repeat, buttons=buttons
+                )
+            case SentFile():
+                await self._files.send(outbound, chat, part, may_repeat=may_repeat)
+            case _Closing.SPEECH:
+                await self._speech.send(outbound, chat, may_repeat=may_repeat)
+            case _Closing.MISSING_FILES:
+                await self._files.send_missing(outbound, chat, may_repeat=may_repeat)
 
 
 def _buttons(outbound: OutboundMessage) -> list[Button]:

@@ -1,7 +1,8 @@
 """What the fake platforms share. Each speaks as much of its platform's protocol as the real library needs.
 
 A place is "dm", "group" or "thread". `fault` is what happens to the next message that holds `fault_on`: a name, or
-a refusal's status and body. `say` lays its further keywords over the platform's own fields.
+a refusal's status and body. `say` lays its further keywords over the platform's own fields. A file's fault is
+chosen by its name, and an upload over `largest_upload` gets HTTP 413.
 """
 
 import asyncio
@@ -20,6 +21,9 @@ class Shown:
     text: str
     fields: dict
     buttons: dict = dataclasses.field(default_factory=dict)  # data by label
+    name: str | None = None  # of its file. `text` is then the caption
+    data: bytes | None = None
+    kind: str = ""  # "file", "picture", "audio" or "voice", if the platform tells them apart
 
 
 class Fake:
@@ -28,6 +32,7 @@ class Fake:
     def __init__(self):
         self.messages, self.history, self.files, self.typing = {}, [], {}, []
         self.fault = self.fault_on = None
+        self.largest_upload = 10**9
         self.port, self._numbers, self._runner = 0, itertools.count(1000), None
         self._news = asyncio.Event()
 
@@ -39,7 +44,11 @@ class Fake:
         await self.go_down()
 
     async def come_back(self):
-        self._runner = web.ServerRunner(web.Server(self.handle, handler_cancellation=True), shutdown_timeout=0.01)
+        def request(*parts):
+            return web.BaseRequest(*parts, asyncio.get_running_loop(), client_max_size=10**9)
+
+        server = web.Server(self.handle, request_factory=request, handler_cancellation=True)
+        self._runner = web.ServerRunner(server, shutdown_timeout=0.01)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
         self.port = self._runner.addresses[0][1]
@@ -58,6 +67,10 @@ class Fake:
     def texts(self):
         return [message.text for message in self.messages.values()]
 
+    @property
+    def uploads(self):
+        return [message for message in self.messages.values() if message.name]
+
     async def shows(self, text):
         return (await until(lambda: [one for one in self.messages.values() if text in one.text]))[0]
 
@@ -66,6 +79,9 @@ class Fake:
             self.fault_on = None
             return self.fault
         return None
+
+    def upload_fault(self, name, data):
+        return (413, "<h1>Too large</h1>") if len(data) > self.largest_upload else self.take_fault(name)
 
     def refuse(self, status, body):
         if isinstance(body, str):

@@ -117,6 +117,20 @@ class FakeDiscord(Fake):
         gateway = {"url": self.url.replace("http", "ws"), "shards": 1, "session_start_limit": {}}
         return reply({"/users/@me": user("7"), "/gateway/bot": gateway}.get(request.path, application))
 
+    def _show_file(self, request, place, form):
+        fields, name = json.loads(form["payload_json"]), form["files[0]"].filename
+        with form["files[0]"].file as file:
+            data = file.read()
+        if isinstance(fault := self.upload_fault(name, data), tuple):
+            return self.refuse(*fault)
+        text, is_voice = fields.get("content", ""), fields["flags"] & 8192
+        if len(text) > self.limit or (is_voice and (text or not fields["attachments"][0]["duration_secs"])):
+            return reply({"message": "Invalid Form Body", "code": 50035}, 400)
+        sent = self._message(place, "7", text)
+        number = self.nonces.setdefault(fields["nonce"], sent["id"]) if fields["enforce_nonce"] else sent["id"]
+        self.messages.setdefault(number, Shown(place, text, fields, {}, name, data, "voice" if is_voice else ""))
+        return self.hang_up(request) if fault == "lost receipt" else reply(sent)
+
     async def _in_channel(self, request, place, rest):
         if not rest:
             return reply(self._channel(place))
@@ -132,7 +146,11 @@ class FakeDiscord(Fake):
         if request.method == "DELETE":
             del self.messages[rest[1]]
             return web.Response(status=204)
-        fields = await request.json()
+        if request.content_type == "multipart/form-data":
+            return self._show_file(request, place, await request.post())
+        return self._show(request, place, rest, await request.json())
+
+    def _show(self, request, place, rest, fields):
         fault, sent = self.take_fault(fields["content"]), self._message(place, "7", fields["content"])
         if isinstance(fault, tuple):
             return self.refuse(*fault)

@@ -8,6 +8,12 @@ from tests.features.channels.fakes.base import Fake, Shown
 
 BOT, DIRECT, GROUP = "@bot:test", "!direct:test", "!group:test"
 TIMELINE = 2  # so that a third missed message has to be paged for
+KINDS = {"m.file": "file", "m.image": "picture", "m.audio": "audio"}
+
+
+def place_of(room, content):
+    is_thread = content.get("m.relates_to", {}).get("rel_type") == "m.thread"
+    return "dm" if room == DIRECT else "thread" if is_thread else "group"
 
 
 class FakeMatrix(Fake):
@@ -18,6 +24,7 @@ class FakeMatrix(Fake):
 
     def __init__(self):
         super().__init__()
+        self._media = {}
         self.shared = {GROUP}  # the rooms that have a third member
         self.said, self.earlier = [], {"msgtype": "m.text", "body": "Earlier."}
 
@@ -64,12 +71,17 @@ class FakeMatrix(Fake):
         if request.headers.get("Authorization") != f"Bearer {self.token}":
             return web.json_response({"errcode": "M_UNKNOWN_TOKEN", "error": "Invalid token"}, status=401)
         match request.path.split("/")[4:]:
+            case ["media", "config"]:
+                result = {"m.upload.size": 50_000_000}
+            case ["upload"]:
+                return await self._take_upload(request)
             case ["media", *_]:
                 return web.Response(body=self.files["f"])
             case ["sync"]:
                 result = await self._sync(request)
             case ["rooms", room, "send", _, transaction]:
-                return self._show(request, room, f"${transaction}", await request.json())
+                content = await request.json()
+                return (self._show_file if "url" in content else self._show)(request, room, f"${transaction}", content)
             case ["rooms", room, *rest]:
                 result = self._of_room(request, room, rest)
             case _:
@@ -100,6 +112,20 @@ class FakeMatrix(Fake):
                 self.typing.append(room)
         return {"event_id": "$done"} if rest[0] == "redact" else {}
 
+    async def _take_upload(self, request):
+        data, url = await request.read(), f"mxc://test/{next(self._numbers)}"
+        if isinstance(fault := self.upload_fault(request.query["filename"], data), tuple):
+            return self.refuse(*fault)
+        self._media[url] = data, fault
+        return web.json_response({"content_uri": url})
+
+    def _show_file(self, request, room, event, content):
+        (data, fault), name = self._media[content["url"]], content["filename"]
+        kind = "voice" if "org.matrix.msc3245.voice" in content else KINDS[content["msgtype"]]
+        caption = "" if content["body"] == name else content["body"]
+        self.messages.setdefault(event, Shown(place_of(room, content), caption, content, {}, name, data, kind))
+        return self.hang_up(request) if fault == "lost receipt" else web.json_response({"event_id": event})
+
     def _show(self, request, room, event, content):
         fault, relation = self.take_fault(content["body"]), content.get("m.relates_to", {})
         if isinstance(fault, tuple):
@@ -109,8 +135,7 @@ class FakeMatrix(Fake):
             return web.json_response(refusal, status=429)
         if fault == "forbidden" or len(json.dumps(content)) > 65_000:
             return web.json_response({"errcode": "M_FORBIDDEN", "error": "No."}, status=403)
-        place = "dm" if room == DIRECT else "thread" if relation.get("rel_type") == "m.thread" else "group"
         target = relation["event_id"] if "m.new_content" in content else event
-        self.messages[target] = Shown(place, content["body"], content)
+        self.messages[target] = Shown(place_of(room, content), content["body"], content)
         self.history.append(content["formatted_body"])
         return self.hang_up(request) if fault == "lost receipt" else web.json_response({"event_id": event})

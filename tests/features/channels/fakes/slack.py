@@ -1,4 +1,5 @@
 import html
+import json
 import re
 import time
 from typing import ClassVar
@@ -19,11 +20,14 @@ class FakeSlack(Fake):
     def __init__(self):
         super().__init__()
         self.said, self.unacknowledged, self._socket = [], set(), None
+        self.may_upload, self._begun = True, {}
 
     def config(self, token=None):
         return super().config(token) + 'app_token = "xapp-app-token-0123456789"\n'
 
     def pings(self, shown):
+        if shown.name:
+            return bool(re.search(r"<[!@#]|@\w", shown.fields.get("initial_comment", "")))
         return bool(re.search("<[!@#]", shown.fields["text"]) or shown.fields.get("link_names"))
 
     def _ts(self):
@@ -77,9 +81,11 @@ class FakeSlack(Fake):
         return socket
 
     async def handle(self, request):
-        method, result = request.path[1:], {"user_id": "UBOT", "url": f"{self.url}/socket"}
+        method = request.path[1:]
         if method == "socket":
             return await self._connect(request)
+        if method.startswith("upload/"):
+            return await self._take_upload(request, self._begun[method.removeprefix("upload/")])
         if request.headers["Authorization"] not in (f"Bearer {self.token}", "Bearer xapp-app-token-0123456789"):
             return web.json_response({"ok": False, "error": "invalid_auth"})
         if method == "f":
@@ -89,8 +95,16 @@ class FakeSlack(Fake):
             if request.content_type == "application/json"
             else {**request.query, **await request.post()}
         )
+        return self._call(request, method, fields)
+
+    def _call(self, request, method, fields):
+        result = {"user_id": "UBOT", "url": f"{self.url}/socket"}
         if method in ("chat.postMessage", "chat.update"):
             return self._show(request, fields)
+        if method == "files.getUploadURLExternal":
+            return self._begin_upload(fields)
+        if method == "files.completeUploadExternal":
+            return self._show_file(request, fields)
         if method == "chat.delete":
             del self.messages[fields["ts"]]
         elif method == "users.info":
@@ -109,6 +123,25 @@ class FakeSlack(Fake):
             ]
             result = {"messages": [one for one in reversed(here) if float(one["ts"]) > float(fields["oldest"])]}
         return web.json_response({"ok": True, **result})
+
+    def _begin_upload(self, fields):
+        if not self.may_upload:
+            return web.json_response({"ok": False, "error": "missing_scope", "needed": "files:write"})
+        self._begun[file := f"F{next(self._numbers)}"] = fields
+        return web.json_response({"ok": True, "file_id": file, "upload_url": f"{self.url}/upload/{file}"})
+
+    async def _take_upload(self, request, file):
+        file["data"] = await request.read()
+        assert len(file["data"]) == int(file["length"]) and "Authorization" not in request.headers
+        file["fault"] = self.upload_fault(file["filename"], file["data"])
+        return self.refuse(*file["fault"]) if isinstance(file["fault"], tuple) else web.Response(text="OK")
+
+    def _show_file(self, request, fields):
+        file = self._begun.pop(json.loads(fields["files"])[0]["id"])
+        place = "dm" if fields["channel_id"] == "D1" else "thread" if "thread_ts" in fields else "group"
+        text = html.unescape(fields.get("initial_comment", ""))
+        self.messages[self._ts()] = Shown(place, text, fields, {}, file["filename"], file["data"])
+        return self.hang_up(request) if file["fault"] == "lost receipt" else web.json_response({"ok": True})
 
     def _show(self, request, fields):
         fault, ts = self.take_fault(fields["text"]), fields.get("ts") or self._ts()

@@ -9,12 +9,17 @@ from aiohttp import web
 from tests.features.channels.fakes.base import Fake, Shown
 
 BOT = {"id": 123456, "is_bot": True, "first_name": "Bot", "username": "the_bot"}
+KINDS = {"sendDocument": "file", "sendPhoto": "picture", "sendAudio": "audio", "sendVoice": "voice"}
 FORUM = {"id": -1001, "type": "supergroup", "is_forum": True}
 
 
 def refusal(code, description, **parameters):
     body = {"ok": False, "error_code": code, "description": description, "parameters": parameters}
     return web.json_response(body, status=code)
+
+
+def place_of(fields):
+    return "dm" if int(fields["chat_id"]) > 0 else "thread" if "message_thread_id" in fields else "group"
 
 
 class FakeTelegram(Fake):
@@ -27,6 +32,8 @@ class FakeTelegram(Fake):
         self.updates = []
 
     def pings(self, shown):
+        if shown.name:
+            return bool(re.search(r'@\w|href="tg://', re.sub("<code>.*?</code>", "", shown.fields.get("caption", ""))))
         return "tg://" in "".join(re.findall('href="[^"]*"', shown.fields["text"]))
 
     def _message(self, place, user):
@@ -76,12 +83,25 @@ class FakeTelegram(Fake):
             result = self.updates
         elif method in ("sendMessage", "editMessageText"):
             return self._show(request, fields)
+        elif method in KINDS:
+            return self._show_file(request, KINDS[method], fields.pop(method.removeprefix("send").lower()), fields)
         elif method == "deleteMessage":
             del self.messages[int(fields["message_id"])]
         elif method == "sendChatAction":
             self.typing.append(fields)
         fixed = {"getMe": BOT, "getFile": {"file_id": "f", "file_unique_id": "u", "file_path": "f"}}
         return web.json_response({"ok": True, "result": fixed.get(method, result)})
+
+    def _show_file(self, request, kind, file, fields):
+        with file.file:
+            data, caption = file.file.read(), html.unescape(re.sub("<[^>]*>", "", fields.get("caption", "")))
+        if isinstance(fault := self.upload_fault(file.filename, data), tuple):
+            return self.refuse(*fault)
+        if not data or len(caption.encode("utf-16-le")) > 2048:
+            return refusal(400, "Bad Request: it is wrong")
+        self.messages[next(self._numbers)] = Shown(place_of(fields), caption, fields, {}, file.filename, data, kind)
+        sent = self._message(place_of(fields), self.user)
+        return self.hang_up(request) if fault == "lost receipt" else web.json_response({"ok": True, "result": sent})
 
     def _show(self, request, fields):
         text = html.unescape(re.sub("<[^>]*>", "", fields["text"])) if "parse_mode" in fields else fields["text"]
@@ -95,7 +115,7 @@ class FakeTelegram(Fake):
         if fault in refusals:
             return refusal(*refusals[fault], **{"retry_after": 1} if fault == "flood" else {})
         number = int(fields.get("message_id") or next(self._numbers))
-        place = "dm" if int(fields["chat_id"]) > 0 else "thread" if "message_thread_id" in fields else "group"
+        place = place_of(fields)
         rows = json.loads(fields.get("reply_markup", "{}")).get("inline_keyboard", [])
         self.messages[number] = Shown(place, text, fields, {one["text"]: one["callback_data"] for (one,) in rows})
         self.history.append(fields["text"])

@@ -1,8 +1,10 @@
 """Discord, over its gateway. It takes no acknowledgements, so what was missed is read from the chats' history."""
 
 import asyncio
+import base64
 import contextlib
 import hashlib
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
@@ -18,14 +20,19 @@ from turnkeeper.features.channels.adapters.bookmarks import Bookmarks
 from turnkeeper.features.channels.adapters.downloads import download
 from turnkeeper.features.channels.adapters.parsing import discord as parsing
 from turnkeeper.features.channels.adapters.protocol import Attachment, Button, ChannelError, Inbox, Pace, Quote
+from turnkeeper.features.channels.adapters.uploads import UPLOAD_TIMEOUT, Upload
 from turnkeeper.features.channels.chats import Chat
 from turnkeeper.features.channels.settings import ChannelSettings
 from turnkeeper.features.channels.splitting import utf16_length
+from turnkeeper.store.blobs.spool import Spool
 from turnkeeper.system.http import Connector, LazySession, failure, never_left
 
 _QUIET_SECONDS = 20
 _MOST_MISSED = 500  # messages of one chat
 _TRANSIENT = (40004, 40062, 40333)  # sending is off for a while; a rate limit; a block by Cloudflare
+_LARGEST_BOOSTED_FILE = 100 << 20
+_SUPPRESS_EMBEDS, _IS_VOICE_MESSAGE = 1 << 2, 1 << 13
+_LEVEL_WAVEFORM = base64.b64encode(bytes([128] * 64)).decode()  # one is required, and a true one would need a decoder
 _FAILURES = (discord.DiscordException, aiohttp.ClientError, OSError)
 discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False  # it joins no voice channel
 
@@ -166,8 +173,8 @@ class Discord(protocol.Platform):
                     return None if parsing.is_service(first) else parsing.quote(first, client.user.id)
         return None
 
-    async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
-        return await download(self._http(), attachment.reference, {}, most_bytes)
+    async def fetch(self, attachment: Attachment, into: Spool) -> None:
+        await download(self._http(), attachment.reference, {}, into)
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
@@ -176,9 +183,38 @@ class Discord(protocol.Platform):
         for button in buttons:
             view.add_item(discord.ui.Button(label=button.label, custom_id=button.data))
         view.stop()  # so that the library does not keep it: a press is an event like any other
-        nonce = hashlib.sha256(key.encode()).hexdigest()[:24]
+        nonce = _nonce(key)
         with self._sending(chat) as channel:
             return str((await channel.send(markdown, nonce=nonce, view=view, silent=quietly, suppress_embeds=True)).id)
+
+    async def largest_file(self, chat: Chat) -> float:
+        """A boosted server has a higher limit. Just after connecting, the library does not know the servers yet."""
+        client = self._connected()
+        if guild := getattr(client.get_channel(int(chat.id)), "guild", None):
+            return float(guild.filesize_limit)
+        is_unknown = not client.is_ready() or any(one.unavailable for one in client.guilds)
+        return _LARGEST_BOOSTED_FILE if is_unknown else discord.utils.DEFAULT_FILE_SIZE_LIMIT_BYTES
+
+    async def send_file(self, chat: Chat, upload: Upload, caption: str, *, key: str) -> None:
+        """The request is built here, since the library can send no voice message."""
+        attachment = {"id": 0, "filename": upload.name}
+        message = {"nonce": _nonce(key), "enforce_nonce": True, "allowed_mentions": {"parse": []}}
+        with self._sending(chat) as channel:
+            if upload.spoken_seconds is not None and not caption:  # A voice message can have no text.
+                spoken = attachment | {"duration_secs": upload.spoken_seconds, "waveform": _LEVEL_WAVEFORM}
+                with contextlib.suppress(discord.Forbidden):  # Voice messages need a permission of their own.
+                    fields = message | {"flags": _IS_VOICE_MESSAGE, "attachments": [spoken]}
+                    return await self._post(channel.id, fields, upload)
+            fields = message | {"content": caption, "flags": _SUPPRESS_EMBEDS, "attachments": [attachment]}
+            return await self._post(channel.id, fields, upload)
+
+    async def _post(self, channel: int, message: Mapping[str, object], upload: Upload) -> None:
+        form: list[dict[str, object]] = [
+            {"name": "payload_json", "value": json.dumps(message)},
+            {"name": "files[0]", "value": upload.body(), "filename": upload.name},
+        ]
+        route = Route("POST", "/channels/{channel_id}/messages", channel_id=channel)
+        await self._connected().http.request(route, form=form, timeout=UPLOAD_TIMEOUT)
 
     async def edit(self, chat: Chat, message: str, markdown: str) -> None:
         with self._sending(chat) as channel:
@@ -195,12 +231,15 @@ class Discord(protocol.Platform):
     async def close(self) -> None:
         await self._http.close()  # the client closes with `listen`
 
-    @contextlib.contextmanager
-    def _sending(self, chat: Chat) -> Iterator[discord.PartialMessageable]:
+    def _connected(self) -> _Client:
         if self._client is None or self._client.is_closed():
             raise SendError("Discord is not connected.")
+        return self._client
+
+    @contextlib.contextmanager
+    def _sending(self, chat: Chat) -> Iterator[discord.PartialMessageable]:
         try:
-            yield self._client.get_partial_messageable(int(chat.thread or chat.id))  # a thread is a channel
+            yield self._connected().get_partial_messageable(int(chat.thread or chat.id))  # a thread is a channel
         except discord.RateLimited as error:
             raise SendError("Discord asks for a pause.", retry_after=error.retry_after) from None
         except discord.HTTPException as error:
@@ -208,6 +247,10 @@ class Discord(protocol.Platform):
             raise SendError(f"Discord answered {error}", permanent=permanent, in_doubt=error.status >= 500) from None
         except (*_FAILURES, RuntimeError) as error:  # RuntimeError: the client was closed meanwhile
             raise SendError(f"No answer from Discord: {failure(error)}", in_doubt=not never_left(error)) from None
+
+
+def _nonce(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()[:24]
 
 
 def _origin(client: _Client, message: discord.Message) -> str:

@@ -42,6 +42,27 @@ SLACK = Style(
 )
 
 
+def without_mentions(markdown: str) -> str:
+    """Break each @name outside code, for a place where the platform itself would turn it into a mention."""
+    return re.sub(r"(?s)(`+).*?\1|(?<![\w/])@(?=\w)", lambda found: found[0] if found[1] else "@\u2060", markdown)
+
+
+def as_speech(markdown: str) -> str:
+    """The words that are worth reading aloud, with a line for each block. Code blocks and tables are only named."""
+    lines = []
+    for node in SyntaxTreeNode(_PARSER.parse(markdown)).walk():
+        if node.type in ("fence", "code_block", "table"):
+            lines.append("(See the table in the text.)" if node.type == "table" else "(See the code in the text.)")
+        elif node.type == "inline" and node.parent and node.parent.type not in ("th", "td"):
+            words = "".join(" " if leaf.type.endswith("break") else leaf.content for leaf in _leaves(node))
+            lines.append(re.sub(r"https?://(?:www\.)?([^\s/?#]+)\S*", r"\1", words).strip())
+    return "\n".join(filter(None, lines))
+
+
+def _leaves(node: SyntaxTreeNode) -> list[SyntaxTreeNode]:
+    return [one for one in node.walk() if not one.children]
+
+
 def as_html(markdown: str) -> str:
     return str(_PARSER.render(markdown)).strip()
 

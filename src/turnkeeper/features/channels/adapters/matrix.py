@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import re
 import time
 from collections.abc import Awaitable, Mapping, Sequence
@@ -27,10 +28,12 @@ from turnkeeper.features.channels.adapters.protocol import (
     Pace,
     Quote,
 )
+from turnkeeper.features.channels.adapters.uploads import UPLOAD_TIMEOUT, Upload
 from turnkeeper.features.channels.chats import Chat
 from turnkeeper.features.channels.settings import ChannelSettings
+from turnkeeper.store.blobs.spool import Spool
 from turnkeeper.store.keys import hashed
-from turnkeeper.system.http import LazySession, failure, retry_after
+from turnkeeper.system.http import LazySession, failure, read_at_most, retry_after
 
 Json = dict[str, Any]
 _POLL_MILLISECONDS = 25_000
@@ -39,11 +42,13 @@ _TYPES = [*parsing.MESSAGE_TYPES, "m.room.encrypted", "m.room.member"]
 _FILTER = {"presence": {"types": []}, "room": {"timeline": {"types": _TYPES, "limit": 50}, "ephemeral": {"types": []}}}
 _OLDEST_SECONDS = 28 * 86_400  # a repeat of an older message would not be recognised
 _TRANSIENT = ("M_RESOURCE_LIMIT_EXCEEDED", "M_CONSENT_NOT_GIVEN", "M_USER_SUSPENDED", "M_LIMIT_EXCEEDED")
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/avif")  # what every client can show
 _ENCRYPTED = "I cannot read encrypted rooms. Invite me to one without encryption."
 
 
 class Matrix(protocol.Platform):
     limit = 30_000  # bytes of both bodies, which an edit holds twice, in an event of up to 65,536
+    caption_limit = 10_000
     is_idempotent = True
     typing_seconds = 5.0
 
@@ -60,6 +65,10 @@ class Matrix(protocol.Platform):
     def _client(self) -> nio.AsyncClient:
         self._nio.client_session = self._http()
         return self._nio
+
+    @property
+    def _authorization(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self._nio.access_token}"}
 
     def measure(self, markdown: str) -> int:
         return len(json.dumps(_content(markdown)))
@@ -139,16 +148,49 @@ class Matrix(protocol.Platform):
         root = await self._event(chat.id, chat.thread)
         return parsing.quote(root, self._me, await self._members(chat.id)) if root else None
 
-    async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
+    async def fetch(self, attachment: Attachment, into: Spool) -> None:
         if not (media := re.fullmatch(r"mxc://([\w:\[][\w.:\]-]*/[\w-]+)", attachment.reference)):
             raise ChannelError("it is encrypted, or not kept by the homeserver")
         url = f"{self._client.homeserver}/_matrix/client/v1/media/download/{quote(media[1])}"
-        return await download(self._http(), url, {"Authorization": f"Bearer {self._client.access_token}"}, most_bytes)
+        await download(self._http(), url, self._authorization, into)
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
     ) -> str:
-        content = _content(markdown) | ({"msgtype": "m.notice"} if quietly else {})
+        return await self._post(chat, _content(markdown) | ({"msgtype": "m.notice"} if quietly else {}), key)
+
+    async def largest_file(self, chat: Chat) -> float:
+        """A homeserver need not state its limit."""
+        with contextlib.suppress(_RefusedError):
+            if isinstance(most := (await self._media("GET", "client/v1/media/config")).get("m.upload.size"), int):
+                return most
+        return math.inf
+
+    async def send_file(self, chat: Chat, upload: Upload, caption: str, *, key: str) -> None:
+        """A repeat uploads the file again, but its transaction id keeps it from being shown twice."""
+        name = upload.name.replace("@room", "_room")
+        options = {"params": {"filename": name}, "data": upload.body(), "timeout": UPLOAD_TIMEOUT}
+        if not isinstance(url := (await self._media("POST", "media/v3/upload", **options)).get("content_uri"), str):
+            raise SendError("The homeserver answered an upload without the file's address.")
+        text = _content(caption) if caption else {"body": name, "m.mentions": {}}
+        await self._post(chat, text | _described(upload) | {"filename": name, "url": url}, key)
+
+    async def _media(self, method: str, path: str, **options: Any) -> Json:
+        """The library neither streams our uploads nor knows the current path of the media settings."""
+        url = f"{self._nio.homeserver}/_matrix/{path}"
+        try:
+            async with self._http().request(method, url, headers=self._authorization, **options) as response:
+                body = await read_at_most(response, 100_000)
+        except (aiohttp.ClientError, OSError) as error:
+            raise SendError(f"No answer from the homeserver: {failure(error)}.") from None
+        said: Json = {}
+        with contextlib.suppress(ValueError, TypeError):  # A proxy answers with a page.
+            said = {**json.loads(body)}
+        if response.status >= 400:
+            raise _failure(response, said.get("errcode"), said.get("error"), said.get("retry_after_ms"))
+        return said
+
+    async def _post(self, chat: Chat, content: Json, key: str) -> str:
         if chat.thread:
             content["m.relates_to"] = {"rel_type": "m.thread", "event_id": chat.thread}
         return str((await _response(self._client.room_send(chat.id, "m.room.message", content, key))).event_id)
@@ -193,6 +235,16 @@ def _content(markdown: str) -> Json:
     return {"msgtype": "m.text", "body": body, "m.mentions": {}, **formatted}
 
 
+def _described(upload: Upload) -> Json:
+    family, info = upload.media_type.partition("/")[0], {"mimetype": upload.media_type, "size": upload.size}
+    if upload.spoken_seconds is not None:
+        length = {"duration": round(upload.spoken_seconds * 1000)}
+        voice = {"org.matrix.msc3245.voice": {}, "org.matrix.msc1767.audio": length}
+        return {"msgtype": "m.audio", "info": info | length, **voice}
+    is_playable = upload.media_type in _PICTURES or family in ("audio", "video")
+    return {"msgtype": f"m.{family}" if is_playable else "m.file", "info": info}
+
+
 class _RefusedError(SendError):
     """The homeserver answered, and said no."""
 
@@ -206,14 +258,18 @@ async def _response(request: Awaitable[Any]) -> Any:
     status = response.transport_response.status if response.transport_response else 200
     if not isinstance(response, nio.ErrorResponse) and status < 400:
         return response
-    code = getattr(response, "status_code", None) or ""
-    problem = f"The homeserver answered {status}: {code} {getattr(response, 'message', None) or ''}".strip()
-    if status == 429:
-        pause = (getattr(response, "retry_after_ms", None) or 1000) / 1000
-        raise SendError(problem, retry_after=retry_after(response.transport_response.headers) or pause)
+    said = (getattr(response, name, None) for name in ("status_code", "message", "retry_after_ms"))
+    raise _failure(response.transport_response, *said)
+
+
+def _failure(response: aiohttp.ClientResponse | None, code: Any, message: Any, pause_ms: Any) -> SendError:
+    status = response.status if response else 200
+    problem = f"The homeserver answered {status}: {code or ''} {message or ''}".strip()
+    if response and status == 429:
+        return SendError(problem, retry_after=retry_after(response.headers) or (pause_ms or 1000) / 1000)
     if status in (400, 403, 404, 413):  # with no code, it is from a proxy whose homeserver may be down
-        raise _RefusedError(problem, permanent=status == 413 or code not in ("", *_TRANSIENT))
-    raise SendError(problem)
+        return _RefusedError(problem, permanent=status == 413 or (bool(code) and code not in _TRANSIENT))
+    return SendError(problem)
 
 
 async def _unless_refused(request: Awaitable[Any]) -> Any:

@@ -7,7 +7,9 @@ from msgspec import Struct
 
 from turnkeeper.core.entries import Sender
 from turnkeeper.core.messages import Record
+from turnkeeper.features.channels.adapters.uploads import Upload
 from turnkeeper.features.channels.chats import Chat
+from turnkeeper.store.blobs.spool import Spool
 
 
 class Attachment(Record, frozen=True):
@@ -15,6 +17,8 @@ class Attachment(Record, frozen=True):
     name: str = ""
     size: int | None = None
     is_voice: bool = False
+    may_be_music: bool = False  # it is audio with no mark of a voice note, so without transcription it is a file
+    media_type: str = ""  # as the sender's client declares it. It only serves to name a file that has no name
 
 
 class Quote(Record, frozen=True):
@@ -102,6 +106,8 @@ class Platform(Protocol):
     """
 
     limit: int  # of one message, as `measure` counts
+    caption_limit: int = 1024  # the same, of the text that goes with a file
+    takes_empty_files: bool = True
     is_idempotent: bool = False  # a send that is repeated under its key is not shown twice
     typing_seconds: float  # how long `show_typing` lasts
 
@@ -113,8 +119,8 @@ class Platform(Protocol):
     async def listen(self, inbox: Inbox) -> None:
         """Catch up if the platform allows it, then pass messages on in order until cancelled. Raises ChannelError."""
 
-    async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
-        """Download a file. Reading may stop once there are more than `most_bytes`. Raises ChannelError."""
+    async def fetch(self, attachment: Attachment, into: Spool) -> None:
+        """Download a file. Raises ChannelError, or what the spool raises."""
 
     async def thread_start(self, chat: Chat) -> Quote | None:
         """Return the message that began the chat's thread, if there is one. The caller catches any exception."""
@@ -124,6 +130,12 @@ class Platform(Protocol):
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
     ) -> str:
         """Returns the new message's id. Buttons are left out where the platform has none."""
+
+    async def largest_file(self, chat: Chat) -> float:
+        """Return the most bytes that a file for this chat may have. Raises SendError."""
+
+    async def send_file(self, chat: Chat, upload: Upload, caption: str, *, key: str) -> None:
+        """Send the file as one message, shown as a picture, as audio or as a voice message where that is possible."""
 
     async def edit(self, chat: Chat, message: str, markdown: str) -> None: ...
 

@@ -18,14 +18,17 @@ from turnkeeper.features.channels.adapters.bookmarks import Bookmarks
 from turnkeeper.features.channels.adapters.downloads import download
 from turnkeeper.features.channels.adapters.parsing import slack as parsing
 from turnkeeper.features.channels.adapters.protocol import Attachment, Button, ChannelError, Inbox, Pace, Quote
+from turnkeeper.features.channels.adapters.uploads import UPLOAD_TIMEOUT, Upload
 from turnkeeper.features.channels.chats import Chat, parse
 from turnkeeper.features.channels.settings import SlackSettings
+from turnkeeper.store.blobs.spool import Spool
 from turnkeeper.system.http import LazySession, failure, never_left, retry_after
 
 Json = dict[str, Any]
 _QUIET_SECONDS = 20
 _CALL_SECONDS = 30
 _MOST_PAGES = 5  # of one chat's missed messages
+_LARGEST_FILE = 1e9
 _BAD_TOKENS = re.compile("invalid_auth|not_authed|account_inactive|token_(revoked|expired)|not_allowed_token_type")
 _TRANSIENT = ("ratelimited", "rate_limited", "message_limit_exceeded", "team_added_to_org", "org_login_required")
 _UNKNOWN_OUTCOMES = ("internal_error", "fatal_error", "request_timeout", "service_unavailable")
@@ -34,6 +37,7 @@ _FAILURES = (SlackClientError, aiohttp.ClientError, OSError)
 
 class Slack(protocol.Platform):
     limit = 3000  # the limit of a section block, which a message with buttons needs
+    takes_empty_files = False
     typing_seconds = 3600.0  # Slack gives a bot no way to show that it is typing
 
     def __init__(self, settings: SlackSettings, environment: Mapping[str, str]) -> None:
@@ -139,12 +143,12 @@ class Slack(protocol.Platform):
             return quote
         return None
 
-    async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
+    async def fetch(self, attachment: Attachment, into: Spool) -> None:
         host = urlsplit(attachment.reference).hostname or ""
         if host != urlsplit(self._base).hostname and not host.endswith(".slack.com"):  # the token goes nowhere else
             raise ChannelError("it is not kept by Slack")
         headers = {"Authorization": f"Bearer {self._web.token}"}
-        return await download(self._http(), attachment.reference, headers, most_bytes)
+        await download(self._http(), attachment.reference, headers, into)
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
@@ -161,6 +165,35 @@ class Slack(protocol.Platform):
                 unfurl_media=False,
             )
         return str(sent["ts"])
+
+    async def largest_file(self, chat: Chat) -> float:
+        return _LARGEST_FILE
+
+    async def send_file(self, chat: Chat, upload: Upload, caption: str, *, key: str) -> None:
+        try:
+            file = await self._upload(upload)
+        except SendError as error:
+            error.in_doubt = False  # Nobody sees a file until its upload is completed.
+            raise
+        with _as_send_errors():
+            await self._web.files_completeUploadExternal(
+                files=[{"id": file, "title": upload.name}],
+                channel_id=chat.id,
+                thread_ts=chat.thread or None,
+                initial_comment=markup.render(markup.without_mentions(caption), markup.SLACK) or None,
+            )
+
+    async def _upload(self, upload: Upload) -> str:
+        """Return the file's id. The upload's URL is its own authority, so the token does not go there."""
+        with _as_send_errors():
+            place = await self._web.files_getUploadURLExternal(filename=upload.name, length=upload.size)
+            body, headers = upload.body(), {"Content-Type": "application/octet-stream"}
+            url = str(place["upload_url"])
+            async with self._http().post(url, data=body, headers=headers, timeout=UPLOAD_TIMEOUT) as response:
+                if (status := response.status) != 200:
+                    problem = f"Slack answered the upload with HTTP {status}."
+                    raise SendError(problem, permanent=status == 413, retry_after=retry_after(response.headers))
+        return str(place["file_id"])
 
     async def edit(self, chat: Chat, message: str, markdown: str) -> None:
         with _as_send_errors():
@@ -200,6 +233,9 @@ def _as_send_errors() -> Iterator[None]:
             raise SendError("Slack asks for a pause.", retry_after=retry_after(response.headers) or 1) from None
         if status == 413:
             raise SendError("Slack refused it as too large.", permanent=True) from None
+        if response is not None and code == "missing_scope":
+            problem = f"The Slack app lacks the scope {response.get('needed') or 'for that'}."
+            raise SendError(f"{problem} Add it, and reinstall the app.", permanent=True) from None
         if code and code not in _UNKNOWN_OUTCOMES and (status or 0) < 500:
             may_recover = code in _TRANSIENT or _BAD_TOKENS.fullmatch(code)
             raise SendError(f"Slack refused it: {code}.", permanent=not may_recover) from None

@@ -1,12 +1,14 @@
 """Telegram, by long polling. An update is confirmed by the next poll, and so only after it is stored."""
 
 import contextlib
+import functools
 import html
+import math
 import re
 import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import aiohttp
 import telegram
@@ -20,14 +22,21 @@ from turnkeeper.features.channels.adapters import markup, protocol
 from turnkeeper.features.channels.adapters.downloads import download
 from turnkeeper.features.channels.adapters.parsing import telegram as parsing
 from turnkeeper.features.channels.adapters.protocol import Attachment, Button, ChannelError, Inbox, Incoming, Pace
+from turnkeeper.features.channels.adapters.uploads import Upload
 from turnkeeper.features.channels.chats import Chat
 from turnkeeper.features.channels.settings import ChannelSettings
 from turnkeeper.features.channels.splitting import utf16_length
+from turnkeeper.store.blobs.spool import Spool
 from turnkeeper.system.http import LazySession, failure, never_left, retry_after
 
 T = TypeVar("T")
 _POLL_SECONDS = 25
 _CONNECT_SECONDS = 10
+_UPLOAD_READ_SECONDS = 90  # Telegram answers only once it has processed the file
+_LARGEST_FILE, _LARGEST_PHOTO = 50e6, 10e6
+_PHOTOS = ("image/jpeg", "image/png", "image/webp")  # as a photo, a GIF would lose its animation
+_AUDIO = ("audio/mpeg", "audio/mp4")
+_BAD_MARKUP = re.compile("(?i)parse|entit|url|too long")
 _NO_LINK_PREVIEW = telegram.LinkPreviewOptions(is_disabled=True)  # Telegram would fetch a URL that the model wrote
 warnings.filterwarnings("ignore", ".*retry_after", PTBDeprecationWarning)  # `retry_after` is read as either type
 warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'", PTBUserWarning)  # see `listen`
@@ -54,7 +63,7 @@ class _Requests(BaseRequest):
     ) -> tuple[int, bytes]:
         seconds = asked if isinstance(asked := timeouts.get("read_timeout"), int | float) else self.read_timeout
         timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=seconds)
-        form = request_data.json_parameters if request_data else None
+        form = _form(request_data) if request_data else None
         try:
             async with self._http().request(method, url, data=form, timeout=timeout, allow_redirects=False) as response:
                 status, body = response.status, await response.read()
@@ -67,8 +76,16 @@ class _Requests(BaseRequest):
         return status, body
 
 
+def _form(request: RequestData) -> aiohttp.FormData:
+    form = aiohttp.FormData(request.json_parameters, quote_fields=False)  # Telegram would show a name's escapes
+    for field, (name, body, _) in request.multipart_data.items():
+        form.add_field(field, body, filename=name)
+    return form
+
+
 class Telegram(protocol.Platform):
     limit = parsing.LIMIT
+    takes_empty_files = False
     typing_seconds = 5.0
 
     def __init__(self, settings: ChannelSettings, environment: Mapping[str, str]) -> None:
@@ -118,12 +135,12 @@ class Telegram(protocol.Platform):
                 with contextlib.suppress(errors.TelegramError):  # it only stops the button's spinner
                     await self._bot.answer_callback_query(update["callback_query"]["id"])
 
-    async def fetch(self, attachment: Attachment, most_bytes: int) -> bytes:
+    async def fetch(self, attachment: Attachment, into: Spool) -> None:
         try:
             file = await self._bot.get_file(attachment.reference)
         except errors.TelegramError as error:
             raise ChannelError(f"Telegram does not hand it out ({error})") from None
-        return await download(self._http(), file.file_path or "", {}, most_bytes)
+        await download(self._http(), file.file_path or "", {}, into)
 
     async def send(
         self, chat: Chat, markdown: str, *, key: str, buttons: Sequence[Button] = (), quietly: bool = False
@@ -132,6 +149,26 @@ class Telegram(protocol.Platform):
         options = _where(chat) | {"disable_notification": quietly}
         options["reply_markup"] = telegram.InlineKeyboardMarkup(rows) if rows else None
         return str((await _formatted(self._bot.send_message, markdown, options)).message_id)
+
+    async def largest_file(self, chat: Chat) -> float:
+        return _LARGEST_FILE
+
+    async def send_file(self, chat: Chat, upload: Upload, caption: str, *, key: str) -> None:
+        """What Telegram refuses in its own form, such as a photo that is too long and narrow, goes as a document."""
+        caption = markup.without_mentions(caption)
+        with _as_send_errors():
+            if send := self._special_sender(upload):
+                with contextlib.suppress(errors.BadRequest):
+                    return await _captioned(send, chat, upload, caption)
+            as_it_is = functools.partial(self._bot.send_document, disable_content_type_detection=True)
+            return await _captioned(as_it_is, chat, upload, caption)
+
+    def _special_sender(self, upload: Upload) -> Callable[..., Awaitable[object]] | None:
+        if upload.spoken_seconds is not None:
+            return functools.partial(self._bot.send_voice, duration=math.ceil(upload.spoken_seconds))
+        if upload.media_type in _PHOTOS and upload.size <= _LARGEST_PHOTO:
+            return self._bot.send_photo
+        return self._bot.send_audio if upload.media_type in _AUDIO else None
 
     async def edit(self, chat: Chat, message: str, markdown: str) -> None:
         await _formatted(self._bot.edit_message_text, markdown, {"chat_id": chat.id, "message_id": int(message)})
@@ -163,9 +200,24 @@ async def _formatted(call: Callable[..., Awaitable[T]], markdown: str, options: 
         try:
             return await call(text=markup.render(markdown, markup.TELEGRAM), parse_mode="HTML", **options)
         except errors.BadRequest as error:
-            if not re.search("(?i)parse|entit|url|too long", error.message):
+            if not _BAD_MARKUP.search(error.message):
                 raise
         return await call(text=markdown, **options)
+
+
+async def _captioned(send: Callable[..., Awaitable[object]], chat: Chat, upload: Upload, caption: str) -> None:
+    async def call(**text: str | None) -> None:
+        # The library hands the body to `_Requests` unread.
+        file = telegram.InputFile(cast("Any", upload.body()), upload.name, read_file_handle=False)
+        await send(chat.id, file, message_thread_id=topic, read_timeout=_UPLOAD_READ_SECONDS, **text)
+
+    topic = _where(chat)["message_thread_id"]
+    try:
+        await call(caption=markup.render(caption, markup.TELEGRAM) or None, parse_mode="HTML")
+    except errors.BadRequest as error:
+        if not (caption and _BAD_MARKUP.search(error.message)):
+            raise
+        await call(caption=caption)
 
 
 @contextlib.contextmanager

@@ -17,6 +17,7 @@ Members = Mapping[str, str]  # display names, by user
 _POLLS = ("m.poll.start", "org.matrix.msc3381.poll.start")
 MESSAGE_TYPES = ("m.room.message", "m.sticker", *_POLLS, "m.beacon_info", "org.matrix.msc3672.beacon_info")
 _FILES = ("m.image", "m.file", "m.audio", "m.video")
+_VOICE_MARKS = ("m.voice", "org.matrix.msc3245.voice")
 _FORWARD_MARKS = ("m.forwarded", "com.famedly.app.forwarded", "moe.sable.message.forward")  # no standard mark exists
 _FALLBACK = re.compile(r"\A> (?:\* )?<(@[^>\n]*)> ?(.*\n(?:>.*\n)*)\n")  # older clients quote what they answer
 _LINK = re.compile(r"""(?i)<a\s[^<>]{0,200}?href=["']([^"'<>]+)["'][^<>]*>((?:[^<]|<(?!/?a\b))*)</a>""")
@@ -131,7 +132,9 @@ def _files(content: Json) -> tuple[Attachment, ...]:
     if content.get("msgtype") not in _FILES:
         return ()
     name = _string(content, "filename") or _string(content, "body")
-    return (Attachment(_string(content, "url"), name, is_voice=content["msgtype"] == "m.audio"),)
+    is_audio, declared = content["msgtype"] == "m.audio", _string(_object(content, "info"), "mimetype")
+    may_be_music = is_audio and content.keys().isdisjoint(_VOICE_MARKS)
+    return (Attachment(_string(content, "url"), name, None, is_audio, may_be_music, declared),)
 
 
 def _object(parent: Json, key: str) -> Json:

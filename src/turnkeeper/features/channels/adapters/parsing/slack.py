@@ -149,6 +149,7 @@ def _files(message: Json) -> tuple[Attachment, ...]:
             name=file.get("name") or "",
             size=file.get("size"),
             is_voice=file.get("subtype") == "slack_audio",
+            media_type=file.get("mimetype") or "",
         )
         for file in message.get("files") or ()
     )

@@ -217,6 +217,6 @@ def _attachments(message: Json) -> Iterator[Attachment]:
     for kind in [kind for kind in _FILES if kind in message][:1]:  # an animation comes as a document too
         file = message[kind]
         name = file.get("file_name") or ("" if kind in ("document", "audio") else f"{kind}.mp4")
-        yield Attachment(file["file_id"], name, file.get("file_size"))
+        yield Attachment(file["file_id"], name, file.get("file_size"), media_type=file.get("mime_type") or "")
     for block in (*message.get("rich_message", message).get("blocks", ()), *message.get("items", ())):
         yield from _attachments(block)
