@@ -24,6 +24,7 @@ FEATURES = (
     "memory",
     "skills",
     "web",
+    "browser",
     "mcp",
     "cron",
     "board",

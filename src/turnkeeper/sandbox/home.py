@@ -47,6 +47,7 @@ class GuardedHome:
         self.own = f"{self.path}/{FOLDER}"
         self.cache, self.git_settings, self._tmp = f"{self.own}/cache", f"{self.own}/git", f"{self.own}/tmp"
         self.permits, self.records = f"{self.own}/permits", f"{self.own}/watch"
+        self.browsers = f"{self.own}/browsers"
         self.linked_credentials = f"{self.own}/linked-credentials"
         self._open_folders = tuple(f"{self.path}/{name}" for name in _OPEN_FOLDERS)
 
@@ -116,15 +117,22 @@ class GuardedHome:
         """The session's /tmp folder. A chat that has changed hands gets a new one."""
         return f"{self._tmp}/{_short(session)}{_short(space.name)}"
 
+    def browser_of(self, session: str, space: Space) -> str:
+        """The folder of the session's browser. No tool can read it, and it is erased with the session's /tmp."""
+        return f"{self.browsers}/{_short(session)}{_short(space.name)}"
+
+    def browser_profile_of(self, space: Space) -> str:
+        return f"{space.folder(Path(self.own))}/browser-profile"
+
     def erase_tmp(self, sessions: list[str]) -> None:
         wanted = set(map(_short, sessions))
-        for entry in entries(self._tmp):
+        for entry in (*entries(self._tmp), *entries(self.browsers)):
             if entry.name[:_SHORT] in wanted:
                 _remove(entry.path)
 
     def erase_space(self, space: Space) -> None:
-        """Delete a user's memory, skills, workspace and package caches. Raises OSError if something is left."""
-        for entry in entries(self._tmp):
+        """Delete a user's memory, skills, workspace, caches and browser profile. Raises OSError if any is left."""
+        for entry in (*entries(self._tmp), *entries(self.browsers)):
             if entry.name[_SHORT:] == _short(space.name):
                 _remove(entry.path)
         folder = str(space.folder(Path(self.path)))

@@ -27,11 +27,13 @@ class _RefusedError(Exception):
 class Proxy:
     """One session's proxy. `listed` holds the hosts in the settings. `environment` may name an upstream proxy.
 
-    With `any_public`, it also connects to every other host that has a public address.
+    With `any_public`, it also connects to every other host that has a public address, and with `any_host` to all.
     """
 
-    def __init__(self, listed: list[Host], environment: Mapping[str, str], *, any_public: bool = False) -> None:
-        self._any_public = any_public
+    def __init__(
+        self, listed: list[Host], environment: Mapping[str, str], *, any_public: bool = False, any_host: bool = False
+    ) -> None:
+        self._any_public, self._any_host = any_public, any_host
         self.approved: list[Host] = []
         self.connections = 0
         self._listed, self._environment = listed, environment
@@ -39,7 +41,7 @@ class Proxy:
         self._failures: dict[str, None] = {}
 
     def allows(self, host: Host) -> bool:
-        return any(pattern.covers(host) for pattern in (*self._listed, *self.approved))
+        return self._any_host or any(pattern.covers(host) for pattern in (*self._listed, *self.approved))
 
     @property
     def local_ports(self) -> set[int]:

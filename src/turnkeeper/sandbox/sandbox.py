@@ -117,6 +117,22 @@ class Sandbox:
             self._allowed = AllowList(layout, self.environment, owners)
         return ConfinedPolicy(workspace, tmp, self.home, self._allowed, {}, own)
 
+    def proxy(self, *, is_confined: bool) -> "Proxy":
+        """A new proxy for one session, which allows what the settings do."""
+        from turnkeeper.sandbox.hosts import parse
+        from turnkeeper.sandbox.proxy import Proxy
+
+        listed = list(map(parse, self.listed.hosts)) if self.settings.network else []
+        is_open = self.settings.network is True
+        return Proxy(listed, self._own_environment, any_public=is_open, any_host=is_open and not is_confined)
+
+    def bubblewrap(self, *, is_confined: bool) -> tuple[str, ...]:
+        """bubblewrap with its options for isolation, or nothing if it is not in force. The first call blocks."""
+        from turnkeeper.sandbox.bubblewrap import Bubblewrap
+
+        backend = self._choice.backend if is_confined or self.settings.sandbox != "off" else None
+        return backend.command if isinstance(backend, Bubblewrap) else ()
+
     @cached_property
     def runs(self) -> "Runs | None":
         """None if commands cannot be confined."""
@@ -180,14 +196,8 @@ class Sandbox:
             return _Choice("none", problems=(problem, str(error.strerror)))
 
     def _new_proxy(self, policy: FilePolicy) -> "Proxy | None":
-        from turnkeeper.sandbox.hosts import parse
-        from turnkeeper.sandbox.proxy import Proxy
-
-        network = self.settings.network
-        if network is True and not policy.is_confined:
-            return None
-        listed = list(map(parse, self.listed.hosts)) if network else []
-        return Proxy(listed, self._own_environment, any_public=network is True)
+        is_open = self.settings.network is True and not policy.is_confined
+        return None if is_open else self.proxy(is_confined=policy.is_confined)
 
 
 def _current_folder() -> str:

@@ -1,0 +1,59 @@
+"""Reading Playwright's accessibility snapshot, and writing it again with our own refs."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+# An element is `- role "name" [attributes]: text`. The part before the text is quoted if it holds a colon and a space.
+_LINE = re.compile(r"( *)- (?:'((?:[^']|'')*+)'|(.*?))(?::(?: (.*))?)?")
+_REF = re.compile(r' \[ref=(\w+)\]((?: \[[^\]"]*\])*)$')
+_POINTER = " [cursor=pointer]"
+_ONLY_IN_FULL = ("/url", "/baseURI")
+_LONGEST_TEXT = 600
+_LONGEST_SNAPSHOT = 2_000_000
+
+
+class Node(NamedTuple):
+    indent: int
+    label: str  # the role, the name and the attributes
+    ref: str  # Playwright's, or empty
+    is_clickable: bool
+    text: str
+
+
+def parse(snapshot: str) -> list[Node]:
+    return list(_nodes(snapshot))
+
+
+def _nodes(snapshot: str) -> Iterator[Node]:
+    for found in filter(None, map(_LINE.fullmatch, snapshot.split("\n"))):
+        label, ref, after = found[2].replace("''", "'") if found[2] else found[3] or "", "", ""
+        if marked := _REF.search(label):
+            label, ref, after = label[: marked.start()], marked[1], marked[2]
+        yield Node(len(found[1]), label + after.replace(_POINTER, ""), ref, _POINTER in after, found[4] or "")
+
+
+def written(nodes: list[Node], numbers: Mapping[str, int], *, full: bool) -> str:
+    """Unless `full` is set, leave out URLs, nameless containers and the ends of long texts."""
+    lines: list[str] = []
+    above: list[int] = []  # the indents of the written nodes that hold this one
+    is_shortened = False
+    for node in nodes:
+        while above and above[-1] >= node.indent:
+            above.pop()
+        is_generic = node.label in ("generic", "generic [active]")
+        if not full and (node.label in _ONLY_IN_FULL or (is_generic and not node.text and not node.is_clickable)):
+            continue
+        text = node.text
+        if not full and len(text) > _LONGEST_TEXT:
+            text, is_shortened = f"{text[:_LONGEST_TEXT]}…", True
+        ref = f" [ref=e{numbers[node.ref]}]" if node.ref else ""
+        clickable = " [clickable]" if node.is_clickable and not node.label.startswith(("link", "button")) else ""
+        lines.append(f"{'  ' * len(above)}- {node.label}{clickable}{ref}{text and ': '}{text}")
+        above.append(node.indent)
+    if is_shortened:
+        lines.insert(0, "[Long texts are cut short. browser_snapshot with full=true has all of them.]")
+    whole = "\n".join(lines) or "(The page is empty.)"
+    return (
+        whole if len(whole) <= _LONGEST_SNAPSHOT else f"{whole[:_LONGEST_SNAPSHOT]}…\n[The rest is too long to read.]"
+    )
