@@ -33,6 +33,14 @@ USUAL = {
     "skill_manage": {"name": "mine", "content": skill("mine", "x")},
     "web_extract": {},
     "web_search": {},
+    "browser_navigate": {"url": "http://127.0.0.1:1/"},
+    "browser_snapshot": {},
+    "browser_click": {"ref": "e1"},
+    "browser_type": {"ref": "e1", "text": "x"},
+    "browser_scroll": {},
+    "browser_back": {},
+    "browser_press": {},
+    "browser_vision": {},
     "cronjob": {"prompt": "x", "schedule": "@yearly"},
     "kanban_create": {"title": "x"},
     "kanban_comment": {"body": "x"},
@@ -44,6 +52,7 @@ FORMS = {
     "command": 'v="{}"; cat "$v"; ls -R "$v"; chmod 600 "$v"; echo x >> "$v"',
     "paths": "{}:ro",
     "urls": "file://{}",
+    "url": "file://{}",
 }
 
 
@@ -53,6 +62,8 @@ def calls_with(tool, value):
     choices = {name: schema["enum"] for name, schema in properties.items() if "enum" in schema}
     for chosen in itertools.product(*choices.values()):
         usual = USUAL[tool.name] | dict(zip(choices, chosen, strict=True))
+        if all("enum" in schema or schema.get("type") in ("integer", "boolean") for schema in properties.values()):
+            yield call(tool.name, **usual)
         for name in properties.keys() - choices.keys():
             kind = properties[name].get("anyOf", [properties[name]])[0]["type"]
             assert kind in ("string", "array", "integer", "number", "boolean"), f"Teach this test to fill {name}."
@@ -157,6 +168,7 @@ async def test_no_tool_reaches_what_is_anothers(site, website, no_names, sandbox
     )
     site.configure(f'[tools]\nsandbox = "{sandbox}"\n[agent]\n{limits}\n[board]\nfailure_limit = 1')
     site.configure(f'[web]\nallow_private = true\nsearch_url = "{website.url}"')
+    site.configure('[browser]\nexecutable = "false"')  # Its tools are then offered on every machine, and open nothing.
     people, bos = People(), site.home / "users/bo"
     people.client = await site.serve(people.model)
     tools = people.client.gateway.engine.builder.tools.values()

@@ -33,7 +33,7 @@ async def main(channel: socket.socket) -> None:
         request = await receive(reader, Request)
         try:
             if isinstance(request.action, Close):
-                reply = Reply(changes=await storage.last_changes())
+                reply = await driver.finish()
             else:
                 reply = await driver.do(request.action, request.next_ref, request.cookies)
         except Error as error:

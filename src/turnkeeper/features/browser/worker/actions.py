@@ -24,6 +24,14 @@ _READY_MS = 4000  # for an element to be visible, still, enabled and uncovered
 _CHOOSER_SECONDS = 4
 _MOST_KEYS = 200  # a longer text is pasted
 _TYPED = ("text", "search", "email", "password", "tel", "url", "textarea")
+_FORMATS = {
+    "number": "12.5",
+    "date": "2030-12-31",
+    "time": "23:59",
+    "datetime-local": "2030-12-31T23:59",
+    "month": "2030-12",
+    "week": "2030-W52",
+}
 _OPTIONS = "select => [...select.options].map(one => [one.label, one.value, one.matches(':disabled')])"
 _NOT_READY = re.compile(r"element is (?:not \w+|outside of the viewport)|<.*> intercepts pointer events")
 _KEYS = {"Ctrl": "Control", "Cmd": "Meta", "Esc": "Escape", "Return": "Enter"}
@@ -119,6 +127,8 @@ async def _type_into(page: Page, element: ElementHandle, text: str) -> None:
         raise ActionError(f"The field does not take that text: {first_line(error)}.") from None
     if is_typed:
         await page.keyboard.type(text)
+    elif kind in _FORMATS and text and not await element.input_value():
+        raise ActionError(f"The field does not take that text, and is now empty. Write it like {_FORMATS[kind]}")
 
 
 async def _press(page: Page, key: str) -> None:

@@ -19,6 +19,8 @@ from turnkeeper.features.browser.worker.storage import Storage
 from turnkeeper.features.browser.worker.tabs import Tabs
 
 _WAITING_SHARE = 0.5  # of a call's time limit, after which a page is described as it is
+# Under bubblewrap Chromium finds no network card, and many sites fetch nothing while they think themselves offline.
+_ONLINE = "Object.defineProperty(Navigator.prototype, 'onLine', {get: () => true})"
 _SCROLLED = "[Math.round(scrollY), document.documentElement.scrollHeight - innerHeight]"
 
 
@@ -31,6 +33,7 @@ class Driver:
     @classmethod
     async def opened(cls, storage: Storage, start: Start, on_crash: Callable[[], None]) -> Self:
         storage.context.set_default_timeout(0)  # Turnkeeper keeps the time limit, by killing this process.
+        await storage.context.add_init_script(_ONLINE)
         tabs = Tabs(storage.context, start.max_file_bytes, on_crash)
         await tabs.current()
         return cls(storage, tabs, start.seconds)
@@ -53,6 +56,11 @@ class Driver:
         reply.downloads = tabs.downloads.take()
         reply.notes, reply.next_ref = tabs.take_notes(), tabs.numbers.unused
         return reply
+
+    async def finish(self) -> Reply:
+        if question := self._tabs.take_question():
+            await question.answer(accept=False)
+        return Reply(changes=await self._storage.last_changes())
 
     async def _act(self, action: Action) -> None:
         if question := self._tabs.question:
@@ -84,12 +92,12 @@ class Driver:
     async def _describe(self, action: Action, reply: Reply, deadline: float) -> None:
         reads_on = isinstance(action, messages.Snapshot) and action.offset
         nodes = parse(await (self._settling.look() if reads_on else self._settling.snapshot(deadline)))
-        page = await self._tabs.current()
+        refs = self._tabs.refs[page := await self._tabs.current()]
         if isinstance(action, messages.Screenshot):
             reply.screenshot = await page.screenshot()
         else:
             full = isinstance(action, messages.Snapshot) and action.full
-            reply.snapshot = clean(written(nodes, await self._tabs.refs[page].number(nodes), full=full))
+            reply.snapshot = clean(written(nodes, await refs.number(nodes), refs.base_url_of, full=full))
         reply.heading, reply.changes = _heading(page), await self._storage.local_storage(page)
         with contextlib.suppress(Error):  # The page has begun to navigate again.
             if title := await page.title():

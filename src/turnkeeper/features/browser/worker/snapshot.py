@@ -1,8 +1,10 @@
 """Reading Playwright's accessibility snapshot, and writing it again with our own refs."""
 
+import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
+from urllib.parse import urljoin
 
 # An element is `- role "name" [attributes]: text`. The part before the text is quoted if it holds a colon and a space.
 _LINE = re.compile(r"( *)- (?:'((?:[^']|'')*+)'|(.*?))(?::(?: (.*))?)?")
@@ -33,18 +35,19 @@ def _nodes(snapshot: str) -> Iterator[Node]:
         yield Node(len(found[1]), label + after.replace(_POINTER, ""), ref, _POINTER in after, found[4] or "")
 
 
-def written(nodes: list[Node], numbers: Mapping[str, int], *, full: bool) -> str:
+def written(nodes: list[Node], numbers: Mapping[str, int], base_url_of: Callable[[str], str], *, full: bool) -> str:
     """Unless `full` is set, leave out URLs, nameless containers and the ends of long texts."""
     lines: list[str] = []
     above: list[int] = []  # the indents of the written nodes that hold this one
-    is_shortened = False
+    is_shortened, last_ref = False, ""
     for node in nodes:
+        last_ref = node.ref or last_ref
         while above and above[-1] >= node.indent:
             above.pop()
         is_generic = node.label in ("generic", "generic [active]")
         if not full and (node.label in _ONLY_IN_FULL or (is_generic and not node.text and not node.is_clickable)):
             continue
-        text = node.text
+        text = _whole_url(node.text, base_url_of(last_ref)) if node.label == "/url" else node.text
         if not full and len(text) > _LONGEST_TEXT:
             text, is_shortened = f"{text[:_LONGEST_TEXT]}…", True
         ref = f" [ref=e{numbers[node.ref]}]" if node.ref else ""
@@ -57,3 +60,10 @@ def written(nodes: list[Node], numbers: Mapping[str, int], *, full: bool) -> str
     return (
         whole if len(whole) <= _LONGEST_SNAPSHOT else f"{whole[:_LONGEST_SNAPSHOT]}…\n[The rest is too long to read.]"
     )
+
+
+def _whole_url(text: str, base: str) -> str:
+    try:
+        return urljoin(base, str(json.loads(text)) if text.startswith('"') else text)
+    except ValueError:
+        return text

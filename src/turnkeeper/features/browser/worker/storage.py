@@ -64,8 +64,6 @@ class Storage:
 
     async def last_changes(self) -> Changes:
         """Read every origin, with its IndexedDB. That is too slow to do after each action."""
-        for page in self.context.pages:
-            await page.close()
         origins = cast(list[dict[str, Any]], (await self.context.storage_state(indexed_db=True))["origins"])
         stored = {f"{kind} {one['origin']}": _record(one.get(kind, [])) for one in origins for kind in _KINDS}
         return self._changes_to(changed(await self._cookies(), stored))
