@@ -3,9 +3,11 @@
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+
+from turnkeeper.sandbox.paths import inside
 
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /etc /sys /nix/store /run/current-system /var/cache/fontconfig"
 _PASSED_ON = re.compile(r"PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|FONTCONFIG_(FILE|PATH)|PLAYWRIGHT_NODEJS_PATH")
@@ -17,13 +19,17 @@ def command_for(bubblewrap: Sequence[str], executable: str, folder: Path, home: 
     worker = [sys.executable, "-P", "-m", "turnkeeper.features.browser.worker"]
     if not bubblewrap:
         return worker
-    programs = [Path(one).resolve() for one in (executable, sys.executable)]
-    places = [*_SYSTEM.split(), sys.prefix, sys.base_prefix, *_import_path(), *(str(one.parent) for one in programs)]
-    mounts = {path: ["--ro-bind-try", path, path] for path in (*places, str(Path(executable).parent)) if path != "/"}
-    mounts |= {"/dev": ["--dev", "/dev"], "/proc": ["--proc", "/proc"], "/tmp": ["--tmpfs", "/tmp"]}
-    mounts |= {home: ["--tmpfs", home], str(folder): ["--bind", str(folder), str(folder)]}
-    outermost_first = [word for path in sorted(mounts, key=len) for word in mounts[path]]
-    return [*bubblewrap, "--unshare-net", *_NOT_ROOT, *outermost_first, "--chdir", str(folder), "--", *worker]
+    named = [sys.prefix, sys.base_prefix, *_import_path(), *_folders_of(executable), *_folders_of(sys.executable)]
+    readable = {*_SYSTEM.split(), *named, *map(os.path.realpath, named)} - {"/"}
+    own = {"/dev": ["--dev"], "/proc": ["--proc"], "/tmp": ["--tmpfs"], home: ["--tmpfs"]}
+    own[str(folder)] = ["--bind", str(folder)]
+    mounts: dict[str, list[str]] = {}
+    for path in sorted({*readable, *own}, key=len):
+        around = next((one for one in reversed(mounts) if inside(path, one)), None)
+        if path in own or around is None or around in own:  # What is visible already may be a link, and take no mount.
+            mounts[path] = own.get(path, ["--ro-bind-try", path])
+    options = [word for path, mount in mounts.items() for word in (*mount, path)]
+    return [*bubblewrap, "--unshare-net", *_NOT_ROOT, *options, "--chdir", str(folder), "--", *worker]
 
 
 def environment_for(folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
@@ -36,3 +42,11 @@ def _import_path() -> list[str]:
     """Where the worker's packages are. The rest of `sys.path` may hold a workspace, where commands can write."""
     origins = (spec.origin for spec in map(find_spec, ("turnkeeper", "playwright", "msgspec")) if spec)
     return list(dict.fromkeys(str(Path(origin).parents[1]) for origin in origins if origin))
+
+
+def _folders_of(program: str) -> Iterator[str]:
+    """The folder of the program, and of each link on the way to it."""
+    yield str((path := Path(program)).parent)
+    while path.is_symlink():
+        path = path.parent.resolve() / path.readlink()
+        yield os.path.normpath(path.parent)

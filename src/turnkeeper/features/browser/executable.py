@@ -3,6 +3,7 @@
 import os
 import shutil
 from importlib.util import find_spec
+from pathlib import Path
 
 from turnkeeper.config.home import Home
 from turnkeeper.core.errors import ConfigError
@@ -28,7 +29,7 @@ def find_chromium(home: Home) -> str | None:
         return None
     if not settings.executable:
         found = filter(None, (trusted(name, search_path) for name in _NAMES))
-        return next(found, None) if find_spec("playwright") else None
+        return next((path for path in found if not _is_a_snap(path)), None) if find_spec("playwright") else None
     wrong = f'config.toml: [browser] executable is "{one_line(settings.executable)}"'
     name = expanded(settings.executable, home.environment)
     if "\0" in name or not (path := shutil.which(name, path=search_path)) or not path.startswith("/"):
@@ -36,3 +37,8 @@ def find_chromium(home: Home) -> str | None:
     if not find_spec("playwright"):
         raise ConfigError(f"{wrong}, but Playwright is missing. Install Turnkeeper with the extra `browser`.")
     return path
+
+
+def _is_a_snap(path: str) -> bool:
+    """A snap cannot use a hidden folder such as the home. On Ubuntu, `chromium-browser` only starts the snap."""
+    return "/snap/" in path or (path.endswith("/chromium-browser") and Path("/snap/bin/chromium").exists())
