@@ -25,6 +25,7 @@ FEATURES = (
     "memory",
     "skills",
     "web",
+    "browser",
     "mcp",
     "cron",
     "board",
