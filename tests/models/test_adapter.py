@@ -94,7 +94,7 @@ async def api(request, site):
 async def test_a_turn_with_a_tool_and_a_signature_that_goes_back(site, api):
     (site.workspace / "a.txt").write_text("plover")
     turn, bodies = await api(None, "It says so.")
-    assert (turn["answer"], turn["tool_calls"]) == ({"text": "It says so.", "kind": "final"}, 1), turn
+    assert (turn["answer"], turn["tool_calls"]) == ({"text": "It says so.", "kind": "final", "files": []}, 1), turn
     assert "plover" in bodies[1] and "c2lnbmVk" in bodies[1]
     assert re.search(r"\d{4}-\d\d-\d\d", bodies[0].partition("Read it.")[0][-100:]), "the message has no date"
     assert turn["usage"]["cost_usd"] == pytest.approx(30 / 1e6)

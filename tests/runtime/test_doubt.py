@@ -161,7 +161,7 @@ async def test_a_stop_of_a_waiting_turn_keeps_what_it_had_written(site):
     client = await site.serve(ScriptedModel(asks))
     turn = await client.wait(await client.submit())
     await client.stop(turn)
-    assert (await client.ended(turn))["answer"] == {"text": "There are two ways to go.", "kind": "partial"}
+    assert (await client.ended(turn))["answer"] == {"text": "There are two ways to go.", "kind": "partial", "files": []}
 
 
 @sqlite_only

@@ -370,7 +370,11 @@ async def test_the_remote_tells_its_model_the_time_once_and_in_the_senders_zone(
 
 @pytest.mark.parametrize(("reason", "kind"), [("answered", "final"), ("user_stop", "partial")])
 async def test_the_remotes_answer_and_its_notice_are_both_kept(site, provider, reason, kind):
-    ending = {"reason": reason, "answer": {"text": "Found it.\n\nSaved.", "kind": kind}, "notice": "Mind this."}
+    ending = {
+        "reason": reason,
+        "answer": {"text": "Found it.\n\nSaved.", "kind": kind, "files": []},
+        "notice": "Mind this.",
+    }
     streamed = wire.chunk(content="Found it.\n\nSaving now.\n\nSaved.\n\nMind this.")
     gate = threading.Event()
     pieces = streamed, gate, wire.chunk("stop"), wire.sse({"turn": ending}), wire.DONE

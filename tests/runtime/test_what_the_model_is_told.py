@@ -119,7 +119,7 @@ async def test_a_stop_keeps_the_text_that_was_streamed(site, provider):
         if name == "text.delta":
             await client.stop(turn)
     assert names == ["turn.started", "text.delta", "turn.ended"]
-    assert (await client.turn(turn))["answer"] == {"text": "Once upon a", "kind": "partial"}
+    assert (await client.turn(turn))["answer"] == {"text": "Once upon a", "kind": "partial", "files": []}
     await client.run("Go on.", session="s")
     assert provider.requests[-1].body["messages"][-2]["content"].startswith("Once upon a")
 

@@ -99,8 +99,8 @@ class End(Struct, frozen=True):
     notice: str | None = None  # replaces the reason's standard notice
     used_up: Balance | None = None  # the budget that stopped the turn
     warnings: tuple[str, ...] = ()  # about budgets; they are added to the notice
-    sent: tuple[SentFile, ...] = ()  # the files that the answer's MEDIA lines name
-    unsent: tuple[str, ...] = ()  # a sentence for each such file that could not be sent
+    sent: tuple[SentFile, ...] = ()  # files that no call has sent: those of MEDIA lines, or a remote agent's
+    unsent: tuple[str, ...] = ()  # a sentence for each file that did not get where it was to go
 
 
 Work = Append | Wait | CallModel | CallRemoteAgent | CheckCall | RunTools | SaveFiles | InjectContext | Review

@@ -44,5 +44,12 @@ class StoreError(TurnkeeperError):
     """The store cannot be opened or cannot commit. Nothing was acknowledged."""
 
 
+class BlobGoneError(StoreError):
+    """A blob was swept while its holder was taken for dead. Storing it again helps, and a retry alone does not."""
+
+    def __init__(self) -> None:
+        super().__init__("A file was removed from the store while it was being taken in. Send it again.")
+
+
 class DamageError(StoreError):
     """Something in the store is corrupt. Unlike an outage this is permanent, so retrying does not help."""

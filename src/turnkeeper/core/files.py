@@ -41,6 +41,7 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
     bytes: int
     path: str  # in the workspace
     note: str = ""  # follows the message for the model, unless the message's own text names the path
+    is_spoken: bool = False  # it is a voice note of the sender's own, whose transcript is in the message
 
 
 class SentFile(Struct, frozen=True, omit_defaults=True):

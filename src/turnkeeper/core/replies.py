@@ -91,3 +91,4 @@ class RemoteResult(Record, frozen=True):
     error: str | None = None
     usage: Usage = Usage()
     effect_unknown: bool = False  # the remote may still be at work, or had a call cut off
+    file_notices: tuple[str, ...] = ()  # a sentence for each file that did not get across

@@ -26,6 +26,7 @@ class OpenCall(Struct):
     decided: facts.Decided | None = None
     started: bool = False
     started_at: float = 0
+    place: int = 0  # among the turn's calls
 
     @property
     def may_have_had_effect(self) -> bool:
@@ -95,7 +96,7 @@ class State(Struct):
     nudges: tuple[Nudge, ...] = ()
     reviewed: bool = False  # plugins have accepted `reply`
     changed: tuple[str, ...] = ()  # the paths of changed files
-    sent: tuple[SentFile, ...] = ()
+    sent_by_call: tuple[tuple[int, SentFile], ...] = ()
     unverified: bool = False  # code has changed, and no check has succeeded or been asked for since
 
     open_calls: dict[str, OpenCall] = field(default_factory=dict)
@@ -118,6 +119,11 @@ class State(Struct):
     @property
     def text(self) -> str:
         return "".join(self.pieces)
+
+    @property
+    def sent(self) -> list[SentFile]:
+        """In the order of their calls, which may have finished in another."""
+        return [file for _, file in sorted(self.sent_by_call, key=lambda one: one[0])]
 
     @property
     def cost(self) -> float:
@@ -285,7 +291,7 @@ class State(Struct):
             self.omitted += tuple(what for what in self.tried_without[-1:] if what not in self.omitted)
             self.refused, self.tried_without, self.has_dropped_reasoning = None, (), False
         if reply.message.calls and reply.enters_history:
-            self.open_calls = {call.id: OpenCall(call) for call in reply.message.calls}
+            self.open_calls = {c.id: OpenCall(c, place=n) for n, c in enumerate(reply.message.calls, self.tool_calls)}
             self.tool_calls += len(self.open_calls)
             self.calls_in_step, self.printed_calls = len(self.open_calls), 0
             self.last_called |= {call.name: self.steps for call in reply.message.calls}
@@ -314,7 +320,8 @@ class State(Struct):
         self.tail = "tool"
         self.delegated_cost += entry.cost_usd
         self.has_read_outside |= entry.outside
-        self.sent += entry.sent
+        if entry.sent:
+            self.sent_by_call += tuple((one.place, file) for file in entry.sent)
         if entry.effect_unknown or (entry.outcome is Outcome.UNKNOWN and one.may_have_had_effect):
             self.effect_unknown, self.unknown_tools = True, (*self.unknown_tools, one.call.name)
         update_doubt(self.cut_short, (one.checked and one.checked.effects) or (), entry, is_cut_off=entry.cut_short)

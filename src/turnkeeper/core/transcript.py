@@ -49,6 +49,7 @@ class Transcript(Struct):
     network: NetworkHistory = field(default_factory=NetworkHistory)
 
     images: Images = ()  # all that `messages` holds
+    turn_files: tuple[Attachment, ...] = ()  # that came with this turn
     unsaved_files: tuple[tuple[Attachment, bool], ...] = ()  # each with whether it is new, or of a caller's history
 
     _sent: int = 0  # the number of messages in the latest request
@@ -123,6 +124,7 @@ class Transcript(Struct):
                 self._finished(entry)
             case facts.Accepted():
                 self._accepted, self._pins, self._asides, self._omission = entry, [], [], None
+                self.turn_files = ()
             case facts.Started() if self._accepted:
                 self._started(self._accepted, entry)
             case facts.Steered() if self._accepted:
@@ -213,6 +215,7 @@ class Transcript(Struct):
 
     def _expect_files(self, message: User, *, is_new: bool) -> None:
         if message.files:
+            self.turn_files += message.files
             self.unsaved_files += tuple((file, is_new) for file in message.files)
 
     def _drop_images(self, how_many: int) -> None:

@@ -1,10 +1,11 @@
 """The interface that the runner uses to call a model."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
 
+from turnkeeper.core.files import Attachment, File
 from turnkeeper.core.messages import Message
 from turnkeeper.core.replies import ModelError, RemoteResult, Reply
 
@@ -23,6 +24,9 @@ class RemoteTurn(Struct, frozen=True):
     turn: str
     look_up: Callable[[], Awaitable[RemoteSession]]
     on_taken: Callable[[str], Awaitable[None]]  # called with the remote's id for the turn, or "" if it gives none
+    attachments: Sequence[Attachment]  # of this turn, apart from images
+    read: Callable[[Attachment], AsyncGenerator[bytes, None]]
+    keep: Callable[[str, AsyncIterator[bytes]], Awaitable[File]]  # stores a file of the remote's answer, by its name
 
 
 class Request(Struct, frozen=True):

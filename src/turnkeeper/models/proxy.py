@@ -24,6 +24,7 @@ from turnkeeper.models.errors import MOST_ERROR_BYTES, ModelCallError, classify
 from turnkeeper.models.keys import KeyPool
 from turnkeeper.models.protocol import RemoteSession, RemoteTurn, Request
 from turnkeeper.models.remote import RemoteModel
+from turnkeeper.models.remote_files import RemoteFiles
 from turnkeeper.system.http import failure, open_session, read_at_most
 
 log = logging.getLogger(__name__)
@@ -102,12 +103,30 @@ class ProxyModel:
         sent = replace(
             request, messages=_recent(request.messages) if where.session else request.messages, user=where.user
         )
+        try:
+            files = await self._files(request.remote_turn) if request.remote_turn.attachments else None
+            ids, notices = await files.hand_over(where.user) if files else ([], [])
+        except ModelCallError as error:
+            return error.error
+        headers = _headers(request.remote_turn.turn, where) | ({"X-File-Ids": ",".join(ids)} if ids else {})
         reporting = asyncio.create_task(_report_taken(reader, request.remote_turn))
         try:
-            outcome = await self._remote.exchange(sent, on_text, reader, _headers(request.remote_turn.turn, where))
+            outcome = await self._remote.exchange(sent, on_text, reader, headers)
         finally:
             reporting.cancel()
-        return _remote_result(outcome, reader)
+        if isinstance(result := _remote_result(outcome, reader), ModelError):
+            return result
+        if result.answer and result.answer.files:
+            try:
+                answer, unfetched = await (await self._files(request.remote_turn)).fetch(result.answer)
+            except ModelCallError as error:  # The retry finds the same ending by its key.
+                return replace(error.error, may_have_arrived=True)
+            result, notices = replace(result, answer=answer), [*notices, *unfetched]
+        return replace(result, file_notices=tuple(notices))
+
+    async def _files(self, turn: RemoteTurn) -> RemoteFiles:
+        """Raises ModelCallError."""
+        return RemoteFiles(self._base_url, self._environment, await self._remote.headers(), turn)
 
     async def stop(self, key: str, remote_turn: str | None, user: str | None) -> ModelError | None:
         """Stop the turn by its remote id, or else by its key. Returns None if nothing is left to stop."""
@@ -205,8 +224,8 @@ def _of_reply(reply: Reply, partial: Answer | None) -> RemoteResult:
 
 
 def _of_remote_ending(turn: _RemoteStatus) -> RemoteResult:
-    answer = turn.answer and Answer(clean(turn.answer.text), turn.answer.kind)
-    if turn.reason is Reason.ANSWERED and not (answer and answer.text.strip()):
+    answer = turn.answer and replace(turn.answer, text=clean(turn.answer.text))
+    if turn.reason is Reason.ANSWERED and not (answer and (answer.text.strip() or answer.files)):
         return RemoteResult("empty_response", Reason.EMPTY_RESPONSE, usage=turn.usage)
     is_complete = turn.reason.status in (Status.COMPLETED, Status.LIMITED)
     return RemoteResult(

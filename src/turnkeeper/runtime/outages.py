@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from turnkeeper.core.backoff import backoff
-from turnkeeper.core.errors import DamageError, StoreError
+from turnkeeper.core.errors import BlobGoneError, DamageError, StoreError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -18,7 +18,7 @@ async def retry_on_outage(attempt: Callable[[], Awaitable[T]], give_up: Callable
         try:
             return await attempt()
         except StoreError as error:
-            if isinstance(error, DamageError) or give_up():
+            if isinstance(error, DamageError | BlobGoneError) or give_up():
                 raise
             if not failures:
                 log.warning("%s The work is held until it can be stored.", error)

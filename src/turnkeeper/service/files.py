@@ -11,7 +11,7 @@ from turnkeeper.core.files import File, plain_name, safe_name
 from turnkeeper.media import kinds
 from turnkeeper.runtime.intake import Intake
 from turnkeeper.service.principal import Principal
-from turnkeeper.store import files, keys
+from turnkeeper.store import files
 from turnkeeper.store.blobs.blobs import Blobs
 from turnkeeper.store.blobs.rows import sha256_of
 from turnkeeper.store.blobs.spool import Spool
@@ -44,17 +44,6 @@ class Files:
             )
             await self._store.write(files.add, stored)
         return await self.get(file.id)
-
-    async def add_sent(self, turn: str, content: Spool, filename: str, path: str = "") -> File:
-        """The same bytes under the same name are one file, however often a turn sends them."""
-        name, user = plain_name(filename), self._who.user
-        kind = kinds.media_type(content.head, name)
-        file = File(f"file_{keys.hashed(turn, content.sha256, name)[:21]}", name, kind, content.size)
-        async with self._blobs.hold(user) as hold:
-            blob = await hold.put(content)
-            stored = StoredFile(file, blob.name, files.SENT, user, self._clock.now(), turn=turn, path=path)
-            await self._store.write(files.add, stored)
-        return file
 
     async def get(self, file: str) -> StoredFile:
         """Raises NotFoundError, also for another user's file."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from turnkeeper.core.entries import Accepted, Compacted, Ended, Entry, Purpose, Requested, ToolFinished
-from turnkeeper.core.errors import DamageError, StoreError
+from turnkeeper.core.errors import BlobGoneError, DamageError
 from turnkeeper.store.blobs import rows as blobs
 from turnkeeper.store.protocol import Db
 
@@ -42,7 +42,7 @@ async def insert(db: Db, turn: int, first_seq: int, entries: Sequence[Entry]) ->
         if type(entry) in blobs.NAMING_ENTRIES and (names := list(blobs.named_in(entry))):
             are_all_kept = await blobs.keep_for_turn(db, turn, names)
             if not are_all_kept and type(entry) is Accepted:  # Only a history can go on without a blob.
-                raise StoreError(blobs.GONE)
+                raise BlobGoneError
         if type(entry) is Compacted:
             await db.run("UPDATE turns SET compacted = TRUE, has_summary = TRUE WHERE n = $turn", turn=turn)
         elif type(entry) is Requested and entry.purpose is Purpose.COMPACTION:

@@ -6,8 +6,9 @@ from turnkeeper.core.text import clip
 from turnkeeper.store import journal, quotations
 from turnkeeper.store.protocol import Db, Row
 
-# A delivery that is being sent counts, since a person may answer it before its receipt is stored.
-ARRIVED = "is_news AND (status = 'sent' OR status = 'sending')"
+# A delivery that is being sent counts, since a person may answer it before its receipt is stored. So does one
+# that arrived in part, as when only a file of it was refused.
+ARRIVED = "is_news AND (status = 'sent' OR status = 'sending' OR (status = 'dead' AND parts_sent > 0))"
 _MOST = 10
 _IN_ALL = 8000  # characters, few enough for a small context window
 

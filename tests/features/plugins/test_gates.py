@@ -64,7 +64,7 @@ async def test_pre_verify_holds_a_reply_back_three_times_at_most(site, hooks):
     gate = "lambda attempt, coding, changed_paths: {'decision': 'block', 'reason': f'{attempt} {coding}'}"
     hooks.plugin("gate", registering(pre_verify=gate))
     client = await site.serve(model := ScriptedModel(call("write_file", path="a.md", content="a"), "Written."))
-    assert (await client.run())["answer"] == {"text": "Written.", "kind": "final"}
+    assert (await client.run())["answer"] == {"text": "Written.", "kind": "final", "files": []}
     assert [said(request)[-1] for request in model.requests[2:]] == ["0 False", "1 False", "2 False"]
 
 

@@ -13,7 +13,7 @@ async def test_a_message_is_accepted_and_then_answered(site):
     await held.reached()
     assert (await client.get(f"/v1/turns/{turn['id']}?wait=0.01"))["status"] == "running"
     held.release()
-    assert (await client.wait(turn))["answer"] == {"text": "Hello.", "kind": "final"}
+    assert (await client.wait(turn))["answer"] == {"text": "Hello.", "kind": "final", "files": []}
     assert (await client.post("/v1/turns?wait=30", {"input": "Again."}))["status"] == "completed"
 
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from turnkeeper.core.actions import Action, DecisionContext, End
-from turnkeeper.core.endings import Reason
+from turnkeeper.core.endings import Answer, Reason
 from turnkeeper.core.rules.replies import answered
 from turnkeeper.core.state import State
 
@@ -17,7 +17,10 @@ def restored(turn: State, context: DecisionContext) -> Action | None:
 def ended(turn: State, context: DecisionContext) -> Action | None:
     if (result := turn.remote_result) is None:
         return None
+    end = End(result.reason, result.answer, result.error, limit="the remote agent", notice=result.notice)
     if result.reason is Reason.ANSWERED and result.answer:
-        end = answered(turn, result.answer.text)
-        return replace(end, notice=result.notice) if end.answer else end
-    return End(result.reason, result.answer, result.error, limit="the remote agent", notice=result.notice)
+        own = answered(turn, result.answer.text)
+        if not (own.answer or result.answer.files):
+            return own
+        end = End(Reason.ANSWERED, own.answer or Answer("", "final"), notice=result.notice)
+    return replace(end, sent=result.answer.sent if result.answer else (), unsent=result.file_notices)

@@ -27,8 +27,8 @@ class Composed(Struct, frozen=True):
 
 
 def was_spoken(message: User) -> bool:
-    """Whether the message had a voice note of its sender's own. A quoted or forwarded one has no note."""
-    return any(file.note.startswith(f"[{_SPOKEN} ") for file in message.files)
+    """Whether the message had a voice note of its sender's own."""
+    return any(file.is_spoken for file in message.files)
 
 
 async def thread_start(platform: Platform, message: Incoming) -> Quote | None:
@@ -94,7 +94,7 @@ def _own_words(text: str, own: Sequence[Unpacked]) -> list[User]:
     for one in own:
         note = one.note(_SPOKEN if one.transcript else _ATTACHED)
         if one.transcript or one.is_image:
-            files.append(replace(one.file, note=note))
+            files.append(replace(one.file, note=note, is_spoken=bool(one.transcript)))
         else:
             files.append(one.file)
             parts.append(note)

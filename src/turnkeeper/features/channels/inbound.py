@@ -13,7 +13,7 @@ from turnkeeper.config.editing import editing_settings
 from turnkeeper.config.users import senders_mark
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Sender, TurnOptions
-from turnkeeper.core.errors import DamageError, InvalidInputError, StoreError, TurnkeeperError
+from turnkeeper.core.errors import BlobGoneError, DamageError, InvalidInputError, StoreError, TurnkeeperError
 from turnkeeper.core.people import OWNER, group_of
 from turnkeeper.features.channels import effects, queries, replies
 from turnkeeper.features.channels.accounts import Accounts
@@ -34,7 +34,6 @@ from turnkeeper.runtime.intake import Intake
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.service.principal import Principal
 from turnkeeper.store import outbox, restores, spaces
-from turnkeeper.store.blobs.rows import GONE
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
 
@@ -49,10 +48,6 @@ _SUSPENDED = (
     "I have been restored from a backup, and serve only my owner until they have run `turnkeeper users resume`. "
     "Send your message again after that."
 )
-
-
-class _FileGoneError(ChannelError):
-    """A message names a blob that is no longer stored. Unlike an outage, this does not pass."""
 
 
 class InboundHandler:
@@ -225,7 +220,7 @@ class InboundHandler:
     async def _submit(self, chat: ChatContext, text: str, busy: Busy | None) -> None:
         """The hold on the files can be lost with the database's connection. They are then downloaded again."""
         while True:
-            with contextlib.suppress(_FileGoneError):
+            with contextlib.suppress(BlobGoneError):
                 async with chat.service.files.intake() as intake:
                     composed = await self._compose(chat, text, intake)
                     meaning = functools.partial(replies.addressed, composed=composed, asked_for=busy)
@@ -264,15 +259,7 @@ class InboundHandler:
         await self._commit(chat, [Reply(reply)] if reply else [])
 
     async def _commit(self, chat: ChatContext, meaning: Sequence[Effect] | Reading) -> None:
-        async def write() -> None:
-            try:
-                await self._engine.store.write(effects.handle, chat, meaning)
-            except StoreError as error:
-                if str(error) == GONE:
-                    raise _FileGoneError(GONE) from None
-                raise
-
-        await retry_on_outage(write)
+        await retry_on_outage(lambda: self._engine.store.write(effects.handle, chat, meaning))
 
 
 def _command_in(message: StoredMessage) -> Typed | None:

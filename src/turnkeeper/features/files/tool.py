@@ -6,8 +6,7 @@ from turnkeeper.core.errors import TooLargeError
 from turnkeeper.core.files import SentFile, shown_size
 from turnkeeper.core.text import clean
 from turnkeeper.runtime.engine import Engine
-from turnkeeper.service.principal import Principal
-from turnkeeper.service.service import Service
+from turnkeeper.runtime.sent_files import store_sent
 from turnkeeper.store.blobs.spool import Spool
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
@@ -34,12 +33,13 @@ def send_file(engine: Engine) -> Tool:
         path = (target := to_read(call.path, context, sandbox, is_one_file=True)).path
 
         async def run() -> Output:
-            files = Service(engine, Principal.of_call(context)).files
-            with files.spool() as copy:
+            with engine.blobs.spool() as copy:
                 await _copy(CheckedPath(path, call.path, sandbox.home), copy)
                 await in_thread(_refuse_secrets, engine, call.path, copy)
                 name = call.path.rstrip("/").rpartition("/")[2]
-                file = await files.add_sent(context.turn, copy, clean(name), clean(path))
+                file = await store_sent(
+                    engine.shared, context.turn, context.options.user, copy, clean(name), clean(path)
+                )
             text = f"{file.filename} ({shown_size(file.bytes)}) will be sent to the user with your answer."
             return Output(text, sent=(SentFile(file, clean(call.caption).strip()),))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.files import Attachment
@@ -50,11 +51,12 @@ class _Content(Struct, frozen=True):
 
 
 async def conversation(
-    items: Sequence[Item], instructions: str | None, intake: Intake, *, is_history_kept: bool
+    items: Sequence[Item], instructions: str | None, intake: Intake, ids: Sequence[str], *, is_history_kept: bool
 ) -> tuple[str, tuple[Message, ...], User]:
     """Return the instructions, the history and the new message. Roles are made to alternate, for strict providers.
 
-    With `is_history_kept` the session has the history already, so only the last message counts.
+    `ids` are more files for the last message. With `is_history_kept` the session has the history already, so
+    only the last message counts.
     """
     last = next((item for item in reversed(items) if item.role not in _INSTRUCTING), None)
     if last is None or last.role != "user" or _content(last).is_empty:
@@ -67,7 +69,9 @@ async def conversation(
         elif item.role not in ("user", "assistant", "tool", "function"):
             raise InvalidInputError(f'"{one_line(item.role or "", 40)}" is no role. Use system, user or assistant.')
         elif item is last or not is_history_kept:
-            said.append((item, content))
+            said.append(
+                (item, replace(content, files=(*content.files, *map(FilePart, ids))) if item is last else content)
+            )
     check_count(sum(len(content.files) for _, content in said))
     messages: list[Message] = []
     for item, content in said:

@@ -36,6 +36,7 @@ MODEL = "A profile. A near miss of one is refused, and any other name is the def
 USER = "For an admin: the user to act for"
 HEADERS = KEY_HEADER | {
     "X-Session-Id": "Continue this session with the last user message",
+    "X-File-Ids": "Uploads to attach to the last message, separated by commas",
     "X-Time-Zone": "The IANA zone in which the model is told the time. Default: the gateway's",
 }
 MOST_BYTES = 32_000_000
@@ -108,7 +109,8 @@ class Responder(Routes):
     ) -> Submission:
         """With a `session` from the body, all `items` are new. With a session header, only the last item is."""
         named = request.headers.get("X-Session-Id") or request.headers.get("X-Hermes-Session-Id")
-        instructions, earlier, message = await conversation(items, system, intake, is_history_kept=bool(named))
+        ids = [one.strip() for one in clean(request.headers.get("X-File-Ids", "")).split(",") if one.strip()]
+        instructions, earlier, message = await conversation(items, system, intake, ids, is_history_kept=bool(named))
         profile = model if model in self.gateway.engine.home.settings.agents else None
         zone = clean(request.headers.get("X-Time-Zone", "")).strip()
         return Submission(

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from turnkeeper.core.actions import End
 from turnkeeper.core.entries import Outcome
-from turnkeeper.core.files import Attachment, Image, SentFile
+from turnkeeper.core.files import Attachment, Image
 from turnkeeper.core.text import fenced, one_line
 from turnkeeper.media import kinds
 from turnkeeper.runtime.agent_builder import ResolvedAgent
@@ -28,11 +28,12 @@ class TurnFiles(Struct, frozen=True):
 
     async def save(self, files: Sequence[tuple[Attachment, bool]], room: int) -> tuple[str, tuple[Image, ...]]:
         """Return what the model is to be told and shown. An agent that cannot read files gets `room` bytes of them."""
+        is_blind = _READ not in self._agent.tools and not self._agent.policy.endpoints[0].is_remote_agent
         notes, unreadable, images = list[str](), list[str](), list[Image]()
         for file, is_new in files:
             path, note = await attachments.save(self._shared.blobs, self._agent.workspace, file, is_new=is_new)
             notes.append(note)
-            if path and _READ not in self._agent.tools and not kinds.is_image(file.media_type):
+            if path and is_blind and not kinds.is_image(file.media_type):
                 unreadable.append(path)
         for path in dict.fromkeys(unreadable):
             reader = self._tools.with_tool(self._shared.builder.tools[_READ])
@@ -45,7 +46,7 @@ class TurnFiles(Struct, frozen=True):
 
     async def send(self, end: End, paths: Sequence[str]) -> End:
         """Each MEDIA line counts as a call to `send_file`, so the same policy and checks apply."""
-        sent, unsent = list[SentFile](), list[str]()
+        sent, unsent = list(end.sent), list(end.unsent)
         for path in paths[:_MOST_MEDIA_LINES]:
             why = f"this agent does not have the tool {_SEND}"
             if _SEND in self._agent.tools:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from turnkeeper.core.errors import DamageError, StoreError
+from turnkeeper.core.errors import BlobGoneError, DamageError, StoreError
 from turnkeeper.core.files import Image, Picture
 from turnkeeper.core.messages import Assistant, Message, images_of
 from turnkeeper.core.text import count
@@ -43,7 +43,7 @@ async def stored(
 
 async def _keep(db: Db, turn: str, image: Image) -> None:
     if not await rows.keep_for_turn(db, await lookups.number(db, turn), [image.blob]):
-        raise StoreError(rows.GONE)
+        raise BlobGoneError
 
 
 async def inlined(blobs: Blobs, messages: Sequence[Message]) -> list[Message]:

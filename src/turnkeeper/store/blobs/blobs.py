@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from typing import BinaryIO
 
 from turnkeeper.config.home import Home
-from turnkeeper.core.errors import DamageError, StoreError
+from turnkeeper.core.errors import BlobGoneError, DamageError, StoreError
 from turnkeeper.store import keys
 from turnkeeper.store.blobs import rows
 from turnkeeper.store.blobs.places import Chunks, Folder, Place
@@ -157,7 +157,7 @@ class Hold:
         await place.write(blob.name, source)
         if not await blobs.store.write(rows.finish, blob.name):
             await place.delete(blob.name)
-            raise StoreError(rows.GONE)
+            raise BlobGoneError
         return blob
 
     async def add(self, name: str) -> bool:

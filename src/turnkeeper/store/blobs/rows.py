@@ -10,14 +10,13 @@ from typing import Literal
 from msgspec import Struct
 
 from turnkeeper.core.entries import Accepted, Compacted, Entry, FilesSaved, Steered, ToolFinished
-from turnkeeper.core.errors import StoreError
+from turnkeeper.core.errors import BlobGoneError
 from turnkeeper.core.files import Image
 from turnkeeper.core.messages import Message, User, images_of
 from turnkeeper.store.protocol import Db
 
 PlaceName = Literal["disk", "database", "bucket"]
 NAMING_ENTRIES = frozenset({Accepted, Steered, Compacted})  # what tools make is referred to as soon as it is stored
-GONE = "A file was removed from the store while it was being taken in. Send it again."
 _AT_ONCE = 100
 _SWEEPS_IF_CUT_OFF = 30  # A write that was given up may still land after the first deletion.
 _HOLD = "INSERT INTO blob_references (blob, hold, owner) VALUES ($name, $hold, $db.me)"
@@ -105,7 +104,7 @@ async def release(db: Db, hold: str) -> list[Blob]:
 
 async def keep_for_file(db: Db, file: str, name: str) -> None:
     if not await _lock_if_stored(db, name):
-        raise StoreError(GONE)
+        raise BlobGoneError
     await db.run("INSERT INTO blob_references (blob, file) VALUES ($name, $file)", name=name, file=file)
 
 

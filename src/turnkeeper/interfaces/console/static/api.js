@@ -24,7 +24,7 @@ async function send(path, { method = "GET", body, headers, signal, anyStatus } =
   let response;
   try {
     const all = { Authorization: `Bearer ${key.get()}`, ...headers };
-    response = await fetch(path, { method, headers: all, body: body && JSON.stringify(body), signal });
+    response = await fetch(path, { method, headers: all, body: body instanceof FormData ? body : body && JSON.stringify(body), signal });
   } catch {
     throw new ApiError(0, "The gateway cannot be reached. Is `turnkeeper serve` running?");
   }
@@ -54,6 +54,22 @@ export async function create(path, body) {
 }
 
 export const patch = async (path, body) => (await send(path, { method: "PATCH", body })).json();
+
+export function upload(file, user) {
+  const form = new FormData();
+  if (user) form.append("user", user);
+  form.append("expires_after[seconds]", "3600"); // The turn keeps its own copy.
+  form.append("file", file);
+  return post("v1/files", form);
+}
+
+// The type is dropped, so that the browser saves the file and never opens it as a page of this origin.
+export async function download({ id, filename }) {
+  const content = await (await send(`v1/files/${encodeURIComponent(id)}/content`)).blob();
+  const href = URL.createObjectURL(content.slice(0, content.size, "application/octet-stream"));
+  Object.assign(document.createElement("a"), { href, download: filename }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
 
 export const remove = (path) => send(path, { method: "DELETE" });
 

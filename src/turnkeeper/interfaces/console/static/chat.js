@@ -1,9 +1,9 @@
 // A conversation. All of it is drawn from the store, so a reload changes nothing.
 
-import { events, list, post, randomName } from "./api.js";
+import { events, list, post, randomName, upload } from "./api.js";
 import { attempt, button, fill, h, live, redraw } from "./dom.js";
 import { markdown, parse, streamed } from "./markdown.js";
-import { chatAddress, counted, empty, ending, notice, request, time, took, whose } from "./parts.js";
+import { chatAddress, counted, empty, ending, files, notice, request, time, took, whose } from "./parts.js";
 
 const limit = 100;
 
@@ -11,22 +11,26 @@ export function chat(main, signal, session, { user }) {
   if (!session) return location.replace(`#/chat/chat-${randomName().slice(0, 8)}`);
   const [sessions, log, controls] = [h("nav.sessions", { ariaLabel: "Sessions" }), h(".log", { role: "log" }), h(".actions")];
   const input = h("textarea", { rows: 2, ariaLabel: "Message", placeholder: "Write a message" });
+  const picker = h("input", { type: "file", multiple: true, ariaLabel: "Files to attach" });
   const scroller = h(".scroller", { tabIndex: 0 }, log);
-  fill(main, h(".chat", sessions, h("section.card.conversation", h("h1.clip", user ? `${session} (${user})` : session), scroller, h(".composer", input, controls))));
+  fill(main, h(".chat", sessions, h("section.card.conversation", h("h1.clip", user ? `${session} (${user})` : session), scroller, h(".composer", input, picker, controls))));
   stickToTheEnd(scroller, log, signal);
   input.focus();
 
   let [unsent, running] = [{}, null];
   async function send(busy) {
-    const text = input.value;
-    if (!text.trim()) return;
+    const [text, chosen] = [input.value, [...picker.files]];
+    if (!text.trim() && !chosen.length) return;
     // Trying again after a lost reply is the same message.
     if (unsent.text !== text || unsent.busy !== busy) unsent = { text, busy, key: randomName() };
-    await post("v1/turns", { input: text, session, user, busy }, { "Idempotency-Key": unsent.key });
+    const uploads = await Promise.all(chosen.map((file) => upload(file, user)));
+    await post("v1/turns", { input: text, session, user, busy, files: uploads.map(({ id }) => id) }, { "Idempotency-Key": unsent.key });
     if (input.value === text) input.value = "";
+    picker.value = "";
     unsent = {};
     scroller.scrollTop = scroller.scrollHeight;
   }
+  picker.onchange = () => (unsent = {});
   input.onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
@@ -63,10 +67,10 @@ function exchange(turn, progress) {
   return h(
     "article",
     { id: turn.id },
-    h("p.said.lines", turn.input),
+    h("p.said.lines", turn.input || "(a file)"),
     progress,
     turn.pending && request(turn),
-    turn.answer && markdown(turn.answer.text),
+    turn.answer && [markdown(turn.answer.text), files(turn.answer)],
     notice(turn),
     h("a.faint.about", { href: `#/turns/${turn.id}` }, turn.merged_into ? "joined the running turn" : summary),
   );

@@ -1,6 +1,6 @@
 // What several pages show alike.
 
-import { me, post } from "./api.js";
+import { download, me, post } from "./api.js";
 import { attempt, button, h } from "./dom.js";
 
 export const badge = (status, text = status) => h(`span.badge.${status.replaceAll(" ", "-")}`, text);
@@ -14,7 +14,10 @@ export const card = (title, ...children) => h("section.card", h("h2", title), ch
 
 export const empty = (text, command) => h("p.empty", text, command && h("code", command));
 
-export const turnLink = (turn) => h("a.clip", { href: `#/turns/${turn.id}` }, turn.input.slice(0, 200) || "(an image)");
+export const turnLink = (turn) => h("a.clip", { href: `#/turns/${turn.id}` }, turn.input.slice(0, 200) || "(a file)");
+
+export const files = ({ files, captions }) =>
+  files.map((file) => h(".actions.file", button(`Download ${file.filename}`, () => download(file)), captions?.[file.id]));
 
 export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 

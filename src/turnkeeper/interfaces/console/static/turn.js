@@ -3,7 +3,7 @@
 import { get, list, post } from "./api.js";
 import { button, h, live, redraw } from "./dom.js";
 import { markdown, parse } from "./markdown.js";
-import { badge, card, chatAddress, counted, dollars, duration, ending, from, notice, request, time, took } from "./parts.js";
+import { badge, card, chatAddress, counted, dollars, duration, ending, files, from, notice, request, time, took } from "./parts.js";
 
 const KINDS = { nudged: "gate", briefed: "plugin", compactionfailed: "compaction failed" };
 
@@ -19,7 +19,7 @@ export function turn(main, signal, id) {
       facts(turn),
       card("Message", h("p.lines", turn.input)),
       turn.pending && card("Waiting for you", request(turn)),
-      (turn.answer || turn.notice) && card(turn.answer ? `Answer (${turn.answer.kind})` : "No answer", turn.answer && markdown(turn.answer.text), notice(turn)),
+      (turn.answer || turn.notice) && card(turn.answer ? `Answer (${turn.answer.kind})` : "No answer", turn.answer && [markdown(turn.answer.text), files(turn.answer)], notice(turn)),
       turn.deliveries.length > 0 && card("Deliveries", h("ul.items", turn.deliveries.map(delivery))),
       card("Timeline", waterfall(spans)),
     );
