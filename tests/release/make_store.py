@@ -2,15 +2,18 @@
 
 It has an ended turn with a sealed secret and a dead delivery, a turn that was killed in mid-call with one queued behind
 it, a turn that waits for approval, a job and a blocked task. Its workspace is /, which every machine has.
+Since format 9 it has an upload, and a turn with an attached image and a sent file. Their blobs are kept beside it.
 """
 
 import asyncio
 import gzip
+import tarfile
 import tempfile
 from pathlib import Path
 
 import apsw
 
+from tests.support.blobs import png, upload
 from tests.support.command import Command
 from tests.support.gateway import Receiver, Site, until
 from tests.support.provider import Provider, call, error, never, say
@@ -18,10 +21,25 @@ from tests.support.provider import Provider, call, error, never, say
 KEY = "0123456789abcdef" * 4  # its secret.key
 SECRET = "ghp_" + "aB3dE5gH7jK9" * 3
 FOR_EVER = "[tools]\napproval_seconds = 1e10\n[recovery]\nexpire_seconds = 1e10"
+UPLOADED, SENT = b"An upload.", b"A sent file."
+
+
+async def add_files(site, provider):
+    """An attachment is saved in the workspace, so this turn has one that is thrown away."""
+    site.configure(provider.config())
+    (site.workspace / "sent.txt").write_bytes(SENT)
+    client = await site.spawn()
+    await upload(client, UPLOADED, "upload.txt")
+    image = await upload(client, png(), "image.png")
+    provider.script(call("send_file", path="sent.txt"), say("Sent."))
+    await client.run("Look.", session="files", files=[image])
+    await client.request("DELETE", f"/v1/files/{image}")
+    await client.close()
 
 
 async def fill(site, provider, receiver):
     site.write("secret.key", KEY)
+    await add_files(site, provider)
     site.configure(provider.config(), receiver.config(), FOR_EVER, '[agent]\nworkspace = "/"')
     site.configure('[tools]\napprovals = "always"')
     receiver.status, client = 410, await site.spawn()
@@ -50,8 +68,11 @@ async def main():
             await fill(Site(command, ""), provider, receiver)
         connection = apsw.Connection(str(command.home / "state.db"))
         connection.execute("VACUUM INTO ?", (f"{folder}/copy",))
-        with Path(__file__).with_name(f"format-{connection.pragma('user_version')}.db.gz").open("xb") as file:
+        kept = Path(__file__).with_name(f"format-{connection.pragma('user_version')}")
+        with kept.with_suffix(".db.gz").open("xb") as file:
             file.write(gzip.compress(Path(folder, "copy").read_bytes()))
+        with tarfile.open(kept.with_suffix(".blobs.tar.gz"), "x:gz") as archive:
+            archive.add(command.home / "blobs", "blobs")
 
 
 if __name__ == "__main__":

@@ -2,16 +2,22 @@
 
 import contextlib
 import gzip
+import tarfile
 from pathlib import Path
 
 import apsw
 import pytest
 
-from tests.release.make_store import FOR_EVER, KEY, SECRET
+from tests.release.make_store import FOR_EVER, KEY, SECRET, SENT, UPLOADED
+from tests.support.blobs import download, images_in
 from tests.support.cues import said
 from turnkeeper.testing import ScriptedModel, VirtualClock, call
 
 STORES = sorted(Path(__file__).parent.glob("format-*.db.gz"))
+
+
+def blobs_of(store):
+    return store.with_name(store.name.replace(".db.gz", ".blobs.tar.gz"))
 
 
 def test_todays_format_has_its_store():
@@ -25,6 +31,9 @@ async def unpack(site, store, store_table, *, journal_mode):
     (site.home / "state.db").write_bytes(gzip.decompress(store.read_bytes()))
     with contextlib.closing(apsw.Connection(str(site.home / "state.db"))) as connection:
         connection.pragma("journal_mode", journal_mode)
+    if (blobs := blobs_of(store)).exists():
+        with tarfile.open(blobs) as archive:
+            archive.extractall(site.home, filter="data")
     site.write("secret.key", KEY)
     site.configure(FOR_EVER)
     if store_table:
@@ -59,6 +68,18 @@ async def test_its_open_turns_go_on_and_the_rest_is_all_there(site, receiver, st
     await client.delivered(ended)
     (job,), (task,) = await client.listed("/v1/jobs"), await client.listed("/v1/tasks")
     assert (job["name"], job["paused"], task["state"], len(task["runs"])) == ("Report", True, "blocked", 2)
+
+
+@pytest.mark.parametrize("store", [one for one in STORES if blobs_of(one).exists()], ids=lambda path: path.name)
+async def test_its_files_are_all_there(site, receiver, store, store_table):
+    await unpack(site, store, store_table, journal_mode="wal")
+    client = await site.serve(model := ScriptedModel("Done."))
+    (uploaded,), (turn,) = await client.listed("/v1/files"), await client.listed("/v1/turns?session=files")
+    assert await download(client, uploaded["id"]) == UPLOADED
+    assert await download(client, turn["answer"]["files"][0]["id"]) == SENT
+    await client.run("And now?", session="files")
+    assert [len(images_in(one)) for one in model.requests if said(one)[-1].endswith("And now?")] == [1]
+    assert (await site.json("doctor"))["problems"] == []
 
 
 @pytest.mark.parametrize("name", ["format-4.db.gz", "format-8.db.gz"])

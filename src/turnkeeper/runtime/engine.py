@@ -1,6 +1,7 @@
 """The engine: one process's share of the work on a store. Interfaces reach it through the service."""
 
 import asyncio
+import contextlib
 import functools
 import itertools
 import logging
@@ -27,6 +28,7 @@ from turnkeeper.runtime.pool import TurnPool
 from turnkeeper.runtime.shared import SharedState
 from turnkeeper.runtime.watchers import Watchers
 from turnkeeper.store import journal, polling, requests, restores
+from turnkeeper.store.blobs import rows as blob_rows
 from turnkeeper.store.blobs.blobs import Blobs
 from turnkeeper.store.feature_rows import FeatureRows
 from turnkeeper.store.notifications import ChangedElsewhere, Listener, ObserversBehind, Subscriptions, TurnChanged
@@ -87,6 +89,7 @@ class Engine:
         await self.store.open()
         try:
             await self._check_for_a_restore()
+            await self._move_inline_images()
         except BaseException:
             await self.store.close()
             raise
@@ -125,6 +128,13 @@ class Engine:
                 log.warning("%s", restores.SUSPENDED)
             else:
                 await self.store.write(restores.resume_users)
+
+    async def _move_inline_images(self) -> None:
+        with contextlib.suppress(StoreError):  # The next start tries again.
+            if await self.store.read(blob_rows.has_inline_images):
+                from turnkeeper.store.blobs.inline_images import Migration
+
+                self.on_close.append(Migration(self.blobs, is_gateway=self.is_gateway).stop)
 
     async def is_suspended(self, user: str) -> bool:
         """Only a restore suspends users, and no process runs during one."""

@@ -143,6 +143,10 @@ def messages_in(entry: Entry) -> tuple[Message, ...]:
     return (entry.message,) if isinstance(entry, Steered) else entry.kept if isinstance(entry, Compacted) else ()
 
 
+async def has_inline_images(db: Db) -> bool:
+    return bool(await db.run("SELECT 1 FROM inline_images LIMIT 1"))
+
+
 async def needs_a_sweep(db: Db) -> bool:
     return bool(await db.run("SELECT 1 FROM blobs WHERE is_loose LIMIT 1") or await _dead_holders(db))
 

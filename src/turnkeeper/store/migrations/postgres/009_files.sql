@@ -7,6 +7,7 @@ CREATE TABLE blobs (
     place       TEXT NOT NULL,
     state       TEXT NOT NULL,
     is_loose    BOOLEAN NOT NULL DEFAULT FALSE,
+    is_left_out BOOLEAN NOT NULL DEFAULT FALSE,
     fitted      TEXT,
     fitted_type TEXT
 );

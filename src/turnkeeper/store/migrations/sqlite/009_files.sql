@@ -7,6 +7,7 @@ CREATE TABLE blobs (
     place       TEXT NOT NULL,               -- disk, database or bucket
     state       TEXT NOT NULL,               -- writing, stored or deleting
     is_loose    INTEGER NOT NULL DEFAULT 0,  -- it has lost a reference, which may have been its last
+    is_left_out INTEGER NOT NULL DEFAULT 0,  -- a backup came without its bytes, so their absence is no damage
     fitted      TEXT,                        -- for an image: the blob with the form that a model is shown
     fitted_type TEXT
 ) STRICT;
