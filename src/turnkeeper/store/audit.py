@@ -6,9 +6,21 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Accepted, CallChecked, Delegated, Ended, Entry, Replied, ToolFinished, ToolStarted
+from turnkeeper.core.entries import (
+    Accepted,
+    CallChecked,
+    Compacted,
+    Delegated,
+    Ended,
+    Entry,
+    Replied,
+    Steered,
+    ToolFinished,
+    ToolStarted,
+)
 from turnkeeper.core.state import fold
 from turnkeeper.store import journal, outbox
+from turnkeeper.store.blobs import rows as blobs
 from turnkeeper.store.condition import UNREADABLE
 from turnkeeper.store.feature_rows import FeatureRows, documents
 from turnkeeper.store.protocol import Db, Row
@@ -62,7 +74,20 @@ async def _of_turn(db: Db, row: Row) -> list[str]:
         queued = await db.column("SELECT target FROM deliveries WHERE turn = $n AND kind = 'ending'", n=row.n)
         missing = set(outbox.due_to(entries[0].deliver, ending)) - set(queued)
         found += [f"its ending was never queued for {target}" for target in sorted(missing)]
-    return found
+    return found + await _of_blobs(db, row.n, entries)
+
+
+async def _of_blobs(db: Db, turn: int, entries: Sequence[Entry]) -> list[str]:
+    """A summary or a steer may name a blob that was deleted before the entry was written."""
+    if not (named := [(name, entry) for entry in entries for name in blobs.named_in(entry)]):
+        return []
+    kept = set(await db.column("SELECT blob FROM blob_references WHERE turn = $turn", turn=turn))
+    unkept = {
+        name
+        for name, entry in named
+        if name not in kept and (not isinstance(entry, Compacted | Steered) or await blobs.get(db, name))
+    }
+    return [f"its journal names the stored file {name}, which the turn does not keep" for name in sorted(unkept)]
 
 
 def _of_ending(entries: Sequence[Entry], status: str, reason: str | None) -> Iterator[str]:

@@ -118,6 +118,8 @@ def test_other_files_lose_their_secrets_unless_they_are_asked_for(command, tmp_p
         "workspace/wide.txt": KEY.encode("utf-16"),
         "workspace/old.log.gz": gzip.compress(KEY.encode() * 9),
         "workspace/report.docx": zipped(KEY * 9),
+        "workspace/program.pyz": b"#!/usr/bin/env python3\n" + zipped(KEY * 9),
+        "workspace/nested.gz": gzip.compress(zipped(KEY * 9)),
     }
     kept_files = {
         "config.toml.bak": b'[model]\napi_key = "hush-older"\n',

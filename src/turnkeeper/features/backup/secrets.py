@@ -1,16 +1,12 @@
 """Keeping a home's secrets out of its backup, and the note that says what a restored home lacks."""
 
-import bz2
 import contextlib
 import fnmatch
-import gzip
 import io
-import lzma
+import re
 import tarfile
 import tomllib
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -24,25 +20,23 @@ from turnkeeper.config.settings import Settings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import SHORTEST_SECRET
 from turnkeeper.features.backup import settings
+from turnkeeper.redaction.files import FileSearch, UnsearchableError
 from turnkeeper.redaction.scanner import MASK, Scanner
 from turnkeeper.redaction.spellings import spellings
 from turnkeeper.redaction.vault import read_key
 
 _SECRET_FILES = (".env*", "..env*", "#.env*", "*.env", "*.env.*", "*.env~", "*secret.key*")
 _EXAMPLES = (".example", ".sample", ".template")
-_CHUNK = 1 << 23
-_COMPRESSIONS: dict[str, Callable[[Path], io.BufferedIOBase]] = {
-    ".gz": gzip.GzipFile,
-    ".tgz": gzip.GzipFile,
-    ".bz2": bz2.BZ2File,
-    ".xz": lzma.LZMAFile,
-}
+_LARGEST_REDACTED = 1 << 23
+_MOST_UNPACKED = 10e9  # from one archive
+_FIRST_MEMBER = r"state\.db|blobs/[0-9a-f]{64}-[0-9a-f]{12}"  # of a backup
 
 
 class Redactor:
     """Decides whether each file is kept, redacted or left out, and records that for the restore note."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, scratch: Path) -> None:
+        """Archives are unpacked into the folder `scratch`, to be searched."""
         self.secrets = {secret for secret in _secrets_of(home) if len(secret) >= SHORTEST_SECRET}
         self.scanner = Scanner(self.secrets)
         self.to_seal = set(self.secrets)  # Suspected values too: a tool may have echoed one, and sealing is reversible.
@@ -50,10 +44,11 @@ class Redactor:
             self.to_seal |= settings.suspects_in(read_text(home / CONFIG_FILE))
         self.gaps: list[settings.Gap] = []
         self.left_out: list[str] = []
+        self.unsearched: list[str] = []
         self.changed: list[str] = []
         self._variables = list(_variables_of(home))
-        self._forms = {form.encode() for secret in self.secrets for form in spellings(secret)}
-        self._forms |= {secret.encode("utf-16-le")[:-1] for secret in self.secrets}  # [:-1] fits both byte orders
+        forms = {form for secret in self.secrets for form in spellings(secret)}
+        self._search = FileSearch(forms, _MOST_UNPACKED, scratch)
 
     def refuses(self, name: str, path: Path) -> bool:
         """Whether to leave the path out: it is all secrets, or cannot be searched (git history, an earlier backup)."""
@@ -68,21 +63,35 @@ class Redactor:
         try:
             if _holds_settings(name, path):
                 return self._settings(name, path)
-            if not self._holds_a_secret(path):
-                if not self._unpacks_to_a_secret(path):
+            with path.open("rb") as file:
+                if not self._search.finds_a_secret(file):
                     return path
-            elif path.stat().st_size <= _CHUNK:
+            if path.stat().st_size <= _LARGEST_REDACTED and self._holds_a_secret(path):
                 return self._checked(name, self.scanner.mask_configured(path.read_bytes().decode()))
+        except UnsearchableError:
+            self.unsearched.append(name)
+            return None
         except (ConfigError, UnicodeDecodeError, tomllib.TOMLDecodeError, TOMLKitError):
             pass
         self.left_out.append(name)
         return None
+
+    def objection_to(self, blob: IO[bytes]) -> str | None:
+        """Returns why to leave a blob out, as a clause. It cannot be redacted, since its name is its hash."""
+        try:
+            return "holds a secret" if self._search.finds_a_secret(blob) else None
+        except UnsearchableError as error:
+            return f"cannot be searched for secrets, because {error}"
 
     def advice(self) -> list[str]:
         """Returns the steps that complete a restored home. Empty if nothing was removed."""
         lines = [_how_to_fill(gap) for gap in self.gaps]
         if self.left_out:
             lines.append(f"Put back what was left out for its secrets: {', '.join(self.left_out)}.")
+        if self.unsearched:
+            lines.append(
+                f"Put back the archives that were too large to search for secrets: {', '.join(self.unsearched)}."
+            )
         if self._variables:
             lines.append(f"{ENV_FILE} held {', '.join(self._variables)}.")
         if self.changed:
@@ -99,32 +108,13 @@ class Redactor:
     def _checked(self, name: str, text: str) -> bytes | None:
         """Returns the redacted text, or None if a secret remains in a form that masking misses, such as UTF-16."""
         data = text.encode()
-        is_clean = not any(form in data for form in self._forms)
+        is_clean = not self._search.is_in_the_bytes_of(io.BytesIO(data))
         (self.changed if is_clean else self.left_out).append(name)
         return data if is_clean else None
 
     def _holds_a_secret(self, path: Path) -> bool:
         with path.open("rb") as file:
-            return self._is_in(file)
-
-    def _is_in(self, stream: IO[bytes] | io.BufferedIOBase) -> bool:
-        overlap, window = max(map(len, self._forms), default=0), b""
-        while overlap and (chunk := stream.read(_CHUNK)):
-            window = window[-overlap:] + chunk
-            if any(form in window for form in self._forms):
-                return True
-        return False
-
-    def _unpacks_to_a_secret(self, path: Path) -> bool:
-        """Whether the file is an archive that holds a secret. A damaged or encrypted archive gives nothing away."""
-        with contextlib.suppress(OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
-            if unpack := _COMPRESSIONS.get(path.suffix.lower()):
-                with unpack(path) as stream:
-                    return self._is_in(stream)
-            if zipfile.is_zipfile(path):
-                with zipfile.ZipFile(path) as archive:
-                    return any(self._is_in(archive.open(member)) for member in archive.infolist())
-        return False
+            return self._search.is_in_the_bytes_of(file)
 
 
 def _how_to_fill(gap: settings.Gap) -> str:
@@ -166,5 +156,5 @@ def _is_a_backup(path: Path) -> bool:
     if not (path.name.endswith((".gz", ".tgz")) and path.is_file()):
         return False
     with contextlib.suppress(tarfile.TarError, EOFError), tarfile.open(path, "r:gz") as archive:
-        return (first := archive.next()) is not None and first.name == "state.db"
+        return (first := archive.next()) is not None and bool(re.fullmatch(_FIRST_MEMBER, first.name))
     return False

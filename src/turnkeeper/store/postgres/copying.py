@@ -1,21 +1,32 @@
 """Copying a store between SQLite and PostgreSQL, in one transaction. Every table has to read back the same."""
 
+import contextlib
 import graphlib
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import apsw
+import asyncpg
 
-from turnkeeper.core.errors import ConflictError, StoreError
-from turnkeeper.store.postgres.database import Connection, Database
+from turnkeeper.core.errors import ConfigError, ConflictError, StoreError
+from turnkeeper.store.blobs import moving, uses
+from turnkeeper.store.blobs.blobs import FOLDER
+from turnkeeper.store.blobs.places import Place
+from turnkeeper.store.blobs.spool import CHUNK
+from turnkeeper.store.postgres.database import OUTAGES, Connection, Database
 from turnkeeper.store.sqlite import file as sqlite_file
 from turnkeeper.store.sqlite import stale
 
 _BATCH = 5000
-_IN_USE = "SELECT 1 FROM sessions UNION ALL SELECT 1 FROM tasks UNION ALL SELECT 1 FROM nodes WHERE hosting LIMIT 1"
+_CHUNK_SECONDS = 30
+_IN_USE = """SELECT 1 FROM sessions UNION ALL SELECT 1 FROM tasks UNION ALL SELECT 1 FROM blobs
+             UNION ALL SELECT 1 FROM nodes WHERE hosting LIMIT 1"""
+# What nothing keeps is not copied. If it is in the bucket already, its row stays for the sweep.
+_FORGET_UNKEPT_BLOBS = f"""DELETE FROM blob_references WHERE hold IS NOT NULL;
+                           DELETE FROM blobs WHERE place = 'disk' AND NOT {uses.IS_KEPT}"""
 # A copy numbers new turns on from the last one that it has, and those must not count as turns from a private time.
 _FORGET_UNUSED_NUMBERS = ";".join(
     f"""UPDATE {table} SET private_until = (SELECT coalesce(max(n), 0) FROM turns)
@@ -24,8 +35,11 @@ _FORGET_UNUSED_NUMBERS = ";".join(
 )
 
 
-async def copy(path: Path, database: Database) -> dict[str, int]:
-    """Copies a SQLite store into the database, and returns each table's number of rows. The source is only read."""
+async def copy(path: Path, database: Database, bucket: Place | None = None) -> dict[str, int]:
+    """Copies a SQLite store into the database, and returns each table's number of rows. The source is only read.
+
+    Its blobs go into the bucket, or without one into the database.
+    """
     with sqlite_file.opened(path) as source:
         await database.migrate()
         source.execute("BEGIN")
@@ -37,7 +51,70 @@ async def copy(path: Path, database: Database) -> dict[str, int]:
                 raise ConflictError(f"{database.name} is in use already. {advice}")
             counts = {table: await _copy_table(source, target, table, order) for table, order in tables.items()}
             await target.execute(_FORGET_UNUSED_NUMBERS)
+            await _copy_blobs(
+                path.with_name(FOLDER), target, bucket or _Chunks(database, target), is_bucket=bool(bucket)
+            )
             return counts
+
+
+async def _copy_blobs(folder: Path, target: Connection, place: Place, *, is_bucket: bool) -> None:
+    await target.execute(_FORGET_UNKEPT_BLOBS)
+    kept = await target.fetch(f"SELECT name, bytes, place, is_left_out FROM blobs WHERE {uses.IS_KEPT}")
+    if not is_bucket and any(row["place"] == "bucket" for row in kept):
+        raise ConfigError("Some files are in a bucket, and [store] blobs_url is not set. Set it again.")
+    await target.execute("UPDATE blobs SET place = $1 WHERE place = 'disk'", "bucket" if is_bucket else "database")
+    optional = {row["name"] for row in kept if row["is_left_out"]}
+    if lost := await moving.copy_all(folder, [row["name"] for row in kept], place, optional):
+        used_by = uses.described([use for (use,) in await target.fetch(uses.USES.replace("$name", "$1"), lost)])
+        raise StoreError(
+            f"The stored file {lost}, of {used_by}, is missing or corrupt, so nothing was copied. Put it back, "
+            "or delete what it belongs to. To go on without it, take a backup and copy that."
+        )
+
+
+@contextlib.asynccontextmanager
+async def chunks_of(database: Database) -> AsyncIterator[Place]:
+    """The blobs in a database whose store is not open, as for a backup."""
+    with _as_store_errors(database):
+        connection = await database.connect("backup")
+    try:
+        yield _Chunks(database, connection)
+    finally:
+        connection.terminate()
+
+
+class _Chunks:
+    """`blob_chunks` through one connection, so that all that is written can be part of one transaction."""
+
+    def __init__(self, database: Database, connection: Connection) -> None:
+        self._database, self._connection = database, connection
+
+    async def write(self, name: str, source: BinaryIO) -> None:
+        for place, data in enumerate(iter(lambda: source.read(CHUNK), b"")):
+            await self._run("INSERT INTO blob_chunks (blob, place, data) VALUES ($1, $2, $3)", name, place, data)
+
+    async def read(self, name: str) -> AsyncGenerator[bytes, None]:
+        for place in itertools.count():
+            if not (
+                data := await self._run("SELECT data FROM blob_chunks WHERE blob = $1 AND place = $2", name, place)
+            ):
+                return
+            yield data
+
+    async def delete(self, name: str) -> None:
+        await self._run("DELETE FROM blob_chunks WHERE blob = $1", name)
+
+    async def _run(self, query: str, *arguments: object) -> Any:
+        with _as_store_errors(self._database):
+            return await self._connection.fetchval(query, *arguments, timeout=_CHUNK_SECONDS)
+
+
+@contextlib.contextmanager
+def _as_store_errors(database: Database) -> Iterator[None]:
+    try:
+        yield
+    except (*OUTAGES, asyncpg.PostgresError) as error:
+        raise database.explain(error) from error
 
 
 async def copy_out(database: Database, path: Path) -> None:

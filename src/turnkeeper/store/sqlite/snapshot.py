@@ -9,6 +9,8 @@ import apsw
 import msgspec
 
 from turnkeeper.redaction.vault import Vault
+from turnkeeper.store.blobs import uses
+from turnkeeper.store.blobs.rows import Blob
 from turnkeeper.store.feature_rows import Documents
 from turnkeeper.store.restores import HAS_USERS
 from turnkeeper.store.sqlite import file as sqlite_file
@@ -22,6 +24,10 @@ _UNINDEX = """
     INSERT INTO leaking SELECT up_to FROM unindexed;
     DELETE FROM unindexed;
     INSERT INTO unindexed (up_to) SELECT n FROM leaking ORDER BY n DESC LIMIT 1"""
+_SETTLE_BLOBS = f"""
+    DELETE FROM blob_references WHERE hold IS NOT NULL;
+    DELETE FROM blobs WHERE NOT {uses.IS_KEPT};
+    UPDATE blobs SET place = 'disk', is_loose = FALSE, is_left_out = FALSE"""
 
 
 def take(store: Path, copy: Path) -> Path | None:
@@ -53,6 +59,28 @@ def mark(copy: Path, now: float) -> None:
 def has_users(copy: Path) -> bool:
     with sqlite_file.opened(copy, _connect_as_it_is) as connection:
         return bool(connection.execute(HAS_USERS).fetchall())
+
+
+def kept_blobs(copy: Path) -> list[tuple[Blob, bool]]:
+    """Returns the blobs that a turn or a file refers to, each with whether an earlier backup left it out."""
+    with sqlite_file.opened(copy, _connect_as_it_is) as connection:
+        query = f"SELECT name, bytes, place, is_left_out FROM blobs WHERE {uses.IS_KEPT} ORDER BY name"
+        return [(Blob(*row[:3]), bool(row[3])) for row in connection.execute(query)]
+
+
+def settle_blobs(copy: Path, left_out: Iterable[str]) -> None:
+    """Makes the rows say what the archive holds. A blob that is left out has no digest, so no new file reuses it."""
+    with sqlite_file.opened(copy, _connect_as_it_is) as connection, connection:
+        if connection.table_exists("main", "blobs"):
+            connection.execute(_SETTLE_BLOBS)
+            query = "UPDATE blobs SET is_left_out = TRUE, digest = '' WHERE name = ?"
+            connection.executemany(query, [(name,) for name in left_out])
+
+
+def uses_of(copy: Path, names: Iterable[str]) -> dict[str, str]:
+    """Says what each of the blobs belongs to."""
+    with sqlite_file.opened(copy, _connect_as_it_is) as connection:
+        return {name: uses.described([use for (use,) in connection.execute(uses.USES, (name,))]) for name in names}
 
 
 def seal(copy: Path, vault: Vault, secrets: Iterable[str], documents: Documents) -> None:

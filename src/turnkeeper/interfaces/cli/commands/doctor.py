@@ -1,5 +1,8 @@
 """`turnkeeper doctor`. It contacts no provider."""
 
+import functools
+from typing import Annotated
+
 import typer
 from msgspec import Struct
 
@@ -14,6 +17,7 @@ from turnkeeper.interfaces.server import check_settings
 from turnkeeper.sandbox.advice import described
 from turnkeeper.sandbox.sandbox import Kind
 from turnkeeper.service.records import Records
+from turnkeeper.store.blobs import inspection
 from turnkeeper.store.opening import vault_of
 from turnkeeper.store.protocol import Node
 
@@ -27,11 +31,11 @@ class Findings(Struct):
     about_the_sandbox: str | None = None  # why that kind was chosen, and how to get a better one
 
 
-async def _check_store(found: Findings) -> None:
+async def _check_store(found: Findings, *, all_files: bool) -> None:
     try:
-        home = load_home()
+        home, has_settings = load_home(), True
     except ConfigError:  # The other checks report this error.
-        home = default_home()
+        home, has_settings = default_home(), False
     async with open_records(home) as records:
         found.problems += await records.problems(feature_rows())
         found.warnings += await records.warnings()
@@ -42,6 +46,10 @@ async def _check_store(found: Findings) -> None:
             found.warnings.append(f"{deliveries} dead. See `turnkeeper deliveries list`.")
         for turn in await records.abandoned():
             found.warnings.append(f"Turn {turn} is open, and its process is gone. Resume it, or stop it.")
+        if has_settings:  # The defaults would not say where the files are.
+            files = await inspection.inspect(home, records.blobs, reads_all=all_files)
+            found.problems += files.problems
+            found.warnings += files.warnings
 
 
 async def _check_nodes(found: Findings, records: Records, fingerprint: str) -> None:
@@ -66,9 +74,14 @@ async def _check_gateway(found: Findings) -> None:
     found.warnings += check_settings(load_home())
 
 
-async def command(as_json: flags.Json = False) -> None:
+async def command(
+    all_files: Annotated[
+        bool, typer.Option("--all-files", help="Check the hash of every stored file, and not only of 500 MB of them.")
+    ] = False,
+    as_json: flags.Json = False,
+) -> None:
     found = Findings()
-    for check in (_check_store, _check_agent, _check_gateway):
+    for check in (functools.partial(_check_store, all_files=all_files), _check_agent, _check_gateway):
         try:
             await check(found)
         except NoModelError as error:  # This is only a warning: the library and --model can supply a model.
