@@ -156,6 +156,8 @@ async def test_it_takes_the_proxy_and_the_certificates_that_the_environment_name
         address, proxied = f"https://bucket.test:{far.port}/{bucket.name}", KEYS | {"HTTPS_PROXY": proxy.address}
         await Bucket(address, proxied | {"SSL_CERT_FILE": str(tmp_path / "far.pem")}).write("name", io.BytesIO(b"Hi."))
         assert proxy.hosts == ["bucket.test"]
+        with pytest.raises(StoreError, match="SOCKS"):
+            await read(Bucket(address, KEYS | {"ALL_PROXY": f"socks5://{proxy.address}"}), "name")
         with pytest.raises(StoreError, match="certificate is not trusted"):
             await read(Bucket(address, proxied), "name")
 

@@ -130,12 +130,16 @@ async def test_a_disk_that_takes_no_blob_only_postpones_the_move(site, caplog):
 async def test_two_processes_move_them_at_once(site):
     async with open_blobs(site) as one, open_blobs(site) as other:
         await asyncio.gather(move_all(one), move_all(other))
-    assert await inline(site) == ["odd"] and await tamper(site, "SELECT count(*) FROM blobs") == [(4,)]
+    assert await inline(site) == ["odd"]
+    assert not await tamper(
+        site, "SELECT 1 FROM blobs WHERE name NOT IN (SELECT blob FROM blob_references WHERE turn > 0)"
+    )
     assert await shown(await site.serve(model := ScriptedModel("Seen.")), model) == SHOWN
 
 
 @sqlite_only
-async def test_a_crash_between_a_blob_and_its_entry_leaves_nothing_behind(site):
+async def test_a_crash_between_a_blob_and_its_entry_leaves_nothing_behind(site, provider):
+    site.configure(provider.config())
     process = await asyncio.create_subprocess_exec(sys.executable, "-c", DIES_WITH_A_BLOB, env=site.command.environment)
     assert await process.wait() == 9 and len(list(site.home.glob("blobs/*"))) == 1 and len(await inline(site)) == 5
     async with open_blobs(site) as blobs:

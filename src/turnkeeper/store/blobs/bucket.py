@@ -22,10 +22,11 @@ _PART = 5 << 20  # the smallest that S3 takes
 _RANGE = 4 << 20
 _NO_ANSWER = {
     "certificate": "its certificate is not trusted",
-    "timed ?out|timeout": "it did not answer in time",
+    "timed ?out": "it did not answer in time",
     "dns error": "its host was not found",
     "tunnel": "the proxy refused it",
     "refused": "the connection was refused",
+    "redirect": "it is in another region than AWS_REGION",
 }
 
 
@@ -118,8 +119,10 @@ def _cause(error: Exception) -> str:
     text = str(error)
     if found := re.search(r"<Code>(\w{1,60})</Code>", text) or re.search(r"status code: (\d{3})", text):
         return f"it answered {found[1]}"
+    if "/latest/api/token" in text:
+        return "there is no AWS_ACCESS_KEY_ID, and the machine has no role"
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     details = re.sub(r"\w+://\S+", "", text)
     known = (cause for pattern, cause in _NO_ANSWER.items() if re.search(pattern, details, re.IGNORECASE))
-    return next(known, "it gave no answer in S3's protocol")
+    return next(known, "the request could not be sent, or got no answer in S3's protocol")

@@ -77,6 +77,9 @@ def _named_endpoint(given: Mapping[str, str]) -> str | None:
 
 def _check_credentials(endpoint: str, given: Mapping[str, str]) -> None:
     """Without keys, obstore asks the machine's metadata service, whose answer only AWS itself would accept."""
+    for name in (*_KEYS, "AWS_SESSION_TOKEN"):
+        if not (value := given.get(name, "")).isascii() or not value.isprintable():
+            raise ConfigError(f"{name} holds a character that no key has. Copy it again.")
     missing = [name for name in _KEYS if name not in given]
     may_have_a_role = ".amazonaws.com" in endpoint or any(name in given for name in _ROLES)
     if len(missing) == 1 or (missing and not may_have_a_role):
