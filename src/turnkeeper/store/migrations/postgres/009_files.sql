@@ -8,6 +8,7 @@ CREATE TABLE blobs (
     state       TEXT NOT NULL,
     is_loose    BOOLEAN NOT NULL DEFAULT FALSE,
     sweeps_left INTEGER NOT NULL DEFAULT 1,
+    is_left_out BOOLEAN NOT NULL DEFAULT FALSE,
     fitted      TEXT,
     fitted_type TEXT
 );
