@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from tests.support.blobs import png
 from tests.support.proxies import ForwardProxy, certified
 from tests.support.stores import sqlite_only
 from turnkeeper.core.replies import ModelErrorKind
@@ -152,3 +153,10 @@ async def test_requests_take_the_proxy_and_the_certificates_of_the_environment(c
         url = f"https://models.invalid:{server.port}"
         reply = await client_of(connect, kind, url, ALL_PROXY=proxy.address, SSL_CERT_FILE=str(certificates)).ask()
     assert (reply.message.text, proxy.hosts) == ("Hello.", ["models.invalid"])
+
+
+@sqlite_only
+async def test_a_tools_image_reaches_the_model(site, api):
+    (site.workspace / "a.txt").write_bytes(png())
+    turn, bodies = await api(None, "It is red.")
+    assert turn["notice"] is None and "iVBORw0KGgo" in bodies[1]

@@ -56,7 +56,7 @@ async def operations_of(client):
 
 
 async def everything_of(owner, user):
-    lists = ("turns", "sessions", "deliveries", "approvals", "jobs", "tasks", "keys")
+    lists = ("turns", "sessions", "deliveries", "approvals", "jobs", "tasks", "keys", "files")
     return {name: await owner.listed(f"/v1/{name}?user={user}") for name in lists}
 
 

@@ -19,6 +19,7 @@ from turnkeeper.testing import ScriptedModel, call
 SECRET = "invented-private-words"
 # For each tool, arguments with which it would find or change something if it were given the right id or path.
 USUAL = {
+    "send_file": {"path": "notes"},
     "read_file": {"path": "notes"},
     "write_file": {"path": "notes", "content": "x"},
     "patch": {"path": "notes", "old_string": "invented", "new_string": "x"},

@@ -2,6 +2,7 @@
 
 import json
 
+from tests.support import blobs
 from turnkeeper.core.messages import User
 from turnkeeper.testing import call
 
@@ -56,7 +57,11 @@ async def furnish(owner, user, secret):
     run = await owner.ended(await owner.post(f"/v1/jobs/{job['id']}/run", None, {"Idempotency-Key": f"key-of-{user}"}))
     task = await owner.post("/v1/tasks", {"title": secret, "triage": True, "user": user})
     await owner.post(f"/v1/tasks/{task['id']}/comments", {"text": secret})
+    upload = await blobs.upload(owner, secret.encode(), f"{secret}.txt", user=user)
+    sent = await owner.run(do("send_file", path=f"{secret}.txt"), user=user)
     return {
+        "upload": upload,
+        "sent file": sent["answer"]["files"][0]["id"],
         "user": user,
         "turn": ended["id"],
         "response": f"resp_{ended['id']}",

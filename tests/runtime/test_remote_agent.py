@@ -10,6 +10,7 @@ from aiohttp.test_utils import RawTestServer
 
 from tests.release import make_store
 from tests.support import provider as wire
+from tests.support.blobs import data_url, download, images_in, png, upload
 from tests.support.command import Command
 from tests.support.cues import Held, echo, said
 from tests.support.gateway import KEY, Site, until
@@ -396,3 +397,20 @@ async def test_a_request_to_compact_leaves_the_history_to_the_remote(front):
     service = client.gateway.service_of("owner")
     admitted = await service.submit(Submission(text="Third.", session="s", compact=True))
     assert (await service.wait(admitted.turn)).answer.text == "Three."
+
+
+async def test_files_go_to_the_remote_and_come_back(front, site, remote_site):
+    (remote_site.workspace / "out.csv").write_text("made there")
+    client, _, model = await front(call("send_file", path="out.csv", caption="May"), "Here.")
+    turn = await client.run(files=[await upload(client, b"a,b", "år.csv"), await upload(client, png(), "dot.png")])
+    (saved,) = remote_site.workspace.glob("inbox/*-år.csv")
+    assert saved.read_bytes() == b"a,b" and images_in(model.requests[0]) == [data_url(png())]
+    (file,) = turn["answer"]["files"]
+    assert await download(client, file["id"]) == b"made there" and turn["answer"]["captions"] == {file["id"]: "May"}
+
+
+async def test_a_remote_that_refuses_a_file_still_answers_and_the_user_is_told(front, remote_site):
+    remote_site.configure("[store]\nmax_file_mb = 0.000001")
+    client, _, _ = await front("Which file?")
+    turn = await client.run(files=[await upload(client, b"a,b", "a.csv")])
+    assert turn["reason"] == "answered" and "did not take the file a.csv (HTTP 413)" in turn["notice"]

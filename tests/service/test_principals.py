@@ -53,8 +53,8 @@ async def test_no_method_reaches_another_users_things(acting):
         "status": None,
         "target": None,
     }
-    make_their_own = {"submit", "submit_and_show", "admit", "stop_by_key"}
-    touch_nothing = {"within", "checked", "own_options", "check_may_instruct"}
+    make_their_own = {"submit", "submit_and_show", "admit", "stop_by_key", "attaching"}
+    touch_nothing = {"within", "checked", "own_options", "check_may_instruct", "workspace_of"}
     methods = [name for name, _ in inspect.getmembers(Service, inspect.isfunction) if not name.startswith("_")]
     for name in sorted(set(methods) - make_their_own - touch_nothing):
         method = getattr(stranger, name)

@@ -1,5 +1,6 @@
 """Putting files into a gateway, and finding their bytes again."""
 
+import base64
 import io
 import tarfile
 
@@ -15,16 +16,20 @@ def png(colour="red"):
     return data.getvalue()
 
 
-async def try_upload(client, data, name="file.bin"):
+def data_url(data, kind="image/png"):
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+
+
+async def try_upload(client, data, name="file.bin", **fields):
     """The status and the body."""
-    form = aiohttp.FormData()
+    form = aiohttp.FormData(fields, quote_fields=False)
     form.add_field("file", io.BytesIO(data), filename=name)
     async with client.http.post("/v1/files", data=form) as response:
         return response.status, await response.json()
 
 
-async def upload(client, data, name="file.bin"):
-    status, body = await try_upload(client, data, name)
+async def upload(client, data, name="file.bin", **fields):
+    status, body = await try_upload(client, data, name, **fields)
     assert status == 200, body
     return body["id"]
 
@@ -38,6 +43,13 @@ async def download(client, file):
 async def blob_of(site, file):
     ((name,),) = await tamper(site, "SELECT blob FROM files WHERE id = $1", file)
     return name
+
+
+async def stored(site):
+    """The sizes of the blobs that the store lists. On the disk, it has exactly those."""
+    rows = await tamper(site, "SELECT name, bytes, place FROM blobs")
+    assert {path.name for path in site.home.glob("blobs/*")} == {name for name, _, place in rows if place == "disk"}
+    return sorted(size for _, size, _ in rows)
 
 
 def images_in(request):

@@ -40,6 +40,8 @@ def _chat(messages):
             yield f"an empty {message['role']} message"
         if not all(isinstance(json.loads(one["function"]["arguments"]), dict) for one in made):
             yield "arguments must be the JSON of an object"
+        if message["role"] != "user" and any(part["type"] != "text" for part in content if isinstance(part, dict)):
+            yield "only a user's message may hold an image"
         if message["role"] == "tool":
             exchanges[-1][1].append(message["tool_call_id"])
         else:
@@ -56,7 +58,9 @@ def _anthropic(body):
         for one in blocks:
             if unknown := one.keys() - {"type"} - _BLOCK_FIELDS[one["type"]]:
                 yield f"unknown fields {unknown}"
-        if not blocks or any(not one.get("text", one.get("content", "x")).strip() for one in blocks):
+        inner = [part for one in blocks if isinstance(one.get("content"), list) for part in one["content"]]
+        texts = [one.get("text", one.get("content", "x")) for one in (*blocks, *inner)]
+        if not blocks or any(not (text.strip() if isinstance(text, str) else text) for text in texts):
             yield "an empty message or block"
         results = [one for one in blocks if one["type"] == "tool_result"]
         if blocks[: len(results)] != results:

@@ -29,6 +29,7 @@ from turnkeeper.store import (
     settling,
     spaces,
 )
+from turnkeeper.store.blobs import rows as blob_rows
 from turnkeeper.system.clock import SteadyClock
 from turnkeeper.testing.simulator.loop import VirtualLoop
 from turnkeeper.testing.simulator.runs import report, worlds
@@ -109,6 +110,19 @@ def without_the_outbox_in_the_endings_transaction(patch):
 
     patch(outbox, "add_ending", add_ending)
     return "has no delivery for its target"
+
+
+def without_a_turns_reference_to_its_blobs(patch):
+    async def keep_for_turn(*_):
+        return True
+
+    patch(blob_rows, "keep_for_turn", keep_for_turn)
+    return "is named, and is not whole"
+
+
+def without_deleting_a_cut_off_write_again(patch):
+    patch(blob_rows, "_SWEEPS_IF_CUT_OFF", 1)
+    return "outlasts its last reference"
 
 
 def without_closing_open_calls(patch):
@@ -281,6 +295,8 @@ PROTECTIONS = {
     without_keys_for_each_user: 11,
     without_session_names_for_each_user: 11,
     without_erasing_a_deleted_users_spending: 11,
+    without_a_turns_reference_to_its_blobs: 3,
+    without_deleting_a_cut_off_write_again: 99,
 }
 
 

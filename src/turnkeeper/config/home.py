@@ -13,6 +13,8 @@ from turnkeeper.config.settings import Settings
 from turnkeeper.config.users import Users
 from turnkeeper.system.files import expanded
 
+BLOBS_FOLDER = "blobs"
+
 
 def home_path(path: str | os.PathLike[str] | None = None) -> Path:
     """Find the home, and make it if it is absent. No file in it is read."""

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from turnkeeper.config.home import BLOBS_FOLDER
 from turnkeeper.config.users import GROUPS_FOLDER, INBOX, QUOTED, USERS_FOLDER, Space, senders_mark
 from turnkeeper.core.people import OWNER
 from turnkeeper.sandbox.paths import Access, child, entries, inside, parent
@@ -80,8 +81,14 @@ class GuardedHome:
         return tuple(os.path.realpath(f"{self.path}/{name}") for name in (USERS_FOLDER, GROUPS_FOLDER))
 
     @cached_property
+    def _blobs(self) -> str:
+        """People may link this folder to a larger disk."""
+        return os.path.realpath(f"{self.path}/{BLOBS_FOLDER}")
+
+    @cached_property
     def _private_paths(self) -> tuple[str, ...]:
-        return (self.path, *self._private_files, *(one for one in self._spaces if not inside(one, self.path)))
+        folders = (*self._spaces, self._blobs)
+        return (self.path, *self._private_files, *(one for one in folders if not inside(one, self.path)))
 
     def folders_of(self, space: Space) -> SpaceFolders:
         folder = self.path if space.name == OWNER else os.path.realpath(space.folder(Path(self.path)))
@@ -103,6 +110,7 @@ class GuardedHome:
     def is_private(self, path: str) -> bool:
         in_home = inside(path.casefold(), self.path.casefold())  # on macOS, another letter case names the same folder
         is_closed = in_home and not any(inside(path, one) for one in self._open_folders)
+        is_closed = is_closed or inside(path, self._blobs)
         return is_closed or path in self._private_files or self.space_holding(path) is not None
 
     def private_inodes(self) -> list[tuple[int, int]]:

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Accepted, Envelope
 from turnkeeper.core.errors import ConflictError, QueueFullError
-from turnkeeper.core.messages import User
+from turnkeeper.core.messages import User, images_of
 from turnkeeper.store import cursors, journal, lookups, restores, sdk_retries, settling
-from turnkeeper.store.blobs.rows import sha256_of
+from turnkeeper.store.blobs.rows import messages_in, sha256_of
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.keys import hashed_for
 from turnkeeper.store.notifications import TurnChanged
@@ -129,10 +129,19 @@ async def _turn_with_key(db: Db, key: str, digest: str | None) -> str | None:
     for turn, first_digest in await db.run(query, key=key):
         if turn is None:
             raise ConflictError("That idempotency key was stopped before its message came. Use a new key.")
-        if digest not in (None, first_digest):
+        if digest not in (None, first_digest) and not await _had_inline_images(db, turn):
             raise ConflictError(f"That idempotency key was used for another message, in turn {turn}. Use a new key.")
         return str(turn)
     return None
+
+
+async def _had_inline_images(db: Db, turn: str) -> bool:
+    """Up to format 8 a digest covered each image's data URL, which is no longer there to compare."""
+    for message in messages_in(await lookups.accepted(db, turn)):
+        is_inline = (not isinstance(one, str) or one.startswith("data:") for one in images_of(message))
+        if isinstance(message, User) and not message.files and any(is_inline):
+            return True
+    return False
 
 
 async def _place(db: Db, submission: Submission, history: int, sender: str | None, is_welcome: bool) -> _Placement:

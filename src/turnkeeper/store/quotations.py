@@ -87,6 +87,9 @@ async def erase_summaries_in(db: Db, n: int) -> None:
 
 
 async def _replace(db: Db, turn: int, seq: int, entry: Entry) -> None:
+    named = set(blobs.named_in((await journal.read(db, turn, seq))[0]))
     query = "UPDATE entries SET body = $body WHERE turn = $turn AND seq = $seq"
     await db.run(query, body=db.vault.seal(entry), turn=turn, seq=seq)
-    await blobs.keep_only(db, turn, await journal.read(db, turn))
+    if named:
+        still_named = {name for one in await journal.read(db, turn) for name in blobs.named_in(one)}
+        await blobs.drop_from_turn(db, turn, sorted(named - still_named))

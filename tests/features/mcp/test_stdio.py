@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import json
 import os
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.features.mcp.conftest import finished, offered, table
+from tests.support.blobs import data_url, png
 from tests.support.command import UNGUARDED, eventually
 from tests.support.provider import KEY, call, calls, say
 from turnkeeper import Agent, Runtime
@@ -258,3 +260,10 @@ async def test_a_last_result_without_a_line_break_is_read(command, provider, mon
     monkeypatch.chdir(command.workspace)
     async with Runtime(Agent(), home=command.home) as runtime:
         assert (await finished(runtime, provider, "mcp_t_a_b"))["result"] == "a.b ran"
+
+
+def test_a_servers_image_reaches_the_model(run, provider):
+    encoded = base64.b64encode(png()).decode()
+    result = {"content": [{"type": "image", "mimeType": "image/png", "data": encoded}]}
+    assert run(table(), calls(("mcp_t_give", {"result": json.dumps(result)}))).results == ["[Image 1]"]
+    assert provider.requests[-1].messages[-1]["content"][1]["image_url"]["url"] == data_url(png())

@@ -276,3 +276,17 @@ async def test_a_member_sees_only_her_own_and_the_owner_tells_two_sessions_of_on
     await press(page, "Send")
     await expect(page.get_by_role("log")).to_contain_text("Echo From the console.")
     assert len(await ada.listed("/v1/turns?session=main")) == 2
+
+
+async def test_a_file_is_attached_and_one_of_the_answer_is_downloaded(site, page):
+    (site.workspace / "page.html").write_text("<script>window.ran = 1</script>")
+    client = await site.serve(ScriptedModel(call("send_file", path="page.html"), "Here."))
+    await sign_in(page, client, "/chat/s")
+    await page.get_by_label("Files to attach").set_input_files(
+        {"name": "a.csv", "mimeType": "text/csv", "buffer": b"a,b"}
+    )
+    await press(page, "Send")
+    async with page.expect_download() as downloading:
+        await press(page, "Download page.html")
+    assert (await (await downloading.value).path()).read_text() == "<script>window.ran = 1</script>"
+    assert [path.read_bytes() for path in site.workspace.glob("inbox/*-a.csv")] == [b"a,b"]

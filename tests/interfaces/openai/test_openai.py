@@ -9,12 +9,13 @@ import openai
 import pytest
 
 from tests.support import provider as wire
+from tests.support.blobs import data_url, png
 from tests.support.cues import Held, echo, said
 from tests.support.gateway import KEY, until
 from turnkeeper.testing import ScriptedModel, call, fail
 
 HI = [{"role": "user", "content": "Hi."}]
-IMAGE = "data:image/png;base64,aGk="
+IMAGE = data_url(png())
 
 
 def sdk(client, **options):
@@ -75,14 +76,16 @@ async def test_a_failure_has_its_status_and_is_not_to_be_retried(site, fault, st
 async def test_the_messages_are_the_history_of_a_new_session(site):
     site.configure('[agents.terse]\ninstructions = "Be terse."')
     client = await site.serve(model := ScriptedModel("Seen."))
-    picture = [{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": {"url": IMAGE}}]
+    content = [{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": {"url": IMAGE}}]
     roles = [("system", "Rhyme."), ("assistant", "Welcome."), ("user", "A"), ("user", "B"), ("assistant", None)]
-    messages = [{"role": role, "content": text} for role, text in [*roles, ("assistant", "C"), ("user", picture)]]
+    messages = [{"role": role, "content": text} for role, text in [*roles, ("assistant", "C"), ("user", content)]]
     async with sdk(client) as api:
         await chat(api, False, messages=messages, model="terse", temperature=0.3)
         assert [one.id async for one in api.models.list()] == ["turnkeeper", "terse"]
     (request,) = model.requests
-    assert said(request)[1:] == ["Welcome.", "A\n\nB", "C", "What is it?"] and request.messages[-1].images == (IMAGE,)
+    *history, last = said(request)[1:]
+    assert history == ["Welcome.", "A\n\nB", "C"] and last.startswith("What is it?\n[The user attached an image")
+    assert request.messages[-1].images == (IMAGE,)
     assert "Be terse.\n\nRhyme." in request.system
 
 
@@ -92,9 +95,10 @@ async def test_a_session_goes_on_by_header_or_by_previous_response(site):
     async with sdk(client) as api:
         await chat(api, False, extra_headers={"X-Session-Id": "s"})
         *_, turn = await chat(api, True, messages=stale + HI, extra_headers={"X-Hermes-Session-Id": "s"})
-        picture = [{"role": "user", "content": [{"type": "input_image", "image_url": IMAGE}]}]
-        await respond(api, False, input=picture, previous_response_id=f"resp_{turn['id']}")
-    assert said(model.requests[2]) == ["Hi.", "Echo Hi.", "Hi.", "Echo Hi.", ""]
+        content = [{"role": "user", "content": [{"type": "input_image", "image_url": IMAGE}]}]
+        await respond(api, False, input=content, previous_response_id=f"resp_{turn['id']}")
+    assert said(model.requests[2])[:-1] == ["Hi.", "Echo Hi.", "Hi.", "Echo Hi."]
+    assert model.requests[2].messages[-1].images == (IMAGE,)
 
 
 async def test_a_conversation_takes_every_message_of_a_response_and_no_reasoning(site):

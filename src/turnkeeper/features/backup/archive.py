@@ -8,11 +8,11 @@ import tempfile
 from pathlib import Path
 
 from turnkeeper.app.wiring import feature_rows
+from turnkeeper.config.home import BLOBS_FOLDER
 from turnkeeper.features.backup import blobs, members, stores
 from turnkeeper.features.backup.secrets import Redactor
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.redaction.vault import Vault
-from turnkeeper.store.blobs.blobs import FOLDER
 from turnkeeper.store.feature_rows import documents
 from turnkeeper.store.sqlite import snapshot
 
@@ -51,7 +51,7 @@ def write(home: Path, target: Path, *, with_secrets: bool) -> list[str]:
                     snapshot.settle_blobs(copy, left_out)
                     archive.add(copy, copy.name)
                 for path in sorted(home.iterdir()):
-                    if not path.name.startswith(_NEVER) and path.name != FOLDER and path.exists():
+                    if not path.name.startswith(_NEVER) and path.name != BLOBS_FOLDER and path.exists():
                         # A link in the home itself, say into a dotfiles repository, is followed. Deeper links are not.
                         _add_tree(archive, path.name, path.resolve(), redactor, skip=Path(folder).name)
                 steps = [*(redactor.advice() if redactor else ()), *_left_out(store, left_out)]
@@ -68,7 +68,7 @@ def write(home: Path, target: Path, *, with_secrets: bool) -> list[str]:
 
 def _left_out(store: Path, reasons: dict[str, str]) -> list[str]:
     uses = snapshot.uses_of(store, reasons)
-    return [_LEFT_OUT.format(folder=FOLDER, name=name, uses=uses[name], why=why) for name, why in reasons.items()]
+    return [_LEFT_OUT.format(folder=BLOBS_FOLDER, name=name, uses=uses[name], why=why) for name, why in reasons.items()]
 
 
 def _add_tree(archive: tarfile.TarFile, name: str, path: Path, redactor: Redactor | None, *, skip: str) -> None:

@@ -5,9 +5,9 @@ import math
 import tarfile
 from pathlib import Path
 
+from turnkeeper.config.home import BLOBS_FOLDER
 from turnkeeper.features.backup import members, stores
 from turnkeeper.features.backup.secrets import Redactor
-from turnkeeper.store.blobs.blobs import FOLDER
 from turnkeeper.store.blobs.places import Folder, Place
 from turnkeeper.store.blobs.rows import PlaceName, sha256_of
 from turnkeeper.store.blobs.spool import Spool
@@ -33,16 +33,16 @@ async def add(archive: tarfile.TarFile, home: Path, url: str, copy: Path, redact
                 elif objection := redactor and redactor.objection_to(spool.rewound()):
                     left_out[blob.name] = objection
                 else:
-                    members.add_file(archive, f"{FOLDER}/{blob.name}", spool.rewound(), spool.size, 0o600)
+                    members.add_file(archive, f"{BLOBS_FOLDER}/{blob.name}", spool.rewound(), spool.size, 0o600)
     if len(left_out) < len(listed):
-        members.add_folder(archive, FOLDER, 0o700)
+        members.add_folder(archive, BLOBS_FOLDER, 0o700)
     return left_out
 
 
 async def _open(name: PlaceName, home: Path, url: str, stack: contextlib.AsyncExitStack) -> Place:
     match name:
         case "disk":
-            return Folder(home / FOLDER)
+            return Folder(home / BLOBS_FOLDER)
         case "bucket":
             return stores.bucket_of(home)
         case "database":

@@ -10,7 +10,7 @@ import os
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import BinaryIO
 
-from turnkeeper.config.home import Home
+from turnkeeper.config.home import BLOBS_FOLDER, Home
 from turnkeeper.core.errors import BlobGoneError, DamageError, StoreError
 from turnkeeper.store import keys
 from turnkeeper.store.blobs import rows
@@ -21,7 +21,6 @@ from turnkeeper.store.protocol import Transactions
 from turnkeeper.system.threads import in_thread
 
 log = logging.getLogger(__name__)
-FOLDER = "blobs"  # in the home
 _SMALL = 65_536  # bytes. Hashing so few costs less than switching to a thread
 
 
@@ -37,7 +36,7 @@ class Blobs:
         settings = home.settings.store
         self.store = store
         self.most_bytes = int(settings.max_file_mb * 1e6)
-        self.places: dict[PlaceName, Place] = {"disk": Folder(home.path / FOLDER), "database": Chunks(store)}
+        self.places: dict[PlaceName, Place] = {"disk": Folder(home.path / BLOBS_FOLDER), "database": Chunks(store)}
         self.place_for_new: PlaceName = "bucket" if settings.blobs_url else "database" if settings.url else "disk"
         self._home = home
         self._releasing: set[asyncio.Task[None]] = set()
@@ -53,7 +52,7 @@ class Blobs:
         return self.places[name]
 
     def spool(self, most_bytes: float = math.inf) -> Spool:
-        return Spool(self._home.path / FOLDER, min(most_bytes, self.most_bytes))
+        return Spool(self._home.path / BLOBS_FOLDER, min(most_bytes, self.most_bytes))
 
     @contextlib.asynccontextmanager
     async def hold(self, user: str) -> AsyncIterator["Hold"]:
@@ -93,7 +92,7 @@ class Blobs:
     @contextlib.asynccontextmanager
     async def opened(self, name: str) -> AsyncIterator[BinaryIO]:
         """A checked copy of the blob in a real file, which is gone afterwards."""
-        with Spool(self._home.path / FOLDER, math.inf) as spool:
+        with Spool(self._home.path / BLOBS_FOLDER, math.inf) as spool:
             async with contextlib.aclosing(self.chunks(name)) as chunks:
                 async for chunk in chunks:
                     await spool.add(chunk)
@@ -150,7 +149,10 @@ class Hold:
             source, size, sha256 = io.BytesIO(content), len(content), hashed.hexdigest()
         digest = keys.hashed(sha256, self._user)
         if equal := await blobs.store.write(rows.hold_equal, self.id, digest):
-            return equal
+            async with contextlib.aclosing(blobs.place(equal.place).read(equal.name)) as read:
+                if await anext(read, None) or not size:  # A store may have been restored without its blobs.
+                    return equal
+            await blobs.store.write(rows.distrust, equal.name)
         blob = Blob(f"{sha256}-{os.urandom(6).hex()}", size, blobs.place_for_new)
         place = blobs.place(blob.place)
         await blobs.store.write(rows.begin, self.id, blob, digest)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from msgspec import Raw, Struct, json
 
-from turnkeeper.core.errors import DamageError, StoreError
+from turnkeeper.core.errors import BlobGoneError, DamageError, StoreError
 from turnkeeper.core.files import Image
 from turnkeeper.store.blobs import rows
 from turnkeeper.store.blobs.blobs import Blobs
@@ -112,7 +112,7 @@ async def _replace(db: Db, key: _Key, old: str, new: str | None, names: list[str
         if not await db.count_changed(query, at=key, old=old, new=new):
             return False
         if not await rows.keep_for_turn(db, key.turn, names):
-            raise StoreError(rows.GONE)
+            raise BlobGoneError
     await db.run(f"DELETE FROM inline_images WHERE {is_it}", at=key)
     return True
 

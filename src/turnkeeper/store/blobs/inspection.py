@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from turnkeeper.config.home import Home
+from turnkeeper.config.home import BLOBS_FOLDER, Home
 from turnkeeper.core.errors import StoreError
 from turnkeeper.core.files import shown_size
 from turnkeeper.core.text import count
 from turnkeeper.store.blobs import rows
-from turnkeeper.store.blobs.blobs import FOLDER, Blobs, LostBlobError
+from turnkeeper.store.blobs.blobs import Blobs, LostBlobError
 from turnkeeper.store.blobs.bucket import Bucket
 from turnkeeper.store.blobs.rows import PlaceName
 from turnkeeper.store.blobs.spool import disk_failure
@@ -25,7 +25,7 @@ _MOST_READ = 500_000_000  # bytes that an ordinary run hashes
 _LEAST_COST = 250_000  # Fetching even the smallest blob takes about as long as this many bytes.
 _MOST_NAMED = 20
 _PAGE = 2000
-_WHERE: dict[PlaceName, str] = {"disk": f"{FOLDER}/", "database": "PostgreSQL", "bucket": "the bucket"}
+_WHERE: dict[PlaceName, str] = {"disk": f"{BLOBS_FOLDER}/", "database": "PostgreSQL", "bucket": "the bucket"}
 
 
 class Report(Struct):
@@ -56,7 +56,8 @@ async def inspect(home: Home, blobs: Blobs, *, reads_all: bool) -> Report:
         inspection.report.warnings.append(f"Only the size of {files} was checked. `--all-files` reads them too.")
     if home.settings.store.url and (local := sum(blob.is_kept and blob.place == "disk" for blob in listed)):
         inspection.report.warnings.append(
-            f"The cluster keeps {count(local, 'file')} in {FOLDER}/, which only nodes that share that folder can read. "
+            f"The cluster keeps {count(local, 'file')} in {BLOBS_FOLDER}/, "
+            "which only nodes that share that folder can read. "
             "To move them, take a backup on a node that has them, and restore it with `turnkeeper store copy`."
         )
     return inspection.report
@@ -85,7 +86,7 @@ class _Inspection:
             return await bucket.sizes()
         if place == "database":
             return await self._blobs.store.read(_sizes_of_chunks)
-        return await in_thread(_sizes_in, self._home.path / FOLDER)
+        return await in_thread(_sizes_in, self._home.path / BLOBS_FOLDER)
 
     async def _is_whole(self, blob: _Listed, size: int) -> bool:
         if size != blob.bytes:
@@ -108,7 +109,7 @@ class _Inspection:
             lost += await self._blobs.store.write(_distrust, names[start : start + _PAGE // 10])
         for name, uses in lost[:_MOST_NAMED]:
             how = "is corrupt in" if name in present else "is missing from"
-            cure = "Restore a backup" if place == "database" else f"Copy it there from a backup's {FOLDER}/"
+            cure = "Restore a backup" if place == "database" else f"Copy it there from a backup's {BLOBS_FOLDER}/"
             self.report.problems.append(
                 f"The stored file {name} {how} {_WHERE[place]}. It belongs to {uses}. "
                 f"{cure}, or delete what it belongs to. Sessions go on without it."

@@ -121,12 +121,9 @@ async def keep_for_turn(db: Db, turn: int, names: Iterable[str]) -> bool:
     return are_all_stored
 
 
-async def keep_only(db: Db, turn: int, entries: Iterable[Entry]) -> None:
-    """Drops the turn's references to blobs that its journal no longer names."""
-    named = {name for entry in entries for name in named_in(entry)}
-    for n, name in await db.run("SELECT n, blob FROM blob_references WHERE turn = $turn", turn=turn):
-        if name not in named:
-            await db.run("DELETE FROM blob_references WHERE n = $n", n=n)
+async def drop_from_turn(db: Db, turn: int, names: Iterable[str]) -> None:
+    for name in names:
+        await db.run("DELETE FROM blob_references WHERE turn = $turn AND blob = $name", turn=turn, name=name)
 
 
 def named_in(entry: Entry) -> Iterator[str]:

@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 import apsw
 import asyncpg
 
+from turnkeeper.config.home import BLOBS_FOLDER
 from turnkeeper.core.errors import ConfigError, ConflictError, StoreError
 from turnkeeper.store.blobs import moving, uses
-from turnkeeper.store.blobs.blobs import FOLDER
 from turnkeeper.store.blobs.places import Place
 from turnkeeper.store.blobs.spool import CHUNK
 from turnkeeper.store.postgres.database import OUTAGES, Connection, Database
@@ -52,7 +52,7 @@ async def copy(path: Path, database: Database, bucket: Place | None = None) -> d
             counts = {table: await _copy_table(source, target, table, order) for table, order in tables.items()}
             await target.execute(_FORGET_UNUSED_NUMBERS)
             await _copy_blobs(
-                path.with_name(FOLDER), target, bucket or _Chunks(database, target), is_bucket=bool(bucket)
+                path.with_name(BLOBS_FOLDER), target, bucket or _Chunks(database, target), is_bucket=bool(bucket)
             )
             return counts
 

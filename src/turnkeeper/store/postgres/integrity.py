@@ -1,10 +1,13 @@
-"""Looking for damage. PostgreSQL checks a page when it reads it, so every table and ordered index is read."""
+"""Looking for damage. PostgreSQL checks a page when it reads it, so every table and ordered index is read.
+
+Blobs are left to their own check, which compares hashes.
+"""
 
 from turnkeeper.store.postgres.database import DAMAGE, Database
 
 _TABLE_SCANS = """
     SELECT format('SELECT sum(length(one::text)) FROM %s one', oid::regclass) FROM pg_class
-    WHERE relnamespace = 'turnkeeper'::regnamespace AND relkind = 'r'"""
+    WHERE relnamespace = 'turnkeeper'::regnamespace AND relkind = 'r' AND relname <> 'blob_chunks'"""
 _INDEX_SCANS = """
     SELECT format('SELECT count(*) FROM (SELECT FROM %s WHERE %s ORDER BY %s OFFSET 0) one', indrelid::regclass,
                   coalesce(pg_get_expr(indpred, indrelid), 'TRUE'),

@@ -1,0 +1,49 @@
+import itertools
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from turnkeeper.core import media_lines
+
+
+@pytest.mark.parametrize(
+    ("text", "rest", "paths"),
+    [
+        ("Here.\nMEDIA:/w/c.png", "Here.\n", ["/w/c.png"]),
+        ("MEDIA: /w/my chart.v2 final.png\r\nBye.", "Bye.", ["/w/my chart.v2 final.png"]),
+        ("- **MEDIA:** `/w/a.pdf`\n`MEDIA:~/b`\n", "", ["/w/a.pdf", "~/b"]),
+        ("[[audio_as_voice]]\nMEDIA:out/a.ogg", "", ["out/a.ogg"]),
+        ("It is MEDIA:/w/a.png, as asked.", "It is , as asked.", ["/w/a.png"]),
+        ("MEDIA:/w/a.png is the chart", " is the chart", ["/w/a.png"]),
+        ('MEDIA:/w/a.png MEDIA:"/w/b c.png"', "", ["/w/a.png", "/w/b c.png"]),
+    ],
+)
+def test_a_tag_names_a_file(text, rest, paths):
+    assert (media_lines.removed(text), media_lines.paths(text)) == (rest, paths)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "MEDIA: Reuters reports it.",
+        "MEDIA: bbc.com",
+        "MEDIA:https://example.org/a.png",
+        "Write `MEDIA:/path/a.png` to send a file.",
+        "```\nMEDIA:/w/a.png\n```",
+        "> MEDIA:/w/a.png",
+        "MULTIMEDIA:/w/a.png",
+    ],
+)
+def test_other_text_stays(text):
+    assert (media_lines.removed(text), media_lines.paths(text)) == (text, [])
+
+
+PIECES = ["MEDIA:", "/a", ".png", " ", "\n", "`", "```", "- ", "**", "ME", "x", '"', "[[as_document]]", ">", "\r", "\t"]
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
+def test_a_stream_never_has_to_take_text_back(text):
+    shown = [*(media_lines.settled(text[:length]) for length in range(len(text) + 1)), media_lines.removed(text)]
+    assert all(later.startswith(earlier) for earlier, later in itertools.pairwise(shown))
