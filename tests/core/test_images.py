@@ -29,7 +29,7 @@ def test_new_images_stay_as_far_as_a_request_can_hold_them():
     play = Rehearsal()
     play.turn("Seen.", images=(image(0),))
     play.turn("Seen.", images=tuple(image(number, 1_000_000) for number in range(1, 15)))
-    assert shown(play) == list(range(3, 15))
+    assert shown(play) == list(range(5, 15))
 
 
 def test_images_go_before_any_text_is_summarised():

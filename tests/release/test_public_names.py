@@ -72,6 +72,7 @@ def pairs(lines):
 
 @sqlite_only
 async def test_the_public_names_are_those_that_are_pinned(site):
+    site.configure('[browser]\nexecutable = "false"')  # Its tools are then offered on every machine.
     client = await site.serve(turnkeeper.testing.ScriptedModel("Unused."))
     hooks = (f"hook {event} {' '.join(sorted(keys))}" for event, keys in samples().items())
     tools = client.gateway.engine.builder.tools.values()

@@ -274,7 +274,7 @@ PROTECTIONS = {
     without_the_fence: 205,
     without_intent_before_effect: 17,
     without_the_outbox_in_the_endings_transaction: 9,
-    without_closing_open_calls: 3,
+    without_closing_open_calls: 8,
     without_the_unknown_outcome_of_a_timeout: 14,
     without_doubt_after_an_interruption: 1454,
     without_the_effects_of_a_child_that_is_cut_off: 2242,
@@ -296,7 +296,7 @@ PROTECTIONS = {
     without_session_names_for_each_user: 11,
     without_erasing_a_deleted_users_spending: 11,
     without_a_turns_reference_to_its_blobs: 3,
-    without_deleting_a_cut_off_write_again: 99,
+    without_deleting_a_cut_off_write_again: 435,
 }
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 _MARKS = ("MEDIA:", "[[audio_as_voice]]", "[[as_document]]")  # the last two say how Hermes is to send a file
-_DECORATION = r"[ \t*_`-]{0,12}"
+_DECORATION = r"[ \t\r*_`-]{0,12}"
 _PATH = (
     r"""(?:[ \t*`"']{0,6}(?:file://)?((?:~|\.{1,2})?/[^\n]{1,1000}?)|[`"']?((?!\w+://)[^\s/][^\n]{0,500}?\.\w{1,10}))"""
 )
@@ -53,5 +53,5 @@ def _lines(text: str) -> Iterator[tuple[str, list[str]]]:
             yield "", [path]
         else:
             rest = re.sub(_IN_A_LINE, "", line)
-            is_empty = re.fullmatch(rf"{_DECORATION}\r?\n?", rest)
+            is_empty = re.fullmatch(rf"{_DECORATION}\n?", rest)
             yield "" if is_empty else rest, [quoted or plain for quoted, plain in re.findall(_IN_A_LINE, line)]

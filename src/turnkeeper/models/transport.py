@@ -15,6 +15,7 @@ from turnkeeper.models.wire import Reader
 from turnkeeper.system.http import never_left, open_session, retry_after
 
 _CONNECT_SECONDS = 30
+_PIECE = 1 << 20
 _ERROR_BODY_SECONDS = 5
 _AFTER_FINISH_SECONDS = 2  # for the usage and the end marker
 _AFTER_END_SECONDS = 0.05  # for the end of the body, without which the connection cannot be used again
@@ -35,7 +36,8 @@ class Body(aiohttp.Payload):
 
     async def write(self, writer: AbstractStreamWriter) -> None:
         data, self._value = self._value, b""
-        await writer.write(data)
+        for start in range(0, len(data), _PIECE):  # Copying megabytes into the socket's buffer would hold the loop.
+            await writer.write(data[start : start + _PIECE])
 
 
 class HttpTransport:

@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import subprocess
 
 import openai
 import PIL.Image
@@ -141,7 +142,7 @@ def test_run_and_chat_attach_files(command, provider, tmp_path):
     (picture := tmp_path / "my dot.png").write_bytes(png())
     provider.script(wire.say("Seen."))
     command.turn("Look.", "--file", str(picture))
-    command("chat", input=f"/file '{picture}' And again.\n")
+    command.start("chat", stdin=subprocess.PIPE).communicate(f"/file '{picture}' And again.\n")
     for request in provider.requests:
         assert request.messages[-1]["content"][1]["image_url"]["url"] == data_url(png())
     assert provider.requests[1].prompt.startswith("And again.\n")

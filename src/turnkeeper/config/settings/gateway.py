@@ -43,7 +43,7 @@ class StoreSettings(Table, frozen=True):
     url: str = ""
     """A `postgresql://` URL, which every node of a cluster shares. Default: `state.db` in the home."""
     blobs_url: str = ""
-    """An S3-compatible [bucket for files](files.md#where-files-are-kept). Default: the home, or else PostgreSQL."""
+    """An S3-compatible [bucket for files](storage.md). Default: the home, or else PostgreSQL."""
     max_file_mb: Amount = 200
     """The largest [file](files.md) that is taken in or sent, in megabytes."""
     node_timeout_seconds: Seconds = 15

@@ -9,7 +9,7 @@ from turnkeeper.core.files import MOST_IMAGES
 from turnkeeper.core.messages import Images
 from turnkeeper.core.state import State
 
-_MOST_BYTES = 12_000_000  # of one request's images. Providers refuse a body of 20 MB or more
+_MOST_BYTES = 10_000_000  # of one request's images. Providers refuse a body of 20 MB or more
 _KEPT_IN_A_FULL_WINDOW = 2
 
 

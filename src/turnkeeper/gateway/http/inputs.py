@@ -93,10 +93,14 @@ async def read_body(request: web.Request, shape: type[T], most_bytes: int) -> T:
 
 
 def _decoded(data: bytes, shape: type[T]) -> T:
-    """JSON allows NUL and lone surrogates, but databases do not. A body that may hold them takes a slower path."""
-    if not data.startswith(b"{") or any(escape in data for escape in (b"\\u0000", b"\\ud", b"\\uD")):
-        return msgspec.convert(storable(json.loads(data)), shape)
-    return msgspec.json.decode(data, type=shape)
+    """JSON allows NUL and lone surrogates, but databases do not. A body that holds them takes a slower path."""
+    if data.startswith(b"{") and b"\\u0000" not in data:
+        try:
+            return msgspec.json.decode(data, type=shape)
+        except msgspec.DecodeError:
+            if b"\\ud" not in data and b"\\uD" not in data:
+                raise
+    return msgspec.convert(storable(json.loads(data)), shape)
 
 
 def read_query(request: web.Request, shape: type[T]) -> T:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
 import os
@@ -22,10 +23,12 @@ from turnkeeper.interfaces.console.routes import ConsoleRoutes
 from turnkeeper.interfaces.server import new_gateway
 
 log = logging.getLogger(__name__)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def command() -> None:
     _allow_many_sockets()
+    _return_large_buffers()
     home = load_home()
     with logging_to(home, as_service=True):
         why = asyncio.run(_serve(home))
@@ -69,3 +72,10 @@ def _allow_many_sockets() -> None:
     with contextlib.suppress(ValueError, OSError):  # macOS has a lower ceiling than it reports
         if 0 <= soft < wanted:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _return_large_buffers() -> None:
+    """Once glibc has freed a buffer of some megabytes, such as a request with images, it keeps all such buffers."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 3 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 4 << 20)
