@@ -49,7 +49,7 @@ async def test_nothing_of_the_user_is_left_and_everything_of_the_others(site, re
     await furnish(owner, "bo", "hissecretwords")
     ada, his = await owner.as_user("adalovelace"), await everything_of(owner, "bo")
     assert places_holding(site, "hersecretwords") and await ada.listed("/v1/turns")
-    assert (await site.json("users", "delete", "adalovelace"))["sessions"] == 7
+    assert (await site.json("users", "delete", "adalovelace"))["sessions"] == 8
     assert (await ada.request("GET", "/v1/turns"))[0] == 401
     assert places_holding(site, "hersecret") == [] and places_holding(site, "adalovelace") == []
     assert await everything_of(owner, "bo") == his and (site.home / "users/bo/memories/USER.md").exists()

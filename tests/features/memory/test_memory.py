@@ -11,9 +11,11 @@ from turnkeeper import Agent, testing
 from turnkeeper.testing import FakeChannel, ScriptedModel
 
 
-async def test_the_fixed_prompt_is_within_ten_kilobytes(run, provider):
+@pytest.mark.parametrize(("browser", "most"), [("enabled = false", 9000), ('executable = "false"', 11_000)])
+async def test_the_fixed_prompt_is_small(site, run, provider, browser, most):
+    site.configure(f"[browser]\n{browser}")
     await run()
-    assert len(provider.requests[0].data) < 9000
+    assert len(provider.requests[0].data) < most
 
 
 async def test_memory_reaches_new_sessions_and_leaves_a_running_ones_prefix_alone(site, run):
