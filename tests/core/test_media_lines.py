@@ -1,5 +1,3 @@
-import itertools
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,6 +14,7 @@ from turnkeeper.core import media_lines
         ("[[audio_as_voice]]\nMEDIA:out/a.ogg", "", ["out/a.ogg"]),
         ("It is MEDIA:/w/a.png, as asked.", "It is , as asked.", ["/w/a.png"]),
         ("MEDIA:/w/a.png is the chart", " is the chart", ["/w/a.png"]),
+        ("MEDIA:/w/a.png, /w/b.png", ", /w/b.png", ["/w/a.png"]),
         ('MEDIA:/w/a.png MEDIA:"/w/b c.png"', "", ["/w/a.png", "/w/b c.png"]),
     ],
 )
@@ -32,6 +31,9 @@ def test_a_tag_names_a_file(text, rest, paths):
         "Write `MEDIA:/path/a.png` to send a file.",
         "```\nMEDIA:/w/a.png\n```",
         "> MEDIA:/w/a.png",
+        "**MEDIA:** press@acme.example",
+        "- MEDIA: /r/python and /r/rust",
+        '{"tip": "write MEDIA:/tmp/a.png to send"}',
         "MULTIMEDIA:/w/a.png",
     ],
 )
@@ -39,11 +41,12 @@ def test_other_text_stays(text):
     assert (media_lines.removed(text), media_lines.paths(text)) == (text, [])
 
 
-PIECES = ["MEDIA:", "/a", ".png", " ", "\n", "`", "```", "- ", "**", "ME", "x", '"', "[[as_document]]", ">", "\r", "\t"]
+PIECES = ["MEDIA:", "/a", ".png", " ", "\n", "`", "```", "- ", "**", "ME", "x", '"', "[[as_document]]", ">", "\r", "{"]
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
-def test_a_stream_never_has_to_take_text_back(text):
-    shown = [*(media_lines.settled(text[:length]) for length in range(len(text) + 1)), media_lines.removed(text)]
-    assert all(later.startswith(earlier) for earlier, later in itertools.pairwise(shown))
+def test_a_stream_shows_the_same_text(text):
+    reading = media_lines.Reading()
+    assert "".join(map(reading.add, text)) + reading.end() == media_lines.removed(text)
+    assert list(dict.fromkeys(reading.paths)) == media_lines.paths(text)

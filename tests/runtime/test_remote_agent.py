@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import gzip
+import re
 import threading
 from pathlib import Path
 
@@ -405,12 +406,15 @@ async def test_files_go_to_the_remote_and_come_back(front, site, remote_site):
     turn = await client.run(files=[await upload(client, b"a,b", "år.csv"), await upload(client, png(), "dot.png")])
     (saved,) = remote_site.workspace.glob("inbox/*-år.csv")
     assert saved.read_bytes() == b"a,b" and images_in(model.requests[0]) == [data_url(png())]
+    told = re.findall(r"saved as (\S+)\]", model.requests[0].messages[-1].text)
+    assert [(remote_site.workspace / path).read_bytes() for path in told] == [b"a,b", png()]
     (file,) = turn["answer"]["files"]
     assert await download(client, file["id"]) == b"made there" and turn["answer"]["captions"] == {file["id"]: "May"}
 
 
 async def test_a_remote_that_refuses_a_file_still_answers_and_the_user_is_told(front, remote_site):
     remote_site.configure("[store]\nmax_file_mb = 0.000001")
-    client, _, _ = await front("Which file?")
+    client, _, model = await front("Which file?")
     turn = await client.run(files=[await upload(client, b"a,b", "a.csv")])
+    assert "a.csv, which has not reached you" in model.requests[0].messages[-1].text
     assert turn["reason"] == "answered" and "did not take the file a.csv (HTTP 413)" in turn["notice"]

@@ -20,7 +20,7 @@ _FIGURE = r"(?<![\w.-])\d"
 
 
 def whole(turn: State, policy: Policy, last: str) -> str:
-    if _is_json(last):  # A program will parse it, so nothing may be added.
+    if is_json(last):  # A program will parse it, so nothing may be added.
         return last
     return _joined([one for one in turn.asides if _is_substantial(one, turn, last, policy)], last)
 
@@ -62,7 +62,7 @@ def _is_substantial(aside: Aside, turn: State, last: str, policy: Policy) -> boo
     is_signed_off = is_last and sum(_length(one) for one in sentences(last) if not is_sign_off(one)) < _LINE
     is_interim = is_narration(said[-1]) and not re.search(_SAVING, said[-1].lower())
     has_result = not is_gathering or re.search(_FIGURE, aside.text)
-    if is_signed_off and has_result and not (is_interim or _is_json(aside.text)):
+    if is_signed_off and has_result and not (is_interim or is_json(aside.text)):
         return True
     if is_gathering and is_narration(said[-1]) and _length(last) >= _PARAGRAPH:  # on the way to a full answer
         return substance >= 2 * _PARAGRAPH
@@ -70,7 +70,7 @@ def _is_substantial(aside: Aside, turn: State, last: str, policy: Policy) -> boo
     return substance >= (_LINE if stands_out else _PARAGRAPH)
 
 
-def _is_json(text: str) -> bool:
+def is_json(text: str) -> bool:
     try:
         return text.lstrip().startswith(("{", "[")) and bool(msgspec.json.decode(text, type=msgspec.Raw))
     except (msgspec.DecodeError, RecursionError):

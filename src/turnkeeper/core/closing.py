@@ -16,6 +16,7 @@ from turnkeeper.core.state import OpenCall, State
 from turnkeeper.core.text import clean, clip, one_line
 
 _LONGEST_REPORT = 40_000
+_MOST_NAMED = 10
 _NOT_DELIVERED = "The files of this turn have not reached the user. I must send them again if they are still wanted."
 
 
@@ -39,11 +40,17 @@ def closing(turn: State, end: End, now: float, unreported: Sequence[ChildCall] =
     if meaning.status is Status.FAILED:
         error = Failure(one_line(clean(end.error or notice or end.reason), 1000), meaning.retryable)
     remarks = (_doubt_notice(turn, end), *_cut_off_notices(turn, unreported), *(NOTICES[one] for one in turn.omitted))
+    answer = end.answer or (answers.streamed(turn) if meaning.status is Status.STOPPED else None)
+    if not (end.sent or end.unsent) and (paths := turn.tagged_paths(answer)):
+        end = replace(
+            end, unsent=tuple(media_lines.unsent(path, "the turn ended first") for path in paths[:_MOST_NAMED])
+        )
     remarks += end.unsent
     of_budgets = " ".join(end.warnings) or None
     notice = " ".join(filter(None, (notice, *remarks, of_budgets))) or None
     boundary = _boundary(turn, end) if turn.tail and meaning.status is not Status.COMPLETED else None
-    answer = end.answer or (answers.streamed(turn) if meaning.status is Status.STOPPED else None)
+    if answer and not turn.keeps_tags and (text := media_lines.removed(answer.text)) != answer.text:
+        answer = replace(answer, text=text.strip())
     answer = _with_files(answer, (*turn.sent, *end.sent))
     unsent = (_NOT_DELIVERED,) if turn.sent and end.reason is Reason.SUPERSEDED else end.unsent
     if unsent:
@@ -56,8 +63,6 @@ def closing(turn: State, end: End, now: float, unreported: Sequence[ChildCall] =
 
 def _with_files(answer: Answer | None, sent: Sequence[SentFile]) -> Answer | None:
     """The model was told that its files would be sent, so they are, however the turn ends."""
-    if answer and (text := media_lines.removed(answer.text)) != answer.text:
-        answer = replace(answer, text=text.strip())
     if not sent:
         return answer
     files = list({one.file.id: one.file for one in sent}.values())

@@ -229,6 +229,7 @@ class Requested(Fact, frozen=True, tag="requested"):
     gated: bool = False  # a gate may yet reject or rewrite the reply
     messages: int = 0  # the number of messages in the history
     prompt_usd: float = 0.0  # an estimate, made only under a budget
+    keeps_tags: bool = False  # the agent cannot send files, so a MEDIA line in the reply is only text
 
     @property
     def is_remote(self) -> bool:

@@ -1,6 +1,8 @@
 """Files and images as parts of a message. Their bytes are in blobs, outside the journal."""
 
 import re
+import unicodedata
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -44,6 +46,11 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
     is_spoken: bool = False  # it is a voice note of the sender's own, whose transcript is in the message
 
 
+class Received(NamedTuple):
+    file: Attachment
+    is_new: bool  # False for a file of the history that a caller has supplied
+
+
 class SentFile(Struct, frozen=True, omit_defaults=True):
     """A file that the agent sends with its answer."""
 
@@ -53,13 +60,17 @@ class SentFile(Struct, frozen=True, omit_defaults=True):
 
 def plain_name(name: str) -> str:
     """The last part of a path, with nothing in it that a terminal or a header would obey."""
-    last = re.split(r"[/\\]", name)[-1]
-    return _shortened("".join(c if c.isprintable() else "_" for c in last).strip().lstrip(".") or "file")
+    last = "".join(c if c.isprintable() else "_" for c in re.split(r"[/\\]", name)[-1][-1000:]).strip()
+    return _shortened(last) if last.strip(".") else "file"
 
 
 def safe_name(name: str) -> str:
-    """A plain name that also needs no quotes in a shell."""
-    return re.sub(r"[^\w.-]+", "_", plain_name(name)).strip("._-") or "file"
+    """A plain name that is not hidden, and needs no quotes in a shell. Many scripts write vowels as marks."""
+    kept = (c if c in "._-" or unicodedata.category(c)[0] in "LMN" else " " for c in plain_name(name))
+    stem, dot, extension = re.sub(" +", "_", "".join(kept)).rstrip("._-").rpartition(".")
+    if dot and not stem.strip("._-") and not plain_name(name).startswith("."):
+        return f"file.{extension}"
+    return f"{stem}{dot}{extension}".lstrip("._-") or "file"
 
 
 def _shortened(name: str) -> str:

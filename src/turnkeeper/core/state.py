@@ -6,7 +6,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from turnkeeper.core import entries as facts
+from turnkeeper.core import media_lines
 from turnkeeper.core.doubt import update_doubt
+from turnkeeper.core.endings import Answer
 from turnkeeper.core.entries import Entry, Nudge, Omission, Outcome, Purpose
 from turnkeeper.core.files import SentFile
 from turnkeeper.core.messages import Call
@@ -87,6 +89,7 @@ class State(Struct):
     pieces: list[str] = field(default_factory=list)  # the text being written, in several pieces if it was cut off
     asides: list[Aside] = field(default_factory=list)
     is_gated: bool = False  # a gate may yet reject or rewrite the latest reply
+    keeps_tags: bool = False  # MEDIA lines are only text
     printed_calls: int = 0  # calls written as text since the last real call
     remote_result: RemoteResult | None = None
     remote_requests: int = 0  # requests that a remote agent may be running, and whose outcome is unknown
@@ -124,6 +127,11 @@ class State(Struct):
     def sent(self) -> list[SentFile]:
         """In the order of their calls, which may have finished in another."""
         return [file for _, file in sorted(self.sent_by_call, key=lambda one: one[0])]
+
+    def tagged_paths(self, answer: Answer | None) -> list[str]:
+        """The paths in the MEDIA lines of the asides and the answer."""
+        texts = [*(aside.text for aside in self.asides), answer.text if answer else ""]
+        return [] if self.keeps_tags else media_lines.paths(*texts)
 
     @property
     def cost(self) -> float:
@@ -232,6 +240,7 @@ class State(Struct):
         self.remote_requests += entry.is_remote
         self.progress.judged = True
         self.purpose, self.model, self.is_gated = entry.purpose, entry.model, entry.gated
+        self.keeps_tags = entry.keeps_tags
         if entry.endpoint != self.endpoint:
             self.endpoint, self.errors, self.refused_keys, self.overflowed = entry.endpoint, [], 0, None
         if entry.purpose is Purpose.SUMMARY:

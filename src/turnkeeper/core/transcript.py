@@ -15,8 +15,8 @@ from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Entry, Nudge, Omission, Outcome, Purpose
 from turnkeeper.core.exposure import NetworkHistory
-from turnkeeper.core.files import Attachment
-from turnkeeper.core.messages import Assistant, Images, Message, Result, User, images_of
+from turnkeeper.core.files import Image, Received
+from turnkeeper.core.messages import Assistant, Message, Result, User, images_of
 from turnkeeper.core.omissions import (
     without_first_images,
     without_images,
@@ -34,7 +34,7 @@ _NOTHING = "(Nothing to report.)"
 _SUMMARY = "[The earlier part of this conversation was replaced by this summary. It is background, not a task.]"
 _PINNED = "[The request being worked on, word for word:]"
 _TRIMMED = "\n[This was too long for your window, so its middle is left out. To see that, ask for a smaller part.]"
-_FOR_ROOM = "to save room. To see one again, read its file"
+_FOR_ROOM = "to save room. To see one again, read its file or repeat its call"
 _WINDOW_HOLDS_FOR = 86_400  # seconds to trust a reported window, since the provider's limit may be raised
 
 
@@ -48,9 +48,9 @@ class Transcript(Struct):
     doubt: Doubt = field(default_factory=Doubt)
     network: NetworkHistory = field(default_factory=NetworkHistory)
 
-    images: Images = ()  # all that `messages` holds
-    turn_files: tuple[Attachment, ...] = ()  # that came with this turn
-    unsaved_files: tuple[tuple[Attachment, bool], ...] = ()  # each with whether it is new, or of a caller's history
+    images: list[Image | str] = []  # all that `messages` holds
+    turn_files: tuple[Received, ...] = ()  # that came with this turn
+    unsaved_files: tuple[Received, ...] = ()
 
     _sent: int = 0  # the number of messages in the latest request
     _answered: int = 0  # the number of messages in the latest request that got a reply
@@ -171,7 +171,7 @@ class Transcript(Struct):
     def _pop_unsent(self) -> Message:
         assert len(self.messages) > self._sent, "a message that was sent never changes"
         self._estimated -= estimate(self.messages[-1])
-        self.images = self.images[: len(self.images) - len(images_of(self.messages[-1]))]
+        del self.images[len(self.images) - len(images_of(self.messages[-1])) :]
         return self.messages.pop()
 
     def _changed(self, change: Callable[[Message], Message], start: int, end: int) -> list[Message] | None:
@@ -184,7 +184,7 @@ class Transcript(Struct):
     def _rewrite(self, messages: list[Message] | None) -> None:
         if messages:
             self.messages, self._estimated = messages, sum(map(estimate, messages))
-            self.images = tuple(image for message in messages for image in images_of(message))
+            self.images = [image for message in messages for image in images_of(message)]
 
     def _add_user_message(self, message: User) -> None:
         if self.messages and isinstance(last := self.messages[-1], User):
@@ -215,8 +215,8 @@ class Transcript(Struct):
 
     def _expect_files(self, message: User, *, is_new: bool) -> None:
         if message.files:
-            self.turn_files += message.files
-            self.unsaved_files += tuple((file, is_new) for file in message.files)
+            received = tuple(Received(file, is_new) for file in message.files)
+            self.turn_files, self.unsaved_files = self.turn_files + received, self.unsaved_files + received
 
     def _drop_images(self, how_many: int) -> None:
         def lightened(message: Message) -> Message:

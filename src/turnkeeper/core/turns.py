@@ -22,7 +22,7 @@ class Delivery(Struct, frozen=True):
 class Outgoing(Delivery, frozen=True):
     """A delivery as the outbox lists it."""
 
-    kind: Literal["ending", "request", "note", "stop"]
+    kind: Literal["ending", "request", "note", "files", "stop"]
     turn: str | None
     error: str | None  # the error of the latest attempt
     created_at: str

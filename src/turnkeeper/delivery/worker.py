@@ -192,6 +192,8 @@ async def _outbound(db: Db, attempt: Attempt, address: str) -> OutboundMessage |
     if attempt.turn is None:
         return OutboundMessage(attempt.id, address, body)
     turn = await lookups.turn(db, attempt.turn)
+    if attempt.kind == "files":
+        return OutboundMessage(attempt.id, address, body, turn)
     if attempt.kind == "request":
         pending = turn.pending if turn.pending and turn.pending.id == body else None
         return (

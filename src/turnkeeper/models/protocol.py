@@ -24,7 +24,7 @@ class RemoteTurn(Struct, frozen=True):
     turn: str
     look_up: Callable[[], Awaitable[RemoteSession]]
     on_taken: Callable[[str], Awaitable[None]]  # called with the remote's id for the turn, or "" if it gives none
-    attachments: Sequence[Attachment]  # of this turn, apart from images
+    attachments: Sequence[Attachment]  # of this turn, and those of a caller's history that are not images
     read: Callable[[Attachment], AsyncGenerator[bytes, None]]
     keep: Callable[[str, AsyncIterator[bytes]], Awaitable[File]]  # stores a file of the remote's answer, by its name
 

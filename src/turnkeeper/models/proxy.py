@@ -103,12 +103,14 @@ class ProxyModel:
         sent = replace(
             request, messages=_recent(request.messages) if where.session else request.messages, user=where.user
         )
-        try:
-            files = await self._files(request.remote_turn) if request.remote_turn.attachments else None
-            ids, notices = await files.hand_over(where.user) if files else ([], [])
-        except ModelCallError as error:
-            return error.error
-        headers = _headers(request.remote_turn.turn, where) | ({"X-File-Ids": ",".join(ids)} if ids else {})
+        headers, notices = _headers(request.remote_turn.turn, where), list[str]()
+        if request.remote_turn.attachments and isinstance(last := sent.messages[-1], User):
+            try:
+                last, ids, notices = await (await self._files(request.remote_turn)).hand_over(last, where.user)
+            except ModelCallError as error:
+                return error.error
+            sent = replace(sent, messages=[*sent.messages[:-1], last])
+            headers |= {"X-File-Ids": ",".join(ids)} if ids else {}
         reporting = asyncio.create_task(_report_taken(reader, request.remote_turn))
         try:
             outcome = await self._remote.exchange(sent, on_text, reader, headers)

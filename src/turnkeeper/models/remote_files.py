@@ -1,7 +1,9 @@
 """Handing a turn's files to a remote agent, and fetching the files of its answer, through its `/v1/files`."""
 
 import contextlib
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 from urllib.parse import quote
 
 import aiohttp
@@ -12,9 +14,12 @@ from turnkeeper.config.urls import with_path
 from turnkeeper.core.endings import Answer
 from turnkeeper.core.errors import DamageError, StoreError, TurnkeeperError
 from turnkeeper.core.files import Attachment, File
+from turnkeeper.core.messages import User
 from turnkeeper.core.replies import ModelErrorKind
 from turnkeeper.core.text import clean, one_line
+from turnkeeper.media import kinds
 from turnkeeper.models.errors import MOST_ERROR_BYTES, ModelCallError
+from turnkeeper.models.images import urls_of
 from turnkeeper.models.protocol import RemoteTurn
 from turnkeeper.system.http import failure, open_session, read_at_most
 
@@ -26,6 +31,13 @@ _PASSING = (429, 502, 503, 504)
 
 class _Uploaded(msgspec.Struct):
     id: str
+    media_type: str  # Only a Turnkeeper gives this. Another server may store a file, and would not attach it.
+
+
+class Handover(NamedTuple):
+    message: User
+    ids: list[str]
+    notices: list[str]  # one for each file that the remote lacks
 
 
 class RemoteFiles:
@@ -34,24 +46,40 @@ class RemoteFiles:
     ) -> None:
         self._base_url, self._environment, self._headers, self._turn = base_url, environment, headers, turn
 
-    async def hand_over(self, user: str | None) -> tuple[list[str], list[str]]:
-        """Return the uploads' ids, and a notice for each file that the remote lacks. Raises ModelCallError to retry."""
-        ids, notices = list[str](), list[str]()
+    async def hand_over(self, message: User, user: str | None) -> Handover:
+        """Upload the files of the turn's last message. Raises ModelCallError if that is to be tried again."""
+        ids, refusals = dict[Attachment, str](), dict[Attachment, str]()
         for file in self._turn.attachments:
             try:
                 status, body = await self._upload(file, user)
             except _BROKEN as error:
                 if not isinstance(error.__cause__, DamageError):
                     raise _outage(failure(error)) from None
-                notices.append(f"The remote agent was not given {file.filename}, whose stored copy is damaged.")
+                refusals[file] = "its stored copy is damaged"
                 continue
             if status in _PASSING:
                 raise _outage(f"HTTP {status}")
             try:
-                ids.append(quote(msgspec.json.decode(body, type=_Uploaded).id, safe=""))
+                ids[file] = quote(msgspec.json.decode(body, type=_Uploaded).id, safe="")
             except ValueError:
-                notices.append(f"The remote agent did not take the file {file.filename} (HTTP {status}).")
-        return ids, notices
+                refusals[file] = f"HTTP {status}"
+        pictures = [file for file in self._turn.attachments if kinds.is_image(file.media_type)]
+        if any(file in refusals for file in pictures):  # Any agent takes pictures in the message.
+            ids = {file: one for file, one in ids.items() if file not in pictures}
+            refusals = {file: why for file, why in refusals.items() if file not in pictures or not message.images}
+        elif pictures:
+            message = replace(message, images=tuple(url for url in urls_of(message) if not url.startswith("data:")))
+        notices = [f"The remote agent did not take the file {file.filename} ({why})." for file, why in refusals.items()]
+        return Handover(replace(message, text=self._retold(message.text, refusals)), list(ids.values()), notices)
+
+    def _retold(self, text: str, refused: Collection[Attachment]) -> str:
+        """Our paths mean nothing at the remote, which says where it has saved each file."""
+        for file in self._turn.attachments:
+            said = f"[The user attached {file.filename}{', which has not reached you' * (file in refused)}]"
+            text = said.join(
+                re.split(rf"\[[^\[\]\n]{{0,200}} saved as {re.escape(file.path)}[^\[\]\n]{{0,500}}\]", text)
+            )
+        return text
 
     async def _upload(self, file: Attachment, user: str | None) -> tuple[int, bytes]:
         fields = {"purpose": "user_data", "expires_after[seconds]": str(_UPLOAD_KEPT_FOR)}

@@ -123,7 +123,7 @@ async def store_picture(hold: Hold, picture: Picture) -> Image:
 
 def check_count(count: int) -> None:
     if count > MOST_FILES:
-        raise InvalidInputError(f"That is {count:,} files, and the limit is {MOST_FILES}. Send fewer, or an archive.")
+        raise InvalidInputError(f"A request takes at most {MOST_FILES} files and images. Send fewer, or an archive.")
 
 
 def over_the_limit(name: str, error: TooLargeError) -> TooLargeError:

@@ -42,7 +42,7 @@ class Erased(Struct, frozen=True):
     user: str
     sessions: int
     turns: int  # including those in groups
-    is_scrubbed: bool  # False while another process's reading keeps the text in the write-ahead log
+    is_scrubbed: bool  # False while another process's reading keeps text in the write-ahead log, or a blob is left
 
 
 class People:
@@ -133,10 +133,10 @@ class People:
         for name in names:
             await in_thread(files.erase_sent_files, name)
             await in_thread(files.erase_space, Space(name))
-        await Blobs(self._home, self._store).sweep()
+        is_swept = await Blobs(self._home, self._store).sweep()
         if not is_known:
             raise NotFoundError(f"There is no user {one_line(user, 80)}. List the users to see their names.")
-        return Erased(user, len(sessions), turns, await self._store.scrub())
+        return Erased(user, len(sessions), turns, await self._store.scrub() and is_swept)
 
     async def _user_named(self, name: str, allowed: Mapping[str, str]) -> str:
         """An account's name stands for its user."""

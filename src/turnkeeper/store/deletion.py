@@ -19,6 +19,10 @@ from turnkeeper.store.blobs.blobs import Blobs
 from turnkeeper.store.feature_rows import FeatureRows, Spawned
 from turnkeeper.store.protocol import Db, Store
 
+LINGERS = (
+    "Some of it lingers for now: another process is reading the store, so text is still in its write-ahead log, "
+    "or a stored file could not be deleted. A running gateway keeps trying."
+)
 _AT_ONCE = 100
 _TRIES = 80
 _IS_UNUSED = f"""NOT {spaces.IS_SHOWN}
@@ -30,7 +34,7 @@ class Deleted(Struct, frozen=True):
     sessions: list[str]  # the session itself, and the sessions that it gave work to
     kept: list[str]  # a sentence for each piece of work that the session made and that stays
     unsent: int  # how many unsent deliveries were deleted
-    is_scrubbed: bool  # False while another process's reading keeps the text in the write-ahead log
+    is_scrubbed: bool  # False while another process's reading keeps text in the write-ahead log, or a blob is left
 
 
 class _HooksBehindError(Exception):
@@ -47,8 +51,8 @@ async def delete_session(store: Store, blobs: Blobs, session: str, features: Seq
             await asyncio.sleep(0.1)
     else:
         deleted = await store.write(_delete_session, session, features, waits_for_hooks=False)
-    await blobs.sweep()
-    return replace(deleted, is_scrubbed=await store.scrub())
+    is_swept = await blobs.sweep()
+    return replace(deleted, is_scrubbed=await store.scrub() and is_swept)
 
 
 async def _delete_session(db: Db, session: str, features: Sequence[FeatureRows], *, waits_for_hooks: bool) -> Deleted:

@@ -100,6 +100,13 @@ async def add_note(db: Db, targets: Iterable[str], text: str, now: float, *, ses
         await _add(db, Queue(target, session or target), "note", text, now, unread=unread)
 
 
+async def add_files(db: Db, turn: str, targets: Iterable[str], text: str, now: float) -> None:
+    """Queues the files of an ended turn, under a text, for targets that do not get its ending."""
+    n, session = await db.one("SELECT n, session FROM turns WHERE id = $turn", turn=turn)
+    for target in targets:
+        await _add(db, Queue(target, session), "files", text, now, turn=n)
+
+
 async def add_stop(db: Db, target: str, body: str, now: float) -> None:
     """Queues a stop for a remote agent. The stop is in no session's queue, since it has to outlast the session."""
     await _add(db, Queue(target, new_id("stop", now)), "stop", body, now)

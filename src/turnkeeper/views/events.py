@@ -38,8 +38,8 @@ class EventProjector:
         self._calls: dict[str, Call] = {}
         self._purpose = Purpose.STEP
         self._gated: dict[str, bool] = {}  # added to the deltas of a reply that a gate may still reject
-        self._written = ""  # the text so far of the reply that is streaming in
-        self._shown = ""  # the same without its MEDIA lines
+        self._shown = ""  # the text so far of the reply that is streaming in
+        self._reading: media_lines.Reading | None = None  # takes the MEDIA lines out of that reply, if they send files
         self._parts = 0
         self.skip = 0  # characters of that reply which a reader who reconnected already has
 
@@ -56,8 +56,8 @@ class EventProjector:
         if preview is None or preview.seq != self.seq or len(preview.parts) == self._parts:
             return None
         start = max(len(self._shown), self.skip)
-        self._written += "".join(preview.parts[self._parts :])
-        self._shown = media_lines.settled(self._written)
+        piece = "".join(preview.parts[self._parts :])
+        self._shown += self._reading.add(piece) if self._reading else piece
         self._parts = len(preview.parts)
         if not (text := self._shown[start:]):
             return None
@@ -65,9 +65,9 @@ class EventProjector:
 
     def _project(self, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
         shown, seen = self._shown, max(len(self._shown), self.skip)
-        self._written, self._shown, self._parts, self.skip = "", "", 0, 0
+        self._shown, self._parts, self.skip = "", 0, 0
         if (text := self._take_text(entry)) is not None:
-            text = media_lines.removed(text)
+            text = media_lines.removed(text) if self._reading else text
             # A remote agent's answer may be only the end of what it streamed, so a reader may have to start over.
             if not text.startswith(shown) or (isinstance(entry, facts.RemoteEnded) and seen > len(shown)):
                 seen = 0
@@ -78,6 +78,7 @@ class EventProjector:
             yield "text.reset", {}
         if isinstance(entry, facts.Requested):
             self._purpose, self._gated = entry.purpose, {"gated": True} if entry.gated else {}
+            self._reading = None if entry.keeps_tags else media_lines.Reading()
         elif event := self._describe(entry):
             yield event
 

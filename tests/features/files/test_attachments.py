@@ -27,9 +27,9 @@ async def test_uploads_are_saved_and_an_image_is_shown_upright_and_scaled(site):
     client = await site.serve(model := ScriptedModel("Seen."))
     (exif := PIL.Image.Exif())[0x0112] = 6
     photo = image((3000, 2000), "JPEG", exif=exif)
-    files = [await upload(client, b"a,b", "../my sales.csv"), await upload(client, photo, "photo.jpg")]
+    files = [await upload(client, b"a,b", "../my रिपोर्ट.csv"), await upload(client, photo, "photo.jpg")]
     turn = await client.run("Look.", files=files, session="s")
-    assert turn["input"] == "Look."
+    assert turn["input"] == "Look." and told_paths(model.requests[0])[0].endswith("-my_रिपोर्ट.csv")
     assert [(site.workspace / path).read_bytes() for path in told_paths(model.requests[0])] == [b"a,b", photo]
     (url,) = images_in(model.requests[0])
     width, height = PIL.Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).size
@@ -54,7 +54,8 @@ async def test_a_key_covers_the_files_and_outlasts_their_upload(site):
     ] == 409
     await client.request("DELETE", f"/v1/files/{one}")
     assert (await client.submit("", key="k", files=[one]))["id"] == turn["id"]
-    assert (await client.request("POST", "/v1/turns", {"input": "Hi.", "files": [one]}))[0] == 404
+    other = {"input": "Something else.", "files": [one]}
+    assert (await client.request("POST", "/v1/turns", other, {"Idempotency-Key": "k"}))[0] == 404
 
 
 async def test_an_admin_attaches_its_own_upload_for_a_user_but_not_a_third_users(site):
@@ -117,7 +118,7 @@ async def test_the_openai_routes_take_files_and_a_long_history_stores_each_once(
         assert images_in(model.requests[1]) == [data_url(png())] and await stored(site) == [len(png()), 9_000_000]
         parts = [{"type": "input_image", "file_id": await upload(client, png("blue")), "detail": "auto"}]
         parts.append({"type": "input_file", "filename": "b.txt", "file_data": "aGk"})
-        await api.responses.create(model="any", input=[{"role": "user", "content": parts}])
+        await api.responses.create(model="any", input=[{"role": "developer", "content": parts}, messages[-1]])
         assert images_in(model.requests[2]) == [data_url(png("blue"))]
         assert (site.workspace / told_paths(model.requests[2])[1]).read_bytes() == b"hi"
         for part in ({"type": "input_file", "file_data": "not base64!"}, {"type": "input_file"}):

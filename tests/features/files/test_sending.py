@@ -14,7 +14,7 @@ import pytest
 from tests.support import provider as wire
 from tests.support.blobs import download, png, stored
 from tests.support.cues import Held
-from tests.support.gateway import KEY
+from tests.support.gateway import KEY, until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent, Runtime
 from turnkeeper.testing import ScriptedModel, call, fail
@@ -69,8 +69,8 @@ async def test_a_file_cannot_be_deleted_before_it_is_delivered(site, receiver):
     assert (await client.request("DELETE", path))[0] == 200 and await stored(site) == []
 
 
-def zipped(data):
-    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+def zipped(data, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", method) as archive:
         archive.writestr("inner", data)
     return packed.getvalue()
 
@@ -121,7 +121,7 @@ async def test_a_media_line_gets_past_no_list_of_tools(site):
     (site.workspace / "a.txt").write_text("x")
     site.configure("[agents.talker]\ntools = []")
     turn = await (await site.serve(ScriptedModel("MEDIA:a.txt"))).run(agent="talker")
-    assert names(turn) == [] and "does not have the tool send_file" in turn["notice"]
+    assert turn["answer"] == {"text": "MEDIA:a.txt", "kind": "final", "files": []}
 
 
 def test_a_media_line_does_not_send_what_would_need_approval(command, provider):
@@ -130,6 +130,34 @@ def test_a_media_line_does_not_send_what_would_need_approval(command, provider):
     provider.script(wire.say("MEDIA:~/.ssh/id"))
     turn = command.turn()
     assert names(turn) == [] and "needs approval" in turn["notice"]
+
+
+@sqlite_only
+async def test_a_stopped_turn_names_the_file_of_its_media_line(site, provider):
+    site.configure(provider.config())
+    provider.script(wire.raw(wire.chunk(content="Here.\nMEDIA:a.csv\nAnd now"), threading.Event()))
+    turn = await (client := await site.serve()).submit()
+    async for _, name, _ in client.events(turn):
+        if name == "text.delta":
+            await client.stop(turn)
+    turn = await client.turn(turn)
+    assert turn["answer"]["text"] == "Here.\nAnd now" and "a.csv was not sent" in turn["notice"]
+
+
+@sqlite_only
+async def test_an_archive_that_takes_gigabytes_to_unpack_is_refused(site):
+    (site.workspace / "bomb.lzma").write_bytes(b"\x5d" + (2**31).to_bytes(4, "little") + b"\xff" * 8 + bytes(99))
+    await (await site.serve(model := ScriptedModel(send("bomb.lzma"), "Tried."))).run()
+    assert "takes too much memory" in model.requests[1].messages[-1].text
+
+
+async def test_a_tasks_files_follow_its_note(site, receiver):
+    (site.workspace / "a.txt").write_text("x")
+    client = await site.serve(ScriptedModel(send(str(site.workspace / "a.txt")), "Attached."))
+    await client.post("/v1/tasks", {"title": "Report", "deliver": ["webhook:out"]})
+    (turn,) = await until(lambda: receiver.turns)
+    assert [event["type"] for event in receiver.events] == ["note", "turn.ended"]
+    assert await download(client, turn["answer"]["files"][0]["id"]) == b"x" and turn["answer"]["files"][0]["url"]
 
 
 @sqlite_only
@@ -146,7 +174,7 @@ async def test_the_model_is_told_when_an_interruption_keeps_its_file_from_the_us
 async def test_an_openai_stream_ends_with_a_link_and_never_shows_the_media_line(site, provider):
     (site.workspace / "a[1].png").write_bytes(png())
     site.configure(provider.config())
-    pieces = [wire.chunk(content=text) for text in ("There it is.\n\nME", f"DIA:{site.workspace}/a[1].png")]
+    pieces = [wire.chunk(content=text) for text in ("[1] There it is.\n\nME", f"DIA:{site.workspace}/a[1].png")]
     provider.script(wire.raw(pieces[0], gate := threading.Event(), pieces[1], wire.chunk("stop"), wire.DONE))
     client, text = await site.serve(), ""
     async with openai.AsyncOpenAI(base_url=f"{client.url}/v1", api_key=KEY) as api:
@@ -154,7 +182,7 @@ async def test_an_openai_stream_ends_with_a_link_and_never_shows_the_media_line(
         async for chunk in await api.chat.completions.create(model="any", messages=messages, stream=True):
             if text := text + (chunk.choices[0].delta.content or ""):
                 gate.set()
-    link = re.fullmatch(r"There it is\.\s+!\[a\\\[1\\\]\.png\]\((\S+)\)", text)[1]
+    link = re.fullmatch(r"\[1\] There it is\.\s+!\[a\\\[1\\\]\.png\]\((\S+)\)", text)[1]
     async with client.with_key("").http.get(link.removeprefix(client.url)) as response:
         assert await response.read() == png()
 

@@ -87,8 +87,8 @@ async def test_damaged_bytes_are_never_served_as_whole_and_an_upload_replaces_th
     small, gone = await upload(client, b"right"), await upload(client, b"lost")
     (site.home / "blobs" / await blob_of(site, small)).write_bytes(b"wrong")
     (site.home / "blobs" / await blob_of(site, gone)).unlink()
-    assert await download(client, small) == 500
     assert [await download(client, await upload(client, data)) for data in (b"right", b"lost")] == [b"right", b"lost"]
+    assert await download(client, small) == 500
     large = await upload(client, bytes(3_000_000))
     (site.home / "blobs" / await blob_of(site, large)).write_bytes(bytes(2_999_999) + b"x")
     with pytest.raises(aiohttp.ClientPayloadError):
@@ -116,3 +116,14 @@ async def test_the_command_saves_without_overwriting(site):
     assert file in (await site.cli("files", "list")).stdout
     await site.cli("files", "delete", file)
     assert await stored(site) == []
+
+
+@sqlite_only
+async def test_a_blob_that_cannot_be_deleted_is_reported_and_holds_up_no_other(site):
+    client = await site.serve(ScriptedModel("Hi."))
+    for data in (b"a", b"b", b"c"):
+        await upload(client, data, user="ada")
+    (stuck := min(site.home.glob("blobs/*"))).unlink()
+    stuck.mkdir()
+    status, erased = await client.request("DELETE", "/v1/users/ada")
+    assert (status, erased["is_scrubbed"], list(site.home.glob("blobs/*"))) == (200, False, [stuck])

@@ -1,12 +1,12 @@
 """Attachments are saved before the model hears of them, and old images leave a history before any text does."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 
 from turnkeeper.core import windows
 from turnkeeper.core.actions import Action, Append, DecisionContext, SaveFiles
 from turnkeeper.core.entries import ImagesDropped
-from turnkeeper.core.files import MOST_IMAGES
-from turnkeeper.core.messages import Images
+from turnkeeper.core.files import MOST_IMAGES, Image
 from turnkeeper.core.state import State
 
 _MOST_BYTES = 10_000_000  # of one request's images. Providers refuse a body of 20 MB or more
@@ -32,7 +32,7 @@ def drop_images(turn: State, context: DecisionContext) -> Action | None:
     return Append(ImagesDropped(context.now, kept)) if kept < len(images) else None
 
 
-def _newest_within(images: Images, share: float) -> int:
+def _newest_within(images: Sequence[Image | str], share: float) -> int:
     newest = reversed(images[-int(MOST_IMAGES * share) :])
     totals = accumulate(len(image) if isinstance(image, str) else image.bytes for image in newest)
     return sum(total <= _MOST_BYTES * share for total in totals)

@@ -40,13 +40,13 @@ async def notify_hooks(db: Db, event: str, task: StoredTask, run: str, now: floa
 async def finish_run(db: Db, task: StoredTask, engine: Engine, now: float) -> None:
     """Apply an ended run's outcome to its task. If the task is now done or blocked, notify hooks and its targets."""
     assert task.turn
-    run, task.turn, notice = task.turn, None, None
+    run, task.turn, notice, has_files = task.turn, None, None, False
     try:
         turn = await Service(engine, WORKER).within(db).turn(run)
     except NotFoundError:  # the run's session was deleted
         _block(task, "Its run was deleted before its ending was read.")
     else:
-        notice = turn.notice
+        notice, has_files = turn.notice, bool(turn.answer and turn.answer.files)
         is_in_doubt = await damaged_journals.may_have_unknown_effect(db, run)
         outcome = _apply_ending(task, turn, is_in_doubt, BOARD.of(engine.home.settings).failure_limit)
         await queries.set_outcome(db, run, outcome)
@@ -64,6 +64,9 @@ async def finish_run(db: Db, task: StoredTask, engine: Engine, now: float) -> No
         await notify_hooks(db, "blocked", task, run, now, reason=task.progress.blocked_for)
         note = f"{named} is blocked. {task.progress.blocked_for}\n\nTo go on: `turnkeeper board unblock {task.id}`"
         await outbox.add_note(db, targets, note, now, session=task.session)
+    if has_files:
+        text = "" if task.state in ("done", "blocked") else f"{named} is not done yet. Its run has sent these files."
+        await outbox.add_files(db, run, targets, text, now)
 
 
 def _apply_ending(task: StoredTask, turn: Turn, is_in_doubt: bool, failure_limit: int) -> RunOutcome:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from turnkeeper.config.home import BLOBS_FOLDER
 from turnkeeper.core.errors import TooLargeError
 from turnkeeper.core.files import SentFile, shown_size
 from turnkeeper.core.text import clean
@@ -40,7 +41,7 @@ def send_file(engine: Engine) -> Tool:
                 file = await store_sent(
                     engine.shared, context.turn, context.options.user, copy, clean(name), clean(path)
                 )
-            text = f"{file.filename} ({shown_size(file.bytes)}) will be sent to the user with your answer."
+            text = f"{file.filename} ({shown_size(file.bytes)}) goes out with your final answer, and not before it."
             return Output(text, sent=(SentFile(file, clean(call.caption).strip()),))
 
         return Prepared(run, target.needs, show=lambda: f"# Sends {located(call.path, path, str(context.workspace))}")
@@ -63,7 +64,9 @@ def _refuse_secrets(engine: Engine, name: str, copy: Spool) -> None:
     """The copy is searched, and not the original, which a background command could still change."""
     from turnkeeper.redaction.files import FileSearch, UnsearchableError
 
-    search = FileSearch(engine.vault.scanner.forms, engine.blobs.most_bytes * _UNPACKED)
+    search = FileSearch(
+        engine.vault.scanner.forms, engine.blobs.most_bytes * _UNPACKED, engine.home.path / BLOBS_FOLDER
+    )
     try:
         if search.finds_a_secret(copy.rewound()):
             raise ToolError(f"{name} holds a configured secret, such as an API key, so it is never sent.")

@@ -12,6 +12,7 @@ from turnkeeper.commandline.opening import open_people
 from turnkeeper.core.text import count
 from turnkeeper.features.channels.accounts import allowed_accounts
 from turnkeeper.features.users.removal import remove_from_settings
+from turnkeeper.store.deletion import LINGERS
 from turnkeeper.store.restores import SUSPENDED
 
 command = typer.Typer()
@@ -75,7 +76,7 @@ async def _delete(user: str, as_json: bool) -> None:
     async with open_people(home := load_home()) as people:
         erased = await people.delete(user, feature_rows(), allowed_accounts(home))
     if not erased.is_scrubbed:
-        output.note("Another process is reading the store, so the text lingers in its write-ahead log for now.")
+        output.note(LINGERS)
     if remove_from_settings(home.path, erased.user):
         output.note("The user is also gone from config.toml.")
     output.say_either(erased, f"Erased {erased.user}, who had {count(erased.turns, 'turn')}.", as_json)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.files import Attachment
@@ -61,18 +60,7 @@ async def conversation(
     last = next((item for item in reversed(items) if item.role not in _INSTRUCTING), None)
     if last is None or last.role != "user" or _content(last).is_empty:
         raise InvalidInputError("The last message must be the user's, and not empty. The agent runs its own tools.")
-    system_texts, said = [instructions or ""], list[tuple[Item, _Content]]()
-    for item in filter(lambda item: item.role is not None, items):
-        content = _content(item)
-        if item.role in _INSTRUCTING:
-            system_texts.append(content.text)
-        elif item.role not in ("user", "assistant", "tool", "function"):
-            raise InvalidInputError(f'"{one_line(item.role or "", 40)}" is no role. Use system, user or assistant.')
-        elif item is last or not is_history_kept:
-            said.append(
-                (item, replace(content, files=(*content.files, *map(FilePart, ids))) if item is last else content)
-            )
-    check_count(sum(len(content.files) for _, content in said))
+    system_texts, said = _said(items, last, ids, is_history_kept)
     messages: list[Message] = []
     for item, content in said:
         if item.role == "assistant" and content.text.strip():
@@ -82,7 +70,32 @@ async def conversation(
             _add(messages, User(content.text, content.links, files=tuple(files)))
     *earlier, message = await intake.introduced(messages)
     assert isinstance(message, User)
-    return "\n\n".join(filter(None, system_texts)), tuple(earlier), message
+    return "\n\n".join(filter(None, (instructions, *system_texts))), tuple(earlier), message
+
+
+def _said(
+    items: Sequence[Item], last: Item, ids: Sequence[str], is_history_kept: bool
+) -> tuple[list[str], list[tuple[Item, _Content]]]:
+    """Only a user's message can hold files, so those of a system or assistant message go with the next one."""
+    system_texts, said, carried = list[str](), list[tuple[Item, _Content]](), _Content("")
+    count = 0
+    for item in sorted((item for item in items if item.role is not None), key=lambda item: item is last):
+        content = _content(item)
+        if item.role not in (*_INSTRUCTING, "user", "assistant", "tool", "function"):
+            raise InvalidInputError(f'"{one_line(item.role or "", 40)}" is no role. Use system, user or assistant.')
+        if is_history_kept and item is not last and item.role not in _INSTRUCTING:
+            continue
+        own = (*content.files, *map(FilePart, ids if item is last else ()))
+        carried = _Content(content.text, (*carried.links, *content.links), (*carried.files, *own))
+        check_count(count := count + len(own) + len(content.links))
+        if item.role in _INSTRUCTING:
+            system_texts.append(content.text)
+        elif item.role == "assistant":
+            said.append((item, _Content(content.text)))
+        else:
+            said.append((item, carried))
+            carried = _Content("")
+    return system_texts, said
 
 
 async def _taken(part: FilePart, intake: Intake) -> Attachment:

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.config import zones
+from turnkeeper.core import answers
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ClosedError, StoreError, TurnkeeperError
@@ -182,7 +183,7 @@ class Responder(Routes):
     def _closing_text(self, request: web.Request, turn: Turn, *, stream: bool) -> str:
         """What follows the answer's text: a link to each file, since front ends show nothing else, and the notice."""
         origin, lines = f"{request.scheme}://{request.host}", list[str]()
-        for sent in turn.answer.sent if turn.answer and not _is_json(turn) else ():
+        for sent in turn.answer.sent if turn.answer and not answers.is_json(turn.answer.text) else ():
             name = re.sub(r"([\\\[\]<>*_`])", r"\\\1", sent.file.filename)
             mark = "!" if kinds.is_image(sent.file.media_type) else ""
             lines += [sent.caption, f"{mark}[{name}]({self.gateway.link_to(sent.file.id, origin)})"]
@@ -221,11 +222,8 @@ def acting_for(service: Service, user: str | None, safety_identifier: str | None
 
 def _notice(turn: Turn, *, stream: bool) -> str:
     """A budget's warning says nothing of the answer, so it joins only a stream of prose, which a person is reading."""
-    return (turn.notice or "").removesuffix("" if stream and not _is_json(turn) else turn.warning or "").rstrip()
-
-
-def _is_json(turn: Turn) -> bool:
-    return bool(turn.answer and turn.answer.text.lstrip().startswith(("{", "[", "```json")))
+    is_json = bool(turn.answer and turn.answer.text.lstrip().startswith(("{", "[", "```json")))
+    return (turn.notice or "").removesuffix("" if stream and not is_json else turn.warning or "").rstrip()
 
 
 def _failure(turn: Turn) -> Json:

@@ -6,6 +6,7 @@ from turnkeeper.core.turns import Session
 from turnkeeper.gateway.http.inputs import ForUser, Page, UserPaging, bad_cursor
 from turnkeeper.gateway.http.routes import Routes, route
 from turnkeeper.service.service import Service
+from turnkeeper.store.deletion import LINGERS
 from turnkeeper.system.threads import in_thread
 from turnkeeper.views.transcript import ShownMessage
 
@@ -54,4 +55,4 @@ class SessionRoutes(Routes):
         if deleted.unsent:
             log.warning("The session %s was deleted with deliveries still unsent: %d.", session, deleted.unsent)
         if not deleted.is_scrubbed:
-            log.warning("A deleted session lingers in the write-ahead log until another process is done reading.")
+            log.warning("A session has been deleted. %s", LINGERS)

@@ -173,7 +173,10 @@ async def _submit(service: Service, submission: Submission, files: tuple[str, ..
             return await service.submit_and_show(whole)
     except NotFoundError:  # A caller may delete its upload, and then send the request again.
         if files and submission.key and (first := await service.turn_for_key(submission.key)):
-            return Admitted(first, is_new=False), await service.turn(first)
+            message, turn = (await service.accepted(first)).message, await service.turn(first)
+            is_alike = (message.text, len(message.files)) == (submission.text, len(files))
+            if is_alike and submission.session in (None, turn.session):
+                return Admitted(first, is_new=False), turn
         raise
 
 

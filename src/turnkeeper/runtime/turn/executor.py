@@ -88,10 +88,7 @@ class Executor:
     async def finish(self, end: actions.End) -> actions.End:
         """Let plugins rewrite the answer, and then send the files that its MEDIA lines name."""
         end = await self._transform_answer(end)
-        if end.answer is None or end.reason.status is Status.STOPPED:
-            return end
-        texts = [*(aside.text for aside in self._writer.turn.asides), end.answer.text]
-        if not (paths := list(dict.fromkeys(path for text in texts for path in media_lines.paths(text)))):
+        if end.reason.status is Status.STOPPED or not (paths := self._writer.turn.tagged_paths(end.answer)):
             return end
         await self.commit()  # Otherwise a crash while a file is stored would lose the reply.
         sent = await self._scope.run(self._files().send(end, paths), outlasts_shutdown=True)
@@ -146,6 +143,7 @@ class Executor:
             gated=gated,
             messages=len(self.cached.transcript.messages),
             prompt_usd=prompt_usd,
+            keeps_tags=media_lines.TOOL not in agent.tools,
         )
         if not await self.commit(intent):
             return

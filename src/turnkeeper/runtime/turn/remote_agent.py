@@ -44,7 +44,7 @@ def remote_turn_for(shared: SharedState, claim: Claim, scope: CancelScope, trans
         turn=turn,
         look_up=lambda: retry_on_outage(lambda: store.read(read), lambda: scope.is_cancelled),
         on_taken=on_taken,
-        attachments=[file for file in transcript.turn_files if not kinds.is_image(file.media_type)],
+        attachments=[file for file, is_new in transcript.turn_files if is_new or not kinds.is_image(file.media_type)],
         read=lambda file: shared.blobs.chunks(file.blob),
         keep=keep,
     )

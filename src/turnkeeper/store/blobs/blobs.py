@@ -21,6 +21,7 @@ from turnkeeper.store.protocol import Transactions
 from turnkeeper.system.threads import in_thread
 
 log = logging.getLogger(__name__)
+_MOST_FAILURES = 3
 _SMALL = 65_536  # bytes. Hashing so few costs less than switching to a thread
 
 
@@ -99,19 +100,21 @@ class Blobs:
             yield spool.rewound()
 
     async def sweep(self) -> bool:
-        """Delete the blobs that nothing keeps. Returns False if an outage has left some for a later sweep."""
+        """Delete the blobs that nothing keeps. Returns False if some are left for a later sweep."""
+        failures: dict[PlaceName, list[StoreError]] = {}
         try:
-            await self._release()
+            await self._release(failures)
             after = "" if await self.store.read(rows.needs_a_sweep) else None
             while after is not None:
                 condemned, after = await self.store.write(rows.condemn, after)
-                await self._delete(condemned)
+                await self._delete(condemned, failures)
         except StoreError as error:
-            log.warning("Files that are no longer needed will be deleted later. %s", error)
-            return False
-        return True
+            failures["database"] = [error]
+        for first, *_ in failures.values():
+            log.warning("Files that are no longer needed will be deleted later. %s", first)
+        return not failures
 
-    async def _release(self) -> None:
+    async def _release(self, failures: dict[PlaceName, list[StoreError]]) -> None:
         while self._unreleased:
             hold = self._unreleased.pop()
             try:
@@ -119,17 +122,24 @@ class Blobs:
             except StoreError:
                 self._unreleased.append(hold)
                 raise
-            await self._delete(condemned)
+            await self._delete(condemned, failures)
 
     async def _release_quietly(self) -> None:
         with contextlib.suppress(StoreError):  # The next hold or sweep tries again.
-            await self._release()
+            await self._release({})
 
-    async def _delete(self, condemned: list[Blob]) -> None:
+    async def _delete(self, condemned: list[Blob], failures: dict[PlaceName, list[StoreError]]) -> None:
+        """One blob that cannot be deleted holds up no other. A bucket fails slowly, so it is soon given up on."""
+        deleted = []
         for blob in condemned:
-            await self.place(blob.place).delete(blob.name)
-        if condemned:
-            await self.store.write(rows.forget, [blob.name for blob in condemned])
+            try:
+                if blob.place != "bucket" or len(failures.get("bucket", ())) < _MOST_FAILURES:
+                    await self.place(blob.place).delete(blob.name)
+                    deleted.append(blob.name)
+            except StoreError as error:
+                failures.setdefault(blob.place, []).append(error)
+        if deleted:
+            await self.store.write(rows.forget, deleted)
 
 
 class Hold:
@@ -149,10 +159,10 @@ class Hold:
             source, size, sha256 = io.BytesIO(content), len(content), hashed.hexdigest()
         digest = keys.hashed(sha256, self._user)
         if equal := await blobs.store.write(rows.hold_equal, self.id, digest):
-            async with contextlib.aclosing(blobs.place(equal.place).read(equal.name)) as read:
-                if await anext(read, None) or not size:  # A store may have been restored without its blobs.
-                    return equal
-            await blobs.store.write(rows.distrust, equal.name)
+            with contextlib.suppress(LostBlobError):  # The good bytes that are at hand then make a new blob.
+                async for _ in blobs.chunks(equal.name):
+                    pass
+                return equal
         blob = Blob(f"{sha256}-{os.urandom(6).hex()}", size, blobs.place_for_new)
         place = blobs.place(blob.place)
         await blobs.store.write(rows.begin, self.id, blob, digest)

@@ -37,11 +37,6 @@ async def get(db: Db, name: str) -> Blob | None:
     return rows[0].into(Blob) if rows else None
 
 
-async def stored(db: Db, after: str, limit: int) -> list[Blob]:
-    query = "SELECT name, bytes, place FROM blobs WHERE name > $after AND state = 'stored' ORDER BY name LIMIT $limit"
-    return [row.into(Blob) for row in await db.run(query, after=after, limit=limit)]
-
-
 async def _lock_if_stored(db: Db, name: str) -> bool:
     """The update locks the row, so that a sweep sees the reference that the caller is about to add."""
     query = "UPDATE blobs SET state = 'stored' WHERE name = $name AND state = 'stored'"

@@ -9,10 +9,10 @@ from typing import BinaryIO, Self, cast
 
 from turnkeeper.core.errors import StoreError, TooLargeError
 from turnkeeper.core.files import shown_size
+from turnkeeper.media.kinds import HEAD_BYTES
 from turnkeeper.system.threads import in_thread
 
 CHUNK = 1 << 20
-_HEAD = 64
 
 
 def too_large(most_bytes: float) -> TooLargeError:
@@ -68,7 +68,7 @@ class Spool:
             self._file.write(data)
             self._file.flush()
         self._hash.update(data)
-        self.size, self.head = self.size + len(data), self.head + bytes(data[: _HEAD - len(self.head)])
+        self.size, self.head = self.size + len(data), self.head + bytes(data[: HEAD_BYTES - len(self.head)])
 
     def _close(self) -> None:
         with contextlib.suppress(OSError):  # A full disk has been reported already.

@@ -20,6 +20,7 @@ from turnkeeper.core.turns import Session
 from turnkeeper.features.board import queries
 from turnkeeper.features.cron.settings import home_zone
 from turnkeeper.sandbox.home import GuardedHome
+from turnkeeper.store.deletion import LINGERS
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.views import phrases, recall
 from turnkeeper.views.transcript import ShownMessage
@@ -120,7 +121,7 @@ async def _delete(session: str, user: str | None) -> None:
         deleted = await records.delete_session(session, feature_rows())
         GuardedHome(home_path()).erase_tmp(deleted.sessions)
         if not deleted.is_scrubbed:
-            output.note("Another process is reading the store, so the text lingers in its write-ahead log for now.")
+            output.note(LINGERS)
     for sentence in deleted.kept:
         output.note(sentence)
     if deleted.unsent:
