@@ -11,7 +11,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from turnkeeper.core.endings import Answer, Failure, Reason
-from turnkeeper.core.files import Image, SentFile
+from turnkeeper.core.files import Attachment, Image, SentFile
 from turnkeeper.core.messages import Message, Record, User
 from turnkeeper.core.people import GROUP, OWNER, group_of
 from turnkeeper.core.replies import ModelError, RemoteResult, Reply
@@ -177,6 +177,7 @@ class Delivered(Record, frozen=True):
     at: float
     text: str
     title: str = ""
+    files: tuple[Attachment, ...] = ()
 
 
 class Started(Fact, frozen=True, tag="started"):

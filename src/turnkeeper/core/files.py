@@ -48,7 +48,7 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
 
 class Received(NamedTuple):
     file: Attachment
-    is_new: bool  # False for a file of the history that a caller has supplied
+    is_new: bool  # False for a file of a caller's history, or one that a job has sent to the chat
 
 
 class SentFile(Struct, frozen=True, omit_defaults=True):

@@ -33,4 +33,5 @@ def _local_time(at: float, zone: Zone) -> str:
 def _delivered(one: Delivered, zone: Zone | None) -> str:
     source = one_line(one.title) or "Another session of yours"
     when = f" on {_local_time(one.at, zone)}" if zone else ""
-    return f"[{source} sent this to the chat{when}. The user has seen it.]\n{fenced(one.text)}"
+    heading = f"[{source} sent this to the chat{when}. The user has seen it.]"
+    return "\n".join([heading, fenced(one.text), *(file.note for file in one.files)])

@@ -13,9 +13,9 @@ from turnkeeper.core import entries as facts
 from turnkeeper.core import media_lines
 from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.endings import Reason
-from turnkeeper.core.entries import Entry, Nudge, Omission, Outcome, Purpose
+from turnkeeper.core.entries import Delivered, Entry, Nudge, Omission, Outcome, Purpose
 from turnkeeper.core.exposure import NetworkHistory
-from turnkeeper.core.files import Image, Received
+from turnkeeper.core.files import Attachment, Image, Received
 from turnkeeper.core.messages import Assistant, Message, Result, User, images_of
 from turnkeeper.core.omissions import (
     without_first_images,
@@ -129,7 +129,7 @@ class Transcript(Struct):
                 self._started(self._accepted, entry)
             case facts.Steered() if self._accepted:
                 zone = self._accepted.zone
-                self._expect_files(entry.message, is_new=True)
+                self._expect_files(entry.message.files, is_new=True, delivered=entry.delivered)
                 self._pin(introduced(entry.message, entry.at, zone, news(entry.delivered, zone), entry.context))
             case facts.Recalled():
                 self.background, self.background_of, self.lost_background = entry.text, entry.space, False
@@ -206,17 +206,18 @@ class Transcript(Struct):
         self._windows = {name: said for name, said in self._windows.items() if entry.at < said[1] + _WINDOW_HOLDS_FOR}
         for message in accepted.earlier:
             if isinstance(message, User) and message.files:
-                self._expect_files(message, is_new=False)
+                self._expect_files(message.files, is_new=False)
                 message = introduced(message, entry.at, None)
             self._append(message)
-        self._expect_files(accepted.message, is_new=True)
+        self._expect_files(accepted.message.files, is_new=True, delivered=entry.delivered)
         self._preface = news(entry.delivered, accepted.zone)
         self._pin(introduced(accepted.message, accepted.at, accepted.zone, self._preface, accepted.context))
 
-    def _expect_files(self, message: User, *, is_new: bool) -> None:
-        if message.files:
-            received = tuple(Received(file, is_new) for file in message.files)
-            self.turn_files, self.unsaved_files = self.turn_files + received, self.unsaved_files + received
+    def _expect_files(self, files: Sequence[Attachment], *, is_new: bool, delivered: Sequence[Delivered] = ()) -> None:
+        if files or delivered:
+            received = [Received(file, is_new=False) for one in delivered for file in one.files]
+            received += (Received(file, is_new) for file in files)
+            self.turn_files, self.unsaved_files = (*self.turn_files, *received), (*self.unsaved_files, *received)
 
     def _drop_images(self, how_many: int) -> None:
         def lightened(message: Message) -> Message:

@@ -21,7 +21,7 @@ class Description(Struct, frozen=True, omit_defaults=True):
     filename: str
     media_type: str
     bytes: int
-    path: str = ""  # where the agent had a file that it sent
+    path: str = ""  # where the agent had a file that it sent, unless that was its short-lived /tmp
 
 
 class StoredFile(Struct, frozen=True):
@@ -78,6 +78,10 @@ async def delete(db: Db, file: str, space: str | None, now: float) -> None:
     if found.turn and await db.run(is_owed, turn=found.turn):
         raise ConflictError(f"Turn {found.turn} has yet to deliver that file. Wait, or discard the delivery first.")
     await db.run("DELETE FROM files WHERE id = $id", id=file)
+
+
+async def sent_by(db: Db, turn: str) -> list[StoredFile]:
+    return [_stored(db, row) for row in await db.run(f"{_SELECT} WHERE turns.id = $turn ORDER BY files.n", turn=turn)]
 
 
 async def pass_to_parent(db: Db, child: str, parent: int) -> None:

@@ -104,7 +104,7 @@ async def add_files(db: Db, turn: str, targets: Iterable[str], text: str, now: f
     """Queues the files of an ended turn, under a text, for targets that do not get its ending."""
     n, session = await db.one("SELECT n, session FROM turns WHERE id = $turn", turn=turn)
     for target in targets:
-        await _add(db, Queue(target, session), "files", text, now, turn=n)
+        await _add(db, Queue(target, session), "files", text, now, turn=n, unread=is_conversation(target))
 
 
 async def add_stop(db: Db, target: str, body: str, now: float) -> None:

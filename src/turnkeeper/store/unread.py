@@ -1,9 +1,15 @@
 """What other sessions have delivered to a target, such as a reminder, until the target's own session has read it."""
 
+from msgspec.structs import replace
+
+from turnkeeper.config.users import INBOX, senders_mark
 from turnkeeper.core.endings import Answer
 from turnkeeper.core.entries import Accepted, Delivered, Ended
+from turnkeeper.core.files import Attachment, safe_name
+from turnkeeper.core.people import group_of
 from turnkeeper.core.text import clip
-from turnkeeper.store import journal, quotations
+from turnkeeper.store import files, journal, quotations, spaces
+from turnkeeper.store.blobs.rows import sha256_of
 from turnkeeper.store.protocol import Db, Row
 
 # A delivery that is being sent counts, since a person may answer it before its receipt is stored. So does one
@@ -17,15 +23,16 @@ async def take(db: Db, target: str, reader: int, seq: int) -> tuple[Delivered, .
     """Returns the latest unread deliveries for an entry of a turn, oldest first, and marks all of them as read."""
     found: list[Delivered] = []
     sources: list[Row] = []
+    is_in_a_group = bool((held := await spaces.holder(db, target)) and group_of(held.space))
     for row in sorted(await forget(db, target), key=lambda row: row.n, reverse=True)[:_MOST]:
-        title, text = await _ending(db, row.turn) if row.turn else ("", db.vault.open(row.body, str))
-        if text:
-            found.append(Delivered(row.created_at, text, title))
+        one = await _delivered(db, row, is_in_a_group=is_in_a_group)
+        if one.text:
+            found.append(one)
             sources.append(row)
     for place, row in enumerate(reversed(sources)):
         await quotations.add(db, reader, seq, place, row.turn, row.session)
     longest = _fair_share(sorted(len(one.text) for one in found))
-    return tuple(Delivered(one.at, clip(one.text, longest), one.title) for one in reversed(found))
+    return tuple(replace(one, text=clip(one.text, longest)) for one in reversed(found))
 
 
 def _fair_share(lengths: list[int]) -> int:
@@ -41,22 +48,33 @@ def _fair_share(lengths: list[int]) -> int:
 async def forget(db: Db, target: str) -> list[Row]:
     """Marks the target's unread deliveries as read, and returns them. A note's row is kept only while it is unread."""
     query = f"UPDATE deliveries SET is_news = FALSE WHERE target = $target AND {ARRIVED}"
-    rows = await db.run(f"{query} RETURNING n, turn, session, body, created_at", target=target)
-    for note in (row for row in rows if row.turn is None):
+    rows = await db.run(f"{query} RETURNING n, kind, turn, session, body, created_at", target=target)
+    for note in (row for row in rows if row.kind != "ending"):
         await db.run("DELETE FROM deliveries WHERE n = $n AND status = 'sent'", n=note.n)
     return rows
 
 
-async def _ending(db: Db, turn: int) -> tuple[str, str]:
-    """Returns a title and a text. A steer has the ending of the turn it joined, which may have been deleted since."""
-    query = """SELECT first.body, last.body FROM turns own
+async def _delivered(db: Db, delivery: Row, *, is_in_a_group: bool) -> Delivered:
+    """A steer has the ending of the turn it joined, which may have been deleted since."""
+    own = db.vault.open(delivery.body, str) if delivery.body else ""
+    query = """SELECT ended.id, first.body, last.body FROM turns own
                JOIN turns ended ON ended.id = CASE WHEN own.joined THEN own.host ELSE own.id END
                JOIN entries first ON first.turn = ended.n AND first.seq = 0
                JOIN entries last ON last.turn = ended.n AND last.seq = ended.seq WHERE own.n = $turn"""
-    for first, last in await db.run(query, turn=turn):
+    for turn, first, last in await db.run(query, turn=delivery.turn) if delivery.turn else ():
         accepted, ending = journal.decode(db, first), journal.decode(db, last)
         assert isinstance(accepted, Accepted) and isinstance(ending, Ended)
         answer = ending.answer or Answer("", "partial")
-        files = (f"[File: {one.file.filename}] {one.caption}".strip() for one in answer.sent)
-        return accepted.title, "\n\n".join(filter(None, (answer.text, *files, ending.notice)))
-    return "", ""
+        names = [f"[File: {one.file.filename}] {one.caption}".strip() for one in answer.sent]
+        parts = (own, *names) if delivery.kind == "files" else (answer.text, *names, ending.notice)
+        stored = await files.sent_by(db, turn) if answer.files else []
+        copies = [_copy(one, is_in_a_group) for one in stored if one.file.id in {file.id for file in answer.files}]
+        return Delivered(delivery.created_at, "\n\n".join(filter(None, parts)), accepted.title, tuple(copies))
+    return Delivered(delivery.created_at, own)
+
+
+def _copy(sent: files.StoredFile, is_in_a_group: bool) -> Attachment:
+    """In a group its name has its user's mark, so that deleting the user finds it."""
+    file, mark = sent.file, senders_mark(sent.user) if is_in_a_group else ""
+    path = f"{INBOX}/{mark}{sha256_of(sent.blob)[:8]}-{safe_name(file.filename)}"
+    return Attachment(sent.blob, file.filename, file.media_type, file.bytes, path, f"[It has a file, saved as {path}]")

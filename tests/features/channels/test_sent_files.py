@@ -199,3 +199,24 @@ async def test_audio_without_a_name_or_a_transcriber_is_saved_under_its_type(sit
     await platform.say("", **telegram if platform.name == "telegram" else matrix)
     await platform.shows("Kept.")
     assert [file.suffix for file in site.workspace.glob("inbox/*")] == [".mp3"]
+
+
+@only("telegram")
+@pytest.mark.parametrize("work", ["job", "task"])
+async def test_the_chat_can_be_asked_about_a_file_that_unattended_work_has_sent_it(site, platform, work):
+    (made := site.workspace / "a.csv").write_text("made by the work")
+
+    def read_it(request):
+        return call("read_file", path=re.search(r"saved as (\S+)\]", request.messages[-1].text)[1])
+
+    lines = call("send_file", path=str(made)), "Attached.", read_it, lambda request: request.messages[-1].text
+    client, target = await connected(site, platform, *lines), {"deliver": [platform.sessions["dm"]]}
+    if work == "job":
+        job = await client.post("/v1/jobs", {"prompt": "Report.", "schedule": "@yearly", **target})
+        await client.post(f"/v1/jobs/{job['id']}/run")
+    else:
+        await client.post("/v1/tasks", {"title": "Report", **target})
+    await until(lambda: platform.uploads)
+    made.unlink()
+    await platform.say("What is in it?")
+    await platform.shows("made by the work")

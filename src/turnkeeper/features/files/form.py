@@ -42,7 +42,7 @@ async def read(request: web.Request, content: Spool) -> Upload:
     try:
         content.check_room_for((request.content_length or 0) - _ROOM_FOR_FIELDS)
         given = await _parts(request, content)
-        filename = given.pop("file")
+        filename = given.pop("file").replace("%22", '"')  # as browsers and SDKs write a quotation mark
         return Upload(**msgspec.structs.asdict(msgspec.convert(given, Fields, strict=False)), filename=filename)
     except TooLargeError as error:
         raise over_the_limit("The file", error) from None

@@ -39,7 +39,12 @@ def send_file(engine: Engine) -> Tool:
                 await in_thread(_refuse_secrets, engine, call.path, copy)
                 name = call.path.rstrip("/").rpartition("/")[2]
                 file = await store_sent(
-                    engine.shared, context.turn, context.options.user, copy, clean(name), clean(path)
+                    engine.shared,
+                    context.turn,
+                    context.options.user,
+                    copy,
+                    clean(name),
+                    "" if target.in_tmp else clean(path),
                 )
             text = f"{file.filename} ({shown_size(file.bytes)}) goes out with your final answer, and not before it."
             return Output(text, sent=(SentFile(file, clean(call.caption).strip()),))
@@ -53,6 +58,8 @@ def send_file(engine: Engine) -> Tool:
 async def _copy(checked: CheckedPath, copy: Spool) -> None:
     try:
         with checked:
+            if checked.is_a_folder():
+                raise ToolError(f"{checked.shown} is a folder. Pack it into an archive, and send that.")
             copy.check_room_for(checked.status().st_size)
             with checked.open() as source:
                 await copy.add_all(source)

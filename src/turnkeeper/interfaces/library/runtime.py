@@ -249,7 +249,7 @@ def _id(thing: Turn | File | str) -> str:
 def _paths(files: Paths) -> list[Path]:
     paths = None if isinstance(files, str | bytes) or not isinstance(files, Iterable) else list(files)
     if paths is None or not all(isinstance(path, str | os.PathLike) for path in paths):
-        raise InvalidInputError("files must be a list of paths, also of one path.")
+        raise InvalidInputError('files must be a list of paths, as in files=["report.pdf"].')
     return list(map(expanded, paths))
 
 

@@ -9,14 +9,16 @@ from typing import Literal
 
 from msgspec import Struct
 
-from turnkeeper.core.entries import Accepted, Compacted, Entry, FilesSaved, Steered, ToolFinished
+from turnkeeper.core.entries import Accepted, Compacted, Entry, FilesSaved, Started, Steered, ToolFinished
 from turnkeeper.core.errors import BlobGoneError
 from turnkeeper.core.files import Image
 from turnkeeper.core.messages import Message, User, images_of
 from turnkeeper.store.protocol import Db
 
 PlaceName = Literal["disk", "database", "bucket"]
-NAMING_ENTRIES = frozenset({Accepted, Steered, Compacted})  # what tools make is referred to as soon as it is stored
+NAMING_ENTRIES = frozenset(
+    {Accepted, Started, Steered, Compacted}
+)  # what tools make is referred to as soon as it is stored
 _AT_ONCE = 100
 _SWEEPS_IF_CUT_OFF = 30  # A write that was given up may still land after the first deletion.
 _HOLD = "INSERT INTO blob_references (blob, hold, owner) VALUES ($name, $hold, $db.me)"
@@ -124,6 +126,8 @@ async def drop_from_turn(db: Db, turn: int, names: Iterable[str]) -> None:
 def named_in(entry: Entry) -> Iterator[str]:
     if isinstance(entry, ToolFinished | FilesSaved):
         yield from (image.blob for image in entry.images)
+    if isinstance(entry, Started | Steered):
+        yield from (file.blob for one in entry.delivered for file in one.files)
     for message in messages_in(entry):
         yield from (image.blob for image in images_of(message) if isinstance(image, Image))
         yield from (file.blob for file in message.files) if isinstance(message, User) else ()

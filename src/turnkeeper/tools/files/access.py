@@ -42,6 +42,9 @@ class CheckedPath:
     def _explained(self, error: OSError) -> ToolError:
         return ToolError(f"{self.shown[:500]}: {error.strerror}.")
 
+    def is_a_folder(self) -> bool:
+        return stat.S_ISDIR(os.lstat(self.name, dir_fd=self.folder).st_mode)
+
     def status(self) -> os.stat_result:
         """The status of a regular file. Anything else is refused, since even opening a pipe or device has effects."""
         status = os.lstat(self.name, dir_fd=self.folder)
