@@ -1,42 +1,44 @@
-"""What Word and PowerPoint have in common: their parts, tables, charts and diagrams."""
+"""What the Office formats have in common: struck-out text, tables, charts and diagrams."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
-from xml.etree.ElementTree import Element, fromstring
+from collections.abc import Iterable, Iterator, Sequence
+from xml.etree.ElementTree import Element
 
-RELATIONSHIPS = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}"
+from turnkeeper.media.decoder.parts import RELATIONSHIPS, Part
+
 DRAWING = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
-# How the pieces of an equation are written on one line.
-EQUATION = {"num": "({})/", "den": "({})", "sup": "^({})", "sub": "_({})", "rad": "√({})", "d": "({})"}
-
-
-class Part(Protocol):
-    """A file in a document, as python-docx and python-pptx both give it."""
-
-    @property
-    def blob(self) -> bytes: ...
-
-    @property
-    def rels(self) -> Mapping[str, Any]: ...
-
-
-def xml_of(part: Part) -> Element:
-    return fromstring(part.blob)
+_MARKS = (("<hidden>", "</hidden>"), ("~~", "~~"))  # from the outer to the inner
 
 
 def name_of(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def related(part: Part, kind: str) -> list[Part]:
-    links = part.rels.values()
-    return [link.target_part for link in links if link.reltype.endswith(f"/{kind}") and not link.is_external]
+def struck(text: str) -> str:
+    return f"~~{text}~~" if text else ""
 
 
-def address(part: Part, link: Element) -> str:
-    """The URL of a hyperlink, or nothing if it leads to a place in the document."""
-    target = part.rels.get(link.get(f"{RELATIONSHIPS}id", ""))
-    return str(target.target_ref) if target is not None and target.is_external else ""
+def hidden(text: str) -> str:
+    return f"<hidden>{text}</hidden>" if text else ""
+
+
+def joined(runs: Iterable[str]) -> str:
+    """Office splits text into runs anywhere, even within a number. Neighbours with the same mark share it."""
+    pieces: list[str] = []
+    for run in filter(None, runs):
+        pieces.append(run)
+        for opening, closing in _MARKS:
+            if len(pieces) > 1 and pieces[-2].endswith(closing) and pieces[-1].startswith(opening):
+                pieces[-2:] = pieces[-2].removesuffix(closing), pieces[-1].removeprefix(opening)
+    return "".join(pieces)
+
+
+def as_formatted(run: Element, text: str) -> str:
+    """The text of a run in a drawing, with the formatting that changes its meaning."""
+    if not text or (font := run.find(f"{DRAWING}rPr")) is None:
+        return text
+    if (baseline := font.get("baseline", "0")).strip("-0%"):
+        text = f"<sub>{text}</sub>" if baseline.startswith("-") else f"<sup>{text}</sup>"
+    return text if font.get("strike", "noStrike") == "noStrike" else struck(text)
 
 
 def picture(description: str) -> str:
@@ -53,17 +55,22 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def paragraphs(element: Element) -> list[str]:
-    """The plain text of a drawing."""
-    texts = ("".join(run.text or "" for run in one.iter(f"{DRAWING}t")) for one in element.iter(f"{DRAWING}p"))
+    """The text of a drawing."""
+    texts = (joined(map(_run, one)) for one in element.iter(f"{DRAWING}p"))
     return [text for text in texts if text.strip()]
+
+
+def _run(run: Element) -> str:
+    text = "".join(one.text or "" for one in run.iter(f"{DRAWING}t"))
+    return " " if name_of(run) == "br" else as_formatted(run, text)
 
 
 def graphic(part: Part, reference: Element) -> str:
     """The content of a chart or a SmartArt diagram, which is in a part of its own."""
-    link = part.rels.get(reference.get(f"{RELATIONSHIPS}id") or reference.get(f"{RELATIONSHIPS}dm", ""))
-    if link is None or link.is_external:
+    target = part.target(reference.get(f"{RELATIONSHIPS}id") or reference.get(f"{RELATIONSHIPS}dm", ""))
+    if target is None:
         return "[Chart or diagram, not shown]"
-    content = xml_of(link.target_part)
+    content = target.xml()
     if name_of(reference) == "relIds":
         return f"[Diagram: {'; '.join(paragraphs(content))}]"
     return "\n".join(_chart(content))

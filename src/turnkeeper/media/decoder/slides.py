@@ -1,41 +1,44 @@
 """A PowerPoint presentation by slide.
 
-python-pptx opens the package, but its shapes leave out equations, SmartArt and comments. So the XML is walked here.
+python-pptx leaves out equations, SmartArt and comments. So the XML is walked here.
 """
 
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from xml.etree.ElementTree import Element
-
-from pptx.package import Package
 
 from turnkeeper.core.text import count
 from turnkeeper.media.decoder import markup
-from turnkeeper.media.decoder.markup import DRAWING, Part, name_of, related, xml_of
+from turnkeeper.media.decoder.equations import latex
+from turnkeeper.media.decoder.markup import DRAWING, name_of
 from turnkeeper.media.decoder.paging import Document
+from turnkeeper.media.decoder.parts import RELATIONSHIPS, Part, main_part
+from turnkeeper.media.decoder.slide_lists import Numbering
 
 _NOT_NOTES = ("sldImg", "sldNum", "hdr", "ftr", "dt")
 
 
 def open_slides(file: BinaryIO) -> Document:
-    # `pptx.Presentation` would refuse templates and shows, which have the same content.
-    main: Any = Package.open(file).main_document_part
-    links = [one.get(f"{markup.RELATIONSHIPS}id") for one in xml_of(main).iterfind("{*}sldIdLst/{*}sldId")]
+    main = main_part(file)
+    links = [one.get(f"{RELATIONSHIPS}id", "") for one in main.xml().iterfind("{*}sldIdLst/{*}sldId")]
     summary = f"PowerPoint presentation, {count(len(links), 'slide')}"
-    return Document(summary, lambda number: _slide(main.related_part(links[number - 1]), number), len(links), "slide")
+    return Document(summary, lambda number: _slide(main.target(links[number - 1]), number), len(links), "slide")
 
 
-def _slide(part: Part, number: int) -> Iterator[str]:
-    slide = xml_of(part)
+def _slide(part: Part | None, number: int) -> Iterator[str]:
+    if part is None:
+        yield f"[Slide {number} is missing from the file.]"
+        return
+    slide = part.xml()
     yield f"[Slide {number}, hidden]" if slide.get("show") in ("0", "false") else f"[Slide {number}]"
     for shape in sorted(_shapes(slide), key=lambda shape: not _is_title(shape)):
         yield from _shape(part, shape)
-    for notes in related(part, "notesSlide"):
-        shapes = (shape for shape in _shapes(xml_of(notes)) if _role(shape) not in _NOT_NOTES)
+    for notes in part.related("notesSlide"):
+        shapes = (shape for shape in _shapes(notes.xml()) if _role(shape) not in _NOT_NOTES)
         if text := "\n".join(line for shape in shapes for line in _shape(notes, shape)):
             yield f"[Notes] {text}"
-    for comments in related(part, "comments"):
-        for comment in xml_of(comments):
+    for comments in part.related("comments"):
+        for comment in comments.xml():
             yield f"[Comment] {comment.findtext('{*}text') or ' / '.join(markup.paragraphs(comment))}"
 
 
@@ -70,21 +73,18 @@ def _shape(part: Part, shape: Element) -> Iterator[str]:
 
 
 def _text(part: Part, shape: Element) -> str:
-    lines = []
-    for paragraph in shape.iter(f"{DRAWING}p"):
-        level = max((int(one.get("lvl", 0)) for one in paragraph.iterfind(f"{DRAWING}pPr")), default=0)
-        if text := _inline(part, paragraph).strip():
-            lines.append("  " * min(level, 8) + text)
-    return "\n".join(lines)
+    numbering = Numbering(part, shape)
+    texts = ((paragraph, _inline(part, paragraph).strip()) for paragraph in shape.iter(f"{DRAWING}p"))
+    return "\n".join(numbering.prefix(paragraph) + text for paragraph, text in texts if text)
 
 
 def _inline(part: Part, element: Element) -> str:
     name = name_of(element)
     if name in ("t", "br"):
         return "\n" if name == "br" else element.text or ""
-    text = "".join(_inline(part, child) for child in element if name_of(child) != "Fallback")
+    if (equation := latex(element, lambda child: _inline(part, child))) is not None:
+        return equation
+    text = markup.joined(_inline(part, child) for child in element if name_of(child) != "Fallback")
     for link in element.iterfind(f"{DRAWING}rPr/{DRAWING}hlinkClick"):
-        text = f"[{text}]({url})" if (url := markup.address(part, link)) else text
-    if any(one.get("baseline", "0")[0] not in "-0" for one in element.iterfind(f"{DRAWING}rPr")):
-        return f"<sup>{text}</sup>"
-    return markup.EQUATION.get(name, "{}").format(text) if text else ""
+        text = f"[{text}]({url})" if text and (url := part.address(link)) else text
+    return markup.as_formatted(element, text)

@@ -1,14 +1,14 @@
-"""What makes a Word paragraph a heading or an item of a list. Word stores no item's number, so they are counted."""
+"""What Word's styles make of text: a heading, an item of a list, or a struck-out or hidden run."""
 
 import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from turnkeeper.media.decoder.markup import Part, related, xml_of
+from turnkeeper.media.decoder.numerals import numeral
+from turnkeeper.media.decoder.parts import Part
 
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40, "x": 10, "ix": 9}
-_ROMAN |= {"v": 5, "iv": 4, "i": 1}
+_SWITCHES = {f"{W}strike", f"{W}dstrike", f"{W}vanish"}
 
 
 def value(element: Element | None, path: str) -> str:
@@ -17,9 +17,14 @@ def value(element: Element | None, path: str) -> str:
     return "" if found is None else found.get(f"{W}val", "")
 
 
+def _switches(owner: Element) -> dict[str, bool]:
+    found = (one for font in owner.findall(f"{W}rPr") for one in font if one.tag in _SWITCHES)
+    return {one.tag.removeprefix(W): one.get(f"{W}val") not in ("0", "false", "off") for one in found}
+
+
 class Styles:
     def __init__(self, document: Part) -> None:
-        roots = [xml_of(part) for kind in ("styles", "numbering") for part in related(document, kind)]
+        roots = [part.xml() for kind in ("styles", "numbering") for part in document.related(kind)]
 
         def by_id(tag: str, key: str) -> dict[str, Element]:
             return {one.get(W + key, ""): one for root in roots for one in root.iterfind(W + tag)}
@@ -27,13 +32,14 @@ class Styles:
         self._styles, self._lists = by_id("style", "styleId"), by_id("num", "numId")
         self._definitions = by_id("abstractNum", "abstractNumId")
         self._counts: dict[str, dict[int, int]] = {}  # by definition and level
+        self._switched: dict[str, dict[str, bool]] = {}  # by style
         self._begun: set[tuple[str, int]] = set()  # lists and levels
 
     def prefix(self, paragraph: Element) -> str:
         """The Markdown before the paragraph's text. Call this once for each paragraph, in order."""
         if paragraph.find(f"{W}pPr") is None:
             return ""
-        chain = list(self._inherited(paragraph))
+        chain = [paragraph, *self._inherited(value(paragraph, "pPr/pStyle"))]
         outline, key, level = (
             next(filter(None, (value(one, f"pPr/{path}") for one in chain)), "")
             for path in ("outlineLvl", "numPr/numId", "numPr/ilvl")
@@ -45,15 +51,30 @@ class Styles:
             return "#" * min(int(named[1] or 1) if named else int(outline) + 1, 6) + f" {label}"
         return "  " * depth + label if label else ""
 
-    def _inherited(self, paragraph: Element) -> Iterator[Element]:
-        yield paragraph
-        name, seen = value(paragraph, "pPr/pStyle"), set()
+    def switches(self, run: Element, paragraph_style: str) -> set[str]:
+        """Which of "strike", "dstrike" and "vanish" are on for the run."""
+        font = run.find(f"{W}rPr")
+        outer, inner = self._of_style(paragraph_style), self._of_style(value(font, "rStyle"))
+        # Where both styles switch a property on, Word switches it off again. Double strikes are the exception.
+        styled = {name: outer.get(name, False) != inner.get(name, False) for name in outer | inner}
+        styled["dstrike"] = inner.get("dstrike", outer.get("dstrike", False))
+        return {name for name, is_on in (styled | _switches(run)).items() if is_on}
+
+    def _of_style(self, name: str) -> dict[str, bool]:
+        if name not in self._switched:
+            chain = reversed(list(self._inherited(name)))
+            self._switched[name] = {key: is_on for style in chain for key, is_on in _switches(style).items()}
+        return self._switched[name]
+
+    def _inherited(self, name: str) -> Iterator[Element]:
+        seen = set()
         while name in self._styles and name not in seen:
             seen.add(name)
             yield self._styles[name]
             name = value(self._styles[name], "basedOn")
 
     def _label(self, key: str, depth: int) -> str:
+        """Word stores no item's number, so they are counted."""
         listed = self._lists[key]
         definition = value(listed, "abstractNumId")
         sources = (self._definitions.get(definition, listed), listed)
@@ -68,21 +89,8 @@ class Styles:
         self._counts[definition] = counts
         self._begun.add((key, depth))
 
-        def numeral(placeholder: re.Match[str]) -> str:
+        def filled(placeholder: re.Match[str]) -> str:
             level = levels.get(above := int(placeholder[1]) - 1)
-            return _numeral(counts.get(above, int(value(level, "start") or 1)), value(level, "numFmt"))
+            return numeral(counts.get(above, int(value(level, "start") or 1)), value(level, "numFmt"))
 
-        return f"{re.sub(r'%([1-9])', numeral, value(levels[depth], 'lvlText'))} ".lstrip()
-
-
-def _numeral(number: int, form: str) -> str:
-    if not 0 < number < 4000 or not form.endswith(("Letter", "Roman")):
-        return str(number)
-    if form.endswith("Letter"):
-        text = chr(ord("a") + (number - 1) % 26) * ((number + 25) // 26)
-    else:
-        text = ""
-        for letters, worth in _ROMAN.items():
-            times, number = divmod(number, worth)
-            text += letters * times
-    return text.upper() if form.startswith("upper") else text
+        return f"{re.sub(r'%([1-9])', filled, value(levels[depth], 'lvlText'))} ".lstrip()
