@@ -1,4 +1,4 @@
-"""A PDF's text, form fields and comments by page. A page whose content is not text is rendered."""
+"""A PDF's text, links, form fields and comments by page. A page whose content is not text is rendered."""
 
 import ctypes
 import os
@@ -12,11 +12,13 @@ from pypdfium2 import raw
 from turnkeeper.core.files import Picture
 from turnkeeper.core.text import count
 from turnkeeper.media.decoder.paging import Document, Figure
+from turnkeeper.media.decoder.pdf_layout import laid_out
 from turnkeeper.media.errors import UnreadableError
 
 _FEW_CHARACTERS = 50
 _STAMP_CHARACTERS = 400  # a scan may have a header or a stamp as text
 _LONGEST_SIDE = 14_400  # points, which is the format's own limit
+_THICKEST_RULE = 5  # points
 _TAIL_BYTES = 1_000_000
 _BOXES = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 
@@ -49,8 +51,9 @@ def _check_whole(file: BinaryIO) -> None:
 def _page(pdf: Any, number: int, *, as_image: bool) -> Iterator[str | Figure]:
     try:
         page = pdf[number - 1]
+        textpage = page.get_textpage()
         # PDFium puts a noncharacter in place of a hyphen that ends a line.
-        text = page.get_textpage().get_text_range().replace("\ufffe", "-").strip()
+        text = laid_out(textpage, textpage.get_text_range().replace("\ufffe", "-"), page.get_rotation()).rstrip()
     except pdfium.PdfiumError:
         yield f"[Page {number} is damaged.]"
         return
@@ -58,13 +61,14 @@ def _page(pdf: Any, number: int, *, as_image: bool) -> Iterator[str | Figure]:
     images = [one for one in drawn if one.type == raw.FPDF_PAGEOBJ_IMAGE]
     if as_image or _lacks_text(page, text, images, has_drawing=bool(drawn)):
         yield Figure(f"[Page {number}, shown as an image]", lambda: _render(page, images))
-    elif images:
+    elif images or _has_figure(drawn):
         yield f"[Page {number}. Use as_images to see its pictures]"
     else:
         yield f"[Page {number}]" if text else f"[Page {number} is blank.]"
     if text:
         yield text
     yield from _annotations(pdf, page)
+    yield from dict.fromkeys(_links(pdf, page, textpage))
 
 
 def _lacks_text(page: Any, text: str, images: list[Any], *, has_drawing: bool) -> bool:
@@ -75,8 +79,29 @@ def _lacks_text(page: Any, text: str, images: list[Any], *, has_drawing: bool) -
     garbled = sum(c == "\ufffd" or unicodedata.category(c) in ("Cc", "Co", "Cn") for c in characters)
     if garbled > len(characters) / 4 or (has_drawing and len(characters) < _FEW_CHARACTERS):
         return True
-    covered = sum((right - left) * (top - bottom) for left, bottom, right, top in (i.get_bounds() for i in images))
+    covered = sum(width * height for width, height in map(_size, images))
     return len(characters) < _STAMP_CHARACTERS and bool(covered > page.get_width() * page.get_height() / 2)
+
+
+def _size(drawn: Any) -> tuple[float, float]:
+    """On the page. PDFium gives an object's bounds within the form that holds it."""
+    bounds = drawn.get_bounds()
+    while (drawn := drawn.container) is not None:
+        bounds = drawn.get_matrix().on_rect(*bounds)
+    left, bottom, right, top = bounds
+    return right - left, top - bottom
+
+
+def _has_figure(drawn: list[Any]) -> bool:
+    """Whether more is drawn than rules, white boxes and one frame or background."""
+    shapes = (one for one in drawn if min(_size(one)) > _THICKEST_RULE and not _is_white(one))
+    return any(place or raw.FPDFPath_CountSegments(shape) not in (4, 5) for place, shape in enumerate(shapes))
+
+
+def _is_white(path: Any) -> bool:
+    fill, is_stroked, colour = ctypes.c_int(), ctypes.c_int(), [ctypes.c_uint() for _ in "rgba"]
+    is_known = raw.FPDFPath_GetDrawMode(path, fill, is_stroked) and raw.FPDFPageObj_GetFillColor(path, *colour)
+    return bool(is_known) and not is_stroked.value and all(one.value == 255 for one in colour[:3])
 
 
 def _render(page: Any, images: list[Any]) -> Picture:
@@ -101,6 +126,20 @@ def _annotations(pdf: Any, page: Any) -> Iterator[str]:
         ):
             yield f"[Comment] {comment}"
         raw.FPDFPage_CloseAnnot(annotation)
+
+
+def _links(pdf: Any, page: Any, textpage: Any) -> Iterator[str]:
+    """Those that lead out of the document, unless their text is the URL."""
+    place, link, area = ctypes.c_int(), raw.FPDF_LINK(), raw.FS_RECTF()
+    while raw.FPDFLink_Enumerate(page, place, ctypes.byref(link)):
+        action = raw.FPDFLink_GetAction(link)
+        if action and (length := raw.FPDFAction_GetURIPath(pdf, action, None, 0)) > 1:
+            raw.FPDFAction_GetURIPath(pdf, action, buffer := ctypes.create_string_buffer(length), length)
+            raw.FPDFLink_GetAnnotRect(link, area)
+            (left, right), (bottom, top) = sorted((area.left, area.right)), sorted((area.bottom, area.top))
+            label = " ".join(textpage.get_text_bounded(left, bottom, right, top).split())
+            if (url := buffer.value.decode(errors="replace")) not in label:
+                yield f"[Link] {label}: {url}" if label else f"[Link] {url}"
 
 
 def _field(form: Any, widget: Any) -> Iterator[str]:
