@@ -72,7 +72,9 @@ def _display(data: dict[str, Any], number: int) -> Iterator[str | Figure]:
         yield Figure(f"[Output of cell {number}, shown as an image]", lambda: _picture(images[0]))
     elif others := [kind for kind in data if kind not in _TEXTS]:
         yield f"[Output as {', '.join(others)}, not shown]"
-    if text := next((text for text in texts if not _PLACEHOLDER.fullmatch(text)), ""):
+    # A text such as `<Figure object>` adds nothing to another form, but may be all that there is.
+    telling = [text for text in texts if text and not _PLACEHOLDER.fullmatch(text)]
+    if text := next(filter(None, telling or (texts if len(texts) == len(data) else [])), ""):
         yield f"[Output]\n{_as_printed(text)}"
 
 
