@@ -9,6 +9,7 @@ from turnkeeper.core.text import SHORTEST_SECRET
 from turnkeeper.redaction.fields import map_text
 from turnkeeper.redaction.shapes import Span, shaped
 from turnkeeper.redaction.spellings import spelled, spellings
+from turnkeeper.redaction.wrapping import wrapped
 
 MASK = "[secret hidden]"
 
@@ -44,6 +45,10 @@ class Scanner:
     def mask_configured(self, text: str) -> str:
         """Masks configured secrets only. This is for text that the model reads, as its work may need the others."""
         return hide(text, _tidied(text, spelled(text, self._forms)))
+
+    def mask_wrapped(self, text: str, breaks: str) -> str:
+        """Masks configured secrets, also across line ends and across matches of the pattern `breaks`."""
+        return hide(text, merged(spelled(text, self._forms) + wrapped(text, self._forms, breaks)))
 
     def mask_values(self, value: Any) -> Any:
         """Returns a copy of a JSON-like value with every string masked, including keys."""

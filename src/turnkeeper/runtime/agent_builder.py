@@ -73,7 +73,7 @@ class AgentBuilder:
         self._default_workspace = home.path / "workspace" if is_gateway else Path()
         workspaces = filter(None, (one.workspace for one in (home.settings.agent, *home.settings.agents.values())))
         self.sandbox = Sandbox(home.settings.tools, home.path, home.tool_environment, home.environment, workspaces)
-        self._builtins = Builtins(self.sandbox)
+        self._builtins = Builtins(self.sandbox, scanner)
         self.tools: dict[str, Tool] = self._builtins.tools | {DELEGATE: delegate_task()}
         self._replaced: dict[str, Tool | None] = {}  # for each tool of a plugin, the built-in tool of that name
         self.toolboxes: list[Toolbox] = []

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.tools.clarify import clarify
 from turnkeeper.tools.files.read import read_file
@@ -15,11 +16,11 @@ from turnkeeper.tools.shell.terminal import Terminal
 class Builtins:
     """Raises ConfigError for a wrong entry in the settings' lists of commands."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, scanner: Scanner | None = None) -> None:
         self._sandbox = sandbox
         self._background = Background(sandbox.settings.timeout_seconds, Path(sandbox.home.path))
         tools = (
-            read_file(sandbox),
+            read_file(sandbox, scanner or Scanner(())),
             write_file(sandbox),
             patch(sandbox),
             search_files(sandbox),

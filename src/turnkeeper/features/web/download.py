@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from turnkeeper.core.files import shown_size
 from turnkeeper.core.text import one_line
-from turnkeeper.media.documents import HEAD_BYTES, format_of
+from turnkeeper.media.documents import FORMAT_BYTES, format_of
 from turnkeeper.media.kinds import extension_of
 from turnkeeper.media.messages import Format
 from turnkeeper.system.http import Connector, read_at_most
@@ -95,7 +95,7 @@ async def download(
             aiohttp.ClientSession(connector=connector, headers=_USUAL_HEADERS, timeout=ClientTimeout()) as session,
             session.request(method, url, max_field_size=65_536, **options) as response,
         ):
-            body, kind = await read_at_most(response, HEAD_BYTES), response.headers.get("Content-Type", "")
+            body, kind = await read_at_most(response, FORMAT_BYTES), response.headers.get("Content-Type", "")
             if spool and response.status < 300 and (found := _format(body, response)):
                 await _save(body, response, spool)
                 return Download(str(response.url), response.status, kind, b"", is_whole=True, format=found)

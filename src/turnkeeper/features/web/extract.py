@@ -60,7 +60,8 @@ def web_extract(home: Home, scanner: Scanner, listed: list[str]) -> Tool:
 
         async def run() -> Output:
             allowed = [*listed, *(await context.network.hosts() if context.network else ())]
-            return await _extract(home, _admits(home, allowed, context.space), urls, call, context.output_cap)
+            admits = _admits(home, allowed, context.space)
+            return await _extract(home, scanner, admits, urls, call, context.output_cap)
 
         return Prepared(run, needs, show=lambda: "\n".join([*dict.fromkeys(lines), *map(quoted, urls)]))
 
@@ -94,13 +95,15 @@ def _admits(home: Home, allowed: list[str], space: Space) -> _Admits:
     return None if WEB.of(home.settings).allow_private and not space.is_confined else admits
 
 
-async def _extract(home: Home, admits: _Admits, urls: list[str], call: Extract, cap: int) -> Output:
+async def _extract(home: Home, scanner: Scanner, admits: _Admits, urls: list[str], call: Extract, cap: int) -> Output:
     """Fetch the pages in parallel and fit them into `cap`. Pages that would get almost no room are not fetched."""
     room, most = room_in(cap), 1
     while most < len(urls) and sum(min(len(url), 500) + _NOTE_BYTES + _LEAST_SHARE for url in urls[: most + 1]) <= room:
         most += 1
     offset, images = call.offset, max(documents.MOST_IMAGES // most, 1)
-    pages = await asyncio.gather(*(_page(home, admits, url, call, room // most, images) for url in urls[:most]))
+    pages = await asyncio.gather(
+        *(_page(home, scanner, admits, url, call, room // most, images) for url in urls[:most])
+    )
     room -= sum(len(f"{page.heading}{page.excerpt}".encode()) + _NOTE_BYTES for page in pages)
     share = max(_share([len(page.text[offset:].encode()) for page in pages], room), _LEAST_SHARE // 2)
     bodies = [page_of(page.text, offset, share) if page.text else page.excerpt for page in pages]
@@ -111,7 +114,9 @@ async def _extract(home: Home, admits: _Admits, urls: list[str], call: Extract, 
     return Output("\n\n".join(parts), failed=not any(bodies), outside=True, images=pictures)
 
 
-async def _page(home: Home, admits: _Admits, url: str, call: Extract, room: int, images: int) -> _Page:
+async def _page(
+    home: Home, scanner: Scanner, admits: _Admits, url: str, call: Extract, room: int, images: int
+) -> _Page:
     """`room` and `images` are for a document, which is cut by its reader, before the other pages' sizes are known."""
     from turnkeeper.features.web.download import Reach, Spool, download
 
@@ -132,9 +137,9 @@ async def _page(home: Home, admits: _Admits, url: str, call: Extract, room: int,
                     raise ToolError(f"The server answered with HTTP {page.status}.")
                 moved = f"\nRead from: {one_line(page.url, 500)}" if page.url.rstrip("/") != url.rstrip("/") else ""
                 if page.format:
-                    return await _document(heading + moved, file, page.format, call, room, images)
+                    return await _document(heading + moved, file, page.format, call, room, images, scanner)
                 text = await in_thread(read)
-        if call.pages or call.as_images:
+        if documents.given_pages(call.pages) or call.as_images:
             raise ToolError("It is not a document, so leave pages and as_images out.")
         check_offset(text, call.offset)
     except TimeoutError:
@@ -149,10 +154,13 @@ async def _page(home: Home, admits: _Admits, url: str, call: Extract, room: int,
     return _Page(heading, text)
 
 
-async def _document(heading: str, file: BinaryIO, kind: Format, call: Extract, room: int, images: int) -> _Page:
+async def _document(
+    heading: str, file: BinaryIO, kind: Format, call: Extract, room: int, images: int, scanner: Scanner
+) -> _Page:
     room -= len(heading.encode()) + _NOTE_BYTES
-    selection = Selection(kind, room, images, str(call.pages), call.as_images, skipped_characters=call.offset)
-    excerpt = await documents.read(file, selection)
+    asked = documents.given_pages(call.pages)
+    selection = Selection(kind, room, images, asked, call.as_images, skipped_characters=call.offset)
+    excerpt = await documents.read(file, selection, scanner)
     lines = [f"[{excerpt.summary}]", excerpt.text]
     if rest := excerpt.rest:
         pages = f'pages="{rest.pages}" and ' if rest.pages else ""

@@ -9,8 +9,9 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from turnkeeper.core.text import clean
-from turnkeeper.media.documents import MOST_IMAGES, format_of
+from turnkeeper.media.documents import MOST_IMAGES, format_of, given_pages
 from turnkeeper.media.messages import Selection
+from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.decoding import is_misread
 from turnkeeper.system.threads import in_thread
@@ -38,7 +39,7 @@ class Read(Struct, frozen=True):
     as_images: Annotated[bool, Meta(description="To see PDF pages")] = False
 
 
-def read_file(sandbox: Sandbox) -> Tool:
+def read_file(sandbox: Sandbox, scanner: Scanner) -> Tool:
     home, seconds = sandbox.home, sandbox.settings.timeout_seconds
 
     def prepare(call: Read, context: Context) -> Prepared:
@@ -57,7 +58,7 @@ def read_file(sandbox: Sandbox) -> Tool:
             if isinstance(page, Selection):
                 with CheckedPath(path, call.path, home) as place:
                     place.status()
-                    return await read_document(place, page)
+                    return await read_document(place, page, scanner)
             text, codec = page
             # `clean` gives one U+FFFD for each bad byte, which is how `patch` sees them.
             return Output((await in_thread(misread_note, text, codec) if is_misread(text) else "") + clean(text))
@@ -84,15 +85,15 @@ def _read(place: CheckedPath, call: Read, cap: int, seconds: float) -> tuple[str
 
 def _selection(head: bytes, name: str, call: Read, cap: int) -> Selection | None:
     """None if the file is to be read as text."""
-    kind = format_of(head, name)
+    kind, pages = format_of(head, name), given_pages(call.pages)
     if kind is None or (kind == "notebook" and call.encoding):
-        if call.pages or call.as_images:
+        if pages or call.as_images:
             raise ToolError(f"{call.path} is not read as a document, so leave pages and as_images out.")
         return None
     if call.encoding:
         raise ToolError(f"{call.path} is not a text file, so leave encoding out.")
     lines, characters = max(call.offset - 1, 0), max(call.column - 1, 0)
-    return Selection(kind, room_in(cap), MOST_IMAGES, str(call.pages), call.as_images, call.limit, lines, characters)
+    return Selection(kind, room_in(cap), MOST_IMAGES, pages, call.as_images, call.limit, lines, characters)
 
 
 def _lines(text: io.TextIOWrapper, call: Read, deadline: float) -> Iterator[str]:

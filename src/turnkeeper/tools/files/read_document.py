@@ -6,18 +6,20 @@ from turnkeeper.core.text import one_line, size
 from turnkeeper.media import documents
 from turnkeeper.media.errors import UnreadableError
 from turnkeeper.media.messages import Position, Selection
+from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.tools.files.access import CheckedPath
 from turnkeeper.tools.protocol import Output, ToolError
 
 _RAW_ADVICE = 'For its JSON, which patch edits, use encoding="utf-8".'
 
 
-async def read_document(place: CheckedPath, selection: Selection) -> Output:
+async def read_document(place: CheckedPath, selection: Selection, scanner: Scanner) -> Output:
     name = one_line(place.name, 60)
     advice = f" {_RAW_ADVICE}" if selection.format == "notebook" else ""
+    room = selection.room - size(name + advice)
     try:
         with place.open() as file:
-            excerpt = await documents.read(file, replace(selection, room=selection.room - size(name + advice)))
+            excerpt = await documents.read(file, replace(selection, room=room), scanner)
     except UnreadableError as error:
         raise ToolError(f"{place.shown} cannot be read: {error}.{advice}") from None
     note = f"[There is more: use {_arguments(excerpt.rest, selection)}.]" if excerpt.rest else ""
