@@ -9,11 +9,12 @@ import sys
 import pytest
 from PIL import Image
 
-from tests.media.samples import SCAN, image, pdf, repacked, saved, text
+from tests.media.samples import SCAN, image, pdf, placed, repacked, saved, text
 from turnkeeper.tools.protocol import ToolError
 
 OLE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504)
 W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+M = 'xmlns:m="http://schemas.openxmlformats.org/officeDocument/2006/math"'
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ async def test_an_image_is_known_by_its_content(read):
     output = await read(image((2000, 1600)), "chart.txt")
     assert output.text == "[chart.txt: PNG image, 2000 x 1600 pixels.]"
     assert [opened(picture).size for picture in output.images] == [(1568, 1254)]
-    assert (await read("GIF89a is a format.", "note.gif")).text == "GIF89a is a format."
+    assert (await read("GIF89a is a format.", "note.gif", pages=0)).text == "GIF89a is a format."
 
 
 async def test_a_tall_screenshot_comes_in_parts_at_full_size(read):
@@ -78,6 +79,38 @@ async def test_following_the_notes_gives_every_word_once(read):
         seen += re.sub(r"\[.*\]|\s|…", "", page)
         arguments = dict(re.findall(r'(\w+)="?([\d-]+)', page)) if "There is more" in page else None
     assert seen == "".join(words)
+
+
+async def test_a_pdf_keeps_its_tables_and_links_and_points_to_what_is_drawn(read):
+    rows = [(50, 700, "Date"), (150, 700, "Debit"), (250, 700, "Credit"), (50, 688, "1 May"), (150, 688, "100")]
+    rows += [(50, 676, "2 May"), (250, 676, "100"), (250, 664, "late"), (50, 640, "The balance is due. Pay here")]
+    prose = [(x, 700 - 12 * n, f"Line {n} of the column at {x}") for x in (50, 320) for n in range(3)]
+    words, bars = text("A line that is long enough for its page to count as a page of text."), "9 9 20 50 re f " * 2
+    scan = "<</Subtype/Form/BBox[0 0 1 1]/Resources<</XObject<</I 3 0 R>>>>/Length 5>>\nstream\n/I Do\nendstream"
+    link = "<</Subtype/Link/Rect[48 636 300 650]/A<</S/URI/URI(https://example.com/pay)>>>>"
+    pages = (
+        placed(*rows) + " 50 697 300 1 re f",
+        placed(*prose),
+        bars + words,
+        f"q 590 0 0 780 0 0 cm /S Do Q {words}",
+    )
+    keys = "/MediaBox[0 0 612 792]/Annots[5 0 R]"
+    output = await read(pdf(*pages, page_keys=keys, objects=[scan, link], xobjects="/S 4 0 R"), pages=0)
+    first, heading, debit, credit, wrapped, after, target, *rest = output.text.split("\n")[1:]
+    assert (first, after) == ("[Page 1]", "The balance is due. Pay here")
+    assert heading.index("Debit") == debit.index("100") and heading.index("Credit") == credit.index("100")
+    assert wrapped.index("late") == credit.index("100") and target == f"[Link] {after}: https://example.com/pay"
+    assert rest[1:7] == [line for _, _, line in prose]
+    assert "[Page 3. Use as_images to see its pictures]" in rest and "[Page 4, shown as an image]" in rest
+
+
+async def test_a_secret_is_masked_across_lines_and_pages(read, bench):
+    key = "sk-invented-Zq7Lm2Xw9Rt4Yv8Bn3Kd6Hs1Pf5Gc0Ja"
+    for secret in (key, "correct horse"):
+        bench.scanner.add(secret)
+    first = text(f"A {key[:12]}", key[12:28] + "-", f"{key[28:]} B correct", "horse C cor rect horse", key[:16])
+    output = await read(pdf(first, text(key[16:30], f"{key[30:]} D", key[10:40], "E")))
+    assert output.text.endswith("\nA # B # C cor rect horse\n# D\n#\nE".replace("#", "[secret hidden]"))
 
 
 async def test_filled_fields_and_comments_are_read(read):
@@ -149,6 +182,100 @@ async def test_word_loses_no_text(read):
     ]
 
 
+def math(name, *children, **settings):
+    """An element of an equation. A child that is not XML becomes a run."""
+    properties = "".join(f'<m:{key} m:val="{value}"/>' for key, value in settings.items())
+    content = "".join(one if one.startswith("<") else f"<m:r><m:t>{one}</m:t></m:r>" for one in children)
+    return f"<m:{name} {M}>{properties and f'<m:{name}Pr>{properties}</m:{name}Pr>'}{content}</m:{name}>"
+
+
+EQUATION = math(
+    "oMath",
+    math("rad", math("deg", "3"), math("e", "8")),
+    math("d", math("e", math("m", *(math("mr", math("e", a), math("e", b)) for a, b in ("12", "34"))))),
+    math("d", math("e", math("eqArr", math("e", "1"), math("e", "2"))), begChr="{", endChr=""),
+    math("d", math("e", math("f", math("num", "n"), math("den", "k"), type="noBar"))),
+    math("nary", math("sub", "0"), math("sup", "1"), math("e", math("acc", math("e", "x")))),
+    math("d", math("e", math("f", math("num", "1"), math("den", "2"))), begChr="|", endChr="|"),
+)
+LATEX = (
+    r"$\sqrt[3]{8}(\begin{matrix}1 & 2 \\ 3 & 4\end{matrix})\{\begin{aligned}1 \\ 2\end{aligned}"
+    r"\binom{n}{k}∫_{0}^{1} \hat{x}|\frac{1}{2}|$"
+)
+
+
+async def test_word_marks_struck_and_hidden_text_and_writes_equations_despite_a_dangling_link(read):
+    import docx
+    from docx.oxml import parse_xml
+
+    document = docx.Document()
+    document.styles["Quote"].font.strike = document.styles["Strong"].font.hidden = True
+    price, quote = document.add_paragraph(), document.add_paragraph("old", "Quote")
+    price.add_run("1").font.strike = price.add_run("00").font.double_strike = True
+    price.add_run(" 80 EUR")
+    price.add_run("at least 70", "Strong")
+    quote.add_run(" new").font.strike = False
+    document.add_paragraph()._p.append(parse_xml(EQUATION))
+    dangling = b'<Relationship Id="x" Type="a/header" Target="../NULL"/></Relationships>'
+    output = await read(repacked(saved(document), {"word/_rels/document.xml.rels": (b"</Relationships>", dangling)}))
+    assert output.text.endswith(f"]\n~~100~~ 80 EUR<hidden>at least 70</hidden>\n\n~~old~~ new\n\n{LATEX}\n")
+
+
+async def test_powerpoint_numbers_its_lists_and_keeps_struck_text_and_equations(read):
+    import pptx
+    from pptx.oxml import parse_xml
+
+    deck, drawing = pptx.Presentation(), 'xmlns="http://schemas.openxmlformats.org/drawingml/2006/main"'
+    body = deck.slides.add_slide(deck.slide_layouts[1]).placeholders[1].text_frame._txBody
+    inherited = parse_xml(f'<lvl2pPr {drawing}><buAutoNum type="alphaLcParenR"/></lvl2pPr>')
+    deck.slide_layouts[1].placeholders[1].text_frame._txBody[1].append(inherited)
+    top = '<pPr><buAutoNum type="arabicPeriod" startAt="3"/></pPr><r><t>Fill</t></r>'
+    inner = '<pPr lvl="1"/><r><rPr strike="sngStrike"/><t>100</t></r><r><t> 80</t></r>'
+    body.extend(parse_xml(f"<p {drawing}>{content}</p>") for content in (top, inner, top, inner, EQUATION, top))
+    lines = ["3. Fill", "  a) ~~100~~ 80", "4. Fill", "  a) ~~100~~ 80", LATEX, "3. Fill"]
+    assert (await read(saved(deck))).text.split("\n")[2:] == lines
+
+
+FORMATS = [
+    (12.3, '"R$" #,##0.00', "R$ 12.3"),
+    (12.5, r"0.0\%", "12.5%"),
+    (-5, '0 "kg"', "-5 kg"),
+    (-5, '0 "CR";0 "DR"', "-5 DR"),
+    (-7.5, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_)', "$-7.5"),
+    (1_500_000, '0.0,,"M"', "1.5M"),
+    (1_500_000, '[>999999]0.0,,"M";0', "1.5M"),
+    (1_500_000, "#,##0,", "1500000"),
+    (12_345_678, "000-00-0000", "012-34-5678"),
+    (1, '"Yes";;"No"', "1 (Yes)"),
+    (0.5, "# ?/?", "0.5"),
+    (1500, '0"."0,"K"', '1500 (in the format 0"."0,"K")'),
+]
+
+
+async def test_excel_keeps_units_formulas_links_and_what_is_struck_out_or_hidden(read):
+    from openpyxl.cell.rich_text import CellRichText, TextBlock
+    from openpyxl.cell.text import InlineFont
+    from openpyxl.styles import Font
+    from openpyxl.worksheet.formula import ArrayFormula
+
+    price = CellRichText(TextBlock(InlineFont(strike=True), "100"), " 80")
+    book = workbook(["=B9+30", "a_x000A_b_x005F_x0041_", price, "off", ArrayFormula("E1:F1", "=G2:H2"), 0])
+    sheet = book.active
+    sheet["A1"].number_format, sheet["D1"].font = "yyyy-mm-dd", Font(strike=True)
+    sheet["D1"].hyperlink = "https://example.com/"
+    sheet.row_dimensions[1].hidden = sheet.column_dimensions["B"].hidden = True
+    for row, (value, number_format, _) in enumerate(FORMATS, 2):
+        sheet.cell(row, 1, value).number_format = number_format
+    data = repacked(saved(book), {"xl/worksheets/sheet1.xml": (b"B9+30</f>", b"B9+30</f><v>0</v>")})
+    assert (await read(data)).text.split("\n")[2:] == [
+        "[Hidden columns: B]",
+        "Row 1 (hidden) | A: 0 (=B9+30) | B: a<br>b_x0041_ | C: ~~100~~ 80 | D: ~~off~~ | E: =G2:H2"
+        " | F: 0 (part of the formula in E1:F1)",
+        *(f"Row {row} | A: {shown}" for row, (_, _, shown) in enumerate(FORMATS, 2)),
+        "[Link in D1] https://example.com/",
+    ]
+
+
 async def test_excel_shows_cells_as_people_see_them_whatever_size_a_sheet_claims(read):
     from openpyxl.comments import Comment
 
@@ -198,6 +325,8 @@ async def test_powerpoint_gives_groups_tables_charts_and_notes(read):
 async def test_a_notebook_shows_its_outputs_and_can_be_read_as_json(read):
     outputs = [
         {"output_type": "stream", "text": ["10%\r", "100%\n"]},
+        {"output_type": "execute_result", "data": {"text/plain": "<Response object>"}},
+        {"output_type": "execute_result", "data": {"text/plain": "<HTML object>", "text/html": "<b>7</b>"}},
         {"output_type": "display_data", "data": {"image/png": base64.b64encode(image()).decode()}},
         {"output_type": "display_data", "data": {"image/png": base64.b64encode(image()[:50]).decode()}},
         {"output_type": "error", "ename": "KeyError", "evalue": "'a'", "traceback": ["\x1b[31mline 1\x1b[0m"]},
@@ -208,6 +337,7 @@ async def test_a_notebook_shows_its_outputs_and_can_be_read_as_json(read):
     ]
     output = await read(raw := json.dumps({"cells": cells}), "a.ipynb")
     assert "[Cell 1, markdown]\n# Tides\n[Cell 2, code]\n```\nf()\n```\n[Output]\n100%\n" in output.text
+    assert "100%\n[Output]\n<Response object>\n[Output]\n<b>7</b>\n" in output.text
     assert output.text.endswith("[This image is not shown: it is damaged.]\n[Error] KeyError: 'a'\nline 1")
     assert [picture.data for picture in output.images] == [image()]
     assert 'encoding="utf-8"' in output.text and (await read(raw, "a.ipynb", encoding="utf-8")).text == raw

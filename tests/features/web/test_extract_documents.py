@@ -29,6 +29,7 @@ async def test_images_and_documents_are_known_by_content_and_share_a_result_with
         website.put("/a", image(), "application/octet-stream"),
         website.put("/b", pdf(text(*["Tides"] * 110), text(*["Locks"] * 110)), "text/html"),
         website.put("/c.ipynb", "Not a notebook.", "text/plain"),
+        pages=0,
     )
     assert [picture.data for picture in output.images] == [image()] and not output.failed
     assert "[PNG image, 40 x 20 pixels]" in output.text and "[PDF, 2 pages]\n[Page 1]\nTides" in output.text
