@@ -81,6 +81,14 @@ async def test_following_the_notes_gives_every_word_once(read):
     assert seen == "".join(words)
 
 
+async def test_a_pdf_table_that_is_drawn_column_by_column_comes_in_rows(read):
+    rows = [("Item", "Qty", "Debit", "Credit"), ("Widget", "2", "100", ""), ("Refund", "1", "", "30")]
+    cells = [(50 + 120 * x, 700 - 20 * y, row[x]) for x in range(4) for y, row in enumerate(rows) if row[x]]
+    heading, widget, refund = (await read(pdf(placed(*cells)))).text.splitlines()[2:]
+    assert [line.split() for line in (heading, widget, refund)] == [list(filter(None, row)) for row in rows]
+    assert (heading.index("Debit"), heading.index("Credit")) == (widget.index("100"), refund.index("30"))
+
+
 async def test_a_pdf_keeps_its_tables_and_links_and_points_to_what_is_drawn(read):
     rows = [(50, 700, "Date"), (150, 700, "Debit"), (250, 700, "Credit"), (50, 688, "1 May"), (150, 688, "100")]
     rows += [(50, 676, "2 May"), (250, 676, "100"), (250, 664, "late"), (50, 640, "The balance is due. Pay here")]

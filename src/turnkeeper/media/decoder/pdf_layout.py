@@ -1,8 +1,9 @@
 """Pads the rows of a PDF's tables with spaces, so that each cell stays under its heading.
 
-Only white space changes. The order of the text stays PDFium's, which keeps the columns of prose apart.
+The order of the text stays PDFium's, which keeps the columns of prose apart, except where positions show it is wrong.
 """
 
+import itertools
 import re
 import statistics
 from collections.abc import Callable, Iterator
@@ -14,7 +15,10 @@ from pypdfium2 import raw  # type: ignore[import-untyped]
 # Distances are in heights of a line.
 _CELL_GAP, _ROW_GAP, _CHARACTER_WIDTH = 0.8, 4, 0.45
 _MOST_LINES_BETWEEN_ROWS = 3
+_MOST_ROWS = 200
 _MOST_COLUMNS = 200  # of characters
+_MOST_WORDS_IN_A_CELL = 3
+_RIGHT_TO_LEFT = re.compile(r"[\u0591-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]{2,}")
 _LIST_MARK = re.compile(r"[^\w\s]|[o\ue000-\uf8ff]|[(\[]?\w{1,3}[.)\]]")
 
 
@@ -45,7 +49,8 @@ class _Line(Struct, frozen=True):
 
 def laid_out(textpage: Any, text: str, rotation: int) -> str:
     """`text` is all the text of the page, as PDFium gives it."""
-    lines = list(_lines(text, _locator(textpage, text, rotation)))
+    locate = _locator(textpage, text, rotation)
+    lines = _in_rows(list(_lines(_in_reading_order(text, locate), locate)))
     pieces: list[str] = []
     while (start := len(pieces)) < len(lines):
         end = _end_of_table(lines, start) if lines[start].is_row else start + 1
@@ -72,11 +77,63 @@ def _locator(textpage: Any, text: str, rotation: int) -> Callable[[int], _Box]:
     return box
 
 
-def _lines(text: str, locate: Callable[[int], _Box]) -> Iterator[_Line]:
+def _in_reading_order(text: str, locate: Callable[[int], _Box]) -> str:
+    """PDFium gives some Arabic words from left to right, which is backwards."""
+
+    def turned(word: re.Match[str]) -> str:
+        return word[0][::-1] if locate(word.start()).left < locate(word.end() - 1).left else word[0]
+
+    return text if text.isascii() else _RIGHT_TO_LEFT.sub(turned, text)
+
+
+def _spans(text: str, locate: Callable[[int], _Box]) -> Iterator[tuple[int, int]]:
+    """PDFium takes digits that stand under each other for vertical writing, and would join 2 and 1 into 21."""
     for line in re.finditer(r"[^\r\n]+", text):
+        start, end = line.span()
+        first, last = locate(start), locate(end - 1)
+        if first.top - last.top > first.height and any(map(str.isdigit, line[0])):
+            places = [place for place in range(start, end) if not text[place].isspace()]
+            for before, place in itertools.pairwise(places):
+                above, box = locate(before), locate(place)
+                # The letters of a label that is turned on its side touch each other.
+                if above.top - box.top > 1.2 * max(above.height, box.height) and box.left < above.right:
+                    yield start, before + 1
+                    start = place
+        yield start, end
+
+
+def _in_rows(lines: list[_Line]) -> list[_Line]:
+    """Put a table that is drawn column by column back into rows. Columns of prose have longer lines, and stay apart."""
+    starts = [
+        at for at, line in enumerate(lines) if not at or line.start.top > lines[at - 1].start.top + line.start.height
+    ]
+    placed: list[_Line] = []
+    for start, end in itertools.pairwise([*starts, len(lines)]):
+        column = lines[start:end]
+        rows = {at: row for at, line in enumerate(column) if (row := _row_left_of(line, placed)) is not None}
+        words = [len(column[at].text.split()) for at in rows]
+        is_of_a_table = len(rows) > 1 and statistics.median(words) <= _MOST_WORDS_IN_A_CELL
+        for at, line in enumerate(column):
+            if is_of_a_table and (row := rows.get(at)) is not None:
+                placed[row] = _Line(f"{placed[row].text}  {line.text}", [*placed[row].cells, *line.cells])
+            else:
+                placed.append(line)
+    return placed
+
+
+def _row_left_of(line: _Line, placed: list[_Line]) -> int | None:
+    box = line.start
+    for row in reversed(range(max(len(placed) - _MOST_ROWS, 0), len(placed))):
+        if abs(placed[row].start.top - box.top) < box.height / 3 and placed[row].cells[-1].box.right < box.left:
+            return row
+    return None
+
+
+def _lines(text: str, locate: Callable[[int], _Box]) -> Iterator[_Line]:
+    for span in _spans(text, locate):
         cells: list[_Cell] = []
         start = 0
-        for word in re.compile(r"\S+").finditer(text, *line.span()):
+        for word in re.compile(r"\S+").finditer(text, *span):
             box = locate(word.start())
             if not cells or box.left - cells[-1].box.right > _CELL_GAP * max(box.height, cells[-1].box.height):
                 cells.append(_Cell("", box))
@@ -85,7 +142,7 @@ def _lines(text: str, locate: Callable[[int], _Box]) -> Iterator[_Line]:
             # A cell never shrinks, as it would where a hyphen joins two lines. So cells stay in their order.
             cells[-1].box.right = max(cells[-1].box.right, box.right, locate(word.end() - 1).right)
         if cells:
-            yield _Line(line[0], cells)
+            yield _Line(text[slice(*span)], cells)
 
 
 def _end_of_table(lines: list[_Line], start: int) -> int:
