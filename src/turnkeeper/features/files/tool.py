@@ -17,7 +17,6 @@ from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import located
 
 _LONGEST_CAPTION = 4000
-_UNPACKED = 10  # how many times the largest file an archive may unpack to
 
 
 class Send(Struct, frozen=True):
@@ -61,14 +60,7 @@ async def _copy(checked: CheckedPath, copy: Spool) -> None:
 
 
 def _refuse_secrets(engine: Engine, name: str, copy: Spool) -> None:
-    """The copy is searched, and not the original, which a background command could still change."""
-    from turnkeeper.redaction.files import FileSearch, UnsearchableError
+    from turnkeeper.tools.files.leaving import refuse_secrets_in
 
-    search = FileSearch(
-        engine.vault.scanner.forms, engine.blobs.most_bytes * _UNPACKED, engine.home.path / BLOBS_FOLDER
-    )
-    try:
-        if search.finds_a_secret(copy.rewound()):
-            raise ToolError(f"{name} holds a configured secret, such as an API key, so it is never sent.")
-    except UnsearchableError as error:
-        raise ToolError(f"{name} cannot be checked for secrets, because {error}. Send it in parts.") from None
+    forms, folder = engine.vault.scanner.forms, engine.home.path / BLOBS_FOLDER
+    refuse_secrets_in(copy.rewound(), name, forms, engine.blobs.most_bytes, folder)
