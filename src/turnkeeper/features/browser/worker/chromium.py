@@ -1,8 +1,10 @@
 """Starting Chromium. Playwright talks to it over a pipe, so there is no debugging port."""
 
 import contextlib
+import json
 import os
 import socket
+import tempfile
 from pathlib import Path
 
 from playwright.async_api import Browser, Error, Playwright
@@ -19,6 +21,12 @@ _SWITCHES = (
     # Chromium describes each form to Google, over the page's own proxy. It never connects to port 1.
     "--autofill-server-url=https://autofill.invalid:1/",
 )
+# These have no switch.
+_PREFERENCES = {
+    "plugins": {"always_open_pdf_externally": True},  # A snapshot cannot see into the viewer, so download the file.
+    "ssl": {"error_override_allowed": False},  # The page about a bad certificate then has no way past it.
+    "alternate_error_pages": {"enabled": False},  # Error pages would ask Google whether there is a captive portal.
+}
 _NO_SANDBOX = "Chromium runs without its own sandbox, because {why}. See docs/browser.md."
 _held: list[object] = []  # for as long as this process lives
 
@@ -30,7 +38,8 @@ async def launch(playwright: Playwright, executable: str) -> tuple[Browser, list
     closed.bind(("127.0.0.1", 0))
 
     async def start(*, has_sandbox: bool) -> Browser:
-        browser = await playwright.chromium.launch(
+        first = await playwright.chromium.launch_persistent_context(
+            _new_user_data(),
             executable_path=executable,
             args=_SWITCHES,
             chromium_sandbox=has_sandbox,
@@ -38,8 +47,12 @@ async def launch(playwright: Playwright, executable: str) -> tuple[Browser, list
             env={**os.environ, "TMPDIR": "."},  # It makes a socket there, whose path is limited to 107 bytes.
             proxy={"server": f"http://127.0.0.1:{closed.getsockname()[1]}"},
         )
+        browser = first.browser
+        assert browser
         processes = await (await browser.new_browser_cdp_session()).send("SystemInfo.getProcessInfo")
         _guard(next(one["id"] for one in processes["processInfo"] if one["type"] == "browser"))
+        for page in first.pages:  # The tools' pages are in a context of their own, which inherits the preferences.
+            await page.close()
         return browser
 
     if os.geteuid() == 0:
@@ -50,6 +63,13 @@ async def launch(playwright: Playwright, executable: str) -> tuple[Browser, list
         if not any(sign in error.message for sign in ("sandboxing failed", "No usable sandbox", "new namespace")):
             raise
     return await start(has_sandbox=False), [_NO_SANDBOX.format(why="this machine gives it no user namespaces")]
+
+
+def _new_user_data() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="chromium-", dir=Path.cwd()))
+    (folder / "Default").mkdir()
+    (folder / "Default" / "Preferences").write_text(json.dumps(_PREFERENCES))
+    return folder
 
 
 def _guard(pid: int) -> None:
