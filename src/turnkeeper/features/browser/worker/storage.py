@@ -1,15 +1,18 @@
 """Turning a profile's records into a browser's cookies and site storage, and back."""
 
+import asyncio
 import contextlib
 import json
 from typing import Any, Self, cast
 
-from playwright.async_api import Browser, BrowserContext, Error, Page, StorageState
+from playwright.async_api import Browser, BrowserContext, Error, Page
 
 from turnkeeper.features.browser.messages import COOKIE, Changes, changed, changes_between, cookies_in
+from turnkeeper.features.browser.worker.restoring import restore
 
 _KINDS = ("localStorage", "indexedDB")
 _LONGEST = 1_000_000  # characters in one record. More than that is a site's cache, and not a login
+_READ_SECONDS = 10
 _LOCAL_STORAGE = "[location.origin, Object.keys(localStorage).map(name => ({name, value: localStorage.getItem(name)}))]"
 
 
@@ -21,16 +24,10 @@ class Storage:
 
     @classmethod
     async def restored(cls, browser: Browser, proxy: str, records: dict[str, str]) -> Self:
-        origins: dict[str, dict[str, Any]] = {}
         stored = {key: value for key, value in records.items() if not key.startswith(COOKIE)}
-        for key, value in stored.items():
-            kind, _, origin = key.partition(" ")
-            origins.setdefault(origin, {"origin": origin, "localStorage": []})[kind] = json.loads(value)
-        state = cast(StorageState, {"cookies": [], "origins": list(origins.values())})
-        try:
-            storage = cls(await browser.new_context(proxy={"server": proxy}, storage_state=state), stored)
-        except Error:  # One site's storage must not keep the browser from starting. The next save drops it.
-            storage = cls(await browser.new_context(proxy={"server": proxy}), stored)
+        context = await restore(browser, proxy, stored)
+        # If nothing could be restored, none of it counts as known, or the next save would delete it all.
+        storage = cls(context, stored) if context else cls(await browser.new_context(proxy={"server": proxy}), {})
         await storage.apply({**cookies_in(records)})
         return storage
 
@@ -64,7 +61,11 @@ class Storage:
 
     async def last_changes(self) -> Changes:
         """Read every origin, with its IndexedDB. That is too slow to do after each action."""
-        origins = cast(list[dict[str, Any]], (await self.context.storage_state(indexed_db=True))["origins"])
+        try:
+            state = await asyncio.wait_for(self.context.storage_state(indexed_db=True), _READ_SECONDS)
+        except (Error, TimeoutError):  # The stored records then stay as they are.
+            return await self.changes({})
+        origins = cast(list[dict[str, Any]], state["origins"])
         stored = {f"{kind} {one['origin']}": _record(one.get(kind, [])) for one in origins for kind in _KINDS}
         return self._changes_to(changed(await self._cookies(), stored))
 
