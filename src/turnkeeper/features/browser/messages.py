@@ -10,6 +10,7 @@ M = TypeVar("M", bound=Struct)
 Changes = dict[str, str | None]  # to the records of a profile; None deletes a record
 COOKIE = "cookie "  # begins the key of a cookie's record. The other records hold the storage of an origin
 DOWNLOADS = "downloads"  # in the worker's folder
+UPLOAD = "upload-"  # begins the name of the folder, in the worker's, that holds the copy of one upload
 _LONGEST = 32_000_000
 
 

@@ -99,6 +99,7 @@ async def _click(element: ElementHandle, files: tuple[str, ...], tabs: Tabs) -> 
         raise ActionError("It was clicked, but it asked for no file, so nothing was uploaded.") from None
     if len(files) > 1 and not chooser.is_multiple():
         raise ActionError("It was clicked, but it takes only one file, so nothing was uploaded.")
+    await tabs.uploads.keep(chooser.page, files)
     await chooser.set_files(files)
     tabs.note(f"The page was given {', '.join(path.rpartition('/')[2] for path in files)}")
 

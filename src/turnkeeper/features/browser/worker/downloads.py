@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
 from pathlib import Path
 
 from playwright import async_api
@@ -13,20 +12,37 @@ from turnkeeper.features.browser.messages import DOWNLOADS, Download
 from turnkeeper.features.browser.worker.errors import first_line
 
 _MOST = 10  # between two replies, since a page can start any number
+_LAST_SECONDS = 3
 _CHECK_EVERY = 0.05  # seconds
 
 
 class Downloads:
-    def __init__(self, limit: int, note: Callable[[str], None]) -> None:
-        self._limit, self._note = limit, note
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
         self.running: dict[async_api.Download, str] = {}
         self._finished: list[Download] = []
+        self._notes: dict[str, None] = {}
+        self._is_idle = asyncio.Event()
+        self._is_idle.set()
 
-    def take(self) -> list[Download]:
-        for name in self.running.values():
-            self._note(f"{name} is still downloading. A later browser_snapshot saves it.")
-        finished, self._finished = self._finished, []
-        return finished
+    def take(self) -> tuple[list[Download], list[str]]:
+        """The finished downloads, and notes on the others."""
+        return self._take("is still downloading. A later browser_snapshot saves it.")
+
+    async def finish(self) -> tuple[list[Download], list[str]]:
+        """The browser is about to close, so give the running downloads a last moment."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._is_idle.wait(), _LAST_SECONDS)
+        return self._take("was not saved: the browser closed before the download had finished.")
+
+    def _take(self, of_the_running: str) -> tuple[list[Download], list[str]]:
+        taken = self._finished, [*self._notes, *(f"{name} {of_the_running}" for name in self.running.values())]
+        self._finished, self._notes = [], {}
+        return taken
+
+    def _note(self, text: str) -> None:
+        if len(self._notes) < _MOST:
+            self._notes[text] = None
 
     async def follow(self, download: async_api.Download) -> None:
         if len(self.running) + len(self._finished) >= _MOST:
@@ -34,6 +50,7 @@ class Downloads:
             await _discard(download)
             return
         name = self.running[download] = safe_name(clean(download.suggested_filename))
+        self._is_idle.clear()
         finishing = asyncio.ensure_future(download.path())
         try:
             while not (await asyncio.wait([finishing], timeout=_CHECK_EVERY))[0]:
@@ -48,6 +65,8 @@ class Downloads:
             self._note(f"The download {name} failed: {first_line(error)}")
         finally:
             del self.running[download]
+            if not self.running:
+                self._is_idle.set()
 
     def _is_any_too_large(self) -> bool:
         with contextlib.suppress(FileNotFoundError):

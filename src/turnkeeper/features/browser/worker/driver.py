@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Coroutine
+from http.client import responses
 from typing import Any, Self
 
 from playwright.async_api import Error, Page
@@ -13,6 +14,7 @@ from turnkeeper.features.browser import messages
 from turnkeeper.features.browser.messages import Action, Changes, Reply, Start
 from turnkeeper.features.browser.worker import actions
 from turnkeeper.features.browser.worker.errors import ActionError
+from turnkeeper.features.browser.worker.looking import has_unloaded_frame, screenshot, with_editors_texts
 from turnkeeper.features.browser.worker.settling import Settling
 from turnkeeper.features.browser.worker.snapshot import parse, written
 from turnkeeper.features.browser.worker.storage import Storage
@@ -22,6 +24,9 @@ _WAITING_SHARE = 0.5  # of a call's time limit, after which a page is described 
 # Under bubblewrap Chromium finds no network card, and many sites fetch nothing while they think themselves offline.
 _ONLINE = "Object.defineProperty(Navigator.prototype, 'onLine', {get: () => true})"
 _SCROLLED = "[Math.round(scrollY), document.documentElement.scrollHeight - innerHeight]"
+# A script that has moved on to another URL shows something else than what the status was about.
+_STATUS = """performance.getEntriesByType('navigation')
+    .find(entry => entry.name.split('#')[0] == location.href.split('#')[0])?.responseStatus"""
 
 
 class Driver:
@@ -53,14 +58,16 @@ class Driver:
             reply.snapshot = clean(tabs.question.snapshot(tabs.numbers))
             tabs.note("The page waits for an answer to this dialog.")
         reply.changes = await self._storage.changes(reply.changes)
-        reply.downloads = tabs.downloads.take()
-        reply.notes, reply.next_ref = tabs.take_notes(), tabs.numbers.unused
+        reply.downloads, notes = tabs.downloads.take()
+        reply.notes, reply.next_ref = [*tabs.take_notes(), *notes], tabs.numbers.unused
         return reply
 
     async def finish(self) -> Reply:
         if question := self._tabs.take_question():
             await question.answer(accept=False)
-        return Reply(changes=await self._storage.last_changes())
+        changes = await self._storage.last_changes()
+        downloads, notes = await self._tabs.downloads.finish()
+        return Reply(changes=changes, downloads=downloads, notes=notes)
 
     async def _act(self, action: Action) -> None:
         if question := self._tabs.question:
@@ -94,12 +101,20 @@ class Driver:
         nodes = parse(await (self._settling.look() if reads_on else self._settling.snapshot(deadline)))
         refs = self._tabs.refs[page := await self._tabs.current()]
         if isinstance(action, messages.Screenshot):
-            reply.screenshot = await page.screenshot()
+            reply.screenshot = await screenshot(page)
+            if not reply.screenshot:
+                reply.error = "No screenshot was taken: a part of the page does not answer. Use browser_snapshot."
         else:
             full = isinstance(action, messages.Snapshot) and action.full
+            nodes = await with_editors_texts(page, nodes)
             reply.snapshot = clean(written(nodes, await refs.number(nodes), refs.base_url_of, full=full))
+            if has_unloaded_frame(page):
+                self._tabs.note("A frame has not loaded, so it is empty here. Some load only once scrolled to.")
+        await self._tabs.uploads.sweep(page)
         reply.heading, reply.changes = _heading(page), await self._storage.local_storage(page)
         with contextlib.suppress(Error):  # The page has begun to navigate again.
+            if status := await _failed_status(page):
+                reply.heading += f"\nStatus: {status}"
             if title := await page.title():
                 reply.heading += f"\nTitle: {one_line(clean(title), 200)}"
             if isinstance(action, messages.Scroll):
@@ -115,6 +130,12 @@ class Driver:
         asked.cancel()
         if not working.cancel():
             working.result()
+
+
+async def _failed_status(page: Page) -> str:
+    status = await page.evaluate(_STATUS)
+    is_an_error = isinstance(status, int) and 400 <= status < 1000
+    return f"HTTP error {status} {responses.get(status, '')}".strip() if is_an_error else ""
 
 
 def _heading(page: Page) -> str:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from playwright.async_api import ElementHandle, Error, Page
 
 from turnkeeper.features.browser.worker.errors import ActionError
+from turnkeeper.features.browser.worker.looking import aria_snapshot
 from turnkeeper.features.browser.worker.snapshot import Node, parse
 
 _FIND_MS = 3000
@@ -56,7 +57,7 @@ class Refs:
     async def element(self, number: int) -> ElementHandle:
         """Look at the page again first, since a script may have put the element to another use."""
         if number in self._given.values():
-            numbers = await self.number(parse(await self._page.aria_snapshot(mode="ai")))
+            numbers = await self.number(parse(await aria_snapshot(self._page)))
             for ref in (ref for ref, given in numbers.items() if given == number):
                 with contextlib.suppress(Error):
                     return await self._page.locator(f"aria-ref={ref}").element_handle(timeout=_FIND_MS)
@@ -65,8 +66,9 @@ class Refs:
     async def _document_of(self, ref: str) -> _Document:
         """A document that does not answer counts as a new one."""
         try:
-            began, base_url = await self._page.locator(f"aria-ref={ref}").evaluate(_DOCUMENT, timeout=_FIND_MS)
-        except (Error, TypeError, ValueError):
+            async with asyncio.timeout(_FIND_MS / 1000):  # Playwright's own limit does not cover the script.
+                began, base_url = await self._page.locator(f"aria-ref={ref}").evaluate(_DOCUMENT, timeout=_FIND_MS)
+        except (Error, TimeoutError, TypeError, ValueError):
             return _Document(object(), "")
         return _Document(str(began), str(base_url))
 

@@ -6,6 +6,7 @@ import time
 
 from playwright.async_api import BrowserContext, Error, Request
 
+from turnkeeper.features.browser.worker.looking import aria_snapshot
 from turnkeeper.features.browser.worker.tabs import Tabs
 
 _AWAITED = ("document", "script", "stylesheet", "xhr", "fetch")
@@ -49,7 +50,7 @@ class Settling:
         while True:
             page = await self._tabs.current()
             try:
-                snapshot = await page.aria_snapshot(mode="ai")
+                snapshot = await aria_snapshot(page)
             except Error:  # It is navigating or closing. If that never ends, Turnkeeper's time limit ends this loop.
                 await asyncio.sleep(_QUIET)
                 continue

@@ -11,6 +11,7 @@ _LINE = re.compile(r"( *)- (?:'((?:[^']|'')*+)'|(.*?))(?::(?: (.*))?)?")
 _REF = re.compile(r' \[ref=(\w+)\]((?: \[[^\]"]*\])*)$')
 _POINTER = " [cursor=pointer]"
 _ONLY_IN_FULL = ("/url", "/baseURI")
+_ONLY_TEXT = ("text", "generic", "paragraph")
 _LONGEST_TEXT = 600
 _LONGEST_SNAPSHOT = 2_000_000
 
@@ -21,6 +22,10 @@ class Node(NamedTuple):
     ref: str  # Playwright's, or empty
     is_clickable: bool
     text: str
+
+    @property
+    def role(self) -> str:
+        return self.label.partition(" ")[0]
 
 
 def parse(snapshot: str) -> list[Node]:
@@ -33,6 +38,21 @@ def _nodes(snapshot: str) -> Iterator[Node]:
         if marked := _REF.search(label):
             label, ref, after = label[: marked.start()], marked[1], marked[2]
         yield Node(len(found[1]), label + after.replace(_POINTER, ""), ref, _POINTER in after, found[4] or "")
+
+
+def with_texts(nodes: list[Node], texts: Mapping[str, str]) -> list[Node]:
+    """Give elements their whole texts, by Playwright's refs, and leave out the children that only repeat a part."""
+    kept: list[Node] = []
+    holder: Node | None = None
+    for node in nodes:
+        if holder and node.indent <= holder.indent:
+            holder = None
+        if node.ref in texts:
+            kept.append(node._replace(text=json.dumps(texts[node.ref], ensure_ascii=False)))
+            holder = holder or node
+        elif not (holder and node.role in _ONLY_TEXT and not node.is_clickable):
+            kept.append(node)
+    return kept
 
 
 def written(nodes: list[Node], numbers: Mapping[str, int], base_url_of: Callable[[str], str], *, full: bool) -> str:

@@ -10,6 +10,7 @@ from turnkeeper.core.text import clean, one_line
 from turnkeeper.features.browser.worker.dialogs import Question
 from turnkeeper.features.browser.worker.downloads import Downloads
 from turnkeeper.features.browser.worker.refs import Numbers, Refs
+from turnkeeper.features.browser.worker.uploads import Uploads
 
 _MOST_TABS = 8
 _MOST_NOTES = 20
@@ -18,7 +19,8 @@ _MOST_NOTES = 20
 class Tabs:
     def __init__(self, context: BrowserContext, max_file_bytes: int, on_crash: Callable[[], None]) -> None:
         self._context, self._on_crash = context, on_crash
-        self.numbers, self.downloads = Numbers(), Downloads(max_file_bytes, self.note)
+        self.numbers, self.downloads = Numbers(), Downloads(max_file_bytes)
+        self.uploads = Uploads(max_file_bytes)
         self.refs: dict[Page, Refs] = {}
         self.question: Question | None = None
         self.has_question = asyncio.Event()
