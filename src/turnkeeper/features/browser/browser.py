@@ -2,30 +2,33 @@
 
 import contextlib
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from turnkeeper.features.browser import files, messages
 from turnkeeper.features.browser.confinement import command_for, environment_for
-from turnkeeper.features.browser.folder import SessionFolder
+from turnkeeper.features.browser.folder import LastNotes, SessionFolder
 from turnkeeper.features.browser.messages import Action, Click, Close, Reply, Request, Snapshot, Start
 from turnkeeper.features.browser.process import WorkerLostError, WorkerProcess
 from turnkeeper.features.browser.profile import Profile
 from turnkeeper.features.browser.results import blocked_note, result_of
 from turnkeeper.features.browser.settings import BrowserSettings
+from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.sandbox import hosts
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.protocol import Context, OutcomeUnknownError, Output, ToolError
 
 log = logging.getLogger(__name__)
-_START_SECONDS, _CLOSE_SECONDS = 60, 10
+_START_SECONDS, _CLOSE_SECONDS = 60, 15
 
 
 class Browser:
     """Calls must not overlap. `close` must be called even if `open` fails."""
 
-    def __init__(self, settings: BrowserSettings, sandbox: Sandbox, context: Context) -> None:
+    def __init__(self, settings: BrowserSettings, sandbox: Sandbox, scanner: Scanner, context: Context) -> None:
         self._settings, self._sandbox, self._space = settings, sandbox, context.space
+        self._scanner = scanner
+        self.last_call = context
         self._folder = SessionFolder(sandbox.home.browser_of(context.session, context.space))
         self._profile = Profile(sandbox.home.browser_profile_of(context.space))
         self._proxy = sandbox.proxy(is_confined=context.space.is_confined)
@@ -62,8 +65,10 @@ class Browser:
         for note in reply.notes:
             log.warning("%s", note)
 
-    async def do(self, action: Action, context: Context, approved: Collection[str]) -> Output:
+    async def do(self, action: Action, context: Context, approved: Collection[str], earlier: Sequence[str]) -> Output:
+        """`earlier` are notes that the session's previous browser has left."""
         assert self._process
+        self.last_call = context
         self._proxy.approved = list(map(hosts.parse, approved))
         request = await in_thread(self._request, action)
         try:
@@ -79,7 +84,7 @@ class Browser:
             ) from None
         saved = await in_thread(files.save_all, reply, self._folder.scratch, context, self._sandbox, self._settings)
         refused, failures = self._proxy.take_refusals()
-        notes = [*reply.notes, *saved, *blocked_note(refused), *failures]
+        notes = [*earlier, *reply.notes, *saved, *blocked_note(refused), *failures]
         return result_of(reply, notes, action if isinstance(action, Snapshot) else Snapshot(), context.output_cap)
 
     async def close(self) -> None:
@@ -87,7 +92,7 @@ class Browser:
             if self._process and self.is_open:
                 with contextlib.suppress(WorkerLostError):
                     reply = await self._process.ask(Request(Close()), _CLOSE_SECONDS)
-                    await in_thread(self._profile.change, reply.changes)
+                    await in_thread(self._record_last, reply)
         finally:
             if self._process:
                 await self._process.stop()
@@ -95,14 +100,19 @@ class Browser:
 
     def _request(self, action: Action) -> Request:
         if isinstance(action, Click) and action.files:
-            limit = self._settings.max_file_bytes
-            action = Click(
-                action.ref, files.copy_uploads(action.files, self._folder.scratch, self._sandbox.home, limit)
-            )
+            scratch, limit = self._folder.scratch, self._settings.max_file_bytes
+            copies = files.copy_uploads(action.files, scratch, self._sandbox.home, limit, self._scanner.forms)
+            action = Click(action.ref, copies)
         cookies = messages.cookies_in(self._profile.read())
         request = Request(action, self._folder.next_ref(), messages.changes_between(self._cookies, cookies))
         self._cookies = cookies
         return request
+
+    def _record_last(self, reply: Reply) -> None:
+        saved = files.save_all(reply, self._folder.scratch, self.last_call, self._sandbox, self._settings)
+        self._profile.change(reply.changes)
+        if notes := [*saved, *reply.notes]:
+            self._folder.set_last_notes(LastNotes(self.last_call.turn, notes))
 
     def _record(self, reply: Reply) -> None:
         """Store the refs' count before the model sees them, so that no later browser gives out the same ones."""

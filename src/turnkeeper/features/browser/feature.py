@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from turnkeeper.app.feature import Feature
 from turnkeeper.config.home import Home
-from turnkeeper.features.browser.executable import find_chromium
+from turnkeeper.features.browser.executable import find_chromium, warnings
 from turnkeeper.features.browser.settings import BROWSER
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.tools.protocol import Tool
@@ -18,14 +18,15 @@ class BrowserFeature(Feature):
             return ()
         from turnkeeper.features.browser.tools import BrowserTools
 
-        browser = BrowserTools(
-            executable, BROWSER.of(engine.home.settings), engine.builder.sandbox, engine.vault.scanner
-        )
+        browser = BrowserTools(executable, BROWSER.of(engine.home.settings), engine)
         engine.on_close.append(browser.close)
         return browser.tools()
 
     def check(self, home: Home) -> None:
         find_chromium(home)
+
+    def warnings(self, home: Home) -> Iterable[str]:
+        return warnings(home)
 
 
 FEATURE = BrowserFeature()

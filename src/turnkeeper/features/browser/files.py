@@ -12,27 +12,36 @@ from pathlib import Path
 from typing import BinaryIO
 
 from turnkeeper.core.files import safe_name, shown_size
-from turnkeeper.features.browser.messages import DOWNLOADS, Reply
+from turnkeeper.features.browser.messages import DOWNLOADS, UPLOAD, Reply
 from turnkeeper.features.browser.settings import BrowserSettings
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.sandbox.paths import Access
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.tools.files.access import CheckedPath
+from turnkeeper.tools.files.leaving import refuse_secrets_in
 from turnkeeper.tools.protocol import Context, ToolError
 
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL  # this follows no link
 
 
-def copy_uploads(paths: Sequence[str], scratch: Path, home: GuardedHome, limit: int) -> tuple[str, ...]:
-    """Copy files that the file policy has allowed, and return the copies' paths. Raises ToolError."""
+def copy_uploads(
+    paths: Sequence[str], scratch: Path, home: GuardedHome, limit: int, secrets: Sequence[str]
+) -> tuple[str, ...]:
+    """Copy files that the file policy has allowed, and return the copies' paths. Raises ToolError, and leaves none."""
     copies = []
-    for path in paths:
-        with CheckedPath(path, path, home) as source:
-            if source.status().st_size > limit:
-                raise ToolError(f"{path} is larger than {shown_size(limit)}, so nothing was clicked or uploaded.")
-            copies.append(f"{tempfile.mkdtemp(dir=scratch)}/{source.name}")
-            with source.open() as data, CheckedPath(copies[-1], path, home) as copy:
-                _write(data, copy.name, copy.folder)
+    with contextlib.ExitStack() as undo:
+        for path in paths:
+            with CheckedPath(path, path, home) as source:
+                if source.status().st_size > limit:
+                    raise ToolError(f"{path} is larger than {shown_size(limit)}, so nothing was clicked or uploaded.")
+                folder = tempfile.mkdtemp(prefix=UPLOAD, dir=scratch)
+                undo.callback(shutil.rmtree, folder, ignore_errors=True)
+                copies.append(f"{folder}/{source.name}")
+                with source.open() as data, CheckedPath(copies[-1], path, home) as copy:
+                    _write(data, copy.name, copy.folder)
+                    with copy.open() as copied:
+                        refuse_secrets_in(copied, path, secrets, limit, scratch.parent)
+        undo.pop_all()
     return tuple(copies)
 
 

@@ -1,4 +1,4 @@
-"""A session's folder: the count of its refs, which outlasts a browser, and a scratch folder for each open browser."""
+"""A session's folder: what outlasts a browser, such as the count of refs, and a scratch folder for each open one."""
 
 import contextlib
 import fcntl
@@ -7,9 +7,19 @@ import shutil
 import time
 from pathlib import Path
 
+import msgspec
+from msgspec import Struct
+
 from turnkeeper.system.files import changing, replace_file
 
 _KEPT_FOR = 90 * 86_400  # seconds since the session last used a browser
+
+
+class LastNotes(Struct, frozen=True):
+    """What became of the downloads when a browser closed, for the session's next call."""
+
+    turn: str  # of the browser's last call
+    notes: list[str]
 
 
 class SessionFolder:
@@ -18,6 +28,7 @@ class SessionFolder:
     def __init__(self, path: str) -> None:
         self._path = Path(path)
         self._refs = self._path / "next-ref"
+        self._last_notes = self._path / "last-notes.json"
         self.scratch = self._path / f"open-{os.urandom(4).hex()}"
         self._mark = self.scratch / "in-use"
         self._held = contextlib.ExitStack()
@@ -50,6 +61,19 @@ class SessionFolder:
     def set_next_ref(self, number: int) -> None:
         if number > self.next_ref():
             replace_file(self._refs, str(number), 0o600)
+
+    def last_notes(self) -> LastNotes | None:
+        try:
+            return msgspec.json.decode(self._last_notes.read_bytes(), type=LastNotes)
+        except (OSError, ValueError):
+            return None
+
+    def set_last_notes(self, notes: LastNotes) -> None:
+        replace_file(self._last_notes, msgspec.json.encode(notes).decode(), 0o600)
+
+    def forget_last_notes(self) -> None:
+        with contextlib.suppress(OSError):
+            self._last_notes.unlink()
 
 
 def _prune(everyones: Path) -> None:

@@ -5,22 +5,26 @@ import contextlib
 import contextvars
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
 
 from msgspec import Struct, field
 
 from turnkeeper.config.users import Space
 from turnkeeper.features.browser.browser import Browser
-from turnkeeper.features.browser.messages import Action, Navigate
+from turnkeeper.features.browser.folder import SessionFolder
+from turnkeeper.features.browser.messages import Action, Navigate, Reply, Snapshot
+from turnkeeper.features.browser.resets import was_reset_since
+from turnkeeper.features.browser.results import result_of
 from turnkeeper.features.browser.settings import BrowserSettings
-from turnkeeper.sandbox.sandbox import Sandbox
+from turnkeeper.runtime.engine import Engine
+from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.protocol import Context, Output, ToolError
 
 log = logging.getLogger(__name__)
 _CHECK_EVERY = 0.5  # seconds
 _NO_PAGE = (
-    "No page is open, so nothing was done. The browser closes when it is idle or restarts, and earlier refs are then "
-    "stale. Call browser_navigate."
+    "No page is open, so nothing was done. The browser closes when it is idle or restarts, or the session is reset, "
+    "and earlier refs are then stale. Call browser_navigate."
 )
 _Key = tuple[str, Space]
 
@@ -37,28 +41,31 @@ class _Slot(Struct):
 
 
 class BrowserPool:
-    def __init__(self, executable: str, settings: BrowserSettings, sandbox: Sandbox) -> None:
-        self._executable, self._settings, self._sandbox = executable, settings, sandbox
+    def __init__(self, executable: str, settings: BrowserSettings, engine: Engine) -> None:
+        self._executable, self._settings, self._engine = executable, settings, engine
+        self._sandbox = engine.builder.sandbox
         self._slots: dict[_Key, _Slot] = {}
 
     async def run(self, action: Action, context: Context, hosts: Collection[str]) -> Output:
         """Do the action in the session's browser. `hosts` are all that a person has approved for the session."""
         key = context.session, context.space
         if key not in self._slots and not isinstance(action, Navigate):
-            raise ToolError(_NO_PAGE)
+            return await self._without_a_page(context)
         slot = await self._slot(key)
         slot.calls += 1
         slot.is_wanted.clear()
         try:
             async with slot.lock:
-                if slot.browser and not slot.browser.may_go_on(hosts):
+                if slot.browser and not await self._may_go_on(slot.browser, context, hosts):
                     await _close(slot)
-                if slot.browser is None:
-                    if not isinstance(action, Navigate):
-                        raise ToolError(_NO_PAGE)
-                    slot.browser = Browser(self._settings, self._sandbox, context)
-                    await slot.browser.open(self._executable)
-                return await slot.browser.do(action, context, hosts)
+                if slot.browser:
+                    return await slot.browser.do(action, context, hosts, ())
+                if not isinstance(action, Navigate):
+                    return await self._without_a_page(context)
+                slot.browser = Browser(self._settings, self._sandbox, self._engine.vault.scanner, context)
+                await slot.browser.open(self._executable)
+                async with self._last_notes(context) as notes:
+                    return await slot.browser.do(action, context, hosts, notes)
         finally:
             slot.calls, slot.used_at = slot.calls - 1, time.monotonic()
 
@@ -66,6 +73,24 @@ class BrowserPool:
         for slot in self._slots.values():
             slot.is_wanted.set()
         await asyncio.gather(*(slot.keeper for slot in self._slots.values() if slot.keeper))
+
+    async def _may_go_on(self, browser: Browser, context: Context, hosts: Collection[str]) -> bool:
+        return not await was_reset_since(self._engine, browser.last_call.turn, context) and browser.may_go_on(hosts)
+
+    async def _without_a_page(self, context: Context) -> Output:
+        async with self._last_notes(context) as notes:
+            if notes:  # A site chose the names in them, so this cannot be a plain error.
+                return result_of(Reply(error=_NO_PAGE), notes, Snapshot(), context.output_cap)
+        raise ToolError(_NO_PAGE)
+
+    @contextlib.asynccontextmanager
+    async def _last_notes(self, context: Context) -> AsyncIterator[list[str]]:
+        """The notes that the session's previous browser has left. They are kept for later if the block fails."""
+        folder = SessionFolder(self._sandbox.home.browser_of(context.session, context.space))
+        last = await in_thread(folder.last_notes)
+        yield last.notes if last and not await was_reset_since(self._engine, last.turn, context) else []
+        if last:
+            await in_thread(folder.forget_last_notes)
 
     async def _slot(self, key: _Key) -> _Slot:
         """Find or make the session's slot. If all are taken, the browser that has been idle longest makes way."""

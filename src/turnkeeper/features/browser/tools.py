@@ -12,9 +12,8 @@ from turnkeeper.features.browser import messages
 from turnkeeper.features.browser.network import hosts_to_ask_for, page_url
 from turnkeeper.features.browser.settings import BrowserSettings
 from turnkeeper.features.web.leaks import refuse_secrets
-from turnkeeper.redaction.scanner import Scanner
+from turnkeeper.runtime.engine import Engine
 from turnkeeper.sandbox.hosts import opening
-from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.paths import to_read
@@ -65,8 +64,9 @@ class Vision(Struct, frozen=True):
 
 
 class BrowserTools:
-    def __init__(self, executable: str, settings: BrowserSettings, sandbox: Sandbox, scanner: Scanner) -> None:
-        self._executable, self._settings, self._sandbox, self._scanner = executable, settings, sandbox, scanner
+    def __init__(self, executable: str, settings: BrowserSettings, engine: Engine) -> None:
+        self._executable, self._settings, self._engine = executable, settings, engine
+        self._sandbox, self._scanner = engine.builder.sandbox, engine.vault.scanner
         self._pool: BrowserPool | None = None
 
     def tools(self) -> list[Tool]:
@@ -151,7 +151,7 @@ class BrowserTools:
             await in_thread(importlib.import_module, "turnkeeper.features.browser.pool")
         from turnkeeper.features.browser.pool import BrowserPool
 
-        self._pool = self._pool or BrowserPool(self._executable, self._settings, self._sandbox)
+        self._pool = self._pool or BrowserPool(self._executable, self._settings, self._engine)
         hosts = {*granted, *(await context.network.hosts() if context.network else ())}
         return await self._pool.run(action, context, hosts)
 
