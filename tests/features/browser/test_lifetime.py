@@ -16,6 +16,9 @@ PAY = "<button onclick=\"r = new XMLHttpRequest(); r.open('POST', '/pay', false)
 LOGIN = """<script>localStorage.who = 'stored-ada'; const opening = indexedDB.open('app')
 opening.onupgradeneeded = () => opening.result.createObjectStore('users').put('indexed-ada', 'who')
 opening.onsuccess = () => { document.body.textContent = 'In' }</script><body>Loading…"""
+# A `File` comes back from the profile without its name, which is this store's key.
+UNRESTORABLE = """<script>indexedDB.open('files').onupgradeneeded = event =>
+event.target.result.createObjectStore('s', {keyPath: 'name'}).put(new File(['x'], 'a.txt'))</script>"""
 WHO = """<body>Loading…<script>indexedDB.databases().then(all =>
 document.body.textContent = `seen ${document.cookie} ${localStorage.who} ${all.map(one => one.name)}.`)</script>"""
 
@@ -87,7 +90,7 @@ async def test_a_program_that_is_no_browser_fails_plainly(start, website, caplog
 
 
 async def test_a_login_outlasts_the_browser_and_is_one_users(start, site, website):
-    login, who = website.put("/login", LOGIN, Set_Cookie="id=cookie-ada"), website.put("/who", WHO)
+    login, who = website.put("/login", UNRESTORABLE + LOGIN, Set_Cookie="id=cookie-ada"), website.put("/who", WHO)
     owner = start("[browser]\nmax_open = 1")
     ada = owner.other("s", member="ada")
     await ada("navigate", url=login)
@@ -97,6 +100,7 @@ async def test_a_login_outlasts_the_browser_and_is_one_users(start, site, websit
     await owner.close()
 
     ada = start().other("later", member="ada")
+    assert site.files_holding("keyPath")
     assert "seen id=cookie-ada stored-ada app." in await ada("navigate", url=who)
     (kept,) = site.files_holding("cookie-ada")
     sandbox = ada.engine.builder.sandbox

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import select
 import socket
@@ -7,6 +8,7 @@ import pytest
 
 from tests.features.browser.conftest import host_of, paths_asked_of, processes_in, ref
 from tests.support.gateway import until
+from tests.support.proxies import certified
 from turnkeeper.core.messages import Result
 from turnkeeper.sandbox.proxy import Proxy
 from turnkeeper.testing import ScriptedModel, call
@@ -81,6 +83,38 @@ async def test_an_open_network_keeps_this_machine_from_members(start, website, e
     url = website.put("/", status=302, Location=elsewhere.put("/", "<h1>Inside</h1>"))
     assert "blocked" in await owner.other("s", member="ada")("navigate", url=url) and not elsewhere.requests
     assert "Inside" in await owner("navigate", url=url)
+
+
+async def test_a_bad_certificate_cannot_be_clicked_past(start, tmp_path):
+    async def serve(reader, writer):
+        requests.append(await reader.read(100))
+        writer.close()
+
+    requests, session = [], start()
+    tls = certified("localhost", tmp_path / "site.pem")
+    async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls) as server:
+        session.approved = [f"localhost:{server.sockets[0].getsockname()[1]}"]
+        seen = [await session.failure("navigate", url=f"https://{session.approved[0]}/")]
+        assert "ERR_CERT_AUTHORITY_INVALID" in seen[0]
+        seen.append(await session("click", ref=ref(await session("snapshot"), 'button "Advanced"')))
+        for key in "thisisunsafe":  # Chromium's page takes this phrase in place of the link.
+            seen.append(await session("press", key=key))
+        assert not any("Proceed to" in text or "sandbox blocked" in text for text in seen) and not any(requests)
+        await session.close()
+
+
+async def test_a_reset_closes_the_browser_and_a_new_turn_does_not(site, website):
+    site.configure(f'[tools]\nreachable = ["{host_of(website)}"]')
+    look = [call("browser_snapshot")], "Done."
+    model = ScriptedModel([call("browser_navigate", url=website.put("/", "<h1>Private</h1>"))], "Done.", *look, *look)
+    client = await site.serve(model)
+    for _ in range(2):
+        await client.run(session="a")
+        assert "Private" in model.requests[-1].messages[-1].text
+    await client.post("/v1/sessions/a/reset", {})
+    await client.run(session="a")
+    assert "No page is open" in model.requests[-1].messages[-1].text
+    await until(lambda: not processes_in(site.home))
 
 
 async def test_a_new_host_waits_for_approval_and_calls_keep_their_order(site, website):

@@ -3,13 +3,17 @@
 import json
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from turnkeeper.core.entries import Rule
 from turnkeeper.core.errors import ConfigError
+from turnkeeper.features.browser.executable import OLDEST_PLAYWRIGHT
 from turnkeeper.features.browser.profile import Profile
+from turnkeeper.interfaces.server import check_settings
 from turnkeeper.tools.protocol import ToolError
 
 NO_BROWSER = '[browser]\nexecutable = "false"'
@@ -37,6 +41,26 @@ async def test_the_tools_are_offered_only_where_they_work(start, monkeypatch, tm
     assert not offered(start("[browser]\nenabled = true"))
     with pytest.raises(ConfigError, match="Playwright is missing"):
         start('[browser]\nexecutable = "chromium"')
+
+
+async def test_a_playwright_that_is_too_old_offers_no_tools_and_says_why(start, monkeypatch, tmp_path):
+    for folder in ("playwright", "playwright-1.9.0.dist-info"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "playwright/__init__.py").touch()
+    (tmp_path / "chromium").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert not check_settings(start().engine.home)
+    monkeypatch.delitem(sys.modules, "playwright", raising=False)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert not offered(session := start())
+    assert "Playwright 1.9 is older than" in "".join(check_settings(session.engine.home))
+    with pytest.raises(ConfigError, match="is older than"):
+        start('[browser]\nexecutable = "chromium"')
+
+
+def test_the_oldest_playwright_is_the_one_that_the_extra_asks_for():
+    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
+    assert project["optional-dependencies"]["browser"] == ["playwright>={}.{}".format(*OLDEST_PLAYWRIGHT)]
 
 
 @pytest.mark.parametrize("executable", ["/no/such/chrome", "no-such-chrome", "/usr", "/etc/passwd"])

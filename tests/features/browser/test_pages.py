@@ -1,8 +1,12 @@
 import re
+import threading
+import zipfile
 
 import pytest
 
 from tests.features.browser.conftest import paths_asked_of, ref
+from tests.support.gateway import until
+from turnkeeper.tools.protocol import ToolError
 
 pytestmark = pytest.mark.real_server
 
@@ -39,6 +43,18 @@ async def test_a_form_that_needs_javascript_is_filled_in(start, website, site):
     seen = await session.output("vision", question="Is it blue?")
     saved = site.workspace / re.search(r"screenshots/\S+\.png", seen.text)[0]
     assert seen.images == (saved.read_bytes(),) and seen.images[0].startswith(b"\x89PNG") and "blue?" in seen.text
+
+    editor = "<div contenteditable role=textbox aria-label=Body>Dear <b>Bob</b>, see <a href=/x>this</a></div>"
+    page = await session("navigate", url=website.put("/editor", f"{editor}<textarea>Plain</textarea>"))
+    assert '"Dear Bob, see this"' in page and 'link "this"' in page and page.count("Plain") == 1
+    typed = await session("type", ref=ref(page, '"Body"'), text="new\nline")
+    assert r'"new\nline"' in typed and typed.count("line") == 1 and "Status" not in typed
+
+    website.put("/broken", "<h1>Orders</h1>", status=500)
+    page = await session("navigate", url=website.put("/gone", "<a href=/broken>Orders</a>", status=404))
+    assert "\nStatus: HTTP error 404 Not Found\n" in page
+    assert "Status: HTTP error 500" in await session("click", ref=ref(page, "Orders"))
+    assert "Status: HTTP error 404" in await session("back")
 
 
 async def test_a_stale_ref_clicks_nothing(start, website):
@@ -87,6 +103,23 @@ async def test_dialogs_tabs_and_frames(start, website):
     assert "Second" in await session("navigate", url=f"{website.url}/tab")
 
 
+async def test_a_frame_that_does_not_load_holds_nothing_up(start, website):
+    website.put("/map", "<h2>Map</h2>")
+    website.put("/stalled", iter(website.closed.wait, True))
+    body = """<button onclick="far.scrollIntoView()">Down</button><iframe src=/stalled></iframe>
+        <div style="height: 9000px"></div><iframe id=far loading=lazy src=/map></iframe>"""
+    session = start()
+    page = await session("navigate", url=website.put("/", body))
+    assert "A frame has not loaded" in page and "Map" not in page
+    assert (await session.output("vision")).images
+    await session("click", ref=ref(page, "Down"))
+
+    async def shows_the_map():
+        return 'heading "Map"' in await session("snapshot")
+
+    await until(shows_the_map)
+
+
 async def test_a_long_page_is_read_in_parts_and_scrolls(start, website):
     rows = "".join(f"<p><a href=/row/{number}>Row {number} é</a></p>" for number in range(100))
     more = "<script>onscroll = () => { document.title = 'Scrolled' }</script>"
@@ -112,6 +145,10 @@ async def test_downloads_stay_in_their_folder_and_uploads_arrive(start, website,
         while not website.closed.wait(0.01):
             yield b"x" * 50_000
 
+    def copies():
+        return [file.name for file in site.home.glob("sandbox/browsers/*/open-*/upload-*/*")]
+
+    site.write(".env", "SHOP_TOKEN=invented-secret-1234")
     session, folder = start("[browser]\nmax_file_bytes = 100_000"), site.workspace / "downloads"
     folder.mkdir()
     (folder / "report.csv").symlink_to(tmp_path / "planted")
@@ -124,13 +161,62 @@ async def test_downloads_stay_in_their_folder_and_uploads_arrive(start, website,
     for body in (b"x" * 100_001, endless()):
         assert "larger than 100 KB" in await session("navigate", url=attachment("/large", "large.bin", body))
     names = sorted(file.name for file in folder.iterdir())
-    assert names == ["a.code-workspace.download", "env_x", "report-2.csv", "report.csv"]
+    assert names == ["a.code-workspace.download", "file.env_x", "report-2.csv", "report.csv"]
 
     assert "files=[PATH]" in await session("click", ref=ref(page, "File"))
+    (site.workspace / "keys.txt").write_text("token=invented-secret-1234")
+    with zipfile.ZipFile(site.workspace / "keys.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(site.workspace / "keys.txt", "keys.txt")
+    for name in ("keys.txt", "keys.zip"):
+        with pytest.raises(ToolError, match="holds a configured secret"):
+            await session("click", ref=ref(page, "File"), files=["downloads/report-2.csv", name])
+    assert not copies()
     await session("click", ref=ref(page, "File"), files=["downloads/report-2.csv"])
     assert [one.body for one in website.requests if one.path == "/up"] == [b"data"]
+    assert "stale" in await session.failure("click", ref="e999", files=["downloads/file.env_x"])
+    assert copies() == ["report-2.csv"]  # The page may still submit its form.
+    page = await session("navigate", url=website.url)
+    assert not copies()
 
     folder.rename(moved := tmp_path / "moved")
     folder.symlink_to(moved)
     assert "was not saved" in await session("click", ref=ref(page, "Get"))
     assert len(list(moved.iterdir())) == len(names) and not (tmp_path / "planted").exists()
+
+
+async def test_a_pdf_is_downloaded_and_so_is_what_ends_after_the_last_call(start, website, site):
+    def saved():
+        return sorted(file.name for file in site.workspace.glob("downloads/*"))
+
+    async def saves(name, tool, **arguments):
+        async def is_saved():
+            return name in saved() or f"Downloaded downloads/{name}" in await session("snapshot")
+
+        await session(tool, **arguments)
+        await until(is_saved)
+
+    session = start()
+    url = website.put("/bill.pdf", b"%PDF-1.4 bill", "application/pdf")
+    links = "<a href=/bill.pdf>Here</a> <a href=/bill.pdf target=_blank>Tab</a>"
+    page = await session("navigate", url=website.put("/", links, Set_Cookie="id=ada"))
+    await saves("bill.pdf", "click", ref=ref(page, "Here"))
+    await saves("bill-2.pdf", "click", ref=ref(page, "Tab"))
+    await saves("bill-3.pdf", "navigate", url=url)
+    assert {file.read_bytes() for file in site.workspace.glob("downloads/*")} == {b"%PDF-1.4 bill"}
+    assert [one.headers["Cookie"] for one in website.requests if one.path == "/bill.pdf"] == ["id=ada"] * 3
+    assert 'link "Here"' in await session("snapshot")
+
+    may_start = threading.Event()
+    website.put("/ready.png", (b"" for _ in [0] if may_start.wait()), "image/png")
+    website.put("/late", "a,b", "text/csv", Content_Disposition="attachment; filename=late.csv")
+    try:
+        await session("navigate", url=website.put("/", "Soon<img src=/ready.png onerror=\"location = '/late'\">"))
+    finally:
+        may_start.set()
+    await until(lambda: any(not file.suffix for file in site.home.glob("sandbox/browsers/*/open-*/downloads/*")))
+    await session.close()
+    assert "late.csv" in saved()
+    session = start()
+    assert "Downloaded downloads/late.csv" in await session.failure("snapshot")
+    with pytest.raises(ToolError, match="No page is open"):
+        await session("snapshot")
