@@ -57,6 +57,32 @@ async def test_a_form_that_needs_javascript_is_filled_in(start, website, site):
     assert "Status: HTTP error 404" in await session("back")
 
 
+async def test_a_password_is_not_shown(start, website):
+    filled = """<input type=PASSWORD aria-label=Old placeholder=Yours value='tiger  "lily"'>"""
+    form = f"<table><tr><td>Was {filled}<td><input type=password aria-label=New></table><input value=plain>"
+    session = start()
+    page = await session("navigate", url=website.put("/", f"<a href=/x>Go <input type=password value=tiger></a>{form}"))
+    assert "plain" in page and not re.search('"New".*•', page)
+    typed = await session("type", ref=ref(page, 'textbox "New"'), text="marigold")
+    assert re.search('textbox "New".*•', typed) and re.search('textbox "Old".*•', typed)
+    assert not re.search("tiger|lily|marigold", page + typed + await session("snapshot", full=True))
+
+
+async def test_an_approval_request_names_the_element_and_the_page(start, website):
+    session = start()
+    page = await session("navigate", url=(url := website.put("/", FORM, "text/html; charset=utf-8")))
+    name, send = ref(page, 'textbox "Name"'), ref(page, '[ref=e1]"')
+    typing, click = session.prepare("type", ref=name, text="Ada\nURL: x"), session.prepare("click", ref=send)
+    shown = f"Type 'Ada\\nURL: x' into {name}\nElement: textbox \"Name\"\nURL: {url}"
+    assert typing.show() == shown
+    await typing.run()
+    await session.output("vision")
+    assert typing.show() == shown
+    assert click.show() == f'Click {send}\nElement: button "Send: \\"now\\" [ref=e1]"\nURL: {url}'
+    assert session.prepare("press", key="Enter").show() == f"Press Enter\nURL: {url}"
+    assert session.other("another").prepare("click", ref=send).show() == f"Click {send}"
+
+
 async def test_a_stale_ref_clicks_nothing(start, website):
     button = "<button onclick=\"fetch('/clicked')\" id=b>Delete A</button>"
     url = website.put("/", button + "<button onclick=\"b.textContent = 'Delete B'\">Sort</button>")

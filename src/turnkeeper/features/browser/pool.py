@@ -14,7 +14,7 @@ from turnkeeper.features.browser.browser import Browser
 from turnkeeper.features.browser.folder import SessionFolder
 from turnkeeper.features.browser.messages import Action, Navigate, Reply, Snapshot
 from turnkeeper.features.browser.resets import was_reset_since
-from turnkeeper.features.browser.results import result_of
+from turnkeeper.features.browser.results import named, result_of
 from turnkeeper.features.browser.settings import BrowserSettings
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.system.threads import in_thread
@@ -68,6 +68,11 @@ class BrowserPool:
                     return await slot.browser.do(action, context, hosts, notes)
         finally:
             slot.calls, slot.used_at = slot.calls - 1, time.monotonic()
+
+    def named(self, ref: int | None, context: Context) -> list[str]:
+        slot = self._slots.get((context.session, context.space))
+        browser = slot.browser if slot else None
+        return named(ref, browser.seen) if browser else []
 
     async def close(self) -> None:
         for slot in self._slots.values():

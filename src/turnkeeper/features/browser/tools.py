@@ -96,18 +96,19 @@ class BrowserTools:
             raise ToolError(f"files has more than {_MOST_UPLOADS} paths.")
         targets = [to_read(name, context, self._sandbox, is_one_file=True) for name in call.files]
         click = messages.Click(_number_of(call.ref), tuple(target.path for target in targets))
-        if not (call.files or call.hosts):
-            return self._prepared(click, context)
         shown = "\n".join([f"Click e{click.ref}", *(f"Upload {quoted(path)}" for path in click.files)])
+        if not (call.files or call.hosts):
+            return self._prepared(click, context, shown)
         return self._widening(click, context, shown, call.hosts, *(need for one in targets for need in one.needs))
 
     def _type(self, call: Type, context: Context) -> Prepared:
         refuse_secrets(call.text, "The text", self._scanner)
-        return self._prepared(messages.Type(_number_of(call.ref), call.text), context)
+        typed = messages.Type(_number_of(call.ref), call.text)
+        return self._prepared(typed, context, f"Type {quoted(call.text)} into e{typed.ref}")
 
     def _press(self, call: Press, context: Context) -> Prepared:
         refuse_secrets(call.key, "The key", self._scanner)
-        return self._prepared(messages.Press(call.key), context)
+        return self._prepared(messages.Press(call.key), context, f"Press {quoted(call.key)}")
 
     def _scroll(self, call: Scroll, context: Context) -> Prepared:
         return self._prepared(messages.Scroll(call.direction), context)
@@ -128,8 +129,15 @@ class BrowserTools:
 
         return Prepared(run)
 
-    def _prepared(self, action: messages.Action, context: Context) -> Prepared:
-        return Prepared(lambda: self._run(action, context, []))
+    def _prepared(self, action: messages.Action, context: Context, shown: str = "") -> Prepared:
+        show = (lambda: self._shown([shown], action, context)) if shown else None
+        return Prepared(lambda: self._run(action, context, []), show=show)
+
+    def _shown(self, lines: list[str], action: messages.Action, context: Context) -> str:
+        """A ref means nothing to the person who is asked, so add its element and its page."""
+        ref = action.ref if isinstance(action, messages.Click | messages.Type) else None
+        is_on_a_page = not isinstance(action, messages.Navigate)
+        return "\n".join([*lines, *(self._pool.named(ref, context) if self._pool and is_on_a_page else ())])
 
     def _widening(
         self, action: messages.Action, context: Context, shown: str, named: list[str], *others: Need
@@ -143,7 +151,9 @@ class BrowserTools:
         # Under `approvals = "always"`, the call is asked about even if its hosts have been approved.
         itself = Need(None, Rule("call", f"browser {shown}"))
         return Prepared(
-            lambda: self._run(action, context, hosts), (*needs, *others, itself), show=lambda: "\n".join(lines)
+            lambda: self._run(action, context, hosts),
+            (*needs, *others, itself),
+            show=lambda: self._shown(lines, action, context),
         )
 
     async def _run(self, action: messages.Action, context: Context, granted: list[str]) -> Output:

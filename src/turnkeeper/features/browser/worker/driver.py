@@ -14,7 +14,7 @@ from turnkeeper.features.browser import messages
 from turnkeeper.features.browser.messages import Action, Changes, Reply, Start
 from turnkeeper.features.browser.worker import actions
 from turnkeeper.features.browser.worker.errors import ActionError
-from turnkeeper.features.browser.worker.looking import has_unloaded_frame, screenshot, with_editors_texts
+from turnkeeper.features.browser.worker.looking import has_unloaded_frame, screenshot, with_textboxes_as_seen
 from turnkeeper.features.browser.worker.settling import Settling
 from turnkeeper.features.browser.worker.snapshot import parse, written
 from turnkeeper.features.browser.worker.storage import Storage
@@ -106,7 +106,7 @@ class Driver:
                 reply.error = "No screenshot was taken: a part of the page does not answer. Use browser_snapshot."
         else:
             full = isinstance(action, messages.Snapshot) and action.full
-            nodes = await with_editors_texts(page, nodes)
+            nodes = await with_textboxes_as_seen(page, nodes)
             reply.snapshot = clean(written(nodes, await refs.number(nodes), refs.base_url_of, full=full))
             if has_unloaded_frame(page):
                 self._tabs.note("A frame has not loaded, so it is empty here. Some load only once scrolled to.")

@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable, Callable
 
 from playwright import async_api
-from playwright.async_api import Error, Page
+from playwright.async_api import Error, Locator, Page
 
-from turnkeeper.features.browser.worker.snapshot import Node, with_texts
+from turnkeeper.features.browser.worker.snapshot import Node, with_texts, without_passwords
 
 _FRAME_MS = 3000
 _UNLOADED_FRAME_MS = 750  # A lazy frame loads only when the window comes near it.
@@ -35,15 +36,27 @@ def has_unloaded_frame(page: Page) -> bool:
     return any(frame.parent_frame and not frame.url for frame in page.frames)
 
 
-async def with_editors_texts(page: Page, nodes: list[Node]) -> list[Node]:
-    """Playwright omits the text that is directly inside a textbox, which is where a `contenteditable` editor has it."""
+async def with_textboxes_as_seen(page: Page, nodes: list[Node]) -> list[Node]:
+    """Playwright omits the text that is directly inside a `contenteditable` editor, and shows passwords."""
     refs = [node.ref for node in nodes if node.ref and node.role == "textbox"][:_MOST_TEXTBOXES]
-    texts = await asyncio.gather(*(_text_inside(page, ref) for ref in refs))
-    return with_texts(nodes, {ref: text for ref, text in zip(refs, texts, strict=True) if text})
+
+    async def read(reader: Callable[[Locator], Awaitable[str]]) -> dict[str, str]:
+        texts = await asyncio.gather(*(reader(page.locator(f"aria-ref={ref}")) for ref in refs))
+        return {ref: text for ref, text in zip(refs, texts, strict=True) if text}
+
+    texts, passwords = await asyncio.gather(read(_text_inside), read(_password_in))
+    return without_passwords(with_texts(nodes, texts), passwords)
 
 
-async def _text_inside(page: Page, ref: str) -> str:
+async def _text_inside(textbox: Locator) -> str:
     """This is empty for an `input` or a `textarea`, whose value the snapshot has already."""
     with contextlib.suppress(Error):
-        return (await page.locator(f"aria-ref={ref}").inner_text(timeout=_FRAME_MS)).strip()
+        return (await textbox.inner_text(timeout=_FRAME_MS)).strip()
+    return ""
+
+
+async def _password_in(textbox: Locator) -> str:
+    with contextlib.suppress(Error):
+        if (await textbox.get_attribute("type", timeout=_FRAME_MS) or "").lower() == "password":
+            return await textbox.input_value(timeout=_FRAME_MS)
     return ""

@@ -12,6 +12,7 @@ _REF = re.compile(r' \[ref=(\w+)\]((?: \[[^\]"]*\])*)$')
 _POINTER = " [cursor=pointer]"
 _ONLY_IN_FULL = ("/url", "/baseURI")
 _ONLY_TEXT = ("text", "generic", "paragraph")
+_HIDDEN = "••••••••"
 _LONGEST_TEXT = 600
 _LONGEST_SNAPSHOT = 2_000_000
 
@@ -52,6 +53,22 @@ def with_texts(nodes: list[Node], texts: Mapping[str, str]) -> list[Node]:
             holder = holder or node
         elif not (holder and node.role in _ONLY_TEXT and not node.is_clickable):
             kept.append(node)
+    return kept
+
+
+def without_passwords(nodes: list[Node], passwords: Mapping[str, str]) -> list[Node]:
+    """Hide these fields' values, by Playwright's refs. A cell around a field has the value in its name too."""
+    kept = with_texts(nodes, dict.fromkeys(passwords, _HIDDEN))
+    above: list[int] = []  # the positions of the nodes that hold this one
+    for position, node in enumerate(kept):
+        while above and kept[above[-1]].indent >= node.indent:
+            above.pop()
+        if node.ref in passwords:
+            value = json.dumps(" ".join(passwords[node.ref].split()), ensure_ascii=False)[1:-1]
+            for holder in above if value else ():
+                role, space, name = kept[holder].label.partition(" ")
+                kept[holder] = kept[holder]._replace(label=role + space + name.replace(value, _HIDDEN))
+        above.append(position)
     return kept
 
 
