@@ -29,14 +29,16 @@ def placed(*pieces):
 SCAN = "q 612 0 0 792 0 0 cm /I Do Q"
 
 
-def pdf(*pages, page_keys="/MediaBox[0 0 612 792]", catalog="", trailer="", objects=(), pixels=1, xobjects=""):
+def pdf(
+    *pages, page_keys="/MediaBox[0 0 612 792]", catalog="", trailer="", objects=(), pixels=1, xobjects="", fonts=""
+):
     """`objects` are numbered from 4. The image /I is dark, and claims `pixels` on each side."""
     first = 4 + len(objects)
     kids = " ".join(f"{first + 2 * n} 0 R" for n in range(len(pages)))
     scan = f"<</Subtype/Image/Width {pixels}/Height {pixels}/ColorSpace/DeviceGray/BitsPerComponent 8/Length 1>>"
     bodies = [f"<</Type/Catalog/Pages 2 0 R{catalog}>>", f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>"]
     bodies += [f"{scan}\nstream\n!\nendstream", *objects]
-    resources = f"<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>/XObject<</I 3 0 R{xobjects}>>>>"
+    resources = f"<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>{fonts}>>/XObject<</I 3 0 R{xobjects}>>>>"
     for content in pages:
         bodies.append(f"<</Type/Page/Parent 2 0 R/Resources{resources}/Contents {len(bodies) + 2} 0 R{page_keys}>>")
         bodies.append(f"<</Length {len(content)}>>\nstream\n{content}\nendstream")

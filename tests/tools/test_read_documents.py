@@ -89,6 +89,23 @@ async def test_a_pdf_table_that_is_drawn_column_by_column_comes_in_rows(read):
     assert (heading.index("Debit"), heading.index("Credit")) == (widget.index("100"), refund.index("30"))
 
 
+async def test_columns_of_prose_without_spaces_stay_apart(read):
+    font = "/BaseFont/STSong-Light"
+    glyphs = f"<</Subtype/CIDFontType0{font}/DW 1000/CIDSystemInfo<</Registry(Adobe)/Ordering(GB1)/Supplement 2>>"
+    described = "/FontDescriptor<</Flags 6/FontBBox[0 -120 1000 880]/Ascent 880/Descent -120>>>>"
+    chinese = f"<</Type/Font/Subtype/Type0{font}/Encoding/UniGB-UCS2-H/DescendantFonts[{glyphs}{described}]>>"
+    lines = {
+        (x, 700 - 16 * n): f"{side}边这一栏的第{n}行文字比表格的一格长"
+        for x, side in ((60, "左"), (320, "右"))
+        for n in range(3)
+    }
+    drawn = " ".join(
+        f"BT /C 11 Tf {x} {y} Td <{line.encode('utf-16-be').hex()}> Tj ET" for (x, y), line in lines.items()
+    )
+    output = await read(pdf(drawn, fonts=f"/C{chinese}"))
+    assert output.text.splitlines()[2:] == list(lines.values())
+
+
 async def test_a_pdf_keeps_its_tables_and_links_and_points_to_what_is_drawn(read):
     rows = [(50, 700, "Date"), (150, 700, "Debit"), (250, 700, "Credit"), (50, 688, "1 May"), (150, 688, "100")]
     rows += [(50, 676, "2 May"), (250, 676, "100"), (250, 664, "late"), (50, 640, "The balance is due. Pay here")]
@@ -250,8 +267,9 @@ FORMATS = [
     (-5, '0 "kg"', "-5 kg"),
     (-5, '0 "CR";0 "DR"', "-5 DR"),
     (-7.5, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_)', "$-7.5"),
-    (1_500_000, '0.0,,"M"', "1.5M"),
-    (1_500_000, '[>999999]0.0,,"M";0', "1.5M"),
+    (1_500_000, '0.0,,"M"', "1500000 (shown as 1.5M)"),
+    (1_500_000, '[>999999]0.0,,"M";0', "1500000 (shown as 1.5M)"),
+    (1_500_000, "$#,##0,", "$1500000"),
     (1_500_000, "#,##0,", "1500000"),
     (12_345_678, "000-00-0000", "012-34-5678"),
     (1, '"Yes";;"No"', "1 (Yes)"),

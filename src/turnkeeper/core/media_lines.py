@@ -16,14 +16,14 @@ _ROOT, _EXTENSION = r"(?:file://)?((?:~|\.{1,2})?/", r"\.\w{1,10})"
 _PATHS = (
     rf"""[ \t*`"']{{0,6}}{_ROOT}[^\n]{{0,1000}}?{_EXTENSION}""",  # With an extension, it may have spaces.
     rf"""[`"']?{_ROOT}\S{{1,1000}}?)""",
-    rf"""[`"']?(\w[\w./-]{{0,500}}?{_EXTENSION}""",
+    rf"""[`"']?((?!\w+://)[\w.][^\n]{{0,500}}?{_EXTENSION}""",
 )
 _OWN_LINE = rf"""{_DECORATION}MEDIA:(?:{"|".join(_PATHS)})[ \t\r*`"'.]{{0,8}}\n?"""
 _IN_A_LINE = r"""(?<![^\s(*])MEDIA: ?(?:"(~?/[^"\n]{1,1000})"|(~?/[^\s`"]{1,1000}\.\w{1,10})(?![\w/`]))"""
 _MORE_ON_THE_LINE = r"MEDIA:|\.\w{1,10}[,;]? (?:and )?~?/"
 _DIRECTIVE = r"\[\[(?:audio_as_voice|as_document)\]\][ \t]*"
 _FENCE = r"[ \t]*+(`{3,}+(?![^`]*+`)|~{3,}+)"
-_JSON = r'\s*+(?:\{|\[\s*+["{])'
+_JSON = r'(?:\{"|\[["{])'
 
 
 class Reading:
@@ -55,7 +55,8 @@ class Reading:
         given, self._given = self._given, 0
         if edge := re.match(_FENCE, line):
             self._fence = "" if self._fence and edge[1].startswith(self._fence) else self._fence or edge[1]
-        is_quoted = self._fence or edge or line.lstrip().startswith(">") or re.match(_JSON, self._opening)
+        is_in_json = re.match(_JSON, self._opening) and '"' in line.partition(_MARKS[0])[0]
+        is_quoted = self._fence or edge or line.lstrip().startswith(">") or is_in_json
         return (line if is_quoted or not _has_a_mark(line) else self._without_tags(line))[given:]
 
     def _without_tags(self, line: str) -> str:

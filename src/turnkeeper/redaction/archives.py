@@ -70,7 +70,9 @@ class Needles:
 def is_an_archive(file: IO[bytes]) -> bool:
     file.seek(0)
     head = file.read(512)
-    return head[257:262] == b"ustar" or head.startswith(tuple(_STREAMS)) or zipfile.is_zipfile(file)
+    with contextlib.suppress(zipfile.BadZipFile):  # as the last part of a split zip is
+        return head[257:262] == b"ustar" or head.startswith(tuple(_STREAMS)) or zipfile.is_zipfile(file)
+    return False
 
 
 class _TooMuchError(Exception):

@@ -24,8 +24,10 @@ async def take(db: Db, target: str, reader: int, seq: int) -> tuple[Delivered, .
     found: list[Delivered] = []
     sources: list[Row] = []
     is_in_a_group = bool((held := await spaces.holder(db, target)) and group_of(held.space))
-    for row in sorted(await forget(db, target), key=lambda row: row.n, reverse=True)[:_MOST]:
+    for row in _latest(await forget(db, target)):
         one = await _delivered(db, row, is_in_a_group=is_in_a_group)
+        if row.status == "dead":
+            one = replace(one, text=f"[Only a part of this reached the chat: {row.error}]\n{one.text}")
         if one.text:
             found.append(one)
             sources.append(row)
@@ -33,6 +35,14 @@ async def take(db: Db, target: str, reader: int, seq: int) -> tuple[Delivered, .
         await quotations.add(db, reader, seq, place, row.turn, row.session)
     longest = _fair_share(sorted(len(one.text) for one in found))
     return tuple(replace(one, text=clip(one.text, longest)) for one in reversed(found))
+
+
+def _latest(rows: list[Row]) -> list[Row]:
+    """Newest first. A task's files come apart from its note, so they are counted apart."""
+    rows = sorted(rows, key=lambda row: row.n, reverse=True)
+    kinds = [row for row in rows if row.kind == "files"], [row for row in rows if row.kind != "files"]
+    kept = {row.n for of_a_kind in kinds for row in of_a_kind[:_MOST]}
+    return [row for row in rows if row.n in kept]
 
 
 def _fair_share(lengths: list[int]) -> int:
@@ -48,7 +58,7 @@ def _fair_share(lengths: list[int]) -> int:
 async def forget(db: Db, target: str) -> list[Row]:
     """Marks the target's unread deliveries as read, and returns them. A note's row is kept only while it is unread."""
     query = f"UPDATE deliveries SET is_news = FALSE WHERE target = $target AND {ARRIVED}"
-    rows = await db.run(f"{query} RETURNING n, kind, turn, session, body, created_at", target=target)
+    rows = await db.run(f"{query} RETURNING n, kind, turn, session, body, created_at, status, error", target=target)
     for note in (row for row in rows if row.kind != "ending"):
         await db.run("DELETE FROM deliveries WHERE n = $n AND status = 'sent'", n=note.n)
     return rows

@@ -60,11 +60,13 @@ async def test_a_form_that_needs_javascript_is_filled_in(start, website, site):
 async def test_a_password_is_not_shown(start, website):
     filled = """<input type=PASSWORD aria-label=Old placeholder=Yours value='tiger  "lily"'>"""
     form = f"<table><tr><td>Was {filled}<td><input type=password aria-label=New></table><input value=plain>"
+    form += "<label><input type=radio> Use <input type=password value=lily></label>"
+    form += "<div style=pointer-events:none><input type=password value=lily2></div>"
     session = start()
     page = await session("navigate", url=website.put("/", f"<a href=/x>Go <input type=password value=tiger></a>{form}"))
     assert "plain" in page and not re.search('"New".*•', page)
     typed = await session("type", ref=ref(page, 'textbox "New"'), text="marigold")
-    assert re.search('textbox "New".*•', typed) and re.search('textbox "Old".*•', typed)
+    assert re.search('textbox "New".*•', typed) and re.search("Yours\n.*•", typed)
     assert not re.search("tiger|lily|marigold", page + typed + await session("snapshot", full=True))
 
 
@@ -81,6 +83,25 @@ async def test_an_approval_request_names_the_element_and_the_page(start, website
     assert click.show() == f'Click {send}\nElement: button "Send: \\"now\\" [ref=e1]"\nURL: {url}'
     assert session.prepare("press", key="Enter").show() == f"Press Enter\nURL: {url}"
     assert session.other("another").prepare("click", ref=send).show() == f"Click {send}"
+
+    nameless = "<a href=/x><h3>Buy now</h3></a><div style=cursor:pointer>Delete it</div>"
+    page = await session("navigate", url=website.put("/nameless", nameless))
+    assert 'Element: link "Buy now"\n' in session.prepare("click", ref=ref(page, "link")).show()
+    assert "Element: generic Delete it\n" in session.prepare("click", ref=ref(page, "[clickable]")).show()
+
+
+async def test_no_key_is_pressed_on_a_page_that_the_model_has_not_seen(start, website):
+    may_move = threading.Event()
+    website.put("/pay", "<form action=/paid><input name=a autofocus></form><img src=/arrived>")
+    website.put("/wait", iter(may_move.wait, True))
+    session = start()
+    moving = "<input autofocus><script>fetch('/wait').then(got => got.text()).then(() => location = '/pay')</script>"
+    await session("navigate", url=website.put("/search", moving))
+    may_move.set()
+    await until(lambda: "/arrived" in paths_asked_of(website))
+    assert "no key was pressed" in await session.failure("press", key="Enter")
+    assert not any(path.startswith("/paid") for path in paths_asked_of(website))
+    assert "/paid" in await session("press", key="Enter")
 
 
 async def test_a_stale_ref_clicks_nothing(start, website):

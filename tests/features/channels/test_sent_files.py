@@ -220,3 +220,19 @@ async def test_the_chat_can_be_asked_about_a_file_that_unattended_work_has_sent_
     made.unlink()
     await platform.say("What is in it?")
     await platform.shows("made by the work")
+
+
+@only("telegram")
+async def test_the_chats_model_learns_of_each_tasks_file_and_of_one_that_was_refused(site, platform):
+    platform.largest_upload, lines = 10, []
+    for n in range(6):
+        (made := site.workspace / f"r{n}.csv").write_text("x" * (100 if n == 5 else 1))
+        lines += call("send_file", path=str(made)), "Attached."
+    told = []
+    client = await connected(site, platform, *lines, lambda request: told.append(request.messages[-1].text) or "Seen.")
+    for n in range(6):
+        await client.post("/v1/tasks", {"title": f"Report {n}", "deliver": [platform.sessions["dm"]]})
+        await until(lambda n=n: len(platform.uploads) > n or client.listed("/v1/deliveries?status=dead"))
+    await platform.say("What came?")
+    await platform.shows("Seen.")
+    assert len(list(site.workspace.glob("inbox/*"))) == 6 and told[0].count("Only a part of this reached") == 1

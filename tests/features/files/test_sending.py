@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import struct
 import tarfile
 import threading
 import zipfile
@@ -204,3 +205,11 @@ def test_run_prints_the_path_of_each_file_as_it_was_sent(command, provider):
     *words, kept, copy = command("run", "Send them.").stdout.splitlines()
     assert words == ["Here.", "The first"] and kept == str(command.workspace / "kept.txt")
     assert Path(copy).read_text() == "sent"
+
+
+@sqlite_only
+async def test_the_last_part_of_a_split_zip_is_sent(site):
+    end = b"PK\x06\x07" + struct.pack("<LQL", 1, 0, 2) + b"PK\x05\x06" + bytes(18)
+    (part := site.workspace / "part.zip").write_bytes(b"x" * 100 + end)
+    turn = await (await site.serve(ScriptedModel(call("send_file", path=str(part)), "Sent."))).run()
+    assert [file["filename"] for file in turn["answer"]["files"]] == ["part.zip"]

@@ -29,7 +29,7 @@ class Browser:
         self._settings, self._sandbox, self._space = settings, sandbox, context.space
         self._scanner = scanner
         self.last_call = context
-        self.seen = Reply()  # the latest with a snapshot
+        self.seen = Reply()  # the latest heading and the latest snapshot
         self._folder = SessionFolder(sandbox.home.browser_of(context.session, context.space))
         self._profile = Profile(sandbox.home.browser_profile_of(context.space))
         self._proxy = sandbox.proxy(is_confined=context.space.is_confined)
@@ -83,8 +83,7 @@ class Browser:
             raise OutcomeUnknownError(
                 f"The browser was closed, as its state was not saved: {error.strerror}."
             ) from None
-        if reply.snapshot:
-            self.seen = Reply(heading=reply.heading, snapshot=reply.snapshot)
+        self.seen = Reply(heading=reply.heading or self.seen.heading, snapshot=reply.snapshot or self.seen.snapshot)
         saved = await in_thread(files.save_all, reply, self._folder.scratch, context, self._sandbox, self._settings)
         refused, failures = self._proxy.take_refusals()
         notes = [*earlier, *reply.notes, *saved, *blocked_note(refused), *failures]

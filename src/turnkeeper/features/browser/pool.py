@@ -13,8 +13,9 @@ from turnkeeper.config.users import Space
 from turnkeeper.features.browser.browser import Browser
 from turnkeeper.features.browser.folder import SessionFolder
 from turnkeeper.features.browser.messages import Action, Navigate, Reply, Snapshot
+from turnkeeper.features.browser.naming import named
 from turnkeeper.features.browser.resets import was_reset_since
-from turnkeeper.features.browser.results import named, result_of
+from turnkeeper.features.browser.results import result_of
 from turnkeeper.features.browser.settings import BrowserSettings
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.system.threads import in_thread

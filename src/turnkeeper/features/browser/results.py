@@ -1,28 +1,18 @@
 """What the model reads after a call: notes, then as much of the snapshot as fits."""
 
 import json
-import re
 
-from turnkeeper.core.text import one_line, size
+from turnkeeper.core.text import size
 from turnkeeper.features.browser.messages import Reply, Snapshot
 from turnkeeper.sandbox.hosts import Host
 from turnkeeper.tools.paging import room_in, start_of
 from turnkeeper.tools.protocol import Output
-
-_ROLE_AND_NAME = r'(\S++(?: "(?:[^"\\\n]|\\.)*+")?)'
-_STATES = r"(?: \[[^\]\n]*+\])*?"
 
 
 def blocked_note(refused: list[Host]) -> list[str]:
     names = json.dumps(list(map(str, refused)))
     advice = f"If the page needs them, give browser_navigate or browser_click hosts={names}, which asks for approval."
     return [f"The sandbox blocked some hosts. {advice}"] if refused else []
-
-
-def named(ref: int | None, seen: Reply) -> list[str]:
-    """Tell a person which element and page a call is about. Leave out states, since earlier calls change them."""
-    found = ref and re.search(rf"^ *- {_ROLE_AND_NAME}{_STATES} \[ref=e{ref}\]", seen.snapshot, re.MULTILINE)
-    return [*([f"Element: {one_line(found[1], 200)}"] if found else []), *seen.heading.split("\n")[:1]]
 
 
 def result_of(reply: Reply, notes: list[str], part: Snapshot, cap: int) -> Output:

@@ -38,10 +38,14 @@ def shown_number(value: float, number_format: str) -> str:
         if "(" in before and ")" in after:
             before, after = before.replace("(", "", 1), "".join(after.rsplit(")", 1))
         before, after = before.replace("-", ""), after.rstrip("-")
-    digits = _digits(Decimal(text.lstrip("-")), section)
+    # Each comma after the digits divides by 1,000. A unit such as "M" is true only of the result.
+    has_a_unit = any(map(str.isalpha, before + after))
+    thousands = len(section.codes) - len(section.codes.rstrip(",")) if has_a_unit else 0
+    digits = _digits(Decimal(text.lstrip("-")).scaleb(-3 * thousands), section)
     if digits is None:
         return f"{text} (in the format {number_format})"
-    return f"{before}{'-' * (value < 0)}{digits}{after}".strip()
+    shown = f"{before}{'-' * (value < 0)}{digits}{after}".strip()
+    return f"{text} (shown as {shown})" if thousands else shown
 
 
 def codes_of(number_format: str) -> str:
@@ -54,9 +58,7 @@ def _digits(size: Decimal, section: _Section) -> str | None:
     if "%" in section.codes:
         places = len(re.findall("[0#?]", section.codes.partition(".")[2]))
         return f"{(size * 100).quantize(Decimal(10) ** -places, context=_AS_EXCEL_ROUNDS):f}%"
-    # Each comma after the digits divides by 1,000, and a unit such as "M" is true only of the result.
-    thousands = len(section.codes) - len(section.codes.rstrip(","))
-    text = f"{float(size.scaleb(-3 * thousands) if (section.before + section.after).strip('() ') else size):.15g}"
+    text = f"{float(size):.15g}"
     between = "".join(map(_literal, section.digits)).strip(" ,'\xa0")
     if text.isdigit() and re.fullmatch("[0#]+", section.codes) and (between or "#" not in section.codes):
         return _filled(text, section.digits)  # such as a postal code or a telephone number

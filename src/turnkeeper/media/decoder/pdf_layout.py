@@ -19,6 +19,8 @@ _MOST_ROWS = 200
 _MOST_COLUMNS = 200  # of characters
 _MOST_WORDS_IN_A_CELL = 3
 _RIGHT_TO_LEFT = re.compile(r"[\u0591-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]{2,}")
+_UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # scripts, from Thai to Chinese
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,3}}|[^\s{_UNSPACED}]+")
 _LIST_MARK = re.compile(r"[^\w\s]|[o\ue000-\uf8ff]|[(\[]?\w{1,3}[.)\]]")
 
 
@@ -111,7 +113,7 @@ def _in_rows(lines: list[_Line]) -> list[_Line]:
     for start, end in itertools.pairwise([*starts, len(lines)]):
         column = lines[start:end]
         rows = {at: row for at, line in enumerate(column) if (row := _row_left_of(line, placed)) is not None}
-        words = [len(column[at].text.split()) for at in rows]
+        words = [len(_WORD.findall(column[at].text)) for at in rows]
         is_of_a_table = len(rows) > 1 and statistics.median(words) <= _MOST_WORDS_IN_A_CELL
         for at, line in enumerate(column):
             if is_of_a_table and (row := rows.get(at)) is not None:

@@ -34,6 +34,7 @@ class Driver:
         self._storage, self._tabs, self._seconds = storage, tabs, seconds
         self._settling = Settling(storage.context, tabs)
         self._has_begun = False  # the present action may have had its effect
+        self._told_url = ""  # in the latest reply
 
     @classmethod
     async def opened(cls, storage: Storage, start: Start, on_crash: Callable[[], None]) -> Self:
@@ -57,6 +58,7 @@ class Driver:
             reply.heading = _heading(tabs.question.page or await tabs.current())
             reply.snapshot = clean(tabs.question.snapshot(tabs.numbers))
             tabs.note("The page waits for an answer to this dialog.")
+        self._told_url = reply.heading.partition("\n")[0] or self._told_url
         reply.changes = await self._storage.changes(reply.changes)
         reply.downloads, notes = tabs.downloads.take()
         reply.notes, reply.next_ref = [*tabs.take_notes(), *notes], tabs.numbers.unused
@@ -87,6 +89,8 @@ class Driver:
         if isinstance(action, messages.Click | messages.Type):
             element = await self._tabs.refs[page].element(action.ref)
             await (actions.check_clickable if isinstance(action, messages.Click) else actions.check_editable)(element)
+        elif isinstance(action, messages.Press) and _without_query(_heading(page)) != _without_query(self._told_url):
+            raise ActionError("The page has changed to another, so no key was pressed.")  # A ref would be stale.
         self._has_begun = True
         try:
             await actions.perform(action, page, element, self._tabs)
@@ -136,6 +140,10 @@ async def _failed_status(page: Page) -> str:
     status = await page.evaluate(_STATUS)
     is_an_error = isinstance(status, int) and 400 <= status < 1000
     return f"HTTP error {status} {responses.get(status, '')}".strip() if is_an_error else ""
+
+
+def _without_query(url: str) -> str:
+    return url.partition("#")[0].partition("?")[0]
 
 
 def _heading(page: Page) -> str:

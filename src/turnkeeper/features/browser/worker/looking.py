@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+import itertools
 
 from playwright import async_api
-from playwright.async_api import Error, Locator, Page
+from playwright.async_api import Error, Frame, Page
 
 from turnkeeper.features.browser.worker.snapshot import Node, with_texts, without_passwords
 
@@ -39,24 +39,23 @@ def has_unloaded_frame(page: Page) -> bool:
 async def with_textboxes_as_seen(page: Page, nodes: list[Node]) -> list[Node]:
     """Playwright omits the text that is directly inside a `contenteditable` editor, and shows passwords."""
     refs = [node.ref for node in nodes if node.ref and node.role == "textbox"][:_MOST_TEXTBOXES]
-
-    async def read(reader: Callable[[Locator], Awaitable[str]]) -> dict[str, str]:
-        texts = await asyncio.gather(*(reader(page.locator(f"aria-ref={ref}")) for ref in refs))
-        return {ref: text for ref, text in zip(refs, texts, strict=True) if text}
-
-    texts, passwords = await asyncio.gather(read(_text_inside), read(_password_in))
-    return without_passwords(with_texts(nodes, texts), passwords)
+    texts = await asyncio.gather(*(_text_inside(page, ref) for ref in refs))
+    frames = [frame for frame in page.frames if frame.url] if any(node.role == "textbox" for node in nodes) else []
+    passwords = itertools.chain(*await asyncio.gather(*map(_passwords_in, frames)))
+    nodes = with_texts(nodes, {ref: text for ref, text in zip(refs, texts, strict=True) if text})
+    return without_passwords(nodes, passwords)
 
 
-async def _text_inside(textbox: Locator) -> str:
+async def _text_inside(page: Page, ref: str) -> str:
     """This is empty for an `input` or a `textarea`, whose value the snapshot has already."""
     with contextlib.suppress(Error):
-        return (await textbox.inner_text(timeout=_FRAME_MS)).strip()
+        return (await page.locator(f"aria-ref={ref}").inner_text(timeout=_FRAME_MS)).strip()
     return ""
 
 
-async def _password_in(textbox: Locator) -> str:
-    with contextlib.suppress(Error):
-        if (await textbox.get_attribute("type", timeout=_FRAME_MS) or "").lower() == "password":
-            return await textbox.input_value(timeout=_FRAME_MS)
-    return ""
+async def _passwords_in(frame: Frame) -> list[str]:
+    with contextlib.suppress(Error, TimeoutError):
+        async with asyncio.timeout(_FRAME_MS / 1000):
+            fields = await frame.locator("input[type=password]").all()
+            return await asyncio.gather(*(field.input_value() for field in fields[:_MOST_TEXTBOXES]))
+    return []

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import urljoin
 
@@ -56,20 +56,18 @@ def with_texts(nodes: list[Node], texts: Mapping[str, str]) -> list[Node]:
     return kept
 
 
-def without_passwords(nodes: list[Node], passwords: Mapping[str, str]) -> list[Node]:
-    """Hide these fields' values, by Playwright's refs. A cell around a field has the value in its name too."""
-    kept = with_texts(nodes, dict.fromkeys(passwords, _HIDDEN))
-    above: list[int] = []  # the positions of the nodes that hold this one
-    for position, node in enumerate(kept):
-        while above and kept[above[-1]].indent >= node.indent:
-            above.pop()
-        if node.ref in passwords:
-            value = json.dumps(" ".join(passwords[node.ref].split()), ensure_ascii=False)[1:-1]
-            for holder in above if value else ():
-                role, space, name = kept[holder].label.partition(" ")
-                kept[holder] = kept[holder]._replace(label=role + space + name.replace(value, _HIDDEN))
-        above.append(position)
-    return kept
+def without_passwords(nodes: list[Node], passwords: Iterable[str]) -> list[Node]:
+    """A field's value is also in the name of a cell around it, and of anything that shares a label with it."""
+    plain = {" ".join(password.split()) for password in passwords} - {""}
+    if not plain:
+        return nodes
+    quoted = [json.dumps(password, ensure_ascii=False) for password in sorted(plain, key=len, reverse=True)]
+    as_a_value = {*plain, *quoted}
+    in_a_name = re.compile(rf'(?<=[ "])(?:{"|".join(re.escape(one[1:-1]) for one in quoted)})(?=[ "])')
+    return [
+        node._replace(label=in_a_name.sub(_HIDDEN, node.label), text=_HIDDEN if node.text in as_a_value else node.text)
+        for node in nodes
+    ]
 
 
 def written(nodes: list[Node], numbers: Mapping[str, int], base_url_of: Callable[[str], str], *, full: bool) -> str:
