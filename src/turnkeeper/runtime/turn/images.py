@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from turnkeeper.core.errors import BlobGoneError, DamageError, StoreError
+from turnkeeper.core.errors import BlobGoneError, DamageError, NotFoundError, StoreError
 from turnkeeper.core.files import Image, Picture
 from turnkeeper.core.messages import Assistant, Message, images_of
 from turnkeeper.core.text import count
@@ -34,7 +34,7 @@ async def stored(
                 image = await store_picture(hold, one if isinstance(one, Picture) else await fit(one))
                 await blobs.store.write(_keep, turn, image)
                 images.append(image)
-            except (UnreadableError, StoreError) as error:
+            except (UnreadableError, StoreError, NotFoundError) as error:  # A replaced runner's turn may be deleted.
                 notes.append(f"[Image {number} cannot be shown: {str(error).rstrip('.')}.]")
     if more := len(returned[_MOST_IN_A_RESULT:]):
         notes.append(f"[Left out: {count(more, 'more image')}. A result shows {_MOST_IN_A_RESULT} at most.]")
