@@ -46,6 +46,11 @@ def test_a_gateway_that_is_killed_as_it_closes_comes_to_an_end():
     assert not world.breaches, report(seed, world)
 
 
+def test_a_replaced_runner_that_stores_an_image_for_a_deleted_turn_meets_no_bug():
+    ((seed, world),) = worlds([4483])
+    assert not world.breaches, report(seed, world)
+
+
 def test_two_opposite_clock_steps_during_an_outage_expire_no_request():
     ((seed, world),) = worlds([13908])
     assert not world.breaches, report(seed, world)
