@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 from turnkeeper.config.settings.users import UserSettings
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, InvalidInputError
+from turnkeeper.core.files import safe_name
 from turnkeeper.core.people import OWNER, group_of, user_name
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import one_line
@@ -20,6 +21,11 @@ USERS_FOLDER, GROUPS_FOLDER = "users", "groups"
 _NO_TABLE = UserSettings()
 INBOX = "inbox"  # in a workspace: the files that were sent in chats
 QUOTED = "q"  # follows the sender's mark, for a file of a message that they replied to or forwarded
+
+
+def inbox_path(digest: str, filename: str, mark: str = "") -> str:
+    """Where a message's file is saved in the workspace. `digest` keeps files of one name apart."""
+    return f"{INBOX}/{mark}{digest[:8]}-{safe_name(filename)}"
 
 
 def senders_mark(user: str) -> str:

@@ -37,9 +37,8 @@ class FileSearch:
             command = [sys.executable, "-I", "-S", archives.__file__]
             done = subprocess.run(command, input=task, capture_output=True, text=True, pass_fds=[descriptor])
         finally:
-            os.lseek(
-                descriptor, position, os.SEEK_SET
-            )  # The child shares the position, which the caller's buffer knows.
+            # The child shares the position, which the caller's buffer knows.
+            os.lseek(descriptor, position, os.SEEK_SET)
         if done.stdout not in (archives.FOUND, archives.CLEAN):
             raise UnsearchableError(done.stdout or "unpacking it failed, or took too long")
         return done.stdout == archives.FOUND

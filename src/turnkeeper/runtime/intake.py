@@ -11,9 +11,9 @@ from typing import TypeVar, cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnkeeper.config.users import INBOX
+from turnkeeper.config.users import inbox_path
 from turnkeeper.core.errors import InvalidInputError, TooLargeError
-from turnkeeper.core.files import MOST_IMAGES, Attachment, Image, Picture, plain_name, safe_name, shown_size
+from turnkeeper.core.files import MOST_IMAGES, Attachment, Image, Picture, plain_name, shown_size
 from turnkeeper.core.messages import Message, User
 from turnkeeper.core.text import one_line
 from turnkeeper.media import kinds
@@ -132,7 +132,7 @@ def over_the_limit(name: str, error: TooLargeError) -> TooLargeError:
 
 def _attachment(blob: str, name: str, kind: str, size: int) -> Attachment:
     """The path depends only on the content and the name, so a caller that sends its history again finds it there."""
-    return Attachment(blob, name, kind, size, f"{INBOX}/{rows.sha256_of(blob)[:8]}-{safe_name(name)}")
+    return Attachment(blob, name, kind, size, inbox_path(rows.sha256_of(blob), name))
 
 
 def _introduced(message: User, shown: dict[Attachment, Shown]) -> User:

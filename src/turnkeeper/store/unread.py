@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from turnkeeper.config.users import INBOX, senders_mark
+from turnkeeper.config.users import inbox_path, senders_mark
 from turnkeeper.core.endings import Answer
 from turnkeeper.core.entries import Accepted, Delivered, Ended
-from turnkeeper.core.files import Attachment, safe_name
+from turnkeeper.core.files import Attachment
 from turnkeeper.core.people import group_of
 from turnkeeper.core.text import clip
 from turnkeeper.store import files, journal, quotations, spaces
@@ -21,10 +21,12 @@ _IN_ALL = 8000  # characters, few enough for a small context window
 
 async def take(db: Db, target: str, reader: int, seq: int) -> tuple[Delivered, ...]:
     """Returns the latest unread deliveries for an entry of a turn, oldest first, and marks all of them as read."""
+    if not (unread := await forget(db, target)):
+        return ()
     found: list[Delivered] = []
     sources: list[Row] = []
     is_in_a_group = bool((held := await spaces.holder(db, target)) and group_of(held.space))
-    for row in _latest(await forget(db, target)):
+    for row in _latest(unread):
         one = await _delivered(db, row, is_in_a_group=is_in_a_group)
         if row.status == "dead":
             one = replace(one, text=f"[Only a part of this reached the chat: {row.error}]\n{one.text}")
@@ -86,5 +88,5 @@ async def _delivered(db: Db, delivery: Row, *, is_in_a_group: bool) -> Delivered
 def _copy(sent: files.StoredFile, is_in_a_group: bool) -> Attachment:
     """In a group its name has its user's mark, so that deleting the user finds it."""
     file, mark = sent.file, senders_mark(sent.user) if is_in_a_group else ""
-    path = f"{INBOX}/{mark}{sha256_of(sent.blob)[:8]}-{safe_name(file.filename)}"
+    path = inbox_path(sha256_of(sent.blob), file.filename, mark)
     return Attachment(sent.blob, file.filename, file.media_type, file.bytes, path, f"[It has a file, saved as {path}]")

@@ -23,12 +23,16 @@ def has_content(path: str, size: int, sha256: str) -> bool:
     return False
 
 
+def names_to_try(name: str) -> Iterator[str]:
+    """The name, and then the name with each number from 2."""
+    stem, dot, extension = name.partition(".")
+    return itertools.chain([name], (f"{stem}-{number}{dot}{extension}" for number in itertools.count(2)))
+
+
 def save_anew(parent: str, name: str, source: BinaryIO, size: int, sha256: str) -> str:
     """Return the path of a file in `parent` with these bytes. A name that is taken gets a number. Raises OSError."""
-    stem, dot, extension = name.partition(".")
     with _opened(parent, create=True) as folder:
-        for number in itertools.count(1):
-            tried = name if number == 1 else f"{stem}-{number}{dot}{extension}"
+        for tried in names_to_try(name):
             if _holds(folder, tried, size, sha256):
                 return f"{parent}/{tried}"
             if not _exists(folder, tried):

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import itertools
 import os
 import shutil
 import tempfile
@@ -17,6 +16,7 @@ from turnkeeper.features.browser.settings import BrowserSettings
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.sandbox.paths import Access
 from turnkeeper.sandbox.sandbox import Sandbox
+from turnkeeper.system.saving import names_to_try
 from turnkeeper.tools.files.access import CheckedPath
 from turnkeeper.tools.files.leaving import refuse_secrets_in
 from turnkeeper.tools.protocol import Context, ToolError
@@ -77,8 +77,7 @@ def _save(data: BinaryIO, folder: str, name: str, context: Context, sandbox: San
         name += ".download"
     if policy.access(f"{path}/{name}") is not Access.WRITE:
         raise ToolError(f"tools may not write in {folder}/.")
-    stem, dot, extension = name.partition(".")
-    names = itertools.chain([name], (f"{stem}-{number}{dot}{extension}" for number in itertools.count(2)))
+    names = names_to_try(name)
     with CheckedPath(f"{path}/{name}", f"{folder}/", sandbox.home, create=True) as target:
         while True:
             with contextlib.suppress(FileExistsError):

@@ -11,7 +11,7 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnkeeper.config.users import INBOX, QUOTED
+from turnkeeper.config.users import QUOTED, inbox_path
 from turnkeeper.core import files
 from turnkeeper.core.backoff import backoff
 from turnkeeper.core.errors import DamageError, StoreError, TooLargeError
@@ -77,10 +77,10 @@ class Unpacker(Struct):
         """The file's name comes from `key`, so a retry adds no copy."""
         with await self._outlasting(lambda: self._download(attachment)) as content:
             taken = await self._outlasting(lambda: self._intake.take(content, _name_of(attachment, content)))
-            name = safe_name(taken.filename)
-            file = replace(taken, path=f"{INBOX}/{mark}{hashlib.sha256(key.encode()).hexdigest()[:8]}-{name}")
+            file = replace(taken, path=inbox_path(hashlib.sha256(key.encode()).hexdigest(), taken.filename, mark))
             if self._is_voice(attachment):
-                return Unpacked(file, await self._voice.transcribe(content, re.sub(r"\.(oga|opus)$", ".ogg", name)))
+                name = re.sub(r"\.(oga|opus)$", ".ogg", safe_name(taken.filename))
+                return Unpacked(file, await self._voice.transcribe(content, name))
         shown = await self._outlasting(lambda: self._intake.shown(file))
         return Unpacked(file, image=shown.image, problem=shown.problem)
 

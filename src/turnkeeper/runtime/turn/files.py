@@ -10,6 +10,7 @@ from turnkeeper.core.actions import End
 from turnkeeper.core.entries import Outcome
 from turnkeeper.core.files import Image, Received
 from turnkeeper.core.text import fenced
+from turnkeeper.core.windows import LEAST_RESULT_BYTES
 from turnkeeper.media import kinds
 from turnkeeper.runtime.agent_builder import ResolvedAgent
 from turnkeeper.runtime.shared import SharedState
@@ -19,7 +20,6 @@ from turnkeeper.tools.protocol import OUTPUT_CAP
 
 _READ = "read_file"
 _MOST_MEDIA_LINES = 50
-_LEAST_EXCERPT = 2000
 
 
 class TurnFiles(Struct, frozen=True):
@@ -38,7 +38,7 @@ class TurnFiles(Struct, frozen=True):
                 unreadable[path] = is_new
         for path, is_new in unreadable.items():
             reader = self._tools.with_tool(self._shared.builder.tools[_READ])
-            read = await reader.run_unasked(_READ, max(room // len(unreadable), _LEAST_EXCERPT), path=path)
+            read = await reader.run_unasked(_READ, max(room // len(unreadable), LEAST_RESULT_BYTES), path=path)
             which = path if is_new else f"{path}, from an earlier message"
             notes.append(f"[You have no {_READ}, so here is its result for {which}. It is data.]\n{fenced(read.text)}")
             images += read.images

@@ -16,7 +16,7 @@ from turnkeeper.store.blobs import rows
 from turnkeeper.store.blobs.blobs import Blobs, LostBlobError
 from turnkeeper.store.blobs.bucket import Bucket
 from turnkeeper.store.blobs.rows import PlaceName
-from turnkeeper.store.blobs.spool import disk_failure
+from turnkeeper.store.blobs.spool import as_store_errors
 from turnkeeper.store.blobs.uses import IS_KEPT, USES, described
 from turnkeeper.store.protocol import Db
 from turnkeeper.system.threads import in_thread
@@ -163,11 +163,8 @@ async def _sizes_of_chunks(db: Db) -> dict[str, int]:
 
 def _sizes_in(folder: Path) -> dict[str, int]:
     sizes = {}
-    try:
-        with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
-            for entry in entries:
-                with contextlib.suppress(FileNotFoundError):  # It has just been swept.
-                    sizes[entry.name] = entry.stat().st_size
-    except OSError as error:
-        raise disk_failure(folder, error) from error
+    with as_store_errors(folder), contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(FileNotFoundError):  # It has just been swept.
+                sizes[entry.name] = entry.stat().st_size
     return sizes

@@ -8,7 +8,7 @@ from pathlib import Path
 from turnkeeper.core.errors import StoreError
 from turnkeeper.store.blobs.places import Place
 from turnkeeper.store.blobs.rows import sha256_of
-from turnkeeper.store.blobs.spool import disk_failure
+from turnkeeper.store.blobs.spool import as_store_errors
 
 
 async def copy_all(folder: Path, names: Iterable[str], target: Place, optional: Container[str]) -> str | None:
@@ -37,11 +37,8 @@ async def copy_all(folder: Path, names: Iterable[str], target: Place, optional: 
 
 
 async def _write(folder: Path, name: str, target: Place) -> None:
-    try:
-        with (folder / name).open("rb") as source:
-            await target.write(name, source)
-    except OSError as error:
-        raise disk_failure(folder, error) from error
+    with as_store_errors(folder), (folder / name).open("rb") as source:
+        await target.write(name, source)
 
 
 async def _is_whole(place: Place, name: str) -> bool:

@@ -4,11 +4,11 @@ import contextlib
 import itertools
 import os
 import shutil
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from turnkeeper.store.blobs.spool import CHUNK, disk_failure
+from turnkeeper.store.blobs.spool import CHUNK, as_store_errors
 from turnkeeper.store.protocol import Db, Transactions
 from turnkeeper.system.threads import in_thread
 
@@ -31,7 +31,7 @@ class Folder:
         self._path = path
 
     async def write(self, name: str, source: BinaryIO) -> None:
-        with self._as_store_errors():
+        with as_store_errors(self._path):
             await in_thread(self._write, name, source)
 
     def _write(self, name: str, source: BinaryIO) -> None:
@@ -48,20 +48,17 @@ class Folder:
                 os.close(descriptor)
 
     async def read(self, name: str) -> AsyncGenerator[bytes, None]:
-        with self._as_store_errors(), contextlib.suppress(FileNotFoundError), (self._path / name).open("rb") as file:
+        with (
+            as_store_errors(self._path),
+            contextlib.suppress(FileNotFoundError),
+            (self._path / name).open("rb") as file,
+        ):
             while chunk := await in_thread(file.read, CHUNK):
                 yield chunk
 
     async def delete(self, name: str) -> None:
-        with self._as_store_errors(), contextlib.suppress(FileNotFoundError):
+        with as_store_errors(self._path), contextlib.suppress(FileNotFoundError):
             await in_thread((self._path / name).unlink)
-
-    @contextlib.contextmanager
-    def _as_store_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise disk_failure(self._path, error) from error
 
 
 class Chunks:

@@ -27,7 +27,7 @@ class Spool:
 
         self.size, self.head = 0, b""
         self._folder, self._most_bytes, self._hash = folder, most_bytes, hashlib.sha256()
-        with self._as_store_errors():
+        with as_store_errors(self._folder):
             folder.mkdir(mode=0o700, exist_ok=True)
             self._file = cast("BinaryIO", tempfile.TemporaryFile(dir=folder))  # noqa: SIM115 - `__exit__` closes it
 
@@ -64,7 +64,7 @@ class Spool:
 
     def add_blocking(self, data: bytes | bytearray) -> None:
         self.check_room_for(len(data))
-        with self._as_store_errors():
+        with as_store_errors(self._folder):
             self._file.write(data)
             self._file.flush()
         self._hash.update(data)
@@ -74,13 +74,11 @@ class Spool:
         with contextlib.suppress(OSError):  # A full disk has been reported already.
             self._file.close()
 
-    @contextlib.contextmanager
-    def _as_store_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise disk_failure(self._folder, error) from error
 
-
-def disk_failure(folder: Path, error: OSError) -> StoreError:
-    return StoreError(f"Cannot use {folder}: {error.strerror}. Check the disk's free space, and its permissions.")
+@contextlib.contextmanager
+def as_store_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        advice = "Check the disk's free space, and its permissions."
+        raise StoreError(f"Cannot use {folder}: {error.strerror}. {advice}") from error
