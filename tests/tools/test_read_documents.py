@@ -89,6 +89,23 @@ async def test_a_pdf_table_that_is_drawn_column_by_column_comes_in_rows(read):
     assert (heading.index("Debit"), heading.index("Credit")) == (widget.index("100"), refund.index("30"))
 
 
+async def test_a_pdf_says_what_is_struck_out(read):
+    rows = ("Price 120.00 90.00", "Underlined, and long enough to be text", "In a chart", "Not due.")
+    words = placed(*((50, 700 - 20 * n, row) for n, row in enumerate(rows)))
+    lines = "75.5 702.6 30.6 0.5 re f 50 678.5 48 0.5 re f 20 662.6 300 0.5 re f"
+    annotation = "<</Subtype/StrikeOut/Rect[50 638 88 649]/QuadPoints[50 649 88 649 50 638 88 638]>>"
+    output = await read(pdf(f"{words} {lines}", page_keys="/MediaBox[0 0 612 792]/Annots[4 0 R]", objects=[annotation]))
+    assert output.text.splitlines()[2:] == [*rows, "[Struck out] Not due.", "[Struck out] 120.00"]
+
+
+@pytest.mark.parametrize("drawn", ["(dcba) Tj", "[(a) 1000 (b) 1000 (c) 1000 (d)] TJ"])
+async def test_an_arabic_word_reads_the_same_from_whichever_end_it_is_drawn(read, drawn):
+    letters = "/Encoding<</Differences[97/uni0633/uni0644/uni0627/uni0645]>>/FirstChar 97/Widths[500 500 500 500]"
+    font = f"/A<</Type/Font/Subtype/Type1/BaseFont/Helvetica{letters}/LastChar 100>>"
+    output = await read(pdf(f"BT /A 10 Tf 70 700 Td {drawn} ET", fonts=font))
+    assert output.text.splitlines()[2:] == ["\u0633\u0644\u0627\u0645"]
+
+
 async def test_columns_of_prose_without_spaces_stay_apart(read):
     font = "/BaseFont/STSong-Light"
     glyphs = f"<</Subtype/CIDFontType0{font}/DW 1000/CIDSystemInfo<</Registry(Adobe)/Ordering(GB1)/Supplement 2>>"

@@ -13,6 +13,7 @@ from turnkeeper.core.files import Picture
 from turnkeeper.core.text import count
 from turnkeeper.media.decoder.paging import Document, Figure
 from turnkeeper.media.decoder.pdf_layout import laid_out
+from turnkeeper.media.decoder.pdf_strikes import Bounds, struck_out
 from turnkeeper.media.errors import UnreadableError
 
 _FEW_CHARACTERS = 50
@@ -67,6 +68,8 @@ def _page(pdf: Any, number: int, *, as_image: bool) -> Iterator[str | Figure]:
         yield f"[Page {number}]" if text else f"[Page {number} is blank.]"
     if text:
         yield text
+    paths = (_bounds(one) for one in drawn if one.type == raw.FPDF_PAGEOBJ_PATH and not _is_white(one))
+    yield from (f"[Struck out] {words}" for words in struck_out(page, textpage, paths))
     yield from _annotations(pdf, page)
     yield from dict.fromkeys(_links(pdf, page, textpage))
 
@@ -83,12 +86,16 @@ def _lacks_text(page: Any, text: str, images: list[Any], *, has_drawing: bool) -
     return len(characters) < _STAMP_CHARACTERS and bool(covered > page.get_width() * page.get_height() / 2)
 
 
-def _size(drawn: Any) -> tuple[float, float]:
+def _bounds(drawn: Any) -> Bounds:
     """On the page. PDFium gives an object's bounds within the form that holds it."""
-    bounds = drawn.get_bounds()
+    bounds: Bounds = drawn.get_bounds()
     while (drawn := drawn.container) is not None:
         bounds = drawn.get_matrix().on_rect(*bounds)
-    left, bottom, right, top = bounds
+    return bounds
+
+
+def _size(drawn: Any) -> tuple[float, float]:
+    left, bottom, right, top = _bounds(drawn)
     return right - left, top - bottom
 
 
