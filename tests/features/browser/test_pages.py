@@ -69,6 +69,10 @@ async def test_a_password_is_not_shown(start, website):
     assert re.search('textbox "New".*•', typed) and re.search("Yours\n.*•", typed)
     assert not re.search("tiger|lily|marigold", page + typed + await session("snapshot", full=True))
 
+    alike = "<a href=/x>admin</a><p>admin</p><input aria-label=User value=admin><input type=password value=admin>"
+    page = await session("navigate", url=website.put("/alike", alike))
+    assert page.count("admin") == 3 and re.search('"User".*: admin', page) and page.endswith("•")
+
 
 async def test_an_approval_request_names_the_element_and_the_page(start, website):
     session = start()

@@ -41,9 +41,10 @@ async def with_textboxes_as_seen(page: Page, nodes: list[Node]) -> list[Node]:
     refs = [node.ref for node in nodes if node.ref and node.role == "textbox"][:_MOST_TEXTBOXES]
     texts = await asyncio.gather(*(_text_inside(page, ref) for ref in refs))
     frames = [frame for frame in page.frames if frame.url] if any(node.role == "textbox" for node in nodes) else []
-    passwords = itertools.chain(*await asyncio.gather(*map(_passwords_in, frames)))
+    passwords = list(filter(None, itertools.chain(*await asyncio.gather(*map(_passwords_in, frames)))))
+    others = [ref for ref in refs if await _is_no_password(page, ref)] if passwords else []
     nodes = with_texts(nodes, {ref: text for ref, text in zip(refs, texts, strict=True) if text})
-    return without_passwords(nodes, passwords)
+    return without_passwords(nodes, passwords, others)
 
 
 async def _text_inside(page: Page, ref: str) -> str:
@@ -51,6 +52,13 @@ async def _text_inside(page: Page, ref: str) -> str:
     with contextlib.suppress(Error):
         return (await page.locator(f"aria-ref={ref}").inner_text(timeout=_FRAME_MS)).strip()
     return ""
+
+
+async def _is_no_password(page: Page, ref: str) -> bool:
+    with contextlib.suppress(Error):
+        kind = await page.locator(f"aria-ref={ref}").get_attribute("type", timeout=_FRAME_MS)
+        return (kind or "").lower() != "password"
+    return False
 
 
 async def _passwords_in(frame: Frame) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import urljoin
 
@@ -12,6 +12,7 @@ _REF = re.compile(r' \[ref=(\w+)\]((?: \[[^\]"]*\])*)$')
 _POINTER = " [cursor=pointer]"
 _ONLY_IN_FULL = ("/url", "/baseURI")
 _ONLY_TEXT = ("text", "generic", "paragraph")
+_NAMED_BY_CONTENT = ("link", "button", "heading", "cell", "row", "option", "tab", "menuitem", "img")
 _HIDDEN = "••••••••"
 _LONGEST_TEXT = 600
 _LONGEST_SNAPSHOT = 2_000_000
@@ -56,18 +57,29 @@ def with_texts(nodes: list[Node], texts: Mapping[str, str]) -> list[Node]:
     return kept
 
 
-def without_passwords(nodes: list[Node], passwords: Iterable[str]) -> list[Node]:
-    """A field's value is also in the name of a cell around it, and of anything that shares a label with it."""
+def without_passwords(nodes: list[Node], passwords: Iterable[str], other_fields: Collection[str]) -> list[Node]:
+    """A field's value is also in the name of a cell around it, and of a control that shares a label with it.
+
+    `other_fields` are the refs of textboxes that are known to be no password fields.
+    """
     plain = {" ".join(password.split()) for password in passwords} - {""}
     if not plain:
         return nodes
     quoted = [json.dumps(password, ensure_ascii=False) for password in sorted(plain, key=len, reverse=True)]
     as_a_value = {*plain, *quoted}
     in_a_name = re.compile(rf'(?<=[ "])(?:{"|".join(re.escape(one[1:-1]) for one in quoted)})(?=[ "])')
-    return [
-        node._replace(label=in_a_name.sub(_HIDDEN, node.label), text=_HIDDEN if node.text in as_a_value else node.text)
-        for node in nodes
-    ]
+    kept = list(nodes)
+    above: list[int] = []  # the places of the nodes that hold this one
+    for place, node in enumerate(nodes):
+        above = [*(holder for holder in above if nodes[holder].indent < node.indent), place]
+        field = next((nodes[one] for one in above[-2:] if nodes[one].role == "textbox"), None)
+        is_a_password = field is not None and field.ref not in other_fields and node.text in as_a_value
+        if is_a_password:
+            kept[place] = node._replace(text=_HIDDEN)
+        may_share_a_label = node.role not in _NAMED_BY_CONTENT
+        for named in above if is_a_password else [place] * may_share_a_label:
+            kept[named] = kept[named]._replace(label=in_a_name.sub(_HIDDEN, kept[named].label))
+    return kept
 
 
 def written(nodes: list[Node], numbers: Mapping[str, int], base_url_of: Callable[[str], str], *, full: bool) -> str:
