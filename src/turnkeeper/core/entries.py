@@ -144,6 +144,13 @@ class Fact(Record, frozen=True):
     at: float  # seconds since the epoch
 
 
+class Script(Record, frozen=True):
+    """A shell command that a turn runs before anything else. A person has written or approved it."""
+
+    command: str
+    is_alone: bool = False  # its output is the answer, and no model is asked
+
+
 class Envelope(Record, frozen=True, kw_only=True):
     """The data that is stored with a message. `Submission` inherits each field, so a new one reaches the journal."""
 
@@ -158,6 +165,7 @@ class Envelope(Record, frozen=True, kw_only=True):
     zone: Zone | None = None
     in_doubt: tuple[str, ...] = ()  # effects that this turn may repeat only with approval
     exposure: Exposure = Exposure()
+    script: Script | None = None
 
 
 class Accepted(Envelope, frozen=True, tag="accepted"):
@@ -367,6 +375,7 @@ class ToolFinished(Fact, frozen=True, tag="toolfinished"):
     outside: bool = False  # the text may have come from the network
     images: tuple[Image, ...] = ()
     sent: tuple[SentFile, ...] = ()  # files that go out with the answer
+    diff: str = ""  # of the files that it changed, for people to see
 
 
 class Ended(Fact, frozen=True, tag="ended"):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.spelling import nearest
 from turnkeeper.core.turns import Decision
@@ -88,6 +89,9 @@ class Added(NamedTuple):
 
 class Commands(Struct):
     added: dict[str, Added] = field(default_factory=dict)
+    # The skills that a turn with these options can call as `/NAME`, each with its description. A chat sends such a line
+    # as an ordinary message. This reads files, so call it outside transactions.
+    skills: Callable[[TurnOptions], Mapping[str, str]] = lambda options: {}
     # Called with the command, the origin and the user. Returns the command to run, or a reply to send instead.
     gate: Callable[[Typed, str, str], Awaitable[Typed | str]] | None = None
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -58,6 +58,8 @@ class Sandbox:
         self.home = GuardedHome(home)
         self.listed = listed_in(settings, self.home, environment)
         self._workspaces = tuple(workspaces)
+        # A feature may give a command more variables. It is asked with the command and the space, and must be fast.
+        self.variables_for: Callable[[str, Space], Mapping[str, str]] = lambda command, space: {}
         self._allowed: AllowList | None = None
         self._for_reading: dict[tuple[Path, str, Space], FilePolicy] = {}
         if settings.sandbox == "required" and self.kind != "bubblewrap":

@@ -24,7 +24,7 @@ def define(
     def checked(arguments: dict[str, Any], context: Context) -> Prepared:
         return prepare(parse(arguments, shape), context)
 
-    return Tool(name, description, schema_of(shape), checked, repeatable)
+    return Tool(name, description, _lean(schema_of(shape)), checked, repeatable)
 
 
 def parse(arguments: dict[str, Any], shape: type[A]) -> A:
@@ -97,6 +97,12 @@ def _map_subschemas(schema: Schema, change: Callable[[Schema], Schema]) -> Schem
         elif key in ("items", "additionalProperties", "propertyNames") and isinstance(value, dict):
             changed[key] = change(value)
     return changed
+
+
+def _lean(schema: Schema) -> Schema:
+    """Drop what a model assumes anyway: that an argument which is left out is empty, and that none is required."""
+    inner = _map_subschemas(schema, _lean)
+    return {key: value for key, value in inner.items() if value or key not in ("default", "required")}
 
 
 def _tidy(schema: Schema) -> Schema:

@@ -14,7 +14,7 @@ from msgspec import UNSET, Meta, Struct
 from turnkeeper.config.settings import ToolSettings
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.system.threads import as_exception, in_thread
-from turnkeeper.tools.arguments import define
+from turnkeeper.tools.arguments import define, schema_of
 from turnkeeper.tools.outcomes import unknown_if_cut_off, within
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool
 from turnkeeper.tools.returned import output_of
@@ -52,7 +52,10 @@ class FunctionTool(Generic[P, R]):
         def prepare(arguments: Struct, context: Context) -> Prepared:
             return Prepared(lambda: within(seconds, unknown_if_cut_off(self._run(arguments))))
 
-        return define(self._name, self._description, self._shape, prepare, repeatable=self._repeatable)
+        made = define(self._name, self._description, self._shape, prepare, repeatable=self._repeatable)
+        return msgspec.structs.replace(
+            made, parameters=schema_of(self._shape)
+        )  # with every default that its author wrote
 
     async def _run(self, arguments: Struct) -> Output:
         bound = self._signature.bind_partial()

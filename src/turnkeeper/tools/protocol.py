@@ -55,6 +55,7 @@ class Output(Struct, frozen=True):
     outside: bool = False  # the text may have come from the network
     images: tuple[Picture | bytes, ...] = ()  # for the model to see. Bytes are an image file, which is fitted first
     sent: tuple[SentFile, ...] = ()  # files that go out with the answer
+    diff: str = ""  # a unified diff of what it changed, for people to see. The model gets only `text`
 
 
 class Need(Struct, frozen=True):

@@ -97,7 +97,8 @@ class EventProjector:
             case facts.ToolStarted() | facts.Delegated():
                 return "tool.started", self._call(entry.call)
             case facts.ToolFinished():
-                return "tool.finished", self._call(entry.call) | {"outcome": entry.outcome.value, "result": entry.text}
+                ending = {"outcome": entry.outcome.value, "result": entry.text}
+                return "tool.finished", self._call(entry.call) | ending | ({"diff": entry.diff} if entry.diff else {})
             case facts.Started():
                 return "turn.started", {}
             case facts.Resumed():

@@ -20,6 +20,7 @@ _ALLOWED = {
     "call": "call {value}",
 }
 _LONGEST_FOLDER = 80
+_MARKS = {"pending": "☐", "in_progress": "▶", "completed": "☑", "cancelled": "☒"}
 
 
 def call(name: str, arguments: Mapping[str, Any]) -> str:
@@ -38,6 +39,11 @@ def result(text: str) -> str:
             return one_line(f"exit {status}: {printed}" if printed.strip() else f"exit {status}", 120)
         case _:
             return one_line(text, 120)
+
+
+def todo(items: Sequence[Mapping[str, str]]) -> list[str]:
+    """A line for each item of a `todo.updated` event."""
+    return [f"{_MARKS[item['status']]} {one_line(item['content'], 120)}" for item in items]
 
 
 def rule(one: Rule | Approval, limit: int = 200) -> str:

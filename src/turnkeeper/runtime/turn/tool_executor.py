@@ -36,6 +36,7 @@ from turnkeeper.tools.protocol import (
 
 log = logging.getLogger(__name__)
 _arguments = msgspec.json.Decoder(dict[str, Any]).decode
+_LONGEST_DIFF = 20_000  # bytes
 _NO_POLICY = PolicyDecision()
 _MASKED = (
     f"The arguments hold {MASK}, which only stands for a secret that you cannot see, so nothing was run. "
@@ -187,6 +188,7 @@ class ToolExecutor(Struct, frozen=True):
             cut_short=output.cut_short,
             outside=output.outside,
             sent=output.sent,
+            diff=output.diff and clip_bytes(self._shared.scanner.mask_configured(clean(output.diff)), _LONGEST_DIFF),
         )
 
 

@@ -182,7 +182,8 @@ class Execution:
         return self._sandbox.policy(self._context.workspace, self._context.session, self._context.space)
 
     def _starting_environment(self) -> Mapping[str, str]:
-        environment = self._sandbox.environment_for(self._policy)
+        granted = self._sandbox.variables_for(self._call.command, self._context.space)
+        environment = {**granted, **self._sandbox.environment_for(self._policy)}
         if self._policy.is_confined and self._leaves_the_sandbox:  # Programs would obey the member's dotfiles.
             return {**environment, "HOME": self._sandbox.environment.get("HOME", "/")}
         return environment
