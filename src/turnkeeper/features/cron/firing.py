@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from turnkeeper.config import zones
 from turnkeeper.core.endings import Status
-from turnkeeper.core.entries import TurnOptions, Zone
+from turnkeeper.core.entries import Script, TurnOptions, Zone
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import count
 from turnkeeper.core.turns import instant
@@ -115,7 +115,8 @@ async def start_run(
         deliver=engine.targets.as_of_now(plan.deliver),
         title=f'The job "{plan.name}"',
         zone=_zone(job, engine),
-        exposure=plan.exposure,
+        exposure=replace(plan.exposure, hosts=plan.hosts),
+        script=Script(plan.script, is_alone=not plan.uses_model) if plan.script else None,
         key=key,
         due_at=due_at,
         same_request=False,

@@ -185,7 +185,7 @@ class Jobs:
 
     def checked(self, plan: Plan, saved: TurnOptions | None = None) -> Plan:
         """Validate and normalise a plan, so that a mistake is reported now and not when the job fires."""
-        if not plan.prompt.strip():
+        if not (plan.prompt.strip() or plan.script.strip() or plan.skills):
             raise InvalidInputError("The prompt is empty. Say what the job is to do.")
         plan = replace(plan, options=self._service.own_options(plan.options, saved))
         zone = zones.zone(plan.timezone or self._engine.zone(plan.options.user).name)
@@ -198,7 +198,9 @@ class Jobs:
             self._engine.builder.check_prices(plan.options)
         for skill in plan.skills:
             Skills(self._engine, self._engine.home.users.space(plan.options)).find(skill)
-        name = one_line(clean(plan.name).strip() or clean(plan.prompt), 100 if plan.name else 40)
+        name = one_line(
+            clean(plan.name.strip() or plan.prompt.strip() or plan.script or plan.skills[0]), 100 if plan.name else 40
+        )
         deliver = self._engine.targets.checked(plan.deliver)
         return replace(plan, name=name, prompt=clean(plan.prompt), timezone=zone.key, deliver=deliver)
 

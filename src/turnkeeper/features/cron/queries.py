@@ -42,6 +42,14 @@ class Plan(Record, frozen=True):
     exposure: Exposure = Exposure()  # of the session that wrote its prompt
     daily_cost_usd: float | None = None
     monthly_cost_usd: float | None = None
+    script: str = ""  # a shell command that each run begins with
+    hosts: tuple[str, ...] = ()  # what a run's commands may reach, besides the hosts in the settings
+    context_from: tuple[str, ...] = ()  # the ids of the jobs whose latest answers a run is given
+
+    @property
+    def uses_model(self) -> bool:
+        """False if the script's output is itself the answer."""
+        return bool(self.prompt.strip() or self.skills)
 
 
 class StoredJob(Struct):
