@@ -48,6 +48,7 @@ class GuardedHome:
         self.own = f"{self.path}/{FOLDER}"
         self.cache, self.git_settings, self._tmp = f"{self.own}/cache", f"{self.own}/git", f"{self.own}/tmp"
         self.permits, self.records = f"{self.own}/permits", f"{self.own}/watch"
+        self.scripts = f"{self.path}/scripts"  # of the owner's jobs
         self.browsers = f"{self.own}/browsers"
         self.linked_credentials = f"{self.own}/linked-credentials"
         self._open_folders = tuple(f"{self.path}/{name}" for name in _OPEN_FOLDERS)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 
+from turnkeeper.core.people import OWNER
 from turnkeeper.sandbox.home import GuardedHome, SpaceFolders
 from turnkeeper.sandbox.paths import Access, child, inside, parent, upward
 from turnkeeper.sandbox.user_folder import Layout, is_hidden
@@ -145,6 +146,8 @@ class FilePolicy:
                 elif path in layout.on_path:  # the project's own tools
                     del rules[path]
         rules |= self.home.rules | dict.fromkeys((*self.own.kept, self.own.workspace), Access.READ)
+        if self.own.name == OWNER:
+            rules[self.home.scripts] = Access.READ
         is_anothers = self.home.space_holding(workspace) not in (None, self.own.folder)
         if rules.get(workspace) is not Access.PRIVATE and not is_anothers:
             rules[workspace] = Access.WRITE

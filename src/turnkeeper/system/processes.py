@@ -33,8 +33,8 @@ done
 class Child:
     """A program in a session of its own. When it ends, whatever it left running there is killed.
 
-    It starts at once, with standard input from /dev/null and both output streams to `output`. A bad `cwd` raises
-    OSError. A program that is not on the PATH of `env` exits 127, as in a shell.
+    It starts at once, with standard input from /dev/null and both output streams to `output`, unless `errors` is
+    given. A bad `cwd` raises OSError. A program that is not on the PATH of `env` exits 127, as in a shell.
     """
 
     def __init__(
@@ -44,6 +44,7 @@ class Child:
         env: Mapping[str, str],
         cwd: str | Path | None = None,
         output: int | IO[bytes] = subprocess.DEVNULL,
+        errors: int | None = None,
         pass_fds: Sequence[int] = (),
         before_exec: Callable[[], None] | None = None,
     ) -> None:
@@ -56,7 +57,7 @@ class Child:
                 ["/bin/sh", "-c", _ANNOUNCE, "sh", *argv],
                 stdin=lifeline,
                 stdout=output,
-                stderr=output,
+                stderr=output if errors is None else errors,
                 cwd=cwd,
                 env=env,
                 start_new_session=True,

@@ -19,12 +19,14 @@ class Builtins:
     def __init__(self, sandbox: Sandbox, scanner: Scanner | None = None) -> None:
         self._sandbox = sandbox
         self._background = Background(sandbox.settings.timeout_seconds, Path(sandbox.home.path))
+        terminal = Terminal(sandbox, self._background)
+        self.script = terminal.script_tool()  # for jobs that have no model, and never offered to one
         tools = (
             read_file(sandbox, scanner or Scanner(())),
             write_file(sandbox),
             patch(sandbox),
             search_files(sandbox),
-            Terminal(sandbox, self._background).tool(),
+            terminal.tool(),
             self._background.tool(),
             clarify(),
         )

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from turnkeeper.core.text import clean
+from turnkeeper.core.text import clean, size
 from turnkeeper.system.processes import Child
 from turnkeeper.tools.protocol import OUTPUT_CAP, ToolError
 
@@ -42,26 +42,85 @@ class Ends:
         gap = f"\n[… {self.length - 2 * half:,} characters left out …]\n"
         return clean(self._head[:half] + gap + self._tail[len(self._tail) - half :])
 
+    def within(self, most_bytes: int) -> str:
+        """The text, cut in the middle if it has more than `most_bytes`."""
+        limit = most_bytes
+        while (used := size(text := self.render(limit))) > most_bytes and limit:
+            limit = limit * most_bytes // used * 49 // 50
+        return text
+
+    def end(self, limit: int) -> str:
+        return clean("…" * (self.length > limit) + self._tail[-limit:])
+
+
+class _Stream:
+    """Reads a descriptor, which it owns, whenever the descriptor has data."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._ends = Ends()
+        self._pipe: int | None = descriptor
+        os.set_blocking(descriptor, False)
+        self._loop.add_reader(descriptor, self._read)
+
+    def take(self) -> Ends:
+        ends, self._ends = self._ends, Ends()
+        if self._pipe is not None and ends.is_in_a_word:
+            ends.add("…")
+            self._ends.add("…")
+        return ends
+
+    def _read(self) -> bool:
+        """Read one chunk, and return whether there was any data."""
+        if self._pipe is None:
+            return False
+        try:
+            data = os.read(self._pipe, _READ_BYTES)
+        except BlockingIOError:
+            return False
+        if data:
+            self._ends.add(self._decoder.decode(data))
+        else:
+            self._close()
+        return bool(data)
+
+    def drain(self) -> None:
+        for _ in range(_LAST_READS):
+            if not self._read():
+                break
+        self._close()
+
+    def _close(self) -> None:
+        if self._pipe is not None:
+            self._loop.remove_reader(self._pipe)
+            os.close(self._pipe)
+            self._pipe = None
+            self._ends.add(self._decoder.decode(b"", final=True))
+
 
 class Capture:
     """Leaving `with` kills the child, so a cancelled call takes its processes with it."""
 
-    def __init__(self, command: Sequence[str], cwd: str, launch: "Launch") -> None:
-        argv, env, fds = [*launch.prefix, *command], launch.environment, launch.descriptors
-        self._loop = asyncio.get_running_loop()
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._ends = Ends()
-        reading, writing = os.pipe()
+    def __init__(self, command: Sequence[str], cwd: str, launch: "Launch", *, errors_apart: bool = False) -> None:
+        pipes = [os.pipe() for _ in range(1 + errors_apart)]
+        self._streams = [_Stream(reading) for reading, _ in pipes]
         try:
-            self.child = Child(argv, cwd=cwd, env=env, output=writing, pass_fds=fds, before_exec=launch.before_exec)
+            self.child = Child(
+                [*launch.prefix, *command],
+                cwd=cwd,
+                env=launch.environment,
+                output=pipes[0][1],
+                errors=pipes[-1][1],
+                pass_fds=launch.descriptors,
+                before_exec=launch.before_exec,
+            )
         except OSError as error:
-            os.close(reading)
+            self._drain()
             raise ToolError(f"It could not be started in {cwd}: {error.strerror}.") from None
         finally:
-            os.close(writing)
-        self._pipe: int | None = reading
-        os.set_blocking(reading, False)
-        self._loop.add_reader(reading, self._read)
+            for _, writing in pipes:
+                os.close(writing)
 
     def __enter__(self) -> "Capture":
         return self
@@ -92,35 +151,11 @@ class Capture:
         """Return the output since the last call. "…" marks a word that may be cut, so half a secret is redacted."""
         if self.exit_code is not None:
             self._drain()
-        ends, self._ends = self._ends, Ends()
-        if self._pipe is not None and ends.is_in_a_word:
-            ends.add("…")
-            self._ends.add("…")
-        return ends
+        return self._streams[0].take()
 
-    def _read(self) -> bool:
-        """Read one chunk, and return whether there was any data."""
-        if self._pipe is None:
-            return False
-        try:
-            data = os.read(self._pipe, _READ_BYTES)
-        except BlockingIOError:
-            return False
-        if data:
-            self._ends.add(self._decoder.decode(data))
-        else:
-            self._close()
-        return bool(data)
+    def take_errors(self) -> Ends:
+        return self._streams[-1].take()
 
     def _drain(self) -> None:
-        for _ in range(_LAST_READS):
-            if not self._read():
-                break
-        self._close()
-
-    def _close(self) -> None:
-        if self._pipe is not None:
-            self._loop.remove_reader(self._pipe)
-            os.close(self._pipe)
-            self._pipe = None
-            self._ends.add(self._decoder.decode(b"", final=True))
+        for stream in self._streams:
+            stream.drain()

@@ -16,7 +16,7 @@ from turnkeeper.sandbox.backend import Launch, Request
 from turnkeeper.sandbox.paths import Access, inside
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.sandbox.programs import trusted
-from turnkeeper.sandbox.runs import Run
+from turnkeeper.sandbox.runs import Findings, Run
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.processes import Child
 from turnkeeper.tools.capture import Capture, Ends
@@ -50,7 +50,7 @@ class Execution:
 
     def __init__(self, call: Command, context: Context, sandbox: Sandbox) -> None:
         self._call, self._context, self._sandbox = call, context, sandbox
-        self._seconds = min(call.timeout, sandbox.settings.timeout_seconds)
+        self.seconds = min(call.timeout, sandbox.settings.timeout_seconds)
         self._policy = policy = self._present_policy()
         bounds = Bounds(sandbox.kind_for(policy), policy, sandbox.settings.network is not False)
         # Where no backend works, each command of a member is one that leaves the sandbox.
@@ -91,7 +91,7 @@ class Execution:
 
     def shown(self) -> str:
         """The text of an approval request: where, for how long and with what access the command runs."""
-        limit = f"for up to {self._seconds:g} seconds"
+        limit = f"for up to {self.seconds:g} seconds"
         time = "in the background, with no time limit" if self._call.background else limit
         sandbox = "" if self._bounds.is_confined else ", without a sandbox"
         where = located(self._call.workdir, self._folder, str(self._context.workspace))
@@ -100,14 +100,14 @@ class Execution:
             self._call.command, folder=self._folder, conditions=conditions, resolve=self._policy.resolve
         )
 
-    async def start(self) -> Capture:
+    async def start(self, *, errors_apart: bool = False) -> Capture:
         captures: list[Capture] = []
         environment = self._starting_environment()
         shell = _shell_on(environment.get("PATH", os.defpath))
 
         def spawn(launch: Launch) -> Child:
             folder = "/" if launch.prefix else self._folder  # bwrap changes to the folder, which may exist only inside
-            captures.append(Capture([shell, "-c", "--", self._call.command], folder, launch))
+            captures.append(Capture([shell, "-c", "--", self._call.command], folder, launch, errors_apart=errors_apart))
             return captures[0].child
 
         # A background command outside the sandbox gets no permit, which would suspend the watch for as long as it runs.
@@ -137,16 +137,30 @@ class Execution:
         return captures[0]
 
     async def finished(self) -> Output:
-        """Run the command in the foreground, and kill it if it does not end in time."""
+        capture, timed_out = await self.run_to_the_end()
+        return await self.result(capture.take(), capture.exit_code, self._context.output_cap, timed_out=timed_out)
+
+    async def run_to_the_end(self, *, errors_apart: bool = False) -> tuple[Capture, bool]:
+        """Run the command in the foreground. Also return whether it was killed because it did not end in time."""
         for _ in range(_TRIES):
-            with await self.start() as capture:
-                if timed_out := not await capture.finish(self._seconds):
+            with await self.start(errors_apart=errors_apart) as capture:
+                if timed_out := not await capture.finish(self.seconds):
                     await capture.stop()
             if timed_out or self._run is None or await self._run.was_set_up():
-                output = capture.take()
-                return await self.result(output, capture.exit_code, self._context.output_cap, timed_out=timed_out)
+                return capture, timed_out
             self._bounds = replace(self._bounds, policy=self._grants.widen(self._present_policy()))
-        raise ToolError(_NOT_SET_UP.format(why=one_line(capture.take().render(1000), 500)))
+        raise ToolError(_NOT_SET_UP.format(why=one_line(capture.take_errors().render(1000), 500)))
+
+    async def network_use(self) -> tuple[list[str], bool]:
+        """Once the command has ended: the hosts that were refused, and whether its output may be from the network."""
+        found = await self._run.findings(has_ended=True, names_a_server=False) if self._run else None
+        return [str(host) for host in found.refused] if found else [], self._is_from_outside(found)
+
+    def _is_from_outside(self, found: Findings | None) -> bool:
+        fetches = any(call[0] in _FETCHERS for call in self._review.calls)
+        if found is None or not self._bounds.is_confined:
+            return fetches
+        return found.has_used_the_network or (fetches and self._sandbox.settings.network is True)
 
     @property
     def only_quotes(self) -> bool:
@@ -157,7 +171,7 @@ class Execution:
         command, printed = self._call.command, output.render(OUTPUT_CAP)
         notes, is_outside = await self._observed(printed, code)
         if timed_out:
-            code, notes = _TIMED_OUT, [_KILLED.format(seconds=self._seconds), *notes]
+            code, notes = _TIMED_OUT, [_KILLED.format(seconds=self.seconds), *notes]
         is_no = is_plain_no(command, code, printed)
         text = report(output, code, notes + [_NOT_AN_ERROR] * is_no, cap, **more)
         failed, verified = bool(code) and not is_no, code == 0 and is_check(command)
@@ -165,7 +179,7 @@ class Execution:
 
     async def _observed(self, output: str, exit_code: int | None) -> tuple[list[str], bool]:
         """The notes for the model, and whether `output` may have come from the network."""
-        notes, fetches = [], any(call[0] in _FETCHERS for call in self._review.calls)
+        notes = []
         if not self._call.background and any(one[0] == "nohup" for one in self._review.calls):
             notes.append("What a command leaves running is killed, in spite of nohup. For a server, set background.")
         if self._bounds.kind == "none":
@@ -173,10 +187,10 @@ class Execution:
         has_ended, names_a_server = exit_code is not None, bool(_ON_THE_LOOPBACK.search(self._call.command + output))
         found = await self._run.findings(has_ended=has_ended, names_a_server=names_a_server) if self._run else None
         if found is None or not self._bounds.is_confined:
-            return notes, fetches
+            return notes, self._is_from_outside(found)
         explainer = refusals.Refusals(self._bounds, self._review, self._call.command, self._folder, self._environment)
         notes += await explainer.of(found, output, has_failed=bool(exit_code))
-        return notes, found.has_used_the_network or (fetches and self._sandbox.settings.network is True)
+        return notes, self._is_from_outside(found)
 
     def _present_policy(self) -> FilePolicy:
         return self._sandbox.policy(self._context.workspace, self._context.session, self._context.space)

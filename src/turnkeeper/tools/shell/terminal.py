@@ -7,6 +7,7 @@ from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool
 from turnkeeper.tools.shell.background import Background
 from turnkeeper.tools.shell.command import Command, check, report
 from turnkeeper.tools.shell.command_lists import words_of
+from turnkeeper.tools.shell.script import Script, run_script
 
 _DESCRIPTION = "Run a shell command, with no input. Each call is a new shell, and what it leaves running is killed."
 _SANDBOXED = (
@@ -24,6 +25,23 @@ class Terminal:
 
     def tool(self) -> Tool:
         return define("terminal", _DESCRIPTION + _SANDBOXED * (self._settings.sandbox != "off"), Command, self._prepare)
+
+    def script_tool(self) -> Tool:
+        return define("script", "Run a command that a person has written or approved.", Script, self._prepare_script)
+
+    def _prepare_script(self, call: Script, context: Context) -> Prepared:
+        """A person has already chosen the command, so only what reaches past the sandbox needs approval."""
+        from turnkeeper.tools.shell.effects import effects_of
+        from turnkeeper.tools.shell.execution import Execution
+
+        check(call.command)
+        execution = Execution(Command(call.command, self._settings.timeout_seconds), context, self._sandbox)
+        return Prepared(
+            lambda: run_script(execution, context.output_cap),
+            tuple(need for need in execution.needs(self._allowed, self._denied) if need.widens),
+            show=execution.shown,
+            effects=effects_of(call.command),
+        )
 
     def _prepare(self, call: Command, context: Context) -> Prepared:
         from turnkeeper.tools.shell.effects import effects_of

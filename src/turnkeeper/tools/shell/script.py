@@ -1,0 +1,34 @@
+"""`script`: runs the command of a job that has no model. It is never offered to a model."""
+
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from turnkeeper.tools.paging import room_in
+from turnkeeper.tools.protocol import Output
+
+if TYPE_CHECKING:
+    from turnkeeper.tools.shell.execution import Execution
+
+_END = 1500  # characters of each stream that explain a failure
+
+
+class Script(Struct, frozen=True):
+    command: str
+
+
+async def run_script(execution: "Execution", cap: int) -> Output:
+    """On success, the standard output alone. Otherwise an account of the failure, for a person."""
+    capture, timed_out = await execution.run_to_the_end(errors_apart=True)
+    output, errors, code = capture.take(), capture.take_errors(), capture.exit_code
+    refused, is_outside = await execution.network_use()
+    if code == 0 and not timed_out:
+        return Output(output.within(room_in(cap)), outside=is_outside)
+    ending = f"timed out after {execution.seconds:g} seconds" if timed_out else f"exited with status {code}"
+    lines = [f"The script {ending}."]
+    if refused:
+        lines.append(f"The sandbox refused {', '.join(refused)}. To allow a host, list it in [tools] reachable.")
+    for name, stream in (("Standard error", errors), ("Output", output)):
+        if end := stream.end(min(_END, cap // 4)).rstrip():
+            lines.append(f"{name}:\n{end}")
+    return Output("\n".join(lines), failed=True, cut_short=timed_out, outside=is_outside)
