@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from turnkeeper.app.feature import Feature
+from turnkeeper.features.skills.settings import SKILLS
 from turnkeeper.features.skills.skills import Skills
 from turnkeeper.features.skills.tools import skill_tools
 from turnkeeper.runtime.agent_builder import ResolvedAgent
@@ -11,6 +12,8 @@ from turnkeeper.tools.protocol import Tool
 
 
 class SkillsFeature(Feature):
+    settings = (SKILLS,)
+
     def tools(self, engine: Engine) -> Iterable[Tool]:
         return skill_tools(engine)
 

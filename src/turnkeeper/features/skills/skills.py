@@ -1,20 +1,22 @@
 """`skills/[CATEGORY/]NAME/SKILL.md`. The model sees names and descriptions, and loads a body on demand."""
 
 import functools
-import json
 import logging
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from turnkeeper.config.files import error_in, read_text
 from turnkeeper.config.users import Space
-from turnkeeper.config.yaml import parse_mapping
 from turnkeeper.core.errors import ConfigError, InvalidInputError, TurnkeeperError
 from turnkeeper.core.spelling import did_you_mean
 from turnkeeper.core.text import clean, one_line
+from turnkeeper.features.skills import dialects
+from turnkeeper.features.skills.front_matter import FrontMatter
+from turnkeeper.features.skills.settings import SKILLS
+from turnkeeper.features.skills.skill import PLATFORM, Skill
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.sandbox.paths import entries
 from turnkeeper.tools.files.guarded_files import GuardedFiles, guarded_files_of
@@ -23,44 +25,27 @@ from turnkeeper.tools.protocol import ToolError
 log = logging.getLogger(__name__)
 
 FILE = "SKILL.md"
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-_FIELD = re.compile(r"(?im)^(name|description):.*\n(?:\s*^[ \t]+[^\s#].*\n)*")  # with its indented lines
-_PROSE = re.compile(r"""(?is)(name|description): +([^\s"'|>\[{&*!%@`#].*)\n""")
+_LONGEST_DESCRIPTION = 1024  # the limit of the Agent Skills format
 _DEEPEST = 4
 _LONGEST_LISTING = 3000  # characters of the system prompt
 _HEADING = "Skills. If one fits the task, load it with skill_view before you begin:"
 
 
-class Skill(NamedTuple):
-    name: str
-    description: str
-    file: Path
-
-
 def described(text: str, file: Path) -> Skill:
     """The skill that the front matter of `text` describes. Raises ConfigError."""
-    if (front := _FRONT_MATTER.match(text)) is None:
-        raise error_in(file, "it does not begin with front matter between lines of ---.")
-    fields = {key.lower(): value for key, value in parse_mapping(_as_yaml(front[1]), file, 2).items()}
-    if not isinstance(description := fields.get("description"), str) or not description.strip():
+    front = FrontMatter(text, file)
+    if not isinstance(description := front.prose("description"), str) or not description.strip():
         raise error_in(file, "its front matter has no description.")
-    name = str(fields.get("name") or file.parent.name)
-    return Skill(one_line(clean(name), 100), one_line(clean(description), 1000), file)
-
-
-def _as_yaml(front: str) -> str:
-    """People write a description as prose, which YAML would refuse at ": " and cut at " #", so it is put in quotes.
-
-    Such front matter was not written for a YAML parser, so its other fields, which nothing reads, are left out.
-    """
-    fields = {field[1].lower(): field[0] for field in _FIELD.finditer(front)}
-    if not _PROSE.fullmatch(fields.get("description", "")):
-        return front
-    for key, text in fields.items():
-        if prose := _PROSE.fullmatch(text):
-            value = prose[2].partition(" #")[0] if key == "name" else prose[2]
-            fields[key] = f"{key}: {json.dumps(one_line(value, 1000), ensure_ascii=False)}\n"
-    return "".join(fields.values())
+    name = str(front.prose("name") or "").partition(" #")[0].strip() or file.parent.name
+    return Skill(
+        one_line(clean(name), 100),
+        one_line(clean(description), _LONGEST_DESCRIPTION),
+        file,
+        platforms=dialects.platforms_in(front),
+        variables=dialects.variables_in(front),
+        required_tools=dialects.tools_in(front, "requires"),
+        replaced_by_tools=dialects.tools_in(front, "fallback_for"),
+    )
 
 
 @functools.lru_cache(maxsize=4096)
@@ -92,6 +77,13 @@ class Skills:
         self.folder, self.files = space.folder(home) / "skills", guarded_files_of(home, space)
         self._folders = {home / "skills": guarded_files_of(home, Space()), self.folder: self.files}
         self._of_plugins, self._is_confined = engine.builder.skills, space.is_confined
+        self._disabled = {name.lower() for name in SKILLS.of(engine.home.settings).disabled}
+
+    def usable(self) -> dict[str, Skill]:
+        return {name: skill for name, skill in self.all().items() if skill.runs_here and not self.is_disabled(skill)}
+
+    def is_disabled(self, skill: Skill) -> bool:
+        return not self._disabled.isdisjoint((skill.name.lower(), skill.file.parent.name.lower()))
 
     def all(self) -> dict[str, Skill]:
         found = {name: Skill(name, description, file) for name, (file, description) in self._of_plugins.items()}
@@ -103,7 +95,7 @@ class Skills:
                     if name in found:  # a skill whose name is taken is known by its path
                         name = os.path.relpath(skill.file.parent, folder)
                         name = f"own/{name}" if name in found else name
-                    found[name] = skill._replace(name=name)
+                    found[name] = replace(skill, name=name)
         return found
 
     def folder_to_change(self, skill: Skill) -> Path:
@@ -114,6 +106,16 @@ class Skills:
         return folder
 
     def find(self, name: str) -> Skill:
+        """Like `named`, and raises InvalidInputError for a skill that is disabled or is for another system."""
+        skill = self.named(name)
+        if self.is_disabled(skill):
+            raise InvalidInputError(f"The skill {skill.name} is disabled, under [skills] in config.toml.")
+        if not skill.runs_here:
+            systems = " and ".join(skill.platforms)
+            raise InvalidInputError(f"The skill {skill.name} is only for {systems}, and this system is {PLATFORM}.")
+        return skill
+
+    def named(self, name: str) -> Skill:
         """Find a skill by its name, with or without a `PLUGIN:` prefix, or by the end of its folder's path."""
         skills, path = self.all(), name.strip().rpartition(":")[2].lower()
         if name in skills:
@@ -136,7 +138,7 @@ class Skills:
 
     def listing(self) -> str:
         """The skills' part of the system prompt. With many skills, descriptions are shortened and then left out."""
-        skills = self.all().values()
+        skills = self.usable().values()
         for length in (300, 120, 60):
             lines = [f"- {skill.name}: {one_line(skill.description, length)}" for skill in skills]
             if sum(map(len, lines)) + len(lines) <= _LONGEST_LISTING:

@@ -10,7 +10,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from turnkeeper.core.text import count, one_line
-from turnkeeper.features.skills.skills import FILE, Skill, Skills, described
+from turnkeeper.features.skills.skill import Skill
+from turnkeeper.features.skills.skills import FILE, Skills, described
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
@@ -56,7 +57,7 @@ def skill_tools(engine: Engine) -> list[Tool]:
 
 def _view(skills: Skills, call: View, room: int) -> str:
     if not call.name:
-        return _listing(list(skills.all().values()), room)
+        return _listing(list(skills.usable().values()), room)
     skill = skills.find(call.name)
     folder = skill.file.parent
     if call.file_path:
