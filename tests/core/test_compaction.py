@@ -49,7 +49,9 @@ def test_the_request_and_its_steers_stay_word_for_word():
     "summary", ["", error("auth"), says("Half", "length"), pytest.param(LONG * 20, id="no shorter")]
 )
 def test_a_failed_summary_changes_nothing(summary):
-    play = long_session()
+    play = Rehearsal()
+    for n in range(6):
+        play.turn(does("read"), f"Reply {n}. {LONG}", text=f"Question {n}. {LONG}")
     before = list(play.transcript.messages)
     assert play.turn(unless_summary(error("overflow"), summary)).reason == "context_overflow"
     assert play.transcript.messages[: len(before)] == before

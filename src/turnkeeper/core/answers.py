@@ -4,6 +4,7 @@ import re
 
 import msgspec
 
+from turnkeeper.core import todo
 from turnkeeper.core.endings import Answer
 from turnkeeper.core.policy import Policy
 from turnkeeper.core.repetition import before_the_loop
@@ -57,8 +58,10 @@ def _is_substantial(aside: Aside, turn: State, last: str, policy: Policy) -> boo
     substance, said = _substance(aside), sentences(aside.text)
     if not substance or aside.tools <= policy.bookkeeping:
         return substance > 0
-    is_gathering = aside.tools <= policy.repeatable | policy.shells  # so the aside predates the facts
-    is_last = all(step <= aside.step for tool, step in turn.last_called.items() if tool not in policy.bookkeeping)
+    # A call that gathers facts makes its aside predate them. Ticking off the to-do list gathers none.
+    is_gathering = aside.tools <= policy.repeatable | policy.shells and aside.tools != {todo.TOOL}
+    working = (step for tool, step in turn.last_called.items() if tool not in (*policy.bookkeeping, todo.TOOL))
+    is_last = all(step <= aside.step for step in working)
     is_signed_off = is_last and sum(_length(one) for one in sentences(last) if not is_sign_off(one)) < _LINE
     is_interim = is_narration(said[-1]) and not re.search(_SAVING, said[-1].lower())
     has_result = not is_gathering or re.search(_FIGURE, aside.text)

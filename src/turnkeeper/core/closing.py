@@ -9,7 +9,7 @@ from turnkeeper.core import answers, media_lines
 from turnkeeper.core.actions import End
 from turnkeeper.core.doubt import effects_of
 from turnkeeper.core.endings import MEANINGS, Answer, Failure, Reason, Status
-from turnkeeper.core.entries import Ended, Entry, Outcome, ToolFinished
+from turnkeeper.core.entries import NO_OUTPUT, Ended, Entry, Outcome, ToolFinished
 from turnkeeper.core.files import SentFile
 from turnkeeper.core.omissions import NOTICES
 from turnkeeper.core.state import OpenCall, State
@@ -89,7 +89,7 @@ def report(call: str, child: State, ending: Ended) -> ToolFinished:
         at=ending.at,
         call=call,
         outcome=Outcome.FAILED if is_unfinished else Outcome.OK,
-        text="\n\n".join(filter(None, parts)) or "(no output)",
+        text="\n\n".join(filter(None, parts)) or NO_OUTPUT,
         cost_usd=child.cost,
         seconds=child.seconds + max(ending.at - child.last_at, 0),
         effect_unknown=child.effect_unknown or (is_cut_off and ending.reason is Reason.SHUTDOWN),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from turnkeeper.core.actions import Action, CallModel, CallRemoteAgent, DecisionContext
-from turnkeeper.core.rules import budgets, calls, files, gates, guardrail, lifecycle, refusals, remote, replies
+from turnkeeper.core.rules import budgets, calls, files, gates, guardrail, lifecycle, refusals, remote, replies, script
 from turnkeeper.core.state import State
 
 Rule = Callable[[State, DecisionContext], Action | None]
@@ -16,6 +16,7 @@ RULES: tuple[Rule, ...] = (
     remote.restored,
     # The model's latest reply is handled even during a shutdown, so that a finished answer is never left behind.
     remote.ended,
+    script.ended,
     replies.refusal,
     replies.cut_off,
     replies.empty,
@@ -25,6 +26,7 @@ RULES: tuple[Rule, ...] = (
     gates.review,
     replies.answer,
     lifecycle.shutdown,
+    script.call,
     calls.tool_calls,
     files.save,
     # From here on the turn needs another model call.

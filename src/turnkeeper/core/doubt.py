@@ -54,6 +54,8 @@ class Doubt(Struct):
                 pass
             case facts.Replied():
                 self._calls = entry.reply.message.calls
+            case facts.ScriptCalled():
+                self._calls = (entry.call,)
             case facts.CallChecked():
                 self._checked[entry.call] = entry
             case facts.ToolFinished():
@@ -75,7 +77,7 @@ class Doubt(Struct):
                 pass
             case facts.Omitted() | facts.Trimmed() | facts.RemoteEnded() | facts.Reviewed() | facts.Nudged():
                 pass
-            case facts.FilesSaved() | facts.ImagesDropped():
+            case facts.FilesSaved() | facts.ImagesDropped() | facts.ResultsCleared():
                 pass
             case facts.CompactionFailed() | facts.Asked() | facts.Decided() | facts.Delegated():
                 pass

@@ -72,6 +72,8 @@ class Reason(StrEnum):
     """The history is too long, and compaction is off or did not help."""
     INACTIVITY_TIMEOUT = "inactivity_timeout"
     """The turn made no progress for `inactivity_seconds`."""
+    SCRIPT_FAILED = "script_failed"
+    """A job's script exited with an error, ran out of time, or was not allowed to run."""
     SETUP_FAILED = "setup_failed"
     """The agent could not be built, or the session's history could not be read."""
     REFUSED = "refused"
@@ -93,7 +95,7 @@ class Reason(StrEnum):
 
 
 class Answer(Record, frozen=True):
-    """Text that the model wrote, and the files that it sent. Error text is never an answer."""
+    """Text that the model wrote or a script printed, and the files that it sent. Error text is never an answer."""
 
     text: str
     kind: Literal["final", "draft", "summary", "partial"]
@@ -156,6 +158,7 @@ MEANINGS: dict[Reason, Meaning] = {
         "The conversation is too long for the model. Start a new session, or send a shorter message."
     ),
     Reason.INACTIVITY_TIMEOUT: _failed("Stopped, because nothing moved for too long. Try again.", retryable=True),
+    Reason.SCRIPT_FAILED: _failed("The script failed. Correct it, or wait for its next run."),
     Reason.SETUP_FAILED: _failed("The agent could not be set up. Correct the cause, then send the message again."),
     Reason.REFUSED: _failed("This session does not take messages. Use another session."),
     Reason.EFFECT_UNKNOWN: _failed(

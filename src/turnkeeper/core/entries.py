@@ -12,10 +12,12 @@ from msgspec.structs import replace
 
 from turnkeeper.core.endings import Answer, Failure, Reason
 from turnkeeper.core.files import Attachment, Image, SentFile
-from turnkeeper.core.messages import Message, Record, User
+from turnkeeper.core.messages import Call, Message, Record, User
 from turnkeeper.core.people import GROUP, OWNER, group_of
 from turnkeeper.core.replies import ModelError, RemoteResult, Reply
+from turnkeeper.core.todo import Todo
 
+NO_OUTPUT = "(no output)"  # stands for an empty result, which some providers refuse
 REMOTE_AGENT = "proxy"  # the stored provider of a request that hands the turn to a remote agent
 PendingKind = Literal["approval", "question"]
 
@@ -273,6 +275,19 @@ class Trimmed(Fact, frozen=True, tag="trimmed"):
     most_bytes: int
 
 
+class ResultsCleared(Fact, frozen=True, tag="resultscleared"):
+    """To make room, the model now sees only the two ends of these calls' results, which it has read."""
+
+    calls: tuple[str, ...]
+
+
+class ScriptCalled(Fact, frozen=True, tag="scriptcalled"):
+    """The turn's script has become a call, which is then checked and run as a model's call is."""
+
+    call: Call
+    keeps_tags: bool = False  # the agent cannot send files, so a MEDIA line in the output is only text
+
+
 class FilesSaved(Fact, frozen=True, tag="filessaved"):
     """The attachments so far are in the workspace. `text` has whatever the model must know beyond their notes."""
 
@@ -308,6 +323,7 @@ class Compacted(Fact, frozen=True, tag="compacted"):
     kept: tuple[Message, ...]
     in_doubt: tuple[str, ...] = ()  # carried over from earlier turns, whose journals are no longer read
     exposure: Exposure = Exposure()  # carried over for the same reason
+    todo: tuple[Todo, ...] = ()  # and so is this
 
 
 class CompactionFailed(Fact, frozen=True, tag="compactionfailed"):
@@ -376,6 +392,7 @@ class ToolFinished(Fact, frozen=True, tag="toolfinished"):
     images: tuple[Image, ...] = ()
     sent: tuple[SentFile, ...] = ()  # files that go out with the answer
     diff: str = ""  # of the files that it changed, for people to see
+    todo: tuple[Todo, ...] | None = None  # the session's to-do list, if the call has changed it
 
 
 class Ended(Fact, frozen=True, tag="ended"):
@@ -403,6 +420,8 @@ Entry = (
     | Interrupted
     | Omitted
     | Trimmed
+    | ResultsCleared
+    | ScriptCalled
     | FilesSaved
     | ImagesDropped
     | RemoteEnded

@@ -95,7 +95,7 @@ class NetworkHistory(Struct):
                 pass
             case facts.Trimmed() | facts.RemoteEnded() | facts.Reviewed() | facts.Nudged() | facts.CompactionFailed():
                 pass
-            case facts.FilesSaved() | facts.ImagesDropped():
+            case facts.FilesSaved() | facts.ImagesDropped() | facts.ResultsCleared() | facts.ScriptCalled():
                 pass
             case facts.Asked() | facts.Delegated():
                 pass

@@ -1,12 +1,17 @@
-"""Replaces what a provider refused with a note. Roles and call ids are kept, so the history stays valid."""
+"""Replaces what was refused or has no room with a note. Roles and call ids are kept, so the history stays valid."""
 
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import Omission
 from turnkeeper.core.messages import Assistant, Message, Result, User, images_of
-from turnkeeper.core.text import count
+from turnkeeper.core.text import clip_bytes, count
 
 _NO_TEXT = "[Left out: the provider refused a request that held this message.]"
+_CLEARED = (
+    "[This old result was cleared to save room, but for its ends. "
+    "If you need it, read the file or page again; do not repeat a call that has an effect.]"
+)
+_ENDS = 320  # bytes
 NOTICES = {
     Omission.OLD_IMAGES: "The provider refused so many images, so the model no longer sees the earlier ones.",
     Omission.NEW_IMAGES: "The provider refused an image, so the model has not seen it. "
@@ -39,6 +44,11 @@ def without_text(message: Message) -> Message:
         case Result():
             outcome = "did not succeed, or its outcome is unknown" if message.failed else "ran, and succeeded"
             return replace(message, text=f"{_NO_TEXT[:-1]} The call {outcome}.]", images=())
+
+
+def cleared(result: Result) -> Result:
+    """The ends often say how the call went, and where its whole output is kept."""
+    return replace(result, text=f"{_CLEARED}\n{clip_bytes(result.text, _ENDS)}")
 
 
 def without_input(message: Message) -> Message:

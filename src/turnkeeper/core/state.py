@@ -94,6 +94,7 @@ class State(Struct):
     remote_result: RemoteResult | None = None
     remote_requests: int = 0  # requests that a remote agent may be running, and whose outcome is unknown
 
+    script_result: facts.ToolFinished | None = None
     has_injected_context: bool = False
     draft: str = ""  # the latest reply that a gate held back
     nudges: tuple[Nudge, ...] = ()
@@ -159,7 +160,10 @@ class State(Struct):
                 self.awaited = None
             case facts.Omitted():
                 self._omitted(entry)
-            case facts.Trimmed() | facts.ImagesDropped():
+            case facts.ScriptCalled():
+                self.open_calls, self.keeps_tags = {entry.call.id: OpenCall(entry.call)}, entry.keeps_tags
+                self.tool_calls = self.calls_in_step = 1
+            case facts.Trimmed() | facts.ImagesDropped() | facts.ResultsCleared():
                 self.overflowed = None
             case facts.ModelFailed():
                 self._model_failed(entry)
@@ -327,6 +331,8 @@ class State(Struct):
     def _finished(self, entry: facts.ToolFinished) -> None:
         one = self.open_calls.pop(entry.call)
         self.tail = "tool"
+        if self.accepted.script and not self.model_calls:
+            self.script_result = entry
         self.delegated_cost += entry.cost_usd
         self.has_read_outside |= entry.outside
         if entry.sent:

@@ -16,6 +16,7 @@ from turnkeeper.config.home import Home
 from turnkeeper.config.providers import NoModelError, endpoints
 from turnkeeper.config.settings import AgentSettings, ModelSettings
 from turnkeeper.config.users import Space
+from turnkeeper.core import todo
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.people import OWNER
@@ -33,7 +34,7 @@ from turnkeeper.runtime.budgets import Budgets
 from turnkeeper.runtime.deferral import offer
 from turnkeeper.runtime.gates import Gates
 from turnkeeper.runtime.policies import policy_for
-from turnkeeper.runtime.prompt import system_prompt
+from turnkeeper.runtime.prompt import PLACES, system_prompt
 from turnkeeper.runtime.toolboxes import Toolbox, Toolset, instructions_for
 from turnkeeper.sandbox.paths import inside
 from turnkeeper.sandbox.sandbox import Sandbox
@@ -41,6 +42,7 @@ from turnkeeper.system.files import expanded
 from turnkeeper.tools.builtin import Builtins
 from turnkeeper.tools.delegation import DELEGATE, delegate_task
 from turnkeeper.tools.protocol import Tool
+from turnkeeper.tools.todo import todo_tool
 
 
 class ResolvedAgent(Struct, frozen=True):
@@ -63,7 +65,7 @@ class ResolvedAgent(Struct, frozen=True):
 
 
 class AgentBuilder:
-    """Features add to `tools`, `toolboxes`, `prompt_sections`, `skills` and `gates` before the first turn."""
+    """Features add to `tools`, `toolboxes`, `places`, `prompt_sections`, `skills` and `gates` before the first turn."""
 
     def __init__(
         self, home: Home, model: ScriptedModel | None, scanner: Scanner, budgets: Budgets, *, is_gateway: bool
@@ -74,7 +76,9 @@ class AgentBuilder:
         workspaces = filter(None, (one.workspace for one in (home.settings.agent, *home.settings.agents.values())))
         self.sandbox = Sandbox(home.settings.tools, home.path, home.tool_environment, home.environment, workspaces)
         self._builtins = Builtins(self.sandbox, scanner)
-        self.tools: dict[str, Tool] = self._builtins.tools | {DELEGATE: delegate_task()}
+        self.tools: dict[str, Tool] = self._builtins.tools | {DELEGATE: delegate_task(), todo.TOOL: todo_tool()}
+        self.script = self._builtins.script  # runs a command that a person has written, and is offered to no model
+        self.places = dict(PLACES)
         self._replaced: dict[str, Tool | None] = {}  # for each tool of a plugin, the built-in tool of that name
         self.toolboxes: list[Toolbox] = []
         self.prompt_sections: list[Callable[[ResolvedAgent], str]] = []  # parts of the system prompt; each must be fast
@@ -229,8 +233,8 @@ class AgentBuilder:
             tools, gates, system = {}, Gates(), instructions
         else:
             tools, gates = self._offered(options, profile, origin, toolsets), self.gates
-            parts = [system_prompt(instructions, workspace, tools), *instructions_for(toolsets, tools, window)]
-            system = "\n\n".join(parts)
+            parts = [system_prompt(instructions, self.places.get(origin, ""), workspace, tools)]
+            system = "\n\n".join([*parts, *instructions_for(toolsets, tools, window)])
         offered = offer(tools, toolsets, models, window)
         policy = policy_for(
             self._home.settings,

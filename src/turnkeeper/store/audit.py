@@ -14,6 +14,7 @@ from turnkeeper.core.entries import (
     Ended,
     Entry,
     Replied,
+    ScriptCalled,
     Steered,
     ToolFinished,
     ToolStarted,
@@ -100,6 +101,7 @@ def _of_ending(entries: Sequence[Entry], status: str, reason: str | None) -> Ite
 
 def _of_calls(entries: Sequence[Entry]) -> Iterator[str]:
     asked = {call.id for entry in entries if isinstance(entry, Replied) for call in entry.reply.message.calls}
+    asked |= {entry.call.id for entry in entries if isinstance(entry, ScriptCalled)}
     recorded = {e.call for e in entries if isinstance(e, CallChecked | ToolStarted | Delegated | ToolFinished)}
     if strays := recorded - asked:
         yield f"it has entries for calls that the model never made ({', '.join(sorted(strays))})"

@@ -9,6 +9,7 @@ from msgspec import Struct
 from turnkeeper.config.users import Space
 from turnkeeper.core.entries import Exposure, Rule, Sender, TurnOptions
 from turnkeeper.core.files import Picture, SentFile
+from turnkeeper.core.todo import Todo
 
 UNATTENDED = ("cron", "board", "batch", "delegate")  # the origins of turns in which no person takes part
 OUTPUT_CAP = 50_000  # the most bytes of one result that any model sees
@@ -41,6 +42,7 @@ class Context(Struct, frozen=True):
     output_cap: int = OUTPUT_CAP  # bytes of this result that the model sees; less where its window is small
     network: Network | None = None
     space: Space = Space()
+    todo: tuple[Todo, ...] = ()  # the session's list
 
     def handed_on(self, text: str) -> Exposure:
         return self.network.handed_on(text) if self.network else Exposure()
@@ -56,6 +58,7 @@ class Output(Struct, frozen=True):
     images: tuple[Picture | bytes, ...] = ()  # for the model to see. Bytes are an image file, which is fitted first
     sent: tuple[SentFile, ...] = ()  # files that go out with the answer
     diff: str = ""  # a unified diff of what it changed, for people to see. The model gets only `text`
+    todo: tuple[Todo, ...] | None = None  # the session's new list
 
 
 class Need(Struct, frozen=True):

@@ -81,6 +81,8 @@ class EventProjector:
             self._reading = None if entry.keeps_tags else media_lines.Reading()
         elif event := self._describe(entry):
             yield event
+        if isinstance(entry, facts.ToolFinished) and entry.todo is not None:
+            yield "todo.updated", {"items": [msgspec.structs.asdict(item) for item in entry.todo]}
 
     def _take_text(self, entry: Entry) -> str | None:
         if isinstance(entry, facts.Replied) and self._purpose is not Purpose.COMPACTION:
@@ -116,6 +118,11 @@ class EventProjector:
             case facts.Nudged() if entry.cause not in (Nudge.CONTINUE, Nudge.GUARDRAIL):
                 return "text.reset", {"cause": entry.cause.value}
             case facts.Requested() | facts.Replied() | facts.CallChecked() | facts.Ended() | facts.Accepted():
+                return None
+            case facts.ResultsCleared():
+                return "history.cleared", {"results": len(entry.calls)}
+            case facts.ScriptCalled():
+                self._calls = {entry.call.id: entry.call}
                 return None
             case facts.FilesSaved() | facts.ImagesDropped():
                 return None

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Status
 from turnkeeper.core.entries import Entry
-from turnkeeper.core.text import one_line
+from turnkeeper.core.messages import Call
+from turnkeeper.core.text import count, one_line
 from turnkeeper.views import phrases
 
 Verdict = Literal["ok", "failed", "cut off", "open"]
@@ -61,6 +62,8 @@ class _SpanBuilder:
             case facts.Requested():
                 purpose = "" if entry.purpose is facts.Purpose.STEP else f", {entry.purpose}"
                 self.begun[_MODEL] = Span(entry.at, entry.at, "model", entry.model + purpose)
+            case facts.ScriptCalled():
+                self._expect([entry.call])
             case facts.ToolStarted() | facts.Delegated() | facts.Asked():
                 span = replace(self._calls[entry.call], start=entry.at, end=entry.at)
                 if isinstance(entry, facts.Asked):
@@ -75,10 +78,7 @@ class _SpanBuilder:
     def _finish(self, entry: Entry) -> Span | None:
         match entry:
             case facts.Replied(reply=reply):
-                calls = reply.message.calls
-                for call in calls:
-                    subject = phrases.call(call.name, msgspec.json.decode(call.arguments))
-                    self._calls[call.id] = Span(0, 0, "tool", subject, detail=call.arguments)
+                self._expect(calls := reply.message.calls)
                 said = ", ".join(call.name for call in calls) or f'"{phrases.result(reply.message.text)}"'
                 return self._ended(_MODEL, entry.at, said, reply.message.text)
             case facts.ModelFailed(error=error):
@@ -95,6 +95,11 @@ class _SpanBuilder:
             case _:
                 return None
 
+    def _expect(self, calls: Sequence[Call]) -> None:
+        for call in calls:
+            subject = phrases.call(call.name, msgspec.json.decode(call.arguments))
+            self._calls[call.id] = Span(0, 0, "tool", subject, detail=call.arguments)
+
     def _ended(self, key: str, at: float, result: str, detail: str = "", verdict: Verdict = "ok") -> Span:
         span = self.begun.pop(key, None) or replace(self._calls.get(key) or Span(0, 0, "model"), start=at)
         return replace(span, end=at, result=result, verdict=verdict, detail=f"{span.detail}\n\n{detail}".strip())
@@ -106,10 +111,12 @@ def _decision(entry: facts.Decided) -> str:
     return "approved for always" if entry.always else entry.verdict
 
 
-def _summary(entry: Entry) -> tuple[str, str, Verdict]:
+def _summary(entry: Entry) -> tuple[str, str, Verdict]:  # noqa: C901 - one flat case for each kind of entry
     match entry:
         case facts.Accepted() | facts.Steered():
             return entry.message.text[:1000], "", "ok"
+        case facts.ResultsCleared():
+            return count(len(entry.calls), "old result"), "", "ok"
         case facts.Resumed():
             return f"after a {entry.after}", "", "failed" if entry.after == "crash" else "ok"
         case facts.Ended():
@@ -118,7 +125,7 @@ def _summary(entry: Entry) -> tuple[str, str, Verdict]:
             pass
         case facts.Started() | facts.Recalled() | facts.ContextInjected() | facts.Released() | facts.ModelFailed():
             pass
-        case facts.FilesSaved() | facts.ImagesDropped():
+        case facts.FilesSaved() | facts.ImagesDropped() | facts.ScriptCalled():
             pass
         case facts.Interrupted() | facts.Omitted() | facts.Trimmed() | facts.RemoteEnded() | facts.Reviewed():
             pass

@@ -11,6 +11,7 @@ from turnkeeper.core import entries as facts
 from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Outcome
 from turnkeeper.core.files import File
+from turnkeeper.core.messages import Call
 from turnkeeper.core.turns import TurnRecord, instant
 from turnkeeper.store import lookups
 from turnkeeper.store.filters import TurnFilter
@@ -85,8 +86,10 @@ def _messages(record: TurnRecord) -> Iterator[ShownMessage]:  # noqa: C901 - one
                     attached=tuple(file.path for file in entry.message.files),
                 )
             case facts.Replied(reply=reply) if reply.message.calls:
-                calls = tuple(ShownCall(c.id, c.name, msgspec.json.decode(c.arguments)) for c in reply.message.calls)
+                calls = tuple(map(_shown, reply.message.calls))
                 yield message(entry.at, role="assistant", content=reply.message.text, calls=calls)
+            case facts.ScriptCalled():
+                yield message(entry.at, role="assistant", content="", calls=(_shown(entry.call),))
             case facts.ToolFinished():
                 yield message(entry.at, role="tool", content=entry.text, call=entry.call, outcome=entry.outcome)
             case facts.Ended(answer=answer, notice=notice, error=error):
@@ -102,9 +105,13 @@ def _messages(record: TurnRecord) -> Iterator[ShownMessage]:  # noqa: C901 - one
                 pass
             case facts.ModelFailed() | facts.Interrupted() | facts.Omitted() | facts.Trimmed() | facts.RemoteEnded():
                 pass
-            case facts.FilesSaved() | facts.ImagesDropped():
+            case facts.FilesSaved() | facts.ImagesDropped() | facts.ResultsCleared():
                 pass
             case facts.Reviewed() | facts.Nudged() | facts.Compacted() | facts.CompactionFailed() | facts.Asked():
                 pass
             case facts.Decided() | facts.Delegated():
                 pass
+
+
+def _shown(call: Call) -> ShownCall:
+    return ShownCall(call.id, call.name, msgspec.json.decode(call.arguments))

@@ -100,6 +100,13 @@ async def silent(site, provider):
     return client, await client.post(f"/v1/jobs/{(await job_of(client))['id']}/run")
 
 
+@case("script_failed", "failed")
+async def script_failed(site, provider):
+    client = await site.serve(ScriptedModel("Unused."))
+    job = await client.post("/v1/jobs", {"name": "n", "script": "exit 3", "schedule": "0 0 1 1 *", **OUT})
+    return client, await client.post(f"/v1/jobs/{job['id']}/run")
+
+
 @case("refused", "failed")
 async def refused(site, provider):
     client = await site.serve(ScriptedModel("Unused."))

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from turnkeeper.core import todo
 from turnkeeper.core.actions import Action, Append, CheckCall, DecisionContext, Delegate, End, RunTools, Suspend
 from turnkeeper.core.doubt import ANYTHING, effects_of
 from turnkeeper.core.endings import Reason
@@ -42,9 +43,9 @@ def tool_calls(turn: State, context: DecisionContext) -> Action | None:
     if action := _obstacle(first, turn, context):
         return action
     batch = [first]
-    if first.call.name in context.policy.repeatable:
+    if _may_share_a_batch(first, context):
         for one in islice(turn.open_calls.values(), 1, None):
-            if one.call.name not in context.policy.repeatable:
+            if not _may_share_a_batch(one, context):
                 break
             action = _obstacle(one, turn, context)
             if isinstance(action, CheckCall | Append):
@@ -53,6 +54,11 @@ def tool_calls(turn: State, context: DecisionContext) -> Action | None:
                 break
             batch.append(one)
     return _delegate(batch, turn, context) if _subtask(first) else RunTools(tuple(one.call for one in batch))
+
+
+def _may_share_a_batch(one: OpenCall, context: DecisionContext) -> bool:
+    """A change to the to-do list builds on the change before it, so it runs alone."""
+    return one.call.name in context.policy.repeatable and one.call.name != todo.TOOL
 
 
 def _subtask(one: OpenCall) -> str:

@@ -86,7 +86,8 @@ def _continue_compaction(side: SideCall, turn: State, context: DecisionContext) 
             return Append(CompactionFailed(context.now, "the summary was no shorter"))
         kept = tuple(messages[len(messages) - side.kept :])
         in_doubt = tuple(sorted(context.transcript.doubt.effects))
-        return Append(Compacted(context.now, summary, kept, in_doubt, context.transcript.network.handed_on()))
+        exposure = context.transcript.network.handed_on()
+        return Append(Compacted(context.now, summary, kept, in_doubt, exposure, context.transcript.todo))
     is_refused_as_too_long = side.errors and side.errors[-1].error.kind is ModelErrorKind.OVERFLOW
     if side.errors and not (is_refused_as_too_long and _overflows(side) <= _MOST_HALVINGS):
         endpoint = context.policy.endpoint(turn.endpoint)

@@ -11,7 +11,7 @@ from turnkeeper.core.actions import Action, Append, DecisionContext, End
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Omission, Omitted
 from turnkeeper.core.replies import ModelErrorKind
-from turnkeeper.core.rules import compaction, files, retries
+from turnkeeper.core.rules import clearing, compaction, files, retries
 from turnkeeper.core.rules.budgets import kept_answer
 from turnkeeper.core.state import State
 
@@ -19,7 +19,9 @@ from turnkeeper.core.state import State
 def recover(turn: State, context: DecisionContext) -> Action | None:
     """Retry, or shorten the history. If those give up, try again without the part that may have been refused."""
     action = retries.retry(turn, context) or files.drop_images(turn, context)
-    action = action or compaction.trim(turn, context) or compaction.compact(turn, context)
+    action = (
+        action or compaction.trim(turn, context) or clearing.clear(turn, context) or compaction.compact(turn, context)
+    )
     if not isinstance(action, End):
         return action
     if omission := turn.refused and omit(turn, context, *turn.refused):

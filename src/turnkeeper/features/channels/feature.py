@@ -21,6 +21,7 @@ class ChannelsFeature(Feature):
     def install(self, engine: Engine) -> None:
         for name, settings in CHANNELS.of(engine.home.settings).configured().items():
             from turnkeeper.features.channels.chats import Addresses, parse
+            from turnkeeper.features.channels.places import PLACES
 
             try:
                 home = str(parse(name, str(settings.home))) if settings.home else ""
@@ -28,6 +29,7 @@ class ChannelsFeature(Feature):
                 message = f"config.toml: [channels.{name}] home: {error}".replace(f"in {name}:", "in ")
                 raise ConfigError(message) from None
             engine.targets.kinds[name] = Addresses(name, home)
+            engine.builder.places[name] = PLACES[name]
             engine.builder.default_agents.append(settings.agent)
 
     def rows(self) -> FeatureRows:

@@ -1,4 +1,4 @@
-"""`SOUL.md`, `memories/MEMORY.md`, `memories/USER.md`, the workspace's `AGENTS.md`, and the `memory` tool."""
+"""`SOUL.md`, `memories/MEMORY.md`, `memories/USER.md`, and the `memory` tool."""
 
 import functools
 import logging
@@ -51,7 +51,7 @@ class Memory:
 
     def recall(self, agent: ResolvedAgent) -> str:
         """The files' part of the system prompt. An agent without the `memory` tool gets neither memory file."""
-        files = {"": self._soul, "# The workspace's AGENTS.md": agent.workspace / "AGENTS.md"}
+        files = {"": self._soul}
         files |= {self._headings[target]: file for target, file in self._files.items() if "memory" in agent.tools}
         texts = {heading: self._text(file) for heading, file in files.items()}
         sections = (f"{heading}\n{clip(text, _LONGEST_SHOWN)}".strip() for heading, text in texts.items() if text)

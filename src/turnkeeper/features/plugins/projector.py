@@ -89,6 +89,8 @@ class HookProjector:
                 yield "pre_api_request", self._request_keys()
             case facts.Replied() | facts.RemoteEnded() | facts.ModelFailed():
                 yield from self._model_finished(entry)
+            case facts.ScriptCalled():
+                self._calls = {entry.call.id: entry.call}
             case facts.CallChecked(arguments=str(arguments)):
                 self._calls[entry.call] = msgspec.structs.replace(self._calls[entry.call], arguments=arguments)
             case facts.ToolStarted() | facts.Delegated():
@@ -109,7 +111,7 @@ class HookProjector:
                 pass
             case facts.Trimmed() | facts.Reviewed() | facts.Nudged() | facts.CompactionFailed():
                 pass
-            case facts.FilesSaved() | facts.ImagesDropped():
+            case facts.FilesSaved() | facts.ImagesDropped() | facts.ResultsCleared():
                 pass
 
     def _session_keys(self) -> Keys:

@@ -51,6 +51,8 @@ class Spans:
                 self._tools = {call.id: call.name for call in reply.message.calls} or self._tools
                 finish = "tool_calls" if reply.message.calls else reply.finish.value.replace("done", "stop")
                 self._end(_MODEL, entry.at, None, _usage(reply.usage) | {"gen_ai.response.finish_reasons": (finish,)})
+            case facts.ScriptCalled():
+                self._tools = {entry.call.id: entry.call.name}
             case facts.RemoteEnded():
                 self._end(_MODEL, entry.at, None, _usage(entry.remote_result.usage))
             case facts.ModelFailed():
@@ -68,7 +70,7 @@ class Spans:
                 pass
             case facts.Trimmed() | facts.Reviewed() | facts.Nudged() | facts.Compacted() | facts.CompactionFailed():
                 pass
-            case facts.FilesSaved() | facts.ImagesDropped():
+            case facts.FilesSaved() | facts.ImagesDropped() | facts.ResultsCleared():
                 pass
             case facts.Asked() | facts.Decided():
                 pass

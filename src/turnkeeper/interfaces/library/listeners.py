@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 Listener = Callable[[Event], Any]
 
 _TURN_EVENTS = ("turn.started", "turn.waiting", "turn.resumed", "turn.ended")
-_STEP_EVENTS = ("tool.started", "tool.finished", "model.failed", "history.compacted")
+_STEP_EVENTS = ("tool.started", "tool.finished", "model.failed", "history.compacted", "history.cleared", "todo.updated")
 EVENTS = (*_TURN_EVENTS, *_STEP_EVENTS, "agent:start", "agent:step", "agent:end", "turn_failed")
 
 

@@ -15,6 +15,7 @@ from turnkeeper.core.entries import Entry, Nudge, Outcome, Purpose, Rule
 from turnkeeper.core.messages import Call
 from turnkeeper.core.people import OWNER
 from turnkeeper.core.replies import ModelError, ModelErrorKind, RemoteResult, Reply, Usage
+from turnkeeper.core.rules import script
 from turnkeeper.core.rules.budgets import SUMMARY_PROMPT
 from turnkeeper.core.rules.compaction import COMPACTION_PROMPT, record_to_condense
 from turnkeeper.core.rules.gates import is_gated
@@ -24,6 +25,7 @@ from turnkeeper.models.protocol import Model, Request
 from turnkeeper.runtime.agent_builder import ResolvedAgent
 from turnkeeper.runtime.gates import HookContext
 from turnkeeper.runtime.outages import retry_on_outage
+from turnkeeper.runtime.prompt import may_be_a_project, works_with_files
 from turnkeeper.runtime.shared import Preview, SharedState
 from turnkeeper.runtime.transcript_cache import CachedTranscript
 from turnkeeper.runtime.turn.cancellation import CancelScope
@@ -61,7 +63,9 @@ class Executor:
         )
         remembered = functools.partial(_remembered, shared, writer)
         permissions = Permissions(history.transcript.network, agent.system, remembered, agent.space)
-        self._tools = ToolExecutor(shared, agent, self._hook_context, accepted, writer.clock, permissions)
+        self._tools = ToolExecutor(
+            shared, agent, self._hook_context, accepted, writer.clock, permissions, history.transcript
+        )
 
     async def execute(self, action: actions.Work) -> None:  # noqa: C901 - one flat case for each action
         match action:
@@ -130,7 +134,9 @@ class Executor:
 
     async def _call_model(self, action: actions.CallModel, request: Callable[[actions.CallModel], Request]) -> None:
         agent, writer, turn = self.agent, self._writer, self._hook_context.turn
-        self._recall()
+        await self._recall()
+        if self._scope.is_cancelled:  # Once there is a request, nothing is recalled again.
+            return
         endpoint, gated = agent.policy.endpoint(action.endpoint), is_gated(writer.turn, agent.policy)
         prompt_usd = await self.estimated_cost(action, 0) if agent.policy.budgets else 0.0
         intent = facts.Requested(
@@ -217,14 +223,25 @@ class Executor:
         scope = self._scope
         return bool(scope.stop or (scope.leaving and not self._shared.will_resume(self._claim.on_gateway)))
 
-    def _recall(self) -> None:
-        """Read the memory at a history's start, and again if the history has lost it or holds another space's."""
+    async def _recall(self) -> None:
+        """Read memory and the project at a history's start, and again if the history's copy is lost or another's."""
         transcript, space = self.cached.transcript, self.agent.space.name
         is_wrong = transcript.lost_background or (transcript.background and transcript.background_of != space)
         if transcript.is_unsent or is_wrong:
-            text = self._shared.scanner.mask_configured(clean(self._shared.builder.recall(self.agent)))
-            if text != transcript.background or is_wrong:
+            parts = self._shared.builder.recall(self.agent), await self._project()
+            text = self._shared.scanner.mask_configured(clean("\n\n".join(filter(None, parts))))
+            if (text != transcript.background or is_wrong) and not self._scope.is_cancelled:
                 self._writer.append(facts.Recalled(self._now(), text, space))
+
+    async def _project(self) -> str | None:
+        agent, builder = self.agent, self._shared.builder
+        if not (works_with_files(agent.tools) and may_be_a_project(agent.workspace)):
+            return None
+        from turnkeeper.runtime.project import Project
+
+        room = windows.window(agent.policy, self._writer.turn.endpoint, self.cached.transcript)
+        project = Project(self._tools.context("project"), builder.sandbox, builder.script, self._shared.scanner)
+        return await self._scope.run(project.described(agent.tools, room), self._stalls_at())
 
     def _system(self) -> str:
         background = self.cached.transcript.background
@@ -245,12 +262,16 @@ class Executor:
                 record = record_to_condense(messages, side, windows.window(agent.policy, action.endpoint, transcript))
                 return Request(COMPACTION_PROMPT, [record], may_call=False)
 
+    def _tools_for(self, call: Call) -> ToolExecutor:
+        """The tool that runs a turn's script asks nobody, so no call of a model may reach it."""
+        return self._tools.with_tool(self._shared.builder.script) if call.id == script.CALL else self._tools
+
     async def _check(self, call: Call) -> None:
         is_in_doubt = self._writer.turn.effect_unknown or bool(self.cached.transcript.doubt.effects)
         if self.agent.gates.call:
-            await self._consult(lambda: self._tools.check(call, is_in_doubt=is_in_doubt))
+            await self._consult(lambda: self._tools_for(call).check(call, is_in_doubt=is_in_doubt))
         else:
-            self._writer.append(await self._tools.check(call, is_in_doubt=is_in_doubt))
+            self._writer.append(await self._tools_for(call).check(call, is_in_doubt=is_in_doubt))
 
     async def _run_tools(self, calls: tuple[Call, ...]) -> None:
         if not await self.commit(*(facts.ToolStarted(self._now(), call.id) for call in calls)):
@@ -261,7 +282,7 @@ class Executor:
 
         async def run(call: Call) -> None:
             one = turn.open_calls[call.id]
-            finished.append(await self._tools.run(call, cap, one.checked if one.decided else None))
+            finished.append(await self._tools_for(call).run(call, cap, one.checked if one.decided else None))
             self._scope.stalls_at = self._stalls_at()
 
         async def in_parallel() -> None:

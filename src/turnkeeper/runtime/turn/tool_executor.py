@@ -9,11 +9,12 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnkeeper.core.entries import Accepted, CallChecked, Outcome, ToolFinished
+from turnkeeper.core.entries import NO_OUTPUT, Accepted, CallChecked, Outcome, ToolFinished
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.files import Image
 from turnkeeper.core.messages import Call
 from turnkeeper.core.text import clean, clip_bytes, one_line
+from turnkeeper.core.transcript import Transcript
 from turnkeeper.redaction.scanner import MASK
 from turnkeeper.runtime.agent_builder import ResolvedAgent
 from turnkeeper.runtime.gates import HookContext, PolicyDecision
@@ -60,6 +61,7 @@ class ToolExecutor(Struct, frozen=True):
     _accepted: Accepted
     _clock: Clock
     _permissions: Permissions
+    _transcript: Transcript
 
     async def check(self, call: Call, *, is_in_doubt: bool) -> CallChecked | ToolFinished:
         decision = _NO_POLICY
@@ -153,18 +155,22 @@ class ToolExecutor(Struct, frozen=True):
         return replace(self._finished(call, Output(f"Blocked: {why}")), outcome=Outcome.BLOCKED)
 
     def _prepare(self, call: Call, cap: int = OUTPUT_CAP) -> Prepared:
-        agent, hook_context, accepted = self._agent, self._hook_context, self._accepted
+        agent = self._agent
         if call.name not in agent.tools:
             known = ", ".join(agent.tools) or "none"
             raise ToolError(f"There is no tool named {one_line(call.name)}. The tools are: {known}.")
         tool = agent.tools[call.name]
         if not tool.repeatable and MASK in call.arguments:
             raise ToolError(_MASKED)
-        context = Context(
+        return tool.prepare(_arguments(call.arguments), self.context(call.id, cap))
+
+    def context(self, call: str, cap: int = OUTPUT_CAP) -> Context:
+        agent, hook_context, accepted = self._agent, self._hook_context, self._accepted
+        return Context(
             workspace=agent.workspace,
             session=hook_context.session,
             turn=hook_context.turn,
-            call=call.id,
+            call=call,
             origin=hook_context.origin,
             sender=accepted.sender,
             deliver=accepted.deliver,
@@ -172,8 +178,8 @@ class ToolExecutor(Struct, frozen=True):
             output_cap=cap,
             network=self._permissions,
             space=agent.space,
+            todo=self._transcript.todo,
         )
-        return tool.prepare(_arguments(call.arguments), context)
 
     def _finished(self, call: Call, output: Output, cap: int = OUTPUT_CAP) -> ToolFinished:
         text = clip_bytes(self._shared.scanner.mask_configured(clean(output.text)), cap)
@@ -182,12 +188,13 @@ class ToolExecutor(Struct, frozen=True):
             at=self._clock.now(),
             call=call.id,
             outcome=outcome,
-            text=text if text.strip() else "(no output)",
+            text=text if text.strip() else NO_OUTPUT,
             changed=tuple(map(clean, output.changed)),
             verified=output.verified,
             cut_short=output.cut_short,
             outside=output.outside,
             sent=output.sent,
+            todo=output.todo,
             diff=output.diff and clip_bytes(self._shared.scanner.mask_configured(clean(output.diff)), _LONGEST_DIFF),
         )
 
