@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from turnkeeper.core.budgets import charges
 from turnkeeper.core.doubt import Doubt
 from turnkeeper.core.entries import ToolStarted
+from turnkeeper.core.rules import calls, compaction
 from turnkeeper.delivery.worker import DeliveryWorker
 from turnkeeper.runtime.turn import executor, journal_writer, tool_executor
 from turnkeeper.runtime.turn.journal_writer import JournalWriter
@@ -59,6 +60,11 @@ def test_two_opposite_clock_steps_during_an_outage_expire_no_request():
 def test_a_runner_that_stood_still_while_its_turn_was_deleted_meets_no_bug():
     ((seed, world),) = worlds([5275])
     assert not world.breaches and world.faults["pause"] and world.faults["user deleted"], report(seed, world)
+
+
+def test_a_script_that_a_shutdown_kept_from_starting_runs_afterwards():
+    ((seed, world),) = worlds([447])
+    assert not world.breaches, report(seed, world)
 
 
 def test_a_seed_replays_exactly():
@@ -269,6 +275,27 @@ def without_erasing_a_deleted_users_spending(patch):
     return "still names the guest"
 
 
+def without_the_intent_to_run_a_script(patch):
+    async def commit(self, *intents, careful=JournalWriter.commit):
+        if not (intents and getattr(intents[0], "call", "").startswith("script")):
+            return await careful(self, *intents)
+        self.append(intents[0])
+        return None
+
+    patch(JournalWriter, "commit", commit)
+    return "The call script of"
+
+
+def without_the_to_do_list_in_a_summary(patch):
+    patch(compaction, "Compacted", lambda *fields, whole=compaction.Compacted: whole(*fields[:-1]))
+    return "has lost an item"
+
+
+def without_running_each_change_to_the_list_alone(patch):
+    patch(calls, "_may_share_a_batch", lambda one, context: one.call.name in context.policy.repeatable)
+    return "has lost an item"
+
+
 async def nothing(*_):
     pass
 
@@ -302,6 +329,9 @@ PROTECTIONS = {
     without_erasing_a_deleted_users_spending: 11,
     without_a_turns_reference_to_its_blobs: 3,
     without_deleting_a_cut_off_write_again: 435,
+    without_the_intent_to_run_a_script: 143,
+    without_the_to_do_list_in_a_summary: 28,
+    without_running_each_change_to_the_list_alone: 188,
 }
 
 

@@ -135,6 +135,11 @@ class State(Struct):
         return [] if self.keeps_tags else media_lines.paths(*texts)
 
     @property
+    def is_at_its_script(self) -> bool:
+        """Whether an open call is the turn's script, and so not a call of the model."""
+        return self.accepted.script is not None and self.script_result is None
+
+    @property
     def cost(self) -> float:
         return self.known_cost + self.delegated_cost
 
@@ -162,7 +167,7 @@ class State(Struct):
                 self._omitted(entry)
             case facts.ScriptCalled():
                 self.open_calls, self.keeps_tags = {entry.call.id: OpenCall(entry.call)}, entry.keeps_tags
-                self.tool_calls = self.calls_in_step = 1
+                self.tool_calls, self.calls_in_step = self.tool_calls + 1, 1
             case facts.Trimmed() | facts.ImagesDropped() | facts.ResultsCleared():
                 self.overflowed = None
             case facts.ModelFailed():
@@ -331,7 +336,7 @@ class State(Struct):
     def _finished(self, entry: facts.ToolFinished) -> None:
         one = self.open_calls.pop(entry.call)
         self.tail = "tool"
-        if self.accepted.script and not self.model_calls:
+        if self.is_at_its_script and entry.outcome is not Outcome.SKIPPED:  # A script that never began is called again.
             self.script_result = entry
         self.delegated_cost += entry.cost_usd
         self.has_read_outside |= entry.outside

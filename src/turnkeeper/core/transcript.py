@@ -288,7 +288,8 @@ class Transcript(Struct):
 
     def _finished(self, entry: facts.ToolFinished) -> None:
         if entry.call not in self._results:  # The model did not make this call: it is the turn's script.
-            self._pin(User(f"{_SCRIPT}\n{fenced(entry.text)}"))
+            if entry.outcome is Outcome.OK:
+                self._pin(User(f"{_SCRIPT}\n{fenced(entry.text)}"))
             return
         self.todo = self.todo if entry.todo is None else entry.todo
         self._results[entry.call] = Result(entry.call, entry.text, entry.outcome is not Outcome.OK, entry.images)

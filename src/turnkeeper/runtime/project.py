@@ -85,6 +85,7 @@ class Project(Struct, frozen=True):
         for path, text in (found for folder in folders if (found := next(self._files_in(folder), None))):
             if text not in seen:
                 seen.add(text)
+                text = self._scanner.mask_configured(text)  # before the cut, which could leave half a secret
                 shown = start_of(text, max(room, 0))
                 rest = "" if shown == text else f"\n[Cut here, for lack of room. Read the rest in {path}.]"
                 sections.insert(0, f"# Instructions in {path}\n{shown}{rest}")

@@ -14,7 +14,7 @@ from tests.features.channels.gateways import connected, echo, has_status, latest
 from tests.features.channels.samples import PNG
 from tests.support import provider as wire
 from tests.support.cues import Held
-from tests.support.gateway import until
+from tests.support.gateway import KEY, until
 from tests.support.proxies import ForwardProxy
 from tests.support.stores import sqlite_only
 from turnkeeper.features.channels.adapters.protocol import Pace
@@ -177,6 +177,22 @@ async def test_a_slow_reply_shows_typing_and_a_preview_that_the_answer_replaces(
         gate.set()
     await until(lambda: platform.texts == ["One two"])
     assert bool(platform.typing) == platform.shows_typing
+
+
+async def test_long_work_shows_its_plan_and_its_calls_until_the_answer_comes(site, platform, provider, monkeypatch):
+    module = importlib.import_module(f"turnkeeper.features.channels.adapters.{platform.name}")
+    monkeypatch.setattr(getattr(module, platform.name.title()), "pace", lambda *_: Pace(seconds=0))
+    site.configure(provider.config(), platform.config().replace("preview_seconds = 0", "preview_seconds = 0.02"))
+    plan = [{"content": "Look", "status": "completed"}, {"content": "Build", "status": "in_progress"}]
+    command = f"until [ -e go ]; do sleep 0.01; done # {KEY}"
+    provider.script(wire.call("todo", todos=plan), wire.call("terminal", command=command), wire.say("Built."))
+    await connected(site, platform)
+    await platform.say("Build it.")
+    (shown,) = await until(lambda: "→ terminal until" in "".join(platform.texts) and platform.texts)
+    assert "1 of 2 done" in shown and "☑ Look\n▶ Build" in shown and KEY not in shown
+    assert platform.name in provider.requests[0].body["messages"][0]["content"].lower()
+    (site.workspace / "go").touch()
+    await until(lambda: platform.texts == ["Built."])
 
 
 async def test_telegram_gets_plain_text_when_it_refuses_the_markup_and_no_general_topic(site):

@@ -9,7 +9,7 @@ from turnkeeper.core.entries import NO_OUTPUT, Outcome, ScriptCalled
 from turnkeeper.core.messages import Call
 from turnkeeper.core.state import State
 
-CALL = "script"  # the id and the tool of the script's call. No call of a model has this id
+TOOL = "script"
 
 
 class _Gate(msgspec.Struct, frozen=True):
@@ -19,11 +19,11 @@ class _Gate(msgspec.Struct, frozen=True):
 
 
 def call(turn: State, context: DecisionContext) -> Action | None:
-    if (script := turn.accepted.script) is None or turn.tool_calls:
+    if (script := turn.accepted.script) is None or turn.open_calls or turn.script_result:
         return None
     arguments = msgspec.json.encode({"command": script.command}).decode()
     keeps_tags = media_lines.TOOL not in context.policy.tools
-    return Append(ScriptCalled(context.now, Call(CALL, CALL, arguments), keeps_tags))
+    return Append(ScriptCalled(context.now, Call(f"script{turn.tool_calls}", TOOL, arguments), keeps_tags))
 
 
 def ended(turn: State, context: DecisionContext) -> Action | None:

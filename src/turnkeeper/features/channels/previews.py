@@ -1,4 +1,4 @@
-"""What a chat sees of a turn before its answer: that the bot is typing, and a preview that the answer replaces."""
+"""What a chat sees of a turn before its answer: that the bot is typing, and a preview of its text or of its work."""
 
 import asyncio
 import contextlib
@@ -10,6 +10,7 @@ from turnkeeper.core.errors import StoreError, TurnkeeperError
 from turnkeeper.core.wording import is_acknowledgement
 from turnkeeper.delivery.transport import SendError
 from turnkeeper.features.channels import queries
+from turnkeeper.features.channels.activity import Activity
 from turnkeeper.features.channels.chats import Chat, parse
 from turnkeeper.features.channels.pacing import PacedPlatform
 from turnkeeper.runtime.engine import Engine
@@ -17,29 +18,13 @@ from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
 from turnkeeper.store.ids import new_id
 from turnkeeper.store.notifications import TurnChanged
-from turnkeeper.views.events import Event
 
 log = logging.getLogger(__name__)
 _PREVIEW = "preview "  # prefixes a preview's key in the store, so that it can be deleted after a crash
 _MORE = " …"
 _SHORTEST_POLL = 0.05
+_LONG_WORK = 3  # times the pause between previews
 _TRIES_TO_DELETE = 5
-
-
-class _TurnProgress:
-    """A turn as its events have shown it so far."""
-
-    def __init__(self) -> None:
-        self.is_running = False
-        self.text = ""
-        self.since = 0.0  # when that text began
-
-    def add(self, event: Event) -> None:
-        if event.name != "text.delta":
-            self.is_running, self.text = event.name != "turn.waiting", ""
-        elif not event.data.get("gated"):
-            self.since = self.since if self.text else time.monotonic()
-            self.text += event.data["text"]
 
 
 class Previews:
@@ -67,12 +52,12 @@ class Previews:
 
     async def _preview_turn(self, turn: str) -> None:
         """Previews are best effort, so a failure is only logged."""
-        progress = _TurnProgress()
-        following = asyncio.create_task(self._follow(turn, progress))
+        activity = Activity()
+        following = asyncio.create_task(self._follow(turn, activity))
         try:
             sender = (await self._service.accepted(turn)).sender
             if sender.chat:
-                await self._show(Chat(sender.chat, sender.thread), progress, following)
+                await self._show(Chat(sender.chat, sender.thread), activity, following)
             await asyncio.wait([following])
         except Exception:
             log.info("The preview of turn %s failed", turn, exc_info=True)
@@ -80,23 +65,23 @@ class Previews:
             following.cancel()
             del self._tasks[turn]
 
-    async def _follow(self, turn: str, progress: _TurnProgress) -> None:
+    async def _follow(self, turn: str, activity: Activity) -> None:
         """Read the turn's events until it ends or waits. A waiting turn must not keep a task alive."""
         with contextlib.suppress(TurnkeeperError):
-            async with contextlib.aclosing(self._service.events(turn, text_only=True)) as events:
+            async with contextlib.aclosing(self._service.events(turn, text_only=not self._seconds)) as events:
                 async for event in events:
-                    progress.add(event)
+                    activity.add(event)
                     if event.name == "turn.waiting" and (await self._service.turn(turn)).pending:
                         return
 
-    async def _show(self, chat: Chat, progress: _TurnProgress, following: asyncio.Task[None]) -> None:
+    async def _show(self, chat: Chat, activity: Activity, following: asyncio.Task[None]) -> None:
         typing_at = preview_at = 0.0
         message, shown = None, ""
         while not following.done():
             now = time.monotonic()
-            text = self._text(progress, now) if now >= preview_at else ""
+            text = self._text(activity, now) if now >= preview_at else ""
             with contextlib.suppress(SendError):
-                if progress.is_running and now >= typing_at:
+                if activity.is_running and now >= typing_at:
                     typing_at = now + self._platform.typing_seconds * 0.8
                     await self._paced.paced(chat, lambda: self._platform.show_typing(chat))
                 elif text and text != shown and self._paced.claim_preview(chat):
@@ -106,12 +91,17 @@ class Previews:
         if message:
             await self._delete(chat, message)
 
-    def _text(self, progress: _TurnProgress, now: float) -> str:
+    def _text(self, activity: Activity, now: float) -> str:
         """Return the text of the preview, or "" if none is due. A quick reply gets no preview."""
-        if not self._seconds or now < progress.since + self._seconds or is_acknowledgement(progress.text):
+        if not self._seconds:
             return ""
-        text = self._engine.vault.scanner.mask(progress.text[: self._platform.limit * 2])
-        return "".join(self._paced.split(text + _MORE)[:1]) if text.strip() else ""
+        is_writing = activity.text.strip() and now >= activity.text_began + self._seconds
+        if is_writing and not is_acknowledgement(activity.text):
+            text = self._engine.vault.scanner.mask(activity.text[: self._platform.limit * 2]) + _MORE
+        else:
+            is_long = activity.is_running and now >= activity.began + _LONG_WORK * self._seconds
+            text = activity.summary() if is_long else ""
+        return "".join(self._paced.split(text)[:1]) if text else ""
 
     async def _send_or_edit(self, chat: Chat, message: str | None, text: str) -> str:
         if message:

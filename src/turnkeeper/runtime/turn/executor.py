@@ -15,7 +15,6 @@ from turnkeeper.core.entries import Entry, Nudge, Outcome, Purpose, Rule
 from turnkeeper.core.messages import Call
 from turnkeeper.core.people import OWNER
 from turnkeeper.core.replies import ModelError, ModelErrorKind, RemoteResult, Reply, Usage
-from turnkeeper.core.rules import script
 from turnkeeper.core.rules.budgets import SUMMARY_PROMPT
 from turnkeeper.core.rules.compaction import COMPACTION_PROMPT, record_to_condense
 from turnkeeper.core.rules.gates import is_gated
@@ -262,16 +261,17 @@ class Executor:
                 record = record_to_condense(messages, side, windows.window(agent.policy, action.endpoint, transcript))
                 return Request(COMPACTION_PROMPT, [record], may_call=False)
 
-    def _tools_for(self, call: Call) -> ToolExecutor:
+    @property
+    def _caller(self) -> ToolExecutor:
         """The tool that runs a turn's script asks nobody, so no call of a model may reach it."""
-        return self._tools.with_tool(self._shared.builder.script) if call.id == script.CALL else self._tools
+        return self._tools.with_tool(self._shared.builder.script) if self._writer.turn.is_at_its_script else self._tools
 
     async def _check(self, call: Call) -> None:
         is_in_doubt = self._writer.turn.effect_unknown or bool(self.cached.transcript.doubt.effects)
         if self.agent.gates.call:
-            await self._consult(lambda: self._tools_for(call).check(call, is_in_doubt=is_in_doubt))
+            await self._consult(lambda: self._caller.check(call, is_in_doubt=is_in_doubt))
         else:
-            self._writer.append(await self._tools_for(call).check(call, is_in_doubt=is_in_doubt))
+            self._writer.append(await self._caller.check(call, is_in_doubt=is_in_doubt))
 
     async def _run_tools(self, calls: tuple[Call, ...]) -> None:
         if not await self.commit(*(facts.ToolStarted(self._now(), call.id) for call in calls)):
@@ -282,7 +282,7 @@ class Executor:
 
         async def run(call: Call) -> None:
             one = turn.open_calls[call.id]
-            finished.append(await self._tools_for(call).run(call, cap, one.checked if one.decided else None))
+            finished.append(await self._caller.run(call, cap, one.checked if one.decided else None))
             self._scope.stalls_at = self._stalls_at()
 
         async def in_parallel() -> None:

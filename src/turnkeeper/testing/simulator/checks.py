@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import Accepted, Decided, Delegated, Outcome, Replied, Steered, ToolFinished
 from turnkeeper.core.turns import Approval, Turn, TurnRecord
-from turnkeeper.testing.simulator import spending
+from turnkeeper.testing.simulator import plans, scripts, spending
 from turnkeeper.testing.simulator.outside import HOOKS
 from turnkeeper.testing.simulator.world import World
 
@@ -27,6 +27,7 @@ def breaches(world: World, records: Sequence[TurnRecord]) -> Iterator[str]:
     yield from (f"The call {call} had its effect {times} times." for call, times in world.effects.items() if times > 1)
     yield from _check_arrivals(world, records)
     yield from _check_interruptions(world, records)
+    yield from plans.breaches(world, records)
     for record in records:
         problems = [*_check_ending(world, record, records), *_check_hooks(world, record)]
         problems += [*_check_results(world, record), *_check_deliveries(world, record, records)]
@@ -89,7 +90,14 @@ def _check_ending(world: World, record: TurnRecord, records: Sequence[TurnRecord
         yield f"is still {turn.status}"
     elif not _has_cause(world, turn, records):
         yield f"ended as {turn.reason}, for which there was no cause"
-    if turn.answer and turn.answer.text.replace("And", "").strip() not in ("", *world.said[turn.id]):
+    accepted = record.entries[0]
+    if script := accepted.script if isinstance(accepted, Accepted) else None:
+        yield from scripts.problems(world, record, script)
+    if (
+        turn.answer
+        and not (script and script.is_alone)
+        and turn.answer.text.replace("And", "").strip() not in ("", *world.said[turn.id])
+    ):
         yield "has an answer that the model never gave it"
     has_expired = any(isinstance(entry, Decided) and entry.verdict == "expired" for entry in record.entries)
     if has_expired and not any(world.faults[fault] for fault in _INTERRUPTIONS):

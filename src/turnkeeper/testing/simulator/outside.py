@@ -19,7 +19,7 @@ from turnkeeper.models.scripted import ScriptedModel
 from turnkeeper.runtime.gates import HookContext, PolicyDecision
 from turnkeeper.runtime.observers import ObserverCall
 from turnkeeper.system.logs import current_turn
-from turnkeeper.testing.simulator import blobs, guest
+from turnkeeper.testing.simulator import blobs, guest, plans
 from turnkeeper.testing.simulator.spending import next_usage
 from turnkeeper.testing.simulator.world import Arrival, Process
 from turnkeeper.tools.outcomes import within
@@ -57,7 +57,7 @@ class Model(ScriptedModel):
     price = 1e6 / 2**24  # Sums of such costs are exact.
 
     def __init__(self, process: Process) -> None:
-        super().__init__("")
+        super().__init__("", context_window=plans.WINDOW if plans.has_plans(process.world) else 128_000)
         self._process, self._world = process, process.world
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply | ModelError:
@@ -97,9 +97,13 @@ class Model(ScriptedModel):
         if not may_call or chance.random() < 0.5:
             texts = [f"Answer {chance.getrandbits(30)}."] * 9 + ["Let me check first."]
             return Reply(Assistant(chance.choice(texts)))
-        names = chance.choices(_CALLS + [blobs.TOOL] * len(_CALLS) * draws, k=chance.choice((1, 1, 2, 3)))
+        more = [blobs.TOOL] * len(_CALLS) * draws + plans.CALLS * plans.has_plans(self._world)
+        names = chance.choices(_CALLS + more, k=chance.choice((1, 1, 2, 3)))
+        return Reply(Assistant("", tuple(Call(f"c{chance.getrandbits(40)}", n, self._arguments(n)) for n in names)))
+
+    def _arguments(self, tool: str) -> str:
         arguments = {"clarify": '{"question": "Which?"}', "delegate_task": '{"goal": "Help."}'}
-        return Reply(Assistant("", tuple(Call(f"c{chance.getrandbits(40)}", n, arguments.get(n, "{}")) for n in names)))
+        return plans.arguments(self._world) if tool == "todo" else arguments.get(tool, "{}")
 
 
 def tools(process: Process) -> dict[str, Tool]:
@@ -112,7 +116,8 @@ def tools(process: Process) -> dict[str, Tool]:
                 await _have_effect(process, context)
             await process.world.linger(0.02)
             await process.point(f"after {name}")
-            return Output(f"Done, as {context.call}.", changed=("app.py",) * (name == "edit"))
+            padding = plans.PADDING * plans.has_plans(process.world)
+            return Output(f"Done, as {context.call}.{padding}", changed=("app.py",) * (name == "edit"))
 
         return Prepared(run, (Need("it deletes", Rule("call", name)),) if name == "delete" else None)
 

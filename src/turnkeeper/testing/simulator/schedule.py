@@ -23,7 +23,7 @@ from turnkeeper.service.service import Service
 from turnkeeper.store import approvals, audit, deliveries, lookups
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy, Submission
-from turnkeeper.testing.simulator import blobs, checks, machine_faults, outside, spending
+from turnkeeper.testing.simulator import blobs, checks, machine_faults, outside, scripts, spending
 from turnkeeper.testing.simulator.guest import Guest, has_files
 from turnkeeper.testing.simulator.loop import VirtualLoop
 from turnkeeper.testing.simulator.store import Disk, SimulatedStore
@@ -126,7 +126,8 @@ class _Schedule:
             is_gateway=True,
             store=lambda vault, listener: SimulatedStore(self._disk, process, vault, listener),
         )
-        engine.builder.tools = {name: engine.builder.tools[name] for name in ("clarify", "delegate_task")}
+        engine.builder.tools = {name: engine.builder.tools[name] for name in ("clarify", "delegate_task", "todo")}
+        engine.builder.script = scripts.tool(process)
         engine.builder.tools |= outside.tools(process)
         engine.blobs.places["disk"] = blobs.Place(self._disk, process)
         if has_files(self._world):
@@ -195,7 +196,8 @@ class _Schedule:
             self._world.causes.add((session, Reason.SUPERSEDED))
         target = self._chance.choice(("webhook:shared", f"webhook:{session}-{n}"))
         route: dict[str, Any] = {"deliver": (target,), "can_ask": self._chance.random() < 0.7}
-        return Submission(text=text, session=session, key=text, busy=busy, options=TurnOptions(max_steps=4), **route)
+        message = Submission(text=text, session=session, key=text, busy=busy, options=TurnOptions(max_steps=4), **route)
+        return scripts.with_a_script(self._world, message) if scripts.has_scripts(self._world) else message
 
     async def _interfere(self, session: str, turn: str) -> None:
         if self._chance.random() < 0.6:

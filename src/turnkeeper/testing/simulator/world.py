@@ -40,6 +40,7 @@ class World:
         self.acknowledged: dict[str, set[str]] = defaultdict(set)  # the turn ids returned for each message
         self.causes: set[tuple[str, Reason]] = set()  # a session or turn, and a reason it may rightly end with
         self.said: dict[str, list[str]] = defaultdict(list)  # the model's replies, by turn
+        self.printed: dict[str, str] = {}  # the scripts' output, by turn
         self.effects: Counter[str] = Counter()
         self.in_doubt: set[str] = set()  # turns that may have had an effect which their journal does not show
         self.approved: set[str] = set()  # calls approved since the latest restore
