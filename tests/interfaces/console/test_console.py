@@ -157,6 +157,14 @@ async def test_a_chat_is_steered_answered_and_stopped(site, page):
     assert said(model.requests[1])[-2:] == ["The blue one.", "In metres."]
 
 
+async def test_a_running_turn_shows_its_to_do_list_as_text(site, page):
+    plan = [{"content": "<b>Look</b>", "status": "completed"}, {"content": "Build"}]
+    client = await site.serve(ScriptedModel(call("todo", todos=plan), Held()))
+    await client.submit(session="s")
+    await sign_in(page, client, "/chat/s")
+    await expect(page.get_by_label("To-do list").get_by_role("listitem")).to_have_text(["☑ <b>Look</b>", "☐ Build"])
+
+
 async def test_turns_are_filtered_searched_and_drawn_as_a_waterfall(site, page):
     lines = (
         fail("rate_limit"),

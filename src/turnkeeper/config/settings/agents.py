@@ -39,7 +39,7 @@ class AgentSettings(Table, frozen=True):
     failures_halt: Positive = 8
     """Halt the turn after this many failures with the same message, or three times as many with different ones."""
     compaction: bool = True
-    """Summarise older history when it nears the context window."""
+    """When the history nears the context window, [clear old tool results, then summarise](context.md#making-room)."""
     continuations: Count = 3
     """How many times the model is asked to continue a reply that the output limit cut off."""
     empty_retries: Count = 3

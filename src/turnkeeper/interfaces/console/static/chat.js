@@ -6,6 +6,7 @@ import { markdown, parse, streamed } from "./markdown.js";
 import { chatAddress, counted, empty, ending, files, notice, request, time, took, whose } from "./parts.js";
 
 const limit = 100;
+const marks = { pending: "☐", in_progress: "▶", completed: "☑", cancelled: "☒" };
 
 export function chat(main, signal, session, { user }) {
   if (!session) return location.replace(`#/chat/chat-${randomName().slice(0, 8)}`);
@@ -78,18 +79,21 @@ function exchange(turn, progress) {
 
 // What an open turn is doing, from its events.
 function progress(turn, signal) {
-  const [tools, [text, show]] = [h("ul.tools"), streamed()];
+  const [plan, tools, [text, show]] = [h("ul.tools", { ariaLabel: "To-do list" }), h("ul.tools"), streamed()];
   (async () => {
     let written = "";
     for await (const { name, data } of events(turn, signal)) {
       if (name === "text.delta") show((written += data.text));
       else if (name === "text.reset" || name === "tool.started") show((written = ""));
-      if (name === "tool.started") tools.append(h("li.clip", h("code", data.name), " ", Object.values(data.arguments).join(" ").slice(0, 200)));
+      if (name === "todo.updated") fill(plan, data.items.map((item) => h("li", `${marks[item.status]} ${item.content}`)));
+      if (name === "tool.started" && data.name !== "todo") tools.append(h("li.clip", h("code", data.name), " ", inShort(data.arguments)));
       if (name.startsWith("turn.")) dispatchEvent(new Event("changed"));
     }
   })();
-  return h("div", tools, text);
+  return h("div", plan, tools, text);
 }
+
+const inShort = (values) => Object.values(values).map((one) => (typeof one === "string" ? one : JSON.stringify(one))).join(" ").slice(0, 200);
 
 // Follows new text, unless the reader has scrolled up.
 function stickToTheEnd(scroller, content, signal) {
