@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ from turnkeeper.store import (
     admission,
     approvals,
     audit,
+    conversations,
     deletion,
     deliveries,
     journal,
@@ -41,6 +42,7 @@ from turnkeeper.views import transcript
 from turnkeeper.views.transcript import Page, ShownMessage, TranscriptCursor
 
 _Spending = dict[str, ledger.Sums]
+_READ_AT_ONCE = 50
 
 if TYPE_CHECKING:  # Few processes search, so the others do not import it.
     from turnkeeper.store.search.ranking import Cursor
@@ -151,6 +153,25 @@ class Records:
 
     def sessions(self, limit: int, after: lookups.SessionCursor | None = None) -> Awaitable[lookups.SessionPage]:
         return self._db.read(lookups.sessions, self.principal.scope, limit, after)
+
+    async def past_conversations(self) -> AsyncGenerator[conversations.PastConversation, None]:
+        """The principal's own conversations in a terminal, the most recently used first, even for an admin."""
+        spans = await self._db.read(conversations.spans, self.principal.space)
+        for start in range(0, len(spans), _READ_AT_ONCE):
+            for one in await self._db.read(conversations.described, spans[start : start + _READ_AT_ONCE]):
+                yield one
+            await asyncio.sleep(0)
+
+    async def last_started(self, session: str, history: int | None = None) -> str | None:
+        """The latest turn that has started in that history of the session. The default is the current history."""
+        return await self._db.read(conversations.last_started, await self._key_of(session), history)
+
+    async def cost(self, session: str) -> conversations.Cost | None:
+        return await self._db.read(conversations.cost, await self._key_of(session))
+
+    def inputs(self, turns: Sequence[str]) -> Awaitable[dict[str, str]]:
+        """The masked text of those turns that are the principal's own and have not been deleted."""
+        return self._db.read(conversations.inputs, self.principal.space, turns)
 
     async def transcript(self, session: str) -> list[ShownMessage]:
         return transcript.transcript(await self._db.read(lookups.records, await self._key_of(session)))
