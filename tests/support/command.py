@@ -21,6 +21,7 @@ import signal
 import struct
 import subprocess
 import sys
+import tempfile
 import termios
 import time
 from pathlib import Path
@@ -40,6 +41,15 @@ def eventually(look):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return seen
+
+
+@contextlib.contextmanager
+def _file_with(data):
+    """`chat` reads its input by the descriptor."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as file:
+        file.buffer.write(data)
+        file.seek(0)
+        yield file
 
 
 class Command:
@@ -64,9 +74,10 @@ class Command:
 
     def __call__(self, *arguments, input=""):
         data = input if isinstance(input, bytes) else input.encode()
-        stdin, stdout, stderr = (io.TextIOWrapper(io.BytesIO(content), "utf-8") for content in (data, b"", b""))
+        stdout, stderr = (io.TextIOWrapper(io.BytesIO(), "utf-8") for _ in range(2))
         status = None
         with (
+            _file_with(data) as stdin,
             mock.patch.dict(os.environ, self.environment, clear=True),
             mock.patch.multiple(sys, stdin=stdin, stdout=stdout, stderr=stderr),
             contextlib.chdir(self.workspace),
@@ -85,6 +96,10 @@ class Command:
 
     def turn(self, prompt="Do the task.", *arguments):
         return self.json("run", prompt, *arguments)
+
+    def chat(self, *lines, flags=()):
+        """`chat` in this process, with these lines piped in."""
+        return self("chat", *flags, input="".join(f"{line}\n" for line in lines))
 
     def start(self, *arguments, launcher=(), **options):
         """A real process, which is killed at the end if it still runs. `options` are those of Popen."""

@@ -18,6 +18,7 @@ Limit = Annotated[
 Session = Annotated[
     str | None, typer.Option(metavar="NAME", help="The conversation to go on with. Default: a new one.")
 ]
+Continue = Annotated[bool, typer.Option("--continue", "-c", help="Go on with the latest conversation in this folder.")]
 Model = Annotated[str | None, typer.Option(metavar="[PROVIDER:]NAME", help="In place of the configured model.")]
 Agent = Annotated[str | None, typer.Option(metavar="NAME", help="A profile of config.toml.")]
 User = Annotated[str | None, typer.Option("--user", metavar="NAME", help="The user to act for.")]

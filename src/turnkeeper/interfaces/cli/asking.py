@@ -12,6 +12,8 @@ from turnkeeper.core.entries import Pending
 from turnkeeper.core.errors import ConflictError, InvalidInputError, StoreError
 from turnkeeper.core.text import spelled_out
 from turnkeeper.core.turns import Decision
+from turnkeeper.interfaces.cli import styling
+from turnkeeper.interfaces.cli.styling import Line
 from turnkeeper.runtime.commands import approval_with, command_in, decision_in, denial_with
 from turnkeeper.service.service import Service
 from turnkeeper.views import phrases
@@ -20,15 +22,23 @@ from turnkeeper.views import phrases
 _NO_WITH_A_REASON = re.compile(r"(?:no?\s*[,:;.]|n\s)\s*(.+)", re.IGNORECASE | re.DOTALL)
 _REMEMBERED = "Remembered. To take it back: turnkeeper approvals list, then turnkeeper approvals revoke ID."
 _FEW_WORDS = 60
+_EDITING_TOOLS = ("patch", "write_file")  # In a command, a line that begins with a minus sign is no deletion.
 
 
 def can_ask() -> bool:
     return os.isatty(0) and os.isatty(2)
 
 
-def request(pending: Pending) -> str:
+def request(pending: Pending) -> list[Line]:
     """The request's text. Long blank runs are replaced by a count, so they cannot push a command off the screen."""
-    return re.sub(r"\s{80,}|(?:[ \t]*\n){4,}", _counted, spelled_out(pending.prompt))
+    if pending.tool not in _EDITING_TOOLS:
+        return [Line(_without_long_blanks(spelled_out(pending.prompt)), "yellow")]
+    lines = styling.diff_lines(pending.prompt, heading="yellow")
+    return [Line(_without_long_blanks(text), style) for text, style in lines]
+
+
+def _without_long_blanks(text: str) -> str:
+    return re.sub(r"\s{80,}|(?:[ \t]*\n){4,}", _counted, text)
 
 
 def cue(pending: Pending) -> str:
@@ -77,7 +87,7 @@ async def ask(service: Service, turn: str, pending: Pending) -> None:
     """Ask on standard error, and read the reply from standard input. The end of input counts as a denial."""
     with contextlib.suppress(termios.error):
         termios.tcflush(0, termios.TCIFLUSH)  # Text typed before the request appeared is not a reply to it.
-    output.note(request(pending))
+    styling.show(request(pending))
     while line := await _read_line(cue(pending)):
         if await reply(service, turn, pending, line):
             return

@@ -14,7 +14,8 @@ from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Turn
-from turnkeeper.interfaces.cli import asking
+from turnkeeper.interfaces.cli import asking, styling
+from turnkeeper.interfaces.cli.progress import Progress
 from turnkeeper.service.records import Records
 from turnkeeper.service.service import Service
 
@@ -27,9 +28,11 @@ def warn_if_unsandboxed(service: Service, options: TurnOptions) -> None:
         output.note(warning)
 
 
-async def attend(service: Service, turn: str, signals: Signals, *, quiet: bool, after: str | None = None) -> Turn:
+async def attend(
+    service: Service, turn: str, signals: Signals, progress: Progress | None, after: str | None = None
+) -> Turn:
     """Ctrl-C stops the turn. Any other signal, or a second Ctrl-C, gives up waiting: the turn may then be open."""
-    following = asyncio.create_task(_follow(service, turn, quiet, after))
+    following = asyncio.create_task(_follow(service, turn, progress, after))
     try:
         if await signals.during(following) is signal.SIGINT:
             await service.stop(turn)
@@ -41,7 +44,7 @@ async def attend(service: Service, turn: str, signals: Signals, *, quiet: bool, 
     return await service.turn(turn)
 
 
-async def _follow(service: Service, turn: str, quiet: bool, after: str | None) -> None:
+async def _follow(service: Service, turn: str, progress: Progress | None, after: str | None) -> None:
     aside, said = asyncio.create_task(_between_events(service, turn)), ""
     try:
         async with aclosing(service.events(turn, after)) as events:
@@ -50,9 +53,10 @@ async def _follow(service: Service, turn: str, quiet: bool, after: str | None) -
                 if event.name == "text.delta":
                     said += event.data["text"]
                     continue
-                remark = one_line(said) if event.name in ("tool.started", "turn.waiting") else None
-                for line in () if quiet else filter(None, (remark, wording.progress(event))):
-                    output.note(line, dim=True)
+                if progress:
+                    if event.name in ("tool.started", "turn.waiting") and (remark := one_line(said)):
+                        output.note(remark, dim=True)
+                    styling.show(progress.lines(event))
                 said = ""
                 if event.name == "turn.waiting":
                     aside = asyncio.create_task(_between_events(service, turn))

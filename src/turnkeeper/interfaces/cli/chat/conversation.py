@@ -1,29 +1,35 @@
-"""What a line typed into a chat does, however the chat is shown."""
+"""A chat's session, and what goes to the model with each message, however the chat is shown."""
 
 import contextlib
-import re
-import shlex
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from turnkeeper.commandline import flags, output, wording
-from turnkeeper.core.entries import Pending, TurnOptions
-from turnkeeper.core.errors import InvalidInputError, NotFoundError
-from turnkeeper.core.messages import User
+from turnkeeper.commandline import output
+from turnkeeper.core.entries import Compacted, CompactionFailed, Entry, Pending, TurnOptions
+from turnkeeper.core.errors import ConflictError, NotFoundError
+from turnkeeper.core.messages import Assistant, User
 from turnkeeper.core.people import session_name
-from turnkeeper.core.turns import Decision, Turn
-from turnkeeper.interfaces.cli import asking
-from turnkeeper.runtime.commands import approval_with, canonical, command_in, denial_with, no_such_command
+from turnkeeper.core.text import one_line, size
+from turnkeeper.core.transcript import Transcript
+from turnkeeper.core.turns import Turn
+from turnkeeper.interfaces.cli import continuing, styling
+from turnkeeper.interfaces.cli.chat import mentions
+from turnkeeper.interfaces.cli.chat.picker import Picker
+from turnkeeper.interfaces.cli.chat.shell import Escape, ShellCommand
+from turnkeeper.interfaces.cli.chat.status import Status, measure
+from turnkeeper.interfaces.cli.styling import Line
 from turnkeeper.service.service import Service
-from turnkeeper.store.filters import TurnFilter
+from turnkeeper.store.conversations import PastConversation
+from turnkeeper.store.filters import OPEN, TurnFilter
 from turnkeeper.store.submission import Submission
-from turnkeeper.system.files import expanded
-from turnkeeper.views import phrases
+from turnkeeper.system.threads import in_thread
 
-Response = Turn | str | None  # a turn to show, or something to say
+LONGEST_RECAP = 3000  # characters of the last answer that are shown on resuming
+_MOST_MENTIONED = 120_000  # bytes of files with one message
+_LONGEST_OUTPUT = 20_000  # bytes of one command's output
 
 
 class Request(NamedTuple):
@@ -31,37 +37,44 @@ class Request(NamedTuple):
     pending: Pending
 
 
-def is_command(line: str) -> bool:
-    return command_in(line, _ALIASES) is not None
+class Resumed(NamedTuple):
+    heading: str
+    last: Turn | None  # the latest exchange that has ended
+    open_turns: list[tuple[Turn, str]]  # now this chat's to show, each with the id of its last event so far
 
 
 class Conversation:
-    def __init__(self, service: Service, session: str | None, options: TurnOptions, *, can_ask: bool) -> None:
-        self.service = service
+    def __init__(
+        self, service: Service, session: str | None, options: TurnOptions, *, can_ask: bool, has_shell: bool
+    ) -> None:
+        self.service, self.has_shell = service, has_shell
         self.session = None if session is None else session_name(session)  # A new session is named by its first turn.
         self.is_over = False
         self.asked: Request | None = None  # It is set only when shown, so that nothing unseen is approved.
-        self._options = service.engine.builder.choose(service.own_options(options))
-        self._can_ask = can_ask
+        self.listed: Picker | None = None  # the list that `/resume NUMBER` refers to
+        self.shell: ShellCommand | None = None  # the person's own command, while it runs
+        self.notes: dict[str, list[Line]] = {}  # by turn, until it is shown: what went with its message
+        self.compacts_next = False
+        self._given, self._can_ask = options, can_ask
+        self.choose(options)
         self._sent: list[Turn] = []
+        self._compacting: set[str] = set()  # the turns that were asked to
+        self._outputs: list[str] = []  # of the person's commands since the last message
+        self._revived: PastConversation | None = None  # from before a reset. The next message makes it current again.
 
     @property
     def model(self) -> str:
-        return self.service.engine.builder.model_name(self._options)
+        return self.service.engine.builder.model_name(self.options)
 
-    async def handle(self, line: str) -> Response:
-        typed = command_in(line, _ALIASES)
-        if typed is None:
-            return await self._send(User(line.strip())) if line.strip() else None
-        if isinstance(checked := await self.service.engine.commands.check(typed, "cli", ""), str):
-            return checked
-        name, added = canonical(checked.name, _ALIASES), self.service.engine.commands.added
-        if name in COMMANDS:
-            return await COMMANDS[name][0](self, checked.arguments)
-        if name in added:
-            return await added[name].run(checked.arguments)
-        unknown = no_such_command(name, [*COMMANDS, *added])
-        raise InvalidInputError(f"{unknown} To send it as a message, put a space first.")
+    @property
+    def workspace(self) -> Path:
+        return Path(self.options.workspace or ".")
+
+    def choose(self, options: TurnOptions) -> None:
+        self.options = self.service.engine.builder.choose(self.service.own_options(options))
+
+    async def skills(self) -> dict[str, str]:
+        return dict(await in_thread(self.service.engine.commands.skills, self.options))
 
     async def open_turns(self) -> list[Turn]:
         """The turns sent from this chat that have not ended, oldest first."""
@@ -69,103 +82,138 @@ class Conversation:
         self._sent = [turn for turn in turns if turn.reason is None]
         return self._sent
 
-    async def _send(self, message: User, context: str = "", paths: Sequence[Path] = ()) -> Turn:
+    async def last_turn(self) -> str | None:
+        """The latest turn of the history that the next message will join."""
+        history = self._revived.history if self._revived else None
+        return await self.service.last_started(self.session, history) if self.session else None
+
+    async def last_sent(self) -> str | None:
+        """The latest message of the conversation, even from before a reset."""
+        if self._revived or not self.session:
+            return await self.last_turn()
+        return next((turn.id for turn in await self.service.turns(TurnFilter(self.session), 1)), None)
+
+    async def status(self) -> Status:
+        return await measure(self.service, self.options, self.session, await self._entries())
+
+    async def say(self, text: str, paths: Sequence[Path] = ()) -> Turn:
+        """Send a message with the files that it mentions."""
+        included = await mentions.include(self.service.engine, self.options, text, min(self._room, _MOST_MENTIONED))
+        turn = await self.send(User(text), included.texts, [*paths, *included.attachments])
+        self.notes[turn.id] = included.notes
+        return turn
+
+    async def send(self, message: User, context: Sequence[str] = (), paths: Sequence[Path] = ()) -> Turn:
         submission = Submission(
             text="",
-            context=context,
+            context="\n".join(filter(None, [*self._outputs, *context])),
             session=self.session,
-            options=self._options,
+            options=self.options,
             can_ask=self._can_ask,
+            compact=self.compacts_next,
         )
+        if self._revived:
+            submission = await self._going_on_from(self._revived, submission)
         async with self.service.attaching(submission.saying(message), paths=paths) as whole:
             turn = await self.service.turn((await self.service.submit(whole)).turn)
-        self.session = turn.session
+        self._compacting.update([turn.id] if self.compacts_next else ())
+        self.session, self._revived, self._outputs, self.compacts_next = turn.session, None, [], False
         self._sent.append(turn)
         return turn
 
-    async def _stored(self, limit: int | None = None) -> list[Turn]:
-        """The session's turns, newest first."""
-        wanted, most = TurnFilter(self.session), flags.how_many(limit, as_json=True)
-        return await self.service.turns(wanted, most) if self.session else []
+    async def run(self, escape: Escape) -> None:
+        """Run the person's own command, and keep its output for the next message."""
+        if not escape.command:
+            output.note("Write a command after the !, such as !git status. After !! the model is not told of it.")
+            return
+        self.shell = shell = ShellCommand(escape.command)
+        try:
+            if not await shell.run(self.workspace):
+                styling.show([Line(shell.ending, "yellow")])
+        finally:
+            self.shell = None
+        if not escape.is_private:
+            self._outputs.append(shell.report(self.service.engine.vault.scanner, min(self._room // 2, _LONGEST_OUTPUT)))
+            while len(self._outputs) > 1 and sum(map(size, self._outputs)) > min(self._room, _MOST_MENTIONED):
+                del self._outputs[0]
+                output.note("There is too much output for one message, so the oldest command's is left out.", dim=True)
 
-    async def _stop(self, _: str) -> Response:
-        turns = await self.open_turns()
-        for turn in reversed(turns):  # Stopping the oldest first would let the next turn start.
-            await self.service.stop(turn.id)
-        return None if turns else "Nothing is running. Ctrl-D or /quit leaves."
-
-    async def _new(self, _: str) -> Response:
+    async def reset(self) -> None:
         for turn in await self.open_turns():
             if turn.started_at is None:
                 await self.service.stop(turn.id)
         if self.session:
             with contextlib.suppress(NotFoundError):  # The session has no turn yet.
                 await self.service.reset(self.session)
-        return "The model now starts from an empty history."
+        self._forget()
 
-    async def _retry(self, _: str) -> Response:
-        for turn in await self._stored(1):
-            accepted = await self.service.accepted(turn.id)
-            return await self._send(accepted.message, accepted.context)
-        return "There is no message to send again."
+    async def resume(self, past: PastConversation, *, may_revive: bool = True) -> Resumed:
+        """Go on with a conversation, here. Without `may_revive`, a session that was reset since stays empty."""
+        if await self.open_turns():
+            raise ConflictError("A turn is still running in this conversation. Wait for it, or /stop it first.")
+        self.choose(continuing.options_for(self.service, past, self._given))
+        self._forget()
+        self.session, self._revived = past.session, past if may_revive and not past.is_current else None
+        if (last := await self.last_turn()) is None and not past.is_current and not may_revive:
+            return Resumed("The latest conversation was ended with /new. /resume brings it back.", None, [])
+        heading = f'Going on with "{one_line(past.title, 70)}".'
+        if past.options.workspace and not past.is_imported and not continuing.is_in(past, str(self.workspace)):
+            heading += f" It was in {one_line(past.options.workspace)}, and now works in {self.workspace}."
+        adopted = [] if self._revived else await self._adopt_open_turns(past.session)
+        shown = await self.service.turn(last, masked=True) if last else None
+        return Resumed(heading, shown if shown and shown.reason else None, adopted)
 
-    async def _attach(self, arguments: str) -> Response:
-        """A terminal quotes the path of a file that is dropped on it, or escapes its spaces."""
-        if not (typed := re.match(r"""(?:"[^"]*"|'[^']*'|\\.|[^\s"'\\])+(?!\S)""", arguments)):
-            return "Write /file PATH MESSAGE. Put a path with spaces in quotes."
-        (path,) = shlex.split(typed[0])
-        return await self._send(User(arguments[typed.end() :].strip()), paths=[expanded(path)])
+    async def afterword(self, turn: Turn) -> list[Line]:
+        """If the turn was to summarise the history and did not, say why."""
+        if turn.id not in self._compacting:
+            return []
+        self._compacting.remove(turn.id)
+        entries = (await self.service.record(turn.id)).entries
+        if any(isinstance(entry, Compacted) for entry in entries):
+            return []
+        causes = [entry.why for entry in entries if isinstance(entry, CompactionFailed)]
+        cause = causes[0] if causes else "there was too little to summarise" if turn.model_calls else "the turn ended"
+        return [Line(f"The history was not summarised: {one_line(cause).rstrip('.')}.", "yellow")]
 
-    async def _approve(self, arguments: str) -> Response:
-        return await self._decide(approval_with(arguments))
+    @property
+    def _room(self) -> int:
+        """The bytes that may go with a message. At four to a token, they fill a quarter of the window."""
+        return max(self.service.engine.builder.endpoint(self.options, 0).context_window, 4000)
 
-    async def _deny(self, reason: str) -> Response:
-        return await self._decide(denial_with(reason))
+    def _forget(self) -> None:
+        self._revived, self._outputs, self.compacts_next = None, [], False
 
-    async def _decide(self, decision: Decision) -> Response:
-        if self.asked is None:
-            return "Nothing is waiting for a decision."
-        await asking.decide(self.service, self.asked.turn, self.asked.pending, decision)
-        return None
+    async def _entries(self) -> list[Entry]:
+        last = await self.last_turn()
+        return await self.service.history(last) if last else []
 
-    async def _status(self, _: str) -> Response:
-        rows = [("session", self.session or "new"), ("model", self.model), ("workspace", str(self._options.workspace))]
-        rows += [("last turn", f"{turn.id}, {wording.state(turn)}") for turn in await self._stored(1)]
-        return output.table(rows)
+    async def _going_on_from(self, past: PastConversation, submission: Submission) -> Submission:
+        """A reset cannot be undone, so a new history begins with the messages of the old one."""
+        transcript = Transcript()
+        for entry in await self._entries():
+            transcript.apply(entry)
+        earlier = list(transcript.messages)
+        while earlier and (not isinstance(earlier[-1], Assistant) or earlier[-1].calls):
+            earlier.pop()
+        return replace(
+            submission,
+            fresh=True,
+            earlier=tuple(earlier),
+            title=past.title,
+            in_doubt=tuple(sorted(transcript.doubt.effects)),
+            exposure=transcript.network.handed_on(),
+        )
 
-    async def _model(self, name: str) -> Response:
-        if name:
-            self._options = self.service.engine.builder.choose(replace(self._options, model=name))
-        return f"The model is {self.model}."
-
-    async def _usage(self, _: str) -> Response:
-        turns = await self._stored()
-        rows = [("last turn", phrases.spending(turns[:1])), ("session", phrases.spending(turns))]
-        return output.table(rows) if turns else "Nothing has been used yet."
-
-    async def _help(self, _: str) -> Response:
-        rows = [(f"/{name}", summary) for name, (_, summary) in COMMANDS.items()]
-        added = self.service.engine.commands.added
-        rows += [(f"/{name}", one.summary) for name, one in added.items() if name not in COMMANDS]
-        return output.table([*rows, ("Alt-Enter", "Begin a new line."), ("Up, Ctrl-R", "Find an earlier message.")])
-
-    async def _quit(self, _: str) -> Response:
-        await self._stop("")
-        self.is_over = True
-        return None
-
-
-COMMANDS: dict[str, tuple[Callable[[Conversation, str], Awaitable[Response]], str]] = {
-    "new": (Conversation._new, "Start from an empty history, and stop what is running. Also /reset."),
-    "stop": (Conversation._stop, "Stop the turn, and cancel those that are queued. Also Ctrl-C."),
-    "retry": (Conversation._retry, "Send the last message again."),
-    "file": (Conversation._attach, "Send a file with a message: /file PATH MESSAGE."),
-    "approve": (Conversation._approve, "Allow the call that is waiting. Also y. /approve always, or a, remembers it."),
-    "deny": (Conversation._deny, "Refuse it. Also n. /deny REASON, or n REASON, tells the model why."),
-    "status": (Conversation._status, "Show the session, the model and the last turn."),
-    "model": (Conversation._model, "Show the model, or change it with /model [PROVIDER:]NAME."),
-    "usage": (Conversation._usage, "Show tokens and cost."),
-    "help": (Conversation._help, "Show this."),
-    "quit": (Conversation._quit, "Stop what is running, and leave. Also /exit and Ctrl-D."),
-}
-_ALIASES = {"reset": "new", "exit": "quit"}
+    async def _adopt_open_turns(self, session: str) -> list[tuple[Turn, str]]:
+        turns = [turn for one in OPEN for turn in await self.service.turns(TurnFilter(session, status=one), 1000)]
+        adopted = []
+        for turn in sorted(turns, key=lambda turn: turn.created_at):
+            seen = len((await self.service.record(turn.id)).entries) - 1
+            try:
+                await self.service.resume(turn.id, can_ask=self._can_ask)
+            except ConflictError:
+                output.note(f"Another process is running turn {turn.id}. A new message will wait for it.")
+            else:
+                self._sent.append(turn)
+                adopted.append((turn, str(seen - bool(turn.pending))))  # A request that still stands is shown again.
+        return adopted

@@ -12,6 +12,7 @@ from turnkeeper.core.errors import DamageError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import asking, foreground
+from turnkeeper.interfaces.cli.progress import Progress
 from turnkeeper.service.service import Service
 
 
@@ -64,4 +65,6 @@ async def _resume(service: Service, turn: Turn, signals: Signals, quiet: bool) -
         output.note(f"Turn {turn.id}: {one_line(turn.input, 80)}", dim=True)
     if isinstance(accepted := record.entries[0], Accepted):
         foreground.warn_if_unsandboxed(service, accepted.options)
-    return await foreground.attend(service, turn.id, signals, quiet=quiet, after=str(len(record.entries) - 1))
+    return await foreground.attend(
+        service, turn.id, signals, None if quiet else Progress(), str(len(record.entries) - 1)
+    )

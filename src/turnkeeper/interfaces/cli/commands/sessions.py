@@ -19,6 +19,7 @@ from turnkeeper.core.text import count, fenced
 from turnkeeper.core.turns import Session
 from turnkeeper.features.board import queries
 from turnkeeper.features.cron.settings import home_zone
+from turnkeeper.interfaces.cli.chat.history import InputHistory
 from turnkeeper.sandbox.home import GuardedHome
 from turnkeeper.store.deletion import LINGERS
 from turnkeeper.store.filters import TurnFilter
@@ -120,6 +121,7 @@ async def _delete(session: str, user: str | None) -> None:
     async with open_records(user=user) as records:
         deleted = await records.delete_session(session, feature_rows())
         GuardedHome(home_path()).erase_tmp(deleted.sessions)
+        await InputHistory(home_path(), records).prune()
         if not deleted.is_scrubbed:
             output.note(LINGERS)
     for sentence in deleted.kept:
