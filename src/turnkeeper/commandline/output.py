@@ -99,9 +99,9 @@ def _write(stream: TextIO, text: str, end: str = "\n") -> None:
     stream.flush()
 
 
-def confirm(question: str) -> None:
-    """Ask before a deletion, and exit unless the answer is yes."""
+def confirm(question: str, otherwise: str = "Nothing was deleted.") -> None:
+    """Ask, and exit unless the answer is yes."""
     note(f"{question} [y/N] ", end="")
     if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
-        note("Nothing was deleted.")
+        note(otherwise)
         raise SystemExit(1)

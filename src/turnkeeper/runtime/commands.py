@@ -1,7 +1,7 @@
 """Parses slash commands and yes/no replies for every kind of chat, and holds the commands that plugins add."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -12,6 +12,7 @@ from turnkeeper.core.spelling import nearest
 from turnkeeper.core.turns import Decision
 
 _SLASHED = re.compile(r"/([A-Za-z][\w-]{0,40})(?:\s+(.*))?", re.DOTALL)
+_MARK = re.compile("[.-]")
 _YES = (
     "y|yes|yeah|yep|yup|ok|okay|sure|approve|approved|allow|go ahead|go for it|do it|proceed|confirm|confirmed|always"
     "|ja|oui|si|sí|sì|sim|tak|evet|да|так|是|是的|好|好的|はい|네|نعم|👍|✅|:+1:|:thumbsup:"
@@ -77,6 +78,13 @@ def canonical(name: str, aliases: Mapping[str, str]) -> str:
     return aliases.get(name.lower(), name.lower())
 
 
+def skill_named(name: str, skills: Collection[str]) -> str:
+    """The one of `skills` that a command names, or "". Telegram allows no dashes, so `_` stands for any mark."""
+    if (name := name.lower()) in skills:
+        return name
+    return next((one for one in skills if _MARK.sub("_", one) == _MARK.sub("_", name)), "")
+
+
 def no_such_command(name: str, known: Iterable[str]) -> str:
     advice = f"Did you mean /{close}?" if (close := nearest(name, known)) else "/help lists them."
     return f"There is no command /{name}. {advice}"
@@ -92,6 +100,9 @@ class Commands(Struct):
     # The skills that a turn with these options can call as `/NAME`, each with its description. A chat sends such a line
     # as an ordinary message. This reads files, so call it outside transactions.
     skills: Callable[[TurnOptions], Mapping[str, str]] = lambda options: {}
+    # Given the options, a message's text and its context, returns the context with the skill that the text calls, if
+    # any. It raises InvalidInputError for a skill that cannot be used, such as a disabled one. This reads files too.
+    with_skill: Callable[[TurnOptions, str, str], str] = lambda options, text, context: context
     # Called with the command, the origin and the user. Returns the command to run, or a reply to send instead.
     gate: Callable[[Typed, str, str], Awaitable[Typed | str]] | None = None
 

@@ -7,6 +7,7 @@ import os
 import shutil
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -52,6 +53,13 @@ class GuardedHome:
         self.browsers = f"{self.own}/browsers"
         self.linked_credentials = f"{self.own}/linked-credentials"
         self._open_folders = tuple(f"{self.path}/{name}" for name in _OPEN_FOLDERS)
+        self._other_skills: tuple[str, ...] = ()
+
+    def open_skills(self, files: Iterable[Path]) -> None:
+        """Let all commands read the folders of these skills, which are outside `skills/`. Call it before any runs."""
+        folders = {parent(os.path.realpath(file)) for file in files}
+        safe = (one for one in folders if not any(inside(path, one) for path in (*self._private_paths, *self._spaces)))
+        self._other_skills = tuple(sorted(safe))
 
     @cached_property
     def _private_files(self) -> tuple[str, ...]:
@@ -61,7 +69,8 @@ class GuardedHome:
 
     @cached_property
     def rules(self) -> dict[str, Access]:
-        readable = dict.fromkeys((*self._open_folders, self.git_settings), Access.READ)
+        hidden_skills = (one for one in self._other_skills if inside(one, self.path) or "/." in one)
+        readable = dict.fromkeys((*self._open_folders, *hidden_skills, self.git_settings), Access.READ)
         return dict.fromkeys(self._private_paths, Access.PRIVATE) | readable | {self.cache: Access.WRITE}
 
     @cached_property
@@ -69,7 +78,7 @@ class GuardedHome:
         """An admin can open the owner's workspace to a member's command, but not the owner's memories."""
         workspace, skills, memories = map(os.path.realpath, self._open_folders)
         private = dict.fromkeys((*self._private_paths, memories), Access.PRIVATE)
-        return {skills: Access.READ, workspace: Access.HIDDEN} | private
+        return dict.fromkeys((skills, *self._other_skills), Access.READ) | {workspace: Access.HIDDEN} | private
 
     @cached_property
     def links(self) -> dict[str, str]:
@@ -110,7 +119,7 @@ class GuardedHome:
 
     def is_private(self, path: str) -> bool:
         in_home = inside(path.casefold(), self.path.casefold())  # on macOS, another letter case names the same folder
-        is_closed = in_home and not any(inside(path, one) for one in self._open_folders)
+        is_closed = in_home and not any(inside(path, one) for one in (*self._open_folders, *self._other_skills))
         is_closed = is_closed or inside(path, self._blobs)
         return is_closed or path in self._private_files or self.space_holding(path) is not None
 

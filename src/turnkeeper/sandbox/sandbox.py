@@ -58,8 +58,8 @@ class Sandbox:
         self.home = GuardedHome(home)
         self.listed = listed_in(settings, self.home, environment)
         self._workspaces = tuple(workspaces)
-        # A feature may give a command more variables. It is asked with the command and the space, and must be fast.
-        self.variables_for: Callable[[str, Space], Mapping[str, str]] = lambda command, space: {}
+        # A feature may give a command more variables. It is asked with the command and its folder, and must be fast.
+        self.variables_for: Callable[[str, str, FilePolicy], Mapping[str, str]] = lambda command, folder, policy: {}
         self._allowed: AllowList | None = None
         self._for_reading: dict[tuple[Path, str, Space], FilePolicy] = {}
         if settings.sandbox == "required" and self.kind != "bubblewrap":

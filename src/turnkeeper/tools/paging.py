@@ -28,7 +28,7 @@ def page_of(text: str, offset: int, room: int) -> str:
     end = offset + len(kept)
     # An ellipsis tells the redaction scanner to look for part of a secret next to it.
     page = f"…{kept}" if offset else kept
-    return page if end == len(text) else f"{page}…\n[{len(text) - end:,} characters left out: use offset={end}.]"
+    return page if end == len(text) else f"{page}…\n[{len(text) - end:,} characters follow: use offset={end}.]"
 
 
 def whole_items(items: Sequence[str], cap: int, plural: str, separator: str = "\n\n") -> str:

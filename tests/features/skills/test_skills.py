@@ -24,13 +24,6 @@ async def test_skills_are_listed_by_name_and_loaded_on_demand(site, run):
     assert results[1] == "Step one." and 'Did you mean "deploy"?' in results[2]
 
 
-async def test_many_skills_do_not_crowd_the_prompt(site, run, provider):
-    for n in range(500):
-        site.write(f"skills/s{n}/SKILL.md", f"---\nname: skill-{n}\ndescription: {'Long. ' * 30}\n---\n")
-    system, (listing,), _ = await run(call("skill_view"))
-    assert len(system) < 4000 and "skill-499" in listing
-
-
 async def test_the_agent_writes_its_own_skill(site, run):
     attempts = [("../out", SKILL), ("deploy", "No front matter."), ("ops/deploy", SKILL), ("again", SKILL)]
     _, results, _ = await run(

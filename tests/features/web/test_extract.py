@@ -99,7 +99,7 @@ def test_long_pages_share_the_room_that_short_ones_leave(use, website):
     first, short, last = results(text)
     assert len(text.encode()) <= 50_000
     assert first.count("é") > 12_000 and last.count("b") > 24_000 and "Short." in short
-    assert text.count("characters left out") == 2
+    assert text.count("characters follow") == 2
 
 
 @pytest.mark.parametrize("spelled", [KEY, KEY.replace("p", "%70"), KEY.replace("p", "%2570"), KEY.replace("-", "\t-")])

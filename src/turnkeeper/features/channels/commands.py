@@ -155,5 +155,6 @@ COMMANDS = {
     "pair": Command("/pair CODE [USER]: approve a stranger's pairing code.", _pair, is_for_admins=True),
     "sethome": Command("Make this chat the one that jobs deliver to by default.", is_for_admins=True),
     "restart": Command("Restart the gateway. Running turns go on afterwards.", is_for_admins=True),
+    "skills": Command("List the skills. /NAME TEXT uses one."),
     "help": Command("Show this."),
 }

@@ -24,16 +24,18 @@ from turnkeeper.features.channels.chats import ALIASES, Addresses, typed_in
 from turnkeeper.features.channels.commands import COMMANDS
 from turnkeeper.features.channels.composing import Composed, Composer, thread_start
 from turnkeeper.features.channels.context import ChatContext
-from turnkeeper.features.channels.effects import Effect, Reading, Reply
+from turnkeeper.features.channels.effects import Effect, Reading, Reply, Submit
 from turnkeeper.features.channels.requests import is_request
 from turnkeeper.features.channels.settings import VOICE, ChannelSettings
+from turnkeeper.features.channels.skill_list import skill_list
 from turnkeeper.features.channels.voice import Voice
 from turnkeeper.gateway.gateway import Gateway
-from turnkeeper.runtime.commands import Typed, canonical, no_such_command, verdict_in
+from turnkeeper.runtime.commands import Typed, canonical, no_such_command, skill_named, verdict_in
 from turnkeeper.runtime.intake import Intake
 from turnkeeper.runtime.outages import retry_on_outage
 from turnkeeper.service.principal import Principal
 from turnkeeper.store import outbox, restores, spaces
+from turnkeeper.store.prefetch import Prefetched
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
 
@@ -69,6 +71,14 @@ class InboundHandler:
 
     def knows(self, typed: Typed | None) -> bool:
         return typed is not None and typed.name in self._summaries()
+
+    def may_call_a_skill(self, message: StoredMessage) -> bool:
+        """In a group, `/NAME` needs no mention, like any other command. The sender's profile is checked later."""
+        options = replace(self._options, group=f"{self._channel}:{message.sender.chat}")
+        return self._is_a_skill(_command_in(message), options)
+
+    def _is_a_skill(self, typed: Typed | None, options: TurnOptions) -> bool:
+        return typed is not None and bool(skill_named(typed.name, self._engine.commands.skills(options)))
 
     def expect(self, session: str, message: StoredMessage) -> None:
         """Cancel downloads and transcriptions when a stop arrives, so that the stop does not queue behind them."""
@@ -152,7 +162,7 @@ class InboundHandler:
             await self._reply(chat, _NOT_REPEATED if message.is_addressed or self.knows(typed) else None)
         elif message.pressed is not None:
             await self._commit(chat, replies.press)
-        elif typed and (message.is_addressed or self.knows(typed)):
+        elif typed and (message.is_addressed or self.knows(typed) or self._is_a_skill(typed, chat.principal.given)):
             await self._command(chat, typed)
         elif not message.is_addressed:
             await self._commit(chat, replies.unaddressed)
@@ -189,7 +199,7 @@ class InboundHandler:
         if not self._is_for_members(typed.name):
             chat.check_is_admin(typed.name)
         if typed.name in COMMANDS and (run := COMMANDS[typed.name].run):
-            await self._commit(chat, lambda db, chat: run(db, chat, typed.arguments))
+            await self._run(chat, lambda db, chat: run(db, chat, typed.arguments))
         elif typed.name not in COMMANDS and (added := self._engine.commands.added.get(typed.name)):
             await self._reply(chat, None)  # mark it handled first, so that a crash cannot run it twice
             if reply := await added.run(typed.arguments):
@@ -197,8 +207,32 @@ class InboundHandler:
         else:
             await self._own_command(chat, typed)
 
+    async def _run(self, chat: ChatContext, command: Reading) -> None:
+        """A message that a command sends again, as /retry does, gets its skill as that is now."""
+        with_skill = Prefetched(self._engine.commands.with_skill)
+
+        async def meaning(db: Db, chat: ChatContext) -> list[Effect]:
+            return [
+                replace(one, context=with_skill(chat.principal.given, one.said.text, one.context))
+                if isinstance(one, Submit)
+                else one
+                for one in await command(db, chat)
+            ]
+
+        await retry_on_outage(lambda: with_skill.write(self._engine.store, effects.handle, chat, meaning))
+
+    async def _call_skill(self, chat: ChatContext, typed: Typed) -> None:
+        """The line is a new message, and never the answer to a question that is waiting."""
+        commands, options, line = self._engine.commands, chat.principal.given, chat.message.text
+        written = typed_in(line)
+        if not written or (written.name, written.arguments) != (typed.name, typed.arguments):  # A plugin changed it.
+            line = f"/{typed.name} {typed.arguments}".rstrip()
+        if not commands.with_skill(options, line, ""):
+            raise InvalidInputError(no_such_command(typed.name, [*self._summaries(), *commands.skills(options)]))
+        await self._submit(chat, line, chat.busy)
+
     async def _own_command(self, chat: ChatContext, typed: Typed) -> None:
-        """Run a built-in command that needs more than the store."""
+        """Run a built-in command that needs more than the store, or else a skill."""
         match typed.name:
             case "queue" | "steer" as busy:
                 if not (typed.arguments or chat.message.attachments or chat.message.forwards):
@@ -208,14 +242,20 @@ class InboundHandler:
                 is_admin, summaries = chat.principal.is_admin, self._summaries().items()
                 lines = [f"/{name}: {summary}" for name, summary in summaries if is_admin or self._is_for_members(name)]
                 await self._reply(chat, "\n".join(lines))
+            case "skills":
+                skills = self._engine.commands.skills(chat.principal.given)
+                free = {name: skills[name] for name in skills if name not in COMMANDS and name not in ALIASES}
+                await self._reply(
+                    replace(chat, commands={*free, "skills"}), skill_list(free, typed.arguments, self._channel)
+                )
             case "sethome":
                 self._set_home(chat.session.partition(":")[2])
                 await self._reply(chat, f"The target `{self._channel}` now delivers here.")
             case "restart":  # mark it handled first, or the restarted gateway would restart again
                 await self._reply(chat, "Restarting.")
                 self._gateway.leave(Reason.RESTART)
-            case name:
-                raise InvalidInputError(no_such_command(name, self._summaries()))
+            case _:
+                await self._call_skill(chat, typed)
 
     async def _submit(self, chat: ChatContext, text: str, busy: Busy | None) -> None:
         """The hold on the files can be lost with the database's connection. They are then downloaded again."""
@@ -223,6 +263,9 @@ class InboundHandler:
             with contextlib.suppress(BlobGoneError):
                 async with chat.service.files.intake() as intake:
                     composed = await self._compose(chat, text, intake)
+                    line = "" if chat.message.follows else text
+                    context = self._engine.commands.with_skill(chat.principal.given, line, composed.context)
+                    composed = replace(composed, context=context)
                     meaning = functools.partial(replies.addressed, composed=composed, asked_for=busy)
                     return await self._commit(chat, meaning)
 

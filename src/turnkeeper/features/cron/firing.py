@@ -15,7 +15,7 @@ from turnkeeper.core.turns import instant
 from turnkeeper.features.cron import queries, schedules
 from turnkeeper.features.cron.queries import StoredJob
 from turnkeeper.features.cron.settings import CRON
-from turnkeeper.features.skills.skills import Skills
+from turnkeeper.features.skills.loading import preloaded
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
@@ -36,7 +36,7 @@ _ROLE = (
 
 
 def skill_texts(engine: Engine) -> SkillTexts:
-    return lambda options, name: Skills(engine, engine.home.users.space(options)).preloaded(name)
+    return lambda options, name: preloaded(engine, options, name)
 
 
 async def fire(db: Db, job: StoredJob, engine: Engine, skills: SkillTexts, now: float) -> None:

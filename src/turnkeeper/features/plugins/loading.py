@@ -42,6 +42,7 @@ def attach(engine: Engine) -> None:
     engine.builder.gates = gates.in_use()
     engine.builder.add_plugin_tools(registry.tools)
     engine.builder.skills |= registry.skills
+    engine.builder.sandbox.home.open_skills(file for file, _ in registry.skills.values())
     engine.commands.added |= registry.commands
     engine.commands.gate = gates.command
     for source in registry.sources:

@@ -1,4 +1,4 @@
-"""How skills that were written for Hermes Agent, Claude Code and OpenClaw say what they need."""
+"""How skills that were written for Hermes Agent, Claude Code and OpenClaw say what they need and where they are."""
 
 import re
 from collections.abc import Iterator
@@ -22,6 +22,17 @@ _TOOLSETS = {
     "kanban": "kanban_create",
 }
 _OPENCLAW = ("openclaw", "clawdbot")
+# The placeholders for a skill's own folder. `variable` is one that a skill may also set and use as a shell variable.
+OWN_FOLDER = (
+    r"(?:\$\{(?:HERMES|CLAUDE|TURNKEEPER)_SKILL_DIR(?::-[^{}\s]*)?\}|\$(?:HERMES|CLAUDE|TURNKEEPER)_SKILL_DIR\b"
+    r"|\{\{?baseDir\}\}?|<(?i:skill[_-]dir)>(?=/)"
+    r"|(?P<variable>\$\{SKILL_DIR\}|\$SKILL_DIR\b|(?<![\w${])SKILL_DIR(?=/)))"
+)
+# The places where those programs keep all their skills.
+SKILLS_FOLDER = (
+    r"(?:\$\{HERMES_HOME(?::-(?:~|\$HOME|\$\{HOME\})/\.hermes)?\}|\$HERMES_HOME|<HERMES_HOME>"
+    r"|(?:~|\$HOME|\$\{HOME\})/\.(?:hermes|claude))/skills(?![\w-])"
+)
 
 
 def platforms_in(front: FrontMatter) -> tuple[str, ...]:
@@ -37,6 +48,10 @@ def tools_in(front: FrontMatter, condition: str) -> tuple[str, ...]:
     return (*tools, *(_TOOLSETS.get(name, name) for name in toolsets))
 
 
+def is_only_for_people(front: FrontMatter) -> bool:
+    return front.value("disable-model-invocation") is True
+
+
 def variables_in(front: FrontMatter) -> tuple[Variable, ...]:
     """The first declaration of a name counts."""
     found: dict[str, Variable] = {}
@@ -45,7 +60,8 @@ def variables_in(front: FrontMatter) -> tuple[Variable, ...]:
         if isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w{0,99}", name := name.strip(), re.ASCII):
             hints = (entry.get(key) for key in ("prompt", "help", "provider_url", "url"))
             hint = one_line(clean("; ".join(hint for hint in hints if isinstance(hint, str))), 300)
-            found.setdefault(name, Variable(name, hint, is_optional=bool(entry.get("optional"))))
+            is_secret = bool(entry.get("secret", "env_var" in entry))  # which is the key in `collect_secrets`
+            found.setdefault(name, Variable(name, hint, bool(entry.get("optional")), is_secret))
     return tuple(found.values())
 
 

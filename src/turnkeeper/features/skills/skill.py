@@ -6,6 +6,8 @@ from pathlib import Path
 from msgspec import Struct
 
 PLATFORM = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
+FILE = "SKILL.md"
+NAME = r"[A-Za-z0-9][\w.-]{0,63}"  # of a folder that we make for a skill or a category
 
 
 class Variable(Struct, frozen=True):
@@ -14,6 +16,7 @@ class Variable(Struct, frozen=True):
     name: str
     hint: str = ""  # what it is, and where to get it
     is_optional: bool = False
+    is_secret: bool = False  # the skill says so; others are judged by their names and values
 
 
 class Skill(Struct, frozen=True):
@@ -24,7 +27,29 @@ class Skill(Struct, frozen=True):
     variables: tuple[Variable, ...] = ()
     required_tools: tuple[str, ...] = ()  # the prompt lists it only for an agent that has all of these
     replaced_by_tools: tuple[str, ...] = ()  # and none of these
+    is_only_for_people: bool = False  # the prompt never lists it, and people call it by its name
+    is_disabled: bool = False
+    problem: str = ""  # why its file cannot be read
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
 
     @property
     def runs_here(self) -> bool:
         return not self.platforms or any(map(PLATFORM.startswith, self.platforms))
+
+    @property
+    def is_usable(self) -> bool:
+        return not (self.is_disabled or self.problem) and self.runs_here
+
+    @property
+    def obstacle(self) -> str:
+        """Why it is not usable, as a sentence. Empty if it is."""
+        if self.is_disabled:
+            return f"The skill {self.name} is disabled, under [skills] in config.toml."
+        if self.problem:
+            return f"The skill {self.name} is broken. {self.problem}"
+        if not self.runs_here:
+            return f"The skill {self.name} is only for {' and '.join(self.platforms)}, and this system is {PLATFORM}."
+        return ""

@@ -196,7 +196,7 @@ class Execution:
         return self._sandbox.policy(self._context.workspace, self._context.session, self._context.space)
 
     def _starting_environment(self) -> Mapping[str, str]:
-        granted = self._sandbox.variables_for(self._call.command, self._context.space)
+        granted = self._sandbox.variables_for(self._call.command, self._folder, self._policy)
         environment = {**granted, **self._sandbox.environment_for(self._policy)}
         if self._policy.is_confined and self._leaves_the_sandbox:  # Programs would obey the member's dotfiles.
             return {**environment, "HOME": self._sandbox.environment.get("HOME", "/")}
