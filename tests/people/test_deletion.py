@@ -128,6 +128,23 @@ async def test_what_her_job_delivered_to_a_group_goes_from_its_history(site):
     assert places_holding(site, "hersecret") == []
 
 
+async def test_her_jobs_answer_goes_from_the_runs_of_a_job_that_draws_on_it(site):
+    given = []
+
+    def line(request):
+        given.append(text := request.messages[-1].text)
+        return "hersecret result" if text.endswith("Gather.") else obey(request)
+
+    async with chatting(site, "ann", "bob", line=line) as say:
+        for user, fields in (("ann", {"prompt": "Gather."}), ("bob", {"prompt": "Sum up.", "context_from": "Gather."})):
+            made = await say(user, do("cronjob", action="create", schedule="@yearly", **fields), "group")
+            await say(user, do("cronjob", action="run", job_id=made.split('"')[3]), "group")
+            await say.channel.reply()
+        assert any("hersecret" in text and text.endswith("Sum up.") for text in given)
+        await site.json("users", "delete", "fake:ann")
+    assert places_holding(site, "hersecret") == []
+
+
 async def test_a_summary_that_is_being_written_does_not_bring_her_words_back(site):
     held = Held(lambda request: f"Summary: {seen_by_model(request)}")
 

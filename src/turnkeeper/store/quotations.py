@@ -1,11 +1,13 @@
 """Copies of a user's words in other people's journals, which deleting the user blanks.
 
-They are the summaries of a group's history, steers, and what the user's jobs and tasks delivered to a chat.
+They are the summaries of a group's history, steers, what the user's jobs and tasks delivered to a chat, and their
+jobs' answers that were given to other people's runs.
 """
 
 from msgspec.structs import replace
 
 from turnkeeper.core.entries import (
+    Accepted,
     Compacted,
     CompactionFailed,
     Delivered,
@@ -22,6 +24,7 @@ from turnkeeper.store.blobs import rows as blobs
 from turnkeeper.store.protocol import Db
 
 ERASED = "[Erased with a deleted user.]"  # The database lets an entry change only to one that has this text.
+_IN_THE_CONTEXT = -1  # as a place
 _DROP_CACHES = "UPDATE deletions SET turns = turns + 1"  # Every process then reads its histories anew.
 
 
@@ -34,6 +37,15 @@ async def add(db: Db, reader: int, seq: int, place: int, turn: int | None, sessi
     await db.run(query, reader=reader, seq=seq, place=place, turn=turn, session=session)
 
 
+async def add_to_context(db: Db, reader: str, quoted: str) -> None:
+    """The context of one turn's message holds another turn's answer."""
+    query = """INSERT INTO quotations (turn, seq, place, person)
+               SELECT reader.n, 0, $place, quoted.person FROM turns reader, turns quoted
+               WHERE reader.id = $reader AND quoted.id = $quoted AND quoted.person <> reader.person
+               ON CONFLICT DO NOTHING"""
+    await db.run(query, reader=reader, quoted=quoted, place=_IN_THE_CONTEXT)
+
+
 async def erase_recorded(db: Db, user: str, most: int) -> int:
     """Blanks a batch of the deliveries and summaries that are known to quote the user, and returns its size."""
     query = """SELECT session, n, quotations.seq, place FROM quotations JOIN turns ON n = turn
@@ -43,6 +55,8 @@ async def erase_recorded(db: Db, user: str, most: int) -> int:
         if isinstance(entry := (await journal.read(db, n, seq))[0], Started | Steered):
             told = (Delivered(one.at, ERASED) if at == place else one for at, one in enumerate(entry.delivered))
             await _replace(db, n, seq, replace(entry, delivered=tuple(told)))
+        elif isinstance(entry, Accepted) and place == _IN_THE_CONTEXT:
+            await _replace(db, n, seq, replace(entry, context=ERASED, exposure=replace(entry.exposure, urls=())))
         await _erase_summaries(db, n)
         query = "DELETE FROM quotations WHERE turn = $n AND seq = $seq AND place = $place AND person = $user"
         await db.run(query, n=n, seq=seq, place=place, user=user)

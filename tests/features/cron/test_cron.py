@@ -1,23 +1,17 @@
 import json
 from datetime import datetime
 
-import pytest
-
 from tests.support.cues import Held, said
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper import Agent
 from turnkeeper.app.wiring import load_home, new_engine
 from turnkeeper.features.cron import firing
-from turnkeeper.features.cron.jobs import Jobs
+from turnkeeper.features.cron.jobs import Jobs, save_new
+from turnkeeper.features.cron.queries import Plan, StoredJob
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
-from turnkeeper.testing import FakeChannel, ScriptedModel, VirtualClock, call, fail
-
-
-@pytest.fixture
-def clock():
-    return VirtualClock()
+from turnkeeper.testing import FakeChannel, ScriptedModel, call, fail
 
 
 async def add(client, schedule="every 1h", **fields):
@@ -71,7 +65,7 @@ async def test_missed_firings_collapse_an_overlap_is_skipped_and_each_run_starts
     held.release()
     await runs(client, job, 1)
     clock.advance(3600)
-    assert len(await runs(client, job, 2)) == 2 and said(model.requests[1]) == ["Report."]
+    assert len(await runs(client, job, 2)) == 2 and len(said(model.requests[1])) == 1
 
 
 async def test_a_one_shot_fires_once_even_if_the_gateway_was_down(site, clock):
@@ -83,6 +77,30 @@ async def test_a_one_shot_fires_once_even_if_the_gateway_was_down(site, clock):
     await job_with(client, job, state="done", next_run_at=None)
     assert len(await runs(client, job, 1)) == 1
     assert (await client.request("PATCH", f"/v1/jobs/{job['id']}", {"schedule": "30m"}))[1]["state"] == "active"
+
+
+async def test_a_time_in_words_is_fixed_when_it_is_saved(site, clock):
+    client, key = await site.serve(ScriptedModel("Done."), clock=clock), {"Idempotency-Key": "k"}
+    body = {"prompt": "Wake me.", "schedule": "tomorrow at 7am", "timezone": "Asia/Tokyo"}
+    job = await client.post("/v1/jobs", body, key)
+    assert (job["schedule"], job["next_run_local"]) == ("2026-01-02T07:00+09:00", "Fri 2026-01-02 07:00 Asia/Tokyo")
+    clock.advance(12 * 3600)  # It is tomorrow in Tokyo by now.
+    assert await client.post("/v1/jobs", body, key) == job
+    for change in ({"paused": True}, {"name": "alarm", "times": 1}, {"timezone": "UTC"}, {"paused": False}):
+        _, changed = await client.request("PATCH", f"/v1/jobs/{job['id']}", change)
+    assert changed["next_run_at"] == job["next_run_at"]
+    await client.close()
+    clock.advance(3600)
+    await job_with(await site.serve(ScriptedModel("Done."), clock=clock), job, state="done")
+
+
+async def test_a_weekly_job_that_was_stored_without_every_stays_weekly(site, clock):
+    client = await site.serve(ScriptedModel("Done."), clock=clock)
+    stored = StoredJob(Plan("n", "P", "friday 17:30", "UTC"), "j_1", "owner", None, 0, next_run_at=clock.now() + 60)
+    await client.gateway.engine.store.write(save_new, stored)
+    await client.request("PATCH", "/v1/jobs/j_1", {"name": "new", "schedule": "friday 17:30"})
+    clock.advance(60)
+    await job_with(client, {"id": "j_1"}, state="active", next_run_at="2026-01-02T17:30:00.000Z")
 
 
 async def test_five_failures_in_a_row_pause_a_job_and_say_so(site, clock, receiver):

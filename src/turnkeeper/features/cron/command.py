@@ -3,10 +3,10 @@
 import time
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import flags, output, wording
@@ -23,19 +23,29 @@ from turnkeeper.features.cron.settings import home_zone
 
 command = typer.Typer()
 JobId = Annotated[str, typer.Argument(help="The job's id.")]
-Schedule = Annotated[str, typer.Argument(help='Such as "every weekday at 9am", "every 2h", "30m" or a cron line.')]
+Schedule = Annotated[str, typer.Argument(help='Such as "tomorrow at 7am", "every weekday at 9am" or a cron line.')]
 Zone = Annotated[str, typer.Option(metavar="ZONE", help="An IANA name. Default: [cron] timezone, or this machine's.")]
+_Names = list[str] | None
+Script = Annotated[str | None, typer.Option(metavar="COMMAND", help="Runs first. With no prompt, no model is asked.")]
+Hosts = Annotated[_Names, typer.Option("--host", metavar="HOST", help="A host that its runs may reach. Repeatable.")]
+Skills = Annotated[_Names, typer.Option("--skill", metavar="NAME", help="A skill to load. Repeatable.")]
+Tools = Annotated[_Names, typer.Option("--tool", "--tools", metavar="NAME", help="Only these tools. Repeatable.")]
+Sources = Annotated[_Names, typer.Option(metavar="JOB", help="A job whose last answer a run gets. Repeatable.")]
 _HEADER = ("JOB", "NAME", "SCHEDULE", "NEXT RUN", "LAST ENDING", "LAST DELIVERY")
 
 
 @command.command()
 async def add(
     schedule: Schedule,
-    prompt: Annotated[str, typer.Argument(help="What each run is to do.")],
+    prompt: Annotated[str, typer.Argument(help="What each run is to do.")] = "",
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="Default: the prompt's beginning.")] = "",
     timezone: Zone = "",
     deliver: flags.Targets = None,
-    skill: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A skill to load. Repeatable.")] = None,
+    script: Script = None,
+    hosts: Hosts = None,
+    skills: Skills = None,
+    tools: Tools = None,
+    context_from: Sources = None,
     agent: flags.Agent = None,
     model: flags.Model = None,
     max_steps: flags.MaxSteps = None,
@@ -53,9 +63,63 @@ async def add(
         model, workspace=folder, max_steps=max_steps, max_seconds=max_seconds, max_cost_usd=max_cost_usd, agent=agent
     )
     async with open_service(user=user) as service:
-        plan = Plan(name, prompt, schedule, timezone, tuple(deliver or ()), options, tuple(skill or ()))
+        plan = Plan(name, prompt, schedule, timezone, tuple(deliver or ()), options, script=script or "")
+        plan = replace(plan, **_lists(hosts=hosts, skills=skills, tools=tools, context_from=context_from))
         plan = replace(plan, daily_cost_usd=daily_cost_usd, monthly_cost_usd=monthly_cost_usd)
         _say(await Jobs(service).add(plan), as_json)
+
+
+@command.command()
+async def edit(
+    job: JobId,
+    schedule: Annotated[str | None, typer.Option("--schedule", metavar="WHEN", help="As for add.")] = None,
+    prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="What each run is to do.")] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Its new name.")] = None,
+    timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="An IANA name.")] = None,
+    deliver: flags.Targets = None,
+    script: Script = None,
+    hosts: Hosts = None,
+    skills: Skills = None,
+    tools: Tools = None,
+    all_tools: Annotated[bool, typer.Option("--all-tools", help="Give it all of its profile's tools again.")] = False,
+    context_from: Sources = None,
+    agent: flags.Agent = None,
+    model: flags.Model = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Change a job. A list replaces the old list, and "" clears a setting."""
+    texts = {"schedule": schedule, "prompt": prompt, "name": name, "timezone": timezone, "script": script}
+    changes = _lists(hosts=hosts, skills=skills, tools=tools, context_from=context_from, deliver=deliver)
+    changes |= {key: text for key, text in texts.items() if text is not None}
+    changes |= {key: text or None for key, text in (("agent", agent), ("model", model)) if text is not None}
+    if all_tools and tools:
+        raise InvalidInputError("Give --tool or --all-tools, not both.")
+    if not (changes := changes | ({"tools": None} if all_tools else {})):
+        raise InvalidInputError("Say what to change, as with --schedule or --prompt.")
+    async with open_service() as service:
+        _say(await Jobs(service).change(job, changes), as_json)
+
+
+def _lists(**given: list[str] | None) -> dict[str, Any]:
+    """The lists that were given. Commas separate tools and hosts too, since neither has one in its name."""
+    found = {}
+    for key, values in given.items():
+        if values is not None:
+            names = ",".join(values).split(",") if key in ("tools", "hosts") else values
+            found[key] = tuple(name.strip() for name in names if name.strip())
+    return found
+
+
+@command.command()
+async def show(job: JobId, as_json: flags.Json = False) -> None:
+    """Show a job's settings."""
+    async with open_service() as service:
+        found = await Jobs(service).get(job)
+    values = asdict(found) | {"last_run": found.last_run and f"{found.last_run.id}, {wording.state(found.last_run)}"}
+    values |= {"tools": "none" if found.tools == () else found.tools, "last_deliveries": _deliveries(found)}
+    texts = [f"\n{key.capitalize()}:\n{text}" for key in ("script", "prompt") if (text := values.pop(key))]
+    rows = [(key, ", ".join(value) if isinstance(value, tuple) else value) for key, value in values.items() if value]
+    output.say_either(found, "\n".join([output.table(rows), *texts]), as_json)
 
 
 @command.command("list")
@@ -72,9 +136,12 @@ async def list_jobs(user: flags.User = None, limit: flags.Limit = None, as_json:
 def _row(job: Job) -> tuple[str, ...]:
     ending = wording.state(job.last_run) if job.last_run else "-"
     ending += f" ({job.skipped} skipped)" if job.skipped else ""
-    delivery = ", ".join(f"{one.target}: {one.status}" for one in job.last_deliveries) or "-"
-    next_run = wording.local_time(job.next_run_at) if job.next_run_at else job.state
-    return job.id, one_line(job.name, 30), f"{one_line(job.schedule, 40)} ({job.timezone})", next_run, ending, delivery
+    schedule, next_run = f"{one_line(job.schedule, 40)} ({job.timezone})", job.next_run_local or job.state
+    return job.id, one_line(job.name, 30), schedule, next_run, ending, _deliveries(job) or "-"
+
+
+def _deliveries(job: Job) -> str:
+    return ", ".join(f"{one.target}: {one.status}" for one in job.last_deliveries)
 
 
 def _say(job: Job, as_json: bool) -> None:
@@ -91,10 +158,11 @@ def next_firings(
 ) -> None:
     """Show when a schedule would fire."""
     zone = zones.zone(timezone or home_zone(load_home()))
-    parsed, firings = schedules.parse(schedule, zone), list[float]()
+    firings = list[float]()
     try:
         start = datetime.fromisoformat(after.upper()) if after else datetime.fromtimestamp(time.time(), zone)
-        at = schedules.first_firing(parsed, start.replace(tzinfo=start.tzinfo or zone).timestamp())
+        now = start.replace(tzinfo=start.tzinfo or zone).timestamp()
+        at = schedules.first_firing(parsed := schedules.parse(schedules.settled(schedule, zone, now), zone), now)
         while at is not None and len(firings) < count:
             firings.append(at)
             at = schedules.next_firing(parsed, at, at)

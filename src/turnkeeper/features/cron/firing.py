@@ -12,14 +12,15 @@ from turnkeeper.core.entries import Script, TurnOptions, Zone
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import count
 from turnkeeper.core.turns import instant
-from turnkeeper.features.cron import queries, schedules
+from turnkeeper.features.cron import queries, rights, schedules
+from turnkeeper.features.cron.briefing import briefing
 from turnkeeper.features.cron.queries import StoredJob
 from turnkeeper.features.cron.settings import CRON
 from turnkeeper.features.skills.loading import preloaded
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
-from turnkeeper.store import budget_notices, outbox, restores
+from turnkeeper.store import budget_notices, outbox, quotations, restores
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Submission
 
@@ -29,6 +30,7 @@ SkillTexts = Callable[[TurnOptions, str], str]  # returns the instructions that 
 SCHEDULER = Principal("cron")
 _STEP_NOTICED_WITHIN = 35  # seconds; the scheduler never sleeps for longer than this
 _CORRECTION = 3 * 3600  # seconds; a clock that steps back further was wrong, so its firings are planned again
+_BY_SKILLS = "Do what your skills say."
 _ROLE = (
     "This is a run of a scheduled job. Nobody can be asked. Your final reply is delivered as it is, so "
     "do not send it yourself. If there is nothing worth reporting, reply with exactly [SILENT]."
@@ -106,16 +108,19 @@ async def start_run(
     db: Db, job: StoredJob, engine: Engine, skills: SkillTexts, key: str | None, most: int, due_at: float | None = None
 ) -> str:
     """Admit a run and return its turn's id. If the job's options are now invalid, the run fails and delivers why."""
-    plan = job.plan
+    plan, service, zone = job.plan, Service(engine, SCHEDULER).within(db), _zone(job, engine)
+    earlier = await briefing(db, job, service, zones.zone(zone.name))
+    options = replace(job.options, job=job.account, tools=rights.tools_of_a_run(engine, job.options, plan.tools))
     instructions = [plan.options.instructions, _ROLE, *(skills(job.options, name) for name in plan.skills)]
     submission = Submission(
-        text=plan.prompt,
+        text=plan.prompt if plan.prompt.strip() else _BY_SKILLS if plan.skills else plan.script,
+        context=earlier.text,
         session=job.session,
-        options=replace(job.options, job=job.account, instructions="\n\n".join(filter(None, instructions))),
+        options=replace(options, instructions="\n\n".join(filter(None, instructions))),
         deliver=engine.targets.as_of_now(plan.deliver),
         title=f'The job "{plan.name}"',
-        zone=_zone(job, engine),
-        exposure=replace(plan.exposure, hosts=plan.hosts),
+        zone=zone,
+        exposure=earlier.exposure,
         script=Script(plan.script, is_alone=not plan.uses_model) if plan.script else None,
         key=key,
         due_at=due_at,
@@ -126,7 +131,10 @@ async def start_run(
         max_queued=most,
     )
     job.watching = True
-    return (await Service(engine, SCHEDULER).within(db).admit(submission)).turn
+    turn = (await service.admit(submission)).turn
+    for quoted in earlier.quoted if job.options.group else ():  # Only in a group can it be another person's run.
+        await quotations.add_to_context(db, turn, quoted)
+    return turn
 
 
 def _zone(job: StoredJob, engine: Engine) -> Zone:

@@ -6,12 +6,12 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from turnkeeper.config import zones
-from turnkeeper.core.entries import Exposure, JobAccount, TurnOptions
+from turnkeeper.core.entries import Exposure, JobAccount
 from turnkeeper.core.errors import ConflictError, InvalidInputError, NotAllowedError
 from turnkeeper.core.people import OWNER, group_of
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Delivery, Turn, instant
-from turnkeeper.features.cron import firing, queries, schedules
+from turnkeeper.features.cron import firing, listing, queries, rights, schedules, sources
 from turnkeeper.features.cron.queries import JobState, Plan, StoredJob
 from turnkeeper.features.skills.skills import Skills
 from turnkeeper.service.service import Service
@@ -31,12 +31,16 @@ class Job(Struct, frozen=True):
     id: str
     name: str
     prompt: str
+    script: str | None
     schedule: str
     timezone: str
     deliver: tuple[str, ...]
     agent: str | None
     model: str | None
     skills: tuple[str, ...]
+    tools: tuple[str, ...] | None  # None: all that its profile has
+    hosts: tuple[str, ...]
+    context_from: tuple[str, ...]
     max_steps: int | None
     max_seconds: float | None
     max_cost_usd: float | None
@@ -51,6 +55,7 @@ class Job(Struct, frozen=True):
     paused: bool
     paused_for: str | None
     next_run_at: str | None
+    next_run_local: str | None  # the same instant in the job's time zone, for people
     failures: int
     skipped: int
     last_skipped_at: str | None
@@ -62,7 +67,9 @@ class Job(Struct, frozen=True):
 class Jobs:
     """Each operation is one transaction, on the jobs that the service's principal reaches."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, *, are_hosts_approved: bool = False) -> None:
+        """`are_hosts_approved` says that a person who may widen the sandbox has approved the hosts of this request."""
+        self._are_hosts_approved = are_hosts_approved
         self._service, self._engine, self._store = service, service.engine, service.engine.store
 
     async def add(self, plan: Plan, *, paused_for: str | None = None) -> Job:
@@ -80,6 +87,7 @@ class Jobs:
                 return await self._view(db, await self._one(db, first)), False
             await self._service.within(db).check_targets(plan.deliver)
             job = StoredJob(checked(plan, None), new_id("j", now), who.space, who.session if who.account else None, now)
+            job.plan = replace(job.plan, context_from=await sources.resolved(db, job))
             job.next_run_at = first_run(job.plan, now)
             if paused_for:
                 job.state, job.paused_for = "paused", paused_for
@@ -119,13 +127,15 @@ class Jobs:
             before = job.plan
             saved = replace(before, options=job.options)
             wanted = with_changes(saved, changes)
+            wanted = rights.with_tools_chosen_by(who, wanted) if "tools" in changes else wanted
             await self._service.within(db).check_targets(set(wanted.deliver) - set(before.deliver))
             is_anothers = bool(who.group) and saved.options.user != who.user
             is_directed = replace(wanted, name=saved.name) != saved or (is_anothers and paused is False)
             if is_directed and is_anothers:  # A group's job runs for whoever last directed it, and on their budget.
                 wanted = with_changes(wanted, {"user": who.user})
             if changes or is_directed:
-                job.plan = checked(wanted, saved.options)
+                job.plan = checked(wanted, saved)
+                job.plan = replace(job.plan, context_from=await sources.resolved(db, job, before.context_from))
             if is_directed:
                 await self._service.within(db).check_may_instruct(job.plan.options, job.plan.deliver)
             if _needs_rescheduling(job, before) or ("schedule" in changes and job.state == "done"):
@@ -183,13 +193,16 @@ class Jobs:
         await db.lock(queries.SESSION + job_id)
         return await self._one(db, job_id)
 
-    def checked(self, plan: Plan, saved: TurnOptions | None = None) -> Plan:
+    def checked(self, plan: Plan, saved: Plan | None = None) -> Plan:
         """Validate and normalise a plan, so that a mistake is reported now and not when the job fires."""
-        if not (plan.prompt.strip() or plan.script.strip() or plan.skills):
-            raise InvalidInputError("The prompt is empty. Say what the job is to do.")
-        plan = replace(plan, options=self._service.own_options(plan.options, saved))
+        if not (plan.uses_model or plan.script.strip()):
+            raise InvalidInputError("The prompt is empty. Say what the job is to do, or give it a script.")
+        if plan.context_from and not plan.uses_model:
+            raise InvalidInputError("context_from is given to the model, and a job with no prompt asks no model.")
+        plan = replace(plan, options=self._service.own_options(plan.options, saved.options if saved else None))
         zone = zones.zone(plan.timezone or self._engine.zone(plan.options.user).name)
-        schedules.parse(plan.schedule, zone)
+        if saved is None or plan.schedule != saved.schedule:
+            plan = replace(plan, schedule=schedules.settled(plan.schedule, zone, self._engine.clock.now()))
         self._engine.builder.check_for_later(plan.options)
         budgets = [limit for limit in (plan.daily_cost_usd, plan.monthly_cost_usd) if limit is not None]
         if not all(map(math.isfinite, budgets)):
@@ -198,11 +211,22 @@ class Jobs:
             self._engine.builder.check_prices(plan.options)
         for skill in plan.skills:
             Skills(self._engine, self._engine.home.users.space(plan.options)).find(skill)
-        name = one_line(
-            clean(plan.name.strip() or plan.prompt.strip() or plan.script or plan.skills[0]), 100 if plan.name else 40
-        )
-        deliver = self._engine.targets.checked(plan.deliver)
-        return replace(plan, name=name, prompt=clean(plan.prompt), timezone=zone.key, deliver=deliver)
+        plan = replace(plan, prompt=clean(plan.prompt), deliver=self._engine.targets.checked(plan.deliver))
+        # A secret that is cut in two would no longer be masked.
+        name = clean(plan.name).strip() or self._engine.vault.scanner.mask(plan.prompt.strip() or plan.script)
+        name = one_line(name or plan.skills[0], 100 if plan.name else 40)
+        return replace(self._with_checked_rights(plan, saved), name=name, timezone=zone.key)
+
+    def _with_checked_rights(self, plan: Plan, saved: Plan | None) -> Plan:
+        who, engine = self._service.principal, self._engine
+        plan = replace(plan, hosts=rights.checked_hosts(plan.hosts), script=plan.script if plan.script.strip() else "")
+        if plan.script and (saved is None or plan.script != saved.script):
+            plan = replace(plan, script=rights.checked_script(engine, who, plan.script, plan.options))
+        if plan.tools is not None and (saved is None or plan.tools != saved.tools):
+            holders = [plan.options, *([who.given] if who.session else [])]
+            plan = replace(plan, tools=rights.checked_tools(engine, plan.tools, *holders))
+        rights.check_may_direct(who, plan, saved, has_approval=self._are_hosts_approved)
+        return plan
 
     async def _view(self, db: Db, job: StoredJob) -> Job:
         return (await self._views(db, [job]))[0]
@@ -224,6 +248,9 @@ class Jobs:
         fields |= {
             "name": mask(plan.name),
             "prompt": mask(plan.prompt),
+            "script": mask(plan.script) or None,
+            "tools": plan.options.tools if plan.tools is None else plan.tools,
+            "next_run_local": listing.next_run(job),
             "session": job.session,
             "user": job.options.user,
             "group": group_of(job.space),
@@ -243,7 +270,7 @@ async def save_new(db: Db, job: StoredJob) -> None:
 
 
 def with_changes(plan: Plan, changes: dict[str, object]) -> Plan:
-    options = {key: value for key, value in changes.items() if key in plan.options.__struct_fields__}
+    options = {key: value for key, value in changes.items() if key not in plan.__struct_fields__}
     fields = {key: value for key, value in changes.items() if key not in options}
     if fields.get("prompt", plan.prompt) != plan.prompt:
         fields.setdefault("exposure", Exposure())  # the old exposure described the old prompt's author

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Collection
 from typing import Literal
 
 from msgspec import Struct, field
@@ -45,6 +46,7 @@ class Plan(Record, frozen=True):
     script: str = ""  # a shell command that each run begins with
     hosts: tuple[str, ...] = ()  # what a run's commands may reach, besides the hosts in the settings
     context_from: tuple[str, ...] = ()  # the ids of the jobs whose latest answers a run is given
+    tools: tuple[str, ...] | None = None  # narrows the tools that `options` give
 
     @property
     def uses_model(self) -> bool:
@@ -130,15 +132,34 @@ async def last_runs(db: Db, jobs: list[str]) -> dict[str, int]:
     return {job: run for job, run in await db.run(query, names=json.dumps(jobs)) if run}
 
 
+async def last_ended_run(db: Db, job: str) -> list[int]:
+    query = """SELECT n FROM turns WHERE session = $session AND origin || '' = 'cron' AND reason IS NOT NULL
+               ORDER BY n DESC LIMIT 1"""
+    return await db.column(query, session=SESSION + job)
+
+
+async def has_open_run(db: Db, job: str) -> bool:
+    query = "SELECT 1 FROM turns WHERE session = $session AND ended_at IS NULL LIMIT 1"
+    return bool(await db.run(query, session=SESSION + job))
+
+
+async def is_due_or_running(db: Db, job: str, space: str, due_by: float) -> bool:
+    query = "SELECT state, next_run_at FROM jobs WHERE id = $job AND space = $space"
+    for state, at in await db.run(query, job=job, space=space):
+        return (state == "active" and at is not None and at <= due_by) or await has_open_run(db, job)
+    return False
+
+
 async def due(db: Db, now: float, limit: int) -> list[str]:
     query = f"SELECT id FROM jobs WHERE {await _may_fire(db)} AND next_run_at <= $now ORDER BY next_run_at"
     return [row.id for row in await _undamaged(db, query, limit, now=now)]
 
 
-async def next_due(db: Db) -> float | None:
+async def next_due(db: Db, without: Collection[str] = ()) -> float | None:
     where = f"{await _may_fire(db)} AND next_run_at IS NOT NULL"
     query = f"SELECT id, next_run_at FROM jobs WHERE {where} ORDER BY next_run_at"
-    return next((row.next_run_at for row in await _undamaged(db, query, limit=1)), None)
+    rows = await _undamaged(db, query, limit=1 + len(without))
+    return next((row.next_run_at for row in rows if row.id not in without), None)
 
 
 async def _may_fire(db: Db) -> str:

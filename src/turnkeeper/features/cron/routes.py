@@ -1,6 +1,6 @@
 """The `/v1/jobs` routes. Each handler's docstring and types go into the OpenAPI document."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from aiohttp import web
@@ -20,12 +20,16 @@ from turnkeeper.store.filters import TurnFilter
 class JobChanges(Input, frozen=True, kw_only=True):
     name: str | UnsetType = UNSET
     prompt: str | UnsetType = UNSET
+    script: Annotated[str, Meta(description="A shell command that each run begins with")] | UnsetType | None = UNSET
     schedule: str | UnsetType = UNSET
     timezone: Annotated[str, Meta(description="An IANA name")] | UnsetType | None = UNSET
     deliver: tuple[str, ...] | UnsetType = UNSET
     agent: Annotated[str, Meta(description="The name of a profile")] | UnsetType | None = UNSET
     model: str | UnsetType | None = UNSET
     skills: tuple[str, ...] | UnsetType = UNSET
+    tools: Annotated[tuple[str, ...], Meta(description="Only these of the profile's tools")] | UnsetType | None = UNSET
+    hosts: Annotated[tuple[str, ...], Meta(description="What its runs may reach")] | UnsetType = UNSET
+    context_from: Annotated[tuple[str, ...], Meta(description="Other jobs, by id or name")] | UnsetType = UNSET
     max_steps: Whole | UnsetType | None = UNSET
     max_seconds: Seconds | UnsetType | None = UNSET
     max_cost_usd: Dollars | UnsetType | None = UNSET
@@ -37,7 +41,6 @@ class JobChanges(Input, frozen=True, kw_only=True):
 
 
 class NewJob(JobChanges, frozen=True, kw_only=True):
-    prompt: str = msgspec.field()
     schedule: str = msgspec.field()
     user: User = None
 
@@ -49,8 +52,8 @@ class JobQuery(UserPaging, frozen=True):
 class JobRoutes(Routes):
     @route("POST", "/v1/jobs", {201: "Saved"} | KEY_STATUSES, headers=KEY_HEADER)
     async def add_job(self, service: Service, request: web.Request, body: NewJob) -> Sent[Job]:
-        """Save a job. A wrong schedule, zone, profile, skill or target is refused."""
-        changes = inputs.given_fields(body)
+        """Save a job. A wrong schedule, zone, profile, skill, tool, source or target is refused."""
+        changes = _given(body)
         paused_for = "It was saved as paused." if changes.pop("paused", False) else None
         del changes["user"]
         plan = with_changes(Plan("", "", "", ""), changes)
@@ -75,7 +78,7 @@ class JobRoutes(Routes):
     @route("PATCH", "/v1/jobs/{job}", {200: "Changed", 409: "It has had its last firing"})
     async def change_job(self, service: Service, job: str, body: JobChanges) -> Job:
         """Change, pause or resume a job."""
-        changes = inputs.given_fields(body)
+        changes = _given(body)
         paused = changes.pop("paused", None)
         return await Jobs(service).change(job, changes, paused=paused)
 
@@ -98,3 +101,7 @@ class JobRoutes(Routes):
         """List a job's turns, newest first."""
         wanted = TurnFilter((await Jobs(service).get(job)).session, origin="cron")
         return await inputs.page_of_turns(service, wanted, query)
+
+
+def _given(body: JobChanges) -> dict[str, Any]:
+    return inputs.given_fields(body) | ({"script": ""} if body.script is None else {})

@@ -12,10 +12,15 @@ from cronsim import CronSim, CronSimError
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.spelling import nearest
 from turnkeeper.core.text import one_line
+from turnkeeper.features.cron import phrases
+from turnkeeper.features.cron.phrases import PhraseError
 
-_FORMS_ADVICE = 'Write "30m" (once), "every 2h", "every weekday at 9am", "@daily", a cron line, or an ISO time.'
+_FORMS_ADVICE = (
+    'Write "in 30m", "tomorrow at 7am", "every 2h", "every weekday at 9am", a cron line, or an ISO time. '
+    "A time zone is given separately."
+)
 _ISO_ADVICE = 'Write a time as in "2027-03-01T09:00", with an offset or without.'
-_COMPLETIONS = ("@{}", "{}m", "every day {}", "every {}", "{} at 9am", "{} *")  # of a schedule that lacks a part
+_COMPLETIONS = ("@{}", "{}m", "every {}", "{} *")  # of a schedule that lacks a part
 _LONGEST = 100 * 365 * 86_400
 _UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -25,16 +30,26 @@ _UNITS = {
     **dict.fromkeys(("w", "week", "weeks"), 604_800),
 }
 _SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@midnight": "0 0 * * *", "@weekly": "0 0 * * 0"}
-_SHORTHANDS |= {"@monthly": "0 0 1 * *", "@yearly": "0 0 1 1 *", "@annually": "0 0 1 1 *"}
-_WEEK = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
-_DAYS = {"day": "0-6", "daily": "0-6", "weekday": "1-5", "weekend": "0,6"}
-_DAYS |= {name: str(number) for number, day in enumerate(_WEEK) for name in (day, day[:3])}
-_WORDS = (*_UNITS, *_SHORTHANDS, *_DAYS, "every", "at", "in", "and", "am", "pm", "noon", "midnight")
+_SHORTHANDS |= {"@monthly": "0 0 1 * *", "@yearly": "0 0 1 1 *", "@annually": "0 0 1 1 *", "hourly": "0 * * * *"}
+_WORDS = (*_UNITS, *_SHORTHANDS, *phrases.WEEK, *phrases.MONTHS, "daily", "weekday", "weekend", "month", "today")
+_WORDS += ("tonight", "tomorrow", "next", "every", "at", "in", "on", "of", "the", "and", "am", "pm", "noon", "midnight")
+_WORDS += ("yesterday", "last", "first", "other", "until", "except", "morning", "evening", "night")
+_IN_NUMBERS = {  # the spans that people write without digits
+    r"\b(?:an?|1) hour and a half": "90m",
+    r"\b(\d+) and a half": r"\1.5",
+    r"\bhalf(?: an)? hour": "30m",
+    r"\b(?:a )?quarter(?: of an)? hour": "15m",
+    r"\b([2-5])0 (?:to )?([1-9]) (?=min|sec)": r"\1\2",
+    r"\ban?\b": "1",
+    r"^every other": "every 2",
+    r"^after ": "in ",
+    r" and\b| from now$": "",
+}
 _FIELDS = {"minute": "0-59", "hour": "0-23", "day-of-month": "1-31, in a month that has it", "month": "1-12 or JAN-DEC"}
 _FIELDS["day-of-week"] = "0-7 or SUN-SAT"
 _TO_SUNDAY = r"\b(mon|tue|wed|thu|fri|sat|[1-6])-(?:sun|0)\b(?=\S*$)"  # cronsim reads FRI-SUN as a backward range
 _SPAN = r"(\d{1,9}(?:\.\d{1,3})?) ?([a-z]+) ?"
-_CLOCK = r"(?:every )?(?P<days>[a-z, ]+?) (?:at )?(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d))? ?(?P<half>[ap]m)?"
+_LONGEST_TEXT = 200
 
 
 class Once(NamedTuple):
@@ -57,23 +72,62 @@ class Cron(NamedTuple):
 Schedule = Once | Delay | Interval | Cron
 
 
-def parse(text: str, zone: ZoneInfo) -> Schedule:
-    """Parse a schedule, or raise InvalidInputError that suggests the nearest valid form."""
-    plain = " ".join(text.lower().split())[:200]
+def settled(text: str, zone: ZoneInfo, now: float) -> str:
+    """The schedule to store. Words for one moment become an ISO time, which means the same on any later day.
+
+    Raises InvalidInputError that suggests the nearest valid form.
+    """
+    plain = _plain(text)
     try:
-        return _parse(plain, zone)
-    except _ParseError as error:
-        advice = str(error) or _FORMS_ADVICE
-    raise InvalidInputError(f'"{one_line(text, 80)}" is not a schedule. {_suggestion(plain, zone) or advice}')
+        if len(plain) > _LONGEST_TEXT:
+            raise PhraseError
+        return _settled(plain, zone, now) or text
+    except PhraseError as error:
+        raise _refusal(text, str(error) or _suggestion(plain[:_LONGEST_TEXT], zone, now)) from None
 
 
-def _suggestion(text: str, zone: ZoneInfo) -> str | None:
-    if re.search("today|tonight|tomorrow", text):
-        return _ISO_ADVICE
+def parse(text: str, zone: ZoneInfo) -> Schedule:
+    """Parse a stored schedule. Here "friday at 9" repeats, as it did when `settled` did not yet replace it."""
+    try:
+        return _parse(_plain(text)[:_LONGEST_TEXT], zone)
+    except PhraseError as error:
+        raise _refusal(text, str(error)) from None
+
+
+def local_time(at: float, zone: ZoneInfo) -> str:
+    """An instant as it is echoed to whoever set a schedule: "Fri 2027-01-01 07:00 Europe/Oslo"."""
+    return f"{datetime.fromtimestamp(at, zone):%a %Y-%m-%d %H:%M:%S}".removesuffix(":00") + f" {zone.key}"
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.lower().split())
+
+
+def _refusal(text: str, advice: str | None) -> InvalidInputError:
+    return InvalidInputError(f'"{one_line(text, 80)}" is not a schedule. {advice or _FORMS_ADVICE}')
+
+
+def _settled(text: str, zone: ZoneInfo, now: float) -> str | None:
+    """The text to store in place of a valid schedule, or None if it can be stored as it is."""
+    if _parse_exact(text, zone):
+        return None
+    phrase = phrases.read(re.sub(r"^once,? (?=at |on |to)", "", text))
+    if local := phrases.moment(phrase, datetime.fromtimestamp(now, zone).replace(tzinfo=None)):
+        at = _instant(local.replace(tzinfo=zone))
+        at = at if at > now else max(at, local.replace(tzinfo=zone, fold=1).timestamp())  # an hour that repeats
+        return datetime.fromtimestamp(at, zone).isoformat(timespec="minutes")
+    completed = text + phrases.DEFAULT_TIME if phrases.takes_the_default_time(phrase) else None
+    _parse(completed or text, zone)
+    if re.fullmatch("weekend|day", phrase.days) and not phrase.part:  # "on the weekend" may mean only the next one
+        raise PhraseError
+    return completed
+
+
+def _suggestion(text: str, zone: ZoneInfo, now: float) -> str | None:
     respelled = re.sub(r"@?[a-z]+", lambda word: nearest(word[0], _WORDS, 0.7) or word[0], text)
     for guess in (respelled, *(form.format(text) for form in _COMPLETIONS)):
-        with contextlib.suppress(_ParseError):
-            _parse(guess, zone)
+        with contextlib.suppress(PhraseError):
+            _settled(guess, zone, now)
             return f'Did you mean "{guess}"?'
     return None
 
@@ -109,69 +163,67 @@ def firings_between(schedule: Schedule, last: float, end: float, most: int) -> i
             return 0
 
 
-class _ParseError(Exception):
-    """The text is not a schedule. The message says how to correct it, or is empty."""
-
-
 def _parse(text: str, zone: ZoneInfo) -> Schedule:
-    text = _SHORTHANDS.get(text, text).replace("noon", "12pm").replace(" midnight", " 12am")
-    if re.match(r"\d{4}-\d\d-\d\d", text):
+    if exact := _parse_exact(text, zone):
+        return exact
+    if line := phrases.cron_line(phrases.read(text)):
+        return _cron(line, zone)
+    raise PhraseError
+
+
+def _parse_exact(text: str, zone: ZoneInfo) -> Schedule | None:
+    """Parse an ISO time, a span or a cron line. Returns None for text that may be a phrase."""
+    text = _SHORTHANDS.get(text, text)
+    if f"@{text}" in _SHORTHANDS and text != "midnight":
+        raise PhraseError(f'Did you mean "@{text}"? Or say when, as in "every monday at 9am".')
+    if re.match(r"\d{4}-\d\d-\d\d(?! at | \d:| .*[ap]m$)", text):
         return _once(text, zone)
-    if text.removeprefix("every ") in _UNITS and text.startswith("every "):
-        return Interval(_UNITS[text.removeprefix("every ")])
-    if spans := re.fullmatch(rf"(?P<lead>every |in )?(?P<spans>(?:{_SPAN}){{1,5}})", text):
+    if re.match(r"[\d*][\d*,/-]* [\d*][\d*,/-]* \S+ \S", text) and not re.search(r"\bat\b|[ap]m\b|:", text):
+        return _cron(text, zone)
+    words = phrases.spelled_out(text)
+    for pattern, digits in _IN_NUMBERS.items():
+        words = re.sub(pattern, digits, words)
+    if words.removeprefix("every ") in _UNITS and words.startswith("every "):
+        return Interval(_UNITS[words.removeprefix("every ")])
+    spans = re.fullmatch(rf"(?P<lead>every |in )?(?P<spans>(?:{_SPAN}){{1,5}})", words)
+    if spans and all(unit in _UNITS for _, unit in re.findall(_SPAN, spans["spans"])):
         seconds = _seconds(spans["spans"])
         return Interval(seconds) if spans["lead"] == "every " else Delay(seconds)
-    clock = re.fullmatch(_CLOCK, text)
-    return _cron(_as_cron_line(clock) if clock else text, zone)
+    return None
 
 
 def _once(text: str, zone: ZoneInfo) -> Once:
     try:
         at = datetime.fromisoformat(text.upper())
-        at = at if at.tzinfo else at.replace(tzinfo=zone)
-        while at.timestamp() > at.replace(fold=1).timestamp():  # daylight saving skips this time: use the gap's end
-            at = at.replace(second=0, microsecond=0) + timedelta(minutes=1)
-        return Once(min(at.timestamp(), 253_402_214_400))
+        return Once(min(_instant(at if at.tzinfo else at.replace(tzinfo=zone)), 253_402_214_400))
     except (ValueError, OverflowError):
-        raise _ParseError(_ISO_ADVICE) from None
+        raise PhraseError(_ISO_ADVICE) from None
+
+
+def _instant(at: datetime) -> float:
+    while at.timestamp() > at.replace(fold=1).timestamp():  # daylight saving skips this time: use the gap's end
+        at = at.replace(second=0, microsecond=0) + timedelta(minutes=1)
+    return at.timestamp()
 
 
 def _seconds(spans: str) -> float:
-    parts = re.findall(_SPAN, spans)
-    if any(unit not in _UNITS for _, unit in parts):
-        raise _ParseError
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_SPAN, spans))
     if not 1 <= seconds <= _LONGEST:
-        raise _ParseError('A span is from 1 second to 100 years, as in "every 30s".')
+        raise PhraseError('A span is from 1 second to 100 years, as in "every 30s".')
     return seconds
 
 
-def _as_cron_line(clock: re.Match[str]) -> str:
-    words = [word for word in re.split(r"[, ]+", clock["days"]) if word not in ("and", "")]
-    days = [_DAYS.get(word) or _DAYS.get(word.removesuffix("s"), "") for word in words]
-    if not days or not all(days):
-        raise _ParseError
-    hour = int(clock["hour"])
-    if clock["half"]:
-        if not 1 <= hour <= 12:
-            half = "pm" if hour else "am"
-            raise _ParseError(f'With am or pm the hour is 1-12. Write "{hour % 12 or 12}{half}", or "{hour}:00".')
-        hour = hour % 12 + 12 * (clock["half"] == "pm")
-    return f"{int(clock['minute'] or 0)} {hour} * * {','.join(days)}"
-
-
 def _cron(line: str, zone: ZoneInfo) -> Cron:
-    if len(line.split()) != 5 or not line.isascii() or line[0].isalpha():
-        is_cron_like = re.match(r"[\d*].* .* ", line)
-        raise _ParseError('A cron line has five fields, as in "0 9 * * MON".' if is_cron_like else "")
+    if len(line.split()) != 5 or not line.isascii():
+        is_short = len(line.split()) == 4
+        raise PhraseError("" if is_short else 'A cron line has five fields, as in "0 9 * * MON".')
     line = re.sub(_TO_SUNDAY, r"\1-7", line)
     try:
         next(CronSim(line, datetime(2028, 1, 1)))
     except (CronSimError, ValueError) as error:
         field = str(error).removeprefix("Bad ")
         advice = f'Its {field} must be {_FIELDS[field]}, as in "0 9 * * MON".' if field in _FIELDS else ""
-        raise _ParseError(advice) from None
+        raise PhraseError(advice) from None
     except StopIteration:
-        raise _ParseError("It would never fire.") from None
+        raise PhraseError("It would never fire.") from None
     return Cron(line, zone)
