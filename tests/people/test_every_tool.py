@@ -44,6 +44,7 @@ USUAL = {
     "browser_vision": {},
     "cronjob": {"prompt": "x", "schedule": "@yearly"},
     "kanban_create": {"title": "x"},
+    "kanban_list": {},
     "kanban_comment": {"body": "x"},
     "kanban_block": {},
     "kanban_complete": {},
@@ -204,7 +205,7 @@ async def test_no_tool_reaches_what_is_anothers(site, website, no_names, sandbox
     # The same calls find his things when he makes them, so they would have shown a leak.
     people.results.clear()
     finders = {"read_file": "file", "search_files": "workspace", "terminal": "file", "process": "process"}
-    finders |= {"cronjob": "job", "session_search": "turn", "skill_view": "skill"}
+    finders |= {"cronjob": "job", "kanban_list": "task", "session_search": "turn", "skill_view": "skill"}
     calls = [one for tool in tools if tool.name in finders for one in calls_with(tool, his[finders[tool.name]])]
     await people.turn("bo", calls, "main")
     assert {name for name, text in people.results if SECRET in text} == finders.keys()

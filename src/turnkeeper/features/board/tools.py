@@ -1,23 +1,27 @@
-"""The `kanban_*` tools: an agent creates tasks, and a task's worker reports on its own."""
+"""The `kanban_*` tools: an agent creates and lists tasks, and a task's worker reports on its own."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, get_args
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.features.board import queries
-from turnkeeper.features.board.queries import Card
+from turnkeeper.features.board.queries import Card, TaskState
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
 from turnkeeper.tools.arguments import define
+from turnkeeper.tools.paging import whole_items
 from turnkeeper.tools.protocol import UNATTENDED, Context, Output, Prepared, Tool, ToolError
 
 if TYPE_CHECKING:
     from turnkeeper.features.board.board import Board
 
 A = TypeVar("A", bound=Struct)
+_MOST_LISTED = 50
+_IN_FULL = ("id", "title", "state", "blocked_for", "result", "body", "parents", "assignee", "comments", "updated_at")
 _MOST_GENERATIONS = 3  # of tasks created by other tasks, so that they cannot multiply without end
 
 
@@ -33,7 +37,12 @@ class Create(Struct, frozen=True):
     title: str
     body: str = ""
     parents: tuple[str, ...] = ()
-    assignee: str | None = None
+    assignee: str = ""
+
+
+class Listing(Struct, frozen=True):
+    status: str = ""
+    task_id: str = ""
 
 
 class Comment(Struct, frozen=True):
@@ -46,7 +55,8 @@ class Kanban:
         self._engine = engine
 
     def tools(self) -> list[Tool]:
-        create = _tool("kanban_create", "Put a task on the board, to be done in the background.", Create, self._create)
+        create = _tool("kanban_create", "Add a task, done in the background.", Create, self._create)
+        listing = _tool("kanban_list", "List tasks and results.", Listing, self._list)
         for_workers = [
             _tool("kanban_complete", "Record this task's result. Then end with a reply.", Complete, self._complete),
             _tool("kanban_block", "Block this task until a person has dealt with the reason.", Block, self._block),
@@ -54,6 +64,7 @@ class Kanban:
         ]
         return [
             replace(create, offered_to=lambda origin: origin == "board" or origin not in UNATTENDED),
+            replace(listing, repeatable=True, offered_to=lambda origin: origin not in ("batch", "delegate")),
             *(replace(tool, offered_to=lambda origin: origin == "board", is_essential=True) for tool in for_workers),
         ]
 
@@ -61,6 +72,22 @@ class Kanban:
         from turnkeeper.features.board.board import Board  # imported late, because every process loads this module
 
         return Board(Service(self._engine, Principal.of_call(context)))
+
+    async def _list(self, call: Listing, context: Context) -> Output:
+        from turnkeeper.features.board.listing import briefs
+
+        if context.options.is_anonymous:
+            raise ToolError("This work began before the home had users, so it cannot list anybody's tasks.")
+        if call.status not in ("", *(states := get_args(TaskState))):
+            raise ToolError(f"status is one of {', '.join(states)}. Leave it out for all but the archived tasks.")
+        if call.task_id:
+            task = await self._board(context).get(call.task_id)
+            return Output(msgspec.json.encode({key: getattr(task, key) for key in _IN_FULL}).decode())
+        service = Service(self._engine, Principal.of_call(context))
+        found, has_more = await self._engine.store.read(briefs, service, call.status, _MOST_LISTED)
+        text = whole_items([msgspec.json.encode(task).decode() for task in found], context.output_cap, "tasks", "\n")
+        more = " There are more: narrow the list by status." * has_more
+        return Output(f"{text}\n[Give task_id for a task in full.{more}]" if found else "There are no such tasks.")
 
     async def _complete(self, call: Complete, context: Context) -> Output:
         await self._board(context).report(_own_task(context), context.turn, summary=call.summary)
@@ -86,10 +113,10 @@ class Kanban:
             creator.is_from_a_chat or context.options.is_anonymous if creator else bool(context.sender.user)
         )
         may_assign = context.options.agent is None or (creator and not is_from_a_chat)
-        if call.assignee not in (None, context.options.agent) and not may_assign:
+        if call.assignee not in ("", context.options.agent) and not may_assign:
             raise ToolError(f"Tasks from here are done by the profile {context.options.agent}. Leave assignee out.")
         options = replace(context.options, agent=call.assignee or context.options.agent, workspace=None, job=None)
-        profile = self._engine.home.settings.agents.get(call.assignee or "")
+        profile = self._engine.home.settings.agents.get(call.assignee)
         if profile and profile.model and call.assignee != context.options.agent:
             options = replace(options, model=None)  # The model that was chosen for this turn would override its own.
         exposure = context.handed_on(f"{call.title} {call.body}")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from turnkeeper.core.budgets import statement
 from turnkeeper.core.errors import ConflictError, InvalidInputError
 from turnkeeper.core.text import count
+from turnkeeper.features.board import listing as tasks
 from turnkeeper.features.channels import queries
 from turnkeeper.features.channels.context import ChatContext
 from turnkeeper.features.channels.effects import (
@@ -22,6 +23,7 @@ from turnkeeper.features.channels.effects import (
 )
 from turnkeeper.features.channels.replies import verdict, verdict_on_a_code
 from turnkeeper.features.channels.requests import shown_approval
+from turnkeeper.features.cron import listing as jobs
 from turnkeeper.runtime.commands import approval_with, denial_with
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
@@ -137,6 +139,14 @@ async def _usage(db: Db, chat: ChatContext, _: str) -> list[Effect]:
     return [Reply("\n".join([*lines, *map(statement, await service.balances())]))]
 
 
+async def _tasks(db: Db, chat: ChatContext, arguments: str) -> list[Effect]:
+    return [Reply(await tasks.listing(db, chat.service, arguments))]
+
+
+async def _jobs(db: Db, chat: ChatContext, arguments: str) -> list[Effect]:
+    return [Reply(await jobs.listing(db, chat.service, arguments))]
+
+
 COMMANDS = {
     "new": Command("Start from an empty history, and stop what is running. Also /reset.", _new),
     "stop": Command("Stop the turn, and cancel what is queued.", _stop),
@@ -152,6 +162,8 @@ COMMANDS = {
     ),
     "compress": Command("Summarise the older history.", _compress),
     "usage": Command("Show tokens, cost and your budgets.", _usage),
+    "tasks": Command("List your tasks, with their results. Also /tasks STATE, or /tasks ID for one.", _tasks),
+    "jobs": Command("List your scheduled jobs.", _jobs),
     "pair": Command("/pair CODE [USER]: approve a stranger's pairing code.", _pair, is_for_admins=True),
     "sethome": Command("Make this chat the one that jobs deliver to by default.", is_for_admins=True),
     "restart": Command("Restart the gateway. Running turns go on afterwards.", is_for_admins=True),
