@@ -26,6 +26,7 @@ USUAL = {
     "search_files": {"pattern": "invented"},
     "terminal": {"command": "cat diary"},
     "process": {"timeout": 0},
+    "todo": {},
     "clarify": {"question": "x"},
     "delegate_task": {"goal": "x"},
     "memory": {"content": "x", "old_text": "invented"},

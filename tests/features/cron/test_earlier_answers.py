@@ -119,3 +119,22 @@ async def test_a_url_that_one_run_made_up_after_reading_a_page_is_not_trusted_by
         plan = [composed, named, linked, made_up]
         await run(client, await add(client, prompt=job["prompt"], context_from=[job["id"]]) if is_a_source else job)
         assert sorted(request.path for request in web.requests) == ["/composed", "/composed", "/linked", "/named"]
+
+
+@sqlite_only
+async def test_a_job_that_asks_for_each_days_page_goes_on_getting_it(site, clock):
+    site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
+    with Website() as web:
+        days = ["/rates/2026-01-01", "/rates/2026-01-02", "/rates/2026-01-03"]
+        pages = [web.put(day, "Rates.") for day in [*days, "/rates/2026-05-05"]]
+        calls = [
+            [call("web_extract", urls=[page]) for page in wanted] for wanted in (pages[:1], pages[1::2], pages[2:3])
+        ]
+        client = await site.serve(
+            model := ScriptedModel(*(line for one in calls for line in (one, "Up."))), clock=clock
+        )
+        job = await add(client, "@yearly", timezone="UTC")
+        for _ in days:
+            await run(client, job)
+            clock.advance(86_400)
+        assert [request.path for request in web.requests] == days and pages[1] in said(model.requests[2])[0]

@@ -25,7 +25,7 @@ _MAY_REPEAT = "it may repeat an earlier call to {tool}, which was cut off, and w
 _NOBODY_TO_APPROVE = "Denied: this call needs approval because {why}, and nobody can be asked here. It was not run."
 _NEVER_WIDENED = (
     "Denied: {why}. Only a person can allow that, and approvals are turned off. It was not run. "
-    "The user can list hosts and paths under reachable, readable and writable in [tools]."
+    "The user can list hosts, paths and variables under reachable, readable, writable and grant_env in [tools]."
 )
 _DENIED_WITH_A_REASON = "Denied by the user, so it was not run. The user says: {answer}"
 _NOBODY_TO_ANSWER = "Nobody can be asked here. Go on with your best judgement, and say what you assumed."

@@ -111,13 +111,15 @@ async def start_run(
     plan, service, zone = job.plan, Service(engine, SCHEDULER).within(db), _zone(job, engine)
     earlier = await briefing(db, job, service, zones.zone(zone.name))
     options = replace(job.options, job=job.account, tools=rights.tools_of_a_run(engine, job.options, plan.tools))
-    instructions = [plan.options.instructions, _ROLE, *(skills(job.options, name) for name in plan.skills)]
+    deliver = engine.targets.as_of_now(plan.deliver)
+    places = dict.fromkeys(engine.builder.places.get(target.partition(":")[0]) for target in deliver)
+    instructions = [plan.options.instructions, _ROLE, *places, *(skills(job.options, name) for name in plan.skills)]
     submission = Submission(
         text=plan.prompt if plan.prompt.strip() else _BY_SKILLS if plan.skills else plan.script,
         context=earlier.text,
         session=job.session,
         options=replace(options, instructions="\n\n".join(filter(None, instructions))),
-        deliver=engine.targets.as_of_now(plan.deliver),
+        deliver=deliver,
         title=f'The job "{plan.name}"',
         zone=zone,
         exposure=earlier.exposure,

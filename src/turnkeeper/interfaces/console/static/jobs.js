@@ -39,6 +39,7 @@ export function job(main, signal, id) {
       Schedule: `${job.schedule} (${job.timezone})`,
       "Next run": nextRun(job),
       "Delivers to": job.deliver.join(", ") || "nobody",
+      ...Object.fromEntries(Object.entries({ Tools: job.tools, Hosts: job.hosts, "Draws on": job.context_from }).filter(([, list]) => list?.length).map(([name, list]) => [name, list.join(", ")])),
       Skipped: counted(job.skipped, "firing"),
       "Failures in a row": `${job.failures}`,
     };
@@ -48,7 +49,8 @@ export function job(main, signal, id) {
       h(".title", h("h1", job.name), actions(job)),
       job.paused_for && h("p.notice.paused", job.paused_for),
       h("dl.card.facts", Object.entries(facts).map(([name, value]) => h("div", h("dt", name), h("dd", value)))),
-      card("Prompt", h("p.lines", job.prompt)),
+      job.script && card("Script", h("pre", job.script)),
+      job.prompt && card("Prompt", h("p.lines", job.prompt)),
       card("Runs", runs.length ? turnTable(runs) : empty("It has not run yet."), all),
     );
   });
