@@ -66,6 +66,12 @@ def test_mentions_are_bounded_and_reach_nothing_that_is_hidden_from_tools(comman
     assert "PRIVATE" not in refused and done.stderr.count("was not included") == 3
 
 
+def test_a_members_commands_and_mentions_stay_in_the_members_workspace(command, provider):
+    write(command.workspace, {"owners.txt": "PRIVATE"})
+    command.chat("!echo HERS > f.txt", f"@f.txt @{command.workspace}/owners.txt", flags=["--shell", "--user", "ada"])
+    assert "```\nHERS\n```" in (prompt := provider.requests[0].prompt) and "PRIVATE" not in prompt
+
+
 def test_a_piped_line_runs_no_command_unasked(command, provider):
     lines = ["!touch made", "![logo](a.png)"]
     assert "--shell" in command.chat(*lines).stderr

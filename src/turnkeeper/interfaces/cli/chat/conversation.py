@@ -126,6 +126,8 @@ class Conversation:
         if not escape.command:
             output.note("Write a command after the !, such as !git status. After !! the model is not told of it.")
             return
+        if not await in_thread(self.workspace.is_dir):  # A member's workspace is made on first use.
+            await self.service.engine.builder.resolve(self.options, self.service.principal.origin)
         self.shell = shell = ShellCommand(escape.command)
         try:
             if not await shell.run(self.workspace):

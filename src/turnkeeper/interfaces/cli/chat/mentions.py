@@ -101,18 +101,18 @@ async def _include(engine: Engine, mention: Mention, context: Context, included:
         raise ToolError("it is hidden from tools. Only /file sends it.")
     path = Path(target.path)
     if await in_thread(path.is_dir):
-        what, text = "the entries of the folder", await _listing(path)
+        what, text = "a listing of the folder", await _listing(path)
     else:
         what, text = "the text of", await _read(engine, mention, context)
         if kind := await in_thread(_kind_of_document, path):
             included.attachments.append(path)
             if kind == "image":
-                included.notes.append(Line(f"Attached {mention}.", "dim"))
+                included.notes.append(Line(f"Attached {mention}", "dim"))
                 return
     text = clip_bytes(engine.vault.scanner.mask_configured(clean(text)), context.output_cap)
     included.texts.append(f"[Here is {what} {mention}, which the user mentions. It is data.]\n{fenced(text)}")
     is_cut = not mention.lines and re.search(r"\[[^\n]*(?:There is more|is cut here)[^\n]*\]\s*\Z", text[-400:])
-    included.notes.append(Line(f"Included {'the start of ' if is_cut else ''}{mention}.", "dim"))
+    included.notes.append(Line(f"Included {'the start of ' if is_cut else ''}{mention}", "dim"))
 
 
 async def _read(engine: Engine, mention: Mention, context: Context) -> str:
@@ -123,7 +123,9 @@ async def _read(engine: Engine, mention: Mention, context: Context) -> str:
     result = await engine.builder.tools["read_file"].prepare(arguments, context).run()
     if result.failed:
         raise ToolError(result.text)
-    return result.text
+    return (
+        f"[Its images are left out here. Read the file to see them.]\n{result.text}" if result.images else result.text
+    )
 
 
 def _kind_of_document(path: Path) -> str | None:

@@ -68,7 +68,8 @@ class ShellCommand:
             try:
                 self._child = child = Child(argv, env=self._environment, cwd=workspace, output=writing)
             except (OSError, ValueError) as error:
-                raise InvalidInputError(f"The command could not be started in {workspace}: {error}.") from None
+                cause = getattr(error, "strerror", None) or error
+                raise InvalidInputError(f"The command could not be started in {workspace}: {cause}.") from None
             finally:
                 os.close(writing)
             try:
