@@ -103,6 +103,22 @@ def test_a_compression_that_does_not_happen_is_reported(command, provider):
     assert "not summarised: the summary was no shorter" in done.stderr and "no message followed" in done.stderr
 
 
+def test_a_skill_is_called_by_its_name_unless_a_command_has_it(command, provider):
+    skill = "---\nname: {0}\ndescription: About {0}.\n---\nBODY of {0}"
+    write(command.home, {f"skills/{name}/SKILL.md": skill.format(name) for name in ("haiku", "status")})
+    done = command.chat("/skills", "/status", "/hiaku", "/haiku on rain")
+    assert "/haiku  About haiku." in done.stdout and "About status" not in done.stdout
+    assert "Did you mean /haiku?" in done.stderr
+    (called,) = provider.requests
+    assert "BODY of haiku" in called.prompt and called.prompt.endswith("/haiku on rain")
+
+
+def test_tasks_lists_the_board(command):
+    task = command.json("board", "add", "Paint the fence")["id"]
+    done = command.chat("/tasks", "/tasks done", "/tasks nonsense")
+    assert done.stdout == f"{task} is ready\nPaint the fence\nThere are no done tasks.\n" and "states" in done.stderr
+
+
 async def test_tab_completes_commands_and_paths_that_git_does_not_ignore(command, monkeypatch):
     files = [".gitignore", "src/main.py", "src/deep/domain.py", "build/main.o", "my docs/a.md", "bad\x1bname"]
     write(command.workspace, dict.fromkeys(files, "build/\n"))

@@ -15,7 +15,15 @@ from turnkeeper.interfaces.cli import asking
 from turnkeeper.interfaces.cli.chat.conversation import Conversation, Resumed
 from turnkeeper.interfaces.cli.chat.picker import Picker
 from turnkeeper.interfaces.cli.chat.shell import escape_in
-from turnkeeper.runtime.commands import Typed, approval_with, canonical, command_in, denial_with, no_such_command
+from turnkeeper.runtime.commands import (
+    Typed,
+    approval_with,
+    canonical,
+    command_in,
+    denial_with,
+    no_such_command,
+    skill_named,
+)
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.system.files import expanded
 from turnkeeper.views import phrases
@@ -36,7 +44,7 @@ def is_slashed(line: str) -> bool:
 async def is_own(chat: Conversation, line: str) -> bool:
     """Whether the chat itself answers this slash command. One that calls a skill is a message."""
     typed = command_in(line, _ALIASES)
-    return typed is not None and (typed.name in summaries(chat) or typed.name not in await chat.skills())
+    return typed is not None and (typed.name in summaries(chat) or not skill_named(typed.name, await chat.skills()))
 
 
 def is_worth_recalling(line: str) -> bool:
@@ -72,7 +80,7 @@ async def _slashed(chat: Conversation, typed: Typed, line: str) -> Response:
         return await command.run(chat, checked.arguments)
     if name in added:
         return await added[name].run(checked.arguments)
-    if name in (skills := await chat.skills()):
+    if skill_named(name, skills := await chat.skills()):
         return await chat.say(line.strip() if checked == typed else f"/{name} {checked.arguments}".strip())
     unknown = no_such_command(name, [*COMMANDS, *added, *skills])
     raise InvalidInputError(f"{unknown} To send it as a message, put a space first.")
@@ -172,6 +180,14 @@ async def _usage(chat: Conversation, _: str) -> Response:
     return output.table(rows) if turns else "Nothing has been used yet."
 
 
+async def _tasks(chat: Conversation, arguments: str) -> Response:
+    """The listing is Markdown for chat apps, and a terminal needs none of its marks."""
+    from turnkeeper.features.board.listing import listing
+
+    text = await chat.service.engine.store.read(listing, chat.service, arguments)
+    return re.sub(r"(?ms)^`(\S+)` (is \w+)\n(`{3,})\n(.*?)\n\3$", r"\1 \2\n\4", text)
+
+
 async def _skills(chat: Conversation, words: str) -> Response:
     skills, taken, wanted = await chat.skills(), {*summaries(chat), *_ALIASES}, words.casefold().split()
     rows = [
@@ -208,6 +224,7 @@ COMMANDS = {
     "status": Command(_status, "Show the session, the model, the context used and the cost."),
     "model": Command(_model, "Show the model, or change it with /model [PROVIDER:]NAME.", True),
     "usage": Command(_usage, "Show tokens and cost."),
+    "tasks": Command(_tasks, "List your tasks on the board. Also /tasks STATE, or /tasks ID for one.", True),
     "skills": Command(_skills, "List the skills, each of which /NAME MESSAGE calls.", True),
     "help": Command(_help, "Show this.", True),
     "quit": Command(_quit, "Stop what is running, and leave. Also /exit and Ctrl-D."),
