@@ -122,8 +122,8 @@ async def test_a_leading_dash_is_text(bench):
     assert await bench.text("search_files", pattern="--help", path="-f", file_glob="--*") == "-f/--files:1:--help"
 
 
-async def test_ignore_files_and_ripgreps_settings_change_nothing(bench, monkeypatch):
-    for name in (".gitignore", ".ignore", ".rgignore", ".git/info/exclude"):
+async def test_ripgreps_ignore_files_and_settings_change_nothing(bench, monkeypatch):
+    for name in (".ignore", ".rgignore"):
         bench.file(name, "*\n")
     monkeypatch.setenv("RIPGREP_CONFIG_PATH", str(bench.file("settings", "--invert-match\n")))
     bench.file(".hidden/a", "needle\n")
@@ -212,3 +212,17 @@ async def test_a_glob_means_what_it_does_in_python(tree, glob, found):
 
 async def test_a_pattern_can_be_anchored_to_the_start_of_a_later_line(tree):
     assert (await tree.call("search_files", pattern=r"\Aneedle", path="a.py")).text == "a.py:2:needle"
+
+
+async def test_context_stays_within_each_file_and_results_can_be_paged(bench):
+    bench.file("a", "1\n2\nneedle\nneedle\n5\n6\n")
+    bench.file("b", "needle\n")
+    bench.file("c", "1\n")
+    whole = "a-2-2\na:3:needle\na:4:needle\na-5-5\nb:1:needle"
+    assert await bench.text("search_files", pattern="needle", context=1) == whole
+    page = await bench.text("search_files", pattern="needle", context=1, offset=1, limit=1)
+    assert page.startswith("a:4:needle\na-5-5\n[Matches 2 to 2.") and "offset=2" in page
+    assert "past the end: there are 3" in await bench.text("search_files", pattern="needle", offset=3)
+    assert await bench.text("search_files", pattern="needle", output_mode="count") == "a:2\nb:1"
+    with pytest.raises(ToolError, match="leave context out"):
+        await bench.call("search_files", pattern="a", target="files", context=1)

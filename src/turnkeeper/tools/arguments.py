@@ -27,6 +27,12 @@ def define(
     return Tool(name, description, _lean(schema_of(shape)), checked, repeatable)
 
 
+def without_in_schema(tool: Tool, *names: str) -> Tool:
+    """The tool still takes these arguments, but they cost no tokens: results, errors and skills name them."""
+    kept = {name: schema for name, schema in tool.parameters["properties"].items() if name not in names}
+    return msgspec.structs.replace(tool, parameters={**tool.parameters, "properties": kept})
+
+
 def parse(arguments: dict[str, Any], shape: type[A]) -> A:
     """Validate leniently: "5" is 5, "[1]" is [1], and null for an optional argument means its default."""
     if unknown := arguments.keys() - shape.__struct_fields__:
@@ -102,6 +108,8 @@ def _map_subschemas(schema: Schema, change: Callable[[Schema], Schema]) -> Schem
 def _lean(schema: Schema) -> Schema:
     """Drop what a model assumes anyway: that an argument which is left out is empty, and that none is required."""
     inner = _map_subschemas(schema, _lean)
+    if inner.get("additionalProperties") is False:  # It also assumes that there are no other arguments.
+        del inner["additionalProperties"]
     return {key: value for key, value in inner.items() if value or key not in ("default", "required")}
 
 

@@ -16,16 +16,17 @@ from typing import Annotated, BinaryIO, Literal, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
-from turnkeeper.core.text import clean
+from turnkeeper.core.text import clean, one_line, size
 from turnkeeper.sandbox.paths import inside
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.decoding import is_misread
 from turnkeeper.system.threads import in_thread
-from turnkeeper.tools.arguments import define
+from turnkeeper.tools.arguments import define, without_in_schema
 from turnkeeper.tools.files.access import CheckedPath
 from turnkeeper.tools.files.encoding import Encoding, as_text, form_of
-from turnkeeper.tools.files.listing import Listing
+from turnkeeper.tools.files.listing import Listing, Scope
 from turnkeeper.tools.files.ripgrep import Ripgrep
+from turnkeeper.tools.files.search_results import FoundLine, OutputMode, Result, results
 from turnkeeper.tools.paging import room_in
 from turnkeeper.tools.paths import Target, to_read
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
@@ -38,15 +39,20 @@ _LONGEST_LINE = 1_000_000  # a longer line is searched in pieces
 _SHOWN = 300  # characters of a matching line
 _MISREAD = "Text beyond ASCII is missed or shown wrongly there. Set encoding; read_file helps to find it."
 _WARNING_BYTES = 250
+_MOST_CONTEXT = 50  # lines
 
 
 class Search(Struct, frozen=True):
-    pattern: Annotated[str, Meta(description="A regular expression; with target=files, a glob such as *.py")]
+    pattern: Annotated[str, Meta(description="Regex; with target=files, a glob")]
     target: Literal["content", "files"] = "content"
     path: str = "."
-    file_glob: Annotated[str, Meta(description="Only files that match this")] = ""
+    file_glob: str = ""
     limit: Annotated[int, Meta(ge=1)] = 50
+    context: int = 0
+    include_ignored: bool = False
     encoding: Encoding = ""
+    offset: Annotated[int, Meta(ge=0)] = 0
+    output_mode: OutputMode = "content"
 
 
 class _Chunk(NamedTuple):
@@ -63,6 +69,14 @@ def search_files(sandbox: Sandbox) -> Tool:
     seconds = min(sandbox.settings.timeout_seconds, _LONGEST_SECONDS)
 
     def prepare(call: Search, context: Context) -> Prepared:
+        if not 0 <= call.context <= _MOST_CONTEXT:
+            raise ToolError(
+                f"context is the number of lines to show on each side of a match, from 0 to {_MOST_CONTEXT}."
+            )
+        if call.context and (call.target == "files" or call.output_mode != "content"):
+            raise ToolError("This search gives files, not lines, so leave context out.")
+        if call.target == "files" and call.output_mode == "count":
+            raise ToolError('output_mode="count" counts the matches in each file, so it needs target="content".')
         root = to_read(call.path, context, sandbox)
 
         async def run() -> Output:
@@ -79,8 +93,9 @@ def search_files(sandbox: Sandbox) -> Tool:
 
         return Prepared(run, root.needs, show=show)
 
-    description = "Search in files (gives path:line:text), or find and list files by name."
-    return define("search_files", description, Search, prepare, repeatable=True)
+    description = "Search in files, or list files by name. Obeys .gitignore."
+    tool = define("search_files", description, Search, prepare, repeatable=True)
+    return without_in_schema(tool, "output_mode")
 
 
 class _Run:
@@ -92,13 +107,14 @@ class _Run:
         self._children: list[Ripgrep] = []
         self._chunks: list[_Chunk] = []
         self._found: list[str] = []
+        self._counted = 0  # the results so far, with those before the offset
         self._has_more = False
         self._misread: dict[str, None] = {}  # the files in another encoding, where that affects the result
 
     async def output(self, root: Target, seconds: float) -> Output:
         try:
             async with asyncio.timeout(seconds):
-                await self._search(root)
+                listing = await self._search(root)
                 for child in () if self._has_more else self._children:
                     await child.check()
         except TimeoutError:
@@ -111,8 +127,10 @@ class _Run:
                 child.kill()
         lines = self._found
         if self._has_more:
-            lines.append(f"[The first {len(lines)} matches. There are more: narrow the search.]")
-        lines = lines or ["[No matches.]"]
+            skipped, last = self._call.offset, self._counted
+            which = f"Matches {skipped + 1} to {last}" if skipped else f"The first {last} matches"
+            lines.append(f"[{which}. There are more: use offset={last}, or narrow the search.]")
+        lines = lines or [self._nothing(listing)]
         if self._misread:
             first, *others = self._misread
             name = clean(first).encode()[-100:].decode(errors="ignore")
@@ -120,31 +138,53 @@ class _Run:
             lines.append(f"[{files} not valid {self._codec.upper()}. {_MISREAD}]")
         return Output("\n".join(lines))
 
-    async def _search(self, root: Target) -> None:
-        pattern, globs = self._call.pattern, [self._call.file_glob] if self._call.file_glob else []
-        if self._call.target == "files":
+    def _nothing(self, listing: Listing) -> str:
+        if self._counted:
+            return f"[offset={self._call.offset} is past the end: there are {self._counted} matches.]"
+        if not listing.ignored:
+            return "[No matches.]"
+        names = ", ".join(one_line(name, 60) for name in listing.ignored)
+        return f"[No matches. What git ignores was skipped, such as {names}. To search it, set include_ignored=true.]"
+
+    async def _search(self, root: Target) -> Listing:
+        call, scope = self._call, Scope() if self._call.include_ignored else await in_thread(Scope.of, root)
+        pattern, globs = call.pattern, [call.file_glob] if call.file_glob else []
+        if call.target == "files":
             globs.append(pattern if re.search(r"[*?\[{]", pattern) else f"*{pattern}*")
-            await in_thread(self._keep, (name for name, _ in Listing(root, globs, self._children)))
-            return
-        listing, (reading, writing) = Listing(root, globs, self._children), os.pipe()
+            listing = Listing(root, globs, scope, self._children)
+            await in_thread(self._keep, (Result(name) for name, _ in listing))
+            return listing
+        listing, (reading, writing) = Listing(root, globs, scope, self._children), os.pipe()
+        arguments = [*_MATCH, f"--context={call.context}", f"--regexp={pattern}", f"/dev/fd/{reading}"]
         with io.FileIO(reading):  # once our copy is closed, a write fails if ripgrep is gone
             pipe = io.BufferedWriter(io.FileIO(writing, "w"))
-            self._children.append(Ripgrep([*_MATCH, f"--regexp={pattern}", f"/dev/fd/{reading}"], pass_fds=[reading]))
+            self._children.append(Ripgrep(arguments, pass_fds=[reading]))
         feeding = in_thread(self._feed, listing, pipe)
         try:
-            await in_thread(self._keep, self._matches(self._children[-1]))
+            await in_thread(self._keep, results(self._lines(self._children[-1]), call.output_mode, call.context))
             if not self._has_more:
                 await feeding
         finally:
             feeding.cancel()
+        return listing
 
-    def _keep(self, matches: Iterator[str]) -> None:
-        for line in map(clean, matches):
-            self._room -= len(line.encode()) + 1
-            if len(self._found) == self._call.limit or self._room < (_WARNING_BYTES if self._misread else 0):
-                self._has_more = True
-                return
-            self._found.append(line)
+    def _keep(self, found: Iterator[Result]) -> None:
+        offset, end = self._call.offset, self._call.offset + self._call.limit
+        for result in found:
+            if (counted := self._counted + result.counts) > offset:
+                lines = [clean(line) for line in (*result.before, result.text)]
+                room = self._room - (_WARNING_BYTES if self._misread else 0)
+                while not self._found and lines[1:] and size("\n".join(lines)) >= room:  # A match outranks its context.
+                    del lines[0]
+                if counted > end or (needed := size("\n".join(lines)) + 1) > room:
+                    if result.counts:
+                        self._has_more = True
+                        return
+                    self._room = 0
+                    continue
+                self._room -= needed
+                self._found += lines
+            self._counted = counted
 
     def _feed(self, listing: Listing, pipe: BinaryIO) -> None:
         """Write the text of each file to the pipe, and record which lines came from which file."""
@@ -162,10 +202,10 @@ class _Run:
                 except UnicodeError:
                     self._chunks.append(_Chunk(in_pipe, in_file, name, is_misread=True, may_hide_a_match=True))
 
-    def _matches(self, matcher: Ripgrep) -> Iterator[str]:
+    def _lines(self, matcher: Ripgrep) -> Iterator[FoundLine]:
         end = 0
         for event in map(msgspec.json.decode, matcher.records(b"\n")):
-            if event["type"] != "match":
+            if event["type"] not in ("match", "context"):
                 continue
             number, line = event["data"]["line_number"], event["data"]["lines"]["text"].removesuffix("\n")
             offset = next((match["start"] for match in event["data"]["submatches"]), 0)  # in bytes
@@ -175,7 +215,9 @@ class _Run:
             if chunk.is_misread and ("\ufffd" in line or is_misread(line)):
                 self._misread[chunk.file] = None
             excerpt = _excerpt(line, len(line.encode()[:offset].decode(errors="ignore")))
-            yield f"{chunk.file}:{chunk.line_in_file + number - chunk.line_in_pipe}:{excerpt}"
+            yield FoundLine(
+                chunk.file, chunk.line_in_file + number - chunk.line_in_pipe, excerpt, event["type"] == "match"
+            )
         self._misread |= {chunk.file: None for chunk in self._chunks[end:] if chunk.may_hide_a_match}
 
 
