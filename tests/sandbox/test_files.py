@@ -96,6 +96,15 @@ async def test_an_edit_tells_nothing_of_a_hidden_file_before_it_is_approved(anyo
     assert right.show().replace("inv", "zzz") == wrong.show() and right.needs[0].widens
 
 
+async def test_an_approved_edit_of_a_hidden_file_shows_none_of_its_lines(anyone):
+    anyone.write(".netrc", "machine example\nlogin ada\n")
+    bench = anyone.bench()
+    with pytest.raises(ToolError, match=r"not in the file\. Read the file, and copy the text\.$"):
+        await bench.call("patch", path="~/.netrc", old_string="login eda", new_string="x")
+    output = await bench.call("patch", path="~/.netrc", old_string="ada", new_string="eve")
+    assert (output.text, output.diff) == ("Replaced 1 match in ~/.netrc.", "")
+
+
 async def test_listed_paths_are_open_and_what_is_hidden_under_them_is_not(user):
     for name in (".config/pip/pip.conf", "Downloads/a", ".ssh/key"):
         user.write(name, name)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turnkeeper.tools.files.document import Document
+from turnkeeper.tools.files.edits import Edit, edited
 from turnkeeper.tools.protocol import OUTPUT_CAP, ToolError
 
 SPELLINGS = {
@@ -124,13 +124,14 @@ async def test_bytes_that_are_not_utf8_survive(bench):
 def test_a_patch_is_a_replace_on_the_text_as_shown(text, old, new):
     text += old
     if old != new:
-        patched, _ = Document.parse(text.encode()).patched(old, new, everywhere=True)
-        assert patched.encoded().decode().replace("\r\n", "\n") == text.replace("\r\n", "\n").replace(old, new)
+        assert edited(text, [Edit(old, new, replace_all=True)]).replace("\r\n", "\n") == text.replace(
+            "\r\n", "\n"
+        ).replace(old, new)
 
 
 @pytest.mark.parametrize(
     ("old", "complaint"),
-    [("x = ", "2 places"), ("aa", "2 places"), ("y", "not in the file"), ("    x = 1", "white space"), ("new", "same")],
+    [("x = ", "2 places"), ("aa", "2 places"), ("y", "not in the file"), ("    x = ", "2 places"), ("new", "same")],
 )
 async def test_a_patch_that_is_not_certain_changes_nothing(bench, old, complaint):
     path = bench.file("a", "\tx = 1\nx = aaa\n")

@@ -21,10 +21,11 @@ class Builtins:
         self._background = Background(sandbox.settings.timeout_seconds, Path(sandbox.home.path))
         terminal = Terminal(sandbox, self._background)
         self.script = terminal.script_tool()  # for jobs that have no model, and never offered to one
+        scanner = scanner or Scanner(())
         tools = (
-            read_file(sandbox, scanner or Scanner(())),
-            write_file(sandbox),
-            patch(sandbox),
+            read_file(sandbox, scanner),
+            write_file(sandbox, scanner),
+            patch(sandbox, scanner),
             search_files(sandbox),
             terminal.tool(),
             self._background.tool(),

@@ -1,15 +1,17 @@
 """Redacts the secrets in a file's text, for a diff that may be posted to a chat.
 
-The whole text is searched, because a diff may hold the middle of a private key without the line that marks it as one.
+More than the diff is searched, because it may hold the middle of a private key without the line that marks it as one.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from turnkeeper.config.secrets import is_secret_name
-from turnkeeper.redaction.scanner import MASK, Scanner, around, hide
+from turnkeeper.redaction.scanner import MASK, Scanner, around, hide, merged
 from turnkeeper.redaction.shapes import Span
+from turnkeeper.redaction.spellings import spelled
 
+REACH = 500  # lines on each side of those shown that are searched too, which is more than any key has
 _NAME = (
     r"""(?<![\w./-])([\w.-]{1,80}+)"""
     r"""(?:["'](?:\s*,\s*| value=)(?=["'])|["']?[ \t]*+(?:=>|[=:](?!=))[ \t]*+|>|[ \t]++(?=\S+[ \t\r]*$))"""
@@ -24,9 +26,9 @@ _MAY_ACT = r"[$`(;|&<>]|^[/~.]"
 _LINE_START = r"(?:\A|\n)[ \t#;-]*(?:export |ENV )?\Z"
 
 
-def masked_alike(old: str, new: str) -> tuple[str, str]:
+def masked_alike(old: str, new: str, scanner: Scanner) -> tuple[str, str]:
     """Redact both texts, keeping their line counts. A new value stays visible if it could be a command or a path."""
-    old, new = _without_shapes(old), _without_shapes(new)
+    old, new = _without(old, scanner.find(old)), _without(new, scanner.find(new))
     spans = list(_passwords(old))
     known = {word for start, end in spans for word in old[start:end].split()}
     hidden = [
@@ -38,8 +40,18 @@ def masked_alike(old: str, new: str) -> tuple[str, str]:
     return hide(old, spans), hide(new, hidden)
 
 
-def _without_shapes(text: str) -> str:
-    spans = Scanner(()).find(text)
+def masked_lines(lines: Sequence[str], start: int, end: int, scanner: Scanner) -> list[str]:
+    """`lines[start:end]`, redacted."""
+    first = max(start - REACH, 0)
+    return masked_alike("\n".join(lines[first : end + REACH]), "", scanner)[0].split("\n")[start - first : end - first]
+
+
+def without_configured(text: str, scanner: Scanner) -> str:
+    """Redact configured secrets line by line. One of several lines cannot be found once the lines are numbered."""
+    return _without(text, merged(spelled(text, scanner.forms)))
+
+
+def _without(text: str, spans: list[Span]) -> str:
     masks = (re.sub(r".+", MASK, text[start:end]) for start, end in spans)
     return "".join(part + next(masks, "") for part in around(text, spans))
 

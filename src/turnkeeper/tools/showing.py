@@ -5,16 +5,13 @@ The runner compares the text before and after approval, so equal effects must gi
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, pairwise
-from os.path import commonprefix
+from collections.abc import Iterator
+from itertools import groupby
 
 from turnkeeper.core.text import clean, count
-from turnkeeper.tools.file_secrets import masked_alike
+from turnkeeper.redaction.scanner import Scanner
+from turnkeeper.tools.hunks import Hunks
 
-_CONTEXT = 3
-# The time that difflib takes grows with the lines times the changes. Beyond these, all lines count as replaced.
-_MOST_LINES, _MOST_WORK = 50_000, 20_000_000
 # Added lines have their own budget, so that a long deletion cannot push them out.
 _ADDED_CHARACTERS, _OTHER_CHARACTERS = 8000, 4000
 _SHORTEST_PART = 200  # of a line that is cut
@@ -31,9 +28,9 @@ def located(name: str, real: str, folder: str) -> str:
     return quoted(real) if plain == real else f"{quoted(real)} (a link leads there from {quoted(name)})"
 
 
-def diff(old: str, new: str) -> tuple[str, bool]:
+def diff(old: str, new: str, scanner: Scanner | None = None) -> tuple[str, bool]:
     """A unified diff of bounded length with secrets redacted, and whether the diff is complete."""
-    lines = list(_unified(old, new))
+    lines = Hunks(old, new).lines(scanner or Scanner(()))
     if not lines:
         return "(The text stays the same.)", True
     kept, whole = list(_within_room(lines)), "\n".join(lines)
@@ -50,43 +47,6 @@ def diff(old: str, new: str) -> tuple[str, bool]:
 
 def checksum(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
-
-
-def _lines(text: str) -> list[str]:
-    *lines, last = text.split("\n")
-    return [*lines, f"{last}\n\\ No newline at end of file"] if last else lines
-
-
-def _unified(before: str, after: str) -> Iterator[str]:
-    """Yield the lines of a unified diff. Only the text between the common prefix and suffix is compared."""
-    if before == after:
-        return
-    old, new = _lines(before), _lines(after)
-    shown_old, shown_new = map(_lines, masked_alike(before, after))
-    start = max(len(commonprefix([old, new])) - _CONTEXT, 0)  # noqa: RUF071 - these are lines, not paths
-    end = max(len(commonprefix([old[start:][::-1], new[start:][::-1]])) - _CONTEXT, 0)  # noqa: RUF071
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
-    for hunk in _hunks(old, new):
-        (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = hunk[0], hunk[-1]
-        yield f"@@ -{_span(start + old_start, old_end - old_start)} +{_span(start + new_start, new_end - new_start)} @@"
-        for kind, old_from, old_to, new_from, new_to in hunk:
-            sign = " " if kind == "equal" else "-"
-            yield from (f"{sign}{line}" for line in shown_old[start + old_from : start + old_to])
-            if kind != "equal":
-                yield from (f"+{line}" for line in shown_new[start + new_from : start + new_to])
-
-
-def _hunks(old: list[str], new: list[str]) -> Iterable[Sequence[tuple[str, int, int, int, int]]]:
-    from difflib import SequenceMatcher
-
-    lines = max(len(old), len(new))
-    if lines > _MOST_LINES or lines * len(set(pairwise(old)) ^ set(pairwise(new))) > _MOST_WORK:
-        return [[("replace", 0, len(old), 0, len(new))]]
-    return SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT)
-
-
-def _span(start: int, length: int) -> str:
-    return f"{start + bool(length)},{length}"
 
 
 def _within_room(lines: list[str]) -> Iterator[str]:

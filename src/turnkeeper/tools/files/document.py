@@ -1,15 +1,18 @@
 """Edits to a file's text as `read_file` showed it, carried back to the bytes on disk."""
 
 import codecs
+import functools
 import re
 from bisect import bisect_left
-from os.path import commonprefix
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeeper.core.text import clean
 from turnkeeper.system.decoding import is_misread, is_shifted
+from turnkeeper.tools.comparing import shared_start
 from turnkeeper.tools.files.encoding import form_of
 from turnkeeper.tools.protocol import ToolError
 
@@ -21,7 +24,13 @@ _WOULD_SPLIT = f"The file is not UTF-8, and this edit may cut one of its charact
 _LOWEST_SECOND_BYTE = "0"  # in GB18030. In Shift-JIS, GBK and Big5 it is "@"
 
 
-class Document(Struct, frozen=True):
+class Splice(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+class Document(Struct, frozen=True, dict=True):
     mark: bytes
     codec: str
     text: str  # with the file's own line endings, and in UTF-8 a lone surrogate for each bad byte
@@ -42,45 +51,41 @@ class Document(Struct, frozen=True):
                 raise ToolError(f"The file is not valid {codec}. {_NAME_IT}") from None
             return None
 
-    @property
+    @functools.cached_property
     def plain(self) -> str:
         """The text as `read_file` shows it."""
-        return _plain(clean(self.text))
+        return with_plain_ends(clean(self.text))
 
     def rewritten(self, content: str) -> "Document":
         """A document that holds `content`, with this file's encoding and line endings."""
-        if not content.isascii() and self._is_unknown():
+        if not content.isascii() and self._is_unknown:
             raise ToolError(_WOULD_LOSE if "\ufffd" in content else _WOULD_CONVERT)
         if self.mark:
             content = content.removeprefix("\ufeff")
         return replace(self, text=content if "\r" in content else content.replace("\n", self.newline()))
 
-    def patched(self, old: str, new: str, *, everywhere: bool) -> "tuple[Document, int]":
-        """The new text, and the number of matches."""
-        old, new = _plain(old), _plain(new)
-        if old == new:
-            raise ToolError("old_string and new_string are the same, so nothing would change.")
-        is_unknown = self._is_unknown()
-        if is_unknown and (is_shifted(self.text) or (not old.isascii() and old not in self.plain)):
+    def check_matchable(self, old: str) -> None:
+        if self._is_unknown and (is_shifted(self.text) or (not old.isascii() and old not in self.plain)):
             raise ToolError(f"The file is not UTF-8, so old_string cannot be matched. {_NAME_IT}")
-        starts = _matches(self.plain, old, everywhere)
-        # The start and the end that both strings share keep their bytes and line endings on disk.
-        before = _shared_start(old, new)
-        after = _shared_start(old[before:][::-1], new[before:][::-1])
-        middle = new[before : len(new) - after].replace("\n", self.newline())
-        if is_unknown and not middle.isascii():
-            raise ToolError(_WOULD_LOSE if "\ufffd" in middle else _WOULD_MIX)
+
+    def spliced(self, splices: Iterable[Splice]) -> "Document":
+        """The document with spans of `plain` replaced. They are in order, and do not overlap."""
+        plain, newline, is_unknown = self.plain, self.newline(), self._is_unknown
         # Each CRLF is one character in what the model saw and two here.
         pairs = [found.start() - index for index, found in enumerate(re.finditer("\r\n", self.text))]
+        trimmed = functools.lru_cache(maxsize=1)(_trimmed)  # The many splices of replace_all are mostly the same.
         pieces: list[str] = []
         done = 0
-        for start in starts:
-            low, high = (at + bisect_left(pairs, at) for at in (start + before, start + len(old) - after))
+        for start, end, new in splices:
+            before, middle, after = trimmed(plain[start:end], new)
+            low, high = (at + bisect_left(pairs, at) for at in (start + before, end - after))
+            if is_unknown and not middle.isascii():
+                raise ToolError(_WOULD_LOSE if "\ufffd" in middle else _WOULD_MIX)
             if is_unknown and self._may_split(low, high):
                 raise ToolError(_WOULD_SPLIT)
-            pieces += self.text[done:low], middle
+            pieces += self.text[done:low], _with_ends_of(self.text[low:high], middle, newline)
             done = high
-        return replace(self, text="".join(pieces) + self.text[done:]), len(starts)
+        return replace(self, text="".join(pieces) + self.text[done:])
 
     def encoded(self) -> bytes:
         try:
@@ -89,6 +94,7 @@ class Document(Struct, frozen=True):
             lacking = error.object[error.start]
             raise ToolError(f"{self.codec} has no {lacking!r} (U+{ord(lacking):04X}). Nothing was changed.") from None
 
+    @functools.cached_property
     def _is_unknown(self) -> bool:
         """Whether the file is in a legacy encoding that the call did not name. Only its ASCII can then be edited."""
         return self.codec == "utf-8" and is_misread(self.text)
@@ -113,24 +119,24 @@ def _errors(codec: str) -> str:
     return "surrogateescape" if codec == "utf-8" else "strict"
 
 
-def _plain(text: str) -> str:
+def with_plain_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _shared_start(one: str, other: str) -> int:
-    return len(commonprefix([one, other]))  # noqa: RUF071 - these are texts, not paths
+def _trimmed(old: str, new: str) -> tuple[int, str, int]:
+    """The lengths of the start and the end that both share, which keep their bytes on disk, and what is between."""
+    before = shared_start(old, new)
+    after = shared_start(old[before:][::-1], new[before:][::-1])
+    return before, new[before : len(new) - after], after
 
 
-def _matches(text: str, old: str, everywhere: bool) -> list[int]:
-    first = text.find(old)
-    if first < 0:
-        if (words := "".join(old.split())) and words in "".join(text.split()):
-            raise ToolError("old_string differs from the file in its white space. Read the file, and copy it exactly.")
-        raise ToolError("old_string is not in the file. Read the file, and copy the text exactly.")
-    if not everywhere and text.find(old, first + 1) >= 0:
-        count = max(text.count(old), 2)  # `count` misses matches that overlap
-        raise ToolError(f"old_string matches {count} places. Add the lines around it, or set replace_all.")
-    starts = [first]
-    while (start := text.find(old, starts[-1] + len(old))) >= 0:
-        starts.append(start)
-    return starts
+def _with_ends_of(old: str, new: str, usual: str) -> str:
+    """`new` with the file's line endings. Where those are mixed, a line that stays keeps its own."""
+    if "\n" not in new:
+        return new
+    parts, (*lines, last) = re.split(r"(\r\n?|\n)", old), new.split("\n")
+    ends = parts[1::2]
+    if len(ends) != len(lines):
+        known = dict(zip(parts[::2], ends, strict=False))
+        ends = [known.get(line, usual) for line in lines]
+    return "".join(line + end for line, end in zip(lines, ends, strict=True)) + last

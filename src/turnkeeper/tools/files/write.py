@@ -6,21 +6,26 @@ import stat
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import Literal, TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Struct, UnsetType
 
-from turnkeeper.core.text import clean, clip
+from turnkeeper.core.text import clean, clip, size
+from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.sandbox.paths import Access
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.decoding import text_codec
 from turnkeeper.system.threads import in_thread
-from turnkeeper.tools.arguments import define
+from turnkeeper.tools.arguments import define, without_in_schema
 from turnkeeper.tools.files.access import CheckedPath
+from turnkeeper.tools.files.changed_lines import ChangedLines
 from turnkeeper.tools.files.document import Document
+from turnkeeper.tools.files.edits import Edit, applied
 from turnkeeper.tools.files.encoding import SNIFF_BYTES, Encoding, declared_codec
+from turnkeeper.tools.files.syntax import syntax_warning
 from turnkeeper.tools.outcomes import within
-from turnkeeper.tools.paths import to_write
+from turnkeeper.tools.paging import room_in
+from turnkeeper.tools.paths import Target, to_read, to_write
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import diff, located
 
@@ -38,10 +43,21 @@ class Write(Struct, frozen=True):
 
 class Patch(Struct, frozen=True):
     path: str
-    old_string: Annotated[str, Meta(min_length=1)]
-    new_string: str
+    old_string: str = ""
+    new_string: str | UnsetType = UNSET
     replace_all: bool = False
+    edits: tuple[Edit, ...] = ()
     encoding: Encoding = ""
+    mode: Literal["replace"] = "replace"  # Hermes Agent's name for the only way in which this tool edits
+
+    def all_edits(self) -> tuple[Edit, ...]:
+        if self.edits and (self.old_string or self.new_string or self.replace_all):
+            raise ToolError("With edits, put old_string, new_string and replace_all into each edit, not beside them.")
+        if self.edits:
+            return self.edits
+        if not self.old_string or self.new_string is UNSET:
+            raise ToolError("Give old_string, which must not be empty, and new_string; or a list of them as edits.")
+        return (Edit(self.old_string, self.new_string, self.replace_all),)
 
 
 class _Change(Struct, frozen=True):
@@ -51,55 +67,86 @@ class _Change(Struct, frozen=True):
     old: Document | None  # None if it is not text
     new: Document
     result: str
+    notes: tuple[str, ...] = ()
+
+    @property
+    def before(self) -> str | None:
+        """The old text, unless it is binary or too large to have been read."""
+        if self.status is None:
+            return ""
+        return self.old.plain if self.old and self.status.st_size <= _LARGEST else None
 
 
 Call = TypeVar("Call", Write, Patch)
+Plan = Callable[[CheckedPath, Call, Scanner | None], _Change]  # Without a scanner, errors must not quote the file.
 
 
-def write_file(sandbox: Sandbox) -> Tool:
-    description = "Create or replace a whole text file, and any missing folders. For a small change, use patch."
-    return define("write_file", description, Write, _preparer(_write, sandbox))
+def write_file(sandbox: Sandbox, scanner: Scanner) -> Tool:
+    description = "Create or replace a whole text file, and its folders."
+    return define("write_file", description, Write, _preparer(_write, sandbox, scanner))
 
 
-def patch(sandbox: Sandbox) -> Tool:
-    description = "Replace text in a file. old_string must match exactly, and only once unless replace_all is set."
-    return define("patch", description, Patch, _preparer(_patch, sandbox))
+def patch(sandbox: Sandbox, scanner: Scanner) -> Tool:
+    description = "Replace old_string, which must be unique unless replace_all, or make several edits, all or none."
+    return without_in_schema(define("patch", description, Patch, _preparer(_patch, sandbox, scanner)), "mode")
 
 
-def _preparer(plan: Callable[[CheckedPath, Call], _Change], sandbox: Sandbox) -> Callable[[Call, Context], Prepared]:
+def _preparer(plan: Plan[Call], sandbox: Sandbox, scanner: Scanner) -> Callable[[Call, Context], Prepared]:
     home, seconds = sandbox.home, sandbox.settings.timeout_seconds
 
     def prepare(call: Call, context: Context) -> Prepared:
         if call.path.endswith("/"):
             raise ToolError(f"{call.path} names a folder. Give the path of a file.")
+        if isinstance(call, Patch):
+            call.all_edits()
         path = (target := to_write(call.path, context, sandbox)).path
+        is_hidden = target.policy.reading(path) is Access.HIDDEN
+        # Approval to write a file is no approval to read it.
+        may_read = not (is_hidden or to_read(call.path, context, sandbox, is_one_file=True).needs)
 
-        def apply(lock: threading.Lock) -> Output:
+        def apply(lock: threading.Lock) -> _Change:
             with lock, CheckedPath(path, call.path, home, create=isinstance(call, Write)) as place:
-                change = plan(place, call)
+                change = plan(place, call, scanner if may_read else None)
                 _replace(place, change.new.encoded(), change.status)
-                where = f" Commands see it there; outside the sandbox it is {path}." if target.in_tmp else ""
-                return Output(change.result + where, changed=(path,))
+                return change
 
         async def run() -> Output:
             with sandbox.permits.granted((path,)) if target.is_guarded else contextlib.nullcontext():
-                return await within(seconds, in_thread(apply, _locks.setdefault(path, threading.Lock())))
+                change = await within(seconds, in_thread(apply, _locks.setdefault(path, threading.Lock())))
+            return await in_thread(_output, call, change, target, scanner if may_read else None, context.output_cap)
 
         def show() -> str:
             where = located(call.path, path, str(context.workspace))
             if isinstance(call, Write) and not os.path.lexists(path):  # its folder may not exist yet
-                return _shown(where, call, _written(call, None, b""))
-            if target.policy.reading(path) is Access.HIDDEN:  # trying the edit would reveal what the file holds
+                return _shown(where, call, _written(call, None, b""), scanner)
+            if not may_read:  # trying the edit would reveal what the file holds
                 return _shown_unread(where, call)
             with CheckedPath(path, call.path, home) as place:
-                return _shown(where, call, plan(place, call))
+                return _shown(where, call, plan(place, call, scanner), scanner)
 
         return Prepared(run, target.needs, show=show)
 
     return prepare
 
 
-def _write(place: CheckedPath, call: Write) -> _Change:
+def _output(call: Write | Patch, change: _Change, target: Target, scanner: Scanner | None, cap: int) -> Output:
+    """The result of a change that has been made. This blocks."""
+    where = f" Commands see it there; outside the sandbox it is {target.path}." if target.in_tmp else ""
+    if scanner is None:
+        return Output("\n".join((change.result + where, *change.notes)), changed=(target.path,))
+    before, after = change.before, change.new.plain
+    warning = syntax_warning(target.path, before or "", after)
+    text = "\n".join(filter(None, (change.result + where, warning, *change.notes)))
+    if before is None:
+        return Output(text, changed=(target.path,))
+    lines = ChangedLines(before, after, scanner)
+    if isinstance(call, Patch):  # A model that wrote the whole file knows its lines.
+        text += f"\n{lines.for_the_model(room_in(cap) - size(text)) or 'The text is as it was before.'}"
+    name = call.path if target.in_tmp else target.path.removeprefix(f"{target.policy.workspace.rstrip('/')}/")
+    return Output(text, changed=(target.path,), diff=lines.for_people(name, is_new=change.status is None))
+
+
+def _write(place: CheckedPath, call: Write, _: Scanner | None) -> _Change:
     try:
         status = place.status()
     except FileNotFoundError:
@@ -115,7 +162,7 @@ def _written(call: Write, status: os.stat_result | None, before: bytes) -> _Chan
     return _Change(status, old, new, f"Wrote {len(new.encoded()):,} bytes to {call.path}.")
 
 
-def _patch(place: CheckedPath, call: Patch) -> _Change:
+def _patch(place: CheckedPath, call: Patch, scanner: Scanner | None) -> _Change:
     status = place.status()
     if status.st_size > _LARGEST:
         raise ToolError(f"{call.path} is over {_LARGEST:,} bytes, too large to patch. Use sed in the terminal.")
@@ -124,9 +171,10 @@ def _patch(place: CheckedPath, call: Patch) -> _Change:
         raise ToolError(f"{call.path} is binary, or its encoding is damaged, so it cannot be patched.")
     if old.encoded() != before:  # some encodings have two spellings of one character
         raise ToolError(f"Saving {call.path} as {old.codec} would change other bytes of it. Use sed in the terminal.")
-    new, matches = old.patched(clean(call.old_string), clean(call.new_string), everywhere=call.replace_all)
-    _check_declaration(call, old, new)
-    return _Change(status, old, new, f"Replaced {matches} {'match' if matches == 1 else 'matches'} in {call.path}.")
+    done = applied(old, call.all_edits(), scanner)
+    _check_declaration(call, old, done.document)
+    result = f"Replaced {done.matches:,} {'match' if done.matches == 1 else 'matches'} in {call.path}."
+    return _Change(status, old, done.document, result, done.notes)
 
 
 def _check_declaration(call: Write | Patch, old: Document | None, new: Document) -> None:
@@ -138,30 +186,40 @@ def _check_declaration(call: Write | Patch, old: Document | None, new: Document)
         raise ToolError(f"{call.path} declares {codec}, so nothing was changed. {advice}")
 
 
-def _shown(where: str, call: Write | Patch, change: _Change) -> str:
-    status, old = change.status, change.old
-    before = old.plain if old else ""
+def _shown(where: str, call: Write | Patch, change: _Change, scanner: Scanner) -> str:
+    status, old, before = change.status, change.old, change.before
     if status is None:
         heading = f"Creates {where}"
-    elif old is None or status.st_size > _LARGEST:
-        heading, before = f"Replaces all {status.st_size:,} bytes of {where}, which are not shown", ""
+    elif before is None:
+        heading = f"Replaces all {status.st_size:,} bytes of {where}, which are not shown"
     else:
         heading = f"Changes {where}"
     if old and old.codec != "utf-8":
         heading += f", in {old.codec}"
-    if old and "\n" in before and (newline := change.new.newline()) != old.newline() and "\n" in change.new.plain:
+    if (
+        old
+        and before
+        and "\n" in before
+        and (newline := change.new.newline()) != old.newline()
+        and "\n" in change.new.plain
+    ):
         heading += f", and its line ends to {newline!r}"
-    lines, is_whole = diff(before, change.new.plain)
+    lines, is_whole = diff(before or "", change.new.plain, scanner)
     if isinstance(call, Patch) and not is_whole:  # the change may lie in the part of a long line that is cut
-        lines += f"\n# It replaces {clip(call.old_string, 1000)!r}\n# with {clip(call.new_string, 1000)!r}"
+        room = max(1000 // len(edits := call.all_edits()), 100)
+        for edit in edits:
+            lines += f"\n# It replaces {clip(edit.old_string, room)!r}\n# with {clip(edit.new_string, room)!r}"
     return f"# {heading}\n{lines}"
 
 
 def _shown_unread(where: str, call: Write | Patch) -> str:
     if isinstance(call, Write):
         return f"# Replaces all of {where}, which is not shown\n{diff('', call.content)[0]}"
-    matches = "every match" if call.replace_all else "one match"
-    return f"# Changes {matches} in {where}\n{diff(call.old_string, call.new_string)[0]}"
+    parts = []
+    for edit in call.all_edits():
+        matches = "every match" if edit.replace_all else "one match"
+        parts.append(f"# Changes {matches} in {where}\n{diff(edit.old_string, edit.new_string)[0]}")
+    return "\n".join(parts)
 
 
 def _load(place: CheckedPath) -> bytes:

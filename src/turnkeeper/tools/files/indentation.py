@@ -1,0 +1,250 @@
+"""Carrying new text from the indentation that the model used to the file's.
+
+The matched lines show how one maps to the other. Where they do not show it, the edit is refused, since in Python and
+YAML a wrong guess changes the meaning without any error.
+"""
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from turnkeeper.tools.files.lookalikes import Line
+
+_LIST_MARKS = re.compile(r"(?:(?:[-*+]|\d{1,3}[.)]) +)+")
+_OPENS_A_BLOCK = (":", "{", "(", "[")
+_USUAL_STEP = 4
+_TAB = 8  # columns, in `Line.width`
+_LIKELY_STEPS = (2, 3, 4, 8)
+
+
+class NestingError(Exception):
+    """The message says why the indentation cannot be mapped."""
+
+
+_DIFFERS = "its lines are nested differently"
+_UNCLEAR = "it is indented differently, and the depth of new_string's lines in the file is not certain"
+
+
+class _Node(NamedTuple):
+    """How a line stands to those above it."""
+
+    parent: int | None  # the nearest line that is less indented
+    sibling: int | None  # the line before it in the same block
+    hang: int  # columns of its indentation that line it up with the parent's list mark or bracket
+
+
+class _Scale(NamedTuple):
+    """One level of nesting."""
+
+    columns: int  # in the model's text
+    step: str  # in the file
+
+
+def reindented(
+    found: list[Line], old: list[Line], new: list[Line], nearby: Sequence[Line], *, starts_a_line: bool
+) -> list[Line]:
+    """`new` as it belongs in the file, where `old` matched `found` among `nearby`. Raises NestingError."""
+    if not starts_a_line:
+        return [new[0], *_whole_lines(found[1:], old[1:], new[1:], nearby)]
+    if not old[0].lead and found[0].indent:
+        lead = _left_out(found, old, new)
+        old, new = ([top._replace(lead=lead + top.lead) if top.body else top, *rest] for top, *rest in (old, new))
+    return _whole_lines(found, old, new, nearby)
+
+
+def _whole_lines(found: list[Line], old: list[Line], new: list[Line], nearby: Sequence[Line]) -> list[Line]:
+    found, old, lines = ([line for line in part if line.body] for part in (found, old, new))
+    if [line.indent for line in found] == [line.indent for line in old] and not _needs_tabs(old, lines, nearby):
+        return new
+    try:
+        indents = iter(_indents(found, old, lines, nearby))
+    except NestingError:
+        # If only tabs were exchanged for spaces, even lines that continue another have a certain place.
+        if len({line.indent for line in old}) < 2 or list(map(_spaces, found)) != list(map(_spaces, old)):
+            raise
+        convert = _tabs if any("\t" in line.indent for line in found) else _spaces
+        known = {_spaces(line): line.indent for line in found}
+        indents = (known.get(_spaces(line), convert(line)) for line in lines)
+    return [line._replace(lead=next(indents)) if line.body else line for line in new]
+
+
+def _spaces(line: Line) -> str:
+    return line.indent.expandtabs(_USUAL_STEP)
+
+
+def _tabs(line: Line) -> str:
+    return _spaces(line).replace(" " * _USUAL_STEP, "\t")
+
+
+def _needs_tabs(old: list[Line], new: list[Line], nearby: Sequence[Line]) -> bool:
+    """Whether lines at the margin get a block that is indented with spaces, in a file that has only tabs."""
+    typed, used = ({line.indent[0] for line in lines if line.indent} for lines in (new, nearby))
+    return bool(old) and not any(line.indent for line in old) and (typed, used) == ({" "}, {"\t"})
+
+
+def _left_out(found: list[Line], old: list[Line], new: list[Line]) -> str:
+    """The first line's indentation, if the model began after it. Otherwise the whole block was moved to the margin."""
+    spaces = _spaces(found[0])
+    later = [(ours, theirs) for ours, theirs in zip(found[1:], old[1:], strict=True) if ours.body]
+    added = [line for line in new[1:] if line.body]
+    typed = [theirs for _, theirs in later] or added
+    widths = [len(_spaces(line)) for line in typed]
+    lead = _tabs(found[0]) if any("\t" in line.lead for line in typed) else spaces
+    if not typed:
+        return found[0].indent
+    if not later:
+        opens = new[0].body.endswith(_OPENS_A_BLOCK)
+        if not new[1].body and not widths[0]:  # It may be the next line of the block, or a new block at the margin.
+            raise NestingError(_UNCLEAR)
+        return lead if min(widths) >= len(spaces) and widths[0] >= len(spaces) + opens else ""
+    is_converted = widths == [len(_spaces(ours)) for ours, _ in later] and len(spaces) % _USUAL_STEP == 0
+    if not is_converted and any(ours.indent != theirs.indent for ours, theirs in later):
+        return ""
+    if min(widths) > len(spaces) and any(not line.indent for line in added):  # Both readings fit, and they differ.
+        raise NestingError(_UNCLEAR)
+    return lead
+
+
+def _indents(found: list[Line], old: list[Line], new: list[Line], nearby: Sequence[Line]) -> list[str]:
+    if _shape(found) != _shape(old):
+        raise NestingError(_DIFFERS)
+    known: dict[tuple[int, int], str] = {}
+    for ours, theirs, node in zip(found, old, _outline(old), strict=True):
+        if known.setdefault((theirs.width, node.hang), ours.indent) != ours.indent:
+            raise NestingError(_DIFFERS)
+    if len({line.indent[0] == "\t" for line in (*old, *new) if line.indent}) > 1:
+        raise NestingError("it is indented differently, and the edit mixes tabs and spaces")
+    scales = [scale for scale in _scales(found, old, new, nearby) if _explains_outdents(scale, found, old)]
+    if not scales:
+        raise NestingError(_DIFFERS)
+    results = set()
+    for scale in scales:
+        with contextlib.suppress(NestingError):
+            results.add(tuple(_placed(new, known, scale)))
+    if len(results) != 1:
+        raise NestingError(_UNCLEAR)
+    return list(results.pop())
+
+
+def _outline(lines: Sequence[Line]) -> list[_Node]:
+    nodes: list[_Node] = []
+    widths = [line.width for line in lines]
+    above: list[int] = []
+    for index, width in enumerate(widths):
+        while above and widths[above[-1]] > width:
+            above.pop()
+        sibling = above.pop() if above and widths[above[-1]] == width else None
+        parent = above[-1] if above else None
+        nodes.append(_Node(parent, sibling, 0 if parent is None else _hang(lines[parent].body, width - widths[parent])))
+        above.append(index)
+    return nodes
+
+
+def _shape(lines: Sequence[Line]) -> list[tuple[int | None, int | None]]:
+    return [(node.parent, node.sibling) for node in _outline(lines)]
+
+
+def _hang(parent: str, depth: int) -> int:
+    if depth < len(parent) and parent[depth - 1] in "([{" and not parent.endswith(_OPENS_A_BLOCK):
+        return depth
+    marks = _LIST_MARKS.match(parent)
+    return marks.end() if marks and marks.end() <= depth else 0
+
+
+def _steps(lines: Sequence[Line]) -> dict[int, str]:
+    """What each line that begins a block adds to its parent's indentation, by the line's index."""
+    steps = {}
+    for index, (line, (parent, sibling, hang)) in enumerate(zip(lines, _outline(lines), strict=True)):
+        if parent is not None and sibling is None and line.indent.startswith(lines[parent].indent):
+            step = line.indent[len(lines[parent].indent) :].removeprefix(" " * hang)
+            if step not in ("", " "):  # One space only lines text up, as in a block comment.
+                steps[index] = step
+    return steps
+
+
+def _scales(found: list[Line], old: list[Line], new: list[Line], nearby: Sequence[Line]) -> set[_Scale]:
+    """Each scale that the model may have had in mind."""
+    step, ours, theirs = _usual_step(found, nearby), _steps(found), _steps(old)
+    pairs = [(theirs[index], ours[index]) for index in sorted(ours.keys() & theirs.keys())]
+    if shown := Counter(_scale_of(*pair, step) for pair in pairs if len(set(pair[0])) == len(set(pair[1])) == 1):
+        return {shown.most_common(1)[0][0]}
+    if any("\t" in line.indent for line in (*old, *new)):
+        return {_Scale(_TAB, step or " " * _USUAL_STEP)}
+    if typed := [len(one) for one in _steps(new).values() if len(one) in _LIKELY_STEPS]:
+        return {_Scale(min(typed), step or " " * min(typed))}
+    step = step or " " * _USUAL_STEP
+    shifted = _Scale(_USUAL_STEP if "\t" in step else len(step), step)
+    # Either the block was shifted, or the model knew its depth and used another width.
+    depths = [(theirs.width * len(step), len(ours.indent)) for ours, theirs in zip(found, old, strict=True)]
+    return {shifted, *(_Scale(n, step) for n in _LIKELY_STEPS if all(width == n * depth for width, depth in depths))}
+
+
+def _usual_step(found: list[Line], nearby: Sequence[Line]) -> str:
+    """Nothing if the file does not show it."""
+    is_tabbed, is_indented = any("\t" in line.indent for line in found), any(line.indent for line in found)
+    steps = Counter(_steps([line for line in nearby if line.body]).values()).most_common()
+    fitting = (step for step, _ in steps if len(step) <= _TAB and not (is_indented and "\t" in step))
+    step = "\t" if is_tabbed else next(fitting, "")
+    return "\t" if "\t" in step else step
+
+
+def _scale_of(theirs: str, ours: str, usual: str) -> _Scale:
+    """A continuation line may be several levels deeper than its parent."""
+    columns, levels = len(theirs.expandtabs()), len(ours) // max(len(usual), 1)
+    is_a_multiple = ours == usual * levels and columns % levels == 0 and columns > levels
+    return _Scale(columns // levels, usual) if is_a_multiple else _Scale(columns, ours)
+
+
+def _explains_outdents(scale: _Scale, found: list[Line], old: list[Line]) -> bool:
+    """Whether lines that leave the first line's block go out as far in the file as in the model's text."""
+    for ours, theirs in zip(found, old, strict=True):
+        outdent = old[0].width - theirs.width
+        is_shifted = found[0].width - ours.width == outdent
+        is_plain = outdent <= 0 or is_shifted or not (ours.indent or theirs.indent)
+        if not is_plain and _outdented(found[0].indent, outdent, scale) != ours.indent:
+            return False
+    return True
+
+
+def _outdented(indent: str, columns: int, scale: _Scale) -> str | None:
+    levels, rest = divmod(columns, scale.columns)
+    if rest and scale.step != " " * scale.columns:
+        return None
+    removed = scale.step * levels + " " * rest
+    return indent.removesuffix(removed) if indent.endswith(removed) else None
+
+
+def _indented(indent: str, columns: int, scale: _Scale) -> str:
+    levels, rest = divmod(columns, scale.columns)
+    return indent + scale.step * levels + " " * rest
+
+
+def _placed(new: list[Line], known: dict[tuple[int, int], str], scale: _Scale) -> Iterator[str]:
+    placed: list[Line] = []
+    for line, (parent, sibling, hang) in zip(new, _outline(new), strict=True):
+        indent = known.get((line.width, hang))
+        if sibling is not None:
+            indent = placed[sibling].indent
+        elif indent is None and parent is not None:
+            indent = _indented(placed[parent].indent + " " * hang, line.width - new[parent].width - hang, scale)
+        elif indent is None:
+            indent = _outermost(line.width, known, scale)
+        placed.append(line._replace(lead=indent))
+    if _shape(placed) != _shape(new):
+        raise NestingError(_UNCLEAR)
+    return (line.lead for line in placed)
+
+
+def _outermost(width: int, known: dict[tuple[int, int], str], scale: _Scale) -> str:
+    """The indentation of a line that has no parent in the new text."""
+    if shallower := [key for key in known if key[0] <= width]:
+        nearest = max(shallower)
+        indent = _indented(known[nearest], width - nearest[0], scale)
+        if any(key[0] > width and len(deeper) <= len(indent) for key, deeper in known.items()):
+            raise NestingError(_UNCLEAR)
+        return indent
+    if (outdented := _outdented(known[min(known)], min(known)[0] - width, scale)) is None:
+        raise NestingError(_UNCLEAR)
+    return outdented
