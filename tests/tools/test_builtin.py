@@ -30,7 +30,7 @@ async def test_numbers_in_quotes_and_nulls_are_understood(bench):
         ("read_file", {"path": None}, "got `null` - at `path`"),
         ("read_file", {"path": "a", "limit": "many"}, "at `limit`"),
         ("read_file", {"path": "a\0b"}, "not a usable path"),
-        ("process", {"action": "stop"}, r"kill\|list\|poll\|wait"),
+        ("process", {"action": "stop"}, r"kill\|list\|log\|poll\|submit\|wait"),
         ("patch", {"path": "a", "old_string": "", "new_string": "x"}, "old_string, which must not be empty"),
         ("write_file", {"path": "new/", "content": ""}, "names a folder"),
         ("terminal", {"command": " "}, "empty"),

@@ -184,3 +184,9 @@ async def test_a_background_command_verifies_only_in_the_wait_that_sees_it_succe
         asyncio.to_thread((bench.workspace / "held").write_text, ""),
     )
     assert waited.verified and not (await bench.call("process", action="poll", session_id=job)).verified
+
+
+async def test_redraws_and_colours_are_rendered_before_the_output_is_cut(bench):
+    bar = r"for n in $(seq 3000); do printf '\r\033[K\033[32mfetching\033[m %s of 3000' $n; done; echo"
+    result = await bench.sh(f"{bar}; echo warning; {bar}")
+    assert result == {"output": "fetching 3000 of 3000\nwarning\nfetching 3000 of 3000\n", "exit_code": 0}

@@ -24,6 +24,7 @@ class Request(Struct, frozen=True):
     deleted: tuple[str, ...] = ()  # paths that the command is known to delete
     lifted: tuple[str, ...] = ()  # hidden or guarded paths that the command may change
     in_background: bool = False
+    terminal: str | None = None  # the path of the new terminal that the command runs on
 
 
 class Launch(Struct, frozen=True):
@@ -33,6 +34,7 @@ class Launch(Struct, frozen=True):
     prefix: tuple[str, ...] = ()
     descriptors: tuple[int, ...] = ()  # for the command to inherit
     before_exec: Callable[[], None] | None = None
+    takes_the_terminal: bool = False  # `prefix` makes the command's terminal its controlling terminal
     after_start: Callable[[], None] = lambda: None
     can_write: Callable[[str], bool] = lambda _: True
     was_set_up: Callable[[], bool] = lambda: True  # call after the command ends; False means that none of it ran

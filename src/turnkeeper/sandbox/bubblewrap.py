@@ -23,7 +23,7 @@ from turnkeeper.sandbox.relay import Acceptor, Stream, closing, relay
 from turnkeeper.system.files import open_folder
 from turnkeeper.system.threads import in_thread
 
-# --new-session is left out: the child has no terminal anyway, and must stay in the process group that we kill.
+# --new-session is left out: the child never has the user's terminal, and must stay in the process group that we kill.
 _ISOLATION = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --cap-drop ALL"
 _SPARE_NAMESPACES = 4
 _MOST_PROJECTS = 4  # projects whose guarded files are mounted read-only; in the others they are only watched
@@ -38,6 +38,8 @@ class Bubblewrap:
         if bwrap is None:
             raise OSError(0, "bubblewrap (bwrap) is not installed")
         self.command = (bwrap, *_ISOLATION.split(), "--die-with-parent")
+        # The terminal is taken inside the sandbox. Otherwise Ctrl-C would kill bubblewrap, and all that it runs.
+        self.take_the_terminal = (trusted("setsid", "/usr/bin:/bin") or "setsid", "--ctty")
         self._new_namespace = functools.partial(Namespace, self.command[0], nsenter or "/usr/bin/nsenter", environment)
         try:
             self._spare = [self._tested_namespace()]
@@ -91,16 +93,18 @@ class _OpenNetwork:
         held.callback(lambda: list(map(os.close, descriptors)))
         os.write(writing, b".")
         os.close(writing)
-        prefix = self._prefix(mounts, descriptors, held)
+        prefix = self._prefix(request, mounts, descriptors, held)
+        inner = self._bubblewrap.take_the_terminal if request.terminal else ()
         return Launch(
             {**env, "TMPDIR": "/tmp"},
-            (*prefix, "--block-fd", str(reading), "--chdir", request.folder, "--"),
+            (*prefix, "--block-fd", str(reading), "--chdir", request.folder, "--", *inner),
             tuple(descriptors),
+            takes_the_terminal=bool(inner),
             can_write=mounts.can_write,
             was_set_up=lambda: not os.read(reading, 1),
         )
 
-    def _prefix(self, mounts: Mounts, descriptors: list[int], held: ExitStack) -> list[str]:
+    def _prefix(self, request: Request, mounts: Mounts, descriptors: list[int], held: ExitStack) -> list[str]:
         return [*self._bubblewrap.command, *mounts.options(descriptors)]
 
     async def servers(self) -> dict[int, Host]:
@@ -139,9 +143,10 @@ class _OwnNetwork(_OpenNetwork):
                 self._forwarded[port] = Acceptor(listener, functools.partial(self._proxy.forward, port))
         return await super().confine(request, surveys, with_proxy(env, self._serving.port), held)
 
-    def _prefix(self, mounts: Mounts, descriptors: list[int], held: ExitStack) -> list[str]:
-        if (ready := self._namespace.views.take(mounts, held)) is None:
-            return [*self._namespace.entrance, *super()._prefix(mounts, descriptors, held)]
+    def _prefix(self, request: Request, mounts: Mounts, descriptors: list[int], held: ExitStack) -> list[str]:
+        # A terminal has a name only in a /dev that was made for it.
+        if request.terminal or (ready := self._namespace.views.take(mounts, held)) is None:
+            return [*self._namespace.entrance, *super()._prefix(request, mounts, descriptors, held)]
         return [*self._namespace.entrance, f"--mount={as_a_path(ready)}", *self._bubblewrap.command, *view.OPTIONS]
 
     async def servers(self) -> dict[int, Host]:

@@ -43,7 +43,7 @@ class _SharedLoopback:
         self._serving = proxy and Acceptor(socket.create_server(("127.0.0.1", 0)), proxy.serve)
 
     async def confine(self, request: Request, surveys: list[Survey], env: Mapping[str, str], held: ExitStack) -> Launch:
-        ruleset = landlock.Ruleset(request.policy, tcp=self._proxy is None)
+        ruleset = landlock.Ruleset(request.policy, tcp=self._proxy is None, terminal=request.terminal)
         held.callback(os.close, ruleset.descriptor)
         calls = seccomp.Filter(any_network=self._proxy is None, is_confined=request.policy.is_confined)
         ours, theirs = map(held.enter_context, socket.socketpair())

@@ -47,7 +47,7 @@ class GuardedHome:
     def __init__(self, path: Path) -> None:
         self.path, self._named = os.path.realpath(path), os.path.abspath(path)
         self.own = f"{self.path}/{FOLDER}"
-        self.cache, self.git_settings, self._tmp = f"{self.own}/cache", f"{self.own}/git", f"{self.own}/tmp"
+        self.cache, self.git_settings, self.tmp = f"{self.own}/cache", f"{self.own}/git", f"{self.own}/tmp"
         self.permits, self.records = f"{self.own}/permits", f"{self.own}/watch"
         self.scripts = f"{self.path}/scripts"  # of the owner's jobs
         self.browsers = f"{self.own}/browsers"
@@ -133,7 +133,7 @@ class GuardedHome:
 
     def tmp_of(self, session: str, space: Space) -> str:
         """The session's /tmp folder. A chat that has changed hands gets a new one."""
-        return f"{self._tmp}/{_short(session)}{_short(space.name)}"
+        return f"{self.tmp}/{_short(session)}{_short(space.name)}"
 
     def browser_of(self, session: str, space: Space) -> str:
         """The folder of the session's browser. No tool can read it, and it is erased with the session's /tmp."""
@@ -144,13 +144,13 @@ class GuardedHome:
 
     def erase_tmp(self, sessions: list[str]) -> None:
         wanted = set(map(_short, sessions))
-        for entry in (*entries(self._tmp), *entries(self.browsers)):
+        for entry in (*entries(self.tmp), *entries(self.browsers)):
             if entry.name[:_SHORT] in wanted:
                 _remove(entry.path)
 
     def erase_space(self, space: Space) -> None:
         """Delete a user's memory, skills, workspace, caches and browser profile. Raises OSError if any is left."""
-        for entry in (*entries(self._tmp), *entries(self.browsers)):
+        for entry in (*entries(self.tmp), *entries(self.browsers)):
             if entry.name[_SHORT:] == _short(space.name):
                 _remove(entry.path)
         folder = str(space.folder(Path(self.path)))
@@ -170,7 +170,7 @@ class GuardedHome:
                     os.unlink(name, dir_fd=folder)
 
     def prune_tmp(self, in_use: frozenset[str]) -> None:
-        for entry in entries(self._tmp):
+        for entry in entries(self.tmp):
             with contextlib.suppress(OSError):
                 if entry.path not in in_use and entry.stat().st_ctime < time.time() - _TMP_KEPT_FOR:
                     _remove(entry.path)

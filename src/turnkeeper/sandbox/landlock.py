@@ -32,9 +32,11 @@ _FOR_MEMBERS = {"/proc": Access.HIDDEN} | {
 class Ruleset:
     """Raises OSError. Unless `tcp` is set, the command cannot itself bind or connect a TCP socket."""
 
-    def __init__(self, policy: FilePolicy, *, tcp: bool) -> None:
+    def __init__(self, policy: FilePolicy, *, tcp: bool, terminal: str | None = None) -> None:
         own = _HIDDEN | (_FOR_MEMBERS if policy.is_confined else _OF_THE_KERNEL)
         self._rules = own | policy.rules | {f"/dev/{name}": Access.WRITE for name in _DEVICES}
+        if terminal:  # /dev/tty is then that terminal too
+            self._rules |= dict.fromkeys((terminal, "/dev/tty"), Access.WRITE)
         self._split: set[str] = set()  # the folders that contain a more restricted path
         for path, access in self._rules.items():
             if path != "/" and self._allows_more(parent(path), access) and os.path.lexists(path):

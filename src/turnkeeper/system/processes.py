@@ -18,6 +18,7 @@ from turnkeeper.system.threads import in_thread
 
 # The pipe is standard input for both scripts, because dash cannot name a descriptor above 9.
 _ANNOUNCE = 'echo $$ >&0 && exec "$@" </dev/null'
+_ANNOUNCE_WITH_INPUT = 'echo $$ >&0 && exec "$@" <&2 2>&1'  # for the same reason, the input comes as descriptor 2
 _GUARD = """
 read -r leader || exit
 read -r _
@@ -33,8 +34,8 @@ done
 class Child:
     """A program in a session of its own. When it ends, whatever it left running there is killed.
 
-    It starts at once, with standard input from /dev/null and both output streams to `output`, unless `errors` is
-    given. A bad `cwd` raises OSError. A program that is not on the PATH of `env` exits 127, as in a shell.
+    It starts at once, with standard input from /dev/null and both output streams to `output`. Either `input` or
+    `errors` can change that. A bad `cwd` raises OSError. A program that is not on the PATH of `env` exits 127.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Child:
         *,
         env: Mapping[str, str],
         cwd: str | Path | None = None,
+        input: int | None = None,
         output: int | IO[bytes] = subprocess.DEVNULL,
         errors: int | None = None,
         pass_fds: Sequence[int] = (),
@@ -54,10 +56,10 @@ class Child:
             undo.enter_context(guard)
             undo.callback(guard.kill)  # before its pipe closes, so that it is dismissed without acting
             self._process = subprocess.Popen(
-                ["/bin/sh", "-c", _ANNOUNCE, "sh", *argv],
+                ["/bin/sh", "-c", _ANNOUNCE if input is None else _ANNOUNCE_WITH_INPUT, "sh", *argv],
                 stdin=lifeline,
                 stdout=output,
-                stderr=output if errors is None else errors,
+                stderr=next(one for one in (input, errors, output) if one is not None),
                 cwd=cwd,
                 env=env,
                 start_new_session=True,

@@ -17,11 +17,10 @@ class Builtins:
     """Raises ConfigError for a wrong entry in the settings' lists of commands."""
 
     def __init__(self, sandbox: Sandbox, scanner: Scanner | None = None) -> None:
-        self._sandbox = sandbox
+        self._sandbox, scanner = sandbox, scanner or Scanner(())
         self._background = Background(sandbox.settings.timeout_seconds, Path(sandbox.home.path))
-        terminal = Terminal(sandbox, self._background)
+        terminal = Terminal(sandbox, self._background, scanner)
         self.script = terminal.script_tool()  # for jobs that have no model, and never offered to one
-        scanner = scanner or Scanner(())
         tools = (
             read_file(sandbox, scanner),
             write_file(sandbox, scanner),

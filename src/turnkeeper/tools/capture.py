@@ -1,138 +1,87 @@
-"""Runs a child process, and keeps only the start and the end of its output."""
+"""Runs a child process on pipes or on a new terminal, and collects its output."""
 
 import asyncio
-import codecs
 import contextlib
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from contextvars import Context
+from typing import Literal
 
-from turnkeeper.core.text import clean, size
+from turnkeeper.sandbox.backend import Launch
+from turnkeeper.system import terminals
 from turnkeeper.system.processes import Child
-from turnkeeper.tools.protocol import OUTPUT_CAP, ToolError
+from turnkeeper.tools.output.printout import Printout
+from turnkeeper.tools.output.renderer import Renderer
+from turnkeeper.tools.output.saved import SavedOutput
+from turnkeeper.tools.streams import Reader, Writer
 
-if TYPE_CHECKING:
-    from turnkeeper.sandbox.backend import Launch
-
-_READ_BYTES = 65_536
-_LAST_READS = 32  # more than a pipe holds, yet finite: a daemon that escaped may write for ever
-
-
-class Ends:
-    """The start and the end of a text of any length."""
-
-    def __init__(self) -> None:
-        self._head = self._tail = ""
-        self.length = 0
-
-    def add(self, text: str) -> None:
-        self._head += text[: OUTPUT_CAP - len(self._head)]
-        self._tail = (self._tail + text)[-OUTPUT_CAP:]
-        self.length += len(text)
-
-    @property
-    def is_in_a_word(self) -> bool:
-        return bool(self._tail[-1:].strip())
-
-    def render(self, limit: int) -> str:
-        """The text, cut in the middle to about `limit` characters. `limit` must not exceed OUTPUT_CAP."""
-        if self.length <= limit:
-            return clean(self._head)
-        half = limit // 2
-        gap = f"\n[… {self.length - 2 * half:,} characters left out …]\n"
-        return clean(self._head[:half] + gap + self._tail[len(self._tail) - half :])
-
-    def within(self, most_bytes: int) -> str:
-        """The text, cut in the middle if it has more than `most_bytes`."""
-        limit = most_bytes
-        while (used := size(text := self.render(limit))) > most_bytes and limit:
-            limit = limit * most_bytes // used * 49 // 50
-        return text
-
-    def end(self, limit: int) -> str:
-        return clean("…" * (self.length > limit) + self._tail[-limit:])
-
-
-class _Stream:
-    """Reads a descriptor, which it owns, whenever the descriptor has data."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._ends = Ends()
-        self._pipe: int | None = descriptor
-        os.set_blocking(descriptor, False)
-        self._loop.add_reader(descriptor, self._read)
-
-    def take(self) -> Ends:
-        ends, self._ends = self._ends, Ends()
-        if self._pipe is not None and ends.is_in_a_word:
-            ends.add("…")
-            self._ends.add("…")
-        return ends
-
-    def _read(self) -> bool:
-        """Read one chunk, and return whether there was any data."""
-        if self._pipe is None:
-            return False
-        try:
-            data = os.read(self._pipe, _READ_BYTES)
-        except BlockingIOError:
-            return False
-        if data:
-            self._ends.add(self._decoder.decode(data))
-        else:
-            self._close()
-        return bool(data)
-
-    def drain(self) -> None:
-        for _ in range(_LAST_READS):
-            if not self._read():
-                break
-        self._close()
-
-    def _close(self) -> None:
-        if self._pipe is not None:
-            self._loop.remove_reader(self._pipe)
-            os.close(self._pipe)
-            self._pipe = None
-            self._ends.add(self._decoder.decode(b"", final=True))
+Wiring = Literal["no input", "errors apart", "input", "terminal"]
+END_OF_FILE = b"\x04"  # Ctrl-D
+_QUIET = 0.25  # seconds without output, after which a program may be waiting for input
 
 
 class Capture:
-    """Leaving `with` kills the child, so a cancelled call takes its processes with it."""
+    """Leaving `with` kills the child, so a cancelled call takes its processes with it. Raises OSError."""
 
-    def __init__(self, command: Sequence[str], cwd: str, launch: "Launch", *, errors_apart: bool = False) -> None:
-        pipes = [os.pipe() for _ in range(1 + errors_apart)]
-        self._streams = [_Stream(reading) for reading, _ in pipes]
+    child: Child  # once it has started
+
+    def __init__(self, wiring: Wiring, file: SavedOutput | None = None) -> None:
+        self.input: Writer | None = None
+        self.terminal: int | None = None  # the child's end, which we hold too, so that closing it is no hang-up
+        self._stdin: int | None = None
+        self._stderr: int | None = None
+        self._until_the_start, self._until_the_end = contextlib.ExitStack(), contextlib.ExitStack()
+        self._readers: list[Reader] = []
+        self._reading_the_rest: asyncio.Task[None] | None = None
+        self._closed = asyncio.Event()
+        self.has_a_terminal = wiring == "terminal"
         try:
+            self.output = self.errors = self._open_terminal(file) if self.has_a_terminal else self._open_pipe(file)
+            if wiring == "errors apart":
+                self._stderr, self.errors = self._pipe_to(Printout(Renderer()))
+            elif wiring == "input":
+                self._stdin, writing = os.pipe()
+                self._until_the_start.callback(os.close, self._stdin)
+                self.input = self._until_the_end.enter_context(contextlib.closing(Writer(writing)))
+        except OSError:
+            self.close()
+            raise
+
+    def start(self, command: Sequence[str], cwd: str, launch: Launch) -> Child:
+        with self._until_the_start:
             self.child = Child(
                 [*launch.prefix, *command],
                 cwd=cwd,
                 env=launch.environment,
-                output=pipes[0][1],
-                errors=pipes[-1][1],
+                input=self._stdin,
+                output=self._stdout,
+                errors=self._stderr,
                 pass_fds=launch.descriptors,
-                before_exec=launch.before_exec,
+                before_exec=_on_a_terminal(launch) if self.has_a_terminal else launch.before_exec,
             )
-        except OSError as error:
-            self._drain()
-            raise ToolError(f"It could not be started in {cwd}: {error.strerror}.") from None
-        finally:
-            for _, writing in pipes:
-                os.close(writing)
+        self._reading_the_rest = asyncio.create_task(self._read_the_rest(), context=Context())
+        return self.child
 
     def __enter__(self) -> "Capture":
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.child.kill()
-        self._drain()
+        self.close()
+
+    def close(self) -> None:
+        """Release the descriptors. Output that has not been read is lost."""
+        self.terminal = None
+        self._closed.set()
+        if self._reading_the_rest:
+            self._reading_the_rest.cancel()
+        self._until_the_start.close()
+        self._until_the_end.close()
 
     @property
     def exit_code(self) -> int | None:
-        """The exit code as a shell reports it: 128 plus the number for a signal. None while the child runs."""
-        code = self.child.returncode
+        """The exit code as a shell reports it: 128 plus the number for a signal. None until all output is in."""
+        code = self.child.returncode if self._closed.is_set() else None
         return 128 - code if code is not None and code < 0 else code
 
     async def finish(self, seconds: float) -> bool:
@@ -140,22 +89,76 @@ class Capture:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self.child.wait()
+        if self.child.returncode is not None:
+            await self._closed.wait()
         return self.exit_code is not None
+
+    async def finish_without_input(self, seconds: float) -> bool:
+        """Like `finish`. A terminal has no end of file, so type one whenever the program may be waiting."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self.input and await self.until_quiet():
+                    if not self.input.unread:
+                        self.input.write(END_OF_FILE)
+                await self.child.wait()
+        return await self.finish(0)
+
+    async def until_quiet(self) -> bool:
+        """Wait for a pause in the output. False if the child has ended."""
+        received = None
+        while received != self.output.received:
+            received = self.output.received
+            if await self.finish(_QUIET):
+                return False
+        return True
 
     async def stop(self) -> None:
         self.child.kill()
         await self.finish(5)  # a process that is stuck in the kernel ignores even SIGKILL
-        self._drain()
+        self.close()
 
-    def take(self) -> Ends:
-        """Return the output since the last call. "…" marks a word that may be cut, so half a secret is redacted."""
-        if self.exit_code is not None:
-            self._drain()
-        return self._streams[0].take()
+    async def _read_the_rest(self) -> None:
+        try:
+            await self.child.wait()
+            for reader in self._readers:
+                await reader.drain()
+        finally:
+            self._reading_the_rest = None
+            self.close()
 
-    def take_errors(self) -> Ends:
-        return self._streams[-1].take()
+    def _read(self, descriptor: int, printout: Printout) -> None:
+        self._readers.append(self._until_the_end.enter_context(contextlib.closing(Reader(descriptor, printout))))
 
-    def _drain(self) -> None:
-        for stream in self._streams:
-            stream.drain()
+    def _open_pipe(self, file: SavedOutput | None) -> Printout:
+        self._stdout, printout = self._pipe_to(Printout(Renderer(), file))
+        return printout
+
+    def _pipe_to(self, printout: Printout) -> tuple[int, Printout]:
+        reading, writing = os.pipe()
+        self._until_the_start.callback(os.close, writing)
+        self._read(reading, printout)
+        return writing, printout
+
+    def _open_terminal(self, file: SavedOutput | None) -> Printout:
+        ours, theirs = terminals.open_terminal()
+        self.terminal = self._stdin = self._stdout = theirs
+        self._until_the_end.callback(os.close, theirs)
+        printout = Printout(Renderer(terminals.SIZE, self._answer), file)
+        self._read(ours, printout)
+        self.input = self._until_the_end.enter_context(contextlib.closing(Writer(os.dup(ours))))
+        return printout
+
+    def _answer(self, data: bytes) -> None:
+        if self.input and not self.input.unread:  # A program that asks and never reads must not fill our memory.
+            self.input.write(data)
+
+
+def _on_a_terminal(launch: Launch) -> Callable[[], None]:
+    def before_exec() -> None:
+        terminals.restore_signals()
+        if not launch.takes_the_terminal:
+            terminals.take_control()
+        if launch.before_exec:
+            launch.before_exec()
+
+    return before_exec

@@ -9,19 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from turnkeeper.config.users import Space
 from turnkeeper.core.people import OWNER
-from turnkeeper.core.text import one_line
+from turnkeeper.core.text import one_line, spelled_out
 from turnkeeper.system.files import open_folder
 from turnkeeper.tools.arguments import define
-from turnkeeper.tools.capture import Capture
 from turnkeeper.tools.paging import room_in
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 
 if TYPE_CHECKING:
+    from turnkeeper.tools.capture import Capture
     from turnkeeper.tools.shell.execution import Execution
+    from turnkeeper.tools.shell.typed import Typed
 
 _RUNNING_IN_SESSION = 8
 _RUNNING_FOR_A_MEMBER = 8  # in all of their sessions and groups, and also for one group
@@ -29,12 +30,20 @@ _RUNNING = 64  # for the admins, and as many again for members and groups
 _ENDED_IN_SESSION = 16  # kept, so that their output can still be fetched
 _ENDED = 128
 _CHECK_EVERY = 0.5  # seconds between checks that a space has not been erased
+_WAIT, _WAIT_FOR_AN_ANSWER = 180, 2  # seconds, where the call gives none
+_SENDING = ("write", "submit", "close")
+_DESCRIPTION = (
+    "Manage background commands. Returns new output; log returns all. "
+    "write sends data as input, submit adds Enter, close ends input."
+)
+_MAY_WAIT = "It has printed nothing. If it waits for input, use submit or close."
 
 
 class Process(Struct, frozen=True):
-    action: Literal["list", "poll", "wait", "kill"]
-    session_id: Annotated[str, Meta(description="As terminal returned it")] = ""
-    timeout: Annotated[float, Meta(ge=0, description="Seconds to wait")] = 180
+    action: Literal["list", "poll", "log", "wait", "kill", "write", "submit", "close"]
+    session_id: Annotated[str, Meta(description="From terminal")] = ""
+    data: str = ""
+    timeout: Annotated[float, Meta(ge=0, description="Seconds to wait")] | UnsetType = UNSET
 
 
 class _Starter(Struct, frozen=True):
@@ -49,7 +58,8 @@ class _Job(Struct):
     command: str
     effects: frozenset[str]
     execution: "Execution"
-    capture: Capture
+    capture: "Capture"
+    typed: "Typed"
     is_reported: bool = False  # the model has seen that the job ended
 
     @property
@@ -65,10 +75,9 @@ class Background:
         self._watches: dict[str, asyncio.Task[None]] = {}  # by space
 
     def tool(self) -> Tool:
-        description = "Manage background commands. poll, wait and kill return the output since the last call."
-        return define("process", description, Process, self._prepare)
+        return define("process", _DESCRIPTION, Process, self._prepare)
 
-    async def start(self, context: Context, command: str, effects: Iterable[str], execution: "Execution") -> str:
+    async def start(self, context: Context, effects: Iterable[str], execution: "Execution", typed: "Typed") -> str:
         """Return the new job's id. Ids are random, so that an id from before a restart matches no job."""
         by = _Starter(context.session, context.space, context.options.user)
         self._check_room(by)
@@ -78,7 +87,8 @@ class Background:
         id = f"proc_{os.urandom(4).hex()}"
         self._starting.append(by)
         try:
-            self._jobs[id] = _Job(id, by, command, frozenset(effects), execution, await execution.start())
+            capture = await execution.start("terminal" if execution.call.pty else "input")
+            self._jobs[id] = _Job(id, by, execution.call.command, frozenset(effects), execution, capture, typed)
         finally:
             self._starting.remove(by)
         if by.space.name != OWNER and by.space.name not in self._watches:
@@ -99,7 +109,7 @@ class Background:
 
     def _forget_ended(self, is_among: Callable[[_Starter], bool], kept: int) -> None:
         for old in [job for job in self._jobs.values() if job.status == "exited" and is_among(job.by)][:-kept]:
-            self._jobs.pop(old.id).capture.take()  # closes a pipe that an escaped daemon still holds
+            del self._jobs[old.id]
 
     async def _end_when_erased(self, space: Space) -> None:
         """Kill and forget a space's jobs once its folder has gone. Another process may have deleted the user."""
@@ -131,16 +141,49 @@ class Background:
         await asyncio.gather(*(job.capture.stop() for job in jobs.values()))
 
     def _prepare(self, call: Process, context: Context) -> Prepared:
-        """The call has no effects, because every action is safe to repeat."""
+        if call.data and call.action not in ("write", "submit"):
+            raise ToolError(f"{call.action} takes no data. To send input, use write or submit.")
+        if call.action in _SENDING:
+            return self._prepare_input(call, context)
+        # The other actions have no effects, because they are safe to repeat.
         return Prepared(lambda: self._run(call, context), show=lambda: self._show(call, context), effects=())
+
+    def _prepare_input(self, call: Process, context: Context) -> Prepared:
+        from turnkeeper.tools.shell import sending
+
+        if call.action == "write" and not call.data:
+            raise ToolError("write needs data. To press Enter alone, use submit.")
+        job = self._job(call.session_id, context)
+        keys = sending.keys_of(call.data, job.capture, with_enter=call.action == "submit")
+        sending.check(keys, job.capture)
+        earlier = job.typed.unfinished
+
+        async def run() -> Output:
+            await job.typed.record(keys)
+            sending.check(keys, job.capture)
+            seconds = self._seconds_for(call, _WAIT_FOR_AN_ANSWER)
+            notes = await sending.send(keys, job.capture, seconds, is_mid_line=bool(earlier))
+            return await self._result(job, call, context, notes)
+
+        def show() -> str:
+            verb = "End the input of" if call.action == "close" else "Send input to"
+            about = [f"{verb} the background command {job.id}:", *job.execution.shown().splitlines()]
+            about.append("The input, from the start of its unfinished line:" if earlier else "The input:")
+            lines = (f"# {line.removeprefix('# ')}" for line in about[: None if keys or earlier else -1])
+            return "\n".join([*lines, spelled_out((earlier + keys).replace("\r", "\n"))]).removesuffix("\n")
+
+        return Prepared(run, tuple(job.typed.needs(keys)), show=show, effects=job.typed.effects(keys))
+
+    def _seconds_for(self, call: Process, default: float) -> float:
+        return min(default if call.timeout is UNSET else call.timeout, self._seconds)
 
     def _show(self, call: Process, context: Context) -> str:
         """Describe the call for approval, with the job's command: an id alone would not show what is killed."""
         if call.action == "list":
             return "List this session's background commands"
         job = self._job(call.session_id, context)
-        waiting = f"Wait up to {min(call.timeout, self._seconds):g} seconds for"
-        verb = {"kill": "Kill", "poll": "Fetch the output of", "wait": waiting}[call.action]
+        waiting = f"Wait up to {self._seconds_for(call, _WAIT):g} seconds for"
+        verb = {"kill": "Kill", "wait": waiting}.get(call.action, "Fetch the output of")
         return f"# {verb} the background command {job.id}\n{job.command}"
 
     def _own(self, context: Context) -> list[_Job]:
@@ -161,15 +204,22 @@ class Background:
         job = self._job(call.session_id, context)
         was_running = job.status == "running"  # a job that ended earlier may predate the last file change
         if call.action == "wait":
-            await job.capture.finish(min(call.timeout, self._seconds))
+            await job.capture.finish(self._seconds_for(call, _WAIT))
         elif call.action == "kill":
             await job.capture.stop()
-        code = job.capture.exit_code  # read first, so that "exited" always comes with the last of the output
-        job.is_reported, status = code is not None, "running" if code is None else "exited"
-        result = await job.execution.result(job.capture.take(), code, context.output_cap, status=status)
+        takes_input = job.status == "running" and bool(job.capture.input and job.capture.input.is_open)
+        is_silent = call.action == "wait" and takes_input and not job.capture.output.received
+        result = await self._result(job, call, context, [_MAY_WAIT] * is_silent)
         if call.action == "kill":
             return Output(result.text, outside=result.outside)
         return msgspec.structs.replace(result, verified=result.verified and was_running)
+
+    async def _result(self, job: _Job, call: Process, context: Context, notes: list[str]) -> Output:
+        code, printout = job.capture.exit_code, job.capture.output
+        job.is_reported = code is not None
+        new = printout.take()
+        output = printout.whole() if call.action == "log" else new
+        return await job.execution.result(printout, output, code, context.output_cap, remarks=notes)
 
 
 def _listing(jobs: list[_Job], room: int) -> str:

@@ -22,6 +22,7 @@ _PATTERN = re.compile(r"[*?\[]")
 _UNSEEN = "it runs code that is only known once it runs"
 _UNPARSED = "its syntax cannot be checked"
 _TOO_INTRICATE = "it is too intricate to check"
+UNCHECKED = (_UNSEEN, _UNPARSED, _TOO_INTRICATE)  # the risks that name no harm
 
 
 class Part(Struct, frozen=True):

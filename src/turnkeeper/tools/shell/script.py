@@ -19,8 +19,8 @@ class Script(Struct, frozen=True):
 
 async def run_script(execution: "Execution", cap: int) -> Output:
     """On success, the standard output alone. Otherwise an account of the failure, for a person."""
-    capture, timed_out = await execution.run_to_the_end(errors_apart=True)
-    output, errors, code = capture.take(), capture.take_errors(), capture.exit_code
+    capture, timed_out = await execution.run_to_the_end("errors apart")
+    output, errors, code = capture.output.whole(), capture.errors.whole(), capture.exit_code
     refused, is_outside = await execution.network_use()
     if code == 0 and not timed_out:
         return Output(output.within(room_in(cap)), outside=is_outside)
