@@ -103,6 +103,18 @@ def test_a_compression_that_does_not_happen_is_reported(command, provider):
     assert "not summarised: the summary was no shorter" in done.stderr and "no message followed" in done.stderr
 
 
+def test_an_edit_shows_a_bounded_diff_and_a_plan_shows_as_a_list(command, provider):
+    write(command.workspace, {"a.txt": "old\n"})
+    plan = call("todo", todos=[{"id": "1", "content": "Edit it", "status": "in_progress"}])
+    provider.script(plan, call("write_file", path="a.txt", content="new \x1b[2J\n" + "more\n" * 999), say("Done."))
+    done = command.chat("Go.", "/status")
+    assert "▶ Edit it" in done.stderr and "→ todo" not in done.stderr and "0/1 done" in done.stdout
+    assert "1000 lines added and 1 removed" in done.stderr and "  -old\n  +new \\x1b[2J\n" in done.stderr
+    assert done.stderr.count("+more") < 40 and "more lines]" in done.stderr
+    provider.script(plan, say("Done."))
+    assert "▶ Edit it" in command("run", "Go.").stderr
+
+
 def test_a_skill_is_called_by_its_name_unless_a_command_has_it(command, provider):
     skill = "---\nname: {0}\ndescription: About {0}.\n---\nBODY of {0}"
     write(command.home, {f"skills/{name}/SKILL.md": skill.format(name) for name in ("haiku", "status")})

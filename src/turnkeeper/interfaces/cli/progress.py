@@ -1,5 +1,6 @@
 """The lines that show what a turn is doing: its calls, its edits and its to-do list."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from turnkeeper.views import phrases
 from turnkeeper.views.events import Event
 
 _MOST_DIFF_LINES, _LONGEST_DIFF_LINE = 40, 240
+_CUT = re.compile(r"(?m)^\[.*In all, (.*)\.\]$")  # how the file tools end a diff that is too long for an event
 _TODO_STYLES = {"in_progress": "bold", "pending": ""}
 
 
@@ -47,10 +49,11 @@ def _edit(diff: str, *, is_known: bool) -> list[Line]:
     """The start of a diff, under a count of its changes. The call's own line has named the file."""
     lines = [line for line in diff_lines(diff, heading="heading") if line.style != "heading"]
     added, removed = (sum(line.style == style for line in lines) for style in (ADDED, REMOVED))
-    totals = Line(f"  {count(added, 'line')} added, {removed} removed", "dim")
+    cut = _CUT.search(diff)
+    totals = Line(f"  {cut[1]}" if cut else f"  {count(added, 'line')} added and {removed} removed", "dim")
     shown = [Line(f"  {_shortened(text)}", style) for text, style in lines[:_MOST_DIFF_LINES]]
     if rest := len(lines) - len(shown):
-        shown.append(Line(f"  [{count(rest, 'more line')}]", "dim"))
+        shown.append(Line(f"  [{'Over ' if cut else ''}{count(rest - bool(cut), 'more line')}]", "dim"))
     return [totals] if is_known else [totals, *shown]
 
 
