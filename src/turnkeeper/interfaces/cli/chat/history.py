@@ -63,7 +63,7 @@ class InputHistory:
 
     def add_command(self, line: str, scanner: Scanner) -> None:
         """A command that seems to hold a secret is left out, since with a mask in it nobody could use it."""
-        if len(line) <= _LONGEST_COMMAND and not scanner.find(line) and masked_alike(line, "")[0] == line:
+        if len(line) <= _LONGEST_COMMAND and not scanner.find(line) and masked_alike(line, "", scanner)[0] == line:
             self._unsaved.append(_Entry(self._user, line))
 
     async def save(self, session: str | None) -> None:
