@@ -48,6 +48,24 @@ def test_tavily_gets_its_key_and_the_query_as_json(use, website):
     assert website.requests[0].headers["Authorization"] == f"Bearer {SEARCH_KEY}"
 
 
+TEA = {"title": "Tea", "url": "http://h/"}
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "asked", "header"),
+    [
+        ("exa", {"results": [TEA | {"highlights": ["At four."]}]}, {"query": QUERY, "numResults": 5}, "x-api-key"),
+        ("parallel", {"results": [TEA | {"excerpts": ["At four."]}]}, {"search_queries": [QUERY]}, "x-api-key"),
+        ("firecrawl", {"data": {"web": [TEA | {"description": "At four."}]}}, {"limit": 5}, "Authorization"),
+    ],
+)
+def test_each_further_service_is_asked_in_its_own_form(use, website, name, answer, asked, header):
+    website.put("/search", json.dumps(answer))
+    assert use(keyed(name, website), "web_search", query=QUERY) == "1. Tea\nhttp://h/\nAt four."
+    assert asked.items() <= json.loads(website.requests[0].body).items()
+    assert website.requests[0].headers[header].endswith(SEARCH_KEY)
+
+
 @pytest.mark.parametrize(
     ("status", "body", "said"),
     [

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
@@ -11,14 +11,21 @@ from turnkeeper.config.files import CONFIG_FILE, error_in
 from turnkeeper.config.home import Home
 from turnkeeper.core.text import one_line
 from turnkeeper.features.web.leaks import refuse_secrets
-from turnkeeper.features.web.settings import WEB
+from turnkeeper.features.web.settings import WEB, SearchService
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.paging import whole_items
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 
-_URLS = {"brave": "https://api.search.brave.com/res/v1/web", "tavily": "https://api.tavily.com"}
-_MOST_RESULTS = 20  # more than this is refused by both keyed services
+_URLS = {
+    "brave": "https://api.search.brave.com/res/v1/web",
+    "tavily": "https://api.tavily.com",
+    "exa": "https://api.exa.ai",
+    "parallel": "https://api.parallel.ai/v1",
+    "firecrawl": "https://api.firecrawl.dev/v2",
+}
+_SNIPPET_FIELDS = ("content", "description", "highlights", "excerpts")
+_MOST_RESULTS = 20  # more than this is refused by Brave and Tavily
 _MOST_BYTES = 5_000_000
 
 
@@ -28,7 +35,7 @@ class Search(Struct, frozen=True):
 
 
 class Service(Struct, frozen=True):
-    name: Literal["searxng", "brave", "tavily"]
+    name: SearchService
     url: str
     key: str
 
@@ -53,10 +60,11 @@ def _service(home: Home) -> Service | None:
     name, url, key = settings.search or "searxng", settings.search_url.strip(), settings.search_key.strip()
     if not (settings.search or url or key):
         return None
+    may_lack_a_key = name == "searxng" or (name == "firecrawl" and bool(url) and not key)
     url = url or _URLS.get(name, "")
     if name == "searxng" and key:
-        problem = 'search_key is not for SearXNG. Set search = "brave" or "tavily", or remove the key.'
-    elif name != "searxng" and not re.fullmatch(r"[!-~]+", key):
+        problem = 'search_key is not for SearXNG. Name its service, as in search = "brave", or remove the key.'
+    elif not may_lack_a_key and not re.fullmatch(r"[!-~]+", key):
         problem = f"search_key must be your key at {name}, on one line."
     elif not re.fullmatch(r"https?://[^\s?#]+", url):
         problem = "search_url must be an http or https URL with no query, such as http://localhost:8888."
@@ -76,6 +84,15 @@ def _request(service: Service, call: Search) -> tuple[str, dict[str, Any]]:
         case "tavily":
             headers = {"Authorization": f"Bearer {service.key}"}
             return "POST", {"json": {"query": call.query, "max_results": call.limit}, "headers": headers}
+        case "exa":
+            body = {"query": call.query, "numResults": call.limit, "contents": {"highlights": True}}
+            return "POST", {"json": body, "headers": {"x-api-key": service.key}}
+        case "parallel":
+            body = {"search_queries": [call.query], "advanced_settings": {"max_results": call.limit}}
+            return "POST", {"json": body, "headers": {"x-api-key": service.key}}
+        case "firecrawl":
+            headers = {"Authorization": f"Bearer {service.key}"} if service.key else {}
+            return "POST", {"json": {"query": call.query, "limit": call.limit}, "headers": headers}
 
 
 async def _search(home: Home, service: Service, call: Search, most_bytes: int) -> Output:
@@ -106,9 +123,9 @@ def _results(body: bytes) -> list[Any]:
     match answer:
         case {"results": [], "unresponsive_engines": [_, *_] as engines}:
             raise ToolError(f"Nothing was found, but these engines failed: {one_line(json.dumps(engines), 300)}")
-        case {"results": list(results)} | {"web": {"results": list(results)}}:
+        case {"results": list(results)} | {"web": {"results": list(results)}} | {"data": {"web": list(results)}}:
             return results
-        case {"type": "search"}:  # Brave leaves `web` out when it has nothing
+        case {"type": "search"} | {"success": True, "data": {}}:  # Brave and Firecrawl leave out an empty `web`.
             return []
         case _:
             raise ToolError("The search service gave no list of results. The user should check search_url in [web].")
@@ -117,6 +134,7 @@ def _results(body: bytes) -> list[Any]:
 def _shown(hit: dict[str, Any]) -> str:
     import html
 
-    title, snippet = hit.get("title") or "", hit.get("content") or hit.get("description") or ""
+    title, snippet = hit.get("title") or "", next(filter(None, map(hit.get, _SNIPPET_FIELDS)), "")
+    snippet = " … ".join(map(str, snippet)) if isinstance(snippet, list) else snippet
     lines = (html.unescape(str(title)), str(hit["url"]), html.unescape(str(snippet)))
     return "\n".join(one_line(line, 800) for line in lines if line)
