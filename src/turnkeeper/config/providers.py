@@ -38,7 +38,10 @@ def endpoints(home: Home, model: str | None = None) -> tuple[ModelSettings, ...]
     file = home.path / CONFIG_FILE
     configured = home.settings.model
     primary = configured or _from_environment(home.environment)
-    if model and model.strip():
+    prefix, colon, name = (model or "").strip().partition(":")
+    if named := colon and home.settings.providers.get(prefix):
+        primary = _with_name(named, name.strip())
+    elif model and model.strip():
         primary = _overridden(primary, model.strip())
     if primary is None:
         raise NoModelError(
@@ -46,7 +49,8 @@ def endpoints(home: Home, model: str | None = None) -> tuple[ModelSettings, ...]
             "OPENROUTER_API_KEY, or name a provider as in `--model ollama:NAME`."
         )
     in_file = configured is not None and configured.provider == primary.provider
-    places = [(primary, f"{file}: [model] " if in_file else "The model's ")]
+    where = f"{file}: [providers.{prefix}] " if named else f"{file}: [model] " if in_file else "The model's "
+    places = [(primary, where)]
     places += [(table, f"{file}: [[fallbacks]] #{n} ") for n, table in enumerate(home.settings.fallbacks, 1)]
     return tuple(_resolved(table, home, where) for table, where in places)
 
@@ -70,6 +74,10 @@ def _overridden(table: ModelSettings | None, model: str) -> ModelSettings:
     if table is None:
         advice = f"Write PROVIDER:{model} with one of {', '.join(PRESETS)}, or run `turnkeeper setup`."
         raise _error(f'No provider is configured for the model "{model}". {advice}')
+    return _with_name(table, name)
+
+
+def _with_name(table: ModelSettings, name: str) -> ModelSettings:
     if name in ("", table.name or _deployment(table.base_url) or PRESETS.get(table.provider, Preset()).name):
         return table
     base_url = _DEPLOYMENT.sub(quote(name, safe="", errors="replace"), table.base_url)

@@ -126,5 +126,6 @@ class _StopSender:
 
 def install(engine: Engine) -> None:
     settings = engine.home.settings
-    if not engine.is_gateway and any(one and one.is_remote_agent for one in (settings.model, *settings.fallbacks)):
+    tables = (settings.model, *settings.fallbacks, *settings.providers.values())
+    if not engine.is_gateway and any(one and one.is_remote_agent for one in tables):
         engine.on_close.append(_StopSender(engine).close)

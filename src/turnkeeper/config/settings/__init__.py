@@ -20,6 +20,8 @@ class Settings(Table, frozen=True):
     """The model to use. Without this table, [environment variables choose it](#choosing-the-model)."""
     fallbacks: tuple[ModelSettings, ...] = ()
     """Other endpoints, which are tried in order when the previous one fails."""
+    providers: dict[str, ModelSettings] = field(default_factory=dict)
+    """A further endpoint, with the keys of `[model]`. Choose it as `NAME:MODEL` wherever a model is named."""
     agent: AgentSettings = AgentSettings()
     """The agent's instructions and tools, and the limits of a turn."""
     agents: dict[str, AgentSettings] = field(default_factory=dict)
