@@ -23,6 +23,7 @@ from turnkeeper.store import (
     conversations,
     deletion,
     deliveries,
+    imported,
     journal,
     ledger,
     lookups,
@@ -143,6 +144,13 @@ class Records:
     def abandoned(self) -> Awaitable[list[str]]:
         """Open turns whose process is gone, oldest first."""
         return self._for_admin().read(polling.abandoned)
+
+    def import_turns(
+        self, conversations: Sequence[imported.Conversation], *, dry_run: bool
+    ) -> Awaitable[list[imported.Tally]]:
+        """Store another program's ended turns, for any users, in one transaction. Those that are here are skipped."""
+        db = self._for_admin()
+        return (db.read if dry_run else db.write)(imported.add, conversations, dry_run=dry_run)
 
     def reaches(self, space: str) -> bool:
         """Whether a feature may show or change a row of this space, such as a job."""

@@ -9,6 +9,8 @@ from turnkeeper.store.protocol import Db
 from turnkeeper.store.search import index, terms
 
 OPEN = (Status.QUEUED, Status.RUNNING, Status.WAITING)
+# The origins of imported turns, which are older than their numbers suggest: conversations, and unattended work.
+IMPORTED = ("hermes", "hermes-work")
 _NARROWEST_FIRST = ("parent", "session", "person", "reason", "status", "origin")
 _NO_INDEX = " || ''"  # turns a column into an expression, for which no index is used
 _WALKED = 500  # the newest turns that a mix of filters is tried on, before the search index is asked for older ones
@@ -85,20 +87,30 @@ async def span_of(db: Db, wanted: TurnFilter, last: int) -> Span:
     """Narrows a range of dates to a range of numbers, by the index of endings.
 
     Turns are numbered in the order of time, unless a clock was wrong. So the range has a margin, an end is left open if
-    the store's first or last turn belies it, and the rows still have to be checked.
+    the store's first or last turn belies it, and the rows still have to be checked. Imported turns are out of that
+    order, so they set no end, and are never cut off.
     """
     first = 1
     if wanted.since is not None:
-        query = """SELECT n FROM turns WHERE ended_at < $at AND (SELECT created_at FROM turns ORDER BY n LIMIT 1) < $at
-                   ORDER BY ended_at DESC LIMIT $most"""
-        if len(earlier := await db.column(query, at=wanted.since, most=_MARGIN)) == _MARGIN:
+        query = """SELECT n, origin FROM turns WHERE ended_at < $at
+                     AND (SELECT created_at FROM turns ORDER BY n LIMIT 1) < $at ORDER BY ended_at DESC LIMIT $most"""
+        if earlier := await _margin(db, query, wanted.since):
             first = min(earlier)
     if wanted.until is not None:
-        query = """SELECT n FROM turns WHERE ended_at >= $at AND created_at >= $at
+        query = """SELECT n, origin FROM turns WHERE ended_at >= $at AND created_at >= $at
                      AND (SELECT created_at FROM turns ORDER BY n DESC LIMIT 1) >= $at ORDER BY ended_at LIMIT $most"""
-        if len(later := await db.column(query, at=wanted.until, most=_MARGIN)) == _MARGIN:
+        if later := await _margin(db, query, wanted.until):
+            query = f"SELECT n FROM turns WHERE {_along('origin')} LIMIT 1"
+            for origin in IMPORTED:
+                later += await db.column(query, origin=origin, span=Span())
             last = min(last, max(later))
     return Span(first, last)
+
+
+async def _margin(db: Db, query: str, at: float) -> list[int]:
+    """Returns a whole margin of turns that are numbered in the order of time, or else nothing."""
+    found = [n for n, origin in await db.run(query, at=at, most=_MARGIN) if origin not in IMPORTED]
+    return found if len(found) == _MARGIN else []
 
 
 async def _edge(db: Db, column: str, value: str, span: Span) -> int | None:
