@@ -46,7 +46,7 @@ constraints:
 	mv .cache/constraints.txt constraints.txt
 
 # Programs that tests and benchmarks use, each in an environment of its own.
-test-programs: .cache/synapse/.installed .cache/whisper-tiny/model.bin
+test-programs: .cache/synapse/.installed .cache/hermes/.installed .cache/whisper-tiny/model.bin
 
 .cache/peers/.installed: bench/peers.txt
 	$(NEW_VENV) .cache/peers
@@ -56,6 +56,15 @@ test-programs: .cache/synapse/.installed .cache/whisper-tiny/model.bin
 .cache/synapse/.installed:
 	$(NEW_VENV) .cache/synapse
 	.cache/synapse/bin/pip $(INSTALL) matrix-synapse==1.163.2
+	touch $@
+
+# Only Hermes' source archive has its bundled skills.
+.cache/hermes/.installed: tests/support/hermes/requirements.txt
+	$(NEW_VENV) --clear .cache/hermes
+	.cache/hermes/bin/pip $(INSTALL) --requirement $<
+	.cache/hermes/bin/pip download --quiet --disable-pip-version-check --no-deps --no-binary hermes-agent \
+		--constraint $< --dest $(@D) hermes-agent
+	tar -xzf $(@D)/hermes_agent-*.tar.gz -C $(@D) --strip-components 1 --wildcards --no-wildcards-match-slash '*/skills'
 	touch $@
 
 .cache/whisper-tiny/model.bin:

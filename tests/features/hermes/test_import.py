@@ -93,6 +93,8 @@ def test_what_moved_works_and_what_did_not_is_named(command, provider, tmp_path)
     assert left == {
         "fallback 2",
         "whatsapp",
+        "WHATSAPP_ENABLED",
+        "entangled",
         "idle",
         "unset",
         "agent.verbose",

@@ -1,51 +1,58 @@
-"""Hermes' persona, memories, skills, hooks and plugins, which are copied as they are."""
+"""Hermes' persona, memories, scripts, hooks and plugins, which are copied as they are."""
 
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-from turnkeeper.config.files import read_text
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.features.hermes.move import Json, Move, as_list
+from turnkeeper.features.hermes.move import Move, as_list
 from turnkeeper.features.plugins.modules import folders_in
 from turnkeeper.features.plugins.plugins import declared_name, lack_of
-from turnkeeper.features.skills.skills import described, skill_files
 
 _HERMES_IMPORT = re.compile(
     rb"(?m)^\s*(?:from(?= +\S+ +import\b)|import)\s+"
     rb"(hermes\w*|run_agent|model_tools|(?:agent|gateway|tools|cron)\b[.\w]*)"
 )
-_LEFT_BEHIND = {
-    "state.db": "Past conversations are not imported.",
-    "kanban.db": "Tasks are not imported.",
-    "auth.json": "Logins are not supported. Use an API key.",
-    "profiles": "Import each one's folder into a home of its own, or write [agents.NAME] tables.",
-}
+_LARGEST_TEXT = 1_000_000  # bytes, of a file that is searched for names
 
 
-def move_files(move: Move, config: Json) -> None:
+def move_files(move: Move) -> None:
     for name in ("SOUL.md", "memories/MEMORY.md", "memories/USER.md"):
         with move.attempt("memory", name):
             if (move.source / name).is_file():
-                _copy(move, "memory", move.source / name)
-    for file in map(Path, skill_files(str(move.source / "skills"))):
-        with move.attempt("skill", file.parent.name):
-            described(read_text(file), file)
-            _copy(move, "skill", file.parent)
+                copy(move, "memory", move.source / name)
+    for script in sorted(move.source.glob("scripts/*")):
+        with move.attempt("script", script.name):
+            if script.name != "__pycache__":
+                copy(move, "script", script)
     for folder in folders_in(move.source / "hooks"):
         with move.attempt("hook", folder.name):
-            _copy(move, "hook", folder, _needs_hermes(folder))
-    _move_plugins(move, config)
-    for name, why in _LEFT_BEHIND.items():
-        if (move.source / name).exists():
-            move.report("file", name, "not moved", why)
+            obstacle = _needs_hermes(folder)
+            copy(move, "hook", folder, obstacle and f"It is copied, but {obstacle}", works=not obstacle)
+            _note_variables(move, "hook", folder)
+    _move_plugins(move)
+    if any(move.source.glob("profiles/*")):
+        advice = "Import each one's folder into a home of its own, or write [agents.NAME] tables."
+        move.report("file", "profiles", "not moved", advice)
 
 
-def _move_plugins(move: Move, config: Json) -> None:
+def texts_in(folder: Path) -> Iterator[tuple[Path, str]]:
+    for file in sorted(folder.rglob("*")):
+        if file.is_file() and file.stat().st_size <= _LARGEST_TEXT:
+            yield file, file.read_text(errors="replace")
+
+
+def _note_variables(move: Move, kind: str, folder: Path) -> None:
+    for name in move.variables_in(*(text for _, text in texts_in(folder))):
+        move.uses.setdefault(name, f"The {kind} {folder.name} reads it.")
+
+
+def _move_plugins(move: Move) -> None:
     enabled: list[str] = []
     with move.attempt("plugin", "plugins.enabled"):
-        enabled = list(map(str, as_list((config.get("plugins") or {}).get("enabled"))))
+        enabled = list(map(str, as_list((move.config.get("plugins") or {}).get("enabled"))))
     for folder in folders_in(move.source / "plugins"):
         with move.attempt("plugin", folder.name):
             names = {folder.name, declared_name(folder)} & set(enabled)
@@ -53,8 +60,9 @@ def _move_plugins(move: Move, config: Json) -> None:
             if not (folder / "__init__.py").is_file():
                 raise ConfigError("It has no __init__.py.")
             obstacle = _needs_hermes(folder) or lack_of(folder, move.imported)
-            note = "It is enabled." if names and not obstacle else f"It is not enabled. {obstacle}"
-            if _copy(move, "plugin", folder, note) and names and not obstacle:
+            note = "It is enabled." if names and not obstacle else f"It is copied, and not enabled. {obstacle}"
+            if copy(move, "plugin", folder, note, works=not obstacle) and names and not obstacle:
+                _note_variables(move, "plugin", folder)
                 move.set("plugin", ("plugins", "enabled"), [folder.name], extend=True)
     for name in enabled:
         move.report("plugin", name, "not moved", "It is built into Hermes, or installed as a package.")
@@ -68,7 +76,7 @@ def _needs_hermes(folder: Path) -> str:
     return ""
 
 
-def _copy(move: Move, kind: str, source: Path, note: str = "") -> bool:
+def copy(move: Move, kind: str, source: Path, note: str = "", *, works: bool = True) -> bool:
     """Copy atomically, so that an interrupted import can be run again. Returns False if the target exists."""
     place = source.relative_to(move.source)
     target, name = move.home / place, str(Path(*place.parts[1:] or place.parts))
@@ -85,5 +93,8 @@ def _copy(move: Move, kind: str, source: Path, note: str = "") -> bool:
             else:
                 shutil.copy(source, draft)
             draft.rename(target)
-    move.moved(kind, name, note)
+    if works:
+        move.moved(kind, name, note)
+    else:
+        move.report(kind, name, "not moved", note)
     return True

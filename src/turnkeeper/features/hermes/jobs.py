@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from turnkeeper.app.wiring import new_engine
 from turnkeeper.config.files import error_in, read_text
-from turnkeeper.config.home import Home
-from turnkeeper.config.presets import PRESETS
 from turnkeeper.config.targets import Targets
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, InvalidInputError, NotFoundError
@@ -19,9 +19,12 @@ from turnkeeper.features.cron import queries
 from turnkeeper.features.cron.jobs import first_run, save_new
 from turnkeeper.features.cron.queries import Plan, StoredJob
 from turnkeeper.features.cron.settings import home_zone
+from turnkeeper.features.hermes.models import model_of
 from turnkeeper.features.hermes.move import Json, Move, as_list
+from turnkeeper.features.hermes.people import OTHER_PLATFORMS, PLATFORMS, People, Place
+from turnkeeper.features.hermes.scripts import Script, script_of
+from turnkeeper.features.hermes.toolsets import Toolsets
 from turnkeeper.features.skills.skills import skill_files
-from turnkeeper.runtime.engine import Engine
 from turnkeeper.store.protocol import Store
 from turnkeeper.system.files import expanded
 
@@ -39,65 +42,153 @@ def listed_jobs(move: Move) -> list[Json]:
     return []
 
 
-async def move_jobs(move: Move, listed: list[Json], store: Store | None) -> None:
+async def move_jobs(move: Move, listed: list[Json], people: People, toolsets: Toolsets, store: Store | None) -> None:
     """Save each job as paused. `store` is None in a dry run on a home that has no store yet."""
-    engine = new_engine(move.imported, names=("channels",))
+    planner = _Planner(move, people, toolsets)
+    new: list[tuple[Json, StoredJob, list[str]]] = []
+    spaces: dict[str, str] = {}  # of the jobs that are here once the import is over
     for written in listed:
-        with move.attempt("job", name := str(written.get("name") or written.get("id"))):
-            job_id = "j_hermes" + hashlib.sha256(clean(str(written.get("id") or written)).encode()).hexdigest()[:14]
-            if store and await _exists(store, job_id):
-                move.report("job", name, "kept ours", f"It is there already, as {job_id}.")
-                continue
-            notes = [f"Paused: `turnkeeper cron resume {job_id}`."]
-            notes += [] if written.get("enabled", True) else ["It was disabled in Hermes."]
-            plan = _plan(written, engine.home, engine.targets, notes)
-            notes += _obstacles(move, plan, engine)
-            job = StoredJob(plan, job_id, OWNER, None, time.time(), "paused", _PAUSED_FOR, first_run(plan, time.time()))
+        with move.attempt("job", _name(written)):
+            job_id = _our_id(written.get("id") or written)
+            people.chats.jobs[str(written.get("id"))] = planner.place(written)
+            if store and (ours := await _stored(store, job_id)):
+                move.report("job", _name(written), "kept ours", f"It is there already, as {job_id}.")
+                spaces[job_id] = ours.space
+            elif job_id in spaces:
+                raise ConfigError("Another job has the same id.")
+            else:
+                notes = [f"Paused: `turnkeeper cron resume {job_id}`."]
+                new.append((written, job := planner.job(written, job_id, notes), notes))
+                spaces[job_id] = job.space
+    fed_by: dict[str, tuple[str, ...]] = {}
+    for written, job, notes in new:
+        with move.attempt("job", _name(written)):
+            fed_by[job.id] = tuple(_sources(written, job, spaces, fed_by, notes))
+            job.plan = replace(job.plan, context_from=fed_by[job.id])
             if store and not move.dry_run:
                 await store.write(save_new, job)
-            move.moved("job", name, " ".join(notes))
+            move.moved("job", _name(written), " ".join(notes))
 
 
-def _obstacles(move: Move, plan: Plan, engine: Engine) -> Iterator[str]:
+def _name(written: Json) -> str:
+    return str(written.get("name") or written.get("id"))
+
+
+def _our_id(theirs: object) -> str:
+    return "j_hermes" + hashlib.sha256(clean(str(theirs)).encode()).hexdigest()[:14]
+
+
+def _sources(
+    written: Json, job: StoredJob, spaces: dict[str, str], fed_by: dict[str, tuple[str, ...]], notes: list[str]
+) -> Iterator[str]:
+    """A job gets its own last answer anyway. It waits for its sources' runs, so they must not form a cycle."""
+    for source in dict.fromkeys(map(str, as_list(written.get("context_from")) if job.plan.uses_model else ())):
+        if (ours := _our_id(source)) == job.id:
+            continue
+        if spaces.get(ours) != job.space:
+            why = "is another user's" if ours in spaces else "was not imported"
+            notes.append(f"It gets no context from the job {source}, which {why}.")
+        elif job.id in _upstream(ours, fed_by):
+            notes.append(f"It gets no context from the job {source}, which waits for this one.")
+        else:
+            yield ours
+
+
+def _upstream(job_id: str, fed_by: dict[str, tuple[str, ...]]) -> list[str]:
+    found, seen = [job_id], {job_id}
+    for one in found:  # The list grows by each job's own sources.
+        found += (further := set(fed_by.get(one, ())) - seen)
+        seen |= further
+    return found
+
+
+async def _stored(store: Store, job_id: str) -> StoredJob | None:
     try:
-        engine.builder.check_for_later(plan.options)
-    except ConfigError as error:
-        yield f"Its runs will fail: {error}"
-    files = (file for home in (move.source, move.home) for file in skill_files(str(home / "skills")))
-    folders = {Path(file).parent.name for file in files}
-    yield from (f"No folder holds its skill {name}." for name in plan.skills if name.rpartition("/")[2] not in folders)
-
-
-async def _exists(store: Store, job_id: str) -> bool:
-    try:
-        return bool(await store.read(queries.one, job_id))
+        return await store.read(queries.one, job_id)
     except NotFoundError:
-        return False
-
-
-def _plan(written: Json, home: Home, targets: Targets, notes: list[str]) -> Plan:
-    skills, repeat = tuple(map(str, as_list(written.get("skills")))), written.get("repeat") or {}
-    if written.get("script") or not (written.get("prompt") or skills):
-        raise ConfigError("It runs a script, or has no prompt. Jobs here run a prompt only.")
-    times = int(repeat["times"]) - int(repeat.get("completed") or 0) if repeat.get("times") else None
-    if times is not None and times < 1:
-        raise ConfigError("It has had its last run.")
-    workdir = written.get("workdir") and str(expanded(written["workdir"]))
-    prompt = clean(str(written.get("prompt") or "Do what your skills say."))
-    name, deliver = clean(str(written.get("name") or prompt[:40])), _targets(written, targets, notes)
-    options, zone = TurnOptions(_model(written, home, notes), workspace=workdir or None), home_zone(home)
-    return Plan(name, prompt, _schedule(written["schedule"]), zone, deliver, options, skills, times)
-
-
-def _model(written: Json, home: Home, notes: list[str]) -> str | None:
-    model, provider = written.get("model"), written.get("provider") or "auto"
-    if provider not in (*PRESETS, "custom", "auto"):
-        notes.append(f"It uses the usual model, as the provider {provider} is not supported.")
         return None
-    if not model or provider in PRESETS:
-        return f"{provider}:{model}" if model else None
-    usual = home.settings.model.provider if home.settings.model else "openai"
-    return f"{usual}:{model}" if ":" in str(model) else str(model)  # else mistral:7b would name a provider
+
+
+class _Planner:
+    def __init__(self, move: Move, people: People, toolsets: Toolsets) -> None:
+        self._move, self._people, self._toolsets = move, people, toolsets
+        self._engine = new_engine(move.imported, names=("channels",))
+        files = (file for home in (move.source, move.home) for file in skill_files(str(home / "skills")))
+        self._skills = {Path(file).parent.name for file in files}
+
+    def place(self, written: Json) -> Place:
+        origin = _origin(written)
+        if not origin or origin["platform"] not in (*PLATFORMS, *OTHER_PLATFORMS):
+            return Place()
+        return self._people.chats.of(origin["platform"], str(origin["chat_id"]), origin.get("user_id"))
+
+    def job(self, written: Json, job_id: str, notes: list[str]) -> StoredJob:
+        """A job that was made in a chat is that chat's, so that the chat can see it and pause it."""
+        notes += [] if written.get("enabled", True) else ["It was disabled in Hermes."]
+        place, chat = self.place(written), _route(_origin(written))
+        options = place.options(self._people.users)
+        if place.group and place.account not in self._people.users:
+            options = replace(options, user=OWNER)  # A group's job needs somebody's budget, and is confined either way.
+        if options.space != OWNER and written.get("script"):
+            if not written.get("no_agent"):
+                raise ConfigError(f"It is {options.space}'s, and only the owner's jobs can read the home's scripts/.")
+            notes.append("It is yours and its chat cannot pause it, since only your jobs can read scripts/.")
+            options, chat = TurnOptions(), ""
+        elif options.space != OWNER:
+            notes.append(f"It belongs to {options.space}, and reaches only that folder.")
+        plan, now = self._plan(written, options, notes), time.time()
+        creator = chat if place != Place() and chat else None
+        return StoredJob(plan, job_id, options.space, creator, now, "paused", _PAUSED_FOR, first_run(plan, now))
+
+    def _plan(self, written: Json, options: TurnOptions, notes: list[str]) -> Plan:
+        repeat = written.get("repeat") or {}
+        times = int(repeat["times"]) - int(repeat.get("completed") or 0) if repeat.get("times") else None
+        if (times is not None and times < 1) or written.get("state") == "completed":
+            raise ConfigError("It has had its last run.")
+        script = script_of(self._move, str(written["script"]), notes) if written.get("script") else Script()
+        prompt, skills = "", tuple[str, ...]()
+        if not written.get("no_agent"):
+            skills = tuple(map(str, as_list(written.get("skills") or written.get("skill"))))
+            otherwise = (
+                "Do what your skills say." if skills else "Report on the script's output." * bool(script.command)
+            )
+            prompt = clean(str(written.get("prompt") or otherwise))
+            options = self._with_agent(written, options, notes)
+            notes += self._missing(skills)
+        if not (prompt.strip() or script.command):
+            raise ConfigError("It has neither a prompt nor a script.")
+        if written.get("workdir") and options.space == OWNER:
+            options = replace(options, workspace=str(expanded(written["workdir"])))
+            self._engine.builder.check_for_later(TurnOptions(workspace=options.workspace))
+        name = clean(str(written.get("name") or prompt[:40] or written["script"]))
+        schedule, deliver = _schedule(written["schedule"]), _targets(written, self._engine.targets, notes)
+        plan = Plan(name, prompt, schedule, home_zone(self._engine.home), deliver, options, skills, times)
+        return replace(plan, script=script.command, hosts=script.hosts)
+
+    def _with_agent(self, written: Json, options: TurnOptions, notes: list[str]) -> TurnOptions:
+        limit = self._toolsets.of_job(written)
+        notes += filter(None, [limit.note])
+        options = replace(options, tools=limit.tools, agent=self._engine.home.users.settings(options.user).agent)
+        try:
+            return replace(options, model=model_of(self._move, written))
+        except ConfigError as error:
+            notes.append(f"It uses the usual model, and not its own: {error}")
+            return options
+
+    def _missing(self, skills: tuple[str, ...]) -> Iterator[str]:
+        disabled = self._move.written("skills", "disabled") or ()
+        for name in (skill.rpartition("/")[2] for skill in skills):
+            if name in disabled or name not in self._skills:
+                yield f"Its skill {name} is {'disabled' if name in disabled else 'in no folder'}."
+
+
+def _origin(written: Json) -> Json:
+    origin = written.get("origin")
+    return origin if isinstance(origin, dict) and origin.get("platform") and origin.get("chat_id") else {}
+
+
+def _route(origin: Json) -> str:
+    return clean(":".join(str(origin[key]) for key in ("platform", "chat_id", "thread_id") if origin.get(key)))
 
 
 def _schedule(schedule: Json | str) -> str:
@@ -109,8 +200,7 @@ def _schedule(schedule: Json | str) -> str:
 
 
 def _targets(written: Json, targets: Targets, notes: list[str]) -> tuple[str, ...]:
-    origin, deliver = written.get("origin") or {}, written.get("deliver") or "local"
-    route = ":".join(str(origin[key]) for key in ("platform", "chat_id", "thread_id") if origin.get(key))
+    route, deliver = _route(_origin(written)), written.get("deliver") or "local"
     found: list[str] = []
     for name in (one.strip() for one in (deliver.split(",") if isinstance(deliver, str) else deliver)):
         try:

@@ -1,73 +1,73 @@
-"""Hermes' `model`, `providers` and `fallback_providers`."""
+"""Hermes' `model`, its fallbacks, its own providers, and the models of jobs."""
 
 import re
 
 from turnkeeper.config.presets import PRESETS
-from turnkeeper.core.errors import ConfigError
+from turnkeeper.config.providers import endpoints
+from turnkeeper.features.hermes.endpoints import own_endpoints, table_for
 from turnkeeper.features.hermes.move import Json, Move, as_list
+from turnkeeper.store.keys import hashed
 
-_ALIASES = {"openai-api": "openai", "google": "gemini", "claude": "anthropic", "aws-bedrock": "bedrock"}
-_MODES = {"anthropic_messages": "anthropic", "codex_responses": "responses", "bedrock_converse": "bedrock"}
-_BY_KEY = ("openrouter", "anthropic", "openai")  # the order in which Hermes' `auto` provider looks for a key
+_EXTRA = "Install the extra `providers`."
 
 
-def move_models(move: Move, config: Json) -> None:
+def move_models(move: Move) -> None:
+    config = move.config
     with move.attempt("model", "model"):
-        if written := config.get("model"):
-            written = written if isinstance(written, dict) else {"default": written}
-            move.set("model", ("model",), _table(move, config, written, "MODEL"))
-    with move.attempt("model", "providers"):
-        chosen = str([config.get(key) for key in ("model", "fallback_providers", "fallback_model")])
-        for name in (name for name in config.get("providers") or () if str(name) not in chosen):
-            move.report("model", f"providers.{name}", "not moved", "Neither the model nor a fallback uses it.")
-    tables = []
-    for place, written in enumerate(as_list(config.get("fallback_providers") or config.get("fallback_model")), 1):
+        if written := _usual(config):
+            table = table_for(move, written, "MODEL")
+            move.set("model", ("model",), table, _described(table), check=endpoints)
+    tables: list[Json] = []
+    listed = [*as_list(config.get("fallback_providers")), *as_list(config.get("fallback_model"))]
+    for place, written in enumerate(listed, 1):
         with move.attempt("model", f"fallback {place}"):
-            tables.append(_table(move, config, written, f"FALLBACK_{place}"))
+            table = table_for(move, written, f"FALLBACK_{place}")
+            tables += [table] * (table not in tables)
     with move.attempt("model", "fallbacks"):
         if tables:
-            move.set("model", ("fallbacks",), tables)
+            note = " ".join(map(_described, tables))
+            move.set("model", ("fallbacks",), tables, note, check=lambda home: endpoints(home, "scripted:none"))
+    with move.attempt("model", "providers"):
+        for name in own_endpoints(config):
+            with move.attempt("model", f"providers.{name}"):
+                _add_provider(move, name, table_for(move, {"provider": name}, name))
 
 
-def _table(move: Move, config: Json, written: Json, role: str) -> Json:
-    named = str(written.get("provider") or "auto").strip()
-    own = (config.get("providers") or {}).get(named.removeprefix("custom:")) or {}
-    given = own | {key: value for key, value in written.items() if value}
-    variables, named = move.variables, _ALIASES.get(named.lower(), named.lower())
-    url = given.get("base_url") or given.get("api") or given.get("url")
-    url = url or (variables.get("OPENAI_BASE_URL") if named == "custom" else None)
-    provider = _MODES.get(given.get("api_mode", "")) or _provider(named, url, move)
-    if named in ("nous", "openai-codex", "copilot") or provider is None:
-        raise ConfigError(f"The provider {named} is not supported here, nor is its login. Run `turnkeeper setup`.")
-    name = str(given.get("default") or given.get("model") or given.get("default_model") or "")
-    key, variable = str(given.get("api_key") or ""), PRESETS[provider].key_variable
-    key = f"${{{given['key_env']}}}" if given.get("key_env") else key
-    if not key and variables.get(variable) and (named in PRESETS or named == "custom" or not url):
-        key = f"${{{variable}}}"
-    key = _key_reference(move, key, role)
-    table = {"provider": provider, "name": name if provider == "openrouter" else name.removeprefix(f"{named}/")}
-    more = {"base_url": url, "api_key": key, "context_window": int(given.get("context_length") or 0)}
-    return {key: value for key, value in (table | more).items() if value}
+def _usual(config: Json) -> Json:
+    written = config.get("model") or {}
+    return written if isinstance(written, dict) else {"default": written}
 
 
-def _provider(named: str, url: object, move: Move) -> str | None:
-    if named in PRESETS and named not in ("local", "proxy", "scripted"):
-        return named
-    if url:
-        return next((name for name, preset in PRESETS.items() if preset.base_url == str(url).rstrip("/")), "openai")
-    keyed = (name for name in _BY_KEY if move.variables.get(PRESETS[name].key_variable))
-    return next(keyed, None) if named == "auto" else None
+def _described(table: Json) -> str:
+    extra = f" {_EXTRA}" * (table["provider"] in ("bedrock", "vertex"))
+    return f"{table.get('name', 'The default model')} at {table.get('base_url') or table['provider']}.{extra}"
 
 
-def _key_reference(move: Move, key: str, role: str) -> str:
-    """Return a `${NAME}` that holds Hermes' key. A different key of ours must never be sent to Hermes' endpoint."""
-    if named := re.fullmatch(r"\$\{(\w+)\}", key):
-        theirs, ours = move.variables.get(named[1]), move.imported.environment.get(named[1])
-        if not theirs:
-            raise ConfigError(f"Its key is in {named[1]}, which Hermes does not have.")
-        if theirs == ours:
-            return key
-        key = theirs
-    if not key and not move.has_read_env:
-        raise ConfigError("Its key may be in Hermes' .env. Mend that file, and import again.")
-    return key and move.save_secret(f"{role}_API_KEY", key)
+def _add_provider(move: Move, name: str, table: Json) -> str:
+    """Return the name of the `[providers.NAME]` that holds the table. A different table of ours is never reused."""
+    name = re.sub(r"[^\w-]+", "-", name, flags=re.ASCII)
+    if name in PRESETS or move.written("providers", name) not in (None, table):
+        name = f"{name}-{hashed(table)[:4]}"
+    if move.written("providers", name) is None:
+        move.set("model", ("providers", name), table, f"Choose it as `--model {name}:{table.get('name', 'MODEL')}`.")
+    return name
+
+
+def model_of(move: Move, job: Json) -> str | None:
+    """The job's own model, as `PROVIDER:NAME`. Raises ConfigError."""
+    provider, model, url = job.get("provider") or "auto", str(job.get("model") or ""), job.get("base_url")
+    usual = _usual(move.config)
+    if provider in ("auto", usual.get("provider")) and url in (None, "", usual.get("base_url")):
+        if not model:
+            return None
+        written, role = usual | {"default": model}, "MODEL"
+    else:
+        written, role = {"provider": provider, "base_url": url, "model": model}, str(provider)
+    table = table_for(move, written, role)
+    model = table.pop("name", "") or str(usual.get("default") or "")
+    ours = move.written("model") or {}
+    if all(ours.get(key) == table.get(key) for key in ("provider", "base_url", "api_key")):
+        return f"{table['provider']}:{model}"
+    name = str(written.get("provider") or "hermes").lower().removeprefix("custom:").replace(" ", "-")
+    entry = {key: value for key, value in (move.written("providers", name) or {}).items() if key != "name"}
+    return f"{name if entry == table else _add_provider(move, name, table)}:{model}"

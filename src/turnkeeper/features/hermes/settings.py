@@ -1,79 +1,45 @@
-"""Hermes' `.env`, channels, MCP servers and other settings."""
+"""Hermes' MCP servers and its single settings, and what is said of the settings that stay behind."""
 
-import contextlib
-import re
 from typing import Any
 
-from turnkeeper.config.files import ENV_FILE, read_variables
-from turnkeeper.config.secrets import holds_a_secret
 from turnkeeper.config.zones import zone
-from turnkeeper.core.errors import ConfigError, InvalidInputError
-from turnkeeper.features.channels.chats import as_typed, parse
+from turnkeeper.core.errors import ConfigError
 from turnkeeper.features.hermes.move import Json, Move, as_list
+from turnkeeper.system.files import expanded
 
-_TOKENS = {"telegram": "TELEGRAM_BOT_TOKEN", "discord": "DISCORD_BOT_TOKEN", "slack": "SLACK_BOT_TOKEN"}
-_TOKENS["matrix"] = "MATRIX_ACCESS_TOKEN"
-_OTHER_CHANNELS = ("whatsapp", "signal", "email", "sms", "mattermost", "feishu", "dingtalk", "wecom", "weixin")
-_USER_IDS = {"telegram": r"\d+", "discord": r"\d+", "slack": r"[UW][A-Z0-9]+", "matrix": r"@\S+:\S+"}
 _MCP_KEYS = ("command", "args", "env", "url", "headers", "tools", "timeout", "connect_timeout", "enabled")
-_READ = {"model", "providers", "fallback_providers", "fallback_model", "mcp_servers", "timezone", "_config_version"}
-_READ_WITHIN = {"agent": "max_turns", "display": "busy_input_mode", "plugins": "enabled"}
+_READ = (
+    *("model", "providers", "custom_providers", "fallback_providers", "fallback_model", "mcp_servers", "timezone"),
+    *("toolsets", "platform_toolsets", "known_plugin_toolsets", "command_allowlist", "stt", "onboarding"),
+)
+_READ_WITHIN = {
+    "agent": ("max_turns", "disabled_toolsets"),
+    "display": ("busy_input_mode",),
+    "plugins": ("enabled", "disabled"),
+    "terminal": ("cwd", "backend", "env_passthrough"),
+    "approvals": ("deny",),
+    "skills": ("disabled", "platform_disabled", "external_dirs"),
+    "web": ("backend", "search_backend"),
+}
+_NO_FOLDER = (".", "auto", "cwd")  # these mean wherever Hermes is started
+# Safeguards that have no equivalent, with what their loss means.
+_SAFEGUARDS = {
+    "security.website_blocklist.enabled": "the web tools are not kept from those sites. Use a pre_tool_call hook.",
+    "memory.write_approval": "the agent writes to its memory without asking.",
+    "skills.write_approval": "the agent changes skills under [tools] approvals, which may not ask.",
+    "hooks": "shell hooks do not run, so they block nothing. Write them as a plugin.",
+}
 
 
-def move_variables(move: Move) -> dict[str, str]:
-    variables: dict[str, str] = {}
-    with move.attempt("key", ENV_FILE):
-        variables = {name: value for name, value in read_variables(move.source / ENV_FILE).items() if value}
-        move.has_read_env = True
-    move.variables |= variables
-    for name, value in variables.items():
-        with move.attempt("key", name):
-            if move.set_variable(name, value):
-                move.moved("key", name)
-            else:
-                move.report("key", name, "kept ours", ".env has it already.")
-    return variables
-
-
-def move_channels(move: Move, config: Json, variables: dict[str, str]) -> None:
-    for name, token in _TOKENS.items():
-        with move.attempt("channel", name):
-            if token in variables:
-                table, notes = _channel(name, config, variables)
-                move.set("channel", ("channels", name), table, " ".join(notes))
-    for name in _OTHER_CHANNELS:
-        if any(variable.startswith(f"{name.upper()}_") for variable in variables):
-            move.report("channel", name, "not moved", "Turnkeeper has no such channel.")
-
-
-def _channel(name: str, config: Json, variables: dict[str, str]) -> tuple[Json, list[str]]:
-    prefix, notes = name.upper(), [f"Install the extra `{name}`, and stop Hermes' gateway before you start ours."]
-    listed = [user for user in re.split(r"[,\s]+", variables.get(f"{prefix}_ALLOWED_USERS", "")) if user]
-    users = [user for user in listed if re.fullmatch(_USER_IDS[name], user)]
-    if len(users) < len(listed) or not users:
-        notes.append(f"Only users listed by id are served, and it has {len(users)}: see allowed_users.")
-    ids = [int(user) if user.isdigit() else user for user in users]
-    table: Json = {"token": f"${{{_TOKENS[name]}}}", "allowed_users": ids}
-    if home := variables.get(f"{prefix}_HOME_CHANNEL") or variables.get(f"{prefix}_HOME_ROOM"):
-        with contextlib.suppress(InvalidInputError):
-            table["home"] = str(parse(name, home))
-        notes += [] if "home" in table else [as_typed("Its home is no chat's id: send /sethome.", name, ["sethome"])]
-    if (busy := (config.get("display") or {}).get("busy_input_mode")) in ("interrupt", "queue", "steer"):
-        table["busy"] = busy
-    needed = {"slack": ("app_token", "SLACK_APP_TOKEN"), "matrix": ("base_url", "MATRIX_HOMESERVER")}.get(name)
-    if needed and needed[1] not in variables:
-        raise ConfigError(f"It needs {needed[1]}, which is not in Hermes' .env.")
-    return table | ({needed[0]: f"${{{needed[1]}}}"} if needed else {}), notes
-
-
-def move_mcp_servers(move: Move, config: Json) -> None:
+def move_mcp_servers(move: Move) -> None:
     with move.attempt("mcp", "mcp_servers"):
-        for name, server in (config.get("mcp_servers") or {}).items():
+        for name, server in (move.config.get("mcp_servers") or {}).items():
             with move.attempt("mcp", str(name)):
                 dropped = ", ".join(str(key) for key in server if key not in _MCP_KEYS)
                 note = f" Dropped: {dropped}." if dropped else ""
                 table = _without_secrets(move, f"MCP_{name}", "", _mcp_server(server))
                 move.set("mcp", ("mcp", str(name)), table, f"Install the extra `mcp`.{note}")
+    move.imported_servers = {name: table.get("tools") for name, table in (move.written("mcp") or {}).items()}
 
 
 def _mcp_server(server: Json) -> Json:
@@ -99,8 +65,8 @@ def _without_secrets(move: Move, place: str, key: str, value: Any) -> Any:
         case list():  # an argument is named by the option before it
             names = ["", *(item if item.startswith("-") else "" for item in value)]
             return [_without_secrets(move, f"{place}_{at}", names[at], item) for at, item in enumerate(value)]
-        case str() if "${" not in value and value.isprintable() and holds_a_secret(key, value):
-            return move.save_secret(place, value)
+        case str():
+            return move.unless_secret(place, key, value)
         case _:
             return value
 
@@ -109,17 +75,39 @@ def _text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def move_other_settings(move: Move, config: Json) -> None:
+def move_other_settings(move: Move) -> None:
+    config = move.config
     with move.attempt("setting", "agent.max_turns"):
         if steps := (config.get("agent") or {}).get("max_turns"):
             move.set("setting", ("agent", "max_steps"), int(steps))
     with move.attempt("setting", "timezone"):
         if config.get("timezone"):
             move.set("setting", ("cron", "timezone"), zone(str(config["timezone"])).key)
+    with move.attempt("setting", "terminal"):
+        _move_workspace(move, config.get("terminal") or {})
+    for name, loss in _SAFEGUARDS.items():
+        value: Any = config
+        for key in name.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if value:
+            move.report("setting", name, "not moved", f"WARNING: {loss}")
     for key, value in config.items():
-        unread = [key]
+        unread = [str(key)]
         if key in _READ_WITHIN and isinstance(value, dict):
-            unread = [f"{key}.{inner}" for inner in value if inner != _READ_WITHIN[key]]
-        if key not in _READ and value and unread:
+            unread = [f"{key}.{inner}" for inner in value if inner not in _READ_WITHIN[key] and value[inner]]
+        if key not in (*_READ, *_SAFEGUARDS) and not str(key).startswith("_") and value and unread:
             name = unread[0] if len(unread) == 1 else f"the rest of {key}"
             move.report("setting", name, "not moved", "It has no equivalent here.")
+
+
+def _move_workspace(move: Move, terminal: Json) -> None:
+    if (backend := terminal.get("backend") or move.env.get("TERMINAL_ENV") or "local") != "local":
+        raise ConfigError(f"WARNING: Hermes ran commands in {backend}. Here they run on this machine, in the sandbox.")
+    variable = next((name for name in ("TERMINAL_CWD", "MESSAGING_CWD") if name in move.env), "")
+    if (written := str(terminal.get("cwd") or ".")) in _NO_FOLDER and variable:
+        written, move.uses[variable] = move.env[variable], "It became agent.workspace."
+    if written not in _NO_FOLDER:
+        if not ((folder := expanded(written)).is_absolute() and folder.is_dir()):
+            raise ConfigError(f"terminal.cwd is {written}, which is not the full path of a folder here.")
+        note = "`turnkeeper chat` and `run` work there too, and not in the current folder."
+        move.set("setting", ("agent", "workspace"), str(folder), note)

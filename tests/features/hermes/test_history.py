@@ -1,0 +1,120 @@
+import json
+import subprocess
+import time
+
+import pytest
+
+from tests.features.hermes.homes import FAMILY, MARCH, asks, result
+from tests.support.provider import call, say
+
+DAY = 86_400
+SUMMARY = "[CONTEXT COMPACTION — REFERENCE ONLY] They chose oak.\n\n--- END OF CONTEXT SUMMARY — go on ---"
+
+
+@pytest.fixture(autouse=True)
+def configured(command, provider, store_table):
+    command.configure(provider.config(), store_table)
+
+
+def inputs(command, *flags):
+    return [turn["input"] for turn in reversed(command.json("turns", "list", *flags))]
+
+
+def checksums(folder):
+    """Another process reads the files, since closing one here would drop SQLite's locks on it."""
+    return subprocess.run("cksum *", shell=True, cwd=folder, capture_output=True, check=True).stdout
+
+
+def test_an_untidy_session_can_be_resumed_and_a_second_import_adds_only_what_is_new(command, hermes, provider):
+    secret, parts = "a-password-of-hermes", [{"type": "text", "text": "Look."}, {"type": "image_url"}]
+    hermes.write("config.yaml", {"model": {"provider": "custom", "base_url": "http://h", "api_key": secret}})
+    untidy = [asks("a", "b", arguments="[1"), result("b", ""), result("stray", "Lost."), asks("a"), result("a", secret)]
+    untidy += [{"role": "assistant", "content": text} for text in ("One.", "Two.")]
+    rewound = {"role": "user", "content": "Taken back.", "active": 0}
+    picture = {"role": "user", "content": "\0json:" + json.dumps(parts)}
+    hermes.session("s", "Begin.", *untidy, rewound, picture, asks("c"), title="Shed plans")
+    before = checksums(hermes.path)
+    assert "2 turns" in hermes.imported()["owner"]["why"] and checksums(hermes.path) == before
+    hermes.say("s", result("c", "Seen."), "A shed.", "Thanks.", "Welcome.", at=MARCH + 60)
+    assert "2 turns" in hermes.imported()["owner"]["why"]
+
+    provider.script(say("Yes."))
+    assert command("run", "Still there?", "--session", "Shed plans").stdout == "Yes.\n"
+    assert provider.requests[0].results == ["Hermes recorded no result of this call.", "(no output)", secret, "Seen."]
+    turns = command.json("turns", "list")[::-1]
+    assert [turn["answer"]["text"] for turn in turns] == ["One.\n\nTwo.", "A shed.", "Welcome.", "Yes."]
+    assert turns[0]["created_at"] == "2024-03-09T16:00:00.000Z"
+    assert secret not in command("turns", "show", turns[0]["id"], "--json").stdout
+    assert hermes.imported()["owner"]["outcome"] == "kept ours" and command("doctor").returncode == 0
+
+
+def test_a_compacted_conversation_has_each_turn_once_and_resumes_from_its_summary(command, hermes, provider):
+    hermes.session("a", "First.", "1", "Second.", "2", "Third.", "3", end_reason="compression")
+    merged = {"role": "user", "content": f"{SUMMARY}\n\nThird."}
+    hermes.session("b", "First.", "1", merged, "3", "Fourth.", "4", parent_session_id="a", at=MARCH + 60)
+    hermes.imported()
+    assert inputs(command) == ["First.", "Second.", "Third.", "Fourth."]
+    command("run", "Go on.", "--session", "hermes-a")
+    sent = json.dumps(provider.requests[0].messages)
+    assert "They chose oak." in sent and "Third." in sent and "Second." not in sent
+
+
+def test_everybody_finds_their_own_conversations_and_nobody_elses(command, hermes, provider):
+    hermes.write(".env", FAMILY)
+    hermes.jobs(hers={"origin": {"platform": "telegram", "chat_id": "43"}})
+    sessions = {
+        "terminal": {},
+        "mine": {"source": "telegram", "user_id": "42", "chat_id": "42"},
+        "hers": {"source": "telegram", "user_id": "43"},
+        "child": {"source": "subagent", "parent_session_id": "hers"},
+        "cron_hers_20240309_160000": {"source": "cron"},
+        "cron_gone_20240309_160000": {"source": "cron"},
+        "group": {"source": "telegram", "user_id": "43", "chat_id": "-5", "chat_type": "group"},
+        "stranger": {"source": "whatsapp", "user_id": "9"},
+        "nameless": {"source": "discord"},
+    }
+    for name, columns in sessions.items():
+        hermes.session(name, f"Parsnips {name}", "Noted.", **columns)
+    hermes.imported()
+    provider.script(*[call("session_search", query="parsnips"), say("Done.")] * 2)
+    for user, own in (
+        ("owner", {"terminal", "mine"}),
+        ("telegram:43", {"hers", "child", "cron_hers_20240309_160000", "group"}),
+    ):
+        command("run", "Search.", "--user", user)
+        assert {name for name in sessions if f"Parsnips {name}\n" in provider.requests[-1].results[0]} == own
+
+
+def test_a_search_by_date_finds_turns_that_were_imported_out_of_order(command, hermes, provider):
+    hermes.session("long", "Old quince.", "Yes.", at=MARCH - 9 * DAY)
+    hermes.say("long", "New quince.", "Yes.", at=MARCH + 9 * DAY)
+    hermes.session("between", *["Filler.", "Yes."] * 101)
+    hermes.imported()
+    provider.script(call("session_search", query="quince", since="2024-03-15"), say("Done."))
+    command("run", "Search.")
+    assert "New quince" in (found := provider.requests[-1].results[0]) and "Old quince" not in found
+
+
+def test_what_retention_would_delete_at_once_is_named_and_left_out(command, hermes, store_table):
+    command.configure(store_table or "[store]", "keep_days = 30")
+    hermes.session("old", "Old.", "Yes.")
+    hermes.session("new", "New.", "Yes.", at=time.time() - DAY)
+    assert "keep_days" in hermes.imported()["1 old turn"]["why"] and inputs(command) == ["New."]
+
+
+def test_tasks_are_held_with_their_links_and_later_comments(command, hermes):
+    for name, status in {"child": "ready", "parent": "running", "over": "done"}.items():
+        hermes.insert("tasks", id=name, title=name, status=status, created_at=MARCH, result=f"{name} result")
+    hermes.insert("task_links", parent_id="parent", child_id="child")
+    hermes.imported()
+    hermes.insert("task_comments", task_id="child", author="ada", body="Hurry.", created_at=MARCH)
+    assert [hermes.imported()["board default"]["outcome"] for _ in range(2)] == ["moved", "kept ours"]
+    tasks = {task["title"]: task for task in command.json("board", "list")}
+    assert {name: task["state"] for name, task in tasks.items()} == {
+        "child": "blocked",
+        "parent": "blocked",
+        "over": "done",
+    }
+    assert tasks["child"]["parents"] == [tasks["parent"]["id"]] and tasks["over"]["result"] == "over result"
+    assert [(one["author"], one["text"]) for one in tasks["child"]["comments"]] == [("ada", "Hurry.")]
+    assert command.json("board", "unblock", tasks["child"]["id"])["state"] == "todo"
