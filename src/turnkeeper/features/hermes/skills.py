@@ -13,7 +13,8 @@ from turnkeeper.features.skills.skills import described, skill_files
 from turnkeeper.tools.protocol import Tool
 
 _HERMES_TOOL = re.compile(
-    r"\b(browser_(?:navigate|snapshot|click|type|scroll|back|press|vision|console|get_images|cdp|dialog)|web_search"
+    r"(?<![\w.])(?<!def )"
+    r"(browser_(?:navigate|snapshot|click|type|scroll|back|press|vision|console|get_images|cdp|dialog)|web_search"
     r"|execute_code|(?:vision|video)_analyze|(?:image|video)_generate|text_to_speech|computer_use|send_message|x_search"
     r"|skills_list|(?:read|close)_terminal|ha_(?:call_service|get_state|list_\w+)|yb_\w+|feishu_(?:doc|drive)_\w+"
     r"|kanban_(?:show|link|unblock|heartbeat|attach\w*))\b"
