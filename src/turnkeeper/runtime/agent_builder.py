@@ -268,6 +268,10 @@ class AgentBuilder:
     ) -> dict[str, Tool]:
         """Select the agent's tools. Unknown names are skipped: a resuming process may lack a library's functions."""
         names = options.tools if options.tools is not None else profile.tools
+        if names is not None:
+            names += tuple(
+                tool.name for one in toolsets if one.group in names for tool in one.tools if tool.name not in self.tools
+            )
         found = {tool.name: tool for toolset in toolsets for tool in toolset.tools if tool.name not in self.tools}
         tools = self._for_members(options, found) if self._home.users.space(options).is_confined else self.tools | found
         return {

@@ -18,6 +18,7 @@ class Toolset(Struct, frozen=True):
     name: str
     tools: tuple[Tool, ...]
     instructions: str = ""
+    group: str = ""  # stands for all of its tools in an agent's list
 
 
 class Toolbox(Protocol):

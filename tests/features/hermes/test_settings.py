@@ -49,9 +49,9 @@ def test_no_list_of_tools_has_more_than_hermes_gave(command, hermes, provider):
     hermes.jobs(odd={"enabled_toolsets": ["telepathy", "terminal", "cronjob", "no_mcp"]}, plain={})
     lines, moved = hermes.imported(), settings(command)
     profile = moved["agents"][moved["channels"]["telegram"]["agent"]]
-    assert profile == {"tools": ["delegate_task", "web_extract", "cronjob", "mcp_wiki_read"]}
+    assert profile == {"tools": ["delegate_task", "web_extract", "cronjob", "mcp_wiki_*"]}
     assert "tts" in lines["agents.telegram-hermes.tools"]["why"] and "telepathy" in lines["odd"]["why"]
-    assert {"read_file", "mcp_bank_read"} < set(moved["agent"]["tools"]) and "terminal" not in moved["agent"]["tools"]
+    assert {"read_file", "mcp_bank_*"} < set(moved["agent"]["tools"]) and "terminal" not in moved["agent"]["tools"]
     tools = {name: job["tools"] for name, job in jobs(command).items()}
     assert tools["odd"] == [] and "memory" in tools["plain"]
     assert not {"terminal", "process", "cronjob", "kanban_create"} & set(tools["plain"])

@@ -121,3 +121,8 @@ def test_a_running_turn_gets_the_tools_that_its_call_brought_and_loses_the_other
     done = run(server.table(), call("mcp_t_log_in"), call("mcp_t_pay"), call("mcp_t_log_in"))
     assert list(offered(provider)) == ["mcp_t_pay"] and server.ran == ["log_in", "pay"]
     assert "There is no tool named mcp_t_log_in" in done.results[2]
+
+
+def test_a_list_names_all_of_one_server_and_none_of_another_with_a_longer_name(run, provider):
+    run(table("t") + table("t_two") + '[agent]\ntools = ["mcp_t_*"]')
+    assert "mcp_t_swap" in offered(provider) and not [name for name in offered(provider) if "_two_" in name]

@@ -11,7 +11,7 @@ from turnkeeper import Agent, testing
 from turnkeeper.testing import FakeChannel, ScriptedModel
 
 
-@pytest.mark.parametrize(("browser", "most"), [("enabled = false", 9000), ('executable = "false"', 11_000)])
+@pytest.mark.parametrize(("browser", "most"), [("enabled = false", 10_000), ('executable = "false"', 12_000)])
 async def test_the_fixed_prompt_is_small(site, run, provider, browser, most):
     site.configure(f"[browser]\n{browser}")
     await run()

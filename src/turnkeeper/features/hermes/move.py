@@ -45,7 +45,7 @@ class Move:
         self.secrets: set[str] = set()  # Hermes' own, whether or not they have moved
         self.uses: dict[str, str] = {}  # for a variable of Hermes' .env: a sentence on what uses it here
         self.mentions: dict[str, list[str]] = {}  # for such a variable: the skills and scripts that only name it
-        self.imported_servers: dict[str, Sequence[str] | None] = {}  # MCP servers, with their tools if those are listed
+        self.imported_servers: list[str] = []  # the MCP servers' names
         self.has_limited_the_default = False  # `[agent] tools` is Hermes' list for the terminal
         self.lines: list[Line] = []
         for name in (CONFIG_FILE, ENV_FILE):

@@ -39,7 +39,7 @@ def move_mcp_servers(move: Move) -> None:
                 note = f" Dropped: {dropped}." if dropped else ""
                 table = _without_secrets(move, f"MCP_{name}", "", _mcp_server(server))
                 move.set("mcp", ("mcp", str(name)), table, f"Install the extra `mcp`.{note}")
-    move.imported_servers = {name: table.get("tools") for name, table in (move.written("mcp") or {}).items()}
+    move.imported_servers = list(move.written("mcp") or ())
 
 
 def _mcp_server(server: Json) -> Json:

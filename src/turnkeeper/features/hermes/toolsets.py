@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from turnkeeper.features.hermes.move import Json, Move, as_list
-from turnkeeper.features.mcp.portable import portable_name
+from turnkeeper.features.mcp.portable import group_name
 
 _BROWSER = ("navigate", "snapshot", "click", "type", "scroll", "back", "press", "vision")
 _TOOLS = {
@@ -75,7 +75,7 @@ class Toolsets:
         if is_whole and not lacks_a_plugin and (is_default or not self._move.has_limited_the_default):
             return Limit(None)
         given = [name for name in self.offered if name in tools]
-        of_servers, notes = self._of_servers(servers)
+        of_servers, notes = list(map(group_name, servers)), []
         if (own := self._move.own_tools) is not None:
             given, of_servers = ([name for name in some if name in own] for some in (given, of_servers))
         known = {*_TOOLS, *_BUNDLES, _NO_SERVERS, *self._move.imported_servers}
@@ -93,14 +93,6 @@ class Toolsets:
         chosen = [] if _NO_SERVERS in names else named or list(self._move.imported_servers)
         allowed = (server for server in chosen if server not in never and f"mcp-{server}" not in never)
         return [server for server in allowed if server in self._move.imported_servers]
-
-    def _of_servers(self, servers: list[str]) -> tuple[list[str], list[str]]:
-        """A server's tools are known without starting it only if its settings list them."""
-        listed = {server: self._move.imported_servers[server] for server in servers}
-        tools = [portable_name(server, tool, ()) for server in listed for tool in listed[server] or ()]
-        unlisted = ", ".join(server for server in listed if listed[server] is None)
-        note = f"The tools of the MCP servers {unlisted} are left out: add each to the list as mcp_SERVER_TOOL."
-        return tools, [note] * bool(unlisted)
 
 
 def _names(written: object) -> list[str]:

@@ -18,6 +18,11 @@ def portable_name(server: str, tool: str, taken: Container[str]) -> str:
     return _fitted(re.sub(r"[^A-Za-z0-9_]", "_", f"{PREFIX}{server}_{tool}"), ascii((server, tool)), taken)
 
 
+def group_name(server: str) -> str:
+    """Names all of a server's tools. No tool has such a name, and it fits no other server, as a prefix could."""
+    return f"{PREFIX}{server}_*"
+
+
 def _fitted(plain: str, seed: str, taken: Container[str]) -> str:
     name, mark = plain, 0
     while len(name) > _LONGEST_NAME or name in taken:

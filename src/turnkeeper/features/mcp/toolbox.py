@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from turnkeeper.config.files import CONFIG_FILE, error_in
 from turnkeeper.config.home import Home
 from turnkeeper.core.text import clean, count, one_line
-from turnkeeper.features.mcp.portable import PREFIX, portable_name, portable_schema
+from turnkeeper.features.mcp.portable import PREFIX, group_name, portable_name, portable_schema
 from turnkeeper.features.mcp.settings import MCP, McpSettings
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.runtime.toolboxes import Toolset
@@ -84,7 +84,7 @@ class McpToolbox:
             log.warning("%s lists %s with no name, which cannot be offered.", server.title, nameless)
         tools = tuple(_tool(self._name(server, one.name), server, one) for one in _wanted(server, listing))
         instructions = self._scanner.mask_configured(clean(listing.instructions)).strip()
-        return Toolset(one_line(server.name), tools, instructions)
+        return Toolset(one_line(server.name), tools, instructions, group_name(server.name))
 
     def _name(self, server: "Server", tool: str) -> str:
         if (server.name, tool) not in self._names:

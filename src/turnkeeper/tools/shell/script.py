@@ -27,7 +27,9 @@ async def run_script(execution: "Execution", cap: int) -> Output:
     ending = f"timed out after {execution.seconds:g} seconds" if timed_out else f"exited with status {code}"
     lines = [f"The script {ending}."]
     if refused:
-        lines.append(f"The sandbox refused {', '.join(refused)}. To allow a host, list it in [tools] reachable.")
+        lines.append(
+            f"The sandbox refused {', '.join(refused)}. To allow a host, add it to the job's hosts, or to [tools] reachable."
+        )
     for name, stream in (("Standard error", errors), ("Output", output)):
         if end := stream.end(min(_END, cap // 4)).rstrip():
             lines.append(f"{name}:\n{end}")
