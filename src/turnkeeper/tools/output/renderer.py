@@ -32,7 +32,9 @@ class Renderer:
 
     def only_adds(self, data: bytes) -> bool:
         """Whether `data` is sure to be plain text at the end of the output, which costs next to nothing."""
-        return self.screen.is_at_the_end and not any(control in data for control in _CONTROLS.encode())
+        rest = data.replace(b"\r\n", b"") if b"\r" in data else data
+        controls = _CONTROLS + "\n" * self._has_a_terminal
+        return self.screen.is_at_the_end and not any(control in rest for control in controls.encode())
 
     def feed(self, data: bytes) -> None:
         text, self._unfinished = _split_unfinished(self._unfinished + self._decoder.decode(data))
