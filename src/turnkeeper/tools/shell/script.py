@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from turnkeeper.tools.shell.execution import Execution
 
 _END = 1500  # characters of each stream that explain a failure
+_TO_ALLOW = "To allow a host, add it to the job's hosts, or to [tools] reachable."
 
 
 class Script(Struct, frozen=True):
@@ -27,9 +28,7 @@ async def run_script(execution: "Execution", cap: int) -> Output:
     ending = f"timed out after {execution.seconds:g} seconds" if timed_out else f"exited with status {code}"
     lines = [f"The script {ending}."]
     if refused:
-        lines.append(
-            f"The sandbox refused {', '.join(refused)}. To allow a host, add it to the job's hosts, or to [tools] reachable."
-        )
+        lines.append(f"The sandbox refused {', '.join(refused)}. {_TO_ALLOW}")
     for name, stream in (("Standard error", errors), ("Output", output)):
         if end := stream.end(min(_END, cap // 4)).rstrip():
             lines.append(f"{name}:\n{end}")
