@@ -39,6 +39,7 @@ async def test_a_change_that_would_do_harm_is_refused_with_the_reason(site, ask)
         "no description": manage("patch", old_string="description:", new_string="about:"),
         "front matter": manage("write_file", file_path="./skill.MD", file_content="Hello."),
         "other exists already": manage("patch", old_string="name: tides", new_string="name: other"),
+        "not valid YAML": manage("patch", old_string="things.", new_string="things.\nplatforms: [linux"),
         "use delete": manage("remove_file", file_path="SKILL.md"),
         "leads outside": manage("write_file", file_path="../other/SKILL.md", file_content="x"),
         "needs new_string": manage("patch", old_string="Steps."),
@@ -63,6 +64,8 @@ async def test_a_broken_skill_can_be_mended(site, ask):
         manage("create", "new", content=skill("new", front=WANTS)),
         manage("patch", old_string="things.", new_string=f"things.\n{WANTS}"),
         manage("write_file", file_path="alias.md", file_content=skill("tides", front=WANTS)),
+        manage("patch", old_string="things.", new_string=f"things.\r{WANTS}"),
+        manage("patch", old_string="Steps.", new_string='Steps: grep "^SEA_KEY=" ~/.hermes/.env'),
         manage("patch", "dos", old_string="platforms: os2", new_string=""),
     ],
 )

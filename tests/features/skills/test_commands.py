@@ -80,21 +80,35 @@ async def test_scripts_run_in_the_sandbox_for_members_and_from_plugins(site, ask
             assert list(map(printed, seen.results[1::2])) == [[f"ran:{length}"]] * len(names)
 
 
-@pytest.mark.parametrize(
-    "front",
-    [
+async def test_a_skill_that_reads_hermes_env_file_gets_what_ours_holds(site, ask, monkeypatch):
+    monkeypatch.setenv("SHELLS_TOKEN", KEY)
+    site.write(".env", f"SEA_TOKEN={KEY}\nBANK_KEY=other\nCHARTS_PATH=/charts")
+    body = (
+        'grep -e "^SEA_TOKEN=" -e "^SHELLS_TOKEN=" "${HERMES_HOME:-$HOME/.hermes}/.env"\n'
+        "Set `CHARTS_PATH` in ~/.hermes/.env, and never `BANK_KEY`."
+    )
+    site.write("skills/tides/SKILL.md", skill("tides", body))
+    lengths = call("terminal", command="echo ${#SEA_TOKEN} ${#SHELLS_TOKEN} ${#BANK_KEY} $CHARTS_PATH")
+    seen = await ask(call("skill_view", name="tides"), lengths)
+    assert "Set for this skill: SEA_TOKEN, CHARTS_PATH." in seen.results[0]
+    assert printed(seen.results[1]) == [str(len(KEY)), "0", "0", "/charts"]
+
+
+async def test_a_missing_variable_is_named_with_where_to_set_it(site, ask):
+    fronts = [
         "required_environment_variables:\n  - name: SEA_KEY\n    prompt: Get one: it is free\n  - PORT_CITY",
         "prerequisites:\n  env_vars: [SEA_KEY, PORT_CITY]",
         "setup:\n  collect_secrets:\n    env_var: SEA_KEY\nrequired_environment_variables: PORT_CITY",
         'metadata: {"openclaw": {"requires": {"env": ["SEA_KEY", "PORT_CITY"]}}}',
-    ],
-)
-async def test_a_missing_variable_is_named_with_where_to_set_it(site, ask, front):
+    ]
     site.write(".env", "PORT_CITY=Rotterdam")
-    site.write("skills/tides/SKILL.md", skill("tides", front=front, description="Use when: sailing."))
-    (result,) = (await ask(call("skill_view", name="tides"))).results
-    assert re.search(rf"required variable SEA_KEY.* is not set. Add it to {site.home}/.env", result)
-    assert "Set for this skill: PORT_CITY." in result and "Rotterdam" not in result
+    for number, front in enumerate(fronts):
+        site.write(f"skills/s{number}/SKILL.md", skill(f"s{number}", front=front, description="Use when: sailing."))
+    seen = await ask(*(call("skill_view", name=f"s{number}") for number in range(len(fronts))))
+    assert len(seen.results) == len(fronts)
+    for result in seen.results:
+        assert re.search(rf"required variable SEA_KEY.* is not set. Add it to {site.home}/.env", result)
+        assert "Set for this skill: PORT_CITY." in result and "Rotterdam" not in result
 
 
 async def test_a_command_gets_the_variables_of_the_skill_that_it_names(site, ask, monkeypatch):

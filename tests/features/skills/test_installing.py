@@ -48,6 +48,7 @@ def test_the_list_says_why_a_skill_is_not_ready(command):
 def test_a_folder_is_copied_without_what_lies_outside_it(command, tmp_path):
     files = {
         "a/SKILL.md": skill("../tides"),
+        "a/skill.md": skill("../tides", front=WANTS),
         "a/go.sh": "#!/bin/sh",
         "a/.env": "K=v",
         "lib/x.py": "",

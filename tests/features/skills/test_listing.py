@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from tests.features.skills.conftest import skill
 from tests.support.stores import sqlite_only
 from turnkeeper.testing import call
@@ -51,16 +49,31 @@ async def test_a_skill_that_cannot_be_used_is_not_listed_and_loading_it_says_why
     assert all(reason in result for reason, result in zip(reasons, seen.results, strict=False))
 
 
-@pytest.mark.parametrize(
-    ("front", "is_listed"),
-    [
-        ("metadata:\n  hermes:\n    requires_toolsets: [files]", True),
-        ("metadata: {hermes: {requires_tools: [terminal]}}", False),
-        ("metadata:\n  hermes:\n    fallback_for_tools: [read_file]", False),
-        ("disable-model-invocation: true", False),
-    ],
-)
-async def test_a_skill_is_listed_only_for_the_agents_that_it_suits(site, ask, front, is_listed):
-    site.write("skills/a/SKILL.md", skill("picky", front=front))
-    seen = await ask(call("skill_view", name="picky"), tools=["skill_view", "read_file"])
-    assert ("picky" in seen.system) == is_listed and "Steps." in seen.results[0]
+async def test_a_skill_is_listed_only_for_the_agents_that_it_suits(site, ask):
+    fronts = {
+        "suits": "metadata:\n  hermes:\n    requires_toolsets: [files]",
+        "needy": "metadata: {hermes: {requires_tools: [terminal]}}",
+        "spare": "metadata:\n  hermes:\n    fallback_for_tools: [read_file]",
+        "manual": "disable-model-invocation: true",
+    }
+    for name, front in fronts.items():
+        site.write(f"skills/{name}/SKILL.md", skill(name, front=front))
+    seen = await ask(*(call("skill_view", name=name) for name in ("", *fronts)), tools=["skill_view", "read_file"])
+    assert listed(seen).splitlines()[1:] == ["- suits: Does things."] and "manual" not in seen.results[0]
+    assert all("Steps." in result for result in seen.results[1:])
+
+
+async def test_a_field_that_is_invalid_or_means_something_else_does_not_cost_the_skill(site, ask):
+    fronts = [
+        "platforms: [linux",
+        "metadata:\n  openclaw:\n    emoji: @",
+        "platforms: [twitter]",
+        "platforms: Linux/macOS",
+    ]
+    for number, front in enumerate(fronts):
+        site.write(f"skills/{number}/SKILL.md", skill(f"s{number}", front=front))
+    site.write("skills/4/SKILL.md", skill("'s4'\nstray words"))
+    site.write("skills/5/SKILL.md", skill('"s5 #1"', description='"Use\nwhen: asked."'))
+    seen = await ask(call("skill_view", name="s0"))
+    assert re.findall("(?m)^- (.+?):", listed(seen)) == ["s0", "s1", "s2", "s3", "s4", "s5 #1"]
+    assert re.search(r"(?s)Steps.*A field is ignored.*not valid YAML at line", seen.results[0])

@@ -7,7 +7,7 @@ from pathlib import Path
 from turnkeeper.config.files import read_text
 from turnkeeper.features.hermes.files import copy, texts_in
 from turnkeeper.features.hermes.move import Move, as_list, listing
-from turnkeeper.features.skills.dialects import OWN_FOLDER, SKILLS_FOLDER
+from turnkeeper.features.skills.dialects import HERMES_ENV_FILE, OWN_FOLDER, SKILLS_FOLDER
 from turnkeeper.features.skills.skill import Skill
 from turnkeeper.features.skills.skills import described, skill_files
 from turnkeeper.tools.protocol import Tool
@@ -83,6 +83,8 @@ def _obstacles(move: Move, skill: Skill, texts: Mapping[Path, str], tools: Mappi
         yield f"It names tools that are not here: {listing(lacking)}."
     if lacking := sorted(set(_unknown_arguments(prose, tools))):
         yield f"It names arguments that are not here: {listing(lacking)}."
+    if skill.variables:  # Its commands get them, and so need not read that file.
+        prose = re.sub(HERMES_ENV_FILE, "", prose)
     if lacking := sorted(set(_HERMES_VARIABLE.findall(_PLACEHOLDER.sub("", prose)))):
         yield f"It names variables that are not set here: {listing(lacking)}."
     if _HERMES_COMMAND.search(prose):

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 
+from turnkeeper.config.files import text_of
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.core.text import count, size
+from turnkeeper.core.text import clean, count, size
 from turnkeeper.features.skills.arguments import Manage
 from turnkeeper.features.skills.loading import is_markdown
 from turnkeeper.features.skills.placeholders import filled
@@ -123,15 +124,17 @@ def _creation(skills: Skills, name: str, content: str) -> Writing:
 
 def _of_the_skill(skills: Skills, writing: Writing, old: Skill | None) -> Writing:
     """Check a new SKILL.md, and note the variables that it adds."""
-    try:
-        new = described(_checked(writing.after), writing.file)
+    try:  # It is judged as it will be read back: a lone carriage return then begins a line, and so may begin a field.
+        writing = writing._replace(after=text_of(clean(_checked(writing.after)).encode(), writing.file))
+        new = described(writing.after, writing.file)
     except ConfigError as error:
         raise ToolError(f"Nothing was saved, because the skill would be broken. {error}") from None
+    if new.warning and not (old and old.warning):
+        raise ToolError(f"Nothing was saved. Mend the front matter. {new.warning}")
     keeps_its_name = old and not old.problem and described(writing.before, writing.file).name == new.name
     if not keeps_its_name and new.name in skills.all and skills.all[new.name] != old:
         raise ToolError(f"{new.name} exists already. Edit it, or choose another name.")
-    had = {one.name for one in old.variables} if old and old.is_usable else set()
-    added = () if skills.space.is_confined else tuple(one.name for one in new.variables if one.name not in had)
+    added = () if skills.space.is_confined else new.variables_beyond(old)
     return writing._replace(done=f"Saved as the skill {new.name}, in {new.folder}.", variables=added)
 
 

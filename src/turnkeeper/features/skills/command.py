@@ -27,7 +27,7 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 class Listed(Struct, frozen=True):
     name: str
     state: Readiness
-    detail: str  # why it is not ready
+    detail: str  # why it is not ready, or what is ignored of it
     description: str
     folder: str
     platforms: tuple[str, ...]
@@ -101,13 +101,10 @@ def _skills_of(user: str | None) -> Iterator[Skills]:
 
 def _confirm_variables(placements: Sequence[installing.Placement], *, yes: bool) -> None:
     """A skill's commands get the variables that it declares, so a new one takes the person's consent."""
-    has_new = False
     for one in placements:
-        had = {old.name for old in one.replaced.variables} if one.replaced and one.replaced.is_usable else set()
-        has_new |= any(new.name not in had for new in one.skill.variables)
         if one.skill.variables:
             output.note(f"{one.skill.name} asks for {', '.join(new.name for new in one.skill.variables)}.")
-    if has_new and not yes:
+    if not yes and any(one.skill.variables_beyond(one.replaced) for one in placements):
         if not sys.stdin.isatty():
             raise InvalidInputError("Nothing was installed. To let commands use those variables, add --yes.")
         output.confirm("Install, and let the agent's commands use those variables?", "Nothing was installed.")
@@ -119,7 +116,8 @@ def _listed(skills: Skills, chosen: Sequence[Skill]) -> list[Listed]:
     def listed(skill: Skill) -> Listed:
         states = {one.name: variables.state(one, skills.space) for one in skill.variables}
         lacking = [one.name for one in skill.variables if states[one.name] != "set" and not one.is_optional]
-        detail = skill.obstacle or " ".join(f"{name} is {variables.advice(states[name])}." for name in lacking)
+        notes = (f"{name} is {variables.advice(states[name])}." for name in lacking)
+        detail = skill.obstacle or " ".join([*notes, skill.warning]).strip()
         state = _state(skill, is_lacking=bool(lacking))
         return Listed(skill.name, state, detail, skill.description, str(skill.folder), skill.platforms, states)
 

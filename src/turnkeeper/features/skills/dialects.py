@@ -9,7 +9,8 @@ from turnkeeper.features.skills.front_matter import FrontMatter
 from turnkeeper.features.skills.skill import Variable
 
 _PLATFORMS = {"darwin": "macos", "mac": "macos", "osx": "macos", "win32": "windows"}
-_EVERY_PLATFORM = {"all", "any", "*"}
+_EVERY_PLATFORM = {"all", "any", "*", "unix", "posix"}
+_A_SYSTEM = re.compile(r"linux|macos|windows|\w+bsd|sunos|solaris|aix|os2|plan9")
 # For each of Hermes' toolsets, the tool by which we know that an agent has it. Any other is named as its tool is.
 _TOOLSETS = {
     "file": "read_file",
@@ -28,17 +29,20 @@ OWN_FOLDER = (
     r"|\{\{?baseDir\}\}?|<(?i:skill[_-]dir)>(?=/)"
     r"|(?P<variable>\$\{SKILL_DIR\}|\$SKILL_DIR\b|(?<![\w${])SKILL_DIR(?=/)))"
 )
+_HERMES_HOME = r"\$\{HERMES_HOME(?::-(?:~|\$HOME|\$\{HOME\})/\.hermes)?\}|\$HERMES_HOME|<HERMES_HOME>"
+_USERS_HOME = r"(?:~|\$HOME|\$\{HOME\})"
 # The places where those programs keep all their skills.
-SKILLS_FOLDER = (
-    r"(?:\$\{HERMES_HOME(?::-(?:~|\$HOME|\$\{HOME\})/\.hermes)?\}|\$HERMES_HOME|<HERMES_HOME>"
-    r"|(?:~|\$HOME|\$\{HOME\})/\.(?:hermes|claude))/skills(?![\w-])"
-)
+SKILLS_FOLDER = rf"(?:{_HERMES_HOME}|{_USERS_HOME}/\.(?:hermes|claude))/skills(?![\w-])"
+HERMES_ENV_FILE = rf"(?:{_HERMES_HOME}|{_USERS_HOME}/\.hermes)/\.env\b"
+# On a line with that file: a variable that grep takes from it, or a path that it is said to hold.
+_TAKEN_FROM_IT = re.compile(r"\^([A-Z][A-Z0-9_]{0,99})=|`([A-Z][A-Z0-9_]{0,90}_(?:PATH|DIR))`")
 
 
 def platforms_in(front: FrontMatter) -> tuple[str, ...]:
-    names = _words(front.value("platforms") or _metadata(front, _OPENCLAW, "os"))
-    platforms = tuple(dict.fromkeys(_PLATFORMS.get(name.lower(), name.lower()) for name in names))
-    return () if _EVERY_PLATFORM.intersection(platforms) else platforms
+    """People also use this field for other things, such as social networks, and those restrict nothing."""
+    words = _words(front.optional("platforms") or _metadata(front, _OPENCLAW, "os"))
+    names = dict.fromkeys(_PLATFORMS.get(name, name) for word in words for name in word.lower().split("/"))
+    return () if _EVERY_PLATFORM.intersection(names) else tuple(filter(_A_SYSTEM.fullmatch, names))
 
 
 def tools_in(front: FrontMatter, condition: str) -> tuple[str, ...]:
@@ -49,10 +53,10 @@ def tools_in(front: FrontMatter, condition: str) -> tuple[str, ...]:
 
 
 def is_only_for_people(front: FrontMatter) -> bool:
-    return front.value("disable-model-invocation") is True
+    return front.optional("disable-model-invocation") is True
 
 
-def variables_in(front: FrontMatter) -> tuple[Variable, ...]:
+def variables_in(front: FrontMatter, text: str) -> tuple[Variable, ...]:
     """The first declaration of a name counts."""
     found: dict[str, Variable] = {}
     for entry in _declarations(front):
@@ -62,14 +66,23 @@ def variables_in(front: FrontMatter) -> tuple[Variable, ...]:
             hint = one_line(clean("; ".join(hint for hint in hints if isinstance(hint, str))), 300)
             is_secret = bool(entry.get("secret", "env_var" in entry))  # which is the key in `collect_secrets`
             found.setdefault(name, Variable(name, hint, bool(entry.get("optional")), is_secret))
+    for name in _read_from_hermes(text):
+        found.setdefault(name, Variable(name, is_optional=True, is_only_from_the_file=True))
     return tuple(found.values())
+
+
+def _read_from_hermes(text: str) -> Iterator[str]:
+    """Some of Hermes' skills declare nothing, and read its `.env` if a variable is unset. The sandbox hides that."""
+    for line in text.splitlines() if "/.env" in text else ():
+        if "/.env" in line and re.search(HERMES_ENV_FILE, line):
+            yield from (found[1] or found[2] for found in _TAKEN_FROM_IT.finditer(line))
 
 
 def _declarations(front: FrontMatter) -> Iterator[dict[str, Any]]:
     for field in (
-        front.value("required_environment_variables"),
-        _within(front.value("setup", holding=("collect_secrets",)), "collect_secrets"),
-        _within(front.value("prerequisites", holding=("env_vars",)), "env_vars"),
+        front.optional("required_environment_variables"),
+        _within(front.optional("setup", holding=("collect_secrets",)), "collect_secrets"),
+        _within(front.optional("prerequisites", holding=("env_vars",)), "env_vars"),
         _within(_metadata(front, _OPENCLAW, "requires"), "env"),
     ):
         for entry in field if isinstance(field, list) else [field]:
@@ -77,7 +90,7 @@ def _declarations(front: FrontMatter) -> Iterator[dict[str, Any]]:
 
 
 def _metadata(front: FrontMatter, programs: tuple[str, ...], key: str) -> Any:
-    metadata = front.value("metadata", holding=(key,) if "hermes" in programs else programs)
+    metadata = front.optional("metadata", holding=(key,) if "hermes" in programs else programs)
     return next(filter(None, (_within(_within(metadata, program), key) for program in programs)), None)
 
 

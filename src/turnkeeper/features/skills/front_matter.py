@@ -16,6 +16,7 @@ _KEY = re.compile(r"(?m)^([A-Za-z_][\w-]*):(?=[ \t\n])")
 _PROSE = r"""[^\s"'|>\[{&*!%@`#]"""
 _PROSE_FIELD = re.compile(rf"[\w-]+: +({_PROSE}.*\n(?:\n*[ \t]+(?:[^\s#].*)?\n)*)")  # with its indented lines
 _QUOTED_FIELD = re.compile(r'[\w-]+: +"([^"\\\n]*)"\s*')
+_WITHOUT_STRAY_LINES = re.compile(r".*\n(?:\n*[ \t].*\n)*")
 _PROSE_WITH_A_COLON = re.compile(rf"(?m)^([ \t]+(?:- )?[\w-]+: +)({_PROSE}.*)$")
 
 
@@ -26,17 +27,26 @@ class FrontMatter:
         if (front := _FRONT_MATTER.match(text)) is None:
             raise error_in(file, "it does not begin with front matter between lines of ---.")
         self._text, self._file = front[1], file
+        self.errors: list[str] = []  # of the fields that `optional` has ignored
         _, *parts = _KEY.split(self._text)
         self._fields = {key.lower(): f"{key}:{rest}" for key, rest in zip(parts[::2], parts[1::2], strict=True)}
 
     def prose(self, key: str) -> Any:
         """A field that is meant as text. YAML would refuse it at ": ", and cut it at " #"."""
         field = self._fields.get(key, "")
-        found = _PROSE_FIELD.match(field) or _QUOTED_FIELD.fullmatch(field)
-        return found[1] if found else self.value(key)
+        if found := _PROSE_FIELD.match(field):
+            return found[1].partition(" #")[0] if key == "name" else found[1]
+        return found[1] if (found := _QUOTED_FIELD.fullmatch(field)) else self._value(key)
 
-    def value(self, key: str, *, holding: tuple[str, ...] = ("",)) -> Any:
-        """A field's value, or None if it is absent or has none of the words in `holding`. Raises ConfigError."""
+    def optional(self, key: str, *, holding: tuple[str, ...] = ("",)) -> Any:
+        """A field that the skill can do without. None if it is absent, invalid, or has no word of `holding`."""
+        try:
+            return self._value(key, holding)
+        except ConfigError as error:
+            self.errors.append(str(error))
+            return None
+
+    def _value(self, key: str, holding: tuple[str, ...] = ("",)) -> Any:
         if "description" not in self._fields:  # The keys are indented, in quotes or in braces.
             return self._whole.get(key)
         field = self._fields.get(key)
@@ -46,8 +56,11 @@ class FrontMatter:
             return _parsed(field)
         with contextlib.suppress(ConfigError):
             return _parsed(_PROSE_WITH_A_COLON.sub(_quoted, field))
-        if re.search(r"[\s\[,]\*\w", field):  # It refers to an anchor in another field.
+        with contextlib.suppress(ConfigError):  # It refers to an anchor, or its quotes close in a later line.
             return self._whole.get(key)
+        with contextlib.suppress(ConfigError):
+            if (head := _WITHOUT_STRAY_LINES.match(field)) and (value := _parsed(head[0])) is not None:
+                return value
         line = self._text.count("\n", 0, self._text.rfind(field)) + 2
         return next(iter(parse_mapping(field, self._file, line).values()))
 

@@ -25,15 +25,17 @@ _THE_REST = "Without a name, skill_view describes them all in full, or those tha
 def for_the_prompt(skills: Skills, agent: ResolvedAgent) -> str:
     for skill in skills.all.values():
         if skill.problem and not skill.is_disabled:
-            _warn_once(skill.problem)
+            _warn_once(f"A skill is skipped. {skill.problem}")
+        elif skill.warning and not skill.is_disabled:
+            _warn_once(skill.warning)
     offered = [skill for skill in skills.usable if _suits(skill, agent)]
     window = min(endpoint.context_window for endpoint in agent.policy.endpoints)
     return _within(offered, min(int(window * _SHARE_OF_THE_WINDOW * _BYTES_A_TOKEN), _MOST_BYTES)) if offered else ""
 
 
 @functools.lru_cache(maxsize=4096)
-def _warn_once(problem: str) -> None:
-    log.warning("A skill is skipped. %s", problem)
+def _warn_once(warning: str) -> None:
+    log.warning("%s", warning)
 
 
 def _suits(skill: Skill, agent: ResolvedAgent) -> bool:
@@ -64,6 +66,7 @@ def _line(skill: Skill, most_bytes: int = _MOST_BYTES) -> str:
 
 def in_full(skills: Sequence[Skill], query: str, room: int) -> str:
     """Whole descriptions, the best matches of the query first. A list of several pages begins with the names."""
+    skills = [skill for skill in skills if not skill.is_only_for_people]
     if words := query.casefold().split():
         hits = {skill.name: sum(word in _searched(skill) for word in words) for skill in skills}
         skills = sorted((skill for skill in skills if hits[skill.name]), key=lambda skill: -hits[skill.name])

@@ -34,6 +34,7 @@ def text_of(skills: Skills, skill: Skill, file: Path) -> str:
 def first_page(skills: Skills, skill: Skill, room: int | None, if_cut: str = "") -> str:
     """The skill with notes on its files and variables. If it is cut, the notes come first, or they might be missed."""
     text, notes = text_of(skills, skill, skill.file), "\n".join([*_variables(skills, skill), *_files(skill)])
+    notes = f"[{skill.warning}]\n{notes}".rstrip() if skill.warning else notes
     whole = f"{text.rstrip()}\n\n{notes}" if notes else text
     if room is None or size(whole) <= room:
         return whole
@@ -92,7 +93,8 @@ def _variables(skills: Skills, skill: Skill) -> Iterator[str]:
     if given := [one.name for one, state in states.items() if state == "set"]:
         yield (
             f"[Set for this skill: {', '.join(given)}. A command gets a variable if it names the variable or the "
-            f'skill\'s folder. For a program that reads one itself, write {given[0]}="${given[0]}" PROGRAM.]'
+            f'skill\'s folder. For a program that reads one itself, write {given[0]}="${given[0]}" PROGRAM. '
+            "Do not look for them in a .env file, which commands cannot read.]"
         )
         if not skill.file.resolve().is_relative_to(skills.engine.home.path.resolve()):
             yield "[The skill is outside the home. It gets no variables while its folder is one that you can write to.]"

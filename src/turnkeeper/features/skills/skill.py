@@ -17,6 +17,7 @@ class Variable(Struct, frozen=True):
     hint: str = ""  # what it is, and where to get it
     is_optional: bool = False
     is_secret: bool = False  # the skill says so; others are judged by their names and values
+    is_only_from_the_file: bool = False  # the skill would read it from `.env`, so the process's own is not for it
 
 
 class Skill(Struct, frozen=True):
@@ -27,9 +28,10 @@ class Skill(Struct, frozen=True):
     variables: tuple[Variable, ...] = ()
     required_tools: tuple[str, ...] = ()  # the prompt lists it only for an agent that has all of these
     replaced_by_tools: tuple[str, ...] = ()  # and none of these
-    is_only_for_people: bool = False  # the prompt never lists it, and people call it by its name
+    is_only_for_people: bool = False  # no list for the model has it, and people call it by its name
     is_disabled: bool = False
     problem: str = ""  # why its file cannot be read
+    warning: str = ""  # why a field of its front matter is ignored
 
     @property
     def folder(self) -> Path:
@@ -42,6 +44,15 @@ class Skill(Struct, frozen=True):
     @property
     def is_usable(self) -> bool:
         return not (self.is_disabled or self.problem) and self.runs_here
+
+    def variables_beyond(self, old: "Skill | None") -> tuple[str, ...]:
+        """The variables that commands would gain if this skill replaced `old`. A person has to agree to those."""
+        had = {one.name: one for one in old.variables} if old and old.is_usable else {}
+        return tuple(
+            one.name
+            for one in self.variables
+            if one.name not in had or had[one.name].is_only_from_the_file > one.is_only_from_the_file
+        )
 
     @property
     def obstacle(self) -> str:

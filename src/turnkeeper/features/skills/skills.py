@@ -30,16 +30,17 @@ def described(text: str, file: Path) -> Skill:
     front = FrontMatter(text, file)
     if not isinstance(description := front.prose("description"), str) or not description.strip():
         raise error_in(file, "its front matter has no description.")
-    name = str(front.prose("name") or "").partition(" #")[0].strip() or file.parent.name
+    name = str(front.prose("name") or "").strip() or file.parent.name
     return Skill(
         one_line(clean(name), 100),
         one_line(clean(description), _LONGEST_DESCRIPTION),
         file,
         platforms=dialects.platforms_in(front),
-        variables=dialects.variables_in(front),
+        variables=dialects.variables_in(front, text),
         required_tools=dialects.tools_in(front, "requires"),
         replaced_by_tools=dialects.tools_in(front, "fallback_for"),
         is_only_for_people=dialects.is_only_for_people(front),
+        warning=f"A field is ignored. {front.errors[0]}" if front.errors else "",
     )
 
 
@@ -87,6 +88,10 @@ class Skills:
         self._folders = {home / "skills": guarded_files_of(home, Space()), self.folder: self.files}
         self._of_plugins = engine.builder.skills
         self._disabled = {name.lower() for name in SKILLS.of(engine.home.settings).disabled}
+
+    @property
+    def may_have_any(self) -> bool:
+        return bool(self._of_plugins) or any(folder.exists() for folder in self._folders)
 
     @functools.cached_property
     def all(self) -> dict[str, Skill]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from turnkeeper.config.files import ENV_FILE, read_text
 from turnkeeper.core.errors import ConfigError, InvalidInputError
-from turnkeeper.core.text import one_line
+from turnkeeper.core.text import clean, one_line
 from turnkeeper.features.skills.skill import FILE, Skill
 from turnkeeper.features.skills.skills import described
 from turnkeeper.sandbox.paths import entries
@@ -54,7 +54,7 @@ class Source:
         try:
             if not (self._is_inside(file) and file.is_file() and file.stat().st_size <= _MOST_TEXT):
                 raise ConfigError(f"{shown}: it is not a text file of up to 1 MB inside the source.")
-            return described(read_text(file), file)
+            return described(clean(read_text(file)), file)
         except ConfigError as error:
             return Skill(one_line(file.parent.name, 100), "", file, problem=str(error).replace(str(file), str(shown)))
 
@@ -65,7 +65,7 @@ class Source:
     def files(self, skill: Skill) -> dict[Path, int]:
         """A skill's files with their sizes. Raises InvalidInputError if they are too many or too large."""
         found, total = {}, 0
-        for seen, path in enumerate(self._walk(skill.folder, ()), 1):
+        for seen, path in enumerate(self._walk(skill, skill.folder, ()), 1):
             if path.is_file():
                 found[path] = path.stat().st_size
                 total += found[path]
@@ -74,19 +74,21 @@ class Source:
                 raise InvalidInputError(f"The skill {skill.name} has more than {limits}, so nothing was installed.")
         return found
 
-    def _walk(self, folder: Path, above: tuple[str, ...]) -> Iterator[Path]:
+    def _walk(self, skill: Skill, folder: Path, above: tuple[str, ...]) -> Iterator[Path]:
         above = (*above, os.path.realpath(folder))
         for path in sorted(path for path in folder.iterdir() if path.name not in _NOT_A_SKILLS):
-            if why := self._why_left_out(path, above):
+            if why := self._why_left_out(skill, path, above):
                 self.notes.append(f"Left out {one_line(str(path.relative_to(self.root)))}: {why}.")
                 continue
             yield path
             if path.is_dir():
-                yield from self._walk(path, above)
+                yield from self._walk(skill, path, above)
 
-    def _why_left_out(self, path: Path, above: tuple[str, ...]) -> str:
+    def _why_left_out(self, skill: Skill, path: Path, above: tuple[str, ...]) -> str:
         if path.name == ENV_FILE:
             return "it may hold secrets, and every user's commands can read a skill"
+        if path.name.lower() == FILE.lower() and path.parent == skill.folder and path != skill.file:
+            return f"it could be loaded in place of {skill.file.name}"
         if not self._is_inside(path):
             return "it is a link that leads out of the source"
         if any(Path(one).is_relative_to(os.path.realpath(path)) for one in above):

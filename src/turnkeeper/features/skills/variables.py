@@ -7,7 +7,7 @@ import os
 import re
 from typing import Literal
 
-from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, VARIABLE, read_text
+from turnkeeper.config.files import CONFIG_FILE, ENV_FILE, VARIABLE, read_bindings, read_text
 from turnkeeper.config.presets import PRESETS
 from turnkeeper.config.secrets import configured_secrets, holds_a_secret
 from turnkeeper.config.users import Space
@@ -34,7 +34,7 @@ class Variables:
     def state(self, variable: Variable, space: Space) -> State:
         if space.is_confined:
             return "withheld"
-        if self._home.tool_environment.get(variable.name) or variable.name in self._available:
+        if self._home.tool_environment.get(variable.name) or self._is_available(variable):
             return "set"
         return "reserved" if self._is_ours(variable.name) else "missing"
 
@@ -59,10 +59,20 @@ class Variables:
         granted: dict[str, str] = {}
         for skill in Skills(self._engine, Space(policy.own.name)).usable:
             has_all = bool(skill.variables) and _is_named_in(text, skill)
-            wanted = [one for one in skill.variables if one.name in (self._available if has_all else named)]
+            wanted = [one for one in skill.variables if (has_all or one.name in named) and self._is_available(one)]
             if wanted and not _is_open_to_the_agent(skill, policy):
                 granted |= {one.name: self._masked(one) for one in wanted}
         return granted
+
+    def _is_available(self, variable: Variable) -> bool:
+        is_withheld = variable.is_only_from_the_file and variable.name not in self._in_the_file
+        return variable.name in self._available and not is_withheld
+
+    @functools.cached_property
+    def _in_the_file(self) -> set[str | None]:
+        with contextlib.suppress(ConfigError):
+            return {binding.key for binding in read_bindings(self._home.path / ENV_FILE)}
+        return set()
 
     def _masked(self, variable: Variable) -> str:
         """The scanner knows the secrets of `.env`, but not those of the process's environment."""
