@@ -5,7 +5,7 @@ import contextlib
 import functools
 import math
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -81,7 +81,8 @@ class AgentBuilder:
         self.places = dict(PLACES)
         self._replaced: dict[str, Tool | None] = {}  # for each tool of a plugin, the built-in tool of that name
         self.toolboxes: list[Toolbox] = []
-        self.prompt_sections: list[Callable[[ResolvedAgent], str]] = []  # parts of the system prompt; each must be fast
+        # Parts of the system prompt. One that may be slow returns an awaitable.
+        self.prompt_sections: list[Callable[[ResolvedAgent], str | Awaitable[str]]] = []
         self.skills: dict[str, tuple[Path, str]] = {}  # skills from outside the home, as (file, description)
         self.gates = Gates()
         self.default_agents: list[str | None] = [None]  # the profiles that a user who has none may be given
@@ -159,10 +160,11 @@ class AgentBuilder:
         """False once a server's tools have changed. A running turn should then resolve its agent again."""
         return agent.revision == self._revision
 
-    def recall(self, agent: ResolvedAgent) -> str:
+    async def recall(self, agent: ResolvedAgent) -> str:
         if agent.policy.endpoints[0].is_remote_agent:
             return ""
-        return "\n\n".join(text for section in self.prompt_sections if (text := section(agent)))
+        parts = (section(agent) for section in self.prompt_sections)
+        return "\n\n".join(filter(None, [part if isinstance(part, str) else await part for part in parts]))
 
     def model_name(self, options: TurnOptions) -> str:
         return self._resolved(options, "").policy.endpoints[0].model

@@ -10,6 +10,7 @@ from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.spelling import nearest
 from turnkeeper.core.turns import Decision
+from turnkeeper.system.threads import in_thread
 
 _SLASHED = re.compile(r"/([A-Za-z][\w-]{0,40})(?:\s+(.*))?", re.DOTALL)
 _MARK = re.compile("[.-]")
@@ -105,6 +106,11 @@ class Commands(Struct):
     with_skill: Callable[[TurnOptions, str, str], str] = lambda options, text, context: context
     # Called with the command, the origin and the user. Returns the command to run, or a reply to send instead.
     gate: Callable[[Typed, str, str], Awaitable[Typed | str]] | None = None
+
+    async def context_for(self, options: TurnOptions, text: str, context: str) -> str:
+        """`with_skill`, off the event loop. Most messages call no skill, and need no thread."""
+        arguments = options, text, context
+        return await in_thread(self.with_skill, *arguments) if text.startswith("/") else self.with_skill(*arguments)
 
     async def check(self, typed: Typed, origin: str, user: str) -> Typed | str:
         return await self.gate(typed, origin, user) if self.gate else typed

@@ -163,9 +163,9 @@ class Service(Records):
             max_queued=engine.home.settings.server.max_queued,
         )
 
-    def _with_skill(self, submission: Submission) -> Submission:
+    async def _with_skill(self, submission: Submission) -> Submission:
         """`/NAME` brings its skill along. The text stays as typed, so a key matches even if the skill has changed."""
-        context = self.engine.commands.with_skill(submission.options, submission.text, submission.context)
+        context = await self.engine.commands.context_for(submission.options, submission.text, submission.context)
         return submission if context == submission.context else replace(submission, context=context)
 
     async def _checked_or_known(self, submission: Submission) -> Submission | Admitted:
@@ -174,7 +174,7 @@ class Service(Records):
             if await self.engine.is_suspended(self.principal.user):
                 raise NotAllowedError(restores.SUSPENDED)
             await self.check_targets(submission.deliver)
-            submission = self._with_skill(self.checked(submission))
+            submission = await self._with_skill(self.checked(submission))
             self._check_open()
         except TurnkeeperError:
             look = self._db.write if submission.is_retry and not submission.key else self._db.read

@@ -1,9 +1,11 @@
 """Which skills the model is told of, and how much of each."""
 
 import re
+import threading
 
 from tests.features.skills.conftest import skill
 from tests.support.stores import sqlite_only
+from turnkeeper.features.skills import skills
 from turnkeeper.testing import call
 
 pytestmark = sqlite_only
@@ -34,6 +36,15 @@ async def test_many_skills_do_not_crowd_the_prompt_and_each_can_be_found(site, a
     assert len(listed(seen)) < 5400 and re.search(r"and \d+ more", seen.system)
     assert re.fullmatch(r"- skill-77: .*topic-77x\.", seen.results[0])
     assert all(f"skill-{n}" in seen.results[1] for n in range(500)) and "offset=" in seen.results[1][-80:]
+
+
+async def test_skills_are_read_off_the_event_loop(site, ask, monkeypatch):
+    threads, find = set(), skills.skill_files
+    monkeypatch.setattr(skills, "skill_files", lambda *given: threads.add(threading.current_thread()) or find(*given))
+    site.write("skills/a/SKILL.md", skill("a"))
+    seen = await ask(text="/a now")
+    assert "- a:" in seen.system and "Steps." in seen.message
+    assert threads and threading.current_thread() not in threads
 
 
 async def test_a_skill_that_cannot_be_used_is_not_listed_and_loading_it_says_why(site, ask):

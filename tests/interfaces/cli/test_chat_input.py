@@ -118,10 +118,11 @@ def test_an_edit_shows_a_bounded_diff_and_a_plan_shows_as_a_list(command, provid
 def test_a_skill_is_called_by_its_name_unless_a_command_has_it(command, provider):
     skill = "---\nname: {0}\ndescription: About {0}.\n---\nBODY of {0}"
     write(command.home, {f"skills/{name}/SKILL.md": skill.format(name) for name in ("haiku", "status")})
-    done = command.chat("/skills", "/status", "/hiaku", "/haiku on rain")
+    done = command.chat("/skills", "/status", "/hiaku", "/haiku on rain", " /haiku is a word")
     assert "/haiku  About haiku." in done.stdout and "About status" not in done.stdout
     assert "Did you mean /haiku?" in done.stderr
-    (called,) = provider.requests
+    called, plain = provider.requests
+    assert plain.prompt.strip() == "/haiku is a word"
     assert "BODY of haiku" in called.prompt and called.prompt.endswith("/haiku on rain")
 
 

@@ -98,7 +98,7 @@ class Channel:
             stored = self._grouping.annotate(session, message, was_missed=not self._caught_up.is_set())
             # Also keep a message whose later piece may mention the bot, and a yes or no that may settle an approval.
             is_kept = self._is_for_us(stored) or pause_after(stored) or verdict_in(stored.text) is not None
-            if is_kept or self._inbound.may_call_a_skill(stored):
+            if is_kept or await self._inbound.may_call_a_skill(stored):
                 await self._save(session, stored)
         elif self._is_for_us(message):
             self._note_stranger(sender.user)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
@@ -38,6 +38,7 @@ from turnkeeper.store import outbox, restores, spaces
 from turnkeeper.store.prefetch import Prefetched
 from turnkeeper.store.protocol import Db
 from turnkeeper.store.submission import Busy
+from turnkeeper.system.threads import in_thread
 
 log = logging.getLogger(__name__)
 _UNREADABLE = "I cannot read that kind of message. Send it as text or as a file."
@@ -72,13 +73,16 @@ class InboundHandler:
     def knows(self, typed: Typed | None) -> bool:
         return typed is not None and typed.name in self._summaries()
 
-    def may_call_a_skill(self, message: StoredMessage) -> bool:
+    async def may_call_a_skill(self, message: StoredMessage) -> bool:
         """In a group, `/NAME` needs no mention, like any other command. The sender's profile is checked later."""
         options = replace(self._options, group=f"{self._channel}:{message.sender.chat}")
-        return self._is_a_skill(_command_in(message), options)
+        return await self._is_a_skill(_command_in(message), options)
 
-    def _is_a_skill(self, typed: Typed | None, options: TurnOptions) -> bool:
-        return typed is not None and bool(skill_named(typed.name, self._engine.commands.skills(options)))
+    async def _is_a_skill(self, typed: Typed | None, options: TurnOptions) -> bool:
+        return typed is not None and bool(skill_named(typed.name, await self._skills(options)))
+
+    def _skills(self, options: TurnOptions) -> Awaitable[Mapping[str, str]]:
+        return in_thread(self._engine.commands.skills, options)
 
     def expect(self, session: str, message: StoredMessage) -> None:
         """Cancel downloads and transcriptions when a stop arrives, so that the stop does not queue behind them."""
@@ -162,7 +166,9 @@ class InboundHandler:
             await self._reply(chat, _NOT_REPEATED if message.is_addressed or self.knows(typed) else None)
         elif message.pressed is not None:
             await self._commit(chat, replies.press)
-        elif typed and (message.is_addressed or self.knows(typed) or self._is_a_skill(typed, chat.principal.given)):
+        elif typed and (
+            message.is_addressed or self.knows(typed) or await self._is_a_skill(typed, chat.principal.given)
+        ):
             await self._command(chat, typed)
         elif not message.is_addressed:
             await self._commit(chat, replies.unaddressed)
@@ -223,12 +229,12 @@ class InboundHandler:
 
     async def _call_skill(self, chat: ChatContext, typed: Typed) -> None:
         """The line is a new message, and never the answer to a question that is waiting."""
-        commands, options, line = self._engine.commands, chat.principal.given, chat.message.text
+        commands, options, line = self._engine.commands, chat.principal.given, chat.message.text.lstrip()
         written = typed_in(line)
         if not written or (written.name, written.arguments) != (typed.name, typed.arguments):  # A plugin changed it.
             line = f"/{typed.name} {typed.arguments}".rstrip()
-        if not commands.with_skill(options, line, ""):
-            raise InvalidInputError(no_such_command(typed.name, [*self._summaries(), *commands.skills(options)]))
+        if not await commands.context_for(options, line, ""):
+            raise InvalidInputError(no_such_command(typed.name, [*self._summaries(), *await self._skills(options)]))
         await self._submit(chat, line, chat.busy)
 
     async def _own_command(self, chat: ChatContext, typed: Typed) -> None:
@@ -243,7 +249,7 @@ class InboundHandler:
                 lines = [f"/{name}: {summary}" for name, summary in summaries if is_admin or self._is_for_members(name)]
                 await self._reply(chat, "\n".join(lines))
             case "skills":
-                skills = self._engine.commands.skills(chat.principal.given)
+                skills = await self._skills(chat.principal.given)
                 free = {name: skills[name] for name in skills if name not in COMMANDS and name not in ALIASES}
                 await self._reply(
                     replace(chat, commands={*free, "skills"}), skill_list(free, typed.arguments, self._channel)
@@ -263,8 +269,8 @@ class InboundHandler:
             with contextlib.suppress(BlobGoneError):
                 async with chat.service.files.intake() as intake:
                     composed = await self._compose(chat, text, intake)
-                    line = "" if chat.message.follows else text
-                    context = self._engine.commands.with_skill(chat.principal.given, line, composed.context)
+                    line = "" if chat.message.follows else text.lstrip()
+                    context = await self._engine.commands.context_for(chat.principal.given, line, composed.context)
                     composed = replace(composed, context=context)
                     meaning = functools.partial(replies.addressed, composed=composed, asked_for=busy)
                     return await self._commit(chat, meaning)

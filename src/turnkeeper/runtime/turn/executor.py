@@ -227,7 +227,7 @@ class Executor:
         transcript, space = self.cached.transcript, self.agent.space.name
         is_wrong = transcript.lost_background or (transcript.background and transcript.background_of != space)
         if transcript.is_unsent or is_wrong:
-            parts = self._shared.builder.recall(self.agent), await self._project()
+            parts = await self._shared.builder.recall(self.agent), await self._project()
             text = self._shared.scanner.mask_configured(clean("\n\n".join(filter(None, parts))))
             if (text != transcript.background or is_wrong) and not self._scope.is_cancelled:
                 self._writer.append(facts.Recalled(self._now(), text, space))

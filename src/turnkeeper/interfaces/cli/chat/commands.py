@@ -67,7 +67,14 @@ async def handle(chat: Conversation, line: str) -> Response:
         return None
     if escape:
         output.note("From a pipe, a line that begins with ! is sent as a message. --shell would run it.", dim=True)
-    return await chat.say(line.strip()) if line.strip() else None
+    text = line.strip()
+    if line[:1].isspace() and text.startswith("/") and await _calls_a_skill(chat, text):
+        text = f" {text}"  # The space keeps it a plain message.
+    return await chat.say(text) if text else None
+
+
+async def _calls_a_skill(chat: Conversation, text: str) -> bool:
+    return bool(skill_named(text.split()[0][1:], await chat.skills()))
 
 
 async def _slashed(chat: Conversation, typed: Typed, line: str) -> Response:

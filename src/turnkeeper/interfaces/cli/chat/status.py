@@ -73,7 +73,7 @@ async def measure(service: Service, options: TurnOptions, session: str | None, e
     transcript, counted = await in_thread(_folded, entries)
     estimated = transcript.tokens(agent.policy.fixed_tokens)
     if counted is None and not transcript.background:
-        estimated += len(await in_thread(builder.recall, agent)) // 4
+        estimated += len(await builder.recall(agent)) // 4
     window = windows.window(agent.policy, 0, transcript)
     return Status(builder.model_name(options), counted or estimated, counted is None, window, cost, transcript.todo)
 
