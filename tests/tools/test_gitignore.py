@@ -67,6 +67,17 @@ async def test_only_a_regular_file_is_read_for_rules(bench):
     assert await found(bench) == "link/a pipe/a"
 
 
+@pytest.mark.parametrize(("hashes", "version"), [("sha1", 2), ("sha1", 3), ("sha256", 4)])
+async def test_no_rule_hides_a_file_that_git_tracks(project, hashes, version):
+    project.file(f"out/{'long' * 40}", "")
+    added = f"git add -f a.log build/b.py out/long* && git add -f{'N' * (version > 2)} src/x"
+    script = f"git init -q --object-format={hashes} && {added} && git update-index --index-version {version}"
+    subprocess.run(script, shell=True, cwd=project.workspace, check=True)
+    assert await found(project) == "a.log a.py build/b.py keep.log src/build/e.py src/c.log src/c.py src/x/y/f.py"
+    os.truncate(project.workspace / ".git/index", 100)
+    assert await found(project) == "a.py keep.log src/build/e.py src/c.log src/c.py"
+
+
 @pytest.mark.real_server
 async def test_the_files_are_those_that_git_lists(bench):
     rng, names = random.Random(3), ["a", "b", "ab", "a.c", "#a", "!b", "a b", "[a]", "1"]

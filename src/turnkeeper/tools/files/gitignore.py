@@ -8,15 +8,19 @@ import contextlib
 import fnmatch
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from turnkeeper.sandbox import git
 from turnkeeper.sandbox.paths import Access, child, inside, parent, upward
 from turnkeeper.sandbox.policy import FilePolicy
 from turnkeeper.tools.files.access import CheckedPath
+from turnkeeper.tools.files.git_index import tracked_names
 from turnkeeper.tools.protocol import ToolError
 
 _MOST_BYTES = 100_000  # of one ignore file
+_MOST_INDEX_BYTES = 50_000_000  # about half a million files
 _CLASSES = {"digit": "0-9", "alpha": "A-Za-z", "alnum": "A-Za-z0-9", "upper": "A-Z", "lower": "a-z", "space": " \t"}
 
 
@@ -50,6 +54,8 @@ class Ignores:
 
     def __init__(self, root: str, policy: FilePolicy) -> None:
         self._policy, workspace = policy, policy.workspace
+        self._checkouts: dict[str, str | None] = {}  # by folder
+        self._tracked: dict[str, list[str]] = {}  # by checkout
         self._start_at(_top(root, policy))
         if inside(root, workspace) and inside(workspace, self._top) and self._outermost(workspace):
             self._start_at(workspace)  # A repository may ignore the whole of a workspace that lies within it.
@@ -57,12 +63,27 @@ class Ignores:
         self._is_off = not os.path.isdir(root) or (is_named and self._ignores_all_in(root))  # noqa: PTH112
 
     def covering(self, path: str, *, is_folder: bool = False) -> str | None:
-        """The ignored file or folder that is or holds `path`. A folder ends in a slash."""
+        """The ignored file or folder that is or holds `path`. A folder ends in a slash.
+
+        No rule applies to a file that git tracks, nor to a folder that holds one.
+        """
         if self._is_off:
             return None
-        if is_folder:
-            return self._outermost(path)
-        return self._outermost(parent(path)) or (path if self._is_listed(path, is_folder=False) else None)
+        ignored = self._outermost(path if is_folder else parent(path))
+        if not (ignored or is_folder) and self._is_listed(path, is_folder=False):
+            ignored = path
+        return None if ignored and self._is_tracked(path) else ignored
+
+    def _is_tracked(self, path: str) -> bool:
+        if (folder := parent(path)) not in self._checkouts:
+            self._checkouts[folder] = next(git.checkouts_above(folder), None)
+        if (checkout := self._checkouts[folder]) is None:
+            return False
+        if checkout not in self._tracked:
+            data = git.folder_of(checkout) if _may_read(child(checkout, ".git"), self._policy) else None
+            self._tracked[checkout] = tracked_names(self._read(child(data, "index"), _MOST_INDEX_BYTES)) if data else []
+        names, name = self._tracked[checkout], path.removeprefix(checkout).lstrip("/")
+        return _first_from(names, name) == name or _first_from(names, f"{name}/").startswith(f"{name}/")
 
     def _start_at(self, top: str) -> None:
         self._top = top
@@ -91,18 +112,24 @@ class Ignores:
         if folder not in self._files:
             is_a_repository = os.path.lexists(child(folder, ".git"))
             names = (".gitignore", ".git/info/exclude") if is_a_repository else (".gitignore",)
-            own = [_IgnoreFile(folder, text) for name in names if (text := self._read(child(folder, name)))]
+            contents = (self._read(child(folder, name), _MOST_BYTES) for name in names)
+            own = [_IgnoreFile(folder, os.fsdecode(data).removeprefix("\ufeff")) for data in contents if data]
             outer = () if is_a_repository or folder == self._top else self._files_for(parent(folder))
             self._files[folder] = (*own, *outer)
         return self._files[folder]
 
-    def _read(self, path: str) -> str:
+    def _read(self, path: str, most: int) -> bytes:
         if os.path.lexists(path) and _may_read(path, self._policy):
             with contextlib.suppress(ToolError), CheckedPath(path, path, self._policy.home) as place:
                 place.status()
                 with place.open() as file:
-                    return os.fsdecode(file.read(_MOST_BYTES)).removeprefix("\ufeff")
-        return ""
+                    return file.read(most)
+        return b""
+
+
+def _first_from(names: list[str], start: str) -> str:
+    at = bisect_left(names, start)
+    return names[at] if at < len(names) else ""
 
 
 def _may_read(path: str, policy: FilePolicy) -> bool:
