@@ -52,6 +52,16 @@ async def test_an_agent_without_file_tools_hears_nothing_of_the_workspace(site, 
     assert [text for text in ("Use tabs", "repository", "trunk", str(repository)) if text in system] == []
 
 
+async def test_the_project_follows_the_tools_of_each_turn(site):
+    (site.workspace / "AGENTS.md").write_bytes("Use tabs, as in the café.".encode("cp1252"))
+    site.configure('[agents.talker]\ntools = ["memory"]')
+    client = await site.serve(model := ScriptedModel("Done."))
+    for fields in ({"agent": "talker"}, {}, {"agent": "talker"}):
+        await client.run(session="s", **fields)
+    assert ["Use tabs" in request.system for request in model.requests] == [False, True, False]
+    assert "not valid UTF-8" in model.requests[1].system
+
+
 async def test_outside_a_repository_only_the_workspaces_own_file_is_read(site):
     shell(site.workspace, "echo Litres. > CLAUDE.md; echo Gallons. > ../AGENTS.md")
     system = await prompt(site)

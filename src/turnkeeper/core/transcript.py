@@ -46,7 +46,7 @@ class Transcript(Struct):
     messages: list[Message] = []  # replaced by a new list if a sent message changes, so that caches can tell
     background: str = ""  # memory and skills, for the system prompt
     background_of: str = OWNER  # the space that it came from
-    lost_background: bool = False  # the turn that recorded `background` has been deleted, or worked elsewhere
+    lost_background: bool = False  # the turn that recorded `background` is deleted, or had other tools or files
     todo: tuple[Todo, ...] = ()
     began_elsewhere: bool = False  # a caller supplied the beginning of the conversation
     last_reason: Reason | None = None  # why the previous turn ended
@@ -67,7 +67,7 @@ class Transcript(Struct):
 
     _accepted: facts.Accepted | None = None
     _request: facts.Requested = facts.Requested(0, "")
-    _workspace: str | None = None  # of the latest turn that started
+    _setting: tuple[object, ...] = ()  # the options of the latest turn that decide what `background` holds
     _omission: Omission | None = None  # the omission that is being tried
     _preface: str = ""  # the part of this turn's first message that the user did not write
     _pins: list[tuple[int, User]] = []  # the user's messages in this turn, with their positions
@@ -214,8 +214,9 @@ class Transcript(Struct):
 
     def _started(self, accepted: facts.Accepted, entry: facts.Started) -> None:
         self.lost_background |= not (self.messages or entry.first)
-        self.lost_background |= self._workspace not in (None, accepted.options.workspace)
-        self._workspace = accepted.options.workspace
+        setting = accepted.options.workspace, accepted.options.agent, accepted.options.tools
+        self.lost_background |= self._setting not in ((), setting)
+        self._setting = setting
         self.began_elsewhere |= bool(accepted.earlier)
         self._turn_start = len(self.messages)
         self._windows = {name: said for name, said in self._windows.items() if entry.at < said[1] + _WINDOW_HOLDS_FOR}

@@ -5,19 +5,18 @@ import logging
 import os
 import platform
 from collections.abc import Collection, Iterator
-from pathlib import Path
 
 from msgspec import Struct
 
-from turnkeeper.config.files import text_of
-from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import clean, count, fenced, one_line, size
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.runtime.prompt import INSTRUCTION_FILES
 from turnkeeper.sandbox.paths import inside, upward
 from turnkeeper.sandbox.sandbox import Sandbox
+from turnkeeper.system.decoding import is_misread
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.files.access import CheckedPath
+from turnkeeper.tools.files.encoding import as_text, misread_note
 from turnkeeper.tools.paging import start_of
 from turnkeeper.tools.paths import to_read
 from turnkeeper.tools.protocol import Context, Tool, ToolError
@@ -97,7 +96,7 @@ class Project(Struct, frozen=True):
             try:
                 if os.access(path, os.F_OK) and (text := self._text(path)):
                     yield path, text
-            except (ToolError, ConfigError) as error:
+            except ToolError as error:
                 log.warning("%s is left out of the prompt. %s", path, error)
 
     def _text(self, path: str) -> str:
@@ -105,10 +104,12 @@ class Project(Struct, frozen=True):
         if target.needs:
             raise ToolError("It leads to a file that is hidden from tools.")
         with CheckedPath(target.path, path, self._sandbox.home) as place:
-            if place.status().st_size > 1_000_000:
-                raise ToolError("It is over 1 MB.")
+            place.status()
             with place.open() as file:
-                return clean(text_of(file.read(1_000_000), Path(path))).strip()
+                if (reader := as_text(file, "")) is None:
+                    raise ToolError("It is a binary file.")
+                text = reader.read(2 * _MOST_INSTRUCTIONS)  # more than is shown, so that a secret at the cut is whole
+        return (misread_note(text, reader.encoding) if is_misread(text) else "") + clean(text).strip()
 
 
 def _repository(root: str, tools: Collection[str], git_state: str) -> str:
