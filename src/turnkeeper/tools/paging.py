@@ -44,3 +44,9 @@ def whole_items(items: Sequence[str], cap: int, plural: str, separator: str = "\
     if len(kept) < len(items):
         kept.append(f"[The first {len(kept)} of {len(items)} {plural}. The rest do not fit.]")
     return separator.join(kept)
+
+
+def excerpt(line: str, column: int, width: int) -> str:
+    """The part of a long line around `column`."""
+    start = max(0, min(column - width // 3, len(line) - width))
+    return f"{'…' if start else ''}{line[start : start + width]}{'…' if start + width < len(line) else ''}"

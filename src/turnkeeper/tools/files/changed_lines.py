@@ -6,8 +6,8 @@ from itertools import groupby
 from turnkeeper.core.text import count, size
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.tools.comparing import shared_start
-from turnkeeper.tools.files.misses import excerpt
 from turnkeeper.tools.hunks import Hunks
+from turnkeeper.tools.paging import excerpt
 from turnkeeper.tools.showing import quoted
 
 _MOST_LINES = 600
@@ -50,4 +50,4 @@ def _shortened(lines: list[str]) -> Iterator[str]:
                 continue
             other = index + removed if index < removed else index - removed
             column = shared_start(line[1:], run[other][1:]) if removed and other < len(run) else 0
-            yield line[0] + excerpt(line[1:], column)
+            yield line[0] + excerpt(line[1:], column, _LONGEST_LINE // 2)

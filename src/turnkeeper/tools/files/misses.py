@@ -11,6 +11,7 @@ from turnkeeper.tools.comparing import differences, shared_start
 from turnkeeper.tools.file_secrets import masked_lines
 from turnkeeper.tools.files.lookalikes import INVISIBLE, bare, folded
 from turnkeeper.tools.files.matching import exact_starts
+from turnkeeper.tools.paging import excerpt
 
 _LINE_NUMBER = re.compile(r"^ *\d+(?:[|\t\u2192]|: ?)", re.MULTILINE)
 _PIECE = re.compile(r"\w{2,8}")
@@ -53,12 +54,6 @@ def numbered(lines: Sequence[str], skipped: int, wanted: Sequence[str] = ()) -> 
     pairs = zip_longest(lines[:_MOST_LINES], wanted[: min(len(lines), _MOST_LINES)], fillvalue="")
     shown = [f"{number}|{_part_like(line, other)}" for number, (line, other) in enumerate(pairs, skipped + 1)]
     return "\n".join(shown + ["…"] * (len(lines) > _MOST_LINES))
-
-
-def excerpt(line: str, column: int) -> str:
-    """The part of a long line around `column`."""
-    start = max(0, min(column - _WIDTH // 3, len(line) - _WIDTH))
-    return f"{'…' if start else ''}{line[start : start + _WIDTH]}{'…' if start + _WIDTH < len(line) else ''}"
 
 
 def _has_line_numbers(old: str, haystack: str) -> bool:
@@ -127,7 +122,7 @@ def _column_like(line: str, other: str) -> int:
 
 
 def _part_like(line: str, other: str) -> str:
-    return line if len(line) <= _WIDTH else excerpt(line, _column_like(line, other) + _WIDTH // 4)
+    return line if len(line) <= _WIDTH else excerpt(line, _column_like(line, other) + _WIDTH // 4, _WIDTH)
 
 
 def _differences(lines: list[str], shown: list[str], wanted: list[str], skipped: int) -> Iterator[str]:
@@ -140,7 +135,7 @@ def _differences(lines: list[str], shown: list[str], wanted: list[str], skipped:
     for start, end, other_start, other_end in differences(ours, theirs):
         for index, other in zip_longest(range(start, end), wanted[other_start:other_end]):
             if index is None:
-                yield f"The file lacks this line of old_string: `{_visible(excerpt(other, 0))}`"
+                yield f"The file lacks this line of old_string: `{_visible(excerpt(other, 0, _WIDTH))}`"
             elif other is None:
                 yield f"old_string lacks line {skipped + index + 1}{'' if ours[index] else ', which is blank'}."
             elif shown[index] != lines[index]:
@@ -155,7 +150,7 @@ def _contrast(line: str, other: str) -> str:
     column = shared_start(line[begin:], other)
     while folded(line[begin + column : begin + column + 1]) == folded(other[column : column + 1]) != "":
         column += 1
-    ours, theirs = excerpt(line, begin + column), excerpt(other, column)
+    ours, theirs = excerpt(line, begin + column, _WIDTH), excerpt(other, column, _WIDTH)
     # Letters of two alphabets can look the same, so the first that differ are named.
     pair = line[begin + column : begin + column + 1], other[column : column + 1]
     names = " and ".join(f"U+{ord(c):04X} {unicodedata.name(c, '')}".strip() for c in pair if c)

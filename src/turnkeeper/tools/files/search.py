@@ -27,7 +27,7 @@ from turnkeeper.tools.files.encoding import Encoding, as_text, form_of
 from turnkeeper.tools.files.listing import Listing, Scope
 from turnkeeper.tools.files.ripgrep import Ripgrep
 from turnkeeper.tools.files.search_results import FoundLine, OutputMode, Result, results
-from turnkeeper.tools.paging import room_in
+from turnkeeper.tools.paging import excerpt, room_in
 from turnkeeper.tools.paths import Target, to_read
 from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 from turnkeeper.tools.showing import located, quoted
@@ -214,9 +214,9 @@ class _Run:
             chunk = self._chunks[end - 1]
             if chunk.is_misread and ("\ufffd" in line or is_misread(line)):
                 self._misread[chunk.file] = None
-            excerpt = _excerpt(line, len(line.encode()[:offset].decode(errors="ignore")))
+            shown = excerpt(line, len(line.encode()[:offset].decode(errors="ignore")), _SHOWN)
             yield FoundLine(
-                chunk.file, chunk.line_in_file + number - chunk.line_in_pipe, excerpt, event["type"] == "match"
+                chunk.file, chunk.line_in_file + number - chunk.line_in_pipe, shown, event["type"] == "match"
             )
         self._misread |= {chunk.file: None for chunk in self._chunks[end:] if chunk.may_hide_a_match}
 
@@ -230,8 +230,3 @@ def _texts(place: CheckedPath, encoding: str) -> Iterator[str]:
             text = as_text(file, "")
         while text and (chunk := text.read(_CHUNK) + text.readline(_LONGEST_LINE)):
             yield chunk
-
-
-def _excerpt(line: str, match_start: int) -> str:
-    start = max(0, min(match_start - _SHOWN // 3, len(line) - _SHOWN))
-    return f"{'…' if start else ''}{line[start : start + _SHOWN]}{'…' if start + _SHOWN < len(line) else ''}"
