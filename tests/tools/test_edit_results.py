@@ -32,7 +32,7 @@ async def test_a_write_has_a_diff_for_people_only(bench):
 
 async def test_an_exact_match_says_what_the_model_may_not_expect(bench):
     bench.file("a", "if a:\n        b = 'x'\nc = ‘x’\n")
-    assert "Check the nesting" in await bench.text("patch", path="a", old_string="    b =", new_string="    d\n    b =")
+    assert "Check the nesting" in await bench.text("patch", path="a", old_string="b =", new_string="d\nb =")
     text = await bench.text("patch", path="a", old_string="'x'", new_string="'y'", replace_all=True)
     assert "left alone, at line 4" in text
 
@@ -97,6 +97,9 @@ async def test_no_result_shows_a_secret(bench):
         ("a.toml", "a = 1\n", "a = 1\nb = \n", "TOML syntax error at line 2"),
         ("a.yml", "a: !Ref b\n---\nc: 1\n", "a: !Ref b\n---\nc: 1\n d: 2\n", "YAML syntax error at line 4"),
         ("long.yml", "a: 1\n", f"# {'x' * 5000}\na: [1\n", "YAML syntax error at line 3"),
+        ("a.py", "x = 1\n", 'print("\\t".join(x)\n', "Python syntax error at line 1"),
+        ("settings.json", "{}", '{"a": "{% b %}",}', "JSON syntax error"),
+        ("a.py", "x = 1\n", 'x = "a", t"{b}"\n', None),
         ("a.py", "print 1\n", "print 2\n", None),
         ("a.py", "x = 1\n", "def first[T](x: T): ...\n", None),
         ("a.py", "x = 1\n", 'x = f"{a["b"]}"\n', None),

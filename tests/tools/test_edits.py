@@ -64,6 +64,18 @@ LOOSE = {
     "a line removed with the newline before": ("a \n\tb\n\tc\n", "\n    b", "", "a \n\tc\n"),
     "a byte order mark": ("\ufeffa \nb\n", "a\nb", "z\na\nb", "\ufeffz\na \nb\n"),
     "not part of a word": ("\tx = 10\n\tmax = 1\n\tx = 1\n", "  x = 1", "  x = 2", "\tx = 10\n\tmax = 1\n\tx = 2\n"),
+    "found inside the indentation": ("a:\n  b:\n    c: 1\n", "  c: 1", "  c: 1\n  d:", "a:\n  b:\n    c: 1\n    d:\n"),
+    "a block inside the indentation": ("A:\n\tB:\n\t\tc\n", "\tc", "\tif d:\n\t\tc", "A:\n\tB:\n\t\tif d:\n\t\t\tc\n"),
+    "inside, but the depth is known": ("A:\n    b\n", "  b", "  b\n    c", "A:\n    b\n    c\n"),
+    "inside, and wider": (
+        "A:\n  B:\n    C:\n      d\n",
+        "    d",
+        "    E:\n        f\n    d",
+        "A:\n  B:\n    C:\n      E:\n        f\n      d\n",
+    ),
+    "removed from inside": ("A:\n  B:\n    c\n  d\n", "  c\n", "", "A:\n  B:\n  d\n"),
+    "removed after the indentation": ("A:\n  b\n  c\nd\n", "b\n  c\n", "", "A:\nd\n"),
+    "no depth is claimed": ("A:\n  b\n", "b", "b\n\nC:\n  d", "A:\n  b\n\nC:\n  d\n"),
     "exact wins": ('“a”\n"a"\n', '"a"', '"b"', '“a”\n"b"\n'),
 }
 

@@ -1,8 +1,10 @@
 """Replacing pieces of a text, all or none. No I/O.
 
-An exact match always wins. Without one, a match may differ in indentation, trailing space and look-alike characters.
+An exact match wins, unless it would move lines to another depth. Without one, a match may differ in indentation,
+trailing space and look-alike characters.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 
@@ -12,7 +14,7 @@ from turnkeeper.core.text import clean
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.tools.file_secrets import masked_lines
 from turnkeeper.tools.files.document import Document, Splice, with_plain_ends
-from turnkeeper.tools.files.indentation import NestingError, reindented
+from turnkeeper.tools.files.indentation import OPENS_A_BLOCK, NestingError, reindented
 from turnkeeper.tools.files.lookalikes import lines_of
 from turnkeeper.tools.files.matching import Place, exact_starts, loose_places
 from turnkeeper.tools.files.merging import merged
@@ -23,6 +25,7 @@ _MOST_EDITS = 100
 _MOST_LOOSE = 1000  # places that one edit may change without an exact match
 _MOST_LISTED = 10
 _NEARBY = 2000  # characters on each side of a match that show how the file is indented
+_DEEPEST = 200  # characters of indentation
 _NO_SECRETS = Scanner(())
 
 
@@ -69,11 +72,36 @@ def _apply(document: Document, edit: Edit, scanner: Scanner | None) -> Edited:
         raise ToolError("old_string and new_string are the same, so nothing would change.")
     text = document.plain
     document.check_matchable(old)
-    if old in text:
+    if old in text and not _misjudges_the_depth(text, old, new):
         splices, notes = _exact(text, old, new, everywhere=edit.replace_all)
     else:
         splices, notes = _loose(text, old, new, scanner, everywhere=edit.replace_all)
     return Edited(document.spliced(splices), len(splices), tuple(notes))
+
+
+def _misjudges_the_depth(text: str, old: str, new: str) -> bool:
+    """Whether `old` is found only because it starts inside a line's indentation, and the edit relies on its own.
+
+    Replaced as typed, new lines would leave their block, and the indentation of a deleted line would join the next.
+    """
+    (first, *others), (top, *later) = lines_of(old), lines_of(new)
+    widths = [line.width for line in later if line.body]
+    deletes_lines = not new and old.endswith("\n")
+    # Further lines of `old` show that the model knows the depth. Without a lead, it has not claimed to know it.
+    adds_lines = bool(first.lead and widths) and not any(line.body for line in others)
+    if not (first.body and (deletes_lines or adds_lines)):
+        return False
+    for start in exact_starts(text, old):
+        if re.fullmatch(r"[ \t]+", before := _line_before(text, start)):
+            depth = len((before + top.lead).expandtabs())
+            if deletes_lines or top.width in widths or widths[0] < depth + top.body.endswith(OPENS_A_BLOCK):
+                return True
+    return False
+
+
+def _line_before(text: str, start: int) -> str:
+    """The part of its line that is before `start`, or the end of that part if it is longer than any indentation."""
+    return text[max(start - _DEEPEST, 0) : start].rpartition("\n")[2]
 
 
 def _exact(text: str, old: str, new: str, *, everywhere: bool) -> tuple[list[Splice], list[str]]:
@@ -89,7 +117,7 @@ def _exact(text: str, old: str, new: str, *, everywhere: bool) -> tuple[list[Spl
 
 def _outdent_note(text: str, start: int, old: str, new: str) -> Iterator[str]:
     """A line also matches exactly where it is indented further, and the lines added after it then land further out."""
-    before, (first, *later) = text[text.rfind("\n", 0, start) + 1 : start], lines_of(new)
+    before, (first, *later) = _line_before(text, start), lines_of(new)
     if before.isspace() and old.partition("\n")[0].strip():
         depth, known = len((before + first.lead).expandtabs()), {line.width for line in lines_of(old)[1:] if line.body}
         if any(first.width <= line.width < depth and line.width not in known for line in later if line.body):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from turnkeeper.tools.files.lookalikes import Line
 
 _LIST_MARKS = re.compile(r"(?:(?:[-*+]|\d{1,3}[.)]) +)+")
-_OPENS_A_BLOCK = (":", "{", "(", "[")
+OPENS_A_BLOCK = (":", "{", "(", "[")
 _USUAL_STEP = 4
 _TAB = 8  # columns, in `Line.width`
 _LIKELY_STEPS = (2, 3, 4, 8)
@@ -95,7 +95,7 @@ def _left_out(found: list[Line], old: list[Line], new: list[Line]) -> str:
     if not typed:
         return found[0].indent
     if not later:
-        opens = new[0].body.endswith(_OPENS_A_BLOCK)
+        opens = new[0].body.endswith(OPENS_A_BLOCK)
         if not new[1].body and not widths[0]:  # It may be the next line of the block, or a new block at the margin.
             raise NestingError(_UNCLEAR)
         return lead if min(widths) >= len(spaces) and widths[0] >= len(spaces) + opens else ""
@@ -147,7 +147,7 @@ def _shape(lines: Sequence[Line]) -> list[tuple[int | None, int | None]]:
 
 
 def _hang(parent: str, depth: int) -> int:
-    if depth < len(parent) and parent[depth - 1] in "([{" and not parent.endswith(_OPENS_A_BLOCK):
+    if depth < len(parent) and parent[depth - 1] in "([{" and not parent.endswith(OPENS_A_BLOCK):
         return depth
     marks = _LIST_MARKS.match(parent)
     return marks.end() if marks and marks.end() <= depth else 0

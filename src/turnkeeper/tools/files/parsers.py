@@ -12,7 +12,7 @@ _SECONDS = 4  # of CPU, for the script
 # Syntax that a later Python takes, though the one that runs Turnkeeper may not.
 _NEWER_PYTHON = (
     r"^\s*type\s+\w+\s*[=\[]|\b(def|class)\s+\w+\s*\[|^\s*except\b[^(\n]*,.*:|^\s*lazy\s+(import|from)\b"
-    r"""|(?<![\w"'])(?i:t|rt|tr)["']"""
+    r"""|^(?:[^"'\n]|"[^"\n]*"|'[^'\n]*')*\b(?i:t|rt|tr)["']"""  # a t-string, and not a string that ends in t
     r"""|(?<![\w"'])(?i:f|rf|fr)(?P<quote>["']).*\{([^}\n]*((?P=quote)|\\).*\}|[^}"'\n]*$|[^}\n]*[(\[,]$)"""
 )
 _NEWER_MESSAGE = r"f-string expression part cannot include|unpacking cannot be used in"
@@ -55,7 +55,8 @@ def _json(text: str) -> str:
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
-        return "" if "{%" in text else f"line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}"
+        is_a_template = "{%" in re.sub(_JSON_STRING, "", text)
+        return "" if is_a_template else f"line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}"
     return ""
 
 

@@ -18,8 +18,8 @@ _LANGUAGES = {
 }
 # Programs that read these files allow comments and trailing commas.
 _MAY_HAVE_COMMENTS = (
-    r"(^|/)\.(vscode|devcontainer|zed)/"
-    r"|([tj]sconfig|eslintrc|babelrc|devcontainer|settings|launch|keybindings|tslint|typedoc|deno|turbo)[^/]*$"
+    r"/(\.vscode|\.devcontainer|\.?zed|User)/"
+    r"|/\.?([tj]sconfig|eslintrc|babelrc|devcontainer|appsettings|tslint|typedoc|deno|turbo)[.-][^/]*$"
 )
 _NEVER_HAS_COMMENTS = ("package.json", "composer.json")
 _LONGEST = 2_000_000  # characters
