@@ -1,7 +1,6 @@
 import io
 import re
 import signal
-import subprocess
 import threading
 
 import pytest
@@ -54,14 +53,15 @@ def test_piped_lines_are_messages_and_commands(command, provider):
         "/usage",
         "/status",
     ]
-    process = command.start("chat", "--session", "s", stdin=subprocess.PIPE)
-    printed, told = process.communicate("\r\n".join(lines))
+    done = command("chat", "--session", "s", input="\r\n".join(lines))
+    printed, told = done.stdout, done.stderr
     answers = ["m saw 2: a", "big saw 4: a", "big saw 2: /etc/hosts", "big saw 4: /x"]
-    assert (process.returncode, re.findall(r".* saw .*", printed)) == (0, answers)
+    assert (done.returncode, re.findall(r".* saw .*", printed)) == (0, answers)
     assert "4 model calls, 0 tool calls, 400 tokens in" in printed and "completed (answered)" in printed
     assert "Did you mean /model?" in told and "--session s" in told
 
 
+@pytest.mark.real_server
 def test_on_a_terminal_it_streams_asks_and_outlives_ctrl_c(command, provider):
     command.configure(provider.config(), UNGUARDED.replace("never", "always"))
     stalled = raw(chunk(content="**Halfway** there"), threading.Event(), DONE)
@@ -86,6 +86,7 @@ def test_on_a_terminal_it_streams_asks_and_outlives_ctrl_c(command, provider):
     assert reasons == ["session_reset", "answered", "cancelled", "user_stop"]
 
 
+@pytest.mark.real_server
 def test_an_answer_beside_a_call_is_shown_once_and_stays(command, provider):
     note = ("memory", {"action": "add", "target": "user", "content": "Travels by sea."})
     aside = calls(note, text="The ferry leaves at nine.\n\nBring a warm coat.")
@@ -102,6 +103,7 @@ def test_an_answer_beside_a_call_is_shown_once_and_stays(command, provider):
     assert "The ferry" not in terminal.text.rpartition("→ memory")[2]
 
 
+@pytest.mark.real_server
 def test_a_hang_up_leaves_the_turn_for_resume(command, provider):
     provider.script(never(), say("Resumed."))
     terminal = command.terminal("chat")
