@@ -160,6 +160,8 @@ class Envelope(Record, frozen=True, kw_only=True):
     sender: Sender = Sender()
     deliver: tuple[str, ...] = ()  # the targets that get the ending
     earlier: tuple[Message, ...] = ()  # a conversation that the caller supplied; it ends with the assistant
+    copy_of: str = ""  # the last turn of the conversation that `earlier` was copied from
+    todo: tuple[Todo, ...] = ()  # the to-do list that comes with `earlier`
     may_be_silent: bool = False
     compact: bool = False  # whether to compact the history first, however short it is
     title: str = ""  # the name that delivery targets see, as in 'The job "report"'

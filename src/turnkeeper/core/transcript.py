@@ -218,6 +218,7 @@ class Transcript(Struct):
         self.lost_background |= self._setting not in ((), setting)
         self._setting = setting
         self.began_elsewhere |= bool(accepted.earlier)
+        self.todo = accepted.todo or self.todo
         self._turn_start = len(self.messages)
         self._windows = {name: said for name, said in self._windows.items() if entry.at < said[1] + _WINDOW_HOLDS_FOR}
         for message in accepted.earlier:

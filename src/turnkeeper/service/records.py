@@ -163,11 +163,16 @@ class Records:
         return self._db.read(lookups.sessions, self.principal.scope, limit, after)
 
     async def past_conversations(self) -> AsyncGenerator[conversations.PastConversation, None]:
-        """The principal's own conversations in a terminal, the most recently used first, even for an admin."""
-        spans = await self._db.read(conversations.spans, self.principal.space)
+        """The principal's own conversations in a terminal, the most recently used first, even for an admin.
+
+        One that has gone on in a copy is left out.
+        """
+        spans, copied = await self._db.read(conversations.spans, self.principal.space), set()
         for start in range(0, len(spans), _READ_AT_ONCE):
             for one in await self._db.read(conversations.described, spans[start : start + _READ_AT_ONCE]):
-                yield one
+                copied.add(one.copy_of)
+                if one.last_turn not in copied:
+                    yield one
             await asyncio.sleep(0)
 
     async def last_started(self, session: str, history: int | None = None) -> str | None:

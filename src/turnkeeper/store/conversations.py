@@ -37,7 +37,8 @@ class PastConversation(Struct, frozen=True):
     history: int
     is_current: bool  # False once its session has been reset
     title: str
-    is_a_copy: bool  # it went on from an earlier conversation of its session, which has the same title
+    last_turn: str
+    copy_of: str  # the last turn of the conversation that this one went on from, if any
     is_imported: bool  # and nobody has written to it here
     options: TurnOptions  # of its latest turn
     used_at: float
@@ -61,13 +62,14 @@ async def described(db: Db, rows: Sequence[Row]) -> list[PastConversation]:
         if row.last_turn != row.first_turn:
             last = await damaged_journals.entry(db, row.last_turn, 0, masked=True)
         if isinstance(first, Accepted) and isinstance(last, Accepted):
-            origin = await db.value("SELECT origin FROM turns WHERE n = $n", n=row.last_turn)
+            turn, origin = await db.one("SELECT id, origin FROM turns WHERE n = $n", n=row.last_turn)
             one = PastConversation(
                 session=shown_session(row.session),
                 history=row.history,
                 is_current=row.history == row.current_history,
                 title=_title(first),
-                is_a_copy=bool(first.earlier and first.title),
+                last_turn=turn,
+                copy_of=first.copy_of,
                 is_imported=origin != "cli",
                 options=last.options,
                 used_at=row.used_at,

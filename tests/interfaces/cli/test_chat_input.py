@@ -80,10 +80,11 @@ def test_a_piped_line_runs_no_command_unasked(command, provider):
 
 def test_a_shell_commands_output_goes_with_the_next_message_only(command, provider):
     command.environment["MY_PASSWORD"] = "correct-horse"
-    noisy = rf"!printf '\033[31mred\033[0m\a\n1%%\r99%%\n'; echo $MY_PASSWORD {TOKEN}; pwd; seq 50000; exit 3"
-    done = command.chat(noisy, "!!echo private", "Why?", "![logo](a.png)", flags=["--shell"])
+    noisy = rf"!printf '\033[31mred\033[0m\a\n1%%\r99%%\nabc\b\bX\n'; echo $MY_PASSWORD {TOKEN}; pwd; seq 50000; exit 3"
+    done = command.chat(noisy, "!!echo private", "!cd ..", "Why?", "![logo](a.png)", flags=["--shell"])
     told, later = (request.prompt for request in provider.requests)
-    assert "red\\x07\n99%\n" in done.stderr and "\n25000\n" in done.stderr and "\x1b" not in done.stderr
+    assert "red\n99%\naXc\n" in told and "cd does not last" in done.stderr
+    assert "red\n99%\naXc\n" in done.stderr and "\n25000\n" in done.stderr and "\x1b" not in done.stderr
     assert "Exit status 3" in told and "is data" in told and str(command.workspace) in told and told.endswith("Why?")
     assert "\n50000\n" in told and len(told) < 21_000
     assert not any(secret in told for secret in ("correct-horse", TOKEN, "private")) and later == "![logo](a.png)"
@@ -113,6 +114,17 @@ def test_an_edit_shows_a_bounded_diff_and_a_plan_shows_as_a_list(command, provid
     assert done.stderr.count("+more") < 40 and "more lines]" in done.stderr
     provider.script(plan, say("Done."))
     assert "▶ Edit it" in command("run", "Go.").stderr
+
+
+def test_clearing_old_results_is_announced(command, provider):
+    command.configure(provider.config(), "context_window = 32000\n", UNGUARDED)
+    write(command.workspace, {"a.txt": "a line of text\n" * 400})
+    provider.script(
+        *(call("read_file", path="a.txt", offset=line) for line in range(1, 9)),
+        say("Full.", tokens=(31_000, 1)),
+        say("Done."),
+    )
+    assert command.chat("Read.", "More.").stderr.count("Old tool results were cleared") == 1
 
 
 def test_a_skill_is_called_by_its_name_unless_a_command_has_it(command, provider):
@@ -160,7 +172,7 @@ def test_on_a_terminal_ctrl_c_stops_only_the_persons_command(command, provider):
     provider.script(say("Seen."))
     terminal = command.terminal("chat")
     terminal.expect(">")
-    terminal.type("!echo $((6 * 7))!; sleep 60\rWhat was that?\r")
+    terminal.type("!echo $((6 * 7))!; exec sleep 60\rWhat was that?\r")
     terminal.expect("42!")
     terminal.type("\x03")
     terminal.expect("Seen.")
@@ -168,6 +180,25 @@ def test_on_a_terminal_ctrl_c_stops_only_the_persons_command(command, provider):
     assert terminal.exit_status() == 0
     (request,) = provider.requests
     assert "42!" in request.prompt and "stopped with Ctrl-C" in request.prompt
+
+
+@pytest.mark.real_server
+@pytest.mark.parametrize(("stop", "is_told"), [("/stop", True), ("/new", False)])
+def test_on_a_terminal_stopping_cancels_what_waits_for_the_persons_command(command, provider, stop, is_told):
+    write(command.home, {"skills/haiku/SKILL.md": "---\nname: haiku\ndescription: Verse.\n---\nBODY"})
+    provider.script(say("Seen."))
+    terminal = command.terminal("chat")
+    for shown, keys in [
+        (">", "!echo $((6 * 7))!; exec sleep 60\r!touch made\rqueued\r/haiku\r"),
+        ("42!", f"{stop}\rlater\r"),
+        ("Seen.", "\x04"),
+    ]:
+        terminal.expect(shown)
+        terminal.type(keys)
+    assert terminal.exit_status() == 0 and not (command.workspace / "made").exists()
+    (request,) = provider.requests
+    assert request.prompt.endswith("later") and ("42!" in request.prompt) == is_told
+    assert terminal.text.count("Cancelled: ") == 3
 
 
 @pytest.mark.real_server

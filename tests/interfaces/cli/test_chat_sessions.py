@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from tests.support.command import UNGUARDED
-from tests.support.provider import KEY, never, say
+from tests.support.command import UNGUARDED, eventually
+from tests.support.provider import KEY, call, never, say
 from turnkeeper.interfaces.cli.chat.history import FILE, InputHistory
 from turnkeeper.interfaces.cli.chat.status import Status
 from turnkeeper.models.scripted import ScriptedModel
@@ -54,7 +54,29 @@ def test_a_conversation_from_before_new_is_not_continued_but_can_be_resumed(comm
     assert done.stderr.count("No conversation matches") == 2
     trip, boiler = map(said, provider.requests[-2:])
     assert (trip, boiler) == (["Plan the trip", "by train", "and back"], ["Fix the boiler", "now"])
-    assert len(command.json("sessions", "list")) == 1
+
+
+def test_an_older_conversation_goes_on_with_its_plan_and_disturbs_no_other(command, provider):
+    provider.script(call("todo", todos=[{"id": "1", "content": "Pack", "status": "pending"}]), say("Yes."))
+    command.chat("hi", "planned", "/new", "hi", "second", "/new", "hi", "third", flags=["--session", "s"])
+    provider.script(call("todo"), say("Yes."))
+    done = command.chat("/resume 3", "again", "/status", "/resume")
+    assert said(provider.requests[-1]) == ["hi", "planned", "again"] and "Pack" in provider.requests[-1].results[-1]
+    assert "0/1 done" in done.stdout and len(re.findall(r"hi +just now", done.stdout)) == 3
+    command.chat("/resume 3", "/new")
+    command("run", "--session", "s", "still")
+    assert said(provider.requests[-1]) == ["hi", "third", "still"]
+
+
+@pytest.mark.parametrize("name", ["chat", "run"])
+def test_continue_never_takes_what_its_session_has_since_said_in_another_folder(command, provider, name):
+    command("run", "--session", "s", "here")
+    here, command.workspace = command.workspace, command.workspace.parent
+    left = command.chat("/new", "/model big", "elsewhere", flags=["--session", "s"])
+    assert "Come back with: turnkeeper chat --session s --model big\n" in left.stderr
+    command.workspace = here
+    command(name, "-c", input="more\n")
+    assert said(provider.requests[-1]) == ["here", "more"]
 
 
 async def test_only_a_persons_own_terminal_and_imported_conversations_are_offered(site):
@@ -125,8 +147,9 @@ def test_on_a_terminal_continue_finishes_an_open_turn_and_the_picker_and_history
     first.process.send_signal(signal.SIGHUP)
     assert first.exit_status() == 129
     second = command.terminal("chat", "-c")
+    second.expect("Mended.")
+    eventually(lambda: command.json("turns", "list")[0]["reason"])  # Until the turn has ended, /resume would refuse.
     for shown, keys in [
-        ("Mended.", ""),
         ("64k/128k tokens (50%)", "/resume\r"),
         ("1 of 2", "FERRY\r"),
         ("Nine o'clock.", "\x12boiler\r\r"),

@@ -53,6 +53,11 @@ def is_worth_recalling(line: str) -> bool:
     return typed is None or typed.name not in ("stop", "quit", "approve", "deny")
 
 
+def stops_the_work(line: str) -> bool:
+    typed = command_in(line, _ALIASES)
+    return typed is not None and typed.name in ("stop", "new", "quit")
+
+
 def summaries(chat: Conversation) -> dict[str, str]:
     """The built-in commands and those of plugins. They win over a skill of the same name."""
     added = {name: one.summary for name, one in chat.service.engine.commands.added.items() if name not in COMMANDS}

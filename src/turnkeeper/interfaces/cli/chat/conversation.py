@@ -5,15 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from turnkeeper.commandline import output
-from turnkeeper.core.entries import Compacted, CompactionFailed, Entry, Pending, TurnOptions
+from turnkeeper.core.entries import Compacted, CompactionFailed, Pending, TurnOptions
 from turnkeeper.core.errors import ConflictError, NotFoundError
-from turnkeeper.core.messages import Assistant, User
+from turnkeeper.core.messages import User
 from turnkeeper.core.people import session_name
 from turnkeeper.core.text import one_line, size
-from turnkeeper.core.transcript import Transcript
 from turnkeeper.core.turns import Turn
 from turnkeeper.interfaces.cli import continuing, styling
 from turnkeeper.interfaces.cli.chat import mentions
@@ -60,7 +57,7 @@ class Conversation:
         self._sent: list[Turn] = []
         self._compacting: set[str] = set()  # the turns that were asked to
         self._outputs: list[str] = []  # of the person's commands since the last message
-        self._revived: PastConversation | None = None  # from before a reset. The next message makes it current again.
+        self._revived: PastConversation | None = None  # from before a reset. The next message copies it.
 
     @property
     def model(self) -> str:
@@ -84,17 +81,20 @@ class Conversation:
 
     async def last_turn(self) -> str | None:
         """The latest turn of the history that the next message will join."""
-        history = self._revived.history if self._revived else None
-        return await self.service.last_started(self.session, history) if self.session else None
+        if self._revived:
+            return await self.service.last_started(self._revived.session, self._revived.history)
+        return await self.service.last_started(self.session) if self.session else None
 
     async def last_sent(self) -> str | None:
         """The latest message of the conversation, even from before a reset."""
-        if self._revived or not self.session:
+        if not self.session:
             return await self.last_turn()
         return next((turn.id for turn in await self.service.turns(TurnFilter(self.session), 1)), None)
 
     async def status(self) -> Status:
-        return await measure(self.service, self.options, self.session, await self._entries())
+        last = await self.last_turn()
+        entries = await self.service.history(last) if last else []
+        return await measure(self.service, self.options, self.session, entries)
 
     async def say(self, text: str, paths: Sequence[Path] = ()) -> Turn:
         """Send a message with the files that it mentions."""
@@ -104,6 +104,7 @@ class Conversation:
         return turn
 
     async def send(self, message: User, context: Sequence[str] = (), paths: Sequence[Path] = ()) -> Turn:
+        told = len(self._outputs)  # A command may end while the message is being sent.
         submission = Submission(
             text="",
             context="\n".join(filter(None, [*self._outputs, *context])),
@@ -113,11 +114,12 @@ class Conversation:
             compact=self.compacts_next,
         )
         if self._revived:
-            submission = await self._going_on_from(self._revived, submission)
+            submission = await continuing.copied_if_reset(self.service, self._revived, submission)
         async with self.service.attaching(submission.saying(message), paths=paths) as whole:
             turn = await self.service.turn((await self.service.submit(whole)).turn)
         self._compacting.update([turn.id] if self.compacts_next else ())
-        self.session, self._revived, self._outputs, self.compacts_next = turn.session, None, [], False
+        self.session, self._revived, self.compacts_next = turn.session, None, False
+        del self._outputs[:told]
         self._sent.append(turn)
         return turn
 
@@ -126,21 +128,27 @@ class Conversation:
         if not escape.command:
             output.note("Write a command after the !, such as !git status. After !! the model is not told of it.")
             return
+        if escape.only_changes_folder:
+            output.note("Each ! command starts in the workspace, so cd does not last. Write !cd FOLDER && COMMAND.")
+            return
         if not await in_thread(self.workspace.is_dir):  # A member's workspace is made on first use.
             await self.service.engine.builder.resolve(self.options, self.service.principal.origin)
-        self.shell = shell = ShellCommand(escape.command)
+        self.shell = shell = ShellCommand(escape)
         try:
             if not await shell.run(self.workspace):
                 styling.show([Line(shell.ending, "yellow")])
         finally:
             self.shell = None
-        if not escape.is_private:
+        if not shell.is_private:
             self._outputs.append(shell.report(self.service.engine.vault.scanner, min(self._room // 2, _LONGEST_OUTPUT)))
             while len(self._outputs) > 1 and sum(map(size, self._outputs)) > min(self._room, _MOST_MENTIONED):
                 del self._outputs[0]
                 output.note("There is too much output for one message, so the oldest command's is left out.", dim=True)
 
     async def reset(self) -> None:
+        if self.shell:
+            self.shell.is_private = True  # Its output belongs to the conversation that ends here.
+            self.shell.interrupt()
         for turn in await self.open_turns():
             if turn.started_at is None:
                 await self.service.stop(turn.id)
@@ -149,15 +157,21 @@ class Conversation:
                 await self.service.reset(self.session)
         self._forget()
 
-    async def resume(self, past: PastConversation, *, may_revive: bool = True) -> Resumed:
-        """Go on with a conversation, here. Without `may_revive`, a session that was reset since stays empty."""
-        if await self.open_turns():
-            raise ConflictError("A turn is still running in this conversation. Wait for it, or /stop it first.")
-        self.choose(continuing.options_for(self.service, past, self._given))
-        self._forget()
-        self.session, self._revived = past.session, past if may_revive and not past.is_current else None
-        if (last := await self.last_turn()) is None and not past.is_current and not may_revive:
-            return Resumed("The latest conversation was ended with /new. /resume brings it back.", None, [])
+    async def resume_latest(self) -> Resumed:
+        past = await continuing.latest(self.service, self._given)
+        if not await continuing.was_just_ended(self.service, past):
+            return await self.resume(past)
+        self._enter(past)
+        return Resumed("The latest conversation was ended with /new. /resume brings it back.", None, [])
+
+    async def resume(self, past: PastConversation) -> Resumed:
+        """Go on with a conversation, in this chat's workspace."""
+        if self.shell or await self.open_turns():
+            raise ConflictError("Something is still running in this conversation. Wait for it, or /stop it first.")
+        self._enter(past)
+        if not past.is_current:
+            self.session, self._revived = None, past
+        last = await self.last_turn()
         heading = f'Going on with "{one_line(past.title, 70)}".'
         if past.options.workspace and not past.is_imported and not continuing.is_in(past, str(self.workspace)):
             heading += f" It was in {one_line(past.options.workspace)}, and now works in {self.workspace}."
@@ -182,29 +196,13 @@ class Conversation:
         """The bytes that may go with a message. At four to a token, they fill a quarter of the window."""
         return max(self.service.engine.builder.endpoint(self.options, 0).context_window, 4000)
 
+    def _enter(self, past: PastConversation) -> None:
+        self.choose(continuing.options_for(self.service, past, self._given))
+        self._forget()
+        self.session = past.session
+
     def _forget(self) -> None:
         self._revived, self._outputs, self.compacts_next = None, [], False
-
-    async def _entries(self) -> list[Entry]:
-        last = await self.last_turn()
-        return await self.service.history(last) if last else []
-
-    async def _going_on_from(self, past: PastConversation, submission: Submission) -> Submission:
-        """A reset cannot be undone, so a new history begins with the messages of the old one."""
-        transcript = Transcript()
-        for entry in await self._entries():
-            transcript.apply(entry)
-        earlier = list(transcript.messages)
-        while earlier and (not isinstance(earlier[-1], Assistant) or earlier[-1].calls):
-            earlier.pop()
-        return replace(
-            submission,
-            fresh=True,
-            earlier=tuple(earlier),
-            title=past.title,
-            in_doubt=tuple(sorted(transcript.doubt.effects)),
-            exposure=transcript.network.handed_on(),
-        )
 
     async def _adopt_open_turns(self, session: str) -> list[tuple[Turn, str]]:
         turns = [turn for one in OPEN for turn in await self.service.turns(TurnFilter(session, status=one), 1000)]

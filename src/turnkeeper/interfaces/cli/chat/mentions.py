@@ -117,8 +117,8 @@ async def _include(engine: Engine, mention: Mention, context: Context, included:
 
 async def _read(engine: Engine, mention: Mention, context: Context) -> str:
     first, last = mention.lines or (1, _ALL_LINES)
-    if last < first:
-        raise ToolError("its last line comes before its first.")
+    if last < max(first, 1):
+        raise ToolError("lines count from 1, and the last cannot come before the first.")
     arguments = {"path": mention.name, "offset": first, "limit": last - max(first, 1) + 1}
     result = await engine.builder.tools["read_file"].prepare(arguments, context).run()
     if result.failed:

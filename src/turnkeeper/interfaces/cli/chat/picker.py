@@ -30,13 +30,9 @@ class Picker:
     async def load(cls, service: Service) -> "Picker":
         """Raises NotFoundError if there is nothing to choose from."""
         found: list[PastConversation] = []
-        copied = set()
         async with contextlib.aclosing(service.past_conversations()) as conversations:
             async for one in conversations:
-                if (one.session, one.title) not in copied:
-                    found.append(one)
-                if one.is_a_copy:
-                    copied.add((one.session, one.title))
+                found.append(one)
                 if len(found) == _MOST_LOADED:
                     break
         if not found:

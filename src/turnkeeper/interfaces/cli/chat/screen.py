@@ -161,12 +161,14 @@ class Screen:
             line, asked = await self._lines.get(), self._conversation.asked
             if not isinstance(line, str):
                 await self._respond(self._conversation.resume(line))
-            elif commands.is_slashed(line):
+            elif await commands.is_own(self._conversation, line):
+                if commands.stops_the_work(line):
+                    self._cancel_what_waits_for_the_shell()
                 await self._respond(self._handled(line))
             elif self._picker:  # The line was typed before the list had opened.
                 self._picker.narrow(line)
                 self._pick()
-            elif asked and not escape_in(line):
+            elif asked and not (escape_in(line) or commands.is_slashed(line)):
                 say(asking.cue(asked.pending) + line)
                 await self._respond(self._reply(line))
             elif self._waiting_for_the_shell or escape_in(line):
@@ -174,6 +176,11 @@ class Screen:
                 self._behind_the_shell.put_nowait(line)
             else:
                 await self._respond(self._handled(line))
+
+    def _cancel_what_waits_for_the_shell(self) -> None:
+        while not self._behind_the_shell.empty():
+            self._waiting_for_the_shell -= 1
+            say(f"Cancelled: {self._behind_the_shell.get_nowait()}", "yellow")
 
     async def _run_shell_commands(self) -> None:
         """A message that is typed while a command runs waits here, so that the output goes with it."""

@@ -13,7 +13,7 @@ from turnkeeper.commandline.opening import open_service
 from turnkeeper.commandline.signals import Signals
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError
-from turnkeeper.interfaces.cli import asking, continuing, foreground
+from turnkeeper.interfaces.cli import asking, foreground
 from turnkeeper.interfaces.cli.chat import commands, lines, screen
 from turnkeeper.interfaces.cli.chat.conversation import Conversation
 
@@ -42,7 +42,7 @@ async def command(
         with Signals() as signals:
             opening = await commands.resume(chat, " ".join(title or ())) if resume else None
             if latest:
-                opening = await chat.resume(await continuing.latest(service, options), may_revive=False)
+                opening = await chat.resume_latest()
             output.note(f"Chatting with {chat.model}. /help lists the commands.\n", dim=True)
             foreground.warn_if_unsandboxed(service, chat.options)
             await (screen.converse if has_screen else lines.converse)(chat, signals, opening)
@@ -52,6 +52,12 @@ async def command(
     if chat.compacts_next:
         output.note("The history was not summarised, because no message followed /compress.")
     if chat.session:
-        again = ["--session", chat.session, *(["--user", user] if user else [])]
+        chosen = {
+            "--session": chat.session,
+            "--user": user,
+            "--agent": chat.options.agent,
+            "--model": chat.options.model,
+        }
+        again = [word for flag, value in chosen.items() if value for word in (flag, value)]
         output.note(f"Come back with: turnkeeper chat {shlex.join(again)}", dim=True)
     raise typer.Exit(0 if chat.is_over or not signals.last else 128 + signals.last)

@@ -52,6 +52,8 @@ async def _run(submission: Submission, files: list[Path], user: str | None, *, l
             past = await continuing.latest(service, submission.options)
             options = continuing.options_for(service, past, submission.options)
             submission = replace(submission, session=past.session, options=options)
+            if not await continuing.was_just_ended(service, past):
+                submission = await continuing.copied_if_reset(service, past, submission)
         foreground.warn_if_unsandboxed(service, submission.options)
         async with service.attaching(submission, paths=files) as whole:
             with Signals() as signals:
