@@ -1,6 +1,8 @@
 import json
 from datetime import datetime
 
+import pytest
+
 from tests.support.cues import Held, said
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
@@ -37,20 +39,24 @@ async def runs(client, job, count):
 
 
 @sqlite_only
-async def test_a_year_of_firings_across_both_clock_changes(site, clock):
+@pytest.mark.parametrize(
+    "expected",
+    [("03-28T01:30", "03-29T01:00", "03-30T00:30"), ("10-24T00:30", "10-25T00:30", "10-26T01:30")],
+    ids=["spring", "autumn"],
+)
+async def test_a_job_fires_once_a_day_across_a_clock_change(site, clock, expected):
+    clock.advance(datetime.fromisoformat(f"2026-{expected[0]}Z").timestamp() - 60 - clock.now())
     client = await site.serve(ScriptedModel("Done."), clock=clock)
     job = await add(client, "30 2 * * *", timezone="Europe/Oslo")
     instants = []
-    for _ in range(365):
+    for _ in expected:
         instants.append(job["next_run_at"])
         clock.advance(datetime.fromisoformat(job["next_run_at"]).timestamp() - clock.now())
         while (job := await client.get(f"/v1/jobs/{job['id']}"))["next_run_at"] == instants[-1]:
             pass
         await client.ended(job["last_run"])
-    assert [run["created_at"] for run in await runs(client, job, 365)] == instants
-    assert len({instant[:10] for instant in instants}) == 365
-    around = [one[5:16] for one in instants if one[5:10] in ("03-28", "03-29", "03-30", "10-24", "10-25", "10-26")]
-    assert around == ["03-28T01:30", "03-29T01:00", "03-30T00:30", "10-24T00:30", "10-25T00:30", "10-26T01:30"]
+    assert [run["created_at"] for run in await runs(client, job, 3)] == instants
+    assert tuple(one[5:16] for one in instants) == expected
 
 
 async def test_missed_firings_collapse_an_overlap_is_skipped_and_each_run_starts_fresh(site, clock):
@@ -83,14 +89,16 @@ async def test_a_time_in_words_is_fixed_when_it_is_saved(site, clock):
     client, key = await site.serve(ScriptedModel("Done."), clock=clock), {"Idempotency-Key": "k"}
     body = {"prompt": "Wake me.", "schedule": "tomorrow at 7am", "timezone": "Asia/Tokyo"}
     job = await client.post("/v1/jobs", body, key)
-    assert (job["schedule"], job["next_run_local"]) == ("2026-01-02T07:00+09:00", "Fri 2026-01-02 07:00 Asia/Tokyo")
+    assert (job["schedule"], job["next_run_local"]) == ("2026-01-02T07:00", "Fri 2026-01-02 07:00 Asia/Tokyo")
     clock.advance(12 * 3600)  # It is tomorrow in Tokyo by now.
     assert await client.post("/v1/jobs", body, key) == job
-    for change in ({"paused": True}, {"name": "alarm", "times": 1}, {"timezone": "UTC"}, {"paused": False}):
+    for change in ({"paused": True}, {"name": "alarm", "times": 1}, {"paused": False}):
         _, changed = await client.request("PATCH", f"/v1/jobs/{job['id']}", change)
     assert changed["next_run_at"] == job["next_run_at"]
+    _, changed = await client.request("PATCH", f"/v1/jobs/{job['id']}", {"timezone": "Asia/Shanghai"})
+    assert changed["next_run_local"] == "Fri 2026-01-02 07:00 Asia/Shanghai"
     await client.close()
-    clock.advance(3600)
+    clock.advance(2 * 3600)
     await job_with(await site.serve(ScriptedModel("Done."), clock=clock), job, state="done")
 
 

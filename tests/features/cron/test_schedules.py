@@ -76,6 +76,22 @@ def test_each_spelling_fires_when_it_says(text, expected):
         "in twenty-five minutes": "01-01 12:25",
         "in an hour and a half": "01-01 13:30",
         "20 minutes from now": "01-01 12:20",
+        "tonight at 5": "01-01 17:00",
+        "later today at 6:30": "01-01 18:30",
+        "tmrw @ 7am sharp": "01-02 07:00",
+        "tomorrow at 7am (Europe/Oslo)": "01-02 07:00",
+        "once at 2026-03-01 09:00": "03-01 09:00",
+        "2026/03/01 09:00": "03-01 09:00",
+        "on the 1st at 9am": "02-01 09:00",
+        "in about 10 minutes": "01-01 12:10",
+        "in twenty four hours": "01-02 12:00",
+        "in 2 months": "03-01 12:00",
+        "every hour at :15": "01-01 12:15, 01-01 13:15",
+        "mon/wed at 9am local time": "01-05 09:00, 01-07 09:00",
+        "once a day at 9am": "01-02 09:00, 01-03 09:00",
+        "every day and weekends at 9": "01-02 09:00, 01-03 09:00",
+        "every day from monday to friday at 9": "01-02 09:00, 01-05 09:00",
+        "every 15th at 8am": "01-15 08:00, 02-15 08:00",
         "every Monday and Thursday at 18:00": "01-01 18:00, 01-05 18:00",
         "mondays at 9": "01-05 09:00, 01-12 09:00",
         "9am daily, mon-fri": "01-02 09:00, 01-05 09:00",
@@ -103,10 +119,13 @@ def test_words_fire_once_or_repeat_as_they_say(text, expected):
         ("2026-01-02T00:30+01:00", "tonight at 1", "2026-01-02T01:00+01:00"),
         ("2026-12-31T23:30+01:00", "3 January at 8am", "2027-01-03T08:00+01:00"),
         ("2026-12-31T23:30+01:00", "on the 2nd at 8am", "2027-01-02T08:00+01:00"),
+        ("2026-01-31T12:00+01:00", "on the 30th at 8am", "2026-03-30T08:00+02:00"),
+        ("2026-01-31T12:00+01:00", "in a month at 8am", "2026-02-28T08:00+01:00"),
     ],
 )
 def test_words_follow_the_local_calendar_and_clock(now, text, expected):
-    assert settled(text, OSLO, datetime.fromisoformat(now).timestamp()) == expected
+    (at,) = firings(text, start=datetime.fromisoformat(now).timestamp())
+    assert at.isoformat(timespec="minutes") == expected
 
 
 def test_any_mix_of_the_words_is_a_schedule_or_one_refusal():
@@ -155,7 +174,10 @@ def test_any_mix_of_the_words_is_a_schedule_or_one_refusal():
         ("every friday night at 1", "next day"),
         ("every day at 9:15 and 17:30", "same minutes"),
         ("31st of every month", "last day"),
-        ("in 2 months", "Write"),
+        ("every day from monday at 9am", "Write"),
+        ("every 30 minutes on weekdays", '"*/30 9-16 * * MON-FRI"'),
+        ("at 12", '"12am" or "12pm"'),
+        ("tomorrow at 19:30 pm", '"7:30pm", or "19:30"'),
         pytest.param("every day at 9 " + "and " * 10_000 + "17", "Write", id="too long"),
         ("5", '"5m"'),
         ("every day at 0am", '"12am"'),

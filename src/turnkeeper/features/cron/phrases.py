@@ -4,6 +4,7 @@ General date parsers guess instead: dateparser reads "monday at 9" as September,
 """
 
 import re
+from calendar import monthrange
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ _SPELLINGS = {
     "thirty": "30",
     "forty": "40",
     "fifty": "50",
+    "sixty": "60",
     "ninety": "90",
     "first": "1st",
     "third": "3rd",
@@ -28,6 +30,7 @@ _SPELLINGS = {
     "thur": "thursday",
     "thurs": "thursday",
     "sept": "september",
+    "tmrw": "tomorrow",
     "each": "every",
     "everyday": "every day",
     "midday": "noon",
@@ -47,13 +50,14 @@ _NTH = r"\d\d?(?:st|nd|rd|th)?"
 _TIME = r"(?:(half past|quarter past|quarter to) )?(\d\d?|noon|midnight)(?:[:.](\d\d)(?::00)?)?(?: ?([ap]m)| o'?clock)?"
 _IS_A_TIME = r"(?:at |(?=half |quarter |noon|midnight|\d\d?(?:[:.]\d\d| ?[ap]m| o'?clock)))"
 _TIMES = rf"(?<!\S){_IS_A_TIME}{_TIME}(?: (?:and )?(?:at )?{_TIME}(?! (?:{_MONTH})))*(?!\S)"
+_AHEAD = r"(\d{1,3}|a) (day|week|month|year)s?"
 _PART = r"\b(?:in the |at )?(morning|afternoon|evening|night)(s?)\b"
 _DATE = (
     rf"(?:(?P<weekday>{_WEEKDAY}) )?(?:(?P<before>{_MONTH}) )?(?P<day>{_NTH})(?(before)|(?: (?P<after>{_MONTH}))?)"
     r"(?: (?P<year>[12]\d{3}))?"
 )
 _HOURS = {"morning": range(12), "afternoon": range(12, 19), "evening": range(16, 24)}
-_HOURS["night"] = range(18, 30)  # A night goes on into the next day.
+_HOURS["night"] = range(17, 30)  # A night goes on into the next day.
 _USUAL_TIMES = {"": "9am", "morning": "9am", "afternoon": "3pm", "evening": "6pm", "night": "9pm"}
 _FIRST_WAKING_HOUR = 6  # Who writes "at 3" seldom means the night.
 _IN_NUMBERS = 'A date in numbers can be read in two ways. Name the month, as in "3 April at 9am".'
@@ -78,15 +82,15 @@ class Phrase(NamedTuple):
 
 def spelled_out(text: str) -> str:
     """Give each word its one spelling. The text is in lower case."""
-    text = (
-        re.sub(r"(?<![a-z])([ap])\.m\b\.?", r"\1m", text.replace("\u2019", "'")).replace(",", " ").replace("&", " and ")
-    )
+    text = re.sub(r"(?<![a-z])([ap])\.m\b\.?", r"\1m", text.replace("\u2019", "'")).replace(",", " ")
+    text = re.sub(r"&|(?<=[a-z])/(?=[a-z])", " and ", text).replace(" @", " at ")
     text = re.sub(r"(?<=[a-z])\.(?= |$)|[.!]$", "", re.sub(r"(?<=[a-z]) ?[-\u2013] ?(?=[a-z])", " to ", text))
     return " ".join(re.sub("[a-z]+", lambda word: _SPELLINGS.get(word[0], word[0]), text).split())
 
 
 def read(text: str) -> Phrase:
     words = re.sub(r"\b12 (noon|midnight)", r"\1", spelled_out(text))
+    words = re.sub(r"\b(?:once (?:a|per|every)|every 1) (?=day|week|month|year)", "every ", words)
     words = re.sub(
         r"((?:day|weekend|tomorrow|morning|afternoon|evening|night)s?(?: and)?) (\d\d?)$", r"\1 at \2", words
     )
@@ -119,7 +123,8 @@ def _clock(found: re.Match[str], part: str) -> _Clock:
     fraction, digits, minute, half = found.groups()
     hour = {"noon": 12, "midnight": 24}.get(digits) or int(digits)
     if half and not 1 <= hour <= 12:
-        advice = f'Write "{hour % 12 or 12}{"pm" if hour else "am"}", or "{hour}:00".'
+        written = f"{hour % 12 or 12}:{minute or '00'}".removesuffix(":00")
+        advice = f'Write "{written}{"pm" if hour else "am"}", or "{hour:02}:{minute or "00"}".'
         raise PhraseError(f"With am or pm the hour is 1-12. {advice}")
     if (hour > 23 and digits != "midnight") or int(minute or 0) > 59 or (fraction and minute):
         raise PhraseError('A time is from 00:00 to 23:59, as in "17:30" or "5:30pm".')
@@ -154,18 +159,23 @@ def moment(phrase: Phrase, now: datetime) -> datetime | None:
         raise PhraseError(_IN_NUMBERS)
     if not (phrase.days or phrase.clocks) or (days := _dates(phrase, now.date())) is None:
         return None
+    if not (phrase.clocks or phrase.part) and re.search(_AHEAD, phrase.days):
+        return datetime.combine(days[0], time(now.hour, now.minute))
     if not phrase.clocks:
         raise _needs_a_time(phrase)
     if len(phrase.clocks) > 1:
         raise PhraseError('A job that runs once has one time. Add a job for each, or begin with "every".')
-    _check_is_clear(clock := phrase.clocks[0])
+    clock = phrase.clocks[0]
+    if clock.is_bare and phrase.days == "today" and clock.minutes <= min(now.hour * 60 + now.minute, 12 * 60 - 1):
+        clock = _Clock(clock.minutes + 12 * 60, is_bare=False)  # That time of the morning is over.
+    _check_is_clear(clock)
     if clock.minutes == 24 * 60 and not phrase.part and phrase.days not in ("", "today"):
         raise PhraseError('Midnight may be the start of that day or its end. Write "00:00" or "23:59".')
     if clock.minutes >= 24 * 60 and phrase.days in ("", "today") and now.hour < _FIRST_WAKING_HOUR:
         days = [days[0] - timedelta(days=1), *days]  # The night that began yesterday is not over.
     moments = [datetime.combine(day, time()) + timedelta(minutes=clock.minutes) for day in days]
     found = next((one for one in moments if one > now), moments[-1])
-    if clock.is_bare and not phrase.days and clock.minutes < 12 * 60 and found - timedelta(hours=12) > now:
+    if clock.is_bare and not phrase.days and found - timedelta(hours=12) > now:
         raise _am_or_pm(clock)
     return found
 
@@ -176,18 +186,26 @@ def _dates(phrase: Phrase, today: date) -> list[date] | None:
     named = {"": (0, 1), "today": (0,), "tomorrow": (1,), "day after tomorrow": (2,)}
     if words in named:
         return [today + timedelta(days=ahead) for ahead in named[words]]
-    if found := re.fullmatch(r"in (\d{1,4}|a) (day|week)s?|(\d{1,4}|a) (day|week)s? from (?:now|today)", words):
+    if found := re.fullmatch(rf"in {_AHEAD}|{_AHEAD} from (?:now|today)", words):
         number, unit = filter(None, found.groups())
-        return [today + timedelta(days=int(number.replace("a", "1")) * (7 if unit == "week" else 1))]
+        return [_later(today, int(number.replace("a", "1")), unit)]
     if found := re.fullmatch(rf"((?:this |next |next week )*)({_WEEKDAY})( next week)?", words):
         return _weekdays(found[2], f"{found[1]}{found[3] or ''}".strip(), today)
-    if found := re.fullmatch(r"([12]\d{3})-(\d\d)-(\d\d)", words):
+    if found := re.fullmatch(r"([12]\d{3})[-/](\d\d?)[-/](\d\d?)", words):
         return [_date(*map(int, found.groups()))]
     if (found := re.fullmatch(_DATE, words)) and (found["before"] or found["after"] or not found["day"].isdigit()):
         return _calendar_days(found, today)
     if re.search(r"(?<![\d*])\d\d?[/.]\d\d?\b", words) and "*" not in words:
         raise PhraseError(_IN_NUMBERS)
     return None
+
+
+def _later(day: date, number: int, unit: str) -> date:
+    """A month after 31 January is the last day of February."""
+    if unit in ("day", "week"):
+        return day + timedelta(days=number * (7 if unit == "week" else 1))
+    year, month = divmod(day.year * 12 + day.month - 1 + number * (12 if unit == "year" else 1), 12)
+    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
 
 
 def _weekdays(name: str, which: str, today: date) -> list[date]:
@@ -206,15 +224,14 @@ def _calendar_days(found: re.Match[str], today: date) -> list[date]:
     day, name = _number(found["day"]), found["before"] or found["after"]
     if name:
         month = MONTHS.index(name) + 1
-        meant = _date(int(found["year"] or today.year + ((month, day) < (today.month, today.day))), month, day)
-    elif found["year"]:
-        raise PhraseError('Name the month, as in "3 April 2027 at 9am".')
+        days = [_date(int(found["year"] or today.year + ((month, day) < (today.month, today.day))), month, day)]
+    elif found["year"] or not 1 <= day <= 31:
+        raise PhraseError('Name the month and a day in it, as in "3 April 2027 at 9am".')
     else:
-        years, month = divmod(today.month - 1 + (day < today.day), 12)
-        meant = _date(today.year + years, month + 1, day)
-    if found["weekday"] not in (None, actual := WEEK[meant.isoweekday() % 7]):
-        raise PhraseError(f"{meant} is a {actual.capitalize()}. Correct the day or the date.")
-    return [meant]
+        days = [one for ahead in range(63) if (one := today + timedelta(days=ahead)).day == day]
+    if found["weekday"] not in (None, actual := WEEK[days[0].isoweekday() % 7]):
+        raise PhraseError(f"{days[0]} is a {actual.capitalize()}. Correct the day or the date.")
+    return days[:1] if found["weekday"] else days
 
 
 def _date(year: int, month: int, day: int) -> date:
@@ -242,7 +259,7 @@ def cron_line(phrase: Phrase) -> str | None:
         return None
     if not phrase.clocks:
         raise _needs_a_time(phrase)
-    for clock in () if weekly and len(phrase.clocks) == 1 else phrase.clocks:  # "every day at 5" is documented as 05:00
+    for clock in () if weekly and len(phrase.clocks) == 1 else phrase.clocks:  # Stored jobs say "every day at 5".
         _check_is_clear(clock)
     if phrase.part and weekly != "0,1,2,3,4,5,6" and any(one.minutes >= 24 * 60 for one in phrase.clocks):
         raise PhraseError('That time is on the next day. Name that day, as in "every saturday at 1am".')
@@ -255,10 +272,11 @@ def cron_line(phrase: Phrase) -> str | None:
 
 def _days_of_the_week(words: str) -> str | None:
     days = set[int]()
-    words = re.sub(
-        r"\bevery (?:week\b)?|\b(?:and|from)\b", " ", re.sub(r"(business|week|work(ing)?) day", "weekday", words)
-    )
-    words = re.sub(r"\bday\b", "", words).strip() or words  # "every day on weekdays" means only those.
+    words = re.sub(r"(business|week|work(ing)?) day", "weekday", words)
+    words = re.sub(r"\bevery (?:week\b)?|\bfrom (?=\S+ to )", " ", words)
+    if not re.search(r"\bday and\b|\band +day\b", words):  # "every day on weekdays" means only those.
+        words = re.sub(r"\bday\b", "", words).strip() or words
+    words = re.sub(r"\band\b", "", words)
     for first, last in re.findall(r"(\S+)(?: to (\S+))?", words):
         first = first.removesuffix("s")
         if first in _SETS and not last:
@@ -273,6 +291,7 @@ def _days_of_the_week(words: str) -> str | None:
 
 def _days_of_the_year(words: str) -> str | None:
     """The last three fields of a cron line, for a day of every month or of every year."""
+    words = re.sub(r"^every (\d\d?(?:st|nd|rd|th))$", r"every month \1", words)
     words = re.sub(r"\bsecond\b", "2nd", words)
     if monthly := re.fullmatch(r"every month (.+)|(?:every )?(.+) every month|every (\D+|\d+[a-z].*) month", words):
         return _days_of_the_month(next(filter(None, monthly.groups())))

@@ -15,10 +15,11 @@ from turnkeeper.core.text import one_line
 from turnkeeper.features.cron import phrases
 from turnkeeper.features.cron.phrases import PhraseError
 
-_FORMS_ADVICE = (
-    'Write "in 30m", "tomorrow at 7am", "every 2h", "every weekday at 9am", a cron line, or an ISO time. '
-    "A time zone is given separately."
-)
+_FORMS_ADVICE = 'Write "in 30m", "tomorrow at 7am", "every 2h", "every weekday at 9am", a cron line, or an ISO time.'
+_ZONE_ADVICE = "A time zone is given separately, as the job's timezone."
+_HOURS_ADVICE = 'To limit an interval to some hours or days, write a cron line, as in "*/30 9-16 * * MON-FRI".'
+_ZONE = r"\b(?:utc|gmt|(?:[ecmp][sd]?|ces?|ees?|aes|[bij]s)t|(?:africa|america|asia|australia|europe|pacific)/\w+)\b"
+_FILLERS = r"^once,? (?=at |on |in |to)|\b(?:about|around|exactly|later(?= to| this)) | (?:sharp|local time)\b"
 _ISO_ADVICE = 'Write a time as in "2027-03-01T09:00", with an offset or without.'
 _COMPLETIONS = ("@{}", "{}m", "every {}", "{} *")  # of a schedule that lacks a part
 _LONGEST = 100 * 365 * 86_400
@@ -33,22 +34,23 @@ _SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@midnight": "0 0 
 _SHORTHANDS |= {"@monthly": "0 0 1 * *", "@yearly": "0 0 1 1 *", "@annually": "0 0 1 1 *", "hourly": "0 * * * *"}
 _WORDS = (*_UNITS, *_SHORTHANDS, *phrases.WEEK, *phrases.MONTHS, "daily", "weekday", "weekend", "month", "today")
 _WORDS += ("tonight", "tomorrow", "next", "every", "at", "in", "on", "of", "the", "and", "am", "pm", "noon", "midnight")
-_WORDS += ("yesterday", "last", "first", "other", "until", "except", "morning", "evening", "night")
+_WORDS += ("yesterday", "last", "first", "other", "until", "except", "biweekly", "morning", "evening", "night")
 _IN_NUMBERS = {  # the spans that people write without digits
     r"\b(?:an?|1) hour and a half": "90m",
     r"\b(\d+) and a half": r"\1.5",
     r"\bhalf(?: an)? hour": "30m",
     r"\b(?:a )?quarter(?: of an)? hour": "15m",
-    r"\b([2-5])0 (?:to )?([1-9]) (?=min|sec)": r"\1\2",
+    r"\b([2-5])0 (?:to )?([1-9]) (?=min|sec|hour|day)": r"\1\2",
     r"\ban?\b": "1",
     r"^every other": "every 2",
-    r"^after ": "in ",
-    r" and\b| from now$": "",
+    r"^after |^(?:now )?\+ ?": "in ",
+    r" and\b| from now$| later$": "",
 }
 _FIELDS = {"minute": "0-59", "hour": "0-23", "day-of-month": "1-31, in a month that has it", "month": "1-12 or JAN-DEC"}
 _FIELDS["day-of-week"] = "0-7 or SUN-SAT"
 _TO_SUNDAY = r"\b(mon|tue|wed|thu|fri|sat|[1-6])-(?:sun|0)\b(?=\S*$)"  # cronsim reads FRI-SUN as a backward range
 _SPAN = r"(\d{1,9}(?:\.\d{1,3})?) ?([a-z]+) ?"
+_HOURLY = r"(?:every hour|hourly),? (?:on the hour|at (?::|minute )(\d\d?)|at (\d\d?)(?: minutes)? past(?: the hour)?)"
 _LONGEST_TEXT = 200
 
 
@@ -73,7 +75,7 @@ Schedule = Once | Delay | Interval | Cron
 
 
 def settled(text: str, zone: ZoneInfo, now: float) -> str:
-    """The schedule to store. Words for one moment become an ISO time, which means the same on any later day.
+    """The schedule to store. Words for one moment become a local ISO time, which means the same on any later day.
 
     Raises InvalidInputError that suggests the nearest valid form.
     """
@@ -81,7 +83,8 @@ def settled(text: str, zone: ZoneInfo, now: float) -> str:
     try:
         if len(plain) > _LONGEST_TEXT:
             raise PhraseError
-        return _settled(plain, zone, now) or text
+        bare = _without_fillers(plain, zone)
+        return _settled(bare, zone, now) or (text if bare == plain else bare)
     except PhraseError as error:
         raise _refusal(text, str(error) or _suggestion(plain[:_LONGEST_TEXT], zone, now)) from None
 
@@ -103,6 +106,15 @@ def _plain(text: str) -> str:
     return " ".join(text.lower().split())
 
 
+def _without_fillers(text: str, zone: ZoneInfo) -> str:
+    """Leave out the words that add nothing, of which the job's own time zone is one."""
+    own = re.escape(zone.key.lower().removeprefix("etc/"))
+    text = re.sub(rf",? (?:in )?\(?{own}(?: time)?\)?$", "", re.sub(_FILLERS, "", text))
+    if re.search(_ZONE, text):
+        raise PhraseError(_ZONE_ADVICE)
+    return re.sub(r"^(?:at|on) (?=\d{4}-)", "", text)
+
+
 def _refusal(text: str, advice: str | None) -> InvalidInputError:
     return InvalidInputError(f'"{one_line(text, 80)}" is not a schedule. {advice or _FORMS_ADVICE}')
 
@@ -111,11 +123,12 @@ def _settled(text: str, zone: ZoneInfo, now: float) -> str | None:
     """The text to store in place of a valid schedule, or None if it can be stored as it is."""
     if _parse_exact(text, zone):
         return None
-    phrase = phrases.read(re.sub(r"^once,? (?=at |on |to)", "", text))
+    phrase = phrases.read(text)
     if local := phrases.moment(phrase, datetime.fromtimestamp(now, zone).replace(tzinfo=None)):
         at = _instant(local.replace(tzinfo=zone))
-        at = at if at > now else max(at, local.replace(tzinfo=zone, fold=1).timestamp())  # an hour that repeats
-        return datetime.fromtimestamp(at, zone).isoformat(timespec="minutes")
+        if at <= now < (again := local.replace(tzinfo=zone, fold=1)).timestamp():  # The hour is being repeated.
+            return again.isoformat(timespec="minutes")
+        return local.isoformat(timespec="minutes")
     completed = text + phrases.DEFAULT_TIME if phrases.takes_the_default_time(phrase) else None
     _parse(completed or text, zone)
     if re.fullmatch("weekend|day", phrase.days) and not phrase.part:  # "on the weekend" may mean only the next one
@@ -129,7 +142,7 @@ def _suggestion(text: str, zone: ZoneInfo, now: float) -> str | None:
         with contextlib.suppress(PhraseError):
             _settled(guess, zone, now)
             return f'Did you mean "{guess}"?'
-    return None
+    return _HOURS_ADVICE if re.match(r"hourly |every \d* ?(?:m|min|minute|h|hour)s? ", text) else None
 
 
 def first_firing(schedule: Schedule, now: float) -> float | None:
@@ -180,6 +193,8 @@ def _parse_exact(text: str, zone: ZoneInfo) -> Schedule | None:
         return _once(text, zone)
     if re.match(r"[\d*][\d*,/-]* [\d*][\d*,/-]* \S+ \S", text) and not re.search(r"\bat\b|[ap]m\b|:", text):
         return _cron(text, zone)
+    if hourly := re.fullmatch(_HOURLY, text):
+        return _cron(f"{int(hourly[1] or hourly[2] or 0)} * * * *", zone)
     words = phrases.spelled_out(text)
     for pattern, digits in _IN_NUMBERS.items():
         words = re.sub(pattern, digits, words)
