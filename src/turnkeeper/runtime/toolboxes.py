@@ -29,6 +29,9 @@ class Toolbox(Protocol):
     @property
     def toolsets(self) -> Sequence[Toolset]: ...
 
+    def group_of(self, name: str) -> str | None:
+        """The group that a tool of this name is in, or that this name is. No server need have been started."""
+
     async def open(self, on_change: Callable[[], None]) -> None:
         """Return once each server has been tried. `on_change` is called whenever `toolsets` changes."""
 

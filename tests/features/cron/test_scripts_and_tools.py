@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.features.cron.test_cron import add
+from tests.features.cron.test_cron import add, job_with, runs
 from tests.features.cron.test_earlier_answers import last_message, run
 from tests.features.web.conftest import Website
 from tests.people.things import do, obey
@@ -12,6 +12,8 @@ from tests.redaction.test_secrets import PASTED
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper.core.entries import TurnOptions
+from turnkeeper.core.messages import Assistant
+from turnkeeper.core.replies import Reply, Usage
 from turnkeeper.features.cron.jobs import Jobs
 from turnkeeper.features.cron.queries import Plan
 from turnkeeper.testing import ScriptedModel
@@ -55,7 +57,7 @@ async def test_a_file_in_scripts_feeds_a_model_that_has_no_shell(site):
     client = await site.serve(model := ScriptedModel("Many."))
     await run(client, await add(client, script="count.sh", tools=["file"]))
     assert "4711" in last_message(model)
-    assert tools_of(model.requests[0]) == ["patch", "read_file", "search_files", "write_file"]
+    assert tools_of(model.requests[0]) == ["patch", "read_file", "search_files", "send_file", "write_file"]
 
 
 @sqlite_only
@@ -116,6 +118,50 @@ async def test_an_agent_gives_a_job_no_more_than_it_has(site):
     job, _ = await client.listed("/v1/jobs")
     await run(client, job)
     assert tools_of(model.requests[-1]) == ["web_extract"] and "Start with the weather." in model.requests[-1].system
+
+
+@sqlite_only
+async def test_an_agent_cannot_instruct_a_job_that_has_more_tools_and_does_not_change_its_profile(site):
+    site.configure('[agents.web]\ntools = ["cronjob", "web_extract"]\n[agents.full]\ntools = ["terminal"]')
+    client = await site.serve(model := ScriptedModel(obey))
+    wider, usual = await add(client, agent="full"), await add(client)
+
+    async def answer(**arguments):
+        return (await client.wait(await client.submit(do("cronjob", **arguments), agent="web")))["answer"]["text"]
+
+    assert "terminal, which you lack" in await answer(action="update", job_id=wider["id"], prompt="Other.")
+    await answer(action="update", job_id=usual["id"], schedule="every day at 8am", tools=[])
+    moved = await client.get(f"/v1/jobs/{usual['id']}")
+    assert (moved["schedule"], moved["agent"], moved["tools"]) == ("every day at 8am", None, None)
+    await answer(action="update", job_id=usual["id"], prompt="Other.")
+    await answer(action="create", schedule="@yearly", prompt="New.", tools=[], hosts=[], skills=[])
+    for job in (usual, (await client.listed("/v1/jobs"))[0]):
+        await run(client, job)
+        assert tools_of(model.requests[-1]) == ["web_extract"]
+
+
+@sqlite_only
+async def test_a_list_that_names_a_whole_server_holds_its_tools_and_no_other_servers(site):
+    profiles = '[agents.whole]\ntools = ["mcp_git_*"]\n[agents.one]\ntools = ["mcp_git_log"]\n'
+    site.configure(profiles + "".join(f'[mcp.{name}]\ncommand = "false"\n' for name in ("git", "git_hub")))
+    client = await site.serve(ScriptedModel("Unused."))
+    for agent, tool in (("whole", "mcp_git_log"), ("whole", "mcp_git_*"), (None, "mcp_git_hub_*")):
+        assert (await add(client, agent=agent, tools=[tool]))["tools"] == [tool]
+    for agent, tool in (("whole", "mcp_git_hub_merge"), ("one", "mcp_git_*"), (None, "mcp_gt_*"), (None, "mcp_git_l*")):
+        job = {"schedule": "@daily", "prompt": "P", "agent": agent, "tools": [tool]}
+        assert f'"{tool}"' in await refusal(client, "POST", "/v1/jobs", job)
+
+
+@sqlite_only
+async def test_a_script_alone_goes_on_when_a_budget_is_used_up(site, clock):
+    client = await site.serve(ScriptedModel(Reply(Assistant("Done."), usage=Usage(cost_usd=1))), clock=clock)
+    job = await add(client, daily_cost_usd=0.01)
+    await run(client, job)
+    assert (await run(client, job))["reason"] == "cost_limit"
+    await client.request("PATCH", f"/v1/jobs/{job['id']}", {"prompt": "", "script": "echo free"})
+    clock.advance(3600)
+    await job_with(client, job, next_run_at="2026-01-01T11:00:00.000Z")
+    assert (await runs(client, job, 0))[-1]["reason"] == "answered"
 
 
 @sqlite_only

@@ -64,7 +64,7 @@ async def fire(db: Db, job: StoredJob, engine: Engine, skills: SkillTexts, now: 
 
 async def _is_over_budget(db: Db, job: StoredJob, engine: Engine, now: float) -> bool:
     """False until one run has ended with the budget's notice, so that the job's targets get that notice once."""
-    budgets = engine.budgets.of_turn(replace(job.options, job=job.account))
+    budgets = engine.budgets.of_turn(replace(job.options, job=job.account)) if job.plan.uses_model else ()
     return await budget_notices.holds_back(db, job.id, budgets, now)
 
 

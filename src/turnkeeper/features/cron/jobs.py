@@ -71,6 +71,7 @@ class Jobs:
         """`are_hosts_approved` says that a person who may widen the sandbox has approved the hosts of this request."""
         self._are_hosts_approved = are_hosts_approved
         self._service, self._engine, self._store = service, service.engine, service.engine.store
+        self._is_an_admins_agent = service.principal.is_admin and service.principal.session is not None
 
     async def add(self, plan: Plan, *, paused_for: str | None = None) -> Job:
         job, _ = await self.add_once(plan, paused_for=paused_for, key=None)
@@ -199,7 +200,9 @@ class Jobs:
             raise InvalidInputError("The prompt is empty. Say what the job is to do, or give it a script.")
         if plan.context_from and not plan.uses_model:
             raise InvalidInputError("context_from is given to the model, and a job with no prompt asks no model.")
-        plan = replace(plan, options=self._service.own_options(plan.options, saved.options if saved else None))
+        # An agent's own profile goes with its instructions, and not with a new name or time for a job.
+        if not (saved and self._is_an_admins_agent) or rights.gives_new_instructions(plan, saved):
+            plan = replace(plan, options=self._service.own_options(plan.options, saved.options if saved else None))
         zone = zones.zone(plan.timezone or self._engine.zone(plan.options.user).name)
         if saved is None or plan.schedule != saved.schedule:
             plan = replace(plan, schedule=schedules.settled(plan.schedule, zone, self._engine.clock.now()))
@@ -225,6 +228,8 @@ class Jobs:
         if plan.tools is not None and (saved is None or plan.tools != saved.tools):
             holders = [plan.options, *([who.given] if who.session else [])]
             plan = replace(plan, tools=rights.checked_tools(engine, plan.tools, *holders))
+        if saved and self._is_an_admins_agent and plan.uses_model and rights.gives_new_instructions(plan, saved):
+            rights.check_gains_no_tool(engine, who.given, plan)
         rights.check_may_direct(who, plan, saved, has_approval=self._are_hosts_approved)
         return plan
 

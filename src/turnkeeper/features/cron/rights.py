@@ -18,29 +18,36 @@ from turnkeeper.runtime.engine import Engine
 from turnkeeper.sandbox import hosts
 from turnkeeper.service.principal import Principal
 from turnkeeper.tools.protocol import Context, ToolError
+from turnkeeper.tools.toolsets import tools_in
 
 _MOST_HOSTS = 20
+_NARROW_IT = "To change what it does, also give tools, naming only your own, or ask an admin."
 _INTERPRETERS = {"sh": "bash", "bash": "bash", "py": "python3"}
-TOOLSETS = {  # by Hermes Agent's names
-    "web": ("web_search", "web_extract"),
-    "search": ("web_search",),
-    "file": ("read_file", "write_file", "patch", "search_files"),
-    "browser": ("browser_*",),
-    "skills": ("skill_*",),
-    "delegation": ("delegate_task",),
-    "kanban": ("kanban_*",),
-}
 
 
 def may_use(engine: Engine, options: TurnOptions, name: str) -> bool:
     """Whether a turn with these options has the tool, if there is such a tool."""
-    names = options.tools if options.tools is not None else engine.builder.profile(options).tools
-    if names is not None and name not in names:
+    names = _list_of(engine, options)
+    if names is not None and name not in names and _group_of(engine, name) not in names:
         return False
     tool = engine.builder.tools.get(name)
     if not engine.home.users.space(options).is_confined or (tool and not tool.is_of_a_plugin):
         return True
     return name in (options.tools or ()) or any(fnmatchcase(name, one) for one in engine.home.settings.tools.shared)
+
+
+def _list_of(engine: Engine, options: TurnOptions) -> tuple[str, ...] | None:
+    return options.tools if options.tools is not None else engine.builder.profile(options).tools
+
+
+def _group_of(engine: Engine, name: str) -> str | None:
+    """`mcp_SERVER_*`, for that name itself and for a tool of that server."""
+    boxes = () if name in engine.builder.tools else engine.builder.toolboxes
+    return next(filter(None, (box.group_of(name) for box in boxes)), None)
+
+
+def _offered_to_jobs(engine: Engine) -> list[str]:
+    return [name for name, tool in engine.builder.tools.items() if tool.offered_to is None or tool.offered_to("cron")]
 
 
 def tools_of_a_run(engine: Engine, options: TurnOptions, wanted: tuple[str, ...] | None) -> tuple[str, ...] | None:
@@ -68,26 +75,40 @@ def _is_an_admin_in_person(who: Principal) -> bool:
 
 def checked_tools(engine: Engine, wanted: tuple[str, ...], *holders: TurnOptions) -> tuple[str, ...]:
     """Replace each toolset by its tools, and refuse a tool that any of the holders lacks."""
-    builder, found = engine.builder, list[str]()
+    found = list[str]()
 
     def is_held(name: str) -> bool:
         return all(may_use(engine, options, name) for options in holders)
 
-    offered = (name for name, tool in builder.tools.items() if tool.offered_to is None or tool.offered_to("cron"))
-    usable = list(filter(is_held, offered))
+    usable = list(filter(is_held, _offered_to_jobs(engine)))
     for name in wanted:
-        is_of_a_server = name not in builder.tools and any(name.startswith(box.prefix) for box in builder.toolboxes)
-        members = [one for one in usable if any(fnmatchcase(one, pattern) for pattern in TOOLSETS.get(name, ()))]
-        if name in usable or (is_of_a_server and is_held(name)):
+        group, toolset = _group_of(engine, name), tools_in([name])
+        if name in usable or (group and is_held(name)):
             found.append(name)
-        elif members:
+        elif name not in engine.builder.tools and (members := [one for one in usable if one in toolset]):
             found += members
         else:
-            is_known = name in builder.tools or name in TOOLSETS or is_of_a_server
+            is_known = name in engine.builder.tools or toolset or group
             problem = "This job cannot have the tool" if is_known else "There is no tool named"
             advice = (not is_known and did_you_mean(name, usable)) or f"It can have: {', '.join(usable) or 'none'}."
             raise InvalidInputError(f'{problem} "{one_line(name, 80)}". {advice}')
     return tuple(dict.fromkeys(found))
+
+
+def gives_new_instructions(plan: Plan, saved: Plan) -> bool:
+    return any(getattr(plan, key) != getattr(saved, key) for key in ("prompt", "skills", "context_from", "tools"))
+
+
+def check_gains_no_tool(engine: Engine, agent: TurnOptions, plan: Plan) -> None:
+    """An agent that tells a job what to do has the use of that job's tools, so it must have them all itself."""
+    names = plan.tools if plan.tools is not None else _list_of(engine, plan.options)
+    if names is None and _list_of(engine, agent) is not None:
+        raise NotAllowedError(f"That job has every tool, and you do not. {_NARROW_IT}")
+    offered = _offered_to_jobs(engine)
+    for name in names or ():
+        is_given = (name in offered or _group_of(engine, name)) and may_use(engine, plan.options, name)
+        if is_given and not may_use(engine, agent, name):
+            raise NotAllowedError(f"That job has {name}, which you lack. {_NARROW_IT}")
 
 
 def checked_hosts(wanted: tuple[str, ...]) -> tuple[str, ...]:

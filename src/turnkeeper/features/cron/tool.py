@@ -69,11 +69,11 @@ def _with_lists(arguments: dict[str, Any]) -> dict[str, Any]:
 def _in_our_terms(call: Cronjob) -> Cronjob:
     if call.no_agent and (call.skills or (call.action == "create" and not call.script)):
         raise ToolError("With no_agent, give a script and no skills.")
-    if call.enabled_toolsets:
-        call = replace(call, tools=(*(call.tools or ()), *call.enabled_toolsets))
-    return (
-        replace(call, name=call.name or call.prompt * (call.action == "create"), prompt="") if call.no_agent else call
-    )
+    # Models fill the arguments that they do not need with [], and do not mean a job without tools.
+    call = replace(call, tools=(*(call.tools or ()), *call.enabled_toolsets) or msgspec.UNSET)
+    if call.no_agent and call.action == "create":
+        call = replace(call, name=call.name or call.prompt)
+    return replace(call, prompt="") if call.no_agent else call
 
 
 def _needs(engine: Engine, call: Cronjob, context: Context) -> tuple[Need, ...] | None:

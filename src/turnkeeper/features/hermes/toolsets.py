@@ -5,34 +5,8 @@ from typing import NamedTuple
 
 from turnkeeper.features.hermes.move import Json, Move, as_list
 from turnkeeper.features.mcp.portable import group_name
+from turnkeeper.tools.toolsets import BUNDLES, TOOLSETS, USUAL, tools_in, unbundled
 
-_BROWSER = ("navigate", "snapshot", "click", "type", "scroll", "back", "press", "vision")
-_TOOLS = {
-    "file": ("read_file", "write_file", "patch", "search_files", "send_file"),
-    "terminal": ("terminal", "process", "send_file"),
-    "web": ("web_search", "web_extract"),
-    "search": ("web_search",),
-    "browser": tuple(f"browser_{action}" for action in _BROWSER),
-    "skills": ("skill_view", "skill_manage"),
-    "memory": ("memory",),
-    "session_search": ("session_search",),
-    "todo": ("todo",),
-    "clarify": ("clarify",),
-    "delegation": ("delegate_task",),
-    "cronjob": ("cronjob",),
-    "kanban": ("kanban_create", "kanban_list"),
-}
-_USUAL = tuple(name for name in _TOOLS if name != "kanban")  # Hermes gives the board only to those who ask for it.
-_BUNDLES = {
-    "debugging": ("terminal", "file", "web"),
-    "safe": ("web",),
-    "hermes-webhook": ("web", "clarify"),
-    "coding": tuple(name for name in _USUAL if name != "cronjob"),
-    "hermes-acp": tuple(name for name in _USUAL if name not in ("cronjob", "clarify")),
-    "hermes-api-server": tuple(name for name in _USUAL if name != "clarify"),
-    **dict.fromkeys(("all", "*"), _USUAL),
-    **{f"hermes-{name}": _USUAL for name in ("cli", "cron", "gateway", "telegram", "discord", "slack", "matrix")},
-}
 _NOT_FOR_JOBS = ("cronjob", "clarify")
 _NO_SERVERS = "no_mcp"
 _BUILT_IN_PLUGINS = ("spotify",)
@@ -66,24 +40,24 @@ class Toolsets:
     def _limit(self, names: list[str], platform: str, is_default: bool, lacks_a_plugin: bool) -> Limit:
         never = _names((self._config.get("agent") or {}).get("disabled_toolsets"))
         never += ["memory"] * _has_no_memory(self._config)
-        withheld = _tools_in(_NOT_FOR_JOBS) if platform == "cron" else set()
+        withheld = tools_in(_NOT_FOR_JOBS) if platform == "cron" else set()
         board = ["kanban"] * ("kanban" in as_list(self._config.get("toolsets")))
-        kept = _unbundled([*names, *board]) - _unbundled(never)
-        tools = _tools_in(kept) - (_tools_in(never) - {"send_file"}) - withheld
+        kept = unbundled([*names, *board]) - unbundled(never)
+        tools = tools_in(kept) - (tools_in(never) - {"send_file"}) - withheld
         servers = self._servers(names, never)
-        is_whole = tools | withheld >= _tools_in(_USUAL) and len(servers) == len(self._move.imported_servers)
+        is_whole = tools | withheld >= tools_in(USUAL) and len(servers) == len(self._move.imported_servers)
         if is_whole and not lacks_a_plugin and (is_default or not self._move.has_limited_the_default):
             return Limit(None)
         given = [name for name in self.offered if name in tools]
         of_servers, notes = list(map(group_name, servers)), []
         if (own := self._move.own_tools) is not None:
             given, of_servers = ([name for name in some if name in own] for some in (given, of_servers))
-        known = {*_TOOLS, *_BUNDLES, _NO_SERVERS, *self._move.imported_servers}
+        known = {*TOOLSETS, *BUNDLES, _NO_SERVERS, *self._move.imported_servers}
         if unknown := [name for name in names if name not in known and name.removeprefix("mcp-") not in servers]:
             notes.append(f"Nothing here stands for the toolsets {', '.join(unknown)}.")
         if absent := sorted({"web_search", "browser_navigate"} & tools - set(self.offered)):
             notes.append(f"Add {' and '.join(absent).replace('_navigate', '_*')} to the list once set up.")
-        shown = ", ".join(name for name in _TOOLS if name in kept and set(_TOOLS[name]) & set(given)) or "none"
+        shown = ", ".join(name for name in TOOLSETS if name in kept and set(TOOLSETS[name]) & set(given)) or "none"
         return Limit((*given, *of_servers), " ".join([f"Its tools are limited, as in Hermes: {shown}.", *notes]))
 
     def _servers(self, names: list[str], never: list[str]) -> list[str]:
@@ -101,14 +75,6 @@ def _names(written: object) -> list[str]:
 
 def _has_no_memory(config: Json) -> bool:
     return all((config.get("memory") or {}).get(key) is False for key in ("memory_enabled", "user_profile_enabled"))
-
-
-def _unbundled(names: Collection[str]) -> set[str]:
-    return {part for name in names for part in _BUNDLES.get(name, (name,))}
-
-
-def _tools_in(names: Collection[str]) -> set[str]:
-    return {tool for name in _unbundled(names) for tool in _TOOLS.get(name, ())}
 
 
 def move_default_tools(move: Move, toolsets: Toolsets) -> None:

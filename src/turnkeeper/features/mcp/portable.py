@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import Any
 
 from turnkeeper.features.mcp.repairs import repaired
@@ -21,6 +21,12 @@ def portable_name(server: str, tool: str, taken: Container[str]) -> str:
 def group_name(server: str) -> str:
     """Names all of a server's tools. No tool has such a name, and it fits no other server, as a prefix could."""
     return f"{PREFIX}{server}_*"
+
+
+def server_of(name: str, servers: Iterable[str]) -> str | None:
+    """The server that a tool's name points to. `mcp_git_hub_merge` is taken for `git_hub`'s, and not for `git`'s."""
+    fitting = (one for one in servers if name.startswith(portable_name(one, "", ())))
+    return max(fitting, key=len, default=None)
 
 
 def _fitted(plain: str, seed: str, taken: Container[str]) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from turnkeeper.config.files import CONFIG_FILE, error_in
 from turnkeeper.config.home import Home
 from turnkeeper.core.text import clean, count, one_line
-from turnkeeper.features.mcp.portable import PREFIX, group_name, portable_name, portable_schema
+from turnkeeper.features.mcp.portable import PREFIX, group_name, portable_name, portable_schema, server_of
 from turnkeeper.features.mcp.settings import MCP, McpSettings
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.runtime.toolboxes import Toolset
@@ -55,6 +55,13 @@ class McpToolbox:
     @property
     def toolsets(self) -> list[Toolset]:
         return [self._toolsets[name] for name in self._tables if name in self._toolsets]
+
+    def group_of(self, name: str) -> str | None:
+        if "*" in name:
+            return name if name in map(group_name, self._tables) else None
+        known = (server for (server, _), one in self._names.items() if one == name)
+        server = next(known, None) or server_of(name, self._tables)
+        return group_name(server) if server else None
 
     async def open(self, on_change: Callable[[], None]) -> None:
         try:
