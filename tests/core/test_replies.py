@@ -39,14 +39,25 @@ def test_a_refusal_is_an_error_and_never_an_answer():
 
 
 @pytest.mark.parametrize(
-    "text", ["[SILENT]", "[silent] All is well.", "Checked.\nno_reply", "NO REPLY\nChecked.", " Silent "]
+    "text",
+    [
+        "[SILENT]",
+        "[silent] All is well.",
+        "Checked.\nno_reply",
+        "NO REPLY\nChecked.",
+        " Silent ",
+        "**[SILENT]**",
+        "No change. [SILENT]",
+    ],
 )
 def test_a_marker_is_silence_only_where_silence_is_allowed(text):
     assert outcome(Rehearsal().turn(text, may_be_silent=True)) == ("silent", None)
     assert outcome(Rehearsal().turn(text)) == ("answered", ("final", text))
 
 
-@pytest.mark.parametrize("text", ["Found [SILENT] in the log.", "One\nSILENT\nTwo", "Silent films are back."])
+@pytest.mark.parametrize(
+    "text", ["Found [SILENT] in the log.", "One\nSILENT\nTwo", "Silent films are back.", "It printed [SILENT]"]
+)
 def test_a_marker_in_the_middle_is_ordinary_text(text):
     assert Rehearsal().turn(text, may_be_silent=True).reason == "answered"
 

@@ -14,6 +14,18 @@ NFD = unicodedata.normalize("NFD", "café 한글")
 LOOSE = {
     "tabs": ("if a:\n\tb()\n", "if a:\n    b()", "if a:\n    if c:\n        b()", "if a:\n\tif c:\n\t\tb()\n"),
     "a first block": ("A:\n\tb\nc \nd\n", "c\nd", "c:\n    e\nd", "A:\n\tb\nc: \n\te\nd\n"),
+    "begun at the text, and the next method": (
+        "class A:\n    def f():\n        return “a”\n",
+        'return "a"',
+        'return "a"\n\n    def g():\n        return 2',
+        "class A:\n    def f():\n        return “a”\n\n    def g():\n        return 2\n",
+    ),
+    "begun at the text, and the next key": (
+        "ci:\n  a:\n    run: |\n      echo it’s\n",
+        "echo it's",
+        "echo it's\n  b:\n    run: make",
+        "ci:\n  a:\n    run: |\n      echo it’s\n  b:\n    run: make\n",
+    ),
     "tabs typed": ("if a:\n  b()\n", "\tb()", "\tif c:\n\t\tb()", "if a:\n  if c:\n    b()\n"),
     "at the margin": (
         "A:\n    if a:\n        b\n",
@@ -186,3 +198,9 @@ def test_the_differences_turn_one_sequence_into_the_other(length):
         for start, end, new_start, new_end in reversed(list(differences(old, new))):
             rebuilt[start:end] = new[new_start:new_end]
         assert rebuilt == new
+
+
+@pytest.mark.parametrize("new", ["'a':\n  b:", "'a':\n    b: 1\nc:", "- 'a':1\n  b: 2"])
+def test_lines_after_one_without_its_indentation_are_refused_if_two_depths_fit(new):
+    with pytest.raises(ToolError, match="not certain"):
+        edited("on:\n  ‘a’:\n", [Edit("'a':", new)])

@@ -183,6 +183,7 @@ async def test_what_ripgrep_cannot_do_is_named(tree, arguments, cause):
 async def test_a_bad_pattern_or_path_is_explained(bench):
     output = await bench.call("search_files", pattern="call(")
     assert output.failed and output.text.startswith("The pattern is not a valid regular expression")
+    assert 'target="files"' in (await bench.call("search_files", pattern="*.py")).text
     with pytest.raises(ToolError, match="No such file"):
         await bench.call("search_files", pattern="x", path="missing")
 

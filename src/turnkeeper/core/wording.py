@@ -80,7 +80,9 @@ def is_sign_off(sentence: str) -> bool:
 
 def is_silence(text: str) -> bool:
     lines = _plain(text).splitlines() or [""]
-    return lines[0].startswith("[silent]") or not _SILENCES.isdisjoint((lines[0].strip(), lines[-1].strip()))
+    first, last = (line.strip(" \t*`") for line in (lines[0], lines[-1]))
+    ends_a_remark = re.search(r"[.!] [*`]*\[silent\]$", last[-20:]) is not None
+    return first.startswith("[silent]") or ends_a_remark or not _SILENCES.isdisjoint((first, last))
 
 
 def is_code(path: str) -> bool:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from turnkeeper.tools.files.lookalikes import Line
 
 _LIST_MARKS = re.compile(r"(?:(?:[-*+]|\d{1,3}[.)]) +)+")
+_BARE_KEY = re.compile(r"(?!(?:try|else|finally):)\S+:")  # In YAML, it need not have a block below it.
 OPENS_A_BLOCK = (":", "{", "(", "[")
 _USUAL_STEP = 4
 _TAB = 8  # columns, in `Line.width`
@@ -95,16 +96,33 @@ def _left_out(found: list[Line], old: list[Line], new: list[Line]) -> str:
     if not typed:
         return found[0].indent
     if not later:
-        opens = new[0].body.endswith(OPENS_A_BLOCK)
-        if not new[1].body and not widths[0]:  # It may be the next line of the block, or a new block at the margin.
-            raise NestingError(_UNCLEAR)
-        return lead if min(widths) >= len(spaces) and widths[0] >= len(spaces) + opens else ""
+        return lead if _follows_the_file(new, widths, len(spaces)) else ""
     is_converted = widths == [len(_spaces(ours)) for ours, _ in later] and len(spaces) % _USUAL_STEP == 0
     if not is_converted and any(ours.indent != theirs.indent for ours, theirs in later):
         return ""
     if min(widths) > len(spaces) and any(not line.indent for line in added):  # Both readings fit, and they differ.
         raise NestingError(_UNCLEAR)
     return lead
+
+
+def _follows_the_file(new: list[Line], widths: list[int], depth: int) -> bool:
+    """Whether lines that follow one without its indentation have the file's depths, or depths counted from that line.
+
+    `widths` are theirs, and `depth` is that of the first line in the file. Raises NestingError if both could be so.
+    """
+    top, second = new[0], next(line for line in new[1:] if line.body)
+    if not widths[0]:  # After a blank line, it may be the next line of the block, or a new block at the margin.
+        follows, is_clear = False, second is new[1]
+    elif top.body.endswith(OPENS_A_BLOCK):
+        follows = widths[0] > depth
+        may_be_empty = widths[0] == depth and _BARE_KEY.fullmatch(top.body)
+        is_clear = min(widths) >= depth if follows else not may_be_empty
+    else:  # Only a list item has further lines below it without opening a block.
+        follows = True
+        is_clear = widths[0] > depth or not _LIST_MARKS.match(top.body) or bool(_LIST_MARKS.match(second.body))
+    if not is_clear:
+        raise NestingError(_UNCLEAR)
+    return follows
 
 
 def _indents(found: list[Line], old: list[Line], new: list[Line], nearby: Sequence[Line]) -> list[str]:

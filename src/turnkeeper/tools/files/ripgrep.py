@@ -55,5 +55,7 @@ def _explained(message: str) -> str:
     *_, pattern, marks = "", *shown.split("\n")  # ripgrep puts carets under the part that it refuses.
     part = one_line(pattern[marks.find("^") : marks.rfind("^") + 1], 80)
     literal = "Put a backslash before a literal symbol, also before a [ in a class."
+    if part == "*":
+        literal = 'To find files by a name such as *.py, set target="files". To search within them, use file_glob.'
     advice = "Match more and filter, or use grep -P in terminal." if "not supported" in cause else literal
     return f"The pattern is not a valid regular expression for ripgrep: {cause}, at `{part}`. {advice}"
