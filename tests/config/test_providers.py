@@ -54,6 +54,14 @@ def test_a_variable_names_the_model_unless_the_file_or_the_caller_does(load):
     assert primary(load(TABLE, TURNKEEPER_MODEL="ollama:m"))[1] == "big"
 
 
+def test_an_endpoint_with_a_name_is_chosen_wherever_a_model_is_named(load):
+    table = TABLE.replace("[model]", "[providers.attic]")
+    assert primary(load(table, OPENAI_API_KEY="o"), "attic:") == ("openai", "big", OWN, ("own-key",))
+    home = load(table, OPENAI_API_KEY="o", TURNKEEPER_MODEL="attic:small")
+    assert primary(home) == ("openai", "small", OWN, ("own-key",))
+    assert primary(home, "ollama:m") == ("ollama", "m", OLLAMA, ())
+
+
 def test_nothing_configured_is_its_own_error(load):
     with pytest.raises(NoModelError, match="turnkeeper setup"):
         endpoints(load(GROQ_API_KEY="meant-for-another-program"))

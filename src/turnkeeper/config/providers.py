@@ -37,19 +37,20 @@ def endpoints(home: Home, model: str | None = None) -> tuple[ModelSettings, ...]
     """Return the primary endpoint and then the fallbacks, fully resolved. `model` is `PROVIDER:NAME` or `NAME`."""
     file = home.path / CONFIG_FILE
     configured = home.settings.model
-    primary = configured or _from_environment(home.environment)
-    prefix, colon, name = (model or "").strip().partition(":")
-    if named := colon and home.settings.providers.get(prefix):
-        primary = _with_name(named, name.strip())
-    elif model and model.strip():
-        primary = _overridden(primary, model.strip())
+    primary, named = configured or _from_environment(home.environment), None
+    for choice in filter(None, ("" if configured else home.environment.get("TURNKEEPER_MODEL"), model)):
+        prefix, colon, name = choice.strip().partition(":")
+        if colon and prefix in home.settings.providers:
+            primary, named = _with_name(home.settings.providers[prefix], name.strip()), prefix
+        elif choice.strip():
+            primary, named = _overridden(primary, choice.strip()), None
     if primary is None:
         raise NoModelError(
             "No model is configured. Run `turnkeeper setup`, set OPENAI_API_KEY, ANTHROPIC_API_KEY or "
             "OPENROUTER_API_KEY, or name a provider as in `--model ollama:NAME`."
         )
     in_file = configured is not None and configured.provider == primary.provider
-    where = f"{file}: [providers.{prefix}] " if named else f"{file}: [model] " if in_file else "The model's "
+    where = f"{file}: [providers.{named}] " if named else f"{file}: [model] " if in_file else "The model's "
     places = [(primary, where)]
     places += [(table, f"{file}: [[fallbacks]] #{n} ") for n, table in enumerate(home.settings.fallbacks, 1)]
     return tuple(_resolved(table, home, where) for table, where in places)
@@ -61,9 +62,7 @@ def _error(problem: str) -> ConfigError:
 
 def _from_environment(environment: Mapping[str, str]) -> ModelSettings | None:
     picks = (provider for variable, provider in _PROVIDER_BY_VARIABLE.items() if environment.get(variable, "").strip())
-    table = next((ModelSettings(provider) for provider in picks), None)
-    model = environment.get("TURNKEEPER_MODEL", "").strip()
-    return _overridden(table, model) if model else table
+    return next((ModelSettings(provider) for provider in picks), None)
 
 
 def _overridden(table: ModelSettings | None, model: str) -> ModelSettings:
