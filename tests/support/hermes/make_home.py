@@ -74,8 +74,8 @@ def make_a_skill_in_the_terminal():
         call("skill_manage", action="write_file", name="scale", file_path="scripts/weigh.sh", file_content=script)
     )
     replies.append({"content": "The weighing is a skill now."})
-    hermes = Path(sys.executable).with_name("hermes")
-    subprocess.run([hermes, "chat", "-Q", "-q", "Remember how we weigh a hive."], check=True, stdin=subprocess.DEVNULL)
+    hermes = [sys.executable, "-m", "hermes_cli.main"]  # The `hermes` script breaks if its environment has been moved.
+    subprocess.run([*hermes, "chat", "-Q", "-q", "Remember how we weigh a hive."], check=True, stdin=subprocess.DEVNULL)
 
 
 def converse(url):
