@@ -63,7 +63,8 @@ async def last_turns(db: Db, space: str | None, wanted: TurnFilter, limit: int) 
         found += await filters.of_session(db, replace(wanted, session=session), span, 1)
         if len(found) == limit:
             break
-    return await lookups.numbered(db, sorted(found, reverse=True))
+    turns = await lookups.numbered(db, sorted(found, reverse=True))
+    return sorted(turns, key=lambda turn: turn.created_at, reverse=True)  # Imported turns are numbered out of order.
 
 
 async def surroundings(db: Db, turn: str, wanted: TurnFilter, most: int) -> Surroundings:

@@ -11,6 +11,7 @@ _TABLES = {
     "messages": "id INTEGER PRIMARY KEY, session_id, role, content, tool_call_id, tool_calls, timestamp, "
     "active DEFAULT 1, compacted",
     "tasks": "id, title, body, assignee, status, created_at, result, session_id",
+    "kanban_notify_subs": "task_id, platform, chat_id",
     "task_links": "parent_id, child_id",
     "task_comments": "task_id, author, body, created_at",
 }
@@ -31,7 +32,7 @@ class HermesHome:
 
     def insert(self, table, **row):
         """The connection stays open, so the row is only in the write-ahead log."""
-        file = "kanban.db" if table.startswith("task") else "state.db"
+        file = "kanban.db" if table.startswith(("task", "kanban")) else "state.db"
         if file not in self._databases:
             self.path.mkdir(exist_ok=True)
             self._databases[file] = sqlite3.connect(self.path / file, isolation_level=None)

@@ -85,14 +85,30 @@ def test_everybody_finds_their_own_conversations_and_nobody_elses(command, herme
         assert {name for name in sessions if f"Parsnips {name}\n" in provider.requests[-1].results[0]} == own
 
 
+def test_work_belongs_to_whoever_asked_for_it_on_any_platform(command, hermes):
+    hermes.jobs(far={"origin": {"platform": "pigeon", "chat_id": "loft", "user_id": "9"}})
+    hermes.session("hers", "Buy a gift.", source="telegram", user_id="43")
+    hermes.session("worker", "work kanban task gift", "Bought.")
+    for task, session in {"gift": "hers", "wrapping": "worker", "untraced": "pruned", "mine": None}.items():
+        hermes.insert("tasks", id=task, title=task, status="ready", created_at=MARCH, session_id=session)
+    hermes.insert("kanban_notify_subs", task_id="mine", platform="tui", chat_id="20240309_160000_abcdef")
+    hermes.imported()
+    users = {task["title"]: task["user"] for task in command.json("board", "list")}
+    assert users == {"gift": "telegram:43", "wrapping": "telegram:43", "untraced": "hermes:unknown", "mine": "owner"}
+    turns = {(turn["user"], turn["origin"]) for turn in command.json("turns", "list")}
+    assert turns == {("telegram:43", "hermes"), ("telegram:43", "hermes-work")}
+    assert command.json("cron", "list")[0]["group"] == "pigeon:loft"
+
+
 def test_a_search_by_date_finds_turns_that_were_imported_out_of_order(command, hermes, provider):
     hermes.session("long", "Old quince.", "Yes.", at=MARCH - 9 * DAY)
     hermes.say("long", "New quince.", "Yes.", at=MARCH + 9 * DAY)
     hermes.session("between", *["Filler.", "Yes."] * 101)
     hermes.imported()
-    provider.script(call("session_search", query="quince", since="2024-03-15"), say("Done."))
+    provider.script(call("session_search", query="quince", since="2024-03-15"), call("session_search"), say("Done."))
     command("run", "Search.")
-    assert "New quince" in (found := provider.requests[-1].results[0]) and "Old quince" not in found
+    found, recent = provider.requests[-1].results
+    assert "New quince" in found and "Old quince" not in found and recent.index("New quince") < recent.index("Filler")
 
 
 def test_what_retention_would_delete_at_once_is_named_and_left_out(command, hermes, store_table):

@@ -19,7 +19,7 @@ from tests.support.hermes.make_home import KEY
 from tests.support.provider import call, say
 from turnkeeper.app.wiring import load_home
 
-pytestmark = pytest.mark.real_server
+pytestmark = [pytest.mark.real_server, pytest.mark.timeout(600)]  # The first test waits for Hermes to make the home.
 ROOT = Path(__file__).parents[3]
 HERMES = (ROOT / ".cache/hermes").resolve()
 
@@ -64,8 +64,9 @@ async def table(site, made_by_hermes, provider, telegram, tmp_path):
 
 
 async def test_the_model_the_skills_the_history_the_jobs_and_the_tasks_all_work(site, table, provider, telegram):
+    assert table["bees/scale"]["outcome"] == "moved" and table["computer-use"]["outcome"] == "moved in part"
     assert sum(line["kind"] == "skill" for line in table.values()) == 74
-    assert all(line["kind"] == "skill" for line in table.values() if line["outcome"] != "moved")
+    assert [line for line in table.values() if line["outcome"] != "moved" and line["kind"] != "skill"] == []
     assert (await site.cli("doctor")).returncode == 0
     await use_the_model_and_a_skill(site, provider)
     await use_the_history(site, provider)

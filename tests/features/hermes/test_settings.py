@@ -79,6 +79,43 @@ def test_the_owner_stays_the_owner_and_paired_users_are_members(command, hermes)
     assert held == {"direct": ("telegram:77", None), "shared": ("telegram:77", "telegram:-5")}
 
 
+def test_whoever_last_wrote_in_the_home_group_does_not_become_the_owner(command, hermes):
+    hermes.write(".env", FAMILY.replace("CHANNEL=42", "CHANNEL=-5"))
+    hermes.session("group", "Hello.", source="telegram", user_id="43", chat_id="-5", chat_type="group")
+    hermes.imported()
+    assert "users" not in settings(command)
+
+
+def test_what_is_disabled_stays_so_and_a_reference_never_sends_a_secret_of_ours(command, hermes):
+    (command.home / ".env").write_text("TOKEN=our-own-token\nONLY_OURS=our-other-token\n")
+    hermes.write(".env", f"{FAMILY}TOKEN=the-token-of-hermes")
+    tokens = {"plain": "${TOKEN}", "prefixed": "${env:TOKEN}", "unset": "${ONLY_OURS}"}
+    servers = {name: {"url": "http://h", "headers": {"X-Token": token}} for name, token in tokens.items()}
+    servers["idle"] = {"command": "true", "enabled": "False"}
+    hermes.write("config.yaml", {"mcp_servers": servers, "platforms": {"telegram": {"enabled": False}}})
+    assert "differs" in hermes.imported()["TOKEN"]["why"] and "channels" not in settings(command)
+    sent = {name: server.headers["X-Token"] for name, server in load_home(command.home).settings.mcp.items()}
+    assert sent == {"plain": "the-token-of-hermes", "prefixed": "the-token-of-hermes"}
+
+
+def test_a_job_delivers_where_it_did_and_is_moved_only_in_part_if_it_lacks_something(command, hermes):
+    hermes.write(".env", FAMILY)
+    hermes.write("skills/vllm/SKILL.md", "---\nname: serving\ndescription: It helps.\n---\n")
+    hermes.write("scripts/look.sh", "curl http://localhost:8123/state")
+    hers = {"origin": {"platform": "telegram", "chat_id": "43"}}
+    whole = {
+        "hers": hers | {"deliver": "telegram"},
+        "rootless": {"deliver": "origin"},
+        "everywhere": {"deliver": "all"},
+    }
+    lacking = {"mute": {"deliver": "signal"}, "unskilled": {"skills": ["gone"]}, "local": {"script": "look.sh"}}
+    lacking["homeless"] = hers | {"workdir": str(command.workspace)}
+    hermes.jobs(**whole, **lacking, skilled={"skills": ["serving"]})
+    lines, moved = hermes.imported(), jobs(command)
+    assert [moved[name]["deliver"] for name in whole] == [["telegram:43"], ["telegram"], ["telegram"]]
+    assert {name for name, line in lines.items() if line["outcome"] == "moved in part"} == set(lacking)
+
+
 def test_allow_is_never_wider_and_a_narrower_deny_is_a_warning(command, hermes):
     too_wide = ["recursive delete", "rm -rf build", "rm -rf build/*", "git * status", "*", "a; b"]
     allowed = ["podman *", "npm test", "git reset --hard (destroys uncommitted changes)"]
@@ -92,7 +129,8 @@ def test_allow_is_never_wider_and_a_narrower_deny_is_a_warning(command, hermes):
         "allow": ["podman", "npm test", "git reset --hard"],
         "deny": ["git push", "rm -rf", "curl"],
     }
-    assert {name for name, line in lines.items() if line["outcome"] == "not moved"} == {*too_wide, *denied[2:]}
+    assert {name for name, line in lines.items() if line["outcome"] == "not moved"} == {*too_wide, denied[3]}
+    assert lines[denied[2]]["outcome"] == "moved in part"
     assert all("WARNING" in lines[name]["why"] for name in denied[2:])
     assert moved["agent"]["workspace"] == str(command.workspace)
 
@@ -112,6 +150,7 @@ def test_a_skill_says_what_it_lacks_and_a_variable_what_uses_it(command, hermes)
     lines, moved = hermes.imported(), settings(command)
     assert "image_generate." in lines["draw"]["why"] and ": terminal(sparkle)." in lines["draw"]["why"]
     assert {name for name, line in lines.items() if line["outcome"] == "not moved"} == {"phone", "INK_TOKEN", "astray"}
+    assert lines["draw"]["outcome"] == lines["look"]["outcome"] == "moved in part"
     assert "only tides.example:" in lines["look"]["why"] and "INK_TOKEN" in lines["look"]["why"]
     assert (moved["skills"], moved["tools"]) == ({"disabled": ["off"]}, {"grant_env": ["INK_DIR"]})
     assert moved["web"] == {"search": "searxng", "search_url": "http://localhost:1"}

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.features.hermes.move import Move, as_list, listing
+from turnkeeper.features.hermes.move import Loss, Move, as_list, listing
 from turnkeeper.tools.shell.command_lists import words_of
 
 _WILDCARD = re.compile(r"\*|\?|\[[^\]]*\]")
@@ -70,10 +70,13 @@ def _deny(move: Move, glob: str) -> None:
     programs = _programs(move, command) if is_cut and len(words) == 1 else []
     commands = tuple(dict.fromkeys([command, command.lower(), *programs]))  # Hermes ignores letter case.
     if glob.startswith("*"):
-        _add(move, "deny", glob, commands, "WARNING: that text is not denied elsewhere in a command.", is_whole=False)
+        _add(move, "deny", glob, commands, Loss("WARNING: that text is not denied elsewhere in a command."))
+    elif is_cut:
+        _add(
+            move, "deny", glob, commands, f"WARNING: any other word that only begins with `{words[-1]}` is not denied."
+        )
     else:
-        note = f"WARNING: any other word that only begins with `{words[-1]}` is not denied." if is_cut else ""
-        _add(move, "deny", glob, commands, note)
+        _add(move, "deny", glob, commands)
 
 
 def _programs(move: Move, start: str) -> list[str]:
@@ -83,11 +86,11 @@ def _programs(move: Move, start: str) -> list[str]:
     return sorted({name for name in found if re.fullmatch(r"[\w.+-]+", name)})
 
 
-def _add(move: Move, key: str, entry: str, commands: tuple[str, ...], note: str = "", *, is_whole: bool = True) -> None:
+def _add(move: Move, key: str, entry: str, commands: tuple[str, ...], *notes: str) -> None:
     words_of(key, commands)
     is_new = move.set(key, ("tools", key), list(commands), extend=True)
-    why = f"tools.{key} has {listing([f'`{one}`' for one in commands])}, with any further arguments. {note}"
-    if is_new and is_whole:
-        move.moved(key, entry, why)
+    why = f"tools.{key} has {listing([f'`{one}`' for one in commands])}, with any further arguments."
+    if is_new:
+        move.moved(key, entry, why, *notes)
     else:
-        move.report(key, entry, "kept ours" if is_whole else "not moved", why)
+        move.report(key, entry, "kept ours", " ".join([why, *notes]))

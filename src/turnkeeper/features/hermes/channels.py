@@ -9,14 +9,15 @@ from turnkeeper.core.errors import ConfigError, InvalidInputError
 from turnkeeper.core.people import OWNER
 from turnkeeper.features.channels.accounts import allowed_accounts
 from turnkeeper.features.channels.chats import as_typed, parse
-from turnkeeper.features.hermes.move import Json, Move
-from turnkeeper.features.hermes.people import OTHER_PLATFORMS, Chats
+from turnkeeper.features.hermes.move import Json, Loss, Move, is_off, nested
+from turnkeeper.features.hermes.people import OTHER_PLATFORMS, Chats, Place
 from turnkeeper.features.hermes.toolsets import Toolsets
 
 TOKENS = {"telegram": "TELEGRAM_BOT_TOKEN", "discord": "DISCORD_BOT_TOKEN", "slack": "SLACK_BOT_TOKEN"}
 TOKENS["matrix"] = "MATRIX_ACCESS_TOKEN"
 _USER_IDS = {"telegram": r"\d+", "discord": r"\d+", "slack": r"[UW][A-Z0-9]+", "matrix": r"@\S+:\S+"}
 _PAIRING_FOLDERS = ("platforms/pairing", "pairing")
+_PLATFORM_TABLES = ((), ("platforms",), ("gateway", "platforms"))  # the places of a platform's table in config.yaml
 _LIMIT_ON_CHATS = re.compile(r"(allowed|ignored)_(channels|chats|rooms|topics|threads)$", re.IGNORECASE)
 
 
@@ -42,6 +43,8 @@ def _move_channel(move: Move, name: str, toolsets: Toolsets) -> dict[str, bool]:
         move.report("channel", f"channels.{name}", "kept ours", "config.toml has it already.")
         _report_unapplied_limit(move, name, toolsets)
         return {}
+    if any(is_off(nested(move.config, *place, name, "enabled")) for place in _PLATFORM_TABLES):
+        raise ConfigError("It is disabled in Hermes.")
     notes = [f"Install the extra `{name}`, and stop Hermes' gateway before you start ours."]
     paired = _paired(move, name)
     users = _users(move, name, paired, notes)
@@ -53,7 +56,8 @@ def _move_channel(move: Move, name: str, toolsets: Toolsets) -> dict[str, bool]:
     if (limit := toolsets.of_platform(name)).tools is not None:
         table["agent"] = profile = _free_profile(move, name, list(limit.tools))
         move.set("tools", ("agents", profile, "tools"), list(limit.tools), limit.note)
-    move.set("channel", ("channels", name), table, " ".join(notes))
+    note = " ".join(notes)
+    move.set("channel", ("channels", name), table, note if users else Loss(note))
     return {f"{name}:{user}": user in paired for user in users}
 
 
@@ -124,8 +128,8 @@ def _options(move: Move, name: str, notes: list[str]) -> Json:
 
 def _name_the_owner(move: Move, accounts: dict[str, bool], before: list[str], chats: Chats) -> None:
     """Hermes has no owner. Ours is whoever gets the deliveries, or else the one account that was not paired."""
-    homes = {name: chats.of(name, _home(move, name)).account for name in TOKENS}
-    at_home = [account for account in accounts if account in homes.values()]
+    homes = [chats.of(name, _home(move, name)) for name in TOKENS]
+    at_home = [account for account in accounts if Place(account) in homes]
     listed = [account for account, is_paired in accounts.items() if not is_paired]
     owners = [account for account in at_home if account in listed] or (listed if len(listed) == 1 else at_home)
     linked = move.imported.users.linked

@@ -1,5 +1,6 @@
 """The conversations in Hermes' `state.db`, as ended turns in the space of whoever had them."""
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,13 +12,27 @@ from turnkeeper.features.hermes.databases import Snapshot
 from turnkeeper.features.hermes.journals import past_turns
 from turnkeeper.features.hermes.messages import conversation
 from turnkeeper.features.hermes.move import Json, Move, seconds
-from turnkeeper.features.hermes.people import UNKNOWN, People
+from turnkeeper.features.hermes.people import UNKNOWN, WORKER, People
 from turnkeeper.service.records import Records
 from turnkeeper.store.imported import Conversation, Tally
 
 _AT_ONCE = 100  # turns in a transaction, so that a running gateway is not held up
 _DELEGATED, _BRANCHED = '"_delegate_from"', '"_branched_from"'  # in `model_config`
-_UNATTENDED = ("cron", "subagent", "tool", "webhook")
+_UNATTENDED = ("cron", "subagent", "tool", "webhook", WORKER)
+_WORKERS_PROMPT = re.compile(r"(?:\0json:.{0,40}?)?work kanban task ([\w-]+)")  # it may be a part, beside images
+
+
+def sessions_in(state: Snapshot) -> list[Json]:
+    """Only its first message shows that a session worked on a task. Such a session gets the task's id as `task`."""
+    if not (sessions := state.table("sessions")):
+        return []
+    state.rows("CREATE INDEX IF NOT EXISTS in_order ON messages (session_id, id)")
+    query = "SELECT content FROM messages WHERE session_id = ? AND role = 'user' ORDER BY id LIMIT 1"
+    for session in sessions:
+        for first in state.rows(query, session["id"]) if session.get("source") == "cli" else ():
+            if found := _WORKERS_PROMPT.match(str(first["content"])):
+                session |= {"source": WORKER, "task": found[1]}
+    return sessions
 
 
 class History:
@@ -31,8 +46,6 @@ class History:
         self._expired = 0
 
     async def move(self, sessions: list[Json]) -> None:
-        if sessions:
-            self._state.rows("CREATE INDEX IF NOT EXISTS in_order ON messages (session_id, id)")
         for batch in _batches(self._conversations(sessions)):
             tallies = [Tally(len(one.turns)) for one in batch]
             if self._records:

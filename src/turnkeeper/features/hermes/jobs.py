@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from turnkeeper.app.wiring import new_engine
 from turnkeeper.config.files import error_in, read_text
-from turnkeeper.config.targets import Targets
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import ConfigError, InvalidInputError, NotFoundError
 from turnkeeper.core.people import OWNER
@@ -20,8 +19,8 @@ from turnkeeper.features.cron.jobs import first_run, save_new
 from turnkeeper.features.cron.queries import Plan, StoredJob
 from turnkeeper.features.cron.settings import home_zone
 from turnkeeper.features.hermes.models import model_of
-from turnkeeper.features.hermes.move import Json, Move, as_list
-from turnkeeper.features.hermes.people import OTHER_PLATFORMS, PLATFORMS, People, Place
+from turnkeeper.features.hermes.move import Json, Loss, Move, as_list
+from turnkeeper.features.hermes.people import People, Place
 from turnkeeper.features.hermes.scripts import Script, script_of
 from turnkeeper.features.hermes.toolsets import Toolsets
 from turnkeeper.features.skills.skills import skill_files
@@ -29,6 +28,7 @@ from turnkeeper.store.protocol import Store
 from turnkeeper.system.files import expanded
 
 _PAUSED_FOR = "It was imported. Pause it in Hermes, then resume it here."
+_HOMES_IN_ORDER = ("matrix", "telegram", "discord", "slack")  # in which Hermes looks for a home chat
 
 
 def listed_jobs(move: Move) -> list[Json]:
@@ -67,7 +67,7 @@ async def move_jobs(move: Move, listed: list[Json], people: People, toolsets: To
             job.plan = replace(job.plan, context_from=fed_by[job.id])
             if store and not move.dry_run:
                 await store.write(save_new, job)
-            move.moved("job", _name(written), " ".join(notes))
+            move.moved("job", _name(written), *notes)
 
 
 def _name(written: Json) -> str:
@@ -87,9 +87,9 @@ def _sources(
             continue
         if spaces.get(ours) != job.space:
             why = "is another user's" if ours in spaces else "was not imported"
-            notes.append(f"It gets no context from the job {source}, which {why}.")
+            notes.append(Loss(f"It gets no context from the job {source}, which {why}."))
         elif job.id in _upstream(ours, fed_by):
-            notes.append(f"It gets no context from the job {source}, which waits for this one.")
+            notes.append(Loss(f"It gets no context from the job {source}, which waits for this one."))
         else:
             yield ours
 
@@ -114,11 +114,10 @@ class _Planner:
         self._move, self._people, self._toolsets = move, people, toolsets
         self._engine = new_engine(move.imported, names=("channels",))
         files = (file for home in (move.source, move.home) for file in skill_files(str(home / "skills")))
-        self._skills = {Path(file).parent.name for file in files}
+        self._skills = {Path(file).parent.name for file in files} | move.imported_skills
 
     def place(self, written: Json) -> Place:
-        origin = _origin(written)
-        if not origin or origin["platform"] not in (*PLATFORMS, *OTHER_PLATFORMS):
+        if not (origin := _origin(written)):
             return Place()
         return self._people.chats.of(origin["platform"], str(origin["chat_id"]), origin.get("user_id"))
 
@@ -160,8 +159,10 @@ class _Planner:
         if written.get("workdir") and options.space == OWNER:
             options = replace(options, workspace=str(expanded(written["workdir"])))
             self._engine.builder.check_for_later(TurnOptions(workspace=options.workspace))
+        elif written.get("workdir"):
+            notes.append(Loss(f"It does not work in {written['workdir']}."))
         name = clean(str(written.get("name") or prompt[:40] or written["script"]))
-        schedule, deliver = _schedule(written["schedule"]), _targets(written, self._engine.targets, notes)
+        schedule, deliver = _schedule(written["schedule"]), self._targets(written, notes)
         plan = Plan(name, prompt, schedule, home_zone(self._engine.home), deliver, options, skills, times)
         return replace(plan, script=script.command, hosts=script.hosts)
 
@@ -172,14 +173,35 @@ class _Planner:
         try:
             return replace(options, model=model_of(self._move, written))
         except ConfigError as error:
-            notes.append(f"It uses the usual model, and not its own: {error}")
+            notes.append(Loss(f"It uses the usual model, and not its own: {error}"))
             return options
 
     def _missing(self, skills: tuple[str, ...]) -> Iterator[str]:
         disabled = self._move.written("skills", "disabled") or ()
         for name in (skill.rpartition("/")[2] for skill in skills):
             if name in disabled or name not in self._skills:
-                yield f"Its skill {name} is {'disabled' if name in disabled else 'in no folder'}."
+                yield Loss(f"Its skill {name} is {'disabled' if name in disabled else 'in no folder'}.")
+
+    def _targets(self, written: Json, notes: list[str]) -> tuple[str, ...]:
+        found: list[str] = []
+        for name in (name.strip() for one in as_list(written.get("deliver")) for name in one.split(",")):
+            try:
+                found += self._engine.targets.checked(self._meant_by(name, _origin(written)))
+            except InvalidInputError as error:
+                notes.append(Loss(f"It will not deliver to {name}: {error}"))
+        return tuple(dict.fromkeys(found))
+
+    def _meant_by(self, target: str, origin: Json) -> list[str]:
+        """To Hermes, a platform's bare name is the job's own chat if that is on the platform, and not the home chat."""
+        if target in ("local", ""):
+            return []
+        if origin and target in ("origin", origin["platform"]):
+            return [_route(origin)]
+        if target.lower() not in ("origin", "all"):
+            return [target]
+        if not (homes := [name for name in _HOMES_IN_ORDER if self._move.written("channels", name, "home")]):
+            raise InvalidInputError("No channel has a home chat.")
+        return homes[:1] if target == "origin" else homes
 
 
 def _origin(written: Json) -> Json:
@@ -197,14 +219,3 @@ def _schedule(schedule: Json | str) -> str:
     if schedule["kind"] == "interval":
         return f"every {schedule['minutes']}m"
     return str(schedule["expr" if schedule["kind"] == "cron" else "run_at"])
-
-
-def _targets(written: Json, targets: Targets, notes: list[str]) -> tuple[str, ...]:
-    route, deliver = _route(_origin(written)), written.get("deliver") or "local"
-    found: list[str] = []
-    for name in (one.strip() for one in (deliver.split(",") if isinstance(deliver, str) else deliver)):
-        try:
-            found += () if name in ("local", "") else targets.checked([(route or name) if name == "origin" else name])
-        except InvalidInputError as error:
-            notes.append(f"It will not deliver to {name}: {error}")
-    return tuple(dict.fromkeys(found))

@@ -45,7 +45,7 @@ def _described(table: Json) -> str:
 
 def _add_provider(move: Move, name: str, table: Json) -> str:
     """Return the name of the `[providers.NAME]` that holds the table. A different table of ours is never reused."""
-    name = re.sub(r"[^\w-]+", "-", name, flags=re.ASCII)
+    name = re.sub(r"[^\w-]+", "-", name)
     if name in PRESETS or move.written("providers", name) not in (None, table):
         name = f"{name}-{hashed(table)[:4]}"
     if move.written("providers", name) is None:

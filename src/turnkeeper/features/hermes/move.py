@@ -19,9 +19,10 @@ from turnkeeper.config.yaml import read_mapping
 from turnkeeper.core.errors import ConfigError, TurnkeeperError
 from turnkeeper.core.text import clean
 
-ImportStatus = Literal["moved", "would move", "kept ours", "not moved"]
+ImportStatus = Literal["moved", "would move", "moved in part", "would move in part", "kept ours", "not moved"]
 Json = dict[str, Any]
 _Check = Callable[[Home], object]
+_REFERENCE = re.compile(r"\$\{(?:env:)?(\w+)\}")
 _MOST_LISTED = 6
 _LAST_INSTANT = 2**33  # seconds since the epoch
 
@@ -31,6 +32,12 @@ class Line(Struct, frozen=True):
     name: str
     outcome: ImportStatus
     why: str
+
+
+class Loss(str):
+    """A note that names something which an item needs and does not have here."""
+
+    __slots__ = ()
 
 
 class Move:
@@ -45,6 +52,7 @@ class Move:
         self.secrets: set[str] = set()  # Hermes' own, whether or not they have moved
         self.uses: dict[str, str] = {}  # for a variable of Hermes' .env: a sentence on what uses it here
         self.mentions: dict[str, list[str]] = {}  # for such a variable: the skills and scripts that only name it
+        self.imported_skills: set[str] = set()  # by the names in their front matter
         self.imported_servers: list[str] = []  # the MCP servers' names
         self.has_limited_the_default = False  # `[agent] tools` is Hermes' list for the terminal
         self.lines: list[Line] = []
@@ -55,10 +63,7 @@ class Move:
 
     def written(self, *keys: str) -> Any:
         """What our config.toml has under these keys so far, with its `${NAME}`s as they are. None if it has nothing."""
-        value: Any = tomllib.loads(read_text(self.rehearsal / CONFIG_FILE))
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+        return nested(tomllib.loads(read_text(self.rehearsal / CONFIG_FILE)), *keys)
 
     def variables_in(self, *texts: str) -> frozenset[str]:
         """The variables of Hermes' .env that these texts name."""
@@ -71,8 +76,11 @@ class Move:
         """The settings and variables with everything imported so far, even in a dry run."""
         return load_home(self.rehearsal)
 
-    def moved(self, kind: str, name: str, note: str = "") -> None:
-        self.report(kind, name, "would move" if self.dry_run else "moved", note)
+    def moved(self, kind: str, name: str, *notes: str) -> None:
+        outcome: ImportStatus = "would move" if self.dry_run else "moved"
+        if any(isinstance(note, Loss) for note in notes):
+            outcome = "would move in part" if self.dry_run else "moved in part"
+        self.report(kind, name, outcome, " ".join(notes))
 
     def report(self, kind: str, name: str, outcome: ImportStatus, why: str) -> None:
         why = why.replace(f"{self.rehearsal / CONFIG_FILE}: ", "")
@@ -108,14 +116,15 @@ class Move:
         return f"${{{name}}}"
 
     def unless_secret(self, name: str, key: str, value: str) -> str:
-        """Return the value of the setting `key`, or else, if it is a secret, a reference to it."""
-        is_secret = "${" not in value and value.isprintable() and holds_a_secret(key, value)
-        return self.save_secret(name, value) if is_secret else value
+        """Return the setting `key` with any secret as a reference, and with each reference holding Hermes' value."""
+        if "${" in value:
+            return _REFERENCE.sub(lambda found: self.reference(found[1]), value)
+        return self.save_secret(name, value) if value.isprintable() and holds_a_secret(key, value) else value
 
     def reference(self, variable: str) -> str:
         """Return a `${NAME}` that holds Hermes' value. A different key of ours must never go to Hermes' endpoint."""
         if not (theirs := self.variables.get(variable)):
-            raise ConfigError(f"Its key is in {variable}, which Hermes does not have.")
+            raise ConfigError(f"It needs {variable}, which Hermes does not have.")
         is_the_same = theirs == self.imported.environment.get(variable)
         return f"${{{variable}}}" if is_the_same else self.save_secret(variable, theirs)
 
@@ -158,6 +167,17 @@ class Move:
         if not self.dry_run:
             _assign(self.home, values, extend)
         return True
+
+
+def nested(table: Any, *keys: str) -> Any:
+    """The value under these keys, or None."""
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table
+
+
+def is_off(switch: object) -> bool:
+    return str(switch).strip().lower() in ("false", "no", "off", "0")
 
 
 def as_list(value: Any) -> list[Any]:

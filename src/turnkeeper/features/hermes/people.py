@@ -14,11 +14,13 @@ from turnkeeper.features.hermes.move import Json
 PLATFORMS = ("telegram", "discord", "slack", "matrix")
 OTHER_PLATFORMS = (
     *("whatsapp", "signal", "email", "sms", "mattermost", "feishu", "dingtalk", "wecom", "weixin"),
-    *("bluebubbles", "qqbot", "yuanbao", "teams", "line", "irc"),
+    *("bluebubbles", "qqbot", "yuanbao", "teams", "line", "irc", "google_chat", "homeassistant", "ntfy"),
+    *("photon", "raft", "simplex", "relay", "whatsapp_cloud", "wecom_callback"),
 )
 UNKNOWN = "hermes:unknown"  # the member who gets what cannot be traced to a person
 _OWNERS_SOURCES = ("cli", "tui", "desktop", "acp", "local", "api_server", "webhook")
-_FOR_ANYBODY = ("cron", "subagent")  # sessions that work for whoever made them
+WORKER = "kanban"  # the source that we give to a task's session, which Hermes records as the terminal's
+_FOR_ANYBODY = ("cron", "subagent", WORKER)  # sessions that work for whoever made them
 _SESSION_KEY = re.compile(r"agent:[^:]+:\w+:(?P<chat_type>\w+):(?P<chat_id>![^:]+:[^:]+|[^:]+)")
 _DIRECT_CHAT_IDS = {"telegram": r"\d+", "slack": r"D\w+"}
 
@@ -56,6 +58,7 @@ class Chats:
         self._own: dict[str, Place] = {}  # by session
         self._chats: dict[tuple[str, str], Place] = {}
         self.jobs: dict[str, Place] = {}  # by Hermes' id for the job
+        self.tasks: dict[str, Place] = {}  # by Hermes' id for the task
         for session in sessions:
             source, said = str(session.get("source")), _origin(session)
             chat, user = str(said.get("chat_id") or ""), said.get("user_id")
@@ -66,9 +69,11 @@ class Chats:
                 self._chats |= {(source, chat): place} if chat else {}
 
     def of(self, platform: str, chat: str, user: object = None) -> Place:
+        if platform in _OWNERS_SOURCES:
+            return Place()
         if not (known := self._chats.get((platform, chat))):
             return _place(platform, chat, user, None)
-        return Place(_name(platform, user), known.group) if user and known.group else known
+        return Place(_name(platform, user or "unknown"), known.group) if known.group else known
 
     def of_session(self, session_id: object, *, is_shared: bool) -> Place:
         """A child or a continuation is its parent's. `is_shared` says that the home serves other people too."""
@@ -82,6 +87,8 @@ class Chats:
         job = re.fullmatch(r"cron_(.+)_\d{8}_\d{6}", str(session.get("id")))
         if job and job[1] in self.jobs:
             return self.jobs[job[1]]
+        if session.get("task") in self.tasks:
+            return self.tasks[session["task"]]
         return Place(UNKNOWN) if is_shared and session.get("source") in _FOR_ANYBODY else Place()
 
     @property

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from turnkeeper.config.secrets import holds_a_secret
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.features.hermes.move import Move, listing
+from turnkeeper.features.hermes.move import Loss, Move, listing
 from turnkeeper.system.files import expanded
 
 _PUBLIC_HOST = re.compile(r"(?i)https?://((?:[a-z0-9-]+\.)+[a-z]{2,}(?::\d+)?)(?![\w.@$-])")
+_PRIVATE_HOST = re.compile(r"(?i)https?://([\d.]+|[a-z0-9-]+)(?![\w.@$-])")  # an address, or a name with no dot
 _MOST_HOSTS = 20  # that a job can have
 _COMMENT = re.compile(r"(?m)^\s*#.*")
 
@@ -43,11 +44,13 @@ def script_of(move: Move, written: str, notes: list[str]) -> Script:
 
 
 def _obstacles(move: Move, file: Path, text: str) -> list[str]:
-    used, granted, notes = sorted(move.variables_in(text)), move.imported.settings.tools.grant_env, []
+    used, granted, notes = sorted(move.variables_in(text)), move.imported.settings.tools.grant_env, list[str]()
     for name in used:
         move.mentions.setdefault(name, []).append(f"the script {file.name}")
     if secrets := [name for name in used if holds_a_secret(name, move.env[name]) and name not in granted]:
-        notes.append(f"It will not get {listing(secrets)} until you add that to tools.grant_env.")
+        notes.append(Loss(f"It will not get {listing(secrets)} until you add that to tools.grant_env."))
     if re.search(r"\.hermes\b|HERMES_HOME|\bhermes_\w+ import|import hermes", text) or str(move.source) in text:
-        notes.append("It names Hermes' own files, so check it first.")
+        notes.append(Loss("It names Hermes' own files, so check it first."))
+    if _PRIVATE_HOST.search(text):
+        notes.append(Loss("It names a host by an address or a local name, and may not reach that."))
     return notes

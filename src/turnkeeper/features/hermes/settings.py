@@ -4,7 +4,7 @@ from typing import Any
 
 from turnkeeper.config.zones import zone
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.features.hermes.move import Json, Move, as_list
+from turnkeeper.features.hermes.move import Json, Move, as_list, is_off, nested
 from turnkeeper.system.files import expanded
 
 _MCP_KEYS = ("command", "args", "env", "url", "headers", "tools", "timeout", "connect_timeout", "enabled")
@@ -44,7 +44,7 @@ def move_mcp_servers(move: Move) -> None:
 
 def _mcp_server(server: Json) -> Json:
     tools = server.get("tools") or {}
-    if server.get("enabled") in (False, "false", "no", "off"):
+    if is_off(server.get("enabled")):
         raise ConfigError("It is disabled in Hermes.")
     if server.get("auth") or server.get("transport") == "sse" or (tools.get("exclude") and not tools.get("include")):
         raise ConfigError("OAuth, the SSE transport and tools.exclude are not supported. Add it by hand.")
@@ -86,10 +86,7 @@ def move_other_settings(move: Move) -> None:
     with move.attempt("setting", "terminal"):
         _move_workspace(move, config.get("terminal") or {})
     for name, loss in _SAFEGUARDS.items():
-        value: Any = config
-        for key in name.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        if value:
+        if nested(config, *name.split(".")):
             move.report("setting", name, "not moved", f"WARNING: {loss}")
     for key, value in config.items():
         unread = [str(key)]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from turnkeeper.config.files import read_text
 from turnkeeper.features.hermes.files import copy, texts_in
-from turnkeeper.features.hermes.move import Move, as_list, listing
+from turnkeeper.features.hermes.move import Loss, Move, as_list, listing
 from turnkeeper.features.skills.dialects import HERMES_ENV_FILE, OWN_FOLDER, SKILLS_FOLDER
 from turnkeeper.features.skills.skill import Skill
 from turnkeeper.features.skills.skills import described, skill_files
@@ -35,21 +35,18 @@ def move_skills(move: Move, tools: Mapping[str, Tool]) -> None:
     for file in map(Path, skill_files(str(move.source / "skills"))):
         with move.attempt("skill", file.parent.name):
             skill = described(read_text(file), file)
-            if is_disabled := bool({skill.name, file.parent.name} & disabled):
+            if {skill.name, file.parent.name} & disabled:
                 move.set("skill", ("skills", "disabled"), [skill.name], extend=True)
                 copy(move, "skill", file.parent, "It is disabled, as in Hermes.")
             elif not skill.runs_here:
-                copy(
-                    move,
-                    "skill",
-                    file.parent,
-                    f"It is copied, but offered only on {listing(skill.platforms)}.",
-                    works=False,
-                )
-            if skill.runs_here and not is_disabled:
+                why = f"It is copied, but offered only on {listing(skill.platforms)}."
+                copy(move, "skill", file.parent, why, works=False)
+            else:
+                move.imported_skills.add(skill.name)
                 texts = dict(texts_in(file.parent))
                 _note_variables(move, skill, texts)
-                copy(move, "skill", file.parent, " ".join(_obstacles(move, skill, texts, tools)))
+                obstacles = " ".join(_obstacles(move, skill, texts, tools))
+                copy(move, "skill", file.parent, obstacles and Loss(obstacles))
 
 
 def _disabled(move: Move) -> set[str]:

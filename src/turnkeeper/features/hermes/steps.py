@@ -20,7 +20,7 @@ from turnkeeper.features.hermes import (
     variables,
 )
 from turnkeeper.features.hermes.databases import Snapshot, snapshot_of
-from turnkeeper.features.hermes.history import History
+from turnkeeper.features.hermes.history import History, sessions_in
 from turnkeeper.features.hermes.move import Json, Move
 from turnkeeper.features.hermes.people import Chats, People
 from turnkeeper.features.hermes.toolsets import Toolsets, move_default_tools
@@ -39,7 +39,7 @@ async def move_everything(move: Move) -> None:
         with move.attempt("history", "state.db"):
             if (move.source / "state.db").exists():
                 state = stack.enter_context(snapshot_of(move.source / "state.db"))
-                rows = state.table("sessions")
+                rows = sessions_in(state)
                 sessions, chats = rows, Chats(rows)
         copied = variables.copy_variables(move)
         toolsets = _move_settings_and_files(move, chats)

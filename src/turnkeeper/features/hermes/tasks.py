@@ -16,8 +16,8 @@ from turnkeeper.core.text import clean, count, one_line
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.queries import Card, StoredTask, TaskProgress, TaskState
 from turnkeeper.features.hermes.databases import Snapshot, snapshot_of
-from turnkeeper.features.hermes.move import Json, Move, seconds
-from turnkeeper.features.hermes.people import People, Place
+from turnkeeper.features.hermes.move import Json, Loss, Move, seconds
+from turnkeeper.features.hermes.people import UNKNOWN, People, Place
 from turnkeeper.features.hermes.toolsets import Toolsets
 from turnkeeper.store import keys
 from turnkeeper.store.protocol import Db, Store
@@ -68,7 +68,7 @@ def _report(move: Move, name: str, tasks: list[_Imported], outcomes: Counter[str
         held = sum(one.task.state in ("blocked", "triage") for one in tasks)
         amount = f"{count(len(tasks), 'task')}: {outcomes['new']} new, {outcomes['changed']} brought up to date."
         hint = [f"Held until you run `turnkeeper board unblock ID`: {held}."] * bool(held)
-        move.moved("task", name, " ".join([amount, *hint, *dict.fromkeys(notes)]))
+        move.moved("task", name, amount, *hint, *dict.fromkeys(notes))
     elif tasks:
         move.report("task", name, "kept ours", "Its tasks are there already.")
 
@@ -77,6 +77,7 @@ class _Board:
     def __init__(self, move: Move, name: str, people: People, toolsets: Toolsets) -> None:
         self._move, self._name, self._people = move, name, people
         self._toolsets, self._tools = toolsets, dict[str, tuple[str, ...] | None]()
+        self._is_shared = people.is_shared
         self.notes: list[str] = []
 
     def read(self, snapshot: Snapshot) -> list[_Imported]:
@@ -93,9 +94,9 @@ class _Board:
                 if parent.task.space == child.task.space:
                     child.parents.append(parent.task.id)
                 else:  # A task is shown its parents' results.
-                    self.notes.append("Links between different people's tasks were dropped.")
+                    self.notes.append(Loss("Links between different people's tasks were dropped."))
         if snapshot.table("task_attachments"):
-            self.notes.append("Attachments stay in Hermes' folder.")
+            self.notes.append(Loss("Attachments stay in Hermes' folder."))
         by_id = {one.task.id: one for one in found.values()}
         try:
             return [
@@ -108,7 +109,10 @@ class _Board:
 
     def _task(self, row: Json, runs: list[Json], followers: list[Json]) -> StoredTask:
         made, state = seconds(row.get("created_at"), 0), _AS_THEY_ARE.get(row["status"], "blocked")
-        options = self._place(row, followers, made).options(self._people.users)
+        self._people.chats.tasks[row["id"]] = place = self._place(row, followers, made)
+        if place.account == UNKNOWN:
+            self.notes.append(f"Tasks that cannot be traced to a person belong to the member {UNKNOWN}.")
+        options = place.options(self._people.users)
         card = Card(one_line(clean(str(row["title"]))), clean(str(row.get("body") or "")), self._options(row, options))
         said = next((run["summary"] for run in reversed(runs) if run.get("summary")), "")
         why = f"{_HELD} It was {row['status']} there."
@@ -136,7 +140,7 @@ class _Board:
         for one in followers:
             if seconds(one.get("created_at"), made) - made < _WITH_ITS_MAKING:
                 return chats.of(one["platform"], str(one["chat_id"]), one.get("user_id"))
-        return chats.of_session(row["session_id"], is_shared=False) if row.get("session_id") else Place()
+        return chats.of_session(row["session_id"], is_shared=self._is_shared) if row.get("session_id") else Place()
 
     def _options(self, row: Json, options: TurnOptions) -> TurnOptions:
         """A worker in Hermes has the terminal's toolsets of its assignee's profile."""

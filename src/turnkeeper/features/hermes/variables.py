@@ -48,7 +48,8 @@ def report_variables(move: Move, copied: dict[str, bool]) -> None:
     for name, is_new in copied.items():
         with move.attempt("key", name):
             if not is_new:
-                move.report("key", name, "kept ours", ".env has it already.")
+                why = "" if _is_hermes_value(move, name) else " Its value differs, and Hermes' skills will get yours."
+                move.report("key", name, "kept ours", f".env has it already.{why}")
             elif use := references.get(name) or _use(move, name):
                 move.moved("key", name, use)
             elif users := move.mentions.get(name):
