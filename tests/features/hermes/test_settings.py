@@ -98,6 +98,12 @@ def test_what_is_disabled_stays_so_and_a_reference_never_sends_a_secret_of_ours(
     assert sent == {"plain": "the-token-of-hermes", "prefixed": "the-token-of-hermes"}
 
 
+def test_the_variables_of_a_channel_that_did_not_move_did_not_move_either(command, hermes):
+    slack = {"SLACK_BOT_TOKEN": "xoxb-1", "SLACK_ALLOWED_USERS": "U1", "SLACK_HOME_CHANNEL": "C1"}
+    hermes.write(".env", FAMILY + "".join(f"{name}={value}\n" for name, value in slack.items()))
+    assert {name for name, line in hermes.imported().items() if line["outcome"] == "not moved"} == {"slack", *slack}
+
+
 def test_a_job_delivers_where_it_did_and_is_moved_only_in_part_if_it_lacks_something(command, hermes):
     hermes.write(".env", FAMILY)
     hermes.write("skills/vllm/SKILL.md", "---\nname: serving\ndescription: It helps.\n---\n")

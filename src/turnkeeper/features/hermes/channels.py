@@ -128,7 +128,7 @@ def _options(move: Move, name: str, notes: list[str]) -> Json:
 
 def _name_the_owner(move: Move, accounts: dict[str, bool], before: list[str], chats: Chats) -> None:
     """Hermes has no owner. Ours is whoever gets the deliveries, or else the one account that was not paired."""
-    homes = [chats.of(name, _home(move, name)) for name in TOKENS]
+    homes = [chats.of(name, _home(move, name)) for name in {account.partition(":")[0] for account in accounts}]
     at_home = [account for account in accounts if Place(account) in homes]
     listed = [account for account, is_paired in accounts.items() if not is_paired]
     owners = [account for account in at_home if account in listed] or (listed if len(listed) == 1 else at_home)

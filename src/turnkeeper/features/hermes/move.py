@@ -89,14 +89,14 @@ class Move:
     @contextlib.contextmanager
     def attempt(self, kind: str, name: str, warning: str = "") -> Iterator[None]:
         """Report an error in the block as "not moved", so that one bad item does not stop the import."""
+        uses = dict(self.uses)
         try:
             yield
-        except (TurnkeeperError, OSError) as error:
-            self.report(kind, name, "not moved", f"{warning} {error}")
-        except (ValueError, TypeError, AttributeError, KeyError) as error:
-            self.report(
-                kind, name, "not moved", f"{warning} It is not in the form that Hermes writes ({type(error).__name__})."
-            )
+        except (TurnkeeperError, OSError, ValueError, TypeError, AttributeError, KeyError) as error:
+            malformed = f"It is not in the form that Hermes writes ({type(error).__name__})."
+            why = str(error) if isinstance(error, TurnkeeperError | OSError) else malformed
+            self.report(kind, name, "not moved", f"{warning} {why}".lstrip())
+            self.uses = uses  # What did not move uses no variable.
 
     def set_variable(self, name: str, value: str) -> bool:
         """Add a variable to our `.env`. Returns False, and changes nothing, if the variable is already there."""
