@@ -80,7 +80,8 @@ async def test_commands_read_the_same(user, workspace, others):
     every = " ".join(
         (*HIDDEN, *READABLE, "src/app/door/id_ed25519", ".aws/credentials", ".sdkman/a", ".turnkeeper/.env")
     )
-    output = (await bench.sh(f"cd; cat {every}; grep -Rs {PRIVATE} {user.root}"))["output"]
+    search = f"grep -Rs --exclude-dir=.cache {PRIVATE} {user.root}"  # .cache leads to the machine's /tmp, of any size
+    output = (await bench.sh(f"cd; cat {every}; {search}"))["output"]
     assert PRIVATE not in output and output.count("needle") == len(READABLE) + 1
 
 
