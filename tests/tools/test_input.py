@@ -1,9 +1,13 @@
 """Input to a background command, and the approvals that it needs."""
 
 import os
+import re
 
 import pytest
 
+from tests.support.cues import said
+from tests.support.gateway import until
+from turnkeeper.testing import ScriptedModel, call
 from turnkeeper.tools.protocol import ForbiddenError, ToolError
 
 
@@ -35,7 +39,6 @@ class Job:
 
 async def test_input_is_written_answered_and_closed(bench):
     job = await Job.start(bench, 'read name; echo "hello $name"; wc -c')
-    assert "submit or close" in (await job.do("wait"))["note"]
     await job.do("write", "世")
     assert await job.do("submit", "界", 20) == {"output": "hello 世界\n", "exit_code": None, "status": "running"}
     await job.do("write", "abc")
@@ -44,6 +47,15 @@ async def test_input_is_written_answered_and_closed(bench):
     await job.do("wait", timeout=20)
     with pytest.raises(ToolError, match="has exited with 0"):
         await job.do("submit", "more")
+
+
+async def test_a_command_that_may_wait_for_input_says_so_until_it_gets_some(bench):
+    job = await Job.start(bench, "echo started; cat")
+    await job.until("started")
+    for action in ("wait", "poll"):
+        assert "submit or close" in (await job.do(action))["note"]
+    await job.do("write", "x")
+    assert "note" not in await job.do("wait")
 
 
 async def test_a_command_that_does_not_read_blocks_nothing(bench):
@@ -134,6 +146,37 @@ async def test_approving_a_command_does_not_approve_its_input(bench):
 async def test_where_approvals_are_always_asked_for_input_is_too(bench):
     job = await Job.start(bench, "cat")
     assert [need.why for need in job.prepare("hello").needs] == [None]
+
+
+@pytest.mark.parametrize("approvals", ["risky", "never"])
+async def test_in_a_turn_typed_commands_are_blocked_or_wait_for_approval(site, approvals):
+    def typing(*pieces):
+        def reply(request):
+            job = re.search(r"proc_\w+", " ".join(said(request)))[0]
+            return [call("process", action="write", session_id=job, data=piece, timeout=0) for piece in pieces]
+
+        return reply
+
+    site.configure(f'[tools]\nsandbox = "off"\napprovals = "{approvals}"\ndeny = ["touch"]')
+    (site.workspace / "notes").touch()
+    model = ScriptedModel(
+        call("terminal", command="sh", background=True),
+        call("script", command="rm notes"),
+        typing("tou", "ch made\n", "x 2> /dev/null\n"),
+        typing("rm notes\n"),
+        "Done.",
+    )
+    client = await site.serve(model)
+    turn = await client.wait(await client.submit(session="s"))
+    if approvals == "risky":
+        assert turn["pending"]["prompt"].count("rm notes") == 1 and not turn["pending"].get("rules")
+        assert (site.workspace / "notes").exists()
+        await client.approve(turn)
+    await client.ended(turn)
+    await until(lambda: not (site.workspace / "notes").exists())
+    results = [one for one in await client.listed("/v1/sessions/s/messages") if one["role"] == "tool"]
+    assert [one["outcome"] for one in reversed(results)] == ["ok", "failed", "ok", "blocked", "ok", "ok"]
+    assert not (site.workspace / "made").exists()
 
 
 @pytest.mark.parametrize("more", [{}, {"pty": True}, {"background": True}, {"pty": True, "background": True}])

@@ -74,6 +74,18 @@ def test_plain_text_survives_redraws_around_it(size):
         assert shown(printed, size, chance.randint(1, 5000)) == f"{text}end"
 
 
+async def test_the_model_is_told_when_data_overwrote_itself_but_not_of_a_progress_bar(bench):
+    for data in ("name,age\rann,31\rbob,14\r", "first line\r <-\n", "a = 'one\rtwo'"):
+        bench.file("data", data)
+        assert "cat -v" in (await bench.sh("cat data"))["note"], data
+    bench.file("data", "1%\r100%\nworking\r       \rok\nworking\rok\x1b[K\na\r\nwait |\b/\b-\n")
+    assert "note" not in await bench.sh("cat data")
+
+
+def test_a_few_bytes_cannot_ask_for_much_text():
+    assert len(shown("世\x1b[9999b")) < 200
+
+
 def test_a_redraw_works_after_a_flood_and_memory_stays_small():
     printout, flood = Printout(Renderer()), b"line\n" * 13_000
     tracemalloc.start()

@@ -190,3 +190,11 @@ async def test_redraws_and_colours_are_rendered_before_the_output_is_cut(bench):
     bar = r"for n in $(seq 3000); do printf '\r\033[K\033[32mfetching\033[m %s of 3000' $n; done; echo"
     result = await bench.sh(f"{bar}; echo warning; {bar}")
     assert result == {"output": "fetching 3000 of 3000\nwarning\nfetching 3000 of 3000\n", "exit_code": 0}
+
+
+async def test_an_editor_is_refused_only_where_it_would_wait_for_keys(bench):
+    for command in ("ls | head; vim a", "vim -R a", "emacs -nw a", "sudo /usr/bin/nano +3 a", "sh -c 'vi a' > log"):
+        with pytest.raises(ToolError, match="would wait for keys"):
+            bench.prepare("terminal", command=command)
+    for command in ("./view list", "sh -c 'vi a < keys'", "vim -es -c wq a", "echo :wq | vim a", "vi a < keys"):
+        assert bench.prepare("terminal", command=command), command

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from turnkeeper.tools.output.screen import Screen
 
 _WITHOUT_A_TERMINAL = (256, 4096)  # how far up and to the left a program that writes to a pipe can redraw
+_MOST_REPEATS = 128  # of a character: more than a terminal's row, yet few bytes cannot ask for much work
 _CONTROLS = "\x1b\r\b\a\x0e\x0f"
 # A title or a link. One that is not closed on its line is taken for text, so that it cannot swallow what follows.
 _STRING = r"[\]PX^_][^\x07\x1b\n]{0,65536}+"
@@ -72,7 +73,7 @@ class Renderer:
         screen.lay_out()
         match control:
             case "\r":
-                screen.column = 0
+                screen.carriage_return()
             case "\b":
                 screen.column = max(screen.column - 1, 0)
             case _ if found := _WITH_NUMBERS.fullmatch(control):
@@ -133,7 +134,7 @@ class Renderer:
             case "X":
                 screen.blank_cells(count)
             case "b":
-                self._write(self._last_character.strip("\n") * min(count, screen.width))
+                self._write(self._last_character.strip("\n") * min(count, _MOST_REPEATS))
             case _:
                 pass
 

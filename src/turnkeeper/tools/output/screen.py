@@ -15,6 +15,7 @@ class Screen:
         self.height, self.width = height, width
         self.row = self.column = 0  # after a write to the last column, `column` is `width` until the next write
         self.is_full_screen = False
+        self.has_mixed_lines = False  # a line was written over only in part, which a progress bar takes care not to do
         self._top, self._bottom = 0, height - 1  # the rows that scroll
         self._rows = [Row()]  # down to the cursor at least
         self._added = ""
@@ -75,8 +76,12 @@ class Screen:
         self.row, self.column = max(0, min(row, self.height - 1)), max(0, min(column, self.width - 1))
         self._reach(self.row)
 
-    def new_line(self) -> None:
+    def carriage_return(self) -> None:
+        self._check_for_remains()
         self.column = 0
+
+    def new_line(self) -> None:
+        self.carriage_return()
         self.down()
 
     def down(self) -> None:
@@ -99,9 +104,8 @@ class Screen:
 
     def scroll(self, count: int) -> None:
         """Scroll up, or down if `count` is negative."""
-        if count > 0 and not (
-            self._top and self.is_full_screen
-        ):  # What leaves a pane of a full screen is only a frame.
+        is_a_pane = self._top and self.is_full_screen  # What leaves a pane is only a frame, and is not kept.
+        if count > 0 and not is_a_pane:
             self._scrolled += map(Row.text, self._rows[self._top : min(self._top + count, self._bottom + 1)])
         self._shift(self._top, count)
 
@@ -161,10 +165,16 @@ class Screen:
 
     def finish(self) -> None:
         """If the program ended by clearing the screen, bring its last frame back."""
+        self._check_for_remains()
         if self._cleared and not self.text().strip():
             self._keep(self._cleared)
             self._rows, self._added, self._cleared = [], "", None
             self.move(0, 0)
+
+    def _check_for_remains(self) -> None:
+        row = self._rows[self.row]
+        if row.is_redrawn and 0 < self.column < len(row.cells) and not self.has_mixed_lines:
+            self.has_mixed_lines = bool("".join(row.cells[self.column :]).strip())
 
     def _keep(self, rows: list[Row]) -> None:
         if rows:

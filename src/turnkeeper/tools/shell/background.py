@@ -36,7 +36,7 @@ _DESCRIPTION = (
     "Manage background commands. Returns new output; log returns all. "
     "write sends data as input, submit adds Enter, close ends input."
 )
-_MAY_WAIT = "It has printed nothing. If it waits for input, use submit or close."
+_MAY_WAIT = "Its input is open. If it waits to read that, use submit or close, or run it again with < /dev/null."
 
 
 class Process(Struct, frozen=True):
@@ -60,6 +60,7 @@ class _Job(Struct):
     execution: "Execution"
     capture: "Capture"
     typed: "Typed"
+    has_had_input: bool = False
     is_reported: bool = False  # the model has seen that the job ended
 
     @property
@@ -161,6 +162,7 @@ class Background:
         async def run() -> Output:
             await job.typed.record(keys)
             sending.check(keys, job.capture)
+            job.has_had_input = True
             seconds = self._seconds_for(call, _WAIT_FOR_AN_ANSWER)
             notes = await sending.send(keys, job.capture, seconds, is_mid_line=bool(earlier))
             return await self._result(job, call, context, notes)
@@ -207,9 +209,9 @@ class Background:
             await job.capture.finish(self._seconds_for(call, _WAIT))
         elif call.action == "kill":
             await job.capture.stop()
-        takes_input = job.status == "running" and bool(job.capture.input and job.capture.input.is_open)
-        is_silent = call.action == "wait" and takes_input and not job.capture.output.received
-        result = await self._result(job, call, context, [_MAY_WAIT] * is_silent)
+        is_stalled = call.action == "wait" or not job.capture.output.new().length
+        may_wait = is_stalled and job.status == "running" and not job.has_had_input
+        result = await self._result(job, call, context, [_MAY_WAIT] * may_wait)
         if call.action == "kill":
             return Output(result.text, outside=result.outside)
         return msgspec.structs.replace(result, verified=result.verified and was_running)

@@ -51,6 +51,7 @@ _PARTLY_SAVED = (
     "The output is too long to keep whole. Its first {megabytes} MB and its end are in {where}, "
     "without {left_out:,} characters between them."
 )
+_MIXED_LINES = "Carriage returns made text overwrite other text. To see all of it, pipe it through cat -v."
 _NOT_AN_ERROR = "This exit code is no error: nothing matched, the files differ, or the condition is false."
 _ONLY_LANDLOCK = "only Landlock works here, which lets it see the sizes and times of other people's files"
 _NOT_SET_UP = "The sandbox could not be set up, so nothing was run: {why}"
@@ -79,7 +80,7 @@ class Execution:
         if self.review.is_unparsed:
             check_syntax(call.command, self.trusted_shell)
         if not (call.pty and call.background):
-            check_for_editors(call.command, self.review.calls)
+            check_for_editors(self.review)
         self._run: Run | None = None
 
     @property
@@ -229,7 +230,8 @@ class Execution:
             killed = _KILLED.format(seconds=self.seconds) + _TO_TYPE * self.call.pty
             code, notes = _TIMED_OUT, [killed, *notes]
         is_no = is_plain_no(command, code, printed)
-        notes += [*remarks, *[_NOT_AN_ERROR] * is_no]
+        is_mixed = printout.renderer.screen.has_mixed_lines and bool(printed) and not self.call.pty
+        notes += [*remarks, *[_NOT_AN_ERROR] * is_no, *[_MIXED_LINES] * is_mixed]
         more = {"status": "running" if code is None else "exited"} if self.call.background else {}
         text, is_cut = report(output, code, notes, cap, **more)
         if is_cut:

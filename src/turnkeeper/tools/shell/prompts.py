@@ -6,8 +6,10 @@ import shutil
 from collections.abc import Mapping
 
 from turnkeeper.tools.protocol import ToolError
+from turnkeeper.tools.shell.risk import Review
 
 _EDITORS = "vi|vim|nvim|view|nano|pico|emacs|micro|hx|joe|mcedit"
+_MAY_NEED_NO_KEYS = re.compile(r"-(?!(?:[nRbdopw]|nw)?$)|\+\D")  # any option but those that only change the view
 _OTHER_EDITORS = "editor|sensible-editor|code|codium|cursor|subl|zed|gedit|kate|mate|gvim|emacsclient"
 # The variables that would outrank EDITOR and PAGER, and those that name the user's own terminal.
 _OF_THE_USER = re.compile(
@@ -54,10 +56,14 @@ def without_paging(environment: Mapping[str, str]) -> list[str]:
     return ["/usr/bin/env", *map(_THROUGH_CAT.format, installed)]
 
 
-def check_for_editors(command: str, calls: list[list[str]]) -> None:
-    """Refuse an editor that is given only files. Options or redirected input may make it run by itself."""
-    for name, *arguments in calls if "<" not in command and "|" not in command.replace("||", "") else ():
-        if name in _EDITORS.split("|") and not any(re.match(r"-|\+\D", word) for word in arguments):
+def check_for_editors(review: Review) -> None:
+    """Refuse an editor that would wait for keys. Some options, or redirected input, make it run by itself."""
+    commands = (part.command for part in review.parts)
+    texts = (" ".join(one.words) for one in commands if not (one.piped or one.input or one.reads))
+    words = (word for text in texts if not re.search(r"[<|]", text) for word in text.split())  # of `sh -c` too
+    without_input = {re.sub(r"^/.*/", "", word) for word in words}  # `./view` is the project's own script
+    for name, *arguments in review.calls:
+        if name in _EDITORS.split("|") and name in without_input and not any(map(_MAY_NEED_NO_KEYS.match, arguments)):
             raise ToolError(
                 f"{name} would wait for keys, so nothing was run. Change files with patch or write_file. "
                 "To type into a program, set pty and background, and use process."
