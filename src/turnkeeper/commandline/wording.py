@@ -1,5 +1,6 @@
 """One-line descriptions of turns and their events."""
 
+import re
 from datetime import datetime
 
 from turnkeeper.core.people import OWNER
@@ -8,12 +9,20 @@ from turnkeeper.core.turns import Turn
 from turnkeeper.views.events import Event
 from turnkeeper.views.phrases import call, result
 
+_SYNTAX_ERROR = re.compile(r"(?m)^The file was saved, but .*")
+
 
 def progress(event: Event) -> str | None:
     data = event.data
     match event.name:
         case "tool.started":
             return f"→ {call(data['name'], data['arguments'])}"
+        case "tool.finished" if data["outcome"] == "denied" and data["result"].startswith("Denied by the user"):
+            return f"✗ {one_line(data['name'], 60)} denied"  # The rest is for the model.
+        case "tool.finished" if data["outcome"] == "ok" and (warning := _SYNTAX_ERROR.search(data["result"])):
+            return f"! {one_line(warning[0])}" if data["name"] in ("patch", "write_file") else None
+        case "text.reset" if data.get("cause") == "verify":
+            return "The code has changed since the last check that passed, so the agent is asked for one."
         case "tool.finished" if data["outcome"] != "ok":
             return f"✗ {one_line(data['name'], 60)} {data['outcome']}: {result(data['result'])}"
         case "model.failed":
@@ -21,7 +30,7 @@ def progress(event: Event) -> str | None:
         case "turn.resumed" if data["after"] in ("crash", "shutdown"):
             return f"Resumed after a {data['after']}."
         case "history.compacted":
-            return "The older history was summarised to make room."
+            return "The older history was summarised."
         case _:
             return None
 

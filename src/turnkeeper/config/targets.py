@@ -44,6 +44,10 @@ class Targets:
                 found.append(target)
         return tuple(dict.fromkeys(found))
 
+    def homes(self) -> list[str]:
+        """The channels that have a home chat."""
+        return [kind for kind in self.kinds if is_conversation(kind) and self.as_of_now([kind]) != (kind,)]
+
     def _resolve(self, target: str) -> str:
         kind, colon, address = target.partition(":")
         if target in self._webhooks:

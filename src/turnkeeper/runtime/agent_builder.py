@@ -105,7 +105,10 @@ class AgentBuilder:
             options = msgspec.structs.replace(options, workspace=self._workspace(options, profile))
         for name in options.tools or profile.tools or ():
             if name not in self.tools and not any(name.startswith(box.prefix) for box in self.toolboxes):
-                raise _unknown("tool", name, self.tools)
+                table = "agent" if options.agent is None else f"agents.{one_line(options.agent, 60)}"
+                where = "" if options.tools else f"config.toml: [{table}] tools: "
+                hint = " It is offered only once [web] search is set." * (name == "web_search")
+                raise ConfigError(f"{where}{_unknown('tool', name, self.tools)}{hint}")
         self.check(options)
         return options
 

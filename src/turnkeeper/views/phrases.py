@@ -10,7 +10,7 @@ from turnkeeper.core.replies import Usage
 from turnkeeper.core.text import count, one_line, spelled_out
 from turnkeeper.core.turns import Approval, Turn
 
-_MAIN_ARGUMENTS = ("command", "pattern", "path", "question", "query")
+_MAIN_ARGUMENTS = ("command", "pattern", "path", "question", "query", "url", "goal", "title", "name", "data", "prompt")
 _ALLOWED = {
     "command": "run in {folder}: {value}",
     "unsandboxed": "run outside the sandbox, in {folder}: {value}",
@@ -25,18 +25,22 @@ _MARKS = {"pending": "☐", "in_progress": "▶", "completed": "☑", "cancelled
 
 def call(name: str, arguments: Mapping[str, Any]) -> str:
     main = next((arguments[key] for key in _MAIN_ARGUMENTS if isinstance(arguments.get(key), str)), None)
+    if isinstance(action := arguments.get("action"), str):
+        return one_line(f"{name} {action} {main or ''}", 120)
     return one_line(f"{name} {main or (msgspec.json.encode(arguments).decode() if arguments else '')}", 120)
 
 
 def result(text: str) -> str:
-    """Shorten a tool's result. A command's result is JSON for the model, so show its exit status and output."""
+    """Shorten a tool's result. A command's result is JSON for the model, so show its exit status and last lines."""
     try:
         fields = msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
         fields = None
     match fields:
         case {"output": str(printed), "exit_code": int(status)}:
-            return one_line(f"exit {status}: {printed}" if printed.strip() else f"exit {status}", 120)
+            end = one_line(printed.rstrip()[-1000:], 1000)
+            end = end if len(end) <= 100 else f"…{end[-100:]}"
+            return f"exit {status}: {end}" if end else f"exit {status}"
         case _:
             return one_line(text, 120)
 

@@ -138,3 +138,14 @@ async def test_a_job_that_asks_for_each_days_page_goes_on_getting_it(site, clock
             await run(client, job)
             clock.advance(86_400)
         assert [request.path for request in web.requests] == days and pages[1] in said(model.requests[2])[0]
+
+
+async def test_a_name_means_the_callers_own_job_and_two_of_one_name_are_refused(site):
+    owner = await site.serve(ScriptedModel("Done."))
+    ada = await owner.as_user("ada")
+    await add(owner, name="news")
+    assert (await ada.request("GET", "/v1/jobs/news"))[0] == 404
+    hers = await add(ada, name="News")
+    assert (await ada.get("/v1/jobs/news"))["id"] == hers["id"] != (await owner.get("/v1/jobs/news"))["id"]
+    await add(ada, name="news")
+    assert "Several jobs" in str(await ada.request("DELETE", "/v1/jobs/news"))

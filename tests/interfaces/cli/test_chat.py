@@ -87,6 +87,31 @@ def test_on_a_terminal_it_streams_asks_and_outlives_ctrl_c(command, provider):
 
 
 @pytest.mark.real_server
+def test_steer_joins_the_running_turn_and_is_shown_once(command, provider):
+    provider.script(call("terminal", command="until [ -e go ]; do sleep 0.01; done"), say("Used metres."))
+    terminal = command.terminal("chat")
+    for shown, keys in [(">", "Measure.\r"), ("→ terminal", "/steer In metres.\r"), ("1 queued", "")]:
+        terminal.expect(shown)
+        terminal.type(keys)
+    (command.workspace / "go").touch()
+    terminal.expect("Used metres.")
+    terminal.type("\x04")
+    assert terminal.exit_status() == 0 and terminal.text.count("> In metres.") == 1
+    assert len(provider.requests) == 2 and provider.requests[1].prompt.endswith("In metres.")
+
+
+def test_a_commands_last_lines_and_an_edits_syntax_error_are_shown(command, provider):
+    steps = [
+        call("terminal", command=f"seq 500; echo 38 {word}; exit {n}") for n, word in enumerate(("passed", "failed"))
+    ]
+    provider.script(
+        *steps, call("write_file", path="a.json", content="{"), call("process", action="list"), say("Done.")
+    )
+    told = command.chat("Work.").stderr
+    assert re.search(r"(?s)exit 0: ….* 38 passed\n.*exit 1: ….* 38 failed\n.*JSON syntax error.*→ process list\n", told)
+
+
+@pytest.mark.real_server
 def test_an_answer_beside_a_call_is_shown_once_and_stays(command, provider):
     note = ("memory", {"action": "add", "target": "user", "content": "Travels by sea."})
     aside = calls(note, text="The ferry leaves at nine.\n\nBring a warm coat.")

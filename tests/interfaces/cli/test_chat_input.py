@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 from PIL import Image
@@ -142,6 +143,16 @@ def test_tasks_lists_the_board(command):
     task = command.json("board", "add", "Paint the fence")["id"]
     done = command.chat("/tasks", "/tasks done", "/tasks nonsense")
     assert done.stdout == f"{task} is ready\nPaint the fence\nThere are no done tasks.\n" and "states" in done.stderr
+
+
+def test_a_job_from_the_terminal_is_listed_goes_by_its_name_and_is_said_to_reach_nobody(command, provider):
+    command.configure(provider.config(), '[channels.telegram]\ntoken = "1:x"\nallowed_users = [42]\nhome = "42"')
+    made = call("cronjob", action="create", name="Ferns", prompt="Water.", schedule="every 2h")
+    provider.script(made, call("cronjob", action="pause", job_id="ferns"), say("Done."))
+    assert re.search(r"(?m)^j_\w+ is paused.*\nFerns\nevery 2h$", command.chat("Remind me.", "/jobs").stdout)
+    assert "nobody is notified" in (result := provider.requests[1].results[0]) and "deliver to telegram" in result
+    assert command.json("cron", "resume", "Ferns")["state"] == "active"
+    assert "no job" in command("cron", "show", "Roses").stderr
 
 
 async def test_tab_completes_commands_and_paths_that_git_does_not_ignore(command, monkeypatch):

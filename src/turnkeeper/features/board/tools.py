@@ -82,12 +82,13 @@ class Kanban:
             raise ToolError(f"status is one of {', '.join(states)}. Leave it out for all but the archived tasks.")
         if call.task_id:
             task = await self._board(context).get(call.task_id)
-            return Output(msgspec.json.encode({key: getattr(task, key) for key in _IN_FULL}).decode())
+            return Output(msgspec.json.encode({key: getattr(task, key) for key in _IN_FULL}).decode(), outside=True)
         service = Service(self._engine, Principal.of_call(context))
         found, has_more = await self._engine.store.read(briefs, service, call.status, _MOST_LISTED)
         text = whole_items([msgspec.json.encode(task).decode() for task in found], context.output_cap, "tasks", "\n")
         more = " There are more: narrow the list by status." * has_more
-        return Output(f"{text}\n[Give task_id for a task in full.{more}]" if found else "There are no such tasks.")
+        text = f"{text}\n[Give task_id for a task in full.{more}]" if found else "There are no such tasks."
+        return Output(text, outside=bool(found))  # A worker may have written its result after reading the web.
 
     async def _complete(self, call: Complete, context: Context) -> Output:
         await self._board(context).report(_own_task(context), context.turn, summary=call.summary)

@@ -186,13 +186,20 @@ class Jobs:
         return f"{job_id} asked {key}" if user == OWNER else f"asked by {user!r}: {job_id!r} {key}"
 
     async def _one(self, db: Db, job_id: str) -> StoredJob:
-        if not self._service.reaches((job := await queries.one(db, job_id)).space):
+        if not self._service.reaches((job := await queries.one(db, await self._id(db, job_id))).space):
             raise queries.no_such_job(job_id)
         return job
 
     async def _held(self, db: Db, job_id: str) -> StoredJob:
-        await db.lock(queries.SESSION + job_id)
+        await db.lock(queries.SESSION + (job_id := await self._id(db, job_id)))
         return await self._one(db, job_id)
+
+    async def _id(self, db: Db, id_or_name: str) -> str:
+        """A name means one of the principal's own jobs, even for an admin."""
+        if id_or_name.startswith("j_"):
+            return id_or_name
+        own, _ = await queries.listed(db, _ALL, space=self._service.principal.space)
+        return sources.id_by_name(id_or_name, own) or id_or_name
 
     def checked(self, plan: Plan, saved: Plan | None = None) -> Plan:
         """Validate and normalise a plan, so that a mistake is reported now and not when the job fires."""

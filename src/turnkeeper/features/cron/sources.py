@@ -1,6 +1,7 @@
 """The jobs that `context_from` names: finding them when a job is saved, and waiting for their runs when it is due."""
 
 import contextlib
+from collections.abc import Iterable
 
 from turnkeeper.core.errors import InvalidInputError, NotFoundError
 from turnkeeper.core.spelling import did_you_mean
@@ -34,15 +35,19 @@ async def resolved(db: Db, job: StoredJob, saved: tuple[str, ...] = ()) -> tuple
 
 
 def _named(db: Db, name: str, jobs: dict[str, StoredJob]) -> str:
-    found = [one for one in jobs.values() if one.plan.name.casefold() == name.strip().casefold()]
+    if found := id_by_name(name, jobs.values()):
+        return found
+    advice = did_you_mean(name, [db.vault.scanner.mask(one.plan.name) for one in jobs.values()])
+    problem = f'context_from has "{one_line(name, 60)}", which is no job of the same user.'
+    raise InvalidInputError(f"{problem} {advice or 'List the jobs to see their ids.'}")
+
+
+def id_by_name(name: str, jobs: Iterable[StoredJob]) -> str | None:
+    found = [one.id for one in jobs if one.plan.name.casefold() == name.strip().casefold()]
     if len(found) > 1:
-        ids = ", ".join(one.id for one in found[:_MOST_SOURCES])
+        ids = ", ".join(found[:_MOST_SOURCES])
         raise InvalidInputError(f'Several jobs are named "{one_line(name, 60)}". Give one of their ids: {ids}.')
-    if not found:
-        names = [db.vault.scanner.mask(one.plan.name) for one in jobs.values()]
-        advice = did_you_mean(name, names) or "List the jobs to see their ids."
-        raise InvalidInputError(f'context_from has "{one_line(name, 60)}", which is no job of the same user. {advice}')
-    return found[0].id
+    return found[0] if found else None
 
 
 async def is_any_unfinished(db: Db, job_id: str, due_by: float) -> bool:

@@ -18,7 +18,7 @@ from turnkeeper.tools.protocol import UNATTENDED, Context, Need, Output, Prepare
 if TYPE_CHECKING:
     from turnkeeper.features.cron.jobs import Job, Jobs
 
-_DESCRIPTION = "Schedule a prompt. A run has no history but its last reply, and replies here."
+_DESCRIPTION = "Schedule a prompt. A run has no history but its last reply, which goes to deliver."
 _MOST_LISTED = 100
 _TEXTS = ("name", "schedule", "timezone", "deliver", "prompt", "script")
 _LISTS = ("skills", "tools", "context_from", "hosts")
@@ -33,7 +33,7 @@ class Cronjob(Struct, frozen=True):
     prompt: str = ""
     schedule: Annotated[str, Meta(description="in 30m, tomorrow at 7am, every 2h, daily at 9am, cron")] = ""
     name: str = ""
-    deliver: Annotated[str, Meta(description="origin, local, or as telegram:42")] = ""
+    deliver: Annotated[str, Meta(description="origin (this chat), local, or as telegram:42")] = ""
     timezone: str = ""
     script: Annotated[str, Meta(description="Shell. Without a prompt, its output is the reply")] = ""
     hosts: _Names = msgspec.UNSET
@@ -98,7 +98,7 @@ async def _act(engine: Engine, call: Cronjob, context: Context) -> Output:
             plan = Plan("", "", "", "", context.deliver, replace(context.options, instructions=None))
             job = await jobs.add(replace(plan, **changes))
             notes = [] if engine.is_gateway else ["It fires only while `turnkeeper serve` runs."]
-            notes += [] if job.deliver else ["It has no target, so its replies are only stored."]
+            notes += [] if job.deliver else [_without_a_target(engine, context)]
             notes += [_OF_A_SCRIPT] if job.script else []
             return Output(" ".join([msgspec.json.encode(_summary(job)).decode(), *notes]))
         case "list":
@@ -114,6 +114,13 @@ async def _act(engine: Engine, call: Cronjob, context: Context) -> Output:
             return Output(
                 msgspec.json.encode(_summary(await jobs.change(call.job_id, changes, paused=paused))).decode()
             )
+
+
+def _without_a_target(engine: Engine, context: Context) -> str:
+    """A home chat may be a group, so a job is never sent there unasked."""
+    homes = [] if context.space.is_confined else engine.targets.homes()
+    choice = f" To send them to a home chat, update deliver to {' or '.join(homes)}." * bool(homes)
+    return f"It has no target, so its replies are only stored, and nobody is notified. Tell the user so.{choice}"
 
 
 def _summary(job: "Job") -> dict[str, object]:

@@ -12,7 +12,7 @@ from turnkeeper.runtime.engine import Engine
 from turnkeeper.tools.protocol import ToolError
 
 _CALL = re.compile(r"/(\w[\w.-]{0,99})(?!\S)")
-_OPENING = "[The user calls the skill /{name}. Follow it. The words after its name are its arguments, if it takes any.]"
+_OPENING = "[The user calls the skill /{name}. Follow it. The words after its name are its arguments ($ARGUMENTS).]"
 _CLOSING = "[End of the skill /{name}. The user's message follows.]"
 _CLOSED = re.compile(r"(\S+)".join(map(re.escape, _CLOSING.split("{name}"))))
 

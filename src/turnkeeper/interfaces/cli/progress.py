@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from turnkeeper.commandline import wording
-from turnkeeper.core.text import count
+from turnkeeper.core.text import count, one_line
 from turnkeeper.interfaces.cli.styling import ADDED, REMOVED, Line, diff_lines
 from turnkeeper.views import phrases
 from turnkeeper.views.events import Event
@@ -31,6 +31,8 @@ class Progress:
                 texts = zip(phrases.todo(data["items"]), data["items"], strict=True)
                 lines = [Line(text, _TODO_STYLES.get(item["status"], "dim")) for text, item in texts]
                 return lines or [Line("The to-do list is empty.", "dim")]
+            case "turn.steered":
+                return [Line(f"> {one_line(data['text'])}", "bold")]
             case "history.cleared":
                 return [Line("Old tool results were cleared to make room.", "dim")]
             case "turn.waiting":
@@ -38,6 +40,9 @@ class Progress:
                 return []
             case "tool.finished" if self._with_diffs and data.get("diff"):
                 return self._call(event) + _edit(data["diff"], is_known=data["arguments"] in self._asked_about)
+            case "tool.finished" if self._with_diffs and (data["name"], data["outcome"]) == ("terminal", "ok"):
+                is_over = '"exit_code":null' not in data["result"]
+                return [Line(f"  {phrases.result(data['result'])}", "dim")] if is_over else []
             case _:
                 return self._call(event)
 

@@ -151,6 +151,10 @@ async def _retry(chat: Conversation, more: str) -> Response:
     return "There is no message to send again."
 
 
+async def _steer(chat: Conversation, text: str) -> Response:
+    return await chat.say(text, busy="steer") if text else "Write /steer MESSAGE."
+
+
 async def _attach(chat: Conversation, arguments: str) -> Response:
     """A terminal quotes the path of a file that is dropped on it, or escapes its spaces."""
     if not (typed := re.match(r"""(?:"[^"]*"|'[^']*'|\\.|[^\s"'\\])+(?!\S)""", arguments)):
@@ -193,11 +197,20 @@ async def _usage(chat: Conversation, _: str) -> Response:
 
 
 async def _tasks(chat: Conversation, arguments: str) -> Response:
-    """The listing is Markdown for chat apps, and a terminal needs none of its marks."""
     from turnkeeper.features.board.listing import listing
 
-    text = await chat.service.engine.store.read(listing, chat.service, arguments)
-    return re.sub(r"(?ms)^`(\S+)` (is \w+)\n(`{3,})\n(.*?)\n\3$", r"\1 \2\n\4", text)
+    return _plain(await chat.service.engine.store.read(listing, chat.service, arguments))
+
+
+async def _jobs(chat: Conversation, arguments: str) -> Response:
+    from turnkeeper.features.cron.listing import listing
+
+    return _plain(await chat.service.engine.store.read(listing, chat.service, arguments))
+
+
+def _plain(text: str) -> str:
+    """A listing is Markdown for chat apps, and a terminal needs none of its marks."""
+    return re.sub(r"(?ms)^`(\S+)` ([^\n]+)\n(`{3,})\n(.*?)\n\3$", r"\1 \2\n\4", text)
 
 
 async def _skills(chat: Conversation, words: str) -> Response:
@@ -225,9 +238,10 @@ async def _quit(chat: Conversation, _: str) -> Response:
 
 
 COMMANDS = {
-    "new": Command(_new, "Start from an empty history, and stop what is running. Also /reset."),
+    "new": Command(_new, "Start from an empty history, and stop what is running. Also /reset and /clear."),
     "resume": Command(resume, "Choose an earlier conversation: /resume [NUMBER | WORDS]. Also /sessions.", True),
     "stop": Command(_stop, "Stop the turn, and cancel those that are queued. Also Ctrl-C."),
+    "steer": Command(_steer, "Add a message to the running turn, which reads it at its next step.", True),
     "retry": Command(_retry, "Send the last message again.", True),
     "compress": Command(_compress, "Summarise the older history, before the next message. Also /compact.", True),
     "file": Command(_attach, "Send a file with a message: /file PATH MESSAGE.", True),
@@ -237,11 +251,12 @@ COMMANDS = {
     "model": Command(_model, "Show the model, or change it with /model [PROVIDER:]NAME.", True),
     "usage": Command(_usage, "Show tokens and cost."),
     "tasks": Command(_tasks, "List your tasks on the board. Also /tasks STATE, or /tasks ID for one.", True),
+    "jobs": Command(_jobs, "List your scheduled jobs.", True),
     "skills": Command(_skills, "List the skills, each of which /NAME MESSAGE calls.", True),
     "help": Command(_help, "Show this.", True),
     "quit": Command(_quit, "Stop what is running, and leave. Also /exit and Ctrl-D."),
 }
-_ALIASES = {"reset": "new", "exit": "quit", "sessions": "resume", "compact": "compress"}
+_ALIASES = {"reset": "new", "clear": "new", "exit": "quit", "sessions": "resume", "compact": "compress"}
 _OTHER_INPUT = (
     ("@PATH", "Send a file's text or a folder's entries with the message. Tab completes the path."),
     ("!COMMAND", "Run it in your own shell. The model sees the output with your next message, but not after !!."),

@@ -21,7 +21,7 @@ from turnkeeper.interfaces.cli.styling import Line
 from turnkeeper.service.service import Service
 from turnkeeper.store.conversations import PastConversation
 from turnkeeper.store.filters import OPEN, TurnFilter
-from turnkeeper.store.submission import Submission
+from turnkeeper.store.submission import Busy, Submission
 from turnkeeper.system.threads import in_thread
 
 LONGEST_RECAP = 3000  # characters of the last answer that are shown on resuming
@@ -96,14 +96,16 @@ class Conversation:
         entries = await self.service.history(last) if last else []
         return await measure(self.service, self.options, self.session, entries)
 
-    async def say(self, text: str, paths: Sequence[Path] = ()) -> Turn:
+    async def say(self, text: str, paths: Sequence[Path] = (), busy: Busy = "queue") -> Turn:
         """Send a message with the files that it mentions."""
         included = await mentions.include(self.service.engine, self.options, text, min(self._room, _MOST_MENTIONED))
-        turn = await self.send(User(text), included.texts, [*paths, *included.attachments])
+        turn = await self.send(User(text), included.texts, [*paths, *included.attachments], busy)
         self.notes[turn.id] = included.notes
         return turn
 
-    async def send(self, message: User, context: Sequence[str] = (), paths: Sequence[Path] = ()) -> Turn:
+    async def send(
+        self, message: User, context: Sequence[str] = (), paths: Sequence[Path] = (), busy: Busy = "queue"
+    ) -> Turn:
         told = len(self._outputs)  # A command may end while the message is being sent.
         submission = Submission(
             text="",
@@ -111,6 +113,7 @@ class Conversation:
             session=self.session,
             options=self.options,
             can_ask=self._can_ask,
+            busy=busy,
             compact=self.compacts_next,
         )
         if self._revived:

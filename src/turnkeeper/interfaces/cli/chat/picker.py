@@ -12,7 +12,7 @@ from turnkeeper.core.text import one_line
 from turnkeeper.service.service import Service
 from turnkeeper.store.conversations import PastConversation
 
-_UNNAMED = re.compile(r"s_[0-9a-f]{16,}")  # A name that somebody chose, or a title from Hermes, is worth showing.
+_UNNAMED = re.compile(r"s_[0-9a-f]{16,}|hermes-\d{8}_\S+")  # Only a name that somebody chose is worth showing.
 _MOST_LOADED = 5000
 _MOST_LISTED = 20
 _UNITS = (("y", 365 * 86_400), ("mo", 30 * 86_400), ("d", 86_400), ("h", 3600), ("min", 60))

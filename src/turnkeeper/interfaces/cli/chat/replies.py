@@ -41,6 +41,8 @@ class Replies:
             say(f"{notice}\n", "yellow")
 
     async def follow(self, turn: Turn, after: str | None) -> None:
+        if (await self._conversation.service.turn(turn.id)).merged_into:  # The turn that it joined has shown it.
+            return
         self.turn, self._asides, progress = turn, [], Progress(with_diffs=True)
         say(f"> {turn.input}\n", "bold")
         styling.show(self._conversation.notes.pop(turn.id, []))

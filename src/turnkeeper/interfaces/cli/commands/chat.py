@@ -43,7 +43,7 @@ async def command(
             opening = await commands.resume(chat, " ".join(title or ())) if resume else None
             if latest:
                 opening = await chat.resume_latest()
-            output.note(f"Chatting with {chat.model}. /help lists the commands.\n", dim=True)
+            output.note(f"Chatting with {chat.model}, in {chat.workspace}. /help lists the commands.\n", dim=True)
             foreground.warn_if_unsandboxed(service, chat.options)
             await (screen.converse if has_screen else lines.converse)(chat, signals, opening)
         left = await chat.open_turns()
