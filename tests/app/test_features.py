@@ -23,3 +23,5 @@ def test_an_engine_imports_nothing_that_only_a_gateway_or_a_command_needs(tmp_pa
     modules = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).split()
     assert "turnkeeper.features.cron.feature" in modules
     assert not {"turnkeeper.gateway", "turnkeeper.commandline", "aiohttp.web"} & set(modules)
+    unused = ("tools.files.write", "tools.files.search", "tools.output.screen", "features.skills.skills")
+    assert not {f"turnkeeper.{name}" for name in unused} & set(modules)

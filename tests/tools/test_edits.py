@@ -7,7 +7,8 @@ import unicodedata
 import pytest
 
 from turnkeeper.tools.comparing import differences
-from turnkeeper.tools.files.edits import Edit, edited
+from turnkeeper.tools.files.definitions import Edit
+from turnkeeper.tools.files.edits import edited
 from turnkeeper.tools.protocol import ToolError
 
 NFD = unicodedata.normalize("NFD", "café 한글")

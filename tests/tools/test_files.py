@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turnkeeper.tools.files.edits import Edit, edited
+from turnkeeper.tools.files.definitions import Edit
+from turnkeeper.tools.files.edits import edited
 from turnkeeper.tools.protocol import OUTPUT_CAP, ToolError
 
 SPELLINGS = {

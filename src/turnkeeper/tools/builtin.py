@@ -5,9 +5,8 @@ from pathlib import Path
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.tools.clarify import clarify
+from turnkeeper.tools.files.definitions import file_tools
 from turnkeeper.tools.files.read import read_file
-from turnkeeper.tools.files.search import search_files
-from turnkeeper.tools.files.write import patch, write_file
 from turnkeeper.tools.protocol import Tool
 from turnkeeper.tools.shell.background import Background
 from turnkeeper.tools.shell.terminal import Terminal
@@ -23,9 +22,7 @@ class Builtins:
         self.script = terminal.script_tool()  # for jobs that have no model, and never offered to one
         tools = (
             read_file(sandbox, scanner),
-            write_file(sandbox, scanner),
-            patch(sandbox, scanner),
-            search_files(sandbox),
+            *file_tools(sandbox, scanner),
             terminal.tool(),
             self._background.tool(),
             clarify(),

@@ -10,7 +10,6 @@ from itertools import groupby
 
 from turnkeeper.core.text import clean, count
 from turnkeeper.redaction.scanner import Scanner
-from turnkeeper.tools.hunks import Hunks
 
 # Added lines have their own budget, so that a long deletion cannot push them out.
 _ADDED_CHARACTERS, _OTHER_CHARACTERS = 8000, 4000
@@ -30,6 +29,8 @@ def located(name: str, real: str, folder: str) -> str:
 
 def diff(old: str, new: str, scanner: Scanner | None = None) -> tuple[str, bool]:
     """A unified diff of bounded length with secrets redacted, and whether the diff is complete."""
+    from turnkeeper.tools.hunks import Hunks
+
     lines = Hunks(old, new).lines(scanner or Scanner(()))
     if not lines:
         return "(The text stays the same.)", True

@@ -16,7 +16,6 @@ from turnkeeper.features.cron import queries, rights, schedules
 from turnkeeper.features.cron.briefing import briefing
 from turnkeeper.features.cron.queries import StoredJob
 from turnkeeper.features.cron.settings import CRON
-from turnkeeper.features.skills.loading import preloaded
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.service.principal import Principal
 from turnkeeper.service.service import Service
@@ -38,7 +37,12 @@ _ROLE = (
 
 
 def skill_texts(engine: Engine) -> SkillTexts:
-    return lambda options, name: preloaded(engine, options, name)
+    def text(options: TurnOptions, name: str) -> str:
+        from turnkeeper.features.skills.loading import preloaded
+
+        return preloaded(engine, options, name)
+
+    return text
 
 
 async def fire(db: Db, job: StoredJob, engine: Engine, skills: SkillTexts, now: float) -> None:

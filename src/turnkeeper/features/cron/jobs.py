@@ -13,7 +13,6 @@ from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.turns import Delivery, Turn, instant
 from turnkeeper.features.cron import firing, listing, queries, rights, schedules, sources
 from turnkeeper.features.cron.queries import JobState, Plan, StoredJob
-from turnkeeper.features.skills.skills import Skills
 from turnkeeper.service.service import Service
 from turnkeeper.store import keys
 from turnkeeper.store.feature_rows import reserve
@@ -220,6 +219,8 @@ class Jobs:
         if budgets:
             self._engine.builder.check_prices(plan.options)
         for skill in plan.skills:
+            from turnkeeper.features.skills.skills import Skills
+
             Skills(self._engine, self._engine.home.users.space(plan.options)).find(skill)
         plan = replace(plan, prompt=clean(plan.prompt), deliver=self._engine.targets.checked(plan.deliver))
         # A secret that is cut in two would no longer be masked.

@@ -17,7 +17,8 @@ from turnkeeper.features.skills.placeholders import filled
 from turnkeeper.features.skills.skill import FILE, NAME, Skill
 from turnkeeper.features.skills.skills import Skills, described
 from turnkeeper.system.files import replace_file
-from turnkeeper.tools.files.edits import Edit, edited
+from turnkeeper.tools.files.definitions import Edit
+from turnkeeper.tools.files.edits import edited
 from turnkeeper.tools.files.guarded_files import check_within
 from turnkeeper.tools.protocol import Need, Output, ToolError
 from turnkeeper.tools.showing import checksum, diff, located, quoted

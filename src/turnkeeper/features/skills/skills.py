@@ -89,10 +89,6 @@ class Skills:
         self._of_plugins = engine.builder.skills
         self._disabled = {name.lower() for name in SKILLS.of(engine.home.settings).disabled}
 
-    @property
-    def may_have_any(self) -> bool:
-        return bool(self._of_plugins) or any(folder.exists() for folder in self._folders)
-
     @functools.cached_property
     def all(self) -> dict[str, Skill]:
         """Every skill by its name, even if it is not usable."""

@@ -1,8 +1,6 @@
 """`skill_view` and `skill_manage`. What they need is imported on first use, to keep start-up fast."""
 
-from turnkeeper.features.skills import listing
 from turnkeeper.features.skills.arguments import Manage, View
-from turnkeeper.features.skills.skills import Skills
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
@@ -13,11 +11,11 @@ from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
 
 def skill_tools(engine: Engine) -> list[Tool]:
     def view(call: View, context: Context) -> Prepared:
-        skills, room = Skills(engine, context.space), room_in(context.output_cap)
-        return Prepared(lambda: in_thread(lambda: Output(_view(skills, call, room))))
+        return Prepared(lambda: in_thread(lambda: Output(_view(engine, call, context))))
 
     def manage(call: Manage, context: Context) -> Prepared:
         from turnkeeper.features.skills.changes import planned
+        from turnkeeper.features.skills.skills import Skills
 
         checked = planned(skills := Skills(engine, context.space), call)
 
@@ -36,9 +34,11 @@ def skill_tools(engine: Engine) -> list[Tool]:
     ]
 
 
-def _view(skills: Skills, call: View, room: int) -> str:
-    from turnkeeper.features.skills import loading
+def _view(engine: Engine, call: View, context: Context) -> str:
+    from turnkeeper.features.skills import listing, loading
+    from turnkeeper.features.skills.skills import Skills
 
+    skills, room = Skills(engine, context.space), room_in(context.output_cap)
     if call.name and call.query:
         raise ToolError("query searches the list of skills. Give either name or query.")
     if not call.name:

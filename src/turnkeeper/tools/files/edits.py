@@ -13,6 +13,7 @@ from msgspec import Struct
 from turnkeeper.core.text import clean
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.tools.file_secrets import masked_lines
+from turnkeeper.tools.files.definitions import Edit
 from turnkeeper.tools.files.document import Document, Splice, with_plain_ends
 from turnkeeper.tools.files.indentation import OPENS_A_BLOCK, NestingError, reindented
 from turnkeeper.tools.files.lookalikes import lines_of
@@ -27,12 +28,6 @@ _MOST_LISTED = 10
 _NEARBY = 2000  # characters on each side of a match that show how the file is indented
 _DEEPEST = 200  # characters of indentation
 _NO_SECRETS = Scanner(())
-
-
-class Edit(Struct, frozen=True, forbid_unknown_fields=True):
-    old_string: str
-    new_string: str
-    replace_all: bool = False
 
 
 class Edited(Struct, frozen=True):

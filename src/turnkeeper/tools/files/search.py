@@ -11,25 +11,24 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from typing import Annotated, BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import msgspec
-from msgspec import Meta, Struct
 
 from turnkeeper.core.text import clean, one_line, size
 from turnkeeper.sandbox.paths import inside
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.decoding import is_misread
 from turnkeeper.system.threads import in_thread
-from turnkeeper.tools.arguments import define, without_in_schema
 from turnkeeper.tools.files.access import CheckedPath
-from turnkeeper.tools.files.encoding import Encoding, as_text, form_of
+from turnkeeper.tools.files.definitions import Search
+from turnkeeper.tools.files.encoding import as_text, form_of
 from turnkeeper.tools.files.listing import Listing, Scope
 from turnkeeper.tools.files.ripgrep import Ripgrep
-from turnkeeper.tools.files.search_results import FoundLine, OutputMode, Result, results
+from turnkeeper.tools.files.search_results import FoundLine, Result, results
 from turnkeeper.tools.paging import excerpt, room_in
 from turnkeeper.tools.paths import Target, to_read
-from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.protocol import Context, Output, Prepared, ToolError
 from turnkeeper.tools.showing import located, quoted
 
 _LONGEST_SECONDS = 30
@@ -42,19 +41,6 @@ _WARNING_BYTES = 250
 _MOST_CONTEXT = 50  # lines
 
 
-class Search(Struct, frozen=True):
-    pattern: Annotated[str, Meta(description="Regex; with target=files, a glob")]
-    target: Literal["content", "files"] = "content"
-    path: str = "."
-    file_glob: str = ""
-    limit: Annotated[int, Meta(ge=1)] = 50
-    context: int = 0
-    include_ignored: bool = False
-    encoding: Encoding = ""
-    offset: Annotated[int, Meta(ge=0)] = 0
-    output_mode: OutputMode = "content"
-
-
 class _Chunk(NamedTuple):
     """Consecutive lines of one file, as they were piped to ripgrep."""
 
@@ -65,37 +51,29 @@ class _Chunk(NamedTuple):
     may_hide_a_match: bool
 
 
-def search_files(sandbox: Sandbox) -> Tool:
+def prepare(call: Search, context: Context, sandbox: Sandbox) -> Prepared:
     seconds = min(sandbox.settings.timeout_seconds, _LONGEST_SECONDS)
+    if not 0 <= call.context <= _MOST_CONTEXT:
+        raise ToolError(f"context is the number of lines to show on each side of a match, from 0 to {_MOST_CONTEXT}.")
+    if call.context and (call.target == "files" or call.output_mode != "content"):
+        raise ToolError("This search gives files, not lines, so leave context out.")
+    if call.target == "files" and call.output_mode == "count":
+        raise ToolError('output_mode="count" counts the matches in each file, so it needs target="content".')
+    root = to_read(call.path, context, sandbox)
 
-    def prepare(call: Search, context: Context) -> Prepared:
-        if not 0 <= call.context <= _MOST_CONTEXT:
-            raise ToolError(
-                f"context is the number of lines to show on each side of a match, from 0 to {_MOST_CONTEXT}."
-            )
-        if call.context and (call.target == "files" or call.output_mode != "content"):
-            raise ToolError("This search gives files, not lines, so leave context out.")
-        if call.target == "files" and call.output_mode == "count":
-            raise ToolError('output_mode="count" counts the matches in each file, so it needs target="content".')
-        root = to_read(call.path, context, sandbox)
+    async def run() -> Output:
+        if inside(root.path, "/proc"):
+            raise ToolError("/proc holds processes' secrets, so it cannot be searched.")
+        if os.path.realpath(root.path) != root.path:  # noqa: ASYNC240 - a thread would cost more
+            return Output("The path changed while the search began. Search again.", failed=True)
+        with CheckedPath(root.path, call.path, sandbox.home) as place:
+            os.lstat(place.name, dir_fd=place.folder)  # explains a missing path
+        return await _Run(call, room_in(context.output_cap)).output(root, seconds)
 
-        async def run() -> Output:
-            if inside(root.path, "/proc"):
-                raise ToolError("/proc holds processes' secrets, so it cannot be searched.")
-            if os.path.realpath(root.path) != root.path:  # noqa: ASYNC240 - a thread would cost more
-                return Output("The path changed while the search began. Search again.", failed=True)
-            with CheckedPath(root.path, call.path, sandbox.home) as place:
-                os.lstat(place.name, dir_fd=place.folder)  # explains a missing path
-            return await _Run(call, room_in(context.output_cap)).output(root, seconds)
+    def show() -> str:
+        return f"# Searches {located(call.path, root.path, str(context.workspace))}\n{quoted(call.pattern)}"
 
-        def show() -> str:
-            return f"# Searches {located(call.path, root.path, str(context.workspace))}\n{quoted(call.pattern)}"
-
-        return Prepared(run, root.needs, show=show)
-
-    description = "Search in files, or list files by name. Obeys .gitignore."
-    tool = define("search_files", description, Search, prepare, repeatable=True)
-    return without_in_schema(tool, "output_mode")
+    return Prepared(run, root.needs, show=show)
 
 
 class _Run:

@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-OutputMode = Literal["content", "files_only", "count"]
+from turnkeeper.tools.files.definitions import OutputMode
 
 
 class FoundLine(NamedTuple):

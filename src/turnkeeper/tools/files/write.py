@@ -5,10 +5,8 @@ import os
 import stat
 import threading
 import weakref
-from collections.abc import Callable
-from typing import Literal, TypeVar
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import Struct
 
 from turnkeeper.core.text import clean, clip, size
 from turnkeeper.redaction.scanner import Scanner
@@ -16,48 +14,23 @@ from turnkeeper.sandbox.paths import Access
 from turnkeeper.sandbox.sandbox import Sandbox
 from turnkeeper.system.decoding import text_codec
 from turnkeeper.system.threads import in_thread
-from turnkeeper.tools.arguments import define, without_in_schema
 from turnkeeper.tools.files.access import CheckedPath
 from turnkeeper.tools.files.changed_lines import ChangedLines
+from turnkeeper.tools.files.definitions import Patch, Write
 from turnkeeper.tools.files.document import Document
-from turnkeeper.tools.files.edits import Edit, applied
-from turnkeeper.tools.files.encoding import SNIFF_BYTES, Encoding, declared_codec
+from turnkeeper.tools.files.edits import applied
+from turnkeeper.tools.files.encoding import SNIFF_BYTES, declared_codec
 from turnkeeper.tools.files.syntax import syntax_warning
 from turnkeeper.tools.outcomes import within
 from turnkeeper.tools.paging import room_in
 from turnkeeper.tools.paths import Target, to_read, to_write
-from turnkeeper.tools.protocol import Context, Output, Prepared, Tool, ToolError
+from turnkeeper.tools.protocol import Context, Output, Prepared, ToolError
 from turnkeeper.tools.showing import diff, located
 
 _LARGEST = 10_000_000  # bytes of an existing file that we hold in memory
 
 # Sessions can share a workspace, and two patches of one file must not lose each other's change.
 _locks: "weakref.WeakValueDictionary[str, threading.Lock]" = weakref.WeakValueDictionary()
-
-
-class Write(Struct, frozen=True):
-    path: str
-    content: str
-    encoding: Encoding = ""
-
-
-class Patch(Struct, frozen=True):
-    path: str
-    old_string: str = ""
-    new_string: str | UnsetType = UNSET
-    replace_all: bool = False
-    edits: tuple[Edit, ...] = ()
-    encoding: Encoding = ""
-    mode: Literal["replace"] = "replace"  # Hermes Agent's name for the only way in which this tool edits
-
-    def all_edits(self) -> tuple[Edit, ...]:
-        if self.edits and (self.old_string or self.new_string or self.replace_all):
-            raise ToolError("With edits, put old_string, new_string and replace_all into each edit, not beside them.")
-        if self.edits:
-            return self.edits
-        if not self.old_string or self.new_string is UNSET:
-            raise ToolError("Give old_string, which must not be empty, and new_string; or a list of them as edits.")
-        return (Edit(self.old_string, self.new_string, self.replace_all),)
 
 
 class _Change(Struct, frozen=True):
@@ -77,56 +50,38 @@ class _Change(Struct, frozen=True):
         return self.old.plain if self.old and self.status.st_size <= _LARGEST else None
 
 
-Call = TypeVar("Call", Write, Patch)
-Plan = Callable[[CheckedPath, Call, Scanner | None], _Change]  # Without a scanner, errors must not quote the file.
-
-
-def write_file(sandbox: Sandbox, scanner: Scanner) -> Tool:
-    description = "Create or replace a whole text file, and its folders."
-    return define("write_file", description, Write, _preparer(_write, sandbox, scanner))
-
-
-def patch(sandbox: Sandbox, scanner: Scanner) -> Tool:
-    description = "Replace old_string, which must be unique unless replace_all, or make several edits, all or none."
-    return without_in_schema(define("patch", description, Patch, _preparer(_patch, sandbox, scanner)), "mode")
-
-
-def _preparer(plan: Plan[Call], sandbox: Sandbox, scanner: Scanner) -> Callable[[Call, Context], Prepared]:
+def prepare(call: Write | Patch, context: Context, sandbox: Sandbox, scanner: Scanner) -> Prepared:
     home, seconds = sandbox.home, sandbox.settings.timeout_seconds
+    if call.path.endswith("/"):
+        raise ToolError(f"{call.path} names a folder. Give the path of a file.")
+    if isinstance(call, Patch):
+        call.all_edits()
+    path = (target := to_write(call.path, context, sandbox)).path
+    is_hidden = target.policy.reading(path) is Access.HIDDEN
+    # Approval to write a file is no approval to read it.
+    may_read = not (is_hidden or to_read(call.path, context, sandbox, is_one_file=True).needs)
 
-    def prepare(call: Call, context: Context) -> Prepared:
-        if call.path.endswith("/"):
-            raise ToolError(f"{call.path} names a folder. Give the path of a file.")
-        if isinstance(call, Patch):
-            call.all_edits()
-        path = (target := to_write(call.path, context, sandbox)).path
-        is_hidden = target.policy.reading(path) is Access.HIDDEN
-        # Approval to write a file is no approval to read it.
-        may_read = not (is_hidden or to_read(call.path, context, sandbox, is_one_file=True).needs)
+    def apply(lock: threading.Lock) -> _Change:
+        with lock, CheckedPath(path, call.path, home, create=isinstance(call, Write)) as place:
+            change = _plan(place, call, scanner if may_read else None)
+            _replace(place, change.new.encoded(), change.status)
+            return change
 
-        def apply(lock: threading.Lock) -> _Change:
-            with lock, CheckedPath(path, call.path, home, create=isinstance(call, Write)) as place:
-                change = plan(place, call, scanner if may_read else None)
-                _replace(place, change.new.encoded(), change.status)
-                return change
+    async def run() -> Output:
+        with sandbox.permits.granted((path,)) if target.is_guarded else contextlib.nullcontext():
+            change = await within(seconds, in_thread(apply, _locks.setdefault(path, threading.Lock())))
+        return await in_thread(_output, call, change, target, scanner if may_read else None, context.output_cap)
 
-        async def run() -> Output:
-            with sandbox.permits.granted((path,)) if target.is_guarded else contextlib.nullcontext():
-                change = await within(seconds, in_thread(apply, _locks.setdefault(path, threading.Lock())))
-            return await in_thread(_output, call, change, target, scanner if may_read else None, context.output_cap)
+    def show() -> str:
+        where = located(call.path, path, str(context.workspace))
+        if isinstance(call, Write) and not os.path.lexists(path):  # its folder may not exist yet
+            return _shown(where, call, _written(call, None, b""), scanner)
+        if not may_read:  # trying the edit would reveal what the file holds
+            return _shown_unread(where, call)
+        with CheckedPath(path, call.path, home) as place:
+            return _shown(where, call, _plan(place, call, scanner), scanner)
 
-        def show() -> str:
-            where = located(call.path, path, str(context.workspace))
-            if isinstance(call, Write) and not os.path.lexists(path):  # its folder may not exist yet
-                return _shown(where, call, _written(call, None, b""), scanner)
-            if not may_read:  # trying the edit would reveal what the file holds
-                return _shown_unread(where, call)
-            with CheckedPath(path, call.path, home) as place:
-                return _shown(where, call, plan(place, call, scanner), scanner)
-
-        return Prepared(run, target.needs, show=show)
-
-    return prepare
+    return Prepared(run, target.needs, show=show)
 
 
 def _output(call: Write | Patch, change: _Change, target: Target, scanner: Scanner | None, cap: int) -> Output:
@@ -146,7 +101,10 @@ def _output(call: Write | Patch, change: _Change, target: Target, scanner: Scann
     return Output(text, changed=(target.path,), diff=lines.for_people(name, is_new=change.status is None))
 
 
-def _write(place: CheckedPath, call: Write, _: Scanner | None) -> _Change:
+def _plan(place: CheckedPath, call: Write | Patch, scanner: Scanner | None) -> _Change:
+    """Without a scanner, errors must not quote the file."""
+    if isinstance(call, Patch):
+        return _patch(place, call, scanner)
     try:
         status = place.status()
     except FileNotFoundError:
