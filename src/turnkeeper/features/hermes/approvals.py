@@ -6,6 +6,7 @@ from pathlib import Path
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.features.hermes.move import Loss, Move, as_list, listing
 from turnkeeper.tools.shell.command_lists import words_of
+from turnkeeper.tools.shell.programs import DATABASES, WRAPPERS, run_by_a_runner
 
 _WILDCARD = re.compile(r"\*|\?|\[[^\]]*\]")
 # Approving for always stores the name of a kind of command. These kinds are known by their leading words.
@@ -23,10 +24,10 @@ _NAMES_A_KIND = re.compile(
     r"(delete|recursive|Windows|PowerShell|format|disk|write|SQL|overwrite|force|fork|pipe|execute|start|shell|script"
     r"|in-place|command|arbitrary) |world/|stop/|copy/|tirith:|plugin_rule:|execute_code$|.* \(.*\)$"
 )
-# Hermes asks about these programs for some arguments, so allowing a longer command could allow what it asked about.
+# Hermes asks about these programs for some arguments, so an entry without a wildcard has to stay exact.
 _GUARDED = re.compile(
-    r"(\S*/)?(rm|rmdir|chmod|chown|dd|mkfs\S*|docker|p?kill|killall|systemctl|launchctl|sudo|env|find|xargs|sed|perl|ruby"
-    r"|cp|mv|install|tee|\w*sh|python\S*|node|psql|mysql|sqlite3|hermes|git( (push|reset|clean|branch|-\S+)|$))( |$)"
+    r"(\S*/)?(rm|rmdir|chmod|chown|dd|mkfs\S*|docker\S*|podman|kubectl|eval|p?kill|killall|systemctl|launchctl|find|sed|perl|ruby"
+    r"|cp|mv|install|tee|\w*sh|python\S*|node|php|hermes|git( (push|reset|clean|branch|-\S+)|$))( |$)"
 )
 
 
@@ -51,9 +52,15 @@ def _allowed(entry: str) -> tuple[str, ...]:
     words = entry.removesuffix("*").strip()
     if not words or _WILDCARD.search(words) or (entry.endswith("/*")):
         raise ConfigError("`allow` takes a command's leading words, which would allow more than this pattern.")
-    if not entry.endswith("*") and _GUARDED.match(words):
-        raise ConfigError("`allow` would also allow any further arguments. Approve it for always when it asks.")
-    return (words,)
+    return (f"{words} $" if not entry.endswith("*") and _is_guarded(words) else words,)
+
+
+def _is_guarded(command: str) -> bool:
+    """Whether further arguments could make Hermes ask. It runs any other command unasked, whatever follows it."""
+    program, *arguments = command.split()
+    name = program.rpartition("/")[2]
+    runs_its_arguments = name in {*WRAPPERS, *DATABASES} or run_by_a_runner(name, arguments) is not None
+    return runs_its_arguments or "=" in program or bool(_GUARDED.match(command))
 
 
 def _deny(move: Move, glob: str) -> None:
@@ -89,7 +96,8 @@ def _programs(move: Move, start: str) -> list[str]:
 def _add(move: Move, key: str, entry: str, commands: tuple[str, ...], *notes: str) -> None:
     words_of(key, commands)
     is_new = move.set(key, ("tools", key), list(commands), extend=True)
-    why = f"tools.{key} has {listing([f'`{one}`' for one in commands])}, with any further arguments."
+    further = "no" if commands[0].endswith(" $") else "any"
+    why = f"tools.{key} has {listing([f'`{one}`' for one in commands])}, with {further} further arguments."
     if is_new:
         move.moved(key, entry, why, *notes)
     else:

@@ -7,26 +7,29 @@ from typing import Literal
 from turnkeeper.sandbox.settings import wrong_entry
 
 Verdict = Literal["yes", "maybe", "no"]
+_END = "\0end"  # stands for the `$` that closes an exact `allow` entry. No program can be given such a word.
 
 
 def words_of(key: str, entries: tuple[str, ...]) -> list[list[str]]:
     """Split each entry of the setting `key` into words. Raises ConfigError, which names the invalid entry."""
     lists = []
     for entry in entries:
-        unquoted = re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", entry)
+        command = entry.removesuffix(" $") if key == "allow" else entry
+        unquoted = re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", command)
         try:
-            lists.append(words := shlex.split(entry))
+            words = shlex.split(command)
         except ValueError:
             raise wrong_entry(key, entry, "Close its quotes.") from None
         if not words or not entry.isprintable() or re.search(r"[;&|<>()$`]", unquoted):
             raise wrong_entry(key, entry, 'Write the leading words of one command, as in "git status".')
         if re.search(r"[*?]", unquoted):
             raise wrong_entry(key, entry, "Leave the pattern out: an entry covers whatever follows its words.")
+        lists.append(words if command == entry else [*words, _END])
     return lists
 
 
 def is_allowed(words: list[str], allowed: list[list[str]]) -> bool:
-    return any(words[: len(entry)] == entry for entry in allowed)
+    return any([*words, _END][: len(entry)] == entry for entry in allowed)
 
 
 def is_denied(call: list[str], entry: list[str], unknown: str) -> Verdict:
