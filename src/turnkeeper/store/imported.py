@@ -1,6 +1,7 @@
 """Turns that another program ran, which are stored whole and already ended, with their own dates.
 
 They never pass through admission or settling, so no hook, delivery, tally or charge follows from them.
+An import remembers what it has stored, so that the next one does not bring back what has been deleted since.
 """
 
 import json
@@ -46,6 +47,17 @@ class Tally(Struct):
     added: int = 0
     present: int = 0
     busy: int = 0  # turns that were left out because their session has an open turn
+    deleted: int = 0  # turns that an earlier import stored, and that are gone
+
+
+async def remember(db: Db, key: str) -> None:
+    """Like a key that was stopped, this one makes nothing more. It is a hash, so it may outlast a deletion."""
+    await db.run("INSERT INTO stopped_keys (dedup_key) VALUES ($key) ON CONFLICT DO NOTHING", key=key)
+
+
+async def remembered(db: Db, keys: Sequence[str]) -> set[str]:
+    query = f"SELECT dedup_key FROM stopped_keys WHERE dedup_key {db.is_among_names}"
+    return set(await db.column(query, names=json.dumps(keys)))
 
 
 async def add(db: Db, conversations: Sequence[Conversation], *, dry_run: bool) -> list[Tally]:
@@ -62,30 +74,31 @@ async def _add(db: Db, conversation: Conversation, dry_run: bool) -> Tally:
                     AS is_last
                 FROM turns WHERE dedup_key {db.is_among_names} AND dedup_key IS NOT NULL"""
     known = {row.dedup_key: row for row in await db.run(query, names=json.dumps(keys))}
+    deleted = await remembered(db, [turn.key for turn in conversation.turns if turn.key not in known])
+    turns = [turn for turn in conversation.turns if turn.key not in deleted]
     # Only a session's last turn can be replaced by its longer self, since later turns were built on the others.
     due = [
-        turn
-        for turn in conversation.turns
-        if (row := known.get(turn.key)) is None or (row.digest != turn.digest and row.is_last)
+        turn for turn in turns if (row := known.get(turn.key)) is None or (row.digest != turn.digest and row.is_last)
     ]
-    tally = Tally(len(due), len(conversation.turns) - len(due))
+    tally = Tally(len(due), len(turns) - len(due), deleted=len(deleted))
     if dry_run or not due:
         return tally
-    session = next((row.session for row in known.values()), None) or await _new_session(db, conversation)
+    session = next((row.session for row in known.values()), None) or await _new_session(db, conversation, due[0])
     await db.lock(session)
     if await db.run("SELECT 1 FROM turns WHERE session = $session AND ended_at IS NULL", session=session):
-        return Tally(0, tally.present, busy=len(due))
+        return replace(tally, added=0, busy=len(due))
     for turn in due:
         if turn.key in known:
             await deletion.delete_turns(db, "n", known[turn.key].n, ())
         await _insert(db, session, turn, conversation)
+        await remember(db, turn.key)
     query = "UPDATE sessions SET updated_at = $at WHERE name = $session AND updated_at < $at"
     await db.run(query, session=session, at=due[-1].ending.at)
     return tally
 
 
-async def _new_session(db: Db, conversation: Conversation) -> str:
-    first, title = conversation.turns[0].accepted, one_line(db.vault.scanner.mask(conversation.title), _LONGEST_TITLE)
+async def _new_session(db: Db, conversation: Conversation, turn: PastTurn) -> str:
+    first, title = turn.accepted, one_line(db.vault.scanner.mask(conversation.title), _LONGEST_TITLE)
     names = [title] * (not _RESERVED.match(title)) + [f"{conversation.name} ({title})"] if title else []
     for name in (*names, conversation.name, new_id("s", first.at)):
         await db.lock(session := session_key(first.options.space, name))

@@ -8,8 +8,7 @@ FAMILY = TELEGRAM + "TELEGRAM_ALLOWED_USERS=42,43\nTELEGRAM_HOME_CHANNEL=42\n"
 MARCH = 1_710_000_000  # 2024-03-09
 _TABLES = {
     "sessions": "id, source, user_id, chat_id, chat_type, parent_session_id, started_at, end_reason, title",
-    "messages": "id INTEGER PRIMARY KEY, session_id, role, content, tool_call_id, tool_calls, timestamp, "
-    "active DEFAULT 1, compacted",
+    "messages": "session_id, role, content, tool_call_id, tool_calls, timestamp, active DEFAULT 1, compacted",
     "tasks": "id, title, body, assignee, status, created_at, result, session_id",
     "kanban_notify_subs": "task_id, platform, chat_id",
     "task_links": "parent_id, child_id",

@@ -100,6 +100,21 @@ def test_work_belongs_to_whoever_asked_for_it_on_any_platform(command, hermes):
     assert command.json("cron", "list")[0]["group"] == "pigeon:loft"
 
 
+def test_what_was_deleted_here_stays_deleted(command, hermes):
+    hermes.write(".env", FAMILY)
+    hermes.jobs(hers={"origin": {"platform": "telegram", "chat_id": "43"}})
+    hermes.session("mine", "Regretted.", "Noted.")
+    hermes.session("hers", "Private.", "Noted.", source="telegram", user_id="43")
+    hermes.insert("tasks", id="gift", title="gift", status="ready", session_id="hers")
+    hermes.imported()
+    assert command("users", "delete", "telegram:43", "--yes").returncode == 0
+    assert command("sessions", "delete", "hermes-mine", "--yes").returncode == 0
+    hermes.say("mine", "Since.", "Noted.", at=MARCH + 60)
+    left = {name for name, line in hermes.imported().items() if "stays deleted" in line["why"]}
+    assert left == {"hers", "2 deleted turns", "1 deleted task of board default"}
+    assert inputs(command) == ["Since."] and command.json("cron", "list") == command.json("board", "list") == []
+
+
 def test_a_search_by_date_finds_turns_that_were_imported_out_of_order(command, hermes, provider):
     hermes.session("long", "Old quince.", "Yes.", at=MARCH - 9 * DAY)
     hermes.say("long", "New quince.", "Yes.", at=MARCH + 9 * DAY)
@@ -122,8 +137,9 @@ def test_tasks_are_held_with_their_links_and_later_comments(command, hermes):
     for name, status in {"child": "ready", "parent": "running", "over": "done"}.items():
         hermes.insert("tasks", id=name, title=name, status=status, created_at=MARCH, result=f"{name} result")
     hermes.insert("task_links", parent_id="parent", child_id="child")
+    hermes.insert("task_comments", task_id="child", author="ada", body="Soon.", created_at=MARCH)
     hermes.imported()
-    hermes.insert("task_comments", task_id="child", author="ada", body="Hurry.", created_at=MARCH)
+    hermes.insert("task_comments", task_id="child", body="Hurry.", created_at=MARCH)
     assert [hermes.imported()["board default"]["outcome"] for _ in range(2)] == ["moved", "kept ours"]
     tasks = {task["title"]: task for task in command.json("board", "list")}
     assert {name: task["state"] for name, task in tasks.items()} == {
@@ -132,5 +148,8 @@ def test_tasks_are_held_with_their_links_and_later_comments(command, hermes):
         "over": "done",
     }
     assert tasks["child"]["parents"] == [tasks["parent"]["id"]] and tasks["over"]["result"] == "over result"
-    assert [(one["author"], one["text"]) for one in tasks["child"]["comments"]] == [("ada", "Hurry.")]
+    assert [(one["author"], one["text"]) for one in tasks["child"]["comments"]] == [
+        ("ada", "Soon."),
+        ("hermes", "Hurry."),
+    ]
     assert command.json("board", "unblock", tasks["child"]["id"])["state"] == "todo"

@@ -1,7 +1,7 @@
 import tomllib
 
 from tests.features.hermes.homes import FAMILY, TELEGRAM
-from tests.support.provider import KEY, say
+from tests.support.provider import KEY, call, say
 from turnkeeper.app.wiring import load_home
 from turnkeeper.config.providers import endpoints
 
@@ -123,8 +123,10 @@ def test_a_job_delivers_where_it_did_and_is_moved_only_in_part_if_it_lacks_somet
 
 
 def test_allow_is_never_wider_and_a_narrower_deny_is_a_warning(command, hermes):
-    too_wide = ["recursive delete", "rm -rf build", "rm -rf build/*", "git * status", "*", "a; b"]
+    too_wide = ["recursive delete", "rm -rf build/*", "git * status", "*", "a; b"]
     allowed = ["podman *", "npm test", "git reset --hard (destroys uncommitted changes)"]
+    exact = ["rm -rf build", "mariadb shop", "uv run", "timeout 9"]
+    allowed += exact
     denied = ["git push*", "rm -rf /*", "*curl*|*sh*", "*.env*"]
     terminal = {"cwd": str(command.workspace)}
     hermes.write(
@@ -132,7 +134,7 @@ def test_allow_is_never_wider_and_a_narrower_deny_is_a_warning(command, hermes):
     )
     lines, moved = hermes.imported(), settings(command)
     assert moved["tools"] == {
-        "allow": ["podman", "npm test", "git reset --hard"],
+        "allow": ["podman", "npm test", "git reset --hard", *(f"{one} $" for one in exact)],
         "deny": ["git push", "rm -rf", "curl"],
     }
     assert {name for name, line in lines.items() if line["outcome"] == "not moved"} == {*too_wide, denied[3]}
@@ -141,14 +143,27 @@ def test_allow_is_never_wider_and_a_narrower_deny_is_a_warning(command, hermes):
     assert moved["agent"]["workspace"] == str(command.workspace)
 
 
+def test_an_exact_command_runs_unasked_and_a_longer_one_does_not(command, hermes, provider):
+    command.configure(provider.config(), '[tools]\nsandbox = "off"')
+    hermes.write("config.yaml", {"command_allowlist": ["rm -rf build"]})
+    hermes.imported()
+    for name in ("build", "src"):
+        (command.workspace / name).mkdir()
+    provider.script(*(call("terminal", command=f"rm -rf build{more}") for more in (" src", "")), say("Done."))
+    command("run", "Clean up.")
+    assert (command.workspace / "src").exists() and not (command.workspace / "build").exists()
+
+
 def test_a_skill_says_what_it_lacks_and_a_variable_what_uses_it(command, hermes):
     bodies = {
         "draw": "---\nCall image_generate, then terminal(command='a, b=1', sparkle=true). Use $INK_TOKEN in $INK_DIR.",
         "phone": "platforms: [windows]\n---\n",
         "off": "---\n",
+        "mail": "---\n",
     }
     for name, body in bodies.items():
         hermes.write(f"skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: It helps.\n{body}")
+    hermes.write("skills/mail/login.py", 'TOKEN = os.environ["HERMES_HOME"] + "/token.json"')
     hermes.write(".env", "INK_TOKEN=made-up-ink-token\nINK_DIR=/ink\nSEARXNG_URL=http://localhost:1\n")
     hermes.write("config.yaml", {"skills": {"disabled": ["off"]}})
     hermes.write("scripts/look.sh", "curl https://tides.example/now -H $INK_TOKEN # https://\n# https://docs.example")
@@ -156,7 +171,7 @@ def test_a_skill_says_what_it_lacks_and_a_variable_what_uses_it(command, hermes)
     lines, moved = hermes.imported(), settings(command)
     assert "image_generate." in lines["draw"]["why"] and ": terminal(sparkle)." in lines["draw"]["why"]
     assert {name for name, line in lines.items() if line["outcome"] == "not moved"} == {"phone", "INK_TOKEN", "astray"}
-    assert lines["draw"]["outcome"] == lines["look"]["outcome"] == "moved in part"
+    assert lines["draw"]["outcome"] == lines["look"]["outcome"] == lines["mail"]["outcome"] == "moved in part"
     assert "only tides.example:" in lines["look"]["why"] and "INK_TOKEN" in lines["look"]["why"]
     assert (moved["skills"], moved["tools"]) == ({"disabled": ["off"]}, {"grant_env": ["INK_DIR"]})
     assert moved["web"] == {"search": "searxng", "search_url": "http://localhost:1"}

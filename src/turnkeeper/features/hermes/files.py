@@ -30,7 +30,7 @@ def move_files(move: Move) -> None:
     for folder in folders_in(move.source / "hooks"):
         with move.attempt("hook", folder.name):
             obstacle = _needs_hermes(folder)
-            copy(move, "hook", folder, obstacle and f"It is copied, but {obstacle}", works=not obstacle)
+            copy(move, "hook", folder, obstacle, works=not obstacle)
             _note_variables(move, "hook", folder)
     _move_plugins(move)
     if any(move.source.glob("profiles/*")):
@@ -60,12 +60,13 @@ def _move_plugins(move: Move) -> None:
             if not (folder / "__init__.py").is_file():
                 raise ConfigError("It has no __init__.py.")
             obstacle = _needs_hermes(folder) or lack_of(folder, move.imported)
-            note = "It is enabled." if names and not obstacle else f"It is copied, and not enabled. {obstacle}"
+            note = obstacle or ("It is enabled." if names else "It is not enabled, as in Hermes.")
             if copy(move, "plugin", folder, note, works=not obstacle) and names and not obstacle:
                 _note_variables(move, "plugin", folder)
                 move.set("plugin", ("plugins", "enabled"), [folder.name], extend=True)
     for name in enabled:
-        move.report("plugin", name, "not moved", "It is built into Hermes, or installed as a package.")
+        why = "Hermes enables it, but its code is not in Hermes' plugins/ folder, so there is nothing to import."
+        move.report("plugin", name, "not moved", f"{why} Plugins that come with Hermes or as packages do not run here.")
 
 
 def _needs_hermes(folder: Path) -> str:
@@ -96,5 +97,7 @@ def copy(move: Move, kind: str, source: Path, note: str = "", *, works: bool = T
     if works:
         move.moved(kind, name, note)
     else:
-        move.report(kind, name, "not moved", note)
+        move.report(
+            kind, name, "not moved", f"{note} So it is not in effect. An unused copy goes in {place.parts[0]}/."
+        )
     return True

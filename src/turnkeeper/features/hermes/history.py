@@ -11,7 +11,7 @@ from turnkeeper.features.cron.settings import home_zone
 from turnkeeper.features.hermes.databases import Snapshot
 from turnkeeper.features.hermes.journals import past_turns
 from turnkeeper.features.hermes.messages import conversation
-from turnkeeper.features.hermes.move import Json, Move, seconds
+from turnkeeper.features.hermes.move import DELETED, Json, Move, seconds
 from turnkeeper.features.hermes.people import UNKNOWN, WORKER, People
 from turnkeeper.service.records import Records
 from turnkeeper.store.imported import Conversation, Tally
@@ -26,8 +26,8 @@ def sessions_in(state: Snapshot) -> list[Json]:
     """Only its first message shows that a session worked on a task. Such a session gets the task's id as `task`."""
     if not (sessions := state.table("sessions")):
         return []
-    state.rows("CREATE INDEX IF NOT EXISTS in_order ON messages (session_id, id)")
-    query = "SELECT content FROM messages WHERE session_id = ? AND role = 'user' ORDER BY id LIMIT 1"
+    state.rows("CREATE INDEX IF NOT EXISTS in_order ON messages (session_id)")
+    query = "SELECT content FROM messages WHERE session_id = ? AND role = 'user' ORDER BY rowid LIMIT 1"
     for session in sessions:
         for first in state.rows(query, session["id"]) if session.get("source") == "cli" else ():
             if found := _WORKERS_PROMPT.match(str(first["content"])):
@@ -43,7 +43,7 @@ class History:
         self._keep_days = move.imported.settings.store.keep_days
         self._tallies = defaultdict[str, Tally](Tally)  # by space
         self._sessions = defaultdict[str, set[str]](set)  # that got turns, by space
-        self._expired = 0
+        self._expired = self._deleted = 0
 
     async def move(self, sessions: list[Json]) -> None:
         for batch in _batches(self._conversations(sessions)):
@@ -55,13 +55,14 @@ class History:
                 total.added += tally.added
                 total.present += tally.present
                 total.busy += tally.busy
+                self._deleted += tally.deleted
                 self._sessions[space].update([one.name] * bool(tally.added))
         self._report()
 
     def _conversations(self, sessions: list[Json]) -> Iterator[Conversation]:
         zone, is_shared = home_zone(self._move.imported), self._people.is_shared
         oldest = time.time() - self._keep_days * 86_400 if self._keep_days else 0
-        query = "SELECT * FROM messages WHERE session_id = ? ORDER BY id"
+        query = "SELECT * FROM messages WHERE session_id = ? ORDER BY rowid"
         for chain in _chains(sessions):
             name = one_line(clean(f"hermes-{chain[0]['id']}"), 100)
             with self._move.attempt("history", name):
@@ -88,6 +89,8 @@ class History:
             if tally.busy:
                 why = f"{count(tally.busy, 'turn')} must wait, since a turn is open in their session. Import again."
                 move.report("history", space, "not moved", why)
+        if self._deleted:
+            move.report("history", count(self._deleted, "deleted turn"), "not moved", DELETED)
         if self._expired:
             why = f"store.keep_days = {self._keep_days:g} would delete them at once. Raise it, and import again."
             move.report("history", count(self._expired, "old turn"), "not moved", why)

@@ -19,12 +19,13 @@ from turnkeeper.features.cron.jobs import first_run, save_new
 from turnkeeper.features.cron.queries import Plan, StoredJob
 from turnkeeper.features.cron.settings import home_zone
 from turnkeeper.features.hermes.models import model_of
-from turnkeeper.features.hermes.move import Json, Loss, Move, as_list
+from turnkeeper.features.hermes.move import DELETED, Json, Loss, Move, as_list
 from turnkeeper.features.hermes.people import People, Place
 from turnkeeper.features.hermes.scripts import Script, script_of
 from turnkeeper.features.hermes.toolsets import Toolsets
 from turnkeeper.features.skills.skills import skill_files
-from turnkeeper.store.protocol import Store
+from turnkeeper.store import imported
+from turnkeeper.store.protocol import Db, Store
 from turnkeeper.system.files import expanded
 
 _PAUSED_FOR = "It was imported. Pause it in Hermes, then resume it here."
@@ -54,6 +55,8 @@ async def move_jobs(move: Move, listed: list[Json], people: People, toolsets: To
             if store and (ours := await _stored(store, job_id)):
                 move.report("job", _name(written), "kept ours", f"It is there already, as {job_id}.")
                 spaces[job_id] = ours.space
+            elif store and job_id in await store.read(imported.remembered, [job_id]):
+                raise ConfigError(DELETED)
             elif job_id in spaces:
                 raise ConfigError("Another job has the same id.")
             else:
@@ -66,8 +69,13 @@ async def move_jobs(move: Move, listed: list[Json], people: People, toolsets: To
             fed_by[job.id] = tuple(_sources(written, job, spaces, fed_by, notes))
             job.plan = replace(job.plan, context_from=fed_by[job.id])
             if store and not move.dry_run:
-                await store.write(save_new, job)
+                await store.write(_save, job)
             move.moved("job", _name(written), *notes)
+
+
+async def _save(db: Db, job: StoredJob) -> None:
+    await save_new(db, job)
+    await imported.remember(db, job.id)
 
 
 def _name(written: Json) -> str:

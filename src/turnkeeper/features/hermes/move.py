@@ -23,6 +23,7 @@ ImportStatus = Literal["moved", "would move", "moved in part", "would move in pa
 Json = dict[str, Any]
 _Check = Callable[[Home], object]
 _REFERENCE = re.compile(r"\$\{(?:env:)?(\w+)\}")
+DELETED = "This was deleted here after an earlier import, so it stays deleted."
 _MOST_LISTED = 6
 _LAST_INSTANT = 2**33  # seconds since the epoch
 

@@ -39,7 +39,7 @@ def move_skills(move: Move, tools: Mapping[str, Tool]) -> None:
                 move.set("skill", ("skills", "disabled"), [skill.name], extend=True)
                 copy(move, "skill", file.parent, "It is disabled, as in Hermes.")
             elif not skill.runs_here:
-                why = f"It is copied, but offered only on {listing(skill.platforms)}."
+                why = f"It is only for {listing(skill.platforms)}."
                 copy(move, "skill", file.parent, why, works=False)
             else:
                 move.imported_skills.add(skill.name)
@@ -80,8 +80,11 @@ def _obstacles(move: Move, skill: Skill, texts: Mapping[Path, str], tools: Mappi
         yield f"It names tools that are not here: {listing(lacking)}."
     if lacking := sorted(set(_unknown_arguments(prose, tools))):
         yield f"It names arguments that are not here: {listing(lacking)}."
+    code = "\n".join(text for file, text in texts.items() if file.suffix != ".md")
     if skill.variables:  # Its commands get them, and so need not read that file.
-        prose = re.sub(HERMES_ENV_FILE, "", prose)
+        prose, code = (re.sub(HERMES_ENV_FILE, "", text) for text in (prose, code))
+    if re.search(r"\bHERMES_HOME\b", _PLACEHOLDER.sub("", code)):
+        yield "Its scripts use files in HERMES_HOME, which is not set here."
     if lacking := sorted(set(_HERMES_VARIABLE.findall(_PLACEHOLDER.sub("", prose)))):
         yield f"It names variables that are not set here: {listing(lacking)}."
     if _HERMES_COMMAND.search(prose):

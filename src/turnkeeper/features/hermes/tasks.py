@@ -16,10 +16,10 @@ from turnkeeper.core.text import clean, count, one_line
 from turnkeeper.features.board import queries
 from turnkeeper.features.board.queries import Card, StoredTask, TaskProgress, TaskState
 from turnkeeper.features.hermes.databases import Snapshot, snapshot_of
-from turnkeeper.features.hermes.move import Json, Loss, Move, seconds
+from turnkeeper.features.hermes.move import DELETED, Json, Loss, Move, seconds
 from turnkeeper.features.hermes.people import UNKNOWN, People, Place
 from turnkeeper.features.hermes.toolsets import Toolsets
-from turnkeeper.store import keys
+from turnkeeper.store import imported, keys
 from turnkeeper.store.protocol import Db, Store
 
 _HELD = "It was imported. Archive it in Hermes, then unblock it here."
@@ -27,6 +27,7 @@ _AS_THEY_ARE: dict[object, TaskState] = {"done": "done", "archived": "archived",
 _SETTINGS = ("assignee", "skills", "model_override", "branch_name", "tenant", "priority")  # kept as a comment
 _AT_ONCE = 100
 _WITH_ITS_MAKING = 60  # seconds within which a chat that follows a task is taken to have made it
+_Outcome = Literal["new", "changed", "same", "deleted"]
 
 
 class _Comment(NamedTuple):
@@ -69,8 +70,10 @@ def _report(move: Move, name: str, tasks: list[_Imported], outcomes: Counter[str
         amount = f"{count(len(tasks), 'task')}: {outcomes['new']} new, {outcomes['changed']} brought up to date."
         hint = [f"Held until you run `turnkeeper board unblock ID`: {held}."] * bool(held)
         move.moved("task", name, amount, *hint, *dict.fromkeys(notes))
-    elif tasks:
+    elif outcomes["same"]:
         move.report("task", name, "kept ours", "Its tasks are there already.")
+    if outcomes["deleted"]:
+        move.report("task", f"{count(outcomes['deleted'], 'deleted task')} of {name}", "not moved", DELETED)
 
 
 class _Board:
@@ -156,7 +159,9 @@ class _Board:
     def _comments(self, row: Json, written: list[Json], made: float) -> list[_Comment]:
         comments = [
             _Comment(
-                one_line(clean(str(one["author"])), 60), clean(str(one["body"])), seconds(one.get("created_at"), made)
+                one_line(clean(str(one.get("author") or "hermes")), 60),
+                clean(str(one["body"])),
+                seconds(one.get("created_at"), made),
             )
             for one in written
         ]
@@ -175,15 +180,17 @@ def _by_task(rows: list[Json]) -> defaultdict[object, list[Json]]:
     return grouped
 
 
-async def _save(db: Db, tasks: list[_Imported], dry_run: bool) -> list[Literal["new", "changed", "same"]]:
+async def _save(db: Db, tasks: list[_Imported], dry_run: bool) -> list[_Outcome]:
     if not dry_run:
         await db.lock(queries.LOCK)
     return [await _save_one(db, one, dry_run) for one in tasks]
 
 
-async def _save_one(db: Db, one: _Imported, dry_run: bool) -> Literal["new", "changed", "same"]:
+async def _save_one(db: Db, one: _Imported, dry_run: bool) -> _Outcome:
     """A task that is still held as it was imported follows Hermes' when that is done. Any task gets new comments."""
     task, is_new = one.task, await queries.space_of(db, one.task.id) is None
+    if is_new and await imported.remembered(db, [task.id]):
+        return "deleted"
     ours = task if is_new else await queries.one(db, task.id)
     is_held = ours.state == "blocked" and ours.progress.blocked_for.startswith(_HELD)
     has_finished = is_held and task.state == "done"
@@ -192,6 +199,7 @@ async def _save_one(db: Db, one: _Imported, dry_run: bool) -> Literal["new", "ch
     if not dry_run:
         if is_new:
             await queries.save_new(db, task)
+            await imported.remember(db, task.id)
             await queries.set_parents(
                 db, task.id, [parent for parent in one.parents if await queries.space_of(db, parent)]
             )

@@ -53,11 +53,11 @@ def report_variables(move: Move, copied: dict[str, bool]) -> None:
             elif use := references.get(name) or _use(move, name):
                 move.moved("key", name, use)
             elif users := move.mentions.get(name):
-                why = "It is in .env, but commands do not get it, since no skill declares it."
+                why = "Commands do not get it from .env, since no skill declares it."
                 why += f" It is named in {listing(users)}."
                 move.report("key", name, "not moved", f"{why} To give it to every command, add it to tools.grant_env.")
             else:
-                move.report("key", name, "not moved", "Nothing here uses it. Its value is kept in .env.")
+                move.report("key", name, "not moved", "Nothing here uses it. An unused copy goes in .env.")
 
 
 def _references(value: Any, place: tuple[str, ...]) -> Iterator[tuple[str, str]]:
