@@ -89,6 +89,13 @@ LOOSE = {
     "removed from inside": ("A:\n  B:\n    c\n  d\n", "  c\n", "", "A:\n  B:\n  d\n"),
     "removed after the indentation": ("A:\n  b\n  c\nd\n", "b\n  c\n", "", "A:\nd\n"),
     "no depth is claimed": ("A:\n  b\n", "b", "b\n\nC:\n  d", "A:\n  b\n\nC:\n  d\n"),
+    "no depth, but a block": ("A:\n  B:\n    if c:\n", "if c:", "if c:\n  d", "A:\n  B:\n    if c:\n      d\n"),
+    "a comment after the colon": ("A:\n    b: # c\n", "  b: # c", "  b: # c\n    d", "A:\n    b: # c\n        d\n"),
+    "a key in a list": ("a:\n    - b:\n", "  - b:", "  - b:\n      c: 1", "a:\n    - b:\n          c: 1\n"),
+    "no depth, and the end of a switch": ("\t\tcase 1:\n", "case 1:", "case 1:\n\t}", "\t\tcase 1:\n\t}\n"),
+    "a block scalar": ("a:\n  b:\n    c: |\n", "  c: |", "  c: |\n    d", "a:\n  b:\n    c: |\n      d\n"),
+    "a list item": ("a:\n  b:\n    - c: 1\n", "  - c: 1", "  - c: 1\n    d: 2", "a:\n  b:\n    - c: 1\n      d: 2\n"),
+    "a closing brace": ("f {\n\tg(“a”)\n", 'g("a")', 'g("a")\n}\nh {\n\ti', "f {\n\tg(“a”)\n}\nh {\n\ti\n"),
     "exact wins": ('“a”\n"a"\n', '"a"', '"b"', '“a”\n"b"\n'),
 }
 
@@ -205,3 +212,8 @@ def test_the_differences_turn_one_sequence_into_the_other(length):
 def test_lines_after_one_without_its_indentation_are_refused_if_two_depths_fit(new):
     with pytest.raises(ToolError, match="not certain"):
         edited("on:\n  ‘a’:\n", [Edit("'a':", new)])
+
+
+def test_a_line_that_may_be_in_a_key_or_further_out_is_refused_even_after_an_exact_match():
+    with pytest.raises(ToolError, match="not certain"):
+        edited("a:\n  b:\n    env:\n", [Edit("env:", "env:\n  c: 1")])

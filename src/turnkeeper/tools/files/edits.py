@@ -15,7 +15,7 @@ from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.tools.file_secrets import masked_lines
 from turnkeeper.tools.files.definitions import Edit
 from turnkeeper.tools.files.document import Document, Splice, with_plain_ends
-from turnkeeper.tools.files.indentation import OPENS_A_BLOCK, NestingError, reindented
+from turnkeeper.tools.files.indentation import NestingError, least_nesting, reindented
 from turnkeeper.tools.files.lookalikes import lines_of
 from turnkeeper.tools.files.matching import Place, exact_starts, loose_places
 from turnkeeper.tools.files.merging import merged
@@ -80,16 +80,19 @@ def _misjudges_the_depth(text: str, old: str, new: str) -> bool:
     Replaced as typed, new lines would leave their block, and the indentation of a deleted line would join the next.
     """
     (first, *others), (top, *later) = lines_of(old), lines_of(new)
-    widths = [line.width for line in later if line.body]
+    added = [line for line in later if line.body]
+    widths, nesting = [line.width for line in added], least_nesting(top, added[0]) if added else 0
     deletes_lines = not new and old.endswith("\n")
-    # Further lines of `old` show that the model knows the depth. Without a lead, it has not claimed to know it.
-    adds_lines = bool(first.lead and widths) and not any(line.body for line in others)
+    # Further lines of `old` show that the model knows the depth.
+    adds_lines = bool(added) and not any(line.body for line in others)
     if not (first.body and (deletes_lines or adds_lines)):
         return False
     for start in exact_starts(text, old):
         if re.fullmatch(r"[ \t]+", before := _line_before(text, start)):
             depth = len((before + top.lead).expandtabs())
-            if deletes_lines or top.width in widths or widths[0] < depth + top.body.endswith(OPENS_A_BLOCK):
+            if deletes_lines or (first.lead and (top.width in widths or widths[0] < depth + nesting)):
+                return True
+            if nesting and later[0].body and widths[0] < depth:  # No depth was claimed, but a block needs its lines.
                 return True
     return False
 

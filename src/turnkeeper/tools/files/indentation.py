@@ -14,7 +14,8 @@ from turnkeeper.tools.files.lookalikes import Line
 
 _LIST_MARKS = re.compile(r"(?:(?:[-*+]|\d{1,3}[.)]) +)+")
 _BARE_KEY = re.compile(r"(?!(?:try|else|finally):)\S+:")  # In YAML, it need not have a block below it.
-OPENS_A_BLOCK = (":", "{", "(", "[")
+_BLOCK_SCALAR = re.compile(r"[:-] [|>][-+]?$")  # of YAML
+_OPENS_A_BLOCK = (":", "{", "(", "[")
 _USUAL_STEP = 4
 _TAB = 8  # columns, in `Line.width`
 _LIKELY_STEPS = (2, 3, 4, 8)
@@ -96,6 +97,8 @@ def _left_out(found: list[Line], old: list[Line], new: list[Line]) -> str:
     if not typed:
         return found[0].indent
     if not later:
+        if found[0].body == old[0].body and _BARE_KEY.fullmatch(new[0].body) and 0 < widths[0] < len(spaces):
+            raise NestingError(_UNCLEAR)  # Taken as typed, the key is empty and the next line is further out.
         return lead if _follows_the_file(new, widths, len(spaces)) else ""
     is_converted = widths == [len(_spaces(ours)) for ours, _ in later] and len(spaces) % _USUAL_STEP == 0
     if not is_converted and any(ours.indent != theirs.indent for ours, theirs in later):
@@ -111,9 +114,11 @@ def _follows_the_file(new: list[Line], widths: list[int], depth: int) -> bool:
     `widths` are theirs, and `depth` is that of the first line in the file. Raises NestingError if both could be so.
     """
     top, second = new[0], next(line for line in new[1:] if line.body)
+    if second.body[0] in ")]}" and not top.body.endswith(("(", "[", "{")):  # It closes the block around the first.
+        return True
     if not widths[0]:  # After a blank line, it may be the next line of the block, or a new block at the margin.
         follows, is_clear = False, second is new[1]
-    elif top.body.endswith(OPENS_A_BLOCK):
+    elif _opens_a_block(top):
         follows = widths[0] > depth
         may_be_empty = widths[0] == depth and _BARE_KEY.fullmatch(top.body)
         is_clear = min(widths) >= depth if follows else not may_be_empty
@@ -123,6 +128,21 @@ def _follows_the_file(new: list[Line], widths: list[int], depth: int) -> bool:
     if not is_clear:
         raise NestingError(_UNCLEAR)
     return follows
+
+
+def _opens_a_block(line: Line) -> bool:
+    code = line.body.partition(" # ")[0].rstrip()
+    return code.endswith(_OPENS_A_BLOCK) or bool(_BLOCK_SCALAR.search(code[-4:]))
+
+
+def least_nesting(top: Line, second: Line) -> int:
+    """If `second` is typed as a part of the block or list item that `top` begins, the columns that this takes."""
+    if second.width <= top.width or second.body[0] in ")]}":
+        return 0
+    marks = _LIST_MARKS.match(top.body)
+    if not marks or _LIST_MARKS.match(second.body):
+        return int(_opens_a_block(top))
+    return min(marks.end() + _opens_a_block(top), second.width - top.width)
 
 
 def _indents(found: list[Line], old: list[Line], new: list[Line], nearby: Sequence[Line]) -> list[str]:
@@ -165,7 +185,7 @@ def _shape(lines: Sequence[Line]) -> list[tuple[int | None, int | None]]:
 
 
 def _hang(parent: str, depth: int) -> int:
-    if depth < len(parent) and parent[depth - 1] in "([{" and not parent.endswith(OPENS_A_BLOCK):
+    if depth < len(parent) and parent[depth - 1] in "([{" and not parent.endswith(_OPENS_A_BLOCK):
         return depth
     marks = _LIST_MARKS.match(parent)
     return marks.end() if marks and marks.end() <= depth else 0
