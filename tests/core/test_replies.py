@@ -56,7 +56,15 @@ def test_a_marker_is_silence_only_where_silence_is_allowed(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["Found [SILENT] in the log.", "One\nSILENT\nTwo", "Silent films are back.", "It printed [SILENT]"]
+    "text",
+    [
+        "Found [SILENT] in the log.",
+        "One\nSILENT\nTwo",
+        "Silent films are back.",
+        "It printed [SILENT]",
+        "From Bob:\n* No reply",
+        "**No reply**\n- Bob, about the invoice",
+    ],
 )
 def test_a_marker_in_the_middle_is_ordinary_text(text):
     assert Rehearsal().turn(text, may_be_silent=True).reason == "answered"
