@@ -26,7 +26,7 @@ _MARKS = {"pending": "☐", "in_progress": "▶", "completed": "☑", "cancelled
 def call(name: str, arguments: Mapping[str, Any]) -> str:
     main = next((arguments[key] for key in _MAIN_ARGUMENTS if isinstance(arguments.get(key), str)), None)
     if isinstance(action := arguments.get("action"), str):
-        return one_line(f"{name} {action} {main or ''}", 120)
+        name, arguments = f"{name} {action}", {key: value for key, value in arguments.items() if key != "action"}
     return one_line(f"{name} {main or (msgspec.json.encode(arguments).decode() if arguments else '')}", 120)
 
 

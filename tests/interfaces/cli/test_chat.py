@@ -90,13 +90,20 @@ def test_on_a_terminal_it_streams_asks_and_outlives_ctrl_c(command, provider):
 def test_steer_joins_the_running_turn_and_is_shown_once(command, provider):
     provider.script(call("terminal", command="until [ -e go ]; do sleep 0.01; done"), say("Used metres."))
     terminal = command.terminal("chat")
-    for shown, keys in [(">", "Measure.\r"), ("→ terminal", "/steer In metres.\r"), ("1 queued", "")]:
-        terminal.expect(shown)
-        terminal.type(keys)
+    (command.workspace / "plan.txt").write_text("A wall.")
+    terminal.expect(">")
+    terminal.type("!until [ -e begin ]; do sleep 0.01; done; seq 41 42\r/steer Measure.\r/usage\r")
+    terminal.expect("> /usage")
+    (command.workspace / "begin").touch()
+    terminal.expect("→ terminal")
+    terminal.type("/compress\r/steer As in @plan.txt In metres.\r")
+    terminal.expect("1 queued")
     (command.workspace / "go").touch()
     terminal.expect("Used metres.")
+    terminal.expect("plan.txt")
     terminal.type("\x04")
-    assert terminal.exit_status() == 0 and terminal.text.count("> In metres.") == 1
+    assert terminal.exit_status() == 0 and terminal.text.count("> As in @plan.txt") == 1
+    assert "41\n42" in provider.requests[0].prompt and "no message followed /compress" in terminal.text
     assert len(provider.requests) == 2 and provider.requests[1].prompt.endswith("In metres.")
 
 
@@ -104,10 +111,10 @@ def test_a_commands_last_lines_and_an_edits_syntax_error_are_shown(command, prov
     steps = [
         call("terminal", command=f"seq 500; echo 38 {word}; exit {n}") for n, word in enumerate(("passed", "failed"))
     ]
-    provider.script(
-        *steps, call("write_file", path="a.json", content="{"), call("process", action="list"), say("Done.")
-    )
+    others = ("process", {"action": "list"}), ("process", {"action": "kill", "session_id": "p9"})
+    provider.script(*steps, call("write_file", path="a.json", content="{"), calls(*others), say("Done."))
     told = command.chat("Work.").stderr
+    assert '→ process kill {"session_id":"p9"}\n' in told
     assert re.search(r"(?s)exit 0: ….* 38 passed\n.*exit 1: ….* 38 failed\n.*JSON syntax error.*→ process list\n", told)
 
 

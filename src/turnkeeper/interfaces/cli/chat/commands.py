@@ -58,6 +58,11 @@ def stops_the_work(line: str) -> bool:
     return typed is not None and typed.name in ("stop", "new", "quit")
 
 
+def begins_a_turn(line: str, *, is_busy: bool) -> bool:
+    typed = command_in(line, _ALIASES)
+    return typed is not None and (typed.name in ("file", "retry") or (typed.name == "steer" and not is_busy))
+
+
 def summaries(chat: Conversation) -> dict[str, str]:
     """The built-in commands and those of plugins. They win over a skill of the same name."""
     added = {name: one.summary for name, one in chat.service.engine.commands.added.items() if name not in COMMANDS}
@@ -152,7 +157,11 @@ async def _retry(chat: Conversation, more: str) -> Response:
 
 
 async def _steer(chat: Conversation, text: str) -> Response:
-    return await chat.say(text, busy="steer") if text else "Write /steer MESSAGE."
+    if not text:
+        return "Write /steer MESSAGE."
+    if chat.asked:
+        output.note("The model reads this once you have answered its request.", dim=True)
+    return await chat.say(text, busy="steer")
 
 
 async def _attach(chat: Conversation, arguments: str) -> Response:

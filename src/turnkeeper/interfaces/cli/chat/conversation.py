@@ -107,6 +107,8 @@ class Conversation:
         self, message: User, context: Sequence[str] = (), paths: Sequence[Path] = (), busy: Busy = "queue"
     ) -> Turn:
         told = len(self._outputs)  # A command may end while the message is being sent.
+        # A message that joins a running turn begins none, so /compress waits for the one after it.
+        compacts = self.compacts_next and not (busy == "steer" and await self.open_turns())
         submission = Submission(
             text="",
             context="\n".join(filter(None, [*self._outputs, *context])),
@@ -114,14 +116,16 @@ class Conversation:
             options=self.options,
             can_ask=self._can_ask,
             busy=busy,
-            compact=self.compacts_next,
+            compact=compacts,
         )
         if self._revived:
             submission = await continuing.copied_if_reset(self.service, self._revived, submission)
         async with self.service.attaching(submission.saying(message), paths=paths) as whole:
             turn = await self.service.turn((await self.service.submit(whole)).turn)
-        self._compacting.update([turn.id] if self.compacts_next else ())
-        self.session, self._revived, self.compacts_next = turn.session, None, False
+        if compacts:
+            self._compacting.add(turn.id)
+            self.compacts_next = False
+        self.session, self._revived = turn.session, None
         del self._outputs[:told]
         self._sent.append(turn)
         return turn

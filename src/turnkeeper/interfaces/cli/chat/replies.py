@@ -41,11 +41,13 @@ class Replies:
             say(f"{notice}\n", "yellow")
 
     async def follow(self, turn: Turn, after: str | None) -> None:
+        notes = self._conversation.notes.pop(turn.id, [])
         if (await self._conversation.service.turn(turn.id)).merged_into:  # The turn that it joined has shown it.
+            styling.show(notes)
             return
         self.turn, self._asides, progress = turn, [], Progress(with_diffs=True)
         say(f"> {turn.input}\n", "bold")
-        styling.show(self._conversation.notes.pop(turn.id, []))
+        styling.show(notes)
         async with contextlib.aclosing(self._conversation.service.events(turn.id, after)) as events:
             async for event in events:
                 if event.name == "text.delta":

@@ -161,7 +161,7 @@ class Screen:
             line, asked = await self._lines.get(), self._conversation.asked
             if not isinstance(line, str):
                 await self._respond(self._conversation.resume(line))
-            elif await commands.is_own(self._conversation, line):
+            elif await commands.is_own(self._conversation, line) and not self._would_overtake_the_shell(line):
                 if commands.stops_the_work(line):
                     self._cancel_what_waits_for_the_shell()
                 await self._respond(self._handled(line))
@@ -176,6 +176,9 @@ class Screen:
                 self._behind_the_shell.put_nowait(line)
             else:
                 await self._respond(self._handled(line))
+
+    def _would_overtake_the_shell(self, line: str) -> bool:
+        return bool(self._waiting_for_the_shell) and commands.begins_a_turn(line, is_busy=bool(self._replies.turn))
 
     def _cancel_what_waits_for_the_shell(self) -> None:
         while not self._behind_the_shell.empty():
