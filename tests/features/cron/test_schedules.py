@@ -95,6 +95,7 @@ def test_each_spelling_fires_when_it_says(text, expected):
         "every Monday and Thursday at 18:00": "01-01 18:00, 01-05 18:00",
         "mondays at 9": "01-05 09:00, 01-12 09:00",
         "9am daily, mon-fri": "01-02 09:00, 01-05 09:00",
+        "daily, mon at 9": "01-05 09:00, 01-12 09:00",
         "every week day at 9": "01-02 09:00, 01-05 09:00",
         "every evening at 8": "01-01 20:00, 01-02 20:00",
         "each day at 9am and 5pm": "01-01 17:00, 01-02 09:00",
@@ -210,3 +211,8 @@ def test_a_fixed_time_fires_once_on_each_day_of_a_year(name, clock):
 def test_from_inside_the_repeated_hour_it_does_not_fire_again():
     second_time = datetime(2026, 10, 25, 2, 10, tzinfo=OSLO, fold=1).timestamp()
     assert next(firings("30 2 * * *", start=second_time)).day == 26
+
+
+@pytest.mark.parametrize("text", ["daily, mon at 9", "every weekend, day 9am", "Sats day, 09.00", "dailys at 9"])
+def test_the_days_of_a_stored_list_add_up(text):
+    assert parse(text, OSLO) == parse("every day at 9am", OSLO)

@@ -52,6 +52,8 @@ _TO_SUNDAY = r"\b(mon|tue|wed|thu|fri|sat|[1-6])-(?:sun|0)\b(?=\S*$)"  # cronsim
 _SPAN = r"(\d{1,9}(?:\.\d{1,3})?) ?([a-z]+) ?"
 _HOURLY = r"(?:every hour|hourly),? (?:on the hour|at (?::|minute )(\d\d?)|at (\d\d?)(?: minutes)? past(?: the hour)?)"
 _LONGEST_TEXT = 200
+_DAY = rf"(?:day|daily|weekday|weekend|{'|'.join(f'{name}|{name[:3]}' for name in phrases.WEEK)})s?"
+_LIST_WITH_EVERY_DAY = rf"^(?:every )?(?=.*\b(?:day|daily)s?\b)(?:(?:{_DAY}|and)?[, ])+(?=at |\d|noon|midnight)"
 
 
 class Once(NamedTuple):
@@ -92,9 +94,14 @@ def settled(text: str, zone: ZoneInfo, now: float) -> str:
 def parse(text: str, zone: ZoneInfo) -> Schedule:
     """Parse a stored schedule. Here "friday at 9" repeats, as it did when `settled` did not yet replace it."""
     try:
-        return _parse(_plain(text)[:_LONGEST_TEXT], zone)
+        return _parse(_as_stored(_plain(text)[:_LONGEST_TEXT]), zone)
     except PhraseError as error:
         raise _refusal(text, str(error)) from None
+
+
+def _as_stored(text: str) -> str:
+    """In a stored list the days add up, so "daily, mon at 9" is every day. In new words, the Monday narrows them."""
+    return re.sub(_LIST_WITH_EVERY_DAY, "every day ", text)
 
 
 def local_time(at: float, zone: ZoneInfo) -> str:
@@ -130,9 +137,11 @@ def _settled(text: str, zone: ZoneInfo, now: float) -> str | None:
             return again.isoformat(timespec="minutes")
         return local.isoformat(timespec="minutes")
     completed = text + phrases.DEFAULT_TIME if phrases.takes_the_default_time(phrase) else None
-    _parse(completed or text, zone)
+    schedule = _parse(completed or text, zone)
     if re.fullmatch("weekend|day", phrase.days) and not phrase.part:  # "on the weekend" may mean only the next one
         raise PhraseError
+    if isinstance(schedule, Cron) and _as_stored(text) != text and _parse(_as_stored(text), zone) != schedule:
+        return schedule.line
     return completed
 
 
