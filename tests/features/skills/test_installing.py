@@ -115,7 +115,7 @@ def test_a_repository_is_fetched_at_a_ref_and_none_of_its_code_runs(command, rep
     command.json("skills", "install", url, "--skill", "a")
     assert installed(command) == ["a/SKILL.md", "a/go.sh"] and os.access(command.home / "skills/a/go.sh", os.X_OK)
     short = (repository / "refs/heads/feature/x").read_text()[:8]
-    command.json("skills", "install", url, "--ref", short, "--path", "skills/a", "--force")
+    command.json("skills", "install", str(repository), "--ref", short, "--path", "skills/a", "--force")
     assert "Second." in text() and not (tmp_path / "sprung").exists()
     assert "couldn't find remote ref" in refusal(command, "install", url, "--ref", "absent")
     assert "no folder" in refusal(command, "install", url, "--path", "../..")

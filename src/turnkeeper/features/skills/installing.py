@@ -30,12 +30,13 @@ class Placement(NamedTuple):
 @contextlib.contextmanager
 def opened(source: str, ref: str, path: str) -> Iterator[tuple[Source, str]]:
     """A folder or a git URL as a source, with the part of it to look in."""
+    if repositories.is_bare(folder := expanded(source)):
+        source = folder.absolute().as_uri()
     if repositories.is_url(source):
         with tempfile.TemporaryDirectory() as scratch:
             fetched = repositories.fetch(source, ref, Path(scratch))
             yield Source(fetched.root), f"{fetched.path}/{path}".strip("/")
         return
-    folder = expanded(source)
     folder = folder.parent if folder.name.lower() == FILE.lower() else folder
     if not (source and os.path.isdir(folder)):  # noqa: PTH112 - it never raises
         advice = "Name a folder, or a git URL such as https://github.com/OWNER/REPOSITORY."

@@ -1,5 +1,6 @@
 """Fetches a git repository's files without running its hooks, filters or submodules."""
 
+import os
 import re
 import resource
 import shutil
@@ -29,6 +30,11 @@ class Fetched(NamedTuple):
 
 def is_url(source: str) -> bool:
     return bool(_URL.fullmatch(source))
+
+
+def is_bare(folder: Path) -> bool:
+    """Such a repository has no files to copy until a commit is checked out."""
+    return all(os.access(folder / name, os.F_OK) for name in ("HEAD", "objects", "refs"))
 
 
 def fetch(url: str, ref: str, into: Path) -> Fetched:
