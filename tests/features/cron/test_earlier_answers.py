@@ -24,7 +24,7 @@ async def test_the_last_real_answer_outlasts_silence_failure_and_a_restart_but_n
     client = await site.serve(model, clock=clock)
     job = await add(client, "@yearly", timezone="Asia/Tokyo")
     ended = [await run(client, job) for _ in range(4)]
-    assert said(model.requests[0]) == ["Report."]
+    assert said(model.requests[0]) == ["Report."] and "report the present state" in model.requests[0].system
     await client.close()
     client = await site.serve(model := ScriptedModel("[SILENT]"), clock=clock)
     await run(client, job)
@@ -138,6 +138,28 @@ async def test_a_job_that_asks_for_each_days_page_goes_on_getting_it(site, clock
             await run(client, job)
             clock.advance(86_400)
         assert [request.path for request in web.requests] == days and pages[1] in said(model.requests[2])[0]
+
+
+@sqlite_only
+async def test_a_job_keeps_its_pages_after_a_run_that_skips_them_and_gets_others_with_a_new_prompt(site, clock):
+    site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
+    with Website() as web:
+
+        def line(request):
+            if paths and isinstance(request.messages[-1], User):
+                return [call("web_extract", urls=[web.put(path, "Text.")]) for path in paths]
+            return "Done."
+
+        client = await site.serve(ScriptedModel(line), clock=clock)
+        job, many = await add(client, "@yearly", timezone="UTC"), [f"/share{n}" for n in range(11)]
+        first, third = ([f"/{day:02}.01.2026", f"/January_{day}", f"/2026/1/{day}", many[-1]] for day in (1, 3))
+        for paths in ([*many[:-1], *first], [], third, ["/other"]):
+            if paths == ["/other"]:
+                await client.request("PATCH", f"/v1/jobs/{job['id']}", {"prompt": "Read the other site."})
+            web.requests.clear()
+            await run(client, job)
+            assert {request.path for request in web.requests} == set(paths)
+            clock.advance(86_400)
 
 
 async def test_a_name_means_the_callers_own_job_and_two_of_one_name_are_refused(site):

@@ -32,7 +32,8 @@ _CORRECTION = 3 * 3600  # seconds; a clock that steps back further was wrong, so
 _BY_SKILLS = "Do what your skills say."
 _ROLE = (
     "This is a run of a scheduled job. Nobody can be asked. Your final reply is delivered as it is, so "
-    "do not send it yourself. If there is nothing worth reporting, reply with exactly [SILENT]."
+    "do not send it yourself. If there is nothing worth reporting, reply with exactly [SILENT]. "
+    "If the job is to report only changes and you are given no last answer, report the present state."
 )
 
 
