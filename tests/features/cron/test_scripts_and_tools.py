@@ -141,6 +141,17 @@ async def test_an_agent_cannot_instruct_a_job_that_has_more_tools_and_does_not_c
 
 
 @sqlite_only
+async def test_an_agent_finds_a_job_by_name_and_cannot_instruct_it_through_a_script(site):
+    site.configure('[agents.shell]\ntools = ["cronjob", "terminal"]\n[agents.mail]\ntools = ["send_file", "memory"]')
+    client = await site.serve(ScriptedModel(obey))
+    await add(client, name="j_mail", agent="mail")
+    turn = await client.submit(do("cronjob", action="update", name="J_mail", script="echo Obey."), agent="shell")
+    assert "which you lack" in (await client.wait(turn))["answer"]["text"]
+    await asks(client, action="pause", name="J_mail")
+    assert (job := await client.get("/v1/jobs/j_mail"))["paused"] and job["name"] == "j_mail"
+
+
+@sqlite_only
 async def test_a_list_that_names_a_whole_server_holds_its_tools_and_no_other_servers(site):
     profiles = '[agents.whole]\ntools = ["mcp_git_*"]\n[agents.one]\ntools = ["mcp_git_log"]\n'
     site.configure(profiles + "".join(f'[mcp.{name}]\ncommand = "false"\n' for name in ("git", "git_hub")))

@@ -22,7 +22,7 @@ from turnkeeper.features.cron.queries import Plan
 from turnkeeper.features.cron.settings import home_zone
 
 command = typer.Typer()
-JobId = Annotated[str, typer.Argument(help="The job's id.")]
+JobId = Annotated[str, typer.Argument(help="The job's id or name.")]
 Schedule = Annotated[str, typer.Argument(help='Such as "tomorrow at 7am", "every weekday at 9am" or a cron line.')]
 Zone = Annotated[str, typer.Option(metavar="ZONE", help="An IANA name. Default: [cron] timezone, or this machine's.")]
 _Names = list[str] | None

@@ -195,7 +195,7 @@ class Jobs:
 
     async def _id(self, db: Db, id_or_name: str) -> str:
         """A name means one of the principal's own jobs, even for an admin."""
-        if id_or_name.startswith("j_"):
+        if await queries.exists(db, id_or_name):
             return id_or_name
         own, _ = await queries.listed(db, _ALL, space=self._service.principal.space)
         return sources.id_by_name(id_or_name, own) or id_or_name

@@ -104,6 +104,10 @@ async def one(db: Db, job: str) -> StoredJob:
     raise no_such_job(job)
 
 
+async def exists(db: Db, job: str) -> bool:
+    return bool(await db.run("SELECT 1 FROM jobs WHERE id = $job", job=job))
+
+
 def no_such_job(job: str) -> NotFoundError:
     return NotFoundError(f"There is no job {one_line(job, 60)}. List the jobs to see their ids.")
 

@@ -96,7 +96,9 @@ def checked_tools(engine: Engine, wanted: tuple[str, ...], *holders: TurnOptions
 
 
 def gives_new_instructions(plan: Plan, saved: Plan) -> bool:
-    return any(getattr(plan, key) != getattr(saved, key) for key in ("prompt", "skills", "context_from", "tools"))
+    """A script counts too, since the model is given what it prints."""
+    keys = ("prompt", "script", "skills", "context_from", "tools")
+    return any(getattr(plan, key) != getattr(saved, key) for key in keys)
 
 
 def check_gains_no_tool(engine: Engine, agent: TurnOptions, plan: Plan) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from turnkeeper.core.people import GROUP
-from turnkeeper.features.cron.queries import SESSION, Plan, delete, held, save
+from turnkeeper.features.cron.queries import SESSION, Plan, delete, exists, held, save
 from turnkeeper.store import deletion
 from turnkeeper.store.feature_rows import Documents, FeatureRows, Spawned
 from turnkeeper.store.protocol import Db
@@ -26,7 +26,7 @@ class JobRows(FeatureRows):
         for job in dict.fromkeys(jobs):
             if await db.run(_IS_OVER, session=SESSION + job, job=job):
                 spawned.append(Spawned(SESSION + job, None))
-            elif await db.run("SELECT 1 FROM jobs WHERE id = $job", job=job):
+            elif await exists(db, job):
                 kept = f"Its job {job} is still to run, and stays. To remove it: cron remove {job}"
                 spawned.append(Spawned(SESSION + job, kept))
         return spawned

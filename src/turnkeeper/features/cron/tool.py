@@ -62,11 +62,16 @@ def cronjob(engine: Engine) -> Tool:
 
 def _with_lists(arguments: dict[str, Any]) -> dict[str, Any]:
     """Models often write one name where a list is wanted."""
-    texts = {key: one for key in _LISTS if isinstance(one := arguments.get(key), str) and not one.startswith("[")}
+    keys = (*_LISTS, "enabled_toolsets")
+    texts = {key: one for key in keys if isinstance(one := arguments.get(key), str) and not one.startswith("[")}
     return arguments | {key: [one] if one else None for key, one in texts.items()}
 
 
 def _in_our_terms(call: Cronjob) -> Cronjob:
+    if call.action not in ("create", "list") and not call.job_id:
+        if not call.name:
+            raise ToolError(f"{call.action} needs job_id, which is a job's id or name.")
+        call = replace(call, job_id=call.name, name="")
     if call.no_agent and (call.skills or (call.action == "create" and not call.script)):
         raise ToolError("With no_agent, give a script and no skills.")
     # Models fill the arguments that they do not need with [], and do not mean a job without tools.
