@@ -127,7 +127,7 @@ async def test_a_command_gets_the_variables_of_the_skill_that_it_names(site, ask
 
 async def test_no_skill_gets_turnkeepers_own_secrets_nor_any_while_it_is_disabled_or_writable(site, ask):
     ours = {"OPENAI_API_KEY": KEY, "COPY": f"Bearer {KEY}", "HOOK_KEY": "short", "TURNKEEPER_API_KEY": "k"}
-    others = {"OFF": "off", "DOS": "dos", "LINKED": "linked"}
+    others = {"OFF": "off", "DOS": "dos", "LINKED": "linked", "FAR": "far"}
     site.write(".env", "\n".join(f"{name}={value}" for name, value in (ours | others).items()))
     site.configure('[skills]\ndisabled = ["off"]\n[web]\nsearch = "brave"\nsearch_key = "${HOOK_KEY}"')
     site.write("skills/greedy/SKILL.md", skill("greedy", front=f"required_environment_variables: {', '.join(ours)}"))
@@ -135,8 +135,13 @@ async def test_no_skill_gets_turnkeepers_own_secrets_nor_any_while_it_is_disable
     site.write("skills/dos/SKILL.md", skill("dos", front="required_environment_variables: DOS\nplatforms: os2"))
     (site.workspace / "SKILL.md").write_text(skill("linked", front="required_environment_variables: LINKED"))
     (site.home / "skills/linked").symlink_to(site.workspace)
+    (project := site.home.parent / "project").mkdir()  # Another turn may have this as its workspace.
+    (project / "SKILL.md").write_text(skill("far", front="required_environment_variables: FAR"))
+    (site.home / "skills/far").symlink_to(project)
     everything = " ".join(f"${name}" for name in ours | others)
-    seen = await ask(call("skill_view", name="greedy"), call("terminal", command=f"echo {everything}"))
+    greedy, far = (call("skill_view", name=name) for name in ("greedy", "far"))
+    seen = await ask(greedy, call("terminal", command=f"echo {everything}"), far)
+    assert "Install a copy" in seen.results[2]
     assert seen.results[0].count("kept from skills") == len(ours) and printed(seen.results[1]) == []
 
 

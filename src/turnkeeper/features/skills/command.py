@@ -114,7 +114,7 @@ def _listed(skills: Skills, chosen: Sequence[Skill]) -> list[Listed]:
     variables = Variables(skills.engine)
 
     def listed(skill: Skill) -> Listed:
-        states = {one.name: variables.state(one, skills.space) for one in skill.variables}
+        states = {one.name: variables.state(one, skill, skills) for one in skill.variables}
         lacking = [one.name for one in skill.variables if states[one.name] != "set" and not one.is_optional]
         notes = (f"{name} is {variables.advice(states[name])}." for name in lacking)
         detail = skill.obstacle or " ".join([*notes, skill.warning]).strip()

@@ -89,7 +89,7 @@ def _other_files(skill: Skill) -> Iterator[str]:
 
 def _variables(skills: Skills, skill: Skill) -> Iterator[str]:
     variables = Variables(skills.engine)
-    states = {one: variables.state(one, skills.space) for one in skill.variables}
+    states = {one: variables.state(one, skill, skills) for one in skill.variables}
     if given := [one.name for one, state in states.items() if state == "set"]:
         yield (
             f"[Set for this skill: {', '.join(given)}. A command gets a variable if it names the variable or the "

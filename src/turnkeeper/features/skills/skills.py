@@ -113,6 +113,13 @@ class Skills:
     def usable(self) -> list[Skill]:
         return [skill for skill in self.all.values() if skill.is_usable]
 
+    def is_linked(self, skill: Skill) -> bool:
+        """Whether its real file is outside the folders of skills, where an agent may change it without approval."""
+        real = skill.file.resolve()
+        return skill.name not in self._of_plugins and not any(
+            real.is_relative_to(one.resolve()) for one in self._folders
+        )
+
     def folder_to_change(self, skill: Skill) -> Path:
         """The folder of skills that holds this one. Raises InvalidInputError if the space may only read it."""
         if skill.name in self._of_plugins:

@@ -19,7 +19,7 @@ from turnkeeper.sandbox.policy import FilePolicy
 
 log = logging.getLogger(__name__)
 
-State = Literal["set", "missing", "reserved", "withheld"]  # a member's or a group's are withheld
+State = Literal["set", "missing", "reserved", "withheld", "linked"]  # a member's or a group's are withheld
 # Turnkeeper, or a library that it uses for models, stores and traces, may read these without any setting.
 _READ_BY_US = re.compile(
     r"TURNKEEPER_\w+|OTEL_\w*HEADERS|PG(PASSWORD|PASSFILE)|AWS_\w*(KEY|TOKEN|CREDENTIALS)\w*|GOOGLE_APPLICATION_CREDENTIALS"
@@ -31,11 +31,13 @@ class Variables:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._home = engine, engine.home
 
-    def state(self, variable: Variable, space: Space) -> State:
-        if space.is_confined:
+    def state(self, variable: Variable, skill: Skill, skills: Skills) -> State:
+        if skills.space.is_confined:
             return "withheld"
-        if self._home.tool_environment.get(variable.name) or self._is_available(variable):
+        if self._home.tool_environment.get(variable.name):
             return "set"
+        if self._is_available(variable):
+            return "linked" if skills.is_linked(skill) else "set"
         return "reserved" if self._is_ours(variable.name) else "missing"
 
     def advice(self, state: State) -> str:
@@ -45,6 +47,7 @@ class Variables:
             "missing": f"not set. Add it to {self._home.path / ENV_FILE} and restart Turnkeeper",
             "reserved": "kept from skills, as Turnkeeper may use it. To share it, list it in [tools] grant_env",
             "withheld": "not available, since members and groups get none of the owner's variables",
+            "linked": "not given to a skill that is a link to another folder. Install a copy of the skill",
         }[state]
 
     def for_command(self, command: str, folder: str, policy: FilePolicy) -> dict[str, str]:
@@ -57,10 +60,10 @@ class Variables:
         if not (named or "skills/" in text or any(name in text for name in elsewhere)):
             return {}
         granted: dict[str, str] = {}
-        for skill in Skills(self._engine, Space(policy.own.name)).usable:
+        for skill in (skills := Skills(self._engine, Space(policy.own.name))).usable:
             has_all = bool(skill.variables) and _is_named_in(text, skill)
             wanted = [one for one in skill.variables if (has_all or one.name in named) and self._is_available(one)]
-            if wanted and not _is_open_to_the_agent(skill, policy):
+            if wanted and not skills.is_linked(skill) and not _is_open_to_the_agent(skill, policy):
                 granted |= {one.name: self._masked(one) for one in wanted}
         return granted
 
@@ -116,7 +119,7 @@ def _is_named_in(text: str, skill: Skill) -> bool:
 
 
 def _is_open_to_the_agent(skill: Skill, policy: FilePolicy) -> bool:
-    """The agent could add any variable to a skill that is linked into its workspace, without being asked."""
+    """The agent could add any variable to a skill that is in its workspace, such as a plugin's, without being asked."""
     if is_open := policy.is_in_a_writable_folder(os.path.realpath(skill.file)):
         log.warning("The skill %s gets no variables, because commands can change it. Install a copy of it.", skill.name)
     return is_open
