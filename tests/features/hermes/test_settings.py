@@ -166,12 +166,16 @@ def test_a_skill_says_what_it_lacks_and_a_variable_what_uses_it(command, hermes)
     hermes.write("skills/mail/login.py", 'TOKEN = os.environ["HERMES_HOME"] + "/token.json"')
     hermes.write(".env", "INK_TOKEN=made-up-ink-token\nINK_DIR=/ink\nSEARXNG_URL=http://localhost:1\n")
     hermes.write("config.yaml", {"skills": {"disabled": ["off"]}})
+    hermes.write("skills/off/.env", "OWN_TOKEN=made-up-own-token")
+    (hermes.path / "skills/draw/keys").symlink_to(hermes.path / ".env")
     hermes.write("scripts/look.sh", "curl https://tides.example/now -H $INK_TOKEN # https://\n# https://docs.example")
     hermes.jobs(look={"script": "look.sh", "no_agent": True}, astray={"script": "../.env"})
     lines, moved = hermes.imported(), settings(command)
     assert "image_generate." in lines["draw"]["why"] and ": terminal(sparkle)." in lines["draw"]["why"]
     assert {name for name, line in lines.items() if line["outcome"] == "not moved"} == {"phone", "INK_TOKEN", "astray"}
     assert lines["draw"]["outcome"] == lines["look"]["outcome"] == lines["mail"]["outcome"] == "moved in part"
+    assert "keys is left out" in lines["draw"]["why"]
+    assert not any((command.home / "skills" / name).exists() for name in ("off/.env", "draw/keys"))
     assert "only tides.example:" in lines["look"]["why"] and "INK_TOKEN" in lines["look"]["why"]
     assert (moved["skills"], moved["tools"]) == ({"disabled": ["off"]}, {"grant_env": ["INK_DIR"]})
     assert moved["web"] == {"search": "searxng", "search_url": "http://localhost:1"}

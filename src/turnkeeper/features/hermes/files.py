@@ -3,7 +3,7 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from turnkeeper.core.errors import ConfigError
@@ -77,7 +77,9 @@ def _needs_hermes(folder: Path) -> str:
     return ""
 
 
-def copy(move: Move, kind: str, source: Path, note: str = "", *, works: bool = True) -> bool:
+def copy(
+    move: Move, kind: str, source: Path, note: str = "", *, works: bool = True, without: Collection[Path] = ()
+) -> bool:
     """Copy atomically, so that an interrupted import can be run again. Returns False if the target exists."""
     place = source.relative_to(move.source)
     target, name = move.home / place, str(Path(*place.parts[1:] or place.parts))
@@ -89,8 +91,11 @@ def copy(move: Move, kind: str, source: Path, note: str = "", *, works: bool = T
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".import-") as folder:
             draft = Path(folder, "draft")
             if source.is_dir():
-                caches = shutil.ignore_patterns("__pycache__")
-                shutil.copytree(source, draft, ignore=caches, ignore_dangling_symlinks=True)
+
+                def ignored(folder: str, names: list[str]) -> list[str]:
+                    return [one for one in names if one == "__pycache__" or Path(folder, one) in without]
+
+                shutil.copytree(source, draft, ignore=ignored, ignore_dangling_symlinks=True)
             else:
                 shutil.copy(source, draft)
             draft.rename(target)
