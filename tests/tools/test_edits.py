@@ -96,6 +96,14 @@ LOOSE = {
     "a block scalar": ("a:\n  b:\n    c: |\n", "  c: |", "  c: |\n    d", "a:\n  b:\n    c: |\n      d\n"),
     "a list item": ("a:\n  b:\n    - c: 1\n", "  - c: 1", "  - c: 1\n    d: 2", "a:\n  b:\n    - c: 1\n      d: 2\n"),
     "a closing brace": ("f {\n\tg(“a”)\n", 'g("a")', 'g("a")\n}\nh {\n\ti', "f {\n\tg(“a”)\n}\nh {\n\ti\n"),
+    "a scalar with a tag": (
+        "a:\n    b: !Sub |\n",
+        "  b: !Sub |",
+        "  b: !Sub |\n    c",
+        "a:\n    b: !Sub |\n        c\n",
+    ),
+    "a scalar with a width": ("a:\n  b:\n    - |2\n", "- |2", "- |2\n  c", "a:\n  b:\n    - |2\n      c\n"),
+    "an anchor": ("a:\n  b:\n    c: &x\n", "  c: &x", "  c: &x\n    d: 1", "a:\n  b:\n    c: &x\n      d: 1\n"),
     "exact wins": ('“a”\n"a"\n', '"a"', '"b"', '“a”\n"b"\n'),
 }
 
@@ -217,3 +225,29 @@ def test_lines_after_one_without_its_indentation_are_refused_if_two_depths_fit(n
 def test_a_line_that_may_be_in_a_key_or_further_out_is_refused_even_after_an_exact_match():
     with pytest.raises(ToolError, match="not certain"):
         edited("a:\n  b:\n    env:\n", [Edit("env:", "env:\n  c: 1")])
+
+
+@pytest.mark.parametrize("key", ["env: # none", "env: &shared", "- env:"])
+def test_a_key_needs_no_block_whatever_stands_beside_it(key):
+    with pytest.raises(ToolError, match="not certain"):
+        edited(f"a:\n  b:\n    {key}\n", [Edit(key, f"{key}\n  c: 1")])
+
+
+def test_the_next_key_is_not_nested_in_one_that_has_a_comment():
+    with pytest.raises(ToolError, match="not certain"):
+        edited("on:\n  push: # it’s all\n", [Edit("push: # it's all", "push: # it's all\n  pull_request:")])
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        "x = [\n    1,\n]\n\n    def g():\n        pass",
+        'x = f(\n    """\ntext\n"""\n)',
+        "# Or:\n    y = 2",
+        'x = "a: # b"\n    y = 2',
+        "| x | - |\n  - c",
+    ],
+)
+def test_an_exact_match_is_replaced_as_typed_unless_its_first_line_needs_indented_lines(new):
+    text = "class A:\n    def f():\n        x = 1\n"
+    assert edited(text, [Edit("x = 1", new)]) == text.replace("x = 1", new)

@@ -15,7 +15,7 @@ from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.tools.file_secrets import masked_lines
 from turnkeeper.tools.files.definitions import Edit
 from turnkeeper.tools.files.document import Document, Splice, with_plain_ends
-from turnkeeper.tools.files.indentation import NestingError, least_nesting, reindented
+from turnkeeper.tools.files.indentation import BRACKETS, NestingError, code_of, least_nesting, reindented
 from turnkeeper.tools.files.lookalikes import lines_of
 from turnkeeper.tools.files.matching import Place, exact_starts, loose_places
 from turnkeeper.tools.files.merging import merged
@@ -92,7 +92,8 @@ def _misjudges_the_depth(text: str, old: str, new: str) -> bool:
             depth = len((before + top.lead).expandtabs())
             if deletes_lines or (first.lead and (top.width in widths or widths[0] < depth + nesting)):
                 return True
-            if nesting and later[0].body and widths[0] < depth:  # No depth was claimed, but a block needs its lines.
+            # No depth was claimed, but a block needs its lines. Within brackets, any depth is valid as typed.
+            if nesting and later[0].body and widths[0] < depth and not code_of(top).endswith(BRACKETS):
                 return True
     return False
 

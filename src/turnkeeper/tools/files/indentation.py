@@ -13,9 +13,11 @@ from typing import NamedTuple
 from turnkeeper.tools.files.lookalikes import Line
 
 _LIST_MARKS = re.compile(r"(?:(?:[-*+]|\d{1,3}[.)]) +)+")
-_BARE_KEY = re.compile(r"(?!(?:try|else|finally):)\S+:")  # In YAML, it need not have a block below it.
-_BLOCK_SCALAR = re.compile(r"[:-] [|>][-+]?$")  # of YAML
-_OPENS_A_BLOCK = (":", "{", "(", "[")
+_BARE_KEY = re.compile(r"(?!(?:try|else|finally):)(?:- )*\S+:(?: &[\w-]+)?")  # In YAML, it need not have a block.
+_YAML_OPENER = re.compile(r"(?:^(?:- )*-|:)(?:(?: [&!]\S+)* [|>][-+1-9]{0,2}| &[\w-]+)$")  # a block scalar or an anchor
+_BEFORE_A_COMMENT = re.compile(r"""(?:"[^"]*"|'[^']*'|(?!(?<!\S)# ).)*+""")
+BRACKETS = ("{", "(", "[")
+_OPENS_A_BLOCK = (":", *BRACKETS)
 _USUAL_STEP = 4
 _TAB = 8  # columns, in `Line.width`
 _LIKELY_STEPS = (2, 3, 4, 8)
@@ -97,7 +99,7 @@ def _left_out(found: list[Line], old: list[Line], new: list[Line]) -> str:
     if not typed:
         return found[0].indent
     if not later:
-        if found[0].body == old[0].body and _BARE_KEY.fullmatch(new[0].body) and 0 < widths[0] < len(spaces):
+        if found[0].body == old[0].body and _BARE_KEY.fullmatch(code_of(new[0])) and 0 < widths[0] < len(spaces):
             raise NestingError(_UNCLEAR)  # Taken as typed, the key is empty and the next line is further out.
         return lead if _follows_the_file(new, widths, len(spaces)) else ""
     is_converted = widths == [len(_spaces(ours)) for ours, _ in later] and len(spaces) % _USUAL_STEP == 0
@@ -114,13 +116,13 @@ def _follows_the_file(new: list[Line], widths: list[int], depth: int) -> bool:
     `widths` are theirs, and `depth` is that of the first line in the file. Raises NestingError if both could be so.
     """
     top, second = new[0], next(line for line in new[1:] if line.body)
-    if second.body[0] in ")]}" and not top.body.endswith(("(", "[", "{")):  # It closes the block around the first.
+    if second.body[0] in ")]}" and not code_of(top).endswith(BRACKETS):  # It closes the block around the first.
         return True
     if not widths[0]:  # After a blank line, it may be the next line of the block, or a new block at the margin.
         follows, is_clear = False, second is new[1]
     elif _opens_a_block(top):
         follows = widths[0] > depth
-        may_be_empty = widths[0] == depth and _BARE_KEY.fullmatch(top.body)
+        may_be_empty = widths[0] == depth and _BARE_KEY.fullmatch(code_of(top))
         is_clear = min(widths) >= depth if follows else not may_be_empty
     else:  # Only a list item has further lines below it without opening a block.
         follows = True
@@ -130,9 +132,13 @@ def _follows_the_file(new: list[Line], widths: list[int], depth: int) -> bool:
     return follows
 
 
+def code_of(line: Line) -> str:
+    return next(_BEFORE_A_COMMENT.finditer(line.body))[0].rstrip()
+
+
 def _opens_a_block(line: Line) -> bool:
-    code = line.body.partition(" # ")[0].rstrip()
-    return code.endswith(_OPENS_A_BLOCK) or bool(_BLOCK_SCALAR.search(code[-4:]))
+    code = code_of(line)
+    return code.endswith(_OPENS_A_BLOCK) or bool(_YAML_OPENER.search(code[-100:]))
 
 
 def least_nesting(top: Line, second: Line) -> int:
