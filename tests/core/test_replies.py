@@ -48,6 +48,8 @@ def test_a_refusal_is_an_error_and_never_an_answer():
         " Silent ",
         "**[SILENT]**",
         "No change. [SILENT]",
+        "**[SILENT] Nothing is new.**",
+        "**No change. [SILENT]**",
     ],
 )
 def test_a_marker_is_silence_only_where_silence_is_allowed(text):
@@ -63,6 +65,8 @@ def test_a_marker_is_silence_only_where_silence_is_allowed(text):
         "Silent films are back.",
         "It printed [SILENT]",
         "From Bob:\n* No reply",
+        "1. The disk is full.\n2. [SILENT]",
+        "* The disk is full.\n* [SILENT]",
         "**No reply**\n- Bob, about the invoice",
     ],
 )
