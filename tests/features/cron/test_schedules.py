@@ -96,6 +96,7 @@ def test_each_spelling_fires_when_it_says(text, expected):
         "mondays at 9": "01-05 09:00, 01-12 09:00",
         "9am daily, mon-fri": "01-02 09:00, 01-05 09:00",
         "daily, mon at 9": "01-05 09:00, 01-12 09:00",
+        "day 15 of every month": "01-15 09:00, 02-15 09:00",
         "every week day at 9": "01-02 09:00, 01-05 09:00",
         "every evening at 8": "01-01 20:00, 01-02 20:00",
         "each day at 9am and 5pm": "01-01 17:00, 01-02 09:00",
@@ -216,3 +217,8 @@ def test_from_inside_the_repeated_hour_it_does_not_fire_again():
 @pytest.mark.parametrize("text", ["daily, mon at 9", "every weekend, day 9am", "Sats day, 09.00", "dailys at 9"])
 def test_the_days_of_a_stored_list_add_up(text):
     assert parse(text, OSLO) == parse("every day at 9am", OSLO)
+
+
+@pytest.mark.parametrize("text", ["weekdays at 9 each day", "weekdays 9am daily"])
+def test_stored_words_that_are_more_than_a_list_and_a_time_keep_their_days(text):
+    assert parse(text, OSLO) == parse("every weekday at 9am", OSLO)

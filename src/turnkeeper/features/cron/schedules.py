@@ -53,7 +53,8 @@ _SPAN = r"(\d{1,9}(?:\.\d{1,3})?) ?([a-z]+) ?"
 _HOURLY = r"(?:every hour|hourly),? (?:on the hour|at (?::|minute )(\d\d?)|at (\d\d?)(?: minutes)? past(?: the hour)?)"
 _LONGEST_TEXT = 200
 _DAY = rf"(?:day|daily|weekday|weekend|{'|'.join(f'{name}|{name[:3]}' for name in phrases.WEEK)})s?"
-_LIST_WITH_EVERY_DAY = rf"^(?:every )?(?=.*\b(?:day|daily)s?\b)(?:(?:{_DAY}|and)?[, ])+(?=at |\d|noon|midnight)"
+_ONE_TIME = r"(?:at )?(?:\d\d?(?:[:.]\d\d)? ?(?:[ap]m)?|noon|midnight)"
+_LIST_WITH_EVERY_DAY = rf"^(?:every )?(?=.*\b(?:day|daily)s?\b)(?:(?:{_DAY}|and)?[, ])+(?={_ONE_TIME}$)"
 
 
 class Once(NamedTuple):
