@@ -162,6 +162,20 @@ async def test_a_job_keeps_its_pages_after_a_run_that_skips_them_and_gets_others
             clock.advance(86_400)
 
 
+@sqlite_only
+async def test_a_job_whose_prompt_gives_way_to_a_skill_gets_other_pages_and_then_its_last_answer(site):
+    site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
+    site.write("skills/news/SKILL.md", "---\ndescription: Reads.\n---\nRead the news.")
+    with Website() as web:
+        old, new = (call("web_extract", urls=[web.put(path, "Text.")]) for path in ("/old", "/new"))
+        client = await site.serve(model := ScriptedModel(old, "Old.", new, "New.", "[SILENT]"))
+        await run(client, job := await add(client))
+        await client.request("PATCH", f"/v1/jobs/{job['id']}", {"prompt": "", "skills": ["news"]})
+        await run(client, job)
+        await run(client, job)
+        assert [request.path for request in web.requests] == ["/old", "/new"] and "New." in last_message(model)
+
+
 async def test_a_name_means_the_callers_own_job_and_two_of_one_name_are_refused(site):
     owner = await site.serve(ScriptedModel("Done."))
     ada = await owner.as_user("ada")

@@ -97,8 +97,8 @@ class _Reader(NamedTuple):
         return _Part(f"{heading}\n{_quoted(answered, _MOST_BYTES)}{urls}", answered.id, exposure)
 
     def _had_another_prompt(self, run: Turn) -> bool:
-        mask, prompt = self.service.engine.vault.scanner.mask, self.job.plan.prompt
-        return bool(prompt.strip()) and mask(run.input) != mask(prompt)
+        mask = self.service.engine.vault.scanner.mask
+        return mask(run.input) != mask(self.job.plan.message)
 
     async def of_a_source(self, db: Db, source_id: str) -> _Part:
         source = None

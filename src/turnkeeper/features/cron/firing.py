@@ -29,7 +29,6 @@ SkillTexts = Callable[[TurnOptions, str], str]  # returns the instructions that 
 SCHEDULER = Principal("cron")
 _STEP_NOTICED_WITHIN = 35  # seconds; the scheduler never sleeps for longer than this
 _CORRECTION = 3 * 3600  # seconds; a clock that steps back further was wrong, so its firings are planned again
-_BY_SKILLS = "Do what your skills say."
 _ROLE = (
     "This is a run of a scheduled job. Nobody can be asked. Your final reply is delivered as it is, so "
     "do not send it yourself. If there is nothing worth reporting, reply with exactly [SILENT]. "
@@ -120,7 +119,7 @@ async def start_run(
     places = dict.fromkeys(engine.builder.places.get(target.partition(":")[0]) for target in deliver)
     instructions = [plan.options.instructions, _ROLE, *places, *(skills(job.options, name) for name in plan.skills)]
     submission = Submission(
-        text=plan.prompt if plan.prompt.strip() else _BY_SKILLS if plan.skills else plan.script,
+        text=plan.message,
         context=earlier.text,
         session=job.session,
         options=replace(options, instructions="\n\n".join(filter(None, instructions))),

@@ -53,6 +53,11 @@ class Plan(Record, frozen=True):
         """False if the script's output is itself the answer."""
         return bool(self.prompt.strip() or self.skills)
 
+    @property
+    def message(self) -> str:
+        """The text of each run's turn."""
+        return self.prompt if self.prompt.strip() else "Do what your skills say." if self.skills else self.script
+
 
 class StoredJob(Struct):
     plan: Plan
