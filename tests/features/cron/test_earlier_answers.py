@@ -176,6 +176,19 @@ async def test_a_job_whose_prompt_gives_way_to_a_skill_gets_other_pages_and_then
         assert [request.path for request in web.requests] == ["/old", "/new"] and "New." in last_message(model)
 
 
+@sqlite_only
+async def test_a_date_moves_in_a_path_and_never_in_a_host(site, clock):
+    site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
+    with Website() as web:
+        noted = call("write_file", path="links", content="http://01.01.invalid/01.01 http://a20260101.invalid/")
+        model = ScriptedModel([noted, call("web_extract", urls=[web.put("/page", "Text.")])], "Done.", "[SILENT]")
+        client = await site.serve(model, clock=clock)
+        await run(client, job := await add(client, "@yearly", timezone="UTC"))
+        clock.advance(86_400)
+        await run(client, job)
+        assert "use these instead: http://01.01.invalid/01.02]" in last_message(model)
+
+
 async def test_a_name_means_the_callers_own_job_and_two_of_one_name_are_refused(site):
     owner = await site.serve(ScriptedModel("Done."))
     ada = await owner.as_user("ada")

@@ -163,11 +163,12 @@ def _with_dates_moved(url: str, then: date, today: date) -> list[str]:
             return day.strftime(found[2].join(("%Y", "%m", "%d")))
         return found[0]
 
-    urls = [_DATE.sub(moved, url)]
+    path = re.sub(r"^(?:\w+://)?[^/?#]*", "", url)  # A host with other digits is another site.
+    paths = [_DATE.sub(moved, path)]
     for old, new in zip(_spellings(then), _spellings(today), strict=True):
-        if old in url:  # These forms are ambiguous, so only that run's own day is recognised.
-            urls.append(re.sub(rf"(?<!\d)(?<!\D20\d\d\D){re.escape(old)}(?![-/._]?\d)", new, url))
-    return [one for one in dict.fromkeys(urls) if one != url]
+        if old in path:  # These forms are ambiguous, so only that run's own day is recognised.
+            paths.append(re.sub(rf"(?<!\d)(?<!\D20\d\d\D){re.escape(old)}(?![-/._]?\d)", new, path))
+    return [url.removesuffix(path) + one for one in dict.fromkeys(paths) if one != path]
 
 
 @functools.lru_cache(maxsize=8)
