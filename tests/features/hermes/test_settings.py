@@ -1,5 +1,7 @@
 import tomllib
 
+import pytest
+
 from tests.features.hermes.homes import FAMILY, TELEGRAM
 from tests.support.provider import KEY, call, say
 from turnkeeper.app.wiring import load_home
@@ -187,3 +189,15 @@ def test_context_from_joins_only_one_users_jobs_and_never_in_a_cycle(command, he
     lines, moved = hermes.imported(), jobs(command)
     assert (moved["one"]["context_from"], moved["two"]["context_from"]) == ([moved["two"]["id"]], [])
     assert "job hers" in lines["one"]["why"] and "job gone" in lines["one"]["why"] and "job one" in lines["two"]["why"]
+
+
+@pytest.mark.parametrize("fed", ["bash <<< 'rm -rf src'", "echo 'rm -rf src' | bash"])
+def test_an_exact_command_is_not_allowed_to_run_what_it_is_fed(command, hermes, provider, fed):
+    command.configure(provider.config())
+    hermes.write("config.yaml", {"command_allowlist": ["bash"]})
+    hermes.imported()
+    (command.workspace / "src").mkdir()
+    (command.workspace / "src/main.c").write_text("Work.")
+    provider.script(call("terminal", command=fed), say("Done."))
+    command("run", "Clean up.")
+    assert (command.workspace / "src/main.c").exists()

@@ -28,8 +28,10 @@ def words_of(key: str, entries: tuple[str, ...]) -> list[list[str]]:
     return lists
 
 
-def is_allowed(words: list[str], allowed: list[list[str]]) -> bool:
-    return any([*words, _END][: len(entry)] == entry for entry in allowed)
+def is_allowed(words: list[str], allowed: list[list[str]], *, has_input: bool) -> bool:
+    """No exact entry covers a command that has input, since a shell or a database would run that input."""
+    call = words if has_input else [*words, _END]
+    return any(call[: len(entry)] == entry for entry in allowed)
 
 
 def is_denied(call: list[str], entry: list[str], unknown: str) -> Verdict:

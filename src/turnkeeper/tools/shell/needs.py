@@ -29,7 +29,8 @@ def of_the_parts(
 ) -> Iterator[Need]:
     """Yield each part's need. `whole` is the whole command's rule, used for a part that depends on the rest."""
     for part in review.parts:
-        is_listed = is_allowed(part.words, allowed)
+        has_input = bool(part.command.piped or part.command.input or part.command.reads)
+        is_listed = is_allowed(part.words, allowed, has_input=has_input)
         if is_listed and not part.writes:
             continue
         why = part.write_risk or (None if is_listed else part.risk)
