@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnkeeper.core.entries import Accepted, Ended, Entry, Started, ToolFinished
+from turnkeeper.core.entries import Accepted, Compacted, Ended, Entry, Started, ToolFinished
 from turnkeeper.core.messages import User
 from turnkeeper.core.people import session_key
 from turnkeeper.core.text import one_line
@@ -41,6 +41,7 @@ class Conversation(Struct, frozen=True):
     turns: tuple[PastTurn, ...]
     after: str | None = None  # the key of the turn before these
     is_unattended: bool = False  # a job's run or a delegated task, which nobody would want to resume
+    first: str | None = None  # the key of the session's first turn
 
 
 class Tally(Struct):
@@ -68,19 +69,21 @@ async def add(db: Db, conversations: Sequence[Conversation], *, dry_run: bool) -
 
 
 async def _add(db: Db, conversation: Conversation, dry_run: bool) -> Tally:
-    keys = [*filter(None, [conversation.after]), *(turn.key for turn in conversation.turns)]
+    keys = [*filter(None, [conversation.first, conversation.after]), *(turn.key for turn in conversation.turns)]
     query = f"""SELECT dedup_key, digest, n, session,
                     NOT EXISTS (SELECT 1 FROM turns later WHERE later.session = turns.session AND later.n > turns.n)
                     AS is_last
                 FROM turns WHERE dedup_key {db.is_among_names} AND dedup_key IS NOT NULL"""
     known = {row.dedup_key: row for row in await db.run(query, names=json.dumps(keys))}
-    deleted = await remembered(db, [turn.key for turn in conversation.turns if turn.key not in known])
+    deleted = await remembered(db, [key for key in keys if key not in known])
     turns = [turn for turn in conversation.turns if turn.key not in deleted]
+    if deleted:  # A later turn's summary would bring their words back.
+        turns = [replace(one, steps=tuple(s for s in one.steps if not isinstance(s, Compacted))) for one in turns]
     # Only a session's last turn can be replaced by its longer self, since later turns were built on the others.
     due = [
         turn for turn in turns if (row := known.get(turn.key)) is None or (row.digest != turn.digest and row.is_last)
     ]
-    tally = Tally(len(due), len(turns) - len(due), deleted=len(deleted))
+    tally = Tally(len(due), len(turns) - len(due), deleted=len(conversation.turns) - len(turns))
     if dry_run or not due:
         return tally
     session = next((row.session for row in known.values()), None) or await _new_session(db, conversation, due[0])

@@ -115,6 +115,20 @@ def test_what_was_deleted_here_stays_deleted(command, hermes):
     assert inputs(command) == ["Since."] and command.json("cron", "list") == command.json("board", "list") == []
 
 
+@pytest.mark.parametrize("turns_since", [0, 200])
+def test_a_later_summary_does_not_bring_a_deleted_session_back(command, hermes, provider, turns_since):
+    hermes.session("a", "Oak or ash?", "Oak.", end_reason="compression")
+    hermes.imported()
+    assert command("sessions", "delete", "hermes-a", "--yes").returncode == 0
+    hermes.say("a", *map(str, range(2 * turns_since)))
+    merged = {"role": "user", "content": f"{SUMMARY}\n\nSince."}
+    hermes.session("b", merged, "Noted.", parent_session_id="a", at=MARCH + 600)
+    assert "1 deleted turn" in hermes.imported()
+    command("run", "Go on.", "--session", "hermes-a")
+    sent = json.dumps(provider.requests[0].messages)
+    assert "Since." in sent and "They chose oak." not in sent
+
+
 def test_a_search_by_date_finds_turns_that_were_imported_out_of_order(command, hermes, provider):
     hermes.session("long", "Old quince.", "Yes.", at=MARCH - 9 * DAY)
     hermes.say("long", "New quince.", "Yes.", at=MARCH + 9 * DAY)

@@ -76,7 +76,8 @@ class History:
                 is_unattended = chain[0].get("source") in _UNATTENDED or _DELEGATED in str(chain[0].get("model_config"))
                 for start in range(0, len(turns), _AT_ONCE):
                     after = turns[start - 1].key if start else None
-                    yield Conversation(name, title, tuple(turns[start : start + _AT_ONCE]), after, is_unattended)
+                    some = tuple(turns[start : start + _AT_ONCE])
+                    yield Conversation(name, title, some, after, is_unattended, turns[0].key)
 
     def _report(self) -> None:
         move = self._move
