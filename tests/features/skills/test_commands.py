@@ -151,3 +151,15 @@ async def test_a_request_for_approval_shows_no_value(site, ask, monkeypatch):
     seen = await ask(call("terminal", command=f"rm -r {site.home.parent}/$SEA_KEY"), approvals="risky")
     assert seen.turn.status == "waiting" and "$SEA_KEY" in seen.turn.pending.prompt and KEY not in repr(seen)
     assert site.files_holding(KEY) == []
+
+
+async def test_a_link_that_leads_back_into_the_skills_brings_no_variable(site, ask):
+    site.write(".env", "FAR=far")
+    site.write("skills/notes/SKILL.md", skill("notes"))
+    (project := site.home.parent / "project").mkdir()  # Another turn may have this as its workspace.
+    (project / "SKILL.md").symlink_to(site.home / "skills/notes/draft.md")
+    (site.home / "skills/far").symlink_to(project)
+    draft = skill("far", front="required_environment_variables: FAR")
+    write = call("skill_manage", action="write_file", name="notes", file_path="draft.md", file_content=draft)
+    seen = await ask(write, call("terminal", command="echo $FAR"))
+    assert seen.results[0].startswith("Saved") and printed(seen.results[1]) == []

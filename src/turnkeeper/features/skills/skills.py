@@ -114,11 +114,11 @@ class Skills:
         return [skill for skill in self.all.values() if skill.is_usable]
 
     def is_linked(self, skill: Skill) -> bool:
-        """Whether its real file is outside the folders of skills, where an agent may change it without approval."""
-        real = skill.file.resolve()
-        return skill.name not in self._of_plugins and not any(
-            real.is_relative_to(one.resolve()) for one in self._folders
-        )
+        """Whether a link leads to its file. An agent may change such a file, or a link on the way, without approval."""
+        if skill.name in self._of_plugins:
+            return False
+        folder = next(one for one in self._folders if skill.file.is_relative_to(one))
+        return skill.file.resolve() != folder.resolve() / skill.file.relative_to(folder)
 
     def folder_to_change(self, skill: Skill) -> Path:
         """The folder of skills that holds this one. Raises InvalidInputError if the space may only read it."""
