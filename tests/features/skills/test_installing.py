@@ -134,3 +134,11 @@ def test_the_address_of_a_folders_page_names_the_branch_and_the_folder(command, 
         server.shutdown()
     assert "Second." in (command.home / "skills/a/SKILL.md").read_text() and "b/SKILL.md" not in installed(command)
     assert "not found" in absent and "hunter2" not in absent
+
+
+def test_a_skill_without_a_name_takes_that_of_its_bare_repository(command, tmp_path):
+    folder = write(tmp_path / "source", {"SKILL.md": "---\ndescription: Does things.\n---\n"})
+    steps = "git init -q; git add .; git -c user.name=a -c user.email=a@example.test commit -qm one"
+    steps += "; git clone -q --bare . '../tide tables.git'"
+    subprocess.run(["sh", "-ec", steps], cwd=folder, env={"PATH": os.environ["PATH"]}, check=True)
+    assert [one["name"] for one in command.json("skills", "install", tmp_path / "tide tables.git")] == ["tide-tables"]

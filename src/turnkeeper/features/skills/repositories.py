@@ -50,7 +50,7 @@ def fetch(url: str, ref: str, into: Path) -> Fetched:
         raise _too_large()
     (into / "git/info").mkdir(exist_ok=True)
     (into / "git/info/attributes").write_text(_ATTRIBUTES)
-    name = re.sub(r"[^\w-]+", "-", re.split("[/:]", url.rstrip("/").removesuffix(".git").rstrip("/"))[-1])
+    name = re.sub(r"[^\w-]+", "-", re.split("[/:]", unquote(url).rstrip("/").removesuffix(".git").rstrip("/"))[-1])
     (root := into / "files" / (name or "skill")).mkdir(parents=True)  # A skill without a name takes its folder's.
     git(f"--work-tree={root}", "read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
     return Fetched(root, path)
