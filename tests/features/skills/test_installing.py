@@ -51,6 +51,7 @@ def test_a_folder_is_copied_without_what_lies_outside_it(command, tmp_path):
         "a/skill.md": skill("../tides", front=WANTS),
         "a/go.sh": "#!/bin/sh",
         "a/.env": "K=v",
+        "a/.env.local": "K=v",
         "lib/x.py": "",
         "b/SKILL.md": "?",
     }

@@ -1,12 +1,11 @@
 """Hermes' skills, each with a note of what it names that is missing here."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from turnkeeper.config.files import ENV_FILE, read_text
-from turnkeeper.features.hermes.files import copy, texts_in
+from turnkeeper.config.files import read_text
+from turnkeeper.features.hermes.files import copy, left_out, texts_in
 from turnkeeper.features.hermes.move import Loss, Move, as_list, listing
 from turnkeeper.features.skills.dialects import HERMES_ENV_FILE, OWN_FOLDER, SKILLS_FOLDER
 from turnkeeper.features.skills.skill import Skill
@@ -28,7 +27,6 @@ _PLACEHOLDER = re.compile(f"{OWN_FOLDER}|{SKILLS_FOLDER}")  # these are filled i
 _HERMES_COMMAND = re.compile(
     r"(?m)(?:^\s*|`)hermes (?:chat|config|setup|tools|skills|cron|gateway|mcp|kanban|plugins|pets|teams\S*)\b"
 )
-_LEFT_OUT = "Its {0.name} is left out, since every user's agent can read a skill. Declare its variables instead."
 _ABOUT_HERMES = "hermes-agent"  # Hermes' manual, which names every variable without using any
 
 
@@ -36,28 +34,20 @@ def move_skills(move: Move, tools: Mapping[str, Tool]) -> None:
     disabled = _disabled(move)
     for file in map(Path, skill_files(str(move.source / "skills"))):
         with move.attempt("skill", file.parent.name):
-            skill, secrets = described(read_text(file), file), _secret_files(move, file.parent)
+            skill = described(read_text(file), file)
             if {skill.name, file.parent.name} & disabled:
                 move.set("skill", ("skills", "disabled"), [skill.name], extend=True)
-                copy(move, "skill", file.parent, "It is disabled, as in Hermes.", without=secrets)
+                copy(move, "skill", file.parent, "It is disabled, as in Hermes.")
             elif not skill.runs_here:
                 why = f"It is only for {listing(skill.platforms)}."
-                copy(move, "skill", file.parent, why, works=False, without=secrets)
+                copy(move, "skill", file.parent, why, works=False)
             else:
                 move.imported_skills.add(skill.name)
+                secrets = left_out(move, "skill", file.parent)
                 texts = {path: text for path, text in texts_in(file.parent) if path not in secrets}
                 _note_variables(move, skill, texts)
-                obstacles = " ".join([*_obstacles(move, skill, texts, tools), *map(_LEFT_OUT.format, secrets)])
-                copy(move, "skill", file.parent, obstacles and Loss(obstacles), without=secrets)
-
-
-def _secret_files(move: Move, folder: Path) -> list[Path]:
-    """A skill's own `.env`, and its links to the files of Hermes' home, which hold keys and logins."""
-    home = os.path.realpath(move.source)
-    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
-    return [
-        path for path in files if ENV_FILE in (path.name, path.resolve().name) or str(path.resolve().parent) == home
-    ]
+                obstacles = " ".join(_obstacles(move, skill, texts, tools))
+                copy(move, "skill", file.parent, obstacles and Loss(obstacles))
 
 
 def _disabled(move: Move) -> set[str]:

@@ -1,11 +1,12 @@
 """Finds the skills in a folder that somebody else wrote, and copies one out of it."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from turnkeeper.config.files import ENV_FILE, read_text
+from turnkeeper.config.files import read_text
 from turnkeeper.core.errors import ConfigError, InvalidInputError
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.features.skills.skill import FILE, Skill
@@ -15,6 +16,11 @@ from turnkeeper.sandbox.paths import entries
 _NOT_A_SKILLS = {".git", ".venv", "node_modules", "__pycache__", ".DS_Store"}
 _DEEPEST, _MOST_FOLDERS = 6, 50_000
 _MOST_FILES, _MOST_BYTES, _MOST_TEXT = 5000, 50_000_000, 1_000_000  # of one skill
+
+
+def is_an_env_file(name: str) -> bool:
+    """Whether it is `.env` or a variant such as `.env.local`, and not a template for one."""
+    return bool(re.fullmatch(r"\.env(\.(?!example|sample|template|dist).+)?", name))
 
 
 class Source:
@@ -60,7 +66,9 @@ class Source:
 
     def _is_inside(self, path: Path) -> bool:
         real = Path(os.path.realpath(path))
-        return real.is_relative_to(self.root) and not {".git", ENV_FILE} & {*real.relative_to(self.root).parts}
+        return real.is_relative_to(self.root) and not any(
+            part == ".git" or is_an_env_file(part) for part in real.relative_to(self.root).parts
+        )
 
     def files(self, skill: Skill) -> dict[Path, int]:
         """A skill's files with their sizes. Raises InvalidInputError if they are too many or too large."""
@@ -85,7 +93,7 @@ class Source:
                 yield from self._walk(skill, path, above)
 
     def _why_left_out(self, skill: Skill, path: Path, above: tuple[str, ...]) -> str:
-        if path.name == ENV_FILE:
+        if is_an_env_file(path.name):
             return "it may hold secrets, and every user's commands can read a skill"
         if path.name.lower() == FILE.lower() and path.parent == skill.folder and path != skill.file:
             return f"it could be loaded in place of {skill.file.name}"

@@ -1,0 +1,67 @@
+"""What the import copies of a skill, a script or a plugin."""
+
+SKILL = "---\ndescription: It helps.\n---\n"
+SECRET = "made-up-secret"
+
+
+def link(hermes, name, target):
+    (hermes.path / name).parent.mkdir(parents=True, exist_ok=True)
+    (hermes.path / name).symlink_to(target)
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_no_secret_is_copied_to_where_an_agent_can_read_it(command, hermes):
+    for name in ("mcp-tokens/a.json", "../.aws/credentials", "../dotfiles/auth.json", "skills/.lib/.env"):
+        hermes.write(name, SECRET)
+    for name in ("skills/own/.env.local", "skills/own/.git/config", ".env"):
+        hermes.write(name, f"OWN_TOKEN={SECRET}")
+    link(hermes, "auth.json", hermes.path.parent / "dotfiles/auth.json")
+    targets = {"folder": "mcp-tokens", "deep": "mcp-tokens/a.json", "far": "../.aws/credentials", "login": "auth.json"}
+    for name, target in (targets | {"lib": "skills/.lib", "off": ".env"}).items():
+        link(hermes, f"skills/{name}/key", hermes.path / target)
+    for name in (*targets, "lib", "off", "own"):
+        hermes.write(f"skills/{name}/SKILL.md", SKILL)
+    hermes.write("skills/own/.env.example", "OWN_TOKEN=")
+    hermes.write("config.yaml", {"skills": {"disabled": ["off"]}})
+    hermes.write("plugins/kit/__init__.py", "")
+    for name, target in {"scripts/.env": ".env", "scripts/a/key": "auth.json", "plugins/kit/skill/key": ".env"}.items():
+        link(hermes, name, hermes.path / target)
+    lines = hermes.imported()
+    assert [name for name, text in files_in(command.home).items() if SECRET in text] == [".env"]
+    for name in (*targets, "lib", "off", "own", "a", "kit"):
+        assert lines[name]["outcome"] == "moved in part" and "left out" in lines[name]["why"]
+    assert lines[".env"]["outcome"] == "not moved" and (command.home / "skills/own/.env.example").exists()
+
+
+def test_a_harmless_link_becomes_a_copy(command, hermes):
+    for name in ("skills/a/SKILL.md", "../dotfiles/b/SKILL.md", "../kit/c/SKILL.md", "d.md"):
+        hermes.write(name, SKILL)
+    for name in ("skills/.lib/go.sh", "../dotfiles/b/go.sh", "../kit/c/bin/go.sh"):
+        hermes.write(name, "echo")
+    links = {
+        "skills/a/go.sh": "../.lib/go.sh",
+        "skills/a/lib": "../.lib",
+        "skills/a/gone": "nowhere",
+        "skills/b/SKILL.md": "../../../dotfiles/b/SKILL.md",
+        "skills/b/go.sh": "../../../dotfiles/b/go.sh",
+        "skills/c": "../../kit/c",
+        "../kit/c/go.sh": "bin/go.sh",
+        "skills/d/SKILL.md": "../../d.md",
+        "scripts/go.sh": "../../kit/c/go.sh",
+    }
+    for name, target in links.items():
+        link(hermes, name, target)
+    assert {line["outcome"] for line in hermes.imported().values()} == {"moved"}
+    scripts = dict.fromkeys(["a/go.sh", "a/lib/go.sh", "b/go.sh", "c/go.sh", "c/bin/go.sh"], "echo")
+    assert files_in(command.home / "skills") == scripts | {f"{name}/SKILL.md": SKILL for name in "abcd"}
+    assert files_in(command.home / "scripts") == {"go.sh": "echo"}
+
+
+def test_a_link_to_a_folder_that_holds_it_is_left_out(command, hermes):
+    hermes.write("skills/a/SKILL.md", SKILL)
+    link(hermes, "skills/a/all", "..")
+    assert "all is left out" in hermes.imported()["a"]["why"]
+    assert files_in(command.home / "skills") == {"a/SKILL.md": SKILL}
