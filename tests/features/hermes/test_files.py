@@ -1,5 +1,7 @@
 """What the import copies of a skill, a script or a plugin."""
 
+import pytest
+
 SKILL = "---\ndescription: It helps.\n---\n"
 SECRET = "made-up-secret"
 
@@ -65,3 +67,12 @@ def test_a_link_to_a_folder_that_holds_it_is_left_out(command, hermes):
     link(hermes, "skills/a/all", "..")
     assert "all is left out" in hermes.imported()["a"]["why"]
     assert files_in(command.home / "skills") == {"a/SKILL.md": SKILL}
+
+
+@pytest.mark.parametrize(
+    "code", ["cat $HERMES_HOME/skills/a/data", "cat ~/.hermes/token.json", 'open(Path.home() / ".hermes" / "token")']
+)
+def test_a_skill_whose_script_needs_hermes_folder_is_moved_in_part(hermes, code):
+    hermes.write("skills/a/SKILL.md", SKILL)
+    hermes.write("skills/a/go", code)
+    assert hermes.imported()["a"]["outcome"] == "moved in part"

@@ -84,8 +84,8 @@ def _obstacles(move: Move, skill: Skill, texts: Mapping[Path, str], tools: Mappi
     code = "\n".join(text for file, text in texts.items() if file.suffix != ".md")
     if skill.variables:  # Its commands get them, and so need not read that file.
         prose, code = (re.sub(HERMES_ENV_FILE, "", text) for text in (prose, code))
-    if re.search(r"\bHERMES_HOME\b", _PLACEHOLDER.sub("", code)):
-        yield "Its scripts use files in HERMES_HOME, which is not set here."
+    if re.search(r"""\bHERMES_HOME\b|[/"']\.hermes\b""", code):  # No placeholder is filled in a script.
+        yield "Its scripts use files in HERMES_HOME, which commands cannot reach here."
     if lacking := sorted(set(_HERMES_VARIABLE.findall(_PLACEHOLDER.sub("", prose)))):
         yield f"It names variables that are not set here: {listing(lacking)}."
     if _HERMES_COMMAND.search(prose):
