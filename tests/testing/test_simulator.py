@@ -1,7 +1,6 @@
 """The promise holds under seeded faults, and the simulator notices when a protection is taken out."""
 
 import asyncio
-import gc
 import os
 import subprocess
 import sys
@@ -73,8 +72,11 @@ def test_a_seed_replays_exactly():
     assert one == other and b"crashes" in one
 
 
-def test_a_spin_is_reported_with_its_seed(monkeypatch):
+def test_a_spin_is_reported_with_its_seed_and_leaves_no_task_behind(monkeypatch):
+    loops = []
+
     async def spin(*_):
+        loops.append(asyncio.get_running_loop())
         while True:
             await asyncio.sleep(0)
 
@@ -82,6 +84,7 @@ def test_a_spin_is_reported_with_its_seed(monkeypatch):
     with pytest.raises(RuntimeError, match="spins") as caught:
         list(worlds([7]))
     assert "--first 7 " in caught.value.__notes__[0]
+    assert not asyncio.all_tasks(loops[0])
 
 
 def without_deduplication(patch):
@@ -350,6 +353,5 @@ def test_it_catches_the_loss_of_a_protection(take_out, monkeypatch):
     with monkeypatch.context() as patch:
         seed = first_seed_that_shows(take_out(patch.setattr), [PROTECTIONS[take_out], *range(3000)])
     assert seed is not None
-    gc.collect()  # The tasks that a broken schedule left behind log as they are collected.
     ((_, world),) = worlds([seed])
     assert not world.breaches, report(seed, world)

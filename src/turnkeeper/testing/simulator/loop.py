@@ -34,6 +34,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
             raise RuntimeError("Everything waits, and no timer is set.")
         self._rounds_at_this_instant = 0 if timeout else self._rounds_at_this_instant + 1
         if self._rounds_at_this_instant > _MOST_ROUNDS_AT_AN_INSTANT:
+            self._rounds_at_this_instant = 0  # The loop runs again, to end its tasks.
             raise RuntimeError("Something spins, so that time cannot pass.")
         self._time += timeout
         return []

@@ -46,11 +46,24 @@ def simulate(seed: int, home: Home, disk: Disk) -> World:
     random.seed(seed)
     try:
         with mock.patch("os.urandom", random.Random(-seed).randbytes):
-            loop.run_until_complete(_Schedule(world, home, disk).play())
+            try:
+                loop.run_until_complete(_Schedule(world, home, disk).play())
+            finally:
+                _end_every_task(world)
     finally:
         random.setstate(state)
         loop.close()
     return world
+
+
+def _end_every_task(world: World) -> None:
+    """A task that is left would clean up whenever it is collected, and its errors would count for another seed."""
+    while tasks := asyncio.all_tasks(world.loop):
+        for process in world.processes:
+            process.kill()
+        for task in tasks:  # A task that was made in a callback belongs to no process.
+            task.cancel()
+        world.loop.run_until_complete(asyncio.wait(tasks, timeout=1))
 
 
 class _Schedule:
@@ -85,12 +98,6 @@ class _Schedule:
         world.faults.update(f"ended as {record.turn.reason}" for record in records)
         for task in background:
             task.cancel()
-        while others := asyncio.all_tasks() - {asyncio.current_task()}:
-            for process in world.processes:
-                process.kill()
-            for task in others:  # A task that was made in a callback belongs to no process.
-                task.cancel()
-            await asyncio.wait(others, timeout=1)
 
     async def _until(self, is_done: Callable[[], bool]) -> None:
         deadline = self._world.loop.time() + _SECONDS_TO_FINISH
