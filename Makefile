@@ -1,7 +1,8 @@
 # Each target sets up .venv first. PYTHON chooses the interpreter that it is made from.
 PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
-NEW_VENV = $(or $(PYTHON),$(error Python 3.11 or later is needed. Install it, or name it as in `make PYTHON=/path/to/python`)) -m venv
+# The pip that comes with Python 3.11 takes three times as long to install as a current one.
+NEW_VENV = $(or $(PYTHON),$(error Python 3.11 or later is needed. Install it, or name it as in `make PYTHON=/path/to/python`)) -m venv --upgrade-deps
 INSTALL = install --quiet --disable-pip-version-check
 BIN = .venv/bin
 

@@ -34,16 +34,9 @@ def last_commit(_):
 @pytest.mark.parametrize("source", [wheel, last_commit])
 def test_an_install_runs_a_turn(tmp_path, source):
     programs = tmp_path / "venv" / "bin"
-    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
-    install = [
-        programs / "pip",
-        "install",
-        "--quiet",
-        "--no-compile",
-        "--constraint",
-        ROOT / "constraints.txt",
-        source(tmp_path),
-    ]
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", programs.parent], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    install = [*pip, "install", "--quiet", "--no-compile", "--constraint", ROOT / "constraints.txt", source(tmp_path)]
     subprocess.run(install, check=True, cwd=tmp_path)
     with Provider() as provider, Command(tmp_path, provider.config() + UNGUARDED, programs / "turnkeeper") as command:
         (command.workspace / "a.txt").write_text("seven")
