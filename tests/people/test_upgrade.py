@@ -65,6 +65,7 @@ async def make_released_store(site, store_table):
     script = "\n".join(step.read_text() for step in steps) + ";\n".join(rows)
     if store_table:
         connection = await asyncpg.connect(tomllib.loads(store_table)["store"]["url"])
+        await connection.execute("DROP SCHEMA turnkeeper CASCADE")
         await connection.execute("CREATE SCHEMA turnkeeper; SET search_path = turnkeeper")
         await connection.execute(f"CREATE TABLE format AS SELECT 4 AS version; {script}")
         await connection.close()

@@ -1,9 +1,12 @@
 """The stores that a test of the runtime runs on."""
 
+import contextlib
+import functools
 import itertools
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 
 import pytest
@@ -11,6 +14,16 @@ import pytest
 from tests.support.wire import free_port
 
 _numbers = itertools.count()
+_MAKE_THE_TABLES = """
+import asyncio, sys
+from dbos import DBOS
+from turnkeeper.store.postgres.database import Database
+
+asyncio.run(Database(sys.argv[1]).migrate())
+schema = {"dbos_system_schema": "turnkeeper_dbos", "use_listen_notify": False}
+DBOS(config={"name": "turnkeeper", "system_database_url": sys.argv[1], "log_level": "ERROR", **schema}).launch()
+DBOS.destroy()
+"""
 
 
 class Postgres:
@@ -47,8 +60,30 @@ class Postgres:
 
     def new_database(self):
         name = f"test_{next(_numbers)}"
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", name)
+        self._execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    @contextlib.contextmanager
+    def migrated_database(self):
+        """A copy of one that has its tables, since making them takes most of a short test's time."""
+        name = f"test_{next(_numbers)}"
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {self._template} STRATEGY FILE_COPY")
+        yield self._url(name)
+        self._execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    @functools.cached_property
+    def _template(self):
+        url = self.new_database()
+        subprocess.run([sys.executable, "-c", _MAKE_THE_TABLES, url], check=True)
+        name = url.rpartition("/")[2]
+        self._execute("DELETE FROM turnkeeper.lineage", name)  # Otherwise each copy counts as a restored backup.
+        return name
+
+    def _url(self, name):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
+
+    def _execute(self, statement, database="postgres"):
+        self._run("psql", "--no-psqlrc", "--command", statement, self._url(database))
 
     def program(self, name):
         return f"{self._programs}/{name}"
@@ -68,8 +103,10 @@ def postgres():
 def store_table(request):
     """The `[store]` table of config.toml, for an empty store."""
     if request.param == "sqlite":
-        return ""
-    return f'[store]\nurl = "{request.getfixturevalue("postgres").new_database()}"\nnode_timeout_seconds = 1.5\n'
+        yield ""
+        return
+    with request.getfixturevalue("postgres").migrated_database() as url:
+        yield f'[store]\nurl = "{url}"\nnode_timeout_seconds = 1.5\n'
 
 
 sqlite_only = pytest.mark.parametrize("store_table", [""], ids=["sqlite"])
