@@ -110,7 +110,9 @@ LOOSE = {
 
 @pytest.mark.parametrize(("text", "old", "new", "expected"), LOOSE.values(), ids=LOOSE)
 def test_a_loose_match_keeps_the_files_style(text, old, new, expected):
-    assert edited(text, [Edit(old, new)]) == expected
+    assert edited("a.py", text, [Edit(old, new)]) == expected
+    if not new.startswith("if "):  # Elsewhere such a line may be a key without a value.
+        assert edited("a.yaml", text, [Edit(old, new)]) == expected
 
 
 REFUSED = {
@@ -145,20 +147,20 @@ REFUSED = {
 @pytest.mark.parametrize(("text", "old", "new", "complaint"), REFUSED.values(), ids=REFUSED)
 def test_an_edit_that_is_not_certain_is_refused_with_the_reason(text, old, new, complaint):
     with pytest.raises(ToolError, match=complaint):
-        edited(text, [Edit(old, new)])
+        edited("a.py", text, [Edit(old, new)])
 
 
 def test_replace_all_fits_each_loose_match_to_its_own_place():
     edit = Edit("if a:\n    b", "if a:\n    b\n    c", replace_all=True)
-    assert edited("\tif a:\n\t\tb\nif a:\n  b\n", [edit]) == "\tif a:\n\t\tb\n\t\tc\nif a:\n  b\n  c\n"
+    assert edited("a.py", "\tif a:\n\t\tb\nif a:\n  b\n", [edit]) == "\tif a:\n\t\tb\n\t\tc\nif a:\n  b\n  c\n"
 
 
 def test_a_miss_in_a_large_file_finds_the_nearest_place():
     text = "".join(f"def step_{n}(value):\n    return value + {n}\n" for n in range(20_000))
     with pytest.raises(ToolError, match=r"(?s)lines 30001-30002.*file: +return value \+ 15000"):
-        edited(text, [Edit("def step_15000(value):\n    return value - 15000", "pass")])
+        edited("a.py", text, [Edit("def step_15000(value):\n    return value - 15000", "pass")])
     with pytest.raises(ToolError, match=r"1\|….{0,150}step_15000.{0,200}…\n"):
-        edited(text.replace("\n", ";"), [Edit("def step_15000(valve)", "pass")])
+        edited("a.py", text.replace("\n", ";"), [Edit("def step_15000(valve)", "pass")])
 
 
 def program(rng, depth=0):
@@ -191,7 +193,7 @@ def test_a_loose_edit_gives_the_nesting_that_was_meant_and_changes_no_other_byte
         if typed in text or len(old) == 1:
             continue
         try:
-            result = edited(text.replace("\n", newline), [Edit(typed, written(new, theirs, shift))])
+            result = edited("a.py", text.replace("\n", newline), [Edit(typed, written(new, theirs, shift))])
         except ToolError:
             continue
         made, cut = made + 1, start + at
@@ -219,23 +221,36 @@ def test_the_differences_turn_one_sequence_into_the_other(length):
 @pytest.mark.parametrize("new", ["'a':\n  b:", "'a':\n    b: 1\nc:", "- 'a':1\n  b: 2"])
 def test_lines_after_one_without_its_indentation_are_refused_if_two_depths_fit(new):
     with pytest.raises(ToolError, match="not certain"):
-        edited("on:\n  ‘a’:\n", [Edit("'a':", new)])
+        edited("ci.yml", "on:\n  ‘a’:\n", [Edit("'a':", new)])
 
 
 def test_a_line_that_may_be_in_a_key_or_further_out_is_refused_even_after_an_exact_match():
     with pytest.raises(ToolError, match="not certain"):
-        edited("a:\n  b:\n    env:\n", [Edit("env:", "env:\n  c: 1")])
+        edited("ci.yml", "a:\n  b:\n    env:\n", [Edit("env:", "env:\n  c: 1")])
 
 
-@pytest.mark.parametrize("key", ["env: # none", "env: &shared", "- env:"])
+@pytest.mark.parametrize(
+    "key", ["env: # none", "env: &shared", "- env:", "my env:", '"a b":', "- for each:", "else:", "if missing: &a"]
+)
 def test_a_key_needs_no_block_whatever_stands_beside_it(key):
     with pytest.raises(ToolError, match="not certain"):
-        edited(f"a:\n  b:\n    {key}\n", [Edit(key, f"{key}\n  c: 1")])
+        edited("ci.yml", f"a:\n  b:\n    {key}\n", [Edit(key, f"{key}\n  c: 1")])
+
+
+def test_a_key_that_is_matched_loosely_is_as_uncertain():
+    with pytest.raises(ToolError, match="not certain"):
+        edited("ci.yml", "a:\n  b:\n    it’s:\n", [Edit("it's:", "it's:\n  c: 1")])
+
+
+@pytest.mark.parametrize(("path", "start"), [("a.py", ""), ("run", "#!/usr/bin/env python3\n")])
+def test_in_python_a_colon_needs_its_block(path, start):
+    text = f"{start}def f():\n  if a:\n    else:\n"
+    assert edited(path, text, [Edit("else:", "else:\n  c")]) == f"{text}      c\n"
 
 
 def test_the_next_key_is_not_nested_in_one_that_has_a_comment():
     with pytest.raises(ToolError, match="not certain"):
-        edited("on:\n  push: # it’s all\n", [Edit("push: # it's all", "push: # it's all\n  pull_request:")])
+        edited("ci.yml", "on:\n  push: # it’s all\n", [Edit("push: # it's all", "push: # it's all\n  pull_request:")])
 
 
 @pytest.mark.parametrize(
@@ -250,4 +265,4 @@ def test_the_next_key_is_not_nested_in_one_that_has_a_comment():
 )
 def test_an_exact_match_is_replaced_as_typed_unless_its_first_line_needs_indented_lines(new):
     text = "class A:\n    def f():\n        x = 1\n"
-    assert edited(text, [Edit("x = 1", new)]) == text.replace("x = 1", new)
+    assert edited("a.py", text, [Edit("x = 1", new)]) == text.replace("x = 1", new)

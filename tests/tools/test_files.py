@@ -125,7 +125,7 @@ async def test_bytes_that_are_not_utf8_survive(bench):
 def test_a_patch_is_a_replace_on_the_text_as_shown(text, old, new):
     text += old
     if old != new:
-        assert edited(text, [Edit(old, new, replace_all=True)]).replace("\r\n", "\n") == text.replace(
+        assert edited("notes", text, [Edit(old, new, replace_all=True)]).replace("\r\n", "\n") == text.replace(
             "\r\n", "\n"
         ).replace(old, new)
 

@@ -170,7 +170,7 @@ def _new_text(skills: Skills, skill: Skill, file: Path, before: str, call: Manag
     if call.new_string is UNSET:
         raise ToolError('patch needs new_string. To delete the text, give "".')
     old = call.old_string if call.old_string in before else seen.unfilled(call.old_string)
-    return edited(before, [Edit(old, seen.unfilled(call.new_string), call.replace_all)])
+    return edited(file.name, before, [Edit(old, seen.unfilled(call.new_string), call.replace_all)])
 
 
 def _checked(text: str) -> str:

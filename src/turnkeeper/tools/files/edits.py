@@ -20,6 +20,7 @@ from turnkeeper.tools.files.lookalikes import lines_of
 from turnkeeper.tools.files.matching import Place, exact_starts, loose_places
 from turnkeeper.tools.files.merging import merged
 from turnkeeper.tools.files.misses import explained_miss, line_range, numbered
+from turnkeeper.tools.files.syntax import language_of
 from turnkeeper.tools.protocol import ToolError
 
 _MOST_EDITS = 100
@@ -36,21 +37,27 @@ class Edited(Struct, frozen=True):
     notes: tuple[str, ...] = ()  # what the model would not expect, such as a match that was not exact
 
 
-def edited(text: str, edits: Sequence[Edit]) -> str:
+class _File(Struct, frozen=True):
+    is_python: bool
+    scanner: Scanner | None  # None if errors must not quote the file
+
+
+def edited(path: str, text: str, edits: Sequence[Edit]) -> str:
     """The text after each edit in turn. Raises ToolError, which tells the model what to correct."""
     mark = "\ufeff" * text.startswith("\ufeff")
-    return mark + applied(Document(b"", "utf-8", text.removeprefix(mark)), edits).document.text
+    return mark + applied(path, Document(b"", "utf-8", text.removeprefix(mark)), edits).document.text
 
 
-def applied(document: Document, edits: Sequence[Edit], scanner: Scanner | None = _NO_SECRETS) -> Edited:
+def applied(path: str, document: Document, edits: Sequence[Edit], scanner: Scanner | None = _NO_SECRETS) -> Edited:
     """Apply each edit to the result of the one before. Errors quote the file through `scanner`, or not at all."""
     if not 0 < len(edits) <= _MOST_EDITS:
         raise ToolError(f"Give 1 to {_MOST_EDITS} edits in a call, not {len(edits)}.")
     matches, notes = 0, list[str]()
+    file = _File(language_of(path, document.plain) == "Python", scanner)
     for number, edit in enumerate(edits, 1):
         label = f"Edit {number} of {len(edits)}" if len(edits) > 1 else ""
         try:
-            result = _apply(document, edit, scanner)
+            result = _apply(document, edit, file)
         except ToolError as error:
             moved = " Line numbers are as the earlier edits would leave them." * (number > 1)
             raise ToolError(f"{label} failed, so no edit was made.{moved} {error}" if label else str(error)) from None
@@ -59,7 +66,7 @@ def applied(document: Document, edits: Sequence[Edit], scanner: Scanner | None =
     return Edited(document, matches, tuple(notes))
 
 
-def _apply(document: Document, edit: Edit, scanner: Scanner | None) -> Edited:
+def _apply(document: Document, edit: Edit, file: _File) -> Edited:
     old, new = with_plain_ends(clean(edit.old_string)), with_plain_ends(clean(edit.new_string))
     if not old:
         raise ToolError("old_string is empty. To insert text, give the line beside it in both strings.")
@@ -70,7 +77,7 @@ def _apply(document: Document, edit: Edit, scanner: Scanner | None) -> Edited:
     if old in text and not _misjudges_the_depth(text, old, new):
         splices, notes = _exact(text, old, new, everywhere=edit.replace_all)
     else:
-        splices, notes = _loose(text, old, new, scanner, everywhere=edit.replace_all)
+        splices, notes = _loose(text, old, new, file, everywhere=edit.replace_all)
     return Edited(document.spliced(splices), len(splices), tuple(notes))
 
 
@@ -133,15 +140,13 @@ def _left_alone_note(text: str, old: str) -> Iterator[str]:
         yield f"Text that differs only in white space or look-alike characters was left alone, at {_listed(lines)}."
 
 
-def _loose(
-    text: str, old: str, new: str, scanner: Scanner | None, *, everywhere: bool
-) -> tuple[list[Splice], list[str]]:
+def _loose(text: str, old: str, new: str, file: _File, *, everywhere: bool) -> tuple[list[Splice], list[str]]:
     if not (last := old.rpartition("\n")[2]).strip() and new.endswith(f"\n{last}"):
         old, new = old.removesuffix(last), new.removesuffix(last)  # It is the indentation of the line that follows.
     ended = text if text.endswith("\n") else f"{text}\n"
     places = list(islice(loose_places(ended, old), _MOST_LOOSE + 1))
     if not places:
-        advice = explained_miss(text, old, new, scanner) if scanner else "Read the file, and copy the text."
+        advice = explained_miss(text, old, new, file.scanner) if file.scanner else "Read the file, and copy the text."
         raise ToolError(f"old_string is not in the file. {advice}")
     lines = _listed(place.line for place in places)
     overlaps = any(one.end > other.start for one, other in pairwise(places))
@@ -151,7 +156,7 @@ def _loose(
             f"old_string is not in the file exactly. Apart from white space and look-alike characters, it matches "
             f"{amount} places, at {lines}. Add the lines around it{'' if everywhere else ', or set replace_all'}."
         )
-    splices = [_within(text, _splice(ended, place, old, new, scanner)) for place in places]
+    splices = [_within(text, _splice(ended, place, old, new, file)) for place in places]
     if all(text[start:end] == replacement for start, end, replacement in splices):
         raise ToolError(f"new_string is already at {lines}, so nothing would change.")
     kinds = dict.fromkeys(kind for place in places for kind in _kinds(ended, place, old))
@@ -159,20 +164,22 @@ def _loose(
     return splices, [f"The match at {lines} was not exact: it differs in {differs}. The file's own style was kept."]
 
 
-def _splice(text: str, place: Place, old: str, new: str, scanner: Scanner | None) -> Splice:
+def _splice(text: str, place: Place, old: str, new: str, file: _File) -> Splice:
     start, end = place.start, place.end
     if len(new) >= end - start and new in text[max(end - len(new), 0) : start + len(new)]:
         return Splice(start, end, text[start:end])  # The edit was made before, and would now be made twice.
     found, old_lines = lines_of(text[start:end]), lines_of(old)
     nearby = lines_of(text[max(start - _NEARBY, 0) : end + _NEARBY])[start > _NEARBY :]
     try:
-        new_lines = reindented(found, old_lines, lines_of(new), nearby, starts_a_line=place.starts_a_line)
+        new_lines = reindented(
+            found, old_lines, lines_of(new), nearby, starts_a_line=place.starts_a_line, is_python=file.is_python
+        )
     except NestingError as error:
         first, length = place.line - 1 + (not found[0].body), old.strip("\n").count("\n") + 1
         message = f"old_string is like {line_range(first + 1, length)}, but {error}. Use the file's indentation"
-        if scanner is None:
+        if file.scanner is None:
             raise ToolError(f"{message}.") from None
-        shown = masked_lines(text.split("\n"), first, first + length, scanner)
+        shown = masked_lines(text.split("\n"), first, first + length, file.scanner)
         tabs = ", which has tabs" * any("\t" in line.lead for line in found)
         raise ToolError(f"{message}{tabs}:\n{numbered(shown, first)}") from None
     return Splice(start, end, merged(found, old_lines, new_lines))

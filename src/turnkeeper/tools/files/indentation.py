@@ -13,7 +13,7 @@ from typing import NamedTuple
 from turnkeeper.tools.files.lookalikes import Line
 
 _LIST_MARKS = re.compile(r"(?:(?:[-*+]|\d{1,3}[.)]) +)+")
-_BARE_KEY = re.compile(r"(?!(?:try|else|finally):)(?:- )*\S+:(?: &[\w-]+)?")  # In YAML, it need not have a block.
+_KEY_END = re.compile(r":(?: &[\w-]+)?$")
 _YAML_OPENER = re.compile(r"(?:^(?:- )*-|:)(?:(?: [&!]\S+)* [|>][-+1-9]{0,2}| &[\w-]+)$")  # a block scalar or an anchor
 _BEFORE_A_COMMENT = re.compile(r"""(?:"[^"]*"|'[^']*'|(?!(?<!\S)# ).)*+""")
 BRACKETS = ("{", "(", "[")
@@ -47,13 +47,13 @@ class _Scale(NamedTuple):
 
 
 def reindented(
-    found: list[Line], old: list[Line], new: list[Line], nearby: Sequence[Line], *, starts_a_line: bool
+    found: list[Line], old: list[Line], new: list[Line], nearby: Sequence[Line], *, starts_a_line: bool, is_python: bool
 ) -> list[Line]:
     """`new` as it belongs in the file, where `old` matched `found` among `nearby`. Raises NestingError."""
     if not starts_a_line:
         return [new[0], *_whole_lines(found[1:], old[1:], new[1:], nearby)]
     if not old[0].lead and found[0].indent:
-        lead = _left_out(found, old, new)
+        lead = _left_out(found, old, new, is_python=is_python)
         old, new = ([top._replace(lead=lead + top.lead) if top.body else top, *rest] for top, *rest in (old, new))
     return _whole_lines(found, old, new, nearby)
 
@@ -88,7 +88,7 @@ def _needs_tabs(old: list[Line], new: list[Line], nearby: Sequence[Line]) -> boo
     return bool(old) and not any(line.indent for line in old) and (typed, used) == ({" "}, {"\t"})
 
 
-def _left_out(found: list[Line], old: list[Line], new: list[Line]) -> str:
+def _left_out(found: list[Line], old: list[Line], new: list[Line], *, is_python: bool) -> str:
     """The first line's indentation, if the model began after it. Otherwise the whole block was moved to the margin."""
     spaces = _spaces(found[0])
     later = [(ours, theirs) for ours, theirs in zip(found[1:], old[1:], strict=True) if ours.body]
@@ -99,8 +99,9 @@ def _left_out(found: list[Line], old: list[Line], new: list[Line]) -> str:
     if not typed:
         return found[0].indent
     if not later:
-        if found[0].body == old[0].body and _BARE_KEY.fullmatch(code_of(new[0])) and 0 < widths[0] < len(spaces):
-            raise NestingError(_UNCLEAR)  # Taken as typed, the key is empty and the next line is further out.
+        # Only in Python must a colon be followed by a block. A key in YAML, or a label, may have none.
+        if not is_python and _KEY_END.search(code_of(new[0])[-100:]) and 0 < widths[0] <= len(spaces):
+            raise NestingError(_UNCLEAR)  # Taken as typed, the key is empty and the next line is not in it.
         return lead if _follows_the_file(new, widths, len(spaces)) else ""
     is_converted = widths == [len(_spaces(ours)) for ours, _ in later] and len(spaces) % _USUAL_STEP == 0
     if not is_converted and any(ours.indent != theirs.indent for ours, theirs in later):
@@ -122,8 +123,7 @@ def _follows_the_file(new: list[Line], widths: list[int], depth: int) -> bool:
         follows, is_clear = False, second is new[1]
     elif _opens_a_block(top):
         follows = widths[0] > depth
-        may_be_empty = widths[0] == depth and _BARE_KEY.fullmatch(code_of(top))
-        is_clear = min(widths) >= depth if follows else not may_be_empty
+        is_clear = not follows or min(widths) >= depth
     else:  # Only a list item has further lines below it without opening a block.
         follows = True
         is_clear = widths[0] > depth or not _LIST_MARKS.match(top.body) or bool(_LIST_MARKS.match(second.body))

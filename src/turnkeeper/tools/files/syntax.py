@@ -29,7 +29,7 @@ _SECONDS = 5
 
 def syntax_warning(path: str, before: str, after: str) -> str:
     """A sentence, or nothing if the text parses, did not parse before, or takes too long to parse. This blocks."""
-    language = _language(path, before, after)
+    language = _dialect(path, before, after)
     if language is None or not after.strip() or max(len(before), len(after)) > _LONGEST:
         return ""
     # Python's compiler holds the interpreter's lock and prints warnings, so it never runs in this process.
@@ -38,12 +38,16 @@ def syntax_warning(path: str, before: str, after: str) -> str:
     return error and f"The file was saved, but has a {language} syntax error at {one_line(error, 300)}."
 
 
-def _language(path: str, before: str, after: str) -> str | None:
-    file = PurePath(path)
-    if not file.suffix and re.match(r"#!.{0,100}\bpython3", after):
+def language_of(path: str, text: str) -> str | None:
+    suffix = PurePath(path).suffix.lower()
+    if not suffix and re.match(r"#!.{0,100}\bpython3", text):
         return "Python"
-    language = next((name for name, suffixes in _LANGUAGES.items() if file.suffix.lower() in suffixes), None)
-    if language == "JSON" and file.name not in _NEVER_HAS_COMMENTS:
+    return next((name for name, suffixes in _LANGUAGES.items() if suffix in suffixes), None)
+
+
+def _dialect(path: str, before: str, after: str) -> str | None:
+    language = language_of(path, after)
+    if language == "JSON" and PurePath(path).name not in _NEVER_HAS_COMMENTS:
         sample = (before if before.strip() else after)[:100_000]
         if re.search(_MAY_HAVE_COMMENTS, path) or parsers.without_comments(sample) != sample:
             return "JSONC"

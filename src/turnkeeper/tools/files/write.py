@@ -129,7 +129,7 @@ def _patch(place: CheckedPath, call: Patch, scanner: Scanner | None) -> _Change:
         raise ToolError(f"{call.path} is binary, or its encoding is damaged, so it cannot be patched.")
     if old.encoded() != before:  # some encodings have two spellings of one character
         raise ToolError(f"Saving {call.path} as {old.codec} would change other bytes of it. Use sed in the terminal.")
-    done = applied(old, call.all_edits(), scanner)
+    done = applied(call.path, old, call.all_edits(), scanner)
     _check_declaration(call, old, done.document)
     result = f"Replaced {done.matches:,} {'match' if done.matches == 1 else 'matches'} in {call.path}."
     return _Change(status, old, done.document, result, done.notes)
