@@ -35,6 +35,7 @@ class NetworkHistory(Struct):
     _texts: list[tuple[_Author, str]] = []
     _turn_start: int = 0
     _space: str = ""  # of the latest turn
+    _script: str | None = None  # the call that the latest turn's script became
     _checked: dict[str, facts.CallChecked] = {}
 
     def was_shown(self, url: str, instructions: str = "") -> bool:
@@ -77,6 +78,8 @@ class NetworkHistory(Struct):
                 self._texts.append(("person", entry.answer))
             case facts.ToolFinished():
                 self._finished(entry)
+            case facts.ScriptCalled():
+                self._script = entry.call.id
             case facts.Accepted():
                 self._accepted(entry)
             case facts.Steered():
@@ -95,13 +98,13 @@ class NetworkHistory(Struct):
                 pass
             case facts.Trimmed() | facts.RemoteEnded() | facts.Reviewed() | facts.Nudged() | facts.CompactionFailed():
                 pass
-            case facts.FilesSaved() | facts.ImagesDropped() | facts.ResultsCleared() | facts.ScriptCalled():
+            case facts.FilesSaved() | facts.ImagesDropped() | facts.ResultsCleared():
                 pass
             case facts.Asked() | facts.Delegated():
                 pass
 
     def _accepted(self, entry: facts.Accepted) -> None:
-        self._turn_start, self._checked = len(self._texts), {}
+        self._turn_start, self._checked, self._script = len(self._texts), {}, None
         if entry.options.space != self._space:  # The chat has changed hands, so its approved hosts do not hold.
             self.hosts, self._space = set(), entry.options.space
         self._inherit(entry.exposure)
@@ -123,7 +126,8 @@ class NetworkHistory(Struct):
             is_action = not (checked.repeatable or checked.only_quotes) or checked.subtask is not None
             self._has_acted |= self.has_read_outside and is_action
             is_fetched = entry.outside and checked.effects is None and checked.subtask is None  # not a shell's echo
-            if is_fetched or (entry.outcome is Outcome.OK and not self._has_acted):
+            is_the_script = entry.call == self._script  # It ran before the model was asked.
+            if is_fetched or (entry.outcome is Outcome.OK and (is_the_script or not self._has_acted)):
                 self._texts.append(("tool", entry.text))
         self.has_read_outside |= entry.outside
 

@@ -177,6 +177,40 @@ async def test_a_job_whose_prompt_gives_way_to_a_skill_gets_other_pages_and_then
 
 
 @sqlite_only
+@pytest.mark.parametrize("change", [{"skills": ["news", "sport"]}, {"script": "echo Sport."}, "the skill's text"])
+async def test_a_job_whose_skills_or_script_change_gets_other_pages_and_then_its_last_answer(site, change):
+    site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
+    for name in ("news", "sport"):
+        site.write(f"skills/{name}/SKILL.md", f"---\ndescription: Reads.\n---\nRead the {name}.")
+    with Website() as web:
+        old, new = (call("web_extract", urls=[web.put(path, "Text.")]) for path in ("/old", "/new"))
+        client = await site.serve(model := ScriptedModel(old, "Old.", new, "New.", "[SILENT]"))
+        await run(client, job := await add(client, skills=["news"]))
+        if isinstance(change, dict):
+            await client.request("PATCH", f"/v1/jobs/{job['id']}", change)
+        else:
+            site.write("skills/news/SKILL.md", "---\ndescription: Reads.\n---\nRead another paper.")
+        await run(client, job)
+        await run(client, job)
+        assert [request.path for request in web.requests] == ["/old", "/new"]
+        assert "New." in said(model.requests[-1])[0]
+
+
+@sqlite_only
+async def test_each_run_can_fetch_the_pages_that_its_script_names(site):
+    site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
+    with Website() as web:
+        first, second, unnamed = (web.put(path, "Text.") for path in ("/first", "/second", "/unnamed"))
+        one, two, other = (call("web_extract", urls=[url]) for url in (first, second, unnamed))
+        client = await site.serve(ScriptedModel(one, "One.", [two, other], "Two."))
+        job = await add(client, script="cat feed")
+        for url in (first, second):
+            (site.workspace / "feed").write_text(url)
+            await run(client, job)
+        assert [request.path for request in web.requests] == ["/first", "/second"]
+
+
+@sqlite_only
 async def test_a_date_moves_in_a_path_and_never_in_a_host(site, clock):
     site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
     with Website() as web:

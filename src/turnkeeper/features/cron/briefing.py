@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from turnkeeper.core.endings import Reason, Status
-from turnkeeper.core.entries import Accepted, Exposure, Replied
+from turnkeeper.core.entries import Accepted, Entry, Envelope, Exposure, Replied
 from turnkeeper.core.errors import DamageError, NotFoundError
 from turnkeeper.core.exposure import NetworkHistory
 from turnkeeper.core.text import clip_bytes, fenced, one_line
@@ -21,6 +21,7 @@ from turnkeeper.service.service import Service
 from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.filters import TurnFilter
 from turnkeeper.store.protocol import Db
+from turnkeeper.store.submission import Submission
 
 _MOST_BYTES, _MOST_BYTES_IN_ALL = 8000, 24_000  # of one answer, and of the sources' answers together
 _MOST_URLS, _MOST_INHERITED_URLS = 50, 200
@@ -42,9 +43,9 @@ class Briefing(NamedTuple):
     quoted: list[str]  # their ids
 
 
-async def briefing(db: Db, job: StoredJob, service: Service, zone: ZoneInfo) -> Briefing:
+async def briefing(db: Db, job: StoredJob, run: Submission, service: Service, zone: ZoneInfo) -> Briefing:
     """`service` reaches every turn. The answers are read from the runs, so a deleted run is never quoted again."""
-    reader, parts = _Reader(job, service, zone), []
+    reader, parts = _Reader(job, run, service, zone), []
     for source in (job.id, *job.plan.context_from) if job.plan.uses_model else ():
         part = await unless_damaged(db, _read, source, reader)
         parts.append(
@@ -73,6 +74,7 @@ async def _read(db: Db, source: str, reader: "_Reader") -> _Part:
 
 class _Reader(NamedTuple):
     job: StoredJob
+    next_run: Submission
     service: Service
     zone: ZoneInfo
 
@@ -80,9 +82,10 @@ class _Reader(NamedTuple):
         _, answered = await self._runs(db, self.job)
         if answered is None:
             return _Part()
-        exposure, first_urls = await self._exposure_of(answered)
-        if exposure.outside and self._had_another_prompt(answered):
-            return _Part()  # Given that answer, no later run could fetch a site that only the new prompt asks for.
+        entries = await self.service.history(answered.id)
+        exposure, first_urls = self._exposure_of(answered, entries)
+        if exposure.outside and self._had_other_orders(entries):
+            return _Part()  # Given that answer, no later run could fetch a site that only the new orders ask for.
         heading = (
             f"[This job's last answer, from {self._when(answered)}. {_IS_DATA} "
             "Compare with it only if the job is to report what is new or has changed.]"
@@ -96,9 +99,9 @@ class _Reader(NamedTuple):
         exposure = replace(exposure, urls=tuple(one for url, later in moved.items() for one in (url, *later)))
         return _Part(f"{heading}\n{_quoted(answered, _MOST_BYTES)}{urls}", answered.id, exposure)
 
-    def _had_another_prompt(self, run: Turn) -> bool:
-        mask = self.service.engine.vault.scanner.mask
-        return mask(run.input) != mask(self.job.plan.message)
+    def _had_other_orders(self, entries: list[Entry]) -> bool:
+        accepted = next(entry for entry in entries if isinstance(entry, Accepted))
+        return _orders(accepted.message.text, accepted) != _orders(self.next_run.text, self.next_run)
 
     async def of_a_source(self, db: Db, source_id: str) -> _Part:
         source = None
@@ -117,7 +120,7 @@ class _Reader(NamedTuple):
         if answered is None:
             return _Part(f"[{' '.join(lines)}]")
         quoted = _quoted(answered, min(_MOST_BYTES, _MOST_BYTES_IN_ALL // len(self.job.plan.context_from)))
-        exposure, _ = await self._exposure_of(answered)
+        exposure, _ = self._exposure_of(answered, await self.service.history(answered.id))
         return _Part(f"[{' '.join(lines)} Its answer follows. {_IS_DATA}]\n{quoted}", answered.id, exposure)
 
     async def _runs(self, db: Db, job: StoredJob) -> tuple[Turn | None, Turn | None]:
@@ -128,11 +131,11 @@ class _Reader(NamedTuple):
         found = await self.service.turns(TurnFilter(job.session, reason=Reason.ANSWERED), 1)
         return latest, next((one for one in found if one.answer), None)
 
-    async def _exposure_of(self, run: Turn) -> tuple[Exposure, list[str]]:
+    def _exposure_of(self, run: Turn, entries: list[Entry]) -> tuple[Exposure, list[str]]:
         """The run's exposure, and the URLs that it used before a page could influence it, if it read any page."""
         history, calls, first_urls = NetworkHistory(), list[str](), list[str]()
         has_read, inherited = False, tuple[str, ...]()
-        for entry in await self.service.history(run.id):
+        for entry in entries:
             if isinstance(entry, Accepted):  # A run that leaves a URL out must not lose it for all later runs.
                 inherited = entry.exposure.urls[:_MOST_INHERITED_URLS]
             elif isinstance(entry, Replied):
@@ -152,6 +155,11 @@ class _Reader(NamedTuple):
         return schedules.local_time(
             datetime.fromisoformat(run.ended_at or run.created_at).timestamp() // 60 * 60, self.zone
         )
+
+
+def _orders(prompt: str, run: Envelope) -> tuple[object, ...]:
+    """All that tells a run what to do. The instructions hold the text of its skills."""
+    return prompt, run.script, run.options.agent, run.options.instructions
 
 
 def _with_dates_moved(url: str, then: date, today: date) -> list[str]:

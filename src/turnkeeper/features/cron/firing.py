@@ -113,20 +113,17 @@ async def start_run(
 ) -> str:
     """Admit a run and return its turn's id. If the job's options are now invalid, the run fails and delivers why."""
     plan, service, zone = job.plan, Service(engine, SCHEDULER).within(db), _zone(job, engine)
-    earlier = await briefing(db, job, service, zones.zone(zone.name))
     options = replace(job.options, job=job.account, tools=rights.tools_of_a_run(engine, job.options, plan.tools))
     deliver = engine.targets.as_of_now(plan.deliver)
     places = dict.fromkeys(engine.builder.places.get(target.partition(":")[0]) for target in deliver)
     instructions = [plan.options.instructions, _ROLE, *places, *(skills(job.options, name) for name in plan.skills)]
     submission = Submission(
         text=plan.message,
-        context=earlier.text,
         session=job.session,
         options=replace(options, instructions="\n\n".join(filter(None, instructions))),
         deliver=deliver,
         title=f'The job "{plan.name}"',
         zone=zone,
-        exposure=earlier.exposure,
         script=Script(plan.script, is_alone=not plan.uses_model) if plan.script else None,
         key=key,
         due_at=due_at,
@@ -136,8 +133,9 @@ async def start_run(
         on_gateway=True,
         max_queued=most,
     )
+    earlier = await briefing(db, job, submission, service, zones.zone(zone.name))
     job.watching = True
-    turn = (await service.admit(submission)).turn
+    turn = (await service.admit(replace(submission, context=earlier.text, exposure=earlier.exposure))).turn
     for quoted in earlier.quoted if job.options.group else ():  # Only in a group can it be another person's run.
         await quotations.add_to_context(db, turn, quoted)
     return turn
