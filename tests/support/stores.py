@@ -17,11 +17,11 @@ _numbers = itertools.count()
 _MAKE_THE_TABLES = """
 import asyncio, sys
 from dbos import DBOS
+from turnkeeper.cluster.dispatcher import TABLES_CONFIG
 from turnkeeper.store.postgres.database import Database
 
 asyncio.run(Database(sys.argv[1]).migrate())
-schema = {"dbos_system_schema": "turnkeeper_dbos", "use_listen_notify": False}
-DBOS(config={"name": "turnkeeper", "system_database_url": sys.argv[1], "log_level": "ERROR", **schema}).launch()
+DBOS(config={**TABLES_CONFIG, "system_database_url": sys.argv[1], "log_level": "ERROR"}).launch()
 DBOS.destroy()
 """
 

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from dbos import DBOS, DBOSPortableJSONSerializer
+from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
 
 from turnkeeper.cluster.stream_relay import StreamRelay
 from turnkeeper.core.endings import Reason
@@ -25,7 +25,8 @@ from turnkeeper.system.threads import in_thread
 T = TypeVar("T")
 
 # These must match `enqueue_drive`. Never change the version: workflows queued under the old one would be stranded.
-_WORKFLOW, _QUEUE, _SCHEMA, _VERSION = "drive", "sessions", "turnkeeper_dbos", "turnkeeper"
+_WORKFLOW, _QUEUE, _VERSION = "drive", "sessions", "turnkeeper"
+TABLES_CONFIG: DBOSConfig = {"name": "turnkeeper", "dbos_system_schema": "turnkeeper_dbos", "use_listen_notify": False}
 _SWEEP_SECONDS = 0.5
 _TIDY_SECONDS = 5
 _LINGER_SECONDS = 0.25
@@ -74,9 +75,8 @@ class DbosDispatcher:
         logging.getLogger("dbos").addHandler(logging.NullHandler())  # DBOS's own handler would not redact secrets.
         DBOS(
             config={
-                "name": "turnkeeper",
+                **TABLES_CONFIG,
                 "system_database_url": self._store.database.url.replace("postgres://", "postgresql://", 1),
-                "dbos_system_schema": _SCHEMA,
                 "application_version": _VERSION,
                 "executor_id": self._store.heartbeat.executor,
                 "serializer": DBOSPortableJSONSerializer(),
@@ -84,7 +84,6 @@ class DbosDispatcher:
                 "db_engine_kwargs": {"pool_use_lifo": True},  # This reuses prepared statements.
                 "max_executor_threads": 8,
                 "sys_db_idle_transaction_timeout_sec": LONGEST_IDLE_SECONDS,
-                "use_listen_notify": False,
                 "log_level": "ERROR",
             }
         )
