@@ -77,7 +77,8 @@ async def _add(db: Db, conversation: Conversation, dry_run: bool) -> Tally:
     known = {row.dedup_key: row for row in await db.run(query, names=json.dumps(keys))}
     deleted = await remembered(db, [key for key in keys if key not in known])
     turns = [turn for turn in conversation.turns if turn.key not in deleted]
-    if deleted:  # A later turn's summary would bring their words back.
+    if deleted:  # The title, or a later turn's summary, would bring their words back.
+        conversation = replace(conversation, title="")
         turns = [replace(one, steps=tuple(s for s in one.steps if not isinstance(s, Compacted))) for one in turns]
     # Only a session's last turn can be replaced by its longer self, since later turns were built on the others.
     due = [

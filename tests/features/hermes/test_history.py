@@ -103,16 +103,30 @@ def test_work_belongs_to_whoever_asked_for_it_on_any_platform(command, hermes):
 def test_what_was_deleted_here_stays_deleted(command, hermes):
     hermes.write(".env", FAMILY)
     hermes.jobs(hers={"origin": {"platform": "telegram", "chat_id": "43"}})
-    hermes.session("mine", "Regretted.", "Noted.")
+    hermes.session("mine", "Regretted.", "Noted.", title="Regrets")
     hermes.session("hers", "Private.", "Noted.", source="telegram", user_id="43")
     hermes.insert("tasks", id="gift", title="gift", status="ready", session_id="hers")
     hermes.imported()
     assert command("users", "delete", "telegram:43", "--yes").returncode == 0
-    assert command("sessions", "delete", "hermes-mine", "--yes").returncode == 0
+    assert command("sessions", "delete", "Regrets", "--yes").returncode == 0
     hermes.say("mine", "Since.", "Noted.", at=MARCH + 60)
     left = {name for name, line in hermes.imported().items() if "stays deleted" in line["why"]}
     assert left == {"hers", "2 deleted turns", "1 deleted task of board default"}
     assert inputs(command) == ["Since."] and command.json("cron", "list") == command.json("board", "list") == []
+    assert "Regrets" not in str(command.json("sessions", "list"))
+
+
+def test_a_boards_line_counts_the_tasks_as_they_are_here(command, hermes):
+    hermes.write(".env", FAMILY)
+    hermes.session("hers", "Private.", "Noted.", source="telegram", user_id="43")
+    hermes.insert("tasks", id="gift", title="gift", status="ready", session_id="hers")
+    hermes.insert("tasks", id="freed", title="freed", status="ready")
+    hermes.imported()
+    assert command("users", "delete", "telegram:43", "--yes").returncode == 0
+    assert command("board", "unblock", command.json("board", "list")[0]["id"]).returncode == 0
+    hermes.insert("tasks", id="new", title="new", status="ready")
+    why = hermes.imported()["board default"]["why"]
+    assert why == "2 tasks: 1 new, 0 brought up to date. Held until you run `turnkeeper board unblock ID`: 1."
 
 
 @pytest.mark.parametrize("turns_since", [0, 200])

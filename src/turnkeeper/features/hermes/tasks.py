@@ -27,7 +27,6 @@ _AS_THEY_ARE: dict[object, TaskState] = {"done": "done", "archived": "archived",
 _SETTINGS = ("assignee", "skills", "model_override", "branch_name", "tenant", "priority")  # kept as a comment
 _AT_ONCE = 100
 _WITH_ITS_MAKING = 60  # seconds within which a chat that follows a task is taken to have made it
-_Outcome = Literal["new", "changed", "same", "deleted"]
 
 
 class _Comment(NamedTuple):
@@ -42,6 +41,11 @@ class _Imported(NamedTuple):
     parents: list[str]
 
 
+class _Saved(NamedTuple):
+    outcome: Literal["new", "changed", "same", "deleted"]
+    state: TaskState | None  # here, after the import
+
+
 def boards(move: Move) -> dict[str, Path]:
     others = {file.parent.name: file for file in sorted(move.source.glob("kanban/boards/*/kanban.db"))}
     return {name: file for name, file in (others | {"default": move.source / "kanban.db"}).items() if file.is_file()}
@@ -54,20 +58,21 @@ async def move_tasks(move: Move, people: People, toolsets: Toolsets, store: Stor
             with snapshot_of(file) as snapshot:
                 board = _Board(move, name, people, toolsets)
                 tasks = board.read(snapshot)
-            outcomes = Counter[str]()
+            saved: list[_Saved] = []
             for start in range(0, len(tasks), _AT_ONCE):
                 some = tasks[start : start + _AT_ONCE]
                 if store is None:
-                    outcomes.update("new" for _ in some)
+                    saved += (_Saved("new", one.task.state) for one in some)
                 else:
-                    outcomes.update(await (store.read if move.dry_run else store.write)(_save, some, move.dry_run))
-            _report(move, f"board {name}", tasks, outcomes, board.notes)
+                    saved += await (store.read if move.dry_run else store.write)(_save, some, move.dry_run)
+            _report(move, f"board {name}", saved, board.notes)
 
 
-def _report(move: Move, name: str, tasks: list[_Imported], outcomes: Counter[str], notes: list[str]) -> None:
+def _report(move: Move, name: str, saved: list[_Saved], notes: list[str]) -> None:
+    outcomes = Counter(one.outcome for one in saved)
     if outcomes["new"] or outcomes["changed"]:
-        held = sum(one.task.state in ("blocked", "triage") for one in tasks)
-        amount = f"{count(len(tasks), 'task')}: {outcomes['new']} new, {outcomes['changed']} brought up to date."
+        held, here = sum(one.state in ("blocked", "triage") for one in saved), len(saved) - outcomes["deleted"]
+        amount = f"{count(here, 'task')}: {outcomes['new']} new, {outcomes['changed']} brought up to date."
         hint = [f"Held until you run `turnkeeper board unblock ID`: {held}."] * bool(held)
         move.moved("task", name, amount, *hint, *dict.fromkeys(notes))
     elif outcomes["same"]:
@@ -180,17 +185,17 @@ def _by_task(rows: list[Json]) -> defaultdict[object, list[Json]]:
     return grouped
 
 
-async def _save(db: Db, tasks: list[_Imported], dry_run: bool) -> list[_Outcome]:
+async def _save(db: Db, tasks: list[_Imported], dry_run: bool) -> list[_Saved]:
     if not dry_run:
         await db.lock(queries.LOCK)
     return [await _save_one(db, one, dry_run) for one in tasks]
 
 
-async def _save_one(db: Db, one: _Imported, dry_run: bool) -> _Outcome:
+async def _save_one(db: Db, one: _Imported, dry_run: bool) -> _Saved:
     """A task that is still held as it was imported follows Hermes' when that is done. Any task gets new comments."""
     task, is_new = one.task, await queries.space_of(db, one.task.id) is None
     if is_new and await imported.remembered(db, [task.id]):
-        return "deleted"
+        return _Saved("deleted", None)
     ours = task if is_new else await queries.one(db, task.id)
     is_held = ours.state == "blocked" and ours.progress.blocked_for.startswith(_HELD)
     has_finished = is_held and task.state == "done"
@@ -207,4 +212,5 @@ async def _save_one(db: Db, one: _Imported, dry_run: bool) -> _Outcome:
             await queries.save(db, replace(ours, state=task.state, progress=task.progress), time.time())
         for key, comment in unseen.items():
             await queries.add_comment(db, task.id, comment.author, comment.text, comment.at, key)
-    return "new" if is_new else "changed" if has_finished or unseen else "same"
+    state = task.state if has_finished else ours.state
+    return _Saved("new" if is_new else "changed" if has_finished or unseen else "same", state)
