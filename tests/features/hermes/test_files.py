@@ -1,5 +1,7 @@
 """What the import copies of a skill, a script or a plugin."""
 
+import re
+
 import pytest
 
 SKILL = "---\ndescription: It helps.\n---\n"
@@ -36,6 +38,36 @@ def test_no_secret_is_copied_to_where_an_agent_can_read_it(command, hermes):
     for name in (*targets, "lib", "off", "own", "a", "kit"):
         assert lines[name]["outcome"] == "moved in part" and "left out" in lines[name]["why"]
     assert lines[".env"]["outcome"] == "not moved" and (command.home / "skills/own/.env.example").exists()
+
+
+def test_no_secret_is_copied_through_a_hard_link_and_other_hard_links_are_copied(command, hermes):
+    targets = {"env": ".env", "token": "mcp-tokens/a.json", "ssh": "../.ssh/id", "own": "skills/own/.env"}
+    for name, target in targets.items():
+        hermes.write(target, f"OWN_TOKEN={SECRET}")
+        hermes.write(f"skills/{name}/SKILL.md", SKILL)
+        (hermes.path / f"skills/{name}/key").hardlink_to(hermes.path / target)
+    (hermes.path / "../.ssh/id").chmod(0o600)
+    harmless = ("skills/shared/SKILL.md", "skills/shared/go.sh", "scripts/go.sh", "SOUL.md", "memories/USER.md")
+    for number, name in enumerate(harmless):
+        hermes.write(name, SKILL)
+        (hermes.path / name).chmod(0o644 if name.startswith("skills") else 0o600)
+        (hermes.path / f"../backup{number}").hardlink_to(hermes.path / name)
+    (hermes.path / "scripts/key").hardlink_to(hermes.path / ".env")
+    lines = hermes.imported()
+    assert [name for name, text in files_in(command.home).items() if SECRET in text] == [".env"]
+    assert all(re.search("key (is|are) left out", lines[name]["why"]) for name in targets)
+    assert lines["key"]["outcome"] == "not moved"
+    assert set(harmless) < set(files_in(command.home))
+
+
+def test_a_plugin_keeps_its_own_variables_but_its_skill_has_no_secret(command, hermes):
+    for name in ("plugins/kit/.env", "plugins/kit/skills/a/.env", "../.aws/credentials"):
+        hermes.write(name, SECRET)
+    hermes.write("plugins/kit/__init__.py", "")
+    hermes.write("plugins/kit/skills/a/SKILL.md", SKILL)
+    link(hermes, "plugins/kit/skills/a/key", hermes.path.parent / ".aws/credentials")
+    assert hermes.imported()["kit"]["outcome"] == "moved in part"
+    assert files_in(command.home / "plugins/kit") == {".env": SECRET, "__init__.py": "", "skills/a/SKILL.md": SKILL}
 
 
 def test_a_harmless_link_becomes_a_copy(command, hermes):

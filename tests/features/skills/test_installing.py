@@ -58,12 +58,15 @@ def test_a_folder_is_copied_without_what_lies_outside_it(command, tmp_path):
     source = write(tmp_path / "source", files | {".claude/skills/c/SKILL.md": skill("c")})
     for name, target in {"lib": "../lib", "leak": command.home / "config.toml", "loop": ".", "env": ".env"}.items():
         (source / "a" / name).symlink_to(target)
+    (tmp_path / "key").touch(0o600)
+    (source / "a/key").hardlink_to(tmp_path / "key")
     done = command("skills", "install", source)
     assert installed(command) == ["c/SKILL.md", "tides/SKILL.md", "tides/go.sh", "tides/lib/x.py"]
     assert (
         os.access(command.home / "skills/tides/go.sh", os.X_OK) and not (command.home / "skills/tides/lib").is_symlink()
     )
     assert done.returncode == 0 and "a/leak: it is a link" in done.stderr and "b, which is broken" in done.stderr
+    assert "a/key: it is a hard link" in done.stderr
 
 
 def test_nothing_is_installed_unless_everything_can_be(command, tmp_path):

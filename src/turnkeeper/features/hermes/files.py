@@ -1,19 +1,16 @@
 """Hermes' persona, memories, scripts, hooks and plugins, which are copied as they are."""
 
-import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from turnkeeper.config.files import ENV_FILE
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.features.hermes.move import Loss, Move, as_list, listing
+from turnkeeper.features.hermes.secret_files import left_out
 from turnkeeper.features.plugins.modules import folders_in
 from turnkeeper.features.plugins.plugins import declared_name, lack_of
-from turnkeeper.features.skills.skill import FILE
-from turnkeeper.features.skills.sources import is_an_env_file
 
 _HERMES_IMPORT = re.compile(
     rb"(?m)^\s*(?:from(?= +\S+ +import\b)|import)\s+"
@@ -82,51 +79,20 @@ def _needs_hermes(folder: Path) -> str:
     return ""
 
 
-def left_out(move: Move, kind: str, source: Path) -> list[Path]:
-    """The paths of an item that may hold secrets. A link becomes a copy, which agents could read."""
-    own = [move.source / "skills", move.source / source.relative_to(move.source).parts[0]]
-    own += [source] * (kind != "script")  # A script is what a link names, and has no folder of its own.
-    hermes = [_real(move.source / name) for name in ("", ENV_FILE, "auth.json")]
-    manuals = [one for one in source.glob("*") if kind == "skill" and one.name.lower() == FILE.lower()]
-    own += (_real(one).parent for one in manuals)  # Dotfile managers link each file of a folder.
-    folders = [one for one in map(_real, own) if not any(path.is_relative_to(one) for path in hermes)]
+def copy(
+    move: Move, kind: str, source: Path, note: str = "", *, works: bool = True, without: list[Path] | None = None
+) -> bool:
+    """Copy atomically, so that an interrupted import can be run again. Returns False if the target exists.
 
-    def is_secret(path: Path) -> bool:
-        real = _real(path)
-        if kind == "skill" and (is_an_env_file(path.name) or is_an_env_file(real.name)):
-            return True
-        if path in manuals or any(map(real.is_relative_to, folders)):
-            return False
-        # Every user's agent can read a skill, so nothing from elsewhere is copied into one.
-        return kind == "skill" or any(real.is_relative_to(one) or one.is_relative_to(real) for one in hermes)
-
-    return list(_found(source, is_secret, ()))
-
-
-def _found(path: Path, is_secret: Callable[[Path], bool], above: tuple[Path, ...]) -> Iterator[Path]:
-    """This follows links to folders, as the copy does. One that leads to a folder above it would never end."""
-    if not path.exists():
-        return
-    real = _real(path)
-    if is_secret(path) or any(one.is_relative_to(real) for one in above):
-        yield path
-    elif path.is_dir():
-        for one in sorted(path.iterdir()):
-            yield from _found(one, is_secret, (*above, real))
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
-
-
-def copy(move: Move, kind: str, source: Path, note: str = "", *, works: bool = True) -> bool:
-    """Copy atomically, so that an interrupted import can be run again. Returns False if the target exists."""
+    `without` is the result of `left_out`, if the caller has it.
+    """
     place = source.relative_to(move.source)
     target, name = move.home / place, str(Path(*place.parts[1:] or place.parts))
     if target.exists() or target.is_symlink():
         move.report(kind, name, "kept ours", "It is there already.")
         return False
-    if source in (without := left_out(move, kind, source)):
+    without = left_out(move.source, kind, source) if without is None else without
+    if source in without:
         raise ConfigError("It is a link to files of Hermes' that may hold secrets, so it is left out.")
     if without:
         names = listing([one.relative_to(source) for one in without])

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from turnkeeper.config.files import read_text
-from turnkeeper.features.hermes.files import copy, left_out, texts_in
+from turnkeeper.features.hermes.files import copy, texts_in
 from turnkeeper.features.hermes.move import Loss, Move, as_list, listing
+from turnkeeper.features.hermes.secret_files import left_out
 from turnkeeper.features.skills.dialects import HERMES_ENV_FILE, OWN_FOLDER, SKILLS_FOLDER
 from turnkeeper.features.skills.skill import Skill
 from turnkeeper.features.skills.skills import described, skill_files
@@ -43,11 +44,11 @@ def move_skills(move: Move, tools: Mapping[str, Tool]) -> None:
                 copy(move, "skill", file.parent, why, works=False)
             else:
                 move.imported_skills.add(skill.name)
-                secrets = left_out(move, "skill", file.parent)
+                secrets = left_out(move.source, "skill", file.parent)
                 texts = {path: text for path, text in texts_in(file.parent) if path not in secrets}
                 _note_variables(move, skill, texts)
                 obstacles = " ".join(_obstacles(move, skill, texts, tools))
-                copy(move, "skill", file.parent, obstacles and Loss(obstacles))
+                copy(move, "skill", file.parent, obstacles and Loss(obstacles), without=secrets)
 
 
 def _disabled(move: Move) -> set[str]:

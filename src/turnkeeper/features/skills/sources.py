@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,11 @@ _MOST_FILES, _MOST_BYTES, _MOST_TEXT = 5000, 50_000_000, 1_000_000  # of one ski
 def is_an_env_file(name: str) -> bool:
     """Whether it is `.env` or a variant such as `.env.local`, and not a template for one."""
     return bool(re.fullmatch(r"\.env(\.(?!example|sample|template|dist).+)?", name))
+
+
+def is_a_private_hard_link(path: Path) -> bool:
+    """Whether the file has another name somewhere, and a mode like a key's. Package managers link public files."""
+    return path.is_file() and (status := path.stat()).st_nlink > 1 and not status.st_mode & stat.S_IROTH
 
 
 class Source:
@@ -99,6 +105,8 @@ class Source:
             return f"it could be loaded in place of {skill.file.name}"
         if not self._is_inside(path):
             return "it is a link that leads out of the source"
+        if path != skill.file and is_a_private_hard_link(path):
+            return "it is a hard link to a private file"
         if any(Path(one).is_relative_to(os.path.realpath(path)) for one in above):
             return "it is a link to a folder that holds it"
         if len(above) > 32:
