@@ -39,6 +39,7 @@ def all_commands() -> list[Command]:
 
 
 def main() -> None:
+    gc.set_threshold(10_000)  # Collect less often: imports and turns make many objects, and little cyclic garbage.
     output.mend_streams()
     status = 1
     try:

@@ -48,7 +48,6 @@ async def _serve(home: Home) -> Reason | None:
             with contextlib.suppress(OSError):  # Standard output may be closed.
                 output.say(await _console_hint(gateway))
             gc.freeze()  # Objects made at start-up are permanent, so the collector can skip them.
-            gc.set_threshold(10_000)  # Collect less often: turns make mostly short-lived objects, and few cycles.
             asked = asyncio.ensure_future(gateway.asked_to_leave.wait())
             await signals.during(asked)
             log.info("Shutting down. Running turns get %g seconds.", home.settings.server.drain_seconds)
