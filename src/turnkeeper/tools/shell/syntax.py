@@ -30,6 +30,16 @@ _GROUPS = frozenset(
     case_statement ERROR
     """.split()  # noqa: SIM905
 )
+_COMPOUNDS = frozenset(
+    {
+        "compound_statement",
+        "if_statement",
+        "for_statement",
+        "c_style_for_statement",
+        "while_statement",
+        "case_statement",
+    }
+)
 _SEPARATORS = frozenset({"&&", "||", "|", "|&", "&", ";", ";;", ";&", ";;&"})
 _REDIRECTIONS = frozenset({"<", ">", ">>", ">|", "&>", "&>>", "<&", ">&", "<<<", "<<", "<<-"})
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
@@ -62,7 +72,7 @@ class TooIntricateError(Exception):
 class Simple(Struct):
     """One command of a script, with the keywords and assignments that come before it."""
 
-    piped: bool = False  # it reads the output of the previous command
+    piped: bool = False  # it reads the output of the previous command, or is in a group that does
     then: str = ""  # the operator after it, such as && or a line break
     words: list[str] = field(default_factory=list)  # without their quotes
     writes: list[str] = field(default_factory=list)  # the targets of its redirections
@@ -149,11 +159,14 @@ class _Script:
         self._redirection = ""  # the operator whose target is the current word, if any
         self._documents: list[tuple[Simple, str]] = []  # commands that await a here-document, with its delimiter
         self._at = 0
+        self._piped_until = len(source.data) if piped else 0  # the end of the group that a pipe leads into
 
     def read(self, nodes: list[Node], start: int, end: int) -> list[Simple]:
         self._at, waiting = start, nodes[::-1]
         while waiting:  # no recursion, because the tree is as deep as a list of commands is long
             node = waiting.pop()
+            if node.type in _COMPOUNDS and self._command == Simple(piped=True) and not self._pieces:
+                self._piped_until = max(self._piped_until, node.end_byte)
             if node.type in _GROUPS and node.children and node.children[0].type != "((":
                 waiting += reversed(node.children)
             else:
@@ -335,7 +348,7 @@ class _Script:
         if not is_empty or any(self._command is one for one, _ in self._documents):
             self._command.then = operator
             self._commands.append(self._command)
-            self._command = Simple(piped=operator in ("|", "|&"))
+            self._command = Simple(piped=operator in ("|", "|&") or self._at < self._piped_until)
 
 
 def _ends_there(body: str, closing: str, marker: str, strips_tabs: bool) -> bool:
