@@ -2,6 +2,7 @@
 
 import ast
 import random
+import textwrap
 import unicodedata
 
 import pytest
@@ -248,6 +249,22 @@ def test_in_python_a_colon_needs_its_block(path, start):
     assert edited(path, text, [Edit("else:", "else:\n  c")]) == f"{text}      c\n"
 
 
+@pytest.mark.parametrize("indent", ["    ", "        "])
+@pytest.mark.parametrize(
+    ("path", "new"),
+    [
+        ("a.py", "x = g(\n    1,\n)\nlog(x)"),
+        ("a.py", "if g(\n    1,\n):\n    x = 1"),
+        ("a.py", "if s == 'it\\'s':  # don't\n    x = 1"),
+        ("a.js", "if (b) {\n    x = 1\n} else {\n    f([\n        2,\n    ])\n}"),
+        ("a.css", "#main {\n    x = 1\n}"),
+    ],
+)
+def test_a_statement_that_is_wrapped_from_the_margin_stays_in_its_block(path, new, indent):
+    above = "A:\n    B:\n"[: 3 if indent == "    " else None]
+    assert edited(path, f"{above}{indent}x = 1\n", [Edit("x = 1", new)]) == above + textwrap.indent(new, indent) + "\n"
+
+
 def test_the_next_key_is_not_nested_in_one_that_has_a_comment():
     with pytest.raises(ToolError, match="not certain"):
         edited("ci.yml", "on:\n  push: # it’s all\n", [Edit("push: # it's all", "push: # it's all\n  pull_request:")])
@@ -259,6 +276,9 @@ def test_the_next_key_is_not_nested_in_one_that_has_a_comment():
         "x = [\n    1,\n]\n\n    def g():\n        pass",
         'x = f(\n    """\ntext\n"""\n)',
         "# Or:\n    y = 2",
+        "#old:\n    y = 2",
+        "## Or:\n    y = 2",
+        "x = f(\n    1)\n]",
         'x = "a: # b"\n    y = 2',
         "| x | - |\n  - c",
     ],

@@ -15,7 +15,7 @@ from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.tools.file_secrets import masked_lines
 from turnkeeper.tools.files.definitions import Edit
 from turnkeeper.tools.files.document import Document, Splice, with_plain_ends
-from turnkeeper.tools.files.indentation import BRACKETS, NestingError, code_of, least_nesting, reindented
+from turnkeeper.tools.files.indentation import NestingError, is_typed_from_the_margin, least_nesting, reindented
 from turnkeeper.tools.files.lookalikes import lines_of
 from turnkeeper.tools.files.matching import Place, exact_starts, loose_places
 from turnkeeper.tools.files.merging import merged
@@ -74,14 +74,14 @@ def _apply(document: Document, edit: Edit, file: _File) -> Edited:
         raise ToolError("old_string and new_string are the same, so nothing would change.")
     text = document.plain
     document.check_matchable(old)
-    if old in text and not _misjudges_the_depth(text, old, new):
+    if old in text and not _misjudges_the_depth(text, old, new, file):
         splices, notes = _exact(text, old, new, everywhere=edit.replace_all)
     else:
         splices, notes = _loose(text, old, new, file, everywhere=edit.replace_all)
     return Edited(document.spliced(splices), len(splices), tuple(notes))
 
 
-def _misjudges_the_depth(text: str, old: str, new: str) -> bool:
+def _misjudges_the_depth(text: str, old: str, new: str, file: _File) -> bool:
     """Whether `old` is found only because it starts inside a line's indentation, and the edit relies on its own.
 
     Replaced as typed, new lines would leave their block, and the indentation of a deleted line would join the next.
@@ -99,8 +99,7 @@ def _misjudges_the_depth(text: str, old: str, new: str) -> bool:
             depth = len((before + top.lead).expandtabs())
             if deletes_lines or (first.lead and (top.width in widths or widths[0] < depth + nesting)):
                 return True
-            # No depth was claimed, but a block needs its lines. Within brackets, any depth is valid as typed.
-            if nesting and later[0].body and widths[0] < depth and not code_of(top).endswith(BRACKETS):
+            if is_typed_from_the_margin(top, later, depth, is_python=file.is_python):  # No depth was claimed.
                 return True
     return False
 

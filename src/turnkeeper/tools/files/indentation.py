@@ -8,6 +8,7 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from turnkeeper.tools.files.lookalikes import Line
@@ -15,9 +16,10 @@ from turnkeeper.tools.files.lookalikes import Line
 _LIST_MARKS = re.compile(r"(?:(?:[-*+]|\d{1,3}[.)]) +)+")
 _KEY_END = re.compile(r":(?: &[\w-]+)?$")
 _YAML_OPENER = re.compile(r"(?:^(?:- )*-|:)(?:(?: [&!]\S+)* [|>][-+1-9]{0,2}| &[\w-]+)$")  # a block scalar or an anchor
-_BEFORE_A_COMMENT = re.compile(r"""(?:"[^"]*"|'[^']*'|(?!(?<!\S)# ).)*+""")
-BRACKETS = ("{", "(", "[")
-_OPENS_A_BLOCK = (":", *BRACKETS)
+_BEFORE_A_COMMENT = re.compile(r"""(?!#.*[^{]$)(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\\.|(?!(?<!\S)#+ ).)*+""")
+_BRACKETS = ("{", "(", "[")
+_OPENS_A_BLOCK = (":", *_BRACKETS)
+_LONG_QUOTES = ('"""', "'''", "`")
 _USUAL_STEP = 4
 _TAB = 8  # columns, in `Line.width`
 _LIKELY_STEPS = (2, 3, 4, 8)
@@ -117,7 +119,7 @@ def _follows_the_file(new: list[Line], widths: list[int], depth: int) -> bool:
     `widths` are theirs, and `depth` is that of the first line in the file. Raises NestingError if both could be so.
     """
     top, second = new[0], next(line for line in new[1:] if line.body)
-    if second.body[0] in ")]}" and not code_of(top).endswith(BRACKETS):  # It closes the block around the first.
+    if second.body[0] in ")]}" and not code_of(top).endswith(_BRACKETS):  # It closes the block around the first.
         return True
     if not widths[0]:  # After a blank line, it may be the next line of the block, or a new block at the margin.
         follows, is_clear = False, second is new[1]
@@ -133,7 +135,7 @@ def _follows_the_file(new: list[Line], widths: list[int], depth: int) -> bool:
 
 
 def code_of(line: Line) -> str:
-    return next(_BEFORE_A_COMMENT.finditer(line.body))[0].rstrip()
+    return found[0].rstrip() if (found := _BEFORE_A_COMMENT.match(line.body)) else ""
 
 
 def _opens_a_block(line: Line) -> bool:
@@ -149,6 +151,22 @@ def least_nesting(top: Line, second: Line) -> int:
     if not marks or _LIST_MARKS.match(second.body):
         return int(_opens_a_block(top))
     return min(marks.end() + _opens_a_block(top), second.width - top.width)
+
+
+def is_typed_from_the_margin(top: Line, later: list[Line], depth: int, *, is_python: bool) -> bool:
+    """Whether `later` only makes sense if it is indented from `top`, which stands at `depth` in the file."""
+    lines = [line for line in later if line.body]
+    if not (later[0].body and least_nesting(top, later[0])):
+        return False
+    if not code_of(top).endswith(_BRACKETS):
+        return lines[0].width < depth or (is_python and lines[0].width == depth)
+    # Within brackets any depth is valid, so the line that closes them decides.
+    inside = list(takewhile(lambda line: line.width, lines))
+    after, code = lines[len(inside) :], "".join(map(code_of, inside))
+    is_closed = bool(after) and after[0].body[0] in ")]}" and sum(map(code.count, "([{")) == sum(map(code.count, ")]}"))
+    goes_back = any(not one.width and other.width and not _opens_a_block(one) for one, other in pairwise(after))
+    has_a_long_string = any(line.body.count(quote) % 2 for line in lines for quote in _LONG_QUOTES)
+    return is_closed and lines[0].width <= depth and not (goes_back or has_a_long_string)
 
 
 def _indents(found: list[Line], old: list[Line], new: list[Line], nearby: Sequence[Line]) -> list[str]:
