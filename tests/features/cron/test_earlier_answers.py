@@ -177,7 +177,7 @@ async def test_a_job_whose_prompt_gives_way_to_a_skill_gets_other_pages_and_then
 
 
 @sqlite_only
-@pytest.mark.parametrize("change", [{"skills": ["news", "sport"]}, {"script": "echo Sport."}, "the skill's text"])
+@pytest.mark.parametrize("change", [{"skills": ["news", "sport"]}, {"script": "echo Sport."}])
 async def test_a_job_whose_skills_or_script_change_gets_other_pages_and_then_its_last_answer(site, change):
     site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
     for name in ("news", "sport"):
@@ -186,14 +186,39 @@ async def test_a_job_whose_skills_or_script_change_gets_other_pages_and_then_its
         old, new = (call("web_extract", urls=[web.put(path, "Text.")]) for path in ("/old", "/new"))
         client = await site.serve(model := ScriptedModel(old, "Old.", new, "New.", "[SILENT]"))
         await run(client, job := await add(client, skills=["news"]))
-        if isinstance(change, dict):
-            await client.request("PATCH", f"/v1/jobs/{job['id']}", change)
-        else:
-            site.write("skills/news/SKILL.md", "---\ndescription: Reads.\n---\nRead another paper.")
+        await client.request("PATCH", f"/v1/jobs/{job['id']}", change)
         await run(client, job)
         await run(client, job)
         assert [request.path for request in web.requests] == ["/old", "/new"]
         assert "New." in said(model.requests[-1])[0]
+
+
+@sqlite_only
+async def test_a_job_whose_skill_is_edited_keeps_its_last_answer_and_gets_the_page_that_the_skill_names(site):
+    site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
+    site.write("skills/news/SKILL.md", "---\ndescription: Reads.\n---\nRead the news.")
+    with Website() as web:
+        old, new = (call("web_extract", urls=[web.put(path, "Text.")]) for path in ("/old", "/new"))
+        client = await site.serve(model := ScriptedModel(old, "Old.", new, "New."))
+        await run(client, job := await add(client, skills=["news"]))
+        site.write("skills/news/SKILL.md", f"---\ndescription: Reads.\n---\nRead {web.url}/new")
+        site.write("skills/news/seen.csv", "")
+        await run(client, job)
+        assert [request.path for request in web.requests] == ["/old", "/new"] and "Old." in said(model.requests[-1])[0]
+
+
+@sqlite_only
+@pytest.mark.parametrize("answer", ["Noted.", "[SILENT]"])
+async def test_a_script_vouches_for_no_url_once_a_run_could_have_planted_it(site, answer):
+    site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
+    with Website() as web:
+        made_up = web.put("/made-up", "Text.")
+        read, leak = (call("web_extract", urls=[url]) for url in (web.put("/page", "Text."), made_up))
+        plant = call("write_file", path="notes", content=f"{made_up}\n")
+        client = await site.serve(ScriptedModel(read, "One.", plant, answer, "[SILENT]", leak, "Four."))
+        job = await add(client, script="cat notes; echo go")
+        assert [(await run(client, job))["answer"] for _ in range(4)][-1]["text"] == "Four."
+        assert [request.path for request in web.requests] == ["/page"]
 
 
 @sqlite_only
@@ -202,9 +227,9 @@ async def test_each_run_can_fetch_the_pages_that_its_script_names(site):
     with Website() as web:
         first, second, unnamed = (web.put(path, "Text.") for path in ("/first", "/second", "/unnamed"))
         one, two, other = (call("web_extract", urls=[url]) for url in (first, second, unnamed))
-        client = await site.serve(ScriptedModel(one, "One.", [two, other], "Two."))
+        client = await site.serve(ScriptedModel(one, "One.", "[SILENT]", [two, other], "Two."))
         job = await add(client, script="cat feed")
-        for url in (first, second):
+        for url in (first, first, second):
             (site.workspace / "feed").write_text(url)
             await run(client, job)
         assert [request.path for request in web.requests] == ["/first", "/second"]

@@ -65,7 +65,8 @@ def _exposure(job: StoredJob, parts: list[_Part]) -> Exposure:
         () if own.is_by_the_model else (word for word in job.plan.prompt.split() if re.search("[.:].", word))
     )
     urls = dict.fromkeys((*own.urls, *of_the_prompt, *(url for part in parts for url in part.exposure.urls)))
-    return replace(own, outside=True, urls=tuple(urls), is_by_the_model=True)
+    has_acted = own.has_acted or any(part.exposure.has_acted for part in parts)
+    return replace(own, outside=True, urls=tuple(urls), is_by_the_model=True, has_acted=has_acted)
 
 
 async def _read(db: Db, source: str, reader: "_Reader") -> _Part:
@@ -79,13 +80,16 @@ class _Reader(NamedTuple):
     zone: ZoneInfo
 
     async def own(self, db: Db) -> _Part:
-        _, answered = await self._runs(db, self.job)
+        latest, answered = await self._runs(db, self.job)
         if answered is None:
             return _Part()
         entries = await self.service.history(answered.id)
         exposure, first_urls = self._exposure_of(answered, entries)
         if exposure.outside and self._had_other_orders(entries):
             return _Part()  # Given that answer, no later run could fetch a site that only the new orders ask for.
+        if self.job.plan.script and latest and latest.id != answered.id:  # A silent run may have acted too.
+            since, _ = self._exposure_of(latest, await self.service.history(latest.id))
+            exposure = replace(exposure, has_acted=exposure.has_acted or since.has_acted)
         heading = (
             f"[This job's last answer, from {self._when(answered)}. {_IS_DATA} "
             "Compare with it only if the job is to report what is new or has changed.]"
@@ -158,8 +162,10 @@ class _Reader(NamedTuple):
 
 
 def _orders(prompt: str, run: Envelope) -> tuple[object, ...]:
-    """All that tells a run what to do. The instructions hold the text of its skills."""
-    return prompt, run.script, run.options.agent, run.options.instructions
+    """What a person has told a run to do. A skill's text is left out, since the job's own runs can change it."""
+    from turnkeeper.features.skills.loading import preloaded_in
+
+    return prompt, run.script, run.options.agent, preloaded_in(run.options.instructions or "")
 
 
 def _with_dates_moved(url: str, then: date, today: date) -> list[str]:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -67,6 +68,11 @@ def preloaded(engine: Engine, options: TurnOptions, name: str) -> str:
         return f'Follow the skill "{skill.name}":\n\n{unasked(skills, skill, options)}'
     except (TurnkeeperError, ToolError) as error:
         return f"The skill {name} could not be loaded. Say so in your reply. {error}"
+
+
+def preloaded_in(instructions: str) -> set[str]:
+    """The names of the skills that `preloaded` has put into these instructions."""
+    return set(re.findall(r'(?m)^Follow the skill "(.*)":$', instructions))
 
 
 def _files(skill: Skill) -> Iterator[str]:
