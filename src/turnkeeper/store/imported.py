@@ -41,7 +41,7 @@ class Conversation(Struct, frozen=True):
     turns: tuple[PastTurn, ...]
     after: str | None = None  # the key of the turn before these
     is_unattended: bool = False  # a job's run or a delegated task, which nobody would want to resume
-    first: str | None = None  # the key of the session's first turn
+    earliest: tuple[str, ...] = ()  # the keys of the session's first turn, and of older ones that are left out
 
 
 class Tally(Struct):
@@ -69,7 +69,7 @@ async def add(db: Db, conversations: Sequence[Conversation], *, dry_run: bool) -
 
 
 async def _add(db: Db, conversation: Conversation, dry_run: bool) -> Tally:
-    keys = [*filter(None, [conversation.first, conversation.after]), *(turn.key for turn in conversation.turns)]
+    keys = [*conversation.earliest, *filter(None, [conversation.after]), *(turn.key for turn in conversation.turns)]
     query = f"""SELECT dedup_key, digest, n, session,
                     NOT EXISTS (SELECT 1 FROM turns later WHERE later.session = turns.session AND later.n > turns.n)
                     AS is_last

@@ -20,8 +20,8 @@ def files_in(folder):
 def test_no_secret_is_copied_to_where_an_agent_can_read_it(command, hermes):
     for name in ("mcp-tokens/a.json", "../.aws/credentials", "../dotfiles/auth.json", "skills/.lib/.env"):
         hermes.write(name, SECRET)
-    for name in ("skills/own/.env.local", "skills/own/.git/config", ".env"):
-        hermes.write(name, f"OWN_TOKEN={SECRET}")
+    for name in (".env.local", ".envrc", ".env_prod", "prod.env", ".git/config", "../../.env"):
+        hermes.write(f"skills/own/{name}", f"OWN_TOKEN={SECRET}")
     link(hermes, "auth.json", hermes.path.parent / "dotfiles/auth.json")
     targets = {"folder": "mcp-tokens", "deep": "mcp-tokens/a.json", "far": "../.aws/credentials", "login": "auth.json"}
     for name, target in (targets | {"lib": "skills/.lib", "off": ".env"}).items():
@@ -61,13 +61,40 @@ def test_no_secret_is_copied_through_a_hard_link_and_other_hard_links_are_copied
 
 
 def test_a_plugin_keeps_its_own_variables_but_its_skill_has_no_secret(command, hermes):
-    for name in ("plugins/kit/.env", "plugins/kit/skills/a/.env", "../.aws/credentials"):
+    for name in (
+        "plugins/kit/.env",
+        "plugins/kit/skills/a/.env",
+        "plugins/kit/skills/a/.git/config",
+        "../.aws/credentials",
+    ):
         hermes.write(name, SECRET)
     hermes.write("plugins/kit/__init__.py", "")
     hermes.write("plugins/kit/skills/a/SKILL.md", SKILL)
     link(hermes, "plugins/kit/skills/a/key", hermes.path.parent / ".aws/credentials")
     assert hermes.imported()["kit"]["outcome"] == "moved in part"
     assert files_in(command.home / "plugins/kit") == {".env": SECRET, "__init__.py": "", "skills/a/SKILL.md": SKILL}
+
+
+def test_a_plugin_that_is_linked_file_by_file_works_and_one_that_loses_code_is_not_enabled(command, hermes):
+    hermes.write("config.yaml", {"plugins": {"enabled": ["kit", "torn"]}})
+    for name, text in {"__init__.py": "def register(ctx): pass", "SKILL.md": SKILL}.items():
+        hermes.write(f"../dotfiles/kit/{name}", text)
+        link(hermes, f"plugins/kit/{name}", hermes.path.parent / "dotfiles/kit" / name)
+    hermes.write("plugins/torn/SKILL.md", SKILL)
+    link(hermes, "plugins/torn/__init__.py", hermes.path.parent / "dotfiles/kit/__init__.py")
+    lines = hermes.imported()
+    assert (lines["kit"]["outcome"], lines["torn"]["outcome"]) == ("moved", "not moved")
+    assert command("hooks", "list").returncode == 0 and "torn" not in (command.home / "config.toml").read_text()
+
+
+def test_a_profiles_script_brings_no_secret_of_the_main_home(command, hermes):
+    hermes.write(".env", f"OWN_TOKEN={SECRET}")
+    hermes.write("scripts/go.sh", "echo")
+    hermes.write("profiles/work/config.yaml", {})
+    for name, target in {"key": ".env", "go.sh": "scripts/go.sh"}.items():
+        link(hermes, f"profiles/work/scripts/{name}", hermes.path / target)
+    assert command("import", "hermes", hermes.path / "profiles/work").returncode == 0
+    assert files_in(command.home / "scripts") == {"go.sh": "echo"}
 
 
 def test_a_harmless_link_becomes_a_copy(command, hermes):

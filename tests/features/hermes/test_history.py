@@ -143,6 +143,19 @@ def test_a_later_summary_does_not_bring_a_deleted_session_back(command, hermes, 
     assert "Since." in sent and "They chose oak." not in sent
 
 
+def test_a_deleted_session_stays_deleted_once_it_is_older_than_keep_days(command, hermes, provider, store_table):
+    hermes.session("a", "Oak or ash?", "Oak.", end_reason="compression", title="Regrets")
+    hermes.imported()
+    assert command("sessions", "delete", "Regrets", "--yes").returncode == 0
+    command.configure(provider.config(), store_table or "[store]", "keep_days = 30")
+    merged = {"role": "user", "content": f"{SUMMARY}\n\nSince."}
+    hermes.session("b", merged, "Noted.", parent_session_id="a", at=time.time() - DAY)
+    hermes.imported()
+    command("run", "Go on.", "--session", "hermes-a")
+    sent = json.dumps(provider.requests[0].messages)
+    assert "Since." in sent and "They chose oak." not in sent
+
+
 def test_a_search_by_date_finds_turns_that_were_imported_out_of_order(command, hermes, provider):
     hermes.session("long", "Old quince.", "Yes.", at=MARCH - 9 * DAY)
     hermes.say("long", "New quince.", "Yes.", at=MARCH + 9 * DAY)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.features.hermes.move import Loss, Move, as_list, listing
-from turnkeeper.features.hermes.secret_files import left_out
+from turnkeeper.features.hermes.secret_files import GIT, left_out
 from turnkeeper.features.plugins.modules import folders_in
 from turnkeeper.features.plugins.plugins import declared_name, lack_of
 
@@ -61,9 +61,10 @@ def _move_plugins(move: Move) -> None:
             enabled = [name for name in enabled if name not in names]
             if not (folder / "__init__.py").is_file():
                 raise ConfigError("It has no __init__.py.")
-            obstacle = _needs_hermes(folder) or lack_of(folder, move.imported)
+            secrets = left_out(move.source, "plugin", folder)
+            obstacle = _needs_hermes(folder) or _lacks_code(secrets) or lack_of(folder, move.imported)
             note = obstacle or ("It is enabled." if names else "It is not enabled, as in Hermes.")
-            if copy(move, "plugin", folder, note, works=not obstacle) and names and not obstacle:
+            if copy(move, "plugin", folder, note, works=not obstacle, without=secrets) and names and not obstacle:
                 _note_variables(move, "plugin", folder)
                 move.set("plugin", ("plugins", "enabled"), [folder.name], extend=True)
     for name in enabled:
@@ -77,6 +78,11 @@ def _needs_hermes(folder: Path) -> str:
         if found := _HERMES_IMPORT.search(file.read_bytes()):
             return f"{file.name} imports {found[1].decode()}, a part of Hermes that is not here."
     return ""
+
+
+def _lacks_code(secrets: list[Path]) -> str:
+    is_code = (one.suffix == ".py" or (one / "__init__.py").is_file() for one in secrets)
+    return "Some of its code is a link that cannot be copied." if any(is_code) else ""
 
 
 def copy(
@@ -94,10 +100,8 @@ def copy(
     without = left_out(move.source, kind, source) if without is None else without
     if source in without:
         raise ConfigError("It is a link to files of Hermes' that may hold secrets, so it is left out.")
-    if without:
-        names = listing([one.relative_to(source) for one in without])
-        note = Loss(f"{note} {_LEFT_OUT.format(names, 'are' if without[1:] else 'is')}".lstrip())
-    skipped = {"__pycache__", ".git"} if kind == "skill" else {"__pycache__"}  # A remote's URL may hold a token.
+    if missed := [one.relative_to(source) for one in without if one.name != GIT]:
+        note = Loss(f"{note} {_LEFT_OUT.format(listing(missed), 'are' if missed[1:] else 'is')}".lstrip())
     if not move.dry_run:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".import-") as folder:
@@ -106,7 +110,9 @@ def copy(
 
                 def ignored(folder: str, names: list[str]) -> list[str]:
                     paths = (Path(folder, name) for name in names)
-                    return [one.name for one in paths if one.name in skipped or one in without or not one.exists()]
+                    return [
+                        one.name for one in paths if one.name == "__pycache__" or one in without or not one.exists()
+                    ]
 
                 # `ignore_dangling_symlinks` would drop relative links too, since it resolves them from our own folder.
                 shutil.copytree(source, draft, ignore=ignored)

@@ -74,10 +74,11 @@ class History:
                 self._expired += len(every) - len(turns)
                 title = clean(str(next(filter(None, (session.get("title") for session in chain)), "")))
                 is_unattended = chain[0].get("source") in _UNATTENDED or _DELEGATED in str(chain[0].get("model_config"))
+                earliest = tuple(turn.key for turn in every if turn.ending.at < oldest or turn is turns[0])
                 for start in range(0, len(turns), _AT_ONCE):
                     after = turns[start - 1].key if start else None
                     some = tuple(turns[start : start + _AT_ONCE])
-                    yield Conversation(name, title, some, after, is_unattended, turns[0].key)
+                    yield Conversation(name, title, some, after, is_unattended, earliest)
 
     def _report(self) -> None:
         move = self._move

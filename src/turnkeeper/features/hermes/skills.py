@@ -45,7 +45,9 @@ def move_skills(move: Move, tools: Mapping[str, Tool]) -> None:
             else:
                 move.imported_skills.add(skill.name)
                 secrets = left_out(move.source, "skill", file.parent)
-                texts = {path: text for path, text in texts_in(file.parent) if path not in secrets}
+                texts = {
+                    path: text for path, text in texts_in(file.parent) if not any(map(path.is_relative_to, secrets))
+                }
                 _note_variables(move, skill, texts)
                 obstacles = " ".join(_obstacles(move, skill, texts, tools))
                 copy(move, "skill", file.parent, obstacles and Loss(obstacles), without=secrets)
@@ -86,7 +88,7 @@ def _obstacles(move: Move, skill: Skill, texts: Mapping[Path, str], tools: Mappi
     if skill.variables:  # Its commands get them, and so need not read that file.
         prose, code = (re.sub(HERMES_ENV_FILE, "", text) for text in (prose, code))
     if re.search(r"""\bHERMES_HOME\b|[/"']\.hermes\b""", code):  # No placeholder is filled in a script.
-        yield "Its scripts use files in HERMES_HOME, which commands cannot reach here."
+        yield "Its scripts name HERMES_HOME or ~/.hermes, which commands cannot reach here."
     if lacking := sorted(set(_HERMES_VARIABLE.findall(_PLACEHOLDER.sub("", prose)))):
         yield f"It names variables that are not set here: {listing(lacking)}."
     if _HERMES_COMMAND.search(prose):

@@ -20,8 +20,9 @@ _MOST_FILES, _MOST_BYTES, _MOST_TEXT = 5000, 50_000_000, 1_000_000  # of one ski
 
 
 def is_an_env_file(name: str) -> bool:
-    """Whether it is `.env` or a variant such as `.env.local`, and not a template for one."""
-    return bool(re.fullmatch(r"\.env(\.(?!example|sample|template|dist).+)?", name))
+    """Whether it is `.env` or a variant such as `.env.local`, `.envrc` or `prod.env`, and not a template for one."""
+    is_a_template = re.search("example|sample|template|dist$", name)
+    return bool(re.fullmatch(r"\.env(rc)?([._-].+)?|.+\.env", name)) and not is_a_template
 
 
 def is_a_private_hard_link(path: Path) -> bool:
