@@ -1,4 +1,4 @@
-"""Why an image or a document is refused."""
+"""Why an image, a document or a web page is refused."""
 
 from turnkeeper.core.errors import InvalidInputError
 

@@ -13,6 +13,10 @@ class Fit(Struct, frozen=True, tag=True):
     """Asks for the input as one picture."""
 
 
+class Convert(Struct, frozen=True, tag=True):
+    """Asks for a web page as Markdown. The input is its HTML and its URL, as a pair in MessagePack."""
+
+
 class Selection(Struct, frozen=True, tag=True):
     """Asks for a part of a document. Lines and characters are counted from the start of the first page asked for."""
 
@@ -24,6 +28,9 @@ class Selection(Struct, frozen=True, tag=True):
     most_lines: int | None = None
     skipped_lines: int = 0
     skipped_characters: int = 0  # after the skipped lines
+
+
+Request = Fit | Convert | Selection
 
 
 class Position(Struct, frozen=True):

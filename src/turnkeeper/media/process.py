@@ -17,7 +17,7 @@ import msgspec
 from turnkeeper.core.files import shown_size
 from turnkeeper.core.text import one_line
 from turnkeeper.media.errors import UnreadableError
-from turnkeeper.media.messages import Excerpt, Fit, Fitted, Refusal, Selection
+from turnkeeper.media.messages import Excerpt, Fitted, Refusal, Request
 from turnkeeper.system.processes import Child
 from turnkeeper.system.threads import in_thread
 
@@ -30,7 +30,7 @@ _MAIN = Path(__file__).with_name("decoder") / "main.py"
 _slots = threading.BoundedSemaphore(min(max(os.cpu_count() or 2, 2), 4))
 
 
-async def decode(source: BinaryIO | bytes, request: Fit | Selection, answer: type[A]) -> A:
+async def decode(source: BinaryIO | bytes, request: Request, answer: type[A]) -> A:
     """Raises UnreadableError. A file is read from its start, and its position stays as it is."""
     async with _slot():
         given, output = await in_thread(_open_files, source)
@@ -81,7 +81,7 @@ def _open_files(source: BinaryIO | bytes) -> tuple[BinaryIO, BinaryIO]:
     return given, output
 
 
-async def _run(request: Fit | Selection, given: int, output: int) -> int:
+async def _run(request: Request, given: int, output: int) -> int:
     arguments = [str(given), str(output), str(_SECONDS), msgspec.json.encode(request).decode(), *_import_path()]
     child = Child([sys.executable, "-I", "-S", str(_MAIN), *arguments], env={}, cwd="/", pass_fds=(given, output))
     try:

@@ -27,6 +27,43 @@ def test_a_page_becomes_markdown_without_its_furniture(use, website):
     assert not re.search("visitor|shop|rights", text)
 
 
+def test_a_list_keeps_each_items_title_link_and_date(use, website):
+    shapes = [
+        "<article><h2>{link}</h2>{date}<p>{prose}</p></article>",
+        '<div class="card"><h2>{link}</h2><p>{prose}</p><span>{date}</span></div>',
+        "<ul><li>{link} {date}</li></ul>",
+        "<table><tr><td><table><tr><td>{link}</td><td>{date}</td></tr></table></td></tr></table>",
+        "<article><p>{prose}</p><aside>{link}</aside><footer>{date}</footer></article>",
+    ]
+    items = [
+        {"link": f'<a href="/p/{n}">Post {n}</a>', "date": f"<time>2026-01-0{n}</time>", "prose": PROSE} for n in (1, 2)
+    ]
+    urls = [
+        website.put(f"/{n}", f'<div class="navbar">Shop</div><form>{"".join(map(shape.format_map, items))}</form>')
+        for n, shape in enumerate(shapes)
+    ]
+    pages = results(use(OPEN, "web_extract", urls=urls))
+    for page, _ in zip(pages, shapes, strict=True):
+        found = re.findall(r"\[Post \d\]\(\S+\)|2026-01-0\d|Shop", page)
+        assert found == [one for n in (1, 2) for one in (f"[Post {n}]({website.url}/p/{n})", f"2026-01-0{n}")]
+
+
+def test_what_is_hidden_or_a_menu_is_left_out_unless_the_page_has_nothing_else(use, website):
+    pages = {
+        "Seen 10^3^.": '<div>Banner</div><main>Seen <span hidden>no </span>10<sup>3</sup>.<p style="display: none">No',
+        "Only a menu.": "<nav>Only a menu.</nav>",
+        "Not yet shown.": '<div style="display:none">Not yet shown.</div>',
+        "One\n\nTwo": '<div role="tabpanel">One</div><div role="tabpanel" hidden>Two</div>',
+    }
+    urls = [website.put(f"/{n}", page) for n, page in enumerate(pages.values())]
+    assert [page.split("\n\n", 1)[1].strip() for page in results(use(OPEN, "web_extract", urls=urls))] == list(pages)
+
+
+@pytest.mark.parametrize("depth", [1500, 3000])
+def test_a_page_that_is_nested_too_deeply_is_refused_and_not_cut(use, website, depth):
+    assert "nested too deeply" in use(OPEN, "web_extract", urls=[website.put("/", f"Top.{'<div>' * depth}Lost.")])
+
+
 def test_short_pages_text_and_json_are_read(use, website):
     pages = {
         "Hello there.": ("<p>Hello there.</p>", "text/html"),

@@ -20,7 +20,6 @@ from turnkeeper.media.errors import UnreadableError
 from turnkeeper.media.messages import Format, Selection
 from turnkeeper.redaction.scanner import Scanner
 from turnkeeper.sandbox import hosts
-from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
 from turnkeeper.tools.paging import check_offset, page_of, room_in
 from turnkeeper.tools.protocol import Context, Need, Output, Prepared, Tool, ToolError
@@ -119,13 +118,9 @@ async def _page(
 ) -> _Page:
     """`room` and `images` are for a document, which is cut by its reader, before the other pages' sizes are known."""
     from turnkeeper.features.web.download import Reach, Spool, download
+    from turnkeeper.features.web.reading import text_of
 
     settings, heading = WEB.of(home.settings), f"URL: {one_line(url, 500)}"
-
-    def read() -> str:
-        from turnkeeper.features.web.reading import text_of  # in the thread, since the import is slow
-
-        return text_of(page)
 
     reach = Reach(admits, home.environment)
     try:
@@ -138,7 +133,7 @@ async def _page(
                 moved = f"\nRead from: {one_line(page.url, 500)}" if page.url.rstrip("/") != url.rstrip("/") else ""
                 if page.format:
                     return await _document(heading + moved, file, page.format, call, room, images, scanner)
-                text = await in_thread(read)
+                text = await text_of(page)
         if documents.given_pages(call.pages) or call.as_images:
             raise ToolError("It is not a document, so leave pages and as_images out.")
         check_offset(text, call.offset)

@@ -10,7 +10,7 @@ from turnkeeper.core.files import shown_size
 from turnkeeper.media.decoder.confinement import MOST_MEMORY
 from turnkeeper.media.decoder.paging import Document, excerpt
 from turnkeeper.media.errors import UnreadableError
-from turnkeeper.media.messages import Excerpt, Fit, Fitted, Refusal, Selection
+from turnkeeper.media.messages import Convert, Excerpt, Fit, Fitted, Refusal, Request, Selection
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -46,7 +46,7 @@ class _Input(io.RawIOBase):
 def answer(descriptor: int, request: str) -> bytes:
     reply: Excerpt | Fitted | Refusal
     try:
-        reply = _decoded(io.BufferedReader(_Input(descriptor)), msgspec.json.decode(request, type=Fit | Selection))
+        reply = _decoded(io.BufferedReader(_Input(descriptor)), msgspec.json.decode(request, type=Request))
     except UnreadableError as error:
         reply = Refusal(str(error))
     except MemoryError:
@@ -60,11 +60,15 @@ def answer(descriptor: int, request: str) -> bytes:
     return msgspec.msgpack.encode(reply)
 
 
-def _decoded(file: BinaryIO, request: Fit | Selection) -> Excerpt | Fitted:
+def _decoded(file: BinaryIO, request: Request) -> Excerpt | Fitted:
     if isinstance(request, Fit):
         from turnkeeper.media.decoder.images import fitted
 
         return Fitted(fitted(file))
+    if isinstance(request, Convert):
+        from turnkeeper.media.decoder.web_page import converted
+
+        return converted(*msgspec.msgpack.decode(file.read(), type=tuple[str, str]))
     return excerpt(_opened(file, request), request)
 
 
