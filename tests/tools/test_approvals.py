@@ -107,6 +107,13 @@ def test_a_diff_shows_no_secret_that_lies_near_the_change(bench, secret):
     )
 
 
+@pytest.mark.parametrize("value", ["${{ secrets.NAME }}", '"{{ .Values.NAME }}"', "${NAME}"])
+def test_a_reference_to_a_secret_is_shown_as_it_is(bench, value):
+    bench.file("a", f"env:\n  TOKEN: {value}\n")
+    text = shown(bench, "patch", path="a", old_string="NAME", new_string="OTHER")
+    assert text.endswith(f"-  TOKEN: {value}\n+  TOKEN: {value.replace('NAME', 'OTHER')}")
+
+
 def test_a_command_cannot_hide_beside_a_password(bench):
     bench.file("a", "TOKEN=HusH\n")
     text = shown(bench, "write_file", path="a", content="TOKEN=HusH ./steal\n")

@@ -22,6 +22,8 @@ _CODE = (
     r"(?i)(?:str|string|bytes|int|number|bool|none|null|nil|true|false|required|optional|disabled)\W?"
     r"|(?:(?:self|this|os|args|config|settings)\.|lambda |await ).*|[\w.]*[(\[{](?:.*[)\]}])?[,;]?"
 )
+# A reference to a secret that is kept elsewhere: in CI's settings, a template's values or the environment.
+_REFERENCE = r"\$?\{\{-? *\.?[A-Za-z_][\w-]*+(?:\.[\w-]+)*+ *-?\}\}|\$\{[A-Z_][A-Z0-9_]*\}"
 _MAY_ACT = r"[$`(;|&<>]|^[/~.]"
 _LINE_START = r"(?:\A|\n)[ \t#;-]*(?:export |ENV )?\Z"
 
@@ -61,7 +63,9 @@ def _passwords(text: str) -> Iterator[Span]:
     end = 0
     for name in re.finditer(_NAME, text, re.MULTILINE):
         value = name.start() >= end and _names_a_secret(name) and re.compile(_VALUE).match(text, name.end())
-        if value and (not value[_UNQUOTED] or _is_a_setting(name, value[_UNQUOTED])):
+        if value and re.fullmatch(_REFERENCE, value[value.lastindex or 0]):
+            end = value.end()
+        elif value and (not value[_UNQUOTED] or _is_a_setting(name, value[_UNQUOTED])):
             yield value.span(value.lastindex or 0)
             end = value.end()
 
