@@ -17,6 +17,7 @@ from turnkeeper.features.channels.adapters.markup import SLACK, TELEGRAM, render
         ("[1]: https://example.org", "[1]: https://example.org"),
         ("[a](javascript:b)", "[a](javascript:b)"),
         ("#", "#"),
+        ("2*3*4 in __init__.py, *not* **2**", "2*3*4 in __init__.py, <i>not</i> <b>2</b>"),
     ],
 )
 def test_what_telegram_lacks_becomes_text(markdown, expected):

@@ -27,7 +27,9 @@ def test_a_stream_is_parted_only_between_blocks(size, line_end):
     assert "".join(final) + stream.rest == text
 
 
-@pytest.mark.parametrize("text", ["<thead>", "[red]x[/red] :smile:", "[1]: http://a/b", "one\ntwo"])
+@pytest.mark.parametrize(
+    "text", ["<thead>", "[red]x[/red] :smile:", "[1]: http://a/b", "one\ntwo", "2*3*4 or a**b**c in __init__.py"]
+)
 def test_what_is_not_markdown_stays_as_it_was_written(text):
     assert styled(text) == text
 

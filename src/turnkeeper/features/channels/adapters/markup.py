@@ -8,8 +8,10 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
+from turnkeeper.views.markdown import literal_code
+
 # Without references, no line is swallowed as a definition. Without images, nothing is fetched.
-_PARSER = MarkdownIt("js-default", {"breaks": True}).disable(["reference", "image"])
+_PARSER = MarkdownIt("js-default", {"breaks": True}).disable(["reference", "image"]).use(literal_code)
 _LONGEST_TREE = 200_000
 _SAFE_LINK = re.compile(r"(?i)(https?://|mailto:)")
 _PARSER.validateLink = lambda url: _SAFE_LINK.match(url) is not None  # type: ignore[method-assign]

@@ -8,9 +8,11 @@ from rich.markdown import Markdown
 from rich.segment import Segment, Segments
 
 from turnkeeper.commandline import output
+from turnkeeper.views.markdown import literal_code
 
 # rich would hide HTML, link references and images, so they are left as the model wrote them.
 _parser = MarkdownIt(options_update={"html": False}).enable(["strikethrough", "table"]).disable(["reference", "image"])
+_parser.use(literal_code)
 
 
 def rendered(console: Console, text: str) -> str:
