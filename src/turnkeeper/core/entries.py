@@ -152,6 +152,7 @@ class Script(Record, frozen=True):
 
     command: str
     is_alone: bool = False  # its output is the answer, and no model is asked
+    has_backlog: bool = False  # the model is asked even if it prints nothing, since earlier output is unanswered
 
 
 class Envelope(Record, frozen=True, kw_only=True):

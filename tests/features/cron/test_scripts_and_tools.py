@@ -9,6 +9,7 @@ from tests.features.cron.test_earlier_answers import last_message, run
 from tests.features.web.conftest import Website
 from tests.people.things import do, obey
 from tests.redaction.test_secrets import PASTED
+from tests.support.cues import said
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper.core.entries import TurnOptions
@@ -16,7 +17,7 @@ from turnkeeper.core.messages import Assistant
 from turnkeeper.core.replies import Reply, Usage
 from turnkeeper.features.cron.jobs import Jobs
 from turnkeeper.features.cron.queries import Plan
-from turnkeeper.testing import ScriptedModel
+from turnkeeper.testing import ScriptedModel, call, fail
 
 ONLY_CHANGES = "cat price > new; cmp -s new old || cat new; mv new old"
 
@@ -49,6 +50,46 @@ async def test_a_script_alone_is_the_answer_and_can_report_only_changes(site, re
     await client.request("PATCH", f"/v1/jobs/{job['id']}", {"script": "echo broken >&2; exit 3"})
     failed = await client.delivered(await run(client, job))
     assert failed["reason"] == "script_failed" and "broken" in failed["error"]["message"]
+
+
+async def test_what_a_script_printed_for_runs_that_failed_is_answered_once(site):
+    client = await site.serve(model := ScriptedModel(fail("auth"), fail("auth"), "Both.", "Third."))
+    job, reasons = await add(client, script=ONLY_CHANGES), []
+    for price in ("first", "second", "second", "second", "third"):
+        (site.workspace / "price").write_text(price)
+        reasons.append((await run(client, job))["reason"])
+    assert reasons == ["provider_auth", "provider_auth", "answered", "silent", "answered"]
+    both, third = (" ".join(said(request)) for request in model.requests[2:])
+    assert both.index("first") < both.index("second") and "first" not in third and "second" not in third
+
+
+@sqlite_only
+async def test_a_script_is_not_answered_again_after_a_run_that_acted_on_it(site):
+    client = await site.serve(ScriptedModel(call("write_file", path="sent", content="40"), fail("auth")))
+    job = await add(client, script=ONLY_CHANGES)
+    (site.workspace / "price").write_text("40")
+    assert [(await run(client, job))["reason"] for _ in range(2)] == ["provider_auth", "silent"]
+
+
+@sqlite_only
+async def test_the_pages_that_a_script_named_for_a_failed_run_can_be_fetched(site):
+    site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
+    with Website() as web:
+        urls = [web.put(path, "Text.") for path in ("/first", "/second")]
+        first, second = (call("web_extract", urls=[url]) for url in urls)
+        client = await site.serve(ScriptedModel(first, "One.", fail("auth"), second, "Two."))
+        job = await add(client, script=ONLY_CHANGES)
+        for url in (*urls, urls[1]):
+            (site.workspace / "price").write_text(url)
+            await run(client, job)
+        assert [request.path for request in web.requests] == ["/first", "/second"]
+
+
+@sqlite_only
+async def test_a_script_that_fails_by_finding_nothing_says_how_to_be_silent(site):
+    client = await site.serve(ScriptedModel("Unused."))
+    turn = await run(client, await add(client, script="echo a | grep b"))
+    assert turn["reason"] == "script_failed" and "|| true" in turn["error"]["message"]
 
 
 @sqlite_only
@@ -242,4 +283,14 @@ async def test_a_script_from_the_command_line_is_not_run_twice_after_a_kill(site
     assert "07:00 Asia/Tokyo" in (await site.cli("cron", "edit", job["id"], *edit)).stdout
     assert (await run(client, job))["answer"]["text"] == "ran" and not provider.requests
     shown = (await site.cli("cron", "show", job["id"])).stdout
-    assert "Script:\ncat marks" in shown and "patch" not in shown
+    assert "Script:\ncat marks" in shown and "patch" not in shown and "Last answer:\nran" in shown
+
+
+@sqlite_only
+async def test_the_command_line_moves_a_job_to_another_folder_and_says_who_hears_of_it(site, provider, tmp_path):
+    site.configure(provider.config())
+    assert "notifies nobody" in (await site.cli("cron", "add", "@yearly", "Look.", "--name", "a")).stderr
+    (folder := tmp_path / "project").mkdir()
+    assert (await site.json("cron", "edit", "a", "--workspace", folder))["workspace"] == str(folder)
+    assert (await site.json("cron", "edit", "a", "--workspace", ""))["workspace"] is None
+    assert (await site.cli("cron", "edit", "a", "--workspace", folder / "missing")).returncode == 2

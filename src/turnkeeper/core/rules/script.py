@@ -33,7 +33,7 @@ def ended(turn: State, context: DecisionContext) -> Action | None:
         return End(Reason.EFFECT_UNKNOWN)
     if result.outcome is not Outcome.OK:
         return End(Reason.SCRIPT_FAILED, error=result.text)
-    if turn.accepted.may_be_silent and _has_nothing_to_say(result.text):
+    if turn.accepted.may_be_silent and not script.has_backlog and _has_nothing_to_say(result.text):
         return End(Reason.SILENT)
     return End(Reason.ANSWERED, Answer(result.text.rstrip().lstrip("\n"), "final")) if script.is_alone else None
 

@@ -1,4 +1,4 @@
-"""What a run is told of earlier runs: its own job's last answer, and the latest answers of the jobs it draws on."""
+"""What a run is told of earlier runs: its job's last answer and backlog, and the answers of the jobs it draws on."""
 
 import contextlib
 import functools
@@ -16,6 +16,7 @@ from turnkeeper.core.exposure import NetworkHistory
 from turnkeeper.core.text import clip_bytes, fenced, one_line
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.cron import queries, schedules
+from turnkeeper.features.cron.backlog import Unanswered, backlog, is_answered
 from turnkeeper.features.cron.queries import StoredJob
 from turnkeeper.service.service import Service
 from turnkeeper.store.damage import unless_damaged
@@ -41,6 +42,7 @@ class Briefing(NamedTuple):
     text: str
     exposure: Exposure  # the job's own, with that of the quoted runs
     quoted: list[str]  # their ids
+    has_backlog: bool
 
 
 async def briefing(db: Db, job: StoredJob, run: Submission, service: Service, zone: ZoneInfo) -> Briefing:
@@ -51,8 +53,11 @@ async def briefing(db: Db, job: StoredJob, run: Submission, service: Service, zo
         parts.append(
             _Part(f"[The last answer of job {source} cannot be read.]") if isinstance(part, DamageError) else part
         )
+    found = await unless_damaged(db, backlog, job.id, service) if job.plan.uses_model and job.plan.script else []
+    unanswered = [] if isinstance(found, DamageError) else found
+    parts += (reader.of_the_backlog(one, _MOST_BYTES_IN_ALL // len(unanswered)) for one in unanswered)
     text = "\n".join(part.text for part in parts if part.text)
-    return Briefing(text, _exposure(job, parts), [part.turn for part in parts if part.turn])
+    return Briefing(text, _exposure(job, parts), [part.turn for part in parts if part.turn], bool(unanswered))
 
 
 def _exposure(job: StoredJob, parts: list[_Part]) -> Exposure:
@@ -107,6 +112,10 @@ class _Reader(NamedTuple):
         accepted = next(entry for entry in entries if isinstance(entry, Accepted))
         return _orders(accepted.message.text, accepted) != _orders(self.next_run.text, self.next_run)
 
+    def of_the_backlog(self, one: Unanswered, most_bytes: int) -> _Part:
+        heading = f"[The script printed this on {self._when(one.run)}, in a run that gave no answer. Deal with it too."
+        return _Part(f"{heading} {_IS_DATA}]\n{fenced(clip_bytes(one.output, most_bytes))}", one.run.id, one.exposure)
+
     async def of_a_source(self, db: Db, source_id: str) -> _Part:
         source = None
         with contextlib.suppress(NotFoundError):
@@ -129,8 +138,8 @@ class _Reader(NamedTuple):
 
     async def _runs(self, db: Db, job: StoredJob) -> tuple[Turn | None, Turn | None]:
         """The job's latest ended run, and its latest run that has an answer."""
-        latest = next(iter((await self.service.by_number(await queries.last_ended_run(db, job.id))).values()), None)
-        if latest is None or (latest.answer and latest.status in (Status.COMPLETED, Status.LIMITED)):
+        latest = next(iter((await self.service.by_number(await queries.last_ended_runs(db, job.id, 1))).values()), None)
+        if latest is None or is_answered(latest):
             return latest, latest
         found = await self.service.turns(TurnFilter(job.session, reason=Reason.ANSWERED), 1)
         return latest, next((one for one in found if one.answer), None)
@@ -165,7 +174,7 @@ def _orders(prompt: str, run: Envelope) -> tuple[object, ...]:
     """What a person has told a run to do. A skill's text is left out, since the job's own runs can change it."""
     from turnkeeper.features.skills.loading import preloaded_in
 
-    return prompt, run.script, run.options.agent, preloaded_in(run.options.instructions or "")
+    return prompt, run.script and run.script.command, run.options.agent, preloaded_in(run.options.instructions or "")
 
 
 def _with_dates_moved(url: str, then: date, today: date) -> list[str]:

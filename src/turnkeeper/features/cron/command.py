@@ -58,7 +58,7 @@ async def add(
     as_json: flags.Json = False,
 ) -> None:
     """Save a job. It fires while `turnkeeper serve` runs."""
-    folder = str(workspace.absolute()) if workspace else None
+    folder = _folder(workspace)
     options = TurnOptions(
         model, workspace=folder, max_steps=max_steps, max_seconds=max_seconds, max_cost_usd=max_cost_usd, agent=agent
     )
@@ -66,7 +66,9 @@ async def add(
         plan = Plan(name, prompt, schedule, timezone, tuple(deliver or ()), options, script=script or "")
         plan = replace(plan, **_lists(hosts=hosts, skills=skills, tools=tools, context_from=context_from))
         plan = replace(plan, daily_cost_usd=daily_cost_usd, monthly_cost_usd=monthly_cost_usd)
-        _say(await Jobs(service).add(plan), as_json)
+        _say(job := await Jobs(service).add(plan), as_json)
+    if not (job.deliver or as_json):
+        output.note(f"It has no --deliver, so it notifies nobody. To read its answer: turnkeeper cron show {job.id}")
 
 
 @command.command()
@@ -85,19 +87,26 @@ async def edit(
     context_from: Sources = None,
     agent: flags.Agent = None,
     model: flags.Model = None,
+    workspace: Annotated[str | None, typer.Option(metavar="DIR", help="The folder that it works in.")] = None,
     as_json: flags.Json = False,
 ) -> None:
     """Change a job. A list replaces the old list, and "" clears a setting."""
     texts = {"schedule": schedule, "prompt": prompt, "name": name, "timezone": timezone, "script": script}
     changes = _lists(hosts=hosts, skills=skills, tools=tools, context_from=context_from, deliver=deliver)
     changes |= {key: text for key, text in texts.items() if text is not None}
-    changes |= {key: text or None for key, text in (("agent", agent), ("model", model)) if text is not None}
+    options = {"agent": agent, "model": model, "workspace": _folder(workspace)}
+    changes |= {key: text or None for key, text in options.items() if text is not None}
     if all_tools and tools:
         raise InvalidInputError("Give --tool or --all-tools, not both.")
     if not (changes := changes | ({"tools": None} if all_tools else {})):
         raise InvalidInputError("Say what to change, as with --schedule or --prompt.")
     async with open_service() as service:
         _say(await Jobs(service).change(job, changes), as_json)
+
+
+def _folder(typed: Path | str | None) -> str | None:
+    """The gateway has another current folder. An empty text stays empty, to clear the setting."""
+    return str(Path(typed).absolute()) if typed else None if typed is None else ""
 
 
 def _lists(**given: list[str] | None) -> dict[str, Any]:
@@ -112,12 +121,14 @@ def _lists(**given: list[str] | None) -> dict[str, Any]:
 
 @command.command()
 async def show(job: JobId, as_json: flags.Json = False) -> None:
-    """Show a job's settings."""
+    """Show a job's settings, and its last run's answer."""
     async with open_service() as service:
         found = await Jobs(service).get(job)
     values = asdict(found) | {"last_run": found.last_run and f"{found.last_run.id}, {wording.state(found.last_run)}"}
     values |= {"tools": "none" if found.tools == () else found.tools, "last_deliveries": _deliveries(found)}
     texts = [f"\n{key.capitalize()}:\n{text}" for key in ("script", "prompt") if (text := values.pop(key))]
+    if found.last_run and found.last_run.answer:
+        texts.append(f"\nLast answer:\n{found.last_run.answer.text}")
     rows = [(key, ", ".join(value) if isinstance(value, tuple) else value) for key, value in values.items() if value]
     output.say_either(found, "\n".join([output.table(rows), *texts]), as_json)
 

@@ -134,8 +134,10 @@ async def start_run(
         max_queued=most,
     )
     earlier = await briefing(db, job, submission, service, zones.zone(zone.name))
+    script = submission.script and replace(submission.script, has_backlog=earlier.has_backlog)
+    submission = replace(submission, context=earlier.text, exposure=earlier.exposure, script=script)
     job.watching = True
-    turn = (await service.admit(replace(submission, context=earlier.text, exposure=earlier.exposure))).turn
+    turn = (await service.admit(submission)).turn
     for quoted in earlier.quoted if job.options.group else ():  # Only in a group can it be another person's run.
         await quotations.add_to_context(db, turn, quoted)
     return turn

@@ -141,10 +141,11 @@ async def last_runs(db: Db, jobs: list[str]) -> dict[str, int]:
     return {job: run for job, run in await db.run(query, names=json.dumps(jobs)) if run}
 
 
-async def last_ended_run(db: Db, job: str) -> list[int]:
+async def last_ended_runs(db: Db, job: str, most: int) -> list[int]:
+    """Returns their numbers, newest first."""
     query = """SELECT n FROM turns WHERE session = $session AND origin || '' = 'cron' AND reason IS NOT NULL
-               ORDER BY n DESC LIMIT 1"""
-    return await db.column(query, session=SESSION + job)
+               ORDER BY n DESC LIMIT $most"""
+    return await db.column(query, session=SESSION + job, most=most)
 
 
 async def has_open_run(db: Db, job: str) -> bool:

@@ -20,6 +20,8 @@ class Script(Struct, frozen=True):
 
 async def run_script(execution: "Execution", cap: int) -> Output:
     """On success, the standard output alone. Otherwise an account of the failure, for a person."""
+    from turnkeeper.tools.shell.status import is_plain_no
+
     capture, timed_out = await execution.run_to_the_end("errors apart")
     output, errors, code = capture.output.whole(), capture.errors.whole(), capture.exit_code
     refused, is_outside = await execution.network_use()
@@ -29,6 +31,8 @@ async def run_script(execution: "Execution", cap: int) -> Output:
     lines = [f"The script {ending}."]
     if refused:
         lines.append(f"The sandbox refused {', '.join(refused)}. {_TO_ALLOW}")
+    elif not timed_out and is_plain_no(execution.call.command, code, output.end(_END) + errors.end(_END)):
+        lines.append("If finding nothing is no failure, end the script with `|| true`.")
     for name, stream in (("Standard error", errors), ("Output", output)):
         if end := stream.end(min(_END, cap // 4)).rstrip():
             lines.append(f"{name}:\n{end}")

@@ -1,0 +1,59 @@
+"""Script output that no run has answered. A script that prints only what is new will not print it again."""
+
+from typing import NamedTuple
+
+from turnkeeper.core import entries as facts
+from turnkeeper.core.endings import Reason, Status
+from turnkeeper.core.entries import NO_OUTPUT, Entry, Exposure, Outcome
+from turnkeeper.core.exposure import NetworkHistory
+from turnkeeper.core.turns import Turn
+from turnkeeper.features.cron import queries
+from turnkeeper.service.service import Service
+from turnkeeper.store.protocol import Db
+
+_MOST_RUNS = 10
+# Output that the model refuses, or has no room for, would fail every later run too.
+_ENDS_A_BACKLOG = (Reason.SILENT, Reason.USER_STOP, Reason.MODEL_REFUSED, Reason.CONTEXT_OVERFLOW)
+
+
+class Unanswered(NamedTuple):
+    run: Turn
+    output: str
+    exposure: Exposure
+
+
+async def backlog(db: Db, job: str, service: Service) -> list[Unanswered]:
+    """Oldest first. It ends at a run that may have acted on what it was given, since no effect may happen twice."""
+    found: list[Unanswered] = []
+    for number in await queries.last_ended_runs(db, job, _MOST_RUNS):
+        run = (await service.by_number([number])).get(number)
+        if run is None or is_answered(run) or run.reason in _ENDS_A_BACKLOG:
+            break
+        entries = await service.history(run.id)
+        script = next((entry.call.id for entry in entries if isinstance(entry, facts.ScriptCalled)), None)
+        if _effects(entries) - {script}:
+            break
+        found += _printed(run, entries, script)
+    return found[::-1]
+
+
+def is_answered(run: Turn) -> bool:
+    """The start of an answer that a failure or a stop cut off does not count."""
+    return run.answer is not None and run.status in (Status.COMPLETED, Status.LIMITED)
+
+
+def _effects(entries: list[Entry]) -> set[str]:
+    """The calls that began, and that are not safe to repeat."""
+    unsafe = {one.call for one in entries if isinstance(one, facts.CallChecked) and not one.repeatable}
+    started = {one.call for one in entries if isinstance(one, facts.ToolStarted)}
+    return unsafe & started | {one.call for one in entries if isinstance(one, facts.Delegated)}
+
+
+def _printed(run: Turn, entries: list[Entry], script: str | None) -> list[Unanswered]:
+    history = NetworkHistory()
+    for entry in entries:
+        history.apply(entry)
+        if isinstance(entry, facts.ToolFinished) and entry.call == script and entry.outcome is Outcome.OK:
+            exposure = Exposure(entry.outside, urls=history.handed_on([entry.text]).urls)
+            return [] if entry.text == NO_OUTPUT else [Unanswered(run, entry.text, exposure)]
+    return []
