@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.support.provider import KEY, calls, say
+from turnkeeper.media.decoder.web_page import converted
 
 OPEN = "allow_private = true\n"
 PROSE = "The lock keeper opens the upper gates once the chamber has filled, and notes each boat in the ledger. " * 4
@@ -57,6 +58,34 @@ def test_what_is_hidden_or_a_menu_is_left_out_unless_the_page_has_nothing_else(u
     }
     urls = [website.put(f"/{n}", page) for n, page in enumerate(pages.values())]
     assert [page.split("\n\n", 1)[1].strip() for page in results(use(OPEN, "web_extract", urls=urls))] == list(pages)
+
+
+SHAPES = {
+    "streamed": (
+        '<nav>Shop</nav><main>A<template id="B:0"></template></main><div hidden id="S:0">B<template id="P:1">'
+        '</template></div><div hidden id="S:1">C</div>',
+        "A B C",
+    ),
+    "neighbours": ("<div><span>4.5</span><span>120 reviews</span> <b>H</b><i>i</i></div>", "4.5 120 reviews **H***i*"),
+    "without scripts": ("<div id=root></div><noscript><p>Post</p></noscript>", "Post"),
+    "folded": (f'<p aria-controls="a">{PROSE}</p><p id="a" hidden>Yes.</p><p hidden>Sold out</p>', f"{PROSE}Yes."),
+    "long and hidden": (f"<p>{PROSE * 2}</p><div style='display:none'>{PROSE}</div>", PROSE * 3),
+    "no body": ("<!doctype html><meta charset=utf-8><title></title><article>Text</article>", "Text"),
+    "an early end": ("<html><body>A</body></html><p>B</p>", "A B"),
+    "an open menu": ("Site<nav><a href=/>Home</a><main>Text</main>", "Text"),
+    "a wrapper": (f'Blog<div class="content sidebar">{PROSE}</div><div id="sidebar">Ads</div>', f"Blog {PROSE}"),
+    "a small main part": (f"<main>Loading</main><div>{PROSE}</div>", f"Loading {PROSE}"),
+    "a control character": ("<p>A<script></script> \x0c B</p>", "A B"),
+    "the next page": ('<main>A<nav><a rel="next" href="http://a.invalid/2">2</a></nav>', "A [2](http://a.invalid/2)"),
+    "a base": ('<base href="http://a.invalid/b/"><a href="c"><img alt="C" src="d"></a>', "[C](http://a.invalid/b/c)"),
+    "numbered code": ('<table><tr><td class="linenos"><pre>1</pre><td><pre>a\nb</pre></table>', "``` a b ```"),
+    "a layout": ("<table><tr><td>A<td><table><tr><th>B<tr><td>1</table></table>", "A | B | | --- | | 1 |"),
+}
+
+
+@pytest.mark.parametrize(("page", "expected"), SHAPES.values(), ids=SHAPES)
+def test_a_page_keeps_its_content_however_it_is_built(page, expected):
+    assert converted(page, "http://site.invalid/").text.split() == expected.split()
 
 
 @pytest.mark.parametrize("depth", [1500, 3000])
