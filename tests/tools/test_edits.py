@@ -257,12 +257,23 @@ def test_in_python_a_colon_needs_its_block(path, start):
         ("a.py", "if g(\n    1,\n):\n    x = 1"),
         ("a.py", "if s == 'it\\'s':  # don't\n    x = 1"),
         ("a.js", "if (b) {\n    x = 1\n} else {\n    f([\n        2,\n    ])\n}"),
+        ("a.py", "x = g(\n    '1) a',\n)\nlog(x)"),
+        ("a.py", "def g():\n    pass\n\nx = 1"),
         ("a.css", "#main {\n    x = 1\n}"),
     ],
 )
 def test_a_statement_that_is_wrapped_from_the_margin_stays_in_its_block(path, new, indent):
     above = "A:\n    B:\n"[: 3 if indent == "    " else None]
     assert edited(path, f"{above}{indent}x = 1\n", [Edit("x = 1", new)]) == above + textwrap.indent(new, indent) + "\n"
+
+
+@pytest.mark.parametrize(
+    "new",
+    ["x = g(\n    1,\n)\n\n\ndef h():\n    pass", "if a:\n    b\n\nclass B: ...", "if a:\n    b = '''\ntext\n'''"],
+)
+def test_a_wrapped_statement_is_refused_if_a_later_line_may_belong_at_the_margin(new):
+    with pytest.raises(ToolError, match="not certain"):
+        edited("a.py", "def f():\n    x = 1\n", [Edit("x = 1", new)])
 
 
 def test_the_next_key_is_not_nested_in_one_that_has_a_comment():

@@ -16,7 +16,8 @@ from turnkeeper.tools.files.lookalikes import Line
 _LIST_MARKS = re.compile(r"(?:(?:[-*+]|\d{1,3}[.)]) +)+")
 _KEY_END = re.compile(r":(?: &[\w-]+)?$")
 _YAML_OPENER = re.compile(r"(?:^(?:- )*-|:)(?:(?: [&!]\S+)* [|>][-+1-9]{0,2}| &[\w-]+)$")  # a block scalar or an anchor
-_BEFORE_A_COMMENT = re.compile(r"""(?!#.*[^{]$)(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\\.|(?!(?<!\S)#+ ).)*+""")
+_QUOTED = r""""(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\\."""
+_BEFORE_A_COMMENT = re.compile(rf"(?!#.*[^{{]$)(?:{_QUOTED}|(?!(?<!\S)#+ ).)*+")
 _BRACKETS = ("{", "(", "[")
 _OPENS_A_BLOCK = (":", *_BRACKETS)
 _LONG_QUOTES = ('"""', "'''", "`")
@@ -104,13 +105,29 @@ def _left_out(found: list[Line], old: list[Line], new: list[Line], *, is_python:
         # Only in Python must a colon be followed by a block. A key in YAML, or a label, may have none.
         if not is_python and _KEY_END.search(code_of(new[0])[-100:]) and 0 < widths[0] <= len(spaces):
             raise NestingError(_UNCLEAR)  # Taken as typed, the key is empty and the next line is not in it.
-        return lead if _follows_the_file(new, widths, len(spaces)) else ""
+        if _follows_the_file(new, widths, len(spaces)):
+            return lead
+        if widths[0] and _may_mean_the_files_margin(old[0], new):
+            raise NestingError(_UNCLEAR)
+        return ""
     is_converted = widths == [len(_spaces(ours)) for ours, _ in later] and len(spaces) % _USUAL_STEP == 0
     if not is_converted and any(ours.indent != theirs.indent for ours, theirs in later):
         return ""
     if min(widths) > len(spaces) and any(not line.indent for line in added):  # Both readings fit, and they differ.
         raise NestingError(_UNCLEAR)
     return lead
+
+
+def _may_mean_the_files_margin(old: Line, new: list[Line]) -> bool:
+    """Whether a line at the margin may begin a new definition, or be a part of a string, and so must stay there."""
+    later = [(above, line) for above, line in pairwise(new) if line.body and not line.width]
+    if any(map(_has_a_long_quote, (above for above, _ in later))):
+        return True
+    return any(not above.body for above, _ in later) and all(line.body != old.body for _, line in later)
+
+
+def _has_a_long_quote(line: Line) -> bool:
+    return any(line.body.count(quote) % 2 for quote in _LONG_QUOTES)
 
 
 def _follows_the_file(new: list[Line], widths: list[int], depth: int) -> bool:
@@ -162,10 +179,10 @@ def is_typed_from_the_margin(top: Line, later: list[Line], depth: int, *, is_pyt
         return lines[0].width < depth or (is_python and lines[0].width == depth)
     # Within brackets any depth is valid, so the line that closes them decides.
     inside = list(takewhile(lambda line: line.width, lines))
-    after, code = lines[len(inside) :], "".join(map(code_of, inside))
+    after, code = lines[len(inside) :], "".join(re.sub(_QUOTED, "", code_of(line)) for line in inside)
     is_closed = bool(after) and after[0].body[0] in ")]}" and sum(map(code.count, "([{")) == sum(map(code.count, ")]}"))
     goes_back = any(not one.width and other.width and not _opens_a_block(one) for one, other in pairwise(after))
-    has_a_long_string = any(line.body.count(quote) % 2 for line in lines for quote in _LONG_QUOTES)
+    has_a_long_string = any(map(_has_a_long_quote, lines))
     return is_closed and lines[0].width <= depth and not (goes_back or has_a_long_string)
 
 
