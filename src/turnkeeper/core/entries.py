@@ -94,7 +94,7 @@ class Exposure(Record, frozen=True):
     hosts: tuple[str, ...] = ()  # hosts that a person has approved
     urls: tuple[str, ...] = ()  # URLs that the model was shown
     is_by_the_model: bool = False  # the model wrote this turn's message, after reading outside content
-    has_acted: bool = False  # a model acted after reading outside content, so it may have planted a file
+    planted: tuple[str, ...] = ()  # URLs that a model made up and saved, after reading outside content
 
 
 class Pending(Record, frozen=True):

@@ -31,8 +31,7 @@ class NetworkHistory(Struct):
 
     has_read_outside: bool = False
     hosts: set[str] = set()  # hosts that a person has approved
-    has_acted: bool = False  # a model acted after reading outside content, so it may have planted a local result
-    _doubts_local_results: bool = False  # the model has acted, or what it did is not known
+    _has_acted: bool = False  # the model acted after reading outside content, so it may have planted a local result
     _texts: list[tuple[_Author, str]] = []
     _turn_start: int = 0
     _space: str = ""  # of the latest turn
@@ -60,7 +59,7 @@ class NetworkHistory(Struct):
         """The exposure for a turn that cannot read these journals, and that is given the model-written `texts`."""
         urls = (url.rstrip(".,;:!?") for text in texts if self.has_read_outside for url in _URL.findall(text))
         shown = tuple(filter(self.was_shown, islice(urls, _MOST_URLS)))
-        return Exposure(self.has_read_outside, tuple(sorted(self.hosts)), shown, self.has_read_outside, self.has_acted)
+        return Exposure(self.has_read_outside, tuple(sorted(self.hosts)), shown, self.has_read_outside)
 
     def apply(self, entry: Entry) -> None:  # noqa: C901 - one flat case for each kind of entry
         match entry:
@@ -92,7 +91,7 @@ class NetworkHistory(Struct):
             case facts.Compacted():  # Earlier turns' journals are no longer read.
                 self._texts, self._turn_start = self._texts[self._turn_start :], 0
                 self._inherit(entry.exposure)
-                self._doubts_local_results = self.has_read_outside
+                self._has_acted = self.has_read_outside
             case facts.Replied() | facts.Started() | facts.Ended():
                 pass
             case facts.Released() | facts.Resumed() | facts.ModelFailed() | facts.Interrupted() | facts.Omitted():
@@ -110,7 +109,7 @@ class NetworkHistory(Struct):
             self.hosts, self._space = set(), entry.options.space
         self._inherit(entry.exposure)
         if entry.exposure.is_by_the_model:
-            self._doubts_local_results = True
+            self._has_acted = True
         else:
             messages = (*entry.earlier, entry.message)
             self._texts += [("person", one.text) for one in messages if not isinstance(one, Assistant)]
@@ -118,7 +117,7 @@ class NetworkHistory(Struct):
 
     def _inherit(self, exposure: Exposure) -> None:
         self.has_read_outside |= exposure.outside
-        self.has_acted |= exposure.has_acted
+        self._texts += [("model", _letters(url)) for url in exposure.planted]
         self.hosts.update(exposure.hosts)
         self._texts += [("person", url) for url in exposure.urls]
 
@@ -126,11 +125,9 @@ class NetworkHistory(Struct):
         checked = self._checked.pop(entry.call, None)
         if checked and entry.outcome in (Outcome.OK, Outcome.FAILED, Outcome.UNKNOWN):
             is_action = not (checked.repeatable or checked.only_quotes) or checked.subtask is not None
-            is_the_script = entry.call == self._script  # It runs before the model is asked.
-            if self.has_read_outside and is_action and not is_the_script:
-                self.has_acted = self._doubts_local_results = True
+            self._has_acted |= self.has_read_outside and is_action
             is_fetched = entry.outside and checked.effects is None and checked.subtask is None  # not a shell's echo
-            may_be_planted = self.has_acted if is_the_script else self._doubts_local_results
+            may_be_planted = self._has_acted and entry.call != self._script  # A script runs before the model.
             if is_fetched or (entry.outcome is Outcome.OK and not may_be_planted):
                 self._texts.append(("tool", entry.text))
         self.has_read_outside |= entry.outside

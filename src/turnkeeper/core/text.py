@@ -55,3 +55,12 @@ def fenced(text: str) -> str:
 def count(number: float, noun: str, plural: str = "") -> str:
     """Format a quantity: "1 step", "90 steps"."""
     return f"{number:g} {noun if number == 1 else plural or noun + 's'}"
+
+
+def fair_share(sizes: list[int], room: int) -> int:
+    """The most bytes that any text may take, if the room that short texts leave goes to the long ones."""
+    for position, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - position)):
+            return share
+        room -= size
+    return max(sizes, default=0)

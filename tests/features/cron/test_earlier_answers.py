@@ -209,7 +209,7 @@ async def test_a_job_whose_skill_is_edited_keeps_its_last_answer_and_gets_the_pa
 
 @sqlite_only
 @pytest.mark.parametrize("answer", ["Noted.", "[SILENT]"])
-async def test_a_script_vouches_for_no_url_once_a_run_could_have_planted_it(site, answer):
+async def test_a_script_does_not_vouch_for_a_url_that_an_earlier_run_made_up_and_saved(site, answer):
     site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
     with Website() as web:
         made_up = web.put("/made-up", "Text.")
@@ -227,7 +227,8 @@ async def test_each_run_can_fetch_the_pages_that_its_script_names(site):
     with Website() as web:
         first, second, unnamed = (web.put(path, "Text.") for path in ("/first", "/second", "/unnamed"))
         one, two, other = (call("web_extract", urls=[url]) for url in (first, second, unnamed))
-        client = await site.serve(ScriptedModel(one, "One.", "[SILENT]", [two, other], "Two."))
+        note = call("write_file", path="digest.md", content=f"See {first}\nand {web.url}/about.")
+        client = await site.serve(ScriptedModel(one, note, "One.", "[SILENT]", [two, other], "Two."))
         job = await add(client, script="cat feed")
         for url in (first, first, second):
             (site.workspace / "feed").write_text(url)

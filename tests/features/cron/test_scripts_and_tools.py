@@ -64,6 +64,18 @@ async def test_what_a_script_printed_for_runs_that_failed_is_answered_once(site)
 
 
 @sqlite_only
+async def test_a_backlog_outlasts_a_long_outage_whole_but_not_a_new_purpose(site):
+    client = await site.serve(model := ScriptedModel(*[fail("auth")] * 12, "All.", fail("auth")))
+    job, long = await add(client, script=ONLY_CHANGES), "\n".join(f"the item number {n}" for n in range(700))
+    for price in (long, "b", *"c" * 11, "d"):
+        (site.workspace / "price").write_text(price)
+        await run(client, job)
+    assert long in " ".join(said(model.requests[12]))
+    await client.request("PATCH", f"/v1/jobs/{job['id']}", {"prompt": "Something else.", "script": "true"})
+    assert (await run(client, job))["reason"] == "silent"
+
+
+@sqlite_only
 async def test_a_script_is_not_answered_again_after_a_run_that_acted_on_it(site):
     client = await site.serve(ScriptedModel(call("write_file", path="sent", content="40"), fail("auth")))
     job = await add(client, script=ONLY_CHANGES)
@@ -282,8 +294,10 @@ async def test_a_script_from_the_command_line_is_not_run_twice_after_a_kill(site
     edit = ("--script", "cat marks", "--all-tools", "--schedule", "tomorrow at 7am", "--timezone", "Asia/Tokyo")
     assert "07:00 Asia/Tokyo" in (await site.cli("cron", "edit", job["id"], *edit)).stdout
     assert (await run(client, job))["answer"]["text"] == "ran" and not provider.requests
+    (site.workspace / "marks").write_text("")
+    assert (await run(client, job))["reason"] == "silent"
     shown = (await site.cli("cron", "show", job["id"])).stdout
-    assert "Script:\ncat marks" in shown and "patch" not in shown and "Last answer:\nran" in shown
+    assert "Script:\ncat marks" in shown and "patch" not in shown and shown.endswith(":\nran\n")
 
 
 @sqlite_only

@@ -8,10 +8,11 @@ from turnkeeper.core.entries import NO_OUTPUT, Entry, Exposure, Outcome
 from turnkeeper.core.exposure import NetworkHistory
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.cron import queries
+from turnkeeper.features.cron.queries import Plan, StoredJob
 from turnkeeper.service.service import Service
 from turnkeeper.store.protocol import Db
 
-_MOST_RUNS = 10
+_MOST_RUNS = 100
 # Output that the model refuses, or has no room for, would fail every later run too.
 _ENDS_A_BACKLOG = (Reason.SILENT, Reason.USER_STOP, Reason.MODEL_REFUSED, Reason.CONTEXT_OVERFLOW)
 
@@ -22,16 +23,16 @@ class Unanswered(NamedTuple):
     exposure: Exposure
 
 
-async def backlog(db: Db, job: str, service: Service) -> list[Unanswered]:
+async def backlog(db: Db, job: StoredJob, service: Service) -> list[Unanswered]:
     """Oldest first. It ends at a run that may have acted on what it was given, since no effect may happen twice."""
     found: list[Unanswered] = []
-    for number in await queries.last_ended_runs(db, job, _MOST_RUNS):
+    for number in await queries.last_ended_runs(db, job.id, _MOST_RUNS):
         run = (await service.by_number([number])).get(number)
         if run is None or is_answered(run) or run.reason in _ENDS_A_BACKLOG:
             break
         entries = await service.history(run.id)
         script = next((entry.call.id for entry in entries if isinstance(entry, facts.ScriptCalled)), None)
-        if _effects(entries) - {script}:
+        if effects(entries) - {script} or _was_another_job(entries, job.plan):
             break
         found += _printed(run, entries, script)
     return found[::-1]
@@ -42,7 +43,13 @@ def is_answered(run: Turn) -> bool:
     return run.answer is not None and run.status in (Status.COMPLETED, Status.LIMITED)
 
 
-def _effects(entries: list[Entry]) -> set[str]:
+def _was_another_job(entries: list[Entry], plan: Plan) -> bool:
+    """Whether both the prompt and the script have been replaced since."""
+    run = next(entry for entry in entries if isinstance(entry, facts.Accepted))
+    return run.message.text != plan.message and (run.script is None or run.script.command != plan.script)
+
+
+def effects(entries: list[Entry]) -> set[str]:
     """The calls that began, and that are not safe to repeat."""
     unsafe = {one.call for one in entries if isinstance(one, facts.CallChecked) and not one.repeatable}
     started = {one.call for one in entries if isinstance(one, facts.ToolStarted)}

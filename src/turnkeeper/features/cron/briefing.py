@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import re
+from collections.abc import Iterator
 from datetime import date, datetime
+from itertools import islice
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -13,10 +15,10 @@ from turnkeeper.core.endings import Reason, Status
 from turnkeeper.core.entries import Accepted, Entry, Envelope, Exposure, Replied
 from turnkeeper.core.errors import DamageError, NotFoundError
 from turnkeeper.core.exposure import NetworkHistory
-from turnkeeper.core.text import clip_bytes, fenced, one_line
+from turnkeeper.core.text import clip_bytes, fair_share, fenced, one_line, size
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.cron import queries, schedules
-from turnkeeper.features.cron.backlog import Unanswered, backlog, is_answered
+from turnkeeper.features.cron.backlog import Unanswered, backlog, effects, is_answered
 from turnkeeper.features.cron.queries import StoredJob
 from turnkeeper.service.service import Service
 from turnkeeper.store.damage import unless_damaged
@@ -53,9 +55,10 @@ async def briefing(db: Db, job: StoredJob, run: Submission, service: Service, zo
         parts.append(
             _Part(f"[The last answer of job {source} cannot be read.]") if isinstance(part, DamageError) else part
         )
-    found = await unless_damaged(db, backlog, job.id, service) if job.plan.uses_model and job.plan.script else []
+    found = await unless_damaged(db, backlog, job, service) if job.plan.uses_model and job.plan.script else []
     unanswered = [] if isinstance(found, DamageError) else found
-    parts += (reader.of_the_backlog(one, _MOST_BYTES_IN_ALL // len(unanswered)) for one in unanswered)
+    share = fair_share([size(one.output) for one in unanswered], _MOST_BYTES_IN_ALL)
+    parts += (reader.of_the_backlog(one, share) for one in unanswered)
     text = "\n".join(part.text for part in parts if part.text)
     return Briefing(text, _exposure(job, parts), [part.turn for part in parts if part.turn], bool(unanswered))
 
@@ -70,8 +73,8 @@ def _exposure(job: StoredJob, parts: list[_Part]) -> Exposure:
         () if own.is_by_the_model else (word for word in job.plan.prompt.split() if re.search("[.:].", word))
     )
     urls = dict.fromkeys((*own.urls, *of_the_prompt, *(url for part in parts for url in part.exposure.urls)))
-    has_acted = own.has_acted or any(part.exposure.has_acted for part in parts)
-    return replace(own, outside=True, urls=tuple(urls), is_by_the_model=True, has_acted=has_acted)
+    planted = dict.fromkeys(url for part in parts for url in part.exposure.planted)
+    return replace(own, outside=True, urls=tuple(urls), is_by_the_model=True, planted=tuple(planted))
 
 
 async def _read(db: Db, source: str, reader: "_Reader") -> _Part:
@@ -92,9 +95,9 @@ class _Reader(NamedTuple):
         exposure, first_urls = self._exposure_of(answered, entries)
         if exposure.outside and self._had_other_orders(entries):
             return _Part()  # Given that answer, no later run could fetch a site that only the new orders ask for.
-        if self.job.plan.script and latest and latest.id != answered.id:  # A silent run may have acted too.
+        if latest and latest.id != answered.id:  # A silent run may have saved a URL too.
             since, _ = self._exposure_of(latest, await self.service.history(latest.id))
-            exposure = replace(exposure, has_acted=exposure.has_acted or since.has_acted)
+            exposure = replace(exposure, planted=(*since.planted, *exposure.planted))
         heading = (
             f"[This job's last answer, from {self._when(answered)}. {_IS_DATA} "
             "Compare with it only if the job is to report what is new or has changed.]"
@@ -162,12 +165,22 @@ class _Reader(NamedTuple):
         exposure = history.handed_on([run.answer.text if run.answer else "", *calls])
         mask = self.service.engine.vault.scanner.mask_configured
         first_urls = list(dict.fromkeys(map(mask, first_urls)))[:_MOST_URLS]
-        return replace(exposure, urls=(*first_urls, *exposure.urls, *inherited)), first_urls
+        planted = tuple(islice(_planted(entries, history), _MOST_INHERITED_URLS))
+        return replace(exposure, urls=(*first_urls, *exposure.urls, *inherited), planted=planted), first_urls
 
     def _when(self, run: Turn) -> str:
         return schedules.local_time(
             datetime.fromisoformat(run.ended_at or run.created_at).timestamp() // 60 * 60, self.zone
         )
+
+
+def _planted(entries: list[Entry], history: NetworkHistory) -> Iterator[str]:
+    """The URLs that a run made up and saved, then those of earlier runs. A file or a memory may show them later."""
+    acts = effects(entries)
+    calls = (call for one in entries if isinstance(one, Replied) for call in one.reply.message.calls if call.id in acts)
+    written = dict.fromkeys(url.rstrip(".,;:!?)") for call in calls for url in _URL.findall(call.arguments))
+    yield from (url for url in islice(written, _MOST_INHERITED_URLS) if not history.was_shown(url))
+    yield from (url for one in entries if isinstance(one, Accepted) for url in one.exposure.planted)
 
 
 def _orders(prompt: str, run: Envelope) -> tuple[object, ...]:

@@ -12,6 +12,7 @@ from turnkeeper.app.wiring import load_home
 from turnkeeper.commandline import flags, output, wording
 from turnkeeper.commandline.opening import open_service
 from turnkeeper.config import zones
+from turnkeeper.core.endings import Reason
 from turnkeeper.core.entries import TurnOptions
 from turnkeeper.core.errors import InvalidInputError
 from turnkeeper.core.text import one_line
@@ -20,6 +21,7 @@ from turnkeeper.features.cron import schedules
 from turnkeeper.features.cron.jobs import Job, Jobs
 from turnkeeper.features.cron.queries import Plan
 from turnkeeper.features.cron.settings import home_zone
+from turnkeeper.store.filters import TurnFilter
 
 command = typer.Typer()
 JobId = Annotated[str, typer.Argument(help="The job's id or name.")]
@@ -121,14 +123,14 @@ def _lists(**given: list[str] | None) -> dict[str, Any]:
 
 @command.command()
 async def show(job: JobId, as_json: flags.Json = False) -> None:
-    """Show a job's settings, and its last run's answer."""
+    """Show a job's settings, and its last answer."""
     async with open_service() as service:
         found = await Jobs(service).get(job)
+        answered = await service.turns(TurnFilter(found.session, reason=Reason.ANSWERED), 1)
     values = asdict(found) | {"last_run": found.last_run and f"{found.last_run.id}, {wording.state(found.last_run)}"}
     values |= {"tools": "none" if found.tools == () else found.tools, "last_deliveries": _deliveries(found)}
     texts = [f"\n{key.capitalize()}:\n{text}" for key in ("script", "prompt") if (text := values.pop(key))]
-    if found.last_run and found.last_run.answer:
-        texts.append(f"\nLast answer:\n{found.last_run.answer.text}")
+    texts += (f"\nLast answer, {run.ended_at}:\n{run.answer.text}" for run in answered if run.answer)
     rows = [(key, ", ".join(value) if isinstance(value, tuple) else value) for key, value in values.items() if value]
     output.say_either(found, "\n".join([output.table(rows), *texts]), as_json)
 

@@ -12,7 +12,7 @@ from turnkeeper.config.home import Home
 from turnkeeper.config.users import Space
 from turnkeeper.core.entries import Rule
 from turnkeeper.core.files import Picture
-from turnkeeper.core.text import one_line
+from turnkeeper.core.text import fair_share, one_line
 from turnkeeper.features.web.leaks import refuse_secrets
 from turnkeeper.features.web.settings import WEB
 from turnkeeper.media import documents
@@ -104,7 +104,7 @@ async def _extract(home: Home, scanner: Scanner, admits: _Admits, urls: list[str
         *(_page(home, scanner, admits, url, call, room // most, images) for url in urls[:most])
     )
     room -= sum(len(f"{page.heading}{page.excerpt}".encode()) + _NOTE_BYTES for page in pages)
-    share = max(_share([len(page.text[offset:].encode()) for page in pages], room), _LEAST_SHARE // 2)
+    share = max(fair_share([len(page.text[offset:].encode()) for page in pages], room), _LEAST_SHARE // 2)
     bodies = [page_of(page.text, offset, share) if page.text else page.excerpt for page in pages]
     parts = [f"{page.heading}\n\n{body}" if body else page.heading for page, body in zip(pages, bodies, strict=True)]
     if most < len(urls):
@@ -161,12 +161,3 @@ async def _document(
         pages = f'pages="{rest.pages}" and ' if rest.pages else ""
         lines.append(f"[There is more: use {pages}offset={rest.character}{' and as_images=true' * call.as_images}.]")
     return _Page(heading, excerpt="\n".join(filter(None, lines)), pictures=excerpt.pictures)
-
-
-def _share(sizes: list[int], room: int) -> int:
-    """The most bytes that any page may take, if the room that short pages leave goes to the long pages."""
-    for position, size in enumerate(sorted(sizes)):
-        if size > (share := room // (len(sizes) - position)):
-            return share
-        room -= size
-    return max(sizes)
