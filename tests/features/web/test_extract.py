@@ -62,11 +62,19 @@ def test_what_is_hidden_or_a_menu_is_left_out_unless_the_page_has_nothing_else(u
 
 SHAPES = {
     "streamed": (
-        '<nav>Shop</nav><main>A<template id="B:0"></template></main><div hidden id="S:0">B<template id="P:1">'
-        '</template></div><div hidden id="S:1">C</div>',
+        '<nav>Shop</nav><main>A <!--$?--><template id="B:0"></template>0 <b>left</b><!--/$--></main>'
+        '<div hidden id="S:0">B <template id="P:1"></template></div><div hidden id="S:1">C</div>',
         "A B C",
     ),
     "neighbours": ("<div><span>4.5</span><span>120 reviews</span> <b>H</b><i>i</i></div>", "4.5 120 reviews **H***i*"),
+    "an icon between": ('<div><span>4.5</span><i class="star"></i><span>120</span></div>', "4.5 120"),
+    "split prose": ("<p><span>March 202</span><span>5</span></p>", "March 2025"),
+    "data": (
+        '<table><tr><th>A<th>B<tr><td><img alt="Yes"><td><pre>c</pre></table>',
+        "| A | B | | --- | --- | | Yes | `c` |",
+    ),
+    "a post's footer": (f"<div>{PROSE}<footer>By Ada</footer></div><footer>Rights</footer>", f"{PROSE} By Ada"),
+    "a formula": ('<p>So <script type="math/tex">r^2</script></p>', "So `r^2`"),
     "without scripts": ("<div id=root></div><noscript><p>Post</p></noscript>", "Post"),
     "folded": (f'<p aria-controls="a">{PROSE}</p><p id="a" hidden>Yes.</p><p hidden>Sold out</p>', f"{PROSE}Yes."),
     "long and hidden": (f"<p>{PROSE * 2}</p><div style='display:none'>{PROSE}</div>", PROSE * 3),
@@ -78,6 +86,7 @@ SHAPES = {
     "a control character": ("<p>A<script></script> \x0c B</p>", "A B"),
     "the next page": ('<main>A<nav><a rel="next" href="http://a.invalid/2">2</a></nav>', "A [2](http://a.invalid/2)"),
     "a base": ('<base href="http://a.invalid/b/"><a href="c"><img alt="C" src="d"></a>', "[C](http://a.invalid/b/c)"),
+    "a bad base": ('<base href="http://[a]/"><a href="c"><img alt="C\x01D"></a>', "[C D](http://site.invalid/c)"),
     "numbered code": ('<table><tr><td class="linenos"><pre>1</pre><td><pre>a\nb</pre></table>', "``` a b ```"),
     "a layout": ("<table><tr><td>A<td><table><tr><th>B<tr><td>1</table></table>", "A | B | | --- | | 1 |"),
 }

@@ -10,11 +10,11 @@ from lxml import etree
 from lxml.html import HtmlElement
 
 _IS_MAIN = "self::main or @role = 'main'"
-_NOT_TEXT = "//title | //meta | //link | //base | //script | //style | //template | //svg | //iframe"
+_NOT_TEXT = ("title", "meta", "link", "base", "script", "style", "template", "svg", "iframe")
 _HIDDEN = "//*[@hidden or contains(translate(@style, ' ', ''), 'display:none')]"
 _IS_FOLDED_AWAY = "@hidden = 'until-found' or @role = 'tabpanel' or @role = 'region' or .//math"
-_FURNITURE = f"""//nav | //*[@role = 'navigation' or @role = 'banner' or @role = 'contentinfo' or @role = 'search']
-    | //footer[not(ancestor::*[{_IS_MAIN} or self::article or self::section or self::blockquote])]"""
+_FURNITURE = "//*[self::nav or @role = 'navigation' or @role = 'banner' or @role = 'contentinfo' or @role = 'search']"
+_FOOTER = f"(//footer)[last()][not(ancestor::*[{_IS_MAIN} or self::article or self::section or self::blockquote])]"
 _LEADS_ON = ".//a[@rel = 'next'] or descendant-or-self::*[contains(concat(@class, @aria-label), 'aginat')]"
 _CONTENT = f".//*[{_IS_MAIN} or self::article]"
 # A page that marks no main part often names its furniture in a class or an id.
@@ -25,11 +25,14 @@ _LEAST_MAIN = 0.25  # of the page's prose. A smaller main part is a placeholder.
 
 def content_of(tree: HtmlElement) -> list[HtmlElement]:
     _place_streamed_parts(tree)
-    drop(tree.xpath(_NOT_TEXT))
-    for element in tree.xpath("/html | //head | //body | //noscript"):  # Sloppy pages have text in any of them.
+    for formula in tree.xpath("//script[starts-with(@type, 'math/tex')]"):
+        formula.tag = "code"
+    etree.strip_elements(tree, etree.Comment, *_NOT_TEXT, with_tail=False)
+    drop(tree.xpath("//*[@class = 'katex-html']"))  # It repeats a formula, for the eye.
+    for element in list(tree.iter("html", "head", "body", "noscript")):  # Sloppy pages have text in any of them.
         element.tag = "div"
     _drop_hidden(tree)
-    _drop_furniture(tree, tree.xpath(_FURNITURE))
+    _drop_furniture(tree, tree.xpath(_FURNITURE) + tree.xpath(_FOOTER))
     main = tree.xpath(f"//*[{_IS_MAIN}][normalize-space()][not(ancestor::*[{_IS_MAIN}])]")
     if main and sum(map(_prose, main)) >= _LEAST_MAIN * _prose(tree):
         return list(main)
@@ -53,7 +56,24 @@ def _place_streamed_parts(tree: HtmlElement) -> None:
     for part in tree.xpath("//*[starts-with(@id, 'S:')]"):
         part.attrib.pop("hidden", None)
         if (place := places.get(part.get("id")[2:])) is not None and part not in place.iterancestors():
+            if place.get("id").startswith("B:"):
+                _clear_placeholder(place)
             place.addnext(part)
+            part.tag = "streamed"
+    etree.strip_tags(tree, "streamed")
+
+
+def _clear_placeholder(template: HtmlElement) -> None:
+    """What a page shows while it waits lies between the template and the comment `/$`. Others may be nested in it."""
+    depth, placeholder = 1, list[HtmlElement]()
+    for node in template.itersiblings():
+        mark = node.text if node.tag is etree.Comment else ""
+        if not (depth := depth + mark.startswith("$") - (mark == "/$")):
+            template.tail = None
+            for one in placeholder:
+                template.getparent().remove(one)
+            return
+        placeholder.append(node)
 
 
 def _drop_hidden(tree: HtmlElement) -> None:

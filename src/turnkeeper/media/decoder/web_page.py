@@ -1,7 +1,7 @@
 """A web page as Markdown."""
 
+import contextlib
 import re
-from itertools import pairwise
 from urllib.parse import urljoin
 
 import html_to_markdown
@@ -13,19 +13,22 @@ from turnkeeper.media.messages import Excerpt
 
 _EARLY_END = re.compile(r"(?i)</(?:body|html)\s*>")  # Browsers read on after it.
 _RUN_TOGETHER = re.compile(r"[^\W_][\dA-Z$£€¥]")
-_NOT_SPACED = ("pre", "code", "math", "sub", "sup")
+_NOT_SPACED = ("pre", "code", "math", "sub", "sup", "wbr")
+_PROSE = ("p", "h1", "h2", "h3", "h4", "h5", "h6")
 
 
 def converted(page: str, url: str) -> Excerpt:
     """The summary is the page's title."""
-    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
+    parser = html.HTMLParser(encoding="utf-8", huge_tree=True)
     try:
         tree = html.document_fromstring(_EARLY_END.sub("", page).encode(), parser)
     except etree.ParserError:  # It has only comments or white space.
         return Excerpt("", "")
     title, base = (tree.xpath(f"string({path})") for path in ("//title[not(ancestor::svg)]", "//base/@href"))
+    with contextlib.suppress(ValueError):  # Browsers ignore a base that is not a URL.
+        url = urljoin(url, base.strip())
     options = html_to_markdown.ConversionOptions(
-        base_url=urljoin(url, base.strip()),
+        base_url=url,
         extract_metadata=False,
         preprocessing=html_to_markdown.PreprocessingOptions(enabled=False),
         hidden_content="reachable",
@@ -42,8 +45,10 @@ def converted(page: str, url: str) -> Excerpt:
 
 
 def _prepared(part: html.HtmlElement) -> html.HtmlElement:
-    for image in part.xpath(".//a[not(normalize-space())]//img[normalize-space(@alt)]"):
-        image.tag, image.text = "span", " ".join(image.get("alt").split())
+    for image in part.xpath(
+        ".//img[normalize-space(@alt)][ancestor::*[self::a or self::td][1][not(normalize-space())]]"
+    ):
+        image.tag, image.text = "span", re.sub(r"[\0- \ufffe\uffff]+", " ", image.get("alt"))
     _unfold_layout_tables(part)
     _space_out(part)
     etree.strip_tags(part, "font")  # Old pages leave hundreds of them open.
@@ -51,11 +56,12 @@ def _prepared(part: html.HtmlElement) -> html.HtmlElement:
 
 
 def _unfold_layout_tables(part: html.HtmlElement) -> None:
-    """A cell in Markdown is one line, so it cannot hold another table or a block of code."""
+    """A cell in Markdown is one line, which spoils a table or code in it. A table with headings is data."""
     drop(part.xpath(".//td[contains(@class, 'lineno') or contains(@class, 'gutter')][.//pre]"))
-    for table in part.xpath(".//table[.//table or .//pre]"):
-        for element in table.xpath(". | thead | tbody | tfoot | tr | */tr | tr/* | */tr/*"):
-            element.tag = "div"
+    for table in part.xpath(".//table[(.//table or .//pre) and not(thead or tr/th or tbody/tr/th)]"):
+        for element in [one for path in (".", "*", "tr/*", "*/tr", "*/tr/*") for one in table.xpath(path)]:
+            if element.tag in ("table", "tbody", "tfoot", "tr", "td"):
+                element.tag = "div"
 
 
 def _space_out(part: html.HtmlElement) -> None:
@@ -63,8 +69,16 @@ def _space_out(part: html.HtmlElement) -> None:
     waiting = [part]
     while waiting:
         parent = waiting.pop()
-        for one, other in pairwise(parent):
-            may_touch = not one.tail and one.tag not in _NOT_SPACED and other.tag not in _NOT_SPACED
-            if may_touch and _RUN_TOGETHER.fullmatch(one.text_content()[-1:] + other.text_content()[:1]):
-                one.tail = " "
-        waiting += (child for child in parent if child.tag not in _NOT_SPACED)
+        is_a_row = re.search("flex|grid", parent.get("class", ""))
+        if is_a_row or parent.tag not in _PROSE:  # Word processors cut prose into spans, even within a number.
+            waiting += (child for child in parent if child.tag not in _NOT_SPACED)
+            _space_children(parent)
+
+
+def _space_children(parent: html.HtmlElement) -> None:
+    before, last = parent, ""
+    for child in parent:
+        text = "." if child.tag in _NOT_SPACED else child.text_content()
+        if _RUN_TOGETHER.fullmatch(last + text[:1]):
+            before.tail = " "
+        before, last = child, "" if child.tail else text[-1:] or last
