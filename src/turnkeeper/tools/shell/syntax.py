@@ -43,6 +43,7 @@ _COMPOUNDS = frozenset(
 _SEPARATORS = frozenset({"&&", "||", "|", "|&", "&", ";", ";;", ";&", ";;&"})
 _REDIRECTIONS = frozenset({"<", ">", ">>", ">|", "&>", "&>>", "<&", ">&", "<<<", "<<", "<<-"})
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
+_PIPES = (PIPE_FILE, "/dev/stdin", "/dev/fd/0")
 _BLANK = re.compile(r"(?:[ \t\n]|\\\n)*+")
 _PLAIN = re.compile(r"""(?:\\.|[^\s\\'"`$;&|<>()]|[^\x00-\x7f]|\$(?![\w{(\['"@*#?$!-]))*+""", re.DOTALL)
 _PLAIN_IN_QUOTES = re.compile(r"(?:\\.|[^\\`$]|\$(?![({\[]|\\\n))*+", re.DOTALL)
@@ -83,6 +84,10 @@ class Simple(Struct):
     globs: list[str] = field(default_factory=list)  # its words and targets that are glob patterns
     defines: str = ""  # the name of the function whose body follows
     is_unparsed: bool = False  # a placeholder for commands that may run but that the parser did not find
+
+    @property
+    def has_its_own_input(self) -> bool:
+        return bool(self.input or self.reads) and not any(path in _PIPES for path in self.reads)
 
 
 _UNPARSED = Simple(is_unparsed=True)
@@ -349,8 +354,7 @@ class _Script:
         if not is_empty or awaits_a_document:
             self._command.then = operator
             follows_a_pipe = not self._commands or self._commands[-1].then in ("|", "|&")
-            has_its_own_input = self._command.input or self._command.reads or awaits_a_document
-            if has_its_own_input and not follows_a_pipe and PIPE_FILE not in self._command.reads:
+            if (self._command.has_its_own_input or awaits_a_document) and not follows_a_pipe:
                 self._command.piped = False  # It does not read the pipe that leads into its group.
             self._commands.append(self._command)
             self._command = Simple(piped=operator in ("|", "|&") or self._at < self._piped_until)
