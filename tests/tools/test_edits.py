@@ -259,6 +259,7 @@ def test_in_python_a_colon_needs_its_block(path, start):
         ("a.js", "if (b) {\n    x = 1\n} else {\n    f([\n        2,\n    ])\n}"),
         ("a.py", "x = g(\n    '1) a',\n)\nlog(x)"),
         ("a.py", "def g():\n    pass\n\nx = 1"),
+        ("a.py", "if a:  #why\n    x = 1"),
         ("a.css", "#main {\n    x = 1\n}"),
     ],
 )
@@ -269,7 +270,13 @@ def test_a_statement_that_is_wrapped_from_the_margin_stays_in_its_block(path, ne
 
 @pytest.mark.parametrize(
     "new",
-    ["x = g(\n    1,\n)\n\n\ndef h():\n    pass", "if a:\n    b\n\nclass B: ...", "if a:\n    b = '''\ntext\n'''"],
+    [
+        "x = g(\n    1,\n)\n\n\ndef h():\n    pass",
+        "if a:\n    b\n\nclass B: ...",
+        "if a:\n    b\nx = 1\n\ndef h(): ...",
+        "if a:\n    b = '''\n    c\nd\n    '''",
+        "if a:\n    b = '''\ntext\n'''",
+    ],
 )
 def test_a_wrapped_statement_is_refused_if_a_later_line_may_belong_at_the_margin(new):
     with pytest.raises(ToolError, match="not certain"):

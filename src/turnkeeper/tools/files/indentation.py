@@ -120,10 +120,14 @@ def _left_out(found: list[Line], old: list[Line], new: list[Line], *, is_python:
 
 def _may_mean_the_files_margin(old: Line, new: list[Line]) -> bool:
     """Whether a line at the margin may begin a new definition, or be a part of a string, and so must stay there."""
-    later = [(above, line) for above, line in pairwise(new) if line.body and not line.width]
-    if any(map(_has_a_long_quote, (above for above, _ in later))):
-        return True
-    return any(not above.body for above, _ in later) and all(line.body != old.body for _, line in later)
+    # Up to a line that repeats the matched one, the margin stands for that line's depth.
+    repeated = max((at for at, line in enumerate(new) if line.body == old.body and not line.width), default=0)
+    is_in_a_string = False
+    for at, (above, line) in enumerate(pairwise(new), 1):
+        is_in_a_string ^= _has_a_long_quote(above)
+        if line.body and not line.width and (is_in_a_string or (at > repeated and not above.body)):
+            return True
+    return False
 
 
 def _has_a_long_quote(line: Line) -> bool:
@@ -152,7 +156,9 @@ def _follows_the_file(new: list[Line], widths: list[int], depth: int) -> bool:
 
 
 def code_of(line: Line) -> str:
-    return found[0].rstrip() if (found := _BEFORE_A_COMMENT.match(line.body)) else ""
+    is_a_style = line.body.endswith((";", "{", "}"))  # as in `color: #fff;`
+    found = _BEFORE_A_COMMENT.match(line.body if is_a_style else re.sub(r": *#", ": # ", line.body))
+    return found[0].rstrip() if found else ""
 
 
 def _opens_a_block(line: Line) -> bool:
