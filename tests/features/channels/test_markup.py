@@ -17,6 +17,8 @@ from turnkeeper.features.channels.adapters.markup import SLACK, TELEGRAM, render
         ("[1]: https://example.org", "[1]: https://example.org"),
         ("[a](javascript:b)", "[a](javascript:b)"),
         ("#", "#"),
+        ("**r**2 times pi**", "<b>r**2 times pi</b>"),
+        ("1)**Area** is dx**2 + dy**2, *or 2*3*", "1)<b>Area</b> is dx**2 + dy**2, <i>or 2*3</i>"),
         ("**GPU**(칩), **5**km, 用Python**3**版", "<b>GPU</b>(칩), <b>5</b>km, 用Python<b>3</b>版"),
         ("**x**: x**2 + y**2 is **2*3*4**", "<b>x</b>: x**2 + y**2 is <b>2*3*4</b>"),
         ("2*3*4 in __init__.py, *not* **2**", "2*3*4 in __init__.py, <i>not</i> <b>2</b>"),
