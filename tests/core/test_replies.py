@@ -66,6 +66,7 @@ def test_a_marker_is_silence_only_where_silence_is_allowed(text):
         "It printed [SILENT]",
         "From Bob:\n* No reply",
         "1. The disk is full.\n2. [SILENT]",
+        "1. The disk is full.\n2. Mail: nothing. [SILENT]",
         "The disk is full.\n**2. [SILENT]**",
         "* The disk is full.\n* [SILENT]",
         "**No reply**\n- Bob, about the invoice",

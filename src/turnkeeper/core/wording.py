@@ -82,7 +82,7 @@ def is_silence(text: str) -> bool:
     lines = _plain(text).splitlines() or [""]
     # In bold or in a list, the plain words "silent" and "no reply" are part of a report.
     first, last = (re.sub(r"[*`]{0,3}(\[silent\]|no_reply)[*`]{0,3}", r"\1", lines[at].strip()) for at in (0, -1))
-    ends_a_remark = last.endswith((". [silent]", "! [silent]")) and not re.fullmatch(r"[*`]*\d+\. \[silent\]", last)
+    ends_a_remark = last.endswith((". [silent]", "! [silent]")) and not re.match(r"[*`]*(\d+[.)]|[-*•]) ", last)
     return first.startswith("[silent]") or ends_a_remark or not _SILENCES.isdisjoint((first, last))
 
 
