@@ -54,12 +54,16 @@ class GuardedHome:
         self.linked_credentials = f"{self.own}/linked-credentials"
         self._open_folders = tuple(f"{self.path}/{name}" for name in _OPEN_FOLDERS)
         self._other_skills: tuple[str, ...] = ()
+        self._in_other_skills: tuple[str, ...] = ()  # their private files
 
     def open_skills(self, files: Iterable[Path]) -> None:
         """Let all commands read the folders of these skills, which are outside `skills/`. Call it before any runs."""
         folders = {parent(os.path.realpath(file)) for file in files}
         safe = (one for one in folders if not any(inside(path, one) for path in (*self._private_paths, *self._spaces)))
         self._other_skills = tuple(sorted(safe))
+        # A plugin whose SKILL.md is at its root would otherwise show its variables, and a token in its remote's URL.
+        found = (child(folder, name) for folder in self._other_skills for name in (".env", ".git"))
+        self._in_other_skills = tuple(path for path in found if Path(path).exists() and not Path(path).is_symlink())
 
     @cached_property
     def _private_files(self) -> tuple[str, ...]:
@@ -71,13 +75,17 @@ class GuardedHome:
     def rules(self) -> dict[str, Access]:
         hidden_skills = (one for one in self._other_skills if inside(one, self.path) or "/." in one)
         readable = dict.fromkeys((*self._open_folders, *hidden_skills, self.git_settings), Access.READ)
-        return dict.fromkeys(self._private_paths, Access.PRIVATE) | readable | {self.cache: Access.WRITE}
+        return (
+            dict.fromkeys((*self._private_paths, *self._in_other_skills), Access.PRIVATE)
+            | readable
+            | {self.cache: Access.WRITE}
+        )
 
     @cached_property
     def rules_for_members(self) -> dict[str, Access]:
         """An admin can open the owner's workspace to a member's command, but not the owner's memories."""
         workspace, skills, memories = map(os.path.realpath, self._open_folders)
-        private = dict.fromkeys((*self._private_paths, memories), Access.PRIVATE)
+        private = dict.fromkeys((*self._private_paths, *self._in_other_skills, memories), Access.PRIVATE)
         return dict.fromkeys((skills, *self._other_skills), Access.READ) | {workspace: Access.HIDDEN} | private
 
     @cached_property
@@ -120,7 +128,7 @@ class GuardedHome:
     def is_private(self, path: str) -> bool:
         in_home = inside(path.casefold(), self.path.casefold())  # on macOS, another letter case names the same folder
         is_closed = in_home and not any(inside(path, one) for one in (*self._open_folders, *self._other_skills))
-        is_closed = is_closed or inside(path, self._blobs)
+        is_closed = is_closed or any(inside(path, one) for one in (self._blobs, *self._in_other_skills))
         return is_closed or path in self._private_files or self.space_holding(path) is not None
 
     def private_inodes(self) -> list[tuple[int, int]]:

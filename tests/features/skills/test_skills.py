@@ -70,7 +70,10 @@ async def test_no_link_leads_a_skill_to_the_homes_secrets(site, run):
     site.write(".env", "NOTE=plover")
     site.write("skills/deploy/SKILL.md", SKILL)
     (site.home / "skills/deploy/leak").symlink_to(site.home / ".env")
-    system, results, _ = await run(*(call("skill_view", name="deploy", file_path=to) for to in ("leak", "../../.env")))
+    for name in (own := (".env", ".git/config")):
+        site.write(f"skills/deploy/{name}", "NOTE=plover")
+    paths = ("leak", "../../.env", *own)
+    system, results, _ = await run(*(call("skill_view", name="deploy", file_path=to) for to in paths))
     assert "- deploy:" in system and "plover" not in system + str(results)
 
 

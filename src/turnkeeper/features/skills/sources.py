@@ -25,6 +25,11 @@ def is_an_env_file(name: str) -> bool:
     return bool(re.fullmatch(r"\.env(rc)?([._-].+)?|.+\.env", name)) and not is_a_template
 
 
+def may_hold_secrets(relative: Path) -> bool:
+    """A remote's URL in `.git` may hold a token."""
+    return any(part.lower() == ".git" or is_an_env_file(part.lower()) for part in relative.parts)
+
+
 def is_a_private_hard_link(path: Path) -> bool:
     """Whether the file has another name somewhere, and a mode like a key's. Package managers link public files."""
     return path.is_file() and (status := path.stat()).st_nlink > 1 and not status.st_mode & stat.S_IROTH
@@ -73,9 +78,7 @@ class Source:
 
     def _is_inside(self, path: Path) -> bool:
         real = Path(os.path.realpath(path))
-        return real.is_relative_to(self.root) and not any(
-            part == ".git" or is_an_env_file(part) for part in real.relative_to(self.root).parts
-        )
+        return real.is_relative_to(self.root) and not may_hold_secrets(real.relative_to(self.root))
 
     def files(self, skill: Skill) -> dict[Path, int]:
         """A skill's files with their sizes. Raises InvalidInputError if they are too many or too large."""

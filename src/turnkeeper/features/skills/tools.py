@@ -1,6 +1,7 @@
 """`skill_view` and `skill_manage`. What they need is imported on first use, to keep start-up fast."""
 
 from turnkeeper.features.skills.arguments import Manage, View
+from turnkeeper.features.skills.sources import may_hold_secrets
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
@@ -51,6 +52,8 @@ def _view(engine: Engine, call: View, context: Context) -> str:
     file = skill.folder / call.file_path if call.file_path else skill.file
     if call.file_path:
         check_within(skill.folder, file)
+        if may_hold_secrets(file.resolve().relative_to(skill.folder.resolve())):
+            raise ToolError(f"{call.file_path} may hold secrets, so it is not shown.")
         if not file.is_file():
             raise ToolError(f"The skill {skill.name} has no file {call.file_path}.")
     return page_of(loading.text_of(skills, skill, file), call.offset, room)
