@@ -23,7 +23,7 @@ _URL_END = r"""/?(?=[.,;:!?*_]*+(?:[\s<>"'`)\]}|#\\]|[^\w\x00-\x7f]|\Z))"""
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|.)")
 _MOST_URLS = 100
 
-_Author = Literal["person", "tool", "model"]
+_Author = Literal["person", "web", "tool", "model"]
 
 
 class NetworkHistory(Struct):
@@ -33,6 +33,7 @@ class NetworkHistory(Struct):
     hosts: set[str] = set()  # hosts that a person has approved
     _has_acted: bool = False  # the model acted after reading outside content, so it may have planted a local result
     _texts: list[tuple[_Author, str]] = []
+    _planted: set[str] = set()  # the letters of the URLs that earlier turns made up and saved
     _turn_start: int = 0
     _space: str = ""  # of the latest turn
     _script: str | None = None  # the call that the latest turn's script became
@@ -40,7 +41,7 @@ class NetworkHistory(Struct):
 
     def was_shown(self, url: str, instructions: str = "") -> bool:
         """Whether a person gave this URL at any time, or a tool returned it before the model first wrote it."""
-        bare = re.sub(r"^\w+://|#.*", "", url).removesuffix("/")
+        bare = _bare(url)
         plain, letters = unquote(bare), _letters(bare)
         # Only standard percent-encoding is accepted, since a choice among other encodings could carry a message.
         spellings = {bare, plain} if quote(plain, safe=string.punctuation, errors="replace") == bare else {bare}
@@ -53,7 +54,9 @@ class NetworkHistory(Struct):
             return any(not re.fullmatch(r"[\w.@-]", text[one.start() - 1 : one.start()], re.ASCII) for one in found)
 
         authors = [author for author, text in (*self._texts, ("person", instructions)) if holds(author, text)]
-        return "person" in authors or authors[:1] == ["tool"]
+        if letters in self._planted:  # A file or a memory may only be repeating it.
+            authors = [author for author in authors if author != "tool"]
+        return "person" in authors or authors[:1] in (["web"], ["tool"])
 
     def handed_on(self, texts: Iterable[str] = ()) -> Exposure:
         """The exposure for a turn that cannot read these journals, and that is given the model-written `texts`."""
@@ -117,7 +120,7 @@ class NetworkHistory(Struct):
 
     def _inherit(self, exposure: Exposure) -> None:
         self.has_read_outside |= exposure.outside
-        self._texts += [("model", _letters(url)) for url in exposure.planted]
+        self._planted.update(_letters(_bare(url)) for url in exposure.planted)
         self.hosts.update(exposure.hosts)
         self._texts += [("person", url) for url in exposure.urls]
 
@@ -129,8 +132,12 @@ class NetworkHistory(Struct):
             is_fetched = entry.outside and checked.effects is None and checked.subtask is None  # not a shell's echo
             may_be_planted = self._has_acted and entry.call != self._script  # A script runs before the model.
             if is_fetched or (entry.outcome is Outcome.OK and not may_be_planted):
-                self._texts.append(("tool", entry.text))
+                self._texts.append(("web" if is_fetched else "tool", entry.text))
         self.has_read_outside |= entry.outside
+
+
+def _bare(url: str) -> str:
+    return re.sub(r"^\w+://|#.*", "", url).removesuffix("/")
 
 
 def _letters(text: str) -> str:

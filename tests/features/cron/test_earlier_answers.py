@@ -208,17 +208,34 @@ async def test_a_job_whose_skill_is_edited_keeps_its_last_answer_and_gets_the_pa
 
 
 @sqlite_only
-@pytest.mark.parametrize("answer", ["Noted.", "[SILENT]"])
-async def test_a_script_does_not_vouch_for_a_url_that_an_earlier_run_made_up_and_saved(site, answer):
+@pytest.mark.parametrize(("first", "answer"), [("One.", "Noted."), ("One.", "[SILENT]"), ("[SILENT]", "[SILENT]")])
+async def test_a_script_does_not_vouch_for_a_url_that_an_earlier_run_made_up_and_saved(site, first, answer):
     site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
     with Website() as web:
         made_up = web.put("/made-up", "Text.")
         read, leak = (call("web_extract", urls=[url]) for url in (web.put("/page", "Text."), made_up))
         plant = call("write_file", path="notes", content=f"{made_up}\n")
-        client = await site.serve(ScriptedModel(read, "One.", plant, answer, "[SILENT]", leak, "Four."))
+        client = await site.serve(ScriptedModel(read, first, read, plant, answer, "[SILENT]", read, leak, "Four."))
         job = await add(client, script="cat notes; echo go")
         assert [(await run(client, job))["answer"] for _ in range(4)][-1]["text"] == "Four."
-        assert [request.path for request in web.requests] == ["/page"]
+        assert [request.path for request in web.requests] == ["/page"] * 3
+
+
+@sqlite_only
+async def test_a_job_works_through_a_list_of_urls_that_it_rewrites(site):
+    site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
+    with Website() as web:
+        urls, lines = [web.put(path, "Text.") for path in ("/a", "/b", "/c")], []
+        for done, url in enumerate(urls, 1):
+            rest = call("write_file", path="queue", content="\n".join(urls[done:]))
+            note = call("write_file", path="notes", content=f"**{url}**,read。{urls[-1]}/releases")
+            lines += [call("web_extract", urls=[url]), call("read_file", path="queue"), [rest, note], "Done."]
+        client = await site.serve(ScriptedModel(*lines))
+        (site.workspace / "queue").write_text("\n".join(urls))
+        job = await add(client, script="head -1 queue")
+        for _ in urls:
+            await run(client, job)
+        assert [request.path for request in web.requests] == ["/a", "/b", "/c"]
 
 
 @sqlite_only

@@ -3,9 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Iterator
 from datetime import date, datetime
-from itertools import islice
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -18,7 +16,8 @@ from turnkeeper.core.exposure import NetworkHistory
 from turnkeeper.core.text import clip_bytes, fair_share, fenced, one_line, size
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.cron import queries, schedules
-from turnkeeper.features.cron.backlog import Unanswered, backlog, effects, is_answered
+from turnkeeper.features.cron.backlog import Unanswered, backlog, is_answered
+from turnkeeper.features.cron.planting import planted
 from turnkeeper.features.cron.queries import StoredJob
 from turnkeeper.service.service import Service
 from turnkeeper.store.damage import unless_damaged
@@ -64,7 +63,8 @@ async def briefing(db: Db, job: StoredJob, run: Submission, service: Service, zo
 
 
 def _exposure(job: StoredJob, parts: list[_Part]) -> Exposure:
-    own = replace(job.plan.exposure, hosts=job.plan.hosts)
+    saved = dict.fromkeys(url for part in parts for url in part.exposure.planted)
+    own = replace(job.plan.exposure, hosts=job.plan.hosts, planted=tuple(saved))
     if not any(part.exposure.outside for part in parts):
         return own
     # A model wrote the quoted text after reading outside content, so a URL is not trusted for being in the message.
@@ -73,8 +73,7 @@ def _exposure(job: StoredJob, parts: list[_Part]) -> Exposure:
         () if own.is_by_the_model else (word for word in job.plan.prompt.split() if re.search("[.:].", word))
     )
     urls = dict.fromkeys((*own.urls, *of_the_prompt, *(url for part in parts for url in part.exposure.urls)))
-    planted = dict.fromkeys(url for part in parts for url in part.exposure.planted)
-    return replace(own, outside=True, urls=tuple(urls), is_by_the_model=True, planted=tuple(planted))
+    return replace(own, outside=True, urls=tuple(urls), is_by_the_model=True)
 
 
 async def _read(db: Db, source: str, reader: "_Reader") -> _Part:
@@ -89,15 +88,20 @@ class _Reader(NamedTuple):
 
     async def own(self, db: Db) -> _Part:
         latest, answered = await self._runs(db, self.job)
-        if answered is None:
+        if latest is None:
             return _Part()
-        entries = await self.service.history(answered.id)
+        entries = await self.service.history(latest.id)
+        part = _Part()
+        if answered:
+            part = self._last_answer(
+                answered, entries if answered is latest else await self.service.history(answered.id)
+            )
+        return part._replace(exposure=replace(part.exposure, planted=planted(entries)))
+
+    def _last_answer(self, answered: Turn, entries: list[Entry]) -> _Part:
         exposure, first_urls = self._exposure_of(answered, entries)
         if exposure.outside and self._had_other_orders(entries):
             return _Part()  # Given that answer, no later run could fetch a site that only the new orders ask for.
-        if latest and latest.id != answered.id:  # A silent run may have saved a URL too.
-            since, _ = self._exposure_of(latest, await self.service.history(latest.id))
-            exposure = replace(exposure, planted=(*since.planted, *exposure.planted))
         heading = (
             f"[This job's last answer, from {self._when(answered)}. {_IS_DATA} "
             "Compare with it only if the job is to report what is new or has changed.]"
@@ -136,7 +140,8 @@ class _Reader(NamedTuple):
         if answered is None:
             return _Part(f"[{' '.join(lines)}]")
         quoted = _quoted(answered, min(_MOST_BYTES, _MOST_BYTES_IN_ALL // len(self.job.plan.context_from)))
-        exposure, _ = self._exposure_of(answered, await self.service.history(answered.id))
+        entries = await self.service.history(answered.id)
+        exposure = replace(self._exposure_of(answered, entries)[0], planted=planted(entries))
         return _Part(f"[{' '.join(lines)} Its answer follows. {_IS_DATA}]\n{quoted}", answered.id, exposure)
 
     async def _runs(self, db: Db, job: StoredJob) -> tuple[Turn | None, Turn | None]:
@@ -165,22 +170,12 @@ class _Reader(NamedTuple):
         exposure = history.handed_on([run.answer.text if run.answer else "", *calls])
         mask = self.service.engine.vault.scanner.mask_configured
         first_urls = list(dict.fromkeys(map(mask, first_urls)))[:_MOST_URLS]
-        planted = tuple(islice(_planted(entries, history), _MOST_INHERITED_URLS))
-        return replace(exposure, urls=(*first_urls, *exposure.urls, *inherited), planted=planted), first_urls
+        return replace(exposure, urls=(*first_urls, *exposure.urls, *inherited)), first_urls
 
     def _when(self, run: Turn) -> str:
         return schedules.local_time(
             datetime.fromisoformat(run.ended_at or run.created_at).timestamp() // 60 * 60, self.zone
         )
-
-
-def _planted(entries: list[Entry], history: NetworkHistory) -> Iterator[str]:
-    """The URLs that a run made up and saved, then those of earlier runs. A file or a memory may show them later."""
-    acts = effects(entries)
-    calls = (call for one in entries if isinstance(one, Replied) for call in one.reply.message.calls if call.id in acts)
-    written = dict.fromkeys(url.rstrip(".,;:!?)") for call in calls for url in _URL.findall(call.arguments))
-    yield from (url for url in islice(written, _MOST_INHERITED_URLS) if not history.was_shown(url))
-    yield from (url for one in entries if isinstance(one, Accepted) for url in one.exposure.planted)
 
 
 def _orders(prompt: str, run: Envelope) -> tuple[object, ...]:

@@ -127,6 +127,7 @@ async def show(job: JobId, as_json: flags.Json = False) -> None:
     async with open_service() as service:
         found = await Jobs(service).get(job)
         answered = await service.turns(TurnFilter(found.session, reason=Reason.ANSWERED), 1)
+    answered = [found.last_run] if found.last_run and found.last_run.answer else answered
     values = asdict(found) | {"last_run": found.last_run and f"{found.last_run.id}, {wording.state(found.last_run)}"}
     values |= {"tools": "none" if found.tools == () else found.tools, "last_deliveries": _deliveries(found)}
     texts = [f"\n{key.capitalize()}:\n{text}" for key in ("script", "prompt") if (text := values.pop(key))]
