@@ -9,7 +9,7 @@ from tests.features.cron.test_earlier_answers import last_message, run
 from tests.features.web.conftest import Website
 from tests.people.things import do, obey
 from tests.redaction.test_secrets import PASTED
-from tests.support.cues import said
+from tests.support.cues import Held, said
 from tests.support.gateway import until
 from tests.support.stores import sqlite_only
 from turnkeeper.core.entries import TurnOptions
@@ -73,6 +73,17 @@ async def test_a_backlog_outlasts_a_long_outage_whole_but_not_a_new_purpose(site
     assert long in " ".join(said(model.requests[12]))
     await client.request("PATCH", f"/v1/jobs/{job['id']}", {"prompt": "Something else.", "script": "true"})
     assert (await run(client, job))["reason"] == "silent"
+
+
+async def test_two_runs_that_are_open_together_do_not_both_get_the_backlog(site):
+    client = await site.serve(ScriptedModel(fail("auth"), held := Held("Once."), "Twice."))
+    job = await add(client, script=ONLY_CHANGES)
+    (site.workspace / "price").write_text("40")
+    await run(client, job)
+    both = [await client.post(f"/v1/jobs/{job['id']}/run") for _ in range(2)]
+    await held.reached()
+    held.release()
+    assert [(await client.ended(turn))["reason"] for turn in both] == ["answered", "silent"]
 
 
 @sqlite_only

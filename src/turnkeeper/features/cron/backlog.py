@@ -13,8 +13,13 @@ from turnkeeper.service.service import Service
 from turnkeeper.store.protocol import Db
 
 _MOST_RUNS = 100
-# Output that the model refuses, or has no room for, would fail every later run too.
-_ENDS_A_BACKLOG = (Reason.SILENT, Reason.USER_STOP, Reason.MODEL_REFUSED, Reason.CONTEXT_OVERFLOW)
+_ENDS_A_BACKLOG = (
+    Reason.SILENT,
+    Reason.USER_STOP,
+    Reason.EFFECT_UNKNOWN,  # After a restore, the output may have been answered since the backup.
+    Reason.MODEL_REFUSED,  # Output that the model refuses, or has no room for, would fail every later run too.
+    Reason.CONTEXT_OVERFLOW,
+)
 
 
 class Unanswered(NamedTuple):
@@ -25,6 +30,8 @@ class Unanswered(NamedTuple):
 
 async def backlog(db: Db, job: StoredJob, service: Service) -> list[Unanswered]:
     """Oldest first. It ends at a run that may have acted on what it was given, since no effect may happen twice."""
+    if await queries.has_open_run(db, job.id):  # That run has been given it.
+        return []
     found: list[Unanswered] = []
     for number in await queries.last_ended_runs(db, job.id, _MOST_RUNS):
         run = (await service.by_number([number])).get(number)
@@ -32,7 +39,8 @@ async def backlog(db: Db, job: StoredJob, service: Service) -> list[Unanswered]:
             break
         entries = await service.history(run.id)
         script = next((entry.call.id for entry in entries if isinstance(entry, facts.ScriptCalled)), None)
-        if effects(entries) - {script} or _was_another_job(entries, job.plan):
+        is_remote = any(isinstance(entry, facts.Requested) and entry.is_remote for entry in entries)
+        if is_remote or effects(entries) - {script} or _was_another_job(entries, job.plan):
             break
         found += _printed(run, entries, script)
     return found[::-1]
