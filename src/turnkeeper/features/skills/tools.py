@@ -1,7 +1,6 @@
 """`skill_view` and `skill_manage`. What they need is imported on first use, to keep start-up fast."""
 
 from turnkeeper.features.skills.arguments import Manage, View
-from turnkeeper.features.skills.sources import may_hold_secrets
 from turnkeeper.runtime.engine import Engine
 from turnkeeper.system.threads import in_thread
 from turnkeeper.tools.arguments import define
@@ -38,6 +37,7 @@ def skill_tools(engine: Engine) -> list[Tool]:
 def _view(engine: Engine, call: View, context: Context) -> str:
     from turnkeeper.features.skills import listing, loading
     from turnkeeper.features.skills.skills import Skills
+    from turnkeeper.features.skills.sources import may_hold_secrets
 
     skills, room = Skills(engine, context.space), room_in(context.output_cap)
     if call.name and call.query:
