@@ -62,8 +62,10 @@ class GuardedHome:
         safe = (one for one in folders if not any(inside(path, one) for path in (*self._private_paths, *self._spaces)))
         self._other_skills = tuple(sorted(safe))
         # A plugin whose SKILL.md is at its root would otherwise show its variables, and a token in its remote's URL.
-        found = (child(folder, name) for folder in self._other_skills for name in (".env", ".git"))
-        self._in_other_skills = tuple(path for path in found if Path(path).exists() and not Path(path).is_symlink())
+        found = (
+            path for one in self._other_skills for name in (".git", ".env*", "*.env") for path in Path(one).glob(name)
+        )
+        self._in_other_skills = tuple(sorted({str(path) for path in found if not path.is_symlink()}))
 
     @cached_property
     def _private_files(self) -> tuple[str, ...]:

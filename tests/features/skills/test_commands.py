@@ -71,11 +71,11 @@ async def test_scripts_run_in_the_sandbox_for_members_and_from_plugins(site, ask
             script(Path(root, "programs/bwrap"), "exit 1")
             os.environ["PATH"] = f"{root}/programs:{os.environ['PATH']}"
         for folder in (home / "skills/tides", home / "users/ada/skills/own", home / "plugins/sea/waves"):
-            shown = 'cd "${0%/*}"; cat ../__init__.py .env .git/config 2>/dev/null; true'
+            shown = 'cd "${0%/*}"; cat ../__init__.py .env .envrc prod.env .git/config 2>/dev/null; true'
             script(folder / "go.sh", f'echo "ran:${{#WAVE_KEY}}"; {shown}')
             front = "required_environment_variables: [WAVE_KEY]"
             (folder / "SKILL.md").write_text(skill(folder.name, "Run `${SKILL_DIR}/go.sh`.", front))
-        for name in (".env", ".git/config"):
+        for name in (".env", ".envrc", "prod.env", ".git/config"):
             script(home / "plugins/sea/waves" / name, "private")
         for user, names, length in ((None, ("tides", "waves"), len(KEY)), ("ada", ("tides", "own", "waves"), 0)):
             lines = (line for name in names for line in (call("skill_view", name=name), as_written))
