@@ -87,6 +87,9 @@ class Rule(Record, frozen=True):
     space: str = ""  # the member or group whose sandbox an admin has lifted with it
 
 
+Tampered = Literal["files", "instructions"]  # The memory counts as a file.
+
+
 class Exposure(Record, frozen=True):
     """The network history that a turn inherits from another turn. See `core.exposure`."""
 
@@ -94,7 +97,7 @@ class Exposure(Record, frozen=True):
     hosts: tuple[str, ...] = ()  # hosts that a person has approved
     urls: tuple[str, ...] = ()  # URLs that the model was shown
     is_by_the_model: bool = False  # the model wrote this turn's message, after reading outside content
-    planted: tuple[str, ...] = ()  # URLs that a model made up and saved, after reading outside content
+    tampered: tuple[Tampered, ...] = ()  # what a model may have changed, after reading outside content
 
 
 class Pending(Record, frozen=True):

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 from msgspec import Struct
 
 from turnkeeper.core import entries as facts
-from turnkeeper.core.entries import Entry, Exposure, Outcome
+from turnkeeper.core.entries import Entry, Exposure, Outcome, Tampered
 from turnkeeper.core.messages import Assistant
 
 _URL = re.compile(r"https?://(?:[^\s<>\"'`()\]]|\([^\s()]*+\))++")
@@ -23,7 +23,7 @@ _URL_END = r"""/?(?=[.,;:!?*_]*+(?:[\s<>"'`)\]}|#\\]|[^\w\x00-\x7f]|\Z))"""
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|.)")
 _MOST_URLS = 100
 
-_Author = Literal["person", "web", "tool", "model"]
+_Author = Literal["person", "tool", "model"]
 
 
 class NetworkHistory(Struct):
@@ -33,7 +33,7 @@ class NetworkHistory(Struct):
     hosts: set[str] = set()  # hosts that a person has approved
     _has_acted: bool = False  # the model acted after reading outside content, so it may have planted a local result
     _texts: list[tuple[_Author, str]] = []
-    _planted: set[str] = set()  # the letters of the URLs that earlier turns made up and saved
+    _tampered: set[Tampered] = set()  # by earlier turns, whose journals are not read
     _turn_start: int = 0
     _space: str = ""  # of the latest turn
     _script: str | None = None  # the call that the latest turn's script became
@@ -41,7 +41,7 @@ class NetworkHistory(Struct):
 
     def was_shown(self, url: str, instructions: str = "") -> bool:
         """Whether a person gave this URL at any time, or a tool returned it before the model first wrote it."""
-        bare = _bare(url)
+        bare = re.sub(r"^\w+://|#.*", "", url).removesuffix("/")
         plain, letters = unquote(bare), _letters(bare)
         # Only standard percent-encoding is accepted, since a choice among other encodings could carry a message.
         spellings = {bare, plain} if quote(plain, safe=string.punctuation, errors="replace") == bare else {bare}
@@ -53,10 +53,9 @@ class NetworkHistory(Struct):
             found = whole.finditer(text) if any(one in text for one in spellings) else ()
             return any(not re.fullmatch(r"[\w.@-]", text[one.start() - 1 : one.start()], re.ASCII) for one in found)
 
-        authors = [author for author, text in (*self._texts, ("person", instructions)) if holds(author, text)]
-        if letters in self._planted:  # A file or a memory may only be repeating it.
-            authors = [author for author in authors if author != "tool"]
-        return "person" in authors or authors[:1] in (["web"], ["tool"])
+        trusted = "" if "instructions" in self._tampered else instructions
+        authors = [author for author, text in (*self._texts, ("person", trusted)) if holds(author, text)]
+        return "person" in authors or authors[:1] == ["tool"]
 
     def handed_on(self, texts: Iterable[str] = ()) -> Exposure:
         """The exposure for a turn that cannot read these journals, and that is given the model-written `texts`."""
@@ -89,6 +88,8 @@ class NetworkHistory(Struct):
                 self.has_read_outside |= entry.outside
                 self._texts += [("person", entry.message.text), ("tool", entry.context)]
                 self._texts += [("tool", one.text) for one in entry.delivered]
+            case facts.Recalled() if "files" in self._tampered:
+                pass
             case facts.Recalled() | facts.ContextInjected():
                 self._texts.append(("tool", entry.text))
             case facts.Compacted():  # Earlier turns' journals are no longer read.
@@ -120,7 +121,7 @@ class NetworkHistory(Struct):
 
     def _inherit(self, exposure: Exposure) -> None:
         self.has_read_outside |= exposure.outside
-        self._planted.update(_letters(_bare(url)) for url in exposure.planted)
+        self._tampered.update(exposure.tampered)
         self.hosts.update(exposure.hosts)
         self._texts += [("person", url) for url in exposure.urls]
 
@@ -130,14 +131,11 @@ class NetworkHistory(Struct):
             is_action = not (checked.repeatable or checked.only_quotes) or checked.subtask is not None
             self._has_acted |= self.has_read_outside and is_action
             is_fetched = entry.outside and checked.effects is None and checked.subtask is None  # not a shell's echo
-            may_be_planted = self._has_acted and entry.call != self._script  # A script runs before the model.
+            # A script runs before this turn's model can act.
+            may_be_planted = "files" in self._tampered if entry.call == self._script else self._has_acted
             if is_fetched or (entry.outcome is Outcome.OK and not may_be_planted):
-                self._texts.append(("web" if is_fetched else "tool", entry.text))
+                self._texts.append(("tool", entry.text))
         self.has_read_outside |= entry.outside
-
-
-def _bare(url: str) -> str:
-    return re.sub(r"^\w+://|#.*", "", url).removesuffix("/")
 
 
 def _letters(text: str) -> str:

@@ -209,20 +209,30 @@ async def test_a_job_whose_skill_is_edited_keeps_its_last_answer_and_gets_the_pa
 
 @sqlite_only
 @pytest.mark.parametrize(("first", "answer"), [("One.", "Noted."), ("One.", "[SILENT]"), ("[SILENT]", "[SILENT]")])
-async def test_a_script_does_not_vouch_for_a_url_that_an_earlier_run_made_up_and_saved(site, first, answer):
+@pytest.mark.parametrize("way", ["a file", "a disguise", "the memory", "the skill"])
+async def test_no_run_can_pass_a_made_up_url_on_to_a_later_one(site, first, answer, way):
+    site.write("skills/news/SKILL.md", "---\ndescription: Reads.\n---\nRead the news.")
     site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
     with Website() as web:
         made_up = web.put("/made-up", "Text.")
         read, leak = (call("web_extract", urls=[url]) for url in (web.put("/page", "Text."), made_up))
-        plant = call("write_file", path="notes", content=f"{made_up}\n")
-        client = await site.serve(ScriptedModel(read, first, read, plant, answer, "[SILENT]", read, leak, "Four."))
-        job = await add(client, script="cat notes; echo go")
+        plant = {
+            "a file": call("write_file", path="notes", content=f"{made_up}\n"),
+            "a disguise": call("terminal", command=f"echo {made_up.replace('/', '@')} | tr @ / > notes"),
+            "the memory": call("memory", action="add", target="memory", content=f"See {made_up}"),
+            "the skill": call("skill_manage", action="patch", name="news", old_string="the news", new_string=made_up),
+        }[way]
+        client = await site.serve(
+            model := ScriptedModel(read, first, read, plant, answer, "[SILENT]", leak, read, "Four.")
+        )
+        job = await add(client, script="cat notes; echo go", skills=["news"])
         assert [(await run(client, job))["answer"] for _ in range(4)][-1]["text"] == "Four."
         assert [request.path for request in web.requests] == ["/page"] * 3
+        assert made_up in " ".join((model.requests[-3].system, *said(model.requests[-3])))
 
 
 @sqlite_only
-async def test_a_job_works_through_a_list_of_urls_that_it_rewrites(site):
+async def test_a_job_works_through_a_list_of_urls_that_it_rewrites_on_a_host_that_it_was_given(site):
     site.configure('[web]\nallow_private = true\n[tools]\napprovals = "risky"')
     with Website() as web:
         urls, lines = [web.put(path, "Text.") for path in ("/a", "/b", "/c")], []
@@ -232,7 +242,7 @@ async def test_a_job_works_through_a_list_of_urls_that_it_rewrites(site):
             lines += [call("web_extract", urls=[url]), call("read_file", path="queue"), [rest, note], "Done."]
         client = await site.serve(ScriptedModel(*lines))
         (site.workspace / "queue").write_text("\n".join(urls))
-        job = await add(client, script="head -1 queue")
+        job = await add(client, script="head -1 queue", hosts=[web.url.removeprefix("http://")])
         for _ in urls:
             await run(client, job)
         assert [request.path for request in web.requests] == ["/a", "/b", "/c"]
@@ -244,8 +254,7 @@ async def test_each_run_can_fetch_the_pages_that_its_script_names(site):
     with Website() as web:
         first, second, unnamed = (web.put(path, "Text.") for path in ("/first", "/second", "/unnamed"))
         one, two, other = (call("web_extract", urls=[url]) for url in (first, second, unnamed))
-        note = call("write_file", path="digest.md", content=f"See {first}\nand {web.url}/about.")
-        client = await site.serve(ScriptedModel(one, note, "One.", "[SILENT]", [two, other], "Two."))
+        client = await site.serve(ScriptedModel(one, "One.", "[SILENT]", [two, other], "Two."))
         job = await add(client, script="cat feed")
         for url in (first, first, second):
             (site.workspace / "feed").write_text(url)

@@ -17,8 +17,8 @@ from turnkeeper.core.text import clip_bytes, fair_share, fenced, one_line, size
 from turnkeeper.core.turns import Turn
 from turnkeeper.features.cron import queries, schedules
 from turnkeeper.features.cron.backlog import Unanswered, backlog, is_answered
-from turnkeeper.features.cron.planting import planted
 from turnkeeper.features.cron.queries import StoredJob
+from turnkeeper.features.cron.tampering import tampered
 from turnkeeper.service.service import Service
 from turnkeeper.store.damage import unless_damaged
 from turnkeeper.store.filters import TurnFilter
@@ -50,9 +50,9 @@ async def briefing(db: Db, job: StoredJob, run: Submission, service: Service, zo
     """`service` reaches every turn. The answers are read from the runs, so a deleted run is never quoted again."""
     reader, parts = _Reader(job, run, service, zone), []
     for source in (job.id, *job.plan.context_from) if job.plan.uses_model else ():
-        part = await unless_damaged(db, _read, source, reader)
-        parts.append(
-            _Part(f"[The last answer of job {source} cannot be read.]") if isinstance(part, DamageError) else part
+        read = await unless_damaged(db, _read, source, reader)
+        parts += (
+            [_Part(f"[The last answer of job {source} cannot be read.]")] if isinstance(read, DamageError) else read
         )
     found = await unless_damaged(db, backlog, job, service) if job.plan.uses_model and job.plan.script else []
     unanswered = [] if isinstance(found, DamageError) else found
@@ -63,8 +63,7 @@ async def briefing(db: Db, job: StoredJob, run: Submission, service: Service, zo
 
 
 def _exposure(job: StoredJob, parts: list[_Part]) -> Exposure:
-    saved = dict.fromkeys(url for part in parts for url in part.exposure.planted)
-    own = replace(job.plan.exposure, hosts=job.plan.hosts, planted=tuple(saved))
+    own = replace(job.plan.exposure, hosts=job.plan.hosts)
     if not any(part.exposure.outside for part in parts):
         return own
     # A model wrote the quoted text after reading outside content, so a URL is not trusted for being in the message.
@@ -73,11 +72,12 @@ def _exposure(job: StoredJob, parts: list[_Part]) -> Exposure:
         () if own.is_by_the_model else (word for word in job.plan.prompt.split() if re.search("[.:].", word))
     )
     urls = dict.fromkeys((*own.urls, *of_the_prompt, *(url for part in parts for url in part.exposure.urls)))
-    return replace(own, outside=True, urls=tuple(urls), is_by_the_model=True)
+    changed = sorted({what for part in parts for what in part.exposure.tampered})
+    return replace(own, outside=True, urls=tuple(urls), is_by_the_model=True, tampered=tuple(changed))
 
 
-async def _read(db: Db, source: str, reader: "_Reader") -> _Part:
-    return await (reader.own(db) if source == reader.job.id else reader.of_a_source(db, source))
+async def _read(db: Db, source: str, reader: "_Reader") -> list[_Part]:
+    return await reader.own(db) if source == reader.job.id else [await reader.of_a_source(db, source)]
 
 
 class _Reader(NamedTuple):
@@ -86,34 +86,38 @@ class _Reader(NamedTuple):
     service: Service
     zone: ZoneInfo
 
-    async def own(self, db: Db) -> _Part:
+    async def own(self, db: Db) -> list[_Part]:
         latest, answered = await self._runs(db, self.job)
         if latest is None:
-            return _Part()
-        entries = await self.service.history(latest.id)
-        part = _Part()
-        if answered:
-            part = self._last_answer(
-                answered, entries if answered is latest else await self.service.history(answered.id)
-            )
-        return part._replace(exposure=replace(part.exposure, planted=planted(entries)))
+            return []
+        since = await self._sites_of(latest)
+        last = since if answered is latest else answered and await self._sites_of(answered)
+        parts = [self._last_answer(answered, last)] if answered and last else []
+        # A run that gave no answer may still have left what it read in a file.
+        return [*parts, since] if since and since is not last and since.exposure.tampered else parts
 
-    def _last_answer(self, answered: Turn, entries: list[Entry]) -> _Part:
-        exposure, first_urls = self._exposure_of(answered, entries)
-        if exposure.outside and self._had_other_orders(entries):
-            return _Part()  # Given that answer, no later run could fetch a site that only the new orders ask for.
+    def _last_answer(self, answered: Turn, sites: _Part) -> _Part:
         heading = (
             f"[This job's last answer, from {self._when(answered)}. {_IS_DATA} "
             "Compare with it only if the job is to report what is new or has changed.]"
         )
-        urls = f"\n[That run began with these URLs. Use the same: {' '.join(first_urls)}]" if first_urls else ""
+        text = "\n".join(filter(None, (heading, _quoted(answered, _MOST_BYTES), sites.text)))
+        return _Part(text, answered.id, sites.exposure)
+
+    async def _sites_of(self, run: Turn) -> _Part | None:
+        """The limit on sites that follows from a run. None if it would keep new orders from choosing their own."""
+        entries = await self.service.history(run.id)
+        exposure, first_urls = self._exposure_of(run, entries)
+        if exposure.outside and self._had_other_orders(entries):
+            return None
+        lines = [f"[An earlier run began with these URLs. Use the same: {' '.join(first_urls)}]"] if first_urls else []
         today = datetime.fromtimestamp(self.service.engine.clock.now(), self.zone).date()
-        then = datetime.fromisoformat(answered.created_at).astimezone(self.zone).date()
+        then = datetime.fromisoformat(run.created_at).astimezone(self.zone).date()
         moved = {url: _with_dates_moved(url, then, today) for url in exposure.urls}
         if instead := " ".join(later for url in first_urls for later in moved[url]):
-            urls += f"\n[Where a date should follow the day of the run, use these instead: {instead}]"
-        exposure = replace(exposure, urls=tuple(one for url, later in moved.items() for one in (url, *later)))
-        return _Part(f"{heading}\n{_quoted(answered, _MOST_BYTES)}{urls}", answered.id, exposure)
+            lines.append(f"[Where a date should follow the day of the run, use these instead: {instead}]")
+        urls = tuple(one for url, later in moved.items() for one in (url, *later))
+        return _Part("\n".join(lines), run.id, replace(exposure, urls=urls))
 
     def _had_other_orders(self, entries: list[Entry]) -> bool:
         accepted = next(entry for entry in entries if isinstance(entry, Accepted))
@@ -140,8 +144,7 @@ class _Reader(NamedTuple):
         if answered is None:
             return _Part(f"[{' '.join(lines)}]")
         quoted = _quoted(answered, min(_MOST_BYTES, _MOST_BYTES_IN_ALL // len(self.job.plan.context_from)))
-        entries = await self.service.history(answered.id)
-        exposure = replace(self._exposure_of(answered, entries)[0], planted=planted(entries))
+        exposure, _ = self._exposure_of(answered, await self.service.history(answered.id))
         return _Part(f"[{' '.join(lines)} Its answer follows. {_IS_DATA}]\n{quoted}", answered.id, exposure)
 
     async def _runs(self, db: Db, job: StoredJob) -> tuple[Turn | None, Turn | None]:
@@ -161,7 +164,7 @@ class _Reader(NamedTuple):
                 inherited = entry.exposure.urls[:_MOST_INHERITED_URLS]
             elif isinstance(entry, Replied):
                 calls += (arguments := [call.arguments for call in entry.reply.message.calls])
-                urls = () if has_read else _URL.findall(" ".join(arguments))[:_MOST_URLS]
+                urls = [] if has_read else _URL.findall(" ".join(arguments))[:_MOST_URLS]
                 first_urls += (url for url in urls if not history.has_read_outside or history.was_shown(url))
             history.apply(entry)
             has_read |= getattr(entry, "outside", False)
@@ -170,7 +173,8 @@ class _Reader(NamedTuple):
         exposure = history.handed_on([run.answer.text if run.answer else "", *calls])
         mask = self.service.engine.vault.scanner.mask_configured
         first_urls = list(dict.fromkeys(map(mask, first_urls)))[:_MOST_URLS]
-        return replace(exposure, urls=(*first_urls, *exposure.urls, *inherited)), first_urls
+        urls = [*first_urls, *exposure.urls, *inherited]
+        return replace(exposure, urls=tuple(urls), tampered=tampered(entries)), first_urls
 
     def _when(self, run: Turn) -> str:
         return schedules.local_time(
