@@ -156,6 +156,7 @@ class Script(Record, frozen=True):
     command: str
     is_alone: bool = False  # its output is the answer, and no model is asked
     has_backlog: bool = False  # the model is asked even if it prints nothing, since earlier output is unanswered
+    is_queued: bool = False  # its turn was admitted behind an open run, whose output it therefore lacks
 
 
 class Envelope(Record, frozen=True, kw_only=True):

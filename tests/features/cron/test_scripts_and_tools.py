@@ -86,6 +86,18 @@ async def test_two_runs_that_are_open_together_do_not_both_get_the_backlog(site)
     assert [(await client.ended(turn))["reason"] for turn in both] == ["answered", "silent"]
 
 
+async def test_a_run_that_was_queued_behind_one_that_failed_does_not_end_the_backlog(site):
+    client = await site.serve(model := ScriptedModel(held := Held(fail("auth")), "Late."))
+    job = await add(client, script=ONLY_CHANGES)
+    (site.workspace / "price").write_text("forty")
+    both = [await client.post(f"/v1/jobs/{job['id']}/run") for _ in range(2)]
+    await held.reached()
+    held.release()
+    assert [(await client.ended(turn))["reason"] for turn in both] == ["provider_auth", "silent"]
+    assert [(await run(client, job))["reason"] for _ in range(2)] == ["answered", "silent"]
+    assert "forty" in " ".join(said(model.requests[-1]))
+
+
 @sqlite_only
 async def test_a_script_is_not_answered_again_after_a_run_that_acted_on_it(site):
     client = await site.serve(ScriptedModel(call("write_file", path="sent", content="40"), fail("auth")))

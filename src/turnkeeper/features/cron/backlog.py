@@ -30,19 +30,20 @@ class Unanswered(NamedTuple):
 
 async def backlog(db: Db, job: StoredJob, service: Service) -> list[Unanswered]:
     """Oldest first. It ends at a run that may have acted on what it was given, since no effect may happen twice."""
-    if await queries.has_open_run(db, job.id):  # That run has been given it.
-        return []
     found: list[Unanswered] = []
     for number in await queries.last_ended_runs(db, job.id, _MOST_RUNS):
         run = (await service.by_number([number])).get(number)
-        if run is None or is_answered(run) or run.reason in _ENDS_A_BACKLOG:
+        if run is None:
             break
         entries = await service.history(run.id)
+        accepted = next(entry for entry in entries if isinstance(entry, facts.Accepted))
         script = next((entry.call.id for entry in entries if isinstance(entry, facts.ScriptCalled)), None)
         is_remote = any(isinstance(entry, facts.Requested) and entry.is_remote for entry in entries)
-        if is_remote or effects(entries) - {script} or _was_another_job(entries, job.plan):
+        is_settled = is_answered(run) or run.reason in _ENDS_A_BACKLOG or is_remote or effects(entries) - {script}
+        was_told_of_the_rest = not (accepted.script and accepted.script.is_queued)
+        if (is_settled and was_told_of_the_rest) or _was_another_job(accepted, job.plan):
             break
-        found += _printed(run, entries, script)
+        found += () if is_settled else _printed(run, entries, script)
     return found[::-1]
 
 
@@ -51,9 +52,8 @@ def is_answered(run: Turn) -> bool:
     return run.answer is not None and run.status in (Status.COMPLETED, Status.LIMITED)
 
 
-def _was_another_job(entries: list[Entry], plan: Plan) -> bool:
+def _was_another_job(run: facts.Accepted, plan: Plan) -> bool:
     """Whether both the prompt and the script have been replaced since."""
-    run = next(entry for entry in entries if isinstance(entry, facts.Accepted))
     return run.message.text != plan.message and (run.script is None or run.script.command != plan.script)
 
 

@@ -54,7 +54,8 @@ async def briefing(db: Db, job: StoredJob, run: Submission, service: Service, zo
         parts += (
             [_Part(f"[The last answer of job {source} cannot be read.]")] if isinstance(read, DamageError) else read
         )
-    found = await unless_damaged(db, backlog, job, service) if job.plan.uses_model and job.plan.script else []
+    may_have_a_backlog = run.script and not (run.script.is_alone or run.script.is_queued)  # An open run was given it.
+    found = await unless_damaged(db, backlog, job, service) if may_have_a_backlog else []
     unanswered = [] if isinstance(found, DamageError) else found
     share = fair_share([size(one.output) for one in unanswered], _MOST_BYTES_IN_ALL)
     parts += (reader.of_the_backlog(one, share) for one in unanswered)

@@ -117,6 +117,7 @@ async def start_run(
     deliver = engine.targets.as_of_now(plan.deliver)
     places = dict.fromkeys(engine.builder.places.get(target.partition(":")[0]) for target in deliver)
     instructions = [plan.options.instructions, _ROLE, *places, *(skills(job.options, name) for name in plan.skills)]
+    is_queued = bool(plan.script) and await queries.has_open_run(db, job.id)
     submission = Submission(
         text=plan.message,
         session=job.session,
@@ -124,7 +125,7 @@ async def start_run(
         deliver=deliver,
         title=f'The job "{plan.name}"',
         zone=zone,
-        script=Script(plan.script, is_alone=not plan.uses_model) if plan.script else None,
+        script=Script(plan.script, is_alone=not plan.uses_model, is_queued=is_queued) if plan.script else None,
         key=key,
         due_at=due_at,
         same_request=False,
