@@ -273,6 +273,7 @@ def test_a_statement_that_is_wrapped_from_the_margin_stays_in_its_block(path, ne
     [
         "x = g(\n    1,\n)\n\n\ndef h():\n    pass",
         "if a:\n    b\n\nclass B: ...",
+        "x = g(\n    1,\n)\ndef h():\n    pass",
         "if a:\n    b\nx = 1\n\ndef h(): ...",
         "if a:\n    b = '''\n    c\nd\n    '''",
         "if a:\n    b = '''\ntext\n'''",

@@ -20,7 +20,7 @@ def files_in(folder):
 def test_no_secret_is_copied_to_where_an_agent_can_read_it(command, hermes):
     for name in ("mcp-tokens/a.json", "../.aws/credentials", "../dotfiles/auth.json", "skills/.lib/.env"):
         hermes.write(name, SECRET)
-    for name in (".env.local", ".envrc", ".env_prod", "prod.env", ".git/config", "../../.env"):
+    for name in (".env.local", ".envrc", ".env_prod", "prod.env", ".env.sample-shop", ".git/config", "../../.env"):
         hermes.write(f"skills/own/{name}", f"OWN_TOKEN={SECRET}")
     link(hermes, "auth.json", hermes.path.parent / "dotfiles/auth.json")
     targets = {"folder": "mcp-tokens", "deep": "mcp-tokens/a.json", "far": "../.aws/credentials", "login": "auth.json"}

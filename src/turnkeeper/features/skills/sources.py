@@ -21,7 +21,7 @@ _MOST_FILES, _MOST_BYTES, _MOST_TEXT = 5000, 50_000_000, 1_000_000  # of one ski
 
 def is_an_env_file(name: str) -> bool:
     """Whether it is `.env` or a variant such as `.env.local`, `.envrc` or `prod.env`, and not a template for one."""
-    is_a_template = re.search("example|sample|template|dist$", name)
+    is_a_template = re.search(r"(?:^|[._-])(?:example|sample|template|dist)$|^(?:example|sample|template)\.env$", name)
     return bool(re.fullmatch(r"\.env(rc)?([._-].+)?|.+\.env", name)) and not is_a_template
 
 

@@ -125,7 +125,8 @@ def _may_mean_the_files_margin(old: Line, new: list[Line]) -> bool:
     is_in_a_string = False
     for at, (above, line) in enumerate(pairwise(new), 1):
         is_in_a_string ^= _has_a_long_quote(above)
-        if line.body and not line.width and (is_in_a_string or (at > repeated and not above.body)):
+        begins_anew = not above.body or line.body.startswith(("def ", "async def ", "class ", "@"))
+        if line.body and not line.width and (is_in_a_string or (at > repeated and begins_anew)):
             return True
     return False
 
