@@ -60,7 +60,7 @@ async def add(
     as_json: flags.Json = False,
 ) -> None:
     """Save a job. It fires while `turnkeeper serve` runs."""
-    folder = _folder(workspace)
+    folder = _absolute(workspace) if workspace else None
     options = TurnOptions(
         model, workspace=folder, max_steps=max_steps, max_seconds=max_seconds, max_cost_usd=max_cost_usd, agent=agent
     )
@@ -96,7 +96,7 @@ async def edit(
     texts = {"schedule": schedule, "prompt": prompt, "name": name, "timezone": timezone, "script": script}
     changes = _lists(hosts=hosts, skills=skills, tools=tools, context_from=context_from, deliver=deliver)
     changes |= {key: text for key, text in texts.items() if text is not None}
-    options = {"agent": agent, "model": model, "workspace": _folder(workspace)}
+    options = {"agent": agent, "model": model, "workspace": workspace and _absolute(workspace)}
     changes |= {key: text or None for key, text in options.items() if text is not None}
     if all_tools and tools:
         raise InvalidInputError("Give --tool or --all-tools, not both.")
@@ -106,9 +106,9 @@ async def edit(
         _say(await Jobs(service).change(job, changes), as_json)
 
 
-def _folder(typed: Path | str | None) -> str | None:
-    """The gateway has another current folder. An empty text stays empty, to clear the setting."""
-    return str(Path(typed).absolute()) if typed else None if typed is None else ""
+def _absolute(folder: Path | str) -> str:
+    """The gateway has another current folder."""
+    return str(Path(folder).absolute())
 
 
 def _lists(**given: list[str] | None) -> dict[str, Any]:
@@ -126,8 +126,10 @@ async def show(job: JobId, as_json: flags.Json = False) -> None:
     """Show a job's settings, and its last answer."""
     async with open_service() as service:
         found = await Jobs(service).get(job)
-        answered = await service.turns(TurnFilter(found.session, reason=Reason.ANSWERED), 1)
-    answered = [found.last_run] if found.last_run and found.last_run.answer else answered
+        if found.last_run and found.last_run.answer:
+            answered = [found.last_run]
+        else:
+            answered = await service.turns(TurnFilter(found.session, reason=Reason.ANSWERED), 1)
     values = asdict(found) | {"last_run": found.last_run and f"{found.last_run.id}, {wording.state(found.last_run)}"}
     values |= {"tools": "none" if found.tools == () else found.tools, "last_deliveries": _deliveries(found)}
     texts = [f"\n{key.capitalize()}:\n{text}" for key in ("script", "prompt") if (text := values.pop(key))]

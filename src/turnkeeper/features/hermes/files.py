@@ -8,7 +8,7 @@ from pathlib import Path
 
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.features.hermes.move import Loss, Move, as_list, listing
-from turnkeeper.features.hermes.secret_files import GIT, left_out
+from turnkeeper.features.hermes.secret_files import left_out
 from turnkeeper.features.plugins.modules import folders_in
 from turnkeeper.features.plugins.plugins import declared_name, lack_of
 
@@ -100,7 +100,7 @@ def copy(
     without = left_out(move.source, kind, source) if without is None else without
     if source in without:
         raise ConfigError("It is a link to files of Hermes' that may hold secrets, so it is left out.")
-    if missed := [one.relative_to(source) for one in without if one.name != GIT]:
+    if missed := [one.relative_to(source) for one in without if one.name != ".git"]:
         note = Loss(f"{note} {_LEFT_OUT.format(listing(missed), 'are' if missed[1:] else 'is')}".lstrip())
     if not move.dry_run:
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from turnkeeper.config.files import ENV_FILE
 from turnkeeper.features.skills.skill import FILE
-from turnkeeper.features.skills.sources import is_a_private_hard_link, is_an_env_file
+from turnkeeper.features.skills.sources import is_a_private_hard_link, is_an_env_file, may_hold_secrets
 
-GIT = ".git"  # A remote's URL may hold a token.
 # A hard link cannot be followed, so these are compared with each file that has one.
 _HERMES_FILES = ("*", "memories/*", "mcp-tokens/*", "profiles/*/*", "profiles/*/memories/*", "profiles/*/mcp-tokens/*")
 
@@ -38,13 +37,14 @@ class _Item:
         """This follows links to folders, as the copy does. One that leads to a folder above it would never end."""
         if not path.exists():
             return
-        is_secret = self._is_secret_in(skill, path) if skill else self._is_hermes_own(path)
-        if is_secret or any(one.is_relative_to(_real(path)) for one in above):
+        real = _real(path)
+        is_secret = self._is_secret_in(skill, path, real) if skill else self._is_hermes_own(path, real)
+        if is_secret or any(one.is_relative_to(real) for one in above):
             yield path
         elif path.is_dir():
             skill = skill or self._skill_in(path)
             for one in sorted(path.iterdir()):
-                yield from self.secrets(one, (*above, _real(path)), skill)
+                yield from self.secrets(one, (*above, real), skill)
 
     def _skill_in(self, folder: Path) -> _Skill | None:
         manuals = [one for one in folder.iterdir() if one.name.lower() == FILE.lower()]
@@ -52,22 +52,20 @@ class _Item:
             return _Skill(manuals, self._harmless([_real(one).parent for one in manuals]))
         return None
 
-    def _is_secret_in(self, skill: _Skill, path: Path) -> bool:
+    def _is_secret_in(self, skill: _Skill, path: Path, real: Path) -> bool:
         """Every user's agent can read a skill, even a plugin's, so nothing from elsewhere is copied into one."""
-        real = _real(path)
-        if any(name == GIT or is_an_env_file(name) for name in (path.name, real.name)):
+        if may_hold_secrets(Path(path.name, real.name)):
             return True
         is_from_elsewhere = not _is_in(real, self._folders + skill.folders) or is_a_private_hard_link(path)
-        return path not in skill.manuals and (is_from_elsewhere or self._is_a_hard_link_to_a_secret(path))
+        return path not in skill.manuals and (is_from_elsewhere or self._is_a_hard_link_to_a_secret(real))
 
-    def _is_hermes_own(self, path: Path) -> bool:
-        real = _real(path)
+    def _is_hermes_own(self, path: Path, real: Path) -> bool:
         touches_a_home = _is_in(real, self._guarded) or self._holds_a_secret(real)
-        return (touches_a_home and not _is_in(real, self._folders)) or self._is_a_hard_link_to_a_secret(path)
+        return (touches_a_home and not _is_in(real, self._folders)) or self._is_a_hard_link_to_a_secret(real)
 
-    def _is_a_hard_link_to_a_secret(self, path: Path) -> bool:
-        is_linked = path.is_file() and path.stat().st_nlink > 1
-        return is_linked and self._secret_inodes.get(_inode(path)) not in (None, _real(path))
+    def _is_a_hard_link_to_a_secret(self, real: Path) -> bool:
+        is_linked = real.is_file() and real.stat().st_nlink > 1
+        return is_linked and self._secret_inodes.get(_inode(real)) not in (None, real)
 
     def _holds_a_secret(self, folder: Path) -> bool:
         return any(one.is_relative_to(folder) for one in self._guarded)

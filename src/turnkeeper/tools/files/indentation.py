@@ -103,7 +103,7 @@ def _left_out(found: list[Line], old: list[Line], new: list[Line], *, is_python:
         return found[0].indent
     if not later:
         # Only in Python must a colon be followed by a block. A key in YAML, or a label, may have none.
-        if not is_python and _KEY_END.search(code_of(new[0])[-100:]) and 0 < widths[0] <= len(spaces):
+        if not is_python and _KEY_END.search(_code_of(new[0])[-100:]) and 0 < widths[0] <= len(spaces):
             raise NestingError(_UNCLEAR)  # Taken as typed, the key is empty and the next line is not in it.
         if _follows_the_file(new, widths, len(spaces)):
             return lead
@@ -141,7 +141,7 @@ def _follows_the_file(new: list[Line], widths: list[int], depth: int) -> bool:
     `widths` are theirs, and `depth` is that of the first line in the file. Raises NestingError if both could be so.
     """
     top, second = new[0], next(line for line in new[1:] if line.body)
-    if second.body[0] in ")]}" and not code_of(top).endswith(_BRACKETS):  # It closes the block around the first.
+    if second.body[0] in ")]}" and not _code_of(top).endswith(_BRACKETS):  # It closes the block around the first.
         return True
     if not widths[0]:  # After a blank line, it may be the next line of the block, or a new block at the margin.
         follows, is_clear = False, second is new[1]
@@ -156,14 +156,14 @@ def _follows_the_file(new: list[Line], widths: list[int], depth: int) -> bool:
     return follows
 
 
-def code_of(line: Line) -> str:
+def _code_of(line: Line) -> str:
     is_a_style = line.body.endswith((";", "{", "}"))  # as in `color: #fff;`
     found = _BEFORE_A_COMMENT.match(line.body if is_a_style else re.sub(r": *#", ": # ", line.body))
     return found[0].rstrip() if found else ""
 
 
 def _opens_a_block(line: Line) -> bool:
-    code = code_of(line)
+    code = _code_of(line)
     return code.endswith(_OPENS_A_BLOCK) or bool(_YAML_OPENER.search(code[-100:]))
 
 
@@ -182,11 +182,11 @@ def is_typed_from_the_margin(top: Line, later: list[Line], depth: int, *, is_pyt
     lines = [line for line in later if line.body]
     if not (later[0].body and least_nesting(top, later[0])):
         return False
-    if not code_of(top).endswith(_BRACKETS):
+    if not _code_of(top).endswith(_BRACKETS):
         return lines[0].width < depth or (is_python and lines[0].width == depth)
     # Within brackets any depth is valid, so the line that closes them decides.
     inside = list(takewhile(lambda line: line.width, lines))
-    after, code = lines[len(inside) :], "".join(re.sub(_QUOTED, "", code_of(line)) for line in inside)
+    after, code = lines[len(inside) :], "".join(re.sub(_QUOTED, "", _code_of(line)) for line in inside)
     is_closed = bool(after) and after[0].body[0] in ")]}" and sum(map(code.count, "([{")) == sum(map(code.count, ")]}"))
     goes_back = any(not one.width and other.width and not _opens_a_block(one) for one, other in pairwise(after))
     has_a_long_string = any(map(_has_a_long_quote, lines))

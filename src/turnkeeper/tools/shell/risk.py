@@ -101,9 +101,8 @@ class _Reader(Struct):
             own = list(dropwhile(KEYWORDS.__contains__, command.words))
             has_branched |= own != command.words or bool(command.defines) or not _HEADS.isdisjoint(own[:1])
             scope.is_sure_to_run = not has_branched and before.then in ("", ";", "\n") and command.then != "|"
-            is_shown = (
-                before.then in ("|", "|&") and before.words == ["cat"] and bool(before.input)
-            )  # as in `cat <<END | sh`
+            # The script is shown, as in `cat <<END | sh`.
+            is_shown = before.then in ("|", "|&") and before.words == ["cat"] and bool(before.input)
             texts = [scope.expand(text) for text in (before if is_shown else command).input]
             said = " ".join([*map(scope.expand, own), *texts])
             query_risk = (query_risk if command.piped else None) or programs.query_risk(said)
